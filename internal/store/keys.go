@@ -1,0 +1,107 @@
+package store
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// Span is the first byte of a key. The values are part of the data format.
+//
+// Chunks, indexes and mutable state lie apart, so that Pebble's compactions of
+// one seldom rewrite another. Numbers in keys are 8 bytes, big-endian.
+type Span byte
+
+// The key space. The logical hash covers the spans from Chunks upwards.
+const (
+	// Replication holds what the replica records with each batch: see Applied.
+	Replication Span = 0x01
+
+	// IndexMarks: topic → how far its indexes are written and swept.
+	IndexMarks Span = 0x10
+	// Postings: topic, term hash, last position → positions.
+	Postings Span = 0x11
+	// Runs: topic, partition, last position → positions, ordinals, event times.
+	Runs Span = 0x12
+
+	// Chunks: topic, last position → records.
+	Chunks Span = 0x20
+
+	// Versions: topic, key, inverted position → whether it is a tombstone.
+	Versions Span = 0x30
+	// Superseded: topic, superseding position → superseded position, key.
+	Superseded Span = 0x31
+	// Tombstones: topic, position → nothing.
+	Tombstones Span = 0x32
+	// DeadLetters: consumer, position → attempts, error and record.
+	DeadLetters Span = 0x38
+	// Skipped: consumer, position → error.
+	Skipped Span = 0x39
+
+	// Globals: a name → the clocks, counters and lineage.
+	Globals Span = 0x40
+	// Topics: topic → settings and counters; topic, page → partitions.
+	Topics Span = 0x41
+	// FormerTopics: name → the high-water mark that it had when deleted.
+	FormerTopics Span = 0x42
+	// Consumers: consumer → settings and instances; consumer, page → checkpoints.
+	Consumers Span = 0x43
+	// Jobs: consumer, position → a queue's record in flight.
+	Jobs Span = 0x44
+	// Tokens: name → a bearer token's hash and rights.
+	Tokens Span = 0x45
+
+	// KeyReceipts: time bucket, hash of an idempotency key → result.
+	KeyReceipts Span = 0x50
+	// RequestReceipts: deadline, request ID → result.
+	RequestReceipts Span = 0x51
+)
+
+// Key returns the span's byte followed by the numbers.
+func (s Span) Key(numbers ...uint64) []byte {
+	key := make([]byte, 1, 1+8*len(numbers)+8)
+	key[0] = byte(s)
+	for _, n := range numbers {
+		key = binary.BigEndian.AppendUint64(key, n)
+	}
+	return key
+}
+
+// LastNumber returns the number that ends key.
+func LastNumber(key []byte) uint64 { return binary.BigEndian.Uint64(key[len(key)-8:]) }
+
+// PrefixEnd returns the first key after all those that start with prefix.
+func PrefixEnd(prefix []byte) []byte {
+	end := bytes.Clone(prefix)
+	for end[len(end)-1] == 0xff {
+		end = end[:len(end)-1]
+	}
+	end[len(end)-1]++
+	return end
+}
+
+// comparer orders keys bytewise. Its Split leaves the position out of postings
+// and versions, so that Bloom filters answer "is there any row for this term".
+var comparer = func() *pebble.Comparer {
+	c := *pebble.DefaultComparer
+	c.Name = "logd.1"
+	c.Split = split
+	return &c
+}()
+
+func split(key []byte) int {
+	const topicEnd = 1 + 8
+	if len(key) <= topicEnd {
+		return len(key)
+	}
+	switch Span(key[0]) {
+	case Postings:
+		return min(len(key), topicEnd+8)
+	case Versions: // The record's key holds no zero byte, and ends with one.
+		if i := bytes.IndexByte(key[topicEnd:], 0); i >= 0 {
+			return topicEnd + i + 1
+		}
+	}
+	return len(key)
+}
