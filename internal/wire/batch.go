@@ -1,0 +1,179 @@
+package wire
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/logd/logd/api"
+)
+
+// Batch is one or more independent commits, encoded: a version byte, then each
+// commit with a 4-byte length. It is a request body, and part of the data format.
+//
+// A batch is refused whole if one of its commits is malformed or over a limit,
+// so a client that combines commits checks each with [CheckCommit] first.
+type Batch struct {
+	Data []byte
+}
+
+const batchVersion = 1
+
+// Add appends a commit. It keeps no reference to c.
+func (b *Batch) Add(c *api.Commit) {
+	size := 64
+	for i := range c.Records {
+		r := &c.Records[i]
+		size += len(r.Key) + len(r.Type) + len(r.Value) + 12
+	}
+	dst := slices.Grow(b.Data, size)
+	if len(dst) == 0 {
+		dst = append(dst, batchVersion)
+	}
+	dst = append(dst, 0, 0, 0, 0)
+	start := len(dst)
+
+	dst = AppendBytes(dst, c.IdempotencyKey)
+	dst = binary.AppendUvarint(dst, uint64(len(c.Records)))
+	var head []byte
+	for i := range c.Records {
+		r := &c.Records[i]
+		// One number holds the partition (0 for none) and whether a topic follows.
+		var lead int64
+		if r.Partition != nil {
+			lead = int64(*r.Partition) + 1
+		}
+		if i > 0 && r.Topic == c.Records[i-1].Topic {
+			dst = binary.AppendVarint(dst, lead<<1)
+		} else {
+			dst = AppendBytes(binary.AppendVarint(dst, lead<<1|1), r.Topic)
+		}
+		head = appendBodyHead(head[:0], r)
+		dst = binary.AppendUvarint(dst, uint64(len(head)+len(r.Value)))
+		dst = append(append(dst, head...), r.Value...)
+	}
+	dst = binary.AppendUvarint(dst, uint64(len(c.Conditions)))
+	for _, cond := range c.Conditions {
+		dst = AppendBytes(AppendBytes(dst, cond.Topic), cond.Key)
+		dst = AppendStrings(AppendStrings(dst, cond.Tags), cond.Types)
+		dst = binary.AppendUvarint(dst, uint64(cond.After))
+	}
+	dst = binary.AppendUvarint(dst, uint64(len(c.Checkpoints)))
+	for _, l := range c.Checkpoints {
+		dst = binary.AppendUvarint(AppendBytes(dst, l.Token), uint64(l.From))
+		dst = binary.AppendUvarint(dst, uint64(l.To))
+	}
+	dst = AppendStrings(dst, c.Acks)
+
+	binary.BigEndian.PutUint32(dst[start-4:], uint32(len(dst)-start))
+	b.Data = dst
+}
+
+// Join appends the commits of other.
+func (b *Batch) Join(other Batch) {
+	if len(b.Data) == 0 {
+		b.Data = append(b.Data, batchVersion)
+	}
+	b.Data = append(b.Data, other.Data[1:]...)
+}
+
+// ParsedCommit is one commit of a [Batch], whose bytes it aliases.
+type ParsedCommit struct {
+	IdempotencyKey []byte
+	// Content is the encoding of everything but the key.
+	Content     []byte
+	Records     []ParsedDraft
+	Conditions  []api.Condition
+	Checkpoints []api.Lease
+	Acks        []string
+}
+
+// ParsedDraft is one record of a [ParsedCommit].
+type ParsedDraft struct {
+	Topic string
+	// Partition is -1 unless the producer chose it.
+	Partition int
+	Body      Body
+}
+
+// Each calls fn with each commit until it fails. It reuses the argument. It
+// refuses a malformed batch, but only [Batch.Check] looks at the content.
+func (b Batch) Each(fn func(*ParsedCommit) error) error {
+	if len(b.Data) < 2 || b.Data[0] != batchVersion {
+		return api.ErrInvalid.Errorf("the body is not a batch of commits in version %d of the binary encoding", batchVersion)
+	}
+	var c ParsedCommit
+	for rest := b.Data[1:]; len(rest) > 0; {
+		if len(rest) < 4 || uint64(binary.BigEndian.Uint32(rest)) > uint64(len(rest)-4) {
+			return errMalformedCommit()
+		}
+		end := 4 + int(binary.BigEndian.Uint32(rest))
+		if err := c.parse(rest[4:end]); err != nil {
+			return err
+		}
+		if err := fn(&c); err != nil {
+			return err
+		}
+		rest = rest[end:]
+	}
+	return nil
+}
+
+func errMalformedCommit() error {
+	return api.ErrInvalid.Errorf("a commit in the binary encoding is cut short or malformed")
+}
+
+func (c *ParsedCommit) parse(data []byte) error {
+	d := Decoder{Rest: data}
+	c.IdempotencyKey = d.Bytes()
+	c.Content = d.Rest
+
+	n := d.Count(3)
+	if n > api.MaxCommitRecords {
+		return TooLarge("records", n, api.MaxCommitRecords, "records in a commit")
+	}
+	var topic string
+	if len(c.Records) > 0 {
+		topic = c.Records[0].Topic // Most often the same again, which saves a copy.
+	}
+	c.Records = slices.Grow(c.Records[:0], n)
+	for i := range n {
+		lead := d.Int()
+		if lead&1 != 0 || i == 0 {
+			if name := d.Bytes(); string(name) != topic {
+				topic = string(name)
+			}
+		}
+		if lead < 0 || lead>>1 > api.MaxPartitions {
+			return errPartition(i, lead>>1-1)
+		}
+		c.Records = append(c.Records, ParsedDraft{Topic: topic, Partition: int(lead>>1) - 1, Body: d.Bytes()})
+	}
+
+	if n = d.Count(5); n > api.MaxCommitConditions {
+		return TooLarge("conditions", n, api.MaxCommitConditions, "conditions in a commit")
+	}
+	c.Conditions = slices.Grow(c.Conditions[:0], n)
+	for range n {
+		c.Conditions = append(c.Conditions, api.Condition{
+			Topic: string(d.Bytes()), Key: string(d.Bytes()), Tags: d.Strings(), Types: d.Strings(), After: api.Position(d.Uint()),
+		})
+	}
+
+	if n = d.Count(3); n > MaxConsumerPartitions {
+		return TooLarge("checkpoints", n, MaxConsumerPartitions, "checkpoints in a commit")
+	}
+	c.Checkpoints = slices.Grow(c.Checkpoints[:0], n)
+	for range n {
+		c.Checkpoints = append(c.Checkpoints, api.Lease{Token: string(d.Bytes()), From: api.Position(d.Uint()), To: api.Position(d.Uint())})
+	}
+
+	peek := d
+	if n = peek.Count(1); n > api.MaxCommitRecords {
+		return TooLarge("acks", n, api.MaxCommitRecords, "acknowledgements in a commit")
+	}
+	c.Acks = d.Strings()
+	if !d.Done() {
+		return errMalformedCommit()
+	}
+	return nil
+}

@@ -1,0 +1,141 @@
+package wire
+
+import (
+	"encoding/binary"
+	"iter"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/logd/logd/api"
+)
+
+// Body is what a producer gives of a record, encoded: a byte of flags, the
+// fields that they name in the order below, then the value. It is part of the
+// data format.
+type Body []byte
+
+const (
+	hasKey       = 1 << iota // bytes
+	hasType                  // bytes
+	hasEventTime             // Unix seconds, nanoseconds
+	hasTags                  // bytes, holding each tag as bytes
+	hasHeaders               // bytes, holding names and values as bytes, sorted by name
+	isJSON
+	isTombstone
+	knownFlags = isTombstone<<1 - 1
+)
+
+// appendBodyHead appends all of d's body but the value.
+func appendBodyHead(dst []byte, d *api.Draft) []byte {
+	at := len(dst)
+	dst = append(dst, 0)
+	var flags byte
+	if d.Key != "" {
+		flags |= hasKey
+		dst = AppendBytes(dst, d.Key)
+	}
+	if d.Type != "" {
+		flags |= hasType
+		dst = AppendBytes(dst, d.Type)
+	}
+	if !d.EventTime.IsZero() {
+		flags |= hasEventTime
+		dst = binary.AppendVarint(dst, d.EventTime.Unix())
+		dst = binary.AppendUvarint(dst, uint64(d.EventTime.Nanosecond()))
+	}
+	if len(d.Tags) > 0 {
+		flags |= hasTags
+		var list []byte
+		for _, tag := range d.Tags {
+			list = AppendBytes(list, tag)
+		}
+		dst = AppendBytes(dst, list)
+	}
+	if len(d.Headers) > 0 {
+		flags |= hasHeaders
+		var list []byte
+		for _, name := range slices.Sorted(maps.Keys(d.Headers)) {
+			list = AppendBytes(AppendBytes(list, name), d.Headers[name])
+		}
+		dst = AppendBytes(dst, list)
+	}
+	if d.JSON {
+		flags |= isJSON
+	}
+	if d.Tombstone {
+		flags |= isTombstone
+	}
+	dst[at] = flags
+	return dst
+}
+
+// Fields is a parsed [Body], whose bytes it aliases.
+type Fields struct {
+	Key, Type, Value []byte
+	// EventTime is zero if the record has none.
+	EventTime       time.Time
+	JSON, Tombstone bool
+
+	tags, headers []byte
+}
+
+// Parse fills f, and reports whether b is well formed. It does not look inside
+// the tags, the headers or the value.
+func (b Body) Parse(f *Fields) bool {
+	*f = Fields{}
+	if len(b) == 0 || b[0]&^knownFlags != 0 {
+		return false
+	}
+	flags, d := b[0], Decoder{Rest: b[1:]}
+	if flags&hasKey != 0 {
+		f.Key = d.Bytes()
+	}
+	if flags&hasType != 0 {
+		f.Type = d.Bytes()
+	}
+	if flags&hasEventTime != 0 {
+		seconds, nanos := d.Int(), d.Uint()
+		if nanos >= uint64(time.Second) {
+			return false
+		}
+		f.EventTime = time.Unix(seconds, int64(nanos)).UTC()
+	}
+	if flags&hasTags != 0 {
+		f.tags = d.Bytes()
+	}
+	if flags&hasHeaders != 0 {
+		f.headers = d.Bytes()
+	}
+	f.Value = slices.Clip(d.Rest)
+	f.JSON, f.Tombstone = flags&isJSON != 0, flags&isTombstone != 0
+	return !d.Bad
+}
+
+// HasTags reports whether the record has any tag.
+func (f *Fields) HasTags() bool { return len(f.tags) > 0 }
+
+// HasHeaders reports whether the record has any header.
+func (f *Fields) HasHeaders() bool { return len(f.headers) > 0 }
+
+// Tags yields the tags in the order given.
+func (f *Fields) Tags() iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for d := (Decoder{Rest: f.tags}); len(d.Rest) > 0; {
+			if tag := d.Bytes(); d.Bad || !yield(tag) {
+				return
+			}
+		}
+	}
+}
+
+// Headers yields names and values, sorted by name.
+func (f *Fields) Headers() iter.Seq2[[]byte, []byte] {
+	return func(yield func(name, value []byte) bool) {
+		for d := (Decoder{Rest: f.headers}); len(d.Rest) > 0; {
+			if name, value := d.Bytes(), d.Bytes(); d.Bad || !yield(name, value) {
+				return
+			}
+		}
+	}
+}

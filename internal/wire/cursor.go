@@ -1,0 +1,68 @@
+package wire
+
+import (
+	"encoding/base64"
+	"encoding/binary"
+	"hash/crc32"
+
+	"github.com/logd/logd/api"
+)
+
+// Cursor is a reader's place, with what it takes to tell whether the reader has
+// lost history. Users see only its text.
+type Cursor struct {
+	History string
+	// Names hashes the names of the topics read, and Topics their IDs. Both are 0
+	// in a read of all topics.
+	Names, Topics uint32
+	Position      api.Position
+	// Began is the head at which the reader began with nothing. It does not need
+	// the tombstones up to there.
+	Began   api.Position
+	Reverse bool
+}
+
+const cursorVersion = 1
+
+func (c Cursor) String() string {
+	b := AppendBytes(make([]byte, 0, 64), c.History)
+	var reverse uint64
+	if c.Reverse {
+		reverse = 1
+	}
+	for _, n := range []uint64{uint64(c.Names), uint64(c.Topics), uint64(c.Position), uint64(c.Began), reverse} {
+		b = binary.AppendUvarint(b, n)
+	}
+	return SealToken(cursorVersion, b)
+}
+
+// ParseCursor reads a cursor's text.
+func ParseCursor(text string) (Cursor, *api.Error) {
+	d := OpenToken(cursorVersion, text)
+	c := Cursor{
+		History: string(d.Bytes()), Names: uint32(d.Uint()), Topics: uint32(d.Uint()),
+		Position: api.Position(d.Uint()), Began: api.Position(d.Uint()), Reverse: d.Uint() != 0,
+	}
+	if !d.Done() {
+		return Cursor{}, Invalid("cursor", "%.80q is not a cursor; pass one from a page or an event, unchanged", text)
+	}
+	return c, nil
+}
+
+// SealToken returns the text of an opaque token. Kind names its format and
+// version. A checksum makes a token that was cut or mistyped fail to open.
+func SealToken(kind byte, payload []byte) string {
+	b := append(append(make([]byte, 0, len(payload)+5), kind), payload...)
+	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(b, crc32.ChecksumIEEE(b)))
+}
+
+// OpenToken returns a decoder of a token's payload, which is Bad unless
+// [SealToken] made the text with this kind.
+func OpenToken(kind byte, text string) Decoder {
+	b, err := base64.RawURLEncoding.Strict().DecodeString(text)
+	n := len(b) - 4
+	if err != nil || n < 1 || b[0] != kind || binary.BigEndian.Uint32(b[n:]) != crc32.ChecksumIEEE(b[:n]) {
+		return Decoder{Bad: true}
+	}
+	return Decoder{Rest: b[1:n]}
+}

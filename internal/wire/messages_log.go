@@ -1,0 +1,204 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/logd/logd/api"
+)
+
+// Empty is a message without fields.
+type Empty struct{}
+
+// TopicRequest names a topic.
+type TopicRequest struct {
+	Topic string `json:"topic"`
+}
+
+// PutTopicRequest creates or updates a topic.
+type PutTopicRequest struct {
+	Topic string `json:"topic"`
+	api.TopicSettings
+}
+
+// PutTopicReply describes the topic. Created makes the HTTP status 201.
+type PutTopicReply struct {
+	api.Topic
+	Created bool `json:"created"`
+}
+
+// TopicList is sorted by name.
+type TopicList struct {
+	Topics []api.Topic `json:"topics"`
+}
+
+// Outcomes answers a [Batch], with one outcome for each of its commits.
+type Outcomes struct {
+	Outcomes []Outcome `json:"outcomes"`
+}
+
+// Outcome is a commit's result or its refusal.
+type Outcome struct {
+	api.Committed
+	Error *api.Error `json:"error,omitzero"`
+}
+
+// ReceiptRequest asks for the result that an idempotency key stands for. The
+// answer is key_not_found if it is not remembered.
+type ReceiptRequest struct {
+	Key string `json:"key"`
+}
+
+// Freshness says which state a read may be answered from.
+type Freshness struct {
+	Consistency api.Consistency `json:"consistency,omitzero"`
+	// MinPosition waits until the node holds this position. With WaitFor, which
+	// reads "type/name", it waits until that consumer has applied it.
+	MinPosition api.Position `json:"min_position,omitzero"`
+	WaitFor     string       `json:"wait_for,omitzero"`
+	// Wait bounds the waits above (5s if zero), and a page's wait for records.
+	Wait time.Duration `json:"wait,omitzero"`
+	// Lease, one of a projection's, shows that projection's tables as it is
+	// writing them: during a rebuild, the ones out of sight. It may be fenced.
+	Lease string `json:"lease,omitzero"`
+}
+
+// Selection picks the records of a page. It has at most one starting point.
+//
+// In reverse, the start defaults to the head, and every bound is read in the
+// direction of travel: After P gives the positions below P, and Until is the
+// lowest position.
+type Selection struct {
+	After  *api.Position `json:"after,omitzero"`
+	From   *api.Position `json:"from,omitzero"`
+	Since  time.Time     `json:"since,omitzero"`
+	Start  api.StartKind `json:"start,omitzero"`
+	Cursor string        `json:"cursor,omitzero"`
+
+	Until     *api.Position `json:"until,omitzero"`
+	UntilTime time.Time     `json:"until_time,omitzero"`
+	Reverse   bool          `json:"reverse,omitzero"`
+
+	Limit    int `json:"limit,omitzero" positive:""`
+	MinBytes int `json:"min_bytes,omitzero" positive:""`
+	MaxBytes int `json:"max_bytes,omitzero" positive:""`
+
+	// A record must be in one of Partitions, have one of Types, and all of Tags.
+	Key        string   `json:"key,omitzero"`
+	Partitions []int    `json:"partition,omitzero"`
+	Types      []string `json:"type,omitzero"`
+	Tags       []string `json:"tag,omitzero"`
+
+	// Live makes a reader that is too far behind, or has lost history, jump to
+	// the head. The page then has Skipped set.
+	Live bool `json:"live,omitzero"`
+
+	Freshness
+}
+
+// ReadRequest reads one topic.
+type ReadRequest struct {
+	Topic string `json:"topic"`
+	Selection
+}
+
+// ReadAllRequest reads the named topics, or all, in position order.
+type ReadAllRequest struct {
+	Topics []string `json:"topic,omitzero"`
+	Selection
+}
+
+// Page is a stretch of the log. It may be empty and still advance.
+type Page struct {
+	Records Records `json:"records"`
+	// Next is how far the read scanned. Cursor, or After set to Next, goes on.
+	Next   api.Position `json:"next"`
+	Cursor string       `json:"cursor"`
+	// CaughtUp says that the scan reached the head or the read's own end.
+	CaughtUp bool         `json:"caught_up"`
+	Head     api.Position `json:"head"`
+	// Ended says that the read's own end was reached, so nothing more can come.
+	Ended bool `json:"ended,omitzero"`
+	// Skipped is the range that a live reader jumped over.
+	Skipped *Skip `json:"skipped,omitzero"`
+	// History is the ID of the current history.
+	History string `json:"history,omitzero"`
+}
+
+// Skip is the positions From through To.
+type Skip struct {
+	From api.Position `json:"from"`
+	To   api.Position `json:"to"`
+}
+
+// RecordRequest names a record.
+type RecordRequest struct {
+	Topic    string       `json:"topic"`
+	Position api.Position `json:"position"`
+	Freshness
+}
+
+// SeekRequest asks for each partition's earliest record at or after Time.
+type SeekRequest struct {
+	Topic string    `json:"topic"`
+	Time  time.Time `json:"time"`
+	By    api.Clock `json:"by,omitzero"`
+	Freshness
+}
+
+// SeekReply has an entry for every partition.
+type SeekReply struct {
+	Partitions []api.PartitionPosition `json:"partitions"`
+}
+
+// LatestRequest asks for a key's latest record. If there is none, or it is a
+// tombstone, the answer is key_not_found with the head.
+type LatestRequest struct {
+	Topic string        `json:"topic"`
+	Key   string        `json:"key"`
+	Until *api.Position `json:"until,omitzero"`
+	Freshness
+}
+
+// LookupRequest is a [LatestRequest] for up to api.MaxPageRecords keys.
+type LookupRequest struct {
+	Topic string        `json:"topic"`
+	Keys  []string      `json:"keys"`
+	Until *api.Position `json:"until,omitzero"`
+	Freshness
+}
+
+// LookupReply has the records of those keys that have one, in request order.
+type LookupReply struct {
+	Records Records `json:"records"`
+	// Answered is how many of the keys were looked up before the page was full.
+	Answered int `json:"answered"`
+	// Head is the position that the answer holds for, to put in a condition.
+	Head api.Position `json:"head"`
+}
+
+// StateRequest lists a read-model topic's live records by key.
+type StateRequest struct {
+	Topic    string        `json:"topic"`
+	Prefix   string        `json:"prefix,omitzero"`
+	AfterKey string        `json:"after_key,omitzero"`
+	Limit    int           `json:"limit,omitzero" positive:""`
+	Until    *api.Position `json:"until,omitzero"`
+	Freshness
+}
+
+// StateReply is one page of a listing. Passing Head as the next page's Until
+// keeps the listing at one position, and Cursor reads the changes after it.
+type StateReply struct {
+	Records Records      `json:"records"`
+	More    bool         `json:"more"`
+	Head    api.Position `json:"head"`
+	Cursor  string       `json:"cursor"`
+}
+
+// HashReply is a hash of one node's records and state. Nodes that have applied
+// the same Index have the same Hash.
+type HashReply struct {
+	Index uint64       `json:"index"`
+	Head  api.Position `json:"head"`
+	Hash  string       `json:"hash"`
+}
