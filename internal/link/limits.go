@@ -1,0 +1,33 @@
+package link
+
+import "time"
+
+const (
+	// defaultRetryTimeout outlasts an election or a restart many times over.
+	defaultRetryTimeout = 30 * time.Second
+	// onceLifetime is how long the cluster remembers the answer to a write.
+	onceLifetime = 2 * time.Minute
+	// MaxRetryTimeout leaves the last attempt time to arrive within onceLifetime.
+	MaxRetryTimeout = 90 * time.Second
+
+	// attemptTimeout, on top of a request's own wait, ends an attempt whose
+	// connection died unnoticed. A frozen node is found much sooner, by probes.
+	attemptTimeout = 15 * time.Second
+	// The pause between attempts doubles from firstRetryPause to maxRetryPause,
+	// which is short beside an election.
+	firstRetryPause = 4 * time.Millisecond
+	maxRetryPause   = 250 * time.Millisecond
+
+	// A node in use is probed every probeInterval and has probeTimeout to answer.
+	// Their sum must fit in the two thirds of a 5s lease that follow a heartbeat.
+	probeInterval = 500 * time.Millisecond
+	probeTimeout  = time.Second
+
+	// maxRequests is how many requests carry commits at once. More would make each
+	// carry fewer.
+	maxRequests = 4
+	// A combined request stops growing at maxCombinedCommits or maxCombinedBytes,
+	// so that small commits do not wait behind a long upload.
+	maxCombinedCommits = 2000
+	maxCombinedBytes   = 1 << 20
+)
