@@ -1,0 +1,197 @@
+package replica
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/store"
+)
+
+// applier feeds committed entries to a Machine, each exactly once, and knows how
+// far it has come. One goroutine at a time may load or apply.
+type applier struct {
+	machine Machine
+	decoder entryDecoder
+	// busySince is set during an apply.
+	busySince atomic.Pointer[time.Time]
+
+	mu       sync.Mutex
+	db       *store.DB
+	applied  store.Applied
+	advanced chan struct{} // Closed when applied changes; nil while nobody waits.
+}
+
+// load gives db to the machine, and takes over the caller's reference to it.
+func (a *applier) load(db *store.DB) error {
+	applied, err := store.ReadApplied(db)
+	if err == nil {
+		err = a.machine.Load(db)
+	}
+	if err != nil {
+		db.Release()
+		return damaged(db.Dir(), err)
+	}
+	a.swap(db)
+	a.advance(applied)
+	return nil
+}
+
+// swap releases the store, in favour of db, which may be nil.
+func (a *applier) swap(db *store.DB) {
+	a.mu.Lock()
+	previous := a.db
+	a.db = db
+	a.mu.Unlock()
+	if previous != nil {
+		previous.Release()
+	}
+}
+
+// withStore runs use on the current store.
+func (a *applier) withStore(use func(*store.DB) error) error {
+	a.mu.Lock()
+	db := a.db
+	if db == nil {
+		a.mu.Unlock()
+		return errClosed
+	}
+	db.Retain()
+	a.mu.Unlock()
+	defer db.Release()
+	return use(db)
+}
+
+func (a *applier) position() store.Applied {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.applied
+}
+
+func (a *applier) advance(applied store.Applied) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.applied = applied
+	if a.advanced != nil {
+		close(a.advanced)
+		a.advanced = nil
+	}
+}
+
+// behind returns nil if index is applied, or else a channel that is closed when
+// something more is.
+func (a *applier) behind(index uint64) <-chan struct{} {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.applied.Index >= index {
+		return nil
+	}
+	if a.advanced == nil {
+		a.advanced = make(chan struct{})
+	}
+	return a.advanced
+}
+
+func (a *applier) busy() time.Duration {
+	if since := a.busySince.Load(); since != nil {
+		return time.Since(*since)
+	}
+	return 0
+}
+
+// apply returns the results of each log's commands. It skips what the store
+// already holds: after a restart Raft delivers everything since the snapshot.
+func (a *applier) apply(cluster string, logs []*raft.Log) ([][][]byte, error) {
+	a.busySince.Store(new(time.Now()))
+	defer a.busySince.Store(nil)
+
+	results := make([][][]byte, len(logs))
+	applied := a.position()
+	var entries []fsm.Entry
+	var places []int // Where each of entries stands in logs.
+	for i, log := range logs {
+		if log.Index <= applied.Index {
+			continue
+		}
+		applied.Index, applied.Term, applied.Cluster = log.Index, log.Term, cluster
+		switch log.Type {
+		case raft.LogConfiguration:
+			applied.Configuration, applied.ConfigurationIndex = log.Data, log.Index
+		case raft.LogCommand:
+			entry, err := a.decoder.decode(log.Data)
+			if err != nil {
+				return nil, fmt.Errorf("decode entry %d: %w", log.Index, err)
+			}
+			if len(entry.Commands) > 0 {
+				entries, places = append(entries, entry), append(places, i)
+			}
+		}
+		if i < len(logs)-1 && a.decoder.size < applyBatchBytes {
+			continue
+		}
+		batch, err := a.machine.Apply(entries, applied)
+		if err != nil {
+			return nil, fmt.Errorf("apply the entries up to %d: %w", log.Index, err)
+		}
+		for j, entry := range entries {
+			if len(batch) != len(entries) || len(batch[j]) != len(entry.Commands) {
+				return nil, fmt.Errorf("apply the entries up to %d: the results do not match the commands", log.Index)
+			}
+			results[places[j]] = batch[j]
+		}
+		entries, places = nil, places[:0]
+		a.decoder.reset()
+		a.advance(applied)
+	}
+	return results, nil
+}
+
+// raftFSM is the Replica as Raft's state machine. Its snapshots are in
+// snapshots.go.
+type raftFSM struct{ *Replica }
+
+func (f raftFSM) Apply(log *raft.Log) any { return f.ApplyBatch([]*raft.Log{log})[0] }
+
+// ApplyBatch answers each log with its results, or with nil once the node has
+// stopped. Raft would take an error for one more result, and go on.
+func (f raftFSM) ApplyBatch(logs []*raft.Log) []any {
+	responses := make([]any, len(logs))
+	if f.ctx.Err() != nil {
+		return responses
+	}
+	if last := logs[len(logs)-1]; f.Leading() {
+		f.transport.Committed(last.Index, last.Term)
+	}
+	results, err := f.applier.apply(f.storage.identity().Cluster, logs)
+	if err != nil {
+		f.stop(err)
+		return responses
+	}
+	for i := range results {
+		responses[i] = results[i]
+	}
+	return responses
+}
+
+// WaitApplied returns once this node has applied the entry with this index. It
+// returns the context's error, or api.ErrUnavailable if the node has stopped.
+func (r *Replica) WaitApplied(ctx context.Context, index uint64) error {
+	for r.ctx.Err() == nil {
+		advanced := r.applier.behind(index)
+		if advanced == nil {
+			return nil
+		}
+		select {
+		case <-advanced:
+		case <-r.ctx.Done():
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return r.errStopped()
+}

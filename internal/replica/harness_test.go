@@ -1,0 +1,588 @@
+package replica
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/replica/peer"
+	"github.com/logd/logd/internal/store"
+)
+
+// patience bounds every wait in these tests. It is long, for loaded machines.
+const patience = 60 * time.Second
+
+// ledger is a Machine that stores each command under the next number, which it
+// returns. The command "clear" deletes those before it.
+type ledger struct {
+	// before runs ahead of each Apply, if it is set.
+	before atomic.Pointer[func([]fsm.Entry) error]
+
+	mu      sync.Mutex
+	db      *store.DB
+	count   uint64
+	loads   int
+	applied int // Commands applied since the node started.
+	stamps  []fsm.Entry
+}
+
+var countKey = store.Globals.Key(1)
+
+func (l *ledger) Load(db *store.DB) error {
+	count := uint64(0)
+	value, closer, err := db.Get(countKey)
+	if err == nil {
+		count = binary.BigEndian.Uint64(value)
+		err = closer.Close()
+	}
+	if err != nil && !errors.Is(err, pebble.ErrNotFound) {
+		return err
+	}
+	db.Retain()
+	l.release()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.db, l.count = db, count
+	l.loads++
+	return nil
+}
+
+func (l *ledger) release() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.db != nil {
+		l.db.Release()
+		l.db = nil
+	}
+}
+
+func (l *ledger) Apply(entries []fsm.Entry, applied store.Applied) ([][][]byte, error) {
+	if before := l.before.Load(); before != nil {
+		if err := (*before)(entries); err != nil {
+			return nil, err
+		}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	b := l.db.NewBatch()
+	defer b.Close()
+	results := make([][][]byte, len(entries))
+	for i, e := range entries {
+		for _, command := range e.Commands {
+			if string(command) == "clear" {
+				_ = b.DeleteRange(store.Chunks.Key(0), store.Chunks.Key(l.count+1), nil)
+			}
+			l.count++
+			l.applied++
+			_ = b.Set(store.Chunks.Key(l.count), command, nil)
+			results[i] = append(results[i], binary.BigEndian.AppendUint64(nil, l.count))
+		}
+		e.Commands = nil
+		l.stamps = append(l.stamps, e)
+	}
+	_ = b.Set(countKey, binary.BigEndian.AppendUint64(nil, l.count), nil)
+	return results, errors.Join(applied.Put(b), b.Commit(pebble.NoSync))
+}
+
+// inspect reads the ledger's fields under its lock.
+func inspect[T any](l *ledger, read func(*ledger) T) T {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return read(l)
+}
+
+func (l *ledger) size() uint64 { return inspect(l, func(l *ledger) uint64 { return l.count }) }
+
+// contents returns the hash of each stored command, by number.
+func (l *ledger) contents(t testing.TB) map[uint64][32]byte {
+	t.Helper()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	iter, err := l.db.NewIter(&pebble.IterOptions{LowerBound: store.Chunks.Key(), UpperBound: (store.Chunks + 1).Key()})
+	check(t, err)
+	sums := map[uint64][32]byte{}
+	for iter.First(); iter.Valid(); iter.Next() {
+		sums[store.LastNumber(iter.Key())] = sha256.Sum256(iter.Value())
+	}
+	check(t, iter.Close())
+	return sums
+}
+
+// node is a real node whose peer port stands behind a gate. The gate keeps its
+// address across restarts, and can hold up the traffic from chosen nodes.
+type node struct {
+	*Replica
+	ledger  *ledger
+	cluster *cluster
+	cfg     Config
+	gate    net.Listener
+	behind  atomic.Pointer[string] // Where the running node listens.
+	log     lockedBuffer
+}
+
+type lockedBuffer struct {
+	mu sync.Mutex
+	b  bytes.Buffer
+}
+
+func (b *lockedBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.b.Write(p)
+}
+
+func (b *lockedBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.b.String()
+}
+
+type cluster struct {
+	t     testing.TB
+	ctx   context.Context
+	nodes []*node
+	tune  []func(*Config)
+
+	mu     sync.Mutex
+	cuts   map[[2]string]bool // From and to, by name.
+	healed chan struct{}
+	acked  map[uint64][32]byte
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantCode(t testing.TB, err error, code api.Code) {
+	t.Helper()
+	if refusal, ok := errors.AsType[*api.Error](err); !ok || refusal.Code != code {
+		t.Fatalf("got error %v, want an *api.Error with code %s", err, code)
+	}
+}
+
+func wantText(t testing.TB, got any, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if text := fmt.Sprint(got); !bytes.Contains([]byte(text), []byte(part)) {
+			t.Fatalf("got %q, want it to mention %q", text, part)
+		}
+	}
+}
+
+func eventually(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+func receive[T any](t testing.TB, c <-chan T) T {
+	t.Helper()
+	select {
+	case v := <-c:
+		return v
+	case <-time.After(patience):
+		t.Fatal("gave up waiting on a channel")
+		panic("unreachable")
+	}
+}
+
+func listen(t testing.TB) net.Listener {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	return l
+}
+
+// planCluster prepares nodes that are each other's peers, and starts none.
+func planCluster(t testing.TB, size int, tune ...func(*Config)) *cluster {
+	ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
+	t.Cleanup(cancel)
+	c := &cluster{t: t, ctx: ctx, tune: tune, cuts: map[[2]string]bool{}, healed: make(chan struct{}), acked: map[uint64][32]byte{}}
+	for range size {
+		c.plan()
+	}
+	for _, n := range c.nodes {
+		n.cfg.Peers = c.addresses()
+	}
+	return c
+}
+
+// startCluster returns a running cluster. One node alone has no peer port.
+func startCluster(t testing.TB, size int, tune ...func(*Config)) *cluster {
+	c := planCluster(t, size, tune...)
+	if size == 1 {
+		c.nodes[0].cfg.Peers, c.nodes[0].cfg.PeerAdvertise = nil, ""
+	}
+	for _, n := range c.nodes {
+		n.start()
+	}
+	check(t, c.nodes[0].Init(c.ctx))
+	for _, n := range c.nodes {
+		n.sync()
+	}
+	return c
+}
+
+func (c *cluster) addresses() (addresses []string) {
+	for _, n := range c.nodes {
+		addresses = append(addresses, n.gate.Addr().String())
+	}
+	return addresses
+}
+
+// plan prepares one more node, whose peers are those so far.
+func (c *cluster) plan() *node {
+	n := &node{cluster: c}
+	n.cfg = Config{
+		Dir: c.t.TempDir(), Name: fmt.Sprint("n", len(c.nodes)+1), Peers: c.addresses(),
+		Logger:       slog.New(slog.NewTextHandler(&n.log, nil)),
+		Store:        store.Options{MemTableBytes: 1 << 20, CacheBytes: 1 << 20},
+		MinFreeBytes: 1, ReserveBytes: -1,
+	}
+	n.move()
+	for _, tune := range c.tune {
+		tune(&n.cfg)
+	}
+	c.nodes = append(c.nodes, n)
+	c.t.Cleanup(func() {
+		n.kill()
+		_ = n.gate.Close()
+		if c.t.Failed() {
+			c.t.Logf("log of %s:\n%s", n.cfg.Name, &n.log)
+		}
+	})
+	return n
+}
+
+// move gives the node a new peer address.
+func (n *node) move() {
+	if n.gate != nil {
+		_ = n.gate.Close()
+	}
+	gate := listen(n.cluster.t)
+	n.gate, n.cfg.PeerAdvertise = gate, gate.Addr().String()
+	name := n.cfg.Name
+	go func() {
+		for {
+			conn, err := gate.Accept()
+			if err != nil {
+				return
+			}
+			go n.pass(conn, name)
+		}
+	}()
+}
+
+func (n *node) pass(in net.Conn, name string) {
+	defer in.Close()
+	behind := n.behind.Load()
+	if behind == nil {
+		return
+	}
+	out, err := net.Dial("tcp", *behind)
+	if err != nil {
+		return
+	}
+	defer out.Close()
+	var greeting bytes.Buffer
+	var hello struct{ From peer.Identity }
+	_ = peer.Receive(io.TeeReader(in, &greeting), &hello) // It is unreadable under TLS.
+	done := make(chan struct{}, 2)
+	pipe := func(to io.Writer, from io.Reader, link [2]string) {
+		_, _ = io.Copy(heldWriter{to, n.cluster, link}, from)
+		done <- struct{}{}
+	}
+	go pipe(out, io.MultiReader(&greeting, in), [2]string{hello.From.Name, name})
+	go pipe(in, out, [2]string{name, hello.From.Name})
+	<-done
+}
+
+// heldWriter delays what crosses a cut link until it heals, as TCP would.
+type heldWriter struct {
+	w       io.Writer
+	cluster *cluster
+	link    [2]string
+}
+
+func (h heldWriter) Write(p []byte) (int, error) {
+	for {
+		h.cluster.mu.Lock()
+		cut, healed := h.cluster.cuts[h.link], h.cluster.healed
+		h.cluster.mu.Unlock()
+		if !cut {
+			return h.w.Write(p)
+		}
+		select {
+		case <-healed:
+		case <-h.cluster.ctx.Done():
+			return 0, h.cluster.ctx.Err()
+		}
+	}
+}
+
+// cut holds up everything that from sends to any of to.
+func (c *cluster) cut(from *node, to ...*node) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, n := range to {
+		c.cuts[[2]string{from.cfg.Name, n.cfg.Name}] = true
+	}
+}
+
+func (c *cluster) isolate(n *node) {
+	for _, other := range c.except(n) {
+		c.cut(n, other)
+		c.cut(other, n)
+	}
+}
+
+func (c *cluster) heal() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	clear(c.cuts)
+	close(c.healed)
+	c.healed = make(chan struct{})
+}
+
+func (n *node) open() error {
+	cfg := n.cfg
+	if cfg.PeerAdvertise != "" {
+		cfg.PeerListener = listen(n.cluster.t)
+		n.behind.Store(new(cfg.PeerListener.Addr().String()))
+	}
+	n.ledger = new(ledger)
+	var err error
+	if n.Replica, err = Open(n.cluster.ctx, cfg, n.ledger); err != nil {
+		n.behind.Store(nil)
+		n.ledger.release()
+	}
+	return err
+}
+
+func (n *node) start() *node {
+	n.cluster.t.Helper()
+	check(n.cluster.t, n.open())
+	return n
+}
+
+// shut closes the node in good order.
+func (n *node) shut() {
+	n.cluster.t.Helper()
+	err := n.Close()
+	n.kill()
+	check(n.cluster.t, err)
+}
+
+// kill stops the node as a crash would: no hand-over, and the memtable is lost.
+func (n *node) kill() {
+	if n.Replica != nil {
+		n.behind.Store(nil)
+		n.stop(errors.New("killed"))
+		_ = n.Close()
+		n.ledger.release()
+		n.Replica = nil
+	}
+}
+
+func (n *node) wipe() {
+	n.kill()
+	check(n.cluster.t, os.RemoveAll(n.cfg.Dir))
+}
+
+func (n *node) sync() {
+	n.cluster.t.Helper()
+	eventually(n.cluster.t, n.cfg.Name+" can read", func() bool {
+		check(n.cluster.t, n.Err())
+		return n.Sync(n.cluster.ctx) == nil
+	})
+}
+
+// try proposes once, and remembers an acknowledgement.
+func (c *cluster) try(ctx context.Context, r *Replica, command []byte) error {
+	result, _, err := r.Propose(ctx, command)
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	number := binary.BigEndian.Uint64(result)
+	if _, taken := c.acked[number]; taken {
+		c.t.Errorf("number %d was acknowledged twice", number)
+	}
+	c.acked[number] = sha256.Sum256(command)
+	return nil
+}
+
+// noise returns a unique command that does not compress.
+func noise(size int) []byte {
+	command := make([]byte, 0, size+16)
+	for len(command) < max(size, 16) {
+		command = binary.LittleEndian.AppendUint64(command, rand.Uint64())
+	}
+	return command
+}
+
+// write has count commands acknowledged, whatever elections come between.
+func (n *node) write(count, size int) {
+	n.cluster.t.Helper()
+	for range count {
+		eventually(n.cluster.t, n.cfg.Name+" can write", func() bool {
+			check(n.cluster.t, n.Err())
+			return n.cluster.try(n.cluster.ctx, n.Replica, noise(size)) == nil
+		})
+	}
+}
+
+// load writes through the nodes until stop is called, which returns the errors.
+func (c *cluster) load(size int, through ...*node) (stop func() []error) {
+	var stopped atomic.Bool
+	var wg sync.WaitGroup
+	failures := make([][]error, len(through))
+	for i, n := range through {
+		r := n.Replica
+		wg.Go(func() {
+			for !stopped.Load() && r.ctx.Err() == nil {
+				if err := c.try(c.ctx, r, noise(size)); err != nil {
+					failures[i] = append(failures[i], err)
+				}
+				time.Sleep(time.Millisecond)
+			}
+		})
+	}
+	stop = func() []error {
+		stopped.Store(true)
+		wg.Wait()
+		return slices.Concat(failures...)
+	}
+	c.t.Cleanup(func() { stop() })
+	return stop
+}
+
+// awaitWrites returns once count more commands have been acknowledged.
+func (c *cluster) awaitWrites(count int) {
+	c.t.Helper()
+	acked := func() int {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		return len(c.acked)
+	}
+	goal := acked() + count
+	eventually(c.t, "more writes succeed", func() bool { return acked() >= goal })
+}
+
+// except returns the running nodes but these.
+func (c *cluster) except(left ...*node) []*node {
+	return slices.DeleteFunc(slices.Clone(c.nodes), func(n *node) bool { return n.Replica == nil || slices.Contains(left, n) })
+}
+
+// leader waits until one of the running nodes, but these, leads and can read.
+func (c *cluster) leader(left ...*node) (leader *node) {
+	c.t.Helper()
+	eventually(c.t, "a node leads", func() bool {
+		for _, leader = range c.except(left...) {
+			if leader.Leading() && leader.Sync(c.ctx) == nil && leader.Leading() {
+				return true
+			}
+		}
+		return false
+	})
+	return leader
+}
+
+func (c *cluster) follower() *node { return c.except(c.leader())[0] }
+
+func (c *cluster) makeLead(n *node) {
+	c.t.Helper()
+	eventually(c.t, n.cfg.Name+" leads", func() bool { return n.Transfer(c.ctx, n.cfg.Name) == nil && n.Leading() })
+}
+
+func (c *cluster) awaitVoters(count int) {
+	c.t.Helper()
+	eventually(c.t, fmt.Sprint("there are ", count, " members, all voters"), func() bool {
+		members := c.leader().members()
+		return len(members) == count && len(votersOf(members)) == count
+	})
+}
+
+// verify checks that the running nodes hold the same commands, each once, and
+// every acknowledged one under its number.
+func (c *cluster) verify() {
+	c.t.Helper()
+	c.except()[0].write(1, 0) // It settles whatever was in doubt.
+	var first map[uint64][32]byte
+	for i, n := range c.except() {
+		n.sync()
+		held := n.ledger.contents(c.t)
+		if i == 0 {
+			first = held
+		}
+		seen := map[[32]byte]bool{}
+		for number, sum := range held {
+			if seen[sum] || first[number] != sum || len(first) != len(held) {
+				c.t.Fatalf("%s holds command %d twice, or unlike the other nodes", n.cfg.Name, number)
+			}
+			seen[sum] = true
+		}
+		for number, sum := range c.acked {
+			if held[number] != sum {
+				c.t.Fatalf("%s lost acknowledged command %d", n.cfg.Name, number)
+			}
+		}
+	}
+}
+
+// smallLog makes nodes snapshot and compact after a few small commands.
+func smallLog(cfg *Config) { cfg.SnapshotBytes, cfg.TrailingBytes = 32<<10, 8<<10 }
+
+// steady makes it all but certain that no election comes unasked.
+func steady(cfg *Config) { cfg.ElectionTimeout, cfg.LeaderWait = 10*time.Second, 20*time.Second }
+
+// outrun writes until no running node's log reaches back to index.
+func (c *cluster) outrun(index uint64) {
+	c.t.Helper()
+	eventually(c.t, "the logs are compacted", func() bool {
+		c.except()[0].write(10, 1<<10)
+		return !slices.ContainsFunc(c.except(), func(n *node) bool {
+			first, _ := n.storage.logs.Bounds()
+			return first <= index+1
+		})
+	})
+}
+
+// hold makes the node's next apply of a command wait until release is called.
+func (n *node) hold() (held <-chan struct{}, release func()) {
+	entered, released := make(chan struct{}), make(chan struct{})
+	enter := sync.OnceFunc(func() { close(entered) })
+	n.ledger.before.Store(new(func(entries []fsm.Entry) error {
+		if len(entries) > 0 {
+			enter()
+			<-released
+		}
+		return nil
+	}))
+	release = sync.OnceFunc(func() { close(released) })
+	n.cluster.t.Cleanup(release)
+	return entered, release
+}

@@ -1,0 +1,130 @@
+package logstore
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"runtime"
+	"time"
+)
+
+// State is everything but the entries. It is saved as one record, so that a
+// crash cannot pair one vote's term with another's candidate.
+type State struct {
+	// Node is the ID of the node whose log this is. It is empty in a new log.
+	Node string `json:"node"`
+
+	Term     uint64 `json:"term"`
+	VoteTerm uint64 `json:"vote_term"`
+	Vote     []byte `json:"vote"`
+
+	Snapshot Marker `json:"snapshot"`
+}
+
+// Marker is a snapshot: the promise that a store durably holds the effects of
+// the log through Index.
+type Marker struct {
+	// Store numbers the store's directory.
+	Store uint64 `json:"store"`
+
+	Index              uint64 `json:"index"`
+	Term               uint64 `json:"term"`
+	Configuration      []byte `json:"configuration"`
+	ConfigurationIndex uint64 `json:"configuration_index"`
+	// Installed says that the store came from elsewhere, and supersedes a log
+	// that does not lead up to it.
+	Installed bool `json:"installed"`
+}
+
+// The keys of hashicorp/raft's StableStore.
+const (
+	keyTerm     = "CurrentTerm"
+	keyVoteTerm = "LastVoteTerm"
+	keyVote     = "LastVoteCand"
+)
+
+// errNotFound has the text that Raft compares with.
+var errNotFound = errors.New("not found")
+
+func decodeState(record []byte) (state State, err error) {
+	if record == nil {
+		return state, nil
+	}
+	if len(record) < 4 || binary.BigEndian.Uint32(record) != crc32.Checksum(record[4:], castagnoli) {
+		return state, errors.New("the record of its votes is damaged")
+	}
+	return state, json.Unmarshal(record[4:], &state)
+}
+
+// State returns what was last saved.
+func (s *Store) State() State { return *s.state.Load() }
+
+// Update durably changes the state.
+func (s *Store) Update(change func(*State)) error {
+	return s.write(func() error {
+		state := s.State()
+		change(&state)
+		body, err := json.Marshal(state)
+		if err != nil {
+			return err
+		}
+		record := binary.BigEndian.AppendUint32(nil, crc32.Checksum(body, castagnoli))
+		if err := s.backend.SetState(append(record, body...)); err != nil {
+			return err
+		}
+		s.state.Store(&state)
+		return nil
+	})
+}
+
+// SetUint64 implements raft.StableStore.
+func (s *Store) SetUint64(key []byte, value uint64) error {
+	switch string(key) {
+	case keyVoteTerm:
+		s.heldVoteTerm = value // Set saves it, with the candidate.
+		return nil
+	case keyTerm:
+		// Raft would panic on an error.
+		for value != s.State().Term {
+			err := s.Update(func(state *State) { state.Term = value })
+			if err == nil {
+				break
+			}
+			if !isDiskFull(err) {
+				runtime.Goexit()
+			}
+			time.Sleep(diskFullPause)
+		}
+		return nil
+	}
+	return fmt.Errorf("unknown Raft key %q", key)
+}
+
+// Set implements raft.StableStore.
+func (s *Store) Set(key, value []byte) error {
+	if string(key) != keyVote {
+		return fmt.Errorf("unknown Raft key %q", key)
+	}
+	return s.Update(func(state *State) { state.VoteTerm, state.Vote = s.heldVoteTerm, value })
+}
+
+// GetUint64 implements raft.StableStore.
+func (s *Store) GetUint64(key []byte) (uint64, error) {
+	switch string(key) {
+	case keyTerm:
+		return s.State().Term, nil
+	case keyVoteTerm:
+		return s.State().VoteTerm, nil
+	}
+	return 0, errNotFound
+}
+
+// Get implements raft.StableStore.
+func (s *Store) Get(key []byte) ([]byte, error) {
+	if vote := s.State().Vote; string(key) == keyVote && vote != nil {
+		return vote, nil
+	}
+	return nil, errNotFound
+}

@@ -1,0 +1,184 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/logd/logd/internal/replica/logstore"
+	"github.com/logd/logd/internal/replica/snapshot"
+	"github.com/logd/logd/internal/store"
+)
+
+// lowDiskSnapshotInterval paces snapshots while the disk is low. Their flushes
+// are what lets deletions free space.
+const lowDiskSnapshotInterval = time.Second
+
+// snapshots is the state of this node's snapshots, in both directions.
+type snapshots struct {
+	// mu keeps taking a snapshot apart from installing one. Raft would let them
+	// overlap, and the older one finish last.
+	mu sync.Mutex
+	// lastCheckpoint numbers checkpoint directories.
+	lastCheckpoint atomic.Uint64
+
+	// receiving is held through a whole transfer, and guards lastStore.
+	receiving sync.Mutex
+	lastStore uint64
+	// staged is a received store that Restore may take.
+	staged atomic.Pointer[stagedStore]
+	// received and expected are the progress of the transfer, or zero.
+	received, expected atomic.Int64
+}
+
+// tendLog keeps the Raft log bounded.
+func (r *Replica) tendLog() {
+	var lastSnapshot time.Time
+	r.every(watchInterval, func() {
+		r.keepReserve()
+		r.snapshots.mu.Lock()
+		defer r.snapshots.mu.Unlock()
+		logs := r.storage.logs
+		marked := logs.State().Snapshot.Index
+		unmarked := logs.BytesAfter(marked) - logs.BytesAfter(r.applier.position().Index)
+		if unmarked >= r.cfg.SnapshotBytes || unmarked > 0 && r.disk.low.Load() && time.Since(lastSnapshot) > lowDiskSnapshotInterval {
+			lastSnapshot = time.Now()
+			if err := r.await(r.ctx, func() raft.Future { return r.raft.Snapshot() }); err != nil {
+				r.cfg.Logger.Debug("no snapshot was taken", "error", err)
+			}
+		}
+		r.compactLog()
+	})
+}
+
+// compactLog deletes the entries that the snapshot covers and no follower needs.
+func (r *Replica) compactLog() {
+	logs := r.storage.logs
+	first, _ := logs.Bounds()
+	marked := logs.State().Snapshot.Index
+	keep := min(logs.Tail(r.cfg.TrailingBytes), marked)
+	if r.Leading() && !r.disk.low.Load() {
+		for _, m := range r.members() {
+			p := r.transport.Progress(m.ID)
+			// A follower goes on from the snapshot that it is receiving. Without the
+			// entries after it, it would need one snapshot after another.
+			if needs := max(p.Match, p.Snapshot); needs >= first && time.Since(p.Replied) < contactTimeout {
+				keep = min(keep, max(needs, logs.Tail(r.cfg.MaxLogBytes)))
+			}
+		}
+	}
+	// Each deletion costs two syncs, so small ones wait.
+	if keep > first && (keep == marked || logs.BytesAfter(first-1)-logs.BytesAfter(keep-1) >= r.cfg.TrailingBytes/4) {
+		_ = logs.Compact(keep) // It reports its own failures.
+	}
+}
+
+// Snapshot does nothing: the work is in Persist, off the apply goroutine.
+func (f raftFSM) Snapshot() (raft.FSMSnapshot, error) { return flush{f.Replica}, f.ctx.Err() }
+
+type flush struct{ *Replica }
+
+// Persist makes the store durable, and only then marks it so.
+func (f flush) Persist(sink raft.SnapshotSink) error {
+	marker := sink.(markerSink).marker
+	if err := f.applier.withStore(func(db *store.DB) error { return db.Persist(f.ctx) }); err != nil {
+		return err
+	}
+	f.cfg.OnStep("snapshot-flushed")
+	err := f.storage.logs.Update(func(state *logstore.State) {
+		if marker.Store = state.Snapshot.Store; marker.Index > state.Snapshot.Index {
+			state.Snapshot = marker
+		}
+	})
+	f.cfg.OnStep("snapshot-marked")
+	return err
+}
+
+func (flush) Release() {}
+
+// snapshotStore is the Replica as Raft's store of snapshots. It stores none:
+// Persist and Restore save a marker, and Open copies the live store.
+type snapshotStore struct{ *Replica }
+
+const (
+	markerID = "marker"
+	stagedID = "staged"
+)
+
+type markerSink struct{ marker logstore.Marker }
+
+func (markerSink) Write(p []byte) (int, error) { return len(p), nil }
+func (markerSink) Close() error                { return nil }
+func (markerSink) Cancel() error               { return nil }
+
+// ID is used only by an install, to open what it has just created.
+func (markerSink) ID() string { return stagedID }
+
+func (snapshotStore) Create(_ raft.SnapshotVersion, index, term uint64, members raft.Configuration, membersIndex uint64, _ raft.Transport) (raft.SnapshotSink, error) {
+	return markerSink{logstore.Marker{
+		Index: index, Term: term, Configuration: raft.EncodeConfiguration(members), ConfigurationIndex: membersIndex,
+	}}, nil
+}
+
+func (s snapshotStore) List() ([]*raft.SnapshotMeta, error) {
+	marker := s.storage.logs.State().Snapshot
+	if marker.Index == 0 {
+		return nil, nil
+	}
+	return []*raft.SnapshotMeta{metaOf(marker)}, nil
+}
+
+// Open is called for a follower only when that is answering, so each gets a
+// checkpoint of its own, as new as can be.
+func (s snapshotStore) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	if id == stagedID {
+		staged := s.snapshots.staged.Load()
+		if staged == nil {
+			return nil, nil, errors.New("no snapshot was received")
+		}
+		return metaOf(staged.marker), io.NopCloser(nil), nil
+	}
+	c, err := s.checkpoint(s.ctx)
+	if err != nil {
+		s.cfg.Logger.Warn("could not prepare a snapshot for a follower", "error", err)
+		return nil, nil, err
+	}
+	meta := metaOf(installedMarker(c.Applied, 0))
+	meta.Size = c.Size()
+	return meta, outgoing{c}, nil
+}
+
+// outgoing is a checkpoint in the form that Raft hands to the transport.
+type outgoing struct{ *snapshot.Checkpoint }
+
+func (outgoing) Read([]byte) (int, error) {
+	return 0, fmt.Errorf("read a checkpoint in place of copying it: %w", errors.ErrUnsupported)
+}
+
+func (r *Replica) checkpoint(ctx context.Context) (c *snapshot.Checkpoint, err error) {
+	err = r.applier.withStore(func(db *store.DB) error {
+		c, err = snapshot.Take(ctx, db, r.storage.checkpointPath(r.snapshots.lastCheckpoint.Add(1)), r.storage.storeOptions)
+		return err
+	})
+	return c, err
+}
+
+func metaOf(marker logstore.Marker) *raft.SnapshotMeta {
+	return &raft.SnapshotMeta{
+		Version: raft.SnapshotVersionMax, ID: markerID, Index: marker.Index, Term: marker.Term,
+		Configuration: raft.DecodeConfiguration(marker.Configuration), ConfigurationIndex: marker.ConfigurationIndex,
+	}
+}
+
+func installedMarker(applied store.Applied, storeNumber uint64) logstore.Marker {
+	return logstore.Marker{
+		Store: storeNumber, Index: applied.Index, Term: applied.Term,
+		Configuration: applied.Configuration, ConfigurationIndex: applied.ConfigurationIndex, Installed: true,
+	}
+}

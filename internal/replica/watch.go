@@ -1,0 +1,109 @@
+package replica
+
+import (
+	"fmt"
+	"time"
+)
+
+// watcher is the memory of watch.
+type watcher struct {
+	*Replica
+	announced   *reign
+	unreachable map[string]bool // By ID.
+}
+
+// watch makes the quick periodic checks. None of them waits for Raft or writes.
+func (r *Replica) watch() {
+	w := watcher{Replica: r, unreachable: map[string]bool{}}
+	r.every(watchInterval, func() {
+		r.checkDisk()
+		current := r.reign.Load()
+		w.announce(current)
+		switch current.leader {
+		case "":
+		case r.id:
+			w.checkFollowers()
+			r.checkStuck()
+		default:
+			r.checkLeader()
+		}
+	})
+}
+
+func (w *watcher) announce(current *reign) {
+	if current.leader == "" || current == w.announced {
+		return
+	}
+	if leader, ok := findMember(w.members(), byID(current.leader)); ok {
+		w.announced = current
+		w.cfg.Logger.Info("the cluster has a leader", "leader", leader.Name, "term", w.raft.CurrentTerm())
+	}
+}
+
+func (w *watcher) checkFollowers() {
+	low := ""
+	for _, m := range w.members() {
+		if m.ID == w.id {
+			continue
+		}
+		p := w.transport.Progress(m.ID)
+		switch present := time.Since(p.Replied) < contactTimeout; {
+		case present && w.unreachable[m.ID]:
+			delete(w.unreachable, m.ID)
+			w.cfg.Logger.Info("a member is back", "member", m.Name)
+		case present && p.Report.LowDisk != "":
+			low = p.Report.LowDisk
+		case !present && p.Err != nil && !w.unreachable[m.ID]:
+			w.unreachable[m.ID] = true
+			w.cfg.Logger.Warn("a member is unreachable", "member", m.Name, "address", m.Address, "error", p.Err)
+		}
+	}
+	w.disk.lowElsewhere.Store(&low)
+}
+
+// checkLeader makes Raft notice a silent leader on time. Left alone it looks
+// only every one or two timeouts, and so takes up to three; but it looks at once
+// when its timeout is lowered.
+func (r *Replica) checkLeader() {
+	if time.Since(r.raft.LastContact()) < r.cfg.ElectionTimeout {
+		return
+	}
+	usual := r.raft.ReloadableConfig()
+	longer := usual
+	longer.HeartbeatTimeout++
+	longer.ElectionTimeout++
+	_ = r.raft.ReloadConfig(longer) // Both are valid.
+	_ = r.raft.ReloadConfig(usual)
+}
+
+// stuckFor returns how long this node has made no progress, and at what.
+func (r *Replica) stuckFor() (time.Duration, string) {
+	longest, what := r.applier.busy(), "applying entries"
+	if d := r.storage.logs.Busy(); d > longest {
+		longest, what = d, "writing its Raft log"
+	}
+	if d := r.membership.transferringFor(); d > longest {
+		longest, what = d, "handing over leadership"
+	}
+	return longest, what
+}
+
+// checkStuck stops a leader that makes no progress and could not hand over, as
+// its heartbeats would keep the others from electing one that does.
+func (r *Replica) checkStuck() {
+	if d, what := r.stuckFor(); d > r.cfg.StuckTimeout && !r.soleVoter(r.members()) {
+		r.stop(fmt.Errorf("the leader has been %s for %v, and stops so that another node can lead; check the disk of %s, then start it again",
+			what, d.Round(time.Millisecond), r.storage.path))
+	}
+}
+
+// unfitToLead returns why another node should lead, or "".
+func (r *Replica) unfitToLead() string {
+	if _, trusted := r.stampTime(); !trusted {
+		return fmt.Sprintf("its clock is more than %v from the majority's", maxClockSkew)
+	}
+	if d, what := r.stuckFor(); d > r.cfg.StuckTimeout/2 && !r.soleVoter(r.members()) {
+		return "it is stuck " + what
+	}
+	return ""
+}
