@@ -13,6 +13,8 @@ type Error struct {
 	// on it. Both are empty for a fault in the document as a whole.
 	Path, Field string
 	Problem     string
+	// Located says that Problem names a line.
+	Located bool
 	// TooDeep says that the input nests beyond what can be read.
 	TooDeep bool
 }

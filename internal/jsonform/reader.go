@@ -3,6 +3,7 @@ package jsonform
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"time"
@@ -36,10 +37,13 @@ func (r *Reader) More() bool {
 // End refuses anything but whitespace.
 func (r *Reader) End() *Error {
 	if r.More() {
-		return Errorf("more follows the JSON document, which ends on line %d", r.line(r.dec.InputOffset()))
+		return &Error{Problem: fmt.Sprintf("more follows the JSON document, which ends on line %d", r.Line()), Located: true}
 	}
 	return nil
 }
+
+// Line returns the number of the line on which the last thing read ends.
+func (r *Reader) Line() int { return r.line(r.dec.InputOffset()) }
 
 func (r *Reader) line(offset int64) int {
 	return 1 + bytes.Count(r.src[:min(offset, int64(len(r.src)))], []byte("\n"))
@@ -56,7 +60,7 @@ func (r *Reader) malformed(err error) *Error {
 	case !ok || errors.Is(err, io.ErrUnexpectedEOF):
 		return Errorf("the JSON ends too soon")
 	}
-	return Errorf("malformed JSON on line %d: %v", r.line(syntax.ByteOffset), syntax.Err)
+	return &Error{Problem: fmt.Sprintf("malformed JSON on line %d: %v", r.line(syntax.ByteOffset), syntax.Err), Located: true}
 }
 
 // Raw reads any value, and returns it as it was written.

@@ -1,0 +1,134 @@
+package httpapi
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/jsonform"
+	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/wire/httpwire"
+)
+
+const idempotencyHeader = "Idempotency-Key"
+
+// serveCommit takes one commit as JSON, or a batch of them in the binary encoding.
+func serveCommit(x *exchange) error {
+	if mediaType(x.r.Header.Get("Content-Type")) != httpwire.BinaryType {
+		var c api.Commit
+		if err := x.decode(&c, x.body); err != nil {
+			return err
+		}
+		return x.commit(&c)
+	}
+	if err := x.decode(&wire.Empty{}, nil); err != nil {
+		return err
+	}
+	if len(x.r.Header[idempotencyHeader]) > 0 {
+		return wire.Invalid(idempotencyHeader, "in the binary encoding each commit carries its own key")
+	}
+	out, err := x.call(wire.Commit.Op, &wire.Batch{Data: x.body})
+	if err != nil {
+		return err
+	}
+	return x.reply(out)
+}
+
+// serveAppend takes records for one topic, and makes one commit of them.
+func serveAppend(x *exchange) error {
+	var to wire.TopicRequest
+	if err := x.decode(&to, nil); err != nil {
+		return err
+	}
+	if err := wire.CheckName("topic", to.Topic); err != nil {
+		return err
+	}
+	records, err := x.readRecords()
+	if err != nil {
+		return err
+	}
+	if len(records) == 0 {
+		return wire.Invalid("records", `there are none; send one like {"value": 1}, a list of them, or one on each line`)
+	}
+	for i := range records {
+		if named := records[i].Topic; named != "" && named != to.Topic {
+			fault := jsonform.Errorf("%.200q is not the topic in the URL; use POST %s to write to several", named, wire.Commit.Path)
+			return httpwire.Refusal(fault.In("topic").At(i).In("records"))
+		}
+		records[i].Topic = to.Topic
+	}
+	return x.commit(&api.Commit{Records: records})
+}
+
+func (x *exchange) readRecords() ([]api.Draft, error) {
+	switch media := mediaType(x.r.Header.Get("Content-Type")); {
+	case media == cloudEventType || media == cloudEventBatchType:
+		return readDrafts(x.body, readStructuredEvent)
+	case hasEventHeaders(x.r.Header):
+		d, fault := readBinaryEvent(x.r.Header, x.body)
+		if fault != nil {
+			return nil, httpwire.Refusal(fault)
+		}
+		return []api.Draft{d}, nil
+	}
+	return readDrafts(x.body, func(r *jsonform.Reader, d *api.Draft) *jsonform.Error { return (*jsonform.Draft)(d).Read(r) })
+}
+
+// readDrafts reads one list of objects, or any number of objects in a row.
+// Their values alias body.
+func readDrafts(body []byte, read func(*jsonform.Reader, *api.Draft) *jsonform.Error) ([]api.Draft, error) {
+	r := jsonform.NewReader(body)
+	drafts := make([]api.Draft, 0, min(bytes.Count(body, []byte("\n"))+1, len(body)/len(`{"value":1}`), api.MaxCommitRecords))
+	tooMany := false
+	next := func(int) *jsonform.Error {
+		if tooMany = len(drafts) == api.MaxCommitRecords; tooMany {
+			return jsonform.Errorf("too many")
+		}
+		drafts = append(drafts, api.Draft{})
+		return read(r, &drafts[len(drafts)-1])
+	}
+	var fault *jsonform.Error
+	if r.Peek() == '[' {
+		if fault = r.List(next); fault == nil {
+			fault = r.End()
+		}
+	} else {
+		for i := 0; fault == nil && r.More(); i++ {
+			if fault = next(i); fault != nil {
+				fault.At(i)
+			}
+		}
+	}
+	switch {
+	case tooMany:
+		return nil, httpwire.TooMany("records", api.MaxCommitRecords)
+	case fault != nil:
+		if line := r.Line(); line > 1 && !fault.Located {
+			fault.Problem += fmt.Sprintf(" (line %d)", line)
+		}
+		return nil, httpwire.Refusal(fault.In("records"))
+	}
+	return drafts, nil
+}
+
+func (x *exchange) commit(c *api.Commit) error {
+	switch keys := x.r.Header[idempotencyHeader]; {
+	case len(keys) > 1:
+		return httpwire.Refusal(jsonform.Repeated().In(idempotencyHeader))
+	case len(keys) == 1 && keys[0] == "":
+		return wire.Invalid(idempotencyHeader, "it is empty; give a key, or leave the header out")
+	case len(keys) == 1:
+		c.IdempotencyKey = keys[0]
+	}
+	var batch wire.Batch
+	batch.Add(c)
+	out, err := x.call(wire.Commit.Op, &batch)
+	if err != nil {
+		return err
+	}
+	outcome := &out.(*wire.Outcomes).Outcomes[0]
+	if outcome.Error != nil {
+		return outcome.Error
+	}
+	return x.reply(&outcome.Committed)
+}

@@ -1,0 +1,122 @@
+package httpapi
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/wire"
+)
+
+// streamOptions are the parameters of every stream.
+type streamOptions struct {
+	Key         string          `json:"key,omitzero"`
+	Partitions  []int           `json:"partition,omitzero"`
+	Types       []string        `json:"type,omitzero"`
+	Tags        []string        `json:"tag,omitzero"`
+	Consistency api.Consistency `json:"consistency,omitzero"`
+	// Limit ends the stream after so many records.
+	Limit int `json:"limit,omitzero" positive:""`
+	// Wait is how long the stream stays silent before it sends progress.
+	Wait time.Duration `json:"wait,omitzero" positive:""`
+}
+
+// streamRange says where a follow begins and ends.
+type streamRange struct {
+	After       *api.Position `json:"after,omitzero"`
+	From        *api.Position `json:"from,omitzero"`
+	Since       time.Time     `json:"since,omitzero"`
+	Start       api.StartKind `json:"start,omitzero"`
+	Cursor      string        `json:"cursor,omitzero"`
+	Until       *api.Position `json:"until,omitzero"`
+	UntilTime   time.Time     `json:"until_time,omitzero"`
+	MinPosition api.Position  `json:"min_position,omitzero"`
+}
+
+type followRequest struct {
+	Topic string `json:"topic"`
+	streamRange
+	streamOptions
+}
+
+type followAllRequest struct {
+	Topics []string `json:"topic,omitzero"`
+	streamRange
+	streamOptions
+}
+
+type subscribeRequest struct {
+	Topic string `json:"topic"`
+	streamOptions
+}
+
+func serveFollow(x *exchange) error {
+	var in followRequest
+	if err := x.decode(&in, x.body); err != nil {
+		return err
+	}
+	return x.follow(in.Topic, wire.ReadAllRequest{Selection: x.resume(&in.streamRange)}, &in.streamOptions)
+}
+
+func serveFollowAll(x *exchange) error {
+	var in followAllRequest
+	if err := x.decode(&in, x.body); err != nil {
+		return err
+	}
+	return x.follow("", wire.ReadAllRequest{Topics: in.Topics, Selection: x.resume(&in.streamRange)}, &in.streamOptions)
+}
+
+// serveSubscribe ignores Last-Event-ID: a subscriber gets only what is appended
+// while it is connected.
+func serveSubscribe(x *exchange) error {
+	var in subscribeRequest
+	if err := x.decode(&in, x.body); err != nil {
+		return err
+	}
+	return x.follow(in.Topic, wire.ReadAllRequest{Selection: wire.Selection{Start: api.StartLatest, Live: true}}, &in.streamOptions)
+}
+
+// resume lets Last-Event-ID win over the URL, which a browser repeats unchanged.
+func (x *exchange) resume(in *streamRange) wire.Selection {
+	s := wire.Selection{Cursor: x.r.Header.Get("Last-Event-ID"), Until: in.Until, UntilTime: in.UntilTime}
+	if s.Cursor == "" {
+		s.After, s.From, s.Since, s.Start, s.Cursor = in.After, in.From, in.Since, in.Start, in.Cursor
+	}
+	s.MinPosition = in.MinPosition
+	return s
+}
+
+// follow asks for a page only when the last has been written, so a slow reader
+// holds one small page and nothing else.
+func (x *exchange) follow(topic string, req wire.ReadAllRequest, opt *streamOptions) error {
+	idle := max(cmp.Or(opt.Wait, defaultStreamIdle), minStreamIdle)
+	if idle > api.MaxWait {
+		return &api.Error{
+			Code: api.ErrTooLarge, Field: "wait", Limit: int64(api.MaxWait / time.Second),
+			Detail: "wait: " + idle.String() + " is over the limit of 60s",
+		}
+	}
+	if !x.streams.take(1) {
+		return api.ErrOverloaded.Errorf("this node has its limit of %d open streams; try another node, or again later", maxStreams)
+	}
+	defer x.streams.give(1)
+
+	req.Key, req.Partitions, req.Types, req.Tags, req.Consistency = opt.Key, opt.Partitions, opt.Types, opt.Tags, opt.Consistency
+	req.Limit, req.MaxBytes = min(cmp.Or(opt.Limit, streamPageRecords), streamPageRecords), streamPageBytes
+	s := stream{exchange: x, ndjson: negotiate(x.r, sseType, ndjsonType, "application/ndjson") != sseType, limit: opt.Limit, idle: idle}
+	for page, err := range wire.Follow(x.r.Context(), x.backend, topic, req, idle) {
+		if err == nil {
+			err = s.page(page)
+		}
+		if err != nil {
+			if !s.begun() {
+				return err
+			}
+			s.fail(x.refusal(err))
+		}
+		if !s.flush() || s.ended {
+			break
+		}
+	}
+	return nil
+}

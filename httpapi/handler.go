@@ -1,0 +1,171 @@
+package httpapi
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/gorilla/mux"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/wire/httpwire"
+)
+
+// Config adjusts a handler. The zero value is ready for use.
+type Config struct {
+	// Logger hears of failures that are not the caller's fault. The default
+	// discards them.
+	Logger *slog.Logger
+}
+
+type server struct {
+	backend wire.Backend
+	logger  *slog.Logger
+	router  *mux.Router
+	bodies  budget
+	streams budget
+}
+
+// route is one method on one path. Its handler returns an error only before it
+// has sent anything.
+type route struct {
+	method, path string
+	serve        func(*exchange) error
+	// endless routes are not offered to HEAD, which could never see them end.
+	endless bool
+}
+
+// New returns the HTTP API of backend.
+func New(backend wire.Backend, cfg Config) http.Handler {
+	s := &server{backend: backend, logger: cfg.Logger}
+	if s.logger == nil {
+		s.logger = slog.New(slog.DiscardHandler)
+	}
+	s.bodies.free.Store(maxBodiesBytes)
+	s.streams.free.Store(maxStreams)
+
+	// Left to itself, mux redirects an unclean path, which turns a write into a GET.
+	s.router = mux.NewRouter().SkipClean(true).UseEncodedPath()
+	s.router.NotFoundHandler = http.HandlerFunc(s.noRoute)
+	s.router.MethodNotAllowedHandler = s.router.NotFoundHandler
+	for _, rt := range routes() {
+		methods := []string{rt.method}
+		if rt.method == http.MethodGet && !rt.endless {
+			methods = append(methods, http.MethodHead)
+		}
+		s.router.Methods(methods...).Path(rt.path).HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			s.serve(&rt, w, r)
+		})
+	}
+	return s
+}
+
+// routes has the busiest first, since mux tries them in order.
+func routes() []route {
+	const topic = "/v1/topics/{topic}"
+	list := []route{
+		{method: wire.Commit.Method, path: wire.Commit.Path, serve: serveCommit},
+		{method: http.MethodPost, path: topic + "/records", serve: serveAppend},
+	}
+	for _, op := range wire.Ops() {
+		if op != wire.Commit.Op {
+			list = append(list, route{method: op.Method, path: op.Path, serve: serveOperation(op)})
+		}
+	}
+	return append(list,
+		route{method: http.MethodGet, path: topic + "/follow", serve: serveFollow, endless: true},
+		route{method: http.MethodGet, path: "/v1/follow", serve: serveFollowAll, endless: true},
+		route{method: http.MethodGet, path: topic + "/subscribe", serve: serveSubscribe, endless: true},
+		route{method: http.MethodGet, path: "/healthz", serve: serveHealth},
+	)
+}
+
+func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// Replies hold users' bytes, which no browser may take for a page or keep.
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
+	s.router.ServeHTTP(w, r)
+}
+
+func (s *server) serve(rt *route, w http.ResponseWriter, r *http.Request) {
+	x := &exchange{server: s, route: rt, w: w, r: r}
+	defer func() { s.bodies.give(x.charged) }()
+	err := x.readBody()
+	if err == nil {
+		err = rt.serve(x)
+	}
+	if err != nil {
+		refusal := x.refusal(err)
+		x.startWriting()
+		httpwire.WriteProblem(w, httpwire.Status(refusal.Code), refusal)
+	}
+}
+
+func (s *server) noRoute(w http.ResponseWriter, r *http.Request) {
+	var allowed []string
+	probe := *r
+	for _, probe.Method = range []string{http.MethodGet, http.MethodHead, http.MethodPut, http.MethodPost, http.MethodDelete} {
+		if match := (mux.RouteMatch{}); s.router.Match(&probe, &match) && match.MatchErr == nil {
+			allowed = append(allowed, probe.Method)
+		}
+	}
+	if len(allowed) == 0 {
+		httpwire.WriteProblem(w, http.StatusNotFound, wire.Invalid("path",
+			"%.300q is not a route; they begin with /v1/topics, /v1/consumers, /v1/commit and /v1/cluster, and none ends in a slash", r.URL.EscapedPath()))
+		return
+	}
+	methods := strings.Join(allowed, ", ")
+	w.Header().Set("Allow", methods)
+	httpwire.WriteProblem(w, http.StatusMethodNotAllowed, wire.Invalid("method", "this route takes %s, not %.20s", methods, r.Method))
+}
+
+// exchange is one request and its reply.
+type exchange struct {
+	*server
+	route *route
+	w     http.ResponseWriter
+	r     *http.Request
+	body  []byte
+	// charged is the body's share of server.bodies.
+	charged int64
+}
+
+// decode fills the struct that in points to from the path, the query and body.
+func (x *exchange) decode(in any, body []byte) error {
+	return httpwire.DecodeRequest(in, x.route.method, x.route.path, mux.Vars(x.r), x.r.URL.RawQuery, body)
+}
+
+func (x *exchange) call(op *wire.Op, in any) (any, error) {
+	once, err := httpwire.ParseOnce(x.r.Header.Get(httpwire.OnceHeader))
+	if err != nil {
+		return nil, err
+	}
+	return x.backend.Call(x.r.Context(), wire.Request{Op: op, In: in, Once: once})
+}
+
+func (x *exchange) startWriting() {
+	// A writer without deadlines belongs to a host that sets its own.
+	_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(writeTimeout))
+}
+
+// refusal gives a code to an error that has none. Nothing is known of such an
+// error, so a write may have happened.
+func (x *exchange) refusal(err error) *api.Error {
+	if refusal, ok := errors.AsType[*api.Error](err); ok {
+		return refusal
+	}
+	if code := api.CodeOf(err); code != "" {
+		return code.Errorf("%v", err)
+	}
+	if !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded) {
+		x.logger.Error("request failed", "method", x.route.method, "route", x.route.path, "error", err)
+	}
+	if x.route.method == http.MethodGet {
+		return api.ErrUnavailable.Errorf("%v; try again, or ask another node", err)
+	}
+	return api.ErrOutcomeUnknown.Errorf("%v; the request may or may not have taken effect", err)
+}

@@ -1,0 +1,29 @@
+package httpapi
+
+import "time"
+
+const (
+	// maxBodiesBytes bounds the request bodies in memory together.
+	maxBodiesBytes = 128 << 20
+	// freeBodyBytes of each body do not count, so that large appends cannot crowd
+	// out the heartbeats and commits of consumers.
+	freeBodyBytes = 64 << 10
+	// A body may pause for bodyIdleTimeout and take bodyTimeout in all, so that a
+	// stalled upload gives its memory back.
+	bodyIdleTimeout = 30 * time.Second
+	bodyTimeout     = 5 * time.Minute
+	// writeTimeout is how long a reader may take over one reply, or one page of a
+	// stream. It is above api.MaxWait, since in HTTP/2 it also runs between pages.
+	writeTimeout = 2 * time.Minute
+
+	// maxStreams bounds the open follows and subscriptions.
+	maxStreams = 4096
+	// A stream holds one page of this size, however far behind its reader is.
+	streamPageBytes   = 32 << 10
+	streamPageRecords = 256
+	// defaultStreamIdle is the pause between progress events. It also bounds how
+	// late a stream learns that its node has lost the cluster.
+	defaultStreamIdle = 3 * time.Second
+	// minStreamIdle keeps an idle stream from spinning.
+	minStreamIdle = 50 * time.Millisecond
+)
