@@ -60,7 +60,7 @@ func (x *exchange) readBody() error {
 			_ = control.SetReadDeadline(time.Time{}) // Left in place, it would end a long poll.
 			return nil
 		case errors.Is(err, os.ErrDeadlineExceeded):
-			return wire.Invalid("body", "it came too slowly: it may pause for %v, and take %v in all", bodyIdleTimeout, bodyTimeout)
+			return api.ErrUnavailable.Errorf("the body came too slowly: it may pause for %v, and take %v in all", bodyIdleTimeout, bodyTimeout)
 		case err != nil:
 			return wire.Invalid("body", "it was cut short after %d bytes: %v", len(x.body), err)
 		}
