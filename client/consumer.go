@@ -1,0 +1,236 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/link"
+	"github.com/logd/logd/internal/wire"
+)
+
+// Consumer is a handle on a projection, route, group or queue. Its operations act
+// on the consumer as a whole, wherever its instances run. One that does not fit
+// the consumer's state fails with api.ErrWrongState, and names the way out.
+type Consumer struct {
+	client *Client
+	key    api.ConsumerKey
+	// def is nil unless this process defined it.
+	def *definition
+}
+
+// Consumer returns a handle on a consumer, which need not be defined in this
+// process.
+func (c *Client) Consumer(consumerType api.ConsumerType, name string) *Consumer {
+	key := api.ConsumerKey{Type: consumerType, Name: name}
+	if defined, ok := c.conn().Defined().Load(key); ok {
+		return defined.(*Consumer)
+	}
+	return &Consumer{client: c, key: key}
+}
+
+// Consumers reports on the cluster's consumers and this client's in-memory
+// projections, sorted by type, then name.
+func (c *Client) Consumers(ctx context.Context) ([]api.Report, error) {
+	list, err := wire.ListConsumers.Call(ctx, c.conn(), &wire.Empty{})
+	if err != nil {
+		return nil, err
+	}
+	reports := list.Consumers
+	for i := range reports {
+		c.Consumer(reports[i].Type, reports[i].Name).complete(ctx, &reports[i])
+	}
+	for _, defined := range c.conn().Defined().Range {
+		if consumer := defined.(*Consumer); consumer.def.local != nil {
+			report, err := consumer.Report(ctx)
+			if err != nil {
+				return nil, err
+			}
+			reports = append(reports, report)
+		}
+	}
+	slices.SortStableFunc(reports, func(a, b api.Report) int {
+		return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.Name, b.Name))
+	})
+	return reports, nil
+}
+
+// Instances lists the processes that run consumers, with their partitions.
+func (c *Client) Instances(ctx context.Context) ([]api.Instance, error) {
+	list, err := value(wire.ListInstances.Call(ctx, c.conn(), &wire.Empty{}))
+	return list.Instances, err
+}
+
+// Key returns the consumer's type and name.
+func (c *Consumer) Key() api.ConsumerKey { return c.key }
+
+func (c *Consumer) backend() wire.Backend {
+	if c.def != nil && c.def.local != nil {
+		return c.def.local
+	}
+	return c.client.conn()
+}
+
+// Declare creates or updates a consumer that this process has defined, without
+// running it. [Run] does so too; call Declare to have it done by a certain moment.
+func (c *Consumer) Declare(ctx context.Context) error {
+	if err := c.runnable(); err != nil {
+		return err
+	}
+	_, err := wire.Declare.Call(ctx, c.backend(), &c.def.declaration)
+	return err
+}
+
+// Report describes the consumer's state and progress.
+func (c *Consumer) Report(ctx context.Context) (api.Report, error) {
+	report, err := value(wire.GetConsumer.Call(ctx, c.backend(), &c.key))
+	if err == nil {
+		c.complete(ctx, &report)
+	}
+	return report, err
+}
+
+// complete adds the figure that only this process can read.
+func (c *Consumer) complete(ctx context.Context, report *api.Report) {
+	if c.def == nil || c.def.count == nil {
+		return
+	}
+	count, err := c.def.count(ctx)
+	if err != nil {
+		c.def.log.Warn("could not count the read models", "error", err)
+		return
+	}
+	report.ReadModels = count
+}
+
+// Status returns the consumer's state and, if that is api.Halted, why.
+func (c *Consumer) Status(ctx context.Context) (api.State, *api.Halt, error) {
+	report, err := value(wire.GetConsumer.Call(ctx, c.backend(), &c.key))
+	return report.State, report.Halt, err
+}
+
+// Wait returns once the consumer has applied every record up to a position, or ctx
+// ends. It fails at once if the consumer is paused or halted short of it.
+func (c *Consumer) Wait(ctx context.Context, position api.Position) error {
+	if c.def != nil && c.def.err != nil {
+		return c.runnable()
+	}
+	for tries := 0; ; tries++ {
+		_, err := wire.Wait.Call(ctx, c.backend(), &wire.WaitRequest{ConsumerKey: c.key, Position: &position, Wait: tailWait})
+		switch {
+		case errors.Is(err, api.ErrWaitTimeout):
+		case errors.Is(err, api.ErrConsumerNotFound) && c.def != nil:
+			// Run may be about to declare it.
+			if !link.Sleep(ctx, link.Doubled(time.Millisecond, time.Second, tries)) {
+				return fmt.Errorf("%w, after %w", ctx.Err(), err)
+			}
+		default:
+			return err
+		}
+	}
+}
+
+// Pause stops the consumer at the next record. If wait is positive, it then waits
+// that long for every instance to commit what it has done, or else fails with
+// api.ErrWaitTimeout and leaves the consumer paused.
+func (c *Consumer) Pause(ctx context.Context, wait time.Duration) error {
+	return failed(wire.Pause.Call(ctx, c.backend(), &wire.PauseRequest{ConsumerKey: c.key, Wait: wait}))
+}
+
+// Resume ends a pause, or tries the poison record again.
+func (c *Consumer) Resume(ctx context.Context) error {
+	return failed(wire.Resume.Call(ctx, c.backend(), &c.key))
+}
+
+// ResumePastPoison skips the record that the consumer is halted on, which must be
+// the one at position.
+func (c *Consumer) ResumePastPoison(ctx context.Context, position api.Position) error {
+	return failed(wire.ResumePastPoison.Call(ctx, c.backend(), &wire.PastPoisonRequest{ConsumerKey: c.key, Position: position}))
+}
+
+// ResumePastGap goes on without the records that were removed before the consumer
+// read them.
+func (c *Consumer) ResumePastGap(ctx context.Context) error {
+	return failed(wire.ResumePastGap.Call(ctx, c.backend(), &c.key))
+}
+
+// Reset moves checkpoints, also while instances run. It returns the report after
+// the move, which for a dry run is all that it does.
+func (c *Consumer) Reset(ctx context.Context, reset api.Reset) (api.Report, error) {
+	return value(wire.Reset.Call(ctx, c.backend(), &wire.ResetRequest{ConsumerKey: c.key, Reset: reset}))
+}
+
+// Rebuild starts replaying a projection from the start.
+func (c *Consumer) Rebuild(ctx context.Context, rebuild api.Rebuild) error {
+	return failed(wire.Rebuild.Call(ctx, c.backend(), &wire.RebuildRequest{ConsumerKey: c.key, Rebuild: rebuild}))
+}
+
+// Delete removes the consumer and its checkpoints. Running instances stand idle
+// until it is declared again.
+func (c *Consumer) Delete(ctx context.Context) error {
+	return failed(wire.DeleteConsumer.Call(ctx, c.backend(), &c.key))
+}
+
+// Skipped yields the records that the consumer passed without applying, by
+// position.
+func (c *Consumer) Skipped(ctx context.Context) iter.Seq2[api.SkippedRecord, error] {
+	return listing(c.key, func(req *wire.ListRequest) ([]api.SkippedRecord, bool, error) {
+		list, err := value(wire.Skipped.Call(ctx, c.backend(), req))
+		if n := len(list.Skipped); n > 0 {
+			req.After = list.Skipped[n-1].Position
+		}
+		return list.Skipped, list.More, err
+	})
+}
+
+// DeadLetters yields a queue's dead letters, by position.
+func (c *Consumer) DeadLetters(ctx context.Context) iter.Seq2[api.DeadLetter, error] {
+	return listing(c.key, func(req *wire.ListRequest) (letters []api.DeadLetter, more bool, err error) {
+		list, err := value(wire.DeadLetters.Call(ctx, c.backend(), req))
+		for _, l := range list.DeadLetters {
+			letters = append(letters, api.DeadLetter{Attempts: l.Attempts, Error: l.Error, Time: l.Time, Record: l.Record.Decode()})
+			req.After = l.Record.Position
+		}
+		return letters, list.More, err
+	})
+}
+
+// Redrive delivers a queue's dead letters again: those at the given positions, or
+// all. It returns how many.
+func (c *Consumer) Redrive(ctx context.Context, positions ...api.Position) (int, error) {
+	n, err := value(wire.Redrive.Call(ctx, c.backend(), &wire.DeadLettersRequest{ConsumerKey: c.key, Positions: positions}))
+	return n.Count, err
+}
+
+// PurgeDeadLetters deletes a queue's dead letters: those at the given positions, or
+// all. It returns how many.
+func (c *Consumer) PurgeDeadLetters(ctx context.Context, positions ...api.Position) (int, error) {
+	n, err := value(wire.PurgeDeadLetters.Call(ctx, c.backend(), &wire.DeadLettersRequest{ConsumerKey: c.key, Positions: positions}))
+	return n.Count, err
+}
+
+func failed[T any](_ T, err error) error { return err }
+
+// listing yields the items of page after page. Each call of page moves the request
+// on.
+func listing[T any](key api.ConsumerKey, page func(*wire.ListRequest) (items []T, more bool, err error)) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		req := wire.ListRequest{ConsumerKey: key}
+		for {
+			items, more, err := page(&req)
+			if err != nil {
+				var zero T
+				yield(zero, err)
+				return
+			}
+			if slices.ContainsFunc(items, func(item T) bool { return !yield(item, nil) }) || !more {
+				return
+			}
+		}
+	}
+}

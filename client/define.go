@@ -1,0 +1,256 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/runner"
+	"github.com/logd/logd/internal/wire"
+)
+
+// ConsumerConfig describes a consumer. Only Topics is needed. A setting that the
+// cluster stores keeps its value when it is left zero here.
+type ConsumerConfig struct {
+	// Topics are read. Changing them, Types or a projection's tables needs a higher
+	// Version.
+	Topics []string
+	// Types, unless empty, are the only record types delivered.
+	Types []string
+	// Start is where a new consumer begins. It defaults to api.Earliest(), but a
+	// route or queue on a topic that already holds records must name it.
+	Start api.Start
+	// Version defaults to 1. Raising a projection's rebuilds it. Instances with a
+	// lower version than the consumer's stand idle.
+	Version int
+	// Distribution defaults to api.Partitioned.
+	Distribution api.Distribution
+
+	// MaxAttempts is how often a record may fail. It defaults to 5.
+	MaxAttempts int
+	// Backoff is the pause between attempts: 1s, doubling to 1 minute, by default.
+	Backoff api.Backoff
+	// OnPoison and OnGap default to api.PolicyHalt.
+	OnPoison, OnGap api.Policy
+
+	// PageSize is the most records that share a commit. It defaults to 500.
+	PageSize int
+	// Concurrency is how many partitions, or a queue's jobs, this instance works on
+	// at once. It defaults to 16.
+	Concurrency int
+	// DrainTimeout is how long running handlers have to finish when [Run] is told to
+	// stop, before their context ends. It defaults to 10s.
+	DrainTimeout time.Duration
+
+	// LeaseTTL is how long this instance may be silent before others take over. It
+	// defaults to 5s.
+	LeaseTTL time.Duration
+	// HandoverTimeout is how long an instance may take to give up a partition. It
+	// defaults to 60s.
+	HandoverTimeout time.Duration
+	// MaxPollInterval is how long a handler may take over one record, or a group
+	// between polls. It defaults to 5 minutes. A queue's jobs have no such limit.
+	MaxPollInterval time.Duration
+
+	// AckTimeout is how soon the jobs of a queue's dead worker go to another. It
+	// defaults to 30s. A live worker keeps extending it.
+	AckTimeout time.Duration
+	// MaxInFlight bounds a queue's jobs that are out or waiting for a retry. It
+	// defaults to 1,000.
+	MaxInFlight int
+	// MaxDeadLetters is the count at which a queue halts. It defaults to 10,000.
+	MaxDeadLetters int
+	// OrderedByKey lets a queue have only one job of a key out at a time. It cannot
+	// change.
+	OrderedByKey bool
+}
+
+const (
+	defaultConcurrency     = 16
+	defaultDrainTimeout    = 10 * time.Second
+	defaultLeaseTTL        = 5 * time.Second
+	defaultMaxPollInterval = 5 * time.Minute
+)
+
+// definition is a consumer that this process can run.
+type definition struct {
+	client      *Client
+	log         *slog.Logger
+	cfg         ConsumerConfig // with this instance's defaults filled in
+	declaration wire.DeclareRequest
+	// err is what is wrong with the definition. It is returned when it is used.
+	err error
+
+	run func(context.Context, runner.Config) error
+	// count, if set, counts the read models where the cluster cannot.
+	count func(context.Context) (*int64, error)
+	// local, if set, answers for the consumer in place of the cluster.
+	local wire.Backend
+}
+
+func newDefinition(c *Client, key api.ConsumerKey, cfg ConsumerConfig) *definition {
+	def := &definition{client: c, log: c.conn().Logger().With("consumer", key.String()), err: cfg.check(key)}
+	def.declaration = wire.DeclareRequest{ConsumerKey: key, ConsumerSettings: api.ConsumerSettings{
+		Topics: slices.Clone(cfg.Topics), Types: slices.Clone(cfg.Types), Start: cfg.Start, Version: cmp.Or(cfg.Version, 1),
+		Distribution: cfg.Distribution, MaxAttempts: cfg.MaxAttempts, Backoff: cfg.Backoff, OnPoison: cfg.OnPoison, OnGap: cfg.OnGap,
+		HandoverTimeout: cfg.HandoverTimeout, MaxPollInterval: cfg.MaxPollInterval,
+		AckTimeout: cfg.AckTimeout, MaxInFlight: cfg.MaxInFlight, MaxDeadLetters: cfg.MaxDeadLetters,
+	}}
+	if cfg.Types == nil {
+		def.declaration.Types = []string{} // Not "keep the filter", which would hide records from new handlers.
+	}
+	if key.Type == api.Queue || cfg.OrderedByKey {
+		def.declaration.OrderedByKey = &cfg.OrderedByKey
+	}
+	cfg.PageSize = cmp.Or(cfg.PageSize, wire.DefaultPageRecords)
+	cfg.Concurrency = cmp.Or(cfg.Concurrency, defaultConcurrency)
+	cfg.DrainTimeout = cmp.Or(cfg.DrainTimeout, defaultDrainTimeout)
+	cfg.LeaseTTL = cmp.Or(cfg.LeaseTTL, defaultLeaseTTL)
+	cfg.MaxPollInterval = cmp.Or(cfg.MaxPollInterval, defaultMaxPollInterval)
+	def.cfg = cfg
+	return def
+}
+
+// check finds what the cluster will not get to see.
+func (cfg *ConsumerConfig) check(key api.ConsumerKey) error {
+	var problems []error
+	if err := wire.CheckName("name", key.Name); err != nil {
+		problems = append(problems, err)
+	}
+	if len(cfg.Topics) == 0 {
+		problems = append(problems, wire.Invalid("topics", "name at least one topic to read"))
+	}
+	if cfg.PageSize > api.MaxPageRecords {
+		problems = append(problems, wire.TooLarge("page_size", cfg.PageSize, api.MaxPageRecords, "records in a page"))
+	}
+	for _, setting := range []struct {
+		name     string
+		negative bool
+	}{
+		{"page_size", cfg.PageSize < 0}, {"concurrency", cfg.Concurrency < 0}, {"max_attempts", cfg.MaxAttempts < 0},
+		{"drain_timeout", cfg.DrainTimeout < 0}, {"lease_ttl", cfg.LeaseTTL < 0}, {"max_poll_interval", cfg.MaxPollInterval < 0},
+		{"backoff", cfg.Backoff.Initial < 0 || cfg.Backoff.Max < 0},
+	} {
+		if setting.negative {
+			problems = append(problems, wire.Invalid(setting.name, "it is negative; leave it 0 for the default"))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+func (def *definition) runPages(sink runner.Sink) {
+	if def.declaration.Type == api.Projection {
+		def.declaration.ResetHook = new(sink.Reset != nil)
+	}
+	def.run = func(ctx context.Context, cfg runner.Config) error {
+		cfg.Sink = sink
+		return runner.Run(ctx, cfg)
+	}
+}
+
+func define[X any](c *Client, key api.ConsumerKey, cfg ConsumerConfig, handlers []Handler[X], install installer[X]) *Consumer {
+	def := newDefinition(c, key, cfg)
+	d, err := newDispatcher(def.log, handlers)
+	install(def, d)
+	def.err = errors.Join(def.err, err)
+	consumer := &Consumer{client: c, key: key, def: def}
+	c.conn().Defined().Store(key, consumer)
+	return consumer
+}
+
+// Project defines a projection, which keeps read models in a sink up to date with
+// its topics. Nothing happens until it is given to [Run].
+func Project[X any](c *Client, name string, sink Sink[X], cfg ConsumerConfig, handlers ...Handler[X]) *Consumer {
+	key := api.ConsumerKey{Type: api.Projection, Name: name}
+	return define(c, key, cfg, handlers, func(def *definition, d *dispatcher[X]) {
+		switch sink := runner.Opaque[X](sink).Reveal().(type) {
+		case installer[X]:
+			sink(def, d)
+		case runner.Store[X]:
+			def.count = sink.Count
+			def.runPages(runner.StoreSink(key, sink, d.handle, c.conn().Commit))
+		default:
+			def.err = errors.Join(def.err, wire.Invalid("sink", "make one with Tables, InMemory, OwnWrites or package sqlsink"))
+		}
+	})
+}
+
+// Route defines a route, which hands each record to another system: in order
+// within a partition, and at least once, so the destination should deduplicate on
+// [Message.ID]. What a handler appends to its [*Tx] is written exactly once.
+func Route(c *Client, name string, cfg ConsumerConfig, handlers ...Handler[*Tx]) *Consumer {
+	return define(c, api.ConsumerKey{Type: api.Route, Name: name}, cfg, handlers, func(def *definition, d *dispatcher[*Tx]) {
+		def.runPages(def.txSink(d))
+	})
+}
+
+// Work defines a queue's worker. Workers compete for single records, whatever the
+// number of partitions. A handler that returns nil acknowledges its job, in one
+// commit with what it appended to its [*Tx]. One that fails returns the job, which
+// is a dead letter after MaxAttempts.
+func Work(c *Client, name string, cfg ConsumerConfig, handlers ...Handler[*Tx]) *Consumer {
+	return define(c, api.ConsumerKey{Type: api.Queue, Name: name}, cfg, handlers, func(def *definition, d *dispatcher[*Tx]) {
+		if d.page != nil {
+			def.err = errors.Join(def.err, wire.Invalid("handlers", "a queue has no pages; use On or OnRecord"))
+		}
+		def.run = func(ctx context.Context, cfg runner.Config) error {
+			return runner.Work(ctx, cfg, func(ctx context.Context, job *runner.Job) error { return def.handleJob(ctx, d, job) })
+		}
+	})
+}
+
+// Run declares the consumers and runs an instance of each, until ctx ends. Then it
+// lets running handlers finish, commits their work, hands over to the other
+// instances and returns nil.
+//
+// It rides out failing handlers, halts, newer versions and an unreachable cluster;
+// those show in reports and in the client's log. It returns an error, after stopping
+// all the consumers, only if one cannot run as it is defined, the token is refused
+// or the client is closed.
+func Run(ctx context.Context, consumers ...*Consumer) error {
+	for i, c := range consumers {
+		if err := c.runnable(); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(consumers[:i], func(other *Consumer) bool { return other.key == c.key }) {
+			return wire.Invalid("consumers", "%s is given twice; call Run again for a second instance", c.key)
+		}
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	identity := runner.NewIdentity()
+	errs := make([]error, len(consumers))
+	var running sync.WaitGroup
+	for i, c := range consumers {
+		running.Go(func() {
+			defer stop()
+			cfg := &c.def.cfg
+			err := c.def.run(ctx, runner.Config{
+				Conn: c.client.conn(), Log: c.def.log, Identity: identity, Declaration: &c.def.declaration,
+				LeaseTTL: cfg.LeaseTTL, PageTimeout: cfg.MaxPollInterval, DrainTimeout: cfg.DrainTimeout,
+				PageSize: cfg.PageSize, Concurrency: cfg.Concurrency,
+			})
+			if err != nil {
+				errs[i] = fmt.Errorf("run %s: %w", c.key, err)
+			}
+		})
+	}
+	running.Wait()
+	return errors.Join(errs...)
+}
+
+func (c *Consumer) runnable() error {
+	switch {
+	case c.def == nil:
+		return wire.Invalid("consumers", "%s has no handlers in this process; define it with Project, Route or Work", c.key)
+	case c.def.err != nil:
+		return fmt.Errorf("define %s: %w", c.key, c.def.err)
+	}
+	return nil
+}

@@ -1,0 +1,185 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"strconv"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/runner"
+	"github.com/logd/logd/internal/wire"
+)
+
+// Message is a record as a consumer is given it.
+type Message struct {
+	api.Record
+	// Attempt is 1, plus the number of times that this record has failed.
+	Attempt int
+	// Replay says that the consumer has been past this record before, and is back
+	// at it because of a rebuild or a reset.
+	Replay bool
+	// Epoch is that of the partition's lease. A later owner has a higher one, so
+	// another system can use it to refuse a former owner. It is 0 without a lease.
+	Epoch api.Epoch
+
+	history string
+}
+
+// ID is the same on every delivery of a record, and differs between any two
+// records, even across a restore from backup. Give it to a destination to
+// deduplicate on.
+func (m Message) ID() string { return m.history + "-" + strconv.FormatUint(uint64(m.Position), 10) }
+
+func newMessage(r *runner.Record) Message {
+	return Message{Record: r.Decode(), Attempt: r.Attempt, Replay: r.Replay, Epoch: r.Epoch, history: r.History}
+}
+
+// Event is a message with its value decoded.
+type Event[T any] struct {
+	Message
+	Data T
+}
+
+// Handler handles some of a consumer's records. X is what it writes through: a
+// [*Tx], or what the projection's [Sink] provides. Records that have no handler are
+// passed over.
+//
+// An error or a panic is a failed attempt, and the record is tried again after the
+// back-off. A handler should return soon after its context ends, which it does when
+// the record is no longer this instance's to handle.
+type Handler[X any] struct {
+	recordType string
+	typed      bool
+	record     func(context.Context, X, Message) error
+	page       func(context.Context, X, []Message) error
+}
+
+// On handles the records of T's type. One whose value is not a T fails. A
+// tombstone has the zero T.
+func On[T Typed, X any](handle func(ctx context.Context, tx X, e Event[T]) error) Handler[X] {
+	var sample T
+	if t := reflect.TypeFor[T](); t.Kind() == reflect.Pointer {
+		sample = reflect.New(t.Elem()).Interface().(T)
+	}
+	return Handler[X]{recordType: sample.EventType(), typed: true, record: func(ctx context.Context, tx X, m Message) error {
+		var data T
+		if !m.Tombstone {
+			if err := json.Unmarshal(m.Value, &data); err != nil {
+				return fmt.Errorf("decode the value as %T: %w", data, err)
+			}
+		}
+		return handle(ctx, tx, Event[T]{m, data})
+	}}
+}
+
+// OnRecord handles the records that no [On] handler of the consumer does.
+func OnRecord[X any](handle func(ctx context.Context, tx X, m Message) error) Handler[X] {
+	return Handler[X]{record: handle}
+}
+
+// OnPage handles a page of records at a time, and must be the consumer's only
+// handler. When it fails, it is given smaller pages until one record is to blame.
+func OnPage[X any](handle func(ctx context.Context, tx X, page []Message) error) Handler[X] {
+	return Handler[X]{page: handle}
+}
+
+// Transient marks a handler's error as no fault of the record, as when a database
+// is down. The record is retried for as long as it takes, and never becomes poison
+// or a dead letter. The cluster's being unavailable counts as transient unmarked.
+// Transient(nil) is nil.
+func Transient(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &runner.Transient{Err: err}
+}
+
+// RetryAfter marks a handler's error so that the record is not tried again before
+// delay has passed. With a nil error it returns nil.
+func RetryAfter(delay time.Duration, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &runner.Delayed{Err: err, Delay: delay}
+}
+
+// dispatcher gives records to a consumer's handlers.
+type dispatcher[X any] struct {
+	log    *slog.Logger
+	byType map[string]func(context.Context, X, Message) error
+	other  func(context.Context, X, Message) error
+	page   func(context.Context, X, []Message) error
+}
+
+func newDispatcher[X any](log *slog.Logger, handlers []Handler[X]) (*dispatcher[X], error) {
+	d := &dispatcher[X]{log: log, byType: map[string]func(context.Context, X, Message) error{}}
+	if len(handlers) == 0 {
+		return d, wire.Invalid("handlers", "give at least one, made by On, OnRecord or OnPage")
+	}
+	for _, h := range handlers {
+		switch {
+		case h.page != nil && len(handlers) > 1:
+			return d, wire.Invalid("handlers", "an OnPage handler must be the only one")
+		case h.page != nil:
+			d.page = h.page
+		case h.record == nil:
+			return d, wire.Invalid("handlers", "one of them has no function")
+		case h.typed && d.byType[h.recordType] != nil:
+			return d, wire.Invalid("handlers", "type %q has two", h.recordType)
+		case h.typed:
+			d.byType[h.recordType] = h.record
+		case d.other != nil:
+			return d, wire.Invalid("handlers", "there can be only one OnRecord handler")
+		default:
+			d.other = h.record
+		}
+	}
+	return d, nil
+}
+
+// handle is a [runner.Handle].
+func (d *dispatcher[X]) handle(ctx context.Context, tx X, records []runner.Record, next func(int) bool) (int, *runner.Failure) {
+	if d.page != nil && len(records) > 0 {
+		next(0)
+		n, err := d.handlePage(ctx, tx, records)
+		if err != nil {
+			return 0, &runner.Failure{Err: err, Located: n == 1}
+		}
+		return n, nil
+	}
+	for i := range records {
+		if !next(i) {
+			return i, nil
+		}
+		if err := d.handleRecord(ctx, tx, &records[i]); err != nil {
+			return i, &runner.Failure{Err: err, Located: true}
+		}
+	}
+	return len(records), nil
+}
+
+// handlePage handles the first n records, which are all replays or all not.
+func (d *dispatcher[X]) handlePage(ctx context.Context, tx X, records []runner.Record) (n int, err error) {
+	page := make([]Message, 0, len(records))
+	for ; n < len(records) && records[n].Replay == records[0].Replay; n++ {
+		page = append(page, newMessage(&records[n]))
+	}
+	defer runner.Recover(d.log, &err)
+	return n, d.page(ctx, tx, page)
+}
+
+func (d *dispatcher[X]) handleRecord(ctx context.Context, tx X, r *runner.Record) (err error) {
+	m := newMessage(r)
+	handle := d.byType[m.Type]
+	if handle == nil {
+		if handle = d.other; handle == nil {
+			return nil
+		}
+	}
+	defer runner.Recover(d.log, &err)
+	return handle(ctx, tx, m)
+}

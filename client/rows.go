@@ -1,0 +1,198 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/runner"
+	"github.com/logd/logd/internal/wire"
+)
+
+// A handler asks for one key at a time, and a round trip for each would hold a
+// projection to a few thousand records a second. So an instance remembers the rows
+// that it has read and written, and on a miss also fetches the keys that the rest
+// of the page is likely to want.
+//
+// Nothing keeps what it remembers fresh, and nothing needs to: each row that a
+// handler reads becomes a condition on the position as of which it was known.
+
+// maxCacheBytes bounds what an instance remembers of a projection's tables.
+const maxCacheBytes = 64 << 20
+
+// get returns a key's value, or nil if it has none, and makes the transaction
+// depend on it.
+func (tx *Tx) get(ctx context.Context, key cellKey) ([]byte, error) {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	c := tx.cell(key)
+	if c.write > 0 {
+		return tx.writes[c.write-1].stored(), nil
+	}
+	if !c.loaded && tx.page != nil && tx.page.owns(key.topic) {
+		c.row, c.loaded = tx.page.cache.get(key)
+	}
+	if !c.loaded {
+		if err := tx.load(ctx, key); err != nil {
+			return nil, err
+		}
+	}
+	if !c.read {
+		c.read = true
+		tx.conditions = append(tx.conditions, api.Condition{Topic: key.topic, Key: key.key, After: c.asOf})
+	}
+	return c.value, nil
+}
+
+// stored returns what a read of the key finds after this write.
+func (w *write) stored() []byte {
+	if w.Value == nil && !w.Tombstone {
+		return []byte{}
+	}
+	if w.Tombstone {
+		return nil
+	}
+	return w.Value
+}
+
+// load fills in a key's cell, and those of the keys likely to follow. The caller
+// holds tx.mu, which is released meanwhile.
+func (tx *Tx) load(ctx context.Context, key cellKey) error {
+	values := map[string][]byte{key.key: nil}
+	keys := []string{key.key}
+	if tx.page != nil {
+		cached := tx.page.owns(key.topic)
+		tx.page.likelyKeys(key, func(likely string) {
+			k := cellKey{key.topic, likely}
+			if _, listed := values[likely]; listed || tx.cells[k] != nil && tx.cells[k].loaded {
+				return
+			}
+			if _, known := tx.page.cache.get(k); !known || !cached {
+				values[likely], keys = nil, append(keys, likely)
+			}
+		})
+	}
+	tx.mu.Unlock()
+	head, err := tx.lookUp(ctx, key.topic, keys, func(r *wire.Record) {
+		var f wire.Fields
+		if r.Body.Parse(&f) && !f.Tombstone {
+			values[string(f.Key)] = append([]byte{}, f.Value...)
+		}
+	})
+	tx.mu.Lock()
+	if err != nil {
+		return err
+	}
+	for _, k := range keys {
+		if c := tx.cell(cellKey{key.topic, k}); !c.loaded {
+			c.row, c.loaded = row{values[k], head}, true
+		}
+	}
+	return nil
+}
+
+// pageScope is what a transaction knows of the page that it commits.
+type pageScope struct {
+	tables []string
+	lease  string
+	cache  *rowCache
+	// rest is the page from the record in hand on.
+	rest []runner.Record
+	// earlier are the conditions of the lane's previous page, or previous try.
+	earlier []api.Condition
+	// replaying says that the record in hand has had its records emitted.
+	replaying bool
+}
+
+func (p *pageScope) owns(topic string) bool  { return slices.Contains(p.tables, topic) }
+func (p *pageScope) drops(topic string) bool { return p.replaying && !p.owns(topic) }
+
+// likelyKeys names the keys to fetch along with one that was missed.
+func (p *pageScope) likelyKeys(missed cellKey, likely func(key string)) {
+	// The table seems to be keyed like the records, perhaps with text around the key.
+	var f wire.Fields
+	if len(p.rest) > 0 && p.rest[0].Body.Parse(&f) && len(f.Key) > 0 {
+		before, after, alike := bytes.Cut([]byte(missed.key), f.Key)
+		for i := 1; alike && i < len(p.rest); i++ {
+			if p.rest[i].Body.Parse(&f) && len(f.Key) > 0 {
+				if key := slices.Concat(before, f.Key, after); wire.CheckText("key", key, api.MaxKeyBytes) == nil {
+					likely(string(key))
+				}
+			}
+		}
+	}
+	for _, c := range p.earlier {
+		if c.Topic == missed.topic && c.Key != "" && p.owns(c.Topic) {
+			likely(c.Key)
+		}
+	}
+}
+
+// rowCache holds rows of one generation of a projection's tables.
+type rowCache struct {
+	history    string
+	generation uint64
+
+	mu   sync.Mutex
+	rows map[cellKey]row
+	// shared holds the keys that have caused conflicts. They are read afresh.
+	shared map[cellKey]bool
+	bytes  int
+}
+
+func (c *rowCache) get(key cellKey) (row, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	r, ok := c.rows[key]
+	return r, ok
+}
+
+// makeRoom accounts for an entry. The caller holds c.mu.
+func (c *rowCache) makeRoom(bytes int) {
+	const overhead = 100
+	if c.bytes += bytes + overhead; c.bytes > maxCacheBytes || c.rows == nil {
+		c.rows, c.shared, c.bytes = map[cellKey]row{}, map[cellKey]bool{}, bytes+overhead
+	}
+}
+
+// learn takes in the outcome of a page's commit.
+func (c *rowCache) learn(tx *Tx, result api.Committed, err error) {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.ErrConflict && refusal.Key != "" {
+		c.makeRoom(len(refusal.Key))
+		c.shared[cellKey{refusal.Topic, refusal.Key}] = true
+	}
+	for key, cell := range tx.cells {
+		r := cell.row
+		switch {
+		case err != nil:
+			delete(c.rows, key)
+			continue
+		case !tx.page.owns(key.topic) || c.shared[key]:
+			continue
+		case cell.write > 0:
+			r = row{tx.writes[cell.write-1].stored(), result.Last}
+		case cell.read:
+			r.asOf = max(r.asOf, result.Last)
+		case !cell.loaded:
+			continue
+		}
+		old, had := c.rows[key]
+		if had && old.asOf > r.asOf {
+			continue
+		}
+		if had {
+			c.bytes += len(r.value) - len(old.value)
+		}
+		if !had || c.bytes > maxCacheBytes {
+			c.makeRoom(len(key.key) + len(r.value))
+		}
+		c.rows[key] = r
+	}
+}

@@ -1,0 +1,143 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/runner"
+)
+
+// Sink is where a projection keeps its read models, and X what its handlers write
+// through. [Tables], [InMemory], [OwnWrites] and package sqlsink make them.
+type Sink[X any] runner.Opaque[X]
+
+// installer is how this package's sinks make a consumer run.
+type installer[X any] func(*definition, *dispatcher[X])
+
+func newSink[X any](install installer[X]) Sink[X] { return Sink[X](runner.Hide[X](install)) }
+
+// AnyTable is a [*Table] of any type.
+type AnyTable interface{ Name() string }
+
+// Tables keeps read models in logd, exactly once: a page's writes, and any records
+// that it emits, are committed with its checkpoint. Only this projection may write
+// the tables. A rebuild fills new ones out of sight, then switches them all at once.
+//
+// A handler may run more than once for a record, but only one run takes effect.
+func Tables(tables ...AnyTable) Sink[*Tx] {
+	return newSink(func(def *definition, d *dispatcher[*Tx]) {
+		for _, t := range tables {
+			def.declaration.Tables = append(def.declaration.Tables, t.Name())
+		}
+		def.runPages(def.txSink(d))
+	})
+}
+
+// OwnWrites is for handlers that write to a store of their own. They see each
+// record at least once, so they must tolerate a repeat. A rebuild calls reset,
+// unless it is nil, until it has succeeded, before any record is replayed.
+func OwnWrites(reset func(ctx context.Context) error) Sink[*Tx] {
+	return newSink(func(def *definition, d *dispatcher[*Tx]) {
+		sink := def.txSink(d)
+		if reset != nil {
+			sink.Reset = func(ctx context.Context, _ uint64) error { return reset(ctx) }
+		}
+		def.runPages(sink)
+	})
+}
+
+// txSink runs a page's handlers in one transaction, which is committed with the
+// page's checkpoints.
+type txSink struct {
+	*definition
+	handlers *dispatcher[*Tx]
+
+	mu    sync.Mutex
+	cache *rowCache
+}
+
+func (def *definition) txSink(d *dispatcher[*Tx]) runner.Sink {
+	return runner.Sink{Apply: (&txSink{definition: def, handlers: d}).apply}
+}
+
+func (s *txSink) cacheFor(p *runner.Page) *rowCache {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.cache == nil || s.cache.history != p.History || s.cache.generation != p.Generation {
+		s.cache = &rowCache{history: p.History, generation: p.Generation}
+	}
+	return s.cache
+}
+
+func (s *txSink) apply(ctx context.Context, p *runner.Page) (int, error) {
+	scope := &pageScope{tables: s.declaration.Tables, lease: p.Leases[0].Token, cache: s.cacheFor(p)}
+	scope.earlier, _ = (*p.Memo()).([]api.Condition)
+	tx := newTx(s.client, scope)
+	defer tx.end()
+
+	mark := 0
+	n, failure := s.handlers.handle(context.WithValue(ctx, txKey{}, tx), tx, p.Records, func(i int) bool {
+		if !p.Next(i) || tx.halfFull() || tx.spoiled() != nil {
+			return false
+		}
+		tx.mu.Lock()
+		defer tx.mu.Unlock()
+		mark, scope.rest = len(tx.writes), p.Records[i:]
+		scope.replaying = p.Records[i].Replay && s.declaration.Type == api.Projection
+		return true
+	})
+	if spoiled := tx.spoiled(); runner.Displaced(spoiled) {
+		return 0, spoiled
+	} else if spoiled != nil && len(p.Records) > 1 {
+		return 0, errors.Join(api.ErrConflict, spoiled)
+	} else if spoiled != nil {
+		return 0, spoiled
+	}
+	var blame error
+	if failure != nil {
+		if blame = failure; !failure.Located {
+			return 0, blame
+		}
+		tx.rollBack(mark)
+	}
+
+	commit := tx.commit()
+	if len(commit.Records) == 0 && len(scope.tables) == 0 {
+		commit.Conditions = nil // It only read, and all at one position.
+	}
+	// A failure stands only if what its handler read was current, so its conditions
+	// are put to the test even when no record came before it.
+	if failure != nil && n == 0 && len(commit.Conditions) == 0 {
+		return 0, blame
+	}
+	commit.Checkpoints = p.Checkpoints(n)
+	result, err := s.client.conn().Commit(p.CommitContext(), &commit)
+	scope.cache.learn(tx, result, err)
+	*p.Memo() = commit.Conditions
+	if err != nil {
+		return 0, err
+	}
+	return n, blame
+}
+
+// handleJob runs a job's handler and acknowledges it, in one transaction.
+func (def *definition) handleJob(ctx context.Context, handlers *dispatcher[*Tx], job *runner.Job) error {
+	_, err := def.client.rerun(ctx, func(tx *Tx) (api.Committed, error) {
+		err := handlers.handleRecord(context.WithValue(ctx, txKey{}, tx), tx, &job.Record)
+		if err != nil || tx.spoiled() != nil {
+			return api.Committed{}, declined{&runner.Failure{Err: errors.Join(err, tx.spoiled()), Located: true}}
+		}
+		commit := tx.commit()
+		if len(commit.Records) == 0 {
+			commit.Conditions = nil
+		}
+		if len(commit.Conditions) == 0 {
+			job.Handled()
+		}
+		commit.Acks = []string{job.Receipt}
+		return def.client.conn().Commit(job.Commit, &commit)
+	})
+	return err
+}

@@ -1,0 +1,412 @@
+package client
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/runner"
+	"github.com/logd/logd/internal/wire"
+)
+
+// Tx is a transaction. It reads the log as it was at its first read, and sees its
+// own writes, which have no position, partition or time yet. It must not be used
+// after the function that it was given to has returned.
+type Tx struct {
+	client *Client
+	// page is set in a projection's or route's handler.
+	page  *pageScope
+	ended atomic.Bool
+
+	// fixing is held during the read that fixes the head, and no user code runs then.
+	fixing sync.Mutex
+	head   atomic.Pointer[api.Position]
+
+	mu         sync.Mutex
+	writes     []write
+	cells      map[cellKey]*cell
+	conditions []api.Condition
+	// records and bytes are, at most, the size of the commit.
+	records, bytes int
+	// spoiledBy is a read's error after which the transaction cannot commit.
+	spoiledBy error
+}
+
+type cellKey struct{ topic, key string }
+
+// cell is what a transaction knows of one key.
+type cell struct {
+	row
+	loaded bool // whether row is set
+	read   bool // whether it has a condition
+	// write is the index of its last write, plus one.
+	write int
+}
+
+// row is a key's latest value, nil if it has none, as of a position.
+type row struct {
+	value []byte
+	asOf  api.Position
+}
+
+type write struct {
+	api.Draft
+	cell *cell
+	// previous is what cell.write was before.
+	previous int
+	// state marks a table's write, which a later one of the same key replaces.
+	state bool
+}
+
+func newTx(c *Client, page *pageScope) *Tx {
+	return &Tx{client: c, page: page, cells: map[cellKey]*cell{}}
+}
+
+func (tx *Tx) end() { tx.ended.Store(true) }
+
+func (tx *Tx) usable() error {
+	if tx.ended.Load() {
+		return api.ErrInvalid.Errorf("the transaction is over; use it only until the function that was given it returns")
+	}
+	return nil
+}
+
+// Append adds records to the transaction. In a projection's handler, records for
+// other topics than its tables are dropped during a replay, since they have been
+// emitted before.
+func (tx *Tx) Append(topic string, records ...api.Draft) error {
+	records, err := addressed(nil, topic, records)
+	if err = cmp.Or(err, tx.usable(), checkEncoded(records)); err != nil || len(records) == 0 {
+		return err
+	}
+	if _, err := wire.CheckCommit(&api.Commit{Records: records}); err != nil {
+		return err
+	}
+	for _, r := range records {
+		r.Value, r.Tags, r.Headers = bytes.Clone(r.Value), slices.Clone(r.Tags), maps.Clone(r.Headers)
+		if r.Partition != nil {
+			r.Partition = new(*r.Partition)
+		}
+		tx.add(write{Draft: r})
+	}
+	return nil
+}
+
+func (tx *Tx) add(w write) {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	if tx.page != nil && tx.page.drops(w.Topic) {
+		return
+	}
+	if w.Key != "" {
+		w.cell = tx.cell(cellKey{w.Topic, w.Key})
+		w.previous, w.cell.write = w.cell.write, len(tx.writes)+1
+	}
+	if w.previous == 0 || !tx.writes[w.previous-1].state {
+		tx.records++
+	}
+	tx.bytes += len(w.Key) + len(w.Type) + len(w.Value)
+	tx.writes = append(tx.writes, w)
+}
+
+// cell returns a key's cell. The caller holds tx.mu.
+func (tx *Tx) cell(key cellKey) *cell {
+	c := tx.cells[key]
+	if c == nil {
+		c = new(cell)
+		tx.cells[key] = c
+	}
+	return c
+}
+
+// mark returns a place to roll back to.
+func (tx *Tx) mark() int {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	return len(tx.writes)
+}
+
+// rollBack undoes the writes since a mark. The conditions stay, because the
+// decision to roll back rests on what was read.
+func (tx *Tx) rollBack(mark int) {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	mark = min(mark, len(tx.writes))
+	for _, w := range slices.Backward(tx.writes[mark:]) {
+		if w.cell != nil {
+			w.cell.write = w.previous
+		}
+	}
+	tx.writes = tx.writes[:mark]
+}
+
+// halfFull reports whether the commit has reached half of one of its limits.
+func (tx *Tx) halfFull() bool {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	return tx.records > api.MaxCommitRecords/2 || tx.bytes > api.MaxCommitBytes/2 || len(tx.conditions) > api.MaxCommitConditions/2
+}
+
+// commit ends the transaction, and returns its records and conditions.
+func (tx *Tx) commit() api.Commit {
+	tx.end()
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	records := make([]api.Draft, 0, tx.records)
+	for i := range tx.writes {
+		if w := &tx.writes[i]; !w.state || w.cell.write == i+1 {
+			records = append(records, w.Draft)
+		}
+	}
+	return api.Commit{Records: records, Conditions: tx.conditions}
+}
+
+func (tx *Tx) spoiled() error {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	return tx.spoiledBy
+}
+
+// atHead makes one request at the transaction's head, and fixes that if this is
+// the first. The request returns the head that it saw.
+func (tx *Tx) atHead(topic string, request func(until *api.Position, f wire.Freshness) (api.Position, error)) (api.Position, error) {
+	if err := tx.usable(); err != nil {
+		return 0, err
+	}
+	var f wire.Freshness
+	if tx.page != nil && tx.page.owns(topic) {
+		f.Lease = tx.page.lease
+	}
+	tx.fixing.Lock()
+	head := tx.head.Load()
+	if head == nil {
+		defer tx.fixing.Unlock()
+		seen, err := request(nil, f)
+		if err == nil {
+			tx.head.Store(&seen)
+		}
+		return seen, tx.noting(err, false)
+	}
+	tx.fixing.Unlock()
+	// Any node that holds the head can answer, without a round through the leader.
+	f.Consistency, f.MinPosition = api.Connected, *head
+	_, err := request(head, f)
+	return *head, tx.noting(err, true)
+}
+
+// noting returns a read's error, after spoiling the transaction if a new one might
+// not meet it.
+func (tx *Tx) noting(err error, atFixedHead bool) error {
+	if runner.Displaced(err) || atFixedHead && errors.Is(err, api.ErrHistoryMissing) {
+		tx.mu.Lock()
+		defer tx.mu.Unlock()
+		tx.spoiledBy = err
+	}
+	return err
+}
+
+// depend adds a condition, unless it repeats the last one.
+func (tx *Tx) depend(c api.Condition) {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	if n := len(tx.conditions); n > 0 {
+		last := tx.conditions[n-1]
+		if last.Topic == c.Topic && last.Key == c.Key && slices.Equal(last.Tags, c.Tags) && slices.Equal(last.Types, c.Types) {
+			return
+		}
+	}
+	c.Tags, c.Types = slices.Clone(c.Tags), slices.Clone(c.Types)
+	tx.conditions = append(tx.conditions, c)
+}
+
+// own returns the transaction's writes that match, oldest first.
+func (tx *Tx) own(match func(*api.Draft) bool) []api.Record {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	var records []api.Record
+	for i := range tx.writes {
+		if w := &tx.writes[i]; (!w.state || w.cell.write == i+1) && match(&w.Draft) {
+			records = append(records, api.Record{
+				Topic: w.Topic, Key: w.Key, Type: w.Type, Tags: slices.Clone(w.Tags), Headers: maps.Clone(w.Headers),
+				EventTime: w.EventTime, Value: bytes.Clone(w.Value), JSON: w.JSON, Tombstone: w.Tombstone,
+			})
+		}
+	}
+	return records
+}
+
+// Read is [Client.Read] in the transaction, which will conflict with any new record
+// that has the query's key, or else its tags, and one of its types. The query must
+// name a Topic, and may have only those filters, Start, Reverse and Limit.
+func (tx *Tx) Read(ctx context.Context, q Query) iter.Seq2[api.Record, error] {
+	return func(yield func(api.Record, error) bool) {
+		if err := tx.read(ctx, &q, yield); err != nil {
+			yield(api.Record{}, err)
+		}
+	}
+}
+
+func (tx *Tx) read(ctx context.Context, q *Query, yield func(api.Record, error) bool) error {
+	if q.Topic == "" {
+		return wire.Invalid("topic", "a transaction reads one topic at a time; name it")
+	}
+	if len(q.Partitions) > 0 || q.Cursor != "" || q.Until != 0 || !q.UntilTime.IsZero() || q.Consistency != "" || q.MinPosition != 0 {
+		return wire.Invalid("query", "a transaction reads up to its own head; give only Topic, Key, Tags, Types, Start, Reverse and Limit")
+	}
+	s, err := newScan(tx.client.conn(), q)
+	if err != nil {
+		return err
+	}
+	var own []api.Record
+	if !q.Reverse || q.Start.Kind == "" || q.Start.Kind == api.StartLatest {
+		own = tx.own(q.matches)
+	}
+	if q.Reverse {
+		slices.Reverse(own)
+	}
+	emitOwn := func() bool {
+		return !slices.ContainsFunc(own, func(r api.Record) bool { return !s.emit(r, yield) })
+	}
+	for first := true; ; first = false {
+		var page *wire.Page
+		head, err := tx.atHead(q.Topic, func(until *api.Position, f wire.Freshness) (api.Position, error) {
+			if s.req.Freshness = f; !q.Reverse {
+				s.req.Until = until
+			} else if first && until != nil && (q.Start.Kind == "" || q.Start.Kind == api.StartLatest) {
+				s.req.Start, s.req.From = "", until
+			}
+			var err error
+			if page, err = s.next(ctx); err != nil {
+				return 0, err
+			}
+			return page.Head, nil
+		})
+		if err != nil {
+			return err
+		}
+		if first {
+			condition := api.Condition{Topic: q.Topic, Key: q.Key, Types: q.Types, After: head}
+			if q.Key == "" {
+				condition.Tags = q.Tags
+			}
+			if tx.depend(condition); q.Reverse && !emitOwn() {
+				return nil
+			}
+		}
+		for r := range page.Records.All() {
+			if r.Position <= head && !s.emit(r.Decode(), yield) {
+				return nil
+			}
+		}
+		if page.CaughtUp {
+			break
+		}
+	}
+	if !q.Reverse {
+		emitOwn()
+	}
+	return nil
+}
+
+func (q *Query) matches(d *api.Draft) bool {
+	return d.Topic == q.Topic && (q.Key == "" || d.Key == q.Key) &&
+		(len(q.Types) == 0 || slices.Contains(q.Types, d.Type)) &&
+		!slices.ContainsFunc(q.Tags, func(tag string) bool { return !slices.Contains(d.Tags, tag) })
+}
+
+// Latest is [Client.Latest] in the transaction, which will conflict with any new
+// record of the key, whether or not it has one now.
+func (tx *Tx) Latest(ctx context.Context, topic, key string) (api.Record, error) {
+	records := tx.own(func(d *api.Draft) bool { return d.Topic == topic && d.Key == key })
+	if len(records) == 0 || key == "" {
+		records = nil
+		head, err := tx.lookUp(ctx, topic, []string{key}, func(r *wire.Record) { records = append(records, r.Decode()) })
+		if err != nil {
+			return api.Record{}, err
+		}
+		tx.depend(api.Condition{Topic: topic, Key: key, After: head})
+	}
+	if n := len(records); n > 0 && !records[n-1].Tombstone {
+		return records[n-1], nil
+	}
+	missing := api.ErrKeyNotFound.Errorf("topic %q has no record with key %q", topic, key)
+	missing.Topic, missing.Key = topic, key
+	return api.Record{}, missing
+}
+
+// lookUp calls found with the latest record of each key that has one, and returns
+// the transaction's head.
+func (tx *Tx) lookUp(ctx context.Context, topic string, keys []string, found func(*wire.Record)) (head api.Position, err error) {
+	for len(keys) > 0 && err == nil {
+		head, err = tx.atHead(topic, func(until *api.Position, f wire.Freshness) (api.Position, error) {
+			reply, err := wire.Lookup.Call(ctx, tx.client.conn(), &wire.LookupRequest{
+				Topic: topic, Keys: keys[:min(len(keys), maxLookupKeys)], Until: until, Freshness: f,
+			})
+			if err != nil {
+				return 0, err
+			}
+			for r := range reply.Records.All() {
+				found(r)
+			}
+			keys = keys[min(max(reply.Answered, 1), len(keys)):]
+			return reply.Head, nil
+		})
+	}
+	return head, err
+}
+
+// maxLookupKeys keeps a request within its limit even if every key is as long as
+// it can be, and escaped.
+const maxLookupKeys = 2000
+
+// state lists a read-model topic by key, with the transaction's writes merged in.
+// The transaction will conflict with any new record of the topic.
+func (tx *Tx) state(ctx context.Context, topic, prefix string, yield func(api.Record) bool) error {
+	latest := map[string]api.Record{}
+	for _, r := range tx.own(func(d *api.Draft) bool { return d.Topic == topic && strings.HasPrefix(d.Key, prefix) }) {
+		latest[r.Key] = r
+	}
+	own := slices.Sorted(maps.Keys(latest))
+	emitOwn := func(due func(key string) bool) bool {
+		for ; len(own) > 0 && due(own[0]); own = own[1:] {
+			if r := latest[own[0]]; !r.Tombstone && !yield(r) {
+				return false
+			}
+		}
+		return true
+	}
+	req := wire.StateRequest{Topic: topic, Prefix: prefix, Limit: fullPageRecords}
+	for more := true; more; {
+		var reply *wire.StateReply
+		head, err := tx.atHead(topic, func(until *api.Position, f wire.Freshness) (_ api.Position, err error) {
+			req.Until, req.Freshness = until, f
+			if reply, err = wire.State.Call(ctx, tx.client.conn(), &req); err != nil {
+				return 0, err
+			}
+			return reply.Head, nil
+		})
+		if err != nil {
+			return err
+		}
+		tx.depend(api.Condition{Topic: topic, After: head})
+		for encoded := range reply.Records.All() {
+			r := encoded.Decode()
+			_, replaced := latest[r.Key]
+			if !emitOwn(func(key string) bool { return key <= r.Key }) || !replaced && !yield(r) {
+				return nil
+			}
+			req.AfterKey = r.Key
+		}
+		more = reply.More
+	}
+	emitOwn(func(string) bool { return true })
+	return nil
+}

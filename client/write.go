@@ -1,0 +1,78 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/wire"
+)
+
+// Typed is a Go type that is stored as JSON, under a record type of its own.
+type Typed interface {
+	// EventType returns the record type. It is also called on the zero value.
+	EventType() string
+}
+
+// unencodable begins the value of a draft whose data could not be encoded. It is
+// no JSON, so the draft is refused wherever it goes.
+var unencodable = []byte("\x00unencodable: ")
+
+// NewEvent returns a record that holds data as JSON, under data's type. If
+// encoding/json cannot encode data, appending the record fails with the reason.
+func NewEvent(key string, data Typed, tags ...string) api.Draft {
+	value, err := json.Marshal(data)
+	if err != nil {
+		value = fmt.Appendf(slices.Clip(unencodable), "%T cannot be stored as JSON: %v", data, err)
+	}
+	return api.Draft{Key: key, Type: data.EventType(), Tags: tags, Value: value, JSON: true}
+}
+
+func checkEncoded(records []api.Draft) error {
+	for i := range records {
+		if reason, bad := bytes.CutPrefix(records[i].Value, unencodable); bad && records[i].JSON {
+			return wire.Invalid("value", "%s", reason)
+		}
+	}
+	return nil
+}
+
+// Append appends records to a topic, all or none, and returns the last one's
+// position. Concurrent appends share requests, so many goroutines that each
+// append one record come close to the speed of a batch.
+func (c *Client) Append(ctx context.Context, topic string, records ...api.Draft) (api.Position, error) {
+	var few [2]api.Draft
+	records, err := addressed(few[:0], topic, records)
+	if err != nil {
+		return 0, err
+	}
+	result, err := c.Commit(ctx, api.Commit{Records: records})
+	return result.Last, err
+}
+
+// addressed appends the records to dst, with their topic filled in.
+func addressed(dst []api.Draft, topic string, records []api.Draft) ([]api.Draft, error) {
+	dst = append(dst, records...)
+	for i := range dst {
+		if named := dst[i].Topic; named != "" && named != topic {
+			return nil, wire.Invalid("topic", "a record for %q is being appended to %q; use Commit for several topics", named, topic)
+		}
+		dst[i].Topic = topic
+	}
+	return dst, nil
+}
+
+// Commit writes records to any topics, if its conditions hold. All of it happens,
+// at consecutive positions, or none.
+//
+// The client's own retries are safe without an idempotency key. Give one to make
+// it safe to call Commit again, from this process or another.
+func (c *Client) Commit(ctx context.Context, commit api.Commit) (api.Committed, error) {
+	if err := checkEncoded(commit.Records); err != nil {
+		return api.Committed{}, err
+	}
+	return c.conn().Commit(ctx, &commit)
+}

@@ -1,0 +1,263 @@
+package runner
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/link"
+	"github.com/logd/logd/internal/wire"
+)
+
+// Config describes an instance. Every field is needed.
+type Config struct {
+	Conn *link.Conn
+	Log  *slog.Logger
+	Identity
+	Declaration *wire.DeclareRequest
+	Sink        Sink
+
+	LeaseTTL time.Duration
+	// PageTimeout ends the context of a page that takes longer.
+	PageTimeout time.Duration
+	// DrainTimeout is how long handlers may go on after Run's context has ended.
+	DrainTimeout time.Duration
+	// PageSize bounds a page's records, and Concurrency the pages in progress.
+	PageSize, Concurrency int
+}
+
+// instance is the state of one [Run].
+type instance struct {
+	Config
+	key api.ConsumerKey
+	// handlers outlasts Run's context by the drain timeout, and commits that by a
+	// moment more.
+	handlers, commits context.Context
+	slots             chan struct{}
+	turns             *turns
+	work              sync.WaitGroup // lanes and the reset hook
+	polls             sync.WaitGroup
+	// stale tells the poll loop that its open poll no longer says what is held.
+	stale chan struct{}
+	// room tells it that a lane which the open poll calls busy can take records.
+	room chan struct{}
+	// joined wakes the heartbeat loop.
+	joined   chan struct{}
+	sequence atomic.Uint64
+
+	mu sync.Mutex
+	// lanes has an entry for each lease, by its token.
+	lanes map[string]*lane
+	// running holds the lanes that have a goroutine, lost ones included.
+	running map[*lane]struct{}
+	// void says that the reply to the open poll must not be used.
+	void bool
+	// replies counts the polls whose replies were used.
+	replies  uint64
+	clearing context.CancelFunc // set while the reset hook runs
+}
+
+// Run declares the consumer and applies its records until ctx ends. Then it
+// commits what is done and leaves. It returns an error only if the declaration or
+// the token is refused, or the connection is closed.
+func Run(ctx context.Context, cfg Config) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	standing := &Standing{Conn: cfg.Conn, Log: cfg.Log, Declaration: cfg.Declaration}
+	if err := standing.Declare(ctx); err != nil || ctx.Err() != nil {
+		return err
+	}
+	in := &instance{
+		Config: cfg, key: cfg.Declaration.ConsumerKey,
+		slots: make(chan struct{}, cfg.Concurrency), turns: newTurns(),
+		stale: make(chan struct{}, 1), room: make(chan struct{}, 1), joined: make(chan struct{}, 1),
+		lanes: map[string]*lane{}, running: map[*lane]struct{}{},
+	}
+	var endHandlers, endCommits context.CancelFunc
+	in.handlers, endHandlers = Outlasting(ctx, cfg.DrainTimeout)
+	defer endHandlers()
+	in.commits, endCommits = Outlasting(in.handlers, Farewell)
+	defer endCommits()
+
+	beats, endBeats := context.WithCancel(in.commits)
+	var beating sync.WaitGroup
+	beating.Go(func() { in.beat(beats) })
+
+	err := in.poll(ctx, standing)
+	stop()
+	if err != nil {
+		endHandlers()
+	}
+	in.mu.Lock()
+	for l := range in.running {
+		l.stopping.Store(true)
+	}
+	in.mu.Unlock()
+	in.polls.Wait()
+	in.work.Wait()
+	endBeats()
+	beating.Wait()
+
+	farewell, cancel := context.WithTimeout(context.WithoutCancel(ctx), Farewell)
+	defer cancel()
+	leave := &wire.LeaveRequest{ConsumerKey: in.key, Instance: in.Instance, Sequence: in.sequence.Load()}
+	if _, left := wire.Leave.Call(farewell, in.Conn, leave); left != nil && err == nil && !Displaced(left) {
+		in.Log.Warn("could not hand over; the leases will expire", "error", left)
+	}
+	return err
+}
+
+// pollAgain discards the open poll. The caller holds in.mu.
+func (in *instance) pollAgain() {
+	in.void = true
+	notify(in.stale)
+}
+
+func notify(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// stuck reports whether a handler has ignored the end of its context for so long
+// that the instance should fall silent, and so lose its leases to the others.
+func (in *instance) stuck() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for l := range in.running {
+		if !l.began.IsZero() && time.Since(l.began) > in.PageTimeout+in.LeaseTTL {
+			return true
+		}
+	}
+	return false
+}
+
+// beat renews the leases, and hears at once of a pause, a handover or a loss even
+// while the poll is not being answered.
+func (in *instance) beat(ctx context.Context) {
+	req := wire.HeartbeatRequest{ConsumerKey: in.key, Instance: in.Instance, Wait: min(in.LeaseTTL/3, api.MaxWait)}
+	for member := false; ctx.Err() == nil; {
+		if !member {
+			select {
+			case <-in.joined:
+			case <-ctx.Done():
+				return
+			}
+		}
+		if in.stuck() {
+			in.Log.Error("a handler is not returning; giving up the leases until it does")
+			in.mu.Lock()
+			in.observe(&wire.Assignment{}, in.replies)
+			in.pollAgain()
+			in.mu.Unlock()
+			for in.stuck() && link.Sleep(ctx, req.Wait) {
+			}
+			member = false
+			continue
+		}
+		in.mu.Lock()
+		asOf := in.replies
+		in.mu.Unlock()
+		a, err := wire.Heartbeat.Call(ctx, in.Conn, &req)
+		if member = !Displaced(err); !member {
+			a = &wire.Assignment{}
+		} else if err != nil {
+			link.Sleep(ctx, req.Wait/4)
+			continue
+		}
+		in.mu.Lock()
+		if !member || a.Stamp != req.Stamp && (a.State == api.Paused || a.State == api.Halted) {
+			in.pollAgain() // A page from before this change may still be on its way.
+		}
+		req.Stamp = a.Stamp
+		if sure := in.observe(a, asOf); !sure {
+			req.Stamp = "" // Ask again, and have the answer at once.
+		}
+		in.mu.Unlock()
+	}
+}
+
+// observe stops the lanes that an assignment does not let go on. The assignment
+// may be older than the lanes that came after the first asOf replies; if it lacks
+// one of those, the result is false. The caller holds in.mu.
+func (in *instance) observe(a *wire.Assignment, asOf uint64) (sure bool) {
+	sure = true
+	revoking := make(map[string]bool, len(a.Leases))
+	for _, l := range a.Leases {
+		revoking[l.Token] = l.Revoking
+	}
+	for token, l := range in.lanes {
+		switch revoked, held := revoking[token]; {
+		case !held && l.born <= asOf:
+			l.lose()
+		case !held:
+			sure = false
+		case l.active && (revoked || a.State == api.Paused || a.State == api.Halted):
+			l.stopping.Store(true)
+		}
+	}
+	if a.Stamp == "" && in.clearing != nil {
+		in.clearing()
+	}
+	return sure
+}
+
+// clear runs the reset hook once the pages of the old generation have ended. The
+// caller holds in.mu.
+func (in *instance) clear(generation uint64) {
+	ctx, cancel := context.WithCancel(in.handlers)
+	in.clearing = cancel
+	earlier := in.runs(func(*lane) bool { return true })
+	in.work.Go(func() {
+		defer cancel()
+		for failures := 0; awaitAll(ctx, earlier); failures++ {
+			req := &wire.ClearedRequest{ConsumerKey: in.key, Instance: in.Instance, Generation: generation}
+			if err := in.reset(ctx, generation); err != nil {
+				req.Error = Judge(err).Text
+				in.Log.Warn("reset hook failed", "error", err)
+			}
+			_, err := wire.Cleared.Call(ctx, in.Conn, req)
+			if err == nil && req.Error == "" || !link.Sleep(ctx, link.Doubled(firstPause, maxPause, failures)) || err != nil {
+				break
+			}
+		}
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		in.clearing = nil
+		in.pollAgain()
+	})
+}
+
+func (in *instance) reset(ctx context.Context, generation uint64) (err error) {
+	if in.Sink.Reset == nil {
+		return nil
+	}
+	defer Recover(in.Log, &err)
+	return in.Sink.Reset(ctx, generation)
+}
+
+// runs returns a channel for each running lane that matches, which is closed when
+// it stops. The caller holds in.mu.
+func (in *instance) runs(match func(*lane) bool) []chan struct{} {
+	var done []chan struct{}
+	for l := range in.running {
+		if match(l) {
+			done = append(done, l.done)
+		}
+	}
+	return done
+}
+
+func awaitAll(ctx context.Context, done []chan struct{}) bool {
+	for _, c := range done {
+		select {
+		case <-c:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err() == nil
+}

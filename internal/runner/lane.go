@@ -1,0 +1,374 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/link"
+	"github.com/logd/logd/internal/wire"
+)
+
+// lane applies the records of one lease, or of all a single owner's, in order. It
+// has a goroutine only while it has work.
+type lane struct {
+	in         *instance
+	history    string
+	generation uint64
+	// born is the number of the reply that brought its leases.
+	born uint64
+	// ctx ends when a lease is lost.
+	ctx    context.Context
+	cancel context.CancelFunc
+	// stopping asks it to commit what is done and forget the rest.
+	stopping atomic.Bool
+
+	// Only its goroutine uses these.
+	pageSize  int
+	conflicts int // in a row
+	failures  int // in a row, of the kind that the cluster could not be told of
+	memo      any
+
+	// in.mu guards the rest.
+
+	// leases reach from their checkpoints to the end of the queue.
+	leases []api.Lease
+	queue  []Record
+	bytes  int
+	active bool
+	done   chan struct{} // closed when its goroutine ends
+	// busy says that the open poll asks for nothing for it.
+	busy bool
+	// fed says that it got records the last time it asked.
+	fed bool
+	// claimed says that the sink's own checkpoints are the leases'.
+	claimed bool
+	// began is when the page in progress did, or zero.
+	began time.Time
+}
+
+// newLane registers a lane. The caller holds in.mu, as for the next five methods.
+func (in *instance) newLane(reply *wire.PollReply, leases []api.Lease) *lane {
+	l := &lane{
+		in: in, history: reply.History, generation: reply.Generation, born: in.replies,
+		pageSize: in.PageSize, leases: slices.Clone(leases),
+	}
+	l.ctx, l.cancel = context.WithCancel(in.handlers)
+	for _, lease := range leases {
+		in.lanes[lease.Token] = l
+	}
+	return l
+}
+
+func (l *lane) lose() {
+	l.stopping.Store(true)
+	l.cancel()
+	for _, lease := range l.leases {
+		delete(l.in.lanes, lease.Token)
+	}
+}
+
+func (l *lane) lease(token string) *api.Lease {
+	return &l.leases[slices.IndexFunc(l.leases, func(l api.Lease) bool { return l.Token == token })]
+}
+
+// full reports whether it has read as far ahead as it should.
+func (l *lane) full() bool {
+	return len(l.queue) >= 2*l.in.PageSize || l.bytes > maxLaneBytes || l.unclaimed()
+}
+
+func (l *lane) unclaimed() bool { return l.in.Sink.Claim != nil && !l.claimed }
+
+// add queues the records that a reply brought for these leases.
+func (l *lane) add(leases []api.Lease, records []Record) {
+	if l.busy || l.active && l.stopping.Load() {
+		return
+	}
+	l.fed = len(records) > 0
+	moved := false
+	for i, lease := range leases {
+		have := l.leases[i]
+		if l.active && (lease.From != have.To || lease.Revision != have.Revision) {
+			l.stopping.Store(true) // Something else moved the checkpoint.
+			return
+		}
+		if !l.active && (lease.From != have.From || lease.Revision != have.Revision) {
+			l.claimed = false
+		}
+		moved = moved || lease.To > lease.From
+	}
+	for i, lease := range leases {
+		if l.active {
+			lease.From = l.leases[i].From
+		}
+		l.leases[i] = lease
+	}
+	if len(l.queue) == 0 {
+		l.queue = records
+	} else {
+		l.queue = append(l.queue, records...)
+	}
+	l.bytes += sizeOf(records)
+	if l.active || !moved && !l.unclaimed() {
+		return
+	}
+	// A handler that has lost its lease may still be running on the same partition.
+	earlier := l.in.runs(func(other *lane) bool { return other.ctx.Err() != nil && l.overlaps(other) })
+	l.active, l.done = true, make(chan struct{})
+	l.stopping.Store(false)
+	l.in.running[l] = struct{}{}
+	l.in.work.Go(func() { l.run(earlier) })
+}
+
+func (l *lane) overlaps(other *lane) bool {
+	a, b := l.leases[0], other.leases[0]
+	return len(l.leases) > 1 || len(other.leases) > 1 || a.Topic == b.Topic && a.Partition == b.Partition
+}
+
+func sizeOf(records []Record) (bytes int) {
+	for i := range records {
+		bytes += len(records[i].Body)
+	}
+	return bytes
+}
+
+func (l *lane) run(earlier []chan struct{}) {
+	sure := awaitAll(l.ctx, earlier) && l.claim()
+	for {
+		p := l.take(sure)
+		if p == nil {
+			return
+		}
+		sure = l.apply(p)
+	}
+}
+
+// take returns the next page, or else ends the lane's run. Unless the lane is
+// sure of its place, it forgets its queue.
+func (l *lane) take(sure bool) *Page {
+	in := l.in
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	stopping := l.stopping.Load() || !sure
+	if stopping || !slices.ContainsFunc(l.leases, func(l api.Lease) bool { return l.To > l.From }) {
+		l.queue, l.bytes, l.active = nil, 0, false
+		delete(in.running, l)
+		close(l.done)
+		if stopping {
+			in.pollAgain()
+		} else if l.busy {
+			notify(in.room)
+		}
+		return nil
+	}
+	n := min(len(l.queue), l.pageSize)
+	p := &Page{Consumer: in.key, History: l.history, Generation: l.generation, Records: l.queue[:n:n], lane: l}
+	if n < len(l.queue) {
+		p.Leases = cutAt(l.leases, l.queue[n-1].Position)
+	} else {
+		p.Leases = slices.Clone(l.leases)
+	}
+	return p
+}
+
+// advance notes that a page's first n records are committed.
+func (l *lane) advance(p *Page, n int) {
+	l.in.mu.Lock()
+	defer l.in.mu.Unlock()
+	for i, moved := range p.Checkpoints(n) {
+		l.leases[i].From = moved.To
+	}
+	l.bytes -= sizeOf(l.queue[:n])
+	l.queue = l.queue[n:]
+	if l.busy && !l.full() && len(l.queue) > 0 {
+		notify(l.in.room)
+	}
+}
+
+// apply gives the sink one page, and reports whether the queue is still good.
+func (l *lane) apply(p *Page) bool {
+	n, err := l.attempt(p)
+	failure, _ := errors.AsType[*Failure](err)
+	located := failure != nil && failure.Located
+	if err == nil || located && n > 0 {
+		l.advance(p, n)
+		l.conflicts, l.failures = 0, 0
+	} else {
+		l.distrustSink()
+	}
+	switch {
+	case err == nil:
+		l.pageSize = min(l.pageSize*2, l.in.PageSize)
+		return true
+	case l.ctx.Err() != nil:
+		return false
+	case located:
+		l.fail(p.Leases, &p.Records[n], err)
+		return false
+	case errors.Is(err, api.ErrConflict):
+		if l.conflicts > 0 {
+			// The first rerun reads afresh and in turn, which is most often enough.
+			l.pageSize = max(len(p.Records)/2, 1)
+			link.Sleep(l.ctx, link.Jitter(firstConflictPause, maxConflictPause, l.conflicts-1))
+		}
+		l.conflicts++
+		return l.claim()
+	case Displaced(err), errors.Is(err, api.ErrOutcomeUnknown):
+		l.pause()
+		return false
+	case len(p.Records) == 0:
+		l.trouble(p.Leases[0], err)
+		return false
+	case len(p.Records) == 1 || Judge(err).Transient:
+		l.fail(p.Leases, &p.Records[0], err)
+		return false
+	}
+	l.pageSize = len(p.Records) / 2
+	return l.claim()
+}
+
+// attempt waits for a turn and a slot, and calls the sink.
+func (l *lane) attempt(p *Page) (n int, err error) {
+	defer l.in.turns.take(l.ctx, l.conflicts)()
+	select {
+	case l.in.slots <- struct{}{}:
+		defer func() { <-l.in.slots }()
+	case <-l.ctx.Done():
+		return 0, l.ctx.Err()
+	}
+	if l.stopping.Load() {
+		return 0, api.ErrWrongState
+	}
+	p.began = time.Now()
+	l.setBegan(p.began)
+	defer l.setBegan(time.Time{})
+	ctx, cancel := context.WithTimeout(l.ctx, l.in.PageTimeout)
+	defer cancel()
+	defer Recover(l.in.Log, &err)
+	return l.in.Sink.Apply(ctx, p)
+}
+
+func (l *lane) setBegan(t time.Time) {
+	l.in.mu.Lock()
+	defer l.in.mu.Unlock()
+	l.began = t
+}
+
+// distrustSink notes that the sink's own checkpoints may have moved without the
+// cluster's.
+func (l *lane) distrustSink() {
+	l.in.mu.Lock()
+	defer l.in.mu.Unlock()
+	l.claimed = false
+}
+
+// claim aligns the sink's own checkpoints with the cluster's, if that is needed,
+// and reports whether the queue is still good.
+func (l *lane) claim() bool {
+	in := l.in
+	in.mu.Lock()
+	if !l.unclaimed() {
+		in.mu.Unlock()
+		return true
+	}
+	leases := slices.Clone(l.leases)
+	in.mu.Unlock()
+
+	select {
+	case in.slots <- struct{}{}:
+	case <-l.ctx.Done():
+		return false
+	}
+	rows := make([]Row, len(leases))
+	var err error
+	var i int
+	for ; i < len(leases) && err == nil; i++ {
+		rows[i], err = l.claimOne(leases[i])
+	}
+	<-in.slots
+	if err != nil {
+		l.trouble(leases[i-1], fmt.Errorf("claim partition %d of %s: %w", leases[i-1].Partition, leases[i-1].Topic, err))
+		return false
+	}
+
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	l.claimed = true
+	same := true
+	for i, row := range rows {
+		same = same && row.Position == l.leases[i].From
+		l.leases[i].From = row.Position
+	}
+	return same
+}
+
+func (l *lane) claimOne(lease api.Lease) (aligned Row, err error) {
+	in := l.in
+	defer Recover(in.Log, &err)
+	ctx, cancel := context.WithTimeout(l.ctx, in.PageTimeout)
+	defer cancel()
+	err = in.Sink.Claim(ctx, Claim{
+		Consumer: in.key, History: l.history, Generation: l.generation, Lease: lease,
+		Align: func(ctx context.Context, row Row) (Row, error) {
+			reply, err := wire.Align.Call(ctx, in.Conn, &wire.AlignRequest{
+				ConsumerKey: in.key, Lease: lease.Token, History: row.History, Revision: row.Revision, Position: row.Position,
+			})
+			if err != nil {
+				return Row{}, err
+			}
+			aligned = Row(*reply)
+			return aligned, nil
+		},
+	})
+	return aligned, err
+}
+
+// fail reports a failed record. The cluster holds it back for the back-off.
+func (l *lane) fail(leases []api.Lease, r *Record, cause error) {
+	v := Judge(cause)
+	l.in.Log.Warn("record failed", "topic", r.Topic, "position", r.Position, "attempt", r.Attempt, "error", cause)
+	i := slices.IndexFunc(leases, func(l api.Lease) bool { return l.Topic == r.Topic && l.Partition == r.Partition })
+	req := &wire.FailRequest{
+		ConsumerKey: l.in.key, Lease: leases[i].Token, Position: r.Position, Attempt: r.Attempt,
+		Error: v.Text, Transient: v.Transient,
+	}
+	if v.Delay != nil {
+		req.Delay = *v.Delay
+	}
+	if _, err := wire.Fail.Call(l.in.commits, l.in.Conn, req); err != nil {
+		if !Displaced(err) {
+			l.in.Log.Warn("could not report a failed record", "position", r.Position, "error", err)
+		}
+		l.pause()
+	}
+}
+
+// trouble deals with an error that no record caused. It shows as the consumer's
+// last error if a record is waiting.
+func (l *lane) trouble(lease api.Lease, err error) {
+	l.in.mu.Lock()
+	queue, leases := l.queue, slices.Clone(l.leases)
+	l.in.mu.Unlock()
+	switch {
+	case l.ctx.Err() != nil:
+	case Displaced(err):
+		l.pause()
+	case len(queue) > 0:
+		l.fail(leases, &queue[0], &Transient{err})
+	default:
+		l.in.Log.Warn("partition is held up", "topic", lease.Topic, "partition", lease.Partition, "error", err)
+		l.pause()
+	}
+}
+
+// pause keeps a lane whose errors repeat from spinning.
+func (l *lane) pause() {
+	if l.failures > 0 && !l.stopping.Load() {
+		link.Sleep(l.ctx, link.Doubled(firstPause, maxPause, l.failures-1))
+	}
+	l.failures++
+}

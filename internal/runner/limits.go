@@ -1,0 +1,35 @@
+package runner
+
+import "time"
+
+const (
+	// pollWait is how long an idle poll stays open.
+	pollWait = 30 * time.Second
+	// pollGrace is how long a poll that is expected to bring records is given,
+	// before one that asks for more partitions replaces it.
+	pollGrace = 25 * time.Millisecond
+	// receiveGrace is how long a queue's last receive may take at shutdown.
+	receiveGrace = 100 * time.Millisecond
+	// pageTime is how long a page takes new records before it commits what it has,
+	// so that slow handlers still show progress.
+	pageTime = time.Second
+	// maxLaneBytes stops reading ahead for a lane whose records are large.
+	maxLaneBytes = 4 << 20
+	// Farewell bounds each of the last commits and the leave, when the cluster is
+	// out of reach at shutdown.
+	Farewell = 3 * time.Second
+
+	// The pause after a failed call doubles from firstPause to maxPause.
+	firstPause = 20 * time.Millisecond
+	maxPause   = 2 * time.Second
+	// The pause after a conflict is brief: the cluster is keeping a turn for
+	// someone, perhaps for this instance.
+	firstConflictPause = 2 * time.Millisecond
+	maxConflictPause   = 50 * time.Millisecond
+	// contentionMemory is how long after a conflict an instance's lanes take turns.
+	contentionMemory = 2 * time.Second
+	// Other lanes wait for the one whose turn it is for firstTurn, doubled for each
+	// conflict that its page has had, up to maxTurn.
+	firstTurn = 100 * time.Millisecond
+	maxTurn   = time.Minute
+)

@@ -1,0 +1,219 @@
+package runner
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/link"
+	"github.com/logd/logd/internal/wire"
+)
+
+type pollResult struct {
+	reply *wire.PollReply
+	err   error
+}
+
+// poll keeps one poll open until ctx ends or the cluster refuses for good.
+//
+// A poll that has gone stale is not cancelled, which would cost its connection.
+// The next one ends it, and its reply is dropped.
+func (in *instance) poll(ctx context.Context, standing *Standing) error {
+	abandon := func() {}
+	backlog := false // whether the last page was full
+	for ctx.Err() == nil {
+		if in.stuck() {
+			abandon()
+			link.Sleep(ctx, in.LeaseTTL/3)
+			continue
+		}
+		req, fed := in.nextPoll()
+		result := make(chan pollResult, 1)
+		pollCtx, cancel := context.WithCancel(ctx)
+		abandon = cancel
+		in.polls.Go(func() {
+			defer cancel()
+			reply, err := wire.Poll.Call(pollCtx, in.Conn, req)
+			result <- pollResult{reply, err}
+		})
+		r, answered := in.await(ctx, result, backlog && fed)
+		if !answered {
+			continue
+		}
+		var err error
+		switch {
+		case r.err != nil:
+			if Displaced(r.err) {
+				in.mu.Lock()
+				in.observe(&wire.Assignment{}, in.replies)
+				in.mu.Unlock()
+			}
+			err = standing.Refused(ctx, r.err)
+		case !standing.Answered():
+			err = standing.Declare(ctx)
+		case ctx.Err() == nil:
+			backlog = r.reply.Records.Len() >= req.Limit
+			if regrouping := in.accept(r.reply); regrouping {
+				link.Sleep(ctx, pollGrace)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// await returns the open poll's result, unless a new poll should replace it.
+func (in *instance) await(ctx context.Context, result chan pollResult, promising bool) (r pollResult, answered bool) {
+	var grace <-chan time.Time
+	for room := in.room; ; room, grace = nil, time.After(pollGrace) {
+		select {
+		case r = <-result:
+			return r, true
+		case <-room:
+			if promising {
+				continue
+			}
+		case <-grace:
+		case <-in.stale:
+		case <-ctx.Done():
+		}
+		return r, false
+	}
+}
+
+// nextPoll also reports whether it asks for a lane that got records last time.
+func (in *instance) nextPoll() (req *wire.PollRequest, fed bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.void = false
+	for _, c := range []chan struct{}{in.stale, in.room} {
+		select {
+		case <-c:
+		default:
+		}
+	}
+	req = &wire.PollRequest{
+		ConsumerKey: in.key, Instance: in.Instance, Host: in.Host, Version: in.Declaration.Version,
+		LeaseTTL: in.LeaseTTL, Sequence: in.sequence.Add(1), Wait: pollWait,
+	}
+	hungry := 0
+	for token, l := range in.lanes {
+		l.busy = l.active && (l.full() || l.stopping.Load())
+		if !l.busy && token == l.leases[0].Token {
+			hungry++
+			fed = fed || l.fed
+		}
+		if l.active {
+			req.Held = append(req.Held, wire.Held{Lease: token, After: l.lease(token).To, Busy: l.busy})
+		}
+	}
+	req.Limit = min(max(hungry, 1)*in.PageSize, api.MaxPageRecords)
+	return req, fed
+}
+
+// accept sorts a reply into the lanes, and reports whether some of it had to be
+// dropped because the leases are being grouped anew.
+func (in *instance) accept(reply *wire.PollReply) (regrouping bool) {
+	records := sortRecords(reply)
+	notify(in.joined)
+
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.void {
+		return false
+	}
+	in.replies++
+	// A poll that was sent twice is answered with no leases, though none is lost.
+	if len(reply.Leases) > 0 {
+		in.observe(&reply.Assignment, in.replies)
+	}
+	if reply.Clear && in.clearing == nil {
+		in.clear(reply.Generation)
+	}
+	if reply.Distribution == api.SingleOwner && len(reply.Leases) > 0 {
+		return in.feed(reply, reply.Leases, records[0])
+	}
+	for i := range reply.Leases {
+		regrouping = in.feed(reply, reply.Leases[i:i+1], records[i]) || regrouping
+	}
+	return regrouping
+}
+
+// sortRecords returns the records of each of a reply's lanes.
+func sortRecords(reply *wire.PollReply) [][]Record {
+	index := make(map[partition]int, len(reply.Leases))
+	for i, l := range reply.Leases {
+		index[partition{l.Topic, l.Partition}] = i
+	}
+	lanes := make([][]Record, len(reply.Leases))
+	share := reply.Records.Len()
+	if reply.Distribution != api.SingleOwner {
+		share = share * 5 / 4 / max(len(lanes), 1)
+	}
+	for r := range reply.Records.All() {
+		i, ok := index[partition{r.Topic, r.Partition}]
+		if !ok {
+			continue
+		}
+		lease := &reply.Leases[i]
+		record := Record{
+			Record: *r, History: historyOf(reply.History, reply.Lineage, r.Position), Epoch: lease.Epoch,
+			Attempt: 1, Replay: r.Position <= lease.DeliveredThrough,
+		}
+		if r.Position == lease.Failed {
+			record.Attempt += lease.Attempts
+		}
+		if reply.Distribution == api.SingleOwner {
+			i = 0
+		}
+		if lanes[i] == nil {
+			lanes[i] = make([]Record, 0, share)
+		}
+		lanes[i] = append(lanes[i], record)
+	}
+	return lanes
+}
+
+type partition struct {
+	topic  string
+	number int
+}
+
+// historyOf returns the history in which a position was written.
+func historyOf(current string, lineage []wire.Ancestor, p api.Position) string {
+	for _, a := range lineage {
+		if p <= a.Through {
+			return a.History
+		}
+	}
+	return current
+}
+
+// feed gives one lane its part of a reply. The caller holds in.mu.
+func (in *instance) feed(reply *wire.PollReply, leases []api.Lease, records []Record) (regrouping bool) {
+	l := in.lanes[leases[0].Token]
+	if l == nil || !slices.EqualFunc(l.leases, leases, func(a, b api.Lease) bool { return a.Token == b.Token }) {
+		// The leases may be grouped anew, as when the distribution changes. A lane that
+		// is at work on one of them finishes first.
+		for _, lease := range leases {
+			if old := in.lanes[lease.Token]; old != nil && old.active {
+				old.stopping.Store(true)
+				regrouping = true
+			} else if old != nil {
+				old.lose()
+			}
+		}
+		if regrouping {
+			return true
+		}
+		l = in.newLane(reply, leases)
+	}
+	idle := reply.State == api.Paused || reply.State == api.Halted || in.clearing != nil
+	if !idle && !slices.ContainsFunc(leases, func(l api.Lease) bool { return l.Revoking }) {
+		l.add(leases, records)
+	}
+	return false
+}

@@ -1,0 +1,112 @@
+package runner
+
+import (
+	"context"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/wire"
+)
+
+// Sink is where an instance's pages go. Its functions are called from several
+// goroutines at once, for different leases. Their context ends when the lease is
+// lost.
+type Sink struct {
+	// Apply handles a page's first n records and commits them with
+	// p.Checkpoints(n). It may stop short, after at least one record.
+	//
+	// A [*Failure] at a Located record is about record n. With any other error
+	// nothing was committed, and what follows depends on it:
+	//
+	//   - api.ErrConflict: a smaller page is tried.
+	//   - api.ErrFenced, api.ErrCheckpointMoved and their like: the records are
+	//     polled again.
+	//   - a [Transient] one is reported, and the page retried after the back-off.
+	//   - any other: the page is halved until one record is to blame.
+	Apply func(ctx context.Context, p *Page) (n int, err error)
+	// Claim, if set, says that the sink keeps its own checkpoints. It is called
+	// before a lease's first page, and again whenever the two may differ.
+	Claim func(ctx context.Context, c Claim) error
+	// Reset, if set, clears the sink for a new generation. It may be repeated.
+	Reset func(ctx context.Context, generation uint64) error
+}
+
+// Claim asks a sink to take over the row of one partition.
+type Claim struct {
+	Consumer   api.ConsumerKey
+	History    string
+	Generation uint64
+	Lease      api.Lease
+	// Align presents the row as it stands, zero if there is none, and returns what
+	// it must hold from now on. The sink must call it, once it has made sure that no
+	// earlier epoch can change the row, and store the answer before it returns.
+	Align func(ctx context.Context, row Row) (Row, error)
+}
+
+// Row is a checkpoint that a sink keeps.
+type Row struct {
+	History  string
+	Revision uint64
+	Position api.Position
+}
+
+// Record is a record with the facts of its delivery.
+type Record struct {
+	wire.Record
+	// History is the one that it was written in.
+	History string
+	Epoch   api.Epoch
+	// Attempt starts at 1.
+	Attempt int
+	// Replay says that the partition's checkpoint has been past it before.
+	Replay bool
+}
+
+// Page is a run of one lane's records, in position order. It may have none, and
+// only move checkpoints.
+type Page struct {
+	Consumer   api.ConsumerKey
+	History    string
+	Generation uint64
+	Records    []Record
+	// Leases each reach from their checkpoint to the end of the page.
+	Leases []api.Lease
+
+	lane  *lane
+	began time.Time
+}
+
+// Checkpoints returns the moves that commit the first n records. It is one cut
+// through all the leases.
+func (p *Page) Checkpoints(n int) []api.Lease {
+	switch n {
+	case len(p.Records):
+		return p.Leases
+	case 0:
+		return cutAt(p.Leases, 0)
+	}
+	return cutAt(p.Leases, p.Records[n-1].Position)
+}
+
+func cutAt(leases []api.Lease, cut api.Position) []api.Lease {
+	moves := make([]api.Lease, len(leases))
+	for i, l := range leases {
+		l.To = max(l.From, min(l.To, cut))
+		moves[i] = l
+	}
+	return moves
+}
+
+// Next is called before record i is handled, and reports whether it should be.
+// If not, the sink commits those before it.
+func (p *Page) Next(i int) bool {
+	return i == 0 || !p.lane.stopping.Load() && time.Since(p.began) < pageTime
+}
+
+// CommitContext returns the context for the page's commit. It outlasts the
+// handlers', so that work done before a timeout or a shutdown is kept.
+func (p *Page) CommitContext() context.Context { return p.lane.in.commits }
+
+// Memo returns a place in which the sink may keep something from one page of a
+// lane to the next.
+func (p *Page) Memo() *any { return &p.lane.memo }
