@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"iter"
 	"slices"
 	"time"
 
@@ -144,28 +145,12 @@ func (in *instance) accept(reply *wire.PollReply) (regrouping bool) {
 
 // sortRecords returns the records of each of a reply's lanes.
 func sortRecords(reply *wire.PollReply) [][]Record {
-	index := make(map[partition]int, len(reply.Leases))
-	for i, l := range reply.Leases {
-		index[partition{l.Topic, l.Partition}] = i
-	}
 	lanes := make([][]Record, len(reply.Leases))
 	share := reply.Records.Len()
 	if reply.Distribution != api.SingleOwner {
 		share = share * 5 / 4 / max(len(lanes), 1)
 	}
-	for r := range reply.Records.All() {
-		i, ok := index[partition{r.Topic, r.Partition}]
-		if !ok {
-			continue
-		}
-		lease := &reply.Leases[i]
-		record := Record{
-			Record: *r, History: historyOf(reply.History, reply.Lineage, r.Position), Epoch: lease.Epoch,
-			Attempt: 1, Replay: r.Position <= lease.DeliveredThrough,
-		}
-		if r.Position == lease.Failed {
-			record.Attempt += lease.Attempts
-		}
+	for record, i := range Records(reply) {
 		if reply.Distribution == api.SingleOwner {
 			i = 0
 		}
@@ -175,6 +160,33 @@ func sortRecords(reply *wire.PollReply) [][]Record {
 		lanes[i] = append(lanes[i], record)
 	}
 	return lanes
+}
+
+// Records yields a reply's records, each with the index of its lease.
+func Records(reply *wire.PollReply) iter.Seq2[Record, int] {
+	return func(yield func(Record, int) bool) {
+		index := make(map[partition]int, len(reply.Leases))
+		for i, l := range reply.Leases {
+			index[partition{l.Topic, l.Partition}] = i
+		}
+		for r := range reply.Records.All() {
+			i, ok := index[partition{r.Topic, r.Partition}]
+			if !ok {
+				continue
+			}
+			lease := &reply.Leases[i]
+			record := Record{
+				Record: *r, History: historyOf(reply.History, reply.Lineage, r.Position), Epoch: lease.Epoch,
+				Attempt: 1, Replay: r.Position <= lease.DeliveredThrough,
+			}
+			if r.Position == lease.Failed {
+				record.Attempt += lease.Attempts
+			}
+			if !yield(record, i) {
+				return
+			}
+		}
+	}
 }
 
 type partition struct {

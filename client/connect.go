@@ -1,0 +1,103 @@
+package client
+
+import (
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/logd/logd/internal/link"
+	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/wire/httpwire"
+)
+
+// Config says how to reach a cluster. The zero Config reaches the node that
+// "logd serve" starts on this machine.
+type Config struct {
+	// Addrs are nodes of one cluster, each "host:port" or a URL. List them all, so
+	// that the client can go on when one fails. It defaults to 127.0.0.1:7400.
+	Addrs []string
+	// Token, if set, is sent as a bearer token.
+	Token string
+	// TLS configures https addresses. If it is set, "host:port" means https.
+	TLS *tls.Config
+	// RetryTimeout is how long a call keeps trying while the cluster is out of
+	// reach. It defaults to 30s. A write tries for at most 90s.
+	RetryTimeout time.Duration
+	// Logger is told of consumers' failures. It defaults to slog.Default().
+	Logger *slog.Logger
+}
+
+const (
+	defaultAddr = "127.0.0.1:7400"
+	dialTimeout = 3 * time.Second
+	// maxIdleConnections, for each node, has room for the open polls and heartbeats
+	// of many consumers, which would otherwise connect anew each time.
+	maxIdleConnections = 256
+	// idleTimeout is below a node's, so that it is the client that hangs up.
+	idleTimeout = 45 * time.Second
+)
+
+// Connect returns a client of a cluster. It only checks cfg: the first call finds a
+// live node.
+func Connect(cfg Config) (*Client, error) {
+	transport := &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		TLSClientConfig:     cfg.TLS.Clone(),
+		MaxIdleConnsPerHost: maxIdleConnections,
+		IdleConnTimeout:     idleTimeout,
+		DisableCompression:  true,
+		ReadBufferSize:      32 << 10,
+		WriteBufferSize:     32 << 10,
+	}
+	if len(cfg.Addrs) == 0 {
+		cfg.Addrs = []string{defaultAddr}
+	}
+	var problems []error
+	if cfg.RetryTimeout < 0 {
+		problems = append(problems, wire.Invalid("retry_timeout", "it is negative; leave it 0 for the default"))
+	}
+	token := strings.TrimSpace(cfg.Token)
+	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		problems = append(problems, wire.Invalid("token", "it holds a space or another character that no token has; give the token alone"))
+	}
+	var nodes []wire.Backend
+	for _, addr := range cfg.Addrs {
+		base, err := baseURL(strings.TrimSpace(addr), cfg.TLS != nil)
+		problems = append(problems, err)
+		nodes = append(nodes, httpwire.NewRemote(base, &http.Client{Transport: transport}, token))
+	}
+	if err := errors.Join(problems...); err != nil {
+		return nil, err
+	}
+	return (*Client)(link.New(link.Config{
+		Nodes: nodes, Remote: true, RetryTimeout: cfg.RetryTimeout, Logger: cfg.Logger, OnClose: transport.CloseIdleConnections,
+	})), nil
+}
+
+func baseURL(addr string, secure bool) (string, error) {
+	text := addr
+	if !strings.Contains(text, "://") {
+		if _, _, err := net.SplitHostPort(text); err != nil {
+			return "", wire.Invalid("addrs", "%q is neither host:port nor a URL; give each node on its own, like %q", addr, defaultAddr)
+		}
+		if text = "http://" + addr; secure {
+			text = "https://" + addr
+		}
+	}
+	u, err := url.Parse(text)
+	switch {
+	case err == nil && u.User != nil:
+		return "", wire.Invalid("addrs", "the address of %s holds a user name; set Token instead", u.Host)
+	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || strings.ContainsAny(text, "?#,"):
+		return "", wire.Invalid("addrs", "%q is not a node's address, like %q or \"https://logd.example:7400\"", addr, defaultAddr)
+	case secure && u.Scheme == "http":
+		return "", wire.Invalid("addrs", "%q is plain HTTP, but TLS is set; use https", addr)
+	}
+	return text, nil
+}

@@ -1,0 +1,304 @@
+// Package memory runs a projection whose state lives in one process. The cluster
+// keeps nothing for it, so a [Projection] follows the log by itself, and answers
+// the operations on consumers as the cluster would.
+package memory
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/link"
+	"github.com/logd/logd/internal/runner"
+	"github.com/logd/logd/internal/wire"
+)
+
+const (
+	tailWait = 30 * time.Second
+	// maxSkipped and maxMissing bound the lists of what was not applied. The counts
+	// stay exact.
+	maxSkipped = 10_000
+	maxMissing = 100
+)
+
+// State is the users' side of a projection. Only Count is called concurrently.
+type State interface {
+	// Apply is a [runner.Handle] on the state that is being built.
+	Apply(ctx context.Context, records []runner.Record, next func(i int) bool) (int, *runner.Failure)
+	// Restart begins an empty state out of sight, and Switch shows it.
+	Restart()
+	Switch()
+	// Count returns the number of visible read models, if it can tell.
+	Count() *int64
+}
+
+// Projection applies its topics in position order, so one position is the
+// checkpoint of every partition.
+type Projection struct {
+	conn     *link.Conn
+	log      *slog.Logger
+	key      api.ConsumerKey
+	settings api.ConsumerSettings
+	pageSize int
+	state    State
+
+	mu sync.Mutex
+	// changed is closed and replaced whenever something below changes.
+	changed chan struct{}
+	// interrupt ends the step in progress, if it is only waiting.
+	interrupt context.CancelFunc
+	running   bool
+	applying  bool
+	paused    bool
+	halt      *api.Halt
+	// revision rises with each reset and rebuild, which voids the step in progress.
+	revision   uint64
+	generation uint64
+	place      place
+	rebuild    *rebuild
+	// delivered is the highest position ever applied.
+	delivered api.Position
+
+	undelivered api.Undelivered
+	skipped     []api.SkippedRecord
+	missing     []api.MissingRange
+	lastError   string
+}
+
+// place is how far a projection has come.
+type place struct {
+	// start is used until the first page has been read, and is zero after that.
+	start   api.Start
+	applied api.Position
+	// queue holds the records that have been read, through the position scanned,
+	// where cursor, if there is one, goes on.
+	queue   []runner.Record
+	scanned api.Position
+	cursor  string
+	// floors has, for a topic that lost history, the position after which it is read
+	// again. gap is the loss that the projection is halted on.
+	floors map[string]api.Position
+	gap    api.MissingRange
+
+	// pageSize is smaller than usual while a failing record is being sought.
+	pageSize int
+	// failures counts those of the first record in the queue, transient or not.
+	failures int
+	retryAt  time.Time
+}
+
+type rebuild struct {
+	begun bool
+	// visible is how far the state in sight had come, and target where the new one
+	// replaces it.
+	visible, target api.Position
+}
+
+// New returns a projection that has applied nothing.
+func New(conn *link.Conn, log *slog.Logger, d *wire.DeclareRequest, pageSize int, state State) *Projection {
+	s := d.ConsumerSettings
+	s.Start = cmp.Or(s.Start, api.Earliest())
+	s.MaxAttempts = cmp.Or(s.MaxAttempts, 5)
+	s.Backoff.Initial = cmp.Or(s.Backoff.Initial, time.Second)
+	s.Backoff.Max = cmp.Or(s.Backoff.Max, max(time.Minute, s.Backoff.Initial))
+	s.OnPoison, s.OnGap = cmp.Or(s.OnPoison, api.PolicyHalt), cmp.Or(s.OnGap, api.PolicyHalt)
+	p := &Projection{
+		conn: conn, log: log, key: d.ConsumerKey, settings: s, pageSize: pageSize, state: state,
+		changed: make(chan struct{}), interrupt: func() {}, generation: 1, place: place{start: s.Start},
+	}
+	if s.Start.Kind == api.StartNone {
+		p.halt = &api.Halt{Reason: api.HaltNoCheckpoint}
+	}
+	return p
+}
+
+// announce wakes whoever waits for a change. The caller holds p.mu.
+func (p *Projection) announce() {
+	close(p.changed)
+	p.changed = make(chan struct{})
+}
+
+// Run applies records until ctx ends. A later Run goes on from there.
+func (p *Projection) Run(ctx context.Context, cfg runner.Config) error {
+	p.mu.Lock()
+	twice := p.running
+	p.running = true
+	p.mu.Unlock()
+	if twice {
+		return api.ErrWrongState.Errorf("it is in memory and already running; define another for a second instance")
+	}
+	defer func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.running = false
+	}()
+	handlers, endHandlers := runner.Outlasting(ctx, cfg.DrainTimeout)
+	defer endHandlers()
+	bound, release := p.conn.Bind(ctx)
+	defer release()
+
+	standing := runner.Standing{Conn: p.conn, Log: p.log}
+	for declared := false; bound.Err() == nil; {
+		var err error
+		if declared {
+			err = p.step(bound, handlers, cfg.PageTimeout)
+		} else {
+			err = p.declare(bound)
+			declared = err == nil
+		}
+		if err == nil {
+			standing.Answered()
+		} else if err := standing.Refused(ctx, err); err != nil {
+			return err
+		}
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	return p.conn.Err()
+}
+
+// declare checks the settings, and fixes the start.
+func (p *Projection) declare(ctx context.Context) error {
+	for _, policy := range []api.Policy{p.settings.OnPoison, p.settings.OnGap} {
+		if policy != api.PolicyHalt && policy != api.PolicySkip {
+			return wire.Invalid("policy", "%q is neither %q nor %q", policy, api.PolicyHalt, api.PolicySkip)
+		}
+	}
+	p.mu.Lock()
+	start := p.place.start
+	p.mu.Unlock()
+	if start.Kind == "" || start.Kind == api.StartNone {
+		return nil
+	}
+	after, err := p.resolve(ctx, start)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err == nil && p.place.start == start && start.Kind != api.StartEarliest {
+		p.place = place{applied: after, scanned: after}
+		p.announce()
+	}
+	return err
+}
+
+// step does the next thing: waits, reads a page, or applies one.
+func (p *Projection) step(ctx, handlers context.Context, timeout time.Duration) error {
+	waiting, interrupt := context.WithCancel(ctx)
+	defer interrupt()
+	p.mu.Lock()
+	p.interrupt = interrupt
+	at, revision, r := p.place, p.revision, p.rebuild
+	idle := p.paused || p.halt != nil
+	restart := r != nil && !r.begun
+	finish := r != nil && r.begun && at.start.Kind == "" && at.applied >= r.target
+	if restart {
+		r.begun = true
+	}
+	p.applying = !idle && len(at.queue) > 0
+	p.mu.Unlock()
+	defer func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.applying = false
+		p.announce()
+	}()
+
+	switch {
+	case restart:
+		p.state.Restart()
+	case idle:
+		<-waiting.Done()
+	case finish:
+		p.state.Switch()
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.rebuild == r {
+			p.rebuild = nil
+		} else {
+			p.rebuild.visible = at.applied
+		}
+	case time.Now().Before(at.retryAt):
+		link.Sleep(waiting, time.Until(at.retryAt))
+	case len(at.queue) > 0:
+		handlers, cancel := context.WithTimeout(handlers, timeout)
+		defer cancel()
+		records := at.queue[:min(len(at.queue), cmp.Or(at.pageSize, p.pageSize))]
+		n, failure := p.state.Apply(handlers, records, func(int) bool { return waiting.Err() == nil })
+		if errors.Is(handlers.Err(), context.Canceled) {
+			failure = nil // The shutdown is to blame.
+		}
+		p.applied(revision, len(records), n, failure)
+	default:
+		if err := p.fetch(waiting, revision, at, r != nil); waiting.Err() == nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// applied notes that n records of a page have been, and what stopped the next.
+func (p *Projection) applied(revision uint64, page, n int, failure *runner.Failure) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	at := &p.place
+	if revision != p.revision {
+		return
+	}
+	if p.pass(n); failure == nil {
+		at.pageSize = min(at.pageSize*2, p.pageSize)
+		return
+	}
+	r, verdict := &at.queue[0], runner.Judge(failure)
+	if !failure.Located && !verdict.Transient {
+		at.pageSize = max(page/2, 1)
+		return
+	}
+	p.log.Warn("record failed", "topic", r.Topic, "position", r.Position, "attempt", r.Attempt, "error", failure)
+	p.lastError = verdict.Text
+	if verdict.Transient || r.Attempt < p.settings.MaxAttempts {
+		delay := link.Doubled(p.settings.Backoff.Initial, p.settings.Backoff.Max, at.failures)
+		if verdict.Delay != nil {
+			delay = max(delay, *verdict.Delay)
+		}
+		if at.failures++; !verdict.Transient {
+			r.Attempt++
+		}
+		at.retryAt = time.Now().Add(delay)
+	} else if p.settings.OnPoison == api.PolicySkip {
+		p.skipPoison()
+	} else {
+		p.halt = &api.Halt{Reason: api.HaltPoison, Topic: r.Topic, Partition: r.Partition, Position: r.Position, Error: verdict.Text}
+	}
+}
+
+// pass moves over the first n records of the queue. The caller holds p.mu, as for
+// the next method.
+func (p *Projection) pass(n int) {
+	at := &p.place
+	if at.queue = at.queue[n:]; len(at.queue) > 0 {
+		at.applied = at.queue[0].Position - 1
+	} else {
+		at.applied = at.scanned
+	}
+	p.delivered = max(p.delivered, at.applied)
+	if n > 0 {
+		at.failures, at.retryAt, p.lastError = 0, time.Time{}, ""
+	}
+}
+
+func (p *Projection) skipPoison() {
+	r := &p.place.queue[0]
+	i, listed := slices.BinarySearchFunc(p.skipped, r.Position, func(s api.SkippedRecord, p api.Position) int { return cmp.Compare(s.Position, p) })
+	if !listed && len(p.skipped) < maxSkipped {
+		p.skipped = slices.Insert(p.skipped, i, api.SkippedRecord{
+			Topic: r.Topic, Partition: r.Partition, Position: r.Position, Attempts: r.Attempt, Error: p.lastError, Time: time.Now().UTC(),
+		})
+	}
+	p.undelivered.Poison++
+	p.pass(1)
+}
