@@ -147,6 +147,7 @@ func (cfg *ConsumerConfig) check(key api.ConsumerKey) error {
 func (def *definition) runPages(sink runner.Sink) {
 	if def.declaration.Type == api.Projection {
 		def.declaration.ResetHook = new(sink.Reset != nil)
+		def.declaration.Tables = append([]string{}, def.declaration.Tables...)
 	}
 	def.run = func(ctx context.Context, cfg runner.Config) error {
 		cfg.Sink = sink

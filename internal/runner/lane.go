@@ -21,6 +21,8 @@ type lane struct {
 	generation uint64
 	// born is the number of the reply that brought its leases.
 	born uint64
+	// index has the place of each token in leases.
+	index map[string]int
 	// ctx ends when a lease is lost.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -55,11 +57,11 @@ type lane struct {
 func (in *instance) newLane(reply *wire.PollReply, leases []api.Lease) *lane {
 	l := &lane{
 		in: in, history: reply.History, generation: reply.Generation, born: in.replies,
-		pageSize: in.PageSize, leases: slices.Clone(leases),
+		pageSize: in.PageSize, leases: slices.Clone(leases), index: map[string]int{},
 	}
 	l.ctx, l.cancel = context.WithCancel(in.handlers)
-	for _, lease := range leases {
-		in.lanes[lease.Token] = l
+	for i, lease := range leases {
+		in.lanes[lease.Token], l.index[lease.Token] = l, i
 	}
 	return l
 }
@@ -70,10 +72,6 @@ func (l *lane) lose() {
 	for _, lease := range l.leases {
 		delete(l.in.lanes, lease.Token)
 	}
-}
-
-func (l *lane) lease(token string) *api.Lease {
-	return &l.leases[slices.IndexFunc(l.leases, func(l api.Lease) bool { return l.Token == token })]
 }
 
 // full reports whether it has read as far ahead as it should.

@@ -108,7 +108,15 @@ func (in *instance) nextPoll() (req *wire.PollRequest, fed bool) {
 			fed = fed || l.fed
 		}
 		if l.active {
-			req.Held = append(req.Held, wire.Held{Lease: token, After: l.lease(token).To, Busy: l.busy})
+			req.Held = append(req.Held, wire.Held{Lease: token, After: l.leases[l.index[token]].To, Busy: l.busy})
+		}
+	}
+	// A pause or a reset hook also waits for handlers that have lost their leases.
+	for l := range in.running {
+		for _, lease := range l.leases {
+			if now := in.lanes[lease.Token]; now == nil || !now.active {
+				req.Held = append(req.Held, wire.Held{Lease: lease.Token, Busy: true})
+			}
 		}
 	}
 	req.Limit = min(max(hungry, 1)*in.PageSize, api.MaxPageRecords)
@@ -127,7 +135,7 @@ func (in *instance) accept(reply *wire.PollReply) (regrouping bool) {
 		return false
 	}
 	in.replies++
-	// A poll that was sent twice is answered with no leases, though none is lost.
+	// A poll that its own retry overtook has no leases, though none is lost.
 	if len(reply.Leases) > 0 {
 		in.observe(&reply.Assignment, in.replies)
 	}
