@@ -174,6 +174,7 @@ func (f raftFSM) ApplyBatch(logs []*raft.Log) []any {
 	}
 	for i := range results {
 		responses[i] = results[i]
+		f.noteWritten(len(logs[i].Data))
 	}
 	return responses
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/logd/logd/internal/replica/logstore"
 	"github.com/logd/logd/internal/replica/snapshot"
 )
 
@@ -197,8 +198,25 @@ func (d *directory) sweep(log, store uint64) error {
 	return err
 }
 
-// damaged adds the way out to a fault of this node's storage.
-func damaged(path string, err error) error {
-	return fmt.Errorf("%s: %w. If the disk is at fault, stop this node, empty its data directory, start it again "+
-		"and run `logd cluster replace` with its name; if it is the only node, use `logd restore`", path, err)
+// damageError is a fault of this node's storage. Its text ends in the way out.
+type damageError struct {
+	where string
+	cause error
+}
+
+func damaged(where string, cause error) error { return damageError{where, cause} }
+
+func (e damageError) Unwrap() error { return e.cause }
+
+func (e damageError) fact() string { return e.where + ": " + e.cause.Error() }
+
+func (e damageError) Error() string {
+	switch {
+	case logstore.IsDiskFull(e.cause):
+		return e.fact() + ". Nothing is lost: free some space on that disk, and start again"
+	case errors.Is(e.cause, fs.ErrPermission):
+		return e.fact() + ". Nothing is lost: give this user the whole data directory, and start again"
+	}
+	return e.fact() + ". If the fault stays and the cluster has a majority without this node, empty its data directory, start it, " +
+		"and run `logd cluster replace` with its name; otherwise use `logd cluster recover` or `logd restore`"
 }

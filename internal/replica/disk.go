@@ -12,6 +12,8 @@ import (
 type disk struct {
 	free, total atomic.Int64
 	low         atomic.Bool
+	// unchecked counts the bytes applied since free was read.
+	unchecked atomic.Int64
 	// lowElsewhere names another member that is low, or is empty.
 	lowElsewhere atomic.Pointer[string]
 }
@@ -37,7 +39,16 @@ func (r *Replica) diskSize() int64 {
 	return int64(min(usage.TotalBytes, math.MaxInt64))
 }
 
+// noteWritten looks at the disk again when enough was written to matter, since
+// a small one can fill between two ticks.
+func (r *Replica) noteWritten(size int) {
+	if r.disk.unchecked.Add(int64(size)) > r.cfg.MinFreeBytes/16 {
+		r.checkDisk()
+	}
+}
+
 func (r *Replica) checkDisk() {
+	r.disk.unchecked.Store(0)
 	usage, err := r.cfg.Store.FS.GetDiskUsage(r.storage.path)
 	if err != nil || usage.TotalBytes == 0 {
 		return
@@ -60,9 +71,9 @@ func (r *Replica) checkDisk() {
 	}
 }
 
-// keepReserve sets space aside while there is plenty. Whichever write first
-// finds the disk full deletes it, so that the node can still start, and log and
-// flush the deletions that free more.
+// keepReserve sets space aside while there is plenty. The first write that
+// finds the disk full deletes it, unless that is a compaction. So the node can
+// still start, and log and flush the deletions that free more.
 func (r *Replica) keepReserve() {
 	size := r.cfg.ReserveBytes
 	if size <= 0 || r.disk.free.Load() < r.cfg.MinFreeBytes+2*size {

@@ -366,13 +366,15 @@ func (c *cluster) heal() {
 	c.healed = make(chan struct{})
 }
 
-func (n *node) open() error {
+func (n *node) open() error { return n.openWith(new(ledger)) }
+
+func (n *node) openWith(l *ledger) error {
 	cfg := n.cfg
 	if cfg.PeerAdvertise != "" {
 		cfg.PeerListener = listen(n.cluster.t)
 		n.behind.Store(new(cfg.PeerListener.Addr().String()))
 	}
-	n.ledger = new(ledger)
+	n.ledger = l
 	var err error
 	if n.Replica, err = Open(n.cluster.ctx, cfg, n.ledger); err != nil {
 		n.behind.Store(nil)
@@ -559,16 +561,25 @@ func smallLog(cfg *Config) { cfg.SnapshotBytes, cfg.TrailingBytes = 32<<10, 8<<1
 // steady makes it all but certain that no election comes unasked.
 func steady(cfg *Config) { cfg.ElectionTimeout, cfg.LeaderWait = 10*time.Second, 20*time.Second }
 
-// outrun writes until no running node's log reaches back to index.
+// outrun writes some 40 entries, after which no running node with a smallLog
+// reaches back to index.
 func (c *cluster) outrun(index uint64) {
 	c.t.Helper()
+	c.except()[0].write(40, 2<<10)
 	eventually(c.t, "the logs are compacted", func() bool {
-		c.except()[0].write(10, 1<<10)
 		return !slices.ContainsFunc(c.except(), func(n *node) bool {
 			first, _ := n.storage.logs.Bounds()
 			return first <= index+1
 		})
 	})
+}
+
+// startHeld starts a node that applies no command until release is called.
+func (n *node) startHeld() (release func()) {
+	n.ledger = new(ledger)
+	_, release = n.hold()
+	check(n.cluster.t, n.openWith(n.ledger))
+	return release
 }
 
 // hold makes the node's next apply of a command wait until release is called.

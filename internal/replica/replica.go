@@ -96,6 +96,8 @@ func (r *Replica) start() (err error) {
 	if r.storage, err = lockStorage(r.cfg, r.stop); err != nil {
 		return err
 	}
+	r.cfg.fitDisk(r.diskSize())
+	r.storage.storeOptions.KeepFreeBytes = max(r.cfg.ReserveBytes/3, 0)
 	if err := r.cfg.listen(); err != nil {
 		return err
 	}
@@ -115,7 +117,6 @@ func (r *Replica) start() (err error) {
 		return err
 	}
 	r.id = r.storage.identity().Node
-	r.cfg.fitDisk(r.diskSize())
 	r.checkDisk()
 
 	r.network, err = peer.New(peer.Config{
@@ -207,17 +208,14 @@ func (r *Replica) leadAlone(ctx context.Context) error {
 	if err := r.transport.Campaign(ctx); err != nil {
 		return err
 	}
-	// Replay takes as long as it takes, but must not stand still.
-	for before := uint64(math.MaxUint64); ; {
+	for { // Replay takes as long as it takes.
 		err := r.Sync(ctx)
-		applied := r.applier.position().Index
 		if err == nil || ctx.Err() != nil || r.ctx.Err() != nil {
 			return err
 		}
-		if applied == before && r.applier.busy() == 0 && r.storage.logs.Busy() == 0 {
-			return fmt.Errorf("write to %s; is its disk full? %w", r.storage.path, err)
+		if r.disk.low.Load() && !r.Leading() {
+			return fmt.Errorf("the disk of %s is too full to write the Raft log; free some space on it, and start again", r.storage.path)
 		}
-		before = applied
 	}
 }
 

@@ -1,7 +1,11 @@
 package replica
 
 import (
+	"context"
+	"errors"
+	"strings"
 	"testing"
+	"time"
 )
 
 func TestALoneNodeLeadsAtOnce(t *testing.T) {
@@ -46,18 +50,102 @@ func TestKillsUnderLoadLoseAndDoubleNothing(t *testing.T) {
 	}
 }
 
-func TestAFollowerCatchesUpBySnapshot(t *testing.T) {
+func TestAHealthyClusterLogsOnlyItsLeader(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, smallLog)
-	n := c.follower()
-	last := n.raft.LastIndex()
-	n.kill()
-	c.outrun(last)
-	n.start()
-	c.verify()
-	if loads := inspect(n.ledger, func(l *ledger) int { return l.loads }); loads < 2 {
-		t.Fatalf("the machine was loaded %d times, so no snapshot was installed", loads)
+	c := startCluster(t, 3, smallLog, steady)
+	c.outrun(0)
+	for _, n := range c.nodes {
+		eventually(t, "the leader is logged", func() bool { return n.log.String() != "" })
+		for line := range strings.Lines(n.log.String()) {
+			wantText(t, line, "level=INFO", "the cluster has a leader")
+		}
 	}
-	c.makeLead(n)
+}
+
+func TestAStuckLeaderGivesWay(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, func(cfg *Config) { cfg.StuckTimeout = 4 * time.Second })
+	n := c.leader()
+	held, release := n.hold()
+	n.propose(c.ctx, noise(0))
+	receive(t, held)
+	c.leader(n).write(1, 0)
+	release()
+	if n.Err() != nil { // It was too slow to hand over.
+		n.kill()
+		n.start()
+	}
 	c.verify()
+}
+
+func TestAStuckLeaderThatCannotHandOverStops(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, steady, func(cfg *Config) { cfg.StuckTimeout = 2 * time.Second })
+	n := c.leader()
+	unlock, err := n.membership.lock(c.ctx)
+	check(t, err)
+	defer unlock()
+	n.hold()
+	n.propose(c.ctx, noise(0))
+	receive(t, n.Done())
+	wantText(t, n.Err(), "applying entries", n.cfg.Dir)
+	for _, other := range c.except(n) {
+		eventually(t, "its heartbeats end", func() bool { return time.Since(other.raft.LastContact()) > 2500*time.Millisecond })
+	}
+}
+
+func TestAWedgedTransferCountsAsStuck(t *testing.T) {
+	var m membership
+	m.noteTransfer(true)
+	time.Sleep(time.Millisecond)
+	m.noteTransfer(true)
+	wedged := m.transferringFor()
+	m.noteTransfer(false)
+	if wedged < time.Millisecond || m.transferringFor() != 0 {
+		t.Fatalf("refusals counted for %v, and for %v after a success", wedged, m.transferringFor())
+	}
+}
+
+func TestAFollowerHoldsBackEntriesThatItCannotApply(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, steady)
+	leader, n := c.leader(), c.follower()
+	held, release := n.hold()
+	leader.write(1, 0)
+	receive(t, held)
+	for {
+		leader.write(1, 4<<20)
+		last := leader.raft.LastIndex()
+		eventually(t, "it is committed there", func() bool { return n.raft.AppliedIndex() == last })
+		if n.ownStatus().LogBytes > maxUnappliedBytes {
+			break
+		}
+	}
+	full := n.raft.LastIndex()
+	leader.write(10, 0)
+	if last := n.raft.LastIndex(); last != full {
+		t.Fatalf("it took the entries up to %d, with those up to %d unapplied", last, full)
+	}
+	release()
+	c.verify()
+}
+
+func TestEveryMemberAnswersAQuestion(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, func(cfg *Config) { cfg.Features = int(cfg.Name[1] - '0') })
+	for _, n := range c.nodes {
+		n.OnAsk(func(_ context.Context, question []byte) ([]byte, error) {
+			if n.cfg.Name == "n2" {
+				return nil, errors.New("no comment")
+			}
+			return append([]byte(n.cfg.Name), question...), nil
+		})
+	}
+	a := c.nodes[2].Ask(c.ctx, []byte("?"))
+	if len(a) != 3 || string(a[0].Body) != "n1?" || a[1].Err == nil || string(a[2].Body) != "n3?" {
+		t.Fatalf("the answers are %+v", a)
+	}
+	if version, known := c.nodes[2].Features(); version != 1 || !known {
+		t.Fatalf("the common feature version is %d, %v", version, known)
+	}
 }

@@ -16,10 +16,6 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// lowDiskSnapshotInterval paces snapshots while the disk is low. Their flushes
-// are what lets deletions free space.
-const lowDiskSnapshotInterval = time.Second
-
 // snapshots is the state of this node's snapshots, in both directions.
 type snapshots struct {
 	// mu keeps taking a snapshot apart from installing one. Raft would let them
@@ -39,7 +35,6 @@ type snapshots struct {
 
 // tendLog keeps the Raft log bounded.
 func (r *Replica) tendLog() {
-	var lastSnapshot time.Time
 	r.every(watchInterval, func() {
 		r.keepReserve()
 		r.snapshots.mu.Lock()
@@ -47,8 +42,7 @@ func (r *Replica) tendLog() {
 		logs := r.storage.logs
 		marked := logs.State().Snapshot.Index
 		unmarked := logs.BytesAfter(marked) - logs.BytesAfter(r.applier.position().Index)
-		if unmarked >= r.cfg.SnapshotBytes || unmarked > 0 && r.disk.low.Load() && time.Since(lastSnapshot) > lowDiskSnapshotInterval {
-			lastSnapshot = time.Now()
+		if unmarked >= r.cfg.SnapshotBytes {
 			if err := r.await(r.ctx, func() raft.Future { return r.raft.Snapshot() }); err != nil {
 				r.cfg.Logger.Debug("no snapshot was taken", "error", err)
 			}
@@ -80,7 +74,7 @@ func (r *Replica) compactLog() {
 }
 
 // Snapshot does nothing: the work is in Persist, off the apply goroutine.
-func (f raftFSM) Snapshot() (raft.FSMSnapshot, error) { return flush{f.Replica}, f.ctx.Err() }
+func (f raftFSM) Snapshot() (raft.FSMSnapshot, error) { return flush(f), f.ctx.Err() }
 
 type flush struct{ *Replica }
 

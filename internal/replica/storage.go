@@ -86,6 +86,9 @@ func (s *storage) create(name string) error {
 	if err := snapshot.SyncDir(s.storeOptions.FS, s.path); err != nil {
 		return err
 	}
+	if info, err := os.Stat(s.logPath(id.Log)); err == nil && info.Size() <= 4*int64(os.Getpagesize()) {
+		_ = os.Remove(s.logPath(id.Log)) // It is no more than a header, which may be torn.
+	}
 	logs, err := s.openLog(id.Log)
 	if err != nil {
 		return err

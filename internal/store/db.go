@@ -13,7 +13,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -29,11 +28,10 @@ const (
 	format = pebble.FormatValueSeparation
 
 	defaultMemTableBytes = 32 << 20
+	minMemTableBytes     = 1 << 20
 	defaultCacheBytes    = 128 << 20
 	// maxMemTables is how many memtables may wait for a flush before writes do.
 	maxMemTables = 4
-	// diskFullPause slows Pebble's retries, which have no back-off of their own.
-	diskFullPause = 100 * time.Millisecond
 )
 
 // Options configure a store. The zero value is usable. Sizes are upper bounds:
@@ -43,7 +41,8 @@ type Options struct {
 	FS vfs.FS
 	// Logger receives Pebble's errors. The default discards them.
 	Logger *slog.Logger
-	// MemTableBytes is the size of one memtable. The default is 32 MiB.
+	// MemTableBytes is the size of one memtable, on which the sizes of files and
+	// compactions depend. The default is 32 MiB, or less on a disk under 2 GiB.
 	MemTableBytes int64
 	// CacheBytes is the size of the block cache. The default is 128 MiB.
 	CacheBytes int64
@@ -59,6 +58,8 @@ type Options struct {
 	OnFailure func(error)
 	// OnDiskFull may free some space before a write is tried again.
 	OnDiskFull func()
+	// KeepFreeBytes of the disk are left alone by compactions, for other writes.
+	KeepFreeBytes int64
 }
 
 // DB is a reference-counted Pebble database. Use it only while holding a
@@ -71,26 +72,39 @@ type DB struct {
 	refs     atomic.Int64
 	replaced atomic.Bool
 
-	opened atomic.Bool
-	wedged chan struct{} // Closed once a goroutine has stopped inside Pebble.
-	wedge  sync.Once
+	opened  atomic.Bool
+	closing chan struct{}
+	// wedged ends once a goroutine has stopped inside Pebble, with the reason.
+	wedged context.Context
+	wedge  context.CancelCauseFunc
 }
 
 // Open opens or creates the store in dir. The caller holds its one reference.
-func Open(dir string, opts Options) (_ *DB, err error) {
+func Open(dir string, opts Options) (*DB, error) {
 	if opts.FS == nil {
 		opts.FS = vfs.Default
 	}
 	if opts.Logger == nil {
 		opts.Logger = slog.New(slog.DiscardHandler)
 	}
-	db := &DB{dir: dir, opts: opts, wedged: make(chan struct{})}
-	defer func() {
-		if p := recover(); p != nil {
-			err = fmt.Errorf("open store %s: %v", dir, p)
+	if opts.MemTableBytes == 0 {
+		opts.MemTableBytes = defaultMemTableBytes
+		if usage, err := opts.FS.GetDiskUsage(opts.FS.PathDir(dir)); err == nil && usage.TotalBytes > 0 {
+			opts.MemTableBytes = int64(min(max(usage.TotalBytes/64, minMemTableBytes), defaultMemTableBytes))
 		}
-	}()
-	if db.DB, err = pebble.Open(dir, db.pebbleOptions()); err != nil {
+	}
+	db := &DB{dir: dir, opts: opts, closing: make(chan struct{})}
+	db.wedged, db.wedge = context.WithCancelCause(context.Background())
+	err := db.unlessWedged(func() (err error) {
+		defer func() {
+			if p := recover(); p != nil { // Some damage trips an assertion.
+				err = fmt.Errorf("%v", p)
+			}
+		}()
+		db.DB, err = pebble.Open(dir, db.pebbleOptions())
+		return err
+	})
+	if err != nil {
 		return nil, fmt.Errorf("open store %s: %w", dir, err)
 	}
 	db.opened.Store(true)
@@ -98,10 +112,22 @@ func Open(dir string, opts Options) (_ *DB, err error) {
 	return db, nil
 }
 
+// unlessWedged returns do's error, or the reason why do may never return.
+func (db *DB) unlessWedged(do func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- do() }()
+	select {
+	case err := <-done:
+		return err
+	case <-db.wedged.Done():
+		return context.Cause(db.wedged)
+	}
+}
+
 func (db *DB) pebbleOptions() *pebble.Options {
-	memTable := cmp.Or(db.opts.MemTableBytes, defaultMemTableBytes)
+	memTable := db.opts.MemTableBytes
 	o := &pebble.Options{
-		FS:                 vfs.OnDiskFull(db.opts.FS, db.diskFull),
+		FS:                 fullDiskFS{db.opts.FS, db},
 		Comparer:           comparer,
 		FormatMajorVersion: format,
 		DisableWAL:         true,
@@ -121,14 +147,17 @@ func (db *DB) pebbleOptions() *pebble.Options {
 		CacheSize: cmp.Or(db.opts.CacheBytes, defaultCacheBytes) + 2*memTable,
 
 		CompactionConcurrencyRange: func() (int, int) { return 1, 2 },
-		L0StopWritesThreshold:      48,
-		LBaseMaxBytes:              8 * memTable,
-		FlushDelayDeleteRange:      10 * time.Second,
-		MaxManifestFileSize:        8 << 20, // Each checkpoint copies it.
+		// Files of chunks do not overlap, so only their number moves them out of
+		// level 0, where a deletion cannot simply drop them.
+		L0CompactionFileThreshold: 12,
+		L0StopWritesThreshold:     100,
+		LBaseMaxBytes:             8 * memTable,
+		FlushDelayDeleteRange:     5 * time.Second,
+		MaxManifestFileSize:       8 << 20, // Each checkpoint copies it.
 	}
-	o.TargetFileSizes[0] = max(memTable/2, 1<<20)
+	o.TargetFileSizes[0] = max(memTable/2, 512<<10)
 	for i := 1; i < len(o.TargetFileSizes); i++ {
-		o.TargetFileSizes[i] = min(2*o.TargetFileSizes[i-1], 64<<20)
+		o.TargetFileSizes[i] = min(2*o.TargetFileSizes[i-1], 4*o.TargetFileSizes[0])
 	}
 	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // The other levels inherit it.
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
@@ -167,17 +196,13 @@ func (db *DB) Release() {
 	case n < 0:
 		panic(fmt.Sprintf("store %s released too often", db.dir))
 	}
-	closed := make(chan error, 1)
-	go func() { closed <- db.Close() }()
-	select {
-	case err := <-closed:
-		if db.replaced.Load() {
-			err = errors.Join(err, db.opts.FS.RemoveAll(db.dir))
-		}
-		if err != nil {
-			db.opts.Logger.Error("could not close the store", "dir", db.dir, "error", err)
-		}
-	case <-db.wedged:
+	close(db.closing)
+	err := db.unlessWedged(db.Close)
+	if db.replaced.Load() {
+		err = errors.Join(err, db.opts.FS.RemoveAll(db.dir))
+	}
+	if err != nil {
+		db.opts.Logger.Error("could not close the store", "dir", db.dir, "error", err)
 	}
 }
 
@@ -210,13 +235,6 @@ func (db *DB) Persist(ctx context.Context) error {
 	}
 }
 
-func (db *DB) diskFull() {
-	if db.opts.OnDiskFull != nil {
-		db.opts.OnDiskFull()
-	}
-	time.Sleep(diskFullPause)
-}
-
 func (db *DB) backgroundError(err error) {
 	switch {
 	case errors.Is(err, pebble.ErrCancelledCompaction):
@@ -224,7 +242,7 @@ func (db *DB) backgroundError(err error) {
 		db.opts.Logger.Debug("the store waits for disk space", "dir", db.dir, "error", err)
 	default:
 		db.fail(err)
-		time.Sleep(diskFullPause)
+		db.pause(retryPause)
 	}
 }
 
@@ -247,10 +265,12 @@ func (l pebbleLogger) Errorf(format string, args ...any) {
 // Fatalf never returns: Pebble would go on to report a failed write as done.
 func (l pebbleLogger) Fatalf(format string, args ...any) {
 	err := fmt.Errorf(format, args...)
-	if l.db.opts.OnFailure == nil || !l.db.opened.Load() {
-		panic(err)
+	if l.db.opened.Load() { // Or else Open returns it.
+		if l.db.opts.OnFailure == nil {
+			panic(err)
+		}
+		l.db.fail(err)
 	}
-	l.db.fail(err)
-	l.db.wedge.Do(func() { close(l.db.wedged) })
+	l.db.wedge(err)
 	select {}
 }

@@ -1,12 +1,9 @@
 package logstore
 
 import (
-	"bytes"
 	"errors"
-	"fmt"
+	"math"
 	"math/bits"
-	"os"
-	"runtime/debug"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -24,6 +21,9 @@ const (
 	spacedAtBytes = 8 << 10
 )
 
+// endKey marks the end of the log, so that the loss of its last entries shows.
+const endKey uint64 = math.MaxUint64
+
 // mmapBytes is address space only: 1 GiB, or less on 32 bits. Growing the
 // mapping would block readers.
 const mmapBytes = 1 << (26 + bits.UintSize/16)
@@ -33,12 +33,15 @@ const lockTimeout = time.Second
 
 var stateKey = []byte("state")
 
-type boltBackend struct{ db *raftboltdb.BoltStore }
+type boltBackend struct {
+	db    *raftboltdb.BoltStore
+	found boltSurvey
+}
 
 // OpenBolt opens or creates a Store in one bbolt file.
 func OpenBolt(path string, opts Options) (*Store, error) {
 	backend, err := openBolt(path)
-	if isDiskFull(err) {
+	if IsDiskFull(err) {
 		opts.OnDiskFull()
 		backend, err = openBolt(path)
 	}
@@ -49,7 +52,8 @@ func OpenBolt(path string, opts Options) (*Store, error) {
 }
 
 func openBolt(path string) (_ Backend, err error) {
-	if err := walkBolt(path); err != nil {
+	found, err := surveyBolt(path)
+	if err != nil {
 		return nil, err
 	}
 	defer guard(&err)()
@@ -66,57 +70,16 @@ func openBolt(path string) (_ Backend, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return boltBackend{db}, nil
-}
-
-// walkBolt visits every page of an existing file. Opening it for writing does
-// the same, but on a goroutine of bbolt's, where damage would end the process.
-func walkBolt(path string) (err error) {
-	info, err := os.Stat(path)
-	if err != nil || info.Size() == 0 {
-		return nil
-	}
-	defer guard(&err)()
-	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, Timeout: lockTimeout})
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-	return db.View(func(tx *bbolt.Tx) error {
-		if tx.Size() > info.Size() {
-			return fmt.Errorf("the file is cut short: it has %d of %d bytes", info.Size(), tx.Size())
-		}
-		return tx.ForEach(func(_ []byte, bucket *bbolt.Bucket) error {
-			var previous []byte
-			return bucket.ForEach(func(key, _ []byte) error {
-				if bytes.Compare(previous, key) >= 0 {
-					return errors.New("the file is damaged: its keys are out of order")
-				}
-				previous = key
-				return nil
-			})
-		})
-	})
-}
-
-// guard turns the panics and memory faults with which bbolt meets a damaged
-// file into an error. Defer what it returns.
-func guard(err *error) func() {
-	before := debug.SetPanicOnFault(true)
-	return func() {
-		debug.SetPanicOnFault(before)
-		if p := recover(); p != nil {
-			*err = fmt.Errorf("the file is damaged: %v", p)
+	if !found.hasEnd {
+		if err := db.StoreLog(&raft.Log{Index: endKey}); err != nil {
+			return nil, errors.Join(err, db.Close())
 		}
 	}
+	return boltBackend{db, found}, nil
 }
 
 func (b boltBackend) Bounds() (first, last uint64, err error) {
-	defer guard(&err)()
-	if first, err = b.db.FirstIndex(); err == nil {
-		last, err = b.db.LastIndex()
-	}
-	return first / stride, last / stride, err
+	return b.found.first / stride, b.found.last / stride, nil
 }
 
 func (b boltBackend) Get(index uint64) (log raft.Log, err error) {

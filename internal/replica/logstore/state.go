@@ -92,7 +92,7 @@ func (s *Store) SetUint64(key []byte, value uint64) error {
 			if err == nil {
 				break
 			}
-			if !isDiskFull(err) {
+			if !IsDiskFull(err) {
 				runtime.Goexit()
 			}
 			time.Sleep(diskFullPause)

@@ -38,7 +38,7 @@ const (
 // Backend is durable storage for a Store. Each write is atomic, and synced
 // before it returns. Writes come one at a time; reads run beside them.
 type Backend interface {
-	// Bounds returns the first and last index, or zeros.
+	// Bounds returns the first and last index, or zeros. It is called once, first.
 	Bounds() (first, last uint64, err error)
 	// Get returns Index, Term, Type, Data and Extensions as they were appended.
 	Get(index uint64) (raft.Log, error)
@@ -146,8 +146,9 @@ func (s *Store) fail(err error) error {
 	return err
 }
 
-// isDiskFull also goes by the text, because bbolt does not wrap every error.
-func isDiskFull(err error) bool {
+// IsDiskFull reports whether err is for lack of space. It also goes by the text,
+// because neither bbolt nor Pebble wraps every error.
+func IsDiskFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || err != nil && strings.HasSuffix(err.Error(), syscall.ENOSPC.Error())
 }
 
@@ -160,11 +161,11 @@ func (s *Store) write(do func() error) error {
 	s.writingSince.Store(new(time.Now()))
 	defer s.writingSince.Store(nil)
 	err := do()
-	if isDiskFull(err) {
+	if IsDiskFull(err) {
 		s.opts.OnDiskFull()
 		err = do()
 	}
-	if err != nil && !isDiskFull(err) {
+	if err != nil && !IsDiskFull(err) {
 		return s.fail(err)
 	}
 	return err

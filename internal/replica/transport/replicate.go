@@ -121,7 +121,7 @@ func (t *Transport) AppendEntries(id raft.ServerID, address raft.ServerAddress, 
 		part.LeaderCommitIndex = min(req.LeaderCommitIndex, last)
 
 		*resp, err = t.send(to, peer.Replication, &part)
-		if err != nil && t.awaitReturn(to.ID, req.Term) {
+		if err != nil && t.awaitReturn(to, req.Term) {
 			*resp, err = t.send(to, peer.Replication, &part)
 		}
 		if err != nil || !resp.Success {
@@ -146,13 +146,12 @@ func (t *Transport) send(to peer.Target, lane peer.Lane, req *raft.AppendEntries
 	return resp, err
 }
 
-// awaitReturn waits until a follower answers a heartbeat, and returns false if
-// it is no longer ours. Failing at once instead would let Raft back off for up
-// to ten seconds, and ask for a snapshot at each try.
-func (t *Transport) awaitReturn(id string, term uint64) bool {
-	failed := time.Now()
-	for t.pause(t.ctx) && t.node.Leads(term, id) {
-		if t.Progress(id).Replied.After(failed) {
+// awaitReturn waits until a follower answers again, and returns false if it is
+// no longer ours. Failing at once instead would let Raft back off for up to ten
+// seconds, and ask for a snapshot at each try.
+func (t *Transport) awaitReturn(to peer.Target, term uint64) bool {
+	for t.pause(t.ctx) && t.node.Leads(term, to.ID) {
+		if _, err := t.call(to, peer.Control, peer.KindTerm); err == nil {
 			return true
 		}
 	}

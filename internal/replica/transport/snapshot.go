@@ -38,7 +38,7 @@ func (t *Transport) InstallSnapshot(id raft.ServerID, address raft.ServerAddress
 		if c, ok := data.(io.Closer); ok {
 			_ = c.Close() // Or it would pin files for as long as the follower is away.
 		}
-		t.awaitReturn(to.ID, req.Term)
+		t.awaitReturn(to, req.Term)
 		return err
 	}
 	resp.Term, resp.Success = v.Term, v.Success

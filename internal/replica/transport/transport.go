@@ -36,7 +36,7 @@ const (
 	// controlTimeout covers a heartbeat or a vote.
 	controlTimeout = 3 * time.Second
 	// pollInterval paces waits for conditions that Raft does not signal.
-	pollInterval = 20 * time.Millisecond
+	pollInterval = 100 * time.Millisecond
 )
 
 // Report is what nodes tell each other with every append and vote.

@@ -1,0 +1,118 @@
+package replica
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// gaugedFS reports whatever free space a test sets.
+type gaugedFS struct {
+	vfs.FS
+	free *atomic.Uint64
+}
+
+func (g gaugedFS) GetDiskUsage(string) (vfs.DiskUsage, error) {
+	return vfs.DiskUsage{AvailBytes: g.free.Load(), TotalBytes: 1 << 40}, nil
+}
+
+func TestEveryNodeHearsOfAnyMembersLowDisk(t *testing.T) {
+	t.Parallel()
+	free := map[string]*atomic.Uint64{}
+	c := startCluster(t, 3, func(cfg *Config) {
+		free[cfg.Name] = new(atomic.Uint64)
+		free[cfg.Name].Store(1 << 30)
+		cfg.Store.FS, cfg.MinFreeBytes = gaugedFS{vfs.Default, free[cfg.Name]}, 1<<20
+	})
+	awaitAll := func(want string) {
+		for _, n := range c.nodes {
+			eventually(t, n.cfg.Name+" reports "+want, func() bool {
+				member, low := n.LowDisk()
+				return member == want && low == (want != "")
+			})
+		}
+	}
+	for name, gauge := range free {
+		gauge.Store(1 << 10)
+		awaitAll(name)
+		gauge.Store(1 << 30)
+		awaitAll("")
+	}
+}
+
+func TestAFlushWaitsOutAFullDisk(t *testing.T) {
+	t.Parallel()
+	var full atomic.Bool
+	c := startCluster(t, 1, smallLog, func(cfg *Config) {
+		cfg.Store.FS, cfg.ReserveBytes = failWrites(&full, ".sst", syscall.ENOSPC), 1<<20
+	})
+	n := c.nodes[0]
+	full.Store(true)
+	n.write(40, 2<<10)
+	wantText(t, n.Backup(c.briefly(), nil), "unavailable")
+	if s := n.ownStatus(); s.SnapshotIndex != 0 || n.Err() != nil {
+		t.Fatalf("with a flush outstanding the snapshot is at %d, and the error %v", s.SnapshotIndex, n.Err())
+	}
+	full.Store(false)
+	c.outrun(1)
+	c.verify()
+}
+
+// smallDisk mounts a file system of 96 MiB, which needs root.
+func smallDisk(t *testing.T) string {
+	dir := t.TempDir()
+	if out, err := exec.Command("mount", "-t", "tmpfs", "-o", "size=96m", "tmpfs", dir).CombinedOutput(); err != nil {
+		if os.Getenv("LOGD_TEST_ALL") == "1" {
+			t.Fatalf("mount a tmpfs: %v: %s", err, out)
+		}
+		t.Skipf("this test needs root, to mount a tmpfs: %v: %s", err, out)
+	}
+	t.Cleanup(func() { check(t, exec.Command("umount", "--lazy", dir).Run()) })
+	return dir
+}
+
+func TestDeletionsFreeAFullDiskEvenAfterARestart(t *testing.T) {
+	t.Parallel()
+	disk := smallDisk(t)
+	c := startCluster(t, 1, func(cfg *Config) {
+		*cfg = Config{Dir: filepath.Join(disk, "data"), Name: cfg.Name, Logger: cfg.Logger} // The default sizes.
+	})
+	n := c.nodes[0]
+	low := func() bool { _, low := n.LowDisk(); return low }
+	for !low() {
+		n.write(1, 256<<10)
+	}
+
+	// Something else takes the rest, and the node crashes.
+	filler, err := os.Create(filepath.Join(disk, "filler"))
+	check(t, err)
+	defer filler.Close()
+	n.kill()
+	for err == nil {
+		_, err = filler.Write(make([]byte, 4<<10))
+	}
+	if !errors.Is(err, syscall.ENOSPC) {
+		t.Fatal(err)
+	}
+	n.start()
+	if !low() {
+		t.Fatal("a full disk is not low")
+	}
+	c.verify()
+
+	clear(c.acked)
+	check(t, c.try(c.ctx, n.Replica, []byte("clear")))
+	eventually(t, "the space comes back", func() bool { return !low() })
+	n.write(10, 256<<10)
+	c.verify()
+	eventually(t, "the reserve is made again", func() bool {
+		_, err := os.Stat(n.path(reserveFile))
+		return err == nil
+	})
+}

@@ -1,0 +1,184 @@
+package peer
+
+import (
+	"bytes"
+	"context"
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"log/slog"
+	"net"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+type testNode struct {
+	*Network
+	target Target
+}
+
+// startNode serves calls with an echo, except that it never answers "hang".
+func startNode(t *testing.T, who Identity, config *tls.Config) testNode {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	who.Address = listener.Addr().String()
+	var mu sync.Mutex
+	n, err := New(Config{
+		Listener: listener, TLS: config, Logger: slog.New(slog.DiscardHandler),
+		Self:  func() Identity { mu.Lock(); defer mu.Unlock(); return who },
+		Adopt: func(cluster string) error { mu.Lock(); defer mu.Unlock(); who.Cluster = cluster; return nil },
+		Handle: func(ctx context.Context, call Request) ([][]byte, error) {
+			if string(call.Body) == "hang" {
+				<-ctx.Done()
+				return nil, ctx.Err()
+			}
+			return [][]byte{call.Body}, nil
+		},
+		HandleStream: func(ctx context.Context, _ *Stream) { <-ctx.Done() },
+	})
+	check(t, err)
+	n.Serve()
+	t.Cleanup(func() { n.Close(); n.Wait() })
+	return testNode{n, Target{who.ID, listener.Addr().String()}}
+}
+
+func (n testNode) echo(ctx context.Context, to Target, body []byte) error {
+	reply, err := n.Call(ctx, to, Forwarding, KindPropose, body[:len(body)/2], body[len(body)/2:])
+	if err == nil && !bytes.Equal(reply, body) {
+		return errors.New("the reply is another call's")
+	}
+	return err
+}
+
+func TestCallsShareAConnectionWithoutWaitingForEachOther(t *testing.T) {
+	a, b := startNode(t, Identity{Cluster: "c", ID: "a"}, nil), startNode(t, Identity{Cluster: "c", ID: "b"}, nil)
+	hung := make(chan error)
+	go func() { hung <- a.echo(t.Context(), b.target, []byte("hang")) }()
+	var wg sync.WaitGroup
+	for i := range 50 {
+		wg.Go(func() {
+			if err := a.echo(t.Context(), b.target, bytes.Repeat([]byte{byte(i)}, i*i*100)); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	wg.Wait()
+	b.Close()
+	if err := <-hung; err == nil {
+		t.Error("a call outlived its connection")
+	}
+	a.Drop("b", Forwarding)
+	if err := a.echo(t.Context(), b.target, nil); !errors.Is(err, ErrNotSent) {
+		t.Errorf("a call to a closed port gave %v", err)
+	}
+}
+
+func TestOnlyTheNamedMemberOfTheSameClusterAnswers(t *testing.T) {
+	a := startNode(t, Identity{Cluster: "c", ID: "a"}, nil)
+	for reason, who := range map[string]Identity{
+		"belongs to cluster other": {Cluster: "other", ID: "b"},
+		"logd cluster replace":     {ID: "wiped"},
+		"compatible versions":      {Cluster: "c", ID: "b", Format: 2},
+	} {
+		b := startNode(t, who, nil)
+		a.Drop("b", Forwarding)
+		err := a.echo(t.Context(), Target{"b", b.target.Address}, nil)
+		if !errors.Is(err, ErrNotSent) || !strings.Contains(err.Error(), reason) || b.cfg.Self().Cluster != who.Cluster {
+			t.Errorf("got %v, want a refusal that says %q", err, reason)
+		}
+	}
+}
+
+func TestANewNodeAdoptsOnlyAClusterThatCallsItByID(t *testing.T) {
+	a, b := startNode(t, Identity{Cluster: "c", ID: "a"}, nil), startNode(t, Identity{ID: "b"}, nil)
+	who, _, err := a.Visit(t.Context(), b.target.Address, KindStatus, nil)
+	if err != nil || who.ID != "b" || who.Cluster != "" || b.echo(t.Context(), a.target, nil) == nil {
+		t.Fatalf("a visit gave %+v, %v", who, err)
+	}
+	check(t, a.echo(t.Context(), b.target, nil))
+	if got := b.cfg.Self().Cluster; got != "c" {
+		t.Fatalf("its cluster is %q", got)
+	}
+}
+
+func TestAStalledStreamTimesOut(t *testing.T) {
+	a, b := startNode(t, Identity{Cluster: "c", ID: "a"}, nil), startNode(t, Identity{Cluster: "c", ID: "b"}, nil)
+	for _, use := range []func(*Stream) (int, error){
+		func(s *Stream) (int, error) { return s.Read(make([]byte, 1)) },
+		func(s *Stream) (int, error) { return s.Write(make([]byte, 64<<20)) },
+	} {
+		err := a.WithStream(t.Context(), b.target, func(s *Stream) error {
+			s.Idle = 10 * time.Millisecond
+			_, err := use(s)
+			return err
+		})
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+// selfSigned returns a configuration whose certificate is its own authority.
+func selfSigned(t *testing.T) *tls.Config {
+	public, private, err := ed25519.GenerateKey(nil)
+	check(t, err)
+	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	check(t, err)
+	certificate, err := x509.ParseCertificate(der)
+	check(t, err)
+	config := &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}, RootCAs: x509.NewCertPool()}
+	config.RootCAs.AddCert(certificate)
+	return config
+}
+
+func TestTLSChecksBothEnds(t *testing.T) {
+	ours, theirs := selfSigned(t), selfSigned(t)
+	member := startNode(t, Identity{Cluster: "c", ID: "b"}, ours)
+	check(t, startNode(t, Identity{Cluster: "c", ID: "a"}, ours).echo(t.Context(), member.target, make([]byte, 1<<20)))
+
+	for name, config := range map[string]*tls.Config{
+		"no TLS":              nil,
+		"no certificate":      {RootCAs: ours.RootCAs},
+		"another certificate": {RootCAs: ours.RootCAs, Certificates: theirs.Certificates},
+	} {
+		stranger := startNode(t, Identity{Cluster: "c", ID: name}, config)
+		if stranger.echo(t.Context(), member.target, nil) == nil || member.echo(t.Context(), stranger.target, nil) == nil {
+			t.Errorf("a node with %s took part", name)
+		}
+	}
+	if _, err := New(Config{TLS: &tls.Config{Certificates: ours.Certificates}}); err == nil {
+		t.Error("the system's authorities were accepted as the cluster's")
+	}
+}
+
+func FuzzReadFrame(f *testing.F) {
+	var whole bytes.Buffer
+	_, err := writeFrame(&whole, 7, KindAsk, []byte("question"))
+	check(f, err)
+	f.Add(whole.Bytes())
+	f.Add(append(bytes.Clone(whole.Bytes()[:whole.Len()-1]), 'x'))
+	f.Add([]byte("GET / HTTP/1.1\r\nHost: logd\r\n\r\n"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		got, err := readFrame(bytes.NewReader(data), maxMessageBytes)
+		if err != nil {
+			return
+		}
+		var again bytes.Buffer
+		if _, err := writeFrame(&again, got.call, got.kind, got.body); err != nil || !bytes.HasPrefix(data, again.Bytes()) {
+			t.Fatalf("%x was read as %+v", data, got)
+		}
+	})
+}

@@ -1,0 +1,276 @@
+package replica
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm"
+)
+
+// propose runs in the background.
+func (n *node) propose(ctx context.Context, command []byte) <-chan error {
+	done := make(chan error, 1)
+	r := n.Replica
+	go func() { done <- n.cluster.try(ctx, r, command) }()
+	return done
+}
+
+// clog holds the leader's applies and fills its entries in flight, so that
+// further proposals stay in the queue.
+func (n *node) clog() (release func()) {
+	_, release = n.hold()
+	for i := range maxEntriesInFlight {
+		n.propose(n.cluster.ctx, noise(0))
+		eventually(n.cluster.t, "an entry is in flight", func() bool { _, inFlight := n.queued(); return inFlight > i })
+	}
+	return release
+}
+
+func (n *node) queued() (waiting, inFlight int) {
+	n.queue.mu.Lock()
+	defer n.queue.mu.Unlock()
+	return len(n.queue.waiting), n.queue.inFlight
+}
+
+func (n *node) awaitQueued(count int) {
+	eventually(n.cluster.t, "the proposals are queued", func() bool { waiting, _ := n.queued(); return waiting == count })
+}
+
+func TestWaitingCommandsShareAnEntry(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, steady)
+	leader := c.leader()
+	release := leader.clog()
+	var outcomes []<-chan error
+	for i := range 30 {
+		outcomes = append(outcomes, c.nodes[i%3].propose(c.ctx, noise(1<<10)))
+	}
+	leader.awaitQueued(30)
+	before := leader.raft.LastIndex()
+	release()
+	for _, outcome := range outcomes {
+		check(t, receive(t, outcome))
+	}
+	if entries := leader.raft.LastIndex() - before; entries > maxEntriesInFlight+1 {
+		t.Fatalf("30 waiting commands took %d entries", entries)
+	}
+	c.verify()
+}
+
+func TestCommandsOfEverySizeArriveWhole(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, steady)
+	n := c.follower()
+	for _, command := range [][]byte{{}, {0}, bytes.Repeat([]byte("compressible"), 100_000), noise(MaxCommandBytes)} {
+		check(t, c.try(c.ctx, n.Replica, command))
+		clear(command) // Propose keeps no reference.
+	}
+	wantCode(t, c.try(c.ctx, n.Replica, make([]byte, MaxCommandBytes+1)), api.ErrTooLarge)
+	c.verify()
+}
+
+func TestAForwardedWriteIsAnsweredBeforeTheFollowerAppliesIt(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, steady)
+	n := c.follower()
+	_, release := n.hold()
+	result, index, err := n.Propose(c.ctx, []byte("a"))
+	if err != nil || binary.BigEndian.Uint64(result) != 1 || n.ledger.size() != 0 {
+		t.Fatalf("got %v, %v, with %d commands applied here", result, err, n.ledger.size())
+	}
+	release()
+	check(t, n.WaitApplied(c.ctx, index))
+	if n.ledger.size() != 1 {
+		t.Fatal("WaitApplied returned before the apply")
+	}
+}
+
+func TestAWriteWithoutALeaderDidNotHappen(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, func(cfg *Config) { cfg.LeaderWait = time.Second })
+	n := c.follower()
+	others := c.except(n)
+	for _, other := range others {
+		other.kill()
+	}
+	eventually(t, "the node loses contact", func() bool { return !n.InContact() })
+	wantCode(t, c.try(c.ctx, n.Replica, []byte("refused")), api.ErrUnavailable)
+	wantCode(t, n.Sync(c.ctx), api.ErrUnavailable)
+	if s := n.Status(c.ctx); s.Leader != "" || len(s.Members) != 3 || s.Problem == "" {
+		t.Fatalf("status without a quorum is %+v", s)
+	}
+	others[0].start().sync()
+	if size := others[0].ledger.size(); size != 0 {
+		t.Fatalf("%d commands were applied", size)
+	}
+}
+
+func TestAWriteCancelledAfterHandOffIsUnknown(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 1)
+	n := c.nodes[0]
+	ctx, cancel := context.WithCancel(c.ctx)
+	held, _ := n.hold()
+	handedOff := n.propose(ctx, []byte("handed off"))
+	receive(t, held)
+	cancel()
+	wantCode(t, receive(t, handedOff), api.ErrOutcomeUnknown)
+}
+
+func TestAFrozenLeaderHoldsNoCaller(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3)
+	leader, n := c.leader(), c.follower()
+	held, release := leader.hold()
+	outcome := n.propose(c.ctx, []byte("in flight"))
+	receive(t, held)
+	c.isolate(leader)
+	err := receive(t, outcome)
+	wantCode(t, err, api.ErrOutcomeUnknown)
+	wantText(t, err, "no longer leads")
+	n.write(1, 0)
+	release()
+	c.heal()
+	c.verify()
+}
+
+func TestTooManyWaitingBytesAreOverloaded(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 1)
+	n := c.nodes[0]
+	release := n.clog()
+	ctx, cancel := context.WithCancel(c.ctx)
+	command := make([]byte, MaxCommandBytes)
+	fit := maxQueuedBytes / MaxCommandBytes
+	var outcomes []<-chan error
+	for range fit {
+		outcomes = append(outcomes, n.propose(ctx, command))
+	}
+	n.awaitQueued(fit)
+	wantCode(t, c.try(c.ctx, n.Replica, command), api.ErrOverloaded)
+
+	cancel()
+	for _, outcome := range outcomes {
+		wantCode(t, receive(t, outcome), api.ErrUnavailable) // They never left the queue.
+	}
+	release()
+	c.verify()
+	if size := n.ledger.size(); size != maxEntriesInFlight+1 {
+		t.Fatalf("%d commands were applied, so a refused one was", size)
+	}
+}
+
+func TestRaftErrorsTellNeverFromMaybe(t *testing.T) {
+	for _, err := range []error{raft.ErrNotLeader, raft.ErrEnqueueTimeout, raft.ErrLeadershipTransferInProgress} {
+		if got := classify(err); !errors.Is(got, errRetry) {
+			t.Errorf("%v became %v", err, got)
+		}
+	}
+	for _, err := range []error{raft.ErrLeadershipLost, raft.ErrRaftShutdown, errors.New("disk")} {
+		wantCode(t, classify(err), api.ErrOutcomeUnknown)
+	}
+}
+
+func TestCloseAnswersWritesThatRaftNeverWould(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, steady)
+	leader := c.leader()
+	c.isolate(leader)
+	before := leader.raft.LastIndex()
+	outcome := leader.propose(c.ctx, []byte("never committed"))
+	eventually(t, "the entry is appended", func() bool { return leader.raft.LastIndex() > before })
+	r := leader.Replica
+	leader.shut() // Its calls to the others hang.
+	wantCode(t, receive(t, outcome), api.ErrOutcomeUnknown)
+	wantCode(t, c.try(c.ctx, r, nil), api.ErrUnavailable)
+	wantCode(t, r.Sync(c.ctx), api.ErrUnavailable)
+	if r.Err() != nil || r.InContact() || r.Close() != nil {
+		t.Fatalf("a closed node has error %v, contact %v", r.Err(), r.InContact())
+	}
+}
+
+func TestEveryReplicaSeesTheSameStamps(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, steady)
+	start := time.Now()
+	c.nodes[0].write(3, 0)
+	time.Sleep(fsm.MaxElapsed + 10*time.Millisecond)
+	c.nodes[1].write(1, 0)
+	c.verify()
+	stampsOf := func(n *node) []fsm.Entry { return inspect(n.ledger, func(l *ledger) []fsm.Entry { return l.stamps }) }
+	stamps := stampsOf(c.nodes[0])
+	for _, n := range c.nodes {
+		if !slices.EqualFunc(stamps, stampsOf(n), func(a, b fsm.Entry) bool { return a.Time == b.Time && a.Elapsed == b.Elapsed }) {
+			t.Fatalf("%s saw %v, not %v", n.cfg.Name, stampsOf(n), stamps)
+		}
+	}
+	for _, e := range stamps {
+		if e.Cluster != c.nodes[0].self().Cluster || e.Time < start.UnixMilli() || e.Time > time.Now().UnixMilli() || e.Elapsed <= 0 {
+			t.Errorf("stamp %+v is wrong", e)
+		}
+	}
+	if got := stamps[3].Elapsed; got != fsm.MaxElapsed {
+		t.Errorf("a long pause added %v", got)
+	}
+}
+
+func TestALeaderWithAWrongClockStepsDownBeforeItStamps(t *testing.T) {
+	t.Parallel()
+	var wrong atomic.Pointer[string]
+	c := startCluster(t, 3, func(cfg *Config) {
+		name := cfg.Name
+		cfg.Now = func() time.Time {
+			if victim := wrong.Load(); victim != nil && *victim == name {
+				return time.Now().AddDate(1, 0, 0)
+			}
+			return time.Now()
+		}
+	})
+	leader := c.leader()
+	eventually(t, "the leader knows every clock", func() bool { return len(leader.voterClocks().readings) == 3 })
+	wrong.Store(&leader.cfg.Name)
+	leader.write(3, 0)
+	c.leader(leader)
+	wantCode(t, leader.Transfer(c.ctx, leader.cfg.Name), api.ErrWrongState)
+	c.verify()
+	for _, e := range inspect(leader.ledger, func(l *ledger) []fsm.Entry { return l.stamps }) {
+		if e.Time > time.Now().UnixMilli() {
+			t.Fatalf("an entry was stamped %v", time.UnixMilli(e.Time))
+		}
+	}
+}
+
+func TestWithoutAMajorityOfClocksTheEarlierWins(t *testing.T) {
+	const now, late = 1_000_000, 9_000_000
+	for _, own := range []int64{now, late} {
+		if got, trusted := (clocks{readings: []int64{late, now}, voters: 3}).choose(own); got != now || !trusted {
+			t.Errorf("with own clock %d: got %d, %v", own, got, trusted)
+		}
+	}
+}
+
+func TestConcurrentCallersEachGetTheirOwnResult(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3)
+	var wg sync.WaitGroup
+	for i := range 48 {
+		wg.Go(func() {
+			for range 10 {
+				_ = c.try(c.ctx, c.nodes[i%3].Replica, noise(i<<9))
+				_ = c.nodes[i%3].Sync(c.ctx) // Its round may share an entry with commands.
+			}
+		})
+	}
+	wg.Wait()
+	c.verify()
+}

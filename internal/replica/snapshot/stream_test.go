@@ -1,0 +1,98 @@
+package snapshot
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"runtime"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/logd/logd/internal/store"
+)
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// checkpointOf returns a checkpoint of a store with this many chunks of 32 KiB.
+func checkpointOf(t testing.TB, fs vfs.FS, dir string, chunks uint64) *Checkpoint {
+	opts := store.Options{FS: fs}
+	db, err := store.Open(fs.PathJoin(dir, "store"), opts)
+	check(t, err)
+	defer db.Release()
+	random, value := rand.NewChaCha8([32]byte{}), make([]byte, 32<<10)
+	b := db.NewBatch()
+	for i := range chunks {
+		_, _ = random.Read(value)
+		check(t, b.Set(store.Chunks.Key(i), value, nil))
+	}
+	check(t, errors.Join(store.Applied{Index: 7}.Put(b), b.Commit(pebble.NoSync)))
+	c, err := Take(t.Context(), db, fs.PathJoin(dir, "checkpoint"), opts)
+	check(t, err)
+	return c
+}
+
+func TestAnUnpackedSnapshotSurvivesPowerLoss(t *testing.T) {
+	var stream bytes.Buffer
+	_, err := checkpointOf(t, vfs.NewMem(), "", 3).WriteTo(&stream)
+	check(t, err)
+	stream.WriteString("next")
+	disk := vfs.NewCrashableMem()
+	check(t, Unpack(&stream, disk, "/copy"))
+
+	db, err := store.Open("/copy", store.Options{FS: disk.CrashClone(vfs.CrashCloneCfg{}), MustExist: true})
+	check(t, err)
+	defer db.Release()
+	if applied, err := store.ReadApplied(db); err != nil || applied.Index != 7 || stream.String() != "next" {
+		t.Fatalf("got %+v, %v, with %q left unread", applied, err, &stream)
+	}
+}
+
+func TestATransferAllocatesFarLessThanTheStore(t *testing.T) {
+	dir := t.TempDir()
+	c := checkpointOf(t, vfs.Default, dir, 2000)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	r, w := io.Pipe()
+	go func() { _, err := c.WriteTo(w); w.CloseWithError(err) }()
+	check(t, Unpack(r, vfs.Default, dir+"/copy"))
+	runtime.ReadMemStats(&after)
+	if used := int64(after.TotalAlloc - before.TotalAlloc); used > c.Size()/8 {
+		t.Fatalf("%d bytes took %d bytes of memory", c.Size(), used)
+	}
+}
+
+func TestAStreamCannotWriteOutsideItsDirectory(t *testing.T) {
+	for _, name := range []string{"../escape", "/escape", "..", "", `a\b`} {
+		stream := append(header{Files: []file{{name, 1}}}.encode(), 'x')
+		sum := sha256.Sum256(stream)
+		fs := vfs.NewMem()
+		err := Unpack(bytes.NewReader(append(stream, sum[:]...)), fs, "/copy")
+		if left, _ := fs.List("/"); !errors.Is(err, ErrDamaged) || len(left) > 0 {
+			t.Errorf("%q gave %v, and left %v", name, err, left)
+		}
+	}
+}
+
+func FuzzUnpack(f *testing.F) {
+	var stream bytes.Buffer
+	_, err := checkpointOf(f, vfs.NewMem(), "", 0).WriteTo(&stream)
+	check(f, err)
+	f.Add(stream.Bytes())
+	f.Add(header{Files: []file{{"a", 1 << 60}}}.encode())
+	f.Fuzz(func(t *testing.T, data []byte) {
+		fs := vfs.NewMem()
+		err := Unpack(bytes.NewReader(data), fs, "/copy")
+		if left, _ := fs.List("/"); err != nil && len(left) > 0 {
+			t.Fatalf("%v left %v", err, left)
+		}
+	})
+}

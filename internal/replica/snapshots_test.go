@@ -1,0 +1,197 @@
+package replica
+
+import (
+	"io"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/logd/logd/internal/store"
+)
+
+func (n *node) installs() int { return inspect(n.ledger, func(l *ledger) int { return l.loads - 1 }) }
+
+// strand stops a follower, and writes until it can only catch up by snapshot.
+func (c *cluster) strand() *node {
+	n := c.follower()
+	last := n.raft.LastIndex()
+	n.kill()
+	c.outrun(last + maxEntriesInFlight)
+	return n
+}
+
+// diverge leaves the leader stopped with entries that the others never get.
+func (c *cluster) diverge(entries int) (old *node, last uint64) {
+	old = c.leader()
+	next := c.except(old)[0]
+	c.isolate(old)
+	before := old.raft.LastIndex()
+	for range entries {
+		var e entryEncoder
+		e.start(old.self().Cluster)
+		e.add(noise(0))
+		old.raft.Apply(e.finish(0, 0), 0)
+	}
+	eventually(c.t, "the entries are appended", func() bool { return old.raft.LastIndex() >= before+uint64(entries) })
+	old.kill()
+	check(c.t, next.transport.Campaign(c.ctx))
+	c.leader()
+	c.heal()
+	return old, before
+}
+
+func TestAFollowerSurvivesAKillAtEachStepOfAnInstall(t *testing.T) {
+	t.Parallel()
+	for _, step := range []string{
+		"install-receiving", "install-staged", "install-marked", "install-loaded", "install-finished", "snapshot-flushed", "snapshot-marked",
+	} {
+		t.Run(step, func(t *testing.T) {
+			t.Parallel()
+			c := startCluster(t, 3, smallLog, steady)
+			n, common := c.diverge(100) // A stale log makes every step matter.
+			c.outrun(common)
+
+			image, taken := t.TempDir(), make(chan error, 1)
+			var reads atomic.Int32
+			take := sync.OnceFunc(func() { taken <- copyDir(n.cfg.Dir, image) })
+			n.cfg.OnStep = func(at string) {
+				if at == step && (at != "install-receiving" || reads.Add(1) > 4) {
+					take()
+				}
+			}
+			leader := c.leader()
+			if strings.HasPrefix(step, "snapshot") {
+				n.start().sync()
+				eventually(t, "it takes a snapshot", func() bool { leader.write(1, 8<<10); return len(taken) > 0 })
+			} else {
+				n.start()
+			}
+			check(t, receive(t, taken))
+			n.kill()
+			c.makeLead(c.except(leader)[0]) // This one has seen nothing that the image lacks.
+
+			replacePath(t, n.cfg.Dir, image)
+			n.cfg.OnStep = nil
+			n.start()
+			c.verify()
+			c.makeLead(n)
+			c.verify()
+			eventually(t, "one store is left", func() bool {
+				stores, _ := filepath.Glob(n.path("store-*"))
+				return len(stores) == 1
+			})
+		})
+	}
+}
+
+func TestASnapshotReplacesALongerStaleLogOnce(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, smallLog, steady)
+	n, common := c.diverge(1000)
+	c.outrun(common)
+	n.start()
+	c.verify()
+	if got := n.installs(); got != 1 {
+		t.Fatalf("it took %d snapshots", got)
+	}
+	n.kill()
+	n.start()
+	c.verify()
+}
+
+func TestASlowSnapshotOutlastsTheLogUnderSteadyWrites(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, smallLog, steady)
+	n := c.strand()
+	leader := c.leader()
+	stalled, proceed := make(chan struct{}), make(chan struct{})
+	stall := sync.OnceFunc(func() { close(stalled); <-proceed })
+	finish := sync.OnceFunc(func() { close(proceed) })
+	defer finish()
+	n.cfg.OnStep = func(string) { stall() }
+	stop := c.load(1<<10, leader)
+	n.start()
+	receive(t, stalled)
+
+	// Many times what the log usually keeps is written, and covered by snapshots.
+	goal := leader.raft.LastIndex() + 200
+	eventually(t, "the leader's snapshot has moved on", func() bool { return leader.ownStatus().SnapshotIndex > goal })
+	eventually(t, "status shows the transfer", func() bool {
+		for _, m := range leader.Status(c.ctx).Members {
+			if m.ID == n.id {
+				return m.SnapshotReceivedBytes > 0 && m.SnapshotReceivedBytes < m.SnapshotTotalBytes && m.Lag > 200
+			}
+		}
+		return false
+	})
+	finish()
+	n.sync()
+	stop()
+	c.verify()
+	if got := n.installs(); got != 1 {
+		t.Fatalf("it took %d snapshots", got)
+	}
+	eventually(t, "the log shrinks again", func() bool { return leader.ownStatus().LogBytes < 64<<10 })
+}
+
+func TestAReaderKeepsItsStoreThroughAnInstall(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, smallLog, steady)
+	c.leader().write(1, 0)
+	n := c.strand()
+	c.isolate(n)
+	n.start()
+	db := inspect(n.ledger, func(l *ledger) *store.DB { l.db.Retain(); return l.db })
+	c.heal()
+	c.verify()
+	_, err := store.ReadApplied(db)
+	stores, _ := filepath.Glob(n.path("store-*"))
+	if err != nil || n.installs() == 0 || len(stores) != 2 {
+		t.Fatalf("after %d installs the old store gives %v, and there are %v", n.installs(), err, stores)
+	}
+	db.Release()
+	if stores, _ = filepath.Glob(n.path("store-*")); len(stores) != 1 {
+		t.Fatalf("the last release left %v", stores)
+	}
+}
+
+func TestASnapshotNeverRollsBackOrDropsAcknowledgedEntries(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, steady)
+	leader, n := c.leader(), c.follower()
+	leader.write(3, 0)
+	meta, body, err := snapshotStore{leader.Replica}.Open(markerID)
+	check(t, err)
+	defer body.Close()
+	leader.write(3, 0)
+	n.sync()
+
+	var resp raft.InstallSnapshotResponse
+	check(t, leader.transport.InstallSnapshot(raft.ServerID(n.id), joinAddress(n.self()), &raft.InstallSnapshotRequest{
+		RPCHeader:       raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(leader.id), Addr: []byte(leader.id)},
+		SnapshotVersion: meta.Version, Term: leader.raft.CurrentTerm(), LastLogIndex: meta.Index, LastLogTerm: meta.Term,
+		Configuration: raft.EncodeConfiguration(meta.Configuration), ConfigurationIndex: meta.ConfigurationIndex, Size: meta.Size,
+	}, &resp, body))
+	if _, last := n.storage.logs.Bounds(); !resp.Success || n.installs() != 0 || last != leader.raft.LastIndex() {
+		t.Fatalf("a late snapshot gave %+v, %d installs, and a log up to %d", resp, n.installs(), last)
+	}
+	c.verify()
+}
+
+func TestACheckpointIsLabelledFromItsContents(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 1)
+	n := c.nodes[0]
+	n.write(3, 0) // They are in the memtable, and past the marker.
+	meta, body, err := snapshotStore{n.Replica}.Open(markerID)
+	check(t, err)
+	defer body.Close()
+	size, err := io.Copy(io.Discard, body)
+	if err != nil || size != meta.Size || meta.Index != n.raft.LastIndex() || len(meta.Configuration.Servers) != 1 {
+		t.Fatalf("%+v came with %d bytes and %v, at entry %d", meta, size, err, n.raft.LastIndex())
+	}
+}

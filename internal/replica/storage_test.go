@@ -1,0 +1,275 @@
+package replica
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/store"
+)
+
+func (n *node) path(name string) string { return filepath.Join(n.cfg.Dir, name) }
+
+// copyDir copies what a crash at this moment would leave of a quiet directory.
+func copyDir(from, to string) error {
+	return filepath.WalkDir(from, func(path string, entry fs.DirEntry, err error) error {
+		target := filepath.Join(to, strings.TrimPrefix(path, from))
+		switch {
+		case err != nil:
+		case entry.IsDir():
+			err = os.MkdirAll(target, 0o700)
+		case entry.Name() != lockFile: // Closing it would unlock it.
+			var content []byte
+			if content, err = os.ReadFile(path); err == nil {
+				err = os.WriteFile(target, content, 0o600)
+			}
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	})
+}
+
+func replacePath(t *testing.T, path, with string) {
+	check(t, os.RemoveAll(path))
+	check(t, os.Rename(with, path))
+}
+
+func flipBit(t *testing.T, path string, at func(content []byte) int) {
+	content, err := os.ReadFile(path)
+	check(t, err)
+	content[at(content)] ^= 1
+	check(t, os.WriteFile(path, content, 0o600))
+}
+
+func largestTable(t *testing.T, n *node) (path string) {
+	paths, err := filepath.Glob(n.path("store-*/*.sst"))
+	check(t, err)
+	size := int64(0)
+	for _, p := range paths {
+		if info, err := os.Stat(p); err == nil && info.Size() > size {
+			path, size = p, info.Size()
+		}
+	}
+	return path
+}
+
+func middle(content []byte) int { return len(content) / 2 }
+
+func TestARestartReplaysOnlyWhatTheStoreLacks(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 1)
+	n := c.nodes[0]
+	replayed := func() int { return inspect(n.start().ledger, func(l *ledger) int { return l.applied }) }
+	n.write(5, 0)
+	n.shut()
+	if got := replayed(); got != 0 {
+		t.Fatalf("%d commands were replayed after a clean stop", got)
+	}
+	n.write(3, 0)
+	n.kill()
+	if got := replayed(); got != 3 {
+		t.Fatalf("%d commands were replayed, not the last 3", got)
+	}
+	c.verify()
+}
+
+func TestASnapshotIsDurableBeforeTheLogIsCompacted(t *testing.T) {
+	t.Parallel()
+	disk := vfs.NewCrashableMem()
+	c := startCluster(t, 1, smallLog, func(cfg *Config) { cfg.Store.FS = disk })
+	n := c.nodes[0]
+	for range 3 {
+		c.outrun(n.raft.LastIndex())
+		n.kill()
+		disk = disk.CrashClone(vfs.CrashCloneCfg{}) // Power loss.
+		n.cfg.Store.FS = disk
+		n.start()
+		c.verify()
+	}
+}
+
+func TestTheLogIsBoundedByBytes(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, func(cfg *Config) { cfg.SnapshotBytes = 1 << 20 })
+	c.follower().kill() // A dead follower holds nothing back.
+	c.leader().write(20, 256<<10)
+	for _, n := range c.except() {
+		eventually(t, "the log shrinks", func() bool { return n.ownStatus().LogBytes < 2<<20 })
+		if paths, _ := filepath.Glob(n.path("checkpoint-*")); len(paths) > 0 {
+			t.Fatalf("a checkpoint is kept for a dead follower: %v", paths)
+		}
+	}
+}
+
+func TestADamagedDirectoryNeverRunsUnderItsOldID(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 1, smallLog)
+	n := c.nodes[0]
+	n.write(2, 0)
+	n.shut()
+	early, whole := t.TempDir(), t.TempDir()
+	check(t, copyDir(n.cfg.Dir, early))
+	n.start()
+	c.outrun(n.raft.LastIndex())
+	last := noise(64)
+	check(t, c.try(c.ctx, n.Replica, last))
+	n.shut()
+	check(t, copyDir(n.cfg.Dir, whole))
+	stranger := startCluster(t, 1).nodes[0]
+	stranger.shut()
+
+	log, storeDir, id := n.path("raft-1.db"), n.path("store-1"), n.path(identityFile)
+	for name, damage := range map[string]struct {
+		do    func()
+		names string
+	}{
+		"log missing":   {func() { check(t, os.Remove(log)) }, log},
+		"log emptied":   {func() { check(t, os.Truncate(log, 0)) }, log},
+		"log cut short": {func() { check(t, os.Truncate(log, 20<<10)) }, log},
+		"log older":     {func() { replacePath(t, log, filepath.Join(early, "raft-1.db")) }, log},
+		"log foreign":   {func() { replacePath(t, log, stranger.path("raft-1.db")) }, log},
+		"log bit flip": {func() {
+			content, err := os.ReadFile(log)
+			check(t, err)
+			check(t, os.WriteFile(log, bytes.ReplaceAll(content, last, noise(64)), 0o600))
+		}, log},
+		"store missing":    {func() { check(t, os.RemoveAll(storeDir)) }, storeDir},
+		"store older":      {func() { replacePath(t, storeDir, filepath.Join(early, "store-1")) }, storeDir},
+		"table missing":    {func() { check(t, os.Remove(largestTable(t, n))) }, storeDir},
+		"identity missing": {func() { check(t, os.Remove(id)) }, id},
+		"identity emptied": {func() { check(t, os.Truncate(id, 0)) }, id},
+	} {
+		damage.do()
+		if err := n.open(); err == nil || !strings.Contains(err.Error(), damage.names) || !strings.Contains(err.Error(), "logd cluster replace") {
+			t.Errorf("%s: got %v, want the file and the way out", name, err)
+		}
+		n.wipe()
+		check(t, copyDir(whole, n.cfg.Dir))
+	}
+	n.start()
+	c.verify()
+}
+
+func TestADirectoryIsRefusedToASecondNodeAndToAnOlderBinary(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 1)
+	n := c.nodes[0]
+	link := filepath.Join(t.TempDir(), "link")
+	check(t, os.Symlink(n.cfg.Dir, link))
+	_, err := Open(c.ctx, Config{Dir: link}, new(ledger))
+	wantText(t, err, "in use")
+
+	check(t, n.storage.update(func(id *identity) { id.Format++ }))
+	n.shut()
+	wantText(t, n.open(), "newer")
+}
+
+func TestACrashWhileADirectoryIsMadeIsHarmless(t *testing.T) {
+	t.Parallel()
+	c := planCluster(t, 2)
+	n := c.nodes[0]
+	n.start().kill()
+	check(t, os.Remove(n.path(identityFile))) // It is written last.
+	n.start().kill()
+	check(t, errors.Join(os.Remove(n.path(identityFile)), os.Truncate(n.path("raft-1.db"), 100)))
+	n.start()
+}
+
+func TestEveryFaultOfAConfigIsNamed(t *testing.T) {
+	t.Parallel()
+	_, err := Open(t.Context(), Config{Name: "a b", Peers: []string{"nowhere"}, SnapshotBytes: -1}, new(ledger))
+	wantText(t, err, "data directory", `"a b"`, "listen", `"nowhere"`, "negative")
+	_, err = Open(t.Context(), Config{Dir: t.TempDir(), PeerListen: "127.0.0.1:0", PeerAdvertise: "0.0.0.0:7500"}, new(ledger))
+	wantText(t, err, "advertise")
+}
+
+func TestAFailedApplyStopsOnlyThatNode(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3)
+	n := c.leader()
+	n.ledger.before.Store(new(func([]fsm.Entry) error { return errors.New("unknown command") }))
+	wantCode(t, c.try(c.ctx, n.Replica, noise(0)), api.ErrOutcomeUnknown)
+	receive(t, n.Done())
+	n.ledger.before.Store(nil)
+	wantText(t, n.Err(), "unknown command")
+	wantCode(t, n.Sync(c.ctx), api.ErrUnavailable)
+	wantCode(t, n.WaitApplied(c.ctx, 0), api.ErrUnavailable)
+	wantCode(t, n.Backup(c.ctx, io.Discard), api.ErrUnavailable)
+	c.leader(n).write(3, 0)
+	if n.ledger.size() != 0 {
+		t.Fatal("the node went on applying")
+	}
+	n.kill()
+	n.start()
+	c.verify()
+}
+
+// failWrites makes writes to the store's files that match fail while it is on.
+func failWrites(on *atomic.Bool, match string, err error) vfs.FS {
+	return errorfs.Wrap(vfs.Default, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if on.Load() && op.Kind == errorfs.OpFileWrite && strings.Contains(filepath.Base(op.Path), match) {
+			return &fs.PathError{Op: "write", Path: op.Path, Err: err}
+		}
+		return nil
+	}))
+}
+
+func TestAFailingStoreStopsTheNodeAndNotTheProcess(t *testing.T) {
+	t.Parallel()
+	for _, file := range []string{".sst", "MANIFEST"} { // Pebble retries the one, and finds the other fatal.
+		var failing atomic.Bool
+		c := startCluster(t, 1, smallLog, func(cfg *Config) { cfg.Store.FS = failWrites(&failing, file, syscall.EIO) })
+		n := c.nodes[0]
+		failing.Store(true)
+		c.load(4<<10, n)
+		receive(t, n.Done())
+		wantText(t, n.Err(), file, n.cfg.Dir, "input/output error", "logd restore")
+		check(t, n.Close())
+	}
+}
+
+func TestACorruptTableStopsTheNodeThatReadsIt(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 1)
+	n := c.nodes[0]
+	n.write(20, 8<<10)
+	n.shut()
+	table := largestTable(t, n)
+	flipBit(t, table, middle)
+	n.start()
+	_ = n.applier.withStore(func(db *store.DB) error {
+		iter, _ := db.NewIter(nil)
+		for iter.First(); iter.Valid(); iter.Next() {
+		}
+		return iter.Close()
+	})
+	receive(t, n.Done())
+	wantText(t, n.Err(), table, "logd cluster replace")
+}
+
+func TestCorruptionNeverSpreadsInASnapshot(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 1)
+	n := c.nodes[0]
+	n.write(20, 8<<10)
+	n.shut()
+	table := largestTable(t, n)
+	flipBit(t, table, middle)
+	n.start()
+	wantText(t, n.Backup(c.ctx, io.Discard), filepath.Base(table))
+	wantText(t, n.Err(), table, "logd cluster replace")
+}

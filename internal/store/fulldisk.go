@@ -1,0 +1,111 @@
+package store
+
+import (
+	"errors"
+	"io/fs"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+const (
+	// retryPause and compactionPause slow Pebble's retries, which have no
+	// back-off of their own.
+	retryPause      = 100 * time.Millisecond
+	compactionPause = time.Second
+	// openRetries bounds the wait for space while a store opens.
+	openRetries = 20
+	// spaceCheckBytes are written by a compaction between looks at the disk.
+	spaceCheckBytes = 128 << 10
+
+	compactionCategory vfs.DiskWriteCategory = "pebble-compaction"
+)
+
+// fullDiskFS lets a store live through a full disk:
+//
+//   - A compaction fails before it takes the last of the space.
+//   - A flush fails, and Pebble deletes its output and tries again.
+//   - A write to the manifest waits for space, since Pebble cannot survive its failure.
+type fullDiskFS struct {
+	vfs.FS
+	db *DB
+}
+
+func (f fullDiskFS) Unwrap() vfs.FS { return f.FS }
+
+func (f fullDiskFS) Create(path string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if f.PathDir(path) != f.PathDir(f.PathJoin(f.db.dir, "x")) {
+		return f.FS.Create(path, category) // A checkpoint may simply fail.
+	}
+	file := &fullDiskFile{db: f.db, path: path, table: strings.HasSuffix(path, ".sst"), compaction: category == compactionCategory}
+	err := file.persevere(func() (err error) {
+		file.File, err = f.FS.Create(path, category)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return file, nil
+}
+
+type fullDiskFile struct {
+	vfs.File
+	db                *DB
+	path              string
+	table, compaction bool
+	// allowance is what a compaction may write before it looks at the disk again.
+	allowance int
+}
+
+func (f *fullDiskFile) Write(p []byte) (written int, err error) {
+	err = f.persevere(func() error {
+		if f.allowance -= len(p); f.compaction && f.allowance < 0 {
+			f.allowance = spaceCheckBytes
+			usage, err := f.db.opts.FS.GetDiskUsage(f.db.dir)
+			if err == nil && usage.TotalBytes > 0 && usage.AvailBytes < uint64(f.db.opts.KeepFreeBytes)+uint64(len(p)) {
+				return &fs.PathError{Op: "compact into", Path: f.path, Err: syscall.ENOSPC}
+			}
+		}
+		n, err := f.File.Write(p[written:])
+		written += n
+		return err
+	})
+	return written, err
+}
+
+// Preallocate does nothing. Pebble would set a memtable's worth aside for the
+// write-ahead log, which it creates even when it is disabled.
+func (*fullDiskFile) Preallocate(int64, int64) error { return nil }
+
+func (f *fullDiskFile) persevere(write func() error) error {
+	for try := 0; ; try++ {
+		err := write()
+		switch {
+		case !errors.Is(err, syscall.ENOSPC):
+			return err
+		case f.compaction:
+			f.db.pause(compactionPause)
+			return err
+		case f.table && try > 0, !f.db.opened.Load() && try > openRetries:
+			return err
+		}
+		if f.db.opts.OnDiskFull != nil {
+			f.db.opts.OnDiskFull()
+		}
+		if !f.db.pause(retryPause) {
+			return write()
+		}
+	}
+}
+
+// pause returns false, at once, if the store is closing.
+func (db *DB) pause(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-db.closing:
+		return false
+	}
+}
