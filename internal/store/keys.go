@@ -28,24 +28,26 @@ const (
 	// Chunks: topic, last position → records.
 	Chunks Span = 0x20
 
-	// Versions: topic, key, inverted position → whether it is a tombstone.
+	// Versions: topic, key, inverted position → whether it is a tombstone, size.
 	Versions Span = 0x30
-	// Superseded: topic, superseding position → superseded position, key.
+	// Superseded: topic, superseding position → time, superseded position, key.
 	Superseded Span = 0x31
-	// Tombstones: topic, position → nothing.
+	// Tombstones: topic, position → time, key.
 	Tombstones Span = 0x32
-	// DeadLetters: consumer, position → attempts, error and record.
+	// DeadLetters: consumer, 0, position → attempts and error; consumer, 1,
+	// position → record.
 	DeadLetters Span = 0x38
 	// Skipped: consumer, position → error.
 	Skipped Span = 0x39
 
 	// Globals: a name → the clocks, counters and lineage.
 	Globals Span = 0x40
-	// Topics: topic → settings and counters; topic, page → partitions.
+	// Topics: 0, topic → settings and counters; 1, topic, page → partitions.
 	Topics Span = 0x41
-	// FormerTopics: name → the high-water mark that it had when deleted.
+	// FormerTopics: name → the head when it was deleted.
 	FormerTopics Span = 0x42
-	// Consumers: consumer → settings and instances; consumer, page → checkpoints.
+	// Consumers: 0, consumer → settings and state; 1, consumer, list, page →
+	// checkpoints, leases or instances.
 	Consumers Span = 0x43
 	// Jobs: consumer, position → a queue's record in flight.
 	Jobs Span = 0x44

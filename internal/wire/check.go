@@ -2,10 +2,13 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
+	"time"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -53,6 +56,49 @@ func CheckText[T string | []byte](field string, text T, limit int) *api.Error {
 		return Invalid(field, "%q is not UTF-8", text)
 	}
 	return nil
+}
+
+// CheckChoice checks that a value, if given, is one of the choices.
+func CheckChoice[T ~string](field string, value T, choices ...T) *api.Error {
+	if value == "" || slices.Contains(choices, value) {
+		return nil
+	}
+	return Invalid(field, "%.80q is not one of %q", value, choices)
+}
+
+// CheckCount checks that a number, if given, is from 1 to limit.
+func CheckCount(field string, n, limit int) *api.Error {
+	switch {
+	case n < 0:
+		return Invalid(field, "%d is below 1", n)
+	case n > limit:
+		return TooLarge(field, n, limit, "for it")
+	}
+	return nil
+}
+
+// CheckWait checks how long a request asks to be held.
+func CheckWait(wait time.Duration) *api.Error {
+	switch {
+	case wait < 0:
+		return Invalid("wait", "%v is negative", wait)
+	case wait > api.MaxWait:
+		err := api.ErrTooLarge.Errorf("wait: %v is over the limit of %v; ask again when it ends", wait, api.MaxWait)
+		err.Field, err.Limit = "wait", int64(api.MaxWait/time.Second)
+		return err
+	}
+	return nil
+}
+
+// CheckPage checks the bounds of a page.
+func CheckPage(limit, minBytes, maxBytes int, wait time.Duration) *api.Error {
+	if maxBytes > 0 && minBytes > maxBytes {
+		return Invalid("min_bytes", "%d is above max_bytes, %d", minBytes, maxBytes)
+	}
+	return cmp.Or(
+		CheckCount("limit", limit, api.MaxPageRecords), CheckCount("min_bytes", minBytes, api.MaxPageBytes),
+		CheckCount("max_bytes", maxBytes, api.MaxPageBytes), CheckWait(wait),
+	)
 }
 
 // CheckFilter checks the key, tags and types that select records.

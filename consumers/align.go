@@ -1,0 +1,67 @@
+package consumers
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/wire"
+)
+
+// Divergence is a halt on a checkpoint row that this history cannot explain.
+type Divergence struct {
+	Halt api.Halt `json:"halt"`
+	// Foreign is the row's history, unless that is this one or an ancestor.
+	Foreign string `json:"foreign,omitzero"`
+}
+
+// Align makes a checkpoint follow the row that a projection keeps in its own
+// database. The row is the truth about what was applied, except that an operator
+// overrules it: a reset at once, and a skip when the row has got that far.
+//
+// It returns nil, and no refusal, if the row has halted the consumer.
+func (c *Consumer) Align(env *Env, req *wire.AlignRequest) (*wire.AlignReply, *api.Error) {
+	p, err := c.leased(env, req.Lease)
+	if err != nil {
+		return nil, err
+	}
+	c.heardFrom(env, c.Group.Instance(p.Lease.Owner))
+	if p.Unset || c.Diverged != nil {
+		return nil, nil
+	}
+
+	// The row's history agrees with ours through shared.
+	shared, related := env.Head, req.History == env.History
+	for _, a := range env.Lineage {
+		if a.History == req.History {
+			shared, related = a.Through, true
+		}
+	}
+	halt := api.Halt{Reason: api.HaltDiverged, Topic: p.Source.Name, Partition: p.Partition, Position: req.Position}
+	row := req.Position
+	switch {
+	case req.History == "" || slices.Contains(c.Disowned, req.History) || related && req.Revision < p.Revision:
+		row = p.ResetTo
+	case !related:
+		halt.Error = fmt.Sprintf("its database was written by another cluster, of history %s", req.History)
+		c.Diverged = &Divergence{Halt: halt, Foreign: req.History}
+		return nil, nil
+	case row > shared || req.Revision > p.Revision:
+		halt.Error = fmt.Sprintf("its database holds work from beyond position %d, where this cluster's copy of that history ends", shared)
+		c.Diverged = &Divergence{Halt: halt}
+		return nil, nil
+	}
+
+	if row > p.Checkpoint || row < p.Committed {
+		// Going back means that the database was restored. How many records it
+		// lacks is no longer known, so the gap counts one.
+		if removed := p.Topic.Partitions[p.Partition].RemovedThrough; row < min(removed, p.Committed) && (row > 0 || !p.Topic.IsReadModel()) {
+			p.Gap.add(row+1, removed, 1)
+		}
+		p.Checkpoint, p.Committed = row, row
+		if c.Settle(env); p.Gap.Records > 0 && p.Checkpoint < p.Gap.Through {
+			return nil, nil
+		}
+	}
+	return &wire.AlignReply{History: env.History, Revision: p.Revision, Position: p.Checkpoint}, nil
+}

@@ -1,0 +1,197 @@
+package consumers
+
+import (
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/btree"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/partitions"
+)
+
+// Catalog is the consumers at one moment. It is immutable.
+type Catalog struct {
+	byID  *btree.Map[ID, *Consumer]
+	byKey *btree.Map[string, ID]
+	// readers is keyed by topic name, a space and consumer key.
+	readers *btree.Map[string, ID]
+	// deadlines is keyed by deadline and ID.
+	deadlines *btree.Map[string, deadline]
+}
+
+type deadline struct {
+	at store.Elapsed
+	id ID
+}
+
+func (d deadline) key() string { return string(store.Consumers.Key(uint64(d.at), uint64(d.id))) }
+
+// The lists that are stored in pages beside a consumer's row.
+const (
+	slotsList = iota
+	leasesList
+	instancesList
+)
+
+func rowKey(id ID) []byte               { return store.Consumers.Key(0, uint64(id)) }
+func listKey(id ID, list uint64) []byte { return store.Consumers.Key(1, uint64(id), list) }
+func jobKey(id ID, j *Job) []byte       { return store.Jobs.Key(uint64(id), uint64(j.Position)) }
+
+// Load reads the catalog.
+func Load(rows *store.Reader) *Catalog {
+	cat := &Catalog{new(btree.Map[ID, *Consumer]), new(btree.Map[string, ID]), new(btree.Map[string, ID]), new(btree.Map[string, deadline])}
+	for _, value := range rows.Prefixed(store.Consumers.Key(0)) {
+		c := store.Decode[*Consumer](value)
+		c.Slots = store.LoadPages[Slot](rows, listKey(c.ID, slotsList))
+		c.Group.Leases = store.LoadPages[partitions.Lease](rows, listKey(c.ID, leasesList))
+		c.Group.Instances = store.LoadPages[partitions.Instance](rows, listKey(c.ID, instancesList))
+		for _, value := range rows.Prefixed(store.Jobs.Key(uint64(c.ID))) {
+			c.Jobs = append(c.Jobs, store.Decode[Job](value))
+		}
+		cat.index(nil, c)
+	}
+	return cat
+}
+
+// index replaces old with c. Either may be nil.
+func (cat *Catalog) index(old, c *Consumer) {
+	sameTopics := old != nil && c != nil && slices.Equal(old.Settings.Topics, c.Settings.Topics)
+	if old != nil {
+		cat.deadlines.Delete(deadline{old.Deadline(), old.ID}.key())
+		if !sameTopics {
+			cat.byID.Delete(old.ID)
+			cat.byKey.Delete(old.Key.String())
+			for _, topic := range old.Settings.Topics {
+				cat.readers.Delete(topic + " " + old.Key.String())
+			}
+		}
+	}
+	if c == nil {
+		return
+	}
+	cat.byID.Set(c.ID, c)
+	if d := (deadline{c.Deadline(), c.ID}); d.at != 0 {
+		cat.deadlines.Set(d.key(), d)
+	}
+	if !sameTopics {
+		cat.byKey.Set(c.Key.String(), c.ID)
+		for _, topic := range c.Settings.Topics {
+			cat.readers.Set(topic+" "+c.Key.String(), c.ID)
+		}
+	}
+}
+
+// Get returns the consumer with this ID, or nil.
+func (cat *Catalog) Get(id ID) *Consumer {
+	c, _ := cat.byID.Get(id)
+	return c
+}
+
+// Find returns the consumer with this key.
+func (cat *Catalog) Find(key api.ConsumerKey) (*Consumer, *api.Error) {
+	id, ok := cat.byKey.Get(key.String())
+	if !ok {
+		return nil, api.ErrConsumerNotFound.Errorf("there is no %s %q; declare it first", key.Type, key.Name)
+	}
+	return cat.Get(id), nil
+}
+
+// Count returns the number of consumers.
+func (cat *Catalog) Count() int { return cat.byID.Len() }
+
+// All yields the consumers by type, then name.
+func (cat *Catalog) All() iter.Seq[*Consumer] {
+	return func(yield func(*Consumer) bool) {
+		cat.byKey.Scan(func(_ string, id ID) bool { return yield(cat.Get(id)) })
+	}
+}
+
+// Readers returns the consumers that name a topic, by type, then name.
+func (cat *Catalog) Readers(topic string) (list []*Consumer) {
+	cat.readers.Ascend(topic+" ", func(key string, id ID) bool {
+		if !strings.HasPrefix(key, topic+" ") {
+			return false
+		}
+		list = append(list, cat.Get(id))
+		return true
+	})
+	return list
+}
+
+// NextDue returns the consumer whose deadline comes first, or nil.
+func (cat *Catalog) NextDue() (*Consumer, store.Elapsed) {
+	_, d, _ := cat.deadlines.Min()
+	return cat.Get(d.id), d.at
+}
+
+// Writer makes the next catalog.
+type Writer struct {
+	*Catalog
+	previous *Catalog
+	changed  map[ID]api.ConsumerKey
+}
+
+// Writer starts the catalog that follows cat. It may be called once on a catalog.
+func (cat *Catalog) Writer() *Writer {
+	next := &Catalog{cat.byID.Copy(), cat.byKey.Copy(), cat.readers.Copy(), cat.deadlines.Copy()}
+	return &Writer{Catalog: next, previous: cat, changed: map[ID]api.ConsumerKey{}}
+}
+
+// Put adds or replaces a consumer, which must not be changed afterwards.
+func (w *Writer) Put(c *Consumer) {
+	w.index(w.Get(c.ID), c)
+	w.changed[c.ID] = c.Key
+}
+
+// Delete removes a consumer, with its skipped records and dead letters.
+func (w *Writer) Delete(env *Env, c *Consumer) {
+	w.index(c, nil)
+	w.changed[c.ID] = c.Key
+	env.Writes.DeletePrefix(store.Skipped.Key(uint64(c.ID)))
+	env.Writes.DeletePrefix(store.DeadLetters.Key(uint64(c.ID)))
+}
+
+// Finish writes what differs from the previous catalog, and returns the new one
+// and the keys of the consumers that changed.
+func (w *Writer) Finish(b *store.Batch) (next *Catalog, changed []api.ConsumerKey) {
+	for _, id := range slices.Sorted(maps.Keys(w.changed)) {
+		changed = append(changed, w.changed[id])
+		old, c := w.previous.Get(id), w.Get(id)
+		if old == nil {
+			old = new(Consumer)
+		}
+		if c == nil {
+			b.Delete(rowKey(id))
+			c = new(Consumer)
+		} else {
+			b.Set(rowKey(id), store.Encode(c))
+		}
+		store.SavePages(b, listKey(id, slotsList), old.Slots, c.Slots)
+		store.SavePages(b, listKey(id, leasesList), old.Group.Leases, c.Group.Leases)
+		store.SavePages(b, listKey(id, instancesList), old.Group.Instances, c.Group.Instances)
+		saveJobs(b, id, old.Jobs, c.Jobs)
+	}
+	return w.Catalog, changed
+}
+
+func saveJobs(b *store.Batch, id ID, stored, jobs []Job) {
+	for i := range jobs {
+		j := &jobs[i]
+		for ; len(stored) > 0 && stored[0].Position < j.Position; stored = stored[1:] {
+			b.Delete(jobKey(id, &stored[0]))
+		}
+		if len(stored) == 0 || stored[0] != *j {
+			b.Set(jobKey(id, j), store.Encode(j))
+		}
+		if len(stored) > 0 && stored[0].Position == j.Position {
+			stored = stored[1:]
+		}
+	}
+	for i := range stored {
+		b.Delete(jobKey(id, &stored[i]))
+	}
+}

@@ -1,0 +1,156 @@
+package consumers
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/wire"
+)
+
+// The checks in this file need no state. They run before a command is proposed.
+
+// CheckKey checks a consumer's type and name.
+func CheckKey(key api.ConsumerKey) *api.Error {
+	return cmp.Or(
+		wire.CheckChoice("type", cmp.Or(key.Type, "(none)"), api.Projection, api.Route, api.Group, api.Queue),
+		wire.CheckName("name", key.Name),
+	)
+}
+
+// ParseKey reads "type/name".
+func ParseKey(field, text string) (api.ConsumerKey, *api.Error) {
+	kind, name, _ := strings.Cut(text, "/")
+	key := api.ConsumerKey{Type: api.ConsumerType(kind), Name: name}
+	if CheckKey(key) != nil {
+		return key, wire.Invalid(field, "%.250q does not name a consumer; write it as projection/NAME", text)
+	}
+	return key, nil
+}
+
+// CheckInstance checks the name of an instance.
+func CheckInstance(name string) *api.Error {
+	if name == "" {
+		return wire.Invalid("instance", "it is needed; give each process a name of its own")
+	}
+	return wire.CheckText("instance", name, maxLabelBytes)
+}
+
+// CheckDuration checks a timeout or a delay.
+func CheckDuration(field string, d time.Duration) *api.Error {
+	if d < 0 || d > MaxDuration {
+		return wire.Invalid(field, "%v is not between 0 and 365 days", d)
+	}
+	return nil
+}
+
+func checkLeaseTTL(d time.Duration) *api.Error {
+	if d > 0 && d < minLeaseTTL {
+		return wire.Invalid("lease_ttl", "%v is below the minimum, %v", d, minLeaseTTL)
+	}
+	return CheckDuration("lease_ttl", d)
+}
+
+// CheckPoll checks a poll.
+func CheckPoll(req *wire.PollRequest) *api.Error {
+	return cmp.Or(
+		CheckInstance(req.Instance), wire.CheckText("host", req.Host, maxLabelBytes), checkLeaseTTL(req.LeaseTTL),
+		wire.CheckCount("version", req.Version, maxNumber),
+		wire.CheckCount("held", len(req.Held), wire.MaxConsumerPartitions),
+		wire.CheckPage(req.Limit, req.MinBytes, req.MaxBytes, req.Wait),
+	)
+}
+
+// CheckFail checks a report of a failed record.
+func CheckFail(req *wire.FailRequest) *api.Error {
+	if req.Position == 0 {
+		return wire.Invalid("position", "it is needed: name the record that failed")
+	}
+	return cmp.Or(wire.CheckCount("attempt", req.Attempt, maxNumber), CheckDuration("delay", req.Delay))
+}
+
+// maxNumber bounds versions and attempts, so that they fit an int anywhere.
+const maxNumber = 1<<31 - 1
+
+// CheckReset checks a reset.
+func CheckReset(req *api.Reset) *api.Error {
+	switch {
+	case req.To.Kind == "" || req.To.Kind == api.StartNone:
+		return wire.Invalid("to", `give "earliest", "latest", {"after": P}, {"from": P} or {"since": T}`)
+	case req.Partition != nil && req.Topic == "":
+		return wire.Invalid("topic", "it is needed with partition")
+	}
+	return checkStart("to", req.To)
+}
+
+// CheckRebuild checks a rebuild.
+func CheckRebuild(req *api.Rebuild) *api.Error {
+	return wire.CheckCount("version", req.Version, maxNumber)
+}
+
+func checkStart(field string, s api.Start) *api.Error {
+	if s.Kind == api.StartSince && s.Time.Unix() < 0 {
+		return wire.Invalid(field, "since needs a time from 1970 on")
+	}
+	return cmp.Or(
+		wire.CheckChoice(field, s.Kind, api.StartEarliest, api.StartLatest, api.StartAfter, api.StartFrom, api.StartSince, api.StartNone),
+		wire.CheckChoice("by", s.By, api.ByTime, api.ByEventTime),
+	)
+}
+
+// CheckSettings checks a declaration.
+func CheckSettings(kind api.ConsumerType, s *api.ConsumerSettings) *api.Error {
+	if s.Topics != nil && len(s.Topics) == 0 {
+		return errNoTopics()
+	}
+	onlyFor := func(t api.ConsumerType, field string, given bool) *api.Error {
+		if given && kind != t {
+			return wire.Invalid(field, "it is a setting of a %s, and this is a %s", t, kind)
+		}
+		return nil
+	}
+	if kind == api.Queue && s.Distribution == api.SingleOwner {
+		return wire.Invalid("distribution", "a queue has no owners; set max_in_flight to 1 for one record at a time")
+	}
+	return cmp.Or(
+		checkTopics("topics", s.Topics), checkTopics("tables", s.Tables), wire.CheckFilter("", nil, s.Types),
+		checkStart("start", s.Start),
+		wire.CheckChoice("distribution", s.Distribution, api.Partitioned, api.SingleOwner),
+		wire.CheckChoice("on_poison", s.OnPoison, api.PolicyHalt, api.PolicySkip),
+		wire.CheckChoice("on_gap", s.OnGap, api.PolicyHalt, api.PolicySkip),
+		wire.CheckCount("version", s.Version, maxNumber), wire.CheckCount("max_attempts", s.MaxAttempts, maxNumber),
+		wire.CheckCount("max_in_flight", s.MaxInFlight, maxJobs), wire.CheckCount("max_dead_letters", s.MaxDeadLetters, maxJobs),
+		checkLeaseTTL(s.LeaseTTL), CheckDuration("handover_timeout", s.HandoverTimeout),
+		CheckDuration("max_poll_interval", s.MaxPollInterval), CheckDuration("ack_timeout", s.AckTimeout),
+		CheckDuration("backoff.initial", s.Backoff.Initial), CheckDuration("backoff.max", s.Backoff.Max),
+		onlyFor(api.Projection, "tables", len(s.Tables) > 0), onlyFor(api.Projection, "reset_hook", isTrue(s.ResetHook)),
+		onlyFor(api.Queue, "ack_timeout", s.AckTimeout != 0), onlyFor(api.Queue, "max_in_flight", s.MaxInFlight != 0),
+		onlyFor(api.Queue, "max_dead_letters", s.MaxDeadLetters != 0), onlyFor(api.Queue, "ordered_by_key", isTrue(s.OrderedByKey)),
+	)
+}
+
+func errNoTopics() *api.Error { return wire.Invalid("topics", "a consumer reads at least one") }
+
+func checkTopics(field string, names []string) *api.Error {
+	if err := wire.CheckCount(field, len(names), wire.MaxConsumerTopics); err != nil {
+		return err
+	}
+	for i, name := range names {
+		if err := wire.CheckName(field, name); err != nil {
+			return err
+		}
+		if slices.Contains(names[:i], name) {
+			return wire.Invalid(field, "%q is named twice", name)
+		}
+	}
+	return nil
+}
+
+func isTrue(b *bool) bool { return b != nil && *b }
+
+// TrimError makes a handler's error fit to be stored.
+func TrimError(text string) string {
+	return strings.ToValidUTF8(text[:min(len(text), wire.MaxErrorBytes)], "\uFFFD")
+}

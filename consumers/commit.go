@@ -1,0 +1,122 @@
+package consumers
+
+import (
+	"slices"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/log"
+	"github.com/logd/logd/partitions"
+)
+
+// Move is a checkpoint in a commit, under a lease that the consumer Holds.
+type Move struct {
+	Slot     int
+	From, To api.Position
+}
+
+// Commit moves checkpoints.
+func (c *Consumer) Commit(env *Env, moves []Move) *api.Error {
+	var cut api.Position
+	for _, m := range moves {
+		p := c.part(env, m.Slot)
+		if m.From != p.Checkpoint {
+			err := api.ErrCheckpointMoved.Errorf("the checkpoint of %s on partition %d of topic %q is at %d, not at %d; poll again, and go on from there",
+				c.Key, p.Partition, p.Source.Name, p.Checkpoint, m.From)
+			err.Topic, err.Position = p.Source.Name, p.Checkpoint
+			return err
+		}
+		if err := env.CheckPosition("to", m.To); err != nil {
+			return err
+		}
+		if m.To > m.From {
+			p.Checkpoint, p.Committed = m.To, m.To
+			if p.Lease.Whole {
+				cut = max(cut, m.To)
+			}
+		}
+		owner := c.Group.Instance(p.Lease.Owner)
+		owner.Turn = partitions.Turn{}
+		c.heardFrom(env, owner)
+	}
+	if cut == 0 {
+		return nil
+	}
+	return c.commitCut(env, moves, cut)
+}
+
+// commitCut moves all of a single owner's checkpoints up to one position.
+func (c *Consumer) commitCut(env *Env, moves []Move, cut api.Position) *api.Error {
+	named := make([]bool, len(c.Slots))
+	for _, m := range moves {
+		named[m.Slot] = true
+	}
+	owner := c.Group.Leases[moves[0].Slot].Owner
+	// A lease that stops short of the cut says that a record was not applied.
+	for rec, matched := range env.Scan(false, c.Ranges(env, func(p Part) log.Window {
+		if !named[p.Index] {
+			return log.Window{}
+		}
+		return log.Window{After: p.Checkpoint, Through: cut}
+	})...) {
+		if f := c.SlotsOf(env.Named(rec.Topic).ID)[rec.Partition].Failure; matched && !(f.Skip && f.Position == rec.Position) {
+			return wire.Invalid("checkpoints", "a single owner applies in position order, but this commit passes %d and leaves %d; lower every lease's to, to the last record applied", cut, rec.Position)
+		}
+	}
+	for p := range c.Parts(env) {
+		if to := min(cut, p.Last(), p.through()); !named[p.Index] && p.Lease.Owner == owner && p.Gap.Records == 0 && to > p.Checkpoint {
+			p.Checkpoint, p.Committed = to, to
+		}
+	}
+	return nil
+}
+
+// MustYield reports whether the owner of a slot must let another instance commit
+// first. Without turns, an instance with long pages would lose every race for a
+// hot key to one with short pages.
+func (c *Consumer) MustYield(env *Env, slot int) bool {
+	own := c.Group.Instance(c.Group.Leases[slot].Owner).Turn
+	return slices.ContainsFunc(c.Group.Instances, func(in partitions.Instance) bool {
+		return in.Turn.Ticket != 0 && in.Turn.Until > env.Now && (own.Ticket == 0 || in.Turn.Ticket < own.Ticket)
+	})
+}
+
+// Conflicted notes that a commit by the owner of a slot was refused as a
+// conflict: a real one, or because it had to yield.
+func (c *Consumer) Conflicted(env *Env, slot int, yielded bool) {
+	in := c.Group.Instance(c.Group.Leases[slot].Owner)
+	c.heardFrom(env, in)
+	t := &in.Turn
+	if !yielded || t.Conflicts < turnConflicts {
+		t.Conflicts = min(t.Conflicts+1, int(maxTurn/turnStep))
+	}
+	if t.Ticket == 0 && t.Conflicts >= turnConflicts {
+		t.Ticket = env.Serial()
+	}
+	t.Until = env.Now.Add(time.Duration(t.Conflicts) * turnStep)
+}
+
+// Applied reports whether readers can see the effect of every record through a
+// position.
+func (c *Consumer) Applied(env *Env, position api.Position) bool {
+	if c.awaitsClear() || c.Diverged != nil || slices.ContainsFunc(c.Sources, func(s Source) bool { return s.Loss != nil }) {
+		return false
+	}
+	outOfSight := c.Rebuild != nil && len(c.Rebuild.Hidden) > 0
+	for p := range c.Parts(env) {
+		if p.Unset || p.Gap.Records > 0 && p.Gap.From <= position {
+			return false
+		}
+	}
+	if c.IsQueue() {
+		return !slices.ContainsFunc(c.Jobs, func(j Job) bool { return j.Position <= position }) &&
+			c.holdsNone(env, func(p Part) log.Window { return log.Window{After: p.Frontier, Through: position} })
+	}
+	return c.holdsNone(env, func(p Part) log.Window {
+		if outOfSight {
+			return log.Window{After: p.Visible, Through: position}
+		}
+		return log.Window{After: p.Checkpoint, Through: position}
+	})
+}

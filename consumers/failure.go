@@ -1,0 +1,185 @@
+package consumers
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/log"
+	"github.com/logd/logd/partitions"
+)
+
+// Failure is the record at which a partition is stuck. Pages end there, so a
+// partition has at most one.
+type Failure struct {
+	Position api.Position `json:"position"`
+	// Attempts numbers the last failed attempt. Strikes counts those that were
+	// not transient.
+	Attempts int    `json:"attempts,omitzero"`
+	Strikes  int    `json:"strikes,omitzero"`
+	Error    string `json:"error,omitzero"`
+	// RetryAt is set until the back-off ends.
+	RetryAt store.Elapsed `json:"retry_at,omitzero"`
+	Poison  bool          `json:"poison,omitzero"`
+	// Skip leaves the record out of pages. The checkpoint steps over it as soon
+	// as nothing before it is left.
+	Skip bool `json:"skip,omitzero"`
+}
+
+// Backoff returns the pause after a number of failed attempts.
+func (c *Consumer) Backoff(attempts int) time.Duration {
+	b := c.Settings.Backoff
+	pause := b.Initial
+	for ; attempts > 1 && pause < b.Max; attempts-- {
+		pause *= 2
+	}
+	return max(min(pause, b.Max), b.Initial)
+}
+
+// Fail counts a failed attempt at a record, and returns the lease's owner.
+func (c *Consumer) Fail(env *Env, req *wire.FailRequest) (*partitions.Instance, *api.Error) {
+	p, err := c.leased(env, req.Lease)
+	if err != nil {
+		return nil, err
+	}
+	if err := env.CheckPosition("position", req.Position); err != nil {
+		return nil, err
+	}
+	owner := c.Group.Instance(p.Lease.Owner)
+	c.heardFrom(env, owner)
+
+	f := p.Failure
+	repeated := f.Position == req.Position && (f.Poison || f.Skip || req.Attempt != 0 && req.Attempt <= f.Attempts)
+	if repeated || req.Position <= p.Checkpoint {
+		return owner, nil
+	}
+	rec, held := env.Get(p.Topic, req.Position)
+	if !held && req.Position <= max(p.Topic.RemovedThrough, p.Topic.CompactedThrough) {
+		return owner, nil // It will not come again.
+	}
+	if !held || rec.Partition != p.Partition {
+		return nil, wire.Invalid("position", "%d is not a record of partition %d of topic %q, which the lease is for", req.Position, p.Partition, p.Topic.Name)
+	}
+
+	owner.Trial, owner.Turn = partitions.Trial{}, partitions.Turn{}
+	c.charge(p, req.Position, req.Attempt, cmp.Or(req.Error, "no error was given"), req.Transient)
+	if !p.Failure.Poison {
+		p.Failure.RetryAt = env.Now.Add(max(c.Backoff(p.Failure.Attempts), req.Delay))
+	}
+	return owner, nil
+}
+
+func (c *Consumer) charge(p Part, position api.Position, attempt int, text string, transient bool) {
+	f := &p.Failure
+	if f.Position != position {
+		*f = Failure{Position: position}
+	}
+	if !transient {
+		f.Strikes++
+	}
+	f.Attempts, f.Error, f.RetryAt = max(attempt, f.Attempts+1), text, 0
+	f.Poison = !transient && f.Strikes >= c.Settings.MaxAttempts
+	c.LastError = text
+}
+
+// lose drops an instance that went silent. If it had one record on trial, that
+// record is charged. Otherwise none is, and those that it may have had in hand
+// become suspects, to be handed out one at a time.
+func (c *Consumer) lose(env *Env, in partitions.Instance) {
+	defer c.Group.Drop(in.ID, true)
+	limit := min(in.Limit, firstSuspects)
+	for p := range c.Parts(env) {
+		if p.Lease.Owner != in.ID {
+			continue
+		}
+		if p.Lease.Epoch == in.Trial.Epoch && p.Checkpoint < in.Trial.Position {
+			if !p.Failure.Skip {
+				c.charge(p, in.Trial.Position, 0, fmt.Sprintf("instance %q was lost while it had only this record in hand", in.Name), false)
+			}
+			return
+		}
+		if p.Suspect != 0 && p.Checkpoint < p.Last() {
+			limit = in.Limit
+		}
+	}
+
+	ranges := c.Ranges(env, func(p Part) log.Window {
+		if p.Lease.Owner != in.ID || !p.Lease.Seen {
+			return log.Window{}
+		}
+		return log.Window{After: p.Checkpoint, Through: p.through()}
+	})
+	budget := log.NewBudget()
+	for rec, matched := range env.Scan(false, ranges...) {
+		if matched {
+			slot := &c.SlotsOf(env.Named(rec.Topic).ID)[rec.Partition]
+			slot.Suspect = max(slot.Suspect, rec.Position)
+			limit--
+		}
+		if limit == 0 || !budget.Spend(rec) {
+			return
+		}
+	}
+}
+
+// through returns the last position that a page may cover.
+func (s *Slot) through() api.Position {
+	switch f := s.Failure; {
+	case f.Position == 0:
+		return log.End
+	case f.RetryAt != 0 || f.Poison:
+		return f.Position - 1
+	default:
+		return f.Position
+	}
+}
+
+// ResumePastPoison skips a poison record.
+func (c *Consumer) ResumePastPoison(env *Env, position api.Position) *api.Error {
+	for p := range c.Parts(env) {
+		if p.Failure.Poison && p.Failure.Position == position {
+			c.skip(env, p)
+			return nil
+		}
+	}
+	return c.WrongState(env, "it is not halted on a poison record at position %d", position)
+}
+
+func (c *Consumer) skip(env *Env, p Part) {
+	f := &p.Failure
+	f.Poison, f.Skip = false, true
+	c.Undelivered.Poison++
+	env.Writes.Set(store.Skipped.Key(uint64(c.ID), uint64(f.Position)), store.Encode(api.SkippedRecord{
+		Topic: p.Source.Name, Partition: p.Partition, Position: f.Position,
+		Attempts: f.Attempts, Error: f.Error, Time: time.UnixMilli(env.Time).UTC(),
+	}))
+}
+
+func (c *Consumer) settleFailure(env *Env, p Part) {
+	f := &p.Failure
+	if f.Position > p.Checkpoint && f.Poison && c.Settings.OnPoison == api.PolicySkip {
+		c.skip(env, p)
+	}
+	if f.Position > p.Checkpoint && f.Skip && p.Gap.Records == 0 &&
+		c.holdsNone(env, only(p.Index, log.Window{After: p.Checkpoint, Through: f.Position - 1})) {
+		p.Checkpoint = f.Position
+	}
+	if f.Position <= p.Checkpoint {
+		*f = Failure{}
+	}
+}
+
+// Skipped lists the skipped records after a position.
+func (c *Consumer) Skipped(env *Env, after api.Position, limit int) wire.SkippedList {
+	var list wire.SkippedList
+	for _, value := range env.Rows.Rows(store.Skipped.Key(uint64(c.ID), uint64(min(after, log.End))+1), store.Skipped.Key(uint64(c.ID)+1)) {
+		if list.More = len(list.Skipped) == limit; list.More {
+			break
+		}
+		list.Skipped = append(list.Skipped, store.Decode[api.SkippedRecord](value))
+	}
+	return list
+}

@@ -1,0 +1,174 @@
+package consumers
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/log"
+)
+
+// Gap is records of one partition that were removed before they were applied.
+type Gap struct {
+	From    api.Position `json:"from"`
+	Through api.Position `json:"through"`
+	Records int64        `json:"records"`
+}
+
+func (g *Gap) add(from, through api.Position, records int64) {
+	g.From, g.Through, g.Records = min(cmp.Or(g.From, from), from), max(g.Through, through), g.Records+records
+}
+
+func (p Part) missing() api.MissingRange {
+	return api.MissingRange{Topic: p.Source.Name, Partition: p.Partition, From: p.Gap.From, To: p.Gap.Through}
+}
+
+// Loss is what a consumer had not applied when its topic was deleted or replaced.
+type Loss struct {
+	// Through is the topic's last position.
+	Through api.Position       `json:"through"`
+	Records int64              `json:"records,omitzero"`
+	Missing []api.MissingRange `json:"missing,omitzero"`
+}
+
+// Passed reports whether the consumer no longer needs a record of t.
+func (c *Consumer) Passed(t *log.Topic, partition int, position api.Position) bool {
+	slots := c.SlotsOf(t.ID)
+	return slots == nil || !slots[partition].Unset && position <= slots[partition].Checkpoint
+}
+
+// Needs reports whether removing t's records through a position may cost it some.
+func (c *Consumer) Needs(t *log.Topic, through api.Position) bool {
+	for p, s := range c.SlotsOf(t.ID) {
+		if !s.Unset && s.Checkpoint < min(through, t.Partitions[p].Last) {
+			return true
+		}
+	}
+	return false
+}
+
+// LoseRecords must be called before t's records through a position are removed.
+// Only those that the consumer would have been given make a gap.
+func (c *Consumer) LoseRecords(env *Env, t *log.Topic, through api.Position) {
+	slots := c.SlotsOf(t.ID)
+	ranges := c.Ranges(env, func(p Part) log.Window {
+		if p.Topic.ID != t.ID || p.Unset {
+			return log.Window{}
+		}
+		return log.Window{After: p.Checkpoint, Through: through}
+	})
+	var active map[string]api.Position
+	if isTrue(c.Settings.OrderedByKey) {
+		active = map[string]api.Position{}
+		for _, j := range c.Jobs {
+			if j.Topic == t.ID && j.Key != "" && !j.Redriven {
+				active[j.Key] = j.Position
+			}
+		}
+	}
+	var f wire.Fields
+	for rec, matched := range env.Scan(false, ranges...) {
+		s := &slots[rec.Partition]
+		if c.IsQueue() && rec.Position <= s.Frontier {
+			rec.Body.Parse(&f)
+			job, first := c.Job(rec.Position), active[string(f.Key)]
+			matched = job != nil && !job.Redriven || matched && first != 0 && first < rec.Position
+		}
+		if matched && !(s.Failure.Skip && s.Failure.Position == rec.Position) {
+			s.Gap.add(rec.Position, rec.Position, 1)
+		}
+	}
+}
+
+// LoseTopic must be called before t is deleted or replaced.
+func (c *Consumer) LoseTopic(env *Env, t *log.Topic) {
+	source := slices.IndexFunc(c.Sources, func(s Source) bool { return s.Topic == t.ID })
+	if source < 0 {
+		return
+	}
+	loss := &Loss{Through: t.HighWaterMark}
+	for p := range c.Parts(env) {
+		if p.Topic.ID != t.ID || p.Unset {
+			continue
+		}
+		if left := c.backlog(env, p); left.Records > 0 {
+			p.Gap.add(left.First, p.Last(), left.Records)
+		}
+		if p.Gap.Records > 0 {
+			loss.Records, loss.Missing = loss.Records+p.Gap.Records, keepLast(loss.Missing, p.missing(), keptRanges)
+		}
+	}
+	c.Sources[source].Loss, c.Sources[source].Mark = loss, 0
+	c.setSlots(source, 0, nil)
+}
+
+// ResumePastGap goes on without the records that are gone.
+func (c *Consumer) ResumePastGap(env *Env) *api.Error {
+	if halt := c.Halt(env); halt == nil || halt.Reason != api.HaltGap {
+		return c.WrongState(env, "it is not halted on a gap")
+	}
+	c.passGaps(env)
+	return nil
+}
+
+func (c *Consumer) passGaps(env *Env) {
+	for i := range c.Sources {
+		c.passLoss(&c.Sources[i])
+	}
+	for p := range c.Parts(env) {
+		c.passGap(p)
+	}
+}
+
+func (c *Consumer) passLoss(s *Source) {
+	if s.Loss != nil {
+		c.account(s.Loss.Records, s.Loss.Missing...)
+		s.Loss = nil
+	}
+}
+
+func (c *Consumer) passGap(p Part) {
+	if p.Gap.Records == 0 {
+		return
+	}
+	c.account(p.Gap.Records, p.missing())
+	if !p.Topic.IsReadModel() { // A read model still holds records among the missing ones.
+		p.Checkpoint, p.Frontier = max(p.Checkpoint, p.Gap.Through), max(p.Frontier, p.Gap.Through)
+	}
+	p.Gap = Gap{}
+}
+
+// account keeps what was skipped.
+func (c *Consumer) account(records int64, ranges ...api.MissingRange) {
+	c.Undelivered.Gap += records
+	for _, r := range ranges {
+		c.Missing = keepLast(c.Missing, r, keptRanges)
+	}
+}
+
+// Job returns the queue's job for a position, or nil.
+func (c *Consumer) Job(p api.Position) *Job {
+	i, ok := slices.BinarySearchFunc(c.Jobs, p, func(j Job, p api.Position) int { return cmp.Compare(j.Position, p) })
+	if !ok {
+		return nil
+	}
+	return &c.Jobs[i]
+}
+
+// backlog returns what is left to do in a partition.
+func (c *Consumer) backlog(env *Env, p Part) log.Backlog {
+	left := env.Backlog(p.Topic, p.Partition, p.Checkpoint)
+	if !c.IsQueue() || p.Checkpoint == p.Frontier {
+		return left
+	}
+	left.Records = env.Backlog(p.Topic, p.Partition, p.Frontier).Records
+	for _, j := range c.Jobs {
+		if !j.Redriven && j.Topic == p.Topic.ID && j.Partition == p.Partition {
+			if left.Records += j.Behind; j.Position > p.Topic.RemovedThrough {
+				left.Records++
+			}
+		}
+	}
+	return left
+}

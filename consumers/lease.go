@@ -1,0 +1,202 @@
+package consumers
+
+import (
+	"cmp"
+	"encoding/binary"
+	"hash/crc32"
+	"slices"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/partitions"
+)
+
+// Token is the content of a lease's or a receipt's text.
+type Token struct {
+	Consumer ID
+	// Index is a lease's slot, or a receipt's position.
+	Index uint64
+	// Serial is a lease's epoch, or a receipt's number.
+	Serial uint64
+}
+
+// TokenKind tells leases from receipts.
+type TokenKind byte
+
+// The kinds share their numbering with cursors, which have 1.
+const (
+	LeaseToken   TokenKind = 2
+	ReceiptToken TokenKind = 3
+)
+
+func (env *Env) historySum() uint64 { return uint64(crc32.ChecksumIEEE([]byte(env.History))) }
+
+// Seal returns a token's text.
+func (env *Env) Seal(kind TokenKind, t Token) string {
+	b := make([]byte, 0, 32)
+	for _, n := range [...]uint64{env.historySum(), uint64(t.Consumer), t.Index, t.Serial} {
+		b = binary.AppendUvarint(b, n)
+	}
+	return wire.SealToken(byte(kind), b)
+}
+
+// Open reads a token's text. One from another history names no consumer.
+func (env *Env) Open(kind TokenKind, text string) (Token, *api.Error) {
+	d := wire.OpenToken(byte(kind), text)
+	history, t := d.Uint(), Token{ID(d.Uint()), d.Uint(), d.Uint()}
+	switch {
+	case !d.Done() && kind == LeaseToken:
+		return t, wire.Invalid("lease", "%.80q is not a lease; pass one from a poll, unchanged", text)
+	case !d.Done():
+		return t, wire.Invalid("receipts", "%.80q is not a receipt; pass one from a delivery, unchanged", text)
+	case history != env.historySum():
+		return Token{}, nil
+	}
+	return t, nil
+}
+
+// Fenced returns the refusal for leases and receipts that are no longer good.
+func Fenced(leases, receipts []string) *api.Error {
+	err := api.ErrFenced.Errorf("%d of the leases named went to another owner or were reset; drop their work and poll again", len(leases))
+	if len(leases) == 0 {
+		err = api.ErrFenced.Errorf("%d of the deliveries named were settled already or timed out; drop their work", len(receipts))
+	}
+	err.Leases, err.Receipts = leases, receipts
+	return err
+}
+
+// Holds reports whether a token names a lease that is in force.
+func (c *Consumer) Holds(t Token) bool {
+	if t.Consumer != c.ID || t.Index >= uint64(len(c.Group.Leases)) {
+		return false
+	}
+	l := c.Group.Leases[t.Index]
+	return l.Owner != 0 && uint64(l.Epoch) == t.Serial
+}
+
+func (c *Consumer) leased(env *Env, text string) (Part, *api.Error) {
+	t, err := env.Open(LeaseToken, text)
+	if err != nil {
+		return Part{}, err
+	}
+	if !c.Holds(t) {
+		return Part{}, Fenced([]string{text}, nil)
+	}
+	return c.part(env, int(t.Index)), nil
+}
+
+// Member returns an instance, or fenced if it is none of the consumer's.
+func (c *Consumer) Member(name string) (*partitions.Instance, *api.Error) {
+	if in := c.Group.Named(name); in != nil {
+		return in, nil
+	}
+	return nil, api.ErrFenced.Errorf("instance %q is not, or no longer, a member of %s, and holds no lease; poll to join", name, c.Key)
+}
+
+// owned returns a member and the slots of its leases, unless one is not its own.
+func (c *Consumer) owned(env *Env, name string, leases []api.Lease) (*partitions.Instance, []int, *api.Error) {
+	in, notMember := c.Member(name)
+	var slots []int
+	var lost []string
+	for _, l := range leases {
+		t, err := env.Open(LeaseToken, l.Token)
+		switch {
+		case err != nil:
+			return nil, nil, err
+		case in != nil && c.Holds(t) && c.Group.Leases[t.Index].Owner == in.ID:
+			slots = append(slots, int(t.Index))
+		default:
+			lost = append(lost, l.Token)
+		}
+	}
+	switch {
+	case notMember != nil:
+		notMember.Leases = lost
+		return nil, nil, notMember
+	case lost != nil:
+		return nil, nil, Fenced(lost, nil)
+	}
+	return in, slots, nil
+}
+
+// heardFrom renews an instance that has shown that it is at work.
+func (c *Consumer) heardFrom(env *Env, in *partitions.Instance) {
+	in.Renew(env.Now)
+	in.PollBy = env.Now.Add(c.Settings.MaxPollInterval)
+}
+
+// Heartbeat renews an instance.
+func (c *Consumer) Heartbeat(env *Env, req *wire.HeartbeatRequest) *api.Error {
+	in, _, err := c.owned(env, req.Instance, req.Leases)
+	if err == nil {
+		in.Renew(env.Now)
+	}
+	return err
+}
+
+// Release gives leases back.
+func (c *Consumer) Release(env *Env, req *wire.ReleaseRequest) *api.Error {
+	in, slots, err := c.owned(env, req.Instance, req.Leases)
+	if err != nil {
+		return err
+	}
+	in.Renew(env.Now)
+	// A single owner's leases go together, as they came.
+	all := len(slots) == 0 || c.Group.Leases[slots[0]].Whole
+	for i := range c.Group.Leases {
+		if l := &c.Group.Leases[i]; all && l.Owner == in.ID {
+			l.Release()
+		}
+	}
+	for _, i := range slots {
+		c.Group.Leases[i].Release()
+	}
+	return nil
+}
+
+// Departure remembers an instance that left, so that a late poll does not bring
+// it back.
+type Departure struct {
+	Instance string `json:"instance"`
+	Sequence uint64 `json:"sequence"`
+}
+
+// Leave removes an instance, if it is a member.
+func (c *Consumer) Leave(req *wire.LeaveRequest) {
+	sequence := req.Sequence
+	if in := c.Group.Named(req.Instance); in != nil {
+		if sequence != 0 && sequence < in.Sequence {
+			return // It has polled since.
+		}
+		sequence = cmp.Or(sequence, in.Sequence)
+		c.Group.Drop(in.ID, false)
+	}
+	if d := (Departure{req.Instance, sequence}); sequence != 0 && !slices.Contains(c.Departed, d) {
+		c.Departed = keepLast(c.Departed, d, keptDeparted)
+	}
+}
+
+// Expire drops silent instances, takes overdue leases and ends back-offs.
+func (c *Consumer) Expire(env *Env) {
+	for _, in := range slices.Clone(c.Group.Instances) {
+		if in.Deadline().Due(env.Now) {
+			c.lose(env, in)
+		}
+	}
+	for p := range c.Parts(env) {
+		if p.Lease.RevokeBy.Due(env.Now) {
+			p.Lease.Release()
+		}
+		if p.Failure.RetryAt.Due(env.Now) {
+			p.Failure.RetryAt = 0
+		}
+	}
+}
+
+// VoidLeases drops every instance and delivery, for a new history.
+func (c *Consumer) VoidLeases() {
+	c.Group = partitions.Group{Leases: make([]partitions.Lease, len(c.Slots))}
+	for i := range c.Jobs {
+		c.Jobs[i].Receipt, c.Jobs[i].Due = 0, 0
+	}
+}

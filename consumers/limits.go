@@ -1,0 +1,56 @@
+package consumers
+
+import (
+	"time"
+
+	"github.com/logd/logd/api"
+)
+
+// defaults fills in what a first declaration leaves out.
+func defaults(t api.ConsumerType) api.ConsumerSettings {
+	s := api.ConsumerSettings{
+		Version: 1, MaxAttempts: 5, Backoff: api.Backoff{Initial: time.Second, Max: time.Minute}, OnGap: api.PolicyHalt,
+	}
+	if t == api.Queue {
+		s.AckTimeout, s.MaxInFlight, s.MaxDeadLetters, s.OrderedByKey = 30*time.Second, 1000, 10_000, new(false)
+		return s
+	}
+	s.Distribution, s.OnPoison = api.Partitioned, api.PolicyHalt
+	s.LeaseTTL, s.HandoverTimeout, s.MaxPollInterval = 30*time.Second, time.Minute, 5*time.Minute
+	return s
+}
+
+const (
+	// minLeaseTTL keeps renewals from flooding the log.
+	minLeaseTTL = 100 * time.Millisecond
+	// MaxDuration bounds timeouts and delays, so that deadlines cannot overflow.
+	MaxDuration = 365 * 24 * time.Hour
+	// maxInstances, and maxJobs for a queue, bound what is copied on each change.
+	maxInstances = 4096
+	maxJobs      = 100_000
+	// maxLabelBytes bounds the name of an instance or a host.
+	maxLabelBytes = 256
+
+	// The newest this many are kept: of missing ranges in a report, of instances
+	// that left and whose late polls are ignored, of earlier versions that can be
+	// rolled back to, and of histories whose rows a reset has disowned.
+	keptRanges    = 128
+	keptDeparted  = 32
+	keptVersions  = 8
+	keptHistories = 8
+
+	// firstSuspects is how many records are handed out singly after a crash. Most
+	// crashes are no record's fault, so only a repeat puts a larger page on trial.
+	firstSuspects = 500
+
+	// An instance earns a turn with turnConflicts conflicts in a row. The others
+	// wait for it turnStep longer with each further one, and maxTurn at most.
+	turnConflicts = 3
+	turnStep      = 500 * time.Millisecond
+	maxTurn       = 30 * time.Second
+)
+
+func keepLast[T any](list []T, item T, n int) []T {
+	list = list[max(0, len(list)+1-n):]
+	return append(list[:len(list):len(list)], item)
+}

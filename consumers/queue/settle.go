@@ -1,0 +1,160 @@
+package queue
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/log"
+)
+
+// Holds reports whether a token is the receipt of a delivery that is still out.
+func Holds(c *consumers.Consumer, t consumers.Token) bool {
+	j := c.Job(api.Position(t.Index))
+	return t.Consumer == c.ID && j != nil && j.Receipt != 0 && j.Receipt == t.Serial
+}
+
+// Delivered returns the positions that receipts name, unless one is old.
+func Delivered(env *consumers.Env, c *consumers.Consumer, receipts []string) ([]api.Position, *api.Error) {
+	var positions []api.Position
+	var old []string
+	for _, text := range receipts {
+		t, err := env.Open(consumers.ReceiptToken, text)
+		switch {
+		case err != nil:
+			return nil, err
+		case Holds(c, t):
+			positions = append(positions, api.Position(t.Index))
+		default:
+			old = append(old, text)
+		}
+	}
+	if old != nil {
+		return nil, consumers.Fenced(nil, old)
+	}
+	return distinct(positions), nil
+}
+
+func distinct(positions []api.Position) []api.Position {
+	return slices.Compact(slices.Sorted(slices.Values(positions)))
+}
+
+// Ack ends the jobs at these positions.
+func Ack(env *consumers.Env, c *consumers.Consumer, positions []api.Position) {
+	positions = distinct(positions)
+	for _, p := range positions {
+		j := c.Job(p)
+		if j.Redriven {
+			env.Writes.Delete(deadKey(c, deadRecords, p))
+			continue
+		}
+		// A record that retention took from under its worker was not lost after all.
+		if gap := &c.SlotsOf(j.Topic)[j.Partition].Gap; gap.From <= p && p <= gap.Through {
+			if gap.Records--; gap.Records == 0 {
+				*gap = consumers.Gap{}
+			}
+		}
+	}
+	settle(env, c, positions)
+}
+
+// settle removes the jobs at these positions, which are sorted, and puts each
+// one's successor by key in its place. It returns how many fresh jobs had none.
+func settle(env *consumers.Env, c *consumers.Consumer, positions []api.Position) (freed int) {
+	if len(positions) == 0 {
+		return 0
+	}
+	var successors []consumers.Job
+	for _, p := range positions {
+		if j := c.Job(p); !j.Redriven {
+			if next, ok := successor(env, c, j); ok {
+				successors = append(successors, next)
+			} else {
+				freed++
+			}
+		}
+	}
+	c.Jobs = slices.DeleteFunc(c.Jobs, func(j consumers.Job) bool {
+		_, found := slices.BinarySearch(positions, j.Position)
+		return found
+	})
+	if successors != nil {
+		c.Jobs = append(c.Jobs, successors...)
+		sortJobs(c)
+	}
+	return freed
+}
+
+func successor(env *consumers.Env, c *consumers.Consumer, j *consumers.Job) (consumers.Job, bool) {
+	if j.Behind == 0 {
+		return consumers.Job{}, false
+	}
+	behind := j.Behind
+	through := c.SlotsOf(j.Topic)[j.Partition].Frontier
+	for rec := range env.Each(log.Range{Topic: env.Topic(j.Topic), After: j.Position, Through: through, Key: j.Key, Types: c.Settings.Types}) {
+		if behind--; c.Job(rec.Position) == nil { // Otherwise it is out already, redriven.
+			return consumers.Job{Position: rec.Position, Topic: j.Topic, Partition: j.Partition, Key: j.Key, Behind: behind}, true
+		}
+		if behind == 0 {
+			break
+		}
+	}
+	return consumers.Job{}, false
+}
+
+// Nack returns the jobs at these positions.
+func Nack(env *consumers.Env, c *consumers.Consumer, positions []api.Position, req *wire.NackRequest) {
+	var dead []api.Position
+	for _, p := range positions {
+		j := c.Job(p)
+		delay := c.Backoff(j.Attempts)
+		if req.Delay != nil {
+			delay = *req.Delay
+		}
+		if fail(env, c, j, req.Error, req.Transient, delay) {
+			dead = append(dead, p)
+		}
+	}
+	settle(env, c, dead)
+}
+
+// fail takes a job from its worker, and reports whether it became a dead letter.
+func fail(env *consumers.Env, c *consumers.Consumer, j *consumers.Job, text string, transient bool, delay time.Duration) bool {
+	if j.Receipt, j.Due = 0, 0; delay > 0 {
+		j.Due = env.Now.Add(delay)
+	}
+	c.LastError = cmp.Or(text, c.LastError)
+	if transient {
+		return false
+	}
+	j.Strikes++
+	return j.Strikes >= c.Settings.MaxAttempts && bury(env, c, j, cmp.Or(text, "it was returned without an error"))
+}
+
+// Extend gives the jobs at these positions more time.
+func Extend(env *consumers.Env, c *consumers.Consumer, positions []api.Position, timeout time.Duration) {
+	for _, p := range positions {
+		c.Job(p).Due = env.Now.Add(cmp.Or(timeout, c.Settings.AckTimeout))
+	}
+}
+
+// maxExpired bounds one step, since each job may copy a record to the dead letters.
+const maxExpired = 256
+
+// Expire takes overdue jobs from their workers, and ends back-offs.
+func Expire(env *consumers.Env, c *consumers.Consumer) {
+	var dead []api.Position
+	for i := range c.Jobs {
+		switch j := &c.Jobs[i]; {
+		case !j.Due.Due(env.Now) || len(dead) == maxExpired:
+		case j.Receipt == 0:
+			j.Due = 0
+		case fail(env, c, j, "it was not acknowledged in time", false, 0):
+			dead = append(dead, j.Position)
+		}
+	}
+	settle(env, c, dead)
+}

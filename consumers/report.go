@@ -1,0 +1,177 @@
+package consumers
+
+import (
+	"cmp"
+	"encoding/binary"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/log"
+	"github.com/logd/logd/partitions"
+)
+
+// Assignment returns the state and an instance's leases. A nil instance has none.
+func (c *Consumer) Assignment(env *Env, in *partitions.Instance) wire.Assignment {
+	return c.assignment(env, in, func(Part, *api.Lease) {})
+}
+
+func (c *Consumer) assignment(env *Env, in *partitions.Instance, edit func(Part, *api.Lease)) wire.Assignment {
+	a := wire.Assignment{State: c.State(env), Distribution: c.Settings.Distribution, Generation: c.Generation, History: env.History}
+	stamp := binary.AppendUvarint([]byte(string(a.State)+string(a.Distribution)), a.Generation)
+	if in != nil {
+		a.Clear = c.awaitsClear() && c.Rebuild.Clearer == in.ID
+		stamp = strconv.AppendBool(stamp, a.Clear)
+		for p := range c.Parts(env) {
+			if p.Lease.Owner != in.ID {
+				continue
+			}
+			l := api.Lease{
+				Token: env.Seal(LeaseToken, Token{c.ID, uint64(p.Index), uint64(p.Lease.Epoch)}),
+				Topic: p.Source.Name, Partition: p.Partition, Epoch: p.Lease.Epoch, Revoking: p.Lease.Revoking(),
+				From: p.Checkpoint, To: p.Checkpoint, Revision: p.Revision, DeliveredThrough: p.DeliveredThrough,
+				Failed: p.Failure.Position, Attempts: p.Failure.Attempts,
+			}
+			edit(p, &l)
+			a.Leases = append(a.Leases, l)
+			stamp = strconv.AppendBool(binary.AppendUvarint(stamp, uint64(l.Epoch)), l.Revoking)
+		}
+	}
+	a.Stamp = strconv.FormatUint(xxhash.Sum64(stamp), 36)
+	return a
+}
+
+// Report describes the consumer. A figure that cannot be read is left nil, and
+// its error goes to unreadable.
+func (c *Consumer) Report(env *Env, unreadable func(error)) api.Report {
+	// What a gap will cost shows while the consumer is still halted on it.
+	account := c.Clone()
+	account.passGaps(env)
+	r := api.Report{
+		ConsumerKey: c.Key, State: c.State(env), Halt: c.Halt(env), Settings: c.Settings, Generation: c.Generation,
+		Undelivered: account.Undelivered, MissingHistory: account.Missing, LastError: c.LastError,
+	}
+	for _, name := range c.Settings.Tables {
+		r.ReadModels = new(*cmp.Or(r.ReadModels, new(int64)) + env.Named(name).Keys)
+	}
+	if c.IsQueue() {
+		r.Queue = &api.QueueCounts{DeadLetters: c.DeadLetters}
+		for _, j := range c.Jobs {
+			if j.Receipt != 0 {
+				r.Queue.InFlight++
+			} else {
+				r.Queue.Waiting++
+			}
+		}
+	}
+
+	byTopic := map[string][]api.PartitionProgress{}
+	for p := range c.Parts(env) {
+		byTopic[p.Source.Name] = append(byTopic[p.Source.Name], c.progress(env, p, unreadable))
+	}
+	for _, s := range c.Sources {
+		t := api.TopicProgress{Topic: s.Name, Partitions: byTopic[s.Name]}
+		if s.Topic != 0 {
+			t.HighWaterMark, t.Lag, t.Pending = env.Topic(s.Topic).HighWaterMark, new(int64), new(int64)
+		}
+		for _, p := range t.Partitions {
+			*t.Lag = max(*t.Lag, *p.Lag)
+			if p.Pending == nil || t.Pending == nil {
+				t.Pending = nil
+			} else {
+				*t.Pending += *p.Pending
+			}
+		}
+		r.Topics = append(r.Topics, t)
+	}
+	return r
+}
+
+// lag counts positions. A partition with nothing after its checkpoint has none.
+func lag(t *log.Topic, partition int, checkpoint api.Position) int64 {
+	if t.Partitions[partition].Last <= checkpoint {
+		return 0
+	}
+	return int64(t.HighWaterMark - checkpoint)
+}
+
+func (c *Consumer) progress(env *Env, p Part, unreadable func(error)) api.PartitionProgress {
+	out := api.PartitionProgress{Partition: p.Partition, HighWaterMark: p.Topic.HighWaterMark, Lag: new(lag(p.Topic, p.Partition, p.Checkpoint))}
+	var left log.Backlog
+	var err error
+	func() {
+		defer store.Catch(&err)
+		left = c.backlog(env, p)
+	}()
+	switch {
+	case err != nil:
+		unreadable(err)
+	case left.First == 0:
+		if out.Pending, out.Behind = new(left.Records), new(time.Duration); p.Gap.Records == 0 {
+			*out.Lag = 0 // What lay after the checkpoint is gone, and was not needed.
+		}
+	default:
+		out.Pending, out.Behind = new(left.Records), new(time.Duration(max(0, env.Time-left.Time))*time.Millisecond)
+	}
+	out.Checkpoint = out.HighWaterMark - api.Position(*out.Lag)
+
+	switch owner := c.Group.Instance(p.Lease.Owner); {
+	case c.IsQueue():
+	case owner != nil:
+		out.State, out.Instance, out.Host, out.Epoch = api.Owned, owner.Name, owner.Host, p.Lease.Epoch
+	case p.Lease.LostBy != "":
+		out.State, out.Instance, out.Host, out.Epoch = api.Orphaned, p.Lease.LostBy, p.Lease.LostHost, p.Lease.Epoch
+	default:
+		out.State = api.Unclaimed
+	}
+	return out
+}
+
+// Slowest returns up to five consumers of a topic, by falling lag.
+func (cat *Catalog) Slowest(env *Env, t *log.Topic) []api.ConsumerLag {
+	var list []api.ConsumerLag
+	for _, c := range cat.Readers(t.Name) {
+		item := api.ConsumerLag{ConsumerKey: c.Key, State: c.State(env)}
+		slots := c.SlotsOf(t.ID)
+		if slots == nil { // It has yet to start on this topic.
+			slots = make([]Slot, len(t.Partitions))
+		}
+		for p, s := range slots {
+			item.Lag = max(item.Lag, lag(t, p, s.Checkpoint))
+		}
+		list = append(list, item)
+	}
+	slices.SortStableFunc(list, func(a, b api.ConsumerLag) int { return cmp.Compare(b.Lag, a.Lag) })
+	return list[:min(len(list), 5)]
+}
+
+// Instances lists the instances of all consumers, by name.
+func (cat *Catalog) Instances(env *Env) []api.Instance {
+	byName := map[string]*api.Instance{}
+	for c := range cat.All() {
+		for _, in := range c.Group.Instances {
+			if byName[in.Name] == nil {
+				byName[in.Name] = &api.Instance{Instance: in.Name}
+			}
+			out := byName[in.Name]
+			out.Host, out.Consumers = cmp.Or(in.Host, out.Host), append(out.Consumers, c.Key)
+		}
+		for p := range c.Parts(env) {
+			if owner := c.Group.Instance(p.Lease.Owner); owner != nil {
+				out := byName[owner.Name]
+				out.Partitions = append(out.Partitions, api.OwnedPartition{ConsumerKey: c.Key, Topic: p.Source.Name, Partition: p.Partition, Epoch: p.Lease.Epoch})
+			}
+		}
+	}
+	var list []api.Instance
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		list = append(list, *byName[name])
+	}
+	return list
+}

@@ -1,0 +1,115 @@
+package consumers
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/partitions"
+)
+
+// Halt returns why the consumer waits for an operator, or nil. Of several causes
+// it gives the one whose remedy is the most sweeping.
+func (c *Consumer) Halt(env *Env) *api.Halt {
+	if c.Diverged != nil {
+		return new(c.Diverged.Halt)
+	}
+	for _, s := range c.Sources {
+		if s.Loss != nil {
+			return &api.Halt{Reason: api.HaltGap, Topic: s.Name, Position: s.Loss.Through, Error: fmt.Sprintf("topic %q was deleted or replaced", s.Name)}
+		}
+	}
+	var gap, poison *api.Halt
+	for p := range c.Parts(env) {
+		at := func(reason api.HaltReason, position api.Position, text string) *api.Halt {
+			return &api.Halt{Reason: reason, Topic: p.Source.Name, Partition: p.Partition, Position: position, Error: text}
+		}
+		switch {
+		case p.Unset:
+			return at(api.HaltNoCheckpoint, 0, "it was declared without a start")
+		case gap == nil && p.Gap.Records > 0:
+			gap = at(api.HaltGap, p.Gap.From, fmt.Sprintf("records from position %d through %d were removed before it read them", p.Gap.From, p.Gap.Through))
+		case p.Failure.Poison && (poison == nil || p.Failure.Position < poison.Position):
+			poison = at(api.HaltPoison, p.Failure.Position, p.Failure.Error)
+		}
+	}
+	switch {
+	case gap != nil:
+		return gap
+	case c.IsQueue() && c.DeadLetters >= c.Settings.MaxDeadLetters:
+		return &api.Halt{Reason: api.HaltDeadLetters, Error: fmt.Sprintf("it has %d dead letters, and max_dead_letters is %d", c.DeadLetters, c.Settings.MaxDeadLetters)}
+	}
+	return poison
+}
+
+// State returns what the consumer is doing.
+func (c *Consumer) State(env *Env) api.State {
+	switch {
+	case c.Paused:
+		return api.Paused
+	case c.Halt(env) != nil:
+		return api.Halted
+	case c.Rebuild != nil:
+		return api.Rebuilding
+	}
+	return api.Running
+}
+
+// Delivering reports whether the state lets records be handed out.
+func (c *Consumer) Delivering(env *Env) bool {
+	return !c.Paused && !c.awaitsClear() && c.Halt(env) == nil
+}
+
+var waysOut = map[api.HaltReason]string{
+	api.HaltPoison:       "resume tries the record again, and resume-past-poison skips it",
+	api.HaltGap:          "use resume-past-gap, reset or rebuild",
+	api.HaltDiverged:     "use reset or rebuild",
+	api.HaltNoCheckpoint: "use reset",
+	api.HaltDeadLetters:  "redrive or purge its dead letters, or raise max_dead_letters",
+}
+
+// WrongState refuses an operation, with the state and the way out of it.
+func (c *Consumer) WrongState(env *Env, format string, args ...any) *api.Error {
+	state := c.State(env)
+	err := api.ErrWrongState.Errorf("%s: %s is %s", fmt.Sprintf(format, args...), c.Key, state)
+	if state == api.Paused {
+		err.Detail += " (resume ends that)"
+	}
+	if halt := c.Halt(env); halt != nil {
+		err.Detail += fmt.Sprintf(", with reason %s; %s", halt.Reason, waysOut[halt.Reason])
+		err.Topic, err.Position = halt.Topic, halt.Position
+	}
+	err.State = state
+	return err
+}
+
+// Pause stops handing out records.
+func (c *Consumer) Pause(env *Env) {
+	if !c.Paused {
+		c.Paused, c.Barrier = true, env.Serial()
+	}
+}
+
+// Quiet reports whether nothing handed out before the last pause or rebuild is
+// still being worked on.
+func (c *Consumer) Quiet() bool {
+	return !slices.ContainsFunc(c.Group.Instances, func(in partitions.Instance) bool { return in.Barrier != c.Barrier }) &&
+		!slices.ContainsFunc(c.Jobs, func(j Job) bool { return j.Receipt != 0 })
+}
+
+// Resume ends a pause or, if there is none, tries poison records again.
+func (c *Consumer) Resume(env *Env) *api.Error {
+	if c.Paused {
+		c.Paused = false
+		return nil
+	}
+	if halt := c.Halt(env); halt != nil && halt.Reason != api.HaltPoison {
+		return c.WrongState(env, "cannot resume")
+	}
+	for i := range c.Slots {
+		if f := &c.Slots[i].Failure; f.Poison {
+			*f = Failure{Position: f.Position, Error: f.Error}
+		}
+	}
+	return nil
+}

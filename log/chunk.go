@@ -1,0 +1,164 @@
+package log
+
+import (
+	"cmp"
+	"encoding/binary"
+	"slices"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/wire"
+)
+
+// A chunk is records of one topic from one entry: a version byte and their time,
+// then for each its distance from the previous position (or from 0), its
+// partition and its body.
+const chunkVersion = 1
+
+// chunkBytes is where a chunk is cut. Larger chunks are cheaper to write, and
+// dearer to read one record from.
+const chunkBytes = 32 << 10
+
+func appendPosition(key []byte, p api.Position) []byte {
+	return binary.BigEndian.AppendUint64(key, uint64(p))
+}
+
+func lastPosition(key []byte) api.Position { return api.Position(store.LastNumber(key)) }
+
+type chunkBuilder struct {
+	data []byte
+	last api.Position
+}
+
+func (b *chunkBuilder) add(r *wire.Record) {
+	if len(b.data) == 0 {
+		b.data, b.last = binary.AppendVarint(append(b.data, chunkVersion), r.Time), 0
+	}
+	b.data = binary.AppendUvarint(b.data, uint64(r.Position-b.last))
+	b.data = wire.AppendBytes(binary.AppendUvarint(b.data, uint64(r.Partition)), r.Body)
+	b.last = r.Position
+}
+
+// parseChunk appends a chunk's records, which alias it, to dst.
+func parseChunk(dst []wire.Record, t *Topic, data []byte) ([]wire.Record, bool) {
+	if len(data) == 0 || data[0] != chunkVersion {
+		return nil, false
+	}
+	d := wire.Decoder{Rest: data[1:]}
+	r := wire.Record{Topic: t.Name, Time: d.Int()}
+	for len(d.Rest) > 0 {
+		step, partition := api.Position(d.Uint()), d.Uint()
+		if r.Position+step <= r.Position || partition >= uint64(len(t.Partitions)) {
+			return nil, false
+		}
+		r.Position, r.Partition, r.Body = r.Position+step, int(partition), d.Bytes()
+		dst = append(dst, r)
+	}
+	return dst, !d.Bad && len(dst) > 0
+}
+
+// chunks finds the records that a topic's chunks hold. A record that it returns
+// is valid until the next call.
+type chunks struct {
+	r     *Reader
+	topic *Topic
+
+	it      *store.Iterator
+	records []wire.Record // of the current chunk
+	stored  bool          // whether it is at the current chunk
+}
+
+func (c *chunks) close() {
+	if c.it != nil {
+		c.it.Close()
+	}
+	c.it, c.records, c.stored = nil, nil, false
+}
+
+func (c *chunks) iterator() *store.Iterator {
+	if c.it == nil {
+		c.it = c.r.Rows.Iterate(c.topic.key(store.Chunks), c.topic.end(store.Chunks))
+	}
+	return c.it
+}
+
+func (c *chunks) load(_, value []byte, found bool) bool {
+	c.records, c.stored = c.records[:0], found
+	if found {
+		var ok bool
+		if c.records, ok = parseChunk(c.records, c.topic, value); !ok {
+			store.Corrupt("a chunk of topic %q is malformed", c.topic.Name)
+		}
+	}
+	return found
+}
+
+// loadOpen loads the chunk that a writer is still building.
+func (c *chunks) loadOpen() bool {
+	b := c.r.open[c.topic.ID]
+	if b == nil || len(b.data) == 0 {
+		return c.load(nil, nil, false)
+	}
+	c.load(nil, b.data, true)
+	c.stored = false
+	return true
+}
+
+func (c *chunks) last() api.Position { return c.records[len(c.records)-1].Position }
+
+func (c *chunks) covers(p api.Position) bool {
+	return len(c.records) > 0 && c.records[0].Position <= p && p <= c.last()
+}
+
+func (c *chunks) search(p api.Position) (int, bool) {
+	// Most chunks hold consecutive positions.
+	if i := uint64(p - c.records[0].Position); i < uint64(len(c.records)) && c.records[i].Position == p {
+		return int(i), true
+	}
+	return slices.BinarySearchFunc(c.records, p, func(r wire.Record, p api.Position) int { return cmp.Compare(r.Position, p) })
+}
+
+// atOrAfter returns the first record from p, or nil.
+func (c *chunks) atOrAfter(p api.Position) *wire.Record {
+	if !c.covers(p) {
+		var found bool
+		if c.stored && c.last()+1 == p {
+			found = c.load(c.it.Next())
+		} else {
+			found = c.load(c.iterator().SeekGE(c.topic.key(store.Chunks, p)))
+		}
+		if !found && (!c.loadOpen() || c.last() < p) {
+			return nil
+		}
+	}
+	i, _ := c.search(p)
+	return &c.records[i]
+}
+
+// atOrBefore returns the last record up to p, or nil.
+func (c *chunks) atOrBefore(p api.Position) *wire.Record {
+	if c.atOrAfter(p); len(c.records) == 0 || c.records[0].Position > p {
+		if !c.load(c.iterator().SeekLT(c.topic.key(store.Chunks, p))) {
+			return nil
+		}
+	}
+	i, exact := c.search(p)
+	if !exact {
+		i--
+	}
+	return &c.records[i]
+}
+
+// Get returns a copy of the record at p, if the topic holds it.
+func (r *Reader) Get(t *Topic, p api.Position) (wire.Record, bool) {
+	if p == 0 {
+		return wire.Record{}, false
+	}
+	return r.First(Range{Topic: t, After: p - 1, Through: p})
+}
+
+func parse(r *wire.Record, f *wire.Fields) {
+	if !r.Body.Parse(f) {
+		store.Corrupt("record %d of topic %q is malformed", r.Position, r.Topic)
+	}
+}

@@ -1,0 +1,250 @@
+package log
+
+import (
+	"encoding/binary"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/wire"
+)
+
+// rowPositions bounds an index row, all of which is decoded to use any of it.
+const rowPositions = 512
+
+// marks is how far a topic's indexes are written and swept. Like the indexes it
+// is no part of the logical state.
+type marks struct {
+	IndexedThrough api.Position `json:"indexed_through,omitzero"`
+	// Removed counts the records removed since the last sweep began.
+	Removed int64 `json:"removed,omitzero"`
+	// SweepFrom is the row at which a sweep that is under way goes on.
+	SweepFrom []byte `json:"sweep_from,omitzero"`
+}
+
+func (r *Reader) marks(t *Topic) marks {
+	if value, ok := r.Rows.Get(t.key(store.IndexMarks)); ok {
+		return store.Decode[marks](value)
+	}
+	return marks{}
+}
+
+func (w *Writer) setMarks(t *Topic, m marks) { w.batch.Set(t.key(store.IndexMarks), store.Encode(m)) }
+
+// Every index row starts with its positions: a count, then the steps between them.
+func appendPositions(dst []byte, positions []api.Position) []byte {
+	dst = binary.AppendUvarint(dst, uint64(len(positions)))
+	var previous api.Position
+	for _, p := range positions {
+		dst = binary.AppendUvarint(dst, uint64(p-previous))
+		previous = p
+	}
+	return dst
+}
+
+func readPositions(dst []api.Position, d *wire.Decoder) []api.Position {
+	var p api.Position
+	for range d.Count(1) {
+		p += api.Position(d.Uint())
+		dst = append(dst, p)
+	}
+	if d.Bad || len(dst) == 0 {
+		store.Corrupt("an index row is malformed")
+	}
+	return dst
+}
+
+// run is a stretch of one partition's records.
+type run struct {
+	positions  []api.Position
+	eventTimes []int64
+	// ordinals number the records within the partition, from 1. It is nil if they
+	// run on from firstOrdinal.
+	ordinals     []int64
+	firstOrdinal int64
+	// maxEventTime covers this run and all before it, so it never falls from one
+	// row to the next. A tail does not keep it.
+	maxEventTime int64
+}
+
+func (r *run) ordinal(i int) int64 {
+	if r.ordinals == nil {
+		return r.firstOrdinal + int64(i)
+	}
+	return r.ordinals[i]
+}
+
+// encode gives the positions, the running maximum, then each record's steps in
+// ordinal and in event time.
+func (r *run) encode(dst []byte) []byte {
+	dst = binary.AppendVarint(appendPositions(dst, r.positions), r.maxEventTime)
+	ordinal, time := int64(0), r.maxEventTime
+	for i, t := range r.eventTimes {
+		dst = binary.AppendVarint(binary.AppendUvarint(dst, uint64(r.ordinal(i)-ordinal)), t-time)
+		ordinal, time = r.ordinal(i), t
+	}
+	return dst
+}
+
+func decodeRun(value []byte) run {
+	d := wire.Decoder{Rest: value}
+	r := run{positions: readPositions(nil, &d), maxEventTime: d.Int()}
+	ordinal, time := int64(0), r.maxEventTime
+	for range r.positions {
+		ordinal, time = ordinal+int64(d.Uint()), time+d.Int()
+		r.ordinals, r.eventTimes = append(r.ordinals, ordinal), append(r.eventTimes, time)
+	}
+	if !d.Done() {
+		store.Corrupt("a row of a partition's index is malformed")
+	}
+	return r
+}
+
+func (t *Topic) termPrefix(term term) []byte {
+	return store.Postings.Key(uint64(t.ID), uint64(term))
+}
+
+func (t *Topic) runPrefix(partition int) []byte {
+	return store.Runs.Key(uint64(t.ID), uint64(partition))
+}
+
+// writeTail writes a topic's tail out, in key order, and starts a new one.
+func (w *Writer) writeTail(id TopicID) {
+	t := w.edit(id)
+	var key, value []byte
+	var positions []api.Position
+	for _, term := range slices.Sorted(maps.Keys(t.tail.newest)) {
+		positions = t.tail.positions(positions, term, 0)
+		for row := range slices.Chunk(positions, rowPositions) {
+			key = binary.BigEndian.AppendUint64(append(key[:0], byte(store.Postings)), uint64(t.ID))
+			key = appendPosition(binary.BigEndian.AppendUint64(key, uint64(term)), row[len(row)-1])
+			value = appendPositions(value[:0], row)
+			w.batch.Set(key, value)
+		}
+	}
+	for _, partition := range slices.Sorted(maps.Keys(t.tail.runs)) {
+		all, prefix := t.tailRun(partition), t.runPrefix(partition)
+		row := run{maxEventTime: math.MinInt64}
+		if _, previous, ok := w.Rows.Last(prefix, store.PrefixEnd(prefix)); ok {
+			row.maxEventTime = decodeRun(previous).maxEventTime
+		}
+		for at := 0; at < len(all.positions); at += rowPositions {
+			end := min(at+rowPositions, len(all.positions))
+			row.positions, row.eventTimes, row.firstOrdinal = all.positions[at:end], all.eventTimes[at:end], all.ordinal(at)
+			row.maxEventTime = max(row.maxEventTime, slices.Max(row.eventTimes))
+			value = row.encode(value[:0])
+			w.batch.Set(appendPosition(prefix, all.positions[end-1]), value)
+		}
+	}
+
+	m := w.marks(t)
+	m.IndexedThrough = t.HighWaterMark
+	w.setMarks(t, m)
+	w.unindexed -= t.tail.weight
+	t.tail = &tail{after: t.HighWaterMark}
+}
+
+// postings says where records may be. It may name positions that are not held.
+type postings interface {
+	// seek returns the nearest position from p in the direction of travel, or 0.
+	seek(p api.Position, reverse bool) api.Position
+}
+
+// list is the postings of a term or of a partition: its rows, then its tail.
+type list struct {
+	rows   *store.Reader
+	prefix []byte
+	// The rows hold the positions through indexed, and tail those after.
+	indexed api.Position
+	tail    []api.Position
+	row     []api.Position // the last one read
+}
+
+func (r *Reader) termList(t *Topic, term term, after api.Position) *list {
+	return &list{rows: r.Rows, prefix: t.termPrefix(term), indexed: t.tail.after, tail: t.tail.positions(nil, term, after)}
+}
+
+func (r *Reader) partitionList(t *Topic, partition int) *list {
+	return &list{rows: r.Rows, prefix: t.runPrefix(partition), indexed: t.tail.after, tail: t.tailRun(partition).positions}
+}
+
+func nearest(positions []api.Position, p api.Position, reverse bool) api.Position {
+	i, exact := slices.BinarySearch(positions, p)
+	if reverse && !exact {
+		i--
+	}
+	if i < 0 || i == len(positions) {
+		return 0
+	}
+	return positions[i]
+}
+
+func (l *list) seek(p api.Position, reverse bool) api.Position {
+	if reverse {
+		if found := nearest(l.tail, p, true); found != 0 || l.indexed == 0 {
+			return found
+		}
+		return l.seekBack(min(p, l.indexed))
+	}
+	for p <= l.indexed {
+		if len(l.row) > 0 && l.row[0] <= p && p <= l.row[len(l.row)-1] {
+			return nearest(l.row, p, false)
+		}
+		last, ok := l.loadFrom(p)
+		if !ok {
+			l.indexed = p - 1 // Later seeks need not look again.
+			break
+		}
+		if found := nearest(l.row, p, false); found != 0 {
+			return found
+		}
+		p = last + 1 // A sweep took the row's last positions, and left its key.
+	}
+	return nearest(l.tail, p, false)
+}
+
+func (l *list) seekBack(p api.Position) api.Position {
+	if len(l.row) == 0 || p < l.row[0] || p > l.row[len(l.row)-1] {
+		if _, ok := l.loadFrom(p); !ok || p < l.row[0] {
+			if _, ok := l.load(l.rows.Last(l.prefix, appendPosition(l.prefix, p))); !ok {
+				return 0
+			}
+		}
+	}
+	return nearest(l.row, p, true)
+}
+
+func (l *list) loadFrom(p api.Position) (last api.Position, ok bool) {
+	key := appendPosition(l.prefix, p)
+	if store.Span(key[0]) == store.Postings {
+		return l.load(l.rows.FirstOfTerm(key))
+	}
+	return l.load(l.rows.First(key, store.PrefixEnd(l.prefix)))
+}
+
+func (l *list) load(key, value []byte, found bool) (last api.Position, ok bool) {
+	if !found {
+		return 0, false
+	}
+	l.row = readPositions(l.row[:0], &wire.Decoder{Rest: value})
+	return lastPosition(key), true
+}
+
+// allOf is the positions that are in every list.
+type allOf []postings
+
+func (lists allOf) seek(p api.Position, reverse bool) api.Position {
+	for i, agreed := 0, 0; agreed < len(lists); i = (i + 1) % len(lists) {
+		found := lists[i].seek(p, reverse)
+		if found == 0 {
+			return 0
+		}
+		if found != p {
+			p, agreed = found, 0
+		}
+		agreed++
+	}
+	return p
+}

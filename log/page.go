@@ -1,0 +1,67 @@
+package log
+
+import (
+	"cmp"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/wire"
+)
+
+// Size bounds a page. A zero field means its default.
+type Size struct{ Records, Bytes int }
+
+// Full reports whether a page that holds records and bytes has no room for rec.
+// An empty page has room for any record.
+func (s Size) Full(records, bytes int, rec *wire.Record) bool {
+	return records >= cmp.Or(s.Records, wire.DefaultPageRecords) ||
+		records > 0 && bytes+len(rec.Body) > cmp.Or(s.Bytes, api.MaxPageBytes)
+}
+
+// Page is a copy of some records.
+type Page struct {
+	Records wire.Records
+	Bytes   int
+	// Complete says that the ranges hold nothing more. If not, Last is how far
+	// the scan got.
+	Complete bool
+	Last     api.Position
+}
+
+// Add copies rec into the page, unless the page is full.
+func (p *Page) Add(size Size, rec *wire.Record) bool {
+	if size.Full(p.Records.Len(), p.Bytes, rec) {
+		return false
+	}
+	p.Records.Append(rec)
+	p.Bytes += len(rec.Body)
+	return true
+}
+
+// Page reads ranges until the page is full or its budget is spent. Visit, if not
+// nil, sees each record that the page covers, of any type, and may leave it out.
+func (r *Reader) Page(ranges []Range, reverse bool, size Size, visit func(*wire.Record) (omit bool)) Page {
+	var p Page
+	budget := NewBudget()
+	for rec, matched := range r.Scan(reverse, ranges...) {
+		if matched && size.Full(p.Records.Len(), p.Bytes, rec) {
+			return p
+		}
+		if omit := visit != nil && visit(rec); matched && !omit {
+			p.Add(size, rec)
+		}
+		if p.Last = rec.Position; !budget.Spend(rec) {
+			return p
+		}
+	}
+	p.Complete = true
+	return p
+}
+
+// HistoryMissing returns the refusal for a reader that needs removed records.
+func (r *Reader) HistoryMissing(t *Topic, format string, args ...any) *api.Error {
+	err := api.ErrHistoryMissing.Errorf(format, args...)
+	if err.Topic, err.Oldest = t.Name, r.Oldest(t); err.Oldest == 0 {
+		err.Oldest = r.Head + 1
+	}
+	return err
+}

@@ -1,0 +1,133 @@
+package log
+
+import (
+	"encoding/binary"
+	"iter"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/wire"
+)
+
+// Prefix is the oldest records of a topic, gathered for [Writer.RemovePrefix].
+type Prefix struct {
+	Through        api.Position
+	Records, Bytes int64
+
+	time int64
+	last map[int]api.Position // by partition
+}
+
+// Add extends the prefix by the topic's next record.
+func (p *Prefix) Add(r *wire.Record) {
+	if p.last == nil {
+		p.last = map[int]api.Position{}
+	}
+	p.Through, p.time, p.last[r.Partition] = r.Position, r.Time, r.Position
+	p.Records, p.Bytes = p.Records+1, p.Bytes+int64(len(r.Body))
+}
+
+// RemovePrefix moves an events topic's floor, and deletes the chunks below it.
+func (w *Writer) RemovePrefix(id TopicID, p Prefix) {
+	t := w.beforeRemoving(id, p.Through, p.Records)
+	w.seal(t, w.open[id])
+	w.batch.DeleteRange(t.key(store.Chunks, t.RemovedThrough), t.key(store.Chunks, p.Through+1))
+	t.RemovedThrough, t.RemovedTime = p.Through, p.time
+	t.Records, t.Bytes = t.Records-p.Records, t.Bytes-p.Bytes
+	for partition, last := range p.last {
+		t.Partitions[partition].RemovedThrough = last
+	}
+}
+
+// beforeRemoving keeps removals out of the tail, and counts them towards a sweep.
+func (w *Writer) beforeRemoving(id TopicID, through api.Position, records int64) *Topic {
+	t := w.edit(id)
+	if through > t.tail.after {
+		w.writeTail(id)
+	}
+	m := w.marks(t)
+	m.Removed += records
+	w.setMarks(t, m)
+	return t
+}
+
+// Obsolete is a record that a read model no longer needs: one that is superseded,
+// or a tombstone that is its key's latest record.
+type Obsolete struct {
+	// Since and Time are the superseding record's, or the tombstone's own.
+	Since api.Position
+	Time  int64
+
+	position api.Position
+	key      string
+}
+
+// Partition returns the record's partition in its topic.
+func (o Obsolete) Partition(t *Topic) int { return t.PartitionOf(o.key) }
+
+func (o Obsolete) encode() []byte {
+	return append(binary.AppendUvarint(binary.AppendVarint(nil, o.Time), uint64(o.position)), o.key...)
+}
+
+// Superseded yields the superseded records, in the order in which they became so.
+func (r *Reader) Superseded(t *Topic) iter.Seq[Obsolete] {
+	return r.obsolete(t, store.Superseded, t.CompactedBy)
+}
+
+// Tombstones yields the tombstones that are their keys' latest records, in order.
+func (r *Reader) Tombstones(t *Topic) iter.Seq[Obsolete] {
+	return r.obsolete(t, store.Tombstones, t.TombstonesThrough)
+}
+
+// obsolete starts beyond the rows already deleted, which are slow to step over.
+func (r *Reader) obsolete(t *Topic, span store.Span, after api.Position) iter.Seq[Obsolete] {
+	return func(yield func(Obsolete) bool) {
+		for key, value := range r.Rows.Rows(t.key(span, after+1), t.end(span)) {
+			d := wire.Decoder{Rest: value}
+			o := Obsolete{Since: lastPosition(key), Time: d.Int(), position: api.Position(d.Uint())}
+			if o.key = string(d.Rest); d.Bad || o.key == "" {
+				store.Corrupt("a row of topic %q's compaction queue is malformed", t.Name)
+			}
+			if !yield(o) {
+				return
+			}
+		}
+	}
+}
+
+// Settled returns the position through which no record of t has a predecessor left.
+func (r *Reader) Settled(t *Topic) api.Position {
+	if t.IsReadModel() {
+		for o := range r.Superseded(t) {
+			return o.Since - 1
+		}
+	}
+	return r.Head
+}
+
+// RemoveObsolete removes records that [Reader.Superseded] or [Reader.Tombstones]
+// yielded first. A tombstone must be at or below [Reader.Settled].
+func (w *Writer) RemoveObsolete(id TopicID, list []Obsolete) {
+	var through api.Position
+	for _, o := range list {
+		through = max(through, o.position)
+	}
+	t := w.beforeRemoving(id, through, int64(len(list)))
+	for _, o := range list {
+		prefix := t.versionPrefix(o.key)
+		v := versions{w.Rows, prefix}.through(o.position)
+		if v.position != o.position {
+			store.Corrupt("record %d of topic %q is queued for compaction, but missing", o.position, t.Name)
+		}
+		w.batch.Delete(versionKey(prefix, o.position))
+		w.batch.Delete(t.key(store.Chunks, o.position))
+		t.Records, t.Bytes = t.Records-1, t.Bytes-v.size
+		if o.Since == o.position {
+			w.batch.Delete(t.key(store.Tombstones, o.Since))
+			t.TombstonesThrough, t.Partitions[o.Partition(t)].RemovedThrough = o.position, o.position
+		} else {
+			w.batch.Delete(t.key(store.Superseded, o.Since))
+			t.CompactedBy, t.CompactedThrough = o.Since, max(t.CompactedThrough, o.position)
+		}
+	}
+}

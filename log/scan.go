@@ -1,0 +1,287 @@
+package log
+
+import (
+	"container/heap"
+	"iter"
+	"math"
+	"slices"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/wire"
+)
+
+// End is a position beyond every record.
+const End = api.Position(math.MaxInt64)
+
+// Range selects records of one topic: those after After and through Through that
+// pass the filters.
+type Range struct {
+	Topic          *Topic
+	After, Through api.Position
+
+	// Windows, unless nil, has an entry for each partition, which narrows its range.
+	Windows []Window
+	Key     string
+	// A record must have all of Tags and, if there are any, one of Types.
+	Tags, Types []string
+}
+
+// Window is the positions after After, through Through. The zero Window is empty.
+type Window struct{ After, Through api.Position }
+
+// Only returns the windows that select whole partitions of t.
+func (t *Topic) Only(partitions ...int) []Window {
+	windows := make([]Window, len(t.Partitions))
+	for _, p := range partitions {
+		if p < len(windows) {
+			windows[p].Through = End
+		}
+	}
+	return windows
+}
+
+// scanner walks one [Range].
+type scanner struct {
+	Range
+	reverse bool
+	chunks  chunks
+	// terms is the postings of the key or the tags, if the range has any.
+	terms postings
+	// lists is the postings of the windows, once they have been needed.
+	lists       []*list
+	openWindows int
+
+	next    api.Position // the first position not yet looked at
+	at      api.Position // the current record's
+	matched bool
+	record  *wire.Record // nil if it was let go
+}
+
+// newScanner returns nil if the counters alone show that the range is empty.
+func (r *Reader) newScanner(in Range, reverse bool) *scanner {
+	t := in.Topic
+	in.After, in.Through = max(in.After, t.RemovedThrough), min(in.Through, t.HighWaterMark)
+	if in.Key != "" {
+		in.Through = min(in.Through, t.Partitions[t.PartitionOf(in.Key)].Last)
+	}
+	open := 0
+	if in.Windows != nil {
+		hull := Window{After: End}
+		for p, w := range in.Windows {
+			if w.Through = min(w.Through, t.Partitions[p].Last); max(w.After, in.After) < w.Through {
+				hull = Window{min(hull.After, w.After), max(hull.Through, w.Through)}
+				open++
+			}
+		}
+		in.After, in.Through = max(in.After, hull.After), min(in.Through, hull.Through)
+	}
+	if in.After >= in.Through {
+		return nil
+	}
+
+	s := &scanner{Range: in, reverse: reverse, chunks: chunks{r: r, topic: t}, openWindows: open, next: in.After + 1}
+	if reverse {
+		s.next = in.Through
+	}
+	switch {
+	case in.Key != "" && t.IsReadModel():
+		s.terms = versions{r.Rows, t.versionPrefix(in.Key)}
+	case in.Key != "":
+		s.terms = r.termList(t, keyTerm([]byte(in.Key)), in.After)
+	case len(in.Tags) > 0:
+		var lists allOf
+		for _, tag := range in.Tags {
+			lists = append(lists, r.termList(t, tagTerm([]byte(tag)), in.After))
+		}
+		s.terms = lists
+	}
+	return s
+}
+
+func (s *scanner) inRange(p api.Position) bool { return s.After < p && p <= s.Through }
+
+// advance moves to the next record that is in its window and has the key and
+// tags, whatever its type. What it passes on the way depends on the state of the
+// indexes, so none of that may show.
+func (s *scanner) advance() bool {
+	var f wire.Fields
+	for misses := 0; s.inRange(s.next); misses++ {
+		if s.terms != nil {
+			s.next = s.terms.seek(s.next, s.reverse)
+		} else if s.Windows != nil && misses > s.openWindows {
+			// Reading on is cheaper than asking every window's list, until it has
+			// been in vain for as many records as there are lists.
+			s.next, misses = s.seekWindows(), 0
+		}
+		if !s.inRange(s.next) {
+			break
+		}
+		if s.reverse {
+			s.record = s.chunks.atOrBefore(s.next)
+		} else {
+			s.record = s.chunks.atOrAfter(s.next)
+		}
+		if s.record == nil || !s.inRange(s.record.Position) {
+			break
+		}
+		s.at = s.record.Position
+		if s.next = s.at + 1; s.reverse {
+			s.next = s.at - 1
+		}
+
+		if s.Windows != nil {
+			if w := s.Windows[s.record.Partition]; s.at <= w.After || s.at > w.Through {
+				continue
+			}
+		}
+		if s.terms == nil && len(s.Types) == 0 {
+			s.matched = true
+			return true
+		}
+		parse(s.record, &f)
+		if (s.Key == "" || s.Key == string(f.Key)) && hasTags(&f, s.Tags) {
+			s.matched = HasType(&f, s.Types)
+			return true
+		}
+	}
+	s.chunks.close()
+	return false
+}
+
+func (s *scanner) seekWindows() (best api.Position) {
+	if s.lists == nil {
+		s.lists = make([]*list, len(s.Windows))
+	}
+	for p, w := range s.Windows {
+		w.Through = min(w.Through, s.Topic.Partitions[p].Last)
+		from := max(s.next, w.After+1)
+		if s.reverse {
+			from = min(s.next, w.Through)
+		}
+		if from <= w.After || from > w.Through {
+			continue
+		}
+		if s.lists[p] == nil {
+			s.lists[p] = s.chunks.r.partitionList(s.Topic, p)
+		}
+		found := s.lists[p].seek(from, s.reverse)
+		if w.After < found && found <= w.Through && (best == 0 || found < best != s.reverse) {
+			best = found
+		}
+	}
+	return best
+}
+
+func hasTags(f *wire.Fields, tags []string) bool {
+next:
+	for _, want := range tags {
+		for tag := range f.Tags() {
+			if string(tag) == want {
+				continue next
+			}
+		}
+		return false
+	}
+	return true
+}
+
+// HasType reports whether a record passes a filter of types.
+func HasType(f *wire.Fields, types []string) bool {
+	return len(types) == 0 || slices.ContainsFunc(types, func(t string) bool { return t == string(f.Type) })
+}
+
+// merge is a heap of scanners, by their current record.
+type merge []*scanner
+
+func (m merge) Len() int           { return len(m) }
+func (m merge) Less(i, j int) bool { return m[i].at < m[j].at != m[i].reverse }
+func (m merge) Swap(i, j int)      { m[i], m[j] = m[j], m[i] }
+func (m *merge) Push(x any)        { *m = append(*m, x.(*scanner)) }
+func (m *merge) Pop() any          { *m = (*m)[:len(*m)-1]; return nil }
+
+// maxOpenScanners bounds the chunks that a scan over many topics pins at first.
+const maxOpenScanners = 32
+
+// Scan yields the records of the ranges in position order, each valid during its
+// turn, and whether it has one of the types. Records of other types are yielded
+// so that a caller can bound its work, and still say how far it got.
+func (r *Reader) Scan(reverse bool, ranges ...Range) iter.Seq2[*wire.Record, bool] {
+	return func(yield func(*wire.Record, bool) bool) {
+		var m merge
+		defer func() {
+			for _, s := range m {
+				s.chunks.close()
+			}
+		}()
+		for _, in := range ranges {
+			if s := r.newScanner(in, reverse); s != nil && s.advance() {
+				if m = append(m, s); len(m) > maxOpenScanners {
+					s.chunks.close()
+					s.record = nil
+				}
+			}
+		}
+		heap.Init(&m)
+		for len(m) > 0 {
+			s := m[0]
+			if s.record == nil {
+				s.record = s.chunks.atOrAfter(s.at)
+			}
+			if !yield(s.record, s.matched) {
+				return
+			}
+			if !s.advance() {
+				heap.Pop(&m)
+			} else if len(m) > 1 {
+				heap.Fix(&m, 0)
+			}
+		}
+	}
+}
+
+// Each is a forward [Reader.Scan] that leaves out records of other types.
+func (r *Reader) Each(in Range) iter.Seq[*wire.Record] {
+	return func(yield func(*wire.Record) bool) {
+		for rec, matched := range r.Scan(false, in) {
+			if matched && !yield(rec) {
+				return
+			}
+		}
+	}
+}
+
+// First returns a copy of the first record of a range.
+func (r *Reader) First(in Range) (wire.Record, bool) { return r.one(in, false) }
+
+// Last returns a copy of the last record of a range.
+func (r *Reader) Last(in Range) (wire.Record, bool) { return r.one(in, true) }
+
+func (r *Reader) one(in Range, reverse bool) (wire.Record, bool) {
+	for rec, matched := range r.Scan(reverse, in) {
+		if matched {
+			out := *rec
+			out.Body = slices.Clone(rec.Body)
+			return out, true
+		}
+	}
+	return wire.Record{}, false
+}
+
+// Oldest returns the position of the oldest record held, or 0.
+func (r *Reader) Oldest(t *Topic) api.Position {
+	rec, _ := r.First(Range{Topic: t, Through: End})
+	return rec.Position
+}
+
+// Budget bounds the work of one scan. It counts held records only, so every
+// replica runs out at the same one.
+type Budget int
+
+// NewBudget returns a budget that takes some tens of milliseconds to spend.
+func NewBudget() Budget { return 200_000 }
+
+// Spend charges for a record, and reports whether anything is left.
+func (b *Budget) Spend(rec *wire.Record) bool {
+	*b -= Budget(1 + len(rec.Body)/weightBytes)
+	return *b > 0
+}

@@ -1,0 +1,137 @@
+package log
+
+import (
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/wire"
+)
+
+// Before returns the position that parts a topic's records with a time before at
+// from the rest: the rest come after it. If there are none, that is the head.
+func (r *Reader) Before(t *Topic, at time.Time) api.Position {
+	records := chunks{r: r, topic: t}
+	defer records.close()
+	first := r.Head + 1
+	for lo, hi := t.RemovedThrough+1, t.HighWaterMark; lo <= hi; {
+		mid := lo + (hi-lo)/2
+		switch rec := records.atOrAfter(mid); {
+		case rec == nil:
+			hi = mid - 1
+		case time.UnixMilli(rec.Time).Before(at):
+			lo = records.last() + 1
+		default:
+			// A chunk has one time, so its first record is as good.
+			first = max(records.records[0].Position, t.RemovedThrough+1)
+			hi = min(mid, first) - 1
+		}
+	}
+	return first - 1
+}
+
+// Seek returns, for each partition, the earliest record whose time by the clock
+// is at or after at, or 0.
+func (r *Reader) Seek(t *Topic, at time.Time, by api.Clock) []api.Position {
+	found := make([]api.Position, len(t.Partitions))
+	if by == api.ByEventTime {
+		for p := range found {
+			found[p] = r.seekEventTime(t, p, at)
+		}
+		return found
+	}
+	after := r.Before(t, at)
+	for p := range found {
+		rec, _ := r.firstIn(t, p, after)
+		found[p] = rec.Position
+	}
+	return found
+}
+
+func (r *Reader) firstIn(t *Topic, partition int, after api.Position) (wire.Record, bool) {
+	if t.Partitions[partition].Last <= after {
+		return wire.Record{}, false
+	}
+	return r.First(Range{Topic: t, After: after, Through: End, Windows: t.Only(partition)})
+}
+
+// seekEventTime bisects the partition's rows by their running maximum. The first
+// row that reaches at holds the answer, unless that record has been removed; then
+// the walk goes on through the index.
+func (r *Reader) seekEventTime(t *Topic, partition int, at time.Time) api.Position {
+	ms := at.UnixMilli()
+	if t.Partitions[partition].Count == 0 || t.Partitions[partition].MaxEventTime < ms {
+		return 0
+	}
+	prefix := t.runPrefix(partition)
+	lo := t.RemovedThrough + 1
+	for hi := t.tail.after; lo <= hi; {
+		mid := lo + (hi-lo)/2
+		if key, value, ok := r.Rows.First(appendPosition(prefix, mid), store.PrefixEnd(prefix)); ok && decodeRun(value).maxEventTime < ms {
+			lo = lastPosition(key) + 1
+		} else {
+			hi = mid - 1
+		}
+	}
+	var f wire.Fields
+	for run := range r.runs(t, partition, lo) {
+		for i, p := range run.positions {
+			if run.eventTimes[i] < ms {
+				continue
+			}
+			rec, held := r.Get(t, p)
+			if !held {
+				continue
+			}
+			if parse(&rec, &f); f.EventTime.IsZero() {
+				f.EventTime = time.UnixMilli(rec.Time)
+			}
+			if !f.EventTime.Before(at) { // The index knows only milliseconds.
+				return p
+			}
+		}
+	}
+	return 0
+}
+
+// runs yields a partition's runs, starting with the one that would hold from.
+func (r *Reader) runs(t *Topic, partition int, from api.Position) iter.Seq[run] {
+	return func(yield func(run) bool) {
+		if from <= t.tail.after {
+			prefix := t.runPrefix(partition)
+			for _, value := range r.Rows.Rows(appendPosition(prefix, from), store.PrefixEnd(prefix)) {
+				if !yield(decodeRun(value)) {
+					return
+				}
+			}
+		}
+		yield(t.tailRun(partition))
+	}
+}
+
+// Backlog is what a partition holds after some position.
+type Backlog struct {
+	// Records counts from the first one held, so it takes in later ones that
+	// compaction has removed.
+	Records int64
+	// First and Time are the first one's, if there is any.
+	First api.Position
+	Time  int64
+}
+
+// Backlog returns what a partition holds after a position.
+func (r *Reader) Backlog(t *Topic, partition int, after api.Position) Backlog {
+	rec, ok := r.firstIn(t, partition, after)
+	if !ok {
+		return Backlog{}
+	}
+	for run := range r.runs(t, partition, rec.Position) {
+		if i, found := slices.BinarySearch(run.positions, rec.Position); found {
+			return Backlog{Records: t.Partitions[partition].Count - run.ordinal(i) + 1, First: rec.Position, Time: rec.Time}
+		}
+	}
+	store.Corrupt("record %d of topic %q is not in its partition's index", rec.Position, t.Name)
+	return Backlog{}
+}

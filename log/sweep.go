@@ -1,0 +1,98 @@
+package log
+
+import (
+	"bytes"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/wire"
+)
+
+// minSweepRecords keeps a small topic from being swept after every removal.
+const minSweepRecords = 4096
+
+// SweepDue reports whether a topic's indexes should be cleared of removed
+// records. A sweep reads all of them, so unless it is forced it waits until half
+// as many records have gone as are held. Its cost then follows what was removed.
+func (r *Reader) SweepDue(t *Topic, force bool) bool {
+	if t.RemovedThrough == 0 && t.CompactedThrough == 0 && t.TombstonesThrough == 0 {
+		return false
+	}
+	m := r.marks(t)
+	return m.SweepFrom != nil || m.Removed >= max(t.Records/2, minSweepRecords) || m.Removed > 0 && (force || t.Records == 0)
+}
+
+// Sweep starts or continues a sweep, for about as many look-ups as work. It
+// changes no answer.
+func (w *Writer) Sweep(id TopicID, work int) {
+	t := w.Topic(id)
+	m := w.marks(t)
+	if m.SweepFrom == nil {
+		m.Removed, m.SweepFrom = 0, t.key(store.Postings)
+	}
+	defer func() { w.setMarks(t, m) }()
+
+	for _, span := range []store.Span{store.Postings, store.Runs} {
+		if store.Span(m.SweepFrom[0]) != span {
+			continue
+		}
+		for key, value := range w.Rows.Rows(m.SweepFrom, t.end(span)) {
+			if work <= 0 {
+				m.SweepFrom = bytes.Clone(key)
+				return
+			}
+			work -= w.sweepRow(t, key, value)
+		}
+		m.SweepFrom = t.key(store.Runs)
+	}
+	m.SweepFrom = nil
+
+	for _, span := range topicSpans {
+		garbage := KeyRange{t.key(span), t.end(span)}
+		if span == store.Chunks && !t.IsReadModel() {
+			garbage.Hi = t.key(span, t.RemovedThrough+1)
+		}
+		w.Garbage = append(w.Garbage, garbage)
+	}
+}
+
+// sweepRow drops a row's positions that are not held, and returns its work.
+func (w *Writer) sweepRow(t *Topic, key, value []byte) (work int) {
+	var row, kept run
+	if store.Span(key[0]) == store.Runs {
+		row = decodeRun(value)
+	} else {
+		row.positions = readPositions(nil, &wire.Decoder{Rest: value})
+	}
+
+	var held api.Position // the next record known to be held
+	for i, p := range row.positions {
+		if !t.IsReadModel() {
+			held = max(p, t.RemovedThrough+1)
+		} else if held < p {
+			work++
+			chunk, _, ok := w.Rows.First(t.key(store.Chunks, p), t.key(store.Chunks, lastPosition(key)+1))
+			if !ok {
+				break
+			}
+			held = lastPosition(chunk)
+		}
+		if held == p {
+			kept.positions = append(kept.positions, p)
+			if row.ordinals != nil {
+				kept.ordinals, kept.eventTimes = append(kept.ordinals, row.ordinals[i]), append(kept.eventTimes, row.eventTimes[i])
+			}
+		}
+	}
+
+	switch kept.maxEventTime = row.maxEventTime; {
+	case len(kept.positions) == len(row.positions):
+	case len(kept.positions) == 0:
+		w.batch.Delete(key)
+	case row.ordinals != nil:
+		w.batch.Set(key, kept.encode(nil))
+	default:
+		w.batch.Set(key, appendPositions(nil, kept.positions))
+	}
+	return work + 1 + len(row.positions)/32
+}

@@ -1,0 +1,191 @@
+package log
+
+import (
+	"iter"
+	"time"
+
+	"github.com/tidwall/btree"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/partitions"
+)
+
+// TopicID names a topic. It is never reused, though names are.
+type TopicID uint64
+
+// Settings is what can be set on a topic.
+type Settings struct {
+	Kind               api.TopicKind `json:"kind"`
+	MaxAge             time.Duration `json:"max_age,omitzero"`
+	MaxBytes           int64         `json:"max_bytes,omitzero"`
+	UntilConsumed      bool          `json:"until_consumed,omitzero"`
+	TombstoneRetention time.Duration `json:"tombstone_retention,omitzero"`
+	// Projection names the only consumer that may write the topic, if any.
+	Projection string `json:"projection,omitzero"`
+}
+
+// Topic is a topic's settings and counters. Only a [Writer] changes one.
+type Topic struct {
+	ID   TopicID `json:"id"`
+	Name string  `json:"name"`
+	Settings
+	// Origin is the ID that the name had when it was created. A rebuilt table
+	// has a new ID, and keeps its origin.
+	Origin TopicID `json:"origin"`
+	// Hidden marks a table that is being rebuilt. Its name still finds the old one.
+	Hidden bool `json:"hidden,omitzero"`
+	// Replaced is the position below which the name meant other records.
+	Replaced api.Position `json:"replaced,omitzero"`
+	// Switched is the position at which a hidden table came into sight.
+	Switched api.Position `json:"switched,omitzero"`
+
+	HighWaterMark api.Position `json:"high_water_mark,omitzero"`
+	Records       int64        `json:"records,omitzero"`
+	Bytes         int64        `json:"bytes,omitzero"`
+	Keys          int64        `json:"keys,omitzero"`
+	// Spread is the partition of the next record without a key.
+	Spread int `json:"spread,omitzero"`
+
+	// RemovedThrough is the last record that retention removed, and RemovedTime
+	// is its time. Its chunk may still be there.
+	RemovedThrough api.Position `json:"removed_through,omitzero"`
+	RemovedTime    int64        `json:"removed_time,omitzero"`
+	// CompactedThrough is the highest superseded record removed, and CompactedBy
+	// the highest record whose predecessor was.
+	CompactedThrough api.Position `json:"compacted_through,omitzero"`
+	CompactedBy      api.Position `json:"compacted_by,omitzero"`
+	// TombstonesThrough is the highest tombstone removed while it was its key's
+	// latest record.
+	TombstonesThrough api.Position `json:"tombstones_through,omitzero"`
+
+	Partitions []Partition `json:"-"`
+	tail       *tail
+}
+
+// Partition is a partition's counters.
+type Partition struct {
+	// Last is the last record appended, and Count how many ever were.
+	Last  api.Position `json:"last,omitzero"`
+	Count int64        `json:"count,omitzero"`
+	// MaxEventTime is the latest event time among them, in Unix milliseconds.
+	MaxEventTime int64 `json:"max_event_time,omitzero"`
+	// RemovedThrough is the last record that a reader may have needed and that
+	// is gone: by retention or, in a read model, as a tombstone.
+	RemovedThrough api.Position `json:"removed_through,omitzero"`
+}
+
+// IsReadModel reports whether the topic keeps the latest record of each key.
+func (t *Topic) IsReadModel() bool { return t.Kind == api.ReadModel }
+
+// RemovedSince reports whether retention removed a record from at or later.
+func (t *Topic) RemovedSince(at time.Time) bool {
+	return t.RemovedThrough != 0 && !time.UnixMilli(t.RemovedTime).Before(at)
+}
+
+// PartitionOf returns the partition of a key.
+func (t *Topic) PartitionOf(key string) int { return partitions.Of([]byte(key), len(t.Partitions)) }
+
+// key returns a key of the topic's in a span.
+func (t *Topic) key(span store.Span, positions ...api.Position) []byte {
+	key := span.Key(uint64(t.ID))
+	for _, p := range positions {
+		key = appendPosition(key, p)
+	}
+	return key
+}
+
+func (t *Topic) end(span store.Span) []byte { return span.Key(uint64(t.ID) + 1) }
+
+// Catalog is the head and the topics at one moment.
+type Catalog struct {
+	Head api.Position
+
+	topics *btree.Map[TopicID, *Topic]
+	names  *btree.Map[string, TopicID]
+	// unindexed is the weight of all tails.
+	unindexed int
+}
+
+var headKey = append(store.Globals.Key(), "head"...)
+
+func topicKey(id TopicID) []byte      { return store.Topics.Key(0, uint64(id)) }
+func partitionsKey(id TopicID) []byte { return store.Topics.Key(1, uint64(id)) }
+
+// Load reads the catalog, and rebuilds each topic's tail.
+func Load(rows *store.Reader) *Catalog {
+	c := &Catalog{topics: new(btree.Map[TopicID, *Topic]), names: new(btree.Map[string, TopicID])}
+	if value, ok := rows.Get(headKey); ok {
+		c.Head = store.Decode[api.Position](value)
+	}
+	r := c.Reader(rows)
+	for _, value := range rows.Prefixed(store.Topics.Key(0)) {
+		t := store.Decode[*Topic](value)
+		if t.Partitions = store.LoadPages[Partition](rows, partitionsKey(t.ID)); len(t.Partitions) == 0 {
+			store.Corrupt("topic %q has no partitions", t.Name)
+		}
+		r.loadTail(t)
+		c.unindexed += t.tail.weight
+		c.topics.Set(t.ID, t)
+		if !t.Hidden {
+			c.names.Set(t.Name, t.ID)
+		}
+	}
+	return c
+}
+
+// Topic returns the topic with this ID, hidden or not, or nil.
+func (c *Catalog) Topic(id TopicID) *Topic {
+	t, _ := c.topics.Get(id)
+	return t
+}
+
+// Named returns the topic with this name, or nil.
+func (c *Catalog) Named(name string) *Topic {
+	id, _ := c.names.Get(name)
+	return c.Topic(id)
+}
+
+// Find is Named, with a refusal in place of nil.
+func (c *Catalog) Find(name string) (*Topic, *api.Error) {
+	if t := c.Named(name); t != nil {
+		return t, nil
+	}
+	err := api.ErrTopicNotFound.Errorf("there is no topic %q; create it first", name)
+	err.Topic = name
+	return nil, err
+}
+
+// Count returns the number of topics that are in sight.
+func (c *Catalog) Count() int { return c.names.Len() }
+
+// Visible yields the topics that are in sight, by name.
+func (c *Catalog) Visible() iter.Seq[*Topic] {
+	return func(yield func(*Topic) bool) {
+		c.names.Scan(func(_ string, id TopicID) bool { return yield(c.Topic(id)) })
+	}
+}
+
+// All returns every topic, hidden ones too, by ID.
+func (c *Catalog) All() []*Topic { return c.topics.Values() }
+
+// CheckPosition refuses a position beyond the head.
+func (c *Catalog) CheckPosition(field string, p api.Position) *api.Error {
+	if p <= c.Head {
+		return nil
+	}
+	err := api.ErrPositionAhead.Errorf("%s: position %d is beyond the head, %d", field, p, c.Head)
+	err.Field, err.Head = field, new(c.Head)
+	return err
+}
+
+// Reader reads the records of a catalog's topics.
+type Reader struct {
+	*Catalog
+	Rows *store.Reader
+	// open holds a writer's chunks that are not yet in its batch.
+	open map[TopicID]*chunkBuilder
+}
+
+// Reader returns a reader. Rows must show the store as of this catalog.
+func (c *Catalog) Reader(rows *store.Reader) *Reader { return &Reader{Catalog: c, Rows: rows} }

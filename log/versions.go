@@ -1,0 +1,143 @@
+package log
+
+import (
+	"bytes"
+	"encoding/binary"
+	"iter"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/wire"
+)
+
+// A read-model topic has a row for each record that it holds, sorted by key and
+// then newest first. The key's bytes are raised by one, which UTF-8 leaves room
+// for, so that a zero can end it without changing its order.
+
+func (t *Topic) keysFrom(key string) []byte {
+	row := t.key(store.Versions)
+	for i := range len(key) {
+		row = append(row, key[i]+1)
+	}
+	return row
+}
+
+func (t *Topic) versionPrefix(key string) []byte { return append(t.keysFrom(key), 0) }
+
+func versionKey(prefix []byte, p api.Position) []byte { return appendPosition(prefix, ^p) }
+
+// version is a row of span Versions.
+type version struct {
+	position  api.Position
+	tombstone bool
+	size      int64
+}
+
+func (v version) encode() []byte {
+	n := uint64(v.size) << 1
+	if v.tombstone {
+		n |= 1
+	}
+	return binary.AppendUvarint(nil, n)
+}
+
+// readVersion returns the zero version if no row was found.
+func readVersion(key, value []byte, found bool) version {
+	if !found {
+		return version{}
+	}
+	d := wire.Decoder{Rest: value}
+	n := d.Uint()
+	if !d.Done() {
+		store.Corrupt("a row of a read model's index is malformed")
+	}
+	return version{position: ^lastPosition(key), tombstone: n&1 != 0, size: int64(n >> 1)}
+}
+
+// versions is the postings of one key of a read model.
+type versions struct {
+	rows   *store.Reader
+	prefix []byte
+}
+
+func (v versions) through(p api.Position) version {
+	return readVersion(v.rows.FirstOfTerm(versionKey(v.prefix, p)))
+}
+
+func (v versions) seek(p api.Position, reverse bool) api.Position {
+	if reverse {
+		return v.through(p).position
+	}
+	return readVersion(v.rows.Last(v.prefix, versionKey(v.prefix, p-1))).position
+}
+
+// addVersion indexes a record of a read model, and queues the one that it
+// supersedes for compaction.
+func (w *Writer) addVersion(t *Topic, r *wire.Record, f *wire.Fields) {
+	prefix := t.versionPrefix(string(f.Key))
+	previous := versions{w.Rows, prefix}.through(End)
+	w.batch.Set(versionKey(prefix, r.Position), version{tombstone: f.Tombstone, size: int64(len(r.Body))}.encode())
+	if previous.position != 0 {
+		w.batch.Set(t.key(store.Superseded, r.Position), Obsolete{Time: r.Time, position: previous.position, key: string(f.Key)}.encode())
+		if previous.tombstone {
+			w.batch.Delete(t.key(store.Tombstones, previous.position))
+		} else {
+			t.Keys--
+		}
+	}
+	if f.Tombstone {
+		w.batch.Set(t.key(store.Tombstones, r.Position), Obsolete{Time: r.Time, position: r.Position, key: string(f.Key)}.encode())
+	} else {
+		t.Keys++
+	}
+}
+
+// Latest returns a copy of a key's last record through until, unless it has none
+// or that is a tombstone.
+func (r *Reader) Latest(t *Topic, key string, until api.Position) (wire.Record, bool) {
+	rec, ok := r.Last(Range{Topic: t, Through: until, Key: key})
+	if !ok {
+		return wire.Record{}, false
+	}
+	var f wire.Fields
+	parse(&rec, &f)
+	return rec, !f.Tombstone
+}
+
+// State yields what [Reader.Latest] returns for each key of a read model that has
+// the prefix and is above afterKey, by key. A record is valid during its turn.
+func (r *Reader) State(t *Topic, prefix, afterKey string, until api.Position) iter.Seq[*wire.Record] {
+	return func(yield func(*wire.Record) bool) {
+		from := t.keysFrom(prefix)
+		it := r.Rows.Iterate(from, store.PrefixEnd(from))
+		defer it.Close()
+		records := chunks{r: r, topic: t}
+		defer records.close()
+
+		if after := store.PrefixEnd(t.versionPrefix(afterKey)); bytes.Compare(after, from) > 0 {
+			from = after
+		}
+		for {
+			key, value, ok := it.SeekGE(from)
+			if !ok {
+				return
+			}
+			v, ofKey := readVersion(key, value, true), bytes.Clone(key[:len(key)-8])
+			if v.position > until {
+				from = versionKey(ofKey, until)
+				continue
+			}
+			from = store.PrefixEnd(ofKey)
+			if v.tombstone {
+				continue
+			}
+			rec := records.atOrAfter(v.position)
+			if rec == nil || rec.Position != v.position {
+				store.Corrupt("record %d of topic %q is indexed, but missing", v.position, t.Name)
+			}
+			if !yield(rec) {
+				return
+			}
+		}
+	}
+}

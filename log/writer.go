@@ -1,0 +1,216 @@
+package log
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/partitions"
+)
+
+// DefaultTailWeight is how many postings wait in memory before they are written.
+// More would make the lists longer and cheaper, and the pause to write them and
+// the rebuild at start-up longer too.
+const DefaultTailWeight = 128 << 10
+
+// Writer makes the next catalog, and its rows in a batch. Its reads see its
+// writes. A *Topic that was obtained before a write may not show that write.
+type Writer struct {
+	Reader
+	// Garbage lists the key ranges in which much has been deleted.
+	Garbage []KeyRange
+
+	batch    *store.Batch
+	previous *Catalog
+	// edited holds this writer's own copies. A deleted topic's is nil.
+	edited map[TopicID]*Topic
+	spare  []*chunkBuilder
+}
+
+// KeyRange is the rows from Lo and before Hi.
+type KeyRange struct{ Lo, Hi []byte }
+
+// Writer starts the catalog that follows c. It may be called once on a catalog.
+func (c *Catalog) Writer(batch *store.Batch) *Writer {
+	next := &Catalog{Head: c.Head, topics: c.topics.Copy(), names: c.names.Copy(), unindexed: c.unindexed}
+	return &Writer{
+		Reader: Reader{Catalog: next, Rows: batch.Reader, open: map[TopicID]*chunkBuilder{}},
+		batch:  batch, previous: c, edited: map[TopicID]*Topic{},
+	}
+}
+
+func (w *Writer) edit(id TopicID) *Topic {
+	t := w.edited[id]
+	if t == nil {
+		t = new(*w.Topic(id))
+		t.Partitions = slices.Clone(t.Partitions)
+		w.put(t)
+	}
+	return t
+}
+
+func (w *Writer) put(t *Topic) {
+	w.edited[t.ID] = t
+	w.topics.Set(t.ID, t)
+}
+
+func formerKey(name string) []byte { return append(store.FormerTopics.Key(), name...) }
+
+// Create adds a topic under a name that is free.
+func (w *Writer) Create(id TopicID, name string, partitions int, s Settings) *Topic {
+	t := &Topic{ID: id, Origin: id, Name: name, Settings: s, Partitions: make([]Partition, partitions), tail: new(tail)}
+	if value, ok := w.Rows.Get(formerKey(name)); ok {
+		t.Replaced = store.Decode[api.Position](value)
+		w.batch.Delete(formerKey(name))
+	}
+	w.put(t)
+	w.names.Set(name, id)
+	return t
+}
+
+// CreateHidden adds an empty twin of a topic, out of sight until [Writer.Switch].
+func (w *Writer) CreateHidden(id TopicID, of *Topic) {
+	w.put(&Topic{
+		ID: id, Origin: of.Origin, Name: of.Name, Settings: of.Settings, Hidden: true,
+		Partitions: make([]Partition, len(of.Partitions)), tail: new(tail),
+	})
+}
+
+// Switch gives hidden topics their names, and deletes the topics that had them.
+// It takes one position.
+func (w *Writer) Switch(hidden []TopicID) {
+	w.Head++
+	for _, id := range hidden {
+		t := w.edit(id)
+		old := w.Named(t.Name)
+		t.Settings, t.Hidden, t.Replaced, t.Switched = old.Settings, false, w.Head, w.Head
+		w.drop(old)
+		w.names.Set(t.Name, id)
+	}
+}
+
+// Configure replaces a topic's settings.
+func (w *Writer) Configure(id TopicID, s Settings) { w.edit(id).Settings = s }
+
+// Delete removes a topic and all that it holds, in constant time.
+func (w *Writer) Delete(id TopicID) {
+	t := w.Topic(id)
+	if !t.Hidden {
+		w.names.Delete(t.Name)
+		if t.HighWaterMark != 0 || t.Replaced != 0 {
+			w.batch.Set(formerKey(t.Name), store.Encode(w.Head))
+		}
+	}
+	w.drop(t)
+}
+
+var topicSpans = []store.Span{store.IndexMarks, store.Postings, store.Runs, store.Chunks, store.Versions, store.Superseded, store.Tombstones}
+
+func (w *Writer) drop(t *Topic) {
+	if t.HighWaterMark != 0 {
+		for _, span := range topicSpans {
+			w.batch.DeleteRange(t.key(span), t.end(span))
+			w.Garbage = append(w.Garbage, KeyRange{t.key(span), t.end(span)})
+		}
+	}
+	w.unindexed -= t.tail.weight
+	delete(w.open, t.ID)
+	w.topics.Delete(t.ID)
+	w.edited[t.ID] = nil
+}
+
+// Append gives drafts the next positions. They must have been checked, and fit
+// the topic. It keeps no reference to them.
+func (w *Writer) Append(id TopicID, time int64, drafts []wire.ParsedDraft) {
+	t := w.edit(id)
+	chunk := w.open[id]
+	if chunk == nil {
+		if chunk = new(chunkBuilder); len(w.spare) > 0 {
+			chunk, w.spare = w.spare[len(w.spare)-1], w.spare[:len(w.spare)-1]
+		}
+		w.open[id] = chunk
+	}
+
+	t.tail.mu.Lock()
+	defer t.tail.mu.Unlock()
+	w.unindexed -= t.tail.weight
+	var f wire.Fields
+	for _, d := range drafts {
+		w.Head++
+		r := wire.Record{Position: w.Head, Topic: t.Name, Partition: d.Partition, Time: time, Body: d.Body}
+		if parse(&r, &f); len(f.Key) > 0 {
+			r.Partition = partitions.Of(f.Key, len(t.Partitions))
+		} else if r.Partition < 0 {
+			r.Partition, t.Spread = t.Spread, (t.Spread+1)%len(t.Partitions)
+		}
+
+		p := &t.Partitions[r.Partition]
+		if at := eventTime(&r, &f); p.Count == 0 || at > p.MaxEventTime {
+			p.MaxEventTime = at
+		}
+		p.Last, p.Count = r.Position, p.Count+1
+		t.HighWaterMark, t.Records, t.Bytes = r.Position, t.Records+1, t.Bytes+int64(len(r.Body))
+		t.tail.add(&r, &f, !t.IsReadModel())
+
+		chunk.add(&r)
+		if t.IsReadModel() {
+			w.addVersion(t, &r, &f)
+		}
+		// A read model's records are removed one by one, so each has its own chunk.
+		if t.IsReadModel() || len(chunk.data) >= chunkBytes {
+			w.seal(t, chunk)
+		}
+	}
+	w.unindexed += t.tail.weight
+}
+
+func (w *Writer) seal(t *Topic, chunk *chunkBuilder) {
+	if chunk != nil && len(chunk.data) > 0 {
+		w.batch.Set(t.key(store.Chunks, chunk.last), chunk.data)
+		chunk.data = chunk.data[:0]
+	}
+}
+
+// EndEntry closes the open chunks, so that their bounds depend on the entry alone.
+// It writes the tails out once together they reach tailWeight.
+func (w *Writer) EndEntry(tailWeight int) {
+	for id, chunk := range w.open {
+		w.seal(w.Topic(id), chunk)
+		w.spare = append(w.spare, chunk)
+	}
+	clear(w.open)
+	if w.unindexed >= tailWeight {
+		for _, t := range w.All() {
+			if t.tail.weight > 0 {
+				w.writeTail(t.ID)
+			}
+		}
+	}
+}
+
+// Finish writes the counters, and returns the new catalog and the names of the
+// topics that changed.
+func (w *Writer) Finish() (next *Catalog, changed []string) {
+	if w.Head != w.previous.Head {
+		w.batch.Set(headKey, store.Encode(w.Head))
+	}
+	for _, id := range slices.Sorted(maps.Keys(w.edited)) {
+		var stored, now []Partition
+		old, t := w.previous.Topic(id), w.edited[id]
+		if old != nil {
+			stored = old.Partitions
+		}
+		if t != nil {
+			now = t.Partitions
+			w.batch.Set(topicKey(id), store.Encode(t))
+			changed = append(changed, t.Name)
+		} else if old != nil {
+			w.batch.Delete(topicKey(id))
+			changed = append(changed, old.Name)
+		}
+		store.SavePages(w.batch, partitionsKey(id), stored, now)
+	}
+	return w.Catalog, changed
+}
