@@ -20,35 +20,35 @@ import (
 // with them transactions, seldom have to run again.
 const Lag = time.Minute
 
-// The size of a step. Appends wait while one is applied, so each is about a
-// millisecond of work.
+// The size of a step at scale 1. Appends wait while one is applied, so each is
+// about a millisecond of work.
 const (
 	stepObsolete = 128
-	stepRecords  = 4096
+	stepRecords  = 2048
 	stepBytes    = 1 << 20
 	stepSweep    = 128
+	maxScale     = 64
 )
 
 // Step is one bounded piece of work on a topic.
 type Step struct {
 	Obsolete []log.Obsolete
 	Prefix   log.Prefix
-	// Sweep goes on beside removal, or a topic under steady load would never have
-	// its indexes cleared.
-	Sweep bool
+	// Sweep is an amount of work. It goes on beside removal, or a topic under
+	// steady load would never have its indexes cleared.
+	Sweep int
 }
 
 // Apply does the work. The topic's consumers must have been told of Prefix.
-func (s Step) Apply(w *log.Writer, topic log.TopicID) {
+// It reports whether it finished a sweep.
+func (s Step) Apply(w *log.Writer, topic log.TopicID) (swept bool) {
 	if s.Obsolete != nil {
 		w.RemoveObsolete(topic, s.Obsolete)
 	}
 	if s.Prefix.Records > 0 {
 		w.RemovePrefix(topic, s.Prefix)
 	}
-	if s.Sweep {
-		w.Sweep(topic, stepSweep+int(s.Prefix.Records))
-	}
+	return s.Sweep > 0 && w.Sweep(topic, s.Sweep)
 }
 
 // Planner is what a step depends on.
@@ -62,7 +62,16 @@ type Planner struct {
 	// Force, if not 0, waives [Lag] for what was superseded through that position,
 	// and clears the indexes of whatever has been removed.
 	Force api.Position
+	// Scale multiplies the size of the step. At 0 it is a single record, which is
+	// enough to tell whether one is due.
+	Scale int
 }
+
+// ScaleFor returns the scale at which steps outrun a topic that gained records
+// during the last one. Under light load they stay small.
+func ScaleFor(records int64) int { return int(min(1+2*records/stepObsolete, maxScale)) }
+
+func (p Planner) scaled(n int) int { return max(n*p.Scale, 1) }
 
 // Removes reports whether anything could ever be due on a topic.
 func Removes(t *log.Topic) bool {
@@ -80,8 +89,10 @@ func (p Planner) Next() (Step, bool) {
 		s.Prefix = p.expired()
 	}
 	removes := s.Obsolete != nil || s.Prefix.Records > 0
-	s.Sweep = p.Log.SweepDue(p.Topic, p.Force != 0 && !removes)
-	return s, removes || s.Sweep
+	if p.Log.SweepDue(p.Topic, p.Force != 0 && !removes) {
+		s.Sweep = p.scaled(stepSweep) + int(s.Prefix.Records)
+	}
+	return s, removes || s.Sweep > 0
 }
 
 func (p Planner) olderThan(at int64, age time.Duration) bool {
@@ -90,7 +101,7 @@ func (p Planner) olderThan(at int64, age time.Duration) bool {
 
 func (p Planner) superseded() (list []log.Obsolete) {
 	for o := range p.Log.Superseded(p.Topic) {
-		if len(list) == stepObsolete || o.Since > p.Force && !p.olderThan(o.Time, Lag) {
+		if len(list) == p.scaled(stepObsolete) || o.Since > p.Force && !p.olderThan(o.Time, Lag) {
 			break
 		}
 		list = append(list, o)
@@ -102,7 +113,7 @@ func (p Planner) superseded() (list []log.Obsolete) {
 func (p Planner) tombstones() (list []log.Obsolete) {
 	settled := p.Log.Settled(p.Topic)
 	for o := range p.Log.Tombstones(p.Topic) {
-		if len(list) == stepObsolete || o.Since > settled || !p.olderThan(o.Time, p.Topic.TombstoneRetention) ||
+		if len(list) == p.scaled(stepObsolete) || o.Since > settled || !p.olderThan(o.Time, p.Topic.TombstoneRetention) ||
 			!p.passed(o.Partition(p.Topic), o.Since) {
 			break
 		}
@@ -121,12 +132,12 @@ func (p Planner) expired() (prefix log.Prefix) {
 		return prefix
 	}
 	// Each consumer looks at each record that goes.
-	limit := int64(max(stepRecords/max(len(p.Readers), 1), 64))
+	limit := int64(p.scaled(max(stepRecords/max(len(p.Readers), 1), stepObsolete)))
 	for rec := range p.Log.Each(log.Range{Topic: t, Through: log.End}) {
 		expired := t.MaxAge > 0 && p.olderThan(rec.Time, t.MaxAge) ||
 			t.MaxBytes > 0 && t.Bytes-prefix.Bytes > t.MaxBytes ||
 			t.UntilConsumed && len(p.Readers) > 0 && p.passed(rec.Partition, rec.Position)
-		if !expired || prefix.Records == limit || prefix.Bytes >= stepBytes {
+		if !expired || prefix.Records == limit || prefix.Bytes >= int64(p.scaled(stepBytes)) {
 			break
 		}
 		prefix.Add(rec)

@@ -30,13 +30,8 @@ func (c *Consumer) Align(env *Env, req *wire.AlignRequest) (*wire.AlignReply, *a
 		return nil, nil
 	}
 
-	// The row's history agrees with ours through shared.
-	shared, related := env.Head, req.History == env.History
-	for _, a := range env.Lineage {
-		if a.History == req.History {
-			shared, related = a.Through, true
-		}
-	}
+	shared, related := env.Shared(req.History)
+	shared = min(shared, env.Head)
 	halt := api.Halt{Reason: api.HaltDiverged, Topic: p.Source.Name, Partition: p.Partition, Position: req.Position}
 	row := req.Position
 	switch {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/store"
-	"github.com/logd/logd/internal/wire"
 	"github.com/logd/logd/log"
 	"github.com/logd/logd/partitions"
 )
@@ -14,11 +13,8 @@ import (
 // Env is the rest of the replicated state, as a consumer sees it.
 type Env struct {
 	*log.Reader
+	*log.Timeline
 	Now store.Elapsed
-	// Time is the cluster's wall clock, in Unix milliseconds.
-	Time    int64
-	History string
-	Lineage []wire.Ancestor
 
 	// Serial returns a number above all that it has returned before, for IDs,
 	// epochs, revisions and generations. It is nil in a read.

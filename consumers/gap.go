@@ -35,7 +35,10 @@ type Loss struct {
 // Passed reports whether the consumer no longer needs a record of t.
 func (c *Consumer) Passed(t *log.Topic, partition int, position api.Position) bool {
 	slots := c.SlotsOf(t.ID)
-	return slots == nil || !slots[partition].Unset && position <= slots[partition].Checkpoint
+	if slots == nil { // It has yet to start on a topic that replaced its own.
+		return t.Hidden
+	}
+	return !slots[partition].Unset && position <= slots[partition].Checkpoint
 }
 
 // Needs reports whether removing t's records through a position may cost it some.

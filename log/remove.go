@@ -32,7 +32,8 @@ func (w *Writer) RemovePrefix(id TopicID, p Prefix) {
 	t := w.beforeRemoving(id, p.Through, p.Records)
 	w.seal(t, w.open[id])
 	w.batch.DeleteRange(t.key(store.Chunks, t.RemovedThrough), t.key(store.Chunks, p.Through+1))
-	t.RemovedThrough, t.RemovedTime = p.Through, p.time
+	w.Removals++
+	t.RemovedThrough, t.RemovedTime, t.LastRemoval = p.Through, p.time, w.Removals
 	t.Records, t.Bytes = t.Records-p.Records, t.Bytes-p.Bytes
 	for partition, last := range p.last {
 		t.Partitions[partition].RemovedThrough = last
@@ -124,7 +125,8 @@ func (w *Writer) RemoveObsolete(id TopicID, list []Obsolete) {
 		t.Records, t.Bytes = t.Records-1, t.Bytes-v.size
 		if o.Since == o.position {
 			w.batch.Delete(t.key(store.Tombstones, o.Since))
-			t.TombstonesThrough, t.Partitions[o.Partition(t)].RemovedThrough = o.position, o.position
+			w.Removals++
+			t.TombstonesThrough, t.Partitions[o.Partition(t)].RemovedThrough, t.LastRemoval = o.position, o.position, w.Removals
 		} else {
 			w.batch.Delete(t.key(store.Superseded, o.Since))
 			t.CompactedBy, t.CompactedThrough = o.Since, max(t.CompactedThrough, o.position)

@@ -23,8 +23,8 @@ func (r *Reader) SweepDue(t *Topic, force bool) bool {
 }
 
 // Sweep starts or continues a sweep, for about as many look-ups as work. It
-// changes no answer.
-func (w *Writer) Sweep(id TopicID, work int) {
+// changes no answer, and reports whether the sweep is over.
+func (w *Writer) Sweep(id TopicID, work int) bool {
 	t := w.Topic(id)
 	m := w.marks(t)
 	if m.SweepFrom == nil {
@@ -39,7 +39,7 @@ func (w *Writer) Sweep(id TopicID, work int) {
 		for key, value := range w.Rows.Rows(m.SweepFrom, t.end(span)) {
 			if work <= 0 {
 				m.SweepFrom = bytes.Clone(key)
-				return
+				return false
 			}
 			work -= w.sweepRow(t, key, value)
 		}
@@ -54,6 +54,7 @@ func (w *Writer) Sweep(id TopicID, work int) {
 		}
 		w.Garbage = append(w.Garbage, garbage)
 	}
+	return true
 }
 
 // sweepRow drops a row's positions that are not held, and returns its work.

@@ -58,6 +58,9 @@ type Topic struct {
 	// TombstonesThrough is the highest tombstone removed while it was its key's
 	// latest record.
 	TombstonesThrough api.Position `json:"tombstones_through,omitzero"`
+	// LastRemoval is the catalog's Removals when RemovedThrough or
+	// TombstonesThrough last moved.
+	LastRemoval uint64 `json:"last_removal,omitzero"`
 
 	Partitions []Partition `json:"-"`
 	tail       *tail
@@ -97,9 +100,16 @@ func (t *Topic) key(span store.Span, positions ...api.Position) []byte {
 
 func (t *Topic) end(span store.Span) []byte { return span.Key(uint64(t.ID) + 1) }
 
+// Counters is what the log counts across its topics.
+type Counters struct {
+	Head api.Position `json:"head"`
+	// Removals counts the steps that removed records which a reader may need.
+	Removals uint64 `json:"removals,omitzero"`
+}
+
 // Catalog is the head and the topics at one moment.
 type Catalog struct {
-	Head api.Position
+	Counters
 
 	topics *btree.Map[TopicID, *Topic]
 	names  *btree.Map[string, TopicID]
@@ -107,7 +117,7 @@ type Catalog struct {
 	unindexed int
 }
 
-var headKey = append(store.Globals.Key(), "head"...)
+var countersKey = append(store.Globals.Key(), "log"...)
 
 func topicKey(id TopicID) []byte      { return store.Topics.Key(0, uint64(id)) }
 func partitionsKey(id TopicID) []byte { return store.Topics.Key(1, uint64(id)) }
@@ -115,8 +125,8 @@ func partitionsKey(id TopicID) []byte { return store.Topics.Key(1, uint64(id)) }
 // Load reads the catalog, and rebuilds each topic's tail.
 func Load(rows *store.Reader) *Catalog {
 	c := &Catalog{topics: new(btree.Map[TopicID, *Topic]), names: new(btree.Map[string, TopicID])}
-	if value, ok := rows.Get(headKey); ok {
-		c.Head = store.Decode[api.Position](value)
+	if value, ok := rows.Get(countersKey); ok {
+		c.Counters = store.Decode[Counters](value)
 	}
 	r := c.Reader(rows)
 	for _, value := range rows.Prefixed(store.Topics.Key(0)) {

@@ -34,7 +34,7 @@ type KeyRange struct{ Lo, Hi []byte }
 
 // Writer starts the catalog that follows c. It may be called once on a catalog.
 func (c *Catalog) Writer(batch *store.Batch) *Writer {
-	next := &Catalog{Head: c.Head, topics: c.topics.Copy(), names: c.names.Copy(), unindexed: c.unindexed}
+	next := &Catalog{Counters: c.Counters, topics: c.topics.Copy(), names: c.names.Copy(), unindexed: c.unindexed}
 	return &Writer{
 		Reader: Reader{Catalog: next, Rows: batch.Reader, open: map[TopicID]*chunkBuilder{}},
 		batch:  batch, previous: c, edited: map[TopicID]*Topic{},
@@ -193,8 +193,8 @@ func (w *Writer) EndEntry(tailWeight int) {
 // Finish writes the counters, and returns the new catalog and the names of the
 // topics that changed.
 func (w *Writer) Finish() (next *Catalog, changed []string) {
-	if w.Head != w.previous.Head {
-		w.batch.Set(headKey, store.Encode(w.Head))
+	if w.Counters != w.previous.Counters {
+		w.batch.Set(countersKey, store.Encode(w.Counters))
 	}
 	for _, id := range slices.Sorted(maps.Keys(w.edited)) {
 		var stored, now []Partition

@@ -16,9 +16,14 @@ type Cursor struct {
 	// in a read of all topics.
 	Names, Topics uint32
 	Position      api.Position
-	// Began is the head at which the reader began with nothing. It does not need
-	// the tombstones up to there.
-	Began   api.Position
+	// Began is set if the reader began with nothing. It has seen no state that the
+	// tombstones up to there delete, so it does not need them.
+	Began api.Position
+	// Removals counts the log's removals as of the last page, none of which cost
+	// the reader anything.
+	Removals uint64
+	// Since, in Unix milliseconds, is a starting time that the log has yet to reach.
+	Since   int64
 	Reverse bool
 }
 
@@ -30,7 +35,7 @@ func (c Cursor) String() string {
 	if c.Reverse {
 		reverse = 1
 	}
-	for _, n := range []uint64{uint64(c.Names), uint64(c.Topics), uint64(c.Position), uint64(c.Began), reverse} {
+	for _, n := range []uint64{uint64(c.Names), uint64(c.Topics), uint64(c.Position), uint64(c.Began), c.Removals, uint64(c.Since), reverse} {
 		b = binary.AppendUvarint(b, n)
 	}
 	return SealToken(cursorVersion, b)
@@ -41,7 +46,8 @@ func ParseCursor(text string) (Cursor, *api.Error) {
 	d := OpenToken(cursorVersion, text)
 	c := Cursor{
 		History: string(d.Bytes()), Names: uint32(d.Uint()), Topics: uint32(d.Uint()),
-		Position: api.Position(d.Uint()), Began: api.Position(d.Uint()), Reverse: d.Uint() != 0,
+		Position: api.Position(d.Uint()), Began: api.Position(d.Uint()),
+		Removals: d.Uint(), Since: int64(d.Uint()), Reverse: d.Uint() != 0,
 	}
 	if !d.Done() {
 		return Cursor{}, Invalid("cursor", "%.80q is not a cursor; pass one from a page or an event, unchanged", text)

@@ -241,6 +241,9 @@ type ReceiveReply struct {
 	State      api.State     `json:"state"`
 	Deliveries []Delivery    `json:"deliveries"`
 	AckTimeout time.Duration `json:"ack_timeout"`
+	// History and Lineage are as in a [PollReply].
+	History string     `json:"history"`
+	Lineage []Ancestor `json:"lineage,omitzero"`
 }
 
 // Delivery is one record with one worker. Attempt starts at 1.

@@ -1,0 +1,158 @@
+package fsm
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/wire"
+)
+
+// The commands. Their numbers are part of the data format, and stand for their
+// versions too.
+var (
+	Commit = register(1, batchCodec, outcomesCodec, (*state).commitBatch)
+
+	PutTopic    = command(2, (*state).putTopic)
+	DeleteTopic = command(3, (*state).deleteTopic)
+	Tick        = command(4, (*state).tick)
+	Compact     = command(5, (*state).compact)
+
+	Declare          = command(10, (*state).declare)
+	DeleteConsumer   = command(11, (*state).deleteConsumer)
+	Pause            = command(12, (*state).pause)
+	Resume           = command(13, (*state).resume)
+	ResumePastPoison = command(14, (*state).resumePastPoison)
+	ResumePastGap    = command(15, (*state).resumePastGap)
+	Reset            = command(16, (*state).reset)
+	Rebuild          = command(17, (*state).rebuild)
+
+	Poll      = command(20, (*state).poll)
+	Heartbeat = command(21, (*state).heartbeat)
+	Release   = command(22, (*state).release)
+	Leave     = command(23, (*state).leave)
+	Fail      = command(24, (*state).fail)
+	Align     = command(25, (*state).align)
+	Cleared   = command(26, (*state).cleared)
+
+	Receive          = command(30, (*state).receive)
+	Ack              = command(31, (*state).ack)
+	Nack             = command(32, (*state).nack)
+	Extend           = command(33, (*state).extend)
+	PurgeDeadLetters = command(34, (*state).purge)
+	Redrive          = command(35, (*state).redrive)
+)
+
+// Command is one kind of command, with the types of its argument and its result.
+//
+// An encoded command is its number, whether a wire.Once follows, and the argument.
+// An encoded result is whether it is a refusal, and then that or the result.
+type Command[In, Out any] struct {
+	number byte
+	in     codec[In]
+	out    codec[Out]
+}
+
+type codec[T any] struct {
+	append func(dst []byte, v *T) ([]byte, error)
+	decode func(data []byte) (*T, error)
+}
+
+func jsonCodec[T any]() codec[T] {
+	return codec[T]{
+		append: func(dst []byte, v *T) ([]byte, error) {
+			data, err := json.Marshal(v, store.JSON)
+			return append(dst, data...), err
+		},
+		decode: func(data []byte) (*T, error) {
+			v := new(T)
+			return v, json.Unmarshal(data, v, store.JSON)
+		},
+	}
+}
+
+var handlers [256]func(s *state, argument []byte) (result []byte)
+
+func command[In, Out any](number byte, run func(*state, *In) (*Out, *api.Error)) Command[In, Out] {
+	return register(number, jsonCodec[In](), jsonCodec[Out](), run)
+}
+
+func register[In, Out any](number byte, in codec[In], out codec[Out], run func(*state, *In) (*Out, *api.Error)) Command[In, Out] {
+	handlers[number] = func(s *state, argument []byte) []byte {
+		arg, err := in.decode(argument)
+		if err != nil {
+			store.Must(fmt.Errorf("command %d is damaged, or from a newer version of logd: %w", number, err))
+		}
+		value, refusal := run(s, arg)
+		if s.endCommand(); refusal != nil {
+			return refused(refusal)
+		}
+		result, err := out.append([]byte{resultOK}, value)
+		store.Must(err)
+		return result
+	}
+	return Command[In, Out]{number, in, out}
+}
+
+const (
+	resultOK = iota
+	resultRefused
+)
+
+func refused(err *api.Error) []byte { return append([]byte{resultRefused}, store.Encode(err)...) }
+
+const onceBytes = 8 + len(wire.Once{}.ID)
+
+// Encode returns the bytes to propose. Once may be zero.
+func (c Command[In, Out]) Encode(in *In, once wire.Once) ([]byte, error) {
+	head := []byte{c.number, 0}
+	if !once.Deadline.IsZero() {
+		head[1] = 1
+		head = append(binary.BigEndian.AppendUint64(head, uint64(max(once.Deadline.UnixMilli(), 0))), once.ID[:]...)
+	}
+	data, err := c.in.append(head, in)
+	if err == nil {
+		// Every replica would stop at a command that it cannot read.
+		_, err = c.in.decode(data[len(head):])
+	}
+	if err != nil {
+		return nil, api.ErrInvalid.Errorf("the request cannot be stored: %v", err)
+	}
+	return data, nil
+}
+
+// Decode reads the command's result. A refusal is an *api.Error.
+func (c Command[In, Out]) Decode(result []byte) (out *Out, err error) {
+	switch {
+	case len(result) == 0:
+		err = fmt.Errorf("it is empty")
+	case result[0] == resultOK:
+		if out, err = c.out.decode(result[1:]); err == nil {
+			return out, nil
+		}
+	default:
+		refusal := new(api.Error)
+		if err = json.Unmarshal(result[1:], refusal); err == nil {
+			return nil, refusal
+		}
+	}
+	return nil, api.ErrOutcomeUnknown.Errorf("the leader's answer cannot be read: %v", err)
+}
+
+// apply never skips a command that it does not know, since replicas that do know
+// it would then differ.
+func (s *state) apply(command []byte) []byte {
+	if len(command) < 2 || handlers[command[0]] == nil || command[1] > 1 || len(command) < 2+int(command[1])*onceBytes {
+		store.Must(fmt.Errorf("the command that starts %x is damaged, or from a newer version of logd", command[:min(len(command), 2)]))
+	}
+	number, rest := command[0], command[2:]
+	if command[1] == 0 {
+		return handlers[number](s, rest)
+	}
+	return s.once(number, rest[:onceBytes], func() []byte { return handlers[number](s, rest[onceBytes:]) })
+}
+
+var none = &wire.Empty{}

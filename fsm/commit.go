@@ -1,0 +1,244 @@
+package fsm
+
+import (
+	"encoding/binary"
+	"errors"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/consumers/queue"
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/log"
+)
+
+// commitBatch applies a batch that has passed wire.Batch.Check.
+func (s *state) commitBatch(b *wire.Batch) (*wire.Outcomes, *api.Error) {
+	out := new(wire.Outcomes)
+	store.Must(b.Each(func(c *wire.ParsedCommit) error {
+		done, err := s.idempotent(c)
+		s.endCommand()
+		out.Outcomes = append(out.Outcomes, wire.Outcome{Committed: done, Error: err})
+		return nil
+	}))
+	return out, nil
+}
+
+// party is a consumer that a commit moves checkpoints of, or acknowledges for.
+type party struct {
+	*consumers.Consumer // a clone
+	moves               []consumers.Move
+	acks                []api.Position
+}
+
+// span is a commit's consecutive records for one topic.
+type span struct {
+	topic  log.TopicID
+	drafts []wire.ParsedDraft
+}
+
+func (s *state) commit(c *wire.ParsedCommit) (api.Committed, *api.Error) {
+	parties, err := s.parties(c)
+	if err != nil {
+		return api.Committed{}, err
+	}
+	for _, p := range parties {
+		queue.Ack(s.env, p.Consumer, p.acks)
+		if err := p.Commit(s.env, p.moves); err != nil {
+			return api.Committed{}, err
+		}
+	}
+	spans, err := s.spans(c.Records, parties)
+	if err == nil {
+		err = s.checkConditions(c.Conditions, parties)
+	}
+	if err != nil {
+		return api.Committed{}, err
+	}
+
+	var done api.Committed
+	if len(spans) > 0 {
+		done.First = s.log.Head + 1
+		for _, sp := range spans {
+			s.log.Append(sp.topic, s.Time, sp.drafts)
+		}
+		done.Last = s.log.Head
+	}
+	for _, p := range parties {
+		s.put(p.Consumer)
+	}
+	return done, nil
+}
+
+// parties sorts checkpoints and acknowledgements by consumer. If any is fenced,
+// the refusal lists all that are.
+func (s *state) parties(c *wire.ParsedCommit) ([]*party, *api.Error) {
+	var parties []*party
+	join := func(of *consumers.Consumer) *party {
+		i := slices.IndexFunc(parties, func(p *party) bool { return p.ID == of.ID })
+		if i < 0 {
+			i, parties = len(parties), append(parties, &party{Consumer: of.Clone()})
+		}
+		return parties[i]
+	}
+	var lostLeases, lostReceipts []string
+	for _, l := range c.Checkpoints {
+		t, err := s.env.Open(consumers.LeaseToken, l.Token)
+		if err != nil {
+			return nil, err
+		}
+		if of := s.consumers.Get(t.Consumer); of == nil || !of.Holds(t) {
+			lostLeases = append(lostLeases, l.Token)
+		} else {
+			p := join(of)
+			p.moves = append(p.moves, consumers.Move{Slot: int(t.Index), From: l.From, To: l.To})
+		}
+	}
+	for _, receipt := range c.Acks {
+		t, err := s.env.Open(consumers.ReceiptToken, receipt)
+		if err != nil {
+			return nil, err
+		}
+		if of := s.consumers.Get(t.Consumer); of == nil || !queue.Holds(of, t) {
+			lostReceipts = append(lostReceipts, receipt)
+		} else {
+			p := join(of)
+			p.acks = append(p.acks, api.Position(t.Index))
+		}
+	}
+	if lostLeases != nil || lostReceipts != nil {
+		return nil, consumers.Fenced(lostLeases, lostReceipts)
+	}
+	return parties, nil
+}
+
+// resolve returns the topic that a name means to a commit, and whether the commit
+// may write it. To a projection that is rebuilding, its tables are the hidden ones.
+func (s *state) resolve(name string, parties []*party) (t *log.Topic, writable bool, err *api.Error) {
+	if t, err = s.log.Find(name); err != nil || t.Projection == "" {
+		return t, true, err
+	}
+	for _, p := range parties {
+		if p.Key == (api.ConsumerKey{Type: api.Projection, Name: t.Projection}) {
+			return p.Writes(s.env, t), true, nil
+		}
+	}
+	return t, false, nil
+}
+
+func (s *state) spans(drafts []wire.ParsedDraft, parties []*party) ([]span, *api.Error) {
+	var spans []span
+	var f wire.Fields
+	for i := 0; i < len(drafts); {
+		t, writable, err := s.resolve(drafts[i].Topic, parties)
+		if err != nil {
+			return nil, err
+		}
+		if !writable {
+			err := api.ErrForbidden.Errorf("topic %q is a table of projection %q, and takes records only in a commit with that projection's checkpoints", t.Name, t.Projection)
+			err.Topic = t.Name
+			return nil, err
+		}
+		first := i
+		for ; i < len(drafts) && drafts[i].Topic == t.Name; i++ {
+			if p := drafts[i].Partition; p >= len(t.Partitions) {
+				return nil, wire.Invalid("partition", "record %d is for partition %d, but topic %q has partitions 0 to %d", i, p, t.Name, len(t.Partitions)-1)
+			}
+			if t.IsReadModel() && drafts[i].Body.Parse(&f) && len(f.Key) == 0 {
+				return nil, wire.Invalid("key", "record %d has none, and topic %q is a read model, which needs one on every record", i, t.Name)
+			}
+		}
+		spans = append(spans, span{t.ID, drafts[first:i]})
+	}
+	return spans, nil
+}
+
+func (s *state) checkConditions(conditions []api.Condition, parties []*party) *api.Error {
+	if len(conditions) == 0 {
+		return nil
+	}
+	// A projection's instances take turns, once one of them keeps losing.
+	var racer *consumers.Consumer
+	var slot int
+	if i := slices.IndexFunc(parties, func(p *party) bool { return p.Key.Type == api.Projection }); i >= 0 {
+		racer, slot = s.consumers.Get(parties[i].ID), parties[i].moves[0].Slot
+	}
+	lost := func(yielded bool) {
+		s.env.Writes = nil
+		c := racer.Clone()
+		c.Conflicted(s.env, slot, yielded)
+		s.put(c)
+	}
+	if racer != nil && racer.MustYield(s.env, slot) {
+		lost(true)
+		return api.ErrConflict.Errorf("another instance of %s has lost several conflicts in a row, and commits first; read again and retry", racer.Key)
+	}
+
+	budget := log.NewBudget()
+	for i := range conditions {
+		t, _, err := s.resolve(conditions[i].Topic, parties)
+		if err == nil {
+			err = s.log.Check(t, &conditions[i], &budget)
+		}
+		if err != nil {
+			if err.Code == api.ErrConflict && racer != nil {
+				lost(false)
+			}
+			return err
+		}
+	}
+	return nil
+}
+
+var batchCodec = codec[wire.Batch]{
+	append: func(dst []byte, b *wire.Batch) ([]byte, error) { return append(dst, b.Data...), nil },
+	decode: func(data []byte) (*wire.Batch, error) { return &wire.Batch{Data: data}, nil },
+}
+
+// An outcome is a tag, then its first position and the distance to its last, or
+// its refusal.
+const (
+	outcomeCommitted = iota
+	outcomeReplayed
+	outcomeRefused
+)
+
+var outcomesCodec = codec[wire.Outcomes]{
+	append: func(dst []byte, list *wire.Outcomes) ([]byte, error) {
+		for _, o := range list.Outcomes {
+			if o.Error != nil {
+				dst = wire.AppendBytes(append(dst, outcomeRefused), store.Encode(o.Error))
+				continue
+			}
+			tag := byte(outcomeCommitted)
+			if o.Replayed {
+				tag = outcomeReplayed
+			}
+			dst = binary.AppendUvarint(binary.AppendUvarint(append(dst, tag), uint64(o.First)), uint64(o.Last-o.First))
+		}
+		return dst, nil
+	},
+	decode: func(data []byte) (*wire.Outcomes, error) {
+		list := new(wire.Outcomes)
+		d := wire.Decoder{Rest: data}
+		for len(d.Rest) > 0 {
+			var o wire.Outcome
+			if tag := d.Uint(); tag == outcomeRefused {
+				if err := json.Unmarshal(d.Bytes(), &o.Error); err != nil {
+					return nil, err
+				}
+			} else {
+				o.First, o.Replayed = api.Position(d.Uint()), tag == outcomeReplayed
+				o.Last = o.First + api.Position(d.Uint())
+			}
+			list.Outcomes = append(list.Outcomes, o)
+		}
+		if d.Bad {
+			return nil, errors.New("an outcome is cut short")
+		}
+		return list, nil
+	},
+}

@@ -1,0 +1,101 @@
+package fsm
+
+import (
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/wire"
+)
+
+// edit runs an operation on a clone of a consumer, and keeps the clone unless the
+// operation is refused.
+func (s *state) edit(key api.ConsumerKey, op func(*consumers.Consumer) *api.Error) (*wire.Empty, *api.Error) {
+	c, err := s.consumers.Find(key)
+	if err != nil {
+		return nil, err
+	}
+	c = c.Clone()
+	if err := op(c); err != nil {
+		return nil, err
+	}
+	if err := s.checkTables(c); err != nil {
+		return nil, err
+	}
+	s.put(c)
+	return none, nil
+}
+
+func (s *state) declare(req *wire.DeclareRequest) (*Put, *api.Error) {
+	if _, missing := s.consumers.Find(req.ConsumerKey); missing == nil {
+		_, err := s.edit(req.ConsumerKey, func(c *consumers.Consumer) *api.Error { return c.Declare(s.env, req) })
+		return &Put{}, err
+	}
+	if s.consumers.Count() >= api.MaxConsumers {
+		return nil, wire.TooLarge("name", s.consumers.Count()+1, api.MaxConsumers, "consumers")
+	}
+	c, err := consumers.New(s.env, req)
+	if err == nil {
+		err = s.checkTables(c)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.put(c)
+	return &Put{Created: true}, nil
+}
+
+func (s *state) deleteConsumer(key *api.ConsumerKey) (*wire.Empty, *api.Error) {
+	c, err := s.consumers.Find(*key)
+	if err != nil {
+		return nil, err
+	}
+	s.arrangeTables(c, nil)
+	s.consumers.Delete(s.env, c)
+	s.env.Writes.WriteTo(s.batch)
+	return none, nil
+}
+
+func (s *state) pause(key *api.ConsumerKey) (*wire.Empty, *api.Error) {
+	return s.edit(*key, func(c *consumers.Consumer) *api.Error {
+		c.Pause(s.env)
+		return nil
+	})
+}
+
+func (s *state) resume(key *api.ConsumerKey) (*wire.Empty, *api.Error) {
+	return s.edit(*key, func(c *consumers.Consumer) *api.Error { return c.Resume(s.env) })
+}
+
+func (s *state) resumePastPoison(req *wire.PastPoisonRequest) (*wire.Empty, *api.Error) {
+	return s.edit(req.ConsumerKey, func(c *consumers.Consumer) *api.Error { return c.ResumePastPoison(s.env, req.Position) })
+}
+
+func (s *state) resumePastGap(key *api.ConsumerKey) (*wire.Empty, *api.Error) {
+	return s.edit(*key, func(c *consumers.Consumer) *api.Error { return c.ResumePastGap(s.env) })
+}
+
+// Preview is the result of a reset. A dry run has the report as it would be.
+type Preview struct {
+	Report *api.Report `json:"report,omitzero"`
+}
+
+func (s *state) reset(req *wire.ResetRequest) (*Preview, *api.Error) {
+	if !req.DryRun {
+		_, err := s.edit(req.ConsumerKey, func(c *consumers.Consumer) *api.Error { return c.Reset(s.env, &req.Reset) })
+		return &Preview{}, err
+	}
+	c, err := s.consumers.Find(req.ConsumerKey)
+	if err != nil {
+		return nil, err
+	}
+	c = c.Clone()
+	if err := c.Reset(s.env, &req.Reset); err != nil {
+		return nil, err
+	}
+	c.Settle(s.env)
+	return &Preview{Report: new(c.Report(s.env, store.Must))}, nil
+}
+
+func (s *state) rebuild(req *wire.RebuildRequest) (*wire.Empty, *api.Error) {
+	return s.edit(req.ConsumerKey, func(c *consumers.Consumer) *api.Error { return c.StartRebuild(s.env, &req.Rebuild) })
+}

@@ -1,0 +1,66 @@
+package fsm
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"slices"
+
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/wire"
+)
+
+// forkSerials is more than a history hands out between a backup and its end, so
+// that the epochs, revisions and generations after a restore are above them all.
+const forkSerials = 1 << 40
+
+// Fork starts a new history on a store that was restored from a backup, and that
+// no node is using. It pauses every consumer, and voids leases and receipts.
+func Fork(db *store.DB, history string) error {
+	var m Machine
+	if err := m.Load(db); err != nil {
+		return err
+	}
+	defer m.Close()
+	applied, err := store.ReadApplied(db)
+	if err != nil {
+		return err
+	}
+	return m.change(applied, func(s *state) bool {
+		if s.History != "" {
+			s.Lineage = append(slices.Clip(s.Lineage), wire.Ancestor{History: s.History, Through: s.log.Head})
+		}
+		s.History, s.Serial = history, s.Serial+forkSerials
+		s.batch.DeletePrefix(store.KeyReceipts.Key())
+		s.batch.DeletePrefix(store.RequestReceipts.Key())
+		for _, c := range slices.Collect(s.consumers.All()) {
+			c = c.Clone()
+			c.VoidLeases()
+			c.Pause(s.env)
+			s.put(c)
+		}
+		return true
+	})
+}
+
+// Hash returns a hash of the records and the state. It leaves out the indexes,
+// which follow from the records, and the wording of remembered answers, which may
+// differ between versions of logd. It reads the whole store.
+func (v *View) Hash(ctx context.Context) (string, error) {
+	h := sha256.New()
+	var lengths []byte
+	for key, value := range v.Rows.Rows(store.Chunks.Key(), []byte{0xff}) {
+		if err := ctx.Err(); err != nil {
+			return "", err
+		}
+		if store.Span(key[0]) == store.RequestReceipts {
+			value = nil
+		}
+		lengths = binary.AppendUvarint(binary.AppendUvarint(lengths[:0], uint64(len(key))), uint64(len(value)))
+		h.Write(lengths)
+		h.Write(key)
+		h.Write(value)
+	}
+	return hex.EncodeToString(h.Sum(nil)), nil
+}

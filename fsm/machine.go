@@ -1,0 +1,142 @@
+package fsm
+
+import (
+	"cmp"
+	"sync"
+	"time"
+
+	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/log"
+)
+
+// Machine applies entries to a store, and publishes the state after each batch.
+// The zero Machine is ready for Load.
+type Machine struct {
+	// TailWeight replaces log.DefaultTailWeight. It changes no answer.
+	TailWeight int
+
+	watchers watchers
+
+	mu      sync.Mutex
+	current *view
+	// garbage is the key ranges that wait for Reclaim.
+	garbage []log.KeyRange
+
+	reclaiming sync.Mutex
+}
+
+// globals is the state that belongs to no package.
+type globals struct {
+	log.Timeline
+	Elapsed store.Elapsed `json:"elapsed"`
+	Serial  uint64        `json:"serial"`
+}
+
+var globalsKey = append(store.Globals.Key(), "fsm"...)
+
+// Load replaces the state with a store's. Readers of the old one may finish.
+func (m *Machine) Load(db *store.DB) (err error) {
+	defer store.Catch(&err)
+	applied, err := store.ReadApplied(db)
+	if err != nil {
+		return err
+	}
+	rows := store.NewReader(db)
+	defer rows.Close()
+	v := &view{db: db, index: applied.Index, topics: log.Load(rows), consumers: consumers.Load(rows), advanced: time.Now()}
+	if value, ok := rows.Get(globalsKey); ok {
+		v.globals = store.Decode[globals](value)
+	}
+	m.publish(v, nil)
+	m.watchers.wakeAll()
+	return nil
+}
+
+// state is the state while a batch is applied.
+type state struct {
+	globals
+	batch     *store.Batch
+	log       *log.Writer
+	consumers *consumers.Writer
+	env       *consumers.Env
+	// rebuilding lists the consumers that the current command changed while they
+	// rebuild.
+	rebuilding []consumers.ID
+	// created lists the topics that it created.
+	created []string
+}
+
+// Apply applies entries as one batch, which also records applied. Result j of
+// entry i answers that entry's command j. After an error the machine is useless.
+func (m *Machine) Apply(entries []Entry, applied store.Applied) (results [][][]byte, err error) {
+	results = make([][][]byte, len(entries))
+	return results, m.change(applied, func(s *state) (advanced bool) {
+		for i, e := range entries {
+			if len(e.Commands) == 0 {
+				continue
+			}
+			s.begin(e)
+			results[i] = make([][]byte, len(e.Commands))
+			for j, command := range e.Commands {
+				results[i][j] = s.apply(command)
+			}
+			s.log.EndEntry(cmp.Or(m.TailWeight, log.DefaultTailWeight))
+			advanced = true
+		}
+		return advanced
+	})
+}
+
+// change commits what edit does, and publishes the result. Edit reports whether
+// it did anything.
+func (m *Machine) change(applied store.Applied, edit func(*state) bool) (err error) {
+	defer store.Catch(&err)
+	old := m.current // Only this goroutine replaces it.
+	s := &state{globals: old.globals, batch: store.NewBatch(old.db), consumers: old.consumers.Writer()}
+	defer s.batch.Close()
+	s.log = old.topics.Writer(s.batch)
+	s.env = &consumers.Env{Reader: &s.log.Reader, Timeline: &s.Timeline, Now: s.Elapsed, Serial: s.serial}
+
+	v := &view{db: old.db, index: applied.Index, advanced: old.advanced}
+	if edit(s) {
+		s.batch.Set(globalsKey, store.Encode(s.globals))
+		v.advanced = time.Now()
+	}
+	var changed []Subject
+	topics, names := s.log.Finish()
+	for _, name := range names {
+		changed = append(changed, Topic(name), AnyTopic)
+	}
+	catalog, keys := s.consumers.Finish(s.batch)
+	for _, key := range keys {
+		changed = append(changed, Consumer(key), AnyConsumer)
+	}
+	s.batch.Commit(applied)
+
+	v.globals, v.topics, v.consumers = s.globals, topics, catalog
+	m.publish(v, s.log.Garbage)
+	m.watchers.wake(changed)
+	return nil
+}
+
+func (s *state) begin(e Entry) {
+	s.History = cmp.Or(s.History, e.Cluster)
+	s.Elapsed = s.Elapsed.Add(min(max(e.Elapsed, 0), MaxElapsed))
+	s.env.Now = s.Elapsed
+	if e.Time > s.Time {
+		s.expireReceipts(e.Time)
+		s.Time = e.Time
+	}
+}
+
+func (s *state) serial() uint64 {
+	s.Serial++
+	return s.Serial
+}
+
+// Close releases the store, once its last reader is done.
+func (m *Machine) Close() {
+	m.publish(nil, nil)
+	m.watchers.wakeAll()
+}

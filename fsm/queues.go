@@ -1,0 +1,68 @@
+package fsm
+
+import (
+	"cmp"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/consumers/queue"
+	"github.com/logd/logd/internal/wire"
+)
+
+// Received is the result of a receive.
+type Received struct {
+	Consumer   consumers.ID     `json:"consumer"`
+	Deliveries []queue.Delivery `json:"deliveries,omitzero"`
+}
+
+func (s *state) receive(req *wire.ReceiveRequest) (*Received, *api.Error) {
+	out := new(Received)
+	_, err := s.edit(req.ConsumerKey, func(c *consumers.Consumer) *api.Error {
+		if err := c.CheckVersion(req.Version); err != nil {
+			return err
+		}
+		out.Consumer, out.Deliveries = c.ID, queue.Receive(s.env, c, cmp.Or(req.Limit, 1))
+		return nil
+	})
+	return out, err
+}
+
+// delivered runs an operation on the jobs that receipts name.
+func (s *state) delivered(key api.ConsumerKey, receipts []string, op func(*consumers.Consumer, []api.Position)) (*wire.Empty, *api.Error) {
+	return s.edit(key, func(c *consumers.Consumer) *api.Error {
+		positions, err := queue.Delivered(s.env, c, receipts)
+		if err == nil {
+			op(c, positions)
+		}
+		return err
+	})
+}
+
+func (s *state) ack(req *wire.AckRequest) (*wire.Empty, *api.Error) {
+	return s.delivered(req.ConsumerKey, req.Receipts, func(c *consumers.Consumer, at []api.Position) { queue.Ack(s.env, c, at) })
+}
+
+func (s *state) nack(req *wire.NackRequest) (*wire.Empty, *api.Error) {
+	return s.delivered(req.ConsumerKey, req.Receipts, func(c *consumers.Consumer, at []api.Position) { queue.Nack(s.env, c, at, req) })
+}
+
+func (s *state) extend(req *wire.ExtendRequest) (*wire.Empty, *api.Error) {
+	return s.delivered(req.ConsumerKey, req.Receipts, func(c *consumers.Consumer, at []api.Position) { queue.Extend(s.env, c, at, req.Timeout) })
+}
+
+func (s *state) purge(req *wire.DeadLettersRequest) (*wire.Count, *api.Error) {
+	return s.deadLetters(req, queue.Purge)
+}
+
+func (s *state) redrive(req *wire.DeadLettersRequest) (*wire.Count, *api.Error) {
+	return s.deadLetters(req, queue.Redrive)
+}
+
+func (s *state) deadLetters(req *wire.DeadLettersRequest, op func(*consumers.Env, *consumers.Consumer, []api.Position) int) (*wire.Count, *api.Error) {
+	out := new(wire.Count)
+	_, err := s.edit(req.ConsumerKey, func(c *consumers.Consumer) *api.Error {
+		out.Count = op(s.env, c, req.Positions)
+		return nil
+	})
+	return out, err
+}

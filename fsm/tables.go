@@ -1,0 +1,112 @@
+package fsm
+
+import (
+	"slices"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/log"
+)
+
+// put stores a changed consumer, with the rows that its operation deferred and
+// the topics that its tables need.
+func (s *state) put(c *consumers.Consumer) {
+	s.arrangeTables(s.consumers.Get(c.ID), c)
+	c.Settle(s.env)
+	s.env.Writes.WriteTo(s.batch)
+	s.consumers.Put(c)
+	if c.Rebuild != nil {
+		s.rebuilding = append(s.rebuilding, c.ID)
+	}
+}
+
+// endCommand draws the consequences that reach other consumers. It waits until
+// the command has put all of its clones, which would overwrite them.
+func (s *state) endCommand() {
+	s.env.Writes = nil // What is left belongs to a refusal.
+	for ; len(s.created) > 0; s.created = s.created[1:] {
+		for _, c := range s.consumers.Readers(s.created[0]) {
+			s.put(c.Clone())
+		}
+	}
+	for ; len(s.rebuilding) > 0; s.rebuilding = s.rebuilding[1:] {
+		c := s.consumers.Get(s.rebuilding[0])
+		if c == nil || !c.Rebuilt(s.env) {
+			continue
+		}
+		hidden := c.Rebuild.Hidden
+		c = c.Clone()
+		c.FinishRebuild()
+		s.consumers.Put(c)
+		if len(hidden) > 0 {
+			s.removeTopics(c.Settings.Tables, func() { s.log.Switch(hidden) })
+		}
+	}
+}
+
+// checkTables refuses tables that a projection cannot have.
+func (s *state) checkTables(c *consumers.Consumer) *api.Error {
+	missing := 0
+	for _, name := range c.Settings.Tables {
+		switch t := s.log.Named(name); {
+		case t == nil:
+			missing++
+		case !t.IsReadModel():
+			return wire.Invalid("tables", "topic %q has kind events, and a table must be a read model", name)
+		case t.Projection != "" && t.Projection != c.Key.Name:
+			return wire.Invalid("tables", "topic %q is already a table of projection %q", name, t.Projection)
+		}
+	}
+	return s.checkRoom(missing)
+}
+
+func tablesOf(c *consumers.Consumer) (names []string, hidden []log.TopicID) {
+	if c == nil {
+		return nil, nil
+	}
+	if c.Rebuild != nil {
+		hidden = c.Rebuild.Hidden
+	}
+	return c.Settings.Tables, hidden
+}
+
+// arrangeTables creates, claims, frees and drops topics for the step from old to
+// c. Either may be nil. A table that is given up keeps its records.
+func (s *state) arrangeTables(old, c *consumers.Consumer) {
+	had, wasHidden := tablesOf(old)
+	has, hidden := tablesOf(c)
+	claim := func(t *log.Topic, projection string) {
+		settings := t.Settings
+		settings.Projection = projection
+		s.log.Configure(t.ID, settings)
+	}
+	for _, name := range had {
+		if !slices.Contains(has, name) {
+			claim(s.log.Named(name), "")
+		}
+	}
+	for _, name := range has {
+		t := s.log.Named(name)
+		if t == nil {
+			t = s.log.Create(log.TopicID(s.serial()), name, log.DefaultPartitions, log.NewSettings(api.ReadModel))
+			s.created = append(s.created, name)
+		}
+		if t.Projection == "" {
+			claim(t, c.Key.Name)
+		}
+	}
+	if hidden != nil {
+		return
+	}
+	for _, id := range wasHidden {
+		s.log.Delete(id)
+	}
+	if c != nil && c.Rebuild != nil {
+		for _, name := range has {
+			id := log.TopicID(s.serial())
+			s.log.CreateHidden(id, s.log.Named(name))
+			c.Rebuild.Hidden = append(c.Rebuild.Hidden, id)
+		}
+	}
+}

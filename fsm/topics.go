@@ -1,0 +1,117 @@
+package fsm
+
+import (
+	"cmp"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/compaction"
+	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/log"
+)
+
+// Put is the result of a command that creates or updates.
+type Put struct {
+	Created bool `json:"created,omitzero"`
+}
+
+func (s *state) putTopic(req *wire.PutTopicRequest) (*Put, *api.Error) {
+	t := s.log.Named(req.Topic)
+	if t == nil {
+		settings, err := log.NewSettings(req.Kind).With(&req.TopicSettings)
+		if err = cmp.Or(err, s.checkRoom(1)); err != nil {
+			return nil, err
+		}
+		s.log.Create(log.TopicID(s.serial()), req.Topic, cmp.Or(req.Partitions, log.DefaultPartitions), settings)
+		s.created = append(s.created, req.Topic)
+		return &Put{Created: true}, nil
+	}
+
+	if req.Partitions != 0 && req.Partitions != len(t.Partitions) {
+		return nil, wire.Invalid("partitions", "topic %q has %d, and that cannot change, since keys would move", t.Name, len(t.Partitions))
+	}
+	settings, err := t.With(&req.TopicSettings)
+	if err != nil {
+		return nil, err
+	}
+	s.log.Configure(t.ID, settings)
+	return &Put{}, nil
+}
+
+func (s *state) checkRoom(topics int) *api.Error {
+	if n := s.log.Count() + topics; n > api.MaxTopics {
+		return wire.TooLarge("topic", n, api.MaxTopics, "topics")
+	}
+	return nil
+}
+
+func (s *state) deleteTopic(req *wire.TopicRequest) (*wire.Empty, *api.Error) {
+	t, err := s.log.Find(req.Topic)
+	if err != nil {
+		return nil, err
+	}
+	if t.Projection != "" {
+		err := api.ErrWrongState.Errorf("topic %q is a table of projection %q; rebuild the projection to empty it, or delete the projection first", t.Name, t.Projection)
+		err.Topic = t.Name
+		return nil, err
+	}
+	s.removeTopics([]string{t.Name}, func() { s.log.Delete(t.ID) })
+	return none, nil
+}
+
+// removeTopics lets their consumers take stock, then calls remove, which deletes
+// or replaces the topics.
+func (s *state) removeTopics(names []string, remove func()) {
+	var losers []*consumers.Consumer
+	clones := map[consumers.ID]*consumers.Consumer{}
+	for _, name := range names {
+		for _, c := range s.consumers.Readers(name) {
+			if clones[c.ID] == nil {
+				clones[c.ID] = c.Clone()
+				losers = append(losers, clones[c.ID])
+			}
+			clones[c.ID].LoseTopic(s.env, s.log.Named(name))
+		}
+	}
+	remove()
+	for _, c := range losers {
+		s.put(c)
+	}
+}
+
+// CompactRequest asks for one step of compaction or retention on a topic. Its
+// other fields are a compaction.Planner's.
+type CompactRequest struct {
+	Topic log.TopicID  `json:"topic"`
+	Force api.Position `json:"force,omitzero"`
+	Scale int          `json:"scale"`
+}
+
+// Compacted is the result of one step.
+type Compacted struct {
+	// Idle says that nothing was due, and Swept that the step finished a sweep.
+	Idle  bool `json:"idle,omitzero"`
+	Swept bool `json:"swept,omitzero"`
+}
+
+func (s *state) compact(req *CompactRequest) (*Compacted, *api.Error) {
+	t := s.log.Topic(req.Topic)
+	if t == nil {
+		return &Compacted{Idle: true}, nil
+	}
+	readers := s.consumers.Readers(t.Name)
+	step, due := compaction.Planner{Log: &s.log.Reader, Topic: t, Readers: readers, Time: s.Time, Force: req.Force, Scale: req.Scale}.Next()
+	var losers []*consumers.Consumer
+	for _, c := range readers {
+		if c.Needs(t, step.Prefix.Through) {
+			c = c.Clone()
+			c.LoseRecords(s.env, t, step.Prefix.Through)
+			losers = append(losers, c)
+		}
+	}
+	swept := step.Apply(s.log, t.ID)
+	for _, c := range losers {
+		s.put(c)
+	}
+	return &Compacted{Idle: !due, Swept: swept}, nil
+}

@@ -1,0 +1,402 @@
+package log
+
+import (
+	"cmp"
+	"encoding/binary"
+	"hash/crc32"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/wire"
+)
+
+// A live reader is too far behind once this much is waiting for it. It is well
+// above what a burst of the largest commits leaves.
+const (
+	liveRecords = 50_000
+	liveBytes   = 32 << 20
+)
+
+// CheckSelection makes the checks on a read that need no state.
+func CheckSelection(s *wire.Selection) *api.Error {
+	var starts []string
+	for name, given := range map[string]bool{"after": s.After != nil, "from": s.From != nil, "since": !s.Since.IsZero(), "start": s.Start != "", "cursor": s.Cursor != ""} {
+		if given {
+			starts = append(starts, name)
+		}
+	}
+	switch slices.Sort(starts); {
+	case len(starts) > 1:
+		return wire.Invalid(starts[1], "a read has one starting point, and this one has %s", strings.Join(starts, " and "))
+	case s.Reverse && s.Start == api.StartEarliest:
+		return wire.Invalid("start", "nothing comes before the earliest record; a reverse read starts at the latest")
+	case s.Reverse && s.Live:
+		return wire.Invalid("reverse", "a live read goes forwards")
+	}
+	for _, p := range s.Partitions {
+		if p < 0 || p >= api.MaxPartitions {
+			return wire.Invalid("partition", "%d is not a partition: they are numbered from 0", p)
+		}
+	}
+	return cmp.Or(
+		wire.CheckChoice("start", s.Start, api.StartEarliest, api.StartLatest),
+		CheckTime("since", s.Since), CheckTime("until_time", s.UntilTime),
+		wire.CheckPage(s.Limit, s.MinBytes, s.MaxBytes, s.Wait), wire.CheckFilter(s.Key, s.Tags, s.Types),
+	)
+}
+
+// CheckTime refuses a negative time.
+func CheckTime(field string, t time.Time) *api.Error {
+	if !t.IsZero() && t.Unix() < 0 {
+		return wire.Invalid(field, "%s is negative: times start in 1970", t.UTC().Format(time.RFC3339))
+	}
+	return nil
+}
+
+// Timeline is the history that a catalog belongs to, and its clock.
+type Timeline struct {
+	History string          `json:"history"`
+	Lineage []wire.Ancestor `json:"lineage,omitzero"`
+	// Time is the running maximum of the leaders' clocks, in Unix milliseconds.
+	Time int64 `json:"time"`
+}
+
+// Shared returns the position through which a history agrees with this one.
+func (t *Timeline) Shared(history string) (through api.Position, related bool) {
+	for _, a := range t.Lineage {
+		if a.History == history {
+			return a.Through, true
+		}
+	}
+	return End, history == t.History
+}
+
+// Query is a read of some topics.
+type Query struct {
+	*wire.Selection
+	Timeline *Timeline
+	// Topics is sorted by name. If it is nil, all topics are read.
+	Topics []*Topic
+}
+
+// Result is a page, and where it began.
+type Result struct {
+	wire.Page
+	Bytes int
+	// Start reads the same page again, even when the head has moved.
+	Start wire.Cursor
+}
+
+// reading is one evaluation of a [Query].
+type reading struct {
+	*Reader
+	Query
+	topics []*Topic
+	cursor wire.Cursor
+}
+
+// Read returns a page. The selection must have passed [CheckSelection].
+func (r *Reader) Read(q Query) (*Result, *api.Error) {
+	rd := &reading{Reader: r, Query: q, topics: q.Topics, cursor: r.Cursor(q.Timeline, q.Topics, 0)}
+	if rd.cursor.Reverse = q.Reverse; q.Topics == nil {
+		rd.topics = slices.Collect(r.Visible())
+	}
+	for _, p := range q.Partitions {
+		if len(q.Topics) == 1 && p >= len(q.Topics[0].Partitions) {
+			return nil, wire.Invalid("partition", "topic %q has partitions 0 to %d, and no %d", q.Topics[0].Name, len(q.Topics[0].Partitions)-1, p)
+		}
+	}
+	err := rd.start()
+	if q.Live && err != nil && err.Code == api.ErrHistoryMissing {
+		return rd.jump(), nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	end, final, err := rd.end()
+	if err != nil {
+		return nil, err
+	}
+
+	page := r.Page(rd.ranges(end), q.Reverse, Size{q.Limit, q.MaxBytes}, nil)
+	if q.Live && !page.Complete && rd.tooFarBehind() {
+		return rd.jump(), nil
+	}
+	next := page.Last
+	if page.Complete && q.Reverse {
+		next = min(rd.cursor.Position, end)
+	} else if page.Complete {
+		next = max(rd.cursor.Position, end)
+	}
+	res := rd.result(next)
+	res.Records, res.Bytes, res.CaughtUp, res.Ended = page.Records, page.Bytes, page.Complete, page.Complete && final
+	return res, nil
+}
+
+// Cursor returns a cursor at a position, for a reader of these topics, or of all
+// if nil, that has missed nothing so far.
+func (r *Reader) Cursor(timeline *Timeline, topics []*Topic, at api.Position) wire.Cursor {
+	c := wire.Cursor{History: timeline.History, Position: at, Removals: r.Removals}
+	for _, t := range topics {
+		c.Names = crc32.Update(c.Names, crc32.IEEETable, []byte(t.Name+" "))
+		c.Topics = crc32.Update(c.Topics, crc32.IEEETable, binary.BigEndian.AppendUint64(nil, uint64(t.ID)))
+	}
+	return c
+}
+
+func (rd *reading) result(next api.Position) *Result {
+	c := rd.cursor
+	c.Position = next
+	return &Result{Start: rd.cursor, Page: wire.Page{Next: next, Cursor: c.String(), Head: rd.Head, History: rd.Timeline.History}}
+}
+
+func (rd *reading) jump() *Result {
+	res := rd.result(rd.Head)
+	res.CaughtUp, res.Skipped = true, &wire.Skip{From: rd.cursor.Position + 1, To: rd.Head}
+	return res
+}
+
+func (rd *reading) tooFarBehind() bool {
+	var records, bytes int64
+	for _, t := range rd.topics {
+		each := t.Bytes / max(t.Records, 1)
+		if most := int64(rd.Head - rd.cursor.Position); most < liveRecords && most*each < liveBytes {
+			continue
+		}
+		for p := range t.Partitions {
+			n := rd.Backlog(t, p, rd.cursor.Position).Records
+			records, bytes = records+n, bytes+n*each
+		}
+	}
+	return records >= liveRecords || bytes >= liveBytes
+}
+
+// ranges returns what lies between the cursor, exclusive, and end, inclusive.
+func (rd *reading) ranges(end api.Position) []Range {
+	ranges := make([]Range, 0, len(rd.topics))
+	for _, t := range rd.topics {
+		in := Range{Topic: t, After: rd.cursor.Position, Through: end, Key: rd.Key, Tags: rd.Tags, Types: rd.Types}
+		if rd.Reverse {
+			in.After, in.Through = end-1, max(rd.cursor.Position, 1)-1
+		}
+		if rd.Topics == nil {
+			in.After = max(in.After, t.Switched) // What was written out of sight stays so.
+		}
+		if in.After >= t.HighWaterMark {
+			continue
+		}
+		if len(rd.Partitions) > 0 {
+			in.Windows = t.Only(rd.Partitions...)
+		}
+		ranges = append(ranges, in)
+	}
+	return ranges
+}
+
+// before returns the last position whose time is before at, or the head.
+func (rd *reading) before(at time.Time) api.Position {
+	p := rd.Head
+	for _, t := range rd.topics {
+		p = min(p, rd.Before(t, at))
+	}
+	return p
+}
+
+func justAfter(t time.Time) time.Time { return t.Truncate(time.Millisecond).Add(time.Millisecond) }
+
+// start sets the cursor just short of the first position to read.
+func (rd *reading) start() *api.Error {
+	c := &rd.cursor
+	if rd.Reverse {
+		c.Position = rd.Head + 1
+	}
+	switch {
+	case rd.Selection.Cursor != "":
+		return rd.resume()
+	case rd.After != nil:
+		c.Position = *rd.After
+		return cmp.Or(rd.CheckPosition("after", *rd.After), rd.begin())
+	case rd.From != nil:
+		if c.Position = max(*rd.From, 1) - 1; rd.Reverse {
+			c.Position = *rd.From + 1
+		}
+		return cmp.Or(rd.CheckPosition("from", *rd.From), rd.begin())
+	case !rd.Since.IsZero() && rd.Reverse:
+		c.Position = rd.before(justAfter(rd.Since)) + 1
+	case !rd.Since.IsZero():
+		rd.startSince(rd.Since)
+		return rd.checkSince("since", rd.Since)
+	case rd.Reverse:
+	case rd.Start == api.StartLatest:
+		c.Position = rd.Head
+	default:
+		c.Began = rd.settled()
+	}
+	return nil
+}
+
+func (rd *reading) startSince(since time.Time) {
+	rd.cursor.Position = max(rd.cursor.Position, rd.before(since))
+	if time.UnixMilli(rd.Timeline.Time).Before(since) {
+		rd.cursor.Since = justAfter(since.Add(-1)).UnixMilli()
+	}
+}
+
+func (rd *reading) checkSince(field string, since time.Time) *api.Error {
+	for _, t := range rd.topics {
+		if t.RemovedSince(since) && rd.removedThrough(t) != 0 {
+			return rd.HistoryMissing(t, "%s: topic %q no longer holds its records up to %s; read from a later time, or from the earliest record",
+				field, t.Name, time.UnixMilli(t.RemovedTime).UTC().Format(time.RFC3339Nano))
+		}
+	}
+	return nil
+}
+
+func (rd *reading) settled() api.Position {
+	p := rd.Head
+	for _, t := range rd.topics {
+		p = min(p, rd.Settled(t))
+	}
+	return p
+}
+
+// removedThrough returns the last removed record that the selection may take in.
+func (rd *reading) removedThrough(t *Topic) (through api.Position) {
+	switch {
+	case rd.Key != "":
+		return t.Partitions[t.PartitionOf(rd.Key)].RemovedThrough
+	case len(rd.Partitions) == 0:
+		return max(t.RemovedThrough, t.TombstonesThrough)
+	}
+	for _, p := range rd.Partitions {
+		if p < len(t.Partitions) {
+			through = max(through, t.Partitions[p].RemovedThrough)
+		}
+	}
+	return through
+}
+
+// begin checks a start that was given as a position. Unlike a cursor, that does
+// not say which tombstones its reader needs.
+func (rd *reading) begin() *api.Error {
+	if rd.cursor.Position == 0 {
+		rd.cursor.Began = rd.settled()
+	}
+	return rd.checkHeld(func(t *Topic) bool { return !t.IsReadModel() })
+}
+
+func (rd *reading) checkHeld(matters func(*Topic) bool) *api.Error {
+	at := rd.cursor.Position
+	for _, t := range rd.topics {
+		removed := rd.removedThrough(t)
+		switch {
+		case !matters(t):
+		case rd.Reverse && !t.IsReadModel() && len(rd.topics) == 1 && 0 < at && at <= removed,
+			!rd.Reverse && !t.IsReadModel() && at < removed:
+			return rd.HistoryMissing(t, "topic %q no longer holds its records through position %d, and this read is at %d; go on from the oldest record, knowing that some are lost", t.Name, removed, at)
+		case !rd.Reverse && t.IsReadModel() && max(at, rd.cursor.Began) < removed && (rd.Topics != nil || t.Switched < removed):
+			return rd.HistoryMissing(t, "topic %q no longer holds its tombstones through position %d, and this read is at %d; drop what was read, and start again", t.Name, removed, at)
+		}
+	}
+	return nil
+}
+
+func (rd *reading) resume() *api.Error {
+	c, err := wire.ParseCursor(rd.Selection.Cursor)
+	if err != nil {
+		return err
+	}
+	last := c.Position // that the reader can have seen
+	if c.Reverse {
+		last = max(last, 1) - 1
+	}
+	shared, related := rd.Timeline.Shared(c.History)
+	switch {
+	case !related && c.History != "":
+		return api.ErrHistoryDiverged.Errorf("the cursor comes from another cluster; drop what was read, and start again")
+	case last > shared:
+		return api.ErrHistoryDiverged.Errorf("the cursor is at position %d of a history that was restored from a backup ending at %d; drop what was read after that", last, shared)
+	case c.Names != rd.cursor.Names:
+		return wire.Invalid("cursor", "it belongs to a read of other topics")
+	case c.Reverse != rd.Reverse:
+		return wire.Invalid("cursor", "it belongs to a read in the other direction")
+	case c.Topics != rd.cursor.Topics:
+		return api.ErrHistoryDiverged.Errorf("the cursor's topic was deleted or rebuilt, and another has its name; drop what was read, and start again")
+	}
+	if err := rd.CheckPosition("cursor", last); err != nil {
+		return err
+	}
+	if shared != End {
+		c.Removals = 0 // The two histories have counted apart.
+	}
+	rd.cursor.Position, rd.cursor.Began, rd.cursor.Removals = c.Position, min(c.Began, shared), max(c.Removals, rd.Removals)
+	if err := rd.checkHeld(func(t *Topic) bool { return t.LastRemoval > c.Removals }); err != nil {
+		return err
+	}
+	if c.Since != 0 {
+		rd.startSince(time.UnixMilli(c.Since))
+	}
+	return nil
+}
+
+// end returns the last position to read, and whether nothing can come after it.
+func (rd *reading) end() (end api.Position, final bool, err *api.Error) {
+	if rd.Until != nil {
+		if err := rd.CheckPosition("until", *rd.Until); err != nil {
+			return 0, false, err
+		}
+	}
+	if rd.Reverse {
+		end, err = rd.bottom()
+		return end, true, err
+	}
+	end = rd.Head
+	if rd.Until != nil {
+		end, final = *rd.Until, true
+		for _, t := range rd.Topics {
+			if err := rd.CheckFixed(t, rd.cursor.Position, end); err != nil {
+				return 0, false, err
+			}
+		}
+	}
+	if !rd.UntilTime.IsZero() {
+		end = min(end, rd.before(justAfter(rd.UntilTime)))
+		final = final || time.UnixMilli(rd.Timeline.Time).After(rd.UntilTime)
+	}
+	return end, final, nil
+}
+
+// bottom returns the lowest position of a reverse read.
+func (rd *reading) bottom() (api.Position, *api.Error) {
+	end := api.Position(1)
+	if len(rd.topics) == 1 {
+		end += rd.topics[0].RemovedThrough
+	}
+	if rd.Until != nil {
+		end = max(end, *rd.Until)
+		for _, t := range rd.topics {
+			if removed := rd.removedThrough(t); !t.IsReadModel() && max(*rd.Until, 1) <= removed {
+				return 0, rd.HistoryMissing(t, "until: topic %q no longer holds its records through position %d; stop later", t.Name, removed)
+			}
+		}
+	}
+	if !rd.UntilTime.IsZero() {
+		return max(end, rd.before(rd.UntilTime)+1), rd.checkSince("until_time", rd.UntilTime)
+	}
+	return end, nil
+}
+
+// CheckFixed refuses a read of the records after a position, as they stood when
+// the head was until, if some of them may have been removed for later ones.
+func (r *Reader) CheckFixed(t *Topic, after, until api.Position) *api.Error {
+	switch {
+	case after >= until:
+	case until < t.Replaced:
+		return r.HistoryMissing(t, "until: topic %q was replaced at position %d, after %d; read again at a later position", t.Name, t.Replaced, until)
+	case until < t.CompactedBy && after < t.CompactedThrough:
+		return r.HistoryMissing(t, "until: topic %q is compacted through position %d, so how it stood at %d is lost; read again at a later position", t.Name, t.CompactedBy, until)
+	}
+	return nil
+}
