@@ -8,6 +8,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/log"
 	"github.com/logd/logd/partitions"
 )
 
@@ -83,6 +84,19 @@ func (c *Consumer) leased(env *Env, text string) (Part, *api.Error) {
 		return Part{}, Fenced([]string{text}, nil)
 	}
 	return c.part(env, int(t.Index)), nil
+}
+
+// Through returns the topic that a table is to the holder of a lease.
+func (cat *Catalog) Through(env *Env, lease string, table *log.Topic) (*log.Topic, *api.Error) {
+	t, err := env.Open(LeaseToken, lease)
+	if err != nil {
+		return nil, err
+	}
+	c := cat.Get(t.Consumer)
+	if c == nil || !c.Holds(t) {
+		return nil, Fenced([]string{lease}, nil)
+	}
+	return c.Writes(env, table), nil
 }
 
 // Member returns an instance, or fenced if it is none of the consumer's.

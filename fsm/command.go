@@ -14,7 +14,7 @@ import (
 // The commands. Their numbers are part of the data format, and stand for their
 // versions too.
 var (
-	Commit = register(1, batchCodec, outcomesCodec, (*state).commitBatch)
+	Commit = register(1, commitCodec, outcomesCodec, (*state).commitBatch)
 
 	PutTopic    = command(2, (*state).putTopic)
 	DeleteTopic = command(3, (*state).deleteTopic)

@@ -15,11 +15,28 @@ import (
 	"github.com/logd/logd/log"
 )
 
-// commitBatch applies a batch that has passed wire.Batch.Check.
-func (s *state) commitBatch(b *wire.Batch) (*wire.Outcomes, *api.Error) {
+// CommitRequest is a batch that has passed wire.Batch.Check.
+type CommitRequest struct {
+	wire.Batch
+	// FullDisk, if set, names a member whose disk is nearly full. The commits that
+	// hold records are then refused, and the others go ahead.
+	FullDisk string
+}
+
+// DiskFull returns the refusal for records while a member's disk is nearly full.
+func DiskFull(member string) *api.Error {
+	return api.ErrDiskFull.Errorf("the disk of node %q is nearly full; free some space, delete a topic or shorten its retention, and appends resume by themselves", member)
+}
+
+func (s *state) commitBatch(req *CommitRequest) (*wire.Outcomes, *api.Error) {
 	out := new(wire.Outcomes)
-	store.Must(b.Each(func(c *wire.ParsedCommit) error {
-		done, err := s.idempotent(c)
+	store.Must(req.Each(func(c *wire.ParsedCommit) error {
+		done, err := s.idempotent(c, func() (api.Committed, *api.Error) {
+			if req.FullDisk != "" && len(c.Records) > 0 {
+				return api.Committed{}, DiskFull(req.FullDisk)
+			}
+			return s.commit(c)
+		})
 		s.endCommand()
 		out.Outcomes = append(out.Outcomes, wire.Outcome{Committed: done, Error: err})
 		return nil
@@ -193,9 +210,15 @@ func (s *state) checkConditions(conditions []api.Condition, parties []*party) *a
 	return nil
 }
 
-var batchCodec = codec[wire.Batch]{
-	append: func(dst []byte, b *wire.Batch) ([]byte, error) { return append(dst, b.Data...), nil },
-	decode: func(data []byte) (*wire.Batch, error) { return &wire.Batch{Data: data}, nil },
+var commitCodec = codec[CommitRequest]{
+	append: func(dst []byte, req *CommitRequest) ([]byte, error) {
+		return append(wire.AppendBytes(dst, req.FullDisk), req.Data...), nil
+	},
+	decode: func(data []byte) (*CommitRequest, error) {
+		d := wire.Decoder{Rest: data}
+		full := string(d.Bytes())
+		return &CommitRequest{Batch: wire.Batch{Data: d.Rest}, FullDisk: full}, nil
+	},
 }
 
 // An outcome is a tag, then its first position and the distance to its last, or

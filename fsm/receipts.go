@@ -102,9 +102,9 @@ func (s *state) fingerprint(c *wire.ParsedCommit) []byte {
 
 // idempotent runs a commit unless its key is remembered. A retry must not
 // conflict with its own first attempt, so this comes before every check.
-func (s *state) idempotent(c *wire.ParsedCommit) (api.Committed, *api.Error) {
+func (s *state) idempotent(c *wire.ParsedCommit, commit func() (api.Committed, *api.Error)) (api.Committed, *api.Error) {
 	if len(c.IdempotencyKey) == 0 {
-		return s.commit(c)
+		return commit()
 	}
 	content := s.fingerprint(c)
 	if prior, ok := findReceipt(s.batch.Reader, s.Time, c.IdempotencyKey); ok {
@@ -114,7 +114,7 @@ func (s *state) idempotent(c *wire.ParsedCommit) (api.Committed, *api.Error) {
 		}
 		return prior.replayed(), nil
 	}
-	done, err := s.commit(c)
+	done, err := commit()
 	if err == nil {
 		s.batch.Set(receiptKey(s.Time/bucketMillis, c.IdempotencyKey), store.Encode(keyReceipt{s.Time, content, done.First, done.Last}))
 	}

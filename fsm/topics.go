@@ -89,20 +89,24 @@ type CompactRequest struct {
 
 // Compacted is the result of one step.
 type Compacted struct {
-	// Idle says that nothing was due, and Swept that the step finished a sweep.
-	Idle  bool `json:"idle,omitzero"`
+	// More says that work was left over, and Swept that the step finished a sweep.
+	More  bool `json:"more,omitzero"`
 	Swept bool `json:"swept,omitzero"`
 }
 
 func (s *state) compact(req *CompactRequest) (*Compacted, *api.Error) {
 	t := s.log.Topic(req.Topic)
 	if t == nil {
-		return &Compacted{Idle: true}, nil
+		return &Compacted{}, nil
 	}
-	readers := s.consumers.Readers(t.Name)
-	step, due := compaction.Planner{Log: &s.log.Reader, Topic: t, Readers: readers, Time: s.Time, Force: req.Force, Scale: req.Scale}.Next()
+	plan := func(scale int) (compaction.Step, bool) {
+		return compaction.Planner{
+			Log: &s.log.Reader, Topic: s.log.Topic(t.ID), Readers: s.consumers.Readers(t.Name), Time: s.Time, Force: req.Force, Scale: scale,
+		}.Next()
+	}
+	step, _ := plan(req.Scale)
 	var losers []*consumers.Consumer
-	for _, c := range readers {
+	for _, c := range s.consumers.Readers(t.Name) {
 		if c.Needs(t, step.Prefix.Through) {
 			c = c.Clone()
 			c.LoseRecords(s.env, t, step.Prefix.Through)
@@ -113,5 +117,6 @@ func (s *state) compact(req *CompactRequest) (*Compacted, *api.Error) {
 	for _, c := range losers {
 		s.put(c)
 	}
-	return &Compacted{Idle: !due, Swept: swept}, nil
+	_, more := plan(0)
+	return &Compacted{More: more, Swept: swept}, nil
 }

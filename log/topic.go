@@ -81,6 +81,14 @@ type Partition struct {
 // IsReadModel reports whether the topic keeps the latest record of each key.
 func (t *Topic) IsReadModel() bool { return t.Kind == api.ReadModel }
 
+// Appended returns how many records the topic has ever been given.
+func (t *Topic) Appended() (n int64) {
+	for _, p := range t.Partitions {
+		n += p.Count
+	}
+	return n
+}
+
 // RemovedSince reports whether retention removed a record from at or later.
 func (t *Topic) RemovedSince(at time.Time) bool {
 	return t.RemovedThrough != 0 && !time.UnixMilli(t.RemovedTime).Before(at)

@@ -1,0 +1,185 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/wire"
+)
+
+// checkLeased checks the key of a consumer whose instances hold leases.
+func checkLeased(key api.ConsumerKey) *api.Error {
+	if key.Type == api.Queue {
+		return wire.Invalid("type", "a queue has no leases; its workers use receive, ack, nack and extend")
+	}
+	return consumers.CheckKey(key)
+}
+
+// errRenew is how a page asks for the poll's command to be repeated.
+var errRenew = errors.New("renew")
+
+// openPoll is a poll that is waiting for its page.
+type openPoll struct {
+	*call
+	req     fsm.PollRequest
+	began   time.Time
+	renewed time.Time
+	// stamp is that of the first assignment that the poll saw.
+	stamp string
+	// renewEvery is a third of the instance's TTL.
+	renewEvery time.Duration
+}
+
+func (c *call) poll(req *wire.PollRequest) (*wire.PollReply, error) {
+	if err := check(checkLeased(req.ConsumerKey), consumers.CheckPoll(req)); err != nil {
+		return nil, err
+	}
+	p := &openPoll{call: c, req: fsm.PollRequest{PollRequest: *req}, began: time.Now()}
+	if err := p.renew(); err != nil {
+		return nil, err
+	}
+	wait, err := look(c.Engine, of(req.ConsumerKey, func(_ *fsm.View, con *consumers.Consumer) (*longPoll, error) {
+		wait := longPoll{subjects: []fsm.Subject{fsm.Consumer(con.Key)}, deadline: p.began.Add(req.Wait)}
+		for _, name := range con.Settings.Topics {
+			wait.subjects = append(wait.subjects, fsm.Topic(name))
+		}
+		p.renewEvery = cmp.Or(req.LeaseTTL, con.Settings.LeaseTTL) / 3
+		wait.every = min(p.renewEvery/2, progressInterval/2)
+		return &wait, nil
+	}))
+	if err != nil {
+		return nil, err
+	}
+	return await(c, *wait, p.try)
+}
+
+func (p *openPoll) renew() error {
+	p.renewed = time.Now()
+	polled, err := writeHere(p.call, fsm.Poll, &p.req)
+	if err == nil {
+		p.req.Renews = polled.Poll
+	}
+	return err
+}
+
+func (p *openPoll) try(last bool) (*wire.PollReply, error) {
+	for {
+		reply, err := look(p.Engine, of(p.req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*wire.PollReply, error) {
+			return p.page(v, con, last)
+		}))
+		if !errors.Is(err, errRenew) {
+			return reply, err
+		}
+		if err := p.renew(); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (p *openPoll) page(v *fsm.View, con *consumers.Consumer, last bool) (*wire.PollReply, error) {
+	if err := con.CheckVersion(p.req.Version); err != nil {
+		return nil, err
+	}
+	in := con.Group.Named(p.req.Instance)
+	if in == nil || in.Poll != p.req.Renews {
+		return &wire.PollReply{Assignment: con.Assignment(v.Env, nil), Head: v.Head}, nil
+	}
+	if p.stamp == "" {
+		p.stamp = con.Assignment(v.Env, in).Stamp
+	}
+	page := con.Page(v.Env, in, &p.req.PollRequest)
+	switch {
+	case page.Unlogged:
+		return nil, errRenew
+	case last || page.Full || page.Stamp != p.stamp || page.Clear && len(p.req.Held) == 0 && con.LastError == "",
+		enough(page.Records.Len(), page.Bytes, p.req.Limit, p.req.MinBytes),
+		page.Advances && page.Records.Len() == 0 && (page.State == api.Rebuilding || time.Since(p.began) >= progressInterval):
+		return &page.PollReply, nil
+	case time.Since(p.renewed) >= p.renewEvery:
+		return nil, errRenew
+	}
+	return nil, errNotYet
+}
+
+// assignment answers a write with an instance's leases.
+func (c *call) assignment(key api.ConsumerKey, instance string) (*wire.Assignment, error) {
+	return afterWrite(c, of(key, func(v *fsm.View, con *consumers.Consumer) (*wire.Assignment, error) {
+		return new(con.Assignment(v.Env, con.Group.Named(instance))), nil
+	}))
+}
+
+func checkHolder(key api.ConsumerKey, instance string, leases []api.Lease) *api.Error {
+	return cmp.Or(checkLeased(key), consumers.CheckInstance(instance), wire.CheckCount("leases", len(leases), wire.MaxConsumerPartitions))
+}
+
+func (c *call) heartbeat(req *wire.HeartbeatRequest) (*wire.Assignment, error) {
+	if err := check(checkHolder(req.ConsumerKey, req.Instance, req.Leases), wire.CheckWait(req.Wait)); err != nil {
+		return nil, err
+	}
+	wait := within(req.Wait, fsm.Consumer(req.ConsumerKey))
+	if _, err := writeHere(c, fsm.Heartbeat, &wire.HeartbeatRequest{ConsumerKey: req.ConsumerKey, Instance: req.Instance, Leases: req.Leases}); err != nil {
+		return nil, err
+	}
+	return watch(c, wait, func(v *fsm.View, last bool) (*wire.Assignment, error) {
+		return of(req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*wire.Assignment, error) {
+			in, err := con.Member(req.Instance)
+			if err != nil {
+				return nil, err
+			}
+			if a := con.Assignment(v.Env, in); last || a.Stamp != req.Stamp {
+				return &a, nil
+			}
+			return nil, errNotYet
+		})(v)
+	})
+}
+
+func (c *call) release(req *wire.ReleaseRequest) (*wire.Assignment, error) {
+	if err := checkHolder(req.ConsumerKey, req.Instance, req.Leases); err != nil {
+		return nil, err
+	}
+	if _, err := writeHere(c, fsm.Release, req); err != nil {
+		return nil, err
+	}
+	return c.assignment(req.ConsumerKey, req.Instance)
+}
+
+func (c *call) leave(req *wire.LeaveRequest) (*wire.Empty, error) {
+	if err := checkHolder(req.ConsumerKey, req.Instance, nil); err != nil {
+		return nil, err
+	}
+	return done(c, fsm.Leave, req)
+}
+
+func (c *call) fail(req *wire.FailRequest) (*wire.Assignment, error) {
+	if err := check(checkLeased(req.ConsumerKey), consumers.CheckFail(req)); err != nil {
+		return nil, err
+	}
+	trimmed := *req
+	trimmed.Error = consumers.TrimError(req.Error)
+	failed, err := writeHere(c, fsm.Fail, &trimmed)
+	if err != nil {
+		return nil, err
+	}
+	return c.assignment(req.ConsumerKey, failed.Instance)
+}
+
+func (c *call) align(req *wire.AlignRequest) (*wire.AlignReply, error) {
+	if err := check(checkLeased(req.ConsumerKey), wire.CheckText("history", req.History, api.MaxNameBytes)); err != nil {
+		return nil, err
+	}
+	return done(c, fsm.Align, req)
+}
+
+func (c *call) cleared(req *wire.ClearedRequest) (*wire.Empty, error) {
+	if err := checkHolder(req.ConsumerKey, req.Instance, nil); err != nil {
+		return nil, err
+	}
+	trimmed := *req
+	trimmed.Error = consumers.TrimError(req.Error)
+	return done(c, fsm.Cleared, &trimmed)
+}

@@ -1,0 +1,127 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/logd/logd/compaction"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/log"
+)
+
+// The leader proposes what time has made due. These commands decide everything
+// when they are applied, so it does no harm if a deposed leader sends one, or if
+// one is lost: errors are left to the next turn.
+
+// sleep waits for d or for changed, and reports whether the node is still running.
+func (e *Engine) sleep(d time.Duration, changed <-chan struct{}) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-changed:
+	case <-e.running.Done():
+	}
+	return e.running.Err() == nil
+}
+
+// runClock ticks while something can expire. Otherwise an idle cluster writes nothing.
+func (e *Engine) runClock() {
+	changed, stop := e.machine.Watch(fsm.AnyConsumer)
+	defer stop()
+	for {
+		wait := time.Hour
+		_ = e.view(func(v *fsm.View) error {
+			if _, due := v.Consumers.NextDue(); due != 0 {
+				wait = min(time.Duration(due-v.Now), tickInterval) - v.Age
+			}
+			return nil
+		})
+		wake := changed
+		if wait <= 0 && e.replica.Leading() {
+			if _, _, err := propose(e.running, e, fsm.Tick, &wire.Empty{}, wire.Once{}); err == nil {
+				continue
+			}
+		}
+		if wait <= 0 {
+			wait, wake = tickInterval/4, nil
+		}
+		if !e.sleep(wait, wake) {
+			return
+		}
+	}
+}
+
+// runCompaction gives each topic with work a step in turn.
+func (e *Engine) runCompaction() {
+	for e.sleep(upkeepInterval, nil) {
+		if !e.replica.Leading() {
+			continue
+		}
+		// Looking again now and then lets in topics that have become due.
+		for again := true; again; {
+			busy := e.dueTopics()
+			for until := time.Now().Add(upkeepInterval); len(busy) > 0 && time.Now().Before(until); {
+				busy = e.stepEach(busy)
+			}
+			again = len(busy) > 0
+		}
+	}
+}
+
+// upkeep is a topic that is being worked on.
+type upkeep struct {
+	topic log.TopicID
+	// appended is how many records the topic had been given at its last step.
+	appended int64
+}
+
+func (e *Engine) dueTopics() (due []upkeep) {
+	_ = e.view(func(v *fsm.View) error {
+		for _, t := range v.All() {
+			if !compaction.Removes(t) {
+				continue
+			}
+			p := compaction.Planner{Log: v.Reader, Topic: t, Readers: v.Consumers.Readers(t.Name), Time: clock(v).UnixMilli()}
+			if _, ok := p.Next(); ok {
+				due = append(due, upkeep{t.ID, t.Appended()})
+			}
+		}
+		return nil
+	})
+	return due
+}
+
+// stepEach takes one step on each topic, and returns those that had work.
+func (e *Engine) stepEach(topics []upkeep) (busy []upkeep) {
+	for _, u := range topics {
+		before := u.appended
+		_ = e.view(func(v *fsm.View) error {
+			if t := v.Topic(u.topic); t != nil {
+				u.appended = t.Appended()
+			}
+			return nil
+		})
+		if !e.replica.Leading() {
+			return nil
+		}
+		step := &fsm.CompactRequest{Topic: u.topic, Scale: compaction.ScaleFor(u.appended - before)}
+		if result, _, err := propose(e.running, e, fsm.Compact, step, wire.Once{}); err == nil && result.More {
+			busy = append(busy, u)
+		}
+	}
+	return busy
+}
+
+func (e *Engine) runReclaim() {
+	for e.sleep(upkeepInterval, nil) {
+		e.reclaim(e.running)
+	}
+}
+
+func (e *Engine) reclaim(ctx context.Context) {
+	if err := e.machine.Reclaim(ctx); err != nil && ctx.Err() == nil && e.running.Err() == nil {
+		e.logger.Warn("cannot give disk space back yet", "error", err)
+	}
+}

@@ -1,0 +1,88 @@
+package engine
+
+import (
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/log"
+)
+
+func describe(v *fsm.View, t *log.Topic) api.Topic {
+	out := v.Describe(t)
+	out.SlowestConsumers = v.Consumers.Slowest(v.Env, t)
+	return out
+}
+
+func describeNamed(name string) func(*fsm.View) (*api.Topic, error) {
+	return func(v *fsm.View) (*api.Topic, error) {
+		t, err := v.Find(name)
+		if err != nil {
+			return nil, err
+		}
+		return new(describe(v, t)), nil
+	}
+}
+
+func (c *call) putTopic(req *wire.PutTopicRequest) (*wire.PutTopicReply, error) {
+	if err := check(wire.CheckName("topic", req.Topic), log.CheckSettings(&req.TopicSettings)); err != nil {
+		return nil, err
+	}
+	put, err := writeHere(c, fsm.PutTopic, req)
+	if err != nil {
+		return nil, err
+	}
+	t, err := afterWrite(c, describeNamed(req.Topic))
+	if err != nil {
+		return nil, err
+	}
+	return &wire.PutTopicReply{Topic: *t, Created: put.Created}, nil
+}
+
+func (c *call) getTopic(req *wire.TopicRequest) (*api.Topic, error) {
+	if err := wire.CheckName("topic", req.Topic); err != nil {
+		return nil, err
+	}
+	return query(c, describeNamed(req.Topic))
+}
+
+func (c *call) listTopics(*wire.Empty) (*wire.TopicList, error) {
+	return query(c, func(v *fsm.View) (*wire.TopicList, error) {
+		out := new(wire.TopicList)
+		for t := range v.Visible() {
+			out.Topics = append(out.Topics, describe(v, t))
+		}
+		return out, nil
+	})
+}
+
+func (c *call) deleteTopic(req *wire.TopicRequest) (*wire.Empty, error) {
+	if err := wire.CheckName("topic", req.Topic); err != nil {
+		return nil, err
+	}
+	return done(c, fsm.DeleteTopic, req)
+}
+
+func (c *call) compactTopic(req *wire.TopicRequest) (*api.Topic, error) {
+	step, err := inTopic(c, req.Topic, &wire.Freshness{}, func(v *fsm.View, t *log.Topic) (*fsm.CompactRequest, error) {
+		return &fsm.CompactRequest{Topic: t.ID, Force: v.Head, Scale: forcedScale}, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	// Under steady writes something is always due. A sweep that was under way may
+	// have missed some of what goes now, but the second one has not.
+	for sweeps := 0; sweeps < 2; {
+		result, err := writeHere(c, fsm.Compact, step)
+		if err != nil {
+			return nil, err
+		}
+		if !result.More {
+			break
+		}
+		if result.Swept {
+			sweeps++
+		}
+	}
+	c.reclaim(c.ctx)
+	return afterWrite(c, describeNamed(req.Topic))
+}

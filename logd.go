@@ -1,0 +1,112 @@
+// Package logd runs a node of logd, a replicated event log and consumer engine,
+// inside a program.
+//
+// [Open] a directory, and use the node through its [Node.Client]. A node without
+// peers opens no socket, and is ready at once. Given peers, the same directory is
+// a member of a cluster.
+package logd
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+
+	"github.com/logd/logd/client"
+	"github.com/logd/logd/httpapi"
+	"github.com/logd/logd/internal/engine"
+	"github.com/logd/logd/internal/link"
+	"github.com/logd/logd/internal/replica"
+	"github.com/logd/logd/internal/wire"
+)
+
+// Config configures a node. Only Dir is needed.
+type Config struct {
+	// Dir is the data directory. It is created if it is missing, and only one
+	// process can have it open.
+	Dir string
+	// Name is the node's name in its cluster. It defaults to the name that the
+	// node last had, or else to a generated one.
+	Name string
+
+	// PeerListen is the address on which other nodes are served. The default is
+	// to open no socket.
+	PeerListen string
+	// PeerListener is used in place of PeerListen, and closed with the node.
+	PeerListener net.Listener
+	// PeerAdvertise is where other nodes reach this one. It defaults to the
+	// listener's address.
+	PeerAdvertise string
+	// Peers are the peer addresses of the cluster's nodes, with or without this
+	// one's. A new node that has peers never founds a cluster by itself: it joins
+	// theirs, or waits for "logd cluster init".
+	Peers []string
+
+	// Logger receives faults and changes of leader. It defaults to slog.Default(),
+	// with only warnings and errors.
+	Logger *slog.Logger
+}
+
+// Node is a running node. It is safe for concurrent use.
+type Node struct {
+	engine  *engine.Engine
+	client  *client.Client
+	handler http.Handler
+}
+
+// Open starts a node. Ctx bounds the start, and not the node's life.
+func Open(ctx context.Context, cfg Config) (*Node, error) {
+	if cfg.Dir == "" {
+		return nil, errors.New("logd: Config.Dir is empty; name the directory for the node's data")
+	}
+	logger := cfg.Logger
+	if logger == nil {
+		logger = slog.New(warningsOnly{slog.Default().Handler()})
+	}
+	e, err := engine.Open(ctx, replica.Config{
+		Dir: cfg.Dir, Name: cfg.Name, Logger: logger,
+		PeerListen: cfg.PeerListen, PeerListener: cfg.PeerListener, PeerAdvertise: cfg.PeerAdvertise, Peers: cfg.Peers,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Node{
+		engine:  e,
+		client:  (*client.Client)(link.New(link.Config{Nodes: []wire.Backend{e}, Logger: logger})),
+		handler: httpapi.New(e, httpapi.Config{Logger: logger}),
+	}, nil
+}
+
+// Client returns the client that calls this node directly. It closes with the node.
+func (n *Node) Client() *client.Client { return n.client }
+
+// Handler returns the HTTP API. Its server must set no ReadTimeout and no
+// WriteTimeout, which would cut off long polls and streams.
+func (n *Node) Handler() http.Handler { return n.handler }
+
+// Done is closed when the node has stopped, by a failure or by Close.
+func (n *Node) Done() <-chan struct{} { return n.engine.Done() }
+
+// Err returns the failure that stopped the node, or nil.
+func (n *Node) Err() error { return n.engine.Err() }
+
+// Close hands leadership over if it can, and stops the node. Every commit that
+// has returned is on disk already.
+func (n *Node) Close() error { return errors.Join(n.client.Close(), n.engine.Close()) }
+
+// warningsOnly keeps a node that was given no logger out of its host's log while
+// all is well.
+type warningsOnly struct{ slog.Handler }
+
+func (h warningsOnly) Enabled(ctx context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn && h.Handler.Enabled(ctx, level)
+}
+
+func (h warningsOnly) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return warningsOnly{h.Handler.WithAttrs(attrs)}
+}
+
+func (h warningsOnly) WithGroup(name string) slog.Handler {
+	return warningsOnly{h.Handler.WithGroup(name)}
+}
