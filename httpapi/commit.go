@@ -95,7 +95,7 @@ func readDrafts(body []byte, read func(*jsonform.Reader, *api.Draft) *jsonform.E
 	} else {
 		for i := 0; fault == nil && r.More(); i++ {
 			if fault = next(i); fault != nil {
-				fault.At(i)
+				fault = fault.At(i)
 			}
 		}
 	}

@@ -20,8 +20,8 @@ func Unmarshal(data []byte, v any) error {
 
 // Refusal turns a fault in the input into the error that its sender gets.
 func Refusal(fault *jsonform.Error) *api.Error {
-	if fault.Path == "" || fault.Field == "" {
-		fault.In("body")
+	if fault.Field == "" {
+		fault = fault.In("body")
 	}
 	if fault.TooDeep {
 		return &api.Error{

@@ -37,8 +37,9 @@ func FuzzRequest(f *testing.F) {
 		if err == nil {
 			err = DecodeRequest(again, op.Method, op.Path, vars, query, body)
 		}
-		if err != nil || !reflect.DeepEqual(in, again) {
-			t.Fatalf("%+v came back as %+v, %v", in, again, err)
+		want, _ := Marshal(in)
+		if got, _ := Marshal(again); err != nil || string(got) != string(want) {
+			t.Fatalf("%s came back as %s, %v", want, got, err)
 		}
 	})
 }
@@ -53,7 +54,7 @@ func FuzzReply(f *testing.F) {
 	f.Add(uint8(0), []byte("\x01\x80\x80\x80\x80\x80\x20"))
 	f.Add(uint8(0), AppendProblem(nil, 409, filled(rng, reflect.TypeFor[api.Error]()).(*api.Error)))
 	f.Fuzz(func(t *testing.T, row uint8, data []byte) {
-		parseProblem(data)
+		_ = parseProblem(data)
 		out := reflect.New(ops[int(row)%len(ops)].Out).Interface()
 		err := decodeFrame(data, out)
 		if err == nil {

@@ -62,6 +62,9 @@ func parseScalar(v reflect.Value, text string) *jsonform.Error {
 		return parseScalar(v.Elem(), text)
 	case v.Type() == timeType:
 		t, err := jsonform.ParseTime(text)
+		if err == nil && t.IsZero() { // It would pass for "not given".
+			return jsonform.Errorf("%s is negative; times count from 1970", text)
+		}
 		v.Set(reflect.ValueOf(t))
 		return err
 	case v.Type() == durationType:
