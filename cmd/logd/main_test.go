@@ -1,0 +1,122 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+)
+
+// execute returns what a command prints on stdout.
+func execute(t *testing.T, args ...string) (string, error) {
+	var stdout strings.Builder
+	err := run(t.Context(), args, strings.NewReader(""), &stdout, t.Output())
+	return stdout.String(), err
+}
+
+// serve runs a node until the test ends, and returns its URL.
+func serve(t *testing.T, args ...string) string {
+	t.Helper()
+	ctx, stop := context.WithCancel(context.Background())
+	logs, stderr := io.Pipe()
+	done := make(chan error, 1)
+	go func() {
+		done <- run(ctx, append([]string{"serve", "--data", t.TempDir(), "--listen", "127.0.0.1:0"}, args...), nil, io.Discard, stderr)
+		_ = stderr.Close()
+	}()
+	t.Cleanup(func() {
+		stop()
+		if err := <-done; err != nil {
+			t.Error(err)
+		}
+	})
+	for lines := bufio.NewScanner(logs); lines.Scan(); {
+		if found := regexp.MustCompile(`msg=serving url=(\S+)`).FindStringSubmatch(lines.Text()); found != nil {
+			go func() { _, _ = io.Copy(io.Discard, logs) }()
+			return found[1]
+		}
+	}
+	t.Fatal("the node did not start")
+	return ""
+}
+
+func TestAFlagReadsItsVariableAndWinsOverIt(t *testing.T) {
+	t.Setenv("LOGD_NAME", "from-variable")
+	t.Setenv("LOGD_LISTEN", "not an address")
+	t.Setenv("LOGD_ADDR", serve(t))
+	if out, err := execute(t, "cluster", "status"); err != nil || !regexp.MustCompile(`from-variable +leader`).MatchString(out) {
+		t.Errorf("got %q, %v", out, err)
+	}
+	t.Setenv("LOGD_JSON", "true")
+	if out, err := execute(t, "cluster", "init"); err != nil || !strings.Contains(out, `"leader":"from-variable"`) {
+		t.Errorf("got %q, %v", out, err)
+	}
+	t.Setenv("LOGD_JSON", "perhaps")
+	if _, err := execute(t, "version"); exitStatus(err) != 2 || !strings.Contains(err.Error(), "LOGD_JSON") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAWrongCommandLineSaysWhatIsWrong(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "data")
+	t.Setenv("LOGD_DATA", dir)
+	for line, says := range map[string]string{
+		"serf":                         "serve",
+		"cluster stats":                `"stats"`,
+		"serve extra":                  `"extra"`,
+		"serve --port 1":               "--port",
+		"serve --listen 7400":          "a host and a port",
+		"serve --log-level loud":       "log-level",
+		"cluster status --addr ftp://": "not an address",
+	} {
+		if _, err := execute(t, strings.Fields(line)...); exitStatus(err) != 2 || !strings.Contains(err.Error(), says) {
+			t.Errorf("logd %s: got %v", line, err)
+		}
+	}
+	if _, err := os.Stat(dir); err == nil {
+		t.Error("a data directory was made")
+	}
+}
+
+// The check is called by itself, so that a fault in it opens no port.
+func TestAnAddressBeyondLoopbackNeedsInsecure(t *testing.T) {
+	for address, safe := range map[string]bool{"127.0.0.1:7400": true, "[::1]:7400": true, ":7400": false, "0.0.0.0:7400": false, "[::]:7400": false, "192.0.2.1:7400": false} {
+		if err := (&serveFlags{}).checkExposure("listen", address); (err == nil) != safe {
+			t.Errorf("%s: got %v", address, err)
+		}
+		if err := (&serveFlags{insecure: true}).checkExposure("listen", address); err != nil {
+			t.Errorf("%s with --insecure: got %v", address, err)
+		}
+	}
+}
+
+func TestVersion(t *testing.T) {
+	if out, err := execute(t, "version"); err != nil || !regexp.MustCompile(`^logd \S+ go1\S+.* \w+/\w+\n$`).MatchString(out) {
+		t.Errorf("got %q, %v", out, err)
+	}
+}
+
+func TestEveryVerbHasAnExample(t *testing.T) {
+	var check func(commands []*cobra.Command)
+	check = func(commands []*cobra.Command) {
+		for _, cmd := range commands {
+			if check(cmd.Commands()); !cmd.HasSubCommands() && !strings.Contains(cmd.Example, "logd "+cmd.CommandPath()) {
+				t.Errorf("logd %s has no example", cmd.CommandPath())
+			}
+		}
+	}
+	check(nouns())
+}
+
+func TestACellCannotSteerTheTerminal(t *testing.T) {
+	var b strings.Builder
+	if row(&b, "Zürich", "", "a\tb", "\x1b[2J", "\xff", 7); b.String() != "Zürich\t-\t\"a\\tb\"\t\"\\x1b[2J\"\t\"\\xff\"\t7\n" {
+		t.Errorf("got %q", b.String())
+	}
+}

@@ -1,0 +1,143 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/logd/logd"
+)
+
+const (
+	defaultAddr     = "127.0.0.1:7400"
+	defaultPeerAddr = "127.0.0.1:7500"
+
+	headerTimeout = 10 * time.Second
+	// idleTimeout is above the 90 s for which Go's clients keep a connection, so
+	// that the server never closes one just as a write is sent on it.
+	idleTimeout = 2 * time.Minute
+	// maxHeaderBytes has room for a URL with every filter at its limit.
+	maxHeaderBytes = 256 << 10
+
+	// On a stop, requests in flight have finishGrace to finish by themselves. Then
+	// the node closes, which ends polls and streams, and they have replyGrace to say so.
+	finishGrace = 500 * time.Millisecond
+	replyGrace  = 2 * time.Second
+)
+
+type serveFlags struct {
+	node     logd.Config
+	listen   string
+	insecure bool
+	logLevel slog.Level
+}
+
+func serveCommand() *cobra.Command {
+	var f serveFlags
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run a node",
+		Long: `Run a node until SIGTERM or an interrupt.
+
+A node without --peers is a cluster by itself, and is ready at once. One with
+--peers joins their cluster, or waits for "logd cluster init".`,
+		Example: `  logd serve
+  logd serve --name n1 --data d1 --listen 127.0.0.1:7400 \
+    --peer-listen 127.0.0.1:7500 --peers 127.0.0.1:7500,127.0.0.1:7501,127.0.0.1:7502`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.serve(cmd.Context(), cmd.ErrOrStderr()) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.node.Dir, "data", "logd-data", "the data `directory`, created if it is missing")
+	flags.StringVar(&f.node.Name, "name", "", "the node's `name` in its cluster (default: the one it had, or one made from its ID)")
+	flags.StringVar(&f.listen, "listen", defaultAddr, "the `address` for clients")
+	flags.StringVar(&f.node.PeerListen, "peer-listen", "", "the `address` for other nodes (default: "+defaultPeerAddr+" with --peers, and else none)")
+	flags.StringVar(&f.node.PeerAdvertise, "peer-advertise", "", "the `address` at which other nodes reach this one (default: --peer-listen)")
+	flags.StringSliceVar(&f.node.Peers, "peers", nil, "the peer `addresses` of the cluster's nodes")
+	flags.BoolVar(&f.insecure, "insecure", false, "listen beyond loopback, where anyone who can connect can read, write and delete everything")
+	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "the least `level` that is logged: debug, info, warn or error")
+	return cmd
+}
+
+func (f *serveFlags) serve(ctx context.Context, stderr io.Writer) error {
+	if f.node.PeerListen == "" && len(f.node.Peers) > 0 {
+		f.node.PeerListen = defaultPeerAddr
+	}
+	if err := errors.Join(f.checkExposure("listen", f.listen), f.checkExposure("peer-listen", f.node.PeerListen)); err != nil {
+		return usageError{err}
+	}
+	logger := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: f.logLevel}))
+	f.node.Logger = logger
+
+	// The port comes first, so that a node which cannot have it creates no data.
+	listener, err := net.Listen("tcp", f.listen)
+	if err != nil {
+		return fmt.Errorf("%w; stop what is using that address, or pick another with --listen", err)
+	}
+	defer listener.Close()
+	node, err := logd.Open(ctx, f.node)
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	}
+	server := &http.Server{
+		Handler: node.Handler(), ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
+	}
+	served := make(chan error, 1)
+	go func() { served <- server.Serve(listener) }()
+	logger.Info("serving", "url", "http://"+listener.Addr().String(), "data", f.node.Dir)
+
+	select {
+	case <-ctx.Done():
+		logger.Info("stopping")
+	case <-node.Done():
+		err = node.Err()
+	case err = <-served:
+	}
+	if closeErr := stop(server, node); err == nil {
+		err = closeErr
+	}
+	return err
+}
+
+func stop(server *http.Server, node *logd.Node) error {
+	drain := func(grace time.Duration) {
+		ctx, cancel := context.WithTimeout(context.Background(), grace)
+		defer cancel()
+		_ = server.Shutdown(ctx) // What is left at the end is cut off.
+	}
+	drain(finishGrace)
+	err := node.Close()
+	drain(replyGrace)
+	_ = server.Close()
+	return err
+}
+
+// checkExposure refuses an address that other machines could reach, unless the
+// operator has accepted that.
+func (f *serveFlags) checkExposure(flag, address string) error {
+	if address == "" && flag != "listen" {
+		return nil
+	}
+	if _, _, err := net.SplitHostPort(address); err != nil {
+		return fmt.Errorf("--%s %q is not a host and a port, like %s", flag, address, defaultAddr)
+	}
+	resolved, err := net.ResolveTCPAddr("tcp", address)
+	switch {
+	case err != nil:
+		return fmt.Errorf("--%s: %w", flag, err)
+	case !resolved.IP.IsLoopback() && !f.insecure:
+		return fmt.Errorf("--%s %s would let anyone who can reach it read, write and delete everything; use 127.0.0.1, or add --insecure on a network that you trust", flag, address)
+	}
+	return nil
+}
