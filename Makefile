@@ -1,0 +1,29 @@
+# Everything here needs only Go and make.
+
+.PHONY: build test race lint demo bench clean
+
+build: ## Build bin/logd.
+	CGO_ENABLED=0 go build -o bin/logd ./cmd/logd
+
+test: ## Run the tests. Those that need more than Go skip, and say so.
+	go test -timeout 15m ./...
+
+race: ## Run the tests that stay in one process under the race detector, which needs a C compiler.
+	go test -race -short -timeout 15m ./...
+
+bin/golangci-lint: .ci/lint/go.mod
+	cd .ci/lint && go build -o ../../$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+
+lint: bin/golangci-lint ## Vet and lint every module, tests too.
+	for module in . $(patsubst %/go.mod,%,$(wildcard */go.mod)); do \
+		(cd $$module && go vet ./... && $(CURDIR)/bin/golangci-lint run ./...) || exit 1; \
+	done
+
+demo: build ## Kill a leader and a consumer under load. FILE=events.ndjson KEY=field uses your data.
+	@bin/logd demo $(if $(FILE),"$(FILE)") $(if $(KEY),--key "$(KEY)")
+
+bench: build ## Measure logd beside its peer. ARGS="-h" lists the options.
+	@cd bench && go run . $(ARGS)
+
+clean:
+	rm -rf bin
