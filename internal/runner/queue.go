@@ -134,7 +134,7 @@ func (w *worker) start(reply *wire.ReceiveReply) {
 		ctx, cancel := context.WithCancel(w.handlers)
 		w.out[d.Receipt] = cancel
 		job := &Job{
-			Record:  Record{Record: d.Record, Attempt: d.Attempt},
+			Record:  Record{Record: d.Record, History: historyOf(reply.History, reply.Lineage, d.Record.Position), Attempt: d.Attempt},
 			Receipt: d.Receipt, Commit: w.commits, Handled: sync.OnceFunc(func() { <-w.slots }),
 		}
 		w.jobs.Go(func() {
