@@ -27,7 +27,12 @@ const (
 	CommitFirst
 )
 
-const autoCommitInterval = 5 * time.Second
+const (
+	autoCommitInterval = 5 * time.Second
+	// handoverCheckInterval bounds a poll that has uncommitted records, since it does
+	// not return for a handover that began before it.
+	handoverCheckInterval = 500 * time.Millisecond
+)
 
 // Group is one instance of a consumer group, for a loop of your own: poll, handle,
 // commit. It is for use by one goroutine, and keeps its leases alive by itself.
@@ -106,6 +111,8 @@ func (g *Group) Poll(ctx context.Context, wait time.Duration) ([]Message, error)
 		left := min(max(time.Until(deadline), 0), api.MaxWait)
 		if auto {
 			left = 0
+		} else if len(g.uncommitted()) > 0 {
+			left = min(left, handoverCheckInterval)
 		}
 		messages, revoking, err := g.fetch(ctx, left)
 		if err != nil || len(messages) > 0 {

@@ -50,7 +50,7 @@ func (p *Projection) progress(ctx context.Context, name string, applied api.Posi
 		}
 		if applied < mark {
 			page, err := wire.Read.Call(ctx, p.conn, &wire.ReadRequest{Topic: name, Selection: wire.Selection{
-				After: new(max(applied+1, topic.Oldest) - 1), Partitions: []int{i}, Limit: 1,
+				After: new(max(applied+1, topic.Oldest) - 1), Partitions: []int{i}, Types: p.settings.Types, Limit: 1,
 				Freshness: wire.Freshness{Consistency: api.Local, MinPosition: mark},
 			}})
 			if err != nil {

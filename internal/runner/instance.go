@@ -55,6 +55,11 @@ type instance struct {
 	running map[*lane]struct{}
 	// void says that the reply to the open poll must not be used.
 	void bool
+	// curious asks for the next poll to be answered at once. One that waits does not
+	// return for what had changed before it began.
+	curious bool
+	// stamp is that of the last reply that was used.
+	stamp string
 	// replies counts the polls whose replies were used.
 	replies  uint64
 	clearing context.CancelFunc // set while the reset hook runs
@@ -74,7 +79,7 @@ func Run(ctx context.Context, cfg Config) error {
 		Config: cfg, key: cfg.Declaration.ConsumerKey,
 		slots: make(chan struct{}, cfg.Concurrency), turns: newTurns(),
 		stale: make(chan struct{}, 1), room: make(chan struct{}, 1), joined: make(chan struct{}, 1),
-		lanes: map[string]*lane{}, running: map[*lane]struct{}{},
+		lanes: map[string]*lane{}, running: map[*lane]struct{}{}, curious: true,
 	}
 	var endHandlers, endCommits context.CancelFunc
 	in.handlers, endHandlers = Outlasting(ctx, cfg.DrainTimeout)
@@ -170,7 +175,8 @@ func (in *instance) beat(ctx context.Context) {
 			continue
 		}
 		in.mu.Lock()
-		if !member || a.Stamp != req.Stamp && (a.State == api.Paused || a.State == api.Halted) {
+		if !member || a.Stamp != req.Stamp && a.Stamp != in.stamp || a.Clear && in.clearing == nil {
+			in.curious = true
 			in.pollAgain() // A page from before this change may still be on its way.
 		}
 		req.Stamp = a.Stamp

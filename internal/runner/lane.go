@@ -157,6 +157,7 @@ func (l *lane) take(sure bool) *Page {
 		delete(in.running, l)
 		close(l.done)
 		if stopping {
+			in.curious = in.curious || l.unclaimed()
 			in.pollAgain()
 		} else if l.busy {
 			notify(in.room)

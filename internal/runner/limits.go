@@ -8,8 +8,10 @@ const (
 	// pollGrace is how long a poll that is expected to bring records is given,
 	// before one that asks for more partitions replaces it.
 	pollGrace = 25 * time.Millisecond
-	// receiveGrace is how long a queue's last receive may take at shutdown.
-	receiveGrace = 100 * time.Millisecond
+	// receiveWait is how long an idle receive stays open, and so how long a worker
+	// takes to stop. It is not cancelled: jobs in its reply would be stranded until
+	// their timeout, and charged an attempt.
+	receiveWait = 500 * time.Millisecond
 	// pageTime is how long a page takes new records before it commits what it has,
 	// so that slow handlers still show progress.
 	pageTime = time.Second

@@ -55,8 +55,11 @@ func (in *instance) poll(ctx context.Context, standing *Standing) error {
 			err = standing.Declare(ctx)
 		case ctx.Err() == nil:
 			backlog = r.reply.Records.Len() >= req.Limit
-			if regrouping := in.accept(r.reply); regrouping {
-				link.Sleep(ctx, pollGrace)
+			// Until a lane or the reset hook ends, each poll would only say the same.
+			if regrouping := in.accept(r.reply); regrouping || r.reply.Clear {
+				pause, cancel := context.WithTimeout(ctx, in.LeaseTTL/3)
+				in.await(pause, nil, false)
+				cancel()
 			}
 		}
 		if err != nil {
@@ -100,6 +103,9 @@ func (in *instance) nextPoll() (req *wire.PollRequest, fed bool) {
 		ConsumerKey: in.key, Instance: in.Instance, Host: in.Host, Version: in.Declaration.Version,
 		LeaseTTL: in.LeaseTTL, Sequence: in.sequence.Add(1), Wait: pollWait,
 	}
+	if in.curious {
+		req.Wait = 0
+	}
 	hungry := 0
 	for token, l := range in.lanes {
 		l.busy = l.active && (l.full() || l.stopping.Load())
@@ -135,6 +141,7 @@ func (in *instance) accept(reply *wire.PollReply) (regrouping bool) {
 		return false
 	}
 	in.replies++
+	in.curious, in.stamp = false, reply.Stamp
 	// A poll that its own retry overtook has no leases, though none is lost.
 	if len(reply.Leases) > 0 {
 		in.observe(&reply.Assignment, in.replies)

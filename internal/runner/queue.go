@@ -75,8 +75,7 @@ func Work(ctx context.Context, cfg Config, handle func(context.Context, *Job) er
 }
 
 func (w *worker) receive(ctx context.Context, standing *Standing) error {
-	// A reply that is on its way at shutdown holds jobs, which would be stranded.
-	calls, cancel := Outlasting(ctx, receiveGrace)
+	calls, cancel := Outlasting(ctx, receiveWait+Farewell)
 	defer cancel()
 	for {
 		free := w.reserve(ctx)
@@ -84,7 +83,7 @@ func (w *worker) receive(ctx context.Context, standing *Standing) error {
 			return nil
 		}
 		reply, err := wire.Receive.Call(calls, w.Conn, &wire.ReceiveRequest{
-			ConsumerKey: w.key, Instance: w.Instance, Version: w.Declaration.Version, Limit: free, Wait: pollWait,
+			ConsumerKey: w.key, Instance: w.Instance, Version: w.Declaration.Version, Limit: free, Wait: receiveWait,
 		})
 		if err != nil {
 			err = standing.Refused(ctx, err)

@@ -1,0 +1,78 @@
+package client_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
+)
+
+func (e *env) join(topic string, mode client.CommitMode) *client.Group {
+	cfg := reading(topic)
+	cfg.PageSize = 4
+	g := must(e.c.Join(e.ctx, e.name("g"), cfg, mode))
+	e.Cleanup(func() { e.ok(g.Close()) })
+	return g
+}
+
+func (e *env) poll(g *client.Group) (list []api.Position) {
+	e.Helper()
+	for _, m := range must(g.Poll(e.ctx, time.Minute)) {
+		list = append(list, m.Position)
+	}
+	return list
+}
+
+func TestAGroupCommitsByItsMode(t *testing.T) {
+	// After two polls of four records and a Close, the next instance begins here.
+	for name, test := range map[string]struct {
+		mode client.CommitMode
+		next api.Position
+	}{"manually": {client.CommitManually, 0}, "automatically": {client.CommitAutomatically, 4}, "first": {client.CommitFirst, 8}} {
+		t.Run(name, func(t *testing.T) {
+			both(t, func(e *env) {
+				topic := e.topic("t", 2)
+				first := e.fill(topic, 12, 5)
+				g := e.join(topic, test.mode)
+				e.equal(append(e.poll(g), e.poll(g)...), run(first, 8))
+				e.ok(g.Close())
+				e.is(errOf(g.Poll(e.ctx, 0)), api.ErrInvalid)
+				e.equal(e.poll(e.join(topic, test.mode)), run(first+test.next, 4))
+			})
+		})
+	}
+}
+
+func TestAnIdleAutomaticGroupCommitsAndSeekMovesIt(t *testing.T) {
+	both(t, func(e *env) {
+		topic := e.topic("t", 2)
+		first := e.fill(topic, 3, 3)
+		g := e.join(topic, client.CommitAutomatically)
+		e.equal(e.poll(g), run(first, 3))
+		e.equal(len(must(g.Poll(e.ctx, 0))), 0)
+		e.ok(e.c.Consumer(api.Group, e.name("g")).Wait(e.ctx, first+2))
+		e.ok(g.Seek(e.ctx, api.From(first+1)))
+		e.equal(e.poll(g), run(first+1, 2))
+	})
+}
+
+func TestAManualGroupGetsToCommitBeforeAHandover(t *testing.T) {
+	both(t, func(e *env) {
+		topic := e.topic("t", 2)
+		e.sweep(topic, 2, 0)
+		a, b := e.join(topic, client.CommitManually), e.join(topic, client.CommitManually)
+		e.equal(len(e.poll(a)), 2)
+		e.equal(len(must(b.Poll(e.ctx, 0))), 0)
+		e.equal(len(e.poll(a)), 0)
+		e.ok(a.Commit(e.ctx))
+
+		last := e.sweep(topic, 2, 1)
+		mine, theirs := e.poll(a), e.poll(b)
+		e.equal([]any{len(mine), len(theirs), mine[0] + theirs[0]}, []any{1, 1, 2*last - 1})
+
+		must(e.c.Consumer(api.Group, e.name("g")).Reset(e.ctx, api.Reset{To: api.From(last - 1)}))
+		e.is(a.Commit(e.ctx), api.ErrFenced)
+		e.equal(e.poll(a), mine)
+	})
+}
