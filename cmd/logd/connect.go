@@ -5,16 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/url"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/link"
 	"github.com/logd/logd/internal/wire"
-	"github.com/logd/logd/internal/wire/httpwire"
 )
 
 const (
@@ -37,55 +36,32 @@ func addClientFlags(cmd *cobra.Command) {
 // connect returns a connection once one of --addr has answered. The caller closes
 // it. It is a wire.Backend, and converts to a *client.Client.
 func connect(cmd *cobra.Command, patience time.Duration) (*link.Conn, error) {
-	addrs, _ := cmd.Flags().GetStringSlice("addr")
-	if len(addrs) == 0 {
+	cfg := client.Config{Logger: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))}
+	if cfg.Addrs, _ = cmd.Flags().GetStringSlice("addr"); len(cfg.Addrs) == 0 {
 		return nil, usageError{errors.New("--addr is empty")}
 	}
-	var nodes []wire.Backend
-	for _, addr := range addrs {
-		base := strings.TrimSpace(addr)
-		if !strings.Contains(base, "://") {
-			base = "http://" + base
-		}
-		if u, err := url.Parse(base); err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
-			return nil, usageError{fmt.Errorf("--addr %q is not an address, like %s", addr, defaultAddr)}
-		}
-		nodes = append(nodes, httpwire.NewRemote(base, nil, ""))
+	if err := greet(cmd.Context(), cfg, patience); err != nil {
+		return nil, err
 	}
-	ctx := cmd.Context()
-	for began := time.Now(); ; {
-		err := greet(ctx, nodes)
-		if err == nil {
-			return link.New(link.Config{Nodes: nodes, Remote: true, Logger: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))}), nil
-		}
-		if time.Since(began) >= patience || !link.Sleep(ctx, 50*time.Millisecond) {
-			return nil, fmt.Errorf("%w at %s. Start one with `logd serve`, or say where it is with --addr or LOGD_ADDR.\n%s",
-				errNoServer, strings.Join(addrs, ", "), err.Error())
-		}
-	}
+	c, err := client.Connect(cfg)
+	return (*link.Conn)(c), err
 }
 
-// greet succeeds as soon as one node answers as logd, even with a refusal.
-func greet(ctx context.Context, nodes []wire.Backend) error {
-	ctx, cancel := context.WithTimeout(ctx, greetTimeout)
+// greet succeeds once a node answers as logd, even with a refusal. It has a client
+// of its own, because the command's must outlast an election and this one not.
+func greet(ctx context.Context, cfg client.Config, patience time.Duration) error {
+	cfg.RetryTimeout = patience
+	c, err := client.Connect(cfg)
+	if err != nil {
+		return usageError{err}
+	}
+	defer c.Close()
+	bounded, cancel := context.WithTimeout(ctx, patience+greetTimeout)
 	defer cancel()
-	results := make(chan error, len(nodes))
-	for _, node := range nodes {
-		go func() {
-			_, err := wire.GetCluster.Call(ctx, node, &wire.Empty{})
-			results <- err
-		}()
+	_, err = wire.GetCluster.Call(bounded, (*link.Conn)(c), &wire.Empty{})
+	if ctx.Err() == nil && (errors.Is(err, api.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded)) {
+		return fmt.Errorf("%w at %s. Start one with `logd serve`, or say where it is with --addr or LOGD_ADDR.\n%w",
+			errNoServer, strings.Join(cfg.Addrs, ", "), err)
 	}
-	var silent []error
-	for range nodes {
-		if err := <-results; errors.Is(err, api.ErrUnavailable) {
-			silent = append(silent, err)
-		} else {
-			cancel()
-		}
-	}
-	if len(silent) < len(nodes) {
-		return nil
-	}
-	return errors.Join(silent...)
+	return ctx.Err()
 }

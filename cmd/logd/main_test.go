@@ -23,11 +23,12 @@ func execute(t *testing.T, args ...string) (string, error) {
 // serve runs a node until the test ends, and returns its URL.
 func serve(t *testing.T, args ...string) string {
 	t.Helper()
+	args = append([]string{"serve", "--data", t.TempDir(), "--listen", "127.0.0.1:0"}, args...)
 	ctx, stop := context.WithCancel(context.Background())
 	logs, stderr := io.Pipe()
 	done := make(chan error, 1)
 	go func() {
-		done <- run(ctx, append([]string{"serve", "--data", t.TempDir(), "--listen", "127.0.0.1:0"}, args...), nil, io.Discard, stderr)
+		done <- run(ctx, args, nil, io.Discard, stderr)
 		_ = stderr.Close()
 	}()
 	t.Cleanup(func() {
@@ -73,7 +74,7 @@ func TestAWrongCommandLineSaysWhatIsWrong(t *testing.T) {
 		"serve --port 1":               "--port",
 		"serve --listen 7400":          "a host and a port",
 		"serve --log-level loud":       "log-level",
-		"cluster status --addr ftp://": "not an address",
+		"cluster status --addr ftp://": "ftp://",
 	} {
 		if _, err := execute(t, strings.Fields(line)...); exitStatus(err) != 2 || !strings.Contains(err.Error(), says) {
 			t.Errorf("logd %s: got %v", line, err)

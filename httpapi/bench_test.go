@@ -1,0 +1,45 @@
+package httpapi_test
+
+import (
+	"bytes"
+	"fmt"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/wire"
+)
+
+// BenchmarkAppend has about 16 writers send 100 JSON records of 256 bytes a request.
+func BenchmarkAppend(b *testing.B) {
+	const records = 100
+	value := `{"order":123456,"cents":500,"paid":true,"note":"` + strings.Repeat("x", 206) + `"}`
+	var c api.Commit
+	for i := range records {
+		c.Records = append(c.Records, api.Draft{Topic: "t", Key: fmt.Sprint("key-", i+1), Value: []byte(value), JSON: true})
+	}
+	var batch wire.Batch
+	batch.Add(&c)
+	for _, way := range []struct {
+		name, request, mediaType string
+		body                     []byte
+	}{
+		{"binary", commit, "application/vnd.logd.binary", batch.Data},
+		{"ndjson", appendT, "application/x-ndjson", []byte(lines(records, `{"key":"key-%d","value":`+value+`}`))},
+	} {
+		b.Run(way.name, func(b *testing.B) {
+			n := startNode(b)
+			b.SetParallelism(max(1, 16/runtime.GOMAXPROCS(0)))
+			b.ResetTimer()
+			b.RunParallel(func(pb *testing.PB) {
+				for pb.Next() {
+					if reply, err := n.Try(way.request, bytes.NewReader(way.body), "Content-Type: "+way.mediaType); err != nil || reply.Status != 200 {
+						b.Error(reply, err)
+					}
+				}
+			})
+			b.ReportMetric(float64(n.Head())/b.Elapsed().Seconds(), "records/s")
+		})
+	}
+}

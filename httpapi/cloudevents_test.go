@@ -1,0 +1,117 @@
+package httpapi_test
+
+import (
+	"io"
+	"net/http"
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/cloudevents/sdk-go/v2/binding"
+	"github.com/cloudevents/sdk-go/v2/event"
+	cehttp "github.com/cloudevents/sdk-go/v2/protocol/http"
+
+	"github.com/logd/logd/internal/proctest/plain"
+)
+
+func TestACloudEventBecomesTheSameRecordInEveryMode(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	at := time.Date(2026, 1, 5, 10, 0, 0, 0, time.UTC)
+	var events []event.Event
+	var want []plain.Record
+	for _, c := range []struct {
+		contentType string
+		data        any
+		want        plain.Record
+	}{
+		{"application/json", map[string]int64{"n": 9007199254740993}, plain.Record{Value: []byte(`{"n":9007199254740993}`)}},
+		{"application/json", []byte(`[1.0]`), plain.Record{Value: []byte(`[1.0]`)}},
+		{"application/json", "text", plain.Record{Value: []byte(`"text"`)}},
+		{"text/plain", "two\nlines", plain.Record{Bytes: new([]byte("two\nlines"))}},
+		{"application/octet-stream", []byte{0, 255}, plain.Record{Bytes: &[]byte{0, 255}}},
+	} {
+		e := event.New()
+		e.SetID("e-1")
+		e.SetSource("/shop")
+		e.SetType("ordered")
+		e.SetSubject("account-7")
+		e.SetTime(at)
+		e.SetExtension("attempt", 3)
+		e.SetExtension("urgent", true)
+		if err := e.SetData(c.contentType, c.data); err != nil {
+			t.Fatal(err)
+		}
+		c.want.Topic, c.want.Partition, c.want.Key, c.want.Type, c.want.EventTime = "t", 3, "account-7", "ordered", at
+		c.want.Headers = map[string]string{
+			"ce-id": "e-1", "ce-source": "/shop", "ce-subject": "account-7", "ce-attempt": "3", "ce-urgent": "true", "content-type": c.contentType,
+		}
+		events, want = append(events, e), append(want, c.want)
+	}
+
+	send := func(req *http.Request, err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		resp, err := http.DefaultClient.Do(req)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer resp.Body.Close()
+		if body, _ := io.ReadAll(resp.Body); resp.StatusCode != http.StatusOK {
+			t.Fatalf("%s: %s", req.Header.Get("Content-Type"), body)
+		}
+	}
+	url := n.URL + "/v1/topics/t/records"
+	for _, e := range events {
+		send(cehttp.NewHTTPRequestFromEvent(binding.WithForceBinary(t.Context()), url, e))
+	}
+	for _, e := range events {
+		send(cehttp.NewHTTPRequestFromEvent(binding.WithForceStructured(t.Context()), url, e))
+	}
+	send(cehttp.NewHTTPRequestFromEvents(t.Context(), url, events))
+
+	records := n.All("t")
+	if len(records) != 3*len(want) {
+		t.Fatalf("got %d records", len(records))
+	}
+	for i, got := range records {
+		if got.Position, got.Time = 0, (time.Time{}); !reflect.DeepEqual(got, want[i%len(want)]) {
+			t.Errorf("record %d:\n got %+v\nwant %+v", i+1, got, want[i%len(want)])
+		}
+	}
+}
+
+func TestACloudEventsPartitionKeyWinsOverItsSubject(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	n.Append("t", "", "Ce-Specversion: 1.0", "Ce-Id: 100%", "Ce-Source: s", "Ce-Type: e", "Ce-Subject: other", "Ce-Partitionkey: Z%C3%BCrich")
+	if r := n.All("t")[0]; r.Key != "Zürich" || r.Headers["ce-id"] != "100%" || len(*r.Bytes) != 0 {
+		t.Errorf("got %+v", r)
+	}
+}
+
+func TestABadCloudEventNamesItsAttribute(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	const batch, needed = "Content-Type: application/cloudevents-batch+json", `"specversion":"1.0","id":"1","source":"s","type":"e"`
+	for field, bad := range map[string]string{
+		"id":          `"specversion":"1.0","source":"s","type":"e"`,
+		"specversion": `"specversion":"0.3","id":"1","source":"s","type":"e"`,
+		"time":        needed + `,"time":"noon"`,
+		"data_base64": needed + `,"data":1,"data_base64":""`,
+		"Trace":       needed + `,"Trace":"x"`,
+		"nested":      needed + `,"nested":{}`,
+		"type":        needed + `,"type":"f"`,
+	} {
+		if p := n.Do(appendT, `[{`+needed+`},{`+bad+`}]`, batch).Refused(400, "invalid"); p.Field != field {
+			t.Errorf("%s: got %+v", bad, p)
+		}
+	}
+	n.Do(appendT, `{"value":1}`, "Ce-Id: 1").Refused(400, "invalid")
+	n.Do(appendT, `{`, "Content-Type: application/json", "Ce-Specversion: 1.0", "Ce-Id: 1", "Ce-Source: s", "Ce-Type: e").Refused(400, "invalid")
+	if head := n.Head(); head != 0 {
+		t.Errorf("the head is %d", head)
+	}
+}

@@ -1,0 +1,66 @@
+package httpapi
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/wire/httpwire"
+)
+
+// doorstep checks a batch as a node does and then refuses everything, so that a
+// fuzzer spends its time in the decoders.
+type doorstep struct{ wire.Backend }
+
+func (doorstep) Call(_ context.Context, req wire.Request) (any, error) {
+	if batch, ok := req.In.(*wire.Batch); ok {
+		if err := batch.Check(); err != nil {
+			return nil, err
+		}
+	}
+	return nil, api.ErrForbidden.Errorf("decoded")
+}
+
+func FuzzRequest(f *testing.F) {
+	all := routes()
+	mediaTypes := []string{"", httpwire.BinaryType, cloudEventType, cloudEventBatchType, httpwire.JSONType}
+	for i := range all {
+		f.Add(uint8(i), uint8(0), "1", "", "")
+		f.Add(uint8(i), uint8(0), "%41", "after=1&type=a&type=b&wait=7d&since=5ms", "")
+		f.Add(uint8(i), uint8(0), "1", "", `{"start":{"since":1,"by":"time"},"backoff":{"max":"1s"},"topics":["t"]}`)
+		f.Add(uint8(i), uint8(0), "1", "", `{"instance":"i","leases":["a",{"lease":"b","to":1}]}`)
+	}
+	f.Add(uint8(0), uint8(0), "t", "", `{"records":[{"topic":"t","value":{}}],"conditions":[{"topic":"t","tags":["a"]}],"acks":["x"]}`)
+	f.Add(uint8(0), uint8(1), "t", "", "\x01\x00\x00\x00\x0a\x00\x01\x02\x01t\x01\x00\x00\x00\x00")
+	f.Add(uint8(1), uint8(0), "t", "", `{"key":"k","headers":{"a":"b"},"value":[1]}`+"\n"+`{"value_base64":"AA==","partition":1}`)
+	f.Add(uint8(1), uint8(3), "t", "", `[{"specversion":"1.0","id":"1","source":"s","type":"e","datacontenttype":"text/plain","data":"x"}]`)
+	f.Add(uint8(1), uint8(4), "t", "", `{"a":1}`)
+	handler := New(doorstep{}, Config{})
+	f.Fuzz(func(t *testing.T, route, media uint8, name, query, body string) {
+		rt := all[int(route)%len(all)]
+		path := strings.NewReplacer("{topic}", name, "{type}", name, "{name}", name, "{position}", name).Replace(rt.path)
+		u, err := url.ParseRequestURI(path + "?" + query)
+		if err != nil {
+			return
+		}
+		r, w := httptest.NewRequest(rt.method, "/", strings.NewReader(body)), httptest.NewRecorder()
+		r.URL = u
+		r.Header.Set("Content-Type", mediaTypes[int(media)%len(mediaTypes)])
+		if r.Header.Get("Content-Type") == httpwire.JSONType {
+			for _, attribute := range []string{"Id", "Source", "Type", "Subject"} {
+				r.Header.Set("Ce-"+attribute, name)
+			}
+			r.Header.Set("Ce-Specversion", "1.0")
+		}
+		handler.ServeHTTP(w, r)
+		if !json.Valid(w.Body.Bytes()) || w.Code >= http.StatusInternalServerError || w.Body.Len() > 16<<10 {
+			t.Fatalf("%d %s", w.Code, w.Body)
+		}
+	})
+}
