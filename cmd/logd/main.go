@@ -29,6 +29,7 @@ func nouns() []*cobra.Command {
 	return []*cobra.Command{
 		serveCommand(),
 		clusterCommand(),
+		demoCommand(),
 		versionCommand(),
 	}
 }

@@ -1,0 +1,158 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/demo"
+)
+
+const (
+	// instanceFlag makes the demo's own executable one of its instances.
+	instanceFlag = "demo-instance-of"
+	// The table of totals fits on a screen.
+	maxTotalRows = 15
+	maxKeyRunes  = 40
+)
+
+func demoCommand() *cobra.Command {
+	var key string
+	var instanceOf []string
+	cmd := &cobra.Command{
+		Use:   "demo [FILE]",
+		Short: "Kill a leader and a consumer under load, and check the totals",
+		Long: `Start three nodes and two instances of a projection that counts records by key.
+Half-way through the records, kill the leader and one instance with SIGKILL. Then
+compare the projection's table with a count of the input, and fail if they differ.
+
+FILE has one JSON object a line, and "-" is standard input. The default is made-up
+orders. Everything runs on loopback, in a temporary directory that is removed.`,
+		Example: `  logd demo
+  logd demo earthquakes.ndjson --key properties.net`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(instanceOf) > 0 {
+				return demo.RunInstance(cmd.Context(), instanceOf)
+			}
+			if len(args) > 0 && key == "" {
+				return usageError{errors.New("name the field to count by, like --key user.id (with make, KEY=user.id)")}
+			}
+			return playDemo(cmd, args, cmp.Or(key, demo.OrderKey))
+		},
+	}
+	cmd.Flags().StringVar(&key, "key", "", "the `field` to count by, with dots for one that is nested (for the orders: "+demo.OrderKey+")")
+	cmd.Flags().StringSliceVar(&instanceOf, instanceFlag, nil, "")
+	_ = cmd.Flags().MarkHidden(instanceFlag)
+	addJSONFlag(cmd)
+	return cmd
+}
+
+func playDemo(cmd *cobra.Command, args []string, key string) error {
+	// A closed terminal or pipe, or a second interrupt, must not skip the cleaning up.
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	defer stop()
+	executable, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	var totals []demo.Total
+	records, err := demoRecords(ctx, cmd.InOrStdin(), args, key)
+	if err == nil {
+		totals, err = demo.Run(ctx, demo.Config{
+			Executable: executable, InstanceArgs: []string{"demo", "--" + instanceFlag}, Records: records, Progress: cmd.ErrOrStderr(),
+		})
+	}
+	switch {
+	case err != nil && errors.Is(err, context.Cause(ctx)):
+		return fmt.Errorf("the demo was stopped: %w", err)
+	case err != nil:
+		return err
+	}
+	return showTotals(cmd, key, totals)
+}
+
+func demoRecords(ctx context.Context, stdin io.Reader, args []string, key string) ([]api.Draft, error) {
+	if len(args) == 0 {
+		return demo.Read(demo.Orders(), key)
+	}
+	var records []api.Draft
+	read := make(chan error, 1)
+	go func() { // Nothing can interrupt a read from a terminal or a pipe.
+		name, in := "standard input", stdin
+		if args[0] != "-" {
+			file, err := os.Open(args[0])
+			if err != nil {
+				read <- err
+				return
+			}
+			defer file.Close()
+			name, in = args[0], file
+		}
+		var err error
+		if records, err = demo.Read(in, key); err != nil {
+			err = fmt.Errorf("%s: %w", name, err)
+		}
+		read <- err
+	}()
+	select {
+	case err := <-read:
+		return records, err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+// showTotals fails if any of them differs.
+func showTotals(cmd *cobra.Command, key string, totals []demo.Total) error {
+	var all, rest demo.Total
+	wrong := 0
+	shown := totals
+	if len(totals) > maxTotalRows {
+		shown = totals[:maxTotalRows-5]
+	}
+	for i, t := range totals {
+		all.Expected += t.Expected
+		if i >= len(shown) {
+			rest.Count, rest.Expected = rest.Count+t.Count, rest.Expected+t.Expected
+		}
+		if !t.Matches {
+			wrong++
+		}
+	}
+	err := show(cmd, struct {
+		Totals []demo.Total `json:"totals"`
+	}{totals}, func(w io.Writer) {
+		row(w)
+		row(w, strings.ToUpper(key), "IN THE TABLE", "IN THE INPUT")
+		for _, t := range shown {
+			if runes := []rune(t.Key); len(runes) > maxKeyRunes {
+				t.Key = string(runes[:maxKeyRunes-3]) + "..."
+			}
+			cells := []any{t.Key, demo.Number(t.Count), demo.Number(t.Expected)}
+			if !t.Matches {
+				cells = append(cells, "DIFFERS")
+			}
+			row(w, cells...)
+		}
+		if more := len(totals) - len(shown); more > 0 {
+			row(w, fmt.Sprintf("(%s more)", demo.Number(more)), demo.Number(rest.Count), demo.Number(rest.Expected))
+		}
+		if wrong == 0 {
+			fmt.Fprintf(w, "\nOK: each record (%s in all) was applied exactly once, and in order.\n", demo.Number(all.Expected))
+		}
+	})
+	if err == nil && wrong > 0 {
+		err = fmt.Errorf("the table differs from the input for %s of %s keys", demo.Number(wrong), demo.Number(len(totals)))
+	}
+	return err
+}
