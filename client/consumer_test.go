@@ -234,6 +234,25 @@ func TestAGapHaltsAndLosesNothingElse(t *testing.T) {
 	})
 }
 
+func TestAReplacedTopicIsAGap(t *testing.T) {
+	everyKind(t, func(e *env, define definer) {
+		topic := e.topic("t", 1)
+		var seen trail
+		c := define(reading(topic), seen.add)
+		stop := e.run(c)
+		before := e.fill(topic, 1, 1)
+		e.caughtUp(c)
+		stop()
+		e.ok(e.c.DeleteTopic(e.ctx, topic))
+		after := e.fill(e.topic("t", 1), 1, 1)
+		e.run(c)
+		e.equal(e.reaches(c, api.Halted).Halt.Reason, api.HaltGap)
+		e.ok(c.ResumePastGap(e.ctx))
+		e.caughtUp(c)
+		e.equal(seen.list(), []api.Position{before, after})
+	})
+}
+
 func TestStartAndResetChooseWhereDeliveryBegins(t *testing.T) {
 	everyKind(t, func(e *env, define definer) {
 		topic := e.topic("t", 1)

@@ -39,7 +39,8 @@ type ConsumerConfig struct {
 	// OnPoison and OnGap default to api.PolicyHalt.
 	OnPoison, OnGap api.Policy
 
-	// PageSize is the most records that share a commit. It defaults to 500.
+	// PageSize is the most records that share a commit. It defaults to 500, or to
+	// 5,000 for per-record handlers of [Tables].
 	PageSize int
 	// Concurrency is how many partitions, or a queue's jobs, this instance works on
 	// at once. It defaults to 16.
@@ -84,6 +85,8 @@ type definition struct {
 	log         *slog.Logger
 	cfg         ConsumerConfig // with this instance's defaults filled in
 	declaration wire.DeclareRequest
+	// pageSizeUnset leaves the page size to the sink.
+	pageSizeUnset bool
 	// err is what is wrong with the definition. It is returned when it is used.
 	err error
 
@@ -108,6 +111,7 @@ func newDefinition(c *Client, key api.ConsumerKey, cfg ConsumerConfig) *definiti
 	if key.Type == api.Queue || cfg.OrderedByKey {
 		def.declaration.OrderedByKey = &cfg.OrderedByKey
 	}
+	def.pageSizeUnset = cfg.PageSize == 0
 	cfg.PageSize = cmp.Or(cfg.PageSize, wire.DefaultPageRecords)
 	cfg.Concurrency = cmp.Or(cfg.Concurrency, defaultConcurrency)
 	cfg.DrainTimeout = cmp.Or(cfg.DrainTimeout, defaultDrainTimeout)

@@ -262,6 +262,9 @@ func runDoomedConsumer(addrs string) {
 
 // Case: record 400 of a page kills the consumer's process every time.
 func TestARecordThatKillsTheProcessIsFoundAndNoOtherBlamed(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs subprocesses")
+	}
 	t.Parallel()
 	e := newEnv(t, cluster().Client())
 	topic := e.topic("t", 4)

@@ -31,9 +31,16 @@ func Tables(tables ...AnyTable) Sink[*Tx] {
 		for _, t := range tables {
 			def.declaration.Tables = append(def.declaration.Tables, t.Name())
 		}
+		if def.pageSizeUnset && d.page == nil {
+			def.cfg.PageSize = tablePageRecords
+		}
 		def.runPages(def.txSink(d))
 	})
 }
+
+// tablePageRecords is the default page size with tables. A page stores only each
+// key's last state, and storing states is what a backlog's time goes into.
+const tablePageRecords = 5000
 
 // OwnWrites is for handlers that write to a store of their own. They see each
 // record at least once, so they must tolerate a repeat. A rebuild calls reset,

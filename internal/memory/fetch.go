@@ -3,7 +3,6 @@ package memory
 import (
 	"context"
 	"errors"
-	"math"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/runner"
@@ -11,20 +10,8 @@ import (
 )
 
 // fetch reads the next page into the queue.
-//
-// After a gap, the topic that lost history is left out until the others have
-// reached its floor. Jumping there with all of them would lose their records too.
 func (p *Projection) fetch(ctx context.Context, revision uint64, at place, rebuilding bool) error {
-	req := wire.ReadAllRequest{Selection: wire.Selection{Types: p.settings.Types, Limit: p.pageSize}}
-	end := api.Position(math.MaxUint64)
-	for _, topic := range p.settings.Topics {
-		if floor := at.floors[topic]; floor > at.scanned {
-			end = min(end, floor)
-		} else {
-			req.Topics = append(req.Topics, topic)
-		}
-	}
-	whole := len(req.Topics) == len(p.settings.Topics)
+	req := wire.ReadAllRequest{Topics: p.settings.Topics, Selection: wire.Selection{Types: p.settings.Types, Limit: p.pageSize}}
 	switch {
 	case at.cursor != "":
 		if req.Selection = req.Continue(at.cursor); !rebuilding {
@@ -33,10 +20,14 @@ func (p *Projection) fetch(ctx context.Context, revision uint64, at place, rebui
 	case at.start.Kind == "":
 		req.After = &at.scanned
 	}
-	page := &wire.Page{Next: end}
-	var err error
-	if len(req.Topics) > 0 {
-		page, err = wire.ReadAll.Call(ctx, p.conn, &req)
+	page, err := wire.ReadAll.Call(ctx, p.conn, &req)
+	replaced := false
+	if errors.Is(err, api.ErrHistoryDiverged) {
+		now, unread := p.head(ctx)
+		if unread != nil {
+			err = unread
+		}
+		replaced = unread == nil && now.History == at.history
 	}
 
 	p.mu.Lock()
@@ -45,41 +36,43 @@ func (p *Projection) fetch(ctx context.Context, revision uint64, at place, rebui
 		return nil
 	}
 	if err != nil {
-		return p.lost(err)
+		return p.lost(err, replaced)
 	}
 	var queue []runner.Record
 	for r := range page.Records.All() {
-		if r.Position <= end {
+		if r.Position > at.scanned {
 			queue = append(queue, runner.Record{Record: *r, History: page.History, Attempt: 1, Replay: r.Position <= p.delivered})
 		}
 	}
-	p.place.start, p.place.queue, p.place.scanned = api.Start{}, queue, min(page.Next, end)
-	if whole {
-		p.place.cursor = page.Cursor
-	}
+	p.place.start, p.place.queue, p.place.scanned = api.Start{}, queue, max(page.Next, at.scanned)
+	p.place.cursor, p.place.history = page.Cursor, page.History
 	p.pass(0)
 	return nil
 }
 
+func (p *Projection) head(ctx context.Context) (*wire.Page, error) {
+	return wire.ReadAll.Call(ctx, p.conn, &wire.ReadAllRequest{Topics: p.settings.Topics, Selection: wire.Selection{Start: api.StartLatest}})
+}
+
 // lost halts the projection, or skips, if a read's error says that its history is
 // gone. It returns any other error. The caller holds p.mu, as for the next method.
-func (p *Projection) lost(err error) error {
+func (p *Projection) lost(err error, replaced bool) error {
 	refusal, ok := errors.AsType[*api.Error](err)
 	if !ok {
 		return err
 	}
-	at := &p.place
-	halt := &api.Halt{Reason: api.HaltGap, Topic: refusal.Topic, Position: at.applied + 1, Error: refusal.Detail}
-	switch refusal.Code {
-	case api.ErrHistoryDiverged:
-		halt.Reason = api.HaltDiverged
-	case api.ErrHistoryMissing, api.ErrTopicNotFound:
-		at.gap = api.MissingRange{Topic: refusal.Topic, From: at.applied + 1, To: max(refusal.Oldest, at.applied+2) - 1}
-		if p.settings.OnGap == api.PolicySkip && refusal.Code == api.ErrHistoryMissing {
+	next := p.place.applied + 1
+	p.place.gap = api.MissingRange{Topic: refusal.Topic, From: next, To: max(refusal.Oldest, next+1) - 1}
+	halt := &api.Halt{Reason: api.HaltGap, Topic: refusal.Topic, Position: next, Error: refusal.Detail}
+	switch {
+	case refusal.Code == api.ErrHistoryMissing || replaced:
+		if p.settings.OnGap == api.PolicySkip {
 			p.skipGap()
 			return nil
 		}
-	default:
+	case refusal.Code == api.ErrHistoryDiverged:
+		halt.Reason = api.HaltDiverged
+	case refusal.Code != api.ErrTopicNotFound:
 		return err
 	}
 	p.log.Warn("consumer halted", "reason", halt.Reason, "error", err)
@@ -87,19 +80,16 @@ func (p *Projection) lost(err error) error {
 	return nil
 }
 
+// skipGap reads again from the oldest record held, leaving out what was scanned
+// before. Jumping to the end of the gap would lose the other topics' records in it.
 func (p *Projection) skipGap() {
-	at := &p.place
-	floors := map[string]api.Position{at.gap.Topic: at.gap.To}
-	for topic, floor := range at.floors {
-		floors[topic] = max(floors[topic], floor)
-	}
-	at.floors, at.cursor = floors, ""
-	p.missing = append(p.missing[max(len(p.missing)-maxMissing+1, 0):], at.gap)
+	p.place.start, p.place.cursor = api.Earliest(), ""
+	p.missing = append(p.missing[max(len(p.missing)-maxMissing+1, 0):], p.place.gap)
 }
 
 // resolve returns the position after which a start begins.
 func (p *Projection) resolve(ctx context.Context, start api.Start) (api.Position, error) {
-	page, err := wire.ReadAll.Call(ctx, p.conn, &wire.ReadAllRequest{Topics: p.settings.Topics, Selection: wire.Selection{Start: api.StartLatest}})
+	page, err := p.head(ctx)
 	if err != nil {
 		return 0, err
 	}

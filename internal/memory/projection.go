@@ -80,10 +80,9 @@ type place struct {
 	queue   []runner.Record
 	scanned api.Position
 	cursor  string
-	// floors has, for a topic that lost history, the position after which it is read
-	// again. gap is the loss that the projection is halted on.
-	floors map[string]api.Position
-	gap    api.MissingRange
+	history string
+	// gap is the loss that the projection is halted on.
+	gap api.MissingRange
 
 	// pageSize is smaller than usual while a failing record is being sought.
 	pageSize int
