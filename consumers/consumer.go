@@ -245,9 +245,7 @@ func (c *Consumer) Settle(env *Env) {
 		if p.Checkpoint > p.Suspect {
 			p.Suspect = 0
 		}
-		if p.Checkpoint >= p.Gap.Through {
-			p.Gap = Gap{} // The records were in hand when they went.
-		}
+		p.Gap.shrink(p.Checkpoint)
 	}
 	if !failing && !c.awaitsClear() {
 		c.LastError = ""

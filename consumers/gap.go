@@ -3,6 +3,8 @@ package consumers
 import (
 	"cmp"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/wire"
@@ -14,6 +16,32 @@ type Gap struct {
 	From    api.Position `json:"from"`
 	Through api.Position `json:"through"`
 	Records int64        `json:"records"`
+	// Oldest lists the first positions, each followed by a space. They may have
+	// been in a page that is yet to be committed.
+	Oldest string `json:"oldest,omitzero"`
+}
+
+func (g *Gap) addRecord(p api.Position) {
+	if g.Records < keptOldest {
+		g.Oldest += strconv.FormatUint(uint64(p), 10) + " "
+	}
+	g.add(p, p, 1)
+}
+
+// shrink takes out the records that a commit has shown to be applied after all.
+func (g *Gap) shrink(checkpoint api.Position) {
+	if checkpoint >= g.Through {
+		*g = Gap{}
+		return
+	}
+	for g.Oldest != "" {
+		first, rest, _ := strings.Cut(g.Oldest, " ")
+		if p, _ := strconv.ParseUint(first, 10, 64); api.Position(p) > checkpoint {
+			break
+		}
+		g.Oldest, g.Records = rest, g.Records-1
+	}
+	g.From = max(g.From, checkpoint+1)
 }
 
 func (g *Gap) add(from, through api.Position, records int64) {
@@ -79,7 +107,7 @@ func (c *Consumer) LoseRecords(env *Env, t *log.Topic, through api.Position) {
 			matched = job != nil && !job.Redriven || matched && first != 0 && first < rec.Position
 		}
 		if matched && !(s.Failure.Skip && s.Failure.Position == rec.Position) {
-			s.Gap.add(rec.Position, rec.Position, 1)
+			s.Gap.addRecord(rec.Position)
 		}
 	}
 }

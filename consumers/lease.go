@@ -58,9 +58,9 @@ func (env *Env) Open(kind TokenKind, text string) (Token, *api.Error) {
 
 // Fenced returns the refusal for leases and receipts that are no longer good.
 func Fenced(leases, receipts []string) *api.Error {
-	err := api.ErrFenced.Errorf("%d of the leases named went to another owner or were reset; drop their work and poll again", len(leases))
+	err := api.ErrFenced.Errorf("a lease has lapsed, moved or been reset (%d in all); drop its work and poll again", len(leases))
 	if len(leases) == 0 {
-		err = api.ErrFenced.Errorf("%d of the deliveries named were settled already or timed out; drop their work", len(receipts))
+		err = api.ErrFenced.Errorf("a delivery was settled already or has timed out (%d in all); drop its work", len(receipts))
 	}
 	err.Leases, err.Receipts = leases, receipts
 	return err

@@ -39,6 +39,10 @@ const (
 	keptVersions  = 8
 	keptHistories = 8
 
+	// keptOldest is how many of a gap's records are known by position. If a page
+	// in hand held more of one partition than that, the gap counts too many.
+	keptOldest = 1024
+
 	// firstSuspects is how many records are handed out singly after a crash. Most
 	// crashes are no record's fault, so only a repeat puts a larger page on trial.
 	firstSuspects = 500

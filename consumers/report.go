@@ -109,6 +109,11 @@ func (c *Consumer) progress(env *Env, p Part, unreadable func(error)) api.Partit
 		defer store.Catch(&err)
 		left = c.backlog(env, p)
 	}()
+	for _, j := range c.Jobs {
+		if j.Redriven && j.Topic == p.Topic.ID && j.Partition == p.Partition {
+			left.Records++
+		}
+	}
 	switch {
 	case err != nil:
 		unreadable(err)

@@ -23,11 +23,12 @@ func deadKey(c *consumers.Consumer, list uint64, p api.Position) []byte {
 }
 
 type deadLetter struct {
-	Topic    log.TopicID `json:"topic"`
-	Key      string      `json:"key,omitzero"`
-	Attempts int         `json:"attempts"`
-	Error    string      `json:"error"`
-	Time     int64       `json:"time"`
+	Topic     log.TopicID `json:"topic"`
+	Partition int         `json:"partition"`
+	Key       string      `json:"key,omitzero"`
+	Attempts  int         `json:"attempts"`
+	Error     string      `json:"error"`
+	Time      int64       `json:"time"`
 }
 
 func deadRecord(env *consumers.Env, c *consumers.Consumer, p api.Position) (wire.Record, bool) {
@@ -56,7 +57,7 @@ func bury(env *consumers.Env, c *consumers.Consumer, j *consumers.Job, text stri
 		c.DeadLetters++
 	}
 	env.Writes.Set(deadKey(c, deadRecords, j.Position), list.Bytes())
-	env.Writes.Set(deadKey(c, deadLetters, j.Position), store.Encode(deadLetter{j.Topic, j.Key, j.Attempts, text, env.Time}))
+	env.Writes.Set(deadKey(c, deadLetters, j.Position), store.Encode(deadLetter{j.Topic, j.Partition, j.Key, j.Attempts, text, env.Time}))
 	return true
 }
 
@@ -81,7 +82,7 @@ func DeadLetters(env *consumers.Env, c *consumers.Consumer, after api.Position, 
 func takeDead(env *consumers.Env, c *consumers.Consumer, positions []api.Position) (jobs []consumers.Job) {
 	take := func(p api.Position, value []byte) {
 		d := store.Decode[deadLetter](value)
-		jobs = append(jobs, consumers.Job{Position: p, Topic: d.Topic, Key: d.Key, Redriven: true})
+		jobs = append(jobs, consumers.Job{Position: p, Topic: d.Topic, Partition: d.Partition, Key: d.Key, Redriven: true})
 		env.Writes.Delete(deadKey(c, deadLetters, p))
 		c.DeadLetters--
 	}

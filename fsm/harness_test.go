@@ -1,0 +1,268 @@
+package fsm_test
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/log"
+)
+
+// replica is a state machine on a real store, in memory.
+type replica struct {
+	t          testing.TB
+	fs         vfs.FS
+	dir        string
+	tailWeight int
+	db         *store.DB
+	m          *fsm.Machine
+}
+
+func newReplica(t testing.TB, tailWeight int) *replica {
+	r := &replica{t: t, fs: vfs.NewMem(), dir: "store", tailWeight: tailWeight}
+	r.open()
+	t.Cleanup(func() { r.m.Close() })
+	return r
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (r *replica) load() {
+	var err error
+	r.db, err = store.Open(r.dir, store.Options{FS: r.fs})
+	must(r.t, err)
+	defer r.db.Release()
+	must(r.t, r.m.Load(r.db))
+}
+
+func (r *replica) open() {
+	r.m = &fsm.Machine{TailWeight: r.tailWeight}
+	r.load()
+}
+
+// crash loses everything that was not flushed.
+func (r *replica) crash() {
+	r.m.Close()
+	r.open()
+}
+
+func (r *replica) restart() {
+	must(r.t, r.db.Flush())
+	r.crash()
+}
+
+// install switches the running machine to a copy of its store.
+func (r *replica) install() {
+	must(r.t, r.db.Flush())
+	r.dir += "+"
+	must(r.t, r.db.Checkpoint(r.dir))
+	r.load()
+}
+
+func (r *replica) read(fn func(*fsm.View)) {
+	r.t.Helper()
+	must(r.t, r.m.Read(func(v *fsm.View) error {
+		fn(v)
+		return nil
+	}))
+}
+
+func (r *replica) index() (index int) {
+	r.read(func(v *fsm.View) { index = int(v.Index) })
+	return index
+}
+
+func (r *replica) hash() (hash string) {
+	r.read(func(v *fsm.View) {
+		var err error
+		hash, err = v.Hash(r.t.Context())
+		must(r.t, err)
+	})
+	return hash
+}
+
+func (r *replica) apply(entries ...fsm.Entry) [][][]byte {
+	r.t.Helper()
+	results, err := r.m.Apply(entries, store.Applied{Index: uint64(r.index() + len(entries))})
+	must(r.t, err)
+	return results
+}
+
+// leader applies commands as they come, and keeps the log that it wrote.
+type leader struct {
+	*replica
+	now     time.Time
+	entries []fsm.Entry
+	results [][][]byte
+}
+
+var epoch = time.Date(2026, 1, 5, 10, 0, 0, 0, time.UTC)
+
+func newLeader(t testing.TB, tailWeight int) *leader {
+	return &leader{replica: newReplica(t, tailWeight), now: epoch}
+}
+
+func (l *leader) entry(elapsed time.Duration, commands ...[]byte) [][]byte {
+	l.t.Helper()
+	e := fsm.Entry{Cluster: "first", Time: l.now.UnixMilli(), Elapsed: elapsed, Commands: commands}
+	results := l.apply(e)[0]
+	l.entries, l.results = append(l.entries, e), append(l.results, results)
+	return results
+}
+
+func encode[In, Out any](t testing.TB, c fsm.Command[In, Out], in *In, once wire.Once) []byte {
+	t.Helper()
+	data, err := c.Encode(in, once)
+	must(t, err)
+	return data
+}
+
+func run[In, Out any](l *leader, c fsm.Command[In, Out], in In) (*Out, error) {
+	l.t.Helper()
+	return c.Decode(l.entry(0, encode(l.t, c, &in, wire.Once{}))[0])
+}
+
+func mustRun[In, Out any](l *leader, c fsm.Command[In, Out], in In) *Out {
+	l.t.Helper()
+	out, err := run(l, c, in)
+	must(l.t, err)
+	return out
+}
+
+// pass lets time go by on both clocks, with the ticks that a leader would send.
+func (l *leader) pass(d time.Duration) {
+	for ; d > 0; d -= fsm.MaxElapsed {
+		step := min(d, fsm.MaxElapsed)
+		l.now = l.now.Add(step)
+		l.entry(step, encode(l.t, fsm.Tick, &wire.Empty{}, wire.Once{}))
+	}
+}
+
+// jump moves the wall clock alone.
+func (l *leader) jump(d time.Duration) {
+	l.now = l.now.Add(d)
+	mustRun(l, fsm.Tick, wire.Empty{})
+}
+
+func batchOf(t testing.TB, commits ...api.Commit) *fsm.CommitRequest {
+	t.Helper()
+	req := new(fsm.CommitRequest)
+	for i := range commits {
+		req.Add(&commits[i])
+	}
+	must(t, req.Check())
+	return req
+}
+
+func (l *leader) commit(c api.Commit) (api.Committed, *api.Error) {
+	l.t.Helper()
+	o := mustRun(l, fsm.Commit, *batchOf(l.t, c)).Outcomes[0]
+	return o.Committed, o.Error
+}
+
+func (l *leader) consumer(key api.ConsumerKey, fn func(*fsm.View, *consumers.Consumer)) {
+	l.t.Helper()
+	l.read(func(v *fsm.View) {
+		c, err := v.Consumers.Find(key)
+		if err != nil {
+			l.t.Fatal(err)
+		}
+		fn(v, c)
+	})
+}
+
+func (l *leader) report(key api.ConsumerKey) (r api.Report) {
+	l.consumer(key, func(v *fsm.View, c *consumers.Consumer) { r = c.Report(v.Env, func(err error) { l.t.Fatal(err) }) })
+	return r
+}
+
+// poll is a poll that does not wait.
+func (l *leader) poll(req wire.PollRequest) (reply wire.PollReply, err error) {
+	l.t.Helper()
+	polled, err := run(l, fsm.Poll, fsm.PollRequest{PollRequest: req})
+	if err != nil {
+		return reply, err
+	}
+	for renewals := 0; ; renewals++ {
+		var page *consumers.Page
+		l.consumer(req.ConsumerKey, func(v *fsm.View, c *consumers.Consumer) {
+			if page = (&consumers.Page{PollReply: wire.PollReply{Assignment: c.Assignment(v.Env, nil)}}); polled.Poll != 0 {
+				page = c.Page(v.Env, c.Group.Named(req.Instance), &req)
+			}
+		})
+		if !page.Unlogged {
+			return page.PollReply, nil
+		}
+		if renewals == 2 {
+			l.t.Fatalf("the poll of %s keeps asking to be renewed", req.Instance)
+		}
+		mustRun(l, fsm.Poll, fsm.PollRequest{PollRequest: req, Renews: polled.Poll})
+	}
+}
+
+func (l *leader) receive(req wire.ReceiveRequest) (deliveries []wire.Delivery, err error) {
+	taken, err := run(l, fsm.Receive, req)
+	if err != nil {
+		return nil, err
+	}
+	l.consumer(req.ConsumerKey, func(v *fsm.View, c *consumers.Consumer) {
+		for _, d := range taken.Deliveries {
+			delivery, ok := d.Open(v.Env, c)
+			if !ok {
+				l.t.Fatalf("delivery %d has no record", d.Position)
+			}
+			deliveries = append(deliveries, delivery)
+		}
+	})
+	return deliveries, nil
+}
+
+// page reads the named topics, or all.
+func (r *replica) page(names []string, sel wire.Selection) (res *log.Result, err *api.Error) {
+	if err := log.CheckSelection(&sel); err != nil {
+		return nil, err
+	}
+	r.read(func(v *fsm.View) {
+		q := log.Query{Selection: &sel, Timeline: v.Timeline}
+		for _, name := range names {
+			var t *log.Topic
+			if t, err = v.Find(name); err != nil {
+				return
+			}
+			q.Topics = append(q.Topics, t)
+		}
+		res, err = v.Read(q)
+	})
+	return res, err
+}
+
+// compact takes one step, and reports whether there is more to do.
+func (l *leader) compact(name string, force bool, scale int) bool {
+	req := fsm.CompactRequest{Scale: scale}
+	l.read(func(v *fsm.View) {
+		if req.Topic = v.Named(name).ID; force {
+			req.Force = v.Head
+		}
+	})
+	return mustRun(l, fsm.Compact, req).More
+}
+
+func describeError(err error) string {
+	if e, ok := errors.AsType[*api.Error](err); ok {
+		return e.Error()
+	}
+	return fmt.Sprintf("not a refusal: %v", err)
+}

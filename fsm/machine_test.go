@@ -1,0 +1,231 @@
+package fsm_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/log"
+)
+
+func withTopic(t testing.TB, s api.TopicSettings) *leader {
+	l := newLeader(t, 0)
+	mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: s})
+	return l
+}
+
+func one(key string, conditions ...api.Condition) api.Commit {
+	return api.Commit{Records: []api.Draft{{Topic: "t", Key: key}}, Conditions: conditions}
+}
+
+func (l *leader) send(command []byte) ([]wire.Outcome, error) {
+	out, err := fsm.Commit.Decode(l.entry(0, command)[0])
+	if err != nil {
+		return nil, err
+	}
+	return out.Outcomes, nil
+}
+
+func (l *leader) headPosition() (head api.Position) {
+	l.read(func(v *fsm.View) { head = v.Head })
+	return head
+}
+
+func TestARepeatedRequestGetsItsFirstAnswerRefusalsIncluded(t *testing.T) {
+	l := withTopic(t, api.TopicSettings{})
+	missing := api.Commit{Records: []api.Draft{{Topic: "later"}}}
+	request := encode(t, fsm.Commit, batchOf(t, one("k"), missing), wire.Once{ID: [16]byte{1}, Deadline: epoch.Add(time.Minute)})
+	for attempt := range 3 {
+		got, err := l.send(request)
+		must(t, err)
+		if got[0].First != 1 || got[1].Error == nil || got[1].Error.Code != api.ErrTopicNotFound || l.headPosition() != 1 {
+			t.Fatalf("attempt %d: %+v, with the head at %d", attempt, got, l.headPosition())
+		}
+		mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "later"})
+		l.restart()
+	}
+
+	// Once its receipt has expired, the request is too late to do anything.
+	l.jump(3 * time.Minute)
+	_, err := l.send(request)
+	if late, _ := errors.AsType[*api.Error](err); late == nil || late.Code != api.ErrUnavailable || !late.Now.Equal(l.now) || l.headPosition() != 1 {
+		t.Fatalf("a late attempt: %v, with the head at %d", err, l.headPosition())
+	}
+}
+
+func TestReceiptsExpire(t *testing.T) {
+	l := withTopic(t, api.TopicSettings{})
+	c := one("k")
+	c.IdempotencyKey = "once"
+	_, err := l.send(encode(t, fsm.Commit, batchOf(t, c), wire.Once{Deadline: epoch.Add(time.Minute)}))
+	must(t, err)
+	count := func() (n int) {
+		l.read(func(v *fsm.View) {
+			for range v.Rows.Rows(store.KeyReceipts.Key(), []byte{0xff}) {
+				n++
+			}
+		})
+		return n
+	}
+	before := count()
+	if l.jump(2 * api.IdempotencyWindow); before != 2 || count() != 0 {
+		t.Fatalf("%d receipts, then %d; want 2, then 0", before, count())
+	}
+}
+
+func TestTimeNeverGoesBack(t *testing.T) {
+	l := withTopic(t, api.TopicSettings{})
+	l.jump(-time.Hour)
+	_, _ = l.commit(one("k"))
+	res, _ := l.page([]string{"t"}, wire.Selection{})
+	if got := res.Records.Decode()[0].Time; !got.Equal(epoch) {
+		t.Fatalf("the record has time %v, after an entry at %v", got, epoch)
+	}
+}
+
+func TestAFullDiskRefusesRecordsAndNothingElse(t *testing.T) {
+	l := withTopic(t, api.TopicSettings{})
+	req := batchOf(t, one("k"), api.Commit{Conditions: []api.Condition{{Topic: "t", Key: "k"}}})
+	req.FullDisk = "n2"
+	got := mustRun(l, fsm.Commit, *req).Outcomes
+	if got[0].Error == nil || got[0].Error.Code != api.ErrDiskFull || got[1].Error != nil || l.headPosition() != 0 {
+		t.Fatalf("%+v, with the head at %d", got, l.headPosition())
+	}
+}
+
+func TestAnUnknownCommandStopsTheNode(t *testing.T) {
+	for _, command := range []string{"", "\xf0\x00{}", "\x02\x02{}", "\x02\x01short", "\x02\x00" + `{"topic":"u","from_the_future":1}`, "\x01\x00\x00\x09"} {
+		l := withTopic(t, api.TopicSettings{})
+		before := l.hash()
+		good := encode(t, fsm.Commit, batchOf(t, one("k")), wire.Once{})
+		_, err := l.m.Apply([]fsm.Entry{{Commands: [][]byte{good, []byte(command)}}}, store.Applied{Index: 2})
+		if l.restart(); err == nil || l.hash() != before || l.index() != 1 {
+			t.Errorf("command %q: error %v, index %d, same state: %v", command, err, l.index(), l.hash() == before)
+		}
+	}
+}
+
+func TestAConditionThatNeedsTooMuchWorkIsTooLarge(t *testing.T) {
+	l := withTopic(t, api.TopicSettings{})
+	var c api.Commit
+	for range 100 {
+		c.Records = append(c.Records, api.Draft{Topic: "t", Key: "k", Type: "a"})
+	}
+	_, _ = l.commit(c)
+	c = one("j")
+	for range log.NewBudget() / 100 {
+		c.Conditions = append(c.Conditions, api.Condition{Topic: "t", Key: "k", Types: []string{"b"}})
+	}
+	if _, err := l.commit(c); err == nil || err.Code != api.ErrTooLarge {
+		t.Fatalf("over the budget: %v", err)
+	}
+	c.Conditions = c.Conditions[1:]
+	if _, err := l.commit(c); err != nil {
+		t.Fatalf("within the budget: %v", err)
+	}
+}
+
+func TestAViewIsUntouchedByLaterEntriesAndByAnInstall(t *testing.T) {
+	l := withTopic(t, api.TopicSettings{})
+	_, _ = l.commit(one("k"))
+	l.read(func(v *fsm.View) {
+		_, _ = l.commit(one("k"))
+		l.install()
+		mustRun(l, fsm.DeleteTopic, wire.TopicRequest{Topic: "t"})
+		if rec, ok := v.Latest(v.Named("t"), "k", log.End); !ok || rec.Position != 1 {
+			t.Fatalf("the view has the latest record at %d, want 1", rec.Position)
+		}
+	})
+}
+
+func TestADamagedChunkIsAnErrorAndNotAnAnswer(t *testing.T) {
+	l := withTopic(t, api.TopicSettings{})
+	_, _ = l.commit(one("k"))
+	must(t, l.db.Set(store.Chunks.Key(1, 1), []byte("\x01\x00\x01\xff"), pebble.NoSync))
+	l.jump(time.Second)
+	err := l.m.Read(func(v *fsm.View) error {
+		v.Oldest(v.Named("t"))
+		return nil
+	})
+	if _, ok := errors.AsType[*fsm.ReadError](err); !ok || !strings.Contains(err.Error(), `"t"`) {
+		t.Fatalf("got %v", err)
+	}
+}
+
+// rows counts what the store holds of topics' records, indexes and consumers.
+func (l *leader) rows() (n int) {
+	l.read(func(v *fsm.View) {
+		for key := range v.Rows.Rows(store.IndexMarks.Key(), store.Tokens.Key()) {
+			if span := store.Span(key[0]); span != store.Globals && span != store.FormerTopics {
+				n++
+			}
+		}
+	})
+	return n
+}
+
+func TestIndexesGoWithTheirRecords(t *testing.T) {
+	for _, s := range []api.TopicSettings{{Kind: api.ReadModel}, {Retention: api.Retention{MaxBytes: new(int64(100))}}} {
+		l := withTopic(t, s)
+		var c api.Commit
+		for i := range 10_000 {
+			c.Records = append(c.Records, api.Draft{Topic: "t", Key: modelKeys[i%3], Tags: []string{time.Duration(i).String()}})
+		}
+		_, _ = l.commit(c)
+		_, _ = l.commit(one("last"))
+		// Nobody asks for this: enough has gone for a sweep to be due.
+		for l.jump(time.Hour); l.compact("t", false, 8); {
+		}
+		if n := l.rows(); n > 40 {
+			t.Errorf("%+v: %d rows are left for a handful of records", s, n)
+		}
+	}
+}
+
+func TestDeletionLeavesNothingBehind(t *testing.T) {
+	l := newLeader(t, 1)
+	queue, projection := api.ConsumerKey{Type: api.Queue, Name: "q"}, api.ConsumerKey{Type: api.Projection, Name: "p"}
+	mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: api.TopicSettings{Kind: api.ReadModel, Partitions: 1}})
+	settings := api.ConsumerSettings{Topics: []string{"t"}, MaxAttempts: 1}
+	mustRun(l, fsm.Declare, wire.DeclareRequest{ConsumerKey: queue, ConsumerSettings: settings})
+	settings.Tables, settings.OnPoison = []string{"m"}, api.PolicySkip
+	mustRun(l, fsm.Declare, wire.DeclareRequest{ConsumerKey: projection, ConsumerSettings: settings})
+	_, _ = l.commit(api.Commit{Records: []api.Draft{{Topic: "t", Key: "k", Tags: []string{"x"}}, {Topic: "t", Key: "k", Tombstone: true}}})
+
+	deliveries, err := l.receive(wire.ReceiveRequest{ConsumerKey: queue, Limit: 2})
+	must(t, err)
+	mustRun(l, fsm.Nack, wire.NackRequest{ConsumerKey: queue, Receipts: []string{deliveries[0].Receipt}})
+	mustRun(l, fsm.Rebuild, wire.RebuildRequest{ConsumerKey: projection})
+	page, err := l.poll(wire.PollRequest{ConsumerKey: projection, Instance: "A"})
+	must(t, err)
+	page.Leases[0].To = 0
+	_, _ = l.commit(api.Commit{Checkpoints: page.Leases, Records: []api.Draft{{Topic: "m", Key: "k"}}})
+	mustRun(l, fsm.Fail, wire.FailRequest{ConsumerKey: projection, Lease: page.Leases[0].Token, Position: 1})
+
+	mustRun(l, fsm.DeleteConsumer, queue)
+	mustRun(l, fsm.DeleteConsumer, projection)
+	mustRun(l, fsm.DeleteTopic, wire.TopicRequest{Topic: "t"})
+	mustRun(l, fsm.DeleteTopic, wire.TopicRequest{Topic: "m"})
+	if n := l.rows(); n != 0 {
+		t.Fatalf("%d rows are left", n)
+	}
+}
+
+func FuzzResults(f *testing.F) {
+	f.Add([]byte("\x00\x00\x01\x00\x02\x02{}"))
+	f.Add([]byte("\x01" + `{"code":"conflict"}`))
+	f.Add([]byte("\x00\x02\xff\xff\xff\xff\xff\xff\xff\xff\x7f"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		out, err := fsm.Commit.Decode(data)
+		if (out == nil) == (err == nil) || out != nil && len(out.Outcomes) > len(data) {
+			t.Fatalf("%+v, %v", out, err)
+		}
+	})
+}
