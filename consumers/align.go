@@ -19,14 +19,15 @@ type Divergence struct {
 // database. The row is the truth about what was applied, except that an operator
 // overrules it: a reset at once, and a skip when the row has got that far.
 //
-// It returns nil, and no refusal, if the row has halted the consumer.
+// It returns nil, and no refusal, if the row has halted the consumer, or if the
+// state allows no checkpoint to move.
 func (c *Consumer) Align(env *Env, req *wire.AlignRequest) (*wire.AlignReply, *api.Error) {
 	p, err := c.leased(env, req.Lease)
 	if err != nil {
 		return nil, err
 	}
 	c.heardFrom(env, c.Group.Instance(p.Lease.Owner))
-	if p.Unset || c.Diverged != nil {
+	if p.Unset || c.Diverged != nil || c.awaitsClear() {
 		return nil, nil
 	}
 
