@@ -1,0 +1,267 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/child"
+)
+
+const (
+	// instanceVariable makes this program an instance of the projection. It holds
+	// the cluster's addresses.
+	instanceVariable = "BENCH_INSTANCE_OF"
+	countsTable      = "counts"
+	// leaseTTL is the Go client's default.
+	leaseTTL = 5 * time.Second
+)
+
+// counter defines a projection that counts records by key into a table.
+func counter(c *client.Client, observe func(client.Message)) *client.Consumer {
+	table := client.NewTable[int64](c, countsTable)
+	return client.Project(c, "counter", client.Tables(table), client.ConsumerConfig{Topics: []string{topic}, LeaseTTL: leaseTTL},
+		client.OnRecord(func(ctx context.Context, tx *client.Tx, m client.Message) error {
+			observe(m)
+			return table.In(tx).Update(ctx, m.Key, func(n int64) int64 { return n + 1 })
+		}))
+}
+
+// runInstance is the process that a workload stops or kills.
+func runInstance(ctx context.Context, addrs string) error {
+	c, err := client.Connect(client.Config{Addrs: strings.Split(addrs, ",")})
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	return client.Run(ctx, counter(c, func(client.Message) {}))
+}
+
+// counting is an instance of the projection in this process.
+type counting struct {
+	*cluster
+	projection *client.Consumer
+
+	mu sync.Mutex
+	// began has the time of the first record that it handled in each partition,
+	// under its latest lease there.
+	began map[int]tenure
+}
+
+type tenure struct {
+	epoch api.Epoch
+	since time.Time
+}
+
+func startCounting(h *harness) (*counting, error) {
+	c, err := startCluster(h, 3, api.TopicSettings{})
+	if err != nil {
+		return nil, err
+	}
+	return c.count()
+}
+
+func (c *cluster) count() (*counting, error) {
+	conn, err := c.connect()
+	if err != nil {
+		return nil, err
+	}
+	p := &counting{cluster: c, began: map[int]tenure{}}
+	p.projection = counter(conn, func(m client.Message) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if m.Epoch > p.began[m.Partition].epoch {
+			p.began[m.Partition] = tenure{m.Epoch, time.Now()}
+		}
+	})
+	if err := p.projection.Declare(c.h.ctx); err != nil {
+		return nil, err
+	}
+	c.h.background(func(ctx context.Context) error { return client.Run(ctx, p.projection) })
+	return p, nil
+}
+
+func (p *counting) catchUp() error {
+	t, err := p.client.Topic(p.h.ctx, topic)
+	if err != nil {
+		return err
+	}
+	return p.projection.Wait(p.h.ctx, t.HighWaterMark)
+}
+
+// verify fails unless every record was stored once, and counted once.
+func (p *counting) verify() error {
+	if err := errors.Join(p.catchUp(), p.cluster.verify()); err != nil {
+		return err
+	}
+	want, got := map[string]int64{}, map[string]int64{}
+	for _, d := range records(0, int(p.taken.Load())) {
+		want[d.Key]++
+	}
+	for row, err := range client.NewTable[int64](p.client, countsTable).List(p.h.ctx, "") {
+		if err != nil {
+			return err
+		}
+		got[row.Key] = row.Value
+	}
+	if !maps.Equal(got, want) {
+		return fmt.Errorf("the table's counts of %d keys differ from those of the %d that were written", len(got), len(want))
+	}
+	return nil
+}
+
+func applied(h *harness) (result, error) {
+	p, err := startCounting(h)
+	if err != nil {
+		return result{}, err
+	}
+	if err := errors.Join(p.write(h.ctx, p.next(batchRecords)), p.catchUp()); err != nil {
+		return result{}, err
+	}
+	var appends, tails []float64
+	medians, err := h.repeat(func() (float64, error) {
+		var acknowledged, done []float64
+		for range scaled(h.options, 200, 20) {
+			if err := sleep(h.ctx, 10*time.Millisecond); err != nil {
+				return 0, err
+			}
+			start := time.Now()
+			position, err := p.client.Append(h.ctx, topic, p.next(1)...)
+			if err != nil {
+				return 0, err
+			}
+			acknowledged = append(acknowledged, milliseconds(time.Since(start)))
+			if err := p.projection.Wait(h.ctx, position); err != nil {
+				return 0, err
+			}
+			done = append(done, milliseconds(time.Since(start)))
+		}
+		appends, tails = append(appends, median(acknowledged)), append(tails, quantile(done, 0.99))
+		return median(done), nil
+	})
+	if err != nil {
+		return result{}, err
+	}
+	return report(
+		medianOf("append to applied, median", "ms", medians).under(10),
+		medianOf("append to applied, p99", "ms", tails),
+		medianOf("the append alone, median", "ms", appends),
+	), p.verify()
+}
+
+func handover(h *harness) (result, error) {
+	pauses, err := loseInstances(h, syscall.SIGTERM)
+	if err != nil {
+		return result{}, err
+	}
+	return report(worstOf("SIGTERM to resumed", "ms", pauses).under(100)), nil
+}
+
+func takeover(h *harness) (result, error) {
+	pauses, err := loseInstances(h, syscall.SIGKILL)
+	if err != nil {
+		return result{}, err
+	}
+	return report(worstOf("SIGKILL to resumed", "ms", pauses).atMost(milliseconds(leaseTTL + time.Second))), nil
+}
+
+// loseInstances has a second instance join under load, and ends it with sig. It
+// times how long the first takes to handle a record in each partition left behind.
+func loseInstances(h *harness, sig syscall.Signal) ([]float64, error) {
+	p, err := startCounting(h)
+	if err != nil {
+		return nil, err
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	stop := p.pace(h, p.write, 10, 10*time.Millisecond)
+	pauses, err := h.repeat(func() (float64, error) {
+		alone, err := p.awaitOwners(1)
+		if err != nil {
+			return 0, err
+		}
+		other := child.Command(self)
+		other.Env = append(other.Env, instanceVariable+"="+strings.Join(p.Addrs(), ","))
+		if err := h.start("instance", other); err != nil {
+			return 0, err
+		}
+		shared, err := p.awaitOwners(2)
+		if err != nil {
+			return 0, err
+		}
+		if err := errors.Join(sleep(h.ctx, scaled(h.options, time.Second, 0)), p.catchUp()); err != nil {
+			return 0, err
+		}
+		start := time.Now()
+		if err := other.Process.Signal(sig); err != nil {
+			return 0, err
+		}
+		var pause time.Duration
+		for i, partition := range shared {
+			if partition.Instance == alone[i].Instance {
+				continue
+			}
+			since, err := p.awaitResumed(partition)
+			if err != nil {
+				return 0, err
+			}
+			if since.Before(start) {
+				return 0, fmt.Errorf("the second instance lost partition %d before it was signalled", partition.Partition)
+			}
+			pause = max(pause, since.Sub(start))
+		}
+		return milliseconds(pause), nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	stop()
+	return pauses, p.verify()
+}
+
+// awaitOwners returns the partitions, once they are spread evenly over count instances.
+func (p *counting) awaitOwners(count int) (partitions []api.PartitionProgress, _ error) {
+	err := p.h.await("an even spread of partitions", func(ctx context.Context) error {
+		r, err := p.projection.Report(ctx)
+		if err != nil {
+			return err
+		}
+		partitions = r.Topics[0].Partitions
+		shares := map[string]int{}
+		for _, partition := range partitions {
+			shares[partition.Instance]++
+		}
+		for _, partition := range partitions {
+			if partition.State != api.Owned || shares[partition.Instance]*count != len(partitions) {
+				return fmt.Errorf("the instances hold %v", shares)
+			}
+		}
+		return nil
+	})
+	return partitions, err
+}
+
+// awaitResumed returns when this instance first handled a record of a partition,
+// under a later lease than the given one.
+func (p *counting) awaitResumed(lost api.PartitionProgress) (since time.Time, _ error) {
+	err := p.h.await("a partition to resume", func(context.Context) error {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.began[lost.Partition].epoch <= lost.Epoch {
+			return fmt.Errorf("no record of partition %d was handled", lost.Partition)
+		}
+		since = p.began[lost.Partition].since
+		return nil
+	})
+	return since, err
+}

@@ -1,0 +1,161 @@
+// Command bench measures real logd processes on loopback against their targets,
+// and beside NATS JetStream. docs/reference/performance.md gives the method.
+//
+// It reads /proc, so it runs only on Linux.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// A workload returns its figures, logd's headline first. It fails if what it
+// reads back is not what it wrote; a missed target is no failure.
+type workload struct {
+	name, summary string
+	run           func(*harness) (result, error)
+}
+
+var workloads = []workload{
+	{"append-batch", "16 writers, 100 records a request, beside JetStream", appendBatch},
+	{"applied", "from an append until a projection has applied it", applied},
+	{"handover", "an instance stops, and another resumes its partitions", handover},
+	{"takeover", "an instance is killed, and another resumes its partitions", takeover},
+	{"followers", "1,000 followers on one node, one of which never reads", followers},
+	{"queue-backlog", "a queue with a million records waiting, against a short one", queueBacklog},
+	{"compaction-disk", "the disk that 2 million updates to 10,000 keys end in", compactionDisk},
+	{"compaction-latency", "append p99 with and without compaction", compactionLatency},
+	{"retention", "disk and memory under a steady load and max_bytes", retention},
+	{"failover", "from the leader's SIGKILL until writes resume", failover},
+	{"restart", "a node with 10 million records starts after SIGKILL", restart},
+	{"idle", "the CPU of a node with nothing to do", idle},
+}
+
+type options struct {
+	rounds int
+	quick  bool
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	defer stop()
+	var err error
+	if addrs := os.Getenv(instanceVariable); addrs != "" {
+		err = runInstance(ctx, addrs)
+	} else {
+		err = run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	}
+	if err != nil && !errors.Is(err, flag.ErrHelp) {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
+	var opt options
+	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
+	flags.SetOutput(stderr)
+	flags.IntVar(&opt.rounds, "rounds", 0, "how often to repeat a measurement (default 3, or 1 with -quick)")
+	flags.BoolVar(&opt.quick, "quick", false, "run at a small scale, to show that everything works; the figures mean nothing")
+	only := flags.String("only", "", "run only these `workloads`, separated by commas")
+	asJSON := flags.Bool("json", false, "print one line of JSON for each workload")
+	dir := flags.String("dir", os.TempDir(), "the `directory` under which nodes keep their data; a full run needs 5 GiB")
+	binary := flags.String("logd", "../bin/logd", "the `binary` to measure")
+	flags.Usage = func() {
+		fmt.Fprintln(stderr, "Workloads:")
+		for _, w := range workloads {
+			fmt.Fprintf(stderr, "  %-20s%s\n", w.name, w.summary)
+		}
+		fmt.Fprintln(stderr, "\nOptions:")
+		flags.PrintDefaults()
+	}
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	switch {
+	case flags.NArg() > 0:
+		return fmt.Errorf("unexpected argument %q; name workloads with -only", flags.Arg(0))
+	case opt.rounds < 0:
+		return fmt.Errorf("-rounds %d is negative", opt.rounds)
+	case opt.rounds == 0:
+		opt.rounds = scaled(opt, 3, 1)
+	}
+	chosen, err := choose(*only)
+	if err != nil {
+		return err
+	}
+	if _, err := exec.LookPath(*binary); err != nil {
+		return fmt.Errorf("%w; run `make build`, or name a binary with -logd", err)
+	}
+	if err := os.Setenv("LOGD_TEST_BINARY", *binary); err != nil { // Package proctest runs it.
+		return err
+	}
+	machine, err := describeMachine(*dir)
+	if err != nil {
+		return err
+	}
+	if opt.quick {
+		machine += "\nThis is a quick run, at a small scale: its figures and verdicts mean nothing."
+	}
+	show := printRows
+	if *asJSON {
+		show = printJSON
+		fmt.Fprintln(stderr, machine)
+	} else {
+		fmt.Fprintf(stdout, "%s\n\n", machine)
+		printHeading(stdout)
+	}
+
+	var failed []string
+	root := &harness{options: opt, ctx: ctx, dir: *dir}
+	for _, w := range chosen {
+		r, err := within(root, time.Duration(opt.rounds)*roundTimeout, w.run)
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if err == nil {
+			r.Workload, r.Quick = w.name, opt.quick
+			err = show(stdout, r)
+		}
+		if err != nil {
+			fmt.Fprintf(stderr, "%s: %v\n", w.name, err)
+			failed = append(failed, w.name)
+		}
+	}
+	if failed != nil {
+		return fmt.Errorf("failed: %s", strings.Join(failed, ", "))
+	}
+	return nil
+}
+
+func choose(only string) (chosen []workload, _ error) {
+	if only == "" {
+		return workloads, nil
+	}
+	for name := range strings.SplitSeq(only, ",") {
+		i := slices.IndexFunc(workloads, func(w workload) bool { return w.name == name })
+		if i < 0 {
+			return nil, fmt.Errorf("there is no workload %q; -h lists them", name)
+		}
+		chosen = append(chosen, workloads[i])
+	}
+	return chosen, nil
+}
+
+// scaled picks a size by whether the run is quick.
+func scaled[T any](opt options, full, quick T) T {
+	if opt.quick {
+		return quick
+	}
+	return full
+}

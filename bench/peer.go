@@ -1,0 +1,191 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/logd/logd/internal/child"
+)
+
+const (
+	// A record's key is the rest of its subject, which JetStream indexes.
+	subjectPrefix = topic + "."
+	// peerAttempt bounds a request to a cluster that is forming, and may drop it.
+	peerAttempt = 2 * time.Second
+)
+
+// peer is three NATS servers with one stream in files, replicated on all of them.
+type peer struct {
+	source
+	h      *harness
+	urls   map[string]string // by server name
+	stream jetstream.Stream
+	leader string
+}
+
+func startPeer(h *harness, synced bool) (*peer, error) {
+	p := &peer{h: h, urls: map[string]string{}}
+	if err := p.startServers(synced); err != nil {
+		return nil, err
+	}
+	var js jetstream.JetStream
+	err := h.await("JetStream to listen", func(context.Context) (err error) {
+		js, err = p.open("n1")
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	err = h.await("the stream's replicas", func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, peerAttempt)
+		defer cancel()
+		return p.createStream(ctx, js)
+	})
+	if err != nil {
+		return nil, err
+	}
+	if js, err = p.open(p.leader); err != nil {
+		return nil, err
+	}
+	if p.stream, err = js.Stream(h.ctx, topic); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *peer) startServers(synced bool) error {
+	// The go command builds the version that go.mod names, and keeps the binary.
+	var problems strings.Builder
+	build := exec.CommandContext(p.h.ctx, "go", "tool", "-n", "nats-server")
+	build.Stderr = &problems
+	binary, err := build.Output()
+	if err != nil {
+		return fmt.Errorf("build nats-server, which works only in the bench directory: %w\n%s", err, &problems)
+	}
+	var clients, routes [3]string
+	for i := range clients {
+		for _, address := range []*string{&clients[i], &routes[i]} {
+			var release func()
+			if *address, release, err = child.ReservePort(); err != nil {
+				return err
+			}
+			p.h.cleanup(release)
+		}
+	}
+	sync := ""
+	if synced {
+		sync = ", sync_interval: always"
+	}
+	for i := range clients {
+		name := fmt.Sprintf("n%d", i+1)
+		dir := filepath.Join(p.h.dir, name)
+		config := fmt.Sprintf(`server_name: %s
+listen: %q
+jetstream { store_dir: %q%s }
+cluster { name: bench, listen: %q, routes: ["nats://%s"] }
+`, name, clients[i], dir, sync, routes[i], strings.Join(routes[:], `", "nats://`))
+		if err := os.WriteFile(dir+".conf", []byte(config), 0o600); err != nil {
+			return err
+		}
+		if err := p.h.start(name, child.Command(strings.TrimSpace(string(binary)), "-c", dir+".conf")); err != nil {
+			return err
+		}
+		p.urls[name] = "nats://" + clients[i]
+	}
+	return nil
+}
+
+// createStream succeeds once the stream has a leader and two current followers.
+func (p *peer) createStream(ctx context.Context, js jetstream.JetStream) error {
+	stream, err := js.CreateStream(ctx, jetstream.StreamConfig{
+		Name: topic, Subjects: []string{subjectPrefix + ">"}, Storage: jetstream.FileStorage, Replicas: 3,
+		AllowAtomicPublish: true, AllowBatchPublish: true,
+	})
+	if err != nil {
+		return err
+	}
+	info, err := stream.Info(ctx)
+	if err != nil {
+		return err
+	}
+	behind := func(replica *jetstream.PeerInfo) bool { return !replica.Current }
+	if c := info.Cluster; c == nil || c.Leader == "" || len(c.Replicas) != 2 || slices.ContainsFunc(c.Replicas, behind) {
+		return errors.New("they are not all current")
+	}
+	p.leader = info.Cluster.Leader
+	return nil
+}
+
+func (p *peer) connect(server string) (*nats.Conn, error) {
+	conn, err := nats.Connect(p.urls[server], nats.NoReconnect())
+	if err == nil {
+		p.h.cleanup(conn.Close)
+	}
+	return conn, err
+}
+
+func (p *peer) open(server string) (jetstream.JetStream, error) {
+	conn, err := p.connect(server)
+	if err != nil {
+		return nil, err
+	}
+	return jetstream.New(conn)
+}
+
+// writers gives each writer a connection of its own to the stream's leader.
+func (p *peer) writers(count int, newWriter func(*nats.Conn) (writer, error)) ([]writer, error) {
+	writers := make([]writer, count)
+	for i := range writers {
+		conn, err := p.connect(p.leader)
+		if err != nil {
+			return nil, err
+		}
+		if writers[i], err = newWriter(conn); err != nil {
+			return nil, err
+		}
+	}
+	return writers, nil
+}
+
+// verify fails unless the stream holds exactly what was written. It also fails if
+// the leader has moved, which would have cost the peer a hop.
+func (p *peer) verify() error {
+	info, err := p.stream.Info(p.h.ctx)
+	if err != nil {
+		return err
+	}
+	if info.Cluster.Leader != p.leader {
+		return fmt.Errorf("the stream's leader moved from %s to %q during the run", p.leader, info.Cluster.Leader)
+	}
+	consumer, err := p.stream.OrderedConsumer(p.h.ctx, jetstream.OrderedConsumerConfig{})
+	if err != nil {
+		return err
+	}
+	messages, err := consumer.Messages(jetstream.PullMaxMessages(5000))
+	if err != nil {
+		return err
+	}
+	defer messages.Stop()
+	defer context.AfterFunc(p.h.ctx, messages.Stop)()
+	t := newTally(p.taken.Load())
+	for range info.State.Msgs {
+		m, err := messages.Next()
+		if err == nil {
+			err = t.add(strings.TrimPrefix(m.Subject(), subjectPrefix), m.Data())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return t.expect(t.written)
+}
