@@ -49,7 +49,7 @@ func OwnWrites(reset func(ctx context.Context) error) Sink[*Tx] {
 	return newSink(func(def *definition, d *dispatcher[*Tx]) {
 		sink := def.txSink(d)
 		if reset != nil {
-			sink.Reset = func(ctx context.Context, _ uint64) error { return reset(ctx) }
+			sink.Reset = func(ctx context.Context, _ string, _ uint64) error { return reset(ctx) }
 		}
 		def.runPages(sink)
 	})

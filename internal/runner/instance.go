@@ -90,6 +90,9 @@ func Run(ctx context.Context, cfg Config) error {
 	beats, endBeats := context.WithCancel(in.commits)
 	var beating sync.WaitGroup
 	beating.Go(func() { in.beat(beats) })
+	if in.Sink.Claim != nil {
+		in.work.Go(func() { in.reclaim(ctx) })
+	}
 
 	err := in.poll(ctx, standing)
 	stop()
@@ -113,6 +116,21 @@ func Run(ctx context.Context, cfg Config) error {
 		in.Log.Warn("could not hand over; the leases will expire", "error", left)
 	}
 	return err
+}
+
+// reclaim has idle lanes look at the sink's checkpoints now and then. No page
+// would tell them that the sink has been restored to an earlier state.
+func (in *instance) reclaim(ctx context.Context) {
+	for link.Sleep(ctx, 2*in.LeaseTTL) {
+		in.mu.Lock()
+		for _, l := range in.lanes {
+			if l.claimed && !l.active && in.clearing == nil && ctx.Err() == nil {
+				l.claimed = false
+				l.add(cutAt(l.leases, 0), nil)
+			}
+		}
+		in.mu.Unlock()
+	}
 }
 
 // pollAgain discards the open poll. The caller holds in.mu.
@@ -214,7 +232,7 @@ func (in *instance) observe(a *wire.Assignment, asOf uint64) (sure bool) {
 
 // clear runs the reset hook once the pages of the old generation have ended. The
 // caller holds in.mu.
-func (in *instance) clear(generation uint64) {
+func (in *instance) clear(history string, generation uint64) {
 	ctx, cancel := context.WithCancel(in.handlers)
 	in.clearing = cancel
 	earlier := in.runs(func(*lane) bool { return true })
@@ -222,7 +240,7 @@ func (in *instance) clear(generation uint64) {
 		defer cancel()
 		for failures := 0; awaitAll(ctx, earlier); failures++ {
 			req := &wire.ClearedRequest{ConsumerKey: in.key, Instance: in.Instance, Generation: generation}
-			if err := in.reset(ctx, generation); err != nil {
+			if err := in.reset(ctx, history, generation); err != nil {
 				req.Error = Judge(err).Text
 				in.Log.Warn("reset hook failed", "error", err)
 			}
@@ -238,12 +256,12 @@ func (in *instance) clear(generation uint64) {
 	})
 }
 
-func (in *instance) reset(ctx context.Context, generation uint64) (err error) {
+func (in *instance) reset(ctx context.Context, history string, generation uint64) (err error) {
 	if in.Sink.Reset == nil {
 		return nil
 	}
 	defer Recover(in.Log, &err)
-	return in.Sink.Reset(ctx, generation)
+	return in.Sink.Reset(ctx, history, generation)
 }
 
 // runs returns a channel for each running lane that matches, which is closed when

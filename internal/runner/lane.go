@@ -18,6 +18,7 @@ import (
 type lane struct {
 	in         *instance
 	history    string
+	lineage    []wire.Ancestor
 	generation uint64
 	// born is the number of the reply that brought its leases.
 	born uint64
@@ -56,7 +57,7 @@ type lane struct {
 // newLane registers a lane. The caller holds in.mu, as for the next five methods.
 func (in *instance) newLane(reply *wire.PollReply, leases []api.Lease) *lane {
 	l := &lane{
-		in: in, history: reply.History, generation: reply.Generation, born: in.replies,
+		in: in, history: reply.History, lineage: reply.Lineage, generation: reply.Generation, born: in.replies,
 		pageSize: in.PageSize, leases: slices.Clone(leases), index: map[string]int{},
 	}
 	l.ctx, l.cancel = context.WithCancel(in.handlers)
@@ -310,8 +311,9 @@ func (l *lane) claimOne(lease api.Lease) (aligned Row, err error) {
 	defer Recover(in.Log, &err)
 	ctx, cancel := context.WithTimeout(l.ctx, in.PageTimeout)
 	defer cancel()
+	aligned = Row{l.history, lease.Revision, lease.From}
 	err = in.Sink.Claim(ctx, Claim{
-		Consumer: in.key, History: l.history, Generation: l.generation, Lease: lease,
+		Consumer: in.key, History: l.history, Generation: l.generation, Lease: lease, Lineage: l.lineage,
 		Align: func(ctx context.Context, row Row) (Row, error) {
 			reply, err := wire.Align.Call(ctx, in.Conn, &wire.AlignRequest{
 				ConsumerKey: in.key, Lease: lease.Token, History: row.History, Revision: row.Revision, Position: row.Position,

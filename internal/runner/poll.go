@@ -147,7 +147,7 @@ func (in *instance) accept(reply *wire.PollReply) (regrouping bool) {
 		in.observe(&reply.Assignment, in.replies)
 	}
 	if reply.Clear && in.clearing == nil {
-		in.clear(reply.Generation)
+		in.clear(reply.History, reply.Generation)
 	}
 	if reply.Distribution == api.SingleOwner && len(reply.Leases) > 0 {
 		return in.feed(reply, reply.Leases, records[0])

@@ -25,10 +25,11 @@ type Sink struct {
 	//   - any other: the page is halved until one record is to blame.
 	Apply func(ctx context.Context, p *Page) (n int, err error)
 	// Claim, if set, says that the sink keeps its own checkpoints. It is called
-	// before a lease's first page, and again whenever the two may differ.
+	// before a lease's first page, again whenever the two may differ, and now and
+	// then for an idle lease, in case the sink was restored from a backup.
 	Claim func(ctx context.Context, c Claim) error
 	// Reset, if set, clears the sink for a new generation. It may be repeated.
-	Reset func(ctx context.Context, generation uint64) error
+	Reset func(ctx context.Context, history string, generation uint64) error
 }
 
 // Claim asks a sink to take over the row of one partition.
@@ -37,9 +38,12 @@ type Claim struct {
 	History    string
 	Generation uint64
 	Lease      api.Lease
+	// Lineage lists the histories that History descends from.
+	Lineage []wire.Ancestor
 	// Align presents the row as it stands, zero if there is none, and returns what
 	// it must hold from now on. The sink must call it, once it has made sure that no
 	// earlier epoch can change the row, and store the answer before it returns.
+	// It need not if the row already is what Lease says.
 	Align func(ctx context.Context, row Row) (Row, error)
 }
 

@@ -25,7 +25,7 @@ type Store[X any] interface {
 	// in the Err of the [*Failure] that handle returned, and do not wrap that.
 	Apply(ctx context.Context, p *Page, handle func(tx X) ([]api.Lease, error)) error
 	// Reset runs the reset hook for a generation. It may be repeated.
-	Reset(ctx context.Context, consumer api.ConsumerKey, generation uint64) error
+	Reset(ctx context.Context, consumer api.ConsumerKey, history string, generation uint64) error
 	// Count returns the number of read models, or nil if it has no way to count.
 	Count(ctx context.Context) (*int64, error)
 }
@@ -67,8 +67,8 @@ func StoreSink[X any](key api.ConsumerKey, store Store[X], handle Handle[X], com
 		}
 		return n, blame
 	}
-	return Sink{Apply: apply, Claim: store.Claim, Reset: func(ctx context.Context, generation uint64) error {
-		return store.Reset(ctx, key, generation)
+	return Sink{Apply: apply, Claim: store.Claim, Reset: func(ctx context.Context, history string, generation uint64) error {
+		return store.Reset(ctx, key, history, generation)
 	}}
 }
 
