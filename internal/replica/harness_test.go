@@ -7,7 +7,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"math/rand/v2"
 	"net"
@@ -18,112 +17,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2"
-
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
-	"github.com/logd/logd/internal/replica/peer"
 	"github.com/logd/logd/internal/store"
 )
 
 // patience bounds every wait in these tests. It is long, for loaded machines.
 const patience = 60 * time.Second
-
-// ledger is a Machine that stores each command under the next number, which it
-// returns. The command "clear" deletes those before it.
-type ledger struct {
-	// before runs ahead of each Apply, if it is set.
-	before atomic.Pointer[func([]fsm.Entry) error]
-
-	mu      sync.Mutex
-	db      *store.DB
-	count   uint64
-	loads   int
-	applied int // Commands applied since the node started.
-	stamps  []fsm.Entry
-}
-
-var countKey = store.Globals.Key(1)
-
-func (l *ledger) Load(db *store.DB) error {
-	count := uint64(0)
-	value, closer, err := db.Get(countKey)
-	if err == nil {
-		count = binary.BigEndian.Uint64(value)
-		err = closer.Close()
-	}
-	if err != nil && !errors.Is(err, pebble.ErrNotFound) {
-		return err
-	}
-	db.Retain()
-	l.release()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.db, l.count = db, count
-	l.loads++
-	return nil
-}
-
-func (l *ledger) release() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.db != nil {
-		l.db.Release()
-		l.db = nil
-	}
-}
-
-func (l *ledger) Apply(entries []fsm.Entry, applied store.Applied) ([][][]byte, error) {
-	if before := l.before.Load(); before != nil {
-		if err := (*before)(entries); err != nil {
-			return nil, err
-		}
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	b := l.db.NewBatch()
-	defer b.Close()
-	results := make([][][]byte, len(entries))
-	for i, e := range entries {
-		for _, command := range e.Commands {
-			if string(command) == "clear" {
-				_ = b.DeleteRange(store.Chunks.Key(0), store.Chunks.Key(l.count+1), nil)
-			}
-			l.count++
-			l.applied++
-			_ = b.Set(store.Chunks.Key(l.count), command, nil)
-			results[i] = append(results[i], binary.BigEndian.AppendUint64(nil, l.count))
-		}
-		e.Commands = nil
-		l.stamps = append(l.stamps, e)
-	}
-	_ = b.Set(countKey, binary.BigEndian.AppendUint64(nil, l.count), nil)
-	return results, errors.Join(applied.Put(b), b.Commit(pebble.NoSync))
-}
-
-// inspect reads the ledger's fields under its lock.
-func inspect[T any](l *ledger, read func(*ledger) T) T {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return read(l)
-}
-
-func (l *ledger) size() uint64 { return inspect(l, func(l *ledger) uint64 { return l.count }) }
-
-// contents returns the hash of each stored command, by number.
-func (l *ledger) contents(t testing.TB) map[uint64][32]byte {
-	t.Helper()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	iter, err := l.db.NewIter(&pebble.IterOptions{LowerBound: store.Chunks.Key(), UpperBound: (store.Chunks + 1).Key()})
-	check(t, err)
-	sums := map[uint64][32]byte{}
-	for iter.First(); iter.Valid(); iter.Next() {
-		sums[store.LastNumber(iter.Key())] = sha256.Sum256(iter.Value())
-	}
-	check(t, iter.Close())
-	return sums
-}
 
 // node is a real node whose peer port stands behind a gate. The gate keeps its
 // address across restarts, and can hold up the traffic from chosen nodes.
@@ -274,96 +174,6 @@ func (c *cluster) plan() *node {
 		}
 	})
 	return n
-}
-
-// move gives the node a new peer address.
-func (n *node) move() {
-	if n.gate != nil {
-		_ = n.gate.Close()
-	}
-	gate := listen(n.cluster.t)
-	n.gate, n.cfg.PeerAdvertise = gate, gate.Addr().String()
-	name := n.cfg.Name
-	go func() {
-		for {
-			conn, err := gate.Accept()
-			if err != nil {
-				return
-			}
-			go n.pass(conn, name)
-		}
-	}()
-}
-
-func (n *node) pass(in net.Conn, name string) {
-	defer in.Close()
-	behind := n.behind.Load()
-	if behind == nil {
-		return
-	}
-	out, err := net.Dial("tcp", *behind)
-	if err != nil {
-		return
-	}
-	defer out.Close()
-	var greeting bytes.Buffer
-	var hello struct{ From peer.Identity }
-	_ = peer.Receive(io.TeeReader(in, &greeting), &hello) // It is unreadable under TLS.
-	done := make(chan struct{}, 2)
-	pipe := func(to io.Writer, from io.Reader, link [2]string) {
-		_, _ = io.Copy(heldWriter{to, n.cluster, link}, from)
-		done <- struct{}{}
-	}
-	go pipe(out, io.MultiReader(&greeting, in), [2]string{hello.From.Name, name})
-	go pipe(in, out, [2]string{name, hello.From.Name})
-	<-done
-}
-
-// heldWriter delays what crosses a cut link until it heals, as TCP would.
-type heldWriter struct {
-	w       io.Writer
-	cluster *cluster
-	link    [2]string
-}
-
-func (h heldWriter) Write(p []byte) (int, error) {
-	for {
-		h.cluster.mu.Lock()
-		cut, healed := h.cluster.cuts[h.link], h.cluster.healed
-		h.cluster.mu.Unlock()
-		if !cut {
-			return h.w.Write(p)
-		}
-		select {
-		case <-healed:
-		case <-h.cluster.ctx.Done():
-			return 0, h.cluster.ctx.Err()
-		}
-	}
-}
-
-// cut holds up everything that from sends to any of to.
-func (c *cluster) cut(from *node, to ...*node) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, n := range to {
-		c.cuts[[2]string{from.cfg.Name, n.cfg.Name}] = true
-	}
-}
-
-func (c *cluster) isolate(n *node) {
-	for _, other := range c.except(n) {
-		c.cut(n, other)
-		c.cut(other, n)
-	}
-}
-
-func (c *cluster) heal() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	clear(c.cuts)
-	close(c.healed)
-	c.healed = make(chan struct{})
 }
 
 func (n *node) open() error { return n.openWith(new(ledger)) }
@@ -523,8 +333,8 @@ func (c *cluster) makeLead(n *node) {
 func (c *cluster) awaitVoters(count int) {
 	c.t.Helper()
 	eventually(c.t, fmt.Sprint("there are ", count, " members, all voters"), func() bool {
-		members := c.leader().members()
-		return len(members) == count && len(votersOf(members)) == count
+		c.leader()
+		return !slices.ContainsFunc(c.except(), func(n *node) bool { return len(n.members()) != count || len(votersOf(n.members())) != count })
 	})
 }
 

@@ -25,9 +25,7 @@ type stagedStore struct {
 
 func (n transportNode) ReceiveSnapshot(req *raft.InstallSnapshotRequest, body io.Reader, install func() error) error {
 	s := &n.snapshots
-	if !s.receiving.TryLock() {
-		return errors.New("it is receiving another snapshot")
-	}
+	s.receiving.Lock()
 	defer s.receiving.Unlock()
 	s.expected.Store(req.Size)
 	defer func() { s.expected.Store(0); s.received.Store(0) }()

@@ -135,6 +135,9 @@ func (r *Replica) tryInit(ctx context.Context) (missing string, err error) {
 			_ = r.transport.Campaign(ctx) // Or else its timer will.
 		}
 	}
+	if problem := r.membership.problem.Load(); problem != nil && *problem != "" {
+		return "", api.ErrWrongState.Errorf("node %s %s", r.self().Name, r.whyNoLeader())
+	}
 	if (cluster != "" || len(absent) == 0) && r.Sync(ctx) == nil {
 		return "", nil
 	}

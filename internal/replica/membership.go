@@ -58,9 +58,13 @@ func (m *membership) noteTransfer(refused bool) {
 	defer m.mu.Unlock()
 	if !refused {
 		m.transferFirst, m.transferLast = time.Time{}, time.Time{}
-	} else if m.transferLast = time.Now(); m.transferFirst.IsZero() {
-		m.transferFirst = m.transferLast
+		return
 	}
+	now := time.Now()
+	if now.Sub(m.transferLast) > outcomeTimeout { // That was another transfer.
+		m.transferFirst = now
+	}
+	m.transferLast = now
 }
 
 func (m *membership) transferringFor() time.Duration {

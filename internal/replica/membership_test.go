@@ -172,6 +172,7 @@ func TestAWipedNodeNeverVotesUnderItsOldIdentity(t *testing.T) {
 
 	leader.start()
 	wiped.awaitProblem("logd cluster replace " + wiped.cfg.Name)
+	wantCode(t, wiped.Init(c.ctx), api.ErrWrongState)
 	wantCode(t, leader.Replace(c.ctx, stale.cfg.Name), api.ErrWrongState)
 	check(t, stale.Replace(c.ctx, wiped.cfg.Name))
 	c.awaitVoters(3)

@@ -181,18 +181,22 @@ func (r *Replica) submit(ctx context.Context, command []byte, hasCommand bool) (
 	limit := time.NewTimer(outcomeTimeout)
 	defer limit.Stop()
 	var cause error
-	select {
-	case <-p.done:
-		return p.result, p.index, p.err
-	case <-ctx.Done():
-		cause = ctx.Err()
-	case <-r.ctx.Done():
-		cause = context.Cause(r.ctx)
-	case <-limit.C:
-		cause = errors.New("a majority did not store it in time")
-	}
-	if r.queue.withdraw(p) {
-		return nil, 0, errRetry
+	for deposed := current.ctx.Done(); cause == nil; {
+		select {
+		case <-p.done:
+			return p.result, p.index, p.err
+		case <-deposed:
+			deposed = nil // If Raft has it, Raft knows best.
+		case <-ctx.Done():
+			cause = ctx.Err()
+		case <-r.ctx.Done():
+			cause = context.Cause(r.ctx)
+		case <-limit.C:
+			cause = errors.New("a majority did not store it in time")
+		}
+		if r.queue.withdraw(p) {
+			return nil, 0, errRetry
+		}
 	}
 	select {
 	case <-p.done:

@@ -144,6 +144,19 @@ func TestAFrozenLeaderHoldsNoCaller(t *testing.T) {
 	c.verify()
 }
 
+func TestQueuedWritesMoveOnToTheNextLeader(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, steady)
+	old, next := c.leader(), c.follower()
+	before := old.raft.LastIndex()
+	old.clog()
+	outcome := old.propose(c.ctx, noise(0))
+	old.awaitQueued(1)
+	eventually(t, "the successor holds the log", func() bool { return next.raft.LastIndex() == before+maxEntriesInFlight })
+	check(t, next.transport.Campaign(c.ctx))
+	check(t, receive(t, outcome))
+}
+
 func TestTooManyWaitingBytesAreOverloaded(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 1)

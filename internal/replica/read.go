@@ -87,6 +87,9 @@ func (r *Replica) fetchReadIndex() (index uint64, err error) {
 			return err
 		}
 		reply, err := r.callLeader(ctx, current, peer.Control, peer.KindReadIndex, nil)
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			r.network.Drop(current.leader, peer.Control) // Only the way there may be broken.
+		}
 		if err != nil || len(reply) != 8 {
 			return errRetry // Reading twice does no harm.
 		}

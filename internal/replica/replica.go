@@ -81,9 +81,8 @@ func Open(ctx context.Context, cfg Config, machine Machine) (*Replica, error) {
 		}
 		return nil, err
 	}
-	if err := r.leadAlone(ctx); err != nil {
-		err = cmp.Or(r.Err(), err)
-		return nil, errors.Join(err, r.Close())
+	if err := r.leadAlone(ctx); err != nil || r.Err() != nil {
+		return nil, errors.Join(cmp.Or(r.Err(), err), r.Close())
 	}
 	r.spawn(r.tendMembership)
 	return r, nil

@@ -94,6 +94,15 @@ func TestAStuckLeaderThatCannotHandOverStops(t *testing.T) {
 	}
 }
 
+func TestALeaderThatWasFrozenInAnApplyIsNotStuck(t *testing.T) {
+	t.Parallel()
+	n := startCluster(t, 2, steady).leader()
+	n.applier.busySince.Store(new(time.Now().Add(-time.Hour)))
+	if n.checkStuck(watchInterval); n.Err() != nil {
+		t.Fatal(n.Err())
+	}
+}
+
 func TestAWedgedTransferCountsAsStuck(t *testing.T) {
 	var m membership
 	m.noteTransfer(true)

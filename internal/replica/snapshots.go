@@ -23,6 +23,9 @@ type snapshots struct {
 	mu sync.Mutex
 	// lastCheckpoint numbers checkpoint directories.
 	lastCheckpoint atomic.Uint64
+	// sending has a *uint64 key for each snapshot on its way to a follower: an
+	// index no later than its own.
+	sending sync.Map
 
 	// receiving is held through a whole transfer, and guards lastStore.
 	receiving sync.Mutex
@@ -58,14 +61,18 @@ func (r *Replica) compactLog() {
 	marked := logs.State().Snapshot.Index
 	keep := min(logs.Tail(r.cfg.TrailingBytes), marked)
 	if r.Leading() && !r.disk.low.Load() {
+		// A follower goes on from the snapshot that it is receiving. Without the
+		// entries after it, it would need one snapshot after another.
+		needed := keep
+		for index := range r.snapshots.sending.Range {
+			needed = min(needed, *index.(*uint64))
+		}
 		for _, m := range r.members() {
-			p := r.transport.Progress(m.ID)
-			// A follower goes on from the snapshot that it is receiving. Without the
-			// entries after it, it would need one snapshot after another.
-			if needs := max(p.Match, p.Snapshot); needs >= first && time.Since(p.Replied) < contactTimeout {
-				keep = min(keep, max(needs, logs.Tail(r.cfg.MaxLogBytes)))
+			if p := r.transport.Progress(m.ID); p.Match >= first && time.Since(p.Replied) < contactTimeout {
+				needed = min(needed, p.Match)
 			}
 		}
+		keep = min(keep, max(needed, logs.Tail(r.cfg.MaxLogBytes)))
 	}
 	// Each deletion costs two syncs, so small ones wait.
 	if keep > first && (keep == marked || logs.BytesAfter(first-1)-logs.BytesAfter(keep-1) >= r.cfg.TrailingBytes/4) {
@@ -138,18 +145,31 @@ func (s snapshotStore) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error
 		}
 		return metaOf(staged.marker), io.NopCloser(nil), nil
 	}
+	from := new(s.applier.position().Index)
+	s.snapshots.sending.Store(from, nil)
+	sent := func() { s.snapshots.sending.Delete(from) }
 	c, err := s.checkpoint(s.ctx)
 	if err != nil {
-		s.cfg.Logger.Warn("could not prepare a snapshot for a follower", "error", err)
+		if sent(); s.ctx.Err() == nil {
+			s.cfg.Logger.Warn("could not prepare a snapshot for a follower", "error", err)
+		}
 		return nil, nil, err
 	}
 	meta := metaOf(installedMarker(c.Applied, 0))
 	meta.Size = c.Size()
-	return meta, outgoing{c}, nil
+	return meta, outgoing{c, sent}, nil
 }
 
 // outgoing is a checkpoint in the form that Raft hands to the transport.
-type outgoing struct{ *snapshot.Checkpoint }
+type outgoing struct {
+	*snapshot.Checkpoint
+	sent func()
+}
+
+func (o outgoing) Close() error {
+	o.sent()
+	return o.Checkpoint.Close()
+}
 
 func (outgoing) Read([]byte) (int, error) {
 	return 0, fmt.Errorf("read a checkpoint in place of copying it: %w", errors.ErrUnsupported)

@@ -138,6 +138,27 @@ func TestASlowSnapshotOutlastsTheLogUnderSteadyWrites(t *testing.T) {
 	eventually(t, "the log shrinks again", func() bool { return leader.ownStatus().LogBytes < 64<<10 })
 }
 
+func TestANewLeadersSnapshotSupersedesAStalledOne(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, smallLog, steady)
+	n := c.strand()
+	old := c.leader()
+	next := c.except(old)[0]
+	old.write(8, 1<<20) // More than the sockets hold.
+	cut := make(chan struct{})
+	cutOnce := sync.OnceFunc(func() { c.cut(old, n); close(cut) })
+	n.cfg.OnStep = func(string) { cutOnce() }
+	n.start()
+	receive(t, cut)
+	c.makeLead(next)
+	n.sync()
+	if log := n.log.String(); strings.Contains(log, "timeout") || !strings.Contains(log, "could not receive") {
+		t.Fatalf("the first transfer was not broken off:\n%s", log)
+	}
+	c.heal()
+	c.verify()
+}
+
 func TestAReaderKeepsItsStoreThroughAnInstall(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 3, smallLog, steady)

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"bytes"
+	"crypto/tls"
 	"errors"
 	"io"
 	"io/fs"
@@ -65,6 +66,13 @@ func largestTable(t *testing.T, n *node) (path string) {
 		}
 	}
 	return path
+}
+
+// unused returns a machine for an Open that should fail.
+func unused(t *testing.T) *ledger {
+	l := new(ledger)
+	t.Cleanup(l.release)
+	return l
 }
 
 func middle(content []byte) int { return len(content) / 2 }
@@ -170,7 +178,7 @@ func TestADirectoryIsRefusedToASecondNodeAndToAnOlderBinary(t *testing.T) {
 	n := c.nodes[0]
 	link := filepath.Join(t.TempDir(), "link")
 	check(t, os.Symlink(n.cfg.Dir, link))
-	_, err := Open(c.ctx, Config{Dir: link}, new(ledger))
+	_, err := Open(c.ctx, Config{Dir: link}, unused(t))
 	wantText(t, err, "in use")
 
 	check(t, n.storage.update(func(id *identity) { id.Format++ }))
@@ -191,10 +199,12 @@ func TestACrashWhileADirectoryIsMadeIsHarmless(t *testing.T) {
 
 func TestEveryFaultOfAConfigIsNamed(t *testing.T) {
 	t.Parallel()
-	_, err := Open(t.Context(), Config{Name: "a b", Peers: []string{"nowhere"}, SnapshotBytes: -1}, new(ledger))
+	_, err := Open(t.Context(), Config{Name: "a b", Peers: []string{"nowhere"}, SnapshotBytes: -1}, unused(t))
 	wantText(t, err, "data directory", `"a b"`, "listen", `"nowhere"`, "negative")
-	_, err = Open(t.Context(), Config{Dir: t.TempDir(), PeerListen: "127.0.0.1:0", PeerAdvertise: "0.0.0.0:7500"}, new(ledger))
+	_, err = Open(t.Context(), Config{Dir: t.TempDir(), PeerListen: "127.0.0.1:0", PeerAdvertise: "0.0.0.0:7500"}, unused(t))
 	wantText(t, err, "advertise")
+	_, err = Open(t.Context(), Config{Dir: t.TempDir(), PeerListen: "127.0.0.1:0", PeerTLS: new(tls.Config)}, unused(t))
+	wantText(t, err, "certificate authority")
 }
 
 func TestAFailedApplyStopsOnlyThatNode(t *testing.T) {

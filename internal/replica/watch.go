@@ -2,6 +2,7 @@ package replica
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -10,12 +11,18 @@ type watcher struct {
 	*Replica
 	announced   *reign
 	unreachable map[string]bool // By ID.
+	// awakeSince is when the ticks last resumed after the whole process stood still.
+	lastTick, awakeSince time.Time
 }
 
 // watch makes the quick periodic checks. None of them waits for Raft or writes.
 func (r *Replica) watch() {
 	w := watcher{Replica: r, unreachable: map[string]bool{}}
 	r.every(watchInterval, func() {
+		if time.Since(w.lastTick) > 10*watchInterval {
+			w.awakeSince = time.Now()
+		}
+		w.lastTick = time.Now()
 		r.checkDisk()
 		current := r.reign.Load()
 		w.announce(current)
@@ -23,9 +30,9 @@ func (r *Replica) watch() {
 		case "":
 		case r.id:
 			w.checkFollowers()
-			r.checkStuck()
+			r.checkStuck(time.Since(w.awakeSince))
 		default:
-			r.checkLeader()
+			r.checkLeader(current.leader)
 		}
 	})
 }
@@ -63,9 +70,10 @@ func (w *watcher) checkFollowers() {
 
 // checkLeader makes Raft notice a silent leader on time. Left alone it looks
 // only every one or two timeouts, and so takes up to three; but it looks at once
-// when its timeout is lowered.
-func (r *Replica) checkLeader() {
-	if time.Since(r.raft.LastContact()) < r.cfg.ElectionTimeout {
+// when its timeout is lowered. The voters take turns, so as not to split the vote.
+func (r *Replica) checkLeader(leader string) {
+	turn := max(slices.IndexFunc(slices.DeleteFunc(votersOf(r.members()), byID(leader)), byID(r.id)), 0)
+	if time.Since(r.raft.LastContact()) < r.cfg.ElectionTimeout+time.Duration(turn)*watchInterval {
 		return
 	}
 	usual := r.raft.ReloadableConfig()
@@ -89,9 +97,10 @@ func (r *Replica) stuckFor() (time.Duration, string) {
 }
 
 // checkStuck stops a leader that makes no progress and could not hand over, as
-// its heartbeats would keep the others from electing one that does.
-func (r *Replica) checkStuck() {
-	if d, what := r.stuckFor(); d > r.cfg.StuckTimeout && !r.soleVoter(r.members()) {
+// its heartbeats would keep the others from electing one that does. Time in
+// which the whole process was frozen does not count.
+func (r *Replica) checkStuck(awake time.Duration) {
+	if d, what := r.stuckFor(); min(d, awake) > r.cfg.StuckTimeout && !r.soleVoter(r.members()) {
 		r.stop(fmt.Errorf("the leader has been %s for %v, and stops so that another node can lead; check the disk of %s, then start it again",
 			what, d.Round(time.Millisecond), r.storage.path))
 	}

@@ -135,6 +135,9 @@ type Stream struct {
 
 const defaultStreamIdle = 30 * time.Second
 
+// Abort breaks the stream, from any goroutine.
+func (s *Stream) Abort() { s.conn.end(net.ErrClosed) }
+
 func (s *Stream) Read(p []byte) (int, error) {
 	_ = s.conn.SetReadDeadline(time.Now().Add(s.Idle))
 	return s.conn.Read(p)

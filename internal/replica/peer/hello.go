@@ -132,6 +132,15 @@ func (n *Network) admit(h hello) error {
 // serverTLS returns config, made to demand a certificate from every caller.
 func serverTLS(config *tls.Config) (*tls.Config, error) {
 	config = config.Clone()
+	if choose := config.GetConfigForClient; choose != nil {
+		config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			chosen, err := choose(hello)
+			if chosen == nil || err != nil {
+				return nil, err
+			}
+			return serverTLS(chosen)
+		}
+	}
 	if config.ClientCAs == nil {
 		config.ClientCAs = config.RootCAs
 	}

@@ -44,6 +44,7 @@ const (
 	Replication
 	Forwarding
 	Questions
+	lanes
 )
 
 // Target is a member, and the address at which the membership lists it.
@@ -252,6 +253,13 @@ func (n *Network) Drop(id string, lane Lane) {
 	n.mu.Unlock()
 	if l != nil {
 		n.drop(key, l)
+	}
+}
+
+// DropAll drops every connection that this node has made to a member.
+func (n *Network) DropAll(id string) {
+	for lane := range lanes {
+		n.Drop(id, lane)
 	}
 }
 

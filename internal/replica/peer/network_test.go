@@ -146,6 +146,7 @@ func selfSigned(t *testing.T) *tls.Config {
 
 func TestTLSChecksBothEnds(t *testing.T) {
 	ours, theirs := selfSigned(t), selfSigned(t)
+	ours.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) { return ours, nil } // It asks for no certificate.
 	member := startNode(t, Identity{Cluster: "c", ID: "b"}, ours)
 	check(t, startNode(t, Identity{Cluster: "c", ID: "a"}, ours).echo(t.Context(), member.target, make([]byte, 1<<20)))
 

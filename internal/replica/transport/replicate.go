@@ -26,13 +26,9 @@ type Progress struct {
 	Clock   int64
 	ClockAt time.Time
 
-	// Term is the term in which this node last sent it entries. The rest holds
-	// for that term.
-	Term uint64
-	// Match is the last entry that it is known to hold.
-	Match uint64
-	// Snapshot is the index of the snapshot that is on its way, or zero.
-	Snapshot uint64
+	// Term is the term in which this node last sent it entries, and Match the last
+	// entry that it is known to hold since then.
+	Term, Match uint64
 }
 
 // follower is guarded by Transport.mu.
@@ -42,6 +38,8 @@ type follower struct {
 	told      uint64 // The highest commit index that it has accepted.
 	appending bool
 	notifying bool
+	// refusedInTurn is signalled when this node refuses the member a pre-vote.
+	refusedInTurn chan struct{}
 }
 
 // follower needs mu.
@@ -81,7 +79,7 @@ func (t *Transport) update(to peer.Target, term uint64, change func(*follower)) 
 	defer t.mu.Unlock()
 	f := t.follower(to.ID)
 	if term > f.Term {
-		f.Term, f.Match, f.Snapshot, f.told, f.appending = term, 0, 0, 0, false
+		f.Term, f.Match, f.told, f.appending = term, 0, 0, false
 	}
 	if term == f.Term {
 		f.target = to

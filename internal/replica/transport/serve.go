@@ -43,6 +43,9 @@ func (t *Transport) Handle(ctx context.Context, call peer.Request) ([][]byte, er
 	if err != nil {
 		return nil, err
 	}
+	if preVote, ok := resp.(*raft.RequestPreVoteResponse); ok && !preVote.Granted {
+		t.noteRefusal(call.From.ID)
+	}
 	reply, err := json.Marshal(answer{resp, t.node.Report(false)})
 	return [][]byte{reply}, err
 }

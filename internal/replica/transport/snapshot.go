@@ -27,13 +27,7 @@ type verdict struct {
 // InstallSnapshot implements raft.Transport. It closes data if it can.
 func (t *Transport) InstallSnapshot(id raft.ServerID, address raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
 	to := t.target(id, address)
-	t.update(to, req.Term, func(f *follower) { f.Snapshot = req.LastLogIndex })
 	v, err := t.sendSnapshot(to, req, data)
-	t.update(to, req.Term, func(f *follower) {
-		if f.Snapshot = 0; err == nil && v.Success {
-			f.Match = max(f.Match, req.LastLogIndex)
-		}
-	})
 	if err != nil {
 		if c, ok := data.(io.Closer); ok {
 			_ = c.Close() // Or it would pin files for as long as the follower is away.
@@ -41,7 +35,9 @@ func (t *Transport) InstallSnapshot(id raft.ServerID, address raft.ServerAddress
 		t.awaitReturn(to, req.Term)
 		return err
 	}
-	resp.Term, resp.Success = v.Term, v.Success
+	if resp.Term, resp.Success = v.Term, v.Success; v.Success {
+		t.update(to, req.Term, func(f *follower) { f.Match = max(f.Match, req.LastLogIndex) })
+	}
 	return nil
 }
 
@@ -88,6 +84,9 @@ func (t *Transport) HandleStream(ctx context.Context, s *peer.Stream) {
 	if err == nil && v.Wanted {
 		if peer.Send(s, v) != nil {
 			return
+		}
+		if earlier := t.incoming.Swap(s); earlier != nil {
+			earlier.Abort() // Its sender has given up, or been deposed.
 		}
 		err = t.node.ReceiveSnapshot(&req, s, func() (err error) {
 			v, err = t.install(ctx, req)

@@ -67,7 +67,7 @@ type Node interface {
 	// AwaitRoom holds back new entries while many wait to be applied.
 	AwaitRoom(context.Context) error
 	// ReceiveSnapshot stores and verifies body, then calls install, during which
-	// Raft may restore an empty snapshot that stands for it.
+	// Raft may restore an empty snapshot that stands for it. It waits its turn.
 	ReceiveSnapshot(req *raft.InstallSnapshotRequest, body io.Reader, install func() error) error
 }
 
@@ -87,6 +87,8 @@ type Transport struct {
 	heartbeatSince atomic.Pointer[time.Time]
 	// appendMu keeps the log still between deciding on a snapshot and installing it.
 	appendMu sync.Mutex
+	// incoming is the stream that last began to bring a snapshot.
+	incoming atomic.Pointer[peer.Stream]
 
 	mu        sync.Mutex
 	followers map[string]*follower
@@ -144,7 +146,8 @@ func (t *Transport) target(id raft.ServerID, address raft.ServerAddress) peer.Ta
 	return peer.Target{ID: string(id), Address: t.node.Address(address)}
 }
 
-// call gives up on a connection that does not answer in time.
+// call drops the connections to a member that does not answer in time: after a
+// partition, TCP can take minutes to try them again.
 func (t *Transport) call(to peer.Target, lane peer.Lane, kind peer.Kind, parts ...[]byte) ([]byte, error) {
 	timeout := controlTimeout
 	if lane == peer.Replication {
@@ -154,8 +157,7 @@ func (t *Transport) call(to peer.Target, lane peer.Lane, kind peer.Kind, parts .
 	defer cancel()
 	reply, err := t.network.Call(ctx, to, lane, kind, parts...)
 	if err != nil && ctx.Err() != nil {
-		t.network.Drop(to.ID, lane)
-		t.network.Drop(to.ID, peer.Replication) // Its own timeout is much longer.
+		t.network.DropAll(to.ID)
 	}
 	return reply, err
 }
@@ -186,8 +188,35 @@ func (t *Transport) RequestVote(id raft.ServerID, address raft.ServerAddress, re
 }
 
 // RequestPreVote implements raft.WithPreVote.
+//
+// The first node to miss its leader is refused by those that do not yet. If its
+// log is the longest it then refuses them in turn, and nobody would lead for
+// another timeout. So it asks again when that happens.
 func (t *Transport) RequestPreVote(id raft.ServerID, address raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
-	return t.callJSON(t.target(id, address), peer.KindPreVote, req, resp)
+	to := t.target(id, address)
+	refusedInTurn := make(chan struct{}, 1)
+	t.mu.Lock()
+	t.follower(to.ID).refusedInTurn = refusedInTurn
+	t.mu.Unlock()
+	if err := t.callJSON(to, peer.KindPreVote, req, resp); err != nil || resp.Granted || resp.Term > req.Term {
+		return err
+	}
+	select {
+	case <-refusedInTurn:
+		return t.callJSON(to, peer.KindPreVote, req, resp)
+	case <-time.After(controlTimeout):
+	case <-t.ctx.Done():
+	}
+	return nil
+}
+
+func (t *Transport) noteRefusal(id string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	select {
+	case t.follower(id).refusedInTurn <- struct{}{}:
+	default:
+	}
 }
 
 // TimeoutNow implements raft.Transport.

@@ -158,6 +158,35 @@ func TestEntriesThatASnapshotCoversAreLeftOut(t *testing.T) {
 	}
 }
 
+func TestARefusedPreVoteIsRepeatedWhenTheVoterLosesItsLeaderToo(t *testing.T) {
+	a, b := newEnd(t, "a"), newEnd(t, "b")
+	ask := func(from, to *end) <-chan bool {
+		granted := make(chan bool, 1)
+		go func() {
+			var resp raft.RequestPreVoteResponse
+			err := from.RequestPreVote(raft.ServerID(to.id), to.address, &raft.RequestPreVoteRequest{Term: 3}, &resp)
+			granted <- err == nil && resp.Granted
+		}()
+		return granted
+	}
+	vote := func(e *end, granted bool) {
+		select {
+		case rpc := <-e.Consumer():
+			rpc.Respond(&raft.RequestPreVoteResponse{Term: 3, Granted: granted}, nil)
+		case <-time.After(time.Minute):
+			t.Fatal("no pre-vote was asked for")
+		}
+	}
+	outcome := ask(a, b)
+	vote(b, false) // It still has a leader.
+	ask(b, a)
+	vote(a, false) // Its log is shorter.
+	vote(b, true)
+	if !<-outcome {
+		t.Fatal("the second answer was not passed on")
+	}
+}
+
 func FuzzDecodeAppend(f *testing.F) {
 	f.Add(bytes.Join(encodeAppend(new(appendOf(10, 3, 11, 5)), Report{Clock: -1, Applied: 2, LowDisk: "n1"}), nil))
 	f.Add(encodeAppended(&raft.AppendEntriesResponse{Term: 1, Success: true}, Report{}))
