@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/logd/logd/internal/child"
 )
 
 const module = "github.com/logd/logd"
@@ -73,13 +75,5 @@ func Command(args ...string) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.Command(path, args...)
-	cmd.Env = []string{}
-	for _, variable := range os.Environ() {
-		if !strings.HasPrefix(variable, "LOGD_") {
-			cmd.Env = append(cmd.Env, variable)
-		}
-	}
-	cmd.SysProcAttr = dieWithParent()
-	return cmd, nil
+	return child.Command(path, args...), nil
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/child"
 )
 
 // Config describes a cluster.
@@ -113,7 +114,7 @@ func (c *Cluster) Add() (*Node, error) {
 func (c *Cluster) place() (*Node, error) {
 	var ports [2]string
 	for i := range ports {
-		address, release, err := reservePort()
+		address, release, err := child.ReservePort()
 		if err != nil {
 			return nil, err
 		}

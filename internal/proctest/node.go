@@ -7,11 +7,12 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"runtime"
 	"slices"
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/logd/logd/internal/child"
 )
 
 // patience bounds every wait. It is long because the machine may be very busy.
@@ -99,18 +100,8 @@ func (n *Node) launch() error {
 	}
 	defer output.Close()
 	cmd.Stdout, cmd.Stderr, cmd.Env = output, output, slices.Concat(cmd.Env, n.Env)
-	r, started := &run{cmd: cmd, exited: make(chan struct{})}, make(chan error)
-	go func() {
-		// The child is killed when the thread that started it ends.
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		err := cmd.Start()
-		if started <- err; err == nil {
-			r.err = cmd.Wait()
-			close(r.exited)
-		}
-	}()
-	if err := <-started; err != nil {
+	r := &run{cmd: cmd, exited: make(chan struct{})}
+	if err := child.Start(cmd, func(err error) { r.err = err; close(r.exited) }); err != nil {
 		return fmt.Errorf("start %s: %w", n.Name, err)
 	}
 	n.run = r

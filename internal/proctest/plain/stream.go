@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 )
 
 // The Accept headers that choose a stream's framing.
@@ -33,18 +34,24 @@ type Stream struct {
 	ndjson bool
 }
 
-// Open starts a stream, which lasts until it is closed or the test ends.
+// Open starts a stream, which lasts until it is closed or the test ends. Like
+// [API.Insist], it outlasts an election.
 func (a *API) Open(path string, headers ...string) *Stream {
 	a.t.Helper()
-	resp, err := a.Send(a.t.Context(), "GET "+path, nil, headers...) //nolint:bodyclose // The stream owns it.
-	if err != nil {
-		a.t.Fatal(err)
-	}
-	if resp.StatusCode != http.StatusOK {
+	for began := time.Now(); ; time.Sleep(10 * time.Millisecond) {
+		resp, err := a.Send(a.t.Context(), "GET "+path, nil, headers...)
+		if err != nil {
+			a.t.Fatal(err)
+		}
+		if resp.StatusCode == http.StatusOK {
+			return NewStream(a.t, resp, resp.Body)
+		}
 		body, _ := io.ReadAll(resp.Body)
-		a.t.Fatalf("GET %s: %d %s", path, resp.StatusCode, body)
+		_ = resp.Body.Close()
+		if resp.StatusCode != http.StatusServiceUnavailable || time.Since(began) > patience {
+			a.t.Fatalf("GET %s: %d %s", path, resp.StatusCode, body)
+		}
 	}
-	return NewStream(a.t, resp, resp.Body)
 }
 
 // NewStream reads the events of resp from r, which may pass on only part of it.

@@ -117,7 +117,7 @@ func TestListsAreNeverNull(t *testing.T) {
 	}{
 		{&wire.TopicList{}, `{"topics":[]}`},
 		{&wire.StateReply{}, `{"records":[],"more":false,"head":0,"cursor":""}`},
-		{&wire.ReceiveReply{AckTimeout: time.Minute}, `{"state":"","deliveries":[],"ack_timeout":"1m"}`},
+		{&wire.DeadLetterList{}, `{"dead_letters":[],"more":false}`},
 	} {
 		if got, err := Marshal(c.out); err != nil || string(got) != c.want {
 			t.Errorf("got %s, %v; want %s", got, err, c.want)
