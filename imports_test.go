@@ -16,11 +16,17 @@ const module = "github.com/logd/logd"
 // mayImport lists, for each package, what it may import from this module beside
 // api and internal/wire. An entry that ends in "/" stands for all beneath it.
 var mayImport = map[string]string{
-	"cmd/logd":      ". client client/ internal/auth internal/certs internal/demo internal/engine internal/jsonform internal/link internal/wire/httpwire",
+	"cmd/logd":      ". client client/ internal/auth internal/certs internal/demo internal/engine internal/jsonform internal/link internal/replica internal/replica/snapshot internal/wholefile internal/wire/httpwire",
 	"internal/demo": "client internal/child internal/link partitions",
 	"logdtest":      ". client internal/link",
-	".":             "client httpapi internal/auth internal/certs internal/engine internal/link internal/metrics internal/replica",
+	".":             "client httpapi internal/auth internal/certs internal/engine internal/link internal/monitor internal/replica",
 	"httpapi":       "internal/jsonform internal/wire/httpwire",
+
+	"internal/auth":      "internal/reload",
+	"internal/certs":     "internal/reload internal/wholefile",
+	"internal/monitor":   "internal/engine",
+	"internal/reload":    "",
+	"internal/wholefile": "",
 
 	"client":          "internal/link internal/memory internal/runner internal/wire/httpwire",
 	"client/sqlsink":  "client internal/link internal/runner",
@@ -29,7 +35,7 @@ var mayImport = map[string]string{
 	"internal/runner": "internal/link",
 	"internal/link":   "",
 
-	"internal/engine":            "compaction consumers consumers/queue fsm internal/replica log",
+	"internal/engine":            "compaction consumers consumers/queue fsm internal/replica internal/store log",
 	"internal/replica":           "fsm internal/replica/ internal/store",
 	"internal/replica/logstore":  "",
 	"internal/replica/peer":      "",

@@ -15,8 +15,10 @@ import (
 
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/httpapi"
+	"github.com/logd/logd/internal/auth"
 	"github.com/logd/logd/internal/engine"
 	"github.com/logd/logd/internal/link"
+	"github.com/logd/logd/internal/monitor"
 	"github.com/logd/logd/internal/replica"
 	"github.com/logd/logd/internal/wire"
 )
@@ -42,6 +44,21 @@ type Config struct {
 	// one's. A new node that has peers never founds a cluster by itself: it joins
 	// theirs, or waits for "logd cluster init".
 	Peers []string
+	// PeerCertFile, PeerKeyFile and PeerCAFile are PEM files that turn on mutual TLS
+	// between nodes. They are read again when they change. Whoever has a certificate
+	// of that authority can join the cluster, so it must sign nothing else.
+	PeerCertFile, PeerKeyFile, PeerCAFile string
+	// Insecure allows a peer address beyond loopback without them.
+	Insecure bool
+
+	// AuthFile makes [Node.Handler] ask for bearer tokens. It holds the hashes of
+	// the root tokens, as "logd token root" writes it, and is read again when it
+	// changes. The default is to ask for none. [Node.Client] never needs one.
+	AuthFile string
+	// AllowedHosts are the names, beside localhost and IP addresses, by which
+	// [Node.Handler] may be called while it asks for no tokens. "*" is any, for a
+	// host program that keeps web pages out by itself.
+	AllowedHosts []string
 
 	// Logger receives faults and changes of leader. It defaults to slog.Default(),
 	// with only warnings and errors.
@@ -64,17 +81,37 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 	if logger == nil {
 		logger = slog.New(warningsOnly{slog.Default().Handler()})
 	}
-	e, err := engine.Open(ctx, replica.Config{
+	peer, roots, err := cfg.loadCredentials(logger)
+	if err != nil {
+		if cfg.PeerListener != nil {
+			_ = cfg.PeerListener.Close()
+		}
+		return nil, err
+	}
+	replicaConfig := replica.Config{
 		Dir: cfg.Dir, Name: cfg.Name, Logger: logger,
 		PeerListen: cfg.PeerListen, PeerListener: cfg.PeerListener, PeerAdvertise: cfg.PeerAdvertise, Peers: cfg.Peers,
-	})
+	}
+	if peer != nil {
+		replicaConfig.PeerTLS = peer.Peer()
+	}
+	e, err := engine.Open(ctx, replicaConfig)
 	if err != nil {
 		return nil, err
 	}
+	watched := monitor.New(e)
+	if peer != nil {
+		watched.WatchCertificate(peer.Expiry)
+	}
+	served, httpConfig := wire.Backend(watched), httpapi.Config{Logger: logger, AllowedHosts: cfg.AllowedHosts, OnRefusal: watched.Refused}
+	if roots != nil {
+		guard := auth.New(watched, e, roots)
+		served, httpConfig.Authenticate = guard, guard.Authenticate
+	}
 	return &Node{
 		engine:  e,
-		client:  (*client.Client)(link.New(link.Config{Nodes: []wire.Backend{e}, Logger: logger})),
-		handler: httpapi.New(e, httpapi.Config{Logger: logger}),
+		client:  (*client.Client)(link.New(link.Config{Nodes: []wire.Backend{watched}, Logger: logger})),
+		handler: httpapi.New(served, httpConfig),
 	}, nil
 }
 
@@ -82,7 +119,8 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 func (n *Node) Client() *client.Client { return n.client }
 
 // Handler returns the HTTP API. Its server must set no ReadTimeout and no
-// WriteTimeout, which would cut off long polls and streams.
+// WriteTimeout, which would cut off long polls and streams. Without
+// [Config.AuthFile], whoever can reach that server can do everything.
 func (n *Node) Handler() http.Handler { return n.handler }
 
 // Done is closed when the node has stopped, by a failure or by Close.

@@ -44,6 +44,11 @@ var (
 	Extend           = command(33, (*state).extend)
 	PurgeDeadLetters = command(34, (*state).purge)
 	Redrive          = command(35, (*state).redrive)
+
+	Pin           = command(pinNumber, (*state).pin)
+	RaiseFeatures = command(41, (*state).raiseFeatures)
+	CreateToken   = command(42, (*state).createToken)
+	RevokeToken   = command(43, (*state).revokeToken)
 )
 
 // Command is one kind of command, with the types of its argument and its result.
@@ -54,6 +59,8 @@ type Command[In, Out any] struct {
 	number byte
 	in     codec[In]
 	out    codec[Out]
+	// since is the feature version that brought it, if that is not the first.
+	since int
 }
 
 type codec[T any] struct {
@@ -94,7 +101,7 @@ func register[In, Out any](number byte, in codec[In], out codec[Out], run func(*
 		store.Must(err)
 		return result
 	}
-	return Command[In, Out]{number, in, out}
+	return Command[In, Out]{number: number, in: in, out: out}
 }
 
 const (

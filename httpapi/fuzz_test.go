@@ -3,6 +3,7 @@ package httpapi
 import (
 	"context"
 	"encoding/json"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -16,7 +17,12 @@ import (
 
 // doorstep checks a batch as a node does and then refuses everything, so that a
 // fuzzer spends its time in the decoders.
-type doorstep struct{ wire.Backend }
+type doorstep struct{}
+
+func (d doorstep) Download(ctx context.Context, req wire.Request, _ io.Writer) error {
+	_, err := d.Call(ctx, req)
+	return err
+}
 
 func (doorstep) Call(_ context.Context, req wire.Request) (any, error) {
 	if batch, ok := req.In.(*wire.Batch); ok {
@@ -50,7 +56,7 @@ func FuzzRequest(f *testing.F) {
 			return
 		}
 		r, w := httptest.NewRequest(rt.method, "/", strings.NewReader(body)), httptest.NewRecorder()
-		r.URL = u
+		r.URL, r.Host = u, "localhost"
 		r.Header.Set("Content-Type", mediaTypes[int(media)%len(mediaTypes)])
 		if r.Header.Get("Content-Type") == httpwire.JSONType {
 			for _, attribute := range []string{"Id", "Source", "Type", "Subject"} {

@@ -20,6 +20,15 @@ type Config struct {
 	// Logger hears of failures that are not the caller's fault. The default
 	// discards them.
 	Logger *slog.Logger
+	// Authenticate returns the context for the calls of whoever sent a bearer
+	// token's secret, which may be empty. The default asks for no token, and keeps
+	// out web pages of other origins.
+	Authenticate func(ctx context.Context, secret string) (context.Context, error)
+	// AllowedHosts are the names, beside localhost and IP addresses, by which a node
+	// without tokens may be called. "*" is any.
+	AllowedHosts []string
+	// OnRefusal, if set, hears of each request that is answered with an error.
+	OnRefusal func(api.Code)
 }
 
 type server struct {
@@ -28,6 +37,10 @@ type server struct {
 	router  *mux.Router
 	bodies  budget
 	streams budget
+
+	cfg      Config
+	requests budget
+	replies  budget
 }
 
 // route is one method on one path. Its handler returns an error only before it
@@ -41,12 +54,14 @@ type route struct {
 
 // New returns the HTTP API of backend.
 func New(backend wire.Backend, cfg Config) http.Handler {
-	s := &server{backend: backend, logger: cfg.Logger}
+	s := &server{backend: backend, logger: cfg.Logger, cfg: cfg}
 	if s.logger == nil {
 		s.logger = slog.New(slog.DiscardHandler)
 	}
 	s.bodies.free.Store(maxBodiesBytes)
 	s.streams.free.Store(maxStreams)
+	s.requests.free.Store(maxRequests)
+	s.replies.free.Store(maxRepliesBytes)
 
 	// Left to itself, mux redirects an unclean path, which turns a write into a GET.
 	s.router = mux.NewRouter().SkipClean(true).UseEncodedPath()
@@ -72,7 +87,9 @@ func routes() []route {
 		{method: http.MethodPost, path: topic + "/records", serve: serveAppend},
 	}
 	for _, op := range wire.Ops() {
-		if op != wire.Commit.Op {
+		if op.Streams() {
+			list = append(list, route{method: op.Method, path: op.Path, serve: serveDownload(op), endless: true})
+		} else if op != wire.Commit.Op {
 			list = append(list, route{method: op.Method, path: op.Path, serve: serveOperation(op)})
 		}
 	}
@@ -80,7 +97,7 @@ func routes() []route {
 		route{method: http.MethodGet, path: topic + "/follow", serve: serveFollow, endless: true},
 		route{method: http.MethodGet, path: "/v1/follow", serve: serveFollowAll, endless: true},
 		route{method: http.MethodGet, path: topic + "/subscribe", serve: serveSubscribe, endless: true},
-		route{method: http.MethodGet, path: "/healthz", serve: serveHealth},
+		route{method: http.MethodGet, path: healthPath, serve: serveHealth},
 	)
 }
 
@@ -88,20 +105,19 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// Replies hold users' bytes, which no browser may take for a page or keep.
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
-	s.router.ServeHTTP(w, r)
+	s.admit(w, r)
 }
 
 func (s *server) serve(rt *route, w http.ResponseWriter, r *http.Request) {
-	x := &exchange{server: s, route: rt, w: w, r: r}
+	x := &exchange{server: s, route: rt, w: w, r: r, backend: &metered{Backend: s.backend, replies: &s.replies}}
+	defer x.backend.release()
 	defer func() { s.bodies.give(x.charged) }()
 	err := x.readBody()
 	if err == nil {
 		err = rt.serve(x)
 	}
 	if err != nil {
-		refusal := x.refusal(err)
-		x.startWriting()
-		httpwire.WriteProblem(w, httpwire.Status(refusal.Code), refusal)
+		s.refuse(w, x.refusal(err))
 	}
 }
 
@@ -132,6 +148,7 @@ type exchange struct {
 	body  []byte
 	// charged is the body's share of server.bodies.
 	charged int64
+	backend *metered
 }
 
 // decode fills the struct that in points to from the path, the query and body.

@@ -16,6 +16,16 @@ const (
 	// stream. It is above api.MaxWait, since in HTTP/2 it also runs between pages.
 	writeTimeout = 2 * time.Minute
 
+	// maxRequests bounds the requests in progress. It leaves room beside all the
+	// streams and long polls that a node holds open.
+	maxRequests = 16_384
+	// maxRepliesBytes bounds the records in replies that are being sent. As with
+	// bodies, freeReplyBytes of each do not count, which covers a stream's page.
+	maxRepliesBytes = 512 << 20
+	freeReplyBytes  = 160 << 10
+	// recordFrameBytes is about what JSON adds to a record.
+	recordFrameBytes = 128
+
 	// maxStreams bounds the open follows and subscriptions.
 	maxStreams = 4096
 	// A stream holds one page of this size, however far behind its reader is.

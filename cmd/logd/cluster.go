@@ -1,75 +1,205 @@
 package main
 
 import (
+	"bufio"
+	"context"
+	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/engine"
+	"github.com/logd/logd/internal/replica"
 )
 
 // initPatience is how long `cluster init` waits for its node to start.
 const initPatience = 10 * time.Second
 
 func clusterCommand() *cobra.Command {
-	cmd := noun("cluster", "Found and inspect a cluster",
-		&cobra.Command{
+	remote := []*cobra.Command{
+		{
 			Use:   "init",
 			Short: "Found a cluster of a node and its peers",
 			Long: `Found a cluster of the node at --addr and its --peers, once they are all up.
 It is needed once, and does no harm if repeated.`,
 			Example: "  logd cluster init --addr 127.0.0.1:7400",
 			Args:    cobra.NoArgs,
-			RunE:    showCluster(wire.InitCluster, initPatience),
+			RunE: withPatience(initPatience, changeCluster(func(c *client.Client, ctx context.Context, _ string) (api.Cluster, error) {
+				return c.InitCluster(ctx)
+			})),
 		},
-		&cobra.Command{
-			Use:     "status",
-			Short:   "Show the leader and the members",
-			Example: "  logd cluster status --addr 127.0.0.1:7400,127.0.0.1:7401 --json",
+		statusCommand(),
+		{
+			Use:   "remove NAME",
+			Short: "Take a node out of the cluster for good",
+			Long: `Take a node out of the cluster. It can come back only with an empty data directory.
+This is refused if the voters that are up would no longer be a majority.`,
+			Example: "  logd cluster remove n4",
+			Args:    cobra.ExactArgs(1),
+			RunE:    withClient(changeCluster((*client.Client).RemoveMember)),
+		},
+		{
+			Use:   "replace NAME",
+			Short: "Give a lost node's place to an empty one",
+			Long: `Give the place of a member that has lost its data to the empty node that is waiting
+under its name. That node gets its vote when it has caught up.`,
+			Example: "  logd cluster replace n2",
+			Args:    cobra.ExactArgs(1),
+			RunE:    withClient(changeCluster((*client.Client).ReplaceMember)),
+		},
+		{
+			Use:     "transfer [NAME]",
+			Short:   "Hand leadership to a node, or to any other",
+			Example: "  logd cluster transfer n3",
+			Args:    cobra.MaximumNArgs(1),
+			RunE:    withClient(changeCluster((*client.Client).TransferLeadership)),
+		},
+		{
+			Use:   "verify",
+			Short: "Check that every node holds the same data",
+			Long: `Have every node read its whole store as of one entry, and compare the hashes. Writes
+go on meanwhile. It fails unless every node answers, and all agree.`,
+			Example: "  logd cluster verify",
 			Args:    cobra.NoArgs,
-			RunE:    showCluster(wire.GetCluster, connectPatience),
+			RunE:    withClient(verifyCluster),
 		},
-	)
-	addClientFlags(cmd)
-	return cmd
+	}
+	for _, verb := range remote {
+		addClientFlags(verb)
+	}
+	return noun("cluster", "Found, inspect and repair a cluster", append(remote, recoverCommand())...)
 }
 
-func showCluster(op wire.Typed[wire.Empty, api.Cluster], patience time.Duration) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, _ []string) error {
+// clientRun is a command that talks to a cluster.
+type clientRun func(cmd *cobra.Command, c *client.Client, args []string) error
+
+func withClient(run clientRun) func(*cobra.Command, []string) error {
+	return withPatience(connectPatience, run)
+}
+
+func withPatience(patience time.Duration, run clientRun) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
 		conn, err := connect(cmd, patience)
 		if err != nil {
 			return err
 		}
 		defer conn.Close()
-		cluster, err := op.Call(cmd.Context(), conn, &wire.Empty{})
-		if err != nil {
-			return err
-		}
-		return show(cmd, cluster, func(w io.Writer) { writeCluster(w, cluster) })
+		return run(cmd, (*client.Client)(conn), args)
 	}
 }
 
-func writeCluster(w io.Writer, c *api.Cluster) {
-	if c.ClusterID == "" {
-		fmt.Fprintf(w, "Node %s belongs to no cluster yet. Run `logd cluster init` once all its peers are up.\n", c.Name)
-		return
-	}
-	row(w, "Cluster", c.ClusterID)
-	row(w, "Seen from", c.Name)
-	row(w, "Leader", c.Leader)
-	row(w, "Head", c.Head)
-	row(w)
-	row(w, "NAME", "ROLE", "PEER ADDRESS", "ID")
-	for _, m := range c.Members {
-		role := "voter"
-		if m.Name == c.Leader {
-			role = "leader"
-		} else if !m.Voter {
-			role = "catching up"
+func changeCluster(change func(c *client.Client, ctx context.Context, name string) (api.Cluster, error)) clientRun {
+	return func(cmd *cobra.Command, c *client.Client, args []string) error {
+		cluster, err := change(c, cmd.Context(), strings.Join(args, ""))
+		if err != nil {
+			return err
 		}
-		row(w, m.Name, role, m.Address, m.ID)
+		return show(cmd, cluster, func(w io.Writer) {
+			row(w, "NAME", "ROLE", "PEER ADDRESS", "ID")
+			for _, m := range cluster.Members {
+				row(w, m.Name, role(m, cluster.Leader), m.Address, m.ID)
+			}
+		})
+	}
+}
+
+func role(m api.Member, leader string) string {
+	switch {
+	case m.Name == leader:
+		return "leader"
+	case m.Voter:
+		return "voter"
+	}
+	return "catching up"
+}
+
+func verifyCluster(cmd *cobra.Command, c *client.Client, _ []string) error {
+	v, err := c.VerifyCluster(cmd.Context())
+	if err != nil {
+		return err
+	}
+	var hashes []string
+	err = show(cmd, v, func(w io.Writer) {
+		row(w, "NAME", fmt.Sprintf("HASH AT ENTRY %d", v.Index))
+		for _, m := range v.Members {
+			row(w, m.Name, m.Hash+m.Error)
+		}
+	})
+	for _, m := range v.Members {
+		if m.Hash != "" && !slices.Contains(hashes, m.Hash) {
+			hashes = append(hashes, m.Hash)
+		}
+	}
+	switch {
+	case err != nil || v.Agree:
+		return err
+	case len(hashes) > 1:
+		return errors.New("the nodes differ; stop the one that stands alone, keep a copy of its data directory, and replace it")
+	}
+	return errors.New("not every node gave a hash; verify again when all are up")
+}
+
+func recoverCommand() *cobra.Command {
+	var cfg replica.Config
+	var yes, dryRun bool
+	cmd := &cobra.Command{
+		Use:   "recover --data DIR",
+		Short: "Bring back a cluster that has lost its majority for good",
+		Long: `Make a stopped node the only member of a new cluster, with all that it holds. It first
+says what may be lost. Run it with --dry-run on every survivor, to find the best one.
+
+This begins a new history, in which every consumer is paused.`,
+		Example: `  logd cluster recover --data logd-data --dry-run
+  logd cluster recover --data logd-data --yes`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			plan, err := replica.PlanRecovery(cmd.Context(), cfg)
+			if err != nil {
+				return err
+			}
+			if dryRun {
+				_, err = fmt.Fprint(cmd.OutOrStdout(), plan)
+				return err
+			}
+			fmt.Fprint(cmd.ErrOrStderr(), plan)
+			if !yes && !confirmed(cmd, "Recover this node?") {
+				return errors.New("nothing was changed; add --yes to go ahead")
+			}
+			done, err := engine.Recover(cmd.Context(), cfg)
+			if err != nil {
+				return err
+			}
+			return showFounded(cmd, cfg.Dir, done.Cluster)
+		},
+	}
+	cmd.Flags().StringVar(&cfg.Dir, "data", "", "the stopped node's data `directory`")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only say what may be lost")
+	cmd.Flags().BoolVar(&yes, "yes", false, "go ahead without asking")
+	_ = cmd.MarkFlagRequired("data")
+	return cmd
+}
+
+// confirmed asks only on a terminal, and otherwise takes no for the answer.
+func confirmed(cmd *cobra.Command, question string) bool {
+	if !isTerminal(cmd.InOrStdin()) {
+		return false
+	}
+	fmt.Fprint(cmd.ErrOrStderr(), question, " [y/N] ")
+	answer := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
+		answer <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case text := <-answer:
+		return text == "y" || text == "yes"
+	case <-cmd.Context().Done():
+		return false
 	}
 }

@@ -30,6 +30,7 @@ var errNoServer = errors.New("no server answers")
 // and show read.
 func addClientFlags(cmd *cobra.Command) {
 	cmd.PersistentFlags().StringSlice("addr", []string{defaultAddr}, "the client `addresses` of one or more nodes")
+	addCredentialFlags(cmd)
 	addJSONFlag(cmd)
 }
 
@@ -39,6 +40,9 @@ func connect(cmd *cobra.Command, patience time.Duration) (*link.Conn, error) {
 	cfg := client.Config{Logger: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))}
 	if cfg.Addrs, _ = cmd.Flags().GetStringSlice("addr"); len(cfg.Addrs) == 0 {
 		return nil, usageError{errors.New("--addr is empty")}
+	}
+	if err := readCredentials(cmd, &cfg); err != nil {
+		return nil, usageError{err}
 	}
 	if err := greet(cmd.Context(), cfg, patience); err != nil {
 		return nil, err

@@ -29,6 +29,10 @@ func nouns() []*cobra.Command {
 	return []*cobra.Command{
 		serveCommand(),
 		clusterCommand(),
+		backupCommand(),
+		restoreCommand(),
+		tokenCommand(),
+		certCommand(),
 		demoCommand(),
 		versionCommand(),
 	}

@@ -85,18 +85,6 @@ func TestAWrongCommandLineSaysWhatIsWrong(t *testing.T) {
 	}
 }
 
-// The check is called by itself, so that a fault in it opens no port.
-func TestAnAddressBeyondLoopbackNeedsInsecure(t *testing.T) {
-	for address, safe := range map[string]bool{"127.0.0.1:7400": true, "[::1]:7400": true, ":7400": false, "0.0.0.0:7400": false, "[::]:7400": false, "192.0.2.1:7400": false} {
-		if err := (&serveFlags{}).checkExposure("listen", address); (err == nil) != safe {
-			t.Errorf("%s: got %v", address, err)
-		}
-		if err := (&serveFlags{insecure: true}).checkExposure("listen", address); err != nil {
-			t.Errorf("%s with --insecure: got %v", address, err)
-		}
-	}
-}
-
 func TestVersion(t *testing.T) {
 	if out, err := execute(t, "version"); err != nil || !regexp.MustCompile(`^logd \S+ go1\S+.* \w+/\w+\n$`).MatchString(out) {
 		t.Errorf("got %q, %v", out, err)

@@ -2,7 +2,7 @@ package main
 
 import (
 	"context"
-	"errors"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"log/slog"
@@ -25,6 +25,8 @@ const (
 	idleTimeout = 2 * time.Minute
 	// maxHeaderBytes has room for a URL with every filter at its limit.
 	maxHeaderBytes = 256 << 10
+	// maxConnections leaves room beside all the requests that a node takes at once.
+	maxConnections = 20_000
 
 	// On a stop, requests in flight have finishGrace to finish by themselves. Then
 	// the node closes, which ends polls and streams, and they have replyGrace to say so.
@@ -35,7 +37,8 @@ const (
 type serveFlags struct {
 	node     logd.Config
 	listen   string
-	insecure bool
+	certFile string
+	keyFile  string
 	logLevel slog.Level
 }
 
@@ -61,7 +64,7 @@ A node without --peers is a cluster by itself, and is ready at once. One with
 	flags.StringVar(&f.node.PeerListen, "peer-listen", "", "the `address` for other nodes (default: "+defaultPeerAddr+" with --peers, and else none)")
 	flags.StringVar(&f.node.PeerAdvertise, "peer-advertise", "", "the `address` at which other nodes reach this one (default: --peer-listen)")
 	flags.StringSliceVar(&f.node.Peers, "peers", nil, "the peer `addresses` of the cluster's nodes")
-	flags.BoolVar(&f.insecure, "insecure", false, "listen beyond loopback, where anyone who can connect can read, write and delete everything")
+	f.addSecurityFlags(cmd)
 	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "the least `level` that is logged: debug, info, warn or error")
 	return cmd
 }
@@ -70,11 +73,15 @@ func (f *serveFlags) serve(ctx context.Context, stderr io.Writer) error {
 	if f.node.PeerListen == "" && len(f.node.Peers) > 0 {
 		f.node.PeerListen = defaultPeerAddr
 	}
-	if err := errors.Join(f.checkExposure("listen", f.listen), f.checkExposure("peer-listen", f.node.PeerListen)); err != nil {
+	if err := f.checkSecurity(); err != nil {
 		return usageError{err}
 	}
 	logger := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: f.logLevel}))
 	f.node.Logger = logger
+	tlsConfig, err := f.secure(logger)
+	if err != nil {
+		return err
+	}
 
 	// The port comes first, so that a node which cannot have it creates no data.
 	listener, err := net.Listen("tcp", f.listen)
@@ -90,12 +97,16 @@ func (f *serveFlags) serve(ctx context.Context, stderr io.Writer) error {
 		return err
 	}
 	server := &http.Server{
-		Handler: node.Handler(), ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+		Handler: node.Handler(), ErrorLog: serverLog(logger), ConnState: limitConnections(maxConnections),
 		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
+	}
+	scheme := "http://"
+	if tlsConfig != nil {
+		scheme, listener = "https://", tls.NewListener(listener, tlsConfig)
 	}
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(listener) }()
-	logger.Info("serving", "url", "http://"+listener.Addr().String(), "data", f.node.Dir)
+	logger.Info("serving", "url", scheme+listener.Addr().String(), "data", f.node.Dir)
 
 	select {
 	case <-ctx.Done():
@@ -121,23 +132,4 @@ func stop(server *http.Server, node *logd.Node) error {
 	drain(replyGrace)
 	_ = server.Close()
 	return err
-}
-
-// checkExposure refuses an address that other machines could reach, unless the
-// operator has accepted that.
-func (f *serveFlags) checkExposure(flag, address string) error {
-	if address == "" && flag != "listen" {
-		return nil
-	}
-	if _, _, err := net.SplitHostPort(address); err != nil {
-		return fmt.Errorf("--%s %q is not a host and a port, like %s", flag, address, defaultAddr)
-	}
-	resolved, err := net.ResolveTCPAddr("tcp", address)
-	switch {
-	case err != nil:
-		return fmt.Errorf("--%s: %w", flag, err)
-	case !resolved.IP.IsLoopback() && !f.insecure:
-		return fmt.Errorf("--%s %s would let anyone who can reach it read, write and delete everything; use 127.0.0.1, or add --insecure on a network that you trust", flag, address)
-	}
-	return nil
 }

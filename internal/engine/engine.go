@@ -1,9 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"io"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -26,16 +26,23 @@ type Engine struct {
 	timers  sync.WaitGroup
 	waiting atomic.Int64
 	close   func() error
+
+	pins    pins
+	backups atomic.Int64
+	// paging holds a token for each page that is being put together.
+	paging chan struct{}
 }
 
 // Open starts a node. Ctx bounds only the start.
 func Open(ctx context.Context, cfg replica.Config) (*Engine, error) {
-	e := &Engine{machine: new(fsm.Machine), logger: cfg.Logger}
+	e := &Engine{machine: new(fsm.Machine), logger: cfg.Logger, paging: make(chan struct{}, maxPaging)}
+	cfg.Features = cmp.Or(cfg.Features, fsm.Features)
 	if e.logger == nil {
 		e.logger = slog.New(slog.DiscardHandler)
 	}
 	var err error
-	if e.replica, err = replica.Open(ctx, cfg, e.machine); err != nil {
+	if e.replica, err = replica.Open(ctx, cfg, pinning{e.machine, &e.pins}); err != nil {
+		e.pins.close()
 		e.machine.Close()
 		return nil, err
 	}
@@ -44,11 +51,14 @@ func Open(ctx context.Context, cfg replica.Config) (*Engine, error) {
 		e.stop()
 		e.timers.Wait()
 		defer e.machine.Close()
+		defer e.pins.close()
 		return e.replica.Close()
 	})
 	e.timers.Go(e.runClock)
 	e.timers.Go(e.runCompaction)
 	e.timers.Go(e.runReclaim)
+	e.timers.Go(func() { e.runFeatures(cfg.Features) })
+	e.replica.OnAsk(e.answer)
 	e.timers.Go(func() {
 		select {
 		case <-e.replica.Done():
@@ -139,6 +149,15 @@ var handlers = func() map[*wire.Op]handler {
 	handle(t, wire.InitCluster, (*call).initCluster)
 	handle(t, wire.GetHash, (*call).getHash)
 	handle(t, wire.Ready, (*call).ready)
+	handle(t, wire.GetStatus, (*call).getStatus)
+	handle(t, wire.RemoveMember, (*call).removeMember)
+	handle(t, wire.ReplaceMember, (*call).replaceMember)
+	handle(t, wire.Transfer, (*call).transfer)
+	handle(t, wire.Verify, (*call).verify)
+
+	handle(t, wire.CreateToken, (*call).createToken)
+	handle(t, wire.ListTokens, (*call).listTokens)
+	handle(t, wire.RevokeToken, (*call).revokeToken)
 	return t
 }()
 
@@ -152,11 +171,6 @@ func (e *Engine) Call(ctx context.Context, req wire.Request) (any, error) {
 		return nil, api.ErrInvalid.Errorf("operation %s answers with a stream", req.Op.Name)
 	}
 	return h(&call{e, ctx, req})
-}
-
-// Download answers an operation whose reply is a stream.
-func (e *Engine) Download(_ context.Context, req wire.Request, _ io.Writer) error {
-	return api.ErrInvalid.Errorf("operation %s does not answer with a stream", req.Op.Name)
 }
 
 func errStopped() error { return api.ErrUnavailable.Errorf("this node has stopped; try another") }
@@ -173,9 +187,13 @@ func check(refusals ...*api.Error) error {
 
 // view calls fn with this node's latest state.
 func (e *Engine) view(fn func(*fsm.View) error) error {
-	err := e.machine.Read(fn)
+	return e.checkRead(e.machine.Read(fn))
+}
+
+// checkRead stops the node if err says that its store is failing.
+func (e *Engine) checkRead(err error) error {
 	if failed, ok := errors.AsType[*fsm.ReadError](err); ok {
-		e.logger.Error("cannot read the store", "error", failed.Err)
+		e.replica.ReadFailed(failed.Err)
 		return api.ErrUnavailable.Errorf("this node cannot read its store; try another, and see this one's log")
 	}
 	return err

@@ -91,6 +91,7 @@ func (p *openPoll) page(v *fsm.View, con *consumers.Consumer, last bool) (*wire.
 	if p.stamp == "" {
 		p.stamp = con.Assignment(v.Env, in).Stamp
 	}
+	defer p.pagingTurn()()
 	page := con.Page(v.Env, in, &p.req.PollRequest)
 	switch {
 	case page.Unlogged:

@@ -29,4 +29,20 @@ const (
 	upkeepInterval = time.Second
 	// forcedScale is the size of the steps that a caller is waiting for.
 	forcedScale = 16
+
+	// maxPaging bounds the pages that are put together at once, each of which may
+	// be as large as api.MaxPageBytes.
+	maxPaging = 8
+	// maxBackups and maxPins bound the backups and verifications in progress. Each
+	// keeps the disk space of what is deleted meanwhile.
+	maxBackups = 2
+	maxPins    = 4
+	// pinLifetime is how long a pinned state is kept while nobody asks about it.
+	pinLifetime = 30 * time.Second
+	// A member answers a question within answerWait, if only to say that it is
+	// still at work, and has gone silent after askTimeout.
+	answerWait = time.Second
+	askTimeout = 10 * time.Second
+	// reachPinWait is how long a member may take to apply the entry to be verified.
+	reachPinWait = 20 * time.Second
 )

@@ -32,6 +32,7 @@ func (c *call) prospect(req *wire.ReceiveRequest, taken *fsm.Received) (*prospec
 			subjects:     []fsm.Subject{fsm.Consumer(con.Key)},
 		}
 		if taken != nil && taken.Consumer == con.ID {
+			defer c.pagingTurn()()
 			for _, d := range taken.Deliveries {
 				if delivery, ok := d.Open(v.Env, con); ok {
 					p.Deliveries = append(p.Deliveries, delivery)
@@ -118,6 +119,7 @@ func (c *call) deadLetters(req *wire.ListRequest) (*wire.DeadLetterList, error) 
 		return nil, err
 	}
 	return query(c, of(req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*wire.DeadLetterList, error) {
+		defer c.pagingTurn()()
 		return new(queue.DeadLetters(v.Env, con, req.After, limit)), nil
 	}))
 }

@@ -49,6 +49,7 @@ func inTopic[Out any](c *call, name string, f *wire.Freshness, read func(*fsm.Vi
 	}
 	return fresh(c, f, func() (*Out, error) {
 		return look(c.Engine, func(v *fsm.View) (*Out, error) {
+			defer c.pagingTurn()()
 			t, err := c.find(v, f, name)
 			if err != nil {
 				return nil, err
@@ -94,6 +95,7 @@ func (c *call) readAll(req *wire.ReadAllRequest) (*wire.Page, error) {
 			}
 			q.Topics = append(q.Topics, t)
 		}
+		defer c.pagingTurn()()
 		res, err := v.Read(q)
 		switch {
 		case err != nil:
@@ -226,4 +228,11 @@ func (c *call) state(req *wire.StateRequest) (*wire.StateReply, error) {
 		out.Records = page.Records
 		return out, nil
 	})
+}
+
+// pagingTurn waits until there is room to put a page together. No holder of a
+// turn waits for anything but the store.
+func (e *Engine) pagingTurn() (done func()) {
+	e.paging <- struct{}{}
+	return func() { <-e.paging }
 }

@@ -14,6 +14,9 @@ import (
 // propose makes one attempt at a command. The index is 0 unless the state machine
 // answered.
 func propose[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Out], in *In, once wire.Once) (*Out, uint64, error) {
+	if err := e.checkFeatures(cmd.Needs()); err != nil {
+		return nil, 0, err
+	}
 	data, err := cmd.Encode(in, once)
 	if err != nil {
 		return nil, 0, err

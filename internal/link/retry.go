@@ -100,7 +100,7 @@ func timeoutOf(req wire.Request) time.Duration {
 	switch req.Op {
 	case wire.Commit.Op:
 		return attemptTimeout
-	case wire.CompactTopic.Op, wire.InitCluster.Op, wire.GetHash.Op:
+	case wire.CompactTopic.Op, wire.InitCluster.Op, wire.GetHash.Op, wire.Verify.Op:
 		return 0
 	case wire.Heartbeat.Op:
 		// It waits a third of the lease, and a second try must fit in the rest.

@@ -31,7 +31,8 @@ type Node struct {
 	// Args are the arguments of logd, and Env is added to its environment.
 	Args, Env []string
 
-	client *http.Client
+	client  *http.Client
+	program string
 
 	mu  sync.Mutex
 	run *run
@@ -93,6 +94,9 @@ func (n *Node) launch() error {
 	cmd, err := Command(n.Args...)
 	if err != nil {
 		return err
+	}
+	if n.program != "" {
+		cmd = child.Command(n.program, n.Args...)
 	}
 	output, err := os.OpenFile(n.LogFile, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {

@@ -131,7 +131,7 @@ func (a *applier) apply(cluster string, logs []*raft.Log) ([][][]byte, error) {
 				entries, places = append(entries, entry), append(places, i)
 			}
 		}
-		if i < len(logs)-1 && a.decoder.size < applyBatchBytes {
+		if i < len(logs)-1 && a.decoder.size < applyBatchBytes && !fsm.EndsWithPin(entries) {
 			continue
 		}
 		batch, err := a.machine.Apply(entries, applied)

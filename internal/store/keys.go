@@ -51,7 +51,7 @@ const (
 	Consumers Span = 0x43
 	// Jobs: consumer, position → a queue's record in flight.
 	Jobs Span = 0x44
-	// Tokens: name → a bearer token's hash and rights.
+	// Tokens: 0, name → a bearer token's hash; 1, hash → its name and rights.
 	Tokens Span = 0x45
 
 	// KeyReceipts: time bucket, hash of an idempotency key → result.

@@ -60,6 +60,7 @@ const (
 	RightAppend  Right = "append"
 	RightConsume Right = "consume"
 	RightAdmin   Right = "admin"
+	RightMonitor Right = "monitor"
 )
 
 // Retry says when an operation whose outcome is unknown may be sent again.

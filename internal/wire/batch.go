@@ -68,6 +68,13 @@ func (b *Batch) Add(c *api.Commit) {
 	b.Data = dst
 }
 
+// AddParsed appends a commit of another batch.
+func (b *Batch) AddParsed(c *ParsedCommit) {
+	key := AppendBytes(nil, c.IdempotencyKey)
+	head := binary.BigEndian.AppendUint32([]byte{batchVersion}, uint32(len(key)+len(c.Content)))
+	b.Join(Batch{slices.Concat(head, key, c.Content)})
+}
+
 // Join appends the commits of other.
 func (b *Batch) Join(other Batch) {
 	if len(b.Data) == 0 {

@@ -10,6 +10,7 @@ import (
 const (
 	topicPath    = "/v1/topics/{topic}"
 	consumerPath = "/v1/consumers/{type}/{name}"
+	memberPath   = "/v1/cluster/members/{name}"
 )
 
 // Topics and records.
@@ -77,6 +78,22 @@ var (
 	InitCluster = op[Empty, api.Cluster]("init-cluster", "POST", "/v1/cluster/init", RightAdmin, RetryFreely, "Found a cluster with this node's peers")
 	GetHash     = op[Empty, HashReply]("get-hash", "GET", "/v1/cluster/hash", RightAdmin, RetryRead, "Hash this node's state")
 	Ready       = op[Empty, Empty]("ready", "GET", "/readyz", "", RetryRead, "Succeed if this node can serve a linearizable read")
+
+	GetStatus     = op[Empty, api.Status]("get-status", "GET", "/v1/cluster/status", RightMonitor, RetryRead, "Ask every member for its figures")
+	RemoveMember  = op[MemberRequest, api.Cluster]("remove-member", "DELETE", memberPath, RightAdmin, RetryFreely, "Take a member out of the cluster")
+	ReplaceMember = op[MemberRequest, api.Cluster]("replace-member", "POST", memberPath+"/replace", RightAdmin, RetryFreely, "Give a lost member's place to an empty node")
+	Transfer      = op[TransferRequest, api.Cluster]("transfer", "POST", "/v1/cluster/transfer", RightAdmin, RetryFreely, "Hand leadership over")
+	Verify        = op[Empty, api.Verification]("verify", "POST", "/v1/cluster/verify", RightAdmin, RetryRead, "Compare the members' hashes at one entry")
+	Backup        = op[BackupRequest, Stream]("backup", "GET", "/v1/backup", RightAdmin, RetryRead, "Download one consistent cut of everything")
+	Metrics       = op[Empty, Stream]("metrics", "GET", "/metrics", RightMonitor, RetryRead, "Give this node's metrics to Prometheus")
+	Profile       = op[ProfileRequest, Stream]("profile", "GET", "/debug/pprof/{profile}", RightAdmin, RetryRead, "Profile this node")
+)
+
+// Tokens.
+var (
+	CreateToken = op[CreateTokenRequest, CreateTokenReply]("create-token", "PUT", "/v1/tokens/{name}", RightAdmin, RetryOnce, "Make a bearer token")
+	ListTokens  = op[Empty, TokenList]("list-tokens", "GET", "/v1/tokens", RightAdmin, RetryRead, "List the tokens")
+	RevokeToken = op[TokenRequest, Empty]("revoke-token", "DELETE", "/v1/tokens/{name}", RightAdmin, RetryOnce, "Revoke a token")
 )
 
 var table []*Op

@@ -1,0 +1,32 @@
+package api
+
+import "time"
+
+// Rights says what a token may do. Each list holds topic names, or prefixes that
+// end in "*"; a lone "*" is every topic.
+type Rights struct {
+	// Read reads records, and puts conditions on them.
+	Read []string `json:"read,omitzero"`
+	// Append writes records.
+	Append []string `json:"append,omitzero"`
+	// Consume declares and runs consumers of the topics. It includes Read.
+	Consume []string `json:"consume,omitzero"`
+	// Admin manages the topics and their consumers, and includes the rights above.
+	// On "*" it also manages the cluster and its tokens, and takes backups.
+	Admin []string `json:"admin,omitzero"`
+	// Monitor sees the metrics and the cluster's status, and no record.
+	Monitor bool `json:"monitor,omitzero"`
+}
+
+// Token describes a bearer token. Its secret is not kept anywhere.
+type Token struct {
+	Name string `json:"name"`
+	Rights
+	Created time.Time `json:"created"`
+}
+
+// Limits on tokens, one of which is read for every request.
+const (
+	MaxTokens        = 10_000
+	MaxTokenPatterns = 64 // for each right
+)

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/link"
+)
+
+const (
+	statusInterval = 200 * time.Millisecond
+	// healthyLag is how far a busy member's figures may trail, having been read at
+	// another moment than the others'.
+	healthyLag = 100
+)
+
+func statusCommand() *cobra.Command {
+	var wait time.Duration
+	var voters int
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show the leader, and how each member stands",
+		Long: `Show the leader, and each member's lag, free disk and progress in catching up.
+It needs no quorum.`,
+		Example: `  logd cluster status --addr 127.0.0.1:7400,127.0.0.1:7401 --json
+  logd cluster status --wait 10m --voters 3`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			deadline := time.Now().Add(wait)
+			return withPatience(max(wait, connectPatience), func(cmd *cobra.Command, c *client.Client, _ []string) error {
+				for {
+					s, err := c.ClusterStatus(cmd.Context())
+					if err != nil {
+						return err
+					}
+					if wait > 0 || voters > 0 {
+						err = checkHealthy(s, voters)
+					}
+					if err == nil || time.Now().After(deadline) || !link.Sleep(cmd.Context(), statusInterval) {
+						return errors.Join(show(cmd, s, func(w io.Writer) { writeStatus(w, s) }), err)
+					}
+				}
+			})(cmd, args)
+		},
+	}
+	cmd.Flags().DurationVar(&wait, "wait", 0, "wait this long for a leader, and for every member to be up, voting and caught up; fail if they are not")
+	cmd.Flags().IntVar(&voters, "voters", 0, "the same, and need at least this `many` members")
+	return cmd
+}
+
+func checkHealthy(s api.Status, voters int) error {
+	if s.Leader == "" {
+		return fmt.Errorf("node %s knows no leader", s.Name)
+	}
+	for _, m := range s.Members {
+		if !m.Reachable {
+			return fmt.Errorf("node %s is unreachable", m.Name)
+		} else if !m.Voter || m.Snapshot != nil || m.Lag > healthyLag {
+			return fmt.Errorf("node %s is still catching up", m.Name)
+		}
+	}
+	if len(s.Members) < voters {
+		return fmt.Errorf("the cluster has %d members, and not %d; the log of a node that is missing says why", len(s.Members), voters)
+	}
+	return nil
+}
+
+func writeStatus(w io.Writer, s api.Status) {
+	if len(s.Members) == 0 {
+		row(w, fmt.Sprintf("Node %s is no member of a cluster: %s.", s.Name, s.Problem))
+		return
+	}
+	row(w, "Cluster", s.ClusterID)
+	row(w, "Seen from", s.Name)
+	row(w, "Leader", cmp.Or(s.Leader, "none: "+s.Problem))
+	row(w, "Head", s.Head)
+	row(w)
+	row(w, "NAME", "ROLE", "PEER ADDRESS", "LAG", "DISK FREE", "STATE")
+	for _, m := range s.Members {
+		if m.Reachable {
+			row(w, m.Name, role(m.Member, s.Leader), m.Address, m.Lag, formatBytes(m.DiskFreeBytes), memberState(m, s))
+		} else {
+			row(w, m.Name, role(m.Member, s.Leader), m.Address, "", "", "unreachable: "+m.Error)
+		}
+	}
+}
+
+func memberState(m api.MemberStatus, s api.Status) string {
+	switch p := m.Snapshot; {
+	case p != nil:
+		return fmt.Sprintf("receiving a snapshot: %s of %s (%d%%)", formatBytes(p.ReceivedBytes), formatBytes(p.TotalBytes), 100*p.ReceivedBytes/max(p.TotalBytes, 1))
+	case m.LowDisk:
+		return "disk nearly full: appends are refused"
+	case m.FeatureVersion > s.FeatureVersion:
+		return "up, and newer than the rest"
+	}
+	return "up"
+}

@@ -1,0 +1,123 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/wholefile"
+	"github.com/logd/logd/internal/wire"
+)
+
+func tokenCommand() *cobra.Command {
+	remote := []*cobra.Command{
+		createTokenCommand(),
+		{
+			Use: "list", Short: "List the tokens and their rights", Example: "  logd token list", Args: cobra.NoArgs,
+			RunE: withClient(listTokens),
+		},
+		{
+			Use: "revoke NAME", Short: "End a token, and what is open under it", Example: "  logd token revoke shop", Args: cobra.ExactArgs(1),
+			RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+				return c.RevokeToken(cmd.Context(), args[0])
+			}),
+		},
+	}
+	for _, verb := range remote {
+		addClientFlags(verb)
+	}
+	return noun("token", "Make, list and revoke bearer tokens", append(remote, rootTokenCommand())...)
+}
+
+func createTokenCommand() *cobra.Command {
+	var rights api.Rights
+	cmd := &cobra.Command{
+		Use:   "create NAME",
+		Short: "Make a token, and print its secret",
+		Long: `Make a token, and print its secret, which cannot be shown again.
+
+Each right takes topic names, or prefixes that end in *. A lone * is every topic.`,
+		Example: `  logd token create shop --append 'shop.*' --consume 'shop.*' > shop.token
+  logd token create prometheus --monitor`,
+		Args: cobra.ExactArgs(1),
+		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			secret, err := c.CreateToken(cmd.Context(), args[0], rights)
+			if err != nil {
+				return err
+			}
+			return show(cmd, struct {
+				Name   string `json:"name"`
+				Secret string `json:"secret"`
+			}{args[0], secret}, func(w io.Writer) { row(w, secret) })
+		}),
+	}
+	flags := cmd.Flags()
+	flags.StringSliceVar(&rights.Read, "read", nil, "read these `topics`")
+	flags.StringSliceVar(&rights.Append, "append", nil, "append to these `topics`")
+	flags.StringSliceVar(&rights.Consume, "consume", nil, "read these `topics`, and declare and run their consumers")
+	flags.StringSliceVar(&rights.Admin, "admin", nil, "do everything to these `topics` and their consumers; with *, to the cluster too")
+	flags.BoolVar(&rights.Monitor, "monitor", false, "see the metrics and the cluster's status")
+	return cmd
+}
+
+func listTokens(cmd *cobra.Command, c *client.Client, _ []string) error {
+	tokens, err := c.Tokens(cmd.Context())
+	if err != nil {
+		return err
+	}
+	return show(cmd, wire.TokenList{Tokens: tokens}, func(w io.Writer) {
+		row(w, "NAME", "READ", "APPEND", "CONSUME", "ADMIN", "MONITOR", "CREATED")
+		list := func(patterns []string) string { return strings.Join(patterns, ",") }
+		for _, t := range tokens {
+			row(w, t.Name, list(t.Read), list(t.Append), list(t.Consume), list(t.Admin), t.Monitor, t.Created.Format(time.RFC3339))
+		}
+	})
+}
+
+func rootTokenCommand() *cobra.Command {
+	var dir string
+	cmd := &cobra.Command{
+		Use:   "root",
+		Short: "Make a root token, without a server",
+		Long: `Write a new secret to root.token, and its hash to root.sha256.
+
+A node that is given the hash with --auth-file asks clients for tokens, and lets
+this one do everything. The secret itself belongs on no node. To replace a lost or
+leaked one, make another and overwrite that file on every node; none needs a restart.`,
+		Example: "  logd token root --dir secrets",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			secretFile, hashFile := filepath.Join(dir, "root.token"), filepath.Join(dir, "root.sha256")
+			if _, err := os.Lstat(secretFile); err == nil {
+				return fmt.Errorf("%s exists, and may be the only copy of a root token; move it away first", secretFile)
+			}
+			write := func(path string, mode os.FileMode, line string) error {
+				return wholefile.Write(path, mode, func(w io.Writer) error {
+					_, err := fmt.Fprintln(w, line)
+					return err
+				})
+			}
+			secret := wire.NewSecret()
+			// The secret comes first: a hash alone would shut everyone out.
+			if err := errors.Join(os.MkdirAll(dir, 0o700), write(secretFile, 0o600, secret)); err != nil {
+				return err
+			}
+			if err := write(hashFile, 0o644, wire.HashSecret(secret)); err != nil {
+				return err
+			}
+			row(cmd.OutOrStdout(), secretFile)
+			row(cmd.OutOrStdout(), hashFile)
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&dir, "dir", defaultSecretsDir, "the `directory` for the files, created if it is missing")
+	return cmd
+}

@@ -1,0 +1,32 @@
+package fsm
+
+import (
+	"slices"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/wire"
+)
+
+// pin changes nothing. Replicas group entries differently, so under steady writes
+// no two need ever publish the state at the same entry; but each ends its batch at
+// an entry that holds this command.
+func (s *state) pin(*wire.Empty) (*wire.Empty, *api.Error) { return none, nil }
+
+// EndsWithPin reports whether the last entry holds a [Pin].
+func EndsWithPin(entries []Entry) bool {
+	return len(entries) > 0 && slices.ContainsFunc(entries[len(entries)-1].Commands, func(command []byte) bool {
+		return len(command) > 0 && command[0] == pinNumber
+	})
+}
+
+const pinNumber = 40
+
+// Freeze returns a machine that stays at the latest state, and is only for Read
+// and Close. Until it is closed, the store keeps whatever that state holds.
+func (m *Machine) Freeze() (*Machine, error) {
+	v, err := m.acquire()
+	if err != nil {
+		return nil, err
+	}
+	return &Machine{current: v}, nil
+}

@@ -1,0 +1,61 @@
+package fsm
+
+import (
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/wire"
+)
+
+// A token has two rows: its hash under its name, and the rest under its hash.
+
+func tokenNameKey(name string) []byte { return append(store.Tokens.Key(0), name...) }
+func tokenHashKey(hash string) []byte { return append(store.Tokens.Key(1), hash...) }
+
+func (s *state) createToken(req *wire.CreateTokenRequest) (*api.Token, *api.Error) {
+	if _, taken := s.batch.Get(tokenNameKey(req.Name)); taken {
+		return nil, api.ErrConflict.Errorf("there is a token named %q already; revoke it first, or choose another name", req.Name)
+	}
+	if _, taken := s.batch.Get(tokenHashKey(req.Hash)); taken {
+		return nil, api.ErrConflict.Errorf("another token has the same secret; make a new one")
+	}
+	count := 1
+	for range s.batch.Prefixed(tokenNameKey("")) {
+		count++
+	}
+	if count > api.MaxTokens {
+		return nil, wire.TooLarge("name", count, api.MaxTokens, "tokens")
+	}
+	token := &api.Token{Name: req.Name, Rights: req.Rights, Created: time.UnixMilli(s.Time).UTC()}
+	s.batch.Set(tokenNameKey(req.Name), []byte(req.Hash))
+	s.batch.Set(tokenHashKey(req.Hash), store.Encode(token))
+	return token, nil
+}
+
+func (s *state) revokeToken(req *wire.TokenRequest) (*wire.Empty, *api.Error) {
+	hash, ok := s.batch.Get(tokenNameKey(req.Name))
+	if !ok {
+		return nil, wire.Invalid("name", "there is no token named %q, so nothing was revoked; `logd token list` shows the names", req.Name)
+	}
+	s.batch.Delete(tokenNameKey(req.Name))
+	s.batch.Delete(tokenHashKey(string(hash)))
+	return none, nil
+}
+
+// Token returns the token whose secret has this hash, or nil.
+func (v *View) Token(hash string) *api.Token {
+	value, ok := v.Rows.Get(tokenHashKey(hash))
+	if !ok {
+		return nil
+	}
+	return store.Decode[*api.Token](value)
+}
+
+// Tokens returns every token, by name.
+func (v *View) Tokens() (list []api.Token) {
+	for _, hash := range v.Rows.Prefixed(tokenNameKey("")) {
+		list = append(list, *v.Token(string(hash)))
+	}
+	return list
+}

@@ -1,0 +1,105 @@
+package httpapi
+
+import (
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/wire/httpwire"
+)
+
+// probes are answered to anyone, and say nothing but whether the node is well.
+var probes = []string{healthPath, wire.Ready.Path}
+
+const healthPath = "/healthz"
+
+// admit passes a request on to the router, or refuses it before its body is read.
+func (s *server) admit(w http.ResponseWriter, r *http.Request) {
+	if r.ContentLength != 0 { // net/http waits for some of a body that nobody wants.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyIdleTimeout))
+	}
+	if !s.requests.take(1) {
+		w.Header().Set("Connection", "close")
+		s.refuse(w, api.ErrOverloaded.Errorf("this node has its limit of %d requests in progress; try another node, or again in a moment", maxRequests))
+		return
+	}
+	defer s.requests.give(1)
+
+	var err error
+	switch {
+	case r.ContentLength == 0 && slices.Contains(probes, r.URL.EscapedPath()):
+	case s.cfg.Authenticate == nil:
+		err = s.checkSite(r)
+	default:
+		r, err = s.authenticate(r)
+	}
+	if err != nil {
+		if r.ContentLength != 0 {
+			w.Header().Set("Connection", "close")
+		}
+		s.refuse(w, (&exchange{server: s, route: &route{method: http.MethodGet}}).refusal(err))
+		return
+	}
+	s.router.ServeHTTP(w, r)
+}
+
+func (s *server) refuse(w http.ResponseWriter, refusal *api.Error) {
+	if s.cfg.OnRefusal != nil {
+		s.cfg.OnRefusal(refusal.Code)
+	}
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
+	httpwire.WriteProblem(w, httpwire.Status(refusal.Code), refusal)
+}
+
+// authenticate takes a token from the header alone. URLs end up in logs, and a
+// browser would add a cookie to any page's request.
+func (s *server) authenticate(r *http.Request) (*http.Request, error) {
+	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		secret = ""
+	}
+	ctx, err := s.cfg.Authenticate(r.Context(), strings.TrimSpace(secret))
+	if err != nil {
+		return r, err
+	}
+	return r.WithContext(ctx), nil
+}
+
+var sameOrigin = http.NewCrossOriginProtection()
+
+// checkSite keeps web pages out of a node that has no tokens. A page of another
+// origin is known by its headers. One whose own name has been pointed at this node
+// is of the same origin to the browser, and is known by that name.
+func (s *server) checkSite(r *http.Request) error {
+	if !s.answersTo(r.Host) {
+		return api.ErrForbidden.Errorf("without tokens this node answers only to localhost and IP addresses, and not to %.200q; "+
+			"allow that name with --allow-host (in Go, Config.AllowedHosts), or turn tokens on", r.Host)
+	}
+	// Following a link shows the reply to the user, and not to the page.
+	if r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Dest") == "document" {
+		return nil
+	}
+	asWrite := *r // The library lets every read pass.
+	asWrite.Method = http.MethodPost
+	if sameOrigin.Check(&asWrite) != nil {
+		return api.ErrForbidden.Errorf("a web page of another origin may not use this node; serve the page from the same origin, or call logd from your own server")
+	}
+	return nil
+}
+
+func (s *server) answersTo(host string) bool {
+	host = bareHost(host)
+	return host == "" || host == "localhost" || strings.HasSuffix(host, ".localhost") || net.ParseIP(host) != nil ||
+		slices.ContainsFunc(s.cfg.AllowedHosts, func(allowed string) bool { return allowed == "*" || bareHost(allowed) == host })
+}
+
+func bareHost(host string) string {
+	if name, _, err := net.SplitHostPort(host); err == nil {
+		host = name
+	}
+	return strings.ToLower(strings.Trim(host, "[]."))
+}

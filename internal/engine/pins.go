@@ -1,0 +1,104 @@
+package engine
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/store"
+)
+
+// pinning is a machine that keeps its state at each fsm.Pin.
+type pinning struct {
+	*fsm.Machine
+	pins *pins
+}
+
+func (p pinning) Apply(entries []fsm.Entry, applied store.Applied) ([][][]byte, error) {
+	results, err := p.Machine.Apply(entries, applied)
+	if err == nil && fsm.EndsWithPin(entries) {
+		p.pins.add(applied.Index, p.Machine)
+	}
+	return results, err
+}
+
+// pins are the states that wait to be hashed, oldest first.
+type pins struct {
+	work sync.WaitGroup
+
+	mu     sync.Mutex
+	list   []*pin
+	closed bool
+}
+
+// pin is the state at one entry. Nothing is read until someone wants its hash, so
+// a pin that is replayed after a restart costs nothing.
+type pin struct {
+	index  uint64
+	drop   context.CancelFunc
+	expiry *time.Timer
+	want   func()
+	// hash and err are set when done is closed.
+	done chan struct{}
+	hash string
+	err  error
+}
+
+func (ps *pins) add(index uint64, m *fsm.Machine) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	if ps.closed {
+		return
+	}
+	frozen, err := m.Freeze()
+	if err != nil {
+		return
+	}
+	if len(ps.list) == maxPins {
+		ps.list[0].drop()
+		ps.list = ps.list[1:]
+	}
+	ctx, drop := context.WithCancel(context.Background())
+	wanted := make(chan struct{})
+	p := &pin{index: index, drop: drop, expiry: time.AfterFunc(pinLifetime, drop), want: sync.OnceFunc(func() { close(wanted) }), done: make(chan struct{})}
+	ps.list = append(ps.list, p)
+	ps.work.Go(func() {
+		defer close(p.done)
+		defer frozen.Close()
+		select {
+		case <-wanted:
+			p.err = frozen.Read(func(v *fsm.View) (err error) {
+				p.hash, err = v.Hash(ctx)
+				return err
+			})
+		case <-ctx.Done():
+			p.err = ctx.Err()
+		}
+	})
+}
+
+// hashing returns the pin at an entry, at work on its hash, or nil.
+func (ps *pins) hashing(index uint64) *pin {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	for _, p := range ps.list {
+		if p.index == index {
+			p.expiry.Reset(pinLifetime)
+			p.want()
+			return p
+		}
+	}
+	return nil
+}
+
+func (ps *pins) close() {
+	ps.mu.Lock()
+	ps.closed = true
+	for _, p := range ps.list {
+		p.drop()
+		p.expiry.Stop()
+	}
+	ps.mu.Unlock()
+	ps.work.Wait()
+}
