@@ -33,13 +33,13 @@ type Config struct {
 type instance struct {
 	Config
 	key api.ConsumerKey
-	// handlers outlasts Run's context by the drain timeout, and commits that by a
-	// moment more.
-	handlers, commits context.Context
-	slots             chan struct{}
-	turns             *turns
-	work              sync.WaitGroup // lanes and the reset hook
-	polls             sync.WaitGroup
+	// life is Run's context. handlers outlasts it by the drain timeout, and commits
+	// that by a moment more.
+	life, handlers, commits context.Context
+	slots                   chan struct{}
+	turns                   *turns
+	work                    sync.WaitGroup // lanes and the reset hook
+	polls                   sync.WaitGroup
 	// stale tells the poll loop that its open poll no longer says what is held.
 	stale chan struct{}
 	// room tells it that a lane which the open poll calls busy can take records.
@@ -76,7 +76,7 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 	in := &instance{
-		Config: cfg, key: cfg.Declaration.ConsumerKey,
+		Config: cfg, key: cfg.Declaration.ConsumerKey, life: ctx,
 		slots: make(chan struct{}, cfg.Concurrency), turns: newTurns(),
 		stale: make(chan struct{}, 1), room: make(chan struct{}, 1), joined: make(chan struct{}, 1),
 		lanes: map[string]*lane{}, running: map[*lane]struct{}{}, curious: true,
@@ -245,7 +245,7 @@ func (in *instance) clear(history string, generation uint64) {
 				in.Log.Warn("reset hook failed", "error", err)
 			}
 			_, err := wire.Cleared.Call(ctx, in.Conn, req)
-			if err == nil && req.Error == "" || !link.Sleep(ctx, link.Doubled(firstPause, maxPause, failures)) || err != nil {
+			if err == nil && req.Error == "" || !link.Sleep(in.life, link.Doubled(firstPause, maxPause, failures)) || err != nil {
 				break
 			}
 		}

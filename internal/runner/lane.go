@@ -301,6 +301,9 @@ func (l *lane) claim() bool {
 	same := true
 	for i, row := range rows {
 		same = same && row.Position == l.leases[i].From
+		if row.Position > l.leases[i].From {
+			l.failures = 0 // The page that seemed to fail has been applied.
+		}
 		l.leases[i].From = row.Position
 	}
 	return same
