@@ -1,0 +1,186 @@
+package sqlsink
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/logd/logd/internal/link"
+)
+
+// dialect is what differs between the databases.
+type dialect interface {
+	// begin starts a transaction on the tables. The caller ends it, and then calls done.
+	begin(ctx context.Context, db *sql.DB, opts *sql.TxOptions, idle time.Duration) (tx *sql.Tx, done func(), err error)
+	// locking returns the clause by which a SELECT locks its rows.
+	locking(mode lockMode) string
+	// create runs the schema, which others may be doing at the same time.
+	create(ctx context.Context, db *sql.DB, idle time.Duration) error
+	// judge says who is to blame for an error, given how rolling back went.
+	judge(err, rollback error) fault
+}
+
+type lockMode string
+
+const (
+	unlocked  lockMode = ""
+	shared    lockMode = " FOR SHARE"
+	exclusive lockMode = " FOR UPDATE"
+)
+
+type fault int
+
+const (
+	// The handler's statements, or its own code, are to blame.
+	handlerFault fault = iota
+	// Another transaction got in the way, and running again will do.
+	contention
+	// The database cannot do any work just now.
+	outage
+)
+
+type postgres struct{}
+
+func (postgres) begin(ctx context.Context, db *sql.DB, opts *sql.TxOptions, idle time.Duration) (*sql.Tx, func(), error) {
+	tx, err := db.BeginTx(ctx, opts)
+	if err != nil {
+		return nil, nil, err
+	}
+	// The server enforces these, because a frozen client enforces nothing. A session
+	// that is sending rows which nobody reads is not idle, hence the second.
+	ms := idle.Milliseconds()
+	if _, err = tx.ExecContext(ctx, `SELECT set_config('idle_in_transaction_session_timeout', $1, true),
+		set_config('tcp_user_timeout', $1, true), set_config('lock_timeout', $2, true)`,
+		strconv.FormatInt(ms, 10), strconv.FormatInt(2*ms, 10)); err != nil {
+		_ = tx.Rollback()
+		return nil, nil, err
+	}
+	return tx, func() {}, nil
+}
+
+func (postgres) locking(mode lockMode) string { return string(mode) }
+
+// Two sessions that both find a table missing would both create it, IF NOT EXISTS
+// notwithstanding, and one would fail.
+func (d postgres) create(ctx context.Context, db *sql.DB, idle time.Duration) error {
+	tx, _, err := d.begin(ctx, db, nil, idle)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }()
+	const lock = `SELECT pg_advisory_xact_lock(1819240292);` // "logd" in ASCII
+	if _, err := tx.ExecContext(ctx, lock+Schema); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+func (postgres) judge(err, rollback error) fault {
+	var state string
+	var coded interface{ SQLState() string }
+	if errors.As(err, &coded) {
+		state = coded.SQLState()
+	}
+	switch state {
+	case "40001", "40P01": // serialization_failure, deadlock_detected
+		return contention
+	case "55P03", "25P03", "25006": // lock_not_available, idle_in_transaction_session_timeout, read_only_sql_transaction
+		return outage
+	}
+	// The classes of connections, resources, shutdowns and the operating system.
+	for _, class := range []string{"08", "53", "57P", "58"} {
+		if strings.HasPrefix(state, class) {
+			return outage
+		}
+	}
+	// A network error may be the handler's own. The connection tells whose it is.
+	if rollback != nil && !errors.Is(rollback, sql.ErrTxDone) || state == "" && errors.As(err, new(commitError)) {
+		return outage
+	}
+	return handlerFault
+}
+
+// sqlite has one writer at a time. Its channel lines up a sink's own, which would
+// otherwise poll for the lock.
+type sqlite struct{ writer chan struct{} }
+
+// A transaction that read before it took the write lock could not wait for it, so
+// it begins with a write that changes nothing.
+func (d sqlite) begin(ctx context.Context, db *sql.DB, _ *sql.TxOptions, idle time.Duration) (tx *sql.Tx, done func(), err error) {
+	select {
+	case d.writer <- struct{}{}:
+	case <-ctx.Done():
+		return nil, nil, ctx.Err()
+	}
+	done = func() { <-d.writer }
+	err = whileBusy(ctx, 2*idle, func() (err error) {
+		if tx, err = db.BeginTx(ctx, nil); err != nil {
+			return err
+		}
+		if _, err = tx.ExecContext(ctx, `UPDATE logd_projections SET generation = generation WHERE 0`); err != nil {
+			_ = tx.Rollback()
+		}
+		return err
+	})
+	if err != nil {
+		done()
+		return nil, nil, err
+	}
+	return tx, done, nil
+}
+
+func (sqlite) locking(lockMode) string { return "" }
+
+func (sqlite) create(ctx context.Context, db *sql.DB, idle time.Duration) error {
+	return whileBusy(ctx, 2*idle, func() error {
+		_, err := db.ExecContext(ctx, Schema)
+		return err
+	})
+}
+
+// whileBusy waits for a lock, whether or not the connection has a busy timeout.
+func whileBusy(ctx context.Context, patience time.Duration, try func() error) error {
+	for tries, began := 0, time.Now(); ; tries++ {
+		err := try()
+		if sqliteCode(err) != sqliteBusy || time.Since(began) > patience || !link.Sleep(ctx, link.Jitter(firstBusyPause, maxBusyPause, tries)) {
+			return err
+		}
+	}
+}
+
+// SQLite's primary result codes.
+const (
+	sqliteBusy     = 5
+	sqliteLocked   = 6
+	sqliteNoMemory = 7
+	sqliteReadOnly = 8
+	sqliteIO       = 10
+	sqliteCorrupt  = 11
+	sqliteFull     = 13
+	sqliteCantOpen = 14
+	sqliteProtocol = 15
+)
+
+// sqliteCode returns 0 if the driver does not tell.
+func sqliteCode(err error) int {
+	var coded interface{ Code() int }
+	if errors.As(err, &coded) {
+		return coded.Code() & 0xff
+	}
+	return 0
+}
+
+func (sqlite) judge(err, _ error) fault {
+	switch sqliteCode(err) {
+	case sqliteBusy, sqliteLocked, sqliteNoMemory, sqliteReadOnly, sqliteIO, sqliteCorrupt, sqliteFull, sqliteCantOpen, sqliteProtocol:
+		return outage
+	case 0:
+		if errors.As(err, new(commitError)) {
+			return outage
+		}
+	}
+	return handlerFault
+}

@@ -1,0 +1,203 @@
+package sqlsink
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
+	"github.com/logd/logd/logdtest"
+)
+
+// line is a bad way to a real database.
+type line struct {
+	db   *database
+	down atomic.Bool
+	// commit, if set, stands between a transaction and its commit.
+	commit func(driver.Tx) error
+}
+
+// through returns the database as it is reached over l.
+func (d *database) through(l *line) *database {
+	l.db = d
+	far := &database{sql.OpenDB(l), d.t, d.driver, d.dsn}
+	d.t.Cleanup(func() { far.Close() })
+	far.SetMaxIdleConns(0)
+	return far
+}
+
+func (l *line) Driver() driver.Driver { return l.db.Driver() }
+
+func (l *line) Connect(context.Context) (driver.Conn, error) {
+	if l.down.Load() {
+		return nil, errors.New("connection refused")
+	}
+	conn, err := l.Driver().Open(l.db.dsn)
+	if err != nil || l.commit == nil {
+		return conn, err
+	}
+	return lineConn{conn.(fullConn), l}, nil
+}
+
+type fullConn interface {
+	driver.Conn
+	driver.ConnBeginTx
+	driver.ExecerContext
+	driver.QueryerContext
+}
+
+type lineConn struct {
+	fullConn
+	line *line
+}
+
+func (c lineConn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
+	tx, err := c.fullConn.BeginTx(ctx, opts)
+	return lineTx{tx, c.line}, err
+}
+
+type lineTx struct {
+	driver.Tx
+	line *line
+}
+
+func (tx lineTx) Commit() error { return tx.line.commit(tx.Tx) }
+
+func TestACommitWhoseOutcomeIsUnknownIsNeitherLostNorDoubled(t *testing.T) {
+	inBoth(t, func(t *testing.T, db *database) {
+		var commits atomic.Int64
+		far := db.through(&line{commit: func(tx driver.Tx) error {
+			switch commits.Add(1) % 7 {
+			case 2:
+				return errors.Join(io.ErrUnexpectedEOF, tx.Commit())
+			case 5:
+				return errors.Join(io.ErrUnexpectedEOF, tx.Rollback())
+			}
+			return tx.Commit()
+		}})
+		c := logdtest.New(t, topic)
+		write(t, c, 300)
+		logdtest.Drain(t, c, far.project(c, Config{}, apply))
+		db.wantFoldOf(c)
+	})
+}
+
+func TestADatabaseThatIsDownCostsNoAttemptAndShowsAsTheLastError(t *testing.T) {
+	inBoth(t, func(t *testing.T, db *database) {
+		c := logdtest.New(t, topic)
+		l := new(line)
+		p := db.through(l).project(c, Config{}, apply)
+		l.down.Store(true)
+		start(t, p)
+		for range 2 { // Before the first claim, and under a lease that has been claimed.
+			l.down.Store(true)
+			last := write(t, c, 100)
+			awaitError(t, p, "connection refused")
+			l.down.Store(false)
+			wait(t, p, last)
+		}
+		db.wantFoldOf(c)
+	})
+}
+
+// survive checks that what upset does to one record, the first time, costs no attempt.
+func survive(t *testing.T, db *database, cfg Config, upset func(context.Context, *sql.Tx) error) {
+	c := logdtest.New(t, topic)
+	write(t, c, 100)
+	var once sync.Once
+	var met error
+	logdtest.Drain(t, c, db.project(c, cfg, func(ctx context.Context, tx *sql.Tx, m client.Message) (err error) {
+		if m.Position == 47 {
+			once.Do(func() { met = upset(ctx, tx); err = met })
+		}
+		if err != nil {
+			return err
+		}
+		return apply(ctx, tx, m)
+	}))
+	if met == nil {
+		t.Fatal("nothing went wrong")
+	}
+	db.wantFoldOf(c)
+}
+
+func TestAnOutageThatAHandlerMeetsCostsNoAttempt(t *testing.T) {
+	t.Parallel()
+	hangUp := func(ctx context.Context, tx *sql.Tx) error {
+		_, err := tx.ExecContext(ctx, `SELECT pg_terminate_backend(pg_backend_pid())`)
+		return err
+	}
+	t.Run("its connection ends", func(t *testing.T) { survive(t, openPostgres(t), Config{}, hangUp) })
+	t.Run("and it keeps only the text", func(t *testing.T) {
+		survive(t, openPostgres(t), Config{}, func(ctx context.Context, tx *sql.Tx) error { return errors.New(fmt.Sprint(hangUp(ctx, tx))) })
+	})
+	t.Run("the database is full", func(t *testing.T) {
+		survive(t, openSQLite(t), Config{}, func(ctx context.Context, tx *sql.Tx) error {
+			defer func() { _, _ = tx.ExecContext(ctx, `PRAGMA max_page_count = 1000000`) }()
+			_, err := tx.ExecContext(ctx, `PRAGMA max_page_count = 1; INSERT INTO folds VALUES (hex(zeroblob(100000)), 0, 0)`)
+			return err
+		})
+	})
+}
+
+func TestALockThatIsHeldTooLongCostsNoAttemptAndShowsAsTheLastError(t *testing.T) {
+	inBoth(t, func(t *testing.T, db *database) {
+		c, p := db.caughtUp(Config{IdleTimeout: 200 * time.Millisecond})
+		other, err := db.Begin()
+		must(t, err)
+		defer func() { _ = other.Rollback() }()
+		must(t, wipe(t.Context(), other))
+		last := write(t, c, 100)
+		start(t, p)
+		awaitError(t, p, "lock")
+		must(t, other.Rollback())
+		wait(t, p, last)
+		db.wantFoldOf(c)
+	})
+}
+
+func TestDeadlocksAndSerialisationFailuresAreNotAttempts(t *testing.T) {
+	t.Parallel()
+	for _, isolation := range []sql.IsolationLevel{sql.LevelReadCommitted, sql.LevelSerializable} {
+		t.Run(isolation.String(), func(t *testing.T) {
+			db := openPostgres(t)
+			db.exec(`INSERT INTO folds VALUES ('0', 0, 0), ('1', 0, 0)`)
+			c := logdtest.New(t, topic)
+			_, err := c.Append(t.Context(), topic, api.Draft{Partition: new(0)}, api.Draft{Partition: new(1)})
+			must(t, err)
+			// Each partition takes one row, waits for the other to, and then wants both.
+			taken := [2]chan struct{}{make(chan struct{}), make(chan struct{})}
+			var once [2]sync.Once
+			var failures, attempts atomic.Int64
+			logdtest.Drain(t, c, db.project(c, Config{Isolation: isolation}, func(ctx context.Context, tx *sql.Tx, m client.Message) error {
+				attempts.Add(int64(m.Attempt - 1))
+				const add = `UPDATE folds SET count = count + 1 WHERE key = $1`
+				_, err := tx.ExecContext(ctx, add, fmt.Sprint(m.Partition))
+				once[m.Partition].Do(func() { close(taken[m.Partition]) })
+				select {
+				case <-taken[1-m.Partition]:
+				case <-ctx.Done():
+				}
+				if err == nil {
+					_, err = tx.ExecContext(ctx, add, fmt.Sprint(1-m.Partition))
+				}
+				if err != nil {
+					failures.Add(1)
+				}
+				return err
+			}))
+			wantFolds(t, db.folds(), map[string]fold{"0": {Count: 2}, "1": {Count: 2}})
+			if failures.Load() == 0 || attempts.Load() > 0 {
+				t.Errorf("%d failures counted as %d attempts", failures.Load(), attempts.Load())
+			}
+		})
+	}
+}

@@ -1,0 +1,91 @@
+// Package sqlsink keeps a projection's read models in PostgreSQL or SQLite,
+// exactly once. It imports no driver.
+//
+// Open the database, make a sink with [Postgres] or [SQLite], and give it to
+// client.Project. Handlers get a *sql.Tx, which also moves the partition's
+// checkpoint row, so a page's writes and its checkpoint commit together. A handler
+// must do all of its SQL through that transaction, return the errors that it meets,
+// and never commit or roll back. It may run more than once for a record, but only
+// one run takes effect.
+//
+// A handler's error is a failed attempt, unless the database is to blame. While
+// that is down, full or locked, the record is retried for as long as it takes, and
+// after a deadlock or a serialisation failure the page just runs again.
+package sqlsink
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"time"
+
+	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/runner"
+)
+
+// Schema creates the sink's two tables, in either database. The sink runs it if
+// they are missing, so it is needed only where the sink may not create tables. Back
+// them up and restore them together with the read models.
+const Schema = `
+CREATE TABLE IF NOT EXISTS logd_projections (
+	projection TEXT NOT NULL PRIMARY KEY,
+	history    TEXT NOT NULL,
+	generation BIGINT NOT NULL
+);
+CREATE TABLE IF NOT EXISTS logd_checkpoints (
+	projection TEXT NOT NULL,
+	topic      TEXT NOT NULL,
+	partition  INTEGER NOT NULL,
+	history    TEXT NOT NULL,
+	generation BIGINT NOT NULL,
+	epoch      BIGINT NOT NULL,
+	revision   BIGINT NOT NULL,
+	position   BIGINT NOT NULL,
+	PRIMARY KEY (projection, topic, partition)
+);`
+
+// Config describes a sink. The zero Config is usable.
+type Config struct {
+	// Reset empties the read models at the start of a rebuild. Its transaction also
+	// removes the checkpoint rows. Without it, a rebuild that would apply records
+	// twice does not begin, and says so as the consumer's last error.
+	Reset func(ctx context.Context, tx *sql.Tx) error
+	// CountQuery, if set, selects the number of read models, for reports.
+	CountQuery string
+	// Isolation is that of the handlers' transactions. It defaults to the database's.
+	Isolation sql.IsolationLevel
+	// IdleTimeout is how long PostgreSQL lets a transaction wait for this process
+	// before it ends it, which frees the locks of an instance that is frozen or cut
+	// off. So no handler may pause for that long between statements. In either
+	// database, waiting twice as long for a lock is a transient failure. It defaults
+	// to 15s.
+	IdleTimeout time.Duration
+}
+
+const (
+	defaultIdleTimeout = 15 * time.Second
+	// The upper bound keeps twice the timeout within what PostgreSQL accepts.
+	minIdleTimeout, maxIdleTimeout = time.Millisecond, 7 * 24 * time.Hour
+	// alignTimeout bounds how long locks are held while the cluster is out of reach.
+	alignTimeout = 5 * time.Second
+	// The pause while SQLite is locked doubles from firstBusyPause to maxBusyPause.
+	firstBusyPause, maxBusyPause = time.Millisecond, 50 * time.Millisecond
+)
+
+// Postgres returns a sink in PostgreSQL 12 or later. Partitions are applied in
+// parallel, each on a connection of its own.
+func Postgres(db *sql.DB, cfg Config) client.Sink[*sql.Tx] {
+	return newSink(db, cfg, postgres{})
+}
+
+// SQLite returns a sink in SQLite 3.24 or later, which applies one page at a time.
+// Nothing can take the database's lock from a process that is frozen: its successor
+// waits until it goes on or is killed.
+func SQLite(db *sql.DB, cfg Config) client.Sink[*sql.Tx] {
+	return newSink(db, cfg, sqlite{writer: make(chan struct{}, 1)})
+}
+
+func newSink(db *sql.DB, cfg Config, d dialect) client.Sink[*sql.Tx] {
+	cfg.IdleTimeout = min(max(cmp.Or(max(cfg.IdleTimeout, 0), defaultIdleTimeout), minIdleTimeout), maxIdleTimeout)
+	return client.Sink[*sql.Tx](runner.Hide[*sql.Tx](&store{Config: cfg, db: db, dialect: d}))
+}

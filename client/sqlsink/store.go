@@ -1,0 +1,281 @@
+package sqlsink
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/runner"
+	"github.com/logd/logd/internal/wire"
+)
+
+// store is a [runner.Store]. These hold for every transaction that it commits:
+//
+//   - It has first locked the projection's row, which names the last generation
+//     whose reset hook has run. A reset locks it exclusively, and so comes wholly
+//     before or after each page and claim.
+//   - A page has locked its checkpoint rows, and found them as its leases say.
+//   - A claim has had its lease confirmed by the cluster while it held the row's
+//     lock. So owners claim in the order of their grants, even across histories,
+//     whose epochs cannot be compared.
+type store struct {
+	Config
+	db      *sql.DB
+	dialect dialect
+}
+
+// checkpoint is a row of logd_checkpoints. A missing one is zero.
+type checkpoint struct {
+	runner.Row
+	generation uint64
+	epoch      api.Epoch
+}
+
+// expected returns the row that agrees with a lease.
+func expected(history string, generation uint64, l api.Lease) checkpoint {
+	return checkpoint{runner.Row{History: history, Revision: l.Revision, Position: l.From}, generation, l.Epoch}
+}
+
+type querier interface {
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+}
+
+// Some SQLite drivers number parameters as they first appear, so $1 comes before $2.
+
+func (s *store) read(ctx context.Context, q querier, projection string, l api.Lease, mode lockMode) (c checkpoint, err error) {
+	err = q.QueryRowContext(ctx, `SELECT history, generation, epoch, revision, position FROM logd_checkpoints
+		WHERE projection = $1 AND topic = $2 AND partition = $3`+s.dialect.locking(mode), projection, l.Topic, l.Partition).
+		Scan(&c.History, &c.generation, &c.epoch, &c.Revision, &c.Position)
+	if errors.Is(err, sql.ErrNoRows) {
+		err = nil
+	}
+	return c, err
+}
+
+// lockProjection returns the last generation of this history whose reset hook has
+// run, or 0.
+func (s *store) lockProjection(ctx context.Context, tx *sql.Tx, projection, history string, mode lockMode) (generation uint64, err error) {
+	var of string
+	lock := func() error {
+		return tx.QueryRowContext(ctx, `SELECT history, generation FROM logd_projections WHERE projection = $1`+s.dialect.locking(mode),
+			projection).Scan(&of, &generation)
+	}
+	if err = lock(); errors.Is(err, sql.ErrNoRows) {
+		if _, err = tx.ExecContext(ctx, `INSERT INTO logd_projections (projection, history, generation) VALUES ($1, '', 0)
+			ON CONFLICT DO NOTHING`, projection); err == nil {
+			err = lock()
+		}
+	}
+	if of != history {
+		return 0, err
+	}
+	return generation, err
+}
+
+// enter fails if a later generation has begun, and else holds off its reset hook.
+func (s *store) enter(ctx context.Context, tx *sql.Tx, projection, history string, generation uint64) error {
+	cleared, err := s.lockProjection(ctx, tx, projection, history, shared)
+	if err == nil && cleared > generation {
+		return api.ErrFenced.Errorf("the database is at generation %d of %s, and this instance at %d", cleared, projection, generation)
+	}
+	return err
+}
+
+// prepare creates the tables if they are missing, as they may also be after a
+// restore. It looks first, since it may have no right to create any.
+func (s *store) prepare(ctx context.Context) error {
+	if _, err := s.db.ExecContext(ctx, `SELECT 1 FROM logd_projections, logd_checkpoints WHERE 1 = 0`); err == nil {
+		return nil
+	}
+	if err := s.dialect.create(ctx, s.db, s.IdleTimeout); err != nil {
+		return fmt.Errorf("find or create the tables of sqlsink.Schema: %w", err)
+	}
+	return nil
+}
+
+// Claim takes over a partition's row, and makes it agree with the cluster.
+func (s *store) Claim(ctx context.Context, c runner.Claim) error {
+	name, l := c.Consumer.Name, c.Lease
+	if row, err := s.read(ctx, s.db, name, l, unlocked); err == nil && row == expected(c.History, c.Generation, l) {
+		return nil
+	} else if err != nil {
+		if err := s.prepare(ctx); err != nil {
+			return err
+		}
+	}
+	_, err := s.transact(ctx, sql.LevelReadCommitted, func(tx *sql.Tx) error {
+		if err := s.enter(ctx, tx, name, c.History, c.Generation); err != nil {
+			return err
+		}
+		// A row that is missing cannot be locked.
+		if _, err := tx.ExecContext(ctx, `INSERT INTO logd_checkpoints (projection, topic, partition, history, generation, epoch, revision, position)
+			VALUES ($1, $2, $3, '', 0, 0, 0, 0) ON CONFLICT DO NOTHING`, name, l.Topic, l.Partition); err != nil {
+			return err
+		}
+		row, err := s.read(ctx, tx, name, l, exclusive)
+		if err != nil {
+			return err
+		}
+		aligning, cancel := context.WithTimeout(ctx, alignTimeout)
+		defer cancel()
+		aligned, err := c.Align(aligning, row.Row)
+		if err != nil {
+			return err
+		}
+		if err := checkStart(c, row, aligned); err != nil {
+			return err
+		}
+		return updateOne(ctx, tx, `UPDATE logd_checkpoints SET history = $1, generation = $2, epoch = $3, revision = $4, position = $5
+			WHERE projection = $6 AND topic = $7 AND partition = $8`,
+			aligned.History, int64(c.Generation), int64(l.Epoch), int64(aligned.Revision), int64(aligned.Position), name, l.Topic, l.Partition)
+	})
+	return err
+}
+
+// checkStart refuses to let a generation begin behind the row of an earlier one,
+// which no reset hook has removed. Running the hook unasked would be no answer:
+// the log may no longer hold what it would wipe.
+func checkStart(c runner.Claim, row checkpoint, aligned runner.Row) error {
+	related := row.History == c.History || slices.ContainsFunc(c.Lineage, func(a wire.Ancestor) bool { return a.History == row.History })
+	if !related || row.generation >= c.Generation || aligned.Position >= row.Position {
+		return nil
+	}
+	return fmt.Errorf("the database already has the records through position %d, so starting after %d would apply them twice: "+
+		"%s was deleted and declared again, or the database is from before its last rebuild; rebuild it", row.Position, aligned.Position, c.Consumer)
+}
+
+func updateOne(ctx context.Context, tx *sql.Tx, query string, args ...any) error {
+	result, err := tx.ExecContext(ctx, query, args...)
+	if err != nil {
+		return err
+	}
+	if n, err := result.RowsAffected(); err != nil || n == 1 {
+		return err
+	}
+	return errors.New("a row of logd_checkpoints or logd_projections changed under its lock; a handler or a reset hook must leave those tables alone")
+}
+
+// Apply runs a page's handlers and moves its rows, in one transaction.
+func (s *store) Apply(ctx context.Context, p *runner.Page, handle func(*sql.Tx) ([]api.Lease, error)) error {
+	handled := false
+	rollback, err := s.transact(ctx, s.Isolation, func(tx *sql.Tx) error {
+		if err := s.lockPage(ctx, tx, p); err != nil {
+			return err
+		}
+		handled = true
+		moves, err := handle(tx)
+		for _, l := range moves {
+			if err == nil && l.To > l.From {
+				err = updateOne(ctx, tx, `UPDATE logd_checkpoints SET position = $1
+					WHERE projection = $2 AND topic = $3 AND partition = $4 AND epoch = $5 AND position = $6`,
+					int64(l.To), p.Consumer.Name, l.Topic, l.Partition, int64(l.Epoch), int64(l.From))
+			}
+		}
+		return err
+	})
+	if err == nil || runner.Displaced(err) {
+		return err
+	}
+	cause := err
+	if failure, ok := errors.AsType[*runner.Failure](err); ok {
+		cause = failure.Err
+	}
+	// Only the text is passed on, since a handler's error may carry any code or mark.
+	switch blame := s.dialect.judge(cause, rollback); {
+	case handled && ctx.Err() != nil:
+		return err // The handlers ran out of time, which also ends the connection.
+	case blame == contention:
+		return api.ErrConflict.Errorf("%v", err)
+	case blame == outage || !handled:
+		return &runner.Transient{Err: errors.New("database: " + err.Error())}
+	case errors.Is(cause, sql.ErrTxDone):
+		return errors.New("a handler ended the transaction; it must neither commit nor roll back")
+	}
+	return err
+}
+
+// lockPage locks the rows that a page may move, and checks them.
+func (s *store) lockPage(ctx context.Context, tx *sql.Tx, p *runner.Page) error {
+	if err := s.enter(ctx, tx, p.Consumer.Name, p.History, p.Generation); err != nil {
+		return err
+	}
+	for _, l := range p.Leases {
+		if l.To == l.From {
+			continue
+		}
+		switch row, err := s.read(ctx, tx, p.Consumer.Name, l, exclusive); {
+		case err != nil:
+			return err
+		case row.epoch != l.Epoch:
+			return api.ErrFenced.Errorf("the row of partition %d of %s is at epoch %d, not %d", l.Partition, l.Topic, row.epoch, l.Epoch)
+		case row != expected(p.History, p.Generation, l):
+			return api.ErrCheckpointMoved.Errorf("the row of partition %d of %s, at position %d, is not as its lease left it", l.Partition, l.Topic, row.Position)
+		}
+	}
+	return nil
+}
+
+// Reset runs the hook, unless it has run for this generation or a later one.
+func (s *store) Reset(ctx context.Context, consumer api.ConsumerKey, history string, generation uint64) error {
+	if err := s.prepare(ctx); err != nil {
+		return err
+	}
+	_, err := s.transact(ctx, sql.LevelReadCommitted, func(tx *sql.Tx) error {
+		if cleared, err := s.lockProjection(ctx, tx, consumer.Name, history, exclusive); err != nil || cleared >= generation {
+			return err
+		}
+		if err := s.clear(ctx, tx, consumer); err != nil {
+			return err
+		}
+		if _, err := tx.ExecContext(ctx, `DELETE FROM logd_checkpoints WHERE projection = $1`, consumer.Name); err != nil {
+			return err
+		}
+		return updateOne(ctx, tx, `UPDATE logd_projections SET history = $1, generation = $2 WHERE projection = $3`, history, int64(generation), consumer.Name)
+	})
+	return err
+}
+
+func (s *store) clear(ctx context.Context, tx *sql.Tx, consumer api.ConsumerKey) error {
+	if hook := s.Config.Reset; hook != nil {
+		return hook(ctx, tx)
+	}
+	var moved int
+	err := tx.QueryRowContext(ctx, `SELECT count(*) FROM logd_checkpoints WHERE projection = $1 AND position > 0`, consumer.Name).Scan(&moved)
+	if err == nil && moved > 0 {
+		return fmt.Errorf("%s has no reset hook, so a rebuild would apply its records twice; set sqlsink.Config.Reset and deploy it again", consumer)
+	}
+	return err
+}
+
+// Count runs the count query, if there is one.
+func (s *store) Count(ctx context.Context) (count *int64, err error) {
+	if s.CountQuery != "" {
+		err = s.db.QueryRowContext(ctx, s.CountQuery).Scan(&count)
+	}
+	return count, err
+}
+
+// commitError may have come after the commit took effect. The next claim finds out.
+type commitError struct{ error }
+
+func (e commitError) Unwrap() error { return e.error }
+
+// transact commits what work did, or else also returns how rolling back went.
+func (s *store) transact(ctx context.Context, isolation sql.IsolationLevel, work func(*sql.Tx) error) (rollback, err error) {
+	tx, done, err := s.dialect.begin(ctx, s.db, &sql.TxOptions{Isolation: isolation}, s.IdleTimeout)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	defer func() { rollback = tx.Rollback() }()
+	if err := work(tx); err != nil {
+		return nil, err
+	}
+	if err := tx.Commit(); err != nil {
+		return nil, commitError{fmt.Errorf("commit: %w", err)}
+	}
+	return nil, nil
+}
