@@ -28,6 +28,7 @@ func main() {
 func nouns() []*cobra.Command {
 	return []*cobra.Command{
 		serveCommand(),
+		routeCommand(),
 		clusterCommand(),
 		backupCommand(),
 		restoreCommand(),

@@ -1,0 +1,96 @@
+package webhook
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"mime"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/logd/logd/client"
+)
+
+const (
+	attributePrefix  = "ce-"
+	lettersAndDigits = "abcdefghijklmnopqrstuvwxyz0123456789"
+)
+
+// describe sets the headers that make a record's value a CloudEvent.
+func describe(h http.Header, m client.Message) {
+	when := m.EventTime
+	if when.IsZero() {
+		when = m.Time
+	}
+	// Every name that a record's own headers must not take is here, if only as "".
+	attributes := map[string]string{
+		"specversion": "1.0", "id": m.ID(), "source": "/topics/" + m.Topic, "type": cmp.Or(m.Type, "logd.record"),
+		"time": when.UTC().Format(time.RFC3339Nano), "subject": m.Key, "partitionkey": m.Key,
+		"sequence": fmt.Sprintf("%020d", m.Position), "logdpartition": strconv.Itoa(m.Partition),
+		"logdtombstone": "", "logdtags": "", "logdheaders": "", "data": "", "datacontenttype": "",
+	}
+	if m.Tombstone {
+		attributes["logdtombstone"] = "true"
+	} else if m.JSON {
+		h.Set("Content-Type", "application/json")
+	} else {
+		h.Set("Content-Type", "application/octet-stream")
+	}
+	others := map[string]string{}
+	for header, value := range m.Headers {
+		// A record that was appended as a CloudEvent has its attributes as headers.
+		name, isAttribute := strings.CutPrefix(header, attributePrefix)
+		_, taken := attributes[name]
+		switch {
+		case header == "content-type" && isContentType(value):
+			h.Set("Content-Type", value)
+		case isAttribute && (!taken || name == "subject") && name != "" && strings.Trim(name, lettersAndDigits) == "" && value != "":
+			attributes[name] = value
+		case !isAttribute || name != "partitionkey" || value != m.Key:
+			others[header] = value
+		}
+	}
+	if len(m.Tags) > 0 {
+		attributes["logdtags"] = asJSON(m.Tags)
+	}
+	if len(others) > 0 {
+		attributes["logdheaders"] = asJSON(others)
+	}
+	for name, value := range attributes {
+		if value != "" {
+			h.Set(attributePrefix+name, percentEncode(value))
+		}
+	}
+}
+
+// isContentType rules out the types by which a receiver would read the attributes
+// from the value.
+func isContentType(text string) bool {
+	media, _, err := mime.ParseMediaType(text)
+	return err == nil && printable(text) && strings.Contains(media, "/") && !strings.HasPrefix(media, "application/cloudevents")
+}
+
+func printable(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' })
+}
+
+func asJSON[T []string | map[string]string](v T) string {
+	text, _ := json.Marshal(v) // Strings always can be.
+	return string(text)
+}
+
+// percentEncode escapes what the CloudEvents HTTP binding says to, and no more, so
+// that plain text also reaches a receiver that does not decode.
+func percentEncode(text string) string {
+	var b strings.Builder
+	for _, c := range []byte(text) {
+		if c <= ' ' || c > '~' || c == '"' || c == '%' {
+			fmt.Fprintf(&b, "%%%02X", c)
+		} else {
+			b.WriteByte(c)
+		}
+	}
+	return b.String()
+}

@@ -1,0 +1,192 @@
+// Package webhook is a route's destination that posts each record to a URL, as a
+// CloudEvent in binary mode, signed as Standard Webhooks describes.
+//
+// Make a handler with [New], and give it to client.Route. A record may arrive more
+// than once, so the receiver should deduplicate on the header webhook-id.
+package webhook
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/wire"
+)
+
+// Config describes a destination. Only URL is needed. Errors name its host, and
+// nothing else of the Config or of a reply, any of which may hold a secret.
+type Config struct {
+	// URL is http or https. A user name and password in it are sent as basic
+	// authentication.
+	URL string
+	// Secrets each add a signature, so two allow changing a secret without a break.
+	// Each is at least 16 random bytes in base64, with or without "whsec_" in front.
+	// The default is not to sign.
+	Secrets []string
+	// Header is sent with every request, as for Authorization.
+	Header http.Header
+	// Timeout bounds one request. It defaults to 15s.
+	Timeout time.Duration
+	// TLS configures https. It defaults to trusting the system's roots.
+	TLS *tls.Config
+}
+
+const (
+	defaultTimeout = 15 * time.Second
+	// maxRetryAfter keeps one mistaken reply from stopping a partition for good.
+	maxRetryAfter = time.Hour
+	// A reply's body is read only so that its connection can be used again, which is
+	// not worth more than this. Its headers have the same limit.
+	maxReplyBytes = 64 << 10
+	maxDrain      = 250 * time.Millisecond
+	// maxIdleConnections is above the number of partitions that an instance works on
+	// at once by default.
+	maxIdleConnections = 64
+	idleTimeout        = 30 * time.Second
+)
+
+type destination struct {
+	url       *url.URL
+	keys      [][]byte
+	header    http.Header
+	timeout   time.Duration
+	transport *http.Transport
+}
+
+// New returns a handler that posts each record, and succeeds on a 2xx reply.
+//
+// A network error, a timeout, 408, 429 and 5xx are transient: the record is sent
+// again for as long as it takes, and no sooner than Retry-After says, up to an
+// hour. Any other reply is a failed attempt. Redirects are not followed.
+func New(cfg Config) (client.Handler[*client.Tx], error) {
+	d, err := newDestination(cfg)
+	if err != nil {
+		return client.Handler[*client.Tx]{}, err
+	}
+	return client.OnRecord(func(ctx context.Context, _ *client.Tx, m client.Message) error { return d.send(ctx, m) }), nil
+}
+
+func newDestination(cfg Config) (*destination, error) {
+	d := &destination{timeout: cmp.Or(cfg.Timeout, defaultTimeout), transport: &http.Transport{
+		Proxy: http.ProxyFromEnvironment, TLSClientConfig: cfg.TLS.Clone(), ForceAttemptHTTP2: true, DisableCompression: true,
+		MaxResponseHeaderBytes: maxReplyBytes, MaxIdleConnsPerHost: maxIdleConnections, IdleConnTimeout: idleTimeout,
+	}}
+	var problems [4]error
+	d.url, problems[0] = parseURL(cfg.URL)
+	d.keys, problems[1] = parseSecrets(cfg.Secrets)
+	d.header, problems[2] = checkHeader(cfg.Header)
+	if cfg.Timeout < 0 {
+		problems[3] = wire.Invalid("timeout", "it is negative; leave it 0 for the default")
+	}
+	// Nothing else bounds a handshake that outlives its request.
+	d.transport.TLSHandshakeTimeout = d.timeout
+	return d, errors.Join(problems[:]...)
+}
+
+func parseURL(text string) (*url.URL, error) {
+	u, err := url.Parse(strings.TrimSpace(text))
+	if err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != "" && !strings.Contains(u.RawQuery, " ") {
+		if port, err := strconv.ParseUint(cmp.Or(u.Port(), "80"), 10, 16); err == nil && port > 0 {
+			return u, nil
+		}
+	}
+	return nil, wire.Invalid("url", "it is not an http or https URL, like https://example.com/hooks/orders")
+}
+
+func checkHeader(given http.Header) (http.Header, error) {
+	header := http.Header{}
+	for name, values := range given {
+		switch lower := strings.ToLower(name); {
+		case lower == "" || strings.Trim(lower, lettersAndDigits+"-_.") != "":
+			return nil, wire.Invalid("header", "a name must consist of letters, digits, hyphens, underscores and dots")
+		case strings.HasPrefix(lower, attributePrefix), strings.HasPrefix(lower, "webhook-"),
+			lower == "content-type", lower == "content-length", lower == "transfer-encoding", lower == "host":
+			return nil, wire.Invalid("header", "%s is one that the route sets", name)
+		}
+		for _, value := range values {
+			if !printable(value) {
+				return nil, wire.Invalid("header", "the value of %s holds a line break, or another character that is not printable ASCII", name)
+			}
+			header.Add(name, value)
+		}
+	}
+	return header, nil
+}
+
+func (d *destination) request(ctx context.Context, m client.Message) (*http.Request, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, d.url.String(), bytes.NewReader(m.Value))
+	if err != nil {
+		return nil, errors.New("the URL cannot be requested")
+	}
+	req.Header.Set("User-Agent", "logd")
+	// This sends nothing, but lets net/http try again on a connection that had gone stale.
+	req.Header["Idempotency-Key"] = nil
+	if user := d.url.User; user != nil {
+		password, _ := user.Password()
+		req.SetBasicAuth(user.Username(), password)
+	}
+	maps.Copy(req.Header, d.header)
+	describe(req.Header, m)
+	sign(req.Header, d.keys, m.ID(), time.Now(), m.Value)
+	return req, nil
+}
+
+func (d *destination) send(ctx context.Context, m client.Message) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, d.timeout, fmt.Errorf("no reply within %v", d.timeout))
+	defer cancel()
+	req, err := d.request(ctx, m)
+	if err != nil {
+		return err
+	}
+	// A transport, unlike a client, follows no redirect and puts no URL in its errors.
+	resp, err := d.transport.RoundTrip(req)
+	if err != nil {
+		// What net/http quotes came from the other side.
+		reason, _, _ := strings.Cut(cmp.Or(context.Cause(ctx), err).Error(), ` "`)
+		return client.Transient(fmt.Errorf("post to %s: %s", d.url.Host, reason))
+	}
+	defer resp.Body.Close()
+	status := resp.StatusCode
+	if status != http.StatusSwitchingProtocols { // No context ends a read from that.
+		defer time.AfterFunc(maxDrain, cancel).Stop()
+		_, _ = io.CopyN(io.Discard, resp.Body, maxReplyBytes)
+	}
+	if status/100 == 2 {
+		return nil
+	}
+	err = fmt.Errorf("%s answered %s", d.url.Host, strings.TrimSpace(fmt.Sprint(status, " ", http.StatusText(status))))
+	switch {
+	case status/100 == 3:
+		return fmt.Errorf("%w; redirects are not followed, so give the route the final URL", err)
+	case status/100 == 5, status == http.StatusRequestTimeout, status == http.StatusTooManyRequests:
+		return client.Transient(client.RetryAfter(retryAfter(resp.Header, time.Now()), err))
+	}
+	return err
+}
+
+// retryAfter returns 0 if the reply names no time, or none that can be read.
+func retryAfter(h http.Header, now time.Time) time.Duration {
+	text := h.Get("Retry-After")
+	if seconds, err := strconv.ParseUint(text, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
+		return min(time.Duration(seconds)*time.Second, maxRetryAfter)
+	}
+	at, err := http.ParseTime(text)
+	if err != nil {
+		return 0
+	}
+	if theirs, err := http.ParseTime(h.Get("Date")); err == nil {
+		now = theirs // The two clocks may differ.
+	}
+	return min(max(at.Sub(now), 0), maxRetryAfter)
+}

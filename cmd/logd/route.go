@@ -1,0 +1,140 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
+	"github.com/logd/logd/client/webhook"
+	"github.com/logd/logd/internal/jsonform"
+)
+
+type routeFlags struct {
+	consumer client.ConsumerConfig
+	hook     webhook.Config
+	// The secrets are plain strings, because the error for a flag that does not
+	// parse repeats its value.
+	start, secret, secretFile string
+	headers                   []string
+}
+
+func routeCommand() *cobra.Command {
+	var f routeFlags
+	cmd := &cobra.Command{
+		Use:   "route NAME --topic T --url URL",
+		Short: "Post a topic's records to a webhook",
+		Long: `Run an instance of a route until SIGTERM or an interrupt. It posts each record to
+the URL as a CloudEvent: at least once, and in order within a partition. Run it
+several times to share the partitions.
+
+Network errors, 408, 429 and 5xx are retried for as long as it takes. A record that
+gets any other reply but 2xx halts the route, after --max-attempts.
+
+Other users of a machine can see a command line, so give what is secret as
+LOGD_SECRET, LOGD_URL or LOGD_HEADER, or with --secret-file.`,
+		Example: `  logd route shipping --topic orders --url https://example.com/hooks --start latest \
+    --type order-placed --secret-file /run/secrets/shipping`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error { return f.route(cmd, args[0]) },
+	}
+	flags := cmd.Flags()
+	flags.StringSliceVar(&f.consumer.Topics, "topic", nil, "the `topics` to read")
+	flags.StringArrayVar(&f.consumer.Types, "type", nil, "post only records of this `type`; repeat it for more")
+	flags.StringVar(&f.start, "start", "", "`where` a new route begins, if its topics hold records: "+startForms)
+	// As --version it would read LOGD_VERSION, which deployments use for other things.
+	flags.IntVar(&f.consumer.Version, "route-version", 1, "raise this `number` to change the route's topics or types")
+	flags.IntVar(&f.consumer.MaxAttempts, "max-attempts", 0, "how many `times` a record may be refused (for a new route: 5)")
+	flags.StringVar((*string)(&f.consumer.OnPoison), "on-poison", "", "the `policy` for such a record: halt (for a new route) or skip")
+	flags.StringVar((*string)(&f.consumer.Distribution), "distribution", "", "the `mode`: partitioned (for a new route), or single-owner for one order across partitions")
+	flags.StringVar(&f.hook.URL, "url", "", "the `URL` to post to")
+	flags.StringVar(&f.secret, "secret", "", "the Standard Webhooks `secrets` to sign with, separated by spaces or commas")
+	flags.StringVar(&f.secretFile, "secret-file", "", "a `file` that holds the secrets")
+	flags.StringArrayVar(&f.headers, "header", nil, "a `\"Name: value\"` to send with every request; repeat it for more")
+	flags.DurationVar(&f.hook.Timeout, "timeout", 15*time.Second, "the `time` that one request may take")
+	_ = cmd.MarkFlagRequired("topic")
+	_ = cmd.MarkFlagRequired("url")
+	cmd.MarkFlagsMutuallyExclusive("secret", "secret-file")
+	addClientFlags(cmd)
+	return cmd
+}
+
+func (f *routeFlags) route(cmd *cobra.Command, name string) error {
+	var problems [4]error
+	var handler client.Handler[*client.Tx]
+	f.consumer.Start, problems[0] = parseStart(f.start)
+	f.hook.Header, problems[1] = parseHeaders(f.headers)
+	if cmd.Flags().Changed("secret") || cmd.Flags().Changed("secret-file") {
+		f.hook.Secrets, problems[2] = f.secrets()
+	}
+	handler, problems[3] = webhook.New(f.hook)
+	if err := errors.Join(problems[:]...); err != nil {
+		return usageError{err}
+	}
+	conn, err := connect(cmd, connectPatience)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	conn.Logger().Info("routing", "route", name, "topics", strings.Join(f.consumer.Topics, ","), "signed", len(f.hook.Secrets) > 0)
+	return client.Run(cmd.Context(), client.Route((*client.Client)(conn), name, f.consumer, handler))
+}
+
+// secrets fails if there are none, so that an empty file does not turn signing off.
+func (f *routeFlags) secrets() ([]string, error) {
+	text := f.secret
+	if f.secretFile != "" {
+		data, err := os.ReadFile(f.secretFile)
+		if pathErr, ok := errors.AsType[*os.PathError](err); ok {
+			return nil, fmt.Errorf("--secret-file: %w", pathErr.Err) // The name may be a secret, given by mistake.
+		}
+		text = strings.TrimPrefix(string(data), "\ufeff")
+	}
+	secrets := strings.Fields(strings.ReplaceAll(text, ",", " "))
+	if len(secrets) == 0 {
+		return nil, errors.New("the secret is empty; to send without a signature, give neither --secret nor --secret-file")
+	}
+	return secrets, nil
+}
+
+func parseHeaders(lines []string) (http.Header, error) {
+	header := http.Header{}
+	for _, line := range lines {
+		name, value, ok := strings.Cut(line, ":")
+		if !ok {
+			return nil, errors.New(`--header has no colon; write it as "Name: value"`)
+		}
+		header.Add(name, strings.TrimSpace(value))
+	}
+	return header, nil
+}
+
+const startForms = "earliest, latest, after:POSITION, from:POSITION or since:TIME"
+
+// parseStart reads one of the startForms, or "" for the default.
+func parseStart(text string) (api.Start, error) {
+	kind, place, placed := strings.Cut(text, ":")
+	start := api.Start{Kind: api.StartKind(kind)}
+	var fault *jsonform.Error
+	switch {
+	case text == "", !placed && (start.Kind == api.StartEarliest || start.Kind == api.StartLatest):
+	case placed && (start.Kind == api.StartAfter || start.Kind == api.StartFrom):
+		var position uint64
+		position, fault = jsonform.ParseUint(place, 1<<63-1)
+		start.Position = api.Position(position)
+	case placed && start.Kind == api.StartSince:
+		start.Time, fault = jsonform.ParseTime(place)
+	default:
+		return start, fmt.Errorf("--start %q is not a starting point; write %s", text, startForms)
+	}
+	if fault != nil {
+		return start, fmt.Errorf("--start: %w", fault)
+	}
+	return start, nil
+}
