@@ -158,33 +158,26 @@ func applied(h *harness) (result, error) {
 }
 
 func handover(h *harness) (result, error) {
-	pauses, err := loseInstances(h, syscall.SIGTERM)
-	if err != nil {
-		return result{}, err
-	}
-	return report(worstOf("SIGTERM to resumed", "ms", pauses).under(100)), nil
+	return loseInstances(h, syscall.SIGTERM, 100*time.Millisecond)
 }
 
 func takeover(h *harness) (result, error) {
-	pauses, err := loseInstances(h, syscall.SIGKILL)
-	if err != nil {
-		return result{}, err
-	}
-	return report(worstOf("SIGKILL to resumed", "ms", pauses).atMost(milliseconds(leaseTTL + time.Second))), nil
+	return loseInstances(h, syscall.SIGKILL, leaseTTL+time.Second)
 }
 
 // loseInstances has a second instance join under load, and ends it with sig. It
 // times how long the first takes to handle a record in each partition left behind.
-func loseInstances(h *harness, sig syscall.Signal) ([]float64, error) {
+func loseInstances(h *harness, sig syscall.Signal, target time.Duration) (result, error) {
 	p, err := startCounting(h)
 	if err != nil {
-		return nil, err
+		return result{}, err
 	}
 	self, err := os.Executable()
 	if err != nil {
-		return nil, err
+		return result{}, err
 	}
 	stop := p.pace(h, p.write, 10, 10*time.Millisecond)
+	var recoveries []float64
 	pauses, err := h.repeat(func() (float64, error) {
 		alone, err := p.awaitOwners(1)
 		if err != nil {
@@ -220,13 +213,18 @@ func loseInstances(h *harness, sig syscall.Signal) ([]float64, error) {
 			}
 			pause = max(pause, since.Sub(start))
 		}
-		return milliseconds(pause), nil
+		err = p.catchUp()
+		recoveries = append(recoveries, milliseconds(time.Since(start)))
+		return milliseconds(pause), err
 	})
 	if err != nil {
-		return nil, err
+		return result{}, err
 	}
 	stop()
-	return pauses, p.verify()
+	return report(
+		worstOf("signal to resumed", "ms", pauses).under(milliseconds(target)),
+		medianOf("signal to backlog applied", "ms", recoveries),
+	), p.verify()
 }
 
 // awaitOwners returns the partitions, once they are spread evenly over count instances.

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -21,7 +22,7 @@ const (
 	// A record's key is the rest of its subject, which JetStream indexes.
 	subjectPrefix = topic + "."
 	// peerAttempt bounds a request to a cluster that is forming, and may drop it.
-	peerAttempt = 2 * time.Second
+	peerAttempt = time.Second
 )
 
 // peer is three NATS servers with one stream in files, replicated on all of them.
@@ -63,14 +64,22 @@ func startPeer(h *harness, synced bool) (*peer, error) {
 	return p, nil
 }
 
-func (p *peer) startServers(synced bool) error {
-	// The go command builds the version that go.mod names, and keeps the binary.
+// peerBinary has the go command build the version that go.mod names, and keep it.
+var peerBinary = sync.OnceValues(func() (string, error) {
 	var problems strings.Builder
-	build := exec.CommandContext(p.h.ctx, "go", "tool", "-n", "nats-server")
+	build := exec.Command("go", "tool", "-n", "nats-server")
 	build.Stderr = &problems
-	binary, err := build.Output()
+	path, err := build.Output()
 	if err != nil {
-		return fmt.Errorf("build nats-server, which works only in the bench directory: %w\n%s", err, &problems)
+		return "", fmt.Errorf("build nats-server, which works only in the bench directory: %w\n%s", err, &problems)
+	}
+	return strings.TrimSpace(string(path)), nil
+})
+
+func (p *peer) startServers(synced bool) error {
+	binary, err := peerBinary()
+	if err != nil {
+		return err
 	}
 	var clients, routes [3]string
 	for i := range clients {
@@ -82,9 +91,9 @@ func (p *peer) startServers(synced bool) error {
 			p.h.cleanup(release)
 		}
 	}
-	sync := ""
+	durability := ""
 	if synced {
-		sync = ", sync_interval: always"
+		durability = ", sync_interval: always"
 	}
 	for i := range clients {
 		name := fmt.Sprintf("n%d", i+1)
@@ -93,11 +102,11 @@ func (p *peer) startServers(synced bool) error {
 listen: %q
 jetstream { store_dir: %q%s }
 cluster { name: bench, listen: %q, routes: ["nats://%s"] }
-`, name, clients[i], dir, sync, routes[i], strings.Join(routes[:], `", "nats://`))
+`, name, clients[i], dir, durability, routes[i], strings.Join(routes[:], `", "nats://`))
 		if err := os.WriteFile(dir+".conf", []byte(config), 0o600); err != nil {
 			return err
 		}
-		if err := p.h.start(name, child.Command(strings.TrimSpace(string(binary)), "-c", dir+".conf")); err != nil {
+		if err := p.h.start(name, child.Command(binary, "-c", dir+".conf")); err != nil {
 			return err
 		}
 		p.urls[name] = "nats://" + clients[i]
