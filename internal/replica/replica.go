@@ -297,14 +297,15 @@ func (r *Replica) shutDown() error {
 	closed := make(chan error, 1)
 	go func() {
 		<-r.halted
-		var err error
 		if r.Err() == nil {
 			ctx, cancel := context.WithTimeout(context.Background(), closeTimeout/2)
 			defer cancel()
-			err = r.applier.withStore(func(db *store.DB) error { return db.Persist(ctx) })
+			if err := r.applier.withStore(func(db *store.DB) error { return db.Persist(ctx) }); err != nil {
+				r.cfg.Logger.Warn("stopping without a flush; the next start replays the Raft log instead", "error", err)
+			}
 		}
 		r.applier.swap(nil)
-		closed <- errors.Join(err, r.storage.close())
+		closed <- r.storage.close()
 	}()
 	select {
 	case err := <-closed:

@@ -316,8 +316,12 @@ func (s *Store) StoreLogs(logs []*raft.Log) error {
 		}
 		return nil
 	})
-	if err != nil && s.truncated {
-		return s.fail(err) // Raft would go on believing in the deleted suffix.
+	// After most failures Raft knows what the log holds. But it goes on believing
+	// in a suffix that it deleted for these entries, and in a membership that it
+	// made as leader. Only a leader's own entries carry a time.
+	ownMembership := logs[0].Type == raft.LogConfiguration && !logs[0].AppendedAt.IsZero()
+	if err != nil && (s.truncated || ownMembership) {
+		return s.fail(err)
 	}
 	s.truncated = false
 	return err

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/raft"
 )
@@ -203,6 +204,16 @@ func TestAFullDiskIsNoFailure(t *testing.T) {
 	f.backend.writeErrors = full
 	if err := f.StoreLogs(entries(2, 2, 1)); err == nil || len(f.failures) != 1 {
 		t.Fatalf("got %v, and failures %v", err, f.failures)
+	}
+}
+
+func TestALeaderStopsIfItCannotStoreItsOwnMembership(t *testing.T) {
+	for want, appended := range []time.Time{{}, time.Now()} { // As follower, then as leader.
+		f := newFixture(t)
+		f.backend.writeErrors = []error{syscall.ENOSPC, syscall.ENOSPC}
+		if err := f.StoreLog(&raft.Log{Index: 1, Type: raft.LogConfiguration, AppendedAt: appended}); err == nil || len(f.failures) != want {
+			t.Fatalf("got %v, and failures %v", err, f.failures)
+		}
 	}
 }
 
