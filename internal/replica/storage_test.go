@@ -49,13 +49,6 @@ func replacePath(t *testing.T, path, with string) {
 	check(t, os.Rename(with, path))
 }
 
-func flipBit(t *testing.T, path string, at func(content []byte) int) {
-	content, err := os.ReadFile(path)
-	check(t, err)
-	content[at(content)] ^= 1
-	check(t, os.WriteFile(path, content, 0o600))
-}
-
 func largestTable(t *testing.T, n *node) (path string) {
 	paths, err := filepath.Glob(n.path("store-*/*.sst"))
 	check(t, err)
@@ -75,7 +68,18 @@ func unused(t *testing.T) *ledger {
 	return l
 }
 
-func middle(content []byte) int { return len(content) / 2 }
+// startCorrupted returns a lone node with a flipped bit in the middle of a table.
+func startCorrupted(t *testing.T) (n *node, table string) {
+	n = startCluster(t, 1).nodes[0]
+	n.write(20, 8<<10)
+	n.shut()
+	table = largestTable(t, n)
+	content, err := os.ReadFile(table)
+	check(t, err)
+	content[len(content)/2] ^= 1
+	check(t, os.WriteFile(table, content, 0o600))
+	return n.start(), table
+}
 
 func TestARestartReplaysOnlyWhatTheStoreLacks(t *testing.T) {
 	t.Parallel()
@@ -254,13 +258,7 @@ func TestAFailingStoreStopsTheNodeAndNotTheProcess(t *testing.T) {
 
 func TestACorruptTableStopsTheNodeThatReadsIt(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 1)
-	n := c.nodes[0]
-	n.write(20, 8<<10)
-	n.shut()
-	table := largestTable(t, n)
-	flipBit(t, table, middle)
-	n.start()
+	n, table := startCorrupted(t)
 	_ = n.applier.withStore(func(db *store.DB) error {
 		iter, _ := db.NewIter(nil)
 		for iter.First(); iter.Valid(); iter.Next() {
@@ -273,13 +271,7 @@ func TestACorruptTableStopsTheNodeThatReadsIt(t *testing.T) {
 
 func TestCorruptionNeverSpreadsInASnapshot(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 1)
-	n := c.nodes[0]
-	n.write(20, 8<<10)
-	n.shut()
-	table := largestTable(t, n)
-	flipBit(t, table, middle)
-	n.start()
-	wantText(t, n.Backup(c.ctx, io.Discard), filepath.Base(table))
+	n, table := startCorrupted(t)
+	wantText(t, n.Backup(t.Context(), io.Discard), filepath.Base(table))
 	wantText(t, n.Err(), table, "logd cluster replace")
 }
