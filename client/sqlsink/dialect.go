@@ -90,8 +90,9 @@ func (postgres) judge(err, rollback error) fault {
 	case "55P03", "25P03", "25006": // lock_not_available, idle_in_transaction_session_timeout, read_only_sql_transaction
 		return outage
 	}
-	// The classes of connections, resources, shutdowns and the operating system.
-	for _, class := range []string{"08", "53", "57P", "58"} {
+	// The classes of connections, resources, shutdowns and the operating system. A
+	// protocol violation, 08P01, can come of a record's text.
+	for _, class := range []string{"080", "53", "57P", "58"} {
 		if strings.HasPrefix(state, class) {
 			return outage
 		}
@@ -103,20 +104,28 @@ func (postgres) judge(err, rollback error) fault {
 	return handlerFault
 }
 
-// sqlite has one writer at a time. Its channel lines up a sink's own, which would
-// otherwise poll for the lock.
-type sqlite struct{ writer chan struct{} }
+// sqlite has one writer at a time.
+type sqlite struct {
+	// writer lines up a sink's own, which would otherwise poll for the lock. It guards
+	// waitingSince, which is set until one of them has the lock, so that those in line
+	// do not each wait out the same holder.
+	writer       chan struct{}
+	waitingSince time.Time
+}
 
 // A transaction that read before it took the write lock could not wait for it, so
 // it begins with a write that changes nothing.
-func (d sqlite) begin(ctx context.Context, db *sql.DB, _ *sql.TxOptions, idle time.Duration) (tx *sql.Tx, done func(), err error) {
+func (d *sqlite) begin(ctx context.Context, db *sql.DB, _ *sql.TxOptions, idle time.Duration) (tx *sql.Tx, done func(), err error) {
 	select {
 	case d.writer <- struct{}{}:
 	case <-ctx.Done():
 		return nil, nil, ctx.Err()
 	}
 	done = func() { <-d.writer }
-	err = whileBusy(ctx, 2*idle, func() (err error) {
+	if d.waitingSince.IsZero() {
+		d.waitingSince = time.Now()
+	}
+	err = whileBusy(ctx, 2*idle-time.Since(d.waitingSince), func() (err error) {
 		if tx, err = db.BeginTx(ctx, nil); err != nil {
 			return err
 		}
@@ -125,6 +134,9 @@ func (d sqlite) begin(ctx context.Context, db *sql.DB, _ *sql.TxOptions, idle ti
 		}
 		return err
 	})
+	if sqliteCode(err) != sqliteBusy {
+		d.waitingSince = time.Time{}
+	}
 	if err != nil {
 		done()
 		return nil, nil, err
@@ -132,9 +144,9 @@ func (d sqlite) begin(ctx context.Context, db *sql.DB, _ *sql.TxOptions, idle ti
 	return tx, done, nil
 }
 
-func (sqlite) locking(lockMode) string { return "" }
+func (*sqlite) locking(lockMode) string { return "" }
 
-func (sqlite) create(ctx context.Context, db *sql.DB, idle time.Duration) error {
+func (*sqlite) create(ctx context.Context, db *sql.DB, idle time.Duration) error {
 	return whileBusy(ctx, 2*idle, func() error {
 		_, err := db.ExecContext(ctx, Schema)
 		return err
@@ -173,7 +185,7 @@ func sqliteCode(err error) int {
 	return 0
 }
 
-func (sqlite) judge(err, _ error) fault {
+func (*sqlite) judge(err, _ error) fault {
 	switch sqliteCode(err) {
 	case sqliteBusy, sqliteLocked, sqliteNoMemory, sqliteReadOnly, sqliteIO, sqliteCorrupt, sqliteFull, sqliteCantOpen, sqliteProtocol:
 		return outage

@@ -166,7 +166,8 @@ func startOwner(t *testing.T, url, kind string, db *database) (*os.Process, <-ch
 	must(t, child.Start(cmd, func(err error) { exited <- err; close(exited) }))
 	t.Cleanup(func() {
 		_ = cmd.Process.Kill()
-		<-exited
+		for range exited {
+		}
 	})
 	stdout.Close()
 	must(t, said.SetReadDeadline(time.Now().Add(patience)))

@@ -82,7 +82,7 @@ func Postgres(db *sql.DB, cfg Config) client.Sink[*sql.Tx] {
 // Nothing can take the database's lock from a process that is frozen: its successor
 // waits until it goes on or is killed.
 func SQLite(db *sql.DB, cfg Config) client.Sink[*sql.Tx] {
-	return newSink(db, cfg, sqlite{writer: make(chan struct{}, 1)})
+	return newSink(db, cfg, &sqlite{writer: make(chan struct{}, 1)})
 }
 
 func newSink(db *sql.DB, cfg Config, d dialect) client.Sink[*sql.Tx] {

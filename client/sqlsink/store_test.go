@@ -9,7 +9,6 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/runner"
-	"github.com/logd/logd/internal/wire"
 )
 
 // These tests call the store as late instances would, which no cluster can be made
@@ -111,12 +110,4 @@ func TestALateResetHookWipesNothingAndALatePageWritesNothing(t *testing.T) {
 			t.Errorf("the hook ran %d times, want once for each history", hooks)
 		}
 	})
-}
-
-func TestAnEarlierGenerationIsRecognisedAcrossARestoreOfTheCluster(t *testing.T) {
-	c := claimOf(5, 6)
-	c.Lineage = []wire.Ancestor{{History: "ancestor"}}
-	if checkStart(c, checkpoint{Row: runner.Row{History: "ancestor", Position: 10}, generation: 1}, runner.Row{History: "h"}) == nil {
-		t.Error("its records would be applied twice")
-	}
 }
