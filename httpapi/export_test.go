@@ -18,3 +18,9 @@ func Routes() (list []string) {
 	}
 	return list
 }
+
+// Admissions is Budgets for the requests in progress, and the bytes of replies.
+func Admissions(h http.Handler) (requests, replyBytes *atomic.Int64) {
+	s := h.(*server)
+	return &s.requests.free, &s.replies.free
+}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -63,8 +64,11 @@ func greet(ctx context.Context, cfg client.Config, patience time.Duration) error
 	bounded, cancel := context.WithTimeout(ctx, patience+greetTimeout)
 	defer cancel()
 	_, err = wire.GetCluster.Call(bounded, (*link.Conn)(c), &wire.Empty{})
+	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return fmt.Errorf("%w; give the cluster's authority with --ca or LOGD_CA, and call the node by a name in its certificate", untrusted)
+	}
 	if ctx.Err() == nil && (errors.Is(err, api.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded)) {
-		return fmt.Errorf("%w at %s. Start one with `logd serve`, or say where it is with --addr or LOGD_ADDR.\n%w",
+		return fmt.Errorf("%w at %s. Start one with `logd serve`, or say where it is with --addr or LOGD_ADDR. One that serves TLS needs --ca.\n%w",
 			errNoServer, strings.Join(cfg.Addrs, ", "), err)
 	}
 	return ctx.Err()

@@ -86,12 +86,20 @@ func readEnvironment(flags *pflag.FlagSet) error {
 	flags.VisitAll(func(f *pflag.Flag) {
 		name := "LOGD_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
 		if text := os.Getenv(name); text != "" && !f.Changed && f.Name != "help" {
+			_ = flags.SetAnnotation(f.Name, variableAnnotation, []string{name}) // The flag exists.
 			if err := flags.Set(f.Name, text); err != nil {
 				problems = append(problems, fmt.Errorf("%s: %w", name, err))
 			}
 		}
 	})
 	return errors.Join(problems...)
+}
+
+const variableAnnotation = "variable"
+
+// fromVariable reports whether a flag was set by readEnvironment.
+func fromVariable(cmd *cobra.Command, flag string) bool {
+	return cmd.Flags().Lookup(flag).Annotations[variableAnnotation] != nil
 }
 
 // usageError is a fault in the command line itself.

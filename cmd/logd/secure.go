@@ -113,10 +113,16 @@ func addCredentialFlags(cmd *cobra.Command) {
 
 func readCredentials(cmd *cobra.Command, cfg *client.Config) (err error) {
 	cfg.Token, _ = cmd.Flags().GetString("token")
-	if path, _ := cmd.Flags().GetString("token-file"); path != "" {
-		if cfg.Token != "" {
+	path, _ := cmd.Flags().GetString("token-file")
+	if cfg.Token != "" && path != "" { // A flag wins over the other one's variable.
+		inherited := fromVariable(cmd, "token-file")
+		if inherited == fromVariable(cmd, "token") {
 			return errors.New("both --token and --token-file are set, by flag or by variable; unset one")
+		} else if inherited {
+			path = ""
 		}
+	}
+	if path != "" {
 		secret, err := os.ReadFile(path)
 		if err != nil {
 			// The path is not shown: it may be the secret itself, given by mistake.

@@ -25,19 +25,21 @@ func (e *Engine) checkFeatures(needed int) error {
 	return api.ErrWrongState.Errorf("this needs feature version %d, which the cluster takes up once every member supports it; `logd cluster status` shows which to upgrade", needed)
 }
 
-// runFeatures raises the cluster's feature version to what all members support,
-// and stops this node if it supports less.
 func (e *Engine) runFeatures(supported int) {
 	for running := true; running; running = e.sleep(upkeepInterval, nil) {
-		switch current := e.features(); {
-		case current > supported:
-			e.replica.Fail(fmt.Errorf("the cluster uses feature version %d, and this program supports only %d; run a newer logd on this node", current, supported))
-		case current < supported && e.replica.Leading():
-			if common, known := e.replica.Features(); known && common > current {
-				if _, _, err := propose(e.running, e, fsm.RaiseFeatures, &common, wire.Once{}); err == nil {
-					e.logger.Info("every member is upgraded, so the feature version has risen", "feature_version", common)
-				}
-			}
+		e.tendFeatures(supported)
+	}
+}
+
+// tendFeatures raises the cluster's feature version to what all members support,
+// and stops this node if it supports less.
+func (e *Engine) tendFeatures(supported int) {
+	current := e.features()
+	if current > supported {
+		e.replica.Fail(fmt.Errorf("the cluster uses feature version %d, and this program supports only %d; run a newer logd on this node", current, supported))
+	} else if common, known := e.replica.Features(); known && common > current && e.replica.Leading() {
+		if _, _, err := propose(e.running, e, fsm.RaiseFeatures, &common, wire.Once{}); err == nil {
+			e.logger.Info("every member is upgraded, so the feature version has risen", "feature_version", common)
 		}
 	}
 }

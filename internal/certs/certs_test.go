@@ -1,0 +1,150 @@
+package certs
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+var discard = slog.New(slog.DiscardHandler)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func load(dir, name string) (*Identity, error) {
+	certFile, keyFile := paths(dir, name)
+	return Load(discard, certFile, keyFile, filepath.Join(dir, "ca.crt"))
+}
+
+func newSet(t *testing.T, nodes ...Node) string {
+	dir := t.TempDir()
+	must(Create(dir, time.Hour, nodes...))
+	return dir
+}
+
+// handshake succeeds if both ends accept the other.
+func handshake(client, server *tls.Config) error {
+	l := tls.NewListener(must(net.Listen("tcp", "127.0.0.1:0")), server)
+	defer l.Close()
+	accepted := make(chan error, 1)
+	go func() {
+		c := must(l.Accept())
+		defer c.Close()
+		accepted <- c.(*tls.Conn).Handshake()
+	}()
+	raw := must(net.Dial("tcp", l.Addr().String()))
+	defer raw.Close()
+	_, err := io.ReadAll(tls.Client(raw, client))
+	return errors.Join(err, <-accepted)
+}
+
+func TestClientsAcceptANodeUnderItsOwnNamesOnly(t *testing.T) {
+	dir := newSet(t, Node{"n1", []string{"10.0.0.1", "*.logd.example"}})
+	server, client := must(load(dir, "n1")).Server(), must(Trusting(filepath.Join(dir, "ca.crt")))
+	for name, want := range map[string]bool{"n1": true, "10.0.0.1": true, "a.logd.example": true, "localhost": true, "::1": true, "n2": false} {
+		if client.ServerName = name; (handshake(client, server) == nil) != want {
+			t.Errorf("%s: want accepted %v", name, want)
+		}
+	}
+	for _, name := range []string{"n1.key", "ca.key"} {
+		if mode := must(os.Stat(filepath.Join(dir, name))).Mode().Perm(); mode != 0o600 {
+			t.Errorf("%s has mode %v", name, mode)
+		}
+	}
+}
+
+func TestPeersAcceptOnlyTheirOwnAuthorityAtBothEnds(t *testing.T) {
+	dir, foreignDir := newSet(t, Node{Name: "n1"}), newSet(t, Node{Name: "n1"})
+	must(Create(dir, time.Hour, Node{Name: "n2"})) // Later, under the same authority.
+	n1 := must(load(dir, "n1")).Peer()
+	if err := handshake(must(load(dir, "n2")).Peer(), n1); err != nil {
+		t.Fatal(err)
+	}
+
+	authority := must(tls.LoadX509KeyPair(paths(dir, "ca")))
+	webCert, webKey := paths(dir, "web")
+	if err := issue(webCert, webKey, &x509.Certificate{NotAfter: time.Now().Add(time.Hour), ExtKeyUsage: bothEnds[:1]}, &authority); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := load(dir, "web"); err == nil {
+		t.Error("a node took up a web server's certificate")
+	}
+	for name, certificates := range map[string][]tls.Certificate{
+		"another authority's": {must(tls.LoadX509KeyPair(paths(foreignDir, "n1")))},
+		"a web server's":      {must(tls.LoadX509KeyPair(webCert, webKey))},
+		"no":                  nil,
+	} {
+		trusting := &tls.Config{Certificates: certificates, InsecureSkipVerify: true}
+		if handshake(trusting, n1) == nil || handshake(n1, trusting) == nil {
+			t.Errorf("a peer with %s certificate was accepted", name)
+		}
+	}
+}
+
+func TestFilesAreReloadedAndHalfAChangeIsWaitedOut(t *testing.T) {
+	dir, next := newSet(t, Node{Name: "n1"}), newSet(t, Node{Name: "n1"}, Node{Name: "n2"})
+	logs, logWriter := io.Pipe()
+	defer logs.Close()
+	certFile, keyFile := paths(dir, "n1")
+	n1 := must(Load(slog.New(slog.NewTextHandler(logWriter, nil)), certFile, keyFile, filepath.Join(dir, "ca.crt"))).Peer()
+	old, renewed := must(load(dir, "n1")), must(load(next, "n2")).Peer()
+	// change copies files, and uses n1 until it logs something.
+	change := func(names ...string) string {
+		for _, name := range names {
+			if err := os.Rename(filepath.Join(next, name), filepath.Join(dir, name)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		line := make(chan string)
+		go func() {
+			buf := make([]byte, 4096)
+			line <- string(buf[:must(logs.Read(buf))])
+		}()
+		for {
+			select {
+			case text := <-line:
+				return text
+			case <-time.After(20 * time.Millisecond):
+				must(n1.GetCertificate(nil))
+			}
+		}
+	}
+	if text := change("n1.crt"); !strings.Contains(text, "cannot reload") || handshake(old.Peer(), n1) != nil || handshake(renewed, n1) == nil {
+		t.Errorf("with half of the files changed: %s", text)
+	}
+	if text := change("n1.key", "ca.crt"); !strings.Contains(text, "reloaded") || handshake(renewed, n1) != nil {
+		t.Errorf("with all changed: %s", text)
+	}
+}
+
+func TestCreateRefusesWhatWouldDamageASet(t *testing.T) {
+	dir := newSet(t, Node{Name: "n1"})
+	for _, n := range []Node{{Name: "CA"}, {Name: "../n1"}, {"n1", []string{"10.0.0.1:7400"}}} {
+		if _, err := Create(dir, time.Hour, n); err == nil {
+			t.Errorf("%v was accepted", n)
+		}
+	}
+	must(Create(dir, -time.Minute, Node{Name: "late"}))
+	if _, err := load(dir, "late"); err == nil || !strings.Contains(err.Error(), "expired") {
+		t.Errorf("got %v", err)
+	}
+	if err := os.Remove(filepath.Join(dir, "ca.key")); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Create(dir, time.Hour, Node{Name: "n2"}); err == nil {
+		t.Error("a second authority was made over the first")
+	}
+	must(load(dir, "n1"))
+}
