@@ -176,6 +176,9 @@ func TestDiskSpaceComesBack(t *testing.T) {
 				t.Fatalf("the records take only %d bytes", full)
 			}
 			c.api(0).Insist(test.request, test.body).OK()
+			if left := tableBytes(node); test.request == compactT && left >= full/10 {
+				t.Fatalf("%d of %d bytes are left", left, full)
+			}
 			until(t, "the space is back", func() bool { return tableBytes(node) < full/10 })
 		})
 	}

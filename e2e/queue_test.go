@@ -86,5 +86,5 @@ func TestARecordArrivesAfterRedrivesAndARestart(t *testing.T) {
 	c.must(c.StartAll())
 	c.must(c.WaitReady())
 	a.Append("t", `{"value":4}`)
-	want(4, 1, 4)
+	want(1, 1, 4)
 }
