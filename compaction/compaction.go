@@ -39,6 +39,11 @@ type Step struct {
 	Sweep int
 }
 
+// Removes reports whether the step begins with work that was there at a position.
+func (s Step) Removes(through api.Position) bool {
+	return s.Obsolete != nil && s.Obsolete[0].Since <= through || s.Prefix.Records > 0 && s.Prefix.Through <= through
+}
+
 // Apply does the work. The topic's consumers must have been told of Prefix.
 // It reports whether it finished a sweep.
 func (s Step) Apply(w *log.Writer, topic log.TopicID) (swept bool) {

@@ -46,17 +46,17 @@ func CheckDuration(field string, d time.Duration) *api.Error {
 	return nil
 }
 
-func checkLeaseTTL(d time.Duration) *api.Error {
+func checkTTL(field string, d time.Duration) *api.Error {
 	if d > 0 && d < minLeaseTTL {
-		return wire.Invalid("lease_ttl", "%v is below the minimum, %v", d, minLeaseTTL)
+		return wire.Invalid(field, "%v is below the minimum, %v", d, minLeaseTTL)
 	}
-	return CheckDuration("lease_ttl", d)
+	return CheckDuration(field, d)
 }
 
 // CheckPoll checks a poll.
 func CheckPoll(req *wire.PollRequest) *api.Error {
 	return cmp.Or(
-		CheckInstance(req.Instance), wire.CheckText("host", req.Host, maxLabelBytes), checkLeaseTTL(req.LeaseTTL),
+		CheckInstance(req.Instance), wire.CheckText("host", req.Host, maxLabelBytes), checkTTL("lease_ttl", req.LeaseTTL),
 		wire.CheckCount("version", req.Version, maxNumber),
 		wire.CheckCount("held", len(req.Held), wire.MaxConsumerPartitions),
 		wire.CheckPage(req.Limit, req.MinBytes, req.MaxBytes, req.Wait),
@@ -122,8 +122,8 @@ func CheckSettings(kind api.ConsumerType, s *api.ConsumerSettings) *api.Error {
 		wire.CheckChoice("on_gap", s.OnGap, api.PolicyHalt, api.PolicySkip),
 		wire.CheckCount("version", s.Version, maxNumber), wire.CheckCount("max_attempts", s.MaxAttempts, maxNumber),
 		wire.CheckCount("max_in_flight", s.MaxInFlight, maxJobs), wire.CheckCount("max_dead_letters", s.MaxDeadLetters, maxJobs),
-		checkLeaseTTL(s.LeaseTTL), CheckDuration("handover_timeout", s.HandoverTimeout),
-		CheckDuration("max_poll_interval", s.MaxPollInterval), CheckDuration("ack_timeout", s.AckTimeout),
+		checkTTL("lease_ttl", s.LeaseTTL), CheckDuration("handover_timeout", s.HandoverTimeout),
+		checkTTL("max_poll_interval", s.MaxPollInterval), CheckDuration("ack_timeout", s.AckTimeout),
 		CheckDuration("backoff.initial", s.Backoff.Initial), CheckDuration("backoff.max", s.Backoff.Max),
 		onlyFor(api.Projection, "tables", len(s.Tables) > 0), onlyFor(api.Projection, "reset_hook", isTrue(s.ResetHook)),
 		onlyFor(api.Queue, "ack_timeout", s.AckTimeout != 0), onlyFor(api.Queue, "max_in_flight", s.MaxInFlight != 0),

@@ -40,33 +40,19 @@ func (c *Consumer) Commit(env *Env, moves []Move) *api.Error {
 		owner.Turn = partitions.Turn{}
 		c.heardFrom(env, owner)
 	}
+	return c.checkCut(env, cut)
+}
+
+// checkCut holds a single owner to position order: its commit must move every
+// checkpoint that has a record below the cut. To move those for it would lose
+// their records if it had not applied them after all.
+func (c *Consumer) checkCut(env *Env, cut api.Position) *api.Error {
 	if cut == 0 {
 		return nil
 	}
-	return c.commitCut(env, moves, cut)
-}
-
-// commitCut moves all of a single owner's checkpoints up to one position.
-func (c *Consumer) commitCut(env *Env, moves []Move, cut api.Position) *api.Error {
-	named := make([]bool, len(c.Slots))
-	for _, m := range moves {
-		named[m.Slot] = true
-	}
-	owner := c.Group.Leases[moves[0].Slot].Owner
-	// A lease that stops short of the cut says that a record was not applied.
-	for rec, matched := range env.Scan(false, c.Ranges(env, func(p Part) log.Window {
-		if !named[p.Index] {
-			return log.Window{}
-		}
-		return log.Window{After: p.Checkpoint, Through: cut}
-	})...) {
-		if f := c.SlotsOf(env.Named(rec.Topic).ID)[rec.Partition].Failure; matched && !(f.Skip && f.Position == rec.Position) {
-			return wire.Invalid("checkpoints", "a single owner applies in position order, but this commit passes %d and leaves %d; lower every lease's to, to the last record applied", cut, rec.Position)
-		}
-	}
-	for p := range c.Parts(env) {
-		if to := min(cut, p.Last(), p.through()); !named[p.Index] && p.Lease.Owner == owner && p.Gap.Records == 0 && to > p.Checkpoint {
-			p.Checkpoint, p.Committed = to, to
+	for rec, matched := range env.Scan(false, c.Ranges(env, func(p Part) log.Window { return log.Window{After: p.Checkpoint, Through: cut} })...) {
+		if matched && !c.slotOf(env, rec).Skips.has(rec.Position) {
+			return wire.Invalid("checkpoints", "a single owner applies in position order, but this commit passes %d and leaves %d; send every lease, with its to lowered to the last record applied", cut, rec.Position)
 		}
 	}
 	return nil
@@ -111,12 +97,22 @@ func (c *Consumer) Applied(env *Env, position api.Position) bool {
 	}
 	if c.IsQueue() {
 		return !slices.ContainsFunc(c.Jobs, func(j Job) bool { return j.Position <= position }) &&
-			c.holdsNone(env, func(p Part) log.Window { return log.Window{After: p.Frontier, Through: position} })
+			c.holdsNone(env, func(p Part) log.Window { return p.owed(p.Frontier, position) })
 	}
 	return c.holdsNone(env, func(p Part) log.Window {
 		if outOfSight {
-			return log.Window{After: p.Visible, Through: position}
+			return p.owed(p.Visible, position)
 		}
-		return log.Window{After: p.Checkpoint, Through: position}
+		return p.owed(p.Checkpoint, position)
 	})
+}
+
+// owed returns what a consumer at after must apply for its effects to reach
+// through. Where compaction may have removed such a record, that takes in the
+// later state which stands for it.
+func (p Part) owed(after, through api.Position) log.Window {
+	if after < min(through, p.Topic.CompactedThrough) {
+		through = max(through, p.Topic.CompactedBy)
+	}
+	return log.Window{After: after, Through: through}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/wire"
 	"github.com/logd/logd/log"
 	"github.com/logd/logd/partitions"
 )
@@ -40,6 +41,9 @@ type Consumer struct {
 	// Barrier rises with each pause and rebuild. Once every instance has come back
 	// with nothing in hand, no page from before it is being worked on.
 	Barrier uint64 `json:"barrier,omitzero"`
+	// Lingering is set until the leases of superseded instances would have ended.
+	// Until then they may still be at work on a page.
+	Lingering store.Elapsed `json:"lingering,omitzero"`
 	// Diverged is set while halted on a row from another history.
 	Diverged *Divergence `json:"diverged,omitzero"`
 	// Disowned lists other histories whose rows a reset has overruled.
@@ -92,8 +96,13 @@ type Slot struct {
 
 	Gap     Gap     `json:"gap,omitzero"`
 	Failure Failure `json:"failure,omitzero"`
-	// Suspect is the last record that a lost instance may have had in hand.
+	// Skips is the skipped records that the checkpoint has yet to pass. It steps
+	// over each as soon as nothing before it is left.
+	Skips positions `json:"skips,omitzero"`
+	// Suspect is the last record that a lost instance may have had in hand. While
+	// OnTrial, the records through it are handed out one at a time.
 	Suspect api.Position `json:"suspect,omitzero"`
+	OnTrial bool         `json:"on_trial,omitzero"`
 }
 
 // Job is a record that a queue has handed out or is about to.
@@ -102,9 +111,10 @@ type Job struct {
 	Topic     log.TopicID  `json:"topic"`
 	Partition int          `json:"partition,omitzero"`
 	// Key is set in a queue that is ordered by key. Behind counts that key's
-	// records that the frontier has passed since this one.
-	Key    string `json:"key,omitzero"`
-	Behind int64  `json:"behind,omitzero"`
+	// records that the frontier has passed since this one, and Newest is the last.
+	Key    string       `json:"key,omitzero"`
+	Behind int64        `json:"behind,omitzero"`
+	Newest api.Position `json:"newest,omitzero"`
 
 	// Attempts counts deliveries, and Strikes those that failed for good reason.
 	Attempts int `json:"attempts,omitzero"`
@@ -186,6 +196,10 @@ func (c *Consumer) SlotsOf(topic log.TopicID) []Slot {
 	return nil
 }
 
+func (c *Consumer) slotOf(env *Env, rec *wire.Record) *Slot {
+	return &c.SlotsOf(env.Named(rec.Topic).ID)[rec.Partition]
+}
+
 // Ranges returns the consumer's records within the window of each slot.
 func (c *Consumer) Ranges(env *Env, window func(Part) log.Window) []log.Range {
 	var ranges []log.Range
@@ -242,8 +256,8 @@ func (c *Consumer) Settle(env *Env) {
 		c.settleFailure(env, p)
 		failing = failing || p.Failure.Position != 0
 		p.DeliveredThrough = max(p.DeliveredThrough, p.Checkpoint)
-		if p.Checkpoint > p.Suspect {
-			p.Suspect = 0
+		if p.Checkpoint >= p.Suspect {
+			p.Suspect, p.OnTrial = 0, false
 		}
 		p.Gap.shrink(p.Checkpoint)
 	}
@@ -282,7 +296,7 @@ func (c *Consumer) settleQueue(env *Env) {
 
 // Deadline returns when [Consumer.Expire], or a queue's, next has work.
 func (c *Consumer) Deadline() store.Elapsed {
-	due := c.Group.Deadline()
+	due := c.Group.Deadline().Sooner(c.Lingering)
 	for i := range c.Slots {
 		due = due.Sooner(c.Slots[i].Failure.RetryAt)
 	}

@@ -108,6 +108,7 @@ func (c *Consumer) changeVersion(env *Env, s api.ConsumerSettings, force bool) *
 	c.Settings = s
 	for _, in := range slices.Clone(c.Group.Instances) {
 		if c.CheckVersion(in.Version) != nil {
+			c.Lingering = max(c.Lingering, in.Expires)
 			c.Group.Drop(in.ID, false)
 		}
 	}
@@ -182,6 +183,12 @@ func (c *Consumer) bind(env *Env) {
 		if t := env.Named(s.Name); t != nil {
 			slots, _ := newSlots(env, t, "", api.Earliest())
 			c.setSlots(i, t.ID, slots)
+			for p := range slots {
+				c.accountTrimmed(env, t, p)
+			}
+			if c.Rebuild != nil {
+				c.Sources[i].Mark = t.HighWaterMark
+			}
 		}
 	}
 }

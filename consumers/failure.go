@@ -24,9 +24,6 @@ type Failure struct {
 	// RetryAt is set until the back-off ends.
 	RetryAt store.Elapsed `json:"retry_at,omitzero"`
 	Poison  bool          `json:"poison,omitzero"`
-	// Skip leaves the record out of pages. The checkpoint steps over it as soon
-	// as nothing before it is left.
-	Skip bool `json:"skip,omitzero"`
 }
 
 // Backoff returns the pause after a number of failed attempts.
@@ -52,9 +49,12 @@ func (c *Consumer) Fail(env *Env, req *wire.FailRequest) (*partitions.Instance, 
 	c.heardFrom(env, owner)
 
 	f := p.Failure
-	repeated := f.Position == req.Position && (f.Poison || f.Skip || req.Attempt != 0 && req.Attempt <= f.Attempts)
-	if repeated || req.Position <= p.Checkpoint {
+	repeated := f.Position == req.Position && (f.Poison || req.Attempt != 0 && req.Attempt <= f.Attempts)
+	if repeated || req.Position <= p.Checkpoint || p.Skips.has(req.Position) {
 		return owner, nil
+	}
+	if skip, _ := p.Skips.first(); skip != 0 && req.Position > skip {
+		return nil, wire.Invalid("position", "record %d was skipped, and those before it are not committed; commit them before going on to %d", skip, req.Position)
 	}
 	rec, held := env.Get(p.Topic, req.Position)
 	if !held && req.Position <= max(p.Topic.RemovedThrough, p.Topic.CompactedThrough) {
@@ -85,24 +85,19 @@ func (c *Consumer) charge(p Part, position api.Position, attempt int, text strin
 	c.LastError = text
 }
 
-// lose drops an instance that went silent. If it had one record on trial, that
-// record is charged. Otherwise none is, and those that it may have had in hand
-// become suspects, to be handed out one at a time.
+// lose drops an instance that went silent, and closes in on a record that may have
+// killed it. Most losses are no record's fault, so the first only marks what the
+// instance may have had in hand. If the next owner is lost before it has passed
+// the mark, those records go on trial, one to a page. Only a record that was on
+// trial is ever charged.
 func (c *Consumer) lose(env *Env, in partitions.Instance) {
 	defer c.Group.Drop(in.ID, true)
-	limit := min(in.Limit, firstSuspects)
 	for p := range c.Parts(env) {
-		if p.Lease.Owner != in.ID {
-			continue
-		}
-		if p.Lease.Epoch == in.Trial.Epoch && p.Checkpoint < in.Trial.Position {
-			if !p.Failure.Skip {
+		if p.Lease.Owner == in.ID && p.Lease.Epoch == in.Trial.Epoch && p.Checkpoint < in.Trial.Position {
+			if !p.Skips.has(in.Trial.Position) {
 				c.charge(p, in.Trial.Position, 0, fmt.Sprintf("instance %q was lost while it had only this record in hand", in.Name), false)
 			}
 			return
-		}
-		if p.Suspect != 0 && p.Checkpoint < p.Last() {
-			limit = in.Limit
 		}
 	}
 
@@ -110,13 +105,15 @@ func (c *Consumer) lose(env *Env, in partitions.Instance) {
 		if p.Lease.Owner != in.ID || !p.Lease.Seen {
 			return log.Window{}
 		}
+		if p.OnTrial = p.Suspect != 0; p.OnTrial {
+			return log.Window{}
+		}
 		return log.Window{After: p.Checkpoint, Through: p.through()}
 	})
-	budget := log.NewBudget()
+	limit, budget := in.Limit, log.NewBudget()
 	for rec, matched := range env.Scan(false, ranges...) {
 		if matched {
-			slot := &c.SlotsOf(env.Named(rec.Topic).ID)[rec.Partition]
-			slot.Suspect = max(slot.Suspect, rec.Position)
+			c.slotOf(env, rec).Suspect = rec.Position
 			limit--
 		}
 		if limit == 0 || !budget.Spend(rec) {
@@ -129,7 +126,8 @@ func (c *Consumer) lose(env *Env, in partitions.Instance) {
 func (s *Slot) through() api.Position {
 	switch f := s.Failure; {
 	case f.Position == 0:
-		return log.End
+		skip, _ := s.Skips.first()
+		return cmp.Or(skip, log.End)
 	case f.RetryAt != 0 || f.Poison:
 		return f.Position - 1
 	default:
@@ -149,8 +147,11 @@ func (c *Consumer) ResumePastPoison(env *Env, position api.Position) *api.Error 
 }
 
 func (c *Consumer) skip(env *Env, p Part) {
-	f := &p.Failure
-	f.Poison, f.Skip = false, true
+	f := p.Failure
+	p.Failure, p.Skips = Failure{}, spell(f.Position)+p.Skips // A failure comes before every skip.
+	for i := range c.Slots {
+		c.Slots[i].OnTrial = false // Unless another instance is lost, this was the one.
+	}
 	c.Undelivered.Poison++
 	env.Writes.Set(store.Skipped.Key(uint64(c.ID), uint64(f.Position)), store.Encode(api.SkippedRecord{
 		Topic: p.Source.Name, Partition: p.Partition, Position: f.Position,
@@ -163,9 +164,12 @@ func (c *Consumer) settleFailure(env *Env, p Part) {
 	if f.Position > p.Checkpoint && f.Poison && c.Settings.OnPoison == api.PolicySkip {
 		c.skip(env, p)
 	}
-	if f.Position > p.Checkpoint && f.Skip && p.Gap.Records == 0 &&
-		c.holdsNone(env, only(p.Index, log.Window{After: p.Checkpoint, Through: f.Position - 1})) {
-		p.Checkpoint = f.Position
+	for p.Skips.dropThrough(p.Checkpoint); p.Skips != "" && p.Gap.Records == 0; p.Skips.dropThrough(p.Checkpoint) {
+		skip, _ := p.Skips.first()
+		if !c.holdsNone(env, only(p.Index, log.Window{After: p.Checkpoint, Through: skip - 1})) {
+			break
+		}
+		p.Checkpoint = skip
 	}
 	if f.Position <= p.Checkpoint {
 		*f = Failure{}

@@ -3,8 +3,6 @@ package consumers
 import (
 	"cmp"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/wire"
@@ -16,14 +14,13 @@ type Gap struct {
 	From    api.Position `json:"from"`
 	Through api.Position `json:"through"`
 	Records int64        `json:"records"`
-	// Oldest lists the first positions, each followed by a space. They may have
-	// been in a page that is yet to be committed.
-	Oldest string `json:"oldest,omitzero"`
+	// Oldest is the first of them, which may be in a page that is yet to be committed.
+	Oldest positions `json:"oldest,omitzero"`
 }
 
 func (g *Gap) addRecord(p api.Position) {
 	if g.Records < keptOldest {
-		g.Oldest += strconv.FormatUint(uint64(p), 10) + " "
+		g.Oldest += spell(p)
 	}
 	g.add(p, p, 1)
 }
@@ -34,13 +31,7 @@ func (g *Gap) shrink(checkpoint api.Position) {
 		*g = Gap{}
 		return
 	}
-	for g.Oldest != "" {
-		first, rest, _ := strings.Cut(g.Oldest, " ")
-		if p, _ := strconv.ParseUint(first, 10, 64); api.Position(p) > checkpoint {
-			break
-		}
-		g.Oldest, g.Records = rest, g.Records-1
-	}
+	g.Records -= int64(g.Oldest.dropThrough(checkpoint))
 	g.From = max(g.From, checkpoint+1)
 }
 
@@ -106,7 +97,7 @@ func (c *Consumer) LoseRecords(env *Env, t *log.Topic, through api.Position) {
 			job, first := c.Job(rec.Position), active[string(f.Key)]
 			matched = job != nil && !job.Redriven || matched && first != 0 && first < rec.Position
 		}
-		if matched && !(s.Failure.Skip && s.Failure.Position == rec.Position) {
+		if matched && !s.Skips.has(rec.Position) {
 			s.Gap.addRecord(rec.Position)
 		}
 	}
@@ -168,6 +159,14 @@ func (c *Consumer) passGap(p Part) {
 		p.Checkpoint, p.Frontier = max(p.Checkpoint, p.Gap.Through), max(p.Frontier, p.Gap.Through)
 	}
 	p.Gap = Gap{}
+}
+
+// accountTrimmed is for a consumer that should read a partition from its start.
+func (c *Consumer) accountTrimmed(env *Env, t *log.Topic, partition int) {
+	if p := t.Partitions[partition]; p.RemovedThrough != 0 && !t.IsReadModel() {
+		c.account(p.Count-env.Backlog(t, partition, 0).Records,
+			api.MissingRange{Topic: t.Name, Partition: partition, From: max(t.Replaced, 1), To: p.RemovedThrough})
+	}
 }
 
 // account keeps what was skipped.

@@ -192,6 +192,9 @@ func (c *Consumer) Leave(req *wire.LeaveRequest) {
 
 // Expire drops silent instances, takes overdue leases and ends back-offs.
 func (c *Consumer) Expire(env *Env) {
+	if c.Lingering.Due(env.Now) {
+		c.Lingering = 0
+	}
 	for _, in := range slices.Clone(c.Group.Instances) {
 		if in.Deadline().Due(env.Now) {
 			c.lose(env, in)

@@ -43,10 +43,6 @@ const (
 	// in hand held more of one partition than that, the gap counts too many.
 	keptOldest = 1024
 
-	// firstSuspects is how many records are handed out singly after a crash. Most
-	// crashes are no record's fault, so only a repeat puts a larger page on trial.
-	firstSuspects = 500
-
 	// An instance earns a turn with turnConflicts conflicts in a row. The others
 	// wait for it turnStep longer with each further one, and maxTurn at most.
 	turnConflicts = 3

@@ -132,7 +132,7 @@ func (c *Consumer) plan(env *Env, in *partitions.Instance, h hand) plan {
 			w.Through = p.through()
 			cut = min(cut, w.Through)
 		}
-		if p.Lease.Owner == in.ID && p.Checkpoint < min(p.Suspect, p.through()) && !p.Lease.Revoking() {
+		if p.Lease.Owner == in.ID && p.OnTrial && p.Checkpoint < p.through() && !p.Lease.Revoking() {
 			suspect = max(suspect, p.Suspect)
 		}
 	}
@@ -145,6 +145,8 @@ func (c *Consumer) plan(env *Env, in *partitions.Instance, h hand) plan {
 			w.Through = 0
 		case pl.careful && single:
 			w.Through = min(w.Through, cut, suspect)
+		case pl.careful && !c.Slots[i].OnTrial:
+			w.Through = 0
 		case pl.careful:
 			w.Through = min(w.Through, c.Slots[i].Suspect)
 		case single:
@@ -202,8 +204,7 @@ func (c *Consumer) read(env *Env, in *partitions.Instance, pl plan, size log.Siz
 			topic, base = rec.Topic, first[rec.Topic]
 		}
 		seen[base+rec.Partition] = rec.Position
-		f := &c.Slots[base+rec.Partition].Failure
-		return f.Skip && f.Position == rec.Position
+		return c.Slots[base+rec.Partition].Skips.has(rec.Position)
 	})
 
 	page := &Page{Bytes: found.Bytes, Full: !found.Complete || pl.careful && found.Records.Len() > 0}

@@ -145,10 +145,7 @@ func (c *Consumer) startRebuild(env *Env, force bool) *api.Error {
 			p.Visible = p.Checkpoint
 		}
 		p.reset(p.Topic.RemovedThrough, c.Generation)
-		if counters := p.Topic.Partitions[p.Partition]; counters.RemovedThrough != 0 && !p.Topic.IsReadModel() {
-			c.account(counters.Count-c.backlog(env, p).Records,
-				api.MissingRange{Topic: p.Source.Name, Partition: p.Partition, From: 1, To: counters.RemovedThrough})
-		}
+		c.accountTrimmed(env, p.Topic, p.Partition)
 	}
 	c.fenceAll(env)
 	c.Rebuild = &Rebuild{Clear: isTrue(c.Settings.ResetHook)}
@@ -187,7 +184,8 @@ func (c *Consumer) Cleared(env *Env, req *wire.ClearedRequest) *api.Error {
 // Rebuilt reports whether a rebuild has reached its marks.
 func (c *Consumer) Rebuilt(env *Env) bool {
 	return c.Rebuild != nil && !c.awaitsClear() && c.Halt(env) == nil &&
-		c.holdsNone(env, func(p Part) log.Window { return log.Window{After: p.Checkpoint, Through: p.Source.Mark} })
+		!slices.ContainsFunc(c.Sources, func(s Source) bool { return s.Topic == 0 }) &&
+		c.holdsNone(env, func(p Part) log.Window { return p.owed(p.Checkpoint, p.Source.Mark) })
 }
 
 // FinishRebuild ends a rebuild.

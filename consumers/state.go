@@ -93,7 +93,7 @@ func (c *Consumer) Pause(env *Env) {
 // Quiet reports whether nothing handed out before the last pause or rebuild is
 // still being worked on.
 func (c *Consumer) Quiet() bool {
-	return !slices.ContainsFunc(c.Group.Instances, func(in partitions.Instance) bool { return in.Barrier != c.Barrier }) &&
+	return c.Lingering == 0 && !slices.ContainsFunc(c.Group.Instances, func(in partitions.Instance) bool { return in.Barrier != c.Barrier }) &&
 		!slices.ContainsFunc(c.Jobs, func(j Job) bool { return j.Receipt != 0 })
 }
 

@@ -1,7 +1,6 @@
 package fsm
 
 import (
-	"encoding/binary"
 	"fmt"
 
 	"github.com/go-json-experiment/json"
@@ -118,7 +117,7 @@ func (c Command[In, Out]) Encode(in *In, once wire.Once) ([]byte, error) {
 	head := []byte{c.number, 0}
 	if !once.Deadline.IsZero() {
 		head[1] = 1
-		head = append(binary.BigEndian.AppendUint64(head, uint64(max(once.Deadline.UnixMilli(), 0))), once.ID[:]...)
+		head = appendOnce(head, once)
 	}
 	data, err := c.in.append(head, in)
 	if err == nil {

@@ -30,6 +30,7 @@ func DiskFull(member string) *api.Error {
 
 func (s *state) commitBatch(req *CommitRequest) (*wire.Outcomes, *api.Error) {
 	out := new(wire.Outcomes)
+	s.spent = 0
 	store.Must(req.Each(func(c *wire.ParsedCommit) error {
 		done, err := s.idempotent(c, func() (api.Committed, *api.Error) {
 			if req.FullDisk != "" && len(c.Records) > 0 {
@@ -194,7 +195,13 @@ func (s *state) checkConditions(conditions []api.Condition, parties []*party) *a
 		return api.ErrConflict.Errorf("another instance of %s has lost several conflicts in a row, and commits first; read again and retry", racer.Key)
 	}
 
+	// Each commit has its own budget, so that one does not fail for another's sake,
+	// but a batch must not hold up the log for thousands of them.
+	if s.spent >= 2*log.NewBudget() {
+		return api.ErrOverloaded.Errorf("the conditions of other commits in the same request took too much work; send this one again")
+	}
 	budget := log.NewBudget()
+	defer func() { s.spent += log.NewBudget() - budget }()
 	for i := range conditions {
 		t, _, err := s.resolve(conditions[i].Topic, parties)
 		if err == nil {

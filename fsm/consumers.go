@@ -1,6 +1,8 @@
 package fsm
 
 import (
+	"cmp"
+
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/internal/store"
@@ -18,16 +20,15 @@ func (s *state) edit(key api.ConsumerKey, op func(*consumers.Consumer) *api.Erro
 	if err := op(c); err != nil {
 		return nil, err
 	}
-	if err := s.checkTables(c); err != nil {
-		return nil, err
-	}
 	s.put(c)
 	return none, nil
 }
 
 func (s *state) declare(req *wire.DeclareRequest) (*Put, *api.Error) {
 	if _, missing := s.consumers.Find(req.ConsumerKey); missing == nil {
-		_, err := s.edit(req.ConsumerKey, func(c *consumers.Consumer) *api.Error { return c.Declare(s.env, req) })
+		_, err := s.edit(req.ConsumerKey, func(c *consumers.Consumer) *api.Error {
+			return cmp.Or(c.Declare(s.env, req), s.checkTables(c, req.Force))
+		})
 		return &Put{}, err
 	}
 	if s.consumers.Count() >= api.MaxConsumers {
@@ -35,7 +36,7 @@ func (s *state) declare(req *wire.DeclareRequest) (*Put, *api.Error) {
 	}
 	c, err := consumers.New(s.env, req)
 	if err == nil {
-		err = s.checkTables(c)
+		err = s.checkTables(c, req.Force)
 	}
 	if err != nil {
 		return nil, err
@@ -97,5 +98,7 @@ func (s *state) reset(req *wire.ResetRequest) (*Preview, *api.Error) {
 }
 
 func (s *state) rebuild(req *wire.RebuildRequest) (*wire.Empty, *api.Error) {
-	return s.edit(req.ConsumerKey, func(c *consumers.Consumer) *api.Error { return c.StartRebuild(s.env, &req.Rebuild) })
+	return s.edit(req.ConsumerKey, func(c *consumers.Consumer) *api.Error {
+		return cmp.Or(c.StartRebuild(s.env, &req.Rebuild), s.checkTables(c, req.Force))
+	})
 }

@@ -65,6 +65,8 @@ type state struct {
 	rebuilding []consumers.ID
 	// created lists the topics that it created.
 	created []string
+	// spent is the work that its conditions have taken.
+	spent log.Budget
 }
 
 // Apply applies entries as one batch, which also records applied. Result j of

@@ -127,8 +127,9 @@ func TestAConditionThatNeedsTooMuchWorkIsTooLarge(t *testing.T) {
 		t.Fatalf("over the budget: %v", err)
 	}
 	c.Conditions = c.Conditions[1:]
-	if _, err := l.commit(c); err != nil {
-		t.Fatalf("within the budget: %v", err)
+	got := mustRun(l, fsm.Commit, *batchOf(t, c, c, c, c, one("plain"))).Outcomes
+	if got[0].Error != nil || got[3].Error == nil || got[3].Error.Code != api.ErrOverloaded || got[4].Error != nil {
+		t.Fatalf("each within its budget, but not all together: %+v", got)
 	}
 }
 

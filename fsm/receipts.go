@@ -9,6 +9,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/log"
 )
 
 // There are two kinds of receipt. Both start their keys with a time, so that they
@@ -60,6 +61,18 @@ type keyReceipt struct {
 	Content []byte       `json:"content"`
 	First   api.Position `json:"first"`
 	Last    api.Position `json:"last"`
+	// Topics has the origin of each topic that it wrote, by name.
+	Topics map[string]log.TopicID `json:"topics,omitzero"`
+}
+
+// stands reports whether the receipt's records still have their topics.
+func (r keyReceipt) stands(topics *log.Catalog) bool {
+	for name, origin := range r.Topics {
+		if t := topics.Named(name); t == nil || t.Origin != origin {
+			return false
+		}
+	}
+	return true
 }
 
 func (r keyReceipt) replayed() api.Committed {
@@ -84,20 +97,17 @@ func findReceipt(rows *store.Reader, now int64, key []byte) (keyReceipt, bool) {
 // Receipt returns the result that an idempotency key stands for.
 func (v *View) Receipt(key string) (api.Committed, bool) {
 	r, ok := findReceipt(v.Rows, v.Time+v.Age.Milliseconds(), []byte(key))
-	return r.replayed(), ok
+	return r.replayed(), ok && r.stands(v.Catalog)
 }
 
-// fingerprint covers which topics the names stand for, since a receipt must not
-// vouch for records that went with a topic's deletion.
-func (s *state) fingerprint(c *wire.ParsedCommit) []byte {
-	h := sha256.New()
-	h.Write(c.Content)
-	for i, r := range c.Records {
-		if t := s.log.Named(r.Topic); t != nil && (i == 0 || r.Topic != c.Records[i-1].Topic) {
-			h.Write(binary.BigEndian.AppendUint64(nil, uint64(t.Origin)))
-		}
-	}
-	return h.Sum(nil)[:20]
+// Answered reports whether a request that carried once has been applied.
+func (v *View) Answered(once wire.Once) bool {
+	_, ok := v.Rows.Get(appendOnce(store.RequestReceipts.Key(), once))
+	return ok
+}
+
+func appendOnce(dst []byte, once wire.Once) []byte {
+	return append(binary.BigEndian.AppendUint64(dst, uint64(max(once.Deadline.UnixMilli(), 0))), once.ID[:]...)
 }
 
 // idempotent runs a commit unless its key is remembered. A retry must not
@@ -106,9 +116,10 @@ func (s *state) idempotent(c *wire.ParsedCommit, commit func() (api.Committed, *
 	if len(c.IdempotencyKey) == 0 {
 		return commit()
 	}
-	content := s.fingerprint(c)
+	sum := sha256.Sum256(c.Content)
+	content := sum[:20]
 	if prior, ok := findReceipt(s.batch.Reader, s.Time, c.IdempotencyKey); ok {
-		if !bytes.Equal(prior.Content, content) {
+		if !bytes.Equal(prior.Content, content) || !prior.stands(s.log.Catalog) {
 			return api.Committed{}, api.ErrIdempotencyMismatch.Errorf(
 				"idempotency key %q was used for other content, or on a topic that has been deleted since; use a new key for a new commit", c.IdempotencyKey)
 		}
@@ -116,7 +127,13 @@ func (s *state) idempotent(c *wire.ParsedCommit, commit func() (api.Committed, *
 	}
 	done, err := commit()
 	if err == nil {
-		s.batch.Set(receiptKey(s.Time/bucketMillis, c.IdempotencyKey), store.Encode(keyReceipt{s.Time, content, done.First, done.Last}))
+		receipt := keyReceipt{s.Time, content, done.First, done.Last, map[string]log.TopicID{}}
+		for i, r := range c.Records {
+			if i == 0 || r.Topic != c.Records[i-1].Topic {
+				receipt.Topics[r.Topic] = s.log.Named(r.Topic).Origin
+			}
+		}
+		s.batch.Set(receiptKey(s.Time/bucketMillis, c.IdempotencyKey), store.Encode(receipt))
 	}
 	return done, err
 }

@@ -46,7 +46,7 @@ func (s *state) endCommand() {
 }
 
 // checkTables refuses tables that a projection cannot have.
-func (s *state) checkTables(c *consumers.Consumer) *api.Error {
+func (s *state) checkTables(c *consumers.Consumer, force bool) *api.Error {
 	missing := 0
 	for _, name := range c.Settings.Tables {
 		switch t := s.log.Named(name); {
@@ -56,6 +56,8 @@ func (s *state) checkTables(c *consumers.Consumer) *api.Error {
 			return wire.Invalid("tables", "topic %q has kind events, and a table must be a read model", name)
 		case t.Projection != "" && t.Projection != c.Key.Name:
 			return wire.Invalid("tables", "topic %q is already a table of projection %q", name, t.Projection)
+		case t.Projection == "" && t.LastProjection != c.Key.Name && t.Keys > 0 && c.Rebuild != nil && !force:
+			return wire.Invalid("tables", "topic %q holds %d keys that %s did not write, and its rebuild would replace them; name another table, or force it", name, t.Keys, c.Key)
 		}
 	}
 	return s.checkRoom(missing)
@@ -78,7 +80,7 @@ func (s *state) arrangeTables(old, c *consumers.Consumer) {
 	has, hidden := tablesOf(c)
 	claim := func(t *log.Topic, projection string) {
 		settings := t.Settings
-		settings.Projection = projection
+		settings.Projection, settings.LastProjection = projection, t.Projection
 		s.log.Configure(t.ID, settings)
 	}
 	for _, name := range had {

@@ -89,7 +89,8 @@ type CompactRequest struct {
 
 // Compacted is the result of one step.
 type Compacted struct {
-	// More says that work was left over, and Swept that the step finished a sweep.
+	// More says that work was left over. Swept says that the step finished a sweep,
+	// and that nothing through Force is left to remove.
 	More  bool `json:"more,omitzero"`
 	Swept bool `json:"swept,omitzero"`
 }
@@ -117,6 +118,6 @@ func (s *state) compact(req *CompactRequest) (*Compacted, *api.Error) {
 	for _, c := range losers {
 		s.put(c)
 	}
-	_, more := plan(0)
-	return &Compacted{More: more, Swept: swept}, nil
+	next, more := plan(0)
+	return &Compacted{More: more, Swept: swept && !next.Removes(req.Force)}, nil
 }

@@ -119,12 +119,18 @@ func (m *Machine) Reclaim(ctx context.Context) error {
 	garbage := m.garbage
 	m.garbage = nil
 	m.mu.Unlock()
-	for _, r := range garbage {
+	for i, r := range garbage {
 		size, err := db.EstimateDiskUsage(r.Lo, r.Hi)
 		if err == nil && size >= minReclaimBytes {
 			err = db.Compact(ctx, r.Lo, r.Hi, false)
 		}
 		if err != nil {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			if ctx.Err() == nil {
+				i++ // To try this range again would most likely fail again.
+			}
+			m.garbage = append(m.garbage, garbage[i:]...)
 			return err
 		}
 	}

@@ -2,6 +2,7 @@ package log
 
 import (
 	"fmt"
+	"iter"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/wire"
@@ -20,13 +21,13 @@ func (r *Reader) Check(t *Topic, c *api.Condition, budget *Budget) *api.Error {
 	}
 
 	later := false // whether the key has a later record, of any type
-	for rec, matched := range r.Scan(false, Range{Topic: t, After: c.After, Through: End, Key: c.Key, Tags: c.Tags, Types: c.Types}) {
+	for rec, matched := range r.candidates(t, c, budget) {
 		if matched {
 			return conflict(rec.Position, "%s changed at position %d, after %d", subject(t, c), rec.Position, c.After)
 		}
 		if later = true; !budget.Spend(rec) {
-			err := wire.TooLarge("conditions", int(NewBudget())+1, int(NewBudget()), "records examined for a commit")
-			err.Detail += fmt.Sprintf("; give the condition on %s a later position, or a key or tags", subject(t, c))
+			err := api.ErrTooLarge.Errorf("conditions: they need a look at more than %d records; give the one on %s a later position, or a rarer key or tag", NewBudget(), subject(t, c))
+			err.Field, err.Limit = "conditions", int64(NewBudget())
 			return err
 		}
 	}
@@ -34,8 +35,7 @@ func (r *Reader) Check(t *Topic, c *api.Condition, budget *Budget) *api.Error {
 		return nil // It is judged on what the topic still holds.
 	}
 
-	// A key's record at the very position shows that the reader saw this table.
-	if c.After < t.Replaced && !r.holdsKey(t, c.Key, c.After-1, c.After) {
+	if c.After < t.Replaced {
 		return conflict(t.Replaced, "topic %q was replaced at position %d, after %d", t.Name, t.Replaced, c.After)
 	}
 	if removed := r.unknownThrough(t, c, later); c.After < removed {
@@ -50,7 +50,7 @@ func (r *Reader) unknownThrough(t *Topic, c *api.Condition, later bool) api.Posi
 		return max(t.RemovedThrough, t.CompactedThrough, t.TombstonesThrough)
 	}
 	removed := t.Partitions[t.PartitionOf(c.Key)].RemovedThrough
-	if t.IsReadModel() && removed > c.After && r.holdsKey(t, c.Key, 0, c.After) {
+	if t.IsReadModel() && removed > c.After && r.holdsKey(t, c.Key, c.After) {
 		return 0 // A key's records go oldest first, so none after that one has.
 	}
 	if later {
@@ -59,12 +59,35 @@ func (r *Reader) unknownThrough(t *Topic, c *api.Condition, later bool) api.Posi
 	return removed
 }
 
-func (r *Reader) holdsKey(t *Topic, key string, after, through api.Position) bool {
-	if key == "" {
-		return false
-	}
-	_, ok := r.Last(Range{Topic: t, After: after, Through: through, Key: key})
+func (r *Reader) holdsKey(t *Topic, key string, through api.Position) bool {
+	_, ok := r.Last(Range{Topic: t, Through: through, Key: key})
 	return ok
+}
+
+// leapCost is what a look-up in an index costs, in records scanned.
+const leapCost = 16
+
+// candidates yields the records that must be looked at to judge c, and whether
+// each breaks it. For several tags it leaps from one tag's next record to the
+// next tag's. Intersecting the postings would be quicker, but that work cannot be
+// budgeted, since postings may be stale on one replica and swept on another.
+func (r *Reader) candidates(t *Topic, c *api.Condition, budget *Budget) iter.Seq2[*wire.Record, bool] {
+	if len(c.Tags) < 2 {
+		return r.Scan(false, Range{Topic: t, After: c.After, Through: End, Key: c.Key, Tags: c.Tags, Types: c.Types})
+	}
+	return func(yield func(*wire.Record, bool) bool) {
+		var f wire.Fields
+		for after, i := c.After, 0; ; i = (i + 1) % len(c.Tags) {
+			rec, ok := r.First(Range{Topic: t, After: after, Through: End, Tags: c.Tags[i : i+1]})
+			if !ok {
+				return
+			}
+			parse(&rec, &f)
+			if after, *budget = rec.Position, *budget-leapCost; !yield(&rec, hasTags(&f, c.Tags) && HasType(&f, c.Types)) {
+				return
+			}
+		}
+	}
 }
 
 func subject(t *Topic, c *api.Condition) string {

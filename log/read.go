@@ -335,6 +335,13 @@ func (rd *reading) resume() *api.Error {
 	if err := rd.checkHeld(func(t *Topic) bool { return t.LastRemoval > c.Removals }); err != nil {
 		return err
 	}
+	for _, d := range rd.Deletions {
+		if rd.Topics == nil && !c.Reverse && d.Removal > c.Removals && d.Through > c.Position {
+			err := api.ErrHistoryMissing.Errorf("a topic with records through position %d was deleted, and this read is at %d; go on from there without the cursor, knowing that some are lost", d.Through, c.Position)
+			err.Oldest = c.Position + 1
+			return err
+		}
+	}
 	if c.Since != 0 {
 		rd.startSince(time.UnixMilli(c.Since))
 	}

@@ -23,6 +23,8 @@ type Settings struct {
 	TombstoneRetention time.Duration `json:"tombstone_retention,omitzero"`
 	// Projection names the only consumer that may write the topic, if any.
 	Projection string `json:"projection,omitzero"`
+	// LastProjection names the one that had it as a table before, if any.
+	LastProjection string `json:"last_projection,omitzero"`
 }
 
 // Topic is a topic's settings and counters. Only a [Writer] changes one.
@@ -113,6 +115,15 @@ type Counters struct {
 	Head api.Position `json:"head"`
 	// Removals counts the steps that removed records which a reader may need.
 	Removals uint64 `json:"removals,omitzero"`
+	// Deletions is the latest deletions of topics, oldest first, for readers of all
+	// topics. The first stands for all earlier ones too.
+	Deletions [8]Deletion `json:"deletions,omitzero"`
+}
+
+// Deletion is the removal of a topic whose last record was at Through.
+type Deletion struct {
+	Removal uint64       `json:"removal,omitzero"`
+	Through api.Position `json:"through,omitzero"`
 }
 
 // Catalog is the head and the topics at one moment.

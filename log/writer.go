@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/wire"
 	"github.com/logd/logd/partitions"
@@ -58,11 +57,14 @@ func (w *Writer) put(t *Topic) {
 
 func formerKey(name string) []byte { return append(store.FormerTopics.Key(), name...) }
 
-// Create adds a topic under a name that is free.
+// Create adds a topic under a name that is free. If the name has held records
+// before, that takes a position, so that every head which a reader of the old
+// topic saw is below every head which a reader of the new one can see.
 func (w *Writer) Create(id TopicID, name string, partitions int, s Settings) *Topic {
 	t := &Topic{ID: id, Origin: id, Name: name, Settings: s, Partitions: make([]Partition, partitions), tail: new(tail)}
-	if value, ok := w.Rows.Get(formerKey(name)); ok {
-		t.Replaced = store.Decode[api.Position](value)
+	if _, ok := w.Rows.Get(formerKey(name)); ok {
+		w.Head++
+		t.Replaced = w.Head
 		w.batch.Delete(formerKey(name))
 	}
 	w.put(t)
@@ -100,7 +102,13 @@ func (w *Writer) Delete(id TopicID) {
 	if !t.Hidden {
 		w.names.Delete(t.Name)
 		if t.HighWaterMark != 0 || t.Replaced != 0 {
-			w.batch.Set(formerKey(t.Name), store.Encode(w.Head))
+			w.batch.Set(formerKey(t.Name), nil)
+		}
+		if t.HighWaterMark > t.Switched {
+			w.Removals++
+			w.Deletions[1].Through = max(w.Deletions[0].Through, w.Deletions[1].Through)
+			copy(w.Deletions[:], w.Deletions[1:])
+			w.Deletions[len(w.Deletions)-1] = Deletion{w.Removals, t.HighWaterMark}
 		}
 	}
 	w.drop(t)

@@ -181,6 +181,7 @@ func (r *receiver) advance() {
 		case !matched:
 		case blocked:
 			c.Jobs[first].Behind++
+			c.Jobs[first].Newest = rec.Position
 		case redriven:
 		case r.fresh >= c.Settings.MaxInFlight || r.full(rec):
 			return

@@ -51,6 +51,9 @@ func Ack(env *consumers.Env, c *consumers.Consumer, positions []api.Position) {
 			env.Writes.Delete(deadKey(c, deadRecords, p))
 			continue
 		}
+		if c.DeadLetters > 0 { // A reset may have sent a dead letter's record again.
+			Purge(env, c, []api.Position{p})
+		}
 		// A record that retention took from under its worker was not lost after all.
 		if gap := &c.SlotsOf(j.Topic)[j.Partition].Gap; gap.From <= p && p <= gap.Through {
 			if gap.Records--; gap.Records == 0 {
@@ -88,21 +91,16 @@ func settle(env *consumers.Env, c *consumers.Consumer, positions []api.Position)
 	return freed
 }
 
+// successor goes by Newest. Behind is only a figure for reports: it drifts when
+// records are removed, or a new version reads other types.
 func successor(env *consumers.Env, c *consumers.Consumer, j *consumers.Job) (consumers.Job, bool) {
-	if j.Behind == 0 {
-		return consumers.Job{}, false
-	}
-	behind := j.Behind
-	through := c.SlotsOf(j.Topic)[j.Partition].Frontier
-	for rec := range env.Each(log.Range{Topic: env.Topic(j.Topic), After: j.Position, Through: through, Key: j.Key, Types: c.Settings.Types}) {
-		if behind--; c.Job(rec.Position) == nil { // Otherwise it is out already, redriven.
-			return consumers.Job{Position: rec.Position, Topic: j.Topic, Partition: j.Partition, Key: j.Key, Behind: behind}, true
-		}
-		if behind == 0 {
-			break
+	next := consumers.Job{Topic: j.Topic, Partition: j.Partition, Key: j.Key, Behind: j.Behind, Newest: j.Newest}
+	for rec := range env.Each(log.Range{Topic: env.Topic(j.Topic), After: j.Position, Through: j.Newest, Key: j.Key, Types: c.Settings.Types}) {
+		if next.Position, next.Behind = rec.Position, max(next.Behind-1, 0); c.Job(rec.Position) == nil { // Otherwise it is out already, redriven.
+			return next, true
 		}
 	}
-	return consumers.Job{}, false
+	return next, false
 }
 
 // Nack returns the jobs at these positions.

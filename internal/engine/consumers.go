@@ -90,8 +90,8 @@ func (c *call) pause(req *wire.PauseRequest) (*api.Report, error) {
 	if err != nil || req.Wait == 0 {
 		return report, err
 	}
-	return await(c, within(req.Wait, fsm.Consumer(key)), func(last bool) (*api.Report, error) {
-		return afterWrite(c, of(key, func(v *fsm.View, con *consumers.Consumer) (*api.Report, error) {
+	return reported(await(c, within(req.Wait, fsm.Consumer(key)), func(last bool) (*api.Report, error) {
+		return look(c.Engine, of(key, func(v *fsm.View, con *consumers.Consumer) (*api.Report, error) {
 			switch {
 			case con.Quiet() || !con.Paused:
 				return c.report(v, con)
@@ -100,7 +100,7 @@ func (c *call) pause(req *wire.PauseRequest) (*api.Report, error) {
 			}
 			return nil, errNotYet
 		}))
-	})
+	}))
 }
 
 func (c *call) resume(key *api.ConsumerKey) (*api.Report, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 
@@ -104,10 +105,10 @@ func polling(instance string, wait time.Duration) wire.PollRequest {
 }
 
 func TestAnOpenPollKeepsItsLeaseAndWakesForARecord(t *testing.T) {
-	n := open(t, api.ConsumerSettings{LeaseTTL: 2 * time.Second})
+	n := open(t, api.ConsumerSettings{MaxPollInterval: 2 * time.Second})
 	first := do(n, wire.Poll, polling("a", 0))
 	answer := held(n, wire.Poll, polling("a", long))
-	// The elapsed clock must pass the TTL twice over.
+	// The elapsed clock must pass the interval twice over.
 	changed, stop := n.machine.Watch(fsm.AnyConsumer)
 	defer stop()
 	for elapsed := time.Duration(0); elapsed < 4*time.Second; <-changed {
@@ -240,5 +241,56 @@ func TestAWaitingReadEndsWhenItsTopicOrItsNodeGoes(t *testing.T) {
 	}
 	if _, err := all(); !errors.Is(err, api.ErrUnavailable) {
 		t.Errorf("the node was closed: %v", err)
+	}
+}
+
+func TestCompactReturnsOnlyWhenNothingIsLeftToRemove(t *testing.T) {
+	n := open(t, api.ConsumerSettings{})
+	do(n, wire.PutTopic, wire.PutTopicRequest{Topic: "big", TopicSettings: api.TopicSettings{Partitions: 1}})
+	records := slices.Repeat([]api.Draft{{Topic: "big"}}, api.MaxCommitRecords)
+	for range 25 {
+		n.commit(api.Commit{Records: records})
+	}
+	do(n, wire.PutTopic, wire.PutTopicRequest{Topic: "big", TopicSettings: api.TopicSettings{Retention: api.Retention{MaxBytes: new(int64(10))}}})
+	if got := do(n, wire.CompactTopic, wire.TopicRequest{Topic: "big"}); got.Records != 10 {
+		t.Fatalf("%d records are left, want 10", got.Records)
+	}
+}
+
+func TestAReadUntilAPastTimeEndsOnAnIdleCluster(t *testing.T) {
+	n := open(t, api.ConsumerSettings{})
+	n.append("")
+	until := time.Now().Add(2 * time.Millisecond)
+	<-time.After(time.Until(until.Add(2 * time.Millisecond)))
+	if page := do(n, wire.Read, wire.ReadRequest{Topic: "t", Selection: wire.Selection{UntilTime: until}}); !page.Ended || page.Records.Len() != 1 {
+		t.Fatalf("%+v", page)
+	}
+}
+
+func TestAFullDiskStillAnswersTheRetryOfACommitThatHappened(t *testing.T) {
+	t.Parallel()
+	cfg := replica.Config{Dir: t.TempDir()}
+	send := func(e *Engine, key string, once wire.Once) (api.Position, error) {
+		var b wire.Batch
+		b.Add(&api.Commit{Records: []api.Draft{{Topic: "t"}}, IdempotencyKey: key})
+		out, err := e.Call(t.Context(), wire.Request{Op: wire.Commit.Op, In: &b, Once: once})
+		if err != nil {
+			return 0, err
+		}
+		return out.(*wire.Outcomes).Outcomes[0].First, nil
+	}
+	once := newOnce(time.Now().Add(time.Hour))
+	for _, cfg.MinFreeBytes = range []int64{0, 1 << 62} {
+		e, err := Open(t.Context(), cfg)
+		if err != nil {
+			t.Fatal(err)
+		}
+		do(node{e, t}, wire.PutTopic, wire.PutTopicRequest{Topic: "t"})
+		byKey, keyErr := send(e, "key", wire.Once{})
+		byOnce, onceErr := send(e, "", once)
+		_, freshErr := send(e, "", wire.Once{})
+		if err := errors.Join(keyErr, onceErr, e.Close()); err != nil || byKey != 1 || byOnce != 2 || errors.Is(freshErr, api.ErrDiskFull) != (cfg.MinFreeBytes > 0) {
+			t.Fatalf("with a floor of %d bytes: positions %d and %d, %v; a new commit: %v", cfg.MinFreeBytes, byKey, byOnce, err, freshErr)
+		}
 	}
 }

@@ -30,7 +30,7 @@ type openPoll struct {
 	renewed time.Time
 	// stamp is that of the first assignment that the poll saw.
 	stamp string
-	// renewEvery is a third of the instance's TTL.
+	// renewEvery is a third of the time that the instance may stay away.
 	renewEvery time.Duration
 }
 
@@ -47,7 +47,7 @@ func (c *call) poll(req *wire.PollRequest) (*wire.PollReply, error) {
 		for _, name := range con.Settings.Topics {
 			wait.subjects = append(wait.subjects, fsm.Topic(name))
 		}
-		p.renewEvery = cmp.Or(req.LeaseTTL, con.Settings.LeaseTTL) / 3
+		p.renewEvery = min(cmp.Or(req.LeaseTTL, con.Settings.LeaseTTL), con.Settings.MaxPollInterval) / 3
 		wait.every = min(p.renewEvery/2, progressInterval/2)
 		return &wait, nil
 	}))

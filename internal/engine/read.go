@@ -2,7 +2,9 @@ package engine
 
 import (
 	"cmp"
+	"errors"
 	"slices"
+	"time"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
@@ -82,6 +84,10 @@ func (c *call) readAll(req *wire.ReadAllRequest) (*wire.Page, error) {
 		p.every = contactInterval
 	}
 
+	if err := c.passTime(&req.Selection); err != nil {
+		return nil, err
+	}
+
 	sel := req.Selection
 	try := func(v *fsm.View, last bool) (*wire.Page, error) {
 		if err := c.checkContact(&req.Freshness); err != nil {
@@ -110,6 +116,25 @@ func (c *call) readAll(req *wire.ReadAllRequest) (*wire.Page, error) {
 		return nil, errNotYet
 	}
 	return fresh(c, &req.Freshness, func() (*wire.Page, error) { return watch(c, p, try) })
+}
+
+// passTime moves the cluster's clock past a read's end, once that has really
+// passed. On an idle cluster nothing else would, and the read could never end.
+func (c *call) passTime(s *wire.Selection) error {
+	if s.UntilTime.IsZero() || s.Reverse || s.Consistency == api.Local || !time.Now().Add(-time.Millisecond).After(s.UntilTime) {
+		return nil
+	}
+	var passed bool
+	err := c.view(func(v *fsm.View) error {
+		passed = time.UnixMilli(v.Time).After(s.UntilTime)
+		return nil
+	})
+	if err == nil && !passed {
+		if _, err = writeHere(c, fsm.Tick, &wire.Empty{}); errors.Is(err, api.ErrOutcomeUnknown) {
+			return api.ErrUnavailable.Errorf("the leader was lost during the read; try again")
+		}
+	}
+	return err
 }
 
 // enough reports whether a page is worth sending before its wait ends.

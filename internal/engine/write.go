@@ -92,9 +92,12 @@ func errUnreported() error {
 // afterWrite is look for the answer to a write, which must not fail in a way that
 // says that the write did not happen.
 func afterWrite[Out any](c *call, fn func(*fsm.View) (*Out, error)) (*Out, error) {
-	out, err := look(c.Engine, fn)
-	if errors.Is(err, api.ErrUnavailable) {
-		err = errUnreported()
+	return reported(look(c.Engine, fn))
+}
+
+func reported[Out any](out *Out, err error) (*Out, error) {
+	if code := api.CodeOf(err); code != "" && code != api.ErrWaitTimeout {
+		return nil, errUnreported()
 	}
 	return out, err
 }
@@ -124,14 +127,22 @@ func (c *call) commit(batch *wire.Batch) (*wire.Outcomes, error) {
 	req := &fsm.CommitRequest{Batch: *batch}
 	if member, low := c.replica.LowDisk(); low {
 		// Records stay out of the Raft log too, unless they travel with a commit
-		// that must go on working.
-		onlyRecords := true
-		_ = batch.Each(func(commit *wire.ParsedCommit) error {
-			onlyRecords = onlyRecords && len(commit.Records) > 0
-			return nil
+		// that must go on working, or may be a retry of one that has happened.
+		req.FullDisk = member
+		_, err := query(c, func(v *fsm.View) (*wire.Empty, error) {
+			needed := v.Answered(c.Once)
+			_ = batch.Each(func(commit *wire.ParsedCommit) error {
+				_, replay := v.Receipt(string(commit.IdempotencyKey))
+				needed = needed || replay || len(commit.Records) == 0
+				return nil
+			})
+			if !needed {
+				return nil, fsm.DiskFull(member)
+			}
+			return nil, nil
 		})
-		if req.FullDisk = member; onlyRecords {
-			return nil, fsm.DiskFull(member)
+		if err != nil {
+			return nil, err
 		}
 	}
 	return done(c, fsm.Commit, req)

@@ -44,7 +44,7 @@ const (
 	Globals Span = 0x40
 	// Topics: 0, topic → settings and counters; 1, topic, page → partitions.
 	Topics Span = 0x41
-	// FormerTopics: name → the head when it was deleted.
+	// FormerTopics: the name of a deleted topic that had held records → nothing.
 	FormerTopics Span = 0x42
 	// Consumers: 0, consumer → settings and state; 1, consumer, list, page →
 	// checkpoints, leases or instances.

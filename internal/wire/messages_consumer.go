@@ -11,7 +11,8 @@ import (
 type DeclareRequest struct {
 	api.ConsumerKey
 	api.ConsumerSettings
-	// Force allows the rebuild that this starts to run over trimmed topics.
+	// Force allows the rebuild that this starts to run over trimmed topics, and to
+	// replace a table that holds what others wrote.
 	Force bool `json:"force,omitzero"`
 }
 
@@ -136,8 +137,8 @@ type Assignment struct {
 // PollReply is a page, in position order. Committing Leases as checkpoints
 // commits it. A lease may advance without records, over filtered or skipped ones.
 //
-// A page ends, for its partition, at a record that has failed before. After a
-// crash, the records that were in hand come one to a page.
+// A page ends, for its partition, at a record that has failed before. Records
+// that were in hand at two crashes come one to a page.
 type PollReply struct {
 	Assignment
 	Records Records `json:"records"`
@@ -202,7 +203,9 @@ type FailRequest struct {
 //
 // The row wins, and logd's checkpoint moves to it, unless a reset or a skip came
 // after it. A row from another history halts the consumer as diverged, and going
-// back over removed records halts it with a gap; both answer wrong_state.
+// back over removed records halts it with a gap; both answer wrong_state. A new
+// generation counts as a reset, so the caller must not present a row of an older
+// one while the database still holds that generation's effects.
 type AlignRequest struct {
 	api.ConsumerKey
 	Lease    string       `json:"lease"`
