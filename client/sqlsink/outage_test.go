@@ -21,6 +21,8 @@ import (
 type line struct {
 	db   *database
 	down atomic.Bool
+	// refused counts the connections that were tried while it was down.
+	refused atomic.Int64
 	// commit, if set, stands between a transaction and its commit.
 	commit func(driver.Tx) error
 }
@@ -38,6 +40,7 @@ func (l *line) Driver() driver.Driver { return l.db.Driver() }
 
 func (l *line) Connect(context.Context) (driver.Conn, error) {
 	if l.down.Load() {
+		l.refused.Add(1)
 		return nil, errors.New("connection refused")
 	}
 	conn, err := l.Driver().Open(l.db.dsn)

@@ -111,12 +111,16 @@ func TestDeliveryGoesBackToARestoredDatabaseThoughNoRecordComes(t *testing.T) {
 		restore := db.backUp()
 		cfg := settings()
 		cfg.LeaseTTL, cfg.MaxAttempts = time.Second, 5 // So short a lease may lapse.
-		p := client.Project(c, name, db.sink(Config{}), cfg, client.OnRecord(apply))
+		l := new(line)
+		p := client.Project(c, name, db.through(l).sink(Config{}), cfg, client.OnRecord(apply))
 		start(t, p)
 		wait(t, p, write(t, c, 100))
 		want := foldOfLog(t, c, nil)
 
+		l.down.Store(true)
 		restore()
+		eventually(t, "the instance to find the database down", func() bool { return l.refused.Load() > 0 })
+		l.down.Store(false)
 		eventually(t, "the records since the backup", func() bool { return maps.Equal(db.folds(), want) })
 		db.exec(`DROP TABLE logd_projections`, `DROP TABLE logd_checkpoints`, `DELETE FROM folds`)
 		eventually(t, "all the records", func() bool { return maps.Equal(db.folds(), want) })

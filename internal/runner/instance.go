@@ -124,7 +124,7 @@ func (in *instance) reclaim(ctx context.Context) {
 	for link.Sleep(ctx, 2*in.LeaseTTL) {
 		in.mu.Lock()
 		for _, l := range in.lanes {
-			if l.claimed && !l.active && in.clearing == nil && ctx.Err() == nil {
+			if l.everClaimed && !l.active && in.clearing == nil && ctx.Err() == nil {
 				l.claimed = false
 				l.add(cutAt(l.leases, 0), nil)
 			}

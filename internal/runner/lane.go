@@ -48,8 +48,9 @@ type lane struct {
 	busy bool
 	// fed says that it got records the last time it asked.
 	fed bool
-	// claimed says that the sink's own checkpoints are the leases'.
-	claimed bool
+	// claimed says that the sink's own checkpoints are the leases', and everClaimed
+	// that they once were.
+	claimed, everClaimed bool
 	// began is when the page in progress did, or zero.
 	began time.Time
 }
@@ -297,7 +298,7 @@ func (l *lane) claim() bool {
 
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	l.claimed = true
+	l.claimed, l.everClaimed = true, true
 	same := true
 	for i, row := range rows {
 		same = same && row.Position == l.leases[i].From
