@@ -46,7 +46,7 @@ func (c *Consumer) hand(env *Env, in *partitions.Instance, held []wire.Held) (ha
 // mustRelease reports whether a poll gives a slot's lease back.
 func (h hand) mustRelease(in *partitions.Instance, slot int, l *partitions.Lease) bool {
 	_, held := h.bySlot[slot]
-	return l.Owner == in.ID && l.Revoking() && !held && !(l.Whole && len(h.bySlot) > 0)
+	return l.Owner == in.ID && l.Revoking() && !held && (!l.Whole || len(h.bySlot) == 0)
 }
 
 // Poll joins or renews an instance, and returns the number of the poll. A renewal

@@ -383,9 +383,10 @@ func (s *step) heartbeat() (out string, err error) {
 
 // align presents a row of the lease's revision, or of "revision=old".
 func (s *step) align() (string, error) {
-	if s.fields["revision"] == "" {
+	switch s.fields["revision"] {
+	case "":
 		s.fields["revision"] = strconv.FormatUint(s.lease(s.fields["lease"]).Revision, 10)
-	} else if s.fields["revision"] == "old" {
+	case "old":
 		s.fields["revision"] = "1"
 	}
 	row, err := run(s.leader, fsm.Align, request[wire.AlignRequest](s, true))

@@ -27,7 +27,7 @@ func Follow(ctx context.Context, b Backend, topic string, req ReadAllRequest, id
 			if !yield(page, err) || err != nil || page.Ended {
 				return
 			}
-			req.Selection = req.Selection.Continue(page.Cursor)
+			req.Selection = req.Continue(page.Cursor)
 			if page.CaughtUp {
 				req.Wait = idle
 			}
