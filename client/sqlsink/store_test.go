@@ -51,17 +51,20 @@ func wantCode(t *testing.T, err error, code api.Code) {
 
 func TestInstancesThatStartTogetherAllGetTheirTables(t *testing.T) {
 	inBoth(t, func(t *testing.T, db *database) {
-		var claims sync.WaitGroup
-		for partition := range 8 {
-			claims.Go(func() {
-				c := claimOf(1, 1)
-				c.Lease.Partition = partition / 2
-				if err := db.store(Config{}).Claim(t.Context(), c); err != nil {
-					t.Error(err)
-				}
-			})
+		for range 10 { // Once the connections are open, they really do start together.
+			var claims sync.WaitGroup
+			for partition := range 8 {
+				claims.Go(func() {
+					c := claimOf(1, 1)
+					c.Lease.Partition = partition / 2
+					if err := db.store(Config{}).Claim(t.Context(), c); err != nil {
+						t.Error(err)
+					}
+				})
+			}
+			claims.Wait()
+			db.exec(`DROP TABLE logd_projections`, `DROP TABLE logd_checkpoints`)
 		}
-		claims.Wait()
 	})
 }
 
