@@ -1,0 +1,220 @@
+package operations
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
+)
+
+func TestFirstDeploymentIsWatchedQuietAndAcceptedByItsCheckers(t *testing.T) {
+	needPrograms(t, "promtool", "systemd-analyze")
+	s := deploy(t)
+	appendNoise(t, s.shop, orders, 3, 10)
+	s.do(`api /v1/consumers/queue/q -X PUT -d '{"topics":["shop.orders"],"start":"earliest"}'
+		api /v1/consumers/group/g -X PUT -d '{"topics":["shop.orders"],"start":"none"}'
+		api /v1/topics/shop.orders/records -d '{"value":1}'
+		api /v1/topics/missing || :
+		api /readyz`)
+	s.follow("monitoring.md")
+	if must(os.Stat(s.path("cpu.prof"))).Size() == 0 {
+		t.Error("the profile is empty")
+	}
+	metrics := readFile(s.path("metrics.txt"))
+	for _, want := range []string{
+		`logd_has_leader 1`, `logd_head_position 4`, `logd_topic_records{topic="shop.orders"} 4`, `logd_member_voter{member="n3"} 1`,
+		`logd_consumer_pending_records{name="q",topic="shop.orders",type="queue"} 4`, `logd_consumer_lag_positions{name="q",topic="shop.orders",type="queue"} 4`,
+		`logd_consumer_state{name="g",state="HALTED",type="group"} 1`, `logd_http_refusals_total{code="topic_not_found"} 1`,
+	} {
+		if !strings.Contains(metrics, want+"\n") {
+			t.Errorf("the metrics lack %s", want)
+		}
+	}
+	if strings.Contains(metrics, "logd_commit_duration_seconds_count 0\n") {
+		t.Error("no commit was timed")
+	}
+	page, rules := readFile(repository+"/docs/operations/monitoring.md"), readFile(repository+"/deploy/prometheus/alerts.yml")
+	for _, name := range regexp.MustCompile(`logd_\w+`).FindAllString(page+rules, -1) {
+		if !strings.Contains(metrics, "\n"+name) {
+			t.Errorf("%s is named, but not served", name)
+		}
+	}
+	for _, served := range regexp.MustCompile(`# TYPE (logd_\w+)`).FindAllStringSubmatch(metrics, -1) {
+		if !strings.Contains(page, "`"+served[1]+"`") {
+			t.Errorf("%s is served, but not described", served[1])
+		}
+	}
+	for _, runbook := range regexp.MustCompile(`runbook: (.*)`).FindAllStringSubmatch(rules, -1) {
+		must(os.Stat(filepath.Join(repository, runbook[1])))
+	}
+	s.do(`promtool check metrics < metrics.txt
+		cp deploy/prometheus/* secrets
+		promtool check config secrets/prometheus.yml
+		promtool test rules secrets/alerts_test.yml`)
+
+	// It only warns of a setting that it does not know, so it must say nothing.
+	if output := s.do(`sed "s#=/usr/#=$HOSTS/n1/usr/#" deploy/systemd/logd.service > logd.service; systemd-analyze verify ./logd.service`); strings.Contains(output, "logd.service") {
+		t.Errorf("systemd-analyze printed:\n%s", output)
+	}
+
+	logged := len(readFile(s.path("n1.log")))
+	l := startLoad(t, s.shop, orders, 10)
+	l.await(50)
+	s.follow("monitoring.md")
+	l.stop()
+	// A starved machine may cause an election, which is worth its lines.
+	if news := readFile(s.path("n1.log"))[logged:]; news != "" && !regexp.MustCompile(`leader|member`).MatchString(news) {
+		t.Errorf("with all well, n1 logged:\n%s", news)
+	}
+}
+
+// prepare runs those of a section's commands that need no container engine.
+func (m *machines) prepare(section string) (script string) {
+	script = commands(m.t, "containers.md#"+section)
+	m.shell("set -e\n" + strings.Join(regexp.MustCompile(`(?m)^(logd cert|logd token|mkdir) .*`).FindAllString(script, -1), "\n"))
+	return script
+}
+
+// contain starts container i as a process. Its mounts map a path inside to one outside,
+// and its hosts' names become the machines' addresses.
+func (m *machines) contain(i int, hosts, args, env []string, mounts map[string]string) {
+	root := m.path(fmt.Sprint("container", i))
+	for inside, outside := range mounts {
+		check(m.t, os.MkdirAll(filepath.Dir(root+inside), 0o700))
+		must(os.Stat(outside))
+		check(m.t, os.Symlink(outside, root+inside))
+	}
+	pairs := []string{"=/", "=" + root + "/", "0.0.0.0:", fmt.Sprint(m.subnet, i+1, ":")}
+	for j, host := range hosts {
+		pairs = append(pairs, host+":", fmt.Sprint(m.subnet, j+1, ":"))
+	}
+	place := func(list []string) []string {
+		return strings.Fields(strings.NewReplacer(pairs...).Replace(strings.Join(list, " ")))
+	}
+	check(m.t, m.start(hosts[i], append([]string{m.path("bin/logd")}, place(args)...), place(env)))
+}
+
+// found founds the cluster through a name that clients are told to use, and uses it.
+func (m *machines) found(name string) *client.Client {
+	config := m.tls()
+	config.ServerName = name
+	c, ctx := m.connect("root", config), m.t.Context()
+	must(c.InitCluster(ctx))
+	must(c.DeclareTopic(ctx, "t", api.TopicSettings{}))
+	appendNoise(m.t, c, "t", 1, 10)
+	if v := must(c.VerifyCluster(ctx)); !v.Agree || len(v.Members) != 3 {
+		m.t.Errorf("got %+v", v)
+	}
+	return c
+}
+
+func TestTheComposeFileStartsACluster(t *testing.T) {
+	needPrograms(t, "docker-compose")
+	m := newMachines(t)
+	m.prepare("Docker Compose")
+	var file struct {
+		Services map[string]struct {
+			Command     []string
+			Environment map[string]string
+			Volumes     []any
+		}
+	}
+	m.shell("cp deploy/docker/compose.yaml . && docker-compose -f compose.yaml config > resolved.yaml", "LOGD_USER=1000:1000", "HOME="+m.dir)
+	check(t, yaml.Unmarshal([]byte(readFile(m.path("resolved.yaml"))), &file))
+	hosts := []string{"n1", "n2", "n3"}
+	for i, host := range hosts {
+		service, mounts := file.Services[host], map[string]string{}
+		for _, volume := range service.Volumes {
+			if long, ok := volume.(map[string]any); ok { // As version 2 of Compose prints it.
+				volume = fmt.Sprint(long["source"], ":", long["target"])
+			}
+			parts := strings.Split(volume.(string), ":")
+			mounts[parts[1]] = parts[0]
+		}
+		var env []string
+		for name, value := range service.Environment {
+			env = append(env, name+"="+value)
+		}
+		m.contain(i, hosts, service.Command, env, mounts)
+	}
+	m.found("127.0.0.1")
+}
+
+func TestTheStatefulSetStartsACluster(t *testing.T) {
+	m := newMachines(t)
+	script := m.prepare("Kubernetes")
+	type probe struct {
+		Get struct{ Path, Scheme string } `yaml:"httpGet"`
+	}
+	var set struct {
+		Metadata struct{ Name string }
+		Spec     struct {
+			Service  string `yaml:"serviceName"`
+			Replicas int
+			Template struct {
+				Spec struct {
+					Containers []struct {
+						Args   []string
+						Mounts []struct {
+							Name string
+							Path string `yaml:"mountPath"`
+						} `yaml:"volumeMounts"`
+						Startup   probe `yaml:"startupProbe"`
+						Liveness  probe `yaml:"livenessProbe"`
+						Readiness probe `yaml:"readinessProbe"`
+					}
+				}
+			}
+		}
+	}
+	documents := strings.Split(readFile(m.path("deploy/kubernetes/logd.yaml")), "\n---\n")
+	for _, document := range documents {
+		check(t, yaml.Unmarshal([]byte(document), &set)) // The last one is the set.
+	}
+	container := set.Spec.Template.Spec.Containers[0]
+	var pods, hosts []string
+	for i := range set.Spec.Replicas {
+		pods = append(pods, fmt.Sprint(set.Metadata.Name, "-", i))
+		hosts = append(hosts, pods[i]+"."+set.Spec.Service)
+	}
+	for i, pod := range pods {
+		mounts := map[string]string{}
+		for _, mount := range container.Mounts {
+			if mount.Name == "data" {
+				mounts[mount.Path] = t.TempDir()
+				continue
+			}
+			for _, file := range regexp.MustCompile(`--from-file=(\S+)`).FindAllStringSubmatch(script, -1) {
+				mounts[filepath.Join(mount.Path, filepath.Base(file[1]))] = m.path(file[1])
+			}
+		}
+		args := slices.Clone(container.Args)
+		for j := range args {
+			args[j] = strings.ReplaceAll(args[j], "$(POD)", pod)
+		}
+		m.contain(i, hosts, args, nil, mounts)
+	}
+
+	config := m.tls()
+	config.ServerName = "logd.events.svc"
+	kubelet := &http.Client{Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}
+	passes := func(p probe) bool {
+		resp, err := kubelet.Get(strings.ToLower(p.Get.Scheme) + "://" + m.subnet + "1:7400" + p.Get.Path)
+		return err == nil && resp.Body.Close() == nil && resp.StatusCode == http.StatusOK
+	}
+	eventually(t, "the pod has started", func() bool { return passes(container.Startup) && passes(container.Liveness) })
+	if passes(container.Readiness) {
+		t.Error("it is ready without a cluster")
+	}
+	m.found(hosts[0] + ".events.svc")
+	eventually(t, "the pod is ready", func() bool { return passes(container.Readiness) })
+}

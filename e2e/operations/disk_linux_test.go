@@ -1,0 +1,198 @@
+package operations
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/logd/logd"
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/proctest"
+	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/store"
+)
+
+func TestAFullDiskRefusesAppendsLosesNothingAndRecovers(t *testing.T) {
+	t.Parallel()
+	for name, size := range map[string]int{"n1": 1, "n3": 3} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			dir := t.TempDir()
+			disk := filepath.Join(dir, name)
+			check(t, os.Mkdir(disk, 0o700))
+			if err := syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=64m"); err != nil {
+				plain.Missing(t, "root, to mount a tmpfs: "+err.Error())
+			}
+			t.Cleanup(func() { check(t, syscall.Unmount(disk, syscall.MNT_DETACH)) })
+			nodes := must(proctest.New(dir, proctest.Config{Nodes: size}))
+			small := nodes.Nodes[size-1]
+			t.Cleanup(func() {
+				if nodes.Close(); t.Failed() {
+					t.Log(small.Log())
+				}
+			})
+			c, ctx := furnish(t, nodes), t.Context()
+			c.run(0, "n1    leader", "cluster", "transfer", "n1")
+			must(c.DeclareTopic(ctx, "kept", api.TopicSettings{}))
+			appendNoise(t, c.Client, "kept", 5, 10)
+
+			stored := 0
+			for ; ; stored++ {
+				check(t, small.WaitReady()) // So that it does not fall behind what it can report.
+				_, err := c.Append(ctx, "t", noise(1, 512<<10)...)
+				if errors.Is(err, api.ErrDiskFull) && strings.Contains(err.Error(), name) {
+					break
+				}
+				if check(t, err); stored > 200 {
+					t.Fatal("more was accepted than the disk holds")
+				}
+			}
+			c.run(0, "disk nearly full", "cluster", "status")
+
+			check(t, small.Stop())
+			if err := os.WriteFile(filepath.Join(disk, "filler"), make([]byte, 64<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
+				t.Fatalf("fill the rest: %v", err)
+			}
+			check(t, small.Start())
+			check(t, small.WaitReady())
+			own := connect(t, client.Config{Addrs: []string{small.Addr}})
+			if _, err := own.Append(ctx, "kept", noise(1, 10)...); !errors.Is(err, api.ErrDiskFull) {
+				t.Errorf("after a restart: got %v", err)
+			}
+			if got := len(readAll(t, own, "t")); got != stored {
+				t.Errorf("it holds %d of %d records", got, stored)
+			}
+			group := must(own.Join(ctx, "g", client.ConsumerConfig{Topics: []string{"kept"}}, client.CommitManually))
+			must(group.Poll(ctx, api.MaxWait))
+			check(t, errors.Join(group.Commit(ctx), group.Close()))
+
+			check(t, own.DeleteTopic(ctx, "t"))
+			eventually(t, "appends resume", func() bool {
+				_, err := c.Append(ctx, "kept", noise(1, 10)...)
+				return !errors.Is(err, api.ErrDiskFull)
+			})
+			if got := len(readAll(t, own, "kept")); got != 6 {
+				t.Errorf("the other topic holds %d records", got)
+			}
+			c.healthy(size)
+		})
+	}
+}
+
+func storeOf(dir string) string { return must(filepath.Glob(filepath.Join(dir, "store-*")))[0] }
+
+// rot flips a bit in the middle of a stopped node's largest table, and returns its name.
+func rot(t *testing.T, dir string) (name string) {
+	var largest []byte
+	for _, path := range must(filepath.Glob(filepath.Join(storeOf(dir), "*.sst"))) {
+		if data := must(os.ReadFile(path)); len(data) > len(largest) {
+			largest, name = data, path
+		}
+	}
+	largest[len(largest)/2] ^= 1
+	check(t, os.WriteFile(name, largest, 0o600))
+	return filepath.Base(name)
+}
+
+// rewriteChunk changes a stopped node's first chunk, under a good checksum.
+func rewriteChunk(t *testing.T, dir string, edit func([]byte)) {
+	db := must(store.Open(storeOf(dir), store.Options{MustExist: true}))
+	defer db.Release()
+	rows := store.NewReader(db)
+	defer rows.Close()
+	key, value, _ := rows.First(store.Chunks.Key(), store.PrefixEnd(store.Chunks.Key()))
+	value = append([]byte(nil), value...)
+	edit(value)
+	check(t, errors.Join(db.Set(key, value, pebble.NoSync), db.Persist(t.Context())))
+}
+
+// fillForDamage writes more than a node reads when it starts, which is the records
+// that are not yet indexed.
+func fillForDamage(t *testing.T, c *client.Client) (records int) {
+	const commits, each = 4, 10_000
+	for range commits {
+		drafts := noise(each, 50)
+		for i := range drafts {
+			drafts[i].Key, drafts[i].Tags = strconv.Itoa(i), []string{"a", "b", "c"}
+		}
+		must(c.Append(t.Context(), "t", drafts...))
+	}
+	return commits * each
+}
+
+func TestACorruptStoreStopsItsNodeAndDoesNotSpread(t *testing.T) {
+	c := startCluster(t, proctest.Config{})
+	records, n := fillForDamage(t, c.Client), c.Nodes[2]
+	for _, damage := range []func() (named string){
+		func() string { return rot(t, n.Dir) },
+		func() string {
+			rewriteChunk(t, n.Dir, func(chunk []byte) { chunk[0] = 0xff })
+			return storeOf(n.Dir)
+		},
+	} {
+		check(t, n.WaitReady())
+		check(t, n.Stop())
+		named, logged := damage(), len(n.Log())
+		if n.Start() == nil { // A compaction may come upon the damage before any read.
+			_ = n.WaitReady()
+		}
+		for after := 0; after < records; after += 10_000 {
+			_, _ = plain.New(t, n.URL).Try("GET /v1/topics/t/records?limit=10000&after="+strconv.Itoa(after), nil)
+		}
+		if err, log := n.Wait(), n.Log()[logged:]; err == nil || n.Running() || !strings.Contains(log, named) || !strings.Contains(log, "logd cluster replace") {
+			t.Fatalf("want it stopped over %s, got %v:\n%s", named, err, log)
+		}
+		if got := len(readAll(t, c.Client, "t")); got != records {
+			t.Errorf("the others hold %d records", got)
+		}
+		check(t, os.RemoveAll(n.Dir))
+		check(t, n.Start())
+		c.run(0, n.Name, "cluster", "replace", n.Name)
+		c.healthy(3)
+	}
+}
+
+func TestAnEmbeddedNodeTellsItsHostOfACorruptStore(t *testing.T) {
+	t.Parallel()
+	cfg := logd.Config{Dir: t.TempDir(), Logger: quiet}
+	n := must(logd.Open(t.Context(), cfg))
+	must(n.Client().DeclareTopic(t.Context(), "t", api.TopicSettings{}))
+	fillForDamage(t, n.Client())
+	check(t, n.Close())
+	rewriteChunk(t, cfg.Dir, func(chunk []byte) { chunk[0] = 0xff })
+
+	n, err := logd.Open(t.Context(), cfg)
+	check(t, err)
+	go func() { _, _ = n.Client().Record(t.Context(), "t", 1) }()
+	if <-n.Done(); !strings.Contains(n.Err().Error(), storeOf(cfg.Dir)) {
+		t.Errorf("got %v", n.Err())
+	}
+	check(t, n.Close())
+}
+
+func TestVerifyFindsTheReplicaThatDiffersUnderLoad(t *testing.T) {
+	c := startCluster(t, proctest.Config{})
+	appendNoise(t, c.Client, "t", 1, 100)
+	l, n := startLoad(t, c.Client, "t", 10), c.Nodes[1]
+	for range 10 {
+		if v := must(c.VerifyCluster(t.Context())); !v.Agree || len(v.Members) != 3 {
+			t.Fatalf("got %+v", v)
+		}
+	}
+	check(t, n.Stop())
+	rewriteChunk(t, n.Dir, func(chunk []byte) { chunk[len(chunk)-1]++ })
+	check(t, n.Start())
+	check(t, n.WaitReady())
+	if v := must(c.VerifyCluster(t.Context())); v.Agree || v.Members[0].Hash != v.Members[2].Hash || v.Members[1].Hash == "" {
+		t.Errorf("got %+v", v)
+	}
+	c.run(1, "the nodes differ", "cluster", "verify")
+	l.stop()
+}
