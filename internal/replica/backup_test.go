@@ -151,6 +151,27 @@ func TestRecoverBringsBackAClusterThatLostItsMajority(t *testing.T) {
 	c.verify()
 }
 
+func TestRecoverKeepsWholeEntriesAfterADamagedOne(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 1)
+	n := c.nodes[0]
+	flushed := noise(64)
+	check(t, c.try(c.ctx, n.Replica, flushed))
+	n.shut()
+	n.start().write(5, 0)
+	n.kill()
+	content, err := os.ReadFile(n.path("raft-1.db"))
+	check(t, errors.Join(err, os.WriteFile(n.path("raft-1.db"), bytes.ReplaceAll(content, flushed, noise(64)), 0o600)))
+	wantText(t, n.open(), "is damaged")
+
+	l := new(ledger)
+	_, err = Recover(c.ctx, n.cfg, l, newHistory)
+	l.release()
+	check(t, err)
+	n.start()
+	c.verify()
+}
+
 func TestRecoverKeepsTheStoreOfANodeWhoseLogIsLost(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 1)

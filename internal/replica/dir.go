@@ -12,8 +12,10 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -210,12 +212,18 @@ func (e damageError) Unwrap() error { return e.cause }
 
 func (e damageError) fact() string { return e.where + ": " + e.cause.Error() }
 
+// harmless reports whether the fault lies around the files, and not in them.
+func (e damageError) harmless() bool {
+	causes := []error{fs.ErrPermission, syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, syscall.EDQUOT, syscall.EROFS}
+	return logstore.IsDiskFull(e.cause) || slices.ContainsFunc(causes, func(err error) bool { return errors.Is(e.cause, err) })
+}
+
 func (e damageError) Error() string {
 	switch {
 	case logstore.IsDiskFull(e.cause):
 		return e.fact() + ". Nothing is lost: free some space on that disk, and start again"
-	case errors.Is(e.cause, fs.ErrPermission):
-		return e.fact() + ". Nothing is lost: give this user the whole data directory, and start again"
+	case e.harmless():
+		return e.fact() + ". Nothing is lost: give logd the access or the resource that it lacks, and start again"
 	}
 	return e.fact() + ". If the fault stays and the cluster has a majority without this node, empty its data directory, start it, " +
 		"and run `logd cluster replace` with its name; otherwise use `logd cluster recover` or `logd restore`"

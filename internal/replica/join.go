@@ -74,7 +74,7 @@ func (r *Replica) visitPeers(ctx context.Context) []sighting {
 		})
 	}
 	wg.Wait()
-	return slices.DeleteFunc(seen, func(s sighting) bool { return s.who.ID == r.id })
+	return slices.DeleteFunc(seen, func(s sighting) bool { return s.who.Run == r.run })
 }
 
 // Init founds a cluster of this node and its peers, once they all answer, and
@@ -113,7 +113,9 @@ func (r *Replica) tryInit(ctx context.Context) (missing string, err error) {
 			return "", api.ErrWrongState.Errorf("peer %s is %v; take it off the list of peers, or empty its data directory", s.address, refusal)
 		case s.err != nil:
 			absent = append(absent, fmt.Sprintf("%s (%v)", s.address, s.err))
-		case !slices.ContainsFunc(founders, func(who peer.Identity) bool { return who.ID == s.who.ID }):
+		case slices.ContainsFunc(founders, func(who peer.Identity) bool { return who.ID == s.who.ID && who.Run != s.who.Run }):
+			return "", api.ErrWrongState.Errorf("peer %s has a copy of another peer's data directory; empty it", s.address)
+		case !slices.ContainsFunc(founders, func(who peer.Identity) bool { return who.Run == s.who.Run }):
 			founders = append(founders, s.who)
 		}
 	}

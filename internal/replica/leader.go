@@ -32,8 +32,11 @@ func (r *Replica) beginReign(leader string) {
 func (r *Replica) Leading() bool { return r.reign.Load().leader == r.id && r.ctx.Err() == nil }
 
 // InContact reports whether this node leads a quorum, or has heard from a leader
-// within the last few seconds.
+// within the last few seconds, and is not stuck on its disk.
 func (r *Replica) InContact() bool {
+	if d, _ := r.stuckFor(); d > r.cfg.StuckTimeout {
+		return false
+	}
 	return r.Leading() || r.ctx.Err() == nil && time.Since(r.raft.LastContact()) < max(contactTimeout, 2*r.cfg.ElectionTimeout)
 }
 

@@ -332,6 +332,9 @@ func (r *Replica) replace(ctx context.Context, id string) error {
 		if err != nil {
 			return err
 		}
-		return r.list(ctx, who, false, index)
+		if err := r.list(ctx, who, false, index); !errors.Is(err, errRetry) {
+			return err
+		}
+		return errUnknown(errors.New("the lost member is removed, and its successor not listed yet"))
 	})
 }

@@ -147,6 +147,20 @@ func TestANewcomerGetsItsVoteOnlyWhenItHasCaughtUp(t *testing.T) {
 	c.awaitVoters(5)
 }
 
+func TestAVoterWithAStaleMembershipVotesForNewcomers(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3)
+	c.nodes[2].kill()
+	c.plan().start()
+	c.plan().start()
+	c.awaitVoters(5)
+	c.nodes[0].write(3, 0)
+	c.nodes[0].kill()
+	c.nodes[1].kill()
+	c.nodes[2].start()
+	c.verify()
+}
+
 func TestAWipedNodeNeverVotesUnderItsOldIdentity(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 3)

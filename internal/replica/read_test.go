@@ -65,9 +65,11 @@ func TestNodesWithoutAVoteConfirmNoRead(t *testing.T) {
 	c := startCluster(t, 3, steady)
 	leader, voters := c.leader(), c.except(c.leader())
 	leader.write(1, 0)
-	learner := c.plan()
-	learner.startHeld() // It never catches up.
-	eventually(t, "the leader hears from it", func() bool { return leader.present(learner.id) })
+	for range 3 { // With the leader they would be a majority.
+		learner := c.plan()
+		learner.startHeld() // It never catches up.
+		eventually(t, "the leader hears from it", func() bool { return leader.present(learner.id) })
+	}
 	c.cut(leader, voters...)
 	wantCode(t, leader.Sync(c.briefly()), api.ErrUnavailable)
 	if len(votersOf(leader.members())) != 3 {

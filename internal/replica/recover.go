@@ -31,8 +31,8 @@ type Recovery struct {
 	LastTerm, LastIndex uint64
 	// CommittedIndex is the last entry that the node knows to be committed.
 	CommittedIndex uint64
-	// Damage says why the Raft log cannot be used, if it cannot. Only what the
-	// store had flushed is then kept.
+	// Damage says why the node cannot start, if it cannot. Its log is then kept only
+	// as far as it is whole.
 	Damage string
 }
 
@@ -41,7 +41,7 @@ func (r Recovery) String() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "Node %s keeps its log through entry %d of term %d, and becomes the only member of a new cluster.\n", r.Name, r.LastIndex, r.LastTerm)
 	if r.Damage != "" {
-		fmt.Fprintf(&b, "Its Raft log cannot be used (%s). Writes after that entry are lost, even acknowledged ones.\n", r.Damage)
+		fmt.Fprintf(&b, "Its files are damaged (%s). Any writes after that entry are lost, even acknowledged ones.\n", r.Damage)
 	}
 	if len(r.Dropped) > 0 {
 		var names []string
@@ -142,7 +142,7 @@ func withSurvivor(ctx context.Context, cfg Config, do func(context.Context, *sto
 	return offline(ctx, cfg, func(ctx context.Context, s *storage) error {
 		damage := ""
 		db, err := s.open()
-		if cause, ok := errors.AsType[damageError](err); ok && !logstore.IsDiskFull(err) {
+		if cause, ok := errors.AsType[damageError](err); ok && !cause.harmless() {
 			if db = s.salvageStore(); db != nil {
 				damage, err = cause.fact(), nil
 			}
@@ -155,10 +155,13 @@ func withSurvivor(ctx context.Context, cfg Config, do func(context.Context, *sto
 		if err != nil {
 			return err
 		}
+		if damage != "" {
+			s.salvageLog(applied)
+		}
 		id := s.identity()
 		plan := Recovery{Name: id.Name, FormerCluster: id.Cluster, CommittedIndex: applied.Index, LastIndex: applied.Index, LastTerm: applied.Term, Damage: damage}
 		configuration := applied.Configuration
-		for damage == "" {
+		for s.logs != nil {
 			log, err := s.logs.Read(plan.LastIndex + 1)
 			if errors.Is(err, raft.ErrLogNotFound) {
 				break
@@ -205,6 +208,29 @@ func (s *storage) salvageStore() (best *store.DB) {
 		}
 	}
 	return best
+}
+
+// salvageLog sets s.logs to the whole entries that follow on from applied, or nil.
+func (s *storage) salvageLog(applied store.Applied) {
+	if s.logs != nil {
+		_ = s.logs.Close()
+		s.logs = nil
+	}
+	path := s.logPath(s.identity().Log)
+	if !exists(path) {
+		return
+	}
+	logs, err := logstore.OpenBolt(path, logstore.Options{OnFailure: s.onFailure, OnDiskFull: s.releaseReserve, SalvageFrom: applied.Index})
+	if err != nil {
+		return
+	}
+	own, err := logs.Read(applied.Index)
+	next, _ := logs.Read(applied.Index + 1)
+	if logs.State().Node != s.identity().Node || err == nil && own.Term != applied.Term || next.Term < applied.Term {
+		_ = logs.Close()
+		return
+	}
+	s.logs = logs
 }
 
 func exists(path string) bool {

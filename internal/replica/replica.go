@@ -3,6 +3,7 @@ package replica
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -25,6 +26,7 @@ import (
 type Replica struct {
 	cfg Config
 	id  string
+	run string // New at each start.
 
 	storage   *storage
 	applier   applier
@@ -57,7 +59,7 @@ var errClosed = errors.New("the node was closed")
 // Open starts a node. If it is its cluster's only voter, it leads and has
 // applied its whole log when Open returns. ctx bounds only that wait.
 func Open(ctx context.Context, cfg Config, machine Machine) (*Replica, error) {
-	r := &Replica{cfg: cfg, halted: make(chan struct{})}
+	r := &Replica{cfg: cfg, run: rand.Text(), halted: make(chan struct{})}
 	r.ctx, r.cancel = context.WithCancelCause(context.Background())
 	r.close = sync.OnceValue(r.shutDown)
 	r.applier.machine = machine
@@ -121,6 +123,10 @@ func (r *Replica) start() (err error) {
 	r.network, err = peer.New(peer.Config{
 		Listener: r.cfg.PeerListener, TLS: r.cfg.PeerTLS, Logger: r.cfg.Logger,
 		Self: r.self, Adopt: r.adopt, Handle: r.handle,
+		Listed: func(id string) string { return r.target(id).Address },
+		Disowned: func(err error) {
+			r.stop(fmt.Errorf("%w. Never start a copy of a data directory: empty %s, and give this node a name of its own", err, r.storage.path))
+		},
 		HandleStream: func(ctx context.Context, s *peer.Stream) { r.transport.HandleStream(ctx, s) },
 	})
 	if err != nil {

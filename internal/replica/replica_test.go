@@ -70,6 +70,8 @@ func TestAStuckLeaderGivesWay(t *testing.T) {
 	n.propose(c.ctx, noise(0))
 	receive(t, held)
 	c.leader(n).write(1, 0)
+	eventually(t, "it has tried to hand over", func() bool { return strings.Contains(n.log.String(), "gives up leadership: it is stuck") })
+	eventually(t, "its streams would end", func() bool { return !n.InContact() })
 	release()
 	if n.Err() != nil { // It was too slow to hand over.
 		n.kill()

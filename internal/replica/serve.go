@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"fmt"
 
 	"github.com/hashicorp/raft"
 
@@ -15,7 +16,7 @@ import (
 func (r *Replica) self() peer.Identity {
 	id := r.storage.identity()
 	return peer.Identity{
-		Cluster: id.Cluster, ID: id.Node, Name: id.Name, Address: r.cfg.PeerAdvertise,
+		Cluster: id.Cluster, ID: id.Node, Name: id.Name, Address: r.cfg.PeerAdvertise, Run: r.run,
 		Format: format, Features: r.cfg.Features,
 	}
 }
@@ -81,7 +82,27 @@ func (n transportNode) Report(request bool) transport.Report {
 	return report
 }
 
-func (n transportNode) Heard(report transport.Report) { n.disk.lowElsewhere.Store(&report.LowDisk) }
+func (n transportNode) Heard(term uint64, report transport.Report) error {
+	// In this order, since an install saves its marker before it clears the log,
+	// and a later leader's term is saved before its entries replace any.
+	_, last := n.storage.logs.Bounds()
+	state := n.storage.logs.State()
+	if term < state.Term {
+		return nil
+	}
+	if report.Acknowledged > max(last, state.Snapshot.Index) {
+		err := damaged(n.storage.path, fmt.Errorf("it has lost entry %d, which this node had acknowledged; it may be an older copy", report.Acknowledged))
+		n.stop(err)
+		return err
+	}
+	n.disk.lowElsewhere.Store(&report.LowDisk)
+	return nil
+}
+
+func (n transportNode) SomeVoter() string {
+	m, _ := findMember(n.members(), func(m Member) bool { return m.Voter })
+	return m.ID
+}
 
 func (n transportNode) SnapshotIndex() uint64 { return n.storage.logs.State().Snapshot.Index }
 

@@ -152,6 +152,10 @@ func (s snapshotStore) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error
 	if err != nil {
 		if sent(); s.ctx.Err() == nil {
 			s.cfg.Logger.Warn("could not prepare a snapshot for a follower", "error", err)
+			select { // Raft would try again with the next write.
+			case <-time.After(time.Second):
+			case <-s.ctx.Done():
+			}
 		}
 		return nil, nil, err
 	}

@@ -92,7 +92,7 @@ func (s *Store) SetUint64(key []byte, value uint64) error {
 			if err == nil {
 				break
 			}
-			if !IsDiskFull(err) {
+			if s.stopped.Load() != nil {
 				runtime.Goexit()
 			}
 			time.Sleep(diskFullPause)

@@ -57,6 +57,9 @@ type Options struct {
 	OnFailure func(error)
 	// OnDiskFull may free some space before a write is tried again.
 	OnDiskFull func()
+	// SalvageFrom, if set, opens a damaged log for reading: that entry if it is
+	// whole, and those after it up to the first that is not.
+	SalvageFrom uint64
 }
 
 // Store implements raft.LogStore, raft.MonotonicLogStore and raft.StableStore.
@@ -118,12 +121,21 @@ func (s *Store) load() error {
 	if first > last || first == 0 && last != 0 {
 		return fmt.Errorf("it runs from entry %d to %d", first, last)
 	}
-	for index := first; index != 0 && index <= last; index++ {
+	term := uint64(0)
+	for index := max(first, s.opts.SalvageFrom); index != 0 && index <= last; index++ {
 		log, err := s.readBackend(index)
-		if err != nil {
-			return err
+		if err == nil && log.Term < term {
+			err = fmt.Errorf("entry %d is older than the one before it", index)
 		}
-		s.remember(&log)
+		switch {
+		case err == nil:
+			term = log.Term
+			s.remember(&log)
+		case s.opts.SalvageFrom == 0:
+			return err
+		case index > s.opts.SalvageFrom:
+			return nil
+		}
 	}
 	return nil
 }
@@ -306,6 +318,10 @@ func (s *Store) StoreLogs(logs []*raft.Log) error {
 			return fmt.Errorf("entry %d does not follow entry %d", rows[0].Index, last)
 		}
 		if err := s.backend.Append(rows); err != nil {
+			// If only the sync failed, the entries would outlive those that replace them.
+			if _, missing := s.backend.Get(rows[0].Index); missing == nil {
+				return errors.New(fmt.Sprint("entry ", rows[0].Index, " was written and not synced (", err, ")"))
+			}
 			return err
 		}
 		s.mu.Lock()

@@ -35,6 +35,8 @@ type faulty struct {
 	// writeErrors are returned by the next writes, one each.
 	writeErrors []error
 	readError   error
+	// syncError is returned by appends that did write.
+	syncError error
 }
 
 func (f *faulty) write(do func() error) (err error) {
@@ -46,7 +48,7 @@ func (f *faulty) write(do func() error) (err error) {
 }
 
 func (f *faulty) Append(logs []raft.Log) error {
-	return f.write(func() error { return f.Backend.Append(logs) })
+	return f.write(func() error { return errors.Join(f.Backend.Append(logs), f.syncError) })
 }
 
 func (f *faulty) SetState(value []byte) error {
@@ -202,7 +204,15 @@ func TestAFullDiskIsNoFailure(t *testing.T) {
 	// Unless it leaves Raft believing in entries that are gone.
 	check(t, f.DeleteRange(2, 2))
 	f.backend.writeErrors = full
-	if err := f.StoreLogs(entries(2, 2, 1)); err == nil || len(f.failures) != 1 {
+	if err := f.StoreLogs(entries(2, 2, 1)); err == nil || len(f.failures) != 1 || returns(func() { _ = f.SetUint64([]byte(keyTerm), 8) }) {
+		t.Fatalf("got %v, and failures %v", err, f.failures)
+	}
+}
+
+func TestAnAppendThatIsWrittenAndNotSyncedIsAFailure(t *testing.T) {
+	f := newFixture(t)
+	f.backend.syncError = syscall.ENOSPC
+	if err := f.StoreLogs(entries(1, 2, 1)); err == nil || len(f.failures) != 1 {
 		t.Fatalf("got %v, and failures %v", err, f.failures)
 	}
 }

@@ -69,6 +69,10 @@ type Config struct {
 	Self func() Identity
 	// Adopt durably gives this node a cluster, unless it has one by then.
 	Adopt func(cluster string) error
+	// Listed returns the address at which the membership lists a node, or "".
+	Listed func(id string) string
+	// Disowned is told that this node is a copy of a member that is running.
+	Disowned func(error)
 	// Handle answers a call with the parts of a reply. Calls run concurrently.
 	Handle func(context.Context, Request) ([][]byte, error)
 	// HandleStream serves a stream that a member opened.
@@ -165,28 +169,29 @@ func (n *Network) serve(raw net.Conn) {
 		n.cfg.HandleStream(c.ctx, &Stream{conn: c, Idle: defaultStreamIdle})
 		return
 	}
-	c.read(func(f frame) {
-		n.wg.Go(func() {
-			kind := replyOK
-			parts, err := n.cfg.Handle(c.ctx, Request{From: h.From, Member: h.To != "", Kind: f.kind, Body: f.body})
-			if size := bodyBytes(parts); size > MaxBodyBytes {
-				err = fmt.Errorf("a reply of %d bytes is over the limit of %d", size, MaxBodyBytes)
-			}
-			if err != nil {
-				kind, parts = replyError, [][]byte{[]byte(err.Error())}
-			}
-			_ = c.write(context.Background(), f.call, kind, parts) // A failure ends the connection.
-		})
-	})
-}
-
-func (n *Network) learn(who Identity) {
-	if who.Cluster == "" || who.Cluster != n.cfg.Self().Cluster {
+	if h.To != "" {
+		c.read(func(f frame) { n.wg.Go(func() { n.answer(c.ctx, c, h, f) }) })
 		return
 	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.known[who.ID] = who
+	// A visitor gets one small call, in bounded time.
+	_ = c.SetReadDeadline(time.Now().Add(helloTimeout))
+	if f, err := readFrame(c, maxMessageBytes); err == nil {
+		ctx, cancel := context.WithTimeout(c.ctx, writeTimeout)
+		defer cancel()
+		n.answer(ctx, c, h, f)
+	}
+}
+
+func (n *Network) answer(ctx context.Context, c *conn, h hello, f frame) {
+	kind := replyOK
+	parts, err := n.cfg.Handle(ctx, Request{From: h.From, Member: h.To != "", Kind: f.kind, Body: f.body})
+	if size := bodyBytes(parts); size > MaxBodyBytes {
+		err = fmt.Errorf("a reply of %d bytes is over the limit of %d", size, MaxBodyBytes)
+	}
+	if err != nil {
+		kind, parts = replyError, [][]byte{[]byte(err.Error())}
+	}
+	_ = c.write(context.Background(), f.call, kind, parts) // A failure ends the connection.
 }
 
 // Known returns what the node with this ID said when it last connected.
@@ -201,14 +206,14 @@ func (n *Network) Known(id string) (Identity, bool) {
 // so that members find each other after a move, before they have a leader.
 func (n *Network) dialMember(life context.Context, to Target, stream bool) (*conn, error) {
 	if who, _ := n.Known(to.ID); who.Address != "" && who.Address != to.Address {
-		if c, _, err := n.dial(life, who.Address, to.ID, stream); err == nil || to.Address == "" {
+		if c, _, err := n.dial(life, who.Address, hello{To: to.ID, Stream: stream}); err == nil || to.Address == "" {
 			return c, err
 		}
 	}
 	if to.Address == "" {
 		return nil, fmt.Errorf("node %s has no peer address", to.ID)
 	}
-	c, _, err := n.dial(life, to.Address, to.ID, stream)
+	c, _, err := n.dial(life, to.Address, hello{To: to.ID, Stream: stream})
 	return c, err
 }
 
@@ -293,7 +298,7 @@ func (n *Network) within(ctx context.Context) (context.Context, context.CancelFu
 func (n *Network) Visit(ctx context.Context, address string, kind Kind, body []byte) (Identity, []byte, error) {
 	ctx, cancel := n.within(ctx)
 	defer cancel()
-	c, who, err := n.dial(ctx, address, "", false)
+	c, who, err := n.dial(ctx, address, hello{})
 	if err != nil {
 		return who, nil, err
 	}

@@ -37,8 +37,9 @@ func startNode(t *testing.T, who Identity, config *tls.Config) testNode {
 	var mu sync.Mutex
 	n, err := New(Config{
 		Listener: listener, TLS: config, Logger: slog.New(slog.DiscardHandler),
-		Self:  func() Identity { mu.Lock(); defer mu.Unlock(); return who },
-		Adopt: func(cluster string) error { mu.Lock(); defer mu.Unlock(); who.Cluster = cluster; return nil },
+		Self:   func() Identity { mu.Lock(); defer mu.Unlock(); return who },
+		Adopt:  func(cluster string) error { mu.Lock(); defer mu.Unlock(); who.Cluster = cluster; return nil },
+		Listed: func(string) string { return "" },
 		Handle: func(ctx context.Context, call Request) ([][]byte, error) {
 			if string(call.Body) == "hang" {
 				<-ctx.Done()
@@ -110,6 +111,13 @@ func TestANewNodeAdoptsOnlyAClusterThatCallsItByID(t *testing.T) {
 	check(t, a.echo(t.Context(), b.target, nil))
 	if got := b.cfg.Self().Cluster; got != "c" {
 		t.Fatalf("its cluster is %q", got)
+	}
+}
+
+func TestAVisitorCannotSendALargeCall(t *testing.T) {
+	a, b := startNode(t, Identity{ID: "a"}, nil), startNode(t, Identity{ID: "b"}, nil)
+	if _, _, err := a.Visit(t.Context(), b.target.Address, KindStatus, make([]byte, maxMessageBytes+1)); err == nil {
+		t.Fatal("it was answered")
 	}
 }
 

@@ -21,7 +21,7 @@ func appendNumbers(b []byte, numbers ...uint64) []byte {
 }
 
 func appendReport(b []byte, r Report) []byte {
-	return append(appendNumbers(b, uint64(r.Clock), r.Applied, uint64(len(r.LowDisk))), r.LowDisk...)
+	return append(appendNumbers(b, uint64(r.Clock), r.Applied, r.Acknowledged, uint64(len(r.LowDisk))), r.LowDisk...)
 }
 
 func flag(set bool) uint64 {
@@ -58,7 +58,7 @@ func (d *decoder) bytes(size uint64) []byte {
 }
 
 func (d *decoder) report() Report {
-	return Report{Clock: int64(d.number()), Applied: d.number(), LowDisk: string(d.bytes(d.number()))}
+	return Report{Clock: int64(d.number()), Applied: d.number(), Acknowledged: d.number(), LowDisk: string(d.bytes(d.number()))}
 }
 
 func (d *decoder) finish() error {

@@ -135,8 +135,11 @@ func (t *Transport) AppendEntries(id raft.ServerID, address raft.ServerAddress, 
 
 func (t *Transport) send(to peer.Target, lane peer.Lane, req *raft.AppendEntriesRequest) (resp raft.AppendEntriesResponse, err error) {
 	sent := time.Now()
-	var report Report
-	reply, err := t.call(to, lane, peer.KindAppend, encodeAppend(req, t.node.Report(true))...)
+	report := t.node.Report(true)
+	if p := t.Progress(to.ID); p.Term == req.Term {
+		report.Acknowledged = p.Match
+	}
+	reply, err := t.call(to, lane, peer.KindAppend, encodeAppend(req, report)...)
 	if err == nil {
 		resp, report, err = decodeAppended(reply)
 	}

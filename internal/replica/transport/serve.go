@@ -39,6 +39,15 @@ func (t *Transport) Handle(ctx context.Context, call peer.Request) ([][]byte, er
 	if err := json.Unmarshal(call.Body, req); err != nil {
 		return nil, err
 	}
+	// Raft refuses a candidate that is no voter in this node's configuration, which
+	// may be stale: a majority could then be up and never elect. It checks the ID,
+	// and gives its vote to Addr. A removed node is kept out by its shorter log.
+	switch req := req.(type) {
+	case *raft.RequestVoteRequest:
+		req.ID = nil
+	case *raft.RequestPreVoteRequest:
+		req.ID = []byte(t.node.SomeVoter())
+	}
 	resp, err := t.deliver(ctx, req)
 	if err != nil {
 		return nil, err
@@ -74,27 +83,44 @@ func (t *Transport) handleAppend(ctx context.Context, call peer.Request) ([]byte
 	if err != nil {
 		return nil, err
 	}
-	term := t.node.Term()
-	if req.Term >= term {
-		t.node.Heard(report)
+	if err := t.node.Heard(req.Term, report); err != nil {
+		return nil, err
 	}
 	var resp *raft.AppendEntriesResponse
 	switch {
-	case isHeartbeat(req) && req.Term == term:
+	case isHeartbeat(req) && req.Term == t.node.Term():
 		resp, err = t.answerHeartbeat(req)
 	case len(req.Entries) == 0:
 		resp, err = t.append(ctx, req)
 	default:
 		if err = t.node.AwaitRoom(ctx); err == nil {
-			t.appendMu.Lock()
-			resp, err = t.append(ctx, req)
-			t.appendMu.Unlock()
+			resp, err = t.appendInTurn(ctx, req)
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
 	return encodeAppended(resp, t.node.Report(false)), nil
+}
+
+// takeTurn waits for the right to change the log. It gives up with its caller's
+// connection, so that retries do not pile up behind a disk that hangs.
+func (t *Transport) takeTurn(ctx context.Context) (done func(), err error) {
+	select {
+	case t.appending <- struct{}{}:
+		return func() { <-t.appending }, nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+func (t *Transport) appendInTurn(ctx context.Context, req *raft.AppendEntriesRequest) (*raft.AppendEntriesResponse, error) {
+	done, err := t.takeTurn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	return t.append(ctx, req)
 }
 
 // append delivers req, without the part that this node's snapshot covers. That
@@ -144,9 +170,7 @@ func (t *Transport) passHeartbeats() {
 // after a crash at any point. It does nothing on a node that has seen an election.
 func (t *Transport) Found(ctx context.Context, members raft.Configuration) error {
 	first := &raft.Log{Index: 1, Term: 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(members)}
-	t.appendMu.Lock()
-	defer t.appendMu.Unlock()
-	resp, err := t.append(ctx, &raft.AppendEntriesRequest{RPCHeader: header(""), Term: 1, Entries: []*raft.Log{first}})
+	resp, err := t.appendInTurn(ctx, &raft.AppendEntriesRequest{RPCHeader: header(""), Term: 1, Entries: []*raft.Log{first}})
 	if err == nil && !resp.Success && resp.Term <= 1 {
 		return errors.New("could not store the first entry")
 	}

@@ -114,8 +114,11 @@ func (t *Transport) judge(ctx context.Context, req *raft.InstallSnapshotRequest)
 }
 
 func (t *Transport) install(ctx context.Context, req raft.InstallSnapshotRequest) (verdict, error) {
-	t.appendMu.Lock()
-	defer t.appendMu.Unlock()
+	done, err := t.takeTurn(ctx)
+	if err != nil {
+		return verdict{}, err
+	}
+	defer done()
 	if v, err := t.judge(ctx, &req); err != nil || !v.Wanted {
 		return v, err
 	}

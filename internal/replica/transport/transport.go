@@ -48,6 +48,9 @@ type Report struct {
 	// LowDisk names a member that is short of space: in a reply only the sender
 	// itself, from a leader any.
 	LowDisk string
+	// Acknowledged is, from a leader, the last entry that the receiver has told it
+	// that it holds.
+	Acknowledged uint64
 }
 
 // Node is what a Transport needs from its node.
@@ -60,8 +63,10 @@ type Node interface {
 	Address(raft.ServerAddress) string
 	// Report returns this node's report, for a request or for a reply.
 	Report(request bool) Report
-	// Heard takes the report of a leader.
-	Heard(Report)
+	// Heard takes the report of the leader of a term. An error refuses its message.
+	Heard(term uint64, report Report) error
+	// SomeVoter returns the ID of any voter in this node's configuration.
+	SomeVoter() string
 	// SnapshotIndex returns the index of this node's snapshot.
 	SnapshotIndex() uint64
 	// AwaitRoom holds back new entries while many wait to be applied.
@@ -85,8 +90,9 @@ type Transport struct {
 	heartbeats chan *raft.AppendEntriesRequest
 	// heartbeatSince is set while one waits for Raft's main loop.
 	heartbeatSince atomic.Pointer[time.Time]
-	// appendMu keeps the log still between deciding on a snapshot and installing it.
-	appendMu sync.Mutex
+	// appending holds a token while the log may change, which keeps it still
+	// between deciding on a snapshot and installing it.
+	appending chan struct{}
 	// incoming is the stream that last began to bring a snapshot.
 	incoming atomic.Pointer[peer.Stream]
 
@@ -106,6 +112,7 @@ func New(id string, network *peer.Network, node Node) *Transport {
 		id: id, network: network, node: node,
 		rpcs:       make(chan raft.RPC),
 		heartbeats: make(chan *raft.AppendEntriesRequest, 1),
+		appending:  make(chan struct{}, 1),
 		followers:  map[string]*follower{},
 	}
 	t.ctx, t.cancel = context.WithCancel(context.Background())

@@ -30,11 +30,12 @@ func (n endNode) Term() uint64                      { return n.term.Load() }
 func (n endNode) Leads(term uint64, _ string) bool  { return n.term.Load() == term }
 func (endNode) Address(a raft.ServerAddress) string { return string(a) }
 func (endNode) Report(bool) Report                  { return Report{} }
-func (endNode) Heard(Report)                        {}
+func (endNode) Heard(uint64, Report) error          { return nil }
+func (endNode) SomeVoter() string                   { return "" }
 func (n endNode) SnapshotIndex() uint64             { return n.snapshot.Load() }
 func (endNode) AwaitRoom(context.Context) error     { return nil }
-func (endNode) ReceiveSnapshot(*raft.InstallSnapshotRequest, io.Reader, func() error) error {
-	return errors.ErrUnsupported
+func (endNode) ReceiveSnapshot(_ *raft.InstallSnapshotRequest, _ io.Reader, install func() error) error {
+	return install()
 }
 
 func newEnd(t *testing.T, id string) *end {
@@ -46,8 +47,10 @@ func newEnd(t *testing.T, id string) *end {
 	e.term.Store(2)
 	network, _ := peer.New(peer.Config{
 		Listener: listener, Logger: slog.New(slog.DiscardHandler),
-		Self:   func() peer.Identity { return peer.Identity{Cluster: "c", ID: id} },
-		Handle: func(ctx context.Context, call peer.Request) ([][]byte, error) { return e.Handle(ctx, call) },
+		Self:         func() peer.Identity { return peer.Identity{Cluster: "c", ID: id} },
+		Listed:       func(string) string { return "" },
+		HandleStream: func(ctx context.Context, s *peer.Stream) { e.HandleStream(ctx, s) },
+		Handle:       func(ctx context.Context, call peer.Request) ([][]byte, error) { return e.Handle(ctx, call) },
 	})
 	e.Transport = New(id, network, endNode{e})
 	network.Serve()
@@ -155,6 +158,30 @@ func TestEntriesThatASnapshotCoversAreLeftOut(t *testing.T) {
 	got := b.accept(t)
 	if wantAppend(t, got, 0, 0, 1, 13); got.Entries[0].Index != 13 {
 		t.Fatalf("entry %d came first", got.Entries[0].Index)
+	}
+}
+
+func TestASnapshotIsDroppedIfItsEntryArrivedDuringTheTransfer(t *testing.T) {
+	a, b := newEnd(t, "a"), newEnd(t, "b")
+	go func() {
+		for held := false; ; held = true {
+			select {
+			case rpc := <-b.Consumer():
+				if _, ok := rpc.Command.(*raft.AppendEntriesRequest); !ok {
+					t.Error("the snapshot reached Raft")
+					rpc.Respond(new(raft.InstallSnapshotResponse), nil)
+					return
+				}
+				rpc.Respond(&raft.AppendEntriesResponse{Term: 2, Success: held}, nil)
+			case <-t.Context().Done():
+				return
+			}
+		}
+	}()
+	var resp raft.InstallSnapshotResponse
+	err := a.InstallSnapshot("b", b.address, &raft.InstallSnapshotRequest{Term: 2, LastLogIndex: 9, LastLogTerm: 2}, &resp, bytes.NewReader(nil))
+	if err != nil || !resp.Success {
+		t.Fatalf("got %+v, %v", resp, err)
 	}
 }
 
