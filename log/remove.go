@@ -60,6 +60,7 @@ type Obsolete struct {
 	Time  int64
 
 	position api.Position
+	size     int64
 	key      string
 }
 
@@ -67,7 +68,8 @@ type Obsolete struct {
 func (o Obsolete) Partition(t *Topic) int { return t.PartitionOf(o.key) }
 
 func (o Obsolete) encode() []byte {
-	return append(binary.AppendUvarint(binary.AppendVarint(nil, o.Time), uint64(o.position)), o.key...)
+	row := binary.AppendVarint(make([]byte, 0, 24+len(o.key)), o.Time)
+	return append(binary.AppendUvarint(binary.AppendUvarint(row, uint64(o.position)), uint64(o.size)), o.key...)
 }
 
 // Superseded yields the superseded records, in the order in which they became so.
@@ -85,7 +87,7 @@ func (r *Reader) obsolete(t *Topic, span store.Span, after api.Position) iter.Se
 	return func(yield func(Obsolete) bool) {
 		for key, value := range r.Rows.Rows(t.key(span, after+1), t.end(span)) {
 			d := wire.Decoder{Rest: value}
-			o := Obsolete{Since: lastPosition(key), Time: d.Int(), position: api.Position(d.Uint())}
+			o := Obsolete{Since: lastPosition(key), Time: d.Int(), position: api.Position(d.Uint()), size: int64(d.Uint())}
 			if o.key = string(d.Rest); d.Bad || o.key == "" {
 				store.Corrupt("a row of topic %q's compaction queue is malformed", t.Name)
 			}
@@ -115,14 +117,9 @@ func (w *Writer) RemoveObsolete(id TopicID, list []Obsolete) {
 	}
 	t := w.beforeRemoving(id, through, int64(len(list)))
 	for _, o := range list {
-		prefix := t.versionPrefix(o.key)
-		v := versions{w.Rows, prefix}.through(o.position)
-		if v.position != o.position {
-			store.Corrupt("record %d of topic %q is queued for compaction, but missing", o.position, t.Name)
-		}
-		w.batch.Delete(versionKey(prefix, o.position))
+		w.batch.Delete(versionKey(t.versionPrefix(o.key), o.position))
 		w.batch.Delete(t.key(store.Chunks, o.position))
-		t.Records, t.Bytes = t.Records-1, t.Bytes-v.size
+		t.Records, t.Bytes = t.Records-1, t.Bytes-o.size
 		if o.Since == o.position {
 			w.batch.Delete(t.key(store.Tombstones, o.Since))
 			w.Removals++

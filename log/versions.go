@@ -78,7 +78,7 @@ func (w *Writer) addVersion(t *Topic, r *wire.Record, f *wire.Fields) {
 	previous := versions{w.Rows, prefix}.through(End)
 	w.batch.Set(versionKey(prefix, r.Position), version{tombstone: f.Tombstone, size: int64(len(r.Body))}.encode())
 	if previous.position != 0 {
-		w.batch.Set(t.key(store.Superseded, r.Position), Obsolete{Time: r.Time, position: previous.position, key: string(f.Key)}.encode())
+		w.batch.Set(t.key(store.Superseded, r.Position), Obsolete{Time: r.Time, position: previous.position, size: previous.size, key: string(f.Key)}.encode())
 		if previous.tombstone {
 			w.batch.Delete(t.key(store.Tombstones, previous.position))
 		} else {
@@ -86,7 +86,7 @@ func (w *Writer) addVersion(t *Topic, r *wire.Record, f *wire.Fields) {
 		}
 	}
 	if f.Tombstone {
-		w.batch.Set(t.key(store.Tombstones, r.Position), Obsolete{Time: r.Time, position: r.Position, key: string(f.Key)}.encode())
+		w.batch.Set(t.key(store.Tombstones, r.Position), Obsolete{Time: r.Time, position: r.Position, size: int64(len(r.Body)), key: string(f.Key)}.encode())
 	} else {
 		t.Keys++
 	}

@@ -1,6 +1,10 @@
 package engine
 
-import "time"
+import (
+	"time"
+
+	"github.com/logd/logd/fsm"
+)
 
 const (
 	// writeAttempts bounds how often a write of unknown outcome is sent, for a
@@ -21,9 +25,10 @@ const (
 	// only moves checkpoints over filtered ones.
 	progressInterval = time.Second
 
-	// tickInterval is the longest that the elapsed clock stands still while
-	// something can expire, and so the most that an election loses of it.
-	tickInterval = 200 * time.Millisecond
+	// While something can expire, the elapsed clock moves at a quarter of the time
+	// that is left, within these bounds. An election loses no more of it than that.
+	minTickInterval = 100 * time.Millisecond
+	maxTickInterval = fsm.MaxElapsed * 4 / 5
 	// upkeepInterval is how often the leader looks for compaction and retention
 	// to do, and every node for space to give back.
 	upkeepInterval = time.Second

@@ -34,7 +34,8 @@ func (e *Engine) runClock() {
 		wait := time.Hour
 		_ = e.view(func(v *fsm.View) error {
 			if _, due := v.Consumers.NextDue(); due != 0 {
-				wait = min(time.Duration(due-v.Now), tickInterval) - v.Age
+				left := time.Duration(due - v.Now)
+				wait = min(left, max(left/4, minTickInterval), maxTickInterval) - v.Age
 			}
 			return nil
 		})
@@ -45,7 +46,7 @@ func (e *Engine) runClock() {
 			}
 		}
 		if wait <= 0 {
-			wait, wake = tickInterval/4, nil
+			wait, wake = minTickInterval, nil
 		}
 		if !e.sleep(wait, wake) {
 			return
