@@ -10,9 +10,12 @@ import (
 
 // Check returns nil if a condition holds on t. It spends budget on records that
 // it has to look at.
-func (r *Reader) Check(t *Topic, c *api.Condition, budget *Budget) *api.Error {
-	if err := r.CheckPosition("after", c.After); err != nil {
+func (w *Writer) Check(t *Topic, c *api.Condition, budget *Budget) *api.Error {
+	if err := w.CheckPosition("after", c.After); err != nil {
 		return err
+	}
+	if v, known := w.recent.get(t, c.Key); known && max(v.position, t.Replaced) <= c.After {
+		return nil
 	}
 	conflict := func(at api.Position, format string, args ...any) *api.Error {
 		err := api.ErrConflict.Errorf(format+"; read it again and retry", args...)
@@ -21,7 +24,7 @@ func (r *Reader) Check(t *Topic, c *api.Condition, budget *Budget) *api.Error {
 	}
 
 	later := false // whether the key has a later record, of any type
-	for rec, matched := range r.candidates(t, c, budget) {
+	for rec, matched := range w.candidates(t, c, budget) {
 		if matched {
 			return conflict(rec.Position, "%s changed at position %d, after %d", subject(t, c), rec.Position, c.After)
 		}
@@ -38,7 +41,7 @@ func (r *Reader) Check(t *Topic, c *api.Condition, budget *Budget) *api.Error {
 	if c.After < t.Replaced {
 		return conflict(t.Replaced, "topic %q was replaced at position %d, after %d", t.Name, t.Replaced, c.After)
 	}
-	if removed := r.unknownThrough(t, c, later); c.After < removed {
+	if removed := w.unknownThrough(t, c, later); c.After < removed {
 		return conflict(removed, "%s may have changed after position %d, since records through %d are gone", subject(t, c), c.After, removed)
 	}
 	return nil

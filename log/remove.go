@@ -122,6 +122,7 @@ func (w *Writer) RemoveObsolete(id TopicID, list []Obsolete) {
 		t.Records, t.Bytes = t.Records-1, t.Bytes-o.size
 		if o.Since == o.position {
 			w.batch.Delete(t.key(store.Tombstones, o.Since))
+			w.recent.forget(t, o.key)
 			w.Removals++
 			t.TombstonesThrough, t.Partitions[o.Partition(t)].RemovedThrough, t.LastRemoval = o.position, o.position, w.Removals
 		} else {

@@ -134,6 +134,7 @@ type Catalog struct {
 	names  *btree.Map[string, TopicID]
 	// unindexed is the weight of all tails.
 	unindexed int
+	recent    *recent
 }
 
 var countersKey = append(store.Globals.Key(), "log"...)
@@ -143,7 +144,7 @@ func partitionsKey(id TopicID) []byte { return store.Topics.Key(1, uint64(id)) }
 
 // Load reads the catalog, and rebuilds each topic's tail.
 func Load(rows *store.Reader) *Catalog {
-	c := &Catalog{topics: new(btree.Map[TopicID, *Topic]), names: new(btree.Map[string, TopicID])}
+	c := &Catalog{topics: new(btree.Map[TopicID, *Topic]), names: new(btree.Map[string, TopicID]), recent: new(recent)}
 	if value, ok := rows.Get(countersKey); ok {
 		c.Counters = store.Decode[Counters](value)
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"iter"
+	"slices"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/store"
@@ -15,7 +16,7 @@ import (
 // for, so that a zero can end it without changing its order.
 
 func (t *Topic) keysFrom(key string) []byte {
-	row := t.key(store.Versions)
+	row := slices.Grow(t.key(store.Versions), len(key)+1+8)
 	for i := range len(key) {
 		row = append(row, key[i]+1)
 	}
@@ -74,11 +75,16 @@ func (v versions) seek(p api.Position, reverse bool) api.Position {
 // addVersion indexes a record of a read model, and queues the one that it
 // supersedes for compaction.
 func (w *Writer) addVersion(t *Topic, r *wire.Record, f *wire.Fields) {
-	prefix := t.versionPrefix(string(f.Key))
-	previous := versions{w.Rows, prefix}.through(End)
-	w.batch.Set(versionKey(prefix, r.Position), version{tombstone: f.Tombstone, size: int64(len(r.Body))}.encode())
+	key, v := string(f.Key), version{position: r.Position, tombstone: f.Tombstone, size: int64(len(r.Body))}
+	prefix := t.versionPrefix(key)
+	previous, known := w.recent.get(t, key)
+	if !known {
+		previous = versions{w.Rows, prefix}.through(End)
+	}
+	w.recent.set(t, key, v)
+	w.batch.Set(versionKey(prefix, r.Position), v.encode())
 	if previous.position != 0 {
-		w.batch.Set(t.key(store.Superseded, r.Position), Obsolete{Time: r.Time, position: previous.position, size: previous.size, key: string(f.Key)}.encode())
+		w.batch.Set(t.key(store.Superseded, r.Position), Obsolete{Time: r.Time, position: previous.position, size: previous.size, key: key}.encode())
 		if previous.tombstone {
 			w.batch.Delete(t.key(store.Tombstones, previous.position))
 		} else {
@@ -86,7 +92,7 @@ func (w *Writer) addVersion(t *Topic, r *wire.Record, f *wire.Fields) {
 		}
 	}
 	if f.Tombstone {
-		w.batch.Set(t.key(store.Tombstones, r.Position), Obsolete{Time: r.Time, position: r.Position, size: int64(len(r.Body)), key: string(f.Key)}.encode())
+		w.batch.Set(t.key(store.Tombstones, r.Position), Obsolete{Time: r.Time, position: r.Position, size: v.size, key: key}.encode())
 	} else {
 		t.Keys++
 	}
