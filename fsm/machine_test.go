@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/wire"
@@ -158,6 +159,22 @@ func TestADamagedChunkIsAnErrorAndNotAnAnswer(t *testing.T) {
 	if _, ok := errors.AsType[*fsm.ReadError](err); !ok || !strings.Contains(err.Error(), `"t"`) {
 		t.Fatalf("got %v", err)
 	}
+}
+
+func TestAFigureThatCannotBeReadIsUnknownAndTheRestStands(t *testing.T) {
+	l := withTopic(t, api.TopicSettings{Partitions: 2})
+	key := api.ConsumerKey{Type: api.Group, Name: "g"}
+	_, _ = l.commit(api.Commit{Records: []api.Draft{{Topic: "t"}}})
+	must(t, l.db.Set(store.Chunks.Key(1, 1), []byte("damaged"), pebble.NoSync))
+	mustRun(l, fsm.Declare, wire.DeclareRequest{ConsumerKey: key, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}}})
+	l.consumer(key, func(v *fsm.View, c *consumers.Consumer) {
+		logged := 0
+		topic := c.Report(v.Env, func(error) { logged++ }).Topics[0]
+		bad, good := topic.Partitions[0], topic.Partitions[1]
+		if logged != 1 || topic.Pending != nil || bad.Pending != nil || bad.Behind != nil || *bad.Lag != 1 || *good.Pending != 0 {
+			t.Fatalf("%d errors were logged for %+v", logged, topic)
+		}
+	})
 }
 
 // rows counts what the store holds of topics' records, indexes and consumers.
