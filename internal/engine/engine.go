@@ -40,8 +40,9 @@ func Open(ctx context.Context, cfg replica.Config) (*Engine, error) {
 	if e.logger == nil {
 		e.logger = slog.New(slog.DiscardHandler)
 	}
+	cfg, machine := withFaults(cfg, pinning{e.machine, &e.pins})
 	var err error
-	if e.replica, err = replica.Open(ctx, cfg, pinning{e.machine, &e.pins}); err != nil {
+	if e.replica, err = replica.Open(ctx, cfg, machine); err != nil {
 		e.pins.close()
 		e.machine.Close()
 		return nil, err

@@ -256,6 +256,10 @@ func (c *Cluster) Isolate(n *Node) {
 	}
 }
 
+// Delay holds whatever passes between nodes for a random time, up to most. Zero
+// ends that. It needs Config.Proxied.
+func (c *Cluster) Delay(most time.Duration) { c.network.maxDelay.Store(int64(most)) }
+
 // Heal undoes every cut.
 func (c *Cluster) Heal() {
 	if c.network != nil {

@@ -4,8 +4,11 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"math/rand/v2"
 	"net"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/logd/logd/internal/replica/peer"
 )
@@ -16,6 +19,8 @@ type network struct {
 	ctx  context.Context
 	stop context.CancelFunc
 	work sync.WaitGroup
+	// maxDelay is a time.Duration.
+	maxDelay atomic.Int64
 
 	mu sync.Mutex
 	// cuts holds, by the names of sender and receiver, a channel closed on healing.
@@ -103,6 +108,9 @@ func (n *network) pump(dst net.Conn, src io.Reader, from, to string) {
 	buf := make([]byte, 64<<10)
 	for {
 		size, readErr := src.Read(buf)
+		if most := n.maxDelay.Load(); most > 0 {
+			time.Sleep(time.Duration(rand.Int64N(most)))
+		}
 		n.pass(from, to)
 		if _, err := dst.Write(buf[:size]); err != nil || readErr != nil {
 			return

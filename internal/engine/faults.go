@@ -1,0 +1,87 @@
+//go:build faults
+
+package engine
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/replica"
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/wire"
+)
+
+const (
+	// faultSnapshotBytes makes snapshots, and so installs, happen within seconds.
+	faultSnapshotBytes = 256 << 10
+	orderInterval      = 20 * time.Millisecond
+)
+
+// withFaults makes a node obey the fault tests. It takes its orders from two files in
+// the directory LOGD_FAULTS, and deletes each once it has obeyed: NAME.clock holds
+// an offset for the wall clock, and NAME.crash the step at which to kill the process.
+func withFaults(cfg replica.Config, machine replica.Machine) (replica.Config, replica.Machine) {
+	dir := os.Getenv("LOGD_FAULTS")
+	if dir == "" {
+		return cfg, machine
+	}
+	clockFile, crashFile := filepath.Join(dir, cfg.Name+".clock"), filepath.Join(dir, cfg.Name+".crash")
+	var offset atomic.Int64
+	go func() {
+		for range time.Tick(orderInterval) {
+			if os.Rename(clockFile, clockFile+".taken") != nil {
+				continue
+			}
+			text, _ := os.ReadFile(clockFile + ".taken")
+			if d, err := time.ParseDuration(string(text)); err == nil {
+				offset.Store(int64(d))
+			}
+		}
+	}()
+	crashAt := func(step string) {
+		if text, _ := os.ReadFile(crashFile); string(text) == step && os.Remove(crashFile) == nil {
+			self, _ := os.FindProcess(os.Getpid())
+			_ = self.Kill()
+			select {}
+		}
+	}
+
+	logger := cfg.Logger
+	cfg.SnapshotBytes = faultSnapshotBytes
+	cfg.Now = func() time.Time { return time.Now().Round(0).Add(time.Duration(offset.Load())) }
+	cfg.OnStep = func(step string) {
+		if logger != nil && step != "install-receiving" { // That one comes with every read.
+			logger.Info("passing", "step", step)
+		}
+		crashAt(step)
+	}
+	return cfg, crashing{machine, crashAt}
+}
+
+// crashing adds two steps: "applied" after any batch, and "compacted" after one that
+// holds a step of compaction or retention.
+type crashing struct {
+	replica.Machine
+	crashAt func(step string)
+}
+
+func (m crashing) Apply(entries []fsm.Entry, applied store.Applied) ([][][]byte, error) {
+	results, err := m.Machine.Apply(entries, applied)
+	m.crashAt("applied")
+	for _, entry := range entries {
+		if slices.ContainsFunc(entry.Commands, func(command []byte) bool { return command[0] == compactNumber }) {
+			m.crashAt("compacted")
+		}
+	}
+	return results, err
+}
+
+var compactNumber = func() byte {
+	command, err := fsm.Compact.Encode(&fsm.CompactRequest{}, wire.Once{})
+	store.Must(err)
+	return command[0]
+}()
