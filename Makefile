@@ -1,6 +1,6 @@
 # Everything here needs only Go and make.
 
-.PHONY: build test race lint demo bench clean
+.PHONY: build test race lint demo bench jepsen jepsen-long clean
 
 build: ## Build bin/logd.
 	CGO_ENABLED=0 go build -o bin/logd ./cmd/logd
@@ -24,6 +24,12 @@ demo: build ## Kill a leader and a consumer under load. FILE=events.ndjson KEY=f
 
 bench: build ## Measure logd beside its peer. ARGS="-h" lists the options.
 	@cd bench && go run . $(ARGS)
+
+jepsen: ## Run every kind of fault once, and check the histories. Disk faults need root.
+	@cd jepsen && go run . short $(ARGS)
+
+jepsen-long: ## Run random faults for DURATION, by default an hour.
+	@cd jepsen && go run . long -duration $(or $(DURATION),1h) $(ARGS)
 
 clean:
 	rm -rf bin

@@ -1,0 +1,112 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// anomaly is a broken promise.
+type anomaly struct {
+	Name   string        `json:"name"`
+	Kind   string        `json:"kind"`
+	At     time.Duration `json:"at"`
+	Detail string        `json:"detail"`
+}
+
+func (a anomaly) String() string {
+	return fmt.Sprintf("%s in %s at %v: %s", a.Name, a.Kind, a.At.Round(time.Millisecond), a.Detail)
+}
+
+// checker gathers what is wrong with a history.
+type checker struct {
+	history   history
+	anomalies []anomaly
+	// dir, if set, takes the pictures of histories that are not linearizable.
+	dir string
+}
+
+func (c *checker) report(name string, o op, format string, args ...any) {
+	detail := fmt.Sprintf(format, args...)
+	if o.Process != "" {
+		detail += fmt.Sprintf(" (%s)", strings.TrimSpace(o.Process+" "+o.Node))
+	}
+	c.anomalies = append(c.anomalies, anomaly{Name: name, Kind: o.Kind, At: o.Call, Detail: detail})
+}
+
+// verdict is the result of a run. It depends on the plan and the history alone.
+type verdict struct {
+	Operations map[outcome]int `json:"operations"`
+	// Faults counts those that fired, by kind.
+	Faults map[string]int `json:"faults"`
+	// Recovery runs from the end of the last fault until every node took a write.
+	Recovery  time.Duration `json:"recovery"`
+	Anomalies []anomaly     `json:"anomalies"`
+	// Shortfalls say why the run proves too little.
+	Shortfalls []string `json:"shortfalls"`
+}
+
+func (v *verdict) passed() bool { return len(v.Anomalies) == 0 && len(v.Shortfalls) == 0 }
+
+func judge(p plan, h history, dir string) verdict {
+	v := verdict{Operations: map[outcome]int{}, Faults: map[string]int{}}
+	successes := map[string]int{}
+	for _, o := range h {
+		if o.Outcome == ok {
+			successes[o.Kind]++
+		}
+		switch name, isFault := strings.CutPrefix(o.Kind, faultPrefix); {
+		case isFault && o.Outcome == ok:
+			v.Faults[name]++
+		case o.Kind == recoverKind:
+			v.Recovery = o.Return - o.Call
+		case !isFault:
+			v.Operations[o.Outcome]++
+		}
+	}
+	for _, name := range p.Faults {
+		if v.Faults[name] == 0 {
+			v.Shortfalls = append(v.Shortfalls, "the fault "+name+" never fired")
+		}
+	}
+
+	c := &checker{history: h, dir: dir}
+	checkCluster(c)
+	// The final reads need a cluster that has recovered.
+	if successes[recoverKind] > 0 {
+		for _, w := range p.workloads() {
+			w.check(c)
+			v.Shortfalls = append(v.Shortfalls, w.shortfalls(func(kind string) int { return successes[kind] })...)
+		}
+	}
+	slices.Sort(v.Shortfalls)
+	v.Anomalies = c.anomalies
+	return v
+}
+
+// The operations of the run itself. Each that fails is an anomaly.
+const (
+	recoverKind = "cluster.recover"
+	verifyKind  = "cluster.verify"
+	settleKind  = "cluster.settle"
+	// exitKind is a process that ended or panicked without cause.
+	exitKind = "cluster.exit"
+	// repairKind is the undoing of a fault, recorded only if it fails.
+	repairKind = "cluster.repair"
+)
+
+func checkCluster(c *checker) {
+	names := map[string]string{
+		recoverKind: "no-recovery", verifyKind: "replicas-differ", settleKind: "never-settled",
+		exitKind: "crash", repairKind: "no-recovery",
+	}
+	for _, o := range c.history {
+		if name := names[o.Kind]; name != "" && o.Outcome != ok {
+			c.report(name, o, "%s", o.Error)
+		}
+	}
+	if len(c.anomalies) == 0 && !slices.ContainsFunc(c.history, func(o op) bool { return o.Kind == verifyKind }) {
+		c.report("no-final-read", op{Kind: verifyKind}, "the run ended before the replicas were compared")
+	}
+}

@@ -1,0 +1,187 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	_ "modernc.org/sqlite" // The driver.
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
+	"github.com/logd/logd/client/sqlsink"
+	"github.com/logd/logd/internal/child"
+)
+
+const (
+	consumerTTL = 2 * time.Second
+	// consumeCommand makes this program a consumer process.
+	consumeCommand = "consume"
+	// wholeKey is the row that every record changes, whatever its partition.
+	wholeKey = "*"
+)
+
+// fold is a row of a projection: how many records it has taken in, and a hash of
+// them that depends on their order.
+type fold struct {
+	Count int    `json:"count"`
+	Hash  uint32 `json:"hash"`
+}
+
+func (f fold) with(position api.Position, ordered bool) fold {
+	if !ordered {
+		return fold{f.Count + 1, f.Hash + uint32(position)}
+	}
+	h := fnv.New32a()
+	fmt.Fprint(h, f.Hash, " ", position)
+	return fold{f.Count + 1, h.Sum32()}
+}
+
+// projection is one of those that each consumer process runs.
+type projection struct {
+	name         string
+	inSQL        bool
+	distribution api.Distribution
+}
+
+var projections = []projection{
+	{"table-partitioned", false, api.Partitioned},
+	{"table-single", false, api.SingleOwner},
+	{"sqlite-partitioned", true, api.Partitioned},
+	{"sqlite-single", true, api.SingleOwner},
+}
+
+// next returns what a record makes of a row. Only a single owner promises an order
+// across keys.
+func (p projection) next(key string, row fold, position api.Position) fold {
+	return row.with(position, key != wholeKey || p.distribution == api.SingleOwner)
+}
+
+// echoTopic gets a record from a projection into a table for each that it applies.
+func (p projection) echoTopic() string { return p.name + ".echo" }
+
+func (p projection) open(dir string) (*sql.DB, error) {
+	return sql.Open("sqlite", "file:"+filepath.Join(dir, p.name+".db")+"?_pragma=busy_timeout(2000)&_pragma=journal_mode(wal)&_pragma=synchronous(off)")
+}
+
+func (p projection) define(c *client.Client, dir string) (*client.Consumer, error) {
+	cfg := client.ConsumerConfig{
+		Topics: []string{eventTopic}, Distribution: p.distribution, LeaseTTL: consumerTTL, PageSize: 50,
+		MaxAttempts: patientAttempts, Backoff: api.Backoff{Initial: 10 * time.Millisecond, Max: 200 * time.Millisecond},
+	}
+	if !p.inSQL {
+		table := client.NewTable[fold](c, p.name)
+		return client.Project(c, p.name, client.Tables(table), cfg, client.OnRecord(func(ctx context.Context, tx *client.Tx, m client.Message) error {
+			for _, key := range []string{m.Key, wholeKey} {
+				if err := table.In(tx).Update(ctx, key, func(row fold) fold { return p.next(key, row, m.Position) }); err != nil {
+					return err
+				}
+			}
+			return tx.Append(p.echoTopic(), draft("", "", entryOf(m.Record).ID, 0))
+		})), nil
+	}
+	db, err := p.open(dir)
+	if err != nil {
+		return nil, err
+	}
+	sink := sqlsink.SQLite(db, sqlsink.Config{Reset: func(ctx context.Context, tx *sql.Tx) error {
+		_, err := tx.ExecContext(ctx, "DELETE FROM folds")
+		return err
+	}})
+	return client.Project(c, p.name, sink, cfg, client.OnRecord(func(ctx context.Context, tx *sql.Tx, m client.Message) error {
+		for _, key := range []string{m.Key, wholeKey} {
+			var row fold
+			err := tx.QueryRowContext(ctx, "SELECT count, hash FROM folds WHERE key = ?", key).Scan(&row.Count, &row.Hash)
+			if err != nil && !errors.Is(err, sql.ErrNoRows) {
+				return err
+			}
+			row = p.next(key, row, m.Position)
+			if _, err := tx.ExecContext(ctx, "REPLACE INTO folds VALUES (?, ?, ?)", key, row.Count, row.Hash); err != nil {
+				return err
+			}
+		}
+		return nil
+	})), nil
+}
+
+// consume is the whole of a consumer process.
+func consume(ctx context.Context, dir, addrs string) error {
+	c, err := client.Connect(client.Config{Addrs: strings.Split(addrs, ",")})
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	var consumers []*client.Consumer
+	for _, p := range projections {
+		consumer, err := p.define(c, dir)
+		if err != nil {
+			return err
+		}
+		consumers = append(consumers, consumer)
+	}
+	return client.Run(ctx, consumers...)
+}
+
+// consumerProcess is one that runs every projection, or the place for one.
+type consumerProcess struct {
+	name, logFile string
+	args          []string
+
+	cmd    *exec.Cmd
+	exited chan struct{}
+}
+
+func (r *run) addConsumer() error {
+	name := fmt.Sprint("c", len(r.consumers)+1)
+	c := &consumerProcess{name: name, logFile: filepath.Join(r.dir, name+".log"), args: []string{consumeCommand, r.dir, strings.Join(r.gatewayAddrs(), ",")}}
+	if err := c.start(); err != nil {
+		return err
+	}
+	r.consumers = append(r.consumers, c)
+	r.onClose(func() error { c.kill(); return nil })
+	return nil
+}
+
+func (c *consumerProcess) start() error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	output, err := os.OpenFile(c.logFile, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer output.Close()
+	cmd, exited := child.Command(self, c.args...), make(chan struct{})
+	cmd.Stdout, cmd.Stderr = output, output
+	if err := child.Start(cmd, func(error) { close(exited) }); err != nil {
+		return err
+	}
+	c.cmd, c.exited = cmd, exited
+	return nil
+}
+
+func (c *consumerProcess) running() bool {
+	select {
+	case <-c.exited:
+		return false
+	default:
+		return true
+	}
+}
+
+func (c *consumerProcess) kill() {
+	_ = c.cmd.Process.Kill() // It fails only once the process has ended.
+	<-c.exited
+}
+
+func (c *consumerProcess) pause() error  { return c.cmd.Process.Signal(syscall.SIGSTOP) }
+func (c *consumerProcess) resume() error { return c.cmd.Process.Signal(syscall.SIGCONT) }

@@ -1,0 +1,234 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/logd/logd/internal/proctest"
+	"github.com/logd/logd/internal/wire"
+)
+
+var faults = []fault{
+	{name: "kill", inject: kill},
+	{name: "kill-all", inject: killAll},
+	{name: "pause", inject: pause},
+	{name: "power-loss", needsDisks: true, inject: losePower(false)},
+	{name: "power-loss-all", needsDisks: true, inject: losePower(true)},
+
+	{name: "isolate", layer: networkLayer, minNodes: 3, inject: isolate},
+	{name: "split", layer: networkLayer, minNodes: 5, inject: split},
+	{name: "bridge", layer: networkLayer, minNodes: 3, inject: bridge},
+	{name: "one-way", layer: networkLayer, minNodes: 3, inject: oneWay},
+	{name: "flap", layer: networkLayer, minNodes: 3, inject: flap},
+	{name: "delay", layer: networkLayer, minNodes: 3, inject: delay},
+
+	{name: "drop-replies", layer: clientLayer, inject: playTrick(dropReply)},
+	{name: "late-requests", layer: clientLayer, inject: playTrick(deliverLate)},
+	{name: "repeat-requests", layer: clientLayer, inject: playTrick(deliverTwice)},
+
+	{name: "kill-consumer", layer: consumerLayer, needsConsumers: true, inject: killConsumer},
+	{name: "pause-consumer", layer: consumerLayer, needsConsumers: true, inject: pauseConsumer},
+
+	{name: "clock", layer: clockLayer, inject: jumpClock},
+
+	{name: "full-disk", layer: scenarioLayer, needsDisks: true, inject: fillDisk},
+	{name: "bit-flip", layer: scenarioLayer, minNodes: 3, inject: damage(flipBits)},
+	{name: "truncate", layer: scenarioLayer, minNodes: 3, inject: damage(truncate)},
+	{name: "lose-file", layer: scenarioLayer, minNodes: 3, inject: damage(loseFile)},
+	{name: "crash-apply", layer: scenarioLayer, inject: crashAt("applied")},
+	{name: "crash-compaction", layer: scenarioLayer, inject: crashAt("compacted")},
+	{name: "crash-snapshot", layer: scenarioLayer, inject: crashAt("snapshot-flushed", "snapshot-marked")},
+	{name: "crash-install", layer: scenarioLayer, minNodes: 3, inject: crashInInstall},
+	{name: "replace-member", layer: scenarioLayer, minNodes: 3, inject: replaceMember},
+	{name: "remove-member", layer: scenarioLayer, minNodes: 3, inject: removeMember},
+	{name: "transfer", layer: scenarioLayer, minNodes: 3, inject: transfer},
+	{name: "stuck-transfer", layer: scenarioLayer, minNodes: 3, inject: stuckTransfer},
+	{name: "deposed-leader", layer: scenarioLayer, minNodes: 3, inject: deposedLeader},
+	{name: "divergent-install", layer: scenarioLayer, minNodes: 3, inject: divergentInstall},
+}
+
+func kill(ctx context.Context, p *process) (string, func() error, error) {
+	nodes := p.minority(ctx)
+	for _, node := range nodes {
+		node.Kill()
+	}
+	return namesOf(nodes), p.cluster.StartAll, nil
+}
+
+func killAll(_ context.Context, p *process) (string, func() error, error) {
+	p.cluster.KillAll()
+	return "all", p.cluster.StartAll, nil
+}
+
+func pause(ctx context.Context, p *process) (string, func() error, error) {
+	node := p.victim(ctx)
+	node.Pause()
+	return node.Name, func() error { node.Resume(); return nil }, nil
+}
+
+func (r *run) heal() error {
+	r.cluster.Heal()
+	return nil
+}
+
+func (r *run) separate(these, those []*proctest.Node) {
+	for _, a := range these {
+		for _, b := range those {
+			r.cluster.Cut(a, b)
+			r.cluster.Cut(b, a)
+		}
+	}
+}
+
+func isolate(ctx context.Context, p *process) (string, func() error, error) {
+	leader := p.leader(ctx)
+	p.cluster.Isolate(leader)
+	return leader.Name, p.heal, nil
+}
+
+// split leaves the leader with one follower.
+func split(ctx context.Context, p *process) (string, func() error, error) {
+	leader := p.leader(ctx)
+	others := p.others(leader)
+	minority := []*proctest.Node{leader, others[0]}
+	p.separate(minority, others[1:])
+	return namesOf(minority), p.heal, nil
+}
+
+// bridge makes two halves that each have a majority with the one node that hears both.
+func bridge(ctx context.Context, p *process) (string, func() error, error) {
+	leader := p.leader(ctx)
+	others := p.others(leader)
+	sides := append([]*proctest.Node{leader}, others[1:]...)
+	p.separate(sides[:len(sides)/2], sides[len(sides)/2:])
+	return others[0].Name, p.heal, nil
+}
+
+func oneWay(ctx context.Context, p *process) (string, func() error, error) {
+	node, deaf := p.victim(ctx), p.oneIn(2)
+	for _, other := range p.others(node) {
+		if deaf {
+			p.cluster.Cut(other, node)
+		} else {
+			p.cluster.Cut(node, other)
+		}
+	}
+	return node.Name + map[bool]string{true: " deaf", false: " mute"}[deaf], p.heal, nil
+}
+
+// flap cuts off one node after another, for about an election timeout each.
+func flap(ctx context.Context, p *process) (string, func() error, error) {
+	flapper, node := p.process(p.newID()), p.leader(ctx)
+	stop := background(ctx, func(ctx context.Context) {
+		for ; ctx.Err() == nil; node = pick(flapper, p.cluster.Nodes) {
+			p.cluster.Isolate(node)
+			sleep(ctx, flapper.between(300*time.Millisecond, 900*time.Millisecond))
+			p.cluster.Heal()
+			sleep(ctx, flapper.between(0, 100*time.Millisecond))
+		}
+	})
+	return "all", func() error { stop(); return nil }, nil
+}
+
+// background runs work until stop is called, which waits for it.
+func background(ctx context.Context, work func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { work(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+func delay(_ context.Context, p *process) (string, func() error, error) {
+	most := p.between(20*time.Millisecond, 400*time.Millisecond).Round(time.Millisecond)
+	p.cluster.Delay(most)
+	return most.String(), func() error { p.cluster.Delay(0); return nil }, nil
+}
+
+func playTrick(t trick) func(context.Context, *process) (string, func() error, error) {
+	return func(_ context.Context, p *process) (string, func() error, error) {
+		before := p.mischief.played.Load()
+		p.mischief.trick.Store(int32(t))
+		return "all", func() error {
+			p.mischief.trick.Store(int32(noTrick))
+			if p.mischief.played.Load() == before {
+				return errMissed
+			}
+			return nil
+		}, nil
+	}
+}
+
+func killConsumer(_ context.Context, p *process) (string, func() error, error) {
+	c := pick(p, p.consumers)
+	c.kill()
+	return c.name, c.start, nil
+}
+
+// pauseConsumer freezes a consumer until its leases have lapsed.
+func pauseConsumer(ctx context.Context, p *process) (string, func() error, error) {
+	c, until := pick(p, p.consumers), time.Now().Add(consumerTTL*3/2)
+	return c.name, func() error {
+		sleep(ctx, time.Until(until))
+		return c.resume()
+	}, c.pause()
+}
+
+// control returns the path of a file by which a node that was built with the tag
+// "faults" is told to misbehave. The node deletes it once it has obeyed.
+func (r *run) control(node *proctest.Node, what string) string {
+	return filepath.Join(r.dir, node.Name+"."+what)
+}
+
+func (r *run) tell(node *proctest.Node, what, value string) error {
+	path := r.control(node, what)
+	return errors.Join(os.WriteFile(path+".new", []byte(value), 0o600), os.Rename(path+".new", path))
+}
+
+// withdraw deletes an order, and fails with errMissed if it had not been obeyed.
+func (r *run) withdraw(node *proctest.Node, what string) error {
+	if os.Remove(r.control(node, what)) == nil {
+		return errMissed
+	}
+	return nil
+}
+
+// jumpClock moves one node's wall clock, and then back. A lone node has nobody to
+// correct it, so its jumps stay far within the window of idempotency keys.
+func jumpClock(ctx context.Context, p *process) (string, func() error, error) {
+	jumps := []time.Duration{3 * time.Second, 20 * time.Second, time.Hour, 400 * 24 * time.Hour}
+	if p.plan.Nodes == 1 {
+		jumps = jumps[:2]
+	}
+	node, jump := p.victim(ctx), pick(p, jumps)*pick(p, []time.Duration{-1, 1})
+	return fmt.Sprint(node.Name, " ", jump), func() error {
+		return errors.Join(p.withdraw(node, "clock"), p.tell(node, "clock", "0s"))
+	}, p.tell(node, "clock", jump.String())
+}
+
+// awaitLeader returns a node, other than not, that says that it leads.
+func (r *run) awaitLeader(ctx context.Context, limit time.Duration, not *proctest.Node) (leader *proctest.Node, _ error) {
+	err := eventually(ctx, limit, func(ctx context.Context) error {
+		for _, g := range r.gateways {
+			if g.node == not {
+				continue
+			}
+			ctx, cancel := context.WithTimeout(ctx, min(limit/3, time.Second)) // It may be paused.
+			view, err := wire.GetCluster.Call(ctx, g.direct, &wire.Empty{})
+			cancel()
+			if err == nil && view.Leader == g.node.Name {
+				leader = g.node
+				return nil
+			}
+		}
+		return errors.New("no node leads")
+	})
+	return leader, err
+}

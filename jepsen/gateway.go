@@ -1,0 +1,152 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/proctest"
+	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/wire/httpwire"
+)
+
+// A trick is something that a gateway does to a write.
+type trick int32
+
+const (
+	noTrick trick = iota
+	// dropReply hangs up after the node has answered with success.
+	dropReply
+	// deliverLate hangs up at once, and delivers the request later.
+	deliverLate
+	// deliverTwice delivers a request that succeeded again, later.
+	deliverTwice
+)
+
+const (
+	// trickOneIn leaves most writes alone, so that retries get through.
+	trickOneIn = 3
+	// maxLateness is above the workloads' lease and acknowledgement timeouts.
+	maxLateness = 3 * time.Second
+)
+
+// mischief is what all the gateways are doing.
+type mischief struct {
+	trick  atomic.Int32
+	played atomic.Int64
+	// late counts the requests that are still to be delivered.
+	late sync.WaitGroup
+}
+
+// gateway is a proxy between the clients and one node.
+type gateway struct {
+	node *proctest.Node
+	addr string
+	// backend makes single attempts through the gateway, and direct past it.
+	backend, direct wire.Backend
+
+	mischief *mischief
+	server   *http.Server
+	client   *http.Client
+}
+
+func newGateway(node *proctest.Node, m *mischief) (*gateway, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	g := &gateway{
+		node: node, addr: listener.Addr().String(), mischief: m,
+		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64, DisableCompression: true}},
+	}
+	g.backend, g.direct = httpwire.NewRemote("http://"+g.addr, g.client, ""), httpwire.NewRemote(node.URL, g.client, "")
+	g.server = &http.Server{Handler: g}
+	go func() { _ = g.server.Serve(listener) }()
+	return g, nil
+}
+
+func (g *gateway) close() error {
+	defer g.client.CloseIdleConnections()
+	return g.server.Close()
+}
+
+func (g *gateway) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+	body, err := io.ReadAll(req.Body)
+	if err != nil {
+		hangUp()
+	}
+	t := noTrick
+	if req.Method != http.MethodGet && rand.N(trickOneIn) == 0 {
+		t = trick(g.mischief.trick.Load())
+	}
+	if t == deliverLate {
+		g.later(req, body)
+		hangUp()
+	}
+
+	resp, err := g.forward(req.Context(), req, body)
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		// Without the gateway, the client would know that nothing was sent.
+		w.Header().Set("Content-Type", httpwire.ProblemType)
+		w.WriteHeader(http.StatusServiceUnavailable)
+		fmt.Fprintf(w, `{"status":503,"code":%q,"detail":"the node is down"}`, string(api.ErrUnavailable))
+		return
+	}
+	if err != nil {
+		hangUp()
+	}
+	defer resp.Body.Close()
+	switch succeeded := resp.StatusCode == http.StatusOK; {
+	case succeeded && t == dropReply:
+		g.mischief.played.Add(1)
+		hangUp()
+	case succeeded && t == deliverTwice && repeatable(req):
+		g.later(req, body)
+	}
+	maps.Copy(w.Header(), resp.Header)
+	w.WriteHeader(resp.StatusCode)
+	if _, err := io.Copy(w, resp.Body); err != nil {
+		hangUp()
+	}
+}
+
+func hangUp() { panic(http.ErrAbortHandler) }
+
+// repeatable reports whether a client's retry could have made a second copy of a
+// request. All can be but a commit without an ID, as far as the workloads go.
+func repeatable(req *http.Request) bool {
+	return req.URL.Path != wire.Commit.Path || req.Header.Get(httpwire.OnceHeader) != ""
+}
+
+func (g *gateway) forward(ctx context.Context, req *http.Request, body []byte) (*http.Response, error) {
+	out, err := http.NewRequestWithContext(ctx, req.Method, g.node.URL+req.RequestURI, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	out.Header = req.Header.Clone()
+	return g.client.Do(out)
+}
+
+func (g *gateway) later(req *http.Request, body []byte) {
+	g.mischief.played.Add(1)
+	req = req.Clone(context.Background())
+	g.mischief.late.Go(func() {
+		time.Sleep(rand.N(maxLateness))
+		ctx, cancel := context.WithTimeout(context.Background(), opTimeout)
+		defer cancel()
+		if resp, err := g.forward(ctx, req, body); err == nil {
+			_ = resp.Body.Close()
+		}
+	})
+}

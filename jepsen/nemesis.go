@@ -1,0 +1,157 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/logd/logd/internal/proctest"
+)
+
+const faultPrefix = "fault."
+
+// A fault is an action and its undoing.
+type fault struct {
+	name string
+	// layer is what it acts on. Faults of different layers are combined.
+	layer    layer
+	minNodes int
+	// needsDisks puts the nodes on loop devices, which takes root.
+	needsDisks bool
+	// needsConsumers says that it acts on the processes of the projection workload.
+	needsConsumers bool
+	// inject acts, and says on what. It may return an undo beside errMissed.
+	inject func(ctx context.Context, p *process) (target string, undo func() error, err error)
+}
+
+type layer int
+
+const (
+	nodeLayer layer = iota
+	networkLayer
+	clientLayer
+	consumerLayer
+	clockLayer
+	// A scenario works on nodes and network both, and needs a quorum beside its victim.
+	scenarioLayer
+)
+
+func (l layer) combinesWith(other layer) bool {
+	low, high := min(l, other), max(l, other)
+	return low != high && (high != scenarioLayer || low == clientLayer || low == consumerLayer)
+}
+
+// errMissed, from a fault or its undoing, says that it did not fire. It is tried again.
+var errMissed = errors.New("the fault did not fire")
+
+func missed(cause error) error { return fmt.Errorf("%w: %w", errMissed, cause) }
+
+const (
+	// A fault is held long enough for an election, and at times for a lease to lapse.
+	minHold, maxHold = 700 * time.Millisecond, 2500 * time.Millisecond
+	maxRest          = time.Second
+	// maxMisses ends the tries at a fault that does not fire.
+	maxMisses = 6
+)
+
+// injectFaults deals the plan's faults in a seeded order, alone or two at a time,
+// until the time is up and each has fired. It reports whether all were undone.
+func (p *process) injectFaults(ctx context.Context) bool {
+	all, misses := p.plan.faults(), map[string]int{}
+	end := time.Now().Add(p.plan.Duration)
+	if len(all) == 0 {
+		sleep(ctx, p.plan.Duration)
+		return true
+	}
+	var deck []fault
+	for sleep(ctx, p.between(maxRest/4, maxRest)) {
+		if p.noteExits() {
+			return false
+		}
+		overtime := time.Now().After(end)
+		spent := func(f fault) bool {
+			return overtime && (p.recorder.succeeded(faultPrefix+f.name) > 0 || misses[f.name] >= maxMisses)
+		}
+		if deck = slices.DeleteFunc(deck, spent); len(deck) == 0 {
+			deck = slices.DeleteFunc(slices.Clone(all), spent)
+			p.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+		}
+		if len(deck) == 0 {
+			return true
+		}
+		round := []fault{deck[0]}
+		deck = deck[1:]
+		if i := slices.IndexFunc(deck, func(f fault) bool { return f.layer.combinesWith(round[0].layer) }); p.oneIn(2) && i >= 0 {
+			round, deck = append(round, deck[i]), slices.Delete(deck, i, i+1)
+		}
+		if !p.play(ctx, round, misses) {
+			return false
+		}
+	}
+	return false
+}
+
+// play injects some faults, holds them and undoes them. It reports whether that worked.
+func (p *process) play(ctx context.Context, round []fault, misses map[string]int) (repaired bool) {
+	if len(round) == 0 {
+		sleep(ctx, p.between(minHold, maxHold))
+		return true
+	}
+	f := round[0]
+	o := op{Kind: faultPrefix + f.name, Process: p.name, Call: p.recorder.now()}
+	target, undo, err := f.inject(ctx, p)
+	repaired = p.play(ctx, round[1:], misses)
+	if undo != nil {
+		if undoErr := undo(); err == nil || undoErr != nil && !errors.Is(undoErr, errMissed) {
+			err = undoErr
+		}
+	}
+	p.recorder.add(o, target, err)
+	if errors.Is(err, errMissed) {
+		misses[f.name]++
+	} else if err != nil {
+		_ = p.do(repairKind, target, f.name, func() error { return fmt.Errorf("%s: %w", f.name, err) })
+		return false
+	}
+	return repaired
+}
+
+// leader returns the node that leads, or any node if none does just now.
+func (p *process) leader(ctx context.Context) *proctest.Node {
+	fallback := pick(p, p.cluster.Nodes)
+	if node, err := p.awaitLeader(ctx, time.Second, nil); err == nil {
+		return node
+	}
+	return fallback
+}
+
+// victim returns the leader about half of the time.
+func (p *process) victim(ctx context.Context) *proctest.Node {
+	if node := pick(p, p.cluster.Nodes); p.oneIn(2) {
+		return node
+	}
+	return p.leader(ctx)
+}
+
+// others returns the other nodes, shuffled.
+func (p *process) others(node *proctest.Node) []*proctest.Node {
+	list := slices.DeleteFunc(slices.Clone(p.cluster.Nodes), func(n *proctest.Node) bool { return n == node })
+	p.Shuffle(len(list), func(i, j int) { list[i], list[j] = list[j], list[i] })
+	return list
+}
+
+// minority returns the most nodes that the cluster can do without, and at least one.
+func (p *process) minority(ctx context.Context) []*proctest.Node {
+	first := p.victim(ctx)
+	return append([]*proctest.Node{first}, p.others(first)[:max(0, (p.plan.Nodes-1)/2-1)]...)
+}
+
+func namesOf(nodes []*proctest.Node) string {
+	var names []string
+	for _, n := range nodes {
+		names = append(names, n.Name)
+	}
+	return fmt.Sprint(names)
+}

@@ -1,0 +1,287 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/link"
+	"github.com/logd/logd/internal/proctest"
+	"github.com/logd/logd/internal/wire"
+)
+
+// The bounds are far above what an idle machine needs, so that only a hang passes them.
+const (
+	// recoveryLimit is for the cluster to take writes again once a fault is undone.
+	recoveryLimit = time.Minute
+	// settleLimit is for a workload's consumers to catch up.
+	settleLimit = 2 * time.Minute
+	// overtimeLimit is for a slow run to reach its quotas.
+	overtimeLimit = 2 * time.Minute
+)
+
+// The files of a run's directory.
+const (
+	planFile     = "plan.json"
+	historyFile  = "history.ndjson"
+	verdictFile  = "verdict.json"
+	timelineFile = "timeline.html"
+)
+
+// plan is all that a run is made from.
+type plan struct {
+	Seed  uint64 `json:"seed"`
+	Nodes int    `json:"nodes"`
+	// Duration is the least time under faults. A run goes on until each fault has
+	// fired, and each workload has reached its quota.
+	Duration  time.Duration `json:"duration"`
+	Workloads []string      `json:"workloads"`
+	Faults    []string      `json:"faults"`
+}
+
+func (p plan) workloads() []workload {
+	return slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool { return !slices.Contains(p.Workloads, w.name) })
+}
+
+func (p plan) faults() []fault {
+	return slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return !slices.Contains(p.Faults, f.name) })
+}
+
+// String returns the flags that repeat the plan.
+func (p plan) String() string {
+	return fmt.Sprintf("-seed %d -nodes %d -duration %v -workloads %s -faults=%s",
+		p.Seed, p.Nodes, p.Duration, strings.Join(p.Workloads, ","), strings.Join(p.Faults, ","))
+}
+
+// run is one cluster under load and faults.
+type run struct {
+	plan     plan
+	dir      string
+	logd     string
+	recorder *recorder
+
+	cluster   *proctest.Cluster
+	disks     map[string]*disk // by node, if a fault needs them
+	gateways  []*gateway
+	mischief  mischief
+	consumers []*consumerProcess
+	// client goes through the gateways, as the workloads do. Direct does not.
+	client, direct *client.Client
+
+	generating context.Context
+	processes  sync.WaitGroup
+	cleanups   []func() error
+}
+
+// execute runs a plan with a binary of logd, and leaves its files in dir. An error
+// is the suite's own; what logd does wrong is in the history.
+func execute(ctx context.Context, p plan, logd, dir string) (err error) {
+	r := &run{plan: p, dir: dir, logd: logd}
+	if err := writeJSON(filepath.Join(dir, planFile), p); err != nil {
+		return err
+	}
+	if r.recorder, err = newRecorder(filepath.Join(dir, historyFile)); err != nil {
+		return err
+	}
+	defer func() {
+		for _, cleanup := range slices.Backward(r.cleanups) {
+			err = errors.Join(err, cleanup())
+		}
+		err = errors.Join(err, r.recorder.close(), context.Cause(ctx))
+	}()
+	if err := r.startCluster(ctx); err != nil {
+		return err
+	}
+
+	generating, stop := context.WithCancel(ctx)
+	r.generating = generating
+	defer r.processes.Wait()
+	defer stop()
+	settle := map[string]func(context.Context) error{}
+	for _, w := range p.workloads() {
+		if settle[w.name], err = w.start(ctx, r); err != nil {
+			return fmt.Errorf("start the workload %s: %w", w.name, err)
+		}
+	}
+
+	self := r.process("run")
+	repaired := r.process("nemesis").injectFaults(ctx)
+	recovered := repaired && self.do(recoverKind, "", nil, func() error { return r.awaitRecovery(ctx) }) == nil
+	if recovered {
+		// A quota that is still not met shows in the verdict.
+		_ = eventually(ctx, overtimeLimit, r.quotasMet)
+	}
+	stop()
+	r.processes.Wait()
+	r.mischief.late.Wait()
+	if recovered {
+		for _, w := range p.workloads() {
+			_ = self.do(settleKind, "", w.name, func() error { return eventually(ctx, settleLimit, settle[w.name]) })
+		}
+		_ = self.do(verifyKind, "", nil, func() error { return r.verify(ctx) })
+	}
+	r.noteExits()
+	r.notePanics()
+	return nil
+}
+
+func (r *run) onClose(cleanup func() error) { r.cleanups = append(r.cleanups, cleanup) }
+
+// pulseTopic takes the writes by which the run itself tries the cluster.
+const pulseTopic = "pulse"
+
+func (r *run) startCluster(ctx context.Context) (err error) {
+	if slices.ContainsFunc(r.plan.faults(), func(f fault) bool { return f.needsDisks }) {
+		if err := r.mountDisks(); err != nil {
+			return err
+		}
+	}
+	r.cluster, err = proctest.New(r.dir, proctest.Config{
+		Nodes: r.plan.Nodes, Proxied: true, Program: r.logd, Env: []string{"LOGD_FAULTS=" + r.dir},
+	})
+	if err != nil {
+		return err
+	}
+	r.onClose(func() error { r.cluster.Close(); return nil })
+	for _, node := range r.cluster.Nodes {
+		g, err := newGateway(node, &r.mischief)
+		if err != nil {
+			return err
+		}
+		r.gateways = append(r.gateways, g)
+		r.onClose(g.close)
+	}
+	if r.client, err = r.connect(r.gatewayAddrs()); err != nil {
+		return err
+	}
+	if r.direct, err = r.connect(r.cluster.Addrs()); err != nil {
+		return err
+	}
+	return r.declare(ctx, api.TopicSettings{Retention: api.Retention{MaxBytes: new(int64(64 << 10))}}, pulseTopic)
+}
+
+func (r *run) gatewayAddrs() (addrs []string) {
+	for _, g := range r.gateways {
+		addrs = append(addrs, g.addr)
+	}
+	return addrs
+}
+
+func (r *run) connect(addrs []string) (*client.Client, error) {
+	c, err := client.Connect(client.Config{Addrs: addrs, Logger: slog.New(slog.DiscardHandler)})
+	if err == nil {
+		r.onClose(c.Close)
+	}
+	return c, err
+}
+
+// retrying returns the direct client as a backend, for calls that it has no method for.
+func (r *run) retrying() wire.Backend { return (*link.Conn)(r.direct) }
+
+func (r *run) readTopic(ctx context.Context, topic string) ([]entry, error) {
+	records, err := collect(r.direct.Read(ctx, client.Query{Topic: topic}))
+	return entriesOf(records), err
+}
+
+func (r *run) quotasMet(context.Context) error {
+	for _, w := range r.plan.workloads() {
+		if list := w.shortfalls(r.recorder.succeeded); list != nil {
+			return errors.New(list[0])
+		}
+	}
+	return nil
+}
+
+// awaitRecovery returns once each node has taken a write, and served a
+// linearizable read after it.
+func (r *run) awaitRecovery(ctx context.Context) error {
+	left := r.gateways
+	return eventually(ctx, recoveryLimit, func(ctx context.Context) error {
+		for ; len(left) > 0; left = left[1:] {
+			node := left[0].direct
+			_, err := commitOn(ctx, node, wire.Once{}, api.Commit{Records: []api.Draft{draft(pulseTopic, "", "pulse", 0)}})
+			if err == nil {
+				_, err = wire.Ready.Call(ctx, node, &wire.Empty{})
+			}
+			if err != nil {
+				return fmt.Errorf("%s: %w", left[0].node.Name, err)
+			}
+		}
+		return nil
+	})
+}
+
+// verify compares the hashes of all the nodes. It asks again if one gave none, but
+// never because they differ.
+func (r *run) verify(ctx context.Context) error {
+	var v api.Verification
+	err := eventually(ctx, recoveryLimit, func(ctx context.Context) (err error) {
+		v, err = r.direct.VerifyCluster(ctx)
+		if err == nil && (len(v.Members) != r.plan.Nodes || slices.ContainsFunc(v.Members, func(m api.MemberHash) bool { return m.Hash == "" })) {
+			err = fmt.Errorf("not all of the %d nodes gave a hash: %+v", r.plan.Nodes, v.Members)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return sameHashes(v)
+}
+
+// sameHashes compares the hashes that were given.
+func sameHashes(v api.Verification) error {
+	hashes := map[string]bool{}
+	for _, m := range v.Members {
+		if m.Hash != "" {
+			hashes[m.Hash] = true
+		}
+	}
+	if len(hashes) > 1 {
+		return fmt.Errorf("the hashes at entry %d differ: %+v", v.Index, v.Members)
+	}
+	return nil
+}
+
+// noteExits records each process that is down. It is called while no fault is in force.
+func (r *run) noteExits() (found bool) {
+	note := func(name, logFile string) {
+		found = true
+		_ = r.process("run").do(exitKind, name, nil, func() error {
+			text, _ := os.ReadFile(logFile)
+			return fmt.Errorf("it stopped by itself, and last printed: %s", text[max(0, len(text)-600):])
+		})
+	}
+	for _, node := range r.cluster.Nodes {
+		if !node.Running() {
+			note(node.Name, node.LogFile)
+		}
+	}
+	for _, c := range r.consumers {
+		if !c.running() {
+			note(c.name, c.logFile)
+		}
+	}
+	return found
+}
+
+// notePanics records each log that holds a stack trace. No fault excuses one.
+func (r *run) notePanics() {
+	logs, _ := filepath.Glob(filepath.Join(r.dir, "*.log"))
+	for _, path := range logs {
+		text, _ := os.ReadFile(path)
+		if before, _, found := strings.Cut(string(text), "\ngoroutine "); found {
+			_ = r.process("run").do(exitKind, filepath.Base(path), nil, func() error {
+				return fmt.Errorf("it panicked: %s", before[max(0, len(before)-400):])
+			})
+		}
+	}
+}

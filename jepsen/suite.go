@@ -1,0 +1,125 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"iter"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"time"
+)
+
+var clusterSizes = []int{1, 3, 5}
+
+const (
+	shortRun = 10 * time.Second
+	longRun  = 40 * time.Second
+	// faultsInLongRun is about as many as can fire in that time. A few kinds a run
+	// meet each other more often than all kinds would.
+	faultsInLongRun = 8
+)
+
+// shortTier gives each fault to one of three clusters that can have it, by the seed.
+func shortTier(base plan) iter.Seq[plan] {
+	random := rand.New(rand.NewPCG(base.Seed, 0))
+	var plans []plan
+	for i, nodes := range clusterSizes {
+		plans = append(plans, plan{Seed: base.Seed + uint64(i), Nodes: nodes, Duration: shortRun, Workloads: base.Workloads})
+	}
+	for _, f := range base.faults() {
+		fitting := plans[slices.IndexFunc(plans, func(p plan) bool { return p.Nodes >= f.minNodes }):]
+		p := &fitting[random.IntN(len(fitting))]
+		p.Faults = append(p.Faults, f.name)
+	}
+	return slices.Values(plans)
+}
+
+func longTier(base plan) iter.Seq[plan] {
+	return func(yield func(plan) bool) {
+		end := time.Now().Add(base.Duration)
+		for seed := base.Seed; time.Now().Before(end); seed++ {
+			random := rand.New(rand.NewPCG(seed, 0))
+			p := plan{Seed: seed, Nodes: []int{1, 3, 3, 3, 5, 5}[random.IntN(6)], Duration: longRun, Workloads: base.Workloads}
+			fitting := slices.DeleteFunc(base.faults(), func(f fault) bool { return f.minNodes > p.Nodes })
+			for _, i := range random.Perm(len(fitting))[:min(len(fitting), faultsInLongRun)] {
+				p.Faults = append(p.Faults, fitting[i].name)
+			}
+			if !yield(p) {
+				return
+			}
+		}
+	}
+}
+
+// suite is one call of the program.
+type suite struct {
+	out  io.Writer
+	seed uint64
+	// parent holds the runs' directories, and scratch what is built.
+	parent, scratch string
+	keep            bool
+
+	probed  bool
+	noDisks error
+}
+
+// feasible leaves out the faults that a plan's cluster, its workloads or this machine cannot have.
+func (s *suite) feasible(p plan) plan {
+	var names []string
+	for _, f := range p.faults() {
+		if f.minNodes > p.Nodes || f.needsConsumers && !slices.Contains(p.Workloads, projectionWorkload.name) {
+			continue
+		}
+		if f.needsDisks && !s.probed {
+			s.probed, s.noDisks = true, whyNoDisks()
+		}
+		// With LOGD_TEST_ALL=1 the run goes ahead, and fails for that reason.
+		if f.needsDisks && s.noDisks != nil && os.Getenv("LOGD_TEST_ALL") != "1" {
+			fmt.Fprintf(s.out, "skipping the fault %s: %v\n", f.name, s.noDisks)
+			continue
+		}
+		names = append(names, f.name)
+	}
+	p.Faults = names
+	return p
+}
+
+func (s *suite) runOnce(ctx context.Context, p plan, logd string) (_ verdict, dir string, err error) {
+	fmt.Fprintf(s.out, "run %v\n", p)
+	if dir, err = os.MkdirTemp(s.parent, fmt.Sprintf("logd-jepsen-%d-", p.Seed)); err != nil {
+		return verdict{}, "", err
+	}
+	if err := execute(ctx, p, logd, dir); err != nil {
+		return verdict{}, dir, fmt.Errorf("%w; the run's files are in %s", err, dir)
+	}
+	v, err := review(s.out, dir)
+	return v, dir, err
+}
+
+func (s *suite) dispose(dir string, asExpected bool) {
+	if asExpected && !s.keep {
+		_ = os.RemoveAll(dir)
+		return
+	}
+	fmt.Fprintf(s.out, "  kept in %s\n", dir)
+}
+
+func (s *suite) runAll(ctx context.Context, plans iter.Seq[plan], logd string) error {
+	var t totals
+	defer func() { fmt.Fprintln(s.out, &t) }()
+	for p := range plans {
+		began := time.Now()
+		v, dir, err := s.runOnce(ctx, s.feasible(p), logd)
+		if err != nil {
+			return err
+		}
+		t.add(v, time.Since(began))
+		s.dispose(dir, v.passed())
+	}
+	if t.failures > 0 {
+		return fmt.Errorf("%d of %d runs failed", t.failures, t.runs)
+	}
+	return nil
+}
