@@ -75,7 +75,8 @@ func TestInitRefusesAPeerOfAnotherCluster(t *testing.T) {
 	c := planCluster(t, 3)
 	for _, n := range c.nodes[:2] {
 		n.cfg.Peers = nil
-		n.start().shut() // Each founds its own.
+		check(t, n.start().Init(c.ctx)) // Each founds its own.
+		n.shut()
 		n.cfg.Peers = c.addresses()
 	}
 	for _, n := range c.nodes {
@@ -204,7 +205,11 @@ func TestAForeignNodeAtAMembersAddressIsRefused(t *testing.T) {
 	n.wipe()
 	peers := n.cfg.Peers
 	n.cfg.Peers = nil
-	n.start().shut()
+	if n.start().self().Cluster != "" {
+		t.Fatal("a wiped node with a peer port founded a cluster unasked")
+	}
+	check(t, n.Init(c.ctx))
+	n.shut()
 	n.cfg.Peers = peers
 	n.start()
 	leader := c.leader(n)

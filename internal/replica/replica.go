@@ -190,10 +190,11 @@ func (w debugWriter) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-// leadAlone founds a cluster if the node has neither one nor peers, and takes
-// office at once if nobody else can.
+// leadAlone founds a cluster if the node has neither one nor a peer port, and
+// takes office at once if nobody else can. An empty node with a peer port may be
+// a member that was wiped, whose clients must not find a new, empty cluster.
 func (r *Replica) leadAlone(ctx context.Context) error {
-	if len(r.members()) == 0 && len(r.cfg.Peers) == 0 {
+	if len(r.members()) == 0 && r.cfg.PeerListener == nil {
 		// A node that has begun to join another cluster waits for that.
 		alone := configurationOf(r.self())
 		if cluster := r.self().Cluster; cluster == "" || cluster == clusterID(alone) {
