@@ -172,6 +172,71 @@ func TestConcurrentAppendsShareRequestsAndNotFates(t *testing.T) {
 	})
 }
 
+// appendTogether makes n appends at once, most of them in shared requests, which
+// go through intercept. Each must be stored once, or else at most once if it may
+// fail as outcome_unknown.
+func (e *env) appendTogether(n int, mayBeUnknown bool, intercept func(req wire.Request, send func() (any, error)) (any, error)) {
+	e.Helper()
+	topic := e.topic("t", 1)
+	var started, done sync.WaitGroup
+	started.Add(n)
+	var shared atomic.Bool
+	c := e.through(func(_ context.Context, req wire.Request, send func() (any, error)) (any, error) {
+		if started.Wait(); commitsIn(req) < 2 {
+			return send()
+		}
+		shared.Store(true)
+		return intercept(req, send)
+	})
+	for i := range n {
+		done.Go(func() {
+			started.Done()
+			if _, err := c.Append(e.ctx, topic, api.Draft{Key: fmt.Sprint(i)}); err != nil && (!mayBeUnknown || !errors.Is(err, api.ErrOutcomeUnknown)) {
+				e.Error(err)
+			}
+		})
+	}
+	done.Wait()
+	records, keys := must(collect(e.c.Read(e.ctx, client.Query{Topic: topic}))), map[string]bool{}
+	for _, r := range records {
+		keys[r.Key] = true
+	}
+	e.equal([]any{shared.Load(), len(records), len(keys)}, []any{true, n, n})
+}
+
+func TestACommitThatOthersCrowdOutOfARequestIsSentAgain(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, embedded())
+	e.appendTogether(50, false, func(req wire.Request, _ func() (any, error)) (any, error) {
+		// Only the first commit of each request gets through.
+		var out wire.Outcomes
+		err := req.In.(*wire.Batch).Each(func(c *wire.ParsedCommit) (err error) {
+			var o wire.Outcome
+			if len(out.Outcomes) > 0 {
+				o.Error = api.ErrOverloaded.Errorf("crowded out")
+			} else {
+				var f wire.Fields
+				c.Records[0].Body.Parse(&f)
+				o.Last, err = e.c.Append(e.ctx, c.Records[0].Topic, api.Draft{Key: string(f.Key)})
+			}
+			out.Outcomes = append(out.Outcomes, o)
+			return err
+		})
+		return &out, err
+	})
+}
+
+func TestASharedRequestThatMayHaveHappenedIsNotSplitAndSentAgain(t *testing.T) {
+	t.Parallel()
+	var attempts sync.Map
+	newEnv(t, embedded()).appendTogether(50, true, func(req wire.Request, send func() (any, error)) (any, error) {
+		if _, again := attempts.LoadOrStore(req.Once.ID, nil); again {
+			return nil, api.ErrTooLarge.Errorf("for this node")
+		}
+		return nil, errors.Join(errOf(send()), errBoom)
+	})
+}
+
 // Case: the reply to one commit is dropped.
 func TestALostReplyIsHarmless(t *testing.T) {
 	both(t, func(e *env) {
@@ -212,7 +277,8 @@ func TestAFailureIsEitherDidNotHappenOrUnknown(t *testing.T) {
 		"refused":                    {[]error{api.ErrDiskFull.Errorf("")}, api.ErrDiskFull},
 		"busy, then fine":            {[]error{api.ErrOverloaded.Errorf(""), api.ErrUnavailable.Errorf(""), nil}, ""},
 		"unknown, then fine":         {[]error{errBoom, nil}, ""},
-		"unknown, then a conflict":   {[]error{errBoom, api.ErrConflict.Errorf("")}, api.ErrConflict},
+		"unknown, then too large":    {[]error{errBoom, api.ErrTooLarge.Errorf("")}, api.ErrOutcomeUnknown},
+		"unknown, then invalid":      {[]error{errBoom, api.ErrInvalid.Errorf("")}, api.ErrOutcomeUnknown},
 		"unknown, then a full disk":  {[]error{errBoom, api.ErrUnavailable.Errorf(""), api.ErrDiskFull.Errorf("")}, api.ErrOutcomeUnknown},
 		"unknown, then forbidden":    {[]error{errBoom, api.ErrForbidden.Errorf("")}, api.ErrOutcomeUnknown},
 		"unknown, then too late":     {[]error{errBoom, late}, api.ErrOutcomeUnknown},

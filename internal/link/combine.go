@@ -27,7 +27,13 @@ type pending struct {
 	done   chan struct{}
 	result api.Committed
 	err    error
-	flight *flight // nil while it is queued; guarded by combiner.mu
+	// crowdedOut says that the cluster refused it for the work that the other commits
+	// of its request took.
+	crowdedOut bool
+
+	// combiner.mu guards the rest.
+	flight    *flight // nil while it is queued
+	abandoned bool    // by its caller
 }
 
 // flight is a request that carries queued commits. It is cancelled when none of
@@ -69,7 +75,7 @@ func (q *combiner) submit(ctx context.Context, batch wire.Batch) (api.Committed,
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if p.flight == nil {
+	if p.abandoned = true; p.flight == nil {
 		q.queue = slices.DeleteFunc(q.queue, func(other *pending) bool { return other == p })
 	} else if p.flight.waiting--; p.flight.waiting == 0 {
 		p.flight.cancel()
@@ -106,11 +112,25 @@ func (q *combiner) handOn() {
 	q.conn.work.Go(func() {
 		defer cancel()
 		q.sendTogether(ctx, taken, size)
-		for _, p := range taken {
-			close(p.done)
-		}
+		q.answer(taken)
 		q.handOn()
 	})
+}
+
+// answer wakes the callers of a request's commits. Those that were crowded out go
+// to the front of the queue instead, and a request's first commit never is.
+func (q *combiner) answer(taken []*pending) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	var again []*pending
+	for _, p := range taken {
+		if p.crowdedOut && !p.abandoned {
+			p.flight, again = nil, append(again, p)
+		} else {
+			close(p.done)
+		}
+	}
+	q.queue = slices.Insert(q.queue, 0, again...)
 }
 
 func (q *combiner) sendTogether(ctx context.Context, taken []*pending, size int) {
@@ -135,6 +155,7 @@ func (q *combiner) sendTogether(ctx context.Context, taken []*pending, size int)
 		if p.err = err; err == nil {
 			p.result, p.err = unpack(outcomes[i])
 		}
+		p.crowdedOut = err == nil && i > 0 && api.CodeOf(p.err) == api.ErrOverloaded
 	}
 }
 

@@ -52,7 +52,9 @@ func (c *Conn) Call(ctx context.Context, req wire.Request) (any, error) {
 			// One node said so, without asking whether an earlier attempt went through.
 			return nil, giveUp(req.Op, unknown, err)
 		default:
-			return nil, err
+			// The log answers for commits one by one, so a refusal of them all is also one
+			// node's.
+			return nil, giveUp(req.Op, unknown && req.Op == wire.Commit.Op, err)
 		}
 		if ctx.Err() != nil || c.Err() != nil {
 			continue
