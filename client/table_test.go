@@ -2,6 +2,7 @@ package client_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -300,4 +301,38 @@ func BenchmarkCountByKey(b *testing.B) {
 			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "records/s")
 		})
 	}
+}
+
+// One lane's head is fixed, another then changes a row, and the first reads it both
+// from memory, as it is now, and from the log, as it was.
+func TestARememberedRowDoesNotStandInForAnOlderRead(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, embedded())
+	topic := e.topic("t", 2)
+	table, g := client.NewTable[int](e.c, e.name("rows")), e.gate()
+	p := client.Project(e.c, e.name("p"), client.Tables(table), reading(topic), client.OnRecord(func(ctx context.Context, tx *client.Tx, m client.Message) error {
+		if m.Partition == 1 {
+			return table.In(tx).Update(ctx, "sum", func(n int) int { return n + 1 })
+		}
+		_, _, err := table.In(tx).Get(ctx, "other")
+		g.pass()
+		_, _, unread := table.In(tx).Get(ctx, "sum")
+		r, missing := tx.Latest(ctx, table.Name(), "sum")
+		n := 0
+		if missing == nil {
+			err = errors.Join(err, json.Unmarshal(r.Value, &n))
+		}
+		return errors.Join(err, unread, table.In(tx).Put("sum", n+10))
+	}))
+	e.run(p)
+	e.append(topic, api.Draft{Partition: new(0)})
+	receive(e, g.reached)
+	// The second page begins only when the first one's row is remembered.
+	for range 2 {
+		last := e.append(topic, api.Draft{Partition: new(1)})
+		e.until(p, func(r api.Report) bool { return checkpoint(r, 1) >= last })
+	}
+	g.open()
+	e.caughtUp(p)
+	e.equal(rows(e, table), map[string]int{"sum": 12})
 }

@@ -103,7 +103,8 @@ func (c *Client) rerun(ctx context.Context, run func(*Tx) (api.Committed, error)
 			defer tx.end()
 			return run(tx)
 		}()
-		if spoiled := tx.spoiled(); spoiled != nil {
+		// A read that the function left running may spoil it after it was committed.
+		if spoiled := tx.spoiled(); spoiled != nil && errors.As(err, new(declined)) {
 			if outdated++; outdated > maxOutdatedRuns {
 				return api.Committed{}, fmt.Errorf("the transaction ran %d times, and each time compaction removed what it was reading: %w", outdated, spoiled)
 			}

@@ -213,13 +213,14 @@ func (tx *Tx) noting(err error, atFixedHead bool) error {
 	return err
 }
 
-// depend adds a condition, unless it repeats the last one.
+// depend adds a condition, unless the last one implies it. That may be on a
+// remembered row, which can be newer than the transaction's head.
 func (tx *Tx) depend(c api.Condition) {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
 	if n := len(tx.conditions); n > 0 {
 		last := tx.conditions[n-1]
-		if last.Topic == c.Topic && last.Key == c.Key && slices.Equal(last.Tags, c.Tags) && slices.Equal(last.Types, c.Types) {
+		if last.After <= c.After && last.Topic == c.Topic && last.Key == c.Key && slices.Equal(last.Tags, c.Tags) && slices.Equal(last.Types, c.Types) {
 			return
 		}
 	}
