@@ -32,6 +32,8 @@ const (
 	// handoverCheckInterval bounds a poll that has uncommitted records, since it does
 	// not return for a handover that began before it.
 	handoverCheckInterval = 500 * time.Millisecond
+	// maxUnsure bounds the commits of unknown outcome that an instance remembers.
+	maxUnsure = 16
 )
 
 // Group is one instance of a consumer group, for a loop of your own: poll, handle,
@@ -48,6 +50,8 @@ type Group struct {
 	// handled is held as it was when the last Poll began.
 	handled   []api.Lease
 	committed time.Time
+	// unsure holds the moves of commits whose outcome is not known.
+	unsure [][]api.Lease
 	// warned says that Poll has returned early for the sake of a handover.
 	warned bool
 
@@ -164,6 +168,9 @@ func (g *Group) fetch(ctx context.Context, wait time.Duration) (messages []Messa
 	}
 	// Leases that are lost stay in held until a commit is told so.
 	maps.DeleteFunc(g.held, func(_ string, l api.Lease) bool { return l.To == l.From })
+	// Progress over records that are filtered out needs nobody's consent, unless it
+	// would take a single owner past records that are not committed.
+	free := len(messages) == 0 && (reply.Distribution != api.SingleOwner || len(g.held) == 0)
 	var now []api.Lease
 	for _, l := range reply.Leases {
 		have, working := g.held[l.Token]
@@ -171,13 +178,15 @@ func (g *Group) fetch(ctx context.Context, wait time.Duration) (messages []Messa
 			l.From = have.From
 		}
 		g.held[l.Token] = l
-		// Progress over records that are filtered out needs nobody's consent.
-		if l.To > l.From && (g.mode == CommitFirst || !working && len(messages) == 0) {
+		if l.To > l.From && (g.mode == CommitFirst || free && !working) {
 			now = append(now, l)
 		}
 	}
 	lost, err := g.commit(ctx, now)
 	if err != nil && !runner.Displaced(err) {
+		for _, l := range now {
+			delete(g.held, l.Token) // Their records are not returned, so nothing may commit them.
+		}
 		return nil, false, err
 	}
 	return slices.DeleteFunc(messages, func(m Message) bool {
@@ -191,28 +200,38 @@ func (g *Group) uncommitted() []api.Lease {
 
 // Commit moves the checkpoints past everything that Poll has returned. If some
 // partitions have gone to another instance it commits the rest, and returns
-// api.ErrFenced. Whatever was not committed is delivered again.
+// api.ErrFenced; their new owners get those records again. If the cluster was out
+// of reach or ctx ended, call it again.
 func (g *Group) Commit(ctx context.Context) error {
 	_, err := g.commit(ctx, g.uncommitted())
 	return err
 }
 
-// commit commits as many of the leases as it can, and returns and forgets the rest.
+// commit commits as many of the leases as it can, and returns and forgets those that
+// are not this instance's to commit. After any other error it forgets nothing.
 func (g *Group) commit(ctx context.Context, leases []api.Lease) (lost []api.Lease, err error) {
 	for len(leases) > 0 {
 		_, refused := g.def.client.conn().Commit(ctx, &api.Commit{Checkpoints: leases})
 		if refused == nil {
-			g.committed = time.Now()
-			for _, l := range leases {
-				now := g.held[l.Token]
-				now.From = l.To
-				g.held[l.Token] = now
-			}
+			g.moved(leases)
 			break
+		}
+		if errors.Is(refused, api.ErrOutcomeUnknown) {
+			g.unsure = append(g.unsure[max(len(g.unsure)-maxUnsure+1, 0):], leases)
+		}
+		if !runner.Displaced(refused) {
+			return lost, refused
+		}
+		refusal, _ := errors.AsType[*api.Error](refused)
+		if g.wentThrough(refusal) {
+			for i := range leases {
+				leases[i].From = g.held[leases[i].Token].From
+			}
+			leases = slices.DeleteFunc(leases, func(l api.Lease) bool { return l.To <= l.From })
+			continue
 		}
 		err = refused
 		before := len(lost)
-		refusal, _ := errors.AsType[*api.Error](err)
 		leases = slices.DeleteFunc(leases, func(l api.Lease) bool {
 			if refusal != nil && len(refusal.Leases) > 0 && !slices.Contains(refusal.Leases, l.Token) {
 				return false
@@ -226,6 +245,32 @@ func (g *Group) commit(ctx context.Context, leases []api.Lease) (lost []api.Leas
 		}
 	}
 	return lost, err
+}
+
+// moved notes that leases have been committed.
+func (g *Group) moved(leases []api.Lease) {
+	g.committed, g.unsure = time.Now(), nil
+	for _, l := range leases {
+		if now, ok := g.held[l.Token]; ok {
+			now.From = l.To
+			g.held[l.Token] = now
+		}
+	}
+}
+
+// wentThrough reports whether a refusal shows that an unsure commit has happened,
+// and then notes that.
+func (g *Group) wentThrough(refusal *api.Error) bool {
+	if refusal == nil || refusal.Code != api.ErrCheckpointMoved {
+		return false
+	}
+	for _, leases := range g.unsure {
+		if slices.ContainsFunc(leases, func(l api.Lease) bool { return l.Topic == refusal.Topic && l.To == refusal.Position }) {
+			g.moved(leases)
+			return true
+		}
+	}
+	return false
 }
 
 // Seek moves the whole group, on every instance, to another place in the log. To

@@ -1,11 +1,14 @@
 package client_test
 
 import (
+	"context"
+	"errors"
 	"testing"
 	"time"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/wire"
 )
 
 func (e *env) join(topic string, mode client.CommitMode) *client.Group {
@@ -75,4 +78,64 @@ func TestAManualGroupGetsToCommitBeforeAHandover(t *testing.T) {
 		e.is(a.Commit(e.ctx), api.ErrFenced)
 		e.equal(e.poll(a), mine)
 	})
+}
+
+func TestAnAutomaticGroupCommitsEveryFiveSecondsThoughItIsNeverIdle(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, embedded())
+	topic := e.topic("t", 1)
+	first := e.fill(topic, 12, 1)
+	g := e.join(topic, client.CommitAutomatically)
+	e.poll(g)
+	time.Sleep(5 * time.Second)
+	e.equal(e.poll(g), run(first+4, 4))
+	e.equal(checkpoint(must(e.c.Consumer(api.Group, e.name("g")).Report(e.ctx)), 0), first+3)
+}
+
+func TestAGroupsCommitThatFailedCanBeRepeated(t *testing.T) {
+	t.Parallel()
+	for name, arrives := range map[string]bool{"lost request": false, "lost reply": true} {
+		t.Run(name, func(t *testing.T) {
+			e := newEnv(t, embedded())
+			topic := e.topic("t", 1)
+			first := e.fill(topic, 12, 1)
+			ctx, cancel := context.WithCancel(e.ctx)
+			e.c = e.through(func(_ context.Context, req wire.Request, send func() (any, error)) (_ any, err error) {
+				if commitsIn(req) == 0 || ctx.Err() != nil {
+					return send()
+				}
+				if arrives {
+					_, err = send()
+				}
+				cancel()
+				return nil, errors.Join(err, errBoom)
+			})
+			g := e.join(topic, client.CommitManually)
+			e.poll(g)
+			e.is(g.Commit(ctx), api.ErrOutcomeUnknown)
+			e.equal(e.poll(g), run(first+4, 4))
+			e.ok(g.Commit(e.ctx))
+			e.equal(checkpoint(must(e.c.Consumer(api.Group, e.name("g")).Report(e.ctx)), 0), first+7)
+		})
+	}
+}
+
+func TestASingleOwnerGroupPassesFilteredRecordsWithOthersUncommitted(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, embedded())
+	topic := e.topic("t", 2)
+	last := e.append(topic, api.Draft{Type: "added", Partition: new(0)}, api.Draft{Type: "other", Partition: new(1)})
+	cfg := reading(topic)
+	cfg.Types, cfg.Distribution = []string{"added"}, api.SingleOwner
+	g := must(e.c.Join(e.ctx, e.name("g"), cfg, client.CommitManually))
+	defer g.Close()
+	e.equal(e.poll(g), run(last-1, 1))
+	e.ok(g.Commit(e.ctx))
+
+	e.append(topic, api.Draft{Type: "added", Partition: new(0)})
+	e.equal(len(e.poll(g)), 1)
+	last = e.append(topic, api.Draft{Type: "other", Partition: new(1)})
+	e.equal(len(must(g.Poll(e.ctx, 0))), 0)
+	e.ok(g.Commit(e.ctx))
+	e.equal(checkpoint(must(e.c.Consumer(api.Group, e.name("g")).Report(e.ctx)), 1), last)
 }
