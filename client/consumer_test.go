@@ -229,7 +229,9 @@ func TestAGapHaltsAndLosesNothingElse(t *testing.T) {
 		e.ok(c.ResumePastGap(e.ctx))
 		e.caughtUp(c)
 		e.equal(slices.Compact(seen.sorted()), want) // The topics share a key, so a page may run twice.
-		missing := must(c.Report(e.ctx)).MissingHistory
+		report := must(c.Report(e.ctx))
+		missing := report.MissingHistory
+		e.equal(report.Undelivered.Gap > 0, true)
 		e.equal([]any{len(missing), missing[0].Topic, missing[0].From <= lost && lost+2 <= missing[0].To}, []any{1, trimmed, true})
 	})
 }

@@ -61,6 +61,30 @@ func TestAHandlersErrorIsAnAttemptAndOnlyItsRecordIsRolledBack(t *testing.T) {
 	}
 }
 
+func TestAHandlerThatRunsOutOfTimeIsBlamedAtOnce(t *testing.T) {
+	inBoth(t, func(t *testing.T, db *database) {
+		const poison = 10
+		c := logdtest.New(t, topic)
+		write(t, c, poison)
+		cfg := settings()
+		cfg.Distribution, cfg.MaxPollInterval = api.SingleOwner, 5*time.Second
+		var timeouts atomic.Int64
+		p := client.Project(c, name, db.sink(Config{}), cfg, client.OnRecord(func(ctx context.Context, tx *sql.Tx, m client.Message) error {
+			if m.Position < poison {
+				return apply(ctx, tx, m)
+			}
+			<-ctx.Done()
+			timeouts.Add(1)
+			return ctx.Err()
+		}))
+		start(t, p)
+		if halt := awaitHalt(t, p, api.HaltPoison); halt.Position != poison || timeouts.Load() != 1 {
+			t.Fatalf("got %+v after %d timeouts, want a halt at %d after one", halt, timeouts.Load(), poison)
+		}
+		wantFolds(t, db.folds(), foldOfLog(t, c, func(p api.Position) bool { return p == poison }))
+	})
+}
+
 func TestAFailureThatShowsOnlyAfterTheHandlerIsTracedToItsRecord(t *testing.T) {
 	t.Parallel()
 	for kind, statement := range map[string]string{"swallowed": `SELECT 1/0`, "deferred": `INSERT INTO once VALUES (1), (1)`} {

@@ -84,6 +84,7 @@ func (p *Projection) lost(err error, replaced bool) error {
 // before. Jumping to the end of the gap would lose the other topics' records in it.
 func (p *Projection) skipGap() {
 	p.place.start, p.place.cursor = api.Earliest(), ""
+	p.undelivered.Gap++ // Nothing says how many records are gone, so a gap counts one.
 	p.missing = append(p.missing[max(len(p.missing)-maxMissing+1, 0):], p.place.gap)
 }
 

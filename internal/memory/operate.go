@@ -164,7 +164,7 @@ func (p *Projection) reset(ctx context.Context, r api.Reset) (*api.Report, error
 		return nil, err
 	}
 	err = p.change(func() error {
-		if after < p.place.applied && !r.Force {
+		if after < max(p.place.applied, p.place.inHand) && !r.Force {
 			return wire.Invalid("force", "moving %s back applies records twice; rebuild it, or force the reset", p.key)
 		}
 		if r.DryRun {

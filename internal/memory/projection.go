@@ -20,8 +20,11 @@ import (
 
 const (
 	tailWait = 30 * time.Second
-	// maxSkipped and maxMissing bound the lists of what was not applied. The counts
-	// stay exact.
+	// maxCounted and maxCountedBytes bound what a report reads to count a topic's
+	// pending records.
+	maxCounted, maxCountedBytes = api.MaxPageRecords, 4 << 20
+	// maxSkipped and maxMissing bound the lists of what was not applied, and not the
+	// counts.
 	maxSkipped = 10_000
 	maxMissing = 100
 )
@@ -75,6 +78,8 @@ type place struct {
 	// start is used until the first page has been read, and is zero after that.
 	start   api.Start
 	applied api.Position
+	// inHand is the last record of the page that is being applied, or 0.
+	inHand api.Position
 	// queue holds the records that have been read, through the position scanned,
 	// where cursor, if there is one, goes on.
 	queue   []runner.Record
@@ -198,12 +203,16 @@ func (p *Projection) step(ctx, handlers context.Context, timeout time.Duration) 
 	if restart {
 		r.begun = true
 	}
-	p.applying = !idle && len(at.queue) > 0
+	records := at.queue[:min(len(at.queue), cmp.Or(at.pageSize, p.pageSize))]
+	waits := time.Now().Before(at.retryAt)
+	if p.applying = !idle && !waits && len(records) > 0; p.applying {
+		p.place.inHand = records[len(records)-1].Position
+	}
 	p.mu.Unlock()
 	defer func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.applying = false
+		p.applying, p.place.inHand = false, 0
 		p.announce()
 	}()
 
@@ -221,17 +230,19 @@ func (p *Projection) step(ctx, handlers context.Context, timeout time.Duration) 
 		} else {
 			p.rebuild.visible = at.applied
 		}
-	case time.Now().Before(at.retryAt):
+	case waits:
 		link.Sleep(waiting, time.Until(at.retryAt))
-	case len(at.queue) > 0:
+	case len(records) > 0:
 		handlers, cancel := context.WithTimeout(handlers, timeout)
 		defer cancel()
-		records := at.queue[:min(len(at.queue), cmp.Or(at.pageSize, p.pageSize))]
-		n, failure := p.state.Apply(handlers, records, func(int) bool { return waiting.Err() == nil })
+		began := time.Now()
+		n, failure := p.state.Apply(handlers, records, func(i int) bool {
+			return waiting.Err() == nil && (i == 0 || time.Since(began) < runner.PageTime(timeout))
+		})
 		if errors.Is(handlers.Err(), context.Canceled) {
 			failure = nil // The shutdown is to blame.
 		}
-		p.applied(revision, len(records), n, failure)
+		p.applied(revision, records, n, failure)
 	default:
 		if err := p.fetch(waiting, revision, at, r != nil); waiting.Err() == nil {
 			return err
@@ -241,10 +252,13 @@ func (p *Projection) step(ctx, handlers context.Context, timeout time.Duration) 
 }
 
 // applied notes that n records of a page have been, and what stopped the next.
-func (p *Projection) applied(revision uint64, page, n int, failure *runner.Failure) {
+func (p *Projection) applied(revision uint64, page []runner.Record, n int, failure *runner.Failure) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	at := &p.place
+	if at.inHand = 0; n > 0 {
+		p.delivered = max(p.delivered, page[n-1].Position)
+	}
 	if revision != p.revision {
 		return
 	}
@@ -254,7 +268,7 @@ func (p *Projection) applied(revision uint64, page, n int, failure *runner.Failu
 	}
 	r, verdict := &at.queue[0], runner.Judge(failure)
 	if !failure.Located && !verdict.Transient {
-		at.pageSize = max(page/2, 1)
+		at.pageSize = max(len(page)/2, 1)
 		return
 	}
 	p.log.Warn("record failed", "topic", r.Topic, "position", r.Position, "attempt", r.Attempt, "error", failure)

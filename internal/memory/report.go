@@ -36,7 +36,8 @@ func (p *Projection) report(ctx context.Context, at *api.Position) *api.Report {
 	return r
 }
 
-// progress leaves Pending unknown unless it is 0: counting would mean reading.
+// progress counts the pending records by reading them, so it leaves Pending unknown
+// where they are many.
 func (p *Projection) progress(ctx context.Context, name string, applied api.Position) (api.TopicProgress, error) {
 	topic, err := wire.GetTopic.Call(ctx, p.conn, &wire.TopicRequest{Topic: name})
 	if err != nil {
@@ -45,24 +46,51 @@ func (p *Projection) progress(ctx context.Context, name string, applied api.Posi
 	mark := topic.HighWaterMark
 	progress := api.TopicProgress{Topic: name, HighWaterMark: mark, Lag: new(int64), Pending: new(int64)}
 	for i := range topic.Partitions {
-		part := api.PartitionProgress{
+		progress.Partitions = append(progress.Partitions, api.PartitionProgress{
 			Partition: i, Checkpoint: mark, HighWaterMark: mark, Lag: new(int64), Pending: new(int64), Behind: new(time.Duration),
-		}
-		if applied < mark {
-			page, err := wire.Read.Call(ctx, p.conn, &wire.ReadRequest{Topic: name, Selection: wire.Selection{
-				After: new(max(applied+1, topic.Oldest) - 1), Partitions: []int{i}, Types: p.settings.Types, Limit: 1,
-				Freshness: wire.Freshness{Consistency: api.Local, MinPosition: mark},
-			}})
-			if err != nil {
-				return api.TopicProgress{}, err
-			}
-			if next := page.Records.Decode(); len(next) > 0 && next[0].Position <= mark {
-				part.Checkpoint, part.Lag, part.Pending = applied, new(int64(mark-applied)), nil
-				part.Behind = new(max(time.Since(next[0].Time), 0))
-				progress.Lag, progress.Pending = new(*part.Lag), nil
-			}
-		}
-		progress.Partitions = append(progress.Partitions, part)
+		})
 	}
+	if applied >= mark {
+		return progress, nil
+	}
+	// read notes the records that are pending in some partitions, or all.
+	read := func(limit int, partitions ...int) (all bool, _ error) {
+		page, err := wire.Read.Call(ctx, p.conn, &wire.ReadRequest{Topic: name, Selection: wire.Selection{
+			After: new(max(applied+1, topic.Oldest) - 1), Until: &mark, Partitions: partitions, Types: p.settings.Types,
+			Limit: limit, MaxBytes: maxCountedBytes, Freshness: wire.Freshness{Consistency: api.Local, MinPosition: mark},
+		}})
+		if err != nil {
+			return false, err
+		}
+		for r := range page.Records.All() {
+			if r.Partition >= len(progress.Partitions) {
+				continue // The topic has just been replaced.
+			}
+			part := &progress.Partitions[r.Partition]
+			if *part.Pending == 0 {
+				part.Checkpoint, *part.Lag, *part.Behind = applied, int64(mark-applied), max(time.Since(r.Decode().Time), 0)
+				*progress.Lag = *part.Lag
+			}
+			*part.Pending++
+			*progress.Pending++
+		}
+		return page.CaughtUp, nil
+	}
+	all, err := read(maxCounted)
+	if all || err != nil {
+		return progress, err
+	}
+	for i := range progress.Partitions {
+		part := &progress.Partitions[i]
+		if *part.Pending == 0 {
+			if all, err := read(1, i); err != nil {
+				return progress, err
+			} else if all {
+				continue
+			}
+		}
+		part.Pending = nil
+	}
+	progress.Pending = nil
 	return progress, nil
 }

@@ -60,11 +60,19 @@ func judge(err error, text string) Verdict {
 		v.Text = "an error without a text"
 	}
 	_, marked := errors.AsType[*Transient](err)
-	v.Transient = marked || link.Passing(err)
+	v.Transient = marked || link.Passing(err) || tokenRefused(err)
 	if d, ok := errors.AsType[*Delayed](err); ok {
 		v.Delay = new(max(d.Delay, 0))
 	}
 	return v
+}
+
+// tokenRefused reports whether the cluster refused for lack of a right, which every
+// record would meet alike. A refusal that names a topic is of a write to another
+// projection's table.
+func tokenRefused(err error) bool {
+	refusal, ok := errors.AsType[*api.Error](err)
+	return ok && (refusal.Code == api.ErrUnauthenticated || refusal.Code == api.ErrForbidden && refusal.Topic == "")
 }
 
 // Recover, when deferred, turns a panic in users' code into *err.

@@ -244,13 +244,18 @@ func (l *lane) attempt(p *Page) (n int, err error) {
 	if l.stopping.Load() {
 		return 0, api.ErrWrongState
 	}
-	p.began = time.Now()
-	l.setBegan(p.began)
-	defer l.setBegan(time.Time{})
-	ctx, cancel := context.WithTimeout(l.ctx, l.in.PageTimeout)
+	ctx, cancel := p.begin()
 	defer cancel()
+	defer l.setBegan(time.Time{})
 	defer Recover(l.in.Log, &err)
 	return l.in.Sink.Apply(ctx, p)
+}
+
+// begin starts a page's clock, and returns the context for its handlers.
+func (p *Page) begin() (context.Context, context.CancelFunc) {
+	p.began = time.Now()
+	p.lane.setBegan(p.began)
+	return context.WithTimeout(p.lane.ctx, p.lane.in.PageTimeout)
 }
 
 func (l *lane) setBegan(t time.Time) {

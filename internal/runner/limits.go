@@ -12,9 +12,9 @@ const (
 	// takes to stop. It is not cancelled: jobs in its reply would be stranded until
 	// their timeout, and charged an attempt.
 	receiveWait = 500 * time.Millisecond
-	// pageTime is how long a page takes new records before it commits what it has,
+	// maxPageTime is how long a page takes new records before it commits what it has,
 	// so that slow handlers still show progress.
-	pageTime = time.Second
+	maxPageTime = time.Second
 	// maxLaneBytes stops reading ahead for a lane whose records are large.
 	maxLaneBytes = 4 << 20
 	// Farewell bounds each of the last commits and the leave, when the cluster is

@@ -104,8 +104,12 @@ func cutAt(leases []api.Lease, cut api.Position) []api.Lease {
 // Next is called before record i is handled, and reports whether it should be.
 // If not, the sink commits those before it.
 func (p *Page) Next(i int) bool {
-	return i == 0 || !p.lane.stopping.Load() && time.Since(p.began) < pageTime
+	return i == 0 || !p.lane.stopping.Load() && time.Since(p.began) < PageTime(p.lane.in.PageTimeout)
 }
+
+// PageTime returns how long a page takes new records. The last of them still has
+// nearly all of the page's timeout, and so does not fail for the others' slowness.
+func PageTime(timeout time.Duration) time.Duration { return min(maxPageTime, timeout/10) }
 
 // CommitContext returns the context for the page's commit. It outlasts the
 // handlers', so that work done before a timeout or a shutdown is kept.

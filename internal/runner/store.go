@@ -40,7 +40,7 @@ func StoreSink[X any](key api.ConsumerKey, store Store[X], handle Handle[X], com
 	apply := func(ctx context.Context, p *Page) (int, error) {
 		var n int
 		var failure *Failure
-		try := func(records []Record, next func(int) bool) error {
+		try := func(ctx context.Context, records []Record, next func(int) bool) error {
 			return store.Apply(ctx, p, func(tx X) ([]api.Lease, error) {
 				if n, failure = handle(ctx, tx, records, next); failure != nil {
 					return nil, failure
@@ -48,15 +48,17 @@ func StoreSink[X any](key api.ConsumerKey, store Store[X], handle Handle[X], com
 				return p.Checkpoints(n), nil
 			})
 		}
-		err := try(p.Records, p.Next)
+		err := try(ctx, p.Records, p.Next)
 		var blame error
 		// A failure took the records before it down too, so they are applied again.
 		for err != nil && failure != nil && failure.Located && n > 0 && errors.Is(err, failure) {
 			blame, failure = err, nil
 			want := n
-			if err = try(p.Records[:n], func(int) bool { return true }); err == nil && n < want {
+			again, cancel := p.begin() // The failure may be that the page's time ran out.
+			if err = try(again, p.Records[:n], func(int) bool { return true }); err == nil && n < want {
 				blame = nil
 			}
+			cancel()
 		}
 		if err != nil {
 			return 0, err
