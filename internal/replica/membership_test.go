@@ -1,9 +1,12 @@
 package replica
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/logd/logd/api"
@@ -75,8 +78,7 @@ func TestInitRefusesAPeerOfAnotherCluster(t *testing.T) {
 	c := planCluster(t, 3)
 	for _, n := range c.nodes[:2] {
 		n.cfg.Peers = nil
-		check(t, n.start().Init(c.ctx)) // Each founds its own.
-		n.shut()
+		n.start().shut() // Each founds its own.
 		n.cfg.Peers = c.addresses()
 	}
 	for _, n := range c.nodes {
@@ -205,11 +207,7 @@ func TestAForeignNodeAtAMembersAddressIsRefused(t *testing.T) {
 	n.wipe()
 	peers := n.cfg.Peers
 	n.cfg.Peers = nil
-	if n.start().self().Cluster != "" {
-		t.Fatal("a wiped node with a peer port founded a cluster unasked")
-	}
-	check(t, n.Init(c.ctx))
-	n.shut()
+	n.start().shut()
 	n.cfg.Peers = peers
 	n.start()
 	leader := c.leader(n)
@@ -307,4 +305,15 @@ func TestTransfersAndRollingRestartsRefuseNoWrite(t *testing.T) {
 		wantNoRefusal(stop())
 	}
 	c.verify()
+}
+
+func TestAMemberWithoutPeersIsWarnedOfWhatAWipeWouldDo(t *testing.T) {
+	c := startCluster(t, 3)
+	n := c.nodes[0]
+	n.shut()
+	var logged bytes.Buffer
+	n.cfg.Peers, n.cfg.Logger = nil, slog.New(slog.NewTextHandler(&logged, nil))
+	if n.start().shut(); !strings.Contains(logged.String(), "--peers") {
+		t.Fatalf("it logged: %s", &logged)
+	}
 }

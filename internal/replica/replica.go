@@ -190,11 +190,10 @@ func (w debugWriter) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-// leadAlone founds a cluster if the node has neither one nor a peer port, and
-// takes office at once if nobody else can. An empty node with a peer port may be
-// a member that was wiped, whose clients must not find a new, empty cluster.
+// leadAlone founds a cluster if the node has neither one nor peers, and takes
+// office at once if nobody else can.
 func (r *Replica) leadAlone(ctx context.Context) error {
-	if len(r.members()) == 0 && r.cfg.PeerListener == nil {
+	if len(r.members()) == 0 && len(r.cfg.Peers) == 0 {
 		// A node that has begun to join another cluster waits for that.
 		alone := configurationOf(r.self())
 		if cluster := r.self().Cluster; cluster == "" || cluster == clusterID(alone) {
@@ -207,6 +206,9 @@ func (r *Replica) leadAlone(ctx context.Context) error {
 	if r.cfg.PeerListener == nil && len(members) != 1 {
 		return fmt.Errorf("%s belongs to cluster %s, which has other nodes; give this one its peer address, "+
 			"or run `logd cluster recover` if they are gone for good", r.storage.path, r.self().Cluster)
+	}
+	if len(members) > 1 && len(r.cfg.Peers) == 0 {
+		r.cfg.Logger.Warn("this member was given no peers, so it would found a new, empty cluster if its directory were lost; start it with --peers")
 	}
 	if !r.soleVoter(members) {
 		return nil
