@@ -37,7 +37,7 @@ var mayImport = map[string]string{
 
 	"internal/engine":            "compaction consumers consumers/queue fsm internal/replica internal/store log",
 	"internal/replica":           "fsm internal/replica/ internal/store",
-	"internal/replica/logstore":  "",
+	"internal/replica/logstore":  "internal/store",
 	"internal/replica/peer":      "",
 	"internal/replica/snapshot":  "internal/store",
 	"internal/replica/transport": "internal/replica/peer",

@@ -31,6 +31,10 @@ type Config struct {
 	// Name is the node's name in its cluster. It defaults to the name that the
 	// node last had, or else to a generated one.
 	Name string
+	// RaftLog is the store for the Raft log of a new directory: "bolt", the default,
+	// or "pebble", which syncs once an append and not twice. A directory that exists
+	// keeps its own, and Open fails if RaftLog names the other.
+	RaftLog string
 
 	// PeerListen is the address on which other nodes are served. The default is
 	// to open no socket.
@@ -89,7 +93,7 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 		return nil, err
 	}
 	replicaConfig := replica.Config{
-		Dir: cfg.Dir, Name: cfg.Name, Logger: logger,
+		Dir: cfg.Dir, Name: cfg.Name, RaftLog: cfg.RaftLog, Logger: logger,
 		PeerListen: cfg.PeerListen, PeerListener: cfg.PeerListener, PeerAdvertise: cfg.PeerAdvertise, Peers: cfg.Peers,
 	}
 	if peer != nil {

@@ -64,7 +64,7 @@ const restoredNumber = 2
 
 // Restore makes cfg.Dir, which must hold no node, the only member of a new
 // cluster with the data of a backup, and returns that cluster's ID. It uses only
-// Dir, Name, Logger and Store of cfg.
+// Dir, Name, RaftLog, Logger and Store of cfg.
 //
 // edit may change the store before the node first starts; [store.ReadApplied]
 // already gives the new cluster. After any failure, such as a backup that is
@@ -94,7 +94,7 @@ func Restore(ctx context.Context, backup io.Reader, cfg Config, edit func(*store
 		if _, err := io.ReadFull(backup, make([]byte, 1)); !errors.Is(err, io.EOF) {
 			return errors.Join(fmt.Errorf("read the backup: %w: it does not end where it should", snapshot.ErrDamaged), err)
 		}
-		cluster, err = s.refound(ctx, db, restoredNumber, newIdentity(cfg.Name, restoredNumber), edit)
+		cluster, err = s.refound(ctx, db, restoredNumber, s.newIdentity(cfg.Name, restoredNumber), edit)
 		return err
 	})
 	if err != nil && vacant && errors.Is(statErr, fs.ErrNotExist) {

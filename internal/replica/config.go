@@ -37,6 +37,9 @@ type Config struct {
 	// Name is the node's name in the cluster. The default is the name that it
 	// last had, or else one made from its ID.
 	Name string
+	// RaftLog is the kind of Raft log that a new directory gets: "bolt", the
+	// default, or "pebble". One that exists keeps its kind, and refuses the other.
+	RaftLog string
 
 	// PeerListen is the address for other nodes. The default is to open no socket.
 	PeerListen string
@@ -103,6 +106,9 @@ func (c *Config) complete() error {
 	}
 	if c.Name != "" && !validName.MatchString(c.Name) {
 		problem("node name %q is not 1 to 200 of A-Za-z0-9._-, starting with a letter or digit", c.Name)
+	}
+	if err := checkRaftLog(c.RaftLog); err != nil {
+		problems = append(problems, err)
 	}
 	if c.PeerListen == "" && c.PeerListener == nil && (len(c.Peers) > 0 || c.PeerAdvertise != "") {
 		problem("a node with peers needs a peer address to listen on")

@@ -26,7 +26,7 @@ import (
 // A data directory holds:
 //
 //	node.json     the identity, written last when the directory is made
-//	raft-N.db     the Raft log, whose marker names the store
+//	raft-N.db     the Raft log, a file or a directory, whose marker names the store
 //	store-N/      the store
 //	checkpoint-N/ a snapshot or backup on its way out
 //	reserve       space to give up when the disk is full
@@ -35,8 +35,6 @@ const (
 	identityFile = "node.json"
 	reserveFile  = "reserve"
 	lockFile     = "LOCK"
-
-	boltLog = "bolt"
 )
 
 var numberedFile = regexp.MustCompile(`^(raft-\d+\.db|store-\d+|checkpoint-\d+)$`)
@@ -57,11 +55,11 @@ type identity struct {
 	Log     uint64 `json:"log"`
 }
 
-func newIdentity(name string, log uint64) identity {
+func (s *storage) newIdentity(name string, log uint64) identity {
 	var id [8]byte
 	_, _ = rand.Read(id[:]) // It never fails.
 	node := hex.EncodeToString(id[:])
-	return identity{Format: format, Node: node, Name: cmp.Or(name, "node-"+node[:6]), RaftLog: boltLog, Log: log}
+	return identity{Format: format, Node: node, Name: cmp.Or(name, "node-"+node[:6]), RaftLog: s.raftLog, Log: log}
 }
 
 // directory is a locked data directory.
@@ -127,7 +125,7 @@ func (d *directory) readIdentity() error {
 	switch {
 	case id.Format > format:
 		return fmt.Errorf("%s has format %d, and this logd knows only %d; run a newer one", path, id.Format, format)
-	case err == nil && (id.Format < 1 || id.Node == "" || !validName.MatchString(id.Name) || id.RaftLog != boltLog):
+	case err == nil && (id.Format < 1 || id.Node == "" || !validName.MatchString(id.Name) || !slices.Contains(raftLogs, id.RaftLog)):
 		err = errors.New("it is not what logd wrote")
 	}
 	if err != nil {

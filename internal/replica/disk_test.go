@@ -81,7 +81,7 @@ func TestDeletionsFreeAFullDiskEvenAfterARestart(t *testing.T) {
 	t.Parallel()
 	disk := smallDisk(t)
 	c := startCluster(t, 1, func(cfg *Config) {
-		*cfg = Config{Dir: filepath.Join(disk, "data"), Name: cfg.Name, Logger: cfg.Logger} // The default sizes.
+		*cfg = Config{Dir: filepath.Join(disk, "data"), Name: cfg.Name, RaftLog: cfg.RaftLog, Logger: cfg.Logger} // The default sizes.
 	})
 	n := c.nodes[0]
 	low := func() bool { _, low := n.LowDisk(); return low }

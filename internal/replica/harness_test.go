@@ -159,7 +159,7 @@ func (c *cluster) plan() *node {
 		Dir: c.t.TempDir(), Name: fmt.Sprint("n", len(c.nodes)+1), Peers: c.addresses(),
 		Logger:       slog.New(slog.NewTextHandler(&n.log, nil)),
 		Store:        store.Options{MemTableBytes: 1 << 20, CacheBytes: 1 << 20},
-		MinFreeBytes: 1, ReserveBytes: -1,
+		MinFreeBytes: 1, ReserveBytes: -1, RaftLog: raftLogFor(c.t),
 	}
 	n.move()
 	for _, tune := range c.tune {

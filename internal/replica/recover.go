@@ -105,7 +105,7 @@ func Recover(ctx context.Context, cfg Config, machine Machine, edit func(*store.
 			}
 			batch = nil
 		}
-		id := newIdentity(cmp.Or(cfg.Name, plan.Name), s.identity().Log+1)
+		id := s.newIdentity(cmp.Or(cfg.Name, plan.Name), s.identity().Log+1)
 		done = plan
 		formerLog := s.logPath(s.identity().Log)
 		if err := os.RemoveAll(s.logPath(id.Log)); err != nil {
@@ -121,7 +121,7 @@ func Recover(ctx context.Context, cfg Config, machine Machine, edit func(*store.
 
 // offline runs do on a locked directory. Its context ends if the storage fails.
 func offline(ctx context.Context, cfg Config, do func(context.Context, *storage) error) error {
-	cfg = Config{Dir: cfg.Dir, Name: cfg.Name, Logger: cfg.Logger, Store: cfg.Store}
+	cfg = Config{Dir: cfg.Dir, Name: cfg.Name, RaftLog: cfg.RaftLog, Logger: cfg.Logger, Store: cfg.Store}
 	if err := cfg.complete(); err != nil {
 		return err
 	}
@@ -220,7 +220,7 @@ func (s *storage) salvageLog(applied store.Applied) {
 	if !exists(path) {
 		return
 	}
-	logs, err := logstore.OpenBolt(path, logstore.Options{OnFailure: s.onFailure, OnDiskFull: s.releaseReserve, SalvageFrom: applied.Index})
+	logs, err := s.openRaftLog(path, logstore.Options{OnFailure: s.onFailure, OnDiskFull: s.releaseReserve, SalvageFrom: applied.Index})
 	if err != nil {
 		return
 	}

@@ -18,6 +18,7 @@ type storage struct {
 	*directory
 	storeOptions store.Options
 	onFailure    func(error)
+	raftLog      string // The kind of logs.
 	logs         *logstore.Store
 }
 
@@ -27,6 +28,9 @@ func lockStorage(cfg Config, onFailure func(error)) (*storage, error) {
 		return nil, err
 	}
 	s := &storage{directory: dir, storeOptions: cfg.Store, onFailure: onFailure}
+	if s.raftLog, err = dir.chooseRaftLog(cfg.RaftLog); err != nil {
+		return nil, errors.Join(err, s.close())
+	}
 	s.storeOptions.OnDiskFull = s.releaseReserve
 	s.storeOptions.OnFailure = func(err error) { onFailure(damaged("the store failed", err)) }
 	return s, nil
@@ -44,7 +48,7 @@ func (s *storage) releaseReserve() { _ = os.Remove(s.join(reserveFile)) }
 // openLog opens or creates Raft log number n.
 func (s *storage) openLog(n uint64) (*logstore.Store, error) {
 	path := s.logPath(n)
-	logs, err := logstore.OpenBolt(path, logstore.Options{
+	logs, err := s.openRaftLog(path, logstore.Options{
 		OnFailure:  func(err error) { s.onFailure(damaged(path, err)) },
 		OnDiskFull: s.releaseReserve,
 	})
@@ -63,7 +67,7 @@ func (s *storage) openStore(n uint64, mustExist bool) (*store.DB, error) {
 // create makes the files of a new node. A crash before the end leaves a Raft log
 // that has never been used, and that alone may be made again.
 func (s *storage) create(name string) error {
-	id := newIdentity(name, 1)
+	id := s.newIdentity(name, 1)
 	lost := damaged(s.join(identityFile), errors.New("it is missing, though the directory holds data"))
 	paths, err := s.numbered()
 	if err != nil {
@@ -107,7 +111,7 @@ func (s *storage) create(name string) error {
 func (s *storage) open() (_ *store.DB, err error) {
 	id := s.identity()
 	path := s.logPath(id.Log)
-	if _, err := os.Stat(path); err != nil {
+	if _, err := s.raftLogFS().Stat(path); err != nil {
 		return nil, damaged(path, err)
 	}
 	if s.logs, err = s.openLog(id.Log); err != nil {

@@ -50,6 +50,9 @@ type Options struct {
 	MustExist bool
 	// ReadOnly opens an existing store without changing its contents.
 	ReadOnly bool
+	// WriteAheadLog is for a store that holds a Raft log, and not a node's state.
+	// Write to it with [DB.CommitSynced]. It is not compressed, since entries are.
+	WriteAheadLog bool
 
 	// OnFailure is told of corruption, and of I/O errors other than a full disk.
 	// It must not block or use the store. Where Pebble cannot go on, the
@@ -130,7 +133,7 @@ func (db *DB) pebbleOptions() *pebble.Options {
 		FS:                 fullDiskFS{db.opts.FS, db},
 		Comparer:           comparer,
 		FormatMajorVersion: format,
-		DisableWAL:         true,
+		DisableWAL:         !db.opts.WriteAheadLog,
 		ErrorIfNotExists:   db.opts.MustExist,
 		ReadOnly:           db.opts.ReadOnly,
 		Logger:             pebbleLogger{db},
@@ -161,6 +164,10 @@ func (db *DB) pebbleOptions() *pebble.Options {
 	}
 	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // The other levels inherit it.
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
+	if db.opts.WriteAheadLog {
+		o.FS = loggedFS{o.FS, db}
+		o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
+	}
 	o.Experimental.SpanPolicyFunc = separateChunks
 	return o
 }

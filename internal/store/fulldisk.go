@@ -27,7 +27,7 @@ const (
 //
 //   - A compaction fails before it takes the last of the space.
 //   - A flush fails, and Pebble deletes its output and tries again.
-//   - A write to the manifest waits for space, since Pebble cannot survive its failure.
+//   - A write to the manifest or the write-ahead log waits for space, since Pebble cannot survive its failure.
 type fullDiskFS struct {
 	vfs.FS
 	db *DB
@@ -48,6 +48,16 @@ func (f fullDiskFS) Create(path string, category vfs.DiskWriteCategory) (vfs.Fil
 		return nil, err
 	}
 	return file, nil
+}
+
+// ReuseForWrite is how Pebble gets most of its write-ahead files.
+func (f fullDiskFS) ReuseForWrite(old, path string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	file := &fullDiskFile{db: f.db, path: path}
+	err := file.persevere(func() (err error) {
+		file.File, err = f.FS.ReuseForWrite(old, path, category)
+		return err
+	})
+	return file, err
 }
 
 type fullDiskFile struct {

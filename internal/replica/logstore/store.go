@@ -141,7 +141,12 @@ func (s *Store) load() error {
 }
 
 // Stop makes writes fail, also one that is waiting for disk space.
-func (s *Store) Stop() { s.stopped.CompareAndSwap(nil, new(errors.New("the Raft log is closed"))) }
+func (s *Store) Stop() {
+	s.stopped.CompareAndSwap(nil, new(errors.New("the Raft log is closed")))
+	if backend, waits := s.backend.(interface{ Interrupt() }); waits {
+		backend.Interrupt()
+	}
+}
 
 // Close closes the backend. Raft must have stopped.
 func (s *Store) Close() error {

@@ -71,7 +71,7 @@ func (f *fixture) reopen() {
 	if f.Store != nil {
 		check(f.t, f.Close())
 	}
-	backend, err := openBolt(f.path)
+	backend, err := openBackendFor(f.t, f.path)
 	check(f.t, err)
 	f.backend = &faulty{Backend: backend}
 	f.Store, err = Open(f.backend, Options{

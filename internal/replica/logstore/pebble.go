@@ -1,0 +1,243 @@
+package logstore
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/hashicorp/raft"
+
+	"github.com/logd/logd/internal/store"
+)
+
+const (
+	// A memtable is 1/128 of the disk within these bounds. Pebble keeps a few
+	// write-ahead files of that size to use again, and a restart flushes one.
+	minMemTableBytes = 512 << 10
+	maxMemTableBytes = 8 << 20
+	// blockCacheBytes is small, since the Store has a cache of its own.
+	blockCacheBytes = 1 << 20
+
+	headBytes      = 24 // Writes, first and last. The state follows.
+	entryHeadBytes = 10 // Term, type and the length of the extensions.
+)
+
+// The database is apart from the node's state, and borrows two of its spans: files
+// end at the edges of Chunks, so entries are dropped without being rewritten.
+var headKey = store.Replication.Key()
+
+func entryKey(index uint64) []byte { return store.Chunks.Key(index) }
+
+// head is rewritten by every write, so the newest one says all that must be there.
+type head struct {
+	writes, first, last uint64
+	state               []byte
+}
+
+// pebbleBackend syncs once a write, in Pebble's write-ahead log.
+type pebbleBackend struct {
+	head    head
+	witness *witness
+	// ctx ends when writes must stop, with a failure in the background as its cause.
+	ctx  context.Context
+	stop context.CancelCauseFunc
+
+	mu sync.RWMutex
+	db *store.DB // It is nil once closed: a closed Pebble panics.
+}
+
+// OpenPebble opens or creates a Store in a directory. Of disk, it uses FS, Logger
+// and KeepFreeBytes.
+func OpenPebble(dir string, disk store.Options, opts Options) (*Store, error) {
+	backend, err := openPebble(dir, disk, opts)
+	if err != nil {
+		return nil, err
+	}
+	s, err := Open(backend, opts)
+	if err == nil && opts.SalvageFrom == 0 {
+		// Until here, a failure is Open's to return. After Stop it is ignored.
+		context.AfterFunc(backend.ctx, func() { _ = s.fail(context.Cause(backend.ctx)) })
+	}
+	return s, err
+}
+
+func openPebble(dir string, disk store.Options, opts Options) (_ *pebbleBackend, err error) {
+	b := new(pebbleBackend)
+	b.ctx, b.stop = context.WithCancelCause(context.Background())
+	if disk.FS == nil {
+		disk.FS = vfs.Default
+	}
+	salvage := opts.SalvageFrom > 0
+	witnessed, witnessErr := readWitness(disk.FS, dir)
+	settings := store.Options{
+		FS: disk.FS, Logger: disk.Logger, KeepFreeBytes: disk.KeepFreeBytes,
+		WriteAheadLog: true, MemTableBytes: maxMemTableBytes, CacheBytes: blockCacheBytes,
+		MustExist: witnessErr == nil, ReadOnly: salvage, OnFailure: b.stop, OnDiskFull: opts.OnDiskFull,
+	}
+	if usage, err := disk.FS.GetDiskUsage(disk.FS.PathDir(dir)); err == nil && usage.TotalBytes > 0 {
+		settings.MemTableBytes = int64(min(max(usage.TotalBytes/128, minMemTableBytes), maxMemTableBytes))
+	}
+	if salvage {
+		if settings.FS, err = hideDamagedWrites(disk.FS, dir); err != nil {
+			return nil, err
+		}
+	}
+	if b.db, err = store.Open(dir, settings); err != nil {
+		return nil, err
+	}
+	switch err = b.readHead(); {
+	case err != nil, salvage:
+	case witnessErr != nil && b.head.writes > 0:
+		err = witnessErr
+	case b.head.writes < witnessed:
+		err = fmt.Errorf("it is damaged: it holds %d writes, but had synced %d", b.head.writes, witnessed)
+	default:
+		b.witness, err = openWitness(disk.FS, dir, b.head.writes)
+		if IsDiskFull(err) {
+			opts.OnDiskFull()
+			b.witness, err = openWitness(disk.FS, dir, b.head.writes)
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(err, b.Close())
+	}
+	return b, nil
+}
+
+// read returns a copy of a row that has at least size bytes.
+func (b *pebbleBackend) read(key []byte, size int) ([]byte, error) {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	if b.db == nil {
+		return nil, pebble.ErrClosed
+	}
+	row, closer, err := b.db.Get(key)
+	if err != nil {
+		return nil, err
+	}
+	defer closer.Close()
+	if len(row) < size {
+		return nil, fmt.Errorf("row %x is damaged", key)
+	}
+	return bytes.Clone(row), nil
+}
+
+func (b *pebbleBackend) readHead() error {
+	row, err := b.read(headKey, headBytes)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	b.head = head{writes: binary.BigEndian.Uint64(row), first: binary.BigEndian.Uint64(row[8:]), last: binary.BigEndian.Uint64(row[16:])}
+	if len(row) > headBytes {
+		b.head.state = row[headBytes:]
+	}
+	return nil
+}
+
+// commit writes batch together with the next head.
+func (b *pebbleBackend) commit(batch *pebble.Batch, next head) error {
+	next.writes++
+	row := make([]byte, 0, headBytes+len(next.state))
+	for _, n := range [...]uint64{next.writes, next.first, next.last} {
+		row = binary.BigEndian.AppendUint64(row, n)
+	}
+	if err := batch.Set(headKey, append(row, next.state...), nil); err != nil {
+		return err
+	}
+	if err := b.db.CommitSynced(b.ctx, batch); err != nil {
+		return err
+	}
+	b.head = next
+	return b.witness.note(next.writes)
+}
+
+func (b *pebbleBackend) Bounds() (first, last uint64, err error) {
+	return b.head.first, b.head.last, nil
+}
+
+func (b *pebbleBackend) Get(index uint64) (raft.Log, error) {
+	row, err := b.read(entryKey(index), entryHeadBytes)
+	if err != nil {
+		return raft.Log{}, err
+	}
+	data := min(entryHeadBytes+int(row[9]), len(row)) // The Store checks what comes of it.
+	return raft.Log{
+		Index: index, Term: binary.BigEndian.Uint64(row), Type: raft.LogType(row[8]),
+		Extensions: row[entryHeadBytes:data:data], Data: row[data:],
+	}, nil
+}
+
+func (b *pebbleBackend) Append(logs []raft.Log) error {
+	batch := b.db.NewBatch()
+	for _, log := range logs {
+		key := entryKey(log.Index)
+		row := batch.SetDeferred(len(key), entryHeadBytes+len(log.Extensions)+len(log.Data))
+		copy(row.Key, key)
+		binary.BigEndian.PutUint64(row.Value, log.Term)
+		row.Value[8], row.Value[9] = byte(log.Type), byte(len(log.Extensions))
+		n := entryHeadBytes + copy(row.Value[entryHeadBytes:], log.Extensions)
+		copy(row.Value[n:], log.Data)
+		if err := row.Finish(); err != nil {
+			return err
+		}
+	}
+	next := b.head
+	if next.last = logs[len(logs)-1].Index; next.first == 0 {
+		next.first = logs[0].Index
+	}
+	return b.commit(batch, next)
+}
+
+// Delete takes a prefix or a suffix, which is all that a Store asks for.
+func (b *pebbleBackend) Delete(first, last uint64) error {
+	next := b.head
+	switch {
+	case first > next.first:
+		next.last = first - 1
+	case last < next.last:
+		next.first = last + 1
+	default:
+		next.first, next.last = 0, 0
+	}
+	batch := b.db.NewBatch()
+	if err := batch.DeleteRange(entryKey(first), entryKey(last+1), nil); err != nil {
+		return err
+	}
+	return b.commit(batch, next)
+}
+
+func (b *pebbleBackend) State() ([]byte, error) { return b.head.state, nil }
+
+// SetState syncs the witness too, so that no damage can silently undo a vote.
+func (b *pebbleBackend) SetState(value []byte) error {
+	next := b.head
+	next.state = value
+	if err := b.commit(b.db.NewBatch(), next); err != nil {
+		return err
+	}
+	return b.witness.sync()
+}
+
+// Interrupt ends a write that waits for disk space.
+func (b *pebbleBackend) Interrupt() { b.stop(pebble.ErrClosed) }
+
+func (b *pebbleBackend) Close() (err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.db == nil {
+		return nil
+	}
+	if b.witness != nil {
+		err = errors.Join(b.witness.sync(), b.witness.file.Close())
+	}
+	b.db.Release()
+	b.db = nil
+	return err
+}

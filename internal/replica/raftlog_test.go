@@ -1,0 +1,124 @@
+package replica
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// raftLogFor gives nodes a Pebble log in the tests whose names say so.
+func raftLogFor(t testing.TB) string {
+	if strings.Contains(t.Name(), "Pebble") {
+		return pebbleLog
+	}
+	return ""
+}
+
+// TestOnPebble repeats the tests that turn on what the Raft log keeps.
+func TestOnPebble(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the short run covers the Pebble log with the tests below")
+	}
+	t.Parallel()
+	for name, test := range map[string]func(*testing.T){
+		"kills":      TestKillsUnderLoadLoseAndDoubleNothing,
+		"restart":    TestARestartReplaysOnlyWhatTheStoreLacks,
+		"power loss": TestASnapshotIsDurableBeforeTheLogIsCompacted,
+		"stale log":  TestASnapshotReplacesALongerStaleLogOnce,
+		"recover":    TestRecoverBringsBackAClusterThatLostItsMajority,
+		"salvage":    TestRecoverKeepsWholeEntriesAfterADamagedOne,
+		"full disk":  TestDeletionsFreeAFullDiskEvenAfterARestart,
+	} {
+		t.Run(name, test)
+	}
+}
+
+func TestPowerLossOnEveryPebbleLogLosesNoAcknowledgedWrite(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, smallLog, func(cfg *Config) { cfg.Store.FS = vfs.NewCrashableMem() })
+	for range 2 {
+		c.leader().write(30, 2<<10)
+		for _, n := range c.nodes {
+			left := n.cfg.Store.FS.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{})
+			n.kill()
+			n.cfg.Store.FS = left
+		}
+		for _, n := range c.nodes {
+			n.start()
+		}
+		c.verify()
+	}
+}
+
+func TestADirectoryKeepsItsKindOfRaftLog(t *testing.T) {
+	t.Parallel()
+	for made, other := range map[string]string{"": pebbleLog, pebbleLog: boltLog} {
+		c := startCluster(t, 1, func(cfg *Config) { cfg.RaftLog = made })
+		n := c.nodes[0]
+		n.write(3, 0)
+		n.kill()
+		wantKind := func(path, kind string) {
+			t.Helper()
+			if info, err := os.Stat(n.path(path)); err != nil || info.IsDir() != (kind == pebbleLog) {
+				t.Fatalf("%s is no log of kind %q: %v", path, kind, err)
+			}
+		}
+		wantKind("raft-1.db", made)
+
+		n.cfg.RaftLog = other
+		wantText(t, n.open(), n.cfg.Dir, "cannot change to "+other, "--raft-log")
+		n.cfg.RaftLog = "Bolt"
+		wantText(t, n.open(), `"Bolt"`, "bolt or pebble")
+		n.cfg.RaftLog = ""
+		n.start()
+		c.verify()
+
+		var backup bytes.Buffer
+		check(t, n.Backup(c.ctx, &backup))
+		n.wipe()
+		_, err := Restore(c.ctx, &backup, Config{Dir: n.cfg.Dir, RaftLog: other}, newHistory)
+		check(t, err)
+		wantKind("raft-2.db", other)
+		n.start()
+		c.verify()
+	}
+}
+
+// damageLog overwrites a command wherever the Raft log's files hold it.
+func (n *node) damageLog(command []byte) {
+	check(n.cluster.t, filepath.WalkDir(n.path("raft-1.db"), func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		content, err := os.ReadFile(path)
+		return errors.Join(err, os.WriteFile(path, bytes.ReplaceAll(content, command, noise(len(command))[:len(command)]), 0o600))
+	}))
+}
+
+func TestADamagedPebbleLogIsRefusedAndRecovered(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 1)
+	n := c.nodes[0]
+	n.shut()
+	n.start().write(5, 0)
+	lost := noise(64)
+	_, _, err := n.Propose(c.ctx, lost)
+	check(t, err)
+	n.kill() // The store has flushed none of them.
+	n.damageLog(lost)
+	wantText(t, n.open(), n.path("raft-1.db"), "logd cluster recover")
+
+	l := new(ledger)
+	done, err := Recover(c.ctx, Config{Dir: n.cfg.Dir}, l, newHistory)
+	l.release()
+	check(t, err)
+	wantText(t, done, "even acknowledged ones")
+	n.start().wantHistory(done.Cluster)
+	c.verify()
+}
