@@ -20,8 +20,8 @@ type cluster struct {
 	client *client.Client
 }
 
-func startCluster(h *harness, nodes int, settings api.TopicSettings) (*cluster, error) {
-	processes, err := proctest.New(h.dir, proctest.Config{Nodes: nodes})
+func startCluster(h *harness, nodes int, settings api.TopicSettings, serveArgs ...string) (*cluster, error) {
+	processes, err := proctest.New(h.dir, proctest.Config{Nodes: nodes, Args: serveArgs})
 	if err != nil {
 		return nil, err
 	}

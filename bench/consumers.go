@@ -102,15 +102,21 @@ func (p *counting) verify() error {
 	if err := errors.Join(p.catchUp(), p.cluster.verify()); err != nil {
 		return err
 	}
-	want, got := map[string]int64{}, map[string]int64{}
-	for _, d := range records(0, int(p.taken.Load())) {
-		want[d.Key]++
-	}
+	got := map[string]int64{}
 	for row, err := range client.NewTable[int64](p.client, countsTable).List(p.h.ctx, "") {
 		if err != nil {
 			return err
 		}
 		got[row.Key] = row.Value
+	}
+	return p.expectCounts(got)
+}
+
+// expectCounts fails unless got counts by key what the source has handed out.
+func (s *source) expectCounts(got map[string]int64) error {
+	want := map[string]int64{}
+	for _, d := range records(0, int(s.taken.Load())) {
+		want[d.Key]++
 	}
 	if !maps.Equal(got, want) {
 		return fmt.Errorf("the table's counts of %d keys differ from those of the %d that were written", len(got), len(want))

@@ -92,7 +92,7 @@ func TestReadingBackFindsEveryKindOfDamage(t *testing.T) {
 
 func TestAComparisonAlternatesAndTakesThePeersBestMode(t *testing.T) {
 	var order []string
-	replay := func(name string, samples ...float64) trial {
+	scripted := func(name string, samples ...float64) trial {
 		return func(*harness) (next float64, _ error) {
 			order, next, samples = append(order, name), samples[0], samples[1:]
 			return next, nil
@@ -103,9 +103,9 @@ func TestAComparisonAlternatesAndTakesThePeersBestMode(t *testing.T) {
 			return map[bool]trial{true: synced, false: unsynced}[sync](h)
 		}}
 	}
-	r, err := comparison{logd: replay("L", 90, 500, 60), target: 2.5, unsyncedTarget: 1.5, modes: []peerMode{
-		mode(replay("a", 10, 99, 20), replay("A", 70, 70, 70)),
-		mode(replay("b", 30, 31, 29), replay("B", 40, 40, 40)),
+	r, err := comparison{logd: scripted("L", 90, 500, 60), target: 2.5, unsyncedTarget: 1.5, modes: []peerMode{
+		mode(scripted("a", 10, 99, 20), scripted("A", 70, 70, 70)),
+		mode(scripted("b", 30, 31, 29), scripted("B", 40, 40, 40)),
 	}}.run(testHarness(t))
 	if err != nil {
 		t.Fatal(err)

@@ -52,8 +52,11 @@ func (s *source) rate(ctx context.Context, writers []writer, size int, d time.Du
 
 // fill writes count records, a multiple of batchRecords, as fast as it can.
 func (s *source) fill(ctx context.Context, write writer, count int64) error {
+	return s.fillWith(ctx, slices.Repeat([]writer{write}, batchWriters), count)
+}
+
+func (s *source) fillWith(ctx context.Context, writers []writer, count int64) error {
 	var claimed atomic.Int64
-	writers := slices.Repeat([]writer{write}, batchWriters)
 	return s.flood(ctx, writers, batchRecords, func() bool { return claimed.Add(batchRecords) <= count })
 }
 

@@ -28,6 +28,14 @@ type workload struct {
 
 var workloads = []workload{
 	{"append-batch", "16 writers, 100 records a request, beside JetStream", appendBatch},
+	{"append-many", "256 goroutines, one record a call, beside JetStream", appendMany},
+	{"append-one", "one writer's latency on each Raft log, beside JetStream", appendOne},
+	{"append-json", "append-batch as NDJSON over plain HTTP, beside the Go client", appendJSON},
+	{"append-conditional", "64 writers, a condition on each record's key, beside JetStream", appendConditional},
+	{"replay", "a million records read from the start, beside JetStream", replay},
+	{"project", "a count by key, exactly once, beside JetStream", project},
+	{"queue", "16 workers with confirmed acknowledgements, beside JetStream", queue},
+	{"embedded", "append-batch on one node in this process, beside JetStream", embedded},
 	{"applied", "from an append until a projection has applied it", applied},
 	{"handover", "an instance stops, and another resumes its partitions", handover},
 	{"takeover", "an instance is killed, and another resumes its partitions", takeover},

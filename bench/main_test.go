@@ -40,7 +40,7 @@ func TestEveryWorkloadRunsAndChecksWhatItWrote(t *testing.T) {
 			if err := json.Unmarshal(stdout.Bytes(), &r); err != nil || strings.Count(stdout.String(), "\n") != 1 {
 				t.Fatalf("not one line of JSON: %v\n%s", err, &stdout)
 			}
-			if r.Workload != w.name || !r.Quick || !strings.Contains(stdout.String(), `"target"`) || (r.Ratio != nil) != (w.name == "append-batch") {
+			if r.Workload != w.name || !r.Quick || !strings.Contains(stdout.String(), `"target"`) || (r.Ratio != nil) != strings.Contains(w.summary, "beside") {
 				t.Errorf("printed %s", &stdout)
 			}
 			if left, _ := os.ReadDir(dir); len(left) > 0 {

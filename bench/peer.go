@@ -28,13 +28,22 @@ const (
 // peer is three NATS servers with one stream in files, replicated on all of them.
 type peer struct {
 	source
-	h      *harness
-	urls   map[string]string // by server name
-	stream jetstream.Stream
-	leader string
+	h    *harness
+	urls map[string]string // by server name
+	// embedded is set in place of urls, for one server in this process.
+	embedded nats.InProcessConnProvider
+	stream   jetstream.Stream
+	leader   string
 }
 
-func startPeer(h *harness, synced bool) (*peer, error) {
+func streamConfig(replicas int, retention jetstream.RetentionPolicy) jetstream.StreamConfig {
+	return jetstream.StreamConfig{
+		Name: topic, Subjects: []string{subjectPrefix + ">"}, Storage: jetstream.FileStorage, Replicas: replicas,
+		Retention: retention, AllowAtomicPublish: true, AllowBatchPublish: true,
+	}
+}
+
+func startPeer(h *harness, synced bool, retention jetstream.RetentionPolicy) (*peer, error) {
 	p := &peer{h: h, urls: map[string]string{}}
 	if err := p.startServers(synced); err != nil {
 		return nil, err
@@ -47,10 +56,12 @@ func startPeer(h *harness, synced bool) (*peer, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = h.await("the stream's replicas", func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, peerAttempt)
-		defer cancel()
-		return p.createStream(ctx, js)
+	p.leader, err = p.awaitGroup("the stream's replicas", func(ctx context.Context) (*jetstream.ClusterInfo, error) {
+		stream, err := js.CreateStream(ctx, streamConfig(3, retention))
+		if err != nil {
+			return nil, err
+		}
+		return groupOf(ctx, stream)
 	})
 	if err != nil {
 		return nil, err
@@ -114,41 +125,87 @@ cluster { name: bench, listen: %q, routes: ["nats://%s"] }
 	return nil
 }
 
-// createStream succeeds once the stream has a leader and two current followers.
-func (p *peer) createStream(ctx context.Context, js jetstream.JetStream) error {
-	stream, err := js.CreateStream(ctx, jetstream.StreamConfig{
-		Name: topic, Subjects: []string{subjectPrefix + ">"}, Storage: jetstream.FileStorage, Replicas: 3,
-		AllowAtomicPublish: true, AllowBatchPublish: true,
+// awaitGroup returns the leader of a Raft group, once it has two current followers.
+func (p *peer) awaitGroup(what string, describe func(context.Context) (*jetstream.ClusterInfo, error)) (leader string, _ error) {
+	err := p.h.await(what, func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, peerAttempt)
+		defer cancel()
+		c, err := describe(ctx)
+		if err != nil {
+			return err
+		}
+		behind := func(replica *jetstream.PeerInfo) bool { return !replica.Current }
+		if c == nil || c.Leader == "" || len(c.Replicas) != 2 || slices.ContainsFunc(c.Replicas, behind) {
+			return errors.New("they are not all current")
+		}
+		leader = c.Leader
+		return nil
 	})
-	if err != nil {
-		return err
-	}
-	info, err := stream.Info(ctx)
-	if err != nil {
-		return err
-	}
-	behind := func(replica *jetstream.PeerInfo) bool { return !replica.Current }
-	if c := info.Cluster; c == nil || c.Leader == "" || len(c.Replicas) != 2 || slices.ContainsFunc(c.Replicas, behind) {
-		return errors.New("they are not all current")
-	}
-	p.leader = info.Cluster.Leader
-	return nil
+	return leader, err
 }
 
+func groupOf(ctx context.Context, stream jetstream.Stream) (*jetstream.ClusterInfo, error) {
+	info, err := stream.Info(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return info.Cluster, nil
+}
+
+// durable is the name of the peer's replicated consumer.
+const durable = "bench"
+
+// createDurable returns the consumer's leader, which is elected apart from the
+// stream's and delivers from its own replica. It sets no limit on messages in flight.
+func (p *peer) createDurable(policy jetstream.AckPolicy) (leader string, _ error) {
+	return p.awaitGroup("the consumer's replicas", func(ctx context.Context) (*jetstream.ClusterInfo, error) {
+		consumer, err := p.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{Durable: durable, AckPolicy: policy, MaxAckPending: -1, AckWait: roundTimeout})
+		if err != nil {
+			return nil, err
+		}
+		info, err := consumer.Info(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return info.Cluster, nil
+	})
+}
+
+// openDurable makes a new connection to the consumer.
+func (p *peer) openDurable(leader string) (*nats.Conn, jetstream.Consumer, error) {
+	js, err := p.open(leader)
+	if err != nil {
+		return nil, nil, err
+	}
+	consumer, err := js.Consumer(p.h.ctx, topic, durable)
+	return js.Conn(), consumer, err
+}
+
+// load writes count records, a multiple of batchRecords, before a measurement.
+func (p *peer) load(count int64) error {
+	writers, err := p.writers(batchWriters, atomicWriter)
+	if err != nil {
+		return err
+	}
+	return p.fillWith(p.h.ctx, writers, count)
+}
+
+func keyOf(subject string) string { return strings.TrimPrefix(subject, subjectPrefix) }
+
 func (p *peer) connect(server string) (*nats.Conn, error) {
-	conn, err := nats.Connect(p.urls[server], nats.NoReconnect())
+	conn, err := nats.Connect(p.urls[server], nats.NoReconnect(), nats.InProcessServer(p.embedded))
 	if err == nil {
 		p.h.cleanup(conn.Close)
 	}
 	return conn, err
 }
 
-func (p *peer) open(server string) (jetstream.JetStream, error) {
+func (p *peer) open(server string, opts ...jetstream.JetStreamOpt) (jetstream.JetStream, error) {
 	conn, err := p.connect(server)
 	if err != nil {
 		return nil, err
 	}
-	return jetstream.New(conn)
+	return jetstream.New(conn, opts...)
 }
 
 // writers gives each writer a connection of its own to the stream's leader.
@@ -173,7 +230,7 @@ func (p *peer) verify() error {
 	if err != nil {
 		return err
 	}
-	if info.Cluster.Leader != p.leader {
+	if p.embedded == nil && info.Cluster.Leader != p.leader {
 		return fmt.Errorf("the stream's leader moved from %s to %q during the run", p.leader, info.Cluster.Leader)
 	}
 	consumer, err := p.stream.OrderedConsumer(p.h.ctx, jetstream.OrderedConsumerConfig{})
@@ -190,7 +247,7 @@ func (p *peer) verify() error {
 	for range info.State.Msgs {
 		m, err := messages.Next()
 		if err == nil {
-			err = t.add(strings.TrimPrefix(m.Subject(), subjectPrefix), m.Data())
+			err = t.add(keyOf(m.Subject()), m.Data())
 		}
 		if err != nil {
 			return err

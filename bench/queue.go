@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -49,35 +50,49 @@ func queueBacklog(h *harness) (result, error) {
 	return report(append(pair("receive", "ms", costs), pair("peak resident", "MiB", memory)...)...), c.verify()
 }
 
+// jobQueue is the queue that the workloads take from.
+var jobQueue = api.ConsumerKey{Type: api.Queue, Name: "jobs"}
+
 // work takes count records from a new queue, and returns the median time of a
 // receive. It calls the operations itself, since the client's worker hides them.
 func (c *cluster) work(start api.Start, count int64) (float64, error) {
-	ctx, conn := c.h.ctx, (*link.Conn)(c.client)
-	queue := api.ConsumerKey{Type: api.Queue, Name: "jobs"}
-	settings := api.ConsumerSettings{Topics: []string{topic}, Start: start}
-	if _, err := wire.Declare.Call(ctx, conn, &wire.DeclareRequest{ConsumerKey: queue, ConsumerSettings: settings}); err != nil {
+	ctx := c.h.ctx
+	if err := c.declareQueue(api.ConsumerSettings{Start: start}); err != nil {
 		return 0, err
 	}
 	var costs []float64
-	t := newTally(c.taken.Load())
+	done := &jobs{tally: newTally(c.taken.Load())}
 	for range count / batchRecords {
-		began := time.Now()
-		reply, err := wire.Receive.Call(ctx, conn, &wire.ReceiveRequest{ConsumerKey: queue, Instance: "bench", Limit: batchRecords})
+		cost, err := c.workBatch(ctx, done)
 		if err != nil {
 			return 0, err
 		}
-		costs = append(costs, milliseconds(time.Since(began)))
-		ack := &wire.AckRequest{ConsumerKey: queue}
-		for _, d := range reply.Deliveries {
-			record := d.Record.Decode()
-			if err := t.add(record.Key, record.Value); err != nil {
-				return 0, err
-			}
-			ack.Receipts = append(ack.Receipts, d.Receipt)
-		}
-		if _, err := wire.Ack.Call(ctx, conn, ack); err != nil {
+		costs = append(costs, milliseconds(cost))
+	}
+	return median(costs), errors.Join(done.expect(count), c.client.Consumer(jobQueue.Type, jobQueue.Name).Delete(ctx))
+}
+
+func (c *cluster) declareQueue(settings api.ConsumerSettings) error {
+	settings.Topics = []string{topic}
+	_, err := wire.Declare.Call(c.h.ctx, (*link.Conn)(c.client), &wire.DeclareRequest{ConsumerKey: jobQueue, ConsumerSettings: settings})
+	return err
+}
+
+// workBatch receives, does and acknowledges a batch, and returns the receive's time.
+func (c *cluster) workBatch(ctx context.Context, done *jobs) (time.Duration, error) {
+	conn, began := (*link.Conn)(c.client), time.Now()
+	reply, err := wire.Receive.Call(ctx, conn, &wire.ReceiveRequest{ConsumerKey: jobQueue, Instance: "bench", Limit: batchRecords})
+	if err != nil {
+		return 0, err
+	}
+	cost, ack := time.Since(began), &wire.AckRequest{ConsumerKey: jobQueue}
+	for _, d := range reply.Deliveries {
+		record := d.Record.Decode()
+		if err := done.do(record.Key, record.Value); err != nil {
 			return 0, err
 		}
+		ack.Receipts = append(ack.Receipts, d.Receipt)
 	}
-	return median(costs), errors.Join(t.expect(count), c.client.Consumer(queue.Type, queue.Name).Delete(ctx))
+	_, err = wire.Ack.Call(ctx, conn, ack)
+	return cost, err
 }

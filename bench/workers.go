@@ -1,0 +1,173 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
+)
+
+const queueWorkers = 16
+
+// jobs is a tally that workers share.
+type jobs struct {
+	mu sync.Mutex
+	*tally
+}
+
+func (j *jobs) do(key string, value []byte) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.add(key, value)
+}
+
+func queue(h *harness) (result, error) {
+	count := scaled[int64](h.options, 20_000, 1000)
+	return comparison{
+		unit: "jobs/s", target: 1.5,
+		name: "logd, Work", logd: func(h *harness) (float64, error) { return drainQueue(h, count) },
+		others: []contender{{name: "logd, receive and ack 100", trial: func(h *harness) (float64, error) { return drainInBatches(h, count) }}},
+		modes:  []peerMode{{"work queue", func(h *harness, synced bool) (float64, error) { return drainPeer(h, synced, count) }}},
+	}.run(h)
+}
+
+func drainQueue(h *harness, count int64) (float64, error) {
+	c, err := startThree(h)
+	if err != nil {
+		return 0, err
+	}
+	done := &jobs{tally: newTally(count)}
+	workers := client.Work(c.client, jobQueue.Name, client.ConsumerConfig{Topics: []string{topic}, Start: api.Earliest(), Concurrency: queueWorkers},
+		client.OnRecord(func(_ context.Context, _ *client.Tx, m client.Message) error {
+			if err := done.do(m.Key, m.Value); err != nil {
+				h.abort(err)
+			}
+			return nil
+		}))
+	if err := errors.Join(c.fill(h.ctx, c.write, count), workers.Declare(h.ctx)); err != nil {
+		return 0, err
+	}
+	t, err := c.client.Topic(h.ctx, topic)
+	if err != nil {
+		return 0, err
+	}
+	start := time.Now()
+	stop := h.background(func(ctx context.Context) error { return client.Run(ctx, workers) })
+	if err := workers.Wait(h.ctx, t.HighWaterMark); err != nil { // Until every acknowledgement is committed.
+		return 0, err
+	}
+	took := time.Since(start)
+	stop()
+	return float64(count) / took.Seconds(), done.expect(count)
+}
+
+// drainInBatches works as the peer's workers do.
+func drainInBatches(h *harness, count int64) (float64, error) {
+	c, err := startThree(h)
+	if err != nil {
+		return 0, err
+	}
+	settings := api.ConsumerSettings{Start: api.Earliest(), MaxInFlight: queueWorkers * batchRecords}
+	if err := errors.Join(c.fill(h.ctx, c.write, count), c.declareQueue(settings)); err != nil {
+		return 0, err
+	}
+	return drain(h, count, func(ctx context.Context, _ int, done *jobs) error {
+		_, err := c.workBatch(ctx, done)
+		return err
+	})
+}
+
+// drain has the workers do batches until count jobs are done, each once, and
+// returns the jobs a second.
+func drain(h *harness, count int64, batch func(ctx context.Context, worker int, done *jobs) error) (float64, error) {
+	done := &jobs{tally: newTally(count)}
+	var claimed atomic.Int64
+	start := time.Now()
+	group, ctx := errgroup.WithContext(h.ctx)
+	for worker := range queueWorkers {
+		group.Go(func() (err error) {
+			for err == nil && claimed.Add(batchRecords) <= count {
+				err = batch(ctx, worker, done)
+			}
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return 0, err
+	}
+	return float64(count) / time.Since(start).Seconds(), done.expect(count)
+}
+
+func drainPeer(h *harness, synced bool, count int64) (float64, error) {
+	p, err := startPeer(h, synced, jetstream.WorkQueuePolicy)
+	if err != nil {
+		return 0, err
+	}
+	if err := p.load(count); err != nil {
+		return 0, err
+	}
+	leader, err := p.createDurable(jetstream.AckExplicitPolicy)
+	if err != nil {
+		return 0, err
+	}
+	var workers [queueWorkers]peerWorker
+	for i := range workers {
+		w := &workers[i]
+		if w.conn, w.consumer, err = p.openDurable(leader); err != nil {
+			return 0, err
+		}
+		if w.confirmations, err = w.conn.SubscribeSync(w.conn.NewInbox()); err != nil {
+			return 0, err
+		}
+	}
+	rate, err := drain(h, count, func(ctx context.Context, worker int, done *jobs) error { return workers[worker].work(ctx, done) })
+	if err != nil {
+		return 0, err
+	}
+	return rate, expectAcknowledged(h.ctx, workers[0].consumer)
+}
+
+type peerWorker struct {
+	conn          *nats.Conn
+	consumer      jetstream.Consumer
+	confirmations *nats.Subscription
+}
+
+// work does one batch of jobs. It asks for each acknowledgement to be confirmed, as
+// DoubleAck does, but waits for the confirmations together.
+func (w peerWorker) work(ctx context.Context, done *jobs) error {
+	batch, err := w.consumer.Fetch(batchRecords, jetstream.FetchMaxWait(patience))
+	if err != nil {
+		return err
+	}
+	sent := 0
+	for m := range batch.Messages() {
+		if err := errors.Join(done.do(keyOf(m.Subject()), m.Data()), w.conn.PublishRequest(m.Reply(), w.confirmations.Subject, nil)); err != nil {
+			return err
+		}
+		sent++
+	}
+	for range sent {
+		if _, err := w.confirmations.NextMsgWithContext(ctx); err != nil {
+			return err
+		}
+	}
+	return batch.Error()
+}
+
+func expectAcknowledged(ctx context.Context, consumer jetstream.Consumer) error {
+	info, err := consumer.Info(ctx)
+	if err == nil && (info.NumPending > 0 || info.NumAckPending > 0) {
+		err = fmt.Errorf("%d messages are undelivered, and %d unacknowledged", info.NumPending, info.NumAckPending)
+	}
+	return err
+}
