@@ -93,7 +93,7 @@ func build(ctx context.Context, dir string, bug *plantedBug) (string, error) {
 		return "", err
 	}
 	binary := filepath.Join(dir, "logd")
-	args := []string{"build", "-tags", "faults", "-o", binary}
+	args := []string{"build", "-tags", "faults", "-ldflags=-w", "-o", binary}
 	if bug != nil {
 		path, text, err := bug.source(root)
 		if err != nil {

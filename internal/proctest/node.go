@@ -91,13 +91,13 @@ func (n *Node) launch() error {
 	if n.run.alive() {
 		return fmt.Errorf("%s is already running", n.Name)
 	}
-	cmd, err := Command(n.Args...)
-	if err != nil {
-		return err
+	if n.program == "" {
+		var err error
+		if n.program, err = Binary(); err != nil {
+			return err
+		}
 	}
-	if n.program != "" {
-		cmd = child.Command(n.program, n.Args...)
-	}
+	cmd := child.Command(n.program, n.Args...)
 	output, err := os.OpenFile(n.LogFile, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
