@@ -181,9 +181,12 @@ func TestTheProjectionCheckerRejectsAnythingButAFold(t *testing.T) {
 		return did("projection.read", projectionRead{Name: table.name, Applied: waited, Rows: rows(table, applied...)})
 	}
 	ending := func(echoes []entry, applied []api.Position, before ...line) []line {
-		final := projectionFinal{Events: events}
+		final := projectionFinal{Events: events, Echoes: map[string][]entry{}}
+		for _, name := range echoers {
+			final.Echoes[name] = echoes
+		}
 		for _, p := range projections {
-			final.Reads = append(final.Reads, projectionRead{Name: p.name, Rows: rows(p, applied...), Echoes: echoes})
+			final.Reads = append(final.Reads, projectionRead{Name: p.name, Rows: rows(p, applied...)})
 		}
 		return append(before, did("projection.append", events[0]), did("projection.append", events[1]), did("projection.final", final))
 	}

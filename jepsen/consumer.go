@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
 	_ "modernc.org/sqlite" // The driver.
@@ -65,18 +64,34 @@ func (p projection) next(key string, row fold, position api.Position) fold {
 	return row.with(position, key != wholeKey || p.distribution == api.SingleOwner)
 }
 
-// echoTopic gets a record from a projection into a table for each that it applies.
-func (p projection) echoTopic() string { return p.name + ".echo" }
+// The consumers that append a record to a topic of their own for each that they handle.
+var (
+	echoRoute, echoQueue = api.ConsumerKey{Type: api.Route, Name: "route"}, api.ConsumerKey{Type: api.Queue, Name: "worker"}
+	echoers              = []string{projections[0].name, projections[1].name, echoRoute.Name, echoQueue.Name}
+)
+
+func echoTopic(consumer string) string { return consumer + ".echo" }
+
+func echo(consumer string) func(context.Context, *client.Tx, client.Message) error {
+	return func(_ context.Context, tx *client.Tx, m client.Message) error {
+		return tx.Append(echoTopic(consumer), draft("", "", entryOf(m.Record).ID, 0))
+	}
+}
+
+func consumerConfig() client.ConsumerConfig {
+	return client.ConsumerConfig{
+		Topics: []string{eventTopic}, Start: api.Earliest(),
+		MaxAttempts: patientAttempts, Backoff: api.Backoff{Initial: 10 * time.Millisecond, Max: 200 * time.Millisecond},
+	}
+}
 
 func (p projection) open(dir string) (*sql.DB, error) {
 	return sql.Open("sqlite", "file:"+filepath.Join(dir, p.name+".db")+"?_pragma=busy_timeout(2000)&_pragma=journal_mode(wal)&_pragma=synchronous(off)")
 }
 
 func (p projection) define(c *client.Client, dir string) (*client.Consumer, error) {
-	cfg := client.ConsumerConfig{
-		Topics: []string{eventTopic}, Distribution: p.distribution, LeaseTTL: consumerTTL, PageSize: 50,
-		MaxAttempts: patientAttempts, Backoff: api.Backoff{Initial: 10 * time.Millisecond, Max: 200 * time.Millisecond},
-	}
+	cfg := consumerConfig()
+	cfg.Distribution, cfg.LeaseTTL, cfg.PageSize = p.distribution, consumerTTL, 50
 	if !p.inSQL {
 		table := client.NewTable[fold](c, p.name)
 		return client.Project(c, p.name, client.Tables(table), cfg, client.OnRecord(func(ctx context.Context, tx *client.Tx, m client.Message) error {
@@ -85,7 +100,7 @@ func (p projection) define(c *client.Client, dir string) (*client.Consumer, erro
 					return err
 				}
 			}
-			return tx.Append(p.echoTopic(), draft("", "", entryOf(m.Record).ID, 0))
+			return echo(p.name)(ctx, tx, m)
 		})), nil
 	}
 	db, err := p.open(dir)
@@ -119,7 +134,12 @@ func consume(ctx context.Context, dir, addrs string) error {
 		return err
 	}
 	defer c.Close()
-	var consumers []*client.Consumer
+	routeConfig, queueConfig := consumerConfig(), consumerConfig()
+	routeConfig.LeaseTTL, queueConfig.AckTimeout = consumerTTL, consumerTTL
+	consumers := []*client.Consumer{
+		client.Route(c, echoRoute.Name, routeConfig, client.OnRecord(echo(echoRoute.Name))),
+		client.Work(c, echoQueue.Name, queueConfig, client.OnRecord(echo(echoQueue.Name))),
+	}
 	for _, p := range projections {
 		consumer, err := p.define(c, dir)
 		if err != nil {
@@ -130,7 +150,7 @@ func consume(ctx context.Context, dir, addrs string) error {
 	return client.Run(ctx, consumers...)
 }
 
-// consumerProcess is one that runs every projection, or the place for one.
+// consumerProcess is one that runs every projection, a route and a queue worker, or the place for one.
 type consumerProcess struct {
 	name, logFile string
 	args          []string
@@ -183,5 +203,4 @@ func (c *consumerProcess) kill() {
 	<-c.exited
 }
 
-func (c *consumerProcess) pause() error  { return c.cmd.Process.Signal(syscall.SIGSTOP) }
-func (c *consumerProcess) resume() error { return c.cmd.Process.Signal(syscall.SIGCONT) }
+func (c *consumerProcess) signal(sig os.Signal) error { return c.cmd.Process.Signal(sig) }

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/proctest"
@@ -160,10 +159,15 @@ func damage(spoil func(p *process, path string, size int64) error) func(context.
 		if err := spoil(spoiler, filepath.Join(node.Dir, file.path), file.size); err != nil {
 			return node.Name, nil, err
 		}
-		_ = node.Start()
+		if node.Start() == nil {
+			// As the leader, it would do the most harm.
+			soon, cancel := context.WithTimeout(ctx, opTimeout)
+			defer cancel()
+			_, _ = p.direct.TransferLeadership(soon, node.Name)
+		}
 		return node.Name + " " + file.path, func() error {
 			if node.Running() {
-				soon, cancel := context.WithTimeout(ctx, 3*time.Second)
+				soon, cancel := context.WithTimeout(ctx, opTimeout)
 				defer cancel()
 				if v, err := p.direct.VerifyCluster(soon); err == nil && sameHashes(v) != nil {
 					_ = p.do(verifyKind, node.Name, file.path, func() error { return sameHashes(v) })

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/logd/logd/internal/proctest"
@@ -16,6 +17,7 @@ import (
 var faults = []fault{
 	{name: "kill", inject: kill},
 	{name: "kill-all", inject: killAll},
+	{name: "stop", inject: stopNode},
 	{name: "pause", inject: pause},
 	{name: "power-loss", needsDisks: true, inject: losePower(false)},
 	{name: "power-loss-all", needsDisks: true, inject: losePower(true)},
@@ -26,12 +28,14 @@ var faults = []fault{
 	{name: "one-way", layer: networkLayer, minNodes: 3, inject: oneWay},
 	{name: "flap", layer: networkLayer, minNodes: 3, inject: flap},
 	{name: "delay", layer: networkLayer, minNodes: 3, inject: delay},
+	{name: "sever", layer: networkLayer, minNodes: 3, inject: sever},
 
 	{name: "drop-replies", layer: clientLayer, inject: playTrick(dropReply)},
 	{name: "late-requests", layer: clientLayer, inject: playTrick(deliverLate)},
 	{name: "repeat-requests", layer: clientLayer, inject: playTrick(deliverTwice)},
 
 	{name: "kill-consumer", layer: consumerLayer, needsConsumers: true, inject: killConsumer},
+	{name: "stop-consumer", layer: consumerLayer, needsConsumers: true, inject: stopConsumer},
 	{name: "pause-consumer", layer: consumerLayer, needsConsumers: true, inject: pauseConsumer},
 
 	{name: "clock", layer: clockLayer, inject: jumpClock},
@@ -63,6 +67,11 @@ func kill(ctx context.Context, p *process) (string, func() error, error) {
 func killAll(_ context.Context, p *process) (string, func() error, error) {
 	p.cluster.KillAll()
 	return "all", p.cluster.StartAll, nil
+}
+
+func stopNode(ctx context.Context, p *process) (string, func() error, error) {
+	node := p.victim(ctx)
+	return node.Name, p.cluster.StartAll, node.Stop()
 }
 
 func pause(ctx context.Context, p *process) (string, func() error, error) {
@@ -152,6 +161,25 @@ func delay(_ context.Context, p *process) (string, func() error, error) {
 	return most.String(), func() error { p.cluster.Delay(0); return nil }, nil
 }
 
+// sever keeps breaking the connections between nodes. A small delay sees to it that
+// something is on its way each time.
+func sever(ctx context.Context, p *process) (string, func() error, error) {
+	breaker, broken := p.process(p.newID()), 0
+	p.cluster.Delay(10 * time.Millisecond)
+	stop := background(ctx, func(ctx context.Context) {
+		for sleep(ctx, breaker.between(20*time.Millisecond, 400*time.Millisecond)) {
+			broken += p.cluster.Sever()
+		}
+	})
+	return "all", func() error {
+		stop()
+		if p.cluster.Delay(0); broken == 0 {
+			return errMissed
+		}
+		return nil
+	}, nil
+}
+
 func playTrick(t trick) func(context.Context, *process) (string, func() error, error) {
 	return func(_ context.Context, p *process) (string, func() error, error) {
 		before := p.mischief.played.Load()
@@ -172,13 +200,30 @@ func killConsumer(_ context.Context, p *process) (string, func() error, error) {
 	return c.name, c.start, nil
 }
 
+// stopConsumer asks a consumer to hand over and end. The next one starts when it has.
+func stopConsumer(ctx context.Context, p *process) (string, func() error, error) {
+	c := pick(p, p.consumers)
+	return c.name, func() error {
+		err := eventually(ctx, recoveryLimit, func(context.Context) error {
+			if c.running() {
+				return errors.New(c.name + " has not ended")
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		return c.start()
+	}, c.signal(syscall.SIGTERM)
+}
+
 // pauseConsumer freezes a consumer until its leases have lapsed.
 func pauseConsumer(ctx context.Context, p *process) (string, func() error, error) {
 	c, until := pick(p, p.consumers), time.Now().Add(consumerTTL*3/2)
 	return c.name, func() error {
 		sleep(ctx, time.Until(until))
-		return c.resume()
-	}, c.pause()
+		return c.signal(syscall.SIGCONT)
+	}, c.signal(syscall.SIGSTOP)
 }
 
 // control returns the path of a file by which a node that was built with the tag

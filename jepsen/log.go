@@ -234,7 +234,7 @@ func checkLog(c *checker) {
 		}
 	}
 	for _, refused := range opsOf[logPage](c, failed, "log.read") {
-		if refused.v.Fresh && refused.Code == api.ErrPositionAhead {
+		if refused.v.Fresh && (refused.Code == api.ErrPositionAhead || refused.Code == api.ErrTopicNotFound) {
 			c.report("stale-read", refused.op, "%s", refused.Error)
 		}
 	}

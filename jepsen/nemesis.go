@@ -52,6 +52,8 @@ const (
 	// A fault is held long enough for an election, and at times for a lease to lapse.
 	minHold, maxHold = 700 * time.Millisecond, 2500 * time.Millisecond
 	maxRest          = time.Second
+	// longHoldOneIn of the holds are longer than a node waits for a leader.
+	longHoldOneIn = 6
 	// maxMisses ends the tries at a fault that does not fire.
 	maxMisses = 6
 )
@@ -96,7 +98,11 @@ func (p *process) injectFaults(ctx context.Context) bool {
 // play injects some faults, holds them and undoes them. It reports whether that worked.
 func (p *process) play(ctx context.Context, round []fault, misses map[string]int) (repaired bool) {
 	if len(round) == 0 {
-		sleep(ctx, p.between(minHold, maxHold))
+		hold := p.between(minHold, maxHold)
+		if p.oneIn(longHoldOneIn) {
+			hold *= 3
+		}
+		sleep(ctx, hold)
 		return true
 	}
 	f := round[0]

@@ -15,7 +15,9 @@ import (
 // A plantedBug is a change to logd's source that the suite must catch. It is put in
 // by a build overlay, and never touches the source itself.
 type plantedBug struct {
-	name, file, right, wrong string
+	name, file string
+	// edits are pairs: a text that the file has once, and what takes its place.
+	edits [][2]string
 	// The run that is to catch it, and the anomalies that count as doing so.
 	nodes             int
 	workloads, faults []string
@@ -25,35 +27,37 @@ type plantedBug struct {
 var plantedBugs = []plantedBug{
 	{
 		name: "no-sync", file: "internal/replica/logstore/bolt.go",
-		right: "		MsgpackUseNewTimeFormat: true,\n", wrong: "		MsgpackUseNewTimeFormat: true,\n		NoSync: true,\n",
+		// Votes and markers are still synced. Otherwise no node would even start.
+		edits: [][2]string{
+			{"MsgpackUseNewTimeFormat: true,", "MsgpackUseNewTimeFormat: true, NoSync: true,"},
+			{"return b.db.Set(stateKey, value)", "return errors.Join(b.db.Set(stateKey, value), b.db.Sync())"},
+		},
 		nodes: 3, workloads: []string{"log"}, faults: []string{"power-loss-all"},
-		// A node may notice that its log is behind its store, and refuse to start.
-		caughtAs: []string{"lost", "no-recovery"},
+		caughtAs: []string{"lost"},
 	},
 	{
 		name: "no-fencing", file: "consumers/lease.go",
-		right: "l.Owner != 0 && uint64(l.Epoch) == t.Serial", wrong: "l.Owner != 0",
+		edits: [][2]string{{"l.Owner != 0 && uint64(l.Epoch) == t.Serial", "l.Owner != 0"}},
 		nodes: 1, workloads: []string{"lease"}, caughtAs: []string{"not-linearizable"},
 	},
 	{
 		name: "no-deduplication", file: "fsm/receipts.go",
-		right: "if prior, ok := s.batch.Get(key); ok {", wrong: "if prior, ok := s.batch.Get(key); ok && false {",
+		edits: [][2]string{{"if prior, ok := s.batch.Get(key); ok {", "if prior, ok := s.batch.Get(key); ok && false {"}},
 		nodes: 1, workloads: []string{"log"}, faults: []string{"drop-replies"}, caughtAs: []string{"duplicate"},
 	},
 	{
 		name: "early-checkpoint", file: "fsm/commit.go",
-		right: "	spans, err := s.spans(c.Records, parties)\n",
-		wrong: "	for _, p := range parties {\n		s.put(p.Consumer.Clone())\n	}\n	spans, err := s.spans(c.Records, parties)\n",
+		edits: [][2]string{{"	spans, err := s.spans(c.Records, parties)\n", "	for _, p := range parties {\n		s.put(p.Consumer.Clone())\n	}\n	spans, err := s.spans(c.Records, parties)\n"}},
 		nodes: 1, workloads: []string{"projection"}, faults: []string{"late-requests"}, caughtAs: []string{"wrong-projection", "lost"},
 	},
 	{
 		name: "stale-read", file: "internal/engine/await.go",
-		right: "if cmp.Or(f.Consistency, api.Linearizable) == api.Linearizable {", wrong: "if false {",
+		edits: [][2]string{{"if cmp.Or(f.Consistency, api.Linearizable) == api.Linearizable {", "if false {"}},
 		nodes: 3, workloads: []string{"log", "register"}, faults: []string{"isolate", "delay"}, caughtAs: []string{"stale-read", "not-linearizable"},
 	},
 	{
 		name: "early-tombstone", file: "compaction/compaction.go",
-		right: "!p.passed(o.Partition(p.Topic), o.Since) {", wrong: "false {",
+		edits: [][2]string{{"!p.passed(o.Partition(p.Topic), o.Since) {", "false {"}},
 		nodes: 1, workloads: []string{"compaction"}, caughtAs: []string{"wrong-mirror"},
 	},
 }
@@ -80,10 +84,14 @@ func (b *plantedBug) source(root string) (path, text string, _ error) {
 	if err != nil {
 		return "", "", err
 	}
-	if n := strings.Count(string(data), b.right); n != 1 {
-		return "", "", fmt.Errorf("the bug %s replaces %q, which %s has %d times; update planted.go", b.name, b.right, b.file, n)
+	text = string(data)
+	for _, edit := range b.edits {
+		if n := strings.Count(text, edit[0]); n != 1 {
+			return "", "", fmt.Errorf("the bug %s replaces %q, which %s has %d times; update planted.go", b.name, edit[0], b.file, n)
+		}
+		text = strings.Replace(text, edit[0], edit[1], 1)
 	}
-	return path, strings.Replace(string(data), b.right, b.wrong, 1), nil
+	return path, text, nil
 }
 
 // build makes logd in dir, with its crash points, and with a bug if one is given.

@@ -14,7 +14,7 @@ import (
 
 // The projection workload folds one topic in four ways, in two other processes, while
 // an operator rebuilds and pauses them. A row must always be a fold of the first so
-// many of its records, and in the end of all.
+// many of its records, and in the end of all. A route and a queue worker run beside them.
 var projectionWorkload = workload{
 	name: "projection", start: startProjection, check: checkProjection,
 	quota: map[string]int{"projection.append": 50, "projection.read": 10, "projection.rebuild": 1},
@@ -27,18 +27,23 @@ type projectionRead struct {
 	Name    string          `json:"name"`
 	Applied api.Position    `json:"applied,omitzero"`
 	Rows    map[string]fold `json:"rows"`
-	// Echoes is given by the final read of a table.
-	Echoes []entry `json:"echoes,omitzero"`
 }
 
 type projectionFinal struct {
 	Events []entry          `json:"events"`
 	Reads  []projectionRead `json:"reads"`
+	// Echoes has what each consumer emitted.
+	Echoes map[string][]entry `json:"echoes"`
 }
 
 func startProjection(ctx context.Context, r *run) (func(context.Context) error, error) {
 	if err := r.declare(ctx, api.TopicSettings{Partitions: 4}, eventTopic); err != nil {
 		return nil, err
+	}
+	for _, name := range echoers {
+		if err := r.declare(ctx, api.TopicSettings{}, echoTopic(name)); err != nil {
+			return nil, err
+		}
 	}
 	for _, p := range projections {
 		if err := p.prepare(ctx, r); err != nil {
@@ -64,7 +69,7 @@ func startProjection(ctx context.Context, r *run) (func(context.Context) error, 
 	})
 
 	return func(ctx context.Context) error {
-		v := &projectionFinal{}
+		v := &projectionFinal{Echoes: map[string][]entry{}}
 		return r.process("final").do("projection.final", "", v, func() error {
 			return r.unchanged(ctx, eventTopic, func(events []entry) error {
 				v.Events = events
@@ -75,15 +80,30 @@ func startProjection(ctx context.Context, r *run) (func(context.Context) error, 
 					}
 					v.Reads = append(v.Reads, read)
 				}
-				return nil
+				return readEchoes(ctx, r, v.Echoes)
 			})
 		})
 	}, nil
 }
 
+func readEchoes(ctx context.Context, r *run, into map[string][]entry) error {
+	head, err := r.direct.Head(ctx)
+	for _, key := range []api.ConsumerKey{echoRoute, echoQueue} {
+		if err == nil {
+			err = r.direct.Consumer(key.Type, key.Name).Wait(ctx, head)
+		}
+	}
+	for _, name := range echoers {
+		if err == nil {
+			into[name], err = r.readTopic(ctx, echoTopic(name))
+		}
+	}
+	return err
+}
+
 func (p projection) prepare(ctx context.Context, r *run) error {
 	if !p.inSQL {
-		return r.declare(ctx, api.TopicSettings{}, p.echoTopic())
+		return nil
 	}
 	db, err := p.open(r.dir)
 	if err != nil {
@@ -155,9 +175,6 @@ func (p projection) readAtRest(ctx context.Context, r *run) (projectionRead, err
 	if err == nil {
 		err = p.rows(ctx, r.direct, r.dir, read.Rows)
 	}
-	if err == nil && !p.inSQL {
-		read.Echoes, err = r.readTopic(ctx, p.echoTopic())
-	}
 	if err != nil {
 		return read, err
 	}
@@ -199,13 +216,14 @@ func checkProjection(c *checker) {
 		if read := final.v.Reads[i]; !maps.Equal(read.Rows, last) {
 			c.report("wrong-projection", final.op, "%s has %v, and a fresh fold gives %v", p.name, read.Rows, last)
 		}
-		if !p.inSQL {
-			var emitted []typed[entry]
-			for _, e := range events {
-				emitted = append(emitted, typed[entry]{op{Kind: p.echoTopic(), Outcome: ok, Call: final.Call}, e})
-			}
-			accountFor(c, emitted, final.op, final.v.Reads[i].Echoes)
+	}
+	for _, name := range echoers {
+		at := op{Kind: echoTopic(name), Outcome: ok, Call: final.Call}
+		var due []typed[entry]
+		for _, e := range events {
+			due = append(due, typed[entry]{at, e})
 		}
+		accountFor(c, due, at, final.v.Echoes[name])
 	}
 }
 

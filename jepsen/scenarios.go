@@ -18,6 +18,8 @@ import (
 const (
 	// aimLimit is how long a scenario waits for its moment.
 	aimLimit = 10 * time.Second
+	// absenceLimit is how long a leader keeps its log for a follower that has gone silent.
+	absenceLimit = 3 * time.Second
 	// ballastBytes is twice the log after which a node with the tag "faults" takes a snapshot.
 	ballastBytes = 512 << 10
 )
@@ -98,6 +100,7 @@ func crashInInstall(ctx context.Context, p *process) (string, func() error, erro
 	node := p.victim(ctx)
 	step := "install-" + pick(p, []string{"receiving", "staged", "marked", "loaded", "finished"})
 	node.Kill()
+	sleep(ctx, absenceLimit)
 	err := p.outrun(ctx, node)
 	if err == nil {
 		err = p.tell(node, "crash", step)

@@ -260,6 +260,10 @@ func (c *Cluster) Isolate(n *Node) {
 // ends that. It needs Config.Proxied.
 func (c *Cluster) Delay(most time.Duration) { c.network.maxDelay.Store(int64(most)) }
 
+// Sever closes the connections between nodes, which loses what is on its way, and
+// returns how many there were. It needs Config.Proxied.
+func (c *Cluster) Sever() int { return c.network.sever() }
+
 // Heal undoes every cut.
 func (c *Cluster) Heal() {
 	if c.network != nil {

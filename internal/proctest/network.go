@@ -25,10 +25,12 @@ type network struct {
 	mu sync.Mutex
 	// cuts holds, by the names of sender and receiver, a channel closed on healing.
 	cuts map[[2]string]chan struct{}
+	// callers holds the connections that are being relayed.
+	callers map[net.Conn]bool
 }
 
 func newNetwork() *network {
-	n := &network{cuts: map[[2]string]chan struct{}{}}
+	n := &network{cuts: map[[2]string]chan struct{}{}, callers: map[net.Conn]bool{}}
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	return n
 }
@@ -54,6 +56,26 @@ func (n *network) heal() {
 		close(healed)
 	}
 	clear(n.cuts)
+}
+
+func (n *network) track(caller net.Conn) (forget func()) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.callers[caller] = true
+	return func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		delete(n.callers, caller)
+	}
+}
+
+func (n *network) sever() int {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for caller := range n.callers {
+		_ = caller.Close()
+	}
+	return len(n.callers)
 }
 
 // pass returns once from may send to.
@@ -87,6 +109,7 @@ func (n *network) front(name, address string) (string, error) {
 
 func (n *network) relay(caller net.Conn, name, address string) {
 	defer caller.Close()
+	defer n.track(caller)()
 	defer context.AfterFunc(n.ctx, func() { _ = caller.Close() })()
 	var greeting bytes.Buffer
 	var hello struct{ From peer.Identity }
