@@ -95,25 +95,30 @@ func TestReadersWhoTakeNothingFillABudgetAndNotTheMemory(t *testing.T) {
 	}
 	requests, replies := httpapi.Admissions(n.handler)
 	eventually(t, "nothing is in progress", func() bool { return requests.Load() == 16_384 })
-	const room = 100 << 20
-	replies.Store(room)
-
-	var stalled []*http.Response
-	for {
-		resp, err := n.Send(t.Context(), "GET /v1/topics/t/records", nil) //nolint:bodyclose // They are closed below.
-		if err != nil || len(stalled) > room/15_000_000 {
-			t.Fatalf("after %d stalled readers: %v", len(stalled), err)
-		}
-		if stalled = append(stalled, resp); resp.StatusCode == http.StatusTooManyRequests && resp.Header.Get("Retry-After") != "" {
-			break
-		}
+	whole := replies.Load()
+	stalled, err := n.Send(t.Context(), "GET /v1/topics/t/records", nil)
+	if err != nil {
+		t.Fatal(err)
 	}
+	if held := whole - replies.Load(); held < stalled.ContentLength {
+		t.Errorf("a reply of %d bytes holds %d of the budget", stalled.ContentLength, held)
+	}
+	_ = stalled.Body.Close()
+	idle := func() bool { return requests.Load() == 16_384 }
+	if eventually(t, "the reader is gone", idle); replies.Load() != whole {
+		t.Errorf("%d of %d came back", replies.Load(), whole)
+	}
+
+	replies.Store(50 << 20)
+	if page := n.Page("t", ""); len(page.Records) != 2 || page.CaughtUp {
+		t.Errorf("with little room, a page has %d records", len(page.Records))
+	}
+	eventually(t, "that page is sent", idle)
+	replies.Store(0)
+	n.Do("GET /v1/topics/t/records", "").Refused(429, "overloaded")
 	n.Append("t", `{"value":1}`)
 	wantPositions(t, "a small page meanwhile", n.Page("t", "after=15").Records, 16)
-	for _, resp := range stalled {
-		_ = resp.Body.Close()
-	}
-	eventually(t, "the budget is whole again", func() bool { return replies.Load() == room && requests.Load() == 16_384 })
+	eventually(t, "that page is sent", idle)
 
 	requests.Store(1)
 	stream := n.Open("/v1/topics/t/subscribe")

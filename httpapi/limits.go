@@ -23,6 +23,10 @@ const (
 	// bodies, freeReplyBytes of each do not count, which covers a stream's page.
 	maxRepliesBytes = 512 << 20
 	freeReplyBytes  = 160 << 10
+	// replyCopies is how often a record's bytes count: once as they are, and about
+	// twice for their JSON. A read's page takes at most one pageShare of what is left.
+	replyCopies = 3
+	pageShare   = 8
 	// recordFrameBytes is about what JSON adds to a record.
 	recordFrameBytes = 128
 

@@ -22,7 +22,7 @@ func (m *metered) Call(ctx context.Context, req wire.Request) (any, error) {
 	if credit && m.replies.free.Load() < 0 {
 		return nil, errRepliesFull()
 	}
-	out, err := m.Backend.Call(ctx, req)
+	out, err := m.Backend.Call(wire.WithRoom(ctx, m.room), req)
 	size := replyBytes(out) - freeReplyBytes
 	switch {
 	case err != nil || size <= 0:
@@ -34,6 +34,11 @@ func (m *metered) Call(ctx context.Context, req wire.Request) (any, error) {
 	}
 	m.charged = size
 	return out, nil
+}
+
+// room makes pages shorter as the budget runs low, so that few have to be refused.
+func (m *metered) room() int {
+	return int(max(m.replies.free.Load()/(replyCopies*pageShare), streamPageBytes))
 }
 
 func (m *metered) release() {
@@ -70,5 +75,5 @@ func replyBytes(out any) int64 {
 			one(&out.DeadLetters[i].Record)
 		}
 	}
-	return 3*int64(size) + recordFrameBytes*int64(count)
+	return replyCopies*int64(size) + recordFrameBytes*int64(count)
 }

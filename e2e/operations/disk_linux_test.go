@@ -181,8 +181,20 @@ func TestVerifyFindsTheReplicaThatDiffersUnderLoad(t *testing.T) {
 	c := startCluster(t, proctest.Config{})
 	appendNoise(t, c.Client, "t", 1, 100)
 	l, n := startLoad(t, c.Client, "t", 10), c.Nodes[1]
-	for range 10 {
-		if v := must(c.VerifyCluster(t.Context())); !v.Agree || len(v.Members) != 3 {
+	c.run(0, "n1    leader", "cluster", "transfer", "n1")
+	first := connect(t, client.Config{Addrs: []string{c.Nodes[0].Addr}})
+	for range 3 {
+		// On waking it gets the entry to be verified in the midst of others.
+		n.Pause()
+		l.await(3)
+		verified := make(chan api.Verification)
+		go func() {
+			v, _ := first.VerifyCluster(t.Context())
+			verified <- v
+		}()
+		l.await(10)
+		n.Resume()
+		if v := <-verified; !v.Agree || len(v.Members) != 3 {
 			t.Fatalf("got %+v", v)
 		}
 	}

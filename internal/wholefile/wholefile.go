@@ -19,7 +19,7 @@ func Write(path string, mode fs.FileMode, fill func(io.Writer) error) error {
 	dir := filepath.Dir(path)
 	f, err := os.CreateTemp(dir, "."+filepath.Base(path)+".*.partial")
 	if err != nil {
-		return fmt.Errorf("write %s: %w", path, err)
+		return fmt.Errorf("write in directory %s: %w", dir, errors.Unwrap(err))
 	}
 	if err = fill(f); err == nil {
 		err = errors.Join(f.Chmod(mode), f.Sync())
