@@ -76,24 +76,6 @@ go on meanwhile. It fails unless every node answers, and all agree.`,
 	return noun("cluster", "Found, inspect and repair a cluster", append(remote, recoverCommand())...)
 }
 
-// clientRun is a command that talks to a cluster.
-type clientRun func(cmd *cobra.Command, c *client.Client, args []string) error
-
-func withClient(run clientRun) func(*cobra.Command, []string) error {
-	return withPatience(connectPatience, run)
-}
-
-func withPatience(patience time.Duration, run clientRun) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		conn, err := connect(cmd, patience)
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-		return run(cmd, (*client.Client)(conn), args)
-	}
-}
-
 func changeCluster(change func(c *client.Client, ctx context.Context, name string) (api.Cluster, error)) clientRun {
 	return func(cmd *cobra.Command, c *client.Client, args []string) error {
 		cluster, err := change(c, cmd.Context(), strings.Join(args, ""))

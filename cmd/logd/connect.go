@@ -35,6 +35,24 @@ func addClientFlags(cmd *cobra.Command) {
 	addJSONFlag(cmd)
 }
 
+// clientRun is a command that talks to a cluster.
+type clientRun func(cmd *cobra.Command, c *client.Client, args []string) error
+
+func withClient(run clientRun) func(*cobra.Command, []string) error {
+	return withPatience(connectPatience, run)
+}
+
+func withPatience(patience time.Duration, run clientRun) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		conn, err := connect(cmd, patience)
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		return run(cmd, (*client.Client)(conn), args)
+	}
+}
+
 // connect returns a connection once one of --addr has answered. The caller closes
 // it. It is a wire.Backend, and converts to a *client.Client.
 func connect(cmd *cobra.Command, patience time.Duration) (*link.Conn, error) {

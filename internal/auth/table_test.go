@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"log/slog"
+	"net/http"
 	"reflect"
 	"slices"
 	"strings"
@@ -85,7 +86,7 @@ func TestEveryOperationIsRefusedWithoutTheRightToken(t *testing.T) {
 		if code := api.CodeOf(try(allowed)); code == api.ErrForbidden || code == api.ErrUnauthenticated {
 			t.Errorf("%s with the %s right: got %s", op.Name, op.Right, code)
 		}
-		if op.Method == "DELETE" {
+		if op.Method == http.MethodDelete {
 			n.furnish()
 		}
 	}
