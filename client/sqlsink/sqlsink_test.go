@@ -153,6 +153,28 @@ func TestDeliveryGoesBackToARestoredDatabaseThoughNoRecordComes(t *testing.T) {
 	})
 }
 
+func TestASingleOwnerKeepsPositionOrderWhenItsDatabaseIsRestored(t *testing.T) {
+	inBoth(t, func(t *testing.T, db *database) {
+		c := logdtest.New(t, topic)
+		cfg := settings()
+		cfg.Distribution, cfg.LeaseTTL = api.SingleOwner, time.Minute
+		p := client.Project(c, name, db.sink(Config{}), cfg, client.OnRecord(apply))
+		start(t, p)
+		appendTo := func(partition int) {
+			last, err := c.Append(t.Context(), topic, api.Draft{Partition: &partition})
+			must(t, err)
+			wait(t, p, last)
+		}
+		appendTo(0)
+		db.exec(`CREATE TABLE old_folds AS SELECT * FROM folds`, `CREATE TABLE old_rows AS SELECT * FROM logd_checkpoints`)
+		appendTo(1)
+		db.exec(`DELETE FROM folds`, `INSERT INTO folds SELECT * FROM old_folds`,
+			`DELETE FROM logd_checkpoints`, `INSERT INTO logd_checkpoints SELECT * FROM old_rows`)
+		appendTo(0)
+		db.wantFoldOf(c)
+	})
+}
+
 func TestAnOperatorsResetOverrulesTheRow(t *testing.T) {
 	inBoth(t, func(t *testing.T, db *database) {
 		c, p := db.caughtUp(Config{})

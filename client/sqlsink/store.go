@@ -1,6 +1,7 @@
 package sqlsink
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -197,13 +198,16 @@ func (s *store) Apply(ctx context.Context, p *runner.Page, handle func(*sql.Tx) 
 	return err
 }
 
-// lockPage locks the rows that a page may move, and checks them.
+// lockPage locks the rows that a page may move, and checks them. For a single owner
+// it also checks the row that is furthest on, which any restore would have moved
+// back: the page must not overtake what the other partitions have lost.
 func (s *store) lockPage(ctx context.Context, tx *sql.Tx, p *runner.Page) error {
 	if err := s.enter(ctx, tx, p.Consumer.Name, p.History, p.Generation); err != nil {
 		return err
 	}
+	furthest := slices.MaxFunc(p.Leases, func(a, b api.Lease) int { return cmp.Compare(a.From, b.From) })
 	for _, l := range p.Leases {
-		if l.To == l.From {
+		if l.To == l.From && l.Token != furthest.Token {
 			continue
 		}
 		switch row, err := s.read(ctx, tx, p.Consumer.Name, l, exclusive); {
