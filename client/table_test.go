@@ -11,6 +11,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/link"
 	"github.com/logd/logd/internal/wire"
 	"github.com/logd/logd/logdtest"
 )
@@ -335,4 +336,26 @@ func TestARememberedRowDoesNotStandInForAnOlderRead(t *testing.T) {
 	g.open()
 	e.caughtUp(p)
 	e.equal(rows(e, table), map[string]int{"sum": 12})
+}
+
+func TestAResetHookIsCancelledOnceItIsNoLongerAskedFor(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, embedded())
+	topic, began := e.topic("t", 1), make(chan struct{})
+	own := client.Project(e.c, e.name("p"), client.OwnWrites(func(ctx context.Context) error {
+		close(began)
+		<-ctx.Done()
+		return ctx.Err()
+	}), reading(topic), onAdded(new(trail).add))
+	e.run(own)
+	e.fill(topic, 1, 1)
+	e.caughtUp(own)
+	instance := e.spread(own, 1).Topics[0].Partitions[0].Instance
+	e.ok(own.Rebuild(e.ctx, api.Rebuild{}))
+	receive(e, began)
+
+	// This is what it finds if it was dropped, and rejoined after another's hook.
+	cleared := wire.ClearedRequest{ConsumerKey: own.Key(), Instance: instance, Generation: must(own.Report(e.ctx)).Generation}
+	must(wire.Cleared.Call(e.ctx, (*link.Conn)(e.c), &cleared))
+	e.reaches(own, api.Running)
 }

@@ -61,8 +61,10 @@ type instance struct {
 	// stamp is that of the last reply that was used.
 	stamp string
 	// replies counts the polls whose replies were used.
-	replies  uint64
-	clearing context.CancelFunc // set while the reset hook runs
+	replies uint64
+	// clearing is set while the reset hook runs, which reply number clearAsked asked for.
+	clearing   context.CancelFunc
+	clearAsked uint64
 }
 
 // Run declares the consumer and applies its records until ctx ends. Then it
@@ -205,9 +207,9 @@ func (in *instance) beat(ctx context.Context) {
 	}
 }
 
-// observe stops the lanes that an assignment does not let go on. The assignment
-// may be older than the lanes that came after the first asOf replies; if it lacks
-// one of those, the result is false. The caller holds in.mu.
+// observe stops the lanes, and the reset hook, that an assignment does not let go
+// on. The assignment may be older than those that came after the first asOf replies;
+// if it lacks one of those, the result is false. The caller holds in.mu.
 func (in *instance) observe(a *wire.Assignment, asOf uint64) (sure bool) {
 	sure = true
 	revoking := make(map[string]bool, len(a.Leases))
@@ -224,8 +226,13 @@ func (in *instance) observe(a *wire.Assignment, asOf uint64) (sure bool) {
 			l.stopping.Store(true)
 		}
 	}
-	if a.Stamp == "" && in.clearing != nil {
+	// A hook that is no longer this instance's to run could wipe what follows another's.
+	switch {
+	case in.clearing == nil || a.Clear:
+	case in.clearAsked <= asOf:
 		in.clearing()
+	default:
+		sure = false
 	}
 	return sure
 }
@@ -234,7 +241,7 @@ func (in *instance) observe(a *wire.Assignment, asOf uint64) (sure bool) {
 // caller holds in.mu.
 func (in *instance) clear(history string, generation uint64) {
 	ctx, cancel := context.WithCancel(in.handlers)
-	in.clearing = cancel
+	in.clearing, in.clearAsked = cancel, in.replies
 	earlier := in.runs(func(*lane) bool { return true })
 	in.work.Go(func() {
 		defer cancel()

@@ -56,7 +56,7 @@ func (in *instance) poll(ctx context.Context, standing *Standing) error {
 		case ctx.Err() == nil:
 			backlog = r.reply.Records.Len() >= req.Limit
 			// Until a lane or the reset hook ends, each poll would only say the same.
-			if regrouping := in.accept(r.reply); regrouping || r.reply.Clear {
+			if heldUp := in.accept(r.reply); heldUp || r.reply.Clear {
 				pause, cancel := context.WithTimeout(ctx, in.LeaseTTL/3)
 				in.await(pause, nil, false)
 				cancel()
@@ -130,8 +130,8 @@ func (in *instance) nextPoll() (req *wire.PollRequest, fed bool) {
 }
 
 // accept sorts a reply into the lanes, and reports whether some of it had to be
-// dropped because the leases are being grouped anew.
-func (in *instance) accept(reply *wire.PollReply) (regrouping bool) {
+// dropped, because the leases are being grouped anew or the reset hook has not ended.
+func (in *instance) accept(reply *wire.PollReply) (heldUp bool) {
 	records := sortRecords(reply)
 	notify(in.joined)
 
@@ -149,13 +149,14 @@ func (in *instance) accept(reply *wire.PollReply) (regrouping bool) {
 	if reply.Clear && in.clearing == nil {
 		in.clear(reply.History, reply.Generation)
 	}
+	heldUp = in.clearing != nil
 	if reply.Distribution == api.SingleOwner && len(reply.Leases) > 0 {
-		return in.feed(reply, reply.Leases, records[0])
+		return in.feed(reply, reply.Leases, records[0]) || heldUp
 	}
 	for i := range reply.Leases {
-		regrouping = in.feed(reply, reply.Leases[i:i+1], records[i]) || regrouping
+		heldUp = in.feed(reply, reply.Leases[i:i+1], records[i]) || heldUp
 	}
-	return regrouping
+	return heldUp
 }
 
 // sortRecords returns the records of each of a reply's lanes.
