@@ -12,17 +12,20 @@ import (
 	"github.com/logd/logd/internal/wire"
 )
 
-func TestATokenThatLacksARightMakesNoRecordPoison(t *testing.T) {
+func TestARefusalThatAnyRecordWouldMeetMakesNonePoison(t *testing.T) {
 	t.Parallel()
-	for _, op := range []*wire.Op{wire.Commit.Op, wire.Lookup.Op} {
-		t.Run(op.Name, func(t *testing.T) {
+	for _, test := range []struct {
+		op   *wire.Op
+		code api.Code
+	}{{wire.Commit.Op, api.ErrForbidden}, {wire.Lookup.Op, api.ErrForbidden}, {wire.Commit.Op, api.ErrUnauthenticated}, {wire.Lookup.Op, api.ErrWaitTimeout}} {
+		t.Run(test.op.Name+" "+string(test.code), func(t *testing.T) {
 			e := newEnv(t, embedded())
 			topic := e.topic("t", 1)
 			e.fill(topic, 3, 1)
 			var granted atomic.Bool
 			c := e.through(func(_ context.Context, req wire.Request, send func() (any, error)) (any, error) {
-				if req.Op == op && !granted.Load() {
-					return nil, api.ErrForbidden.Errorf("the token lacks a right")
+				if req.Op == test.op && !granted.Load() {
+					return nil, test.code.Errorf("not now")
 				}
 				return send()
 			})
@@ -30,7 +33,7 @@ func TestATokenThatLacksARightMakesNoRecordPoison(t *testing.T) {
 			cfg.MaxAttempts, cfg.OnPoison = 1, api.PolicySkip
 			count, table := e.counter(c, cfg, nil)
 			e.run(count)
-			e.until(count, func(r api.Report) bool { return strings.Contains(r.LastError, "lacks") || r.Undelivered.Poison > 0 })
+			e.until(count, func(r api.Report) bool { return strings.Contains(r.LastError, "not now") || r.Undelivered.Poison > 0 })
 			granted.Store(true)
 			e.caughtUp(count)
 			e.equal(rows(e, table), map[string]int{"k0": 3})

@@ -89,8 +89,8 @@ func OnPage[X any](handle func(ctx context.Context, tx X, page []Message) error)
 
 // Transient marks a handler's error as no fault of the record, as when a database
 // is down. The record is retried for as long as it takes, and never becomes poison
-// or a dead letter. The cluster's being unavailable, or refusing the client's token,
-// counts as transient unmarked. Transient(nil) is nil.
+// or a dead letter. The cluster's being unavailable or slow, or refusing the client's
+// token, counts as transient unmarked. Transient(nil) is nil.
 func Transient(err error) error {
 	if err == nil {
 		return nil

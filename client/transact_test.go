@@ -197,3 +197,19 @@ func TestATransactionInAHandlerJoinsThePagesCommit(t *testing.T) {
 		e.equal([]int64{must(c.Topic(e.ctx, out)).Records, commits.Load()}, []int64{5, 1})
 	})
 }
+
+func TestATransactionWaitsForANodeThatIsBehindItsHead(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, embedded())
+	topic := e.topic("t", 1)
+	e.fill(topic, 2, 2)
+	c := e.through(func(_ context.Context, req wire.Request, send func() (any, error)) (any, error) {
+		if lookup, ok := req.In.(*wire.LookupRequest); ok && lookup.Consistency == api.Connected {
+			return nil, api.ErrWaitTimeout.Errorf("behind")
+		}
+		return send()
+	})
+	e.ok(errOf(c.Transact(e.ctx, func(tx *client.Tx) error {
+		return errors.Join(errOf(tx.Latest(e.ctx, topic, "k0")), errOf(tx.Latest(e.ctx, topic, "k1")))
+	})))
+}

@@ -199,6 +199,10 @@ func (tx *Tx) atHead(topic string, request func(until *api.Position, f wire.Fres
 	// Any node that holds the head can answer, without a round through the leader.
 	f.Consistency, f.MinPosition = api.Connected, *head
 	_, err := request(head, f)
+	if errors.Is(err, api.ErrWaitTimeout) { // That node is far behind, and must catch up.
+		f.Consistency = api.Linearizable
+		_, err = request(head, f)
+	}
 	return *head, tx.noting(err, true)
 }
 

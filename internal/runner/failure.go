@@ -60,7 +60,7 @@ func judge(err error, text string) Verdict {
 		v.Text = "an error without a text"
 	}
 	_, marked := errors.AsType[*Transient](err)
-	v.Transient = marked || link.Passing(err) || tokenRefused(err)
+	v.Transient = marked || link.Passing(err) || tokenRefused(err) || errors.Is(err, api.ErrWaitTimeout)
 	if d, ok := errors.AsType[*Delayed](err); ok {
 		v.Delay = new(max(d.Delay, 0))
 	}
