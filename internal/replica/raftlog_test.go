@@ -105,12 +105,11 @@ func TestADamagedPebbleLogIsRefusedAndRecovered(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 1)
 	n := c.nodes[0]
-	n.shut()
-	n.start().write(5, 0)
+	n.write(5, 0)
 	lost := noise(64)
 	_, _, err := n.Propose(c.ctx, lost)
 	check(t, err)
-	n.kill() // The store has flushed none of them.
+	n.kill() // The store has never been flushed.
 	n.damageLog(lost)
 	wantText(t, n.open(), n.path("raft-1.db"), "logd cluster recover")
 

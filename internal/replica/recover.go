@@ -200,7 +200,9 @@ func (s *storage) salvageStore() (best *store.DB) {
 		if err != nil {
 			continue
 		}
-		if applied, err := store.ReadApplied(db); err == nil && applied.Cluster == s.identity().Cluster && applied.Index > furthest {
+		// A store that was never flushed is empty, and the log then has everything.
+		applied, err := store.ReadApplied(db)
+		if err == nil && (applied.Cluster == s.identity().Cluster && applied.Index > furthest || applied.Index == 0 && best == nil) {
 			best, db, furthest = db, best, applied.Index
 		}
 		if db != nil {
@@ -220,7 +222,7 @@ func (s *storage) salvageLog(applied store.Applied) {
 	if !exists(path) {
 		return
 	}
-	logs, err := s.openRaftLog(path, logstore.Options{OnFailure: s.onFailure, OnDiskFull: s.releaseReserve, SalvageFrom: applied.Index})
+	logs, err := s.openRaftLog(path, logstore.Options{OnFailure: s.onFailure, OnDiskFull: s.releaseReserve, SalvageFrom: max(applied.Index, 1)})
 	if err != nil {
 		return
 	}
