@@ -29,6 +29,9 @@ func openBackendFor(t *testing.T, path string) (Backend, error) {
 }
 
 func TestOnPebble(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is slow under the race detector, and does one thing at a time")
+	}
 	for name, test := range map[string]func(*testing.T){
 		"model":        TestTheLogMatchesAModel,
 		"vote":         TestAVoteIsOneWrite,
@@ -255,6 +258,9 @@ func copyFiles(t *testing.T, from string) (to string) {
 // Damage must give an error or the whole log, and never one that silently ends
 // early or has forgotten a vote.
 func TestDamageToAnyOfPebblesFilesIsNoticed(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is slow under the race detector, and does one thing at a time")
+	}
 	whole := t.TempDir()
 	var want string
 	for _, first := range []uint64{1, 7} { // Opening it again flushes the first half.
