@@ -38,10 +38,10 @@ type contender struct {
 }
 
 func (c comparison) run(h *harness) (result, error) {
-	// A quick run leaves out the peer's default, unless a target refers to it.
+	// A quick run takes one mode, synced, unless a target refers to the peer's default.
 	durabilities := []string{"synced", "unsynced"}
 	if h.quick && c.unsyncedTarget == 0 {
-		durabilities = durabilities[:1]
+		durabilities, c.modes = durabilities[:1], c.modes[:1]
 	}
 	contenders := append([]contender{{name: cmp.Or(c.name, "logd"), trial: c.logd}}, c.others...)
 	own := len(contenders)

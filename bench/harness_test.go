@@ -151,3 +151,31 @@ func TestAFailureInTheBackgroundFailsTheRunAndLeavesNothing(t *testing.T) {
 		t.Errorf("error %v, files %v, child %v", err, left, sleeper.ProcessState)
 	}
 }
+
+func TestALatencyRatioIsAboveOneWhenLogdIsQuicker(t *testing.T) {
+	fixed := func(value float64) trial { return func(*harness) (float64, error) { return value, nil } }
+	mode := func(value float64) peerMode {
+		return peerMode{trial: func(*harness, bool) (float64, error) { return value, nil }}
+	}
+	r, err := comparison{
+		latency: true, target: 1, logd: fixed(2), others: []contender{{trial: fixed(1)}}, modes: []peerMode{mode(9), mode(3)},
+	}.run(testHarness(t))
+	if err != nil || r.Logd != 2 || *r.Peer != 3 || *r.Ratio != 1.5 || !r.Met {
+		t.Fatalf("got %+v, %v; want 2 against 3", r, err)
+	}
+}
+
+func TestADigestTellsOtherRecordsButNotAnotherOrder(t *testing.T) {
+	sum := func(drafts ...api.Draft) (d digest) {
+		for _, draft := range drafts {
+			d.add(draft.Key, draft.Value)
+		}
+		return d
+	}
+	d := records(0, 3)
+	want := sum(d[0], d[1])
+	swapped := sum(api.Draft{Key: d[0].Key, Value: d[1].Value}, api.Draft{Key: d[1].Key, Value: d[0].Value})
+	if sum(d[1], d[0]) != want || slices.Contains([]digest{sum(d[0]), sum(d[0], d[0]), sum(d[0], d[2]), swapped}, want) {
+		t.Fatal("the digest does not depend on exactly the set of records")
+	}
+}

@@ -108,22 +108,39 @@ func (p *peer) replayByPull(h *harness, count int64, into *digest) (start time.T
 	if err != nil {
 		return start, err
 	}
-	start = time.Now()
-	done := make(chan struct{})
-	consuming, err := consumer.Consume(func(m jetstream.Msg) {
-		if into.add(keyOf(m.Subject()), m.Data()); into.count == count {
-			close(done)
-		}
-	}, jetstream.PullMaxMessages(pullMessages))
+	r := newReading(count)
+	consuming, err := consumer.Consume(func(m jetstream.Msg) { r.add(m.Subject(), m.Data()) }, jetstream.PullMaxMessages(pullMessages))
 	if err != nil {
 		return start, err
 	}
 	h.cleanup(consuming.Stop)
-	select {
-	case <-done:
-	case <-h.ctx.Done():
+	return r.wait(h.ctx, into)
+}
+
+// reading collects what one consumer hands to its callback.
+type reading struct {
+	digest
+	want  int64
+	start time.Time
+	done  chan digest
+}
+
+func newReading(count int64) *reading {
+	return &reading{want: count, start: time.Now(), done: make(chan digest, 1)}
+}
+
+func (r *reading) add(subject string, value []byte) {
+	if r.digest.add(keyOf(subject), value); r.count == r.want {
+		r.done <- r.digest
 	}
-	return start, h.ctx.Err()
+}
+
+func (r *reading) wait(ctx context.Context, into *digest) (time.Time, error) {
+	select {
+	case *into = <-r.done:
+	case <-ctx.Done():
+	}
+	return r.start, ctx.Err()
 }
 
 func (p *peer) replayByPush(h *harness, count int64, into *digest) (start time.Time, _ error) {
@@ -136,23 +153,22 @@ func (p *peer) replayByPush(h *harness, count int64, into *digest) (start time.T
 	if err != nil {
 		return start, err
 	}
-	var messages *nats.Subscription
-	err = h.await("a consumer on the leader", func(context.Context) (err error) {
-		if messages, err = js.SubscribeSync("", nats.BindStream(topic), nats.OrderedConsumer()); err != nil {
+	var placed *reading
+	err = h.await("a consumer on the leader", func(context.Context) error {
+		r := newReading(count)
+		messages, err := js.Subscribe("", func(m *nats.Msg) { r.add(m.Subject, m.Data) }, nats.BindStream(topic), nats.OrderedConsumer())
+		if err != nil {
 			return err
 		}
-		start = time.Now()
 		info, err := messages.ConsumerInfo()
 		if err != nil || info.Cluster.Leader != p.leader {
 			return errors.Join(errElsewhere, err, messages.Unsubscribe())
 		}
+		placed = r
 		return nil
 	})
-	for err == nil && into.count < count {
-		var m *nats.Msg
-		if m, err = messages.NextMsgWithContext(h.ctx); err == nil {
-			into.add(keyOf(m.Subject), m.Data)
-		}
+	if err != nil {
+		return start, err
 	}
-	return start, err
+	return placed.wait(h.ctx, into)
 }
