@@ -67,6 +67,8 @@ type state struct {
 	created []string
 	// spent is the work that its conditions have taken.
 	spent log.Budget
+	// repeatable says that it gave nothing, and may run again under the same Once.
+	repeatable bool
 }
 
 // Apply applies entries as one batch, which also records applied. Result j of

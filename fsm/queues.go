@@ -22,6 +22,7 @@ func (s *state) receive(req *wire.ReceiveRequest) (*Received, *api.Error) {
 			return err
 		}
 		out.Consumer, out.Deliveries = c.ID, queue.Receive(s.env, c, cmp.Or(req.Limit, 1))
+		s.repeatable = out.Deliveries == nil // The request goes on waiting.
 		return nil
 	})
 	return out, err

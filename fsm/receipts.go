@@ -51,8 +51,11 @@ func (s *state) once(number byte, token []byte, run func() []byte) []byte {
 		err.Now = time.UnixMilli(s.Time).UTC()
 		return refused(err)
 	}
+	s.repeatable = false
 	result := run()
-	s.batch.Set(key, append([]byte{number}, result...))
+	if !s.repeatable {
+		s.batch.Set(key, append([]byte{number}, result...))
+	}
 	return result
 }
 

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"reflect"
 	"runtime"
 	"slices"
 	"testing"
@@ -292,5 +293,25 @@ func TestAFullDiskStillAnswersTheRetryOfACommitThatHappened(t *testing.T) {
 		if err := errors.Join(keyErr, onceErr, e.Close()); err != nil || byKey != 1 || byOnce != 2 || errors.Is(freshErr, api.ErrDiskFull) != (cfg.MinFreeBytes > 0) {
 			t.Fatalf("with a floor of %d bytes: positions %d and %d, %v; a new commit: %v", cfg.MinFreeBytes, byKey, byOnce, err, freshErr)
 		}
+	}
+}
+
+func TestARepeatedReceiveGetsWhatItsFirstAttemptTook(t *testing.T) {
+	n := open(t, api.ConsumerSettings{})
+	queue := api.ConsumerKey{Type: api.Queue, Name: "q"}
+	do(n, wire.Declare, wire.DeclareRequest{ConsumerKey: queue, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}, Types: []string{"job"}}})
+	req := wire.Request{Op: wire.Receive.Op, In: &wire.ReceiveRequest{ConsumerKey: queue}, Once: newOnce(time.Now().Add(time.Hour))}
+	attempt := func() []wire.Delivery {
+		out, err := n.Call(t.Context(), req)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return out.(*wire.ReceiveReply).Deliveries
+	}
+	n.append("other")
+	empty := attempt()
+	n.append("job")
+	if first, again := attempt(), attempt(); len(empty) != 0 || len(first) != 1 || !reflect.DeepEqual(first, again) {
+		t.Fatalf("%+v, then %+v, then %+v", empty, first, again)
 	}
 }

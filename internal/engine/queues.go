@@ -21,8 +21,8 @@ func checkQueue(key api.ConsumerKey) *api.Error {
 // prospect is what a queue offers a worker in one state.
 type prospect struct {
 	wire.ReceiveReply
-	work     bool
-	subjects []fsm.Subject
+	work, took bool
+	subjects   []fsm.Subject
 }
 
 func (c *call) prospect(req *wire.ReceiveRequest, taken *fsm.Received) (*prospect, error) {
@@ -39,13 +39,14 @@ func (c *call) prospect(req *wire.ReceiveRequest, taken *fsm.Received) (*prospec
 				}
 			}
 		}
-		if len(p.Deliveries) > 0 {
+		if p.took = taken != nil && len(taken.Deliveries) > 0; p.took {
 			return p, nil
 		}
 		for _, name := range con.Settings.Topics {
 			p.subjects = append(p.subjects, fsm.Topic(name))
 		}
-		p.work = queue.HasWork(v.Env, con)
+		// An earlier attempt, whose reply was lost, may have taken records.
+		p.work = queue.HasWork(v.Env, con) || v.Answered(c.Once)
 		return p, check(con.CheckVersion(req.Version))
 	}))
 }
@@ -79,7 +80,7 @@ func (c *call) receive(req *wire.ReceiveRequest) (*wire.ReceiveReply, error) {
 		switch {
 		case err != nil:
 			return nil, err
-		case last || len(p.Deliveries) > 0 || p.State != first.State:
+		case last || p.took || p.State != first.State:
 			return &p.ReceiveReply, nil
 		}
 		return nil, cmp.Or(c.checkContact(&wire.Freshness{Consistency: api.Connected}), errNotYet)

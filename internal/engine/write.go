@@ -36,9 +36,7 @@ func write[In, Out any](c *call, cmd fsm.Command[In, Out], in *In) (*Out, uint64
 	if c.Op.Retry == wire.RetryOnce && !c.Once.Deadline.IsZero() {
 		return propose(c.ctx, c.Engine, cmd, in, c.Once)
 	}
-	// A receive does no harm if it is repeated, but what it took would stay out
-	// until it timed out.
-	if c.Op.Retry == wire.RetryOnce || c.Op == wire.Receive.Op {
+	if c.Op.Retry == wire.RetryOnce {
 		once = newOnce(c.now())
 	}
 

@@ -63,7 +63,7 @@ var (
 
 // Queues.
 var (
-	Receive          = op[ReceiveRequest, ReceiveReply]("receive", "POST", consumerPath+"/receive", RightConsume, RetryFreely, "Take records from a queue")
+	Receive          = op[ReceiveRequest, ReceiveReply]("receive", "POST", consumerPath+"/receive", RightConsume, RetryOnce, "Take records from a queue")
 	Ack              = op[AckRequest, Empty]("ack", "POST", consumerPath+"/ack", RightConsume, RetryOnce, "Acknowledge deliveries")
 	Nack             = op[NackRequest, Empty]("nack", "POST", consumerPath+"/nack", RightConsume, RetryOnce, "Return deliveries")
 	Extend           = op[ExtendRequest, Empty]("extend", "POST", consumerPath+"/extend", RightConsume, RetryFreely, "Ask for more time")
