@@ -68,6 +68,7 @@ func dispatch(ctx context.Context, args []string, out io.Writer) error {
 	flags.Uint64Var(&s.seed, "seed", rand.Uint64N(1e9), "the seed of the first run; the default is random")
 	flags.StringVar(&s.parent, "dir", os.TempDir(), "the `directory` under which runs keep their files")
 	flags.BoolVar(&s.keep, "keep", false, "keep the files of runs that pass, too")
+	flags.StringVar(&s.raftLog, "raft-log", "", "the nodes' `store` for the Raft log, bolt or pebble; the default goes by the seed")
 	logd := flags.String("logd", "", "a `binary` built with -tags faults; the default is to build one")
 	nodes := flags.Int("nodes", 3, "for run: the size of the cluster")
 	duration := flags.Duration("duration", 30*time.Second, "for run and long: the least time under faults")

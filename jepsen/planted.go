@@ -126,7 +126,7 @@ func build(ctx context.Context, dir string, bug *plantedBug) (string, error) {
 func (s *suite) hunt(ctx context.Context, names []string) error {
 	var errs []error
 	for _, bug := range plantedBugs {
-		p := plan{Nodes: bug.nodes, Duration: plantedDuration, Workloads: bug.workloads, Faults: bug.faults}
+		p := plan{Nodes: bug.nodes, RaftLog: "bolt", Duration: plantedDuration, Workloads: bug.workloads, Faults: bug.faults}
 		if !slices.Contains(names, bug.name) || len(s.feasible(p).Faults) < len(p.Faults) {
 			continue
 		}

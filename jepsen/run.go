@@ -41,6 +41,8 @@ const (
 type plan struct {
 	Seed  uint64 `json:"seed"`
 	Nodes int    `json:"nodes"`
+	// RaftLog is the nodes' kind of Raft log.
+	RaftLog string `json:"raft_log"`
 	// Duration is the least time under faults. A run goes on until each fault has
 	// fired, and each workload has reached its quota.
 	Duration  time.Duration `json:"duration"`
@@ -58,8 +60,8 @@ func (p plan) faults() []fault {
 
 // String returns the flags that repeat the plan.
 func (p plan) String() string {
-	return fmt.Sprintf("-seed %d -nodes %d -duration %v -workloads %s -faults=%s",
-		p.Seed, p.Nodes, p.Duration, strings.Join(p.Workloads, ","), strings.Join(p.Faults, ","))
+	return fmt.Sprintf("-seed %d -nodes %d -raft-log %s -duration %v -workloads %s -faults=%s",
+		p.Seed, p.Nodes, p.RaftLog, p.Duration, strings.Join(p.Workloads, ","), strings.Join(p.Faults, ","))
 }
 
 // run is one cluster under load and faults.
@@ -146,7 +148,8 @@ func (r *run) startCluster(ctx context.Context) (err error) {
 		}
 	}
 	r.cluster, err = proctest.New(r.dir, proctest.Config{
-		Nodes: r.plan.Nodes, Proxied: true, Program: r.logd, Env: []string{"LOGD_FAULTS=" + r.dir},
+		Nodes: r.plan.Nodes, Proxied: true, Program: r.logd,
+		Args: []string{"--raft-log", r.plan.RaftLog}, Env: []string{"LOGD_FAULTS=" + r.dir},
 	})
 	if err != nil {
 		return err

@@ -62,6 +62,7 @@ func (p *process) outrun(ctx context.Context, absent *proctest.Node) error {
 }
 
 // awaitCrash waits for a node to obey its order to crash, and calls provoke meanwhile.
+// A node on a disk image loses its power too.
 func (p *process) awaitCrash(ctx context.Context, node *proctest.Node, provoke func(context.Context)) error {
 	_ = eventually(ctx, aimLimit, func(ctx context.Context) error {
 		if provoke(ctx); node.Running() {
@@ -69,13 +70,17 @@ func (p *process) awaitCrash(ctx context.Context, node *proctest.Node, provoke f
 		}
 		return nil
 	})
-	err := p.withdraw(node, "crash")
-	if err == nil {
-		_ = node.Wait() // It has killed itself.
-	} else if !node.Running() {
-		return fmt.Errorf("%s stopped before it reached the step", node.Name)
+	if err := p.withdraw(node, "crash"); err != nil {
+		if !node.Running() {
+			return fmt.Errorf("%s stopped before it reached the step", node.Name)
+		}
+		return err
 	}
-	return err
+	_ = node.Wait() // It has killed itself.
+	if d := p.disks[node.Name]; d != nil {
+		return d.cutPower()
+	}
+	return nil
 }
 
 // crashAt makes a node kill itself at one of some steps. Ballast brings them all

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -11,7 +12,10 @@ import (
 	"time"
 )
 
-var clusterSizes = []int{1, 3, 5}
+var (
+	clusterSizes = []int{1, 3, 5}
+	raftLogs     = []string{"bolt", "pebble"}
+)
 
 const (
 	shortRun = 10 * time.Second
@@ -57,6 +61,8 @@ func longTier(base plan) iter.Seq[plan] {
 type suite struct {
 	out  io.Writer
 	seed uint64
+	// raftLog is empty if each run's seed is to pick one.
+	raftLog string
 	// parent holds the runs' directories, and scratch what is built.
 	parent, scratch string
 	keep            bool
@@ -110,6 +116,7 @@ func (s *suite) runAll(ctx context.Context, plans iter.Seq[plan], logd string) e
 	var t totals
 	defer func() { fmt.Fprintln(s.out, &t) }()
 	for p := range plans {
+		p.RaftLog = cmp.Or(s.raftLog, raftLogs[p.Seed%uint64(len(raftLogs))])
 		began := time.Now()
 		v, dir, err := s.runOnce(ctx, s.feasible(p), logd)
 		if err != nil {
