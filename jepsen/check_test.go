@@ -107,6 +107,7 @@ func TestTheLogCheckerRejectsEachBrokenPromise(t *testing.T) {
 		{"a strong read is behind", "stale-read", []line{a, b, read(logPage{Fresh: true, Head: 1}), both}},
 		{"a strong read lacks a position", "stale-read", []line{a, b, got(api.ErrPositionAhead, "log.read", logPage{Fresh: true}), both}},
 		{"time falls", "time-went-back", []line{a, b, read(logPage{TimeFellAt: 2}), both}},
+		{"time jumps", "time-ran-ahead", []line{a, b, read(logPage{TimeAheadAt: 2}), both}},
 		{"a backup cannot be restored", "bad-backup", []line{a, b, got(io.EOF, "log.restore", logPage{}), both}},
 	})
 }

@@ -44,13 +44,22 @@ type logPage struct {
 	Head  api.Position `json:"head,omitzero"`
 	// TimeFellAt is a record whose time is before the previous one's.
 	TimeFellAt api.Position `json:"time_fell_at,omitzero"`
+	// TimeAheadAt is one whose time is more than maxTimeAhead in the future.
+	TimeAheadAt api.Position `json:"time_ahead_at,omitzero"`
 }
+
+// maxTimeAhead is above the jumps of a lone node's clock. A larger one, on one node of
+// several, must never reach a record.
+const maxTimeAhead = time.Minute
 
 func (page *logPage) hold(records []api.Record) {
 	page.Records = entriesOf(records)
-	for i := 1; i < len(records); i++ {
-		if records[i].Time.Before(records[i-1].Time) {
-			page.TimeFellAt = records[i].Position
+	for i, rec := range records {
+		if i > 0 && rec.Time.Before(records[i-1].Time) {
+			page.TimeFellAt = rec.Position
+		}
+		if time.Until(rec.Time) > maxTimeAhead {
+			page.TimeAheadAt = rec.Position
 		}
 	}
 }
@@ -259,6 +268,9 @@ func checkPage(c *checker, page typed[logPage], log []entry) {
 	}
 	if v.TimeFellAt != 0 {
 		c.report("time-went-back", page.op, "at position %d", v.TimeFellAt)
+	}
+	if v.TimeAheadAt != 0 {
+		c.report("time-ran-ahead", page.op, "at position %d", v.TimeAheadAt)
 	}
 }
 
