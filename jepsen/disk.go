@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -61,6 +62,8 @@ func (d *disk) unmount() error {
 	return err
 }
 
+func (d *disk) sync() error { return command("sync", "-f", d.mountPoint) }
+
 // cutPower keeps only what has reached the image: what was synced.
 func (d *disk) cutPower() error {
 	survivor := d.image + ".copy"
@@ -104,7 +107,7 @@ func (r *run) mountDisks() error {
 			return err
 		}
 		data := filepath.Join(d.mountPoint, "data")
-		if err := errors.Join(os.Mkdir(data, 0o700), command("sync", "-f", data), os.Symlink(data, filepath.Join(r.dir, name))); err != nil {
+		if err := errors.Join(os.Mkdir(data, 0o700), d.sync(), os.Symlink(data, filepath.Join(r.dir, name))); err != nil {
 			return err
 		}
 	}
@@ -145,32 +148,49 @@ func fillDisk(ctx context.Context, p *process) (string, func() error, error) {
 	return node.Name, func() error { return os.Remove(filler) }, err
 }
 
-// damage spoils a file of one node, and starts it. The node may refuse to start, or
-// stop later; it must never answer wrongly. In the end it is replaced.
-func damage(spoil func(p *process, path string, size int64) error) func(context.Context, *process) (string, func() error, error) {
+// damage spoils a file of the one node that is left to vouch for the latest writes:
+// the others that have them are killed, and the rest were cut off and missed them.
+// That node may refuse to start, or stop later. If it goes on without knowing of a
+// loss, acknowledged writes vanish. In the end it is replaced.
+func damage(spoil func(p *process, path string) error) func(context.Context, *process) (string, func() error, error) {
 	return func(ctx context.Context, p *process) (string, func() error, error) {
-		node, spoiler := p.victim(ctx), p.process(p.newID())
-		node.Kill()
+		leader, spoiler := p.leader(ctx), p.process(p.newID())
+		followers := p.others(leader)
+		behind, ahead := followers[:len(followers)/2], append([]*proctest.Node{leader}, followers[len(followers)/2:]...)
+		p.separate(behind, ahead)
+		sleep(ctx, minHold)
+		for _, n := range ahead {
+			n.Kill()
+		}
+		p.cluster.Sever()
+		p.cluster.Heal()
+
+		node := pick(p, ahead)
 		files, err := filesOf(node)
 		if err != nil {
 			return node.Name, nil, err
 		}
 		file := pick(spoiler, files)
-		if err := spoil(spoiler, filepath.Join(node.Dir, file.path), file.size); err != nil {
+		if err := spoil(spoiler, filepath.Join(node.Dir, file)); err != nil {
 			return node.Name, nil, err
 		}
 		if node.Start() == nil {
-			// As the leader, it would do the most harm.
-			soon, cancel := context.WithTimeout(ctx, opTimeout)
-			defer cancel()
-			_, _ = p.direct.TransferLeadership(soon, node.Name)
+			_, _ = p.awaitLeader(ctx, opTimeout, nil)
 		}
-		return node.Name + " " + file.path, func() error {
+		return node.Name + " " + file, func() error {
+			for _, n := range ahead {
+				if n == node {
+					continue
+				}
+				if err := n.Start(); err != nil {
+					return err
+				}
+			}
 			if node.Running() {
 				soon, cancel := context.WithTimeout(ctx, opTimeout)
 				defer cancel()
 				if v, err := p.direct.VerifyCluster(soon); err == nil && sameHashes(v) != nil {
-					_ = p.do(verifyKind, node.Name, file.path, func() error { return sameHashes(v) })
+					_ = p.do(verifyKind, node.Name, file, func() error { return sameHashes(v) })
 				}
 			}
 			return p.replace(ctx, node)
@@ -178,23 +198,18 @@ func damage(spoil func(p *process, path string, size int64) error) func(context.
 	}
 }
 
-type dataFile struct {
-	path string
-	size int64
-}
-
-// filesOf lists the files that hold a node's data. The Raft log is listed often,
-// since it is one file against the store's many.
-func filesOf(node *proctest.Node) (files []dataFile, _ error) {
+// filesOf lists the files that hold a node's data. Those that hold the end of the
+// Raft log are listed often, since they are few and matter most.
+func filesOf(node *proctest.Node) (files []string, _ error) {
 	err := fs.WalkDir(os.DirFS(node.Dir), ".", func(path string, d fs.DirEntry, err error) error {
 		if err != nil || d.IsDir() || path == "reserve" {
 			return err
 		}
 		info, err := d.Info()
 		if err == nil && info.Size() > 0 {
-			files = append(files, dataFile{path, info.Size()})
-			for i := 0; i < 3 && strings.HasPrefix(path, "raft-"); i++ {
-				files = append(files, dataFile{path, info.Size()})
+			files = append(files, path)
+			if strings.HasPrefix(path, "raft-") && (strings.HasSuffix(path, ".db") || strings.HasSuffix(path, ".log")) {
+				files = append(files, path, path, path, path)
 			}
 		}
 		return err
@@ -203,7 +218,7 @@ func filesOf(node *proctest.Node) (files []dataFile, _ error) {
 }
 
 // flipBits flips a few bits, in bytes that are not zero, so as to miss unused space.
-func flipBits(p *process, path string, _ int64) error {
+func flipBits(p *process, path string) error {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return err
@@ -217,6 +232,13 @@ func flipBits(p *process, path string, _ int64) error {
 	return os.WriteFile(path, data, 0o600)
 }
 
-func truncate(p *process, path string, size int64) error { return os.Truncate(path, p.Int64N(size)) }
+// truncate cuts into what is in use, and not just into zeros that were set aside.
+func truncate(p *process, path string) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	return os.Truncate(path, int64(p.IntN(max(1, len(bytes.TrimRight(data, "\x00"))))))
+}
 
-func loseFile(_ *process, path string, _ int64) error { return os.Remove(path) }
+func loseFile(_ *process, path string) error { return os.Remove(path) }

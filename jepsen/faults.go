@@ -252,7 +252,10 @@ func jumpClock(ctx context.Context, p *process) (string, func() error, error) {
 	if p.plan.Nodes == 1 {
 		jumps = jumps[:2]
 	}
-	node, jump := p.victim(ctx), pick(p, jumps)*pick(p, []time.Duration{-1, 1})
+	node, jump := p.victim(ctx), pick(p, jumps)
+	if p.oneIn(2) {
+		jump = -jump
+	}
 	return fmt.Sprint(node.Name, " ", jump), func() error {
 		return errors.Join(p.withdraw(node, "clock"), p.tell(node, "clock", "0s"))
 	}, p.tell(node, "clock", jump.String())

@@ -115,6 +115,13 @@ func execute(ctx context.Context, p plan, logd, dir string) (err error) {
 		}
 	}
 
+	// If a power loss could take the topics, it would hide what became of their records.
+	for _, d := range r.disks {
+		if err := d.sync(); err != nil {
+			return err
+		}
+	}
+
 	self := r.process("run")
 	repaired := r.process("nemesis").injectFaults(ctx)
 	recovered := repaired && self.do(recoverKind, "", nil, func() error { return r.awaitRecovery(ctx) }) == nil
