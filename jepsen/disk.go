@@ -145,7 +145,8 @@ func fillDisk(ctx context.Context, p *process) (string, func() error, error) {
 		}
 		return errMissed
 	})
-	return node.Name, func() error { return os.Remove(filler) }, err
+	// Unless its removal is synced, the next power loss brings the filler back.
+	return node.Name, func() error { return errors.Join(os.Remove(filler), p.disks[node.Name].sync()) }, err
 }
 
 // damage spoils a file of the one node that is left to vouch for the latest writes:
