@@ -123,7 +123,7 @@ func TestADeletedKeyStaysDeletedOnEveryNode(t *testing.T) {
 	c.must(c.StartAll())
 	c.must(c.WaitReady())
 	for c.leader() != down {
-		c.api(down).Insist("POST /v1/cluster/transfer", `{"name":"`+c.Nodes[down].Name+`"}`).OK()
+		c.api(down).Insist("POST /v1/cluster/transfer", `{"to":"`+c.Nodes[down].Name+`"}`).OK()
 	}
 	for _, a := range c.apis {
 		a.Insist("GET /v1/topics/t/latest?key=k", "").Refused(404, "key_not_found")

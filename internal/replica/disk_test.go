@@ -101,8 +101,12 @@ func TestDeletionsFreeAFullDiskEvenAfterARestart(t *testing.T) {
 		t.Fatal(err)
 	}
 	n.start()
-	if !low() {
-		t.Fatal("a full disk is not low")
+	// Starting gives up the reserve, and a Pebble log's old write-ahead files, which
+	// together can be more than the floor.
+	for ; !low(); n.checkDisk() {
+		if _, err := filler.Write(make([]byte, 256<<10)); err != nil {
+			t.Fatalf("a full disk is not low: %v", err)
+		}
 	}
 	c.verify()
 
