@@ -1,7 +1,6 @@
 package fsm
 
 import (
-	"context"
 	"sync/atomic"
 	"time"
 
@@ -97,42 +96,3 @@ type ReadError struct{ Err error }
 
 func (e *ReadError) Error() string { return "read the store: " + e.Err.Error() }
 func (e *ReadError) Unwrap() error { return e.Err }
-
-// minReclaimBytes is the least that is worth a compaction of its own.
-const minReclaimBytes = 64 << 10
-
-// Reclaim has the store give back the space of what was deleted in bulk. Left to
-// itself, it would do so only as new writes push the deletions down.
-func (m *Machine) Reclaim(ctx context.Context) error {
-	m.reclaiming.Lock()
-	defer m.reclaiming.Unlock()
-	v, err := m.acquire()
-	if err != nil {
-		return err
-	}
-	db := v.db
-	db.Retain()
-	defer db.Release()
-	v.release() // Its snapshot would keep what is deleted meanwhile.
-
-	m.mu.Lock()
-	garbage := m.garbage
-	m.garbage = nil
-	m.mu.Unlock()
-	for i, r := range garbage {
-		size, err := db.EstimateDiskUsage(r.Lo, r.Hi)
-		if err == nil && size >= minReclaimBytes {
-			err = db.Compact(ctx, r.Lo, r.Hi, false)
-		}
-		if err != nil {
-			m.mu.Lock()
-			defer m.mu.Unlock()
-			if ctx.Err() == nil {
-				i++ // To try this range again would most likely fail again.
-			}
-			m.garbage = append(m.garbage, garbage[i:]...)
-			return err
-		}
-	}
-	return nil
-}

@@ -1,0 +1,63 @@
+package fsm
+
+import (
+	"context"
+	"time"
+
+	"github.com/logd/logd/internal/store"
+)
+
+// minReclaimBytes is the least that is worth a compaction of its own.
+const minReclaimBytes = 64 << 10
+
+// Reclaim has the store give back the space of what was deleted in bulk. Left to
+// itself, it would do so only as new writes push the deletions down.
+func (m *Machine) Reclaim(ctx context.Context) error {
+	m.reclaiming.Lock()
+	defer m.reclaiming.Unlock()
+	v, err := m.acquire()
+	if err != nil {
+		return err
+	}
+	db := v.db
+	db.Retain()
+	defer db.Release()
+	v.release() // Its snapshot would keep what is deleted meanwhile.
+
+	m.mu.Lock()
+	garbage := m.garbage
+	m.garbage = nil
+	m.mu.Unlock()
+	for i, r := range garbage {
+		size, err := db.EstimateDiskUsage(r.Lo, r.Hi)
+		if err == nil && size >= minReclaimBytes {
+			err = db.Compact(ctx, r.Lo, r.Hi, false)
+		}
+		if err != nil {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			if ctx.Err() == nil {
+				i++ // To try this range again would most likely fail again.
+			}
+			m.garbage = append(m.garbage, garbage[i:]...)
+			return err
+		}
+	}
+	if len(garbage) > 0 {
+		awaitDeletion(ctx, db)
+	}
+	return nil
+}
+
+// deletionWait bounds the wait for old files, which a backup may hold for long.
+const deletionWait = 5 * time.Second
+
+// awaitDeletion waits for the files that compactions have replaced to go. Pebble
+// deletes them in the background, once their last reader is done.
+func awaitDeletion(ctx context.Context, db *store.DB) {
+	ctx, cancel := context.WithTimeout(ctx, deletionWait)
+	defer cancel()
+	for m := db.Metrics(); m.Table.ObsoleteCount+m.Table.ZombieCount > 0 && ctx.Err() == nil; m = db.Metrics() {
+		time.Sleep(5 * time.Millisecond) // Pebble has no signal for it.
+	}
+}
