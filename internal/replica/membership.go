@@ -318,6 +318,9 @@ func (r *Replica) replace(ctx context.Context, id string) error {
 		who, ok = r.membership.applicantFor(id)
 		return ok
 	})
+	if waiting { // A member that went a moment ago still counts as present.
+		r.poll(ctx, 2*r.cfg.ElectionTimeout, func() bool { return !r.present(id) })
+	}
 	return r.reconfigure(ctx, func(members []Member, index uint64) error {
 		old, listed := findMember(members, byID(id))
 		switch {
