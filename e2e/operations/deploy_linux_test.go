@@ -79,6 +79,7 @@ func TestFirstDeploymentIsWatchedQuietAndAcceptedByItsCheckers(t *testing.T) {
 
 // prepare runs those of a section's commands that need no container engine.
 func (m *machines) prepare(section string) (script string) {
+	needPrograms(m.t, "bash", "mkdir")
 	script = commands(m.t, "containers.md#"+section)
 	m.shell("set -e\n" + strings.Join(regexp.MustCompile(`(?m)^(logd cert|logd token|mkdir) .*`).FindAllString(script, -1), "\n"))
 	return script

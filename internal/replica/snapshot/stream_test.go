@@ -56,16 +56,38 @@ func TestAnUnpackedSnapshotSurvivesPowerLoss(t *testing.T) {
 	}
 }
 
-func TestATransferAllocatesFarLessThanTheStore(t *testing.T) {
+// heapWatch notes the most live heap that it sees, after each MiB that it passes
+// on. Garbage does not count: without cgo, every block that Pebble reads is some.
+type heapWatch struct {
+	io.Reader
+	unseen int
+	peak   int64
+}
+
+func liveHeap() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func (w *heapWatch) Read(p []byte) (int, error) {
+	n, err := w.Reader.Read(p)
+	if w.unseen += n; w.unseen >= 1<<20 {
+		w.unseen, w.peak = 0, max(w.peak, liveHeap())
+	}
+	return n, err
+}
+
+func TestATransferHoldsFarLessThanTheStore(t *testing.T) {
 	dir := t.TempDir()
 	c := checkpointOf(t, vfs.Default, dir, 2000)
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
+	before := liveHeap()
 	r, w := io.Pipe()
 	go func() { _, err := c.WriteTo(w); w.CloseWithError(err) }()
-	check(t, Unpack(r, vfs.Default, dir+"/copy"))
-	runtime.ReadMemStats(&after)
-	if used := int64(after.TotalAlloc - before.TotalAlloc); used > c.Size()/8 {
+	watch := &heapWatch{Reader: r}
+	check(t, Unpack(watch, vfs.Default, dir+"/copy"))
+	if used := watch.peak - before; watch.peak == 0 || used > c.Size()/8 {
 		t.Fatalf("%d bytes took %d bytes of memory", c.Size(), used)
 	}
 }
