@@ -1,6 +1,7 @@
 package consumers
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 
@@ -128,6 +129,18 @@ type Job struct {
 	Redriven bool `json:"redriven,omitzero"`
 }
 
+// FindJob returns the job for a position, or nil. Jobs is sorted by position.
+func FindJob(jobs []Job, p api.Position) *Job {
+	i, ok := slices.BinarySearchFunc(jobs, p, func(j Job, p api.Position) int { return cmp.Compare(j.Position, p) })
+	if !ok {
+		return nil
+	}
+	return &jobs[i]
+}
+
+// Job returns the queue's job for a position, or nil.
+func (c *Consumer) Job(p api.Position) *Job { return FindJob(c.Jobs, p) }
+
 // Clone returns a copy that can be changed.
 func (c *Consumer) Clone() *Consumer {
 	d := *c
@@ -140,6 +153,9 @@ func (c *Consumer) Clone() *Consumer {
 
 // IsQueue reports whether workers compete for the consumer's records.
 func (c *Consumer) IsQueue() bool { return c.Key.Type == api.Queue }
+
+// Ordered reports whether a queue has one record of a key out at a time.
+func (c *Consumer) Ordered() bool { return isTrue(c.Settings.OrderedByKey) }
 
 func (c *Consumer) singleOwner() bool { return c.Settings.Distribution == api.SingleOwner }
 

@@ -81,7 +81,7 @@ func (c *Consumer) LoseRecords(env *Env, t *log.Topic, through api.Position) {
 		return log.Window{After: p.Checkpoint, Through: through}
 	})
 	var active map[string]api.Position
-	if isTrue(c.Settings.OrderedByKey) {
+	if c.Ordered() {
 		active = map[string]api.Position{}
 		for _, j := range c.Jobs {
 			if j.Topic == t.ID && j.Key != "" && !j.Redriven {
@@ -175,15 +175,6 @@ func (c *Consumer) account(records int64, ranges ...api.MissingRange) {
 	for _, r := range ranges {
 		c.Missing = keepLast(c.Missing, r, keptRanges)
 	}
-}
-
-// Job returns the queue's job for a position, or nil.
-func (c *Consumer) Job(p api.Position) *Job {
-	i, ok := slices.BinarySearchFunc(c.Jobs, p, func(j Job, p api.Position) int { return cmp.Compare(j.Position, p) })
-	if !ok {
-		return nil
-	}
-	return &c.Jobs[i]
 }
 
 // backlog returns what is left to do in a partition.

@@ -113,7 +113,7 @@ func Redrive(env *consumers.Env, c *consumers.Consumer, positions []api.Position
 	jobs := takeDead(env, c, positions)
 	known := len(c.Jobs)
 	for _, j := range jobs {
-		if _, out := search(c.Jobs[:known], j.Position); out { // A reset has sent it again already.
+		if consumers.FindJob(c.Jobs[:known], j.Position) != nil { // A reset has sent it again already.
 			env.Writes.Delete(deadKey(c, deadRecords, j.Position))
 		} else {
 			c.Jobs = append(c.Jobs, j)

@@ -42,8 +42,6 @@ type key struct {
 	key   string
 }
 
-func ordered(c *consumers.Consumer) bool { return *c.Settings.OrderedByKey }
-
 // load is what the jobs leave room for.
 type load struct {
 	// out counts the jobs that are with workers, and fresh those not redriven.
@@ -171,12 +169,12 @@ func (r *receiver) advance() {
 			slots = c.SlotsOf(t.ID)
 		}
 		j := consumers.Job{Position: rec.Position, Topic: t.ID, Partition: rec.Partition}
-		if ordered(c) {
+		if c.Ordered() {
 			rec.Body.Parse(&f)
 			j.Key = string(f.Key)
 		}
 		first, blocked := active[key{t.ID, j.Key}]
-		_, redriven := search(c.Jobs[:known], rec.Position) // It can come again after a reset.
+		redriven := consumers.FindJob(c.Jobs[:known], rec.Position) != nil // It can come again after a reset.
 		switch {
 		case !matched:
 		case blocked:
@@ -201,10 +199,6 @@ func (r *receiver) advance() {
 	for p := range c.Parts(env) {
 		p.Frontier = max(p.Frontier, p.Last()) // The last records may be gone.
 	}
-}
-
-func search(jobs []consumers.Job, p api.Position) (int, bool) {
-	return slices.BinarySearchFunc(jobs, p, func(j consumers.Job, p api.Position) int { return cmp.Compare(j.Position, p) })
 }
 
 func sortJobs(c *consumers.Consumer) {

@@ -126,16 +126,18 @@ func (c *call) heartbeat(req *wire.HeartbeatRequest) (*wire.Assignment, error) {
 		return nil, err
 	}
 	return watch(c, wait, func(v *fsm.View, last bool) (*wire.Assignment, error) {
-		return of(req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*wire.Assignment, error) {
-			in, err := con.Member(req.Instance)
-			if err != nil {
-				return nil, err
-			}
-			if a := con.Assignment(v.Env, in); last || a.Stamp != req.Stamp {
-				return &a, nil
-			}
-			return nil, errNotYet
-		})(v)
+		con, err := v.Consumers.Find(req.ConsumerKey)
+		if err != nil {
+			return nil, err
+		}
+		in, err := con.Member(req.Instance)
+		if err != nil {
+			return nil, err
+		}
+		if a := con.Assignment(v.Env, in); last || a.Stamp != req.Stamp {
+			return &a, nil
+		}
+		return nil, errNotYet
 	})
 }
 
