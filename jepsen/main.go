@@ -24,6 +24,7 @@ const usage = `Usage:
   jepsen run     [flags]  one run
   jepsen planted [flags]  show that each planted bug is caught
   jepsen check DIR        check a kept run again
+  jepsen totals DIR       add up the runs that were given -summaries DIR
 
 Flags:
 `
@@ -67,6 +68,7 @@ func dispatch(ctx context.Context, args []string, out io.Writer) error {
 	flags := flag.NewFlagSet("jepsen", flag.ContinueOnError)
 	flags.Uint64Var(&s.seed, "seed", rand.Uint64N(1e9), "the seed of the first run; the default is random")
 	flags.StringVar(&s.parent, "dir", os.TempDir(), "the `directory` under which runs keep their files")
+	flags.StringVar(&s.summaries, "summaries", "", "a `directory` that takes a summary of each run, for totals")
 	flags.BoolVar(&s.keep, "keep", false, "keep the files of runs that pass, too")
 	flags.StringVar(&s.raftLog, "raft-log", "", "the nodes' `store` for the Raft log, bolt or pebble; the default goes by the seed")
 	logd := flags.String("logd", "", "a `binary` built with -tags faults; the default is to build one")
@@ -87,6 +89,12 @@ func dispatch(ctx context.Context, args []string, out io.Writer) error {
 		v, err := review(out, args[1])
 		if err == nil && !v.passed() {
 			err = errors.New("the run failed")
+		}
+		return err
+	case len(args) == 2 && args[0] == "totals":
+		runs, err := loadTotals(args[1])
+		if err == nil {
+			fmt.Fprintln(out, runs)
 		}
 		return err
 	case len(args) == 0 || !slices.Contains([]string{"short", "long", "run", "planted"}, args[0]):

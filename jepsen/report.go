@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -34,11 +33,7 @@ func (v *verdict) problems() []string {
 // review checks the run whose files are in dir, and adds its verdict to them.
 func review(out io.Writer, dir string) (verdict, error) {
 	var p plan
-	text, err := os.ReadFile(filepath.Join(dir, planFile))
-	if err == nil {
-		err = json.Unmarshal(text, &p)
-	}
-	if err != nil {
+	if err := readJSON(filepath.Join(dir, planFile), &p); err != nil {
 		return verdict{}, fmt.Errorf("%s is not the directory of a run: %w", dir, err)
 	}
 	h, err := loadHistory(filepath.Join(dir, historyFile))
@@ -46,7 +41,7 @@ func review(out io.Writer, dir string) (verdict, error) {
 		return verdict{}, err
 	}
 	v := judge(p, h, dir)
-	fmt.Fprintf(out, "  %s; %s; recovered in %v\n", describeOperations(v.Operations), describeFaults(v.Faults), v.Recovery.Round(time.Millisecond))
+	fmt.Fprintf(out, "  %s; %s; recovered in %v\n", describeOperations(v.Operations), describeCounts("faults", v.Faults), v.Recovery.Round(time.Millisecond))
 	for _, line := range v.problems() {
 		fmt.Fprintf(out, "  ! %s\n", line)
 	}
@@ -54,6 +49,14 @@ func review(out io.Writer, dir string) (verdict, error) {
 		return v, err
 	}
 	return v, writeJSON(filepath.Join(dir, verdictFile), v)
+}
+
+func readJSON(path string, value any) error {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(text, value)
 }
 
 func writeJSON(path string, value any) error {
@@ -66,43 +69,4 @@ func writeJSON(path string, value any) error {
 
 func describeOperations(n map[outcome]int) string {
 	return fmt.Sprintf("%d operations (%d ok, %d failed, %d unknown)", n[ok]+n[failed]+n[unknown], n[ok], n[failed], n[unknown])
-}
-
-func describeFaults(counts map[string]int) string {
-	var parts []string
-	total := 0
-	for _, name := range slices.Sorted(maps.Keys(counts)) {
-		parts, total = append(parts, fmt.Sprintf("%s %d", name, counts[name])), total+counts[name]
-	}
-	return fmt.Sprintf("%d faults (%s)", total, strings.Join(parts, ", "))
-}
-
-// totals adds up the runs of one call of the suite.
-type totals struct {
-	runs, failures, anomalies int
-	time, slowestRecovery     time.Duration
-	operations                map[outcome]int
-	faults                    map[string]int
-}
-
-func (t *totals) add(v verdict, took time.Duration) {
-	if t.runs++; t.runs == 1 {
-		t.operations, t.faults = map[outcome]int{}, map[string]int{}
-	}
-	if !v.passed() {
-		t.failures++
-	}
-	t.anomalies += len(v.Anomalies)
-	t.time, t.slowestRecovery = t.time+took, max(t.slowestRecovery, v.Recovery)
-	for o, n := range v.Operations {
-		t.operations[o] += n
-	}
-	for name, n := range v.Faults {
-		t.faults[name] += n
-	}
-}
-
-func (t *totals) String() string {
-	return fmt.Sprintf("%d runs in %v, %d failed, %d anomalies, slowest recovery %v\n%s\n%s", t.runs, t.time.Round(time.Second),
-		t.failures, t.anomalies, t.slowestRecovery.Round(time.Millisecond), describeOperations(t.operations), describeFaults(t.faults))
 }

@@ -8,6 +8,7 @@ import (
 	"iter"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 )
@@ -66,6 +67,8 @@ type suite struct {
 	// parent holds the runs' directories, and scratch what is built.
 	parent, scratch string
 	keep            bool
+	// summaries, if set, is the directory that takes a summary of each run.
+	summaries string
 
 	probed  bool
 	noDisks error
@@ -113,20 +116,27 @@ func (s *suite) dispose(dir string, asExpected bool) {
 }
 
 func (s *suite) runAll(ctx context.Context, plans iter.Seq[plan], logd string) error {
-	var t totals
-	defer func() { fmt.Fprintln(s.out, &t) }()
+	var runs totals
+	defer func() { fmt.Fprintln(s.out, runs) }()
 	for p := range plans {
 		p.RaftLog = cmp.Or(s.raftLog, raftLogs[p.Seed%uint64(len(raftLogs))])
+		p = s.feasible(p)
 		began := time.Now()
-		v, dir, err := s.runOnce(ctx, s.feasible(p), logd)
+		v, dir, err := s.runOnce(ctx, p, logd)
 		if err != nil {
 			return err
 		}
-		t.add(v, time.Since(began))
+		result := summary{Plan: p, Began: began, Took: time.Since(began), Verdict: v}
+		runs = append(runs, result)
 		s.dispose(dir, v.passed())
+		if s.summaries != "" {
+			if err := result.save(s.summaries, filepath.Base(dir)); err != nil {
+				return err
+			}
+		}
 	}
-	if t.failures > 0 {
-		return fmt.Errorf("%d of %d runs failed", t.failures, t.runs)
+	if failures := len(runs.failures()); failures > 0 {
+		return fmt.Errorf("%d of %d runs failed", failures, len(runs))
 	}
 	return nil
 }

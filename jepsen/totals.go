@@ -1,0 +1,104 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// summary is what the totals need of one run.
+type summary struct {
+	Plan    plan          `json:"plan"`
+	Began   time.Time     `json:"began"`
+	Took    time.Duration `json:"took"`
+	Verdict verdict       `json:"verdict"`
+}
+
+func (s summary) save(dir, name string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return writeJSON(filepath.Join(dir, name+".json"), s)
+}
+
+// totals are some runs, in the order in which they began.
+type totals []summary
+
+func loadTotals(dir string) (totals, error) {
+	files, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	var runs totals
+	for _, file := range files {
+		var s summary
+		path := filepath.Join(dir, file.Name())
+		if err := readJSON(path, &s); err != nil {
+			return nil, fmt.Errorf("%s is not the summary of a run: %w", path, err)
+		}
+		if s.Took <= 0 {
+			return nil, fmt.Errorf("%s is not the summary of a run: it has no duration", path)
+		}
+		runs = append(runs, s)
+	}
+	slices.SortFunc(runs, func(a, b summary) int { return a.Began.Compare(b.Began) })
+	return runs, nil
+}
+
+func (t totals) failures() totals {
+	return slices.DeleteFunc(slices.Clone(t), func(s summary) bool { return s.Verdict.passed() })
+}
+
+// times returns the sum of the runs' times, and for how long at least one was running.
+func (t totals) times() (sum, elapsed time.Duration) {
+	var covered time.Time
+	for _, s := range t {
+		sum += s.Took
+		if end := s.Began.Add(s.Took); end.After(covered) {
+			elapsed, covered = elapsed+min(s.Took, end.Sub(covered)), end
+		}
+	}
+	return sum, elapsed
+}
+
+func (t totals) String() string {
+	operations, faults, clusters, anomalies := map[outcome]int{}, map[string]int{}, map[string]int{}, 0
+	var slowest time.Duration
+	for _, s := range t {
+		addCounts(operations, s.Verdict.Operations)
+		addCounts(faults, s.Verdict.Faults)
+		clusters[fmt.Sprintf("%d-node %s", s.Plan.Nodes, s.Plan.RaftLog)]++
+		anomalies, slowest = anomalies+len(s.Verdict.Anomalies), max(slowest, s.Verdict.Recovery)
+	}
+	sum, elapsed := t.times()
+	lines := []string{
+		describeCounts("runs", clusters),
+		fmt.Sprintf("%v of running, in %v by the clock", sum.Round(time.Second), elapsed.Round(time.Second)),
+		describeOperations(operations),
+		describeCounts("faults", faults),
+		fmt.Sprintf("%d runs failed, %d anomalies, slowest recovery %v", len(t.failures()), anomalies, slowest.Round(time.Millisecond)),
+	}
+	for _, s := range t.failures() {
+		lines = append(lines, fmt.Sprintf("! seed %d: %.200s", s.Plan.Seed, s.Verdict.problems()[0]))
+	}
+	return strings.Join(lines, "\n")
+}
+
+func addCounts[K comparable](to, from map[K]int) {
+	for key, n := range from {
+		to[key] += n
+	}
+}
+
+func describeCounts(noun string, counts map[string]int) string {
+	var parts []string
+	total := 0
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		parts, total = append(parts, fmt.Sprintf("%s %d", name, counts[name])), total+counts[name]
+	}
+	return fmt.Sprintf("%d %s (%s)", total, noun, strings.Join(parts, ", "))
+}
