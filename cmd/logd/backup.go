@@ -44,7 +44,9 @@ backup goes to standard output, and only the exit status says that it is whole.`
 			}
 			var size int64
 			download := func(w io.Writer) (err error) {
-				size, err = downloadBackup(cmd.Context(), (*link.Conn)(c), req, w)
+				bar := byteProgress(cmd, "Saving", 0)
+				defer bar.close()
+				size, err = downloadBackup(cmd.Context(), (*link.Conn)(c), req, io.MultiWriter(w, bar))
 				return err
 			}
 			if args[0] == "-" {
@@ -122,7 +124,9 @@ This begins a new history, in which every consumer is paused. Start the node wit
 				defer f.Close()
 				in = f
 			}
-			id, err := engine.Restore(cmd.Context(), in, cfg)
+			bar := byteProgress(cmd, "Restoring", sizeOf(in))
+			id, err := engine.Restore(cmd.Context(), io.TeeReader(in, bar), cfg)
+			bar.close()
 			if err != nil {
 				return fmt.Errorf("nothing was restored: %w", err)
 			}
