@@ -23,8 +23,8 @@ type Member struct {
 	Voter   bool   `json:"voter"`
 }
 
-// Status is a cluster with each member's own figures. It needs no quorum.
-type Status struct {
+// ClusterStatus is a cluster with each member's own figures. It needs no quorum.
+type ClusterStatus struct {
 	ClusterID string `json:"cluster_id"`
 	// Name is the answering node's, and Leader and Head are as it sees them.
 	Name   string   `json:"name"`

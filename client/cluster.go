@@ -16,7 +16,7 @@ func (c *Client) InitCluster(ctx context.Context) (api.Cluster, error) {
 
 // ClusterStatus asks every member for its figures, and waits up to a second for
 // those that do not answer. It needs no quorum.
-func (c *Client) ClusterStatus(ctx context.Context) (api.Status, error) {
+func (c *Client) ClusterStatus(ctx context.Context) (api.ClusterStatus, error) {
 	return value(wire.GetStatus.Call(ctx, c.conn(), &wire.Empty{}))
 }
 

@@ -108,12 +108,6 @@ func (c *Consumer) complete(ctx context.Context, report *api.Report) {
 	report.ReadModels = count
 }
 
-// Status returns the consumer's state and, if that is api.Halted, why.
-func (c *Consumer) Status(ctx context.Context) (api.State, *api.Halt, error) {
-	report, err := value(wire.GetConsumer.Call(ctx, c.backend(), &c.key))
-	return report.State, report.Halt, err
-}
-
 // Wait returns once the consumer has applied every record up to a position, or ctx
 // ends. It fails at once if the consumer is paused or halted short of it.
 func (c *Consumer) Wait(ctx context.Context, position api.Position) error {

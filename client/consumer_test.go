@@ -290,8 +290,8 @@ func TestWaitPassesOverOtherTopicsAndFilteredTypes(t *testing.T) {
 		e.until(c, func(r api.Report) bool { return *r.Topics[0].Lag == 0 })
 
 		byKey := e.c.Consumer(c.Key().Type, c.Key().Name)
-		state, halt, err := byKey.Status(e.ctx)
-		e.equal([]any{state, halt == nil, err}, []any{api.Running, true, nil})
+		report, err := byKey.Report(e.ctx)
+		e.equal([]any{report.State, report.Halt == nil, err}, []any{api.Running, true, nil})
 		e.equal(slices.ContainsFunc(must(e.c.Consumers(e.ctx)), func(r api.Report) bool { return r.ConsumerKey == c.Key() }), true)
 	})
 }

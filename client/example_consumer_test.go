@@ -184,9 +184,9 @@ func ExampleConsumer_ResumePastPoison() {
 	fmt.Println(api.CodeOf(strict.Wait(ctx, position)))
 
 	consumer := c.Consumer(api.Route, "strict")
-	state, halt, err := consumer.Status(ctx)
+	report, err := consumer.Report(ctx)
 	check(err)
-	if state == api.Halted && halt.Reason == api.HaltPoison {
+	if halt := report.Halt; halt != nil && halt.Reason == api.HaltPoison {
 		fmt.Println("skipping", halt.Position, "after:", halt.Error)
 		check(consumer.ResumePastPoison(ctx, halt.Position))
 	}

@@ -19,7 +19,11 @@ type installer[X any] func(*definition, *dispatcher[X])
 func newSink[X any](install installer[X]) Sink[X] { return Sink[X](runner.Hide[X](install)) }
 
 // AnyTable is a [*Table] of any type.
-type AnyTable interface{ Name() string }
+type AnyTable interface {
+	Name() string
+	// isTable keeps other types out, so that the interface can grow.
+	isTable()
+}
 
 // Tables keeps read models in logd, exactly once: a page's writes, and any records
 // that it emits, are committed with its checkpoint. Only this projection may write

@@ -33,6 +33,8 @@ func NewTable[T any](c *Client, name string) *Table[T] { return &Table[T]{client
 // Name returns the name of the table's topic.
 func (t *Table[T]) Name() string { return t.name }
 
+func (*Table[T]) isTable() {}
+
 // After returns a handle whose reads first wait, for up to 5 seconds, until a
 // projection has applied a position. It is [Consumer.Wait] without the extra round
 // trip.

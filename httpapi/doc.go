@@ -1,5 +1,5 @@
-// Package httpapi serves logd's HTTP API over a backend. It is not for outside
-// use: programs get its handler from an embedded node.
+// Package httpapi serves logd's HTTP API over a backend. It is not for use
+// outside logd: programs get its handler from an embedded node.
 //
 // Every row of the table of operations becomes a route by itself. Only appends
 // and streams have handlers of their own, and these too reach the node through

@@ -101,13 +101,13 @@ func catchUp(ctx context.Context, c *client.Client, consumers []*client.Consumer
 // read models.
 func rebuilt(ctx context.Context, consumer *client.Consumer) error {
 	for tries := 0; ; tries++ {
-		state, halt, err := consumer.Status(ctx)
-		switch {
+		report, err := consumer.Report(ctx)
+		switch halt := report.Halt; {
 		case err != nil:
 			return err
 		case halt != nil:
 			return api.ErrWrongState.Errorf("it is halted (%s) at position %d: %s", halt.Reason, halt.Position, halt.Error)
-		case state != api.Rebuilding:
+		case report.State != api.Rebuilding:
 			return nil
 		case !link.Sleep(ctx, link.Doubled(time.Millisecond, 50*time.Millisecond, tries)):
 			return ctx.Err()

@@ -55,7 +55,7 @@ It needs no quorum.`,
 	return cmd
 }
 
-func checkHealthy(s api.Status, voters int) error {
+func checkHealthy(s api.ClusterStatus, voters int) error {
 	if s.Leader == "" {
 		return fmt.Errorf("node %s knows no leader", s.Name)
 	}
@@ -72,7 +72,7 @@ func checkHealthy(s api.Status, voters int) error {
 	return nil
 }
 
-func writeStatus(w io.Writer, s api.Status) {
+func writeStatus(w io.Writer, s api.ClusterStatus) {
 	if len(s.Members) == 0 {
 		row(w, fmt.Sprintf("Node %s is no member of a cluster: %s.", s.Name, s.Problem))
 		return
@@ -92,7 +92,7 @@ func writeStatus(w io.Writer, s api.Status) {
 	}
 }
 
-func memberState(m api.MemberStatus, s api.Status) string {
+func memberState(m api.MemberStatus, s api.ClusterStatus) string {
 	switch p := m.Snapshot; {
 	case p != nil:
 		return fmt.Sprintf("receiving a snapshot: %s of %s (%d%%)", formatBytes(p.ReceivedBytes), formatBytes(p.TotalBytes), 100*p.ReceivedBytes/max(p.TotalBytes, 1))

@@ -91,8 +91,8 @@ func TestRunbookDeadDisk(t *testing.T) {
 
 func (s *site) wantPaused() {
 	s.t.Helper()
-	if state, _, err := s.root.Consumer(api.Projection, "count").Status(s.t.Context()); state != api.Paused {
-		s.t.Errorf("the projection is %s: %v", state, err)
+	if report, err := s.root.Consumer(api.Projection, "count").Report(s.t.Context()); report.State != api.Paused {
+		s.t.Errorf("the projection is %s: %v", report.State, err)
 	}
 }
 

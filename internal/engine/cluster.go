@@ -27,9 +27,9 @@ func (c *call) getCluster(*wire.Empty) (*api.Cluster, error) {
 	})
 }
 
-func (c *call) getStatus(*wire.Empty) (*api.Status, error) {
+func (c *call) getStatus(*wire.Empty) (*api.ClusterStatus, error) {
 	status := c.replica.Status(c.ctx)
-	out := &api.Status{ClusterID: status.ClusterID, Name: status.Name, Leader: status.Leader, Problem: status.Problem}
+	out := &api.ClusterStatus{ClusterID: status.ClusterID, Name: status.Name, Leader: status.Leader, Problem: status.Problem}
 	for _, m := range status.Members {
 		s := api.MemberStatus{
 			Member: member(m.Member), Reachable: m.Reachable, Error: m.Error, AppliedIndex: m.AppliedIndex, Lag: m.Lag,
@@ -40,7 +40,7 @@ func (c *call) getStatus(*wire.Empty) (*api.Status, error) {
 		}
 		out.Members = append(out.Members, s)
 	}
-	return look(c.Engine, func(v *fsm.View) (*api.Status, error) {
+	return look(c.Engine, func(v *fsm.View) (*api.ClusterStatus, error) {
 		out.Head, out.FeatureVersion = v.Head, v.Features()
 		return out, nil
 	})

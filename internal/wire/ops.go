@@ -79,7 +79,7 @@ var (
 	GetHash     = op[Empty, HashReply]("get-hash", "GET", "/v1/cluster/hash", RightAdmin, RetryRead, "Hash this node's state")
 	Ready       = op[Empty, Empty]("ready", "GET", "/readyz", "", RetryRead, "Succeed if this node can serve a linearizable read")
 
-	GetStatus     = op[Empty, api.Status]("get-status", "GET", "/v1/cluster/status", RightMonitor, RetryRead, "Ask every member for its figures")
+	GetStatus     = op[Empty, api.ClusterStatus]("get-status", "GET", "/v1/cluster/status", RightMonitor, RetryRead, "Ask every member for its figures")
 	RemoveMember  = op[MemberRequest, api.Cluster]("remove-member", "DELETE", memberPath, RightAdmin, RetryFreely, "Take a member out of the cluster")
 	ReplaceMember = op[MemberRequest, api.Cluster]("replace-member", "POST", memberPath+"/replace", RightAdmin, RetryFreely, "Give a lost member's place to an empty node")
 	Transfer      = op[TransferRequest, api.Cluster]("transfer", "POST", "/v1/cluster/transfer", RightAdmin, RetryFreely, "Hand leadership over")
