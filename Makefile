@@ -1,9 +1,15 @@
 # Everything here needs only Go and make.
 
-.PHONY: build test race lint demo bench jepsen jepsen-long clean
+.PHONY: build dist test race lint demo bench jepsen jepsen-long clean
 
 build: ## Build bin/logd.
-	CGO_ENABLED=0 go build -o bin/logd ./cmd/logd
+	CGO_ENABLED=0 go build -trimpath -o bin/logd ./cmd/logd
+
+DIST = dist
+PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+
+dist: ## Build an archive for each of PLATFORMS, and their checksums, in DIST.
+	go run ./internal/dist "$(DIST)" $(PLATFORMS)
 
 test: ## Run the tests. Those that need more than Go skip, and say so.
 	go test -timeout 15m ./...
@@ -32,4 +38,4 @@ jepsen-long: ## Run random faults for DURATION, by default an hour.
 	@cd jepsen && go run . long -duration $(or $(DURATION),1h) $(ARGS)
 
 clean:
-	rm -rf bin
+	rm -rf bin dist

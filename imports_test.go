@@ -56,6 +56,7 @@ var mayImport = map[string]string{
 	"internal/jsonform":      "",
 
 	"internal/child":          "",
+	"internal/dist":           "",
 	"internal/proctest":       "internal/child internal/replica/peer",
 	"internal/proctest/plain": "",
 }
