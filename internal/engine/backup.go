@@ -53,6 +53,7 @@ func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 // Restore makes the empty directory cfg.Dir a cluster of one from a backup, and
 // returns its ID. It begins a new history, in which every consumer is paused.
 func Restore(ctx context.Context, backup io.Reader, cfg replica.Config) (cluster string, err error) {
+	cfg, _ = withFaults(cfg, nil)
 	return replica.Restore(ctx, backup, cfg, fork)
 }
 

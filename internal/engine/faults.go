@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -24,6 +26,7 @@ const (
 // withFaults makes a node obey the fault tests. It takes its orders from two files in
 // the directory LOGD_FAULTS, and deletes each once it has obeyed: NAME.clock holds
 // an offset for the wall clock, and NAME.crash the step at which to kill the process.
+// A number after the step lets it pass that many times first.
 func withFaults(cfg replica.Config, machine replica.Machine) (replica.Config, replica.Machine) {
 	dir := os.Getenv("LOGD_FAULTS")
 	if dir == "" {
@@ -42,8 +45,12 @@ func withFaults(cfg replica.Config, machine replica.Machine) (replica.Config, re
 			}
 		}
 	}()
+	var passes atomic.Int64
 	crashAt := func(step string) {
-		if text, _ := os.ReadFile(crashFile); string(text) == step && os.Remove(crashFile) == nil {
+		text, _ := os.ReadFile(crashFile)
+		wanted, count, _ := strings.Cut(string(text), " ")
+		spared, _ := strconv.ParseInt(count, 10, 64)
+		if wanted == step && passes.Add(1) > spared && os.Remove(crashFile) == nil {
 			self, _ := os.FindProcess(os.Getpid())
 			_ = self.Kill()
 			select {}
@@ -54,7 +61,7 @@ func withFaults(cfg replica.Config, machine replica.Machine) (replica.Config, re
 	cfg.SnapshotBytes = faultSnapshotBytes
 	cfg.Now = func() time.Time { return time.Now().Round(0).Add(time.Duration(offset.Load())) }
 	cfg.OnStep = func(step string) {
-		if logger != nil && step != "install-receiving" { // That one comes with every read.
+		if logger != nil && !strings.HasSuffix(step, "-receiving") { // Those come with every read.
 			logger.Info("passing", "step", step)
 		}
 		crashAt(step)

@@ -91,7 +91,7 @@ type Config struct {
 
 	// Now reads the wall clock. The default is time.Now.
 	Now func() time.Time
-	// OnStep is called at named steps of snapshots and installs, for crash tests.
+	// OnStep is called at named steps of snapshots, installs and restores, for crash tests.
 	OnStep func(step string)
 }
 

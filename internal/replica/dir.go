@@ -30,11 +30,13 @@ import (
 //	store-N/      the store
 //	checkpoint-N/ a snapshot or backup on its way out
 //	reserve       space to give up when the disk is full
+//	RESTORING     there only while a restore is unfinished
 //	LOCK
 const (
-	identityFile = "node.json"
-	reserveFile  = "reserve"
-	lockFile     = "LOCK"
+	identityFile  = "node.json"
+	reserveFile   = "reserve"
+	lockFile      = "LOCK"
+	restoringFile = "RESTORING"
 )
 
 var numberedFile = regexp.MustCompile(`^(raft-\d+\.db|store-\d+|checkpoint-\d+)$`)
@@ -72,7 +74,7 @@ type directory struct {
 }
 
 // lockDirectory creates the directory if need be, and reads its identity, which
-// is zero if it has none.
+// is zero if it has none, or if a restore has not finished.
 func lockDirectory(path string) (*directory, error) {
 	path, err := filepath.Abs(path)
 	if err == nil {
@@ -114,6 +116,9 @@ func makeDirectory(path string) error {
 func (d *directory) readIdentity() error {
 	var id identity
 	d.saved.Store(&id)
+	if d.checkNotRestoring() != nil {
+		return nil
+	}
 	path := d.join(identityFile)
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -140,6 +140,9 @@ func withSurvivor(ctx context.Context, cfg Config, do func(context.Context, *sto
 		return fmt.Errorf("%s is not the data directory of a node: %w", cfg.Dir, err)
 	}
 	return offline(ctx, cfg, func(ctx context.Context, s *storage) error {
+		if err := s.checkNotRestoring(); err != nil {
+			return err
+		}
 		damage := ""
 		db, err := s.open()
 		if cause, ok := errors.AsType[damageError](err); ok && !cause.harmless() {

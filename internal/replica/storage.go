@@ -67,6 +67,9 @@ func (s *storage) openStore(n uint64, mustExist bool) (*store.DB, error) {
 // create makes the files of a new node. A crash before the end leaves a Raft log
 // that has never been used, and that alone may be made again.
 func (s *storage) create(name string) error {
+	if err := s.checkNotRestoring(); err != nil {
+		return err
+	}
 	id := s.newIdentity(name, 1)
 	lost := damaged(s.join(identityFile), errors.New("it is missing, though the directory holds data"))
 	paths, err := s.numbered()
