@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
@@ -149,22 +148,4 @@ func showFounded(cmd *cobra.Command, dir, id string) error {
 		row(w, fmt.Sprintf("%s is now the only node of cluster %s. Every consumer is paused.", dir, id))
 		row(w, "Start it with `logd serve`, let empty nodes join it, and resume the consumers.")
 	})
-}
-
-func isTerminal(stream any) bool {
-	f, ok := stream.(*os.File)
-	return ok && term.IsTerminal(int(f.Fd()))
-}
-
-func formatBytes(n int64) string {
-	size, unit := float64(n), "B"
-	for _, next := range []string{"KiB", "MiB", "GiB", "TiB"} {
-		if size >= 1024 {
-			size, unit = size/1024, next
-		}
-	}
-	if unit == "B" {
-		return fmt.Sprintf("%d B", n)
-	}
-	return fmt.Sprintf("%.1f %s", size, unit)
 }

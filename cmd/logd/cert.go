@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 
@@ -44,13 +45,22 @@ first run. Give ca.crt to nodes and clients, and keep ca.key away from both.`,
 				return usageError{err}
 			}
 			written, err := certs.Create(dir, time.Duration(days)*24*time.Hour, nodes...)
-			for _, path := range written {
-				row(cmd.OutOrStdout(), path)
-			}
-			return err
+			return errors.Join(err, showFiles(cmd, written...))
 		},
 	}
 	create.Flags().StringVar(&dir, "dir", defaultSecretsDir, "the `directory` for the files, created if it is missing")
 	create.Flags().IntVar(&days, "days", 825, "how long the certificates last")
+	addJSONFlag(create)
 	return noun("cert", "Make certificates for TLS", create)
+}
+
+// showFiles reports the files that a command wrote.
+func showFiles(cmd *cobra.Command, paths ...string) error {
+	return show(cmd, struct {
+		Files []string `json:"files"`
+	}{paths}, func(w io.Writer) {
+		for _, path := range paths {
+			row(w, path)
+		}
+	})
 }

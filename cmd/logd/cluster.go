@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -35,17 +34,9 @@ It is needed once, and does no harm if repeated.`,
 			})),
 		},
 		statusCommand(),
+		removeCommand(),
 		{
-			Use:   "remove NAME",
-			Short: "Take a node out of the cluster for good",
-			Long: `Take a node out of the cluster. It can come back only with an empty data directory.
-This is refused if the voters that are up would no longer be a majority.`,
-			Example: "  logd cluster remove n4",
-			Args:    cobra.ExactArgs(1),
-			RunE:    withClient(changeCluster((*client.Client).RemoveMember)),
-		},
-		{
-			Use:   "replace NAME",
+			Use:   "replace MEMBER",
 			Short: "Give a lost node's place to an empty one",
 			Long: `Give the place of a member that has lost its data to the empty node that is waiting
 under its name. That node gets its vote when it has caught up.`,
@@ -54,7 +45,7 @@ under its name. That node gets its vote when it has caught up.`,
 			RunE:    withClient(changeCluster((*client.Client).ReplaceMember)),
 		},
 		{
-			Use:     "transfer [NAME]",
+			Use:     "transfer [MEMBER]",
 			Short:   "Hand leadership to a node, or to any other",
 			Example: "  logd cluster transfer n3",
 			Args:    cobra.MaximumNArgs(1),
@@ -74,6 +65,35 @@ go on meanwhile. It fails unless every node answers, and all agree.`,
 		addClientFlags(verb)
 	}
 	return noun("cluster", "Found, inspect and repair a cluster", append(remote, recoverCommand())...)
+}
+
+func removeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "remove MEMBER",
+		Short: "Take a node out of the cluster for good",
+		Long: `Take a node out of the cluster. It can come back only with an empty data directory.
+This is refused if the voters that are up would no longer be a majority.`,
+		Example: "  logd cluster remove n4",
+		Args:    cobra.ExactArgs(1),
+		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			s, err := c.ClusterStatus(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if !slices.ContainsFunc(s.Members, func(m api.MemberStatus) bool { return m.Name == args[0] }) {
+				return fmt.Errorf("node %s knows no member named %q; `logd cluster status` lists them", s.Name, args[0])
+			}
+			if ok, err := approve(cmd, "Remove it?", s, func(w io.Writer) {
+				writeStatus(w, s)
+				say(w, "\nThis takes %s out, which leaves %s. It can come back only with an empty data directory.", args[0], count(len(s.Members)-1, "member"))
+			}); !ok {
+				return err
+			}
+			return changeCluster((*client.Client).RemoveMember)(cmd, c, args)
+		}),
+	}
+	addApprovalFlags(cmd)
+	return cmd
 }
 
 func changeCluster(change func(c *client.Client, ctx context.Context, name string) (api.Cluster, error)) clientRun {
@@ -129,7 +149,6 @@ func verifyCluster(cmd *cobra.Command, c *client.Client, _ []string) error {
 
 func recoverCommand() *cobra.Command {
 	var cfg replica.Config
-	var yes, dryRun bool
 	cmd := &cobra.Command{
 		Use:   "recover --data DIR",
 		Short: "Bring back a cluster that has lost its majority for good",
@@ -145,13 +164,11 @@ This begins a new history, in which every consumer is paused.`,
 			if err != nil {
 				return err
 			}
-			if dryRun {
-				_, err = fmt.Fprint(cmd.OutOrStdout(), plan)
+			preview := struct {
+				Plan string `json:"plan"`
+			}{fmt.Sprint(plan)}
+			if ok, err := approve(cmd, "Recover this node?", preview, func(w io.Writer) { say(w, "%s", strings.TrimSpace(preview.Plan)) }); !ok {
 				return err
-			}
-			fmt.Fprint(cmd.ErrOrStderr(), plan)
-			if !yes && !confirmed(cmd, "Recover this node?") {
-				return errors.New("nothing was changed; add --yes to go ahead")
 			}
 			done, err := engine.Recover(cmd.Context(), cfg)
 			if err != nil {
@@ -161,27 +178,8 @@ This begins a new history, in which every consumer is paused.`,
 		},
 	}
 	cmd.Flags().StringVar(&cfg.Dir, "data", "", "the stopped node's data `directory`")
-	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only say what may be lost")
-	cmd.Flags().BoolVar(&yes, "yes", false, "go ahead without asking")
+	addApprovalFlags(cmd)
+	addJSONFlag(cmd)
 	_ = cmd.MarkFlagRequired("data")
 	return cmd
-}
-
-// confirmed asks only on a terminal, and otherwise takes no for the answer.
-func confirmed(cmd *cobra.Command, question string) bool {
-	if !isTerminal(cmd.InOrStdin()) {
-		return false
-	}
-	fmt.Fprint(cmd.ErrOrStderr(), question, " [y/N] ")
-	answer := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
-		answer <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case text := <-answer:
-		return text == "y" || text == "yes"
-	case <-cmd.Context().Done():
-		return false
-	}
 }

@@ -53,6 +53,13 @@ func withPatience(patience time.Duration, run clientRun) func(*cobra.Command, []
 	}
 }
 
+// clientNoun is a noun whose verbs all talk to a cluster.
+func clientNoun(name, short string, verbs ...*cobra.Command) *cobra.Command {
+	cmd := noun(name, short, verbs...)
+	addClientFlags(cmd)
+	return cmd
+}
+
 // connect returns a connection once one of --addr has answered. The caller closes
 // it. It is a wire.Backend, and converts to a *client.Client.
 func connect(cmd *cobra.Command, patience time.Duration) (*link.Conn, error) {

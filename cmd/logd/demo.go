@@ -135,10 +135,7 @@ func showTotals(cmd *cobra.Command, key string, totals []demo.Total) error {
 		row(w)
 		row(w, strings.ToUpper(key), "IN THE TABLE", "IN THE INPUT")
 		for _, t := range shown {
-			if runes := []rune(t.Key); len(runes) > maxKeyRunes {
-				t.Key = string(runes[:maxKeyRunes-3]) + "..."
-			}
-			cells := []any{t.Key, demo.Number(t.Count), demo.Number(t.Expected)}
+			cells := []any{clip(t.Key, maxKeyRunes), demo.Number(t.Count), demo.Number(t.Expected)}
 			if !t.Matches {
 				cells = append(cells, "DIFFERS")
 			}

@@ -12,15 +12,13 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 )
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 	if err := run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr); err != nil {
-		fmt.Fprintln(os.Stderr, "logd:", err)
-		os.Exit(exitStatus(err))
+		os.Exit(complain(os.Stderr, err))
 	}
 }
 
@@ -28,7 +26,14 @@ func main() {
 func nouns() []*cobra.Command {
 	return []*cobra.Command{
 		serveCommand(),
+		topicCommand(),
+		readCommand(),
+		getCommand(),
+		consumeCommand(),
 		routeCommand(),
+		consumerCommand(),
+		queueCommand(),
+		instanceCommand(),
 		clusterCommand(),
 		backupCommand(),
 		restoreCommand(),
@@ -41,79 +46,101 @@ func nouns() []*cobra.Command {
 
 // run is the whole program. Data goes to stdout, and everything else to stderr.
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) error {
+	root := rootCommand(stdin, stdout, stderr)
 	understood := false
+	// Cobra runs only the nearest of these, so no command may have its own.
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := errors.Join(readEnvironment(cmd.Flags()), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+		understood = err == nil
+		return err
+	}
+	root.SetArgs(append([]string{}, args...)) // Given nil, cobra would read os.Args.
+	// Cobra would first complain of the verb's flags, or obey --help and succeed.
+	cmd, rest, _ := root.Find(args)
+	var err error
+	if cmd != root && len(rest) > 0 && !strings.HasPrefix(rest[0], "-") {
+		err = refuseVerb(cmd, rest)
+	}
+	if err == nil {
+		cmd, err = root.ExecuteContextC(ctx)
+	}
+	switch {
+	case err != nil && !understood:
+		return usageError{fmt.Errorf("%s\n%s", strings.TrimSpace(err.Error()), usageHint(cmd))}
+	case ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))):
+		return interruptedError{err}
+	}
+	return err
+}
+
+func rootCommand(stdin io.Reader, stdout, stderr io.Writer) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "logd",
 		Short: "A replicated event log and consumer engine",
 		Long: `logd is a replicated event log and consumer engine.
 
-Each flag also reads a variable: --peer-listen reads LOGD_PEER_LISTEN. The flag wins.`,
+A flag also reads a variable: --addr reads LOGD_ADDR. The flag wins. Those that
+approve or aim a destructive change, like --yes, must be typed.
+
+` + exitStatusHelp,
+		Example: `  logd serve
+  logd topic create orders
+  logd read orders --follow
+  logd consumer list --watch`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		// Cobra runs only the nearest of these, so no command may have its own.
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			err := errors.Join(readEnvironment(cmd.Flags()), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
-			understood = err == nil
-			return err
-		},
 	}
-	root.AddCommand(nouns()...)
-	root.SetArgs(append([]string{}, args...)) // Given nil, cobra would read os.Args.
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	cmd, err := root.ExecuteContextC(ctx)
-	if err != nil && !understood {
-		return usageError{fmt.Errorf("%w\nSee `%s --help`", err, cmd.CommandPath())}
+	root.AddCommand(nouns()...)
+	addCompletion(root)
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"})
+	help.Example = "  logd help consumer reset"
+	help.Args = func(_ *cobra.Command, args []string) error {
+		cmd, rest, _ := root.Find(args)
+		return refuseVerb(cmd, rest)
 	}
-	return err
+	return root
 }
 
 // noun returns a command that only holds verbs.
 func noun(name, short string, verbs ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{
-		Use: name, Short: short, Args: cobra.NoArgs,
-		// Without this, cobra takes a mistyped verb for a call for help, and succeeds.
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
+	cmd := &cobra.Command{Use: name, Short: short}
 	cmd.AddCommand(verbs...)
+	return asNoun(cmd)
+}
+
+// asNoun gives cmd the first example of each of its verbs, and makes it refuse others.
+func asNoun(cmd *cobra.Command) *cobra.Command {
+	var examples []string
+	for _, verb := range cmd.Commands() {
+		first, _, _ := strings.Cut(verb.Example, "\n")
+		examples = append(examples, first)
+	}
+	cmd.Example, cmd.Args = strings.Join(examples, "\n"), refuseVerb
+	// Without this, cobra takes a mistyped verb for a call for help, and succeeds.
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	return cmd
 }
 
-// readEnvironment sets each flag that was not given from its variable.
-func readEnvironment(flags *pflag.FlagSet) error {
-	var problems []error
-	flags.VisitAll(func(f *pflag.Flag) {
-		name := "LOGD_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
-		if text := os.Getenv(name); text != "" && !f.Changed && f.Name != "help" {
-			_ = flags.SetAnnotation(f.Name, variableAnnotation, []string{name}) // The flag exists.
-			if err := flags.Set(f.Name, text); err != nil {
-				problems = append(problems, fmt.Errorf("%s: %w", name, err))
-			}
-		}
-	})
-	return errors.Join(problems...)
-}
-
-const variableAnnotation = "variable"
-
-// fromVariable reports whether a flag was set by readEnvironment.
-func fromVariable(cmd *cobra.Command, flag string) bool {
-	return cmd.Flags().Lookup(flag).Annotations[variableAnnotation] != nil
-}
-
-// usageError is a fault in the command line itself.
-type usageError struct{ error }
-
-func (e usageError) Unwrap() error { return e.error }
-
-// exitStatus is 2 for a wrong command line, 3 if no server answered, and else 1.
-func exitStatus(err error) int {
-	switch {
-	case errors.As(err, new(usageError)):
-		return 2
-	case errors.Is(err, errNoServer):
-		return 3
+// refuseVerb fails if cmd has verbs, and args are left that named none of them.
+func refuseVerb(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 || !cmd.HasSubCommands() {
+		return nil
 	}
-	return 1
+	cmd.SuggestionsMinimumDistance = 2
+	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+		return fmt.Errorf("unknown command %q for %q; did you mean %s?", args[0], cmd.CommandPath(), strings.Join(near, " or "))
+	}
+	return fmt.Errorf("unknown command %q for %q", args[0], cmd.CommandPath())
+}
+
+func usageHint(cmd *cobra.Command) string {
+	hint := fmt.Sprintf("See `%s --help`", cmd.CommandPath())
+	if cmd.HasSubCommands() {
+		return hint
+	}
+	return fmt.Sprintf("Usage: %s %s\n%s", cmd.Parent().CommandPath(), cmd.Use, hint)
 }

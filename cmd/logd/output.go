@@ -3,42 +3,82 @@ package main
 import (
 	"fmt"
 	"io"
+	"os"
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
+	"github.com/logd/logd/internal/jsonform"
 	"github.com/logd/logd/internal/wire/httpwire"
 )
+
+// maxCellRunes is how much of a key or an error a listing shows.
+const maxCellRunes = 80
 
 // addJSONFlag gives cmd, and the commands under it, the flag that show reads.
 func addJSONFlag(cmd *cobra.Command) {
 	cmd.PersistentFlags().Bool("json", false, "print JSON, as the HTTP API spells it")
 }
 
+func wantsJSON(cmd *cobra.Command) bool {
+	asJSON, _ := cmd.Flags().GetBool("json")
+	return asJSON
+}
+
 // show prints v as one line of JSON under --json, and otherwise what text writes,
 // with its tabs aligned.
 func show(cmd *cobra.Command, v any, text func(io.Writer)) error {
-	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
-		data, err := httpwire.Marshal(v)
-		if err == nil {
-			_, err = cmd.OutOrStdout().Write(append(data, '\n'))
-		}
-		return err
+	if wantsJSON(cmd) {
+		return showJSON(cmd.OutOrStdout(), v)
 	}
-	w := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+	return table(cmd.OutOrStdout(), text)
+}
+
+func showJSON(out io.Writer, v any) error {
+	line, err := appendJSONLine(nil, v, isTerminal(out))
+	if err == nil {
+		_, err = out.Write(line)
+	}
+	return err
+}
+
+func table(out io.Writer, text func(io.Writer)) error {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	text(w)
 	return w.Flush()
 }
 
-// row writes one line of a table. An empty cell shows as "-", and one that could
-// move the cursor or break the table is quoted.
+// appendJSONLine appends v and a newline. JSON lets a string hold some characters that
+// steer a terminal, so for one it escapes those too, which keeps the meaning.
+func appendJSONLine(dst []byte, v any, forTerminal bool) ([]byte, error) {
+	data, err := httpwire.Marshal(v)
+	if !forTerminal {
+		return append(append(dst, data...), '\n'), err
+	}
+	for _, r := range string(data) {
+		if strconv.IsGraphic(r) {
+			dst = utf8.AppendRune(dst, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			dst = fmt.Appendf(dst, `\u%04x`, unit)
+		}
+	}
+	return append(dst, '\n'), err
+}
+
+// row writes one line of a table. An empty or unknown cell shows as "-", and one that
+// could move the cursor or break the table is quoted.
 func row(w io.Writer, cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
-		switch text := fmt.Sprint(cell); {
+		switch text := cellText(cell); {
 		case text == "":
 			texts[i] = "-"
 		case !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }):
@@ -48,4 +88,81 @@ func row(w io.Writer, cells ...any) {
 		}
 	}
 	fmt.Fprintln(w, strings.Join(texts, "\t"))
+}
+
+func cellText(cell any) string {
+	switch v := cell.(type) {
+	case []string:
+		return strings.Join(v, ",")
+	case time.Time:
+		return v.UTC().Format(time.RFC3339)
+	case *int64:
+		if v == nil {
+			return ""
+		}
+		return strconv.FormatInt(*v, 10)
+	case *time.Duration:
+		if v == nil {
+			return ""
+		}
+		return jsonform.FormatDuration(v.Truncate(time.Second))
+	}
+	return fmt.Sprint(cell)
+}
+
+// say writes a sentence and a newline, whatever its arguments hold.
+func say(w io.Writer, format string, args ...any) {
+	fmt.Fprintln(w, printable(fmt.Sprintf(format, args...)))
+}
+
+// printable escapes whatever could steer a terminal, but for newlines.
+func printable(text string) string {
+	var b strings.Builder
+	for text != "" {
+		r, size := utf8.DecodeRuneInString(text)
+		if r == '\n' || strconv.IsGraphic(r) && (r != utf8.RuneError || size > 1) {
+			b.WriteString(text[:size])
+		} else {
+			b.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))
+		}
+		text = text[size:]
+	}
+	return b.String()
+}
+
+// clip shortens a text to at most limit characters.
+func clip(text string, limit int) string {
+	if runes := []rune(text); len(runes) > limit {
+		return string(runes[:limit-3]) + "..."
+	}
+	return text
+}
+
+// count is "1 record" or "2 records".
+func count[N int | int64](n N, thing string) string {
+	if n == 1 {
+		return "1 " + thing
+	}
+	return fmt.Sprintf("%d %ss", n, thing)
+}
+
+func isTerminal(stream any) bool {
+	f, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
+}
+
+// canRedraw reports whether stream is a terminal whose cursor can be moved.
+func canRedraw(stream any) bool { return isTerminal(stream) && os.Getenv("TERM") != "dumb" }
+
+func formatBytes(n int64) string {
+	size, unit := float64(n), "B"
+	for _, next := range []string{"KiB", "MiB", "GiB", "TiB"} {
+		if size >= 1024 {
+			size, unit = size/1024, next
+		}
+	}
+	if unit == "B" {
+		return fmt.Sprintf("%d B", n)
+	}
+	return fmt.Sprintf("%.1f %s", size, unit)
 }

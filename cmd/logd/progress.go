@@ -24,7 +24,7 @@ func byteProgress(cmd *cobra.Command, label string, total int64) progress {
 
 // newProgress counts things of any kind. A total of 0 is one that is not known.
 func newProgress(cmd *cobra.Command, label string, total int64, options ...progressbar.Option) progress {
-	if !isTerminal(cmd.ErrOrStderr()) || os.Getenv("TERM") == "dumb" {
+	if !canRedraw(cmd.ErrOrStderr()) {
 		return progress{}
 	}
 	if total <= 0 {

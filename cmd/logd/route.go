@@ -10,10 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/client/webhook"
-	"github.com/logd/logd/internal/jsonform"
 )
 
 type routeFlags struct {
@@ -21,8 +19,8 @@ type routeFlags struct {
 	hook     webhook.Config
 	// The secrets are plain strings, because the error for a flag that does not
 	// parse repeats its value.
-	start, secret, secretFile string
-	headers                   []string
+	secret, secretFile string
+	headers            []string
 }
 
 func routeCommand() *cobra.Command {
@@ -45,20 +43,12 @@ LOGD_SECRET, LOGD_URL or LOGD_HEADER, or with --secret-file.`,
 		RunE: func(cmd *cobra.Command, args []string) error { return f.route(cmd, args[0]) },
 	}
 	flags := cmd.Flags()
-	flags.StringSliceVar(&f.consumer.Topics, "topic", nil, "the `topics` to read")
-	flags.StringArrayVar(&f.consumer.Types, "type", nil, "post only records of this `type`; repeat it for more")
-	flags.StringVar(&f.start, "start", "", "`where` a new route begins, if its topics hold records: "+startForms)
-	// As --version it would read LOGD_VERSION, which deployments use for other things.
-	flags.IntVar(&f.consumer.Version, "route-version", 1, "raise this `number` to change the route's topics or types")
-	flags.IntVar(&f.consumer.MaxAttempts, "max-attempts", 0, "how many `times` a record may be refused (for a new route: 5)")
-	flags.StringVar((*string)(&f.consumer.OnPoison), "on-poison", "", "the `policy` for such a record: halt (for a new route) or skip")
-	flags.StringVar((*string)(&f.consumer.Distribution), "distribution", "", "the `mode`: partitioned (for a new route), or single-owner for one order across partitions")
+	addConsumerFlags(cmd, &f.consumer)
 	flags.StringVar(&f.hook.URL, "url", "", "the `URL` to post to")
 	flags.StringVar(&f.secret, "secret", "", "the Standard Webhooks `secrets` to sign with, separated by spaces or commas")
 	flags.StringVar(&f.secretFile, "secret-file", "", "a `file` that holds the secrets")
 	flags.StringArrayVar(&f.headers, "header", nil, "a `\"Name: value\"` to send with every request; repeat it for more")
-	flags.DurationVar(&f.hook.Timeout, "timeout", 15*time.Second, "the `time` that one request may take")
-	_ = cmd.MarkFlagRequired("topic")
+	durationVar(cmd, &f.hook.Timeout, "timeout", 15*time.Second, "the `time` that one request may take")
 	_ = cmd.MarkFlagRequired("url")
 	cmd.MarkFlagsMutuallyExclusive("secret", "secret-file")
 	addClientFlags(cmd)
@@ -66,14 +56,13 @@ LOGD_SECRET, LOGD_URL or LOGD_HEADER, or with --secret-file.`,
 }
 
 func (f *routeFlags) route(cmd *cobra.Command, name string) error {
-	var problems [4]error
+	var problems [3]error
 	var handler client.Handler[*client.Tx]
-	f.consumer.Start, problems[0] = parseStart(f.start)
-	f.hook.Header, problems[1] = parseHeaders(f.headers)
+	f.hook.Header, problems[0] = parseHeaders(f.headers)
 	if cmd.Flags().Changed("secret") || cmd.Flags().Changed("secret-file") {
-		f.hook.Secrets, problems[2] = f.secrets()
+		f.hook.Secrets, problems[1] = f.secrets()
 	}
-	handler, problems[3] = webhook.New(f.hook)
+	handler, problems[2] = webhook.New(f.hook)
 	if err := errors.Join(problems[:]...); err != nil {
 		return usageError{err}
 	}
@@ -83,7 +72,7 @@ func (f *routeFlags) route(cmd *cobra.Command, name string) error {
 	}
 	defer conn.Close()
 	conn.Logger().Info("routing", "route", name, "topics", strings.Join(f.consumer.Topics, ","), "signed", len(f.hook.Secrets) > 0)
-	return client.Run(cmd.Context(), client.Route((*client.Client)(conn), name, f.consumer, handler))
+	return runConsumer(cmd.Context(), conn.Logger(), client.Route((*client.Client)(conn), name, f.consumer, handler))
 }
 
 // secrets fails if there are none, so that an empty file does not turn signing off.
@@ -113,28 +102,4 @@ func parseHeaders(lines []string) (http.Header, error) {
 		header.Add(name, strings.TrimSpace(value))
 	}
 	return header, nil
-}
-
-const startForms = "earliest, latest, after:POSITION, from:POSITION or since:TIME"
-
-// parseStart reads one of the startForms, or "" for the default.
-func parseStart(text string) (api.Start, error) {
-	kind, place, placed := strings.Cut(text, ":")
-	start := api.Start{Kind: api.StartKind(kind)}
-	var fault *jsonform.Error
-	switch {
-	case text == "", !placed && (start.Kind == api.StartEarliest || start.Kind == api.StartLatest):
-	case placed && (start.Kind == api.StartAfter || start.Kind == api.StartFrom):
-		var position uint64
-		position, fault = jsonform.ParseUint(place, 1<<63-1)
-		start.Position = api.Position(position)
-	case placed && start.Kind == api.StartSince:
-		start.Time, fault = jsonform.ParseTime(place)
-	default:
-		return start, fmt.Errorf("--start %q is not a starting point; write %s", text, startForms)
-	}
-	if fault != nil {
-		return start, fmt.Errorf("--start: %w", fault)
-	}
-	return start, nil
 }

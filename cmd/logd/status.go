@@ -50,7 +50,7 @@ It needs no quorum.`,
 			})(cmd, args)
 		},
 	}
-	cmd.Flags().DurationVar(&wait, "wait", 0, "wait this long for a leader, and for every member to be up, voting and caught up; fail if they are not")
+	durationVar(cmd, &wait, "wait", 0, "wait this long for a leader, and for every member to be up, voting and caught up; fail if they are not")
 	cmd.Flags().IntVar(&voters, "voters", 0, "the same, and need at least this `many` members")
 	return cmd
 }

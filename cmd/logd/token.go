@@ -6,8 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
-	"time"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -24,12 +23,7 @@ func tokenCommand() *cobra.Command {
 			Use: "list", Short: "List the tokens and their rights", Example: "  logd token list", Args: cobra.NoArgs,
 			RunE: withClient(listTokens),
 		},
-		{
-			Use: "revoke NAME", Short: "End a token, and what is open under it", Example: "  logd token revoke shop", Args: cobra.ExactArgs(1),
-			RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
-				return c.RevokeToken(cmd.Context(), args[0])
-			}),
-		},
+		revokeTokenCommand(),
 	}
 	for _, verb := range remote {
 		addClientFlags(verb)
@@ -73,13 +67,42 @@ func listTokens(cmd *cobra.Command, c *client.Client, _ []string) error {
 	if err != nil {
 		return err
 	}
-	return show(cmd, wire.TokenList{Tokens: tokens}, func(w io.Writer) {
-		row(w, "NAME", "READ", "APPEND", "CONSUME", "ADMIN", "MONITOR", "CREATED")
-		list := func(patterns []string) string { return strings.Join(patterns, ",") }
-		for _, t := range tokens {
-			row(w, t.Name, list(t.Read), list(t.Append), list(t.Consume), list(t.Admin), t.Monitor, t.Created.Format(time.RFC3339))
-		}
-	})
+	return show(cmd, wire.TokenList{Tokens: tokens}, func(w io.Writer) { writeTokens(w, tokens...) })
+}
+
+func writeTokens(w io.Writer, tokens ...api.Token) {
+	row(w, "NAME", "READ", "APPEND", "CONSUME", "ADMIN", "MONITOR", "CREATED")
+	for _, t := range tokens {
+		row(w, t.Name, t.Read, t.Append, t.Consume, t.Admin, t.Monitor, t.Created)
+	}
+}
+
+func revokeTokenCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "revoke TOKEN", Short: "End a token, and what is open under it", Example: "  logd token revoke shop", Args: cobra.ExactArgs(1),
+		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			tokens, err := c.Tokens(cmd.Context())
+			if err != nil {
+				return err
+			}
+			i := slices.IndexFunc(tokens, func(t api.Token) bool { return t.Name == args[0] })
+			if i < 0 {
+				return errors.New("no token has that name; `logd token list` lists them") // It may be a secret, given by mistake.
+			}
+			if ok, err := approve(cmd, "Revoke it?", tokens[i], func(w io.Writer) {
+				writeTokens(w, tokens[i])
+				say(w, "\nWhatever uses this token is refused from now on, and its secret cannot be made again.")
+			}); !ok {
+				return err
+			}
+			if err := c.RevokeToken(cmd.Context(), args[0]); err != nil {
+				return err
+			}
+			return show(cmd, tokens[i], func(w io.Writer) { say(w, "Revoked token %s.", args[0]) })
+		}),
+	}
+	addApprovalFlags(cmd)
+	return cmd
 }
 
 func rootTokenCommand() *cobra.Command {
@@ -113,11 +136,10 @@ leaked one, make another and overwrite that file on every node; none needs a res
 			if err := write(hashFile, 0o644, wire.HashSecret(secret)); err != nil {
 				return err
 			}
-			row(cmd.OutOrStdout(), secretFile)
-			row(cmd.OutOrStdout(), hashFile)
-			return nil
+			return showFiles(cmd, secretFile, hashFile)
 		},
 	}
 	cmd.Flags().StringVar(&dir, "dir", defaultSecretsDir, "the `directory` for the files, created if it is missing")
+	addJSONFlag(cmd)
 	return cmd
 }

@@ -43,7 +43,7 @@ func TestAnEmbeddedNodeGrowsToThreeAndFiveAndShrinksUnderLoad(t *testing.T) {
 	c.run(0, "n5    leader", "cluster", "transfer", "n5")
 	c.run(1, "no member named", "cluster", "remove", "n9")
 	for _, n := range c.Nodes[3:] { // The second is the leader.
-		run(t, 0, "n1", "cluster", "remove", n.Name, "--addr", c.Nodes[0].Addr)
+		run(t, 0, "n1", "cluster", "remove", n.Name, "--yes", "--addr", c.Nodes[0].Addr)
 		check(t, n.Stop())
 	}
 
@@ -100,5 +100,5 @@ func TestAFrozenMemberIsReportedAndHoldsUpNoProbe(t *testing.T) {
 	run(t, 1, "n3 is unreachable", "cluster", "status", "--voters", "3", "--addr", c.Nodes[0].Addr)
 	c.Nodes[2].Kill()
 	c.run(1, "not every node gave a hash", "cluster", "verify")
-	c.run(1, "no majority", "cluster", "remove", "n2")
+	c.run(1, "no majority", "cluster", "remove", "n2", "--yes")
 }

@@ -220,7 +220,7 @@ func TestRunbookNewSecretsNeedNoRestart(t *testing.T) {
 	s.do("ssh n3 systemctl restart; logd cluster status --wait 2m") // Its peers connect anew.
 	l.finish(s.shop, orders)
 
-	s.do("logd token revoke shop")
+	s.do("logd token revoke shop --yes")
 	for _, i := range []string{"1", "2", "3"} {
 		if output := s.do("LOGD_ADDR=10.0.0." + i + ":7400 LOGD_TOKEN_FILE=secrets/shop.token api /v1/cluster || :"); !strings.Contains(output, "unauthenticated") {
 			t.Errorf("n%s answered a revoked token with %s", i, output)

@@ -1,0 +1,224 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/link"
+)
+
+const (
+	// groupWait is how long an idle poll stays open.
+	groupWait = 30 * time.Second
+	// groupRetryPause is the pause after a poll that the cluster could not serve.
+	groupRetryPause = time.Second
+)
+
+type consumeFlags struct {
+	consumer client.ConsumerConfig
+	queue    bool
+	timeout  time.Duration
+}
+
+func consumeCommand() *cobra.Command {
+	var f consumeFlags
+	cmd := &cobra.Command{
+		Use:   "consume NAME --topic T [--queue] [-- COMMAND...]",
+		Short: "Print records, or run a command for each, and go on where the last run stopped",
+		Long: `Run an instance of a consumer until SIGTERM or an interrupt. It then finishes what it
+has in hand, and hands over. Run it several times to share the work. Every record is
+delivered at least once: after a crash, some may come again.
+
+Without a COMMAND it is group/NAME, and prints each record as one line of JSON. A
+record is done once it is written, even into a pipe whose reader then fails.
+
+With a COMMAND it is route/NAME, and runs that once for each record, in order within
+a partition. The record is one line of JSON on its standard input, and
+LOGD_RECORD_ID is the same on every delivery. Its exit status settles the record:
+
+  0      done
+  75     try again, for as long as it takes
+  other  a failed attempt; after --max-attempts the consumer halts
+
+With --queue it is queue/NAME: instances compete for single records, in no order,
+and one that fails too often becomes a dead letter.
+
+A new route or queue on a topic that holds records needs --start.`,
+		Example: `  logd consume audit --topic orders >> audit.ndjson
+  logd consume mail --topic orders --start latest -- ./send-mail
+  logd consume resize --topic uploads --queue --start earliest --concurrency 4 -- ./resize --width 200`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			switch dash := cmd.ArgsLenAtDash(); {
+			case dash < 0 && len(args) == 1, dash == 1 && len(args) > 1:
+				return nil
+			case dash == 1:
+				return errors.New("no COMMAND follows --")
+			}
+			return errors.New("give one NAME, and put -- before a COMMAND")
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if f.timeout == 0 || f.consumer.DrainTimeout == 0 {
+				return usageError{errors.New("--timeout and --drain-timeout must be above 0")}
+			}
+			if len(args) > 1 {
+				if _, err := exec.LookPath(args[1]); err != nil {
+					return usageError{err}
+				}
+			}
+			return withClient(f.consume)(cmd, args)
+		},
+	}
+	addConsumerFlags(cmd, &f.consumer)
+	flags := cmd.Flags()
+	flags.BoolVar(&f.queue, "queue", false, "compete for single records, in place of owning partitions")
+	flags.BoolVar(&f.consumer.OrderedByKey, "ordered-by-key", false, "with --queue, have one record of a key out at a time, in order; this cannot change")
+	durationVar(cmd, &f.consumer.AckTimeout, "ack-timeout", 0, "with --queue, the `time` until a dead instance's records go to another (at first: 30s)")
+	f.consumer.Concurrency = 1
+	parsedVar(cmd, &f.consumer.Concurrency, "concurrency", parsePositive[int], "how `many` commands run at once (default 1)")
+	durationVar(cmd, &f.timeout, "timeout", 5*time.Minute, "the `time` after which a command is ended, as a failed attempt")
+	durationVar(cmd, &f.consumer.DrainTimeout, "drain-timeout", 10*time.Second, "the `time` that records in hand have to finish on a stop")
+	addClientFlags(cmd)
+	return cmd
+}
+
+func (f *consumeFlags) consume(cmd *cobra.Command, c *client.Client, args []string) error {
+	// A closed pipe would otherwise end the process before it has handed over.
+	pipe := make(chan os.Signal, 1)
+	signal.Notify(pipe, syscall.SIGPIPE)
+	defer signal.Stop(pipe)
+
+	ctx, stop := context.WithCancelCause(cmd.Context())
+	defer stop(nil)
+	out := &outlet{w: cmd.OutOrStdout(), terminal: isTerminal(cmd.OutOrStdout()), stop: stop}
+	name, cfg, log := args[0], f.consumer, (*link.Conn)(c).Logger()
+	handle := func(ctx context.Context, m client.Message) error { return out.print(ctx, m) }
+	if len(args) > 1 {
+		handle = (&recordCommand{args: args[1:], timeout: f.timeout, stdout: out, stderr: cmd.ErrOrStderr(), stop: stop}).run
+	}
+	handler := client.OnRecord(func(handling context.Context, _ *client.Tx, m client.Message) error {
+		err := handle(handling, m)
+		if err != nil && ctx.Err() != nil { // What stops this instance may be what failed the record.
+			return client.RetryAfter(0, client.Transient(err))
+		}
+		return err
+	})
+	var err error
+	switch {
+	case f.queue:
+		err = runConsumer(ctx, log, client.Work(c, name, cfg, handler))
+	case len(args) > 1:
+		cfg.MaxPollInterval = f.timeout + time.Minute
+		err = runConsumer(ctx, log, client.Route(c, name, cfg, handler))
+	default:
+		err = printGroup(ctx, c, name, cfg, out)
+	}
+	if cause := context.Cause(ctx); cause != nil && !errors.Is(cause, context.Cause(cmd.Context())) {
+		return errors.Join(cause, err)
+	}
+	return err
+}
+
+// printGroup prints a page and then commits it, until ctx ends.
+func printGroup(ctx context.Context, c *client.Client, name string, cfg client.ConsumerConfig, out *outlet) (err error) {
+	group, err := c.Join(ctx, name, cfg, client.CommitManually)
+	if err != nil {
+		return err
+	}
+	log := (*link.Conn)(c).Logger()
+	defer func() {
+		if err := group.Close(); err != nil {
+			log.Warn("could not hand over; the others take over once the leases expire", "error", err)
+		}
+	}()
+	defer tellState(ctx, log, c.Consumer(api.Group, name))()
+	draining, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(cfg.DrainTimeout, cancel) })()
+
+	for ctx.Err() == nil {
+		page, err := group.Poll(ctx, groupWait)
+		switch {
+		case err != nil && ctx.Err() != nil:
+			return nil
+		case link.Passing(err):
+			log.Warn("could not poll; trying again", "error", err)
+			link.Sleep(ctx, groupRetryPause)
+			continue
+		case err != nil:
+			return err
+		}
+		if out.print(draining, page...) != nil {
+			log.Warn("a page was not written in full, and will come again")
+			return nil // If the output failed, that has stopped ctx with its cause.
+		}
+		err = group.Commit(draining)
+		for link.Passing(err) && link.Sleep(draining, groupRetryPause) {
+			log.Warn("could not commit; trying again", "error", err)
+			err = group.Commit(draining)
+		}
+		if err != nil { // The next poll says if it is more than a lost lease.
+			log.Warn("records that were printed may come again", "error", err)
+		}
+	}
+	return nil
+}
+
+// outlet is a consumer's standard output. A write that fails stops the consumer.
+type outlet struct {
+	terminal bool
+	stop     context.CancelCauseFunc
+
+	mu  sync.Mutex
+	w   io.Writer
+	err error
+}
+
+func (o *outlet) Write(data []byte) (n int, err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.err != nil {
+		return 0, o.err
+	}
+	if n, o.err = o.w.Write(data); o.err != nil {
+		o.stop(fmt.Errorf("stopped, and what could not be written will be delivered again: %w", o.err))
+	}
+	return n, o.err
+}
+
+// print returns nil once every record is written. It gives up when ctx ends, since
+// nothing interrupts a write to a pipe that nobody reads.
+func (o *outlet) print(ctx context.Context, messages ...client.Message) (err error) {
+	var lines []byte
+	for _, m := range messages {
+		if lines, err = appendJSONLine(lines, m.Record, o.terminal); err != nil {
+			o.stop(err)
+			return err
+		}
+	}
+	if len(lines) == 0 {
+		return nil
+	}
+	written := make(chan error, 1)
+	go func() {
+		_, err := o.Write(lines)
+		written <- err
+	}()
+	select {
+	case err := <-written:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

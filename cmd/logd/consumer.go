@@ -1,0 +1,233 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/link"
+	"github.com/logd/logd/internal/wire"
+)
+
+func consumerCommand() *cobra.Command {
+	cmd := clientNoun("consumer", "Inspect and operate projections, routes, groups and queues",
+		listConsumersCommand(),
+		&cobra.Command{
+			Use: "show CONSUMER", Short: "Show a consumer's state, its partitions, and why it is halted",
+			Example: "  logd consumer show route/mail", Args: cobra.ExactArgs(1),
+			RunE: withConsumer(func(cmd *cobra.Command, c *client.Client, r api.Report) error {
+				return show(cmd, r, func(w io.Writer) {
+					writeReport(w, r)
+					writePartitions(w, r)
+					writeHalt(cmd.Context(), w, c, r)
+				})
+			}),
+		},
+		skippedCommand(),
+		pauseCommand(),
+		&cobra.Command{
+			Use: "resume CONSUMER", Short: "End a pause, or try a poison record again",
+			Example: "  logd consumer resume mail", Args: cobra.ExactArgs(1),
+			RunE: withConsumer(func(cmd *cobra.Command, c *client.Client, r api.Report) error {
+				return operate(cmd, c, wire.Resume, &r.ConsumerKey)
+			}),
+		},
+		pastPoisonCommand(),
+		pastGapCommand(),
+		resetCommand(),
+		rebuildCommand(),
+		deleteConsumerCommand(),
+	)
+	cmd.Long = cmd.Short + `.
+
+A CONSUMER is TYPE/NAME, like route/mail, or just the name if no other type has it.`
+	return cmd
+}
+
+// withConsumer looks up the consumer that the first argument names.
+func withConsumer(run func(*cobra.Command, *client.Client, api.Report) error) func(*cobra.Command, []string) error {
+	return withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+		r, err := findConsumer(cmd.Context(), c, args[0])
+		if err != nil {
+			return err
+		}
+		return run(cmd, c, r)
+	})
+}
+
+func findConsumer(ctx context.Context, c *client.Client, name string) (found api.Report, err error) {
+	if kind, rest, ok := strings.Cut(name, "/"); ok {
+		return c.Consumer(api.ConsumerType(kind), rest).Report(ctx)
+	}
+	reports, err := c.Consumers(ctx)
+	if err != nil {
+		return found, err
+	}
+	var keys []string
+	for _, r := range reports {
+		if r.Name == name {
+			found, keys = r, append(keys, r.String())
+		}
+	}
+	switch len(keys) {
+	case 0:
+		return found, api.ErrConsumerNotFound.Errorf("there is no consumer named %q; `logd consumer list` lists them", name)
+	case 1:
+		return found, nil
+	}
+	return found, usageError{fmt.Errorf("%q names more than one consumer; write %s", name, strings.Join(keys, " or "))}
+}
+
+// operate changes a consumer, and says how it stands afterwards.
+func operate[In any](cmd *cobra.Command, c *client.Client, op wire.Typed[In, api.Report], req *In) error {
+	r, err := op.Call(cmd.Context(), (*link.Conn)(c), req)
+	if err != nil {
+		return err
+	}
+	return showState(cmd, *r)
+}
+
+func showState(cmd *cobra.Command, r api.Report) error {
+	return show(cmd, r, func(w io.Writer) {
+		say(w, "%s is %s, with %s pending.", r.ConsumerKey, stateOf(r), count(pending(r), "record"))
+	})
+}
+
+func pauseCommand() *cobra.Command {
+	var wait time.Duration
+	cmd := &cobra.Command{
+		Use:   "pause CONSUMER",
+		Short: "Stop handing out a consumer's records",
+		Example: `  logd consumer pause mail
+  logd consumer pause projection/balances --wait 30s`,
+		Args: cobra.ExactArgs(1),
+		RunE: withConsumer(func(cmd *cobra.Command, c *client.Client, r api.Report) error {
+			return operate(cmd, c, wire.Pause, &wire.PauseRequest{ConsumerKey: r.ConsumerKey, Wait: wait})
+		}),
+	}
+	durationVar(cmd, &wait, "wait", 0, "wait this `long`, at most 1m, for every instance to commit what it has in hand; fail, still paused, if one has not")
+	return cmd
+}
+
+func pastPoisonCommand() *cobra.Command {
+	var position api.Position
+	cmd := &cobra.Command{
+		Use:   "resume-past-poison CONSUMER",
+		Short: "Skip the record that a consumer is halted on",
+		Long: `Show the record that a consumer is halted on, and skip just that one. It stays in its
+topic, and "logd consumer skipped" lists it.`,
+		Example: `  logd consumer resume-past-poison mail
+  logd consumer resume-past-poison mail --position 42 --yes`,
+		Args: cobra.ExactArgs(1),
+		RunE: withConsumer(func(cmd *cobra.Command, c *client.Client, r api.Report) error {
+			if err := needHalt(r, api.HaltPoison); err != nil {
+				return err
+			}
+			if position > 0 && position != r.Halt.Position {
+				return api.ErrWrongState.Errorf("%s is halted on position %d, and not %d", r.ConsumerKey, r.Halt.Position, position)
+			}
+			if ok, err := approve(cmd, "Skip it?", r, func(w io.Writer) {
+				say(w, "%s will never apply this record.", r.ConsumerKey)
+				writeCause(cmd.Context(), w, c, r.Halt)
+			}); !ok {
+				return err
+			}
+			return operate(cmd, c, wire.ResumePastPoison, &wire.PastPoisonRequest{ConsumerKey: r.ConsumerKey, Position: r.Halt.Position})
+		}),
+	}
+	parsedVar(cmd, &position, "position", parsePositive[api.Position], "refuse unless it is halted on this `position`")
+	typedOnly(cmd, "position")
+	addApprovalFlags(cmd)
+	return cmd
+}
+
+func pastGapCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "resume-past-gap CONSUMER", Short: "Go on without the records that were removed before a consumer read them",
+		Example: "  logd consumer resume-past-gap mail", Args: cobra.ExactArgs(1),
+		RunE: withConsumer(func(cmd *cobra.Command, c *client.Client, r api.Report) error {
+			if err := needHalt(r, api.HaltGap); err != nil {
+				return err
+			}
+			if ok, err := approve(cmd, "Go on without them?", r, func(w io.Writer) {
+				say(w, "%s will never apply the records that are gone.", r.ConsumerKey)
+				writeCause(cmd.Context(), w, c, r.Halt)
+			}); !ok {
+				return err
+			}
+			return operate(cmd, c, wire.ResumePastGap, &r.ConsumerKey)
+		}),
+	}
+	addApprovalFlags(cmd)
+	return cmd
+}
+
+func needHalt(r api.Report, reason api.HaltReason) error {
+	if r.Halt != nil && r.Halt.Reason == reason {
+		return nil
+	}
+	return api.ErrWrongState.Errorf("%s is %s, and not halted for %q; see `logd consumer show %[1]s`", r.ConsumerKey, stateOf(r), reason)
+}
+
+func deleteConsumerCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "delete CONSUMER", Short: "Delete a consumer and its checkpoints",
+		Example: "  logd consumer delete group/audit", Args: cobra.ExactArgs(1),
+		RunE: withConsumer(func(cmd *cobra.Command, c *client.Client, r api.Report) error {
+			if ok, err := approve(cmd, "Delete it?", r, func(w io.Writer) {
+				writeReport(w, r)
+				say(w, "\nThis deletes its checkpoints, dead letters and list of skipped records for good.")
+				say(w, "A topic that is kept until consumed no longer waits for it.")
+			}); !ok {
+				return err
+			}
+			if err := c.Consumer(r.Type, r.Name).Delete(cmd.Context()); err != nil {
+				return err
+			}
+			return show(cmd, r, func(w io.Writer) { say(w, "Deleted %s.", r.ConsumerKey) })
+		}),
+	}
+	addApprovalFlags(cmd)
+	return cmd
+}
+
+func skippedCommand() *cobra.Command {
+	var req wire.ListRequest
+	cmd := &cobra.Command{
+		Use: "skipped CONSUMER", Short: "List the records that a consumer passed without applying",
+		Example: "  logd consumer skipped mail", Args: cobra.ExactArgs(1),
+		RunE: withConsumer(func(cmd *cobra.Command, c *client.Client, r api.Report) error {
+			req.ConsumerKey = r.ConsumerKey
+			list, err := wire.Skipped.Call(cmd.Context(), (*link.Conn)(c), &req)
+			if err != nil {
+				return err
+			}
+			if list.More {
+				defer sayMore(cmd, list.Skipped[len(list.Skipped)-1].Position)
+			}
+			return show(cmd, list, func(w io.Writer) {
+				row(w, "POSITION", "TOPIC", "PARTITION", "ATTEMPTS", "SKIPPED AT", "ERROR")
+				for _, s := range list.Skipped {
+					row(w, s.Position, s.Topic, s.Partition, s.Attempts, s.Time, clip(s.Error, maxCellRunes))
+				}
+			})
+		}),
+	}
+	addPageFlags(cmd, &req)
+	return cmd
+}
+
+func addPageFlags(cmd *cobra.Command, req *wire.ListRequest) {
+	parsedVar(cmd, &req.After, "after", parsePosition, "list those after this `position`")
+	parsedVar(cmd, &req.Limit, "limit", parsePositive[int], fmt.Sprintf("list at most this `many` (default %d)", wire.DefaultPageRecords))
+}
+
+func sayMore(cmd *cobra.Command, last api.Position) {
+	say(cmd.ErrOrStderr(), "There are more. Go on with --after %d.", last)
+}

@@ -1,0 +1,46 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+const (
+	variableAnnotation  = "variable"
+	typedOnlyAnnotation = "typed-only"
+)
+
+// readEnvironment sets each flag that was not given from its variable.
+func readEnvironment(flags *pflag.FlagSet) error {
+	var problems []error
+	flags.VisitAll(func(f *pflag.Flag) {
+		name := "LOGD_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		if text := os.Getenv(name); text != "" && !f.Changed && f.Name != "help" && f.Annotations[typedOnlyAnnotation] == nil {
+			_ = flags.SetAnnotation(f.Name, variableAnnotation, []string{name}) // The flag exists.
+			if err := flags.Set(f.Name, text); err != nil {
+				problems = append(problems, fmt.Errorf("%s: %w", name, err))
+			}
+		}
+	})
+	return errors.Join(problems...)
+}
+
+// fromVariable reports whether a flag was set by readEnvironment.
+func fromVariable(cmd *cobra.Command, flag string) bool {
+	return cmd.Flags().Lookup(flag).Annotations[variableAnnotation] != nil
+}
+
+// typedOnly keeps flags from reading their variables. It is for those that approve or
+// aim a destructive change, which a variable left over in a shell must not do.
+func typedOnly(cmd *cobra.Command, flags ...string) {
+	for _, name := range flags {
+		if err := cmd.Flags().SetAnnotation(name, typedOnlyAnnotation, []string{"true"}); err != nil {
+			panic(err)
+		}
+	}
+}

@@ -1,0 +1,152 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
+)
+
+func readCommand() *cobra.Command {
+	var q client.Query
+	var follow, local bool
+	cmd := &cobra.Command{
+		Use:   "read TOPIC",
+		Short: "Print a topic's records",
+		Long: `Print a topic's records in position order, each as one line of JSON, up to where the
+topic ended when the command began. This stores nothing: to go on where an earlier
+run stopped, use "logd consume".
+
+A time is RFC 3339, Unix seconds, or how long ago, like 15m or 7d.`,
+		Example: `  logd read orders --key order-7
+  logd read orders --since 15m --type order-placed | jq .value
+  logd read orders --reverse --limit 10
+  logd read orders --follow --start latest`,
+		Args: cobra.ExactArgs(1),
+		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			if local {
+				q.Consistency = api.Local
+			}
+			var err error
+			if q.Topic, err = parseText(args[0]); err != nil {
+				return usageError{fmt.Errorf("TOPIC: %w", err)}
+			}
+			return printRecords(cmd, c, q, follow)
+		}),
+	}
+	flags := cmd.Flags()
+	parsedVar(cmd, &q.Key, "key", parseText, "only records with this `key`")
+	flags.StringArrayVar(&q.Types, "type", nil, "only records of this `type`; repeat it for any of several")
+	flags.StringArrayVar(&q.Tags, "tag", nil, "only records with this `tag`; repeat it for all of several")
+	flags.IntSliceVar(&q.Partitions, "partition", nil, "only records in these `partitions`")
+	parsedVar(cmd, &q.Start, "start", parseStart, "`where` to begin: earliest (the default) or latest")
+	for name, usage := range map[string]string{
+		"after": "begin after this `position`", "from": "begin at this `position`", "since": "begin at this `time`",
+	} {
+		parsedVar(cmd, &q.Start, name, func(text string) (api.Start, error) { return parseStart(name + ":" + text) }, usage)
+	}
+	parsedVar(cmd, &q.Until, "until", parsePositive[api.Position], "end with this `position`")
+	parsedVar(cmd, &q.UntilTime, "until-time", parseTime, "end with this `time`")
+	parsedVar(cmd, &q.Limit, "limit", parsePositive[int], "end after this `many` records")
+	flags.BoolVar(&q.Reverse, "reverse", false, "read backwards, from the newest")
+	flags.BoolVarP(&follow, "follow", "f", false, "then print new records as they come, until interrupted")
+	flags.BoolVar(&local, "local", false, "read what the node holds, which needs no quorum, but may lack acknowledged writes")
+	cmd.MarkFlagsMutuallyExclusive("start", "after", "from", "since")
+	cmd.MarkFlagsMutuallyExclusive("reverse", "follow")
+	addClientFlags(cmd)
+	return cmd
+}
+
+func printRecords(cmd *cobra.Command, c *client.Client, q client.Query, follow bool) error {
+	out, terminal := bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10), isTerminal(cmd.OutOrStdout())
+	live := false
+	records := c.Read
+	if follow {
+		records = c.Follow
+		q.OnCaughtUp = func() {
+			live = true
+			_ = out.Flush() // The writer keeps its error.
+		}
+	}
+	var line []byte
+	var last api.Position
+	for r, err := range records(cmd.Context(), q) {
+		switch {
+		case err != nil && follow && cmd.Context().Err() != nil:
+			return out.Flush()
+		case err != nil && last > 0:
+			return errors.Join(fmt.Errorf("%w; the last record printed is at position %d", err, last), out.Flush())
+		case err != nil:
+			return err
+		}
+		if line, err = appendJSONLine(line[:0], r, terminal); err == nil {
+			_, err = out.Write(line)
+		}
+		if err == nil && live {
+			err = out.Flush()
+		}
+		if err != nil {
+			return err
+		}
+		last = r.Position
+	}
+	return out.Flush()
+}
+
+func getCommand() *cobra.Command {
+	var position api.Position
+	var valueOnly bool
+	cmd := &cobra.Command{
+		Use:   "get TOPIC [KEY]",
+		Short: "Print a key's latest record",
+		Long: `Print a key's latest record, or the record at --position, as one line of JSON.
+The exit status is 4 if there is none, or if the key has been deleted.`,
+		Example: `  logd get balances account-7
+  logd get orders --position 42
+  logd get images logo --value > logo.png`,
+		Args: cobra.RangeArgs(1, 2),
+		PreRunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 2 && position > 0 && !fromVariable(cmd, "position") || len(args) == 1 && position == 0 {
+				return usageError{errors.New("give either a KEY or --position, like `logd get balances account-7`")}
+			}
+			return nil
+		},
+		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) (err error) {
+			var r api.Record
+			if len(args) == 2 {
+				r, err = c.Latest(cmd.Context(), args[0], args[1])
+			} else {
+				r, err = c.Record(cmd.Context(), args[0], position)
+			}
+			if err != nil {
+				return err
+			}
+			if valueOnly {
+				return printValue(cmd.OutOrStdout(), r)
+			}
+			return showJSON(cmd.OutOrStdout(), r)
+		}),
+	}
+	parsedVar(cmd, &position, "position", parsePositive[api.Position], "get the record at this `position`, in place of a key's")
+	cmd.Flags().BoolVar(&valueOnly, "value", false, "print only its value, byte for byte; a terminal gets control characters escaped")
+	addClientFlags(cmd)
+	return cmd
+}
+
+func printValue(out io.Writer, r api.Record) (err error) {
+	switch {
+	case r.Tombstone:
+		return api.ErrRecordNotFound.Errorf("the record at position %d is a tombstone, which has no value", r.Position)
+	case isTerminal(out):
+		_, err = fmt.Fprintln(out, printable(strings.TrimSuffix(string(r.Value), "\n")))
+	default:
+		_, err = out.Write(r.Value)
+	}
+	return err
+}

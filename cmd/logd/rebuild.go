@@ -1,0 +1,112 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/link"
+	"github.com/logd/logd/internal/wire"
+)
+
+func rebuildCommand() *cobra.Command {
+	var rebuild api.Rebuild
+	var wait time.Duration
+	cmd := &cobra.Command{
+		Use:   "rebuild CONSUMER",
+		Short: "Replay a projection from the start",
+		Long: `Have a projection's instances replay its topics from the start.
+
+On a terminal this shows their progress, and Ctrl-C leaves the rebuild going on.
+Elsewhere it returns once the rebuild has begun, unless there is a --wait.`,
+		Example: `  logd consumer rebuild balances
+  logd consumer rebuild balances --yes --wait 1h`,
+		Args: cobra.ExactArgs(1),
+		RunE: withConsumer(func(cmd *cobra.Command, c *client.Client, r api.Report) error {
+			if r.Type != api.Projection {
+				return fmt.Errorf("only a projection is rebuilt; use `logd consumer reset %s --to earliest`", r.ConsumerKey)
+			}
+			if ok, err := approve(cmd, "Rebuild it?", r, func(w io.Writer) { writeRebuildPlan(w, r, rebuild) }); !ok {
+				return err
+			}
+			begun, err := wire.Rebuild.Call(cmd.Context(), (*link.Conn)(c), &wire.RebuildRequest{ConsumerKey: r.ConsumerKey, Rebuild: rebuild})
+			if err != nil {
+				return err
+			}
+			if r = *begun; wait > 0 || canRedraw(cmd.ErrOrStderr()) {
+				r, err = followRebuild(cmd, c, r, wait)
+			}
+			switch {
+			case err != nil && wait > 0:
+				return fmt.Errorf("the rebuild of %s goes on, with %s pending: %w", r.ConsumerKey, count(pending(r), "record"), err)
+			case wait > 0 && r.State != api.Running:
+				return fmt.Errorf("%s is %s before its rebuild is done; see `logd consumer show %[1]s`", r.ConsumerKey, stateOf(r))
+			}
+			return showState(cmd, r)
+		}),
+	}
+	parsedVar(cmd, &rebuild.Version, "to-version", parsePositive[int], "make this `number` the projection's version, to roll it back")
+	cmd.Flags().BoolVar(&rebuild.Force, "force", false, "rebuild although retention has removed records that it once applied")
+	durationVar(cmd, &wait, "wait", 0, "wait this `long` for the rebuild to finish; fail if it has not")
+	typedOnly(cmd, "to-version", "force")
+	addApprovalFlags(cmd)
+	return cmd
+}
+
+func writeRebuildPlan(w io.Writer, r api.Report, rebuild api.Rebuild) {
+	say(w, "%s replays %s from the start.", r.ConsumerKey, strings.Join(r.Settings.Topics, ", "))
+	if rebuild.Version > 0 {
+		say(w, "Its version goes from %d to %d, and instances of any other stand idle.", r.Settings.Version, rebuild.Version)
+	}
+	if len(r.Settings.Tables) > 0 {
+		say(w, "Readers keep the old %s until the replay has caught up and replaces it.", strings.Join(r.Settings.Tables, ", "))
+	}
+	if orZero(r.Settings.ResetHook) {
+		say(w, "Its own store is cleared first, and is incomplete until the replay has caught up.")
+	}
+	if rebuild.Force {
+		say(w, "Whatever it made of records that retention has removed is lost.")
+	}
+	if owners(r.Topics...) == 0 {
+		say(w, "No instance owns its partitions, and nothing is replayed until one does.")
+	}
+}
+
+// followRebuild draws a bar until the projection is no longer rebuilding, for at most
+// limit unless that is 0. It returns the last report that it saw, also with an error.
+func followRebuild(cmd *cobra.Command, c *client.Client, r api.Report, limit time.Duration) (api.Report, error) {
+	ctx := cmd.Context()
+	if limit > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, limit, api.ErrWaitTimeout.Errorf("--wait has passed"))
+		defer cancel()
+	}
+	total := max(pending(r), 1)
+	bar := newProgress(cmd, "Rebuilding", total)
+	defer bar.close()
+	for r.State == api.Rebuilding {
+		label := "Rebuilding"
+		if owners(r.Topics...) == 0 {
+			label = "Waiting for an instance"
+		}
+		// New records count as pending too, and a full bar would not be drawn again.
+		bar.set(min(max(total-pending(r), 0), total-1), label)
+		link.Sleep(ctx, statusInterval)
+		next, err := c.Consumer(r.Type, r.Name).Report(ctx)
+		switch {
+		case err == nil:
+			r = next
+		case ctx.Err() != nil:
+			return r, context.Cause(ctx)
+		case !link.Passing(err):
+			return r, err
+		}
+	}
+	return r, nil
+}

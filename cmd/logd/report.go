@@ -1,0 +1,212 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/wire"
+)
+
+// maxRecordRunes is how much of a poison record is shown. "logd get" has the rest.
+const maxRecordRunes = 1000
+
+func listConsumersCommand() *cobra.Command {
+	var watching bool
+	var interval time.Duration
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List the consumers, and how far behind each is",
+		Long: `List the consumers, with a line for each topic that one reads.
+
+PENDING counts the records left, and BEHIND is the age of the oldest. LAG counts
+positions, which all topics share. OWNERS counts the instances that own a partition.`,
+		Example: `  logd consumer list
+  logd consumer list --watch`,
+		Args: cobra.NoArgs,
+		RunE: withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
+			look := func(ctx context.Context) (any, func(io.Writer), error) {
+				reports, err := c.Consumers(ctx)
+				return wire.ConsumerList{Consumers: reports}, func(w io.Writer) { writeConsumers(w, reports) }, err
+			}
+			if watching {
+				return watch(cmd, interval, look)
+			}
+			list, text, err := look(cmd.Context())
+			if err != nil {
+				return err
+			}
+			return show(cmd, list, text)
+		}),
+	}
+	cmd.Flags().BoolVarP(&watching, "watch", "w", false, "keep the list up to date, until interrupted")
+	durationVar(cmd, &interval, "interval", time.Second, "the `time` between two looks of --watch")
+	return cmd
+}
+
+func writeConsumers(w io.Writer, reports []api.Report) {
+	row(w, "CONSUMER", "STATE", "TOPIC", "PENDING", "BEHIND", "LAG", "OWNERS", "NOTE")
+	for _, r := range reports {
+		topics := r.Topics
+		if len(topics) == 0 {
+			topics = []api.TopicProgress{{}}
+		}
+		for _, t := range topics {
+			var behind *time.Duration
+			for _, p := range t.Partitions {
+				if behind == nil || orZero(p.Behind) > *behind {
+					behind = p.Behind
+				}
+			}
+			var owned any = owners(t)
+			if r.Type == api.Queue {
+				owned = ""
+			}
+			row(w, r.ConsumerKey, stateOf(r), t.Topic, t.Pending, behind, t.Lag, owned, clip(note(r), maxCellRunes))
+		}
+	}
+}
+
+func stateOf(r api.Report) string {
+	if r.Halt != nil {
+		return fmt.Sprintf("%s (%s)", r.State, r.Halt.Reason)
+	}
+	return string(r.State)
+}
+
+// note is what an operator should know first.
+func note(r api.Report) string {
+	var notes []string
+	if r.Queue != nil && r.Queue.DeadLetters > 0 {
+		notes = append(notes, count(r.Queue.DeadLetters, "dead letter"))
+	}
+	if skipped := r.Undelivered.Poison + r.Undelivered.Gap; skipped > 0 {
+		notes = append(notes, fmt.Sprintf("%d undelivered", skipped))
+	}
+	if r.Halt != nil && r.Halt.Error != "" {
+		notes = append(notes, r.Halt.Error)
+	} else if r.LastError != "" {
+		notes = append(notes, r.LastError)
+	}
+	return strings.Join(notes, "; ")
+}
+
+func pending(r api.Report) (records int64) {
+	for _, t := range r.Topics {
+		records += orZero(t.Pending)
+	}
+	return records
+}
+
+// owners counts the live instances that own a partition.
+func owners(topics ...api.TopicProgress) int {
+	instances := map[string]bool{}
+	for _, t := range topics {
+		for _, p := range t.Partitions {
+			if p.State == api.Owned {
+				instances[p.Instance] = true
+			}
+		}
+	}
+	return len(instances)
+}
+
+func writeReport(w io.Writer, r api.Report) {
+	s := r.Settings
+	row(w, "Consumer", r.ConsumerKey)
+	row(w, "State", stateOf(r))
+	row(w, "Topics", s.Topics)
+	if len(s.Types) > 0 {
+		row(w, "Types", s.Types)
+	}
+	if len(s.Tables) > 0 {
+		row(w, "Tables", s.Tables)
+	}
+	if r.ReadModels != nil {
+		row(w, "Read models", r.ReadModels)
+	}
+	row(w, "Version", s.Version)
+	row(w, "Pending", pending(r))
+	if q := r.Queue; q != nil {
+		row(w, "In flight", q.InFlight)
+		row(w, "Waiting", q.Waiting)
+		row(w, "Dead letters", q.DeadLetters)
+	} else {
+		row(w, "Owners", fmt.Sprintf("%d (%s)", owners(r.Topics...), s.Distribution))
+	}
+	if u := r.Undelivered; u.Poison+u.Gap > 0 {
+		row(w, "Undelivered", fmt.Sprintf("%d as poison, %d in gaps", u.Poison, u.Gap))
+	}
+	for _, m := range r.MissingHistory {
+		row(w, "Missing", fmt.Sprintf("%s partition %d, positions %d to %d", m.Topic, m.Partition, m.From, m.To))
+	}
+	if r.LastError != "" && r.Halt == nil {
+		row(w, "Last error", r.LastError)
+	}
+}
+
+func writePartitions(w io.Writer, r api.Report) {
+	row(w)
+	header := []any{"TOPIC", "PARTITION", "CHECKPOINT", "PENDING", "BEHIND", "LAG", "LEASE", "INSTANCE", "HOST", "EPOCH"}
+	if r.Type == api.Queue {
+		header = header[:6] // Its partitions have no owners.
+	}
+	row(w, header...)
+	for _, t := range r.Topics {
+		for _, p := range t.Partitions {
+			row(w, []any{t.Topic, p.Partition, p.Checkpoint, p.Pending, p.Behind, p.Lag, p.State, p.Instance, p.Host, p.Epoch}[:len(header)]...)
+		}
+	}
+}
+
+// writeHalt says why a consumer is halted, if it is, and the ways out.
+func writeHalt(ctx context.Context, w io.Writer, c *client.Client, r api.Report) {
+	if r.Halt == nil {
+		return
+	}
+	row(w)
+	writeCause(ctx, w, c, r.Halt)
+	row(w)
+	way := func(purpose, verb string, flags ...string) {
+		row(w, purpose, strings.Join(append([]string{"logd", verb, r.String()}, flags...), " "))
+	}
+	switch r.Halt.Reason {
+	case api.HaltPoison:
+		way("To try it again", "consumer resume")
+		way("To skip it", "consumer resume-past-poison", fmt.Sprint("--position ", r.Halt.Position))
+	case api.HaltGap:
+		way("To go on without them", "consumer resume-past-gap")
+	case api.HaltDeadLetters:
+		way("To try them again", "queue redrive")
+		way("To delete them", "queue purge")
+	case api.HaltDiverged:
+		way("To replay it", "consumer rebuild")
+	case api.HaltNoCheckpoint:
+		way("To start it", "consumer reset", "--to earliest")
+	}
+}
+
+func writeCause(ctx context.Context, w io.Writer, c *client.Client, h *api.Halt) {
+	if h.Topic != "" {
+		row(w, "Halted at", fmt.Sprintf("%s partition %d, position %d", h.Topic, h.Partition, h.Position))
+	}
+	row(w, "Error", h.Error)
+	if h.Reason != api.HaltPoison {
+		return
+	}
+	r, err := c.Record(ctx, h.Topic, h.Position)
+	var line []byte
+	if err == nil {
+		line, err = appendJSONLine(nil, r, true)
+	}
+	if err != nil {
+		line = []byte("cannot be read: " + err.Error())
+	}
+	row(w, "Record", clip(strings.TrimSpace(string(line)), maxRecordRunes))
+}

@@ -1,0 +1,287 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/jsonform"
+	"github.com/logd/logd/internal/wire"
+)
+
+func topicCommand() *cobra.Command {
+	return clientNoun("topic", "Create, inspect and delete topics",
+		createTopicCommand(),
+		&cobra.Command{
+			Use: "list", Short: "List the topics", Example: "  logd topic list", Args: cobra.NoArgs,
+			RunE: withClient(listTopics),
+		},
+		&cobra.Command{
+			Use: "show TOPIC", Short: "Show a topic's settings, size and slowest consumers", Example: "  logd topic show orders", Args: cobra.ExactArgs(1),
+			RunE: withTopic(func(cmd *cobra.Command, _ *client.Client, t api.Topic) error {
+				return show(cmd, t, func(w io.Writer) { writeTopic(w, t) })
+			}),
+		},
+		updateTopicCommand(),
+		deleteTopicCommand(),
+		&cobra.Command{
+			Use:   "compact TOPIC",
+			Short: "Run a topic's compaction and retention now",
+			Long: `Run a topic's compaction and retention now, and return when they are done. This
+removes only what the topic's settings would have removed in the background.`,
+			Example: "  logd topic compact balances",
+			Args:    cobra.ExactArgs(1),
+			RunE: withTopic(func(cmd *cobra.Command, c *client.Client, before api.Topic) error {
+				t, err := c.CompactTopic(cmd.Context(), before.Name)
+				if err != nil {
+					return err
+				}
+				return show(cmd, t, func(w io.Writer) {
+					say(w, "Topic %s held %s, and now holds %s.", t.Name, holdings(before), holdings(t))
+				})
+			}),
+		},
+	)
+}
+
+// withTopic looks up the topic that the first argument names.
+func withTopic(run func(*cobra.Command, *client.Client, api.Topic) error) func(*cobra.Command, []string) error {
+	return withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+		t, err := c.Topic(cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		return run(cmd, c, t)
+	})
+}
+
+// addRetentionFlags adds the settings that can change, and returns the flags' names.
+func addRetentionFlags(cmd *cobra.Command, s *api.TopicSettings) []string {
+	parsedVar(cmd, &s.Retention.MaxAge, "max-age", optional(parseDuration), "drop records older than this `duration`, like 7d, read or not; 0 is no limit")
+	parsedVar(cmd, &s.Retention.MaxBytes, "max-bytes", optional(parseBytes), "drop the oldest records beyond this `size`, like 10GiB, read or not; 0 is no limit")
+	cmd.Flags().BoolFunc("until-consumed", "drop the records that all of the topic's consumers have passed", func(text string) (err error) {
+		s.Retention.UntilConsumed, err = optional(strconv.ParseBool)(text)
+		return err
+	})
+	parsedVar(cmd, &s.TombstoneRetention, "tombstone-retention", optional(parseDuration), "the least `duration` for which a read-model topic keeps a tombstone (at first: 24h)")
+	names := []string{"max-age", "max-bytes", "until-consumed", "tombstone-retention"}
+	typedOnly(cmd, names...)
+	return names
+}
+
+func createTopicCommand() *cobra.Command {
+	var settings api.TopicSettings
+	cmd := &cobra.Command{
+		Use:   "create NAME",
+		Short: "Create a topic",
+		Long: `Create a topic. Without a retention it keeps every record.
+
+If the topic exists with the settings that are given, this does nothing and succeeds.
+It never changes a topic: "logd topic update" does.`,
+		Example: `  logd topic create orders
+  logd topic create clicks --partitions 32 --max-age 7d --max-bytes 50GiB
+  logd topic create balances --kind read-model`,
+		Args: cobra.ExactArgs(1),
+		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			t, err := c.Topic(cmd.Context(), args[0])
+			created := errors.Is(err, api.ErrTopicNotFound)
+			if created {
+				t, err = c.DeclareTopic(cmd.Context(), args[0], settings)
+			}
+			if err != nil {
+				return err
+			}
+			if wanted := merged(t.TopicSettings, settings); !created && !sameSettings(t.TopicSettings, wanted) {
+				return fmt.Errorf("topic %s exists with other settings (%s); `logd topic update` changes its retention, and nothing changes its kind or partitions",
+					t.Name, describeSettings(t.TopicSettings))
+			}
+			return show(cmd, wire.PutTopicReply{Topic: t, Created: created}, func(w io.Writer) {
+				if created {
+					say(w, "Created topic %s (%s).", t.Name, describeSettings(t.TopicSettings))
+				} else {
+					say(w, "Topic %s exists already (%s).", t.Name, describeSettings(t.TopicSettings))
+				}
+			})
+		}),
+	}
+	parsedVar(cmd, &settings.Partitions, "partitions", parsePositive[int], "how `many` partitions it has, for good (default 8)")
+	cmd.Flags().StringVar((*string)(&settings.Kind), "kind", "", "its `kind`, for good: events (the default), or read-model to keep each key's latest record")
+	addRetentionFlags(cmd, &settings)
+	return cmd
+}
+
+func updateTopicCommand() *cobra.Command {
+	var settings api.TopicSettings
+	cmd := &cobra.Command{
+		Use:   "update TOPIC",
+		Short: "Change a topic's retention",
+		Long: `Change the settings that are given, and keep the others. A change that lets the topic
+drop more than before is shown first, and needs a confirmation or --yes.`,
+		Example: `  logd topic update clicks --max-age 3d
+  logd topic update clicks --max-age 0 --until-consumed=false`,
+		Args: cobra.ExactArgs(1),
+		RunE: withTopic(func(cmd *cobra.Command, c *client.Client, t api.Topic) error {
+			planned := t
+			planned.TopicSettings = merged(t.TopicSettings, settings)
+			if drops := dropsMore(t.TopicSettings, planned.TopicSettings); drops || dryRun(cmd) {
+				if ok, err := approve(cmd, "Change it?", planned, func(w io.Writer) {
+					say(w, "Topic %s holds %s.", t.Name, holdings(t))
+					row(w, "Retention now", retention(t.TopicSettings))
+					row(w, "Afterwards", retention(planned.TopicSettings))
+					if drops {
+						say(w, "What falls outside it is deleted for good.")
+					}
+				}); !ok {
+					return err
+				}
+			}
+			t, err := c.DeclareTopic(cmd.Context(), t.Name, settings)
+			if err != nil {
+				return err
+			}
+			return show(cmd, t, func(w io.Writer) { say(w, "Updated topic %s (%s).", t.Name, describeSettings(t.TopicSettings)) })
+		}),
+	}
+	cmd.MarkFlagsOneRequired(addRetentionFlags(cmd, &settings)...)
+	addApprovalFlags(cmd)
+	return cmd
+}
+
+func deleteTopicCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "delete TOPIC",
+		Short: "Delete a topic and its records",
+		Example: `  logd topic delete clicks
+  logd topic delete clicks --yes`,
+		Args: cobra.ExactArgs(1),
+		RunE: withTopic(func(cmd *cobra.Command, c *client.Client, t api.Topic) error {
+			reports, err := c.Consumers(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if ok, err := approve(cmd, "Delete it?", t, func(w io.Writer) {
+				say(w, "This deletes topic %s and its %s for good.", t.Name, holdings(t))
+				for _, r := range reports {
+					if slices.Contains(r.Settings.Topics, t.Name) {
+						say(w, "%s reads it, and will meet a gap.", r.ConsumerKey)
+					}
+				}
+			}); !ok {
+				return err
+			}
+			if err := c.DeleteTopic(cmd.Context(), t.Name); err != nil {
+				return err
+			}
+			return show(cmd, t, func(w io.Writer) { say(w, "Deleted topic %s.", t.Name) })
+		}),
+	}
+	addApprovalFlags(cmd)
+	return cmd
+}
+
+func listTopics(cmd *cobra.Command, c *client.Client, _ []string) error {
+	topics, err := c.Topics(cmd.Context())
+	if err != nil {
+		return err
+	}
+	if len(topics) == 0 && !wantsJSON(cmd) {
+		defer say(cmd.ErrOrStderr(), "There are no topics. Make one with `logd topic create NAME`.")
+	}
+	return show(cmd, wire.TopicList{Topics: topics}, func(w io.Writer) {
+		row(w, "NAME", "KIND", "PARTITIONS", "RECORDS", "SIZE", "HIGH-WATER MARK", "RETENTION")
+		for _, t := range topics {
+			row(w, t.Name, t.Kind, t.Partitions, t.Records, formatBytes(t.Bytes), t.HighWaterMark, retention(t.TopicSettings))
+		}
+	})
+}
+
+func writeTopic(w io.Writer, t api.Topic) {
+	row(w, "Topic", t.Name)
+	row(w, "Kind", t.Kind)
+	if t.Projection != "" {
+		row(w, "Table of", "projection/"+t.Projection)
+	}
+	row(w, "Partitions", t.Partitions)
+	row(w, "Retention", retention(t.TopicSettings))
+	row(w, "Records", t.Records)
+	if t.Keys != nil {
+		row(w, "Keys", t.Keys)
+	}
+	row(w, "Size", formatBytes(t.Bytes))
+	row(w, "Oldest", t.Oldest)
+	row(w, "High-water mark", t.HighWaterMark)
+	if len(t.SlowestConsumers) > 0 {
+		row(w)
+		row(w, "SLOWEST CONSUMERS", "STATE", "LAG")
+	}
+	for _, c := range t.SlowestConsumers {
+		row(w, c.ConsumerKey, c.State, c.Lag)
+	}
+}
+
+func holdings(t api.Topic) string {
+	return fmt.Sprintf("%s (%s)", count(t.Records, "record"), formatBytes(t.Bytes))
+}
+
+func describeSettings(s api.TopicSettings) string {
+	return fmt.Sprintf("%s, %s, retention: %s", s.Kind, count(s.Partitions, "partition"), retention(s))
+}
+
+func retention(s api.TopicSettings) string {
+	var rules []string
+	if age := orZero(s.Retention.MaxAge); age > 0 {
+		rules = append(rules, "max-age "+jsonform.FormatDuration(age))
+	}
+	if size := orZero(s.Retention.MaxBytes); size > 0 {
+		rules = append(rules, "max-bytes "+formatBytes(size))
+	}
+	if orZero(s.Retention.UntilConsumed) {
+		rules = append(rules, "until consumed")
+	}
+	if s.Kind == api.ReadModel {
+		rules = append(rules, "latest by key, tombstones "+jsonform.FormatDuration(orZero(s.TombstoneRetention)))
+	}
+	return cmp.Or(strings.Join(rules, ", "), "forever")
+}
+
+// merged returns the settings that a topic has once change is declared.
+func merged(s, change api.TopicSettings) api.TopicSettings {
+	return api.TopicSettings{
+		Partitions: cmp.Or(change.Partitions, s.Partitions), Kind: cmp.Or(change.Kind, s.Kind),
+		TombstoneRetention: cmp.Or(change.TombstoneRetention, s.TombstoneRetention),
+		Retention: api.Retention{
+			MaxAge:        cmp.Or(change.Retention.MaxAge, s.Retention.MaxAge),
+			MaxBytes:      cmp.Or(change.Retention.MaxBytes, s.Retention.MaxBytes),
+			UntilConsumed: cmp.Or(change.Retention.UntilConsumed, s.Retention.UntilConsumed),
+		},
+	}
+}
+
+// dropsMore reports whether after may drop a record that before would keep.
+func dropsMore(before, after api.TopicSettings) bool {
+	a, b := before.Retention, after.Retention
+	return tighter(orZero(a.MaxAge), orZero(b.MaxAge)) || tighter(orZero(a.MaxBytes), orZero(b.MaxBytes)) ||
+		orZero(b.UntilConsumed) && !orZero(a.UntilConsumed) || orZero(after.TombstoneRetention) < orZero(before.TombstoneRetention)
+}
+
+func sameSettings(a, b api.TopicSettings) bool {
+	return a.Partitions == b.Partitions && a.Kind == b.Kind && !dropsMore(a, b) && !dropsMore(b, a)
+}
+
+// tighter compares two limits, of which 0 is none.
+func tighter[N ~int64](before, after N) bool { return after > 0 && (before == 0 || after < before) }
+
+func orZero[T any](p *T) (v T) {
+	if p != nil {
+		v = *p
+	}
+	return v
+}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/logd/logd/internal/link"
+)
+
+const (
+	// lookTimeout is how long old figures may stand without a word that they are old.
+	lookTimeout = 3 * time.Second
+	// minWatchInterval keeps a watch from being a load test.
+	minWatchInterval = 50 * time.Millisecond
+)
+
+// watch shows what look returns, again and again, until the command is interrupted.
+// It redraws a terminal, and appends to anything else. It outlasts an outage.
+func watch(cmd *cobra.Command, interval time.Duration, look func(context.Context) (any, func(io.Writer), error)) error {
+	if interval < minWatchInterval {
+		return usageError{fmt.Errorf("--interval must be at least %v", minWatchInterval)}
+	}
+	out := cmd.OutOrStdout()
+	live := canRedraw(out) && !wantsJSON(cmd)
+	if live {
+		fmt.Fprint(out, "\x1b[2J")
+	}
+	var figures strings.Builder
+	heading := "No figures"
+	for {
+		ctx, cancel := context.WithTimeout(cmd.Context(), lookTimeout)
+		v, text, err := look(ctx)
+		late := ctx.Err() != nil
+		cancel()
+		switch {
+		case cmd.Context().Err() != nil:
+			return nil
+		case err != nil && !late && !link.Passing(err):
+			return err
+		case err != nil && live:
+			err = redraw(out.(*os.File), fmt.Sprintf("%s. THE CLUSTER DOES NOT ANSWER; trying again.\n\n%s", heading, &figures))
+		case err != nil:
+			say(cmd.ErrOrStderr(), "The cluster does not answer; trying again: %v", err)
+			err = nil
+		case wantsJSON(cmd):
+			err = showJSON(out, v)
+		default:
+			heading = "As of " + cellText(time.Now())
+			figures.Reset()
+			_ = table(&figures, text) // A builder cannot fail.
+			if live {
+				err = redraw(out.(*os.File), fmt.Sprintf("%s. Ctrl-C ends.\n\n%s", heading, &figures))
+			} else {
+				_, err = fmt.Fprintf(out, "%s\n%s\n", heading, &figures)
+			}
+		}
+		if err != nil || !link.Sleep(cmd.Context(), interval) {
+			return err
+		}
+	}
+}
+
+// redraw puts text over the screen's content, cut to fit. Wrapping is off only
+// meanwhile, so that the terminal is in order however the process ends.
+func redraw(screen *os.File, text string) error {
+	lines := strings.Split(strings.TrimSuffix(text, "\n"), "\n")
+	if _, height, err := term.GetSize(int(screen.Fd())); err == nil && height > 2 && len(lines) >= height {
+		lines = append(lines[:height-2], fmt.Sprintf("(%d more lines)", len(lines)-height+2))
+	}
+	_, err := fmt.Fprintf(screen, "\x1b[H\x1b[?7l\x1b[K%s\n\x1b[J\x1b[?7h", strings.Join(lines, "\n\x1b[K"))
+	return err
+}
