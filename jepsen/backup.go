@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/logd/logd/internal/child"
 	"github.com/logd/logd/internal/proctest"
@@ -28,25 +29,34 @@ type backup struct {
 	path string
 }
 
-func (b *backups) take(ctx context.Context, p *process) {
+// download records an attempt to take a backup. It leaves no file if that fails.
+func (p *process) download(ctx context.Context) (backup, error) {
 	g := pick(p, p.gateways)
-	taken := backup{op{Kind: "log.restore", Process: p.name, Node: g.node.Name, Call: p.recorder.now()}, filepath.Join(p.dir, p.newID())}
+	b := backup{op{Kind: "log.restore", Process: p.name, Node: g.node.Name, Call: p.recorder.now()}, filepath.Join(p.dir, p.newID())}
 	err := p.do("log.backup", g.node.Name, nil, func() error {
-		file, err := os.Create(taken.path)
+		file, err := os.Create(b.path)
 		if err != nil {
 			return err
 		}
-		return errors.Join(g.backend.Download(ctx, wire.Request{Op: wire.Backup.Op, In: &wire.BackupRequest{}}, file), file.Close())
+		return errors.Join(g.binary.Download(ctx, wire.Request{Op: wire.Backup.Op, In: &wire.BackupRequest{}}, file), file.Close())
 	})
-	taken.Return = p.recorder.now()
-	if err == nil {
-		if b.taken++; len(b.kept) < keptBackups {
-			b.kept = append(b.kept, taken)
-			return
-		}
-		if i := p.IntN(b.taken); i < keptBackups {
-			b.kept[i], taken = taken, b.kept[i]
-		}
+	if b.Return = p.recorder.now(); err != nil {
+		_ = os.Remove(b.path)
+	}
+	return b, err
+}
+
+func (b *backups) take(ctx context.Context, p *process) {
+	taken, err := p.download(ctx)
+	if err != nil {
+		return
+	}
+	if b.taken++; len(b.kept) < keptBackups {
+		b.kept = append(b.kept, taken)
+		return
+	}
+	if i := p.IntN(b.taken); i < keptBackups {
+		b.kept[i], taken = taken, b.kept[i]
 	}
 	_ = os.Remove(taken.path)
 }
@@ -54,18 +64,36 @@ func (b *backups) take(ctx context.Context, p *process) {
 // restore records what each of the kept backups holds.
 func (b *backups) restore(ctx context.Context, r *run) error {
 	for _, kept := range b.kept {
-		page := &logPage{Fresh: true}
-		r.recorder.add(kept.op, page, kept.read(ctx, r.logd, page))
+		dir := kept.path + ".restored"
+		kept.record(ctx, r, dir, kept.restoreInto(r, dir))
 	}
 	b.kept = nil
 	return nil
 }
 
-func (b backup) read(ctx context.Context, logd string, page *logPage) error {
-	dir := b.path + ".restored"
-	if out, err := child.Command(logd, "restore", b.path, "--data", filepath.Join(dir, "n1")).CombinedOutput(); err != nil {
+// restoredName is that of a restored node, so that it takes no member's orders.
+const restoredName = "restored"
+
+// restoreInto makes the files of a cluster of one under dir.
+func (b backup) restoreInto(r *run, dir string) error {
+	cmd := child.Command(r.logd, "restore", b.path, "--data", filepath.Join(dir, "n1"), "--name", restoredName, "--raft-log", r.plan.RaftLog)
+	cmd.Env = append(cmd.Env, "LOGD_FAULTS="+r.dir)
+	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("restore %s: %w: %s", b.path, err, out)
 	}
+	return nil
+}
+
+// record writes down what a restore has left under dir, or its failure.
+func (b backup) record(ctx context.Context, r *run, dir string, restoreErr error) {
+	page, err := &logPage{Fresh: true}, restoreErr
+	if err == nil {
+		err = page.readRestored(ctx, r.logd, dir)
+	}
+	r.recorder.add(b.op, page, err)
+}
+
+func (page *logPage) readRestored(ctx context.Context, logd, dir string) error {
 	cluster, err := proctest.New(dir, proctest.Config{Nodes: 1, Program: logd})
 	if err != nil {
 		return err
@@ -78,4 +106,41 @@ func (b backup) read(ctx context.Context, logd string, page *logPage) error {
 	}
 	page.Head = view.Head
 	return page.readWhole(ctx, node, view.Head)
+}
+
+// crashInRestore makes a restore kill itself. No node may start on what is left, and a
+// second restore there must give the whole backup. In a run on disk images, the power
+// is lost after each of the two.
+func crashInRestore(ctx context.Context, p *process) (string, func() error, error) {
+	step := "restore-" + pick(p, []string{"begun", p.someRead(), "unpacked", "edited", "founded"})
+	taker := p.process(p.newID())
+	var b backup
+	err := eventually(ctx, opTimeout, func(ctx context.Context) (err error) {
+		b, err = taker.download(ctx)
+		return err
+	})
+	if err != nil {
+		return step, nil, missed(err)
+	}
+	dir, cutPower, release := b.path+".restored", func() error { return nil }, func() error { return nil }
+	if p.disks != nil {
+		d, err := newDisk(dir)
+		if dir, cutPower, release = d.mountPoint, d.cutPower, d.unmount; err != nil {
+			return step, release, err
+		}
+	}
+	if err := p.tell(restoredName, "crash", step); err != nil {
+		return step, release, err
+	}
+	_ = b.restoreInto(p.run, dir)
+	if err := errors.Join(p.withdraw(restoredName, "crash"), cutPower()); err != nil {
+		return step, release, err
+	}
+	if err = new(logPage).readRestored(ctx, p.logd, dir); err == nil || !strings.Contains(err.Error(), "did not finish") {
+		err = errors.Join(fmt.Errorf("a node did not refuse what a crash at %s had left", step), err)
+	} else {
+		err = errors.Join(b.restoreInto(p.run, dir), cutPower())
+	}
+	b.record(ctx, p.run, dir, err)
+	return step, release, nil
 }

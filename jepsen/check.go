@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/logd/logd/api"
 )
 
 // anomaly is a broken promise.
@@ -104,6 +106,9 @@ func checkCluster(c *checker) {
 	for _, o := range c.history {
 		if name := names[o.Kind]; name != "" && o.Outcome != ok {
 			c.report(name, o, "%s", o.Error)
+		} else if o.Code == api.ErrInvalid && !strings.HasPrefix(o.Kind, faultPrefix) {
+			// Or a route that refuses everything would pass, on the successes of the others.
+			c.report("invalid", o, "%s", o.Error)
 		}
 	}
 	if len(c.anomalies) == 0 && !slices.ContainsFunc(c.history, func(o op) bool { return o.Kind == verifyKind }) {

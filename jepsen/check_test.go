@@ -204,6 +204,32 @@ func TestTheProjectionCheckerRejectsAnythingButAFold(t *testing.T) {
 	})
 }
 
+func TestTheResetCheckerAllowsOneJumpForEachReset(t *testing.T) {
+	type positions = []api.Position
+	events, name := []entry{{1, "k", "a"}, {3, "k", "b"}, {5, "k", "c"}}, trailers[0].name
+	move := func(err error, to api.Position) line { return got(err, "reset.move", resetOp{Name: name, To: to}) }
+	caughtUp := func(after int) line {
+		return did("reset.caught-up", resetOp{Name: name, To: 2, Head: 5, Before: map[string]int{"k": 3}, After: map[string]int{"k": after}})
+	}
+	ending := func(trail positions, lines ...line) []line {
+		for _, e := range events {
+			lines = append(lines, did("reset.append", e))
+		}
+		return append(lines, did("reset.final", resetFinal{events, map[string]trails{name: {"k": trail}, trailers[1].name: {"k": {1, 3, 5}}}}))
+	}
+	expect(t, checkResets, []judged{
+		{"sound", "", ending(positions{1, 3, 5, 3, 5}, move(nil, 2), caughtUp(5))},
+		{"a reset skips forward", "", ending(positions{1, 5}, move(api.ErrOutcomeUnknown, 4))},
+		{"a reset skips the rest", "", ending(positions{1}, move(nil, 5))},
+		{"a refused reset takes effect", "wrong-trail", ending(positions{1, 3, 3, 5}, move(api.ErrUnavailable, 2))},
+		{"a reset takes effect twice", "wrong-trail", ending(positions{1, 3, 3, 5, 3, 5}, move(nil, 2))},
+		{"a reset lands elsewhere", "wrong-trail", ending(positions{1, 3, 1, 3, 5}, move(nil, 2))},
+		{"a record is skipped", "wrong-trail", ending(positions{1, 5})},
+		{"the end is missing", "wrong-trail", ending(positions{1, 3})},
+		{"a reset does nothing", "reset-ignored", ending(positions{1, 3, 5}, move(nil, 2), caughtUp(3))},
+	})
+}
+
 func TestTheQueueCheckerAccountsForEveryJob(t *testing.T) {
 	a, b := delivery{entry: entry{Position: 1, ID: "a"}}, delivery{entry: entry{Position: 2, ID: "b"}}
 	receive, ack := did("q.receive", []delivery{a, b}), did("q.ack", a)
@@ -244,6 +270,10 @@ func TestTheRetentionCheckerRejectsSilentAndFalseGaps(t *testing.T) {
 		{"a silent gap", "wrong-page", ending(held, did("retention.read", logPage{Next: 2, Records: held[1:]}))},
 		{"a gap that is none", "false-gap", ending(held, got(api.ErrHistoryMissing, "retention.read", logPage{After: 1}))},
 		{"too much is removed", "lost", ending(held[1:], whole)},
+		{"nothing is removed", "never-removed", append(
+			slices.Repeat([]line{got(api.ErrOutcomeUnknown, "retention.append", held[0])}, 10),
+			did("retention.final", slices.Repeat(held[:1], 10)),
+		)},
 	})
 }
 
@@ -256,6 +286,7 @@ func TestTheClusterMustRecoverAndAgree(t *testing.T) {
 		{"the hashes were never compared", "no-final-read", []line{did(recoverKind, nil)}},
 		{"no recovery", "no-recovery", []line{got(io.EOF, recoverKind, nil)}},
 		{"a consumer is stuck", "never-settled", []line{got(io.EOF, settleKind, nil)}},
+		{"a request is refused as invalid", "invalid", []line{got(api.ErrInvalid, "log.read", nil), did(verifyKind, nil)}},
 		{"a process dies", "crash", []line{got(io.EOF, exitKind, nil)}},
 	})
 }

@@ -49,13 +49,13 @@ func startCompaction(ctx context.Context, r *run) (func(context.Context) error, 
 	r.each("compactor", 1, 500*time.Millisecond, func(ctx context.Context, p *process) { p.compact(ctx, "compaction.compact", stateTopic) })
 	v := &compactionFinal{Mirror: map[string]string{}}
 	r.each("mirror", 1, time.Second, func(ctx context.Context, p *process) {
-		_ = p.at("compaction.poll", nil, func(node wire.Backend) error { return mirror(ctx, node, v.Mirror) })
+		_ = p.at("compaction.poll", nil, func(node dialect) error { return mirror(ctx, node, v.Mirror) })
 	})
 
 	return func(ctx context.Context) error {
 		return r.process("final").do("compaction.final", "", v, func() error {
 			return r.unchanged(ctx, stateTopic, func([]entry) error {
-				if err := mirror(ctx, r.retrying(), v.Mirror); err != nil {
+				if err := mirror(ctx, binaryDialect{r.retrying()}, v.Mirror); err != nil {
 					return err
 				}
 				report, err := r.direct.Consumer(mirrorGroup.Type, mirrorGroup.Name).Report(ctx)
@@ -91,8 +91,8 @@ func writeStates(p *process) func(context.Context) {
 		if *key != "" && p.oneIn(3) {
 			v.ID, record = "", api.Draft{Topic: stateTopic, Key: v.Key, Tombstone: true}
 		}
-		err := p.at("compaction.write", v, func(node wire.Backend) error {
-			_, err := commitOn(ctx, node, newOnce(), api.Commit{Records: []api.Draft{record}})
+		err := p.at("compaction.write", v, func(node dialect) error {
+			_, err := node.commit(ctx, newOnce(), api.Commit{Records: []api.Draft{record}})
 			return err
 		})
 		if *key = v.Key; err != nil || v.ID == "" || p.oneIn(10) {
@@ -102,17 +102,17 @@ func writeStates(p *process) func(context.Context) {
 }
 
 // mirror applies one page, and commits it.
-func mirror(ctx context.Context, node wire.Backend, state map[string]string) error {
-	page, err := wire.Poll.Call(ctx, node, &wire.PollRequest{ConsumerKey: mirrorGroup, Instance: "mirror"})
+func mirror(ctx context.Context, node dialect, state map[string]string) error {
+	page, err := node.poll(ctx, mirrorGroup, "mirror", 500)
 	if err != nil || len(page.Leases) == 0 {
 		return err
 	}
-	for _, rec := range page.Records.Decode() {
+	for _, rec := range page.Records {
 		if delete(state, rec.Key); !rec.Tombstone {
 			state[rec.Key] = entryOf(rec).ID
 		}
 	}
-	if _, err = commitOn(ctx, node, newOnce(), api.Commit{Checkpoints: page.Leases}); err != nil {
+	if _, err = node.commit(ctx, newOnce(), api.Commit{Checkpoints: page.Leases}); err != nil {
 		return fmt.Errorf("commit the page: %w", err)
 	}
 	return nil

@@ -127,13 +127,7 @@ func (p projection) define(c *client.Client, dir string) (*client.Consumer, erro
 	})), nil
 }
 
-// consume is the whole of a consumer process.
-func consume(ctx context.Context, dir, addrs string) error {
-	c, err := client.Connect(client.Config{Addrs: strings.Split(addrs, ",")})
-	if err != nil {
-		return err
-	}
-	defer c.Close()
+func foldConsumers(c *client.Client, dir string) ([]*client.Consumer, error) {
 	routeConfig, queueConfig := consumerConfig(), consumerConfig()
 	routeConfig.LeaseTTL, queueConfig.AckTimeout = consumerTTL, consumerTTL
 	consumers := []*client.Consumer{
@@ -143,20 +137,47 @@ func consume(ctx context.Context, dir, addrs string) error {
 	for _, p := range projections {
 		consumer, err := p.define(c, dir)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		consumers = append(consumers, consumer)
 	}
-	return client.Run(ctx, consumers...)
+	return consumers, nil
 }
 
-// consumerProcess is one that runs every projection, a route and a queue worker, or the place for one.
+// consume is the whole of a consumer process.
+func consume(ctx context.Context, dir, addrs string) error {
+	var p plan
+	if err := readJSON(filepath.Join(dir, planFile), &p); err != nil {
+		return err
+	}
+	c, err := client.Connect(client.Config{Addrs: strings.Split(addrs, ",")})
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	var all []*client.Consumer
+	for _, w := range p.workloads() {
+		if !hasConsumers(w) {
+			continue
+		}
+		consumers, err := w.consumers(c, dir)
+		if err != nil {
+			return err
+		}
+		all = append(all, consumers...)
+	}
+	return client.Run(ctx, all...)
+}
+
+// consumerProcess is one that runs the consumers of all the workloads, or the place for one.
 type consumerProcess struct {
 	name, logFile string
 	args          []string
 
 	cmd    *exec.Cmd
 	exited chan struct{}
+	// ended says that the suite has told the process to end.
+	ended bool
 }
 
 func (r *run) addConsumer() error {
@@ -185,7 +206,7 @@ func (c *consumerProcess) start() error {
 	if err := child.Start(cmd, func(error) { close(exited) }); err != nil {
 		return err
 	}
-	c.cmd, c.exited = cmd, exited
+	c.cmd, c.exited, c.ended = cmd, exited, false
 	return nil
 }
 
@@ -199,6 +220,7 @@ func (c *consumerProcess) running() bool {
 }
 
 func (c *consumerProcess) kill() {
+	c.ended = true
 	_ = c.cmd.Process.Kill() // It fails only once the process has ended.
 	<-c.exited
 }

@@ -1,11 +1,9 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,8 +11,6 @@ import (
 	"syscall"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/proctest"
-	"github.com/logd/logd/internal/wire"
 )
 
 const diskBytes = 512 << 20
@@ -128,7 +124,7 @@ func losePower(all bool) func(context.Context, *process) (string, func() error, 
 			_ = node.Wait()
 			errs = append(errs, p.disks[node.Name].cutPower())
 		}
-		return namesOf(nodes), p.cluster.StartAll, errors.Join(errs...)
+		return namesOf(nodes), p.restart(nodes...), errors.Join(errs...)
 	}
 }
 
@@ -139,8 +135,7 @@ func fillDisk(ctx context.Context, p *process) (string, func() error, error) {
 	// This fails for want of space, and ext4 lets it keep what it got.
 	_ = command("fallocate", "-l", fmt.Sprint(diskBytes), filler)
 	err := eventually(ctx, aimLimit, func(ctx context.Context) error {
-		_, err := commitOn(ctx, p.backendOf(node), wire.Once{}, api.Commit{Records: []api.Draft{draft(pulseTopic, "", "pulse", 0)}})
-		if errors.Is(err, api.ErrDiskFull) {
+		if errors.Is(p.pulse(ctx, node), api.ErrDiskFull) {
 			return nil
 		}
 		return errMissed
@@ -148,98 +143,3 @@ func fillDisk(ctx context.Context, p *process) (string, func() error, error) {
 	// Unless its removal is synced, the next power loss brings the filler back.
 	return node.Name, func() error { return errors.Join(os.Remove(filler), p.disks[node.Name].sync()) }, err
 }
-
-// damage spoils a file of the one node that is left to vouch for the latest writes:
-// the others that have them are killed, and the rest were cut off and missed them.
-// That node may refuse to start, or stop later. If it goes on without knowing of a
-// loss, acknowledged writes vanish. In the end it is replaced.
-func damage(spoil func(p *process, path string) error) func(context.Context, *process) (string, func() error, error) {
-	return func(ctx context.Context, p *process) (string, func() error, error) {
-		leader, spoiler := p.leader(ctx), p.process(p.newID())
-		followers := p.others(leader)
-		behind, ahead := followers[:len(followers)/2], append([]*proctest.Node{leader}, followers[len(followers)/2:]...)
-		p.separate(behind, ahead)
-		sleep(ctx, minHold)
-		for _, n := range ahead {
-			n.Kill()
-		}
-		p.cluster.Sever()
-		p.cluster.Heal()
-
-		node := pick(p, ahead)
-		files, err := filesOf(node)
-		if err != nil {
-			return node.Name, nil, err
-		}
-		file := pick(spoiler, files)
-		if err := spoil(spoiler, filepath.Join(node.Dir, file)); err != nil {
-			return node.Name, nil, err
-		}
-		if node.Start() == nil {
-			_, _ = p.awaitLeader(ctx, opTimeout, nil)
-		}
-		return node.Name + " " + file, func() error {
-			for _, n := range ahead {
-				if n == node {
-					continue
-				}
-				if err := n.Start(); err != nil {
-					return err
-				}
-			}
-			if node.Running() {
-				soon, cancel := context.WithTimeout(ctx, opTimeout)
-				defer cancel()
-				if v, err := p.direct.VerifyCluster(soon); err == nil && sameHashes(v) != nil {
-					_ = p.do(verifyKind, node.Name, file, func() error { return sameHashes(v) })
-				}
-			}
-			return p.replace(ctx, node)
-		}, nil
-	}
-}
-
-// filesOf lists the files that hold a node's data. Those that hold the end of the
-// Raft log are listed often, since they are few and matter most.
-func filesOf(node *proctest.Node) (files []string, _ error) {
-	err := fs.WalkDir(os.DirFS(node.Dir), ".", func(path string, d fs.DirEntry, err error) error {
-		if err != nil || d.IsDir() || path == "reserve" {
-			return err
-		}
-		info, err := d.Info()
-		if err == nil && info.Size() > 0 {
-			files = append(files, path)
-			if strings.HasPrefix(path, "raft-") && (strings.HasSuffix(path, ".db") || strings.HasSuffix(path, ".log")) {
-				files = append(files, path, path, path, path)
-			}
-		}
-		return err
-	})
-	return files, err
-}
-
-// flipBits flips a few bits, in bytes that are not zero, so as to miss unused space.
-func flipBits(p *process, path string) error {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	for flips, tries := 1+p.IntN(4), 0; flips > 0 && tries < len(data); tries++ {
-		if i := p.IntN(len(data)); data[i] != 0 {
-			data[i] ^= 1 << p.IntN(8)
-			flips--
-		}
-	}
-	return os.WriteFile(path, data, 0o600)
-}
-
-// truncate cuts into what is in use, and not just into zeros that were set aside.
-func truncate(p *process, path string) error {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	return os.Truncate(path, int64(p.IntN(max(1, len(bytes.TrimRight(data, "\x00"))))))
-}
-
-func loseFile(_ *process, path string) error { return os.Remove(path) }

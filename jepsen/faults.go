@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/logd/logd/internal/link"
 	"github.com/logd/logd/internal/proctest"
 	"github.com/logd/logd/internal/wire"
 )
@@ -34,26 +35,44 @@ var faults = []fault{
 	{name: "late-requests", layer: clientLayer, inject: playTrick(deliverLate)},
 	{name: "repeat-requests", layer: clientLayer, inject: playTrick(deliverTwice)},
 
-	{name: "kill-consumer", layer: consumerLayer, needsConsumers: true, inject: killConsumer},
-	{name: "stop-consumer", layer: consumerLayer, needsConsumers: true, inject: stopConsumer},
-	{name: "pause-consumer", layer: consumerLayer, needsConsumers: true, inject: pauseConsumer},
+	{name: "kill-consumer", layer: consumerLayer, needs: hasConsumers, inject: killConsumer},
+	{name: "stop-consumer", layer: consumerLayer, needs: hasConsumers, inject: stopConsumer},
+	{name: "pause-consumer", layer: consumerLayer, needs: hasConsumers, inject: pauseConsumer},
 
 	{name: "clock", layer: clockLayer, inject: jumpClock},
 
+	{name: "crash-restore", layer: backupLayer, needs: isLog, inject: crashInRestore},
+
 	{name: "full-disk", layer: scenarioLayer, needsDisks: true, inject: fillDisk},
-	{name: "bit-flip", layer: scenarioLayer, minNodes: 3, inject: damage(flipBits)},
-	{name: "truncate", layer: scenarioLayer, minNodes: 3, inject: damage(truncate)},
-	{name: "lose-file", layer: scenarioLayer, minNodes: 3, inject: damage(loseFile)},
+	{name: "bit-flip", layer: scenarioLayer, minNodes: 3, inject: damage(1, flipBits)},
+	{name: "truncate", layer: scenarioLayer, minNodes: 3, inject: damage(1, truncate)},
+	{name: "lose-file", layer: scenarioLayer, minNodes: 3, inject: damage(1, loseFile)},
+	{name: "damage-two", layer: scenarioLayer, minNodes: 5, inject: damage(2, flipBits, truncate, loseFile)},
 	{name: "crash-apply", layer: scenarioLayer, inject: crashAt("applied")},
 	{name: "crash-compaction", layer: scenarioLayer, inject: crashAt("compacted")},
 	{name: "crash-snapshot", layer: scenarioLayer, inject: crashAt("snapshot-flushed", "snapshot-marked")},
 	{name: "crash-install", layer: scenarioLayer, minNodes: 3, inject: crashInInstall},
 	{name: "replace-member", layer: scenarioLayer, minNodes: 3, inject: replaceMember},
 	{name: "remove-member", layer: scenarioLayer, minNodes: 3, inject: removeMember},
+	{name: "partitioned-change", layer: scenarioLayer, minNodes: 3, inject: partitionedChange},
 	{name: "transfer", layer: scenarioLayer, minNodes: 3, inject: transfer},
+	{name: "interrupted-transfer", layer: scenarioLayer, minNodes: 3, inject: interruptedTransfer},
 	{name: "stuck-transfer", layer: scenarioLayer, minNodes: 3, inject: stuckTransfer},
 	{name: "deposed-leader", layer: scenarioLayer, minNodes: 3, inject: deposedLeader},
 	{name: "divergent-install", layer: scenarioLayer, minNodes: 3, inject: divergentInstall},
+}
+
+func isLog(w workload) bool        { return w.name == logWorkload.name }
+func hasConsumers(w workload) bool { return w.consumers != nil }
+
+// restart returns an undo that starts some nodes. It must not hide that another is down.
+func (r *run) restart(nodes ...*proctest.Node) func() error {
+	return func() error {
+		if r.noteExits(nodes...) {
+			return errors.New("a process has stopped that no fault touched")
+		}
+		return r.cluster.StartAll()
+	}
 }
 
 func kill(ctx context.Context, p *process) (string, func() error, error) {
@@ -61,7 +80,7 @@ func kill(ctx context.Context, p *process) (string, func() error, error) {
 	for _, node := range nodes {
 		node.Kill()
 	}
-	return namesOf(nodes), p.cluster.StartAll, nil
+	return namesOf(nodes), p.restart(nodes...), nil
 }
 
 func killAll(_ context.Context, p *process) (string, func() error, error) {
@@ -71,7 +90,7 @@ func killAll(_ context.Context, p *process) (string, func() error, error) {
 
 func stopNode(ctx context.Context, p *process) (string, func() error, error) {
 	node := p.victim(ctx)
-	return node.Name, p.cluster.StartAll, node.Stop()
+	return node.Name, p.restart(node), node.Stop()
 }
 
 func pause(ctx context.Context, p *process) (string, func() error, error) {
@@ -136,9 +155,9 @@ func flap(ctx context.Context, p *process) (string, func() error, error) {
 	stop := background(ctx, func(ctx context.Context) {
 		for ; ctx.Err() == nil; node = pick(flapper, p.cluster.Nodes) {
 			p.cluster.Isolate(node)
-			sleep(ctx, flapper.between(300*time.Millisecond, 900*time.Millisecond))
+			link.Sleep(ctx, flapper.between(300*time.Millisecond, 900*time.Millisecond))
 			p.cluster.Heal()
-			sleep(ctx, flapper.between(0, 100*time.Millisecond))
+			link.Sleep(ctx, flapper.between(0, 100*time.Millisecond))
 		}
 	})
 	return "all", func() error { stop(); return nil }, nil
@@ -167,7 +186,7 @@ func sever(ctx context.Context, p *process) (string, func() error, error) {
 	breaker, broken := p.process(p.newID()), 0
 	p.cluster.Delay(10 * time.Millisecond)
 	stop := background(ctx, func(ctx context.Context) {
-		for sleep(ctx, breaker.between(20*time.Millisecond, 400*time.Millisecond)) {
+		for link.Sleep(ctx, breaker.between(20*time.Millisecond, 400*time.Millisecond)) {
 			broken += p.cluster.Sever()
 		}
 	})
@@ -203,6 +222,7 @@ func killConsumer(_ context.Context, p *process) (string, func() error, error) {
 // stopConsumer asks a consumer to hand over and end. The next one starts when it has.
 func stopConsumer(ctx context.Context, p *process) (string, func() error, error) {
 	c := pick(p, p.consumers)
+	c.ended = true
 	return c.name, func() error {
 		err := eventually(ctx, recoveryLimit, func(context.Context) error {
 			if c.running() {
@@ -221,24 +241,22 @@ func stopConsumer(ctx context.Context, p *process) (string, func() error, error)
 func pauseConsumer(ctx context.Context, p *process) (string, func() error, error) {
 	c, until := pick(p, p.consumers), time.Now().Add(consumerTTL*3/2)
 	return c.name, func() error {
-		sleep(ctx, time.Until(until))
+		link.Sleep(ctx, time.Until(until))
 		return c.signal(syscall.SIGCONT)
 	}, c.signal(syscall.SIGSTOP)
 }
 
 // control returns the path of a file by which a node that was built with the tag
 // "faults" is told to misbehave. The node deletes it once it has obeyed.
-func (r *run) control(node *proctest.Node, what string) string {
-	return filepath.Join(r.dir, node.Name+"."+what)
-}
+func (r *run) control(node, what string) string { return filepath.Join(r.dir, node+"."+what) }
 
-func (r *run) tell(node *proctest.Node, what, value string) error {
+func (r *run) tell(node, what, value string) error {
 	path := r.control(node, what)
 	return errors.Join(os.WriteFile(path+".new", []byte(value), 0o600), os.Rename(path+".new", path))
 }
 
 // withdraw deletes an order, and fails with errMissed if it had not been obeyed.
-func (r *run) withdraw(node *proctest.Node, what string) error {
+func (r *run) withdraw(node, what string) error {
 	if os.Remove(r.control(node, what)) == nil {
 		return errMissed
 	}
@@ -257,26 +275,28 @@ func jumpClock(ctx context.Context, p *process) (string, func() error, error) {
 		jump = -jump
 	}
 	return fmt.Sprint(node.Name, " ", jump), func() error {
-		return errors.Join(p.withdraw(node, "clock"), p.tell(node, "clock", "0s"))
-	}, p.tell(node, "clock", jump.String())
+		return errors.Join(p.withdraw(node.Name, "clock"), p.tell(node.Name, "clock", "0s"))
+	}, p.tell(node.Name, "clock", jump.String())
 }
 
 // awaitLeader returns a node, other than not, that says that it leads.
 func (r *run) awaitLeader(ctx context.Context, limit time.Duration, not *proctest.Node) (leader *proctest.Node, _ error) {
 	err := eventually(ctx, limit, func(ctx context.Context) error {
-		for _, g := range r.gateways {
-			if g.node == not {
-				continue
-			}
-			ctx, cancel := context.WithTimeout(ctx, min(limit/3, time.Second)) // It may be paused.
-			view, err := wire.GetCluster.Call(ctx, g.direct, &wire.Empty{})
-			cancel()
-			if err == nil && view.Leader == g.node.Name {
-				leader = g.node
+		for _, node := range r.cluster.Nodes {
+			if node != not && r.leads(ctx, node, min(limit/3, time.Second)) {
+				leader = node
 				return nil
 			}
 		}
 		return errors.New("no node leads")
 	})
 	return leader, err
+}
+
+// leads reports whether a node says that it leads. A paused one says nothing.
+func (r *run) leads(ctx context.Context, node *proctest.Node, limit time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	view, err := wire.GetCluster.Call(ctx, r.backendOf(node), &wire.Empty{})
+	return err == nil && view.Leader == node.Name
 }

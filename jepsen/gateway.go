@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -53,8 +54,9 @@ type mischief struct {
 type gateway struct {
 	node *proctest.Node
 	addr string
-	// backend makes single attempts through the gateway, and direct past it.
-	backend, direct wire.Backend
+	// binary and json go through the gateway, and direct past it.
+	binary, direct binaryDialect
+	json           jsonDialect
 
 	mischief *mischief
 	server   *http.Server
@@ -70,7 +72,8 @@ func newGateway(node *proctest.Node, m *mischief) (*gateway, error) {
 		node: node, addr: listener.Addr().String(), mischief: m,
 		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64, DisableCompression: true}},
 	}
-	g.backend, g.direct = httpwire.NewRemote("http://"+g.addr, g.client, ""), httpwire.NewRemote(node.URL, g.client, "")
+	g.binary, g.direct = binaryDialect{httpwire.NewRemote("http://"+g.addr, g.client, "")}, binaryDialect{httpwire.NewRemote(node.URL, g.client, "")}
+	g.json = jsonDialect{g.binary, "http://" + g.addr, g.client}
 	g.server = &http.Server{Handler: g}
 	go func() { _ = g.server.Serve(listener) }()
 	return g, nil
@@ -126,15 +129,28 @@ func hangUp() { panic(http.ErrAbortHandler) }
 // repeatable reports whether a client's retry could have made a second copy of a
 // request. All can be but a commit without an ID, as far as the workloads go.
 func repeatable(req *http.Request) bool {
-	return req.URL.Path != wire.Commit.Path || req.Header.Get(httpwire.OnceHeader) != ""
+	commits := req.URL.Path == wire.Commit.Path || strings.HasSuffix(req.URL.Path, "/records")
+	return !commits || req.Header.Get(httpwire.OnceHeader) != "" || req.Header.Get(idempotencyHeader) != ""
 }
 
-func (g *gateway) forward(ctx context.Context, req *http.Request, body []byte) (*http.Response, error) {
-	out, err := http.NewRequestWithContext(ctx, req.Method, g.node.URL+req.RequestURI, bytes.NewReader(body))
+// singleRequest returns a request that net/http never sends twice, as it would one with
+// an idempotency key. A refusal of the second copy would pass for the whole answer.
+func singleRequest(ctx context.Context, method, url string, header http.Header, body []byte) (*http.Request, error) {
+	req, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
-	out.Header = req.Header.Clone()
+	if maps.Copy(req.Header, header); header.Get(idempotencyHeader) != "" {
+		req.GetBody = nil
+	}
+	return req, nil
+}
+
+func (g *gateway) forward(ctx context.Context, req *http.Request, body []byte) (*http.Response, error) {
+	out, err := singleRequest(ctx, req.Method, g.node.URL+req.RequestURI, req.Header, body)
+	if err != nil {
+		return nil, err
+	}
 	return g.client.Do(out)
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/link"
 	"github.com/logd/logd/internal/wire"
 )
 
@@ -62,11 +63,11 @@ func startLease(ctx context.Context, r *run) (func(context.Context) error, error
 	r.spawn("lease-holder", 3, 70*time.Millisecond, holdLease)
 	r.each("lease-operator", 1, 120*time.Millisecond, func(ctx context.Context, p *process) {
 		if p.oneIn(25) {
-			_ = p.resetLease(ctx, pick(p, p.gateways).backend, filled.First+api.Position(p.IntN(leaseRecords/2)))
+			_ = p.resetLease(ctx, pick(p, p.gateways).binary, filled.First+api.Position(p.IntN(leaseRecords/2)))
 			return
 		}
 		v := &leaseOp{}
-		_ = p.at("lease.report", v, func(node wire.Backend) error {
+		_ = p.at("lease.report", v, func(node dialect) error {
 			report, err := wire.GetConsumer.Call(ctx, node, &leaseGroup)
 			if err == nil {
 				v.From = report.Topics[0].Partitions[0].Checkpoint
@@ -91,8 +92,8 @@ func holdLease(p *process) func(context.Context) {
 		switch choice := p.IntN(20); {
 		case held.Token == "" || choice < 8:
 			v := &leaseOp{}
-			_ = p.at("lease.poll", v, func(node wire.Backend) error {
-				reply, err := wire.Poll.Call(ctx, node, &wire.PollRequest{ConsumerKey: leaseGroup, Instance: p.name, Limit: 1})
+			_ = p.at("lease.poll", v, func(node dialect) error {
+				reply, err := node.poll(ctx, leaseGroup, p.name, 1)
 				if err == nil && len(reply.Leases) > 0 {
 					if reply.Leases[0].Epoch != held.Epoch {
 						former = held
@@ -103,9 +104,9 @@ func holdLease(p *process) func(context.Context) {
 				return err
 			})
 		case choice == 8:
-			sleep(ctx, 2*leaseTTL)
+			link.Sleep(ctx, 2*leaseTTL)
 		case choice == 9:
-			_ = p.at("lease.release", leaseOp{Epoch: held.Epoch}, func(node wire.Backend) error {
+			_ = p.at("lease.release", leaseOp{Epoch: held.Epoch}, func(node dialect) error {
 				req := &wire.ReleaseRequest{ConsumerKey: leaseGroup, Instance: p.name, Leases: []api.Lease{held}}
 				_, err := node.Call(ctx, wire.Request{Op: wire.Release.Op, In: req, Once: newOnce()})
 				return err
@@ -124,8 +125,8 @@ func holdLease(p *process) func(context.Context) {
 func (p *process) commitLease(ctx context.Context, l api.Lease) error {
 	l.To = l.From + 1
 	v := leaseOp{ID: p.newID(), Epoch: l.Epoch, From: l.From, To: l.To}
-	return p.at("lease.commit", v, func(node wire.Backend) error {
-		_, err := commitOn(ctx, node, newOnce(), api.Commit{Checkpoints: []api.Lease{l}, Records: []api.Draft{draft(leaseTrail, "", v.ID, 0)}})
+	return p.at("lease.commit", v, func(node dialect) error {
+		_, err := node.commit(ctx, newOnce(), api.Commit{Checkpoints: []api.Lease{l}, Records: []api.Draft{draft(leaseTrail, "", v.ID, 0)}})
 		return err
 	})
 }

@@ -17,7 +17,7 @@ import (
 // read must be a stretch of the log that the nodes hold in the end.
 var logWorkload = workload{
 	name: "log", start: startLog, check: checkLog,
-	quota: map[string]int{"log.commit": 100, "log.read": 100, "log.follow": 10, "log.backup": 1},
+	quota: map[string]int{"log.commit": 100, "log.read": 100, "log.follow": 10, "log.stream": 5, "log.backup": 1},
 }
 
 var logTopics = []string{"log.a", "log.b"}
@@ -73,6 +73,7 @@ func startLog(ctx context.Context, r *run) (func(context.Context) error, error) 
 	r.each("log-writer", 4, 60*time.Millisecond, writeLog)
 	r.spawn("log-reader", 3, 80*time.Millisecond, readLog)
 	r.spawn("log-follower", 1, 10*time.Millisecond, followLog)
+	r.spawn("log-streamer", 1, 50*time.Millisecond, streamLog)
 	backups := &backups{}
 	r.each("backup", 1, 3*time.Second, backups.take)
 
@@ -121,9 +122,9 @@ func writeLog(ctx context.Context, p *process) {
 	}
 	switch v.Via {
 	case "plain":
-		_ = p.at("log.commit", v, func(node wire.Backend) error { return note(commitOn(ctx, node, wire.Once{}, commit)) })
+		_ = p.at("log.commit", v, func(node dialect) error { return note(node.commit(ctx, wire.Once{}, commit)) })
 	case "request-id":
-		_ = p.at("log.commit", v, func(node wire.Backend) error { return note(commitOn(ctx, node, newOnce(), commit)) })
+		_ = p.at("log.commit", v, func(node dialect) error { return note(node.commit(ctx, newOnce(), commit)) })
 	case "client":
 		_ = p.do("log.commit", "", v, func() error { return note(p.client.Commit(ctx, commit)) })
 	default:
@@ -131,7 +132,8 @@ func writeLog(ctx context.Context, p *process) {
 		_ = p.do("log.commit", "", v, func() error {
 			var errs []error // One unknown among them makes the whole unknown.
 			for range 4 {
-				err := note(commitOn(ctx, pick(p, p.gateways).backend, wire.Once{}, commit))
+				g := pick(p, p.gateways)
+				err := note(pick(p, []dialect{g.binary, g.json}).commit(ctx, wire.Once{}, commit))
 				if err == nil {
 					return nil
 				}
@@ -150,15 +152,15 @@ func readLog(p *process) func(context.Context) {
 		if p.oneIn(4) {
 			page.Key, page.After = logKey(p), next-min(next, api.Position(p.IntN(2000)))
 		}
-		req := &wire.ReadAllRequest{Topics: logTopics, Selection: wire.Selection{After: &page.After, Key: page.Key, Limit: 1 + p.IntN(200)}}
+		req := wire.Selection{After: &page.After, Key: page.Key, Limit: 1 + p.IntN(200)}
 		if !page.Fresh {
 			req.Consistency = api.Local
 		}
-		err := p.at("log.read", page, func(node wire.Backend) error {
-			reply, err := wire.ReadAll.Call(ctx, node, req)
+		err := p.at("log.read", page, func(node dialect) error {
+			reply, err := node.read(ctx, logTopics, req)
 			if err == nil {
 				page.Next, page.Head = reply.Next, reply.Head
-				page.hold(reply.Records.Decode())
+				page.hold(reply.Records)
 			}
 			return err
 		})
@@ -189,6 +191,23 @@ func followLog(p *process) func(context.Context) {
 	}
 }
 
+// streamLog records the streaming routes, and resumes by cursor on another node.
+func streamLog(p *process) func(context.Context) {
+	var last recordPage
+	return func(ctx context.Context) {
+		g, page := pick(p, p.gateways), &logPage{After: last.Next}
+		_ = p.do("log.stream", g.node.Name, page, func() error {
+			reply, err := g.json.stream(ctx, logTopics, last.Cursor, pick(p, []string{ndjsonType, eventStreamType}), 60)
+			if reply.Cursor == "" || errors.Is(err, api.ErrInvalid) {
+				return err
+			}
+			last, page.Next = reply, reply.Next
+			page.hold(reply.Records)
+			return nil
+		})
+	}
+}
+
 func checkLog(c *checker) {
 	final, found := finalOf[logPage](c, "log.final")
 	if !found {
@@ -211,7 +230,7 @@ func checkLog(c *checker) {
 
 	// Whatever a client has been told of is there for every operation that begins later.
 	var told frontier
-	pages := opsOf[logPage](c, ok, "log.read", "log.follow", "log.restore", "log.final")
+	pages := opsOf[logPage](c, ok, "log.read", "log.follow", "log.stream", "log.restore", "log.final")
 	for _, page := range pages {
 		told.add(page.Return, page.v.Next)
 	}

@@ -120,7 +120,7 @@ func dispatch(ctx context.Context, args []string, out io.Writer) error {
 		return s.hunt(ctx, *chosenBugs)
 	}
 	if *logd == "" {
-		if *logd, err = build(ctx, s.scratch, nil); err != nil {
+		if *logd, err = build(ctx, s.scratch, plantedBug{}); err != nil {
 			return err
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/logd/logd/internal/link"
 	"github.com/logd/logd/internal/proctest"
 )
 
@@ -20,8 +21,8 @@ type fault struct {
 	minNodes int
 	// needsDisks puts the nodes on loop devices, which takes root.
 	needsDisks bool
-	// needsConsumers says that it acts on the processes of the projection workload.
-	needsConsumers bool
+	// needs, if set, must accept one of the run's workloads.
+	needs func(workload) bool
 	// inject acts, and says on what. It may return an undo beside errMissed.
 	inject func(ctx context.Context, p *process) (target string, undo func() error, err error)
 }
@@ -34,13 +35,14 @@ const (
 	clientLayer
 	consumerLayer
 	clockLayer
+	backupLayer
 	// A scenario works on nodes and network both, and needs a quorum beside its victim.
 	scenarioLayer
 )
 
 func (l layer) combinesWith(other layer) bool {
 	low, high := min(l, other), max(l, other)
-	return low != high && (high != scenarioLayer || low == clientLayer || low == consumerLayer)
+	return low != high && (high != scenarioLayer || low == clientLayer || low == consumerLayer || low == backupLayer)
 }
 
 // errMissed, from a fault or its undoing, says that it did not fire. It is tried again.
@@ -54,21 +56,23 @@ const (
 	maxRest          = time.Second
 	// longHoldOneIn of the holds are longer than a node waits for a leader.
 	longHoldOneIn = 6
+	// maxCombined faults are in force at once.
+	maxCombined = 3
 	// maxMisses ends the tries at a fault that does not fire.
 	maxMisses = 6
 )
 
-// injectFaults deals the plan's faults in a seeded order, alone or two at a time,
+// injectFaults deals the plan's faults in a seeded order, alone or a few at a time,
 // until the time is up and each has fired. It reports whether all were undone.
 func (p *process) injectFaults(ctx context.Context) bool {
 	all, misses := p.plan.faults(), map[string]int{}
 	end := time.Now().Add(p.plan.Duration)
 	if len(all) == 0 {
-		sleep(ctx, p.plan.Duration)
+		link.Sleep(ctx, p.plan.Duration)
 		return true
 	}
 	var deck []fault
-	for sleep(ctx, p.between(maxRest/4, maxRest)) {
+	for link.Sleep(ctx, p.between(maxRest/4, maxRest)) {
 		if p.noteExits() {
 			return false
 		}
@@ -85,7 +89,13 @@ func (p *process) injectFaults(ctx context.Context) bool {
 		}
 		round := []fault{deck[0]}
 		deck = deck[1:]
-		if i := slices.IndexFunc(deck, func(f fault) bool { return f.layer.combinesWith(round[0].layer) }); p.oneIn(2) && i >= 0 {
+		for len(round) < maxCombined && !p.oneIn(3) {
+			i := slices.IndexFunc(deck, func(f fault) bool {
+				return !slices.ContainsFunc(round, func(other fault) bool { return !f.layer.combinesWith(other.layer) })
+			})
+			if i < 0 {
+				break
+			}
 			round, deck = append(round, deck[i]), slices.Delete(deck, i, i+1)
 		}
 		if !p.play(ctx, round, misses) {
@@ -102,7 +112,7 @@ func (p *process) play(ctx context.Context, round []fault, misses map[string]int
 		if p.oneIn(longHoldOneIn) {
 			hold *= 3
 		}
-		sleep(ctx, hold)
+		link.Sleep(ctx, hold)
 		return true
 	}
 	f := round[0]
@@ -142,8 +152,8 @@ func (p *process) victim(ctx context.Context) *proctest.Node {
 }
 
 // others returns the other nodes, shuffled.
-func (p *process) others(node *proctest.Node) []*proctest.Node {
-	list := slices.DeleteFunc(slices.Clone(p.cluster.Nodes), func(n *proctest.Node) bool { return n == node })
+func (p *process) others(nodes ...*proctest.Node) []*proctest.Node {
+	list := slices.DeleteFunc(slices.Clone(p.cluster.Nodes), func(n *proctest.Node) bool { return slices.Contains(nodes, n) })
 	p.Shuffle(len(list), func(i, j int) { list[i], list[j] = list[j], list[i] })
 	return list
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"maps"
@@ -16,7 +17,7 @@ import (
 // an operator rebuilds and pauses them. A row must always be a fold of the first so
 // many of its records, and in the end of all. A route and a queue worker run beside them.
 var projectionWorkload = workload{
-	name: "projection", start: startProjection, check: checkProjection,
+	name: "projection", start: startProjection, check: checkProjection, consumers: foldConsumers,
 	quota: map[string]int{"projection.append": 50, "projection.read": 10, "projection.rebuild": 1},
 }
 
@@ -46,12 +47,9 @@ func startProjection(ctx context.Context, r *run) (func(context.Context) error, 
 		}
 	}
 	for _, p := range projections {
-		if err := p.prepare(ctx, r); err != nil {
+		if err := p.prepare(ctx, r.dir, "CREATE TABLE folds (key TEXT PRIMARY KEY, count INTEGER, hash INTEGER)"); err != nil {
 			return nil, err
 		}
-	}
-	if err := errors.Join(r.addConsumer(), r.addConsumer()); err != nil {
-		return nil, err
 	}
 	r.each("event-writer", 2, 150*time.Millisecond, func(ctx context.Context, p *process) {
 		_ = p.appendID(ctx, "projection.append", eventTopic, logKey(p), 0)
@@ -101,16 +99,16 @@ func readEchoes(ctx context.Context, r *run, into map[string][]entry) error {
 	return err
 }
 
-func (p projection) prepare(ctx context.Context, r *run) error {
+func (p projection) prepare(ctx context.Context, dir, schema string) error {
 	if !p.inSQL {
 		return nil
 	}
-	db, err := p.open(r.dir)
+	db, err := p.open(dir)
 	if err != nil {
 		return err
 	}
 	defer db.Close()
-	_, err = db.ExecContext(ctx, "CREATE TABLE folds (key TEXT PRIMARY KEY, count INTEGER, hash INTEGER)")
+	_, err = db.ExecContext(ctx, schema)
 	return err
 }
 
@@ -118,23 +116,30 @@ func (p projection) rows(ctx context.Context, c *client.Client, dir string, into
 	if !p.inSQL {
 		return listRows(ctx, client.NewTable[fold](c, p.name), into)
 	}
+	return p.query(ctx, dir, "SELECT key, count, hash FROM folds", func(rows *sql.Rows) error {
+		var key string
+		var row fold
+		err := rows.Scan(&key, &row.Count, &row.Hash)
+		into[key] = row
+		return err
+	})
+}
+
+func (p projection) query(ctx context.Context, dir, query string, scan func(*sql.Rows) error) error {
 	db, err := p.open(dir)
 	if err != nil {
 		return err
 	}
 	defer db.Close()
-	rows, err := db.QueryContext(ctx, "SELECT key, count, hash FROM folds")
+	rows, err := db.QueryContext(ctx, query)
 	if err != nil {
 		return err
 	}
 	defer rows.Close()
 	for rows.Next() {
-		var key string
-		var row fold
-		if err := rows.Scan(&key, &row.Count, &row.Hash); err != nil {
+		if err := scan(rows); err != nil {
 			return err
 		}
-		into[key] = row
 	}
 	return rows.Err()
 }
@@ -155,30 +160,32 @@ func readProjection(ctx context.Context, p *process) {
 	})
 }
 
-// readAtRest reads a projection that has applied everything, and is not being rebuilt.
-func (p projection) readAtRest(ctx context.Context, r *run) (projectionRead, error) {
-	read, consumer := projectionRead{Name: p.name, Rows: map[string]fold{}}, r.direct.Consumer(api.Projection, p.name)
-	atRest := func() (generation uint64, _ error) {
-		report, err := consumer.Report(ctx)
-		if err != nil {
-			return 0, err
-		}
-		if report.State == api.Paused {
-			_ = consumer.Resume(ctx)
-		}
-		if pending := report.Topics[0].Pending; report.State != api.Running || pending == nil || *pending > 0 {
-			return 0, fmt.Errorf("it is %s, with halt %+v, last error %q and partitions %s", report.State, report.Halt, report.LastError, brief(report.Topics[0].Partitions))
-		}
-		return report.Generation, nil
+// atRest fails unless a projection has applied everything, and is not being rebuilt.
+func (p projection) atRest(ctx context.Context, c *client.Client) (generation uint64, _ error) {
+	consumer := c.Consumer(api.Projection, p.name)
+	report, err := consumer.Report(ctx)
+	if err != nil {
+		return 0, err
 	}
-	before, err := atRest()
+	if report.State == api.Paused {
+		_ = consumer.Resume(ctx)
+	}
+	if pending := report.Topics[0].Pending; report.State != api.Running || pending == nil || *pending > 0 {
+		return 0, fmt.Errorf("it is %s, with halt %+v, last error %q and partitions %s", report.State, report.Halt, report.LastError, brief(report.Topics[0].Partitions))
+	}
+	return report.Generation, nil
+}
+
+func (p projection) readAtRest(ctx context.Context, r *run) (projectionRead, error) {
+	read := projectionRead{Name: p.name, Rows: map[string]fold{}}
+	before, err := p.atRest(ctx, r.direct)
 	if err == nil {
 		err = p.rows(ctx, r.direct, r.dir, read.Rows)
 	}
 	if err != nil {
 		return read, err
 	}
-	after, err := atRest()
+	after, err := p.atRest(ctx, r.direct)
 	if err == nil && after != before {
 		err = errors.New("a late rebuild came in between")
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/link"
 	"github.com/logd/logd/internal/wire"
 )
 
@@ -88,31 +89,25 @@ func (q queue) redrive(ctx context.Context, r *run) error {
 // work takes some jobs, and reports whether there were any.
 func (q queue) work(ctx context.Context, p *process, careless bool) bool {
 	var got []delivery
-	_ = p.at(q.kind("receive"), &got, func(node wire.Backend) error {
-		reply, err := wire.Receive.Call(ctx, node, &wire.ReceiveRequest{ConsumerKey: q.key(), Instance: p.name, Limit: 1 + p.IntN(5)})
-		if err != nil {
-			return err
-		}
-		for _, d := range reply.Deliveries {
-			got = append(got, delivery{entryOf(d.Record.Decode()), d.Receipt})
-		}
-		return nil
+	_ = p.at(q.kind("receive"), &got, func(node dialect) (err error) {
+		got, err = node.receive(ctx, q.key(), p.name, 1+p.IntN(5))
+		return err
 	})
 	for _, d := range got {
 		switch choice := p.IntN(20); {
 		case careless && choice < 2: // It times out.
 		case careless && choice < 4:
-			_ = p.at(q.kind("nack"), d, func(node wire.Backend) error {
+			_ = p.at(q.kind("nack"), d, func(node dialect) error {
 				req := &wire.NackRequest{ConsumerKey: q.key(), Receipts: []string{d.Receipt}, Error: "returned"}
 				_, err := node.Call(ctx, wire.Request{Op: wire.Nack.Op, In: req, Once: newOnce()})
 				return err
 			})
 		default:
 			if careless && choice == 4 {
-				sleep(ctx, ackTimeout*3/2) // By then another worker may have it.
+				link.Sleep(ctx, ackTimeout*3/2) // By then another worker may have it.
 			}
-			_ = p.at(q.kind("ack"), d, func(node wire.Backend) error {
-				_, err := commitOn(ctx, node, newOnce(), api.Commit{Acks: []string{d.Receipt}, Records: []api.Draft{draft(q.done(), d.Key, d.ID, 0)}})
+			_ = p.at(q.kind("ack"), d, func(node dialect) error {
+				_, err := node.commit(ctx, newOnce(), api.Commit{Acks: []string{d.Receipt}, Records: []api.Draft{draft(q.done(), d.Key, d.ID, 0)}})
 				return err
 			})
 		}

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/wire"
 )
 
 // The register workload treats a key as a register: a strong read gets its latest
@@ -55,13 +54,13 @@ func startRegister(ctx context.Context, r *run) (func(context.Context) error, er
 
 func readRegister(ctx context.Context, p *process, seen *entry) {
 	v := &registerOp{Key: seen.Key}
-	_ = p.at("register.read", v, func(node wire.Backend) error {
-		rec, err := wire.Latest.Call(ctx, node, &wire.LatestRequest{Topic: registerTopic, Key: v.Key})
+	_ = p.at("register.read", v, func(node dialect) error {
+		rec, err := node.latest(ctx, registerTopic, v.Key)
 		if errors.Is(err, api.ErrKeyNotFound) {
 			return nil
 		}
 		if err == nil {
-			*seen = entryOf(rec.Decode())
+			*seen = entryOf(rec)
 			v.ID = seen.ID
 		}
 		return err
@@ -83,7 +82,7 @@ func writeRegister(ctx context.Context, p *process, seen *entry) {
 	if p.oneIn(2) {
 		_ = p.do("register.write", "", v, func() error { return note(p.client.Commit(ctx, commit)) })
 	} else {
-		_ = p.at("register.write", v, func(node wire.Backend) error { return note(commitOn(ctx, node, newOnce(), commit)) })
+		_ = p.at("register.write", v, func(node dialect) error { return note(node.commit(ctx, newOnce(), commit)) })
 	}
 }
 

@@ -36,13 +36,13 @@ func startRetention(ctx context.Context, r *run) (func(context.Context) error, e
 		var next api.Position
 		return func(ctx context.Context) {
 			page := &logPage{After: next}
-			err := p.at("retention.read", page, func(node wire.Backend) error {
-				reply, err := wire.Read.Call(ctx, node, &wire.ReadRequest{Topic: shortTopic, Selection: wire.Selection{Cursor: cursor, Limit: 1 + p.IntN(3)}})
+			err := p.at("retention.read", page, func(node dialect) error {
+				reply, err := node.read(ctx, []string{shortTopic}, wire.Selection{Cursor: cursor, Limit: 1 + p.IntN(3)})
 				if err != nil {
 					return err
 				}
 				page.Next = reply.Next
-				if page.hold(reply.Records.Decode()); cursor == "" {
+				if page.hold(reply.Records); cursor == "" {
 					// It began at the oldest record, and has missed nothing before that.
 					if page.After = page.Next; len(page.Records) > 0 {
 						page.After = page.Records[0].Position - 1
@@ -56,7 +56,12 @@ func startRetention(ctx context.Context, r *run) (func(context.Context) error, e
 			}
 		}
 	})
-	return func(ctx context.Context) error { return r.readFinal(ctx, "retention.final", shortTopic) }, nil
+	return func(ctx context.Context) error {
+		if _, err := wire.CompactTopic.Call(ctx, r.retrying(), &wire.TopicRequest{Topic: shortTopic}); err != nil {
+			return err
+		}
+		return r.readFinal(ctx, "retention.final", shortTopic)
+	}, nil
 }
 
 func checkRetention(c *checker) {
@@ -83,6 +88,10 @@ func checkRetention(c *checker) {
 	// A record counts for a little more than its padding, so one fewer fit.
 	if need := min(len(acked), shortRecords-1); len(final.v) < need {
 		c.report("lost", final.op, "the topic holds %d records, and has room for %d", len(final.v), need)
+	}
+	// One more may have been on its way when the run ended.
+	if len(final.v) > shortRecords+1 {
+		c.report("never-removed", final.op, "the topic holds %d records, and has room for %d", len(final.v), shortRecords)
 	}
 	// With no more than that after a reader's place, retention cannot have passed it.
 	for _, told := range opsOf[logPage](c, failed, "retention.read") {

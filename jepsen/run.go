@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -28,6 +29,10 @@ const (
 	// overtimeLimit is for a slow run to reach its quotas.
 	overtimeLimit = 2 * time.Minute
 )
+
+// compareInterval is between comparisons of the replicas. One at the end alone would
+// miss a difference that a later install or replacement has wiped out.
+const compareInterval = 3 * time.Second
 
 // The files of a run's directory.
 const (
@@ -114,6 +119,12 @@ func execute(ctx context.Context, p plan, logd, dir string) (err error) {
 			return fmt.Errorf("start the workload %s: %w", w.name, err)
 		}
 	}
+	if slices.ContainsFunc(p.workloads(), hasConsumers) {
+		if err := errors.Join(r.addConsumer(), r.addConsumer()); err != nil {
+			return err
+		}
+	}
+	r.each("comparer", 1, compareInterval, func(ctx context.Context, p *process) { p.compareReplicas(ctx) })
 
 	// If a power loss could take the topics, it would hide what became of their records.
 	for _, d := range r.disks {
@@ -214,20 +225,43 @@ func (r *run) quotasMet(context.Context) error {
 // awaitRecovery returns once each node has taken a write, and served a
 // linearizable read after it.
 func (r *run) awaitRecovery(ctx context.Context) error {
-	left := r.gateways
+	left := r.cluster.Nodes
 	return eventually(ctx, recoveryLimit, func(ctx context.Context) error {
 		for ; len(left) > 0; left = left[1:] {
-			node := left[0].direct
-			_, err := commitOn(ctx, node, wire.Once{}, api.Commit{Records: []api.Draft{draft(pulseTopic, "", "pulse", 0)}})
+			err := r.pulse(ctx, left[0])
 			if err == nil {
-				_, err = wire.Ready.Call(ctx, node, &wire.Empty{})
+				_, err = wire.Ready.Call(ctx, r.backendOf(left[0]), &wire.Empty{})
 			}
 			if err != nil {
-				return fmt.Errorf("%s: %w", left[0].node.Name, err)
+				return fmt.Errorf("%s: %w", left[0].Name, err)
 			}
 		}
 		return nil
 	})
+}
+
+func (r *run) backendOf(node *proctest.Node) binaryDialect {
+	return r.gateways[slices.Index(r.cluster.Nodes, node)].direct
+}
+
+// pulse tries one write on a node.
+func (r *run) pulse(ctx context.Context, node *proctest.Node) error {
+	_, err := r.backendOf(node).commit(ctx, wire.Once{}, api.Commit{Records: []api.Draft{draft(pulseTopic, "", "pulse", 0)}})
+	return err
+}
+
+// compareReplicas compares the hashes of those nodes that give one just now.
+func (p *process) compareReplicas(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, opTimeout)
+	defer cancel()
+	var v api.Verification
+	err := p.do("cluster.compare", "", nil, func() (err error) {
+		v, err = p.direct.VerifyCluster(ctx)
+		return err
+	})
+	if err == nil && sameHashes(v) != nil {
+		_ = p.do(verifyKind, "", nil, func() error { return sameHashes(v) })
+	}
 }
 
 // verify compares the hashes of all the nodes. It asks again if one gave none, but
@@ -261,8 +295,9 @@ func sameHashes(v api.Verification) error {
 	return nil
 }
 
-// noteExits records each process that is down. It is called while no fault is in force.
-func (r *run) noteExits() (found bool) {
+// noteExits records each process that is down, but for some nodes and for the consumers
+// that a fault has ended.
+func (r *run) noteExits(expected ...*proctest.Node) (found bool) {
 	note := func(name, logFile string) {
 		found = true
 		_ = r.process("run").do(exitKind, name, nil, func() error {
@@ -271,26 +306,28 @@ func (r *run) noteExits() (found bool) {
 		})
 	}
 	for _, node := range r.cluster.Nodes {
-		if !node.Running() {
+		if !node.Running() && !slices.Contains(expected, node) {
 			note(node.Name, node.LogFile)
 		}
 	}
 	for _, c := range r.consumers {
-		if !c.running() {
+		if !c.running() && !c.ended {
 			note(c.name, c.logFile)
 		}
 	}
 	return found
 }
 
+var panicMark = regexp.MustCompile(`\ngoroutine |panic serving`)
+
 // notePanics records each log that holds a stack trace. No fault excuses one.
 func (r *run) notePanics() {
 	logs, _ := filepath.Glob(filepath.Join(r.dir, "*.log"))
 	for _, path := range logs {
 		text, _ := os.ReadFile(path)
-		if before, _, found := strings.Cut(string(text), "\ngoroutine "); found {
+		if at := panicMark.FindIndex(text); at != nil {
 			_ = r.process("run").do(exitKind, filepath.Base(path), nil, func() error {
-				return fmt.Errorf("it panicked: %s", before[max(0, len(before)-400):])
+				return fmt.Errorf("it panicked: %s", text[max(0, at[0]-400):min(len(text), at[1]+200)])
 			})
 		}
 	}

@@ -23,7 +23,7 @@ const (
 	longRun  = 40 * time.Second
 	// faultsInLongRun is about as many as can fire in that time. A few kinds a run
 	// meet each other more often than all kinds would.
-	faultsInLongRun = 8
+	faultsInLongRun = 10
 )
 
 // shortTier gives each fault to one of three clusters that can have it, by the seed.
@@ -78,7 +78,7 @@ type suite struct {
 func (s *suite) feasible(p plan) plan {
 	var names []string
 	for _, f := range p.faults() {
-		if f.minNodes > p.Nodes || f.needsConsumers && !slices.Contains(p.Workloads, projectionWorkload.name) {
+		if f.minNodes > p.Nodes || f.needs != nil && !slices.ContainsFunc(p.workloads(), f.needs) {
 			continue
 		}
 		if f.needsDisks && !s.probed {

@@ -1,16 +1,24 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestEachPlantedBugStillFitsTheSource(t *testing.T) {
+	raft, err := moduleDir(raftModule)
+	if err != nil {
+		t.Fatal(err)
+	}
 	for _, bug := range plantedBugs {
-		if _, _, err := bug.source(".."); err != nil {
-			t.Error(err)
+		for root, edits := range map[string][]edit{"..": bug.edits, raft: bug.inRaft} {
+			if _, err := edited(root, edits); err != nil {
+				t.Errorf("%s: %v", bug.name, err)
+			}
 		}
 	}
 }
@@ -29,6 +37,33 @@ func TestTheShortTierHasEveryFaultOnce(t *testing.T) {
 		if slices.Sort(dealt); !slices.Equal(dealt, slices.Sorted(slices.Values(all))) {
 			t.Errorf("seed %d deals %v", seed, dealt)
 		}
+	}
+}
+
+func TestTotalsCountOverlappingRunsOnceByTheClock(t *testing.T) {
+	dir, noon := t.TempDir(), time.Date(2026, 1, 5, 12, 0, 0, 0, time.UTC)
+	for i, minutes := range [][2]time.Duration{{10, 1}, {0, 3}, {1, 1}, {2, 2}} {
+		s := summary{
+			Plan: plan{Seed: uint64(i), Nodes: 3, RaftLog: "bolt"}, Began: noon.Add(minutes[0] * time.Minute), Took: minutes[1] * time.Minute,
+			Verdict: verdict{Operations: map[outcome]int{ok: 2, unknown: 1}, Faults: map[string]int{"kill": i}, Recovery: minutes[1] * time.Second},
+		}
+		if i == 2 {
+			s.Verdict.Shortfalls = []string{"too little"}
+		}
+		if err := s.save(dir, fmt.Sprint(i)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	var out strings.Builder
+	want := `4 runs (3-node bolt 4)
+7m0s of running, in 5m0s by the clock
+12 operations (8 ok, 0 failed, 4 unknown)
+6 faults (kill 6)
+1 runs failed, 0 anomalies, slowest recovery 3s
+! seed 2: too little
+`
+	if err := dispatch(t.Context(), []string{"totals", dir}, &out); err != nil || out.String() != want {
+		t.Errorf("the totals are %q, with error %v", &out, err)
 	}
 }
 

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +14,8 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/link"
 	"github.com/logd/logd/internal/wire"
 )
 
@@ -23,12 +27,14 @@ type workload struct {
 	// consumers, and record the final reads. That is repeated until it succeeds.
 	start func(ctx context.Context, r *run) (settle func(context.Context) error, err error)
 	check func(*checker)
+	// consumers, if set, defines what each of the consumer processes runs for it.
+	consumers func(c *client.Client, dir string) ([]*client.Consumer, error)
 	// quota is how many operations of each kind must succeed.
 	quota map[string]int
 }
 
 var workloads = []workload{
-	logWorkload, registerWorkload, leaseWorkload, bankWorkload, projectionWorkload,
+	logWorkload, registerWorkload, leaseWorkload, bankWorkload, projectionWorkload, resetWorkload,
 	queueWorkload("queue", false), queueWorkload("ordered-queue", true), compactionWorkload, retentionWorkload,
 }
 
@@ -70,7 +76,7 @@ func (r *run) spawn(name string, count int, pause time.Duration, begin func(p *p
 		p := r.process(fmt.Sprintf("%s-%d", name, i+1))
 		step := begin(p)
 		r.processes.Go(func() {
-			for sleep(r.generating, p.between(0, 2*pause)) {
+			for link.Sleep(r.generating, p.between(0, 2*pause)) {
 				ctx, cancel := context.WithTimeout(r.generating, opTimeout)
 				step(ctx)
 				cancel()
@@ -94,10 +100,13 @@ func (p *process) do(kind, node string, value any, act func() error) error {
 	return err
 }
 
-// at is do on a node picked at random.
-func (p *process) at(kind string, value any, act func(node wire.Backend) error) error {
+// at is do on a node picked at random, in JSON a third of the time.
+func (p *process) at(kind string, value any, act func(node dialect) error) error {
 	g := pick(p, p.gateways)
-	return p.do(kind, g.node.Name, value, func() error { return act(g.backend) })
+	if p.oneIn(3) {
+		return p.do(kind, g.node.Name+" json", value, func() error { return act(g.json) })
+	}
+	return p.do(kind, g.node.Name, value, func() error { return act(g.binary) })
 }
 
 // newID returns a name that no other operation of the run has.
@@ -114,16 +123,6 @@ func (p *process) between(low, high time.Duration) time.Duration {
 
 func pick[T any](p *process, list []T) T { return list[p.IntN(len(list))] }
 
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
 // eventually repeats try until it succeeds, or else returns its last error.
 func eventually(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, limit)
@@ -137,7 +136,7 @@ func eventually(ctx context.Context, limit time.Duration, try func(context.Conte
 		if last == nil || ctx.Err() == nil {
 			last = err
 		}
-		if !sleep(ctx, 50*time.Millisecond) {
+		if !link.Sleep(ctx, 50*time.Millisecond) {
 			return fmt.Errorf("after %v: %w", limit, last)
 		}
 	}
@@ -149,43 +148,28 @@ func newOnce() wire.Once {
 	return once
 }
 
-// commitOn makes one attempt at a commit. The request has an ID, unless once is zero.
-func commitOn(ctx context.Context, node wire.Backend, once wire.Once, commit api.Commit) (api.Committed, error) {
-	var batch wire.Batch
-	batch.Add(&commit)
-	out, err := node.Call(ctx, wire.Request{Op: wire.Commit.Op, In: &batch, Once: once})
-	if err != nil {
-		return api.Committed{}, err
-	}
-	result := out.(*wire.Outcomes).Outcomes[0]
-	if result.Error != nil {
-		return api.Committed{}, result.Error
-	}
-	return result.Committed, nil
-}
-
 // appendID records one attempt to append a record that holds an ID.
 func (p *process) appendID(ctx context.Context, kind, topic, key string, padding int) error {
 	v := &entry{ID: p.newID(), Key: key}
-	return p.at(kind, v, func(node wire.Backend) error {
-		done, err := commitOn(ctx, node, newOnce(), api.Commit{Records: []api.Draft{draft(topic, key, v.ID, padding)}})
+	return p.at(kind, v, func(node dialect) error {
+		done, err := node.commit(ctx, newOnce(), api.Commit{Records: []api.Draft{draft(topic, key, v.ID, padding)}})
 		v.Position = done.Last
 		return err
 	})
 }
 
-// draft returns a record whose value is an ID, and then padding after a space.
+// draft returns a record whose value is an ID, and then padding after a space. For half
+// of the IDs that is a JSON string, and for the others it is no text at all.
 func draft(topic, key, id string, padding int) api.Draft {
-	return api.Draft{Topic: topic, Key: key, Value: []byte(id + " " + filler(id, padding))}
-}
-
-// filler returns text that depends on id alone, and does not compress.
-func filler(id string, size int) string {
 	var seed [32]byte
 	copy(seed[:], id)
-	random, text := mathrand.NewChaCha8(seed), make([]byte, size)
-	_, _ = random.Read(text)
-	return string(text)
+	random, filler := mathrand.NewChaCha8(seed), make([]byte, padding)
+	asJSON := random.Uint64()%2 == 0
+	_, _ = random.Read(filler) // It does not compress.
+	if asJSON {
+		return api.Draft{Topic: topic, Key: key, JSON: true, Value: fmt.Appendf(nil, `"%s %s"`, id, base64.StdEncoding.EncodeToString(filler)[:padding])}
+	}
+	return api.Draft{Topic: topic, Key: key, Value: append([]byte(id+" "), filler...)}
 }
 
 // entry is a record as a history holds it.
@@ -197,8 +181,12 @@ type entry struct {
 
 // entryOf reads what draft made. A damaged value gets an ID that nobody wrote.
 func entryOf(rec api.Record) entry {
-	id, padding, _ := strings.Cut(string(rec.Value), " ")
-	if padding != filler(id, len(padding)) {
+	text := string(rec.Value)
+	if rec.JSON {
+		text = strings.Trim(text, `"`)
+	}
+	id, padding, _ := strings.Cut(text, " ")
+	if want := draft("", "", id, len(padding)); rec.JSON != want.JSON || !bytes.Equal(rec.Value, want.Value) {
 		id += " (damaged)"
 	}
 	return entry{Position: rec.Position, Key: rec.Key, ID: id}
@@ -254,7 +242,7 @@ func (r *run) unchanged(ctx context.Context, topic string, use func([]entry) err
 }
 
 func (p *process) compact(ctx context.Context, kind, topic string) {
-	_ = p.at(kind, nil, func(node wire.Backend) error {
+	_ = p.at(kind, nil, func(node dialect) error {
 		_, err := wire.CompactTopic.Call(ctx, node, &wire.TopicRequest{Topic: topic})
 		return err
 	})
