@@ -88,6 +88,8 @@ type scan struct {
 	req     wire.ReadAllRequest
 	// left is how many records may still be returned, or negative for any number.
 	left int
+	// ahead is set while the next page is being fetched, or is waiting.
+	ahead *prefetch
 }
 
 func newScan(b wire.Backend, q *Query) (*scan, error) {
@@ -139,6 +141,9 @@ func (s *scan) fetch(ctx context.Context) (*wire.Page, error) {
 
 // next returns the next page, and moves on to the one after.
 func (s *scan) next(ctx context.Context) (*wire.Page, error) {
+	if page, ok, err := s.takeAhead(ctx); ok {
+		return page, err
+	}
 	s.req.Limit = min(max(s.req.Limit*4, firstPageRecords), fullPageRecords)
 	if s.left > 0 {
 		s.req.Limit = min(s.req.Limit, s.left)
@@ -168,22 +173,28 @@ func (c *Client) Page(ctx context.Context, q Query) (Page, error) {
 }
 
 // Read yields the records that match, up to where the head was when it began. It
-// ends after an error. Nothing is held between pages, so break whenever you like.
+// ends after an error. A long read fetches one page ahead, and the cluster holds
+// nothing for it, so break whenever you like.
 func (c *Client) Read(ctx context.Context, q Query) iter.Seq2[api.Record, error] {
 	return func(yield func(api.Record, error) bool) {
 		s, err := newScan(c.conn(), &q)
+		defer s.stop()
 		var page *wire.Page
 		for head := api.Position(0); err == nil; {
 			if page, err = s.next(ctx); err != nil {
 				break
 			}
 			head = cmp.Or(head, page.Head)
+			last := page.CaughtUp || !q.Reverse && page.Next >= head
+			if !last {
+				s.readAhead(ctx, page)
+			}
 			for r := range page.Records.All() {
 				if r.Position > head || !s.emit(r.Decode(), yield) {
 					return
 				}
 			}
-			if page.CaughtUp || !q.Reverse && page.Next >= head {
+			if last {
 				return
 			}
 		}
@@ -209,6 +220,7 @@ func (c *Client) Subscribe(ctx context.Context, q Query) iter.Seq2[api.Record, e
 func (c *Client) tail(ctx context.Context, q Query, live bool) iter.Seq2[api.Record, error] {
 	return func(yield func(api.Record, error) bool) {
 		s, err := newScan(c.conn(), &q)
+		defer s.stop()
 		switch {
 		case err != nil:
 		case q.Reverse:
@@ -223,6 +235,7 @@ func (c *Client) tail(ctx context.Context, q Query, live bool) iter.Seq2[api.Rec
 			if page, err = s.next(ctx); err != nil {
 				break
 			}
+			s.readAhead(ctx, page)
 			if skip := page.Skipped; skip != nil && !yield(api.Record{}, &SkipError{From: skip.From, To: skip.To}) {
 				return
 			}

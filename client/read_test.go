@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/wire"
 )
 
 func TestReadPagesByItselfWithinItsBounds(t *testing.T) {
@@ -37,6 +39,56 @@ func TestReadPagesByItselfWithinItsBounds(t *testing.T) {
 		e.is(errOf(collect(e.c.Read(e.ctx, client.Query{Topic: topic, Start: api.After(1 << 40)}))), api.ErrPositionAhead)
 		e.is(errOf(collect(e.c.Read(e.ctx, client.Query{Topic: topic, Limit: -1}))), api.ErrInvalid)
 	})
+}
+
+func TestALongReadFetchesOnePageAheadAndNoRecordTooMany(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, embedded())
+	topic := e.topic("t", 2)
+	first := e.fill(topic, 10_000, 5)
+	const limit, thirdPage = 9500, 256 + 1024
+	var requests, asked atomic.Int64
+	ahead := make(chan struct{})
+	c := e.through(func(_ context.Context, req wire.Request, send func() (any, error)) (any, error) {
+		if requests.Add(1) == 4 {
+			close(ahead)
+		}
+		asked.Add(int64(req.In.(*wire.ReadRequest).Limit))
+		return send()
+	})
+	var got []api.Position
+	for r, err := range c.Read(e.ctx, client.Query{Topic: topic, Limit: limit}) {
+		if e.ok(err); len(got) == thirdPage {
+			receive(e, ahead)
+		}
+		got = append(got, r.Position)
+	}
+	e.equal(got, run(first, limit))
+	e.equal(asked.Load(), int64(limit))
+}
+
+func TestBreakingOutOfAReadEndsItsRequest(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, embedded())
+	topic := e.topic("t", 1)
+	first := e.fill(topic, 6000, 1)
+	var requests, open atomic.Int64
+	reached := make(chan struct{})
+	c := e.through(func(ctx context.Context, _ wire.Request, send func() (any, error)) (any, error) {
+		defer open.Add(-1)
+		if open.Add(1); requests.Add(1) == 4 {
+			close(reached)
+			<-ctx.Done()
+		}
+		return send()
+	})
+	for r, err := range c.Follow(e.ctx, client.Query{Topic: topic}) {
+		if e.ok(err); r.Position == first+2000 {
+			receive(e, reached)
+			break
+		}
+	}
+	e.equal([]int64{requests.Load(), open.Load()}, []int64{4, 0})
 }
 
 func TestReadEndsAtTheHeadThatItBeganWith(t *testing.T) {

@@ -33,9 +33,21 @@ func (p *Page) Add(size Size, rec *wire.Record) bool {
 		return false
 	}
 	p.Records.Append(rec)
-	p.Bytes += len(rec.Body)
+	if p.Bytes += len(rec.Body); p.Records.Len() == sampleRecords {
+		// Growing step by step would copy a long page five times over.
+		left := cmp.Or(size.Records, wire.DefaultPageRecords) - sampleRecords
+		each := len(p.Records.Bytes())/sampleRecords + 1
+		p.Records.Grow(max(min(left*(each+each/16), cmp.Or(size.Bytes, api.MaxPageBytes)-p.Bytes, maxPresizedBytes), 0))
+	}
 	return true
 }
+
+// A page that has come to sampleRecords is likely to fill up with more of the kind,
+// and takes room for them at once. If it does not, maxPresizedBytes bounds the waste.
+const (
+	sampleRecords    = 256
+	maxPresizedBytes = 4 << 20
+)
 
 // Page reads ranges until the page is full or its budget is spent. Visit, if not
 // nil, sees each record that the page covers, of any type, and may leave it out.

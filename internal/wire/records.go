@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/logd/logd/api"
@@ -65,6 +66,9 @@ func (l *Records) Append(r *Record) {
 	l.data = AppendBytes(b, r.Body)
 	l.count++
 }
+
+// Grow makes room for n more bytes of encoded records.
+func (l *Records) Grow(n int) { l.data = slices.Grow(l.data, n) }
 
 // Len returns the number of records.
 func (l *Records) Len() int { return l.count }
