@@ -16,7 +16,11 @@ import (
 	"github.com/logd/logd/client"
 )
 
-const queueWorkers = 16
+const (
+	queueWorkers = 16
+	// queueHeld is how many jobs the peer's workers hold together.
+	queueHeld = queueWorkers * batchRecords
+)
 
 // jobs is a tally that workers share.
 type jobs struct {
@@ -46,7 +50,8 @@ func drainQueue(h *harness, count int64) (float64, error) {
 		return 0, err
 	}
 	done := &jobs{tally: newTally(count)}
-	workers := client.Work(c.client, jobQueue.Name, client.ConsumerConfig{Topics: []string{topic}, Start: api.Earliest(), Concurrency: queueWorkers},
+	cfg := client.ConsumerConfig{Topics: []string{topic}, Start: api.Earliest(), Concurrency: queueWorkers, MaxInFlight: queueHeld}
+	workers := client.Work(c.client, jobQueue.Name, cfg,
 		client.OnRecord(func(_ context.Context, _ *client.Tx, m client.Message) error {
 			if err := done.do(m.Key, m.Value); err != nil {
 				h.abort(err)
@@ -76,7 +81,7 @@ func drainInBatches(h *harness, count int64) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	settings := api.ConsumerSettings{Start: api.Earliest(), MaxInFlight: queueWorkers * batchRecords}
+	settings := api.ConsumerSettings{Start: api.Earliest(), MaxInFlight: queueHeld}
 	if err := errors.Join(c.fill(h.ctx, c.write, count), c.declareQueue(settings)); err != nil {
 		return 0, err
 	}

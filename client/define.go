@@ -62,8 +62,8 @@ type ConsumerConfig struct {
 	// AckTimeout is how soon the jobs of a queue's dead worker go to another. It
 	// defaults to 30s. A live worker keeps extending it.
 	AckTimeout time.Duration
-	// MaxInFlight bounds a queue's jobs that are out or waiting for a retry. It
-	// defaults to 1,000.
+	// MaxInFlight bounds a queue's jobs that are out, running or not, or waiting for a
+	// retry. It defaults to 1,000.
 	MaxInFlight int
 	// MaxDeadLetters is the count at which a queue halts. It defaults to 10,000.
 	MaxDeadLetters int

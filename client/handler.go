@@ -17,7 +17,8 @@ import (
 // Message is a record as a consumer is given it.
 type Message struct {
 	api.Record
-	// Attempt is 1, plus the number of times that this record has failed.
+	// Attempt is 1, plus the number of times that this record has failed, or as a
+	// queue's job has timed out.
 	Attempt int
 	// Replay says that the consumer has been past this record before, and is back
 	// at it because of a rebuild or a reset.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/link"
 	"github.com/logd/logd/internal/wire"
 	"github.com/logd/logd/logdtest"
 )
@@ -167,5 +168,162 @@ func TestAnOrderedQueueKeepsEachKeysOrderAndAFailingKeyBlocksNoOther(t *testing.
 		for _, key := range []string{"k0", "k1", "k2"} {
 			e.equal([]any{len(seen[key]), slices.IsSorted(seen[key])}, []any{20, true})
 		}
+	})
+}
+
+// hoarder is a worker with one handler, which stops at the gate once the worker
+// holds jobs that it has not started.
+func (e *env) hoarder(cfg client.ConsumerConfig, g *gate, seen *trail) *client.Consumer {
+	var held atomic.Int64
+	c := e.through(func(_ context.Context, req wire.Request, send func() (any, error)) (any, error) {
+		out, err := send()
+		if reply, ok := out.(*wire.ReceiveReply); ok && err == nil {
+			held.Store(int64(len(reply.Deliveries)))
+		}
+		return out, err
+	})
+	cfg.Concurrency = 1
+	return client.Work(c, e.name("q"), cfg, onAdded(func(ctx context.Context, ev added) error {
+		if held.Load() > 1 {
+			g.pass()
+		}
+		return firstAttempt(e, seen)(ctx, ev)
+	}))
+}
+
+func firstAttempt(e *env, seen *trail) func(context.Context, added) error {
+	return func(ctx context.Context, ev added) error {
+		if ev.Attempt != 1 {
+			e.Errorf("job %d came as attempt %d", ev.Data.N, ev.Attempt)
+		}
+		return seen.add(ctx, ev)
+	}
+}
+
+func TestJobsHeldBehindASlowOneGoToOtherWorkersUnblamed(t *testing.T) {
+	for name, stopping := range map[string]bool{"running": false, "stopping": true} {
+		t.Run(name, func(t *testing.T) {
+			both(t, func(e *env) {
+				topic, g := e.topic("t", 1), e.gate()
+				first := e.fill(topic, 200, 1)
+				cfg := reading(topic)
+				cfg.AckTimeout, cfg.DrainTimeout, cfg.MaxAttempts = time.Hour, time.Hour, 1
+				var seen trail
+				slow := e.hoarder(cfg, g, &seen)
+				stop := e.run(slow)
+				receive(e, g.reached)
+				if stopping {
+					go stop()
+				}
+				e.run(client.Work(e.c, e.name("q"), cfg, onAdded(firstAttempt(e, &seen))))
+				e.until(slow, func(api.Report) bool { return len(seen.list()) == 199 })
+				g.open()
+				e.caughtUp(slow)
+				e.equal(seen.sorted(), run(first, 200))
+			})
+		})
+	}
+}
+
+func TestAWorkerWithSlowHandlersReceivesNothingAhead(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, embedded())
+	topic := e.topic("t", 1)
+	e.fill(topic, 12, 1)
+	cfg := reading(topic)
+	cfg.Concurrency = 4
+	c := e.through(func(_ context.Context, req wire.Request, send func() (any, error)) (any, error) {
+		if in, ok := req.In.(*wire.ReceiveRequest); ok && in.Limit+in.Ahead > cfg.Concurrency {
+			e.Errorf("it asked for %d jobs and %d ahead", in.Limit, in.Ahead)
+		}
+		return send()
+	})
+	work := client.Work(c, e.name("q"), cfg, onAdded(func(ctx context.Context, _ added) error {
+		link.Sleep(ctx, 50*time.Millisecond)
+		return nil
+	}))
+	e.run(work)
+	e.caughtUp(work)
+}
+
+func TestJobsThatShareACommitFailAndAreLostOneByOne(t *testing.T) {
+	both(t, func(e *env) {
+		topic, out := e.topic("t", 2), e.topic("out", 1)
+		const jobs, refused = 300, 150
+		first := e.fill(topic, jobs, jobs)
+		cfg := reading(topic)
+		cfg.MaxAttempts = 1
+		key := api.ConsumerKey{Type: api.Queue, Name: e.name("q")}
+		var stolen atomic.Bool
+		c := e.through(func(ctx context.Context, req wire.Request, send func() (any, error)) (any, error) {
+			if batch, ok := req.In.(*wire.Batch); ok {
+				e.ok(batch.Each(func(c *wire.ParsedCommit) error {
+					if len(c.Acks) < 2 || stolen.Swap(true) {
+						return nil
+					}
+					return errOf(wire.Nack.Call(ctx, (*link.Conn)(e.c), &wire.NackRequest{ConsumerKey: key, Receipts: c.Acks[:1], Unstarted: true}))
+				}))
+			}
+			return send()
+		})
+		work := client.Work(c, key.Name, cfg, client.On(func(_ context.Context, tx *client.Tx, ev added) error {
+			if ev.Data.N == refused {
+				return tx.Append(e.name("missing"), api.Draft{})
+			}
+			return tx.Append(out, api.Draft{Key: ev.Key})
+		}))
+		e.run(work)
+		e.caughtUp(work)
+		written := map[string]bool{}
+		records := must(collect(e.c.Read(e.ctx, client.Query{Topic: out})))
+		for _, r := range records {
+			written[r.Key] = true
+		}
+		letters := must(collect(work.DeadLetters(e.ctx)))
+		e.equal([]any{stolen.Load(), len(records), len(written), len(letters)}, []any{true, jobs - 1, jobs - 1, 1})
+		e.equal(letters[0].Record.Position, first+refused)
+	})
+}
+
+// A closed client stands for a dead process: nothing that it holds is heard of again.
+func TestAJobThatKillsItsWorkerIsTheOnlyDeadLetter(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, embedded())
+	topic := e.topic("t", 1)
+	const jobs, killer = 100, 70
+	first := e.fill(topic, jobs, 1)
+	cfg := reading(topic)
+	cfg.AckTimeout, cfg.MaxAttempts = time.Second, 1
+	queue := client.Work(e.c, e.name("q"), cfg, onAdded(new(trail).add))
+	e.ok(queue.Declare(e.ctx))
+
+	ctx, stop := context.WithCancel(e.ctx)
+	var restarting sync.WaitGroup
+	defer restarting.Wait()
+	defer stop()
+	restarting.Go(func() {
+		for ctx.Err() == nil {
+			c := e.through(func(_ context.Context, _ wire.Request, send func() (any, error)) (any, error) { return send() })
+			_ = client.Run(ctx, client.Work(c, e.name("q"), cfg, onAdded(func(_ context.Context, ev added) error {
+				if ev.Data.N == killer {
+					(*link.Conn)(c).Close()
+				}
+				return nil
+			})))
+		}
+	})
+	e.caughtUp(queue)
+	letters := must(collect(queue.DeadLetters(e.ctx)))
+	e.equal(len(letters), 1)
+	e.equal(letters[0].Record.Position, first+killer)
+}
+
+func TestAQueueRefusesContradictoryRequests(t *testing.T) {
+	both(t, func(e *env) {
+		conn, key := (*link.Conn)(e.c), api.ConsumerKey{Type: api.Queue, Name: e.name("q")}
+		e.is(errOf(wire.Receive.Call(e.ctx, conn, &wire.ReceiveRequest{ConsumerKey: key, Isolate: true})), api.ErrInvalid)
+		e.is(errOf(wire.Receive.Call(e.ctx, conn, &wire.ReceiveRequest{ConsumerKey: key, Ahead: -1})), api.ErrInvalid)
+		e.is(errOf(wire.Receive.Call(e.ctx, conn, &wire.ReceiveRequest{ConsumerKey: key, Ahead: api.MaxPageRecords})), api.ErrTooLarge)
+		e.is(errOf(wire.Nack.Call(e.ctx, conn, &wire.NackRequest{ConsumerKey: key, Receipts: []string{"r"}, Unstarted: true, Error: "boom"})), api.ErrInvalid)
 	})
 }

@@ -141,11 +141,9 @@ func (def *definition) handleJob(ctx context.Context, handlers *dispatcher[*Tx],
 			return api.Committed{}, declined{&runner.Failure{Err: errors.Join(err, tx.spoiled()), Located: true}}
 		}
 		commit := tx.commit()
-		if len(commit.Records) == 0 {
-			commit.Conditions = nil
-		}
-		if len(commit.Conditions) == 0 {
-			job.Handled()
+		if len(commit.Records) == 0 || len(commit.Conditions) == 0 {
+			job.Finish(commit.Records) // Nothing can make it run again.
+			return api.Committed{}, nil
 		}
 		commit.Acks = []string{job.Receipt}
 		return def.client.conn().Commit(job.Commit, &commit)

@@ -39,7 +39,6 @@ const (
 
 func rowKey(id ID) []byte               { return store.Consumers.Key(0, uint64(id)) }
 func listKey(id ID, list uint64) []byte { return store.Consumers.Key(1, uint64(id), list) }
-func jobKey(id ID, j *Job) []byte       { return store.Jobs.Key(uint64(id), uint64(j.Position)) }
 
 // Load reads the catalog.
 func Load(rows *store.Reader) *Catalog {
@@ -50,7 +49,7 @@ func Load(rows *store.Reader) *Catalog {
 		c.Group.Leases = store.LoadPages[partitions.Lease](rows, listKey(c.ID, leasesList))
 		c.Group.Instances = store.LoadPages[partitions.Instance](rows, listKey(c.ID, instancesList))
 		for _, value := range rows.Prefixed(store.Jobs.Key(uint64(c.ID))) {
-			c.Jobs = append(c.Jobs, store.Decode[Job](value))
+			c.Jobs = append(c.Jobs, decodeJobs(value)...)
 		}
 		cat.index(nil, c)
 	}
@@ -176,22 +175,4 @@ func (w *Writer) Finish(b *store.Batch) (next *Catalog, changed []api.ConsumerKe
 		saveJobs(b, id, old.Jobs, c.Jobs)
 	}
 	return w.Catalog, changed
-}
-
-func saveJobs(b *store.Batch, id ID, stored, jobs []Job) {
-	for i := range jobs {
-		j := &jobs[i]
-		for ; len(stored) > 0 && stored[0].Position < j.Position; stored = stored[1:] {
-			b.Delete(jobKey(id, &stored[0]))
-		}
-		if len(stored) == 0 || stored[0] != *j {
-			b.Set(jobKey(id, j), store.Encode(j))
-		}
-		if len(stored) > 0 && stored[0].Position == j.Position {
-			stored = stored[1:]
-		}
-	}
-	for i := range stored {
-		b.Delete(jobKey(id, &stored[i]))
-	}
 }

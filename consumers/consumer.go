@@ -1,7 +1,6 @@
 package consumers
 
 import (
-	"cmp"
 	"iter"
 	"slices"
 
@@ -105,41 +104,6 @@ type Slot struct {
 	Suspect api.Position `json:"suspect,omitzero"`
 	OnTrial bool         `json:"on_trial,omitzero"`
 }
-
-// Job is a record that a queue has handed out or is about to.
-type Job struct {
-	Position  api.Position `json:"position"`
-	Topic     log.TopicID  `json:"topic"`
-	Partition int          `json:"partition,omitzero"`
-	// Key is set in a queue that is ordered by key. Behind counts that key's
-	// records that the frontier has passed since this one, and Newest is the last.
-	Key    string       `json:"key,omitzero"`
-	Behind int64        `json:"behind,omitzero"`
-	Newest api.Position `json:"newest,omitzero"`
-
-	// Attempts counts deliveries, and Strikes those that failed for good reason.
-	Attempts int `json:"attempts,omitzero"`
-	Strikes  int `json:"strikes,omitzero"`
-	// Receipt names the delivery, and is 0 while no worker has the job.
-	Receipt uint64 `json:"receipt,omitzero"`
-	// Due is when the delivery times out, or the back-off ends.
-	Due store.Elapsed `json:"due,omitzero"`
-	// Redriven jobs are dead letters again on their way. They have their own copy
-	// of the record, and hold back no checkpoint.
-	Redriven bool `json:"redriven,omitzero"`
-}
-
-// FindJob returns the job for a position, or nil. Jobs is sorted by position.
-func FindJob(jobs []Job, p api.Position) *Job {
-	i, ok := slices.BinarySearchFunc(jobs, p, func(j Job, p api.Position) int { return cmp.Compare(j.Position, p) })
-	if !ok {
-		return nil
-	}
-	return &jobs[i]
-}
-
-// Job returns the queue's job for a position, or nil.
-func (c *Consumer) Job(p api.Position) *Job { return FindJob(c.Jobs, p) }
 
 // Clone returns a copy that can be changed.
 func (c *Consumer) Clone() *Consumer {

@@ -214,6 +214,6 @@ func (c *Consumer) Expire(env *Env) {
 func (c *Consumer) VoidLeases() {
 	c.Group = partitions.Group{Leases: make([]partitions.Lease, len(c.Slots))}
 	for i := range c.Jobs {
-		c.Jobs[i].Receipt, c.Jobs[i].Due = 0, 0
+		c.Jobs[i].Withdraw()
 	}
 }

@@ -99,7 +99,7 @@ func (c *chaos) step() {
 	}
 	commit := func() { _, _ = c.commit(c.someCommit()) }
 	receive := func() {
-		deliveries, _ := c.receive(wire.ReceiveRequest{ConsumerKey: queueKey, Limit: 1 + c.IntN(4)})
+		deliveries, _ := c.receive(wire.ReceiveRequest{ConsumerKey: queueKey, Instance: c.instance(), Limit: 1 + c.IntN(4), Ahead: c.IntN(3), Isolate: c.oneIn(2)})
 		for _, d := range deliveries {
 			c.receipts = append(c.receipts, d.Receipt)
 		}
@@ -150,7 +150,9 @@ func (c *chaos) step() {
 			_, _ = c.commit(api.Commit{Checkpoints: []api.Lease{lease}})
 		},
 		func() { try(c, fsm.Ack, wire.AckRequest{ConsumerKey: queueKey, Receipts: receipts}) },
-		func() { try(c, fsm.Nack, wire.NackRequest{ConsumerKey: queueKey, Receipts: receipts}) },
+		func() {
+			try(c, fsm.Nack, wire.NackRequest{ConsumerKey: queueKey, Receipts: receipts, Unstarted: c.oneIn(4)})
+		},
 		func() {
 			try(c, pick(c.world, fsm.Redrive, fsm.Redrive, fsm.PurgeDeadLetters), wire.DeadLettersRequest{ConsumerKey: queueKey})
 		},

@@ -37,7 +37,7 @@ var (
 	Align     = command(25, (*state).align)
 	Cleared   = command(26, (*state).cleared)
 
-	Receive          = command(30, (*state).receive)
+	Receive          = register(30, jsonCodec[wire.ReceiveRequest](), receivedCodec, (*state).receive)
 	Ack              = command(31, (*state).ack)
 	Nack             = command(32, (*state).nack)
 	Extend           = command(33, (*state).extend)

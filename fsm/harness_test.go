@@ -10,6 +10,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/consumers/queue"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/wire"
@@ -219,12 +220,8 @@ func (l *leader) receive(req wire.ReceiveRequest) (deliveries []wire.Delivery, e
 		return nil, err
 	}
 	l.consumer(req.ConsumerKey, func(v *fsm.View, c *consumers.Consumer) {
-		for _, d := range taken.Deliveries {
-			delivery, ok := d.Open(v.Env, c)
-			if !ok {
-				l.t.Fatalf("delivery %d has no record", d.Position)
-			}
-			deliveries = append(deliveries, delivery)
+		if deliveries = queue.Open(v.Env, c, taken.Deliveries); len(deliveries) != len(taken.Deliveries) {
+			l.t.Fatalf("only %d of deliveries %v have records", len(deliveries), taken.Deliveries)
 		}
 	})
 	return deliveries, nil

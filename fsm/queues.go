@@ -1,7 +1,8 @@
 package fsm
 
 import (
-	"cmp"
+	"encoding/binary"
+	"errors"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
@@ -11,8 +12,29 @@ import (
 
 // Received is the result of a receive.
 type Received struct {
-	Consumer   consumers.ID     `json:"consumer"`
-	Deliveries []queue.Delivery `json:"deliveries,omitzero"`
+	Consumer   consumers.ID
+	Deliveries []queue.Delivery
+}
+
+var receivedCodec = codec[Received]{
+	append: func(dst []byte, r *Received) ([]byte, error) {
+		dst = binary.AppendUvarint(dst, uint64(r.Consumer))
+		for _, d := range r.Deliveries {
+			dst = d.Append(dst)
+		}
+		return dst, nil
+	},
+	decode: func(data []byte) (*Received, error) {
+		d := wire.Decoder{Rest: data}
+		r := &Received{Consumer: consumers.ID(d.Uint())}
+		for len(d.Rest) > 0 {
+			r.Deliveries = append(r.Deliveries, queue.ReadDelivery(&d))
+		}
+		if d.Bad {
+			return nil, errors.New("a delivery is cut short")
+		}
+		return r, nil
+	},
 }
 
 func (s *state) receive(req *wire.ReceiveRequest) (*Received, *api.Error) {
@@ -21,7 +43,7 @@ func (s *state) receive(req *wire.ReceiveRequest) (*Received, *api.Error) {
 		if err := c.CheckVersion(req.Version); err != nil {
 			return err
 		}
-		out.Consumer, out.Deliveries = c.ID, queue.Receive(s.env, c, cmp.Or(req.Limit, 1))
+		out.Consumer, out.Deliveries = c.ID, queue.Receive(s.env, c, req)
 		s.repeatable = out.Deliveries == nil // The request goes on waiting.
 		return nil
 	})

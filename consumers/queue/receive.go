@@ -10,22 +10,6 @@ import (
 	"github.com/logd/logd/log"
 )
 
-// Delivery is a job as it was handed out.
-type Delivery struct {
-	Position api.Position `json:"position"`
-	Topic    log.TopicID  `json:"topic"`
-	Redriven bool         `json:"redriven,omitzero"`
-	Receipt  uint64       `json:"receipt"`
-	Attempt  int          `json:"attempt"`
-}
-
-// Open returns a delivery for its worker, unless the record has gone since.
-func (d Delivery) Open(env *consumers.Env, c *consumers.Consumer) (wire.Delivery, bool) {
-	rec, ok := record(env, c, &consumers.Job{Position: d.Position, Topic: d.Topic, Redriven: d.Redriven})
-	token := consumers.Token{Consumer: c.ID, Index: uint64(d.Position), Serial: d.Receipt}
-	return wire.Delivery{Receipt: env.Seal(consumers.ReceiptToken, token), Attempt: d.Attempt, Record: rec}, ok
-}
-
 func record(env *consumers.Env, c *consumers.Consumer, j *consumers.Job) (wire.Record, bool) {
 	if j.Redriven {
 		return deadRecord(env, c, j.Position)
@@ -42,16 +26,23 @@ type key struct {
 	key   string
 }
 
-// load is what the jobs leave room for.
+// maxExcused is how many timeouts a job is excused. After one it has most likely
+// met an ordinary crash, which should not slow the queue down.
+const maxExcused = 2
+
+// load is what the jobs leave room for, in one request.
 type load struct {
+	req *wire.ReceiveRequest
 	// out counts the jobs that are with workers, and fresh those not redriven.
 	out, fresh int
 	// busy holds the keys that are with workers.
 	busy map[key]bool
+	// noSuspect says that the request may not be given one, or one more.
+	noSuspect bool
 }
 
-func measure(c *consumers.Consumer) load {
-	l := load{busy: map[key]bool{}}
+func measure(c *consumers.Consumer, req *wire.ReceiveRequest) load {
+	l := load{req: req, busy: map[key]bool{}}
 	for i := range c.Jobs {
 		j := &c.Jobs[i]
 		if !j.Redriven {
@@ -68,20 +59,25 @@ func (l *load) take(j *consumers.Job) {
 	if l.out++; j.Key != "" {
 		l.busy[key{j.Topic, j.Key}] = true
 	}
+	l.noSuspect = l.noSuspect || j.Holder != "" && j.Holder == l.req.Instance
 }
 
+func (l *load) suspects(j *consumers.Job) bool { return l.req.Isolate && j.Excused >= maxExcused }
+
 func (l *load) ready(j *consumers.Job) bool {
-	return j.Receipt == 0 && j.Due == 0 && (j.Key == "" || !l.busy[key{j.Topic, j.Key}])
+	return j.Receipt == 0 && j.Due == 0 && (j.Key == "" || !l.busy[key{j.Topic, j.Key}]) && (!l.noSuspect || !l.suspects(j))
 }
 
 // HasWork reports whether [Receive] would hand out a record, or at least move on.
-func HasWork(env *consumers.Env, c *consumers.Consumer) bool {
-	l := measure(c)
+func HasWork(env *consumers.Env, c *consumers.Consumer, req *wire.ReceiveRequest) bool {
+	l := measure(c, req)
 	if !c.Delivering(env) || l.out >= c.Settings.MaxInFlight {
 		return false
 	}
-	if slices.ContainsFunc(c.Jobs, func(j consumers.Job) bool { return l.ready(&j) }) {
-		return true
+	for i := range c.Jobs {
+		if l.ready(&c.Jobs[i]) {
+			return true
+		}
 	}
 	for p := range c.Parts(env) {
 		if p.Frontier < p.Last() {
@@ -107,17 +103,25 @@ func (r *receiver) full(rec *wire.Record) bool {
 
 func (r *receiver) deliver(j *consumers.Job, rec *wire.Record) {
 	j.Attempts, j.Receipt, j.Due = j.Attempts+1, r.env.Serial(), r.env.Now.Add(r.c.Settings.AckTimeout)
+	if r.suspects(j) {
+		j.Holder = r.req.Instance
+	} else {
+		j.Excusable = r.req.Isolate
+	}
 	r.take(j)
 	r.bytes += len(rec.Body)
 	r.deliveries = append(r.deliveries, Delivery{j.Position, j.Topic, j.Redriven, j.Receipt, j.Attempts})
+	r.noSuspect = r.noSuspect || len(r.deliveries) >= r.req.Limit // The rest will not be started at once.
 }
 
-// Receive hands out up to limit records: waiting jobs first, then new ones.
-func Receive(env *consumers.Env, c *consumers.Consumer, limit int) []Delivery {
+// Receive hands out records: waiting jobs first, then new ones.
+func Receive(env *consumers.Env, c *consumers.Consumer, req *wire.ReceiveRequest) []Delivery {
 	if !c.Delivering(env) {
 		return nil
 	}
-	r := &receiver{env: env, c: c, load: measure(c), size: log.Size{Records: limit}}
+	r := &receiver{env: env, c: c, load: measure(c, req)}
+	limit := cmp.Or(req.Limit, 1)
+	r.size.Records = limit + max(min(req.Ahead, (c.Settings.MaxInFlight-r.out-limit)/2), 0)
 	if r.again() {
 		r.advance()
 	}
@@ -150,13 +154,17 @@ func (r *receiver) again() (room bool) {
 func (r *receiver) advance() {
 	env, c := r.env, r.c
 	active := map[key]int{} // each key's job, by index
-	for i, j := range c.Jobs {
-		if j.Key != "" && !j.Redriven {
+	for i := range c.Jobs {
+		if j := &c.Jobs[i]; j.Key != "" && !j.Redriven {
 			active[key{j.Topic, j.Key}] = i
 		}
 	}
 	known := len(c.Jobs)
-	defer func() { sortJobs(c) }()
+	defer func() {
+		if 0 < known && known < len(c.Jobs) && c.Jobs[known].Position < c.Jobs[known-1].Position {
+			sortJobs(c) // The new ones come in order, but not always after the others.
+		}
+	}()
 
 	budget := log.NewBudget()
 	var t *log.Topic

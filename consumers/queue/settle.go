@@ -64,8 +64,8 @@ func Ack(env *consumers.Env, c *consumers.Consumer, positions []api.Position) {
 	settle(env, c, positions)
 }
 
-// settle removes the jobs at these positions, which are sorted, and puts each
-// one's successor by key in its place. It returns how many fresh jobs had none.
+// settle removes the jobs at these positions, which are sorted and distinct, and
+// puts each one's successor by key in its place. It returns how many fresh jobs had none.
 func settle(env *consumers.Env, c *consumers.Consumer, positions []api.Position) (freed int) {
 	if len(positions) == 0 {
 		return 0
@@ -81,7 +81,10 @@ func settle(env *consumers.Env, c *consumers.Consumer, positions []api.Position)
 		}
 	}
 	c.Jobs = slices.DeleteFunc(c.Jobs, func(j consumers.Job) bool {
-		_, found := slices.BinarySearch(positions, j.Position)
+		found := len(positions) > 0 && positions[0] == j.Position
+		if found {
+			positions = positions[1:]
+		}
 		return found
 	})
 	if successors != nil {
@@ -94,6 +97,9 @@ func settle(env *consumers.Env, c *consumers.Consumer, positions []api.Position)
 // successor goes by Newest. Behind is only a figure for reports: it drifts when
 // records are removed, or a new version reads other types.
 func successor(env *consumers.Env, c *consumers.Consumer, j *consumers.Job) (consumers.Job, bool) {
+	if j.Newest <= j.Position {
+		return consumers.Job{}, false
+	}
 	next := consumers.Job{Topic: j.Topic, Partition: j.Partition, Key: j.Key, Behind: j.Behind, Newest: j.Newest}
 	for rec := range env.Each(log.Range{Topic: env.Topic(j.Topic), After: j.Position, Through: j.Newest, Key: j.Key, Types: c.Settings.Types}) {
 		if next.Position, next.Behind = rec.Position, max(next.Behind-1, 0); c.Job(rec.Position) == nil { // Otherwise it is out already, redriven.
@@ -108,6 +114,11 @@ func Nack(env *consumers.Env, c *consumers.Consumer, positions []api.Position, r
 	var dead []api.Position
 	for _, p := range positions {
 		j := c.Job(p)
+		if req.Unstarted {
+			j.Withdraw()
+			j.Attempts--
+			continue
+		}
 		delay := c.Backoff(j.Attempts)
 		if req.Delay != nil {
 			delay = *req.Delay
@@ -121,7 +132,7 @@ func Nack(env *consumers.Env, c *consumers.Consumer, positions []api.Position, r
 
 // fail takes a job from its worker, and reports whether it became a dead letter.
 func fail(env *consumers.Env, c *consumers.Consumer, j *consumers.Job, text string, transient bool, delay time.Duration) bool {
-	if j.Receipt, j.Due = 0, 0; delay > 0 {
+	if j.Withdraw(); delay > 0 {
 		j.Due = env.Now.Add(delay)
 	}
 	c.LastError = cmp.Or(text, c.LastError)
@@ -142,6 +153,8 @@ func Extend(env *consumers.Env, c *consumers.Consumer, positions []api.Position,
 // maxExpired bounds one step, since each job may copy a record to the dead letters.
 const maxExpired = 256
 
+const timedOut = "it was not acknowledged in time"
+
 // Expire takes overdue jobs from their workers, and ends back-offs.
 func Expire(env *consumers.Env, c *consumers.Consumer) {
 	var dead []api.Position
@@ -150,7 +163,10 @@ func Expire(env *consumers.Env, c *consumers.Consumer) {
 		case !j.Due.Due(env.Now) || len(dead) == maxExpired:
 		case j.Receipt == 0:
 			j.Due = 0
-		case fail(env, c, j, "it was not acknowledged in time", false, 0):
+		case j.Excusable:
+			j.Excused++
+			fail(env, c, j, timedOut, true, 0)
+		case fail(env, c, j, timedOut, false, 0):
 			dead = append(dead, j.Position)
 		}
 	}

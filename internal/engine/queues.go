@@ -33,11 +33,7 @@ func (c *call) prospect(req *wire.ReceiveRequest, taken *fsm.Received) (*prospec
 		}
 		if taken != nil && taken.Consumer == con.ID {
 			defer c.pagingTurn()()
-			for _, d := range taken.Deliveries {
-				if delivery, ok := d.Open(v.Env, con); ok {
-					p.Deliveries = append(p.Deliveries, delivery)
-				}
-			}
+			p.Deliveries = queue.Open(v.Env, con, taken.Deliveries)
 		}
 		if p.took = taken != nil && len(taken.Deliveries) > 0; p.took {
 			return p, nil
@@ -46,7 +42,7 @@ func (c *call) prospect(req *wire.ReceiveRequest, taken *fsm.Received) (*prospec
 			p.subjects = append(p.subjects, fsm.Topic(name))
 		}
 		// An earlier attempt, whose reply was lost, may have taken records.
-		p.work = queue.HasWork(v.Env, con) || v.Answered(c.Once)
+		p.work = queue.HasWork(v.Env, con, req) || v.Answered(c.Once)
 		return p, check(con.CheckVersion(req.Version))
 	}))
 }
@@ -54,7 +50,11 @@ func (c *call) prospect(req *wire.ReceiveRequest, taken *fsm.Received) (*prospec
 // receive proposes only when there is something to take, so that idle workers
 // cost no writes.
 func (c *call) receive(req *wire.ReceiveRequest) (*wire.ReceiveReply, error) {
-	err := check(checkQueue(req.ConsumerKey), wire.CheckText("instance", req.Instance, api.MaxNameBytes), wire.CheckPage(req.Limit, 0, 0, req.Wait))
+	err := check(checkQueue(req.ConsumerKey), wire.CheckText("instance", req.Instance, api.MaxNameBytes), wire.CheckPage(req.Limit, 0, 0, req.Wait),
+		wire.CheckCount("ahead", req.Ahead, api.MaxPageRecords-cmp.Or(req.Limit, 1)))
+	if err == nil && req.Isolate && req.Instance == "" {
+		err = wire.Invalid("instance", "isolate needs it; give each process a name of its own")
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -101,6 +101,9 @@ func (c *call) ack(req *wire.AckRequest) (*wire.Empty, error) {
 func (c *call) nack(req *wire.NackRequest) (*wire.Empty, error) {
 	if err := check(checkReceipts(req.ConsumerKey, req.Receipts), consumers.CheckDuration("delay", *cmp.Or(req.Delay, new(time.Duration)))); err != nil {
 		return nil, err
+	}
+	if req.Unstarted && (req.Delay != nil || req.Error != "" || req.Transient) {
+		return nil, wire.Invalid("unstarted", "a job that was not started has not failed; leave out delay, error and transient")
 	}
 	trimmed := *req
 	trimmed.Error = consumers.TrimError(req.Error)

@@ -7,4 +7,7 @@
 // The checkpoints in the cluster are the only truth. Whenever a lane is in doubt,
 // after a failure, a pause or a commit whose outcome is unknown, it forgets the
 // records that it holds, and the next poll delivers them again from there.
+//
+// [Work] runs a queue's worker. It has one receive in flight, whenever a handler is
+// idle, and asks for more than the idle ones can start only while jobs end quickly.
 package runner

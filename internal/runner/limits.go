@@ -12,6 +12,17 @@ const (
 	// takes to stop. It is not cancelled: jobs in its reply would be stranded until
 	// their timeout, and charged an attempt.
 	receiveWait = 500 * time.Millisecond
+	// paceWindow sets how far ahead a worker receives: by twice the jobs that it began
+	// and ended in the last one or two of these. It is several commits long, so that
+	// fast handlers seldom wait, and handlers that take longer get nothing ahead.
+	paceWindow = 25 * time.Millisecond
+	// maxHold is how long a job may wait for a handler before it goes back, for others.
+	maxHold = 10 * paceWindow
+	// ackLinger is how long an acknowledgement waits for those of running jobs, unless
+	// it has maxAckJobs or maxAckBytes of records with it already.
+	ackLinger   = 2 * time.Millisecond
+	maxAckJobs  = 2000
+	maxAckBytes = 1 << 20
 	// maxPageTime is how long a page takes new records before it commits what it has,
 	// so that slow handlers still show progress.
 	maxPageTime = time.Second

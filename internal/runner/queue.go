@@ -19,33 +19,47 @@ type Job struct {
 	Receipt string
 	// Commit is the context for the acknowledgement, which outlasts the handler's.
 	Commit context.Context
-	// Handled, which may be called more than once, says that the handler will not
-	// run again, so that another job can start while this one is acknowledged.
-	Handled func()
+
+	ctx    context.Context // ends when the job is lost
+	cancel context.CancelFunc
+	// finished says that the worker is to acknowledge it, along with output.
+	finished bool
+	output   []api.Draft
 }
+
+// Finish leaves the acknowledgement, and these records with it, to the worker. Once
+// the handler has returned nil, it commits them together with other jobs'.
+func (j *Job) Finish(output []api.Draft) { j.finished, j.output = true, output }
 
 // worker is the state of one [Work].
 type worker struct {
 	Config
-	key               api.ConsumerKey
-	handle            func(context.Context, *Job) error
-	handlers, commits context.Context
-	slots             chan struct{}
-	jobs              sync.WaitGroup
+	key    api.ConsumerKey
+	handle func(context.Context, *Job) error
+	// life, handlers and commits end one after the other, as an instance's do.
+	life, handlers, commits context.Context
+	jobs                    sync.WaitGroup
+	// freed says that a handler has become idle, and retimed that ackTimeout has changed.
+	freed, retimed chan struct{}
 
 	mu sync.Mutex
-	// out has a function that cancels each job in hand, by its receipt.
-	out        map[string]context.CancelFunc
+	// out has every job in hand, by its receipt.
+	out map[string]*Job
+	// waiting holds the jobs that were received ahead. They may start until holdUntil.
+	waiting    []*Job
+	holdUntil  time.Time
+	running    int
+	pace       pace
+	acks       acks
 	ackTimeout time.Duration
-	retimed    chan struct{}
 }
 
 // Work declares a queue and handles up to cfg.Concurrency of its records at once,
 // until ctx ends and the jobs in hand have. It uses neither cfg.Sink nor the
 // settings of pages and leases.
 //
-// The handler commits the acknowledgement. If it returns an error instead, the job
-// goes back to the queue.
+// The handler commits the acknowledgement, or calls [Job.Finish]. If it returns an
+// error instead, the job goes back to the queue.
 func Work(ctx context.Context, cfg Config, handle func(context.Context, *Job) error) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -54,8 +68,8 @@ func Work(ctx context.Context, cfg Config, handle func(context.Context, *Job) er
 		return err
 	}
 	w := &worker{
-		Config: cfg, key: cfg.Declaration.ConsumerKey, handle: handle, slots: make(chan struct{}, cfg.Concurrency),
-		out: map[string]context.CancelFunc{}, retimed: make(chan struct{}, 1),
+		Config: cfg, key: cfg.Declaration.ConsumerKey, handle: handle, life: ctx,
+		out: map[string]*Job{}, freed: make(chan struct{}, 1), retimed: make(chan struct{}, 1),
 	}
 	var endHandlers, endCommits context.CancelFunc
 	w.handlers, endHandlers = Outlasting(ctx, cfg.DrainTimeout)
@@ -66,8 +80,10 @@ func Work(ctx context.Context, cfg Config, handle func(context.Context, *Job) er
 
 	err := w.receive(ctx, standing)
 	if err != nil {
+		stop()
 		endHandlers()
 	}
+	w.returnWaiting()
 	w.jobs.Wait()
 	endCommits()
 	extending.Wait()
@@ -78,92 +94,161 @@ func (w *worker) receive(ctx context.Context, standing *Standing) error {
 	calls, cancel := Outlasting(ctx, receiveWait+Farewell)
 	defer cancel()
 	for {
-		free := w.reserve(ctx)
-		if free == 0 {
+		idle, ahead := w.awaitIdle()
+		if idle == 0 {
 			return nil
 		}
 		reply, err := wire.Receive.Call(calls, w.Conn, &wire.ReceiveRequest{
-			ConsumerKey: w.key, Instance: w.Instance, Version: w.Declaration.Version, Limit: free, Wait: receiveWait,
+			ConsumerKey: w.key, Instance: w.Instance, Version: w.Declaration.Version,
+			Limit: idle, Ahead: min(ahead, api.MaxPageRecords-idle), Isolate: true, Wait: receiveWait,
 		})
 		if err != nil {
 			err = standing.Refused(ctx, err)
-		} else {
-			free -= len(reply.Deliveries)
-			w.start(reply)
-			if !standing.Answered() {
-				err = standing.Declare(ctx)
-			}
+		} else if w.accept(reply); !standing.Answered() {
+			err = standing.Declare(ctx)
 		}
 		if err != nil {
 			return err
 		}
-		for range free {
-			<-w.slots
-		}
 	}
 }
 
-// reserve waits for a free slot and takes all that are, or none if ctx has ended.
-func (w *worker) reserve(ctx context.Context) (n int) {
-	select {
-	case w.slots <- struct{}{}:
-	case <-ctx.Done():
-	}
-	if ctx.Err() != nil {
-		return 0
-	}
-	for n = 1; n < api.MaxPageRecords; n++ {
+// awaitIdle waits until no job is waiting and a handler is idle. It returns how many
+// are, or 0 if the worker is stopping, and how many jobs to ask for beyond them.
+func (w *worker) awaitIdle() (idle, ahead int) {
+	for w.life.Err() == nil {
+		w.mu.Lock()
+		idle, ahead = min(w.Concurrency-w.running, api.MaxPageRecords), w.pace.ahead(time.Now())
+		var overdue <-chan time.Time
+		if len(w.waiting) > 0 {
+			idle, overdue = 0, time.After(time.Until(w.holdUntil))
+		}
+		w.mu.Unlock()
+		if idle > 0 {
+			return idle, ahead
+		}
 		select {
-		case w.slots <- struct{}{}:
-		default:
-			return n
+		case <-w.freed:
+		case <-overdue:
+			w.returnWaiting()
+		case <-w.life.Done():
 		}
 	}
-	return n
+	return 0, 0
 }
 
-func (w *worker) start(reply *wire.ReceiveReply) {
+func (w *worker) accept(reply *wire.ReceiveReply) {
+	jobs := make([]*Job, len(reply.Deliveries))
+	for i, d := range reply.Deliveries {
+		jobs[i] = &Job{
+			Record:  Record{Record: d.Record, History: historyOf(reply.History, reply.Lineage, d.Record.Position), Attempt: d.Attempt},
+			Receipt: d.Receipt, Commit: w.commits,
+		}
+		jobs[i].ctx, jobs[i].cancel = context.WithCancel(w.handlers)
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if reply.AckTimeout != w.ackTimeout {
 		w.ackTimeout = reply.AckTimeout
 		notify(w.retimed)
 	}
-	for _, d := range reply.Deliveries {
-		ctx, cancel := context.WithCancel(w.handlers)
-		w.out[d.Receipt] = cancel
-		job := &Job{
-			Record:  Record{Record: d.Record, History: historyOf(reply.History, reply.Lineage, d.Record.Position), Attempt: d.Attempt},
-			Receipt: d.Receipt, Commit: w.commits, Handled: sync.OnceFunc(func() { <-w.slots }),
-		}
-		w.jobs.Go(func() {
-			defer job.Handled()
-			defer cancel()
-			if err := w.handle(ctx, job); err != nil {
-				w.giveBack(ctx, job, err)
-			}
-			w.mu.Lock()
-			defer w.mu.Unlock()
-			delete(w.out, job.Receipt)
-		})
+	for _, job := range jobs {
+		w.out[job.Receipt] = job
+	}
+	now := time.Now()
+	w.waiting, w.holdUntil = jobs, now.Add(maxHold)
+	w.startWaiting(now)
+}
+
+// startWaiting gives each idle handler a job. The caller holds w.mu.
+func (w *worker) startWaiting(now time.Time) {
+	for w.running < w.Concurrency && len(w.waiting) > 0 && now.Before(w.holdUntil) && w.life.Err() == nil {
+		job := w.waiting[0]
+		w.waiting[0], w.waiting = nil, w.waiting[1:]
+		w.running++
+		w.jobs.Go(func() { w.run(job, now) })
 	}
 }
 
-func (w *worker) giveBack(ctx context.Context, job *Job, cause error) {
+func (w *worker) run(job *Job, began time.Time) {
+	var err error
+	defer func() { // Also if the handler ends its goroutine.
+		if w.ended(job, began); err != nil {
+			w.giveBack(err, job)
+		}
+		if !job.finished {
+			w.forget(job)
+		}
+	}()
+	if err = job.ctx.Err(); err == nil {
+		err = w.handle(job.ctx, job)
+	}
+	job.finished = job.finished && err == nil
+}
+
+// ended frees a job's handler for the next.
+func (w *worker) ended(job *Job, began time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	now := time.Now()
+	w.running--
+	w.pace.add(began, now)
+	w.startWaiting(now)
+	if job.finished {
+		w.addAck(job)
+	}
+	if w.running == 0 {
+		w.sendAcks()
+	}
+	if len(w.waiting) == 0 {
+		notify(w.freed)
+	}
+}
+
+func (w *worker) forget(jobs ...*Job) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, job := range jobs {
+		job.cancel()
+		delete(w.out, job.Receipt)
+	}
+}
+
+// returnWaiting gives back the jobs that have not started.
+func (w *worker) returnWaiting() {
+	w.mu.Lock()
+	jobs := w.waiting
+	w.waiting = nil
+	w.mu.Unlock()
+	w.nack(jobs, wire.NackRequest{Unstarted: true})
+	w.forget(jobs...)
+}
+
+// giveBack returns jobs that have failed.
+func (w *worker) giveBack(cause error, jobs ...*Job) {
 	v := Judge(cause)
 	switch {
 	case w.handlers.Err() != nil:
 		v = Verdict{Text: "the worker shut down", Transient: true, Delay: new(time.Duration)}
-	case ctx.Err() != nil || Displaced(cause):
+	case Displaced(cause):
 		return
 	default:
-		w.Log.Warn("job failed", "topic", job.Topic, "position", job.Position, "attempt", job.Attempt, "error", cause)
+		jobs = slices.DeleteFunc(slices.Clone(jobs), func(job *Job) bool { return job.ctx.Err() != nil })
+		for _, job := range jobs {
+			w.Log.Warn("job failed", "topic", job.Topic, "position", job.Position, "attempt", job.Attempt, "error", cause)
+		}
 	}
-	_, err := wire.Nack.Call(w.commits, w.Conn, &wire.NackRequest{
-		ConsumerKey: w.key, Receipts: []string{job.Receipt}, Delay: v.Delay, Error: v.Text, Transient: v.Transient,
+	w.nack(jobs, wire.NackRequest{Delay: v.Delay, Error: v.Text, Transient: v.Transient})
+}
+
+func (w *worker) nack(jobs []*Job, req wire.NackRequest) {
+	left, err := w.whileHeld(jobs, func(jobs []*Job) error {
+		req.ConsumerKey, req.Receipts = w.key, receiptsOf(jobs)
+		_, err := wire.Nack.Call(w.commits, w.Conn, &req)
+		return err
 	})
-	if err != nil && !Displaced(err) {
-		w.Log.Warn("could not return a job; it will time out", "position", job.Position, "error", err)
+	if err != nil {
+		w.Log.Warn("could not return jobs; they will time out", "jobs", len(left), "position", left[0].Position, "error", err)
 	}
 }
 
@@ -181,37 +266,53 @@ func (w *worker) keepExtending() {
 			w.mu.Unlock()
 		case <-ticker.C:
 			w.mu.Lock()
-			receipts := slices.Collect(maps.Keys(w.out))
+			jobs := slices.Collect(maps.Values(w.out))
 			w.mu.Unlock()
-			for some := range slices.Chunk(receipts, api.MaxCommitRecords) {
-				w.extend(some)
+			for some := range slices.Chunk(jobs, api.MaxCommitRecords) {
+				if _, err := w.whileHeld(some, w.extend); link.Passing(err) && w.commits.Err() == nil {
+					w.Log.Warn("could not extend jobs", "error", err)
+				}
 			}
 		}
 	}
 }
 
-// extend cancels the jobs that have been lost, and extends the others.
-func (w *worker) extend(receipts []string) {
-	for len(receipts) > 0 {
-		_, err := wire.Extend.Call(w.commits, w.Conn, &wire.ExtendRequest{ConsumerKey: w.key, Receipts: receipts})
+func (w *worker) extend(jobs []*Job) error {
+	_, err := wire.Extend.Call(w.commits, w.Conn, &wire.ExtendRequest{ConsumerKey: w.key, Receipts: receiptsOf(jobs)})
+	return err
+}
+
+// whileHeld makes a request that one old receipt refuses whole. It forgets the jobs
+// that have been lost, and asks again for the others, which it returns.
+func (w *worker) whileHeld(jobs []*Job, request func([]*Job) error) ([]*Job, error) {
+	for len(jobs) > 0 {
+		err := request(jobs)
 		if !Displaced(err) {
-			if link.Passing(err) && w.commits.Err() == nil {
-				w.Log.Warn("could not extend jobs", "error", err)
-			}
-			return
+			return jobs, err
 		}
-		lost := slices.Clone(receipts)
-		if refusal, ok := errors.AsType[*api.Error](err); ok && len(refusal.Receipts) > 0 {
-			lost = refusal.Receipts
-		}
-		w.mu.Lock()
-		for _, receipt := range lost {
-			if cancel := w.out[receipt]; cancel != nil {
-				cancel()
-				delete(w.out, receipt)
+		old := map[string]bool{}
+		if refusal, ok := errors.AsType[*api.Error](err); ok {
+			for _, receipt := range refusal.Receipts {
+				old[receipt] = true
 			}
 		}
-		receipts = slices.DeleteFunc(receipts, func(receipt string) bool { return w.out[receipt] == nil })
-		w.mu.Unlock()
+		var held []*Job
+		for _, job := range jobs {
+			if len(old) == 0 || old[job.Receipt] {
+				w.forget(job)
+			} else {
+				held = append(held, job)
+			}
+		}
+		jobs = held
 	}
+	return nil, nil
+}
+
+func receiptsOf(jobs []*Job) []string {
+	receipts := make([]string, len(jobs))
+	for i, job := range jobs {
+		receipts[i] = job.Receipt
+	}
+	return receipts
 }

@@ -49,7 +49,7 @@ const (
 	// Consumers: 0, consumer → settings and state; 1, consumer, list, page →
 	// checkpoints, leases or instances.
 	Consumers Span = 0x43
-	// Jobs: consumer, position → a queue's record in flight.
+	// Jobs: consumer, block of positions → a queue's records in flight.
 	Jobs Span = 0x44
 	// Tokens: 0, name → a bearer token's hash; 1, hash → its name and rights.
 	Tokens Span = 0x45

@@ -237,6 +237,13 @@ type ReceiveRequest struct {
 	Version  int           `json:"version,omitzero" positive:""`
 	Limit    int           `json:"limit,omitzero" positive:""`
 	Wait     time.Duration `json:"wait,omitzero"`
+	// Ahead asks for that many more, which the worker will start later. It gets at
+	// most half of what max_in_flight then leaves, so that others are not shut out.
+	Ahead int `json:"ahead,omitzero"`
+	// Isolate is for an Instance whose records all time out if one of them kills it.
+	// A record's first two such timeouts are no attempts. After those it is a suspect:
+	// the instance gets one suspect at a time, and never ahead.
+	Isolate bool `json:"isolate,omitzero"`
 }
 
 // ReceiveReply has no deliveries while the queue is paused or halted.
@@ -272,6 +279,9 @@ type NackRequest struct {
 	Error string         `json:"error,omitzero"`
 	// Transient failures never make a dead letter.
 	Transient bool `json:"transient,omitzero"`
+	// Unstarted undoes the deliveries: they are no attempts, and go again at once.
+	// It excludes Delay, Error and Transient.
+	Unstarted bool `json:"unstarted,omitzero"`
 }
 
 // ExtendRequest gives deliveries Timeout (default: the ack timeout) from now.

@@ -1,0 +1,80 @@
+package queue
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/log"
+)
+
+// Delivery is a job as it was handed out.
+type Delivery struct {
+	Position api.Position
+	Topic    log.TopicID
+	Redriven bool
+	Receipt  uint64
+	Attempt  int
+}
+
+// Append appends the delivery's encoding, which is part of the data format.
+func (d Delivery) Append(dst []byte) []byte {
+	var redriven uint64
+	if d.Redriven {
+		redriven = 1
+	}
+	for _, n := range [...]uint64{uint64(d.Position), uint64(d.Topic), redriven, d.Receipt, uint64(d.Attempt)} {
+		dst = binary.AppendUvarint(dst, n)
+	}
+	return dst
+}
+
+// ReadDelivery reads what [Delivery.Append] wrote.
+func ReadDelivery(d *wire.Decoder) Delivery {
+	return Delivery{api.Position(d.Uint()), log.TopicID(d.Uint()), d.Uint() != 0, d.Uint(), int(d.Uint())}
+}
+
+// maxStride is how far apart two deliveries may be for one scan to fetch both.
+const maxStride = 16
+
+// follows reports whether a scan that has come to previous should go on to d.
+func (d Delivery) follows(previous Delivery) bool {
+	return !d.Redriven && d.Topic == previous.Topic && d.Position > previous.Position && d.Position-previous.Position <= maxStride
+}
+
+// Open returns deliveries for their worker, but for those whose records have gone since.
+func Open(env *consumers.Env, c *consumers.Consumer, deliveries []Delivery) []wire.Delivery {
+	opened := slices.Grow([]wire.Delivery(nil), len(deliveries))
+	open := func(d Delivery, rec wire.Record) {
+		token := consumers.Token{Consumer: c.ID, Index: uint64(d.Position), Serial: d.Receipt}
+		rec.Body = slices.Clone(rec.Body)
+		opened = append(opened, wire.Delivery{Receipt: env.Seal(consumers.ReceiptToken, token), Attempt: d.Attempt, Record: rec})
+	}
+	for n := 0; len(deliveries) > 0; deliveries = deliveries[n:] {
+		first := deliveries[0]
+		if n = 1; first.Redriven {
+			if rec, held := deadRecord(env, c, first.Position); held {
+				open(first, rec)
+			}
+			continue
+		}
+		for n < len(deliveries) && deliveries[n].follows(deliveries[n-1]) {
+			n++
+		}
+		t, run := env.Topic(first.Topic), deliveries[:n]
+		if t == nil {
+			continue
+		}
+		for rec := range env.Each(log.Range{Topic: t, After: first.Position - 1, Through: run[n-1].Position}) {
+			for run[0].Position < rec.Position {
+				run = run[1:]
+			}
+			if run[0].Position == rec.Position {
+				open(run[0], *rec)
+			}
+		}
+	}
+	return opened
+}

@@ -1,0 +1,69 @@
+package runner
+
+import (
+	"time"
+
+	"github.com/logd/logd/api"
+)
+
+// acks is the finished jobs that will share the next commit. Each commit costs the
+// cluster in proportion to the jobs in flight, so one for each job would be slow.
+type acks struct {
+	jobs   []*Job
+	bytes  int
+	linger *time.Timer
+}
+
+// addAck has a job acknowledged soon. The caller holds w.mu.
+func (w *worker) addAck(job *Job) {
+	a := &w.acks
+	if len(a.jobs) == 0 {
+		a.linger = time.AfterFunc(ackLinger, func() {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.sendAcks()
+		})
+	}
+	a.jobs = append(a.jobs, job)
+	for i := range job.output {
+		a.bytes += len(job.output[i].Key) + len(job.output[i].Value)
+	}
+	if len(a.jobs) >= maxAckJobs || a.bytes >= maxAckBytes {
+		w.sendAcks()
+	}
+}
+
+// sendAcks starts the commit. The caller holds w.mu. A handler is running whenever
+// jobs are left for later, so w.jobs cannot reach zero before they are sent.
+func (w *worker) sendAcks() {
+	if jobs := w.acks.jobs; len(jobs) > 0 {
+		w.acks.linger.Stop()
+		w.acks = acks{}
+		w.jobs.Go(func() { w.acknowledge(jobs) })
+	}
+}
+
+func (w *worker) acknowledge(jobs []*Job) {
+	jobs, err := w.whileHeld(jobs, func(jobs []*Job) error {
+		commit := api.Commit{Acks: receiptsOf(jobs)}
+		for _, job := range jobs {
+			commit.Records = append(commit.Records, job.output...)
+		}
+		_, err := w.Conn.Commit(w.commits, &commit)
+		return err
+	})
+	switch api.CodeOf(err) {
+	case "", api.ErrOutcomeUnknown, api.ErrUnavailable, api.ErrOverloaded:
+	default:
+		// Nothing happened, and the refusal may be meant for only one job's output.
+		if half := len(jobs) / 2; half > 0 {
+			w.jobs.Go(func() { w.acknowledge(jobs[:half]) })
+			w.acknowledge(jobs[half:])
+			return
+		}
+	}
+	if err != nil {
+		w.giveBack(err, jobs...)
+	}
+	w.forget(jobs...)
+}
