@@ -168,7 +168,7 @@ func (r *Replica) startRaft() (err error) {
 	started := make(chan struct{})
 	go func() { // The log store ends the goroutine on which it fails.
 		defer close(started)
-		r.raft, err = raft.NewRaft(config, raftFSM{r}, r.storage.logs, r.storage.logs, snapshotStore{r}, r.transport)
+		r.raft, err = raft.NewRaft(config, raftFSM{r}, sendingLog{r.storage.logs, r.transport}, r.storage.logs, snapshotStore{r}, r.transport)
 	}()
 	if <-started; r.raft == nil {
 		return cmp.Or(err, r.Err())

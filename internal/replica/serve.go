@@ -35,9 +35,11 @@ func (r *Replica) handle(ctx context.Context, call peer.Request) ([][]byte, erro
 	switch call.Kind {
 	case peer.KindPropose:
 		result, index, err := r.submit(ctx, call.Body, true)
+		r.transport.Awaits(call.From.ID, index)
 		return encodeReply(err, binary.BigEndian.AppendUint64(nil, index), result), nil
 	case peer.KindReadIndex:
 		index, err := r.leaderRounds.join(ctx)
+		r.transport.Awaits(call.From.ID, index)
 		return encodeReply(err, binary.BigEndian.AppendUint64(nil, index)), nil
 	case peer.KindChange:
 		var c change

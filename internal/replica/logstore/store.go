@@ -305,6 +305,10 @@ func (s *Store) GetLog(index uint64, log *raft.Log) (err error) {
 	return raft.ErrLogNotFound
 }
 
+// MadeHere reports whether an entry that Raft is storing is this node's own, as
+// leader. Only those carry a time: the transport leaves it out.
+func MadeHere(log *raft.Log) bool { return !log.AppendedAt.IsZero() }
+
 // StoreLog implements raft.LogStore.
 func (s *Store) StoreLog(log *raft.Log) error { return s.StoreLogs([]*raft.Log{log}) }
 
@@ -339,8 +343,8 @@ func (s *Store) StoreLogs(logs []*raft.Log) error {
 	})
 	// After most failures Raft knows what the log holds. But it goes on believing
 	// in a suffix that it deleted for these entries, and in a membership that it
-	// made as leader. Only a leader's own entries carry a time.
-	ownMembership := logs[0].Type == raft.LogConfiguration && !logs[0].AppendedAt.IsZero()
+	// made as leader.
+	ownMembership := logs[0].Type == raft.LogConfiguration && MadeHere(logs[0])
 	if err != nil && (s.truncated || ownMembership) {
 		return s.fail(err)
 	}

@@ -36,10 +36,19 @@ type follower struct {
 	Progress
 	target    peer.Target
 	told      uint64 // The highest commit index that it has accepted.
+	owed      uint64 // It should hear of this commit without further delay.
+	answered  uint64 // The last entry that Raft was told it holds.
 	appending bool
 	notifying bool
+	// ahead is set while entries are sent ahead of Raft, and then closed.
+	ahead chan struct{}
 	// refusedInTurn is signalled when this node refuses the member a pre-vote.
 	refusedInTurn chan struct{}
+}
+
+func (f *follower) accepted(req *raft.AppendEntriesRequest) {
+	f.Match = max(f.Match, req.PrevLogEntry+uint64(len(req.Entries)))
+	f.told = max(f.told, req.LeaderCommitIndex)
 }
 
 // follower needs mu.
@@ -79,7 +88,7 @@ func (t *Transport) update(to peer.Target, term uint64, change func(*follower)) 
 	defer t.mu.Unlock()
 	f := t.follower(to.ID)
 	if term > f.Term {
-		f.Term, f.Match, f.told, f.appending = term, 0, 0, false
+		f.Term, f.Match, f.told, f.answered, f.appending, f.ahead = term, 0, 0, 0, false, nil
 	}
 	if term == f.Term {
 		f.target = to
@@ -104,11 +113,22 @@ func (t *Transport) AppendEntries(id raft.ServerID, address raft.ServerAddress, 
 	if t.node.Term() != req.Term {
 		return errDeposed
 	}
-	t.update(to, req.Term, func(f *follower) { f.appending = true })
-	defer t.update(to, req.Term, func(f *follower) { f.appending = false })
+	held, end := t.beginAppend(to, req), req.PrevLogEntry+uint64(len(req.Entries))
+	defer t.update(to, req.Term, func(f *follower) {
+		if f.appending = false; err == nil && resp.Success {
+			f.answered = end
+		}
+	})
 
-	part := *req
-	for rest := req.Entries; ; {
+	part, rest := *req, req.Entries
+	if held > 0 {
+		if held == len(rest) {
+			*resp = raft.AppendEntriesResponse{Term: req.Term, LastLog: end, Success: true}
+			return nil
+		}
+		part.PrevLogEntry, part.PrevLogTerm, rest = rest[held-1].Index, rest[held-1].Term, rest[held:]
+	}
+	for {
 		n, size := 0, 0
 		for ; n < len(rest) && (n == 0 || size+len(rest[n].Data) <= maxAppendBytes); n++ {
 			size += len(rest[n].Data)
@@ -125,7 +145,7 @@ func (t *Transport) AppendEntries(id raft.ServerID, address raft.ServerAddress, 
 		if err != nil || !resp.Success {
 			return err
 		}
-		t.update(to, req.Term, func(f *follower) { f.Match, f.told = max(f.Match, last), max(f.told, part.LeaderCommitIndex) })
+		t.update(to, req.Term, func(f *follower) { f.accepted(&part) })
 		if len(rest) == 0 {
 			return nil
 		}
@@ -166,40 +186,4 @@ func (t *Transport) pause(ctx context.Context) bool {
 	case <-ctx.Done():
 		return false
 	}
-}
-
-// Committed tells followers that the entry with this index and term is
-// committed, unless an append is about to.
-//
-// The notice is an empty append whose previous entry and commit index are both
-// that entry. Raft's follower checks the previous entry's term, and then commits
-// up to the lower of the commit index and its last entry: exactly that entry.
-// Logs that agree on one entry agree on all before it, so the notice is true
-// whenever it arrives, and whoever leads by then. It goes out under the term of
-// the last real append, in which this node did lead.
-func (t *Transport) Committed(index, term uint64) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.committed = entryID{index, term}
-	for _, f := range t.followers {
-		t.maybeNotify(f)
-	}
-}
-
-// maybeNotify needs mu.
-func (t *Transport) maybeNotify(f *follower) {
-	c := t.committed
-	if f.notifying || f.appending || c.index <= f.told || c.index > f.Match || c.term > f.Term || t.ctx.Err() != nil {
-		return
-	}
-	f.notifying, f.told = true, c.index // If it is lost, Raft's periodic append makes up for it.
-	to := f.target
-	notice := &raft.AppendEntriesRequest{Term: f.Term, PrevLogEntry: c.index, PrevLogTerm: c.term, LeaderCommitIndex: c.index}
-	t.wg.Go(func() {
-		_, _ = t.send(to, peer.Replication, notice)
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		f.notifying = false
-		t.maybeNotify(f)
-	})
 }

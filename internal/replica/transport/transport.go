@@ -5,7 +5,8 @@
 //   - Only Raft's main loop handles a message, never a network goroutine.
 //   - Appends are never pipelined.
 //   - A commit index never reaches past the entries that its message verifies.
-//   - Followers hear of a commit at once, not at the next append.
+//   - Followers sync an entry while the leader does, not after it.
+//   - They hear of a commit promptly, even if no append follows.
 //   - A snapshot reaches Raft only when it is on disk, verified, and still needed.
 //   - A member's Raft address is its ID, so that a vote is never given to a place.
 package transport
@@ -99,6 +100,8 @@ type Transport struct {
 	mu        sync.Mutex
 	followers map[string]*follower
 	committed entryID
+	// noticeTimer runs from the latest commit.
+	noticeTimer *time.Timer
 }
 
 type entryID struct{ index, term uint64 }
@@ -116,6 +119,7 @@ func New(id string, network *peer.Network, node Node) *Transport {
 		followers:  map[string]*follower{},
 	}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
+	t.noticeTimer = time.AfterFunc(noticeDelay, t.notifyAll)
 	t.wg.Go(t.passHeartbeats)
 	return t
 }

@@ -143,6 +143,59 @@ func TestAFollowerHearsOfACommitOnceItHoldsTheEntry(t *testing.T) {
 	wantAppend(t, b.accept(t), 12, 2, 0, 12)
 }
 
+// inStep returns a leader, and a follower that Raft knows to hold entry 11.
+func inStep(t *testing.T) (a, b *end) {
+	t.Helper()
+	a, b = newEnd(t, "a"), newEnd(t, "b")
+	done := a.send(b, appendOf(10, 1, 10, 1))
+	b.accept(t)
+	if err := <-done; err != nil {
+		t.Fatal(err)
+	}
+	return a, b
+}
+
+func TestWhatWasSentAheadIsNotSentAgain(t *testing.T) {
+	a, b := inStep(t)
+	a.SendAhead(appendOf(11, 1, 0, 1).Entries)
+	done := a.send(b, appendOf(11, 1, 10, 1))
+	wantAppend(t, b.accept(t), 11, 2, 1, 0)
+	if err := <-done; err != nil { // It would wait for ever for a second accept.
+		t.Fatal(err)
+	}
+
+	a.SendAhead(appendOf(12, 1, 0, 1).Entries)
+	a.send(b, appendOf(12, 3, 12, 1))
+	wantAppend(t, b.accept(t), 12, 2, 1, 0)
+	wantAppend(t, b.accept(t), 13, 2, 2, 12)
+}
+
+func TestRaftIsNotToldThatAFollowerHoldsWhatItRefused(t *testing.T) {
+	a, b := inStep(t)
+	a.SendAhead(appendOf(11, 1, 0, 1).Entries)
+	rpc := <-b.Consumer()
+	rpc.Respond(&raft.AppendEntriesResponse{Term: 2}, nil)
+	a.send(b, appendOf(11, 1, 11, 1))
+	wantAppend(t, b.accept(t), 11, 1, 1, 11)
+}
+
+func TestAnAppendThatGoesBackIsSentWhole(t *testing.T) {
+	a, b := inStep(t)
+	a.send(b, appendOf(9, 2, 10, 1))
+	wantAppend(t, b.accept(t), 9, 1, 2, 10)
+}
+
+func TestNothingIsSentAheadOutOfTurn(t *testing.T) {
+	a, b := inStep(t)
+	membership, later := appendOf(11, 1, 0, 1).Entries, appendOf(11, 1, 0, 1).Entries
+	membership[0].Type, later[0].Term = raft.LogConfiguration, 3
+	for _, entries := range [][]*raft.Log{membership, later, appendOf(12, 1, 0, 1).Entries, appendOf(11, 2, 0, maxAppendBytes).Entries} {
+		a.SendAhead(entries)
+	}
+	a.send(b, appendOf(11, 1, 11, 1))
+	wantAppend(t, b.accept(t), 11, 1, 1, 11)
+}
+
 func TestADeposedLeaderSendsNoEntries(t *testing.T) {
 	a, b := newEnd(t, "a"), newEnd(t, "b")
 	a.term.Store(3)
