@@ -114,7 +114,12 @@ const onceBytes = 8 + len(wire.Once{}.ID)
 
 // Encode returns the bytes to propose. Once may be zero.
 func (c Command[In, Out]) Encode(in *In, once wire.Once) ([]byte, error) {
-	head := []byte{c.number, 0}
+	return c.EncodeIn(nil, in, once)
+}
+
+// EncodeIn is Encode, and uses the room in buffer.
+func (c Command[In, Out]) EncodeIn(buffer []byte, in *In, once wire.Once) ([]byte, error) {
+	head := append(buffer[:0], c.number, 0)
 	if !once.Deadline.IsZero() {
 		head[1] = 1
 		head = appendOnce(head, once)

@@ -1,11 +1,7 @@
 package fsm
 
 import (
-	"encoding/binary"
-	"errors"
 	"slices"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
@@ -228,47 +224,4 @@ var commitCodec = codec[CommitRequest]{
 	},
 }
 
-// An outcome is a tag, then its first position and the distance to its last, or
-// its refusal.
-const (
-	outcomeCommitted = iota
-	outcomeReplayed
-	outcomeRefused
-)
-
-var outcomesCodec = codec[wire.Outcomes]{
-	append: func(dst []byte, list *wire.Outcomes) ([]byte, error) {
-		for _, o := range list.Outcomes {
-			if o.Error != nil {
-				dst = wire.AppendBytes(append(dst, outcomeRefused), store.Encode(o.Error))
-				continue
-			}
-			tag := byte(outcomeCommitted)
-			if o.Replayed {
-				tag = outcomeReplayed
-			}
-			dst = binary.AppendUvarint(binary.AppendUvarint(append(dst, tag), uint64(o.First)), uint64(o.Last-o.First))
-		}
-		return dst, nil
-	},
-	decode: func(data []byte) (*wire.Outcomes, error) {
-		list := new(wire.Outcomes)
-		d := wire.Decoder{Rest: data}
-		for len(d.Rest) > 0 {
-			var o wire.Outcome
-			if tag := d.Uint(); tag == outcomeRefused {
-				if err := json.Unmarshal(d.Bytes(), &o.Error); err != nil {
-					return nil, err
-				}
-			} else {
-				o.First, o.Replayed = api.Position(d.Uint()), tag == outcomeReplayed
-				o.Last = o.First + api.Position(d.Uint())
-			}
-			list.Outcomes = append(list.Outcomes, o)
-		}
-		if d.Bad {
-			return nil, errors.New("an outcome is cut short")
-		}
-		return list, nil
-	},
-}
+var outcomesCodec = codec[wire.Outcomes]{append: wire.AppendOutcomes, decode: wire.ParseOutcomes}

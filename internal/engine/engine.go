@@ -31,6 +31,8 @@ type Engine struct {
 	backups atomic.Int64
 	// paging holds a token for each page that is being put together.
 	paging chan struct{}
+	// commands holds the buffers in which they are encoded.
+	commands wire.Scratch
 }
 
 // Open starts a node. Ctx bounds only the start.

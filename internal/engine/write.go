@@ -17,10 +17,11 @@ func propose[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Ou
 	if err := e.checkFeatures(cmd.Needs()); err != nil {
 		return nil, 0, err
 	}
-	data, err := cmd.Encode(in, once)
+	data, err := cmd.EncodeIn(e.commands.Take(), in, once)
 	if err != nil {
 		return nil, 0, err
 	}
+	defer e.commands.Give(data)
 	result, index, err := e.replica.Propose(ctx, data)
 	if err != nil {
 		return nil, 0, err

@@ -10,15 +10,25 @@ import (
 	"github.com/logd/logd/internal/wire"
 )
 
-// combiner sends commits. While fewer than maxRequests are in flight a commit
-// leaves at once, on its caller's goroutine. The others queue, and leave together
-// as soon as a request returns, so no timer is involved.
+// combiner sends commits. While there is room for a request a commit leaves at once,
+// on its caller's goroutine. The others queue, and leave together as soon as a request
+// returns, so no timer is involved.
+//
+// Most of a small commit's cost is its request and its entry, so the aim is few and
+// full requests. Callers who were answered together tend to come back together. Their
+// request therefore gives up its place only when all of them have woken, and until
+// then commits queue. Otherwise the first one back would leave alone.
 type combiner struct {
 	conn *Conn
+	// scratch gets back the batches of queued commits, since their requests hold copies.
+	scratch wire.Scratch
 
 	mu       sync.Mutex
 	requests int
+	carried  int // the commits in those
+	waking   int // the requests whose callers are being woken
 	queue    []*pending
+	bytes    int // in the queue
 }
 
 // pending is a commit that had to queue.
@@ -34,6 +44,7 @@ type pending struct {
 	// combiner.mu guards the rest.
 	flight    *flight // nil while it is queued
 	abandoned bool    // by its caller
+	answered  bool
 }
 
 // flight is a request that carries queued commits. It is cancelled when none of
@@ -41,12 +52,14 @@ type pending struct {
 type flight struct {
 	waiting int // guarded by combiner.mu
 	cancel  context.CancelFunc
+	// asleep counts the callers who were answered, and have yet to notice.
+	asleep sync.WaitGroup
 }
 
-// Commit checks and sends one commit, perhaps in one request with others. It
-// keeps no reference to commit.
+// Commit sends one commit, perhaps in one request with others. It keeps no reference
+// to commit.
 func (c *Conn) Commit(ctx context.Context, commit *api.Commit) (api.Committed, error) {
-	batch, err := wire.CheckCommit(commit)
+	batch, err := wire.EncodeCommit(c.commits.scratch.Take(), commit)
 	if err == nil {
 		err = ctx.Err()
 	}
@@ -58,96 +71,134 @@ func (c *Conn) Commit(ctx context.Context, commit *api.Commit) (api.Committed, e
 
 func (q *combiner) submit(ctx context.Context, batch wire.Batch) (api.Committed, error) {
 	q.mu.Lock()
-	if q.requests < maxRequests {
-		q.requests++
+	if len(q.queue) == 0 && q.hasRoom(len(batch.Data)) {
+		q.requests, q.carried = q.requests+1, q.carried+1
 		q.mu.Unlock()
-		defer q.handOn()
+		defer q.handOn(1, 0)
 		return q.sendAlone(ctx, batch)
 	}
 	p := &pending{batch: batch, done: make(chan struct{})}
-	q.queue = append(q.queue, p)
+	q.queue, q.bytes = append(q.queue, p), q.bytes+len(batch.Data)
+	q.dispatch()
 	q.mu.Unlock()
 
 	select {
 	case <-p.done:
-		return p.result, p.err
+		return q.wake(p)
 	case <-ctx.Done():
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if p.answered {
+		return q.wake(p)
+	}
 	if p.abandoned = true; p.flight == nil {
 		q.queue = slices.DeleteFunc(q.queue, func(other *pending) bool { return other == p })
+		q.bytes -= len(batch.Data)
 	} else if p.flight.waiting--; p.flight.waiting == 0 {
 		p.flight.cancel()
 	}
 	return api.Committed{}, giveUp(wire.Commit.Op, p.flight != nil, ctx.Err())
 }
 
+func (q *combiner) wake(p *pending) (api.Committed, error) {
+	q.scratch.Give(p.batch.Data)
+	if p.flight != nil {
+		p.flight.asleep.Done()
+	}
+	return p.result, p.err
+}
+
+// hasRoom reports whether a request of this size may leave now. A few writers never
+// wait for each other, and a crowd takes one request at a time unless it fills more.
+// It needs mu.
+func (q *combiner) hasRoom(size int) bool {
+	if size >= fullRequestBytes {
+		return q.requests < maxRequests
+	}
+	return q.carried < maxRequests && q.waking == 0
+}
+
 // handOn gives the place of a request that has returned to the queue.
-func (q *combiner) handOn() {
+func (q *combiner) handOn(commits, woken int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.requests, q.carried, q.waking = q.requests-1, q.carried-commits, q.waking-woken
+	q.dispatch()
+}
+
+// dispatch sends what is queued, as far as there is room. It needs mu.
+func (q *combiner) dispatch() {
 	if err := q.conn.Err(); err != nil {
 		for _, p := range q.queue {
-			p.err = err
+			p.err, p.answered = err, true
 			close(p.done)
 		}
-		q.queue = nil
+		q.queue, q.bytes = nil, 0
 	}
-	if len(q.queue) == 0 {
-		q.requests--
-		return
+	for len(q.queue) > 0 && q.hasRoom(q.bytes) {
+		n, size := 1, len(q.queue[0].batch.Data)
+		for ; n < min(len(q.queue), maxCombinedCommits) && size+len(q.queue[n].batch.Data) <= maxCombinedBytes; n++ {
+			size += len(q.queue[n].batch.Data)
+		}
+		taken := slices.Clone(q.queue[:n])
+		q.queue, q.bytes = slices.Delete(q.queue, 0, n), q.bytes-size
+		ctx, cancel := context.WithCancel(context.Background())
+		f := &flight{waiting: n, cancel: cancel}
+		for _, p := range taken {
+			p.flight = f
+		}
+		q.requests, q.carried = q.requests+1, q.carried+n
+		q.conn.work.Go(func() {
+			defer cancel()
+			q.sendTogether(ctx, taken)
+			q.answer(f, taken)
+			f.asleep.Wait()
+			q.handOn(n, 1)
+		})
 	}
-	n, size := 1, len(q.queue[0].batch.Data)
-	for ; n < min(len(q.queue), maxCombinedCommits) && size+len(q.queue[n].batch.Data) <= maxCombinedBytes; n++ {
-		size += len(q.queue[n].batch.Data)
-	}
-	taken := slices.Clone(q.queue[:n])
-	q.queue = slices.Delete(q.queue, 0, n)
-	ctx, cancel := context.WithCancel(context.Background())
-	f := &flight{waiting: n, cancel: cancel}
-	for _, p := range taken {
-		p.flight = f
-	}
-	q.conn.work.Go(func() {
-		defer cancel()
-		q.sendTogether(ctx, taken, size)
-		q.answer(taken)
-		q.handOn()
-	})
 }
 
 // answer wakes the callers of a request's commits. Those that were crowded out go
 // to the front of the queue instead, and a request's first commit never is.
-func (q *combiner) answer(taken []*pending) {
+func (q *combiner) answer(f *flight, taken []*pending) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.waking++
 	var again []*pending
 	for _, p := range taken {
-		if p.crowdedOut && !p.abandoned {
+		switch {
+		case p.abandoned:
+		case p.crowdedOut:
 			p.flight, again = nil, append(again, p)
-		} else {
+			q.bytes += len(p.batch.Data)
+		default:
+			p.answered = true
+			f.asleep.Add(1)
 			close(p.done)
 		}
 	}
 	q.queue = slices.Insert(q.queue, 0, again...)
 }
 
-func (q *combiner) sendTogether(ctx context.Context, taken []*pending, size int) {
-	batch := taken[0].batch
-	if len(taken) > 1 {
-		batch = wire.Batch{Data: make([]byte, 0, size)}
-		for _, p := range taken {
-			batch.Join(p.batch)
-		}
+func (q *combiner) sendTogether(ctx context.Context, taken []*pending) {
+	batches := make([]wire.Batch, len(taken))
+	for i, p := range taken {
+		batches[i] = p.batch
 	}
-	outcomes, err := q.send(ctx, batch, len(taken))
+	outcomes, err := q.send(ctx, wire.JoinBatches(batches), len(taken))
 	switch api.CodeOf(err) {
 	case api.ErrForbidden, api.ErrDiskFull, api.ErrInvalid, api.ErrTooLarge:
 		// Nothing happened, and the refusal may be meant for only some of them.
+		if sound := withoutMalformed(taken); len(sound) < len(taken) {
+			if len(sound) > 0 {
+				q.sendTogether(ctx, sound)
+			}
+			return
+		}
 		if half := len(taken) / 2; half > 0 {
-			q.sendTogether(ctx, taken[:half], size/2)
-			q.sendTogether(ctx, taken[half:], size/2)
+			q.sendTogether(ctx, taken[:half])
+			q.sendTogether(ctx, taken[half:])
 			return
 		}
 	}
@@ -157,6 +208,15 @@ func (q *combiner) sendTogether(ctx context.Context, taken []*pending, size int)
 		}
 		p.crowdedOut = err == nil && i > 0 && api.CodeOf(p.err) == api.ErrOverloaded
 	}
+}
+
+// withoutMalformed makes the checks that were left to the node, and refuses the
+// commits that fail them.
+func withoutMalformed(taken []*pending) []*pending {
+	return slices.DeleteFunc(slices.Clone(taken), func(p *pending) bool {
+		p.err, p.crowdedOut = p.batch.Check(), false
+		return p.err != nil
+	})
 }
 
 func (q *combiner) sendAlone(ctx context.Context, batch wire.Batch) (api.Committed, error) {

@@ -26,6 +26,8 @@ const (
 	// maxRequests is how many requests carry commits at once. More would make each
 	// carry fewer.
 	maxRequests = 4
+	// At fullRequestBytes, a request gains little by waiting for more commits.
+	fullRequestBytes = 192 << 10
 	// A combined request stops growing at maxCombinedCommits or maxCombinedBytes,
 	// so that small commits do not wait behind a long upload.
 	maxCombinedCommits = 2000

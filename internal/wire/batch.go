@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"encoding/binary"
 	"slices"
 
@@ -11,7 +12,8 @@ import (
 // commit with a 4-byte length. It is a request body, and part of the data format.
 //
 // A batch is refused whole if one of its commits is malformed or over a limit,
-// so a client that combines commits checks each with [CheckCommit] first.
+// so a client that combines commits then sends them apart. Data never changes once
+// it has been sent.
 type Batch struct {
 	Data []byte
 }
@@ -34,7 +36,7 @@ func (b *Batch) Add(c *api.Commit) {
 
 	dst = AppendBytes(dst, c.IdempotencyKey)
 	dst = binary.AppendUvarint(dst, uint64(len(c.Records)))
-	var head []byte
+	head := make([]byte, 0, 128)
 	for i := range c.Records {
 		r := &c.Records[i]
 		// One number holds the partition (0 for none) and whether a topic follows.
@@ -70,17 +72,21 @@ func (b *Batch) Add(c *api.Commit) {
 
 // AddParsed appends a commit of another batch.
 func (b *Batch) AddParsed(c *ParsedCommit) {
-	key := AppendBytes(nil, c.IdempotencyKey)
-	head := binary.BigEndian.AppendUint32([]byte{batchVersion}, uint32(len(key)+len(c.Content)))
-	b.Join(Batch{slices.Concat(head, key, c.Content)})
-}
-
-// Join appends the commits of other.
-func (b *Batch) Join(other Batch) {
 	if len(b.Data) == 0 {
 		b.Data = append(b.Data, batchVersion)
 	}
-	b.Data = append(b.Data, other.Data[1:]...)
+	key := AppendBytes(nil, c.IdempotencyKey)
+	b.Data = binary.BigEndian.AppendUint32(b.Data, uint32(len(key)+len(c.Content)))
+	b.Data = append(append(b.Data, key...), c.Content...)
+}
+
+// JoinBatches returns a batch of all their commits, in memory of its own.
+func JoinBatches(batches []Batch) Batch {
+	pieces := append(make([][]byte, 0, 1+len(batches)), []byte{batchVersion})
+	for _, b := range batches {
+		pieces = append(pieces, b.Data[1:])
+	}
+	return Batch{bytes.Join(pieces, nil)}
 }
 
 // ParsedCommit is one commit of a [Batch], whose bytes it aliases.

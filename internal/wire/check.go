@@ -128,15 +128,22 @@ func checkTerms(field string, terms []string, maxTerms, maxBytes int) *api.Error
 }
 
 // CheckCommit encodes c, if it passes every check that needs no state.
-func CheckCommit(c *api.Commit) (Batch, error) {
+func CheckCommit(c *api.Commit) (Batch, error) { return encodeCommit(nil, c, true) }
+
+// EncodeCommit is [CheckCommit] for a commit on its way to a node. It leaves the one
+// costly check, that values marked as JSON are JSON, to that node. The batch may use
+// the room in buffer.
+func EncodeCommit(buffer []byte, c *api.Commit) (Batch, error) { return encodeCommit(buffer, c, false) }
+
+func encodeCommit(buffer []byte, c *api.Commit, values bool) (Batch, error) {
 	for i := range c.Records {
 		if p := c.Records[i].Partition; p != nil && (*p < 0 || *p >= api.MaxPartitions) {
 			return Batch{}, errPartition(i, int64(*p))
 		}
 	}
-	var b Batch
+	b := Batch{buffer[:0]}
 	b.Add(c)
-	return b, b.Check()
+	return b, b.check(values)
 }
 
 func errPartition(record int, partition int64) error {
@@ -144,13 +151,15 @@ func errPartition(record int, partition int64) error {
 }
 
 // Check makes every check that needs no state.
-func (b Batch) Check() error {
+func (b Batch) Check() error { return b.check(true) }
+
+func (b Batch) check(values bool) error {
 	commits := 0
 	err := b.Each(func(c *ParsedCommit) error {
 		if commits++; commits > MaxBatchCommits {
 			return TooLarge("commits", commits, MaxBatchCommits, "commits in a request")
 		}
-		return c.check()
+		return c.check(values)
 	})
 	if err == nil && len(b.Data) > api.MaxRequestBytes {
 		return TooLarge("body", len(b.Data), api.MaxRequestBytes, "bytes in a request")
@@ -158,7 +167,7 @@ func (b Batch) Check() error {
 	return err
 }
 
-func (c *ParsedCommit) check() error {
+func (c *ParsedCommit) check(values bool) error {
 	if len(c.Records)+len(c.Conditions)+len(c.Checkpoints)+len(c.Acks) == 0 {
 		return Invalid("records", "the commit is empty: give it records, conditions, checkpoints or acks")
 	}
@@ -173,7 +182,7 @@ func (c *ParsedCommit) check() error {
 				return within("records", i, err)
 			}
 		}
-		size, err := r.check()
+		size, err := r.check(values)
 		if err != nil {
 			return within("records", i, err)
 		}
@@ -212,7 +221,7 @@ func checkCondition(c api.Condition) *api.Error {
 }
 
 // check returns the size of the record's data.
-func (r *ParsedDraft) check() (int, *api.Error) {
+func (r *ParsedDraft) check(value bool) (int, *api.Error) {
 	var f Fields
 	if !r.Body.Parse(&f) {
 		return 0, Invalid("value", "the record's binary encoding is malformed")
@@ -243,7 +252,7 @@ func (r *ParsedDraft) check() (int, *api.Error) {
 	if err != nil {
 		return 0, err
 	}
-	if f.JSON {
+	if f.JSON && value {
 		err = checkJSON(f.Value)
 	}
 	return len(f.Key) + len(f.Type) + len(f.Value) + tagBytes + headerBytes, err

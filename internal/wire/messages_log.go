@@ -31,17 +31,6 @@ type TopicList struct {
 	Topics []api.Topic `json:"topics"`
 }
 
-// Outcomes answers a [Batch], with one outcome for each of its commits.
-type Outcomes struct {
-	Outcomes []Outcome `json:"outcomes"`
-}
-
-// Outcome is a commit's result or its refusal.
-type Outcome struct {
-	api.Committed
-	Error *api.Error `json:"error,omitzero"`
-}
-
 // ReceiptRequest asks for the result that an idempotency key stands for. The
 // answer is key_not_found if it is not remembered.
 type ReceiptRequest struct {

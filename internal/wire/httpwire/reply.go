@@ -14,12 +14,20 @@ import (
 // A frame is a reply in [BinaryType]: this byte, then parts, each with its length.
 // The first part is the reply as JSON, where a number stands in for each record
 // or list of records. It counts, from 0, the parts that follow, which are
-// wire.Records as the engine read them.
+// wire.Records as the engine read them. The reply to a batch has no parts: the byte is
+// followed by its encoded outcomes.
 const frameVersion = 1
 
 // WriteReply sends out as a frame, or else as JSON. It fails before it has sent
 // anything or not at all: a reader that has gone is nobody's error.
 func WriteReply(w http.ResponseWriter, status int, out any, framed bool) error {
+	if outcomes, ok := out.(*wire.Outcomes); ok && framed {
+		frame, err := wire.AppendOutcomes([]byte{frameVersion}, outcomes)
+		if err == nil {
+			Write(w, status, BinaryType, frame)
+		}
+		return err
+	}
 	e := encoder{framed: framed}
 	if e.value(reflect.ValueOf(out)); e.err != nil {
 		return e.err
@@ -56,6 +64,13 @@ func Write(w http.ResponseWriter, status int, mediaType string, pieces ...[]byte
 func decodeFrame(frame []byte, out any) error {
 	if len(frame) == 0 || frame[0] != frameVersion {
 		return errors.New("it is in an unknown version of the binary encoding")
+	}
+	if outcomes, ok := out.(*wire.Outcomes); ok {
+		parsed, err := wire.ParseOutcomes(frame[1:])
+		if err == nil {
+			*outcomes = *parsed
+		}
+		return err
 	}
 	parts := wire.Decoder{Rest: frame[1:]}
 	d := decoder{r: jsonform.NewReader(parts.Bytes()), reply: true}

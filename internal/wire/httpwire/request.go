@@ -59,10 +59,11 @@ func DecodeRequest(in any, method, path string, vars map[string]string, query st
 }
 
 // encodeRequest returns the path and query of a request, and its body if it has
-// one. The body shares nothing with in: net/http may read it after a call returns.
+// one. net/http may read the body after a call returns, so it shares nothing with in
+// but the data of a batch, which never changes.
 func encodeRequest(op *wire.Op, in any) (target string, body []byte, mediaType string, err error) {
 	if batch, ok := in.(*wire.Batch); ok {
-		return op.Path, bytes.Clone(batch.Data), BinaryType, nil
+		return op.Path, batch.Data, BinaryType, nil
 	}
 	v := reflect.ValueOf(in).Elem()
 	inPath, rest := splitFields(op.In, op.Path)

@@ -27,6 +27,9 @@ func fill(rng *rand.Rand, v reflect.Value) {
 		starts := []api.Start{api.Earliest(), api.Latest(), api.After(0), api.From(7), {Kind: api.StartSince, Time: time.Unix(5, 0).UTC(), By: api.ByEventTime}}
 		v.Set(reflect.ValueOf(starts[rng.IntN(len(starts))]))
 		return
+	case reflect.TypeFor[wire.Outcome](): // It is one or the other.
+		fill(rng, v.Field(rng.IntN(2)))
+		return
 	case wireRecordType:
 		v.Set(reflect.ValueOf(wire.Record{Position: 3, Topic: "t", Partition: 1, Time: 9, Body: wire.Body("\x20[1, \n2]")}))
 		return
