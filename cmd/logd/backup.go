@@ -43,9 +43,7 @@ backup goes to standard output, and only the exit status says that it is whole.`
 			}
 			var size int64
 			download := func(w io.Writer) (err error) {
-				bar := byteProgress(cmd, "Saving", 0)
-				defer bar.close()
-				size, err = downloadBackup(cmd.Context(), (*link.Conn)(c), req, io.MultiWriter(w, bar))
+				size, err = downloadBackup(cmd, (*link.Conn)(c), req, w)
 				return err
 			}
 			if args[0] == "-" {
@@ -68,12 +66,13 @@ backup goes to standard output, and only the exit status says that it is whole.`
 	return cmd
 }
 
-func downloadBackup(ctx context.Context, b wire.Backend, req *wire.BackupRequest, w io.Writer) (int64, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
+func downloadBackup(cmd *cobra.Command, b wire.Backend, req *wire.BackupRequest, w io.Writer) (int64, error) {
+	ctx, cancel := context.WithCancelCause(cmd.Context())
 	defer cancel(nil)
 	idle := time.AfterFunc(backupIdleTimeout, func() { cancel(fmt.Errorf("nothing arrived for %v; try another node", backupIdleTimeout)) })
 	defer idle.Stop()
-	sink := &backupSink{w: w, idle: idle, fail: cancel}
+	sink := &backupSink{cmd: cmd, w: w, idle: idle, fail: cancel}
+	defer func() { sink.bar.close() }()
 	if err := wire.Backup.Download(ctx, b, req, sink); err != nil {
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
@@ -84,17 +83,21 @@ func downloadBackup(ctx context.Context, b wire.Backend, req *wire.BackupRequest
 }
 
 type backupSink struct {
+	cmd   *cobra.Command
 	w     io.Writer
+	bar   progress
 	idle  *time.Timer
 	fail  func(error)
 	check snapshot.Checker
 	size  int64
 }
 
+func (s *backupSink) Announce(_ string, size int64) { s.bar = byteProgress(s.cmd, "Saving", size) }
+
 func (s *backupSink) Write(p []byte) (int, error) {
 	s.idle.Stop() // The time that a pipe's reader takes is not the node's.
 	defer s.idle.Reset(backupIdleTimeout)
-	n, err := io.MultiWriter(&s.check, s.w).Write(p)
+	n, err := io.MultiWriter(&s.check, s.w, s.bar).Write(p)
 	if s.size += int64(n); err != nil {
 		s.fail(err) // Or it would pass for the node's fault.
 	}

@@ -10,13 +10,18 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 )
 
+// signalEcho is how long a second signal counts as the first again. Programs like
+// timeout signal a process and then its group.
+const signalEcho = 300 * time.Millisecond
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
+	context.AfterFunc(ctx, func() { time.AfterFunc(signalEcho, stop) }) // A second signal ends the process at once.
 	if err := run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr); err != nil {
 		os.Exit(complain(os.Stderr, err))
 	}

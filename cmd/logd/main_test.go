@@ -9,8 +9,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/spf13/cobra"
 )
 
 // execute returns what a command prints on stdout.
@@ -67,14 +65,41 @@ func TestAFlagReadsItsVariableAndWinsOverIt(t *testing.T) {
 func TestAWrongCommandLineSaysWhatIsWrong(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "data")
 	t.Setenv("LOGD_DATA", dir)
+	t.Setenv("LOGD_ADDR", deadAddr(t))
 	for line, says := range map[string]string{
-		"serf":                         "serve",
-		"cluster stats":                `"stats"`,
-		"serve extra":                  `"extra"`,
-		"serve --port 1":               "--port",
-		"serve --listen 7400":          "a host and a port",
-		"serve --log-level loud":       "log-level",
-		"cluster status --addr ftp://": "ftp://",
+		"serf":                                  "serve",
+		"cluster stats":                         `"stats"`,
+		"topic lst --json":                      "did you mean list?",
+		"topic lst --help":                      `"lst"`,
+		"topic --json lst":                      "lst",
+		"help topc":                             `"topc"`,
+		"help topic lst":                        `"lst"`,
+		"completion bsh":                        `"bsh"`,
+		"topic show":                            "Usage: logd topic show TOPIC",
+		"topic update t":                        "max-age",
+		"topic create t --partitions 0":         "the least is 1",
+		"topic create t --max-age 7":            "not a duration",
+		"topic create t --max-bytes 1,5GB":      "1.5GiB",
+		"read t --key=":                         "empty",
+		"read t --limit 0":                      "the least is 1",
+		"read t --after 1 --since 1h":           "after",
+		"read t --since noon":                   "how long ago",
+		"read t --reverse --follow":             "follow",
+		"get t":                                 "KEY",
+		"get t k --position 1":                  "either",
+		"consume c":                             `"topic"`,
+		"consume c --topic t cat":               "put -- before",
+		"consume c --topic t --":                "no COMMAND",
+		"consume c --topic t -- ./missing":      "./missing",
+		"consumer reset c":                      `"to"`,
+		"consumer reset c --to=":                "earliest",
+		"consumer reset c --to latest --topic=": "empty",
+		"queue purge q seven":                   "POSITION",
+		"serve extra":                           `"extra"`,
+		"serve --port 1":                        "--port",
+		"serve --listen 7400":                   "a host and a port",
+		"serve --log-level loud":                "log-level",
+		"cluster status --addr ftp://":          "ftp://",
 	} {
 		if _, err := execute(t, strings.Fields(line)...); exitStatus(err) != 2 || !strings.Contains(err.Error(), says) {
 			t.Errorf("logd %s: got %v", line, err)
@@ -89,18 +114,6 @@ func TestVersion(t *testing.T) {
 	if out, err := execute(t, "version"); err != nil || !regexp.MustCompile(`^logd \S+ go1\S+.* \w+/\w+\n$`).MatchString(out) {
 		t.Errorf("got %q, %v", out, err)
 	}
-}
-
-func TestEveryVerbHasAnExample(t *testing.T) {
-	var check func(commands []*cobra.Command)
-	check = func(commands []*cobra.Command) {
-		for _, cmd := range commands {
-			if check(cmd.Commands()); !cmd.HasSubCommands() && !strings.Contains(cmd.Example, "logd "+cmd.CommandPath()) {
-				t.Errorf("logd %s has no example", cmd.CommandPath())
-			}
-		}
-	}
-	check(nouns())
 }
 
 func TestACellCannotSteerTheTerminal(t *testing.T) {

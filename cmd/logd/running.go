@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -37,16 +36,12 @@ func addConsumerFlags(cmd *cobra.Command, cfg *client.ConsumerConfig) {
 
 // runConsumer runs an instance of a route or a queue until ctx ends.
 func runConsumer(ctx context.Context, log *slog.Logger, consumer *client.Consumer) error {
-	// Run would wait for a topic that is missing, and so hide a mistyped name.
-	err := consumer.Declare(ctx)
-	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.ErrInvalid && refusal.Field == "start" {
-		return usageError{fmt.Errorf("--%w", err)}
-	}
-	if err != nil && !link.Passing(err) && !errors.Is(err, api.ErrSuperseded) && ctx.Err() == nil {
-		return err
-	}
 	defer tellState(ctx, log, consumer)()
-	return client.Run(ctx, consumer)
+	err := client.Run(ctx, consumer)
+	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.ErrInvalid && refusal.Field == "start" {
+		return usageError{errors.New("--" + refusal.Detail)}
+	}
+	return err
 }
 
 // tellState logs each change of a consumer's state until stop is called, so that an

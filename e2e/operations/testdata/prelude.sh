@@ -14,4 +14,4 @@ ssh() (
 
 # What one block of a page sets, the next still has.
 [ ! -e state.sh ] || . ./state.sh
-trap '{ declare -p "${!LOGD_@}" consumer position 2>/dev/null | grep -E "^declare -. (LOGD_|consumer|position)"; declare -f put api; } >state.sh || :' EXIT
+trap '{ declare -p "${!LOGD_@}" 2>/dev/null | grep -E "^declare -. LOGD_"; declare -f put api; } >state.sh || :' EXIT

@@ -72,6 +72,7 @@ func (r *remote) Download(ctx context.Context, req wire.Request, w io.Writer) er
 		return err
 	}
 	defer resp.Body.Close()
+	wire.Announce(w, resp.Header.Get("Content-Type"), resp.ContentLength)
 	if _, err := io.Copy(w, resp.Body); err != nil {
 		return r.unanswered(req.Op, true, err)
 	}
