@@ -122,7 +122,7 @@ func TestNamesAreCompletedFromTheServer(t *testing.T) {
 		"topic delete or":                   "orders :4",
 		"get orders ":                       ":4",
 		"consume c --topic ot":              "other :4",
-		"consumer reset ":                   "group/audit queue/audit route/mail mail :4",
+		"consumer reset ":                   "--to group/audit queue/audit route/mail mail :4",
 		"queue purge ":                      "audit :4",
 		"cluster remove ":                   "n1 :4",
 		"topic create t --kind ":            "events read-model :4",
