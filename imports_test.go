@@ -20,7 +20,7 @@ var mayImport = map[string]string{
 	"internal/demo": "client internal/child internal/link partitions",
 	"logdtest":      ". client internal/link",
 	".":             "client httpapi internal/auth internal/certs internal/engine internal/link internal/monitor internal/replica",
-	"httpapi":       "internal/jsonform internal/wire/httpwire",
+	"httpapi":       "internal/console internal/jsonform internal/wire/httpwire",
 
 	"internal/auth":      "internal/reload",
 	"internal/certs":     "internal/reload internal/wholefile",
@@ -56,6 +56,7 @@ var mayImport = map[string]string{
 	"internal/jsonform":      "",
 
 	"internal/child":          "",
+	"internal/console":        "",
 	"internal/dist":           "",
 	"internal/proctest":       "internal/child internal/replica/peer",
 	"internal/proctest/plain": "",

@@ -122,9 +122,10 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 // Client returns the client that calls this node directly. It closes with the node.
 func (n *Node) Client() *client.Client { return n.client }
 
-// Handler returns the HTTP API. Its server must set no ReadTimeout and no
-// WriteTimeout, which would cut off long polls and streams. Without
-// [Config.AuthFile], whoever can reach that server can do everything.
+// Handler returns the HTTP API, with the web console at /ui/. Both work under
+// [http.StripPrefix]. Its server must set no ReadTimeout and no WriteTimeout,
+// which would cut off long polls and streams. Without [Config.AuthFile], whoever
+// can reach that server can do everything.
 func (n *Node) Handler() http.Handler { return n.handler }
 
 // Done is closed when the node has stopped, by a failure or by Close.

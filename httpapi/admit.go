@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/console"
 	"github.com/logd/logd/internal/wire"
 	"github.com/logd/logd/internal/wire/httpwire"
 )
@@ -30,11 +31,12 @@ func (s *server) admit(w http.ResponseWriter, r *http.Request) {
 	defer s.requests.give(1)
 
 	var err error
+	page := console.Handler(r)
 	switch {
 	case r.ContentLength == 0 && slices.Contains(probes, r.URL.EscapedPath()):
 	case s.cfg.Authenticate == nil:
 		err = s.checkSite(r)
-	default:
+	case page == nil: // The console's files are public, since it is they that ask for the token.
 		r, err = s.authenticate(r)
 	}
 	if err != nil {
@@ -42,6 +44,11 @@ func (s *server) admit(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Connection", "close")
 		}
 		s.refuse(w, (&exchange{server: s, route: &route{method: http.MethodGet}}).refusal(err))
+		return
+	}
+	if page != nil {
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
+		page(w, r)
 		return
 	}
 	s.router.ServeHTTP(w, r)

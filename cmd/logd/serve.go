@@ -107,7 +107,8 @@ func (f *serveFlags) serve(ctx context.Context, stderr io.Writer) error {
 	}
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(listener) }()
-	logger.Info("serving", "url", scheme+listener.Addr().String(), "data", f.node.Dir)
+	url := scheme + listener.Addr().String()
+	logger.Info("serving", "url", url, "console", url+"/ui/", "data", f.node.Dir)
 
 	select {
 	case <-ctx.Done():

@@ -1,0 +1,88 @@
+// Calls the node that served the page, with the user's token.
+
+import {parseReply} from './json.js';
+
+/** @typedef {Record<string, string | number | boolean | undefined | (string | number)[]>} Query */
+
+const root = new URL('../../v1/', import.meta.url);
+/** The token lasts as long as the tab. One origin may serve several clusters. */
+const tokenSlot = `logd token ${root.pathname}`;
+const defaultTimeout = 20_000;
+
+/** A refusal by the API, or, with the code `unreachable`, the lack of an answer. */
+export class Problem extends Error {
+  /** @param {{code: string, detail: string, field?: string}} problem */
+  constructor({code, detail, field}) {
+    super(detail);
+    this.code = code;
+    this.field = field;
+  }
+
+  /** Whether asking again may give another answer. */
+  get passing() {
+    return ['unreachable', 'unavailable', 'overloaded', 'wait_timeout'].includes(this.code);
+  }
+}
+
+/** Lets only a {@link Problem} through, since any other error is the console's own fault. @param {unknown} error */
+export function asProblem(error) {
+  if (error instanceof Problem) return error;
+  throw error;
+}
+
+/** Tells of `refused` when the node wants a token, or another one. */
+export const session = new EventTarget();
+
+let token = '';
+try {
+  token = sessionStorage.getItem(tokenSlot) ?? '';
+} catch { /* Where storage is blocked, the token lasts until a reload. */ }
+
+export const hasToken = () => token !== '';
+
+/** @param {string} secret Empty to sign out. */
+export function setToken(secret) {
+  token = secret;
+  try {
+    if (secret) sessionStorage.setItem(tokenSlot, secret);
+    else sessionStorage.removeItem(tokenSlot);
+  } catch { /* As above. */ }
+}
+
+/** Leaves out what is empty. @param {Query} query */
+export function queryString(query) {
+  const pairs = Object.entries(query).flatMap(([name, values]) => [values ?? ''].flat().map(value => [name, String(value)]));
+  const text = new URLSearchParams(pairs.filter(([, value]) => value !== '')).toString();
+  return text && `?${text}`;
+}
+
+/**
+ * @param {string} method
+ * @param {string[]} path The segments after /v1/.
+ * @param {{query?: Query, body?: object, signal?: AbortSignal, timeout?: number}} [options]
+ * @returns {Promise<any>} Rejects with a {@link Problem}.
+ */
+export async function call(method, path, {query = {}, body, signal, timeout = defaultTimeout} = {}) {
+  const sent = token;
+  let status = 0, reply;
+  try {
+    const response = await fetch(new URL(path.map(encodeURIComponent).join('/') + queryString(query), root), {
+      method,
+      headers: sent ? {Authorization: `Bearer ${sent}`} : {},
+      body: body && JSON.stringify(body),
+      redirect: 'error',
+      signal: AbortSignal.any([AbortSignal.timeout(timeout), ...signal ? [signal] : []]),
+    });
+    status = response.status;
+    reply = parseReply(await response.text());
+    if (response.ok) return reply;
+  } catch { /* There was no answer, or one from something between here and the node. */ }
+
+  if (typeof reply?.code === 'string' && typeof reply.detail === 'string') {
+    if (reply.code === 'unauthenticated' && sent === token) session.dispatchEvent(new Event('refused'));
+    throw new Problem(reply);
+  }
+  const detail = status >= 300 ? `something other than logd answered, with status ${status}` : 'the node did not answer';
+  throw new Problem(method === 'GET' ? {code: 'unreachable', detail} :
+    {code: 'outcome_unknown', detail: `${detail}, so this may or may not have happened; look before you repeat it`});
+}

@@ -1,0 +1,89 @@
+// The replies of the HTTP API, as far as the console reads them.
+
+/**
+ * @typedef {object} LogRecord
+ * @property {number} position
+ * @property {string} topic
+ * @property {number} partition
+ * @property {string} time
+ * @property {string} [event_time]
+ * @property {string} [key]
+ * @property {string} [type]
+ * @property {string[]} [tags]
+ * @property {Record<string, string>} [headers]
+ * @property {string} [value] JSON, as text.
+ * @property {string} [value_base64]
+ * @property {boolean} [tombstone]
+ */
+
+/** @typedef {{records: LogRecord[], next: number, cursor: string, caught_up: boolean, head: number, skipped?: object}} RecordPage */
+
+/**
+ * @typedef {object} Topic
+ * @property {string} name
+ * @property {'events' | 'read-model'} kind
+ * @property {number} partitions
+ * @property {{max_age?: string, max_bytes?: number, until_consumed?: boolean}} [retention]
+ * @property {string} [projection]
+ * @property {number} high_water_mark
+ * @property {number} oldest
+ * @property {number} records
+ * @property {number} bytes
+ * @property {number | null} keys
+ * @property {(ConsumerKey & {state: string, lag: number})[]} slowest_consumers
+ */
+
+/** @typedef {{type: string, name: string}} ConsumerKey */
+/** @typedef {{reason: string, topic: string, partition: number, position: number, error: string}} Halt */
+
+/**
+ * @typedef {object} Partition
+ * @property {number} partition
+ * @property {number} checkpoint
+ * @property {number | null} lag
+ * @property {number | null} pending
+ * @property {string | null} behind
+ * @property {'OWNED' | 'ORPHANED' | 'UNCLAIMED'} [state]
+ * @property {string} [instance]
+ * @property {string} [host]
+ * @property {number} [epoch]
+ */
+
+/**
+ * @typedef {object} Report
+ * @property {string} type
+ * @property {string} name
+ * @property {'RUNNING' | 'PAUSED' | 'HALTED' | 'REBUILDING'} state
+ * @property {Halt} [halt]
+ * @property {{topics: string[], tables?: string[], version: number, reset_hook?: boolean, [name: string]: unknown}} settings
+ * @property {string} [last_error]
+ * @property {number | null} read_models
+ * @property {{poison: number, gap: number}} undelivered
+ * @property {{topic: string, partition: number, from: number, to: number}[]} missing_history
+ * @property {{in_flight: number, waiting: number, dead_letters: number}} [queue]
+ * @property {{topic: string, partitions: Partition[]}[]} topics
+ */
+
+/** @typedef {{instance: string, host: string, consumers: ConsumerKey[]}} Instance */
+/** @typedef {{attempts: number, error: string, time: string, record: LogRecord}} DeadLetter */
+/** @typedef {{topic: string, partition: number, position: number, attempts: number, error: string, time: string}} Skipped */
+
+/**
+ * A member. Only a status has the optional fields.
+ * @typedef {object} Member
+ * @property {string} name
+ * @property {string} id
+ * @property {string} address
+ * @property {boolean} voter
+ * @property {boolean} [reachable]
+ * @property {string} [error]
+ * @property {number} [lag]
+ * @property {number} [disk_free_bytes]
+ * @property {number} [disk_total_bytes]
+ * @property {boolean} [low_disk]
+ * @property {{received_bytes: number, total_bytes: number}} [snapshot]
+ */
+
+/** @typedef {{cluster_id: string, name: string, leader: string, head: number, members: Member[], problem?: string}} Cluster */
+
+export {};

@@ -1,0 +1,51 @@
+// What the console follows on every page: the cluster, and all of its consumers.
+
+import {call} from '../lib/api.js';
+import {watch} from '../lib/watch.js';
+import {Trends} from './trends.js';
+
+/** @import {Watched} from '../lib/watch.js' */
+/** @import {Cluster, Report} from './types.js' */
+
+/** A node answers for itself at once, so this much silence means that it is gone. */
+const pulseTimeout = 6000;
+
+export class World {
+  trends = new Trends();
+  /** Positions given out a second, between the last two looks. @type {number | undefined} */
+  rate;
+
+  /** @param {AbortSignal} signal */
+  constructor(signal) {
+    /** @type {{head: number, at: number} | undefined} */
+    let before;
+    /** The node's own view, which any token may have. @type {Watched<Cluster>} */
+    this.cluster = watch(signal, () => call('GET', ['cluster'], {signal, timeout: pulseTimeout}), {
+      seen: ({head}) => {
+        const at = performance.now();
+        this.rate = before && Math.max(0, head - before.head) / (at - before.at) * 1000;
+        before = {head, at};
+      },
+    });
+    /** The same with each member's figures, which needs the monitor right. @type {Watched<Cluster>} */
+    this.status = watch(signal, () => call('GET', ['cluster', 'status'], {signal}));
+    /** @type {Watched<Report[]>} */
+    this.consumers = watch(signal, async () => (await call('GET', ['consumers'], {signal})).consumers,
+      {seen: reports => this.trends.observe(reports)});
+  }
+
+  /** Whether the node has stopped answering. */
+  get down() {
+    return this.cluster.error?.code === 'unreachable';
+  }
+
+  /** Whether the node answers, and knows no leader. */
+  get leaderless() {
+    return !this.down && this.cluster.data?.leader === '';
+  }
+
+  /** Without a leader, only a local read is answered. */
+  get consistency() {
+    return this.leaderless ? 'local' : undefined;
+  }
+}

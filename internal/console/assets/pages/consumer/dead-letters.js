@@ -1,0 +1,71 @@
+// Lists a queue's dead letters, and redrives or deletes them.
+
+import {h} from '../../lib/dom.js';
+import {clip, moment, none, plural} from '../../lib/format.js';
+import {consumerPath} from '../../model/report.js';
+import {confirmChange} from '../../parts/dialog.js';
+import {PagedList} from '../../parts/paged-list.js';
+import {opener, recordView} from '../../parts/records.js';
+import {table} from '../../parts/table.js';
+import {button, card, checkbox, empty, loaded} from '../../parts/widgets.js';
+
+/** @import {View} from '../../lib/dom.js' */
+/** @import {DeadLetter, Report} from '../../model/types.js' */
+/** @import {Controls} from './controls.js' */
+
+/** @param {Controls} controls @param {AbortSignal} signal @returns {(report: Report) => View} */
+export function deadLettersCard(controls, signal) {
+  const positionOf = (/** @type {DeadLetter} */ letter) => letter.record.position;
+  const list = new PagedList(consumerPath(controls.key, 'dead-letters'), 'dead_letters', positionOf, signal);
+  /** @type {Set<number>} */
+  const chosen = new Set(), open = new Set(chosen);
+
+  /** @param {number[]} positions @param {boolean} on */
+  const choose = (positions, on) => positions.forEach(p => on ? chosen.add(p) : chosen.delete(p));
+
+  /** @param {string} verb @param {Promise<{count: number}>} sent */
+  async function outcome(verb, sent) {
+    const {count} = await sent;
+    chosen.clear();
+    await list.page.refresh();
+    return `${verb} ${plural(count, 'dead letter')}.`;
+  }
+
+  /** @param {number} n @param {number[]} [positions] Without them, all. */
+  const askToRedrive = (n, positions) => confirmChange({
+    title: `Redrive ${positions ? '' : 'all '}${plural(n, 'dead letter')}?`,
+    verb: 'Redrive',
+    view: () => h('p', 'Each goes back to the workers of ', h('strong', controls.name), ', with a new set of attempts.'),
+    run: () => outcome('Redrove', controls.send('redrive', {body: {positions}})),
+  });
+
+  /** @param {number[]} positions Never empty, which the API would take for all. */
+  const askToDelete = positions => confirmChange({
+    title: `Delete ${plural(positions.length, 'dead letter')}?`,
+    verb: 'Delete',
+    view: () => h('p', h('strong', controls.name), ` will not deliver ${positions.join(', ')} again. This cannot be undone.`),
+    run: () => outcome('Deleted', controls.send('dead-letters', {method: 'DELETE', query: {positions}})),
+  });
+
+  return report => {
+    const total = report.queue?.dead_letters ?? 0;
+    const shown = list.page.data?.items.map(positionOf) ?? [];
+    // Only what is in sight can be acted on.
+    const picked = shown.filter(p => chosen.has(p));
+    return card('Dead letters', shown.length > 0 && [
+      button('Delete…', () => askToDelete(picked), {off: !picked.length}),
+      button('Redrive…', () => askToRedrive(picked.length, picked), {off: !picked.length}),
+      button('Redrive all…', () => askToRedrive(Math.max(total, shown.length)), {class: 'primary'}),
+    ], loaded(list.page, 'the dead letters', ({items}) => !items.length ?
+      empty('No dead letters', `A job is set aside here after ${plural(Number(report.settings.max_attempts), 'failed attempt')}.`) :
+      h('div.records', table([
+        [checkbox(picked.length === shown.length, on => choose(shown, on), {'aria-label': 'Select this page'}),
+          d => checkbox(chosen.has(positionOf(d)), on => choose([positionOf(d)], on), {'aria-label': `Select ${positionOf(d)}`}), 'check'],
+        ['Position', d => opener(open, positionOf(d)), 'position'],
+        ['Failed (UTC)', d => moment(d.time), 'time wide'],
+        ['Tries', d => d.attempts, 'part number wide'],
+        ['Key', d => d.record.key || none, 'key wide'],
+        ['Error', d => h('code', clip(d.error, 200))],
+      ], items, positionOf, d => open.has(positionOf(d)) && [d.error && h('pre.error', d.error), recordView(d.record)]))), list.pager());
+  };
+}

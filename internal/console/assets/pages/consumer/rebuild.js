@@ -1,0 +1,47 @@
+// Replays a projection from the start, once the user has seen what that involves.
+
+import {call} from '../../lib/api.js';
+import {h} from '../../lib/dom.js';
+import {bytes, count, plural} from '../../lib/format.js';
+import {watch} from '../../lib/watch.js';
+import {ownerCount} from '../../model/report.js';
+import {confirmChange} from '../../parts/dialog.js';
+import {table} from '../../parts/table.js';
+import {loaded, notice} from '../../parts/widgets.js';
+
+/** @import {Watched} from '../../lib/watch.js' */
+/** @import {Report, Topic} from '../../model/types.js' */
+/** @import {Controls} from './controls.js' */
+
+const previewTimeout = 60_000;
+
+/** @param {Report} report @param {Controls} controls */
+export function askToRebuild(report, controls) {
+  const {topics, tables = [], reset_hook} = report.settings;
+  /** @type {Watched<Topic[]>} */
+  const sources = watch(AbortSignal.timeout(previewTimeout), () => Promise.all(topics.map(name => call('GET', ['topics', name]))), {once: true});
+  const keepsOwnStore = !tables.length && !reset_hook;
+  confirmChange({
+    title: `Rebuild ${controls.name}?`,
+    verb: 'Rebuild',
+    view: () => loaded(sources, 'its topics', list => [
+      h('p', 'It will replay ', h('strong', plural(list.reduce((sum, t) => sum + t.records, 0), 'record')), ' from the start.'),
+      table([
+        ['Topic', t => t.name],
+        ['Records', t => count(t.records), 'number'],
+        ['Size', t => bytes(t.bytes), 'number'],
+      ], list, t => t.name),
+      tables.length > 0 && h('p', h('strong', tables.join(', ')), ' will be built anew out of sight. Readers see the present contents until the switch, which takes one step.'),
+      reset_hook && h('p', 'An instance will first run the reset hook, which clears the projection’s own store.'),
+      report.undelivered.poison > 0 && h('p', `The ${plural(report.undelivered.poison, 'record')} that it skipped will be delivered again.`),
+      keepsOwnStore && notice('warn', 'It has no tables and no reset hook, so logd clears nothing that it has written.'),
+      !ownerCount(report) && notice('warn', 'No instance is running it, so the rebuild will wait for one.'),
+    ]),
+    ready: () => Boolean(sources.data),
+    risk: refusal => refusal?.code === 'history_missing' && 'Rebuild without the records that are gone.',
+    async run(force) {
+      await controls.send('rebuild', {body: {force}});
+      return `Began to rebuild ${controls.name}.`;
+    },
+  });
+}

@@ -1,0 +1,40 @@
+// The account of what a consumer never applied.
+
+import {h} from '../../lib/dom.js';
+import {clip, moment, plural} from '../../lib/format.js';
+import {consumerPath} from '../../model/report.js';
+import {PagedList} from '../../parts/paged-list.js';
+import {recordLink} from '../../parts/records.js';
+import {table} from '../../parts/table.js';
+import {card, loaded} from '../../parts/widgets.js';
+
+/** @import {View} from '../../lib/dom.js' */
+/** @import {ConsumerKey, Report, Skipped} from '../../model/types.js' */
+
+/** @param {ConsumerKey} key @param {AbortSignal} signal @returns {(report: Report) => View} */
+export function undeliveredCards(key, signal) {
+  /** It is asked for only once there is something in it. @type {PagedList<Skipped> | undefined} */
+  let list;
+
+  /** @param {number} total */
+  function skipped(total) {
+    list ??= new PagedList(consumerPath(key, 'skipped'), 'skipped', s => s.position, signal);
+    return card('Skipped records', h('span.muted', plural(total, 'record')), loaded(list.page, 'the skipped records', ({items}) => table([
+      ['Position', recordLink],
+      ['Topic', s => s.topic, 'wide'],
+      ['Skipped (UTC)', s => moment(s.time), 'wide'],
+      ['Tries', s => s.attempts, 'number wide'],
+      ['Error', s => h('code', clip(s.error, 400)), 'prose'],
+    ], items, s => s.position)), list.pager());
+  }
+
+  return ({undelivered, missing_history: ranges}) => [
+    undelivered.poison > 0 && skipped(undelivered.poison),
+    ranges.length > 0 && card('Missing history', h('span.muted', `${plural(undelivered.gap, 'record')} removed unread`), table([
+      ['Topic', r => r.topic],
+      ['Partition', r => r.partition, 'number'],
+      ['From position', r => r.from, 'number'],
+      ['Through', r => r.to, 'number'],
+    ], ranges, r => `${r.topic}/${r.partition}/${r.from}/${r.to}`)),
+  ];
+}

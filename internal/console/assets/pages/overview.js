@@ -1,0 +1,99 @@
+// The cluster's health: what needs attention, the members, and the instances.
+
+import {consumerAddress} from '../lib/address.js';
+import {call} from '../lib/api.js';
+import {h} from '../lib/dom.js';
+import {bytes, clip, count, none, plural} from '../lib/format.js';
+import {watch} from '../lib/watch.js';
+import {findings} from '../model/health.js';
+import {backlog, consumerName} from '../model/report.js';
+import {Listing, table} from '../parts/table.js';
+import {badge, card, commas, empty, loaded, pageHeader, stats} from '../parts/widgets.js';
+
+/** @import {Watched} from '../lib/watch.js' */
+/** @import {Cluster, Instance, Member} from '../model/types.js' */
+/** @import {World} from '../model/world.js' */
+/** @import {Page} from './index.js' */
+
+const maxFindings = 20;
+
+/** @param {World} world @param {AbortSignal} signal @returns {Page} */
+export function overviewPage(world, signal) {
+  /** @type {Watched<Instance[]>} */
+  const instances = watch(signal, async () => (await call('GET', ['instances'], {signal})).instances);
+  const listing = new Listing();
+  return {
+    title: 'Overview',
+    view: () => [
+      pageHeader('Overview', {about: world.cluster.data?.cluster_id && ['Cluster ', h('code', world.cluster.data.cluster_id)]}),
+      loaded(world.cluster, 'the cluster', cluster => [
+        verdict(world),
+        figures(world, cluster),
+        card('Members', undefined, members(world.status.data ?? cluster),
+          world.status.error?.code === 'forbidden' && h('footer.muted', 'Their health and disks need a token with the monitor right.')),
+        card('Instances', undefined, loaded(instances, 'the instances', list => !list.length ?
+          empty('No instance is running', 'A process shows here once it runs a consumer.') :
+          listing.table([
+            ['Instance', i => h('code', i.instance)],
+            ['Host', i => i.host || none, 'wide'],
+            ['Runs', i => commas(i.consumers.map(key => h('a', {href: consumerAddress(key)}, consumerName(key)))), 'prose'],
+          ], list, i => i.instance))),
+      ]),
+    ],
+  };
+}
+
+/** Calls nothing healthy that it could not look at. @param {World} world */
+function verdict(world) {
+  const list = findings(world);
+  const parts = /** @type {const} */ ([['the members', world.status], ['the consumers', world.consumers]]);
+  const unknown = parts.filter(([, {data, error}]) => !data || error).map(([name]) => name).join(' and ');
+  const [tone, headline] = world.cluster.error ? ['plain', 'The cluster’s health is unknown'] :
+    list.length ? [list[0].tone, `${plural(list.length, 'thing')} ${list.length === 1 ? 'needs' : 'need'} attention`] :
+    unknown ? ['plain', 'The cluster has a leader'] : ['good', 'All is well'];
+  return h('section.card.verdict', {class: tone, 'aria-label': 'Health'},
+    h('header', h('h2', headline), h('span.muted', unknown ? `Nothing is known of ${unknown}.` :
+      tone === 'good' && 'Every member answers, and no consumer is halted, paused or failing.')),
+    list.length > 0 && h('ul', list.slice(0, maxFindings).map(({tone, subject, text, detail, href}) => h('li.row', {key: `${subject} ${tone}`},
+      badge(tone, tone === 'bad' ? 'Fault' : 'Warning'),
+      h('div', href ? h('a', {href}, subject) : h('strong', subject), ` ${text}`, detail && h('p', h('code', clip(detail, 400))))))),
+    list.length > maxFindings && h('footer.muted', `And ${count(list.length - maxFindings)} more, which the lists of consumers and queues show.`));
+}
+
+/** @param {World} world @param {Cluster} cluster */
+function figures({status, consumers: {data: reports}, rate}, cluster) {
+  const up = status.data?.members.filter(m => m.reachable).length;
+  const pending = reports?.map(r => backlog(r).pending).reduce((a, b) => a === null || b === null ? null : a + b, 0);
+  return stats(
+    ['Leader', cluster.leader || 'None', `as ${cluster.name} sees it`],
+    up === undefined ? ['Members', count(cluster.members.length)] : ['Members', `${up} of ${status.data?.members.length}`, 'are answering'],
+    ['Head', count(cluster.head), 'the last position'],
+    ['Appends', count(rate), 'records a second'],
+    ['Pending', count(pending), reports && `over ${plural(reports.length, 'consumer')}`]);
+}
+
+/** @param {Cluster} cluster */
+function members({members, leader, name}) {
+  const known = members.some(m => m.reachable !== undefined);
+  return table([
+    ['Name', m => [h('strong', m.name), m.name === name && h('span.muted.wide', ' this node')]],
+    ['Role', m => m.name === leader ? badge('info', 'Leader') : m.voter ? 'Voter' : 'No vote yet'],
+    known && ['Health', memberHealth],
+    ['Peer address', m => m.address ? h('code', m.address) : none, 'wide'],
+    known && ['Entries behind', m => m.reachable ? count(m.lag) : none, 'number wide'],
+    known && ['Disk', disk],
+  ], members, m => m.id);
+}
+
+/** @param {Member} member */
+function memberHealth({reachable, low_disk, snapshot}) {
+  if (!reachable) return badge('bad', 'Unreachable');
+  if (snapshot) return badge('warn', `Snapshot: ${bytes(snapshot.received_bytes)} of ${bytes(snapshot.total_bytes)}`);
+  return low_disk ? badge('bad', 'Low on disk') : badge('good', 'Up');
+}
+
+/** @param {Member} member */
+function disk({disk_free_bytes: free = 0, disk_total_bytes: total, low_disk}) {
+  if (!total) return none;
+  return [h('span.gauge.wide', {class: low_disk && 'bad', '--full': `${100 - free / total * 100}%`}), `${bytes(free)} free`];
+}

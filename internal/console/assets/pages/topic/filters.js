@@ -1,0 +1,24 @@
+// The filters that the record browser and the live tail share. They live in the address.
+
+import {h} from '../../lib/dom.js';
+import {button, field, form, textInput} from '../../parts/widgets.js';
+
+/** @import {View} from '../../lib/dom.js' */
+
+const names = ['key', 'type', 'tag', 'partition'];
+
+/** @param {Record<string, string>} query @returns {Record<string, string>} */
+export const filtersOf = query => Object.fromEntries(names.filter(name => query[name]).map(name => [name, query[name]]));
+
+/**
+ * @param {Record<string, string>} draft What is typed so far.
+ * @param {(draft: Record<string, string>) => void} search
+ * @param {View} [more] Further fields.
+ */
+export const filterForm = (draft, search, more) => form('filters', () => search(draft),
+  field('Key', textInput(draft, 'key', {type: 'search', placeholder: 'Exact key'})),
+  field('Type', textInput(draft, 'type')),
+  field('Tag', textInput(draft, 'tag')),
+  field('Partition', textInput(draft, 'partition', {inputmode: 'numeric', pattern: '[0-9]+', title: 'A number, from 0'})),
+  more,
+  h('div.actions', h('button.primary', 'Search'), button('Clear', () => search({}), {off: !Object.values(draft).some(Boolean)})));

@@ -1,0 +1,67 @@
+// Lists a read model's live keys, each with its latest record.
+
+import {go, topicAddress} from '../../lib/address.js';
+import {call} from '../../lib/api.js';
+import {h} from '../../lib/dom.js';
+import {plural} from '../../lib/format.js';
+import {watch} from '../../lib/watch.js';
+import {recordTable} from '../../parts/records.js';
+import {button, empty, field, form, loaded, textInput} from '../../parts/widgets.js';
+
+/** @import {Watched} from '../../lib/watch.js' */
+/** @import {LogRecord} from '../../model/types.js' */
+/** @import {World} from '../../model/world.js' */
+/** @import {Pane} from './page.js' */
+/** @typedef {{records: LogRecord[], more: boolean}} Keys */
+
+const screenKeys = 50;
+
+/** @param {string} topic @param {World} world @returns {Pane} */
+export function keysPane(topic, world) {
+  const draft = {prefix: ''};
+  let prefix = '', after = '';
+  /** @type {Watched<Keys>} */
+  let screen;
+  /** @type {Keys | undefined} */
+  let previous;
+  /** The API lists only forwards, so this has the way back from each screen that was reached. @type {Map<string, string>} */
+  const cameFrom = new Map();
+  /** @type {Set<number>} */
+  const open = new Set();
+
+  /** @param {string} prefix @param {string} [after] */
+  const turn = (prefix, after) => go(topicAddress(topic, {view: 'keys', prefix, after_key: after}));
+
+  /** @param {Keys} keys */
+  function content({records, more}) {
+    const last = records.at(-1)?.key ?? '';
+    function next() {
+      if (last !== after) cameFrom.set(last, after);
+      turn(prefix, last);
+    }
+    return [
+      h('div.pager', h('span.muted', {role: 'status'}, `${plural(records.length, 'key')}, in order`), h('div.actions',
+        button('‹ Previous', () => turn(prefix, cameFrom.get(after)), {off: !after}),
+        button('Next ›', next, {off: !more}))),
+      records.length ? recordTable(records, open) : empty(prefix ? 'No key begins with that' : 'No live keys'),
+    ];
+  }
+
+  return {
+    show(query, signal) {
+      ({prefix = '', after_key: after = ''} = query);
+      draft.prefix = prefix;
+      previous = screen?.data;
+      screen = watch(signal, () => call('GET', ['topics', topic, 'state'],
+        {query: {prefix, after_key: after, limit: screenKeys, consistency: world.consistency}, signal}), {once: true});
+    },
+    view() {
+      const waiting = !screen.data && !screen.error;
+      return [
+        form('filters', () => turn(draft.prefix),
+          field('Key begins with', textInput(draft, 'prefix', {type: 'search'})), h('div.actions', h('button.primary', 'Search'))),
+        h('div', {'aria-busy': waiting}, loaded(waiting ? {...screen, data: previous} : screen, 'the keys', content)),
+      ];
+    },
+  };
+}

@@ -1,0 +1,87 @@
+// One topic: its figures, and three ways to look at its records.
+
+import {consumerAddress, topicAddress} from '../../lib/address.js';
+import {call} from '../../lib/api.js';
+import {h} from '../../lib/dom.js';
+import {bytes, count, none, seconds} from '../../lib/format.js';
+import {succession, watch} from '../../lib/watch.js';
+import {consumerName} from '../../model/report.js';
+import {badge, commas, loaded, pageHeader, stats} from '../../parts/widgets.js';
+import {browsePane} from './browse.js';
+import {filtersOf} from './filters.js';
+import {keysPane} from './keys.js';
+import {tailPane} from './tail.js';
+
+/** @import {View} from '../../lib/dom.js' */
+/** @import {Watched} from '../../lib/watch.js' */
+/** @import {Topic} from '../../model/types.js' */
+/** @import {World} from '../../model/world.js' */
+/** @import {Page} from '../index.js' */
+
+/**
+ * @typedef {object} Pane
+ * @property {(query: Record<string, string>, signal: AbortSignal) => void} show Begins to load what the address asks for.
+ * @property {() => View} view
+ */
+
+/** Says what a topic keeps. @param {Topic} topic */
+export function keeps({kind, retention: {max_age, max_bytes, until_consumed} = {}}) {
+  if (kind === 'read-model') return 'Each key’s latest';
+  const limits = [max_age && seconds(max_age) && `for ${max_age}`, max_bytes && `up to ${bytes(max_bytes)}`, until_consumed && 'until consumed'].filter(Boolean);
+  return limits.length ? `Events ${limits.join(', ')}` : 'Every event';
+}
+
+/** @param {string} name @param {World} world @param {AbortSignal} signal @returns {Page} */
+export function topicPage(name, world, signal) {
+  /** @type {Watched<Topic>} */
+  const topic = watch(signal, () => call('GET', ['topics', name], {signal}));
+  const tabs = [
+    {id: '', label: 'Records', pane: browsePane(name, world)},
+    {id: 'keys', label: 'Current keys', pane: keysPane(name, world)},
+    {id: 'live', label: 'Live tail', pane: tailPane(name, world)},
+  ];
+  const nextPane = succession(signal);
+  let tab = tabs[0], filters = {};
+
+  return {
+    title: name,
+    show(query) {
+      tab = tabs.find(({id}) => id === query.view) ?? tabs[0];
+      filters = filtersOf(query);
+      tab.pane.show(query, nextPane());
+    },
+    view() {
+      const {data, error} = topic;
+      return [
+        pageHeader(name, {parent: ['Topics', '#/topics'], badges: data && badge('plain', data.kind), about: data && about(data)}),
+        // Records can be read without a leader, though these figures cannot.
+        data && figures(data),
+        error && !error.passing ? h('section.card', loaded(topic, 'this topic', () => undefined)) : [
+          h('nav.tabs', {'aria-label': 'Views'}, tabs.map(t => (t.id !== 'keys' || t === tab || data?.kind === 'read-model') &&
+            h('a', {href: topicAddress(name, {view: t.id, ...filters}), 'aria-current': t === tab ? 'page' : undefined}, t.label))),
+          h('section.card', {key: tab.label, 'aria-label': tab.label}, tab.pane.view()),
+        ],
+      ];
+    },
+  };
+}
+
+/** @param {Topic} topic */
+function about(topic) {
+  const {projection, slowest_consumers: readers} = topic;
+  const links = (/** @type {{type: string, name: string}[]} */ keys) => commas(keys.map(key => h('a', {href: consumerAddress(key)}, consumerName(key))));
+  return [
+    `Keeps ${keeps(topic).replace(/^./, c => c.toLowerCase())}.`,
+    projection && [' Written by ', links([{type: 'projection', name: projection}]), '.'],
+    readers.length > 0 && [' Its readers include ', links(readers.toSorted((a, b) => a.name.localeCompare(b.name))), '.'],
+  ];
+}
+
+/** @param {Topic} topic */
+const figures = topic => stats(
+  ['Records', count(topic.records)],
+  topic.keys !== null && ['Keys', count(topic.keys)],
+  ['Size', bytes(topic.bytes)],
+  ['Partitions', count(topic.partitions)],
+  ['Oldest position', topic.oldest ? count(topic.oldest) : none],
+  ['High-water mark', count(topic.high_water_mark)]);

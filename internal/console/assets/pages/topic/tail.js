@@ -1,0 +1,55 @@
+// Shows records as they are appended.
+
+import {go, topicAddress} from '../../lib/address.js';
+import {h} from '../../lib/dom.js';
+import {Tail, tailRecords} from '../../model/tail.js';
+import {recordTable} from '../../parts/records.js';
+import {badge, button, empty, loaded} from '../../parts/widgets.js';
+import {filterForm, filtersOf} from './filters.js';
+
+/** @import {LogRecord} from '../../model/types.js' */
+/** @import {World} from '../../model/world.js' */
+/** @import {Pane} from './page.js' */
+
+/** @param {string} topic @param {World} world @returns {Pane} */
+export function tailPane(topic, world) {
+  /** @type {Record<string, string>} */
+  let draft = {};
+  let tail = new Tail();
+  /** What stays in sight while the user is reading. @type {LogRecord[] | undefined} */
+  let held;
+  /** @type {Set<number>} */
+  const open = new Set();
+
+  const hold = () => held ??= tail.records;
+  function release() {
+    held = undefined;
+    open.clear();
+  }
+
+  /** @param {LogRecord[]} records */
+  const content = records => [
+    h('div.pager',
+      h('span', {role: 'status'},
+        held ? badge('warn', 'Held') : tail.error ? badge('bad', 'Reconnecting') : badge('good', 'Following'), ' ',
+        h('span.muted', !held ? `the newest ${tailRecords} records at most` :
+          tail.records?.[0]?.position !== held[0]?.position && 'newer records have come')),
+      button(held ? 'Follow' : 'Hold', held ? release : hold)),
+    // Rows must not move, or go, under the pointer or the keyboard.
+    records.length ? h('div', {onpointerdown: hold, onfocusin: hold}, recordTable(records, open)) :
+      empty('Waiting for records', 'They show here as they are appended.'),
+  ];
+
+  return {
+    show(query, signal) {
+      draft = filtersOf(query);
+      release();
+      tail = new Tail();
+      tail.run(topic, () => ({...filtersOf(query), consistency: world.consistency}), signal);
+    },
+    view: () => [
+      filterForm(draft, typed => go(topicAddress(topic, {view: 'live', ...filtersOf(typed)}))),
+      loaded({data: held ?? tail.records, error: tail.error}, 'the records', content),
+    ],
+  };
+}

@@ -1,0 +1,45 @@
+// Shows records: one in full, or many in a table whose rows open.
+
+import {topicAddress} from '../lib/address.js';
+import {h} from '../lib/dom.js';
+import {moment, none} from '../lib/format.js';
+import {table} from './table.js';
+import {valuePreview, valueView} from './value.js';
+import {button, commas, facts} from './widgets.js';
+
+/** @import {LogRecord} from '../model/types.js' */
+
+/** A link to a record, in its topic. @param {{topic: string, position: number}} record */
+export const recordLink = ({topic, position}) => h('a', {href: topicAddress(topic, {at: position})}, position);
+
+/** @param {LogRecord} record */
+export function recordView(record) {
+  const {topic, key, type, tags = [], headers = {}} = record;
+  /** @param {string} name @param {string} value */
+  const search = (name, value) => h('a', {href: topicAddress(topic, {[name]: value})}, value);
+  return h('div.record',
+    facts([
+      ['Position', [recordLink(record), h('span.muted', ` in ${topic}, partition ${record.partition}`)]],
+      ['Time', `${moment(record.time)} UTC`],
+      record.event_time && ['Event time', record.event_time.replace('T', ' ').replace('Z', ' UTC')],
+      key && ['Key', search('key', key)],
+      type && ['Type', search('type', type)],
+      tags.length > 0 && ['Tags', commas(tags.map(tag => search('tag', tag)))],
+      Object.keys(headers).length > 0 && ['Headers', Object.entries(headers).map(([name, value]) => h('div', h('code', `${name}: ${value}`)))],
+    ]),
+    valueView(record));
+}
+
+/** The button that opens a row. @param {Set<number>} open The positions that are open. @param {number} position */
+export const opener = (open, position) =>
+  button(position, () => open.delete(position) || open.add(position), {class: 'opener', 'aria-expanded': open.has(position)});
+
+/** @param {LogRecord[]} records @param {Set<number>} open */
+export const recordTable = (records, open) => h('div.records', table([
+  ['Position', r => opener(open, r.position), 'position'],
+  ['Time (UTC)', r => moment(r.time), 'time wide'],
+  ['Part.', r => r.partition, 'part number wide'],
+  ['Key', r => r.key || none, 'key'],
+  ['Type', r => r.type || none, 'type wide'],
+  ['Value', valuePreview],
+], records, r => r.position, r => open.has(r.position) && recordView(r)));

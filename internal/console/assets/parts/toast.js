@@ -1,0 +1,26 @@
+// Says how an action ended.
+
+import {h, redraw} from '../lib/dom.js';
+import {button} from './widgets.js';
+
+const goodNewsLasts = 6000;
+
+/** @type {{tone: 'good' | 'bad', text: string} | undefined} */
+let current;
+let timer = 0;
+
+function dismiss() {
+  current = undefined;
+  redraw();
+}
+
+/** Bad news stays until it is dismissed. @param {'good' | 'bad'} tone @param {string} text */
+export function toast(tone, text) {
+  current = {tone, text};
+  clearTimeout(timer);
+  if (tone === 'good') timer = setTimeout(dismiss, goodNewsLasts);
+  redraw();
+}
+
+export const toastView = () => h('div.toasts', {role: 'status'},
+  current && h('div.toast', {class: current.tone}, h('span', current.text), button('Dismiss', dismiss, {class: 'quiet'})));
