@@ -50,6 +50,10 @@ func TestAChangeOfMembersSucceedsAlthoughItsReplyIsLost(t *testing.T) {
 	}))
 	defer server.Close()
 	s := &session{t: t, addr: server.URL}
+	var log transcript
+	waiting := s.start(nil, io.Discard, &log, s.args("topic list"))
+	log.await(t, "n1 knows no leader")
+	waiting.interrupt()
 	s.ok("cluster init")
 	s.ok("cluster status --wait 1m --voters 3")
 	s.expect(exitFailed, "cluster remove n9 --yes", `no member named "n9"`)

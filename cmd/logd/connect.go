@@ -70,31 +70,37 @@ func connect(cmd *cobra.Command, patience time.Duration) (*link.Conn, error) {
 	if err := readCredentials(cmd, &cfg); err != nil {
 		return nil, usageError{err}
 	}
-	if err := greet(cmd.Context(), cfg, patience); err != nil {
+	cluster, err := greet(cmd.Context(), cfg, patience)
+	if err != nil {
 		return nil, err
+	}
+	// The command may now be silent for as long as it retries.
+	if local, _ := cmd.Flags().GetBool("local"); cluster != nil && cluster.Leader == "" && !local && cmd.Parent().Name() != "cluster" {
+		say(cmd.ErrOrStderr(), "Node %s knows no leader; waiting for one. `logd cluster status` says why.", cluster.Name)
 	}
 	c, err := client.Connect(cfg)
 	return (*link.Conn)(c), err
 }
 
-// greet succeeds once a node answers as logd, even with a refusal. It has a client
-// of its own, because the command's must outlast an election and this one not.
-func greet(ctx context.Context, cfg client.Config, patience time.Duration) error {
+// greet succeeds once a node answers as logd, even with a refusal, for which it
+// returns nil. It has a client of its own, because the command's must outlast an
+// election and this one not.
+func greet(ctx context.Context, cfg client.Config, patience time.Duration) (*api.Cluster, error) {
 	cfg.RetryTimeout = patience
 	c, err := client.Connect(cfg)
 	if err != nil {
-		return usageError{err}
+		return nil, usageError{err}
 	}
 	defer c.Close()
 	bounded, cancel := context.WithTimeout(ctx, patience+greetTimeout)
 	defer cancel()
-	_, err = wire.GetCluster.Call(bounded, (*link.Conn)(c), &wire.Empty{})
+	cluster, err := wire.GetCluster.Call(bounded, (*link.Conn)(c), &wire.Empty{})
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return fmt.Errorf("%w; give the cluster's authority with --ca or LOGD_CA, and call the node by a name in its certificate", untrusted)
+		return nil, fmt.Errorf("%w; give the cluster's authority with --ca or LOGD_CA, and call the node by a name in its certificate", untrusted)
 	}
 	if ctx.Err() == nil && (errors.Is(err, api.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded)) {
-		return fmt.Errorf("%w at %s. Start one with `logd serve`, or say where it is with --addr or LOGD_ADDR. One that serves TLS needs --ca.\n%w",
+		return nil, fmt.Errorf("%w at %s. Start one with `logd serve`, or say where it is with --addr or LOGD_ADDR. One that serves TLS needs --ca.\n%w",
 			errNoServer, strings.Join(cfg.Addrs, ", "), err)
 	}
-	return ctx.Err()
+	return cluster, ctx.Err()
 }

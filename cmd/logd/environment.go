@@ -13,6 +13,8 @@ import (
 const (
 	variableAnnotation  = "variable"
 	typedOnlyAnnotation = "typed-only"
+	// exclusiveAnnotation is where cobra keeps the groups of MarkFlagsMutuallyExclusive.
+	exclusiveAnnotation = "cobra_annotation_mutually_exclusive"
 )
 
 // readEnvironment sets each flag that was not given from its variable.
@@ -20,7 +22,7 @@ func readEnvironment(flags *pflag.FlagSet) error {
 	var problems []error
 	flags.VisitAll(func(f *pflag.Flag) {
 		name := "LOGD_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
-		if text := os.Getenv(name); text != "" && !f.Changed && f.Name != "help" && f.Annotations[typedOnlyAnnotation] == nil {
+		if text := os.Getenv(name); text != "" && readsVariable(flags, f) {
 			_ = flags.SetAnnotation(f.Name, variableAnnotation, []string{name}) // The flag exists.
 			if err := flags.Set(f.Name, text); err != nil {
 				problems = append(problems, fmt.Errorf("%s: %w", name, err))
@@ -28,6 +30,16 @@ func readEnvironment(flags *pflag.FlagSet) error {
 		}
 	})
 	return errors.Join(problems...)
+}
+
+// readsVariable is false for a flag that was typed, must be, or has a rival that was.
+func readsVariable(flags *pflag.FlagSet, f *pflag.Flag) bool {
+	for name := range strings.FieldsSeq(strings.Join(f.Annotations[exclusiveAnnotation], " ")) {
+		if rival := flags.Lookup(name); rival.Changed && rival.Annotations[variableAnnotation] == nil {
+			return false
+		}
+	}
+	return !f.Changed && f.Name != "help" && f.Annotations[typedOnlyAnnotation] == nil
 }
 
 // fromVariable reports whether a flag was set by readEnvironment.

@@ -52,6 +52,10 @@ func TestAFlagReadsItsVariableAndWinsOverIt(t *testing.T) {
 	if out, err := execute(t, "cluster", "status"); err != nil || !regexp.MustCompile(`from-variable +leader`).MatchString(out) {
 		t.Errorf("got %q, %v", out, err)
 	}
+	t.Setenv("LOGD_START", "latest")
+	if _, err := execute(t, "read", "missing", "--after", "0"); exitStatus(err) != exitNotFound {
+		t.Errorf("a flag did not win over its rival's variable: %v", err)
+	}
 	t.Setenv("LOGD_JSON", "true")
 	if out, err := execute(t, "cluster", "init"); err != nil || !strings.Contains(out, `"leader":"from-variable"`) {
 		t.Errorf("got %q, %v", out, err)

@@ -31,6 +31,7 @@ func watch(cmd *cobra.Command, interval time.Duration, look func(context.Context
 	live := canRedraw(out) && !wantsJSON(cmd)
 	if live {
 		fmt.Fprint(out, "\x1b[2J")
+		defer fmt.Fprint(out, "\r\x1b[K") // The prompt would follow the echoed ^C.
 	}
 	var figures strings.Builder
 	heading := "No figures"
@@ -67,12 +68,17 @@ func watch(cmd *cobra.Command, interval time.Duration, look func(context.Context
 	}
 }
 
-// redraw puts text over the screen's content, cut to fit. Wrapping is off only
-// meanwhile, so that the terminal is in order however the process ends.
+// redraw puts text over the screen's content, cut to fit. Wide characters could still
+// wrap, so wrapping is off, but only meanwhile: the process may end at any time.
 func redraw(screen *os.File, text string) error {
 	lines := strings.Split(strings.TrimSuffix(text, "\n"), "\n")
-	if _, height, err := term.GetSize(int(screen.Fd())); err == nil && height > 2 && len(lines) >= height {
-		lines = append(lines[:height-2], fmt.Sprintf("(%d more lines)", len(lines)-height+2))
+	if width, height, err := term.GetSize(int(screen.Fd())); err == nil && width > len("...") && height > 2 {
+		if len(lines) >= height {
+			lines = append(lines[:height-2], fmt.Sprintf("(%d more lines)", len(lines)-height+2))
+		}
+		for i, line := range lines {
+			lines[i] = clip(line, width)
+		}
 	}
 	_, err := fmt.Fprintf(screen, "\x1b[H\x1b[?7l\x1b[K%s\n\x1b[J\x1b[?7h", strings.Join(lines, "\n\x1b[K"))
 	return err

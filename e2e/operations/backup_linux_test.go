@@ -100,7 +100,7 @@ func TestABackupThatIsCutShortIsRefusedAndChangesNothing(t *testing.T) {
 	}
 
 	// One proxy breaks off, and the other ends its reply as if it were whole.
-	for _, length := range []int{whole.Len(), len(half)} {
+	for length, status := range map[int]int{whole.Len(): 3, len(half): 1} {
 		mux := http.NewServeMux()
 		mux.Handle("/", httputil.NewSingleHostReverseProxy(must(url.Parse(c.Nodes[0].URL))))
 		mux.HandleFunc("/v1/backup", func(w http.ResponseWriter, _ *http.Request) {
@@ -111,7 +111,7 @@ func TestABackupThatIsCutShortIsRefusedAndChangesNothing(t *testing.T) {
 		proxy := httptest.NewServer(mux)
 		t.Cleanup(proxy.Close)
 		check(t, os.WriteFile(file, []byte("yesterday's"), 0o600))
-		run(t, 1, "no backup was saved", "backup", file, "--addr", proxy.URL)
+		run(t, status, "no backup was saved", "backup", file, "--addr", proxy.URL)
 		if left := must(os.ReadDir(dir)); len(left) != 1 || readFile(file) != "yesterday's" {
 			t.Errorf("the directory holds %v", left)
 		}
