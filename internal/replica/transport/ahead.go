@@ -33,9 +33,9 @@ func (t *Transport) SendAhead(entries []*raft.Log) {
 	req := &raft.AppendEntriesRequest{
 		Term: term, PrevLogEntry: previous, PrevLogTerm: term, Entries: copies, LeaderCommitIndex: min(t.committed.index, previous),
 	}
-	for _, f := range t.followers {
-		// Raft stops asking for a member that was removed.
-		if f.Term != term || f.answered != previous || f.appending || f.ahead != nil || t.ctx.Err() != nil {
+	for id, f := range t.followers {
+		// A member that was removed is in step too: it was sent the entry that removed it.
+		if f.Term != term || f.answered != previous || f.appending || f.ahead != nil || t.ctx.Err() != nil || !t.node.Leads(term, id) {
 			continue
 		}
 		to, done := f.target, make(chan struct{})

@@ -22,12 +22,13 @@ type end struct {
 	*Transport
 	address        raft.ServerAddress
 	term, snapshot atomic.Uint64
+	alone          atomic.Bool // The other end is no member.
 }
 
 type endNode struct{ *end }
 
 func (n endNode) Term() uint64                      { return n.term.Load() }
-func (n endNode) Leads(term uint64, _ string) bool  { return n.term.Load() == term }
+func (n endNode) Leads(term uint64, _ string) bool  { return n.term.Load() == term && !n.alone.Load() }
 func (endNode) Address(a raft.ServerAddress) string { return string(a) }
 func (endNode) Report(bool) Report                  { return Report{} }
 func (endNode) Heard(uint64, Report) error          { return nil }
@@ -194,6 +195,14 @@ func TestNothingIsSentAheadOutOfTurn(t *testing.T) {
 	}
 	a.send(b, appendOf(11, 1, 11, 1))
 	wantAppend(t, b.accept(t), 11, 1, 1, 11)
+}
+
+func TestNothingIsSentAheadToAMemberThatWasRemoved(t *testing.T) {
+	a, b := inStep(t)
+	a.alone.Store(true)
+	a.SendAhead(appendOf(11, 1, 0, 1).Entries)
+	a.send(b, appendOf(11, 0, 11, 1))
+	wantAppend(t, b.accept(t), 11, 1, 0, 11)
 }
 
 func TestADeposedLeaderSendsNoEntries(t *testing.T) {
