@@ -12,6 +12,7 @@ import (
 	"github.com/klauspost/compress/s2"
 
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/wire"
 )
 
 // An entry is a version, a codec, the checksum of the body before compression,
@@ -44,9 +45,7 @@ func (e *entryEncoder) start(cluster string) {
 	e.add([]byte(cluster))
 }
 
-func (e *entryEncoder) add(field []byte) {
-	e.body = append(binary.AppendUvarint(e.body, uint64(len(field))), field...)
-}
+func (e *entryEncoder) add(field []byte) { e.body = wire.AppendBytes(e.body, field) }
 
 // finish returns the entry in memory of its own, which Raft may keep.
 func (e *entryEncoder) finish(unixMilli int64, elapsed time.Duration) []byte {
@@ -103,13 +102,10 @@ func (d *entryDecoder) decode(data []byte) (e fsm.Entry, err error) {
 	}
 	d.size += len(body)
 	var fields [][]byte
-	for rest := body[entryStampBytes:]; len(rest) > 0; {
-		size, n := binary.Uvarint(rest)
-		if n <= 0 || size > uint64(len(rest)-n) {
+	for in := (wire.Decoder{Rest: body[entryStampBytes:]}); len(in.Rest) > 0; {
+		if fields = append(fields, in.Bytes()); in.Bad {
 			return e, errDamagedEntry
 		}
-		rest = rest[n:]
-		fields, rest = append(fields, rest[:size:size]), rest[size:]
 	}
 	return fsm.Entry{
 		Cluster:  string(fields[0]),

@@ -5,6 +5,8 @@ import (
 	"errors"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/logd/logd/internal/wire"
 )
 
 // Appends and their replies are the only frequent messages, and the only large
@@ -20,8 +22,24 @@ func appendNumbers(b []byte, numbers ...uint64) []byte {
 	return b
 }
 
+// A report has its length, so that a later version can add fields at its end.
 func appendReport(b []byte, r Report) []byte {
-	return append(appendNumbers(b, uint64(r.Clock), r.Applied, r.Acknowledged, uint64(len(r.LowDisk))), r.LowDisk...)
+	fields := appendNumbers(make([]byte, 0, 64), uint64(r.Clock), r.Applied, r.Acknowledged)
+	return wire.AppendBytes(b, wire.AppendBytes(fields, r.LowDisk))
+}
+
+func readReport(d *wire.Decoder) Report {
+	fields := wire.Decoder{Rest: d.Bytes()}
+	r := Report{Clock: int64(fields.Uint()), Applied: fields.Uint(), Acknowledged: fields.Uint(), LowDisk: string(fields.Bytes())}
+	d.Bad = d.Bad || fields.Bad
+	return r
+}
+
+func finish(d *wire.Decoder) error {
+	if !d.Done() {
+		return errMalformed
+	}
+	return nil
 }
 
 func flag(set bool) uint64 {
@@ -29,43 +47,6 @@ func flag(set bool) uint64 {
 		return 1
 	}
 	return 0
-}
-
-// decoder yields zeros once it has failed.
-type decoder struct {
-	rest   []byte
-	failed bool
-}
-
-func (d *decoder) number() uint64 {
-	n, size := binary.Uvarint(d.rest)
-	if size <= 0 {
-		d.rest, d.failed = nil, true
-		return 0
-	}
-	d.rest = d.rest[size:]
-	return n
-}
-
-func (d *decoder) bytes(size uint64) []byte {
-	if size > uint64(len(d.rest)) {
-		d.rest, d.failed = nil, true
-		return nil
-	}
-	b := d.rest[:size:size]
-	d.rest = d.rest[size:]
-	return b
-}
-
-func (d *decoder) report() Report {
-	return Report{Clock: int64(d.number()), Applied: d.number(), Acknowledged: d.number(), LowDisk: string(d.bytes(d.number()))}
-}
-
-func (d *decoder) finish() error {
-	if d.failed || len(d.rest) > 0 {
-		return errMalformed
-	}
-	return nil
 }
 
 func encodeAppend(req *raft.AppendEntriesRequest, report Report) [][]byte {
@@ -86,29 +67,29 @@ func header(id string) raft.RPCHeader {
 }
 
 func decodeAppend(body []byte, from string) (*raft.AppendEntriesRequest, Report, error) {
-	d := decoder{rest: body}
-	report := d.report()
+	d := wire.Decoder{Rest: body}
+	report := readReport(&d)
 	req := &raft.AppendEntriesRequest{
 		RPCHeader: header(from),
-		Term:      d.number(), PrevLogEntry: d.number(), PrevLogTerm: d.number(), LeaderCommitIndex: d.number(),
+		Term:      d.Uint(), PrevLogEntry: d.Uint(), PrevLogTerm: d.Uint(), LeaderCommitIndex: d.Uint(),
 	}
-	count := d.number()
+	count := d.Uint()
 	if count > MaxAppendEntries {
 		return nil, report, errMalformed
 	}
-	var sizes [MaxAppendEntries]uint64
+	var sizes [MaxAppendEntries]int
 	for i := range count {
-		term, kind := d.number(), d.number()
+		term, kind := d.Uint(), d.Uint()
 		if kind != uint64(raft.LogCommand) && kind != uint64(raft.LogNoop) && kind != uint64(raft.LogConfiguration) {
 			return nil, report, errMalformed
 		}
 		req.Entries = append(req.Entries, &raft.Log{Index: req.PrevLogEntry + 1 + i, Term: term, Type: raft.LogType(kind)})
-		sizes[i] = d.number()
+		sizes[i] = d.Count(1)
 	}
 	for i, e := range req.Entries {
-		e.Data = d.bytes(sizes[i])
+		e.Data = d.Fixed(sizes[i])
 	}
-	return req, report, d.finish()
+	return req, report, finish(&d)
 }
 
 func encodeAppended(resp *raft.AppendEntriesResponse, report Report) []byte {
@@ -116,8 +97,8 @@ func encodeAppended(resp *raft.AppendEntriesResponse, report Report) []byte {
 }
 
 func decodeAppended(body []byte) (raft.AppendEntriesResponse, Report, error) {
-	d := decoder{rest: body}
-	report := d.report()
-	resp := raft.AppendEntriesResponse{Term: d.number(), LastLog: d.number(), Success: d.number() == 1, NoRetryBackoff: d.number() == 1}
-	return resp, report, d.finish()
+	d := wire.Decoder{Rest: body}
+	report := readReport(&d)
+	resp := raft.AppendEntriesResponse{Term: d.Uint(), LastLog: d.Uint(), Success: d.Uint() == 1, NoRetryBackoff: d.Uint() == 1}
+	return resp, report, finish(&d)
 }

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"reflect"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -273,6 +274,16 @@ func TestARefusedPreVoteIsRepeatedWhenTheVoterLosesItsLeaderToo(t *testing.T) {
 	vote(b, true)
 	if !<-outcome {
 		t.Fatal("the second answer was not passed on")
+	}
+}
+
+func TestAReportMayHaveFieldsOfALaterVersion(t *testing.T) {
+	want := Report{Clock: 1, Applied: 2, Acknowledged: 3, LowDisk: "n1"}
+	body := encodeAppended(&raft.AppendEntriesResponse{Term: 4, Success: true}, want)
+	body = slices.Insert(body, 1+int(body[0]), 9, 9)
+	body[0] += 2
+	if resp, got, err := decodeAppended(body); err != nil || got != want || resp.Term != 4 || !resp.Success {
+		t.Fatalf("got %+v, %+v, %v", resp, got, err)
 	}
 }
 
