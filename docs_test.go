@@ -31,7 +31,7 @@ func TestEveryLinkLeadsSomewhereAndTheReadmeListsEveryPage(t *testing.T) {
 		t.Fatalf("found %d pages: %v", len(pages), err)
 	}
 	anchor := strings.NewReplacer(" ", "-", "`", "", ",", "", "'", "", ":", "")
-	for _, page := range append(pages, "README.md") {
+	for _, page := range append(pages, "README.md", "CONTRIBUTING.md") {
 		if page != "README.md" && !strings.Contains(readText(t, "README.md"), "("+filepath.ToSlash(page)+")") {
 			t.Errorf("the README does not list %s", page)
 		}
@@ -44,6 +44,21 @@ func TestEveryLinkLeadsSomewhereAndTheReadmeListsEveryPage(t *testing.T) {
 				t.Errorf("%s links to %s: %v", page, link[1], err)
 			} else if link[2] != "" && !strings.Contains(anchor.Replace(strings.ToLower(readText(t, target))), "#-"+link[2]+"\n") {
 				t.Errorf("%s links to a heading %q, which %s lacks", page, link[2], target)
+			}
+		}
+	}
+}
+
+func TestNamesThatLinkToCodeAreDeclaredThere(t *testing.T) {
+	for _, page := range []string{"docs/internals/architecture.md", "CONTRIBUTING.md"} {
+		links := regexp.MustCompile("\\[`(\\w+)`\\]\\(([^)]+\\.go)\\)").FindAllStringSubmatch(readText(t, page), -1)
+		if len(links) == 0 {
+			t.Errorf("%s names no code", page)
+		}
+		for _, link := range links {
+			declaration := regexp.MustCompile(`(?m)^(func (\(.*?\) )?` + link[1] + `[(\[]|(type|var|const) ` + link[1] + ` |\t` + link[1] + ` +=)`)
+			if !declaration.MatchString(readText(t, filepath.Join(filepath.Dir(page), link[2]))) {
+				t.Errorf("%s says that %s declares %s", page, link[2], link[1])
 			}
 		}
 	}
