@@ -16,14 +16,15 @@ const module = "github.com/logd/logd"
 // mayImport lists, for each package, what it may import from this module beside
 // api and internal/wire. An entry that ends in "/" stands for all beneath it.
 var mayImport = map[string]string{
-	"cmd/logd":      ". client client/ internal/auth internal/certs internal/demo internal/engine internal/jsonform internal/link internal/replica internal/replica/snapshot internal/wholefile internal/wire/httpwire",
-	"internal/demo": "client internal/child internal/link partitions",
+	"cmd/logd":      ". client client/ internal/auth internal/certs internal/demo internal/engine internal/input internal/jsonform internal/link internal/replica internal/replica/snapshot internal/wholefile internal/wire/httpwire",
+	"internal/demo": "client internal/child internal/input internal/link partitions",
 	"logdtest":      ". client internal/link",
 	".":             "client httpapi internal/auth internal/certs internal/engine internal/link internal/monitor internal/replica",
 	"httpapi":       "internal/console internal/jsonform internal/wire/httpwire",
 
 	"internal/auth":      "internal/reload",
 	"internal/certs":     "internal/reload internal/wholefile",
+	"internal/input":     "",
 	"internal/monitor":   "internal/engine",
 	"internal/reload":    "",
 	"internal/wholefile": "",

@@ -12,9 +12,11 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/demo"
+	"github.com/logd/logd/internal/input"
 )
 
 const (
@@ -26,7 +28,7 @@ const (
 )
 
 func demoCommand() *cobra.Command {
-	var key string
+	var opts input.Options
 	var instanceOf []string
 	cmd := &cobra.Command{
 		Use:   "demo [FILE]",
@@ -35,8 +37,9 @@ func demoCommand() *cobra.Command {
 Half-way through the records, kill the leader and one instance with SIGKILL. Then
 compare the projection's table with a count of the input, and fail if they differ.
 
-FILE has one JSON object a line, and "-" is standard input. The default is made-up
-orders. Everything runs on loopback, in a temporary directory that is removed.`,
+FILE is JSON, CSV or TSV, read as by "logd append" and with its flags for the format,
+and "-" is standard input. The default is made-up orders. Everything runs on
+loopback, in a temporary directory that is removed.`,
 		Example: `  logd demo
   logd demo earthquakes.ndjson --key properties.net`,
 		Args: cobra.MaximumNArgs(1),
@@ -44,20 +47,26 @@ orders. Everything runs on loopback, in a temporary directory that is removed.`,
 			if len(instanceOf) > 0 {
 				return demo.RunInstance(cmd.Context(), instanceOf)
 			}
-			if len(args) > 0 && key == "" {
+			if len(args) > 0 && opts.Key == "" {
 				return usageError{errors.New("name the field to count by, like --key user.id (with make, KEY=user.id)")}
 			}
-			return playDemo(cmd, args, cmp.Or(key, demo.OrderKey))
+			opts.Key = cmp.Or(opts.Key, demo.OrderKey)
+			opts.Notify = func(note string) { say(cmd.ErrOrStderr(), "%s", note) }
+			return playDemo(cmd, args, opts)
 		},
 	}
-	cmd.Flags().StringVar(&key, "key", "", "the `field` to count by, with dots for one that is nested (for the orders: "+demo.OrderKey+")")
+	cmd.Flags().StringVar(&opts.Key, "key", "", "the `field` to count by, with dots for one that is nested (for the orders: "+demo.OrderKey+")")
 	cmd.Flags().StringSliceVar(&instanceOf, instanceFlag, nil, "")
 	_ = cmd.Flags().MarkHidden(instanceFlag)
+	formatFlags(&opts).VisitAll(func(f *pflag.Flag) {
+		f.Hidden = true
+		cmd.Flags().AddFlag(f)
+	})
 	addJSONFlag(cmd)
 	return cmd
 }
 
-func playDemo(cmd *cobra.Command, args []string, key string) error {
+func playDemo(cmd *cobra.Command, args []string, opts input.Options) error {
 	// A closed terminal or pipe, or a second interrupt, must not skip the cleaning up.
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
@@ -66,7 +75,7 @@ func playDemo(cmd *cobra.Command, args []string, key string) error {
 		return err
 	}
 	var totals []demo.Total
-	records, err := demoRecords(ctx, cmd.InOrStdin(), args, key)
+	records, err := demoRecords(ctx, cmd.InOrStdin(), args, opts)
 	if err == nil {
 		totals, err = demo.Run(ctx, demo.Config{
 			Executable: executable, InstanceArgs: []string{"demo", "--" + instanceFlag}, Records: records, Progress: cmd.ErrOrStderr(),
@@ -78,12 +87,12 @@ func playDemo(cmd *cobra.Command, args []string, key string) error {
 	case err != nil:
 		return err
 	}
-	return showTotals(cmd, key, totals)
+	return showTotals(cmd, opts.Key, totals)
 }
 
-func demoRecords(ctx context.Context, stdin io.Reader, args []string, key string) ([]api.Draft, error) {
+func demoRecords(ctx context.Context, stdin io.Reader, args []string, opts input.Options) ([]api.Draft, error) {
 	if len(args) == 0 {
-		return demo.Read(demo.Orders(), key)
+		return demo.Read(demo.Orders(), opts)
 	}
 	var records []api.Draft
 	read := make(chan error, 1)
@@ -96,10 +105,10 @@ func demoRecords(ctx context.Context, stdin io.Reader, args []string, key string
 				return
 			}
 			defer file.Close()
-			name, in = args[0], file
+			name, in, opts.Name = args[0], file, args[0]
 		}
 		var err error
-		if records, err = demo.Read(in, key); err != nil {
+		if records, err = demo.Read(in, opts); err != nil {
 			err = fmt.Errorf("%s: %w", name, err)
 		}
 		read <- err

@@ -32,6 +32,7 @@ func nouns() []*cobra.Command {
 	return []*cobra.Command{
 		serveCommand(),
 		topicCommand(),
+		appendCommand(),
 		readCommand(),
 		getCommand(),
 		consumeCommand(),

@@ -101,7 +101,7 @@ func TestTheDemoTakesASingleRecordFromAPipe(t *testing.T) {
 
 func TestABadFileStartsNothing(t *testing.T) {
 	_, stderr, err := play(t, "{\"id\":7}\n{\"name\":8}", nil, "-", "--key", "id")
-	if err == nil || stderr != `logd: standard input: line 2: it has no field "id"; the line has ["name"]`+"\n" {
+	if err == nil || stderr != `logd: standard input: line 2: --key: there is no field "id"; the record has "name"`+"\n" {
 		t.Errorf("got %v after\n%s", err, stderr)
 	}
 }

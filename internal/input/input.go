@@ -1,0 +1,212 @@
+// Package input reads the files that people bring, as records: NDJSON, JSON, CSV
+// and TSV, in whatever way they were saved, and in constant memory.
+//
+// Make a [Reader] and call [Reader.Next] until it fails. Where the input can be
+// read in two ways, it stops with a [*Fault] that names the flag of `logd append`
+// that settles it. What it concludes from evidence, it tells [Options.Notify].
+package input
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/logd/logd/api"
+)
+
+// Record is a record of the input. Its Topic is not set.
+type Record struct {
+	api.Draft
+	// Line is where it begins, counted from 1.
+	Line int
+}
+
+// Fault is what is wrong at a line of the input.
+type Fault struct {
+	Line    int
+	Problem string
+	// Skippable says that the fault is within one record, which counts as one for
+	// [Options.Skip]. Next may then be called again.
+	Skippable bool
+	// Empty says that [Options.AllowEmpty] would let the record pass.
+	Empty bool
+}
+
+func (f *Fault) Error() string { return fmt.Sprintf("line %d: %s", f.Line, f.Problem) }
+
+func faultf(line int, format string, args ...any) *Fault {
+	return &Fault{Line: line, Problem: fmt.Sprintf(format, args...)}
+}
+
+func badRecord(line int, format string, args ...any) *Fault {
+	return &Fault{Line: line, Problem: fmt.Sprintf(format, args...), Skippable: true}
+}
+
+// source is one format.
+type source interface {
+	// next moves to the next record, and returns its value as JSON, which the caller
+	// may keep. It can be called again after a skippable fault.
+	next() (value []byte, line int, err error)
+	// field returns the text of a field of that record. The error is an [absent] if
+	// there is none.
+	field(name string) (string, error)
+}
+
+// absent says that a record lacks a field, or that it is null or empty.
+type absent struct{ error }
+
+// Reader reads records. It is for use by one goroutine.
+type Reader struct {
+	opts   Options
+	text   *text
+	source source
+	times  *times
+	passed int64
+}
+
+// NewReader fails if the options are wrong. It reads nothing yet.
+func NewReader(r io.Reader, opts Options) (*Reader, error) {
+	if opts.Notify == nil {
+		opts.Notify = func(string) {}
+	}
+	text, err1 := newText(r, opts.Encoding, opts.Notify)
+	times, err2 := newTimes(opts)
+	if err := errors.Join(opts.check(), err1, err2); err != nil {
+		return nil, err
+	}
+	return &Reader{opts: opts, text: text, times: times}, nil
+}
+
+// Next returns the next record, which is within the limits of package api, as soon
+// as its line has been read. The error is [io.EOF] at the end.
+func (r *Reader) Next() (Record, error) {
+	if r.source == nil {
+		source, err := r.open()
+		if err != nil {
+			return Record{}, r.endedEarly(err)
+		}
+		r.source = source
+	}
+	for ; r.passed < r.opts.Skip; r.passed++ {
+		_, line, err := r.source.next()
+		switch fault, _ := errors.AsType[*Fault](err); {
+		case err == nil:
+			_ = r.readEventTime(&Record{Line: line}) // It may show how later dates are written.
+		case fault == nil || !fault.Skippable:
+			return Record{}, r.endedEarly(err)
+		}
+	}
+	value, line, err := r.source.next()
+	if err != nil {
+		return Record{}, err
+	}
+	record := Record{Draft: api.Draft{Value: value, JSON: true}, Line: line}
+	if err := r.readFields(&record); err != nil {
+		fault := badRecord(line, "%v", err)
+		_, fault.Empty = errors.AsType[absent](err)
+		return Record{}, fault
+	}
+	return record, nil
+}
+
+// endedEarly makes an error of an end that comes among the records to skip.
+func (r *Reader) endedEarly(err error) error {
+	if isEnd(err) && r.passed < r.opts.Skip {
+		return fmt.Errorf("--skip is %d, but the input has only %d records", r.opts.Skip, r.passed)
+	}
+	return err
+}
+
+// open works out the format from the options, the name and the first characters.
+func (r *Reader) open() (source, error) {
+	if !r.text.skipBlankLines() {
+		return nil, r.text.err
+	}
+	first := bytes.TrimLeft(r.text.buf, blanks)[0]
+	if fence := []byte("```"); first == fence[0] && r.text.need(len(fence)) && bytes.HasPrefix(r.text.buf, fence) {
+		return nil, faultf(r.text.line, "it is a Markdown code fence; remove it, and the one at the end")
+	}
+	named := extensions[strings.ToLower(filepath.Ext(r.opts.Name))]
+	switch format := r.opts.Format; {
+	case format == JSON || format == NDJSON:
+		return &jsonSource{text: r.text, format: format}, nil
+	case format != "" || r.opts.describesTable():
+	case first == '{', first == '[' && named != CSV && named != TSV, named == JSON, named == NDJSON:
+		return openJSON(r.text, named)
+	}
+	return openTable(r.text, r.opts, named)
+}
+
+// rounded matches what a spreadsheet makes of a long number.
+var rounded = regexp.MustCompile(`^\d[.,]\d+E\+\d\d$`)
+
+func (r *Reader) readFields(record *Record) (err error) {
+	if len(record.Value) > api.MaxValueBytes {
+		return fmt.Errorf("the record has %d bytes, and a value may have %d", len(record.Value), api.MaxValueBytes)
+	}
+	if record.Key, err = r.field("--key", r.opts.Key, api.MaxKeyBytes); err != nil {
+		return err
+	}
+	if _, table := r.source.(*table); table && !r.opts.Verbatim && rounded.MatchString(record.Key) {
+		return fmt.Errorf("the key %q looks like a long number that a spreadsheet has rounded; export the column as text, or keep it with --verbatim", record.Key)
+	}
+	if record.Type, err = r.field("--type", r.opts.Type, api.MaxTypeBytes); err != nil {
+		return err
+	}
+	return r.readEventTime(record)
+}
+
+// field returns the field that a flag names, or "" if it names none.
+func (r *Reader) field(flag, name string, limit int) (string, error) {
+	if name == "" {
+		return "", nil
+	}
+	text, err := r.source.field(name)
+	switch _, missing := errors.AsType[absent](err); {
+	case missing && r.opts.AllowEmpty:
+		return "", nil
+	case err != nil:
+		return "", fmt.Errorf("%s: %w", flag, err)
+	case len(text) > limit:
+		return "", fmt.Errorf("%s: %q has %d bytes, and the limit is %d", flag, name, len(text), limit)
+	}
+	return text, nil
+}
+
+func (r *Reader) readEventTime(record *Record) error {
+	text, err := r.field("--event-time", r.opts.EventTime, maxTimeBytes)
+	if text == "" {
+		return err
+	}
+	record.EventTime, err = r.times.parse(text, record.Line)
+	if errors.Is(err, errDateOrder) && r.opts.Again != nil {
+		r.lookAheadForDateOrder()
+		record.EventTime, err = r.times.parse(text, record.Line)
+	}
+	if err != nil {
+		return fmt.Errorf("--event-time: %.60q %w", text, err)
+	}
+	return nil
+}
+
+// lookAheadForDateOrder reads the input a second time, until its dates allow only
+// one order.
+func (r *Reader) lookAheadForDateOrder() {
+	opts := r.opts
+	opts.Again, opts.Notify, opts.Skip = nil, nil, 0
+	scout, err := NewReader(r.opts.Again(), opts)
+	r.opts.Again = nil
+	for err == nil && len(scout.times.orders) > 1 {
+		_, err = scout.Next()
+		if fault, ok := errors.AsType[*Fault](err); ok && fault.Skippable {
+			err = nil
+		}
+	}
+	if scout != nil && len(scout.times.orders) == 1 {
+		r.times.narrow(scout.times.orders, scout.times.witness)
+	}
+}
