@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/internal/proctest"
+	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/proctest/plain"
 )
 
@@ -133,10 +134,10 @@ func TestADeletedKeyStaysDeletedOnEveryNode(t *testing.T) {
 	}
 }
 
-// tableBytes returns the size of the store's sorted files.
+// tableBytes returns the size of the store's tables and blob files.
 func tableBytes(n *proctest.Node) (total int64) {
 	_ = filepath.WalkDir(n.Dir, func(path string, d fs.DirEntry, err error) error {
-		if err == nil && strings.HasSuffix(path, ".sst") {
+		if err == nil && store.IsDataFile(path) {
 			if info, err := d.Info(); err == nil { // A file may go meanwhile.
 				total += info.Size()
 			}

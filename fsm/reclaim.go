@@ -57,7 +57,7 @@ const deletionWait = 5 * time.Second
 func awaitDeletion(ctx context.Context, db *store.DB) {
 	ctx, cancel := context.WithTimeout(ctx, deletionWait)
 	defer cancel()
-	for m := db.Metrics(); m.Table.ObsoleteCount+m.Table.ZombieCount > 0 && ctx.Err() == nil; m = db.Metrics() {
+	for db.Reclaiming() && ctx.Err() == nil {
 		time.Sleep(5 * time.Millisecond) // Pebble has no signal for it.
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"slices"
+	"sync"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/store"
@@ -29,6 +30,9 @@ type chunkBuilder struct {
 	data []byte
 	last api.Position
 }
+
+// chunkBuilders holds empty ones, which keep their buffers.
+var chunkBuilders = sync.Pool{New: func() any { return new(chunkBuilder) }}
 
 func (b *chunkBuilder) add(r *wire.Record) {
 	if len(b.data) == 0 {
@@ -77,7 +81,7 @@ func (c *chunks) close() {
 
 func (c *chunks) iterator() *store.Iterator {
 	if c.it == nil {
-		c.it = c.r.Rows.Iterate(c.topic.key(store.Chunks), c.topic.end(store.Chunks))
+		c.it = c.r.Rows.Iterate(c.topic.key(c.topic.chunkSpan()), c.topic.end(c.topic.chunkSpan()))
 	}
 	return c.it
 }
@@ -125,7 +129,7 @@ func (c *chunks) atOrAfter(p api.Position) *wire.Record {
 		if c.stored && c.last()+1 == p {
 			found = c.load(c.it.Next())
 		} else {
-			found = c.load(c.iterator().SeekGE(c.topic.key(store.Chunks, p)))
+			found = c.load(c.iterator().SeekGE(c.topic.key(c.topic.chunkSpan(), p)))
 		}
 		if !found && (!c.loadOpen() || c.last() < p) {
 			return nil
@@ -138,7 +142,7 @@ func (c *chunks) atOrAfter(p api.Position) *wire.Record {
 // atOrBefore returns the last record up to p, or nil.
 func (c *chunks) atOrBefore(p api.Position) *wire.Record {
 	if c.atOrAfter(p); len(c.records) == 0 || c.records[0].Position > p {
-		if !c.load(c.iterator().SeekLT(c.topic.key(store.Chunks, p))) {
+		if !c.load(c.iterator().SeekLT(c.topic.key(c.topic.chunkSpan(), p))) {
 			return nil
 		}
 	}

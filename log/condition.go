@@ -14,9 +14,19 @@ func (w *Writer) Check(t *Topic, c *api.Condition, budget *Budget) *api.Error {
 	if err := w.CheckPosition("after", c.After); err != nil {
 		return err
 	}
-	if v, known := w.recent.get(t, c.Key); known && max(v.position, t.Replaced) <= c.After {
+	if t.IsReadModel() {
+		if v, known := w.recent.get(t, c.Key); known && max(v.position, t.Replaced) <= c.After {
+			return nil
+		}
+	} else if c.Key != "" && max(t.Replaced, t.RemovedThrough) <= c.After && t.tail.noneAfter(keyTerm([]byte(c.Key)), c.After) {
 		return nil
 	}
+	return w.checkRecords(t, c, budget)
+}
+
+// checkRecords judges a condition by the indexes and the records. Check's short
+// cuts give its answers, and like it spend nothing where they apply.
+func (w *Writer) checkRecords(t *Topic, c *api.Condition, budget *Budget) *api.Error {
 	conflict := func(at api.Position, format string, args ...any) *api.Error {
 		err := api.ErrConflict.Errorf(format+"; read it again and retry", args...)
 		err.Topic, err.Key, err.Position = t.Name, c.Key, at

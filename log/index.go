@@ -2,7 +2,6 @@ package log
 
 import (
 	"encoding/binary"
-	"maps"
 	"math"
 	"slices"
 
@@ -114,9 +113,7 @@ func (t *Topic) runPrefix(partition int) []byte {
 func (w *Writer) writeTail(id TopicID) {
 	t := w.edit(id)
 	var key, value []byte
-	var positions []api.Position
-	for _, term := range slices.Sorted(maps.Keys(t.tail.newest)) {
-		positions = t.tail.positions(positions, term, 0)
+	for term, positions := range t.tail.terms.sorted() {
 		for row := range slices.Chunk(positions, rowPositions) {
 			key = binary.BigEndian.AppendUint64(append(key[:0], byte(store.Postings)), uint64(t.ID))
 			key = appendPosition(binary.BigEndian.AppendUint64(key, uint64(term)), row[len(row)-1])
@@ -124,9 +121,12 @@ func (w *Writer) writeTail(id TopicID) {
 			w.batch.Set(key, value)
 		}
 	}
-	for _, partition := range slices.Sorted(maps.Keys(t.tail.runs)) {
-		all, prefix := t.tailRun(partition), t.runPrefix(partition)
-		row := run{maxEventTime: math.MinInt64}
+	for partition := range t.tail.runs {
+		all := t.tailRun(partition)
+		if len(all.positions) == 0 {
+			continue
+		}
+		prefix, row := t.runPrefix(partition), run{maxEventTime: math.MinInt64}
 		if _, previous, ok := w.Rows.Last(prefix, store.PrefixEnd(prefix)); ok {
 			row.maxEventTime = decodeRun(previous).maxEventTime
 		}
@@ -143,7 +143,7 @@ func (w *Writer) writeTail(id TopicID) {
 	m.IndexedThrough = t.HighWaterMark
 	w.setMarks(t, m)
 	w.unindexed -= t.tail.weight
-	t.tail = &tail{after: t.HighWaterMark}
+	t.tail = t.tail.successor(t.HighWaterMark)
 }
 
 // postings says where records may be. It may name positions that are not held.
@@ -163,7 +163,7 @@ type list struct {
 }
 
 func (r *Reader) termList(t *Topic, term term, after api.Position) *list {
-	return &list{rows: r.Rows, prefix: t.termPrefix(term), indexed: t.tail.after, tail: t.tail.positions(nil, term, after)}
+	return &list{rows: r.Rows, prefix: t.termPrefix(term), indexed: t.tail.after, tail: t.tail.positions(term, after)}
 }
 
 func (r *Reader) partitionList(t *Topic, partition int) *list {

@@ -118,7 +118,7 @@ func (w *Writer) RemoveObsolete(id TopicID, list []Obsolete) {
 	t := w.beforeRemoving(id, through, int64(len(list)))
 	for _, o := range list {
 		w.batch.Delete(versionKey(t.versionPrefix(o.key), o.position))
-		w.batch.Delete(t.key(store.Chunks, o.position))
+		w.batch.Delete(t.key(store.States, o.position))
 		t.Records, t.Bytes = t.Records-1, t.Bytes-o.size
 		if o.Since == o.position {
 			w.batch.Delete(t.key(store.Tombstones, o.Since))

@@ -47,9 +47,9 @@ func (w *Writer) Sweep(id TopicID, work int) bool {
 	}
 	m.SweepFrom = nil
 
-	for _, span := range topicSpans {
+	for _, span := range t.spans() {
 		garbage := KeyRange{t.key(span), t.end(span)}
-		if span == store.Chunks && !t.IsReadModel() {
+		if span == store.Chunks {
 			garbage.Hi = t.key(span, t.RemovedThrough+1)
 		}
 		w.Garbage = append(w.Garbage, garbage)
@@ -72,7 +72,7 @@ func (w *Writer) sweepRow(t *Topic, key, value []byte) (work int) {
 			held = max(p, t.RemovedThrough+1)
 		} else if held < p {
 			work++
-			chunk, _, ok := w.Rows.First(t.key(store.Chunks, p), t.key(store.Chunks, lastPosition(key)+1))
+			chunk, _, ok := w.Rows.First(t.key(store.States, p), t.key(store.States, lastPosition(key)+1))
 			if !ok {
 				break
 			}

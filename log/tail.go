@@ -28,24 +28,31 @@ type tail struct {
 	// weight is the cost of holding and rebuilding it. Only the writer reads it.
 	weight int
 
-	mu sync.RWMutex
-	// newest holds one more than the index of each term's newest link.
-	newest map[term]int32
-	links  []link
-	runs   map[int]*run
+	// earlier is the postings of the tail before this one, if this node has not
+	// restarted since. Only the writer reads it, and only to skip a look-up.
+	earlier      *chains
+	earlierAfter api.Position
+
+	mu    sync.RWMutex
+	terms chains
+	runs  []*run // by partition
 }
 
-// link is one posting, in a chain that runs from newest to oldest.
-type link struct {
-	position api.Position
-	previous int32
+// successor returns an empty tail, with room for as much as t holds.
+func (t *tail) successor(after api.Position) *tail {
+	next := &tail{after: after, earlier: new(t.terms), earlierAfter: t.after, runs: make([]*run, len(t.runs))}
+	next.terms.reserve(len(t.terms.links))
+	for partition, r := range t.runs {
+		if r != nil && len(r.positions) > 0 {
+			room := len(r.positions) + len(r.positions)/8
+			next.runs[partition] = &run{positions: make([]api.Position, 0, room), eventTimes: make([]int64, 0, room)}
+		}
+	}
+	return next
 }
 
 // add needs mu to be held.
 func (t *tail) add(r *wire.Record, f *wire.Fields, indexKey bool) {
-	if t.runs == nil {
-		t.newest, t.runs = map[term]int32{}, map[int]*run{}
-	}
 	if indexKey && len(f.Key) > 0 {
 		t.post(keyTerm(f.Key), r.Position)
 	}
@@ -53,6 +60,9 @@ func (t *tail) add(r *wire.Record, f *wire.Fields, indexKey bool) {
 		for tag := range f.Tags() {
 			t.post(tagTerm(tag), r.Position)
 		}
+	}
+	if missing := r.Partition + 1 - len(t.runs); missing > 0 {
+		t.runs = append(t.runs, make([]*run, missing)...)
 	}
 	own := t.runs[r.Partition]
 	if own == nil {
@@ -69,35 +79,35 @@ func (t *tail) add(r *wire.Record, f *wire.Fields, indexKey bool) {
 const weightBytes = 1024
 
 func (t *tail) post(term term, p api.Position) {
-	previous := t.newest[term]
-	if previous != 0 && t.links[previous-1].position == p {
-		return // The record repeats a tag.
+	if t.terms.add(term, p) {
+		t.weight++
 	}
-	t.links = append(t.links, link{p, previous})
-	t.newest[term] = int32(len(t.links))
-	t.weight++
 }
 
-// positions appends a term's positions above after, in order, to dst[:0].
-func (t *tail) positions(dst []api.Position, term term, after api.Position) []api.Position {
+// positions returns a term's positions above after, in order.
+func (t *tail) positions(term term, after api.Position) []api.Position {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	dst = dst[:0]
-	for i := t.newest[term]; i != 0 && t.links[i-1].position > after; i = t.links[i-1].previous {
-		dst = append(dst, t.links[i-1].position)
-	}
-	slices.Reverse(dst)
-	return dst
+	found := slices.Collect(t.terms.above(term, after))
+	slices.Reverse(found)
+	return found
+}
+
+// noneAfter reports whether memory alone shows that a term has no position above
+// after. Only the writer may call it.
+func (t *tail) noneAfter(term term, after api.Position) bool {
+	return !t.terms.anyAbove(term, after) &&
+		(after >= t.after || t.earlier != nil && after >= t.earlierAfter && !t.earlier.anyAbove(term, after))
 }
 
 // tailRun returns what the tail holds of a partition, as of this catalog.
 func (t *Topic) tailRun(partition int) run {
 	t.tail.mu.RLock()
 	defer t.tail.mu.RUnlock()
-	r := t.tail.runs[partition]
-	if r == nil {
+	if partition >= len(t.tail.runs) || t.tail.runs[partition] == nil {
 		return run{}
 	}
+	r := t.tail.runs[partition]
 	n, _ := slices.BinarySearch(r.positions, t.HighWaterMark+1)
 	return run{
 		positions: r.positions[:n:n], eventTimes: r.eventTimes[:n:n],

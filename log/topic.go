@@ -99,6 +99,15 @@ func (t *Topic) RemovedSince(at time.Time) bool {
 // PartitionOf returns the partition of a key.
 func (t *Topic) PartitionOf(key string) int { return partitions.Of([]byte(key), len(t.Partitions)) }
 
+// chunkSpan keeps a read model's records, which are removed one by one, out of the
+// files that are meant to be written once.
+func (t *Topic) chunkSpan() store.Span {
+	if t.IsReadModel() {
+		return store.States
+	}
+	return store.Chunks
+}
+
 // key returns a key of the topic's in a span.
 func (t *Topic) key(span store.Span, positions ...api.Position) []byte {
 	key := span.Key(uint64(t.ID))

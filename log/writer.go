@@ -25,7 +25,6 @@ type Writer struct {
 	previous *Catalog
 	// edited holds this writer's own copies. A deleted topic's is nil.
 	edited map[TopicID]*Topic
-	spare  []*chunkBuilder
 }
 
 // KeyRange is the rows from Lo and before Hi.
@@ -114,11 +113,14 @@ func (w *Writer) Delete(id TopicID) {
 	w.drop(t)
 }
 
-var topicSpans = []store.Span{store.IndexMarks, store.Postings, store.Runs, store.Chunks, store.Versions, store.Superseded, store.Tombstones}
+// spans lists where a topic may have rows.
+func (t *Topic) spans() []store.Span {
+	return []store.Span{store.IndexMarks, store.Postings, store.Runs, t.chunkSpan(), store.Versions, store.Superseded, store.Tombstones}
+}
 
 func (w *Writer) drop(t *Topic) {
 	if t.HighWaterMark != 0 {
-		for _, span := range topicSpans {
+		for _, span := range t.spans() {
 			w.batch.DeleteRange(t.key(span), t.end(span))
 			w.Garbage = append(w.Garbage, KeyRange{t.key(span), t.end(span)})
 		}
@@ -135,9 +137,7 @@ func (w *Writer) Append(id TopicID, time int64, drafts []wire.ParsedDraft) {
 	t := w.edit(id)
 	chunk := w.open[id]
 	if chunk == nil {
-		if chunk = new(chunkBuilder); len(w.spare) > 0 {
-			chunk, w.spare = w.spare[len(w.spare)-1], w.spare[:len(w.spare)-1]
-		}
+		chunk = chunkBuilders.Get().(*chunkBuilder)
 		w.open[id] = chunk
 	}
 
@@ -176,7 +176,7 @@ func (w *Writer) Append(id TopicID, time int64, drafts []wire.ParsedDraft) {
 
 func (w *Writer) seal(t *Topic, chunk *chunkBuilder) {
 	if chunk != nil && len(chunk.data) > 0 {
-		w.batch.Set(t.key(store.Chunks, chunk.last), chunk.data)
+		w.batch.Set(t.key(t.chunkSpan(), chunk.last), chunk.data)
 		chunk.data = chunk.data[:0]
 	}
 }
@@ -186,13 +186,15 @@ func (w *Writer) seal(t *Topic, chunk *chunkBuilder) {
 func (w *Writer) EndEntry(tailWeight int) {
 	for id, chunk := range w.open {
 		w.seal(w.Topic(id), chunk)
-		w.spare = append(w.spare, chunk)
+		chunkBuilders.Put(chunk)
 	}
 	clear(w.open)
 	if w.unindexed >= tailWeight {
 		for _, t := range w.All() {
 			if t.tail.weight > 0 {
 				w.writeTail(t.ID)
+			} else if t.tail.earlier != nil {
+				w.edit(t.ID).tail = &tail{after: t.tail.after} // An idle topic gives its memory back.
 			}
 		}
 	}

@@ -88,17 +88,17 @@ func TestAFullDiskRefusesAppendsLosesNothingAndRecovers(t *testing.T) {
 
 func storeOf(dir string) string { return must(filepath.Glob(filepath.Join(dir, "store-*")))[0] }
 
-// rot flips a bit in the middle of a stopped node's largest table, and returns its name.
+// rot flips a bit in the middle of a stopped node's largest file, and returns its number.
 func rot(t *testing.T, dir string) (name string) {
 	var largest []byte
-	for _, path := range must(filepath.Glob(filepath.Join(storeOf(dir), "*.sst"))) {
-		if data := must(os.ReadFile(path)); len(data) > len(largest) {
+	for _, path := range must(filepath.Glob(filepath.Join(storeOf(dir), "*"))) {
+		if data := must(os.ReadFile(path)); store.IsDataFile(path) && len(data) > len(largest) {
 			largest, name = data, path
 		}
 	}
 	largest[len(largest)/2] ^= 1
 	check(t, os.WriteFile(name, largest, 0o600))
-	return filepath.Base(name)
+	return strings.TrimSuffix(filepath.Base(name), filepath.Ext(name))
 }
 
 // rewriteChunk changes a stopped node's first chunk, under a good checksum.

@@ -50,11 +50,11 @@ func replacePath(t *testing.T, path, with string) {
 }
 
 func largestTable(t *testing.T, n *node) (path string) {
-	paths, err := filepath.Glob(n.path("store-*/*.sst"))
+	paths, err := filepath.Glob(n.path("store-*/*"))
 	check(t, err)
 	size := int64(0)
 	for _, p := range paths {
-		if info, err := os.Stat(p); err == nil && info.Size() > size {
+		if info, err := os.Stat(p); err == nil && store.IsDataFile(p) && info.Size() > size {
 			path, size = p, info.Size()
 		}
 	}
@@ -68,12 +68,17 @@ func unused(t *testing.T) *ledger {
 	return l
 }
 
-// startCorrupted returns a lone node with a flipped bit in the middle of a table.
-func startCorrupted(t *testing.T) (n *node, table string) {
+// startCorrupted returns a lone node with a flipped bit in the middle of a file
+// with the suffix. A small flush leaves its chunks in a table, and a large one in a
+// blob file.
+func startCorrupted(t *testing.T, suffix string) (n *node, table string) {
 	n = startCluster(t, 1).nodes[0]
-	n.write(20, 8<<10)
+	n.write(map[string]int{".sst": 10, ".blob": 20}[suffix], 8<<10)
 	n.shut()
 	table = largestTable(t, n)
+	if !strings.HasSuffix(table, suffix) {
+		t.Fatalf("the records are in %s", table)
+	}
 	content, err := os.ReadFile(table)
 	check(t, err)
 	content[len(content)/2] ^= 1
@@ -258,7 +263,7 @@ func TestAFailingStoreStopsTheNodeAndNotTheProcess(t *testing.T) {
 
 func TestACorruptTableStopsTheNodeThatReadsIt(t *testing.T) {
 	t.Parallel()
-	n, table := startCorrupted(t)
+	n, table := startCorrupted(t, ".sst")
 	_ = n.applier.withStore(func(db *store.DB) error {
 		iter, _ := db.NewIter(nil)
 		for iter.First(); iter.Valid(); iter.Next() {
@@ -271,7 +276,9 @@ func TestACorruptTableStopsTheNodeThatReadsIt(t *testing.T) {
 
 func TestCorruptionNeverSpreadsInASnapshot(t *testing.T) {
 	t.Parallel()
-	n, table := startCorrupted(t)
-	wantText(t, n.Backup(t.Context(), io.Discard), filepath.Base(table))
-	wantText(t, n.Err(), table, "logd cluster replace")
+	for _, suffix := range []string{".sst", ".blob"} {
+		n, file := startCorrupted(t, suffix)
+		wantText(t, n.Backup(t.Context(), io.Discard), filepath.Base(file))
+		wantText(t, n.Err(), file, "logd cluster replace")
+	}
 }

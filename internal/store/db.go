@@ -75,6 +75,11 @@ type DB struct {
 	refs     atomic.Int64
 	replaced atomic.Bool
 
+	// bulk says that the latest flush was a large one: see layOut.
+	bulk atomic.Bool
+	// rewriting is the blob file that Pebble last set out to rewrite.
+	rewriting atomic.Pointer[pebble.BlobFileInfo]
+
 	opened  atomic.Bool
 	closing chan struct{}
 	// wedged ends once a goroutine has stopped inside Pebble, with the reason.
@@ -112,6 +117,10 @@ func Open(dir string, opts Options) (*DB, error) {
 	}
 	db.opened.Store(true)
 	db.refs.Store(1)
+	if err := db.checkBlobFiles(); err != nil {
+		db.Release()
+		return nil, fmt.Errorf("open store %s: %w", dir, err)
+	}
 	return db, nil
 }
 
@@ -167,21 +176,11 @@ func (db *DB) pebbleOptions() *pebble.Options {
 	if db.opts.WriteAheadLog {
 		o.FS = loggedFS{o.FS, db}
 		o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
+		o.Experimental.SpanPolicyFunc = separateChunks
+	} else {
+		db.layOut(o)
 	}
-	o.Experimental.SpanPolicyFunc = separateChunks
 	return o
-}
-
-// separateChunks ends table files at both edges of the Chunks span, so that a
-// file of chunks can move down the levels without being rewritten.
-func separateChunks(start []byte) (policy pebble.SpanPolicy, end []byte, _ error) {
-	switch {
-	case len(start) == 0 || Span(start[0]) < Chunks:
-		end = Chunks.Key()
-	case Span(start[0]) == Chunks:
-		end = (Chunks + 1).Key()
-	}
-	return policy, end, nil
 }
 
 // Dir returns the store's directory.

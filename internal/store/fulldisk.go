@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bufio"
 	"errors"
 	"io/fs"
 	"strings"
@@ -21,13 +22,14 @@ const (
 	spaceCheckBytes = 128 << 10
 
 	compactionCategory vfs.DiskWriteCategory = "pebble-compaction"
+	rewriteCategory    vfs.DiskWriteCategory = "pebble-blob-file-rewrite"
 )
 
 // fullDiskFS lets a store live through a full disk:
 //
 //   - A compaction fails before it takes the last of the space.
 //   - A flush fails, and Pebble deletes its output and tries again.
-//   - A write to the manifest or the write-ahead log waits for space, since Pebble cannot survive its failure.
+//   - A write to the manifest, the write-ahead log or a blob file waits for space, since Pebble cannot survive its failure.
 type fullDiskFS struct {
 	vfs.FS
 	db *DB
@@ -39,13 +41,23 @@ func (f fullDiskFS) Create(path string, category vfs.DiskWriteCategory) (vfs.Fil
 	if f.PathDir(path) != f.PathDir(f.PathJoin(f.db.dir, "x")) {
 		return f.FS.Create(path, category) // A checkpoint may simply fail.
 	}
-	file := &fullDiskFile{db: f.db, path: path, table: strings.HasSuffix(path, ".sst"), compaction: category == compactionCategory}
+	file := &fullDiskFile{db: f.db, path: path, table: strings.HasSuffix(path, tableSuffix)}
+	file.compaction = file.table && category == compactionCategory
+	blobs := strings.HasSuffix(path, blobSuffix)
+	if blobs {
+		if err := f.db.beforeBlobFile(category); err != nil {
+			return nil, err
+		}
+	}
 	err := file.persevere(func() (err error) {
 		file.File, err = f.FS.Create(path, category)
 		return err
 	})
 	if err != nil {
 		return nil, err
+	}
+	if blobs {
+		return blobFile{file, f.db, bufio.NewWriterSize(file, blobBufferBytes)}, nil
 	}
 	return file, nil
 }
@@ -62,8 +74,8 @@ func (f fullDiskFS) ReuseForWrite(old, path string, category vfs.DiskWriteCatego
 
 type fullDiskFile struct {
 	vfs.File
-	db                *DB
-	path              string
+	db               *DB
+	path             string
 	table, compaction bool
 	// allowance is what a compaction may write before it looks at the disk again.
 	allowance int
@@ -73,9 +85,8 @@ func (f *fullDiskFile) Write(p []byte) (written int, err error) {
 	err = f.persevere(func() error {
 		if f.allowance -= len(p); f.compaction && f.allowance < 0 {
 			f.allowance = spaceCheckBytes
-			usage, err := f.db.opts.FS.GetDiskUsage(f.db.dir)
-			if err == nil && usage.TotalBytes > 0 && usage.AvailBytes < uint64(f.db.opts.KeepFreeBytes)+uint64(len(p)) {
-				return &fs.PathError{Op: "compact into", Path: f.path, Err: syscall.ENOSPC}
+			if err := f.db.roomToCompact(uint64(len(p))); err != nil {
+				return err
 			}
 		}
 		n, err := f.File.Write(p[written:])
@@ -83,6 +94,14 @@ func (f *fullDiskFile) Write(p []byte) (written int, err error) {
 		return err
 	})
 	return written, err
+}
+
+func (db *DB) roomToCompact(bytes uint64) error {
+	usage, err := db.opts.FS.GetDiskUsage(db.dir)
+	if err == nil && usage.TotalBytes > 0 && usage.AvailBytes < uint64(db.opts.KeepFreeBytes)+bytes {
+		return &fs.PathError{Op: "compact in", Path: db.dir, Err: syscall.ENOSPC}
+	}
+	return nil
 }
 
 // Preallocate does nothing. Pebble would set a memtable's worth aside for the

@@ -25,8 +25,10 @@ const (
 	// Runs: topic, partition, last position → positions, ordinals, event times.
 	Runs Span = 0x12
 
-	// Chunks: topic, last position → records.
+	// Chunks: topic, last position → records of an events topic.
 	Chunks Span = 0x20
+	// States: topic, position → a chunk of one record of a read model.
+	States Span = 0x21
 
 	// Versions: topic, key, inverted position → whether it is a tombstone, size.
 	Versions Span = 0x30

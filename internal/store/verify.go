@@ -5,14 +5,18 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/cockroachdb/pebble/v2/objstorage"
 	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/sstable/blob"
+	"github.com/cockroachdb/pebble/v2/sstable/block"
+	"github.com/cockroachdb/pebble/v2/sstable/colblk"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 // VerifyFile checks every block of one of a store's files against its checksum,
-// if it is a table. Pebble checks the other files when it opens them.
+// if it is a table or a blob file. Pebble checks the others when it opens them.
 func VerifyFile(fs vfs.FS, path string) error {
-	if !strings.HasSuffix(path, ".sst") {
+	if !IsDataFile(path) {
 		return nil
 	}
 	file, err := fs.Open(path)
@@ -23,6 +27,9 @@ func VerifyFile(fs vfs.FS, path string) error {
 	if err != nil {
 		return errors.Join(err, file.Close())
 	}
+	if strings.HasSuffix(path, blobSuffix) {
+		return errors.Join(verifyBlobs(readable), readable.Close())
+	}
 	opts := (&DB{opts: Options{FS: fs}}).pebbleOptions()
 	opts.EnsureDefaults()
 	table, err := sstable.NewReader(context.Background(), readable, opts.MakeReaderOptions())
@@ -31,4 +38,37 @@ func VerifyFile(fs vfs.FS, path string) error {
 		return err
 	}
 	return errors.Join(table.ValidateBlockChecksums(), table.Close())
+}
+
+// verifyBlobs reads a blob file's footer, its index and the blocks that it lists,
+// which is every byte. Pebble has no function for it, and exports no decoder of the
+// index: a count of virtual blocks, a column of those, and a column of offsets.
+func verifyBlobs(readable objstorage.Readable) error {
+	ctx := context.Background()
+	file, err := blob.NewFileReader(ctx, readable, blob.FileReaderOptions{})
+	if err != nil {
+		return err
+	}
+	env := block.ReadEnv{BufferPool: new(block.BufferPool)}
+	env.BufferPool.Init(3)
+	defer env.BufferPool.Release()
+	index, err := file.ReadIndexBlock(ctx, env, nil)
+	if err != nil {
+		return err
+	}
+	defer index.Release()
+
+	const countBytes, offsetsColumn = 4, 1
+	var columns colblk.BlockDecoder
+	columns.Init(index.BlockData(), countBytes)
+	offsets := colblk.DecodeColumn(&columns, offsetsColumn, columns.Rows()+1, colblk.DataTypeUint, colblk.DecodeUnsafeUints)
+	for i := range columns.Rows() {
+		handle := block.Handle{Offset: offsets.At(i), Length: offsets.At(i+1) - offsets.At(i) - block.TrailerLen}
+		values, err := file.ReadValueBlock(ctx, env, nil, handle)
+		if err != nil {
+			return err
+		}
+		values.Release()
+	}
+	return nil
 }

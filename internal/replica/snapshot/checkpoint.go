@@ -79,7 +79,7 @@ func (c *Checkpoint) Size() int64 {
 	return int64(len(c.header.encode())) + c.header.fileBytes() + sha256.Size
 }
 
-// WriteTo writes the stream. It checks each table first, so that damage to this
+// WriteTo writes the stream. It checks each file first, so that damage to this
 // node's disk never travels under a good checksum.
 func (c *Checkpoint) WriteTo(w io.Writer) (int64, error) {
 	sum := sha256.New()

@@ -2,11 +2,16 @@ package snapshot
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"io"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"runtime"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -53,6 +58,27 @@ func TestAnUnpackedSnapshotSurvivesPowerLoss(t *testing.T) {
 	defer db.Release()
 	if applied, err := store.ReadApplied(db); err != nil || applied.Index != 7 || stream.String() != "next" {
 		t.Fatalf("got %+v, %v, with %q left unread", applied, err, &stream)
+	}
+}
+
+func TestDamageToAnyFileOfRecordsNeverTravels(t *testing.T) {
+	// Few chunks stay in a table, and many go to a blob file.
+	for suffix, chunks := range map[string]uint64{".sst": 3, ".blob": 300} {
+		c := checkpointOf(t, vfs.Default, t.TempDir(), chunks)
+		_, err := c.WriteTo(io.Discard)
+		check(t, err)
+		largest := slices.MaxFunc(c.header.Files, func(a, b file) int { return cmp.Compare(a.Size, b.Size) })
+		path := filepath.Join(c.dir, largest.Name)
+		content, err := os.ReadFile(path)
+		check(t, err)
+		content[len(content)/2] ^= 1
+		check(t, os.WriteFile(path, content, 0o600))
+
+		var reported error
+		c.opts.OnFailure = func(err error) { reported = err }
+		if _, err := c.WriteTo(io.Discard); err == nil || reported == nil || !strings.Contains(reported.Error(), suffix) {
+			t.Errorf("damage to %s gave %v, and %v was reported", largest.Name, err, reported)
+		}
 	}
 }
 
