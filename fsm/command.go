@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/go-json-experiment/json"
@@ -67,7 +68,12 @@ type codec[T any] struct {
 	decode func(data []byte) (*T, error)
 }
 
-func jsonCodec[T any]() codec[T] {
+// laterFields lets a node read the result of a newer leader. It is never for an
+// argument, since a replica that skipped a field would differ from the others.
+var laterFields = json.RejectUnknownMembers(false)
+
+func jsonCodec[T any](options ...json.Options) codec[T] {
+	reading := json.JoinOptions(store.JSON, json.JoinOptions(options...))
 	return codec[T]{
 		append: func(dst []byte, v *T) ([]byte, error) {
 			data, err := json.Marshal(v, store.JSON)
@@ -75,7 +81,7 @@ func jsonCodec[T any]() codec[T] {
 		},
 		decode: func(data []byte) (*T, error) {
 			v := new(T)
-			return v, json.Unmarshal(data, v, store.JSON)
+			return v, json.Unmarshal(data, v, reading)
 		},
 	}
 }
@@ -83,7 +89,7 @@ func jsonCodec[T any]() codec[T] {
 var handlers [256]func(s *state, argument []byte) (result []byte)
 
 func command[In, Out any](number byte, run func(*state, *In) (*Out, *api.Error)) Command[In, Out] {
-	return register(number, jsonCodec[In](), jsonCodec[Out](), run)
+	return register(number, jsonCodec[In](), jsonCodec[Out](laterFields), run)
 }
 
 func register[In, Out any](number byte, in codec[In], out codec[Out], run func(*state, *In) (*Out, *api.Error)) Command[In, Out] {
@@ -139,7 +145,7 @@ func (c Command[In, Out]) EncodeIn(buffer []byte, in *In, once wire.Once) ([]byt
 func (c Command[In, Out]) Decode(result []byte) (out *Out, err error) {
 	switch {
 	case len(result) == 0:
-		err = fmt.Errorf("it is empty")
+		err = errors.New("it is empty")
 	case result[0] == resultOK:
 		if out, err = c.out.decode(result[1:]); err == nil {
 			return out, nil
