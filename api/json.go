@@ -20,7 +20,7 @@ func (r Record) MarshalJSON() ([]byte, error) {
 	return (*jsonform.Record[Position])(&r).Append(nil), nil
 }
 
-// UnmarshalJSON reads a record, and refuses unknown fields.
+// UnmarshalJSON reads a record, and skips the fields that a later version adds.
 func (r *Record) UnmarshalJSON(data []byte) error {
 	return unmarshal(data, (*jsonform.Record[Position])(r).Read)
 }

@@ -57,7 +57,7 @@ func TestBadJSONNamesItsField(t *testing.T) {
 		{respell[api.Draft], `{"value":1,"partition":-1}`, "partition"},
 		{respell[api.Draft], `{"value":1,"headers":{"a":1}}`, "headers"},
 		{respell[api.Draft], `{"value_base64":"!"}`, "value_base64"},
-		{respell[api.Record], `{"value":1,"offset":1}`, "offset"},
+		{respell[api.Record], `{"value":1,"position":"1"}`, "position"},
 		{respell[api.Start], `{"after":1,"from":1}`, "from"},
 		{respell[api.Start], `{"after":1,"by":"time"}`, "by"},
 		{respell[api.Start], `{"since":1767607200000}`, "since"},
@@ -74,6 +74,13 @@ func TestARecordThatJSONWouldChangeIsRefused(t *testing.T) {
 		if data, err := d.MarshalJSON(); !errors.Is(err, api.ErrInvalid) {
 			t.Errorf("%+v gave %s, %v", d, data, err)
 		}
+	}
+}
+
+func TestARecordMayHaveFieldsOfALaterVersion(t *testing.T) {
+	var r api.Record
+	if err := json.Unmarshal([]byte(`{"schema":{"id":[1]},"position":3,"value":1}`), &r); err != nil || r.Position != 3 || string(r.Value) != "1" {
+		t.Errorf("got %+v, %v", r, err)
 	}
 }
 

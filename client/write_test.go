@@ -312,6 +312,21 @@ func TestAFailureIsEitherDidNotHappenOrUnknown(t *testing.T) {
 	}
 }
 
+func TestACodeOfALaterVersionDoesNotSettleAnUnknownOutcome(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, embedded())
+	const code api.Code = "over_quota"
+	var attempts atomic.Int32
+	c := e.through(func(context.Context, wire.Request, func() (any, error)) (any, error) {
+		if attempts.Add(1) == 1 {
+			return nil, errBoom
+		}
+		return nil, errors.Join(code.Errorf("for this node"), wire.ErrNewerCode)
+	})
+	e.is(c.DeleteTopic(e.ctx, "t"), api.ErrOutcomeUnknown)
+	e.is(c.DeleteTopic(e.ctx, "t"), code)
+}
+
 func TestAClosedClientRefusesCalls(t *testing.T) {
 	both(t, func(e *env) {
 		topic := e.topic("t", 1)

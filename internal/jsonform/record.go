@@ -53,7 +53,8 @@ const draftFields = 10
 // Read replaces d with the next value of r. A JSON value aliases the input.
 func (d *Draft) Read(r *Reader) *Error { return d.read(r, recordFields[:draftFields], nil) }
 
-// Read replaces rec with the next value of r. A JSON value aliases the input.
+// Read replaces rec with the next value of r. A JSON value aliases the input. Only
+// logd writes records, so an unknown field is from a later version, and is skipped.
 func (rec *Record[Position]) Read(r *Reader) *Error {
 	var d Draft
 	var position uint64
@@ -76,6 +77,7 @@ func (rec *Record[Position]) Read(r *Reader) *Error {
 	return err
 }
 
+// read takes other for the fields of a record, and nil for a draft.
 func (d *Draft) read(r *Reader, known []string, other func(name string) *Error) *Error {
 	*d = Draft{}
 	var seen uint
@@ -83,6 +85,9 @@ func (d *Draft) read(r *Reader, known []string, other func(name string) *Error) 
 	err := r.Object(func(name []byte) (err *Error) {
 		i := slices.IndexFunc(known, func(k string) bool { return k == string(name) })
 		switch {
+		case i < 0 && other != nil:
+			_, err = r.Raw()
+			return err
 		case i < 0:
 			return Unknown("field", known)
 		case seen&(1<<i) != 0:

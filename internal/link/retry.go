@@ -53,8 +53,8 @@ func (c *Conn) Call(ctx context.Context, req wire.Request) (any, error) {
 			return nil, giveUp(req.Op, unknown, err)
 		default:
 			// The log answers for commits one by one, so a refusal of them all is also one
-			// node's.
-			return nil, giveUp(req.Op, unknown && req.Op == wire.Commit.Op, err)
+			// node's. So may be one whose code is not known here.
+			return nil, giveUp(req.Op, unknown && (req.Op == wire.Commit.Op || errors.Is(err, wire.ErrNewerCode)), err)
 		}
 		if ctx.Err() != nil || c.Err() != nil {
 			continue

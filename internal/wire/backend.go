@@ -2,6 +2,7 @@ package wire
 
 import (
 	"context"
+	"errors"
 	"io"
 	"reflect"
 	"time"
@@ -11,11 +12,14 @@ import (
 // remote node. Refusals are *api.Error.
 type Backend interface {
 	// Call makes one attempt at an operation, and returns a pointer to its Out
-	// type. It neither changes nor keeps the request.
+	// type. It does not change the request, and keeps at most the data of a [Batch].
 	Call(ctx context.Context, req Request) (any, error)
 	// Download makes one attempt at an operation whose reply is a byte stream.
 	Download(ctx context.Context, req Request, w io.Writer) error
 }
+
+// ErrNewerCode accompanies a refusal whose code came with a later version of logd.
+var ErrNewerCode = errors.New("this client is older than that code")
 
 // Request is one call of an operation.
 type Request struct {

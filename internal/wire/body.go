@@ -23,7 +23,9 @@ const (
 	hasHeaders               // bytes, holding names and values as bytes, sorted by name
 	isJSON
 	isTombstone
-	knownFlags = isTombstone<<1 - 1
+	// hasLater is bytes, for the fields that a later version adds. This one skips them
+	// in what it reads, and refuses to store them.
+	hasLater
 )
 
 // appendBodyHead appends all of d's body but the value.
@@ -84,7 +86,7 @@ type Fields struct {
 // the tags, the headers or the value.
 func (b Body) Parse(f *Fields) bool {
 	*f = Fields{}
-	if len(b) == 0 || b[0]&^knownFlags != 0 {
+	if len(b) == 0 {
 		return false
 	}
 	flags, d := b[0], Decoder{Rest: b[1:]}
@@ -106,6 +108,9 @@ func (b Body) Parse(f *Fields) bool {
 	}
 	if flags&hasHeaders != 0 {
 		f.headers = d.Bytes()
+	}
+	if flags&hasLater != 0 {
+		d.Bytes()
 	}
 	f.Value = slices.Clip(d.Rest)
 	f.JSON, f.Tombstone = flags&isJSON != 0, flags&isTombstone != 0

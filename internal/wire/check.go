@@ -223,7 +223,7 @@ func checkCondition(c api.Condition) *api.Error {
 // check returns the size of the record's data.
 func (r *ParsedDraft) check(value bool) (int, *api.Error) {
 	var f Fields
-	if !r.Body.Parse(&f) {
+	if !r.Body.Parse(&f) || r.Body[0]&hasLater != 0 {
 		return 0, Invalid("value", "the record's binary encoding is malformed")
 	}
 	if err := CheckText("key", f.Key, api.MaxKeyBytes); err != nil {

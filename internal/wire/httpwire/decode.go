@@ -160,7 +160,7 @@ func (d *decoder) structure(v reflect.Value) *jsonform.Error {
 		v.Set(reflect.ValueOf(t))
 		return err
 	case startType:
-		return (*startForm)(v.Addr().Interface().(*api.Start)).Read(d.r)
+		return d.start(v.Addr().Interface().(*api.Start))
 	case draftType:
 		return (*jsonform.Draft)(v.Addr().Interface().(*api.Draft)).Read(d.r)
 	case recordType:
@@ -173,6 +173,19 @@ func (d *decoder) structure(v reflect.Value) *jsonform.Error {
 		}
 	}
 	return d.object(v, fieldsOf(v.Type()))
+}
+
+// start keeps a reply's starting point that it cannot read, as a kind that every node
+// refuses. Left zero, it would stand for the default if it were sent back.
+func (d *decoder) start(into *api.Start) *jsonform.Error {
+	if !d.reply {
+		return (*startForm)(into).Read(d.r)
+	}
+	raw, fault := d.r.Raw()
+	if fault == nil && (*startForm)(into).Read(jsonform.NewReader(raw)) != nil {
+		*into = api.Start{Kind: api.StartKind(raw)}
+	}
+	return fault
 }
 
 // object takes a field that is null as not given.

@@ -54,7 +54,7 @@ func FuzzReply(f *testing.F) {
 	f.Add(uint8(0), []byte("\x01\x80\x80\x80\x80\x80\x20"))
 	f.Add(uint8(0), AppendProblem(nil, 409, filled(rng, reflect.TypeFor[api.Error]()).(*api.Error)))
 	f.Fuzz(func(t *testing.T, row uint8, data []byte) {
-		_ = parseProblem(data)
+		_ = parseProblem(nil, data)
 		out := reflect.New(ops[int(row)%len(ops)].Out).Interface()
 		err := decodeFrame(data, out)
 		if err == nil {

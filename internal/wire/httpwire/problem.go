@@ -1,11 +1,13 @@
 package httpwire
 
 import (
+	"fmt"
 	"net/http"
 	"reflect"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/jsonform"
+	"github.com/logd/logd/internal/wire"
 )
 
 var statuses = map[api.Code]int{
@@ -41,6 +43,10 @@ func Status(code api.Code) int {
 	return http.StatusInternalServerError
 }
 
+// codeHeader repeats a problem document's code. By it a client tells a code that is
+// newer than itself from one of a proxy's.
+const codeHeader = "Logd-Code"
+
 // problem is an RFC 9457 document. Its type is the default, about:blank.
 type problem struct {
 	Title  string `json:"title"`
@@ -63,16 +69,21 @@ func WriteProblem(w http.ResponseWriter, status int, err *api.Error) {
 	case api.ErrUnauthenticated:
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
+	w.Header().Set(codeHeader, string(err.Code))
 	Write(w, status, ProblemType, append(AppendProblem(nil, status, err), '\n'))
 }
 
 // parseProblem returns nil unless data is a problem document of logd's. Its code
 // says whether a write happened, so a proxy's document must not pass for one.
-func parseProblem(data []byte) *api.Error {
+func parseProblem(header http.Header, data []byte) error {
 	var p problem
 	d := decoder{r: jsonform.NewReader(data), reply: true}
-	if d.finish(d.value(reflect.ValueOf(&p).Elem())) != nil || statuses[p.Code] == 0 {
-		return nil
+	switch {
+	case d.finish(d.value(reflect.ValueOf(&p).Elem())) != nil:
+	case statuses[p.Code] != 0:
+		return &p.Error
+	case p.Code != "" && header.Get(codeHeader) == string(p.Code):
+		return fmt.Errorf("%w (%w)", &p.Error, wire.ErrNewerCode)
 	}
-	return &p.Error
+	return nil
 }

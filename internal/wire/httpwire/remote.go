@@ -67,7 +67,7 @@ func (r *remote) Call(ctx context.Context, req wire.Request) (any, error) {
 }
 
 func (r *remote) Download(ctx context.Context, req wire.Request, w io.Writer) error {
-	resp, err := r.send(ctx, req, "application/octet-stream")
+	resp, err := r.send(ctx, req, wire.BytesType)
 	if err != nil {
 		return err
 	}
@@ -129,7 +129,7 @@ func (r *remote) send(ctx context.Context, req wire.Request, accept string) (*ht
 	defer resp.Body.Close()
 	if got == ProblemType {
 		doc, _ := readBody(resp, maxProblemBytes)
-		if refusal := parseProblem(doc); refusal != nil {
+		if refusal := parseProblem(resp.Header, doc); refusal != nil {
 			return nil, refusal
 		}
 	}

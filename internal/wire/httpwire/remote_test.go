@@ -70,6 +70,33 @@ func TestAReplyThatIsNotLogdsLeavesAWriteUnknown(t *testing.T) {
 	}
 }
 
+func TestACodeOfALaterVersionIsARefusal(t *testing.T) {
+	const code api.Code = "over_quota"
+	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		WriteProblem(w, http.StatusForbidden, code.Errorf("the topic has had its share"))
+	}))
+	defer s.Close()
+	b := NewRemote(s.URL, s.Client(), "")
+	for _, err := range []error{write(t.Context(), b), read(t.Context(), b)} {
+		if refusal, ok := errors.AsType[*api.Error](err); !ok || refusal.Code != code || !errors.Is(err, wire.ErrNewerCode) {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func TestAStartingPointOfALaterVersionSpoilsNoReply(t *testing.T) {
+	for text, want := range map[string]api.Start{`"midway"`: {Kind: `"midway"`}, `{"ago":"1h"}`: {Kind: `{"ago":"1h"}`}, `{"from":7}`: api.From(7)} {
+		var got struct {
+			Start api.Start `json:"start"`
+			After int       `json:"after"`
+		}
+		err := decodeFrame(wire.AppendBytes([]byte{frameVersion}, `{"start":`+text+`,"after":1}`), &got)
+		if err != nil || got.Start != want || got.After != 1 {
+			t.Errorf("%s: got %+v, %v", text, got, err)
+		}
+	}
+}
+
 func TestAWriteThatWasNeverSentIsUnavailable(t *testing.T) {
 	s := httptest.NewServer(http.NotFoundHandler())
 	b := NewRemote(s.URL, s.Client(), "")

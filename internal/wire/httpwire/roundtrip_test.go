@@ -107,7 +107,7 @@ func TestEveryMessageSurvivesTheTrip(t *testing.T) {
 func TestEveryFactOfAnErrorSurvivesTheTrip(t *testing.T) {
 	want := filled(rand.New(rand.NewPCG(1, 2)), reflect.TypeFor[api.Error]()).(*api.Error)
 	for want.Code = range statuses {
-		if got := parseProblem(AppendProblem(nil, Status(want.Code), want)); !reflect.DeepEqual(got, want) {
+		if got := parseProblem(nil, AppendProblem(nil, Status(want.Code), want)); !reflect.DeepEqual(got, want) {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
 	}
