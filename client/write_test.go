@@ -237,6 +237,30 @@ func TestASharedRequestThatMayHaveHappenedIsNotSplitAndSentAgain(t *testing.T) {
 	})
 }
 
+func TestASharedRequestThatAFullDiskRefusesIsNotSplit(t *testing.T) {
+	t.Parallel()
+	const writers = 50
+	e := newEnv(t, embedded())
+	var started, done sync.WaitGroup
+	started.Add(writers)
+	var sent atomic.Int32
+	c := e.through(func(_ context.Context, req wire.Request, _ func() (any, error)) (any, error) {
+		started.Wait()
+		sent.Add(int32(commitsIn(req)))
+		return nil, api.ErrDiskFull.Errorf("for all of them")
+	})
+	for range writers {
+		done.Go(func() {
+			started.Done()
+			if _, err := c.Append(e.ctx, "t", api.Draft{}); !errors.Is(err, api.ErrDiskFull) {
+				e.Error(err)
+			}
+		})
+	}
+	done.Wait()
+	e.equal(sent.Load(), int32(writers))
+}
+
 // Case: the reply to one commit is dropped.
 func TestALostReplyIsHarmless(t *testing.T) {
 	both(t, func(e *env) {

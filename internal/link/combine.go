@@ -187,9 +187,9 @@ func (q *combiner) sendTogether(ctx context.Context, taken []*pending) {
 		batches[i] = p.batch
 	}
 	outcomes, err := q.send(ctx, wire.JoinBatches(batches), len(taken))
-	switch api.CodeOf(err) {
-	case api.ErrForbidden, api.ErrDiskFull, api.ErrInvalid, api.ErrTooLarge:
-		// Nothing happened, and the refusal may be meant for only some of them.
+	if code := api.CodeOf(err); code == api.ErrInvalid || code == api.ErrTooLarge {
+		// Nothing happened, and the refusal may be meant for only some of them. Rights
+		// and a full disk refuse a whole request only if they would each of its commits.
 		if sound := withoutMalformed(taken); len(sound) < len(taken) {
 			if len(sound) > 0 {
 				q.sendTogether(ctx, sound)

@@ -23,8 +23,8 @@ const (
 	probeInterval = 500 * time.Millisecond
 	probeTimeout  = time.Second
 
-	// maxRequests is how many requests carry commits at once. More would make each
-	// carry fewer.
+	// maxRequests is how many full requests travel at once, and how many commits may be
+	// on their way before small ones queue. More would make each request carry fewer.
 	maxRequests = 4
 	// At fullRequestBytes, a request gains little by waiting for more commits.
 	fullRequestBytes = 192 << 10
