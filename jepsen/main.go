@@ -73,6 +73,7 @@ func dispatch(ctx context.Context, args []string, out io.Writer) error {
 	flags.StringVar(&s.raftLog, "raft-log", "", "the nodes' `store` for the Raft log, bolt or pebble; the default goes by the seed")
 	logd := flags.String("logd", "", "a `binary` built with -tags faults; the default is to build one")
 	nodes := flags.Int("nodes", 3, "for run: the size of the cluster")
+	atOnce := flags.Int("parallel", 0, "how many runs go on at a time; the default is all of short's, and else one")
 	duration := flags.Duration("duration", 30*time.Second, "for run and long: the least time under faults")
 	chosenWorkloads := choices(flags, "workloads", namesIn(workloads, func(w workload) string { return w.name }))
 	chosenFaults := choices(flags, "faults", namesIn(faults, func(f fault) string { return f.name }))
@@ -104,8 +105,8 @@ func dispatch(ctx context.Context, args []string, out io.Writer) error {
 	if err := flags.Parse(args[1:]); err != nil {
 		return err
 	}
-	if flags.NArg() > 0 || !slices.Contains(clusterSizes, *nodes) || *duration <= 0 || len(*chosenWorkloads) == 0 || len(*chosenBugs) == 0 {
-		return errors.New("give only flags, with -nodes of 1, 3 or 5, a -duration above 0, and at least one workload and bug")
+	if flags.NArg() > 0 || !slices.Contains(clusterSizes, *nodes) || *duration <= 0 || *atOnce < 0 || len(*chosenWorkloads) == 0 || len(*chosenBugs) == 0 {
+		return errors.New("give only flags, with -nodes of 1, 3 or 5, a -duration above 0, no negative -parallel, and at least one workload and bug")
 	}
 
 	var err error
@@ -126,5 +127,8 @@ func dispatch(ctx context.Context, args []string, out io.Writer) error {
 	}
 	base := plan{Seed: s.seed, Nodes: *nodes, Duration: *duration, Workloads: *chosenWorkloads, Faults: *chosenFaults}
 	tiers := map[string]func(func(plan) bool){"run": slices.Values([]plan{base}), "short": shortTier(base), "long": longTier(base)}
-	return s.runAll(ctx, tiers[args[0]], *logd)
+	if *atOnce == 0 && args[0] == "short" {
+		*atOnce = len(clusterSizes)
+	}
+	return s.runAll(ctx, tiers[args[0]], max(*atOnce, 1), *logd)
 }

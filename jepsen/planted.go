@@ -120,12 +120,13 @@ func (s *suite) hunt(ctx context.Context, names []string) error {
 		caught := false
 		for try := 0; try < plantedTries && !caught; try++ {
 			p.Seed = s.seed + uint64(try)
-			v, dir, err := s.runOnce(ctx, p, logd)
+			_, err := s.runOnce(ctx, s.out, p, logd, func(v *verdict) bool {
+				caught = slices.ContainsFunc(v.Anomalies, func(a anomaly) bool { return slices.Contains(bug.caughtAs, a.Name) })
+				return caught || v.passed()
+			})
 			if err != nil {
 				return err
 			}
-			caught = slices.ContainsFunc(v.Anomalies, func(a anomaly) bool { return slices.Contains(bug.caughtAs, a.Name) })
-			s.dispose(dir, caught || v.passed())
 		}
 		if caught {
 			fmt.Fprintf(s.out, "  caught %s\n", bug.name)

@@ -3,13 +3,15 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"iter"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 )
 
@@ -95,48 +97,63 @@ func (s *suite) feasible(p plan) plan {
 	return p
 }
 
-func (s *suite) runOnce(ctx context.Context, p plan, logd string) (_ verdict, dir string, err error) {
-	fmt.Fprintf(s.out, "run %v\n", p)
-	if dir, err = os.MkdirTemp(s.parent, fmt.Sprintf("logd-jepsen-%d-", p.Seed)); err != nil {
-		return verdict{}, "", err
+// runOnce says what it does on out, and deletes the run's files if expected accepts its verdict.
+func (s *suite) runOnce(ctx context.Context, out io.Writer, p plan, logd string, expected func(*verdict) bool) (summary, error) {
+	fmt.Fprintf(out, "run %v\n", p)
+	result := summary{Plan: p, Began: time.Now()}
+	dir, err := os.MkdirTemp(s.parent, fmt.Sprintf("logd-jepsen-%d-", p.Seed))
+	if err != nil {
+		return result, err
 	}
-	if err := execute(ctx, p, logd, dir); err != nil {
-		return verdict{}, dir, fmt.Errorf("%w; the run's files are in %s", err, dir)
+	if err = execute(ctx, p, logd, dir); err == nil {
+		result.Verdict, err = review(out, dir)
 	}
-	v, err := review(s.out, dir)
-	return v, dir, err
+	if err != nil {
+		return result, fmt.Errorf("%w; the run's files are in %s", err, dir)
+	}
+	result.Took = time.Since(result.Began)
+	if expected(&result.Verdict) && !s.keep {
+		return result, os.RemoveAll(dir)
+	}
+	fmt.Fprintf(out, "  kept in %s\n", dir)
+	return result, nil
 }
 
-func (s *suite) dispose(dir string, asExpected bool) {
-	if asExpected && !s.keep {
-		_ = os.RemoveAll(dir)
-		return
-	}
-	fmt.Fprintf(s.out, "  kept in %s\n", dir)
-}
-
-func (s *suite) runAll(ctx context.Context, plans iter.Seq[plan], logd string) error {
-	var runs totals
-	defer func() { fmt.Fprintln(s.out, runs) }()
-	for p := range plans {
+// runAll has so many runs going at a time, and prints each once it has ended.
+func (s *suite) runAll(ctx context.Context, plans iter.Seq[plan], atOnce int, logd string) error {
+	var (
+		mu      sync.Mutex
+		runs    totals
+		failure error
+		running sync.WaitGroup
+	)
+	pull, stop := iter.Pull(plans)
+	defer stop()
+	next := func() (plan, bool) {
+		mu.Lock()
+		defer mu.Unlock()
+		p, more := pull()
 		p.RaftLog = cmp.Or(s.raftLog, raftLogs[p.Seed%uint64(len(raftLogs))])
-		p = s.feasible(p)
-		began := time.Now()
-		v, dir, err := s.runOnce(ctx, p, logd)
-		if err != nil {
-			return err
-		}
-		result := summary{Plan: p, Began: began, Took: time.Since(began), Verdict: v}
-		runs = append(runs, result)
-		s.dispose(dir, v.passed())
-		if s.summaries != "" {
-			if err := result.save(s.summaries, filepath.Base(dir)); err != nil {
-				return err
+		return s.feasible(p), more && failure == nil
+	}
+	for range atOnce {
+		running.Go(func() {
+			for p, more := next(); more; p, more = next() {
+				var out strings.Builder
+				result, err := s.runOnce(ctx, &out, p, logd, (*verdict).passed)
+				mu.Lock()
+				if fmt.Fprint(s.out, &out); err == nil {
+					runs, err = append(runs, result), result.save(s.summaries)
+				}
+				failure = errors.Join(failure, err)
+				mu.Unlock()
 			}
-		}
+		})
 	}
+	running.Wait()
+	fmt.Fprintln(s.out, runs)
 	if failures := len(runs.failures()); failures > 0 {
-		return fmt.Errorf("%d of %d runs failed", failures, len(runs))
+		return errors.Join(failure, fmt.Errorf("%d of %d runs failed", failures, len(runs)))
 	}
-	return nil
+	return failure
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -50,7 +49,7 @@ func TestTotalsCountOverlappingRunsOnceByTheClock(t *testing.T) {
 		if i == 2 {
 			s.Verdict.Shortfalls = []string{"too little"}
 		}
-		if err := s.save(dir, fmt.Sprint(i)); err != nil {
+		if err := s.save(dir); err != nil {
 			t.Fatal(err)
 		}
 	}

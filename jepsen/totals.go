@@ -18,14 +18,18 @@ type summary struct {
 	Verdict verdict       `json:"verdict"`
 }
 
-func (s summary) save(dir, name string) error {
+// save adds a file to dir, unless that is empty.
+func (s summary) save(dir string) error {
+	if dir == "" {
+		return nil
+	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	return writeJSON(filepath.Join(dir, name+".json"), s)
+	return writeJSON(filepath.Join(dir, fmt.Sprintf("%d-%d.json", s.Began.UnixMilli(), s.Plan.Seed)), s)
 }
 
-// totals are some runs, in the order in which they began.
+// totals are some runs.
 type totals []summary
 
 func loadTotals(dir string) (totals, error) {
@@ -45,7 +49,6 @@ func loadTotals(dir string) (totals, error) {
 		}
 		runs = append(runs, s)
 	}
-	slices.SortFunc(runs, func(a, b summary) int { return a.Began.Compare(b.Began) })
 	return runs, nil
 }
 
@@ -56,7 +59,7 @@ func (t totals) failures() totals {
 // times returns the sum of the runs' times, and for how long at least one was running.
 func (t totals) times() (sum, elapsed time.Duration) {
 	var covered time.Time
-	for _, s := range t {
+	for _, s := range slices.SortedFunc(slices.Values(t), func(a, b summary) int { return a.Began.Compare(b.Began) }) {
 		sum += s.Took
 		if end := s.Began.Add(s.Took); end.After(covered) {
 			elapsed, covered = elapsed+min(s.Took, end.Sub(covered)), end
