@@ -25,6 +25,8 @@ const (
 	trailTopic = "trail.in"
 	// maxRewind is in positions of the whole log, so it covers a second or two.
 	maxRewind = 400
+	// replayLimit outlasts most faults, since no other reset comes meanwhile.
+	replayLimit = 10 * time.Second
 )
 
 // The order within a key is all that is checked, so both are partitioned.
@@ -141,9 +143,19 @@ func resetProjection(ctx context.Context, p *process) {
 		return
 	}
 	_ = p.do("reset.caught-up", "", v, func() error {
-		err := eventually(ctx, opTimeout, func(ctx context.Context) error {
-			_, err := target.atRest(ctx, p.client)
-			return err
+		ctx, cancel := context.WithTimeout(p.generating, replayLimit)
+		defer cancel()
+		err := eventually(ctx, replayLimit, func(ctx context.Context) error {
+			report, err := p.client.Consumer(api.Projection, target.name).Report(ctx)
+			if err != nil {
+				return err
+			}
+			for _, part := range report.Topics[0].Partitions {
+				if part.Checkpoint < head && (part.Pending == nil || *part.Pending > 0) {
+					return fmt.Errorf("partition %d is at %d", part.Partition, part.Checkpoint)
+				}
+			}
+			return nil
 		})
 		if err != nil {
 			return err
