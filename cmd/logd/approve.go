@@ -45,7 +45,7 @@ func approve(cmd *cobra.Command, question string, subject any, preview func(io.W
 		return false, errors.New("nothing was changed")
 	case <-cmd.Context().Done():
 		fmt.Fprintln(cmd.ErrOrStderr())
-		return false, fmt.Errorf("nothing was changed: %w", cmd.Context().Err())
+		return false, interruptedError{errors.New("nothing was changed")}
 	}
 }
 
