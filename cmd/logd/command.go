@@ -58,10 +58,15 @@ func (c *recordCommand) run(ctx context.Context, m client.Message) error {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, c.timeout, fmt.Errorf("the command took longer than --timeout %v", c.timeout))
 	defer cancel()
-	ended := make(chan error, 1)
-	go func() { ended <- process.Wait() }()
+	var outcome error
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		outcome = process.Wait()
+	}()
 	select {
-	case err = <-ended:
+	case <-ended:
+		err = outcome
 	case <-ctx.Done():
 		signalAll(process, syscall.SIGTERM)
 		select {
