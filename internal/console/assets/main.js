@@ -10,7 +10,7 @@ import {signInPage} from './pages/signin.js';
 import {closeDialog, dialogView} from './parts/dialog.js';
 import {shell, windowTitle} from './parts/shell.js';
 import {onShortcut} from './parts/shortcuts.js';
-import {toastView} from './parts/toast.js';
+import {dismissToast, toastView} from './parts/toast.js';
 
 /** @import {Page} from './pages/index.js' */
 
@@ -36,6 +36,7 @@ function askForToken(refused) {
   nextPage();
   setToken('');
   closeDialog();
+  dismissToast();
   world = undefined;
   page = signInPage(refused, connect);
   redraw();

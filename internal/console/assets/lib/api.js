@@ -59,15 +59,16 @@ export function queryString(query) {
 /**
  * @param {string} method
  * @param {string[]} path The segments after /v1/.
- * @param {{query?: Query, body?: object, signal?: AbortSignal, timeout?: number}} [options]
+ * @param {{query?: Query, body?: object, signal?: AbortSignal, timeout?: number, priority?: RequestPriority}} [options]
  * @returns {Promise<any>} Rejects with a {@link Problem}.
  */
-export async function call(method, path, {query = {}, body, signal, timeout = defaultTimeout} = {}) {
+export async function call(method, path, {query = {}, body, signal, timeout = defaultTimeout, priority} = {}) {
   const sent = token;
   let status = 0, reply;
   try {
     const response = await fetch(new URL(path.map(encodeURIComponent).join('/') + queryString(query), root), {
       method,
+      priority,
       headers: sent ? {Authorization: `Bearer ${sent}`} : {},
       body: body && JSON.stringify(body),
       redirect: 'error',

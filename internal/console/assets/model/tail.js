@@ -46,7 +46,7 @@ export class Tail {
     const through = this.#through;
     if (through !== undefined) {
       /** @type {RecordPage} */
-      const page = await call('GET', ['topics', topic, 'records'], {query: {...filters, after: through, limit: 1, live: true, wait: '10s'}, signal});
+      const page = await call('GET', ['topics', topic, 'records'], {query: {...filters, after: through, limit: 1, live: true, wait: '4s'}, signal});
       if (!page.records.length && page.caught_up && !page.skipped) {
         this.#through = page.next;
         return;

@@ -7,8 +7,11 @@ import {Trends} from './trends.js';
 /** @import {Watched} from '../lib/watch.js' */
 /** @import {Cluster, Report} from './types.js' */
 
-/** A node answers for itself at once, so this much silence means that it is gone. */
-const pulseTimeout = 6000;
+/**
+ * A node answers for itself at once, so this much silence means that it is gone. It leaves
+ * time to wait for one of the browser's six connections, which all tabs share.
+ */
+const pulseTimeout = 8000;
 
 export class World {
   trends = new Trends();
@@ -20,7 +23,7 @@ export class World {
     /** @type {{head: number, at: number} | undefined} */
     let before;
     /** The node's own view, which any token may have. @type {Watched<Cluster>} */
-    this.cluster = watch(signal, () => call('GET', ['cluster'], {signal, timeout: pulseTimeout}), {
+    this.cluster = watch(signal, () => call('GET', ['cluster'], {signal, timeout: pulseTimeout, priority: 'high'}), {
       seen: ({head}) => {
         const at = performance.now();
         this.rate = before && Math.max(0, head - before.head) / (at - before.at) * 1000;

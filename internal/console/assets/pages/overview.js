@@ -1,7 +1,7 @@
 // The cluster's health: what needs attention, the members, and the instances.
 
 import {consumerAddress} from '../lib/address.js';
-import {call} from '../lib/api.js';
+import {call, hasToken} from '../lib/api.js';
 import {h} from '../lib/dom.js';
 import {bytes, clip, count, none, plural} from '../lib/format.js';
 import {watch} from '../lib/watch.js';
@@ -53,7 +53,7 @@ function verdict(world) {
     unknown ? ['plain', 'The cluster has a leader'] : ['good', 'All is well'];
   return h('section.card.verdict', {class: tone, 'aria-label': 'Health'},
     h('header', h('h2', headline), h('span.muted', unknown ? `Nothing is known of ${unknown}.` :
-      tone === 'good' && 'Every member answers, and no consumer is halted, paused or failing.')),
+      tone === 'good' && `Every member answers, and no consumer ${hasToken() ? 'that your token covers ' : ''}is halted, paused, failing or far behind.`)),
     list.length > 0 && h('ul', list.slice(0, maxFindings).map(({tone, subject, text, detail, href}) => h('li.row', {key: `${subject} ${tone}`},
       badge(tone, tone === 'bad' ? 'Fault' : 'Warning'),
       h('div', href ? h('a', {href}, subject) : h('strong', subject), ` ${text}`, detail && h('p', h('code', clip(detail, 400))))))),

@@ -26,12 +26,12 @@ export function topicsPage(signal) {
       h('section.card', loaded(topics, 'the topics', list => !list.length ?
         empty('No topics to show', 'Create one with ', h('code', 'logd topic create NAME'), '.') :
         listing.table([
-          ['Name', t => h('a.name', {href: topicAddress(t.name)}, t.name)],
+          ['Name', t => h('a.name', {href: topicAddress(t.name)}, t.name), 'prose'],
           ['Keeps', keeps, 'wide'],
           ['Partitions', t => count(t.partitions), 'number wide'],
           ['Records', t => count(t.records), 'number'],
           ['Size', t => bytes(t.bytes), 'number'],
-          ['Slowest consumer', ({slowest_consumers: [c]}) => c ? h('a', {href: consumerAddress(c)}, consumerName(c)) : none, 'wide'],
+          ['Slowest consumer', ({slowest_consumers: [c]}) => c ? h('a', {href: consumerAddress(c)}, consumerName(c)) : none, 'prose wide'],
           ['Its lag', t => count(t.slowest_consumers[0]?.lag), 'number wide'],
         ], list, t => t.name))),
     ],

@@ -62,6 +62,7 @@ export function confirmChange({title, verb, view, run, ready = () => true, risk 
 
   openDialog(title, () => {
     const warning = risk(refusal);
+    if (!warning) accepted = ''; // Consent is to one preview, and not to the next.
     return [
       view(),
       refusal && notice('bad', sentence(refusal)),

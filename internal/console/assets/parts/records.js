@@ -5,7 +5,7 @@ import {h} from '../lib/dom.js';
 import {moment, none} from '../lib/format.js';
 import {table} from './table.js';
 import {valuePreview, valueView} from './value.js';
-import {button, commas, facts} from './widgets.js';
+import {button, commas, facts, oneLine} from './widgets.js';
 
 /** @import {LogRecord} from '../model/types.js' */
 
@@ -39,7 +39,7 @@ export const recordTable = (records, open) => h('div.records', table([
   ['Position', r => opener(open, r.position), 'position'],
   ['Time (UTC)', r => moment(r.time), 'time wide'],
   ['Part.', r => r.partition, 'part number wide'],
-  ['Key', r => r.key || none, 'key'],
-  ['Type', r => r.type || none, 'type wide'],
+  ['Key', r => oneLine(r.key || none, 'span'), 'key'],
+  ['Type', r => oneLine(r.type || none, 'span'), 'type wide'],
   ['Value', valuePreview],
 ], records, r => r.position, r => open.has(r.position) && recordView(r)));

@@ -32,7 +32,7 @@ export function shell(world, page, signOut) {
       h('div.tools',
         pulse(world),
         themeButton(),
-        button('Keys', showShortcuts, {class: 'quiet wide', title: 'Keyboard shortcuts (?)'}),
+        button('Shortcuts', showShortcuts, {class: 'quiet wide', 'aria-keyshortcuts': '?'}),
         signOut && button('Sign out', signOut, {class: 'quiet'}))),
     h('div.banner', banner(world)),
     h('main', {key: path.join('/'), tabindex: -1, 'aria-label': page.title}, page.view()));

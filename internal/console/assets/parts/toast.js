@@ -9,7 +9,7 @@ const goodNewsLasts = 6000;
 let current;
 let timer = 0;
 
-function dismiss() {
+export function dismissToast() {
   current = undefined;
   redraw();
 }
@@ -18,9 +18,9 @@ function dismiss() {
 export function toast(tone, text) {
   current = {tone, text};
   clearTimeout(timer);
-  if (tone === 'good') timer = setTimeout(dismiss, goodNewsLasts);
+  if (tone === 'good') timer = setTimeout(dismissToast, goodNewsLasts);
   redraw();
 }
 
 export const toastView = () => h('div.toasts', {role: 'status'},
-  current && h('div.toast', {class: current.tone}, h('span', current.text), button('Dismiss', dismiss, {class: 'quiet'})));
+  current && h('div.toast', {class: current.tone}, h('span', current.text), button('Dismiss', dismissToast, {class: 'quiet'})));

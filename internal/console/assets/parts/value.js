@@ -4,13 +4,13 @@ import {h} from '../lib/dom.js';
 import {bytes, clip} from '../lib/format.js';
 import {layOut} from '../lib/json.js';
 import {toast} from './toast.js';
-import {badge, button} from './widgets.js';
+import {badge, button, lineLength, oneLine} from './widgets.js';
 
 /** @import {View} from '../lib/dom.js' */
 /** @import {LogRecord} from '../model/types.js' */
 
 // A value may be a megabyte. Beyond these, the rest is for the download.
-const previewLength = 200, maxCharacters = 50_000, maxPieces = 4000, maxDumpBytes = 2048;
+const maxCharacters = 50_000, maxPieces = 4000, maxDumpBytes = 2048;
 
 /**
  * Remembers what was made of a record, since each redraw asks again.
@@ -37,9 +37,9 @@ const hex = data => Array.from(data, byte => byte.toString(16).padStart(2, '0'))
 /** One line, for a table. @type {(record: LogRecord) => View} */
 export const valuePreview = remembered(record => {
   if (record.tombstone) return badge('plain', 'tombstone');
-  if (record.value !== undefined) return h('code', clip(record.value, previewLength));
+  if (record.value !== undefined) return oneLine(record.value);
   const {data, text} = contentOf(record);
-  return [badge('plain', data.length ? bytes(data.length) : 'empty'), ' ', h('code', clip(text ?? hex(data.subarray(0, previewLength)), previewLength))];
+  return [badge('plain', data.length ? bytes(data.length) : 'empty'), ' ', oneLine(text ?? hex(data.subarray(0, lineLength)))];
 });
 
 /** @type {(record: LogRecord) => View} */

@@ -1,6 +1,7 @@
 // The small pieces that every page is made of.
 
 import {h} from '../lib/dom.js';
+import {clip} from '../lib/format.js';
 
 /** @import {Problem} from '../lib/api.js' */
 /** @import {Props, View} from '../lib/dom.js' */
@@ -40,6 +41,12 @@ export const stats = (...figures) =>
 
 /** @param {([name: string, value: View] | false | '' | undefined)[]} pairs */
 export const facts = pairs => h('dl.facts', pairs.map(pair => pair && h('div', h('dt', pair[0]), h('dd', pair[1]))));
+
+/** More characters than any cell has room for. */
+export const lineLength = 200;
+
+/** The start of a user's text, for a table. @param {string} text @param {string} [tag] */
+export const oneLine = (text, tag = 'code') => h(tag, clip(text, lineLength).replaceAll('\n', '↵'));
 
 /** @param {View[]} views */
 export const commas = views => views.map((view, i) => [i > 0 && ', ', view]);

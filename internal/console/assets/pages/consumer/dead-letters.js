@@ -1,13 +1,13 @@
 // Lists a queue's dead letters, and redrives or deletes them.
 
 import {h} from '../../lib/dom.js';
-import {clip, moment, none, plural} from '../../lib/format.js';
+import {moment, none, plural} from '../../lib/format.js';
 import {consumerPath} from '../../model/report.js';
 import {confirmChange} from '../../parts/dialog.js';
 import {PagedList} from '../../parts/paged-list.js';
 import {opener, recordView} from '../../parts/records.js';
 import {table} from '../../parts/table.js';
-import {button, card, checkbox, empty, loaded} from '../../parts/widgets.js';
+import {button, card, checkbox, empty, loaded, oneLine} from '../../parts/widgets.js';
 
 /** @import {View} from '../../lib/dom.js' */
 /** @import {DeadLetter, Report} from '../../model/types.js' */
@@ -64,8 +64,8 @@ export function deadLettersCard(controls, signal) {
         ['Position', d => opener(open, positionOf(d)), 'position'],
         ['Failed (UTC)', d => moment(d.time), 'time wide'],
         ['Tries', d => d.attempts, 'part number wide'],
-        ['Key', d => d.record.key || none, 'key wide'],
-        ['Error', d => h('code', clip(d.error, 200))],
+        ['Key', d => oneLine(d.record.key || none, 'span'), 'key wide'],
+        ['Error', d => oneLine(d.error)],
       ], items, positionOf, d => open.has(positionOf(d)) && [d.error && h('pre.error', d.error), recordView(d.record)]))), list.pager());
   };
 }

@@ -3,7 +3,7 @@
 import {topicAddress} from '../../lib/address.js';
 import {call} from '../../lib/api.js';
 import {h} from '../../lib/dom.js';
-import {age, count, none, seconds} from '../../lib/format.js';
+import {age, count, none, plural, seconds} from '../../lib/format.js';
 import {watch} from '../../lib/watch.js';
 import {backlog, consumerName, consumerPath, ownerCount, partitionsOf} from '../../model/report.js';
 import {LagChart} from '../../parts/chart.js';
@@ -76,7 +76,7 @@ function figures(report) {
     ['Behind', age(behind), 'the oldest one’s age'],
     queue ? ['In flight', count(queue.in_flight), 'with a worker'] : ['Lag', count(lag), 'positions'],
     queue ? ['Waiting', count(queue.waiting), 'for another turn'] :
-      ['Owners', count(ownerCount(report)), `of ${all.filter(p => p.state === 'OWNED').length}/${all.length} partitions`],
+      ['Partitions owned', `${all.filter(p => p.state === 'OWNED').length} of ${all.length}`, `by ${plural(ownerCount(report), 'instance')}`],
     queue ? ['Dead letters', count(queue.dead_letters), 'set aside'] : ['Undelivered', count(undelivered.poison + undelivered.gap), 'skipped or missing']);
 }
 
