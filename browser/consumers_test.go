@@ -63,6 +63,7 @@ func TestTheMapAndTheChartFollowTheConsumer(t *testing.T) {
 	p := open(t, n.URL, "#/consumers/group/g")
 	p.sees(".lanes", "No owner unclaimed")
 	p.sees(".chart .reading", "40 pending")
+	p.until(`document.querySelector('.plot').ariaValueMax > 0`, "true") // That sample is kept.
 
 	c.join("a", "b", "c")
 	var want []string

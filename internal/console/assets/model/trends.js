@@ -19,11 +19,16 @@ export class Trends {
   /** Takes a sample of each consumer, and forgets those that are gone. @param {Report[]} reports */
   observe(reports) {
     const at = Date.now(), room = Math.floor(maxSamples / reports.length);
-    this.#samples = new Map(reports.map(report => {
-      // A refresh that follows an action replaces a sample of a moment ago.
-      const kept = this.of(report).filter(s => at - s.at < trendSpan && at - s.at > interval / 10);
-      return [consumerName(report), [...kept, {at, ...backlog(report)}].slice(-room)];
-    }));
+    this.#samples = new Map(reports.map(report => [consumerName(report), this.through(report, at).slice(-room)]));
+  }
+
+  /**
+   * A consumer's samples, ending with a report. That replaces any of a moment before.
+   * @param {Report} report @param {number} at When it came.
+   * @returns {Sample[]}
+   */
+  through(report, at) {
+    return [...this.of(report).filter(s => at - s.at < trendSpan && at - s.at > interval / 10), {at, ...backlog(report)}];
   }
 
   /** @param {ConsumerKey} key @returns {Sample[]} Oldest first. */

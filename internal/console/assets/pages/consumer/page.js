@@ -52,7 +52,7 @@ export function consumerPage(key, world, signal) {
         halt(r),
         !r.halt && r.last_error && notice('warn', h('strong', 'The latest failure: '), h('code', r.last_error)),
         figures(r),
-        h('div', {class: isQueue ? 'stack' : 'pair'}, chart.view(world.trends.of(key)), work(r)),
+        h('div', {class: isQueue ? 'stack' : 'pair'}, chart.view(world.trends.through(r, report.at)), work(r)),
         undelivered(r),
         card('Partitions', undefined, partitionTable(r, partitions)),
         card('Settings', undefined, h('div.settings', facts(Object.entries(r.settings).map(([name, value]) => [name, h('code', spell(value))])))),
