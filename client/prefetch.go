@@ -20,7 +20,7 @@ type prefetch struct {
 // readAhead starts on the page after this one, if the reader has come far enough to
 // be likely to want it. The caller must defer s.stop.
 func (s *scan) readAhead(ctx context.Context, page *wire.Page) {
-	if page.CaughtUp || s.req.Limit < fullPageRecords || 0 <= s.left && s.left <= page.Records.Len() {
+	if page.CaughtUp || s.req.Limit < aheadPageRecords || 0 <= s.left && s.left <= page.Records.Len() {
 		return
 	}
 	p := &prefetch{done: make(chan struct{}), scan: *s}

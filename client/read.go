@@ -76,7 +76,9 @@ const (
 	// A sequence's pages grow from the first size, which is cheap to break out of,
 	// to the second, which makes the round trips negligible.
 	firstPageRecords = 256
-	fullPageRecords  = 4096
+	fullPageRecords  = api.MaxPageRecords
+	// aheadPageRecords is the size from which the next page is fetched meanwhile.
+	aheadPageRecords = 4096
 	// tailWait is how long a request at the head stays open.
 	tailWait = 30 * time.Second
 )

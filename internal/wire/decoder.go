@@ -59,7 +59,20 @@ func (d *Decoder) Fixed(n int) []byte {
 }
 
 // Bytes reads what [AppendBytes] wrote.
-func (d *Decoder) Bytes() []byte { return d.Fixed(d.Count(1)) }
+func (d *Decoder) Bytes() []byte {
+	field, rest, ok := cutBytes(d.Rest)
+	d.Rest, d.Bad = rest, d.Bad || !ok
+	return field
+}
+
+func cutBytes(data []byte) (field, rest []byte, ok bool) {
+	n, start := binary.Uvarint(data)
+	if start <= 0 || n > uint64(len(data)-start) {
+		return nil, nil, false
+	}
+	end := start + int(n)
+	return data[start:end:end], data[end:], true
+}
 
 // Strings reads what [AppendStrings] wrote.
 func (d *Decoder) Strings() []string {

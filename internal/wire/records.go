@@ -21,19 +21,19 @@ type Record struct {
 }
 
 // Decode returns the record. Its value aliases the body.
-func (r *Record) Decode() api.Record {
+func (r *Record) Decode() (out api.Record) {
 	var f Fields
 	r.Body.Parse(&f)
-	out := api.Record{
-		Position: r.Position, Topic: r.Topic, Partition: r.Partition, Time: time.UnixMilli(r.Time).UTC(),
-		Key: string(f.Key), Type: string(f.Type), EventTime: f.EventTime,
-		JSON: f.JSON, Tombstone: f.Tombstone,
-	}
+	out.Position, out.Topic, out.Partition, out.Time = r.Position, r.Topic, r.Partition, time.UnixMilli(r.Time).UTC()
+	out.Key, out.Type, out.EventTime = string(f.Key), string(f.Type), f.EventTime
+	out.JSON, out.Tombstone = f.JSON, f.Tombstone
 	if !f.Tombstone {
 		out.Value = f.Value
 	}
-	for tag := range f.Tags() {
-		out.Tags = append(out.Tags, string(tag))
+	if f.HasTags() {
+		for tag := range f.Tags() {
+			out.Tags = append(out.Tags, string(tag))
+		}
 	}
 	if f.HasHeaders() {
 		out.Headers = map[string]string{}
@@ -81,8 +81,8 @@ func ParseRecords(data []byte) (Records, error) {
 	l := Records{data: data}
 	var r Record
 	var f Fields
-	for d := (Decoder{Rest: data}); len(d.Rest) > 0; l.count++ {
-		if r.read(&d); d.Bad || r.Topic == "" || !r.Body.Parse(&f) {
+	for ok := true; len(data) > 0; l.count++ {
+		if data, ok = r.read(data); !ok || r.Topic == "" || !r.Body.Parse(&f) {
 			return Records{}, errors.New("malformed list of records")
 		}
 	}
@@ -90,21 +90,34 @@ func ParseRecords(data []byte) (Records, error) {
 	return l, nil
 }
 
-// read replaces r with the next record, which may inherit its topic.
-func (r *Record) read(d *Decoder) {
-	r.Position, r.Partition, r.Time = api.Position(d.Uint()), int(d.Uint()), d.Int()
-	if topic := d.Bytes(); len(topic) > 0 {
-		r.Topic = string(topic)
+// read replaces r with the first record of data, which may inherit its topic. A
+// reader spends much of its time here, so it does without a [Decoder], each of whose
+// steps stores a pointer.
+func (r *Record) read(data []byte) (rest []byte, ok bool) {
+	var numbers [4]uint64 // position, partition, time and the topic's length
+	for i := range numbers {
+		v, n := binary.Uvarint(data)
+		if n <= 0 {
+			return nil, false
+		}
+		numbers[i], data = v, data[n:]
 	}
-	r.Body = d.Bytes()
+	r.Position, r.Partition, r.Time = api.Position(numbers[0]), int(numbers[1]), int64(numbers[2]>>1)^-int64(numbers[2]&1)
+	if n := numbers[3]; n > uint64(len(data)) {
+		return nil, false
+	} else if n > 0 {
+		r.Topic, data = string(data[:n]), data[n:]
+	}
+	r.Body, rest, ok = cutBytes(data)
+	return rest, ok
 }
 
 // All yields the records. It reuses the pointer, but not the bodies.
 func (l *Records) All() iter.Seq[*Record] {
 	return func(yield func(*Record) bool) {
 		var r Record
-		for d := (Decoder{Rest: l.data}); len(d.Rest) > 0; {
-			if r.read(&d); !yield(&r) {
+		for data := l.data; len(data) > 0; {
+			if data, _ = r.read(data); !yield(&r) {
 				return
 			}
 		}
