@@ -22,6 +22,7 @@ type Job struct {
 
 	ctx    context.Context // ends when the job is lost
 	cancel context.CancelFunc
+	began  time.Time
 	// finished says that the worker is to acknowledge it, along with output.
 	finished bool
 	output   []api.Draft
@@ -160,20 +161,32 @@ func (w *worker) accept(reply *wire.ReceiveReply) {
 	w.startWaiting(now)
 }
 
-// startWaiting gives each idle handler a job. The caller holds w.mu.
+// startWaiting gives each idle handler a job. The caller holds w.mu, as for take.
 func (w *worker) startWaiting(now time.Time) {
-	for w.running < w.Concurrency && len(w.waiting) > 0 && now.Before(w.holdUntil) && w.life.Err() == nil {
-		job := w.waiting[0]
-		w.waiting[0], w.waiting = nil, w.waiting[1:]
-		w.running++
-		w.jobs.Go(func() { w.run(job, now) })
+	for job := w.take(now); job != nil; job = w.take(now) {
+		w.jobs.Go(func() {
+			for job := job; job != nil; { // A goroutine for each would grow a stack for each.
+				job = w.run(job)
+			}
+		})
 	}
 }
 
-func (w *worker) run(job *Job, began time.Time) {
+// take returns a job that may start now, and counts it as running, or else nil.
+func (w *worker) take(now time.Time) (job *Job) {
+	if w.running < w.Concurrency && len(w.waiting) > 0 && now.Before(w.holdUntil) && w.life.Err() == nil {
+		job, w.waiting[0], w.waiting = w.waiting[0], nil, w.waiting[1:]
+		job.began = now
+		w.running++
+	}
+	return job
+}
+
+// run handles a job, and returns another for the same goroutine, or nil.
+func (w *worker) run(job *Job) (next *Job) {
 	var err error
 	defer func() { // Also if the handler ends its goroutine.
-		if w.ended(job, began); err != nil {
+		if next = w.ended(job); err != nil {
 			w.giveBack(err, job)
 		}
 		if !job.finished {
@@ -184,25 +197,27 @@ func (w *worker) run(job *Job, began time.Time) {
 		err = w.handle(job.ctx, job)
 	}
 	job.finished = job.finished && err == nil
+	return nil
 }
 
-// ended frees a job's handler for the next.
-func (w *worker) ended(job *Job, began time.Time) {
+// ended frees a job's handler. If the job leaves its goroutine nothing more to do,
+// that may be given the next.
+func (w *worker) ended(job *Job) (next *Job) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now := time.Now()
 	w.running--
-	w.pace.add(began, now)
-	w.startWaiting(now)
-	if job.finished {
+	if w.pace.add(job.began, now); job.finished {
 		w.addAck(job)
+		next = w.take(now)
 	}
-	if w.running == 0 {
+	if w.startWaiting(now); w.running == 0 {
 		w.sendAcks()
 	}
 	if len(w.waiting) == 0 {
 		notify(w.freed)
 	}
+	return next
 }
 
 func (w *worker) forget(jobs ...*Job) {
