@@ -36,7 +36,7 @@ var mayImport = map[string]string{
 	"internal/runner": "internal/link",
 	"internal/link":   "",
 
-	"internal/engine":            "compaction consumers consumers/queue fsm internal/replica internal/store log",
+	"internal/engine":            "compaction consumers consumers/queue fsm internal/replica internal/store log partitions",
 	"internal/replica":           "fsm internal/replica/ internal/store",
 	"internal/replica/logstore":  "internal/store",
 	"internal/replica/peer":      "",

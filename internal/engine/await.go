@@ -20,6 +20,8 @@ type longPoll struct {
 	deadline time.Time
 	// every, if set, tries again this often even if nothing changes.
 	every time.Duration
+	// due, if set, is where each try leaves the time by which to try again.
+	due *time.Time
 }
 
 // await calls try until it returns something other than errNotYet. At the
@@ -43,6 +45,9 @@ func await[Out any](c *call, p longPoll, try func(last bool) (*Out, error)) (*Ou
 	defer timer.Stop()
 	for errors.Is(err, errNotYet) {
 		left := time.Until(p.deadline)
+		if p.due != nil {
+			left = min(left, time.Until(*p.due))
+		}
 		timer.Reset(min(left, cmp.Or(p.every, left)))
 		select {
 		case <-changed:

@@ -8,7 +8,9 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/partitions"
 )
 
 // checkLeased checks the key of a consumer whose instances hold leases.
@@ -30,8 +32,10 @@ type openPoll struct {
 	renewed time.Time
 	// stamp is that of the first assignment that the poll saw.
 	stamp string
-	// renewEvery is a third of the time that the instance may stay away.
-	renewEvery time.Duration
+	// maxInterval is the consumer's max_poll_interval when the poll began.
+	maxInterval time.Duration
+	// due is when it has something to do, even if nothing changes.
+	due time.Time
 }
 
 func (c *call) poll(req *wire.PollRequest) (*wire.PollReply, error) {
@@ -43,12 +47,11 @@ func (c *call) poll(req *wire.PollRequest) (*wire.PollReply, error) {
 		return nil, err
 	}
 	wait, err := look(c.Engine, of(req.ConsumerKey, func(_ *fsm.View, con *consumers.Consumer) (*longPoll, error) {
-		wait := longPoll{subjects: []fsm.Subject{fsm.Consumer(con.Key)}, deadline: p.began.Add(req.Wait)}
+		wait := longPoll{subjects: []fsm.Subject{fsm.Consumer(con.Key)}, deadline: p.began.Add(req.Wait), due: &p.due}
 		for _, name := range con.Settings.Topics {
 			wait.subjects = append(wait.subjects, fsm.Topic(name))
 		}
-		p.renewEvery = min(cmp.Or(req.LeaseTTL, con.Settings.LeaseTTL), con.Settings.MaxPollInterval) / 3
-		wait.every = min(p.renewEvery/2, progressInterval/2)
+		p.maxInterval = con.Settings.MaxPollInterval
 		return &wait, nil
 	}))
 	if err != nil {
@@ -100,10 +103,27 @@ func (p *openPoll) page(v *fsm.View, con *consumers.Consumer, last bool) (*wire.
 		enough(page.Records.Len(), page.Bytes, p.req.Limit, p.req.MinBytes),
 		page.Advances && page.Records.Len() == 0 && (page.State == api.Rebuilding || time.Since(p.began) >= progressInterval):
 		return &page.PollReply, nil
-	case time.Since(p.renewed) >= p.renewEvery:
+	}
+	left := renewIn(in, p.maxInterval, v.Now.Add(v.Age), time.Since(p.renewed))
+	if left <= 0 {
 		return nil, errRenew
 	}
+	if page.Advances && page.Records.Len() == 0 {
+		left = min(left, progressInterval-time.Since(p.began))
+	}
+	p.due = time.Now().Add(left)
 	return nil, errNotYet
+}
+
+// renewIn returns how long an open poll may go on before it renews again. That is a
+// third of the time that its instance may stay away. But while heartbeats keep the
+// lease, the poll steps in only when one is overdue, which halves an idle consumer's writes.
+func renewIn(in *partitions.Instance, maxInterval time.Duration, now store.Elapsed, sinceRenewal time.Duration) time.Duration {
+	left := in.TTL/3 - sinceRenewal
+	if beating := in.Expires.Add(maxInterval) > in.PollBy.Add(in.TTL); beating {
+		left = max(left, time.Duration(in.Expires-now)-in.TTL/2)
+	}
+	return min(left, maxInterval/3-sinceRenewal)
 }
 
 // assignment answers a write with an instance's leases.

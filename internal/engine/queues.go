@@ -69,7 +69,7 @@ func (c *call) receive(req *wire.ReceiveRequest) (*wire.ReceiveReply, error) {
 		return nil, err
 	}
 
-	return await(c, longPoll{first.subjects, deadline, contactInterval}, func(last bool) (*wire.ReceiveReply, error) {
+	return await(c, longPoll{subjects: first.subjects, deadline: deadline, every: contactInterval}, func(last bool) (*wire.ReceiveReply, error) {
 		p, err := c.prospect(req, nil)
 		for err == nil && p.work {
 			var taken *fsm.Received
