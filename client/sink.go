@@ -90,11 +90,11 @@ func (s *txSink) apply(ctx context.Context, p *runner.Page) (int, error) {
 
 	mark := 0
 	n, failure := s.handlers.handle(context.WithValue(ctx, txKey{}, tx), tx, p.Records, func(i int) bool {
-		if !p.Next(i) || tx.halfFull() || tx.spoiled() != nil {
-			return false
-		}
 		tx.mu.Lock()
 		defer tx.mu.Unlock()
+		if !p.Next(i) || tx.halfFull() || tx.spoiledBy != nil {
+			return false
+		}
 		mark, scope.rest = len(tx.writes), p.Records[i:]
 		scope.replaying = p.Records[i].Replay && s.declaration.Type == api.Projection
 		return true

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
@@ -358,4 +360,48 @@ func TestAResetHookIsCancelledOnceItIsNoLongerAskedFor(t *testing.T) {
 	cleared := wire.ClearedRequest{ConsumerKey: own.Key(), Instance: instance, Generation: must(own.Report(e.ctx)).Generation}
 	must(wire.Cleared.Call(e.ctx, (*link.Conn)(e.c), &cleared))
 	e.reaches(own, api.Running)
+}
+
+// One poll holds half a page for each of the four partitions.
+func TestABacklogWaitsForFullPagesButNotForLong(t *testing.T) {
+	for name, stalled := range map[string]bool{"polls are answered": false, "the next poll stalls": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			e := newEnv(t, embedded())
+			topic := e.topic("t", 4)
+			drafts := make([]api.Draft, api.MaxPageRecords)
+			for i := range drafts {
+				drafts[i].Partition = new(i % 4)
+			}
+			e.append(topic, drafts...)
+			e.append(topic, drafts...)
+			var fed atomic.Pointer[time.Time]
+			started := make(chan struct{})
+			start := sync.OnceFunc(func() { close(started) })
+			c := e.through(func(_ context.Context, req wire.Request, send func() (any, error)) (any, error) {
+				if req.Op == wire.Poll.Op && stalled && fed.Load() != nil {
+					<-started
+				}
+				out, err := send()
+				if reply, ok := out.(*wire.PollReply); ok && err == nil && reply.Records.Len() == api.MaxPageRecords {
+					fed.CompareAndSwap(nil, new(time.Now()))
+				}
+				return out, err
+			})
+			cfg := reading(topic)
+			cfg.PageSize = 5000
+			var handled atomic.Int64
+			p := client.Project(c, e.name("p"), client.OwnWrites(nil), cfg, client.OnPage(func(_ context.Context, _ *client.Tx, page []client.Message) error {
+				if fed := fed.Load(); fed != nil && len(page) < cfg.PageSize && handled.Load() == 0 && time.Since(*fed) < 250*time.Millisecond {
+					e.Errorf("a page of %d records did not wait", len(page))
+				}
+				start()
+				handled.Add(int64(len(page)))
+				return nil
+			}))
+			e.run(p)
+			e.caughtUp(p)
+			e.equal(handled.Load(), int64(2*len(drafts)))
+		})
+	}
 }

@@ -30,9 +30,11 @@ type Tx struct {
 	fixing sync.Mutex
 	head   atomic.Pointer[api.Position]
 
-	mu         sync.Mutex
-	writes     []write
-	cells      map[cellKey]*cell
+	mu     sync.Mutex
+	writes []write
+	cells  map[cellKey]*cell
+	// latest is the cell that was used last, which an update wants again at once.
+	latest     *cell
 	conditions []api.Condition
 	// records and bytes are, at most, the size of the commit.
 	records, bytes int
@@ -44,6 +46,7 @@ type cellKey struct{ topic, key string }
 
 // cell is what a transaction knows of one key.
 type cell struct {
+	key cellKey
 	row
 	loaded bool // whether row is set
 	read   bool // whether it has a condition
@@ -114,17 +117,22 @@ func (tx *Tx) add(w write) {
 		tx.records++
 	}
 	tx.bytes += len(w.Key) + len(w.Type) + len(w.Value)
+	if tx.writes == nil && tx.page != nil { // Most handlers write once for each record.
+		tx.writes = make([]write, 0, len(tx.page.rest))
+	}
 	tx.writes = append(tx.writes, w)
 }
 
 // cell returns a key's cell. The caller holds tx.mu.
 func (tx *Tx) cell(key cellKey) *cell {
-	c := tx.cells[key]
-	if c == nil {
-		c = new(cell)
-		tx.cells[key] = c
+	if tx.latest != nil && tx.latest.key == key {
+		return tx.latest
 	}
-	return c
+	if tx.latest = tx.cells[key]; tx.latest == nil {
+		tx.latest = &cell{key: key}
+		tx.cells[key] = tx.latest
+	}
+	return tx.latest
 }
 
 // mark returns a place to roll back to.
@@ -148,10 +156,9 @@ func (tx *Tx) rollBack(mark int) {
 	tx.writes = tx.writes[:mark]
 }
 
-// halfFull reports whether the commit has reached half of one of its limits.
+// halfFull reports whether the commit has reached half of one of its limits. The
+// caller holds tx.mu.
 func (tx *Tx) halfFull() bool {
-	tx.mu.Lock()
-	defer tx.mu.Unlock()
 	return tx.records > api.MaxCommitRecords/2 || tx.bytes > api.MaxCommitBytes/2 || len(tx.conditions) > api.MaxCommitConditions/2
 }
 

@@ -216,6 +216,7 @@ func (c *Consumer) read(env *Env, in *partitions.Instance, pl plan, size log.Siz
 			l.To = max(l.To, min(w.Through, p.Last()))
 		}
 		page.Advances = page.Advances || l.To > l.From
+		page.Suspect = page.Suspect || l.From < min(l.To, p.Suspect)
 	})
 	if pl.careful {
 		for rec := range found.Records.All() {

@@ -368,7 +368,11 @@ func (s *step) showPoll() (string, error) {
 		return "", err
 	}
 	s.leases[as] = reply.Leases
-	return s.words[0] + ": " + showLeases(reply.Assignment) + " " + showRecords(&reply.Records), nil
+	out := s.words[0] + ": " + showLeases(reply.Assignment) + " " + showRecords(&reply.Records)
+	if reply.Suspect {
+		out += " suspect"
+	}
+	return out, nil
 }
 
 func (s *step) heartbeat() (out string, err error) {

@@ -58,6 +58,8 @@ type instance struct {
 	// curious asks for the next poll to be answered at once. One that waits does not
 	// return for what had changed before it began.
 	curious bool
+	// filling says that the last reply was as long as any can be, so lanes may expect more.
+	filling bool
 	// stamp is that of the last reply that was used.
 	stamp string
 	// replies counts the polls whose replies were used.
@@ -103,7 +105,7 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 	in.mu.Lock()
 	for l := range in.running {
-		l.stopping.Store(true)
+		l.stop()
 	}
 	in.mu.Unlock()
 	in.polls.Wait()
@@ -223,7 +225,7 @@ func (in *instance) observe(a *wire.Assignment, asOf uint64) (sure bool) {
 		case !held:
 			sure = false
 		case l.active && (revoked || a.State == api.Paused || a.State == api.Halted):
-			l.stopping.Store(true)
+			l.stop()
 		}
 	}
 	// A hook that is no longer this instance's to run could wipe what follows another's.

@@ -29,6 +29,8 @@ type lane struct {
 	cancel context.CancelFunc
 	// stopping asks it to commit what is done and forget the rest.
 	stopping atomic.Bool
+	// stirred ends its wait for a fuller page.
+	stirred chan struct{}
 
 	// Only its goroutine uses these.
 	pageSize  int
@@ -55,11 +57,11 @@ type lane struct {
 	began time.Time
 }
 
-// newLane registers a lane. The caller holds in.mu, as for the next five methods.
+// newLane registers a lane. The caller holds in.mu, as for the next six methods.
 func (in *instance) newLane(reply *wire.PollReply, leases []api.Lease) *lane {
 	l := &lane{
 		in: in, history: reply.History, lineage: reply.Lineage, generation: reply.Generation, born: in.replies,
-		pageSize: in.PageSize, leases: slices.Clone(leases), index: map[string]int{},
+		pageSize: in.PageSize, leases: slices.Clone(leases), index: map[string]int{}, stirred: make(chan struct{}, 1),
 	}
 	l.ctx, l.cancel = context.WithCancel(in.handlers)
 	for i, lease := range leases {
@@ -68,8 +70,13 @@ func (in *instance) newLane(reply *wire.PollReply, leases []api.Lease) *lane {
 	return l
 }
 
-func (l *lane) lose() {
+func (l *lane) stop() {
 	l.stopping.Store(true)
+	notify(l.stirred)
+}
+
+func (l *lane) lose() {
+	l.stop()
 	l.cancel()
 	for _, lease := range l.leases {
 		delete(l.in.lanes, lease.Token)
@@ -93,7 +100,7 @@ func (l *lane) add(leases []api.Lease, records []Record) {
 	for i, lease := range leases {
 		have := l.leases[i]
 		if l.active && (lease.From != have.To || lease.Revision != have.Revision) {
-			l.stopping.Store(true) // Something else moved the checkpoint.
+			l.stop() // Something else moved the checkpoint.
 			return
 		}
 		if !l.active && (lease.From != have.From || lease.Revision != have.Revision) {
@@ -139,11 +146,37 @@ func sizeOf(records []Record) (bytes int) {
 func (l *lane) run(earlier []chan struct{}) {
 	sure := awaitAll(l.ctx, earlier) && l.claim()
 	for {
+		if sure {
+			l.awaitFullPage()
+		}
 		p := l.take(sure)
 		if p == nil {
 			return
 		}
 		sure = l.apply(p)
+	}
+}
+
+// awaitFullPage lets a short queue fill while the instance is catching up. One poll
+// cannot fill every lane's page, and the fewer the pages, the fewer times a sink
+// writes each key.
+func (l *lane) awaitFullPage() {
+	var timeout <-chan time.Time
+	for {
+		l.in.mu.Lock()
+		wait := l.in.filling && 0 < len(l.queue) && len(l.queue) < l.pageSize && !l.full() && !l.stopping.Load()
+		l.in.mu.Unlock()
+		if !wait {
+			return
+		}
+		if timeout == nil {
+			timeout = time.After(maxFillWait)
+		}
+		select {
+		case <-l.stirred:
+		case <-timeout:
+			return
+		}
 	}
 }
 

@@ -26,6 +26,9 @@ const (
 	// maxPageTime is how long a page takes new records before it commits what it has,
 	// so that slow handlers still show progress.
 	maxPageTime = time.Second
+	// maxFillWait is how long a lane waits for a full page during a backlog, and so how
+	// much a quiet partition can be delayed by the others.
+	maxFillWait = 250 * time.Millisecond
 	// maxLaneBytes stops reading ahead for a lane whose records are large.
 	maxLaneBytes = 4 << 20
 	// Farewell bounds each of the last commits and the leave, when the cluster is

@@ -141,7 +141,13 @@ func (in *instance) accept(reply *wire.PollReply) (heldUp bool) {
 		return false
 	}
 	in.replies++
-	in.curious, in.stamp = false, reply.Stamp
+	// Suspects must not share a page with later records, one of which may be the killer.
+	in.filling = reply.Records.Len() == api.MaxPageRecords && !reply.Suspect
+	// While lanes wait to be filled, they must hear at once that nothing more is coming.
+	in.curious, in.stamp = in.filling, reply.Stamp
+	for l := range in.running {
+		notify(l.stirred)
+	}
 	// A poll that its own retry overtook has no leases, though none is lost.
 	if len(reply.Leases) > 0 {
 		in.observe(&reply.Assignment, in.replies)
@@ -228,7 +234,7 @@ func (in *instance) feed(reply *wire.PollReply, leases []api.Lease, records []Re
 		// is at work on one of them finishes first.
 		for _, lease := range leases {
 			if old := in.lanes[lease.Token]; old != nil && old.active {
-				old.stopping.Store(true)
+				old.stop()
 				regrouping = true
 			} else if old != nil {
 				old.lose()

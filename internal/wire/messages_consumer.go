@@ -142,6 +142,9 @@ type Assignment struct {
 type PollReply struct {
 	Assignment
 	Records Records `json:"records"`
+	// Suspect says that an instance was lost while it may have had some of these in
+	// hand. Committing them before handling later ones clears them.
+	Suspect bool `json:"suspect,omitzero"`
 	// Head is the last position in the state that the page was read from.
 	Head api.Position `json:"head"`
 	// Lineage lists the earlier histories, oldest first, if there was a restore.
