@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// roundTimeout, times the number of rounds, bounds a workload.
+	// roundTimeout, times the number of rounds or three, bounds a workload.
 	roundTimeout = 5 * time.Minute
 	// patience bounds a wait for something that should take seconds at most.
 	patience = time.Minute

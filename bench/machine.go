@@ -86,6 +86,15 @@ func peakResident(pid int) (float64, error) {
 	return procMebibytes(fmt.Sprintf("/proc/%d/status", pid), "VmHWM")
 }
 
+// writtenBytes is what a process has sent to the disk, or left in the page cache for it.
+func writtenBytes(pid int) (float64, error) {
+	text, err := procField(fmt.Sprintf("/proc/%d/io", pid), "write_bytes")
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseFloat(text, 64)
+}
+
 // cpuTime is what a process has used, in user and kernel mode.
 func cpuTime(pid int) (time.Duration, error) {
 	var used unix.Timespec

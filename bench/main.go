@@ -1,5 +1,5 @@
 // Command bench measures real logd processes on loopback against their targets,
-// and beside NATS JetStream. docs/reference/performance.md gives the method.
+// and beside NATS JetStream. docs/reference/benchmarks.md gives the method.
 //
 // It reads /proc, so it runs only on Linux.
 package main
@@ -47,6 +47,11 @@ var workloads = []workload{
 	{"failover", "from the leader's SIGKILL until writes resume", failover},
 	{"restart", "a node with 10 million records starts after SIGKILL", restart},
 	{"idle", "the CPU of a node with nothing to do", idle},
+	{"idle-consumers", "what 1,000 consumers cost while they wait", idleConsumers},
+	{"instances", "a projection over 64 partitions, on 1, 4 and 16 instances", instances},
+	{"growth", "20 million records against 2 million", shape{nodes: 3, topics: 1}.growth},
+	{"growth-keys", "the same on one node, with every key distinct", shape{nodes: 1, topics: 1, distinct: true}.growth},
+	{"growth-topics", "the same on one node, over 100 topics", shape{nodes: 1, topics: 100}.growth},
 }
 
 type options struct {
@@ -77,7 +82,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	flags.BoolVar(&opt.quick, "quick", false, "run at a small scale, to show that everything works; the figures mean nothing")
 	only := flags.String("only", "", "run only these `workloads`, separated by commas")
 	asJSON := flags.Bool("json", false, "print one line of JSON for each workload")
-	dir := flags.String("dir", os.TempDir(), "the `directory` under which nodes keep their data; a full run needs 5 GiB")
+	chart := flags.Bool("chart", false, "run nothing, but read the lines of -json from standard input, and print a chart in SVG")
+	dir := flags.String("dir", os.TempDir(), "the `directory` under which nodes keep their data; a full run needs 12 GiB")
 	binary := flags.String("logd", "../bin/logd", "the `binary` to measure")
 	flags.Usage = func() {
 		fmt.Fprintln(stderr, "Workloads:")
@@ -93,6 +99,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	switch {
 	case flags.NArg() > 0:
 		return fmt.Errorf("unexpected argument %q; name workloads with -only", flags.Arg(0))
+	case *chart:
+		return printChart(stdout, os.Stdin)
 	case opt.rounds < 0:
 		return fmt.Errorf("-rounds %d is negative", opt.rounds)
 	case opt.rounds == 0:
@@ -127,7 +135,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	var failed []string
 	root := &harness{options: opt, ctx: ctx, dir: *dir}
 	for _, w := range chosen {
-		r, err := within(root, time.Duration(opt.rounds)*roundTimeout, w.run)
+		r, err := within(root, time.Duration(max(opt.rounds, 3))*roundTimeout, w.run)
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}

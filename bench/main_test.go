@@ -40,7 +40,8 @@ func TestEveryWorkloadRunsAndChecksWhatItWrote(t *testing.T) {
 			if err := json.Unmarshal(stdout.Bytes(), &r); err != nil || strings.Count(stdout.String(), "\n") != 1 {
 				t.Fatalf("not one line of JSON: %v\n%s", err, &stdout)
 			}
-			if r.Workload != w.name || !r.Quick || !strings.Contains(stdout.String(), `"target"`) || (r.Ratio != nil) != strings.Contains(w.summary, "beside") {
+			onlyReported := w.name == "idle-consumers" || w.name == "instances"
+			if r.Workload != w.name || !r.Quick || strings.Contains(stdout.String(), `"target"`) == onlyReported || (r.Ratio != nil) != strings.Contains(w.summary, "beside") {
 				t.Errorf("printed %s", &stdout)
 			}
 			if left, _ := os.ReadDir(dir); len(left) > 0 {
@@ -64,7 +65,7 @@ func TestBadOptionsAreRefusedByName(t *testing.T) {
 }
 
 func TestTheManualDescribesEveryWorkload(t *testing.T) {
-	page, err := os.ReadFile("../docs/reference/performance.md")
+	page, err := os.ReadFile("../docs/reference/benchmarks.md")
 	if err != nil {
 		t.Fatal(err)
 	}

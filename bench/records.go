@@ -81,6 +81,16 @@ func records(first int64, count int) []api.Draft {
 	return drafts
 }
 
+// numberOf returns the number that a generated value begins with, or -1.
+func numberOf(value []byte) int64 {
+	digits, _, _ := bytes.Cut(bytes.TrimPrefix(value, []byte(valuePrefix)), []byte(","))
+	n, err := strconv.ParseInt(string(digits), 10, 64)
+	if err != nil {
+		return -1
+	}
+	return n
+}
+
 // tally checks what is read back against the records numbered below written.
 type tally struct {
 	written, count int64
@@ -92,9 +102,8 @@ func newTally(written int64) *tally { return &tally{written: written, seen: make
 
 // add fails unless the record was written, is unchanged and is new to the tally.
 func (t *tally) add(key string, value []byte) error {
-	digits, _, _ := bytes.Cut(bytes.TrimPrefix(value, []byte(valuePrefix)), []byte(","))
-	n, err := strconv.ParseInt(string(digits), 10, 64)
-	if err != nil || n < 0 || n >= t.written {
+	n := numberOf(value)
+	if n < 0 || n >= t.written {
 		return fmt.Errorf("read back a record that was never written: %q", value)
 	}
 	var wantKey string
