@@ -90,11 +90,8 @@ func (x *exchange) resume(in *streamRange) wire.Selection {
 // holds one small page and nothing else.
 func (x *exchange) follow(topic string, req wire.ReadAllRequest, opt *streamOptions) error {
 	idle := max(cmp.Or(opt.Wait, defaultStreamIdle), minStreamIdle)
-	if idle > api.MaxWait {
-		return &api.Error{
-			Code: api.ErrTooLarge, Field: "wait", Limit: int64(api.MaxWait / time.Second),
-			Detail: "wait: " + idle.String() + " is over the limit of 60s",
-		}
+	if err := wire.CheckWait(idle); err != nil {
+		return err
 	}
 	if !x.streams.take(1) {
 		return api.ErrOverloaded.Errorf("this node has its limit of %d open streams; try another node, or again later", maxStreams)

@@ -9,7 +9,6 @@ import (
 )
 
 const (
-	bytesType  = "application/octet-stream"
 	sseType    = "text/event-stream"
 	ndjsonType = "application/x-ndjson"
 )

@@ -35,7 +35,7 @@ func (x *exchange) reply(out any) error {
 	case *wire.DeclareReply:
 		status = createdOrOK(out.Created)
 	case *wire.Record:
-		if negotiate(x.r, httpwire.JSONType, httpwire.BinaryType, bytesType) == bytesType {
+		if negotiate(x.r, httpwire.JSONType, httpwire.BinaryType, wire.BytesType) == wire.BytesType {
 			writeValue(x.w, out)
 			return nil
 		}
@@ -57,6 +57,6 @@ func writeValue(w http.ResponseWriter, r *wire.Record) {
 	if decoded := r.Decode(); decoded.Tombstone {
 		w.WriteHeader(http.StatusNoContent)
 	} else {
-		httpwire.Write(w, http.StatusOK, bytesType, decoded.Value)
+		httpwire.Write(w, http.StatusOK, wire.BytesType, decoded.Value)
 	}
 }

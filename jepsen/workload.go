@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -142,11 +141,7 @@ func eventually(ctx context.Context, limit time.Duration, try func(context.Conte
 	}
 }
 
-func newOnce() wire.Once {
-	once := wire.Once{Deadline: time.Now().Add(onceWindow)}
-	_, _ = rand.Read(once.ID[:])
-	return once
-}
+func newOnce() wire.Once { return wire.NewOnce(time.Now().Add(onceWindow)) }
 
 // appendID records one attempt to append a record that holds an ID.
 func (p *process) appendID(ctx context.Context, kind, topic, key string, padding int) error {

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"time"
 
@@ -38,7 +37,7 @@ func write[In, Out any](c *call, cmd fsm.Command[In, Out], in *In) (*Out, uint64
 		return propose(c.ctx, c.Engine, cmd, in, c.Once)
 	}
 	if c.Op.Retry == wire.RetryOnce {
-		once = newOnce(c.now())
+		once = wire.NewOnce(c.now().Add(onceLifetime))
 	}
 
 	var unknown error
@@ -54,7 +53,7 @@ func write[In, Out any](c *call, cmd fsm.Command[In, Out], in *In) (*Out, uint64
 		case unknown != nil:
 			return nil, 0, unknown
 		case late: // This node's clock is behind.
-			once = newOnce(refusal.Now)
+			once = wire.NewOnce(refusal.Now.Add(onceLifetime))
 		default:
 			return nil, 0, err
 		}
@@ -101,12 +100,6 @@ func reported[Out any](out *Out, err error) (*Out, error) {
 	return out, err
 }
 
-func newOnce(now time.Time) wire.Once {
-	once := wire.Once{Deadline: now.Add(onceLifetime)}
-	rand.Read(once.ID[:])
-	return once
-}
-
 // now returns the later of this node's clock and the cluster's.
 func (e *Engine) now() time.Time {
 	now := time.Now()
@@ -118,47 +111,6 @@ func (e *Engine) now() time.Time {
 }
 
 func clock(v *fsm.View) time.Time { return time.UnixMilli(max(v.Time, time.Now().UnixMilli())) }
-
-func (c *call) commit(batch *wire.Batch) (*wire.Outcomes, error) {
-	if err := batch.Check(); err != nil {
-		return nil, err
-	}
-	req := &fsm.CommitRequest{Batch: *batch}
-	if member, low := c.replica.LowDisk(); low {
-		// Records stay out of the Raft log too, unless they travel with a commit
-		// that must go on working, or may be a retry of one that has happened.
-		req.FullDisk = member
-		_, err := query(c, func(v *fsm.View) (*wire.Empty, error) {
-			needed := v.Answered(c.Once)
-			_ = batch.Each(func(commit *wire.ParsedCommit) error {
-				_, replay := v.Receipt(string(commit.IdempotencyKey))
-				needed = needed || replay || len(commit.Records) == 0
-				return nil
-			})
-			if !needed {
-				return nil, fsm.DiskFull(member)
-			}
-			return nil, nil
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return done(c, fsm.Commit, req)
-}
-
-func (c *call) getReceipt(req *wire.ReceiptRequest) (*api.Committed, error) {
-	if err := check(required("key", req.Key != ""), wire.CheckText("key", req.Key, api.MaxIdempotencyKeyBytes)); err != nil {
-		return nil, err
-	}
-	return query(c, func(v *fsm.View) (*api.Committed, error) {
-		committed, ok := v.Receipt(req.Key)
-		if !ok {
-			return nil, api.ErrKeyNotFound.Errorf("no commit in the last %v had idempotency key %q", api.IdempotencyWindow, req.Key)
-		}
-		return &committed, nil
-	})
-}
 
 func required(field string, given bool) *api.Error {
 	if !given {

@@ -2,7 +2,6 @@ package link
 
 import (
 	"context"
-	crand "crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -116,9 +115,7 @@ func timeoutOf(req wire.Request) time.Duration {
 }
 
 func (c *Conn) newOnce() wire.Once {
-	once := wire.Once{Deadline: time.Now().Add(time.Duration(c.skew.Load()) + onceLifetime).Truncate(time.Millisecond)}
-	crand.Read(once.ID[:])
-	return once
+	return wire.NewOnce(time.Now().Add(time.Duration(c.skew.Load()) + onceLifetime))
 }
 
 // interrupted adds to err what had been going wrong until then.

@@ -231,3 +231,8 @@ func (e damageError) Error() string {
 	return e.fact() + ". If the fault stays and the cluster has a majority without this node, empty its data directory, start it, " +
 		"and run `logd cluster replace` with its name; otherwise use `logd cluster recover` or `logd restore`"
 }
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"math/rand/v2"
 	"net"
@@ -229,6 +230,19 @@ func (n *node) sync() {
 		check(n.cluster.t, n.Err())
 		return n.Sync(n.cluster.ctx) == nil
 	})
+}
+
+// Backup writes a cut that holds everything committed before the call.
+func (n *node) Backup(ctx context.Context, w io.Writer) error {
+	if err := n.Sync(ctx); err != nil {
+		return err
+	}
+	cut, err := n.OpenBackup(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = cut.WriteTo(w)
+	return errors.Join(err, cut.Close())
 }
 
 // try proposes once, and remembers an acknowledgement.

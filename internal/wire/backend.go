@@ -2,6 +2,7 @@ package wire
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"io"
 	"reflect"
@@ -39,6 +40,13 @@ type Request struct {
 type Once struct {
 	ID       [16]byte
 	Deadline time.Time
+}
+
+// NewOnce returns a Once with a random ID.
+func NewOnce(deadline time.Time) Once {
+	once := Once{Deadline: deadline.Truncate(time.Millisecond)}
+	rand.Read(once.ID[:])
+	return once
 }
 
 // Op is a row of the table of operations.

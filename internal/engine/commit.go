@@ -1,0 +1,48 @@
+package engine
+
+import (
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/wire"
+)
+
+func (c *call) commit(batch *wire.Batch) (*wire.Outcomes, error) {
+	if err := batch.Check(); err != nil {
+		return nil, err
+	}
+	req := &fsm.CommitRequest{Batch: *batch}
+	if member, low := c.replica.LowDisk(); low {
+		// Records stay out of the Raft log too, unless they travel with a commit
+		// that must go on working, or may be a retry of one that has happened.
+		req.FullDisk = member
+		_, err := query(c, func(v *fsm.View) (*wire.Empty, error) {
+			needed := v.Answered(c.Once)
+			_ = batch.Each(func(commit *wire.ParsedCommit) error {
+				_, replay := v.Receipt(string(commit.IdempotencyKey))
+				needed = needed || replay || len(commit.Records) == 0
+				return nil
+			})
+			if !needed {
+				return nil, fsm.DiskFull(member)
+			}
+			return nil, nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return done(c, fsm.Commit, req)
+}
+
+func (c *call) getReceipt(req *wire.ReceiptRequest) (*api.Committed, error) {
+	if err := check(required("key", req.Key != ""), wire.CheckText("key", req.Key, api.MaxIdempotencyKeyBytes)); err != nil {
+		return nil, err
+	}
+	return query(c, func(v *fsm.View) (*api.Committed, error) {
+		committed, ok := v.Receipt(req.Key)
+		if !ok {
+			return nil, api.ErrKeyNotFound.Errorf("no commit in the last %v had idempotency key %q", api.IdempotencyWindow, req.Key)
+		}
+		return &committed, nil
+	})
+}
