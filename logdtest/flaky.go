@@ -18,7 +18,7 @@ import (
 // first reply to every other write is lost, so the write is sent again. Consumers
 // that are defined with it should end up with the same read models as ever.
 func Flaky(t testing.TB, c *client.Client) *client.Client {
-	f := new(faults)
+	f := &faults{steady: (*link.Conn)(c)}
 	conn := (*link.Conn)(c).Through(func(b wire.Backend) wire.Backend { return flaky{b, f} })
 	t.Cleanup(conn.Close)
 	return (*client.Client)(conn)
@@ -26,9 +26,16 @@ func Flaky(t testing.TB, c *client.Client) *client.Client {
 
 // faults is shared by the ways into one cluster.
 type faults struct {
+	steady *link.Conn
 	sent   sync.Map // the writes that have been, by their IDs
 	writes atomic.Int64
-	tried  sync.Map // the checkpoints and receipts that have been in a commit
+	tried  sync.Map // the checkpoints and jobs that have been in a commit
+	jobs   sync.Map // the job that each receipt stands for
+}
+
+type job struct {
+	queue    api.ConsumerKey
+	position api.Position
 }
 
 type flaky struct {
@@ -37,6 +44,16 @@ type flaky struct {
 }
 
 func (f flaky) Call(ctx context.Context, req wire.Request) (any, error) {
+	out, err := f.call(ctx, req)
+	if reply, ok := out.(*wire.ReceiveReply); ok && err == nil {
+		for _, d := range reply.Deliveries {
+			f.jobs.Store(d.Receipt, job{req.In.(*wire.ReceiveRequest).ConsumerKey, d.Record.Position})
+		}
+	}
+	return out, err
+}
+
+func (f flaky) call(ctx context.Context, req wire.Request) (any, error) {
 	if req.Op.Retry != wire.RetryOnce {
 		return f.Backend.Call(ctx, req)
 	}
@@ -44,7 +61,7 @@ func (f flaky) Call(ctx context.Context, req wire.Request) (any, error) {
 		return f.Backend.Call(ctx, req)
 	}
 	if req.Op == wire.Commit.Op {
-		if outcomes, err := f.drop(req.In.(*wire.Batch)); outcomes != nil || err != nil {
+		if outcomes, err := f.drop(ctx, req.In.(*wire.Batch)); outcomes != nil || err != nil {
 			return outcomes, err
 		}
 	}
@@ -57,21 +74,25 @@ func (f flaky) Call(ctx context.Context, req wire.Request) (any, error) {
 
 // drop refuses a batch that holds a page's or a job's first commit, in a way that
 // makes the handlers run again. It returns nothing for any other batch.
-func (f *faults) drop(batch *wire.Batch) (*wire.Outcomes, error) {
-	var fresh []string
-	var refusal *api.Error
+func (f flaky) drop(ctx context.Context, batch *wire.Batch) (*wire.Outcomes, error) {
+	var fresh []any // the page, or the jobs
+	var receipts []string
+	note := func(thing any) bool {
+		_, tried := f.tried.Load(thing)
+		if !tried {
+			fresh = append(fresh, thing)
+		}
+		return !tried
+	}
 	commits := 0
 	err := batch.Each(func(c *wire.ParsedCommit) error {
-		commits++
-		var name string
-		var code api.Code
-		if len(c.Checkpoints) > 0 {
-			name, code = fmt.Sprint(c.Checkpoints[0].Token, starts(c.Checkpoints)), api.ErrCheckpointMoved
-		} else if len(c.Acks) > 0 {
-			name, code = c.Acks[0], api.ErrConflict
+		if commits++; len(c.Checkpoints) > 0 {
+			note(fmt.Sprint(c.Checkpoints[0].Token, starts(c.Checkpoints)))
 		}
-		if _, tried := f.tried.Load(name); name != "" && !tried {
-			fresh, refusal = append(fresh, name), code.Errorf("logdtest dropped the commit")
+		for _, receipt := range c.Acks {
+			if job, known := f.jobs.Load(receipt); known && note(job) {
+				receipts = append(receipts, receipt)
+			}
 		}
 		return nil
 	})
@@ -82,7 +103,18 @@ func (f *faults) drop(batch *wire.Batch) (*wire.Outcomes, error) {
 		// This makes the client send them in smaller batches, and in the end alone.
 		return nil, api.ErrTooLarge.Errorf("logdtest drops one commit at a time")
 	}
-	f.tried.Store(fresh[0], nil)
+	refusal := api.ErrCheckpointMoved.Errorf("logdtest dropped the commit")
+	if receipts != nil {
+		// The jobs are lost as by a timeout, but come again at once and at no attempt's cost.
+		refusal.Code, refusal.Receipts = api.ErrFenced, receipts
+		nack := &wire.NackRequest{ConsumerKey: fresh[len(fresh)-1].(job).queue, Receipts: receipts, Unstarted: true}
+		if _, err := wire.Nack.Call(ctx, f.steady, nack); err != nil {
+			return nil, nil // The commit goes through, or meets the same trouble.
+		}
+	}
+	for _, thing := range fresh {
+		f.tried.Store(thing, nil)
+	}
 	return &wire.Outcomes{Outcomes: []wire.Outcome{{Error: refusal}}}, nil
 }
 

@@ -73,6 +73,21 @@ func TestFlakyRunsHandlersAgainAndDrainFollowsWhatTheyEmit(t *testing.T) {
 	}
 }
 
+func TestFlakyRunsEachJobTwiceAndChargesItNoAttempt(t *testing.T) {
+	c := logdtest.Flaky(t, logdtest.New(t, "carts", "paid"))
+	var calls atomic.Int64
+	pay := client.Work(c, "pay", client.ConsumerConfig{Topics: []string{"carts"}, Start: api.Earliest(), MaxAttempts: 1},
+		client.OnRecord(func(_ context.Context, tx *client.Tx, m client.Message) error {
+			calls.Add(1)
+			return tx.Append("paid", api.Draft{Key: m.Key})
+		}))
+	order(t, c, "carts", 3)
+	logdtest.Drain(t, c, pay)
+	if paid, err := c.Topic(t.Context(), "paid"); paid.Records != 3 || calls.Load() != 6 {
+		t.Fatalf("3 jobs took %d calls and left %d records (%v)", calls.Load(), paid.Records, err)
+	}
+}
+
 // fatal is a test that keeps its fatal error.
 type fatal struct {
 	testing.TB
