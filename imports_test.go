@@ -22,6 +22,8 @@ var mayImport = map[string]string{
 	".":             "client httpapi internal/auth internal/certs internal/engine internal/link internal/monitor internal/replica",
 	"httpapi":       "internal/console internal/jsonform internal/wire/httpwire",
 
+	"examples/orders": ". client client/sqlsink",
+
 	"internal/auth":      "internal/reload",
 	"internal/certs":     "internal/reload internal/wholefile",
 	"internal/input":     "",
@@ -70,7 +72,7 @@ var onlyIn = map[string]string{
 	"github.com/gorilla/mux":         "httpapi",
 	"github.com/spf13/cobra":         "cmd/logd",
 	"github.com/jackc/pgx":           "",
-	"modernc.org/sqlite":             "",
+	"modernc.org/sqlite":             "examples/orders",
 	"github.com/nats-io/nats-server": "",
 }
 

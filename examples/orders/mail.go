@@ -1,0 +1,31 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
+)
+
+// mailRoute tells customers of their orders. It is a route because order matters: the
+// events of one key are handled in turn, so "shipped" never overtakes "received".
+func mailRoute(c *client.Client, outbox string) *client.Consumer {
+	return client.Route(c, "mail", client.ConsumerConfig{Topics: []string{ordersTopic}, Start: api.Earliest()},
+		client.On(func(_ context.Context, _ *client.Tx, e client.Event[Placed]) error {
+			return sendMail(outbox, e.ID(), e.Data.Customer, fmt.Sprintf("We have received order %s", e.Key))
+		}),
+		client.On(func(_ context.Context, _ *client.Tx, e client.Event[Shipped]) error {
+			return sendMail(outbox, e.ID(), e.Data.Customer, fmt.Sprintf("Order %s has shipped as %s", e.Key, e.Data.Tracking))
+		}))
+}
+
+// sendMail stands in for a mail service. A route delivers at least once, so it gives
+// the service the event's ID to drop repeats by, which here is the file's name.
+func sendMail(outbox, id, to, subject string) error {
+	err := os.WriteFile(filepath.Join(outbox, id+".txt"), fmt.Appendf(nil, "To: %s\nSubject: %s\n", to, subject), 0o600)
+	// An outage is no fault of the event: retry until it is over, and never halt.
+	return client.Transient(err)
+}

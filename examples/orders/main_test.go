@@ -1,0 +1,219 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/logd/logd/logdtest"
+)
+
+// instance is the running service.
+type instance struct {
+	t    *testing.T
+	url  string
+	stop func()
+}
+
+func start(t *testing.T, cfg config) instance {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() {
+		if err := run(ctx, cfg, listener); err != nil {
+			t.Error(err)
+		}
+	})
+	stop := func() {
+		http.DefaultClient.CloseIdleConnections()
+		cancel()
+		running.Wait()
+	}
+	t.Cleanup(stop)
+	return instance{t, "http://" + listener.Addr().String(), stop}
+}
+
+// call repeats a request for as long as the answer says to.
+func (in instance) call(method, path, body string) (status int, reply string) {
+	for range 10 {
+		request, _ := http.NewRequestWithContext(in.t.Context(), method, in.url+path, strings.NewReader(body))
+		response, err := http.DefaultClient.Do(request)
+		if err != nil {
+			return 0, err.Error()
+		}
+		data, _ := io.ReadAll(response.Body)
+		_ = response.Body.Close()
+		if status, reply = response.StatusCode, strings.TrimSpace(string(data)); status < http.StatusServiceUnavailable {
+			break
+		}
+	}
+	return status, reply
+}
+
+func (in instance) want(method, path, body string, status int, part string) {
+	in.t.Helper()
+	if got, reply := in.call(method, path, body); got != status || !strings.Contains(reply, part) {
+		in.t.Errorf("%s %s %s: got %d %s, want %d with %s", method, path, body, got, reply, status, part)
+	}
+}
+
+// eventually waits for what the consumers do in the background.
+func eventually(t *testing.T, want string, get func() string) {
+	t.Helper()
+	for began := time.Now(); get() != want; time.Sleep(10 * time.Millisecond) {
+		if time.Since(began) > time.Minute {
+			t.Fatalf("got %s, want %s", get(), want)
+		}
+	}
+}
+
+// files returns the text of the files in the directory of this name of any instance, sorted.
+func files(name string, dirs ...string) (texts []string) {
+	for _, dir := range dirs {
+		entries, _ := os.ReadDir(filepath.Join(dir, name))
+		for _, entry := range entries {
+			text, _ := os.ReadFile(filepath.Join(dir, name, entry.Name()))
+			texts = append(texts, string(text))
+		}
+	}
+	slices.Sort(texts)
+	return texts
+}
+
+func TestTheReadmeHoldsEmbeddedAndOnACluster(t *testing.T) {
+	readme, err := os.ReadFile("README.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	steps := regexp.MustCompile(`\$ curl (?:-X (\w+) )?127.0.0.1:8080(\S+)(?: -d '(.*)')?\n(.*)`).FindAllStringSubmatch(string(readme), -1)
+	if len(steps) != strings.Count(string(readme), "$ curl") {
+		t.Fatalf("understood only %q", steps)
+	}
+	for _, mode := range []string{"embedded", "cluster"} {
+		t.Run(mode, func(t *testing.T) {
+			cfg := config{dir: filepath.Join(t.TempDir(), "my #1 shop?")}
+			if mode == "cluster" {
+				cfg.cluster = logdtest.NewCluster(t).Addrs()
+			}
+			in := start(t, cfg)
+			play := func(step []string) {
+				eventually(t, step[4], func() string {
+					_, reply := in.call(step[1], step[2], step[3])
+					return reply
+				})
+			}
+			for _, step := range steps {
+				play(step)
+			}
+			eventually(t, "To: ada\nSubject: Order o1 has shipped as T00000003\nTo: ada\nSubject: We have received order o1\n", func() string {
+				return strings.Join(files("outbox", cfg.dir), "")
+			})
+
+			// After a restart without its database, it remembers the order and gives the same answers.
+			in.stop()
+			if err := os.Remove(filepath.Join(cfg.dir, "history.db")); err != nil {
+				t.Fatal(err)
+			}
+			in = start(t, cfg)
+			in.want("GET", "/customers/ada/orders?seen=4", "", 200, "T00000003")
+			for _, step := range steps[1:] {
+				play(step)
+			}
+		})
+	}
+}
+
+func TestTwoInstancesNeverOversellThoughTheLeaderGoes(t *testing.T) {
+	const units, buyers = 10, 16
+	cluster := logdtest.NewCluster(t)
+	dirs := []string{t.TempDir(), t.TempDir()}
+	instances := []instance{start(t, config{dirs[0], cluster.Addrs()}), start(t, config{dirs[1], cluster.Addrs()})}
+	instances[0].want("PUT", "/stock/tea", fmt.Sprintf(`{"units":%d}`, units), 200, "")
+
+	leader := cluster.Leader()
+	var sold atomic.Int32
+	var buying sync.WaitGroup
+	for i := range buyers {
+		buying.Go(func() {
+			switch status, reply := instances[i%2].call("PUT", fmt.Sprint("/orders/o", i), `{"customer":"ada","product":"tea","units":1}`); {
+			case status == http.StatusOK:
+				sold.Add(1)
+			case !strings.Contains(reply, "out of stock"):
+				t.Errorf("got %d %s", status, reply)
+			}
+		})
+	}
+	cluster.Stop(leader)
+	buying.Wait()
+	if sold.Load() != units {
+		t.Errorf("sold %d of %d", sold.Load(), units)
+	}
+	for _, in := range instances {
+		in.want("GET", "/stock", "", 200, `{"tea":0}`)
+		eventually(t, fmt.Sprint(units), func() string {
+			_, reply := in.call("GET", "/customers/ada/orders", "")
+			return fmt.Sprint(strings.Count(reply, "tracking"))
+		})
+	}
+	// Two instances may each have sent a mail, under the same ID.
+	eventually(t, fmt.Sprint(2*units), func() string { return fmt.Sprint(len(slices.Compact(files("outbox", dirs...)))) })
+}
+
+func TestNothingIsDoubledWhenHandlersRunAgain(t *testing.T) {
+	c, dir := logdtest.Flaky(t, logdtest.New(t)), t.TempDir()
+	s, err := newService(t.Context(), c, dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.close()
+	if err := s.setStock(t.Context(), "tea", 5); err != nil {
+		t.Fatal(err)
+	}
+	for _, id := range []string{"o1", "o2", "o1"} {
+		if _, err := s.placeOrder(t.Context(), id, Placed{Customer: "ada", Product: "tea", Units: 2}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	logdtest.Drain(t, c, s.consumers...)
+
+	want := []orderRow{{"o2", "tea", 2, "T00000005"}, {"o1", "tea", 2, "T00000003"}}
+	if got, err := s.history.latestOrders(t.Context(), "ada", 0); !slices.Equal(got, want) {
+		t.Errorf("got %v, %v", got, err)
+	}
+	if topic, err := c.Topic(t.Context(), ordersTopic); topic.Records != 4 {
+		t.Errorf("got %d events, %v", topic.Records, err)
+	}
+	if labels, mails := files("labels", dir), files("outbox", dir); len(labels) != 2 || len(mails) != 4 {
+		t.Errorf("got the labels %q and the mails %q", labels, mails)
+	}
+}
+
+func TestABadRequestIsRefusedWithItsCause(t *testing.T) {
+	in := start(t, config{dir: t.TempDir()})
+	in.want("PUT", "/stock/tea", `{"units":5}`, 200, "")
+	in.want("PUT", "/orders/o1", `{"customer":"ada","product":"tea","units":1}`, 200, "")
+
+	in.want("PUT", "/orders/o1", `{"customer":"bob","product":"tea","units":1}`, 409, "another order has this ID")
+	in.want("PUT", "/orders/o2", `{"customer":"bob","product":"ink","units":1}`, 409, "0 left of ink")
+	in.want("PUT", "/orders/o2", `{"customer":"bob","product":"tea","units":-1}`, 400, "units")
+	in.want("PUT", "/orders/o2", `{"customer":"bob\nBcc: cy","product":"tea","units":1}`, 400, "customer")
+	in.want("PUT", "/orders/o2", `{"customer":"bob","product":"tea","unit":1}`, 400, "unknown field")
+	in.want("PUT", "/stock/tea", `{}`, 400, "units")
+	in.want("GET", "/customers/ada/orders?seen=soon", "", 400, "seen")
+	in.want("GET", "/customers/ada/orders?seen=99", "", 400, "99")
+	in.want("GET", "/stock", "", 200, `{"tea":4}`)
+}
