@@ -11,7 +11,10 @@ import (
 )
 
 type version struct {
-	Version  string `json:"version"`
+	// Version is the module's: a tag, or one made from the commit's time and hash.
+	Version string `json:"version"`
+	// Commit is known only to a build in a checkout.
+	Commit   string `json:"commit,omitzero"`
 	Go       string `json:"go"`
 	Platform string `json:"platform"`
 }
@@ -26,6 +29,11 @@ func versionCommand() *cobra.Command {
 			v := version{Version: "(devel)", Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
 			if info, ok := debug.ReadBuildInfo(); ok {
 				v.Version = cmp.Or(info.Main.Version, v.Version)
+				for _, setting := range info.Settings {
+					if setting.Key == "vcs.revision" {
+						v.Commit = setting.Value
+					}
+				}
 			}
 			return show(cmd, v, func(w io.Writer) { fmt.Fprintln(w, "logd", v.Version, v.Go, v.Platform) })
 		},
