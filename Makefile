@@ -1,6 +1,6 @@
 # Everything here needs only Go and make.
 
-.PHONY: build dist test race lint demo bench jepsen jepsen-long clean
+.PHONY: build dist baseline samples test race lint demo bench jepsen jepsen-long clean
 
 build: ## Build bin/logd.
 	CGO_ENABLED=0 go build -trimpath -o bin/logd ./cmd/logd
@@ -16,6 +16,13 @@ test: ## Run the tests. Those that need more than Go skip, and say so.
 
 race: ## Run the tests that stay in one process under the race detector, which needs a C compiler.
 	go test -race -short -timeout 15m ./...
+
+baseline: ## Record additions to the Go API, the HTTP API and the command line. BREAK=1 records breaks too.
+	LOGD_TEST_BASELINE=$(if $(filter 1,$(BREAK)),break,add) go test -count=1 -run 'MatchesItsBaseline$$' ./e2e/contract ./cmd/logd
+
+samples: ## Record a data directory and a backup in the current format. REPLACE=format-N overwrites one that is not released.
+	LOGD_TEST_SAMPLES="$(REPLACE)" go test -count=1 -run '^TestRecordSamples$$' ./e2e/contract
+	go test -count=1 -run 'Sample(Opens|sHold)|Meaning' ./e2e/contract
 
 bin/golangci-lint: .ci/lint/go.mod
 	cd .ci/lint && go build -o ../../$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint

@@ -20,7 +20,7 @@ var mayImport = map[string]string{
 	"internal/demo": "client internal/child internal/input internal/link partitions",
 	"logdtest":      ". client internal/link",
 	".":             "client httpapi internal/auth internal/certs internal/engine internal/link internal/monitor internal/replica",
-	"httpapi":       "internal/console internal/jsonform internal/wire/httpwire",
+	"httpapi":       "internal/console internal/jsonform internal/openapi internal/wire/httpwire",
 
 	"examples/orders": ". client client/sqlsink",
 
@@ -53,11 +53,13 @@ var mayImport = map[string]string{
 	"partitions":      "internal/store",
 	"internal/store":  "",
 
+	"internal/openapi":       "internal/wire/httpwire",
 	"internal/wire/httpwire": "internal/jsonform",
 	"internal/wire":          "",
 	"api":                    "internal/jsonform",
 	"internal/jsonform":      "",
 
+	"internal/baseline":       "",
 	"internal/child":          "",
 	"internal/console":        "",
 	"internal/dist":           "",
@@ -73,6 +75,7 @@ var onlyIn = map[string]string{
 	"github.com/spf13/cobra":         "cmd/logd",
 	"github.com/jackc/pgx":           "",
 	"modernc.org/sqlite":             "examples/orders",
+	"github.com/getkin/kin-openapi":  "",
 	"github.com/nats-io/nats-server": "",
 }
 

@@ -98,6 +98,7 @@ func routes() []route {
 		route{method: http.MethodGet, path: "/v1/follow", serve: serveFollowAll, endless: true},
 		route{method: http.MethodGet, path: topic + "/subscribe", serve: serveSubscribe, endless: true},
 		route{method: http.MethodGet, path: healthPath, serve: serveHealth},
+		route{method: http.MethodGet, path: openAPIPath, serve: serveOpenAPI},
 	)
 }
 
