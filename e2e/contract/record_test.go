@@ -1,0 +1,199 @@
+//go:build !race
+
+package contract
+
+import (
+	"archive/zip"
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/httpapi"
+	"github.com/logd/logd/internal/engine"
+	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/replica"
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/wire"
+)
+
+// mayWrite refuses a directory of samples that exists, unless replace names it.
+func mayWrite(dir, replace string) error {
+	if _, err := os.Stat(dir); err == nil && replace != filepath.Base(dir) {
+		return fmt.Errorf("%s exists. If it has been released it must never change: raise the format or fsm.Features instead. "+
+			"If it has not, run `make samples REPLACE=%s`", dir, filepath.Base(dir))
+	}
+	return nil
+}
+
+func TestSamplesAreNotOverwrittenByAccident(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "format-1")
+	if err := mayWrite(dir, ""); err != nil {
+		t.Error(err)
+	}
+	check(os.Mkdir(dir, 0o755))
+	for replace, allowed := range map[string]bool{"": false, "1": false, "format-2": false, "format-1": true} {
+		if err := mayWrite(dir, replace); (err == nil) != allowed {
+			t.Errorf("REPLACE=%s: got %v", replace, err)
+		}
+	}
+}
+
+// TestRecordSamples keeps its samples only under "make samples". Otherwise it shows
+// that the script still runs.
+func TestRecordSamples(t *testing.T) {
+	replace, keep := os.LookupEnv("LOGD_TEST_SAMPLES")
+	dir := t.TempDir()
+	if keep {
+		dir = filepath.Join("testdata", currentFormat(t))
+		if err := mayWrite(dir, replace); err != nil {
+			t.Fatal(err)
+		}
+	}
+	samples := map[string][]byte{}
+	for _, raftLog := range []string{"bolt", "pebble"} {
+		samples[raftLog], samples["backup"] = record(t, raftLog)
+	}
+	if t.Failed() {
+		return
+	}
+	check(os.MkdirAll(dir, 0o755))
+	for kind, sample := range samples {
+		check(os.WriteFile(filepath.Join(dir, kind+".zip"), sample, 0o644))
+	}
+}
+
+// recorder runs the script.
+type recorder struct {
+	t    *testing.T
+	node *plain.API
+	// requests counts those sent, and drives the clock.
+	requests atomic.Int64
+	answers  []exchange
+	// kept has the tokens that later parts of the script send.
+	kept map[string]string
+}
+
+func (r *recorder) now() time.Time {
+	return sampleTime.Add(time.Duration(r.requests.Load()) * 10 * time.Millisecond)
+}
+
+// do sends a request that must succeed.
+func (r *recorder) do(request, body string, headers ...string) *plain.Reply {
+	r.t.Helper()
+	r.requests.Add(1)
+	return r.node.Do(request, body, headers...).OK()
+}
+
+// ask records an answer, which may be a refusal.
+func (r *recorder) ask(request, body string, headers ...string) {
+	if !strings.Contains(strings.Join(headers, ""), "Authorization") {
+		headers = append(headers, "Authorization: Bearer "+rootSecret)
+	}
+	reply := r.node.Do(request, body, headers...)
+	answer := exchange{Request: request, Body: body, Headers: headers, Status: reply.Status}
+	if err := json.Unmarshal(reply.Body, &answer.Reply); err != nil || reply.Status == 400 {
+		r.t.Errorf("the script asks amiss: %v", reply)
+	}
+	r.answers = append(r.answers, answer)
+}
+
+// tell is ask, for a request whose reply races with the work that it sets off.
+func (r *recorder) tell(request, body string) {
+	r.ask(request, body)
+	r.answers[len(r.answers)-1].Reply = struct{}{}
+}
+
+// run opens a node for a part of the script, and returns a backup of the result.
+func (r *recorder) run(cfg replica.Config, part func()) (backup []byte) {
+	e := must(engine.Open(r.t.Context(), cfg))
+	defer func() { check(e.Close()) }()
+	server := httptest.NewServer(httpapi.New(e, httpapi.Config{}))
+	defer server.Close()
+	r.node = plain.New(r.t, server.URL)
+	part()
+	return r.do("GET /v1/backup", "").Body
+}
+
+// record returns the sample of a data directory, and that of its backup.
+func record(t *testing.T, raftLog string) (directory, backup []byte) {
+	r := &recorder{t: t, kept: map[string]string{}}
+	// A small memtable makes the store lay out a little data as it does a lot.
+	cfg := replica.Config{Dir: t.TempDir(), Name: "sample", RaftLog: raftLog, Now: r.now, ReserveBytes: -1, Store: store.Options{MemTableBytes: 1 << 20}}
+
+	// The restore gives it a lineage and a snapshot, and leaves the bulk out of its log.
+	origin := r.run(cfg, r.origin)
+	dir := t.TempDir()
+	cfg.Dir = filepath.Join(dir, sampleData)
+	must(engine.Restore(t.Context(), bytes.NewReader(origin), cfg))
+	r.run(cfg, func() { r.everything("flushed") })
+
+	// With this store put back, the rest is as if a crash had come before a flush.
+	flushed := copyOf(t, storeOf(dir))
+	backupDir := t.TempDir()
+	check(os.WriteFile(filepath.Join(backupDir, sampleBackup), r.run(cfg, r.tail), 0o644))
+	live := r.leadersCommands(cfg)
+	path := storeOf(dir)
+	check(os.RemoveAll(path))
+	check(os.CopyFS(path, os.DirFS(flushed)))
+
+	steps := replay(t, copyOf(t, dir))
+	if len(steps) == 0 || steps[len(steps)-1].Hash != live {
+		t.Fatal("the replay does not end in the state that the node had")
+	}
+	writeJSON(dir, sampleReplay, steps)
+	return r.seal(dir), r.seal(backupDir)
+}
+
+// leadersCommands proposes those that no request leads to, and returns the hash.
+func (r *recorder) leadersCommands(cfg replica.Config) string {
+	var machine fsm.Machine
+	defer machine.Close()
+	node := must(replica.Open(r.t.Context(), cfg, &machine))
+	defer func() { check(node.Close()) }()
+	for _, command := range [][]byte{
+		must(fsm.Tick.Encode(&wire.Empty{}, wire.Once{})),
+		must(fsm.RaiseFeatures.Encode(new(fsm.Features), wire.Once{})),
+	} {
+		_, _, err := node.Propose(r.t.Context(), command)
+		check(err)
+	}
+	return hash(r.t, &machine)
+}
+
+// seal adds what a copy of the sample answers, and packs it.
+func (r *recorder) seal(dir string) []byte {
+	_, r.node = openSample(r.t, copyOf(r.t, dir))
+	r.answers = nil
+	r.questions()
+	writeJSON(dir, sampleAnswers, r.answers)
+
+	var packed bytes.Buffer
+	archive := zip.NewWriter(&packed)
+	check(fs.WalkDir(os.DirFS(dir), ".", func(path string, d fs.DirEntry, err error) error {
+		if err == nil && !d.IsDir() {
+			_, err = must(archive.Create(path)).Write(must(os.ReadFile(filepath.Join(dir, path))))
+		}
+		return err
+	}))
+	check(archive.Close())
+	return packed.Bytes()
+}
+
+func copyOf(t *testing.T, dir string) string {
+	clone := t.TempDir()
+	check(os.CopyFS(clone, os.DirFS(dir)))
+	return clone
+}
+
+func writeJSON(dir, name string, v any) {
+	check(os.WriteFile(filepath.Join(dir, name), must(json.MarshalIndent(v, "", " ")), 0o644))
+}

@@ -1,0 +1,322 @@
+//go:build !race
+
+package contract
+
+import (
+	"archive/zip"
+	"encoding/json"
+	"fmt"
+	"go/constant"
+	"go/types"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/logd/logd"
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/engine"
+	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/replica"
+	"github.com/logd/logd/internal/store"
+)
+
+// A sample is a zip file of what one release wrote, and of what it made of that.
+// Each release that changes a format or adds a command leaves a directory of them.
+const (
+	// sampleData is a data directory, whose store ends before its Raft log does. A
+	// sample has this or sampleBackup.
+	sampleData   = "data"
+	sampleBackup = "backup.logd"
+	// sampleReplay lists a step for each entry in the rest of that log.
+	sampleReplay = "replay.json"
+	// sampleAnswers lists exchanges with the node, once it is open.
+	sampleAnswers = "answers.json"
+)
+
+// sampleTime is when every sample was written, by its own clock. A cluster's clock
+// never goes back, so nothing in a sample expires before then.
+var sampleTime = time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC)
+
+type step struct {
+	// Commands are the numbers of those that were not refused.
+	Commands []int  `json:"commands"`
+	Hash     string `json:"hash"`
+}
+
+type exchange struct {
+	Request string   `json:"request"`
+	Body    string   `json:"body,omitzero"`
+	Headers []string `json:"headers,omitzero"`
+	Status  int      `json:"status"`
+	Reply   any      `json:"reply"`
+}
+
+func unzip(t *testing.T, path string) (dir string) {
+	archive := must(zip.OpenReader(path))
+	defer archive.Close()
+	dir = t.TempDir()
+	if err := os.CopyFS(dir, archive); err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}
+
+func readJSON[T any](dir, name string) (v T) {
+	check(json.Unmarshal(must(os.ReadFile(filepath.Join(dir, name))), &v))
+	return v
+}
+
+func isBackup(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, sampleBackup))
+	return err == nil
+}
+
+// eachSample runs test on a copy of each sample of each release.
+func eachSample(t *testing.T, test func(t *testing.T, kind, dir string)) {
+	releases := must(filepath.Glob("testdata/format-*"))
+	if !slices.Contains(releases, filepath.Join("testdata", currentFormat(t))) {
+		t.Errorf("there are no samples of %s; run `make samples`", currentFormat(t))
+	}
+	for _, release := range releases {
+		for _, kind := range sampleKinds {
+			t.Run(filepath.Base(release)+"/"+kind, func(t *testing.T) { test(t, kind, unzip(t, filepath.Join(release, kind+".zip"))) })
+		}
+	}
+}
+
+var sampleKinds = []string{"bolt", "pebble", "backup"}
+
+// currentFormat names the directory for the samples of this program.
+func currentFormat(t *testing.T) string {
+	dir := t.TempDir()
+	if err := must(engine.Open(t.Context(), replica.Config{Dir: dir, ReserveBytes: -1})).Close(); err != nil {
+		t.Fatal(err)
+	}
+	name := fmt.Sprint("format-", readJSON[struct{ Format int }](dir, "node.json").Format)
+	if fsm.Features > 1 {
+		name += fmt.Sprint("-features-", fsm.Features)
+	}
+	return name
+}
+
+// openSample serves a sample, after restoring it if it is a backup.
+func openSample(t *testing.T, dir string) (*logd.Node, *plain.API) {
+	data := filepath.Join(dir, sampleData)
+	if isBackup(dir) {
+		backup := must(os.Open(filepath.Join(dir, sampleBackup)))
+		defer backup.Close()
+		if _, err := engine.Restore(t.Context(), backup, replica.Config{Dir: data}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return serve(t, logd.Config{Dir: data, AuthFile: authFile(t)})
+}
+
+func TestEverySampleOpensAndAnswersAsItDid(t *testing.T) {
+	eachSample(t, func(t *testing.T, _, dir string) {
+		node, web := openSample(t, dir)
+		answers := readJSON[[]exchange](dir, sampleAnswers)
+		for _, want := range answers {
+			reply := web.Do(want.Request, want.Body, want.Headers...)
+			var got any
+			if err := json.Unmarshal(reply.Body, &got); err != nil || reply.Status != want.Status {
+				t.Errorf("want the status %d, got %v", want.Status, reply)
+			} else if difference := differ("", want.Reply, got); difference != "" {
+				t.Errorf("%s %s: %s", want.Request, want.Body, difference)
+			}
+		}
+		if len(answers) == 0 {
+			t.Error("it has no answers")
+		}
+
+		wantAccounts(t, node.Client(), "opened", "deposited", "withdrawn")
+		must(node.Client().Append(t.Context(), "accounts", api.Draft{Key: "ada", Type: "closed", Value: []byte("bye")}))
+		if err := node.Close(); err != nil {
+			t.Fatal(err)
+		}
+		node, _ = serve(t, logd.Config{Dir: filepath.Join(dir, sampleData)})
+		wantAccounts(t, node.Client(), "opened", "deposited", "withdrawn", "closed")
+	})
+}
+
+// wantAccounts checks some content against the script, and not against a recording.
+func wantAccounts(t *testing.T, c *client.Client, want ...string) {
+	t.Helper()
+	var got []string
+	for r, err := range c.Read(t.Context(), client.Query{Topic: "accounts", Key: "ada"}) {
+		got = append(got, must(r, err).Type)
+		if r.Type == "opened" && (string(r.Value) != `{"name": "Ädä", "n": 1.0}` || r.Headers["trace"] != "a1" || r.EventTime.Year() != 2001) {
+			t.Errorf("got %+v", r)
+		}
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("the account has the records %q, want %q", got, want)
+	}
+	if balance, _, err := client.NewTable[int](c, "balances").Get(t.Context(), "ada"); balance != 500 {
+		t.Errorf("its balance is %d, %v", balance, err)
+	}
+}
+
+// unstable are the fields that hold prose or opaque tokens. A sample's old tokens are
+// checked by being sent.
+var unstable = []string{"detail", "cursor", "history", "lease", "receipt", "stamp"}
+
+// differ describes a way in which got lacks something of want. It may have more fields.
+func differ(path string, want, got any) string {
+	switch want := want.(type) {
+	case map[string]any:
+		if got, ok := got.(map[string]any); ok {
+			for _, name := range slices.Sorted(maps.Keys(want)) {
+				if value, ok := got[name]; !ok {
+					return fmt.Sprintf("%s.%s is missing", path, name)
+				} else if difference := differ(path+"."+name, want[name], value); difference != "" && !slices.Contains(unstable, name) {
+					return difference
+				}
+			}
+			return ""
+		}
+	case []any:
+		if got, ok := got.([]any); ok && len(got) == len(want) {
+			for i := range want {
+				if difference := differ(fmt.Sprintf("%s[%d]", path, i), want[i], got[i]); difference != "" {
+					return difference
+				}
+			}
+			return ""
+		}
+	default:
+		if want == got {
+			return ""
+		}
+	}
+	return fmt.Sprintf("%s was %v, and is now %v", path, want, got)
+}
+
+// stepper hashes the state after each entry.
+type stepper struct {
+	fsm.Machine
+	t     *testing.T
+	steps []step
+}
+
+func (s *stepper) Apply(entries []fsm.Entry, applied store.Applied) (results [][][]byte, err error) {
+	if len(entries) == 0 {
+		return s.Machine.Apply(nil, applied)
+	}
+	for i, entry := range entries {
+		result, err := s.Machine.Apply(entries[i:i+1], applied)
+		if err != nil {
+			return nil, err
+		}
+		results = append(results, result...)
+		done := step{Hash: hash(s.t, &s.Machine)}
+		for j, command := range entry.Commands {
+			if result[0][j][0] == 0 {
+				done.Commands = append(done.Commands, int(command[0]))
+			}
+		}
+		s.steps = append(s.steps, done)
+	}
+	return results, nil
+}
+
+func hash(t *testing.T, m *fsm.Machine) (sum string) {
+	check(m.Read(func(v *fsm.View) (err error) {
+		sum, err = v.Hash(t.Context())
+		return err
+	}))
+	return sum
+}
+
+// replay applies the rest of a sample's log. No engine runs, so nothing is added to it.
+func replay(t *testing.T, dir string) []step {
+	s := &stepper{t: t}
+	defer s.Close()
+	r, err := replica.Open(t.Context(), replica.Config{Dir: filepath.Join(dir, sampleData), ReserveBytes: -1}, s)
+	if err == nil {
+		err = r.Close()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s.steps
+}
+
+func TestNoCommandHasChangedItsMeaning(t *testing.T) {
+	covered := map[string][]int{}
+	eachSample(t, func(t *testing.T, kind, dir string) {
+		if isBackup(dir) {
+			return // It has no log.
+		}
+		want, got := readJSON[[]step](dir, sampleReplay), replay(t, dir)
+		if len(got) != len(want) {
+			t.Fatalf("it replays %d entries, and had %d", len(got), len(want))
+		}
+		for i := range want {
+			if got[i].Hash != want[i].Hash || !slices.Equal(got[i].Commands, want[i].Commands) {
+				t.Fatalf("entry %d, with the commands %v of fsm/command.go, no longer leads to the state that it did", i, want[i].Commands)
+			}
+			covered[kind] = append(covered[kind], got[i].Commands...)
+		}
+	})
+	for kind, commands := range covered {
+		for _, number := range fsm.Numbers() {
+			if !slices.Contains(commands, int(number)) && !t.Failed() {
+				t.Errorf("no %s sample replays command %d; use it in the script's tail", kind, number)
+			}
+		}
+	}
+}
+
+func TestTheSamplesHoldEveryKeyPrefix(t *testing.T) {
+	held := map[string][]byte{}
+	eachSample(t, func(t *testing.T, kind, dir string) {
+		look := func(db *store.DB) error {
+			rows := store.NewReader(db)
+			defer rows.Close()
+			for key := range rows.Rows([]byte{0}, []byte{0xff}) {
+				if !slices.Contains(held[kind], key[0]) {
+					held[kind] = append(held[kind], key[0])
+				}
+			}
+			return nil
+		}
+		if isBackup(dir) { // This is before the restore drops the receipts.
+			backup := must(os.Open(filepath.Join(dir, sampleBackup)))
+			defer backup.Close()
+			must(replica.Restore(t.Context(), backup, replica.Config{Dir: t.TempDir()}, look))
+			return
+		}
+		db := must(store.Open(storeOf(dir), store.Options{MustExist: true}))
+		defer db.Release()
+		_ = look(db)
+	})
+
+	scope, spans := exports(t, "internal/store").Scope(), 0
+	for _, name := range scope.Names() {
+		if c, ok := scope.Lookup(name).(*types.Const); ok && strings.HasSuffix(c.Type().String(), ".Span") {
+			spans++
+			span, _ := constant.Int64Val(c.Val())
+			for kind, prefixes := range held {
+				if !slices.Contains(prefixes, byte(span)) {
+					t.Errorf("no %s sample has a row in store.%s; make one in the script", kind, name)
+				}
+			}
+		}
+	}
+	for kind, prefixes := range held {
+		if len(prefixes) > spans {
+			t.Errorf("the %s samples have %d prefixes, and the store's table has only %d", kind, len(prefixes), spans)
+		}
+	}
+}
+
+func storeOf(dir string) string {
+	return must(filepath.Glob(filepath.Join(dir, sampleData, "store-*")))[0]
+}
