@@ -70,7 +70,7 @@ func publish(t *testing.T) release {
 		switch {
 		case err != nil:
 			return err
-		case d.IsDir() && slices.Contains([]string{".git", "bin", "dist", "logd-data", "logd-secrets", "secrets"}, d.Name()):
+		case d.IsDir() && slices.Contains([]string{".git", "bin", "dist", "logd-data"}, name): // Git ignores the rest.
 			return fs.SkipDir
 		case d.IsDir():
 			return os.MkdirAll(filepath.Join(r.dir, name), 0o755)
