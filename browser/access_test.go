@@ -64,11 +64,11 @@ func TestEachTokenGetsTheViewThatItsRightsAllow(t *testing.T) {
 	p.visit("#/consumers")
 	p.sees("main", "Your token may not see the consumers")
 	p.visit("#/")
-	p.sees("main", "The cluster has a leader", "Nothing is known of the members and the consumers", "n1 this node Leader", "monitor right")
+	p.sees("main", "The cluster has a leader", "of the members and the consumers is hidden", "n1 this node Leader", "monitor right")
 	p.inspect("limited")
 
 	signIn(monitor)
-	p.sees("main", "1 of 1", "Up", "Nothing is known of the consumers")
+	p.sees("main", "1 of 1", "Up", "of the consumers is hidden")
 
 	signIn(worker)
 	p.visit("#/consumers/group/g")

@@ -3,10 +3,13 @@ package browser
 import (
 	"encoding/base64"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
+	cdpbrowser "github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -108,6 +111,20 @@ func TestRecordsAreShownAsTextAndExactly(t *testing.T) {
 		p.until(`document.querySelectorAll('main img, main b').length`, "0")
 		p.keys(kb.Enter)
 	}
+
+	saved := t.TempDir()
+	_, err := chromedp.CallBrowser(p.ctx, cdpbrowser.SetDownloadBehavior, cdpbrowser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: saved})
+	p.check(err)
+	p.press("6")
+	p.press("Download")
+	for began := time.Now(); ; time.Sleep(25 * time.Millisecond) {
+		if got, err := os.ReadFile(filepath.Join(saved, "t-6.bin")); string(got) == "\x00\xffAB" {
+			break
+		} else if time.Since(began) > patience {
+			t.Fatalf("the download is %q: %v", got, err)
+		}
+	}
+
 	p.press("1")
 	p.press("a/b?c#0 &%")
 	p.lists(1, 1, -1)

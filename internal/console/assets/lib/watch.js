@@ -17,7 +17,7 @@ import {redraw} from './dom.js';
 /** Milliseconds between two requests. */
 export const interval = 2000;
 /** A reply that is slow to make is asked for less often, down to this. */
-export const longestInterval = 30_000;
+const longestInterval = 30_000;
 
 /**
  * @template T

@@ -48,11 +48,13 @@ function verdict(world) {
   const list = findings(world);
   const parts = /** @type {const} */ ([['the members', world.status], ['the consumers', world.consumers]]);
   const unknown = parts.filter(([, {data, error}]) => !data || error).map(([name]) => name).join(' and ');
+  const forbidden = parts.every(([, {data, error}]) => error ? error.code === 'forbidden' : data);
   const [tone, headline] = world.cluster.error ? ['plain', 'The cluster’s health is unknown'] :
     list.length ? [list[0].tone, `${plural(list.length, 'thing')} ${list.length === 1 ? 'needs' : 'need'} attention`] :
     unknown ? ['plain', 'The cluster has a leader'] : ['good', 'All is well'];
   return h('section.card.verdict', {class: tone, 'aria-label': 'Health'},
-    h('header', h('h2', headline), h('span.muted', unknown ? `Nothing is known of ${unknown}.` :
+    h('header', h('h2', headline), h('span.muted',
+      unknown ? `The health of ${unknown} is ${forbidden ? 'hidden from your token' : 'not known just now'}.` :
       tone === 'good' && `Every member answers, and no consumer ${hasToken() ? 'that your token covers ' : ''}is halted, paused, failing or far behind.`)),
     list.length > 0 && h('ul', list.slice(0, maxFindings).map(({tone, subject, text, detail, href}) => h('li.row', {key: `${subject} ${tone}`},
       badge(tone, tone === 'bad' ? 'Fault' : 'Warning'),

@@ -2,7 +2,6 @@
 
 import {h} from '../lib/dom.js';
 import {age, clock, compact, count} from '../lib/format.js';
-import {longestInterval} from '../lib/watch.js';
 import {trendSpan} from '../model/trends.js';
 import {button, card} from './widgets.js';
 
@@ -18,6 +17,7 @@ const figures = {
 
 /** The chart widens through these, in milliseconds, as samples gather. */
 const spans = [60_000, 120_000, 300_000, trendSpan];
+const longestSilence = 70_000;
 
 /**
  * Places samples in a box of 100 by 100 that ends now.
@@ -30,10 +30,10 @@ function plot(all, figure) {
   const top = roundUp(Math.max(...samples.map(s => s[figure] ?? 0)), figure === 'behind');
   const points = samples.map(sample => ({sample, x: 100 - (now - sample.at) / span * 100, y: 100 - (sample[figure] ?? 0) / top * 100}));
 
-  // The line breaks where nothing is known.
+  // The line breaks where nothing is known. A tab in the background still asks once a minute.
   const runs = [/** @type {typeof points} */ ([])];
   points.forEach((point, i) => {
-    if (point.sample[figure] === null || (i && point.sample.at - samples[i - 1].at > 1.5 * longestInterval)) runs.push([]);
+    if (point.sample[figure] === null || (i && point.sample.at - samples[i - 1].at > longestSilence)) runs.push([]);
     if (point.sample[figure] !== null) runs.at(-1)?.push(point);
   });
   const shapes = runs.filter(run => run.length).flatMap(run => {

@@ -88,8 +88,8 @@ export const select = (draft, name, options) =>
 export const checkbox = (checked, set, props) =>
   h('input', {type: 'checkbox', checked, onchange: (/** @type {{target: HTMLInputElement}} */ event) => set(event.target.checked), ...props});
 
-/** An error's text, as a sentence. @param {Problem} problem */
-export const sentence = ({message}) => message.replace(/^(the|this|no|something) /, word => word[0].toUpperCase() + word.slice(1)).replace(/\.?$/, '.');
+/** An error's text, as a sentence. A name at its start keeps its case. @param {Problem} problem */
+export const sentence = ({message}) => message.replace(/^[a-z]+ /, word => word[0].toUpperCase() + word.slice(1)).replace(/\.?$/, '.');
 
 /**
  * Shows a reply, or why there is none.

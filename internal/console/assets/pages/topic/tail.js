@@ -32,7 +32,7 @@ export function tailPane(topic, world) {
     h('div.pager',
       h('span', {role: 'status'},
         held ? badge('warn', 'Held') : tail.error ? badge('bad', 'Reconnecting') : badge('good', 'Following'), ' ',
-        h('span.muted', !held ? `the newest ${tailRecords} records at most` :
+        h('span.muted.wide', !held ? `the newest ${tailRecords} records at most` :
           tail.records?.[0]?.position !== held[0]?.position && 'newer records have come')),
       button(held ? 'Follow' : 'Hold', held ? release : hold)),
     // Rows must not move, or go, under the pointer or the keyboard.
