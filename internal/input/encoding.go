@@ -146,7 +146,7 @@ func (d *decoder) judge(before, src []byte, n, line int) error {
 	case d.name == nameUTF8:
 		return fmt.Errorf("%q is not UTF-8, as the text before it is; correct it, or name the encoding of the rest with --encoding", excerpt(before, src))
 	case valid:
-		return fmt.Errorf("%q looks like UTF-8, but the text before it is Windows-1252; name the encoding of the rest with --encoding", excerpt(before, src))
+		return fmt.Errorf("%q looks like UTF-8, but the text before it is Windows-1252; correct it or, if it is Windows-1252 too, add --encoding windows-1252", excerpt(before, src))
 	case d.name == nameWestern && looksWestern(src, n):
 	case d.name == "" && allLooksWestern(src):
 		d.name = nameWestern
