@@ -188,6 +188,7 @@ var glossary = map[string]string{
 	"PollRequest.lease_ttl":   "How long this instance may stay silent. The default is the consumer's setting.",
 	"PollRequest.held":        "For reading ahead: the leases whose records are still being worked on.",
 	"PollRequest.sequence":    "If given it must rise, so that a late poll changes nothing.",
+	"PollReply.suspect":       "Says that a lost instance may have had some of these records in hand. Committing them before handling later ones clears them.",
 	"Held.after":              "The lease's next page starts after this position.",
 	"Held.busy":               "Asks for no more records of this lease for now.",
 	"Assignment.leases":       "All of the instance's leases.",
