@@ -95,7 +95,7 @@ func TestTheValidatorRefusesWhatTheDocumentDoesNotDeclare(t *testing.T) {
 		{"follow", "x-ndjson", event, 200, [][2]string{{"end", "other"}, {`"head"`, `"extra":1,"head"`}}},
 	} {
 		verdict := func(body string) error {
-			header := http.Header{"Content-Type": {"application/" + c.mediaType}}
+			header := http.Header{"Content-Type": {"application/" + c.mediaType}, "Logd-Code": {"topic_not_found"}}
 			return v.reply(must(v.find(fmt.Sprintf("GET /v1/topics/t/%s", c.path), "")), c.status, header, []byte(body))
 		}
 		if err := verdict(c.body); err != nil {

@@ -200,11 +200,11 @@ func (b *builder) refusals(codes []api.Code) object {
 	}
 	responses := object{"default": object{"description": "Any other refusal.", "content": content}}
 	for status, lines := range byStatus {
-		response := object{"description": strings.Join(lines, "\n\n"), "content": content}
+		sent := object{"Logd-Code": object{"description": "The code again. A proxy's refusal does not have it.", "required": true, "schema": object{"type": "string"}}}
 		if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
-			response["headers"] = object{"Retry-After": object{"description": "Seconds to wait before a retry.", "schema": object{"type": "integer"}}}
+			sent["Retry-After"] = object{"description": "Seconds to wait before a retry.", "schema": object{"type": "integer"}}
 		}
-		responses[strconv.Itoa(status)] = response
+		responses[strconv.Itoa(status)] = object{"description": strings.Join(lines, "\n\n"), "headers": sent, "content": content}
 	}
 	return responses
 }
