@@ -21,8 +21,8 @@ const (
 	version     = 1
 	prefixBytes = len(magic) + 3*4
 
-	// maxListBytes is room for half a million files.
-	maxListBytes    = 32 << 20
+	// maxListBytes is room for three million files, or some 15 TiB of store.
+	maxListBytes    = 128 << 20
 	copyBufferBytes = 256 << 10
 )
 
