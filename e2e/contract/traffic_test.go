@@ -207,7 +207,10 @@ func (x *traffic) streams() {
 	// A subscription that catches up, gets a record, and fails as its topic goes.
 	x.ok("PUT /v1/topics/brief", "")
 	const request = "GET /v1/topics/brief/subscribe"
-	resp := must(x.node.Send(x.t.Context(), request, nil, plain.NDJSON, "Authorization: Bearer "+rootSecret))
+	resp, err := x.node.Send(x.t.Context(), request, nil, plain.NDJSON, "Authorization: Bearer "+rootSecret)
+	if err != nil {
+		x.t.Fatal(err)
+	}
 	defer resp.Body.Close()
 	var body strings.Builder
 	stream := plain.NewStream(x.t, resp, io.TeeReader(resp.Body, &body))
