@@ -236,7 +236,19 @@ func TestADamagedBlobFileFailsReadsAndRewrites(t *testing.T) {
 		expectChunks(t, db, 1, 0, 200)
 	}()
 	if !pebble.IsCorruptionError(err) {
-		t.Fatalf("a read gave %v", err)
+		t.Fatalf("a scan gave %v", err)
+	}
+	err = nil
+	func() {
+		defer Catch(&err)
+		for position := range uint64(200) {
+			if chunk, _ := NewReader(db).Get(Chunks.Key(1, position)); !bytes.Equal(chunk, chunkOf(1, position)) {
+				t.Fatalf("chunk %d came as %d other bytes, and no error", position, len(chunk))
+			}
+		}
+	}()
+	if !pebble.IsCorruptionError(err) {
+		t.Fatalf("a look-up gave %v", err)
 	}
 	dropChunks(t, db, 0, 200)
 	if err := <-failures; !pebble.IsCorruptionError(err) || !strings.Contains(err.Error(), blobSuffix) {

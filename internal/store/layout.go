@@ -64,8 +64,8 @@ func (db *DB) spanPolicy(start []byte) (policy pebble.SpanPolicy, end []byte, _ 
 	return policy, end, nil
 }
 
-// separateChunks ends table files at both edges of the Chunks span, so that
-// compactions of other rows leave them alone.
+// separateChunks is for a Raft log, whose entries lie in the Chunks span. It ends
+// table files at both edges of that, so that compactions of other rows leave them alone.
 func separateChunks(start []byte) (policy pebble.SpanPolicy, end []byte, _ error) {
 	switch {
 	case len(start) == 0 || Span(start[0]) < Chunks:

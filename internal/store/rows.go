@@ -68,8 +68,9 @@ func (r *Reader) Get(key []byte) ([]byte, bool) {
 		return nil, false
 	}
 	Must(err)
-	defer closer.Close()
-	return slices.Clone(value), true
+	value = slices.Clone(value)
+	Must(closer.Close()) // Only this tells of a value that could not be read from its blob file.
+	return value, true
 }
 
 func (r *Reader) within(lo, hi []byte) *pebble.Iterator {
