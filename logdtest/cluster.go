@@ -17,7 +17,6 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/link"
-	"github.com/logd/logd/internal/wire"
 )
 
 // Cluster is three nodes, numbered from 0, that talk to each other and to their
@@ -61,7 +60,7 @@ func NewCluster(t testing.TB, topics ...string) *Cluster {
 
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	if _, err := wire.InitCluster.Call(ctx, (*link.Conn)(c.members[0].node.Load().Client()), &wire.Empty{}); err != nil {
+	if _, err := c.members[0].node.Load().Client().InitCluster(ctx); err != nil {
 		t.Fatalf("logdtest: %v", err)
 	}
 	c.Leader()

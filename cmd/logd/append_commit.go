@@ -15,6 +15,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/input"
+	"github.com/logd/logd/internal/link"
 )
 
 // commitGrace is how long an interrupted command waits to learn the outcome of the
@@ -37,9 +38,8 @@ type appender struct {
 func (a *appender) run(ctx context.Context, reader *input.Reader, steady bool) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	lasting, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	lasting, giveUp := link.Outlasting(ctx, commitGrace)
 	defer giveUp()
-	context.AfterFunc(ctx, func() { time.AfterFunc(commitGrace, giveUp) })
 
 	for batches := readAhead(ctx, reader); ; {
 		least, most := 1, maxBatchRecords

@@ -143,9 +143,8 @@ func printGroup(ctx context.Context, c *client.Client, name string, cfg client.C
 		}
 	}()
 	defer tellState(ctx, log, c.Consumer(api.Group, name))()
-	draining, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	draining, cancel := link.Outlasting(ctx, cfg.DrainTimeout)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(cfg.DrainTimeout, cancel) })()
 
 	for ctx.Err() == nil {
 		page, err := group.Poll(ctx, groupWait)

@@ -19,7 +19,6 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/link"
-	"github.com/logd/logd/internal/wire"
 	"github.com/logd/logd/partitions"
 )
 
@@ -116,7 +115,7 @@ func (r *run) startNodes(ctx context.Context) (addrs []string, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := wire.InitCluster.Call(ctx, (*link.Conn)(r.client), &wire.Empty{}); err != nil {
+	if _, err := r.client.InitCluster(ctx); err != nil {
 		return nil, fmt.Errorf("found the cluster: %w", err)
 	}
 	if _, err := r.client.DeclareTopic(ctx, topic, api.TopicSettings{Partitions: partitionCount}); err != nil {

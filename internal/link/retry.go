@@ -183,3 +183,13 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	}
 	return ctx.Err() == nil
 }
+
+// Outlasting returns a context with ctx's values that ends grace after ctx does.
+func Outlasting(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		Sleep(later, grace)
+		cancel()
+	})
+	return later, func() { stop(); cancel() }
+}

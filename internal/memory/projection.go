@@ -141,7 +141,7 @@ func (p *Projection) Run(ctx context.Context, cfg runner.Config) error {
 		defer p.mu.Unlock()
 		p.running = false
 	}()
-	handlers, endHandlers := runner.Outlasting(ctx, cfg.DrainTimeout)
+	handlers, endHandlers := link.Outlasting(ctx, cfg.DrainTimeout)
 	defer endHandlers()
 	bound, release := p.conn.Bind(ctx)
 	defer release()

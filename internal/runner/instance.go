@@ -86,9 +86,9 @@ func Run(ctx context.Context, cfg Config) error {
 		lanes: map[string]*lane{}, running: map[*lane]struct{}{}, curious: true,
 	}
 	var endHandlers, endCommits context.CancelFunc
-	in.handlers, endHandlers = Outlasting(ctx, cfg.DrainTimeout)
+	in.handlers, endHandlers = link.Outlasting(ctx, cfg.DrainTimeout)
 	defer endHandlers()
-	in.commits, endCommits = Outlasting(in.handlers, Farewell)
+	in.commits, endCommits = link.Outlasting(in.handlers, Farewell)
 	defer endCommits()
 
 	beats, endBeats := context.WithCancel(in.commits)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"time"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/link"
@@ -82,14 +81,4 @@ func (s *Standing) Refused(ctx context.Context, err error) error {
 	link.Sleep(ctx, link.Doubled(firstPause, maxPause, s.failures))
 	s.failures++
 	return nil
-}
-
-// Outlasting returns a context with ctx's values that ends grace after ctx does.
-func Outlasting(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
-	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() {
-		link.Sleep(later, grace)
-		cancel()
-	})
-	return later, func() { stop(); cancel() }
 }
