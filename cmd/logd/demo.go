@@ -22,9 +22,8 @@ import (
 const (
 	// instanceFlag makes the demo's own executable one of its instances.
 	instanceFlag = "demo-instance-of"
-	// The table of totals fits on a screen.
+	// maxTotalRows keeps the table of totals on one screen.
 	maxTotalRows = 15
-	maxKeyRunes  = 40
 )
 
 func demoCommand() *cobra.Command {

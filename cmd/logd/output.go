@@ -18,8 +18,11 @@ import (
 	"github.com/logd/logd/internal/wire/httpwire"
 )
 
-// maxCellRunes is how much of a key or an error a listing shows.
-const maxCellRunes = 80
+// How much a listing shows of a key, and of an error or a note.
+const (
+	maxKeyRunes  = 40
+	maxCellRunes = 80
+)
 
 // addJSONFlag gives cmd, and the commands under it, the flag that show reads.
 func addJSONFlag(cmd *cobra.Command) {
