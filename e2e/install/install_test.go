@@ -130,6 +130,9 @@ func (r release) fromTheArchive(t *testing.T) {
 		check(os.WriteFile(filepath.Join(home, header.Name), must(io.ReadAll(files)), header.FileInfo().Mode()))
 	}
 	must(os.Stat(filepath.Join(home, name, "README.md")))
+	if notices := string(must(os.ReadFile(filepath.Join(home, name, "THIRD-PARTY-NOTICES")))); !strings.Contains(notices, "Mozilla Public License") {
+		t.Error("the archive lacks hashicorp/raft's licence")
+	}
 	binary := filepath.Join(home, name, "logd")
 	if runtime.GOOS == "linux" {
 		file := must(elf.Open(binary))

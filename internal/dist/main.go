@@ -71,8 +71,16 @@ func release(platform string) (name string, archive []byte, err error) {
 		return "", nil, err
 	}
 	name = fmt.Sprintf("logd_%s_%s_%s", strings.Trim(info.Main.Version, "()"), goos, goarch)
+	thirdParty := filepath.Join(scratch, "THIRD-PARTY-NOTICES")
+	text, err := notices(build.Env)
+	if err == nil {
+		err = os.WriteFile(thirdParty, text, 0o644)
+	}
+	if err != nil {
+		return "", nil, err
+	}
 	licences, _ := filepath.Glob("LICEN[CS]E*") // The pattern is well formed.
-	archive, err = pack(name, commitTime(info), binary, append(licences, "README.md"))
+	archive, err = pack(name, commitTime(info), binary, append(licences, "README.md", thirdParty))
 	return name + ".tar.gz", archive, err
 }
 
