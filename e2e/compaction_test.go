@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/logd/logd/internal/proctest"
-	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/store"
 )
 
 const (

@@ -52,7 +52,8 @@ func Open(env *consumers.Env, c *consumers.Consumer, deliveries []Delivery) []wi
 		rec.Body = slices.Clone(rec.Body)
 		opened = append(opened, wire.Delivery{Receipt: env.Seal(consumers.ReceiptToken, token), Attempt: d.Attempt, Record: rec})
 	}
-	for n := 0; len(deliveries) > 0; deliveries = deliveries[n:] {
+	var n int
+	for ; len(deliveries) > 0; deliveries = deliveries[n:] {
 		first := deliveries[0]
 		if n = 1; first.Redriven {
 			if rec, held := deadRecord(env, c, first.Position); held {

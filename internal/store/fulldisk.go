@@ -74,8 +74,8 @@ func (f fullDiskFS) ReuseForWrite(old, path string, category vfs.DiskWriteCatego
 
 type fullDiskFile struct {
 	vfs.File
-	db               *DB
-	path             string
+	db                *DB
+	path              string
 	table, compaction bool
 	// allowance is what a compaction may write before it looks at the disk again.
 	allowance int

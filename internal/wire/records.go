@@ -81,7 +81,8 @@ func ParseRecords(data []byte) (Records, error) {
 	l := Records{data: data}
 	var r Record
 	var f Fields
-	for ok := true; len(data) > 0; l.count++ {
+	for ; len(data) > 0; l.count++ {
+		var ok bool
 		if data, ok = r.read(data); !ok || r.Topic == "" || !r.Body.Parse(&f) {
 			return Records{}, errors.New("malformed list of records")
 		}
