@@ -113,8 +113,12 @@ func (page *logPage) readWhole(ctx context.Context, node wire.Backend, through a
 func writeLog(ctx context.Context, p *process) {
 	v := &logCommit{ID: p.newID(), Count: 1 + p.IntN(4), Via: pick(p, []string{"plain", "request-id", "idempotency-key", "client"})}
 	var commit api.Commit
+	padding := 200
+	if p.oneIn(8) {
+		padding = 6 << 10 // Enough to be kept in a blob file.
+	}
 	for i := range v.Count {
-		commit.Records = append(commit.Records, draft(pick(p, logTopics), logKey(p), v.recordID(i), p.IntN(200)))
+		commit.Records = append(commit.Records, draft(pick(p, logTopics), logKey(p), v.recordID(i), p.IntN(padding)))
 	}
 	note := func(done api.Committed, err error) error {
 		v.First = done.First

@@ -20,6 +20,8 @@ import (
 const (
 	// faultSnapshotBytes makes snapshots, and so installs, happen within seconds.
 	faultSnapshotBytes = 256 << 10
+	// faultMemTableBytes makes some flushes count as large, and so write blob files.
+	faultMemTableBytes = 1 << 20
 	orderInterval      = 20 * time.Millisecond
 )
 
@@ -58,7 +60,7 @@ func withFaults(cfg replica.Config, machine replica.Machine) (replica.Config, re
 	}
 
 	logger := cfg.Logger
-	cfg.SnapshotBytes = faultSnapshotBytes
+	cfg.SnapshotBytes, cfg.Store.MemTableBytes = faultSnapshotBytes, faultMemTableBytes
 	cfg.Now = func() time.Time { return time.Now().Round(0).Add(time.Duration(offset.Load())) }
 	cfg.OnStep = func(step string) {
 		if logger != nil && !strings.HasSuffix(step, "-receiving") { // Those come with every read.
