@@ -41,10 +41,10 @@ func TestTheShortTierHasEveryFaultOnce(t *testing.T) {
 
 func TestTotalsCountOverlappingRunsOnceByTheClock(t *testing.T) {
 	dir, noon := t.TempDir(), time.Date(2026, 1, 5, 12, 0, 0, 0, time.UTC)
-	for i, minutes := range [][2]time.Duration{{10, 1}, {0, 3}, {1, 1}, {2, 2}} {
+	for i, span := range [][2]time.Duration{{10 * time.Minute, time.Minute}, {0, 3 * time.Minute}, {time.Minute, time.Minute}, {2 * time.Minute, 2 * time.Minute}} {
 		s := summary{
-			Plan: plan{Seed: uint64(i), Nodes: 3, RaftLog: "bolt"}, Began: noon.Add(minutes[0] * time.Minute), Took: minutes[1] * time.Minute,
-			Verdict: verdict{Operations: map[outcome]int{ok: 2, unknown: 1}, Faults: map[string]int{"kill": i}, Recovery: minutes[1] * time.Second},
+			Plan: plan{Seed: uint64(i), Nodes: 3, RaftLog: "bolt"}, Began: noon.Add(span[0]), Took: span[1],
+			Verdict: verdict{Operations: map[outcome]int{ok: 2, unknown: 1}, Faults: map[string]int{"kill": i}, Recovery: span[1] / 60},
 		}
 		if i == 2 {
 			s.Verdict.Shortfalls = []string{"too little"}
