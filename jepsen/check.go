@@ -43,7 +43,9 @@ type verdict struct {
 	// Faults counts those that fired, by kind.
 	Faults map[string]int `json:"faults"`
 	// Recovery runs from the end of the last fault until every node took a write.
-	Recovery  time.Duration `json:"recovery"`
+	Recovery time.Duration `json:"recovery"`
+	// Stalled is how long in all the suite itself got no processor.
+	Stalled   time.Duration `json:"stalled,omitzero"`
 	Anomalies []anomaly     `json:"anomalies"`
 	// Shortfalls say why the run proves too little.
 	Shortfalls []string `json:"shortfalls"`
@@ -63,6 +65,8 @@ func judge(p plan, h history, dir string) verdict {
 			v.Faults[name]++
 		case o.Kind == recoverKind:
 			v.Recovery = o.Return - o.Call
+		case o.Kind == stallKind:
+			v.Stalled += o.Return - o.Call
 		case !isFault:
 			v.Operations[o.Outcome]++
 		}
@@ -86,6 +90,8 @@ func judge(p plan, h history, dir string) verdict {
 	v.Anomalies = c.anomalies
 	return v
 }
+
+const stallKind = "suite.stall"
 
 // The operations of the run itself. Each that fails is an anomaly.
 const (

@@ -42,6 +42,9 @@ func review(out io.Writer, dir string) (verdict, error) {
 	}
 	v := judge(p, h, dir)
 	fmt.Fprintf(out, "  %s; %s; recovered in %v\n", describeOperations(v.Operations), describeCounts("faults", v.Faults), v.Recovery.Round(time.Millisecond))
+	if v.Stalled > 0 {
+		fmt.Fprintf(out, "  the machine is overloaded: the suite itself stood still for %v\n", v.Stalled.Round(time.Millisecond))
+	}
 	for _, line := range v.problems() {
 		fmt.Fprintf(out, "  ! %s\n", line)
 	}

@@ -124,6 +124,7 @@ func execute(ctx context.Context, p plan, logd, dir string) (err error) {
 			return err
 		}
 	}
+	r.processes.Go(r.noteStalls)
 	r.each("comparer", 1, compareInterval, func(ctx context.Context, p *process) { p.compareReplicas(ctx) })
 
 	// If a power loss could take the topics, it would hide what became of their records.
@@ -316,6 +317,17 @@ func (r *run) noteExits(expected ...*proctest.Node) (found bool) {
 		}
 	}
 	return found
+}
+
+// noteStalls records each time that the machine left the suite itself waiting, which
+// helps to tell a starved run from a hung cluster. It excuses nothing.
+func (r *run) noteStalls() {
+	const tick, worthNoting = 100 * time.Millisecond, 500 * time.Millisecond
+	for last := r.recorder.now(); link.Sleep(r.generating, tick); last = r.recorder.now() {
+		if due := last + tick; r.recorder.now()-due > worthNoting {
+			r.recorder.add(op{Kind: stallKind, Process: "run", Call: due}, nil, nil)
+		}
+	}
 }
 
 var panicMark = regexp.MustCompile(`\ngoroutine |panic serving`)
