@@ -26,8 +26,8 @@ const (
 	// maxRequests is how many full requests travel at once, and how many commits may be
 	// on their way before small ones queue. More would make each request carry fewer.
 	maxRequests = 4
-	// At fullRequestBytes, a request gains little by waiting for more commits.
-	fullRequestBytes = 192 << 10
+	// At fullRequestBytes, a request fills an entry of the Raft log by itself.
+	fullRequestBytes = 512 << 10
 	// A combined request stops growing at maxCombinedCommits or maxCombinedBytes,
 	// so that small commits do not wait behind a long upload.
 	maxCombinedCommits = 2000
