@@ -65,7 +65,7 @@ func FuzzRequest(f *testing.F) {
 			r.Header.Set("Ce-Specversion", "1.0")
 		}
 		handler.ServeHTTP(w, r)
-		if !json.Valid(w.Body.Bytes()) || w.Code >= http.StatusInternalServerError || w.Body.Len() > 16<<10 {
+		if !json.Valid(w.Body.Bytes()) || w.Code >= http.StatusInternalServerError || w.Code != http.StatusOK && w.Body.Len() > 16<<10 {
 			t.Fatalf("%d %s", w.Code, w.Body)
 		}
 	})

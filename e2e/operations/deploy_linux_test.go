@@ -23,7 +23,7 @@ func TestFirstDeploymentIsWatchedQuietAndAcceptedByItsCheckers(t *testing.T) {
 	s.do(`api /v1/consumers/queue/q -X PUT -d '{"topics":["shop.orders"],"start":"earliest"}'
 		api /v1/consumers/group/g -X PUT -d '{"topics":["shop.orders"],"start":"none"}'
 		api /v1/topics/shop.orders/records -d '{"value":1}'
-		api /v1/topics/missing || :
+		api /v1/consumers/group/missing || :
 		api /readyz`)
 	s.follow("monitoring.md")
 	if must(os.Stat(s.path("cpu.prof"))).Size() == 0 {
@@ -33,7 +33,7 @@ func TestFirstDeploymentIsWatchedQuietAndAcceptedByItsCheckers(t *testing.T) {
 	for _, want := range []string{
 		`logd_has_leader 1`, `logd_head_position 4`, `logd_topic_records{topic="shop.orders"} 4`, `logd_member_voter{member="n3"} 1`,
 		`logd_consumer_pending_records{name="q",topic="shop.orders",type="queue"} 4`, `logd_consumer_lag_positions{name="q",topic="shop.orders",type="queue"} 4`,
-		`logd_consumer_state{name="g",state="HALTED",type="group"} 1`, `logd_http_refusals_total{code="topic_not_found"} 1`,
+		`logd_consumer_state{name="g",state="HALTED",type="group"} 1`, `logd_http_refusals_total{code="consumer_not_found"} 1`,
 	} {
 		if !strings.Contains(metrics, want+"\n") {
 			t.Errorf("the metrics lack %s", want)
