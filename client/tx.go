@@ -90,7 +90,7 @@ func (tx *Tx) Append(topic string, records ...api.Draft) error {
 	if err = cmp.Or(err, tx.usable(), checkEncoded(records)); err != nil || len(records) == 0 {
 		return err
 	}
-	if _, err := wire.CheckCommit(&api.Commit{Records: records}); err != nil {
+	if err := wire.CheckCommit(&api.Commit{Records: records}); err != nil {
 		return err
 	}
 	for _, r := range records {

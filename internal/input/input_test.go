@@ -39,7 +39,7 @@ func readFrom(src io.Reader, opts Options) (got result) {
 			break
 		}
 		r.Topic = "t"
-		if _, refusal := wire.CheckCommit(&api.Commit{Records: []api.Draft{r.Draft}}); refusal != nil {
+		if refusal := wire.CheckCommit(&api.Commit{Records: []api.Draft{r.Draft}}); refusal != nil {
 			panic(fmt.Sprintf("the cluster would refuse line %d: %v", r.Line, refusal))
 		}
 		parts := []string{r.Key, r.Type, "", string(r.Value)}

@@ -21,7 +21,7 @@ func TestFieldsOfALaterVersionAreSkippedAndNeverStored(t *testing.T) {
 		t.Errorf("got %+v", r)
 	}
 
-	batch, err := wire.CheckCommit(&api.Commit{Records: []api.Draft{{Topic: "t", Key: "k", Value: []byte("\x02xyvalue")}}})
+	batch, err := wire.EncodeCommit(nil, &api.Commit{Records: []api.Draft{{Topic: "t", Key: "k", Value: []byte("\x02xyvalue")}}})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -8,10 +8,13 @@ import (
 	"github.com/logd/logd/api"
 )
 
-// CheckCommit encodes c, if it passes every check that needs no state.
-func CheckCommit(c *api.Commit) (Batch, error) { return encodeCommit(nil, c, true) }
+// CheckCommit makes every check that needs no state.
+func CheckCommit(c *api.Commit) error {
+	_, err := encodeCommit(nil, c, true)
+	return err
+}
 
-// EncodeCommit is [CheckCommit] for a commit on its way to a node. It leaves the one
+// EncodeCommit checks and encodes a commit on its way to a node. It leaves the one
 // costly check, that values marked as JSON are JSON, to that node. The batch may use
 // the room in buffer.
 func EncodeCommit(buffer []byte, c *api.Commit) (Batch, error) { return encodeCommit(buffer, c, false) }
