@@ -27,7 +27,7 @@ func serveDownload(op *wire.Op) func(*exchange) error {
 		err := x.backend.Download(x.r.Context(), wire.Request{Op: op, In: in}, d)
 		if err != nil && d.begun {
 			if x.r.Context().Err() == nil {
-				x.logger.Warn("a download was cut short", "route", op.Path, "error", err)
+				x.cfg.Logger.Warn("a download was cut short", "route", op.Path, "error", err)
 			}
 			panic(http.ErrAbortHandler) // Returning would end the reply as if it were whole.
 		}

@@ -33,7 +33,6 @@ type Config struct {
 
 type server struct {
 	backend wire.Backend
-	logger  *slog.Logger
 	router  *mux.Router
 	bodies  budget
 	streams budget
@@ -54,10 +53,10 @@ type route struct {
 
 // New returns the HTTP API of backend.
 func New(backend wire.Backend, cfg Config) http.Handler {
-	s := &server{backend: backend, logger: cfg.Logger, cfg: cfg}
-	if s.logger == nil {
-		s.logger = slog.New(slog.DiscardHandler)
+	if cfg.Logger == nil {
+		cfg.Logger = slog.New(slog.DiscardHandler)
 	}
+	s := &server{backend: backend, cfg: cfg}
 	s.bodies.free.Store(maxBodiesBytes)
 	s.streams.free.Store(maxStreams)
 	s.requests.free.Store(maxRequests)
@@ -180,7 +179,7 @@ func (x *exchange) refusal(err error) *api.Error {
 		return code.Errorf("%v", err)
 	}
 	if !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded) {
-		x.logger.Error("request failed", "method", x.route.method, "route", x.route.path, "error", err)
+		x.cfg.Logger.Error("request failed", "method", x.route.method, "route", x.route.path, "error", err)
 	}
 	if x.route.method == http.MethodGet {
 		return api.ErrUnavailable.Errorf("%v; try again, or ask another node", err)
