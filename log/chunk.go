@@ -29,6 +29,16 @@ func lastPosition(key []byte) api.Position { return api.Position(store.LastNumbe
 type chunkBuilder struct {
 	data []byte
 	last api.Position
+	time int64
+}
+
+// key ends with the time in an events topic, so that a seek need not read the chunks
+// that it passes. A read model's are small, and are deleted by their position alone.
+func (b *chunkBuilder) key(t *Topic) []byte {
+	if t.IsReadModel() {
+		return t.key(store.States, b.last)
+	}
+	return binary.BigEndian.AppendUint64(t.key(store.Chunks, b.last), uint64(b.time))
 }
 
 // chunkBuilders holds empty ones, which keep their buffers.
@@ -36,7 +46,7 @@ var chunkBuilders = sync.Pool{New: func() any { return new(chunkBuilder) }}
 
 func (b *chunkBuilder) add(r *wire.Record) {
 	if len(b.data) == 0 {
-		b.data, b.last = binary.AppendVarint(append(b.data, chunkVersion), r.Time), 0
+		b.data, b.last, b.time = binary.AppendVarint(append(b.data, chunkVersion), r.Time), 0, r.Time
 	}
 	b.data = binary.AppendUvarint(b.data, uint64(r.Position-b.last))
 	b.data = wire.AppendBytes(binary.AppendUvarint(b.data, uint64(r.Partition)), r.Body)
@@ -137,6 +147,20 @@ func (c *chunks) atOrAfter(p api.Position) *wire.Record {
 	}
 	i, _ := c.search(p)
 	return &c.records[i]
+}
+
+// timeFrom returns the time and the last position of the first chunk from p.
+func (c *chunks) timeFrom(p api.Position) (time int64, last api.Position, ok bool) {
+	if !c.topic.IsReadModel() {
+		c.load(nil, nil, false) // Its records alias the iterator's row.
+		if key, ok := c.iterator().KeyGE(c.topic.key(store.Chunks, p)); ok {
+			return int64(store.LastNumber(key)), lastPosition(key[:len(key)-8]), true
+		}
+	}
+	if rec := c.atOrAfter(p); rec != nil {
+		return rec.Time, c.last(), true
+	}
+	return 0, 0, false
 }
 
 // atOrBefore returns the last record up to p, or nil.

@@ -109,18 +109,36 @@ func (t *Topic) runPrefix(partition int) []byte {
 	return store.Runs.Key(uint64(t.ID), uint64(partition))
 }
 
-// writeTail writes a topic's tail out, in key order, and starts a new one.
-func (w *Writer) writeTail(id TopicID) {
-	t := w.edit(id)
+// writeTerms writes the postings of a topic's tail, up to room of them to a bucket.
+func (w *Writer) writeTerms(t *Topic, room int) {
 	var key, value []byte
+	rowKey := func(span store.Span, of uint64, last api.Position) []byte {
+		key = binary.BigEndian.AppendUint64(append(key[:0], byte(span)), uint64(t.ID))
+		key = appendPosition(binary.BigEndian.AppendUint64(key, of), last)
+		return key
+	}
+	bucket, left := uint64(0), room
 	for term, positions := range t.tail.terms.sorted() {
+		if term.bucket() != bucket {
+			bucket, left = term.bucket(), room
+		}
+		if era := eraEnd(positions[0]); len(positions) <= left && positions[len(positions)-1] <= era {
+			left, value = left-len(positions), appendEntries(value[:0], term, positions)
+			w.batch.Append(rowKey(store.Buckets, bucket, era), value)
+			continue
+		}
 		for row := range slices.Chunk(positions, rowPositions) {
-			key = binary.BigEndian.AppendUint64(append(key[:0], byte(store.Postings)), uint64(t.ID))
-			key = appendPosition(binary.BigEndian.AppendUint64(key, uint64(term)), row[len(row)-1])
 			value = appendPositions(value[:0], row)
-			w.batch.Set(key, value)
+			w.batch.Set(rowKey(store.Postings, uint64(term), row[len(row)-1]), value)
 		}
 	}
+}
+
+// writeTail writes a topic's tail out, and starts a new one.
+func (w *Writer) writeTail(id TopicID, bucketRoom int) {
+	t := w.edit(id)
+	w.writeTerms(t, bucketRoom)
+	var value []byte
 	for partition := range t.tail.runs {
 		all := t.tailRun(partition)
 		if len(all.positions) == 0 {
@@ -144,107 +162,4 @@ func (w *Writer) writeTail(id TopicID) {
 	w.setMarks(t, m)
 	w.unindexed -= t.tail.weight
 	t.tail = t.tail.successor(t.HighWaterMark)
-}
-
-// postings says where records may be. It may name positions that are not held.
-type postings interface {
-	// seek returns the nearest position from p in the direction of travel, or 0.
-	seek(p api.Position, reverse bool) api.Position
-}
-
-// list is the postings of a term or of a partition: its rows, then its tail.
-type list struct {
-	rows   *store.Reader
-	prefix []byte
-	// The rows hold the positions through indexed, and tail those after.
-	indexed api.Position
-	tail    []api.Position
-	row     []api.Position // the last one read
-}
-
-func (r *Reader) termList(t *Topic, term term, after api.Position) *list {
-	return &list{rows: r.Rows, prefix: t.termPrefix(term), indexed: t.tail.after, tail: t.tail.positions(term, after)}
-}
-
-func (r *Reader) partitionList(t *Topic, partition int) *list {
-	return &list{rows: r.Rows, prefix: t.runPrefix(partition), indexed: t.tail.after, tail: t.tailRun(partition).positions}
-}
-
-func nearest(positions []api.Position, p api.Position, reverse bool) api.Position {
-	i, exact := slices.BinarySearch(positions, p)
-	if reverse && !exact {
-		i--
-	}
-	if i < 0 || i == len(positions) {
-		return 0
-	}
-	return positions[i]
-}
-
-func (l *list) seek(p api.Position, reverse bool) api.Position {
-	if reverse {
-		if found := nearest(l.tail, p, true); found != 0 || l.indexed == 0 {
-			return found
-		}
-		return l.seekBack(min(p, l.indexed))
-	}
-	for p <= l.indexed {
-		if len(l.row) > 0 && l.row[0] <= p && p <= l.row[len(l.row)-1] {
-			return nearest(l.row, p, false)
-		}
-		last, ok := l.loadFrom(p)
-		if !ok {
-			l.indexed = p - 1 // Later seeks need not look again.
-			break
-		}
-		if found := nearest(l.row, p, false); found != 0 {
-			return found
-		}
-		p = last + 1 // A sweep took the row's last positions, and left its key.
-	}
-	return nearest(l.tail, p, false)
-}
-
-func (l *list) seekBack(p api.Position) api.Position {
-	if len(l.row) == 0 || p < l.row[0] || p > l.row[len(l.row)-1] {
-		if _, ok := l.loadFrom(p); !ok || p < l.row[0] {
-			if _, ok := l.load(l.rows.Last(l.prefix, appendPosition(l.prefix, p))); !ok {
-				return 0
-			}
-		}
-	}
-	return nearest(l.row, p, true)
-}
-
-func (l *list) loadFrom(p api.Position) (last api.Position, ok bool) {
-	key := appendPosition(l.prefix, p)
-	if store.Span(key[0]) == store.Postings {
-		return l.load(l.rows.FirstOfTerm(key))
-	}
-	return l.load(l.rows.First(key, store.PrefixEnd(l.prefix)))
-}
-
-func (l *list) load(key, value []byte, found bool) (last api.Position, ok bool) {
-	if !found {
-		return 0, false
-	}
-	l.row = readPositions(l.row[:0], &wire.Decoder{Rest: value})
-	return lastPosition(key), true
-}
-
-// allOf is the positions that are in every list.
-type allOf []postings
-
-func (lists allOf) seek(p api.Position, reverse bool) api.Position {
-	for i, agreed := 0, 0; agreed < len(lists); i = (i + 1) % len(lists) {
-		found := lists[i].seek(p, reverse)
-		if found == 0 {
-			return 0
-		}
-		if found != p {
-			p, agreed = found, 0
-		}
-		agreed++
-	}
-	return p
 }

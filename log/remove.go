@@ -44,7 +44,7 @@ func (w *Writer) RemovePrefix(id TopicID, p Prefix) {
 func (w *Writer) beforeRemoving(id TopicID, through api.Position, records int64) *Topic {
 	t := w.edit(id)
 	if through > t.tail.after {
-		w.writeTail(id)
+		w.writeTail(id, 0) // This can come often, and would leave a bucket in many pieces.
 	}
 	m := w.marks(t)
 	m.Removed += records

@@ -87,11 +87,11 @@ func (r *Reader) newScanner(in Range, reverse bool) *scanner {
 	case in.Key != "" && t.IsReadModel():
 		s.terms = versions{r.Rows, t.versionPrefix(in.Key)}
 	case in.Key != "":
-		s.terms = r.termList(t, keyTerm([]byte(in.Key)), in.After)
+		s.terms = r.termPostings(t, keyTerm([]byte(in.Key)), in.After)
 	case len(in.Tags) > 0:
 		var lists allOf
 		for _, tag := range in.Tags {
-			lists = append(lists, r.termList(t, tagTerm([]byte(tag)), in.After))
+			lists = append(lists, r.termPostings(t, tagTerm([]byte(tag)), in.After))
 		}
 		s.terms = lists
 	}
@@ -164,9 +164,8 @@ func (s *scanner) seekWindows() (best api.Position) {
 		if s.lists[p] == nil {
 			s.lists[p] = s.chunks.r.partitionList(s.Topic, p)
 		}
-		found := s.lists[p].seek(from, s.reverse)
-		if w.After < found && found <= w.Through && (best == 0 || found < best != s.reverse) {
-			best = found
+		if found := s.lists[p].seek(from, s.reverse); w.After < found && found <= w.Through {
+			best = nearer(best, found, s.reverse)
 		}
 	}
 	return best

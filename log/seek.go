@@ -15,21 +15,19 @@ import (
 func (r *Reader) Before(t *Topic, at time.Time) api.Position {
 	records := chunks{r: r, topic: t}
 	defer records.close()
-	first := r.Head + 1
-	for lo, hi := t.RemovedThrough+1, t.HighWaterMark; lo <= hi; {
+	lo := t.RemovedThrough + 1
+	for hi := t.HighWaterMark; lo <= hi; {
 		mid := lo + (hi-lo)/2
-		switch rec := records.atOrAfter(mid); {
-		case rec == nil:
+		if ms, last, ok := records.timeFrom(mid); ok && time.UnixMilli(ms).Before(at) {
+			lo = last + 1
+		} else {
 			hi = mid - 1
-		case time.UnixMilli(rec.Time).Before(at):
-			lo = records.last() + 1
-		default:
-			// A chunk has one time, so its first record is as good.
-			first = max(records.records[0].Position, t.RemovedThrough+1)
-			hi = min(mid, first) - 1
 		}
 	}
-	return first - 1
+	if first := records.atOrAfter(lo); first != nil {
+		return first.Position - 1
+	}
+	return r.Head
 }
 
 // Seek returns, for each partition, the earliest record whose time by the clock

@@ -32,18 +32,19 @@ func (w *Writer) Sweep(id TopicID, work int) bool {
 	}
 	defer func() { w.setMarks(t, m) }()
 
-	for _, span := range []store.Span{store.Postings, store.Runs} {
-		if store.Span(m.SweepFrom[0]) != span {
-			continue
-		}
+	for span := store.Span(m.SweepFrom[0]); span <= store.Buckets; span++ {
 		for key, value := range w.Rows.Rows(m.SweepFrom, t.end(span)) {
 			if work <= 0 {
 				m.SweepFrom = bytes.Clone(key)
 				return false
 			}
-			work -= w.sweepRow(t, key, value)
+			if span == store.Buckets {
+				work -= w.sweepBucket(t, key, value)
+			} else {
+				work -= w.sweepRow(t, key, value)
+			}
 		}
-		m.SweepFrom = t.key(store.Runs)
+		m.SweepFrom = t.key(span + 1)
 	}
 	m.SweepFrom = nil
 
@@ -96,4 +97,27 @@ func (w *Writer) sweepRow(t *Topic, key, value []byte) (work int) {
 		w.batch.Set(key, appendPositions(nil, kept.positions))
 	}
 	return work + 1 + len(row.positions)/32
+}
+
+// sweepBucket is [Writer.sweepRow] for a bucket, whose entries are in no order.
+func (w *Writer) sweepBucket(t *Topic, key, value []byte) (work int) {
+	var kept []byte
+	b := readBucket(key, value)
+	for entry := range b.all() {
+		p := b.position(entry)
+		held := p > t.RemovedThrough
+		if t.IsReadModel() {
+			work++
+			_, _, held = w.Rows.First(t.key(store.States, p), t.key(store.States, p+1))
+		}
+		if held {
+			kept = append(kept, entry...)
+		}
+	}
+	if len(kept) == 0 {
+		w.batch.Delete(key)
+	} else if len(kept) < len(value) {
+		w.batch.Set(key, kept)
+	}
+	return work + 1 + len(value)/entryBytes/32
 }

@@ -115,7 +115,7 @@ func (w *Writer) Delete(id TopicID) {
 
 // spans lists where a topic may have rows.
 func (t *Topic) spans() []store.Span {
-	return []store.Span{store.IndexMarks, store.Postings, store.Runs, t.chunkSpan(), store.Versions, store.Superseded, store.Tombstones}
+	return []store.Span{store.IndexMarks, store.Postings, store.Runs, store.Buckets, t.chunkSpan(), store.Versions, store.Superseded, store.Tombstones}
 }
 
 func (w *Writer) drop(t *Topic) {
@@ -176,7 +176,7 @@ func (w *Writer) Append(id TopicID, time int64, drafts []wire.ParsedDraft) {
 
 func (w *Writer) seal(t *Topic, chunk *chunkBuilder) {
 	if chunk != nil && len(chunk.data) > 0 {
-		w.batch.Set(t.key(t.chunkSpan(), chunk.last), chunk.data)
+		w.batch.Set(chunk.key(t), chunk.data)
 		chunk.data = chunk.data[:0]
 	}
 }
@@ -192,7 +192,7 @@ func (w *Writer) EndEntry(tailWeight int) {
 	if w.unindexed >= tailWeight {
 		for _, t := range w.All() {
 			if t.tail.weight > 0 {
-				w.writeTail(t.ID)
+				w.writeTail(t.ID, bucketRoom)
 			} else if t.tail.earlier != nil {
 				w.edit(t.ID).tail = &tail{after: t.tail.after} // An idle topic gives its memory back.
 			}

@@ -24,8 +24,10 @@ const (
 	Postings Span = 0x11
 	// Runs: topic, partition, last position → positions, ordinals, event times.
 	Runs Span = 0x12
+	// Buckets: topic, start of a term hash, end of an era → terms and positions.
+	Buckets Span = 0x13
 
-	// Chunks: topic, last position → records of an events topic.
+	// Chunks: topic, last position, time → records of an events topic.
 	Chunks Span = 0x20
 	// States: topic, position → a chunk of one record of a read model.
 	States Span = 0x21
@@ -85,8 +87,8 @@ func PrefixEnd(prefix []byte) []byte {
 	return end
 }
 
-// comparer orders keys bytewise. Its Split leaves the position out of postings
-// and versions, so that Bloom filters answer "is there any row for this term".
+// comparer orders keys bytewise. Its Split leaves the position out of postings,
+// buckets and versions, so that Bloom filters answer "is there any row for this term".
 var comparer = func() *pebble.Comparer {
 	c := *pebble.DefaultComparer
 	c.Name = "logd.1"
@@ -100,7 +102,7 @@ func split(key []byte) int {
 		return len(key)
 	}
 	switch Span(key[0]) {
-	case Postings:
+	case Postings, Buckets:
 		return min(len(key), topicEnd+8)
 	case Versions: // The record's key holds no zero byte, and ends with one.
 		if i := bytes.IndexByte(key[topicEnd:], 0); i >= 0 {

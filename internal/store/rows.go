@@ -108,7 +108,7 @@ func (r *Reader) Last(lo, hi []byte) (key, value []byte, ok bool) {
 }
 
 // FirstOfTerm returns the first row from lo that differs from it only in the
-// last number. In the spans Postings and Versions it uses the Bloom filters.
+// last number. In the spans Postings, Buckets and Versions it uses the Bloom filters.
 func (r *Reader) FirstOfTerm(lo []byte) (key, value []byte, ok bool) {
 	it := r.within(nil, nil)
 	return row(it, it.SeekPrefixGE(lo))
@@ -148,6 +148,15 @@ func (r *Reader) Iterate(lo, hi []byte) *Iterator {
 // SeekGE moves to the first row at or after key.
 func (i *Iterator) SeekGE(key []byte) (k, value []byte, ok bool) { return row(i.it, i.it.SeekGE(key)) }
 
+// KeyGE is [Iterator.SeekGE] without the value, which may lie in another file.
+func (i *Iterator) KeyGE(key []byte) (k []byte, ok bool) {
+	if !i.it.SeekGE(key) {
+		Must(i.it.Error())
+		return nil, false
+	}
+	return i.it.Key(), true
+}
+
 // SeekLT moves to the last row before key.
 func (i *Iterator) SeekLT(key []byte) (k, value []byte, ok bool) { return row(i.it, i.it.SeekLT(key)) }
 
@@ -176,6 +185,9 @@ func NewBatch(db *DB) *Batch {
 
 // Set writes a row.
 func (b *Batch) Set(key, value []byte) { Must(b.batch.Set(key, value, nil)) }
+
+// Append adds to the end of a row's value, or makes the row, without reading it.
+func (b *Batch) Append(key, value []byte) { Must(b.batch.Merge(key, value, nil)) }
 
 // Delete removes a row.
 func (b *Batch) Delete(key []byte) { Must(b.batch.Delete(key, nil)) }
