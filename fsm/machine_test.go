@@ -207,6 +207,33 @@ func TestIndexesGoWithTheirRecords(t *testing.T) {
 	}
 }
 
+func TestCompactionStopsAndGoesOnInsideARowOfItsQueue(t *testing.T) {
+	l := withTopic(t, api.TopicSettings{Kind: api.ReadModel})
+	const keys, commits, step = 90, 5, 128
+	var c api.Commit
+	for i := range keys {
+		c.Records = append(c.Records, api.Draft{Topic: "t", Key: time.Duration(i).String()})
+	}
+	for range commits {
+		_, _ = l.commit(c)
+	}
+	for removed := 0; removed < keys*(commits-1); {
+		l.compact("t", true, 1)
+		removed = min(removed+step, keys*(commits-1))
+		l.install()
+		l.read(func(v *fsm.View) {
+			if topic := v.Named("t"); topic.Records != int64(keys*commits-removed) || v.Oldest(topic) != api.Position(removed+1) {
+				t.Fatalf("%d records are held from %d on, and %d should have gone", topic.Records, v.Oldest(topic), removed)
+			}
+		})
+	}
+	l.read(func(v *fsm.View) {
+		for key := range v.Rows.Prefixed(store.Superseded.Key()) {
+			t.Errorf("row %x of the queue is left", key)
+		}
+	})
+}
+
 func TestDeletionLeavesNothingBehind(t *testing.T) {
 	l := newLeader(t, 1)
 	queue, projection := api.ConsumerKey{Type: api.Queue, Name: "q"}, api.ConsumerKey{Type: api.Projection, Name: "p"}

@@ -20,10 +20,10 @@ const (
 	// newest files.
 	bucketBits = 20
 	// bucketRoom is how many entries one tail may add to a bucket. With eraPositions, it
-	// bounds a row.
-	bucketRoom = 4
+	// bounds a row: to 16 KiB, if records are small and have one term.
+	bucketRoom = 2
 	// eraPositions is how many positions go by before each bucket starts a new row.
-	eraPositions = 1 << 28
+	eraPositions = 1 << 26
 	// An entry is the term's low 32 bits, then the position's offset in its era.
 	entryBytes = 8
 )

@@ -32,6 +32,9 @@ type chunkBuilder struct {
 	time int64
 }
 
+// chunkKeyBytes covers the span, the topic, the last position and the time.
+const chunkKeyBytes = 1 + 3*8
+
 // key ends with the time in an events topic, so that a seek need not read the chunks
 // that it passes. A read model's are small, and are deleted by their position alone.
 func (b *chunkBuilder) key(t *Topic) []byte {
@@ -154,6 +157,9 @@ func (c *chunks) timeFrom(p api.Position) (time int64, last api.Position, ok boo
 	if !c.topic.IsReadModel() {
 		c.load(nil, nil, false) // Its records alias the iterator's row.
 		if key, ok := c.iterator().KeyGE(c.topic.key(store.Chunks, p)); ok {
+			if len(key) != chunkKeyBytes {
+				store.Corrupt("the key of a chunk of topic %q is malformed", c.topic.Name)
+			}
 			return int64(store.LastNumber(key)), lastPosition(key[:len(key)-8]), true
 		}
 	}

@@ -89,14 +89,21 @@ func (r *Reader) candidates(t *Topic, c *api.Condition, budget *Budget) iter.Seq
 		return r.Scan(false, Range{Topic: t, After: c.After, Through: End, Key: c.Key, Tags: c.Tags, Types: c.Types})
 	}
 	return func(yield func(*wire.Record, bool) bool) {
-		var f wire.Fields
-		for after, i := c.After, 0; ; i = (i + 1) % len(c.Tags) {
-			rec, ok := r.First(Range{Topic: t, After: after, Through: End, Tags: c.Tags[i : i+1]})
-			if !ok {
+		scanners := make([]*scanner, len(c.Tags))
+		for i := range scanners {
+			if scanners[i] = r.newScanner(Range{Topic: t, After: c.After, Through: End, Tags: c.Tags[i : i+1]}, false); scanners[i] == nil {
 				return
 			}
-			parse(&rec, &f)
-			if after, *budget = rec.Position, *budget-leapCost; !yield(&rec, hasTags(&f, c.Tags) && HasType(&f, c.Types)) {
+			defer scanners[i].chunks.close()
+		}
+		var f wire.Fields
+		for after, i := c.After, 0; ; i = (i + 1) % len(scanners) {
+			s := scanners[i]
+			if s.next = max(s.next, after+1); !s.advance() {
+				return
+			}
+			parse(s.record, &f)
+			if after, *budget = s.at, *budget-leapCost; !yield(s.record, hasTags(&f, c.Tags) && HasType(&f, c.Types)) {
 				return
 			}
 		}

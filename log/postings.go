@@ -1,6 +1,7 @@
 package log
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/logd/logd/api"
@@ -30,11 +31,28 @@ type list struct {
 	from, through api.Position
 }
 
+// termLists is the postings of a key or a tag, above a position.
+type termLists struct {
+	own, shared list
+	after       api.Position
+}
+
 func (r *Reader) termPostings(t *Topic, term term, after api.Position) postings {
-	return anyOf{
-		&list{rows: r.Rows, prefix: t.termPrefix(term), indexed: t.tail.after, tail: t.tail.positions(term, after)},
-		&list{rows: r.Rows, prefix: t.bucketPrefix(term), indexed: t.tail.after, term: term},
+	return &termLists{
+		own:    list{rows: r.Rows, prefix: t.termPrefix(term), indexed: t.tail.after, tail: t.tail.positions(term, after)},
+		shared: list{rows: r.Rows, prefix: t.bucketPrefix(term), indexed: t.tail.after, term: term},
+		after:  after,
 	}
+}
+
+// seek asks the bucket only about the stretch before the term's own nearest position.
+func (l *termLists) seek(p api.Position, reverse bool) api.Position {
+	if reverse {
+		own := l.own.seekBack(p, l.after)
+		return max(own, l.shared.seekBack(p, max(own, l.after)))
+	}
+	own := l.own.seekOn(p, End)
+	return nearer(own, l.shared.seekOn(p, cmp.Or(own, End)), false)
 }
 
 func (r *Reader) partitionList(t *Topic, partition int) *list {
@@ -54,26 +72,36 @@ func nearest(positions []api.Position, p api.Position, reverse bool) api.Positio
 
 func (l *list) seek(p api.Position, reverse bool) api.Position {
 	if reverse {
-		return l.seekBack(p)
+		return l.seekBack(p, 0)
 	}
-	for p = max(p, 1); p <= l.indexed; p = l.through + 1 {
-		if p < l.from || p > l.through {
-			l.loadFrom(p)
+	return l.seekOn(p, End)
+}
+
+// seekOn returns the first position from p, or 0. Its answer counts only before limit.
+func (l *list) seekOn(p, limit api.Position) api.Position {
+	p = max(p, 1)
+	for at := p; at <= l.indexed && at < limit; at = l.through + 1 {
+		if at < l.from || at > l.through {
+			l.loadFrom(at)
+			l.from = p // The rows that were passed need not be read again.
 		}
-		if found := nearest(l.row, p, false); found != 0 {
+		if found := nearest(l.row, at, false); found != 0 {
 			return found
 		}
 	}
 	return nearest(l.tail, p, false)
 }
 
-func (l *list) seekBack(p api.Position) api.Position {
+// seekBack returns the last position up to p, or 0. Its answer counts only above limit.
+func (l *list) seekBack(p, limit api.Position) api.Position {
 	found := nearest(l.tail, p, true)
-	for p = min(p, l.indexed); found == 0 && p > 0; p = l.from - 1 {
-		if p < l.from || p > l.through {
-			l.loadBack(p)
+	p = min(p, l.indexed)
+	for at := p; found == 0 && at > limit; at = l.from - 1 {
+		if at < l.from || at > l.through {
+			l.loadBack(at)
+			l.through = max(l.through, p)
 		}
-		found = nearest(l.row, p, true)
+		found = nearest(l.row, at, true)
 	}
 	return found
 }
@@ -114,16 +142,6 @@ func (l *list) load(key, value []byte, found bool) api.Position {
 		l.row = readPositions(l.row, &wire.Decoder{Rest: value})
 	}
 	return lastPosition(key)
-}
-
-// anyOf is the positions that are in some list.
-type anyOf []postings
-
-func (lists anyOf) seek(p api.Position, reverse bool) (best api.Position) {
-	for _, l := range lists {
-		best = nearer(best, l.seek(p, reverse), reverse)
-	}
-	return best
 }
 
 // nearer returns the position that is met first, of those that are not 0.

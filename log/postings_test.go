@@ -126,10 +126,9 @@ func TestTermsThatABucketCannotTellApartShareTheirPostings(t *testing.T) {
 	x.write(func(w *Writer) {
 		post(w, high, 1)
 		post(w, low, 2)
-		post(w, high, 3)
 		w.writeTail(1, bucketRoom)
 	})
-	x.check(rand.New(rand.NewPCG(1, 0)), low, []api.Position{1, 2, 3})
+	x.check(rand.New(rand.NewPCG(1, 0)), low, []api.Position{1, 2})
 }
 
 func TestABucketIsOneRowAndTakesLittleFromEachTail(t *testing.T) {

@@ -1,8 +1,10 @@
 package log
 
 import (
+	"bytes"
 	"encoding/binary"
 	"iter"
+	"slices"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/store"
@@ -62,14 +64,26 @@ type Obsolete struct {
 	position api.Position
 	size     int64
 	key      string
+	// endsRow says that it is the last of its row in the queue.
+	endsRow bool
 }
 
 // Partition returns the record's partition in its topic.
 func (o Obsolete) Partition(t *Topic) int { return t.PartitionOf(o.key) }
 
-func (o Obsolete) encode() []byte {
-	row := binary.AppendVarint(make([]byte, 0, 24+len(o.key)), o.Time)
-	return append(binary.AppendUvarint(binary.AppendUvarint(row, uint64(o.position)), uint64(o.size)), o.key...)
+// rowObsolete bounds a row of a queue, all of which is decoded to use any of it.
+const rowObsolete = 64
+
+// enqueue writes a row of a queue, under the last one's Since: their common time, then
+// for each how far its Since lies before that, its position, its size and its key.
+func (w *Writer) enqueue(t *Topic, span store.Span, list []Obsolete) {
+	last := list[len(list)-1]
+	row := binary.AppendVarint(make([]byte, 0, len(list)*(24+len(last.key))), last.Time)
+	for _, o := range list {
+		row = binary.AppendUvarint(binary.AppendUvarint(row, uint64(last.Since-o.Since)), uint64(o.position))
+		row = wire.AppendBytes(binary.AppendUvarint(row, uint64(o.size)), o.key)
+	}
+	w.batch.Set(t.key(span, last.Since), row)
 }
 
 // Superseded yields the superseded records, in the order in which they became so.
@@ -87,12 +101,18 @@ func (r *Reader) obsolete(t *Topic, span store.Span, after api.Position) iter.Se
 	return func(yield func(Obsolete) bool) {
 		for key, value := range r.Rows.Rows(t.key(span, after+1), t.end(span)) {
 			d := wire.Decoder{Rest: value}
-			o := Obsolete{Since: lastPosition(key), Time: d.Int(), position: api.Position(d.Uint()), size: int64(d.Uint())}
-			if o.key = string(d.Rest); d.Bad || o.key == "" {
-				store.Corrupt("a row of topic %q's compaction queue is malformed", t.Name)
-			}
-			if !yield(o) {
-				return
+			for o := (Obsolete{Time: d.Int()}); !o.endsRow; {
+				o.Since, o.position, o.size = lastPosition(key)-api.Position(d.Uint()), api.Position(d.Uint()), int64(d.Uint())
+				name := d.Bytes()
+				if o.endsRow = len(d.Rest) == 0; d.Bad || len(name) == 0 || o.endsRow != (o.Since == lastPosition(key)) {
+					store.Corrupt("a row of topic %q's compaction queue is malformed", t.Name)
+				}
+				if o.Since <= after {
+					continue
+				}
+				if o.key = string(name); !yield(o) {
+					return
+				}
 			}
 		}
 	}
@@ -117,17 +137,27 @@ func (w *Writer) RemoveObsolete(id TopicID, list []Obsolete) {
 	}
 	t := w.beforeRemoving(id, through, int64(len(list)))
 	for _, o := range list {
-		w.batch.Delete(versionKey(t.versionPrefix(o.key), o.position))
-		w.batch.Delete(t.key(store.States, o.position))
 		t.Records, t.Bytes = t.Records-1, t.Bytes-o.size
 		if o.Since == o.position {
 			w.batch.Delete(t.key(store.Tombstones, o.Since))
 			w.recent.forget(t, o.key)
 			w.Removals++
 			t.TombstonesThrough, t.Partitions[o.Partition(t)].RemovedThrough, t.LastRemoval = o.position, o.position, w.Removals
-		} else {
-			w.batch.Delete(t.key(store.Superseded, o.Since))
-			t.CompactedBy, t.CompactedThrough = o.Since, max(t.CompactedThrough, o.position)
+			continue
 		}
+		if o.endsRow {
+			w.batch.Delete(t.key(store.Superseded, o.Since))
+		}
+		t.CompactedBy, t.CompactedThrough = o.Since, max(t.CompactedThrough, o.position)
+	}
+
+	// These go in key order for the same reason as in [Writer.addVersions].
+	rows := make([][]byte, 0, 2*len(list))
+	for _, o := range list {
+		rows = append(rows, t.key(store.States, o.position), versionKey(t.versionPrefix(o.key), o.position))
+	}
+	slices.SortFunc(rows, bytes.Compare)
+	for _, key := range rows {
+		w.batch.Delete(key)
 	}
 }

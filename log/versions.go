@@ -2,9 +2,11 @@ package log
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"iter"
 	"slices"
+	"strings"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/store"
@@ -72,29 +74,52 @@ func (v versions) seek(p api.Position, reverse bool) api.Position {
 	return readVersion(v.rows.Last(v.prefix, versionKey(v.prefix, p-1))).position
 }
 
-// addVersion indexes a record of a read model, and queues the one that it
-// supersedes for compaction.
-func (w *Writer) addVersion(t *Topic, r *wire.Record, f *wire.Fields) {
-	key, v := string(f.Key), version{position: r.Position, tombstone: f.Tombstone, size: int64(len(r.Body))}
-	prefix := t.versionPrefix(key)
-	previous, known := w.recent.get(t, key)
-	if !known {
-		previous = versions{w.Rows, prefix}.through(End)
+// update is a new record of a read model.
+type update struct {
+	key string
+	version
+	previous version
+}
+
+// addVersions indexes new records of a read model, and queues those that they supersede
+// for compaction. It writes span by span, in key order, because Pebble inserts a row
+// much faster if it follows the one before.
+func (w *Writer) addVersions(t *Topic, time int64, updates []update) {
+	byKey := make([]*update, len(updates))
+	for i := range updates {
+		byKey[i] = &updates[i]
 	}
-	w.recent.set(t, key, v)
-	w.batch.Set(versionKey(prefix, r.Position), v.encode())
-	if previous.position != 0 {
-		w.batch.Set(t.key(store.Superseded, r.Position), Obsolete{Time: r.Time, position: previous.position, size: previous.size, key: key}.encode())
-		if previous.tombstone {
-			w.batch.Delete(t.key(store.Tombstones, previous.position))
+	slices.SortFunc(byKey, func(a, b *update) int {
+		return cmp.Or(strings.Compare(a.key, b.key), cmp.Compare(a.position, b.position))
+	})
+	for _, u := range byKey {
+		prefix := t.versionPrefix(u.key)
+		var known bool
+		if u.previous, known = w.recent.get(t, u.key); !known {
+			u.previous = versions{w.Rows, prefix}.through(End)
+		}
+		w.recent.set(t, u.key, u.version)
+		w.batch.Set(versionKey(prefix, u.position), u.encode())
+	}
+
+	superseded := make([]Obsolete, 0, len(updates))
+	for _, u := range updates {
+		if u.previous.position != 0 {
+			superseded = append(superseded, Obsolete{Since: u.position, Time: time, position: u.previous.position, size: u.previous.size, key: u.key})
+			if u.previous.tombstone {
+				w.batch.Delete(t.key(store.Tombstones, u.previous.position))
+			} else {
+				t.Keys--
+			}
+		}
+		if u.tombstone {
+			w.enqueue(t, store.Tombstones, []Obsolete{{Since: u.position, Time: time, position: u.position, size: u.size, key: u.key}})
 		} else {
-			t.Keys--
+			t.Keys++
 		}
 	}
-	if f.Tombstone {
-		w.batch.Set(t.key(store.Tombstones, r.Position), Obsolete{Time: r.Time, position: r.Position, size: v.size, key: key}.encode())
-	} else {
-		t.Keys++
+	for row := range slices.Chunk(superseded, rowObsolete) {
+		w.enqueue(t, store.Superseded, row)
 	}
 }
 

@@ -144,6 +144,10 @@ func (w *Writer) Append(id TopicID, time int64, drafts []wire.ParsedDraft) {
 	t.tail.mu.Lock()
 	defer t.tail.mu.Unlock()
 	w.unindexed -= t.tail.weight
+	var updates []update
+	if t.IsReadModel() {
+		updates = make([]update, 0, len(drafts))
+	}
 	var f wire.Fields
 	for _, d := range drafts {
 		w.Head++
@@ -164,7 +168,7 @@ func (w *Writer) Append(id TopicID, time int64, drafts []wire.ParsedDraft) {
 
 		chunk.add(&r)
 		if t.IsReadModel() {
-			w.addVersion(t, &r, &f)
+			updates = append(updates, update{key: string(f.Key), version: version{r.Position, f.Tombstone, int64(len(r.Body))}})
 		}
 		// A read model's records are removed one by one, so each has its own chunk.
 		if t.IsReadModel() || len(chunk.data) >= chunkBytes {
@@ -172,6 +176,9 @@ func (w *Writer) Append(id TopicID, time int64, drafts []wire.ParsedDraft) {
 		}
 	}
 	w.unindexed += t.tail.weight
+	if t.IsReadModel() {
+		w.addVersions(t, time, updates)
+	}
 }
 
 func (w *Writer) seal(t *Topic, chunk *chunkBuilder) {

@@ -34,9 +34,9 @@ const (
 
 	// Versions: topic, key, inverted position → whether it is a tombstone, size.
 	Versions Span = 0x30
-	// Superseded: topic, superseding position → time, superseded position, size, key.
+	// Superseded: topic, last superseding position → time, and a list of superseded records.
 	Superseded Span = 0x31
-	// Tombstones: topic, position → the same, of a tombstone.
+	// Tombstones: topic, position → the same, of one tombstone.
 	Tombstones Span = 0x32
 	// DeadLetters: consumer, 0, position → attempts and error; consumer, 1,
 	// position → record.
