@@ -147,6 +147,34 @@ func TestAViewIsUntouchedByLaterEntriesAndByAnInstall(t *testing.T) {
 	})
 }
 
+func TestOnlyAReplayIsReadAhead(t *testing.T) {
+	l := withTopic(t, api.TopicSettings{})
+	for range 4 {
+		_, _ = l.commit(api.Commit{Records: []api.Draft{{Topic: "t", Key: "k", Value: make([]byte, 600<<10)}}})
+	}
+	ahead := func(s wire.Selection) (stretch *log.Stretch) {
+		l.read(func(v *fsm.View) {
+			res, err := v.Read(log.Query{Selection: &s, Timeline: v.Timeline, Topics: []*log.Topic{v.Named("t")}})
+			if err != nil {
+				t.Fatal(err)
+			}
+			stretch = res.Ahead
+		})
+		return stretch
+	}
+	for _, s := range []wire.Selection{{Limit: 1}, {Limit: 4}, {Limit: 2, Key: "k"}, {Limit: 2, Reverse: true}} {
+		if ahead(s) != nil {
+			t.Errorf("%+v is read ahead", s)
+		}
+	}
+	stretch := ahead(wire.Selection{Limit: 2})
+	if stretch == nil {
+		t.Fatal("a large page with more behind it is not read ahead")
+	}
+	mustRun(l, fsm.DeleteTopic, wire.TopicRequest{Topic: "t"})
+	l.read(func(v *fsm.View) { v.Preload(*stretch) })
+}
+
 func TestADamagedChunkIsAnErrorAndNotAnAnswer(t *testing.T) {
 	l := withTopic(t, api.TopicSettings{})
 	_, _ = l.commit(one("k"))

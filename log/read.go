@@ -87,6 +87,8 @@ type Result struct {
 	Bytes int
 	// Start reads the same page again, even when the head has moved.
 	Start wire.Cursor
+	// Ahead is set if the reader is likely to come back at once, for all of that stretch.
+	Ahead *Stretch
 }
 
 // reading is one evaluation of a [Query].
@@ -132,6 +134,9 @@ func (r *Reader) Read(q Query) (*Result, *api.Error) {
 	}
 	res := rd.result(next)
 	res.Records, res.Bytes, res.CaughtUp, res.Ended = page.Records, page.Bytes, page.Complete, page.Complete && final
+	if !page.Complete && page.Bytes >= minAheadBytes && len(q.Topics) == 1 && !q.Reverse && q.Key == "" && len(q.Tags) == 0 {
+		res.Ahead = &Stretch{q.Topics[0].ID, next, page.Bytes}
+	}
 	return res, nil
 }
 

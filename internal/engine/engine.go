@@ -12,6 +12,7 @@ import (
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/replica"
 	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/log"
 )
 
 // Engine is one node. It implements wire.Backend.
@@ -31,13 +32,15 @@ type Engine struct {
 	backups atomic.Int64
 	// paging holds a token for each page that is being put together.
 	paging chan struct{}
+	// ahead holds what is to be read ahead next.
+	ahead chan log.Stretch
 	// commands holds the buffers in which they are encoded.
 	commands wire.Scratch
 }
 
 // Open starts a node. Ctx bounds only the start.
 func Open(ctx context.Context, cfg replica.Config) (*Engine, error) {
-	e := &Engine{machine: new(fsm.Machine), logger: cfg.Logger, paging: make(chan struct{}, maxPaging)}
+	e := &Engine{machine: new(fsm.Machine), logger: cfg.Logger, paging: make(chan struct{}, maxPaging), ahead: make(chan log.Stretch, 1)}
 	cfg.Features = cmp.Or(cfg.Features, fsm.Features)
 	if e.logger == nil {
 		e.logger = slog.New(slog.DiscardHandler)
@@ -60,6 +63,7 @@ func Open(ctx context.Context, cfg replica.Config) (*Engine, error) {
 	e.timers.Go(e.runClock)
 	e.timers.Go(e.runCompaction)
 	e.timers.Go(e.runReclaim)
+	e.timers.Go(e.runReadAhead)
 	e.timers.Go(func() { e.runFeatures(cfg.Features) })
 	e.replica.OnAsk(e.answer)
 	e.timers.Go(func() {

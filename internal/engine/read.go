@@ -108,6 +108,7 @@ func (c *call) readAll(req *wire.ReadAllRequest) (*wire.Page, error) {
 		case err != nil:
 			return nil, err
 		case last || !res.CaughtUp || res.Ended || res.Skipped != nil || enough(res.Records.Len(), res.Bytes, req.Limit, req.MinBytes):
+			c.readAhead(res.Ahead)
 			return &res.Page, nil
 		case res.Records.Len() == 0:
 			sel = sel.Continue(res.Cursor)
