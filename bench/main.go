@@ -50,8 +50,8 @@ var workloads = []workload{
 	{"idle-consumers", "what 1,000 consumers cost while they wait", idleConsumers},
 	{"instances", "a projection over 64 partitions, on 1, 4 and 16 instances", instances},
 	{"growth", "20 million records against 2 million", shape{nodes: 3, topics: 1}.growth},
-	{"growth-keys", "the same on one node, with every key distinct", shape{nodes: 1, topics: 1, distinct: true}.growth},
-	{"growth-topics", "the same on one node, over 100 topics", shape{nodes: 1, topics: 100}.growth},
+	{"growth-keys", "the same with every key distinct", shape{nodes: 3, topics: 1, distinct: true}.growth},
+	{"growth-topics", "the same over 100 topics", shape{nodes: 3, topics: 100}.growth},
 }
 
 type options struct {
