@@ -89,13 +89,19 @@ func (b Body) Parse(f *Fields) bool {
 	if len(b) == 0 {
 		return false
 	}
-	flags, d := b[0], Decoder{Rest: b[1:]}
+	flags, rest, ok := b[0], []byte(b[1:]), true
+	f.JSON, f.Tombstone = flags&isJSON != 0, flags&isTombstone != 0
 	if flags&hasKey != 0 {
-		f.Key = d.Bytes()
+		f.Key, rest, ok = cutBytes(rest)
 	}
 	if flags&hasType != 0 {
-		f.Type = d.Bytes()
+		f.Type, rest, ok = cutBytes(rest) // It fails too, if the key did.
 	}
+	if flags&(hasEventTime|hasTags|hasHeaders|hasLater) == 0 { // Most need no Decoder, which is slower.
+		f.Value = slices.Clip(rest)
+		return ok
+	}
+	d := Decoder{Rest: rest, Bad: !ok}
 	if flags&hasEventTime != 0 {
 		seconds, nanos := d.Int(), d.Uint()
 		if nanos >= uint64(time.Second) {
@@ -113,7 +119,6 @@ func (b Body) Parse(f *Fields) bool {
 		d.Bytes()
 	}
 	f.Value = slices.Clip(d.Rest)
-	f.JSON, f.Tombstone = flags&isJSON != 0, flags&isTombstone != 0
 	return !d.Bad
 }
 

@@ -31,10 +31,9 @@ func (d *Decoder) Uint() uint64 {
 }
 
 // Int reads a signed varint.
-func (d *Decoder) Int() int64 {
-	v := d.Uint()
-	return int64(v>>1) ^ -int64(v&1)
-}
+func (d *Decoder) Int() int64 { return signed(d.Uint()) }
+
+func signed(v uint64) int64 { return int64(v>>1) ^ -int64(v&1) }
 
 // Count reads the length of a list whose items take at least itemBytes each.
 // It is safe to allocate by, since the input must be long enough to hold them.

@@ -44,26 +44,29 @@ func (r *Record) Decode() (out api.Record) {
 	return out
 }
 
-// Records is a list of records in one buffer. Each is its position, partition,
-// time, topic (empty if it is the previous record's) and body. The zero value is
-// an empty list.
+// Records is a list of records in one buffer. Each is its step in position from the
+// previous record, its partition, its step in time, its topic (empty if it is the
+// previous record's) and its body. The zero value is an empty list.
 type Records struct {
 	data  []byte
 	count int
-	topic string // of the last record
+	// The rest is of the last record.
+	topic    string
+	position api.Position
+	time     int64
 }
 
 // Append adds a copy of r.
 func (l *Records) Append(r *Record) {
-	b := binary.AppendUvarint(l.data, uint64(r.Position))
+	b := binary.AppendVarint(l.data, int64(r.Position-l.position))
 	b = binary.AppendUvarint(b, uint64(r.Partition))
-	b = binary.AppendVarint(b, r.Time)
+	b = binary.AppendVarint(b, r.Time-l.time)
 	if r.Topic == l.topic {
 		b = append(b, 0)
 	} else {
 		b, l.topic = AppendBytes(b, r.Topic), r.Topic
 	}
-	l.data = AppendBytes(b, r.Body)
+	l.data, l.position, l.time = AppendBytes(b, r.Body), r.Position, r.Time
 	l.count++
 }
 
@@ -87,13 +90,13 @@ func ParseRecords(data []byte) (Records, error) {
 			return Records{}, errors.New("malformed list of records")
 		}
 	}
-	l.topic = r.Topic
+	l.topic, l.position, l.time = r.Topic, r.Position, r.Time
 	return l, nil
 }
 
-// read replaces r with the first record of data, which may inherit its topic. A
-// reader spends much of its time here, so it does without a [Decoder], each of whose
-// steps stores a pointer.
+// read replaces r with the record that follows it, at the start of data. A reader
+// spends much of its time here, so it does without a [Decoder], each of whose steps
+// stores a pointer.
 func (r *Record) read(data []byte) (rest []byte, ok bool) {
 	var numbers [4]uint64 // position, partition, time and the topic's length
 	for i := range numbers {
@@ -103,7 +106,7 @@ func (r *Record) read(data []byte) (rest []byte, ok bool) {
 		}
 		numbers[i], data = v, data[n:]
 	}
-	r.Position, r.Partition, r.Time = api.Position(numbers[0]), int(numbers[1]), int64(numbers[2]>>1)^-int64(numbers[2]&1)
+	r.Position, r.Partition, r.Time = r.Position+api.Position(signed(numbers[0])), int(numbers[1]), r.Time+signed(numbers[2])
 	if n := numbers[3]; n > uint64(len(data)) {
 		return nil, false
 	} else if n > 0 {
