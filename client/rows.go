@@ -30,7 +30,7 @@ func (tx *Tx) get(ctx context.Context, key cellKey) ([]byte, error) {
 	defer tx.mu.Unlock()
 	c := tx.cell(key)
 	if c.write > 0 {
-		return tx.writes[c.write-1].stored(), nil
+		return tx.writes[c.write-1].stored, nil
 	}
 	if !c.loaded && tx.page != nil && tx.page.owns(key.topic) {
 		c.row, c.loaded = tx.page.cache.get(key)
@@ -45,17 +45,6 @@ func (tx *Tx) get(ctx context.Context, key cellKey) ([]byte, error) {
 		tx.conditions = append(tx.conditions, api.Condition{Topic: key.topic, Key: key.key, After: c.asOf})
 	}
 	return c.value, nil
-}
-
-// stored returns what a read of the key finds after this write.
-func (w *write) stored() []byte {
-	if w.Value == nil && !w.Tombstone {
-		return []byte{}
-	}
-	if w.Tombstone {
-		return nil
-	}
-	return w.Value
 }
 
 // load fills in a key's cell, and those of the keys likely to follow. The caller
@@ -177,7 +166,7 @@ func (c *rowCache) learn(tx *Tx, result api.Committed, err error) {
 		case !tx.page.owns(key.topic) || c.shared[key]:
 			continue
 		case cell.write > 0:
-			r = row{tx.writes[cell.write-1].stored(), result.Last}
+			r = row{tx.writes[cell.write-1].stored, result.Last}
 		case cell.read:
 			r.asOf = max(r.asOf, result.Last)
 		case !cell.loaded:

@@ -138,7 +138,7 @@ func (t TableTx[T]) Put(key string, value T) error {
 	case len(data) > api.MaxValueBytes:
 		return wire.TooLarge("value", len(data), api.MaxValueBytes, "bytes")
 	}
-	return t.write(api.Draft{Key: key, Value: data, JSON: true})
+	return t.write(key, data)
 }
 
 // Update replaces a key's value with what change makes of it. A key without a
@@ -152,14 +152,13 @@ func (t TableTx[T]) Update(ctx context.Context, key string, change func(T) T) er
 }
 
 // Delete removes a key.
-func (t TableTx[T]) Delete(key string) error { return t.write(api.Draft{Key: key, Tombstone: true}) }
+func (t TableTx[T]) Delete(key string) error { return t.write(key, nil) }
 
-func (t TableTx[T]) write(d api.Draft) error {
-	if err := t.check(d.Key); err != nil {
+func (t TableTx[T]) write(key string, state []byte) error {
+	if err := t.check(key); err != nil {
 		return err
 	}
-	d.Topic = t.table.name
-	t.tx.add(write{Draft: d, state: true})
+	t.tx.add(cellKey{t.table.name, key}, write{stored: state})
 	return nil
 }
 

@@ -60,13 +60,27 @@ type row struct {
 	asOf  api.Position
 }
 
+// write is an appended record, or a table's state, which a later one of the same key
+// replaces. A page has one for each record, so it is kept small.
 type write struct {
-	api.Draft
-	cell *cell
+	record *api.Draft // nil for a state
+	// stored is what a read of the key finds afterwards: nil if it is deleted.
+	stored []byte
+	cell   *cell
 	// previous is what cell.write was before.
 	previous int
-	// state marks a table's write, which a later one of the same key replaces.
-	state bool
+}
+
+// draft returns the record that write i stores, unless it is a replaced state. The
+// caller holds tx.mu.
+func (tx *Tx) draft(i int) (_ api.Draft, ok bool) {
+	switch w := &tx.writes[i]; {
+	case w.record != nil:
+		return *w.record, true
+	case w.cell.write == i+1:
+		return api.Draft{Topic: w.cell.key.topic, Key: w.cell.key.key, Value: w.stored, JSON: w.stored != nil, Tombstone: w.stored == nil}, true
+	}
+	return api.Draft{}, false
 }
 
 func newTx(c *Client, page *pageScope) *Tx {
@@ -98,25 +112,33 @@ func (tx *Tx) Append(topic string, records ...api.Draft) error {
 		if r.Partition != nil {
 			r.Partition = new(*r.Partition)
 		}
-		tx.add(write{Draft: r})
+		w := write{record: &r}
+		if w.stored = r.Value; r.Tombstone {
+			w.stored = nil
+		} else if r.Value == nil {
+			w.stored = []byte{}
+		}
+		tx.add(cellKey{r.Topic, r.Key}, w)
 	}
 	return nil
 }
 
-func (tx *Tx) add(w write) {
+func (tx *Tx) add(key cellKey, w write) {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
-	if tx.page != nil && tx.page.drops(w.Topic) {
+	if tx.page != nil && tx.page.drops(key.topic) {
 		return
 	}
-	if w.Key != "" {
-		w.cell = tx.cell(cellKey{w.Topic, w.Key})
+	if key.key != "" {
+		w.cell = tx.cell(key)
 		w.previous, w.cell.write = w.cell.write, len(tx.writes)+1
 	}
-	if w.previous == 0 || !tx.writes[w.previous-1].state {
+	if w.previous == 0 || tx.writes[w.previous-1].record != nil {
 		tx.records++
 	}
-	tx.bytes += len(w.Key) + len(w.Type) + len(w.Value)
+	if tx.bytes += len(key.key) + len(w.stored); w.record != nil {
+		tx.bytes += len(w.record.Type)
+	}
 	if tx.writes == nil && tx.page != nil { // Most handlers write once for each record.
 		tx.writes = make([]write, 0, len(tx.page.rest))
 	}
@@ -169,8 +191,8 @@ func (tx *Tx) commit() api.Commit {
 	defer tx.mu.Unlock()
 	records := make([]api.Draft, 0, tx.records)
 	for i := range tx.writes {
-		if w := &tx.writes[i]; !w.state || w.cell.write == i+1 {
-			records = append(records, w.Draft)
+		if d, ok := tx.draft(i); ok {
+			records = append(records, d)
 		}
 	}
 	return api.Commit{Records: records, Conditions: tx.conditions}
@@ -244,8 +266,10 @@ func (tx *Tx) own(match func(*api.Draft) bool) []api.Record {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
 	var records []api.Record
+	var w api.Draft
 	for i := range tx.writes {
-		if w := &tx.writes[i]; (!w.state || w.cell.write == i+1) && match(&w.Draft) {
+		var ok bool
+		if w, ok = tx.draft(i); ok && match(&w) {
 			records = append(records, api.Record{
 				Topic: w.Topic, Key: w.Key, Type: w.Type, Tags: slices.Clone(w.Tags), Headers: maps.Clone(w.Headers),
 				EventTime: w.EventTime, Value: bytes.Clone(w.Value), JSON: w.JSON, Tombstone: w.Tombstone,
