@@ -86,6 +86,9 @@ func (m *measurer) stageAt(size int64) (s stage, err error) {
 	if s, err = m.growTo(size); err != nil {
 		return s, err
 	}
+	if err := m.settle(); err != nil {
+		return s, err
+	}
 	for _, probe := range []struct {
 		name  string
 		calls int
@@ -106,6 +109,20 @@ func (m *measurer) stageAt(size int64) (s stage, err error) {
 		s.times = append(s.times, medianOf(probe.name, "ms", medians))
 	}
 	return s, m.refusesStale()
+}
+
+// settle waits for the compactions that the appends left. Until they end, three nodes
+// keep the cores busy, and a read's time is mostly its wait for one.
+func (m *measurer) settle() error {
+	interval := scaled(m.h.options, 500*time.Millisecond, 100*time.Millisecond)
+	for {
+		before, beforeErr := m.spent()
+		waitErr := sleep(m.h.ctx, interval)
+		after, err := m.spent()
+		if err := errors.Join(beforeErr, waitErr, err); err != nil || after.cpu-before.cpu <= interval/10 {
+			return err
+		}
+	}
 }
 
 // medianTime is in milliseconds.

@@ -116,7 +116,7 @@ func (r *Record) read(data []byte) (rest []byte, ok bool) {
 	return rest, ok
 }
 
-// All yields the records. It reuses the pointer, but not the bodies.
+// All yields the records, which must not be changed. It reuses the pointer, but not the bodies.
 func (l *Records) All() iter.Seq[*Record] {
 	return func(yield func(*Record) bool) {
 		var r Record
