@@ -14,11 +14,15 @@ dist: ## Build an archive for each of PLATFORMS, and their checksums, in DIST.
 test: ## Run the tests. Those that need more than Go skip, and say so.
 	go test -timeout 15m ./...
 
-# These packages do their work in other processes, or on one goroutine.
-NO_RACES = $(addprefix %/,e2e e2e/contract e2e/install e2e/operations baseline console demo input jsonform openapi)
+# These packages' tests do their work in other processes, or on one goroutine.
+NO_RACES = $(addprefix %/,e2e e2e/contract e2e/install e2e/operations baseline console demo fsm input jsonform log openapi)
+# These link SQLite, which is very slow to compile and to run under the detector.
+NO_RACES += %/sqlsink %/examples/orders
+# logd does not use package unsafe, so the detector's pointer checks would only slow Pebble.
+RACE = -race -gcflags=all=-d=checkptr=0
 
 race: ## Run the tests that stay in one process under the race detector, which needs a C compiler.
-	CGO_ENABLED=1 go test -race -short -timeout 15m $(filter-out $(NO_RACES),$(shell go list ./...))
+	CGO_ENABLED=1 go test $(RACE) -short -timeout 15m $(filter-out $(NO_RACES),$(shell go list ./...))
 
 baseline: ## Record additions to the Go API, the HTTP API and the command line. BREAK=1 records breaks too.
 	LOGD_TEST_BASELINE=$(if $(filter 1,$(BREAK)),break,add) go test -count=1 -run 'MatchesItsBaseline$$' ./e2e/contract ./cmd/logd
