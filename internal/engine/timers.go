@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/logd/logd/api"
 	"github.com/logd/logd/compaction"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/wire"
@@ -96,6 +97,7 @@ func (e *Engine) dueTopics() (due []upkeep) {
 
 // stepEach takes one step on each topic, and returns those that had work.
 func (e *Engine) stepEach(topics []upkeep) (busy []upkeep) {
+	began, head, largest := time.Now(), e.head(), 0
 	for _, u := range topics {
 		before := u.appended
 		_ = e.view(func(v *fsm.View) error {
@@ -109,10 +111,29 @@ func (e *Engine) stepEach(topics []upkeep) (busy []upkeep) {
 		}
 		step := &fsm.CompactRequest{Topic: u.topic, Scale: compaction.ScaleFor(u.appended - before)}
 		if result, _, err := propose(e.running, e, fsm.Compact, step, wire.Once{}); err == nil && result.More {
-			busy = append(busy, u)
+			busy, largest = append(busy, u), max(largest, step.Scale)
 		}
 	}
+	if len(busy) > 0 && largest < hurriedScale && e.head() != head {
+		e.sleep(min(3*time.Since(began), maxStepPause), nil)
+	}
 	return busy
+}
+
+// Steps that follow each other at once would hold appends up, so while there are any,
+// the leader pauses between them. A pause makes the next step larger, by what was
+// appended meanwhile. From hurriedScale on, keeping up matters more.
+const (
+	maxStepPause = 25 * time.Millisecond
+	hurriedScale = 8
+)
+
+func (e *Engine) head() (head api.Position) {
+	_ = e.view(func(v *fsm.View) error {
+		head = v.Head
+		return nil
+	})
+	return head
 }
 
 func (e *Engine) runReclaim() {
