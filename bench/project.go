@@ -49,7 +49,7 @@ func project(h *harness) (result, error) {
 		if err := c.run(h.ctx, count, scaled[int64](h.options, foldRecords, count/2)); err != nil {
 			return 0, err
 		}
-		return float64(count) / time.Since(start).Seconds(), c.verify(h.ctx, &p.source)
+		return float64(count) / time.Since(start).Seconds(), c.verify(h, &p.source)
 	}
 	return comparison{unit: "records/s", target: 3, logd: onLogd, modes: []peerMode{{"a page at a time", onPeer}}}.run(h)
 }
@@ -170,7 +170,13 @@ func (c *peerCounter) store(ctx context.Context, rows map[string]*countRow) erro
 	return nil
 }
 
-func (c *peerCounter) verify(ctx context.Context, written *source) error {
+// verify reads until the counts are right, since a watcher may land on a replica that is behind.
+func (c *peerCounter) verify(h *harness, written *source) error {
+	err := h.await("the bucket's counts", func(ctx context.Context) error { return c.expectCounts(ctx, written) })
+	return errors.Join(err, expectAcknowledged(h.ctx, c.consumer))
+}
+
+func (c *peerCounter) expectCounts(ctx context.Context, written *source) error {
 	watcher, err := c.bucket.WatchAll(ctx)
 	if err != nil {
 		return err
@@ -184,5 +190,5 @@ func (c *peerCounter) verify(ctx context.Context, written *source) error {
 		err = errors.Join(err, json.Unmarshal(entry.Value(), &row))
 		got[entry.Key()] = row.Count
 	}
-	return errors.Join(err, watcher.Stop(), written.expectCounts(got), expectAcknowledged(ctx, c.consumer))
+	return errors.Join(err, watcher.Stop(), written.expectCounts(got))
 }
