@@ -17,7 +17,7 @@ const asideTopic = "aside"
 
 // shape is what a growing log is made of.
 type shape struct {
-	nodes, topics int
+	topics int
 	// distinct gives every record a key of its own, in no order, like a UUID.
 	distinct bool
 }
@@ -39,7 +39,7 @@ type grown struct {
 }
 
 func (s shape) start(h *harness) (*grown, error) {
-	c, err := startCluster(h, s.nodes, api.TopicSettings{})
+	c, err := startThree(h)
 	if err != nil {
 		return nil, err
 	}

@@ -86,7 +86,7 @@ func (m *measurer) stageAt(size int64) (s stage, err error) {
 	if s, err = m.growTo(size); err != nil {
 		return s, err
 	}
-	if err := m.settle(); err != nil {
+	if err := m.awaitCompactions(); err != nil {
 		return s, err
 	}
 	for _, probe := range []struct {
@@ -111,18 +111,21 @@ func (m *measurer) stageAt(size int64) (s stage, err error) {
 	return s, m.refusesStale()
 }
 
-// settle waits for the compactions that the appends left. Until they end, three nodes
+// awaitCompactions waits for those that the appends left. Until they end, three nodes
 // keep the cores busy, and a read's time is mostly its wait for one.
-func (m *measurer) settle() error {
+func (m *measurer) awaitCompactions() error {
+	const idleShare = 0.1 // of a core, for each node
 	interval := scaled(m.h.options, 500*time.Millisecond, 100*time.Millisecond)
-	for {
+	share, err := m.h.settle(idleShare, roundTimeout, func() (float64, error) {
 		before, beforeErr := m.spent()
 		waitErr := sleep(m.h.ctx, interval)
 		after, err := m.spent()
-		if err := errors.Join(beforeErr, waitErr, err); err != nil || after.cpu-before.cpu <= interval/10 {
-			return err
-		}
+		return float64(after.cpu-before.cpu) / float64(interval), errors.Join(beforeErr, waitErr, err)
+	})
+	if err == nil && share > idleShare {
+		err = fmt.Errorf("the nodes are still busy %v after the appends", roundTimeout)
 	}
+	return err
 }
 
 // medianTime is in milliseconds.
@@ -275,7 +278,7 @@ func (m *measurer) restart() (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	node := m.Nodes[(slices.Index(m.Nodes, leader)+1)%len(m.Nodes)] // A follower, if there is any.
+	node := m.Nodes[(slices.Index(m.Nodes, leader)+1)%len(m.Nodes)] // A follower.
 	if err := errors.Join(m.notePeak(), node.Stop(), m.revive(), m.fill(m.h.ctx, m.write, m.unflushed), m.notePeak()); err != nil {
 		return 0, err
 	}

@@ -49,9 +49,9 @@ var workloads = []workload{
 	{"idle", "the CPU of a node with nothing to do", idle},
 	{"idle-consumers", "what 1,000 consumers cost while they wait", idleConsumers},
 	{"instances", "a projection over 64 partitions, on 1, 4 and 16 instances", instances},
-	{"growth", "20 million records against 2 million", shape{nodes: 3, topics: 1}.growth},
-	{"growth-keys", "the same with every key distinct", shape{nodes: 3, topics: 1, distinct: true}.growth},
-	{"growth-topics", "the same over 100 topics", shape{nodes: 3, topics: 100}.growth},
+	{"growth", "20 million records against 2 million", shape{topics: 1}.growth},
+	{"growth-keys", "the same with every key distinct", shape{topics: 1, distinct: true}.growth},
+	{"growth-topics", "the same over 100 topics", shape{topics: 100}.growth},
 }
 
 type options struct {

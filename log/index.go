@@ -135,9 +135,9 @@ func (w *Writer) writeTerms(t *Topic, room int) {
 }
 
 // writeTail writes a topic's tail out, and starts a new one.
-func (w *Writer) writeTail(id TopicID, bucketRoom int) {
+func (w *Writer) writeTail(id TopicID, room int) {
 	t := w.edit(id)
-	w.writeTerms(t, bucketRoom)
+	w.writeTerms(t, room)
 	var value []byte
 	for partition := range t.tail.runs {
 		all := t.tailRun(partition)
