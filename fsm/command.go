@@ -49,6 +49,7 @@ var (
 	RaiseFeatures = command(41, (*state).raiseFeatures)
 	CreateToken   = command(42, (*state).createToken)
 	RevokeToken   = command(43, (*state).revokeToken)
+	Upgrade       = command(44, (*state).upgrade)
 )
 
 // Command is one kind of command, with the types of its argument and its result.
@@ -59,7 +60,7 @@ type Command[In, Out any] struct {
 	number byte
 	in     codec[In]
 	out    codec[Out]
-	// since is the feature version that brought it, if that is not the first.
+	// since is the format that brought it, if that is not the first.
 	since int
 }
 

@@ -38,7 +38,7 @@ func fieldNames(t reflect.Type) string {
 			name = f.Name
 		}
 		switch inner := fieldNames(f.Type); {
-		case !f.IsExported():
+		case !f.IsExported() || f.Tag.Get("since") != "":
 		case name == "":
 			names = append(names, inner)
 		case inner == "":
@@ -90,12 +90,38 @@ func TestNoCommandGainsOrLosesAField(t *testing.T) {
 		{argumentOf(RevokeToken), "name"},
 	} {
 		if listed = append(listed, c.got.number); c.got.fields != c.want {
-			t.Errorf("command %d has the fields %q, and had %q; put the change in a new command, marked with Since", c.got.number, c.got.fields, c.want)
+			t.Errorf("command %d has the fields %q, and had %q; tag a new field with since, or add a command", c.got.number, c.got.fields, c.want)
 		}
 	}
-	for number, handler := range handlers {
+	for number, handler := range handlers[:Upgrade.number] { // The later ones are not released.
 		if handler != nil && !slices.Contains(listed, byte(number)) {
 			t.Errorf("command %d is missing from this test", number)
 		}
+	}
+}
+
+func TestAnOlderFormatIsNeverSentALaterField(t *testing.T) {
+	type item struct {
+		Name string `json:"name"`
+		Hint int    `json:"hint,omitzero" since:"2,optional"`
+	}
+	type request struct {
+		Items  []item `json:"items"`
+		Strict bool   `json:"strict,omitzero" since:"2"`
+	}
+	c := Command[request, struct{}]{in: jsonCodec[request]()}
+
+	in := &request{Items: []item{{"a", 7}}}
+	if out, needs := c.For(1, in); needs > 1 || out.Items[0] != (item{Name: "a"}) || in.Items[0].Hint != 7 {
+		t.Errorf("an optional field: got %+v, which needs %d, from %+v", out, needs, in)
+	}
+	if out, _ := c.For(2, in); out.Items[0].Hint != 7 {
+		t.Errorf("under its own format: got %+v", out)
+	}
+	if _, needs := c.For(1, &request{Strict: true}); needs != 2 {
+		t.Errorf("a field that cannot be left out needs format %d", needs)
+	}
+	if _, needs := c.Since(2).For(1, &request{}); needs != 2 {
+		t.Errorf("a later command needs format %d", needs)
 	}
 }

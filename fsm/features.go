@@ -1,43 +1,71 @@
 package fsm
 
 import (
-	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/store"
-	"github.com/logd/logd/internal/wire"
+	"reflect"
+	"strconv"
+	"strings"
 )
 
-// Features is the highest feature version that this program supports. A release
-// that adds a command raises it, and marks that command with [Command.Since].
-const Features = firstFeatures
+// Features is the highest format that this program supports. Members tell each
+// other theirs, as their feature version.
+const Features = 2
 
-// firstFeatures is the feature version that every cluster begins with.
-const firstFeatures = 1
+// Features returns the format that the cluster has taken up, which never falls.
+func (v *View) Features() int { return max(v.Format, 1) }
 
-// Since returns c as a command that came with a feature version. It must not be
-// proposed to a cluster below that version, whose older members would stop.
-func (c Command[In, Out]) Since(version int) Command[In, Out] {
-	c.since = version
+// Since returns c as a command that came with a format. It must not be proposed to
+// a cluster below that format, whose older members would stop.
+func (c Command[In, Out]) Since(format int) Command[In, Out] {
+	c.since = format
 	return c
 }
 
-// Needs returns the feature version that c came with, or 0 if every cluster has it.
-func (c Command[In, Out]) Needs() int { return c.since }
-
-var featuresKey = append(store.Globals.Key(), "features"...)
-
-func features(rows *store.Reader) int {
-	if value, ok := rows.Get(featuresKey); ok {
-		return store.Decode[int](value)
+// For returns the argument to propose to a cluster that uses an older format, and
+// the format that the cluster would need if it cannot take the command.
+//
+// A field that came with a later format is tagged `since:"2"`, and raises what the
+// command needs when it is set. One tagged `since:"2,optional"` is left out instead,
+// in a copy of the argument.
+func (c Command[In, Out]) For(format int, in *In) (out *In, needs int) {
+	needs, drop := c.since, false
+	eachLaterField(reflect.ValueOf(in), format, func(_ reflect.Value, since int, optional bool) {
+		if drop = drop || optional; !optional {
+			needs = max(needs, since)
+		}
+	})
+	if !drop {
+		return in, needs
 	}
-	return firstFeatures
+	data, err := c.in.append(nil, in)
+	if err == nil {
+		out, err = c.in.decode(data)
+	}
+	if err != nil {
+		return in, needs // Encode refuses it too.
+	}
+	eachLaterField(reflect.ValueOf(out), format, func(field reflect.Value, _ int, _ bool) { field.SetZero() })
+	return out, needs
 }
 
-// Features returns the cluster's feature version, which never falls.
-func (v *View) Features() int { return features(v.Rows) }
-
-func (s *state) raiseFeatures(version *int) (*wire.Empty, *api.Error) {
-	if *version > features(s.batch.Reader) {
-		s.batch.Set(featuresKey, store.Encode(version))
+// eachLaterField calls fn for each field in v that is set, and came after format.
+func eachLaterField(v reflect.Value, format int, fn func(field reflect.Value, since int, optional bool)) {
+	switch v.Kind() {
+	case reflect.Pointer:
+		eachLaterField(v.Elem(), format, fn)
+	case reflect.Slice:
+		if kind := v.Type().Elem().Kind(); kind == reflect.Struct || kind == reflect.Pointer {
+			for _, item := range v.Seq2() {
+				eachLaterField(item, format, fn)
+			}
+		}
+	case reflect.Struct:
+		for f, field := range v.Fields() {
+			tag, optional := strings.CutSuffix(f.Tag.Get("since"), ",optional")
+			if since, _ := strconv.Atoi(tag); since > format && !field.IsZero() {
+				fn(field, since, optional)
+			} else if f.IsExported() {
+				eachLaterField(field, format, fn)
+			}
+		}
 	}
-	return none, nil
 }

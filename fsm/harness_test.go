@@ -113,6 +113,13 @@ type leader struct {
 var epoch = time.Date(2026, 1, 5, 10, 0, 0, 0, time.UTC)
 
 func newLeader(t testing.TB, tailWeight int) *leader {
+	l := newFormat1Leader(t, tailWeight)
+	mustRun(l, fsm.Upgrade, fsm.Features)
+	return l
+}
+
+// newFormat1Leader returns a leader that has yet to run fsm.Upgrade.
+func newFormat1Leader(t testing.TB, tailWeight int) *leader {
 	return &leader{replica: newReplica(t, tailWeight), now: epoch}
 }
 

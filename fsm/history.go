@@ -28,6 +28,7 @@ func Fork(db *store.DB, history string) error {
 		return err
 	}
 	return m.change(applied, func(s *state) bool {
+		_, _ = s.upgrade(new(Features)) // It has no older member.
 		if s.History != "" {
 			s.Lineage = append(slices.Clip(s.Lineage), wire.Ancestor{History: s.History, Through: s.log.Head})
 		}

@@ -107,7 +107,7 @@ func TestAnUnknownCommandStopsTheNode(t *testing.T) {
 		before := l.hash()
 		good := encode(t, fsm.Commit, batchOf(t, one("k")), wire.Once{})
 		_, err := l.m.Apply([]fsm.Entry{{Commands: [][]byte{good, []byte(command)}}}, store.Applied{Index: 2})
-		if l.restart(); err == nil || l.hash() != before || l.index() != 1 {
+		if l.restart(); err == nil || l.hash() != before || l.index() != 2 {
 			t.Errorf("command %q: error %v, index %d, same state: %v", command, err, l.index(), l.hash() == before)
 		}
 	}

@@ -55,24 +55,6 @@ func CheckTime(field string, t time.Time) *api.Error {
 	return nil
 }
 
-// Timeline is the history that a catalog belongs to, and its clock.
-type Timeline struct {
-	History string          `json:"history"`
-	Lineage []wire.Ancestor `json:"lineage,omitzero"`
-	// Time is the running maximum of the leaders' clocks, in Unix milliseconds.
-	Time int64 `json:"time"`
-}
-
-// Shared returns the position through which a history agrees with this one.
-func (t *Timeline) Shared(history string) (through api.Position, related bool) {
-	for _, a := range t.Lineage {
-		if a.History == history {
-			return a.Through, true
-		}
-	}
-	return End, history == t.History
-}
-
 // Query is a read of some topics.
 type Query struct {
 	*wire.Selection

@@ -47,7 +47,11 @@ func (c *call) getStatus(*wire.Empty) (*api.ClusterStatus, error) {
 }
 
 func (c *call) initCluster(*wire.Empty) (*api.Cluster, error) {
-	return c.changed(c.replica.Init(c.ctx))
+	err := c.replica.Init(c.ctx)
+	if err == nil {
+		_, err = c.settleFormat(c.ctx)
+	}
+	return c.changed(err)
 }
 
 func (c *call) removeMember(req *wire.MemberRequest) (*api.Cluster, error) {

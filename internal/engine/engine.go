@@ -21,6 +21,11 @@ type Engine struct {
 	machine *fsm.Machine
 	logger  *slog.Logger
 
+	// supported is the latest format that this node knows. upToDate is set once the
+	// cluster has taken it up.
+	supported int
+	upToDate  atomic.Bool
+
 	// running ends when the node begins to stop.
 	running context.Context
 	stop    context.CancelFunc
@@ -42,6 +47,7 @@ type Engine struct {
 func Open(ctx context.Context, cfg replica.Config) (*Engine, error) {
 	e := &Engine{machine: new(fsm.Machine), logger: cfg.Logger, paging: make(chan struct{}, maxPaging), ahead: make(chan log.Stretch, 1)}
 	cfg.Features = cmp.Or(cfg.Features, fsm.Features)
+	e.supported = cfg.Features
 	if e.logger == nil {
 		e.logger = slog.New(slog.DiscardHandler)
 	}
@@ -60,11 +66,14 @@ func Open(ctx context.Context, cfg replica.Config) (*Engine, error) {
 		defer e.pins.close()
 		return e.replica.Close()
 	})
+	if e.replica.Leading() {
+		_, _ = e.settleFormat(ctx) // If it cannot, the first write does.
+	}
 	e.timers.Go(e.runClock)
 	e.timers.Go(e.runCompaction)
 	e.timers.Go(e.runReclaim)
 	e.timers.Go(e.runReadAhead)
-	e.timers.Go(func() { e.runFeatures(cfg.Features) })
+	e.timers.Go(e.runFeatures)
 	e.replica.OnAsk(e.answer)
 	e.timers.Go(func() {
 		select {

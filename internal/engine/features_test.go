@@ -36,15 +36,14 @@ func TestTheFeatureVersionRisesOnlyOnceEveryMemberSupportsIt(t *testing.T) {
 		t.Cleanup(func() { _ = e.Close() })
 		return e
 	}
-	const next = fsm.Features + 1
-	newer, older := open(0, next), open(1, fsm.Features)
+	const next, previous = fsm.Features, fsm.Features - 1
+	newer, older := open(0, next), open(1, previous)
 	useNewCommand := func() error {
 		_, _, err := propose(t.Context(), newer, fsm.Tick.Since(next), &wire.Empty{}, wire.Once{})
 		return err
 	}
 	must(newer.replica.Init(t.Context()))
 	must(newer.replica.Transfer(t.Context(), newer.replica.Glance().Name))
-	newer.tendFeatures(next)
 	if err := useNewCommand(); !errors.Is(err, api.ErrWrongState) {
 		t.Fatalf("beside an older member: got %v", err)
 	}
@@ -58,7 +57,7 @@ func TestTheFeatureVersionRisesOnlyOnceEveryMemberSupportsIt(t *testing.T) {
 	}
 
 	must(upgraded.Close())
-	downgraded := open(1, fsm.Features)
+	downgraded := open(1, previous)
 	if <-downgraded.Done(); !strings.Contains(downgraded.Err().Error(), "newer logd") {
 		t.Errorf("after a downgrade: got %v", downgraded.Err())
 	}

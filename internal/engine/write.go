@@ -13,9 +13,15 @@ import (
 // propose makes one attempt at a command. The index is 0 unless the state machine
 // answered.
 func propose[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Out], in *In, once wire.Once) (*Out, uint64, error) {
-	if err := e.checkFeatures(cmd.Needs()); err != nil {
+	in, err := fitFormat(ctx, e, cmd, in)
+	if err != nil {
 		return nil, 0, err
 	}
+	return submit(ctx, e, cmd, in, once)
+}
+
+// submit is propose for a command that every member is known to support.
+func submit[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Out], in *In, once wire.Once) (*Out, uint64, error) {
 	data, err := cmd.EncodeIn(e.commands.Take(), in, once)
 	if err != nil {
 		return nil, 0, err

@@ -1,0 +1,31 @@
+package fsm
+
+import (
+	"fmt"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/wire"
+)
+
+// upgrade takes the cluster to a format. Entries before it keep the rules that they
+// were written under. A program that lacks the format stops here, and cannot load
+// the state afterwards, so it never applies a later entry by its own rules.
+func (s *state) upgrade(format *int) (*wire.Empty, *api.Error) {
+	if *format > Features {
+		store.Must(fmt.Errorf("the cluster has taken up format %d, and this program supports only %d; run a newer logd on this node", *format, Features))
+	}
+	if *format >= 2 && !s.Uses(2) {
+		s.Format = 2
+		s.migrateToFormat2()
+	}
+	return none, nil
+}
+
+// migrateToFormat2 brings a state that format 1 wrote under the rules of format 2.
+func (s *state) migrateToFormat2() {
+}
+
+// raiseFeatures is format 1's forerunner of upgrade. That release supported no later
+// version to raise the cluster to, so its entries change nothing.
+func (s *state) raiseFeatures(*int) (*wire.Empty, *api.Error) { return none, nil }
