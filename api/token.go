@@ -25,6 +25,13 @@ type Token struct {
 	Created time.Time `json:"created"`
 }
 
+// Caller says whose a request is, and what it may do. A root token is named "root".
+// A caller that needs no token has no name. Both have Admin on "*".
+type Caller struct {
+	Name string `json:"name,omitzero"`
+	Rights
+}
+
 // Limits on tokens, one of which is read for every request.
 const (
 	MaxTokens        = 10_000

@@ -103,3 +103,8 @@ func (c *Client) RevokeToken(ctx context.Context, name string) error {
 	_, err := wire.RevokeToken.Call(ctx, c.conn(), &wire.TokenRequest{Name: name})
 	return err
 }
+
+// WhoAmI returns the name and the rights of the client's own token.
+func (c *Client) WhoAmI(ctx context.Context) (api.Caller, error) {
+	return value(wire.WhoAmI.Call(ctx, c.conn(), &wire.Empty{}))
+}

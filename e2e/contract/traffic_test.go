@@ -291,6 +291,7 @@ func (x *traffic) administration() {
 	x.ok("PUT /v1/tokens/app", rights)
 	x.refused("conflict", "PUT /v1/tokens/app", rights)
 	x.ok("GET /v1/tokens", "")
+	x.ok("GET /v1/whoami", "")
 	x.ok("DELETE /v1/tokens/app", "")
 	x.refused("wrong_state", "POST /v1/cluster/transfer", "")
 }

@@ -102,6 +102,7 @@ func (g *Guard) admit(ctx context.Context, req wire.Request) (c *call, r rule, e
 	if c.caller, err = g.token(c.hash); err != nil {
 		return nil, r, err
 	}
+	c.Caller = c.caller
 	r, ok = rules[req.Op]
 	switch {
 	case !ok:

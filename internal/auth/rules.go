@@ -48,6 +48,7 @@ var rules = func() map[*wire.Op]rule {
 	set(rule{anyRight: true, before: reset}, wire.Reset.Op)
 
 	set(rule{anyRight: true}, wire.GetCluster.Op) // Every client finds the leader by it.
+	set(rule{anyRight: true}, wire.WhoAmI.Op)
 	set(rule{}, wire.GetStatus.Op, wire.Metrics.Op)
 	set(rule{before: onEverything},
 		wire.InitCluster.Op, wire.GetHash.Op, wire.RemoveMember.Op, wire.ReplaceMember.Op, wire.Transfer.Op, wire.Verify.Op,

@@ -72,10 +72,11 @@ func TestEveryOperationIsRefusedWithoutTheRightToken(t *testing.T) {
 		n.want(op.Name+" without a token", try(n.with("")), api.ErrUnauthenticated)
 		n.want(op.Name+" with an unknown token", try(n.with(wire.NewSecret())), api.ErrUnauthenticated)
 		n.want(op.Name+" with a root token's hash", try(n.with(wire.HashSecret(n.rootText))), api.ErrUnauthenticated)
-		if op != wire.GetCluster.Op {
+		anyToken := op == wire.GetCluster.Op || op == wire.WhoAmI.Op
+		if !anyToken {
 			n.want(op.Name+" with the other rights", try(lacking[op.Right]), api.ErrForbidden)
 		}
-		if op != wire.GetCluster.Op && !slices.Contains(unscoped, op) {
+		if !anyToken && !slices.Contains(unscoped, op) {
 			n.want(op.Name+" with every right on other topics", try(elsewhere), api.ErrForbidden)
 		}
 		allowed := enough[op.Right]

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -104,5 +105,23 @@ func TestAnAuthFileThatHoldsNoHashIsRefusedWithoutBeingShown(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), "logd token root") || strings.Contains(err.Error(), secret) {
 			t.Errorf("%q: got %v", content, err)
 		}
+	}
+}
+
+func TestACallerLearnsItsOwnNameAndRights(t *testing.T) {
+	n := startNode(t)
+	secret, err := n.own.CreateToken(t.Context(), "prometheus", api.Rights{Monitor: true})
+	n.must(err)
+	everything := api.Rights{Admin: only("*")}
+	for secret, want := range map[string]api.Caller{
+		secret:     {Name: "prometheus", Rights: api.Rights{Monitor: true}},
+		n.rootText: {Name: "root", Rights: everything},
+	} {
+		if got, err := wire.WhoAmI.Call(t.Context(), n.with(secret), &wire.Empty{}); err != nil || !reflect.DeepEqual(*got, want) {
+			t.Errorf("got %+v and %v, want %+v", got, err, want)
+		}
+	}
+	if got, err := n.own.WhoAmI(t.Context()); err != nil || !reflect.DeepEqual(got, api.Caller{Rights: everything}) {
+		t.Errorf("the embedded client got %+v and %v", got, err)
 	}
 }

@@ -174,6 +174,7 @@ var handlers = func() map[*wire.Op]handler {
 	handle(t, wire.CreateToken, (*call).createToken)
 	handle(t, wire.ListTokens, (*call).listTokens)
 	handle(t, wire.RevokeToken, (*call).revokeToken)
+	handle(t, wire.WhoAmI, (*call).whoAmI)
 	return t
 }()
 

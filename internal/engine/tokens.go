@@ -59,3 +59,10 @@ func (c *call) revokeToken(req *wire.TokenRequest) (*wire.Empty, error) {
 	}
 	return out, err
 }
+
+func (c *call) whoAmI(*wire.Empty) (*api.Caller, error) {
+	if c.Caller == nil {
+		return &api.Caller{Rights: api.Rights{Admin: []string{"*"}}}, nil
+	}
+	return &api.Caller{Name: c.Caller.Name, Rights: c.Caller.Rights}, nil
+}

@@ -269,6 +269,7 @@ var glossary = map[string]string{
 	"TokenList.tokens":        "The tokens, by name.",
 	"Token.name":              "The token's name.",
 	"Token.created":           "When it was made.",
+	"Caller.name":             "The token's name, which is root for a root token. It is left out if the node asks for no token.",
 	"Rights.read":             "Topics that it may read and put conditions on. Here and in the other rights, a name that ends in * is a prefix.",
 	"Rights.append":           "Topics that it may write.",
 	"Rights.consume":          "Topics whose consumers it may declare and run. It includes read.",

@@ -134,6 +134,7 @@ var notes = map[string]note{
 
 	"create-token": about("tokens", "The secret is given once, and is not kept.", api.ErrConflict),
 	"list-tokens":  about("tokens", "They are sorted by name, and have no secrets."),
+	"whoami":       about("tokens", "It needs no quorum. A root token, and any caller of a node that asks for no token, has admin on *.").forAnyToken(),
 	"revoke-token": about("tokens", "It also ends the streams and polls that are open under it."),
 }
 

@@ -7,6 +7,8 @@ import (
 	"io"
 	"reflect"
 	"time"
+
+	"github.com/logd/logd/api"
 )
 
 // Backend answers operations. The engine is one, and so is a connection to a
@@ -29,6 +31,9 @@ type Request struct {
 	In any
 	// Once is read by operations whose rule is RetryOnce. It may be zero.
 	Once Once
+	// Caller is the token that a node has authenticated the request by, or nil if it
+	// needed none. It is not sent.
+	Caller *api.Token
 }
 
 // Once makes a write safe to send again. The first request with this ID and
