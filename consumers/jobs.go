@@ -2,6 +2,7 @@ package consumers
 
 import (
 	"encoding/binary"
+	"iter"
 	"slices"
 	"sort"
 
@@ -141,4 +142,25 @@ func decodeJobs(row []byte) (jobs []Job) {
 		store.Corrupt("a row of a queue's jobs is malformed, or from a newer version of logd")
 	}
 	return jobs
+}
+
+// jobsOf yields a partition's jobs through a position, in no order. It leaves out
+// the redriven ones, which a reset does not touch.
+func (c *Consumer) jobsOf(_ *Env, p Part, through api.Position) iter.Seq[Job] {
+	return func(yield func(Job) bool) {
+		for _, j := range c.Jobs {
+			if j.Position > through || j.isOf(p) && !yield(j) {
+				return
+			}
+		}
+	}
+}
+
+// dropJobs forgets the jobs that [Consumer.jobsOf] yields.
+func (c *Consumer) dropJobs(_ *Env, p Part) {
+	c.Jobs = slices.DeleteFunc(c.Jobs, func(j Job) bool { return j.isOf(p) })
+}
+
+func (j *Job) isOf(p Part) bool {
+	return !j.Redriven && j.Topic == p.Topic.ID && j.Partition == p.Partition
 }
