@@ -62,8 +62,8 @@ type Planner struct {
 	Topic *log.Topic
 	// Readers are the consumers that name the topic.
 	Readers []*consumers.Consumer
-	// Time is the cluster's wall clock, in Unix milliseconds.
-	Time int64
+	// Clock tells the age of records.
+	Clock *log.Timeline
 	// Force, if not 0, waives [Lag] for what was superseded through that position,
 	// and clears the indexes of whatever has been removed.
 	Force api.Position
@@ -101,7 +101,7 @@ func (p Planner) Next() (Step, bool) {
 }
 
 func (p Planner) olderThan(at int64, age time.Duration) bool {
-	return p.Time-at >= age.Milliseconds()
+	return at <= p.Clock.Cutoff(age)
 }
 
 func (p Planner) superseded() (list []log.Obsolete) {

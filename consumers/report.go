@@ -94,15 +94,15 @@ func (c *Consumer) Report(env *Env, unreadable func(error)) api.Report {
 }
 
 // lag counts positions. A partition with nothing after its checkpoint has none.
-func lag(t *log.Topic, partition int, checkpoint api.Position) int64 {
+func lag(env *Env, t *log.Topic, partition int, checkpoint api.Position) int64 {
 	if t.Partitions[partition].Last <= checkpoint {
 		return 0
 	}
-	return int64(t.HighWaterMark - checkpoint)
+	return env.Distance(checkpoint, t.HighWaterMark)
 }
 
 func (c *Consumer) progress(env *Env, p Part, unreadable func(error)) api.PartitionProgress {
-	out := api.PartitionProgress{Partition: p.Partition, HighWaterMark: p.Topic.HighWaterMark, Lag: new(lag(p.Topic, p.Partition, p.Checkpoint))}
+	out := api.PartitionProgress{Partition: p.Partition, HighWaterMark: p.Topic.HighWaterMark, Lag: new(lag(env, p.Topic, p.Partition, p.Checkpoint))}
 	var left log.Backlog
 	var err error
 	func() {
@@ -124,7 +124,9 @@ func (c *Consumer) progress(env *Env, p Part, unreadable func(error)) api.Partit
 	default:
 		out.Pending, out.Behind = new(left.Records), new(time.Duration(max(0, env.Time-left.Time))*time.Millisecond)
 	}
-	out.Checkpoint = out.HighWaterMark - api.Position(*out.Lag)
+	if out.Checkpoint = p.Checkpoint; *out.Lag == 0 {
+		out.Checkpoint = out.HighWaterMark
+	}
 
 	switch owner := c.Group.Instance(p.Lease.Owner); {
 	case c.IsQueue():
@@ -148,7 +150,7 @@ func (cat *Catalog) Slowest(env *Env, t *log.Topic) []api.ConsumerLag {
 			slots = make([]Slot, len(t.Partitions))
 		}
 		for p, s := range slots {
-			item.Lag = max(item.Lag, lag(t, p, s.Checkpoint))
+			item.Lag = max(item.Lag, lag(env, t, p, s.Checkpoint))
 		}
 		list = append(list, item)
 	}

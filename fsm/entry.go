@@ -11,7 +11,7 @@ type Entry struct {
 	// Time is the leader's wall clock, in Unix milliseconds.
 	Time int64
 	// Elapsed is the leader's monotonic time since its previous entry that held
-	// commands, or since it took office, and at most MaxElapsed.
+	// commands, or since it took office.
 	Elapsed time.Duration
 	// Commands are applied in order. The state machine keeps no reference to
 	// them.

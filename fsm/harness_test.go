@@ -159,10 +159,10 @@ func (l *leader) pass(d time.Duration) {
 	}
 }
 
-// jump moves the wall clock alone.
+// jump lets time go by on an idle cluster, whose leases gain one entry's worth.
 func (l *leader) jump(d time.Duration) {
 	l.now = l.now.Add(d)
-	mustRun(l, fsm.Tick, wire.Empty{})
+	l.entry(d, encode(l.t, fsm.Tick, &wire.Empty{}, wire.Once{}))
 }
 
 func batchOf(t testing.TB, commits ...api.Commit) *fsm.CommitRequest {

@@ -1,11 +1,13 @@
 package fsm
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
 	"slices"
+	"time"
 
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/wire"
@@ -16,8 +18,9 @@ import (
 const forkSerials = 1 << 40
 
 // Fork starts a new history on a store that was restored from a backup, and that
-// no node is using. It pauses every consumer, and voids leases and receipts.
-func Fork(db *store.DB, history string) error {
+// no node is using. It pauses every consumer, and voids leases and receipts. The new
+// positions are taken from now.
+func Fork(db *store.DB, history string, now time.Time) error {
 	var m Machine
 	if err := m.Load(db); err != nil {
 		return err
@@ -27,10 +30,15 @@ func Fork(db *store.DB, history string) error {
 	if err != nil {
 		return err
 	}
-	return m.change(applied, func(s *state) bool {
+	var refusal error
+	err = m.change(applied, func(s *state) bool {
+		through := s.log.Head
+		if refusal = s.log.SkipLostPositions(now); refusal != nil {
+			return false
+		}
 		_, _ = s.upgrade(new(Features)) // It has no older member.
 		if s.History != "" {
-			s.Lineage = append(slices.Clip(s.Lineage), wire.Ancestor{History: s.History, Through: s.log.Head})
+			s.Lineage = append(slices.Clip(s.Lineage), wire.Ancestor{History: s.History, Through: through})
 		}
 		s.History, s.Serial = history, s.Serial+forkSerials
 		s.batch.DeletePrefix(store.KeyReceipts.Key())
@@ -43,6 +51,7 @@ func Fork(db *store.DB, history string) error {
 		}
 		return true
 	})
+	return cmp.Or(err, refusal)
 }
 
 // Hash returns a hash of the records and the state. It leaves out the indexes,

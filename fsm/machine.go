@@ -128,9 +128,12 @@ func (s *state) begin(e Entry) {
 	s.History = cmp.Or(s.History, e.Cluster)
 	s.Elapsed = s.Elapsed.Add(min(max(e.Elapsed, 0), MaxElapsed))
 	s.env.Now = s.Elapsed
-	if e.Time > s.Time {
-		s.expireReceipts(e.Time)
-		s.Time = e.Time
+	before := s.Time
+	if corrected := s.Advance(e.Time, e.Elapsed); corrected {
+		s.log.CapTimes(s.Time)
+	}
+	if s.Time != before {
+		s.expireReceipts(before)
 	}
 }
 

@@ -27,13 +27,19 @@ const (
 	expiryMillis = int64(time.Minute / time.Millisecond)
 )
 
-// expireReceipts is called when the clock is about to move on to now.
-func (s *state) expireReceipts(now int64) {
-	if now/expiryMillis != s.Time/expiryMillis {
-		s.batch.DeleteRange(store.RequestReceipts.Key(), store.RequestReceipts.Key(uint64(now)))
+// requestHorizon is longer than any request's receipt is kept. For that long, a jump of
+// the clock expires none, since the jump may yet be taken back.
+const requestHorizon = 15 * time.Minute
+
+// expireReceipts is called when the clock has moved, either way.
+func (s *state) expireReceipts(before int64) {
+	if s.Time < before {
+		s.batch.DeleteRange(store.RequestReceipts.Key(uint64(s.Time+requestHorizon.Milliseconds())), store.PrefixEnd(store.RequestReceipts.Key()))
+	} else if s.Time/expiryMillis != before/expiryMillis {
+		s.batch.DeleteRange(store.RequestReceipts.Key(), store.RequestReceipts.Key(uint64(s.Cutoff(requestHorizon)+requestHorizon.Milliseconds())))
 	}
-	if bucket := now / bucketMillis; bucket != s.Time/bucketMillis {
-		s.batch.DeleteRange(store.KeyReceipts.Key(), store.KeyReceipts.Key(uint64(bucket-1)))
+	if s.Time/bucketMillis != before/bucketMillis {
+		s.batch.DeleteRange(store.KeyReceipts.Key(), store.KeyReceipts.Key(uint64(s.Cutoff(api.IdempotencyWindow)/bucketMillis)))
 	}
 }
 

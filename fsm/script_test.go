@@ -193,7 +193,8 @@ func (s *step) restore() (string, error) {
 }
 
 func (r *replica) fork(history string) {
-	must(r.t, fsm.Fork(r.db, history))
+	// At this time, positions go on from 1,000.
+	must(r.t, fsm.Fork(r.db, history, time.Date(2026, 1, 1, 0, 0, 0, 500_000, time.UTC)))
 	r.restart()
 }
 

@@ -102,7 +102,7 @@ func (s *state) compact(req *CompactRequest) (*Compacted, *api.Error) {
 	}
 	plan := func(scale int) (compaction.Step, bool) {
 		return compaction.Planner{
-			Log: &s.log.Reader, Topic: s.log.Topic(t.ID), Readers: s.consumers.Readers(t.Name), Time: s.Time, Force: req.Force, Scale: scale,
+			Log: &s.log.Reader, Topic: s.log.Topic(t.ID), Readers: s.consumers.Readers(t.Name), Clock: &s.Timeline, Force: req.Force, Scale: scale,
 		}.Next()
 	}
 	step, _ := plan(req.Scale)

@@ -24,6 +24,9 @@ func (s *state) upgrade(format *int) (*wire.Empty, *api.Error) {
 
 // migrateToFormat2 brings a state that format 1 wrote under the rules of format 2.
 func (s *state) migrateToFormat2() {
+	if s.log.Head == 0 {
+		s.StartClock()
+	}
 }
 
 // raiseFeatures is format 1's forerunner of upgrade. That release supported no later

@@ -106,6 +106,11 @@ func (c *chunks) load(_, value []byte, found bool) bool {
 		if c.records, ok = parseChunk(c.records, c.topic, value); !ok {
 			store.Corrupt("a chunk of topic %q is malformed", c.topic.Name)
 		}
+		if time := c.r.timeOf(c.last(), c.records[0].Time); time != c.records[0].Time {
+			for i := range c.records {
+				c.records[i].Time = time
+			}
+		}
 	}
 	return found
 }
@@ -160,7 +165,8 @@ func (c *chunks) timeFrom(p api.Position) (time int64, last api.Position, ok boo
 			if len(key) != chunkKeyBytes {
 				store.Corrupt("the key of a chunk of topic %q is malformed", c.topic.Name)
 			}
-			return int64(store.LastNumber(key)), lastPosition(key[:len(key)-8]), true
+			last = lastPosition(key[:len(key)-8])
+			return c.r.timeOf(last, int64(store.LastNumber(key))), last, true
 		}
 	}
 	if rec := c.atOrAfter(p); rec != nil {

@@ -141,7 +141,7 @@ func (rd *reading) result(next api.Position) *Result {
 
 func (rd *reading) jump() *Result {
 	res := rd.result(rd.Head)
-	res.CaughtUp, res.Skipped = true, &wire.Skip{From: rd.cursor.Position + 1, To: rd.Head}
+	res.CaughtUp, res.Skipped = true, &wire.Skip{From: rd.Following(rd.cursor.Position), To: rd.Head}
 	return res
 }
 
@@ -149,7 +149,7 @@ func (rd *reading) tooFarBehind() bool {
 	var records, bytes int64
 	for _, t := range rd.topics {
 		each := t.Bytes / max(t.Records, 1)
-		if most := int64(rd.Head - rd.cursor.Position); most < liveRecords && most*each < liveBytes {
+		if most := rd.Distance(rd.cursor.Position, rd.Head); most < liveRecords && most*each < liveBytes {
 			continue
 		}
 		for p := range t.Partitions {
@@ -325,7 +325,7 @@ func (rd *reading) resume() *api.Error {
 	for _, d := range rd.Deletions {
 		if rd.Topics == nil && !c.Reverse && d.Removal > c.Removals && d.Through > c.Position {
 			err := api.ErrHistoryMissing.Errorf("a topic with records through position %d was deleted, and this read is at %d; go on from there without the cursor, knowing that some are lost", d.Through, c.Position)
-			err.Oldest = c.Position + 1
+			err.Oldest = rd.Following(c.Position)
 			return err
 		}
 	}
@@ -364,9 +364,9 @@ func (rd *reading) end() (end api.Position, final bool, err *api.Error) {
 
 // bottom returns the lowest position of a reverse read.
 func (rd *reading) bottom() (api.Position, *api.Error) {
-	end := api.Position(1)
+	end := rd.Following(0)
 	if len(rd.topics) == 1 {
-		end += rd.topics[0].RemovedThrough
+		end = rd.Following(rd.topics[0].RemovedThrough)
 	}
 	if rd.Until != nil {
 		end = max(end, *rd.Until)

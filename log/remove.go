@@ -101,7 +101,7 @@ func (r *Reader) obsolete(t *Topic, span store.Span, after api.Position) iter.Se
 	return func(yield func(Obsolete) bool) {
 		for key, value := range r.Rows.Rows(t.key(span, after+1), t.end(span)) {
 			d := wire.Decoder{Rest: value}
-			for o := (Obsolete{Time: d.Int()}); !o.endsRow; {
+			for o := (Obsolete{Time: r.timeOf(lastPosition(key), d.Int())}); !o.endsRow; {
 				o.Since, o.position, o.size = lastPosition(key)-api.Position(d.Uint()), api.Position(d.Uint()), int64(d.Uint())
 				name := d.Bytes()
 				if o.endsRow = len(d.Rest) == 0; d.Bad || len(name) == 0 || o.endsRow != (o.Since == lastPosition(key)) {

@@ -9,8 +9,11 @@ import (
 type Timeline struct {
 	History string          `json:"history"`
 	Lineage []wire.Ancestor `json:"lineage,omitzero"`
-	// Time is the running maximum of the leaders' clocks, in Unix milliseconds.
+	// Time follows the leaders' clocks, in Unix milliseconds: see [Timeline.Advance].
 	Time int64 `json:"time"`
+	// Jumps is in order of time. CorrectedFrom is what Time was when it last went back.
+	Jumps         []Jump `json:"jumps,omitzero"`
+	CorrectedFrom int64  `json:"corrected_from,omitzero"`
 	// Format is the format that the cluster has taken up, or 0 for the first.
 	Format int `json:"format,omitzero"`
 }

@@ -141,6 +141,9 @@ type Catalog struct {
 
 	topics *btree.Map[TopicID, *Topic]
 	names  *btree.Map[string, TopicID]
+	// lost and timeCaps are in position order.
+	lost     []lostRange
+	timeCaps []timeCap
 	// unindexed is the weight of all tails.
 	unindexed int
 	recent    *recent
@@ -156,6 +159,12 @@ func Load(rows *store.Reader) *Catalog {
 	c := &Catalog{topics: new(btree.Map[TopicID, *Topic]), names: new(btree.Map[string, TopicID]), recent: new(recent)}
 	if value, ok := rows.Get(countersKey); ok {
 		c.Counters = store.Decode[Counters](value)
+	}
+	if value, ok := rows.Get(lostKey); ok {
+		c.lost = store.Decode[[]lostRange](value)
+	}
+	if value, ok := rows.Get(timeCapsKey); ok {
+		c.timeCaps = store.Decode[[]timeCap](value)
 	}
 	r := c.Reader(rows)
 	for _, value := range rows.Prefixed(store.Topics.Key(0)) {
@@ -207,16 +216,6 @@ func (c *Catalog) Visible() iter.Seq[*Topic] {
 
 // All returns every topic, hidden ones too, by ID.
 func (c *Catalog) All() []*Topic { return c.topics.Values() }
-
-// CheckPosition refuses a position beyond the head.
-func (c *Catalog) CheckPosition(field string, p api.Position) *api.Error {
-	if p <= c.Head {
-		return nil
-	}
-	err := api.ErrPositionAhead.Errorf("%s: position %d is beyond the head, %d", field, p, c.Head)
-	err.Field, err.Head = field, new(c.Head)
-	return err
-}
 
 // Reader reads the records of a catalog's topics.
 type Reader struct {

@@ -32,7 +32,8 @@ type KeyRange struct{ Lo, Hi []byte }
 
 // Writer starts the catalog that follows c. It may be called once on a catalog.
 func (c *Catalog) Writer(batch *store.Batch) *Writer {
-	next := &Catalog{Counters: c.Counters, topics: c.topics.Copy(), names: c.names.Copy(), unindexed: c.unindexed, recent: c.recent}
+	next := new(*c)
+	next.topics, next.names = c.topics.Copy(), c.names.Copy()
 	return &Writer{
 		Reader: Reader{Catalog: next, Rows: batch.Reader, open: map[TopicID]*chunkBuilder{}},
 		batch:  batch, previous: c, edited: map[TopicID]*Topic{},

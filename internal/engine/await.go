@@ -97,7 +97,7 @@ func (c *call) freshen(f *wire.Freshness) error {
 		_, err = watch(c, wait, func(v *fsm.View, last bool) (*wire.Empty, error) {
 			switch {
 			case v.Head >= f.MinPosition:
-				return nil, nil
+				return nil, check(v.CheckNotLost("min_position", f.MinPosition))
 			case last:
 				return nil, api.ErrWaitTimeout.Errorf("min_position: this node holds the log through position %d, and %d did not come in time", v.Head, f.MinPosition)
 			}

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"io"
+	"time"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
@@ -57,8 +58,8 @@ func Restore(ctx context.Context, backup io.Reader, cfg replica.Config) (cluster
 	return replica.Restore(ctx, backup, cfg, fork)
 }
 
-// Recover makes the stopped node in cfg.Dir a cluster of one. Positions that were
-// lost with the majority will be given out again, so it too begins a new history.
+// Recover makes the stopped node in cfg.Dir a cluster of one. Writes may have been
+// lost with the majority, so it too begins a new history.
 func Recover(ctx context.Context, cfg replica.Config) (replica.Recovery, error) {
 	machine := new(fsm.Machine)
 	defer machine.Close()
@@ -70,5 +71,22 @@ func fork(db *store.DB) error {
 	if err != nil {
 		return err
 	}
-	return fsm.Fork(db, applied.Cluster)
+	return fsm.Fork(db, applied.Cluster, time.Now())
+}
+
+// maxClockLead is the most that a restored log is held back for. No writer gets that
+// far ahead of the clock, so a longer lead means that the restore's clock was ahead.
+const maxClockLead = 2 * time.Second
+
+// keepBehindClock delays a commit to a restored log whose positions have outrun the
+// clock, since the next restore will take its positions from there.
+func (e *Engine) keepBehindClock() {
+	var lead time.Duration
+	_ = e.view(func(v *fsm.View) error {
+		lead = v.Ahead(time.Now())
+		return nil
+	})
+	if 0 < lead && lead < maxClockLead {
+		e.sleep(lead, nil)
+	}
 }

@@ -10,6 +10,7 @@ func (c *call) commit(batch *wire.Batch) (*wire.Outcomes, error) {
 	if err := batch.Check(); err != nil {
 		return nil, err
 	}
+	c.keepBehindClock()
 	req := &fsm.CommitRequest{Batch: *batch}
 	if member, low := c.replica.LowDisk(); low {
 		// Records stay out of the Raft log too, unless they travel with a commit

@@ -150,6 +150,8 @@ func (c *call) getRecord(req *wire.RecordRequest) (*wire.Record, error) {
 		switch {
 		case ok:
 			return &rec, nil
+		case v.CheckNotLost("position", req.Position) != nil:
+			return nil, v.CheckNotLost("position", req.Position)
 		case 0 < req.Position && req.Position <= t.RemovedThrough:
 			return nil, v.HistoryMissing(t, "topic %q no longer holds its records through position %d", t.Name, t.RemovedThrough)
 		}

@@ -55,12 +55,26 @@ func (e *Engine) runClock() {
 	}
 }
 
+// correctClock writes an entry if this node's clock takes back a jump in the cluster's
+// time. On an idle cluster nothing else would.
+func (e *Engine) correctClock(ctx context.Context) {
+	var corrects bool
+	_ = e.view(func(v *fsm.View) error {
+		corrects = v.Corrects(e.replica.Now().UnixMilli())
+		return nil
+	})
+	if corrects {
+		_, _, _ = propose(ctx, e, fsm.Tick, &wire.Empty{}, wire.Once{})
+	}
+}
+
 // runCompaction gives each topic with work a step in turn.
 func (e *Engine) runCompaction() {
 	for e.sleep(upkeepInterval, nil) {
 		if !e.replica.Leading() {
 			continue
 		}
+		e.correctClock(e.running)
 		// Looking again now and then lets in topics that have become due.
 		for again := true; again; {
 			busy := e.dueTopics()
@@ -81,11 +95,13 @@ type upkeep struct {
 
 func (e *Engine) dueTopics() (due []upkeep) {
 	_ = e.view(func(v *fsm.View) error {
+		now := *v.Timeline // as the next entry will find it
+		now.Advance(e.replica.Now().UnixMilli(), v.Age)
 		for _, t := range v.All() {
 			if !compaction.Removes(t) {
 				continue
 			}
-			p := compaction.Planner{Log: v.Reader, Topic: t, Readers: v.Consumers.Readers(t.Name), Time: clock(v).UnixMilli()}
+			p := compaction.Planner{Log: v.Reader, Topic: t, Readers: v.Consumers.Readers(t.Name), Clock: &now}
 			if _, ok := p.Next(); ok {
 				due = append(due, upkeep{t.ID, t.Appended()})
 			}

@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// Now reads this node's wall clock.
+func (r *Replica) Now() time.Time { return r.cfg.Now() }
+
 // clockOf returns what a member's wall clock reads now, in Unix milliseconds,
 // going by its last reply and this node's monotonic clock.
 func (r *Replica) clockOf(id string) (unixMilli int64, known bool) {
@@ -45,7 +48,7 @@ func (c clocks) backed(reading int64) bool {
 
 // choose returns the time to stamp, or false if a majority agrees on another
 // time than own. Where no majority agrees on any, it errs on the early side:
-// record time is a running maximum, so a late stamp could never be taken back.
+// a late stamp is much harder to take back than an early one.
 func (c clocks) choose(own int64) (int64, bool) {
 	switch {
 	case len(c.readings) == 0 || c.backed(own):

@@ -11,7 +11,6 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/replica/peer"
 )
 
@@ -230,7 +229,7 @@ func (r *Replica) pack() {
 		var elapsed time.Duration
 		if slices.ContainsFunc(taken, func(p *proposal) bool { return p.hasCommand }) {
 			now := time.Now()
-			elapsed = min(now.Sub(lastStamp), now.Sub(current.began), fsm.MaxElapsed)
+			elapsed = min(now.Sub(lastStamp), now.Sub(current.began))
 			lastStamp = now
 		}
 		future := r.raft.Apply(encoder.finish(wall, elapsed), 0)

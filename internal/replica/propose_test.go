@@ -232,8 +232,8 @@ func TestEveryReplicaSeesTheSameStamps(t *testing.T) {
 			t.Errorf("stamp %+v is wrong", e)
 		}
 	}
-	if got := stamps[3].Elapsed; got != fsm.MaxElapsed {
-		t.Errorf("a long pause added %v", got)
+	if got := stamps[3].Elapsed; got <= fsm.MaxElapsed {
+		t.Errorf("a long pause counted as %v", got)
 	}
 }
 

@@ -1,0 +1,133 @@
+package engine
+
+import (
+	"bytes"
+	"errors"
+	"testing"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/replica"
+	"github.com/logd/logd/internal/wire"
+)
+
+func start(t *testing.T, cfg replica.Config) node {
+	t.Helper()
+	cfg.ReserveBytes = -1
+	e, err := Open(t.Context(), cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = e.Close() })
+	return node{e, t}
+}
+
+func (n node) backup() []byte {
+	n.t.Helper()
+	var out bytes.Buffer
+	if err := n.Download(n.t.Context(), wire.Request{Op: wire.Backup.Op, In: &wire.BackupRequest{}}, &out); err != nil {
+		n.t.Fatal(err)
+	}
+	return out.Bytes()
+}
+
+func restored(t *testing.T, backup []byte) node {
+	t.Helper()
+	cfg := replica.Config{Dir: t.TempDir()}
+	if _, err := Restore(t.Context(), bytes.NewReader(backup), cfg); err != nil {
+		t.Fatal(err)
+	}
+	return start(t, cfg)
+}
+
+// try makes a commit, and returns its outcome.
+func (n node) try(c api.Commit) (api.Committed, error) {
+	var b wire.Batch
+	b.Add(&c)
+	out, err := wire.Commit.Call(n.t.Context(), n, &b)
+	if err != nil {
+		return api.Committed{}, err
+	}
+	return out.Outcomes[0].Committed, check(out.Outcomes[0].Error)
+}
+
+// fill appends count records of key "k" to topic "t".
+func (n node) fill(count int) api.Committed {
+	n.t.Helper()
+	c := api.Commit{Records: make([]api.Draft, count)}
+	for i := range c.Records {
+		c.Records[i] = api.Draft{Topic: "t", Key: "k"}
+	}
+	done, err := n.try(c)
+	if err != nil {
+		n.t.Fatal(err)
+	}
+	return done
+}
+
+func refusal[In, Out any](n node, op wire.Typed[In, Out], in In) error {
+	_, err := op.Call(n.t.Context(), n, &in)
+	return err
+}
+
+func TestNoPositionNamesTwoRecordsAcrossRestores(t *testing.T) {
+	n := open(t, api.ConsumerSettings{})
+	n.fill(3)
+	first := n.backup()
+	last := n.fill(1000).Last
+	next := func(backup []byte) node {
+		n := restored(t, backup)
+		got := n.fill(api.MaxCommitRecords)
+		if got.First <= last || got.Last >= 1<<53 {
+			t.Fatalf("a restore gave out %d to %d, and %d was given out before", got.First, got.Last, last)
+		}
+		last = got.Last
+		return n
+	}
+	second := next(first).backup()
+	next(first)
+	next(second)
+}
+
+func TestAPositionFromLostHistoryIsRefusedEverywhere(t *testing.T) {
+	origin := open(t, api.ConsumerSettings{})
+	queue := api.ConsumerKey{Type: api.Queue, Name: "q"}
+	do(origin, wire.Declare, wire.DeclareRequest{ConsumerKey: queue, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}}})
+	kept := origin.fill(3).Last
+	backup := origin.backup()
+	ofOrigin := origin.fill(2).Last
+	ofFirstRestore := restored(t, backup).fill(2).Last
+	n := restored(t, backup)
+	added := n.fill(5)
+
+	for _, p := range []api.Position{kept + 1, ofOrigin, ofFirstRestore} {
+		read := func(s wire.Selection) error { return refusal(n, wire.Read, wire.ReadRequest{Topic: "t", Selection: s}) }
+		_, condition := n.try(api.Commit{Records: []api.Draft{{Topic: "t"}}, Conditions: []api.Condition{{Topic: "t", Key: "k", After: p}}})
+		for name, err := range map[string]error{
+			"a condition":  condition,
+			"after":        read(wire.Selection{After: &p}),
+			"from":         read(wire.Selection{From: &p}),
+			"reverse":      read(wire.Selection{After: &p, Reverse: true}),
+			"until":        read(wire.Selection{Until: &p}),
+			"min_position": read(wire.Selection{Freshness: wire.Freshness{MinPosition: p}}),
+			"one record":   refusal(n, wire.GetRecord, wire.RecordRequest{Topic: "t", Position: p}),
+			"latest":       refusal(n, wire.Latest, wire.LatestRequest{Topic: "t", Key: "k", Until: &p}),
+			"wait":         refusal(n, wire.Wait, wire.WaitRequest{ConsumerKey: groupKey, Position: &p}),
+			"reset":        refusal(n, wire.Reset, wire.ResetRequest{ConsumerKey: groupKey, Reset: api.Reset{To: api.After(p)}}),
+			"start": refusal(n, wire.Declare, wire.DeclareRequest{
+				ConsumerKey: api.ConsumerKey{Type: api.Group, Name: "new"}, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}, Start: api.After(p)},
+			}),
+		} {
+			if !errors.Is(err, api.ErrHistoryDiverged) {
+				t.Errorf("%s, at %d: got %v", name, p, err)
+			}
+		}
+	}
+
+	page := do(n, wire.Read, wire.ReadRequest{Topic: "t", Selection: wire.Selection{After: &kept}})
+	if page.Records.Len() != 5 || page.Next != added.Last {
+		t.Errorf("a read from the backup's end has %d records, through %d", page.Records.Len(), page.Next)
+	}
+	if lag := *do(n, wire.GetConsumer, groupKey).Topics[0].Lag; lag != 8 {
+		t.Errorf("8 records make a lag of %d", lag)
+	}
+}
