@@ -17,6 +17,7 @@ type CommitRequest struct {
 	// FullDisk, if set, names a member whose disk is nearly full. The commits that
 	// hold records are then refused, and the others go ahead.
 	FullDisk string
+	Extras   CommitExtras `since:"2,optional"`
 }
 
 // DiskFull returns the refusal for records while a member's disk is nearly full.
@@ -169,16 +170,3 @@ func (s *state) spans(drafts []wire.ParsedDraft, parties []*party) ([]span, *api
 	}
 	return spans, nil
 }
-
-var commitCodec = codec[CommitRequest]{
-	append: func(dst []byte, req *CommitRequest) ([]byte, error) {
-		return append(wire.AppendBytes(dst, req.FullDisk), req.Data...), nil
-	},
-	decode: func(data []byte) (*CommitRequest, error) {
-		d := wire.Decoder{Rest: data}
-		full := string(d.Bytes())
-		return &CommitRequest{Batch: wire.Batch{Data: d.Rest}, FullDisk: full}, nil
-	},
-}
-
-var outcomesCodec = codec[wire.Outcomes]{append: wire.AppendOutcomes, decode: wire.ParseOutcomes}

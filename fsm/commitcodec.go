@@ -1,0 +1,54 @@
+package fsm
+
+import (
+	"errors"
+	"reflect"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/wire"
+)
+
+// CommitExtras is what the proposing node adds to a batch. Most batches have none.
+type CommitExtras struct {
+	// EventDigests identifies each record of a batch of one commit, if those are
+	// CloudEvents. One that its topic has stored lately is left out.
+	EventDigests [][20]byte `json:"event_digests,omitzero"`
+}
+
+// An encoded CommitRequest is FullDisk, then extrasMark and the extras as JSON if it has
+// any, and then the batch. No batch starts with extrasMark.
+const extrasMark = 0
+
+var commitCodec = codec[CommitRequest]{append: appendCommitRequest, decode: decodeCommitRequest}
+
+func appendCommitRequest(dst []byte, req *CommitRequest) ([]byte, error) {
+	dst = wire.AppendBytes(dst, req.FullDisk)
+	if !reflect.ValueOf(&req.Extras).Elem().IsZero() {
+		extras, err := json.Marshal(&req.Extras, store.JSON)
+		if err != nil {
+			return nil, err
+		}
+		dst = wire.AppendBytes(append(dst, extrasMark), extras)
+	}
+	return append(dst, req.Data...), nil
+}
+
+func decodeCommitRequest(data []byte) (*CommitRequest, error) {
+	d := wire.Decoder{Rest: data}
+	req := &CommitRequest{FullDisk: string(d.Bytes())}
+	if len(d.Rest) > 0 && d.Rest[0] == extrasMark {
+		d.Fixed(1)
+		if err := json.Unmarshal(d.Bytes(), &req.Extras, store.JSON); err != nil {
+			return nil, err
+		}
+	}
+	if d.Bad {
+		return nil, errors.New("it is cut short")
+	}
+	req.Data = d.Rest
+	return req, nil
+}
+
+var outcomesCodec = codec[wire.Outcomes]{append: wire.AppendOutcomes, decode: wire.ParseOutcomes}
