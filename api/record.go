@@ -54,7 +54,7 @@ type Record struct {
 // the Types if any are given. With neither key nor tags, every record matches.
 type Condition struct {
 	Topic string   `json:"topic"`
-	Key   string   `json:"key,omitzero"`
+	Key   string   `json:"key,omitzero" nonempty:""`
 	Tags  []string `json:"tags,omitzero"`
 	Types []string `json:"types,omitzero"`
 	After Position `json:"after"`

@@ -23,9 +23,14 @@ func (s *server) admit(w http.ResponseWriter, r *http.Request) {
 	if r.ContentLength != 0 { // net/http waits for some of a body that nobody wants.
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyIdleTimeout))
 	}
+	// A probe that is refused gets a busy node restarted.
+	if r.ContentLength == 0 && slices.Contains(probes, r.URL.EscapedPath()) {
+		s.router.ServeHTTP(w, r)
+		return
+	}
 	if !s.requests.take(1) {
 		w.Header().Set("Connection", "close")
-		s.refuse(w, api.ErrOverloaded.Errorf("this node has its limit of %d requests in progress; try another node, or again in a moment", maxRequests))
+		s.refuse(w, r, api.ErrOverloaded.Errorf("this node has its limit of %d requests in progress; try another node, or again in a moment", maxRequests))
 		return
 	}
 	defer s.requests.give(1)
@@ -33,7 +38,6 @@ func (s *server) admit(w http.ResponseWriter, r *http.Request) {
 	var err error
 	page := console.Handler(r)
 	switch {
-	case r.ContentLength == 0 && slices.Contains(probes, r.URL.EscapedPath()):
 	case s.cfg.Authenticate == nil:
 		err = s.checkSite(r)
 	case page == nil: // The console's files are public, since it is they that ask for the token.
@@ -43,7 +47,7 @@ func (s *server) admit(w http.ResponseWriter, r *http.Request) {
 		if r.ContentLength != 0 {
 			w.Header().Set("Connection", "close")
 		}
-		s.refuse(w, (&exchange{server: s, route: &route{method: http.MethodGet}}).refusal(err))
+		s.refuse(w, r, (&exchange{server: s, route: &route{method: http.MethodGet}}).refusal(err))
 		return
 	}
 	if page != nil {
@@ -54,12 +58,17 @@ func (s *server) admit(w http.ResponseWriter, r *http.Request) {
 	s.router.ServeHTTP(w, r)
 }
 
-func (s *server) refuse(w http.ResponseWriter, refusal *api.Error) {
+func (s *server) refuse(w http.ResponseWriter, r *http.Request, refusal *api.Error) {
 	if s.cfg.OnRefusal != nil {
 		s.cfg.OnRefusal(refusal.Code)
 	}
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
-	httpwire.WriteProblem(w, httpwire.Status(refusal.Code), refusal)
+	status := httpwire.Status(refusal.Code)
+	if (status == http.StatusServiceUnavailable || status == http.StatusTooManyRequests) && s.isEventSource(r) {
+		writeComeBack(w, r, refusal)
+		return
+	}
+	httpwire.WriteProblem(w, status, refusal)
 }
 
 // authenticate takes a token from the header alone. URLs end up in logs, and a

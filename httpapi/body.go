@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -35,50 +34,72 @@ func (b *budget) give(n int64) { b.free.Add(n) }
 // that is cut short stores nothing and a slow one holds up nobody.
 func (x *exchange) readBody() error {
 	declared := x.r.ContentLength
-	switch encoding := x.r.Header.Get("Content-Encoding"); {
+	gzipped, err := isGzipped(x.r.Header)
+	switch {
 	case declared == 0:
 		return nil
 	case declared > api.MaxRequestBytes:
 		return errBodyTooLarge()
-	case encoding != "" && !strings.EqualFold(encoding, "identity"):
-		return wire.Invalid("Content-Encoding", "%.40q is not supported; send the body uncompressed", encoding)
+	case err != nil:
+		return err
 	case declared < 0:
 		declared = api.MaxRequestBytes
 	}
-	control, began := http.NewResponseController(x.w), time.Now()
-	for {
-		if len(x.body) == cap(x.body) && !x.growBody(declared) {
-			return api.ErrOverloaded.Errorf("this node is holding as many large requests as it can; try again in a moment")
-		}
-		_ = control.SetReadDeadline(time.Now().Add(min(bodyIdleTimeout, bodyTimeout-time.Since(began))))
-		n, err := x.r.Body.Read(x.body[len(x.body):cap(x.body)])
-		x.body = x.body[:len(x.body)+n]
-		switch {
-		case int64(len(x.body)) > declared:
-			return errBodyTooLarge()
-		case errors.Is(err, io.EOF):
-			_ = control.SetReadDeadline(time.Time{}) // Left in place, it would end a long poll.
-			return nil
-		case errors.Is(err, os.ErrDeadlineExceeded):
-			return api.ErrUnavailable.Errorf("the body came too slowly: it may pause for %v, and take %v in all", bodyIdleTimeout, bodyTimeout)
-		case err != nil:
-			return wire.Invalid("body", "it was cut short after %d bytes: %v", len(x.body), err)
-		}
+	control := http.NewResponseController(x.w)
+	x.body, err = x.readAll(&upload{body: x.r.Body, control: control, began: time.Now()}, declared)
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return api.ErrUnavailable.Errorf("the body came too slowly: it may pause for %v, and take %v in all", bodyIdleTimeout, bodyTimeout)
+	case api.CodeOf(err) != "":
+		return err
+	case err != nil:
+		return wire.Invalid("body", "it was cut short after %d bytes: %v", len(x.body), err)
 	}
+	_ = control.SetReadDeadline(time.Time{}) // Left in place, it would end a long poll.
+	if gzipped && len(x.body) > 0 {
+		return x.inflate()
+	}
+	return nil
 }
 
-// growBody follows what has arrived, and not what was declared. The byte beyond
-// declared shows a body that is too long.
-func (x *exchange) growBody(declared int64) bool {
-	size := min(max(freeBodyBytes, 4*int64(len(x.body))), declared+1)
-	if more := size - freeBodyBytes - x.charged; more > 0 {
-		if !x.bodies.take(more) {
-			return false
+// upload is a body that must keep coming.
+type upload struct {
+	body    io.Reader
+	control *http.ResponseController
+	began   time.Time
+}
+
+func (u *upload) Read(p []byte) (int, error) {
+	_ = u.control.SetReadDeadline(time.Now().Add(min(bodyIdleTimeout, bodyTimeout-time.Since(u.began))))
+	return u.body.Read(p)
+}
+
+// readAll reads at most limit bytes, and charges their memory to the exchange. The
+// buffer follows what has arrived, and has one byte more to show that r is too long.
+func (x *exchange) readAll(r io.Reader, limit int64) ([]byte, error) {
+	var data []byte
+	for {
+		if len(data) == cap(data) {
+			size := min(max(freeBodyBytes, 4*int64(len(data))), limit+1)
+			if more := size - max(freeBodyBytes, int64(len(data))); more > 0 {
+				if !x.bodies.take(more) {
+					return nil, api.ErrOverloaded.Errorf("this node is holding as many large requests as it can; try again in a moment")
+				}
+				x.charged += more
+			}
+			data = append(make([]byte, 0, size), data...)
 		}
-		x.charged += more
+		n, err := r.Read(data[len(data):cap(data)])
+		data = data[:len(data)+n]
+		switch {
+		case int64(len(data)) > limit:
+			return nil, errBodyTooLarge()
+		case errors.Is(err, io.EOF):
+			return data, nil
+		case err != nil:
+			return data, err
+		}
 	}
-	x.body = append(make([]byte, 0, size), x.body...)
-	return true
 }
 
 func errBodyTooLarge() error {

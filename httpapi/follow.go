@@ -8,6 +8,8 @@ import (
 	"github.com/logd/logd/internal/wire"
 )
 
+const lastEventHeader = "Last-Event-ID"
+
 // streamOptions are the parameters of every stream.
 type streamOptions struct {
 	Key         string          `json:"key,omitzero"`
@@ -78,7 +80,7 @@ func serveSubscribe(x *exchange) error {
 
 // resume lets Last-Event-ID win over the URL, which a browser repeats unchanged.
 func (x *exchange) resume(in *streamRange) wire.Selection {
-	s := wire.Selection{Cursor: x.r.Header.Get("Last-Event-ID"), Until: in.Until, UntilTime: in.UntilTime}
+	s := wire.Selection{Cursor: x.r.Header.Get(lastEventHeader), Until: in.Until, UntilTime: in.UntilTime}
 	if s.Cursor == "" {
 		s.After, s.From, s.Since, s.Start, s.Cursor = in.After, in.From, in.Since, in.Start, in.Cursor
 	}

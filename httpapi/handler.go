@@ -33,6 +33,8 @@ type Config struct {
 
 type server struct {
 	backend wire.Backend
+	// entry compresses, admits and routes.
+	entry   http.Handler
 	router  *mux.Router
 	bodies  budget
 	streams budget
@@ -46,6 +48,7 @@ type server struct {
 // has sent anything.
 type route struct {
 	method, path string
+	name         string
 	serve        func(*exchange) error
 	// endless routes are not offered to HEAD, which could never see them end.
 	endless bool
@@ -57,6 +60,7 @@ func New(backend wire.Backend, cfg Config) http.Handler {
 		cfg.Logger = slog.New(slog.DiscardHandler)
 	}
 	s := &server{backend: backend, cfg: cfg}
+	s.entry = compressing(s.admit)
 	s.bodies.free.Store(maxBodiesBytes)
 	s.streams.free.Store(maxStreams)
 	s.requests.free.Store(maxRequests)
@@ -71,7 +75,7 @@ func New(backend wire.Backend, cfg Config) http.Handler {
 		if rt.method == http.MethodGet && !rt.endless {
 			methods = append(methods, http.MethodHead)
 		}
-		s.router.Methods(methods...).Path(rt.path).HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.router.Methods(methods...).Path(rt.path).Name(rt.name).HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			s.serve(&rt, w, r)
 		})
 	}
@@ -93,9 +97,9 @@ func routes() []route {
 		}
 	}
 	return append(list,
-		route{method: http.MethodGet, path: topic + "/follow", serve: serveFollow, endless: true},
-		route{method: http.MethodGet, path: "/v1/follow", serve: serveFollowAll, endless: true},
-		route{method: http.MethodGet, path: topic + "/subscribe", serve: serveSubscribe, endless: true},
+		route{method: http.MethodGet, path: topic + "/follow", name: streamRoute, serve: serveFollow, endless: true},
+		route{method: http.MethodGet, path: "/v1/follow", name: streamRoute, serve: serveFollowAll, endless: true},
+		route{method: http.MethodGet, path: topic + "/subscribe", name: streamRoute, serve: serveSubscribe, endless: true},
 		route{method: http.MethodGet, path: healthPath, serve: serveHealth},
 		route{method: http.MethodGet, path: openAPIPath, serve: serveOpenAPI},
 	)
@@ -105,7 +109,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// Replies hold users' bytes, which no browser may take for a page or keep.
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
-	s.admit(w, r)
+	s.entry.ServeHTTP(w, r)
 }
 
 func (s *server) serve(rt *route, w http.ResponseWriter, r *http.Request) {
@@ -117,7 +121,7 @@ func (s *server) serve(rt *route, w http.ResponseWriter, r *http.Request) {
 		err = rt.serve(x)
 	}
 	if err != nil {
-		s.refuse(w, x.refusal(err))
+		s.refuse(w, r, x.refusal(err))
 	}
 }
 

@@ -30,6 +30,9 @@ const (
 	// recordFrameBytes is about what JSON adds to a record.
 	recordFrameBytes = 128
 
+	// minCompressedBytes is the least that a reply must have to be worth compressing.
+	minCompressedBytes = 4 << 10
+
 	// maxStreams bounds the open follows and subscriptions.
 	maxStreams = 4096
 	// A stream holds one page of this size, however far behind its reader is.

@@ -94,7 +94,7 @@ func TestBadInputNamesItsFieldAndStoresNothing(t *testing.T) {
 		{readT + "limit=1&limit=2", ``, "limit", "more than once"},
 		{readT + "offset=1", ``, "offset", "after"},
 		{readT + "topic=m", ``, "topic", "unknown parameter"},
-		{readT + "after=", ``, "after", "whole number"},
+		{readT + "after=", ``, "after", "empty"},
 		{readT + "after=0&start=latest", ``, "", "start"},
 		{readT + "start=first", ``, "start", "earliest"},
 		{readT + "since=-5", ``, "since", "negative"},
@@ -133,7 +133,7 @@ func TestBadInputNamesItsFieldAndStoresNothing(t *testing.T) {
 	}
 	for field, headers := range map[string][]string{
 		"Idempotency-Key":  {"Idempotency-Key: a", "Idempotency-Key: b"},
-		"Content-Encoding": {"Content-Encoding: gzip"},
+		"Content-Encoding": {"Content-Encoding: br"},
 		"Logd-Once":        {"Logd-Once: 1/2"},
 	} {
 		if p := n.Do(appendT, good, headers...).Refused(400, "invalid"); p.Field != field {

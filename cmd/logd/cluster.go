@@ -48,7 +48,7 @@ under its name. That node gets its vote when it has caught up.`,
 			Use:     "transfer [MEMBER]",
 			Short:   "Hand leadership to a node, or to any other",
 			Example: "  logd cluster transfer n3",
-			Args:    cobra.MaximumNArgs(1),
+			Args:    cobra.MatchAll(cobra.MaximumNArgs(1), noEmptyArgs),
 			RunE:    withClient(changeCluster((*client.Client).TransferLeadership)),
 		},
 		{

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -69,6 +70,14 @@ func parseText(text string) (string, error) {
 		return "", errors.New("it is empty")
 	}
 	return text, nil
+}
+
+// noEmptyArgs is parseText for arguments that may be left out.
+func noEmptyArgs(_ *cobra.Command, args []string) error {
+	if slices.Contains(args, "") {
+		return errors.New("an argument is empty")
+	}
+	return nil
 }
 
 func parsePartition(text string) (int, error) {

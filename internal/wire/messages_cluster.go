@@ -15,7 +15,7 @@ type MemberRequest struct {
 
 // TransferRequest names the next leader. Without one, any other voter will do.
 type TransferRequest struct {
-	To string `json:"to,omitzero"`
+	To string `json:"to,omitzero" nonempty:""`
 }
 
 // BackupRequest asks for a copy of the store. With api.Local it needs no quorum,

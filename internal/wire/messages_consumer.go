@@ -174,7 +174,7 @@ type HeartbeatRequest struct {
 type ReleaseRequest struct {
 	api.ConsumerKey
 	Instance string      `json:"instance"`
-	Leases   []api.Lease `json:"leases,omitzero"`
+	Leases   []api.Lease `json:"leases,omitzero" nonempty:""`
 }
 
 // LeaveRequest removes an instance. Polls up to Sequence will not bring it back.
@@ -311,7 +311,7 @@ type DeadLetter struct {
 // DeadLettersRequest names dead letters by position, or all of them.
 type DeadLettersRequest struct {
 	api.ConsumerKey
-	Positions []api.Position `json:"positions,omitzero"`
+	Positions []api.Position `json:"positions,omitzero" nonempty:""`
 }
 
 // Count is how many things an operation acted on.

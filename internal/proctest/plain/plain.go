@@ -31,7 +31,7 @@ const patience = 3 * time.Minute
 // New returns the API at a URL such as "http://127.0.0.1:7400".
 func New(t testing.TB, baseURL string) *API {
 	client := &http.Client{
-		Transport:     &http.Transport{MaxIdleConnsPerHost: 64},
+		Transport:     &http.Transport{MaxIdleConnsPerHost: 64, DisableCompression: true},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Timeout:       patience,
 	}

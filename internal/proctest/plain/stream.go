@@ -43,12 +43,13 @@ func (a *API) Open(path string, headers ...string) *Stream {
 		if err != nil {
 			a.t.Fatal(err)
 		}
-		if resp.StatusCode == http.StatusOK {
+		retry := resp.StatusCode == http.StatusServiceUnavailable || resp.StatusCode == http.StatusOK && resp.Header.Get("Retry-After") != ""
+		if resp.StatusCode == http.StatusOK && !retry {
 			return NewStream(a.t, resp, resp.Body)
 		}
 		body, _ := io.ReadAll(resp.Body)
 		_ = resp.Body.Close()
-		if resp.StatusCode != http.StatusServiceUnavailable || time.Since(began) > patience {
+		if !retry || time.Since(began) > patience {
 			a.t.Fatalf("GET %s: %d %s", path, resp.StatusCode, body)
 		}
 	}

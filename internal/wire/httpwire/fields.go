@@ -32,9 +32,11 @@ type (
 
 // field is a struct's field as JSON sees it.
 type field struct {
-	name               string
-	index              []int
-	omitZero, positive bool
+	name     string
+	index    []int
+	omitZero bool
+	// positive and nonEmpty are set by the tags "positive" and "nonempty".
+	positive, nonEmpty bool
 }
 
 type fieldList []field
@@ -60,7 +62,8 @@ func fieldsOf(t reflect.Type) fieldList {
 				name = f.Name
 			}
 			_, positive := f.Tag.Lookup("positive")
-			list = append(list, field{name: name, index: f.Index, omitZero: options == "omitzero", positive: positive})
+			_, nonEmpty := f.Tag.Lookup("nonempty")
+			list = append(list, field{name: name, index: f.Index, omitZero: options == "omitzero", positive: positive, nonEmpty: nonEmpty})
 		}
 	}
 	fieldCache.Store(t, list)
@@ -96,5 +99,13 @@ func (f *field) checkGiven(v reflect.Value) *jsonform.Error {
 	if f.positive && v.IsZero() {
 		return jsonform.Errorf("it must be above 0; leave it out for the default")
 	}
+	if f.nonEmpty && v.Len() == 0 {
+		return errEmpty()
+	}
 	return nil
+}
+
+// errEmpty refuses what an unset variable gives, and would else be taken for "all".
+func errEmpty() *jsonform.Error {
+	return jsonform.Errorf("it is empty; give a value, or leave it out")
 }

@@ -21,7 +21,7 @@ func decodeQuery(query string, v reflect.Value, fields fieldList) *jsonform.Erro
 		if pair == "" {
 			continue
 		}
-		rawName, rawText, _ := strings.Cut(pair, "=")
+		rawName, rawText, assigned := strings.Cut(pair, "=")
 		name, err1 := url.QueryUnescape(rawName)
 		text, err2 := url.QueryUnescape(rawText)
 		if err1 != nil || err2 != nil {
@@ -31,13 +31,20 @@ func decodeQuery(query string, v reflect.Value, fields fieldList) *jsonform.Erro
 		if i < 0 {
 			return jsonform.Unknown("parameter", fields.names()).In(name)
 		}
-		if err := setParameter(&fields[i], v.FieldByIndex(fields[i].index), text, seen[i]); err != nil {
+		fv := v.FieldByIndex(fields[i].index)
+		if isSwitch := !assigned && fv.Kind() == reflect.Bool; text == "" && !isSwitch && !isContinuation(name) {
+			return errEmpty().In(name)
+		}
+		if err := setParameter(&fields[i], fv, text, seen[i]); err != nil {
 			return err.In(name)
 		}
 		seen[i] = true
 	}
 	return nil
 }
+
+// isContinuation is true of the parameters that a loop over pages has empty in its first turn.
+func isContinuation(name string) bool { return name == "cursor" || name == "after_key" }
 
 func setParameter(f *field, v reflect.Value, text string, seen bool) *jsonform.Error {
 	if v.Kind() == reflect.Slice {

@@ -1,0 +1,55 @@
+package httpapi
+
+import (
+	"bytes"
+	"compress/gzip"
+	"net/http"
+	"strings"
+
+	"github.com/klauspost/compress/gzhttp"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/wire/httpwire"
+)
+
+const encodingHeader = "Content-Encoding"
+
+// isGzipped refuses a body in any other encoding.
+func isGzipped(header http.Header) (bool, error) {
+	switch encoding := strings.Join(header.Values(encodingHeader), ", "); strings.ToLower(encoding) {
+	case "", "identity":
+		return false, nil
+	case "gzip", "x-gzip":
+		return true, nil
+	default:
+		return false, wire.Invalid(encodingHeader, "%.40q is not supported; send the body as it is, or with gzip", encoding)
+	}
+}
+
+// inflate replaces the body with what it holds.
+func (x *exchange) inflate() error {
+	r, err := gzip.NewReader(bytes.NewReader(x.body))
+	if err == nil {
+		x.body, err = x.readAll(r, api.MaxRequestBytes)
+	}
+	if err != nil && api.CodeOf(err) == "" {
+		return wire.Invalid("body", "its %s says gzip, but it does not inflate: %v", encodingHeader, err)
+	}
+	return err
+}
+
+// compressing compresses large replies of text for callers who accept that. It leaves
+// streams alone, since each would hold a compressor for as long as it is open.
+func compressing(h http.HandlerFunc) http.Handler {
+	wrap, err := gzhttp.NewWrapper(
+		gzhttp.MinSize(minCompressedBytes), gzhttp.CompressionLevel(gzip.BestSpeed), gzhttp.EnableZstd(false),
+		gzhttp.ContentTypeFilter(func(contentType string) bool {
+			media := mediaType(contentType)
+			return media == httpwire.JSONType || strings.HasPrefix(media, "text/") && media != sseType
+		}))
+	if err != nil {
+		panic(err) // The options are constants.
+	}
+	return wrap(h)
+}

@@ -1,0 +1,33 @@
+package httpapi
+
+import (
+	"net/http"
+
+	"github.com/gorilla/mux"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/wire/httpwire"
+)
+
+// streamRoute names the routes that send events.
+const streamRoute = "stream"
+
+// isEventSource reports whether r asks a stream for server-sent events by name.
+func (s *server) isEventSource(r *http.Request) bool {
+	var match mux.RouteMatch
+	return negotiate(r, ndjsonType, sseType) == sseType &&
+		s.router.Match(r, &match) && match.MatchErr == nil && match.Route.GetName() == streamRoute
+}
+
+// writeComeBack sends a refusal that will pass as a stream of one event, since an
+// EventSource gives up for good after any status but 200. The event repeats the
+// reader's ID: by the standard, a connection's first event without one clears it.
+func writeComeBack(w http.ResponseWriter, r *http.Request, refusal *api.Error) {
+	event := []byte("retry: 1000\nevent: error\n")
+	if id := r.Header.Get(lastEventHeader); id != "" {
+		event = append(event, "id: "+id+"\n"...)
+	}
+	event = httpwire.AppendProblem(append(event, "data: "...), httpwire.Status(refusal.Code), refusal)
+	w.Header().Set("Retry-After", "1")
+	httpwire.Write(w, http.StatusOK, sseType, event, []byte("\n\n"))
+}
