@@ -62,6 +62,8 @@ type Error struct {
 
 	Topic string `json:"topic,omitzero"`
 	Key   string `json:"key,omitzero"`
+	// Condition is the one of a commit's conditions that failed.
+	Condition *Condition `json:"condition,omitzero"`
 	// Position is the record that broke a condition, or where a checkpoint
 	// that has moved now stands.
 	Position Position `json:"position,omitzero"`

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -224,6 +225,37 @@ func TestACommitThatOthersCrowdOutOfARequestIsSentAgain(t *testing.T) {
 		})
 		return &out, err
 	})
+}
+
+func TestCommitsWithSlowConditionsHoldUpNoOtherOfTheirClient(t *testing.T) {
+	t.Parallel()
+	const slow = 20
+	e := newEnv(t, embedded())
+	topic := e.topic("t", 1)
+	e.ok(errOf(e.c.Append(e.ctx, topic, slices.Repeat([]api.Draft{{Key: "k"}}, 5000)...)))
+
+	var alone, done sync.WaitGroup
+	alone.Add(slow)
+	release := make(chan struct{})
+	c := e.through(func(_ context.Context, req wire.Request, send func() (any, error)) (any, error) {
+		if commits, conditional := req.In.(*wire.Batch).Count(); commits == 1 && conditional {
+			alone.Done()
+			<-release
+		}
+		return send()
+	})
+	for range slow {
+		done.Go(func() {
+			e.ok(errOf(c.Commit(e.ctx, api.Commit{
+				Records:    []api.Draft{{Topic: topic, Key: "j"}},
+				Conditions: []api.Condition{{Topic: topic, Key: "k", Types: []string{"rare"}}},
+			})))
+		})
+	}
+	alone.Wait()
+	e.ok(errOf(c.Append(e.ctx, topic, api.Draft{Key: "quick"})))
+	close(release)
+	done.Wait()
 }
 
 func TestASharedRequestThatMayHaveHappenedIsNotSplitAndSentAgain(t *testing.T) {

@@ -22,6 +22,16 @@ type Env struct {
 	Serial func() uint64
 	// Writes collects the rows that an operation writes beside the consumer's own.
 	Writes store.Deferred
+	// Work, if set, is what the entry has left for its commands' scans.
+	Work *log.Budget
+}
+
+// Budget returns the budget for a scan.
+func (e *Env) Budget() *log.Budget {
+	if e.Work == nil {
+		return new(log.NewBudget())
+	}
+	return e.Work
 }
 
 // ID names a consumer. It is never reused, though keys are.
@@ -201,7 +211,7 @@ func (c *Consumer) Ranges(env *Env, window func(Part) log.Window) []log.Range {
 // holdsNone reports whether the windows are known to hold no record that the
 // consumer would be given. It says no if finding out takes too long.
 func (c *Consumer) holdsNone(env *Env, window func(Part) log.Window) bool {
-	budget := log.NewBudget()
+	budget := env.Budget()
 	for rec, matched := range env.Scan(false, c.Ranges(env, window)...) {
 		if matched || !budget.Spend(rec) {
 			return false

@@ -110,7 +110,7 @@ func (c *Consumer) lose(env *Env, in partitions.Instance) {
 		}
 		return log.Window{After: p.Checkpoint, Through: p.through()}
 	})
-	limit, budget := in.Limit, log.NewBudget()
+	limit, budget := in.Limit, env.Budget()
 	for rec, matched := range env.Scan(false, ranges...) {
 		if matched {
 			c.slotOf(env, rec).Suspect = rec.Position

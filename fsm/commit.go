@@ -29,6 +29,8 @@ func (s *state) commitBatch(req *CommitRequest) (*wire.Outcomes, *api.Error) {
 	out := new(wire.Outcomes)
 	s.spent = 0
 	store.Must(req.Each(func(c *wire.ParsedCommit) error {
+		s.steps.Add(1)
+		s.survey = req.Extras.Survey.of(len(out.Outcomes))
 		done, err := s.idempotent(c, func() (api.Committed, *api.Error) {
 			if req.FullDisk != "" && len(c.Records) > 0 {
 				return api.Committed{}, DiskFull(req.FullDisk)
@@ -39,6 +41,10 @@ func (s *state) commitBatch(req *CommitRequest) (*wire.Outcomes, *api.Error) {
 		out.Outcomes = append(out.Outcomes, wire.Outcome{Committed: done, Error: err})
 		return nil
 	}))
+	if err := out.Outcomes[0].Error; len(out.Outcomes) == 1 && s.Uses(2) && err != nil && err.Code == api.ErrOverloaded {
+		s.repeatable = true // A later survey may do.
+		return nil, err
+	}
 	return out, nil
 }
 

@@ -15,6 +15,8 @@ type CommitExtras struct {
 	// EventDigests identifies each record of a batch of one commit, if those are
 	// CloudEvents. One that its topic has stored lately is left out.
 	EventDigests [][20]byte `json:"event_digests,omitzero"`
+	// Survey is what the node found of the commits' conditions.
+	Survey *Survey `json:"survey,omitzero"`
 }
 
 // An encoded CommitRequest is FullDisk, then extrasMark and the extras as JSON if it has

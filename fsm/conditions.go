@@ -29,22 +29,59 @@ func (s *state) checkConditions(conditions []api.Condition, parties []*party) *a
 		return api.ErrConflict.Errorf("another instance of %s has lost several conflicts in a row, and commits first; read again and retry", racer.Key)
 	}
 
-	// Each commit has its own budget, so that one does not fail for another's sake,
-	// but a batch must not hold up the log for thousands of them.
+	judge := s.judge
+	if !s.Uses(2) {
+		judge = s.judgeInFormat1
+	}
+	err := judge(conditions, parties)
+	if err != nil && err.Code == api.ErrConflict && racer != nil {
+		lost(false)
+	}
+	return err
+}
+
+// judge looks only at what came after the commit's survey, with the entry's work.
+func (s *state) judge(conditions []api.Condition, parties []*party) *api.Error {
+	last := s.survey.last()
+	if last.Unfinished && !s.survey.Thorough {
+		return api.ErrOverloaded.Errorf("the conditions of this commit take long to check; send it in a request of its own")
+	}
+	for i := range conditions {
+		c := &conditions[i]
+		s.steps.Add(1)
+		t, _, err := s.resolve(c.Topic, parties)
+		switch {
+		case err != nil:
+		case last.Unfinished && i == last.Condition:
+			err = log.TooMuchToCheck(t, c)
+		default:
+			log.Meter(c, &s.conditionWork, func(records *log.Budget) { err = s.log.Check(t, c, s.survey.seen(i, t, c), records) })
+			if err != nil && err.Code == api.ErrTooLarge {
+				return api.ErrOverloaded.Errorf("too many records were written while the conditions of this commit were checked; send it again")
+			}
+		}
+		if err != nil {
+			err.Condition = new(*c)
+			return err
+		}
+	}
+	return nil
+}
+
+// judgeInFormat1 searches the history while it applies the commit.
+func (s *state) judgeInFormat1(conditions []api.Condition, parties []*party) *api.Error {
 	if s.spent >= 2*log.NewBudget() {
 		return api.ErrOverloaded.Errorf("the conditions of other commits in the same request took too much work; send this one again")
 	}
 	budget := log.NewBudget()
 	defer func() { s.spent += log.NewBudget() - budget }()
 	for i := range conditions {
+		s.steps.Add(1)
 		t, _, err := s.resolve(conditions[i].Topic, parties)
 		if err == nil {
-			err = s.log.Check(t, &conditions[i], &budget)
+			err = s.log.Check(t, &conditions[i], log.Seen{}, &budget)
 		}
 		if err != nil {
-			if err.Code == api.ErrConflict && racer != nil {
-				lost(false)
-			}
 			return err
 		}
 	}

@@ -177,7 +177,13 @@ func batchOf(t testing.TB, commits ...api.Commit) *fsm.CommitRequest {
 
 func (l *leader) commit(c api.Commit) (api.Committed, *api.Error) {
 	l.t.Helper()
-	o := mustRun(l, fsm.Commit, *batchOf(l.t, c)).Outcomes[0]
+	req := batchOf(l.t, c)
+	l.read(func(v *fsm.View) {
+		if v.Uses(2) {
+			req.Extras.Survey = v.Survey(req.Batch, nil, true)
+		}
+	})
+	o := mustRun(l, fsm.Commit, *req).Outcomes[0]
 	return o.Committed, o.Error
 }
 

@@ -3,6 +3,7 @@ package fsm
 import (
 	"cmp"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/logd/logd/consumers"
@@ -17,6 +18,7 @@ type Machine struct {
 	TailWeight int
 
 	watchers watchers
+	steps    atomic.Uint64
 
 	mu      sync.Mutex
 	current *view
@@ -65,8 +67,13 @@ type state struct {
 	rebuilding []consumers.ID
 	// created lists the topics that it created.
 	created []string
-	// spent is the work that its conditions have taken.
+	// spent is the work that its conditions have taken, in format 1.
 	spent log.Budget
+	// survey is that of the commit being applied.
+	survey commitSurvey
+	// conditionWork and consumerWork are what the entry has left for scans.
+	conditionWork, consumerWork log.Budget
+	steps                       *atomic.Uint64
 	// repeatable says that it gave nothing, and may run again under the same Once.
 	repeatable bool
 }
@@ -83,6 +90,7 @@ func (m *Machine) Apply(entries []Entry, applied store.Applied) (results [][][]b
 			s.begin(e)
 			results[i] = make([][]byte, len(e.Commands))
 			for j, command := range e.Commands {
+				s.beginCommand()
 				results[i][j] = s.apply(command)
 			}
 			s.log.EndEntry(cmp.Or(m.TailWeight, log.DefaultTailWeight))
@@ -92,12 +100,15 @@ func (m *Machine) Apply(entries []Entry, applied store.Applied) (results [][][]b
 	})
 }
 
+// Steps returns a number that rises while Apply makes progress. Any goroutine may call it.
+func (m *Machine) Steps() uint64 { return m.steps.Load() }
+
 // change commits what edit does, and publishes the result. Edit reports whether
 // it did anything.
 func (m *Machine) change(applied store.Applied, edit func(*state) bool) (err error) {
 	defer store.Catch(&err)
 	old := m.current // Only this goroutine replaces it.
-	s := &state{globals: old.globals, batch: store.NewBatch(old.db), consumers: old.consumers.Writer()}
+	s := &state{globals: old.globals, batch: store.NewBatch(old.db), consumers: old.consumers.Writer(), steps: &m.steps}
 	defer s.batch.Close()
 	s.log = old.topics.Writer(s.batch)
 	s.env = &consumers.Env{Reader: &s.log.Reader, Timeline: &s.Timeline, Now: s.Elapsed, Serial: s.serial}
@@ -128,12 +139,25 @@ func (s *state) begin(e Entry) {
 	s.History = cmp.Or(s.History, e.Cluster)
 	s.Elapsed = s.Elapsed.Add(min(max(e.Elapsed, 0), MaxElapsed))
 	s.env.Now = s.Elapsed
+	s.conditionWork, s.consumerWork = log.NewBudget(), log.NewBudget()
 	before := s.Time
 	if corrected := s.Advance(e.Time, e.Elapsed); corrected {
 		s.log.CapTimes(s.Time)
 	}
 	if s.Time != before {
 		s.expireReceipts(before)
+	}
+}
+
+// minCommandWork is what a command has for scans, however much of the entry's work
+// those before it have taken.
+const minCommandWork = 256
+
+func (s *state) beginCommand() {
+	s.steps.Add(1)
+	s.conditionWork, s.consumerWork = max(s.conditionWork, minCommandWork), max(s.consumerWork, minCommandWork)
+	if s.Uses(2) {
+		s.env.Work = &s.consumerWork
 	}
 }
 

@@ -113,27 +113,6 @@ func TestAnUnknownCommandStopsTheNode(t *testing.T) {
 	}
 }
 
-func TestAConditionThatNeedsTooMuchWorkIsTooLarge(t *testing.T) {
-	l := withTopic(t, api.TopicSettings{})
-	var c api.Commit
-	for range 100 {
-		c.Records = append(c.Records, api.Draft{Topic: "t", Key: "k", Type: "a"})
-	}
-	_, _ = l.commit(c)
-	c = one("j")
-	for range log.NewBudget() / 100 {
-		c.Conditions = append(c.Conditions, api.Condition{Topic: "t", Key: "k", Types: []string{"b"}})
-	}
-	if _, err := l.commit(c); err == nil || err.Code != api.ErrTooLarge {
-		t.Fatalf("over the budget: %v", err)
-	}
-	c.Conditions = c.Conditions[1:]
-	got := mustRun(l, fsm.Commit, *batchOf(t, c, c, c, c, one("plain"))).Outcomes
-	if got[0].Error != nil || got[3].Error == nil || got[3].Error.Code != api.ErrOverloaded || got[4].Error != nil {
-		t.Fatalf("each within its budget, but not all together: %+v", got)
-	}
-}
-
 func TestAViewIsUntouchedByLaterEntriesAndByAnInstall(t *testing.T) {
 	l := withTopic(t, api.TopicSettings{})
 	_, _ = l.commit(one("k"))

@@ -166,7 +166,7 @@ func (r *receiver) advance() {
 		}
 	}()
 
-	budget := log.NewBudget()
+	budget := env.Budget()
 	var t *log.Topic
 	var slots []consumers.Slot
 	var f wire.Fields

@@ -32,7 +32,7 @@ func (c *call) commit(batch *wire.Batch) (*wire.Outcomes, error) {
 			return nil, err
 		}
 	}
-	return done(c, fsm.Commit, req)
+	return c.writeCommits(req)
 }
 
 func (c *call) getReceipt(req *wire.ReceiptRequest) (*api.Committed, error) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -37,6 +38,10 @@ type Engine struct {
 	backups atomic.Int64
 	// paging holds a token for each page that is being put together.
 	paging chan struct{}
+	// searching holds a token for each long search for a condition. They may take a
+	// quarter of the cores.
+	searching      chan struct{}
+	awaitingSearch atomic.Int64
 	// ahead holds what is to be read ahead next.
 	ahead chan log.Stretch
 	// commands holds the buffers in which they are encoded.
@@ -46,6 +51,7 @@ type Engine struct {
 // Open starts a node. Ctx bounds only the start.
 func Open(ctx context.Context, cfg replica.Config) (*Engine, error) {
 	e := &Engine{machine: new(fsm.Machine), logger: cfg.Logger, paging: make(chan struct{}, maxPaging), ahead: make(chan log.Stretch, 1)}
+	e.searching = make(chan struct{}, max(runtime.GOMAXPROCS(0)/4, 1))
 	cfg.Features = cmp.Or(cfg.Features, fsm.Features)
 	e.supported = cfg.Features
 	if e.logger == nil {

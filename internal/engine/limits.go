@@ -35,6 +35,13 @@ const (
 	// forcedScale is the size of the steps that a caller is waiting for.
 	forcedScale = 16
 
+	// A commit whose conditions need a long search waits at most searchWait for its turn,
+	// behind at most maxAwaitingSearch others, so that it is refused before its caller
+	// gives up. surveyRounds bounds how often a search catches up with the log.
+	searchWait        = 5 * time.Second
+	maxAwaitingSearch = 256
+	surveyRounds      = 3
+
 	// maxPaging bounds the pages that are put together at once, each of which may
 	// be as large as api.MaxPageBytes.
 	maxPaging = 8

@@ -52,7 +52,7 @@ func write[In, Out any](c *call, cmd fsm.Command[In, Out], in *In) (*Out, uint64
 		refusal, _ := errors.AsType[*api.Error](err)
 		late := refusal != nil && !refusal.Now.IsZero()
 		switch {
-		case index != 0 && !late:
+		case index != 0 && !late && (unknown == nil || !errors.Is(err, api.ErrOverloaded)): // That refusal is not remembered.
 			return out, index, err
 		case errors.Is(err, api.ErrOutcomeUnknown):
 			unknown = err

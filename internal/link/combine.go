@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/wire"
@@ -12,12 +13,16 @@ import (
 
 // combiner sends commits. While there is room for a request a commit leaves at once,
 // on its caller's goroutine. The others queue, and leave together as soon as a request
-// returns, so no timer is involved.
+// returns, so none waits for a timer.
 //
 // Most of a small commit's cost is its request and its entry, so the aim is few and
 // full requests. Callers who were answered together tend to come back together. Their
 // request therefore gives up its place only when all of them have woken, and until
 // then commits queue. Otherwise the first one back would leave alone.
+//
+// A commit whose conditions need a long search must hold up no other. The cluster turns
+// it out of a shared request, and it goes again alone, without a place. One that left
+// alone gives up its place after slowCommit.
 type combiner struct {
 	conn *Conn
 	// scratch gets back the batches of queued commits, since their requests hold copies.
@@ -33,12 +38,12 @@ type combiner struct {
 
 // pending is a commit that had to queue.
 type pending struct {
-	batch  wire.Batch
-	done   chan struct{}
-	result api.Committed
-	err    error
-	// crowdedOut says that the cluster refused it for the work that the other commits
-	// of its request took.
+	batch       wire.Batch
+	conditional bool
+	done        chan struct{}
+	result      api.Committed
+	err         error
+	// crowdedOut says that the cluster takes it only in a request of its own.
 	crowdedOut bool
 
 	// combiner.mu guards the rest.
@@ -66,32 +71,33 @@ func (c *Conn) Commit(ctx context.Context, commit *api.Commit) (api.Committed, e
 	if err != nil {
 		return api.Committed{}, err
 	}
-	return c.commits.submit(ctx, batch)
+	return c.commits.submit(ctx, batch, len(commit.Conditions) > 0)
 }
 
-func (q *combiner) submit(ctx context.Context, batch wire.Batch) (api.Committed, error) {
+func (q *combiner) submit(ctx context.Context, batch wire.Batch, conditional bool) (api.Committed, error) {
 	q.mu.Lock()
 	if len(q.queue) == 0 && q.hasRoom(len(batch.Data)) {
-		q.requests, q.carried = q.requests+1, q.carried+1
+		leave := q.takePlace(1, conditional)
 		q.mu.Unlock()
-		defer q.handOn(1, 0)
+		defer leave()
 		return q.sendAlone(ctx, batch)
 	}
-	p := &pending{batch: batch, done: make(chan struct{})}
+	p := &pending{batch: batch, conditional: conditional, done: make(chan struct{})}
 	q.queue, q.bytes = append(q.queue, p), q.bytes+len(batch.Data)
 	q.dispatch()
 	q.mu.Unlock()
 
 	select {
 	case <-p.done:
-		return q.wake(p)
+		return q.wake(ctx, p)
 	case <-ctx.Done():
 	}
 	q.mu.Lock()
-	defer q.mu.Unlock()
 	if p.answered {
-		return q.wake(p)
+		q.mu.Unlock()
+		return q.wake(ctx, p)
 	}
+	defer q.mu.Unlock()
 	if p.abandoned = true; p.flight == nil {
 		q.queue = slices.DeleteFunc(q.queue, func(other *pending) bool { return other == p })
 		q.bytes -= len(batch.Data)
@@ -101,11 +107,14 @@ func (q *combiner) submit(ctx context.Context, batch wire.Batch) (api.Committed,
 	return api.Committed{}, giveUp(wire.Commit.Op, p.flight != nil, ctx.Err())
 }
 
-func (q *combiner) wake(p *pending) (api.Committed, error) {
-	q.scratch.Give(p.batch.Data)
+func (q *combiner) wake(ctx context.Context, p *pending) (api.Committed, error) {
 	if p.flight != nil {
 		p.flight.asleep.Done()
 	}
+	if p.crowdedOut {
+		return q.sendAlone(ctx, p.batch)
+	}
+	q.scratch.Give(p.batch.Data)
 	return p.result, p.err
 }
 
@@ -119,11 +128,32 @@ func (q *combiner) hasRoom(size int) bool {
 	return q.carried < maxRequests && q.waking == 0
 }
 
-// handOn gives the place of a request that has returned to the queue.
-func (q *combiner) handOn(commits, woken int) {
+// takePlace counts a request, and returns the function that gives its place to the
+// queue. It needs mu.
+func (q *combiner) takePlace(commits int, conditional bool) (leave func()) {
+	q.requests, q.carried = q.requests+1, q.carried+commits
+	handOn := func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.requests, q.carried = q.requests-1, q.carried-commits
+		q.dispatch()
+	}
+	if commits > 1 || !conditional {
+		return handOn
+	}
+	slow := time.AfterFunc(slowCommit, handOn)
+	return func() {
+		if slow.Stop() {
+			handOn()
+		}
+	}
+}
+
+// woken notes that all the callers of a request have seen their answers.
+func (q *combiner) woken() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.requests, q.carried, q.waking = q.requests-1, q.carried-commits, q.waking-woken
+	q.waking--
 	q.dispatch()
 }
 
@@ -148,37 +178,30 @@ func (q *combiner) dispatch() {
 		for _, p := range taken {
 			p.flight = f
 		}
-		q.requests, q.carried = q.requests+1, q.carried+n
+		leave := q.takePlace(n, taken[0].conditional)
 		q.conn.work.Go(func() {
 			defer cancel()
 			q.sendTogether(ctx, taken)
 			q.answer(f, taken)
 			f.asleep.Wait()
-			q.handOn(n, 1)
+			leave()
+			q.woken()
 		})
 	}
 }
 
-// answer wakes the callers of a request's commits. Those that were crowded out go
-// to the front of the queue instead, and a request's first commit never is.
+// answer wakes the callers of a request's commits.
 func (q *combiner) answer(f *flight, taken []*pending) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.waking++
-	var again []*pending
 	for _, p := range taken {
-		switch {
-		case p.abandoned:
-		case p.crowdedOut:
-			p.flight, again = nil, append(again, p)
-			q.bytes += len(p.batch.Data)
-		default:
+		if !p.abandoned {
 			p.answered = true
 			f.asleep.Add(1)
 			close(p.done)
 		}
 	}
-	q.queue = slices.Insert(q.queue, 0, again...)
 }
 
 func (q *combiner) sendTogether(ctx context.Context, taken []*pending) {
@@ -206,7 +229,7 @@ func (q *combiner) sendTogether(ctx context.Context, taken []*pending) {
 		if p.err = err; err == nil {
 			p.result, p.err = unpack(outcomes[i])
 		}
-		p.crowdedOut = err == nil && i > 0 && api.CodeOf(p.err) == api.ErrOverloaded
+		p.crowdedOut = err == nil && api.CodeOf(p.err) == api.ErrOverloaded
 	}
 }
 

@@ -26,6 +26,8 @@ const (
 	// maxRequests is how many full requests travel at once, and how many commits may be
 	// on their way before small ones queue. More would make each request carry fewer.
 	maxRequests = 4
+	// slowCommit is how long a commit with conditions keeps its place among those.
+	slowCommit = 25 * time.Millisecond
 	// At fullRequestBytes, a request fills an entry of the Raft log by itself.
 	fullRequestBytes = 512 << 10
 	// A combined request stops growing at maxCombinedCommits or maxCombinedBytes,

@@ -18,8 +18,8 @@ import (
 type applier struct {
 	machine Machine
 	decoder entryDecoder
-	// busySince is set during an apply.
-	busySince atomic.Pointer[time.Time]
+	// lastStep is set during an apply.
+	lastStep atomic.Pointer[step]
 
 	mu       sync.Mutex
 	db       *store.DB
@@ -97,18 +97,30 @@ func (a *applier) behind(index uint64) <-chan struct{} {
 	return a.advanced
 }
 
-func (a *applier) busy() time.Duration {
-	if since := a.busySince.Load(); since != nil {
-		return time.Since(*since)
+// step is a value of Machine.Steps, and when it was first seen.
+type step struct {
+	count uint64
+	seen  time.Time
+}
+
+// stalled returns how long the current apply has been seen to make no progress.
+func (a *applier) stalled() time.Duration {
+	last := a.lastStep.Load()
+	if last == nil {
+		return 0
 	}
-	return 0
+	if count := a.machine.Steps(); count != last.count {
+		a.lastStep.CompareAndSwap(last, &step{count, time.Now()})
+		return 0
+	}
+	return time.Since(last.seen)
 }
 
 // apply returns the results of each log's commands. It skips what the store
 // already holds: after a restart Raft delivers everything since the snapshot.
 func (a *applier) apply(cluster string, logs []*raft.Log) ([][][]byte, error) {
-	a.busySince.Store(new(time.Now()))
-	defer a.busySince.Store(nil)
+	a.lastStep.Store(&step{a.machine.Steps(), time.Now()})
+	defer a.lastStep.Store(nil)
 
 	results := make([][][]byte, len(logs))
 	applied := a.position()

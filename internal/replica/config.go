@@ -16,7 +16,7 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// Machine is the state machine that a Replica drives. Its methods are called one
+// Machine is the state machine that a Replica drives. Load and Apply are called one
 // at a time. An error from either stops the node.
 type Machine interface {
 	// Load builds the machine from db: before the first Apply, and after each
@@ -28,6 +28,8 @@ type Machine interface {
 	// entries[i].Commands[j], and must not share its memory. There may be no
 	// entries, but no entry is without commands.
 	Apply(entries []fsm.Entry, applied store.Applied) (results [][][]byte, err error)
+	// Steps returns a number that changes while an Apply makes progress.
+	Steps() uint64
 }
 
 // Config configures a node. Only Dir is needed.
@@ -68,7 +70,7 @@ type Config struct {
 	ElectionTimeout time.Duration
 	// LeaderWait is how long a call waits for a leader. The default is 3 s.
 	LeaderWait time.Duration
-	// StuckTimeout is how long a leader may spend on one apply or one write to
+	// StuckTimeout is how long a leader may spend on one step of an apply, or one write to
 	// its log before it gives up. The default is 20 s.
 	StuckTimeout time.Duration
 

@@ -49,6 +49,8 @@ func (l *ledger) Load(db *store.DB) error {
 	return nil
 }
 
+func (l *ledger) Steps() uint64 { return 0 }
+
 func (l *ledger) release() {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -99,9 +99,18 @@ func TestAStuckLeaderThatCannotHandOverStops(t *testing.T) {
 func TestALeaderThatWasFrozenInAnApplyIsNotStuck(t *testing.T) {
 	t.Parallel()
 	n := startCluster(t, 2, steady).leader()
-	n.applier.busySince.Store(new(time.Now().Add(-time.Hour)))
+	n.applier.lastStep.Store(&step{seen: time.Now().Add(-time.Hour)})
 	if n.checkStuck(watchInterval); n.Err() != nil {
 		t.Fatal(n.Err())
+	}
+}
+
+func TestALeaderThatMakesProgressInALongApplyIsNotStuck(t *testing.T) {
+	t.Parallel()
+	n := startCluster(t, 2, steady).leader()
+	n.applier.lastStep.Store(&step{seen: time.Now().Add(-time.Hour), count: n.applier.machine.Steps() - 1})
+	if n.checkStuck(time.Hour); n.Err() != nil || n.unfitToLead() != "" {
+		t.Fatal(n.Err(), n.unfitToLead())
 	}
 }
 

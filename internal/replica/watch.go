@@ -86,7 +86,7 @@ func (r *Replica) checkLeader(leader string) {
 
 // stuckFor returns how long this node has made no progress, and at what.
 func (r *Replica) stuckFor() (time.Duration, string) {
-	longest, what := r.applier.busy(), "applying entries"
+	longest, what := r.applier.stalled(), "applying entries"
 	if d := r.storage.logs.Busy(); d > longest {
 		longest, what = d, "writing its Raft log"
 	}

@@ -1,0 +1,164 @@
+package fsm_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/log"
+)
+
+// costly stores 100 records, and returns a commit whose conditions look at this many.
+func costly(l *leader, records log.Budget) api.Commit {
+	mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "t"})
+	var c api.Commit
+	for range 100 {
+		c.Records = append(c.Records, api.Draft{Topic: "t", Key: "k", Type: "a"})
+	}
+	_, _ = l.commit(c)
+	c = one("j")
+	for range records / 100 {
+		c.Conditions = append(c.Conditions, api.Condition{Topic: "t", Key: "k", Types: []string{"b"}})
+	}
+	return c
+}
+
+func (l *leader) surveyed(thorough bool, commits ...api.Commit) fsm.CommitRequest {
+	req := batchOf(l.t, commits...)
+	l.read(func(v *fsm.View) { req.Extras.Survey = v.Survey(req.Batch, nil, thorough) })
+	return *req
+}
+
+func codes(outcomes []wire.Outcome) (codes []api.Code) {
+	for _, o := range outcomes {
+		if codes = append(codes, ""); o.Error != nil {
+			codes[len(codes)-1] = o.Error.Code
+		}
+	}
+	return codes
+}
+
+func TestAConditionThatNeedsTooMuchWorkIsTooLarge(t *testing.T) {
+	for _, l := range []*leader{newFormat1Leader(t, 0), newLeader(t, 0)} {
+		c := costly(l, log.NewBudget())
+		if _, err := l.commit(c); err == nil || err.Code != api.ErrTooLarge {
+			t.Fatalf("over the budget: %v", err)
+		}
+		c.Conditions = c.Conditions[1:]
+		if _, err := l.commit(c); err != nil {
+			t.Fatalf("within the budget: %v", err)
+		}
+	}
+}
+
+func TestInFormat1ABatchHasTheWorkOfTwoCommits(t *testing.T) {
+	l := newFormat1Leader(t, 0)
+	c := costly(l, log.NewBudget()-100)
+	got := codes(mustRun(l, fsm.Commit, *batchOf(t, c, c, c, c, one("plain"))).Outcomes)
+	if want := []api.Code{"", "", "", api.ErrOverloaded, ""}; !reflect.DeepEqual(got, want) {
+		t.Fatalf("got %q, want %q", got, want)
+	}
+}
+
+func TestAnEntrySearchesNoHistory(t *testing.T) {
+	l := newLeader(t, 0)
+	c := costly(l, log.NewBudget()-100)
+	plain := one("plain")
+	plain.Conditions = []api.Condition{{Topic: "t", Key: "new"}}
+
+	got := codes(mustRun(l, fsm.Commit, l.surveyed(false, c, plain, c)).Outcomes)
+	if want := []api.Code{api.ErrOverloaded, "", api.ErrOverloaded}; !reflect.DeepEqual(got, want) {
+		t.Fatalf("in a shared request: got %q, want %q", got, want)
+	}
+
+	// Many that were surveyed fit in one entry, beside one that was not.
+	once := wire.NewOnce(l.now.Add(time.Minute))
+	commands := [][]byte{encode(t, fsm.Commit, batchOf(t, c), once)}
+	req := l.surveyed(true, c)
+	for range 20 {
+		commands = append(commands, encode(t, fsm.Commit, &req, wire.Once{}))
+	}
+	for i, result := range l.entry(0, commands...) {
+		out, err := fsm.Commit.Decode(result)
+		if i == 0 && api.CodeOf(err) != api.ErrOverloaded || i > 0 && (err != nil || out.Outcomes[0].Error != nil) {
+			t.Fatalf("command %d: %+v, %v", i, out, err)
+		}
+	}
+	if out, err := fsm.Commit.Decode(l.entry(0, encode(t, fsm.Commit, &req, once))[0]); err != nil || out.Outcomes[0].Error != nil {
+		t.Fatalf("the refused request, with a survey: %+v, %v", out, err)
+	}
+}
+
+func TestAConflictNamesItsCondition(t *testing.T) {
+	l := withTopic(t, api.TopicSettings{})
+	_, _ = l.commit(api.Commit{Records: []api.Draft{{Topic: "t", Tags: []string{"b"}}}})
+	c := one("k")
+	c.Conditions = []api.Condition{{Topic: "t", Tags: []string{"a"}}, {Topic: "t", Tags: []string{"b"}}}
+	if _, err := l.commit(c); err == nil || !reflect.DeepEqual(err.Condition, &c.Conditions[1]) {
+		t.Fatalf("got %+v", err)
+	}
+}
+
+func TestASurveyOfAnyEarlierStateChangesNoAnswer(t *testing.T) {
+	for seed := range uint64(30) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		word := func(prefix string) string { return fmt.Sprint(prefix, random.IntN(3)) }
+		l := newLeader(t, 1+random.IntN(20))
+		settings := api.TopicSettings{Partitions: 2}
+		if seed%2 == 0 {
+			settings.Kind = api.ReadModel
+		} else {
+			settings.Retention.MaxBytes = new(int64(300))
+		}
+		mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: settings})
+		var head api.Position
+		change := func() {
+			switch random.IntN(20) {
+			case 0:
+				mustRun(l, fsm.DeleteTopic, wire.TopicRequest{Topic: "t"})
+				mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: settings})
+			case 1, 2, 3:
+				l.compact("t", true, 1)
+			default:
+				done, _ := l.commit(api.Commit{Records: []api.Draft{{Topic: "t", Key: word("k"), Type: word("t"), Tags: []string{word("a"), word("b")}}}})
+				head = done.Last
+			}
+		}
+		for range 30 {
+			commits := make([]api.Commit, 3)
+			for i := range 6 {
+				c := api.Condition{Topic: "t", After: max(head, 8) - api.Position(random.IntN(9))}
+				if c.After > head || random.IntN(4) == 0 {
+					c.After = 0
+				}
+				if random.IntN(4) > 0 {
+					c.Types = []string{fmt.Sprint("t", random.IntN(6))}
+				}
+				if n := random.IntN(4); n == 3 {
+					c.Key = word("k")
+				} else {
+					c.Tags = []string{word("a"), word("b")}[:n]
+				}
+				commits[i/2].Conditions = append(commits[i/2].Conditions, c)
+				commits[i/2].Records = []api.Draft{{Topic: "out"}}
+			}
+			mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "out"})
+			req := *batchOf(t, commits...)
+			for range 2 {
+				l.read(func(v *fsm.View) { req.Extras.Survey = v.Survey(req.Batch, req.Extras.Survey, random.IntN(2) == 0) })
+				for range random.IntN(4) {
+					change()
+				}
+			}
+			got, want := mustRun(l, fsm.Commit, req), mustRun(l, fsm.Commit, *batchOf(t, commits...))
+			if !reflect.DeepEqual(codes(got.Outcomes), codes(want.Outcomes)) {
+				t.Fatalf("seed %d: %+v with survey %+v: got %q, want %q", seed, commits, req.Extras.Survey, codes(got.Outcomes), codes(want.Outcomes))
+			}
+		}
+	}
+}
