@@ -45,14 +45,19 @@ func (c *Consumer) Commit(env *Env, moves []Move) *api.Error {
 
 // checkCut holds a single owner to position order: its commit must move every
 // checkpoint that has a record below the cut. To move those for it would lose
-// their records if it had not applied them after all.
+// their records if it had not applied them after all. Behind a long run of other
+// types it stops looking: such a record is then applied late, but not lost.
 func (c *Consumer) checkCut(env *Env, cut api.Position) *api.Error {
 	if cut == 0 {
 		return nil
 	}
+	budget := env.Budget()
 	for rec, matched := range env.Scan(false, c.Ranges(env, func(p Part) log.Window { return log.Window{After: p.Checkpoint, Through: cut} })...) {
 		if matched && !c.slotOf(env, rec).Skips.has(rec.Position) {
 			return wire.Invalid("checkpoints", "a single owner applies in position order, but this commit passes %d and leaves %d; send every lease, with its to lowered to the last record applied", cut, rec.Position)
+		}
+		if !budget.Spend(rec) && env.Uses(2) {
+			break
 		}
 	}
 	return nil

@@ -255,12 +255,7 @@ func (c *Consumer) Settle(env *Env) {
 		c.LastError = ""
 	}
 
-	counts := make([]int, len(c.Sources))
-	for i, s := range c.Sources {
-		counts[i] = s.Partitions
-	}
-	c.Group.Balance(partitions.NewLayout(counts, c.singleOwner()), env.Now.Add(c.Settings.HandoverTimeout),
-		func() api.Epoch { return api.Epoch(env.Serial()) })
+	c.Group.Balance(c.layout(env), env.Now.Add(c.Settings.HandoverTimeout), func() api.Epoch { return api.Epoch(env.Serial()) })
 	c.chooseClearer()
 }
 

@@ -17,6 +17,8 @@ import (
 // hand is what an instance says that it is still working on.
 type hand struct {
 	bySlot map[int]wire.Held
+	// inLane has the slots of bySlot, and the others of their lanes.
+	inLane map[int]bool
 	// working says that some of it is not committed, and stale that some of it is
 	// under a lease that is lost.
 	working, stale bool
@@ -40,13 +42,16 @@ func (c *Consumer) hand(env *Env, in *partitions.Instance, held []wire.Held) (ha
 			h.bySlot[int(t.Index)], h.working = item, h.working || working
 		}
 	}
+	h.inLane = c.lanesWith(env, func(p Part) bool {
+		_, held := h.bySlot[p.Index]
+		return held
+	})
 	return h, nil
 }
 
 // mustRelease reports whether a poll gives a slot's lease back.
 func (h hand) mustRelease(in *partitions.Instance, slot int, l *partitions.Lease) bool {
-	_, held := h.bySlot[slot]
-	return l.Owner == in.ID && l.Revoking() && !held && (!l.Whole || len(h.bySlot) == 0)
+	return l.Owner == in.ID && l.Revoking() && !h.inLane[slot] && (!l.Whole || len(h.bySlot) == 0)
 }
 
 // Poll joins or renews an instance, and returns the number of the poll. A renewal
@@ -108,52 +113,6 @@ func (c *Consumer) late(in *partitions.Instance, req *wire.PollRequest) bool {
 		return req.Sequence < in.Sequence
 	}
 	return slices.ContainsFunc(c.Departed, func(d Departure) bool { return d.Instance == req.Instance && req.Sequence <= d.Sequence })
-}
-
-// plan is where an instance's next page may come from.
-type plan struct {
-	windows []log.Window // by slot
-	// careful limits the page to one record, which is on trial.
-	careful bool
-}
-
-func (c *Consumer) plan(env *Env, in *partitions.Instance, h hand) plan {
-	pl := plan{windows: make([]log.Window, len(c.Slots))}
-	delivering, single := c.Delivering(env), c.singleOwner()
-	cut := log.End // for a single owner, who must not get ahead of any partition
-	var suspect api.Position
-	for p := range c.Parts(env) {
-		held := h.bySlot[p.Index]
-		w := &pl.windows[p.Index]
-		w.After = max(p.Checkpoint, held.After)
-		if !delivering || p.Lease.Owner != in.ID || p.Lease.Revoking() || held.Busy {
-			cut = 0
-		} else {
-			w.Through = p.through()
-			cut = min(cut, w.Through)
-		}
-		if p.Lease.Owner == in.ID && p.OnTrial && p.Checkpoint < p.through() && !p.Lease.Revoking() {
-			suspect = max(suspect, p.Suspect)
-		}
-	}
-
-	pl.careful = suspect != 0
-	for i := range pl.windows {
-		w := &pl.windows[i]
-		switch {
-		case pl.careful && h.working: // A crash now could be any record's doing.
-			w.Through = 0
-		case pl.careful && single:
-			w.Through = min(w.Through, cut, suspect)
-		case pl.careful && !c.Slots[i].OnTrial:
-			w.Through = 0
-		case pl.careful:
-			w.Through = min(w.Through, c.Slots[i].Suspect)
-		case single:
-			w.Through = min(w.Through, cut)
-		}
-	}
-	return pl
 }
 
 // Page is the answer to a poll.

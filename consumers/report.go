@@ -23,7 +23,7 @@ func (c *Consumer) Assignment(env *Env, in *partitions.Instance) wire.Assignment
 }
 
 func (c *Consumer) assignment(env *Env, in *partitions.Instance, edit func(Part, *api.Lease)) wire.Assignment {
-	a := wire.Assignment{State: c.State(env), Distribution: c.Settings.Distribution, Generation: c.Generation, History: env.History}
+	a := wire.Assignment{State: c.State(env), Distribution: c.Settings.Distribution, Lanes: int(c.lanes(env)), Generation: c.Generation, History: env.History}
 	stamp := binary.AppendUvarint([]byte(string(a.State)+string(a.Distribution)), a.Generation)
 	if in != nil {
 		a.Clear = c.awaitsClear() && c.Rebuild.Clearer == in.ID

@@ -55,6 +55,8 @@ func (c *Consumer) Reset(env *Env, req *api.Reset) *api.Error {
 	}
 	if c.singleOwner() {
 		c.fenceAll(env)
+	} else {
+		c.fenceLanes(env, revision)
 	}
 	return nil
 }

@@ -171,7 +171,10 @@ func (g *group) check() {
 		if rec.Position <= last[order] || !matches(rec, "", nil, g.types) {
 			g.t.Fatalf("%s applied %d after %d", g.key, rec.Position, last[order])
 		}
-		last[order] = rec.Position
+		if key := "key " + rec.Key; rec.Key != "" && rec.Position <= last[key] {
+			g.t.Fatalf("%s applied %d after %d, of the same key", g.key, rec.Position, last[key])
+		}
+		last[order], last["key "+rec.Key] = rec.Position, rec.Position
 	}
 
 	applied, lost := positions(g.applied), int64(0)
@@ -204,8 +207,8 @@ func (g *group) check() {
 
 func TestAConsumerAppliesEachRecordOnceOrIsToldOfAGap(t *testing.T) {
 	eachSeed(t, func(w *world) {
-		w.create("kept", api.TopicSettings{Partitions: 3})
-		w.create("consumed", api.TopicSettings{Partitions: 3, Retention: api.Retention{UntilConsumed: new(true)}})
+		w.create("kept", api.TopicSettings{Partitions: 4})
+		w.create("consumed", api.TopicSettings{Partitions: pick(w, 3, 4, 6), Retention: api.Retention{UntilConsumed: new(true)}})
 		w.create("aged", api.TopicSettings{Partitions: 2, Retention: api.Retention{MaxAge: new(20 * time.Second)}})
 		w.create("model", api.TopicSettings{Partitions: 2, Kind: api.ReadModel, TombstoneRetention: new(time.Second)})
 		groups := []*group{

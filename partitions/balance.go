@@ -18,7 +18,7 @@ type Layout struct {
 
 // NewLayout lays out the partitions of topics with these counts, numbered one
 // topic after another. Same-numbered partitions of topics with equal counts form
-// a unit, since they hold the same keys.
+// a unit, as format 1 has it.
 func NewLayout(counts []int, whole bool) Layout {
 	l := Layout{Whole: whole}
 	firstUnit := map[int]int{}
@@ -38,6 +38,32 @@ func NewLayout(counts []int, whole bool) Layout {
 		l.Units = [][]int{slices.Concat(l.Units...)}
 	}
 	return l
+}
+
+// Lanes returns how many lanes the partitions of topics with these counts form:
+// their greatest common divisor. [Of] is a remainder, so in whichever of the topics a
+// key is, its partition leaves the same remainder when divided by that. No finer
+// grouping keeps every key together.
+func Lanes(counts []int) (n int) {
+	for _, count := range counts {
+		for count != 0 {
+			n, count = count, n%count
+		}
+	}
+	return n
+}
+
+// LaneLayout is like [NewLayout], with a unit for each of the [Lanes].
+func LaneLayout(counts []int) Layout {
+	units := make([][]int, Lanes(counts))
+	lease := 0
+	for _, count := range counts {
+		for p := range count {
+			units[p%len(units)] = append(units[p%len(units)], lease)
+			lease++
+		}
+	}
+	return Layout{Units: units}
 }
 
 // share is what one instance holds.

@@ -193,6 +193,7 @@ var glossary = map[string]string{
 	"Held.busy":               "Asks for no more records of this lease for now.",
 	"Assignment.leases":       "All of the instance's leases.",
 	"Assignment.distribution": "How the consumer's partitions are spread.",
+	"Assignment.lanes":        "Leases whose partitions leave the same remainder when divided by this can hold the same keys, so their records are to be handled in order.",
 	"Assignment.clear":        "Asks this instance to run the reset hook, and then call cleared.",
 	"Assignment.stamp":        "Changes with the state, and with which leases are held or revoking.",
 	"Lease.from":              "The page covers the positions after this one, where the checkpoint stands.",

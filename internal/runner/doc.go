@@ -1,8 +1,8 @@
 // Package runner runs one instance of a projection or route, whatever its sink.
 //
 // [Run] keeps a poll and a heartbeat open, and sorts records into lanes: one for
-// each lease, or one for all of a single owner's. A lane cuts its records into
-// pages and gives them to the [Sink], one at a time. Lanes run in parallel.
+// the leases that can hold the same keys, or for all of a single owner's. A lane cuts
+// its records into pages and gives them to the [Sink], one at a time. Lanes run in parallel.
 //
 // The checkpoints in the cluster are the only truth. Whenever a lane is in doubt,
 // after a failure, a pause or a commit whose outcome is unknown, it forgets the

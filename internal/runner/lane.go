@@ -13,8 +13,8 @@ import (
 	"github.com/logd/logd/internal/wire"
 )
 
-// lane applies the records of one lease, or of all a single owner's, in order. It
-// has a goroutine only while it has work.
+// lane applies, in order, the records of the leases that can hold the same keys, or
+// of all a single owner's. It has a goroutine only while it has work.
 type lane struct {
 	in         *instance
 	history    string
@@ -132,8 +132,11 @@ func (l *lane) add(leases []api.Lease, records []Record) {
 }
 
 func (l *lane) overlaps(other *lane) bool {
-	a, b := l.leases[0], other.leases[0]
-	return len(l.leases) > 1 || len(other.leases) > 1 || a.Topic == b.Topic && a.Partition == b.Partition
+	own := make(map[partition]bool, len(l.leases))
+	for _, lease := range l.leases {
+		own[partition{lease.Topic, lease.Partition}] = true
+	}
+	return slices.ContainsFunc(other.leases, func(lease api.Lease) bool { return own[partition{lease.Topic, lease.Partition}] })
 }
 
 func sizeOf(records []Record) (bytes int) {

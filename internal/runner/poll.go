@@ -132,7 +132,7 @@ func (in *instance) nextPoll() (req *wire.PollRequest, fed bool) {
 // accept sorts a reply into the lanes, and reports whether some of it had to be
 // dropped, because the leases are being grouped anew or the reset hook has not ended.
 func (in *instance) accept(reply *wire.PollReply) (heldUp bool) {
-	records := sortRecords(reply)
+	shares := sortByLane(reply)
 	notify(in.joined)
 
 	in.mu.Lock()
@@ -156,32 +156,46 @@ func (in *instance) accept(reply *wire.PollReply) (heldUp bool) {
 		in.clear(reply.History, reply.Generation)
 	}
 	heldUp = in.clearing != nil
-	if reply.Distribution == api.SingleOwner && len(reply.Leases) > 0 {
-		return in.feed(reply, reply.Leases, records[0]) || heldUp
-	}
-	for i := range reply.Leases {
-		heldUp = in.feed(reply, reply.Leases[i:i+1], records[i]) || heldUp
+	for _, s := range shares {
+		heldUp = in.feed(reply, s.leases, s.records) || heldUp
 	}
 	return heldUp
 }
 
-// sortRecords returns the records of each of a reply's lanes.
-func sortRecords(reply *wire.PollReply) [][]Record {
-	lanes := make([][]Record, len(reply.Leases))
-	share := reply.Records.Len()
-	if reply.Distribution != api.SingleOwner {
-		share = share * 5 / 4 / max(len(lanes), 1)
+// share is one lane's part of a reply.
+type share struct {
+	leases  []api.Lease
+	records []Record
+}
+
+// sortByLane returns the share of each lane that a reply has leases of.
+func sortByLane(reply *wire.PollReply) []*share {
+	lanes := reply.Lanes
+	if reply.Distribution == api.SingleOwner {
+		lanes = 1 // A node of format 1 does not say so.
+	}
+	var shares []*share
+	byLane, byLease := map[int]*share{}, make([]*share, len(reply.Leases))
+	for i, l := range reply.Leases {
+		lane := i
+		if lanes > 0 {
+			lane = l.Partition % lanes
+		}
+		if byLane[lane] == nil {
+			byLane[lane] = new(share)
+			shares = append(shares, byLane[lane])
+		}
+		byLease[i] = byLane[lane]
+		byLease[i].leases = append(byLease[i].leases, l)
 	}
 	for record, i := range Records(reply) {
-		if reply.Distribution == api.SingleOwner {
-			i = 0
+		s := byLease[i]
+		if s.records == nil {
+			s.records = make([]Record, 0, min(reply.Records.Len(), reply.Records.Len()*5/4/len(shares)))
 		}
-		if lanes[i] == nil {
-			lanes[i] = make([]Record, 0, share)
-		}
-		lanes[i] = append(lanes[i], record)
+		s.records = append(s.records, record)
 	}
-	return lanes
+	return shares
 }
 
 // Records yields a reply's records, each with the index of its lease.

@@ -113,7 +113,7 @@ type PollRequest struct {
 type Held struct {
 	Lease string       `json:"lease"`
 	After api.Position `json:"after"`
-	// Busy asks for no more records of this lease for now.
+	// Busy asks for no more records of this lease's lane for now.
 	Busy bool `json:"busy,omitzero"`
 }
 
@@ -124,7 +124,10 @@ type Assignment struct {
 	Leases []api.Lease `json:"leases"`
 
 	Distribution api.Distribution `json:"distribution"`
-	Generation   uint64           `json:"generation"`
+	// Lanes says which leases can hold the same keys: those whose partitions leave the
+	// same remainder when divided by it. Without it, each lease is a lane.
+	Lanes      int    `json:"lanes,omitzero"`
+	Generation uint64 `json:"generation"`
 	// History is the ID of the current history.
 	History string `json:"history"`
 	// Clear asks this instance to run the reset hook and then call Cleared. No
@@ -137,7 +140,7 @@ type Assignment struct {
 // PollReply is a page, in position order. Committing Leases as checkpoints
 // commits it. A lease may advance without records, over filtered or skipped ones.
 //
-// A page ends, for its partition, at a record that has failed before. Records
+// A page ends, for its lane, at a record that has failed before. Records
 // that were in hand at two crashes come one to a page.
 type PollReply struct {
 	Assignment
@@ -185,7 +188,7 @@ type LeaveRequest struct {
 }
 
 // FailRequest reports a failed record, after committing those before it. The
-// record is held back for the back-off; other partitions go on.
+// record is held back for the back-off; other lanes go on.
 type FailRequest struct {
 	api.ConsumerKey
 	Lease    string       `json:"lease"`
