@@ -123,18 +123,6 @@ type Lease struct {
 	Attempts int      `json:"attempts,omitzero"`
 }
 
-// Reset moves a consumer's checkpoints.
-type Reset struct {
-	To Start `json:"to"`
-	// Topic, and with it Partition, narrow what is moved.
-	Topic     string `json:"topic,omitzero" nonempty:""`
-	Partition *int   `json:"partition,omitzero"`
-	// DryRun returns the report as it would be, and changes nothing.
-	DryRun bool `json:"dry_run,omitzero"`
-	// Force allows moving a projection backwards, which applies records twice.
-	Force bool `json:"force,omitzero"`
-}
-
 // Rebuild replays a projection from the start.
 type Rebuild struct {
 	// Version, if set, becomes the projection's version, even a lower one.

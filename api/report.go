@@ -47,6 +47,12 @@ type Report struct {
 	Settings ConsumerSettings `json:"settings"`
 	// Generation rises with each rebuild.
 	Generation uint64 `json:"generation"`
+	// Rebuild describes the rebuild that is under way, or else the last one.
+	Rebuild *RebuildProgress `json:"rebuild,omitzero"`
+	// Superseded is set while instances of another version are asking for records.
+	Superseded *Superseded `json:"superseded,omitzero"`
+	// Reset is set in the reply to a reset's dry run.
+	Reset *ResetEffect `json:"reset,omitzero"`
 
 	Undelivered Undelivered `json:"undelivered"`
 	// MissingHistory lists the latest ranges that were removed before it read them.
@@ -60,10 +66,35 @@ type Report struct {
 	Topics []TopicProgress `json:"topics"`
 }
 
+// RebuildProgress is how far a rebuild has come.
+type RebuildProgress struct {
+	Started time.Time `json:"started,omitzero"`
+	// Finished is zero while it is under way, which it also is when paused or halted.
+	Finished time.Time `json:"finished,omitzero"`
+	// Records counts those that it must replay, of any type, and Remaining those of
+	// them that are left. Both are 0 once it has finished.
+	Records   int64 `json:"records"`
+	Remaining int64 `json:"remaining"`
+	// ServingVersion is the earlier version whose instances keep the tables in sight
+	// current meanwhile, or 0.
+	ServingVersion int `json:"serving_version,omitzero"`
+}
+
+// Superseded describes the instances whose version is not the consumer's.
+type Superseded struct {
+	// Version is the highest of theirs.
+	Version   int `json:"version"`
+	Instances int `json:"instances"`
+	// Command is set if they are the only instances. It makes Version the consumer's.
+	Command string `json:"command,omitzero"`
+}
+
 // Undelivered counts the records that a consumer never applied, by cause.
 type Undelivered struct {
 	Poison int64 `json:"poison"`
 	Gap    int64 `json:"gap"`
+	// Reset counts the records that resets passed over.
+	Reset int64 `json:"reset"`
 }
 
 // MissingRange is the positions From through To of one partition.

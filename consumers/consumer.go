@@ -48,6 +48,9 @@ type Consumer struct {
 
 	Paused  bool     `json:"paused,omitzero"`
 	Rebuild *Rebuild `json:"rebuild,omitzero"`
+	// LastRebuild is that one's times, or else the last one's.
+	LastRebuild RebuildTimes `json:"last_rebuild,omitzero"`
+	Hold        Hold         `json:"hold,omitzero"`
 	// Barrier rises with each pause and rebuild. Once every instance has come back
 	// with nothing in hand, no page from before it is being worked on.
 	Barrier uint64 `json:"barrier,omitzero"`
@@ -59,7 +62,7 @@ type Consumer struct {
 	// Disowned lists other histories whose rows a reset has overruled.
 	Disowned []string `json:"disowned,omitzero"`
 
-	Undelivered api.Undelivered    `json:"undelivered,omitzero"`
+	Undelivered Undelivered        `json:"undelivered,omitzero"`
 	Missing     []api.MissingRange `json:"missing,omitzero"`
 	LastError   string             `json:"last_error,omitzero"`
 	DeadLetters int                `json:"dead_letters,omitzero"`
@@ -72,6 +75,13 @@ type Consumer struct {
 	Group partitions.Group `json:"-"`
 	// Jobs is a queue's records in flight, by position.
 	Jobs []Job `json:"-"`
+}
+
+// Undelivered is an api.Undelivered as it is stored, where format 1 has no Reset.
+type Undelivered struct {
+	Poison int64 `json:"poison"`
+	Gap    int64 `json:"gap"`
+	Reset  int64 `json:"reset,omitzero"`
 }
 
 // Source is a topic that a consumer reads.
@@ -281,7 +291,7 @@ func (c *Consumer) settleQueue(env *Env) {
 
 // Deadline returns when [Consumer.Expire], or a queue's, next has work.
 func (c *Consumer) Deadline() store.Elapsed {
-	due := c.Group.Deadline().Sooner(c.Lingering)
+	due := c.Group.Deadline().Sooner(c.Lingering).Sooner(c.Hold.Until)
 	for i := range c.Slots {
 		due = due.Sooner(c.Slots[i].Failure.RetryAt)
 	}

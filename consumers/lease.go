@@ -195,6 +195,9 @@ func (c *Consumer) Expire(env *Env) {
 	if c.Lingering.Due(env.Now) {
 		c.Lingering = 0
 	}
+	if c.Hold.Until.Due(env.Now) {
+		c.Hold = Hold{}
+	}
 	for _, in := range slices.Clone(c.Group.Instances) {
 		if in.Deadline().Due(env.Now) {
 			c.lose(env, in)

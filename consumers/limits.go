@@ -25,6 +25,8 @@ const (
 	minLeaseTTL = 100 * time.Millisecond
 	// MaxDuration bounds timeouts and delays, so that deadlines cannot overflow.
 	MaxDuration = 365 * 24 * time.Hour
+	// HoldTTL is how long a node that stops in the middle of a reset holds up the consumer.
+	HoldTTL = 10 * time.Second
 	// maxInstances, and maxJobs for a queue, bound what is copied on each change.
 	maxInstances = 4096
 	maxJobs      = 100_000

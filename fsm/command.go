@@ -30,6 +30,10 @@ var (
 	Reset            = command(16, (*state).reset)
 	Rebuild          = command(17, (*state).rebuild)
 
+	HoldForReset = command(55, (*state).holdForReset).Since(2)
+	KeepHold     = command(56, (*state).keepHold).Since(2)
+	CountedReset = command(57, (*state).countedReset).Since(2)
+
 	Poll      = command(20, (*state).poll)
 	Heartbeat = command(21, (*state).heartbeat)
 	Release   = command(22, (*state).release)

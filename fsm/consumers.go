@@ -5,7 +5,6 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
-	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/wire"
 )
 
@@ -73,28 +72,6 @@ func (s *state) resumePastPoison(req *wire.PastPoisonRequest) (*wire.Empty, *api
 
 func (s *state) resumePastGap(key *api.ConsumerKey) (*wire.Empty, *api.Error) {
 	return s.edit(*key, func(c *consumers.Consumer) *api.Error { return c.ResumePastGap(s.env) })
-}
-
-// Preview is the result of a reset. A dry run has the report as it would be.
-type Preview struct {
-	Report *api.Report `json:"report,omitzero"`
-}
-
-func (s *state) reset(req *wire.ResetRequest) (*Preview, *api.Error) {
-	if !req.DryRun {
-		_, err := s.edit(req.ConsumerKey, func(c *consumers.Consumer) *api.Error { return c.Reset(s.env, &req.Reset) })
-		return &Preview{}, err
-	}
-	c, err := s.consumers.Find(req.ConsumerKey)
-	if err != nil {
-		return nil, err
-	}
-	c = c.Clone()
-	if err := c.Reset(s.env, &req.Reset); err != nil {
-		return nil, err
-	}
-	c.Settle(s.env)
-	return &Preview{Report: new(c.Report(s.env, store.Must))}, nil
 }
 
 func (s *state) rebuild(req *wire.RebuildRequest) (*wire.Empty, *api.Error) {

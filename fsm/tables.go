@@ -37,7 +37,7 @@ func (s *state) endCommand() {
 		}
 		hidden := c.Rebuild.Hidden
 		c = c.Clone()
-		c.FinishRebuild()
+		c.FinishRebuild(s.env)
 		s.consumers.Put(c)
 		if len(hidden) > 0 {
 			s.removeTopics(c.Settings.Tables, func() { s.log.Switch(hidden) })

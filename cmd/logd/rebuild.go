@@ -44,7 +44,7 @@ Elsewhere it returns once the rebuild has begun, unless there is a --wait.`,
 			}
 			switch {
 			case err != nil && wait > 0:
-				return fmt.Errorf("the rebuild of %s goes on, with %s pending: %w", r.ConsumerKey, count(pending(r), "record"), err)
+				return fmt.Errorf("the rebuild of %s goes on, with %s pending: %w", r.ConsumerKey, count(remaining(r), "record"), err)
 			case wait > 0 && r.State != api.Running:
 				return fmt.Errorf("%s is %s before its rebuild is done; see `logd consumer show %[1]s`", r.ConsumerKey, stateOf(r))
 			}
@@ -87,7 +87,7 @@ func followRebuild(cmd *cobra.Command, c *client.Client, r api.Report, limit tim
 		ctx, cancel = context.WithTimeoutCause(ctx, limit, api.ErrWaitTimeout.Errorf("--wait has passed"))
 		defer cancel()
 	}
-	total := max(pending(r), 1)
+	total := max(remaining(r), 1)
 	bar := newProgress(cmd, "Rebuilding", total)
 	defer bar.close()
 	for r.State == api.Rebuilding {
@@ -95,8 +95,8 @@ func followRebuild(cmd *cobra.Command, c *client.Client, r api.Report, limit tim
 		if owners(r.Topics...) == 0 {
 			label = "Waiting for an instance"
 		}
-		// New records count as pending too, and a full bar would not be drawn again.
-		bar.set(min(max(total-pending(r), 0), total-1), label)
+		// What remains can grow, and a full bar would not be drawn again.
+		bar.set(min(max(total-remaining(r), 0), total-1), label)
 		link.Sleep(ctx, statusInterval)
 		next, err := c.Consumer(r.Type, r.Name).Report(ctx)
 		switch {
@@ -109,4 +109,30 @@ func followRebuild(cmd *cobra.Command, c *client.Client, r api.Report, limit tim
 		}
 	}
 	return r, nil
+}
+
+func rebuilding(r api.Report) bool { return r.Rebuild != nil && r.Rebuild.Finished.IsZero() }
+
+func remaining(r api.Report) int64 { return orZero(r.Rebuild).Remaining }
+
+func onlySuperseded(r api.Report) bool { return orZero(r.Superseded).Command != "" }
+
+// writeVersions adds a report's rows on its rebuild, and on instances of other versions.
+func writeVersions(w io.Writer, r api.Report) {
+	switch b := r.Rebuild; {
+	case rebuilding(r):
+		row(w, "Rebuild", fmt.Sprintf("under way, with %d of %s replayed", b.Records-b.Remaining, count(b.Records, "record")))
+		if b.ServingVersion != 0 {
+			row(w, "Readers see", fmt.Sprintf("the tables of version %d, which its instances keep current", b.ServingVersion))
+		}
+	case b != nil:
+		row(w, "Rebuilt", b.Finished)
+	}
+	switch s := r.Superseded; {
+	case onlySuperseded(r):
+		row(w, "Superseded", fmt.Sprintf("only instances of version %d are there, and none of version %d", s.Version, r.Settings.Version))
+		row(w, fmt.Sprintf("To go to version %d", s.Version), s.Command)
+	case s != nil:
+		row(w, "Superseded", fmt.Sprintf("%s, up to version %d", count(s.Instances, "instance"), s.Version))
+	}
 }

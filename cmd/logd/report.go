@@ -83,10 +83,16 @@ func stateOf(r api.Report) string {
 // note is what an operator should know first.
 func note(r api.Report) string {
 	var notes []string
+	if onlySuperseded(r) {
+		notes = append(notes, fmt.Sprintf("only superseded instances, of version %d", r.Superseded.Version))
+	}
+	if rebuilding(r) {
+		notes = append(notes, fmt.Sprintf("%d of %d rebuilt", r.Rebuild.Records-r.Rebuild.Remaining, r.Rebuild.Records))
+	}
 	if r.Queue != nil && r.Queue.DeadLetters > 0 {
 		notes = append(notes, count(r.Queue.DeadLetters, "dead letter"))
 	}
-	if skipped := r.Undelivered.Poison + r.Undelivered.Gap; skipped > 0 {
+	if skipped := r.Undelivered.Poison + r.Undelivered.Gap + r.Undelivered.Reset; skipped > 0 {
 		notes = append(notes, fmt.Sprintf("%d undelivered", skipped))
 	}
 	if r.Halt != nil && r.Halt.Error != "" {
@@ -132,6 +138,7 @@ func writeReport(w io.Writer, r api.Report) {
 		row(w, "Read models", r.ReadModels)
 	}
 	row(w, "Version", s.Version)
+	writeVersions(w, r)
 	row(w, "Pending", pending(r))
 	if q := r.Queue; q != nil {
 		row(w, "In flight", q.InFlight)
@@ -140,8 +147,8 @@ func writeReport(w io.Writer, r api.Report) {
 	} else {
 		row(w, "Owners", fmt.Sprintf("%d (%s)", owners(r.Topics...), s.Distribution))
 	}
-	if u := r.Undelivered; u.Poison+u.Gap > 0 {
-		row(w, "Undelivered", fmt.Sprintf("%d as poison, %d in gaps", u.Poison, u.Gap))
+	if u := r.Undelivered; u != (api.Undelivered{}) {
+		row(w, "Undelivered", fmt.Sprintf("%d as poison, %d in gaps, %d by resets", u.Poison, u.Gap, u.Reset))
 	}
 	for _, m := range r.MissingHistory {
 		row(w, "Missing", fmt.Sprintf("%s partition %d, positions %d to %d", m.Topic, m.Partition, m.From, m.To))

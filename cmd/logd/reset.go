@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -17,7 +18,11 @@ func resetCommand() *cobra.Command {
 		Use:   "reset CONSUMER --to WHERE",
 		Short: "Move a consumer's checkpoints",
 		Long: `Move a consumer's checkpoints, also while its instances run. Moving back delivers
-records again, and moving forward skips them. Each move is shown first.
+records again, and moving forward skips them. Each move is shown first, and no more
+is done than was shown. Skipped records count as undelivered.
+
+A consumer that is at work may have more to go back over by the time you answer. Then
+the reset is refused: pause the consumer first. With --yes it goes ahead.
 
 A time is RFC 3339, Unix seconds, or how long ago, like 15m or 7d.`,
 		Example: `  logd consumer reset mail --to since:2h --dry-run
@@ -34,10 +39,21 @@ A time is RFC 3339, Unix seconds, or how long ago, like 15m or 7d.`,
 			if err != nil {
 				return err
 			}
-			if ok, err := approve(cmd, "Reset it?", after, func(w io.Writer) { writeMoves(w, before, after) }); !ok {
+			if after.Reset == nil {
+				return errors.New("the node is too old to show what a reset would do; upgrade the nodes first")
+			}
+			if ok, err := approve(cmd, "Reset it?", after, func(w io.Writer) { writeResetEffect(w, after) }); !ok {
 				return err
 			}
-			return operate(cmd, c, wire.Reset, &wire.ResetRequest{ConsumerKey: before.ConsumerKey, Reset: reset})
+			req := &wire.ResetRequest{ConsumerKey: before.ConsumerKey, Reset: reset}
+			req.Preview = after.Reset.Preview
+			err = operate(cmd, c, wire.Reset, req)
+			if yes, _ := cmd.Flags().GetBool("yes"); yes && errors.Is(err, api.ErrConflict) {
+				say(cmd.ErrOrStderr(), "It has gone on since, so the figures have changed.")
+				req.Preview = ""
+				err = operate(cmd, c, wire.Reset, req)
+			}
+			return err
 		}),
 	}
 	parsedVar(cmd, &reset.To, "to", parseStart, "`where` to: "+startForms)
@@ -51,37 +67,17 @@ A time is RFC 3339, Unix seconds, or how long ago, like 15m or 7d.`,
 	return cmd
 }
 
-// writeMoves lists the partitions that differ between two reports.
-func writeMoves(w io.Writer, before, after api.Report) {
-	type place struct {
-		topic     string
-		partition int
-	}
-	was := map[place]api.PartitionProgress{}
-	for _, t := range before.Topics {
-		for _, p := range t.Partitions {
-			was[place{t.Topic, p.Partition}] = p
+func writeResetEffect(w io.Writer, r api.Report) {
+	effect := r.Reset
+	if len(effect.Moves) > 0 {
+		row(w, "TOPIC", "PARTITION", "CHECKPOINT", "MOVES TO", "GOES BACK OVER", "SKIPS")
+		for _, m := range effect.Moves {
+			row(w, m.Topic, m.Partition, m.From, m.To, m.Repeated, m.PassedOver)
 		}
+		row(w)
 	}
-	var again, skipped int64
-	moves := 0
-	for _, t := range after.Topics {
-		for _, p := range t.Partitions {
-			old := was[place{t.Topic, p.Partition}]
-			if old.Checkpoint == p.Checkpoint {
-				continue
-			}
-			if moves++; moves == 1 {
-				row(w, "TOPIC", "PARTITION", "CHECKPOINT", "MOVES TO", "PENDING", "BECOMES")
-			}
-			row(w, t.Topic, p.Partition, old.Checkpoint, p.Checkpoint, old.Pending, p.Pending)
-			change := orZero(p.Pending) - orZero(old.Pending)
-			again, skipped = again+max(change, 0), skipped+max(-change, 0)
-		}
-	}
-	if moves == 0 {
-		say(w, "No checkpoint of %s moves, as things stand.", after.ConsumerKey)
-	} else {
-		say(w, "\n%s goes back over %s, and skips %d.", after.ConsumerKey, count(again, "record"), skipped)
+	say(w, "%s goes back over %s, and skips %d.", r.ConsumerKey, count(effect.Repeated, "record"), effect.PassedOver)
+	if effect.DroppedJobs > 0 {
+		say(w, "That drops %s in flight or waiting.", count(effect.DroppedJobs, "job"))
 	}
 }

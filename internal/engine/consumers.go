@@ -115,14 +115,6 @@ func (c *call) resumePastGap(key *api.ConsumerKey) (*api.Report, error) {
 	return reportOnly(operate(c, *key, fsm.ResumePastGap, key))
 }
 
-func (c *call) reset(req *wire.ResetRequest) (*api.Report, error) {
-	preview, report, err := operate(c, req.ConsumerKey, fsm.Reset, req, consumers.CheckReset(&req.Reset))
-	if err != nil {
-		return nil, err
-	}
-	return cmp.Or(preview.Report, report), nil
-}
-
 func (c *call) rebuild(req *wire.RebuildRequest) (*api.Report, error) {
 	return reportOnly(operate(c, req.ConsumerKey, fsm.Rebuild, req, consumers.CheckRebuild(&req.Rebuild)))
 }

@@ -109,6 +109,7 @@ func (f figures) consumers(g gauges) {
 		}
 		undelivered(float64(r.Undelivered.Poison), kind, r.Name, "poison")
 		undelivered(float64(r.Undelivered.Gap), kind, r.Name, "gap")
+		undelivered(float64(r.Undelivered.Reset), kind, r.Name, "reset")
 		if r.Queue != nil {
 			inFlight(float64(r.Queue.InFlight), r.Name)
 			dead(float64(r.Queue.DeadLetters), r.Name)
