@@ -21,8 +21,12 @@ type ConsumerConfig struct {
 	// Topics are read. Changing them, Types or a projection's tables needs a higher
 	// Version.
 	Topics []string
-	// Types, unless empty, are the only record types delivered.
+	// Types, unless empty, are the only record types delivered. They must include
+	// the type of each [On] handler.
 	Types []string
+	// StrictDecoding makes a record fail if its value has a field that the type of its
+	// [On] handler lacks.
+	StrictDecoding bool
 	// Start is where a new consumer begins. It defaults to api.Earliest(), but a
 	// route or queue on a topic that already holds records must name it.
 	Start api.Start
@@ -161,7 +165,7 @@ func (def *definition) runPages(sink runner.Sink) {
 
 func define[X any](c *Client, key api.ConsumerKey, cfg ConsumerConfig, handlers []Handler[X], install installer[X]) *Consumer {
 	def := newDefinition(c, key, cfg)
-	d, err := newDispatcher(def.log, handlers)
+	d, err := newDispatcher(def, handlers)
 	install(def, d)
 	def.err = errors.Join(def.err, err)
 	consumer := &Consumer{client: c, key: key, def: def}

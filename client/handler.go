@@ -2,10 +2,9 @@ package client
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"log/slog"
 	"reflect"
+	"slices"
 	"strconv"
 	"time"
 
@@ -55,21 +54,23 @@ type Event[T any] struct {
 type Handler[X any] struct {
 	recordType string
 	typed      bool
-	record     func(context.Context, X, Message) error
+	record     recordFunc[X]
 	page       func(context.Context, X, []Message) error
 }
 
-// On handles the records of T's type. One whose value is not a T fails. A
-// tombstone has the zero T.
+type recordFunc[X any] func(ctx context.Context, tx X, m Message, strict bool) error
+
+// On handles the records of T's type. One fails if its value is not a T, or has only
+// fields that T lacks. A tombstone has the zero T.
 func On[T Typed, X any](handle func(ctx context.Context, tx X, e Event[T]) error) Handler[X] {
 	var sample T
 	if t := reflect.TypeFor[T](); t.Kind() == reflect.Pointer {
 		sample = reflect.New(t.Elem()).Interface().(T)
 	}
-	return Handler[X]{recordType: sample.EventType(), typed: true, record: func(ctx context.Context, tx X, m Message) error {
+	return Handler[X]{recordType: sample.EventType(), typed: true, record: func(ctx context.Context, tx X, m Message, strict bool) (err error) {
 		var data T
 		if !m.Tombstone {
-			if err := json.Unmarshal(m.Value, &data); err != nil {
+			if data, err = decodeValue[T](m.Value, strict); err != nil {
 				return fmt.Errorf("decode the value as %T: %w", data, err)
 			}
 		}
@@ -79,7 +80,10 @@ func On[T Typed, X any](handle func(ctx context.Context, tx X, e Event[T]) error
 
 // OnRecord handles the records that no [On] handler of the consumer does.
 func OnRecord[X any](handle func(ctx context.Context, tx X, m Message) error) Handler[X] {
-	return Handler[X]{record: handle}
+	if handle == nil {
+		return Handler[X]{}
+	}
+	return Handler[X]{record: func(ctx context.Context, tx X, m Message, _ bool) error { return handle(ctx, tx, m) }}
 }
 
 // OnPage handles a page of records at a time, and must be the consumer's only
@@ -110,14 +114,14 @@ func RetryAfter(delay time.Duration, err error) error {
 
 // dispatcher gives records to a consumer's handlers.
 type dispatcher[X any] struct {
-	log    *slog.Logger
-	byType map[string]func(context.Context, X, Message) error
-	other  func(context.Context, X, Message) error
+	*definition
+	byType map[string]recordFunc[X]
+	other  recordFunc[X]
 	page   func(context.Context, X, []Message) error
 }
 
-func newDispatcher[X any](log *slog.Logger, handlers []Handler[X]) (*dispatcher[X], error) {
-	d := &dispatcher[X]{log: log, byType: map[string]func(context.Context, X, Message) error{}}
+func newDispatcher[X any](def *definition, handlers []Handler[X]) (*dispatcher[X], error) {
+	d := &dispatcher[X]{definition: def, byType: map[string]recordFunc[X]{}}
 	if len(handlers) == 0 {
 		return d, wire.Invalid("handlers", "give at least one, made by On, OnRecord or OnPage")
 	}
@@ -131,6 +135,8 @@ func newDispatcher[X any](log *slog.Logger, handlers []Handler[X]) (*dispatcher[
 			return d, wire.Invalid("handlers", "one of them has no function")
 		case h.typed && d.byType[h.recordType] != nil:
 			return d, wire.Invalid("handlers", "type %q has two", h.recordType)
+		case h.typed && len(def.cfg.Types) > 0 && !slices.Contains(def.cfg.Types, h.recordType):
+			return d, wire.Invalid("handlers", "type %q has one, which would never run, since Types is %q; add the type there, and raise Version", h.recordType, def.cfg.Types)
 		case h.typed:
 			d.byType[h.recordType] = h.record
 		case d.other != nil:
@@ -144,6 +150,7 @@ func newDispatcher[X any](log *slog.Logger, handlers []Handler[X]) (*dispatcher[
 
 // handle is a [runner.Handle].
 func (d *dispatcher[X]) handle(ctx context.Context, tx X, records []runner.Record, next func(int) bool) (int, *runner.Failure) {
+	ctx, _ = d.enter(ctx, tx)
 	if d.page != nil && len(records) > 0 {
 		next(0)
 		n, err := d.handlePage(ctx, tx, records)
@@ -182,5 +189,5 @@ func (d *dispatcher[X]) handleRecord(ctx context.Context, tx X, r *runner.Record
 		}
 	}
 	defer runner.Recover(d.log, &err)
-	return handle(ctx, tx, m)
+	return handle(ctx, tx, m, d.cfg.StrictDecoding)
 }

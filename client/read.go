@@ -24,6 +24,9 @@ type Query struct {
 	Tags       []string
 	Types      []string
 	Partitions []int
+	// AllKeys says that Key is empty on purpose. [Tx.Read] needs it, unless there are
+	// Tags, so that loading by an empty key cannot give everyone's records.
+	AllKeys bool
 
 	// Start defaults to the oldest record held, or to the head in Reverse.
 	Start api.Start
@@ -103,6 +106,8 @@ func newScan(b wire.Backend, q *Query) (*scan, error) {
 	switch {
 	case q.Topic != "" && len(q.Topics) > 0:
 		return nil, wire.Invalid("topics", "give Topic or Topics, not both")
+	case q.AllKeys && q.Key != "":
+		return nil, wire.Invalid("key", "give Key or AllKeys, not both")
 	case q.Limit < 0:
 		return nil, wire.Invalid("limit", "%d is negative; leave it 0 for no limit", q.Limit)
 	}

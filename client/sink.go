@@ -89,10 +89,10 @@ func (s *txSink) apply(ctx context.Context, p *runner.Page) (int, error) {
 	defer tx.end()
 
 	mark := 0
-	n, failure := s.handlers.handle(context.WithValue(ctx, txKey{}, tx), tx, p.Records, func(i int) bool {
+	n, failure := s.handlers.handle(ctx, tx, p.Records, func(i int) bool {
 		tx.mu.Lock()
 		defer tx.mu.Unlock()
-		if !p.Next(i) || tx.halfFull() || tx.spoiledBy != nil {
+		if !p.Next(i) || tx.halfFull() || tx.key != "" || tx.spoiledBy != nil {
 			return false
 		}
 		mark, scope.rest = len(tx.writes), p.Records[i:]
@@ -124,7 +124,7 @@ func (s *txSink) apply(ctx context.Context, p *runner.Page) (int, error) {
 		return 0, blame
 	}
 	commit.Checkpoints = p.Checkpoints(n)
-	result, err := s.client.conn().Commit(p.CommitContext(), &commit)
+	result, err := s.client.commitHandled(p.CommitContext(), &commit)
 	scope.cache.learn(tx, result, err)
 	*p.Memo() = commit.Conditions
 	if err != nil {
@@ -136,17 +136,18 @@ func (s *txSink) apply(ctx context.Context, p *runner.Page) (int, error) {
 // handleJob runs a job's handler and acknowledges it, in one transaction.
 func (def *definition) handleJob(ctx context.Context, handlers *dispatcher[*Tx], job *runner.Job) error {
 	_, err := def.client.rerun(ctx, func(tx *Tx) (api.Committed, error) {
-		err := handlers.handleRecord(context.WithValue(ctx, txKey{}, tx), tx, &job.Record)
+		ctx, _ := def.enter(ctx, tx)
+		err := handlers.handleRecord(ctx, tx, &job.Record)
 		if err != nil || tx.spoiled() != nil {
 			return api.Committed{}, declined{&runner.Failure{Err: errors.Join(err, tx.spoiled()), Located: true}}
 		}
 		commit := tx.commit()
-		if len(commit.Records) == 0 || len(commit.Conditions) == 0 {
+		if len(commit.Records) == 0 || len(commit.Conditions) == 0 && commit.IdempotencyKey == "" {
 			job.Finish(commit.Records) // Nothing can make it run again.
 			return api.Committed{}, nil
 		}
 		commit.Acks = []string{job.Receipt}
-		return def.client.conn().Commit(job.Commit, &commit)
+		return def.client.commitHandled(job.Commit, &commit)
 	})
 	return err
 }

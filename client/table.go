@@ -14,10 +14,14 @@ import (
 // Table is a read-model topic whose values are Ts, stored as JSON. It is written
 // in a transaction, through [Table.In]: by the projection that names it in
 // [Tables], or else by anyone.
+//
+// A row may have fields that T lacks, or lack fields that T has. One that does both
+// was written before or after a field was renamed, and reading it fails.
 type Table[T any] struct {
 	client    *Client
 	name      string
 	freshness wire.Freshness
+	strict    bool
 }
 
 // Row is a key of a [Table] with its value.
@@ -42,6 +46,13 @@ func (t *Table[T]) After(projection *Consumer, position api.Position) *Table[T] 
 	after := *t
 	after.freshness = wire.Freshness{WaitFor: projection.key.String(), MinPosition: position}
 	return &after
+}
+
+// Strict returns a handle that fails to read a row with a field that T lacks.
+func (t *Table[T]) Strict() *Table[T] {
+	strict := *t
+	strict.strict = true
+	return &strict
 }
 
 // Get returns a key's value, and whether it has one.
@@ -78,8 +89,8 @@ func (t *Table[T]) List(ctx context.Context, prefix string) iter.Seq2[Row[T], er
 // writer returns the transaction of this table's projection, if ctx is that of one
 // of its handlers. A read that went around it would miss the page's own writes.
 func (t *Table[T]) writer(ctx context.Context) *Tx {
-	if tx, _ := ctx.Value(txKey{}).(*Tx); tx != nil && tx.page != nil && tx.page.owns(t.name) && !tx.ended.Load() {
-		return tx
+	if h := handlingOf(ctx); h != nil && h.tx != nil && h.tx.page != nil && h.tx.page.owns(t.name) && !h.tx.ended.Load() {
+		return h.tx
 	}
 	return nil
 }
@@ -90,7 +101,7 @@ func (t *Table[T]) emit(r api.Record, yield func(Row[T], error) bool) bool {
 }
 
 func (t *Table[T]) decode(key string, data []byte) (value T, err error) {
-	if err := json.Unmarshal(data, &value); err != nil {
+	if value, err = decodeRow[T](data, t.strict); err != nil {
 		return value, fmt.Errorf("decode key %q of table %s as %T: %w", key, t.name, value, err)
 	}
 	return value, nil

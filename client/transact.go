@@ -24,17 +24,12 @@ const (
 // changed. If something has, fn runs again, until ctx ends; so it should have no
 // effects outside tx. If fn returns an error, nothing is written.
 //
-// Called with the context of a handler that is given a [*Tx], it joins that
-// transaction: fn runs once, its writes are committed with the handler's, and the
-// result is zero.
+// With a handler's context it joins the handler's transaction: fn runs once, its
+// writes are committed with the handler's, and the result is zero. A handler of a SQL
+// database or a view has no such transaction, and there fn may only read. See [Outside].
 func (c *Client) Transact(ctx context.Context, fn func(tx *Tx) error) (api.Committed, error) {
-	if tx := c.joinable(ctx); tx != nil {
-		mark := tx.mark()
-		err := fn(tx)
-		if err != nil {
-			tx.rollBack(mark)
-		}
-		return api.Committed{}, err
+	if h := handlingOf(ctx); h != nil {
+		return h.join(ctx, c, "", fn)
 	}
 	return c.transact(ctx, "", fn)
 }
@@ -42,12 +37,15 @@ func (c *Client) Transact(ctx context.Context, fn func(tx *Tx) error) (api.Commi
 // TransactOnce is [Client.Transact] under an idempotency key. If a transaction
 // with this key has written within api.IdempotencyWindow, it returns that one's
 // result, marked Replayed, and does not run fn.
+//
+// In a handler, the key stands for the handler's whole commit. So a record can use
+// one key, and fn may not write the projection's tables.
 func (c *Client) TransactOnce(ctx context.Context, key string, fn func(tx *Tx) error) (api.Committed, error) {
-	switch {
-	case key == "":
+	if key == "" {
 		return api.Committed{}, wire.Invalid("idempotency_key", "it is empty; give one, or use Transact")
-	case c.joinable(ctx) != nil:
-		return api.Committed{}, wire.Invalid("idempotency_key", "a handler's transaction is committed with its checkpoint, and takes no key; use Transact")
+	}
+	if h := handlingOf(ctx); h != nil {
+		return h.join(ctx, c, key, fn)
 	}
 	if first, found, err := c.receipt(ctx, key); found || err != nil {
 		return first, err
@@ -123,14 +121,4 @@ func (c *Client) rerun(ctx context.Context, run func(*Tx) (api.Committed, error)
 		}
 		conflicts++
 	}
-}
-
-type txKey struct{}
-
-// joinable returns the transaction of the handler whose context this is.
-func (c *Client) joinable(ctx context.Context) *Tx {
-	if tx, _ := ctx.Value(txKey{}).(*Tx); tx != nil && tx.client == c && !tx.ended.Load() {
-		return tx
-	}
-	return nil
 }

@@ -85,7 +85,7 @@ func TestATransactionReadsAtOneHeadAndConflictsOnlyWithWhatItRead(t *testing.T) 
 				e.fill(b, 1, 1)
 			}
 			for _, reverse := range []bool{false, true} {
-				saw = append(saw, len(must(collect(tx.Read(e.ctx, client.Query{Topic: b, Reverse: reverse})))))
+				saw = append(saw, len(must(collect(tx.Read(e.ctx, client.Query{Topic: b, AllKeys: true, Reverse: reverse})))))
 			}
 			return tx.Append(a, api.Draft{Key: "mine"})
 		}))

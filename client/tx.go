@@ -40,6 +40,9 @@ type Tx struct {
 	records, bytes int
 	// spoiledBy is a read's error after which the transaction cannot commit.
 	spoiledBy error
+	// key is the idempotency key of a handler's commit, for the writes from keyedAt on.
+	key     string
+	keyedAt int
 }
 
 type cellKey struct{ topic, key string }
@@ -101,7 +104,14 @@ func (tx *Tx) usable() error {
 // emitted before.
 func (tx *Tx) Append(topic string, records ...api.Draft) error {
 	records, err := addressed(nil, topic, records)
-	if err = cmp.Or(err, tx.usable(), checkEncoded(records)); err != nil || len(records) == 0 {
+	if err != nil {
+		return err
+	}
+	return tx.append(records)
+}
+
+func (tx *Tx) append(records []api.Draft) error {
+	if err := cmp.Or(tx.usable(), checkEncoded(records)); err != nil || len(records) == 0 {
 		return err
 	}
 	if err := wire.CheckCommit(&api.Commit{Records: records}); err != nil {
@@ -175,7 +185,9 @@ func (tx *Tx) rollBack(mark int) {
 			w.cell.write = w.previous
 		}
 	}
-	tx.writes = tx.writes[:mark]
+	if tx.writes = tx.writes[:mark]; mark <= tx.keyedAt {
+		tx.key = ""
+	}
 }
 
 // halfFull reports whether the commit has reached half of one of its limits. The
@@ -195,7 +207,7 @@ func (tx *Tx) commit() api.Commit {
 			records = append(records, d)
 		}
 	}
-	return api.Commit{Records: records, Conditions: tx.conditions}
+	return api.Commit{Records: records, Conditions: tx.conditions, IdempotencyKey: tx.key}
 }
 
 func (tx *Tx) spoiled() error {
@@ -281,7 +293,8 @@ func (tx *Tx) own(match func(*api.Draft) bool) []api.Record {
 
 // Read is [Client.Read] in the transaction, which will conflict with any new record
 // that has the query's key, or else its tags, and one of its types. The query must
-// name a Topic, and may have only those filters, Start, Reverse and Limit.
+// name a Topic, and have a Key, Tags or AllKeys. Beyond that it may have only Types,
+// Start, Reverse and Limit.
 func (tx *Tx) Read(ctx context.Context, q Query) iter.Seq2[api.Record, error] {
 	return func(yield func(api.Record, error) bool) {
 		if err := tx.read(ctx, &q, yield); err != nil {
@@ -294,8 +307,11 @@ func (tx *Tx) read(ctx context.Context, q *Query, yield func(api.Record, error) 
 	if q.Topic == "" {
 		return wire.Invalid("topic", "a transaction reads one topic at a time; name it")
 	}
+	if q.Key == "" && len(q.Tags) == 0 && !q.AllKeys {
+		return wire.Invalid("key", "it is empty; give a Key or Tags, or set AllKeys to read every key of topic %q", q.Topic)
+	}
 	if len(q.Partitions) > 0 || q.Cursor != "" || q.Until != 0 || !q.UntilTime.IsZero() || q.Consistency != "" || q.MinPosition != 0 {
-		return wire.Invalid("query", "a transaction reads up to its own head; give only Topic, Key, Tags, Types, Start, Reverse and Limit")
+		return wire.Invalid("query", "a transaction reads up to its own head; give only Topic, Key, AllKeys, Tags, Types, Start, Reverse and Limit")
 	}
 	s, err := newScan(tx.client.conn(), q)
 	if err != nil {

@@ -43,6 +43,9 @@ func checkEncoded(records []api.Draft) error {
 // Append appends records to a topic, all or none, and returns the last one's
 // position. Concurrent appends share requests, so many goroutines that each
 // append one record come close to the speed of a batch.
+//
+// With a handler's context it joins the handler's transaction, as [Client.Transact]
+// does, and returns 0.
 func (c *Client) Append(ctx context.Context, topic string, records ...api.Draft) (api.Position, error) {
 	var few [2]api.Draft
 	records, err := addressed(few[:0], topic, records)
@@ -70,9 +73,15 @@ func addressed(dst []api.Draft, topic string, records []api.Draft) ([]api.Draft,
 //
 // The client's own retries are safe without an idempotency key. Give one to make
 // it safe to call Commit again, from this process or another.
+//
+// With a handler's context it may have only records, which join the handler's
+// transaction.
 func (c *Client) Commit(ctx context.Context, commit api.Commit) (api.Committed, error) {
 	if err := checkEncoded(commit.Records); err != nil {
 		return api.Committed{}, err
+	}
+	if h := handlingOf(ctx); h != nil {
+		return api.Committed{}, h.commit(ctx, c, &commit)
 	}
 	return c.conn().Commit(ctx, &commit)
 }
