@@ -252,7 +252,8 @@ func (x *traffic) consumers() {
 	x.ok("POST "+p+"/leave", me)
 	x.ok("POST "+p+"/pause", `{"wait":"1m"}`)
 	x.ok("POST "+p+"/resume", "")
-	x.ok("POST "+p+"/reset", `{"to":{"after":1},"topic":"t","partition":0,"dry_run":true,"force":true}`)
+	preview := field(x.ok("POST "+p+"/reset", `{"to":{"after":1},"topic":"t","partition":0,"dry_run":true,"force":true}`), "reset.preview")
+	x.ok("POST "+p+"/reset", `{"to":{"after":1},"topic":"t","partition":0,"force":true,"preview":`+preview+`}`)
 	x.ok("DELETE "+p, "")
 
 	const own = "/v1/consumers/projection/own"
