@@ -18,23 +18,35 @@ import (
 	"github.com/logd/logd/internal/wire"
 )
 
-func TestEachTokenGetsTheViewThatItsRightsAllow(t *testing.T) {
-	const root = "root-secret"
+const rootSecret = "root-secret"
+
+// rootHashes returns a file for logd.Config.AuthFile.
+func rootHashes(t *testing.T) string {
+	t.Helper()
 	hashes := filepath.Join(t.TempDir(), "root.sha256")
-	if err := os.WriteFile(hashes, []byte(wire.HashSecret(root)), 0o600); err != nil {
+	if err := os.WriteFile(hashes, []byte(wire.HashSecret(rootSecret)), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	n := start(t, logd.Config{AuthFile: hashes}, nil)
-	asRoot := func(request, body string) *plain.Reply {
-		return n.Insist(request, body, "Authorization: Bearer "+root).OK()
-	}
+	return hashes
+}
+
+func (n node) asRoot(request, body string) *plain.Reply {
+	n.t.Helper()
+	return n.Insist(request, body, "Authorization: Bearer "+rootSecret).OK()
+}
+
+func TestEachTokenGetsTheViewThatItsRightsAllow(t *testing.T) {
+	n := start(t, logd.Config{AuthFile: rootHashes(t)}, nil)
 	token := func(name, rights string) string {
-		return plain.As[struct{ Secret string }](asRoot("PUT /v1/tokens/"+name, rights)).Secret
+		return plain.As[struct{ Secret string }](n.asRoot("PUT /v1/tokens/"+name, rights)).Secret
 	}
-	asRoot("PUT /v1/topics/orders", "")
-	asRoot("PUT /v1/topics/payroll", "")
-	asRoot("POST /v1/topics/orders/records", `{"key": "k", "value": 1}`)
-	asRoot("PUT /v1/consumers/group/g", `{"topics": ["orders"]}`)
+	n.asRoot("PUT /v1/topics/orders", "")
+	n.asRoot("PUT /v1/topics/payroll", "")
+	n.asRoot("POST /v1/topics/orders/records", `{"key": "k", "value": 1}`)
+	n.asRoot("PUT /v1/consumers/group/g", `{"topics": ["orders"]}`)
+	n.asRoot("PUT /v1/consumers/queue/mail", `{"topics": ["orders"], "start": "earliest", "max_attempts": 1}`)
+	job := plain.As[struct{ Deliveries []struct{ Receipt string } }](n.asRoot("POST /v1/consumers/queue/mail/receive", ""))
+	n.asRoot("POST /v1/consumers/queue/mail/nack", fillIn(`{"receipts": [§], "error": "mailbox is full"}`, job.Deliveries[0].Receipt))
 	reader, worker, monitor := token("reader", `{"read": ["orders"]}`), token("worker", `{"consume": ["orders"]}`), token("monitor", `{"monitor": true}`)
 
 	p := open(t, n.URL, "#/topics", "status of 401", "status of 403")
@@ -44,7 +56,7 @@ func TestEachTokenGetsTheViewThatItsRightsAllow(t *testing.T) {
 	p.fill("Token", "wrong"+kb.Enter)
 	p.sees("[role=alert]", "does not know that token")
 	p.inspect("sign-in")
-	p.fill("Token", root+kb.Enter)
+	p.fill("Token", rootSecret+kb.Enter)
 	p.reads("a.name", "orders payroll")
 	p.do(chromedp.Reload())
 	p.reads("a.name", "orders payroll")
@@ -72,13 +84,16 @@ func TestEachTokenGetsTheViewThatItsRightsAllow(t *testing.T) {
 
 	signIn(worker)
 	p.visit("#/consumers/group/g")
-	p.press("Pause")
-	p.sees(".toast.bad", "admin right")
-	p.sees("header.page", "Running")
-	asRoot("DELETE /v1/tokens/worker", "")
+	p.sees("main", "Your token may see and reset this group. More needs the admin right on orders.")
+	p.reads("header.page button", "Reset…")
+	p.visit("#/queues/mail")
+	p.sees("main", "Your token may only see this queue.", "mailbox is full")
+	p.until("document.querySelectorAll('header.page button, .card > header .actions > button, [type=checkbox]').length", "0")
+	p.inspect("read-only")
+	n.asRoot("DELETE /v1/tokens/worker", "")
 	p.sees("main", "may have been revoked")
 
-	for _, secret := range []string{root, reader, worker, monitor} {
+	for _, secret := range []string{rootSecret, reader, worker, monitor} {
 		if p.asked(secret) > 0 || p.asked("/v1/topics") == 0 {
 			t.Error("a token was in a URL, or no request was seen")
 		}
@@ -91,7 +106,7 @@ func TestTheConsoleWorksUnderAHostsPrefix(t *testing.T) {
 	n.API = plain.New(t, n.URL+"/ops/logd")
 	p := newTab(t, n.URL)
 	p.do(chromedp.Navigate(n.URL))
-	p.sees("main", "All is well", "No instance is running")
+	p.sees("main", "All is well", "No instance is running", "First steps", "logd topic create orders --addr "+n.URL)
 	p.inspect("empty")
 	for address, text := range map[string]string{"#/topics": "No topics", "#/consumers": "No consumers", "#/queues": "No queues", "#/a/b/c/d": "No such page"} {
 		p.visit(address)

@@ -12,6 +12,9 @@ import (
 	"github.com/logd/logd/internal/proctest/plain"
 )
 
+// proxyName is the one name that the browser can resolve, to loopback.
+const proxyName = "logd.test"
+
 // chromium is the one browser, which the first test that needs it starts.
 var chromium struct {
 	once sync.Once
@@ -42,7 +45,7 @@ func needChromium(t *testing.T) context.Context {
 			chromedp.ExecPath(path), chromedp.DisableGPU,
 			chromedp.Flag("no-sandbox", os.Geteuid() == 0), // It will not start as root otherwise.
 			chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
-			chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+			chromedp.Flag("host-resolver-rules", "MAP "+proxyName+" 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 			chromedp.Flag("hide-scrollbars", true), chromedp.Flag("disable-lcd-text", true), chromedp.Flag("font-render-hinting", "none"),
 		)...)
 		chromium.ctx, _ = chromedp.NewContext(allocator)

@@ -25,6 +25,9 @@ func TestAHaltedConsumerShowsItsRecordAndGoesOn(t *testing.T) {
 	p.until("document.activeElement.tagName", "MAIN") // The button is gone, and the keyboard is not lost.
 
 	c.fail("a", "still no price")
+	p.press("Pause")
+	p.press("Resume")
+	p.sees(".toast", "still halted because a record keeps failing")
 	p.press("Skip record…")
 	p.sees("dialog", "Skip record 4?")
 	p.keys(kb.Escape)
@@ -166,18 +169,20 @@ func TestDeadLettersAreListedRedrivenAndDeleted(t *testing.T) {
 	p.lists(3, 27, 1)
 	c.is("RUNNING", 2)
 
-	p.tick("Select 3") // It will be out of sight, and so is spared.
+	p.tick("Select 3")
 	p.press("Next ›")
 	p.lists(28, 30, 1)
 	p.tick("Select this page")
+	p.sees("main", "4 selected")
 	p.press("Delete…")
+	p.sees("dialog", "3, 28, 29, 30")
 	p.press("Delete")
-	p.sees(".toast", "Deleted 3 dead letters.")
-	p.lists(3, 27, 1)
+	p.sees(".toast", "Deleted 4 dead letters.")
+	p.lists(4, 27, 1)
 
 	p.press("Redrive all…")
-	p.sees("dialog", "all 25 dead letters")
+	p.sees("dialog", "all 24 dead letters")
 	p.press("Redrive")
 	p.sees("main", "No dead letters")
-	c.is("RUNNING", 27)
+	c.is("RUNNING", 26)
 }

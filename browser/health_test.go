@@ -34,7 +34,7 @@ func TestTheConsoleFollowsAnOutageAndItsEnd(t *testing.T) {
 	p.lists(3, 1, -1)
 
 	cluster.Stop(0)
-	p.sees(".banner", "This node is not answering", "What you see is from")
+	p.sees(".banner", "n0, which serves this page, is not answering", "What you see is from")
 	p.sees(".pager", "Reconnecting")
 	p.lists(3, 1, -1)
 	p.until("document.title", "(down) orders · logd")
@@ -46,4 +46,15 @@ func TestTheConsoleFollowsAnOutageAndItsEnd(t *testing.T) {
 	n.orders(4, 5)
 	p.lists(5, 1, -1)
 	p.reads(".banner", "")
+}
+
+func TestAPageWhoseNodeIsGoneNamesItAndTheWayOn(t *testing.T) {
+	cluster, n := startCluster(t)
+	p := open(t, n.URL, "", "net::ERR_", "status of 503")
+	p.sees("main", "3 of 3 are answering")
+	cluster.Stop(0)
+	p.sees(".banner", "n0, which serves this page, is not answering", "Go on with the console of n1 at 127.0.0.1 or n2 at 127.0.0.1")
+	p.sees("main", "n0 is not answering", "Leader Unknown")
+	p.until("/are answering|Up\\b/.test("+textOf("main")+")", "false")
+	p.inspect("own-node-down")
 }

@@ -25,3 +25,6 @@ export function go(target) {
   if (location.hash === target) dispatchEvent(new HashChangeEvent('hashchange'));
   else location.hash = target;
 }
+
+/** Gives the page another address, without loading it or adding to the history. @param {string} target */
+export const rename = target => history.replaceState(null, '', target);

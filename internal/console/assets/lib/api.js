@@ -5,6 +5,8 @@ import {parseReply} from './json.js';
 /** @typedef {Record<string, string | number | boolean | undefined | (string | number)[]>} Query */
 
 const root = new URL('../../v1/', import.meta.url);
+/** The node's address, as the browser reaches it. */
+export const nodeAddress = new URL('..', root).href.slice(0, -1);
 /** The token lasts as long as the tab. One origin may serve several clusters. */
 const tokenSlot = `logd token ${root.pathname}`;
 const defaultTimeout = 20_000;

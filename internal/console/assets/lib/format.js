@@ -47,17 +47,5 @@ export const moment = time => new Date(time).toISOString().replace('T', ' ').sli
 /** As in "10:00:00". @param {number} time */
 export const clock = time => moment(time).slice(11, 19);
 
-/**
- * Reads a time as the console shows it, or a shorter one, or RFC 3339.
- * @param {string} text
- * @returns {string | undefined} RFC 3339.
- */
-export function parseTime(text) {
-  const parts = /^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d)(:\d\d(?:\.\d+)?)?)? ?(Z|UTC|[+-]\d\d:\d\d)?$/i.exec(text.trim());
-  if (!parts) return undefined;
-  const [, day, minute = '00:00', second = ':00', zone = 'Z'] = parts;
-  return `${day}T${minute}${second}${/\d/.test(zone) ? zone : 'Z'}`;
-}
-
 /** @param {string} text @param {number} length */
 export const clip = (text, length) => text.length > length ? text.slice(0, length) + '…' : text;

@@ -12,6 +12,7 @@ import {redraw} from './dom.js';
  * @property {Problem} [error] Why the last attempt failed.
  * @property {number} at When `data` came.
  * @property {() => Promise<void>} refresh Asks now, and outdates any request under way.
+ * @property {() => void} renew Asks again, once any request under way has been answered.
  */
 
 /** Milliseconds between two requests. */
@@ -27,24 +28,32 @@ const longestInterval = 30_000;
  * @returns {Watched<T>}
  */
 export function watch(signal, load, {once = false, seen} = {}) {
-  let timer = 0, turn = 0;
+  let timer = 0, turn = 0, asking = false, again = false;
   /** @type {Watched<T>} */
-  const watched = {at: 0, refresh};
+  const watched = {at: 0, refresh, renew};
+
+  function renew() {
+    if (asking) again = true;
+    else refresh();
+  }
 
   async function refresh() {
     clearTimeout(timer);
     if (signal.aborted) return;
     const mine = ++turn, began = Date.now();
+    asking = true;
+    again = false;
     const {data, error} = await load().then(data => ({data, error: undefined}), error => ({data: undefined, error: asProblem(error)}));
     if (signal.aborted || mine !== turn) return;
 
+    asking = false;
     watched.error = error;
     if (!error?.passing) Object.assign(watched, {data, at: Date.now()});
     if (!error) seen?.(data);
     redraw();
     // A token's rights never change, and each refusal counts in the node's metrics.
-    if (error?.code === 'forbidden' || (once && !error?.passing)) return;
-    timer = setTimeout(refresh, error ? interval : Math.min(Math.max(interval, 4 * (Date.now() - began)), longestInterval));
+    if (error?.code === 'forbidden' || (once && !again && !error?.passing)) return;
+    timer = setTimeout(refresh, again ? 0 : error ? interval : Math.min(Math.max(interval, 4 * (Date.now() - began)), longestInterval));
   }
 
   refresh();

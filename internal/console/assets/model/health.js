@@ -2,7 +2,7 @@
 
 import {consumerAddress} from '../lib/address.js';
 import {age, bytes, count, plural} from '../lib/format.js';
-import {backlog, consumerName, haltCauses, ownerCount} from './report.js';
+import {backlog, consumerName, haltCause, ownerCount} from './report.js';
 
 /** @import {Cluster, Member, Report} from './types.js' */
 /** @import {World} from './world.js' */
@@ -13,10 +13,11 @@ const farBehindSeconds = 900, farBehindEntries = 5000;
 
 /** @param {World} world @returns {Finding[]} The worst first. */
 export function findings(world) {
+  if (world.down) return [{tone: 'bad', subject: world.cluster.data?.name ?? 'This node', text: 'is not answering, so nothing else is known'}];
   const all = [
     ...clusterFindings(world.cluster.data, world.status.data?.problem),
-    ...(world.status.data?.members ?? []).map(memberFinding),
-    ...(world.consumers.data ?? []).map(consumerFinding),
+    ...(world.members ?? []).map(memberFinding),
+    ...(world.consumers.data ?? []).flatMap(consumerFindings),
   ].filter(finding => finding !== undefined);
   return [...all.filter(f => f.tone === 'bad'), ...all.filter(f => f.tone === 'warn')];
 }
@@ -37,15 +38,21 @@ function memberFinding({name: subject, reachable, error, low_disk, disk_free_byt
   return undefined;
 }
 
-/** The worst that can be said of a consumer, if anything. @param {Report} report @returns {Finding | undefined} */
-export function consumerFinding(report) {
-  const {halt, queue, state} = report, {pending, behind} = backlog(report);
-  const about = {subject: consumerName(report), href: consumerAddress(report)};
-  if (halt) return {...about, tone: 'bad', text: `halted because ${haltCauses[halt.reason] ?? halt.reason}`, detail: halt.error};
-  if (queue?.dead_letters) return {...about, tone: 'warn', text: `has ${plural(queue.dead_letters, 'dead letter')}`};
-  if (state === 'PAUSED') return {...about, tone: 'warn', text: `is paused${pending ? `, with ${plural(pending, 'record')} pending` : ''}`};
-  if (report.last_error) return {...about, tone: 'warn', text: 'is retrying after a failure', detail: report.last_error};
-  if (!queue && pending && !ownerCount(report)) return {...about, tone: 'warn', text: `has ${plural(pending, 'record')} pending, and no instance`};
-  if (state === 'RUNNING' && behind && behind > farBehindSeconds) return {...about, tone: 'warn', text: `is ${age(behind)} behind`};
-  return undefined;
+/** Everything that is amiss with a consumer, the worst first. @param {Report} report @returns {Finding[]} */
+export function consumerFindings(report) {
+  const {halt, queue, state, last_error} = report, {pending, behind} = backlog(report);
+  /** @type {Finding[]} */
+  const list = [];
+  /** @param {Finding['tone']} tone @param {string} text @param {string} [detail] */
+  const add = (tone, text, detail) => list.push({tone, subject: consumerName(report), href: consumerAddress(report), text, detail});
+  const stopped = halt || state === 'PAUSED';
+
+  if (halt) add('bad', `halted because ${haltCause(halt)}`, halt.error);
+  if (state === 'PAUSED') add('warn', `is paused${pending ? `, with ${plural(pending, 'record')} pending` : ''}`);
+  if (queue?.dead_letters) add('warn', `has ${plural(queue.dead_letters, 'dead letter')}`);
+  if (stopped) return list;
+  if (!queue && pending && !ownerCount(report)) add('warn', `has ${plural(pending, 'record')} pending, and no instance`);
+  else if (state === 'RUNNING' && behind && behind > farBehindSeconds) add('warn', `is ${age(behind)} behind`);
+  if (last_error && !queue?.dead_letters) add('warn', 'is retrying after a failure', last_error);
+  return list;
 }

@@ -2,7 +2,7 @@
 
 import {seconds} from '../lib/format.js';
 
-/** @import {ConsumerKey, Report} from './types.js' */
+/** @import {ConsumerKey, Halt, Report} from './types.js' */
 /** @typedef {{pending: number | null, lag: number | null, behind: number | null}} Backlog `behind` is in seconds. */
 
 /** @param {ConsumerKey} key */
@@ -33,8 +33,11 @@ export function backlog(report) {
   };
 }
 
-/** Why a consumer halted, to follow "It halted because". @type {Record<string, string>} */
-export const haltCauses = {
+/** Why a consumer halted, to follow "It halted because". @param {Halt} halt */
+export const haltCause = ({reason}) => haltCauses[reason] ?? reason;
+
+/** @type {Record<string, string>} */
+const haltCauses = {
   poison: 'a record keeps failing',
   gap: 'records that it needed are gone',
   diverged: 'its database belongs to another history',

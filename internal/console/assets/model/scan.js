@@ -17,7 +17,6 @@ export const sizeOf = record => (record.value ?? record.value_base64 ?? '').leng
  * @typedef {object} Scan
  * @property {LogRecord[]} records In the order of reading.
  * @property {number} [resume] The `after` that goes on in that direction, unless nothing is left.
- * @property {number} head
  */
 
 /**
@@ -31,16 +30,15 @@ export const sizeOf = record => (record.value ?? record.value_base64 ?? '').leng
 export async function scan(topic, start, selection, limit, signal) {
   /** @type {LogRecord[]} */
   const records = [];
-  for (let pages = 1, head; ; pages++) {
+  for (let pages = 1; ; pages++) {
     // One record more than is wanted shows whether there is another screen.
     const query = {...start, ...selection, limit: limit + 1 - records.length, max_bytes: screenBytes};
     /** @type {RecordPage} */
     const page = await call('GET', ['topics', topic, 'records'], {query, signal});
-    head ??= page.head;
     records.push(...page.records);
-    if (records.length > limit) return {records: records.slice(0, limit), resume: records[limit - 1].position, head};
-    if (page.caught_up) return {records, head};
-    if (pages === maxPages || records.reduce((sum, r) => sum + sizeOf(r), 0) > screenBytes / 2) return {records, resume: page.next, head};
+    if (records.length > limit) return {records: records.slice(0, limit), resume: records[limit - 1].position};
+    if (page.caught_up) return {records};
+    if (pages === maxPages || records.reduce((sum, r) => sum + sizeOf(r), 0) > screenBytes / 2) return {records, resume: page.next};
     start = {cursor: page.cursor};
   }
 }

@@ -84,6 +84,8 @@
  * @property {{received_bytes: number, total_bytes: number}} [snapshot]
  */
 
+/** @typedef {{name?: string, append?: string[], consume?: string[], admin?: string[]}} Caller */
+
 /** @typedef {{cluster_id: string, name: string, leader: string, head: number, members: Member[], problem?: string}} Cluster */
 
 export {};

@@ -5,7 +5,7 @@ import {watch} from '../lib/watch.js';
 import {Trends} from './trends.js';
 
 /** @import {Watched} from '../lib/watch.js' */
-/** @import {Cluster, Report} from './types.js' */
+/** @import {Caller, Cluster, Report} from './types.js' */
 
 /**
  * A node answers for itself at once, so this much silence means that it is gone. It leaves
@@ -23,13 +23,17 @@ export class World {
     /** @type {{head: number, at: number} | undefined} */
     let before;
     /** The node's own view, which any token may have. @type {Watched<Cluster>} */
-    this.cluster = watch(signal, () => call('GET', ['cluster'], {signal, timeout: pulseTimeout, priority: 'high'}), {
-      seen: ({head}) => {
-        const at = performance.now();
-        this.rate = before && Math.max(0, head - before.head) / (at - before.at) * 1000;
-        before = {head, at};
-      },
+    this.cluster = watch(signal, async () => {
+      const last = before;
+      before = undefined; // While the node does not answer it may be restored, and the head then jumps.
+      /** @type {Cluster} */
+      const cluster = await call('GET', ['cluster'], {signal, timeout: pulseTimeout, priority: 'high'});
+      before = {head: cluster.head, at: performance.now()};
+      this.rate = last && Math.max(0, before.head - last.head) / (before.at - last.at) * 1000;
+      return cluster;
     });
+    /** @type {Watched<Caller>} */
+    this.caller = watch(signal, () => call('GET', ['whoami'], {signal}), {once: true});
     /** The same with each member's figures, which needs the monitor right. @type {Watched<Cluster>} */
     this.status = watch(signal, () => call('GET', ['cluster', 'status'], {signal}));
     /** @type {Watched<Report[]>} */
@@ -40,6 +44,11 @@ export class World {
   /** Whether the node has stopped answering. */
   get down() {
     return this.cluster.error?.code === 'unreachable';
+  }
+
+  /** The members' figures, unless they are out of date. */
+  get members() {
+    return this.cluster.error || this.status.error ? undefined : this.status.data?.members;
   }
 
   /** Whether the node answers, and knows no leader. */

@@ -3,7 +3,7 @@
 import {consumerAddress, topicAddress} from '../lib/address.js';
 import {h} from '../lib/dom.js';
 import {age, count} from '../lib/format.js';
-import {consumerFinding} from '../model/health.js';
+import {consumerFindings} from '../model/health.js';
 import {backlog, consumerName, ownerCount} from '../model/report.js';
 import {sparkline} from '../parts/chart.js';
 import {Listing} from '../parts/table.js';
@@ -56,7 +56,4 @@ function listPage(world, title, belongs, hint, columns) {
 }
 
 /** @param {Report} report */
-function trouble(report) {
-  const finding = consumerFinding(report);
-  return finding && h('p.trouble', {class: finding.tone}, finding.text);
-}
+const trouble = report => consumerFindings(report).map(({tone, text}) => h('p.trouble', {class: tone}, text));

@@ -8,7 +8,7 @@ import {watch} from '../lib/watch.js';
 import {findings} from '../model/health.js';
 import {backlog, consumerName} from '../model/report.js';
 import {Listing, table} from '../parts/table.js';
-import {badge, card, commas, empty, loaded, pageHeader, stats} from '../parts/widgets.js';
+import {badge, card, command, commas, empty, loaded, pageHeader, stats} from '../parts/widgets.js';
 
 /** @import {Watched} from '../lib/watch.js' */
 /** @import {Cluster, Instance, Member} from '../model/types.js' */
@@ -28,8 +28,9 @@ export function overviewPage(world, signal) {
       pageHeader('Overview', {about: world.cluster.data?.cluster_id && ['Cluster ', h('code', world.cluster.data.cluster_id)]}),
       loaded(world.cluster, 'the cluster', cluster => [
         verdict(world),
+        cluster.head === 0 && cluster.leader && !world.down && firstSteps(),
         figures(world, cluster),
-        card('Members', undefined, members(world.status.data ?? cluster),
+        card('Members', undefined, members(world, cluster),
           world.status.error?.code === 'forbidden' && h('footer.muted', 'Their health and disks need a token with the monitor right.')),
         card('Instances', undefined, loaded(instances, 'the instances', list => !list.length ?
           empty('No instance is running', 'A process shows here once it runs a consumer.') :
@@ -49,42 +50,47 @@ function verdict(world) {
   const parts = /** @type {const} */ ([['the members', world.status], ['the consumers', world.consumers]]);
   const unknown = parts.filter(([, {data, error}]) => !data || error).map(([name]) => name).join(' and ');
   const forbidden = parts.every(([, {data, error}]) => error ? error.code === 'forbidden' : data);
-  const [tone, headline] = world.cluster.error ? ['plain', 'The cluster’s health is unknown'] :
+  const [tone, headline] = world.cluster.error && !world.down ? ['plain', 'The cluster’s health is unknown'] :
     list.length ? [list[0].tone, `${plural(list.length, 'thing')} ${list.length === 1 ? 'needs' : 'need'} attention`] :
     unknown ? ['plain', 'The cluster has a leader'] : ['good', 'All is well'];
   return h('section.card.verdict', {class: tone, 'aria-label': 'Health'},
     h('header', h('h2', headline), h('span.muted',
       unknown ? `The health of ${unknown} is ${forbidden ? 'hidden from your token' : 'not known just now'}.` :
       tone === 'good' && `Every member answers, and no consumer ${hasToken() ? 'that your token covers ' : ''}is halted, paused, failing or far behind.`)),
-    list.length > 0 && h('ul', list.slice(0, maxFindings).map(({tone, subject, text, detail, href}) => h('li.row', {key: `${subject} ${tone}`},
+    list.length > 0 && h('ul', list.slice(0, maxFindings).map(({tone, subject, text, detail, href}) => h('li.row', {key: `${subject} ${tone} ${text.replace(/[\d,.]+/g, '')}`},
       badge(tone, tone === 'bad' ? 'Fault' : 'Warning'),
       h('div', href ? h('a', {href}, subject) : h('strong', subject), ` ${text}`, detail && h('p', h('code', clip(detail, 400))))))),
     list.length > maxFindings && h('footer.muted', `And ${count(list.length - maxFindings)} more, which the lists of consumers and queues show.`));
 }
 
+const firstSteps = () => card('First steps', h('span.muted', 'Nothing has been appended yet'), h('ol.steps',
+  h('li', 'Create a topic: ', command('topic create orders')),
+  h('li', 'Append a file of JSON or CSV to it: ', command('append orders FILE')),
+  h('li', 'Find the records under ', h('a', {href: '#/topics'}, 'the topics'), '.')));
+
 /** @param {World} world @param {Cluster} cluster */
-function figures({status, consumers: {data: reports}, rate}, cluster) {
-  const up = status.data?.members.filter(m => m.reachable).length;
+function figures({members, down, consumers, rate}, cluster) {
+  const reports = consumers.error ? undefined : consumers.data;
   const pending = reports?.map(r => backlog(r).pending).reduce((a, b) => a === null || b === null ? null : a + b, 0);
   return stats(
-    ['Leader', cluster.leader || 'None', `as ${cluster.name} sees it`],
-    up === undefined ? ['Members', count(cluster.members.length)] : ['Members', `${up} of ${status.data?.members.length}`, 'are answering'],
+    down ? ['Leader', 'Unknown'] : ['Leader', cluster.leader || 'None', `as ${cluster.name} sees it`],
+    members ? ['Members', `${members.filter(m => m.reachable).length} of ${members.length}`, 'are answering'] : ['Members', count(cluster.members.length)],
     ['Head', count(cluster.head), 'the last position'],
-    ['Appends', count(rate), 'records a second'],
+    ['Appends', count(down ? undefined : rate), 'records a second'],
     ['Pending', count(pending), reports && `over ${plural(reports.length, 'consumer')}`]);
 }
 
-/** @param {Cluster} cluster */
-function members({members, leader, name}) {
-  const known = members.some(m => m.reachable !== undefined);
+/** @param {World} world @param {Cluster} cluster */
+function members({members: known, down}, {members, leader, name}) {
   return table([
     ['Name', m => [h('strong', m.name), m.name === name && h('span.muted.wide', ' this node')]],
-    ['Role', m => m.name === leader ? badge('info', 'Leader') : m.voter ? 'Voter' : 'No vote yet'],
-    known && ['Health', memberHealth],
+    !down && ['Role', m => m.name === leader ? badge('info', 'Leader') : m.voter ? 'Voter' : 'No vote yet'],
+    down && ['Health', m => m.name === name ? badge('bad', 'Not answering') : 'Unknown'],
+    Boolean(known) && ['Health', memberHealth],
     ['Peer address', m => m.address ? h('code', m.address) : none, 'wide'],
-    known && ['Entries behind', m => m.reachable ? count(m.lag) : none, 'number wide'],
-    known && ['Disk', disk],
-  ], members, m => m.id);
+    Boolean(known) && ['Entries behind', m => m.reachable ? count(m.lag) : none, 'number wide'],
+    Boolean(known) && ['Disk', disk],
+  ], known ?? members, m => m.id);
 }
 
 /** @param {Member} member */

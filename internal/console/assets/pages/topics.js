@@ -7,7 +7,7 @@ import {bytes, count, none} from '../lib/format.js';
 import {watch} from '../lib/watch.js';
 import {consumerName} from '../model/report.js';
 import {Listing} from '../parts/table.js';
-import {empty, loaded, pageHeader} from '../parts/widgets.js';
+import {command, empty, loaded, pageHeader} from '../parts/widgets.js';
 import {keeps} from './topic/page.js';
 
 /** @import {Watched} from '../lib/watch.js' */
@@ -24,7 +24,7 @@ export function topicsPage(signal) {
     view: () => [
       pageHeader('Topics', {actions: listing.filter('Filter topics')}),
       h('section.card', loaded(topics, 'the topics', list => !list.length ?
-        empty('No topics to show', 'Create one with ', h('code', 'logd topic create NAME'), '.') :
+        empty('No topics to show', 'Create one with ', command('topic create NAME'), '.') :
         listing.table([
           ['Name', t => h('a.name', {href: topicAddress(t.name)}, t.name), 'prose'],
           ['Keeps', keeps, 'wide'],

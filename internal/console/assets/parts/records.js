@@ -35,9 +35,9 @@ export const opener = (open, position) =>
   button(position, () => open.delete(position) || open.add(position), {class: 'opener', 'aria-expanded': open.has(position)});
 
 /** @param {LogRecord[]} records @param {Set<number>} open */
-export const recordTable = (records, open) => h('div.records', table([
+export const recordTable = (records, open, byEventTime = false) => h('div.records', table([
   ['Position', r => opener(open, r.position), 'position'],
-  ['Time (UTC)', r => moment(r.time), 'time wide'],
+  byEventTime ? ['Event time (UTC)', r => moment(r.event_time ?? r.time), 'time wide'] : ['Time (UTC)', r => moment(r.time), 'time wide'],
   ['Part.', r => r.partition, 'part number wide'],
   ['Key', r => oneLine(r.key || none, 'span'), 'key'],
   ['Type', r => oneLine(r.type || none, 'span'), 'type wide'],

@@ -6,8 +6,9 @@ import {clock} from '../lib/format.js';
 import {findings} from '../model/health.js';
 import {sections, showShortcuts} from './shortcuts.js';
 import {themeButton} from './theme.js';
-import {button, notice, sentence} from './widgets.js';
+import {button, command, notice, sentence} from './widgets.js';
 
+/** @import {Cluster} from '../model/types.js' */
 /** @import {World} from '../model/world.js' */
 /** @import {Page} from '../pages/index.js' */
 
@@ -54,13 +55,18 @@ function pulse({cluster, down}) {
 function banner({cluster: {data, error, at}, down, leaderless}) {
   if (error) {
     return notice('bad',
-      down ? h('strong', 'This node is not answering. ') : `${sentence(error)} `,
+      down ? h('strong', data ? `${data.name}, which serves this page, is not answering. ` : 'The node is not answering. ') : `${sentence(error)} `,
       data && `What you see is from ${clock(at)} UTC. `,
-      error.passing && 'The console keeps trying',
-      error.passing && (data && data.members.length > 1 ? ', and every other node serves it too.' : '.'));
+      error.passing && [data && wayOn(data), 'The console keeps trying.']);
   }
   if (!leaderless) return undefined;
   return data?.cluster_id ?
     notice('bad', h('strong', 'This node knows no leader. '), 'Nothing can be changed through it. Records come from its own copy, which may be behind.') :
-    notice('bad', h('strong', 'This node is not in a cluster yet. '), 'Start its peers, and run ', h('code', 'logd cluster init'), '.');
+    notice('bad', h('strong', 'This node is not in a cluster yet. '), 'Start its peers, and run ', command('cluster init'), '.');
+}
+
+/** A cluster knows its members' hosts, but not the ports at which they serve clients. @param {Cluster} cluster */
+function wayOn({name, members}) {
+  const others = members.filter(m => m.name !== name).map(m => `${m.name} at ${m.address.replace(/:\d+$/, '')}`);
+  return others.length ? `Go on with the console of ${others.join(' or ')}, or start ${name} again. ` : `Start ${name} again. `;
 }

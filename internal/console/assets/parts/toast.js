@@ -5,7 +5,7 @@ import {button} from './widgets.js';
 
 const goodNewsLasts = 6000;
 
-/** @type {{tone: 'good' | 'bad', text: string} | undefined} */
+/** @type {{tone: 'good' | 'warn' | 'bad', text: string} | undefined} */
 let current;
 let timer = 0;
 
@@ -14,7 +14,7 @@ export function dismissToast() {
   redraw();
 }
 
-/** Bad news stays until it is dismissed. @param {'good' | 'bad'} tone @param {string} text */
+/** All but good news stays until it is dismissed. @param {'good' | 'warn' | 'bad'} tone @param {string} text */
 export function toast(tone, text) {
   current = {tone, text};
   clearTimeout(timer);

@@ -1,5 +1,6 @@
 // The small pieces that every page is made of.
 
+import {nodeAddress} from '../lib/api.js';
 import {h} from '../lib/dom.js';
 import {clip} from '../lib/format.js';
 
@@ -47,6 +48,11 @@ export const lineLength = 200;
 
 /** The start of a user's text, for a table. @param {string} text @param {string} [tag] */
 export const oneLine = (text, tag = 'code') => h(tag, clip(text, lineLength).replaceAll('\n', '↵'));
+
+const isDefaultAddress = ['http://127.0.0.1:7400', 'http://localhost:7400'].includes(nodeAddress);
+
+/** A command that works on this page's node. @param {string} words What follows "logd". */
+export const command = words => h('code', `logd ${words}${isDefaultAddress ? '' : ` --addr ${nodeAddress}`}`);
 
 /** @param {View[]} views */
 export const commas = views => views.map((view, i) => [i > 0 && ', ', view]);

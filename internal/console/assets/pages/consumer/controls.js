@@ -2,22 +2,45 @@
 
 import {asProblem, call} from '../../lib/api.js';
 import {redraw} from '../../lib/dom.js';
-import {consumerName, consumerPath} from '../../model/report.js';
+import {consumerName, consumerPath, haltCause} from '../../model/report.js';
+import {mayReset, notManaged} from '../../model/rights.js';
 import {toast} from '../../parts/toast.js';
-import {button, sentence} from '../../parts/widgets.js';
+import {button, notice, sentence} from '../../parts/widgets.js';
 
 /** @import {Query} from '../../lib/api.js' */
-/** @import {ConsumerKey} from '../../model/types.js' */
+/** @import {ConsumerKey, Report} from '../../model/types.js' */
+/** @import {World} from '../../model/world.js' */
 
 export class Controls {
+  #world;
   #refresh;
   #busy = false;
 
-  /** @param {ConsumerKey} key @param {() => Promise<unknown>} refresh Loads whatever a command may have changed. */
-  constructor(key, refresh) {
+  /** @param {ConsumerKey} key @param {World} world @param {() => Promise<unknown>} refresh Loads the consumer's report. */
+  constructor(key, world, refresh) {
     this.key = key;
     this.name = consumerName(key);
-    this.#refresh = refresh;
+    this.#world = world;
+    this.#refresh = () => Promise.all([refresh(), world.consumers.refresh()]);
+  }
+
+  /** Whether the user's token may send every command. If the node will not say, the user may try. @param {Report} report */
+  mayManage(report) {
+    const {data, error} = this.#world.caller;
+    return data ? !notManaged(data, report).length : Boolean(error);
+  }
+
+  /** @param {Report} report */
+  mayReset(report) {
+    const {data} = this.#world.caller;
+    return data ? mayReset(data, report) : this.mayManage(report);
+  }
+
+  /** Says why there are no buttons. @param {Report} report */
+  rightsNotice(report) {
+    const {data} = this.#world.caller, lacking = data ? notManaged(data, report) : [];
+    return lacking.length > 0 && notice('plain',
+      `Your token may ${this.mayReset(report) ? 'see and reset' : 'only see'} this ${report.type}. More needs the admin right on ${lacking.join(', ')}.`);
   }
 
   /**
@@ -42,10 +65,16 @@ export class Controls {
   button(label, command, done, className) {
     const press = async () => {
       this.#busy = true;
-      await this.send(command).then(() => toast('good', `${done} ${this.name}.`), error => toast('bad', sentence(asProblem(error))));
+      await this.send(command).then(report => this.#tell(command, done, report), error => toast('bad', sentence(asProblem(error))));
       this.#busy = false;
       redraw();
     };
     return button(label, press, {class: className, off: this.#busy});
+  }
+
+  /** @param {string} command @param {string} done @param {Report} report As the command left it. */
+  #tell(command, done, {halt}) {
+    if (command === 'resume' && halt) toast('warn', `${this.name} is not paused, but is still halted because ${haltCause(halt)}.`);
+    else toast('good', `${done} ${this.name}.`);
   }
 }

@@ -1,7 +1,7 @@
 // Lists a queue's dead letters, and redrives or deletes them.
 
 import {h} from '../../lib/dom.js';
-import {moment, none, plural} from '../../lib/format.js';
+import {count, moment, none, plural} from '../../lib/format.js';
 import {consumerPath} from '../../model/report.js';
 import {confirmChange} from '../../parts/dialog.js';
 import {PagedList} from '../../parts/paged-list.js';
@@ -25,10 +25,10 @@ export function deadLettersCard(controls, signal) {
 
   /** @param {string} verb @param {Promise<{count: number}>} sent */
   async function outcome(verb, sent) {
-    const {count} = await sent;
+    const reply = await sent;
     chosen.clear();
     await list.page.refresh();
-    return `${verb} ${plural(count, 'dead letter')}.`;
+    return `${verb} ${plural(reply.count, 'dead letter')}.`;
   }
 
   /** @param {number} n @param {number[]} [positions] Without them, all. */
@@ -50,16 +50,16 @@ export function deadLettersCard(controls, signal) {
   return report => {
     const total = report.queue?.dead_letters ?? 0;
     const shown = list.page.data?.items.map(positionOf) ?? [];
-    // Only what is in sight can be acted on.
-    const picked = shown.filter(p => chosen.has(p));
-    return card('Dead letters', shown.length > 0 && [
+    const picked = [...chosen].sort((a, b) => a - b), mayAct = controls.mayManage(report);
+    return card('Dead letters', mayAct && shown.length > 0 && [
+      picked.length > 0 && [h('span.muted', {role: 'status'}, `${count(picked.length)} selected`), button('Clear', () => chosen.clear(), {class: 'quiet'})],
       button('Delete…', () => askToDelete(picked), {off: !picked.length}),
       button('Redrive…', () => askToRedrive(picked.length, picked), {off: !picked.length}),
       button('Redrive all…', () => askToRedrive(Math.max(total, shown.length)), {class: 'primary'}),
     ], loaded(list.page, 'the dead letters', ({items}) => !items.length ?
       empty('No dead letters', `A job is set aside here after ${plural(Number(report.settings.max_attempts), 'failed attempt')}.`) :
       h('div.records', table([
-        [checkbox(picked.length === shown.length, on => choose(shown, on), {'aria-label': 'Select this page'}),
+        mayAct && [checkbox(shown.every(p => chosen.has(p)), on => choose(shown, on), {'aria-label': 'Select this page'}),
           d => checkbox(chosen.has(positionOf(d)), on => choose([positionOf(d)], on), {'aria-label': `Select ${positionOf(d)}`}), 'check'],
         ['Position', d => opener(open, positionOf(d)), 'position'],
         ['Failed (UTC)', d => moment(d.time), 'time wide'],

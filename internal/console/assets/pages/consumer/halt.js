@@ -4,7 +4,7 @@ import {call} from '../../lib/api.js';
 import {h} from '../../lib/dom.js';
 import {plural} from '../../lib/format.js';
 import {succession, watch} from '../../lib/watch.js';
-import {haltCauses} from '../../model/report.js';
+import {haltCause} from '../../model/report.js';
 import {confirmChange} from '../../parts/dialog.js';
 import {recordView} from '../../parts/records.js';
 import {button, loaded} from '../../parts/widgets.js';
@@ -42,8 +42,8 @@ export function haltPanel(controls, signal) {
     const {halt, state} = report;
     return halt && h('section.card.halt', {'aria-label': 'Halt'},
       h('header',
-        h('div', h('h2', `Halted because ${haltCauses[halt.reason] ?? halt.reason}`), h('p', advice[halt.reason])),
-        h('div.actions',
+        h('div', h('h2', `Halted because ${haltCause(halt)}`), h('p', advice[halt.reason])),
+        controls.mayManage(report) && h('div.actions',
           // On a paused consumer, "resume" would only end the pause.
           halt.reason === 'poison' && state === 'HALTED' && controls.button('Try again', 'resume', 'Retrying the record in'),
           halt.reason === 'poison' && button('Skip record…', () => askToSkip(halt, controls), {class: 'danger'}),

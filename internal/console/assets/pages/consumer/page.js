@@ -27,16 +27,16 @@ export function consumerPage(key, world, signal) {
   const isQueue = key.type === 'queue';
   /** @type {Watched<Report>} */
   const report = watch(signal, () => call('GET', consumerPath(key), {signal}));
-  const controls = new Controls(key, () => Promise.all([report.refresh(), world.consumers.refresh()]));
+  const controls = new Controls(key, world, report.refresh);
   const chart = new LagChart(), partitions = new Listing();
   const halt = haltPanel(controls, signal), undelivered = undeliveredCards(key, signal);
   const work = isQueue ? deadLettersCard(controls, signal) : ownersCard(signal);
 
   /** @param {Report} r */
   const actions = r => [
-    r.state === 'PAUSED' ? controls.button('Resume', 'resume', 'Resumed', 'primary') : controls.button('Pause', 'pause', 'Paused'),
-    h('button', {onclick: () => askToReset(r, controls)}, 'Reset…'),
-    r.type === 'projection' && h('button', {onclick: () => askToRebuild(r, controls)}, 'Rebuild…'),
+    controls.mayManage(r) && (r.state === 'PAUSED' ? controls.button('Resume', 'resume', 'Resumed', 'primary') : controls.button('Pause', 'pause', 'Paused')),
+    controls.mayReset(r) && h('button', {onclick: () => askToReset(r, controls)}, 'Reset…'),
+    controls.mayManage(r) && r.type === 'projection' && h('button', {onclick: () => askToRebuild(r, controls)}, 'Rebuild…'),
   ];
 
   return {
@@ -49,6 +49,7 @@ export function consumerPage(key, world, signal) {
         actions: report.data && actions(report.data),
       }),
       loaded(report, `this ${isQueue ? 'queue' : 'consumer'}`, r => [
+        controls.rightsNotice(r),
         halt(r),
         !r.halt && r.last_error && notice('warn', h('strong', 'The latest failure: '), h('code', r.last_error)),
         figures(r),

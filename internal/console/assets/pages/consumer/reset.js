@@ -1,13 +1,15 @@
 // Moves a consumer's checkpoints, once the user has seen a dry run of that very move.
 
-import {Problem, asProblem, call} from '../../lib/api.js';
+import {asProblem, call} from '../../lib/api.js';
 import {h, redraw} from '../../lib/dom.js';
-import {count, parseTime, plural} from '../../lib/format.js';
+import {count, plural} from '../../lib/format.js';
+import {parseTime} from '../../lib/time.js';
 import {consumerPath, partitionsOf} from '../../model/report.js';
 import {confirmChange} from '../../parts/dialog.js';
 import {table} from '../../parts/table.js';
 import {field, form, notice, select, sentence, textInput} from '../../parts/widgets.js';
 
+/** @import {Problem} from '../../lib/api.js' */
 /** @import {View} from '../../lib/dom.js' */
 /** @import {Partition, Report} from '../../model/types.js' */
 /** @import {Controls} from './controls.js' */
@@ -23,9 +25,7 @@ export function askToReset(report, controls) {
   const fresh = () => preview?.of === JSON.stringify(draft) ? preview : undefined;
 
   function request() {
-    const since = parseTime(draft.time);
-    if (draft.to === 'time' && !since) throw new Problem({code: 'invalid', detail: `“${draft.time}” is not a time such as 2026-01-05 10:00`});
-    const to = draft.to === 'position' ? {from: Number(draft.position)} : draft.to === 'time' ? {since} : draft.to;
+    const to = draft.to === 'position' ? {from: Number(draft.position)} : draft.to === 'time' ? {since: parseTime(draft.time)} : draft.to;
     const topic = topics.length === 1 && draft.partition ? topics[0] : draft.topic || undefined;
     return {to, topic, partition: topic && draft.partition ? Number(draft.partition) : undefined};
   }

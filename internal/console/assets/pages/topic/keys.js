@@ -55,6 +55,7 @@ export function keysPane(topic, world) {
       screen = watch(signal, () => call('GET', ['topics', topic, 'state'],
         {query: {prefix, after_key: after, limit: screenKeys, consistency: world.consistency}, signal}), {once: true});
     },
+    changed: () => screen.renew(),
     view() {
       const waiting = !screen.data && !screen.error;
       return [

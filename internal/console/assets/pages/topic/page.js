@@ -21,6 +21,7 @@ import {tailPane} from './tail.js';
 /**
  * @typedef {object} Pane
  * @property {(query: Record<string, string>, signal: AbortSignal) => void} show Begins to load what the address asks for.
+ * @property {(topic: Topic) => void} changed Hears that records have come or gone.
  * @property {() => View} view
  */
 
@@ -33,15 +34,23 @@ export function keeps({kind, retention: {max_age, max_bytes, until_consumed} = {
 
 /** @param {string} name @param {World} world @param {AbortSignal} signal @returns {Page} */
 export function topicPage(name, world, signal) {
-  /** @type {Watched<Topic>} */
-  const topic = watch(signal, () => call('GET', ['topics', name], {signal}));
   const tabs = [
     {id: '', label: 'Records', pane: browsePane(name, world)},
     {id: 'keys', label: 'Current keys', pane: keysPane(name, world)},
     {id: 'live', label: 'Live tail', pane: tailPane(name, world)},
   ];
   const nextPane = succession(signal);
-  let tab = tabs[0], filters = {};
+  let tab = tabs[0], filters = {}, stamp = '';
+  /** @type {Watched<Topic>} */
+  const topic = watch(signal, async () => {
+    const last = stamp;
+    stamp = ''; // Anything may have happened while the topic could not be seen.
+    /** @type {Topic} */
+    const now = await call('GET', ['topics', name], {signal});
+    stamp = [now.high_water_mark, now.oldest, now.records].join();
+    if (stamp !== last) tab.pane.changed(now);
+    return now;
+  });
 
   return {
     title: name,

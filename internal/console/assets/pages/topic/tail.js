@@ -16,14 +16,12 @@ export function tailPane(topic, world) {
   /** @type {Record<string, string>} */
   let draft = {};
   let tail = new Tail();
-  /** What stays in sight while the user is reading. @type {LogRecord[] | undefined} */
-  let held;
   /** @type {Set<number>} */
   const open = new Set();
 
-  const hold = () => held ??= tail.records;
+  const hold = () => tail.held ??= tail.records;
   function release() {
-    held = undefined;
+    tail.held = undefined;
     open.clear();
   }
 
@@ -31,10 +29,10 @@ export function tailPane(topic, world) {
   const content = records => [
     h('div.pager',
       h('span', {role: 'status'},
-        held ? badge('warn', 'Held') : tail.error ? badge('bad', 'Reconnecting') : badge('good', 'Following'), ' ',
-        h('span.muted.wide', !held ? `the newest ${tailRecords} records at most` :
-          tail.records?.[0]?.position !== held[0]?.position && 'newer records have come')),
-      button(held ? 'Follow' : 'Hold', held ? release : hold)),
+        tail.held ? badge('warn', 'Held') : tail.error ? badge('bad', 'Reconnecting') : badge('good', 'Following'), ' ',
+        h('span.muted.wide', !tail.held ? `the newest ${tailRecords} records at most` :
+          tail.records?.[0]?.position !== tail.held[0]?.position && 'newer records have come')),
+      button(tail.held ? 'Follow' : 'Hold', tail.held ? release : hold)),
     // Rows must not move, or go, under the pointer or the keyboard.
     records.length ? h('div', {onpointerdown: hold, onfocusin: hold}, recordTable(records, open)) :
       empty('Waiting for records', 'They show here as they are appended.'),
@@ -47,9 +45,10 @@ export function tailPane(topic, world) {
       tail = new Tail();
       tail.run(topic, () => ({...filtersOf(query), consistency: world.consistency}), signal);
     },
+    changed: now => tail.dropRemoved(now),
     view: () => [
       filterForm(draft, typed => go(topicAddress(topic, {view: 'live', ...filtersOf(typed)}))),
-      loaded({data: held ?? tail.records, error: tail.error}, 'the records', content),
+      loaded({data: tail.held ?? tail.records, error: tail.error}, 'the records', content),
     ],
   };
 }

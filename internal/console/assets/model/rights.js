@@ -1,0 +1,16 @@
+// What the user's token may do. The node decides; this keeps the console from offering what it would refuse.
+
+/** @import {Caller, Report} from './types.js' */
+
+/** @param {Caller} caller @param {'append' | 'consume' | 'admin'} right @param {string[]} topics */
+function lacking(caller, right, topics) {
+  const patterns = [...caller[right] ?? [], ...caller.admin ?? []];
+  return topics.filter(topic => !patterns.some(p => p.endsWith('*') ? topic.startsWith(p.slice(0, -1)) : p === topic));
+}
+
+/** The topics and tables of a consumer on which the caller lacks the admin right. @param {Caller} caller @param {Report} report */
+export const notManaged = (caller, {settings: {topics, tables = []}}) => lacking(caller, 'admin', [...topics, ...tables]);
+
+/** The members of a group seek by resetting it, so there it needs no admin. @param {Caller} caller @param {Report} report */
+export const mayReset = (caller, report) =>
+  !(report.type === 'group' ? lacking(caller, 'consume', report.settings.topics) : notManaged(caller, report)).length;
