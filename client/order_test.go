@@ -7,9 +7,11 @@ import (
 	"math/rand/v2"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/partitions"
 )
 
 // histories has the numbers of each key's records, in the order in which they came.
@@ -46,8 +48,12 @@ func (e *env) scatter(rng *rand.Rand, topics []string, first, n int, into *histo
 	must(e.c.Commit(e.ctx, commit))
 }
 
-// failingOnce fails the first attempt at some records.
-func failingOnce(ev added) error {
+// unsteady fails the first attempt at some records. It is slow over some stretches
+// and quick over others, since a lane cuts its pages by that.
+func unsteady(ev added) error {
+	if ev.Data.N/50%2 == 0 {
+		time.Sleep(2 * time.Millisecond)
+	}
 	if ev.Data.N%53 == 0 && ev.Attempt == 1 {
 		return errBoom
 	}
@@ -64,7 +70,7 @@ func TestARebuildGivesWhatTheLiveRunGave(t *testing.T) {
 			table := client.NewTable[[]int](e.c, e.name("histories"))
 			project := func() *client.Consumer {
 				return client.Project(e.c, e.name("history"), client.Tables(table), cfg, client.On(func(ctx context.Context, tx *client.Tx, ev added) error {
-					if err := failingOnce(ev); err != nil {
+					if err := unsteady(ev); err != nil {
 						return err
 					}
 					return table.In(tx).Update(ctx, ev.Key, func(seen []int) []int { return append(seen, ev.Data.N) })
@@ -97,7 +103,7 @@ func TestARouteAndAGroupGetAKeysRecordsInOrderAcrossTopics(t *testing.T) {
 		e.scatter(rand.New(rand.NewPCG(1, 0)), cfg.Topics, 0, 200, &want)
 
 		route := client.Route(e.c, e.name("route"), cfg, onAdded(func(_ context.Context, ev added) error {
-			err := failingOnce(ev)
+			err := unsteady(ev)
 			if err == nil {
 				routed.add(ev.Key, ev.Data.N)
 			}
@@ -125,5 +131,30 @@ func TestARouteAndAGroupGetAKeysRecordsInOrderAcrossTopics(t *testing.T) {
 			e.ok(g.Commit(e.ctx))
 		}
 		e.equal(polled.byKey, want.byKey)
+	})
+}
+
+func TestOtherKeysGoOnWhileAHandlerWaitsEvenWithCoprimeCounts(t *testing.T) {
+	both(t, func(e *env) {
+		orders, payments := e.topic("orders", 3), e.topic("payments", 4)
+		slow, other := "k0", "k1"
+		apart := func(count int) bool { return partitions.Of([]byte(slow), count) != partitions.Of([]byte(other), count) }
+		for i := 2; !apart(3) || !apart(4); i++ {
+			other = fmt.Sprint("k", i)
+		}
+		for n, key := range []string{slow, other} {
+			e.append(orders, client.NewEvent(key, Added{2 * n}))
+			e.append(payments, client.NewEvent(key, Added{2*n + 1}))
+		}
+
+		g, handled := e.gate(), make(chan int, 4)
+		e.run(client.Route(e.c, e.name("route"), reading(orders, payments), onAdded(func(ctx context.Context, ev added) error {
+			err := g.at(0)(ctx, ev)
+			handled <- ev.Data.N
+			return err
+		})))
+		e.equal([]int{receive(e, handled), receive(e, handled)}, []int{2, 3})
+		g.open()
+		e.equal([]int{receive(e, handled), receive(e, handled)}, []int{0, 1})
 	})
 }

@@ -198,9 +198,9 @@ func (s *store) Apply(ctx context.Context, p *runner.Page, handle func(*sql.Tx) 
 	return err
 }
 
-// lockPage locks the rows that a page may move, and checks them. For a single owner
-// it also checks the row that is furthest on, which any restore would have moved
-// back: the page must not overtake what the other partitions have lost.
+// lockPage locks the rows that a page may move, and checks them. It also checks
+// the row that is furthest on and those that the page follows, one of which any restore
+// would have moved back: the page must not overtake what the other partitions have lost.
 func (s *store) lockPage(ctx context.Context, tx *sql.Tx, p *runner.Page) error {
 	if err := s.enter(ctx, tx, p.Consumer.Name, p.History, p.Generation); err != nil {
 		return err
@@ -217,6 +217,13 @@ func (s *store) lockPage(ctx context.Context, tx *sql.Tx, p *runner.Page) error 
 			return api.ErrFenced.Errorf("the row of partition %d of %s is at epoch %d, not %d", l.Partition, l.Topic, row.epoch, l.Epoch)
 		case row != expected(p.History, p.Generation, l):
 			return api.ErrCheckpointMoved.Errorf("the row of partition %d of %s, at position %d, is not as its lease left it", l.Partition, l.Topic, row.Position)
+		}
+	}
+	for _, l := range p.Follows {
+		if row, err := s.read(ctx, tx, p.Consumer.Name, l, unlocked); err != nil {
+			return err
+		} else if row.Position < l.From {
+			return api.ErrCheckpointMoved.Errorf("the row of partition %d of %s has gone back from position %d to %d", l.Partition, l.Topic, l.From, row.Position)
 		}
 	}
 	return nil

@@ -2,7 +2,8 @@
 //
 // [Run] keeps a poll and a heartbeat open, and sorts records into lanes: one for
 // the leases that can hold the same keys, or for all of a single owner's. A lane cuts
-// its records into pages and gives them to the [Sink], one at a time. Lanes run in parallel.
+// its records into pages and gives them to the [Sink], one at a time unless they share
+// no partition and no key. Lanes run in parallel.
 //
 // The checkpoints in the cluster are the only truth. Whenever a lane is in doubt,
 // after a failure, a pause or a commit whose outcome is unknown, it forgets the

@@ -156,8 +156,10 @@ func (in *instance) stuck() bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for l := range in.running {
-		if !l.began.IsZero() && time.Since(l.began) > in.PageTimeout+in.LeaseTTL {
-			return true
+		for _, began := range l.began {
+			if time.Since(began) > in.PageTimeout+in.LeaseTTL {
+				return true
+			}
 		}
 	}
 	return false

@@ -3,8 +3,8 @@ package runner
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
+	"sort"
 	"sync/atomic"
 	"time"
 
@@ -24,19 +24,23 @@ type lane struct {
 	born uint64
 	// index has the place of each token in leases.
 	index map[string]int
+	// splits says that its leases may have pages of their own.
+	splits bool
 	// ctx ends when a lease is lost.
 	ctx    context.Context
 	cancel context.CancelFunc
 	// stopping asks it to commit what is done and forget the rest.
 	stopping atomic.Bool
-	// stirred ends its wait for a fuller page.
+	// stirred ends its wait for more records.
 	stirred chan struct{}
 
 	// Only its goroutine uses these.
 	pageSize  int
 	conflicts int // in a row
 	failures  int // in a row, of the kind that the cluster could not be told of
-	memo      any
+	// perRecord is how long the handlers took over each record of the last page.
+	perRecord time.Duration
+	memos     []any // by lease
 
 	// in.mu guards the rest.
 
@@ -53,8 +57,8 @@ type lane struct {
 	// claimed says that the sink's own checkpoints are the leases', and everClaimed
 	// that they once were.
 	claimed, everClaimed bool
-	// began is when the page in progress did, or zero.
-	began time.Time
+	// began has the time at which each page in progress did.
+	began map[*Page]time.Time
 }
 
 // newLane registers a lane. The caller holds in.mu, as for the next six methods.
@@ -62,6 +66,8 @@ func (in *instance) newLane(reply *wire.PollReply, leases []api.Lease) *lane {
 	l := &lane{
 		in: in, history: reply.History, lineage: reply.Lineage, generation: reply.Generation, born: in.replies,
 		pageSize: in.PageSize, leases: slices.Clone(leases), index: map[string]int{}, stirred: make(chan struct{}, 1),
+		splits:    reply.Distribution != api.SingleOwner && in.Concurrency > 1 && isWide(leases),
+		perRecord: commitTime, memos: make([]any, len(leases)), began: map[*Page]time.Time{},
 	}
 	l.ctx, l.cancel = context.WithCancel(in.handlers)
 	for i, lease := range leases {
@@ -85,7 +91,7 @@ func (l *lane) lose() {
 
 // full reports whether it has read as far ahead as it should.
 func (l *lane) full() bool {
-	return len(l.queue) >= 2*l.in.PageSize || l.bytes > maxLaneBytes || l.unclaimed()
+	return len(l.queue) >= 2*l.width()*l.in.PageSize || l.bytes > maxLaneBytes || l.unclaimed()
 }
 
 func (l *lane) unclaimed() bool { return l.in.Sink.Claim != nil && !l.claimed }
@@ -151,12 +157,18 @@ func (l *lane) run(earlier []chan struct{}) {
 	for {
 		if sure {
 			l.awaitFullPage()
+			if applied, stillSure := l.applySplit(); applied {
+				sure = stillSure
+				continue
+			}
 		}
 		p := l.take(sure)
 		if p == nil {
 			return
 		}
-		sure = l.apply(p)
+		o := l.attempt(p)
+		l.note(o)
+		sure = o.err == nil || l.handleError(o)
 	}
 }
 
@@ -203,48 +215,87 @@ func (l *lane) take(sure bool) *Page {
 		return nil
 	}
 	n := min(len(l.queue), l.pageSize)
-	p := &Page{Consumer: in.key, History: l.history, Generation: l.generation, Records: l.queue[:n:n], lane: l}
 	if n < len(l.queue) {
-		p.Leases = cutAt(l.leases, l.queue[n-1].Position)
-	} else {
-		p.Leases = slices.Clone(l.leases)
+		return l.newPage(l.queue[:n:n], cutAt(l.leases, l.queue[n-1].Position))
 	}
-	return p
+	return l.newPage(l.queue[:n:n], slices.Clone(l.leases))
+}
+
+func (l *lane) newPage(records []Record, leases []api.Lease) *Page {
+	return &Page{
+		Consumer: l.in.key, History: l.history, Generation: l.generation, Records: records, Leases: leases,
+		lane: l, conflicts: l.conflicts,
+	}
 }
 
 // advance notes that a page's first n records are committed.
 func (l *lane) advance(p *Page, n int) {
 	l.in.mu.Lock()
 	defer l.in.mu.Unlock()
-	for i, moved := range p.Checkpoints(n) {
-		l.leases[i].From = moved.To
+	for _, moved := range p.Checkpoints(n) {
+		l.leases[l.index[moved.Token]].From = moved.To
 	}
-	l.bytes -= sizeOf(l.queue[:n])
-	l.queue = l.queue[n:]
+	l.bytes -= sizeOf(p.Records[:n])
+	l.queue = without(l.queue, p.Records[:n])
 	if l.busy && !l.full() && len(l.queue) > 0 {
 		notify(l.in.room)
 	}
 }
 
-// apply gives the sink one page, and reports whether the queue is still good.
-func (l *lane) apply(p *Page) bool {
-	n, err := l.attempt(p)
-	failure, _ := errors.AsType[*Failure](err)
-	located := failure != nil && failure.Located
-	if err == nil || located && n > 0 {
-		l.advance(p, n)
-		l.conflicts, l.failures = 0, 0
-	} else {
-		l.distrustSink()
+// without takes some of its records out of a queue. It moves only the records that
+// come before one of those, so a page that is the head of the queue costs nothing.
+func without(queue, gone []Record) []Record {
+	if len(gone) == 0 {
+		return queue
 	}
-	switch {
-	case err == nil:
+	from := sort.Search(len(queue), func(i int) bool { return queue[i].Position >= gone[len(gone)-1].Position })
+	for rest, to := gone, from; to >= len(gone); from-- {
+		if n := len(rest); n > 0 && queue[from].Position == rest[n-1].Position {
+			rest = rest[:n-1]
+		} else {
+			queue[to], to = queue[from], to-1
+		}
+	}
+	return queue[len(gone):]
+}
+
+// outcome is what [Sink.Apply] returned for a page.
+type outcome struct {
+	page *Page
+	n    int
+	err  error
+}
+
+// located reports whether record n is to blame, and those before it are committed.
+func (o outcome) located() bool {
+	failure, _ := errors.AsType[*Failure](o.err)
+	return failure != nil && failure.Located
+}
+
+// note takes in what a page has committed.
+func (l *lane) note(o outcome) {
+	if o.err != nil && (!o.located() || o.n == 0) {
+		l.distrustSink()
+		return
+	}
+	if o.n > 0 {
+		l.perRecord = o.page.handling / time.Duration(o.n)
+	}
+	l.advance(o.page, o.n)
+	l.conflicts, l.failures = 0, 0
+	if o.err == nil {
 		l.pageSize = min(l.pageSize*2, l.in.PageSize)
-		return true
+	}
+}
+
+// handleError deals with a page's error, and reports whether the queue is still good. No
+// other page of the lane may be in progress.
+func (l *lane) handleError(o outcome) bool {
+	switch p, err := o.page, o.err; {
 	case l.ctx.Err() != nil:
 		return false
-	case located:
-		l.fail(p.Leases, &p.Records[n], err)
+	case o.located():
+		l.fail(p.Leases, &p.Records[o.n], err)
 		return false
 	case errors.Is(err, api.ErrConflict):
 		if l.conflicts > 0 {
@@ -264,13 +315,18 @@ func (l *lane) apply(p *Page) bool {
 		l.fail(p.Leases, &p.Records[0], err)
 		return false
 	}
-	l.pageSize = len(p.Records) / 2
+	l.pageSize = len(o.page.Records) / 2
 	return l.claim()
 }
 
-// attempt waits for a turn and a slot, and calls the sink.
-func (l *lane) attempt(p *Page) (n int, err error) {
-	defer l.in.turns.take(l.ctx, l.conflicts)()
+func (l *lane) attempt(p *Page) outcome {
+	n, err := l.apply(p)
+	return outcome{p, n, err}
+}
+
+// apply waits for a turn and a slot, and calls the sink.
+func (l *lane) apply(p *Page) (n int, err error) {
+	defer l.in.turns.take(l.ctx, p.conflicts)()
 	select {
 	case l.in.slots <- struct{}{}:
 		defer func() { <-l.in.slots }()
@@ -280,9 +336,10 @@ func (l *lane) attempt(p *Page) (n int, err error) {
 	if l.stopping.Load() {
 		return 0, api.ErrWrongState
 	}
+	p.Follows = l.followedBy(p)
 	ctx, cancel := p.begin()
 	defer cancel()
-	defer l.setBegan(time.Time{})
+	defer p.end()
 	defer Recover(l.in.Log, &err)
 	return l.in.Sink.Apply(ctx, p)
 }
@@ -290,87 +347,16 @@ func (l *lane) attempt(p *Page) (n int, err error) {
 // begin starts a page's clock, and returns the context for its handlers.
 func (p *Page) begin() (context.Context, context.CancelFunc) {
 	p.began = time.Now()
-	p.lane.setBegan(p.began)
+	p.lane.in.mu.Lock()
+	defer p.lane.in.mu.Unlock()
+	p.lane.began[p] = p.began
 	return context.WithTimeout(p.lane.ctx, p.lane.in.PageTimeout)
 }
 
-func (l *lane) setBegan(t time.Time) {
-	l.in.mu.Lock()
-	defer l.in.mu.Unlock()
-	l.began = t
-}
-
-// distrustSink notes that the sink's own checkpoints may have moved without the
-// cluster's.
-func (l *lane) distrustSink() {
-	l.in.mu.Lock()
-	defer l.in.mu.Unlock()
-	l.claimed = false
-}
-
-// claim aligns the sink's own checkpoints with the cluster's, if that is needed,
-// and reports whether the queue is still good.
-func (l *lane) claim() bool {
-	in := l.in
-	in.mu.Lock()
-	if !l.unclaimed() {
-		in.mu.Unlock()
-		return true
-	}
-	leases := slices.Clone(l.leases)
-	in.mu.Unlock()
-
-	select {
-	case in.slots <- struct{}{}:
-	case <-l.ctx.Done():
-		return false
-	}
-	rows := make([]Row, len(leases))
-	var err error
-	var i int
-	for ; i < len(leases) && err == nil; i++ {
-		rows[i], err = l.claimOne(leases[i])
-	}
-	<-in.slots
-	if err != nil {
-		l.trouble(leases[i-1], fmt.Errorf("claim partition %d of %s: %w", leases[i-1].Partition, leases[i-1].Topic, err))
-		return false
-	}
-
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	l.claimed, l.everClaimed = true, true
-	same := true
-	for i, row := range rows {
-		same = same && row.Position == l.leases[i].From
-		if row.Position > l.leases[i].From {
-			l.failures = 0 // The page that seemed to fail has been applied.
-		}
-		l.leases[i].From = row.Position
-	}
-	return same
-}
-
-func (l *lane) claimOne(lease api.Lease) (aligned Row, err error) {
-	in := l.in
-	defer Recover(in.Log, &err)
-	ctx, cancel := context.WithTimeout(l.ctx, in.PageTimeout)
-	defer cancel()
-	aligned = Row{l.history, lease.Revision, lease.From}
-	err = in.Sink.Claim(ctx, Claim{
-		Consumer: in.key, History: l.history, Generation: l.generation, Lease: lease, Lineage: l.lineage,
-		Align: func(ctx context.Context, row Row) (Row, error) {
-			reply, err := wire.Align.Call(ctx, in.Conn, &wire.AlignRequest{
-				ConsumerKey: in.key, Lease: lease.Token, History: row.History, Revision: row.Revision, Position: row.Position,
-			})
-			if err != nil {
-				return Row{}, err
-			}
-			aligned = Row(*reply)
-			return aligned, nil
-		},
-	})
-	return aligned, err
+func (p *Page) end() {
+	p.lane.in.mu.Lock()
+	defer p.lane.in.mu.Unlock()
+	delete(p.lane.began, p)
 }
 
 // fail reports a failed record. The cluster holds it back for the back-off.

@@ -29,6 +29,12 @@ const (
 	// maxFillWait is how long a lane waits for a full page during a backlog, and so how
 	// much a quiet partition can be delayed by the others.
 	maxFillWait = 250 * time.Millisecond
+	// commitTime is about what a commit costs. Handlers that take less over a page gain
+	// nothing by running beside others.
+	commitTime = 2 * time.Millisecond
+	// maxMergeWait is how long a split lane holds pages back for those in progress to
+	// end, so that it can apply them as one.
+	maxMergeWait = 100 * time.Millisecond
 	// maxLaneBytes stops reading ahead for a lane whose records are large.
 	maxLaneBytes = 4 << 20
 	// Farewell bounds each of the last commits and the leave, when the cluster is

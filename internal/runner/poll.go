@@ -110,7 +110,7 @@ func (in *instance) nextPoll() (req *wire.PollRequest, fed bool) {
 	for token, l := range in.lanes {
 		l.busy = l.active && (l.full() || l.stopping.Load())
 		if !l.busy && token == l.leases[0].Token {
-			hungry++
+			hungry += l.width()
 			fed = fed || l.fed
 		}
 		if l.active {

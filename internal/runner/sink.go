@@ -75,14 +75,24 @@ type Page struct {
 	Records    []Record
 	// Leases each reach from their checkpoint to the end of the page.
 	Leases []api.Lease
+	// Follows has, in a lane whose leases also move apart, those that can hold the page's
+	// keys. A sink that keeps checkpoints must find each at its From, or beyond.
+	Follows []api.Lease
 
-	lane  *lane
-	began time.Time
+	lane *lane
+	// conflicts is how many its lane had had in a row.
+	conflicts int
+	began     time.Time
+	// handling is how long its handlers took.
+	handling time.Duration
 }
 
 // Checkpoints returns the moves that commit the first n records. It is one cut
-// through all the leases.
+// through all the leases. The sink calls it as soon as the handlers are done.
 func (p *Page) Checkpoints(n int) []api.Lease {
+	if p.handling == 0 {
+		p.handling = time.Since(p.began)
+	}
 	switch n {
 	case len(p.Records):
 		return p.Leases
@@ -117,4 +127,4 @@ func (p *Page) CommitContext() context.Context { return p.lane.in.commits }
 
 // Memo returns a place in which the sink may keep something from one page of a
 // lane to the next.
-func (p *Page) Memo() *any { return &p.lane.memo }
+func (p *Page) Memo() *any { return &p.lane.memos[p.lane.index[p.Leases[0].Token]] }
