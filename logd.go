@@ -45,8 +45,8 @@ type Config struct {
 	// listener's address.
 	PeerAdvertise string
 	// Peers are the peer addresses of the cluster's nodes, with or without this
-	// one's. A new node that has peers never founds a cluster by itself: it joins
-	// theirs, or waits for "logd cluster init".
+	// one's. A new node that listens for peers never founds a cluster by itself: it
+	// joins theirs, or waits for "logd cluster init".
 	Peers []string
 	// PeerCertFile, PeerKeyFile and PeerCAFile are PEM files that turn on mutual TLS
 	// between nodes. They are read again when they change. Whoever has a certificate

@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"io"
-	"slices"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/wire"
@@ -24,43 +23,13 @@ func (c *Client) ClusterStatus(ctx context.Context) (api.ClusterStatus, error) {
 // RemoveMember takes a node out of the cluster for good. It is refused if the
 // voters that are up would no longer be a majority.
 func (c *Client) RemoveMember(ctx context.Context, name string) (api.Cluster, error) {
-	return c.unseat(ctx, wire.RemoveMember, name)
+	return value(wire.RemoveMember.Call(ctx, c.conn(), &wire.MemberRequest{Name: name}))
 }
 
 // ReplaceMember gives the place of a member that has lost its data to the empty
 // node that waits under its name. That node gets its vote when it has caught up.
 func (c *Client) ReplaceMember(ctx context.Context, name string) (api.Cluster, error) {
-	return c.unseat(ctx, wire.ReplaceMember, name)
-}
-
-// unseat runs an operation that takes a member's place from it. When a reply is lost
-// the retry is refused, since the name then means nobody or the successor. So a
-// refusal stands only if the node that had the name is still a member.
-func (c *Client) unseat(ctx context.Context, op wire.Typed[wire.MemberRequest, api.Cluster], name string) (api.Cluster, error) {
-	before, err := c.currentCluster(ctx)
-	if err != nil {
-		return api.Cluster{}, err
-	}
-	after, refusal := value(op.Call(ctx, c.conn(), &wire.MemberRequest{Name: name}))
-	i := slices.IndexFunc(before.Members, func(m api.Member) bool { return m.Name == name })
-	if code := api.CodeOf(refusal); i < 0 || code != api.ErrInvalid && code != api.ErrWrongState {
-		return after, refusal
-	}
-	if after, err = c.currentCluster(ctx); err != nil {
-		return api.Cluster{}, api.ErrOutcomeUnknown.Errorf("the %s was refused (%v), but an earlier try may have happened; look at the cluster's members (%v)", op.Name, refusal, err)
-	}
-	if slices.ContainsFunc(after.Members, func(m api.Member) bool { return m.ID == before.Members[i].ID }) {
-		return api.Cluster{}, refusal
-	}
-	return after, nil
-}
-
-// currentCluster first has the node catch up with the leader.
-func (c *Client) currentCluster(ctx context.Context) (api.Cluster, error) {
-	if _, err := wire.Ready.Call(ctx, c.conn(), &wire.Empty{}); err != nil {
-		return api.Cluster{}, err
-	}
-	return c.Cluster(ctx)
+	return value(wire.ReplaceMember.Call(ctx, c.conn(), &wire.MemberRequest{Name: name}))
 }
 
 // TransferLeadership makes the named voter lead or, given "", any other than now.

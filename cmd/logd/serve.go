@@ -49,8 +49,8 @@ func serveCommand() *cobra.Command {
 		Short: "Run a node",
 		Long: `Run a node until SIGTERM or an interrupt.
 
-A node without --peers is a cluster by itself, and is ready at once. One with
---peers joins their cluster, or waits for "logd cluster init".`,
+A node without a peer address is a cluster by itself, and is ready at once. One
+with --peers or --peer-listen joins its peers, or waits for "logd cluster init".`,
 		Example: `  logd serve
   logd serve --name n1 --data d1 --listen 127.0.0.1:7400 \
     --peer-listen 127.0.0.1:7500 --peers 127.0.0.1:7500,127.0.0.1:7501,127.0.0.1:7502`,

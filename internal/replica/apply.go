@@ -133,6 +133,9 @@ func (a *applier) apply(cluster string, logs []*raft.Log) ([][][]byte, error) {
 		applied.Index, applied.Term, applied.Cluster = log.Index, log.Term, cluster
 		switch log.Type {
 		case raft.LogConfiguration:
+			if err := a.noteFormer(cluster, applied.Configuration, log.Data); err != nil {
+				return nil, fmt.Errorf("apply entry %d: %w", log.Index, err)
+			}
 			applied.Configuration, applied.ConfigurationIndex = log.Data, log.Index
 		case raft.LogCommand:
 			entry, err := a.decoder.decode(log.Data)

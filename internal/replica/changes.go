@@ -51,6 +51,9 @@ func (r *Replica) requestChange(ctx context.Context, op, name string) error {
 	c := change{Op: op, From: r.reign.Load().leader}
 	if name != "" || op != opTransfer {
 		m, ok := findMember(r.members(), byName(name))
+		if !ok && op != opTransfer && r.hasLeft(name) {
+			return nil
+		}
 		if !ok {
 			return api.ErrInvalid.Errorf("the cluster has no member named %q; `logd cluster status` lists them", name)
 		}
@@ -152,6 +155,8 @@ func (r *Replica) replace(ctx context.Context, id string) error {
 		switch {
 		case !listed:
 			return nil // The newcomer joins by itself.
+		case r.present(id) && !waiting && r.hasLeft(old.Name):
+			return nil // This is the successor.
 		case r.present(id):
 			return api.ErrWrongState.Errorf("member %s is up, with its data; stop it first, or give the new node another name", old.Name)
 		case !waiting:

@@ -51,8 +51,8 @@ type Config struct {
 	// listener's address.
 	PeerAdvertise string
 	// Peers are the peer addresses of the cluster's nodes, with or without this
-	// one's. A new node that has some waits for Init, or joins their cluster; one
-	// that has none founds its own.
+	// one's. A new node with a peer address waits for Init, or joins their cluster.
+	// One without founds its own.
 	Peers []string
 	// PeerTLS turns on mutual TLS, and serves both ends of each connection. It
 	// needs this node's certificate, and RootCAs or VerifyConnection.

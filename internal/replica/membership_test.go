@@ -1,12 +1,11 @@
 package replica
 
 import (
-	"bytes"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/logd/logd/api"
@@ -78,7 +77,8 @@ func TestInitRefusesAPeerOfAnotherCluster(t *testing.T) {
 	c := planCluster(t, 3)
 	for _, n := range c.nodes[:2] {
 		n.cfg.Peers = nil
-		n.start().shut() // Each founds its own.
+		check(t, n.start().Init(c.ctx)) // Each founds its own.
+		n.shut()
 		n.cfg.Peers = c.addresses()
 	}
 	for _, n := range c.nodes {
@@ -193,6 +193,7 @@ func TestAWipedNodeNeverVotesUnderItsOldIdentity(t *testing.T) {
 	wantCode(t, leader.Replace(c.ctx, stale.cfg.Name), api.ErrWrongState)
 	check(t, stale.Replace(c.ctx, wiped.cfg.Name))
 	c.awaitVoters(3)
+	check(t, wiped.Replace(c.ctx, wiped.cfg.Name)) // Repeated, it changes nothing.
 	if m, _ := findMember(leader.members(), byName(wiped.cfg.Name)); m.ID != wiped.id || m.ID == old.ID {
 		t.Fatalf("the member is %+v, and was %+v", m, old)
 	}
@@ -207,7 +208,8 @@ func TestAForeignNodeAtAMembersAddressIsRefused(t *testing.T) {
 	n.wipe()
 	peers := n.cfg.Peers
 	n.cfg.Peers = nil
-	n.start().shut()
+	check(t, n.start().Init(c.ctx))
+	n.shut()
 	n.cfg.Peers = peers
 	n.start()
 	leader := c.leader(n)
@@ -228,6 +230,9 @@ func TestARemovedNodeStaysOut(t *testing.T) {
 	eventually(t, "it knows that it has joined", func() bool { return gone.storage.identity().Joined })
 	wantCode(t, asker.Remove(c.ctx, "nobody"), api.ErrInvalid)
 	check(t, asker.Remove(c.ctx, gone.cfg.Name))
+	for _, n := range c.except(gone) {
+		check(t, n.Remove(c.ctx, gone.cfg.Name))
+	}
 	gone.awaitProblem("removed")
 	gone.kill()
 	gone.start().awaitProblem("removed")
@@ -307,13 +312,17 @@ func TestTransfersAndRollingRestartsRefuseNoWrite(t *testing.T) {
 	c.verify()
 }
 
-func TestAMemberWithoutPeersIsWarnedOfWhatAWipeWouldDo(t *testing.T) {
-	c := startCluster(t, 3)
+func TestAnEmptyNodeWithAPeerAddressFoundsNoClusterUnasked(t *testing.T) {
+	t.Parallel()
+	c := planCluster(t, 1)
 	n := c.nodes[0]
-	n.shut()
-	var logged bytes.Buffer
-	n.cfg.Peers, n.cfg.Logger = nil, slog.New(slog.NewTextHandler(&logged, nil))
-	if n.start().shut(); !strings.Contains(logged.String(), "--peers") {
-		t.Fatalf("it logged: %s", &logged)
+	n.cfg.Peers = nil
+	if n.start(); n.self().Cluster != "" || len(n.members()) != 0 {
+		t.Fatalf("it founded cluster %q", n.self().Cluster)
 	}
+	check(t, n.Init(c.ctx))
+	n.write(1, 0)
+
+	_, err := Open(t.Context(), Config{Dir: t.TempDir(), PeerTLS: &tls.Config{RootCAs: x509.NewCertPool()}}, unused(t))
+	wantText(t, err, "no peer address")
 }

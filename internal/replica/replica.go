@@ -190,11 +190,15 @@ func (w debugWriter) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-// leadAlone founds a cluster if the node has neither one nor peers, and takes
-// office at once if nobody else can.
+// leadAlone founds a cluster if the node has neither one nor any sign of peers, and
+// takes office at once if nobody else can.
 func (r *Replica) leadAlone(ctx context.Context) error {
-	if len(r.members()) == 0 && len(r.cfg.Peers) == 0 {
-		// A node that has begun to join another cluster waits for that.
+	if len(r.members()) == 0 && r.cfg.PeerListener == nil {
+		if r.cfg.PeerTLS != nil {
+			return fmt.Errorf("%s is empty, and this node has a certificate for peers but no peer address; "+
+				"give it its address and its peers, or take the certificate away to run it alone", r.storage.path)
+		}
+		// A node that has begun to join another cluster does not.
 		alone := configurationOf(r.self())
 		if cluster := r.self().Cluster; cluster == "" || cluster == clusterID(alone) {
 			if err := r.found(ctx, alone); err != nil {
@@ -206,9 +210,6 @@ func (r *Replica) leadAlone(ctx context.Context) error {
 	if r.cfg.PeerListener == nil && len(members) != 1 {
 		return fmt.Errorf("%s belongs to cluster %s, which has other nodes; give this one its peer address, "+
 			"or run `logd cluster recover` if they are gone for good", r.storage.path, r.self().Cluster)
-	}
-	if len(members) > 1 && len(r.cfg.Peers) == 0 {
-		r.cfg.Logger.Warn("this member was given no peers, so it would found a new, empty cluster if its directory were lost; start it with --peers")
 	}
 	if !r.soleVoter(members) {
 		return nil

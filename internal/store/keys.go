@@ -15,7 +15,8 @@ type Span byte
 
 // The key space. The logical hash covers the spans from Chunks upwards.
 const (
-	// Replication holds what the replica records with each batch: see Applied.
+	// Replication holds what the replica records with each batch, which is Applied, and
+	// the names of former members.
 	Replication Span = 0x01
 
 	// IndexMarks: topic → how far its indexes are written and swept.
