@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -80,10 +81,8 @@ func readBinaryEvent(h http.Header, body []byte) (api.Draft, *jsonform.Error) {
 		if len(values) > 1 {
 			return api.Draft{}, jsonform.Repeated().In(name)
 		}
-		// Senders should escape a percent sign, and many do not.
-		a[name] = values[0]
-		if text, err := url.PathUnescape(values[0]); err == nil && utf8.ValidString(text) {
-			a[name] = text
+		if a[name] = decodeAttribute(values[0]); !utf8.ValidString(a[name]) {
+			return api.Draft{}, jsonform.Errorf("%.80q is not UTF-8 once it is percent-decoded; send a percent sign as %%25", values[0]).In(name)
 		}
 	}
 	if contentType := h.Get("Content-Type"); contentType != "" {
@@ -92,6 +91,23 @@ func readBinaryEvent(h http.Header, body []byte) (api.Draft, *jsonform.Error) {
 	d := api.Draft{Value: body, JSON: len(body) > 0 && a.declareJSON()}
 	fault := a.fill(&d)
 	return d, fault
+}
+
+var (
+	quotedString = regexp.MustCompile(`^"(?:[^"\\]|\\.)*"$`)
+	quotedPair   = regexp.MustCompile(`\\(.)`)
+)
+
+// decodeAttribute reads a header's value as section 3.1.3.2 of the HTTP binding says.
+// Many senders encode nothing, so a value that a step cannot read, like 100%, skips it.
+func decodeAttribute(value string) string {
+	if quotedString.MatchString(value) {
+		value = quotedPair.ReplaceAllString(value[1:len(value)-1], "$1")
+	}
+	if decoded, err := url.PathUnescape(value); err == nil {
+		return decoded
+	}
+	return value
 }
 
 func readStructuredEvent(r *jsonform.Reader, d *api.Draft) *jsonform.Error {

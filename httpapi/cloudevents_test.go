@@ -115,3 +115,26 @@ func TestABadCloudEventNamesItsAttribute(t *testing.T) {
 		t.Errorf("the head is %d", head)
 	}
 }
+
+func TestAnAttributesHeaderIsUnquotedAndThenPercentDecoded(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	withSubject := func(subject string) *plain.Reply {
+		return n.Do(appendT, "", "Ce-Specversion: 1.0", "Ce-Id: 1", "Ce-Source: s", "Ce-Type: e", "Ce-Subject: "+subject)
+	}
+	for _, bad := range []string{"%C0%A0", `"%c0%a0"`, "caf%E9", "%ED%A0%80", "caf\xe9"} {
+		if p := withSubject(bad).Refused(400, "invalid"); p.Field != "subject" {
+			t.Errorf("%q: got %+v", bad, p)
+		}
+	}
+	for i, c := range [][2]string{
+		{`"q r"`, "q r"}, {`"say \"no\" \\ \n"`, `say "no" \ n`}, {`"Z%c3%bcrich"`, "Zürich"}, {"%22q%22", `"q"`}, {"%2541", "%41"}, {"a+b", "a+b"},
+		// No encoder made these.
+		{"100%", "100%"}, {`"50% off"`, "50% off"}, {`"`, `"`}, {`"a" or "b"`, `"a" or "b"`}, {`"open\"`, `"open\"`},
+	} {
+		withSubject(c[0]).OK()
+		if got := n.All("t")[i].Key; got != c[1] {
+			t.Errorf("%s: got the key %s, want %s", c[0], got, c[1])
+		}
+	}
+}
