@@ -26,7 +26,8 @@ func (c *Client) Cluster(ctx context.Context) (api.Cluster, error) {
 	return value(wire.GetCluster.Call(ctx, c.conn(), &wire.Empty{}))
 }
 
-// DeclareTopic creates a topic, or updates the settings that are given.
+// DeclareTopic creates a topic, or updates the settings that are given. That needs
+// the admin right, unless the topic exists as declared.
 func (c *Client) DeclareTopic(ctx context.Context, name string, settings api.TopicSettings) (api.Topic, error) {
 	reply, err := value(wire.PutTopic.Call(ctx, c.conn(), &wire.PutTopicRequest{Topic: name, TopicSettings: settings}))
 	return reply.Topic, err

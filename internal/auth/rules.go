@@ -27,8 +27,9 @@ var rules = func() map[*wire.Op]rule {
 		}
 	}
 
+	set(rule{anyRight: true, before: putTopic, after: trimReply}, wire.PutTopic.Op)
 	set(rule{before: onTopic, after: trimReply},
-		wire.PutTopic.Op, wire.GetTopic.Op, wire.DeleteTopic.Op, wire.CompactTopic.Op,
+		wire.GetTopic.Op, wire.DeleteTopic.Op, wire.CompactTopic.Op,
 		wire.Read.Op, wire.GetRecord.Op, wire.Seek.Op, wire.Latest.Op, wire.Lookup.Op, wire.State.Op)
 	set(rule{before: readAll}, wire.ReadAll.Op)
 	set(rule{anyRight: true, before: commit, after: commitOutcomes}, wire.Commit.Op)
@@ -81,6 +82,16 @@ func onTopic(c *call) error {
 		return err
 	}
 	return freshness(c)
+}
+
+// putTopic lets whoever uses a topic declare it as it is, as programs do when they start.
+func putTopic(c *call) error {
+	topic := c.In.(*wire.PutTopicRequest).Topic
+	if !c.has(wire.RightRead, topic) && !c.has(wire.RightAppend, topic) {
+		return c.need(wire.RightAdmin, topic)
+	}
+	c.Unchanged = !c.has(wire.RightAdmin, topic)
+	return nil
 }
 
 // readAll refuses what it could filter, since a reader of everything relies on
@@ -169,7 +180,9 @@ func trimReply(c *call, out any) error {
 	case *api.Topic:
 		trim(out)
 	case *wire.PutTopicReply:
-		trim(&out.Topic)
+		if trim(&out.Topic); !c.has(wire.RightRead, out.Name) {
+			out.Topic = api.Topic{Name: out.Name, TopicSettings: out.TopicSettings}
+		}
 	case *wire.TopicList:
 		out.Topics = slices.DeleteFunc(out.Topics, func(t api.Topic) bool { return !c.has(wire.RightRead, t.Name) })
 		for i := range out.Topics {

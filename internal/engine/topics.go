@@ -27,6 +27,9 @@ func (c *call) putTopic(req *wire.PutTopicRequest) (*wire.PutTopicReply, error) 
 	if err := check(wire.CheckName("topic", req.Topic), log.CheckSettings(&req.TopicSettings)); err != nil {
 		return nil, err
 	}
+	if c.Unchanged {
+		return query(c, func(v *fsm.View) (*wire.PutTopicReply, error) { return asDeclared(v, req) })
+	}
 	put, err := writeHere(c, fsm.PutTopic, req)
 	if err != nil {
 		return nil, err
@@ -36,6 +39,21 @@ func (c *call) putTopic(req *wire.PutTopicRequest) (*wire.PutTopicReply, error) 
 		return nil, err
 	}
 	return &wire.PutTopicReply{Topic: *t, Created: put.Created}, nil
+}
+
+// asDeclared answers a declaration by a caller that may not create or change the topic.
+func asDeclared(v *fsm.View, req *wire.PutTopicRequest) (*wire.PutTopicReply, error) {
+	problem := "does not exist, and creating it"
+	if t := v.Named(req.Topic); t != nil {
+		settings, unfit := t.With(&req.TopicSettings)
+		if unfit == nil && settings == t.Settings && (req.Partitions == 0 || req.Partitions == len(t.Partitions)) {
+			return &wire.PutTopicReply{Topic: describe(v, t)}, nil
+		}
+		problem = "has other settings than these, and changing them"
+	}
+	err := api.ErrForbidden.Errorf("topic %q %s needs the admin right on it; use a token that has it", req.Topic, problem)
+	err.Topic = req.Topic
+	return nil, err
 }
 
 func (c *call) getTopic(req *wire.TopicRequest) (*api.Topic, error) {

@@ -34,6 +34,9 @@ type Request struct {
 	// Caller is the token that a node has authenticated the request by, or nil if it
 	// needed none. It is not sent.
 	Caller *api.Token
+	// Unchanged makes a [PutTopic] write nothing, and succeed only if the topic is as
+	// it says already. It is not sent.
+	Unchanged bool
 }
 
 // Once makes a write safe to send again. The first request with this ID and
