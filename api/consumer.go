@@ -125,7 +125,9 @@ type Lease struct {
 
 // Rebuild replays a projection from the start.
 type Rebuild struct {
-	// Version, if set, becomes the projection's version, even a lower one.
+	// Version, if set, becomes the consumer's version, even a lower one. A route, group
+	// or queue then replays nothing, and nor does a projection that goes back to its
+	// [RebuildProgress.ServingVersion].
 	Version int `json:"version,omitzero" positive:""`
 	// Force allows a rebuild over topics that retention has trimmed.
 	Force bool `json:"force,omitzero"`

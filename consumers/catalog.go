@@ -15,9 +15,10 @@ import (
 
 // Catalog is the consumers at one moment. It is immutable.
 type Catalog struct {
-	byID  *btree.Map[ID, *Consumer]
+	byID *btree.Map[ID, *Consumer]
+	// byKey leaves out outgoing versions.
 	byKey *btree.Map[string, ID]
-	// readers is keyed by topic name, a space and consumer key.
+	// readers is keyed by [readerKey].
 	readers *btree.Map[string, ID]
 	// deadlines is keyed by deadline and ID.
 	deadlines *btree.Map[string, deadline]
@@ -56,16 +57,25 @@ func Load(rows *store.Reader) *Catalog {
 	return cat
 }
 
+func readerKey(topic string, c *Consumer) string {
+	if c.Role != "" {
+		return topic + " " + c.Key.String() + " outgoing"
+	}
+	return topic + " " + c.Key.String()
+}
+
 // index replaces old with c. Either may be nil.
 func (cat *Catalog) index(old, c *Consumer) {
-	sameTopics := old != nil && c != nil && slices.Equal(old.Settings.Topics, c.Settings.Topics)
+	sameTopics := old != nil && c != nil && old.Role == c.Role && slices.Equal(old.Settings.Topics, c.Settings.Topics)
 	if old != nil {
 		cat.deadlines.Delete(deadline{old.Deadline(), old.ID}.key())
 		if !sameTopics {
 			cat.byID.Delete(old.ID)
-			cat.byKey.Delete(old.Key.String())
+			if old.Role == "" {
+				cat.byKey.Delete(old.Key.String())
+			}
 			for _, topic := range old.Settings.Topics {
-				cat.readers.Delete(topic + " " + old.Key.String())
+				cat.readers.Delete(readerKey(topic, old))
 			}
 		}
 	}
@@ -77,9 +87,11 @@ func (cat *Catalog) index(old, c *Consumer) {
 		cat.deadlines.Set(d.key(), d)
 	}
 	if !sameTopics {
-		cat.byKey.Set(c.Key.String(), c.ID)
+		if c.Role == "" {
+			cat.byKey.Set(c.Key.String(), c.ID)
+		}
 		for _, topic := range c.Settings.Topics {
-			cat.readers.Set(topic+" "+c.Key.String(), c.ID)
+			cat.readers.Set(readerKey(topic, c), c.ID)
 		}
 	}
 }
@@ -100,7 +112,7 @@ func (cat *Catalog) Find(key api.ConsumerKey) (*Consumer, *api.Error) {
 }
 
 // Count returns the number of consumers.
-func (cat *Catalog) Count() int { return cat.byID.Len() }
+func (cat *Catalog) Count() int { return cat.byKey.Len() }
 
 // All yields the consumers by type, then name.
 func (cat *Catalog) All() iter.Seq[*Consumer] {
@@ -109,7 +121,19 @@ func (cat *Catalog) All() iter.Seq[*Consumer] {
 	}
 }
 
-// Readers returns the consumers that name a topic, by type, then name.
+// WithOutgoing is [Catalog.All], and yields each outgoing version after its successor.
+func (cat *Catalog) WithOutgoing() iter.Seq[*Consumer] {
+	return func(yield func(*Consumer) bool) {
+		for c := range cat.All() {
+			if old := cat.Outgoing(c); !yield(c) || old != nil && !yield(old) {
+				return
+			}
+		}
+	}
+}
+
+// Readers returns the consumers that name a topic, by type, then name. Outgoing versions
+// are among them.
 func (cat *Catalog) Readers(topic string) (list []*Consumer) {
 	cat.readers.Ascend(topic+" ", func(key string, id ID) bool {
 		if !strings.HasPrefix(key, topic+" ") {

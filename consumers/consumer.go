@@ -51,6 +51,9 @@ type Consumer struct {
 	// LastRebuild is that one's times, or else the last one's.
 	LastRebuild RebuildTimes `json:"last_rebuild,omitzero"`
 	Hold        Hold         `json:"hold,omitzero"`
+	// Succession is set while an outgoing version serves readers, and Role is set in that one.
+	Succession Succession `json:"succession,omitzero"`
+	Role       Role       `json:"role,omitzero"`
 	// Barrier rises with each pause and rebuild. Once every instance has come back
 	// with nothing in hand, no page from before it is being worked on.
 	Barrier uint64 `json:"barrier,omitzero"`
@@ -67,8 +70,9 @@ type Consumer struct {
 	LastError   string             `json:"last_error,omitzero"`
 	DeadLetters int                `json:"dead_letters,omitzero"`
 
-	Former   []Definition `json:"former,omitzero"`
-	Departed []Departure  `json:"departed,omitzero"`
+	Former    []Definition `json:"former,omitzero"`
+	Departed  []Departure  `json:"departed,omitzero"`
+	Sightings []Sighting   `json:"sightings,omitzero"`
 
 	// Slots and Group.Leases have an entry for each partition of each source.
 	Slots []Slot           `json:"-"`
@@ -292,6 +296,9 @@ func (c *Consumer) settleQueue(env *Env) {
 // Deadline returns when [Consumer.Expire], or a queue's, next has work.
 func (c *Consumer) Deadline() store.Elapsed {
 	due := c.Group.Deadline().Sooner(c.Lingering).Sooner(c.Hold.Until)
+	for _, s := range c.Sightings {
+		due = due.Sooner(s.Until)
+	}
 	for i := range c.Slots {
 		due = due.Sooner(c.Slots[i].Failure.RetryAt)
 	}

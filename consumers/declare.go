@@ -104,6 +104,8 @@ func (c *Consumer) CheckVersion(version int) *api.Error {
 }
 
 func (c *Consumer) changeVersion(env *Env, s api.ConsumerSettings, force bool) *api.Error {
+	c.Hold, c.Sightings = Hold{}, nil
+	c.succeed(env, s)
 	c.Former = keepLast(c.Former, definition(c.Settings), keptVersions)
 	c.Settings = s
 	for _, in := range slices.Clone(c.Group.Instances) {

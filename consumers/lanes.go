@@ -102,7 +102,7 @@ type lanePlan struct {
 func (c *Consumer) plan(env *Env, in *partitions.Instance, h hand) plan {
 	n, delivering := c.lanes(env), c.Delivering(env)
 	kept := func(p Part) bool { return p.Lease.Owner == in.ID && !p.Lease.Revoking() }
-	byLane := slices.Repeat([]lanePlan{{through: log.End}}, len(c.Slots))
+	byLane := slices.Repeat([]lanePlan{{through: c.ceiling()}}, len(c.Slots))
 	for p := range c.Parts(env) {
 		l := &byLane[n.of(p)]
 		l.through, l.closed = min(l.through, p.through()), l.closed || !delivering || !kept(p) || h.bySlot[p.Index].Busy

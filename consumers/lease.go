@@ -177,6 +177,7 @@ type Departure struct {
 
 // Leave removes an instance, if it is a member.
 func (c *Consumer) Leave(req *wire.LeaveRequest) {
+	c.forgetSightings(func(s Sighting) bool { return s.Instance == req.Instance })
 	sequence := req.Sequence
 	if in := c.Group.Named(req.Instance); in != nil {
 		if sequence != 0 && sequence < in.Sequence {
@@ -195,6 +196,7 @@ func (c *Consumer) Expire(env *Env) {
 	if c.Lingering.Due(env.Now) {
 		c.Lingering = 0
 	}
+	c.forgetSightings(func(s Sighting) bool { return s.Until.Due(env.Now) })
 	if c.Hold.Until.Due(env.Now) {
 		c.Hold = Hold{}
 	}

@@ -41,6 +41,17 @@ const (
 	keptVersions  = 8
 	keptHistories = 8
 
+	// An instance that is no member shows in the report for sightingTTL after it last
+	// asked for records, and keptSightings of them do.
+	sightingTTL   = 30 * time.Second
+	keptSightings = 64
+
+	// A projection's new version takes the lead once its last round took less than
+	// handoverRound, or the next has at most handoverRecords. The tables in sight stand
+	// still for that one round.
+	handoverRound   = time.Second
+	handoverRecords = 100
+
 	// keptOldest is how many of a gap's records are known by position. If a page
 	// in hand held more of one partition than that, the gap counts too many.
 	keptOldest = 1024

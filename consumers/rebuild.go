@@ -28,9 +28,10 @@ type RebuildTimes struct {
 	Finished int64 `json:"finished,omitzero"`
 }
 
-// StartRebuild replays a projection from the start.
+// StartRebuild replays a projection from the start. Any other consumer only takes
+// the version that is named, and keeps its checkpoints.
 func (c *Consumer) StartRebuild(env *Env, req *api.Rebuild) *api.Error {
-	if c.Key.Type != api.Projection {
+	if c.Key.Type != api.Projection && (!env.Uses(2) || c.CheckVersion(req.Version) == nil) {
 		return c.WrongState(env, "only a projection can be rebuilt; use reset")
 	}
 	if c.CheckVersion(req.Version) == nil {
@@ -41,6 +42,11 @@ func (c *Consumer) StartRebuild(env *Env, req *api.Rebuild) *api.Error {
 	for _, d := range c.Former {
 		if d.Version == req.Version {
 			s.Topics, s.Types, s.Tables = d.Topics, d.Types, d.Tables
+		}
+	}
+	for _, name := range s.Topics {
+		if c.Key.Type != api.Projection && !req.Force && !slices.Contains(c.Settings.Topics, name) {
+			return wire.Invalid("force", "version %d of %s reads topic %q, where it no longer has a checkpoint; force it, to begin there at the consumer's start", s.Version, c.Key, name)
 		}
 	}
 	return c.changeVersion(env, s, req.Force)
@@ -77,6 +83,7 @@ func (c *Consumer) startRebuild(env *Env, force bool) *api.Error {
 	c.Rebuild = &Rebuild{Clear: isTrue(c.Settings.ResetHook)}
 	if env.Uses(2) {
 		c.LastRebuild, c.Hold = RebuildTimes{Started: env.Time}, Hold{}
+		c.Succession = Succession{Outgoing: c.Succession.Outgoing}
 	}
 	return nil
 }
@@ -112,7 +119,7 @@ func (c *Consumer) Cleared(env *Env, req *wire.ClearedRequest) *api.Error {
 
 // Rebuilt reports whether a rebuild has reached its marks.
 func (c *Consumer) Rebuilt(env *Env) bool {
-	return c.Rebuild != nil && !c.awaitsClear() && c.Halt(env) == nil &&
+	return c.Rebuild != nil && !c.following() && !c.awaitsClear() && c.Halt(env) == nil &&
 		!slices.ContainsFunc(c.Sources, func(s Source) bool { return s.Topic == 0 }) &&
 		c.holdsNone(env, func(p Part) log.Window { return p.owed(p.Checkpoint, p.Source.Mark) })
 }
@@ -120,7 +127,7 @@ func (c *Consumer) Rebuilt(env *Env) bool {
 // FinishRebuild ends a rebuild.
 func (c *Consumer) FinishRebuild(env *Env) {
 	if c.Rebuild = nil; env.Uses(2) {
-		c.LastRebuild.Finished = env.Time
+		c.LastRebuild.Finished, c.Succession = env.Time, Succession{}
 	}
 	for i := range c.Slots {
 		c.Slots[i].Visible = 0

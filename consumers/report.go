@@ -145,6 +145,9 @@ func (c *Consumer) progress(env *Env, p Part, unreadable func(error)) api.Partit
 func (cat *Catalog) Slowest(env *Env, t *log.Topic) []api.ConsumerLag {
 	var list []api.ConsumerLag
 	for _, c := range cat.Readers(t.Name) {
+		if c.Role != "" {
+			continue
+		}
 		item := api.ConsumerLag{ConsumerKey: c.Key, State: c.State(env)}
 		slots := c.SlotsOf(t.ID)
 		if slots == nil { // It has yet to start on this topic.
@@ -162,7 +165,7 @@ func (cat *Catalog) Slowest(env *Env, t *log.Topic) []api.ConsumerLag {
 // Instances lists the instances of all consumers, by name.
 func (cat *Catalog) Instances(env *Env) []api.Instance {
 	byName := map[string]*api.Instance{}
-	for c := range cat.All() {
+	for c := range cat.WithOutgoing() {
 		for _, in := range c.Group.Instances {
 			if byName[in.Name] == nil {
 				byName[in.Name] = &api.Instance{Instance: in.Name}

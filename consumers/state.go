@@ -57,7 +57,7 @@ func (c *Consumer) State(env *Env) api.State {
 
 // Delivering reports whether the state lets records be handed out.
 func (c *Consumer) Delivering(env *Env) bool {
-	return !c.Paused && c.Hold.Serial == 0 && !c.awaitsClear() && c.Halt(env) == nil
+	return !c.Paused && c.Hold.Serial == 0 && c.Role != Stopped && !c.awaitsClear() && c.Halt(env) == nil
 }
 
 var waysOut = map[api.HaltReason]string{

@@ -79,7 +79,7 @@ func (c *chaos) step() {
 	leased, anyKey, queueKey := c.key(api.Projection, api.Group), c.key(api.Projection, api.Group, api.Queue), c.key(api.Queue)
 	lease, receipts := recent(c, c.leases), []string{recent(c, c.receipts), recent(c, c.receipts)}[c.IntN(2):]
 	poll := func() {
-		req := wire.PollRequest{ConsumerKey: leased, Instance: c.instance(), Limit: 1 + c.IntN(8), Version: pick(c.world, 0, 0, 0, 2)}
+		req := wire.PollRequest{ConsumerKey: leased, Instance: c.instance(), Limit: 1 + c.IntN(8), Version: pick(c.world, 0, 0, 0, 1, 2, 3)}
 		if c.oneIn(5) && lease.Token != "" {
 			req.Held = []wire.Held{{Lease: lease.Token, After: lease.To, Busy: c.oneIn(2)}}
 		}
@@ -132,7 +132,11 @@ func (c *chaos) step() {
 			if c.oneIn(3) {
 				reset.Topic, reset.Partition = c.topic(), pick(c.world, nil, new(c.IntN(3)))
 			}
-			try(c, fsm.Reset, wire.ResetRequest{ConsumerKey: anyKey, Reset: reset})
+			if req := (wire.ResetRequest{ConsumerKey: anyKey, Reset: reset}); reset.DryRun || c.oneIn(4) {
+				try(c, fsm.Reset, req)
+			} else {
+				_ = c.countedReset(req) // It may be refused.
+			}
 		},
 		rarely(func() {
 			try(c, fsm.Rebuild, wire.RebuildRequest{ConsumerKey: leased, Rebuild: api.Rebuild{Version: c.IntN(3), Force: true}})
@@ -169,7 +173,7 @@ func (c *chaos) check() {
 	c.read(func(v *fsm.View) {
 		c.head = v.Head
 		hidden := 0
-		for con := range v.Consumers.All() {
+		for con := range v.Consumers.WithOutgoing() {
 			c.checkConsumer(v, con)
 			if con.Rebuild != nil {
 				hidden += len(con.Rebuild.Hidden)
@@ -183,6 +187,11 @@ func (c *chaos) check() {
 
 func (c *chaos) checkConsumer(v *fsm.View, con *consumers.Consumer) {
 	r := con.Report(v.Env, func(err error) { c.t.Fatal(err) })
+	for _, name := range con.Settings.Tables {
+		if owner := v.Named(name).Projection; owner != con.Key.Name {
+			c.t.Fatalf("table %s of %s belongs to %q", name, con.Key, owner)
+		}
+	}
 	for p := range con.Parts(v.Env) {
 		if p.Checkpoint > v.Head || p.Gap.Records < 0 || p.Lease.Owner != 0 && con.Group.Instance(p.Lease.Owner) == nil {
 			c.t.Fatalf("%s has slot %+v under lease %+v", con.Key, p.Slot, p.Lease)

@@ -33,6 +33,7 @@ var (
 	HoldForReset = command(55, (*state).holdForReset).Since(2)
 	KeepHold     = command(56, (*state).keepHold).Since(2)
 	CountedReset = command(57, (*state).countedReset).Since(2)
+	Sight        = command(58, (*state).sight).Since(2)
 
 	Poll      = command(20, (*state).poll)
 	Heartbeat = command(21, (*state).heartbeat)

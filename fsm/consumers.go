@@ -1,8 +1,6 @@
 package fsm
 
 import (
-	"cmp"
-
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/internal/wire"
@@ -11,7 +9,12 @@ import (
 // edit runs an operation on a clone of a consumer, and keeps the clone unless the
 // operation is refused.
 func (s *state) edit(key api.ConsumerKey, op func(*consumers.Consumer) *api.Error) (*wire.Empty, *api.Error) {
-	c, err := s.consumers.Find(key)
+	return s.editFor(key, consumers.ByVersion(0), op)
+}
+
+// editFor is edit for an instance's request, which may be for an outgoing version.
+func (s *state) editFor(key api.ConsumerKey, route consumers.Route, op func(*consumers.Consumer) *api.Error) (*wire.Empty, *api.Error) {
+	c, err := s.consumers.Resolve(key, route)
 	if err != nil {
 		return nil, err
 	}
@@ -24,11 +27,8 @@ func (s *state) edit(key api.ConsumerKey, op func(*consumers.Consumer) *api.Erro
 }
 
 func (s *state) declare(req *wire.DeclareRequest) (*Put, *api.Error) {
-	if _, missing := s.consumers.Find(req.ConsumerKey); missing == nil {
-		_, err := s.edit(req.ConsumerKey, func(c *consumers.Consumer) *api.Error {
-			return cmp.Or(c.Declare(s.env, req), s.checkTables(c, req.Force))
-		})
-		return &Put{}, err
+	if c, missing := s.consumers.Resolve(req.ConsumerKey, consumers.ByVersion(req.Version)); missing == nil {
+		return &Put{}, s.redefine(c, req.Force, func(c *consumers.Consumer) *api.Error { return c.Declare(s.env, req) })
 	}
 	if s.consumers.Count() >= api.MaxConsumers {
 		return nil, wire.TooLarge("name", s.consumers.Count()+1, api.MaxConsumers, "consumers")
@@ -49,9 +49,10 @@ func (s *state) deleteConsumer(key *api.ConsumerKey) (*wire.Empty, *api.Error) {
 	if err != nil {
 		return nil, err
 	}
-	s.arrangeTables(c, nil)
-	s.consumers.Delete(s.env, c)
-	s.env.Writes.WriteTo(s.batch)
+	if old := s.consumers.Outgoing(c); old != nil {
+		s.retire(old, nil)
+	}
+	s.retire(c, nil)
 	return none, nil
 }
 
@@ -72,10 +73,4 @@ func (s *state) resumePastPoison(req *wire.PastPoisonRequest) (*wire.Empty, *api
 
 func (s *state) resumePastGap(key *api.ConsumerKey) (*wire.Empty, *api.Error) {
 	return s.edit(*key, func(c *consumers.Consumer) *api.Error { return c.ResumePastGap(s.env) })
-}
-
-func (s *state) rebuild(req *wire.RebuildRequest) (*wire.Empty, *api.Error) {
-	return s.edit(req.ConsumerKey, func(c *consumers.Consumer) *api.Error {
-		return cmp.Or(c.StartRebuild(s.env, &req.Rebuild), s.checkTables(c, req.Force))
-	})
 }

@@ -199,8 +199,30 @@ func (l *leader) consumer(key api.ConsumerKey, fn func(*fsm.View, *consumers.Con
 }
 
 func (l *leader) report(key api.ConsumerKey) (r api.Report) {
-	l.consumer(key, func(v *fsm.View, c *consumers.Consumer) { r = c.Report(v.Env, func(err error) { l.t.Fatal(err) }) })
+	l.consumer(key, func(v *fsm.View, c *consumers.Consumer) {
+		r = c.Report(v.Env, func(err error) { l.t.Fatal(err) })
+		v.Consumers.DescribeVersions(v.Env, c, &r)
+	})
 	return r
+}
+
+// countedReset takes the steps that a node takes for a reset.
+func (l *leader) countedReset(req wire.ResetRequest) error {
+	held, err := run(l, fsm.HoldForReset, fsm.HoldRequest{ResetRequest: req})
+	if err != nil {
+		return err
+	}
+	var preview *consumers.Preview
+	l.consumer(req.ConsumerKey, func(v *fsm.View, c *consumers.Consumer) {
+		preview, err = c.PreviewReset(l.t.Context(), v.Env, &req.Reset)
+	})
+	must(l.t, err)
+	if preview.Repeated < 0 || preview.PassedOver < preview.DroppedJobs {
+		l.t.Fatalf("a reset of %s has the effect %+v", req.ConsumerKey, preview.ResetEffect)
+	}
+	counted := consumers.Counted{Hold: held.Hold, Bounds: preview.Bounds, PassedOver: preview.PassedOver}
+	_, err = run(l, fsm.CountedReset, fsm.CountedResetRequest{ResetRequest: req, Counted: counted})
+	return err
 }
 
 // poll is a poll that does not wait.
@@ -212,7 +234,8 @@ func (l *leader) poll(req wire.PollRequest) (reply wire.PollReply, err error) {
 	}
 	for renewals := 0; ; renewals++ {
 		var page *consumers.Page
-		l.consumer(req.ConsumerKey, func(v *fsm.View, c *consumers.Consumer) {
+		l.read(func(v *fsm.View) {
+			c, _ := v.Consumers.Resolve(req.ConsumerKey, consumers.ByVersion(req.Version))
 			if page = (&consumers.Page{PollReply: wire.PollReply{Assignment: c.Assignment(v.Env, nil)}}); polled.Poll != 0 {
 				page = c.Page(v.Env, c.Group.Named(req.Instance), &req)
 			}

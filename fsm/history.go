@@ -43,7 +43,7 @@ func Fork(db *store.DB, history string, now time.Time) error {
 		s.History, s.Serial = history, s.Serial+forkSerials
 		s.batch.DeletePrefix(store.KeyReceipts.Key())
 		s.batch.DeletePrefix(store.RequestReceipts.Key())
-		for _, c := range slices.Collect(s.consumers.All()) {
+		for _, c := range slices.Collect(s.consumers.WithOutgoing()) {
 			c = c.Clone()
 			c.VoidLeases()
 			c.Pause(s.env)

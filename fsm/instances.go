@@ -22,7 +22,7 @@ type Polled struct {
 
 func (s *state) poll(req *PollRequest) (*Polled, *api.Error) {
 	out := new(Polled)
-	_, err := s.edit(req.ConsumerKey, func(c *consumers.Consumer) (err *api.Error) {
+	_, err := s.editFor(req.ConsumerKey, consumers.ByVersion(req.Version), func(c *consumers.Consumer) (err *api.Error) {
 		out.Poll, err = c.Poll(s.env, &req.PollRequest, req.Renews)
 		return err
 	})
@@ -30,15 +30,15 @@ func (s *state) poll(req *PollRequest) (*Polled, *api.Error) {
 }
 
 func (s *state) heartbeat(req *wire.HeartbeatRequest) (*wire.Empty, *api.Error) {
-	return s.edit(req.ConsumerKey, func(c *consumers.Consumer) *api.Error { return c.Heartbeat(s.env, req) })
+	return s.editFor(req.ConsumerKey, consumers.ByInstance(req.Instance), func(c *consumers.Consumer) *api.Error { return c.Heartbeat(s.env, req) })
 }
 
 func (s *state) release(req *wire.ReleaseRequest) (*wire.Empty, *api.Error) {
-	return s.edit(req.ConsumerKey, func(c *consumers.Consumer) *api.Error { return c.Release(s.env, req) })
+	return s.editFor(req.ConsumerKey, consumers.ByInstance(req.Instance), func(c *consumers.Consumer) *api.Error { return c.Release(s.env, req) })
 }
 
 func (s *state) leave(req *wire.LeaveRequest) (*wire.Empty, *api.Error) {
-	return s.edit(req.ConsumerKey, func(c *consumers.Consumer) *api.Error {
+	return s.editFor(req.ConsumerKey, consumers.ByInstance(req.Instance), func(c *consumers.Consumer) *api.Error {
 		c.Leave(req)
 		return nil
 	})
@@ -52,7 +52,7 @@ type Failed struct {
 
 func (s *state) fail(req *wire.FailRequest) (*Failed, *api.Error) {
 	out := new(Failed)
-	_, err := s.edit(req.ConsumerKey, func(c *consumers.Consumer) *api.Error {
+	_, err := s.editFor(req.ConsumerKey, consumers.ByLease(s.env, req.Lease), func(c *consumers.Consumer) *api.Error {
 		owner, err := c.Fail(s.env, req)
 		if err == nil {
 			out.Instance = owner.Name
@@ -64,7 +64,7 @@ func (s *state) fail(req *wire.FailRequest) (*Failed, *api.Error) {
 
 func (s *state) align(req *wire.AlignRequest) (out *wire.AlignReply, err *api.Error) {
 	var halted *consumers.Consumer
-	_, err = s.edit(req.ConsumerKey, func(c *consumers.Consumer) (err *api.Error) {
+	_, err = s.editFor(req.ConsumerKey, consumers.ByLease(s.env, req.Lease), func(c *consumers.Consumer) (err *api.Error) {
 		out, err = c.Align(s.env, req)
 		halted = c
 		return err

@@ -430,7 +430,8 @@ func showReport(r api.Report) string {
 		out += fmt.Sprintf(" %s at %s:%d position %d: %s", h.Reason, h.Topic, h.Partition, h.Position, h.Error)
 	}
 	if r.Undelivered != (api.Undelivered{}) || len(r.MissingHistory) > 0 {
-		out += fmt.Sprintf("\n  undelivered=%+v missing=%v", r.Undelivered, r.MissingHistory)
+		u := strings.Replace(fmt.Sprintf("%+v", r.Undelivered), " Reset:0", "", 1)
+		out += fmt.Sprintf("\n  undelivered=%s missing=%v", u, r.MissingHistory)
 	}
 	if r.LastError != "" {
 		out += "\n  last_error: " + r.LastError

@@ -32,13 +32,16 @@ func (s *state) endCommand() {
 	}
 	for ; len(s.rebuilding) > 0; s.rebuilding = s.rebuilding[1:] {
 		c := s.consumers.Get(s.rebuilding[0])
-		if c == nil || !c.Rebuilt(s.env) {
+		if c == nil || s.advance(c) || !c.Rebuilt(s.env) {
 			continue
 		}
-		hidden := c.Rebuild.Hidden
+		hidden, old := c.Rebuild.Hidden, s.consumers.Outgoing(c)
 		c = c.Clone()
 		c.FinishRebuild(s.env)
 		s.consumers.Put(c)
+		if old != nil {
+			s.retire(old, c)
+		}
 		if len(hidden) > 0 {
 			s.removeTopics(c.Settings.Tables, func() { s.log.Switch(hidden) })
 		}
@@ -83,9 +86,13 @@ func (s *state) arrangeTables(old, c *consumers.Consumer) {
 		settings.Projection, settings.LastProjection = projection, t.Projection
 		s.log.Configure(t.ID, settings)
 	}
+	var served []string // by an outgoing version
+	if c != nil {
+		served, _ = tablesOf(s.consumers.Outgoing(c))
+	}
 	for _, name := range had {
-		if !slices.Contains(has, name) {
-			claim(s.log.Named(name), "")
+		if t := s.log.Named(name); t.Projection != "" && !slices.Contains(has, name) && !slices.Contains(served, name) {
+			claim(t, "")
 		}
 	}
 	for _, name := range has {

@@ -24,12 +24,15 @@ func rebuildCommand() *cobra.Command {
 		Long: `Have a projection's instances replay its topics from the start.
 
 On a terminal this shows their progress, and Ctrl-C leaves the rebuild going on.
-Elsewhere it returns once the rebuild has begun, unless there is a --wait.`,
+Elsewhere it returns once the rebuild has begun, unless there is a --wait.
+
+--to-version rolls any consumer back. Only a projection replays for that, and not if that
+version is still keeping its tables current.`,
 		Example: `  logd consumer rebuild balances
   logd consumer rebuild balances --yes --wait 1h`,
 		Args: cobra.ExactArgs(1),
 		RunE: withConsumer(func(cmd *cobra.Command, c *client.Client, r api.Report) error {
-			if r.Type != api.Projection {
+			if r.Type != api.Projection && rebuild.Version == 0 {
 				return fmt.Errorf("only a projection is rebuilt; use `logd consumer reset %s --to earliest`", r.ConsumerKey)
 			}
 			if ok, err := approve(cmd, "Rebuild it?", r, func(w io.Writer) { writeRebuildPlan(w, r, rebuild) }); !ok {
@@ -51,7 +54,7 @@ Elsewhere it returns once the rebuild has begun, unless there is a --wait.`,
 			return showState(cmd, r)
 		}),
 	}
-	parsedVar(cmd, &rebuild.Version, "to-version", parsePositive[int], "make this `number` the projection's version, to roll it back")
+	parsedVar(cmd, &rebuild.Version, "to-version", parsePositive[int], "make this `number` the consumer's version, to roll it back")
 	cmd.Flags().BoolVar(&rebuild.Force, "force", false, "rebuild although retention has removed records that it once applied")
 	durationVar(cmd, &wait, "wait", 0, "wait this `long` for the rebuild to finish; fail if it has not")
 	typedOnly(cmd, "to-version", "force")
@@ -60,9 +63,13 @@ Elsewhere it returns once the rebuild has begun, unless there is a --wait.`,
 }
 
 func writeRebuildPlan(w io.Writer, r api.Report, rebuild api.Rebuild) {
+	if rebuild.Version > 0 && (r.Type != api.Projection || rebuild.Version == orZero(r.Rebuild).ServingVersion) {
+		say(w, "%s goes from version %d to %d, and instances of any other stand idle. Nothing is replayed.", r.ConsumerKey, r.Settings.Version, rebuild.Version)
+		return
+	}
 	say(w, "%s replays %s from the start.", r.ConsumerKey, strings.Join(r.Settings.Topics, ", "))
 	if rebuild.Version > 0 {
-		say(w, "Its version goes from %d to %d, and instances of any other stand idle.", r.Settings.Version, rebuild.Version)
+		say(w, "Its version goes from %d to %d, and in the end instances of any other stand idle.", r.Settings.Version, rebuild.Version)
 	}
 	if len(r.Settings.Tables) > 0 {
 		say(w, "Readers keep the old %s until the replay has caught up and replaces it.", strings.Join(r.Settings.Tables, ", "))

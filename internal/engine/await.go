@@ -123,10 +123,11 @@ func (c *call) awaitApplied(key api.ConsumerKey, position *api.Position, deadlin
 		if err := check(missing, v.CheckPosition("position", *position)); err != nil {
 			return nil, err
 		}
-		switch state := con.State(v.Env); {
-		case con.Applied(v.Env, *position):
+		stuck := func(con *consumers.Consumer) bool { return con.Paused || con.Halt(v.Env) != nil }
+		switch state, inSight := con.State(v.Env), v.Consumers.InSight(con); {
+		case inSight.Applied(v.Env, *position):
 			return &wire.WaitReply{Position: *position, Head: v.Head}, nil
-		case state == api.Paused || state == api.Halted:
+		case stuck(con) && stuck(inSight):
 			return nil, con.WrongState(v.Env, "position %d is not applied, and will not be as things stand", *position)
 		case last:
 			return nil, api.ErrWaitTimeout.Errorf("%s did not apply position %d in time; it is %s, with %d instances", key, *position, state, len(con.Group.Instances))

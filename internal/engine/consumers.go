@@ -12,8 +12,13 @@ import (
 
 // of turns a read of one consumer into a read of a view.
 func of[Out any](key api.ConsumerKey, read func(*fsm.View, *consumers.Consumer) (*Out, error)) func(*fsm.View) (*Out, error) {
+	return ofRouted(key, consumers.ByVersion(0), read)
+}
+
+// ofRouted is of for an instance's request, which may be for an outgoing version.
+func ofRouted[Out any](key api.ConsumerKey, route consumers.Route, read func(*fsm.View, *consumers.Consumer) (*Out, error)) func(*fsm.View) (*Out, error) {
 	return func(v *fsm.View) (*Out, error) {
-		con, err := v.Consumers.Find(key)
+		con, err := v.Consumers.Resolve(key, route)
 		if err != nil {
 			return nil, err
 		}
@@ -23,9 +28,11 @@ func of[Out any](key api.ConsumerKey, read func(*fsm.View, *consumers.Consumer) 
 
 func (e *Engine) report(v *fsm.View, con *consumers.Consumer) (*api.Report, error) {
 	v.Time = clock(v).UnixMilli() // Records age while the cluster is idle, too.
-	return new(con.Report(v.Env, func(err error) {
+	report := con.Report(v.Env, func(err error) {
 		e.logger.Error("cannot read a figure for a report", "consumer", con.Key.String(), "error", err)
-	})), nil
+	})
+	v.Consumers.DescribeVersions(v.Env, con, &report)
+	return &report, nil
 }
 
 // operate applies an operator's command, and returns the consumer's report.
@@ -93,7 +100,7 @@ func (c *call) pause(req *wire.PauseRequest) (*api.Report, error) {
 	return reported(await(c, within(req.Wait, fsm.Consumer(key)), func(last bool) (*api.Report, error) {
 		return look(c.Engine, of(key, func(v *fsm.View, con *consumers.Consumer) (*api.Report, error) {
 			switch {
-			case con.Quiet() || !con.Paused:
+			case con.Quiet() && v.Consumers.InSight(con).Quiet() || !con.Paused:
 				return c.report(v, con)
 			case last:
 				return nil, api.ErrWaitTimeout.Errorf("%s is paused, but some of its instances still have records in hand", key)

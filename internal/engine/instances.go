@@ -44,9 +44,12 @@ func (c *call) poll(req *wire.PollRequest) (*wire.PollReply, error) {
 	}
 	p := &openPoll{call: c, req: fsm.PollRequest{PollRequest: *req}, began: time.Now()}
 	if err := p.renew(); err != nil {
+		if errors.Is(err, api.ErrSuperseded) {
+			c.sight(req.ConsumerKey, req.Instance, req.Version)
+		}
 		return nil, err
 	}
-	wait, err := look(c.Engine, of(req.ConsumerKey, func(_ *fsm.View, con *consumers.Consumer) (*longPoll, error) {
+	wait, err := look(c.Engine, ofRouted(req.ConsumerKey, consumers.ByVersion(req.Version), func(_ *fsm.View, con *consumers.Consumer) (*longPoll, error) {
 		wait := longPoll{subjects: []fsm.Subject{fsm.Consumer(con.Key)}, deadline: p.began.Add(req.Wait), due: &p.due}
 		for _, name := range con.Settings.Topics {
 			wait.subjects = append(wait.subjects, fsm.Topic(name))
@@ -71,7 +74,7 @@ func (p *openPoll) renew() error {
 
 func (p *openPoll) try(last bool) (*wire.PollReply, error) {
 	for {
-		reply, err := look(p.Engine, of(p.req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*wire.PollReply, error) {
+		reply, err := look(p.Engine, ofRouted(p.req.ConsumerKey, consumers.ByVersion(p.req.Version), func(v *fsm.View, con *consumers.Consumer) (*wire.PollReply, error) {
 			return p.page(v, con, last)
 		}))
 		if !errors.Is(err, errRenew) {
@@ -126,9 +129,23 @@ func renewIn(in *partitions.Instance, maxInterval time.Duration, now store.Elaps
 	return min(left, maxInterval/3-sinceRenewal)
 }
 
+// sight has the report show an instance that is no member, if it should and does not yet.
+// The instance asks again, so a failure is dropped.
+func (c *call) sight(key api.ConsumerKey, instance string, version int) {
+	needed := false
+	_ = c.view(func(v *fsm.View) error {
+		con, missing := v.Consumers.Find(key)
+		needed = missing == nil && v.Uses(2) && con.NeedsSighting(v.Now.Add(v.Age), instance, version)
+		return nil
+	})
+	if needed {
+		_, _, _ = propose(c.ctx, c.Engine, fsm.Sight, &fsm.SightRequest{ConsumerKey: key, Instance: instance, Version: version}, wire.Once{})
+	}
+}
+
 // assignment answers a write with an instance's leases.
 func (c *call) assignment(key api.ConsumerKey, instance string) (*wire.Assignment, error) {
-	return afterWrite(c, of(key, func(v *fsm.View, con *consumers.Consumer) (*wire.Assignment, error) {
+	return afterWrite(c, ofRouted(key, consumers.ByInstance(instance), func(v *fsm.View, con *consumers.Consumer) (*wire.Assignment, error) {
 		return new(con.Assignment(v.Env, con.Group.Named(instance))), nil
 	}))
 }
@@ -146,7 +163,7 @@ func (c *call) heartbeat(req *wire.HeartbeatRequest) (*wire.Assignment, error) {
 		return nil, err
 	}
 	return watch(c, wait, func(v *fsm.View, last bool) (*wire.Assignment, error) {
-		con, err := v.Consumers.Find(req.ConsumerKey)
+		con, err := v.Consumers.Resolve(req.ConsumerKey, consumers.ByInstance(req.Instance))
 		if err != nil {
 			return nil, err
 		}

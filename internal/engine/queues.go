@@ -66,10 +66,12 @@ func (c *call) receive(req *wire.ReceiveRequest) (*wire.ReceiveReply, error) {
 		}
 	}
 	if err != nil {
+		c.sight(req.ConsumerKey, req.Instance, req.Version)
 		return nil, err
 	}
 
 	return await(c, longPoll{subjects: first.subjects, deadline: deadline, every: contactInterval}, func(last bool) (*wire.ReceiveReply, error) {
+		c.sight(req.ConsumerKey, req.Instance, req.Version)
 		p, err := c.prospect(req, nil)
 		for err == nil && p.work {
 			var taken *fsm.Received

@@ -1,0 +1,88 @@
+package fsm
+
+import (
+	"cmp"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/internal/wire"
+)
+
+// redefine is edit for an operation that may change a consumer's version.
+func (s *state) redefine(was *consumers.Consumer, force bool, op func(*consumers.Consumer) *api.Error) *api.Error {
+	c := was.Clone()
+	if err := cmp.Or(op(c), s.checkTables(c, force)); err != nil {
+		return err
+	}
+	switch old := s.consumers.Outgoing(was); {
+	case c.ID != was.ID:
+		s.put(was.AsOutgoing())
+		s.put(c)
+	case old == nil:
+		s.put(c)
+	case c.Succession.Outgoing == 0:
+		c.Inherit(s.env, old)
+		s.put(c)
+		s.retire(old, c)
+	default:
+		old = old.Clone()
+		old.Inherit(s.env, was) // It may have led on a topic that c does not read.
+		s.put(old)
+		s.put(c)
+	}
+	return nil
+}
+
+func (s *state) rebuild(req *wire.RebuildRequest) (*wire.Empty, *api.Error) {
+	c, err := s.consumers.Find(req.ConsumerKey)
+	if err != nil {
+		return nil, err
+	}
+	if old := s.consumers.Outgoing(c); old != nil && old.Settings.Version == req.Version {
+		old = old.Clone()
+		old.Reinstate(s.env, c)
+		s.retire(c, old)
+		s.put(old)
+		return none, nil
+	}
+	return none, s.redefine(c, req.Force, func(c *consumers.Consumer) *api.Error { return c.StartRebuild(s.env, &req.Rebuild) })
+}
+
+// retire removes one version of a consumer. The version that stays, if any, keeps its tables.
+func (s *state) retire(gone, stays *consumers.Consumer) {
+	s.arrangeTables(gone, stays)
+	s.consumers.Delete(s.env, gone)
+	s.env.Writes.WriteTo(s.batch)
+}
+
+// advance takes a step of a change of version, and reports whether there was one to
+// take. Putting the new version brings it here again.
+func (s *state) advance(c *consumers.Consumer) bool {
+	old := s.consumers.Outgoing(c)
+	if old == nil {
+		return false
+	}
+	if c, old = c.Advance(s.env, old); c != nil {
+		s.put(old)
+		s.put(c)
+	}
+	return c != nil
+}
+
+// SightRequest notes an instance that is no member of its consumer.
+type SightRequest struct {
+	api.ConsumerKey
+	Instance string `json:"instance,omitzero"`
+	Version  int    `json:"version,omitzero"`
+}
+
+func (s *state) sight(req *SightRequest) (*wire.Empty, *api.Error) {
+	c, err := s.consumers.Find(req.ConsumerKey)
+	if err != nil {
+		return nil, err
+	}
+	c = c.Clone()
+	c.Sight(s.env, req.Instance, req.Version)
+	s.put(c)
+	return none, nil
+}
