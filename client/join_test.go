@@ -11,6 +11,8 @@ import (
 	"github.com/logd/logd/client"
 )
 
+func (e *env) records(topic string) int { return int(must(e.c.Topic(e.ctx, topic)).Records) }
+
 // writers are the ways in which a function can write, given only a context.
 var writers = map[string]func(ctx context.Context, c *client.Client, topic, id string) error{
 	"Append": func(ctx context.Context, c *client.Client, topic, _ string) error {
