@@ -194,17 +194,23 @@ func (c *Consumer) DeadLetters(ctx context.Context) iter.Seq2[api.DeadLetter, er
 	})
 }
 
-// Redrive delivers a queue's dead letters again: those at the given positions, or
-// all. It returns how many.
+// Redrive delivers the dead letters at the given positions again, and returns how
+// many. An empty list names none, but with no list, or a nil one, it takes them all.
 func (c *Consumer) Redrive(ctx context.Context, positions ...api.Position) (int, error) {
-	n, err := value(wire.Redrive.Call(ctx, c.backend(), &wire.DeadLettersRequest{ConsumerKey: c.key, Positions: positions}))
-	return n.Count, err
+	return c.takeDead(ctx, wire.Redrive, positions)
 }
 
-// PurgeDeadLetters deletes a queue's dead letters: those at the given positions, or
-// all. It returns how many.
+// PurgeDeadLetters deletes the dead letters at the given positions, and returns how
+// many. An empty list names none, but with no list, or a nil one, it takes them all.
 func (c *Consumer) PurgeDeadLetters(ctx context.Context, positions ...api.Position) (int, error) {
-	n, err := value(wire.PurgeDeadLetters.Call(ctx, c.backend(), &wire.DeadLettersRequest{ConsumerKey: c.key, Positions: positions}))
+	return c.takeDead(ctx, wire.PurgeDeadLetters, positions)
+}
+
+func (c *Consumer) takeDead(ctx context.Context, op wire.Typed[wire.DeadLettersRequest, wire.Count], positions []api.Position) (int, error) {
+	if positions != nil && len(positions) == 0 {
+		return 0, nil
+	}
+	n, err := value(op.Call(ctx, c.backend(), &wire.DeadLettersRequest{ConsumerKey: c.key, Positions: positions}))
 	return n.Count, err
 }
 

@@ -66,8 +66,8 @@ type ConsumerConfig struct {
 	// AckTimeout is how soon the jobs of a queue's dead worker go to another. It
 	// defaults to 30s. A live worker keeps extending it.
 	AckTimeout time.Duration
-	// MaxInFlight bounds a queue's jobs that are out, running or not, or waiting for a
-	// retry. It defaults to 1,000.
+	// MaxInFlight bounds a queue's jobs that are with workers, running or not. It
+	// defaults to 1,000.
 	MaxInFlight int
 	// MaxDeadLetters is the count at which a queue halts. It defaults to 10,000.
 	MaxDeadLetters int
@@ -202,7 +202,8 @@ func Route(c *Client, name string, cfg ConsumerConfig, handlers ...Handler[*Tx])
 // Work defines a queue's worker. Workers compete for single records, whatever the
 // number of partitions. A handler that returns nil acknowledges its job, in one
 // commit with what it appended to its [*Tx]. One that fails returns the job, which
-// is a dead letter after MaxAttempts.
+// is a dead letter after MaxAttempts. A job that no handler takes waits for a worker
+// that has one, so name Types if the topics hold records that are not jobs.
 func Work(c *Client, name string, cfg ConsumerConfig, handlers ...Handler[*Tx]) *Consumer {
 	return define(c, api.ConsumerKey{Type: api.Queue, Name: name}, cfg, handlers, func(def *definition, d *dispatcher[*Tx]) {
 		if d.page != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -89,6 +90,8 @@ func TestAJobThatKeepsFailingIsADeadLetter(t *testing.T) {
 		e.equal(letters, []string{"k1 3 boom", "k2 3 panic: boom"})
 
 		fixed.Store(true)
+		none := []api.Position{}
+		e.equal([]int{must(work.Redrive(e.ctx, none...)), must(work.PurgeDeadLetters(e.ctx, none...))}, []int{0, 0})
 		e.equal(must(work.Redrive(e.ctx, first+1)), 1)
 		e.equal(must(work.PurgeDeadLetters(e.ctx)), 1)
 		e.until(work, func(r api.Report) bool { return *r.Queue == api.QueueCounts{} })
@@ -325,5 +328,33 @@ func TestAQueueRefusesContradictoryRequests(t *testing.T) {
 		e.is(errOf(wire.Receive.Call(e.ctx, conn, &wire.ReceiveRequest{ConsumerKey: key, Ahead: -1})), api.ErrInvalid)
 		e.is(errOf(wire.Receive.Call(e.ctx, conn, &wire.ReceiveRequest{ConsumerKey: key, Ahead: api.MaxPageRecords})), api.ErrTooLarge)
 		e.is(errOf(wire.Nack.Call(e.ctx, conn, &wire.NackRequest{ConsumerKey: key, Receipts: []string{"r"}, Unstarted: true, Error: "boom"})), api.ErrInvalid)
+	})
+}
+
+func TestAJobThatNoHandlerTakesWaitsForAWorkerThatHasOne(t *testing.T) {
+	both(t, func(e *env) {
+		topic := e.topic("t", 1)
+		unknown := must(e.c.Append(e.ctx, topic, api.Draft{Type: "Refunded"}))
+		known := e.fill(topic, 1, 1)
+		cfg := reading(topic)
+		cfg.MaxAttempts = 1
+		var seen trail
+		older := client.Work(e.c, e.name("q"), cfg, onAdded(seen.add))
+		e.run(older)
+		r := e.until(older, func(r api.Report) bool {
+			return len(seen.sorted()) == 1 && (r.LastError != "" || *r.Topics[0].Pending == 0)
+		})
+		if !strings.Contains(r.LastError, `no handler takes type "Refunded"`) || r.Queue.DeadLetters != 0 {
+			e.Fatalf("the job should wait, and the report say why: %+v", r)
+		}
+
+		taken := make(chan api.Position, 2)
+		newer := client.Work(e.c, e.name("q"), cfg, onAdded(seen.add), client.OnRecord(func(_ context.Context, _ *client.Tx, m client.Message) error {
+			taken <- m.Position
+			return nil
+		}))
+		e.run(newer)
+		e.caughtUp(newer)
+		e.equal([]any{len(taken), <-taken, seen.sorted()}, []any{1, unknown, []api.Position{known}})
 	})
 }

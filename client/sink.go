@@ -3,10 +3,13 @@ package client
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/runner"
+	"github.com/logd/logd/internal/wire"
 )
 
 // Sink is where a projection keeps its read models, and X what its handlers write
@@ -135,6 +138,9 @@ func (s *txSink) apply(ctx context.Context, p *runner.Page) (int, error) {
 
 // handleJob runs a job's handler and acknowledges it, in one transaction.
 func (def *definition) handleJob(ctx context.Context, handlers *dispatcher[*Tx], job *runner.Job) error {
+	if err := def.checkTaken(handlers, job); err != nil {
+		return err
+	}
 	_, err := def.client.rerun(ctx, func(tx *Tx) (api.Committed, error) {
 		ctx, _ := def.enter(ctx, tx)
 		err := handlers.handleRecord(ctx, tx, &job.Record)
@@ -150,4 +156,20 @@ func (def *definition) handleJob(ctx context.Context, handlers *dispatcher[*Tx],
 		return def.client.commitHandled(job.Commit, &commit)
 	})
 	return err
+}
+
+// checkTaken fails a job that has no handler here. A newer worker may have one, so that is
+// not held against the job, unless an earlier version left it and Types now excludes it.
+func (def *definition) checkTaken(handlers *dispatcher[*Tx], job *runner.Job) error {
+	if handlers.other != nil {
+		return nil
+	}
+	var f wire.Fields
+	if job.Body.Parse(&f); handlers.byType[string(f.Type)] != nil {
+		return nil
+	}
+	if len(def.cfg.Types) > 0 && !slices.Contains(def.cfg.Types, string(f.Type)) {
+		return fmt.Errorf("no handler takes type %q, which the queue no longer reads", f.Type)
+	}
+	return Transient(fmt.Errorf("no handler takes type %q; run a worker that has one, or leave it out of Types in a higher Version", f.Type))
 }
