@@ -3,12 +3,9 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"os/signal"
-	"sync"
 	"syscall"
 	"time"
 
@@ -42,7 +39,8 @@ has in hand, and hands over. Run it several times to share the work. Every recor
 delivered at least once: after a crash, some may come again.
 
 Without a COMMAND it is group/NAME, and prints each record as one line of JSON. A
-record is done once it is written, even into a pipe whose reader then fails.
+page of records is done once it is written or, in a pipe, once the reader has come
+to its end. A reader that exits earlier leaves the page to be delivered again.
 
 With a COMMAND it is route/NAME, and runs that once for each record, in order within
 a partition. The record is one line of JSON on its standard input, and
@@ -101,7 +99,7 @@ func (f *consumeFlags) consume(cmd *cobra.Command, c *client.Client, args []stri
 
 	ctx, stop := context.WithCancelCause(cmd.Context())
 	defer stop(nil)
-	out := &outlet{w: cmd.OutOrStdout(), terminal: isTerminal(cmd.OutOrStdout()), stop: stop}
+	out := newOutlet(cmd.OutOrStdout(), stop)
 	name, cfg, log := args[0], f.consumer, (*link.Conn)(c).Logger()
 	handle := func(ctx context.Context, m client.Message) error { return out.print(ctx, m) }
 	if len(args) > 1 {
@@ -159,7 +157,7 @@ func printGroup(ctx context.Context, c *client.Client, name string, cfg client.C
 			return err
 		}
 		if out.print(draining, page...) != nil {
-			log.Warn("a page was not written in full, and will come again")
+			log.Warn("a page was not read in full, and will come again")
 			return nil // If the output failed, that has stopped ctx with its cause.
 		}
 		err = group.Commit(draining)
@@ -172,52 +170,4 @@ func printGroup(ctx context.Context, c *client.Client, name string, cfg client.C
 		}
 	}
 	return nil
-}
-
-// outlet is a consumer's standard output. A write that fails stops the consumer.
-type outlet struct {
-	terminal bool
-	stop     context.CancelCauseFunc
-
-	mu  sync.Mutex
-	w   io.Writer
-	err error
-}
-
-func (o *outlet) Write(data []byte) (n int, err error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.err != nil {
-		return 0, o.err
-	}
-	if n, o.err = o.w.Write(data); o.err != nil {
-		o.stop(fmt.Errorf("stopped, and what could not be written will be delivered again: %w", o.err))
-	}
-	return n, o.err
-}
-
-// print returns nil once every record is written. It gives up when ctx ends, since
-// nothing interrupts a write to a pipe that nobody reads.
-func (o *outlet) print(ctx context.Context, messages ...client.Message) (err error) {
-	var lines []byte
-	for _, m := range messages {
-		if lines, err = appendJSONLine(lines, m.Record, o.terminal); err != nil {
-			o.stop(err)
-			return err
-		}
-	}
-	if len(lines) == 0 {
-		return nil
-	}
-	written := make(chan error, 1)
-	go func() {
-		_, err := o.Write(lines)
-		written <- err
-	}()
-	select {
-	case err := <-written:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/proctest/plain"
@@ -149,4 +151,52 @@ func TestACommandThatHangsFailsAndOneThatCannotStartDoesNot(t *testing.T) {
 	s.ok("consumer show c", "Waiting 1 Dead letters 0")
 	s.drain(s.args(line+" --timeout 50ms", script(t, "trap 'exit 0' TERM; sleep 60 & wait")...))
 	s.ok("queue dead-letters c", "longer than --timeout 50ms")
+}
+
+func TestAReaderThatExitsEarlyLeavesItsPageToComeAgain(t *testing.T) {
+	head, err := exec.LookPath("head")
+	if err != nil {
+		plain.Missing(t, "head")
+	}
+	t.Parallel()
+	// A queue's page is one record.
+	for flags, again := range map[string][]api.Position{"": {1, 2, 3}, "--queue --ordered-by-key": {2, 3}} {
+		s := newSession(t)
+		s.node.Append("orders", threeOrders)
+		args := s.args("consume c --topic orders --start earliest " + flags)
+		r, w, err := os.Pipe()
+		if err != nil {
+			t.Fatal(err)
+		}
+		consumer := s.start(nil, w, t.Output(), args)
+		reader := exec.Command(head, "-1")
+		reader.Stdin = r
+		first, err := reader.Output()
+		if err != nil {
+			t.Fatal(err)
+		}
+		wantRecords(t, string(first), 1)
+		_ = r.Close()
+		defer time.AfterFunc(10*time.Second, consumer.interrupt).Stop()
+		if err := consumer.wait(); exitStatus(err) != exitFailed || !strings.Contains(fmt.Sprint(err), "delivered again") {
+			t.Fatalf("%q: got %v", flags, err)
+		}
+
+		// A reader that takes every line leaves nothing, though it exits at once.
+		_ = w.Close()
+		if r, w, err = os.Pipe(); err != nil {
+			t.Fatal(err)
+		}
+		consumer = s.start(nil, w, t.Output(), args)
+		reader = exec.Command(head, fmt.Sprint(-len(again)))
+		reader.Stdin = r
+		rest, err := reader.Output()
+		if _ = r.Close(); err != nil {
+			t.Fatal(err)
+		}
+		wantRecords(t, string(rest), again...)
+		s.until("c", caughtUp)
+		s.stop(consumer)
+		_ = w.Close()
+	}
 }
