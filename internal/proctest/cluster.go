@@ -125,7 +125,7 @@ func (c *Cluster) place() (*Node, error) {
 	name := fmt.Sprintf("n%d", len(c.Nodes)+1)
 	n := &Node{
 		Name: name, Dir: filepath.Join(c.dir, name), LogFile: filepath.Join(c.dir, name+".log"),
-		Addr: ports[0], URL: "http://" + ports[0], PeerAddr: ports[1], Env: slices.Clone(c.cfg.Env), client: c.client, program: c.cfg.Program,
+		Addr: ports[0], URL: "http://" + ports[0], PeerAddr: ports[1], Env: slices.Clone(c.cfg.Env), client: c.client, Program: c.cfg.Program,
 	}
 	n.Args = []string{"serve", "--name", name, "--data", n.Dir, "--listen", n.Addr, "--peer-listen", n.PeerAddr}
 	if c.network != nil {

@@ -30,9 +30,10 @@ type Node struct {
 	PeerAddr string
 	// Args are the arguments of logd, and Env is added to its environment.
 	Args, Env []string
+	// Program is the path of the binary. The default is this source's.
+	Program string
 
-	client  *http.Client
-	program string
+	client *http.Client
 
 	mu  sync.Mutex
 	run *run
@@ -91,13 +92,13 @@ func (n *Node) launch() error {
 	if n.run.alive() {
 		return fmt.Errorf("%s is already running", n.Name)
 	}
-	if n.program == "" {
+	if n.Program == "" {
 		var err error
-		if n.program, err = Binary(); err != nil {
+		if n.Program, err = Binary(); err != nil {
 			return err
 		}
 	}
-	cmd := child.Command(n.program, n.Args...)
+	cmd := child.Command(n.Program, n.Args...)
 	output, err := os.OpenFile(n.LogFile, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
