@@ -98,6 +98,8 @@ type Source struct {
 	// Mark is the high-water mark that a rebuild must reach.
 	Mark api.Position `json:"mark,omitzero"`
 	Loss *Loss        `json:"loss,omitzero"`
+	// Awaits keeps a start that had not come when the topic went, for its successor.
+	Awaits *api.Start `json:"awaits,omitzero"`
 }
 
 // Slot is a consumer's progress on one partition.
@@ -110,6 +112,11 @@ type Slot struct {
 	Visible api.Position `json:"visible,omitzero"`
 	// Frontier is the last record that a queue has looked at.
 	Frontier api.Position `json:"frontier,omitzero"`
+
+	// Awaits is a start by time that the partition has not reached. Once it has, Floor is
+	// the position through which its records came before that.
+	Awaits *api.Start   `json:"awaits,omitzero"`
+	Floor  api.Position `json:"floor,omitzero"`
 
 	// Revision names the last reset, and ResetTo is where it put the checkpoint.
 	// Committed is where the checkpoint would be without the skips since the last
@@ -209,7 +216,7 @@ func (c *Consumer) Ranges(env *Env, window func(Part) log.Window) []log.Range {
 	var ranges []log.Range
 	for p := range c.Parts(env) {
 		w := window(p)
-		if w.After >= min(w.Through, p.Last()) {
+		if w.After = p.pastStart(env, w.After); w.After >= min(w.Through, p.Last()) {
 			continue
 		}
 		if len(ranges) == 0 || ranges[len(ranges)-1].Topic != p.Topic {
@@ -250,6 +257,7 @@ func (c *Consumer) Settle(env *Env) {
 		c.passGaps(env)
 	}
 	c.bind(env)
+	c.settleStarts(env)
 	if c.IsQueue() {
 		c.settleQueue(env)
 		return

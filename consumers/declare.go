@@ -184,7 +184,11 @@ func (c *Consumer) bind(env *Env) {
 		}
 		if t := env.Named(s.Name); t != nil {
 			slots, _ := newSlots(env, t, "", api.Earliest())
+			for p := range slots {
+				slots[p].Awaits = s.Awaits
+			}
 			c.setSlots(i, t.ID, slots)
+			c.Sources[i].Awaits = nil
 			for p := range slots {
 				c.accountTrimmed(env, t, p)
 			}
@@ -203,6 +207,7 @@ func newSlots(env *Env, t *log.Topic, field string, start api.Start) ([]Slot, *a
 			return nil, err
 		}
 		slots[p].reset(at[p], revision)
+		Part{Slot: &slots[p], Topic: t, Partition: p}.await(env, start)
 		slots[p].Unset = start.Kind == api.StartNone
 	}
 	return slots, nil

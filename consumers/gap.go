@@ -122,6 +122,7 @@ func (c *Consumer) LoseTopic(env *Env, t *log.Topic) {
 		}
 	}
 	c.Sources[source].Loss, c.Sources[source].Mark = loss, 0
+	c.Sources[source].Awaits = c.awaited(env, t)
 	c.setSlots(source, 0, nil)
 }
 
@@ -179,11 +180,11 @@ func (c *Consumer) account(records int64, ranges ...api.MissingRange) {
 
 // backlog returns what is left to do in a partition.
 func (c *Consumer) backlog(env *Env, p Part) log.Backlog {
-	left := env.Backlog(p.Topic, p.Partition, p.Checkpoint)
+	left := env.Backlog(p.Topic, p.Partition, p.pastStart(env, p.Checkpoint))
 	if !c.IsQueue() || p.Checkpoint == p.Frontier {
 		return left
 	}
-	left.Records = env.Backlog(p.Topic, p.Partition, p.Frontier).Records
+	left.Records = env.Backlog(p.Topic, p.Partition, p.pastStart(env, p.Frontier)).Records
 	for _, j := range c.Jobs {
 		if !j.Redriven && j.Topic == p.Topic.ID && j.Partition == p.Partition {
 			if left.Records += j.Behind; j.Position > p.Topic.RemovedThrough {

@@ -125,12 +125,12 @@ type move struct {
 
 // newMove must be called before the slot is reset.
 func (c *Consumer) newMove(env *Env, p Part, to api.Position) *move {
-	m := &move{ResetMove: api.ResetMove{Topic: p.Source.Name, Partition: p.Partition, From: p.Checkpoint, To: to}, reached: p.Checkpoint}
+	m := &move{ResetMove: api.ResetMove{Topic: p.Source.Name, Partition: p.Partition, From: p.Checkpoint, To: to}, reached: p.pastStart(env, p.Checkpoint)}
 	switch {
 	case p.Unset: // It is owed nothing, and has done nothing.
 		m.reached = to
 	case c.IsQueue():
-		m.reached = p.Frontier
+		m.reached = p.pastStart(env, p.Frontier)
 		c.eachWaiting(env, p, func(position api.Position, stillRead bool) {
 			if position > to && stillRead {
 				m.Repeated--

@@ -52,6 +52,7 @@ func (c *Consumer) reset(env *Env, req *api.Reset, bounds Bounds, visit func(p P
 				return c.errUnfinished(env)
 			}
 			c.passLoss(s)
+			s.await(env, req)
 		}
 	}
 	c.bind(env)
@@ -86,6 +87,7 @@ func (c *Consumer) reset(env *Env, req *api.Reset, bounds Bounds, visit func(p P
 		}
 		c.passGap(p)
 		p.reset(to, revision)
+		p.await(env, req.To)
 		c.dropJobs(env, p)
 		fence(env, p.Lease)
 	}

@@ -48,6 +48,15 @@ func (r *Reader) Seek(t *Topic, at time.Time, by api.Clock) []api.Position {
 	return found
 }
 
+// SeekIn is [Reader.Seek] for one partition.
+func (r *Reader) SeekIn(t *Topic, partition int, at time.Time, by api.Clock) api.Position {
+	if by == api.ByEventTime {
+		return r.seekEventTime(t, partition, at)
+	}
+	rec, _ := r.firstIn(t, partition, r.Before(t, at))
+	return rec.Position
+}
+
 func (r *Reader) firstIn(t *Topic, partition int, after api.Position) (wire.Record, bool) {
 	if t.Partitions[partition].Last <= after {
 		return wire.Record{}, false
