@@ -26,7 +26,8 @@ func (k ConsumerKey) String() string { return string(k.Type) + "/" + k.Name }
 type Distribution string
 
 const (
-	// Partitioned spreads the partitions evenly over the instances.
+	// Partitioned spreads the partitions evenly over the instances, and keeps those
+	// together that can hold the same key.
 	Partitioned Distribution = "partitioned"
 	// SingleOwner gives one instance everything, in position order.
 	SingleOwner Distribution = "single-owner"

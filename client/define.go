@@ -46,7 +46,7 @@ type ConsumerConfig struct {
 	// PageSize is the most records that share a commit. It defaults to 500, or to
 	// 5,000 for per-record handlers of [Tables].
 	PageSize int
-	// Concurrency is how many partitions, or a queue's jobs, this instance works on
+	// Concurrency is how many pages, or a queue's jobs, this instance works on
 	// at once. It defaults to 16.
 	Concurrency int
 	// DrainTimeout is how long running handlers have to finish when [Run] is told to
@@ -191,8 +191,9 @@ func Project[X any](c *Client, name string, sink Sink[X], cfg ConsumerConfig, ha
 }
 
 // Route defines a route, which hands each record to another system: in order
-// within a partition, and at least once, so the destination should deduplicate on
-// [Message.ID]. What a handler appends to its [*Tx] is written exactly once.
+// within a partition and for each key, and at least once, so the destination should
+// deduplicate on [Message.ID]. What a handler appends to its [*Tx] is written
+// exactly once.
 func Route(c *Client, name string, cfg ConsumerConfig, handlers ...Handler[*Tx]) *Consumer {
 	return define(c, api.ConsumerKey{Type: api.Route, Name: name}, cfg, handlers, func(def *definition, d *dispatcher[*Tx]) {
 		def.runPages(def.txSink(d))

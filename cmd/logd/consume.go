@@ -43,8 +43,8 @@ page of records is done once it is written or, in a pipe, once the reader has co
 to its end. A reader that exits earlier leaves the page to be delivered again.
 
 With a COMMAND it is route/NAME, and runs that once for each record, in order within
-a partition. The record is one line of JSON on its standard input, and
-LOGD_RECORD_ID is the same on every delivery. Its exit status settles the record:
+a partition and for each key. The record is one line of JSON on its standard input,
+and LOGD_RECORD_ID is the same on every delivery. Its exit status settles the record:
 
   0      done
   75     try again, for as long as it takes
