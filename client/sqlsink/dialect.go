@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -49,12 +50,19 @@ func (postgres) begin(ctx context.Context, db *sql.DB, opts *sql.TxOptions, idle
 	if err != nil {
 		return nil, nil, err
 	}
+	// A wait for a lock must end by lock_timeout, before the page's time or the
+	// statement's runs out: those errors do not say that the record is innocent.
+	patience := 2 * idle
+	if deadline, ok := ctx.Deadline(); ok {
+		patience = min(patience, time.Until(deadline)/2)
+	}
 	// The server enforces these, because a frozen client enforces nothing. A session
 	// that is sending rows which nobody reads is not idle, hence the second.
-	ms := idle.Milliseconds()
 	if _, err = tx.ExecContext(ctx, `SELECT set_config('idle_in_transaction_session_timeout', $1, true),
-		set_config('tcp_user_timeout', $1, true), set_config('lock_timeout', $2, true)`,
-		strconv.FormatInt(ms, 10), strconv.FormatInt(2*ms, 10)); err != nil {
+		set_config('tcp_user_timeout', $1, true),
+		set_config('lock_timeout', least($2::bigint,
+			nullif(ceil(500 * extract(epoch FROM current_setting('statement_timeout')::interval))::bigint, 0))::text, true)`,
+		strconv.FormatInt(idle.Milliseconds(), 10), max(patience.Milliseconds(), 1)); err != nil {
 		_ = tx.Rollback()
 		return nil, nil, err
 	}
@@ -90,15 +98,19 @@ func (postgres) judge(err, rollback error) fault {
 	case "55P03", "25P03", "25006": // lock_not_available, idle_in_transaction_session_timeout, read_only_sql_transaction
 		return outage
 	}
-	// The classes of connections, resources, shutdowns and the operating system. A
-	// protocol violation, 08P01, can come of a record's text.
-	for _, class := range []string{"080", "53", "57P", "58"} {
-		if strings.HasPrefix(state, class) {
-			return outage
-		}
+	// The classes of connections, resources, shutdowns and the operating system.
+	classes := []string{"080", "53", "57P", "58"}
+	committing := errors.As(err, new(commitError))
+	if committing {
+		// A record's text can cause a protocol violation, a cancellation or an internal
+		// error, but not in a COMMIT. There they are how poolers report a lost server.
+		classes = append(classes, "08P", "57", "XX")
+	}
+	if slices.ContainsFunc(classes, func(class string) bool { return strings.HasPrefix(state, class) }) {
+		return outage
 	}
 	// A network error may be the handler's own. The connection tells whose it is.
-	if rollback != nil && !errors.Is(rollback, sql.ErrTxDone) || state == "" && errors.As(err, new(commitError)) {
+	if rollback != nil && !errors.Is(rollback, sql.ErrTxDone) || state == "" && committing {
 		return outage
 	}
 	return handlerFault

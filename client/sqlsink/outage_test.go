@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/logdtest"
@@ -203,4 +205,63 @@ func TestDeadlocksAndSerialisationFailuresAreNotAttempts(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAMigrationsLockCostsNoAttemptUnderAShorterTimeout(t *testing.T) {
+	t.Parallel()
+	for timeout, shorten := range map[string]func(*database, *client.ConsumerConfig){
+		"statement_timeout": func(db *database, _ *client.ConsumerConfig) { db.dsn += "&statement_timeout=2000" },
+		"MaxPollInterval":   func(_ *database, cfg *client.ConsumerConfig) { cfg.MaxPollInterval = 4 * time.Second },
+	} {
+		t.Run(timeout, func(t *testing.T) {
+			db, cfg := openPostgres(t), settings()
+			c, _ := db.caughtUp(Config{})
+			shorten(db, &cfg)
+			migration, err := db.Begin()
+			must(t, err)
+			defer func() { _ = migration.Rollback() }()
+			_, err = migration.Exec(`LOCK TABLE folds`)
+			must(t, err)
+			last := write(t, c, 20)
+			p := client.Project(c, name, db.through(new(line)).sink(Config{}), cfg, client.OnRecord(apply))
+			start(t, p)
+			awaitError(t, p, "lock")
+			must(t, migration.Rollback())
+			wait(t, p, last)
+			db.wantFoldOf(c)
+		})
+	}
+}
+
+func TestAStatementThatIsSlowByItselfCostsAnAttempt(t *testing.T) {
+	t.Parallel()
+	db, c := openPostgres(t), logdtest.New(t, topic)
+	db.dsn += "&statement_timeout=1000"
+	write(t, c, 1)
+	p := db.through(new(line)).project(c, Config{}, func(ctx context.Context, tx *sql.Tx, _ client.Message) error {
+		_, err := tx.ExecContext(ctx, `SELECT pg_sleep(60)`)
+		return err
+	})
+	start(t, p)
+	awaitHalt(t, p, api.HaltPoison)
+}
+
+func TestAPoolerThatLosesItsServerDuringACommitCostsNoAttempt(t *testing.T) {
+	t.Parallel()
+	db, c := openPostgres(t), logdtest.New(t, topic)
+	var handled, failed atomic.Bool
+	far := db.through(&line{commit: func(tx driver.Tx) error {
+		if handled.Load() && !failed.Swap(true) {
+			return errors.Join(&pgconn.PgError{Severity: "FATAL", Code: "08P01", Message: "server conn crashed?"}, tx.Rollback())
+		}
+		return tx.Commit()
+	}})
+	cfg := settings()
+	cfg.Distribution = api.SingleOwner // The commit after the handler is then its own.
+	write(t, c, 1)
+	logdtest.Drain(t, c, client.Project(c, name, far.sink(Config{}), cfg, client.OnRecord(func(ctx context.Context, tx *sql.Tx, m client.Message) error {
+		handled.Store(true)
+		return apply(ctx, tx, m)
+	})))
+	db.wantFoldOf(c)
 }
