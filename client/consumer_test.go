@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"sync"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/runner"
 )
 
 // kinds makes, for each kind of consumer that applies pages, one with a step for a
@@ -27,7 +29,12 @@ var kinds = map[string]func(*env, client.ConsumerConfig, func(context.Context, a
 	},
 	"memory": func(e *env, cfg client.ConsumerConfig, step func(context.Context, added) error) *client.Consumer {
 		view := client.NewView(func() *int { return new(int) })
-		return client.Project(e.c, e.name("m"), client.InMemory(view), cfg, client.On(func(ctx context.Context, _ *int, ev added) error { return step(ctx, ev) }))
+		return client.Project(e.c, e.name("m"), client.InMemory(view), cfg, client.On(func(ctx context.Context, _ *int, ev added) (err error) {
+			// The tests count their steps, which a repair would run again.
+			defer func() { err = client.Unchanged(err) }()
+			defer runner.Recover(slog.New(slog.DiscardHandler), &err)
+			return step(ctx, ev)
+		}))
 	},
 }
 

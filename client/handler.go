@@ -71,7 +71,7 @@ func On[T Typed, X any](handle func(ctx context.Context, tx X, e Event[T]) error
 		var data T
 		if !m.Tombstone {
 			if data, err = decodeValue[T](m.Value, strict); err != nil {
-				return fmt.Errorf("decode the value as %T: %w", data, err)
+				return Unchanged(fmt.Errorf("decode the value as %T: %w", data, err))
 			}
 		}
 		return handle(ctx, tx, Event[T]{m, data})

@@ -18,17 +18,25 @@ type View[S any] struct {
 
 	mu      sync.RWMutex
 	visible S
-	taken   bool // by a projection
+	// repaired is set while visible is being made again, and closed after that.
+	repaired chan struct{}
+	taken    bool // by a projection
 }
 
-// NewView returns a view whose state is at first, and at the start of each rebuild,
-// what empty returns.
+// NewView returns a view whose state is at first what empty returns. Each rebuild
+// and repair calls it again, for a state that shares nothing with the last.
 func NewView[S any](empty func() S) *View[S] { return &View[S]{empty: empty, visible: empty()} }
 
 // Read calls read with the state, which no handler changes meanwhile. Read must not
 // change or keep it, and a handler of the view must not call Read.
 func (v *View[S]) Read(read func(state S)) {
 	v.mu.RLock()
+	for v.repaired != nil {
+		repaired := v.repaired
+		v.mu.RUnlock()
+		<-repaired
+		v.mu.RLock()
+	}
 	defer v.mu.RUnlock()
 	read(v.visible)
 }
@@ -37,7 +45,9 @@ func (v *View[S]) Read(read func(state S)) {
 // applies every record, once and in position order, from the start; its state,
 // report and operations are its own, and the cluster knows nothing of it.
 //
-// A handler's changes cannot be undone, so it should fail before it makes any.
+// A handler that fails may have made half a change, so the view then repairs itself:
+// it gives a new state the records that the old one had, as replays, while readers
+// wait. [Unchanged] spares it that.
 func InMemory[S any](view *View[S]) Sink[S] {
 	return newSink(func(def *definition, d *dispatcher[S]) {
 		view.mu.Lock()
@@ -49,6 +59,15 @@ func InMemory[S any](view *View[S]) Sink[S] {
 		p := memory.New(def.client.conn(), def.log, &def.declaration, def.cfg.PageSize, &viewState[S]{view: view, handlers: d})
 		def.local, def.run = p, p.Run
 	})
+}
+
+// Unchanged marks the error of a view's handler that has not changed the state, which
+// then needs no repair. It combines with [Transient]. Unchanged(nil) is nil.
+func Unchanged(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &memory.Unchanged{Err: err}
 }
 
 // viewState is a [memory.State].
@@ -65,11 +84,41 @@ func (s *viewState[S]) Apply(ctx context.Context, records []runner.Record, next 
 	}
 	s.view.mu.Lock()
 	defer s.view.mu.Unlock()
-	return s.handlers.handle(ctx, s.view.visible, records, func(i int) bool {
+	n, failure := s.handlers.handle(ctx, s.view.visible, records, func(i int) bool {
 		s.view.mu.Unlock() // Readers get in between records.
 		defer s.view.mu.Lock()
 		return next(i)
 	})
+	if memory.Spoils(failure) {
+		s.view.discard()
+	}
+	return n, failure
+}
+
+// discard empties the state, and holds readers up. The caller holds v.mu.
+func (v *View[S]) discard() {
+	if v.visible = v.empty(); v.repaired == nil {
+		v.repaired = make(chan struct{})
+	}
+}
+
+func (s *viewState[S]) Discard() {
+	if s.hidden != nil {
+		s.Restart()
+		return
+	}
+	s.view.mu.Lock()
+	defer s.view.mu.Unlock()
+	s.view.discard()
+}
+
+func (s *viewState[S]) Release() {
+	s.view.mu.Lock()
+	defer s.view.mu.Unlock()
+	if s.view.repaired != nil {
+		close(s.view.repaired)
+		s.view.repaired = nil
+	}
 }
 
 func (s *viewState[S]) Restart() { s.hidden = new(s.view.empty()) }
@@ -80,13 +129,17 @@ func (s *viewState[S]) Switch() {
 	s.view.visible, s.hidden = *s.hidden, nil
 }
 
-func (s *viewState[S]) Count() (count *int64) {
-	s.view.Read(func(state S) {
-		if counter, ok := any(state).(interface{ Len() int }); ok {
-			count = new(int64(counter.Len()))
-		} else if v := reflect.ValueOf(state); v.Kind() == reflect.Map {
-			count = new(int64(v.Len()))
-		}
-	})
-	return count
+func (s *viewState[S]) Count() *int64 {
+	s.view.mu.RLock()
+	defer s.view.mu.RUnlock()
+	if s.view.repaired != nil {
+		return nil
+	}
+	if counter, ok := any(s.view.visible).(interface{ Len() int }); ok {
+		return new(int64(counter.Len()))
+	}
+	if v := reflect.ValueOf(s.view.visible); v.Kind() == reflect.Map {
+		return new(int64(v.Len()))
+	}
+	return nil
 }

@@ -89,7 +89,7 @@ func (p *Projection) status() api.State {
 		return api.Paused
 	case p.halt != nil:
 		return api.Halted
-	case p.rebuild != nil:
+	case p.rebuild != nil || p.spoiled:
 		return api.Rebuilding
 	}
 	return api.Running
@@ -171,6 +171,7 @@ func (p *Projection) reset(ctx context.Context, r api.Reset) (*api.Report, error
 			return nil
 		}
 		p.revision++
+		p.journal.open = false
 		p.place, p.halt, p.lastError = place{applied: after, scanned: after}, nil, ""
 		if r.To.Kind == api.StartEarliest {
 			p.place.start = r.To
@@ -212,6 +213,9 @@ func (p *Projection) visible() api.Position {
 	if p.rebuild != nil {
 		return p.rebuild.visible
 	}
+	if p.spoiled {
+		return 0
+	}
 	return p.place.applied
 }
 
@@ -242,7 +246,8 @@ func (p *Projection) wait(ctx context.Context, position api.Position) error {
 	defer cancel()
 	err = p.await(ctx, func() (bool, error) {
 		lost := p.halt != nil && p.halt.Reason != api.HaltPoison
-		if lost || p.visible() < position && (p.paused || p.halt != nil) {
+		repairing := p.spoiled && p.repairFailures == 0
+		if lost || p.visible() < position && (p.paused || p.halt != nil) && !repairing {
 			return false, p.wrongState(fmt.Sprintf("reach position %d", position))
 		}
 		return p.visible() >= position, nil

@@ -6,7 +6,6 @@ package memory
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"slices"
 	"sync"
@@ -29,10 +28,16 @@ const (
 	maxMissing = 100
 )
 
-// State is the users' side of a projection. Only Count is called concurrently.
+// State is the users' side of a projection. Only Count and Release are called
+// concurrently.
 type State interface {
-	// Apply is a [runner.Handle] on the state that is being built.
+	// Apply is a [runner.Handle] on the state that is being built. Readers never see what
+	// a failure that [Spoils] it leaves behind.
 	Apply(ctx context.Context, records []runner.Record, next func(i int) bool) (int, *runner.Failure)
+	// Discard empties the state that is being built. If that is in sight, readers wait
+	// until Release.
+	Discard()
+	Release()
 	// Restart begins an empty state out of sight, and Switch shows it.
 	Restart()
 	Switch()
@@ -66,6 +71,10 @@ type Projection struct {
 	rebuild    *rebuild
 	// delivered is the highest position ever applied.
 	delivered api.Position
+	journal   journal
+	// spoiled is set from when a failed handler costs the state until it is repaired.
+	spoiled        bool
+	repairFailures int // in a row
 
 	undelivered api.Undelivered
 	skipped     []api.SkippedRecord
@@ -141,6 +150,7 @@ func (p *Projection) Run(ctx context.Context, cfg runner.Config) error {
 		defer p.mu.Unlock()
 		p.running = false
 	}()
+	defer p.state.Release()
 	handlers, endHandlers := link.Outlasting(ctx, cfg.DrainTimeout)
 	defer endHandlers()
 	bound, release := p.conn.Bind(ctx)
@@ -190,7 +200,7 @@ func (p *Projection) declare(ctx context.Context) error {
 	return err
 }
 
-// step does the next thing: waits, reads a page, or applies one.
+// step does the next thing: waits, repairs, reads a page, or applies one.
 func (p *Projection) step(ctx, handlers context.Context, timeout time.Duration) error {
 	waiting, interrupt := context.WithCancel(ctx)
 	defer interrupt()
@@ -198,15 +208,21 @@ func (p *Projection) step(ctx, handlers context.Context, timeout time.Duration) 
 	p.interrupt = interrupt
 	at, revision, r := p.place, p.revision, p.rebuild
 	idle := p.paused || p.halt != nil
-	restart := r != nil && !r.begun
+	// A repair comes first, since readers keep its state through a rebuild.
+	restart := r != nil && !r.begun && (!p.spoiled || p.repairFailures > 0)
 	finish := r != nil && r.begun && at.start.Kind == "" && at.applied >= r.target
 	if restart {
-		r.begun = true
+		r.begun, p.journal, p.spoiled, p.repairFailures = true, journal{}, false, 0
+	}
+	spoiled := p.spoiled && (!p.paused || p.repairFailures == 0)
+	var spans []span
+	if spoiled {
+		spans = slices.Clone(p.journal.spans)
 	}
 	records := at.queue[:min(len(at.queue), cmp.Or(at.pageSize, p.pageSize))]
 	waits := time.Now().Before(at.retryAt)
-	if p.applying = !idle && !waits && len(records) > 0; p.applying {
-		p.place.inHand = records[len(records)-1].Position
+	if p.applying = spoiled; !spoiled && !idle && !waits && len(records) > 0 {
+		p.applying, p.place.inHand = true, records[len(records)-1].Position
 	}
 	p.mu.Unlock()
 	defer func() {
@@ -219,6 +235,10 @@ func (p *Projection) step(ctx, handlers context.Context, timeout time.Duration) 
 	switch {
 	case restart:
 		p.state.Restart()
+	case spoiled:
+		if err := p.repairOrPause(ctx, waiting, handlers, timeout, spans); ctx.Err() == nil {
+			return err
+		}
 	case idle:
 		<-waiting.Done()
 	case finish:
@@ -233,16 +253,12 @@ func (p *Projection) step(ctx, handlers context.Context, timeout time.Duration) 
 	case waits:
 		link.Sleep(waiting, time.Until(at.retryAt))
 	case len(records) > 0:
-		handlers, cancel := context.WithTimeout(handlers, timeout)
-		defer cancel()
-		began := time.Now()
-		n, failure := p.state.Apply(handlers, records, func(i int) bool {
-			return waiting.Err() == nil && (i == 0 || time.Since(began) < runner.PageTime(timeout))
-		})
-		if errors.Is(handlers.Err(), context.Canceled) {
+		n, failure := p.apply(waiting, handlers, timeout, records)
+		spoils := Spoils(failure)
+		if handlers.Err() != nil {
 			failure = nil // The shutdown is to blame.
 		}
-		p.applied(revision, records, n, failure)
+		p.applied(revision, records, n, failure, spoils)
 	default:
 		if err := p.fetch(waiting, revision, at, r != nil); waiting.Err() == nil {
 			return err
@@ -251,15 +267,30 @@ func (p *Projection) step(ctx, handlers context.Context, timeout time.Duration) 
 	return nil
 }
 
+// apply gives the state records for a page's time, or until ctx ends.
+func (p *Projection) apply(ctx, handlers context.Context, timeout time.Duration, records []runner.Record) (int, *runner.Failure) {
+	handlers, cancel := context.WithTimeout(handlers, timeout)
+	defer cancel()
+	began := time.Now()
+	return p.state.Apply(handlers, records, func(i int) bool {
+		return ctx.Err() == nil && (i == 0 || time.Since(began) < runner.PageTime(timeout))
+	})
+}
+
 // applied notes that n records of a page have been, and what stopped the next.
-func (p *Projection) applied(revision uint64, page []runner.Record, n int, failure *runner.Failure) {
+func (p *Projection) applied(revision uint64, page []runner.Record, n int, failure *runner.Failure, spoils bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	at := &p.place
 	if at.inHand = 0; n > 0 {
 		p.delivered = max(p.delivered, page[n-1].Position)
 	}
+	p.journal.add(page[:n])
+	if p.spoiled = spoils; spoils && p.rebuild != nil && !p.rebuild.begun {
+		p.rebuild.visible = 0
+	}
 	if revision != p.revision {
+		p.journal.open = false
 		return
 	}
 	if p.pass(n); failure == nil {
@@ -313,5 +344,6 @@ func (p *Projection) skipPoison() {
 		})
 	}
 	p.undelivered.Poison++
+	p.journal.open = false
 	p.pass(1)
 }
