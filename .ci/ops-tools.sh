@@ -1,12 +1,14 @@
 #!/bin/sh
-# Installs what is missing of the programs that the tests of deploy/ and of the
-# runbooks use. It needs root, and Debian's packages.
+# Installs what is missing of the programs that the tests of deploy/, of the
+# runbooks and of webhooks use. It needs root, and Debian's packages.
 set -eu
 
 packages=
 need() { command -v "$1" >/dev/null || packages="$packages $2"; }
 need curl curl
 need jq jq
+need python3 python3
+need ruby ruby
 need systemd-analyze systemd
 need promtool prometheus
 need docker-compose docker-compose

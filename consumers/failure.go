@@ -24,6 +24,8 @@ type Failure struct {
 	// RetryAt is set until the back-off ends.
 	RetryAt store.Elapsed `json:"retry_at,omitzero"`
 	Poison  bool          `json:"poison,omitzero"`
+	// Halt keeps the policy from skipping a poison record.
+	Halt bool `json:"halt,omitzero"`
 }
 
 // Backoff returns the pause after a number of failed attempts.
@@ -66,6 +68,9 @@ func (c *Consumer) Fail(env *Env, req *wire.FailRequest) (*partitions.Instance, 
 
 	owner.Trial, owner.Turn = partitions.Trial{}, partitions.Turn{}
 	c.charge(p, req.Position, req.Attempt, cmp.Or(req.Error, "no error was given"), req.Transient)
+	if req.Halt {
+		p.Failure.Poison, p.Failure.Halt = true, true
+	}
 	if !p.Failure.Poison {
 		p.Failure.RetryAt = env.Now.Add(max(c.Backoff(p.Failure.Attempts), req.Delay))
 	}
@@ -161,7 +166,7 @@ func (c *Consumer) skip(env *Env, p Part) {
 
 func (c *Consumer) settleFailure(env *Env, p Part) {
 	f := &p.Failure
-	if f.Position > p.Checkpoint && f.Poison && c.Settings.OnPoison == api.PolicySkip {
+	if f.Position > p.Checkpoint && f.Poison && !f.Halt && c.Settings.OnPoison == api.PolicySkip {
 		c.skip(env, p)
 	}
 	for p.Skips.dropThrough(p.Checkpoint); p.Skips != "" && p.Gap.Records == 0; p.Skips.dropThrough(p.Checkpoint) {

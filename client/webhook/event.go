@@ -29,7 +29,7 @@ func describe(h http.Header, m client.Message) {
 		"specversion": "1.0", "id": m.ID(), "source": "/topics/" + m.Topic, "type": cmp.Or(m.Type, "logd.record"),
 		"time": when.UTC().Format(time.RFC3339Nano), "subject": m.Key, "partitionkey": m.Key,
 		"sequence": fmt.Sprintf("%020d", m.Position), "logdpartition": strconv.Itoa(m.Partition),
-		"logdtombstone": "", "logdtags": "", "logdheaders": "", "data": "", "datacontenttype": "",
+		"logdtombstone": "", "logdtags": "", "logdheaders": "", "logdcontenttype": "", "data": "", "datacontenttype": "",
 	}
 	if m.Tombstone {
 		attributes["logdtombstone"] = "true"

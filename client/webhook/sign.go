@@ -12,14 +12,14 @@ import (
 	"github.com/logd/logd/internal/wire"
 )
 
-// minKeyBytes keeps a key from being guessed by someone who has seen a request.
-const minKeyBytes = 16
+// Standard Webhooks sets these bounds.
+const minKeyBytes, maxKeyBytes = 24, 64
 
 func parseSecrets(secrets []string) (keys [][]byte, _ error) {
 	for _, secret := range secrets {
 		key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(strings.TrimSpace(secret), "whsec_"))
-		if err != nil || len(key) < minKeyBytes {
-			return nil, wire.Invalid("secret", "it must be at least %d bytes in base64; make one with: echo whsec_$(openssl rand -base64 32)", minKeyBytes)
+		if err != nil || len(key) < minKeyBytes || len(key) > maxKeyBytes {
+			return nil, wire.Invalid("secret", "it must be %d to %d bytes in base64; make one with: echo whsec_$(openssl rand -base64 32)", minKeyBytes, maxKeyBytes)
 		}
 		keys = append(keys, key)
 	}

@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/runner"
 	"github.com/logd/logd/internal/wire"
 )
 
@@ -31,7 +32,7 @@ type Config struct {
 	// authentication.
 	URL string
 	// Secrets each add a signature, so two allow changing a secret without a break.
-	// Each is at least 16 random bytes in base64, with or without "whsec_" in front.
+	// Each is 24 to 64 random bytes in base64, with or without "whsec_" in front.
 	// The default is not to sign.
 	Secrets []string
 	// Header is sent with every request, as for Authorization.
@@ -40,6 +41,9 @@ type Config struct {
 	Timeout time.Duration
 	// TLS configures https. It defaults to trusting the system's roots.
 	TLS *tls.Config
+	// Raw sends every value byte for byte, and a tombstone with no body. By default a
+	// signed body is always JSON, since most Standard Webhooks libraries fail on any other.
+	Raw bool
 }
 
 const (
@@ -59,6 +63,7 @@ const (
 type destination struct {
 	url       *url.URL
 	keys      [][]byte
+	raw       bool
 	header    http.Header
 	timeout   time.Duration
 	transport *http.Transport
@@ -68,7 +73,8 @@ type destination struct {
 //
 // A network error, a timeout, 408, 429 and 5xx are transient: the record is sent
 // again for as long as it takes, and no sooner than Retry-After says, up to an
-// hour. Any other reply is a failed attempt. Redirects are not followed.
+// hour. 410 Gone halts the route, whatever its OnPoison. Any other reply is a failed
+// attempt. Redirects are not followed.
 func New(cfg Config) (client.Handler[*client.Tx], error) {
 	d, err := newDestination(cfg)
 	if err != nil {
@@ -91,6 +97,10 @@ func newDestination(cfg Config) (*destination, error) {
 	}
 	// Nothing else bounds a handshake that outlives its request.
 	d.transport.TLSHandshakeTimeout = d.timeout
+	// In HTTP/2 a timeout ends only the stream. Pings close a connection that has gone
+	// silent before a request on it times out, so the retry dials again.
+	d.transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: d.timeout / 3, PingTimeout: d.timeout / 2}
+	d.raw = cfg.Raw || len(d.keys) == 0
 	return d, errors.Join(problems[:]...)
 }
 
@@ -125,7 +135,11 @@ func checkHeader(given http.Header) (http.Header, error) {
 }
 
 func (d *destination) request(ctx context.Context, m client.Message) (*http.Request, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, d.url.String(), bytes.NewReader(m.Value))
+	event, body := http.Header{}, m.Value
+	if describe(event, m); !d.raw {
+		body = verifiable(event, m)
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, d.url.String(), bytes.NewReader(body))
 	if err != nil {
 		return nil, errors.New("the URL cannot be requested")
 	}
@@ -137,8 +151,8 @@ func (d *destination) request(ctx context.Context, m client.Message) (*http.Requ
 		req.SetBasicAuth(user.Username(), password)
 	}
 	maps.Copy(req.Header, d.header)
-	describe(req.Header, m)
-	sign(req.Header, d.keys, m.ID(), time.Now(), m.Value)
+	maps.Copy(req.Header, event)
+	sign(req.Header, d.keys, m.ID(), time.Now(), body)
 	return req, nil
 }
 
@@ -169,6 +183,8 @@ func (d *destination) send(ctx context.Context, m client.Message) error {
 	switch {
 	case status/100 == 3:
 		return fmt.Errorf("%w; redirects are not followed, so give the route the final URL", err)
+	case status == http.StatusGone:
+		return &runner.Halting{Err: fmt.Errorf("%w, and so wants no more records; resume the route once it does, or delete it", err)}
 	case status/100 == 5, status == http.StatusRequestTimeout, status == http.StatusTooManyRequests:
 		return client.Transient(client.RetryAfter(retryAfter(resp.Header, time.Now()), err))
 	}

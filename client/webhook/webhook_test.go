@@ -80,7 +80,7 @@ func route(t *testing.T, cfg Config, records []api.Draft, statuses ...int) []del
 
 func TestARecordArrivesAsASignedCloudEvent(t *testing.T) {
 	when, value := time.Date(2026, 1, 5, 9, 59, 58, 0, time.UTC), []byte(`{"cents": 9007199254740993}`)
-	got := route(t, Config{Secrets: []string{oldSecret, newSecret}, Header: http.Header{"authorization": {"Bearer t"}}}, []api.Draft{
+	got := route(t, Config{Secrets: []string{oldSecret, newSecret}, Raw: true, Header: http.Header{"authorization": {"Bearer t"}}}, []api.Draft{
 		{Key: "account-7", Type: "paid", EventTime: when, Value: value, JSON: true, Headers: map[string]string{"ce-traceparent": "00-ab"}},
 		{Value: []byte{0, 0xff}},
 		{Key: "account-7", Tombstone: true},
@@ -215,9 +215,12 @@ func TestFailuresAreToldApartAndGiveNoSecretAway(t *testing.T) {
 		"404 Not Found": {handle: raw(func(r *http.Request) string {
 			return fmt.Sprintf("HTTP/1.1 404 no %s\r\n\r\n%v", r.URL, r.Header)
 		})},
-		"malformed":            {transient: true, handle: raw(func(r *http.Request) string { return r.URL.String() + "\r\n\r\n" })},
-		"EOF":                  {transient: true, handle: raw(func(*http.Request) string { return "" })},
-		"no reply within 50ms": {transient: true, timeout: 50 * time.Millisecond, handle: func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }},
+		"malformed": {transient: true, handle: raw(func(r *http.Request) string { return r.URL.String() + "\r\n\r\n" })},
+		"EOF":       {transient: true, handle: raw(func(*http.Request) string { return "" })},
+		"no reply within 50ms": {transient: true, timeout: 50 * time.Millisecond, handle: func(_ http.ResponseWriter, r *http.Request) {
+			_, _ = io.Copy(io.Discard, r.Body) // Only then does the server notice a hang-up.
+			<-r.Context().Done()
+		}},
 		"exceeded": {transient: true, handle: func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("X", strings.Repeat("x", 2*maxReplyBytes))
 		}},

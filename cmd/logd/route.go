@@ -32,8 +32,9 @@ func routeCommand() *cobra.Command {
 the URL as a CloudEvent: at least once, and in order within a partition. Run it
 several times to share the partitions.
 
-Network errors, 408, 429 and 5xx are retried for as long as it takes. A record that
-gets any other reply but 2xx halts the route, after --max-attempts.
+Network errors, 408, 429 and 5xx are retried for as long as it takes. 410 halts the
+route at once. A record that gets any other reply but 2xx halts it after
+--max-attempts.
 
 Other users of a machine can see a command line, so give what is secret as
 LOGD_SECRET, LOGD_URL or LOGD_HEADER, or with --secret-file.`,
@@ -47,6 +48,7 @@ LOGD_SECRET, LOGD_URL or LOGD_HEADER, or with --secret-file.`,
 	flags.StringVar(&f.hook.URL, "url", "", "the `URL` to post to")
 	flags.StringVar(&f.secret, "secret", "", "the Standard Webhooks `secrets` to sign with, separated by spaces or commas")
 	flags.StringVar(&f.secretFile, "secret-file", "", "a `file` that holds the secrets")
+	flags.BoolVar(&f.hook.Raw, "raw", false, "sign and send a value that is not JSON as it is, not as base64 in a JSON object")
 	flags.StringArrayVar(&f.headers, "header", nil, "a `\"Name: value\"` to send with every request; repeat it for more")
 	durationVar(cmd, &f.hook.Timeout, "timeout", 15*time.Second, "the `time` that one request may take")
 	_ = cmd.MarkFlagRequired("url")

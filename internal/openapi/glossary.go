@@ -228,6 +228,7 @@ var glossary = map[string]string{
 	"ReleaseRequest.leases":   "The leases to give back. The default is all.",
 	"LeaveRequest.sequence":   "Polls up to this number will not bring the instance back.",
 	"FailRequest.attempt":     "The number of this attempt, so that a repeat counts once. The default is the next.",
+	"FailRequest.halt":        "Halts the consumer at this record at once, whatever its on_poison.",
 	"FailRequest.delay":       "Replaces the back-off if it is longer.",
 	"AlignRequest.history":    "The row's history. Leave it out if there is no row.",
 	"AlignRequest.position":   "The row's checkpoint.",

@@ -29,6 +29,13 @@ type Transient struct{ Err error }
 func (t *Transient) Error() string { return t.Err.Error() }
 func (t *Transient) Unwrap() error { return t.Err }
 
+// Halting marks a failure that every record would meet until an operator acts. It
+// halts the consumer at once, whatever its policy. Where it cannot, it is [Transient].
+type Halting struct{ Err error }
+
+func (h *Halting) Error() string { return h.Err.Error() }
+func (h *Halting) Unwrap() error { return h.Err }
+
 // Delayed marks a failure that should not be retried before Delay has passed.
 type Delayed struct {
 	Err   error
@@ -42,6 +49,7 @@ func (d *Delayed) Unwrap() error { return d.Err }
 type Verdict struct {
 	Text      string
 	Transient bool
+	Halt      bool
 	Delay     *time.Duration
 }
 
@@ -60,7 +68,8 @@ func judge(err error, text string) Verdict {
 		v.Text = "an error without a text"
 	}
 	_, marked := errors.AsType[*Transient](err)
-	v.Transient = marked || link.Passing(err) || tokenRefused(err) || errors.Is(err, api.ErrWaitTimeout)
+	_, v.Halt = errors.AsType[*Halting](err)
+	v.Transient = marked || v.Halt || link.Passing(err) || tokenRefused(err) || errors.Is(err, api.ErrWaitTimeout)
 	if d, ok := errors.AsType[*Delayed](err); ok {
 		v.Delay = new(max(d.Delay, 0))
 	}

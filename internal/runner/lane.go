@@ -366,7 +366,7 @@ func (l *lane) fail(leases []api.Lease, r *Record, cause error) {
 	i := slices.IndexFunc(leases, func(l api.Lease) bool { return l.Topic == r.Topic && l.Partition == r.Partition })
 	req := &wire.FailRequest{
 		ConsumerKey: l.in.key, Lease: leases[i].Token, Position: r.Position, Attempt: r.Attempt,
-		Error: v.Text, Transient: v.Transient,
+		Error: v.Text, Transient: v.Transient, Halt: v.Halt,
 	}
 	if v.Delay != nil {
 		req.Delay = *v.Delay

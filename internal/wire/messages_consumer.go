@@ -199,6 +199,8 @@ type FailRequest struct {
 	Error   string `json:"error,omitzero"`
 	// Transient failures never make a record poison.
 	Transient bool `json:"transient,omitzero"`
+	// Halt halts the consumer at this record at once, whatever its OnPoison.
+	Halt bool `json:"halt,omitzero" since:"2,optional"`
 	// Delay replaces the back-off if it is longer.
 	Delay time.Duration `json:"delay,omitzero"`
 }
