@@ -409,7 +409,7 @@ func (s *step) cleared() (string, error) {
 func (s *step) applied() (out string, err error) {
 	position, err := strconv.Atoi(s.words[0])
 	s.consumer(s.key(), func(v *fsm.View, c *consumers.Consumer) {
-		out = fmt.Sprintf("applied %d: %v", position, c.Applied(v.Env, api.Position(position)))
+		out = fmt.Sprintf("applied %d: %v", position, v.Consumers.InSight(c).Applied(v.Env, api.Position(position)))
 	})
 	return out, err
 }

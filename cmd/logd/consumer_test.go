@@ -73,6 +73,7 @@ func TestResetAndGap(t *testing.T) {
 	s.node.Do("PUT /v1/consumers/group/audit", `{"topics":["orders"]}`).OK()
 	s.unconfirmed("consumer reset audit --to latest", "goes back over 0 records, and skips 3")
 	s.ok("consumer reset audit --to latest --yes", "skips 3", "0 records pending")
+	s.ok("consumer show audit", "3 by resets")
 	s.ok("consumer reset audit --to since:1h --by-event-time --dry-run", "goes back over 3 records")
 	s.ok("consumer reset audit --to from:3 --yes", "1 record pending")
 	s.expect(exitFailed, "consumer reset audit --to earliest --topic orders --partition 2 --yes", "no partition 2")
@@ -105,6 +106,32 @@ func TestRebuild(t *testing.T) {
 	stop()
 	s.ok("consumer rebuild totals --yes", "No instance", "is REBUILDING, with 3 records pending")
 	s.expect(exitFailed, "consumer rebuild totals --yes --wait 1ms", "goes on, with 3 records pending")
+	s.ok("consumer pause totals")
+	s.ok("consumer show totals", "under way, with 0 of 3 records replayed")
+	s.expect(exitFailed, "consumer reset totals --to latest --yes", "unfinished tables")
+}
+
+func TestResetShowsAQueuesDroppedJobs(t *testing.T) {
+	t.Parallel()
+	s := newSession(t)
+	s.node.Append("orders", threeOrders)
+	s.node.Do("PUT /v1/consumers/queue/q", `{"topics":["orders"],"start":"earliest"}`).OK()
+	s.node.Do("POST /v1/consumers/queue/q/receive", `{"limit":2}`).OK()
+	s.ok("consumer reset q --to latest --dry-run", "and skips 3", "drops 2 jobs")
+	s.ok("consumer reset q --to latest --dry-run --json", `"passed_over":3,"dropped_jobs":2`)
+}
+
+func TestTheCommandInAReportRollsBack(t *testing.T) {
+	t.Parallel()
+	s := newSession(t)
+	s.node.Append("orders", threeOrders)
+	s.node.Do("PUT /v1/consumers/group/g", `{"topics":["orders"],"version":2}`).OK()
+	const poll, old = "POST /v1/consumers/group/g/poll", `{"instance":"i","version":1}`
+	s.node.Do(poll, old).Refused(409, "superseded")
+	s.ok("consumer list", "only superseded instances")
+	s.ok("consumer show g", "logd consumer rebuild group/g --to-version 1")
+	s.ok("consumer rebuild group/g --to-version 1 --yes", "Nothing is replayed")
+	s.node.Do(poll, old).OK()
 }
 
 func TestDeadLetters(t *testing.T) {

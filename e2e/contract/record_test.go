@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/httpapi"
 	"github.com/logd/logd/internal/engine"
@@ -159,7 +160,13 @@ func (r *recorder) leadersCommands(cfg replica.Config) string {
 	defer machine.Close()
 	node := must(replica.Open(r.t.Context(), cfg, &machine))
 	defer func() { check(node.Close()) }()
+	// Only a reset that takes long to count keeps its hold.
+	key := api.ConsumerKey{Type: api.Route, Name: "logged"}
+	hold := &fsm.HoldRequest{ResetRequest: wire.ResetRequest{ConsumerKey: key, Reset: api.Reset{To: api.Latest()}}}
+	held, _, err := node.Propose(r.t.Context(), must(fsm.HoldForReset.Encode(hold, wire.Once{})))
+	check(err)
 	for _, command := range [][]byte{
+		must(fsm.KeepHold.Encode(&fsm.KeepHoldRequest{ConsumerKey: key, Hold: must(fsm.HoldForReset.Decode(held)).Hold, End: true}, wire.Once{})),
 		must(fsm.Tick.Encode(&wire.Empty{}, wire.Once{})),
 		must(fsm.RaiseFeatures.Encode(new(fsm.Features), wire.Once{})),
 	} {

@@ -46,6 +46,7 @@ func (r *recorder) origin() {
 func (r *recorder) everything(round string) {
 	r.topics(round)
 	r.projection(round)
+	r.versions(round)
 	r.failures(round)
 	r.queue(round)
 	r.do("PUT /v1/tokens/"+round, `{"read":["`+round+`-*"],"monitor":true,"hash":"`+wire.HashSecret(round)+`"}`)
@@ -129,6 +130,17 @@ func (r *recorder) projection(round string) {
 	r.do("POST "+own+"/resume", "")
 	r.do("POST "+own+"/reset", `{"to":{"from":`+r.kept[round+" first"]+`},"force":true}`)
 	r.do("POST "+own+"/pause", "")
+}
+
+// versions leaves one that follows its outgoing version, and has seen an instance of a third.
+func (r *recorder) versions(round string) {
+	p := "/v1/consumers/projection/" + round + "-versions"
+	r.do("PUT "+p, `{"topics":["`+round+`-events"],"tables":["`+round+`-versioned"],"version":2,`+patient+`}`)
+	leases := field(r.do("POST "+p+"/poll", `{"instance":"old","version":2}`), "leases")
+	r.do("POST /v1/commit", `{"checkpoints":`+leases+`,"records":[{"topic":"`+round+`-versioned","key":"row","value":2}]}`)
+	r.do("PUT "+p, `{"version":3}`)
+	r.node.Do("POST "+p+"/poll", `{"instance":"older","version":1}`).Refused(409, "superseded")
+	r.do("POST "+p+"/leave", `{"instance":"older"}`) // The answers must not change as its sighting lapses.
 }
 
 // failures leaves a route that has skipped one record, and is halted on the next.

@@ -1,0 +1,146 @@
+package fsm_test
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/wire"
+)
+
+// deployment runs several versions of one projection. Each writes a row for every
+// record, and emits for those that are no replays.
+type deployment struct {
+	*world
+	key     api.ConsumerKey
+	highest int
+	// inHand has each version's page, which may be committed much later.
+	inHand   map[int]wire.PollReply
+	appended []api.Position
+	emitted  map[api.Position]int
+	// seen counts the first records of appended that a wait has answered for.
+	seen int
+}
+
+func (d *deployment) raise() {
+	d.highest++
+	mustRun(d.leader, fsm.Declare, wire.DeclareRequest{ConsumerKey: d.key, ConsumerSettings: api.ConsumerSettings{
+		Topics: []string{"a", "b"}, Tables: []string{"rows"}, Version: d.highest, MaxAttempts: 1, LeaseTTL: time.Hour, MaxPollInterval: time.Hour,
+	}})
+}
+
+func (d *deployment) fetch(version int) {
+	if reply, err := d.poll(wire.PollRequest{ConsumerKey: d.key, Instance: strconv.Itoa(version), Version: version, Limit: 1 + d.IntN(30)}); err == nil {
+		d.inHand[version] = reply
+	}
+}
+
+func (d *deployment) leaseOf(page wire.PollReply, r api.Record) api.Lease {
+	return page.Leases[slices.IndexFunc(page.Leases, func(l api.Lease) bool { return l.Topic == r.Topic && l.Partition == r.Partition })]
+}
+
+func (d *deployment) apply(version int) {
+	page := d.inHand[version]
+	if delete(d.inHand, version); len(page.Leases) == 0 {
+		return
+	}
+	commit := api.Commit{Checkpoints: page.Leases}
+	var first []api.Position
+	for _, r := range page.Records.Decode() {
+		commit.Records = append(commit.Records, api.Draft{Topic: "rows", Key: fmt.Sprint(r.Position), Value: []byte("1")})
+		if r.Position > d.leaseOf(page, r).DeliveredThrough {
+			first = append(first, r.Position)
+		}
+	}
+	if _, err := d.commit(commit); err == nil {
+		for _, p := range first {
+			d.emitted[p]++
+		}
+	}
+}
+
+func (d *deployment) step() {
+	current := d.report(d.key)
+	version := pick(d.world, current.Settings.Version, current.Settings.Version, 1+d.IntN(d.highest))
+	d.consumer(d.key, func(v *fsm.View, c *consumers.Consumer) {
+		version = pick(d.world, version, v.Consumers.InSight(c).Settings.Version)
+	})
+	switch n := d.IntN(100); {
+	case n < 25:
+		done, _ := d.commit(api.Commit{Records: []api.Draft{{Topic: pick(d.world, "a", "b"), Key: pick(d.world, modelKeys[:4]...)}}})
+		d.appended = append(d.appended, done.First)
+	case n < 55:
+		d.fetch(version)
+	case n < 88:
+		d.apply(version)
+	case n < 90:
+		if page := d.inHand[version]; page.Records.Len() > 0 {
+			r := page.Records.Decode()[0]
+			_, _ = run(d.leader, fsm.Fail, wire.FailRequest{ConsumerKey: d.key, Lease: d.leaseOf(page, r).Token, Position: r.Position, Transient: d.oneIn(2)})
+			delete(d.inHand, version)
+		}
+	case n < 94:
+		d.pass(2 * time.Second)
+		mustRun(d.leader, fsm.Resume, d.key)
+	case n < 97:
+		mustRun(d.leader, fsm.Leave, wire.LeaveRequest{ConsumerKey: d.key, Instance: strconv.Itoa(version)})
+	case n < 99 && (current.State == api.Running || d.oneIn(4)):
+		d.raise()
+	case d.oneIn(3):
+		mustRun(d.leader, fsm.Rebuild, wire.RebuildRequest{ConsumerKey: d.key, Rebuild: api.Rebuild{Version: version}})
+	}
+}
+
+// check finds a row that a wait has answered for, and that readers cannot see.
+func (d *deployment) check() {
+	d.consumer(d.key, func(v *fsm.View, c *consumers.Consumer) {
+		for d.seen < len(d.appended) && v.Consumers.InSight(c).Applied(v.Env, d.appended[d.seen]) {
+			d.seen++
+		}
+		rows := map[string]bool{}
+		for r := range v.State(v.Named("rows"), "", "", v.Head) {
+			rows[r.Decode().Key] = true
+		}
+		for _, p := range d.appended[:d.seen] {
+			if !rows[fmt.Sprint(p)] {
+				d.t.Fatalf("record %d was applied, and its row is out of sight", p)
+			}
+		}
+	})
+}
+
+func TestChangesOfVersionEmitOnceAndNeverTakeReadersBack(t *testing.T) {
+	eachSeed(t, func(w *world) {
+		d := &deployment{world: w, key: api.ConsumerKey{Type: api.Projection, Name: "p"}, inHand: map[int]wire.PollReply{}, emitted: map[api.Position]int{}}
+		for name, partitions := range []int{2, 4} {
+			mustRun(w.leader, fsm.PutTopic, wire.PutTopicRequest{Topic: string(rune('a' + name)), TopicSettings: api.TopicSettings{Partitions: partitions}})
+		}
+		d.raise()
+		for range 600 {
+			d.step()
+			d.check()
+		}
+		for rounds := 0; d.seen < len(d.appended) || d.report(d.key).State != api.Running; rounds++ {
+			if rounds == 500 {
+				w.t.Fatalf("it never catches up: %+v", d.report(d.key))
+			}
+			d.pass(time.Minute)
+			mustRun(d.leader, fsm.Resume, d.key)
+			for version := 1; version <= d.highest; version++ {
+				d.fetch(version)
+				d.apply(version)
+			}
+			d.check()
+		}
+		for _, p := range d.appended {
+			if d.emitted[p] != 1 {
+				w.t.Fatalf("record %d was emitted for %d times", p, d.emitted[p])
+			}
+		}
+	})
+}
