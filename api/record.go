@@ -34,7 +34,7 @@ type Record struct {
 	Topic     string
 	Partition int
 	// Time is the leader's clock at the commit, in whole milliseconds. It never
-	// goes back.
+	// falls as positions rise.
 	Time time.Time
 
 	Key     string

@@ -43,6 +43,8 @@ type Report struct {
 	ConsumerKey
 	State State `json:"state"`
 	Halt  *Halt `json:"halt,omitzero"`
+	// PausedByRestore tells a pause that a restore made from one that was asked for.
+	PausedByRestore bool `json:"paused_by_restore,omitzero"`
 	// Settings has every default filled in.
 	Settings ConsumerSettings `json:"settings"`
 	// Generation rises with each rebuild.

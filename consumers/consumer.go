@@ -46,8 +46,10 @@ type Consumer struct {
 	// Sources has an entry for each of Settings.Topics.
 	Sources []Source `json:"sources"`
 
-	Paused  bool     `json:"paused,omitzero"`
-	Rebuild *Rebuild `json:"rebuild,omitzero"`
+	Paused bool `json:"paused,omitzero"`
+	// PausedByRestore says that nobody asked for the pause.
+	PausedByRestore bool     `json:"paused_by_restore,omitzero"`
+	Rebuild         *Rebuild `json:"rebuild,omitzero"`
 	// LastRebuild is that one's times, or else the last one's.
 	LastRebuild RebuildTimes `json:"last_rebuild,omitzero"`
 	Hold        Hold         `json:"hold,omitzero"`

@@ -57,6 +57,7 @@ func (c *Consumer) Report(env *Env, unreadable func(error)) api.Report {
 		ConsumerKey: c.Key, State: c.State(env), Halt: c.Halt(env), Settings: c.Settings, Generation: c.Generation,
 		Undelivered: api.Undelivered(account.Undelivered), MissingHistory: account.Missing, LastError: c.LastError,
 	}
+	r.PausedByRestore = c.PausedByRestore
 	r.Rebuild = c.rebuildProgress(env, unreadable)
 	for _, name := range c.Settings.Tables {
 		r.ReadModels = new(*cmp.Or(r.ReadModels, new(int64)) + env.Named(name).Keys)

@@ -88,6 +88,15 @@ func (c *Consumer) Pause(env *Env) {
 	if !c.Paused {
 		c.Paused, c.Barrier = true, env.Serial()
 	}
+	c.PausedByRestore = false
+}
+
+// PauseForRestore pauses a consumer that is not paused already, and marks it.
+func (c *Consumer) PauseForRestore(env *Env) {
+	if !c.Paused {
+		c.Pause(env)
+		c.PausedByRestore = true
+	}
 }
 
 // Quiet reports whether nothing handed out before the last pause or rebuild is
@@ -100,7 +109,7 @@ func (c *Consumer) Quiet() bool {
 // Resume ends a pause or, if there is none, tries poison records again.
 func (c *Consumer) Resume(env *Env) *api.Error {
 	if c.Paused {
-		c.Paused = false
+		c.Paused, c.PausedByRestore = false, false
 		return nil
 	}
 	if halt := c.Halt(env); halt != nil && halt.Reason != api.HaltPoison {

@@ -46,7 +46,7 @@ func Fork(db *store.DB, history string, now time.Time) error {
 		for _, c := range slices.Collect(s.consumers.WithOutgoing()) {
 			c = c.Clone()
 			c.VoidLeases()
-			c.Pause(s.env)
+			c.PauseForRestore(s.env)
 			s.put(c)
 		}
 		return true

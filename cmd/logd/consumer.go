@@ -31,13 +31,7 @@ func consumerCommand() *cobra.Command {
 		},
 		skippedCommand(),
 		pauseCommand(),
-		&cobra.Command{
-			Use: "resume CONSUMER", Short: "End a pause, or try a poison record again",
-			Example: "  logd consumer resume mail", Args: cobra.ExactArgs(1),
-			RunE: withConsumer(func(cmd *cobra.Command, c *client.Client, r api.Report) error {
-				return operate(cmd, c, wire.Resume, &r.ConsumerKey)
-			}),
-		},
+		resumeCommand(),
 		pastPoisonCommand(),
 		pastGapCommand(),
 		resetCommand(),
@@ -113,6 +107,50 @@ func pauseCommand() *cobra.Command {
 	}
 	durationVar(cmd, &wait, "wait", 0, "wait this `long`, at most 1m, for every instance to commit what it has in hand; fail, still paused, if one has not")
 	return cmd
+}
+
+func resumeCommand() *cobra.Command {
+	var restored bool
+	cmd := &cobra.Command{
+		Use:   "resume CONSUMER",
+		Short: "End a pause, or try a poison record again",
+		Example: `  logd consumer resume mail
+  logd consumer resume --restored`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if restored {
+				return cobra.NoArgs(cmd, args)
+			}
+			return cobra.ExactArgs(1)(cmd, args)
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if restored {
+				return withClient(resumeRestored)(cmd, args)
+			}
+			return withConsumer(func(cmd *cobra.Command, c *client.Client, r api.Report) error {
+				return operate(cmd, c, wire.Resume, &r.ConsumerKey)
+			})(cmd, args)
+		},
+	}
+	cmd.Flags().BoolVar(&restored, "restored", false, "in place of CONSUMER: all that a restore paused, and none that was paused on purpose")
+	return cmd
+}
+
+func resumeRestored(cmd *cobra.Command, c *client.Client, _ []string) error {
+	reports, err := c.Consumers(cmd.Context())
+	if err != nil {
+		return err
+	}
+	for i, r := range reports {
+		if !r.PausedByRestore {
+			continue
+		}
+		after, err := wire.Resume.Call(cmd.Context(), (*link.Conn)(c), &r.ConsumerKey)
+		if err != nil {
+			return fmt.Errorf("resume %s: %w", r.ConsumerKey, err)
+		}
+		reports[i] = *after
+	}
+	return show(cmd, wire.ConsumerList{Consumers: reports}, func(w io.Writer) { writeConsumers(w, reports) })
 }
 
 func pastPoisonCommand() *cobra.Command {

@@ -77,6 +77,9 @@ func stateOf(r api.Report) string {
 	if r.Halt != nil {
 		return fmt.Sprintf("%s (%s)", r.State, r.Halt.Reason)
 	}
+	if r.PausedByRestore {
+		return fmt.Sprintf("%s (restored)", r.State)
+	}
 	return string(r.State)
 }
 

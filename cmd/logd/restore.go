@@ -56,6 +56,6 @@ func showFounded(cmd *cobra.Command, dir, id string) error {
 		ClusterID string `json:"cluster_id"`
 	}{id}, func(w io.Writer) {
 		row(w, fmt.Sprintf("%s is now the only node of cluster %s. Every consumer is paused.", dir, id))
-		row(w, "Start it with `logd serve`, let empty nodes join it, and resume the consumers.")
+		row(w, "Start it with `logd serve`, let empty nodes join it, and run `logd consumer resume --restored`.")
 	})
 }

@@ -139,6 +139,7 @@ func TestRunbookRestore(t *testing.T) {
 	wantCount := s.count()
 	appendNoise(t, s.shop, orders, 10, 10)
 	want := readAll(t, s.shop, orders)
+	s.do("api /v1/consumers/group/held -X PUT -d '{\"topics\": [\"" + orders + "\"]}'; logd consumer pause held")
 	s.follow("backup.md#Back up")
 	appendNoise(t, s.shop, orders, 7, 10)
 	wantCount(17)
@@ -151,6 +152,9 @@ func TestRunbookRestore(t *testing.T) {
 	s.follow("backup.md#Resume the consumers")
 	appendNoise(t, s.shop, orders, 2, 10)
 	wantCount(12)
+	if report, err := s.root.Consumer(api.Group, "held").Report(t.Context()); report.State != api.Paused {
+		t.Errorf("a group that was paused on purpose is %s: %v", report.State, err)
+	}
 }
 
 func TestRunbookPoisonRecord(t *testing.T) {

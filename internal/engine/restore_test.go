@@ -131,3 +131,22 @@ func TestAPositionFromLostHistoryIsRefusedEverywhere(t *testing.T) {
 		t.Errorf("8 records make a lag of %d", lag)
 	}
 }
+
+func TestARestoreMarksOnlyThePausesThatItMade(t *testing.T) {
+	origin := open(t, api.ConsumerSettings{})
+	held, later := api.ConsumerKey{Type: api.Group, Name: "held"}, api.ConsumerKey{Type: api.Group, Name: "later"}
+	for _, key := range []api.ConsumerKey{held, later} {
+		do(origin, wire.Declare, wire.DeclareRequest{ConsumerKey: key, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}}})
+	}
+	do(origin, wire.Pause, wire.PauseRequest{ConsumerKey: held})
+	n := restored(t, restored(t, origin.backup()).backup())
+	do(n, wire.Pause, wire.PauseRequest{ConsumerKey: later})
+	for key, want := range map[api.ConsumerKey]bool{groupKey: true, held: false, later: false} {
+		if r := do(n, wire.GetConsumer, key); r.State != api.Paused || r.PausedByRestore != want {
+			t.Errorf("%s is %s, by the restore: %v", key, r.State, r.PausedByRestore)
+		}
+	}
+	if r := do(n, wire.Resume, groupKey); r.State != api.Running || r.PausedByRestore {
+		t.Errorf("resumed, it is %s, by the restore: %v", r.State, r.PausedByRestore)
+	}
+}
