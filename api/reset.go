@@ -4,7 +4,7 @@ package api
 type Reset struct {
 	To Start `json:"to"`
 	// Topic, and with it Partition, narrow what is moved.
-	Topic     string `json:"topic,omitzero"`
+	Topic     string `json:"topic,omitzero" nonempty:""`
 	Partition *int   `json:"partition,omitzero"`
 	// DryRun returns the report as it would be, with a [ResetEffect], and changes nothing.
 	DryRun bool `json:"dry_run,omitzero"`

@@ -25,7 +25,14 @@ func start(t *testing.T, cfg logd.Config, host func(http.Handler) http.Handler) 
 	t.Helper()
 	needChromium(t)
 	t.Parallel()
-	cfg.Dir, cfg.Name, cfg.Logger = t.TempDir(), "n1", slog.New(slog.DiscardHandler)
+	cfg.Dir = t.TempDir()
+	return serve(t, cfg, host)
+}
+
+// serve is start for a directory of the caller's.
+func serve(t *testing.T, cfg logd.Config, host func(http.Handler) http.Handler) node {
+	t.Helper()
+	cfg.Name, cfg.Logger = "n1", slog.New(slog.DiscardHandler)
 	n, err := logd.Open(t.Context(), cfg)
 	if err != nil {
 		t.Fatal(err)
@@ -129,15 +136,20 @@ func (c consumer) fail(instance, cause string) {
 	}
 }
 
-// reject takes so many of a queue's jobs, and returns them as failed.
-func (c consumer) reject(jobs int, cause string) {
+// take receives so many of a queue's jobs, and returns their receipts.
+func (c consumer) take(jobs int) (receipts []string) {
 	c.t.Helper()
-	var receipts []string
 	type received struct{ Deliveries []struct{ Receipt string } }
 	for _, d := range plain.As[received](c.post("receive", fillIn(`{"instance": "worker", "limit": §}`, jobs))).Deliveries {
 		receipts = append(receipts, d.Receipt)
 	}
-	c.post("nack", fillIn(`{"receipts": §, "error": §}`, receipts, cause))
+	return receipts
+}
+
+// reject takes so many jobs, and returns them as failed.
+func (c consumer) reject(jobs int, cause string) {
+	c.t.Helper()
+	c.post("nack", fillIn(`{"receipts": §, "error": §}`, c.take(jobs), cause))
 }
 
 // is checks the consumer's state and its pending records, as the API reports them.

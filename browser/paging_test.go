@@ -1,7 +1,9 @@
 package browser
 
 import (
+	"bytes"
 	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -9,6 +11,8 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/logd/logd"
+	"github.com/logd/logd/internal/engine"
+	"github.com/logd/logd/internal/replica"
 )
 
 func TestATimeLeadsToTheFirstRecordsOfThatTime(t *testing.T) {
@@ -70,6 +74,30 @@ func TestPagingHasNoGapAndNoRepeatWhereAScreenIsEmpty(t *testing.T) {
 	p.sees("main", "Nothing in this stretch")
 	p.press("Older ›")
 	p.lists(100, 51, -1)
+	p.off("‹ Newer")
+}
+
+func TestPagingCrossesTheJumpOfARestore(t *testing.T) {
+	backup, dir := withTopic(t, 2, 50).Insist("GET /v1/backup", "").OK().Body, t.TempDir()
+	if _, err := engine.Restore(t.Context(), bytes.NewReader(backup), replica.Config{Dir: dir, Logger: slog.New(slog.DiscardHandler)}); err != nil {
+		t.Fatal(err)
+	}
+	n := serve(t, logd.Config{Dir: dir}, nil)
+	tail := open(t, n.URL, "#/topics/orders?view=live")
+	tail.lists(50, 1, -1)
+	n.orders(51, 100)
+	head := int(n.Head())
+	tail.sees(".pager", "Following")
+	tail.until("document.querySelectorAll('.opener').length", "100")
+
+	p := open(t, n.URL, "#/topics/orders")
+	p.lists(head, head-49, -1)
+	p.press(fmt.Sprint(head))
+	p.inspect("restored")
+	p.press("Older ›")
+	p.lists(50, 1, -1)
+	p.press("‹ Newer")
+	p.lists(head, head-49, -1)
 	p.off("‹ Newer")
 }
 

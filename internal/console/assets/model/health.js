@@ -2,7 +2,7 @@
 
 import {consumerAddress} from '../lib/address.js';
 import {age, bytes, count, plural} from '../lib/format.js';
-import {backlog, consumerName, haltCause, ownerCount} from './report.js';
+import {backlog, consumerName, haltCause, ownerCount, rebuildUnderWay} from './report.js';
 
 /** @import {Cluster, Member, Report} from './types.js' */
 /** @import {World} from './world.js' */
@@ -10,6 +10,9 @@ import {backlog, consumerName, haltCause, ownerCount} from './report.js';
 
 // These are the thresholds of the alerts in deploy/prometheus.
 const farBehindSeconds = 900, farBehindEntries = 5000;
+
+/** @type {Record<string, string>} */
+export const stallCauses = {no_worker: 'no worker takes them', max_in_flight: 'as many are in flight as max_in_flight allows'};
 
 /** @param {World} world @returns {Finding[]} The worst first. */
 export function findings(world) {
@@ -40,7 +43,7 @@ function memberFinding({name: subject, reachable, error, low_disk, disk_free_byt
 
 /** Everything that is amiss with a consumer, the worst first. @param {Report} report @returns {Finding[]} */
 export function consumerFindings(report) {
-  const {halt, queue, state, last_error} = report, {pending, behind} = backlog(report);
+  const {halt, queue, state, last_error, superseded} = report, {pending, behind} = backlog(report);
   /** @type {Finding[]} */
   const list = [];
   /** @param {Finding['tone']} tone @param {string} text @param {string} [detail] */
@@ -48,10 +51,14 @@ export function consumerFindings(report) {
   const stopped = halt || state === 'PAUSED';
 
   if (halt) add('bad', `halted because ${haltCause(halt)}`, halt.error);
+  if (superseded?.command) add('bad', `has only instances of version ${superseded.version}, and none of version ${report.settings.version}`, superseded.command);
   if (state === 'PAUSED') add('warn', `is paused${pending ? `, with ${plural(pending, 'record')} pending` : ''}`);
   if (queue?.dead_letters) add('warn', `has ${plural(queue.dead_letters, 'dead letter')}`);
-  if (stopped) return list;
-  if (!queue && pending && !ownerCount(report)) add('warn', `has ${plural(pending, 'record')} pending, and no instance`);
+  if (stopped && rebuildUnderWay(report)) add('warn', 'has an unfinished rebuild');
+  if (stopped || superseded?.command) return list;
+  const waiting = `has ${pending === null ? 'records' : plural(pending, 'record')} pending`;
+  if (queue?.stalled) add('warn', `${waiting}, and ${stallCauses[queue.stalled] ?? queue.stalled}`);
+  else if (!queue && pending && !ownerCount(report)) add('warn', `${waiting}, and no instance`);
   else if (state === 'RUNNING' && behind && behind > farBehindSeconds) add('warn', `is ${age(behind)} behind`);
   if (last_error && !queue?.dead_letters) add('warn', 'is retrying after a failure', last_error);
   return list;

@@ -17,6 +17,12 @@ export const partitionsOf = report => report.topics.flatMap(({topic, partitions}
 /** The number of instances that own a partition. @param {Report} report */
 export const ownerCount = report => new Set(partitionsOf(report).filter(p => p.state === 'OWNED').map(p => p.instance)).size;
 
+/** A rebuild is under way until it has finished, also while it is paused or halted. @param {Report} report */
+export const rebuildUnderWay = ({rebuild}) => rebuild?.finished ? undefined : rebuild;
+
+/** Names a type of records that had no handler. @param {string} type */
+export const typeLabel = type => type === '' ? 'no type' : type === '*' ? 'other types' : type;
+
 /**
  * Totals the partitions. A figure that is unknown for one is unknown for the whole.
  * @param {Report} report

@@ -58,10 +58,24 @@
  * @property {{topics: string[], tables?: string[], version: number, reset_hook?: boolean, [name: string]: unknown}} settings
  * @property {string} [last_error]
  * @property {number | null} read_models
- * @property {{poison: number, gap: number}} undelivered
+ * @property {{started?: string, finished?: string, records: number, remaining: number, serving_version?: number}} [rebuild]
+ * @property {{version: number, instances: number, command?: string}} [superseded]
+ * @property {{poison: number, gap: number, reset: number}} undelivered
+ * @property {{type: string, records: number}[]} [passed_over]
+ * @property {string[]} [consulted]
  * @property {{topic: string, partition: number, from: number, to: number}[]} missing_history
- * @property {{in_flight: number, waiting: number, dead_letters: number}} [queue]
+ * @property {{in_flight: number, waiting: number, dead_letters: number, stalled?: string}} [queue]
  * @property {{topic: string, partitions: Partition[]}[]} topics
+ */
+
+/**
+ * What a reset would do.
+ * @typedef {object} ResetEffect
+ * @property {number} repeated
+ * @property {number} passed_over
+ * @property {number} dropped_jobs
+ * @property {{topic: string, partition: number, from: number, to: number, repeated: number, passed_over: number}[]} moves
+ * @property {string} [preview] Holds the reset to these figures.
  */
 
 /** @typedef {{instance: string, host: string, consumers: ConsumerKey[]}} Instance */

@@ -18,11 +18,11 @@ export class PagedList {
   /** @param {string[]} path @param {string} name The reply's list. @param {(item: T) => number} positionOf @param {AbortSignal} signal */
   constructor(path, name, positionOf, signal) {
     this.#positionOf = positionOf;
-    /** @type {Watched<{items: T[], more: boolean}>} */
+    /** @type {Watched<{items: T[], more: boolean, total?: number, as_of?: number}>} */
     this.page = watch(signal, async () => {
       for (;; this.#trail.pop()) { // A page that has emptied gives way to the one before.
         const reply = await call('GET', path, {query: {after: this.#trail.at(-1), limit: pageItems}, signal});
-        if (reply[name].length || this.#trail.length === 1) return {items: reply[name], more: reply.more};
+        if (reply[name].length || this.#trail.length === 1) return {...reply, items: reply[name]};
       }
     });
   }

@@ -7,6 +7,7 @@ import {table} from './table.js';
 import {valuePreview, valueView} from './value.js';
 import {button, commas, facts, oneLine} from './widgets.js';
 
+/** @import {View} from '../lib/dom.js' */
 /** @import {LogRecord} from '../model/types.js' */
 
 /** A link to a record, in its topic. @param {{topic: string, position: number}} record */
@@ -34,8 +35,11 @@ export function recordView(record) {
 export const opener = (open, position) =>
   button(position, () => open.delete(position) || open.add(position), {class: 'opener', 'aria-expanded': open.has(position)});
 
+/** Frames a table, with room for its longest position. @param {number[]} positions @param {View} content */
+export const recordsBox = (positions, content) => h('div.records', {'--digits': String(Math.max(...positions)).length}, content);
+
 /** @param {LogRecord[]} records @param {Set<number>} open */
-export const recordTable = (records, open, byEventTime = false) => h('div.records', table([
+export const recordTable = (records, open, byEventTime = false) => recordsBox(records.map(r => r.position), table([
   ['Position', r => opener(open, r.position), 'position'],
   byEventTime ? ['Event time (UTC)', r => moment(r.event_time ?? r.time), 'time wide'] : ['Time (UTC)', r => moment(r.time), 'time wide'],
   ['Part.', r => r.partition, 'part number wide'],

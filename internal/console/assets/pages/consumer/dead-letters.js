@@ -5,7 +5,7 @@ import {count, moment, none, plural} from '../../lib/format.js';
 import {consumerPath} from '../../model/report.js';
 import {confirmChange} from '../../parts/dialog.js';
 import {PagedList} from '../../parts/paged-list.js';
-import {opener, recordView} from '../../parts/records.js';
+import {opener, recordView, recordsBox} from '../../parts/records.js';
 import {table} from '../../parts/table.js';
 import {button, card, checkbox, empty, loaded, oneLine} from '../../parts/widgets.js';
 
@@ -31,34 +31,37 @@ export function deadLettersCard(controls, signal) {
     return `${verb} ${plural(reply.count, 'dead letter')}.`;
   }
 
-  /** @param {number} n @param {number[]} [positions] Without them, all. */
-  const askToRedrive = (n, positions) => confirmChange({
+  /**
+   * Each command names the listing that the user saw, so that it leaves later letters alone.
+   * @param {number | undefined} as_of @param {number} n @param {number[]} [positions] Without them, all.
+   */
+  const askToRedrive = (as_of, n, positions) => confirmChange({
     title: `Redrive ${positions ? '' : 'all '}${plural(n, 'dead letter')}?`,
     verb: 'Redrive',
     view: () => h('p', 'Each goes back to the workers of ', h('strong', controls.name), ', with a new set of attempts.'),
-    run: () => outcome('Redrove', controls.send('redrive', {body: {positions}})),
+    run: () => outcome('Redrove', controls.send('redrive', {body: {positions, as_of}})),
   });
 
-  /** @param {number[]} positions Never empty, which the API would take for all. */
-  const askToDelete = positions => confirmChange({
+  /** @param {number | undefined} as_of @param {number[]} positions Never empty, which would leave the parameter out. */
+  const askToDelete = (as_of, positions) => confirmChange({
     title: `Delete ${plural(positions.length, 'dead letter')}?`,
     verb: 'Delete',
     view: () => h('p', h('strong', controls.name), ` will not deliver ${positions.join(', ')} again. This cannot be undone.`),
-    run: () => outcome('Deleted', controls.send('dead-letters', {method: 'DELETE', query: {positions}})),
+    run: () => outcome('Deleted', controls.send('dead-letters', {method: 'DELETE', query: {positions, as_of}})),
   });
 
   return report => {
-    const total = report.queue?.dead_letters ?? 0;
+    const {total = report.queue?.dead_letters ?? 0, as_of} = list.page.data ?? {};
     const shown = list.page.data?.items.map(positionOf) ?? [];
     const picked = [...chosen].sort((a, b) => a - b), mayAct = controls.mayManage(report);
     return card('Dead letters', mayAct && shown.length > 0 && [
       picked.length > 0 && [h('span.muted', {role: 'status'}, `${count(picked.length)} selected`), button('Clear', () => chosen.clear(), {class: 'quiet'})],
-      button('Delete…', () => askToDelete(picked), {off: !picked.length}),
-      button('Redrive…', () => askToRedrive(picked.length, picked), {off: !picked.length}),
-      button('Redrive all…', () => askToRedrive(Math.max(total, shown.length)), {class: 'primary'}),
+      button('Delete…', () => askToDelete(as_of, picked), {off: !picked.length}),
+      button('Redrive…', () => askToRedrive(as_of, picked.length, picked), {off: !picked.length}),
+      button('Redrive all…', () => askToRedrive(as_of, total), {class: 'primary'}),
     ], loaded(list.page, 'the dead letters', ({items}) => !items.length ?
       empty('No dead letters', `A job is set aside here after ${plural(Number(report.settings.max_attempts), 'failed attempt')}.`) :
-      h('div.records', table([
+      recordsBox(shown, table([
         mayAct && [checkbox(shown.every(p => chosen.has(p)), on => choose(shown, on), {'aria-label': 'Select this page'}),
           d => checkbox(chosen.has(positionOf(d)), on => choose([positionOf(d)], on), {'aria-label': `Select ${positionOf(d)}`}), 'check'],
         ['Position', d => opener(open, positionOf(d)), 'position'],

@@ -3,8 +3,9 @@
 import {topicAddress} from '../../lib/address.js';
 import {call} from '../../lib/api.js';
 import {h} from '../../lib/dom.js';
-import {age, count, none, plural, seconds} from '../../lib/format.js';
+import {age, count, moment, none, plural, seconds} from '../../lib/format.js';
 import {watch} from '../../lib/watch.js';
+import {stallCauses} from '../../model/health.js';
 import {backlog, consumerName, consumerPath, ownerCount, partitionsOf} from '../../model/report.js';
 import {LagChart} from '../../parts/chart.js';
 import {Listing} from '../../parts/table.js';
@@ -14,6 +15,7 @@ import {deadLettersCard} from './dead-letters.js';
 import {haltPanel} from './halt.js';
 import {ownersCard} from './owners.js';
 import {askToRebuild} from './rebuild.js';
+import {rebuildCard, supersededNotice} from './rebuilding.js';
 import {askToReset} from './reset.js';
 import {undeliveredCards} from './undelivered.js';
 
@@ -51,6 +53,9 @@ export function consumerPage(key, world, signal) {
       loaded(report, `this ${isQueue ? 'queue' : 'consumer'}`, r => [
         controls.rightsNotice(r),
         halt(r),
+        supersededNotice(r),
+        rebuildCard(r),
+        r.queue?.stalled && notice('warn', `Jobs are ready, and ${stallCauses[r.queue.stalled] ?? r.queue.stalled}.`),
         !r.halt && r.last_error && notice('warn', h('strong', 'The latest failure: '), h('code', r.last_error)),
         figures(r),
         h('div', {class: isQueue ? 'stack' : 'pair'}, chart.view(world.trends.through(r, report.at)), work(r)),
@@ -63,9 +68,10 @@ export function consumerPage(key, world, signal) {
 }
 
 /** @param {Report} report */
-function about({settings: {topics, tables = [], version}}) {
+function about({settings: {topics, tables = [], version}, rebuild}) {
   const links = (/** @type {string[]} */ names) => commas(names.map(name => h('a', {href: topicAddress(name)}, name)));
-  return [`Version ${version}. Reads `, links(topics), tables.length > 0 && [', and writes ', links(tables)], '.'];
+  return [`Version ${version}. Reads `, links(topics), tables.length > 0 && [', and writes ', links(tables)], '.',
+    rebuild?.finished && ` Its rebuild ended at ${moment(rebuild.finished).slice(0, -4)} UTC.`];
 }
 
 /** @param {Report} report */
@@ -78,7 +84,7 @@ function figures(report) {
     queue ? ['In flight', count(queue.in_flight), 'with a worker'] : ['Lag', count(lag), 'positions'],
     queue ? ['Waiting', count(queue.waiting), 'for another turn'] :
       ['Partitions owned', `${all.filter(p => p.state === 'OWNED').length} of ${all.length}`, `by ${plural(ownerCount(report), 'instance')}`],
-    queue ? ['Dead letters', count(queue.dead_letters), 'set aside'] : ['Undelivered', count(undelivered.poison + undelivered.gap), 'skipped or missing']);
+    queue ? ['Dead letters', count(queue.dead_letters), 'set aside'] : ['Undelivered', count(undelivered.poison + undelivered.gap + undelivered.reset), 'skipped, missing or reset past']);
 }
 
 /** @param {Report} report @param {Listing} listing */

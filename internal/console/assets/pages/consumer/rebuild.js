@@ -4,7 +4,7 @@ import {call} from '../../lib/api.js';
 import {h} from '../../lib/dom.js';
 import {bytes, count, plural} from '../../lib/format.js';
 import {watch} from '../../lib/watch.js';
-import {ownerCount} from '../../model/report.js';
+import {ownerCount, rebuildUnderWay} from '../../model/report.js';
 import {confirmChange} from '../../parts/dialog.js';
 import {table} from '../../parts/table.js';
 import {loaded, notice} from '../../parts/widgets.js';
@@ -32,6 +32,7 @@ export function askToRebuild(report, controls) {
         ['Size', t => bytes(t.bytes), 'number'],
       ], list, t => t.name),
       tables.length > 0 && h('p', h('strong', tables.join(', ')), ' will be built anew out of sight. Readers see the present contents until the switch, which takes one step.'),
+      rebuildUnderWay(report) && notice('warn', 'A rebuild is under way, and would begin again.'),
       reset_hook && h('p', 'An instance will first run the reset hook, which clears the projection’s own store.'),
       report.undelivered.poison > 0 && h('p', `The ${plural(report.undelivered.poison, 'record')} that it skipped will be delivered again.`),
       keepsOwnStore && notice('warn', 'It has no tables and no reset hook, so logd clears nothing that it has written.'),

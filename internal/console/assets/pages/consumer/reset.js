@@ -1,31 +1,35 @@
-// Moves a consumer's checkpoints, once the user has seen a dry run of that very move.
+// Moves a consumer's checkpoints, once the user has seen a dry run of that very move. The node
+// counts what it would do, and holds the reset to that.
 
 import {asProblem, call} from '../../lib/api.js';
 import {h, redraw} from '../../lib/dom.js';
 import {count, plural} from '../../lib/format.js';
 import {parseTime} from '../../lib/time.js';
-import {consumerPath, partitionsOf} from '../../model/report.js';
+import {consumerPath} from '../../model/report.js';
 import {confirmChange} from '../../parts/dialog.js';
 import {table} from '../../parts/table.js';
 import {field, form, notice, select, sentence, textInput} from '../../parts/widgets.js';
 
 /** @import {Problem} from '../../lib/api.js' */
 /** @import {View} from '../../lib/dom.js' */
-/** @import {Partition, Report} from '../../model/types.js' */
+/** @import {Report, ResetEffect} from '../../model/types.js' */
 /** @import {Controls} from './controls.js' */
-/** @typedef {{topic: string, before?: Partition, after: Partition, change: number}} Move `change` is in pending records. */
+
+/** @type {[string, string][]} */
+const destinations = [['earliest', 'The earliest record'], ['latest', 'The end'], ['position', 'A position'], ['time', 'A time'], ['event_time', 'An event time']];
 
 /** @param {Report} report @param {Controls} controls */
 export function askToReset(report, controls) {
   const {topics} = report.settings;
   const draft = {to: 'earliest', position: '', time: '', topic: '', partition: ''};
-  /** @type {{of: string, moves?: Move[], error?: Problem} | undefined} */
+  /** @type {{of: string, effect?: ResetEffect, error?: Problem} | undefined} */
   let preview;
   /** The preview, unless the form has changed since. */
   const fresh = () => preview?.of === JSON.stringify(draft) ? preview : undefined;
+  const isTime = () => draft.to === 'time' || draft.to === 'event_time';
 
   function request() {
-    const to = draft.to === 'position' ? {from: Number(draft.position)} : draft.to === 'time' ? {since: parseTime(draft.time)} : draft.to;
+    const to = draft.to === 'position' ? {from: Number(draft.position)} : isTime() ? {since: parseTime(draft.time), by: draft.to} : draft.to;
     const topic = topics.length === 1 && draft.partition ? topics[0] : draft.topic || undefined;
     return {to, topic, partition: topic && draft.partition ? Number(draft.partition) : undefined};
   }
@@ -34,70 +38,62 @@ export function askToReset(report, controls) {
     /** @type {NonNullable<typeof preview>} */
     const mine = preview = {of: JSON.stringify(draft)};
     try {
-      const body = {...request(), dry_run: true};
-      const before = await call('GET', consumerPath(report));
-      mine.moves = movesBetween(before, await call('POST', consumerPath(report, 'reset'), {body}), body);
+      mine.effect = (await call('POST', consumerPath(report, 'reset'), {body: {...request(), dry_run: true}})).reset;
     } catch (error) {
       mine.error = asProblem(error);
     }
     redraw();
   }
 
-  const digits = {inputmode: 'numeric', pattern: '[0-9]{1,15}', title: 'A whole number'};
+  const digits = {inputmode: 'numeric', pattern: '[0-9]{1,16}', title: 'A whole number'};
   confirmChange({
     title: `Reset ${controls.name}`,
     verb: 'Reset',
     view: () => [
       form('filters', dryRun,
-        field('Move to', select(draft, 'to', [['earliest', 'The earliest record'], ['latest', 'The end'], ['position', 'A position'], ['time', 'A time']])),
+        field('Move to', select(draft, 'to', destinations)),
         draft.to === 'position' && field('First position to deliver', textInput(draft, 'position', {...digits, required: true})),
-        draft.to === 'time' && field('Time (UTC)', textInput(draft, 'time', {placeholder: '2026-01-05 10:00', required: true})),
+        isTime() && field('Time (UTC)', textInput(draft, 'time', {placeholder: '2026-01-05 10:00', required: true})),
         topics.length > 1 && field('Topic', select(draft, 'topic', [['', 'All'], ...topics.map(t => /** @type {[string, string]} */ ([t, t]))])),
         (topics.length === 1 || draft.topic) && field('Partition', textInput(draft, 'partition', {...digits, placeholder: 'All'})),
         h('div.actions', h('button.primary', 'Preview'))),
       previewView(fresh()),
     ],
-    ready: () => Boolean(fresh()?.moves),
-    risk: refusal => report.type === 'projection' && (refusal?.field === 'force' || Boolean(fresh()?.moves?.some(m => m.change > 0))) &&
+    ready: () => Boolean(fresh()?.effect),
+    risk: refusal => report.type === 'projection' && Boolean(fresh()?.effect) && (refusal?.field === 'force' || Boolean(fresh()?.effect?.repeated)) &&
       'Apply those records twice. A rebuild would not.',
     async run(force) {
-      await controls.send('reset', {body: {...request(), force}});
+      try {
+        await controls.send('reset', {body: {...request(), force, preview: fresh()?.effect?.preview}});
+      } catch (error) {
+        if (asProblem(error).code === 'conflict') dryRun(); // The user decides again, on the new figures.
+        throw error;
+      }
       return `Reset ${controls.name}.`;
     },
   });
 }
 
-/**
- * @param {Report} now @param {Report} then @param {{topic?: string, partition?: number}} scope
- * @returns {Move[]}
- */
-function movesBetween(now, then, {topic, partition}) {
-  const befores = new Map(partitionsOf(now).map(p => [`${p.topic}/${p.partition}`, p]));
-  return partitionsOf(then).filter(p => p.topic === (topic ?? p.topic) && p.partition === (partition ?? p.partition)).map(after => {
-    const before = befores.get(`${after.topic}/${after.partition}`);
-    const change = (after.pending ?? 0) - (before?.pending ?? 0);
-    // What was appended between the two reports is no replay.
-    return {topic: after.topic, before, after, change: change > 0 && after.checkpoint >= (before?.checkpoint ?? 0) ? 0 : change};
-  });
-}
-
-/** @param {{moves?: Move[], error?: Problem}} [preview] @returns {View} */
+/** @param {{effect?: ResetEffect, error?: Problem}} [preview] @returns {View} */
 function previewView(preview) {
   if (!preview) return h('p.muted', 'Preview shows what would change, and changes nothing.');
-  const {moves, error} = preview;
+  const {effect, error} = preview;
   if (error) return notice('bad', sentence(error));
-  if (!moves) return h('p.loading', {role: 'status'}, 'Working it out…');
-  const total = (/** @type {1 | -1} */ sign) => moves.reduce((sum, m) => sum + Math.max(sign * m.change, 0), 0);
-  const effects = [total(1) && `${plural(total(1), 'record')} would be delivered again`, total(-1) && `${plural(total(-1), 'record')} would be passed over`].filter(Boolean);
-  /** @param {View} before @param {View} after */
-  const shift = (before, after) => [h('span.muted', before, ' → '), after];
+  if (!effect) return h('p.loading', {role: 'status'}, 'Working it out…');
+  const {repeated, passed_over, dropped_jobs, moves} = effect;
+  const effects = [
+    repeated && `${plural(repeated, 'record')} would be delivered again`,
+    passed_over && `${plural(passed_over, 'record')} would be passed over`,
+  ].filter(Boolean);
   return [
-    notice(effects.length ? 'warn' : 'info', `As of now, ${effects.join(', and ') || 'no record would be repeated or passed over'}.`),
-    table([
+    notice(effects.length ? 'warn' : 'info', `${effects.join(', and ') || 'No record would be repeated or passed over'}.`,
+      dropped_jobs > 0 && ` That drops ${plural(dropped_jobs, 'job')} in flight or waiting.`),
+    moves.length > 0 && table([
       ['Topic', m => m.topic, 'wide'],
-      ['Partition', m => m.after.partition, 'number'],
-      ['Checkpoint', m => shift(m.before?.checkpoint, m.after.checkpoint), 'number'],
-      ['Pending', m => shift(count(m.before?.pending), count(m.after.pending)), 'number'],
-    ], moves, m => `${m.topic}/${m.after.partition}`),
+      ['Partition', m => m.partition, 'number'],
+      ['Checkpoint', m => [h('span.muted', m.from, ' → '), m.to], 'number wide'],
+      ['Again', m => count(m.repeated), 'number'],
+      ['Passed over', m => count(m.passed_over), 'number'],
+    ], moves, m => `${m.topic}/${m.partition}`),
   ];
 }

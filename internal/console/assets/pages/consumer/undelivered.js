@@ -1,12 +1,12 @@
 // The account of what a consumer never applied.
 
 import {h} from '../../lib/dom.js';
-import {clip, moment, plural} from '../../lib/format.js';
-import {consumerPath} from '../../model/report.js';
+import {clip, count, moment, plural} from '../../lib/format.js';
+import {consumerPath, typeLabel} from '../../model/report.js';
 import {PagedList} from '../../parts/paged-list.js';
 import {recordLink} from '../../parts/records.js';
 import {table} from '../../parts/table.js';
-import {card, loaded} from '../../parts/widgets.js';
+import {card, loaded, notice, oneLine} from '../../parts/widgets.js';
 
 /** @import {View} from '../../lib/dom.js' */
 /** @import {ConsumerKey, Report, Skipped} from '../../model/types.js' */
@@ -28,7 +28,12 @@ export function undeliveredCards(key, signal) {
     ], items, s => s.position)), list.pager());
   }
 
-  return ({undelivered, missing_history: ranges}) => [
+  return ({undelivered, missing_history: ranges, passed_over: types = []}) => [
+    undelivered.reset > 0 && notice('plain', `Resets have passed over ${plural(undelivered.reset, 'record')}.`),
+    types.length > 0 && card('Types without a handler', h('span.muted', 'Their records were passed over'), table([
+      ['Type', t => oneLine(typeLabel(t.type), t.type === typeLabel(t.type) ? 'code' : 'em')],
+      ['Records', t => count(t.records), 'number'],
+    ], types, t => t.type)),
     undelivered.poison > 0 && skipped(undelivered.poison),
     ranges.length > 0 && card('Missing history', h('span.muted', `${plural(undelivered.gap, 'record')} removed unread`), table([
       ['Topic', r => r.topic],

@@ -94,7 +94,7 @@ function searchNotice({records, position, time}, query) {
     return notice('warn', `No ${matching(query)}record of this topic is at position ${position}.`, records.length > 0 && ' These come before it.');
   }
   return time && records.length > 0 && notice('info', query.by === 'event_time' ?
-    `No record below these has an event time of ${moment(time)} UTC or later. They are in the order of appending.` :
+    `These begin, at the bottom, with the first event of ${moment(time)} UTC or later, and go on in the order of appending.` :
     `These are the first ${matching(query)}records from ${moment(time)} UTC on, with the earliest at the bottom.`);
 }
 

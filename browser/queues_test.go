@@ -1,0 +1,42 @@
+package browser
+
+import (
+	"testing"
+)
+
+func TestDeadLettersAreListedRedrivenAndDeleted(t *testing.T) {
+	n := withTopic(t, 1, 30)
+	c := n.declare("queue/mail", `{"topics": ["orders"], "start": "earliest", "max_attempts": 1}`)
+	c.reject(30, "mailbox is full")
+	p := open(t, n.URL, "#/queues")
+	p.sees("main .row", "has 30 dead letters")
+	p.press("mail")
+	p.lists(1, 25, 1)
+	p.press("2")
+	p.sees(".detail", "mailbox is full", `{ "n": 2 }`)
+	p.off("Delete…")
+	p.tick("Select 1")
+	p.tick("Select 2")
+	p.press("Redrive…")
+	p.press("Redrive")
+	p.sees(".toast", "Redrove 2 dead letters.")
+	p.lists(3, 27, 1)
+	c.is("RUNNING", 2)
+
+	p.tick("Select 3")
+	p.press("Next ›")
+	p.lists(28, 30, 1)
+	p.tick("Select this page")
+	p.sees("main", "4 selected")
+	p.press("Delete…")
+	p.sees("dialog", "3, 28, 29, 30")
+	p.press("Delete")
+	p.sees(".toast", "Deleted 4 dead letters.")
+	p.lists(4, 27, 1)
+
+	p.press("Redrive all…")
+	p.sees("dialog", "all 24 dead letters")
+	p.press("Redrive")
+	p.sees("main", "No dead letters")
+	c.is("RUNNING", 26)
+}
