@@ -23,8 +23,9 @@ const (
 	MaxIdempotencyKeyBytes = 256
 )
 
-// IdempotencyWindow is how long a commit's idempotency key is remembered.
-const IdempotencyWindow = 10 * time.Minute
+// IdempotencyWindow is how long a commit's idempotency key is remembered, and a
+// CloudEvent. A key belongs to the name of the caller's token.
+const IdempotencyWindow = 24 * time.Hour
 
 // Limits on a page, which a node holds in memory while it is sent.
 const (

@@ -26,14 +26,20 @@ func DiskFull(member string) *api.Error {
 }
 
 func (s *state) commitBatch(req *CommitRequest) (*wire.Outcomes, *api.Error) {
+	if err := s.checkOwner(req); err != nil {
+		return nil, err
+	}
 	out := new(wire.Outcomes)
 	s.spent = 0
 	store.Must(req.Each(func(c *wire.ParsedCommit) error {
 		s.steps.Add(1)
 		s.survey = req.Extras.Survey.of(len(out.Outcomes))
-		done, err := s.idempotent(c, func() (api.Committed, *api.Error) {
+		done, err := s.idempotent(req.Extras.KeyOwner, c, func() (api.Committed, *api.Error) {
 			if req.FullDisk != "" && len(c.Records) > 0 {
 				return api.Committed{}, DiskFull(req.FullDisk)
+			}
+			if req.Extras.Events {
+				return s.commitEvents(c)
 			}
 			return s.commit(c)
 		})

@@ -12,9 +12,10 @@ import (
 
 // CommitExtras is what the proposing node adds to a batch. Most batches have none.
 type CommitExtras struct {
-	// EventDigests identifies each record of a batch of one commit, if those are
-	// CloudEvents. One that its topic has stored lately is left out.
-	EventDigests [][20]byte `json:"event_digests,omitzero"`
+	// KeyOwner is whose the batch's idempotency keys are, if it has any.
+	KeyOwner *string `json:"key_owner,omitzero"`
+	// Events says that the commits hold CloudEvents, and nothing else.
+	Events bool `json:"events,omitzero"`
 	// Survey is what the node found of the commits' conditions.
 	Survey *Survey `json:"survey,omitzero"`
 }

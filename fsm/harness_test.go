@@ -172,6 +172,9 @@ func batchOf(t testing.TB, commits ...api.Commit) *fsm.CommitRequest {
 		req.Add(&commits[i])
 	}
 	must(t, req.Check())
+	if req.HasKeys() {
+		req.Extras.KeyOwner = new("app")
+	}
 	return req
 }
 

@@ -33,6 +33,7 @@ type globals struct {
 	log.Timeline
 	Elapsed store.Elapsed `json:"elapsed"`
 	Serial  uint64        `json:"serial"`
+	Era     era           `json:"era,omitzero"`
 }
 
 var globalsKey = append(store.Globals.Key(), "fsm"...)

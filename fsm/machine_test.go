@@ -61,26 +61,6 @@ func TestARepeatedRequestGetsItsFirstAnswerRefusalsIncluded(t *testing.T) {
 	}
 }
 
-func TestReceiptsExpire(t *testing.T) {
-	l := withTopic(t, api.TopicSettings{})
-	c := one("k")
-	c.IdempotencyKey = "once"
-	_, err := l.send(encode(t, fsm.Commit, batchOf(t, c), wire.Once{Deadline: epoch.Add(time.Minute)}))
-	must(t, err)
-	count := func() (n int) {
-		l.read(func(v *fsm.View) {
-			for range v.Rows.Rows(store.KeyReceipts.Key(), []byte{0xff}) {
-				n++
-			}
-		})
-		return n
-	}
-	before := count()
-	if l.jump(2 * api.IdempotencyWindow); before != 2 || count() != 0 {
-		t.Fatalf("%d receipts, then %d; want 2, then 0", before, count())
-	}
-}
-
 func TestTimeNeverGoesBack(t *testing.T) {
 	l := withTopic(t, api.TopicSettings{})
 	l.jump(-time.Hour)

@@ -66,6 +66,8 @@ type View struct {
 	Index uint64
 	// Age is how long ago Now and Time were current.
 	Age time.Duration
+
+	era era
 }
 
 // Read calls fn with the latest state, which fn must neither keep nor hold while
@@ -83,7 +85,7 @@ func (m *Machine) Read(fn func(*View) error) error {
 	func() {
 		defer store.Catch(&failure)
 		env := &consumers.Env{Reader: v.topics.Reader(rows), Timeline: new(v.Timeline), Now: v.Elapsed}
-		err = fn(&View{Env: env, Consumers: v.consumers, Index: v.index, Age: time.Since(v.advanced)})
+		err = fn(&View{Env: env, Consumers: v.consumers, Index: v.index, Age: time.Since(v.advanced), era: v.Era})
 	}()
 	if failure != nil {
 		return &ReadError{failure}

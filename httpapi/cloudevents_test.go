@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"reflect"
+	"strings"
 	"testing"
 	"time"
 
@@ -63,24 +64,58 @@ func TestACloudEventBecomesTheSameRecordInEveryMode(t *testing.T) {
 			t.Fatalf("%s: %s", req.Header.Get("Content-Type"), body)
 		}
 	}
-	url := n.URL + "/v1/topics/t/records"
-	for _, e := range events {
-		send(cehttp.NewHTTPRequestFromEvent(binding.WithForceBinary(t.Context()), url, e))
-	}
-	for _, e := range events {
-		send(cehttp.NewHTTPRequestFromEvent(binding.WithForceStructured(t.Context()), url, e))
-	}
-	send(cehttp.NewHTTPRequestFromEvents(t.Context(), url, events))
+	for _, mode := range []string{"binary", "structured", "batch"} {
+		n.CreateTopic(mode, "")
+		url := n.URL + "/v1/topics/" + mode + "/records"
+		for _, e := range events {
+			switch mode {
+			case "binary":
+				send(cehttp.NewHTTPRequestFromEvent(binding.WithForceBinary(t.Context()), url, e))
+			case "structured":
+				send(cehttp.NewHTTPRequestFromEvent(binding.WithForceStructured(t.Context()), url, e))
+			}
+		}
+		// After another mode, this is a redelivery.
+		send(cehttp.NewHTTPRequestFromEvents(t.Context(), url, events))
 
-	records := n.All("t")
-	if len(records) != 3*len(want) {
-		t.Fatalf("got %d records", len(records))
-	}
-	for i, got := range records {
-		if got.Position, got.Time = 0, (time.Time{}); !reflect.DeepEqual(got, want[i%len(want)]) {
-			t.Errorf("record %d:\n got %+v\nwant %+v", i+1, got, want[i%len(want)])
+		records := n.All(mode)
+		if len(records) != len(want) {
+			t.Fatalf("%s: got %d records", mode, len(records))
+		}
+		for i, got := range records {
+			if got.Topic, got.Position, got.Time = "t", 0, (time.Time{}); !reflect.DeepEqual(got, want[i]) {
+				t.Errorf("%s, record %d:\n got %+v\nwant %+v", mode, i+1, got, want[i])
+			}
 		}
 	}
+}
+
+func TestARedeliveredCloudEventIsStoredOnce(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	event := func(source, id, data string) string {
+		return `{"specversion":"1.0","type":"e","source":"` + source + `","id":"` + id + `","data":` + data + `}`
+	}
+	send := func(want plain.Committed, events ...string) {
+		t.Helper()
+		reply := n.Do(appendT, "["+strings.Join(events, ",")+"]", "Content-Type: application/cloudevents-batch+json")
+		if got := plain.As[plain.Committed](reply); got != want {
+			t.Errorf("got %+v, want %+v", got, want)
+		}
+	}
+	a, b, c := event("s", "a", "1"), event("s", "b", "1"), event("s", "c", "1")
+	send(plain.Committed{First: 1, Last: 2}, a, b, a)
+	send(plain.Committed{First: 2, Last: 2, Replayed: true}, b)
+	send(plain.Committed{First: 3, Last: 3}, b, c, a)
+	send(plain.Committed{First: 1, Last: 3, Replayed: true}, c, a)
+	send(plain.Committed{First: 4, Last: 5}, event("s", "a", "2"), event("other", "a", "1"))
+
+	// A plain record is no event, whatever its headers.
+	n.Append("t", strings.Repeat(`{"headers":{"ce-id":"a","ce-source":"s"},"value":1}`, 2))
+
+	n.Do("DELETE /v1/topics/t", "").OK()
+	n.CreateTopic("t", "")
+	send(plain.Committed{First: 9, Last: 9}, a) // Reusing the name took a position.
 }
 
 func TestACloudEventsPartitionKeyWinsOverItsSubject(t *testing.T) {

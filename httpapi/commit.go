@@ -19,7 +19,7 @@ func serveCommit(x *exchange) error {
 		if err := x.decode(&c, x.body); err != nil {
 			return err
 		}
-		return x.commit(&c)
+		return x.commit(&c, false)
 	}
 	if err := x.decode(&wire.Empty{}, nil); err != nil {
 		return err
@@ -27,7 +27,7 @@ func serveCommit(x *exchange) error {
 	if len(x.r.Header[idempotencyHeader]) > 0 {
 		return wire.Invalid(idempotencyHeader, "in the binary encoding each commit carries its own key")
 	}
-	out, err := x.call(wire.Commit.Op, &wire.Batch{Data: x.body})
+	out, err := x.call(wire.Request{Op: wire.Commit.Op, In: &wire.Batch{Data: x.body}})
 	if err != nil {
 		return err
 	}
@@ -43,7 +43,7 @@ func serveAppend(x *exchange) error {
 	if err := wire.CheckName("topic", to.Topic); err != nil {
 		return err
 	}
-	records, err := x.readRecords()
+	records, events, err := x.readRecords()
 	if err != nil {
 		return err
 	}
@@ -57,21 +57,24 @@ func serveAppend(x *exchange) error {
 		}
 		records[i].Topic = to.Topic
 	}
-	return x.commit(&api.Commit{Records: records})
+	return x.commit(&api.Commit{Records: records}, events)
 }
 
-func (x *exchange) readRecords() ([]api.Draft, error) {
+// readRecords also reports whether they are CloudEvents.
+func (x *exchange) readRecords() (records []api.Draft, events bool, err error) {
 	switch media := mediaType(x.r.Header.Get("Content-Type")); {
 	case media == cloudEventType || media == cloudEventBatchType:
-		return readDrafts(x.body, readStructuredEvent)
+		records, err = readDrafts(x.body, readStructuredEvent)
+		return records, true, err
 	case hasEventHeaders(x.r.Header):
 		d, fault := readBinaryEvent(x.r.Header, x.body)
 		if fault != nil {
-			return nil, httpwire.Refusal(fault)
+			return nil, true, httpwire.Refusal(fault)
 		}
-		return []api.Draft{d}, nil
+		return []api.Draft{d}, true, nil
 	}
-	return readDrafts(x.body, func(r *jsonform.Reader, d *api.Draft) *jsonform.Error { return (*jsonform.Draft)(d).Read(r) })
+	records, err = readDrafts(x.body, func(r *jsonform.Reader, d *api.Draft) *jsonform.Error { return (*jsonform.Draft)(d).Read(r) })
+	return records, false, err
 }
 
 // readDrafts reads one list of objects, or any number of objects in a row.
@@ -111,7 +114,7 @@ func readDrafts(body []byte, read func(*jsonform.Reader, *api.Draft) *jsonform.E
 	return drafts, nil
 }
 
-func (x *exchange) commit(c *api.Commit) error {
+func (x *exchange) commit(c *api.Commit, events bool) error {
 	switch keys := x.r.Header[idempotencyHeader]; {
 	case len(keys) > 1:
 		return httpwire.Refusal(jsonform.Repeated().In(idempotencyHeader))
@@ -122,7 +125,7 @@ func (x *exchange) commit(c *api.Commit) error {
 	}
 	var batch wire.Batch
 	batch.Add(c)
-	out, err := x.call(wire.Commit.Op, &batch)
+	out, err := x.call(wire.Request{Op: wire.Commit.Op, In: &batch, Events: events})
 	if err != nil {
 		return err
 	}

@@ -160,12 +160,11 @@ func (x *exchange) decode(in any, body []byte) error {
 	return httpwire.DecodeRequest(in, x.route.method, x.route.path, mux.Vars(x.r), x.r.URL.RawQuery, body)
 }
 
-func (x *exchange) call(op *wire.Op, in any) (any, error) {
-	once, err := httpwire.ParseOnce(x.r.Header.Get(httpwire.OnceHeader))
-	if err != nil {
+func (x *exchange) call(req wire.Request) (_ any, err error) {
+	if req.Once, err = httpwire.ParseOnce(x.r.Header.Get(httpwire.OnceHeader)); err != nil {
 		return nil, err
 	}
-	return x.backend.Call(x.r.Context(), wire.Request{Op: op, In: in, Once: once})
+	return x.backend.Call(x.r.Context(), req)
 }
 
 func (x *exchange) startWriting() {

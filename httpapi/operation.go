@@ -15,7 +15,7 @@ func serveOperation(op *wire.Op) func(*exchange) error {
 		if err := x.decode(in, x.body); err != nil {
 			return err
 		}
-		out, err := x.call(op, in)
+		out, err := x.call(wire.Request{Op: op, In: in})
 		if err != nil {
 			return err
 		}

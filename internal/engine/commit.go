@@ -11,7 +11,10 @@ func (c *call) commit(batch *wire.Batch) (*wire.Outcomes, error) {
 		return nil, err
 	}
 	c.keepBehindClock()
-	req := &fsm.CommitRequest{Batch: *batch}
+	req := &fsm.CommitRequest{Batch: *batch, Extras: fsm.CommitExtras{Events: c.Events}}
+	if batch.HasKeys() {
+		req.Extras.KeyOwner = new(c.keyOwner())
+	}
 	if member, low := c.replica.LowDisk(); low {
 		// Records stay out of the Raft log too, unless they travel with a commit
 		// that must go on working, or may be a retry of one that has happened.
@@ -19,7 +22,7 @@ func (c *call) commit(batch *wire.Batch) (*wire.Outcomes, error) {
 		_, err := query(c, func(v *fsm.View) (*wire.Empty, error) {
 			needed := v.Answered(c.Once)
 			_ = batch.Each(func(commit *wire.ParsedCommit) error {
-				_, replay := v.Receipt(string(commit.IdempotencyKey))
+				_, replay := v.Receipt(c.keyOwner(), string(commit.IdempotencyKey))
 				needed = needed || replay || len(commit.Records) == 0
 				return nil
 			})
@@ -35,14 +38,23 @@ func (c *call) commit(batch *wire.Batch) (*wire.Outcomes, error) {
 	return c.writeCommits(req)
 }
 
+// keyOwner is the name of the caller's token, so that a token which is replaced under its
+// name keeps its idempotency keys. Callers without a token share the empty name.
+func (c *call) keyOwner() string {
+	if c.Caller == nil {
+		return ""
+	}
+	return c.Caller.Name
+}
+
 func (c *call) getReceipt(req *wire.ReceiptRequest) (*api.Committed, error) {
 	if err := check(required("key", req.Key != ""), wire.CheckText("key", req.Key, api.MaxIdempotencyKeyBytes)); err != nil {
 		return nil, err
 	}
 	return query(c, func(v *fsm.View) (*api.Committed, error) {
-		committed, ok := v.Receipt(req.Key)
+		committed, ok := v.Receipt(c.keyOwner(), req.Key)
 		if !ok {
-			return nil, api.ErrKeyNotFound.Errorf("no commit in the last %v had idempotency key %q", api.IdempotencyWindow, req.Key)
+			return nil, api.ErrKeyNotFound.Errorf("no commit of this caller in the last %.0f hours had idempotency key %q", api.IdempotencyWindow.Hours(), req.Key)
 		}
 		return &committed, nil
 	})

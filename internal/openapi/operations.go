@@ -46,23 +46,23 @@ func (n note) forAnyToken() note {
 }
 
 var headers = map[string]string{
-	"Idempotency-Key": "Makes a repeat of the same content within 10 minutes return the first result. At most 256 bytes.",
+	"Idempotency-Key": "Makes a repeat of the same content within 24 hours, under the same token name, return the first result. At most 256 bytes.",
 	"Last-Event-ID":   "The cursor to resume from. It wins over the start in the URL.",
 }
 
 var notes = map[string]note{
-	"put-topic":     about("topics", "Settings that are left out keep their values."),
+	"put-topic":     about("topics", "Settings that are left out keep their values. If nothing changes, the read or the append right will do."),
 	"get-topic":     about("topics", "Gives its settings, its size and its slowest consumers."),
 	"list-topics":   about("topics", "They are sorted by name. A token sees only its own."),
 	"delete-topic":  about("topics", "This cannot be undone. Consumers that had not read everything have a gap.", api.ErrWrongState),
 	"compact-topic": about("topics", "Answers once they have reached the head."),
 
 	"append": about("records", "Takes one record, a list of them or NDJSON, as one commit. It also takes CloudEvents 1.0 in structured and batch mode, "+
-		"and in binary mode, where the ce- headers describe the event and the body is its data.", api.ErrIdempotencyMismatch, api.ErrWrongState).reads("Idempotency-Key"),
+		"and in binary mode, where the ce- headers describe the event and the body is its data. An event that the topic has stored in the last 24 hours is left out.", api.ErrIdempotencyMismatch, api.ErrWrongState).reads("Idempotency-Key"),
 	"commit": about("records", "All of it happens, at consecutive positions, or none. Records need the append right, conditions read, and checkpoints and acks consume.",
 		api.ErrPositionAhead, api.ErrTopicNotFound, api.ErrConsumerNotFound, api.ErrConflict, api.ErrFenced, api.ErrCheckpointMoved,
 		api.ErrWrongState, api.ErrIdempotencyMismatch, api.ErrHistoryMissing).reads("Idempotency-Key").forAnyToken(),
-	"get-receipt": about("records", "Gives the result of the commit that was made under a key in the last 10 minutes.", api.ErrKeyNotFound),
+	"get-receipt": about("records", "Gives the result of the commit that was made under a key in the last 24 hours, by a token of the caller's name.", api.ErrKeyNotFound),
 	"read": about("records", "Give at most one of after, from, since, start and cursor. A page may be empty and still advance: go on with its cursor.",
 		api.ErrHistoryMissing, api.ErrHistoryDiverged),
 	"read-all": about("records", "Like a read of one topic, over several or all, in position order.",

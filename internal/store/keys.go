@@ -59,10 +59,13 @@ const (
 	// Tokens: 0, name → a bearer token's hash; 1, hash → its name and rights.
 	Tokens Span = 0x45
 
-	// KeyReceipts: time bucket, hash of an idempotency key → result.
+	// KeyReceipts: time bucket, hash of an idempotency key → result, in format 1.
 	KeyReceipts Span = 0x50
 	// RequestReceipts: deadline, request ID → result.
 	RequestReceipts Span = 0x51
+	// Recent: era, hash of an idempotency key and its owner, or of a CloudEvent and
+	// its topic → time and positions.
+	Recent Span = 0x52
 )
 
 // Key returns the span's byte followed by the numbers.

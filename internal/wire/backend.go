@@ -37,12 +37,16 @@ type Request struct {
 	// Unchanged makes a [PutTopic] write nothing, and succeed only if the topic is as
 	// it says already. It is not sent.
 	Unchanged bool
+	// Events says that the records of a [Commit] are CloudEvents, each of which a topic
+	// stores once. It is not sent.
+	Events bool
 }
 
 // Once makes a write safe to send again. The first request with this ID and
 // deadline is applied, and its whole answer, refusals included, is given to every
 // later one. After the deadline, by the cluster's clock, such a request changes
-// nothing: it is refused as unavailable, with the clock in api.Error.Now.
+// nothing: it is refused as unavailable, with the clock in api.Error.Now. So is one
+// whose deadline is more than ten minutes ahead.
 //
 // Each attempt must carry the same request. The deadline counts in milliseconds.
 type Once struct {

@@ -150,6 +150,16 @@ func (b Batch) Count() (commits int, conditional bool) {
 	return commits, conditional
 }
 
+// HasKeys reports whether any commit of a checked batch has an idempotency key.
+func (b Batch) HasKeys() bool {
+	for rest := b.Data[1:]; len(rest) > 0; rest = rest[4+binary.BigEndian.Uint32(rest):] {
+		if key, _, _ := cutBytes(rest[4:]); len(key) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 func errMalformedCommit() error {
 	return api.ErrInvalid.Errorf("a commit in the binary encoding is cut short or malformed")
 }

@@ -1,0 +1,120 @@
+package fsm_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/wire"
+)
+
+// keyed returns one record under an idempotency key.
+func keyed(t *testing.T, key string) *fsm.CommitRequest {
+	c := one("k")
+	c.IdempotencyKey = key
+	return batchOf(t, c)
+}
+
+func (l *leader) wantReplayed(when string, req *fsm.CommitRequest, want bool) {
+	l.t.Helper()
+	if o := mustRun(l, fsm.Commit, *req).Outcomes[0]; o.Error != nil || o.Replayed != want {
+		l.t.Fatalf("%s: got %+v", when, o)
+	}
+}
+
+func (l *leader) receiptRows() (n int) {
+	l.read(func(v *fsm.View) {
+		for range v.Rows.Rows(store.KeyReceipts.Key(), (store.Recent + 1).Key()) {
+			n++
+		}
+	})
+	return n
+}
+
+func TestKeysAndEventsAreRememberedForADayAndThenLeaveTheDisk(t *testing.T) {
+	l := withTopic(t, api.TopicSettings{})
+	const hours = 80
+	var requests [][]*fsm.CommitRequest
+	for hour := range hours {
+		name := time.Duration(hour).String()
+		event := batchOf(t, one(name))
+		event.Extras.Events = true
+		requests = append(requests, []*fsm.CommitRequest{keyed(t, name), event})
+		for i, req := range requests[hour] {
+			l.wantReplayed("at first", req, false)
+			if hour >= 24 {
+				l.wantReplayed("after a day", requests[hour-24][i], true)
+			}
+		}
+		if rows := l.receiptRows(); rows > 2*50 {
+			t.Fatalf("%d rows after %d hours", rows, hour)
+		}
+		if l.jump(time.Hour); hour == 30 {
+			l.restart()
+		}
+	}
+	for _, req := range requests[hours-25] {
+		l.wantReplayed("after 25 hours", req, false)
+	}
+	for range 2 {
+		l.jump(api.IdempotencyWindow + time.Second)
+	}
+	if rows := l.receiptRows(); rows != 0 {
+		t.Errorf("%d rows are left", rows)
+	}
+}
+
+func TestAKeyOutlivesAWrongClockAndARestore(t *testing.T) {
+	l := withTopic(t, api.TopicSettings{})
+	before, during := keyed(t, "before"), keyed(t, "during")
+	l.wantReplayed("at first", before, false)
+	l.now = l.now.AddDate(10, 0, 0)
+	l.wantReplayed("under the wrong clock", before, true)
+	l.wantReplayed("at first", during, false)
+	l.now = epoch.Add(time.Minute)
+	l.wantReplayed("after the correction", before, true)
+	l.wantReplayed("after the correction", during, true)
+	l.fork("second")
+	l.wantReplayed("after the restore", before, true)
+}
+
+func TestAKeyIsRetriedAcrossTheUpgrade(t *testing.T) {
+	l := newFormat1Leader(t, 0)
+	mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "t"})
+	inFormat1 := func(req *fsm.CommitRequest) *fsm.CommitRequest {
+		req, _ = fsm.Commit.For(1, req)
+		return req
+	}
+	early, late := keyed(t, "early"), keyed(t, "late")
+	l.wantReplayed("in format 1", inFormat1(early), false)
+	mustRun(l, fsm.Upgrade, 2)
+	l.wantReplayed("in format 2", early, true)
+
+	once := wire.Once{Deadline: epoch.Add(time.Minute)}
+	if _, err := l.send(encode(t, fsm.Commit, inFormat1(late), once)); !errors.Is(err, api.ErrUnavailable) {
+		t.Fatalf("an attempt that the upgrade overtook: %v", err)
+	}
+	if got, err := l.send(encode(t, fsm.Commit, late, once)); err != nil || got[0].First != 2 {
+		t.Fatalf("its retry: %+v, %v", got, err)
+	}
+}
+
+func TestARequestsReceiptIsKeptForTenMinutesAtMost(t *testing.T) {
+	l := withTopic(t, api.TopicSettings{})
+	send := func(lifetime time.Duration) error {
+		_, err := l.send(encode(t, fsm.Commit, batchOf(t, one("k")), wire.Once{Deadline: epoch.Add(lifetime)}))
+		return err
+	}
+	err := send(10*time.Minute + time.Millisecond)
+	if far, _ := errors.AsType[*api.Error](err); far == nil || far.Code != api.ErrUnavailable || !far.Now.Equal(epoch) || l.headPosition() != 0 {
+		t.Fatalf("a far deadline: %v, with the head at %d", err, l.headPosition())
+	}
+	must(t, send(10*time.Minute))
+	kept := l.receiptRows()
+	if l.jump(11 * time.Minute); kept != 1 || l.receiptRows() != 0 {
+		t.Errorf("%d receipts, then %d", kept, l.receiptRows())
+	}
+}

@@ -1,0 +1,39 @@
+package auth_test
+
+import (
+	"testing"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/proctest/plain"
+)
+
+func TestAnIdempotencyKeyBelongsToItsTokensName(t *testing.T) {
+	n := startNode(t)
+	h := plain.New(t, n.url)
+	token := func(name string) string {
+		secret, err := n.own.CreateToken(t.Context(), name, api.Rights{Append: only(name + ".*")})
+		n.must(err)
+		return "Authorization: Bearer " + secret
+	}
+	send := func(topic, token string, want plain.Committed) {
+		t.Helper()
+		if got := plain.As[plain.Committed](h.Do("POST /v1/topics/"+topic+"/records", `{"value":1}`, "Idempotency-Key: order-1", token)); got != want {
+			t.Errorf("%s: got %+v, want %+v", topic, got, want)
+		}
+	}
+	a, b := token("a"), token("b")
+	send("a.events", a, plain.Committed{First: 3, Last: 3})
+	h.Do("GET /v1/receipt?key=order-1", "", b).Refused(404, "key_not_found")
+	send("b.events", b, plain.Committed{First: 4, Last: 4})
+
+	for _, c := range []*client.Client{n.connect(api.Rights{Append: only("a.*")}), n.own} {
+		done, err := c.TransactOnce(t.Context(), "order-1", func(tx *client.Tx) error { return tx.Append("a.events", api.Draft{}) })
+		if err != nil || done.Replayed || done.Last <= 4 {
+			t.Errorf("another caller's transaction: %+v, %v", done, err)
+		}
+	}
+
+	n.must(n.own.RevokeToken(t.Context(), "a"))
+	send("a.events", token("a"), plain.Committed{First: 3, Last: 3, Replayed: true})
+}
