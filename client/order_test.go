@@ -3,8 +3,10 @@ package client_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -156,5 +158,53 @@ func TestOtherKeysGoOnWhileAHandlerWaitsEvenWithCoprimeCounts(t *testing.T) {
 		e.equal([]int{receive(e, handled), receive(e, handled)}, []int{2, 3})
 		g.open()
 		e.equal([]int{receive(e, handled), receive(e, handled)}, []int{0, 1})
+	})
+}
+
+func TestParallelPagesOfALaneOutlastConflictsPoisonAndAHandover(t *testing.T) {
+	both(t, func(e *env) {
+		const records, poison = 120, 77
+		cfg := reading(e.topics([]int{3, 4})...)
+		cfg.OnPoison, cfg.PageSize = api.PolicySkip, 8
+		var want histories
+		e.scatter(rand.New(rand.NewPCG(2, 0)), cfg.Topics, 0, records, &want)
+		for key, seen := range want.byKey {
+			if want.byKey[key] = slices.DeleteFunc(seen, func(n int) bool { return n == poison }); len(want.byKey[key]) == 0 {
+				delete(want.byKey, key)
+			}
+		}
+
+		table, total := client.NewTable[[]int](e.c, e.name("histories")), client.NewTable[int](e.c, e.name("total"))
+		begun := make(chan struct{})
+		begin := sync.OnceFunc(func() { close(begun) })
+		project := func() *client.Consumer {
+			return client.Project(e.c, e.name("history"), client.Tables(table, total), cfg, client.OnPage(func(ctx context.Context, tx *client.Tx, page []client.Message) error {
+				for _, m := range page {
+					var data Added
+					if err := json.Unmarshal(m.Value, &data); err != nil || data.N == poison {
+						return errBoom
+					}
+					if time.Sleep(2 * time.Millisecond); data.N > records/4 {
+						begin()
+					}
+					if err := errors.Join(
+						table.In(tx).Update(ctx, m.Key, func(seen []int) []int { return append(seen, data.N) }),
+						total.In(tx).Update(ctx, "all", func(n int) int { return n + 1 }),
+					); err != nil {
+						return err
+					}
+				}
+				return nil
+			}))
+		}
+		stop := e.run(project())
+		receive(e, begun)
+		p := project()
+		e.run(p)
+		stop()
+		e.caughtUp(p)
+		e.equal(rows(e, table), want.byKey)
+		e.equal(rows(e, total), map[string]int{"all": records - 1})
+		e.equal(must(p.Report(e.ctx)).Undelivered.Poison, int64(1))
 	})
 }
