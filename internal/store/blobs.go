@@ -2,7 +2,9 @@ package store
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -98,27 +100,61 @@ func (f blobFile) SyncTo(length int64) (full bool, _ error) {
 	return false, f.must(err)
 }
 
-// checkBlobFiles fails if the blob files hold fewer bytes than the store refers to.
-// Pebble looks only for its tables when it opens.
-func (db *DB) checkBlobFiles() error {
-	want := db.Metrics().BlobFiles.LiveSize
-	names, err := db.opts.FS.List(db.dir)
-	if err != nil {
-		return err
+// listedBlobFile is a blob file as the manifest describes it.
+type listedBlobFile struct {
+	name string
+	size int64
+	// hasGarbage says that it holds values which no table refers to.
+	hasGarbage bool
+}
+
+// withBlobFiles calls use with the blob files, by an ID that outlasts a rewrite. None
+// of them is deleted meanwhile.
+func (db *DB) withBlobFiles(use func(map[uint64]listedBlobFile)) {
+	for done := false; !done; {
+		version := db.DebugCurrentVersion()
+		holder, err := db.NewIter(nil) // It keeps the version that is current.
+		Must(err)
+		if done = version == db.DebugCurrentVersion(); done {
+			referenced := map[uint64]uint64{}
+			for level := range version.Levels {
+				for table := range version.Levels[level].All() {
+					for _, ref := range table.BlobReferences {
+						referenced[uint64(ref.FileID)] += ref.ValueSize
+					}
+				}
+			}
+			files := map[uint64]listedBlobFile{}
+			for file := range version.BlobFiles.All() {
+				id, on := uint64(file.FileID), file.Physical
+				files[id] = listedBlobFile{on.FileNum.String() + blobSuffix, int64(on.Size), referenced[id] < on.ValueSize}
+			}
+			use(files)
+		}
+		Must(holder.Close())
 	}
-	var found uint64
-	for _, name := range names {
-		if strings.HasSuffix(name, blobSuffix) {
-			if info, err := db.opts.FS.Stat(db.opts.FS.PathJoin(db.dir, name)); err == nil {
-				found += uint64(info.Size())
+}
+
+func (db *DB) blobFiles() (files map[uint64]listedBlobFile) {
+	db.withBlobFiles(func(listed map[uint64]listedBlobFile) { files = listed })
+	return files
+}
+
+// checkBlobFiles fails unless each blob file has the size that the manifest gives it.
+// Pebble looks only at its tables when it opens.
+func (db *DB) checkBlobFiles() (err error) {
+	defer Catch(&err)
+	db.withBlobFiles(func(files map[uint64]listedBlobFile) {
+		for _, file := range files {
+			switch info, failure := db.opts.FS.Stat(db.opts.FS.PathJoin(db.dir, file.name)); {
+			case errors.Is(failure, fs.ErrNotExist):
+				err = fmt.Errorf("blob file %s is missing", file.name)
+			case failure != nil:
+				err = failure
+			case info.Size() != file.size:
+				err = fmt.Errorf("blob file %s has %d bytes, not %d", file.name, info.Size(), file.size)
 			}
 		}
-	}
-	switch {
-	case found >= want:
-		return nil
-	case db.Metrics().BlobFiles.LiveSize != want: // A compaction ended meanwhile.
-		return db.checkBlobFiles()
-	}
-	return fmt.Errorf("a blob file is missing or cut short: they hold %d bytes, not %d", found, want)
+	})
+	return err
 }

@@ -256,20 +256,27 @@ func TestADamagedBlobFileFailsReadsAndRewrites(t *testing.T) {
 	}
 }
 
-func TestAStoreWithoutOneOfItsBlobFilesDoesNotOpen(t *testing.T) {
-	disk := vfs.NewMem()
-	db := mustOpen(t, Options{FS: disk, MemTableBytes: smallMemTable})
-	putChunks(t, db, 1, 0, 200)
-	must(t, db.Flush())
-	paths, _ := blobFiles(t, db)
-	db.Release()
-	must(t, disk.Remove(paths[0]))
-	db, err := Open("/store", Options{FS: disk})
-	if err == nil {
-		db.Release()
-	}
-	if err == nil || !strings.Contains(err.Error(), "a blob file is missing") {
-		t.Fatalf("got %v", err)
+func TestAMissingOrShortBlobFileIsFoundAtOnce(t *testing.T) {
+	for want, harm := range map[string]func(path string) error{
+		" is missing": os.Remove,
+		" has ":       func(path string) error { return os.Truncate(path, sizeOf(t, path)-1) },
+	} {
+		dir := filepath.Join(t.TempDir(), "copy")
+		must(t, withBlobs(t, Options{}).Checkpoint(dir))
+		paths, err := filepath.Glob(filepath.Join(dir, "*"+blobSuffix))
+		must(t, err)
+		content, err := os.ReadFile(paths[0])
+		// What a crash leaves of a rewrite makes up for the bytes that are gone.
+		must(t, errors.Join(err, os.WriteFile(filepath.Join(dir, "009999"+blobSuffix), content, 0o600), harm(paths[0])))
+		for _, readOnly := range []bool{true, false} {
+			db, err := Open(dir, Options{ReadOnly: readOnly})
+			if err == nil {
+				db.Release()
+			}
+			if err == nil || !strings.Contains(err.Error(), filepath.Base(paths[0])+want) {
+				t.Errorf("got %v, want that %s%s", err, paths[0], want)
+			}
+		}
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -63,6 +64,9 @@ type Options struct {
 	OnDiskFull func()
 	// KeepFreeBytes of the disk are left alone by compactions, for other writes.
 	KeepFreeBytes int64
+
+	// still leaves out the compactions that nobody asks for.
+	still bool
 }
 
 // DB is a reference-counted Pebble database. Use it only while holding a
@@ -79,6 +83,12 @@ type DB struct {
 	bulk atomic.Bool
 	// rewriting is the blob file that Pebble last set out to rewrite.
 	rewriting atomic.Pointer[pebble.BlobFileInfo]
+	// purging counts the purges that wait for blob files to be rewritten.
+	purging atomic.Int32
+	// manifest is the number of the latest one begun since the store was opened.
+	manifest atomic.Uint64
+	// copying is held by checkpoints, to keep the manifest that they copy.
+	copying sync.RWMutex
 
 	opened  atomic.Bool
 	closing chan struct{}
@@ -165,7 +175,9 @@ func (db *DB) pebbleOptions() *pebble.Options {
 		L0StopWritesThreshold:     100,
 		LBaseMaxBytes:             8 * memTable,
 		FlushDelayDeleteRange:     5 * time.Second,
-		MaxManifestFileSize:       8 << 20, // Each checkpoint copies it.
+		MaxManifestFileSize:       8 << 20,
+
+		DisableAutomaticCompactions: db.opts.still,
 	}
 	o.TargetFileSizes[0] = max(memTable/2, 512<<10)
 	for i := 1; i < len(o.TargetFileSizes); i++ {
@@ -179,6 +191,7 @@ func (db *DB) pebbleOptions() *pebble.Options {
 		o.Experimental.SpanPolicyFunc = separateChunks
 	} else {
 		db.layOut(o)
+		db.watchManifests(o)
 	}
 	return o
 }

@@ -14,6 +14,8 @@ const (
 	maxBlobGarbage = 0.1
 	// maxBlobDepth is high because chunks are too large to gain from lying together.
 	maxBlobDepth = 1000
+	// l0Flushes are merged at once, as they leave level 0.
+	l0Flushes = 8
 )
 
 // layOut decides which files a node's state is written to. None of it shows in any
@@ -36,13 +38,16 @@ func (db *DB) layOut(o *pebble.Options) {
 		if db.bulk.Load() {
 			p.MinimumSize = minBlobBytes
 		}
+		if db.purging.Load() > 0 {
+			p.TargetGarbageRatio = 0
+		}
 		return p
 	}
 	db.watchRewrites(o.EventListener)
 
 	// A flush adds little to the indexes, but all over them. So several flushes are
 	// merged at once, into a small level.
-	o.L0CompactionThreshold = 16 // Pebble counts two for each flush.
+	o.L0CompactionThreshold = 2 * l0Flushes // Pebble counts two for each flush.
 	o.L0CompactionFileThreshold = 48
 	o.LBaseMaxBytes = 2 * memTable
 	o.FlushSplitBytes = math.MaxInt32 // A split would make more blob files.

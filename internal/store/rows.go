@@ -175,12 +175,14 @@ func (i *Iterator) Close() {
 type Batch struct {
 	*Reader
 	batch *pebble.Batch
+	// marks holds the prefixes that were given to Purge.
+	marks map[string]bool
 }
 
 // NewBatch returns a batch on db, which must be closed.
 func NewBatch(db *DB) *Batch {
 	b := db.NewIndexedBatch()
-	return &Batch{NewReader(b), b}
+	return &Batch{Reader: NewReader(b), batch: b}
 }
 
 // Set writes a row.
@@ -190,10 +192,23 @@ func (b *Batch) Set(key, value []byte) { Must(b.batch.Set(key, value, nil)) }
 func (b *Batch) Append(key, value []byte) { Must(b.batch.Merge(key, value, nil)) }
 
 // Delete removes a row.
-func (b *Batch) Delete(key []byte) { Must(b.batch.Delete(key, nil)) }
+func (b *Batch) Delete(key []byte) {
+	b.deleting(key)
+	Must(b.batch.Delete(key, nil))
+}
+
+// deleting purges dead letters however they go: each is a copy of a record.
+func (b *Batch) deleting(key []byte) {
+	if Span(key[0]) == DeadLetters {
+		b.Purge(key)
+	}
+}
 
 // DeleteRange removes the rows from lo and before hi, in constant time.
-func (b *Batch) DeleteRange(lo, hi []byte) { Must(b.batch.DeleteRange(lo, hi, nil)) }
+func (b *Batch) DeleteRange(lo, hi []byte) {
+	b.deleting(lo)
+	Must(b.batch.DeleteRange(lo, hi, nil))
+}
 
 // DeletePrefix removes the rows whose keys start with prefix, in constant time.
 func (b *Batch) DeletePrefix(prefix []byte) { b.DeleteRange(prefix, PrefixEnd(prefix)) }
@@ -202,6 +217,7 @@ func (b *Batch) DeletePrefix(prefix []byte) { b.DeleteRange(prefix, PrefixEnd(pr
 // log is the write-ahead log.
 func (b *Batch) Commit(applied Applied) {
 	b.Reader.Close()
+	b.writeMarks(applied.Index)
 	Must(applied.Put(b.batch))
 	Must(b.batch.Commit(pebble.NoSync))
 }

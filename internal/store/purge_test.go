@@ -1,0 +1,171 @@
+package store
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"maps"
+	"math/rand/v2"
+	"path"
+	"strings"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// secretBytes are random, and each secret is written once, so compression leaves it whole.
+const secretBytes = 12
+
+// findSecrets returns, for each of the secrets that a directory holds, a file with it.
+func findSecrets(t *testing.T, fs vfs.FS, dir string, secrets map[string]bool) map[string]string {
+	found := map[string]string{}
+	names, err := fs.List(dir)
+	must(t, err)
+	for _, name := range names {
+		file, err := fs.Open(fs.PathJoin(dir, name))
+		if err != nil {
+			continue // It was deleted meanwhile.
+		}
+		content, err := io.ReadAll(file)
+		must(t, err)
+		must(t, file.Close())
+		for i := range len(content) - secretBytes + 1 {
+			if secrets[string(content[i:i+secretBytes])] {
+				found[string(content[i:i+secretBytes])] = name
+			}
+		}
+	}
+	return found
+}
+
+// secretStore is a store whose rows each hold a secret, with a snapshot like a machine's.
+type secretStore struct {
+	*DB
+	random *rand.ChaCha8
+	view   *pebble.Snapshot
+	rows   map[string][]byte
+	// secrets has each row's secret, and gone those of rows that were deleted or overwritten.
+	secrets map[string]string
+	gone    map[string]bool
+}
+
+func (s *secretStore) interject(write func() error) error {
+	err := write()
+	_ = s.view.Close()
+	s.view = s.NewSnapshot()
+	return err
+}
+
+func (s *secretStore) noise(n int) []byte {
+	b := make([]byte, n)
+	_, _ = s.random.Read(b)
+	return b
+}
+
+func (s *secretStore) forget(key string) {
+	if secret, ok := s.secrets[key]; ok {
+		s.gone[secret] = true
+	}
+	delete(s.rows, key)
+	delete(s.secrets, key)
+}
+
+func (s *secretStore) set(b *Batch, key, value, secret []byte) {
+	s.forget(string(key))
+	b.Set(key, value)
+	s.rows[string(key)], s.secrets[string(key)] = value, string(secret)
+}
+
+// change adds chunks, keys and mutable rows, and removes some.
+func (s *secretStore) change(random *rand.Rand) {
+	b := NewBatch(s.DB)
+	defer b.Close()
+	topic := random.Uint64N(4)
+	for range random.IntN(100) {
+		chunk := s.noise(100 + random.IntN(3*minBlobBytes))
+		s.set(b, Chunks.Key(random.Uint64N(4), random.Uint64()), chunk, chunk[50:][:secretBytes])
+		name := bytes.ReplaceAll(s.noise(2*secretBytes), []byte{0}, []byte{1})
+		s.set(b, append(Versions.Key(topic), name...), nil, name[secretBytes:])
+		job := s.noise(secretBytes)
+		s.set(b, Jobs.Key(random.Uint64N(20)), job, job)
+	}
+	prefix, whole := [...]Span{Chunks, Versions}[random.IntN(2)].Key(random.Uint64N(4)), random.IntN(3) == 0
+	b.Purge(prefix)
+	for key := range s.rows {
+		if strings.HasPrefix(key, string(prefix)) && (whole || key[len(key)-1] < 32) {
+			if s.forget(key); !whole {
+				b.Delete([]byte(key))
+			}
+		}
+	}
+	if whole {
+		b.DeletePrefix(prefix)
+	}
+	b.Commit(Applied{Index: 1})
+}
+
+func TestAPurgeLeavesEveryRowAndNothingElse(t *testing.T) {
+	kinds := map[string]bool{}
+	for seed := range uint64(6) {
+		disk, random := vfs.NewMem(), rand.New(rand.NewPCG(seed, 0))
+		db := mustOpen(t, Options{FS: disk, MemTableBytes: smallMemTable, OnFailure: func(err error) { t.Error(err) }})
+		s := &secretStore{db, rand.NewChaCha8([32]byte{byte(seed)}), db.NewSnapshot(), map[string][]byte{}, map[string]string{}, map[string]bool{}}
+		// Snapshots that stay carry what they see into the last level.
+		var readers []*pebble.Snapshot
+		for range 1 + random.IntN(40) {
+			must(t, s.interject(func() error { s.change(random); return nil }))
+			switch random.IntN(6) {
+			case 0:
+				readers = append(readers, db.NewSnapshot())
+			case 1:
+				must(t, db.Flush())
+			case 2:
+				must(t, db.Compact(t.Context(), Replication.Key(), []byte{0xff}, false))
+			}
+		}
+		for _, name := range findSecrets(t, disk, "/store", s.gone) {
+			kinds[path.Ext(name)] = true
+		}
+		go func() {
+			for _, reader := range readers {
+				_ = reader.Close()
+			}
+		}()
+
+		purger := Purger{db, s.interject}
+		must(t, purger.Rows(t.Context(), seed%3 == 0))
+		must(t, db.Checkpoint("/copy"))
+		must(t, PurgeCopy(t.Context(), "/copy", Options{FS: disk}))
+		if left := findSecrets(t, disk, "/copy", s.gone); len(left) > 0 {
+			t.Fatalf("seed %d: a copy holds %q", seed, left)
+		}
+		must(t, db.ReplaceManifest(t.Context()))
+		eventually(t, fmt.Sprint("seed ", seed, " leaves no secret"), func() bool { return len(findSecrets(t, disk, "/store", s.gone)) == 0 })
+
+		for through, want := range []bool{true, false} {
+			must(t, purger.Unmark(uint64(through)))
+			if marked, err := db.Marked(); err != nil || marked != want {
+				t.Fatalf("seed %d: through entry %d, marked is %v, %v", seed, through, marked, err)
+			}
+		}
+		must(t, s.view.Close())
+		db.Release()
+		for _, dir := range []string{"/store", "/copy"} {
+			db, err := Open(dir, Options{FS: disk, MustExist: true})
+			must(t, err)
+			held, rows := map[string][]byte{}, NewReader(db)
+			for key, value := range rows.Rows(Chunks.Key(), []byte{0xff}) {
+				held[string(key)] = bytes.Clone(value)
+			}
+			rows.Close()
+			db.Release()
+			if !maps.EqualFunc(held, s.rows, bytes.Equal) {
+				t.Fatalf("seed %d: %s has %d rows, and not the %d that were written", seed, dir, len(held), len(s.rows))
+			}
+		}
+	}
+	if !kinds[tableSuffix] || !kinds[blobSuffix] || !kinds[""] {
+		t.Fatalf("before a purge, secrets were found only in %v", kinds)
+	}
+}
