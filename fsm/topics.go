@@ -115,6 +115,9 @@ func (s *state) compact(req *CompactRequest) (*Compacted, *api.Error) {
 		}
 	}
 	swept := step.Apply(s.log, t.ID)
+	if step.Prefix.Records > 0 && s.Uses(2) {
+		s.log.TrimFirstChunk(t.ID)
+	}
 	for _, c := range losers {
 		s.put(c)
 	}

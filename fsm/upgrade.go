@@ -27,6 +27,9 @@ func (s *state) migrateToFormat2() {
 	if s.log.Head == 0 {
 		s.StartClock()
 	}
+	for _, t := range s.log.All() {
+		s.log.TrimFirstChunk(t.ID)
+	}
 }
 
 // raiseFeatures is format 1's forerunner of upgrade. That release supported no later

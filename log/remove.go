@@ -42,6 +42,33 @@ func (w *Writer) RemovePrefix(id TopicID, p Prefix) {
 	}
 }
 
+// TrimFirstChunk takes the records that retention removed out of the chunk that they
+// share with later ones. It changes no answer.
+func (w *Writer) TrimFirstChunk(id TopicID) {
+	t := w.Topic(id)
+	if t.IsReadModel() || t.RemovedThrough == 0 {
+		return
+	}
+	key, value, ok := w.Rows.First(t.key(store.Chunks, t.RemovedThrough+1), t.end(store.Chunks))
+	if !ok {
+		return
+	}
+	records, ok := parseChunk(nil, t, value)
+	if !ok {
+		store.Corrupt("a chunk of topic %q is malformed", t.Name)
+	}
+	if records[0].Position > t.RemovedThrough {
+		return
+	}
+	var rest chunkBuilder
+	for i := range records {
+		if records[i].Position > t.RemovedThrough {
+			rest.add(&records[i])
+		}
+	}
+	w.batch.Set(key, rest.data)
+}
+
 // beforeRemoving keeps removals out of the tail, and counts them towards a sweep.
 func (w *Writer) beforeRemoving(id TopicID, through api.Position, records int64) *Topic {
 	t := w.edit(id)

@@ -123,6 +123,7 @@ func (w *Writer) drop(t *Topic) {
 	if t.HighWaterMark != 0 {
 		for _, span := range t.spans() {
 			w.batch.DeleteRange(t.key(span), t.end(span))
+			w.batch.Purge(t.key(span))
 			w.Garbage = append(w.Garbage, KeyRange{t.key(span), t.end(span)})
 		}
 	}

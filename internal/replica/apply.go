@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -14,8 +15,12 @@ import (
 )
 
 // applier feeds committed entries to a Machine, each exactly once, and knows how
-// far it has come. One goroutine at a time may load or apply.
+// far it has come.
 type applier struct {
+	// writing is held while the machine or its store is changed, and guards broken.
+	writing sync.Mutex
+	broken  bool
+
 	machine Machine
 	decoder entryDecoder
 	// lastStep is set during an apply.
@@ -29,6 +34,8 @@ type applier struct {
 
 // load gives db to the machine, and takes over the caller's reference to it.
 func (a *applier) load(db *store.DB) error {
+	a.writing.Lock()
+	defer a.writing.Unlock()
 	applied, err := store.ReadApplied(db)
 	if err == nil {
 		err = a.machine.Load(db)
@@ -40,6 +47,28 @@ func (a *applier) load(db *store.DB) error {
 	a.swap(db)
 	a.advance(applied)
 	return nil
+}
+
+// unload releases the store.
+func (a *applier) unload() {
+	a.writing.Lock()
+	defer a.writing.Unlock()
+	a.swap(nil)
+}
+
+// interject runs write between two batches, unless db is no longer the store. An empty
+// batch then makes the machine let go of the state before it.
+func (a *applier) interject(db *store.DB, write func() error) error {
+	a.writing.Lock()
+	defer a.writing.Unlock()
+	if a.db != db || a.broken {
+		return errors.New("the store was closed or replaced")
+	}
+	if err := write(); err != nil {
+		return err
+	}
+	_, err := a.machine.Apply(nil, a.position())
+	return err
 }
 
 // swap releases the store, in favour of db, which may be nil.
@@ -121,6 +150,8 @@ func (a *applier) stalled() time.Duration {
 func (a *applier) apply(cluster string, logs []*raft.Log) ([][][]byte, error) {
 	a.lastStep.Store(&step{a.machine.Steps(), time.Now()})
 	defer a.lastStep.Store(nil)
+	a.writing.Lock()
+	defer a.writing.Unlock()
 
 	results := make([][][]byte, len(logs))
 	applied := a.position()
@@ -151,6 +182,7 @@ func (a *applier) apply(cluster string, logs []*raft.Log) ([][][]byte, error) {
 		}
 		batch, err := a.machine.Apply(entries, applied)
 		if err != nil {
+			a.broken = true
 			return nil, fmt.Errorf("apply the entries up to %d: %w", log.Index, err)
 		}
 		for j, entry := range entries {

@@ -8,7 +8,8 @@ import (
 )
 
 // OpenBackup freezes what this node has applied, as one consistent cut of the store.
-// It works beside writes, and needs no quorum. Close the cut afterwards.
+// It first purges the store if that is needed, works beside writes, and needs no quorum.
+// Close the cut afterwards.
 func (r *Replica) OpenBackup(ctx context.Context) (*snapshot.Checkpoint, error) {
 	if r.ctx.Err() != nil {
 		return nil, r.errStopped()
@@ -19,7 +20,7 @@ func (r *Replica) OpenBackup(ctx context.Context) (*snapshot.Checkpoint, error) 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(r.ctx, cancel)()
-	cut, err := r.checkpoint(ctx)
+	cut, err := r.checkpoint(ctx, true)
 	if err != nil {
 		return nil, api.ErrUnavailable.Errorf("%v", err)
 	}

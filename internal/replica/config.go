@@ -60,6 +60,8 @@ type Config struct {
 
 	// Features is the highest feature version that the Machine supports.
 	Features int
+	// Tick is a command that only lets the Machine see the time. A purge proposes one.
+	Tick []byte
 	// Logger receives changes of leader and membership, and faults. The default
 	// discards them.
 	Logger *slog.Logger

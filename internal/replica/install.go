@@ -99,7 +99,8 @@ func (f raftFSM) Restore(io.ReadCloser) error {
 		discard(staged.db)
 		return fmt.Errorf("it has stopped, or is past entry %d", staged.marker.Index)
 	}
-	err := f.storage.logs.Update(func(state *logstore.State) { state.Snapshot = staged.marker })
+	// Nothing says what the new store hides, or what the old log held.
+	err := f.storage.logs.Update(func(state *logstore.State) { state.Snapshot, state.Purge.Swept = staged.marker, 0 })
 	if err != nil {
 		staged.db.Release() // Kept: the marker may have reached the disk.
 	} else {

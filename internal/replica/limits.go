@@ -44,6 +44,18 @@ const (
 	// membershipInterval paces joining and promotion.
 	membershipInterval = 250 * time.Millisecond
 
+	// purgeDelay lies between a deletion and its purge. Remembered answers expire in it,
+	// and a follower that is away for less finds its entries still in the log. A deletion
+	// that just misses one purge waits twice as long, which leaves half of the hour.
+	purgeDelay = 15 * time.Minute
+	// sweepInterval paces the purges of the whole store. A backup makes up for one that
+	// is missing after maxUnswept.
+	sweepInterval = 12 * time.Hour
+	maxUnswept    = 20 * time.Hour
+	// purgeInterval paces the look for a purge that is due, and purgeRetryPause its tries.
+	purgeInterval   = 500 * time.Millisecond
+	purgeRetryPause = 2 * time.Minute
+
 	// maxClockSkew is how far two wall clocks may differ and still agree.
 	maxClockSkew = 5 * time.Second
 )

@@ -2,6 +2,8 @@ package replica
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -41,6 +43,38 @@ func (s *storage) openRaftLog(path string, opts logstore.Options) (*logstore.Sto
 		return logstore.OpenPebble(path, s.storeOptions, opts)
 	}
 	return logstore.OpenBolt(path, opts)
+}
+
+// moveLog puts the Raft log into a new file, and deletes the one that it was in. After a
+// crash, the start sweeps away whichever the identity does not name.
+func (s *storage) moveLog(ctx context.Context) (err error) {
+	fs, from := s.raftLogFS(), s.identity().Log
+	spare := s.logPath(from + 1)
+	if err := fs.RemoveAll(spare); err != nil {
+		return err
+	}
+	defer func() {
+		if spare != "" {
+			err = errors.Join(err, fs.RemoveAll(spare))
+		}
+	}()
+	var target logstore.Backend
+	if s.raftLog == pebbleLog {
+		target, err = s.logs.NewPebble(spare, s.storeOptions)
+	} else {
+		target, err = s.logs.NewBolt(spare)
+	}
+	if err != nil {
+		return err
+	}
+	return s.logs.MoveTo(ctx, target, func() error {
+		spare = "" // After a failure here, either may be the one that is named.
+		if err := s.update(func(id *identity) { id.Log = from + 1 }); err != nil {
+			return err
+		}
+		spare = s.logPath(from)
+		return nil
+	})
 }
 
 // raftLogFS is where the Raft log lies. bbolt knows only the real disk.

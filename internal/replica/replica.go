@@ -78,7 +78,7 @@ func Open(ctx context.Context, cfg Config, machine Machine) (*Replica, error) {
 			_ = r.cfg.PeerListener.Close()
 		}
 		if r.storage != nil {
-			r.applier.swap(nil)
+			r.applier.unload()
 			_ = r.storage.close()
 		}
 		return nil, err
@@ -87,6 +87,7 @@ func Open(ctx context.Context, cfg Config, machine Machine) (*Replica, error) {
 		return nil, errors.Join(cmp.Or(r.Err(), err), r.Close())
 	}
 	r.spawn(r.tendMembership)
+	r.spawn(r.tendPurges)
 	return r, nil
 }
 
@@ -103,7 +104,7 @@ func (r *Replica) start() (err error) {
 		return err
 	}
 	if r.storage.identity().Node == "" {
-		if err := r.storage.create(r.cfg.Name); err != nil {
+		if err := r.storage.create(r.cfg.Name, r.cfg.Now()); err != nil {
 			return err
 		}
 	}
@@ -314,7 +315,7 @@ func (r *Replica) shutDown() error {
 				r.cfg.Logger.Warn("stopping without a flush; the next start replays the Raft log instead", "error", err)
 			}
 		}
-		r.applier.swap(nil)
+		r.applier.unload()
 		closed <- r.storage.close()
 	}()
 	select {

@@ -46,12 +46,17 @@ func (r *Replica) tendLog() {
 		marked := logs.State().Snapshot.Index
 		unmarked := logs.BytesAfter(marked) - logs.BytesAfter(r.applier.position().Index)
 		if unmarked >= r.cfg.SnapshotBytes {
-			if err := r.await(r.ctx, func() raft.Future { return r.raft.Snapshot() }); err != nil {
+			if err := r.takeSnapshot(); err != nil {
 				r.cfg.Logger.Debug("no snapshot was taken", "error", err)
 			}
 		}
 		r.compactLog()
 	})
+}
+
+// takeSnapshot needs snapshots.mu.
+func (r *Replica) takeSnapshot() error {
+	return r.await(r.ctx, func() raft.Future { return r.raft.Snapshot() })
 }
 
 // compactLog deletes the entries that the snapshot covers and no follower needs.
@@ -148,7 +153,7 @@ func (s snapshotStore) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error
 	from := new(s.applier.position().Index)
 	s.snapshots.sending.Store(from, nil)
 	sent := func() { s.snapshots.sending.Delete(from) }
-	c, err := s.checkpoint(s.ctx)
+	c, err := s.checkpoint(s.ctx, false)
 	if err != nil {
 		if sent(); s.ctx.Err() == nil {
 			s.cfg.Logger.Warn("could not prepare a snapshot for a follower", "error", err)
@@ -179,9 +184,17 @@ func (outgoing) Read([]byte) (int, error) {
 	return 0, fmt.Errorf("read a checkpoint in place of copying it: %w", errors.ErrUnsupported)
 }
 
-func (r *Replica) checkpoint(ctx context.Context) (c *snapshot.Checkpoint, err error) {
+func (r *Replica) checkpoint(ctx context.Context, forBackup bool) (c *snapshot.Checkpoint, err error) {
 	err = r.applier.withStore(func(db *store.DB) error {
-		c, err = snapshot.Take(ctx, db, r.storage.checkpointPath(r.snapshots.lastCheckpoint.Add(1)), r.storage.storeOptions)
+		take := snapshot.Take
+		if forBackup {
+			if purged, err := r.purgeForBackup(ctx, db); err != nil {
+				return fmt.Errorf("take deleted data out of the store first: %w", err)
+			} else if purged {
+				take = snapshot.TakePurged
+			}
+		}
+		c, err = take(ctx, db, r.storage.checkpointPath(r.snapshots.lastCheckpoint.Add(1)), r.storage.storeOptions)
 		return err
 	})
 	return c, err

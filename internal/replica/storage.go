@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/logd/logd/internal/replica/logstore"
 	"github.com/logd/logd/internal/replica/snapshot"
@@ -49,7 +50,7 @@ func (s *storage) releaseReserve() { _ = os.Remove(s.join(reserveFile)) }
 func (s *storage) openLog(n uint64) (*logstore.Store, error) {
 	path := s.logPath(n)
 	logs, err := s.openRaftLog(path, logstore.Options{
-		OnFailure:  func(err error) { s.onFailure(damaged(path, err)) },
+		OnFailure:  func(err error) { s.onFailure(damaged(s.logPath(max(n, s.identity().Log)), err)) }, // It may have moved.
 		OnDiskFull: s.releaseReserve,
 	})
 	if err != nil {
@@ -66,7 +67,7 @@ func (s *storage) openStore(n uint64, mustExist bool) (*store.DB, error) {
 
 // create makes the files of a new node. A crash before the end leaves a Raft log
 // that has never been used, and that alone may be made again.
-func (s *storage) create(name string) error {
+func (s *storage) create(name string, now time.Time) error {
 	if err := s.checkNotRestoring(); err != nil {
 		return err
 	}
@@ -104,7 +105,10 @@ func (s *storage) create(name string) error {
 	if logs.State().Term > 0 {
 		return lost
 	}
-	if err := logs.Update(func(state *logstore.State) { state.Node, state.Snapshot.Store = id.Node, 1 }); err != nil {
+	err = logs.Update(func(state *logstore.State) {
+		state.Node, state.Snapshot.Store, state.Purge.Swept = id.Node, 1, now.UnixMilli()
+	})
+	if err != nil {
 		return err
 	}
 	return s.update(func(saved *identity) { *saved = id })

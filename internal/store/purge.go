@@ -111,12 +111,17 @@ func (p Purger) markedRanges() (ranges []keyRange) {
 	return ranges
 }
 
-// Unmark removes the marks that were made up to an entry of the log.
-func (p Purger) Unmark(through uint64) error {
+// Unmark removes the marks that were made up to an entry of the log. It leaves them for
+// another purge while an answer is remembered whose deadline, in Unix milliseconds, lies
+// before expired: a jump of the clock has kept it, and it may quote a key.
+func (p Purger) Unmark(through uint64, expired int64) error {
 	return p.Interject(func() (err error) {
 		defer Catch(&err)
 		b := NewBatch(p.DB)
 		defer b.Close()
+		if _, _, kept := b.First(RequestReceipts.Key(), RequestReceipts.Key(uint64(expired))); kept {
+			return nil
+		}
 		for key, value := range b.Prefixed(marksPrefix) {
 			if LastNumber(value) <= through {
 				b.Delete(key)

@@ -143,10 +143,11 @@ func TestAPurgeLeavesEveryRowAndNothingElse(t *testing.T) {
 		must(t, db.ReplaceManifest(t.Context()))
 		eventually(t, fmt.Sprint("seed ", seed, " leaves no secret"), func() bool { return len(findSecrets(t, disk, "/store", s.gone)) == 0 })
 
-		for through, want := range []bool{true, false} {
-			must(t, purger.Unmark(uint64(through)))
-			if marked, err := db.Marked(); err != nil || marked != want {
-				t.Fatalf("seed %d: through entry %d, marked is %v, %v", seed, through, marked, err)
+		must(t, db.Set(RequestReceipts.Key(5), nil, pebble.NoSync))
+		for i, call := range [][2]int64{{0, 5}, {1, 6}, {1, 5}} {
+			must(t, purger.Unmark(uint64(call[0]), call[1]))
+			if marked, err := db.Marked(); err != nil || marked != (i < 2) {
+				t.Fatalf("seed %d: after call %d, marked is %v, %v", seed, i, marked, err)
 			}
 		}
 		must(t, s.view.Close())
@@ -155,7 +156,7 @@ func TestAPurgeLeavesEveryRowAndNothingElse(t *testing.T) {
 			db, err := Open(dir, Options{FS: disk, MustExist: true})
 			must(t, err)
 			held, rows := map[string][]byte{}, NewReader(db)
-			for key, value := range rows.Rows(Chunks.Key(), []byte{0xff}) {
+			for key, value := range rows.Rows(Chunks.Key(), RequestReceipts.Key()) {
 				held[string(key)] = bytes.Clone(value)
 			}
 			rows.Close()

@@ -51,6 +51,9 @@ func OpenBolt(path string, opts Options) (*Store, error) {
 	return Open(backend, opts)
 }
 
+// NewBolt creates a backend in one file, for [Store.MoveTo].
+func (*Store) NewBolt(path string) (Backend, error) { return openBolt(path) }
+
 func openBolt(path string) (_ Backend, err error) {
 	found, err := surveyBolt(path)
 	if err != nil {

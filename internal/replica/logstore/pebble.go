@@ -60,10 +60,21 @@ func OpenPebble(dir string, disk store.Options, opts Options) (*Store, error) {
 	}
 	s, err := Open(backend, opts)
 	if err == nil && opts.SalvageFrom == 0 {
-		// Until here, a failure is Open's to return. After Stop it is ignored.
-		context.AfterFunc(backend.ctx, func() { _ = s.fail(context.Cause(backend.ctx)) })
+		s.watch(backend) // Until here, a failure is Open's to return.
 	}
 	return s, err
+}
+
+// watch passes on a backend's failure in the background. After Stop it is ignored.
+func (s *Store) watch(backend Backend) {
+	if b, ok := backend.(*pebbleBackend); ok {
+		context.AfterFunc(b.ctx, func() { _ = s.fail(context.Cause(b.ctx)) })
+	}
+}
+
+// NewPebble creates a backend in a directory, for [Store.MoveTo].
+func (s *Store) NewPebble(dir string, disk store.Options) (Backend, error) {
+	return openPebble(dir, disk, s.opts)
 }
 
 func openPebble(dir string, disk store.Options, opts Options) (_ *pebbleBackend, err error) {

@@ -21,6 +21,17 @@ type State struct {
 	Vote     []byte `json:"vote"`
 
 	Snapshot Marker `json:"snapshot"`
+	Purge    Purge  `json:"purge,omitzero"`
+}
+
+// Purge is how far the node has come in taking deleted data out of its files. Times
+// are its own, in Unix milliseconds.
+type Purge struct {
+	// Through is the entry up to which a purge is waiting, or 0. It was set at Noted.
+	Through uint64 `json:"through,omitzero"`
+	Noted   int64  `json:"noted,omitzero"`
+	// Swept is a time before which all that was deleted is gone, marked or not.
+	Swept int64 `json:"swept,omitzero"`
 }
 
 // Marker is a snapshot: the promise that a store durably holds the effects of
@@ -48,6 +59,11 @@ const (
 // errNotFound has the text that Raft compares with.
 var errNotFound = errors.New("not found")
 
+func encodeState(state State) []byte {
+	body, _ := json.Marshal(state) // Its fields cannot fail.
+	return append(binary.BigEndian.AppendUint32(nil, crc32.Checksum(body, castagnoli)), body...)
+}
+
 func decodeState(record []byte) (state State, err error) {
 	if record == nil {
 		return state, nil
@@ -66,12 +82,7 @@ func (s *Store) Update(change func(*State)) error {
 	return s.write(func() error {
 		state := s.State()
 		change(&state)
-		body, err := json.Marshal(state)
-		if err != nil {
-			return err
-		}
-		record := binary.BigEndian.AppendUint32(nil, crc32.Checksum(body, castagnoli))
-		if err := s.backend.SetState(append(record, body...)); err != nil {
+		if err := s.backend.SetState(encodeState(state)); err != nil {
 			return err
 		}
 		s.state.Store(&state)

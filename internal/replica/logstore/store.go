@@ -65,6 +65,7 @@ type Options struct {
 // Store implements raft.LogStore, raft.MonotonicLogStore and raft.StableStore.
 // Raft must be told never to compact it: [Store.Compact] does that.
 type Store struct {
+	// backend changes only under both writeMu and mu.
 	backend Backend
 	opts    Options
 	state   atomic.Pointer[State]
@@ -72,6 +73,8 @@ type Store struct {
 	stopped atomic.Pointer[error]
 	// writingSince is set during a write.
 	writingSince atomic.Pointer[time.Time]
+	// deletions counts the calls that delete entries, before they do.
+	deletions atomic.Uint64
 
 	// Only Raft's main loop uses these.
 	heldVoteTerm uint64
@@ -143,9 +146,19 @@ func (s *Store) load() error {
 // Stop makes writes fail, also one that is waiting for disk space.
 func (s *Store) Stop() {
 	s.stopped.CompareAndSwap(nil, new(errors.New("the Raft log is closed")))
-	if backend, waits := s.backend.(interface{ Interrupt() }); waits {
-		backend.Interrupt()
+	interrupt(s.currentBackend())
+}
+
+func interrupt(backend Backend) {
+	if b, waits := backend.(interface{ Interrupt() }); waits {
+		b.Interrupt()
 	}
+}
+
+func (s *Store) currentBackend() Backend {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.backend
 }
 
 // Close closes the backend. Raft must have stopped.
@@ -203,7 +216,7 @@ func checksum(log *raft.Log) []byte {
 }
 
 func (s *Store) readBackend(index uint64) (raft.Log, error) {
-	log, err := s.backend.Get(index)
+	log, err := s.currentBackend().Get(index)
 	if err != nil {
 		// Not wrapped: a hole must not pass for the end of the log.
 		return log, errors.New(fmt.Sprint("read entry ", index, ": ", err))
@@ -271,7 +284,7 @@ func (s *Store) Read(index uint64) (raft.Log, error) {
 	if log, err := s.readBackend(index); err == nil {
 		return log, nil
 	}
-	s.writeMu.Lock() // It may have been deleted meanwhile.
+	s.writeMu.Lock() // It may have been deleted or moved meanwhile.
 	defer s.writeMu.Unlock()
 	if _, ok := s.slot(index); !ok {
 		return raft.Log{}, raft.ErrLogNotFound
@@ -363,6 +376,7 @@ func (s *Store) DeleteRange(from, through uint64) error {
 		if from < first || from > last || through < last {
 			return fmt.Errorf("entries %d to %d are no suffix of %d to %d", from, through, first, last)
 		}
+		s.deletions.Add(1)
 		if err := s.backend.Delete(from, last); err != nil {
 			return err
 		}
@@ -403,6 +417,7 @@ func (s *Store) Compact(index uint64) error {
 			if done = keep <= first; done {
 				return nil
 			}
+			s.deletions.Add(1)
 			if err := s.backend.Delete(first, keep-1); err != nil {
 				return err
 			}

@@ -33,6 +33,15 @@ type Checkpoint struct {
 // Take flushes db and copies it to dir, which must not exist. opts are db's own:
 // OnFailure hears of any damage found while the copy is written out.
 func Take(ctx context.Context, db *store.DB, dir string, opts store.Options) (*Checkpoint, error) {
+	return take(ctx, db, dir, opts, func() error { return nil })
+}
+
+// TakePurged is Take for a backup of a store that was just purged: see [store.PurgeCopy].
+func TakePurged(ctx context.Context, db *store.DB, dir string, opts store.Options) (*Checkpoint, error) {
+	return take(ctx, db, dir, opts, func() error { return store.PurgeCopy(ctx, dir, opts) })
+}
+
+func take(ctx context.Context, db *store.DB, dir string, opts store.Options, edit func() error) (*Checkpoint, error) {
 	// Without a write-ahead log, a checkpoint leaves out the memtable.
 	if err := db.Persist(ctx); err != nil {
 		return nil, err
@@ -40,6 +49,9 @@ func Take(ctx context.Context, db *store.DB, dir string, opts store.Options) (*C
 	c := &Checkpoint{opts: opts, dir: dir, source: db.Dir()}
 	c.remove = sync.OnceValue(func() error { return opts.FS.RemoveAll(dir) })
 	err := db.Checkpoint(dir)
+	if err == nil {
+		err = edit()
+	}
 	if err == nil {
 		err = c.label()
 	}
