@@ -31,7 +31,7 @@ type ConsumerConfig struct {
 	// route or queue on a topic that already holds records must name it.
 	Start api.Start
 	// Version defaults to 1. Raising a projection's rebuilds it. Instances with a
-	// lower version than the consumer's stand idle.
+	// lower version than the consumer's stand idle, once its [Tables] are switched.
 	Version int
 	// Distribution defaults to api.Partitioned.
 	Distribution api.Distribution

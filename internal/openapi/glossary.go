@@ -148,7 +148,7 @@ var glossary = map[string]string{
 	"Reset.dry_run":                      "Gives the report as it would be, with what the reset would do, and changes nothing.",
 	"Reset.force":                        "Allows moving a projection backwards, which applies records twice.",
 	"Reset.preview":                      "From a dry run of the same move. The reset then passes over no later record, and is a conflict if it would repeat more than that showed.",
-	"Rebuild.version":                    "Becomes the projection's version, even if it is lower.",
+	"Rebuild.version":                    "Becomes the consumer's version, even if it is lower.",
 	"Rebuild.force":                      "Allows a rebuild over topics that retention has trimmed.",
 	"WaitRequest.position":               "The position to wait for. The default is the head.",
 	"WaitRequest.wait":                   "How long to wait. The default is 5s, and the limit 60s.",

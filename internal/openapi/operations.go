@@ -92,7 +92,7 @@ var notes = map[string]note{
 	"resume-past-gap":    about("consumers", "The records are counted as undelivered, and listed under missing_history.", api.ErrWrongState),
 	"reset": about("consumers", "It works while instances run, and fences the pages that they have in hand. A group needs only the consume right.",
 		api.ErrConflict, api.ErrTopicNotFound, api.ErrPositionAhead, api.ErrWrongState, api.ErrHistoryMissing),
-	"rebuild": about("consumers", "Its tables are filled out of sight, and then switched all at once.",
+	"rebuild": about("consumers", "Its tables are filled out of sight, and then switched all at once. With a version, it rolls any consumer back.",
 		api.ErrTopicNotFound, api.ErrWrongState, api.ErrHistoryMissing),
 	"wait": about("consumers", "Use it to read your own write in a projection. It fails at once if the consumer is paused or halted short of the position.",
 		api.ErrPositionAhead, api.ErrWrongState, api.ErrWaitTimeout),
