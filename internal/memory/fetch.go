@@ -40,7 +40,7 @@ func (p *Projection) fetch(ctx context.Context, revision uint64, at place, rebui
 	}
 	var queue []runner.Record
 	for r := range page.Records.All() {
-		if r.Position > at.scanned {
+		if r.Position > at.scanned && at.threshold.admits(r) {
 			queue = append(queue, runner.Record{Record: *r, History: page.History, Attempt: 1, Replay: r.Position <= p.delivered})
 		}
 	}

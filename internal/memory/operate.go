@@ -172,7 +172,7 @@ func (p *Projection) reset(ctx context.Context, r api.Reset) (*api.Report, error
 		}
 		p.revision++
 		p.journal.open = false
-		p.place, p.halt, p.lastError = place{applied: after, scanned: after}, nil, ""
+		p.place, p.halt, p.lastError = placeAt(r.To, after), nil, ""
 		if r.To.Kind == api.StartEarliest {
 			p.place.start = r.To
 		}

@@ -85,8 +85,9 @@ type Projection struct {
 // place is how far a projection has come.
 type place struct {
 	// start is used until the first page has been read, and is zero after that.
-	start   api.Start
-	applied api.Position
+	start     api.Start
+	threshold threshold
+	applied   api.Position
 	// inHand is the last record of the page that is being applied, or 0.
 	inHand api.Position
 	// queue holds the records that have been read, through the position scanned,
@@ -194,7 +195,7 @@ func (p *Projection) declare(ctx context.Context) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err == nil && p.place.start == start && start.Kind != api.StartEarliest {
-		p.place = place{applied: after, scanned: after}
+		p.place = placeAt(start, after)
 		p.announce()
 	}
 	return err
@@ -258,7 +259,7 @@ func (p *Projection) step(ctx, handlers context.Context, timeout time.Duration) 
 		if handlers.Err() != nil {
 			failure = nil // The shutdown is to blame.
 		}
-		p.applied(revision, records, n, failure, spoils)
+		p.applied(revision, at.threshold, records, n, failure, spoils)
 	default:
 		if err := p.fetch(waiting, revision, at, r != nil); waiting.Err() == nil {
 			return err
@@ -278,14 +279,14 @@ func (p *Projection) apply(ctx, handlers context.Context, timeout time.Duration,
 }
 
 // applied notes that n records of a page have been, and what stopped the next.
-func (p *Projection) applied(revision uint64, page []runner.Record, n int, failure *runner.Failure, spoils bool) {
+func (p *Projection) applied(revision uint64, under threshold, page []runner.Record, n int, failure *runner.Failure, spoils bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	at := &p.place
 	if at.inHand = 0; n > 0 {
 		p.delivered = max(p.delivered, page[n-1].Position)
 	}
-	p.journal.add(page[:n])
+	p.journal.add(page[:n], under)
 	if p.spoiled = spoils; spoils && p.rebuild != nil && !p.rebuild.begun {
 		p.rebuild.visible = 0
 	}

@@ -27,10 +27,11 @@ func (u *Unchanged) Unwrap() error { return u.Err }
 // Spoils reports whether a failure may have left a change half made.
 func Spoils(f *runner.Failure) bool { return f != nil && !errors.As(f.Err, new(*Unchanged)) }
 
-// span is a run of records that were applied with none left out.
+// span is a run of records that were applied with none left out, but by the threshold.
 type span struct {
 	from, through api.Position
 	records       int
+	threshold     threshold
 }
 
 // journal lists what the state that is being built was given, in order. Skips and
@@ -41,12 +42,12 @@ type journal struct {
 	open bool
 }
 
-func (j *journal) add(records []runner.Record) {
+func (j *journal) add(records []runner.Record, under threshold) {
 	if len(records) == 0 {
 		return
 	}
 	if !j.open {
-		j.spans, j.open = append(j.spans, span{from: records[0].Position}), true
+		j.spans, j.open = append(j.spans, span{from: records[0].Position, threshold: under}), true
 	}
 	last := &j.spans[len(j.spans)-1]
 	last.through = records[len(records)-1].Position
@@ -106,7 +107,7 @@ func (p *Projection) replay(ctx, handlers context.Context, timeout time.Duration
 		}
 		var records []runner.Record
 		for r := range page.Records.All() {
-			if r.Position >= s.from {
+			if r.Position >= s.from && s.threshold.admits(r) {
 				records = append(records, runner.Record{Record: *r, History: page.History, Attempt: 1, Replay: true})
 				s.from = r.Position + 1
 			}
