@@ -62,6 +62,9 @@ type ConsumerSettings struct {
 	// ResetHook makes a projection's rebuild wait until one instance has cleared
 	// the projection's own store and said so. It defaults to false.
 	ResetHook *bool `json:"reset_hook,omitzero"`
+	// ReadAgain allows a rebuild of a projection whose handlers have read other topics
+	// as they stood at the time, although its rows may differ. It defaults to false.
+	ReadAgain *bool `json:"read_again,omitzero" since:"2,optional"`
 
 	// LeaseTTL is how long an instance may stay silent. It defaults to 30s.
 	LeaseTTL time.Duration `json:"lease_ttl,omitzero" positive:""`
@@ -116,7 +119,7 @@ type Lease struct {
 	// Revision rises with each reset of the partition.
 	Revision uint64 `json:"revision,omitzero"`
 	// DeliveredThrough is the partition's highest checkpoint ever. Records at or
-	// below it are replays.
+	// below it are replays, unless the page lists them as never applied.
 	DeliveredThrough Position `json:"delivered_through,omitzero"`
 	// Failed is the record that is being retried, if any, and Attempts the
 	// number of its last failed attempt.
@@ -132,6 +135,8 @@ type Rebuild struct {
 	Version int `json:"version,omitzero" positive:""`
 	// Force allows a rebuild over topics that retention has trimmed.
 	Force bool `json:"force,omitzero"`
+	// EmitAgain has the projection append to other topics as if it had never run.
+	EmitAgain bool `json:"emit_again,omitzero" since:"2"`
 }
 
 // SkippedRecord is a record that a consumer passed without applying.

@@ -59,6 +59,11 @@ type Report struct {
 	Undelivered Undelivered `json:"undelivered"`
 	// MissingHistory lists the latest ranges that were removed before it read them.
 	MissingHistory []MissingRange `json:"missing_history"`
+	// PassedOver counts the records that had no handler, by type, since the last rebuild.
+	PassedOver []PassedOver `json:"passed_over,omitzero"`
+	// Consulted lists the topics that a projection's handlers have read in a way that a
+	// rebuild cannot repeat.
+	Consulted []string `json:"consulted,omitzero"`
 	// LastError is the latest failure, until the failing record is passed.
 	LastError string `json:"last_error,omitzero"`
 	// ReadModels counts the live keys of a projection's tables.
@@ -98,6 +103,15 @@ type Undelivered struct {
 	// Reset counts the records that resets passed over.
 	Reset int64 `json:"reset"`
 }
+
+// PassedOver counts the records of one type that had no handler.
+type PassedOver struct {
+	Type    string `json:"type"`
+	Records int64  `json:"records"`
+}
+
+// OtherTypes is the Type that stands for the rest, once 64 are listed.
+const OtherTypes = "*"
 
 // MissingRange is the positions From through To of one partition.
 type MissingRange struct {

@@ -172,6 +172,7 @@ func (w *Writer) Put(c *Consumer) {
 
 // Delete removes a consumer, with its skipped records and dead letters.
 func (w *Writer) Delete(env *Env, c *Consumer) {
+	c.bequeath(env, nil)
 	w.index(c, nil)
 	w.changed[c.ID] = c.Key
 	env.Writes.DeletePrefix(store.Skipped.Key(uint64(c.ID)))

@@ -87,6 +87,9 @@ func CheckReset(req *api.Reset) *api.Error {
 
 // CheckRebuild checks a rebuild.
 func CheckRebuild(req *api.Rebuild) *api.Error {
+	if req.EmitAgain && req.Version != 0 {
+		return wire.Invalid("emit_again", "it excludes version; change the version first")
+	}
 	return wire.CheckCount("version", req.Version, maxNumber)
 }
 
@@ -126,6 +129,7 @@ func CheckSettings(kind api.ConsumerType, s *api.ConsumerSettings) *api.Error {
 		checkTTL("max_poll_interval", s.MaxPollInterval), CheckDuration("ack_timeout", s.AckTimeout),
 		CheckDuration("backoff.initial", s.Backoff.Initial), CheckDuration("backoff.max", s.Backoff.Max),
 		onlyFor(api.Projection, "tables", len(s.Tables) > 0), onlyFor(api.Projection, "reset_hook", isTrue(s.ResetHook)),
+		onlyFor(api.Projection, "read_again", isTrue(s.ReadAgain)),
 		onlyFor(api.Queue, "ack_timeout", s.AckTimeout != 0), onlyFor(api.Queue, "max_in_flight", s.MaxInFlight != 0),
 		onlyFor(api.Queue, "max_dead_letters", s.MaxDeadLetters != 0), onlyFor(api.Queue, "ordered_by_key", isTrue(s.OrderedByKey)),
 	)

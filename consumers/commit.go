@@ -31,6 +31,7 @@ func (c *Consumer) Commit(env *Env, moves []Move) *api.Error {
 			return err
 		}
 		if m.To > m.From {
+			c.noteEmitted(env, p, m)
 			p.Checkpoint, p.Committed = m.To, m.To
 			if p.Lease.Whole {
 				cut = max(cut, m.To)

@@ -72,6 +72,11 @@ type Consumer struct {
 	LastError   string             `json:"last_error,omitzero"`
 	DeadLetters int                `json:"dead_letters,omitzero"`
 
+	// These three are replaced, and never changed in place.
+	Handled    Handled          `json:"handled,omitzero"`
+	PassedOver []api.PassedOver `json:"passed_over,omitzero"`
+	Consulted  []Consulted      `json:"consulted,omitzero"`
+
 	Former    []Definition `json:"former,omitzero"`
 	Departed  []Departure  `json:"departed,omitzero"`
 	Sightings []Sighting   `json:"sightings,omitzero"`
@@ -110,6 +115,8 @@ type Slot struct {
 	// Unset marks a slot that has no checkpoint until it is reset.
 	Unset            bool         `json:"unset,omitzero"`
 	DeliveredThrough api.Position `json:"delivered_through,omitzero"`
+	// PassedThrough is the last record that was counted as having no handler.
+	PassedThrough api.Position `json:"passed_through,omitzero"`
 	// Visible is the checkpoint of the tables that are in sight during a rebuild.
 	Visible api.Position `json:"visible,omitzero"`
 	// Frontier is the last record that a queue has looked at.

@@ -36,6 +36,7 @@ func overlay(s, next api.ConsumerSettings) api.ConsumerSettings {
 		Start:           cmp.Or(next.Start, s.Start),
 		Version:         cmp.Or(next.Version, s.Version),
 		ResetHook:       cmp.Or(next.ResetHook, s.ResetHook),
+		ReadAgain:       cmp.Or(next.ReadAgain, s.ReadAgain),
 		LeaseTTL:        cmp.Or(next.LeaseTTL, s.LeaseTTL),
 		HandoverTimeout: cmp.Or(next.HandoverTimeout, s.HandoverTimeout),
 		MaxPollInterval: cmp.Or(next.MaxPollInterval, s.MaxPollInterval),
@@ -150,11 +151,13 @@ func (c *Consumer) adoptTopics(env *Env, start api.Start) *api.Error {
 		if err != nil {
 			return err
 		}
+		c.takeLegacy(env, t.ID, fresh)
 		sources, slots = append(sources, Source{Name: name, Topic: t.ID, Partitions: len(fresh)}), append(slots, fresh...)
 	}
 	if len(slots) > wire.MaxConsumerPartitions {
 		return wire.TooLarge("topics", len(slots), wire.MaxConsumerPartitions, "partitions for one consumer")
 	}
+	c.bequeath(env, c.Settings.Topics)
 	c.setSources(sources, slots)
 	return nil
 }

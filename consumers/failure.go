@@ -157,6 +157,7 @@ func (c *Consumer) skip(env *Env, p Part) {
 	for i := range c.Slots {
 		c.Slots[i].OnTrial = false // Unless another instance is lost, this was the one.
 	}
+	c.oweSkipped(env, p, f.Position)
 	c.Undelivered.Poison++
 	env.Writes.Set(store.Skipped.Key(uint64(c.ID), uint64(f.Position)), store.Encode(api.SkippedRecord{
 		Topic: p.Source.Name, Partition: p.Partition, Position: f.Position,

@@ -141,6 +141,7 @@ func (c *Consumer) Page(env *Env, in *partitions.Instance, req *wire.PollRequest
 		return &Page{Unlogged: true}
 	}
 	page := c.read(env, in, c.plan(env, in, h), log.Size{Records: req.Limit, Bytes: req.MaxBytes})
+	c.listUnemitted(env, &page.PollReply)
 	page.Unlogged = page.trial.Position != 0 && page.trial != in.Trial
 	return page
 }

@@ -34,6 +34,12 @@ func (c *Consumer) StartRebuild(env *Env, req *api.Rebuild) *api.Error {
 	if c.Key.Type != api.Projection && (!env.Uses(2) || c.CheckVersion(req.Version) == nil) {
 		return c.WrongState(env, "only a projection can be rebuilt; use reset")
 	}
+	if req.EmitAgain && c.Succession.Outgoing != 0 {
+		return c.WrongState(env, "cannot emit again until its change of version is over")
+	}
+	if req.EmitAgain {
+		c.emitAgain(env)
+	}
 	if c.CheckVersion(req.Version) == nil {
 		return c.startRebuild(env, req.Force)
 	}
@@ -53,6 +59,9 @@ func (c *Consumer) StartRebuild(env *Env, req *api.Rebuild) *api.Error {
 }
 
 func (c *Consumer) startRebuild(env *Env, force bool) *api.Error {
+	if err := c.checkRepeatable(env); err != nil {
+		return err
+	}
 	for i := range c.Sources {
 		t, err := env.Find(c.Sources[i].Name)
 		if err != nil {
@@ -70,7 +79,7 @@ func (c *Consumer) startRebuild(env *Env, force bool) *api.Error {
 	if c.Undelivered.Poison > 0 {
 		env.Writes.DeletePrefix(store.Skipped.Key(uint64(c.ID)))
 	}
-	c.Undelivered, c.Missing = Undelivered{}, nil
+	c.Undelivered, c.Missing, c.PassedOver, c.Consulted = Undelivered{}, nil, nil, nil
 	c.Generation, c.Barrier = env.Serial(), env.Serial()
 	for p := range c.Parts(env) {
 		if c.Rebuild == nil {

@@ -58,6 +58,7 @@ func (c *Consumer) Report(env *Env, unreadable func(error)) api.Report {
 		Undelivered: api.Undelivered(account.Undelivered), MissingHistory: account.Missing, LastError: c.LastError,
 	}
 	r.PausedByRestore = c.PausedByRestore
+	r.PassedOver, r.Consulted = slices.Clone(c.PassedOver), c.unrepeatable(env)
 	r.Rebuild = c.rebuildProgress(env, unreadable)
 	for _, name := range c.Settings.Tables {
 		r.ReadModels = new(*cmp.Or(r.ReadModels, new(int64)) + env.Named(name).Keys)

@@ -42,6 +42,8 @@ var (
 	Fail      = command(24, (*state).fail)
 	Align     = command(25, (*state).align)
 	Cleared   = command(26, (*state).cleared)
+	PassOver  = command(60, (*state).passOver).Since(2)
+	Consult   = command(61, (*state).consult).Since(2)
 
 	Receive          = register(30, jsonCodec[wire.ReceiveRequest](), receivedCodec, (*state).receive)
 	Ack              = command(31, (*state).ack)

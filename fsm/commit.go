@@ -95,6 +95,7 @@ func (s *state) commit(c *wire.ParsedCommit) (api.Committed, *api.Error) {
 		done.Last = s.log.Head
 	}
 	for _, p := range parties {
+		p.DependOn(s.env, c.Conditions)
 		s.put(p.Consumer)
 	}
 	return done, nil

@@ -1,6 +1,8 @@
 package fsm
 
 import (
+	"cmp"
+
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/internal/wire"
@@ -28,14 +30,19 @@ func (s *state) editFor(key api.ConsumerKey, route consumers.Route, op func(*con
 
 func (s *state) declare(req *wire.DeclareRequest) (*Put, *api.Error) {
 	if c, missing := s.consumers.Resolve(req.ConsumerKey, consumers.ByVersion(req.Version)); missing == nil {
-		return &Put{}, s.redefine(c, req.Force, func(c *consumers.Consumer) *api.Error { return c.Declare(s.env, req) })
+		return &Put{}, s.redefine(c, req.Force, func(c *consumers.Consumer) *api.Error {
+			if err := c.Declare(s.env, req); err != nil {
+				return err
+			}
+			return c.DeclareHandlers(s.env, req.Handlers)
+		})
 	}
 	if s.consumers.Count() >= api.MaxConsumers {
 		return nil, wire.TooLarge("name", s.consumers.Count()+1, api.MaxConsumers, "consumers")
 	}
 	c, err := consumers.New(s.env, req)
 	if err == nil {
-		err = s.checkTables(c, req.Force)
+		err = cmp.Or(c.DeclareHandlers(s.env, req.Handlers), s.checkTables(c, req.Force))
 	}
 	if err != nil {
 		return nil, err

@@ -56,8 +56,9 @@ version is still keeping its tables current.`,
 	}
 	parsedVar(cmd, &rebuild.Version, "to-version", parsePositive[int], "make this `number` the consumer's version, to roll it back")
 	cmd.Flags().BoolVar(&rebuild.Force, "force", false, "rebuild although retention has removed records that it once applied")
+	cmd.Flags().BoolVar(&rebuild.EmitAgain, "emit-again", false, "have it append to other topics a second time, as if it had never run")
 	durationVar(cmd, &wait, "wait", 0, "wait this `long` for the rebuild to finish; fail if it has not")
-	typedOnly(cmd, "to-version", "force")
+	typedOnly(cmd, "to-version", "force", "emit-again")
 	addApprovalFlags(cmd)
 	return cmd
 }
@@ -76,6 +77,12 @@ func writeRebuildPlan(w io.Writer, r api.Report, rebuild api.Rebuild) {
 	}
 	if orZero(r.Settings.ResetHook) {
 		say(w, "Its own store is cleared first, and is incomplete until the replay has caught up.")
+	}
+	if rebuild.EmitAgain {
+		say(w, "Every record that it has appended to other topics is appended a second time.")
+	}
+	if len(r.Consulted) > 0 && orZero(r.Settings.ReadAgain) {
+		say(w, "Its handlers decide again on what %s hold today, so its rows may change.", strings.Join(r.Consulted, ", "))
 	}
 	if rebuild.Force {
 		say(w, "Whatever it made of records that retention has removed is lost.")

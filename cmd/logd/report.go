@@ -98,6 +98,9 @@ func note(r api.Report) string {
 	if skipped := r.Undelivered.Poison + r.Undelivered.Gap + r.Undelivered.Reset; skipped > 0 {
 		notes = append(notes, fmt.Sprintf("%d undelivered", skipped))
 	}
+	if len(r.PassedOver) > 0 {
+		notes = append(notes, "no handler for "+count(len(r.PassedOver), "type"))
+	}
 	if r.Halt != nil && r.Halt.Error != "" {
 		notes = append(notes, r.Halt.Error)
 	} else if r.LastError != "" {
@@ -149,6 +152,12 @@ func writeReport(w io.Writer, r api.Report) {
 		row(w, "Dead letters", q.DeadLetters)
 	} else {
 		row(w, "Owners", fmt.Sprintf("%d (%s)", owners(r.Topics...), s.Distribution))
+	}
+	for _, p := range r.PassedOver {
+		row(w, "Passed over", fmt.Sprintf("%s of type %q", count(p.Records, "record"), p.Type))
+	}
+	if len(r.Consulted) > 0 {
+		row(w, "Also reads", r.Consulted)
 	}
 	if u := r.Undelivered; u != (api.Undelivered{}) {
 		row(w, "Undelivered", fmt.Sprintf("%d as poison, %d in gaps, %d by resets", u.Poison, u.Gap, u.Reset))

@@ -53,7 +53,8 @@ func reportOnly[Out any](_ *Out, report *api.Report, err error) (*api.Report, er
 }
 
 func (c *call) declare(req *wire.DeclareRequest) (*wire.DeclareReply, error) {
-	put, report, err := operate(c, req.ConsumerKey, fsm.Declare, req, consumers.CheckSettings(req.Type, &req.ConsumerSettings))
+	put, report, err := operate(c, req.ConsumerKey, fsm.Declare, req, consumers.CheckSettings(req.Type, &req.ConsumerSettings),
+		consumers.CheckHandlers(req.Type, req.Handlers))
 	if err != nil {
 		return nil, err
 	}

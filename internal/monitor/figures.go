@@ -94,6 +94,7 @@ func (f figures) consumers(g gauges) {
 	state := g.named("consumer_state", "1 for the state that the consumer is in, and 0 for the others.", "type", "name", "state")
 	halted := g.named("consumer_halted", "1, only while the consumer is halted.", "type", "name", "reason")
 	undelivered := g.named("consumer_undelivered_records", "Records that the consumer passed without applying.", "type", "name", "cause")
+	passedOver := g.named("consumer_passed_over_records", "Records that the consumer had no handler for.", "type", "name", "record_type")
 	lag := g.named("consumer_lag_positions", "Positions by which the slowest partition trails the topic's high-water mark.", "type", "name", "topic")
 	pending := g.named("consumer_pending_records", "Records that the consumer has yet to pass.", "type", "name", "topic")
 	behind := g.named("consumer_behind_seconds", "The age of the oldest record that the consumer has yet to pass.", "type", "name", "topic")
@@ -110,6 +111,9 @@ func (f figures) consumers(g gauges) {
 		undelivered(float64(r.Undelivered.Poison), kind, r.Name, "poison")
 		undelivered(float64(r.Undelivered.Gap), kind, r.Name, "gap")
 		undelivered(float64(r.Undelivered.Reset), kind, r.Name, "reset")
+		for _, p := range r.PassedOver {
+			passedOver(float64(p.Records), kind, r.Name, p.Type)
+		}
 		if r.Queue != nil {
 			inFlight(float64(r.Queue.InFlight), r.Name)
 			dead(float64(r.Queue.DeadLetters), r.Name)

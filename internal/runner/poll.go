@@ -212,8 +212,11 @@ func Records(reply *wire.PollReply) iter.Seq2[Record, int] {
 			}
 			lease := &reply.Leases[i]
 			record := Record{
-				Record: *r, History: historyOf(reply.History, reply.Lineage, r.Position), Epoch: lease.Epoch,
+				Record: *r, History: historyOf(reply.History, reply.Lineage, r.Position), Lease: lease.Token, Epoch: lease.Epoch,
 				Attempt: 1, Replay: r.Position <= lease.DeliveredThrough,
+			}
+			if _, first := slices.BinarySearch(reply.NeverApplied, r.Position); first {
+				record.Replay = false
 			}
 			if r.Position == lease.Failed {
 				record.Attempt += lease.Attempts

@@ -59,10 +59,12 @@ type Record struct {
 	wire.Record
 	// History is the one that it was written in.
 	History string
-	Epoch   api.Epoch
+	// Lease is the token of the lease that it came under, if any.
+	Lease string
+	Epoch api.Epoch
 	// Attempt starts at 1.
 	Attempt int
-	// Replay says that the partition's checkpoint has been past it before.
+	// Replay says that the consumer has been past it before, and owes it no emission.
 	Replay bool
 }
 

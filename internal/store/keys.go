@@ -44,6 +44,9 @@ const (
 	DeadLetters Span = 0x38
 	// Skipped: consumer, position → error.
 	Skipped Span = 0x39
+	// Unemitted: topic, projection's name, partition, then 0 and a type → a run of
+	// positions, or 1 and a position → nothing.
+	Unemitted Span = 0x3a
 
 	// Globals: a name → the clocks, counters and lineage.
 	Globals Span = 0x40
@@ -58,6 +61,8 @@ const (
 	Jobs Span = 0x44
 	// Tokens: 0, name → a bearer token's hash; 1, hash → its name and rights.
 	Tokens Span = 0x45
+	// Emitted: topic, name of a projection that has read it → how far that came.
+	Emitted Span = 0x48
 
 	// KeyReceipts: time bucket, hash of an idempotency key → result, in format 1.
 	KeyReceipts Span = 0x50

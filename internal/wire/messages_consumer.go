@@ -14,6 +14,8 @@ type DeclareRequest struct {
 	// Force allows the rebuild that this starts to run over trimmed topics, and to
 	// replace a table that holds what others wrote.
 	Force bool `json:"force,omitzero"`
+	// Handlers, if given, is refused if it takes a type that has been passed over.
+	Handlers *Handlers `json:"handlers,omitzero" since:"2,optional"`
 }
 
 // DeclareReply is the consumer's report. Created makes the HTTP status 201.
@@ -148,6 +150,9 @@ type PollReply struct {
 	// Suspect says that an instance was lost while it may have had some of these in
 	// hand. Committing them before handling later ones clears them.
 	Suspect bool `json:"suspect,omitzero"`
+	// NeverApplied lists, in order, the records that are no replays whatever their lease
+	// says, since the projection skipped them or had no handler.
+	NeverApplied []api.Position `json:"never_applied,omitzero"`
 	// Head is the last position in the state that the page was read from.
 	Head api.Position `json:"head"`
 	// Lineage lists the earlier histories, oldest first, if there was a restore.

@@ -1,0 +1,143 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/link"
+	"github.com/logd/logd/internal/wire"
+)
+
+// Removed is a second type of event.
+type Removed struct{ N int }
+
+func (Removed) EventType() string { return "removed" }
+
+// payer counts records by key, and emits each to out.
+type payer struct {
+	*env
+	out    string
+	counts *client.Table[int]
+}
+
+func (e *env) payer() payer {
+	return payer{e, e.topic("out", 1), client.NewTable[int](e.c, e.name("counts"))}
+}
+
+func (p payer) pay(ctx context.Context, tx *client.Tx, m client.Message) error {
+	return errors.Join(
+		p.counts.In(tx).Update(ctx, m.Key, func(n int) int { return n + 1 }),
+		tx.Append(p.out, api.Draft{Value: m.Value}))
+}
+
+func paying[T client.Typed](p payer) handler {
+	return client.On(func(ctx context.Context, tx *client.Tx, ev client.Event[T]) error { return p.pay(ctx, tx, ev.Message) })
+}
+
+func (p payer) define(version int, cfg client.ConsumerConfig, handlers ...handler) *client.Consumer {
+	cfg.Version = version
+	return client.Project(p.c, p.name("p"), client.Tables(p.counts), cfg, handlers...)
+}
+
+// catchUp runs an instance until it has applied everything, and its rebuild is over.
+func (e *env) catchUp(c *client.Consumer) api.Report {
+	e.Helper()
+	defer e.run(c)()
+	e.reaches(c, api.Running)
+	e.caughtUp(c)
+	return must(c.Report(e.ctx))
+}
+
+func TestAProjectionThatIsDeletedAndStartedAgainEmitsNothingTwice(t *testing.T) {
+	both(t, func(e *env) {
+		topic, p := e.topic("t", 4), e.payer()
+		projection := p.define(1, reading(topic), paying[Added](p))
+		for round := 1; round <= 3; round++ {
+			e.fill(topic, 10, 5)
+			e.catchUp(projection)
+			e.equal([]int{e.records(p.out), rows(e, p.counts)["k0"]}, []int{10 * round, 2 * round})
+			e.ok(projection.Delete(e.ctx))
+			if round == 2 {
+				e.ok(e.c.DeleteTopic(e.ctx, p.counts.Name()))
+			}
+		}
+	})
+}
+
+func TestATopicThatAProjectionDropsAndReadsAgainEmitsNothingTwice(t *testing.T) {
+	both(t, func(e *env) {
+		a, b, p := e.topic("a", 2), e.topic("b", 3), e.payer()
+		e.fill(b, 10, 5)
+		e.catchUp(p.define(1, reading(a, b), paying[Added](p)))
+		e.catchUp(p.define(2, reading(a), paying[Added](p)))
+		e.fill(b, 3, 3)
+		e.catchUp(p.define(3, reading(a, b), paying[Added](p)))
+		e.equal(e.records(p.out), 13)
+	})
+}
+
+func TestASkippedRecordIsEmittedOnceByTheRebuildThatAppliesIt(t *testing.T) {
+	both(t, func(e *env) {
+		topic, p := e.topic("t", 2), e.payer()
+		cfg := reading(topic)
+		cfg.OnPoison, cfg.MaxAttempts = api.PolicySkip, 1
+		failingAt := func(version, bad int) *client.Consumer {
+			return p.define(version, cfg, client.On(func(ctx context.Context, tx *client.Tx, ev added) error {
+				if ev.Data.N == bad {
+					return errBoom
+				}
+				return p.pay(ctx, tx, ev.Message)
+			}))
+		}
+		e.fill(topic, 10, 5)
+		// Record 7 is skipped only after it has been emitted.
+		for i, want := range []struct{ bad, emitted, undelivered int }{{3, 9, 1}, {3, 9, 1}, {7, 10, 1}, {-1, 10, 0}, {-1, 10, 0}} {
+			projection := failingAt(i+1, want.bad)
+			report := e.catchUp(projection)
+			e.equal([]int{i, e.records(p.out), int(report.Undelivered.Poison)}, []int{i, want.emitted, want.undelivered})
+			if i == 1 {
+				e.ok(projection.Delete(e.ctx))
+			}
+		}
+	})
+}
+
+func TestARebuildEmitsAgainOnlyWhenAskedTo(t *testing.T) {
+	both(t, func(e *env) {
+		topic, p := e.topic("t", 2), e.payer()
+		e.fill(topic, 10, 5)
+		projection := p.define(1, reading(topic), paying[Added](p))
+		e.catchUp(projection)
+		for _, step := range []struct {
+			again bool
+			want  int
+		}{{false, 10}, {true, 20}, {false, 20}} {
+			e.ok(projection.Rebuild(e.ctx, api.Rebuild{EmitAgain: step.again}))
+			e.catchUp(projection)
+			e.equal(e.records(p.out), step.want)
+		}
+	})
+}
+
+// A page that reaches a skipped record leaves it out, and its commit passes it.
+func TestARecordThatIsSkippedAheadOfTheCheckpointIsStillEmitted(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, embedded())
+	topic, p := e.topic("t", 1), e.payer()
+	first := e.fill(topic, 3, 1)
+	cfg := reading(topic)
+	cfg.OnPoison, cfg.MaxAttempts = api.PolicySkip, 1
+	projection := p.define(1, cfg, paying[Added](p))
+	e.ok(projection.Declare(e.ctx))
+	conn, key := (*link.Conn)(e.c), projection.Key()
+	page := must(wire.Poll.Call(e.ctx, conn, &wire.PollRequest{ConsumerKey: key, Instance: "i"}))
+	must(wire.Fail.Call(e.ctx, conn, &wire.FailRequest{ConsumerKey: key, Lease: page.Leases[0].Token, Position: first + 1}))
+	must(wire.Leave.Call(e.ctx, conn, &wire.LeaveRequest{ConsumerKey: key, Instance: "i"}))
+	e.catchUp(projection)
+	e.equal(e.records(p.out), 2)
+	e.catchUp(p.define(2, cfg, paying[Added](p)))
+	e.equal(e.records(p.out), 3)
+}

@@ -1,0 +1,135 @@
+package consumers
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/wire"
+)
+
+// Within one version, the records of a type are all handled or all passed over,
+// whatever mix of programs runs it. Once one has passed a type over, code that handles
+// it cannot be declared; once such code is declared, none may pass it over.
+
+// Handled is the types that any declaration of a version has had a handler for.
+type Handled struct {
+	Version int      `json:"version"`
+	Types   []string `json:"types,omitzero"`
+	All     bool     `json:"all,omitzero"`
+}
+
+func (c *Consumer) handles(recordType string) bool {
+	h, delivered := c.Handled, c.Settings.Types
+	return h.Version == c.Settings.Version && (h.All || slices.Contains(h.Types, recordType)) &&
+		(len(delivered) == 0 || slices.Contains(delivered, recordType))
+}
+
+// DeclareHandlers takes the handlers that came with a declaration, if any did.
+func (c *Consumer) DeclareHandlers(env *Env, h *wire.Handlers) *api.Error {
+	if h == nil {
+		return nil
+	}
+	had := c.Handled
+	if had.Version != c.Settings.Version {
+		had = Handled{Version: c.Settings.Version}
+	}
+	added := func(recordType string) bool { return !had.All && !slices.Contains(had.Types, recordType) }
+	ignored := func(p api.PassedOver) bool { return slices.Contains(h.IgnoreEarlier, p.Type) }
+	wanted := func(p api.PassedOver) bool {
+		return h.Take(p.Type) || p.Type == api.OtherTypes && slices.ContainsFunc(h.Types, added)
+	}
+	var left []api.PassedOver
+	for _, p := range c.PassedOver {
+		if !wanted(p) {
+			left = append(left, p)
+		} else if !ignored(p) {
+			return c.errPassedOver(p)
+		}
+	}
+	for _, recordType := range h.IgnoreEarlier {
+		if h.Take(recordType) && added(recordType) {
+			c.forgiveUnhandled(env, recordType)
+		}
+	}
+	types := slices.Compact(slices.Sorted(slices.Values(slices.Concat(had.Types, h.Types))))
+	c.PassedOver, c.Handled = left, Handled{had.Version, types, had.All || h.All}
+	return wire.CheckCount("handlers.types", len(types), maxHandledTypes)
+}
+
+func (c *Consumer) errPassedOver(p api.PassedOver) *api.Error {
+	way := "raise its Version to rebuild it with them, or name the type in IgnoreEarlier to go on without them"
+	if c.Key.Type != api.Projection {
+		way = "name the type in IgnoreEarlier to go on, and then reset it if they are to be delivered"
+	}
+	return wire.Invalid("handlers", "%s has passed over records of type %q (%d in all), and this code has a handler for them; %s", c.Key, p.Type, p.Records, way)
+}
+
+// PassOver counts records that an instance has no handler for. It refuses if other code
+// of this version has one.
+func (c *Consumer) PassOver(env *Env, records []wire.Unhandled) *api.Error {
+	before := slices.Clone(c.Slots)
+	for _, u := range records {
+		p, err := c.leased(env, u.Lease)
+		if err != nil {
+			return err
+		}
+		last := u.Positions[len(u.Positions)-1]
+		if err := env.CheckPosition("positions", last); err != nil {
+			return err
+		}
+		if c.handles(u.Type) {
+			return api.ErrConflict.Errorf("this instance has no handler for type %q, and other code of version %d of %s has one; replace the instance, or raise Version to do without the handler",
+				u.Type, c.Settings.Version, c.Key)
+		}
+		counted, _ := slices.BinarySearch(u.Positions, max(before[p.Index].PassedThrough, p.Checkpoint)+1)
+		if counted == len(u.Positions) {
+			continue
+		}
+		p.PassedThrough = max(p.PassedThrough, last)
+		c.PassedOver = wire.CountPassedOver(c.PassedOver, u.Type, int64(len(u.Positions)-counted))
+		if slices.ContainsFunc(c.PassedOver, func(p api.PassedOver) bool { return p.Type == u.Type }) {
+			c.oweUnhandled(env, p, u.Type, last)
+		}
+	}
+	return nil
+}
+
+// CheckHandlers checks the handlers of a declaration, which may be nil.
+func CheckHandlers(kind api.ConsumerType, h *wire.Handlers) *api.Error {
+	switch {
+	case h == nil:
+		return nil
+	case kind != api.Projection && kind != api.Route:
+		return wire.Invalid("handlers", "they belong to a projection or a route, and this is a %s", kind)
+	}
+	for _, recordType := range slices.Concat(h.Types, h.IgnoreEarlier) {
+		if err := wire.CheckText("handlers", recordType, api.MaxTypeBytes); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(
+		wire.CheckCount("handlers.types", len(h.Types), maxHandledTypes),
+		wire.CheckCount("handlers.ignore_earlier", len(h.IgnoreEarlier), wire.MaxPassedOverTypes+1),
+	)
+}
+
+// CheckPassOver checks a list of records without a handler.
+func CheckPassOver(req *wire.PassOverRequest) *api.Error {
+	if len(req.Records) == 0 {
+		return wire.Invalid("records", "it is needed")
+	}
+	total := 0
+	for _, u := range req.Records {
+		if total += len(u.Positions); len(u.Positions) == 0 || !slices.IsSorted(u.Positions) {
+			return wire.Invalid("positions", "give at least one for each lease and type, in rising order")
+		}
+		if err := wire.CheckText("type", u.Type, api.MaxTypeBytes); err != nil {
+			return err
+		}
+	}
+	return wire.CheckCount("positions", total, api.MaxPageRecords)
+}
+
+// maxHandledTypes bounds a list that is stored with each change of the consumer.
+const maxHandledTypes = 1024

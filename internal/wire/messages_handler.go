@@ -1,0 +1,66 @@
+package wire
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/logd/logd/api"
+)
+
+// Handlers says which types of record the code of a projection or route handles.
+type Handlers struct {
+	Types []string `json:"types,omitzero"`
+	All   bool     `json:"all,omitzero"`
+	// IgnoreEarlier lists the types that it handles without the records that were
+	// passed over.
+	IgnoreEarlier []string `json:"ignore_earlier,omitzero"`
+}
+
+// Take reports whether records of a type are handled.
+func (h *Handlers) Take(recordType string) bool {
+	return h.All || slices.Contains(h.Types, recordType)
+}
+
+// PassOverRequest names records that an instance has no handler for, before it commits
+// past them. A repeat counts once.
+type PassOverRequest struct {
+	api.ConsumerKey
+	Records []Unhandled `json:"records"`
+}
+
+// Unhandled is the records of one type under one lease.
+type Unhandled struct {
+	Lease     string         `json:"lease"`
+	Type      string         `json:"type,omitzero"`
+	Positions []api.Position `json:"positions"`
+}
+
+// ConsultRequest says that a projection's handler is about to read a topic.
+type ConsultRequest struct {
+	api.ConsumerKey
+	Lease string `json:"lease"`
+	// Topic is empty for a read of all topics.
+	Topic string `json:"topic,omitzero"`
+	// Past says that the read goes no further than the record in hand.
+	Past bool `json:"past,omitzero"`
+}
+
+// MaxPassedOverTypes bounds the types that a consumer counts by name.
+const MaxPassedOverTypes = 64
+
+// CountPassedOver returns a new list, with n more records of a type.
+func CountPassedOver(list []api.PassedOver, recordType string, n int64) []api.PassedOver {
+	find := func() (int, bool) {
+		return slices.BinarySearchFunc(list, recordType, func(p api.PassedOver, t string) int { return strings.Compare(p.Type, t) })
+	}
+	i, listed := find()
+	if !listed && len(list) >= MaxPassedOverTypes {
+		recordType = api.OtherTypes
+		i, listed = find()
+	}
+	if list = slices.Clone(list); !listed {
+		list = slices.Insert(list, i, api.PassedOver{Type: recordType})
+	}
+	list[i].Records += n
+	return list
+}
