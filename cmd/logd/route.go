@@ -29,8 +29,8 @@ func routeCommand() *cobra.Command {
 		Use:   "route NAME --topic T --url URL",
 		Short: "Post a topic's records to a webhook",
 		Long: `Run an instance of a route until SIGTERM or an interrupt. It posts each record to
-the URL as a CloudEvent: at least once, and in order within a partition. Run it
-several times to share the partitions.
+the URL as a CloudEvent: at least once, and in order within a partition and for
+each key. Run it several times to share the partitions.
 
 Network errors, 408, 429 and 5xx are retried for as long as it takes. 410 halts the
 route at once. A record that gets any other reply but 2xx halts it after
