@@ -145,3 +145,37 @@ func TestAResetNeverPublishesUnfinishedTables(t *testing.T) {
 		e.equal([]any{progress.Finished.Before(progress.Started), row()}, []any{false, 10})
 	})
 }
+
+func TestAViewsResetIsCountedAndNeverEndsARebuild(t *testing.T) {
+	both(t, func(e *env) {
+		topic := e.topic("t", 2)
+		view := client.NewView(func() map[string]int { return map[string]int{} })
+		open := make(chan struct{})
+		count := client.Project(e.c, e.name("m"), client.InMemory(view), client.ConsumerConfig{Topics: []string{topic}},
+			client.OnRecord(func(ctx context.Context, counts map[string]int, m client.Message) error {
+				if counts[m.Key]++; m.Replay {
+					return waitingFor(open)(ctx, m)
+				}
+				return nil
+			}))
+		e.ok(count.Declare(e.ctx))
+		e.fill(topic, 5, 5)
+		shown := e.preview(count, api.Latest())
+		e.equal(figures(shown), "0 repeated, 5 passed over, 0 jobs")
+		last := e.fill(topic, 100, 1) + 99
+		e.equal(must(count.Reset(e.ctx, api.Reset{To: api.Latest(), Preview: shown.Preview})).Undelivered.Reset, int64(5))
+		e.run(count)
+		e.ok(count.Wait(e.ctx, last))
+		view.Read(func(counts map[string]int) { e.equal(counts, map[string]int{"k0": 100}) })
+		e.equal(figures(e.preview(count, api.Earliest())), "105 repeated, 0 passed over, 0 jobs")
+
+		e.ok(count.Rebuild(e.ctx, api.Rebuild{}))
+		e.ok(count.Pause(e.ctx, 0))
+		e.equal(must(count.Report(e.ctx)).Rebuild.Records, int64(105))
+		e.fill(topic, 1, 1)
+		e.is(errOf(count.Reset(e.ctx, api.Reset{To: api.Latest()})), api.ErrWrongState)
+		close(open)
+		e.ok(count.Resume(e.ctx))
+		e.equal(e.reaches(count, api.Running).Rebuild.Finished.IsZero(), false)
+	})
+}

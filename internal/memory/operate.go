@@ -155,35 +155,6 @@ func (p *Projection) pause(ctx context.Context, wait time.Duration) error {
 	return api.ErrWaitTimeout.Errorf("%s is paused, but a handler is still running after %v", p.key, wait)
 }
 
-func (p *Projection) reset(ctx context.Context, r api.Reset) (*api.Report, error) {
-	if r.Topic != "" || r.Partition != nil {
-		return nil, wire.Invalid("topic", "an in-memory projection has one checkpoint for all its partitions; reset it whole")
-	}
-	after, err := p.resolve(ctx, r.To)
-	if err != nil {
-		return nil, err
-	}
-	err = p.change(func() error {
-		if after < max(p.place.applied, p.place.inHand) && !r.Force {
-			return wire.Invalid("force", "moving %s back applies records twice; rebuild it, or force the reset", p.key)
-		}
-		if r.DryRun {
-			return nil
-		}
-		p.revision++
-		p.journal.open = false
-		p.place, p.halt, p.lastError = placeAt(r.To, after), nil, ""
-		if r.To.Kind == api.StartEarliest {
-			p.place.start = r.To
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	return p.report(ctx, &after), nil
-}
-
 func (p *Projection) startRebuild(ctx context.Context, r api.Rebuild) error {
 	if r.Version != 0 && r.Version != p.settings.Version {
 		return wire.Invalid("version", "an in-memory projection has only the version that this process runs, %d", p.settings.Version)
@@ -198,9 +169,19 @@ func (p *Projection) startRebuild(ctx context.Context, r api.Rebuild) error {
 	} else if err != nil {
 		return err
 	}
+	progress := api.RebuildProgress{Started: time.Now().UTC()}
+	for _, name := range p.settings.Topics {
+		topic, err := wire.GetTopic.Call(ctx, p.conn, &wire.TopicRequest{Topic: name})
+		if err != nil {
+			return err
+		}
+		progress.Records += topic.Records
+	}
+	progress.Remaining = progress.Records
 	return p.change(func() error {
 		p.revision++
 		p.generation++
+		p.lastRebuild = progress
 		p.rebuild = &rebuild{visible: p.visible(), target: page.Head}
 		p.place, p.halt, p.lastError, p.paused = place{start: api.Earliest()}, nil, "", false
 		p.undelivered, p.skipped, p.missing = api.Undelivered{}, nil, nil

@@ -69,6 +69,8 @@ type Projection struct {
 	generation uint64
 	place      place
 	rebuild    *rebuild
+	// lastRebuild takes records of other types off Remaining only at its end.
+	lastRebuild api.RebuildProgress
 	// delivered is the highest position ever applied.
 	delivered api.Position
 	journal   journal
@@ -247,7 +249,7 @@ func (p *Projection) step(ctx, handlers context.Context, timeout time.Duration) 
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if p.rebuild == r {
-			p.rebuild = nil
+			p.rebuild, p.lastRebuild = nil, api.RebuildProgress{Started: p.lastRebuild.Started, Finished: time.Now().UTC()}
 		} else {
 			p.rebuild.visible = at.applied
 		}
@@ -331,6 +333,7 @@ func (p *Projection) pass(n int) {
 		at.applied = at.scanned
 	}
 	p.delivered = max(p.delivered, at.applied)
+	p.lastRebuild.Remaining = max(p.lastRebuild.Remaining-int64(n), 0)
 	if n > 0 {
 		at.failures, at.retryAt, p.lastError = 0, time.Time{}, ""
 	}

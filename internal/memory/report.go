@@ -19,6 +19,9 @@ func (p *Projection) report(ctx context.Context, at *api.Position) *api.Report {
 	if p.halt != nil {
 		r.Halt = new(*p.halt)
 	}
+	if !p.lastRebuild.Started.IsZero() {
+		r.Rebuild = new(p.lastRebuild)
+	}
 	if at == nil {
 		at = new(p.place.applied)
 	}
