@@ -83,8 +83,7 @@ type ConsumerSettings struct {
 
 	// AckTimeout is how long a queue's worker has for a record. It defaults to 30s.
 	AckTimeout time.Duration `json:"ack_timeout,omitzero" positive:""`
-	// MaxInFlight bounds a queue's records that are out or waiting for a retry.
-	// It defaults to 1,000.
+	// MaxInFlight bounds a queue's records that are with workers. It defaults to 1,000.
 	MaxInFlight int `json:"max_in_flight,omitzero" positive:""`
 	// MaxDeadLetters is the count at which a queue halts. It defaults to 10,000.
 	MaxDeadLetters int `json:"max_dead_letters,omitzero" positive:""`

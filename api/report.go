@@ -128,7 +128,19 @@ type QueueCounts struct {
 	// Waiting records were returned, redriven or are next for their key.
 	Waiting     int `json:"waiting"`
 	DeadLetters int `json:"dead_letters"`
+	// Stalled is set while a running queue has records to hand out, and does not.
+	Stalled Stall `json:"stalled,omitzero"`
 }
+
+// Stall says why a running queue's records are not handed out.
+type Stall string
+
+const (
+	// StallNoWorker: none is out, and for some seconds no worker has asked.
+	StallNoWorker Stall = "no_worker"
+	// StallMaxInFlight: the workers hold as many as MaxInFlight allows.
+	StallMaxInFlight Stall = "max_in_flight"
+)
 
 // TopicProgress is a consumer's progress on one topic.
 type TopicProgress struct {
@@ -143,7 +155,8 @@ type TopicProgress struct {
 // PartitionProgress is a consumer's progress on one partition.
 type PartitionProgress struct {
 	Partition int `json:"partition"`
-	// Checkpoint is the topic's mark if the partition has nothing after it.
+	// Checkpoint is the topic's mark if the partition has nothing after it. A queue's is
+	// below its oldest job, even one that was redriven.
 	Checkpoint    Position `json:"checkpoint"`
 	HighWaterMark Position `json:"high_water_mark"`
 	// Lag is HighWaterMark less Checkpoint, so it counts positions.

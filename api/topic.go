@@ -62,3 +62,28 @@ type ConsumerLag struct {
 	State State `json:"state"`
 	Lag   int64 `json:"lag"`
 }
+
+// TopicDeletion is what deleting a topic would remove.
+type TopicDeletion struct {
+	Topic
+	// DeadLetters and Skipped are the sums over all consumers, even those that the
+	// caller's token may not see.
+	DeadLetters int64 `json:"dead_letters"`
+	Skipped     int64 `json:"skipped"`
+	// Consumers lists those that read the topic, or keep something of its records.
+	Consumers []ConsumerLoss `json:"consumers"`
+	// Confirm, given with the deletion, has it refused if the topic has gained a
+	// record since, or is another of the same name.
+	Confirm string `json:"confirm,omitzero"`
+}
+
+// ConsumerLoss is what one consumer would lose with a topic.
+type ConsumerLoss struct {
+	ConsumerKey
+	// Reads says that it reads the topic, and so would meet a gap.
+	Reads bool `json:"reads"`
+	// DeadLetters includes those that were redriven, and are not done yet.
+	DeadLetters int64 `json:"dead_letters"`
+	// Skipped counts the entries in its list of skipped records.
+	Skipped int64 `json:"skipped"`
+}

@@ -44,9 +44,14 @@ func (c *Client) Topics(ctx context.Context) ([]api.Topic, error) {
 	return reply.Topics, err
 }
 
-// DeleteTopic deletes a topic and its records.
+// PreviewTopicDeletion counts what [Client.DeleteTopic] would remove.
+func (c *Client) PreviewTopicDeletion(ctx context.Context, name string) (api.TopicDeletion, error) {
+	return value(wire.PreviewTopicDeletion.Call(ctx, c.conn(), &wire.TopicRequest{Topic: name}))
+}
+
+// DeleteTopic deletes a topic and its records, with their dead letters.
 func (c *Client) DeleteTopic(ctx context.Context, name string) error {
-	_, err := wire.DeleteTopic.Call(ctx, c.conn(), &wire.TopicRequest{Topic: name})
+	_, err := wire.DeleteTopic.Call(ctx, c.conn(), &wire.DeleteTopicRequest{Topic: name})
 	return err
 }
 

@@ -36,6 +36,7 @@ const (
 	slotsList = iota
 	leasesList
 	instancesList
+	retriesList
 )
 
 func rowKey(id ID) []byte               { return store.Consumers.Key(0, uint64(id)) }
@@ -49,6 +50,7 @@ func Load(rows *store.Reader) *Catalog {
 		c.Slots = store.LoadPages[Slot](rows, listKey(c.ID, slotsList))
 		c.Group.Leases = store.LoadPages[partitions.Lease](rows, listKey(c.ID, leasesList))
 		c.Group.Instances = store.LoadPages[partitions.Instance](rows, listKey(c.ID, instancesList))
+		c.Retries = store.LoadPages[RetryList](rows, listKey(c.ID, retriesList))
 		for _, value := range rows.Prefixed(store.Jobs.Key(uint64(c.ID))) {
 			c.Jobs = append(c.Jobs, decodeJobs(value)...)
 		}
@@ -170,13 +172,16 @@ func (w *Writer) Put(c *Consumer) {
 	w.changed[c.ID] = c.Key
 }
 
-// Delete removes a consumer, with its skipped records and dead letters.
+// Delete removes a consumer, with its skipped records, dead letters and retries.
 func (w *Writer) Delete(env *Env, c *Consumer) {
 	c.bequeath(env, nil)
 	w.index(c, nil)
 	w.changed[c.ID] = c.Key
 	env.Writes.DeletePrefix(store.Skipped.Key(uint64(c.ID)))
 	env.Writes.DeletePrefix(store.DeadLetters.Key(uint64(c.ID)))
+	if len(c.Retries) > 0 {
+		env.Writes.DeletePrefix(store.Retries.Key(uint64(c.ID)))
+	}
 }
 
 // Finish writes what differs from the previous catalog, and returns the new one
@@ -197,6 +202,7 @@ func (w *Writer) Finish(b *store.Batch) (next *Catalog, changed []api.ConsumerKe
 		store.SavePages(b, listKey(id, slotsList), old.Slots, c.Slots)
 		store.SavePages(b, listKey(id, leasesList), old.Group.Leases, c.Group.Leases)
 		store.SavePages(b, listKey(id, instancesList), old.Group.Instances, c.Group.Instances)
+		store.SavePages(b, listKey(id, retriesList), old.Retries, c.Retries)
 		saveJobs(b, id, old.Jobs, c.Jobs)
 	}
 	return w.Catalog, changed

@@ -103,6 +103,7 @@ func (c *Consumer) Applied(env *Env, position api.Position) bool {
 	}
 	if c.IsQueue() {
 		return !slices.ContainsFunc(c.Jobs, func(j Job) bool { return j.Position <= position }) &&
+			!slices.ContainsFunc(c.Retries, func(l RetryList) bool { return l.First <= position }) &&
 			c.holdsNone(env, func(p Part) log.Window { return p.owed(p.Frontier, position) })
 	}
 	return c.holdsNone(env, func(p Part) log.Window {

@@ -71,6 +71,17 @@ type Consumer struct {
 	Missing     []api.MissingRange `json:"missing,omitzero"`
 	LastError   string             `json:"last_error,omitzero"`
 	DeadLetters int                `json:"dead_letters,omitzero"`
+	// LastLetter is the serial of the latest dead letter.
+	LastLetter uint64    `json:"last_letter,omitzero"`
+	Erasing    []Erasure `json:"erasing,omitzero"`
+	// WakeAt is when a queue's next retry is due, or the next step of an erasure.
+	WakeAt store.Elapsed `json:"wake_at,omitzero"`
+	// NewFirst has a queue's next receive take new records before retries.
+	NewFirst bool `json:"new_first,omitzero"`
+	// Touched is the time of the last [Consumer.Touch], and ReadySince the time since
+	// which the queue has had a job to hand out.
+	Touched    int64 `json:"touched,omitzero"`
+	ReadySince int64 `json:"ready_since,omitzero"`
 
 	// These three are replaced, and never changed in place.
 	Handled    Handled          `json:"handled,omitzero"`
@@ -84,8 +95,10 @@ type Consumer struct {
 	// Slots and Group.Leases have an entry for each partition of each source.
 	Slots []Slot           `json:"-"`
 	Group partitions.Group `json:"-"`
-	// Jobs is a queue's records in flight, by position.
-	Jobs []Job `json:"-"`
+	// Jobs is a queue's records that are out or next to go, by position. Retries sums up
+	// those that wait, by topic and partition.
+	Jobs    []Job       `json:"-"`
+	Retries []RetryList `json:"-"`
 }
 
 // Undelivered is an api.Undelivered as it is stored, where format 1 has no Reset.
@@ -149,6 +162,7 @@ type Slot struct {
 func (c *Consumer) Clone() *Consumer {
 	d := *c
 	d.Sources, d.Slots, d.Jobs, d.Group = slices.Clone(c.Sources), slices.Clone(c.Slots), slices.Clone(c.Jobs), c.Group.Clone()
+	d.Retries = slices.Clone(c.Retries)
 	if c.Rebuild != nil {
 		d.Rebuild = new(*c.Rebuild)
 	}
@@ -305,14 +319,23 @@ func (c *Consumer) settleQueue(env *Env) {
 			slots[j.Partition].Checkpoint = min(slots[j.Partition].Checkpoint, j.Position-1)
 		}
 	}
-	if c.LastError != "" && !slices.ContainsFunc(c.Jobs, func(j Job) bool { return j.Attempts > 0 }) && c.DeadLetters == 0 {
+	for _, l := range c.Retries {
+		if slots := c.SlotsOf(l.Topic); slots != nil && !l.Redriven {
+			slots[l.Partition].Checkpoint = min(slots[l.Partition].Checkpoint, l.First-1)
+		}
+	}
+	if c.LastError != "" && !slices.ContainsFunc(c.Jobs, func(j Job) bool { return j.Attempts > 0 }) && c.DeadLetters+len(c.Retries) == 0 {
 		c.LastError = ""
+	}
+	if env.Uses(2) {
+		c.WakeAt = c.nextRetry(env)
+		c.noteReady(env)
 	}
 }
 
 // Deadline returns when [Consumer.Expire], or a queue's, next has work.
 func (c *Consumer) Deadline() store.Elapsed {
-	due := c.Group.Deadline().Sooner(c.Lingering).Sooner(c.Hold.Until)
+	due := c.Group.Deadline().Sooner(c.Lingering).Sooner(c.Hold.Until).Sooner(c.WakeAt)
 	for _, s := range c.Sightings {
 		due = due.Sooner(s.Until)
 	}

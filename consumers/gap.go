@@ -80,6 +80,7 @@ func (c *Consumer) LoseRecords(env *Env, t *log.Topic, through api.Position) {
 		}
 		return log.Window{After: p.Checkpoint, Through: through}
 	})
+	c.loseRetries(env, t, through)
 	var active map[string]api.Position
 	if c.Ordered() {
 		active = map[string]api.Position{}
@@ -95,6 +96,14 @@ func (c *Consumer) LoseRecords(env *Env, t *log.Topic, through api.Position) {
 		if c.IsQueue() && rec.Position <= s.Frontier {
 			rec.Body.Parse(&f)
 			job, first := c.Job(rec.Position), active[string(f.Key)]
+			if job == nil {
+				job = c.RetryAt(env, t.ID, rec.Partition, false, rec.Position)
+			}
+			if first == 0 && active != nil {
+				if waiting := c.RetryOfKey(env, t.ID, string(f.Key)); waiting != nil {
+					first = waiting.Position
+				}
+			}
 			matched = job != nil && !job.Redriven || matched && first != 0 && first < rec.Position
 		}
 		if matched && !s.Skips.has(rec.Position) {
@@ -185,6 +194,9 @@ func (c *Consumer) backlog(env *Env, p Part) log.Backlog {
 		return left
 	}
 	left.Records = env.Backlog(p.Topic, p.Partition, p.pastStart(env, p.Frontier)).Records
+	if l := c.retryList(p.Topic.ID, p.Partition, false); l != nil {
+		left.Records += l.Jobs - l.Gone + l.Behind
+	}
 	for _, j := range c.Jobs {
 		if !j.Redriven && j.Topic == p.Topic.ID && j.Partition == p.Partition {
 			if left.Records += j.Behind; j.Position > p.Topic.RemovedThrough {

@@ -42,6 +42,13 @@ type Job struct {
 	Holder string
 }
 
+// maxExcused is how many timeouts a job is excused. After one it has most likely
+// met an ordinary crash, which should not slow the queue down.
+const maxExcused = 2
+
+// IsSuspect reports whether the job may be what kills its workers.
+func (j *Job) IsSuspect() bool { return j.Excused >= maxExcused }
+
 // Withdraw ends the job's delivery, or its back-off.
 func (j *Job) Withdraw() { j.Receipt, j.Due, j.Excusable, j.Holder = 0, 0, false, "" }
 
@@ -54,7 +61,7 @@ func FindJob(jobs []Job, p api.Position) *Job {
 	return &jobs[i]
 }
 
-// Job returns the queue's job for a position, or nil.
+// Job returns the queue's job in memory for a position, or nil.
 func (c *Consumer) Job(p api.Position) *Job { return FindJob(c.Jobs, p) }
 
 // Jobs come and go in runs of positions, so a row holds all those of a block of
@@ -146,8 +153,13 @@ func decodeJobs(row []byte) (jobs []Job) {
 
 // jobsOf yields a partition's jobs through a position, in no order. It leaves out
 // the redriven ones, which a reset does not touch.
-func (c *Consumer) jobsOf(_ *Env, p Part, through api.Position) iter.Seq[Job] {
+func (c *Consumer) jobsOf(env *Env, p Part, through api.Position) iter.Seq[Job] {
 	return func(yield func(Job) bool) {
+		for j := range c.retries(env, c.retryList(p.Topic.ID, p.Partition, false), 0, through) {
+			if !yield(j) {
+				return
+			}
+		}
 		for _, j := range c.Jobs {
 			if j.Position > through || j.isOf(p) && !yield(j) {
 				return
@@ -157,7 +169,8 @@ func (c *Consumer) jobsOf(_ *Env, p Part, through api.Position) iter.Seq[Job] {
 }
 
 // dropJobs forgets the jobs that [Consumer.jobsOf] yields.
-func (c *Consumer) dropJobs(_ *Env, p Part) {
+func (c *Consumer) dropJobs(env *Env, p Part) {
+	c.dropRetryLists(env, func(l *RetryList) bool { return !l.Redriven && l.Topic == p.Topic.ID && l.Partition == p.Partition })
 	c.Jobs = slices.DeleteFunc(c.Jobs, func(j Job) bool { return j.isOf(p) })
 }
 

@@ -193,6 +193,7 @@ func (c *Consumer) Leave(req *wire.LeaveRequest) {
 
 // Expire drops silent instances, takes overdue leases and ends back-offs.
 func (c *Consumer) Expire(env *Env) {
+	c.eraseSome(env)
 	if c.Lingering.Due(env.Now) {
 		c.Lingering = 0
 	}

@@ -64,13 +64,14 @@ func (c *Consumer) Report(env *Env, unreadable func(error)) api.Report {
 		r.ReadModels = new(*cmp.Or(r.ReadModels, new(int64)) + env.Named(name).Keys)
 	}
 	if c.IsQueue() {
-		r.Queue = &api.QueueCounts{DeadLetters: c.DeadLetters}
-		for _, j := range c.Jobs {
-			if j.Receipt != 0 {
-				r.Queue.InFlight++
-			} else {
-				r.Queue.Waiting++
-			}
+		r.Queue = new(api.QueueCounts)
+		var err error
+		func() {
+			defer store.Catch(&err)
+			c.countJobs(env, r.Queue)
+		}()
+		if err != nil {
+			unreadable(err)
 		}
 	}
 
@@ -105,18 +106,18 @@ func lag(env *Env, t *log.Topic, partition int, checkpoint api.Position) int64 {
 }
 
 func (c *Consumer) progress(env *Env, p Part, unreadable func(error)) api.PartitionProgress {
-	out := api.PartitionProgress{Partition: p.Partition, HighWaterMark: p.Topic.HighWaterMark, Lag: new(lag(env, p.Topic, p.Partition, p.Checkpoint))}
+	checkpoint := p.Checkpoint
 	var left log.Backlog
 	var err error
 	func() {
 		defer store.Catch(&err)
 		left = c.backlog(env, p)
-	}()
-	for _, j := range c.Jobs {
-		if j.Redriven && j.Topic == p.Topic.ID && j.Partition == p.Partition {
-			left.Records++
+		again := c.redriven(env, p)
+		if left.Records += again.Records; again.First != 0 && (left.First == 0 || again.First < left.First) {
+			checkpoint, left.First, left.Time = min(checkpoint, again.First-1), again.First, again.Time
 		}
-	}
+	}()
+	out := api.PartitionProgress{Partition: p.Partition, HighWaterMark: p.Topic.HighWaterMark, Lag: new(lag(env, p.Topic, p.Partition, checkpoint))}
 	switch {
 	case err != nil:
 		unreadable(err)
@@ -127,7 +128,7 @@ func (c *Consumer) progress(env *Env, p Part, unreadable func(error)) api.Partit
 	default:
 		out.Pending, out.Behind = new(left.Records), new(time.Duration(max(0, env.Time-left.Time))*time.Millisecond)
 	}
-	if out.Checkpoint = p.Checkpoint; *out.Lag == 0 {
+	if out.Checkpoint = checkpoint; *out.Lag == 0 {
 		out.Checkpoint = out.HighWaterMark
 	}
 

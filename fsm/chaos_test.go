@@ -122,7 +122,7 @@ func (c *chaos) step() {
 				c.compact(name, true, 1)
 			}
 		},
-		rarely(func() { try(c, fsm.DeleteTopic, wire.TopicRequest{Topic: c.topic()}) }),
+		rarely(func() { try(c, fsm.DeleteTopic, wire.DeleteTopicRequest{Topic: c.topic()}) }),
 		rarely(func() { try(c, fsm.DeleteConsumer, anyKey) }),
 		rarely(func() { try(c, fsm.Pause, anyKey) }),
 		func() { try(c, fsm.Resume, anyKey) },
@@ -200,6 +200,11 @@ func (c *chaos) checkConsumer(v *fsm.View, con *consumers.Consumer) {
 	for i, j := range con.Jobs {
 		if i > 0 && con.Jobs[i-1].Position >= j.Position {
 			c.t.Fatalf("%s has jobs %+v", con.Key, con.Jobs)
+		}
+	}
+	for _, l := range con.Retries {
+		if j := con.RetryAt(v.Env, l.Topic, l.Partition, l.Redriven, l.First); j == nil || con.Job(l.First) != nil || l.Gone < 0 || l.Gone > l.Jobs {
+			c.t.Fatalf("%s has retries %+v beside jobs %+v", con.Key, l, con.Jobs)
 		}
 	}
 	if con.IsQueue() && r.Queue.DeadLetters != len(listDead(v, con)) {

@@ -24,6 +24,7 @@ func (s *state) editFor(key api.ConsumerKey, route consumers.Route, op func(*con
 	if err := op(c); err != nil {
 		return nil, err
 	}
+	c.Touch(s.env)
 	s.put(c)
 	return none, nil
 }

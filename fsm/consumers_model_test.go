@@ -284,7 +284,7 @@ func (q *jobs) take(limit int) []wire.Delivery {
 		if q.acked[rec.Position] || slices.Contains(dead, rec.Position) || q.outUntil[rec.Position].After(q.now) {
 			q.t.Fatalf("%s delivered %d, which is acknowledged, dead or out", q.key, rec.Position)
 		}
-		for _, other := range q.topics[rec.Topic].all {
+		for _, other := range slices.Concat(q.topics["a"].all, q.topics["b"].all) {
 			if !q.ordered || rec.Key == "" || other.Key != rec.Key {
 				continue
 			}

@@ -99,7 +99,7 @@ func TestAViewIsUntouchedByLaterEntriesAndByAnInstall(t *testing.T) {
 	l.read(func(v *fsm.View) {
 		_, _ = l.commit(one("k"))
 		l.install()
-		mustRun(l, fsm.DeleteTopic, wire.TopicRequest{Topic: "t"})
+		mustRun(l, fsm.DeleteTopic, wire.DeleteTopicRequest{Topic: "t"})
 		if rec, ok := v.Latest(v.Named("t"), "k", log.End); !ok || rec.Position != 1 {
 			t.Fatalf("the view has the latest record at %d, want 1", rec.Position)
 		}
@@ -130,7 +130,7 @@ func TestOnlyAReplayIsReadAhead(t *testing.T) {
 	if stretch == nil {
 		t.Fatal("a large page with more behind it is not read ahead")
 	}
-	mustRun(l, fsm.DeleteTopic, wire.TopicRequest{Topic: "t"})
+	mustRun(l, fsm.DeleteTopic, wire.DeleteTopicRequest{Topic: "t"})
 	l.read(func(v *fsm.View) { v.Preload(*stretch) })
 }
 
@@ -243,8 +243,8 @@ func TestDeletionLeavesNothingBehind(t *testing.T) {
 
 	mustRun(l, fsm.DeleteConsumer, queue)
 	mustRun(l, fsm.DeleteConsumer, projection)
-	mustRun(l, fsm.DeleteTopic, wire.TopicRequest{Topic: "t"})
-	mustRun(l, fsm.DeleteTopic, wire.TopicRequest{Topic: "m"})
+	mustRun(l, fsm.DeleteTopic, wire.DeleteTopicRequest{Topic: "t"})
+	mustRun(l, fsm.DeleteTopic, wire.DeleteTopicRequest{Topic: "m"})
 	if n := l.rows(); n != 0 {
 		t.Fatalf("%d rows are left", n)
 	}

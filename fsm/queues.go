@@ -43,7 +43,7 @@ func (s *state) receive(req *wire.ReceiveRequest) (*Received, *api.Error) {
 		if err := c.CheckVersion(req.Version); err != nil {
 			return err
 		}
-		out.Consumer, out.Deliveries = c.ID, queue.Receive(s.env, c, req)
+		out.Consumer, out.Deliveries = c.ID, queue.Receive(s.env, s.batch, c, req)
 		s.repeatable = out.Deliveries == nil // The request goes on waiting.
 		return nil
 	})
@@ -81,10 +81,10 @@ func (s *state) redrive(req *wire.DeadLettersRequest) (*wire.Count, *api.Error) 
 	return s.deadLetters(req, queue.Redrive)
 }
 
-func (s *state) deadLetters(req *wire.DeadLettersRequest, op func(*consumers.Env, *consumers.Consumer, []api.Position) int) (*wire.Count, *api.Error) {
+func (s *state) deadLetters(req *wire.DeadLettersRequest, op func(*consumers.Env, *consumers.Consumer, *wire.DeadLettersRequest) int) (*wire.Count, *api.Error) {
 	out := new(wire.Count)
 	_, err := s.edit(req.ConsumerKey, func(c *consumers.Consumer) *api.Error {
-		out.Count = op(s.env, c, req.Positions)
+		out.Count = op(s.env, c, req)
 		return nil
 	})
 	return out, err

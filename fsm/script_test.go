@@ -440,7 +440,7 @@ func showReport(r api.Report) string {
 		out += fmt.Sprintf("\n  read_models=%d", *r.ReadModels)
 	}
 	if r.Queue != nil {
-		out += fmt.Sprintf("\n  %+v", *r.Queue)
+		out += strings.Replace(fmt.Sprintf("\n  %+v", *r.Queue), " Stalled:}", "}", 1)
 	}
 	for _, t := range r.Topics {
 		if t.Lag == nil {

@@ -120,7 +120,7 @@ func TestASurveyOfAnyEarlierStateChangesNoAnswer(t *testing.T) {
 		change := func() {
 			switch random.IntN(20) {
 			case 0:
-				mustRun(l, fsm.DeleteTopic, wire.TopicRequest{Topic: "t"})
+				mustRun(l, fsm.DeleteTopic, wire.DeleteTopicRequest{Topic: "t"})
 				mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: settings})
 			case 1, 2, 3:
 				l.compact("t", true, 1)

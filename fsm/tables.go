@@ -13,6 +13,9 @@ import (
 // the topics that its tables need.
 func (s *state) put(c *consumers.Consumer) {
 	s.arrangeTables(s.consumers.Get(c.ID), c)
+	if c.IsQueue() && s.Uses(2) {
+		c.StoreRetries(s.env, s.batch)
+	}
 	c.Settle(s.env)
 	s.env.Writes.WriteTo(s.batch)
 	s.consumers.Put(c)

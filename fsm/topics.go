@@ -45,20 +45,6 @@ func (s *state) checkRoom(topics int) *api.Error {
 	return nil
 }
 
-func (s *state) deleteTopic(req *wire.TopicRequest) (*wire.Empty, *api.Error) {
-	t, err := s.log.Find(req.Topic)
-	if err != nil {
-		return nil, err
-	}
-	if t.Projection != "" {
-		err := api.ErrWrongState.Errorf("topic %q is a table of projection %q; rebuild the projection to empty it, or delete the projection first", t.Name, t.Projection)
-		err.Topic = t.Name
-		return nil, err
-	}
-	s.removeTopics([]string{t.Name}, func() { s.log.Delete(t.ID) })
-	return none, nil
-}
-
 // removeTopics lets their consumers take stock, then calls remove, which deletes
 // or replaces the topics.
 func (s *state) removeTopics(names []string, remove func()) {

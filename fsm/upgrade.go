@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/store"
@@ -29,6 +30,11 @@ func (s *state) migrateToFormat2() {
 	}
 	for _, t := range s.log.All() {
 		s.log.TrimFirstChunk(t.ID)
+	}
+	for _, c := range slices.Collect(s.consumers.All()) {
+		if c.IsQueue() {
+			s.put(c.Clone()) // That moves the jobs that wait for a retry out of memory.
+		}
 	}
 }
 

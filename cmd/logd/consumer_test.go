@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strings"
 	"sync"
 	"testing"
 
@@ -153,6 +154,29 @@ func TestDeadLetters(t *testing.T) {
 	s.ok("queue purge resize", "no dead letters")
 	s.ok("queue redrive resize --json", `{"count":0}`)
 	s.ok("consumer show resize", "Waiting 1 Dead letters 0")
+	s.until("resize", func(r api.Report) bool { return r.Queue.Stalled != "" })
+	s.ok("consumer list", "RUNNING (no_worker)")
+}
+
+func TestPreviewsOfDeadLetters(t *testing.T) {
+	t.Parallel()
+	s := newSession(t)
+	cfg := onceFromTheStart
+	cfg.MaxDeadLetters = 3
+	s.node.Append("orders", `[{"value":"bad"},{"value":"bad"}]`)
+	stop := s.host(client.Work(s.client, "resize", cfg, refuseBad()))
+	s.until("resize", func(r api.Report) bool { return r.Queue.DeadLetters == 2 })
+	_, asOf, _ := strings.Cut(s.ok("queue redrive resize --dry-run", "puts 2 dead letters back"), "add ")
+	s.node.Append("orders", `{"value":"bad"}`)
+	s.until("resize", halted)
+	stop()
+	s.ok("consumer pause resize")
+	s.ok("consumer show resize", "PAUSED, and HALTED (dead_letters)", "To end the pause")
+	s.ok("queue redrive resize "+strings.TrimSuffix(asOf, ".\n"), "Put 2 dead letters")
+
+	s.unconfirmed("topic delete orders", "queue/resize loses 3 dead letters")
+	s.ok("topic delete orders --yes --json", `"name":"orders"`, `"dead_letters":3`)
+	s.ok("consumer show resize", "Waiting 0 Dead letters 0")
 }
 
 func TestWatchPrintsEachLook(t *testing.T) {

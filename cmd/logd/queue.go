@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -16,10 +17,10 @@ import (
 )
 
 const (
-	// previewLetters is how many dead letters a purge shows.
-	previewLetters = 10
-	// purgeBatch is how many positions fit in one request's URL, with room to spare.
-	purgeBatch = 1000
+	// shownLetters is how many dead letters a preview shows.
+	shownLetters = 10
+	// positionsBatch is how many positions fit in one request's URL, with room to spare.
+	positionsBatch = 1000
 )
 
 func queueCommand() *cobra.Command {
@@ -65,15 +66,18 @@ func deadLettersCommand() *cobra.Command {
 			if list.More {
 				defer sayMore(cmd, list.DeadLetters[len(list.DeadLetters)-1].Record.Position)
 			}
-			var letters []api.DeadLetter
-			for _, l := range list.DeadLetters {
-				letters = append(letters, api.DeadLetter{Attempts: l.Attempts, Error: l.Error, Time: l.Time, Record: l.Record.Decode()})
-			}
-			return show(cmd, list, func(w io.Writer) { writeLetters(w, letters) })
+			return show(cmd, list, func(w io.Writer) { writeLetters(w, decodeLetters(list.DeadLetters)) })
 		}),
 	}
 	addPageFlags(cmd, &req)
 	return cmd
+}
+
+func decodeLetters(list []wire.DeadLetter) (letters []api.DeadLetter) {
+	for _, l := range list {
+		letters = append(letters, api.DeadLetter{Attempts: l.Attempts, Error: l.Error, Time: l.Time, Record: l.Record.Decode()})
+	}
+	return letters
 }
 
 func writeLetters(w io.Writer, letters []api.DeadLetter) {
@@ -83,30 +87,123 @@ func writeLetters(w io.Writer, letters []api.DeadLetter) {
 	}
 }
 
+// letterPreview is what a redrive or a purge would act on.
+type letterPreview struct {
+	Count int    `json:"count"`
+	AsOf  uint64 `json:"as_of"`
+
+	key api.ConsumerKey
+	// positions is nil for all.
+	positions []api.Position
+	first     []api.DeadLetter
+	// earlier says that AsOf is from an earlier listing, so that Count may be too high.
+	earlier bool
+}
+
+func addAsOfFlag(cmd *cobra.Command, asOf *uint64) {
+	cmd.Flags().Uint64Var(asOf, "as-of", 0, "leave alone the dead letters that came after the --dry-run or listing that gave this `number`")
+	typedOnly(cmd, "as-of")
+}
+
+// previewLetters fails if one of the positions, which are sorted, has no dead letter.
+func previewLetters(ctx context.Context, c *client.Client, key api.ConsumerKey, positions []api.Position, asOf uint64) (*letterPreview, error) {
+	p := &letterPreview{key: key, positions: positions, Count: len(positions), AsOf: asOf, earlier: asOf != 0}
+	req := wire.ListRequest{ConsumerKey: key, Limit: shownLetters}
+	for wanted := positions; ; req.Limit = 0 {
+		if len(wanted) > 0 {
+			req.After = wanted[0] - 1
+		}
+		list, err := wire.DeadLetters.Call(ctx, (*link.Conn)(c), &req)
+		if err != nil {
+			return nil, err
+		}
+		if p.AsOf = cmp.Or(p.AsOf, list.AsOf); positions == nil {
+			p.Count, p.first = list.Total, decodeLetters(list.DeadLetters)
+			return p, nil
+		}
+		if len(list.DeadLetters) == 0 || list.DeadLetters[0].Record.Position != wanted[0] {
+			return nil, api.ErrRecordNotFound.Errorf("%s has no dead letter at position %d; nothing was changed", key, wanted[0])
+		}
+		for _, letter := range decodeLetters(list.DeadLetters) {
+			if letter.Record.Position != wanted[0] {
+				continue
+			}
+			if len(p.first) < shownLetters {
+				p.first = append(p.first, letter)
+			}
+			if wanted = wanted[1:]; len(wanted) == 0 {
+				return p, nil
+			}
+		}
+	}
+}
+
+// write shows the letters, and then effect, which has a place for their count and the queue.
+func (p *letterPreview) write(w io.Writer, cmd *cobra.Command, effect string) {
+	writeLetters(w, p.first)
+	if more := p.Count - len(p.first); more > 0 {
+		say(w, "(%d more)", more)
+	}
+	letters := count(p.Count, "dead letter")
+	if p.earlier {
+		letters = "at most " + letters
+	}
+	say(w, "\n"+effect, letters, p.key)
+	if dryRun(cmd) && !p.earlier {
+		say(w, "To take just these, whatever comes meanwhile, add --as-of %d.", p.AsOf)
+	}
+}
+
+// apply redrives or purges what was previewed, and returns how many letters that was.
+func (p *letterPreview) apply(ctx context.Context, c *client.Client, op wire.Typed[wire.DeadLettersRequest, wire.Count]) (done int, _ error) {
+	batches := [][]api.Position{nil}
+	if p.positions != nil {
+		batches = slices.Collect(slices.Chunk(p.positions, positionsBatch))
+	}
+	for _, some := range batches {
+		n, err := op.Call(ctx, (*link.Conn)(c), &wire.DeadLettersRequest{ConsumerKey: p.key, Positions: some, AsOf: p.AsOf})
+		if err != nil && done > 0 {
+			return done, fmt.Errorf("after %d of %d dead letters: %w", done, p.Count, err)
+		} else if err != nil {
+			return 0, err
+		}
+		done += n.Count
+	}
+	return done, nil
+}
+
 func redriveCommand() *cobra.Command {
-	return &cobra.Command{
+	var asOf uint64
+	cmd := &cobra.Command{
 		Use:   "redrive QUEUE [POSITION...]",
 		Short: "Deliver dead letters again: those at the positions, or all",
 		Example: `  logd queue redrive resize
-  logd queue redrive resize 17 42`,
+  logd queue redrive resize 17 42
+  logd queue redrive resize --dry-run`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: withQueue(func(cmd *cobra.Command, c *client.Client, key api.ConsumerKey, positions []api.Position) error {
-			queue := c.Consumer(key.Type, key.Name)
-			if len(positions) > 0 {
-				if _, _, err := findLetters(cmd.Context(), queue, positions); err != nil {
-					return err
-				}
+			p, err := previewLetters(cmd.Context(), c, key, positions, asOf)
+			if err != nil {
+				return err
 			}
-			n, err := queue.Redrive(cmd.Context(), positions...)
+			if dryRun(cmd) {
+				return show(cmd, p, func(w io.Writer) { p.write(w, cmd, "This puts %s back in %s.") })
+			}
+			n, err := p.apply(cmd.Context(), c, wire.Redrive)
 			if err != nil {
 				return err
 			}
 			return show(cmd, wire.Count{Count: n}, func(w io.Writer) { say(w, "Put %s back in %s.", count(n, "dead letter"), key) })
 		}),
 	}
+	cmd.Flags().Bool("dry-run", false, "only show what would happen")
+	typedOnly(cmd, "dry-run")
+	addAsOfFlag(cmd, &asOf)
+	return cmd
 }
 
 func purgeCommand() *cobra.Command {
+	var asOf uint64
 	cmd := &cobra.Command{
 		Use:   "purge QUEUE [POSITION...]",
 		Short: "Delete dead letters: those at the positions, or all",
@@ -115,56 +212,25 @@ begins. Records that are still to be delivered stay in the queue.`,
 		Example: `  logd queue purge resize
   logd queue purge resize 17 42 --yes`,
 		Args: cobra.MinimumNArgs(1),
-		RunE: withQueue(func(cmd *cobra.Command, c *client.Client, key api.ConsumerKey, wanted []api.Position) error {
-			queue := c.Consumer(key.Type, key.Name)
-			positions, first, err := findLetters(cmd.Context(), queue, wanted)
+		RunE: withQueue(func(cmd *cobra.Command, c *client.Client, key api.ConsumerKey, positions []api.Position) error {
+			p, err := previewLetters(cmd.Context(), c, key, positions, asOf)
 			if err != nil {
 				return err
 			}
-			if len(positions) == 0 {
+			if len(p.first) == 0 {
 				return show(cmd, wire.Count{}, func(w io.Writer) { say(w, "%s has no dead letters.", key) })
 			}
-			if ok, err := approve(cmd, "Purge?", wire.Count{Count: len(positions)}, func(w io.Writer) {
-				writeLetters(w, first)
-				if more := len(positions) - len(first); more > 0 {
-					say(w, "(%d more)", more)
-				}
-				say(w, "\nThis deletes %s of %s for good.", count(len(positions), "dead letter"), key)
-			}); !ok {
+			if ok, err := approve(cmd, "Purge?", p, func(w io.Writer) { p.write(w, cmd, "This deletes %s of %s for good.") }); !ok {
 				return err
 			}
-			// By position, so that a letter which came after the preview stays.
-			purged := 0
-			for some := range slices.Chunk(positions, purgeBatch) {
-				n, err := queue.PurgeDeadLetters(cmd.Context(), some...)
-				if purged += n; err != nil {
-					return fmt.Errorf("after %d of %d dead letters: %w", purged, len(positions), err)
-				}
+			n, err := p.apply(cmd.Context(), c, wire.PurgeDeadLetters)
+			if err != nil {
+				return err
 			}
-			return show(cmd, wire.Count{Count: purged}, func(w io.Writer) { say(w, "Purged %s.", count(purged, "dead letter")) })
+			return show(cmd, wire.Count{Count: n}, func(w io.Writer) { say(w, "Purged %s.", count(n, "dead letter")) })
 		}),
 	}
 	addApprovalFlags(cmd)
+	addAsOfFlag(cmd, &asOf)
 	return cmd
-}
-
-// findLetters returns the positions of the wanted dead letters, or of all, and the
-// first few letters. It fails if one is missing. Wanted is sorted.
-func findLetters(ctx context.Context, queue *client.Consumer, wanted []api.Position) (positions []api.Position, first []api.DeadLetter, err error) {
-	for letter, err := range queue.DeadLetters(ctx) {
-		if err != nil {
-			return nil, nil, err
-		}
-		if _, found := slices.BinarySearch(wanted, letter.Record.Position); found || len(wanted) == 0 {
-			if positions = append(positions, letter.Record.Position); len(first) < previewLetters {
-				first = append(first, letter)
-			}
-		}
-	}
-	for i, position := range wanted {
-		if i >= len(positions) || positions[i] != position {
-			return nil, nil, api.ErrRecordNotFound.Errorf("%s has no dead letter at position %d; nothing was changed", queue.Key(), position)
-		}
-	}
-	return positions, first, nil
 }

@@ -74,8 +74,13 @@ func writeConsumers(w io.Writer, reports []api.Report) {
 }
 
 func stateOf(r api.Report) string {
-	if r.Halt != nil {
+	switch {
+	case r.Halt != nil && r.State == api.Paused:
+		return fmt.Sprintf("%s, and %s (%s)", r.State, api.Halted, r.Halt.Reason)
+	case r.Halt != nil:
 		return fmt.Sprintf("%s (%s)", r.State, r.Halt.Reason)
+	case r.Queue != nil && r.Queue.Stalled != "":
+		return fmt.Sprintf("%s (%s)", r.State, r.Queue.Stalled)
 	}
 	if r.PausedByRestore {
 		return fmt.Sprintf("%s (restored)", r.State)
@@ -150,6 +155,12 @@ func writeReport(w io.Writer, r api.Report) {
 		row(w, "In flight", q.InFlight)
 		row(w, "Waiting", q.Waiting)
 		row(w, "Dead letters", q.DeadLetters)
+		switch q.Stalled {
+		case api.StallNoWorker:
+			row(w, "Stalled", "it has work, and no worker is asking for any")
+		case api.StallMaxInFlight:
+			row(w, "Stalled", fmt.Sprintf("its workers hold all %d jobs that max_in_flight allows", s.MaxInFlight))
+		}
 	} else {
 		row(w, "Owners", fmt.Sprintf("%d (%s)", owners(r.Topics...), s.Distribution))
 	}
@@ -194,6 +205,9 @@ func writeHalt(ctx context.Context, w io.Writer, c *client.Client, r api.Report)
 	row(w)
 	way := func(purpose, verb string, flags ...string) {
 		row(w, purpose, strings.Join(append([]string{"logd", verb, r.String()}, flags...), " "))
+	}
+	if r.State == api.Paused {
+		way("To end the pause", "consumer resume")
 	}
 	switch r.Halt.Reason {
 	case api.HaltPoison:

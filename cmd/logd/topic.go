@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/jsonform"
+	"github.com/logd/logd/internal/link"
 	"github.com/logd/logd/internal/wire"
 )
 
@@ -159,25 +159,24 @@ func deleteTopicCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "delete TOPIC",
 		Short: "Delete a topic and its records",
+		Long: `Delete a topic and its records, with their dead letters. If it asks, and records are
+appended before the answer, it deletes nothing.`,
 		Example: `  logd topic delete clicks
   logd topic delete clicks --yes`,
 		Args: cobra.ExactArgs(1),
-		RunE: withTopic(func(cmd *cobra.Command, c *client.Client, t api.Topic) error {
-			reports, err := c.Consumers(cmd.Context())
+		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			t, err := c.PreviewTopicDeletion(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}
-			if ok, err := approve(cmd, "Delete it?", t, func(w io.Writer) {
-				say(w, "This deletes topic %s and its %s for good.", t.Name, holdings(t))
-				for _, r := range reports {
-					if slices.Contains(r.Settings.Topics, t.Name) {
-						say(w, "%s reads it, and will meet a gap.", r.ConsumerKey)
-					}
-				}
-			}); !ok {
+			if ok, err := approve(cmd, "Delete it?", t, func(w io.Writer) { writeDeletion(w, t) }); !ok {
 				return err
 			}
-			if err := c.DeleteTopic(cmd.Context(), t.Name); err != nil {
+			req := wire.DeleteTopicRequest{Topic: t.Name, Confirm: t.Confirm}
+			if yes, _ := cmd.Flags().GetBool("yes"); yes { // That answer was not to this preview.
+				req.Confirm = ""
+			}
+			if _, err := wire.DeleteTopic.Call(cmd.Context(), (*link.Conn)(c), &req); err != nil {
 				return err
 			}
 			return show(cmd, t, func(w io.Writer) { say(w, "Deleted topic %s.", t.Name) })
@@ -185,6 +184,24 @@ func deleteTopicCommand() *cobra.Command {
 	}
 	addApprovalFlags(cmd)
 	return cmd
+}
+
+func writeDeletion(w io.Writer, t api.TopicDeletion) {
+	say(w, "This deletes topic %s and its %s for good.", t.Name, holdings(t.Topic))
+	for _, l := range t.Consumers {
+		if l.Reads {
+			say(w, "%s reads it, and will meet a gap.", l.ConsumerKey)
+		}
+		if t.DeadLetters -= l.DeadLetters; l.DeadLetters > 0 {
+			say(w, "%s loses %s.", l.ConsumerKey, count(l.DeadLetters, "dead letter"))
+		}
+		if t.Skipped -= l.Skipped; l.Skipped > 0 {
+			say(w, "%s loses the errors of %s.", l.ConsumerKey, count(l.Skipped, "skipped record"))
+		}
+	}
+	if t.DeadLetters+t.Skipped > 0 {
+		say(w, "Consumers that this token cannot see lose %s and the errors of %s.", count(t.DeadLetters, "dead letter"), count(t.Skipped, "skipped record"))
+	}
 }
 
 func listTopics(cmd *cobra.Command, c *client.Client, _ []string) error {

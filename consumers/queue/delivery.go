@@ -56,7 +56,7 @@ func Open(env *consumers.Env, c *consumers.Consumer, deliveries []Delivery) []wi
 	for ; len(deliveries) > 0; deliveries = deliveries[n:] {
 		first := deliveries[0]
 		if n = 1; first.Redriven {
-			if rec, held := deadRecord(env, c, first.Position); held {
+			if rec, held := c.Copy(env, first.Position); held {
 				open(first, rec)
 			}
 			continue

@@ -6,13 +6,14 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/wire"
 	"github.com/logd/logd/log"
 )
 
 func record(env *consumers.Env, c *consumers.Consumer, j *consumers.Job) (wire.Record, bool) {
 	if j.Redriven {
-		return deadRecord(env, c, j.Position)
+		return c.Copy(env, j.Position)
 	}
 	if t := env.Topic(j.Topic); t != nil {
 		return env.Get(t, j.Position)
@@ -26,23 +27,24 @@ type key struct {
 	key   string
 }
 
-// maxExcused is how many timeouts a job is excused. After one it has most likely
-// met an ordinary crash, which should not slow the queue down.
-const maxExcused = 2
-
 // load is what the jobs leave room for, in one request.
 type load struct {
+	env *consumers.Env
+	c   *consumers.Consumer
 	req *wire.ReceiveRequest
 	// out counts the jobs that are with workers, and fresh those not redriven.
 	out, fresh int
 	// busy holds the keys that are with workers.
 	busy map[key]bool
+	// earliest has each key's first job in memory. It is nil unless a key's order
+	// spans several topics.
+	earliest map[string]api.Position
 	// noSuspect says that the request may not be given one, or one more.
 	noSuspect bool
 }
 
-func measure(c *consumers.Consumer, req *wire.ReceiveRequest) load {
-	l := load{req: req, busy: map[key]bool{}}
+func measure(env *consumers.Env, c *consumers.Consumer, req *wire.ReceiveRequest) load {
+	l := load{env: env, c: c, req: req, busy: map[key]bool{}}
 	for i := range c.Jobs {
 		j := &c.Jobs[i]
 		if !j.Redriven {
@@ -52,25 +54,67 @@ func measure(c *consumers.Consumer, req *wire.ReceiveRequest) load {
 			l.take(j)
 		}
 	}
+	l.rankKeys()
 	return l
+}
+
+// rankKeys sets earliest, and follows each change to which jobs are in memory.
+func (l *load) rankKeys() {
+	if l.env.Uses(2) && l.c.Ordered() && len(l.c.Sources) > 1 {
+		l.earliest = map[string]api.Position{}
+		for i := range l.c.Jobs {
+			l.rank(&l.c.Jobs[i])
+		}
+	}
+}
+
+func (l *load) rank(j *consumers.Job) {
+	if l.earliest != nil && j.Key != "" && !j.Redriven {
+		l.earliest[j.Key] = min(cmp.Or(l.earliest[j.Key], j.Position), j.Position)
+	}
+}
+
+// lock returns what no two jobs that are out may share. Format 1 ordered each topic by itself.
+func (l *load) lock(j *consumers.Job) key {
+	if l.env.Uses(2) {
+		return key{key: j.Key}
+	}
+	return key{j.Topic, j.Key}
 }
 
 func (l *load) take(j *consumers.Job) {
 	if l.out++; j.Key != "" {
-		l.busy[key{j.Topic, j.Key}] = true
+		l.busy[l.lock(j)] = true
 	}
 	l.noSuspect = l.noSuspect || j.Holder != "" && j.Holder == l.req.Instance
 }
 
-func (l *load) suspects(j *consumers.Job) bool { return l.req.Isolate && j.Excused >= maxExcused }
+func (l *load) suspects(j *consumers.Job) bool { return l.req.Isolate && j.IsSuspect() }
 
 func (l *load) ready(j *consumers.Job) bool {
-	return j.Receipt == 0 && j.Due == 0 && (j.Key == "" || !l.busy[key{j.Topic, j.Key}]) && (!l.noSuspect || !l.suspects(j))
+	return j.Receipt == 0 && j.Due == 0 && (!l.noSuspect || !l.suspects(j)) && (j.Key == "" || !l.busy[l.lock(j)] && l.hasTurn(j))
+}
+
+// hasTurn reports whether j's key has no earlier job in another topic.
+func (l *load) hasTurn(j *consumers.Job) bool {
+	return l.earliest == nil || j.Redriven || l.earliest[j.Key] == j.Position && l.c.EarlierRetry(l.env, j) == nil
+}
+
+// takesNew is format 1's bound on its jobs, which were all in memory.
+func (l *load) takesNew() bool { return l.env.Uses(2) || l.fresh < l.c.Settings.MaxInFlight }
+
+func (l *load) hasUnseen() bool {
+	for p := range l.c.Parts(l.env) {
+		if p.Frontier < p.Last() {
+			return true
+		}
+	}
+	return false
 }
 
 // HasWork reports whether [Receive] would hand out a record, or at least move on.
 func HasWork(env *consumers.Env, c *consumers.Consumer, req *wire.ReceiveRequest) bool {
-	l := measure(c, req)
+	l := measure(env, c, req)
 	if !c.Delivering(env) || l.out >= c.Settings.MaxInFlight {
 		return false
 	}
@@ -79,19 +123,13 @@ func HasWork(env *consumers.Env, c *consumers.Consumer, req *wire.ReceiveRequest
 			return true
 		}
 	}
-	for p := range c.Parts(env) {
-		if p.Frontier < p.Last() {
-			return l.fresh < c.Settings.MaxInFlight
-		}
-	}
-	return false
+	return c.DueRetry(env, !l.noSuspect) != nil || l.takesNew() && l.hasUnseen()
 }
 
 // receiver gathers the deliveries of one request.
 type receiver struct {
-	env *consumers.Env
-	c   *consumers.Consumer
 	load
+	batch      *store.Batch
 	size       log.Size
 	bytes      int
 	deliveries []Delivery
@@ -99,6 +137,11 @@ type receiver struct {
 
 func (r *receiver) full(rec *wire.Record) bool {
 	return r.out >= r.c.Settings.MaxInFlight || r.size.Full(len(r.deliveries), r.bytes, rec)
+}
+
+// room returns how many more records the request may be given, whatever their size.
+func (r *receiver) room() int {
+	return min(r.c.Settings.MaxInFlight-r.out, r.size.Records-len(r.deliveries))
 }
 
 func (r *receiver) deliver(j *consumers.Job, rec *wire.Record) {
@@ -114,24 +157,59 @@ func (r *receiver) deliver(j *consumers.Job, rec *wire.Record) {
 	r.noSuspect = r.noSuspect || len(r.deliveries) >= r.req.Limit // The rest will not be started at once.
 }
 
-// Receive hands out records: waiting jobs first, then new ones.
-func Receive(env *consumers.Env, c *consumers.Consumer, req *wire.ReceiveRequest) []Delivery {
+// Receive hands out records: the jobs in memory, then the retries that are due, then new
+// ones. When retries have crowded new records out, those go first the next time.
+//
+// It writes to b at once, so the command must not be refused afterwards.
+func Receive(env *consumers.Env, b *store.Batch, c *consumers.Consumer, req *wire.ReceiveRequest) []Delivery {
 	if !c.Delivering(env) {
 		return nil
 	}
-	r := &receiver{env: env, c: c, load: measure(c, req)}
+	r := &receiver{load: measure(env, c, req), batch: b}
 	limit := cmp.Or(req.Limit, 1)
 	r.size.Records = limit + max(min(req.Ahead, (c.Settings.MaxInFlight-r.out-limit)/2), 0)
-	if r.again() {
+	switch {
+	case !r.again():
+	case c.NewFirst && r.room() > 0:
+		c.NewFirst = false
 		r.advance()
+		r.retry()
+	case r.retry():
+		r.advance()
+	default:
+		c.NewFirst = r.hasUnseen()
 	}
 	return r.deliveries
+}
+
+// retry delivers the retries that are due, and reports whether they have left room.
+func (r *receiver) retry() (room bool) {
+	known, suspectsToo := len(r.c.Jobs), !r.noSuspect
+	for range r.room() {
+		j := r.c.DueRetry(r.env, suspectsToo)
+		if j == nil {
+			break
+		}
+		r.c.TakeRetry(r.batch, j)
+		j.Due, suspectsToo = 0, suspectsToo && !r.suspects(j)
+		r.c.Jobs = append(r.c.Jobs, *j)
+	}
+	if len(r.c.Jobs) == known {
+		return true
+	}
+	sortJobs(r.c)
+	r.rankKeys()
+	return r.again() && r.room() > 0
 }
 
 // again delivers the jobs that are ready, and reports whether there is room left.
 func (r *receiver) again() (room bool) {
 	var gone []api.Position
-	defer func() { r.fresh -= settle(r.env, r.c, gone) }()
+	defer func() {
+		if r.fresh -= settle(r.env, r.c, gone); gone != nil {
+			r.rankKeys()
+		}
+	}()
 	for i := range r.c.Jobs {
 		j := &r.c.Jobs[i]
 		if !r.ready(j) {
@@ -161,10 +239,16 @@ func (r *receiver) advance() {
 	}
 	known := len(c.Jobs)
 	defer func() {
-		if 0 < known && known < len(c.Jobs) && c.Jobs[known].Position < c.Jobs[known-1].Position {
-			sortJobs(c) // The new ones come in order, but not always after the others.
+		if !slices.IsSortedFunc(c.Jobs[max(known-1, 0):], byPosition) {
+			sortJobs(c)
 		}
 	}()
+	add := func(j *consumers.Job) {
+		if j.Key != "" {
+			active[key{j.Topic, j.Key}] = len(c.Jobs)
+		}
+		c.Jobs = append(c.Jobs, *j)
+	}
 
 	budget := env.Budget()
 	var t *log.Topic
@@ -181,24 +265,29 @@ func (r *receiver) advance() {
 			rec.Body.Parse(&f)
 			j.Key = string(f.Key)
 		}
+		if _, inMemory := active[key{t.ID, j.Key}]; matched && !inMemory {
+			if waiting := c.RetryOfKey(env, t.ID, j.Key); waiting != nil { // It goes back with the new count.
+				c.TakeRetry(r.batch, waiting)
+				r.rank(waiting)
+				add(waiting)
+			}
+		}
 		first, blocked := active[key{t.ID, j.Key}]
-		redriven := consumers.FindJob(c.Jobs[:known], rec.Position) != nil // It can come again after a reset.
 		switch {
 		case !matched:
 		case blocked:
 			c.Jobs[first].Behind++
 			c.Jobs[first].Newest = rec.Position
-		case redriven:
-		case r.fresh >= c.Settings.MaxInFlight || r.full(rec):
+		case consumers.FindJob(c.Jobs[:known], j.Position) != nil, c.RetryAt(env, t.ID, j.Partition, true, j.Position) != nil:
+			// It is redriven, and has come again after a reset.
+		case !r.takesNew() || r.full(rec):
 			return
 		default:
-			if r.ready(&j) {
+			if r.rank(&j); r.ready(&j) {
 				r.deliver(&j, rec)
 			}
-			if r.fresh++; j.Key != "" {
-				active[key{t.ID, j.Key}] = len(c.Jobs)
-			}
-			c.Jobs = append(c.Jobs, j)
+			r.fresh++
+			add(&j)
 		}
 		if slots[rec.Partition].Frontier = rec.Position; !budget.Spend(rec) {
 			return
@@ -209,6 +298,6 @@ func (r *receiver) advance() {
 	}
 }
 
-func sortJobs(c *consumers.Consumer) {
-	slices.SortFunc(c.Jobs, func(a, b consumers.Job) int { return cmp.Compare(a.Position, b.Position) })
-}
+func byPosition(a, b consumers.Job) int { return cmp.Compare(a.Position, b.Position) }
+
+func sortJobs(c *consumers.Consumer) { slices.SortFunc(c.Jobs, byPosition) }

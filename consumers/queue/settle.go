@@ -44,15 +44,16 @@ func distinct(positions []api.Position) []api.Position {
 
 // Ack ends the jobs at these positions.
 func Ack(env *consumers.Env, c *consumers.Consumer, positions []api.Position) {
+	c.Touch(env)
 	positions = distinct(positions)
 	for _, p := range positions {
 		j := c.Job(p)
 		if j.Redriven {
-			env.Writes.Delete(deadKey(c, deadRecords, p))
+			env.Writes.Delete(c.CopyKey(p))
 			continue
 		}
 		if c.DeadLetters > 0 { // A reset may have sent a dead letter's record again.
-			Purge(env, c, []api.Position{p})
+			Purge(env, c, &wire.DeadLettersRequest{Positions: []api.Position{p}})
 		}
 		// A record that retention took from under its worker was not lost after all.
 		if gap := &c.SlotsOf(j.Topic)[j.Partition].Gap; gap.From <= p && p <= gap.Through {
@@ -102,7 +103,8 @@ func successor(env *consumers.Env, c *consumers.Consumer, j *consumers.Job) (con
 	}
 	next := consumers.Job{Topic: j.Topic, Partition: j.Partition, Key: j.Key, Behind: j.Behind, Newest: j.Newest}
 	for rec := range env.Each(log.Range{Topic: env.Topic(j.Topic), After: j.Position, Through: j.Newest, Key: j.Key, Types: c.Settings.Types}) {
-		if next.Position, next.Behind = rec.Position, max(next.Behind-1, 0); c.Job(rec.Position) == nil { // Otherwise it is out already, redriven.
+		next.Position, next.Behind = rec.Position, max(next.Behind-1, 0)
+		if c.Job(rec.Position) == nil && c.RetryAt(env, j.Topic, j.Partition, true, rec.Position) == nil { // Otherwise it is a job already, redriven.
 			return next, true
 		}
 	}
@@ -132,7 +134,7 @@ func Nack(env *consumers.Env, c *consumers.Consumer, positions []api.Position, r
 
 // fail takes a job from its worker, and reports whether it became a dead letter.
 func fail(env *consumers.Env, c *consumers.Consumer, j *consumers.Job, text string, transient bool, delay time.Duration) bool {
-	if j.Withdraw(); delay > 0 {
+	if j.Withdraw(); delay > 0 || env.Uses(2) {
 		j.Due = env.Now.Add(delay)
 	}
 	c.LastError = cmp.Or(text, c.LastError)
@@ -155,7 +157,7 @@ const maxExpired = 256
 
 const timedOut = "it was not acknowledged in time"
 
-// Expire takes overdue jobs from their workers, and ends back-offs.
+// Expire takes overdue jobs from their workers. In format 1 it also ends back-offs.
 func Expire(env *consumers.Env, c *consumers.Consumer) {
 	var dead []api.Position
 	for i := range c.Jobs {

@@ -194,7 +194,9 @@ func (x *traffic) records() {
 
 	x.ok("PUT /v1/topics/again", "")
 	cursor := text(x.ok("GET /v1/topics/again/records", ""), "cursor")
-	x.ok("DELETE /v1/topics/again", "")
+	confirm := text(x.ok("GET /v1/topics/again/deletion", ""), "confirm")
+	x.refused("conflict", "DELETE /v1/topics/again?confirm=other", "")
+	x.ok("DELETE /v1/topics/again?confirm="+confirm, "")
 	x.ok("PUT /v1/topics/again", "")
 	x.refused("history_diverged", "GET /v1/topics/again/records?cursor="+cursor, "")
 }
@@ -279,9 +281,10 @@ func (x *traffic) queues() {
 	x.ok("POST /v1/commit", `{"acks":[`+receipt(1)+`]}`)
 	x.ok("POST "+q+"/nack", `{"receipts":[`+receipt(2)+`,`+receipt(3)+`],"error":"no","delay":"0s"}`)
 	x.refused("fenced", "POST "+q+"/extend", `{"receipts":[`+receipt(2)+`]}`)
-	x.ok("GET "+q+"/dead-letters", "")
-	x.ok("POST "+q+"/redrive", `{"positions":[3]}`)
-	x.ok("DELETE "+q+"/dead-letters?positions=6", "")
+	asOf := field(x.ok("GET "+q+"/dead-letters", ""), "as_of")
+	x.ok("GET /v1/topics/t/deletion", "")
+	x.ok("POST "+q+"/redrive", `{"positions":[3],"as_of":`+asOf+`}`)
+	x.ok("DELETE "+q+"/dead-letters?positions=6&as_of="+asOf, "")
 }
 
 func (x *traffic) administration() {

@@ -29,7 +29,7 @@ var rules = func() map[*wire.Op]rule {
 
 	set(rule{anyRight: true, before: putTopic, after: trimReply}, wire.PutTopic.Op)
 	set(rule{before: onTopic, after: trimReply},
-		wire.GetTopic.Op, wire.DeleteTopic.Op, wire.CompactTopic.Op,
+		wire.GetTopic.Op, wire.DeleteTopic.Op, wire.PreviewTopicDeletion.Op, wire.CompactTopic.Op,
 		wire.Read.Op, wire.GetRecord.Op, wire.Seek.Op, wire.Latest.Op, wire.Lookup.Op, wire.State.Op)
 	set(rule{before: readAll}, wire.ReadAll.Op)
 	set(rule{anyRight: true, before: commit, after: commitOutcomes}, wire.Commit.Op)
@@ -183,6 +183,9 @@ func trimReply(c *call, out any) error {
 		if trim(&out.Topic); !c.has(wire.RightRead, out.Name) {
 			out.Topic = api.Topic{Name: out.Name, TopicSettings: out.TopicSettings}
 		}
+	case *api.TopicDeletion:
+		trim(&out.Topic)
+		out.Consumers = slices.DeleteFunc(out.Consumers, func(l api.ConsumerLoss) bool { return !c.sees(l.ConsumerKey) })
 	case *wire.TopicList:
 		out.Topics = slices.DeleteFunc(out.Topics, func(t api.Topic) bool { return !c.has(wire.RightRead, t.Name) })
 		for i := range out.Topics {

@@ -125,6 +125,7 @@ var handlers = func() map[*wire.Op]handler {
 	handle(t, wire.PutTopic, (*call).putTopic)
 	handle(t, wire.GetTopic, (*call).getTopic)
 	handle(t, wire.ListTopics, (*call).listTopics)
+	handle(t, wire.PreviewTopicDeletion, (*call).previewTopicDeletion)
 	handle(t, wire.DeleteTopic, (*call).deleteTopic)
 	handle(t, wire.CompactTopic, (*call).compactTopic)
 	handle(t, wire.Commit, (*call).commit)

@@ -233,7 +233,7 @@ func TestAWaitingReadEndsWhenItsTopicOrItsNodeGoes(t *testing.T) {
 	n := open(t, api.ConsumerSettings{})
 	wait := wire.Selection{Freshness: wire.Freshness{Wait: long}}
 	topic, all := held(n, wire.Read, wire.ReadRequest{Topic: "t", Selection: wait}), held(n, wire.ReadAll, wire.ReadAllRequest{Selection: wait})
-	do(n, wire.DeleteTopic, wire.TopicRequest{Topic: "t"})
+	do(n, wire.DeleteTopic, wire.DeleteTopicRequest{Topic: "t"})
 	if _, err := topic(); !errors.Is(err, api.ErrTopicNotFound) {
 		t.Errorf("the topic was deleted: %v", err)
 	}

@@ -206,8 +206,8 @@ func TestADeletionLeavesBackupsAtOnceAndEveryFileWithinTheHour(t *testing.T) {
 
 			s.must(away.Close())
 			do(n.node, wire.DeleteConsumer, queue)
-			do(n.node, wire.DeleteTopic, wire.TopicRequest{Topic: "events"})
-			do(n.node, wire.DeleteTopic, wire.TopicRequest{Topic: "table"})
+			do(n.node, wire.DeleteTopic, wire.DeleteTopicRequest{Topic: "events"})
+			do(n.node, wire.DeleteTopic, wire.DeleteTopicRequest{Topic: "table"})
 			backup := s.backup(s.members[1])
 			if left := gone.countIn(backup) + quoted.countIn(backup); left > 0 {
 				t.Fatalf("a backup holds %d secrets", left)

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"time"
+
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/wire"
@@ -73,12 +75,45 @@ func (c *call) listTopics(*wire.Empty) (*wire.TopicList, error) {
 	})
 }
 
-func (c *call) deleteTopic(req *wire.TopicRequest) (*wire.Empty, error) {
-	if err := wire.CheckName("topic", req.Topic); err != nil {
+func (c *call) previewTopicDeletion(req *wire.TopicRequest) (*api.TopicDeletion, error) {
+	return inTopic(c, req.Topic, &wire.Freshness{}, func(v *fsm.View, t *log.Topic) (*api.TopicDeletion, error) {
+		defer c.pagingTurn()()
+		out, err := v.PreviewDeletion(t)
+		if err != nil {
+			return nil, err
+		}
+		out.Topic = describe(v, t)
+		return out, nil
+	})
+}
+
+// deleteTopic answers when the consumers, too, keep nothing of the topic.
+func (c *call) deleteTopic(req *wire.DeleteTopicRequest) (*wire.Empty, error) {
+	if err := check(wire.CheckName("topic", req.Topic), wire.CheckText("confirm", req.Confirm, api.MaxNameBytes)); err != nil {
 		return nil, err
 	}
-	return done(c, fsm.DeleteTopic, req)
+	out, err := writeHere(c, fsm.DeleteTopic, req)
+	if err != nil {
+		return nil, err
+	}
+	_, err = watch(c, within(eraseWait, fsm.AnyConsumer), func(v *fsm.View, last bool) (*wire.Empty, error) {
+		for con := range v.Consumers.WithOutgoing() {
+			if con.IsErasing(req.Topic) && last {
+				return nil, errUnreported()
+			} else if con.IsErasing(req.Topic) {
+				return nil, errNotYet
+			}
+		}
+		return out, nil
+	})
+	if err != nil {
+		return nil, errUnreported()
+	}
+	return out, nil
 }
+
+// eraseWait is long enough for millions of skipped records.
+const eraseWait = time.Minute
 
 func (c *call) compactTopic(req *wire.TopicRequest) (*api.Topic, error) {
 	step, err := inTopic(c, req.Topic, &wire.Freshness{}, func(v *fsm.View, t *log.Topic) (*fsm.CompactRequest, error) {

@@ -99,6 +99,7 @@ func (f figures) consumers(g gauges) {
 	pending := g.named("consumer_pending_records", "Records that the consumer has yet to pass.", "type", "name", "topic")
 	behind := g.named("consumer_behind_seconds", "The age of the oldest record that the consumer has yet to pass.", "type", "name", "topic")
 	inFlight := g.named("queue_in_flight_records", "Records that are with a worker.", "name")
+	stalled := g.named("queue_stalled", "1, only while a running queue does not hand out the records that it has.", "name", "reason")
 	dead := g.named("queue_dead_letters", "Dead letters that the queue holds.", "name")
 	for _, r := range f.Consumers {
 		kind := string(r.Type)
@@ -117,6 +118,9 @@ func (f figures) consumers(g gauges) {
 		if r.Queue != nil {
 			inFlight(float64(r.Queue.InFlight), r.Name)
 			dead(float64(r.Queue.DeadLetters), r.Name)
+			if r.Queue.Stalled != "" {
+				stalled(1, r.Name, string(r.Queue.Stalled))
+			}
 		}
 		for _, t := range r.Topics {
 			if t.Lag == nil || t.Pending == nil {

@@ -134,7 +134,7 @@ var glossary = map[string]string{
 	"ConsumerSettings.on_poison":         "What to do at a record that has failed too often. The default is halt.",
 	"ConsumerSettings.on_gap":            "What to do when unread records are gone. The default is halt.",
 	"ConsumerSettings.ack_timeout":       "How long a queue's worker has for a record. The default is 30s.",
-	"ConsumerSettings.max_in_flight":     "Bounds a queue's records that are out or waiting for a retry. The default is 1,000.",
+	"ConsumerSettings.max_in_flight":     "Bounds a queue's records that are with workers. The default is 1,000.",
 	"ConsumerSettings.max_dead_letters":  "The count at which a queue halts. The default is 10,000.",
 	"ConsumerSettings.ordered_by_key":    "Lets a queue have only one record of a key out at a time. It cannot change.",
 	"Backoff.initial":                    "The first pause. The default is 1s.",
@@ -193,6 +193,7 @@ var glossary = map[string]string{
 	"MissingRange.to":                 "The last missing position.",
 	"QueueCounts.in_flight":           "Records that are with a worker.",
 	"QueueCounts.waiting":             "Records that were returned or redriven, or are next for their key.",
+	"QueueCounts.stalled":             "Why a running queue does not hand out the records that it has: no worker has asked for some seconds, or the workers hold max_in_flight.",
 	"QueueCounts.dead_letters":        "Records that failed too often.",
 	"lag":                             "How many positions it trails the topic's high_water_mark by.",
 	"pending":                         "How many records are left, of any type. Under compaction it is an upper bound.",
@@ -250,7 +251,20 @@ var glossary = map[string]string{
 	"DeadLetterList.dead_letters":  "The dead letters, by position.",
 	"DeadLetter.time":              "When it became a dead letter.",
 	"DeadLettersRequest.positions": "The dead letters to act on. The default is all.",
-	"Count.count":                  "How many it acted on.",
+	"DeadLettersRequest.as_of":     "From a listing. The dead letters that have come since are left alone.",
+	"DeadLetterList.total":         "How many dead letters the queue has in all.",
+	"DeadLetterList.as_of":         "Stands for the dead letters that there are now, in a redrive or a purge.",
+
+	// Deleting a topic.
+	"DeleteTopicRequest.confirm": "From the preview. The deletion is then refused if the topic has gained a record since, or is another of the same name.",
+	"TopicDeletion.dead_letters": "The dead letters that would go, over all queues.",
+	"TopicDeletion.skipped":      "The entries that would go from the lists of skipped records, over all consumers.",
+	"TopicDeletion.consumers":    "Those that read the topic or keep something of its records, as far as the token sees them.",
+	"TopicDeletion.confirm":      "Holds a deletion to this preview.",
+	"ConsumerLoss.reads":         "Whether it reads the topic, and so would meet a gap.",
+	"ConsumerLoss.dead_letters":  "Its dead letters of the topic, with those that were redriven and are not done yet.",
+	"ConsumerLoss.skipped":       "The topic's entries in its list of skipped records.",
+	"Count.count":                "How many it acted on.",
 
 	// The cluster.
 	"leader":                          "The leader's name. It is empty while none is known.",

@@ -54,8 +54,10 @@ var notes = map[string]note{
 	"put-topic":     about("topics", "Settings that are left out keep their values. If nothing changes, the read or the append right will do."),
 	"get-topic":     about("topics", "Gives its settings, its size and its slowest consumers."),
 	"list-topics":   about("topics", "They are sorted by name. A token sees only its own."),
-	"delete-topic":  about("topics", "This cannot be undone. Consumers that had not read everything have a gap.", api.ErrWrongState),
+	"delete-topic":  about("topics", "This cannot be undone. Its dead letters go with it, and consumers that read it have a gap.", api.ErrWrongState, api.ErrConflict),
 	"compact-topic": about("topics", "Answers once they have reached the head."),
+
+	"preview-topic-deletion": about("topics", "It changes nothing. Give its confirm with the deletion.", api.ErrWrongState),
 
 	"append": about("records", "Takes one record, a list of them or NDJSON, as one commit. It also takes CloudEvents 1.0 in structured and batch mode, "+
 		"and in binary mode, where the ce- headers describe the event and the body is its data. An event that the topic has stored in the last 24 hours is left out.", api.ErrIdempotencyMismatch, api.ErrWrongState).reads("Idempotency-Key"),
@@ -114,8 +116,8 @@ var notes = map[string]note{
 	"nack":               about("queues", "Each is delivered again after the back-off, or is a dead letter after max_attempts.", api.ErrFenced),
 	"extend":             about("queues", "The new timeout counts from now.", api.ErrFenced),
 	"dead-letters":       about("queues", "They are sorted by position, and each has a copy of its record."),
-	"purge-dead-letters": about("queues", "This cannot be undone."),
-	"redrive":            about("queues", "Each starts again at its first attempt."),
+	"purge-dead-letters": about("queues", "This cannot be undone.", api.ErrWrongState),
+	"redrive":            about("queues", "Each starts again at its first attempt.", api.ErrWrongState),
 
 	"get-cluster":    about("cluster", "It needs no quorum.").forAnyToken(),
 	"init-cluster":   about("cluster", "It waits for the peers, and is harmless to repeat.", api.ErrWrongState),

@@ -31,6 +31,7 @@ var enums = map[reflect.Type]any{
 	reflect.TypeFor[api.HaltReason]():   []api.HaltReason{api.HaltPoison, api.HaltGap, api.HaltDiverged, api.HaltNoCheckpoint, api.HaltDeadLetters},
 	reflect.TypeFor[api.LeaseState]():   []api.LeaseState{api.Owned, api.Orphaned, api.Unclaimed},
 	reflect.TypeFor[api.Policy]():       []api.Policy{api.PolicyHalt, api.PolicySkip},
+	reflect.TypeFor[api.Stall]():        []api.Stall{api.StallNoWorker, api.StallMaxInFlight},
 	reflect.TypeFor[api.State]():        []api.State{api.Running, api.Paused, api.Halted, api.Rebuilding},
 	reflect.TypeFor[api.TopicKind]():    []api.TopicKind{api.Events, api.ReadModel},
 }

@@ -47,6 +47,9 @@ const (
 	// Unemitted: topic, projection's name, partition, then 0 and a type → a run of
 	// positions, or 1 and a position → nothing.
 	Unemitted Span = 0x3a
+	// Retries: consumer, topic, list, kind of row, … → a queue's jobs that wait for a
+	// retry, by position, by due time and by key.
+	Retries Span = 0x3b
 
 	// Globals: a name → the clocks, counters and lineage.
 	Globals Span = 0x40

@@ -308,6 +308,9 @@ type ExtendRequest struct {
 type DeadLetterList struct {
 	DeadLetters []DeadLetter `json:"dead_letters"`
 	More        bool         `json:"more"`
+	// Total counts all of the queue's dead letters, and AsOf stands for just those.
+	Total int    `json:"total"`
+	AsOf  uint64 `json:"as_of"`
 }
 
 // DeadLetter is an api.DeadLetter whose record is still encoded.
@@ -322,6 +325,8 @@ type DeadLetter struct {
 type DeadLettersRequest struct {
 	api.ConsumerKey
 	Positions []api.Position `json:"positions,omitzero" nonempty:""`
+	// AsOf, from a listing, leaves out the letters that have come since.
+	AsOf uint64 `json:"as_of,omitzero" positive:"" since:"2"`
 }
 
 // Count is how many things an operation acted on.

@@ -9,6 +9,12 @@ import (
 // Empty is a message without fields.
 type Empty struct{}
 
+// DeleteTopicRequest deletes a topic. Confirm, if given, is from an api.TopicDeletion.
+type DeleteTopicRequest struct {
+	Topic   string `json:"topic"`
+	Confirm string `json:"confirm,omitzero" since:"2"`
+}
+
 // TopicRequest names a topic.
 type TopicRequest struct {
 	Topic string `json:"topic"`

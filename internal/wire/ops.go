@@ -18,8 +18,10 @@ var (
 	PutTopic     = op[PutTopicRequest, PutTopicReply]("put-topic", "PUT", topicPath, RightAdmin, RetryOnce, "Create or update a topic")
 	GetTopic     = op[TopicRequest, api.Topic]("get-topic", "GET", topicPath, RightRead, RetryRead, "Describe a topic")
 	ListTopics   = op[Empty, TopicList]("list-topics", "GET", "/v1/topics", RightRead, RetryRead, "List the topics")
-	DeleteTopic  = op[TopicRequest, Empty]("delete-topic", "DELETE", topicPath, RightAdmin, RetryOnce, "Delete a topic and its records")
+	DeleteTopic  = op[DeleteTopicRequest, Empty]("delete-topic", "DELETE", topicPath, RightAdmin, RetryOnce, "Delete a topic and its records")
 	CompactTopic = op[TopicRequest, api.Topic]("compact-topic", "POST", topicPath+"/compact", RightAdmin, RetryFreely, "Run compaction and retention now")
+
+	PreviewTopicDeletion = op[TopicRequest, api.TopicDeletion]("preview-topic-deletion", "GET", topicPath+"/deletion", RightAdmin, RetryRead, "Count what deleting a topic would remove")
 
 	Commit     = op[Batch, Outcomes]("commit", "POST", "/v1/commit", RightAppend, RetryOnce, "Append, move checkpoints and acknowledge in one step")
 	GetReceipt = op[ReceiptRequest, api.Committed]("get-receipt", "GET", "/v1/receipt", RightAppend, RetryRead, "Look up an idempotency key")

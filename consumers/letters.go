@@ -1,0 +1,81 @@
+package consumers
+
+import (
+	"iter"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/log"
+)
+
+// A dead letter is two rows: a small one that lists it, and a copy of its record,
+// which outlives the topic's retention. A redrive turns the first into a job, and
+// leaves the second until that job is acknowledged.
+
+// Letter is the row that lists a dead letter.
+type Letter struct {
+	Topic     log.TopicID `json:"topic"`
+	Partition int         `json:"partition"`
+	Key       string      `json:"key,omitzero"`
+	Attempts  int         `json:"attempts"`
+	Error     string      `json:"error"`
+	Time      int64       `json:"time"`
+	// Serial orders letters by when they came. It is 0 in those of format 1.
+	Serial uint64 `json:"serial,omitzero"`
+}
+
+// LetterKey returns the key of a [Letter].
+func (c *Consumer) LetterKey(p api.Position) []byte {
+	return store.DeadLetters.Key(uint64(c.ID), 0, uint64(p))
+}
+
+// CopyKey returns the key of the copy of a dead letter's record.
+func (c *Consumer) CopyKey(p api.Position) []byte {
+	return store.DeadLetters.Key(uint64(c.ID), 1, uint64(p))
+}
+
+// Letters yields the dead letters after a position.
+func (c *Consumer) Letters(env *Env, after api.Position) iter.Seq2[api.Position, Letter] {
+	return func(yield func(api.Position, Letter) bool) {
+		for key, value := range env.Rows.Rows(c.LetterKey(min(after, log.End)+1), c.CopyKey(0)) {
+			if !yield(api.Position(store.LastNumber(key)), store.Decode[Letter](value)) {
+				return
+			}
+		}
+	}
+}
+
+// Copy returns the record of a dead letter, or of a redriven job.
+func (c *Consumer) Copy(env *Env, p api.Position) (wire.Record, bool) {
+	value, ok := env.Rows.Get(c.CopyKey(p))
+	if !ok {
+		return wire.Record{}, false
+	}
+	if list, err := wire.ParseRecords(value); err == nil {
+		for rec := range list.All() {
+			return *rec, true
+		}
+	}
+	store.Corrupt("dead letter %d of %s is malformed", p, c.Key)
+	return wire.Record{}, false
+}
+
+// redriven sums up a partition's redriven jobs.
+func (c *Consumer) redriven(env *Env, p Part) (left log.Backlog) {
+	if l := c.retryList(p.Topic.ID, p.Partition, true); l != nil {
+		left.Records, left.First = l.Jobs, l.First
+	}
+	for _, j := range c.Jobs {
+		if j.Redriven && j.Topic == p.Topic.ID && j.Partition == p.Partition {
+			if left.Records++; left.First == 0 || j.Position < left.First {
+				left.First = j.Position
+			}
+		}
+	}
+	if left.First != 0 {
+		rec, _ := c.Copy(env, left.First)
+		left.Time = rec.Time
+	}
+	return left
+}

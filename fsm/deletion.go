@@ -1,0 +1,70 @@
+package fsm
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/log"
+)
+
+// confirmation changes when a topic gains a record, or another topic takes its name.
+func confirmation(t *log.Topic) string { return fmt.Sprintf("%d-%d", t.ID, t.HighWaterMark) }
+
+func checkDeletable(t *log.Topic) *api.Error {
+	if t.Projection == "" {
+		return nil
+	}
+	err := api.ErrWrongState.Errorf("topic %q is a table of projection %q; rebuild the projection to empty it, or delete the projection first", t.Name, t.Projection)
+	err.Topic = t.Name
+	return err
+}
+
+// PreviewDeletion returns what would go with a topic. It leaves Topic to the caller.
+func (v *View) PreviewDeletion(t *log.Topic) (*api.TopicDeletion, *api.Error) {
+	if err := checkDeletable(t); err != nil {
+		return nil, err
+	}
+	out := new(api.TopicDeletion)
+	if v.Uses(2) {
+		out.Confirm = confirmation(t)
+	}
+	for c := range v.Consumers.All() {
+		if loss := c.PreviewErasure(v.Env, t.Name); loss.Reads || loss.DeadLetters+loss.Skipped > 0 {
+			out.DeadLetters, out.Skipped, out.Consumers = out.DeadLetters+loss.DeadLetters, out.Skipped+loss.Skipped, append(out.Consumers, loss)
+		}
+	}
+	return out, nil
+}
+
+func (s *state) deleteTopic(req *wire.DeleteTopicRequest) (*wire.Empty, *api.Error) {
+	t, err := s.log.Find(req.Topic)
+	if err == nil {
+		err = checkDeletable(t)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if req.Confirm != "" && req.Confirm != confirmation(t) {
+		err := api.ErrConflict.Errorf("topic %q has been appended to or made again since the preview, so it was not deleted; preview it again", t.Name)
+		err.Topic, err.Position = t.Name, t.HighWaterMark
+		return nil, err
+	}
+	s.removeTopics([]string{t.Name}, func() { s.log.Delete(t.ID) })
+	if s.Uses(2) {
+		s.eraseCopies(t)
+	}
+	return none, nil
+}
+
+// eraseCopies removes what is kept of a deleted topic outside the log.
+func (s *state) eraseCopies(t *log.Topic) {
+	for _, c := range slices.Collect(s.consumers.WithOutgoing()) {
+		if c.MayHaveRead(t.Name) {
+			c = c.Clone()
+			c.EraseTopic(s.env, t.Name)
+			s.put(c)
+		}
+	}
+}

@@ -1,0 +1,117 @@
+package fsm_test
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/wire"
+)
+
+func (l *leader) previewDeletion(topic string) (preview *api.TopicDeletion) {
+	l.read(func(v *fsm.View) {
+		var err *api.Error
+		if preview, err = v.PreviewDeletion(v.Named(topic)); err != nil {
+			l.t.Fatal(err)
+		}
+	})
+	return preview
+}
+
+// holds reports whether any row has the text in it.
+func (r *replica) holds(text string) (found bool) {
+	r.read(func(v *fsm.View) {
+		for key, value := range v.Rows.Rows(store.Replication.Key(), []byte{0xff}) {
+			found = found || bytes.Contains(key, []byte(text)) || bytes.Contains(value, []byte(text))
+		}
+	})
+	return found
+}
+
+func TestDeletingATopicTakesEveryCopyOfItsRecords(t *testing.T) {
+	for _, stillRead := range []bool{true, false} {
+		q := newWorkQueue(newLeader(t, 0), api.ConsumerSettings{Topics: []string{"t", "u"}, MaxAttempts: 1, OrderedByKey: new(true)})
+		fail := func(receipts []string, text string, transient bool) {
+			mustRun(q.leader, fsm.Nack, wire.NackRequest{ConsumerKey: q.key, Receipts: receipts, Error: text, Transient: transient, Delay: new(time.Hour)})
+		}
+		q.add("u", "other")
+		q.add("t", "secret-dead", "secret-redriven", "secret-redriven-and-waiting", "secret-waiting")
+		fail(q.take(1, 1), "no", false)
+		fail(q.take(3, 2, 3, 4), "bad secret", false)
+		fail(q.take(1, 5), "bad secret", true)
+		mustRun(q.leader, fsm.Redrive, wire.DeadLettersRequest{ConsumerKey: q.key, Positions: []api.Position{3, 4}})
+		fail(q.take(2, 3, 4)[1:], "bad secret", true)
+		if !stillRead {
+			mustRun(q.leader, fsm.Declare, wire.DeclareRequest{ConsumerKey: q.key, ConsumerSettings: api.ConsumerSettings{Topics: []string{"u"}, Version: 2}})
+		}
+
+		preview := q.previewDeletion("t")
+		if want := []api.ConsumerLoss{{ConsumerKey: q.key, Reads: stillRead, DeadLetters: 3}}; preview.DeadLetters != 3 || !reflect.DeepEqual(preview.Consumers, want) {
+			t.Errorf("the preview is %+v", preview)
+		}
+		mustRun(q.leader, fsm.DeleteTopic, wire.DeleteTopicRequest{Topic: "t", Confirm: preview.Confirm})
+		if q.holds("secret") {
+			t.Error("something of the records is left")
+		}
+		q.want(api.QueueCounts{DeadLetters: 1}, 0)
+		q.consumer(q.key, func(v *fsm.View, c *consumers.Consumer) {
+			if dead := listDead(v, c); !slices.Equal(dead, []api.Position{1}) {
+				t.Errorf("the dead letters are %v", dead)
+			}
+		})
+		replay(t, q.leader, 1, nil)
+	}
+}
+
+func TestDeletingATopicTakesItsSkippedRecordsHoweverMany(t *testing.T) {
+	const many = 1100
+	q := newWorkQueue(newLeader(t, 0), api.ConsumerSettings{Topics: []string{"t", "u"}})
+	route := api.ConsumerKey{Type: api.Route, Name: "r"}
+	mustRun(q.leader, fsm.Declare, wire.DeclareRequest{ConsumerKey: route, ConsumerSettings: api.ConsumerSettings{
+		Topics: []string{"t", "u"}, MaxAttempts: 1, OnPoison: api.PolicySkip,
+	}})
+	q.add("u", "k")
+	q.add("t", slices.Repeat([]string{"k"}, many)...)
+	page, err := q.poll(wire.PollRequest{ConsumerKey: route, Instance: "A", Limit: 2 * many})
+	must(t, err)
+	for rec := range page.Records.All() {
+		lease := page.Leases[slices.IndexFunc(page.Leases, func(l api.Lease) bool { return l.Topic == rec.Topic && l.Partition == rec.Partition })]
+		mustRun(q.leader, fsm.Fail, wire.FailRequest{ConsumerKey: route, Lease: lease.Token, Position: rec.Position, Error: fmt.Sprint("secret of ", rec.Topic)})
+	}
+	if preview := q.previewDeletion("t"); preview.Skipped != many {
+		t.Errorf("the preview is %+v", preview)
+	}
+	mustRun(q.leader, fsm.DeleteTopic, wire.DeleteTopicRequest{Topic: "t"})
+	q.restart()
+	q.pass(time.Millisecond)
+	q.consumer(route, func(_ *fsm.View, c *consumers.Consumer) {
+		if c.IsErasing("t") || q.holds("secret of t") || !q.holds("secret of u") {
+			t.Errorf("only the other topic's record should be left, and %d are", q.rowsIn(store.Skipped))
+		}
+	})
+}
+
+func TestADeletionIsHeldToItsPreview(t *testing.T) {
+	q := newWorkQueue(newLeader(t, 0), api.ConsumerSettings{})
+	for name, change := range map[string]func(){
+		"an append": func() { q.add("t", "k") },
+		"another topic of the name": func() {
+			mustRun(q.leader, fsm.DeleteTopic, wire.DeleteTopicRequest{Topic: "t"})
+			mustRun(q.leader, fsm.PutTopic, wire.PutTopicRequest{Topic: "t"})
+		},
+	} {
+		preview := q.previewDeletion("t")
+		change()
+		if _, err := run(q.leader, fsm.DeleteTopic, wire.DeleteTopicRequest{Topic: "t", Confirm: preview.Confirm}); !errors.Is(err, api.ErrConflict) {
+			t.Errorf("after %s: got %v", name, err)
+		}
+	}
+}
