@@ -80,6 +80,7 @@ func (c *Consumer) Declare(env *Env, req *wire.DeclareRequest) *api.Error {
 	case isTrue(s.OrderedByKey) != isTrue(old.OrderedByKey):
 		return wire.Invalid("ordered_by_key", "it cannot change; declare another queue")
 	case s.Version > old.Version:
+		c.succeed(env, s)
 		return c.changeVersion(env, s, req.Force)
 	}
 	for _, list := range []struct {
@@ -106,7 +107,6 @@ func (c *Consumer) CheckVersion(version int) *api.Error {
 
 func (c *Consumer) changeVersion(env *Env, s api.ConsumerSettings, force bool) *api.Error {
 	c.Hold, c.Sightings = Hold{}, nil
-	c.succeed(env, s)
 	c.Former = keepLast(c.Former, definition(c.Settings), keptVersions)
 	c.Settings = s
 	for _, in := range slices.Clone(c.Group.Instances) {

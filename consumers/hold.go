@@ -31,7 +31,9 @@ func (c *Consumer) HoldForReset(env *Env, req *api.Reset, bounds Bounds) (uint64
 			j.Withdraw()
 		}
 	}
-	c.Hold = Hold{Serial: env.Serial(), Until: env.Now.Add(HoldTTL)}
+	if c.Hold.Until = env.Now.Add(HoldTTL); c.Hold.Serial == 0 { // A retry must not void its first attempt's count.
+		c.Hold.Serial = env.Serial()
+	}
 	return c.Hold.Serial, nil
 }
 

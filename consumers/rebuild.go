@@ -55,6 +55,9 @@ func (c *Consumer) StartRebuild(env *Env, req *api.Rebuild) *api.Error {
 			return wire.Invalid("force", "version %d of %s reads topic %q, where it no longer has a checkpoint; force it, to begin there at the consumer's start", s.Version, c.Key, name)
 		}
 	}
+	if !req.EmitAgain { // A version that follows another emits for nothing that one has applied.
+		c.succeed(env, s)
+	}
 	return c.changeVersion(env, s, req.Force)
 }
 

@@ -38,7 +38,7 @@ func (s *state) rebuild(req *wire.RebuildRequest) (*wire.Empty, *api.Error) {
 	if err != nil {
 		return nil, err
 	}
-	if old := s.consumers.Outgoing(c); old != nil && old.Settings.Version == req.Version {
+	if old := s.consumers.Outgoing(c); old != nil && old.Settings.Version == req.Version && !req.EmitAgain {
 		old = old.Clone()
 		old.Reinstate(s.env, c)
 		s.retire(c, old)
