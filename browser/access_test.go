@@ -54,7 +54,7 @@ func TestEachTokenGetsTheViewThatItsRightsAllow(t *testing.T) {
 	p.keys("not a token" + kb.Enter)
 	p.sees("[role=alert]", "no spaces")
 	p.fill("Token", "wrong"+kb.Enter)
-	p.sees("[role=alert]", "does not know that token")
+	p.sees("[role=alert]", "The token is unknown")
 	p.inspect("sign-in")
 	p.fill("Token", rootSecret+kb.Enter)
 	p.reads("a.name", "orders payroll")
@@ -91,7 +91,7 @@ func TestEachTokenGetsTheViewThatItsRightsAllow(t *testing.T) {
 	p.until("document.querySelectorAll('header.page button, .card > header .actions > button, [type=checkbox]').length", "0")
 	p.inspect("read-only")
 	n.asRoot("DELETE /v1/tokens/worker", "")
-	p.sees("main", "may have been revoked")
+	p.sees("main", "revoked")
 
 	for _, secret := range []string{rootSecret, reader, worker, monitor} {
 		if p.asked(secret) > 0 || p.asked("/v1/topics") == 0 {

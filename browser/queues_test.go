@@ -40,3 +40,37 @@ func TestDeadLettersAreListedRedrivenAndDeleted(t *testing.T) {
 	p.sees("main", "No dead letters")
 	c.is("RUNNING", 26)
 }
+
+func TestRedrivingAllTakesOnlyWhatWasShown(t *testing.T) {
+	n := withTopic(t, 1, 35)
+	c := n.declare("queue/mail", `{"topics": ["orders"], "start": "earliest", "max_attempts": 1}`)
+	c.reject(29, "mailbox is full")
+	p := open(t, n.URL, "#/queues/mail")
+	p.press("Redrive all…")
+	c.reject(6, "no such user")
+	p.sees(".stats", "Dead letters 35")
+	p.sees("dialog", "Redrive all 29 dead letters?")
+	p.press("Redrive")
+	p.sees(".toast", "Redrove 29 dead letters.")
+	p.lists(30, 35, 1)
+}
+
+func TestTheOverviewNamesAQueueWithoutAWorkerAndAPauseBesideDeadLetters(t *testing.T) {
+	n := withTopic(t, 1, 2)
+	c := n.declare("queue/mail", `{"topics": ["orders"], "start": "earliest", "max_attempts": 1}`)
+	c.reject(2, "mailbox is full")
+	c.post("pause", "")
+	p := open(t, n.URL, "")
+	p.sees(".verdict", "queue/mail is paused", "queue/mail has 2 dead letters")
+
+	c.post("resume", "")
+	c.post("redrive", "")
+	p.sees(".verdict", "queue/mail has 2 records pending, and no worker takes them")
+	c.post("ack", fillIn(`{"receipts": §}`, c.take(2)))
+	p.sees(".verdict", "All is well")
+	n.orders(3, 3)
+	p.sees(".verdict", "queue/mail has 1 record pending, and no worker")
+	p.inspect("no-worker")
+	p.press("queue/mail")
+	p.sees("main", "Jobs are ready, and no worker takes them.")
+}

@@ -12,6 +12,7 @@ import {shell, windowTitle} from './parts/shell.js';
 import {onShortcut} from './parts/shortcuts.js';
 import {dismissToast, toastView} from './parts/toast.js';
 
+/** @import {Problem} from './lib/api.js' */
 /** @import {Page} from './pages/index.js' */
 
 const nextWorld = succession(), nextPage = succession();
@@ -30,15 +31,15 @@ function connect(token) {
   navigate();
 }
 
-/** @param {boolean} refused Whether a token was tried. */
-function askForToken(refused) {
+/** @param {Problem} [refusal] Of the token that was tried, if any. */
+function askForToken(refusal) {
   nextWorld();
   nextPage();
   setToken('');
   closeDialog();
   dismissToast();
   world = undefined;
-  page = signInPage(refused, connect);
+  page = signInPage(refusal, connect);
   redraw();
   queueMicrotask(() => document.querySelector('input')?.focus());
 }
@@ -64,10 +65,10 @@ function view() {
   if (!world) return page.view();
   // Until the node has answered once, nobody knows whether it wants a token.
   if (!world.cluster.data && !world.cluster.error) return h('p.loading', {role: 'status'}, 'Connecting…');
-  return [shell(world, page, hasToken() ? () => askForToken(false) : undefined), dialogView(), toastView()];
+  return [shell(world, page, hasToken() ? () => askForToken() : undefined), dialogView(), toastView()];
 }
 
-session.addEventListener('refused', () => world && askForToken(hasToken()));
+session.addEventListener('refused', event => world && askForToken(hasToken() ? /** @type {CustomEvent} */ (event).detail : undefined));
 addEventListener('hashchange', navigate);
 addEventListener('keydown', event => world && onShortcut(event));
 connect();

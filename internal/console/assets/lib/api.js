@@ -32,7 +32,7 @@ export function asProblem(error) {
   throw error;
 }
 
-/** Tells of `refused` when the node wants a token, or another one. */
+/** Tells of `refused` when the node wants a token, or another one. The event's detail is the {@link Problem}. */
 export const session = new EventTarget();
 
 let token = '';
@@ -82,7 +82,7 @@ export async function call(method, path, {query = {}, body, signal, timeout = de
   } catch { /* There was no answer, or one from something between here and the node. */ }
 
   if (typeof reply?.code === 'string' && typeof reply.detail === 'string') {
-    if (reply.code === 'unauthenticated' && sent === token) session.dispatchEvent(new Event('refused'));
+    if (reply.code === 'unauthenticated' && sent === token) session.dispatchEvent(new CustomEvent('refused', {detail: new Problem(reply)}));
     throw new Problem(reply);
   }
   const detail = status >= 300 ? `something other than logd answered, with status ${status}` : 'the node did not answer';

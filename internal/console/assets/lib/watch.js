@@ -24,10 +24,10 @@ const longestInterval = 30_000;
  * @template T
  * @param {AbortSignal} signal Ends the watch.
  * @param {() => Promise<T>} load
- * @param {{once?: boolean, seen?: (data: T) => void}} [options] `once` stops at the first reply.
+ * @param {{once?: boolean, every?: number, seen?: (data: T) => void}} [options] `once` stops at the first reply.
  * @returns {Watched<T>}
  */
-export function watch(signal, load, {once = false, seen} = {}) {
+export function watch(signal, load, {once = false, every = interval, seen} = {}) {
   let timer = 0, turn = 0, asking = false, again = false;
   /** @type {Watched<T>} */
   const watched = {at: 0, refresh, renew};
@@ -53,7 +53,7 @@ export function watch(signal, load, {once = false, seen} = {}) {
     redraw();
     // A token's rights never change, and each refusal counts in the node's metrics.
     if (error?.code === 'forbidden' || (once && !again && !error?.passing)) return;
-    timer = setTimeout(refresh, again ? 0 : error ? interval : Math.min(Math.max(interval, 4 * (Date.now() - began)), longestInterval));
+    timer = setTimeout(refresh, again ? 0 : error ? interval : Math.min(Math.max(every, 4 * (Date.now() - began)), longestInterval));
   }
 
   refresh();

@@ -4,12 +4,14 @@ import {consumerAddress} from '../lib/address.js';
 import {age, bytes, count, plural} from '../lib/format.js';
 import {backlog, consumerName, haltCause, ownerCount, rebuildUnderWay} from './report.js';
 
-/** @import {Cluster, Member, Report} from './types.js' */
+/** @import {Cluster, Member, Report, Token} from './types.js' */
 /** @import {World} from './world.js' */
 /** @typedef {{tone: 'bad' | 'warn', subject: string, text: string, detail?: string, href?: string}} Finding */
 
 // These are the thresholds of the alerts in deploy/prometheus.
 const farBehindSeconds = 900, farBehindEntries = 5000;
+/** A token is about to expire in the last quarter of its life, but for no longer than this. */
+const expiryWarning = 7 * 86_400_000;
 
 /** @type {Record<string, string>} */
 export const stallCauses = {no_worker: 'no worker takes them', max_in_flight: 'as many are in flight as max_in_flight allows'};
@@ -21,6 +23,7 @@ export function findings(world) {
     ...clusterFindings(world.cluster.data, world.status.data?.problem),
     ...(world.members ?? []).map(memberFinding),
     ...(world.consumers.data ?? []).flatMap(consumerFindings),
+    ...tokenFindings(world.tokens?.data ?? []),
   ].filter(finding => finding !== undefined);
   return [...all.filter(f => f.tone === 'bad'), ...all.filter(f => f.tone === 'warn')];
 }
@@ -41,6 +44,17 @@ function memberFinding({name: subject, reachable, error, low_disk, disk_free_byt
   return undefined;
 }
 
+/** @param {Token[]} tokens @returns {(Finding | undefined)[]} */
+function tokenFindings(tokens) {
+  return tokens.map(({name, created, expires, suspended}) => {
+    const subject = `Token ${name}`, end = expires ? Date.parse(expires) : Infinity, left = end - Date.now();
+    if (left <= 0) return undefined;
+    if (suspended) return {tone: 'warn', subject, text: 'is refused since a restore, until you confirm or revoke it', detail: `logd token confirm ${name}`};
+    if (left < Math.min(expiryWarning, (end - Date.parse(created)) / 4)) return {tone: 'warn', subject, text: `expires in ${age(left / 1000)}`};
+    return undefined;
+  });
+}
+
 /** Everything that is amiss with a consumer, the worst first. @param {Report} report @returns {Finding[]} */
 export function consumerFindings(report) {
   const {halt, queue, state, last_error, superseded} = report, {pending, behind} = backlog(report);
@@ -52,7 +66,7 @@ export function consumerFindings(report) {
 
   if (halt) add('bad', `halted because ${haltCause(halt)}`, halt.error);
   if (superseded?.command) add('bad', `has only instances of version ${superseded.version}, and none of version ${report.settings.version}`, superseded.command);
-  if (state === 'PAUSED') add('warn', `is paused${pending ? `, with ${plural(pending, 'record')} pending` : ''}`);
+  if (state === 'PAUSED') add('warn', `is paused${report.paused_by_restore ? ' by a restore' : ''}${pending ? `, with ${plural(pending, 'record')} pending` : ''}`);
   if (queue?.dead_letters) add('warn', `has ${plural(queue.dead_letters, 'dead letter')}`);
   if (stopped && rebuildUnderWay(report)) add('warn', 'has an unfinished rebuild');
   if (stopped || superseded?.command) return list;

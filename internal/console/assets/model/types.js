@@ -54,6 +54,7 @@
  * @property {string} type
  * @property {string} name
  * @property {'RUNNING' | 'PAUSED' | 'HALTED' | 'REBUILDING'} state
+ * @property {boolean} [paused_by_restore]
  * @property {Halt} [halt]
  * @property {{topics: string[], tables?: string[], version: number, reset_hook?: boolean, [name: string]: unknown}} settings
  * @property {string} [last_error]
@@ -98,6 +99,7 @@
  * @property {{received_bytes: number, total_bytes: number}} [snapshot]
  */
 
+/** @typedef {{name: string, created: string, expires?: string, suspended?: boolean}} Token */
 /** @typedef {{name?: string, append?: string[], consume?: string[], admin?: string[]}} Caller */
 
 /** @typedef {{cluster_id: string, name: string, leader: string, head: number, members: Member[], problem?: string}} Cluster */

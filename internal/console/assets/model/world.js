@@ -5,18 +5,22 @@ import {watch} from '../lib/watch.js';
 import {Trends} from './trends.js';
 
 /** @import {Watched} from '../lib/watch.js' */
-/** @import {Caller, Cluster, Report} from './types.js' */
+/** @import {Caller, Cluster, Report, Token} from './types.js' */
 
 /**
  * A node answers for itself at once, so this much silence means that it is gone. It leaves
  * time to wait for one of the browser's six connections, which all tabs share.
  */
 const pulseTimeout = 8000;
+/** Tokens change seldom, and may be thousands. */
+const tokensInterval = 15_000;
 
 export class World {
   trends = new Trends();
   /** Positions given out a second, between the last two looks. @type {number | undefined} */
   rate;
+  /** Only for a token that may list them. @type {Watched<Token[]> | undefined} */
+  tokens;
 
   /** @param {AbortSignal} signal */
   constructor(signal) {
@@ -33,7 +37,13 @@ export class World {
       return cluster;
     });
     /** @type {Watched<Caller>} */
-    this.caller = watch(signal, () => call('GET', ['whoami'], {signal}), {once: true});
+    this.caller = watch(signal, () => call('GET', ['whoami'], {signal}), {
+      once: true,
+      seen: ({name, admin}) => {
+        if (!name || !admin?.includes('*')) return;
+        this.tokens = watch(signal, async () => (await call('GET', ['tokens'], {signal})).tokens, {every: tokensInterval});
+      },
+    });
     /** The same with each member's figures, which needs the monitor right. @type {Watched<Cluster>} */
     this.status = watch(signal, () => call('GET', ['cluster', 'status'], {signal}));
     /** @type {Watched<Report[]>} */

@@ -57,10 +57,10 @@ function verdict(world) {
     h('header', h('h2', headline), h('span.muted',
       unknown ? `The health of ${unknown} is ${forbidden ? 'hidden from your token' : 'not known just now'}.` :
       tone === 'good' && `Every member answers, and no consumer ${hasToken() ? 'that your token covers ' : ''}is halted, paused, failing or far behind.`)),
-    list.length > 0 && h('ul', list.slice(0, maxFindings).map(({tone, subject, text, detail, href}) => h('li.row', {key: `${subject} ${tone} ${text.replace(/[\d,.]+/g, '')}`},
+    list.length > 0 && h('ul', list.slice(0, maxFindings).map(({tone, subject, text, detail, href}) => h('li.row', {key: `${subject} ${tone} ${text.replace(/\d.*?( |$)/g, '')}`},
       badge(tone, tone === 'bad' ? 'Fault' : 'Warning'),
       h('div', href ? h('a', {href}, subject) : h('strong', subject), ` ${text}`, detail && h('p', h('code', clip(detail, 400))))))),
-    list.length > maxFindings && h('footer.muted', `And ${count(list.length - maxFindings)} more, which the lists of consumers and queues show.`));
+    list.length > maxFindings && h('footer.muted', `And ${count(list.length - maxFindings)} more.`));
 }
 
 const firstSteps = () => card('First steps', h('span.muted', 'Nothing has been appended yet'), h('ol.steps',

@@ -2,18 +2,19 @@
 
 import {h} from '../lib/dom.js';
 import {brand} from '../parts/shell.js';
-import {field, form, notice, textInput} from '../parts/widgets.js';
+import {field, form, notice, sentence, textInput} from '../parts/widgets.js';
 
+/** @import {Problem} from '../lib/api.js' */
 /** @import {Page} from './index.js' */
 
 /**
- * @param {boolean} refused Whether the node has just refused a token.
+ * @param {Problem | undefined} refusal Why the node has just refused a token.
  * @param {(token: string) => void} signIn
  * @returns {Page}
  */
-export function signInPage(refused, signIn) {
+export function signInPage(refusal, signIn) {
   const draft = {token: ''};
-  let complaint = refused ? 'The node does not know that token. It may have been revoked.' : '';
+  let complaint = refusal ? sentence(refusal) : '';
 
   function submit() {
     const token = draft.token.trim();

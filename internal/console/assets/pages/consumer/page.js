@@ -52,6 +52,7 @@ export function consumerPage(key, world, signal) {
       }),
       loaded(report, `this ${isQueue ? 'queue' : 'consumer'}`, r => [
         controls.rightsNotice(r),
+        r.paused_by_restore && notice('warn', 'A restore paused it, since it may already have acted on records that it will now get again.'),
         halt(r),
         supersededNotice(r),
         rebuildCard(r),
