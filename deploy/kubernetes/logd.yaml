@@ -39,7 +39,9 @@ spec:
   replicas: 3
   # No node is ready without a majority, so none may wait for another to be.
   podManagementPolicy: Parallel
-  minReadySeconds: 10
+  # With that policy a rolling update stops a pod while another is down, and it ignores
+  # the disruption budget. The upgrade in containers.md evicts the pods instead.
+  updateStrategy: {type: OnDelete, rollingUpdate: null}
   selector:
     matchLabels: {app: logd}
   template:

@@ -3,11 +3,14 @@ package operations
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"go.yaml.in/yaml/v3"
@@ -81,13 +84,15 @@ func TestFirstDeploymentIsWatchedQuietAndAcceptedByItsCheckers(t *testing.T) {
 func (m *machines) prepare(section string) (script string) {
 	needPrograms(m.t, "bash", "mkdir")
 	script = commands(m.t, "containers.md#"+section)
+	// A command in a pod reaches its node at 127.0.0.1, which here is one of these.
+	script = strings.Replace(script, "'logd=", "'logd=10.0.0.1,10.0.0.2,10.0.0.3,", 1)
 	m.shell("set -e\n" + strings.Join(regexp.MustCompile(`(?m)^(logd cert|logd token|mkdir) .*`).FindAllString(script, -1), "\n"))
 	return script
 }
 
 // contain starts container i as a process. Its mounts map a path inside to one outside,
-// and its hosts' names become the machines' addresses.
-func (m *machines) contain(i int, hosts, args, env []string, mounts map[string]string) {
+// and its hosts' names become the machines' addresses. It returns how to start it again.
+func (m *machines) contain(i int, hosts, args, env []string, mounts map[string]string) (start func()) {
 	root := m.path(fmt.Sprint("container", i))
 	for inside, outside := range mounts {
 		check(m.t, os.MkdirAll(filepath.Dir(root+inside), 0o700))
@@ -101,7 +106,11 @@ func (m *machines) contain(i int, hosts, args, env []string, mounts map[string]s
 	place := func(list []string) []string {
 		return strings.Fields(strings.NewReplacer(pairs...).Replace(strings.Join(list, " ")))
 	}
-	check(m.t, m.start(hosts[i], append([]string{m.path("bin/logd")}, place(args)...), place(env)))
+	start = func() {
+		check(m.t, m.start(hosts[i], append([]string{m.path("bin/logd")}, place(args)...), place(env)))
+	}
+	start()
+	return start
 }
 
 // found founds the cluster through a name that clients are told to use, and uses it.
@@ -150,8 +159,9 @@ func TestTheComposeFileStartsACluster(t *testing.T) {
 	m.found("127.0.0.1")
 }
 
-func TestTheStatefulSetStartsACluster(t *testing.T) {
+func TestTheStatefulSetStartsAClusterThatAnUpgradeLeavesItsMajority(t *testing.T) {
 	m := newMachines(t)
+	needPrograms(t, "curl", "jq")
 	script := m.prepare("Kubernetes")
 	type probe struct {
 		Get struct{ Path, Scheme string } `yaml:"httpGet"`
@@ -161,6 +171,7 @@ func TestTheStatefulSetStartsACluster(t *testing.T) {
 		Spec     struct {
 			Service  string `yaml:"serviceName"`
 			Replicas int
+			Update   struct{ Type string } `yaml:"updateStrategy"`
 			Template struct {
 				Spec struct {
 					Containers []struct {
@@ -187,6 +198,7 @@ func TestTheStatefulSetStartsACluster(t *testing.T) {
 		pods = append(pods, fmt.Sprint(set.Metadata.Name, "-", i))
 		hosts = append(hosts, pods[i]+"."+set.Spec.Service)
 	}
+	starts := map[string]func(){}
 	for i, pod := range pods {
 		mounts := map[string]string{}
 		for _, mount := range container.Mounts {
@@ -202,7 +214,7 @@ func TestTheStatefulSetStartsACluster(t *testing.T) {
 		for j := range args {
 			args[j] = strings.ReplaceAll(args[j], "$(POD)", pod)
 		}
-		m.contain(i, hosts, args, nil, mounts)
+		starts[pod] = m.contain(i, hosts, args, nil, mounts)
 	}
 
 	config := m.tls()
@@ -218,4 +230,30 @@ func TestTheStatefulSetStartsACluster(t *testing.T) {
 	}
 	m.found(hosts[0] + ".events.svc")
 	eventually(t, "the pod is ready", func() bool { return passes(container.Readiness) })
+
+	if set.Spec.Update.Type != "OnDelete" {
+		t.Error("a new image would restart a pod while another is down")
+	}
+	// The last pod is down until the upgrade has had to wait for it.
+	_ = m.stop(hosts[2], syscall.SIGKILL)
+	var evictions, waits atomic.Int64
+	kubernetes := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		pod := r.URL.Path[1:]
+		if pod == "sleep" {
+			waits.Add(1)
+			starts[pods[2]]()
+			return
+		}
+		if evictions.Add(1); waits.Load() == 0 {
+			t.Errorf("%s was evicted while %s was down", pod, pods[2])
+		}
+		_ = m.stop(pod+"."+set.Spec.Service, syscall.SIGTERM)
+		starts[pod]()
+	}))
+	defer kubernetes.Close()
+	upgrade := strings.ReplaceAll(commands(t, "containers.md#Upgrading on Kubernetes"), "--wait 2m", "--wait 3s")
+	m.shell(readFile("testdata/kubectl.sh")+upgrade, "KUBERNETES="+kubernetes.URL)
+	if evictions.Load() != 3 {
+		t.Errorf("%d pods were evicted", evictions.Load())
+	}
 }

@@ -135,6 +135,8 @@ type site struct {
 	*machines
 	systemd    string
 	shop, root *client.Client
+	// atStartLimit holds the hosts on which systemd refuses to start the node.
+	atStartLimit sync.Map
 }
 
 const orders = "shop.orders"
@@ -163,8 +165,13 @@ func (s *site) do(script string) string {
 	return s.shell(readFile("testdata/prelude.sh")+script, "HOSTS="+s.path("hosts"), "SYSTEMD="+s.systemd)
 }
 
+// follow runs a page's commands as if every node had just been crashing in a loop.
 func (s *site) follow(where string) string {
 	s.t.Helper()
+	for _, host := range []string{"n1", "n2", "n3"} {
+		s.atStartLimit.Store(host, true)
+	}
+	defer s.atStartLimit.Clear()
 	return s.do(commands(s.t, where))
 }
 
@@ -172,6 +179,7 @@ func (s *site) follow(where string) string {
 func (s *site) systemctl(host, verb string) error {
 	switch verb {
 	case "reset-failed":
+		s.atStartLimit.Delete(host)
 		return nil
 	case "stop", "restart":
 		if err := s.stop(host, syscall.SIGTERM); err != nil || verb == "stop" {
@@ -180,6 +188,9 @@ func (s *site) systemctl(host, verb string) error {
 	case "start", "enable":
 	default:
 		return fmt.Errorf("unknown verb %q", verb)
+	}
+	if _, limited := s.atStartLimit.Load(host); limited && verb != "enable" {
+		return fmt.Errorf("%s: start request repeated too quickly", host)
 	}
 	root := s.path("hosts/" + host)
 	unit := strings.NewReplacer("\\\n", "", "=/", "="+root+"/", " /", " "+root+"/").Replace(readFile(root + "/etc/systemd/system/logd.service"))
