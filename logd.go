@@ -57,7 +57,8 @@ type Config struct {
 
 	// AuthFile makes [Node.Handler] ask for bearer tokens. It holds the hashes of
 	// the root tokens, as "logd token root" writes it, and is read again when it
-	// changes. The default is to ask for none. [Node.Client] never needs one.
+	// changes. Once one member has it, every member asks for tokens. [Node.Client]
+	// never needs one.
 	AuthFile string
 	// AllowedHosts are the names, beside localhost and IP addresses, by which
 	// [Node.Handler] may be called while it asks for no tokens. "*" is any, for a
@@ -107,15 +108,13 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 	if peer != nil {
 		watched.WatchCertificate(peer.Expiry)
 	}
-	served, httpConfig := wire.Backend(watched), httpapi.Config{Logger: logger, AllowedHosts: cfg.AllowedHosts, OnRefusal: watched.Refused}
-	if roots != nil {
-		guard := auth.New(watched, e, roots)
-		served, httpConfig.Authenticate = guard, guard.Authenticate
-	}
+	e.KeepAccess(ctx, roots != nil)
+	guard := auth.New(watched, e, roots)
+	httpConfig := httpapi.Config{Logger: logger, Authenticate: guard.Authenticate, Open: guard.Open, AllowedHosts: cfg.AllowedHosts, OnRefusal: watched.Refused}
 	return &Node{
 		engine:  e,
 		client:  (*client.Client)(link.New(link.Config{Nodes: []wire.Backend{watched}, Logger: logger})),
-		handler: httpapi.New(served, httpConfig),
+		handler: httpapi.New(guard, httpConfig),
 	}, nil
 }
 
@@ -124,8 +123,8 @@ func (n *Node) Client() *client.Client { return n.client }
 
 // Handler returns the HTTP API, with the web console at /ui/. Both work under
 // [http.StripPrefix]. Its server must set no ReadTimeout and no WriteTimeout,
-// which would cut off long polls and streams. Without [Config.AuthFile], whoever
-// can reach that server can do everything.
+// which would cut off long polls and streams. Until a member has
+// [Config.AuthFile], whoever can reach that server can do everything.
 func (n *Node) Handler() http.Handler { return n.handler }
 
 // Done is closed when the node has stopped, by a failure or by Close.

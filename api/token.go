@@ -23,6 +23,10 @@ type Token struct {
 	Name string `json:"name"`
 	Rights
 	Created time.Time `json:"created"`
+	// Expires is when it ends, or zero for never. It is listed until it is revoked.
+	Expires time.Time `json:"expires,omitzero"`
+	// Suspended says that it came from a backup, and is refused until it is confirmed.
+	Suspended bool `json:"suspended,omitzero"`
 }
 
 // Caller says whose a request is, and what it may do. A root token is named "root".

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"io"
+	"time"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/wire"
@@ -54,8 +55,14 @@ func (c *Client) Backup(ctx context.Context, w io.Writer) error {
 // CreateToken makes a bearer token, and returns its secret, which cannot be had
 // again. The cluster is sent only its hash.
 func (c *Client) CreateToken(ctx context.Context, name string, rights api.Rights) (secret string, err error) {
+	return c.CreateTokenUntil(ctx, name, rights, time.Time{})
+}
+
+// CreateTokenUntil is [Client.CreateToken] for a token that expires. A zero time is never.
+func (c *Client) CreateTokenUntil(ctx context.Context, name string, rights api.Rights, expires time.Time) (secret string, err error) {
 	secret = wire.NewSecret()
-	if _, err := wire.CreateToken.Call(ctx, c.conn(), &wire.CreateTokenRequest{Name: name, Rights: rights, Hash: wire.HashSecret(secret)}); err != nil {
+	req := &wire.CreateTokenRequest{Name: name, Rights: rights, Hash: wire.HashSecret(secret), Expires: expires}
+	if _, err := wire.CreateToken.Call(ctx, c.conn(), req); err != nil {
 		return "", err
 	}
 	return secret, nil
@@ -71,6 +78,11 @@ func (c *Client) Tokens(ctx context.Context) ([]api.Token, error) {
 func (c *Client) RevokeToken(ctx context.Context, name string) error {
 	_, err := wire.RevokeToken.Call(ctx, c.conn(), &wire.TokenRequest{Name: name})
 	return err
+}
+
+// ConfirmToken makes a token work again after a restore, which suspends them all.
+func (c *Client) ConfirmToken(ctx context.Context, name string) (api.Token, error) {
+	return value(wire.ConfirmToken.Call(ctx, c.conn(), &wire.TokenRequest{Name: name}))
 }
 
 // WhoAmI returns the name and the rights of the client's own token.

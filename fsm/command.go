@@ -57,11 +57,14 @@ var (
 	CreateToken   = command(42, (*state).createToken)
 	RevokeToken   = command(43, (*state).revokeToken)
 	Upgrade       = command(44, (*state).upgrade)
+
+	ConfirmToken = command(75, (*state).confirmToken).Since(2)
+	SetGuard     = command(76, (*state).setGuard).Since(2)
 )
 
 // Command is one kind of command, with the types of its argument and its result.
 //
-// An encoded command is its number, whether a wire.Once follows, and the argument.
+// An encoded command is its number, a byte of flags, what they name, and the argument.
 // An encoded result is whether it is a refusal, and then that or the result.
 type Command[In, Out any] struct {
 	number byte
@@ -69,7 +72,14 @@ type Command[In, Out any] struct {
 	out    codec[Out]
 	// since is the format that brought it, if that is not the first.
 	since int
+	scope *wire.Scope
 }
+
+// The flags of an encoded command.
+const (
+	hasOnce  = 1 << iota // a deadline and an ID
+	hasScope             // bytes, holding a wire.Scope as JSON
+)
 
 type codec[T any] struct {
 	append func(dst []byte, v *T) ([]byte, error)
@@ -135,8 +145,16 @@ func (c Command[In, Out]) Encode(in *In, once wire.Once) ([]byte, error) {
 func (c Command[In, Out]) EncodeIn(buffer []byte, in *In, once wire.Once) ([]byte, error) {
 	head := append(buffer[:0], c.number, 0)
 	if !once.Deadline.IsZero() {
-		head[1] = 1
+		head[1] |= hasOnce
 		head = appendOnce(head, once)
+	}
+	if c.scope != nil {
+		scope, err := json.Marshal(c.scope, store.JSON)
+		if err != nil {
+			return nil, api.ErrInvalid.Errorf("the request cannot be stored: %v", err)
+		}
+		head[1] |= hasScope
+		head = wire.AppendBytes(head, scope)
 	}
 	data, err := c.in.append(head, in)
 	if err == nil {
@@ -170,14 +188,33 @@ func (c Command[In, Out]) Decode(result []byte) (out *Out, err error) {
 // apply never skips a command that it does not know, since replicas that do know
 // it would then differ.
 func (s *state) apply(command []byte) []byte {
-	if len(command) < 2 || handlers[command[0]] == nil || command[1] > 1 || len(command) < 2+int(command[1])*onceBytes {
+	d := wire.Decoder{Rest: command}
+	var number, flags byte
+	if head := d.Fixed(2); head != nil {
+		number, flags = head[0], head[1]
+	}
+	var once, scope []byte
+	if flags&hasOnce != 0 {
+		once = d.Fixed(onceBytes)
+	}
+	if flags&hasScope != 0 {
+		scope = d.Bytes()
+	}
+	if d.Bad || handlers[number] == nil || flags&^(hasOnce|hasScope) != 0 {
 		store.Must(fmt.Errorf("the command that starts %x is damaged, or from a newer version of logd", command[:min(len(command), 2)]))
 	}
-	number, rest := command[0], command[2:]
-	if command[1] == 0 {
-		return handlers[number](s, rest)
+	run := func() []byte {
+		if scope != nil {
+			if err := s.checkScope(store.Decode[wire.Scope](scope)); err != nil {
+				return refused(err)
+			}
+		}
+		return handlers[number](s, d.Rest)
 	}
-	return s.once(number, rest[:onceBytes], func() []byte { return handlers[number](s, rest[onceBytes:]) })
+	if once == nil {
+		return run()
+	}
+	return s.once(number, once, run)
 }
 
 var none = &wire.Empty{}

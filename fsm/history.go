@@ -41,7 +41,7 @@ func Fork(db *store.DB, history string, now time.Time) error {
 			s.Lineage = append(slices.Clip(s.Lineage), wire.Ancestor{History: s.History, Through: through})
 		}
 		s.History, s.Serial = history, s.Serial+forkSerials
-		s.batch.DeletePrefix(store.KeyReceipts.Key())
+		s.suspendTokens()
 		s.batch.DeletePrefix(store.RequestReceipts.Key())
 		for _, c := range slices.Collect(s.consumers.WithOutgoing()) {
 			c = c.Clone()

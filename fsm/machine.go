@@ -34,6 +34,7 @@ type globals struct {
 	Elapsed store.Elapsed `json:"elapsed"`
 	Serial  uint64        `json:"serial"`
 	Era     era           `json:"era,omitzero"`
+	Guards  *guards       `json:"guards,omitzero"`
 }
 
 var globalsKey = append(store.Globals.Key(), "fsm"...)

@@ -27,7 +27,10 @@ func (s *state) createToken(req *wire.CreateTokenRequest) (*api.Token, *api.Erro
 	if count > api.MaxTokens {
 		return nil, wire.TooLarge("name", count, api.MaxTokens, "tokens")
 	}
-	token := &api.Token{Name: req.Name, Rights: req.Rights, Created: time.UnixMilli(s.Time).UTC()}
+	token := &api.Token{Name: req.Name, Rights: req.Rights, Created: time.UnixMilli(s.Time).UTC(), Expires: req.Expires.UTC()}
+	if !token.Expires.IsZero() && !token.Expires.After(token.Created) {
+		return nil, wire.Invalid("expires", "%s has passed; it is %s by the cluster's clock", token.Expires.Format(time.RFC3339), token.Created.Format(time.RFC3339))
+	}
 	s.batch.Set(tokenNameKey(req.Name), []byte(req.Hash))
 	s.batch.Set(tokenHashKey(req.Hash), store.Encode(token))
 	return token, nil
@@ -41,6 +44,30 @@ func (s *state) revokeToken(req *wire.TokenRequest) (*wire.Empty, *api.Error) {
 	s.batch.Delete(tokenNameKey(req.Name))
 	s.batch.Delete(tokenHashKey(string(hash)))
 	return none, nil
+}
+
+// suspendTokens is for a restore, which brings back the tokens that were revoked after
+// the backup, and cannot know which those are.
+func (s *state) suspendTokens() {
+	for key, value := range s.batch.Prefixed(tokenHashKey("")) {
+		token := store.Decode[api.Token](value)
+		token.Suspended = true
+		s.batch.Set(key, store.Encode(token))
+	}
+	s.Guards = nil // They were members of another cluster.
+}
+
+func (s *state) confirmToken(req *wire.TokenRequest) (*api.Token, *api.Error) {
+	hash, ok := s.batch.Get(tokenNameKey(req.Name))
+	if !ok {
+		return nil, wire.Invalid("name", "there is no token named %q; `logd token list` shows the names", req.Name)
+	}
+	key := tokenHashKey(string(hash))
+	value, _ := s.batch.Get(key)
+	token := store.Decode[*api.Token](value)
+	token.Suspended = false
+	s.batch.Set(key, store.Encode(token))
+	return token, nil
 }
 
 // Token returns the token whose secret has this hash, or nil.

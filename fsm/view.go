@@ -67,7 +67,8 @@ type View struct {
 	// Age is how long ago Now and Time were current.
 	Age time.Duration
 
-	era era
+	era    era
+	guards *guards
 }
 
 // Read calls fn with the latest state, which fn must neither keep nor hold while
@@ -85,7 +86,7 @@ func (m *Machine) Read(fn func(*View) error) error {
 	func() {
 		defer store.Catch(&failure)
 		env := &consumers.Env{Reader: v.topics.Reader(rows), Timeline: new(v.Timeline), Now: v.Elapsed}
-		err = fn(&View{Env: env, Consumers: v.consumers, Index: v.index, Age: time.Since(v.advanced), era: v.Era})
+		err = fn(&View{Env: env, Consumers: v.consumers, Index: v.index, Age: time.Since(v.advanced), era: v.Era, guards: v.Guards})
 	}()
 	if failure != nil {
 		return &ReadError{failure}

@@ -38,7 +38,7 @@ func (s *server) admit(w http.ResponseWriter, r *http.Request) {
 	var err error
 	page := console.Handler(r)
 	switch {
-	case s.cfg.Authenticate == nil:
+	case s.cfg.Authenticate == nil || s.cfg.Open != nil && s.cfg.Open():
 		err = s.checkSite(r)
 	case page == nil: // The console's files are public, since it is they that ask for the token.
 		r, err = s.authenticate(r)

@@ -24,6 +24,8 @@ type Config struct {
 	// token's secret, which may be empty. The default asks for no token, and keeps
 	// out web pages of other origins.
 	Authenticate func(ctx context.Context, secret string) (context.Context, error)
+	// Open, if set, reports whether a request is served as if Authenticate were nil.
+	Open func() bool
 	// AllowedHosts are the names, beside localhost and IP addresses, by which a node
 	// without tokens may be called. "*" is any.
 	AllowedHosts []string

@@ -155,7 +155,8 @@ func recoverCommand() *cobra.Command {
 		Long: `Make a stopped node the only member of a new cluster, with all that it holds. It first
 says what may be lost. Run it with --dry-run on every survivor, to find the best one.
 
-This begins a new history, in which every consumer is paused.`,
+This begins a new history, in which every consumer is paused, and every token
+suspended until "logd token confirm".`,
 		Example: `  logd cluster recover --data logd-data --dry-run
   logd cluster recover --data logd-data --yes`,
 		Args: cobra.NoArgs,

@@ -19,8 +19,9 @@ func restoreCommand() *cobra.Command {
 		Long: `Make an empty data directory the only node of a new cluster, from a backup. With -,
 read the backup from standard input. One that is short or damaged changes nothing.
 
-This begins a new history, in which every consumer is paused. Start the node with
-"logd serve", and let empty nodes join it.`,
+This begins a new history, in which every consumer is paused, and every token
+suspended until "logd token confirm". Start the node with "logd serve", and let
+empty nodes join it.`,
 		Example: "  logd restore monday.logd --data logd-data --name n1",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -55,7 +56,7 @@ func showFounded(cmd *cobra.Command, dir, id string) error {
 	return show(cmd, struct {
 		ClusterID string `json:"cluster_id"`
 	}{id}, func(w io.Writer) {
-		row(w, fmt.Sprintf("%s is now the only node of cluster %s. Every consumer is paused.", dir, id))
-		row(w, "Start it with `logd serve`, let empty nodes join it, and run `logd consumer resume --restored`.")
+		row(w, fmt.Sprintf("%s is now the only node of cluster %s. Every consumer is paused, and every token suspended.", dir, id))
+		row(w, "Start it with `logd serve`, let empty nodes join it, confirm the tokens with `logd token confirm`, and run `logd consumer resume --restored`.")
 	})
 }

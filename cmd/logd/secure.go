@@ -20,7 +20,7 @@ import (
 
 func (f *serveFlags) addSecurityFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.node.AuthFile, "auth-file", "", "ask clients for tokens; the `file` holds the root tokens' hashes, as from \"logd token root\"")
+	flags.StringVar(&f.node.AuthFile, "auth-file", "", "have the whole cluster ask clients for tokens; the `file` holds the root tokens' hashes, as from \"logd token root\"")
 	flags.StringVar(&f.certFile, "tls-cert", "", "serve clients over TLS with the certificate in this PEM `file`")
 	flags.StringVar(&f.keyFile, "tls-key", "", "the `file` with the key of --tls-cert")
 	flags.StringVar(&f.node.PeerCertFile, "peer-cert", "", "use mutual TLS between nodes, with the certificate in this PEM `file`")

@@ -7,11 +7,13 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/jsonform"
 	"github.com/logd/logd/internal/wholefile"
 	"github.com/logd/logd/internal/wire"
 )
@@ -24,15 +26,17 @@ func tokenCommand() *cobra.Command {
 			RunE: withClient(listTokens),
 		},
 		revokeTokenCommand(),
+		confirmTokenCommand(),
 	}
 	for _, verb := range remote {
 		addClientFlags(verb)
 	}
-	return noun("token", "Make, list and revoke bearer tokens", append(remote, rootTokenCommand())...)
+	return noun("token", "Make, list, revoke and confirm bearer tokens", append(remote, rootTokenCommand())...)
 }
 
 func createTokenCommand() *cobra.Command {
 	var rights api.Rights
+	var expires time.Time
 	cmd := &cobra.Command{
 		Use:   "create NAME",
 		Short: "Make a token, and print its secret",
@@ -40,10 +44,11 @@ func createTokenCommand() *cobra.Command {
 
 Each right takes topic names, or prefixes that end in *. A lone * is every topic.`,
 		Example: `  logd token create shop --append 'shop.*' --consume 'shop.*' > shop.token
-  logd token create prometheus --monitor`,
+  logd token create prometheus --monitor
+  logd token create audit --read '*' --expires 30d`,
 		Args: cobra.ExactArgs(1),
 		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
-			secret, err := c.CreateToken(cmd.Context(), args[0], rights)
+			secret, err := c.CreateTokenUntil(cmd.Context(), args[0], rights, expires)
 			if err != nil {
 				return err
 			}
@@ -59,7 +64,22 @@ Each right takes topic names, or prefixes that end in *. A lone * is every topic
 	flags.StringSliceVar(&rights.Consume, "consume", nil, "read these `topics`, and declare and run their consumers")
 	flags.StringSliceVar(&rights.Admin, "admin", nil, "do everything to these `topics` and their consumers; with *, to the cluster too")
 	flags.BoolVar(&rights.Monitor, "monitor", false, "see the metrics and the cluster's status")
+	parsedVar(cmd, &expires, "expires", parseExpiry, "end the token at this `time`, or after a duration like 30d")
 	return cmd
+}
+
+func parseExpiry(text string) (time.Time, error) {
+	if d, err := parseDuration(text); err == nil {
+		return time.Now().Add(d).Truncate(time.Millisecond), nil
+	}
+	t, fault := jsonform.ParseTime(text)
+	switch {
+	case fault != nil:
+		return t, fmt.Errorf("%w; or say how long, like 12h or 30d", fault)
+	case t.IsZero(): // It would mean never.
+		return t, errors.New("it has passed")
+	}
+	return t, nil
 }
 
 func listTokens(cmd *cobra.Command, c *client.Client, _ []string) error {
@@ -71,9 +91,59 @@ func listTokens(cmd *cobra.Command, c *client.Client, _ []string) error {
 }
 
 func writeTokens(w io.Writer, tokens ...api.Token) {
-	row(w, "NAME", "READ", "APPEND", "CONSUME", "ADMIN", "MONITOR", "CREATED")
+	row(w, "NAME", "READ", "APPEND", "CONSUME", "ADMIN", "MONITOR", "CREATED", "EXPIRES", "STATE")
 	for _, t := range tokens {
-		row(w, t.Name, t.Read, t.Append, t.Consume, t.Admin, t.Monitor, t.Created)
+		expires, state := any("never"), "active"
+		if t.Suspended {
+			state = "suspended"
+		}
+		if !t.Expires.IsZero() {
+			if expires = t.Expires; time.Now().After(t.Expires) {
+				state = "expired"
+			}
+		}
+		row(w, t.Name, t.Read, t.Append, t.Consume, t.Admin, t.Monitor, t.Created, expires, state)
+	}
+}
+
+// findTokens returns the tokens of these names, or fails if one is missing.
+func findTokens(cmd *cobra.Command, c *client.Client, names []string) (found []api.Token, _ error) {
+	tokens, err := c.Tokens(cmd.Context())
+	if err != nil {
+		return nil, err
+	}
+	for n, name := range names {
+		i := slices.IndexFunc(tokens, func(t api.Token) bool { return t.Name == name })
+		if i < 0 { // It may be a secret, given by mistake.
+			return nil, fmt.Errorf("no token has that name (argument %d); `logd token list` lists them", n+1)
+		}
+		found = append(found, tokens[i])
+	}
+	return found, nil
+}
+
+func confirmTokenCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "confirm TOKEN...",
+		Short: "Accept tokens again after a restore",
+		Long: `Accept tokens again after a restore or a recovery.
+
+Those suspend every token, since they bring back any that was revoked in the lost
+history. Confirm the tokens that should still work, and revoke the others.`,
+		Example: "  logd token confirm shop prometheus",
+		Args:    cobra.MinimumNArgs(1),
+		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			tokens, err := findTokens(cmd, c, args)
+			if err != nil {
+				return err
+			}
+			for i, name := range args {
+				if tokens[i], err = c.ConfirmToken(cmd.Context(), name); err != nil {
+					return fmt.Errorf("confirm token %s: %w", name, err)
+				}
+			}
+			return show(cmd, wire.TokenList{Tokens: tokens}, func(w io.Writer) { writeTokens(w, tokens...) })
+		}),
 	}
 }
 
@@ -81,16 +151,12 @@ func revokeTokenCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "revoke TOKEN", Short: "End a token, and what is open under it", Example: "  logd token revoke shop", Args: cobra.ExactArgs(1),
 		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
-			tokens, err := c.Tokens(cmd.Context())
+			tokens, err := findTokens(cmd, c, args)
 			if err != nil {
 				return err
 			}
-			i := slices.IndexFunc(tokens, func(t api.Token) bool { return t.Name == args[0] })
-			if i < 0 {
-				return errors.New("no token has that name; `logd token list` lists them") // It may be a secret, given by mistake.
-			}
-			if ok, err := approve(cmd, "Revoke it?", tokens[i], func(w io.Writer) {
-				writeTokens(w, tokens[i])
+			if ok, err := approve(cmd, "Revoke it?", tokens[0], func(w io.Writer) {
+				writeTokens(w, tokens[0])
 				say(w, "\nWhatever uses this token is refused from now on, and its secret cannot be made again.")
 			}); !ok {
 				return err
@@ -98,7 +164,7 @@ func revokeTokenCommand() *cobra.Command {
 			if err := c.RevokeToken(cmd.Context(), args[0]); err != nil {
 				return err
 			}
-			return show(cmd, tokens[i], func(w io.Writer) { say(w, "Revoked token %s.", args[0]) })
+			return show(cmd, tokens[0], func(w io.Writer) { say(w, "Revoked token %s.", args[0]) })
 		}),
 	}
 	addApprovalFlags(cmd)

@@ -52,6 +52,8 @@ func (r *recorder) everything(round string) {
 	r.do("PUT /v1/tokens/"+round, `{"read":["`+round+`-*"],"monitor":true,"hash":"`+wire.HashSecret(round)+`"}`)
 	r.do("PUT /v1/tokens/revoked", `{"admin":["*"],"hash":"`+wire.HashSecret("revoked")+`"}`)
 	r.do("DELETE /v1/tokens/revoked", "")
+	r.do("PUT /v1/tokens/"+round+"-expiring", `{"monitor":true,"expires":"2300-01-01T00:00:00Z","hash":"`+wire.HashSecret(round+"-expiring")+`"}`)
+	r.do("POST /v1/tokens/"+round+"-expiring/confirm", "")
 	r.do("POST /v1/cluster/verify", "")
 }
 

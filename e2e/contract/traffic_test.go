@@ -294,6 +294,8 @@ func (x *traffic) administration() {
 	const rights = `{"read":["t"],"append":["t*"],"consume":["t"],"admin":["m"],"monitor":true}`
 	x.ok("PUT /v1/tokens/app", rights)
 	x.refused("conflict", "PUT /v1/tokens/app", rights)
+	x.ok("PUT /v1/tokens/brief", `{"monitor":true,"expires":"2200-01-01T00:00:00Z"}`)
+	x.ok("POST /v1/tokens/brief/confirm", "")
 	x.ok("GET /v1/tokens", "")
 	x.ok("GET /v1/whoami", "")
 	x.ok("DELETE /v1/tokens/app", "")

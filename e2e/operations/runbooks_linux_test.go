@@ -125,6 +125,7 @@ func TestRunbookLostMajority(t *testing.T) {
 	}
 	s.follow("lost-majority.md#Recover it")
 	s.follow("lost-majority.md#Grow back")
+	s.follow("backup.md#Confirm the tokens")
 	s.wantPaused()
 	if got := readAll(t, s.shop, orders); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %d records, which differ", len(got))
@@ -145,6 +146,10 @@ func TestRunbookRestore(t *testing.T) {
 	wantCount(17)
 
 	s.follow("backup.md#Restore")
+	if _, err := s.shop.Topics(t.Context()); !errors.Is(err, api.ErrUnauthenticated) {
+		t.Errorf("a restored token: got %v", err)
+	}
+	s.follow("backup.md#Confirm the tokens")
 	s.wantPaused()
 	if got := readAll(t, s.shop, orders); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %d records, which differ", len(got))

@@ -4,6 +4,9 @@
 // guard as the backend. Each row of the table of operations names a right, and the
 // rule for it here finds the topics that the right is needed on. A row without a
 // rule is refused to everyone.
+//
+// A node without root tokens has a guard too. It lets everything pass while the
+// cluster asks for no tokens.
 package auth
 
 import (
@@ -26,8 +29,14 @@ const recheckInterval = 500 * time.Millisecond
 type State interface {
 	// Sync brings the copy up to date, which needs a quorum.
 	Sync(context.Context) error
+	// Stale reports whether that was too long ago to go by the copy's tokens.
+	Stale() bool
+	// Passed reports whether a time has come.
+	Passed(time.Time) bool
+	AsksForTokens() (bool, error)
 	Token(hash string) (*api.Token, error)
 	Settings(key api.ConsumerKey, version int) (*api.ConsumerSettings, error)
+	Targeted(wire.Target) (*api.ConsumerSettings, error)
 	Holder(leaseOrReceipt string) (*api.ConsumerSettings, error)
 }
 
@@ -38,46 +47,9 @@ type Guard struct {
 	roots *Roots
 }
 
-// New returns a guard of next, which answers from state.
+// New returns a guard of next, which answers from state. Roots may be nil.
 func New(next wire.Backend, state State, roots *Roots) *Guard {
 	return &Guard{next: next, state: state, roots: roots}
-}
-
-type hashKey struct{}
-
-// Authenticate returns the context for the calls of whoever showed a secret.
-func (g *Guard) Authenticate(ctx context.Context, secret string) (context.Context, error) {
-	if secret == "" {
-		return nil, errNoToken()
-	}
-	hash := wire.HashSecret(secret)
-	_, err := g.token(hash)
-	if errors.Is(err, api.ErrUnauthenticated) { // It may be newer than this node's state.
-		if g.state.Sync(ctx) != nil {
-			return nil, api.ErrUnavailable.Errorf("this node does not know the token, and has no leader to ask; check the token, or try another node")
-		}
-		_, err = g.token(hash)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return context.WithValue(ctx, hashKey{}, hash), nil
-}
-
-func errNoToken() error {
-	return api.ErrUnauthenticated.Errorf(`this node needs a token; send it as "Authorization: Bearer SECRET", or give it with --token-file or LOGD_TOKEN`)
-}
-
-// token is looked up for every call, so that a stream ends with its token.
-func (g *Guard) token(hash string) (*api.Token, error) {
-	if g.roots.has(hash) {
-		return rootToken, nil
-	}
-	token, err := g.state.Token(hash)
-	if err == nil && token == nil {
-		err = api.ErrUnauthenticated.Errorf("the token is unknown, or was revoked; ask for a new one")
-	}
-	return token, err
 }
 
 // call is one request under a token.
@@ -85,6 +57,7 @@ type call struct {
 	*Guard
 	ctx context.Context
 	wire.Request
+	// hash is empty, and caller nil, if the node asked for no token.
 	hash   string
 	caller *api.Token
 	synced bool
@@ -97,7 +70,7 @@ func (g *Guard) admit(ctx context.Context, req wire.Request) (c *call, r rule, e
 	c = &call{Guard: g, ctx: ctx, Request: req}
 	var ok bool
 	if c.hash, ok = ctx.Value(hashKey{}).(string); !ok {
-		return nil, r, errNoToken()
+		return c, r, c.admitWithoutToken()
 	}
 	if c.caller, err = g.token(c.hash); err != nil {
 		return nil, r, err
@@ -155,14 +128,14 @@ func (g *Guard) Download(ctx context.Context, req wire.Request, w io.Writer) err
 	return c.whileValid(func(ctx context.Context) error { return g.next.Download(ctx, req, w) })
 }
 
-// whileValid ends do when the token is revoked, and then refuses whatever do made
-// of it. What was committed after a revocation thus never reaches that token.
+// whileValid ends do when the caller would no longer be let in, and then refuses whatever
+// do made of it. What was committed after a revocation thus never reaches that token.
 func (c *call) whileValid(do func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(c.ctx)
 	defer cancel()
 	var recheck func()
 	recheck = func() {
-		if _, err := c.token(c.hash); ctx.Err() != nil || errors.Is(err, api.ErrUnauthenticated) {
+		if ctx.Err() != nil || c.checkCaller() != nil {
 			cancel()
 		} else {
 			time.AfterFunc(recheckInterval, recheck)
@@ -170,7 +143,8 @@ func (c *call) whileValid(do func(context.Context) error) error {
 	}
 	defer time.AfterFunc(recheckInterval, recheck).Stop()
 	err := do(ctx)
-	if _, invalid := c.token(c.hash); invalid != nil && (err == nil || errors.Is(invalid, api.ErrUnauthenticated)) {
+	// Other refusals would say that a write did not happen, and invite a retry.
+	if invalid := c.checkCaller(); errors.Is(invalid, api.ErrUnauthenticated) || invalid != nil && !errors.Is(err, api.ErrOutcomeUnknown) {
 		return invalid
 	}
 	return err

@@ -3,44 +3,33 @@ package auth
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/wire"
 )
 
-// grants reports whether match holds for a pattern that gives the caller a right.
-func (c *call) grants(right wire.Right, match func(pattern string) bool) bool {
-	in := func(patterns []string) bool { return slices.ContainsFunc(patterns, match) }
+// patterns returns those that give the caller a right on topics.
+func (c *call) patterns(right wire.Right) []string {
 	switch r := &c.caller.Rights; right {
 	case wire.RightRead:
-		return in(r.Read) || in(r.Consume) || in(r.Admin)
+		return slices.Concat(r.Read, r.Consume, r.Admin)
 	case wire.RightAppend:
-		return in(r.Append) || in(r.Admin)
+		return slices.Concat(r.Append, r.Admin)
 	case wire.RightConsume:
-		return in(r.Consume) || in(r.Admin)
+		return slices.Concat(r.Consume, r.Admin)
 	case wire.RightAdmin:
-		return in(r.Admin)
-	case wire.RightMonitor:
-		return r.Monitor
+		return r.Admin
 	}
-	return false
+	return nil
 }
 
 func (c *call) hasAny(right wire.Right) bool {
-	return c.grants(right, func(string) bool { return true })
+	return right == wire.RightMonitor && c.caller.Monitor || len(c.patterns(right)) > 0
 }
 
-func (c *call) hasAll(right wire.Right) bool {
-	return c.grants(right, func(pattern string) bool { return pattern == "*" })
-}
+func (c *call) hasAll(right wire.Right) bool { return slices.Contains(c.patterns(right), "*") }
 
-func (c *call) has(right wire.Right, topic string) bool {
-	return c.grants(right, func(pattern string) bool {
-		prefix, open := strings.CutSuffix(pattern, "*")
-		return pattern == topic || open && strings.HasPrefix(topic, prefix)
-	})
-}
+func (c *call) has(right wire.Right, topic string) bool { return wire.Covers(c.patterns(right), topic) }
 
 func (c *call) hasEach(right wire.Right, topics []string) bool {
 	return !slices.ContainsFunc(topics, func(topic string) bool { return !c.has(right, topic) })
@@ -127,6 +116,31 @@ func (c *call) mayManage(s *api.ConsumerSettings) error {
 		return c.forbidden("the admin right on a topic or table of this consumer")
 	}
 	return nil
+}
+
+// actOn judges a request that writes to a consumer. It has the log refuse the request's
+// commands too, if by their turn the caller lacks these rights on that consumer.
+func (c *call) actOn(onTopics, onTables wire.Right, verdict func(*api.ConsumerSettings) error) error {
+	target := c.target()
+	c.Scope = &wire.Scope{Target: target, Topics: c.patterns(onTopics), Tables: c.patterns(onTables)}
+	return c.judge(func() (*api.ConsumerSettings, error) { return c.state.Targeted(target) }, verdict)
+}
+
+func (c *call) target() wire.Target {
+	t := wire.Target{ConsumerKey: c.key()}
+	switch req := c.In.(type) {
+	case *wire.DeclareRequest:
+		t.Version = &req.Version
+	case *wire.PollRequest:
+		t.Version = &req.Version
+	case *wire.ClearedRequest: // It is always for the current version.
+		t.Version = new(0)
+	case *wire.HeartbeatRequest, *wire.ReleaseRequest, *wire.LeaveRequest:
+		t.Instance = *part[string](c, "Instance")
+	case *wire.FailRequest, *wire.AlignRequest:
+		t.Lease = *part[string](c, "Lease")
+	}
+	return t
 }
 
 // mayWait lets whoever reads what goes into a consumer, or what comes out, wait for it.

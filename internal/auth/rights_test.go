@@ -93,12 +93,30 @@ func TestADeclarationNeedsRightsOnWhatItWasAndWillBe(t *testing.T) {
 
 	moved := key(api.Projection, "moved")
 	n.declare(n.root, moved, api.ConsumerSettings{Topics: only("b.events"), Tables: only("b.table")}, nil)
-	n.declare(n.root, moved, api.ConsumerSettings{Topics: only("a.events"), Tables: only("a.other"), Version: 2}, nil)
+	n.declare(n.root, moved, api.ConsumerSettings{Topics: only("a.events"), Tables: only("a.other"), Version: 2, ResetHook: new(true)}, nil)
 	admin := n.as(api.Rights{Admin: only("a.*")})
 	_, err = wire.Rebuild.Call(t.Context(), admin, &wire.RebuildRequest{ConsumerKey: moved, Rebuild: api.Rebuild{Version: 1}})
 	n.want("roll back to another's topics", err, api.ErrForbidden)
 	_, err = wire.Rebuild.Call(t.Context(), admin, &wire.RebuildRequest{ConsumerKey: moved})
 	n.want("rebuild", err, nil)
+}
+
+func TestEachVersionOfAProjectionIsRunByThoseWithItsRights(t *testing.T) {
+	n := startNode(t)
+	p := key(api.Projection, "p")
+	n.declare(n.root, p, api.ConsumerSettings{Topics: only("a.events"), Tables: only("table"), Version: 1}, nil)
+	n.declare(n.root, p, api.ConsumerSettings{Topics: only("b.events"), Version: 2}, nil)
+	for version, topic := range map[int]string{1: "a.events", 2: "b.events"} {
+		b := n.as(api.Rights{Admin: only(topic, "table")})
+		_, err := wire.Poll.Call(t.Context(), b, &wire.PollRequest{ConsumerKey: p, Instance: topic, Version: version})
+		n.want("poll its own version", err, nil)
+		_, err = wire.Heartbeat.Call(t.Context(), b, &wire.HeartbeatRequest{ConsumerKey: p, Instance: topic})
+		n.want("its heartbeat", err, nil)
+		_, err = wire.Poll.Call(t.Context(), b, &wire.PollRequest{ConsumerKey: p, Instance: "stranger", Version: 3 - version})
+		n.want("poll the other version", err, api.ErrForbidden)
+		_, err = wire.DeleteConsumer.Call(t.Context(), b, &p)
+		n.want("delete both", err, api.ErrForbidden)
+	}
 }
 
 func TestAReadIsCheckedForTheConsumersThatItNames(t *testing.T) {

@@ -48,4 +48,4 @@ func parseRoots(contents ...[]byte) (*[]string, error) {
 }
 
 // has need not take constant time: learning a hash does not give its secret.
-func (r *Roots) has(hash string) bool { return slices.Contains(*r.hashes.Get(), hash) }
+func (r *Roots) has(hash string) bool { return r != nil && slices.Contains(*r.hashes.Get(), hash) }

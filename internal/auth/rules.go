@@ -39,7 +39,7 @@ var rules = func() map[*wire.Op]rule {
 	set(rule{before: declare}, wire.Declare.Op)
 	set(rule{before: onConsumer((*call).mayWait)}, wire.Wait.Op)
 	set(rule{before: onConsumer((*call).maySee), after: checkReply}, wire.GetConsumer.Op, wire.Skipped.Op, wire.DeadLetters.Op)
-	set(rule{before: onConsumer((*call).mayRun), after: checkReply},
+	set(rule{before: run, after: checkReply},
 		wire.Poll.Op, wire.Heartbeat.Op, wire.Release.Op, wire.Leave.Op, wire.Fail.Op, wire.Align.Op, wire.Cleared.Op,
 		wire.Receive.Op, wire.Ack.Op, wire.Nack.Op, wire.Extend.Op)
 	set(rule{before: manage},
@@ -53,7 +53,7 @@ var rules = func() map[*wire.Op]rule {
 	set(rule{}, wire.GetStatus.Op, wire.Metrics.Op)
 	set(rule{before: onEverything},
 		wire.InitCluster.Op, wire.GetHash.Op, wire.RemoveMember.Op, wire.ReplaceMember.Op, wire.Transfer.Op, wire.Verify.Op,
-		wire.Backup.Op, wire.Profile.Op, wire.CreateToken.Op, wire.ListTokens.Op, wire.RevokeToken.Op)
+		wire.Backup.Op, wire.Profile.Op, wire.CreateToken.Op, wire.ListTokens.Op, wire.RevokeToken.Op, wire.ConfirmToken.Op)
 	return t
 }()
 
@@ -133,14 +133,18 @@ func onConsumer(verdict func(*call, *api.ConsumerSettings) error) func(*call) er
 
 // onLatest is for what is rare and cannot be undone, and so is worth a round to
 // the leader first.
-func onLatest(c *call, verdict func(*api.ConsumerSettings) error) error {
+func onLatest(c *call, judge func(*call) error) error {
 	if err := c.sync(); err != nil {
 		return err
 	}
-	return c.byKey(c.key(), 0, verdict)
+	return judge(c)
 }
 
-func manage(c *call) error { return onLatest(c, c.mayManage) }
+func run(c *call) error { return c.actOn(wire.RightConsume, wire.RightAppend, c.mayRun) }
+
+func manage(c *call) error {
+	return onLatest(c, func(c *call) error { return c.actOn(wire.RightAdmin, wire.RightAdmin, c.mayManage) })
+}
 
 // declare needs the rights on what the consumer was, and on what it will be.
 func declare(c *call) error {
@@ -148,7 +152,7 @@ func declare(c *call) error {
 	if err := cmp.Or(c.need(wire.RightConsume, req.Topics...), c.need(wire.RightAppend, req.Tables...)); err != nil {
 		return err
 	}
-	return onLatest(c, c.mayRun)
+	return onLatest(c, run)
 }
 
 // rebuild may bring back the topics and tables of an earlier version.
@@ -161,14 +165,15 @@ func rebuild(c *call) error {
 
 // reset is how the members of a group seek, so there it needs no admin.
 func reset(c *call) error {
-	right, verdict := wire.RightAdmin, c.mayManage
-	if c.key().Type == api.Group {
-		right, verdict = wire.RightConsume, c.mayRun
+	switch {
+	case c.key().Type == api.Group && c.hasAny(wire.RightConsume):
+		return onLatest(c, run)
+	case c.key().Type == api.Group:
+		return c.forbidden("the consume right")
+	case !c.hasAny(wire.RightAdmin):
+		return c.forbidden("the admin right")
 	}
-	if !c.hasAny(right) {
-		return c.forbidden("the %s right", right)
-	}
-	return onLatest(c, verdict)
+	return manage(c)
 }
 
 // trimReply takes out of a reply the topics and consumers that are not the caller's.

@@ -51,6 +51,9 @@ func (c *call) initCluster(*wire.Empty) (*api.Cluster, error) {
 	if err == nil {
 		_, err = c.settleFormat(c.ctx)
 	}
+	if err == nil {
+		err = c.settleAccess(c.ctx)
+	}
 	return c.changed(err)
 }
 

@@ -34,6 +34,7 @@ type Engine struct {
 	waiting atomic.Int64
 	close   func() error
 
+	access  access
 	pins    pins
 	backups atomic.Int64
 	// paging holds a token for each page that is being put together.
@@ -182,6 +183,7 @@ var handlers = func() map[*wire.Op]handler {
 	handle(t, wire.CreateToken, (*call).createToken)
 	handle(t, wire.ListTokens, (*call).listTokens)
 	handle(t, wire.RevokeToken, (*call).revokeToken)
+	handle(t, wire.ConfirmToken, (*call).confirmToken)
 	handle(t, wire.WhoAmI, (*call).whoAmI)
 	return t
 }()

@@ -7,13 +7,11 @@ import (
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/replica"
+	"github.com/logd/logd/internal/wire"
 )
 
 // The backends that wrap an engine look at this node's own state through these
 // methods, so that authorisation and metrics work without a quorum.
-
-// Sync returns once this node holds everything committed before the call.
-func (e *Engine) Sync(ctx context.Context) error { return e.replica.Sync(ctx) }
 
 // Token returns the token whose secret has this hash, or nil.
 func (e *Engine) Token(hash string) (*api.Token, error) {
@@ -35,6 +33,11 @@ func (e *Engine) Settings(key api.ConsumerKey, version int) (*api.ConsumerSettin
 		}
 		return settings, nil
 	})
+}
+
+// Targeted returns the topics and tables that a request acts on, or nil.
+func (e *Engine) Targeted(t wire.Target) (*api.ConsumerSettings, error) {
+	return look(e, func(v *fsm.View) (*api.ConsumerSettings, error) { return v.Targeted(t), nil })
 }
 
 // Holder returns the settings of the consumer that a lease or a receipt was given

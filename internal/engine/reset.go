@@ -74,7 +74,7 @@ func (c *call) countReset(req *fsm.CountedResetRequest) error {
 		}
 		hold.Bounds = preview.Bounds
 	}
-	held, index, err := propose(c.ctx, c.Engine, fsm.HoldForReset, hold, wire.Once{})
+	held, index, err := propose(c.ctx, c.Engine, confined(c, fsm.HoldForReset), hold, wire.Once{})
 	if api.CodeOf(err) == api.ErrOutcomeUnknown {
 		return api.ErrUnavailable.Errorf("the reset has not begun, for want of a leader; try again")
 	} else if err != nil {

@@ -31,6 +31,9 @@ func (c *call) createToken(req *wire.CreateTokenRequest) (*wire.CreateTokenReply
 	case req.Hash == "" && !c.Once.Deadline.IsZero():
 		return nil, wire.Invalid("hash", "a request that may be repeated must give it, since a secret is shown only once")
 	}
+	if err := c.settleAccess(c.ctx); err != nil { // No member may serve everything beside this token.
+		return nil, err
+	}
 	out, stored := new(wire.CreateTokenReply), *req
 	if req.Hash == "" {
 		out.Secret = wire.NewSecret()
@@ -58,6 +61,13 @@ func (c *call) revokeToken(req *wire.TokenRequest) (*wire.Empty, error) {
 		c.ask(c.ctx, question{Index: index}, 2*answerWait)
 	}
 	return out, err
+}
+
+func (c *call) confirmToken(req *wire.TokenRequest) (*api.Token, error) {
+	if err := wire.CheckName("name", req.Name); err != nil {
+		return nil, err
+	}
+	return done(c, fsm.ConfirmToken, req)
 }
 
 func (c *call) whoAmI(*wire.Empty) (*api.Caller, error) {

@@ -38,6 +38,7 @@ func submit[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Out
 // write applies a command for a request, and returns the index of its entry. A
 // caller that sent a wire.Once retries by itself. For any other, write does.
 func write[In, Out any](c *call, cmd fsm.Command[In, Out], in *In) (*Out, uint64, error) {
+	cmd = confined(c, cmd)
 	var once wire.Once
 	if c.Op.Retry == wire.RetryOnce && !c.Once.Deadline.IsZero() {
 		return propose(c.ctx, c.Engine, cmd, in, c.Once)

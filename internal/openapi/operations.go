@@ -134,10 +134,11 @@ var notes = map[string]note{
 	"health":         about("cluster", "It asks nothing of the node, so it suits a liveness probe."),
 	"openapi":        about("cluster", "It describes the release that this node runs.").sends("application/json").forAnyToken(),
 
-	"create-token": about("tokens", "The secret is given once, and is not kept.", api.ErrConflict),
-	"list-tokens":  about("tokens", "They are sorted by name, and have no secrets."),
-	"whoami":       about("tokens", "It needs no quorum. A root token, and any caller of a node that asks for no token, has admin on *.").forAnyToken(),
-	"revoke-token": about("tokens", "It also ends the streams and polls that are open under it."),
+	"create-token":  about("tokens", "The secret is given once, and is not kept.", api.ErrConflict),
+	"list-tokens":   about("tokens", "They are sorted by name, and have no secrets."),
+	"whoami":        about("tokens", "It needs no quorum. A root token, and any caller of a node that asks for no token, has admin on *.").forAnyToken(),
+	"confirm-token": about("tokens", "A restore suspends every token, since some may have been revoked after the backup."),
+	"revoke-token":  about("tokens", "It also ends the streams and polls that are open under it."),
 }
 
 var meanings = map[api.Code]string{

@@ -34,6 +34,8 @@ type Request struct {
 	// Caller is the token that a node has authenticated the request by, or nil if it
 	// needed none. It is not sent.
 	Caller *api.Token
+	// Scope, if set, confines what the request writes. It is not sent.
+	Scope *Scope
 	// Unchanged makes a [PutTopic] write nothing, and succeed only if the topic is as
 	// it says already. It is not sent.
 	Unchanged bool

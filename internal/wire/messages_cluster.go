@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"time"
 
 	"github.com/logd/logd/api"
 )
@@ -37,7 +38,8 @@ type ProfileRequest struct {
 type CreateTokenRequest struct {
 	Name string `json:"name"`
 	api.Rights
-	Hash string `json:"hash,omitzero"`
+	Hash    string    `json:"hash,omitzero"`
+	Expires time.Time `json:"expires,omitzero" since:"2"`
 }
 
 // CreateTokenReply has the secret, unless the request gave its hash.

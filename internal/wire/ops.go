@@ -93,10 +93,11 @@ var (
 
 // Tokens.
 var (
-	CreateToken = op[CreateTokenRequest, CreateTokenReply]("create-token", "PUT", "/v1/tokens/{name}", RightAdmin, RetryOnce, "Make a bearer token")
-	ListTokens  = op[Empty, TokenList]("list-tokens", "GET", "/v1/tokens", RightAdmin, RetryRead, "List the tokens")
-	RevokeToken = op[TokenRequest, Empty]("revoke-token", "DELETE", "/v1/tokens/{name}", RightAdmin, RetryOnce, "Revoke a token")
-	WhoAmI      = op[Empty, api.Caller]("whoami", "GET", "/v1/whoami", RightRead, RetryRead, "Give the caller's own name and rights")
+	CreateToken  = op[CreateTokenRequest, CreateTokenReply]("create-token", "PUT", "/v1/tokens/{name}", RightAdmin, RetryOnce, "Make a bearer token")
+	ListTokens   = op[Empty, TokenList]("list-tokens", "GET", "/v1/tokens", RightAdmin, RetryRead, "List the tokens")
+	RevokeToken  = op[TokenRequest, Empty]("revoke-token", "DELETE", "/v1/tokens/{name}", RightAdmin, RetryOnce, "Revoke a token")
+	ConfirmToken = op[TokenRequest, api.Token]("confirm-token", "POST", "/v1/tokens/{name}/confirm", RightAdmin, RetryOnce, "Accept a restored token again")
+	WhoAmI       = op[Empty, api.Caller]("whoami", "GET", "/v1/whoami", RightRead, RetryRead, "Give the caller's own name and rights")
 )
 
 var table []*Op

@@ -1,0 +1,93 @@
+package fsm
+
+import (
+	"slices"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/wire"
+)
+
+// guards lists the members that were started with root tokens, by ID. The cluster has no
+// such list until the first of them has said so.
+type guards struct {
+	Members []string `json:"members,omitzero"`
+}
+
+// GuardRequest says whether a member has root tokens.
+type GuardRequest struct {
+	Member   string `json:"member"`
+	HasRoots bool   `json:"has_roots,omitzero"`
+}
+
+func (s *state) setGuard(req *GuardRequest) (*wire.Empty, *api.Error) {
+	var members []string
+	if s.Guards != nil {
+		members = slices.DeleteFunc(slices.Clone(s.Guards.Members), func(id string) bool { return id == req.Member })
+	}
+	if req.HasRoots {
+		members = append(members, req.Member)
+	}
+	s.Guards = &guards{members}
+	return none, nil
+}
+
+// Guards returns the IDs of the members that have root tokens. It must not be changed.
+func (v *View) Guards() []string {
+	if v.guards == nil {
+		return nil
+	}
+	return v.guards.Members
+}
+
+// AsksForTokens reports whether every member must. That begins with the first member that
+// has root tokens, and ends once none has and every other token is revoked.
+func (v *View) AsksForTokens() bool {
+	if v.guards == nil || len(v.guards.Members) > 0 {
+		return v.guards != nil
+	}
+	_, _, found := v.Rows.First(store.Tokens.Key(), store.PrefixEnd(store.Tokens.Key()))
+	return found
+}
+
+// Within returns c as a command that is refused if the scope's consumer has a topic or a
+// table outside it. That needs format 2.
+func (c Command[In, Out]) Within(scope *wire.Scope) Command[In, Out] {
+	c.scope = scope
+	return c
+}
+
+// checkScope does not name the topics, which the caller may not know.
+func (s *state) checkScope(scope wire.Scope) *api.Error {
+	if settings := targeted(s.env, s.consumers.Catalog, scope.Target); settings != nil && !scope.Allows(settings) {
+		return api.ErrForbidden.Errorf("%s now has a topic or table that the token lacks the rights to; use a token that has them", scope.ConsumerKey)
+	}
+	return nil
+}
+
+// Targeted returns the topics and tables that a request acts on, or nil if there is no
+// such consumer. They must not be changed.
+func (v *View) Targeted(t wire.Target) *api.ConsumerSettings { return targeted(v.Env, v.Consumers, t) }
+
+func targeted(env *consumers.Env, cat *consumers.Catalog, t wire.Target) *api.ConsumerSettings {
+	c, missing := cat.Find(t.ConsumerKey)
+	if missing != nil {
+		return nil
+	}
+	var route consumers.Route
+	switch old := cat.Outgoing(c); {
+	case old == nil:
+		return &c.Settings
+	case t.Version != nil:
+		route = consumers.ByVersion(*t.Version)
+	case t.Instance != "":
+		route = consumers.ByInstance(t.Instance)
+	case t.Lease != "":
+		route = consumers.ByLease(env, t.Lease)
+	default:
+		return &api.ConsumerSettings{Topics: slices.Concat(c.Settings.Topics, old.Settings.Topics), Tables: slices.Concat(c.Settings.Tables, old.Settings.Tables)}
+	}
+	c, _ = cat.Resolve(t.ConsumerKey, route)
+	return &c.Settings
+}

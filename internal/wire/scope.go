@@ -1,0 +1,40 @@
+package wire
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/logd/logd/api"
+)
+
+// Covers reports whether one of a right's patterns matches a topic.
+func Covers(patterns []string, topic string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		prefix, open := strings.CutSuffix(pattern, "*")
+		return pattern == topic || open && strings.HasPrefix(topic, prefix)
+	})
+}
+
+// Target names the consumer that a request acts on. While a projection has an outgoing
+// version, one of the other fields says which of the two is meant. Without any, both are.
+type Target struct {
+	api.ConsumerKey
+	Version  *int   `json:"version,omitzero"`
+	Instance string `json:"instance,omitzero"`
+	Lease    string `json:"lease,omitzero"`
+}
+
+// Scope is what a caller may act on, as patterns. It travels with the caller's commands,
+// since a consumer may be declared anew between a node's check and their turn in the
+// log. It is part of the data format.
+type Scope struct {
+	Target
+	Topics []string `json:"topics,omitzero"`
+	Tables []string `json:"tables,omitzero"`
+}
+
+// Allows reports whether s covers each of a consumer's topics and tables.
+func (s *Scope) Allows(consumer *api.ConsumerSettings) bool {
+	return !slices.ContainsFunc(consumer.Topics, func(topic string) bool { return !Covers(s.Topics, topic) }) &&
+		!slices.ContainsFunc(consumer.Tables, func(table string) bool { return !Covers(s.Tables, table) })
+}
