@@ -132,7 +132,9 @@ func (c *Consumer) OweEarlierSkips(env *Env, limit int) (n int) {
 	}
 	skipped := c.Skipped(env, 0, limit).Skipped
 	for _, s := range skipped {
-		env.Writes.Set(c.skipKey(env.Named(s.Topic).ID, s.Partition, s.Position), nil)
+		if t := env.Named(s.Topic); t != nil {
+			env.Writes.Set(c.skipKey(t.ID, s.Partition, s.Position), nil)
+		}
 	}
 	return len(skipped)
 }

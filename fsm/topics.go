@@ -51,6 +51,7 @@ func (s *state) removeTopics(names []string, remove func()) {
 	var losers []*consumers.Consumer
 	clones := map[consumers.ID]*consumers.Consumer{}
 	for _, name := range names {
+		consumers.ForgetEmitted(s.env, s.batch, s.log.Named(name).ID)
 		for _, c := range s.consumers.Readers(name) {
 			if clones[c.ID] == nil {
 				clones[c.ID] = c.Clone()

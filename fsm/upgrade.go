@@ -25,6 +25,7 @@ func (s *state) upgrade(format *int) (*wire.Empty, *api.Error) {
 
 // migrateToFormat2 brings a state that format 1 wrote under the rules of format 2.
 func (s *state) migrateToFormat2() {
+	s.oweEarlierSkips()
 	if s.log.Head == 0 {
 		s.StartClock()
 	}
