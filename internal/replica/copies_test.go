@@ -1,7 +1,9 @@
 package replica
 
 import (
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/logd/logd/api"
 )
@@ -40,12 +42,116 @@ func TestAnOlderCopyPutBackInPlaceStops(t *testing.T) {
 	eventually(t, "it has acknowledged them", func() bool { return leader.transport.Progress(n.id).Match == leader.raft.LastIndex() })
 	n.kill()
 	replacePath(t, n.cfg.Dir, older)
+	n.wantStop()
+}
+
+// putBack replaces a stopped node's directory with a copy. With asSnapshot it is like a
+// volume's snapshot, in which files keep their times of birth.
+func (n *node) putBack(t *testing.T, older string, asSnapshot bool) {
+	replacePath(t, n.cfg.Dir, older)
+	s, err := lockStorage(n.cfg, func(error) {})
+	check(t, err)
+	defer s.close()
+	born := s.logBorn(s.identity().Log)
+	if asSnapshot {
+		check(t, s.update(func(id *identity) { id.LogBorn = born }))
+	} else if born == 0 {
+		t.Skip("this file system has no times of birth")
+	}
+}
+
+// wantStop starts a node, which must stop as an older copy.
+func (n *node) wantStop() {
+	n.cluster.t.Helper()
 	err := n.open()
 	if err == nil {
-		receive(t, n.Done())
+		receive(n.cluster.t, n.Done())
 		err = n.Err()
 	}
-	wantText(t, err, "had acknowledged", "logd cluster replace")
+	wantText(n.cluster.t, err, "had acknowledged", "logd cluster replace")
+	n.kill()
+}
+
+func TestAnOlderSnapshotOfADiskStopsThoughItsLeaderIsGone(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3)
+	n, older := c.follower(), t.TempDir()
+	n.kill()
+	check(t, copyDir(n.cfg.Dir, older))
+	n.start().write(3, 0)
+	leader := c.leader()
+	if leader == n {
+		c.makeLead(c.except(n)[0])
+		leader = c.leader()
+	}
+	witness, held := c.except(n, leader)[0], leader.applier.position().Index
+	eventually(t, "the third node knows what it holds", func() bool { return witness.storage.logs.State().Held[n.id] >= held })
+	witness.kill()
+	leader.write(3, 0) // Only these two have them.
+	leader.kill()
+	n.kill()
+
+	n.putBack(t, older, true)
+	witness.start()
+	n.wantStop()
+	if witness.Leading() {
+		t.Fatal("it elected a leader that lacks acknowledged entries")
+	}
+	leader.start()
+	c.verify()
+	n.wantStop()
+}
+
+func TestACopiedDirectoryVotesNothingAway(t *testing.T) {
+	for _, kind := range []string{"Bolt", "Pebble"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			c := startCluster(t, 3)
+			behind, older := c.follower(), t.TempDir()
+			behind.kill() // So it knows of nothing that the copy lacks.
+			n := c.follower()
+			n.kill()
+			check(t, copyDir(n.cfg.Dir, older))
+			n.start().write(3, 0)
+			holder := c.except(n)[0]
+			holder.kill()
+			n.kill()
+
+			n.putBack(t, older, false)
+			n.start().kill()                   // The doubt outlasts a restart.
+			n.cfg.LeaderWait = 3 * time.Second // Several elections would fit.
+			n.start()
+			behind.start()
+			err := n.Sync(c.ctx)
+			wantCode(t, err, api.ErrUnavailable)
+			eventually(t, "it says what it waits for", func() bool { return strings.Contains(n.Status(c.ctx).Problem, holder.cfg.Name+" answers") })
+			n.kill()
+			holder.start()
+			c.verify()
+		})
+	}
+}
+
+func TestMembersThatWereAllMovedElectALeader(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3)
+	c.follower().kill()
+	c.leader().write(3, 0)
+	for _, n := range c.nodes {
+		n.kill()
+	}
+	for _, n := range c.nodes {
+		moved := t.TempDir()
+		check(t, copyDir(n.cfg.Dir, moved))
+		n.putBack(t, moved, false)
+		n.start()
+	}
+	c.verify()
+	for _, n := range c.nodes {
+		eventually(t, "the doubt is over", func() bool { return !n.storage.identity().Copied })
+	}
+	c.leader().kill()
+	c.verify()
 }
 
 func TestInitRefusesCopiesOfOneDirectory(t *testing.T) {

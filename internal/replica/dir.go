@@ -55,6 +55,10 @@ type identity struct {
 	// RaftLog is the kind of the Raft log, and Log its number.
 	RaftLog string `json:"raft_log"`
 	Log     uint64 `json:"log"`
+	// LogBorn is when the file system made that log, or 0. Copied says that this has
+	// changed, and that the node has not caught up with a leader since.
+	LogBorn int64 `json:"log_born,omitzero"`
+	Copied  bool  `json:"copied,omitzero"`
 }
 
 func (s *storage) newIdentity(name string, log uint64) identity {

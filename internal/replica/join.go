@@ -103,6 +103,9 @@ func (r *Replica) seekLeader() (problem string) {
 	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.ErrWrongState {
 		return refusal.Detail
 	}
+	if problem := r.surveyVoters(seen); leader == "" {
+		return problem
+	}
 	return ""
 }
 

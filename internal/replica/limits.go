@@ -44,6 +44,9 @@ const (
 	// membershipInterval paces joining and promotion.
 	membershipInterval = 250 * time.Millisecond
 
+	// heldInterval paces the saving of what the members are known to hold.
+	heldInterval = time.Second
+
 	// purgeDelay lies between a deletion and its purge. Remembered answers expire in it,
 	// and a follower that is away for less finds its entries still in the log. A deletion
 	// that just misses one purge waits twice as long, which leaves half of the hour.

@@ -69,7 +69,7 @@ func (s *storage) moveLog(ctx context.Context) (err error) {
 	}
 	return s.logs.MoveTo(ctx, target, func() error {
 		spare = "" // After a failure here, either may be the one that is named.
-		if err := s.update(func(id *identity) { id.Log = from + 1 }); err != nil {
+		if err := s.update(func(id *identity) { id.Log, id.LogBorn = from+1, s.logBorn(from+1) }); err != nil {
 			return err
 		}
 		spare = s.logPath(from)

@@ -40,6 +40,7 @@ type Replica struct {
 	leaderRounds rounds
 	snapshots    snapshots
 	membership   membership
+	copies       copies
 	disk         disk
 	answer       atomic.Pointer[func(context.Context, []byte) ([]byte, error)]
 
@@ -88,6 +89,8 @@ func Open(ctx context.Context, cfg Config, machine Machine) (*Replica, error) {
 	}
 	r.spawn(r.tendMembership)
 	r.spawn(r.tendPurges)
+	r.spawn(r.tendCopies)
+	r.spawn(r.catchUpCopy)
 	return r, nil
 }
 
@@ -118,6 +121,10 @@ func (r *Replica) start() (err error) {
 	if err := r.storage.update(func(id *identity) { id.Name = cmp.Or(r.cfg.Name, id.Name) }); err != nil {
 		return err
 	}
+	if err := r.storage.noticeCopy(); err != nil {
+		return err
+	}
+	r.copies.note(r.storage.logs.State().Held)
 	r.id = r.storage.identity().Node
 	r.checkDisk()
 

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
-	"fmt"
 
 	"github.com/hashicorp/raft"
 
@@ -93,9 +92,7 @@ func (n transportNode) Heard(term uint64, report transport.Report) error {
 		return nil
 	}
 	if report.Acknowledged > max(last, state.Snapshot.Index) {
-		err := damaged(n.storage.path, fmt.Errorf("it has lost entry %d, which this node had acknowledged; it may be an older copy", report.Acknowledged))
-		n.stop(err)
-		return err
+		return n.stopAsOlderCopy(report.Acknowledged)
 	}
 	n.disk.lowElsewhere.Store(&report.LowDisk)
 	return nil

@@ -188,9 +188,11 @@ func (r *Replica) checkpoint(ctx context.Context, forBackup bool) (c *snapshot.C
 	err = r.applier.withStore(func(db *store.DB) error {
 		take := snapshot.Take
 		if forBackup {
-			if purged, err := r.purgeForBackup(ctx, db); err != nil {
+			purged, err := r.purgeForBackup(ctx, db)
+			if err != nil {
 				return fmt.Errorf("take deleted data out of the store first: %w", err)
-			} else if purged {
+			}
+			if purged {
 				take = snapshot.TakePurged
 			}
 		}

@@ -57,22 +57,23 @@ func TestAFollowerSurvivesAKillAtEachStepOfAnInstall(t *testing.T) {
 
 			image, taken := t.TempDir(), make(chan error, 1)
 			var reads atomic.Int32
-			take := sync.OnceFunc(func() { taken <- copyDir(n.cfg.Dir, image) })
+			started := make(chan *Replica, 1)
+			take := sync.OnceFunc(func() {
+				(<-started).network.Close() // It acknowledges nothing that the image lacks.
+				taken <- copyDir(n.cfg.Dir, image)
+			})
 			n.cfg.OnStep = func(at string) {
 				if at == step && (at != "install-receiving" || reads.Add(1) > 4) {
 					take()
 				}
 			}
 			leader := c.leader()
-			if strings.HasPrefix(step, "snapshot") {
-				n.start().sync()
+			if started <- n.start().Replica; strings.HasPrefix(step, "snapshot") {
 				eventually(t, "it takes a snapshot", func() bool { leader.write(1, 8<<10); return len(taken) > 0 })
-			} else {
-				n.start()
 			}
 			check(t, receive(t, taken))
 			n.kill()
-			c.makeLead(c.except(leader)[0]) // This one has seen nothing that the image lacks.
+			c.makeLead(c.except(leader)[0])
 
 			replacePath(t, n.cfg.Dir, image)
 			n.cfg.OnStep = nil

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 
 	"github.com/logd/logd/internal/replica/peer"
+	"github.com/logd/logd/internal/replica/transport"
 )
 
 // Status is a node's view of its cluster.
@@ -52,6 +53,8 @@ type nodeStatus struct {
 	Figures
 	// LeaderAddress is the peer address of the node's leader, or empty.
 	LeaderAddress string
+	// Log is its term and its last entry. Older versions leave it out.
+	Log *transport.Ballot
 }
 
 func (r *Replica) ownStatus() nodeStatus {
@@ -64,6 +67,9 @@ func (r *Replica) ownStatus() nodeStatus {
 		SnapshotReceivedBytes: r.snapshots.received.Load(), SnapshotTotalBytes: r.snapshots.expected.Load(),
 		Format: format, Features: r.cfg.Features,
 	}}
+	if index, term := r.lastEntry(); index == 0 || term != 0 {
+		s.Log = &transport.Ballot{Term: s.Term, LastLogIndex: index, LastLogTerm: term}
+	}
 	if leader := r.reign.Load().leader; leader == r.id {
 		s.LeaderAddress = r.cfg.PeerAdvertise
 	} else if who, ok := r.network.Known(leader); ok {

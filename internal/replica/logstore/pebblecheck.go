@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"path/filepath"
 	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -13,6 +14,9 @@ import (
 )
 
 const witnessFile = "WRITES"
+
+// WitnessPath names the one file of a Pebble log that lasts, and changes with each write.
+func WitnessPath(dir string) string { return filepath.Join(dir, witnessFile) }
 
 // Pebble takes a damaged end of its write-ahead log for a write that a crash cut
 // off, and does not miss that file if it is gone. Either would silently undo

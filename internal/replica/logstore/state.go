@@ -22,6 +22,8 @@ type State struct {
 
 	Snapshot Marker `json:"snapshot"`
 	Purge    Purge  `json:"purge,omitzero"`
+	// Held is the last committed entry that each member is known to have had, by ID.
+	Held map[string]uint64 `json:"held,omitempty"`
 }
 
 // Purge is how far the node has come in taking deleted data out of its files. Times

@@ -25,12 +25,15 @@ func appendNumbers(b []byte, numbers ...uint64) []byte {
 // A report has its length, so that a later version can add fields at its end.
 func appendReport(b []byte, r Report) []byte {
 	fields := appendNumbers(make([]byte, 0, 64), uint64(r.Clock), r.Applied, r.Acknowledged)
-	return wire.AppendBytes(b, wire.AppendBytes(fields, r.LowDisk))
+	return wire.AppendBytes(b, wire.AppendBytes(wire.AppendBytes(fields, r.LowDisk), r.Held))
 }
 
 func readReport(d *wire.Decoder) Report {
 	fields := wire.Decoder{Rest: d.Bytes()}
 	r := Report{Clock: int64(fields.Uint()), Applied: fields.Uint(), Acknowledged: fields.Uint(), LowDisk: string(fields.Bytes())}
+	if len(fields.Rest) > 0 {
+		r.Held = string(fields.Bytes())
+	}
 	d.Bad = d.Bad || fields.Bad
 	return r
 }

@@ -156,8 +156,12 @@ func (t *Transport) AppendEntries(id raft.ServerID, address raft.ServerAddress, 
 func (t *Transport) send(to peer.Target, lane peer.Lane, req *raft.AppendEntriesRequest) (resp raft.AppendEntriesResponse, err error) {
 	sent := time.Now()
 	report := t.node.Report(true)
+	report.Acknowledged = t.node.HeldBy(to.ID)
 	if p := t.Progress(to.ID); p.Term == req.Term {
-		report.Acknowledged = p.Match
+		report.Acknowledged = max(report.Acknowledged, p.Match)
+	}
+	if isHeartbeat(req) {
+		report.Held = t.node.Held()
 	}
 	reply, err := t.call(to, lane, peer.KindAppend, encodeAppend(req, report)...)
 	if err == nil {

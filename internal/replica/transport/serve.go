@@ -2,6 +2,7 @@ package transport
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
@@ -42,20 +43,28 @@ func (t *Transport) Handle(ctx context.Context, call peer.Request) ([][]byte, er
 	// Raft refuses a candidate that is no voter in this node's configuration, which
 	// may be stale: a majority could then be up and never elect. It checks the ID,
 	// and gives its vote to Addr. A removed node is kept out by its shorter log.
+	var resp any // A refusal, if Raft is not asked.
+	var err error
 	switch req := req.(type) {
 	case *raft.RequestVoteRequest:
 		req.ID = nil
+		resp, err = t.refusal(call, new(raft.RequestVoteResponse))
 	case *raft.RequestPreVoteRequest:
 		req.ID = []byte(t.node.SomeVoter())
+		resp, err = t.refusal(call, new(raft.RequestPreVoteResponse))
 	}
-	resp, err := t.deliver(ctx, req)
+	if resp == nil && err == nil {
+		resp, err = t.deliver(ctx, req)
+	}
 	if err != nil {
 		return nil, err
 	}
 	if preVote, ok := resp.(*raft.RequestPreVoteResponse); ok && !preVote.Granted {
 		t.noteRefusal(call.From.ID)
 	}
-	reply, err := json.Marshal(answer{resp, t.node.Report(false)})
+	report := t.node.Report(false)
+	report.Held = t.node.Held()
+	reply, err := json.Marshal(answer{resp, report})
 	return [][]byte{reply}, err
 }
 
@@ -83,7 +92,7 @@ func (t *Transport) handleAppend(ctx context.Context, call peer.Request) ([]byte
 	if err != nil {
 		return nil, err
 	}
-	if err := t.node.Heard(req.Term, report); err != nil {
+	if err := cmp.Or(t.node.Heard(req.Term, report), t.node.Learn(report.Held)); err != nil {
 		return nil, err
 	}
 	var resp *raft.AppendEntriesResponse

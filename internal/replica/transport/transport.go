@@ -51,6 +51,8 @@ type Report struct {
 	// Acknowledged is, from a leader, the last entry that the receiver has told it
 	// that it holds.
 	Acknowledged uint64
+	// Held is from [Node.Held]. Only heartbeats and votes carry it.
+	Held string
 }
 
 // Node is what a Transport needs from its node.
@@ -65,6 +67,15 @@ type Node interface {
 	Report(request bool) Report
 	// Heard takes the report of the leader of a term. An error refuses its message.
 	Heard(term uint64, report Report) error
+	// Held describes the committed entries that members are known to have had, and HeldBy
+	// returns the last of one member's. Learn takes another node's description, or "". An
+	// error refuses its message.
+	Held() string
+	HeldBy(id string) uint64
+	Learn(held string) error
+	// MaySupport reports whether Raft may be asked to vote for a candidate, which may be
+	// this node. A trial is a pre-vote.
+	MaySupport(candidate string, b Ballot, trial bool) bool
 	// SomeVoter returns the ID of any voter in this node's configuration.
 	SomeVoter() string
 	// SnapshotIndex returns the index of this node's snapshot.

@@ -28,14 +28,18 @@ type end struct {
 
 type endNode struct{ *end }
 
-func (n endNode) Term() uint64                      { return n.term.Load() }
-func (n endNode) Leads(term uint64, _ string) bool  { return n.term.Load() == term && !n.alone.Load() }
-func (endNode) Address(a raft.ServerAddress) string { return string(a) }
-func (endNode) Report(bool) Report                  { return Report{} }
-func (endNode) Heard(uint64, Report) error          { return nil }
-func (endNode) SomeVoter() string                   { return "" }
-func (n endNode) SnapshotIndex() uint64             { return n.snapshot.Load() }
-func (endNode) AwaitRoom(context.Context) error     { return nil }
+func (n endNode) Term() uint64                       { return n.term.Load() }
+func (n endNode) Leads(term uint64, _ string) bool   { return n.term.Load() == term && !n.alone.Load() }
+func (endNode) Address(a raft.ServerAddress) string  { return string(a) }
+func (endNode) Report(bool) Report                   { return Report{} }
+func (endNode) Heard(uint64, Report) error           { return nil }
+func (endNode) Held() string                         { return "" }
+func (endNode) HeldBy(string) uint64                 { return 0 }
+func (endNode) Learn(string) error                   { return nil }
+func (endNode) MaySupport(string, Ballot, bool) bool { return true }
+func (endNode) SomeVoter() string                    { return "" }
+func (n endNode) SnapshotIndex() uint64              { return n.snapshot.Load() }
+func (endNode) AwaitRoom(context.Context) error      { return nil }
 func (endNode) ReceiveSnapshot(_ *raft.InstallSnapshotRequest, _ io.Reader, install func() error) error {
 	return install()
 }
@@ -278,7 +282,7 @@ func TestARefusedPreVoteIsRepeatedWhenTheVoterLosesItsLeaderToo(t *testing.T) {
 }
 
 func TestAReportMayHaveFieldsOfALaterVersion(t *testing.T) {
-	want := Report{Clock: 1, Applied: 2, Acknowledged: 3, LowDisk: "n1"}
+	want := Report{Clock: 1, Applied: 2, Acknowledged: 3, LowDisk: "n1", Held: "{}"}
 	body := encodeAppended(&raft.AppendEntriesResponse{Term: 4, Success: true}, want)
 	body = slices.Insert(body, 1+int(body[0]), 9, 9)
 	body[0] += 2

@@ -1,0 +1,12 @@
+package replica
+
+import "golang.org/x/sys/unix"
+
+// birthTime returns when a file was made, in Unix nanoseconds, or 0. No call can set it.
+func birthTime(path string) int64 {
+	var info unix.Statx_t
+	if unix.Statx(unix.AT_FDCWD, path, 0, unix.STATX_BTIME, &info) != nil || info.Mask&unix.STATX_BTIME == 0 {
+		return 0
+	}
+	return info.Btime.Sec*1e9 + int64(info.Btime.Nsec)
+}
