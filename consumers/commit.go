@@ -22,6 +22,9 @@ func (c *Consumer) Commit(env *Env, moves []Move) *api.Error {
 	for _, m := range moves {
 		p := c.part(env, m.Slot)
 		if m.From != p.Checkpoint {
+			if err := env.CheckNotLost("from", m.From); err != nil {
+				return err
+			}
 			err := api.ErrCheckpointMoved.Errorf("the checkpoint of %s on partition %d of topic %q is at %d, not at %d; poll again, and go on from there",
 				c.Key, p.Partition, p.Source.Name, p.Checkpoint, m.From)
 			err.Topic, err.Position = p.Source.Name, p.Checkpoint

@@ -148,7 +148,7 @@ func (c *Consumer) ResumePastPoison(env *Env, position api.Position) *api.Error 
 			return nil
 		}
 	}
-	return c.WrongState(env, "it is not halted on a poison record at position %d", position)
+	return cmp.Or(env.CheckNotLost("position", position), c.WrongState(env, "it is not halted on a poison record at position %d", position))
 }
 
 func (c *Consumer) skip(env *Env, p Part) {

@@ -75,7 +75,7 @@ func (c *Consumer) PassOver(env *Env, records []wire.Unhandled) *api.Error {
 			return err
 		}
 		last := u.Positions[len(u.Positions)-1]
-		if err := env.CheckPosition("positions", last); err != nil {
+		if err := cmp.Or(env.CheckPosition("positions", last), env.CheckNotLost("positions", u.Positions...)); err != nil {
 			return err
 		}
 		if c.handles(u.Type) {

@@ -84,6 +84,9 @@ func (s *state) redrive(req *wire.DeadLettersRequest) (*wire.Count, *api.Error) 
 func (s *state) deadLetters(req *wire.DeadLettersRequest, op func(*consumers.Env, *consumers.Consumer, *wire.DeadLettersRequest) int) (*wire.Count, *api.Error) {
 	out := new(wire.Count)
 	_, err := s.edit(req.ConsumerKey, func(c *consumers.Consumer) *api.Error {
+		if err := s.log.CheckNotLost("positions", req.Positions...); err != nil {
+			return err
+		}
 		out.Count = op(s.env, c, req)
 		return nil
 	})

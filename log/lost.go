@@ -63,13 +63,16 @@ func (c *Catalog) Ahead(now time.Time) time.Duration {
 	return 0
 }
 
-// CheckNotLost refuses a position that a restore stepped over.
-func (c *Catalog) CheckNotLost(field string, p api.Position) *api.Error {
+// CheckNotLost refuses positions that a restore stepped over. The one just before the
+// restore's head passes, since a start from that head is a start after that one.
+func (c *Catalog) CheckNotLost(field string, positions ...api.Position) *api.Error {
 	for _, lost := range c.lost {
-		if lost.After < p && p < lost.Before {
-			err := api.ErrHistoryDiverged.Errorf("%s: position %d was lost when this cluster was restored to position %d; drop what was read after that, and read again", field, p, lost.After)
-			err.Field, err.Position = field, lost.After
-			return err
+		for _, p := range positions {
+			if lost.After < p && p < lost.Before-1 {
+				err := api.ErrHistoryDiverged.Errorf("%s: position %d was lost when this cluster was restored to position %d; drop what was read after that, and read again", field, p, lost.After)
+				err.Field, err.Position = field, lost.After
+				return err
+			}
 		}
 	}
 	return nil

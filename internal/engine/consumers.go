@@ -148,6 +148,9 @@ func (c *call) skipped(req *wire.ListRequest) (*wire.SkippedList, error) {
 		return nil, err
 	}
 	return query(c, of(req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*wire.SkippedList, error) {
+		if err := v.CheckNotLost("after", req.After); err != nil {
+			return nil, err
+		}
 		return new(con.Skipped(v.Env, req.After, limit)), nil
 	}))
 }

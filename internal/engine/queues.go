@@ -125,6 +125,9 @@ func (c *call) deadLetters(req *wire.ListRequest) (*wire.DeadLetterList, error) 
 		return nil, err
 	}
 	return query(c, of(req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*wire.DeadLetterList, error) {
+		if err := v.CheckNotLost("after", req.After); err != nil {
+			return nil, err
+		}
 		defer c.pagingTurn()()
 		return new(queue.DeadLetters(v.Env, con, req.After, limit)), nil
 	}))

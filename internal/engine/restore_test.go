@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/replica"
 	"github.com/logd/logd/internal/wire"
 )
@@ -98,21 +99,40 @@ func TestAPositionFromLostHistoryIsRefusedEverywhere(t *testing.T) {
 	ofFirstRestore := restored(t, backup).fill(2).Last
 	n := restored(t, backup)
 	added := n.fill(5)
+	lease := do(n, wire.Poll, polling("a", 0)).Leases[0].Token
 
 	for _, p := range []api.Position{kept + 1, ofOrigin, ofFirstRestore} {
 		read := func(s wire.Selection) error { return refusal(n, wire.Read, wire.ReadRequest{Topic: "t", Selection: s}) }
 		_, condition := n.try(api.Commit{Records: []api.Draft{{Topic: "t"}}, Conditions: []api.Condition{{Topic: "t", Key: "k", After: p}}})
+		move := func(from, to api.Position) error {
+			_, err := n.try(api.Commit{Checkpoints: []api.Lease{{Token: lease, From: from, To: to}}})
+			return err
+		}
+		letters := wire.DeadLettersRequest{ConsumerKey: queue, Positions: []api.Position{kept, p, added.Last}}
+		_, _, passOver := propose(t.Context(), n.Engine, fsm.PassOver, &wire.PassOverRequest{
+			ConsumerKey: groupKey, Records: []wire.Unhandled{{Lease: lease, Positions: letters.Positions}},
+		}, wire.Once{})
 		for name, err := range map[string]error{
-			"a condition":  condition,
-			"after":        read(wire.Selection{After: &p}),
-			"from":         read(wire.Selection{From: &p}),
-			"reverse":      read(wire.Selection{After: &p, Reverse: true}),
-			"until":        read(wire.Selection{Until: &p}),
-			"min_position": read(wire.Selection{Freshness: wire.Freshness{MinPosition: p}}),
-			"one record":   refusal(n, wire.GetRecord, wire.RecordRequest{Topic: "t", Position: p}),
-			"latest":       refusal(n, wire.Latest, wire.LatestRequest{Topic: "t", Key: "k", Until: &p}),
-			"wait":         refusal(n, wire.Wait, wire.WaitRequest{ConsumerKey: groupKey, Position: &p}),
-			"reset":        refusal(n, wire.Reset, wire.ResetRequest{ConsumerKey: groupKey, Reset: api.Reset{To: api.After(p)}}),
+			"a checkpoint's from": move(p, added.Last),
+			"a checkpoint's to":   move(0, p),
+			"fail":                refusal(n, wire.Fail, wire.FailRequest{ConsumerKey: groupKey, Lease: lease, Position: p}),
+			"pass over":           passOver,
+			"past poison":         refusal(n, wire.ResumePastPoison, wire.PastPoisonRequest{ConsumerKey: groupKey, Position: p}),
+			"skipped":             refusal(n, wire.Skipped, wire.ListRequest{ConsumerKey: groupKey, After: p}),
+			"dead letters":        refusal(n, wire.DeadLetters, wire.ListRequest{ConsumerKey: queue, After: p}),
+			"redrive":             refusal(n, wire.Redrive, letters),
+			"purge":               refusal(n, wire.PurgeDeadLetters, letters),
+			"lookup":              refusal(n, wire.Lookup, wire.LookupRequest{Topic: "t", Keys: []string{"k"}, Until: &p}),
+			"a condition":         condition,
+			"after":               read(wire.Selection{After: &p}),
+			"from":                read(wire.Selection{From: &p}),
+			"reverse":             read(wire.Selection{After: &p, Reverse: true}),
+			"until":               read(wire.Selection{Until: &p}),
+			"min_position":        read(wire.Selection{Freshness: wire.Freshness{MinPosition: p}}),
+			"one record":          refusal(n, wire.GetRecord, wire.RecordRequest{Topic: "t", Position: p}),
+			"latest":              refusal(n, wire.Latest, wire.LatestRequest{Topic: "t", Key: "k", Until: &p}),
+			"wait":                refusal(n, wire.Wait, wire.WaitRequest{ConsumerKey: groupKey, Position: &p}),
+			"reset":               refusal(n, wire.Reset, wire.ResetRequest{ConsumerKey: groupKey, Reset: api.Reset{To: api.After(p)}}),
 			"start": refusal(n, wire.Declare, wire.DeclareRequest{
 				ConsumerKey: api.ConsumerKey{Type: api.Group, Name: "new"}, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}, Start: api.After(p)},
 			}),
@@ -129,6 +149,19 @@ func TestAPositionFromLostHistoryIsRefusedEverywhere(t *testing.T) {
 	}
 	if lag := *do(n, wire.GetConsumer, groupKey).Topics[0].Lag; lag != 8 {
 		t.Errorf("8 records make a lag of %d", lag)
+	}
+}
+
+func TestAConsumerCanStartFromTheHeadOfARestore(t *testing.T) {
+	origin := open(t, api.ConsumerSettings{})
+	origin.fill(3)
+	n := restored(t, origin.backup())
+	do(n, wire.Reset, wire.ResetRequest{ConsumerKey: groupKey, Reset: api.Reset{To: api.From(n.head())}})
+	do(n, wire.Resume, groupKey)
+	n.append("in one of the partitions")
+	page := do(n, wire.Poll, polling("a", 0))
+	if _, err := n.try(api.Commit{Checkpoints: page.Leases}); err != nil || page.Records.Len() != 1 {
+		t.Fatalf("a page of %d records: %v", page.Records.Len(), err)
 	}
 }
 

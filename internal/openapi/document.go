@@ -187,6 +187,8 @@ func codes(op *wire.Op, n note) []api.Code {
 	add(strings.Contains(op.Path, "{topic}") && op.Method != http.MethodPut, api.ErrTopicNotFound)
 	add(strings.Contains(op.Path, "{type}") && op.Method != http.MethodPut, api.ErrConsumerNotFound)
 	add(waits, api.ErrPositionAhead, api.ErrConsumerNotFound, api.ErrWrongState, api.ErrFenced, api.ErrWaitTimeout)
+	namesRecords := []*wire.Op{wire.ResumePastPoison.Op, wire.Skipped.Op, wire.DeadLetters.Op, wire.PurgeDeadLetters.Op, wire.Redrive.Op}
+	add(slices.Contains(list, api.ErrPositionAhead) || slices.Contains(namesRecords, op), api.ErrHistoryDiverged)
 	slices.Sort(list)
 	return slices.Compact(list)
 }
