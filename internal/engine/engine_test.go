@@ -280,7 +280,7 @@ func TestAFullDiskStillAnswersTheRetryOfACommitThatHappened(t *testing.T) {
 		}
 		return out.(*wire.Outcomes).Outcomes[0].First, nil
 	}
-	once := wire.NewOnce(time.Now().Add(time.Hour))
+	once := wire.NewOnce(time.Now().Add(5 * time.Minute))
 	for _, cfg.MinFreeBytes = range []int64{0, 1 << 62} {
 		e, err := Open(t.Context(), cfg)
 		if err != nil {
@@ -300,7 +300,7 @@ func TestARepeatedReceiveGetsWhatItsFirstAttemptTook(t *testing.T) {
 	n := open(t, api.ConsumerSettings{})
 	queue := api.ConsumerKey{Type: api.Queue, Name: "q"}
 	do(n, wire.Declare, wire.DeclareRequest{ConsumerKey: queue, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}, Types: []string{"job"}}})
-	req := wire.Request{Op: wire.Receive.Op, In: &wire.ReceiveRequest{ConsumerKey: queue}, Once: wire.NewOnce(time.Now().Add(time.Hour))}
+	req := wire.Request{Op: wire.Receive.Op, In: &wire.ReceiveRequest{ConsumerKey: queue}, Once: wire.NewOnce(time.Now().Add(5 * time.Minute))}
 	attempt := func() []wire.Delivery {
 		out, err := n.Call(t.Context(), req)
 		if err != nil {
