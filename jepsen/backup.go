@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/child"
 	"github.com/logd/logd/internal/proctest"
 	"github.com/logd/logd/internal/wire"
@@ -104,8 +105,14 @@ func (page *logPage) readRestored(ctx context.Context, logd, dir string) error {
 	if err != nil {
 		return err
 	}
-	page.Head = view.Head
-	return page.readWhole(ctx, node, view.Head)
+	// The restore stepped over the positions just below its head, and says from where.
+	_, err = wire.ReadAll.Call(ctx, node, &wire.ReadAllRequest{Selection: wire.Selection{After: new(view.Head - 1)}})
+	lost, ok := errors.AsType[*api.Error](err)
+	if !ok || lost.Code != api.ErrHistoryDiverged {
+		return errors.Join(errors.New("a read from a lost position was not refused as that"), err)
+	}
+	page.Head = lost.Position
+	return page.readWhole(ctx, node, page.Head)
 }
 
 // crashInRestore makes a restore kill itself. No node may start on what is left, and a

@@ -35,12 +35,14 @@ func TestACursorFromBeyondARestoredBackupHasDiverged(t *testing.T) {
 	check(t, os.RemoveAll(n.Dir))
 	run(t, 0, "paused", "restore", file, "--data", n.Dir)
 	check(t, n.Start())
-	if last := appendNoise(t, c.Client, "t", 100, 10); last != 200 {
-		t.Errorf("the head is %d", last)
+	first := uint64(appendNoise(t, c.Client, "t", 100, 10)) - 99
+	if first <= 150 {
+		t.Errorf("position %d was given out again", first)
 	}
 	a = plain.New(t, n.URL)
 	a.Insist("GET /v1/topics/t/records?cursor="+at150, "").Refused(410, "history_diverged")
-	if page := a.Page("t", "cursor="+at100); len(page.Records) != 100 || page.Records[0].Position != 101 {
+	a.Insist("GET /v1/topics/t/records?after=150", "").Refused(410, "history_diverged")
+	if page := a.Page("t", "cursor="+at100); len(page.Records) != 100 || page.Records[0].Position != first {
 		t.Errorf("a cursor within the backup got %v", plain.Positions(page.Records))
 	}
 }
@@ -70,7 +72,7 @@ func TestBackupsThroughEachNodeRestoreAlike(t *testing.T) {
 		if got := readAll(t, copied, "t"); !reflect.DeepEqual(got, want) {
 			t.Errorf("through %s: got %d records, which differ", n.Name, len(got))
 		}
-		if busy := readAll(t, copied, "busy"); int64(len(busy)) < before || must(copied.Head(t.Context())) != api.Position(10+len(busy)) {
+		if busy := readAll(t, copied, "busy"); int64(len(busy)) < before || busy[len(busy)-1].Position != api.Position(10+len(busy)) {
 			t.Errorf("through %s: got %d records of the load, after %d were acknowledged", n.Name, len(busy), before)
 		}
 		if r := must(copied.Consumer(api.Queue, "q").Report(t.Context())); r.State != api.Paused || *r.Topics[0].Pending != 6 {
