@@ -33,7 +33,7 @@ var mayImport = map[string]string{
 
 	"client":          "internal/link internal/memory internal/runner internal/wire/httpwire",
 	"client/sqlsink":  "client internal/link internal/runner",
-	"client/webhook":  "client",
+	"client/webhook":  "client internal/runner",
 	"internal/memory": "internal/link internal/runner",
 	"internal/runner": "internal/link",
 	"internal/link":   "",

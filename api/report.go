@@ -82,6 +82,9 @@ type RebuildProgress struct {
 	// them that are left. Both are 0 once it has finished.
 	Records   int64 `json:"records"`
 	Remaining int64 `json:"remaining"`
+	// Incomplete says that the reset hook empties the read models in place, so that
+	// readers see only a part of them until the end.
+	Incomplete bool `json:"incomplete,omitzero"`
 	// ServingVersion is the earlier version whose instances keep the tables in sight
 	// current meanwhile, or 0.
 	ServingVersion int `json:"serving_version,omitzero"`

@@ -3,14 +3,11 @@ package client
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"iter"
 	"slices"
 	"time"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/link"
 	"github.com/logd/logd/internal/wire"
 )
 
@@ -106,27 +103,6 @@ func (c *Consumer) complete(ctx context.Context, report *api.Report) {
 		return
 	}
 	report.ReadModels = count
-}
-
-// Wait returns once the consumer has applied every record up to a position, or ctx
-// ends. It fails at once if the consumer is paused or halted short of it.
-func (c *Consumer) Wait(ctx context.Context, position api.Position) error {
-	if c.def != nil && c.def.err != nil {
-		return c.runnable()
-	}
-	for tries := 0; ; tries++ {
-		_, err := wire.Wait.Call(ctx, c.backend(), &wire.WaitRequest{ConsumerKey: c.key, Position: &position, Wait: tailWait})
-		switch {
-		case errors.Is(err, api.ErrWaitTimeout):
-		case errors.Is(err, api.ErrConsumerNotFound) && c.def != nil:
-			// Run may be about to declare it.
-			if !link.Sleep(ctx, link.Doubled(time.Millisecond, time.Second, tries)) {
-				return fmt.Errorf("%w, after %w", ctx.Err(), err)
-			}
-		default:
-			return err
-		}
-	}
 }
 
 // Pause stops the consumer at the next record. If wait is positive, it then waits

@@ -97,6 +97,8 @@ type definition struct {
 	run func(context.Context, runner.Config) error
 	// count, if set, counts the read models where the cluster cannot.
 	count func(context.Context) (*int64, error)
+	// holds, if set, looks for the cluster's checkpoints in the sink's own database.
+	holds func(context.Context, *wire.Checkpoints) (bool, error)
 	// local, if set, answers for the consumer in place of the cluster.
 	local wire.Backend
 }
@@ -157,6 +159,7 @@ func (def *definition) runPages(sink runner.Sink) {
 		def.declaration.ResetHook = new(sink.Reset != nil)
 		def.declaration.Tables = append([]string{}, def.declaration.Tables...)
 	}
+	def.holds = sink.Holds
 	def.run = func(ctx context.Context, cfg runner.Config) error {
 		cfg.Sink = sink
 		return runner.Run(ctx, cfg)
@@ -184,6 +187,8 @@ func Project[X any](c *Client, name string, sink Sink[X], cfg ConsumerConfig, ha
 		case runner.Store[X]:
 			def.count = sink.Count
 			def.runPages(runner.StoreSink(key, sink, d.handle, c.conn().Commit))
+		case error:
+			def.err = errors.Join(def.err, sink)
 		default:
 			def.err = errors.Join(def.err, wire.Invalid("sink", "make one with Tables, InMemory, OwnWrites or package sqlsink"))
 		}

@@ -95,10 +95,10 @@ func (c *Consumer) Conflicted(env *Env, slot int, yielded bool) {
 // Applied reports whether readers can see the effect of every record through a
 // position.
 func (c *Consumer) Applied(env *Env, position api.Position) bool {
-	if c.awaitsClear() || c.Diverged != nil || slices.ContainsFunc(c.Sources, func(s Source) bool { return s.Loss != nil }) {
+	if c.awaitsClear() || c.Incomplete() || c.Diverged != nil || slices.ContainsFunc(c.Sources, func(s Source) bool { return s.Loss != nil }) {
 		return false
 	}
-	outOfSight := c.Rebuild != nil && len(c.Rebuild.Hidden) > 0
+	outOfSight := c.Rebuild != nil && len(c.Rebuild.Hidden) > 0 || c.staging()
 	for p := range c.Parts(env) {
 		if p.Unset || p.Gap.Records > 0 && p.Gap.From <= position {
 			return false

@@ -65,6 +65,9 @@ func (c *Consumer) Poll(env *Env, req *wire.PollRequest, renews uint64) (uint64,
 	if renews != 0 && (in == nil || in.Poll != renews) || renews == 0 && c.late(in, req) {
 		return 0, nil
 	}
+	if err := c.checkStore(in, req.Store); err != nil {
+		return 0, err
+	}
 	if in == nil {
 		if len(c.Group.Instances) >= maxInstances {
 			return 0, wire.TooLarge("instance", maxInstances+1, maxInstances, "instances of a consumer")
@@ -76,6 +79,7 @@ func (c *Consumer) Poll(env *Env, req *wire.PollRequest, renews uint64) (uint64,
 		return 0, err
 	}
 	if renews == 0 {
+		in.Store = req.Store
 		in.Poll, in.Sequence, in.Version, in.Host = env.Serial(), req.Sequence, req.Version, cmp.Or(req.Host, in.Host)
 		in.TTL, in.Limit = cmp.Or(req.LeaseTTL, c.Settings.LeaseTTL), cmp.Or(req.Limit, wire.DefaultPageRecords)
 	}

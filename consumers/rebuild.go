@@ -20,6 +20,13 @@ type Rebuild struct {
 	// instance that may run it.
 	Clear   bool                  `json:"clear,omitzero"`
 	Clearer partitions.InstanceID `json:"clearer,omitzero"`
+	// Staged says that the hook left the read models in sight, and Switched that an
+	// instance has replaced them since. SwitchError is why the last one could not.
+	Staged      bool   `json:"staged,omitzero"`
+	Switched    bool   `json:"switched,omitzero"`
+	SwitchError string `json:"switch_error,omitzero"`
+	// Emptied says that a hook has emptied them, in this rebuild or one that it cut short.
+	Emptied bool `json:"emptied,omitzero"`
 }
 
 // RebuildTimes is when a rebuild began and ended, in Unix milliseconds.
@@ -92,7 +99,7 @@ func (c *Consumer) startRebuild(env *Env, force bool) *api.Error {
 		c.accountTrimmed(env, p.Topic, p.Partition)
 	}
 	c.fenceAll(env)
-	c.Rebuild = &Rebuild{Clear: isTrue(c.Settings.ResetHook)}
+	c.Rebuild = &Rebuild{Clear: isTrue(c.Settings.ResetHook), Emptied: c.Rebuild != nil && c.Rebuild.Emptied && !c.Rebuild.Switched}
 	if env.Uses(2) {
 		c.LastRebuild, c.Hold = RebuildTimes{Started: env.Time}, Hold{}
 		c.Succession = Succession{Outgoing: c.Succession.Outgoing}
@@ -116,21 +123,29 @@ func (c *Consumer) chooseClearer() {
 	}
 }
 
-// Cleared takes the outcome of the reset hook.
+// Cleared takes the outcome of the reset hook, or of a switch.
 func (c *Consumer) Cleared(env *Env, req *wire.ClearedRequest) *api.Error {
 	in := c.Group.Named(req.Instance)
 	if in == nil || req.Generation != c.Generation || c.awaitsClear() && c.Rebuild.Clearer != in.ID {
 		return api.ErrFenced.Errorf("instance %q is not the one to clear generation %d of %s; poll again", req.Instance, req.Generation, c.Key)
 	}
 	c.heardFrom(env, in)
-	if c.awaitsClear() {
-		c.Rebuild.Clear, c.LastError = req.Error != "", req.Error
+	switch r, failed := c.Rebuild, req.Error != ""; {
+	case req.Switch && c.staging():
+		r.Switched, r.SwitchError = !failed, req.Error
+	case !req.Switch && c.awaitsClear():
+		if r.Clear, c.LastError = failed, req.Error; !failed && env.Uses(2) {
+			r.Staged, r.Emptied = req.Staged, r.Emptied || !req.Staged
+		}
 	}
 	return nil
 }
 
-// Rebuilt reports whether a rebuild has reached its marks.
-func (c *Consumer) Rebuilt(env *Env) bool {
+// Rebuilt reports whether a rebuild can end.
+func (c *Consumer) Rebuilt(env *Env) bool { return !c.staging() && c.replayed(env) }
+
+// replayed reports whether a rebuild has reached its marks.
+func (c *Consumer) replayed(env *Env) bool {
 	return c.Rebuild != nil && !c.following() && !c.awaitsClear() && c.Halt(env) == nil &&
 		!slices.ContainsFunc(c.Sources, func(s Source) bool { return s.Topic == 0 }) &&
 		c.holdsNone(env, func(p Part) log.Window { return p.owed(p.Checkpoint, p.Source.Mark) })
@@ -172,6 +187,7 @@ func (c *Consumer) rebuildProgress(env *Env, unreadable func(error)) *api.Rebuil
 	if c.Rebuild == nil {
 		return out
 	}
+	out.Incomplete = c.Incomplete()
 	var err error
 	func() {
 		defer store.Catch(&err)

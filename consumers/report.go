@@ -27,7 +27,8 @@ func (c *Consumer) assignment(env *Env, in *partitions.Instance, edit func(Part,
 	stamp := binary.AppendUvarint([]byte(string(a.State)+string(a.Distribution)), a.Generation)
 	if in != nil {
 		a.Clear = c.awaitsClear() && c.Rebuild.Clearer == in.ID
-		stamp = strconv.AppendBool(stamp, a.Clear)
+		a.Switch = c.staging() && c.replayed(env)
+		stamp = strconv.AppendBool(stamp, a.Clear || a.Switch)
 		for p := range c.Parts(env) {
 			if p.Lease.Owner != in.ID {
 				continue
@@ -60,6 +61,9 @@ func (c *Consumer) Report(env *Env, unreadable func(error)) api.Report {
 	r.PausedByRestore = c.PausedByRestore
 	r.PassedOver, r.Consulted = slices.Clone(c.PassedOver), c.unrepeatable(env)
 	r.Rebuild = c.rebuildProgress(env, unreadable)
+	if c.staging() {
+		r.LastError = cmp.Or(r.LastError, c.Rebuild.SwitchError)
+	}
 	for _, name := range c.Settings.Tables {
 		r.ReadModels = new(*cmp.Or(r.ReadModels, new(int64)) + env.Named(name).Keys)
 	}

@@ -23,6 +23,8 @@ type Instance struct {
 	ID   InstanceID `json:"id"`
 	Name string     `json:"name"`
 	Host string     `json:"host,omitzero"`
+	// Store names the database that it writes to, if it has said.
+	Store string `json:"store,omitzero"`
 	// Version is 0 if the instance names none.
 	Version int           `json:"version,omitzero"`
 	TTL     time.Duration `json:"ttl"`

@@ -22,6 +22,10 @@ type dialect interface {
 	create(ctx context.Context, db *sql.DB, idle time.Duration) error
 	// judge says who is to blame for an error, given how rolling back went.
 	judge(err, rollback error) fault
+	// file returns what tells the database from a copy of it, or "".
+	file(ctx context.Context, db *sql.DB) (string, error)
+	// copies returns the stand-ins for a projection's tables, which need not exist.
+	copies(ctx context.Context, tx *sql.Tx, projection string, tables []string) (copies, error)
 }
 
 type lockMode string

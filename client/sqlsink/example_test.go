@@ -33,12 +33,7 @@ func Example() {
 	defer db.Close()
 	checked(db.Exec(`CREATE TABLE balances (account TEXT PRIMARY KEY, cents BIGINT NOT NULL)`))
 
-	sink := sqlsink.SQLite(db, sqlsink.Config{
-		Reset: func(ctx context.Context, tx *sql.Tx) error {
-			_, err := tx.ExecContext(ctx, `DELETE FROM balances`)
-			return err
-		},
-	})
+	sink := sqlsink.SQLite(db, sqlsink.Config{Tables: []string{"balances"}})
 	balances := client.Project(c, "balances", sink, client.ConsumerConfig{Topics: []string{"accounts"}},
 		client.On(func(ctx context.Context, tx *sql.Tx, e client.Event[Deposited]) error {
 			_, err := tx.ExecContext(ctx, `INSERT INTO balances VALUES ($1, $2)

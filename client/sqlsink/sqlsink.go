@@ -17,10 +17,12 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"slices"
 	"time"
 
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/runner"
+	"github.com/logd/logd/internal/wire"
 )
 
 // Schema creates the sink's two tables, in either database. The sink runs it if
@@ -46,9 +48,14 @@ CREATE TABLE IF NOT EXISTS logd_checkpoints (
 
 // Config describes a sink. The zero Config is usable.
 type Config struct {
-	// Reset empties the read models at the start of a rebuild. Its transaction also
-	// removes the checkpoint rows. Without it, a rebuild that would apply records
-	// twice does not begin, and says so as the consumer's last error.
+	// Tables names every table that the handlers write, exactly and without a schema. A
+	// rebuild then fills copies of them, and readers keep the old rows until it has caught
+	// up. They must have no triggers, and no other table may refer to them.
+	Tables []string
+	// Reset, in place of Tables, empties the read models at the start of a rebuild, which
+	// leaves them incomplete until its end. Its transaction also removes the checkpoint
+	// rows. With neither, a rebuild that would apply records twice does not begin, and
+	// says so as the consumer's last error.
 	Reset func(ctx context.Context, tx *sql.Tx) error
 	// CountQuery, if set, selects the number of read models, for reports.
 	CountQuery string
@@ -86,6 +93,10 @@ func SQLite(db *sql.DB, cfg Config) client.Sink[*sql.Tx] {
 }
 
 func newSink(db *sql.DB, cfg Config, d dialect) client.Sink[*sql.Tx] {
+	if len(cfg.Tables) > 0 && cfg.Reset != nil {
+		return client.Sink[*sql.Tx](runner.Hide[*sql.Tx](wire.Invalid("sink", "give Tables or Reset, not both: a rebuild empties no table that Tables names")))
+	}
+	cfg.Tables = slices.Compact(slices.Sorted(slices.Values(cfg.Tables)))
 	cfg.IdleTimeout = min(max(cmp.Or(max(cfg.IdleTimeout, 0), defaultIdleTimeout), minIdleTimeout), maxIdleTimeout)
 	return client.Sink[*sql.Tx](runner.Hide[*sql.Tx](&store{Config: cfg, db: db, dialect: d}))
 }

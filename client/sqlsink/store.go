@@ -57,9 +57,10 @@ func (s *store) read(ctx context.Context, q querier, projection string, l api.Le
 }
 
 // lockProjection returns the last generation of this history whose reset hook has
-// run, or 0.
-func (s *store) lockProjection(ctx context.Context, tx *sql.Tx, projection, history string, mode lockMode) (generation uint64, err error) {
+// run, and the generation of any history that is staged. Either may be 0.
+func (s *store) lockProjection(ctx context.Context, tx *sql.Tx, projection, history string, mode lockMode) (cleared, staged uint64, err error) {
 	var of string
+	var generation int64
 	lock := func() error {
 		return tx.QueryRowContext(ctx, `SELECT history, generation FROM logd_projections WHERE projection = $1`+s.dialect.locking(mode),
 			projection).Scan(&of, &generation)
@@ -70,19 +71,25 @@ func (s *store) lockProjection(ctx context.Context, tx *sql.Tx, projection, hist
 			err = lock()
 		}
 	}
-	if of != history {
-		return 0, err
+	if of == history {
+		cleared = uint64(max(generation, -generation))
 	}
-	return generation, err
+	return cleared, uint64(max(-generation, 0)), err
 }
 
-// enter fails if a later generation has begun, and else holds off its reset hook.
-func (s *store) enter(ctx context.Context, tx *sql.Tx, projection, history string, generation uint64) error {
-	cleared, err := s.lockProjection(ctx, tx, projection, history, shared)
-	if err == nil && cleared > generation {
-		return api.ErrFenced.Errorf("the database is at generation %d of %s, and this instance at %d", cleared, projection, generation)
+// enter fails if a later generation has begun, and else holds off its reset hook, and
+// any switch. It reports whether the generation is staged.
+func (s *store) enter(ctx context.Context, tx *sql.Tx, projection, history string, generation uint64) (isStaged bool, _ error) {
+	switch cleared, staged, err := s.lockProjection(ctx, tx, projection, history, shared); {
+	case err != nil:
+		return false, err
+	case cleared > generation:
+		return false, api.ErrFenced.Errorf("the database is at generation %d of %s, and this instance at %d", cleared, projection, generation)
+	case staged != 0 && staged != generation:
+		return false, fmt.Errorf("the database is in the middle of a rebuild of %s that the cluster has forgotten; rebuild it", projection)
+	default:
+		return staged != 0, nil
 	}
-	return err
 }
 
 // prepare creates the tables if they are missing, as they may also be after a
@@ -108,7 +115,7 @@ func (s *store) Claim(ctx context.Context, c runner.Claim) error {
 		}
 	}
 	_, err := s.transact(ctx, sql.LevelReadCommitted, func(tx *sql.Tx) error {
-		if err := s.enter(ctx, tx, name, c.History, c.Generation); err != nil {
+		if _, err := s.enter(ctx, tx, name, c.History, c.Generation); err != nil {
 			return err
 		}
 		// A row that is missing cannot be locked.
@@ -163,7 +170,8 @@ func updateOne(ctx context.Context, tx *sql.Tx, query string, args ...any) error
 func (s *store) Apply(ctx context.Context, p *runner.Page, handle func(*sql.Tx) ([]api.Lease, error)) error {
 	handled := false
 	rollback, err := s.transact(ctx, s.Isolation, func(tx *sql.Tx) error {
-		if err := s.lockPage(ctx, tx, p); err != nil {
+		leave, err := s.beginPage(ctx, tx, p)
+		if err != nil {
 			return err
 		}
 		handled = true
@@ -174,6 +182,10 @@ func (s *store) Apply(ctx context.Context, p *runner.Page, handle func(*sql.Tx) 
 					WHERE projection = $2 AND topic = $3 AND partition = $4 AND epoch = $5 AND position = $6`,
 					int64(l.To), p.Consumer.Name, l.Topic, l.Partition, int64(l.Epoch), int64(l.From))
 			}
+		}
+		if err == nil {
+			err = leave()
+			handled = err == nil // No record is to blame for that.
 		}
 		return err
 	})
@@ -198,13 +210,27 @@ func (s *store) Apply(ctx context.Context, p *runner.Page, handle func(*sql.Tx) 
 	return err
 }
 
+// beginPage takes a page's locks, and leads its handlers to the copies of a staged
+// rebuild. The caller calls leave before it commits.
+func (s *store) beginPage(ctx context.Context, tx *sql.Tx, p *runner.Page) (leave func() error, _ error) {
+	isStaged, err := s.enter(ctx, tx, p.Consumer.Name, p.History, p.Generation)
+	if err == nil {
+		err = s.lockPage(ctx, tx, p)
+	}
+	if err != nil || !isStaged || len(p.Records) == 0 {
+		return func() error { return nil }, err
+	}
+	c, err := s.staged(ctx, tx, p.Consumer)
+	if err != nil {
+		return nil, err
+	}
+	return c.enter(ctx)
+}
+
 // lockPage locks the rows that a page may move, and checks them. It also checks
 // the row that is furthest on and those that the page follows, one of which any restore
 // would have moved back: the page must not overtake what the other partitions have lost.
 func (s *store) lockPage(ctx context.Context, tx *sql.Tx, p *runner.Page) error {
-	if err := s.enter(ctx, tx, p.Consumer.Name, p.History, p.Generation); err != nil {
-		return err
-	}
 	furthest := slices.MaxFunc(p.Leases, func(a, b api.Lease) int { return cmp.Compare(a.From, b.From) })
 	for _, l := range p.Leases {
 		if l.To == l.From && l.Token != furthest.Token {
@@ -227,38 +253,6 @@ func (s *store) lockPage(ctx context.Context, tx *sql.Tx, p *runner.Page) error 
 		}
 	}
 	return nil
-}
-
-// Reset runs the hook, unless it has run for this generation or a later one.
-func (s *store) Reset(ctx context.Context, consumer api.ConsumerKey, history string, generation uint64) error {
-	if err := s.prepare(ctx); err != nil {
-		return err
-	}
-	_, err := s.transact(ctx, sql.LevelReadCommitted, func(tx *sql.Tx) error {
-		if cleared, err := s.lockProjection(ctx, tx, consumer.Name, history, exclusive); err != nil || cleared >= generation {
-			return err
-		}
-		if err := s.clear(ctx, tx, consumer); err != nil {
-			return err
-		}
-		if _, err := tx.ExecContext(ctx, `DELETE FROM logd_checkpoints WHERE projection = $1`, consumer.Name); err != nil {
-			return err
-		}
-		return updateOne(ctx, tx, `UPDATE logd_projections SET history = $1, generation = $2 WHERE projection = $3`, history, int64(generation), consumer.Name)
-	})
-	return err
-}
-
-func (s *store) clear(ctx context.Context, tx *sql.Tx, consumer api.ConsumerKey) error {
-	if hook := s.Config.Reset; hook != nil {
-		return hook(ctx, tx)
-	}
-	var moved int
-	err := tx.QueryRowContext(ctx, `SELECT count(*) FROM logd_checkpoints WHERE projection = $1 AND position > 0`, consumer.Name).Scan(&moved)
-	if err == nil && moved > 0 {
-		return fmt.Errorf("%s has no reset hook, so a rebuild would apply its records twice; set sqlsink.Config.Reset and deploy it again", consumer)
-	}
-	return err
 }
 
 // Count runs the count query, if there is one.

@@ -136,6 +136,9 @@ func writeVersions(w io.Writer, r api.Report) {
 	switch b := r.Rebuild; {
 	case rebuilding(r):
 		row(w, "Rebuild", fmt.Sprintf("under way, with %d of %s replayed", b.Records-b.Remaining, count(b.Records, "record")))
+		if b.Incomplete {
+			row(w, "Readers see", "incomplete read models, until the rebuild ends")
+		}
 		if b.ServingVersion != 0 {
 			row(w, "Readers see", fmt.Sprintf("the tables of version %d, which its instances keep current", b.ServingVersion))
 		}

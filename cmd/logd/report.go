@@ -96,6 +96,9 @@ func note(r api.Report) string {
 	}
 	if rebuilding(r) {
 		notes = append(notes, fmt.Sprintf("%d of %d rebuilt", r.Rebuild.Records-r.Rebuild.Remaining, r.Rebuild.Records))
+		if r.Rebuild.Incomplete {
+			notes = append(notes, "read models incomplete")
+		}
 	}
 	if r.Queue != nil && r.Queue.DeadLetters > 0 {
 		notes = append(notes, count(r.Queue.DeadLetters, "dead letter"))

@@ -51,12 +51,7 @@ func openHistory(ctx context.Context, c *client.Client, path string) (*history, 
 
 	// The checkpoint is committed in the handlers' transaction, so each event takes
 	// effect exactly once.
-	sink := sqlsink.SQLite(db, sqlsink.Config{
-		Reset: func(ctx context.Context, tx *sql.Tx) error {
-			_, err := tx.ExecContext(ctx, `DELETE FROM orders`)
-			return err
-		},
-	})
+	sink := sqlsink.SQLite(db, sqlsink.Config{Tables: []string{"orders"}})
 	projection := client.Project(c, "history-"+id, sink, client.ConsumerConfig{Topics: []string{ordersTopic}},
 		client.On(func(ctx context.Context, tx *sql.Tx, e client.Event[Placed]) error {
 			_, err := tx.ExecContext(ctx, `INSERT INTO orders (id, position, customer, product, units) VALUES (?, ?, ?, ?, ?)`,

@@ -109,13 +109,14 @@ func (c *call) freshen(f *wire.Freshness) error {
 		if f.MinPosition == 0 {
 			position = nil
 		}
-		_, err = c.awaitApplied(key, position, wait.deadline)
+		_, err = c.awaitApplied(&wire.WaitRequest{ConsumerKey: key, Position: position}, wait.deadline)
 	}
 	return err
 }
 
 // awaitApplied waits until a consumer has applied a position, or else the head.
-func (c *call) awaitApplied(key api.ConsumerKey, position *api.Position, deadline time.Time) (*wire.WaitReply, error) {
+func (c *call) awaitApplied(req *wire.WaitRequest, deadline time.Time) (*wire.WaitReply, error) {
+	key, position := req.ConsumerKey, req.Position
 	p := longPoll{subjects: []fsm.Subject{fsm.Consumer(key)}, deadline: deadline}
 	return watch(c, p, func(v *fsm.View, last bool) (*wire.WaitReply, error) {
 		position = cmp.Or(position, new(v.Head))
@@ -126,7 +127,15 @@ func (c *call) awaitApplied(key api.ConsumerKey, position *api.Position, deadlin
 		stuck := func(con *consumers.Consumer) bool { return con.Paused || con.Halt(v.Env) != nil }
 		switch state, inSight := con.State(v.Env), v.Consumers.InSight(con); {
 		case inSight.Applied(v.Env, *position):
-			return &wire.WaitReply{Position: *position, Head: v.Head}, nil
+			reply := &wire.WaitReply{Position: *position, Head: v.Head}
+			if req.Checkpoints {
+				reply.Checkpoints = inSight.Checkpoints(v.Env, *position)
+			}
+			return reply, nil
+		case con.Incomplete() && stuck(con):
+			return nil, con.WrongState(v.Env, "its read models are incomplete until its rebuild ends")
+		case con.Incomplete() && last:
+			return nil, api.ErrWaitTimeout.Errorf("the read models of %s are incomplete until its rebuild ends; it has %d instances", key, len(con.Group.Instances))
 		case stuck(con) && stuck(inSight):
 			return nil, con.WrongState(v.Env, "position %d is not applied, and will not be as things stand", *position)
 		case last:

@@ -135,7 +135,7 @@ func (c *call) wait(req *wire.WaitRequest) (*wire.WaitReply, error) {
 	if err := c.replica.Sync(c.ctx); err != nil {
 		return nil, err
 	}
-	return c.awaitApplied(req.ConsumerKey, req.Position, deadline)
+	return c.awaitApplied(req, deadline)
 }
 
 func checkList(req *wire.ListRequest) (limit int, err error) {

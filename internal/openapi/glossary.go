@@ -152,6 +152,13 @@ var glossary = map[string]string{
 	"Rebuild.force":                      "Allows a rebuild over topics that retention has trimmed.",
 	"WaitRequest.position":               "The position to wait for. The default is the head.",
 	"WaitRequest.wait":                   "How long to wait. The default is 5s, and the limit 60s.",
+	"WaitRequest.checkpoints":            "Asks for checkpoints in the reply.",
+	"WaitReply.checkpoints":              "What the projection's own database has reached, unless it has been restored.",
+	"Checkpoints.staged":                 "Says that the rows are those of a rebuild that is out of sight.",
+	"Checkpoints.histories":              "The histories that a row may be of.",
+	"Checkpoints.rows":                   "The rows that must be there.",
+	"CheckpointRow.revision":             "The revision that the row has.",
+	"CheckpointRow.position":             "The row is at this position or beyond.",
 	"WaitReply.position":                 "The position that was reached.",
 	"SkippedList.skipped":                "The skipped records, by position.",
 	"SkippedRecord.time":                 "When it was skipped.",
@@ -181,6 +188,7 @@ var glossary = map[string]string{
 	"ResetMove.to":                    "Where it would go.",
 	"Report.rebuild":                  "The rebuild that is under way, or else the last one.",
 	"RebuildProgress.started":         "When it began.",
+	"RebuildProgress.incomplete":      "Says that the read models are emptied in place, so that readers see only a part of them until the end.",
 	"RebuildProgress.finished":        "When it ended. It is absent until then, also while paused or halted.",
 	"RebuildProgress.records":         "The records that it must replay, of any type. It is 0 once it has ended.",
 	"RebuildProgress.remaining":       "How many of those are left.",
@@ -207,6 +215,7 @@ var glossary = map[string]string{
 
 	// Instances.
 	"version":                 "If given, it must be the consumer's version.",
+	"PollRequest.store":       "Names the database that this instance writes to. It is refused while another instance names another.",
 	"PollRequest.lease_ttl":   "How long this instance may stay silent. The default is the consumer's setting.",
 	"PollRequest.held":        "For reading ahead: the leases whose records are still being worked on.",
 	"PollRequest.sequence":    "If given it must rise, so that a late poll changes nothing.",
@@ -217,6 +226,7 @@ var glossary = map[string]string{
 	"Assignment.distribution": "How the consumer's partitions are spread.",
 	"Assignment.lanes":        "Leases whose partitions leave the same remainder when divided by this can hold the same keys, so their records are to be handled in order.",
 	"Assignment.clear":        "Asks this instance to run the reset hook, and then call cleared.",
+	"Assignment.switch":       "Asks for the read models of a staged rebuild to be shown, and then for a call of cleared with switch.",
 	"Assignment.stamp":        "Changes with the state, and with which leases are held or revoking.",
 	"Lease.from":              "The page covers the positions after this one, where the checkpoint stands.",
 	"Lease.to":                "The last position that the page covers.",
@@ -235,6 +245,8 @@ var glossary = map[string]string{
 	"AlignRequest.history":    "The row's history. Leave it out if there is no row.",
 	"AlignRequest.position":   "The row's checkpoint.",
 	"AlignReply.position":     "The checkpoint, in the row and in logd.",
+	"ClearedRequest.staged":   "Says that the hook left the read models in sight, and that the rebuild fills others.",
+	"ClearedRequest.switch":   "Says that this is the outcome of showing the read models of a staged rebuild.",
 	"ClearedRequest.error":    "Says that the hook failed, and why.",
 
 	// Queues.

@@ -62,6 +62,9 @@ func (l *lane) claim() bool {
 
 func (l *lane) claimOne(lease api.Lease) (aligned Row, err error) {
 	in := l.in
+	if err := in.checkStore(); err != nil {
+		return Row{}, err
+	}
 	defer Recover(in.Log, &err)
 	ctx, cancel := context.WithTimeout(l.ctx, in.PageTimeout)
 	defer cancel()

@@ -45,7 +45,9 @@ type instance struct {
 	// room tells it that a lane which the open poll calls busy can take records.
 	room chan struct{}
 	// joined wakes the heartbeat loop.
-	joined   chan struct{}
+	joined chan struct{}
+	// replayed says that the cluster waits for a switch.
+	replayed chan struct{}
 	sequence atomic.Uint64
 
 	mu sync.Mutex
@@ -67,6 +69,7 @@ type instance struct {
 	// clearing is set while the reset hook runs, which reply number clearAsked asked for.
 	clearing   context.CancelFunc
 	clearAsked uint64
+	store      storeState
 }
 
 // Run declares the consumer and applies its records until ctx ends. Then it
@@ -82,7 +85,7 @@ func Run(ctx context.Context, cfg Config) error {
 	in := &instance{
 		Config: cfg, key: cfg.Declaration.ConsumerKey, life: ctx,
 		slots: make(chan struct{}, cfg.Concurrency), turns: newTurns(),
-		stale: make(chan struct{}, 1), room: make(chan struct{}, 1), joined: make(chan struct{}, 1),
+		stale: make(chan struct{}, 1), room: make(chan struct{}, 1), joined: make(chan struct{}, 1), replayed: make(chan struct{}, 1),
 		lanes: map[string]*lane{}, running: map[*lane]struct{}{}, curious: true,
 	}
 	var endHandlers, endCommits context.CancelFunc
@@ -95,7 +98,7 @@ func Run(ctx context.Context, cfg Config) error {
 	var beating sync.WaitGroup
 	beating.Go(func() { in.beat(beats) })
 	if in.Sink.Claim != nil {
-		in.work.Go(func() { in.reclaim(ctx) })
+		in.tendStore(ctx)
 	}
 
 	err := in.poll(ctx, standing)
@@ -120,21 +123,6 @@ func Run(ctx context.Context, cfg Config) error {
 		in.Log.Warn("could not hand over; the leases will expire", "error", left)
 	}
 	return err
-}
-
-// reclaim has idle lanes look at the sink's checkpoints now and then. No page
-// would tell them that the sink has been restored to an earlier state.
-func (in *instance) reclaim(ctx context.Context) {
-	for link.Sleep(ctx, 2*in.LeaseTTL) {
-		in.mu.Lock()
-		for _, l := range in.lanes {
-			if l.everClaimed && !l.active && in.clearing == nil && ctx.Err() == nil {
-				l.claimed = false
-				l.add(cutAt(l.leases, 0), nil)
-			}
-		}
-		in.mu.Unlock()
-	}
 }
 
 // pollAgain discards the open poll. The caller holds in.mu.
@@ -216,6 +204,7 @@ func (in *instance) beat(ctx context.Context) {
 // if it lacks one of those, the result is false. The caller holds in.mu.
 func (in *instance) observe(a *wire.Assignment, asOf uint64) (sure bool) {
 	sure = true
+	in.noteReplay(a)
 	revoking := make(map[string]bool, len(a.Leases))
 	for _, l := range a.Leases {
 		revoking[l.Token] = l.Revoking
@@ -250,7 +239,7 @@ func (in *instance) clear(history string, generation uint64) {
 	in.work.Go(func() {
 		defer cancel()
 		for failures := 0; awaitAll(ctx, earlier); failures++ {
-			req := &wire.ClearedRequest{ConsumerKey: in.key, Instance: in.Instance, Generation: generation}
+			req := &wire.ClearedRequest{ConsumerKey: in.key, Instance: in.Instance, Generation: generation, Staged: in.Sink.Stages}
 			if err := in.reset(ctx, history, generation); err != nil {
 				req.Error = Judge(err).Text
 				in.Log.Warn("reset hook failed", "error", err)
@@ -270,6 +259,9 @@ func (in *instance) clear(history string, generation uint64) {
 func (in *instance) reset(ctx context.Context, history string, generation uint64) (err error) {
 	if in.Sink.Reset == nil {
 		return nil
+	}
+	if err := in.checkStore(); err != nil {
+		return err
 	}
 	defer Recover(in.Log, &err)
 	return in.Sink.Reset(ctx, history, generation)

@@ -138,11 +138,11 @@ func (l *lane) add(leases []api.Lease, records []Record) {
 }
 
 func (l *lane) overlaps(other *lane) bool {
-	own := make(map[partition]bool, len(l.leases))
+	own := make(map[Partition]bool, len(l.leases))
 	for _, lease := range l.leases {
-		own[partition{lease.Topic, lease.Partition}] = true
+		own[Partition{lease.Topic, lease.Partition}] = true
 	}
-	return slices.ContainsFunc(other.leases, func(lease api.Lease) bool { return own[partition{lease.Topic, lease.Partition}] })
+	return slices.ContainsFunc(other.leases, func(lease api.Lease) bool { return own[Partition{lease.Topic, lease.Partition}] })
 }
 
 func sizeOf(records []Record) (bytes int) {

@@ -44,6 +44,8 @@ func (in *instance) poll(ctx context.Context, standing *Standing) error {
 		}
 		var err error
 		switch {
+		case in.judgeStore(req, r.err):
+			link.Sleep(ctx, in.LeaseTTL/10)
 		case r.err != nil:
 			if Displaced(r.err) {
 				in.mu.Lock()
@@ -101,7 +103,7 @@ func (in *instance) nextPoll() (req *wire.PollRequest, fed bool) {
 	}
 	req = &wire.PollRequest{
 		ConsumerKey: in.key, Instance: in.Instance, Host: in.Host, Version: in.Declaration.Version,
-		LeaseTTL: in.LeaseTTL, Sequence: in.sequence.Add(1), Wait: pollWait,
+		LeaseTTL: in.LeaseTTL, Sequence: in.sequence.Add(1), Wait: pollWait, Store: in.store.id,
 	}
 	if in.curious {
 		req.Wait = 0
@@ -201,12 +203,12 @@ func sortByLane(reply *wire.PollReply) []*share {
 // Records yields a reply's records, each with the index of its lease.
 func Records(reply *wire.PollReply) iter.Seq2[Record, int] {
 	return func(yield func(Record, int) bool) {
-		index := make(map[partition]int, len(reply.Leases))
+		index := make(map[Partition]int, len(reply.Leases))
 		for i, l := range reply.Leases {
-			index[partition{l.Topic, l.Partition}] = i
+			index[Partition{l.Topic, l.Partition}] = i
 		}
 		for r := range reply.Records.All() {
-			i, ok := index[partition{r.Topic, r.Partition}]
+			i, ok := index[Partition{r.Topic, r.Partition}]
 			if !ok {
 				continue
 			}
@@ -226,11 +228,6 @@ func Records(reply *wire.PollReply) iter.Seq2[Record, int] {
 			}
 		}
 	}
-}
-
-type partition struct {
-	topic  string
-	number int
 }
 
 // historyOf returns the history in which a position was written.

@@ -30,6 +30,17 @@ type Sink struct {
 	Claim func(ctx context.Context, c Claim) error
 	// Reset, if set, clears the sink for a new generation. It may be repeated.
 	Reset func(ctx context.Context, history string, generation uint64) error
+
+	// The rest is set if Claim is.
+
+	// Identify, Stages and Switch are those of a [Store].
+	Identify func(ctx context.Context) (string, error)
+	Stages   bool
+	Switch   func(ctx context.Context, generation uint64) error
+	// Doubts tells an instance that the sink's checkpoints were found behind.
+	Doubts chan struct{}
+	// Holds reports whether the sink's checkpoints have reached the cluster's.
+	Holds func(ctx context.Context, want *wire.Checkpoints) (bool, error)
 }
 
 // Claim asks a sink to take over the row of one partition.

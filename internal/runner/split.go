@@ -89,19 +89,19 @@ func (l *lane) split(inProgress map[string]bool) (pages []*Page, cutShort bool) 
 	if l.stopping.Load() {
 		return nil, false
 	}
-	open := map[partition]*Page{} // the pages that can take more records
+	open := map[Partition]*Page{} // the pages that can take more records
 	for _, lease := range l.leases {
 		if lease.To > lease.From && !inProgress[lease.Token] {
 			p := l.newPage(nil, []api.Lease{lease})
-			open[partition{lease.Topic, lease.Partition}], pages = p, append(pages, p)
+			open[Partition{lease.Topic, lease.Partition}], pages = p, append(pages, p)
 		}
 	}
 
-	last := map[string]partition{} // where each key's latest record so far is
+	last := map[string]Partition{} // where each key's latest record so far is
 	var f wire.Fields
 	for i := 0; i < len(l.queue) && len(open) > 0; i++ {
 		r := &l.queue[i]
-		at, waits := partition{r.Topic, r.Partition}, false
+		at, waits := Partition{r.Topic, r.Partition}, false
 		if r.Body.Parse(&f) && len(f.Key) > 0 {
 			before, seen := last[string(f.Key)]
 			if waits = seen && before != at; waits || !seen {

@@ -3,8 +3,10 @@ package runner
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/wire"
 )
 
 // Store is a database that keeps a projection's read models together with one
@@ -26,8 +28,24 @@ type Store[X any] interface {
 	Apply(ctx context.Context, p *Page, handle func(tx X) ([]api.Lease, error)) error
 	// Reset runs the reset hook for a generation. It may be repeated.
 	Reset(ctx context.Context, consumer api.ConsumerKey, history string, generation uint64) error
+	// Stages reports whether Reset leaves the read models in sight, so that a rebuild
+	// fills others. Switch shows those of a generation, unless it has, or there are none.
+	Stages() bool
+	Switch(ctx context.Context, consumer api.ConsumerKey, generation uint64) error
+	// Identify returns a text that is the same for every user of this database, and for
+	// no user of another.
+	Identify(ctx context.Context) (string, error)
+	// Rows returns the checkpoint rows. Those of a rebuild that is out of sight count
+	// only if staged is set.
+	Rows(ctx context.Context, consumer api.ConsumerKey, staged bool) (map[Partition]Row, error)
 	// Count returns the number of read models, or nil if it has no way to count.
 	Count(ctx context.Context) (*int64, error)
+}
+
+// Partition names one of a topic's.
+type Partition struct {
+	Topic  string
+	Number int
 }
 
 // Handle gives records to their handlers, for as long as next allows. It returns
@@ -69,9 +87,25 @@ func StoreSink[X any](key api.ConsumerKey, store Store[X], handle Handle[X], com
 		}
 		return n, blame
 	}
-	return Sink{Apply: apply, Claim: store.Claim, Reset: func(ctx context.Context, history string, generation uint64) error {
-		return store.Reset(ctx, key, history, generation)
-	}}
+	doubts := make(chan struct{}, 1)
+	return Sink{
+		Apply: apply, Claim: store.Claim, Identify: store.Identify, Stages: store.Stages(), Doubts: doubts,
+		Reset: func(ctx context.Context, history string, generation uint64) error {
+			return store.Reset(ctx, key, history, generation)
+		},
+		Switch: func(ctx context.Context, generation uint64) error { return store.Switch(ctx, key, generation) },
+		Holds: func(ctx context.Context, want *wire.Checkpoints) (bool, error) {
+			rows, err := store.Rows(ctx, key, want.Staged)
+			behind := slices.ContainsFunc(want.Rows, func(w wire.CheckpointRow) bool {
+				row := rows[Partition{w.Topic, w.Partition}]
+				return row.Position < w.Position || row.Revision != w.Revision || !slices.Contains(want.Histories, row.History)
+			})
+			if behind && err == nil {
+				notify(doubts)
+			}
+			return !behind, err
+		},
+	}
 }
 
 // Opaque is the underlying type of client.Sink. It lets another package of this
@@ -80,7 +114,7 @@ func StoreSink[X any](key api.ConsumerKey, store Store[X], handle Handle[X], com
 //	client.Sink[*sql.Tx](runner.Hide[*sql.Tx](store))
 type Opaque[X any] struct{ hidden any }
 
-// Hide wraps a [Store], or one of package client's own sinks.
+// Hide wraps a [Store], one of package client's own sinks, or an error in place of one.
 func Hide[X any](sink any) Opaque[X] { return Opaque[X]{sink} }
 
 // Reveal returns what was given to [Hide].

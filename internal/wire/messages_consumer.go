@@ -65,13 +65,34 @@ type WaitRequest struct {
 	api.ConsumerKey
 	Position *api.Position `json:"position,omitzero"`
 	Wait     time.Duration `json:"wait,omitzero"`
+	// Checkpoints asks for those in the reply.
+	Checkpoints bool `json:"checkpoints,omitzero"`
 }
 
 // WaitReply names the position that was reached.
 type WaitReply struct {
 	Position api.Position `json:"position"`
 	// Head is at or after everything that the consumer wrote on the way.
-	Head api.Position `json:"head"`
+	Head        api.Position `json:"head"`
+	Checkpoints *Checkpoints `json:"checkpoints,omitzero"`
+}
+
+// Checkpoints is what a projection's own database holds, unless it has been restored.
+type Checkpoints struct {
+	State api.State `json:"state"`
+	// Staged says that the rows are those of a rebuild that is out of sight.
+	Staged bool `json:"staged,omitzero"`
+	// Each of Rows has one of Histories.
+	Histories []string        `json:"histories"`
+	Rows      []CheckpointRow `json:"rows"`
+}
+
+// CheckpointRow is a row that has this Revision, and is at Position or beyond.
+type CheckpointRow struct {
+	Topic     string       `json:"topic"`
+	Partition int          `json:"partition"`
+	Revision  uint64       `json:"revision"`
+	Position  api.Position `json:"position"`
 }
 
 // ListRequest pages through a consumer's list by position.
@@ -97,6 +118,9 @@ type PollRequest struct {
 	api.ConsumerKey
 	Instance string `json:"instance"`
 	Host     string `json:"host,omitzero"`
+	// Store, if given, names the database that the instance writes to. It is refused
+	// while another instance names another.
+	Store string `json:"store,omitzero" since:"2,optional"`
 	// Version, if given, must be the consumer's, or the poll is superseded.
 	Version  int           `json:"version,omitzero" positive:""`
 	LeaseTTL time.Duration `json:"lease_ttl,omitzero" positive:""`
@@ -135,6 +159,9 @@ type Assignment struct {
 	// Clear asks this instance to run the reset hook and then call Cleared. No
 	// instance gets records until then.
 	Clear bool `json:"clear,omitzero"`
+	// Switch says that a staged rebuild has caught up. Any instance may show its read
+	// models, and then call Cleared.
+	Switch bool `json:"switch,omitzero"`
 	// Stamp changes with the state, and with which leases are held or revoking.
 	Stamp string `json:"stamp"`
 }
@@ -241,6 +268,11 @@ type ClearedRequest struct {
 	Instance   string `json:"instance"`
 	Generation uint64 `json:"generation"`
 	Error      string `json:"error,omitzero"`
+	// Staged says that the hook left the read models in sight, and that the rebuild fills
+	// others. It then ends only with a request that has Switch, which is the outcome of
+	// showing those.
+	Staged bool `json:"staged,omitzero" since:"2,optional"`
+	Switch bool `json:"switch,omitzero" since:"2"`
 }
 
 // ReceiveRequest takes up to Limit (default 1) records from a queue.

@@ -1,0 +1,82 @@
+package sqlsink
+
+import (
+	"context"
+	"database/sql"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
+	"github.com/logd/logd/logdtest"
+)
+
+func TestASecondDatabaseIsRefusedWhileTheFirstIsInUse(t *testing.T) {
+	t.Parallel()
+	copyOf := func(t *testing.T, first *database) *database {
+		path := filepath.Join(t.TempDir(), "copy.db")
+		_, err := first.Exec(`VACUUM INTO $1`, path)
+		must(t, err)
+		db, err := sql.Open("sqlite", "file:"+path+"?_pragma=journal_mode(wal)&_pragma=synchronous(off)")
+		must(t, err)
+		t.Cleanup(func() { db.Close() })
+		return &database{DB: db, t: t, driver: "sqlite"}
+	}
+	for kind, openSecond := range map[string]func(*testing.T, *database) *database{
+		"another file": func(t *testing.T, _ *database) *database { return openSQLite(t) },
+		"postgres":     func(t *testing.T, _ *database) *database { return openPostgres(t) },
+		"a copy":       copyOf,
+	} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			first, c := openSQLite(t), logdtest.New(t, topic)
+			p := first.project(c, Config{}, apply)
+			stop := start(t, p)
+			wait(t, p, write(t, c, 100))
+
+			second, cfg := openSecond(t, first), settings()
+			cfg.LeaseTTL, cfg.MaxAttempts = time.Second, 5 // So short a lease may lapse.
+			other := client.Project(c, name, second.sink(Config{}), cfg, client.OnRecord(apply))
+			ctx, cancel := context.WithTimeout(t.Context(), patience)
+			defer cancel()
+			err := client.Run(ctx, other)
+			if api.CodeOf(err) != api.ErrInvalid || !strings.Contains(err.Error(), "use one database, or give each database a projection name") {
+				t.Fatalf("got %v", err)
+			}
+			last := write(t, c, 100)
+			wait(t, p, last)
+			first.wantFoldOf(c)
+
+			stop() // Alone, it is a database that has been restored.
+			start(t, other)
+			wait(t, other, last)
+			second.wantFoldOf(c)
+		})
+	}
+}
+
+func TestWaitReturnsOnlyForWhatARestoredDatabaseHolds(t *testing.T) {
+	inBoth(t, func(t *testing.T, db *database) {
+		c, _ := db.caughtUp(Config{})
+		restore := db.backUp()
+		cfg := settings()
+		cfg.LeaseTTL = 2 * patience // No lane looks of its own accord.
+		p := client.Project(c, name, db.sink(Config{}), cfg, client.OnRecord(apply))
+		stop := start(t, p)
+		last := write(t, c, 100)
+		wait(t, p, last)
+		want := db.folds()
+
+		restore()
+		wait(t, p, last)
+		wantFolds(t, db.folds(), want)
+
+		stop()
+		restore()
+		wantWaitToSay(t, p, last, "restore")
+		must(t, p.Pause(t.Context(), 0))
+		wantCode(t, p.Wait(t.Context(), last), api.ErrWrongState)
+	})
+}

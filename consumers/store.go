@@ -1,0 +1,47 @@
+package consumers
+
+import (
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/partitions"
+)
+
+// checkStore refuses an instance whose database is not that of the others. They share
+// out the partitions, so each database would get only some of the records. An instance
+// that was let in may name another later, as all of them do when a restore changes its ID.
+func (c *Consumer) checkStore(in *partitions.Instance, store string) *api.Error {
+	if store == "" || in != nil && in.Store != "" {
+		return nil
+	}
+	for _, other := range c.Group.Instances {
+		if other.Store != "" && other.Store != store {
+			return wire.Invalid("store", "instance %q on host %q runs %s with another database, and each would get only some of the records; "+
+				"have all its instances use one database, or give each database a projection name of its own", other.Name, other.Host, c.Key)
+		}
+	}
+	return nil
+}
+
+// Checkpoints returns what the rows in a projection's own database must have reached,
+// if it holds all that was committed through a position.
+func (c *Consumer) Checkpoints(env *Env, position api.Position) *wire.Checkpoints {
+	out := &wire.Checkpoints{State: c.State(env), Staged: c.staging(), Histories: []string{env.History}}
+	for _, a := range env.Lineage {
+		out.Histories = append(out.Histories, a.History)
+	}
+	for p := range c.Parts(env) {
+		if through := min(p.Committed, position); through > p.ResetTo {
+			out.Rows = append(out.Rows, wire.CheckpointRow{Topic: p.Source.Name, Partition: p.Partition, Revision: p.Revision, Position: through})
+		}
+	}
+	return out
+}
+
+// Incomplete reports whether a rebuild has emptied what readers see, or may have.
+func (c *Consumer) Incomplete() bool {
+	r := c.Rebuild
+	return r != nil && isTrue(c.Settings.ResetHook) && len(r.Hidden) == 0 && !r.Switched && (!r.Staged || r.Emptied)
+}
+
+// staging reports whether a rebuild is out of sight in the projection's own store.
+func (c *Consumer) staging() bool { return c.Rebuild != nil && c.Rebuild.Staged && !c.Rebuild.Switched }
