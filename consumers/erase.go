@@ -139,6 +139,7 @@ func (c *Consumer) eraseSome(env *Env) {
 			break
 		}
 	}
+	env.Writes = append(env.Writes, func(b *store.Batch) { b.Purge(store.Skipped.Key(uint64(c.ID))) })
 	if c.Erasing, c.WakeAt = nil, 0; len(rest) > 0 {
 		c.Erasing, c.WakeAt = rest, max(env.Now, 1)
 	}

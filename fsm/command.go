@@ -60,6 +60,7 @@ var (
 
 	ConfirmToken = command(75, (*state).confirmToken).Since(2)
 	SetGuard     = command(76, (*state).setGuard).Since(2)
+	EndImport    = command(65, (*state).endImport).Since(2)
 )
 
 // Command is one kind of command, with the types of its argument and its result.

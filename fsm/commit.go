@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/logd/logd/api"
@@ -26,7 +27,7 @@ func DiskFull(member string) *api.Error {
 }
 
 func (s *state) commitBatch(req *CommitRequest) (*wire.Outcomes, *api.Error) {
-	if err := s.checkOwner(req); err != nil {
+	if err := cmp.Or(s.checkOwner(req), s.checkImport(req.Extras.Import)); err != nil {
 		return nil, err
 	}
 	out := new(wire.Outcomes)
@@ -51,6 +52,7 @@ func (s *state) commitBatch(req *CommitRequest) (*wire.Outcomes, *api.Error) {
 		s.repeatable = true // A later survey may do.
 		return nil, err
 	}
+	s.moveImport(req.Extras.Import, out.Outcomes[0])
 	return out, nil
 }
 

@@ -18,6 +18,8 @@ type CommitExtras struct {
 	Events bool `json:"events,omitzero"`
 	// Survey is what the node found of the commits' conditions.
 	Survey *Survey `json:"survey,omitzero"`
+	// Import is the progress that the batch makes, if it is part of an import.
+	Import *ImportStep `json:"import,omitzero"`
 }
 
 // An encoded CommitRequest is FullDisk, then extrasMark and the extras as JSON if it has

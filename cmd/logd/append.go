@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -15,13 +16,14 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/input"
+	"github.com/logd/logd/internal/link"
 	"github.com/logd/logd/internal/wire"
 )
 
 type appendFlags struct {
-	input          input.Options
-	create, dryRun bool
-	unsure         unsureCommit
+	input                 input.Options
+	create, dryRun, again bool
+	unsure                unsureCommit
 }
 
 func appendCommand() *cobra.Command {
@@ -36,7 +38,10 @@ A row becomes a JSON object of strings.
 The format, encoding, delimiter, header and spelling of dates are worked out from the
 input. Where it can be read in two ways, the command stops and names the flag that
 settles it. Whenever it stops short, it says how many records are stored, and prints
-the command that goes on without storing any twice.`,
+the command that goes on without storing any twice.
+
+If it was killed, run the same command again: the cluster knows how far a file had come,
+or a pipe of 1,000 records or more. After a run that ended well, the next starts anew.`,
 		Example: `  echo '{"cents": 500}' | logd append accounts --create
   logd append quakes earthquakes.ndjson --create --key properties.net --event-time properties.time
   logd append orders orders.csv --key "order id" --event-time placed --time-zone Europe/Berlin
@@ -60,11 +65,12 @@ the command that goes on without storing any twice.`,
 	flags.StringVar(&in.TimeUnit, "time-unit", "", "the `unit` of times that are numbers: s, ms, us, ns or excel")
 
 	flags.Int64Var(&in.Skip, "skip", 0, "pass over the first `count` records, as stored already")
+	flags.BoolVar(&f.again, "again", false, "store the input even as far as an unfinished run has stored it")
 	flags.Var(&f.unsure, "unsure", "the commit whose outcome an earlier run did not learn, as that run printed it")
 	for flag, choices := range map[string][]string{"format": input.Formats, "date-order": input.DateOrders, "time-unit": input.TimeUnits} {
 		_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
 	}
-	typedOnly(cmd, "dry-run", "skip", "unsure")
+	typedOnly(cmd, "dry-run", "skip", "again", "unsure")
 	addClientFlags(cmd)
 	return cmd
 }
@@ -89,6 +95,8 @@ func (f *appendFlags) run(cmd *cobra.Command, args []string) error {
 	if err := wire.CheckName("topic", args[0]); err != nil {
 		return usageError{err}
 	}
+	a := appender{unsure: f.unsure, appended: appended{Topic: args[0], Skip: f.input.Skip}}
+	f.input.Skipped = func(r input.Record) { a.passed = a.passed.with(r) }
 	in, err := openAppendInput(cmd, args[1:], f.input)
 	if err != nil {
 		return err
@@ -101,14 +109,23 @@ func (f *appendFlags) run(cmd *cobra.Command, args []string) error {
 		// Neither a closed terminal nor a second interrupt may skip the report.
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 		defer stop()
-		a := appender{client: c, unsure: f.unsure, appended: appended{Topic: args[0], Skip: f.input.Skip}}
+		a.client, a.resumer = c, resumer{file: filepath.Base(in.name), steady: in.size > 0, again: f.again, note: in.note}
 		if err := f.prepareTopic(ctx, &a); err != nil {
 			return err
 		}
 		in.showProgress(cmd)
-		err := a.run(ctx, in.reader, in.size > 0)
+		err := a.run(ctx, in.reader)
 		in.close()
-		return a.report(cmd, args, in.name, err)
+		if err := a.report(cmd, args, in.name, err); err != nil {
+			return err
+		}
+		// This comes last, so that a run which has not told of its success can be repeated.
+		lasting, giveUp := link.Outlasting(ctx, commitGrace)
+		defer giveUp()
+		if err := a.end(lasting); err != nil {
+			say(cmd.ErrOrStderr(), "The import could not be marked as finished, so to store this input once more you may need --again: %v", err)
+		}
+		return nil
 	})(cmd, args)
 }
 

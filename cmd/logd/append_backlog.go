@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"time"
 
 	"github.com/logd/logd/internal/input"
 )
@@ -62,6 +63,26 @@ func (b *backlog) put(record input.Record, err error) bool {
 		b.changed.Broadcast()
 	}
 	return b.end == nil
+}
+
+// peek returns the records that have been read, and whether they are the last. It waits
+// for least of them as take does, but no longer than wait, if that is set.
+func (b *backlog) peek(least int, wait time.Duration) (records []input.Record, ended bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	late := false
+	if wait > 0 {
+		defer time.AfterFunc(wait, func() {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			late = true
+			b.changed.Broadcast()
+		}).Stop()
+	}
+	for b.wanted = least; len(b.records) < least && !b.full() && b.end == nil && !late; {
+		b.changed.Wait()
+	}
+	return b.records, b.end != nil
 }
 
 // take returns from least to most records, or fewer if they fill a batch or are the

@@ -27,40 +27,56 @@ const commitGrace = 3 * time.Second
 type appender struct {
 	client *client.Client
 	appended
+	resumer
 	// after is a position before any record that is still to come.
 	after api.Position
 	// unsure is the batch after those stored, if that may be stored too.
 	unsure unsureCommit
 }
 
-// run returns nil once the whole input is stored. Steady says that the input never
-// pauses, so that batches can wait until they are full.
-func (a *appender) run(ctx context.Context, reader *input.Reader, steady bool) error {
+// run returns nil once the whole input is stored.
+func (a *appender) run(ctx context.Context, reader *input.Reader) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	lasting, giveUp := link.Outlasting(ctx, commitGrace)
 	defer giveUp()
 
-	for batches := readAhead(ctx, reader); ; {
-		least, most := 1, maxBatchRecords
-		if a.unsure.records > 0 {
-			least, most = a.unsure.records, a.unsure.records
-		} else if steady {
-			least = most
-		}
-		batch, err := batches.take(least, most)
+	batches := readAhead(ctx, reader)
+	err := a.begin(ctx, batches)
+	var batch []input.Record
+	for err == nil {
 		switch {
-		case errors.Is(err, io.EOF) && a.unsure.records > 0:
-			return errOtherRecords
-		case errors.Is(err, io.EOF):
-			return nil
-		case err != nil:
-			return err
-		}
-		if err := a.store(lasting, batch); err != nil {
-			return err
+		case len(batch) == 0:
+			batch, err = batches.take(a.batchSize())
+		case a.behind():
+			batch, err = a.pass(batch)
+		default:
+			if err = a.store(lasting, batch); errors.Is(err, errOvertaken) {
+				err = nil
+			} else {
+				batch = nil
+			}
 		}
 	}
+	switch {
+	case !errors.Is(err, io.EOF):
+		return err
+	case a.behind():
+		return a.otherInput()
+	case a.unsure.records > 0:
+		return errOtherRecords
+	}
+	return nil
+}
+
+func (a *appender) batchSize() (least, most int) {
+	switch {
+	case a.unsure.records > 0:
+		return a.unsure.records, a.unsure.records
+	case a.steady: // It never pauses, so a batch can wait until it is full.
+		return maxBatchRecords, maxBatchRecords
+	}
+	return 1, maxBatchRecords
 }
 
 var errOtherRecords = errors.New("the records after --skip are not those that --unsure stands for; give the same input and flags as before")
@@ -71,7 +87,7 @@ func (a *appender) store(ctx context.Context, batch []input.Record) error {
 		r.Topic = a.Topic
 		drafts[i], prints[i] = r.Draft, fingerprint(r.Key, r.Type, r.EventTime, r.Value)
 	}
-	commit := a.unsure
+	commit, next := a.unsure, a.passed.with(batch...)
 	var done api.Committed
 	var err error
 	switch {
@@ -85,7 +101,7 @@ func (a *appender) store(ctx context.Context, batch []input.Record) error {
 		}
 	}
 	if done.Last == 0 {
-		done, err = a.client.Commit(ctx, api.Commit{Records: drafts, IdempotencyKey: "append-" + commit.String()})
+		done, err = a.commit(ctx, api.Commit{Records: drafts, IdempotencyKey: "append-" + commit.String()}, next)
 	}
 	if errors.Is(err, api.ErrOutcomeUnknown) {
 		a.unsure = commit
@@ -97,7 +113,7 @@ func (a *appender) store(ctx context.Context, batch []input.Record) error {
 		a.First = done.First
 	}
 	a.Records, a.Skip = a.Records+int64(len(batch)), a.Skip+int64(len(batch))
-	a.Last, a.after, a.unsure = done.Last, done.Last, unsureCommit{}
+	a.Last, a.after, a.unsure, a.passed = done.Last, done.Last, unsureCommit{}, next
 	return nil
 }
 

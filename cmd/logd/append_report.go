@@ -45,6 +45,9 @@ func (a *appender) report(cmd *cobra.Command, args []string, name string, failur
 		result.Line = fault.Line
 	}
 	unshown := show(cmd, result, func(io.Writer) {})
+	if errors.Is(failure, errOtherRun) || a.behind() { // What to skip is not known.
+		return errors.Join(fmt.Errorf("%s: %w\nThis run stored %s%s.", name, failure, count(a.Records, "record"), a.positions()), unshown)
+	}
 	return errors.Join(fmt.Errorf("%s: %w\n%s", name, failure, a.wayOn(cmd, args, fault)), unshown)
 }
 
@@ -108,7 +111,7 @@ func (a *appender) resumeCommand(cmd *cobra.Command, args []string) string {
 			value = value[1 : len(value)-1] // It is CSV in brackets.
 		}
 		switch {
-		case slices.Contains([]string{"skip", "unsure"}, f.Name), fromVariable(cmd, f.Name):
+		case slices.Contains([]string{"skip", "again", "unsure"}, f.Name), fromVariable(cmd, f.Name):
 		case f.Name == "token":
 			words = append(words, "--token SECRET")
 		case f.Value.Type() != "bool":

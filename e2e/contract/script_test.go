@@ -81,6 +81,11 @@ func (r *recorder) topics(round string) {
 	r.kept[round+" once"] = fmt.Sprintf("Logd-Once: %x/%d", fmt.Sprintf("%-16s", round), r.now().UnixMilli()+30_000)
 	r.do("POST "+model+"/records", modelChanges, r.kept[round+" once"])
 
+	for _, name := range []string{"ended", "unfinished"} {
+		r.do("POST "+model+"/imports/"+name, `{"rows":1,"digest":"d","records":[{"key":"imported","value":1}]}`)
+	}
+	r.do("DELETE "+model+"/imports/ended", "")
+
 	r.do("PUT "+trimmed, `{"partitions":1}`)
 	r.do("PUT /v1/consumers/group/"+round+"-gap", `{"topics":["`+round+`-trimmed"],`+patient+`}`)
 	r.do("PUT /v1/consumers/group/"+round+"-past-gap", `{"topics":["`+round+`-trimmed"],`+patient+`}`)
@@ -201,7 +206,7 @@ func (r *recorder) questions() {
 		topic, consumer := "/v1/topics/"+round, func(kind string) string { return "/v1/consumers/" + kind + "/" + round }
 		for _, path := range []string{
 			topic + "-events/records", topic + "-model/records", topic + "-model/state", topic + "-model/latest?key=b", topic + "-table/state",
-			topic + "-trimmed/records", topic + "-trimmed/records?after=1", topic + "-gone", "/v1/receipt?key=" + round,
+			topic + "-trimmed/records", topic + "-trimmed/records?after=1", topic + "-gone", topic + "-model/imports/unfinished", "/v1/receipt?key=" + round,
 			consumer("route") + "/skipped", consumer("queue") + "/dead-letters",
 		} {
 			r.ask("GET "+path, "")

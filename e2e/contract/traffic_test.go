@@ -185,6 +185,14 @@ func (x *traffic) records() {
 	x.ok("POST /v1/topics/m/lookup", `{"keys":["a","b"],"consistency":"connected"}`)
 	x.ok("GET /v1/topics/m/state?prefix=a&limit=1", "")
 
+	const step = `{"rows":2,"digest":"d","records":[{"value":1}],"idempotency_key":"step"}`
+	x.ok("PUT /v1/topics/imported", "")
+	x.ok("POST /v1/topics/imported/imports/i", step)
+	x.refused("conflict", "POST /v1/topics/imported/imports/i", step)
+	x.ok("POST /v1/topics/imported/imports/i", `{"from":2,"rows":3,"records":[{"value":2}]}`)
+	x.ok("GET /v1/topics/imported/imports/i", "")
+	x.ok("DELETE /v1/topics/imported/imports/i", "")
+
 	x.ok("PUT /v1/topics/short", `{"partitions":1}`)
 	x.ok("PUT /v1/consumers/group/late", `{"topics":["short"]}`)
 	x.ok("POST /v1/topics/short/records", `[{"value":1},{"value":2}]`)

@@ -31,6 +31,7 @@ var rules = func() map[*wire.Op]rule {
 	set(rule{before: onTopic, after: trimReply},
 		wire.GetTopic.Op, wire.DeleteTopic.Op, wire.PreviewTopicDeletion.Op, wire.CompactTopic.Op,
 		wire.Read.Op, wire.GetRecord.Op, wire.Seek.Op, wire.Latest.Op, wire.Lookup.Op, wire.State.Op)
+	set(rule{before: onTopic}, wire.ImportRecords.Op, wire.ListImports.Op, wire.EndImport.Op)
 	set(rule{before: readAll}, wire.ReadAll.Op)
 	set(rule{anyRight: true, before: commit, after: commitOutcomes}, wire.Commit.Op)
 	set(rule{}, wire.GetReceipt.Op)

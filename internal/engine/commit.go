@@ -7,11 +7,15 @@ import (
 )
 
 func (c *call) commit(batch *wire.Batch) (*wire.Outcomes, error) {
+	return c.commitWith(batch, fsm.CommitExtras{Events: c.Events})
+}
+
+func (c *call) commitWith(batch *wire.Batch, extras fsm.CommitExtras) (*wire.Outcomes, error) {
 	if err := batch.Check(); err != nil {
 		return nil, err
 	}
 	c.keepBehindClock()
-	req := &fsm.CommitRequest{Batch: *batch, Extras: fsm.CommitExtras{Events: c.Events}}
+	req := &fsm.CommitRequest{Batch: *batch, Extras: extras}
 	if batch.HasKeys() {
 		req.Extras.KeyOwner = new(c.keyOwner())
 	}

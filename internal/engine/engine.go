@@ -130,6 +130,9 @@ var handlers = func() map[*wire.Op]handler {
 	handle(t, wire.DeleteTopic, (*call).deleteTopic)
 	handle(t, wire.CompactTopic, (*call).compactTopic)
 	handle(t, wire.Commit, (*call).commit)
+	handle(t, wire.ImportRecords, (*call).importRecords)
+	handle(t, wire.ListImports, (*call).listImports)
+	handle(t, wire.EndImport, (*call).endImport)
 	handle(t, wire.GetReceipt, (*call).getReceipt)
 
 	handle(t, wire.Read, (*call).readTopic)

@@ -73,6 +73,9 @@ func NewReader(r io.Reader, opts Options) (*Reader, error) {
 	if opts.Notify == nil {
 		opts.Notify = func(string) {}
 	}
+	if opts.Skipped == nil {
+		opts.Skipped = func(Record) {}
+	}
 	text, err1 := newText(r, opts.Encoding, opts.Notify)
 	times, err2 := newTimes(opts)
 	if err := errors.Join(opts.check(), err1, err2); err != nil {
@@ -92,14 +95,16 @@ func (r *Reader) Next() (Record, error) {
 		r.source = source
 	}
 	for ; r.passed < r.opts.Skip; r.passed++ {
-		_, line, err := r.source.next()
-		switch fault, _ := errors.AsType[*Fault](err); {
-		case err == nil:
-			_ = r.readEventTime(&Record{Line: line}) // It may show how later dates are written.
-		case fault == nil || !fault.Skippable:
+		record, err := r.read()
+		if fault, _ := errors.AsType[*Fault](err); err != nil && (fault == nil || !fault.Skippable) {
 			return Record{}, r.endedEarly(err)
 		}
+		r.opts.Skipped(record)
 	}
+	return r.read()
+}
+
+func (r *Reader) read() (Record, error) {
 	value, line, err := r.source.next()
 	if err != nil {
 		return Record{}, err

@@ -55,6 +55,8 @@ type Options struct {
 	Notify func(note string)
 	// Skip is the number of records to pass over.
 	Skip int64
+	// Skipped is given each of those. One that has a fault is empty.
+	Skipped func(Record)
 
 	// Key, Type and EventTime name fields, by dotted path or by column.
 	Key, Type, EventTime string

@@ -267,6 +267,15 @@ var glossary = map[string]string{
 	"DeadLetterList.total":         "How many dead letters the queue has in all.",
 	"DeadLetterList.as_of":         "Stands for the dead letters that there are now, in a redrive or a purge.",
 
+	// Imports.
+	"import":                               "The import's name, which its sender chooses.",
+	"Progress.rows":                        "How many rows of the input are dealt with.",
+	"Progress.digest":                      "Any text by which the sender can tell whether an input begins with those rows.",
+	"ImportRecordsRequest.from":            "The rows that the import has until now, or 0 for a new one. Any other number is a conflict.",
+	"ImportRecordsRequest.records":         "Up to 10,000 records and 8 MiB.",
+	"ImportRecordsRequest.idempotency_key": "As in a commit.",
+	"ImportList.imports":                   "The unfinished imports, by name.",
+
 	// Deleting a topic.
 	"DeleteTopicRequest.confirm": "From the preview. The deletion is then refused if the topic has gained a record since, or is another of the same name.",
 	"TopicDeletion.dead_letters": "The dead letters that would go, over all queues.",

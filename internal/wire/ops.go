@@ -9,6 +9,7 @@ import (
 
 const (
 	topicPath    = "/v1/topics/{topic}"
+	importPath   = topicPath + "/imports/{import}"
 	consumerPath = "/v1/consumers/{type}/{name}"
 	memberPath   = "/v1/cluster/members/{name}"
 )
@@ -25,6 +26,10 @@ var (
 
 	Commit     = op[Batch, Outcomes]("commit", "POST", "/v1/commit", RightAppend, RetryOnce, "Append, move checkpoints and acknowledge in one step")
 	GetReceipt = op[ReceiptRequest, api.Committed]("get-receipt", "GET", "/v1/receipt", RightAppend, RetryRead, "Look up an idempotency key")
+
+	ImportRecords = op[ImportRecordsRequest, api.Committed]("import-records", "POST", importPath, RightAppend, RetryOnce, "Append records, and note how far their input has come")
+	ListImports   = op[ImportRequest, ImportList]("list-imports", "GET", importPath, RightAppend, RetryRead, "Find unfinished imports")
+	EndImport     = op[ImportRequest, Empty]("end-import", "DELETE", importPath, RightAppend, RetryOnce, "Forget an import")
 
 	Read      = op[ReadRequest, Page]("read", "GET", topicPath+"/records", RightRead, RetryRead, "Read a page of a topic")
 	ReadAll   = op[ReadAllRequest, Page]("read-all", "GET", "/v1/records", RightRead, RetryRead, "Read a page across topics")
