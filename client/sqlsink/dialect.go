@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -192,13 +193,32 @@ const (
 	sqliteProtocol = 15
 )
 
-// sqliteCode returns 0 if the driver does not tell.
+// sqliteCode returns 0 for an error that is not a driver's. Each driver has a type of
+// its own, with the code as a method or a field.
 func sqliteCode(err error) int {
-	var coded interface{ Code() int }
-	if errors.As(err, &coded) {
-		return coded.Code() & 0xff
+	switch wrapper := err.(type) { //nolint:errorlint // This walks the chain.
+	case nil:
+		return 0
+	case interface{ Unwrap() []error }:
+		for _, inner := range wrapper.Unwrap() {
+			if code := sqliteCode(inner); code != 0 {
+				return code
+			}
+		}
 	}
-	return 0
+	v := reflect.ValueOf(err)
+	var code reflect.Value
+	switch method, inner := v.MethodByName("Code"), reflect.Indirect(v); {
+	case !strings.Contains(strings.ToLower(v.Type().String()), "sqlite"):
+	case method.IsValid() && method.Type().NumIn() == 0 && method.Type().NumOut() == 1:
+		code = method.Call(nil)[0]
+	case inner.Kind() == reflect.Struct:
+		code = inner.FieldByName("Code")
+	}
+	if code.CanInt() || code.CanUint() {
+		return int(code.Convert(reflect.TypeFor[uint8]()).Uint()) // The rest is an extended code.
+	}
+	return sqliteCode(errors.Unwrap(err))
 }
 
 func (*sqlite) judge(err, _ error) fault {

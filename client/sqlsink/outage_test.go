@@ -265,3 +265,27 @@ func TestAPoolerThatLosesItsServerDuringACommitCostsNoAttempt(t *testing.T) {
 	})))
 	db.wantFoldOf(c)
 }
+
+// These have the shapes of other drivers' errors, and of one that is no driver's.
+type (
+	sqliteFieldError  struct{ Code int }
+	sqliteMethodError uint16
+	statusError       int
+)
+
+func (sqliteFieldError) Error() string    { return "full" }
+func (*sqliteMethodError) Error() string  { return "busy" }
+func (e *sqliteMethodError) Code() uint16 { return uint16(*e) }
+func (statusError) Error() string         { return "refused" }
+func (e statusError) Code() int           { return int(e) }
+
+func TestAnOutageIsToldByAnySQLiteDriversErrorAndByNoOther(t *testing.T) {
+	for err, want := range map[error]fault{
+		sqliteFieldError{sqliteFull}: outage, new(sqliteMethodError(517)): outage,
+		sqliteFieldError{19}: handlerFault, statusError(517): handlerFault,
+	} {
+		if got := new(sqlite).judge(errors.Join(io.EOF, fmt.Errorf("insert: %w", err)), nil); got != want {
+			t.Errorf("%#v: got %d, want %d", err, got, want)
+		}
+	}
+}
