@@ -29,7 +29,7 @@ import (
 // mayWrite refuses a directory of samples that exists, unless replace names it.
 func mayWrite(dir, replace string) error {
 	if _, err := os.Stat(dir); err == nil && replace != filepath.Base(dir) {
-		return fmt.Errorf("%s exists. If it has been released it must never change: raise the format or fsm.Features instead. "+
+		return fmt.Errorf("%s exists. If it has been released it must never change: raise fsm.Features instead. "+
 			"If it has not, run `make samples REPLACE=%s`", dir, filepath.Base(dir))
 	}
 	return nil
@@ -54,7 +54,7 @@ func TestRecordSamples(t *testing.T) {
 	replace, keep := os.LookupEnv("LOGD_TEST_SAMPLES")
 	dir := t.TempDir()
 	if keep {
-		dir = filepath.Join("testdata", currentFormat(t))
+		dir = filepath.Join("testdata", currentFormat)
 		if err := mayWrite(dir, replace); err != nil {
 			t.Fatal(err)
 		}
@@ -131,6 +131,10 @@ func record(t *testing.T, raftLog string) (directory, backup []byte) {
 	cfg := replica.Config{Dir: t.TempDir(), Name: "sample", RaftLog: raftLog, Now: r.now, ReserveBytes: -1, Store: store.Options{MemTableBytes: 1 << 20}}
 
 	// The restore gives it a lineage and a snapshot, and leaves the bulk out of its log.
+	// It begins in format 1, since a cluster takes back a first time as far ahead as this one.
+	older := cfg
+	older.Features = 1
+	r.run(older, func() { r.do("PUT /v1/topics/first", ""); r.do("POST /v1/topics/first/records", `{"value":1}`) })
 	origin := r.run(cfg, r.origin)
 	dir := t.TempDir()
 	cfg.Dir = filepath.Join(dir, sampleData)
@@ -167,6 +171,7 @@ func (r *recorder) leadersCommands(cfg replica.Config) string {
 	check(err)
 	for _, command := range [][]byte{
 		must(fsm.KeepHold.Encode(&fsm.KeepHoldRequest{ConsumerKey: key, Hold: must(fsm.HoldForReset.Decode(held)).Hold, End: true}, wire.Once{})),
+		must(fsm.Upgrade.Encode(new(fsm.Features), wire.Once{})),
 		must(fsm.Tick.Encode(&wire.Empty{}, wire.Once{})),
 		must(fsm.RaiseFeatures.Encode(new(fsm.Features), wire.Once{})),
 	} {

@@ -4,13 +4,16 @@ package contract
 
 import (
 	"archive/zip"
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"go/constant"
 	"go/types"
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -39,8 +42,8 @@ const (
 	sampleAnswers = "answers.json"
 )
 
-// sampleTime is when every sample was written, by its own clock. A cluster's clock
-// never goes back, so nothing in a sample expires before then.
+// sampleTime is when every sample was written, by its own clock. Its cluster's time
+// does not go back, so nothing in a sample expires before then.
 var sampleTime = time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC)
 
 type step struct {
@@ -78,14 +81,14 @@ func isBackup(dir string) bool {
 }
 
 // eachSample runs test on a copy of each sample of each release.
-func eachSample(t *testing.T, test func(t *testing.T, kind, dir string)) {
+func eachSample(t *testing.T, test func(t *testing.T, release, kind, dir string)) {
 	releases := must(filepath.Glob("testdata/format-*"))
-	if !slices.Contains(releases, filepath.Join("testdata", currentFormat(t))) {
-		t.Errorf("there are no samples of %s; run `make samples`", currentFormat(t))
+	if !slices.Contains(releases, filepath.Join("testdata", currentFormat)) {
+		t.Errorf("there are no samples of %s; run `make samples`", currentFormat)
 	}
 	for _, release := range releases {
 		for _, kind := range sampleKinds {
-			t.Run(filepath.Base(release)+"/"+kind, func(t *testing.T) { test(t, kind, unzip(t, filepath.Join(release, kind+".zip"))) })
+			t.Run(filepath.Base(release)+"/"+kind, func(t *testing.T) { test(t, release, kind, unzip(t, filepath.Join(release, kind+".zip"))) })
 		}
 	}
 }
@@ -93,35 +96,61 @@ func eachSample(t *testing.T, test func(t *testing.T, kind, dir string)) {
 var sampleKinds = []string{"bolt", "pebble", "backup"}
 
 // currentFormat names the directory for the samples of this program.
-func currentFormat(t *testing.T) string {
-	dir := t.TempDir()
-	if err := must(engine.Open(t.Context(), replica.Config{Dir: dir, ReserveBytes: -1})).Close(); err != nil {
-		t.Fatal(err)
-	}
-	name := fmt.Sprint("format-", readJSON[struct{ Format int }](dir, "node.json").Format)
-	if fsm.Features > 1 {
-		name += fmt.Sprint("-features-", fsm.Features)
-	}
-	return name
-}
+var currentFormat = fmt.Sprint("format-", fsm.Features)
 
-// openSample serves a sample, after restoring it if it is a backup.
+// openSample serves a sample. A backup is unpacked as it was taken, without the new
+// history that a restore begins.
 func openSample(t *testing.T, dir string) (*logd.Node, *plain.API) {
 	data := filepath.Join(dir, sampleData)
 	if isBackup(dir) {
-		backup := must(os.Open(filepath.Join(dir, sampleBackup)))
-		defer backup.Close()
-		if _, err := engine.Restore(t.Context(), backup, replica.Config{Dir: data}); err != nil {
-			t.Fatal(err)
-		}
+		must(replica.Restore(t.Context(), backupIn(dir), replica.Config{Dir: data}, func(*store.DB) error { return nil }))
 	}
 	return serve(t, logd.Config{Dir: data, AuthFile: authFile(t)})
 }
 
+func backupIn(dir string) io.Reader {
+	return bytes.NewReader(must(os.ReadFile(filepath.Join(dir, sampleBackup))))
+}
+
+// answersOf returns a sample's answers, less what its release got wrong.
+func answersOf(t *testing.T, release, dir string) []exchange {
+	if filepath.Base(release) != "format-1" {
+		return readJSON[[]exchange](dir, sampleAnswers)
+	}
+	var everywhere []string
+	if isBackup(dir) {
+		// Its own are of a restore that gave out positions again. The directory holds the
+		// same state, one tick of the clock later.
+		dir, everywhere = unzip(t, filepath.Join(release, "pebble.zip")), []string{"time", "behind"}
+	}
+	answers := readJSON[[]exchange](dir, sampleAnswers)
+	for _, answer := range answers {
+		forget(answer.Reply, everywhere)
+	}
+	return answers
+}
+
+// forget deletes fields from a reply of format 1, and also a queue's progress, which
+// left out the jobs that had been redriven.
+func forget(reply any, fields []string) {
+	switch v := reply.(type) {
+	case map[string]any:
+		if v["type"] == "queue" {
+			fields = slices.Concat(fields, []string{"checkpoint", "lag", "behind", "pending"})
+		}
+		maps.DeleteFunc(v, func(name string, _ any) bool { return slices.Contains(fields, name) })
+		forget(slices.Collect(maps.Values(v)), fields)
+	case []any:
+		for _, item := range v {
+			forget(item, fields)
+		}
+	}
+}
+
 func TestEverySampleOpensAndAnswersAsItDid(t *testing.T) {
-	eachSample(t, func(t *testing.T, _, dir string) {
+	eachSample(t, func(t *testing.T, release, _, dir string) {
 		node, web := openSample(t, dir)
-		answers := readJSON[[]exchange](dir, sampleAnswers)
+		answers := answersOf(t, release, dir)
 		for _, want := range answers {
 			reply := web.Do(want.Request, want.Body, want.Headers...)
 			var got any
@@ -142,6 +171,31 @@ func TestEverySampleOpensAndAnswersAsItDid(t *testing.T) {
 		}
 		node, _ = serve(t, logd.Config{Dir: filepath.Join(dir, sampleData)})
 		wantAccounts(t, node.Client(), "opened", "deposited", "withdrawn", "closed")
+	})
+}
+
+func TestEverySampleBackupRestoresWhole(t *testing.T) {
+	records := func(t *testing.T, node *logd.Node) (all []api.Record) {
+		for _, topic := range must(node.Client().Topics(t.Context())) {
+			for r, err := range node.Client().Read(t.Context(), client.Query{Topic: topic.Name}) {
+				all = append(all, must(r, err))
+			}
+		}
+		return all
+	}
+	eachSample(t, func(t *testing.T, _, _, dir string) {
+		if !isBackup(dir) {
+			return
+		}
+		data := t.TempDir()
+		must(engine.Restore(t.Context(), backupIn(dir), replica.Config{Dir: data}))
+		restored, _ := serve(t, logd.Config{Dir: data})
+		taken, _ := openSample(t, dir)
+		if got, want := records(t, restored), records(t, taken); !reflect.DeepEqual(got, want) {
+			t.Errorf("its %d records differ from the backup's %d", len(got), len(want))
+		}
+		must(restored.Client().Append(t.Context(), "accounts", api.Draft{Key: "ada", Type: "closed"}))
+		wantAccounts(t, restored.Client(), "opened", "deposited", "withdrawn", "closed")
 	})
 }
 
@@ -250,7 +304,7 @@ func replay(t *testing.T, dir string) []step {
 
 func TestNoCommandHasChangedItsMeaning(t *testing.T) {
 	covered := map[string][]int{}
-	eachSample(t, func(t *testing.T, kind, dir string) {
+	eachSample(t, func(t *testing.T, _, kind, dir string) {
 		if isBackup(dir) {
 			return // It has no log.
 		}
@@ -276,7 +330,7 @@ func TestNoCommandHasChangedItsMeaning(t *testing.T) {
 
 func TestTheSamplesHoldEveryKeyPrefix(t *testing.T) {
 	held := map[string][]byte{}
-	eachSample(t, func(t *testing.T, kind, dir string) {
+	eachSample(t, func(t *testing.T, _, kind, dir string) {
 		look := func(db *store.DB) error {
 			rows := store.NewReader(db)
 			defer rows.Close()
@@ -288,9 +342,7 @@ func TestTheSamplesHoldEveryKeyPrefix(t *testing.T) {
 			return nil
 		}
 		if isBackup(dir) { // This is before the restore drops the receipts.
-			backup := must(os.Open(filepath.Join(dir, sampleBackup)))
-			defer backup.Close()
-			must(replica.Restore(t.Context(), backup, replica.Config{Dir: t.TempDir()}, look))
+			must(replica.Restore(t.Context(), backupIn(dir), replica.Config{Dir: t.TempDir()}, look))
 			return
 		}
 		db := must(store.Open(storeOf(dir), store.Options{MustExist: true}))
