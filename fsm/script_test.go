@@ -358,6 +358,9 @@ func showLeases(a wire.Assignment) string {
 	if a.Clear {
 		out += " clear"
 	}
+	if a.Switch {
+		out += " switch"
+	}
 	return out
 }
 
