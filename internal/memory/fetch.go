@@ -121,5 +121,10 @@ func (p *Projection) resolve(ctx context.Context, start api.Start) (api.Position
 	if after > page.Head {
 		return 0, &api.Error{Code: api.ErrPositionAhead, Head: &page.Head, Detail: "the position is beyond the head; give one that the log has reached"}
 	}
-	return after, nil
+	if start.Position != 0 { // Only the cluster knows whether a restore has lost it.
+		_, err = wire.ReadAll.Call(ctx, p.conn, &wire.ReadAllRequest{
+			Topics: p.settings.Topics, Selection: wire.Selection{Start: api.StartLatest, Until: new(min(start.Position, page.Head))},
+		})
+	}
+	return after, err
 }
