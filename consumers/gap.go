@@ -104,7 +104,7 @@ func (c *Consumer) LoseRecords(env *Env, t *log.Topic, through api.Position) {
 					first = waiting.Position
 				}
 			}
-			matched = job != nil && !job.Redriven || matched && first != 0 && first < rec.Position
+			matched = job != nil && !job.Redriven && !job.Bookmark || matched && first != 0 && first < rec.Position
 		}
 		if matched && !s.Skips.has(rec.Position) {
 			s.Gap.addRecord(rec.Position)

@@ -33,6 +33,9 @@ type Job struct {
 	// Redriven jobs are dead letters again on their way. They have their own copy
 	// of the record, and hold back no checkpoint.
 	Redriven bool
+	// Bookmark marks a stand-in for its key's next job, at a record of another type.
+	// The search for that job ran out of work there, and a receive goes on with it.
+	Bookmark bool
 
 	// Excusable says that this delivery's timeout would be no strike, since the worker
 	// holds others that may be to blame. Excused counts such timeouts.
@@ -75,7 +78,8 @@ const (
 const (
 	jobRedriven = 1 << iota
 	jobExcusable
-	knownJobFlags = jobExcusable<<1 - 1
+	jobBookmark
+	knownJobFlags = jobBookmark<<1 - 1
 )
 
 func (j *Job) block() uint64 { return uint64(j.Position) / blockPositions }
@@ -121,6 +125,9 @@ func appendJobs(row []byte, jobs []Job) []byte {
 		if j.Excusable {
 			flags |= jobExcusable
 		}
+		if j.Bookmark {
+			flags |= jobBookmark
+		}
 		for _, n := range [...]uint64{
 			flags, uint64(j.Position), uint64(j.Topic), uint64(j.Partition), uint64(j.Behind), uint64(j.Newest),
 			uint64(j.Attempts), uint64(j.Strikes), uint64(j.Excused), j.Receipt, uint64(j.Due),
@@ -139,7 +146,7 @@ func decodeJobs(row []byte) (jobs []Job) {
 		flags := d.Uint()
 		known = flags&^knownJobFlags == 0
 		jobs = append(jobs, Job{
-			Redriven: flags&jobRedriven != 0, Excusable: flags&jobExcusable != 0,
+			Redriven: flags&jobRedriven != 0, Excusable: flags&jobExcusable != 0, Bookmark: flags&jobBookmark != 0,
 			Position: api.Position(d.Uint()), Topic: log.TopicID(d.Uint()), Partition: int(d.Uint()), Behind: int64(d.Uint()), Newest: api.Position(d.Uint()),
 			Attempts: int(d.Uint()), Strikes: int(d.Uint()), Excused: int(d.Uint()), Receipt: d.Uint(), Due: store.Elapsed(d.Uint()),
 			Key: string(d.Bytes()), Holder: string(d.Bytes()),

@@ -155,7 +155,7 @@ func (c *Consumer) newMove(env *Env, p Part, to api.Position) *move {
 // eachWaiting calls fn for the records behind a queue's frontier that are not done.
 func (c *Consumer) eachWaiting(env *Env, p Part, fn func(position api.Position, stillRead bool)) {
 	for j := range c.jobsOf(env, p, log.End) {
-		if holds(env, p.Topic, j.Position) {
+		if !j.Bookmark && holds(env, p.Topic, j.Position) {
 			fn(j.Position, c.reads(env, p.Topic, j.Position))
 		}
 		if j.Newest > j.Position {

@@ -31,7 +31,7 @@ func (s *state) commitBatch(req *CommitRequest) (*wire.Outcomes, *api.Error) {
 		return nil, err
 	}
 	out := new(wire.Outcomes)
-	s.spent = 0
+	s.spent, s.copied = 0, 0
 	store.Must(req.Each(func(c *wire.ParsedCommit) error {
 		s.steps.Add(1)
 		s.survey = req.Extras.Survey.of(len(out.Outcomes))
@@ -69,7 +69,14 @@ type span struct {
 	drafts []wire.ParsedDraft
 }
 
+// maxCopied bounds the work of a batch, each of whose commits copies and settles the
+// consumers that it changes. That many slots and jobs take some tenths of a second.
+const maxCopied = 1_000_000
+
 func (s *state) commit(c *wire.ParsedCommit) (api.Committed, *api.Error) {
+	if s.copied > maxCopied && len(c.Checkpoints)+len(c.Acks) > 0 && s.Uses(2) {
+		return api.Committed{}, api.ErrOverloaded.Errorf("the checkpoints and acks of other commits in the same request took too much work; send this one again")
+	}
 	parties, err := s.parties(c)
 	if err != nil {
 		return api.Committed{}, err
@@ -111,6 +118,7 @@ func (s *state) parties(c *wire.ParsedCommit) ([]*party, *api.Error) {
 		i := slices.IndexFunc(parties, func(p *party) bool { return p.ID == of.ID })
 		if i < 0 {
 			i, parties = len(parties), append(parties, &party{Consumer: of.Clone()})
+			s.copied += len(of.Slots) + len(of.Group.Instances) + len(of.Jobs)
 		}
 		return parties[i]
 	}

@@ -71,6 +71,8 @@ type state struct {
 	created []string
 	// spent is the work that its conditions have taken, in format 1.
 	spent log.Budget
+	// copied is the size of the consumers that its commits have changed.
+	copied int
 	// survey is that of the commit being applied.
 	survey commitSurvey
 	// conditionWork and consumerWork are what the entry has left for scans.

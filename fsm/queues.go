@@ -51,26 +51,34 @@ func (s *state) receive(req *wire.ReceiveRequest) (*Received, *api.Error) {
 }
 
 // delivered runs an operation on the jobs that receipts name.
-func (s *state) delivered(key api.ConsumerKey, receipts []string, op func(*consumers.Consumer, []api.Position)) (*wire.Empty, *api.Error) {
+func (s *state) delivered(key api.ConsumerKey, receipts []string, op func(*consumers.Consumer, []api.Position) *api.Error) (*wire.Empty, *api.Error) {
 	return s.edit(key, func(c *consumers.Consumer) *api.Error {
 		positions, err := queue.Delivered(s.env, c, receipts)
-		if err == nil {
-			op(c, positions)
+		if err != nil {
+			return err
 		}
-		return err
+		return op(c, positions)
 	})
 }
 
 func (s *state) ack(req *wire.AckRequest) (*wire.Empty, *api.Error) {
-	return s.delivered(req.ConsumerKey, req.Receipts, func(c *consumers.Consumer, at []api.Position) { queue.Ack(s.env, c, at) })
+	return s.delivered(req.ConsumerKey, req.Receipts, func(c *consumers.Consumer, at []api.Position) *api.Error {
+		queue.Ack(s.env, c, at)
+		return nil
+	})
 }
 
 func (s *state) nack(req *wire.NackRequest) (*wire.Empty, *api.Error) {
-	return s.delivered(req.ConsumerKey, req.Receipts, func(c *consumers.Consumer, at []api.Position) { queue.Nack(s.env, c, at, req) })
+	return s.delivered(req.ConsumerKey, req.Receipts, func(c *consumers.Consumer, at []api.Position) *api.Error {
+		return queue.Nack(s.env, c, at, req)
+	})
 }
 
 func (s *state) extend(req *wire.ExtendRequest) (*wire.Empty, *api.Error) {
-	return s.delivered(req.ConsumerKey, req.Receipts, func(c *consumers.Consumer, at []api.Position) { queue.Extend(s.env, c, at, req.Timeout) })
+	return s.delivered(req.ConsumerKey, req.Receipts, func(c *consumers.Consumer, at []api.Position) *api.Error {
+		queue.Extend(s.env, c, at, req.Timeout)
+		return nil
+	})
 }
 
 func (s *state) purge(req *wire.DeadLettersRequest) (*wire.Count, *api.Error) {

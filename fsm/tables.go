@@ -12,6 +12,7 @@ import (
 // put stores a changed consumer, with the rows that its operation deferred and
 // the topics that its tables need.
 func (s *state) put(c *consumers.Consumer) {
+	s.steps.Add(1)
 	s.arrangeTables(s.consumers.Get(c.ID), c)
 	if c.IsQueue() && s.Uses(2) {
 		c.StoreRetries(s.env, s.batch)

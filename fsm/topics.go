@@ -57,6 +57,7 @@ func (s *state) removeTopics(names []string, remove func()) {
 				clones[c.ID] = c.Clone()
 				losers = append(losers, clones[c.ID])
 			}
+			s.steps.Add(1)
 			clones[c.ID].LoseTopic(s.env, s.log.Named(name))
 		}
 	}
@@ -96,6 +97,7 @@ func (s *state) compact(req *CompactRequest) (*Compacted, *api.Error) {
 	var losers []*consumers.Consumer
 	for _, c := range s.consumers.Readers(t.Name) {
 		if c.Needs(t, step.Prefix.Through) {
+			s.steps.Add(1)
 			c = c.Clone()
 			c.LoseRecords(s.env, t, step.Prefix.Through)
 			losers = append(losers, c)

@@ -10,6 +10,11 @@ import (
 	"github.com/logd/logd/log"
 )
 
+func isLetter(env *consumers.Env, c *consumers.Consumer, p api.Position) bool {
+	_, found := env.Rows.Get(c.LetterKey(p))
+	return found
+}
+
 // bury makes a dead letter of a job, unless its record is gone.
 func bury(env *consumers.Env, c *consumers.Consumer, j *consumers.Job, text string) bool {
 	rec, held := record(env, c, j)
@@ -18,7 +23,7 @@ func bury(env *consumers.Env, c *consumers.Consumer, j *consumers.Job, text stri
 	}
 	var list wire.Records
 	list.Append(&rec)
-	if _, again := env.Rows.Get(c.LetterKey(j.Position)); !again { // It can be, after a reset.
+	if !isLetter(env, c, j.Position) { // It can be, after a reset.
 		c.DeadLetters++
 	}
 	if env.Uses(2) {

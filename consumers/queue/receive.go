@@ -217,7 +217,7 @@ func (r *receiver) again() (room bool) {
 		}
 		rec, held := record(r.env, r.c, j)
 		switch {
-		case !held: // Compacted, or in a gap that was passed.
+		case j.Bookmark, !held: // A record may be compacted, or in a gap that was passed.
 			gone = append(gone, j.Position)
 		case r.full(&rec):
 			return false

@@ -102,8 +102,18 @@ func successor(env *consumers.Env, c *consumers.Consumer, j *consumers.Job) (con
 		return consumers.Job{}, false
 	}
 	next := consumers.Job{Topic: j.Topic, Partition: j.Partition, Key: j.Key, Behind: j.Behind, Newest: j.Newest}
-	for rec := range env.Each(log.Range{Topic: env.Topic(j.Topic), After: j.Position, Through: j.Newest, Key: j.Key, Types: c.Settings.Types}) {
-		next.Position, next.Behind = rec.Position, max(next.Behind-1, 0)
+	if j.Bookmark {
+		next.Behind++ // It was counted as the job that it stands in for.
+	}
+	budget := env.Budget()
+	for rec, matched := range env.Scan(false, log.Range{Topic: env.Topic(j.Topic), After: j.Position, Through: j.Newest, Key: j.Key, Types: c.Settings.Types}) {
+		if !matched {
+			// A bookmark at a dead letter's position would be in the way of its redrive.
+			if *budget -= log.LeapCost; budget.Spend(rec) || !env.Uses(2) || isLetter(env, c, rec.Position) {
+				continue
+			}
+		}
+		next.Position, next.Behind, next.Bookmark = rec.Position, max(next.Behind-1, 0), !matched
 		if c.Job(rec.Position) == nil && c.RetryAt(env, j.Topic, j.Partition, true, rec.Position) == nil { // Otherwise it is a job already, redriven.
 			return next, true
 		}
@@ -111,9 +121,13 @@ func successor(env *consumers.Env, c *consumers.Consumer, j *consumers.Job) (con
 	return next, false
 }
 
+// maxBuriedBytes bounds what one nack copies to the dead letters.
+const maxBuriedBytes = 2 * api.MaxPageBytes
+
 // Nack returns the jobs at these positions.
-func Nack(env *consumers.Env, c *consumers.Consumer, positions []api.Position, req *wire.NackRequest) {
+func Nack(env *consumers.Env, c *consumers.Consumer, positions []api.Position, req *wire.NackRequest) *api.Error {
 	var dead []api.Position
+	buried := 0
 	for _, p := range positions {
 		j := c.Job(p)
 		if req.Unstarted {
@@ -126,10 +140,15 @@ func Nack(env *consumers.Env, c *consumers.Consumer, positions []api.Position, r
 			delay = *req.Delay
 		}
 		if fail(env, c, j, req.Error, req.Transient, delay) {
-			dead = append(dead, p)
+			rec, _ := record(env, c, j)
+			dead, buried = append(dead, p), buried+len(rec.Body)
+		}
+		if buried > maxBuriedBytes && env.Uses(2) {
+			return wire.TooLarge("receipts", buried, maxBuriedBytes, "bytes of new dead letters in one nack")
 		}
 	}
 	settle(env, c, dead)
+	return nil
 }
 
 // fail takes a job from its worker, and reports whether it became a dead letter.

@@ -55,7 +55,10 @@ func (w *worker) nack(jobs []*Job, req wire.NackRequest) {
 		_, err := wire.Nack.Call(w.commits, w.Conn, &req)
 		return err
 	})
-	if err != nil {
+	if half := len(left) / 2; half > 0 && errors.Is(err, api.ErrTooLarge) {
+		w.nack(left[:half], req)
+		w.nack(left[half:], req)
+	} else if err != nil {
 		w.Log.Warn("could not return jobs; they will time out", "jobs", len(left), "position", left[0].Position, "error", err)
 	}
 }

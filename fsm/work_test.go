@@ -1,0 +1,89 @@
+package fsm_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/log"
+)
+
+func TestARequestCopiesALargeConsumerOnlySoOften(t *testing.T) {
+	l := newLeader(t, 0)
+	key := api.ConsumerKey{Type: api.Group, Name: "g"}
+	mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: api.TopicSettings{Partitions: api.MaxPartitions}})
+	mustRun(l, fsm.Declare, wire.DeclareRequest{ConsumerKey: key, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}}})
+	page, err := l.poll(wire.PollRequest{ConsumerKey: key, Instance: "a"})
+	must(t, err)
+
+	moves := slices.Repeat([]api.Commit{{Checkpoints: page.Leases[:1]}}, wire.MaxBatchCommits-1)
+	for range 2 {
+		got := codes(mustRun(l, fsm.Commit, *batchOf(t, append(moves, one("plain"))...)).Outcomes)
+		if want := []api.Code{"", api.ErrOverloaded, ""}; !slices.Equal(slices.Compact(got), want) {
+			t.Fatalf("the outcomes are not runs of %q", want)
+		}
+	}
+}
+
+func TestAnAcknowledgementSearchesOnlySoFarForItsKeysNextJob(t *testing.T) {
+	l := newLeader(t, 0)
+	q := newWorkQueue(l, api.ConsumerSettings{Types: []string{"job"}, OrderedByKey: new(true)})
+	job := func() api.Position {
+		done, _ := l.commit(api.Commit{Records: []api.Draft{{Topic: "t", Key: "k", Type: "job"}}})
+		return done.Last
+	}
+	first := job()
+	for range 3 * log.NewBudget() / log.LeapCost / api.MaxCommitRecords { // Between two and three budgets' worth.
+		q.add("t", slices.Repeat([]string{"k"}, api.MaxCommitRecords)...)
+	}
+	second, third := job(), job()
+
+	q.ack(q.take(10, first))
+	l.consumer(q.key, func(_ *fsm.View, c *consumers.Consumer) {
+		if c.Jobs[0].Position >= second {
+			t.Fatal("one acknowledgement read all the records of other types")
+		}
+	})
+	l.restart()
+	q.want(api.QueueCounts{Waiting: 1}, 2)
+	q.takeNone() // Each goes on with the search, and the node repeats it.
+	q.takeNone()
+	q.ack(q.take(10, second))
+	q.ack(q.take(10, third))
+	q.takeNone()
+	q.want(api.QueueCounts{}, 0)
+}
+
+func TestANackCopiesOnlySoMuchToTheDeadLetters(t *testing.T) {
+	l := newLeader(t, 0)
+	q := newWorkQueue(l, api.ConsumerSettings{MaxAttempts: 1})
+	var receipts []string
+	for range 2*api.MaxPageBytes/api.MaxValueBytes + 1 {
+		_, _ = l.commit(api.Commit{Records: []api.Draft{{Topic: "t", Value: make([]byte, api.MaxValueBytes)}}})
+		receipts = append(receipts, q.take(1)...)
+	}
+	if _, err := run(l, fsm.Nack, wire.NackRequest{ConsumerKey: q.key, Receipts: receipts}); api.CodeOf(err) != api.ErrTooLarge {
+		t.Fatalf("got %v", err)
+	}
+	q.nack(receipts[:len(receipts)/2], 0)
+	q.nack(receipts[len(receipts)/2:], 0)
+	if got := q.report(q.key).Queue.DeadLetters; got != len(receipts) {
+		t.Fatalf("%d dead letters", got)
+	}
+}
+
+func TestACommandThatChangesManyConsumersShowsItsProgress(t *testing.T) {
+	l := withTopic(t, api.TopicSettings{})
+	const readers = 20
+	for _, name := range numberedKeys(readers) {
+		mustRun(l, fsm.Declare, wire.DeclareRequest{ConsumerKey: api.ConsumerKey{Type: api.Group, Name: name}, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}}})
+	}
+	before := l.m.Steps()
+	mustRun(l, fsm.DeleteTopic, wire.DeleteTopicRequest{Topic: "t"})
+	if steps := l.m.Steps() - before; steps < readers {
+		t.Fatalf("%d steps, so a leader would count as stuck", steps)
+	}
+}
