@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -27,6 +28,12 @@ type ConsumerConfig struct {
 	// StrictDecoding makes a record fail if its value has a field that the type of its
 	// [On] handler lacks.
 	StrictDecoding bool
+	// IgnoreEarlier lists types that have a handler now, and whose records that were
+	// passed over until now a projection or route may go on without.
+	IgnoreEarlier []string
+	// ReadAgain allows a projection to be rebuilt although its handlers read other topics
+	// as they stand at the time. They then decide anew, so its rows may change.
+	ReadAgain bool
 	// Start is where a new consumer begins. It defaults to api.Earliest(), but a
 	// route or queue on a topic that already holds records must name it.
 	Start api.Start
@@ -101,6 +108,8 @@ type definition struct {
 	holds func(context.Context, *wire.Checkpoints) (bool, error)
 	// local, if set, answers for the consumer in place of the cluster.
 	local wire.Backend
+
+	consults consults
 }
 
 func newDefinition(c *Client, key api.ConsumerKey, cfg ConsumerConfig) *definition {
@@ -113,6 +122,9 @@ func newDefinition(c *Client, key api.ConsumerKey, cfg ConsumerConfig) *definiti
 	}}
 	if cfg.Types == nil {
 		def.declaration.Types = []string{} // Not "keep the filter", which would hide records from new handlers.
+	}
+	if key.Type == api.Projection || cfg.ReadAgain {
+		def.declaration.ReadAgain = &cfg.ReadAgain
 	}
 	if key.Type == api.Queue || cfg.OrderedByKey {
 		def.declaration.OrderedByKey = &cfg.OrderedByKey
@@ -169,6 +181,11 @@ func (def *definition) runPages(sink runner.Sink) {
 func define[X any](c *Client, key api.ConsumerKey, cfg ConsumerConfig, handlers []Handler[X], install installer[X]) *Consumer {
 	def := newDefinition(c, key, cfg)
 	d, err := newDispatcher(def, handlers)
+	if key.Type != api.Queue {
+		def.declaration.Handlers = &wire.Handlers{
+			Types: slices.Sorted(maps.Keys(d.byType)), All: d.page != nil || d.other != nil, IgnoreEarlier: slices.Clone(cfg.IgnoreEarlier),
+		}
+	}
 	install(def, d)
 	def.err = errors.Join(def.err, err)
 	consumer := &Consumer{client: c, key: key, def: def}

@@ -20,7 +20,8 @@ type Message struct {
 	// queue's job has timed out.
 	Attempt int
 	// Replay says that the consumer has been past this record before, and is back
-	// at it because of a rebuild or a reset.
+	// at it because of a rebuild or a reset. It is not set for a record that a
+	// projection skipped, or had no handler for.
 	Replay bool
 	// Epoch is that of the partition's lease. A later owner has a higher one, so
 	// another system can use it to refuse a former owner. It is 0 without a lease.
@@ -150,18 +151,26 @@ func newDispatcher[X any](def *definition, handlers []Handler[X]) (*dispatcher[X
 
 // handle is a [runner.Handle].
 func (d *dispatcher[X]) handle(ctx context.Context, tx X, records []runner.Record, next func(int) bool) (int, *runner.Failure) {
-	ctx, _ = d.enter(ctx, tx)
+	ctx, h := d.enter(ctx, tx)
 	if d.page != nil && len(records) > 0 {
 		next(0)
-		n, err := d.handlePage(ctx, tx, records)
+		n, err := d.handlePage(ctx, h, tx, records)
 		if err != nil {
 			return 0, &runner.Failure{Err: err, Located: n == 1}
 		}
 		return n, nil
 	}
+	counted := d.other != nil // whether the cluster knows of those that have no handler
+	var f wire.Fields
 	for i := range records {
 		if !next(i) {
 			return i, nil
+		}
+		if h.record.Store(&records[i]); !counted && records[i].Body.Parse(&f) && d.byType[string(f.Type)] == nil {
+			if err := d.passOver(ctx, records[i:]); err != nil {
+				return i, &runner.Failure{Err: err, Located: true}
+			}
+			counted = true
 		}
 		if err := d.handleRecord(ctx, tx, &records[i]); err != nil {
 			return i, &runner.Failure{Err: err, Located: true}
@@ -171,11 +180,12 @@ func (d *dispatcher[X]) handle(ctx context.Context, tx X, records []runner.Recor
 }
 
 // handlePage handles the first n records, which are all replays or all not.
-func (d *dispatcher[X]) handlePage(ctx context.Context, tx X, records []runner.Record) (n int, err error) {
+func (d *dispatcher[X]) handlePage(ctx context.Context, h *handling, tx X, records []runner.Record) (n int, err error) {
 	page := make([]Message, 0, len(records))
 	for ; n < len(records) && records[n].Replay == records[0].Replay; n++ {
 		page = append(page, newMessage(&records[n]))
 	}
+	h.record.Store(&records[n-1])
 	defer runner.Recover(d.log, &err)
 	return n, d.page(ctx, tx, page)
 }

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/runner"
 	"github.com/logd/logd/internal/wire"
 )
 
@@ -14,6 +16,8 @@ type handling struct {
 	def *definition
 	// tx is nil if the handler writes to a SQL database or a view.
 	tx *Tx
+	// record is the one in hand, or the last of an [OnPage] handler's page.
+	record atomic.Pointer[runner.Record]
 }
 
 type handlingKey struct{}
@@ -21,7 +25,9 @@ type handlingKey struct{}
 // enter returns the context for handlers that write through sink.
 func (def *definition) enter(ctx context.Context, sink any) (context.Context, *handling) {
 	h := &handling{def: def}
-	h.tx, _ = sink.(*Tx)
+	if h.tx, _ = sink.(*Tx); h.tx != nil {
+		h.tx.handling = h
+	}
 	return context.WithValue(ctx, handlingKey{}, h), h
 }
 

@@ -120,6 +120,14 @@ func newScan(b wire.Backend, q *Query) (*scan, error) {
 	return s, startAt(&s.req.Selection, q.Start)
 }
 
+// scan begins a query, which may be a handler's.
+func (c *Client) scan(ctx context.Context, q *Query) (*scan, error) {
+	if err := handlingOf(ctx).consultQuery(ctx, q); err != nil {
+		return nil, err
+	}
+	return newScan(c.conn(), q)
+}
+
 func startAt(s *wire.Selection, start api.Start) error {
 	switch start.Kind {
 	case "", api.StartEarliest, api.StartLatest:
@@ -170,7 +178,7 @@ func (s *scan) emit(r api.Record, yield func(api.Record, error) bool) bool {
 
 // Page returns one page of a query: up to Limit records, or 500.
 func (c *Client) Page(ctx context.Context, q Query) (Page, error) {
-	s, err := newScan(c.conn(), &q)
+	s, err := c.scan(ctx, &q)
 	if err != nil {
 		return Page{}, err
 	}
@@ -184,7 +192,7 @@ func (c *Client) Page(ctx context.Context, q Query) (Page, error) {
 // nothing for it, so break whenever you like.
 func (c *Client) Read(ctx context.Context, q Query) iter.Seq2[api.Record, error] {
 	return func(yield func(api.Record, error) bool) {
-		s, err := newScan(c.conn(), &q)
+		s, err := c.scan(ctx, &q)
 		defer s.stop()
 		var page *wire.Page
 		for head := api.Position(0); err == nil; {
@@ -226,7 +234,7 @@ func (c *Client) Subscribe(ctx context.Context, q Query) iter.Seq2[api.Record, e
 
 func (c *Client) tail(ctx context.Context, q Query, live bool) iter.Seq2[api.Record, error] {
 	return func(yield func(api.Record, error) bool) {
-		s, err := newScan(c.conn(), &q)
+		s, err := c.scan(ctx, &q)
 		defer s.stop()
 		switch {
 		case err != nil:
@@ -279,6 +287,9 @@ func (c *Client) Record(ctx context.Context, topic string, position api.Position
 // Latest returns a key's latest record. If it has none, or that is a tombstone,
 // the error is api.ErrKeyNotFound.
 func (c *Client) Latest(ctx context.Context, topic, key string) (api.Record, error) {
+	if err := handlingOf(ctx).consult(ctx, topic, false); err != nil {
+		return api.Record{}, err
+	}
 	return decoded(wire.Latest.Call(ctx, c.conn(), &wire.LatestRequest{Topic: topic, Key: key}))
 }
 
@@ -297,6 +308,10 @@ func (c *Client) State(ctx context.Context, topic, prefix string) iter.Seq2[api.
 
 func listState(ctx context.Context, b wire.Backend, req wire.StateRequest) iter.Seq2[api.Record, error] {
 	return func(yield func(api.Record, error) bool) {
+		if err := handlingOf(ctx).consult(ctx, req.Topic, false); err != nil {
+			yield(api.Record{}, err)
+			return
+		}
 		for req := req; ; {
 			req.Limit = min(max(req.Limit*4, firstPageRecords), fullPageRecords)
 			reply, err := wire.State.Call(ctx, b, &req)
@@ -321,6 +336,9 @@ func listState(ctx context.Context, b wire.Backend, req wire.StateRequest) iter.
 // Seek finds, in each partition of a topic, the earliest record whose time by the
 // given clock is at or after t.
 func (c *Client) Seek(ctx context.Context, topic string, t time.Time, by api.Clock) ([]api.PartitionPosition, error) {
+	if err := handlingOf(ctx).consult(ctx, topic, false); err != nil {
+		return nil, err
+	}
 	reply, err := value(wire.Seek.Call(ctx, c.conn(), &wire.SeekRequest{Topic: topic, Time: t, By: by}))
 	return reply.Partitions, err
 }

@@ -26,6 +26,9 @@ const maxCacheBytes = 64 << 20
 // get returns a key's value, or nil if it has none, and makes the transaction
 // depend on it.
 func (tx *Tx) get(ctx context.Context, key cellKey) ([]byte, error) {
+	if err := tx.consult(ctx, key.topic); err != nil {
+		return nil, err
+	}
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
 	c := tx.cell(key)

@@ -142,7 +142,8 @@ func (def *definition) handleJob(ctx context.Context, handlers *dispatcher[*Tx],
 		return err
 	}
 	_, err := def.client.rerun(ctx, func(tx *Tx) (api.Committed, error) {
-		ctx, _ := def.enter(ctx, tx)
+		ctx, h := def.enter(ctx, tx)
+		h.record.Store(&job.Record)
 		err := handlers.handleRecord(ctx, tx, &job.Record)
 		if err != nil || tx.spoiled() != nil {
 			return api.Committed{}, declined{&runner.Failure{Err: errors.Join(err, tx.spoiled()), Located: true}}

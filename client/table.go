@@ -60,6 +60,9 @@ func (t *Table[T]) Get(ctx context.Context, key string) (value T, found bool, er
 	if tx := t.writer(ctx); tx != nil {
 		return t.In(tx).Get(ctx, key)
 	}
+	if err := handlingOf(ctx).consult(ctx, t.name, false); err != nil {
+		return value, false, err
+	}
 	r, err := decoded(wire.Latest.Call(ctx, t.client.conn(), &wire.LatestRequest{Topic: t.name, Key: key, Freshness: t.freshness}))
 	if err == nil {
 		value, err = t.decode(key, r.Value)

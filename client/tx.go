@@ -23,8 +23,10 @@ import (
 type Tx struct {
 	client *Client
 	// page is set in a projection's or route's handler.
-	page  *pageScope
-	ended atomic.Bool
+	page *pageScope
+	// handling is set in any handler.
+	handling *handling
+	ended    atomic.Bool
 
 	// fixing is held during the read that fixes the head, and no user code runs then.
 	fixing sync.Mutex
@@ -295,6 +297,9 @@ func (tx *Tx) own(match func(*api.Draft) bool) []api.Record {
 // that has the query's key, or else its tags, and one of its types. The query must
 // name a Topic, and have a Key, Tags or AllKeys. Beyond that it may have only Types,
 // Start, Reverse and Limit.
+//
+// In a handler it may also have an Until that is not beyond the record in hand. Such
+// a read of the past never conflicts, and a rebuild can repeat it.
 func (tx *Tx) Read(ctx context.Context, q Query) iter.Seq2[api.Record, error] {
 	return func(yield func(api.Record, error) bool) {
 		if err := tx.read(ctx, &q, yield); err != nil {
@@ -310,10 +315,20 @@ func (tx *Tx) read(ctx context.Context, q *Query, yield func(api.Record, error) 
 	if q.Key == "" && len(q.Tags) == 0 && !q.AllKeys {
 		return wire.Invalid("key", "it is empty; give a Key or Tags, or set AllKeys to read every key of topic %q", q.Topic)
 	}
+	if h := cmp.Or(tx.handling, handlingOf(ctx)); h.isPast(q) && (tx.page == nil || !tx.page.owns(q.Topic)) {
+		if err := tx.usable(); err != nil {
+			return err
+		}
+		tx.client.Read(context.WithValue(ctx, handlingKey{}, h), *q)(yield)
+		return nil
+	}
 	if len(q.Partitions) > 0 || q.Cursor != "" || q.Until != 0 || !q.UntilTime.IsZero() || q.Consistency != "" || q.MinPosition != 0 {
 		return wire.Invalid("query", "a transaction reads up to its own head; give only Topic, Key, AllKeys, Tags, Types, Start, Reverse and Limit")
 	}
 	s, err := newScan(tx.client.conn(), q)
+	if err == nil {
+		err = tx.consult(ctx, q.Topic)
+	}
 	if err != nil {
 		return err
 	}
@@ -377,6 +392,9 @@ func (q *Query) matches(d *api.Draft) bool {
 // Latest is [Client.Latest] in the transaction, which will conflict with any new
 // record of the key, whether or not it has one now.
 func (tx *Tx) Latest(ctx context.Context, topic, key string) (api.Record, error) {
+	if err := tx.consult(ctx, topic); err != nil {
+		return api.Record{}, err
+	}
 	records := tx.own(func(d *api.Draft) bool { return d.Topic == topic && d.Key == key })
 	if len(records) == 0 || key == "" {
 		records = nil
@@ -422,6 +440,9 @@ const maxLookupKeys = 2000
 // state lists a read-model topic by key, with the transaction's writes merged in.
 // The transaction will conflict with any new record of the topic.
 func (tx *Tx) state(ctx context.Context, topic, prefix string, yield func(api.Record) bool) error {
+	if err := tx.consult(ctx, topic); err != nil {
+		return err
+	}
 	latest := map[string]api.Record{}
 	for _, r := range tx.own(func(d *api.Draft) bool { return d.Topic == topic && strings.HasPrefix(d.Key, prefix) }) {
 		latest[r.Key] = r

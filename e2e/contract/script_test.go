@@ -46,6 +46,7 @@ func (r *recorder) origin() {
 func (r *recorder) everything(round string) {
 	r.topics(round)
 	r.projection(round)
+	r.handlers(round)
 	r.versions(round)
 	r.failures(round)
 	r.queue(round)
@@ -104,6 +105,18 @@ func (r *recorder) topics(round string) {
 }
 
 const modelChanges = `[{"key":"a","value":3},{"key":"b","tombstone":true},{"key":"c","value":1}]`
+
+// handlers leaves what is remembered of a deleted projection, which had no handler for a record.
+func (r *recorder) handlers(round string) {
+	p := "/v1/consumers/projection/" + round + "-deleted"
+	r.do("PUT "+p, `{"topics":["`+round+`-events"],"read_again":true,"handlers":{"types":["y"]},`+patient+`}`)
+	page := r.do("POST "+p+"/poll", `{"instance":"i","limit":1}`)
+	lease := field(page, "leases.0.lease")
+	r.do("POST "+p+"/pass-over", `{"records":[{"lease":`+lease+`,"type":"x","positions":[`+field(page, "records.0.position")+`]}]}`)
+	r.do("POST "+p+"/consult", `{"lease":`+lease+`,"topic":"accounts","past":true}`)
+	r.do("POST /v1/commit", `{"checkpoints":`+field(page, "leases")+`}`)
+	r.do("DELETE "+p, "")
+}
 
 // projection leaves one that is half-way through its second rebuild, with a page in hand.
 func (r *recorder) projection(round string) {

@@ -42,6 +42,7 @@ var rules = func() map[*wire.Op]rule {
 	set(rule{before: onConsumer((*call).maySee), after: checkReply}, wire.GetConsumer.Op, wire.Skipped.Op, wire.DeadLetters.Op)
 	set(rule{before: run, after: checkReply},
 		wire.Poll.Op, wire.Heartbeat.Op, wire.Release.Op, wire.Leave.Op, wire.Fail.Op, wire.Align.Op, wire.Cleared.Op,
+		wire.PassOver.Op, wire.Consult.Op,
 		wire.Receive.Op, wire.Ack.Op, wire.Nack.Op, wire.Extend.Op)
 	set(rule{before: manage},
 		wire.DeleteConsumer.Op, wire.Pause.Op, wire.Resume.Op, wire.ResumePastPoison.Op, wire.ResumePastGap.Op,

@@ -164,6 +164,8 @@ var handlers = func() map[*wire.Op]handler {
 	handle(t, wire.Fail, (*call).fail)
 	handle(t, wire.Align, (*call).align)
 	handle(t, wire.Cleared, (*call).cleared)
+	handle(t, wire.PassOver, (*call).passOver)
+	handle(t, wire.Consult, (*call).consult)
 
 	handle(t, wire.Receive, (*call).receive)
 	handle(t, wire.Ack, (*call).ack)

@@ -184,7 +184,7 @@ func (p *Projection) startRebuild(ctx context.Context, r api.Rebuild) error {
 		p.lastRebuild = progress
 		p.rebuild = &rebuild{visible: p.visible(), target: page.Head}
 		p.place, p.halt, p.lastError, p.paused = place{start: api.Earliest()}, nil, "", false
-		p.undelivered, p.skipped, p.missing = api.Undelivered{}, nil, nil
+		p.undelivered, p.skipped, p.missing, p.passedOver = api.Undelivered{}, nil, nil, nil
 		return nil
 	})
 }

@@ -52,6 +52,7 @@ type Projection struct {
 	log      *slog.Logger
 	key      api.ConsumerKey
 	settings api.ConsumerSettings
+	handlers *wire.Handlers
 	pageSize int
 	state    State
 
@@ -79,6 +80,7 @@ type Projection struct {
 	repairFailures int // in a row
 
 	undelivered api.Undelivered
+	passedOver  []api.PassedOver
 	skipped     []api.SkippedRecord
 	missing     []api.MissingRange
 	lastError   string
@@ -124,7 +126,7 @@ func New(conn *link.Conn, log *slog.Logger, d *wire.DeclareRequest, pageSize int
 	s.Backoff.Max = cmp.Or(s.Backoff.Max, max(time.Minute, s.Backoff.Initial))
 	s.OnPoison, s.OnGap = cmp.Or(s.OnPoison, api.PolicyHalt), cmp.Or(s.OnGap, api.PolicyHalt)
 	p := &Projection{
-		conn: conn, log: log, key: d.ConsumerKey, settings: s, pageSize: pageSize, state: state,
+		conn: conn, log: log, key: d.ConsumerKey, settings: s, handlers: d.Handlers, pageSize: pageSize, state: state,
 		changed: make(chan struct{}), interrupt: func() {}, generation: 1, place: place{start: s.Start},
 	}
 	if s.Start.Kind == api.StartNone {
@@ -296,6 +298,7 @@ func (p *Projection) applied(revision uint64, under threshold, page []runner.Rec
 		p.journal.open = false
 		return
 	}
+	p.countPassedOver(page[:n])
 	if p.pass(n); failure == nil {
 		at.pageSize = min(at.pageSize*2, p.pageSize)
 		return

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/runner"
 	"github.com/logd/logd/internal/wire"
 )
 
@@ -14,7 +15,7 @@ func (p *Projection) report(ctx context.Context, at *api.Position) *api.Report {
 	p.mu.Lock()
 	r := &api.Report{
 		ConsumerKey: p.key, State: p.status(), Settings: p.settings, Generation: p.generation,
-		Undelivered: p.undelivered, MissingHistory: slices.Clone(p.missing), LastError: p.lastError,
+		Undelivered: p.undelivered, MissingHistory: slices.Clone(p.missing), LastError: p.lastError, PassedOver: slices.Clone(p.passedOver),
 	}
 	if p.halt != nil {
 		r.Halt = new(*p.halt)
@@ -37,6 +38,16 @@ func (p *Projection) report(ctx context.Context, at *api.Position) *api.Report {
 		r.Topics = append(r.Topics, progress)
 	}
 	return r
+}
+
+// countPassedOver counts the records that had no handler. The caller holds p.mu.
+func (p *Projection) countPassedOver(records []runner.Record) {
+	var f wire.Fields
+	for i := 0; i < len(records) && !p.handlers.All; i++ {
+		if records[i].Body.Parse(&f) && !p.handlers.Take(string(f.Type)) {
+			p.passedOver = wire.CountPassedOver(p.passedOver, string(f.Type), 1)
+		}
+	}
 }
 
 // progress counts the pending records by reading them, so it leaves Pending unknown

@@ -114,6 +114,9 @@ var notes = map[string]note{
 	"align": about("instances", "For a projection that keeps checkpoint rows in its own database, once for each lease. "+
 		"The row wins unless a reset or a skip came after it. The reply is what the row must now hold.", api.ErrFenced, api.ErrWrongState),
 	"cleared": about("instances", "Call it when an assignment has clear, after emptying the projection's own store.", api.ErrFenced, api.ErrWrongState),
+	"pass-over": about("instances", "Call it before committing past them. It is refused if this version was declared with a handler for one of the types.",
+		api.ErrFenced, api.ErrConflict, api.ErrPositionAhead),
+	"consult": about("instances", "A rebuild that could not repeat the read is then refused. A condition in a projection's commit counts as such a read too.", api.ErrFenced),
 
 	"receive":            about("queues", "Each is the caller's until the ack timeout. A paused or halted queue gives none.", api.ErrSuperseded),
 	"ack":                about("queues", "If a receipt is old, nothing is acknowledged, and the refusal lists those that are.", api.ErrFenced),

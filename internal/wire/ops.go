@@ -66,6 +66,8 @@ var (
 	Fail      = op[FailRequest, Assignment]("fail", "POST", consumerPath+"/fail", RightConsume, RetryOnce, "Report a failed record")
 	Align     = op[AlignRequest, AlignReply]("align", "POST", consumerPath+"/align", RightConsume, RetryOnce, "Make a checkpoint follow one kept elsewhere")
 	Cleared   = op[ClearedRequest, Empty]("cleared", "POST", consumerPath+"/cleared", RightConsume, RetryOnce, "Report that the reset hook succeeded")
+	PassOver  = op[PassOverRequest, Empty]("pass-over", "POST", consumerPath+"/pass-over", RightConsume, RetryFreely, "Report records that have no handler")
+	Consult   = op[ConsultRequest, Empty]("consult", "POST", consumerPath+"/consult", RightConsume, RetryFreely, "Report that a handler reads a topic")
 )
 
 // Queues.
