@@ -14,6 +14,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/link"
+	"github.com/logd/logd/internal/wire"
 )
 
 const (
@@ -21,6 +22,8 @@ const (
 	groupWait = 30 * time.Second
 	// groupRetryPause is the pause after a poll that the cluster could not serve.
 	groupRetryPause = time.Second
+	// maxRecordTime keeps a page's time within the longest that a consumer's settings allow.
+	maxRecordTime = 12 * time.Hour
 )
 
 type consumeFlags struct {
@@ -85,7 +88,7 @@ A new route or queue on a topic that holds records needs --start.`,
 	durationVar(cmd, &f.consumer.AckTimeout, "ack-timeout", 0, "with --queue, the `time` until a dead instance's records go to another (at first: 30s)")
 	f.consumer.Concurrency = 1
 	parsedVar(cmd, &f.consumer.Concurrency, "concurrency", parsePositive[int], "how `many` commands run at once (default 1)")
-	durationVar(cmd, &f.timeout, "timeout", 5*time.Minute, "the `time` after which a command is ended, as a failed attempt")
+	durationVar(cmd, &f.timeout, "timeout", 5*time.Minute, "the `time` after which a command is ended, as a failed attempt; a pipe's reader has that long for each record of a full page")
 	durationVar(cmd, &f.consumer.DrainTimeout, "drain-timeout", 10*time.Second, "the `time` that records in hand have to finish on a stop")
 	addClientFlags(cmd)
 	return cmd
@@ -120,6 +123,9 @@ func (f *consumeFlags) consume(cmd *cobra.Command, c *client.Client, args []stri
 		cfg.MaxPollInterval = f.timeout + time.Minute
 		err = runConsumer(ctx, log, client.Route(c, name, cfg, handler))
 	default:
+		if out.pipe != nil { // A page takes as long as its reader does, and one that took too long would come for ever.
+			cfg.MaxPollInterval = min(f.timeout, maxRecordTime) * wire.DefaultPageRecords
+		}
 		err = printGroup(ctx, c, name, cfg, out)
 	}
 	if cause := context.Cause(ctx); cause != nil && !errors.Is(cause, context.Cause(cmd.Context())) {

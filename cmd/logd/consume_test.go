@@ -198,5 +198,8 @@ func TestAReaderThatExitsEarlyLeavesItsPageToComeAgain(t *testing.T) {
 		s.until("c", caughtUp)
 		s.stop(consumer)
 		_ = w.Close()
+		if r := s.report("c"); r.Type == api.Group && r.Settings.MaxPollInterval < 24*time.Hour {
+			t.Errorf("a slow reader would lose its page after %v", r.Settings.MaxPollInterval)
+		}
 	}
 }
