@@ -158,8 +158,7 @@ type TopicProgress struct {
 // PartitionProgress is a consumer's progress on one partition.
 type PartitionProgress struct {
 	Partition int `json:"partition"`
-	// Checkpoint is the topic's mark if the partition has nothing after it. A queue's is
-	// below its oldest job, even one that was redriven.
+	// Checkpoint is the topic's mark if the partition has nothing after it.
 	Checkpoint    Position `json:"checkpoint"`
 	HighWaterMark Position `json:"high_water_mark"`
 	// Lag is HighWaterMark less Checkpoint, so it counts positions.
@@ -167,7 +166,7 @@ type PartitionProgress struct {
 	// Pending counts the records left, of any type. Under compaction it is an
 	// upper bound.
 	Pending *int64 `json:"pending"`
-	// Behind is the age of the oldest record left.
+	// Behind is the age of the oldest record left, which may be a redriven one.
 	Behind *time.Duration `json:"behind"`
 
 	// State is empty where partitions have no owners.

@@ -110,18 +110,14 @@ func lag(env *Env, t *log.Topic, partition int, checkpoint api.Position) int64 {
 }
 
 func (c *Consumer) progress(env *Env, p Part, unreadable func(error)) api.PartitionProgress {
-	checkpoint := p.Checkpoint
-	var left log.Backlog
+	out := api.PartitionProgress{Partition: p.Partition, HighWaterMark: p.Topic.HighWaterMark, Lag: new(lag(env, p.Topic, p.Partition, p.Checkpoint))}
+	var left, again log.Backlog
 	var err error
 	func() {
 		defer store.Catch(&err)
-		left = c.backlog(env, p)
-		again := c.redriven(env, p)
-		if left.Records += again.Records; again.First != 0 && (left.First == 0 || again.First < left.First) {
-			checkpoint, left.First, left.Time = min(checkpoint, again.First-1), again.First, again.Time
-		}
+		left, again = c.backlog(env, p), c.redriven(env, p)
 	}()
-	out := api.PartitionProgress{Partition: p.Partition, HighWaterMark: p.Topic.HighWaterMark, Lag: new(lag(env, p.Topic, p.Partition, checkpoint))}
+	left.Records += again.Records
 	switch {
 	case err != nil:
 		unreadable(err)
@@ -132,7 +128,10 @@ func (c *Consumer) progress(env *Env, p Part, unreadable func(error)) api.Partit
 	default:
 		out.Pending, out.Behind = new(left.Records), new(time.Duration(max(0, env.Time-left.Time))*time.Millisecond)
 	}
-	if out.Checkpoint = checkpoint; *out.Lag == 0 {
+	if err == nil && again.First != 0 {
+		*out.Behind = max(*out.Behind, time.Duration(env.Time-again.Time)*time.Millisecond)
+	}
+	if out.Checkpoint = p.Checkpoint; *out.Lag == 0 {
 		out.Checkpoint = out.HighWaterMark
 	}
 

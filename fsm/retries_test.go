@@ -239,7 +239,7 @@ func TestTheReportSaysWhatStopsAQueue(t *testing.T) {
 	wantBehind := func(age time.Duration) {
 		t.Helper()
 		topic := q.report(q.key).Topics[0]
-		if *topic.Lag != 1 || !slices.ContainsFunc(topic.Partitions, func(p api.PartitionProgress) bool { return *p.Behind == age }) {
+		if !slices.ContainsFunc(topic.Partitions, func(p api.PartitionProgress) bool { return *p.Behind == age }) {
 			t.Errorf("the redriven job should be %v behind: %s", age, showReport(q.report(q.key)))
 		}
 	}
