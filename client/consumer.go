@@ -141,7 +141,8 @@ func (c *Consumer) Rebuild(ctx context.Context, rebuild api.Rebuild) error {
 }
 
 // Delete removes the consumer and its checkpoints. Running instances stand idle
-// until it is declared again.
+// until it is declared again. A projection of that name will not emit again for the
+// records that this one applied.
 func (c *Consumer) Delete(ctx context.Context) error {
 	return failed(wire.DeleteConsumer.Call(ctx, c.backend(), &c.key))
 }
