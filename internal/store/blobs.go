@@ -48,6 +48,9 @@ func (db *DB) beforeBlobFile(category vfs.DiskWriteCategory) error {
 		return nil
 	}
 	if err := db.roomToCompact(need); err != nil {
+		if category == rewriteCategory {
+			db.refusedRewrite.Store(&err)
+		}
 		db.pause(compactionPause)
 		return err
 	}

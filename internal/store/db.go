@@ -83,6 +83,8 @@ type DB struct {
 	bulk atomic.Bool
 	// rewriting is the blob file that Pebble last set out to rewrite.
 	rewriting atomic.Pointer[pebble.BlobFileInfo]
+	// refusedRewrite is the error of the latest rewrite that found no room.
+	refusedRewrite atomic.Pointer[error]
 	// purging counts the purges that wait for blob files to be rewritten.
 	purging atomic.Int32
 	// manifest is the number of the latest one begun since the store was opened.

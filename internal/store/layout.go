@@ -35,6 +35,7 @@ func (db *DB) layOut(o *pebble.Options) {
 	o.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
 		// Were it ever disabled, compactions would copy the blobs back into tables.
 		p := pebble.ValueSeparationPolicy{Enabled: true, MinimumSize: math.MaxInt32, MaxBlobReferenceDepth: maxBlobDepth, TargetGarbageRatio: maxBlobGarbage}
+		p.RewriteMinimumAge = math.MinInt64 // With 0, a file from a clock that was ahead would have to wait.
 		if db.bulk.Load() {
 			p.MinimumSize = minBlobBytes
 		}

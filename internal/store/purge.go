@@ -24,8 +24,9 @@ const (
 	// pieceTables of the last level are compacted at a time, which bounds the extra
 	// space that a purge takes, and how long other compactions wait for it.
 	pieceTables = 4
-	// maxPurgeRounds bounds the compactions of one piece. Two nearly always do.
-	maxPurgeRounds = 8
+	// maxTouches bounds the rewrites of one piece. One is enough, unless another
+	// compaction takes the touched table away first.
+	maxTouches = 4
 	// purgePause paces the waits for which Pebble has no signal.
 	purgePause = 10 * time.Millisecond
 )
@@ -162,11 +163,12 @@ func (p Purger) touch(ctx context.Context, keys [][]byte) error {
 	return p.DB.Persist(ctx)
 }
 
-// purgePiece compacts a range until its tables hide nothing. Pebble compacts a table
-// of the last level only with one above it, so such a table is first touched.
+// purgePiece compacts a range until its tables hide nothing from before the purge. They
+// may never be clean, since readers keep what is deleted meanwhile. Pebble compacts a
+// table of the last level only with one above it, so such a table is first touched.
 func (p Purger) purgePiece(ctx context.Context, r keyRange) error {
 	reach := r
-	for range maxPurgeRounds {
+	for range maxTouches {
 		if err := p.DB.sink(ctx, reach); err != nil {
 			return err
 		}
@@ -186,7 +188,7 @@ func (p Purger) purgePiece(ctx context.Context, r keyRange) error {
 			return err
 		}
 	}
-	return errors.New("its tables change faster than they can be rewritten")
+	return p.DB.sink(ctx, reach)
 }
 
 // tables lists the tables that overlap a range, by level.
@@ -228,7 +230,7 @@ func (db *DB) sink(ctx context.Context, r keyRange) error {
 func (db *DB) purgeBlobFiles(ctx context.Context) error {
 	db.purging.Add(1)
 	defer db.purging.Add(-1)
-	waiting := db.blobFiles()
+	waiting, refused := db.blobFiles(), db.refusedRewrite.Load()
 	if err := db.Persist(ctx); err != nil { // A flush makes Pebble look for work.
 		return err
 	}
@@ -248,7 +250,11 @@ func (db *DB) purgeBlobFiles(ctx context.Context) error {
 		if len(waiting) == 0 {
 			return nil
 		}
-		if err := errors.Join(db.roomToCompact(uint64(db.opts.MemTableBytes)), pauseUnlessDone(ctx)); err != nil {
+		err := errors.Join(db.roomToCompact(uint64(db.opts.MemTableBytes)), pauseUnlessDone(ctx))
+		if latest := db.refusedRewrite.Load(); latest != refused {
+			err = *latest
+		}
+		if err != nil {
 			return fmt.Errorf("rewrite %d blob files: %w", len(waiting), err)
 		}
 	}

@@ -2,13 +2,19 @@ package store
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"math/rand/v2"
 	"path"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -169,4 +175,88 @@ func TestAPurgeLeavesEveryRowAndNothingElse(t *testing.T) {
 	if !kinds[tableSuffix] || !kinds[blobSuffix] || !kinds[""] {
 		t.Fatalf("before a purge, secrets were found only in %v", kinds)
 	}
+}
+
+func atOnce(write func() error) error { return write() }
+
+// purgeTopic deletes a topic's chunks, and purges them within a minute.
+func purgeTopic(t *testing.T, db *DB, topic uint64, interject func(func() error) error) error {
+	b := NewBatch(db)
+	defer b.Close()
+	b.DeletePrefix(Chunks.Key(topic))
+	b.Purge(Chunks.Key(topic))
+	b.Commit(Applied{Index: 1})
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	return Purger{db, interject}.Rows(ctx, false)
+}
+
+func TestAPurgeEndsThoughReadersKeepSeeingLaterDeletions(t *testing.T) {
+	disk := vfs.NewMem()
+	db := mustOpen(t, Options{FS: disk, MemTableBytes: smallMemTable})
+	defer db.Release()
+	secret := chunkOf(9, 9)[:secretBytes]
+	must(t, errors.Join(db.Set(Jobs.Key(1), secret, pebble.NoSync), db.Set(Jobs.Key(2), nil, pebble.NoSync)))
+	reader := db.NewSnapshot()
+	defer func() { _ = reader.Close() }()
+	must(t, errors.Join(db.Delete(Jobs.Key(1), pebble.NoSync), db.Compact(t.Context(), Jobs.Key(), Tokens.Key(), false)))
+
+	// There is always a read in progress, during which a job is settled.
+	must(t, purgeTopic(t, db, 0, func(write func() error) error {
+		err := errors.Join(write(), db.Set(Jobs.Key(3), nil, pebble.NoSync), reader.Close())
+		reader = db.NewSnapshot()
+		return errors.Join(err, db.Delete(Jobs.Key(3), pebble.NoSync))
+	}))
+	eventually(t, "the secret is gone", func() bool { return len(findSecrets(t, disk, "/store", map[string]bool{string(secret): true})) == 0 })
+}
+
+func TestBlobFilesFromAClockThatWasAheadArePurged(t *testing.T) {
+	opts := Options{FS: vfs.NewMem(), MemTableBytes: smallMemTable}
+	db := mustOpen(t, opts)
+	putChunks(t, db, 2, 0, 50)
+	must(t, db.Flush())
+	db.Release()
+	synctest.Test(t, func(t *testing.T) { // Its clock starts in 2000.
+		db := mustOpen(t, opts)
+		defer db.Release()
+		must(t, purgeTopic(t, db, 0, atOnce))
+		if db.Metrics().Compact.BlobFileRewriteCount == 0 {
+			t.Error("no blob file was rewritten")
+		}
+	})
+}
+
+// tightFS reports a fixed amount of free space.
+type tightFS struct {
+	vfs.FS
+	free atomic.Uint64
+}
+
+func (f *tightFS) GetDiskUsage(string) (vfs.DiskUsage, error) {
+	return vfs.DiskUsage{TotalBytes: 1 << 30, AvailBytes: f.free.Load()}, nil
+}
+
+func TestAPurgeSaysWhenALargeBlobFileHasNoRoom(t *testing.T) {
+	disk := &tightFS{FS: vfs.NewMem()}
+	disk.free.Store(1 << 29)
+	// A trickle of chunks goes to tables, which a compaction under load makes into blob
+	// files. In a large store those have twice the size of a memtable.
+	db := mustOpen(t, Options{FS: disk, MemTableBytes: 2 * smallMemTable, still: true})
+	for position := uint64(0); position < 200; position += 5 {
+		putChunks(t, db, 2, position, position+5)
+		must(t, db.Flush())
+	}
+	db.bulk.Store(true)
+	must(t, db.Compact(t.Context(), Chunks.Key(), States.Key(), false))
+	db.Release()
+	db = mustOpen(t, Options{FS: disk, MemTableBytes: smallMemTable})
+	defer db.Release()
+
+	disk.free.Store(3 * smallMemTable / 2)
+	if err := purgeTopic(t, db, 0, atOnce); !errors.Is(err, syscall.ENOSPC) {
+		t.Fatalf("got %v, want a full disk", err)
+	}
+	disk.free.Store(1 << 29)
+	must(t, purgeTopic(t, db, 0, atOnce))
+	expectChunks(t, db, 1, 0, 200)
 }
