@@ -3,6 +3,7 @@ package logstore
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/hashicorp/raft"
 )
@@ -59,6 +60,8 @@ func (s *Store) MoveTo(ctx context.Context, target Backend, commit func() error)
 	if err := s.stopped.Load(); err != nil {
 		return *err
 	}
+	s.writingSince.Store(new(time.Now()))
+	defer s.writingSince.Store(nil)
 	for more := true; more; more = s.BytesAfter(next-1) > 0 {
 		if err := copyPiece(s.readBackend); err != nil {
 			return err

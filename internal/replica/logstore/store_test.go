@@ -294,3 +294,19 @@ func TestDamageAnywhereInTheFileIsNoticed(t *testing.T) {
 		t.Fatal("no damage was noticed")
 	}
 }
+
+func TestAMoveThatHoldsUpAppendsCountsAsAWrite(t *testing.T) {
+	f := newFixture(t)
+	check(t, f.StoreLogs(entries(1, 3, 10)))
+	target, err := openBackendFor(t, f.path+".new")
+	check(t, err)
+	check(t, f.MoveTo(t.Context(), target, func() error {
+		if f.Busy() == 0 {
+			t.Error("a leader whose disk hangs here would not know that it is stuck")
+		}
+		return nil
+	}))
+	if f.Busy() != 0 {
+		t.Error("it is still busy")
+	}
+}
