@@ -61,7 +61,7 @@ func (r *Replica) tendCopies() {
 		if len(members) < 2 {
 			return
 		}
-		r.noteHeld(members)
+		r.copies.note(r.seenHeld(members))
 		r.copies.mu.Lock()
 		maps.DeleteFunc(r.copies.held, func(id string, _ uint64) bool { return !slices.ContainsFunc(members, byID(id)) })
 		r.copies.mu.Unlock()
@@ -72,17 +72,21 @@ func (r *Replica) tendCopies() {
 	})
 }
 
-// noteHeld adds what this node learns as the leader. Within one term a follower's log is
-// a prefix of the leader's, so what it matches of the applied entries stays there for good.
-func (r *Replica) noteHeld(members []Member) {
+// seenHeld returns what this node has applied and, while it leads, how much of that each
+// follower matches. That stays there for good only if it was committed within the term:
+// otherwise a leader in between may have replaced it.
+func (r *Replica) seenHeld(members []Member) map[string]uint64 {
 	applied := r.applier.position()
 	held := map[string]uint64{r.id: applied.Index}
+	if r.storage.logs.State().Term != applied.Term {
+		return held
+	}
 	for _, m := range members {
 		if p := r.transport.Progress(m.ID); m.ID != r.id && p.Term == applied.Term {
 			held[m.ID] = min(p.Match, applied.Index)
 		}
 	}
-	r.copies.note(held)
+	return held
 }
 
 func (n transportNode) Held() string {

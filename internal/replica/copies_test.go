@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -100,6 +101,24 @@ func TestAnOlderSnapshotOfADiskStopsThoughItsLeaderIsGone(t *testing.T) {
 	leader.start()
 	c.verify()
 	n.wantStop()
+}
+
+// A member may match an entry, lose it to the next leader, and be away when a third commits
+// it. The first leader then applies it, and must not take that member for an older copy.
+func TestAFormerLeaderVouchesForNoOtherMember(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, steady)
+	former, next := c.leader(), c.follower()
+	former.write(1, 0)
+	eventually(t, "it vouches for both", func() bool {
+		held, applied := former.seenHeld(former.members()), former.applier.position().Index
+		return !slices.ContainsFunc(c.nodes, func(n *node) bool { return held[n.id] != applied })
+	})
+	check(t, next.transport.Campaign(c.ctx))
+	eventually(t, "its term is over", func() bool { return former.reign.Load().leader == next.id })
+	if held := former.seenHeld(former.members()); len(held) != 1 {
+		t.Fatalf("it says that the members have held %v", held)
+	}
 }
 
 func TestACopiedDirectoryVotesNothingAway(t *testing.T) {
