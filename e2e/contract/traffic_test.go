@@ -160,7 +160,7 @@ func (x *traffic) records() {
 	x.ok("POST /v1/topics/m/records", "{\"key\":\"a\",\"value\":1}\n{\"key\":\"b\",\"tombstone\":true}\n", "Content-Type: application/x-ndjson")
 	const event = `{"specversion":"1.0","id":"1","source":"s","type":"x","data":1}`
 	x.ok("POST /v1/topics/t/records", event, "Content-Type: application/cloudevents+json")
-	x.ok("POST /v1/topics/t/records", "["+event+"]", "Content-Type: application/cloudevents-batch+json")
+	x.ok("POST /v1/topics/t/records", "["+event+","+strings.Replace(event, `"id":"`, `"id":"other-`, 1)+"]", "Content-Type: application/cloudevents-batch+json")
 	x.ok("POST /v1/commit", `{"records":[{"topic":"t","value":2}],"conditions":[{"topic":"t","tags":["g"],"types":["x"],"after":1}]}`)
 	x.refused("conflict", "POST /v1/commit", `{"records":[{"topic":"t","value":2}],"conditions":[{"topic":"t","key":"a","after":0}]}`)
 	x.refused("idempotency_mismatch", "POST /v1/topics/t/records", `{"value":3}`, "Idempotency-Key: k")
