@@ -101,6 +101,34 @@ func TestEachTokenGetsTheViewThatItsRightsAllow(t *testing.T) {
 	p.until("localStorage.length + sessionStorage.length + document.cookie", "0")
 }
 
+func TestWhatARestoreSuspendedIsNamed(t *testing.T) {
+	hashes := rootHashes(t)
+	n := start(t, logd.Config{AuthFile: hashes}, nil)
+	n.asRoot("PUT /v1/topics/orders", "")
+	n.asRoot("PUT /v1/consumers/group/g", `{"topics": ["orders"]}`)
+	shop := plain.As[struct{ Secret string }](n.asRoot("PUT /v1/tokens/shop", `{"read": ["*"]}`)).Secret
+	n = serve(t, logd.Config{AuthFile: hashes, Dir: restore(t, n.asRoot("GET /v1/backup", ""))}, nil)
+
+	p := open(t, n.URL, "", "status of 401", "status of 403")
+	p.fill("Token", shop+kb.Enter)
+	p.sees("[role=alert]", "confirm")
+	p.fill("Token", rootSecret+kb.Enter)
+	p.sees(".verdict", "Token shop is refused since a restore", "logd token confirm shop", "group/g is paused by a restore")
+	p.inspect("suspended")
+}
+
+func TestATokenThatIsAboutToExpireIsNamed(t *testing.T) {
+	n := start(t, logd.Config{AuthFile: rootHashes(t)}, nil)
+	for name, days := range map[string]int{"soon": 30, "later": 90} {
+		n.asRoot("PUT /v1/tokens/"+name, fillIn(`{"read": ["*"], "expires": §}`, time.Now().AddDate(0, 0, days)))
+	}
+	p := open(t, n.URL, "", "status of 401")
+	p.fill("Token", rootSecret+kb.Enter)
+	p.sees(".verdict", "All is well")
+	p.eval(`(now => Date.now = () => now() + 27.5 * 86400e3)(Date.now)`)
+	p.sees(".verdict", "1 thing needs attention", "Token soon expires in 2d")
+}
+
 func TestTheConsoleWorksUnderAHostsPrefix(t *testing.T) {
 	n := start(t, logd.Config{}, func(h http.Handler) http.Handler { return http.StripPrefix("/ops/logd", h) })
 	n.API = plain.New(t, n.URL+"/ops/logd")

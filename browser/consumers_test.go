@@ -87,3 +87,19 @@ func TestTheMapAndTheChartFollowTheConsumer(t *testing.T) {
 	p.press("Time")
 	p.sees(".chart .reading", "0s behind")
 }
+
+func TestTypesWithoutAHandlerAndReadsThatBarARebuildAreShown(t *testing.T) {
+	n := withTopic(t, 1, 4)
+	n.CreateTopic("rates", "")
+	c := n.declare("projection/totals", `{"topics": ["orders"]}`)
+	lease := c.poll("a", 4).Leases[0].Lease
+	c.post("pass-over", fillIn(`{"records": [{"lease": §, "type": "t1", "positions": [1, 3]}]}`, lease))
+	c.post("consult", fillIn(`{"lease": §, "topic": "rates"}`, lease))
+	c.work("a", 4)
+	p := open(t, n.URL, "#/consumers/projection/totals")
+	p.reads("[aria-label='Types without a handler'] .row", "t1 2")
+	p.inspect("passed-over")
+	p.press("Rebuild…")
+	p.sees("dialog", "It cannot be rebuilt: its handlers have read rates")
+	p.off("Rebuild")
+}

@@ -1,6 +1,7 @@
 package browser
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"log/slog"
@@ -10,7 +11,9 @@ import (
 	"testing"
 
 	"github.com/logd/logd"
+	"github.com/logd/logd/internal/engine"
 	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/replica"
 )
 
 // node is a real node, and the ways in which programs use it.
@@ -50,6 +53,16 @@ func serve(t *testing.T, cfg logd.Config, host func(http.Handler) http.Handler) 
 		server.Close()
 	})
 	return node{plain.New(t, server.URL), t}
+}
+
+// restore returns a directory that was made from a backup.
+func restore(t *testing.T, backup *plain.Reply) string {
+	t.Helper()
+	cfg := replica.Config{Dir: t.TempDir(), Logger: slog.New(slog.DiscardHandler)}
+	if _, err := engine.Restore(t.Context(), bytes.NewReader(backup.OK().Body), cfg); err != nil {
+		t.Fatal(err)
+	}
+	return cfg.Dir
 }
 
 // withTopic starts a node whose topic "orders" has so many partitions and records.

@@ -1,9 +1,7 @@
 package browser
 
 import (
-	"bytes"
 	"fmt"
-	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -11,8 +9,6 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/logd/logd"
-	"github.com/logd/logd/internal/engine"
-	"github.com/logd/logd/internal/replica"
 )
 
 func TestATimeLeadsToTheFirstRecordsOfThatTime(t *testing.T) {
@@ -78,10 +74,7 @@ func TestPagingHasNoGapAndNoRepeatWhereAScreenIsEmpty(t *testing.T) {
 }
 
 func TestPagingCrossesTheJumpOfARestore(t *testing.T) {
-	backup, dir := withTopic(t, 2, 50).Insist("GET /v1/backup", "").OK().Body, t.TempDir()
-	if _, err := engine.Restore(t.Context(), bytes.NewReader(backup), replica.Config{Dir: dir, Logger: slog.New(slog.DiscardHandler)}); err != nil {
-		t.Fatal(err)
-	}
+	dir := restore(t, withTopic(t, 2, 50).Insist("GET /v1/backup", ""))
 	n := serve(t, logd.Config{Dir: dir}, nil)
 	tail := open(t, n.URL, "#/topics/orders?view=live")
 	tail.lists(50, 1, -1)

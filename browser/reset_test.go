@@ -99,6 +99,16 @@ func TestARebuildShowsItsProgressAndItsEndAndNoResetCutsItShort(t *testing.T) {
 	p.reads("[aria-label='Rebuild under way']", "")
 }
 
+func TestARebuildInPlaceIsNamedWhileReadersSeeItsGaps(t *testing.T) {
+	n := withTopic(t, 1, 3)
+	c := n.declare("projection/totals", `{"topics": ["orders"], "reset_hook": true}`)
+	c.post("rebuild", "")
+	p := open(t, n.URL, "")
+	p.sees(".verdict", "is being rebuilt in place")
+	p.press("projection/totals")
+	p.sees("[aria-label='Rebuild under way']", "Readers see incomplete read models")
+}
+
 func TestARolledBackBinaryIsNamedWithTheCommand(t *testing.T) {
 	n := withTopic(t, 1, 3)
 	c := n.declare("projection/totals", `{"topics": ["orders"], "version": 2}`)

@@ -68,7 +68,8 @@ export function consumerFindings(report) {
   if (superseded?.command) add('bad', `has only instances of version ${superseded.version}, and none of version ${report.settings.version}`, superseded.command);
   if (state === 'PAUSED') add('warn', `is paused${report.paused_by_restore ? ' by a restore' : ''}${pending ? `, with ${plural(pending, 'record')} pending` : ''}`);
   if (queue?.dead_letters) add('warn', `has ${plural(queue.dead_letters, 'dead letter')}`);
-  if (stopped && rebuildUnderWay(report)) add('warn', 'has an unfinished rebuild');
+  if (report.rebuild?.incomplete) add('warn', 'is being rebuilt in place, so readers see incomplete read models');
+  else if (stopped && rebuildUnderWay(report)) add('warn', 'has an unfinished rebuild');
   if (stopped || superseded?.command) return list;
   const waiting = `has ${pending === null ? 'records' : plural(pending, 'record')} pending`;
   if (queue?.stalled) add('warn', `${waiting}, and ${stallCauses[queue.stalled] ?? queue.stalled}`);

@@ -59,7 +59,7 @@
  * @property {{topics: string[], tables?: string[], version: number, reset_hook?: boolean, [name: string]: unknown}} settings
  * @property {string} [last_error]
  * @property {number | null} read_models
- * @property {{started?: string, finished?: string, records: number, remaining: number, serving_version?: number}} [rebuild]
+ * @property {{started?: string, finished?: string, records: number, remaining: number, serving_version?: number, incomplete?: boolean}} [rebuild]
  * @property {{version: number, instances: number, command?: string}} [superseded]
  * @property {{poison: number, gap: number, reset: number}} undelivered
  * @property {{type: string, records: number}[]} [passed_over]

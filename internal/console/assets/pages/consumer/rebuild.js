@@ -17,7 +17,7 @@ const previewTimeout = 60_000;
 
 /** @param {Report} report @param {Controls} controls */
 export function askToRebuild(report, controls) {
-  const {topics, tables = [], reset_hook} = report.settings;
+  const {topics, tables = [], reset_hook, read_again} = report.settings, consulted = report.consulted?.join(', ');
   /** @type {Watched<Topic[]>} */
   const sources = watch(AbortSignal.timeout(previewTimeout), () => Promise.all(topics.map(name => call('GET', ['topics', name]))), {once: true});
   const keepsOwnStore = !tables.length && !reset_hook;
@@ -35,10 +35,12 @@ export function askToRebuild(report, controls) {
       rebuildUnderWay(report) && notice('warn', 'A rebuild is under way, and would begin again.'),
       reset_hook && h('p', 'An instance will first run the reset hook, which clears the projection’s own store.'),
       report.undelivered.poison > 0 && h('p', `The ${plural(report.undelivered.poison, 'record')} that it skipped will be delivered again.`),
+      consulted && (read_again ? notice('warn', `Its handlers decide again on what is in ${consulted} today, so its rows may change.`) :
+        notice('bad', `It cannot be rebuilt: its handlers have read ${consulted}, and would decide again on what is there today. Declare it with ReadAgain to accept that.`)),
       keepsOwnStore && notice('warn', 'It has no tables and no reset hook, so logd clears nothing that it has written.'),
       !ownerCount(report) && notice('warn', 'No instance is running it, so the rebuild will wait for one.'),
     ]),
-    ready: () => Boolean(sources.data),
+    ready: () => Boolean(sources.data && (!consulted || read_again)),
     risk: refusal => refusal?.code === 'history_missing' && 'Rebuild without the records that are gone.',
     async run(force) {
       await controls.send('rebuild', {body: {force}});

@@ -11,14 +11,14 @@ import {card, command, notice} from '../../parts/widgets.js';
 export function rebuildCard(report) {
   const rebuild = rebuildUnderWay(report);
   if (!rebuild) return undefined;
-  const {started, records, remaining, serving_version} = rebuild, {tables = [], reset_hook} = report.settings;
+  const {started, records, remaining, serving_version, incomplete} = rebuild, {tables = []} = report.settings;
   const obstacle = report.state === 'PAUSED' ? 'It is paused.' : report.halt ? 'It is halted.' : !ownerCount(report) && 'It waits for an instance.';
   return card('Rebuild under way', started && h('span.muted', `Since ${moment(started).slice(0, -4)} UTC`), h('div.rebuild',
     h('progress', {max: Math.max(records, 1), value: records - remaining, 'aria-label': 'Records replayed'}),
     h('p', `${count(records - remaining)} of ${plural(records, 'record')} replayed. `, obstacle && h('strong', obstacle)),
     tables.length > 0 && h('p.muted', `Until it ends, readers see the old ${tables.join(', ')}, `,
       serving_version ? `which version ${serving_version} keeps current.` : 'which nothing updates.'),
-    reset_hook && h('p.muted', 'What it builds in its own store is incomplete until then.')));
+    incomplete && h('p', h('strong', 'Readers see incomplete read models,'), ' since its reset hook empties them in place.')));
 }
 
 /** @param {Report} report */
