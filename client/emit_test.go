@@ -3,12 +3,15 @@ package client_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/link"
 	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/logdtest"
 )
 
 // Removed is a second type of event.
@@ -140,4 +143,40 @@ func TestARecordThatIsSkippedAheadOfTheCheckpointIsStillEmitted(t *testing.T) {
 	e.equal(e.records(p.out), 2)
 	e.catchUp(p.define(2, cfg, paying[Added](p)))
 	e.equal(e.records(p.out), 3)
+}
+
+func TestEachRecordIsEmittedOnceWhileVersionsOverlap(t *testing.T) {
+	both(t, func(e *env) {
+		topic, p := e.topic("t", 4), e.payer()
+		var want []string
+		appendSome := func() {
+			var records []api.Draft
+			for range 15 {
+				key := fmt.Sprint("k", len(want)%7)
+				records = append(records, client.NewEvent(key, Added{len(want)}), client.NewEvent(key, Removed{len(want) + 1}))
+				want = append(want, string(records[len(records)-2].Value), string(records[len(records)-1].Value))
+			}
+			e.append(topic, records...)
+		}
+		cfg := reading(topic)
+		cfg.PageSize = 7
+		all := []handler{paying[Added](p), paying[Removed](p)}
+		var last *client.Consumer
+		for version, handlers := range [][]handler{all[:1], all, all[1:], all} {
+			appendSome()
+			cfg.Version = version + 1
+			last = client.Project(logdtest.Flaky(e.T, e.c), e.name("p"), client.Tables(p.counts), cfg, handlers...)
+			e.run(last)
+			appendSome()
+			appendSome()
+			e.reaches(last, api.Running)
+		}
+		e.caughtUp(last)
+		var got []string
+		for _, r := range must(collect(e.c.Read(e.ctx, client.Query{Topic: p.out}))) {
+			got = append(got, string(r.Value))
+		}
+		e.equal(len(got), len(want))
+		e.equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)))
+	})
 }

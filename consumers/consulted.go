@@ -85,7 +85,7 @@ func (c *Consumer) checkRepeatable(env *Env) *api.Error {
 	if len(names) == 0 || isTrue(c.Settings.ReadAgain) {
 		return nil
 	}
-	err := api.ErrWrongState.Errorf("the handlers of %s have read %q, and a rebuild would decide again on what is there today, so its rows could differ; declare it with ReadAgain to accept that",
+	err := api.ErrWrongState.Errorf("the handlers of %s have read %q, and a rebuild would decide again on what is there today, so its rows could differ; declare it with read_again, or ReadAgain in Go, to accept that",
 		c.Key, names)
 	err.State, err.Field = c.State(env), "read_again"
 	return err
