@@ -33,7 +33,10 @@ func TestARebuildThatWouldDecideOnTodaysDataIsRefused(t *testing.T) {
 		"Page":         func(r reader) error { return errOf(r.c.Page(r.ctx, r.query)) },
 		"Follow":       func(r reader) error { return errOf(collect(r.c.Follow(r.ctx, r.query))) },
 		"Latest":       func(r reader) error { return errOf(r.c.Latest(r.ctx, r.query.Topic, "k")) },
-		"State":        func(r reader) error { return errOf(collect(r.c.State(r.ctx, r.query.Topic, ""))) },
+		"Record": func(r reader) error {
+			return errOf(r.c.Record(r.ctx, r.query.Topic, must(r.c.Topic(r.ctx, r.query.Topic)).HighWaterMark))
+		},
+		"State": func(r reader) error { return errOf(collect(r.c.State(r.ctx, r.query.Topic, ""))) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := newEnv(t, embedded())

@@ -281,6 +281,9 @@ func (c *Client) Head(ctx context.Context) (api.Position, error) {
 
 // Record returns the record at a position of a topic, or api.ErrRecordNotFound.
 func (c *Client) Record(ctx context.Context, topic string, position api.Position) (api.Record, error) {
+	if err := handlingOf(ctx).consultQuery(ctx, &Query{Topic: topic, Until: position}); err != nil {
+		return api.Record{}, err
+	}
 	return decoded(wire.GetRecord.Call(ctx, c.conn(), &wire.RecordRequest{Topic: topic, Position: position}))
 }
 

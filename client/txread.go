@@ -1,0 +1,282 @@
+package client
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/runner"
+	"github.com/logd/logd/internal/wire"
+)
+
+// atHead makes one request at the transaction's head, and fixes that if this is
+// the first. The request returns the head that it saw.
+func (tx *Tx) atHead(topic string, request func(until *api.Position, f wire.Freshness) (api.Position, error)) (api.Position, error) {
+	if err := tx.usable(); err != nil {
+		return 0, err
+	}
+	var f wire.Freshness
+	if tx.page != nil && tx.page.owns(topic) {
+		f.Lease = tx.page.lease
+	}
+	tx.fixing.Lock()
+	head := tx.head.Load()
+	if head == nil {
+		defer tx.fixing.Unlock()
+		seen, err := request(nil, f)
+		if err == nil {
+			tx.head.Store(&seen)
+		}
+		return seen, tx.noting(err, false)
+	}
+	tx.fixing.Unlock()
+	// Any node that holds the head can answer, without a round through the leader.
+	f.Consistency, f.MinPosition = api.Connected, *head
+	_, err := request(head, f)
+	if errors.Is(err, api.ErrWaitTimeout) { // That node is far behind, and must catch up.
+		f.Consistency = api.Linearizable
+		_, err = request(head, f)
+	}
+	return *head, tx.noting(err, true)
+}
+
+// noting returns a read's error, after spoiling the transaction if a new one might
+// not meet it.
+func (tx *Tx) noting(err error, atFixedHead bool) error {
+	if runner.Displaced(err) || atFixedHead && errors.Is(err, api.ErrHistoryMissing) {
+		tx.mu.Lock()
+		defer tx.mu.Unlock()
+		tx.spoiledBy = err
+	}
+	return err
+}
+
+// depend adds a condition, unless the last one implies it. That may be on a
+// remembered row, which can be newer than the transaction's head.
+func (tx *Tx) depend(c api.Condition) {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	if n := len(tx.conditions); n > 0 {
+		last := tx.conditions[n-1]
+		if last.After <= c.After && last.Topic == c.Topic && last.Key == c.Key && slices.Equal(last.Tags, c.Tags) && slices.Equal(last.Types, c.Types) {
+			return
+		}
+	}
+	c.Tags, c.Types = slices.Clone(c.Tags), slices.Clone(c.Types)
+	tx.conditions = append(tx.conditions, c)
+}
+
+// own returns the transaction's writes that match, oldest first.
+func (tx *Tx) own(match func(*api.Draft) bool) []api.Record {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	var records []api.Record
+	var w api.Draft
+	for i := range tx.writes {
+		var ok bool
+		if w, ok = tx.draft(i); ok && match(&w) {
+			records = append(records, api.Record{
+				Topic: w.Topic, Key: w.Key, Type: w.Type, Tags: slices.Clone(w.Tags), Headers: maps.Clone(w.Headers),
+				EventTime: w.EventTime, Value: bytes.Clone(w.Value), JSON: w.JSON, Tombstone: w.Tombstone,
+			})
+		}
+	}
+	return records
+}
+
+// Read is [Client.Read] in the transaction, which will conflict with any new record
+// that has the query's key, or else its tags, and one of its types. The query must
+// name a Topic, and have a Key, Tags or AllKeys. Beyond that it may have only Types,
+// Start, Reverse and Limit.
+//
+// In a handler it may also have an Until that is not beyond the record in hand. Such
+// a read of the past never conflicts, and a rebuild can repeat it.
+func (tx *Tx) Read(ctx context.Context, q Query) iter.Seq2[api.Record, error] {
+	return func(yield func(api.Record, error) bool) {
+		if err := tx.read(ctx, &q, yield); err != nil {
+			yield(api.Record{}, err)
+		}
+	}
+}
+
+func (tx *Tx) read(ctx context.Context, q *Query, yield func(api.Record, error) bool) error {
+	if q.Topic == "" {
+		return wire.Invalid("topic", "a transaction reads one topic at a time; name it")
+	}
+	if q.Key == "" && len(q.Tags) == 0 && !q.AllKeys {
+		return wire.Invalid("key", "it is empty; give a Key or Tags, or set AllKeys to read every key of topic %q", q.Topic)
+	}
+	if h := cmp.Or(tx.handling, handlingOf(ctx)); h.isPast(q) && (tx.page == nil || !tx.page.owns(q.Topic)) {
+		if err := tx.usable(); err != nil {
+			return err
+		}
+		tx.client.Read(context.WithValue(ctx, handlingKey{}, h), *q)(yield)
+		return nil
+	}
+	if len(q.Partitions) > 0 || q.Cursor != "" || q.Until != 0 || !q.UntilTime.IsZero() || q.Consistency != "" || q.MinPosition != 0 {
+		return wire.Invalid("query", "a transaction reads up to its own head; give only Topic, Key, AllKeys, Tags, Types, Start, Reverse and Limit")
+	}
+	s, err := newScan(tx.client.conn(), q)
+	if err == nil {
+		err = tx.consult(ctx, q.Topic)
+	}
+	if err != nil {
+		return err
+	}
+	var own []api.Record
+	if !q.Reverse || q.Start.Kind == "" || q.Start.Kind == api.StartLatest {
+		own = tx.own(q.matches)
+	}
+	if q.Reverse {
+		slices.Reverse(own)
+	}
+	emitOwn := func() bool {
+		return !slices.ContainsFunc(own, func(r api.Record) bool { return !s.emit(r, yield) })
+	}
+	for first := true; ; first = false {
+		var page *wire.Page
+		head, err := tx.atHead(q.Topic, func(until *api.Position, f wire.Freshness) (api.Position, error) {
+			if s.req.Freshness = f; !q.Reverse {
+				s.req.Until = until
+			} else if first && until != nil && (q.Start.Kind == "" || q.Start.Kind == api.StartLatest) {
+				s.req.Start, s.req.From = "", until
+			}
+			var err error
+			if page, err = s.next(ctx); err != nil {
+				return 0, err
+			}
+			return page.Head, nil
+		})
+		if err != nil {
+			return err
+		}
+		if first {
+			condition := api.Condition{Topic: q.Topic, Key: q.Key, Types: q.Types, After: head}
+			if q.Key == "" {
+				condition.Tags = q.Tags
+			}
+			if tx.depend(condition); q.Reverse && !emitOwn() {
+				return nil
+			}
+		}
+		for r := range page.Records.All() {
+			if r.Position <= head && !s.emit(r.Decode(), yield) {
+				return nil
+			}
+		}
+		if page.CaughtUp {
+			break
+		}
+	}
+	if !q.Reverse {
+		emitOwn()
+	}
+	return nil
+}
+
+func (q *Query) matches(d *api.Draft) bool {
+	return d.Topic == q.Topic && (q.Key == "" || d.Key == q.Key) &&
+		(len(q.Types) == 0 || slices.Contains(q.Types, d.Type)) &&
+		!slices.ContainsFunc(q.Tags, func(tag string) bool { return !slices.Contains(d.Tags, tag) })
+}
+
+// Latest is [Client.Latest] in the transaction, which will conflict with any new
+// record of the key, whether or not it has one now.
+func (tx *Tx) Latest(ctx context.Context, topic, key string) (api.Record, error) {
+	if err := tx.consult(ctx, topic); err != nil {
+		return api.Record{}, err
+	}
+	records := tx.own(func(d *api.Draft) bool { return d.Topic == topic && d.Key == key })
+	if len(records) == 0 || key == "" {
+		records = nil
+		head, err := tx.lookUp(ctx, topic, []string{key}, func(r *wire.Record) { records = append(records, r.Decode()) })
+		if err != nil {
+			return api.Record{}, err
+		}
+		tx.depend(api.Condition{Topic: topic, Key: key, After: head})
+	}
+	if n := len(records); n > 0 && !records[n-1].Tombstone {
+		return records[n-1], nil
+	}
+	missing := api.ErrKeyNotFound.Errorf("topic %q has no record with key %q", topic, key)
+	missing.Topic, missing.Key = topic, key
+	return api.Record{}, missing
+}
+
+// lookUp calls found with the latest record of each key that has one, and returns
+// the transaction's head.
+func (tx *Tx) lookUp(ctx context.Context, topic string, keys []string, found func(*wire.Record)) (head api.Position, err error) {
+	for len(keys) > 0 && err == nil {
+		head, err = tx.atHead(topic, func(until *api.Position, f wire.Freshness) (api.Position, error) {
+			reply, err := wire.Lookup.Call(ctx, tx.client.conn(), &wire.LookupRequest{
+				Topic: topic, Keys: keys[:min(len(keys), maxLookupKeys)], Until: until, Freshness: f,
+			})
+			if err != nil {
+				return 0, err
+			}
+			for r := range reply.Records.All() {
+				found(r)
+			}
+			keys = keys[min(max(reply.Answered, 1), len(keys)):]
+			return reply.Head, nil
+		})
+	}
+	return head, err
+}
+
+// maxLookupKeys keeps a request within its limit even if every key is as long as
+// it can be, and escaped.
+const maxLookupKeys = 2000
+
+// state lists a read-model topic by key, with the transaction's writes merged in.
+// The transaction will conflict with any new record of the topic.
+func (tx *Tx) state(ctx context.Context, topic, prefix string, yield func(api.Record) bool) error {
+	if err := tx.consult(ctx, topic); err != nil {
+		return err
+	}
+	latest := map[string]api.Record{}
+	for _, r := range tx.own(func(d *api.Draft) bool { return d.Topic == topic && strings.HasPrefix(d.Key, prefix) }) {
+		latest[r.Key] = r
+	}
+	own := slices.Sorted(maps.Keys(latest))
+	emitOwn := func(due func(key string) bool) bool {
+		for ; len(own) > 0 && due(own[0]); own = own[1:] {
+			if r := latest[own[0]]; !r.Tombstone && !yield(r) {
+				return false
+			}
+		}
+		return true
+	}
+	req := wire.StateRequest{Topic: topic, Prefix: prefix, Limit: fullPageRecords}
+	for more := true; more; {
+		var reply *wire.StateReply
+		head, err := tx.atHead(topic, func(until *api.Position, f wire.Freshness) (_ api.Position, err error) {
+			req.Until, req.Freshness = until, f
+			if reply, err = wire.State.Call(ctx, tx.client.conn(), &req); err != nil {
+				return 0, err
+			}
+			return reply.Head, nil
+		})
+		if err != nil {
+			return err
+		}
+		tx.depend(api.Condition{Topic: topic, After: head})
+		for encoded := range reply.Records.All() {
+			r := encoded.Decode()
+			_, replaced := latest[r.Key]
+			if !emitOwn(func(key string) bool { return key <= r.Key }) || !replaced && !yield(r) {
+				return nil
+			}
+			req.AfterKey = r.Key
+		}
+		more = reply.More
+	}
+	emitOwn(func(string) bool { return true })
+	return nil
+}
