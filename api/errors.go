@@ -80,6 +80,9 @@ type Error struct {
 	// Version is the consumer's current version, set with superseded.
 	Version int `json:"version,omitzero"`
 
+	// Suspended says that a token waits to be confirmed, set with unauthenticated.
+	Suspended bool `json:"suspended,omitzero"`
+
 	// Now is the cluster's clock, set when a request came after its deadline.
 	Now time.Time `json:"now,omitzero"`
 }

@@ -61,7 +61,9 @@ func (g *Guard) token(hash string) (*api.Token, error) {
 	case !token.Expires.IsZero() && g.state.Passed(token.Expires):
 		return nil, api.ErrUnauthenticated.Errorf("token %q expired at %s; ask for a new one", token.Name, token.Expires.Format(time.RFC3339))
 	case token.Suspended:
-		return nil, api.ErrUnauthenticated.Errorf("token %q was restored from a backup, and may have been revoked since; an administrator can accept it with `logd token confirm %[1]s`", token.Name)
+		refusal := api.ErrUnauthenticated.Errorf("token %q was restored from a backup, and may have been revoked since; an administrator can accept it with `logd token confirm %[1]s`", token.Name)
+		refusal.Suspended = true
+		return nil, refusal
 	case stale:
 		return nil, api.ErrUnavailable.Errorf("this node is out of touch with its cluster, and may have missed a revocation, so it serves only root tokens; try another node")
 	}

@@ -157,7 +157,8 @@ func Passing(err error) bool {
 	case api.ErrUnavailable, api.ErrOverloaded, api.ErrOutcomeUnknown, api.ErrDiskFull:
 		return true
 	}
-	return false
+	refusal, ok := errors.AsType[*api.Error](err)
+	return ok && refusal.Suspended
 }
 
 // Jitter returns a random pause, up to first doubled n times or else limit.

@@ -368,5 +368,6 @@ var glossary = map[string]string{
 	"Error.leases":    "The leases that were lost, with fenced.",
 	"Error.receipts":  "The receipts that are old, with fenced.",
 	"Error.version":   "The consumer's version, with superseded.",
+	"Error.suspended": "The token waits to be confirmed after a restore, with unauthenticated.",
 	"Error.now":       "The cluster's clock, if a request of the Go client came after its deadline.",
 }
