@@ -29,6 +29,7 @@ func attempt(ctx context.Context, b wire.Backend, op *wire.Op) error {
 	set("Topic", "b.events")
 	set("Topics", only("b.events"))
 	set("Profile", "heap")
+	set("Import", "monday")
 	set("Retention", api.Retention{MaxBytes: new(int64(1 << 40))})
 	if batch, ok := in.Interface().(*wire.Batch); ok {
 		batch.Add(&api.Commit{Records: []api.Draft{{Topic: "b.events", Value: []byte("1")}}})
