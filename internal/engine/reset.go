@@ -30,7 +30,8 @@ func (c *call) reset(req *wire.ResetRequest) (*api.Report, error) {
 	if err = c.countReset(counted); err == nil || c.answered() {
 		report, err = reportOnly(operate(c, req.ConsumerKey, fsm.CountedReset, counted))
 	}
-	if err != nil && counted.Hold != 0 {
+	// The hold is left by a refusal, and by a retry that its first attempt overtook.
+	if counted.Hold != 0 && (err != nil || c.holds(req.ConsumerKey, counted.Hold)) {
 		end := &fsm.KeepHoldRequest{ConsumerKey: req.ConsumerKey, Hold: counted.Hold, End: true}
 		_, _, _ = propose(c.ctx, c.Engine, fsm.KeepHold, end, wire.Once{}) // It also lapses by itself.
 	}
@@ -56,6 +57,16 @@ func (c *call) answered() (answered bool) {
 		return nil
 	})
 	return answered
+}
+
+// holds reports whether a hold is in force.
+func (c *call) holds(key api.ConsumerKey, hold uint64) (held bool) {
+	_ = c.view(func(v *fsm.View) error { // A node that has stopped can end none.
+		con, missing := v.Consumers.Find(key)
+		held = missing == nil && con.Hold.Serial == hold
+		return nil
+	})
+	return held
 }
 
 // countReset holds the consumer still, and fills in what the reset does to it.
