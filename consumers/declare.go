@@ -190,6 +190,7 @@ func (c *Consumer) bind(env *Env) {
 			for p := range slots {
 				slots[p].Awaits = s.Awaits
 			}
+			c.takeLegacy(env, t.ID, slots) // Another version may have started on it sooner.
 			c.setSlots(i, t.ID, slots)
 			c.Sources[i].Awaits = nil
 			for p := range slots {
