@@ -49,9 +49,10 @@ func (c *postgresCopies) create(ctx context.Context) error {
 			return errUncopyable(table, obstacles[0])
 		}
 		create = append(create, fmt.Sprintf("CREATE TABLE %s (LIKE %s INCLUDING ALL EXCLUDING IDENTITY)", c.name(table), quote(table)))
-		// LIKE leaves out foreign keys. Identities draw on the table's own sequence, which
-		// must not give their numbers out again.
-		changes, err := column(ctx, c.tx, `SELECT 'ADD ' || pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = $1::text::oid AND contype = 'f' AND conparentid = 0
+		// LIKE leaves out foreign keys, which must come after the keys that they refer to.
+		// Identities draw on the table's own sequence, which must not give their numbers out again.
+		changes, err := column(ctx, c.tx, `SELECT format('ADD CONSTRAINT %I %s', conname, pg_get_constraintdef(oid))
+				FROM pg_constraint WHERE conrelid = $1::text::oid AND contype = 'f' AND conparentid = 0
 			UNION ALL SELECT format('ALTER %I SET DEFAULT nextval(%L)', attname, pg_get_serial_sequence(attrelid::regclass::text, attname))
 				FROM pg_attribute WHERE attrelid = $1::text::oid AND attidentity <> '' AND NOT attisdropped`, c.oids[i])
 		if err != nil {
@@ -64,10 +65,31 @@ func (c *postgresCopies) create(ctx context.Context) error {
 	if err := execAll(ctx, c.tx, create...); err != nil {
 		return err
 	}
+	if err := c.nameKeys(ctx); err != nil {
+		return err
+	}
 	if _, err := c.enter(ctx); err != nil { // So that the keys refer to copies.
 		return err
 	}
 	return execAll(ctx, c.tx, complete...)
+}
+
+// nameKeys gives the copies' keys the names that handlers know, where LIKE made up others.
+func (c *postgresCopies) nameKeys(ctx context.Context) error {
+	const keys = ` FROM pg_constraint WHERE contype IN ('p', 'u', 'x') AND conrelid = $2::text::regclass`
+	var drops, adds []string
+	for _, table := range c.tables {
+		drop, err := column(ctx, c.tx, `SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', $1::text, conname)`+keys, c.name(table), c.name(table))
+		if err != nil {
+			return err
+		}
+		add, err := column(ctx, c.tx, `SELECT format('ALTER TABLE %s ADD CONSTRAINT %I %s', $1::text, conname, pg_get_constraintdef(oid))`+keys, c.name(table), quote(table))
+		if err != nil {
+			return err
+		}
+		drops, adds = append(drops, drop...), append(adds, add...)
+	}
+	return execAll(ctx, c.tx, append(drops, adds...)...)
 }
 
 func (c *postgresCopies) enter(ctx context.Context) (leave func() error, err error) {

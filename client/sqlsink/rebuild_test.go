@@ -135,6 +135,50 @@ func TestARebuildOutOfSightKeepsKeysIndexesAndViews(t *testing.T) {
 	})
 }
 
+func TestACopyHasItsTablesConstraintsByName(t *testing.T) {
+	t.Parallel()
+	db := openPostgres(t)
+	db.exec(`CREATE TABLE seen (key TEXT CONSTRAINT "one each" UNIQUE, fold TEXT CONSTRAINT folded REFERENCES folds DEFERRABLE)`)
+	c := logdtest.New(t, topic)
+	write(t, c, 40)
+	p := db.project(c, Config{Tables: []string{"folds", "seen"}}, func(ctx context.Context, tx *sql.Tx, m client.Message) error {
+		if _, err := tx.ExecContext(ctx, `SET CONSTRAINTS folded DEFERRED`); err != nil {
+			return err
+		}
+		if _, err := tx.ExecContext(ctx, `INSERT INTO seen VALUES ($1, $1) ON CONFLICT ON CONSTRAINT "one each" DO NOTHING`, m.Key); err != nil {
+			return err
+		}
+		return apply(ctx, tx, m)
+	})
+	logdtest.Drain(t, c, p)
+	must(t, p.Rebuild(t.Context(), api.Rebuild{}))
+	start(t, p)
+	wait(t, p, write(t, c, 40))
+	db.wantFoldOf(c)
+}
+
+// Format 1's programs read the generation into a uint64 before they write anything.
+func TestAProgramThatKnowsNoCopiesCannotEnterAStagedRebuild(t *testing.T) {
+	inBoth(t, func(t *testing.T, db *database) {
+		enter := func() error {
+			return db.QueryRow(`SELECT history, generation FROM logd_projections WHERE projection = $1`, name).Scan(new(string), new(uint64))
+		}
+		c, _ := db.caughtUp(staging)
+		must(t, enter())
+		handle, released := heldAt(90)
+		p := db.project(c, staging, handle)
+		must(t, p.Rebuild(t.Context(), api.Rebuild{}))
+		start(t, p)
+		awaitError(t, p, "held")
+		if err := enter(); err == nil || !strings.Contains(err.Error(), "uint64") {
+			t.Errorf("got %v, want a generation that cannot be read", err)
+		}
+		released.Store(true)
+		wait(t, p, write(t, c, 1))
+		must(t, enter())
+	})
+}
+
 func TestATableThatACopyCannotStandForIsRefusedWithItsRowsIntact(t *testing.T) {
 	for says, prepare := range map[string]func(*database){
 		"which is not listed": func(db *database) { db.exec(`CREATE TABLE notes (key TEXT REFERENCES folds ON DELETE CASCADE)`) },
