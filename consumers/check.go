@@ -57,6 +57,7 @@ func checkTTL(field string, d time.Duration) *api.Error {
 func CheckPoll(req *wire.PollRequest) *api.Error {
 	return cmp.Or(
 		CheckInstance(req.Instance), wire.CheckText("host", req.Host, maxLabelBytes), checkTTL("lease_ttl", req.LeaseTTL),
+		wire.CheckText("store", req.Store, maxLabelBytes),
 		wire.CheckCount("version", req.Version, maxNumber),
 		wire.CheckCount("held", len(req.Held), wire.MaxConsumerPartitions),
 		wire.CheckPage(req.Limit, req.MinBytes, req.MaxBytes, req.Wait),

@@ -30,7 +30,7 @@ const (
 	// maxInstances, and maxJobs for a queue, bound what is copied on each change.
 	maxInstances = 4096
 	maxJobs      = 100_000
-	// maxLabelBytes bounds the name of an instance or a host.
+	// maxLabelBytes bounds the name of an instance, a host or a database.
 	maxLabelBytes = 256
 
 	// The newest this many are kept: of missing ranges in a report, of instances

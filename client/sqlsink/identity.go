@@ -35,7 +35,14 @@ func (s *store) Identify(ctx context.Context) (id string, err error) {
 	return id + file, err
 }
 
-func (postgres) file(context.Context, *sql.DB) (string, error) { return "", nil }
+// A standby has the same OIDs, and a copy by a dump or a template has others.
+func (postgres) file(ctx context.Context, db *sql.DB) (oids string, _ error) {
+	if err := db.QueryRowContext(ctx, `SELECT format('-%s-%s', oid, 'logd_projections'::regclass::oid)
+		FROM pg_database WHERE datname = current_database()`).Scan(&oids); err != nil {
+		return "", fmt.Errorf("database: %w", err)
+	}
+	return oids, nil
+}
 
 // The inode's number is the same by every path and in every container.
 func (*sqlite) file(ctx context.Context, db *sql.DB) (string, error) {

@@ -57,6 +57,21 @@ func TestASecondDatabaseIsRefusedWhileTheFirstIsInUse(t *testing.T) {
 	}
 }
 
+func TestACopyOfAPostgresDatabaseIsAnother(t *testing.T) {
+	t.Parallel()
+	identify := func(db *database) string {
+		id, err := (&store{Config{IdleTimeout: patience}, db.DB, postgres{}}).Identify(t.Context())
+		must(t, err)
+		return id
+	}
+	first, second := openPostgres(t), openPostgres(t)
+	id := identify(first)
+	second.exec(Schema, `INSERT INTO logd_projections SELECT * FROM `+first.schema()+`.logd_projections`)
+	if again, other := identify(first), identify(second); again != id || other == id {
+		t.Errorf("the database is %s and then %s, and its copy %s", id, again, other)
+	}
+}
+
 func TestWaitReturnsOnlyForWhatARestoredDatabaseHolds(t *testing.T) {
 	inBoth(t, func(t *testing.T, db *database) {
 		c, _ := db.caughtUp(Config{})
