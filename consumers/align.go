@@ -17,7 +17,7 @@ type Divergence struct {
 
 // Align makes a checkpoint follow the row that a projection keeps in its own
 // database. The row is the truth about what was applied, except that an operator
-// overrules it: a reset at once, and a skip when the row has got that far.
+// overrules it: by a reset or a skip, when the row has got that far.
 //
 // It returns nil, and no refusal, if the row has halted the consumer, or if the
 // state allows no checkpoint to move.
@@ -34,16 +34,31 @@ func (c *Consumer) Align(env *Env, req *wire.AlignRequest) (*wire.AlignReply, *a
 	shared, related := env.Shared(req.History)
 	shared = min(shared, env.Head)
 	halt := api.Halt{Reason: api.HaltDiverged, Topic: p.Source.Name, Partition: p.Partition, Position: req.Position}
+	beyond := fmt.Sprintf("its database holds work from beyond position %d, where this cluster's copy of that history ends", shared)
 	row := req.Position
 	switch {
-	case req.History == "" || slices.Contains(c.Disowned, req.History) || related && req.Revision < p.Revision:
+	case slices.Contains(c.Disowned, req.History):
 		row = p.ResetTo
+	case req.History == "" || related && req.Revision < p.Revision:
+		var placed bool
+		if row, placed = p.placeEarlier(req); !placed {
+			halt.Error = fmt.Sprintf("its database lacks records that were applied before its last reset, up to position %d, as after a restore", p.Earlier.Position)
+		} else if row != p.ResetTo && row > shared {
+			halt.Error = beyond
+		}
+		if halt.Error != "" {
+			c.Diverged = &Divergence{Halt: halt}
+			return nil, nil
+		}
+		if env.Uses(2) && p.Earlier.Revision == 0 && req.History != "" { // Only the row knows what came before.
+			p.Earlier.Revision, p.Earlier.Position = req.Revision, min(req.Position, shared)
+		}
 	case !related:
 		halt.Error = fmt.Sprintf("its database was written by another cluster, of history %s", req.History)
 		c.Diverged = &Divergence{Halt: halt, Foreign: req.History}
 		return nil, nil
 	case row > shared || req.Revision > p.Revision:
-		halt.Error = fmt.Sprintf("its database holds work from beyond position %d, where this cluster's copy of that history ends", shared)
+		halt.Error = beyond
 		c.Diverged = &Divergence{Halt: halt}
 		return nil, nil
 	}

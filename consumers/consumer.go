@@ -142,10 +142,11 @@ type Slot struct {
 
 	// Revision names the last reset, and ResetTo is where it put the checkpoint.
 	// Committed is where the checkpoint would be without the skips since the last
-	// commit. [Consumer.Align] judges a row by the three.
+	// commit. [Consumer.Align] judges a row by these.
 	Revision  uint64       `json:"revision"`
 	ResetTo   api.Position `json:"reset_to,omitzero"`
 	Committed api.Position `json:"committed,omitzero"`
+	Earlier   Earlier      `json:"earlier,omitzero"`
 
 	Gap     Gap     `json:"gap,omitzero"`
 	Failure Failure `json:"failure,omitzero"`
@@ -289,6 +290,7 @@ func (c *Consumer) Settle(env *Env) {
 	failing := false
 	for p := range c.Parts(env) {
 		c.settleFailure(env, p)
+		c.settleReset(env, p)
 		failing = failing || p.Failure.Position != 0
 		p.DeliveredThrough = max(p.DeliveredThrough, p.Checkpoint)
 		if p.Checkpoint >= p.Suspect {

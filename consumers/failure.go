@@ -129,14 +129,14 @@ func (c *Consumer) lose(env *Env, in partitions.Instance) {
 
 // through returns the last position that a page may cover.
 func (s *Slot) through() api.Position {
-	switch f := s.Failure; {
+	switch f, end := s.Failure, s.resetAt(); {
 	case f.Position == 0:
 		skip, _ := s.Skips.first()
-		return cmp.Or(skip, log.End)
+		return min(cmp.Or(skip, end), end)
 	case f.RetryAt != 0 || f.Poison:
-		return f.Position - 1
+		return min(f.Position-1, end)
 	default:
-		return f.Position
+		return min(f.Position, end)
 	}
 }
 

@@ -55,6 +55,8 @@ func (c *Consumer) reset(env *Env, req *api.Reset, bounds Bounds, visit func(p P
 			s.await(env, req)
 		}
 	}
+	// A reset that ends a divergence accepts the rows, whatever they hold.
+	remembers := env.Uses(2) && c.Key.Type == api.Projection && c.Diverged == nil
 	c.bind(env)
 	c.disown()
 	c.Hold = Hold{}
@@ -86,7 +88,10 @@ func (c *Consumer) reset(env *Env, req *api.Reset, bounds Bounds, visit func(p P
 			visit(p, to)
 		}
 		c.passGap(p)
-		p.reset(to, revision)
+		earlier := p.beforeReset(req.Force && !bounds.Forward)
+		if p.reset(to, revision); remembers {
+			p.Earlier = earlier
+		}
 		p.await(env, req.To)
 		c.dropJobs(env, p)
 		fence(env, p.Lease)

@@ -30,8 +30,13 @@ func (c *Consumer) Checkpoints(env *Env, position api.Position) *wire.Checkpoint
 		out.Histories = append(out.Histories, a.History)
 	}
 	for p := range c.Parts(env) {
-		if through := min(p.Committed, position); through > p.ResetTo {
-			out.Rows = append(out.Rows, wire.CheckpointRow{Topic: p.Source.Name, Partition: p.Partition, Revision: p.Revision, Position: through})
+		row := wire.CheckpointRow{Topic: p.Source.Name, Partition: p.Partition, Revision: p.Revision, Position: min(p.Committed, position)}
+		start := p.ResetTo
+		if e := p.Earlier; row.Position <= start {
+			row.Revision, row.Position, start = e.Revision, min(row.Position, e.Position), e.Start
+		}
+		if row.Position > start {
+			out.Rows = append(out.Rows, row)
 		}
 	}
 	return out

@@ -45,6 +45,8 @@ func TestPromise(t *testing.T) {
 }
 
 type script struct {
+	// rowRevision is that of the last row which was presented at its lease's.
+	rowRevision string
 	*leader
 	leases map[string][]api.Lease // by instance
 	saved  map[string]string      // cursors and receipts
@@ -389,13 +391,14 @@ func (s *step) heartbeat() (out string, err error) {
 	return out, err
 }
 
-// align presents a row of the lease's revision, or of "revision=old".
+// align presents a row of the lease's revision, or with "revision=old" of the last such.
 func (s *step) align() (string, error) {
 	switch s.fields["revision"] {
 	case "":
 		s.fields["revision"] = strconv.FormatUint(s.lease(s.fields["lease"]).Revision, 10)
+		s.rowRevision = s.fields["revision"]
 	case "old":
-		s.fields["revision"] = "1"
+		s.fields["revision"] = s.rowRevision
 	}
 	row, err := run(s.leader, fsm.Align, request[wire.AlignRequest](s, true))
 	if err != nil {

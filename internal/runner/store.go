@@ -98,7 +98,7 @@ func StoreSink[X any](key api.ConsumerKey, store Store[X], handle Handle[X], com
 			rows, err := store.Rows(ctx, key, want.Staged)
 			behind := slices.ContainsFunc(want.Rows, func(w wire.CheckpointRow) bool {
 				row := rows[Partition{w.Topic, w.Partition}]
-				return row.Position < w.Position || row.Revision != w.Revision || !slices.Contains(want.Histories, row.History)
+				return row.Position < w.Position || row.Revision < w.Revision || !slices.Contains(want.Histories, row.History)
 			})
 			if behind && err == nil {
 				notify(doubts)

@@ -87,7 +87,7 @@ type Checkpoints struct {
 	Rows      []CheckpointRow `json:"rows"`
 }
 
-// CheckpointRow is a row that has this Revision, and is at Position or beyond.
+// CheckpointRow is a row that is at Revision and at Position, or beyond.
 type CheckpointRow struct {
 	Topic     string       `json:"topic"`
 	Partition int          `json:"partition"`
