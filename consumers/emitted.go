@@ -242,4 +242,23 @@ func (c *Consumer) noteEmitted(env *Env, p Part, m Move) {
 			env.Writes.Set(key, nil)
 		}
 	}
+	c.keepUnhandledSkips(env, p, lo, hi)
+}
+
+// keepUnhandledSkips restores the skip rows in a range whose records this version has no
+// handler for, so that a later one emits for them. It looks at no more than a page holds.
+func (c *Consumer) keepUnhandledSkips(env *Env, p Part, lo, hi []byte) {
+	if c.Handled.Version != c.Settings.Version {
+		return // Its code has not said what it handles.
+	}
+	seen := 0
+	for key := range env.Rows.Rows(lo, hi) {
+		if seen++; seen > api.MaxPageRecords {
+			return
+		}
+		position := api.Position(store.LastNumber(key))
+		if rec, held := env.Get(p.Topic, position); held && !c.handles(typeOf(&rec)) {
+			env.Writes.Set(c.skipKey(p.Topic.ID, p.Partition, position), nil)
+		}
+	}
 }
