@@ -1,7 +1,7 @@
 package main
 
 import (
-	"cmp"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -82,19 +82,24 @@ func (o *outlet) print(ctx context.Context, messages ...client.Message) (err err
 
 // handOver writes lines. An empty pipe does not show that they were handled: "head -1"
 // takes a whole buffer. But a reader asks for more only when it has used up the lines in
-// its buffer, so the last line end is written by itself, once the rest has been taken.
+// its buffer, so the last line is written by itself, once the rest has been taken. No
+// wait falls within a line, since others may write to the same pipe.
 func (o *outlet) handOver(ctx context.Context, lines []byte) error {
 	if o.pipe == nil {
 		_, err := o.w.Write(lines)
 		return err
 	}
-	last := len(lines) - 1
-	if _, err := o.pipe.Write(lines[:last]); err != nil {
-		return err
+	last := bytes.LastIndexByte(lines[:len(lines)-1], '\n') + 1
+	for _, part := range [][]byte{lines[:last], lines[last:]} {
+		if len(part) == 0 {
+			continue
+		}
+		if _, err := o.pipe.Write(part); err != nil {
+			return err
+		}
+		if err := awaitRead(ctx, o.pipe); err != nil {
+			return err
+		}
 	}
-	unread := awaitRead(ctx, o.pipe)
-	if _, err := o.pipe.Write(lines[last:]); err != nil || unread != nil { // Even a line that is given up on ends.
-		return cmp.Or(err, unread)
-	}
-	return awaitRead(ctx, o.pipe)
+	return nil
 }
