@@ -45,7 +45,7 @@ func (a *appender) report(cmd *cobra.Command, args []string, name string, failur
 		result.Line = fault.Line
 	}
 	unshown := show(cmd, result, func(io.Writer) {})
-	if errors.Is(failure, errOtherRun) || a.behind() { // What to skip is not known.
+	if errors.Is(failure, errOtherRun) || errors.Is(failure, errSkipsUnstored) || a.behind() { // What to skip is not known.
 		return errors.Join(fmt.Errorf("%s: %w\nThis run stored %s%s.", name, failure, count(a.Records, "record"), a.positions()), unshown)
 	}
 	return errors.Join(fmt.Errorf("%s: %w\n%s", name, failure, a.wayOn(cmd, args, fault)), unshown)

@@ -36,6 +36,8 @@ type prefix struct {
 	digest uint64
 	// first and head are digest as it was after those, or 0 until then.
 	first, head uint64
+	// sound is rows as it was after the last record without a fault.
+	sound int64
 }
 
 func (p prefix) with(records ...input.Record) prefix {
@@ -43,6 +45,9 @@ func (p prefix) with(records ...input.Record) prefix {
 		r := &records[i]
 		p.rows, p.bytes = p.rows+1, p.bytes+recordBytes(r)
 		p.digest = digest([]uint64{p.digest, fingerprint(r.Key, r.Type, r.EventTime, r.Value)})
+		if r.Value != nil {
+			p.sound = p.rows
+		}
 		if p.rows == 1 {
 			p.first = p.digest
 		}
@@ -128,11 +133,18 @@ func (a *appender) begin(ctx context.Context, batches *backlog) error {
 	if a.fresh = a.name == "" || a.again; a.name == "" {
 		return nil
 	}
-	if err := a.lookUp(ctx); err != nil || !a.again || a.stored.Rows == 0 {
+	if err := a.lookUp(ctx); err != nil || a.stored.Rows == 0 {
 		return err
 	}
-	a.stored = wire.Progress{}
-	return a.end(ctx)
+	switch {
+	case a.again:
+		a.stored = wire.Progress{}
+		return a.end(ctx)
+	case a.passed.sound > a.stored.Rows:
+		return fmt.Errorf("%w: the cluster has this input only through record %d; give --skip %[2]d to go on from there, or add --again to leave them out",
+			errSkipsUnstored, a.stored.Rows)
+	}
+	return nil
 }
 
 func (a *appender) lookUp(ctx context.Context) error {
@@ -202,6 +214,8 @@ func (a *appender) commit(ctx context.Context, c api.Commit, next prefix) (api.C
 	}
 	return api.Committed{}, err
 }
+
+var errSkipsUnstored = errors.New("--skip would leave out records that are not stored, as after a restore")
 
 var errOtherRun = api.ErrConflict.Errorf("another run is storing the same input, or has finished it")
 

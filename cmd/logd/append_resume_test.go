@@ -145,3 +145,23 @@ func TestTwoRunsOfAnImportStoreEachRowOnce(t *testing.T) {
 	}
 	n.wantCounted("slow", total)
 }
+
+// After a restore, the command that a run printed skips more than the cluster holds.
+func TestASkipBeyondWhatIsStoredIsRefused(t *testing.T) {
+	n := newAppendNode(t)
+	const total = 3 * maxBatchRecords
+	file, skip := saveInput(t, filepath.Join(t.TempDir(), "in"), counted(0, total)), fmt.Sprint(2*maxBatchRecords)
+	n.cutOff(1, false, "", "t", file, "--create")
+	if _, err := n.append("", "t", file, "--skip", skip); !errors.Is(err, errSkipsUnstored) || strings.Contains(err.Error(), "To go on") {
+		t.Fatalf("got %v", err)
+	}
+	if _, err := n.append("", "t", file); err != nil {
+		t.Fatal(err)
+	}
+	n.wantCounted("t", total)
+
+	n.cutOff(1, false, "", "meant", file, "--create")
+	if _, err := n.append("", "meant", file, "--skip", skip, "--again"); err != nil || len(n.records("meant")) != 2*maxBatchRecords {
+		t.Errorf("--again: got %v", err)
+	}
+}
