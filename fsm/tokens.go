@@ -31,6 +31,9 @@ func (s *state) createToken(req *wire.CreateTokenRequest) (*api.Token, *api.Erro
 	if !token.Expires.IsZero() && !token.Expires.After(token.Created) {
 		return nil, wire.Invalid("expires", "%s has passed; it is %s by the cluster's clock", token.Expires.Format(time.RFC3339), token.Created.Format(time.RFC3339))
 	}
+	if token.Expires.Year() > 9999 { // It could not be encoded.
+		return nil, wire.Invalid("expires", "in UTC it is beyond the year 9999; leave it out for a token that never expires")
+	}
 	s.batch.Set(tokenNameKey(req.Name), []byte(req.Hash))
 	s.batch.Set(tokenHashKey(req.Hash), store.Encode(token))
 	return token, nil

@@ -128,6 +128,14 @@ func TestATokenEndsWhenItExpires(t *testing.T) {
 	}
 }
 
+func TestAnExpiryBeyondTheYear9999IsRefused(t *testing.T) {
+	g := newSite(t, 1).startEngine(0)
+	never := time.Date(9999, 12, 31, 23, 59, 59, 0, time.FixedZone("west", -3600))
+	_, err := wire.CreateToken.Call(t.Context(), g.engine, &wire.CreateTokenRequest{Name: "app", Rights: api.Rights{Monitor: true}, Expires: never})
+	g.want("create", err, api.ErrInvalid)
+	g.must(g.engine.Err())
+}
+
 func TestATokenCannotActOnAConsumerThatBecameAnothersAfterItsCheck(t *testing.T) {
 	g := newSite(t, 1).startEngine(0)
 	for _, topic := range []string{"a.events", "b.events"} {
