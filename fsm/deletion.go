@@ -60,7 +60,7 @@ func (s *state) deleteTopic(req *wire.DeleteTopicRequest) (*wire.Empty, *api.Err
 
 // eraseCopies removes what is kept of a deleted topic outside the log.
 func (s *state) eraseCopies(t *log.Topic) {
-	s.batch.DeletePrefix(importKey(t, ""))
+	s.batch.DeletePrefix(importsOf(t))
 	for _, c := range slices.Collect(s.consumers.WithOutgoing()) {
 		if c.MayHaveRead(t.Name) {
 			c = c.Clone()

@@ -11,9 +11,15 @@ import (
 // that was killed can go on. Unlike an idempotency key it never expires: it stays until
 // the import is ended, or its topic deleted.
 
+// OwnedImport names an import. Each owner has its own, as with idempotency keys.
+type OwnedImport struct {
+	wire.ImportRequest
+	Owner string `json:"owner,omitzero"`
+}
+
 // ImportStep goes with a batch of one commit.
 type ImportStep struct {
-	wire.ImportRequest
+	OwnedImport
 	From int64         `json:"from,omitzero"`
 	To   wire.Progress `json:"to"`
 }
@@ -21,8 +27,10 @@ type ImportStep struct {
 // maxListedImports bounds a listing.
 const maxListedImports = 100
 
-func importKey(t *log.Topic, name string) []byte {
-	return append(store.Imports.Key(uint64(t.Origin)), name...)
+func importsOf(t *log.Topic) []byte { return store.Imports.Key(uint64(t.Origin)) }
+
+func importKey(t *log.Topic, owner, name string) []byte {
+	return append(importsOf(t), owner+"\x00"+name...)
 }
 
 // checkImport refuses a step that does not start where its import stands. Step may be nil.
@@ -35,7 +43,7 @@ func (s *state) checkImport(step *ImportStep) *api.Error {
 		return err
 	}
 	var stored wire.Progress
-	if value, ok := s.batch.Get(importKey(t, step.Import)); ok {
+	if value, ok := s.batch.Get(importKey(t, step.Owner, step.Import)); ok {
 		stored = store.Decode[wire.Progress](value)
 	}
 	if stored.Rows != step.From {
@@ -46,23 +54,23 @@ func (s *state) checkImport(step *ImportStep) *api.Error {
 
 func (s *state) moveImport(step *ImportStep, outcome wire.Outcome) {
 	if step != nil && outcome.Error == nil {
-		s.batch.Set(importKey(s.log.Named(step.Topic), step.Import), store.Encode(step.To))
+		s.batch.Set(importKey(s.log.Named(step.Topic), step.Owner, step.Import), store.Encode(step.To))
 	}
 }
 
-func (s *state) endImport(req *wire.ImportRequest) (*wire.Empty, *api.Error) {
+func (s *state) endImport(req *OwnedImport) (*wire.Empty, *api.Error) {
 	t, err := s.log.Find(req.Topic)
 	if err != nil {
 		return nil, err
 	}
-	s.batch.Delete(importKey(t, req.Import))
+	s.batch.Delete(importKey(t, req.Owner, req.Import))
 	return none, nil
 }
 
-// Imports lists a topic's first unfinished imports whose names have a prefix.
-func (v *View) Imports(t *log.Topic, prefix string) (list []wire.Import) {
-	nameAt := len(importKey(t, ""))
-	for key, value := range v.Rows.Prefixed(importKey(t, prefix)) {
+// Imports lists an owner's first unfinished imports into a topic whose names have a prefix.
+func (v *View) Imports(t *log.Topic, owner, prefix string) (list []wire.Import) {
+	nameAt := len(importKey(t, owner, ""))
+	for key, value := range v.Rows.Prefixed(importKey(t, owner, prefix)) {
 		list = append(list, wire.Import{Import: string(key[nameAt:]), Progress: store.Decode[wire.Progress](value)})
 		if len(list) == maxListedImports {
 			break

@@ -6,6 +6,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/wire"
 )
 
 func TestAnIdempotencyKeyBelongsToItsTokensName(t *testing.T) {
@@ -36,4 +37,35 @@ func TestAnIdempotencyKeyBelongsToItsTokensName(t *testing.T) {
 
 	n.must(n.own.RevokeToken(t.Context(), "a"))
 	send("a.events", token("a"), plain.Committed{First: 3, Last: 3, Replayed: true})
+}
+
+func TestAnImportBelongsToItsTokensName(t *testing.T) {
+	n := startNode(t)
+	token := func(name string) wire.Backend {
+		secret, err := n.own.CreateToken(t.Context(), name, api.Rights{Append: only("a.events")})
+		n.must(err)
+		return n.with(secret)
+	}
+	name := wire.ImportRequest{Topic: "a.events", Import: "file"}
+	begin := func(b wire.Backend) {
+		t.Helper()
+		_, err := wire.ImportRecords.Call(t.Context(), b, &wire.ImportRecordsRequest{ImportRequest: name, Progress: wire.Progress{Rows: 1}, Records: []api.Draft{{Value: []byte("1")}}})
+		n.want("begin", err, nil)
+	}
+	wantListed := func(b wire.Backend, want int) {
+		t.Helper()
+		if list, err := wire.ListImports.Call(t.Context(), b, &name); err != nil || len(list.Imports) != want {
+			t.Errorf("got %+v, %v, want %d", list, err, want)
+		}
+	}
+	begin(token("a"))
+	other := token("b")
+	wantListed(other, 0)
+	begin(other)
+	_, err := wire.EndImport.Call(t.Context(), other, &name)
+	n.must(err)
+	wantListed(other, 0)
+
+	n.must(n.own.RevokeToken(t.Context(), "a"))
+	wantListed(token("a"), 1)
 }

@@ -13,8 +13,12 @@ func (c *call) checkImport(req *wire.ImportRequest) error {
 	if err := check(wire.CheckName("topic", req.Topic), wire.CheckName("import", req.Import)); err != nil {
 		return err
 	}
-	_, err := fitFormat(c.ctx, c.Engine, fsm.EndImport, req)
+	_, err := fitFormat(c.ctx, c.Engine, fsm.EndImport, c.ownImport(req))
 	return err
+}
+
+func (c *call) ownImport(req *wire.ImportRequest) *fsm.OwnedImport {
+	return &fsm.OwnedImport{ImportRequest: *req, Owner: c.keyOwner()}
 }
 
 func (c *call) listImports(req *wire.ImportRequest) (*wire.ImportList, error) {
@@ -26,7 +30,7 @@ func (c *call) listImports(req *wire.ImportRequest) (*wire.ImportList, error) {
 		if err != nil {
 			return nil, err
 		}
-		return &wire.ImportList{Imports: v.Imports(t, req.Import)}, nil
+		return &wire.ImportList{Imports: v.Imports(t, c.keyOwner(), req.Import)}, nil
 	})
 }
 
@@ -50,7 +54,7 @@ func (c *call) importRecords(req *wire.ImportRecordsRequest) (*api.Committed, er
 	if err != nil {
 		return nil, err
 	}
-	out, err := c.commitWith(&batch, fsm.CommitExtras{Import: &fsm.ImportStep{ImportRequest: req.ImportRequest, From: req.From, To: req.Progress}})
+	out, err := c.commitWith(&batch, fsm.CommitExtras{Import: &fsm.ImportStep{OwnedImport: *c.ownImport(&req.ImportRequest), From: req.From, To: req.Progress}})
 	if err != nil {
 		return nil, err
 	}
@@ -61,5 +65,5 @@ func (c *call) endImport(req *wire.ImportRequest) (*wire.Empty, error) {
 	if err := c.checkImport(req); err != nil {
 		return nil, err
 	}
-	return done(c, fsm.EndImport, req)
+	return done(c, fsm.EndImport, c.ownImport(req))
 }

@@ -66,7 +66,7 @@ const (
 	Tokens Span = 0x45
 	// Emitted: topic, name of a projection that has read it → how far that came.
 	Emitted Span = 0x48
-	// Imports: a topic's origin, name of an unfinished import → how far it has come.
+	// Imports: a topic's origin, owner, name of an unfinished import → how far it has come.
 	Imports Span = 0x49
 
 	// KeyReceipts: time bucket, hash of an idempotency key → result, in format 1.
