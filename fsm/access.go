@@ -79,7 +79,7 @@ func targeted(env *consumers.Env, cat *consumers.Catalog, t wire.Target) *api.Co
 	switch old := cat.Outgoing(c); {
 	case old == nil:
 		return &c.Settings
-	case t.Version != nil:
+	case t.Version != nil && (*t.Version <= c.Settings.Version || *t.Version == old.Settings.Version): // A higher one may end both.
 		route = consumers.ByVersion(*t.Version)
 	case t.Instance != "":
 		route = consumers.ByInstance(t.Instance)

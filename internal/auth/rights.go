@@ -137,8 +137,12 @@ func (c *call) target() wire.Target {
 		t.Version = new(0)
 	case *wire.HeartbeatRequest, *wire.ReleaseRequest, *wire.LeaveRequest:
 		t.Instance = *part[string](c, "Instance")
-	case *wire.FailRequest, *wire.AlignRequest:
+	case *wire.FailRequest, *wire.AlignRequest, *wire.ConsultRequest:
 		t.Lease = *part[string](c, "Lease")
+	case *wire.PassOverRequest: // It is refused unless the other leases are of the same version.
+		if len(req.Records) > 0 {
+			t.Lease = req.Records[0].Lease
+		}
 	}
 	return t
 }

@@ -37,18 +37,18 @@ var rules = func() map[*wire.Op]rule {
 	set(rule{}, wire.GetReceipt.Op)
 	set(rule{after: trimReply}, wire.ListTopics.Op, wire.ListConsumers.Op, wire.ListInstances.Op)
 
-	set(rule{before: declare}, wire.Declare.Op)
-	set(rule{before: onConsumer((*call).mayWait)}, wire.Wait.Op)
+	set(rule{before: declare, after: checkReply}, wire.Declare.Op)
+	set(rule{before: onConsumer((*call).mayWait), after: trimReply}, wire.Wait.Op)
 	set(rule{before: onConsumer((*call).maySee), after: checkReply}, wire.GetConsumer.Op, wire.Skipped.Op, wire.DeadLetters.Op)
 	set(rule{before: run, after: checkReply},
-		wire.Poll.Op, wire.Heartbeat.Op, wire.Release.Op, wire.Leave.Op, wire.Fail.Op, wire.Align.Op, wire.Cleared.Op,
-		wire.PassOver.Op, wire.Consult.Op,
+		wire.Poll.Op, wire.Heartbeat.Op, wire.Release.Op, wire.Leave.Op, wire.Fail.Op, wire.Align.Op, wire.Cleared.Op, wire.PassOver.Op,
 		wire.Receive.Op, wire.Ack.Op, wire.Nack.Op, wire.Extend.Op)
+	set(rule{before: consult}, wire.Consult.Op)
 	set(rule{before: manage},
 		wire.DeleteConsumer.Op, wire.Pause.Op, wire.Resume.Op, wire.ResumePastPoison.Op, wire.ResumePastGap.Op,
 		wire.PurgeDeadLetters.Op, wire.Redrive.Op)
 	set(rule{before: rebuild}, wire.Rebuild.Op)
-	set(rule{anyRight: true, before: reset}, wire.Reset.Op)
+	set(rule{anyRight: true, before: reset, after: checkReply}, wire.Reset.Op)
 
 	set(rule{anyRight: true}, wire.GetCluster.Op) // Every client finds the leader by it.
 	set(rule{anyRight: true}, wire.WhoAmI.Op)
@@ -144,6 +144,17 @@ func onLatest(c *call, judge func(*call) error) error {
 
 func run(c *call) error { return c.actOn(wire.RightConsume, wire.RightAppend, c.mayRun) }
 
+// consult needs the right to the read that it announces, since the projection's report
+// then tells of that topic.
+func consult(c *call) error {
+	if topic := c.In.(*wire.ConsultRequest).Topic; topic != "" {
+		if err := c.need(wire.RightRead, topic); err != nil {
+			return err
+		}
+	}
+	return run(c)
+}
+
 func manage(c *call) error {
 	return onLatest(c, func(c *call) error { return c.actOn(wire.RightAdmin, wire.RightAdmin, c.mayManage) })
 }
@@ -200,11 +211,18 @@ func trimReply(c *call, out any) error {
 		}
 	case *wire.ConsumerList:
 		out.Consumers = slices.DeleteFunc(out.Consumers, func(r api.Report) bool { return !c.hasEach(wire.RightConsume, r.Settings.Topics) })
+	case *wire.WaitReply:
+		if held := out.Checkpoints; held != nil {
+			held.Rows = slices.DeleteFunc(held.Rows, func(r wire.CheckpointRow) bool { return !c.has(wire.RightRead, r.Topic) })
+		}
 	case *wire.InstanceList:
 		for i := range out.Instances {
 			in := &out.Instances[i]
 			in.Consumers = slices.DeleteFunc(in.Consumers, func(key api.ConsumerKey) bool { return !c.sees(key) })
-			in.Partitions = slices.DeleteFunc(in.Partitions, func(p api.OwnedPartition) bool { return !slices.Contains(in.Consumers, p.ConsumerKey) })
+			in.Partitions = slices.DeleteFunc(in.Partitions, func(p api.OwnedPartition) bool {
+				// An outgoing version may have other topics than the consumer.
+				return !slices.Contains(in.Consumers, p.ConsumerKey) || !c.has(wire.RightConsume, p.Topic)
+			})
 		}
 		out.Instances = slices.DeleteFunc(out.Instances, func(in api.Instance) bool { return len(in.Consumers) == 0 })
 	}
@@ -219,8 +237,12 @@ func checkReply(c *call, out any) error {
 	switch out := out.(type) {
 	case *api.Report:
 		topics = out.Settings.Topics
-	case *wire.PollReply:
-		for _, l := range out.Leases { // Every record is within a lease.
+	case *wire.DeclareReply:
+		return checkReply(c, &out.Report)
+	case *wire.PollReply: // Every record is within a lease.
+		return checkReply(c, &out.Assignment)
+	case *wire.Assignment:
+		for _, l := range out.Leases {
 			topics = append(topics, l.Topic)
 		}
 	case *wire.ReceiveReply:

@@ -159,6 +159,9 @@ func TestATokenCannotActOnAConsumerThatBecameAnothersAfterItsCheck(t *testing.T)
 		"reset": func(k api.ConsumerKey) error {
 			return as(g, secret, wire.Reset, wire.ResetRequest{ConsumerKey: k, Reset: api.Reset{To: api.Latest()}})
 		},
+		"preview": func(k api.ConsumerKey) error {
+			return as(g, secret, wire.Reset, wire.ResetRequest{ConsumerKey: k, Reset: api.Reset{To: api.Latest(), DryRun: true}})
+		},
 	} {
 		k := key(api.Group, name)
 		if name == "receive" {

@@ -53,8 +53,15 @@ func reportOnly[Out any](_ *Out, report *api.Report, err error) (*api.Report, er
 }
 
 func (c *call) declare(req *wire.DeclareRequest) (*wire.DeclareReply, error) {
-	put, report, err := operate(c, req.ConsumerKey, fsm.Declare, req, consumers.CheckSettings(req.Type, &req.ConsumerSettings),
-		consumers.CheckHandlers(req.Type, req.Handlers))
+	err := check(consumers.CheckKey(req.ConsumerKey), consumers.CheckSettings(req.Type, &req.ConsumerSettings), consumers.CheckHandlers(req.Type, req.Handlers))
+	if err != nil {
+		return nil, err
+	}
+	put, err := writeHere(c, fsm.Declare, req)
+	if err != nil {
+		return nil, err
+	}
+	report, err := afterWrite(c, ofRouted(req.ConsumerKey, consumers.ByVersion(req.Version), c.report))
 	if err != nil {
 		return nil, err
 	}
