@@ -21,7 +21,7 @@ const (
 	HaltPoison HaltReason = "poison"
 	// HaltGap: records that it had not read are gone, or its topic is.
 	HaltGap HaltReason = "gap"
-	// HaltDiverged: its own store comes from another history.
+	// HaltDiverged: its own store comes from another history, or lacks records from before a reset.
 	HaltDiverged HaltReason = "diverged"
 	// HaltNoCheckpoint: it was declared with [StartNone].
 	HaltNoCheckpoint HaltReason = "no_checkpoint"
