@@ -16,10 +16,17 @@ type Definition struct {
 	Topics  []string `json:"topics"`
 	Types   []string `json:"types,omitzero"`
 	Tables  []string `json:"tables,omitzero"`
+	// Handled is for a rollback, after which the version's instances do not declare again.
+	Handled Handled `json:"handled,omitzero"`
 }
 
-func definition(s api.ConsumerSettings) Definition {
-	return Definition{s.Version, s.Topics, s.Types, s.Tables}
+func (c *Consumer) definition() Definition {
+	s := &c.Settings
+	d := Definition{Version: s.Version, Topics: s.Topics, Types: s.Types, Tables: s.Tables}
+	if c.Handled.Version == s.Version {
+		d.Handled = c.Handled
+	}
+	return d
 }
 
 // overlay returns s with what next gives. Lists become sorted sets.
@@ -107,7 +114,7 @@ func (c *Consumer) CheckVersion(version int) *api.Error {
 
 func (c *Consumer) changeVersion(env *Env, s api.ConsumerSettings, force bool) *api.Error {
 	c.Hold, c.Sightings = Hold{}, nil
-	c.Former = keepLast(c.Former, definition(c.Settings), keptVersions)
+	c.Former = keepLast(c.Former, c.definition(), keptVersions)
 	c.Settings = s
 	for _, in := range slices.Clone(c.Group.Instances) {
 		if c.CheckVersion(in.Version) != nil {

@@ -78,7 +78,7 @@ func (c *Consumer) AsOutgoing() *Consumer {
 
 // Reinstate makes an outgoing version the current one again, in place of its successor.
 func (c *Consumer) Reinstate(env *Env, successor *Consumer) {
-	c.Role, c.Former = "", keepLast(successor.Former, definition(successor.Settings), keptVersions)
+	c.Role, c.Former = "", keepLast(successor.Former, successor.definition(), keptVersions)
 	c.Inherit(env, successor)
 }
 

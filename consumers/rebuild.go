@@ -52,9 +52,10 @@ func (c *Consumer) StartRebuild(env *Env, req *api.Rebuild) *api.Error {
 	}
 	s := c.Settings
 	s.Version = req.Version
+	var handled Handled
 	for _, d := range c.Former {
 		if d.Version == req.Version {
-			s.Topics, s.Types, s.Tables = d.Topics, d.Types, d.Tables
+			s.Topics, s.Types, s.Tables, handled = d.Topics, d.Types, d.Tables, d.Handled
 		}
 	}
 	for _, name := range s.Topics {
@@ -65,7 +66,9 @@ func (c *Consumer) StartRebuild(env *Env, req *api.Rebuild) *api.Error {
 	if !req.EmitAgain { // A version that follows another emits for nothing that one has applied.
 		c.succeed(env, s)
 	}
-	return c.changeVersion(env, s, req.Force)
+	err := c.changeVersion(env, s, req.Force)
+	c.Handled = handled
+	return err
 }
 
 func (c *Consumer) startRebuild(env *Env, force bool) *api.Error {

@@ -43,40 +43,78 @@ func TestARecordSkippedUnderFormat1IsOwedUnlessItMayHaveBeenEmitted(t *testing.T
 	}
 }
 
-func TestASkippedRecordStaysOwedThroughAVersionThatHasNoHandlerForIt(t *testing.T) {
+// emitter is a projection on topic "t" that skips what fails, and its one instance.
+type emitter struct {
+	*leader
+	key api.ConsumerKey
+}
+
+func newEmitter(t *testing.T) emitter {
 	l := newLeader(t, 5)
-	key := api.ConsumerKey{Type: api.Projection, Name: "p"}
 	mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: api.TopicSettings{Partitions: 1}})
-	declare := func(version int, types ...string) {
-		mustRun(l, fsm.Declare, wire.DeclareRequest{ConsumerKey: key, Handlers: &wire.Handlers{Types: types}, ConsumerSettings: api.ConsumerSettings{
-			Topics: []string{"t"}, MaxAttempts: 1, OnPoison: api.PolicySkip, Version: version,
-		}})
-	}
-	poll := func() wire.PollReply {
-		reply, err := l.poll(wire.PollRequest{ConsumerKey: key, Instance: "i"})
-		must(t, err)
-		return reply
-	}
-	commit := func(c api.Commit) {
-		if _, err := l.commit(c); err != nil {
-			t.Fatal(err)
-		}
-	}
-	declare(1, "bad", "good")
-	commit(api.Commit{Records: []api.Draft{{Topic: "t", Type: "bad"}, {Topic: "t", Type: "good"}}})
-	mustRun(l, fsm.Fail, wire.FailRequest{ConsumerKey: key, Lease: poll().Leases[0].Token, Position: 1})
-	commit(api.Commit{Checkpoints: poll().Leases})
+	return emitter{l, api.ConsumerKey{Type: api.Projection, Name: "p"}}
+}
 
-	declare(2, "good")
-	page := poll()
-	mustRun(l, fsm.PassOver, wire.PassOverRequest{ConsumerKey: key, Records: []wire.Unhandled{{Lease: page.Leases[0].Token, Type: "bad", Positions: []api.Position{1}}}})
-	commit(api.Commit{Checkpoints: page.Leases})
+func (e emitter) declare(version int, handled ...string) {
+	mustRun(e.leader, fsm.Declare, wire.DeclareRequest{ConsumerKey: e.key, Handlers: &wire.Handlers{Types: handled}, ConsumerSettings: api.ConsumerSettings{
+		Topics: []string{"t"}, MaxAttempts: 1, OnPoison: api.PolicySkip, Version: version,
+	}})
+}
 
-	for i, want := range [][]api.Position{{1}, nil} {
-		declare(3+i, "bad", "good")
-		if page = poll(); !slices.Equal(page.NeverApplied, want) {
-			t.Errorf("never applied in version %d: got %v, want %v", 3+i, page.NeverApplied, want)
-		}
-		commit(api.Commit{Checkpoints: page.Leases})
+func (e emitter) page() wire.PollReply {
+	reply, err := e.poll(wire.PollRequest{ConsumerKey: e.key, Instance: "i"})
+	must(e.t, err)
+	return reply
+}
+
+func (e emitter) write(c api.Commit) {
+	if _, err := e.commit(c); err != nil {
+		e.t.Fatal(err)
 	}
+}
+
+// passOver commits a page, one of whose records has no handler.
+func (e emitter) passOver(recordType string, position api.Position) {
+	leases := e.page().Leases
+	mustRun(e.leader, fsm.PassOver, wire.PassOverRequest{ConsumerKey: e.key, Records: []wire.Unhandled{
+		{Lease: leases[0].Token, Type: recordType, Positions: []api.Position{position}},
+	}})
+	e.write(api.Commit{Checkpoints: leases})
+}
+
+// apply commits a page that should name these records as never applied.
+func (e emitter) apply(neverApplied ...api.Position) {
+	e.t.Helper()
+	page := e.page()
+	if !slices.Equal(page.NeverApplied, neverApplied) {
+		e.t.Errorf("never applied: got %v, want %v", page.NeverApplied, neverApplied)
+	}
+	e.write(api.Commit{Checkpoints: page.Leases})
+}
+
+func TestASkippedRecordStaysOwedThroughAVersionThatHasNoHandlerForIt(t *testing.T) {
+	e := newEmitter(t)
+	e.declare(1, "a", "b")
+	e.write(api.Commit{Records: []api.Draft{{Topic: "t", Type: "a"}, {Topic: "t", Type: "b"}}})
+	mustRun(e.leader, fsm.Fail, wire.FailRequest{ConsumerKey: e.key, Lease: e.page().Leases[0].Token, Position: 1})
+	e.apply()
+	e.declare(2, "b")
+	e.passOver("a", 1)
+	e.declare(3, "a", "b")
+	e.apply(1)
+	e.declare(4, "a", "b")
+	e.apply()
+}
+
+// The instances of the earlier version are still running, and do not declare it again.
+func TestARollbackEmitsForWhatTheLaterVersionPassedOver(t *testing.T) {
+	e := newEmitter(t)
+	e.declare(1, "a", "b")
+	e.declare(2, "b")
+	e.write(api.Commit{Records: []api.Draft{{Topic: "t", Type: "a"}, {Topic: "t", Type: "b"}}})
+	e.passOver("a", 1)
+	mustRun(e.leader, fsm.Rebuild, wire.RebuildRequest{ConsumerKey: e.key, Rebuild: api.Rebuild{Version: 1}})
+	e.apply(1)
+	e.declare(3, "a", "b")
+	e.apply()
 }
