@@ -171,6 +171,7 @@ func (r *recorder) leadersCommands(cfg replica.Config) string {
 	check(err)
 	for _, command := range [][]byte{
 		must(fsm.KeepHold.Encode(&fsm.KeepHoldRequest{ConsumerKey: key, Hold: must(fsm.HoldForReset.Decode(held)).Hold, End: true}, wire.Once{})),
+		must(fsm.SetGuard.Encode(&fsm.GuardRequest{Member: "gone"}, wire.Once{})),
 		must(fsm.Upgrade.Encode(new(fsm.Features), wire.Once{})),
 		must(fsm.Tick.Encode(&wire.Empty{}, wire.Once{})),
 		must(fsm.RaiseFeatures.Encode(new(fsm.Features), wire.Once{})),
