@@ -80,7 +80,11 @@ This is refused if the voters that are up would no longer be a majority.`,
 			if err != nil {
 				return err
 			}
+			remove := changeCluster((*client.Client).RemoveMember)
 			if !slices.ContainsFunc(s.Members, func(m api.MemberStatus) bool { return m.Name == args[0] }) {
+				if yes, _ := cmd.Flags().GetBool("yes"); yes && !dryRun(cmd) {
+					return remove(cmd, c, args) // The cluster tells a repeat from an unknown name.
+				}
 				return fmt.Errorf("node %s knows no member named %q; `logd cluster status` lists them", s.Name, args[0])
 			}
 			if ok, err := approve(cmd, "Remove it?", s, func(w io.Writer) {
@@ -89,7 +93,7 @@ This is refused if the voters that are up would no longer be a majority.`,
 			}); !ok {
 				return err
 			}
-			return changeCluster((*client.Client).RemoveMember)(cmd, c, args)
+			return remove(cmd, c, args)
 		}),
 	}
 	addApprovalFlags(cmd)

@@ -69,6 +69,8 @@ func TestAChangeOfMembersSucceedsAlthoughItsReplyIsLost(t *testing.T) {
 	if out := s.ok("cluster remove n3 --yes --json", `"name":"n2"`); strings.Contains(out, `"name":"n3"`) || lose.Load() {
 		t.Errorf("got %s", out)
 	}
+	s.ok("cluster remove n3 --yes", "n2")
+	s.expect(exitFailed, "cluster remove n3 --yes --dry-run", `no member named "n3"`)
 }
 
 func TestExitStatuses(t *testing.T) {
