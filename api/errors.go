@@ -64,8 +64,8 @@ type Error struct {
 	Key   string `json:"key,omitzero"`
 	// Condition is the one of a commit's conditions that failed.
 	Condition *Condition `json:"condition,omitzero"`
-	// Position is the record that broke a condition, or where a checkpoint
-	// that has moved now stands.
+	// Position is the record that broke a condition, where a checkpoint that has
+	// moved now stands, or with history_diverged the last position that a restore kept.
 	Position Position `json:"position,omitzero"`
 	// Head is set with key_not_found and position_ahead.
 	Head *Position `json:"head,omitzero"`
@@ -83,7 +83,7 @@ type Error struct {
 	// Suspended says that a token waits to be confirmed, set with unauthenticated.
 	Suspended bool `json:"suspended,omitzero"`
 
-	// Now is the cluster's clock, set when a request came after its deadline.
+	// Now is the cluster's clock, set when a request's deadline has passed or is too far ahead.
 	Now time.Time `json:"now,omitzero"`
 }
 

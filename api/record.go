@@ -3,7 +3,8 @@ package api
 import "time"
 
 // Position is a record's place in the one sequence that all topics share.
-// Positions start at 1; 0 means "before everything".
+// Positions start at 1; 0 means "before everything". None is given out twice, so a
+// restore steps over many.
 type Position uint64
 
 // Draft is a record that is yet to be appended.

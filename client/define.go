@@ -242,10 +242,10 @@ func Work(c *Client, name string, cfg ConsumerConfig, handlers ...Handler[*Tx]) 
 // lets running handlers finish, commits their work, hands over to the other
 // instances and returns nil.
 //
-// It rides out failing handlers, halts, newer versions and an unreachable cluster;
-// those show in reports and in the client's log. It returns an error, after stopping
-// all the consumers, only if one cannot run as it is defined, the token is refused
-// or the client is closed.
+// It rides out failing handlers, halts, newer versions, an unreachable cluster and a
+// token that a restore has suspended; those show in reports and in the client's log.
+// It returns an error, after stopping all the consumers, only if one cannot run as it
+// is defined, the token is refused for another reason or the client is closed.
 func Run(ctx context.Context, consumers ...*Consumer) error {
 	for i, c := range consumers {
 		if err := c.runnable(); err != nil {

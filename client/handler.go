@@ -46,8 +46,8 @@ type Event[T any] struct {
 }
 
 // Handler handles some of a consumer's records. X is what it writes through: a
-// [*Tx], or what the projection's [Sink] provides. Records that have no handler are
-// passed over.
+// [*Tx], or what the projection's [Sink] provides. A projection or route passes over a
+// record that has no handler, and counts it. A queue keeps it for a worker that has one.
 //
 // An error or a panic is a failed attempt, and the record is tried again after the
 // back-off. A handler should return soon after its context ends, which it does when
