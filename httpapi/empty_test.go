@@ -1,6 +1,7 @@
 package httpapi_test
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
@@ -29,7 +30,7 @@ func TestAnEmptyParameterIsRefusedUnlessItAsksForAFirstPage(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if _ = resp.Body.Close(); resp.StatusCode != 400 {
+		if _ = resp.Body.Close(); resp.StatusCode != http.StatusBadRequest {
 			t.Errorf("%s= got %d", request, resp.StatusCode)
 		} else if p := n.Do(request+"=", "").Refused(400, "invalid"); p.Field != name || !strings.Contains(p.Detail, "empty") {
 			t.Errorf("%s= got %+v", request, p)

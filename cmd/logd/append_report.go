@@ -46,7 +46,8 @@ func (a *appender) report(cmd *cobra.Command, args []string, name string, failur
 	}
 	unshown := show(cmd, result, func(io.Writer) {})
 	if errors.Is(failure, errOtherRun) || errors.Is(failure, errSkipsUnstored) || a.behind() { // What to skip is not known.
-		return errors.Join(fmt.Errorf("%s: %w\nThis run stored %s%s.", name, failure, count(a.Records, "record"), a.positions()), unshown)
+		stored := fmt.Sprintf("This run stored %s%s.", count(a.Records, "record"), a.positions())
+		return errors.Join(fmt.Errorf("%s: %w\n%s", name, failure, stored), unshown)
 	}
 	return errors.Join(fmt.Errorf("%s: %w\n%s", name, failure, a.wayOn(cmd, args, fault)), unshown)
 }

@@ -26,6 +26,10 @@ func TestFirstDeploymentIsWatchedQuietAndAcceptedByItsCheckers(t *testing.T) {
 	s.do(`api /v1/consumers/queue/q -X PUT -d '{"topics":["shop.orders"],"start":"earliest"}'
 		api /v1/consumers/group/g -X PUT -d '{"topics":["shop.orders"],"start":"none"}'
 		api /v1/topics/shop.orders/records -d '{"value":1}'
+		api /v1/consumers/route/r -X PUT -d '{"topics":["shop.orders"],"start":{"after":3}}'
+		page=$(api /v1/consumers/route/r/poll -d '{"instance":"a"}')
+		api /v1/consumers/route/r/pass-over -d "$(jq '{records: [{lease: (.leases[] | select(.to == 4) | .lease), type: "new", positions: [4]}]}' <<<"$page")"
+		api /v1/commit -d "$(jq '{checkpoints: .leases}' <<<"$page")"
 		api /v1/consumers/group/missing || :
 		api /readyz`)
 	s.follow("monitoring.md")
@@ -36,6 +40,7 @@ func TestFirstDeploymentIsWatchedQuietAndAcceptedByItsCheckers(t *testing.T) {
 	for _, want := range []string{
 		`logd_has_leader 1`, `logd_head_position 4`, `logd_topic_records{topic="shop.orders"} 4`, `logd_member_voter{member="n3"} 1`,
 		`logd_consumer_pending_records{name="q",topic="shop.orders",type="queue"} 4`, `logd_consumer_lag_positions{name="q",topic="shop.orders",type="queue"} 4`,
+		`logd_consumer_passed_over_records{name="r",record_type="new",type="route"} 1`, `logd_queue_stalled{name="q",reason="max_in_flight"} 0`,
 		`logd_consumer_state{name="g",state="HALTED",type="group"} 1`, `logd_http_refusals_total{code="consumer_not_found"} 1`,
 	} {
 		if !strings.Contains(metrics, want+"\n") {

@@ -99,7 +99,7 @@ func (f figures) consumers(g gauges) {
 	pending := g.named("consumer_pending_records", "Records that the consumer has yet to pass.", "type", "name", "topic")
 	behind := g.named("consumer_behind_seconds", "The age of the oldest record that the consumer has yet to pass.", "type", "name", "topic")
 	inFlight := g.named("queue_in_flight_records", "Records that are with a worker.", "name")
-	stalled := g.named("queue_stalled", "1, only while a running queue does not hand out the records that it has.", "name", "reason")
+	stalled := g.named("queue_stalled", "1 while a running queue does not hand out its records for this reason, and else 0.", "name", "reason")
 	dead := g.named("queue_dead_letters", "Dead letters that the queue holds.", "name")
 	for _, r := range f.Consumers {
 		kind := string(r.Type)
@@ -118,8 +118,8 @@ func (f figures) consumers(g gauges) {
 		if r.Queue != nil {
 			inFlight(float64(r.Queue.InFlight), r.Name)
 			dead(float64(r.Queue.DeadLetters), r.Name)
-			if r.Queue.Stalled != "" {
-				stalled(1, r.Name, string(r.Queue.Stalled))
+			for _, reason := range [...]api.Stall{api.StallMaxInFlight, api.StallNoWorker} {
+				stalled(flag(r.Queue.Stalled == reason), r.Name, string(reason))
 			}
 		}
 		for _, t := range r.Topics {

@@ -21,7 +21,7 @@ func FuzzRequest(f *testing.F) {
 			f.Add(uint8(i), query, body)
 		}
 	}
-	vars := map[string]string{"topic": "t", "type": "group", "name": "g", "position": "1", "profile": "heap"}
+	vars := map[string]string{"topic": "t", "type": "group", "name": "g", "position": "1", "profile": "heap", "import": "i"}
 	f.Fuzz(func(t *testing.T, row uint8, query string, body []byte) {
 		op := ops[int(row)%len(ops)]
 		in := reflect.New(op.In).Interface()

@@ -30,6 +30,9 @@ func fill(rng *rand.Rand, v reflect.Value) {
 	case reflect.TypeFor[wire.Outcome](): // It is one or the other.
 		fill(rng, v.Field(rng.IntN(2)))
 		return
+	case reflect.TypeFor[api.Draft](): // Its fields exclude each other.
+		v.Set(reflect.ValueOf(api.Draft{Topic: "t", Key: awkward[rng.IntN(len(awkward))], Headers: map[string]string{"h": "v"}, Value: []byte{0, 0xff}}))
+		return
 	case wireRecordType:
 		v.Set(reflect.ValueOf(wire.Record{Position: 3, Topic: "t", Partition: 1, Time: 9, Body: wire.Body("\x20[1, \n2]")}))
 		return
@@ -120,7 +123,7 @@ func TestListsAreNeverNull(t *testing.T) {
 	}{
 		{&wire.TopicList{}, `{"topics":[]}`},
 		{&wire.StateReply{}, `{"records":[],"more":false,"head":0,"cursor":""}`},
-		{&wire.DeadLetterList{}, `{"dead_letters":[],"more":false}`},
+		{&wire.DeadLetterList{}, `{"dead_letters":[],"more":false,"total":0,"as_of":0}`},
 	} {
 		if got, err := Marshal(c.out); err != nil || string(got) != c.want {
 			t.Errorf("got %s, %v; want %s", got, err, c.want)
