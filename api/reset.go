@@ -5,7 +5,7 @@ type Reset struct {
 	To Start `json:"to"`
 	// Topic, and with it Partition, narrow what is moved.
 	Topic     string `json:"topic,omitzero" nonempty:""`
-	Partition *int   `json:"partition,omitzero"`
+	Partition *int   `json:"partition,omitzero" nonempty:""`
 	// DryRun returns the report as it would be, with a [ResetEffect], and changes nothing.
 	DryRun bool `json:"dry_run,omitzero"`
 	// Force allows moving a projection backwards, which applies records twice.
@@ -13,7 +13,7 @@ type Reset struct {
 	// Preview, from a dry run of the same move, holds the reset to what that showed. It
 	// passes over no record that came later, and fails with [ErrConflict] if it would
 	// repeat more.
-	Preview string `json:"preview,omitzero" since:"2"`
+	Preview string `json:"preview,omitzero" nonempty:"" since:"2"`
 }
 
 // ResetEffect is what a reset would do. It counts only records of the consumer's types.

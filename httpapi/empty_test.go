@@ -50,6 +50,12 @@ func TestAnEmptyFilterInABodyIsRefused(t *testing.T) {
 		{"/v1/consumers/group/g/reset", `{"to":"latest","topic":""}`, "topic"},
 		{"/v1/consumers/group/g/release", `{"instance":"a","leases":[]}`, "leases"},
 		{"/v1/consumers/queue/q/redrive", `{"positions":[]}`, "positions"},
+		{"/v1/consumers/queue/q/redrive", `{"positions":null}`, "positions"},
+		{"/v1/consumers/queue/q/redrive", `{"as_of":null}`, "as_of"},
+		{"/v1/consumers/group/g/reset", `{"to":"latest","preview":""}`, "preview"},
+		{"/v1/consumers/group/g/reset", `{"to":"latest","preview":null}`, "preview"},
+		{"/v1/consumers/group/g/reset", `{"to":"latest","topic":null}`, "topic"},
+		{"/v1/consumers/group/g/reset", `{"to":"latest","topic":"t","partition":null}`, "partition"},
 		{"/v1/cluster/transfer", `{"to":""}`, "to"},
 		{"/v1/commit", `{"records":[{"topic":"t","value":1}],"conditions":[{"topic":"t","after":0,"key":""}]}`, "key"},
 	} {

@@ -358,7 +358,7 @@ type DeadLettersRequest struct {
 	api.ConsumerKey
 	Positions []api.Position `json:"positions,omitzero" nonempty:""`
 	// AsOf, from a listing, leaves out the letters that have come since.
-	AsOf uint64 `json:"as_of,omitzero" positive:"" since:"2"`
+	AsOf uint64 `json:"as_of,omitzero" positive:"" nonempty:"" since:"2"`
 }
 
 // Count is how many things an operation acted on.

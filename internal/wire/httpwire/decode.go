@@ -188,7 +188,7 @@ func (d *decoder) start(into *api.Start) *jsonform.Error {
 	return fault
 }
 
-// object takes a field that is null as not given.
+// object takes a field that is null as not given, unless that would widen the request.
 func (d *decoder) object(v reflect.Value, fields fieldList) *jsonform.Error {
 	seen := make([]bool, len(fields))
 	return d.r.Object(func(name []byte) *jsonform.Error {
@@ -203,6 +203,9 @@ func (d *decoder) object(v reflect.Value, fields fieldList) *jsonform.Error {
 			return jsonform.Repeated()
 		}
 		if seen[i] = true; d.r.Null() {
+			if fields[i].nonEmpty && !d.reply {
+				return errEmpty()
+			}
 			return nil
 		}
 		d.within = fields[i].name

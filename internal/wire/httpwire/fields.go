@@ -99,7 +99,7 @@ func (f *field) checkGiven(v reflect.Value) *jsonform.Error {
 	if f.positive && v.IsZero() {
 		return jsonform.Errorf("it must be above 0; leave it out for the default")
 	}
-	if f.nonEmpty && v.Len() == 0 {
+	if f.nonEmpty && (v.IsZero() || v.Kind() == reflect.Slice && v.Len() == 0) {
 		return errEmpty()
 	}
 	return nil
