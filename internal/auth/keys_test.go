@@ -69,3 +69,20 @@ func TestAnImportBelongsToItsTokensName(t *testing.T) {
 	n.must(n.own.RevokeToken(t.Context(), "a"))
 	wantListed(token("a"), 1)
 }
+
+func TestATokenNamedRootSharesNothingWithTheRootTokens(t *testing.T) {
+	n := startNode(t)
+	secret, err := n.own.CreateToken(t.Context(), "root", api.Rights{Append: only("a.events")})
+	n.must(err)
+	for _, b := range []wire.Backend{n.root, n.with(secret)} {
+		_, err := wire.GetReceipt.Call(t.Context(), b, &wire.ReceiptRequest{Key: "k"})
+		n.want("the receipt", err, api.ErrKeyNotFound)
+		name := wire.ImportRequest{Topic: "a.events", Import: "file"}
+		_, err = wire.ImportRecords.Call(t.Context(), b, &wire.ImportRecordsRequest{ImportRequest: name, Progress: wire.Progress{Rows: 1}, Records: []api.Draft{{Value: []byte("1")}}})
+		n.want("an import", err, nil)
+		commit := new(wire.Batch)
+		commit.Add(&api.Commit{IdempotencyKey: "k", Records: []api.Draft{{Topic: "a.events"}}})
+		_, err = wire.Commit.Call(t.Context(), b, commit)
+		n.must(err)
+	}
+}

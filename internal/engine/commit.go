@@ -42,11 +42,17 @@ func (c *call) commitWith(batch *wire.Batch, extras fsm.CommitExtras) (*wire.Out
 	return c.writeCommits(req)
 }
 
+// rootOwner is no valid name, since a token of the cluster's may be named "root" too.
+const rootOwner = "(root)"
+
 // keyOwner is the name of the caller's token, so that a token which is replaced under its
 // name keeps its idempotency keys. Callers without a token share the empty name.
 func (c *call) keyOwner() string {
-	if c.Caller == nil {
+	switch {
+	case c.Caller == nil:
 		return ""
+	case c.Caller.Created.IsZero(): // Only root tokens are not created by the cluster.
+		return rootOwner
 	}
 	return c.Caller.Name
 }
