@@ -32,5 +32,11 @@ func TestAViewRefusesAPositionFromLostHistory(t *testing.T) {
 		if _, err := c.Reset(e.ctx, api.Reset{To: api.After(lost), Force: true}); !errors.Is(err, api.ErrHistoryDiverged) {
 			e.Fatalf("got %v", err)
 		}
+		last := must(node.Client().Append(e.ctx, topic, api.Draft{}))
+		e.ok(c.Wait(e.ctx, last))
+		e.ok(c.Wait(e.ctx, 1))
+		if err := c.Wait(e.ctx, lost); !errors.Is(err, api.ErrHistoryDiverged) {
+			e.Fatalf("a wait got %v", err)
+		}
 	})
 }

@@ -38,6 +38,9 @@ func (p *Projection) fetch(ctx context.Context, revision uint64, at place, rebui
 	if err != nil {
 		return p.lost(err, replaced)
 	}
+	if page.History != at.history {
+		p.firstHead = page.Head
+	}
 	var queue []runner.Record
 	for r := range page.Records.All() {
 		if r.Position > at.scanned && at.threshold.admits(r) {

@@ -203,8 +203,9 @@ func (p *Projection) visible() api.Position {
 func (p *Projection) wait(ctx context.Context, position api.Position) error {
 	p.mu.Lock()
 	reached := p.visible() >= position
+	mayBeLost := position != 0 && (position < p.firstHead || p.place.history == "" || p.halt != nil && p.halt.Reason == api.HaltDiverged)
 	p.mu.Unlock()
-	if reached {
+	if reached && !mayBeLost {
 		return nil
 	}
 	// The position may be another topic's, which no read here would ever pass. What
@@ -222,6 +223,9 @@ func (p *Projection) wait(ctx context.Context, position api.Position) error {
 		position = cmp.Or(min(page.Next, position), position)
 	default:
 		position = 0
+	}
+	if reached {
+		return nil
 	}
 	ctx, cancel := p.conn.Bind(ctx)
 	defer cancel()

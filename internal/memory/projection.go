@@ -74,6 +74,9 @@ type Projection struct {
 	lastRebuild api.RebuildProgress
 	// delivered is the highest position ever applied.
 	delivered api.Position
+	// firstHead is the head at the first read in the history that was read last. No
+	// restore has lost a position from there on.
+	firstHead api.Position
 	journal   journal
 	// spoiled is set from when a failed handler costs the state until it is repaired.
 	spoiled        bool
