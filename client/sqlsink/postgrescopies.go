@@ -92,6 +92,14 @@ func (c *postgresCopies) nameKeys(ctx context.Context) error {
 	return execAll(ctx, c.tx, append(drops, adds...)...)
 }
 
+func (c *postgresCopies) names(ctx context.Context) (copied, listed []string, err error) {
+	copied, err = column(ctx, c.tx, `SELECT relname::text FROM pg_class WHERE relnamespace = to_regnamespace($1) AND relkind = 'r'`, c.schema)
+	if err == nil { // The server cuts long names short.
+		listed, err = column(ctx, c.tx, `SELECT relname::text FROM pg_class WHERE oid = ANY ($1::text::oid[])`, c.all)
+	}
+	return copied, listed, err
+}
+
 func (c *postgresCopies) enter(ctx context.Context) (leave func() error, err error) {
 	_, err = c.tx.ExecContext(ctx, `SELECT set_config('search_path', $1 || ', ' || current_setting('search_path'), true)`, c.schema)
 	return func() error {

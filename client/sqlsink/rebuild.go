@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/logd/logd/api"
@@ -23,6 +24,9 @@ import (
 type copies interface {
 	// create makes them, empty.
 	create(ctx context.Context) error
+	// names returns those of the tables that have a copy, and those that this instance
+	// lists, spelt alike.
+	names(ctx context.Context) (copied, listed []string, err error)
 	// enter makes the tables' names stand for them. The transaction must call leave
 	// before it commits.
 	enter(ctx context.Context) (leave func() error, err error)
@@ -96,12 +100,25 @@ func (s *store) clear(ctx context.Context, tx *sql.Tx, consumer api.ConsumerKey)
 	return err
 }
 
-// staged returns the copies that a rebuild is filling.
+// staged returns the copies that a rebuild is filling. An instance that lists other
+// tables would write past some of them, or publish only some.
 func (s *store) staged(ctx context.Context, tx *sql.Tx, consumer api.ConsumerKey) (copies, error) {
 	if !s.Stages() {
 		return nil, errNoTables
 	}
-	return s.dialect.copies(ctx, tx, consumer.Name, s.Tables)
+	c, err := s.dialect.copies(ctx, tx, consumer.Name, s.Tables)
+	if err != nil {
+		return nil, err
+	}
+	copied, listed, err := c.names(ctx)
+	if err != nil {
+		return nil, err
+	}
+	slices.Sort(copied)
+	if !slices.Equal(copied, slices.Sorted(slices.Values(listed))) {
+		return nil, fmt.Errorf("the rebuild is filling copies of %q, and this instance has %q as sqlsink.Config.Tables; give every instance one list, and rebuild again if it is not the first", copied, s.Tables)
+	}
+	return c, nil
 }
 
 // Switch shows what a generation's rebuild has staged, if anything.

@@ -267,3 +267,30 @@ func TestTablesAndResetTogetherAreRefused(t *testing.T) {
 	p := openSQLite(t).project(logdtest.New(t, topic), Config{Tables: staging.Tables, Reset: wipe}, apply)
 	wantCode(t, p.Declare(t.Context()), api.ErrInvalid)
 }
+
+func TestAnInstanceWithOtherTablesTakesNoPartInARebuild(t *testing.T) {
+	inBoth(t, func(t *testing.T, db *database) {
+		db.exec(`CREATE TABLE extra (n BIGINT)`, `INSERT INTO extra VALUES (1)`)
+		c := logdtest.New(t, topic)
+		last := write(t, c, 100)
+		both := Config{Tables: []string{"folds", "extra"}}
+		handle, _ := heldAt(90)
+		p := db.project(c, both, handle)
+		stop := start(t, p)
+		awaitError(t, p, "held")
+		must(t, p.Rebuild(t.Context(), api.Rebuild{}))
+		eventually(t, "the copies", func() bool { return db.count(`logd_projections WHERE generation < 0`) == 1 })
+		stop()
+
+		stop = start(t, db.project(c, staging, apply))
+		awaitError(t, p, `["extra" "folds"]`)
+		stop()
+		p = db.project(c, both, apply)
+		start(t, p)
+		awaitReport(t, p, "the switch", func(r api.Report) bool { return r.State == api.Running })
+		wait(t, p, last)
+		if db.wantFoldOf(c); db.count("extra") != 0 {
+			t.Error("a table was left as it was")
+		}
+	})
+}

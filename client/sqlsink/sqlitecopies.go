@@ -107,6 +107,17 @@ func (c *sqliteCopies) checkKeys(ctx context.Context) error {
 	return nil
 }
 
+func (c *sqliteCopies) names(ctx context.Context) (copied, listed []string, err error) {
+	copied, err = column(ctx, c.tx, `SELECT name FROM sqlite_master WHERE type = 'table' AND name GLOB $1`, c.copyPrefix()+"*")
+	for i, name := range copied {
+		copied[i] = strings.ToLower(strings.TrimPrefix(name, c.copyPrefix()))
+	}
+	for _, table := range c.tables {
+		listed = append(listed, strings.ToLower(table))
+	}
+	return copied, listed, err
+}
+
 func (c *sqliteCopies) enter(ctx context.Context) (leave func() error, err error) {
 	if err := c.checkKeys(ctx); err != nil {
 		return nil, err
@@ -136,8 +147,6 @@ func (c *sqliteCopies) publish(ctx context.Context) error {
 		columns, err := column(ctx, c.tx, `SELECT name FROM pragma_table_info($1)`, c.copyPrefix()+table)
 		if err != nil {
 			return err
-		} else if len(columns) == 0 {
-			return fmt.Errorf("table %q was not listed when the rebuild began; rebuild again", table)
 		}
 		for i := range columns {
 			columns[i] = quote(columns[i])
