@@ -166,6 +166,24 @@ func (c *Consumer) oweUnhandled(env *Env, p Part, recordType string, through api
 	env.Writes.Set(c.runKey(p.Topic.ID, p.Partition, recordType), store.Encode(run))
 }
 
+// oweEach is oweUnhandled for a type that is not counted by name. Every commit looks at
+// all of a partition's runs, so these records are noted as skipped ones are.
+func (c *Consumer) oweEach(env *Env, p Part, positions []api.Position) {
+	for _, position := range positions {
+		if c.emits(env) && position > p.DeliveredThrough {
+			env.Writes.Set(c.skipKey(p.Topic.ID, p.Partition, position), nil)
+		}
+	}
+}
+
+// forgiveRemoved drops the notes of single records that retention has removed.
+func (c *Consumer) forgiveRemoved(env *Env, p Part) {
+	lo, hi := c.skipKey(p.Topic.ID, p.Partition, 0), c.skipKey(p.Topic.ID, p.Partition, p.Topic.RemovedThrough+1)
+	if _, _, found := env.Rows.First(lo, hi); found && c.emits(env) {
+		env.Writes = append(env.Writes, func(b *store.Batch) { b.DeleteRange(lo, hi) })
+	}
+}
+
 // forgiveUnhandled gives up emitting for the passed-over records of a type.
 func (c *Consumer) forgiveUnhandled(env *Env, recordType string) {
 	for p := range c.Parts(env) {

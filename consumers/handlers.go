@@ -68,7 +68,7 @@ func (c *Consumer) errPassedOver(p api.PassedOver) *api.Error {
 // PassOver counts records that an instance has no handler for. It refuses if other code
 // of this version has one.
 func (c *Consumer) PassOver(env *Env, records []wire.Unhandled) *api.Error {
-	before := slices.Clone(c.Slots)
+	before, unnamed := slices.Clone(c.Slots), map[int]bool{}
 	for _, u := range records {
 		p, err := c.leased(env, u.Lease)
 		if err != nil {
@@ -90,6 +90,14 @@ func (c *Consumer) PassOver(env *Env, records []wire.Unhandled) *api.Error {
 		c.PassedOver = wire.CountPassedOver(c.PassedOver, u.Type, int64(len(u.Positions)-counted))
 		if slices.ContainsFunc(c.PassedOver, func(p api.PassedOver) bool { return p.Type == u.Type }) {
 			c.oweUnhandled(env, p, u.Type, last)
+		} else {
+			c.oweEach(env, p, u.Positions[counted:])
+			unnamed[p.Index] = true
+		}
+	}
+	for p := range c.Parts(env) {
+		if unnamed[p.Index] {
+			c.forgiveRemoved(env, p)
 		}
 	}
 	return nil

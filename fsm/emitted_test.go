@@ -118,3 +118,21 @@ func TestARollbackEmitsForWhatTheLaterVersionPassedOver(t *testing.T) {
 	e.declare(3, "a", "b")
 	e.apply()
 }
+
+func TestATypeBeyondThoseCountedByNameIsOwedToo(t *testing.T) {
+	e := newEmitter(t)
+	e.declare(1, "a")
+	var last api.Position
+	for _, recordType := range numberedKeys(wire.MaxPassedOverTypes + 2) {
+		last++
+		e.write(api.Commit{Records: []api.Draft{{Topic: "t", Type: recordType}}})
+		e.passOver(recordType, last)
+	}
+	unnamed := numberedKeys(int(last))[last-2:]
+	e.declare(2, "a", unnamed[0])
+	e.apply(last-1, last)
+	e.declare(3, "a", unnamed[0], unnamed[1])
+	e.apply(last)
+	e.declare(4, "a", unnamed[0], unnamed[1])
+	e.apply()
+}
