@@ -24,6 +24,8 @@ type Env struct {
 	Writes store.Deferred
 	// Work, if set, is what the entry has left for its commands' scans.
 	Work *log.Budget
+	// Erased counts the rows that the command's erasures have looked at.
+	Erased int
 }
 
 // Budget returns the budget for a scan.
@@ -330,7 +332,9 @@ func (c *Consumer) settleQueue(env *Env) {
 		c.LastError = ""
 	}
 	if env.Uses(2) {
-		c.WakeAt = c.nextRetry(env)
+		if c.WakeAt = c.nextRetry(env); len(c.Erasing) > 0 {
+			c.WakeAt = max(env.Now, 1)
+		}
 		c.noteReady(env)
 	}
 }

@@ -13,16 +13,20 @@ import (
 // A topic's deletion takes all that consumers keep of its records: dead letters,
 // redriven jobs, the entries of skipped records, and errors, which may quote a record.
 
-// Erasure is a deleted topic whose skipped records are still being removed. There can be
-// any number of those, so each tick takes a step.
+// Erasure is a deleted topic whose dead letters or skipped records are still being removed.
+// There can be any number of those, so each tick takes a step.
 type Erasure struct {
 	Topic   string       `json:"topic"`
 	After   api.Position `json:"after,omitzero"`
 	Through api.Position `json:"through"`
 }
 
-// eraseStep is how many skipped records a step looks at.
-const eraseStep = 1000
+// A step looks at eraseStep rows, over all consumers. A copy of a record counts as one
+// more for each eraseRowBytes.
+const (
+	eraseStep     = 1000
+	eraseRowBytes = 16 << 10
+)
 
 // MayHaveRead reports whether this or an earlier version may have read a topic.
 func (c *Consumer) MayHaveRead(topic string) bool {
@@ -30,17 +34,10 @@ func (c *Consumer) MayHaveRead(topic string) bool {
 		slices.ContainsFunc(c.Former, func(d Definition) bool { return slices.Contains(d.Topics, topic) })
 }
 
-// copiesOf returns a test for whether a copy is of a topic's record. It goes by name,
-// since a table has another ID after each rebuild.
+// copiesOf returns a test for whether a copy is of a topic's record.
 func (c *Consumer) copiesOf(env *Env, topic string) func(log.TopicID, api.Position) bool {
-	names := map[log.TopicID]string{}
-	return func(id log.TopicID, position api.Position) bool {
-		if names[id] == "" {
-			rec, _ := c.Copy(env, position)
-			names[id] = rec.Topic
-		}
-		return names[id] == topic
-	}
+	topicOf := c.TopicsOfCopies(env)
+	return func(id log.TopicID, position api.Position) bool { return topicOf(id, position) == topic }
 }
 
 func (c *Consumer) skippedRecords(env *Env, after, through api.Position) iter.Seq[api.SkippedRecord] {
@@ -86,30 +83,17 @@ func (c *Consumer) PreviewErasure(env *Env, topic string) api.ConsumerLoss {
 // EraseTopic comes after [Consumer.LoseTopic], when the topic has been deleted.
 func (c *Consumer) EraseTopic(env *Env, topic string) {
 	isCopy := c.copiesOf(env, topic)
-	for position, letter := range c.Letters(env, 0) {
-		if isCopy(letter.Topic, position) {
-			env.Writes.Delete(c.LetterKey(position))
-			env.Writes.Delete(c.CopyKey(position))
-			c.DeadLetters--
-		}
-	}
-	lose := func(j Job) {
-		env.Writes.Delete(c.CopyKey(j.Position))
-		c.account(1)
-	}
 	c.Jobs = slices.DeleteFunc(c.Jobs, func(j Job) bool {
 		lost := j.Redriven && isCopy(j.Topic, j.Position)
 		if lost {
-			lose(j)
+			c.account(1)
 		}
 		return lost
 	})
 	c.dropRetryLists(env, func(l *RetryList) bool {
 		lost := l.Redriven && isCopy(l.Topic, l.First)
 		if lost {
-			for j := range c.retries(env, l, 0, env.Head) {
-				lose(j)
-			}
+			c.account(l.Jobs)
 		}
 		return lost
 	})
@@ -129,20 +113,56 @@ func (c *Consumer) eraseSome(env *Env) {
 	if len(c.Erasing) == 0 {
 		return
 	}
-	e, rest, seen := c.Erasing[0], c.Erasing[1:], 0
-	for r := range c.skippedRecords(env, e.After, e.Through) {
-		if r.Topic == e.Topic {
-			env.Writes.Delete(store.Skipped.Key(uint64(c.ID), uint64(r.Position)))
-		}
-		if e.After, seen = r.Position, seen+1; seen == eraseStep {
-			rest = append([]Erasure{e}, rest...)
-			break
-		}
+	e, rest, erase := c.Erasing[0], c.Erasing[1:], c.eraseSkipped
+	if c.IsQueue() {
+		erase = c.eraseCopies
 	}
-	env.Writes = append(env.Writes, func(b *store.Batch) { b.Purge(store.Skipped.Key(uint64(c.ID))) })
+	if done := erase(env, &e); !done {
+		rest = append([]Erasure{e}, rest...)
+	}
 	if c.Erasing, c.WakeAt = nil, 0; len(rest) > 0 {
 		c.Erasing, c.WakeAt = rest, max(env.Now, 1)
 	}
+}
+
+func (c *Consumer) eraseSkipped(env *Env, e *Erasure) (done bool) {
+	env.Writes = append(env.Writes, func(b *store.Batch) { b.Purge(store.Skipped.Key(uint64(c.ID))) })
+	for r := range c.skippedRecords(env, e.After, e.Through) {
+		if env.Erased >= eraseStep {
+			return false
+		}
+		if r.Topic == e.Topic {
+			env.Writes.Delete(store.Skipped.Key(uint64(c.ID), uint64(r.Position)))
+		}
+		e.After = r.Position
+		env.Erased++
+	}
+	return true
+}
+
+// eraseCopies takes dead letters, and the copies that redriven jobs have left behind.
+func (c *Consumer) eraseCopies(env *Env, e *Erasure) (done bool) {
+	for key, value := range env.Rows.Rows(c.CopyKey(e.After+1), c.CopyKey(e.Through+1)) {
+		if env.Erased >= eraseStep {
+			return false
+		}
+		p := api.Position(store.LastNumber(key))
+		if c.parseCopy(p, value).Topic == e.Topic {
+			env.Writes.Delete(c.CopyKey(p))
+			if _, listed := env.Rows.Get(c.LetterKey(p)); listed {
+				env.Writes.Delete(c.LetterKey(p))
+				c.DeadLetters--
+			}
+		}
+		e.After = p
+		env.Erased += 1 + len(value)/eraseRowBytes
+	}
+	return true
+}
+
+// AwaitsErasure reports whether a record belongs to a deleted topic that is being erased.
+func (c *Consumer) AwaitsErasure(topic string, p api.Position) bool {
+	return slices.ContainsFunc(c.Erasing, func(e Erasure) bool { return e.Topic == topic && p <= e.Through })
 }
 
 // IsErasing reports whether some of what the consumer kept of a deleted topic is left.

@@ -113,7 +113,7 @@ func (c *Consumer) LoseRecords(env *Env, t *log.Topic, through api.Position) {
 }
 
 // LoseTopic must be called before t is deleted or replaced.
-func (c *Consumer) LoseTopic(env *Env, t *log.Topic) {
+func (c *Consumer) LoseTopic(env *Env, t *log.Topic, stock Stocktake) {
 	source := slices.IndexFunc(c.Sources, func(s Source) bool { return s.Topic == t.ID })
 	if source < 0 {
 		return
@@ -123,13 +123,15 @@ func (c *Consumer) LoseTopic(env *Env, t *log.Topic) {
 		if p.Topic.ID != t.ID || p.Unset {
 			continue
 		}
-		if left := c.backlog(env, p); left.Records > 0 {
+		held := func(after api.Position) log.Backlog { return stock.backlog(env, t, p.Partition, after) }
+		if left := c.backlogIn(env, p, held); left.Records > 0 {
 			p.Gap.add(left.First, p.Last(), left.Records)
 		}
 		if p.Gap.Records > 0 {
-			loss.Records, loss.Missing = loss.Records+p.Gap.Records, keepLast(loss.Missing, p.missing(), keptRanges)
+			loss.Records, loss.Missing = loss.Records+p.Gap.Records, append(loss.Missing, p.missing())
 		}
 	}
+	loss.Missing = slices.Clone(loss.Missing[max(0, len(loss.Missing)-keptRanges):])
 	c.Sources[source].Loss, c.Sources[source].Mark = loss, 0
 	c.Sources[source].Awaits = c.awaited(env, t)
 	c.setSlots(source, 0, nil)
@@ -189,11 +191,16 @@ func (c *Consumer) account(records int64, ranges ...api.MissingRange) {
 
 // backlog returns what is left to do in a partition.
 func (c *Consumer) backlog(env *Env, p Part) log.Backlog {
-	left := env.Backlog(p.Topic, p.Partition, p.pastStart(env, p.Checkpoint))
+	return c.backlogIn(env, p, func(after api.Position) log.Backlog { return env.Backlog(p.Topic, p.Partition, after) })
+}
+
+// backlogIn is backlog, given a way to find what the partition holds after a position.
+func (c *Consumer) backlogIn(env *Env, p Part, held func(after api.Position) log.Backlog) log.Backlog {
+	left := held(p.pastStart(env, p.Checkpoint))
 	if !c.IsQueue() || p.Checkpoint == p.Frontier {
 		return left
 	}
-	left.Records = env.Backlog(p.Topic, p.Partition, p.pastStart(env, p.Frontier)).Records
+	left.Records = held(p.pastStart(env, p.Frontier)).Records
 	if l := c.retryList(p.Topic.ID, p.Partition, false); l != nil {
 		left.Records += l.Jobs - l.Gone + l.Behind
 	}

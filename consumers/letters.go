@@ -52,13 +52,30 @@ func (c *Consumer) Copy(env *Env, p api.Position) (wire.Record, bool) {
 	if !ok {
 		return wire.Record{}, false
 	}
+	return c.parseCopy(p, value), true
+}
+
+func (c *Consumer) parseCopy(p api.Position, value []byte) wire.Record {
 	if list, err := wire.ParseRecords(value); err == nil {
 		for rec := range list.All() {
-			return *rec, true
+			return *rec
 		}
 	}
 	store.Corrupt("dead letter %d of %s is malformed", p, c.Key)
-	return wire.Record{}, false
+	return wire.Record{}
+}
+
+// TopicsOfCopies returns a function that names the topic of a copy. The ID may no longer
+// be in use, since a table has another after each rebuild.
+func (c *Consumer) TopicsOfCopies(env *Env) func(log.TopicID, api.Position) string {
+	names := map[log.TopicID]string{}
+	return func(id log.TopicID, position api.Position) string {
+		if names[id] == "" {
+			rec, _ := c.Copy(env, position)
+			names[id] = rec.Topic
+		}
+		return names[id]
+	}
 }
 
 // redriven sums up a partition's redriven jobs.

@@ -1,6 +1,8 @@
 package consumers
 
 import (
+	"slices"
+
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
@@ -91,12 +93,20 @@ func (c *Consumer) Inherit(env *Env, from *Consumer) {
 	}
 }
 
+// Rebound reports whether c has started on a topic that it was not reading before.
+func (c *Consumer) Rebound(before *Consumer) bool {
+	return !slices.EqualFunc(c.Sources, before.Sources, func(now, was Source) bool { return now.Topic == 0 || now.Topic == was.Topic })
+}
+
 // Advance takes the next step of a change of version. It returns changed copies of c and
-// of its outgoing version, or nil if no step is due.
-func (c *Consumer) Advance(env *Env, outgoing *Consumer) (next, old *Consumer) {
+// of its outgoing version, or nil if no step is due. Rebound says that one of the two has
+// just started on a topic.
+func (c *Consumer) Advance(env *Env, outgoing *Consumer, rebound bool) (next, old *Consumer) {
 	// A record that fails is a reason to change back only if the other version can go on.
 	able := c.atWork(env) && (c.LastError == "" || !outgoing.atWork(env) || outgoing.LastError != "")
 	switch {
+	case rebound && c.following(): // The round's end was set without regard to that topic.
+		return c.giveLead(env, outgoing)
 	case c.Paused != outgoing.Paused:
 		if old = outgoing.Clone(); c.Paused {
 			old.Pause(env)

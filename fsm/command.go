@@ -206,7 +206,8 @@ func (s *state) apply(command []byte) []byte {
 	}
 	run := func() []byte {
 		if scope != nil {
-			if err := s.checkScope(store.Decode[wire.Scope](scope)); err != nil {
+			s.scope = store.Decode[*wire.Scope](scope)
+			if err := s.checkScope(*s.scope); err != nil {
 				return refused(err)
 			}
 		}

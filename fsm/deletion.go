@@ -31,7 +31,12 @@ func (v *View) PreviewDeletion(t *log.Topic) (*api.TopicDeletion, *api.Error) {
 		out.Confirm = confirmation(t)
 	}
 	for c := range v.Consumers.All() {
-		if loss := c.PreviewErasure(v.Env, t.Name); loss.Reads || loss.DeadLetters+loss.Skipped > 0 {
+		loss := c.PreviewErasure(v.Env, t.Name)
+		if old := v.Consumers.Outgoing(c); old != nil {
+			also := old.PreviewErasure(v.Env, t.Name)
+			loss.Reads, loss.Skipped = loss.Reads || also.Reads, loss.Skipped+also.Skipped
+		}
+		if loss.Reads || loss.DeadLetters+loss.Skipped > 0 {
 			out.DeadLetters, out.Skipped, out.Consumers = out.DeadLetters+loss.DeadLetters, out.Skipped+loss.Skipped, append(out.Consumers, loss)
 		}
 	}

@@ -115,3 +115,47 @@ func TestADeletionIsHeldToItsPreview(t *testing.T) {
 		}
 	}
 }
+
+func TestDeletingATopicTakesItsDeadLettersInSteps(t *testing.T) {
+	const each = 600
+	q := newWorkQueue(newLeader(t, 5), api.ConsumerSettings{MaxAttempts: 1})
+	other := &workQueue{q.leader, api.ConsumerKey{Type: api.Queue, Name: "r"}}
+	mustRun(q.leader, fsm.Declare, wire.DeclareRequest{ConsumerKey: other.key, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}, MaxAttempts: 1}})
+	q.add("t", slices.Repeat([]string{"secret"}, each)...)
+	q.nack(q.take(each), 0)
+	other.nack(other.take(each), 0)
+
+	mustRun(q.leader, fsm.DeleteTopic, wire.DeleteTopicRequest{Topic: "t"})
+	if q.report(other.key).Queue.DeadLetters == 0 {
+		t.Fatal("one entry took the letters of every queue")
+	}
+	if n := mustRun(q.leader, fsm.Redrive, wire.DeadLettersRequest{ConsumerKey: other.key, Positions: []api.Position{each}}).Count; n != 0 {
+		t.Errorf("%d letters of the deleted topic were redriven", n)
+	}
+	q.restart()
+	q.pass(time.Millisecond)
+	if other.want(api.QueueCounts{}, 0); q.holds("secret") {
+		t.Error("something of the records is left")
+	}
+	replay(t, q.leader, 1, nil)
+}
+
+func TestADeletionCountsWhatItsReadersLoseOnlySoExactly(t *testing.T) {
+	const partitions, records, readers = 512, 4000, 20
+	l := withTopic(t, api.TopicSettings{Partitions: partitions})
+	q := &workQueue{leader: l}
+	q.add("t", numberedKeys(records)...)
+	reader := func(i int) api.ConsumerKey { return api.ConsumerKey{Type: api.Group, Name: fmt.Sprintf("g%02d", i)} }
+	for i := range readers {
+		mustRun(l, fsm.Declare, wire.DeclareRequest{ConsumerKey: reader(i), ConsumerSettings: api.ConsumerSettings{
+			Topics: []string{"t"}, Start: api.After(api.Position(50 * i)), OnGap: api.PolicySkip,
+		}})
+	}
+	mustRun(l, fsm.DeleteTopic, wire.DeleteTopicRequest{Topic: "t"})
+	for i := range readers {
+		got, lost := l.report(reader(i)).Undelivered.Gap, int64(records-50*i)
+		if got < lost || got > records || i < 4 && got != lost || i == readers-1 && got == lost {
+			t.Errorf("reader %d lost %d records, and counts %d", i, lost, got)
+		}
+	}
+}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/wire"
 	"github.com/logd/logd/log"
 )
 
@@ -67,8 +68,12 @@ type state struct {
 	// rebuilding lists the consumers that the current command changed while they
 	// rebuild.
 	rebuilding []consumers.ID
+	// rebound lists those among them of which either version has started on a topic.
+	rebound []consumers.ID
 	// created lists the topics that it created.
 	created []string
+	// scope is what its caller may act on, or nil for everything.
+	scope *wire.Scope
 	// spent is the work that its conditions have taken, in format 1.
 	spent log.Budget
 	// copied is the size of the consumers that its commits have changed.
@@ -159,6 +164,7 @@ const minCommandWork = 256
 
 func (s *state) beginCommand() {
 	s.steps.Add(1)
+	s.scope, s.rebound, s.env.Erased = nil, nil, 0
 	s.conditionWork, s.consumerWork = max(s.conditionWork, minCommandWork), max(s.consumerWork, minCommandWork)
 	if s.Uses(2) {
 		s.env.Work = &s.consumerWork

@@ -95,6 +95,11 @@ func (s *state) deadLetters(req *wire.DeadLettersRequest, op func(*consumers.Env
 		if err := s.log.CheckNotLost("positions", req.Positions...); err != nil {
 			return err
 		}
+		if s.scope != nil {
+			if err := queue.CheckRights(s.env, c, req, s.scope.Topics); err != nil {
+				return err
+			}
+		}
 		out.Count = op(s.env, c, req)
 		return nil
 	})

@@ -13,7 +13,8 @@ import (
 // the topics that its tables need.
 func (s *state) put(c *consumers.Consumer) {
 	s.steps.Add(1)
-	s.arrangeTables(s.consumers.Get(c.ID), c)
+	was := s.consumers.Get(c.ID)
+	s.arrangeTables(was, c)
 	if c.IsQueue() && s.Uses(2) {
 		c.StoreRetries(s.env, s.batch)
 	}
@@ -22,6 +23,11 @@ func (s *state) put(c *consumers.Consumer) {
 	s.consumers.Put(c)
 	if c.Rebuild != nil {
 		s.rebuilding = append(s.rebuilding, c.ID)
+	}
+	if was != nil && (c.Role != "" || c.Succession.Outgoing != 0) && c.Rebound(was) {
+		if current, missing := s.consumers.Find(c.Key); missing == nil {
+			s.rebuilding, s.rebound = append(s.rebuilding, current.ID), append(s.rebound, current.ID)
+		}
 	}
 }
 

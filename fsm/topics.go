@@ -49,7 +49,7 @@ func (s *state) checkRoom(topics int) *api.Error {
 // or replaces the topics.
 func (s *state) removeTopics(names []string, remove func()) {
 	var losers []*consumers.Consumer
-	clones := map[consumers.ID]*consumers.Consumer{}
+	clones, stock := map[consumers.ID]*consumers.Consumer{}, consumers.Stocktake{}
 	for _, name := range names {
 		consumers.ForgetEmitted(s.env, s.batch, s.log.Named(name).ID)
 		for _, c := range s.consumers.Readers(name) {
@@ -58,7 +58,7 @@ func (s *state) removeTopics(names []string, remove func()) {
 				losers = append(losers, clones[c.ID])
 			}
 			s.steps.Add(1)
-			clones[c.ID].LoseTopic(s.env, s.log.Named(name))
+			clones[c.ID].LoseTopic(s.env, s.log.Named(name), stock)
 		}
 	}
 	remove()

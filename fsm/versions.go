@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
@@ -58,11 +59,12 @@ func (s *state) retire(gone, stays *consumers.Consumer) {
 // advance takes a step of a change of version, and reports whether there was one to
 // take. Putting the new version brings it here again.
 func (s *state) advance(c *consumers.Consumer) bool {
-	old := s.consumers.Outgoing(c)
+	old, rebound := s.consumers.Outgoing(c), slices.Contains(s.rebound, c.ID)
+	s.rebound = slices.DeleteFunc(s.rebound, func(id consumers.ID) bool { return id == c.ID })
 	if old == nil {
 		return false
 	}
-	if c, old = c.Advance(s.env, old); c != nil {
+	if c, old = c.Advance(s.env, old, rebound); c != nil {
 		s.put(old)
 		s.put(c)
 	}

@@ -2,6 +2,7 @@ package fsm_test
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"testing"
@@ -143,4 +144,64 @@ func TestChangesOfVersionEmitOnceAndNeverTakeReadersBack(t *testing.T) {
 			}
 		}
 	})
+}
+
+func withVersions(t *testing.T) (l *leader, key api.ConsumerKey, declare func(version int, topic string, onGap api.Policy)) {
+	l, key = withTopic(t, api.TopicSettings{Partitions: 1}), api.ConsumerKey{Type: api.Projection, Name: "p"}
+	return l, key, func(version int, topic string, onGap api.Policy) {
+		mustRun(l, fsm.Declare, wire.DeclareRequest{ConsumerKey: key, ConsumerSettings: api.ConsumerSettings{
+			Topics: []string{topic}, Tables: []string{"rows"}, Version: version, OnGap: onGap,
+		}})
+	}
+}
+
+func TestAnOutgoingVersionThatPassesADeletionEmitsForNothingTwice(t *testing.T) {
+	for _, inHand := range []bool{false, true} {
+		l, key, declare := withVersions(t)
+		emitted := map[api.Position]int{}
+		fetch := func(version int) (commit func()) {
+			page, _ := l.poll(wire.PollRequest{ConsumerKey: key, Instance: strconv.Itoa(version), Version: version, Limit: 1})
+			return func() {
+				if page.Records.Len() == 0 {
+					return
+				}
+				if _, err := l.commit(api.Commit{Checkpoints: page.Leases}); err == nil && page.Leases[0].To > page.Leases[0].DeliveredThrough {
+					emitted[page.Records.Decode()[0].Position]++
+				}
+			}
+		}
+		declare(1, "t", api.PolicyHalt)
+		mustRun(l, fsm.DeleteTopic, wire.DeleteTopicRequest{Topic: "t"})
+		mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: api.TopicSettings{Partitions: 1}})
+		(&workQueue{leader: l}).add("t", "a", "b", "c")
+		declare(2, "t", api.PolicyHalt)
+		late := fetch(2)
+		if !inHand {
+			late()
+			late = func() {}
+		}
+		declare(1, "t", api.PolicySkip)
+		first := fetch(1)
+		late()
+		first()
+		for range 8 {
+			fetch(2)()
+			fetch(1)()
+		}
+		if want := map[api.Position]int{1: 1, 2: 1, 3: 1}; !maps.Equal(emitted, want) || l.report(key).State != api.Running {
+			t.Errorf("with a page in hand: %v; emitted %v, and it is %s", inHand, emitted, l.report(key).State)
+		}
+		replay(t, l, 1, nil)
+	}
+}
+
+func TestADeletionsPreviewNamesAReaderThatIsOutgoing(t *testing.T) {
+	l, key, declare := withVersions(t)
+	mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "u"})
+	(&workQueue{leader: l}).add("u", "k")
+	declare(1, "t", api.PolicyHalt)
+	declare(2, "u", api.PolicyHalt)
+	if got := l.previewDeletion("t").Consumers; !slices.Equal(got, []api.ConsumerLoss{{ConsumerKey: key, Reads: true}}) {
+		t.Errorf("got %+v", got)
+	}
 }

@@ -142,3 +142,15 @@ func (r *Reader) Backlog(t *Topic, partition int, after api.Position) Backlog {
 	store.Corrupt("record %d of topic %q is not in its partition's index", rec.Position, t.Name)
 	return Backlog{}
 }
+
+// IndexedBacklog is [Reader.Backlog] at the cost of one row of the index. It has no Time,
+// and may begin at a record that compaction has removed.
+func (r *Reader) IndexedBacklog(t *Topic, partition int, after api.Position) Backlog {
+	from := max(after, t.RemovedThrough) + 1
+	for run := range r.runs(t, partition, from) {
+		if i, _ := slices.BinarySearch(run.positions, from); i < len(run.positions) {
+			return Backlog{Records: t.Partitions[partition].Count - run.ordinal(i) + 1, First: run.positions[i]}
+		}
+	}
+	return Backlog{}
+}

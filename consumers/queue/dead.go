@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"iter"
 	"time"
 
 	"github.com/logd/logd/api"
@@ -52,24 +53,51 @@ func DeadLetters(env *consumers.Env, c *consumers.Consumer, after api.Position, 
 	return list
 }
 
+// named yields the dead letters that req names. Those of a deleted topic are as good as gone.
+func named(env *consumers.Env, c *consumers.Consumer, req *wire.DeadLettersRequest) iter.Seq2[api.Position, consumers.Letter] {
+	return func(yield func(api.Position, consumers.Letter) bool) {
+		topicOf := c.TopicsOfCopies(env)
+		wanted := func(p api.Position, d consumers.Letter) bool {
+			return (req.AsOf == 0 || d.Serial <= req.AsOf) && (len(c.Erasing) == 0 || !c.AwaitsErasure(topicOf(d.Topic, p), p))
+		}
+		if req.Positions == nil {
+			for p, d := range c.Letters(env, 0) {
+				if wanted(p, d) && !yield(p, d) {
+					return
+				}
+			}
+		}
+		for _, p := range distinct(req.Positions) {
+			if value, ok := env.Rows.Get(c.LetterKey(p)); ok {
+				if d := store.Decode[consumers.Letter](value); wanted(p, d) && !yield(p, d) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// CheckRights refuses a request that names a dead letter of a former topic which the
+// patterns do not cover. It does not name the topic, which the caller may not know.
+func CheckRights(env *consumers.Env, c *consumers.Consumer, req *wire.DeadLettersRequest, patterns []string) *api.Error {
+	if len(c.Former) == 0 {
+		return nil
+	}
+	topicOf := c.TopicsOfCopies(env)
+	for p, d := range named(env, c, req) {
+		if !wire.Covers(patterns, topicOf(d.Topic, p)) {
+			return api.ErrForbidden.Errorf("%s has dead letters of a former topic that the token lacks the admin right on; name the others by position, or use a token that has it", c.Key)
+		}
+	}
+	return nil
+}
+
 // takeDead removes the dead letters that req names from the list, and returns them as jobs.
 func takeDead(env *consumers.Env, c *consumers.Consumer, req *wire.DeadLettersRequest) (jobs []consumers.Job) {
-	take := func(p api.Position, d consumers.Letter) {
-		if req.AsOf == 0 || d.Serial <= req.AsOf {
-			jobs = append(jobs, consumers.Job{Position: p, Topic: d.Topic, Partition: d.Partition, Key: d.Key, Redriven: true})
-			env.Writes.Delete(c.LetterKey(p))
-			c.DeadLetters--
-		}
-	}
-	if req.Positions == nil {
-		for p, d := range c.Letters(env, 0) {
-			take(p, d)
-		}
-	}
-	for _, p := range distinct(req.Positions) {
-		if value, ok := env.Rows.Get(c.LetterKey(p)); ok {
-			take(p, store.Decode[consumers.Letter](value))
-		}
+	for p, d := range named(env, c, req) {
+		jobs = append(jobs, consumers.Job{Position: p, Topic: d.Topic, Partition: d.Partition, Key: d.Key, Redriven: true})
+		env.Writes.Delete(c.LetterKey(p))
+		c.DeadLetters--
 	}
 	return jobs
 }

@@ -145,6 +145,15 @@ func TestDeadLettersOfAFormerTopicStayWithItsReaders(t *testing.T) {
 	n.declare(n.root, queue, api.ConsumerSettings{Topics: only("a.events"), Version: 2}, nil)
 	_, err = wire.DeadLetters.Call(t.Context(), n.as(api.Rights{Consume: only("a.*")}), &wire.ListRequest{ConsumerKey: queue})
 	n.want("dead letters", err, api.ErrForbidden)
+
+	all := &wire.DeadLettersRequest{ConsumerKey: queue}
+	for _, op := range []wire.Typed[wire.DeadLettersRequest, wire.Count]{wire.Redrive, wire.PurgeDeadLetters} {
+		_, err = op.Call(t.Context(), n.as(api.Rights{Admin: only("a.*")}), all)
+		n.want(op.Name, err, api.ErrForbidden)
+	}
+	if purged, err := wire.PurgeDeadLetters.Call(t.Context(), n.as(api.Rights{Admin: only("a.*", "b.*")}), all); err != nil || purged.Count != 1 {
+		t.Errorf("with the rights on both: %+v, %v", purged, err)
+	}
 }
 
 func TestListingsShowOnlyWhatTheTokenCovers(t *testing.T) {

@@ -112,7 +112,7 @@ func (c *call) deleteTopic(req *wire.DeleteTopicRequest) (*wire.Empty, error) {
 	return out, nil
 }
 
-// eraseWait is long enough for millions of skipped records.
+// eraseWait is long enough for millions of dead letters and skipped records.
 const eraseWait = time.Minute
 
 func (c *call) compactTopic(req *wire.TopicRequest) (*api.Topic, error) {
