@@ -178,9 +178,17 @@ func (c *Consumer) Redrive(ctx context.Context, positions ...api.Position) (int,
 }
 
 // PurgeDeadLetters deletes the dead letters at the given positions, and returns how
-// many. An empty list names none, but with no list, or a nil one, it takes them all.
+// many. It refuses a nil list, so that one which came out empty never deletes them all.
 func (c *Consumer) PurgeDeadLetters(ctx context.Context, positions ...api.Position) (int, error) {
+	if positions == nil {
+		return 0, wire.Invalid("positions", "none is given; to delete every dead letter, call PurgeAllDeadLetters")
+	}
 	return c.takeDead(ctx, wire.PurgeDeadLetters, positions)
+}
+
+// PurgeAllDeadLetters deletes every dead letter, and returns how many.
+func (c *Consumer) PurgeAllDeadLetters(ctx context.Context) (int, error) {
+	return c.takeDead(ctx, wire.PurgeDeadLetters, nil)
 }
 
 func (c *Consumer) takeDead(ctx context.Context, op wire.Typed[wire.DeadLettersRequest, wire.Count], positions []api.Position) (int, error) {

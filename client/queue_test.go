@@ -93,7 +93,8 @@ func TestAJobThatKeepsFailingIsADeadLetter(t *testing.T) {
 		none := []api.Position{}
 		e.equal([]int{must(work.Redrive(e.ctx, none...)), must(work.PurgeDeadLetters(e.ctx, none...))}, []int{0, 0})
 		e.equal(must(work.Redrive(e.ctx, first+1)), 1)
-		e.equal(must(work.PurgeDeadLetters(e.ctx)), 1)
+		e.is(errOf(work.PurgeDeadLetters(e.ctx)), api.ErrInvalid)
+		e.equal(must(work.PurgeAllDeadLetters(e.ctx)), 1)
 		e.until(work, func(r api.Report) bool { return *r.Queue == api.QueueCounts{} })
 		e.equal(seen.sorted(), []api.Position{first, first + 1, first + 3})
 	})
