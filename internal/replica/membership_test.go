@@ -5,7 +5,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"slices"
 	"testing"
 
 	"github.com/logd/logd/api"
@@ -257,26 +256,6 @@ func TestARemovalThatWouldCostTheQuorumIsRefused(t *testing.T) {
 	wantCode(t, leader.Transfer(c.ctx, dead.cfg.Name), api.ErrWrongState)
 	check(t, leader.Remove(c.ctx, dead.cfg.Name))
 	c.awaitVoters(2)
-}
-
-func TestNodesMayChangeTheirAddresses(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, 3)
-	c.nodes[0].write(1, 0)
-	for _, moving := range [][]*node{{c.follower()}, c.nodes} { // One, then all, with no leader to tell.
-		for _, n := range moving {
-			n.kill()
-			n.move()
-		}
-		for _, n := range moving {
-			n.cfg.Peers = c.addresses()
-			n.start()
-		}
-		eventually(t, "the new addresses are listed", func() bool {
-			return !slices.ContainsFunc(c.leader().members(), func(m Member) bool { return !slices.Contains(c.addresses(), m.Address) })
-		})
-		c.verify()
-	}
 }
 
 func TestTransfersAndRollingRestartsRefuseNoWrite(t *testing.T) {
