@@ -59,7 +59,12 @@ func TestAFollowerSurvivesAKillAtEachStepOfAnInstall(t *testing.T) {
 			var reads atomic.Int32
 			started := make(chan *Replica, 1)
 			take := sync.OnceFunc(func() {
-				(<-started).network.Close() // It acknowledges nothing that the image lacks.
+				// It must acknowledge nothing that the image lacks. During an install no append
+				// comes, but otherwise one may be in hand, and be answered before its connection ends.
+				network := (<-started).network
+				if network.Close(); strings.HasPrefix(step, "snapshot") {
+					network.Wait()
+				}
 				taken <- copyDir(n.cfg.Dir, image)
 			})
 			n.cfg.OnStep = func(at string) {
