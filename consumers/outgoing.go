@@ -111,7 +111,7 @@ func (c *Consumer) Advance(env *Env, outgoing *Consumer, rebound bool) (next, ol
 		if old = outgoing.Clone(); c.Paused {
 			old.Pause(env)
 		} else {
-			old.Paused = false
+			old.endPause()
 		}
 		return c.Clone(), old
 	case c.Succession.Leading && !able && !c.Rebuilt(env), c.following() && outgoing.Role == Stopped:

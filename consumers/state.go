@@ -99,6 +99,8 @@ func (c *Consumer) PauseForRestore(env *Env) {
 	}
 }
 
+func (c *Consumer) endPause() { c.Paused, c.PausedByRestore = false, false }
+
 // Quiet reports whether nothing handed out before the last pause or rebuild is
 // still being worked on.
 func (c *Consumer) Quiet() bool {
@@ -109,7 +111,7 @@ func (c *Consumer) Quiet() bool {
 // Resume ends a pause or, if there is none, tries poison records again.
 func (c *Consumer) Resume(env *Env) *api.Error {
 	if c.Paused {
-		c.Paused, c.PausedByRestore = false, false
+		c.endPause()
 		return nil
 	}
 	if halt := c.Halt(env); halt != nil && halt.Reason != api.HaltPoison {

@@ -183,3 +183,17 @@ func TestARestoreMarksOnlyThePausesThatItMade(t *testing.T) {
 		t.Errorf("resumed, it is %s, by the restore: %v", r.State, r.PausedByRestore)
 	}
 }
+
+func TestResumingAfterARestoreAlsoUnmarksAnOutgoingVersion(t *testing.T) {
+	origin := open(t, api.ConsumerSettings{})
+	origin.fill(1)
+	key := api.ConsumerKey{Type: api.Projection, Name: "p"}
+	for version := 1; version <= 2; version++ {
+		do(origin, wire.Declare, wire.DeclareRequest{ConsumerKey: key, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}, Tables: []string{"rows"}, Version: version}})
+	}
+	n := restored(t, origin.backup())
+	do(n, wire.Resume, key)
+	if r := do(n, wire.Rebuild, wire.RebuildRequest{ConsumerKey: key, Rebuild: api.Rebuild{Version: 1}}); r.State != api.Running || r.PausedByRestore {
+		t.Errorf("back at version 1, it is %s, and paused by the restore: %v", r.State, r.PausedByRestore)
+	}
+}
