@@ -191,14 +191,12 @@ func (c *Consumer) rebuildProgress(env *Env, unreadable func(error)) *api.Rebuil
 		return out
 	}
 	out.Incomplete = c.Incomplete()
-	var err error
-	func() {
-		defer store.Catch(&err)
+	err := tryReading(func() {
 		for p := range c.Parts(env) {
 			out.Records += p.count(env, log.Window{Through: p.Source.Mark})
 			out.Remaining += p.count(env, log.Window{After: p.Checkpoint, Through: p.Source.Mark})
 		}
-	}()
+	})
 	if err != nil {
 		unreadable(err)
 	}

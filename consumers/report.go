@@ -69,12 +69,7 @@ func (c *Consumer) Report(env *Env, unreadable func(error)) api.Report {
 	}
 	if c.IsQueue() {
 		r.Queue = new(api.QueueCounts)
-		var err error
-		func() {
-			defer store.Catch(&err)
-			c.countJobs(env, r.Queue)
-		}()
-		if err != nil {
+		if err := tryReading(func() { c.countJobs(env, r.Queue) }); err != nil {
 			unreadable(err)
 		}
 	}
@@ -112,11 +107,7 @@ func lag(env *Env, t *log.Topic, partition int, checkpoint api.Position) int64 {
 func (c *Consumer) progress(env *Env, p Part, unreadable func(error)) api.PartitionProgress {
 	out := api.PartitionProgress{Partition: p.Partition, HighWaterMark: p.Topic.HighWaterMark, Lag: new(lag(env, p.Topic, p.Partition, p.Checkpoint))}
 	var left, again log.Backlog
-	var err error
-	func() {
-		defer store.Catch(&err)
-		left, again = c.backlog(env, p), c.redriven(env, p)
-	}()
+	err := tryReading(func() { left, again = c.backlog(env, p), c.redriven(env, p) })
 	left.Records += again.Records
 	switch {
 	case err != nil:
@@ -191,4 +182,11 @@ func (cat *Catalog) Instances(env *Env) []api.Instance {
 		list = append(list, *byName[name])
 	}
 	return list
+}
+
+// tryReading returns a failure of the store, which costs a report only that figure.
+func tryReading(read func()) (err error) {
+	defer store.Catch(&err)
+	read()
+	return nil
 }

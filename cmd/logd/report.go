@@ -81,8 +81,7 @@ func stateOf(r api.Report) string {
 		return fmt.Sprintf("%s (%s)", r.State, r.Halt.Reason)
 	case r.Queue != nil && r.Queue.Stalled != "":
 		return fmt.Sprintf("%s (%s)", r.State, r.Queue.Stalled)
-	}
-	if r.PausedByRestore {
+	case r.PausedByRestore:
 		return fmt.Sprintf("%s (restored)", r.State)
 	}
 	return string(r.State)
