@@ -9,7 +9,7 @@ DIST = dist
 PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
 dist: ## Build an archive for each of PLATFORMS, and their checksums, in DIST.
-	go run ./internal/dist "$(DIST)" $(PLATFORMS)
+	go run ./tools/dist "$(DIST)" $(PLATFORMS)
 
 test: ## Run the tests. Those that need more than Go skip, and say so.
 	go test -timeout 15m ./...

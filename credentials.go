@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"log/slog"
 
-	"github.com/logd/logd/internal/auth"
-	"github.com/logd/logd/internal/certs"
+	"github.com/logd/logd/internal/server/auth"
+	"github.com/logd/logd/internal/server/certs"
 )
 
 // loadCredentials returns nil for what is not configured.

@@ -14,36 +14,36 @@ import (
 const module = "github.com/logd/logd"
 
 // mayImport lists, for each package, what it may import from this module beside
-// api and internal/wire. An entry that ends in "/" stands for all beneath it.
+// api and internal/protocol/wire. An entry that ends in "/" stands for all beneath it.
 var mayImport = map[string]string{
-	"cmd/logd":      ". client client/ internal/auth internal/certs internal/demo internal/engine internal/input internal/jsonform internal/link internal/replica internal/replica/snapshot internal/wholefile internal/wire/httpwire",
-	"internal/demo": "client internal/child internal/input internal/link partitions",
-	"logdtest":      ". client internal/link",
-	".":             "client httpapi internal/auth internal/certs internal/engine internal/link internal/monitor internal/replica",
-	"httpapi":       "internal/console internal/jsonform internal/openapi internal/wire/httpwire",
+	"cmd/logd":               ". client client/ internal/server/auth internal/server/certs cmd/logd/internal/demo internal/server/engine cmd/logd/internal/input internal/jsonform internal/rpc internal/cluster/replica internal/cluster/snapshot internal/sys/wholefile internal/protocol/httpwire",
+	"cmd/logd/internal/demo": "client internal/sys/child cmd/logd/internal/input internal/rpc partitions",
+	"logdtest":               ". client internal/rpc",
+	".":                      "client httpapi internal/server/auth internal/server/certs internal/server/engine internal/rpc internal/server/metrics internal/cluster/replica",
+	"httpapi":                "httpapi/internal/console internal/jsonform httpapi/internal/openapi internal/protocol/httpwire",
 
 	"examples/orders": ". client client/sqlsink",
 
-	"internal/auth":      "internal/reload",
-	"internal/certs":     "internal/reload internal/wholefile",
-	"internal/input":     "",
-	"internal/monitor":   "internal/engine",
-	"internal/reload":    "",
-	"internal/wholefile": "",
+	"internal/server/auth":    "internal/server/reload",
+	"internal/server/certs":   "internal/server/reload internal/sys/wholefile",
+	"cmd/logd/internal/input": "",
+	"internal/server/metrics": "internal/server/engine",
+	"internal/server/reload":  "",
+	"internal/sys/wholefile":  "",
 
-	"client":          "internal/link internal/memory internal/runner internal/wire/httpwire",
-	"client/sqlsink":  "client internal/link internal/runner",
-	"client/webhook":  "client internal/runner",
-	"internal/memory": "internal/link internal/runner",
-	"internal/runner": "internal/link",
-	"internal/link":   "",
+	"client":                   "internal/rpc client/internal/inmemory client/internal/runner internal/protocol/httpwire",
+	"client/sqlsink":           "client internal/rpc client/internal/runner",
+	"client/webhook":           "client client/internal/runner",
+	"client/internal/inmemory": "internal/rpc client/internal/runner",
+	"client/internal/runner":   "internal/rpc",
+	"internal/rpc":             "",
 
-	"internal/engine":            "compaction consumers consumers/queue fsm internal/replica internal/store log partitions",
-	"internal/replica":           "fsm internal/replica/ internal/store",
-	"internal/replica/logstore":  "internal/store",
-	"internal/replica/peer":      "",
-	"internal/replica/snapshot":  "internal/store",
-	"internal/replica/transport": "internal/replica/peer",
+	"internal/server/engine":     "compaction consumers consumers/queue fsm internal/cluster/replica internal/store log partitions",
+	"internal/cluster/replica":   "fsm internal/cluster/replica/ internal/store",
+	"internal/cluster/logstore":  "internal/store",
+	"internal/cluster/peer":      "",
+	"internal/cluster/snapshot":  "internal/store",
+	"internal/cluster/transport": "internal/cluster/peer",
 
 	"fsm":             "compaction consumers consumers/queue internal/store log",
 	"compaction":      "consumers log",
@@ -53,24 +53,24 @@ var mayImport = map[string]string{
 	"partitions":      "internal/store",
 	"internal/store":  "",
 
-	"internal/openapi":       "internal/wire/httpwire",
-	"internal/wire/httpwire": "internal/jsonform",
-	"internal/wire":          "",
-	"api":                    "internal/jsonform",
-	"internal/jsonform":      "",
+	"httpapi/internal/openapi":   "internal/protocol/httpwire",
+	"internal/protocol/httpwire": "internal/jsonform",
+	"internal/protocol/wire":     "",
+	"api":                        "internal/jsonform",
+	"internal/jsonform":          "",
 
-	"internal/baseline":       "",
-	"internal/child":          "",
-	"internal/console":        "",
-	"internal/dist":           "",
-	"internal/proctest":       "internal/child internal/replica/peer",
-	"internal/proctest/plain": "",
+	"internal/testkit/baseline": "",
+	"internal/sys/child":        "",
+	"httpapi/internal/console":  "",
+	"tools/dist":                "",
+	"internal/testkit/proctest": "internal/sys/child internal/cluster/peer",
+	"internal/testkit/plain":    "",
 }
 
 // onlyIn confines a library to the packages that know it.
 var onlyIn = map[string]string{
-	"github.com/hashicorp/raft":      "internal/replica internal/replica/",
-	"github.com/cockroachdb/pebble":  "fsm internal/replica internal/replica/ internal/store",
+	"github.com/hashicorp/raft":      "internal/cluster/replica internal/cluster/replica/",
+	"github.com/cockroachdb/pebble":  "fsm internal/cluster/replica internal/cluster/replica/ internal/store",
 	"github.com/gorilla/mux":         "httpapi",
 	"github.com/spf13/cobra":         "cmd/logd",
 	"github.com/jackc/pgx":           "",
@@ -131,7 +131,7 @@ func TestImportsPointDown(t *testing.T) {
 			t.Errorf("%s is missing from the table of imports", pkg)
 		}
 		for _, path := range slices.Compact(slices.Sorted(slices.Values(imports))) {
-			if own, ok := ownPackage(path); ok && !listed(allowed+" api internal/wire", own) {
+			if own, ok := ownPackage(path); ok && !listed(allowed+" api internal/protocol/wire", own) {
 				t.Errorf("%s may not import %s", pkg, own)
 			}
 			for library, users := range onlyIn {

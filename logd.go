@@ -15,12 +15,12 @@ import (
 
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/httpapi"
-	"github.com/logd/logd/internal/auth"
-	"github.com/logd/logd/internal/engine"
-	"github.com/logd/logd/internal/link"
-	"github.com/logd/logd/internal/monitor"
-	"github.com/logd/logd/internal/replica"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/cluster/replica"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/rpc"
+	"github.com/logd/logd/internal/server/auth"
+	"github.com/logd/logd/internal/server/engine"
+	"github.com/logd/logd/internal/server/metrics"
 )
 
 // Config configures a node. Only Dir is needed.

@@ -13,4 +13,4 @@ if [ -n "$packages" ]; then
 	DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $packages
 fi
 
-npm exec --yes --package typescript@5.9.3 -- tsc --project internal/console
+npm exec --yes --package typescript@5.9.3 -- tsc --project httpapi/internal/console

@@ -6,7 +6,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/proctest"
+	"github.com/logd/logd/internal/testkit/proctest"
 )
 
 // topic is the name of the one topic, or stream, that a workload writes.

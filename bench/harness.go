@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/logd/logd/internal/child"
+	"github.com/logd/logd/internal/sys/child"
 )
 
 const (

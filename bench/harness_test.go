@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/child"
+	"github.com/logd/logd/internal/sys/child"
 )
 
 func testHarness(t *testing.T) *harness {

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/logd/logd/internal/proctest"
+	"github.com/logd/logd/internal/testkit/proctest"
 )
 
 func TestMain(m *testing.M) {

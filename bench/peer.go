@@ -15,7 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/logd/logd/internal/child"
+	"github.com/logd/logd/internal/sys/child"
 )
 
 const (

@@ -14,8 +14,8 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/logd/logd"
-	"github.com/logd/logd/internal/proctest/plain"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit/plain"
 )
 
 const rootSecret = "root-secret"

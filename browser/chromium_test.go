@@ -9,7 +9,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/testkit/plain"
 )
 
 // proxyName is the one name that the browser can resolve, to loopback.

@@ -3,7 +3,7 @@ package browser
 import (
 	"testing"
 
-	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/testkit/plain"
 	"github.com/logd/logd/logdtest"
 )
 

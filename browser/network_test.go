@@ -18,8 +18,8 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/logd/logd"
-	"github.com/logd/logd/internal/certs"
-	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/server/certs"
+	"github.com/logd/logd/internal/testkit/plain"
 )
 
 // serveTLS serves h as "logd serve --tls-cert" does, with a certificate of "logd cert create".

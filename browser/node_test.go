@@ -11,9 +11,9 @@ import (
 	"testing"
 
 	"github.com/logd/logd"
-	"github.com/logd/logd/internal/engine"
-	"github.com/logd/logd/internal/proctest/plain"
-	"github.com/logd/logd/internal/replica"
+	"github.com/logd/logd/internal/cluster/replica"
+	"github.com/logd/logd/internal/server/engine"
+	"github.com/logd/logd/internal/testkit/plain"
 )
 
 // node is a real node, and the ways in which programs use it.

@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/link"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/rpc"
 )
 
 // Client talks to one cluster, or to a node embedded in this process. It is safe

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // InitCluster founds a cluster of a node and its peers, once they are all up. It

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/logd/logd/internal/link"
-	"github.com/logd/logd/internal/wire"
-	"github.com/logd/logd/internal/wire/httpwire"
+	"github.com/logd/logd/internal/protocol/httpwire"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/rpc"
 )
 
 // Config says how to reach a cluster. The zero Config reaches the node that

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // Consumer is a handle on a projection, route, group or queue. Its operations act

@@ -14,7 +14,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/runner"
+	"github.com/logd/logd/client/internal/runner"
 )
 
 // kinds makes, for each kind of consumer that applies pages, one with a step for a

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/runner"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/client/internal/runner"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // ConsumerConfig describes a consumer. Only Topics is needed. A setting that the

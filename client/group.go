@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/link"
-	"github.com/logd/logd/internal/runner"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/client/internal/runner"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/rpc"
 )
 
 // CommitMode says when a [Group] commits its checkpoints.

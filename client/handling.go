@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/runner"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/client/internal/runner"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // handling is what a handler's context knows of the call that it was made for.

@@ -3,7 +3,7 @@ package client
 import (
 	"context"
 
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // prefetch is the request for a scan's next page, made while the reader is still at

@@ -8,8 +8,8 @@ import (
 	"sync"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/runner"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/client/internal/runner"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // A handler asks for one key at a time, and a round trip for each would hold a

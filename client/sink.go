@@ -8,8 +8,8 @@ import (
 	"sync"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/runner"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/client/internal/runner"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // Sink is where a projection keeps its read models, and X what its handlers write

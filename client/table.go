@@ -8,7 +8,7 @@ import (
 	"iter"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // Table is a read-model topic whose values are Ts, stored as JSON. It is written

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // Tx is a transaction. It reads the log as it was at its first read, and sees its

@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/runner"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/client/internal/runner"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // atHead makes one request at the transaction's head, and fixes that if this is

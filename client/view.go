@@ -6,9 +6,9 @@ import (
 	"reflect"
 	"sync"
 
-	"github.com/logd/logd/internal/memory"
-	"github.com/logd/logd/internal/runner"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/client/internal/inmemory"
+	"github.com/logd/logd/client/internal/runner"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // View is a projection's state in this process's memory. S is a map, or a pointer

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // Typed is a Go type that is stored as JSON, under a record type of its own.

@@ -8,8 +8,8 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
-	"github.com/logd/logd/internal/wire"
 	"github.com/logd/logd/log"
 )
 

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
-	"github.com/logd/logd/internal/wire"
 	"github.com/logd/logd/log"
 	"github.com/logd/logd/partitions"
 )

@@ -2,7 +2,7 @@ package consumers
 
 import (
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/partitions"
 )
 

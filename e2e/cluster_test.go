@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/logd/logd/internal/proctest"
-	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/testkit/plain"
+	"github.com/logd/logd/internal/testkit/proctest"
 )
 
 func TestMain(m *testing.M) {

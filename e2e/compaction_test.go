@@ -13,9 +13,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/logd/logd/internal/proctest"
-	"github.com/logd/logd/internal/proctest/plain"
 	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/testkit/plain"
+	"github.com/logd/logd/internal/testkit/proctest"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/logd/logd/internal/proctest"
+	"github.com/logd/logd/internal/testkit/proctest"
 )
 
 func TestAFrozenLeaderTakesNoLeaseFromALiveInstance(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/logd/logd/internal/proctest"
-	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/testkit/plain"
+	"github.com/logd/logd/internal/testkit/proctest"
 )
 
 // putMany creates what path names with each number from 1 to n.

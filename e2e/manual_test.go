@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/logd/logd/internal/proctest"
-	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/testkit/plain"
+	"github.com/logd/logd/internal/testkit/proctest"
 )
 
 // reader follows a page of the manual in an empty directory, beside a new node.

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/logd/logd/internal/proctest"
-	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/testkit/plain"
+	"github.com/logd/logd/internal/testkit/proctest"
 )
 
 const queue = "/v1/consumers/queue/q"

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/logd/logd/internal/proctest"
-	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/testkit/plain"
+	"github.com/logd/logd/internal/testkit/proctest"
 )
 
 // trickle is an upload that comes in four parts.

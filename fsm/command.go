@@ -7,8 +7,8 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
-	"github.com/logd/logd/internal/wire"
 )
 
 // The commands. Their numbers are part of the data format, and stand for their

@@ -6,7 +6,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 func TestARecordSkippedUnderFormat1IsOwedUnlessItMayHaveBeenEmitted(t *testing.T) {

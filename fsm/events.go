@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // commitEvents is commit for CloudEvents. It leaves out each that its topic has stored

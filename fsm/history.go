@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
-	"github.com/logd/logd/internal/wire"
 )
 
 // forkSerials is more than a history hands out between a backup and its end, so

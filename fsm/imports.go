@@ -2,8 +2,8 @@ package fsm
 
 import (
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
-	"github.com/logd/logd/internal/wire"
 	"github.com/logd/logd/log"
 )
 

@@ -4,7 +4,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/consumers/queue"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // PollRequest is a poll, or the renewal of an open one.

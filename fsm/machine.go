@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
-	"github.com/logd/logd/internal/wire"
 	"github.com/logd/logd/log"
 )
 

@@ -3,7 +3,7 @@ package fsm
 import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 func (s *state) passOver(req *wire.PassOverRequest) (*wire.Empty, *api.Error) {

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/logd/logd/fsm"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // replay applies a leader's log to another replica, which groups the entries,

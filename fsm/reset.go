@@ -3,8 +3,8 @@ package fsm
 import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
-	"github.com/logd/logd/internal/wire"
 )
 
 // A reset takes two commands. HoldForReset stops the consumer, the node that was asked

@@ -15,8 +15,8 @@ import (
 	"github.com/logd/logd"
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/httpapi"
-	"github.com/logd/logd/internal/proctest/plain"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit/plain"
 )
 
 func TestWithoutTokensAPageOfAnotherOriginCanNeitherReadNorWrite(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // BenchmarkAppend has about 16 writers send 100 JSON records of 256 bytes a request.

@@ -6,8 +6,8 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/jsonform"
-	"github.com/logd/logd/internal/wire"
-	"github.com/logd/logd/internal/wire/httpwire"
+	"github.com/logd/logd/internal/protocol/httpwire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 const idempotencyHeader = "Idempotency-Key"

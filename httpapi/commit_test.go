@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/testkit/plain"
 )
 
 func TestPutCreatesOnceAndKeepsOmittedSettings(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"github.com/klauspost/compress/gzhttp"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/wire"
-	"github.com/logd/logd/internal/wire/httpwire"
+	"github.com/logd/logd/internal/protocol/httpwire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 const encodingHeader = "Content-Encoding"

@@ -9,7 +9,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/httpapi"
-	"github.com/logd/logd/internal/wire/httpwire"
+	"github.com/logd/logd/internal/protocol/httpwire"
 )
 
 const gzipped = "Content-Encoding: gzip"

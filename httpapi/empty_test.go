@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/logd/logd/internal/wire"
-	"github.com/logd/logd/internal/wire/httpwire"
+	"github.com/logd/logd/internal/protocol/httpwire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 func TestAnEmptyParameterIsRefusedUnlessItAsksForAFirstPage(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"github.com/gorilla/mux"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/wire/httpwire"
+	"github.com/logd/logd/internal/protocol/httpwire"
 )
 
 // streamRoute names the routes that send events.

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/logd/logd/httpapi"
-	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/testkit/plain"
 )
 
 func TestAnEventSourceIsToldToComeBackWithStatus200(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/wire"
-	"github.com/logd/logd/internal/wire/httpwire"
+	"github.com/logd/logd/internal/protocol/httpwire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // doorstep checks a batch as a node does and then refuses everything, so that a

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/logd/logd"
-	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/testkit/plain"
 )
 
 // node is a real node behind a real server, with an events topic "t" and a

@@ -6,9 +6,9 @@ import (
 	"sync"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/openapi"
-	"github.com/logd/logd/internal/wire"
-	"github.com/logd/logd/internal/wire/httpwire"
+	"github.com/logd/logd/httpapi/internal/openapi"
+	"github.com/logd/logd/internal/protocol/httpwire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 const openAPIPath = "/openapi.json"

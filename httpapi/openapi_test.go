@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/logd/logd/httpapi"
-	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/testkit/plain"
 )
 
 // Package e2e/contract checks what the document says of them.

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/testkit/plain"
 )
 
 func TestAReadStartsStopsAndFiltersAsAsked(t *testing.T) {

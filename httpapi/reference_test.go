@@ -10,8 +10,8 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/httpapi"
-	"github.com/logd/logd/internal/wire"
-	"github.com/logd/logd/internal/wire/httpwire"
+	"github.com/logd/logd/internal/protocol/httpwire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 func readFile(t *testing.T, path string) string {

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // metered is one exchange's backend. It charges the reply in hand to a budget, so

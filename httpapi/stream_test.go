@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/logd/logd/httpapi"
-	"github.com/logd/logd/internal/proctest/plain"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit/plain"
 )
 
 func inBothFramings(t *testing.T, test func(t *testing.T, n node, framing string)) {

@@ -13,9 +13,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/logd/logd/internal/proctest/plain"
-	"github.com/logd/logd/internal/wire"
-	"github.com/logd/logd/internal/wire/httpwire"
+	"github.com/logd/logd/internal/protocol/httpwire"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit/plain"
 )
 
 const exactValue = "Accept: application/octet-stream"

@@ -9,10 +9,10 @@ import (
 	"strings"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/child"
-	"github.com/logd/logd/internal/proctest"
-	"github.com/logd/logd/internal/wire"
-	"github.com/logd/logd/internal/wire/httpwire"
+	"github.com/logd/logd/internal/protocol/httpwire"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/sys/child"
+	"github.com/logd/logd/internal/testkit/proctest"
 )
 
 // keptBackups is how many of a run's backups are restored, picked at random.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // The compaction workload writes keys a few times each and deletes most, in a topic

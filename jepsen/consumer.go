@@ -17,7 +17,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/client/sqlsink"
-	"github.com/logd/logd/internal/child"
+	"github.com/logd/logd/internal/sys/child"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/logd/logd/internal/link"
-	"github.com/logd/logd/internal/proctest"
+	"github.com/logd/logd/internal/rpc"
+	"github.com/logd/logd/internal/testkit/proctest"
 )
 
 // damage spoils a file on each of the nodes that are left to vouch for the latest

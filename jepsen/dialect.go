@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // A dialect makes single attempts on one node, in one of the API's encodings. What it

@@ -10,9 +10,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/logd/logd/internal/link"
-	"github.com/logd/logd/internal/proctest"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/rpc"
+	"github.com/logd/logd/internal/testkit/proctest"
 )
 
 var faults = []fault{

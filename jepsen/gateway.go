@@ -17,9 +17,9 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/proctest"
-	"github.com/logd/logd/internal/wire"
-	"github.com/logd/logd/internal/wire/httpwire"
+	"github.com/logd/logd/internal/protocol/httpwire"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit/proctest"
 )
 
 // A trick is something that a gateway does to a write.

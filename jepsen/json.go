@@ -16,7 +16,7 @@ import (
 	"strings"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 const (

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/link"
-	"github.com/logd/logd/internal/proctest"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/rpc"
+	"github.com/logd/logd/internal/testkit/proctest"
 )
 
 // divergentInstall aims at hashicorp/raft issue 697. A leader is cut off with entries

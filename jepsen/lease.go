@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/link"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/rpc"
 )
 
 // The lease workload has instances fight over the one partition of a group. They

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/link"
-	"github.com/logd/logd/internal/proctest"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/rpc"
+	"github.com/logd/logd/internal/testkit/proctest"
 )
 
 // flapDuringJoin is about as long as a join takes on a sound network.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/logd/logd/internal/link"
-	"github.com/logd/logd/internal/proctest"
+	"github.com/logd/logd/internal/rpc"
+	"github.com/logd/logd/internal/testkit/proctest"
 )
 
 const faultPrefix = "fault."

@@ -29,8 +29,8 @@ var plantedBugs = []plantedBug{
 		name: "no-sync",
 		// Votes and markers are still synced. Otherwise no node would even start.
 		edits: []edit{
-			{"internal/replica/logstore/bolt.go", "MsgpackUseNewTimeFormat: true,", "MsgpackUseNewTimeFormat: true, NoSync: true,"},
-			{"internal/replica/logstore/bolt.go", "return b.db.Set(stateKey, value)", "return errors.Join(b.db.Set(stateKey, value), b.db.Sync())"},
+			{"internal/cluster/logstore/bolt.go", "MsgpackUseNewTimeFormat: true,", "MsgpackUseNewTimeFormat: true, NoSync: true,"},
+			{"internal/cluster/logstore/bolt.go", "return b.db.Set(stateKey, value)", "return errors.Join(b.db.Set(stateKey, value), b.db.Sync())"},
 		},
 		nodes: 3, workloads: []string{"log"}, faults: []string{"power-loss-all"},
 		caughtAs: []string{"lost"},
@@ -52,7 +52,7 @@ var plantedBugs = []plantedBug{
 	},
 	{
 		name:  "stale-read",
-		edits: []edit{{"internal/engine/await.go", "if cmp.Or(f.Consistency, api.Linearizable) == api.Linearizable {", "if false {"}},
+		edits: []edit{{"internal/server/engine/await.go", "if cmp.Or(f.Consistency, api.Linearizable) == api.Linearizable {", "if false {"}},
 		nodes: 3, workloads: []string{"log", "register"}, faults: []string{"isolate", "delay"}, caughtAs: []string{"stale-read", "not-linearizable"},
 	},
 	{
@@ -67,14 +67,14 @@ var plantedBugs = []plantedBug{
 	},
 	{
 		name:  "unmarked-restore",
-		edits: []edit{{"internal/replica/restore.go", "if exists(d.join(restoringFile)) {", "if false {"}},
+		edits: []edit{{"internal/cluster/replica/restore.go", "if exists(d.join(restoringFile)) {", "if false {"}},
 		nodes: 1, workloads: []string{"log"}, faults: []string{"crash-restore"}, caughtAs: []string{"bad-backup"},
 	},
 	{
 		name: "racing-heartbeat",
 		edits: []edit{
-			{"internal/replica/transport/transport.go", "SetHeartbeatHandler(func(raft.RPC)) {}", "SetHeartbeatHandler(f func(raft.RPC)) { fastPath = f }\n\nvar fastPath func(raft.RPC)"},
-			{"internal/replica/transport/serve.go", "	case isHeartbeat(req) && req.Term == t.node.Term():\n", `	case isHeartbeat(req):
+			{"internal/cluster/transport/transport.go", "SetHeartbeatHandler(func(raft.RPC)) {}", "SetHeartbeatHandler(f func(raft.RPC)) { fastPath = f }\n\nvar fastPath func(raft.RPC)"},
+			{"internal/cluster/transport/serve.go", "	case isHeartbeat(req) && req.Term == t.node.Term():\n", `	case isHeartbeat(req):
 		replied := make(chan raft.RPCResponse, 1)
 		fastPath(raft.RPC{Command: req, RespChan: replied})
 		resp = (<-replied).Response.(*raft.AppendEntriesResponse)
@@ -88,12 +88,12 @@ var plantedBugs = []plantedBug{
 	},
 	{
 		name:  "eager-transfer",
-		edits: []edit{{"internal/replica/handover.go", "(match == nil || match(m)) && r.canSucceed(m)", "(match == nil || match(m)) && m.ID != r.id"}},
+		edits: []edit{{"internal/cluster/replica/handover.go", "(match == nil || match(m)) && r.canSucceed(m)", "(match == nil || match(m)) && m.ID != r.id"}},
 		nodes: 3, workloads: []string{"log"}, faults: []string{"stuck-transfer"}, caughtAs: []string{"no-recovery"},
 	},
 	{
 		name:  "kept-log",
-		edits: []edit{{"internal/replica/logstore/store.go", "IsMonotonic() bool { return true }", "IsMonotonic() bool { return false }"}},
+		edits: []edit{{"internal/cluster/logstore/store.go", "IsMonotonic() bool { return true }", "IsMonotonic() bool { return false }"}},
 		nodes: 3, workloads: []string{"log"}, faults: []string{"divergent-install"}, caughtAs: []string{"no-recovery"},
 	},
 }

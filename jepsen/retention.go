@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // The retention workload reads by cursor from a topic that keeps little. A reader

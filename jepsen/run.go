@@ -15,9 +15,9 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/link"
-	"github.com/logd/logd/internal/proctest"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/rpc"
+	"github.com/logd/logd/internal/testkit/proctest"
 )
 
 // The bounds are far above what an idle machine needs, so that only a hang passes them.

@@ -7,8 +7,8 @@ import (
 	"sync"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
-	"github.com/logd/logd/internal/wire"
 )
 
 // A chunk is records of one topic from one entry: a version byte and their time,

@@ -5,7 +5,7 @@ import (
 	"iter"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // Seen is what is known of a condition from a look at its topic. It stays true in

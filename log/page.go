@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // Size bounds a page. A zero field means its default.

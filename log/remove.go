@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
-	"github.com/logd/logd/internal/wire"
 )
 
 // Prefix is the oldest records of a topic, gathered for [Writer.RemovePrefix].

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
-	"github.com/logd/logd/internal/wire"
 )
 
 // Before returns the position that parts a topic's records with a time before at

@@ -4,8 +4,8 @@ import (
 	"bytes"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
-	"github.com/logd/logd/internal/wire"
 )
 
 // minSweepRecords keeps a small topic from being swept after every removal.

@@ -2,7 +2,7 @@ package log
 
 import (
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // Timeline is the history that a catalog belongs to, and its clock.

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
-	"github.com/logd/logd/internal/wire"
 )
 
 // A read-model topic has a row for each record that it holds, sorted by key and

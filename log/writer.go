@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
-	"github.com/logd/logd/internal/wire"
 	"github.com/logd/logd/partitions"
 )
 

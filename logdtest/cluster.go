@@ -16,7 +16,7 @@ import (
 	"github.com/logd/logd"
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/link"
+	"github.com/logd/logd/internal/rpc"
 )
 
 // Cluster is three nodes, numbered from 0, that talk to each other and to their

@@ -13,7 +13,7 @@ import (
 	"github.com/logd/logd"
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/link"
+	"github.com/logd/logd/internal/rpc"
 )
 
 // patience bounds each thing that this package waits for, so that a test which

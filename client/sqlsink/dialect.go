@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/logd/logd/internal/link"
+	"github.com/logd/logd/internal/rpc"
 )
 
 // dialect is what differs between the databases.

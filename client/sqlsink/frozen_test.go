@@ -18,7 +18,7 @@ import (
 	"github.com/logd/logd"
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/child"
+	"github.com/logd/logd/internal/sys/child"
 )
 
 func TestMain(m *testing.M) {

@@ -18,8 +18,8 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/link"
-	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/rpc"
+	"github.com/logd/logd/internal/testkit/plain"
 	"github.com/logd/logd/logdtest"
 )
 

@@ -10,7 +10,7 @@ import (
 	"reflect"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/runner"
+	"github.com/logd/logd/client/internal/runner"
 )
 
 // Identify returns the database's ID, which the first caller makes. It is the history

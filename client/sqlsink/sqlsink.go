@@ -21,8 +21,8 @@ import (
 	"time"
 
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/runner"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/client/internal/runner"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // Schema creates the sink's two tables, in either database. The sink runs it if

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/runner"
+	"github.com/logd/logd/client/internal/runner"
 )
 
 // These tests call the store as late instances would, which no cluster can be made

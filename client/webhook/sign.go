@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // Standard Webhooks sets these bounds.

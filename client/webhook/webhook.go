@@ -21,8 +21,8 @@ import (
 	"time"
 
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/runner"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/client/internal/runner"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // Config describes a destination. Only URL is needed. Errors name its host, and

@@ -24,7 +24,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/runner"
+	"github.com/logd/logd/client/internal/runner"
 	"github.com/logd/logd/logdtest"
 )
 

@@ -15,9 +15,9 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/input"
-	"github.com/logd/logd/internal/link"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/cmd/logd/internal/input"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/rpc"
 )
 
 type appendFlags struct {

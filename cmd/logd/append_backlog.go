@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/logd/logd/internal/input"
+	"github.com/logd/logd/cmd/logd/internal/input"
 )
 
 // A batch stops growing at these bounds. With its last record, it is well within the

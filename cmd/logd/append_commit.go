@@ -14,8 +14,8 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/input"
-	"github.com/logd/logd/internal/link"
+	"github.com/logd/logd/cmd/logd/internal/input"
+	"github.com/logd/logd/internal/rpc"
 )
 
 // commitGrace is how long an interrupted command waits to learn the outcome of the

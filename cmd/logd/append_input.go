@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/logd/logd/internal/input"
-	"github.com/logd/logd/internal/link"
+	"github.com/logd/logd/cmd/logd/internal/input"
+	"github.com/logd/logd/internal/rpc"
 )
 
 // interruptDelay is how much later than the end of a pipe the Ctrl-C that ended its

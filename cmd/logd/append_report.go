@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/input"
+	"github.com/logd/logd/cmd/logd/internal/input"
 )
 
 // appended is what --json prints, however the command ends.

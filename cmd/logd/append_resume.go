@@ -9,9 +9,9 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/input"
-	"github.com/logd/logd/internal/link"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/cmd/logd/internal/input"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/rpc"
 )
 
 // Each commit also tells the cluster how far the input has come, under a name that follows

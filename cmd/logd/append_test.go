@@ -23,7 +23,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/testkit/plain"
 )
 
 // appendNode is a node, and a client to see what `logd append` has stored there.

@@ -11,10 +11,10 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/link"
-	"github.com/logd/logd/internal/replica/snapshot"
-	"github.com/logd/logd/internal/wholefile"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/cluster/snapshot"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/rpc"
+	"github.com/logd/logd/internal/sys/wholefile"
 )
 
 // backupIdleTimeout ends the download from a node that has frozen, so that a

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/logd/logd/internal/baseline"
+	"github.com/logd/logd/internal/testkit/baseline"
 )
 
 // commandFacts lists what a script can rely on, of cmd and the commands under it.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/logd/logd/internal/certs"
+	"github.com/logd/logd/internal/server/certs"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/link"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/rpc"
 )
 
 const (

@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/demo"
-	"github.com/logd/logd/internal/input"
+	"github.com/logd/logd/cmd/logd/internal/demo"
+	"github.com/logd/logd/cmd/logd/internal/input"
 )
 
 const (

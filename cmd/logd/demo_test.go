@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/logd/logd/internal/demo"
+	"github.com/logd/logd/cmd/logd/internal/demo"
 )
 
 func TestTheDemosTableIsShortAndSafeAndADifferenceFails(t *testing.T) {

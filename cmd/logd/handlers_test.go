@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/testkit/plain"
 )
 
 func TestAnOperatorSeesWhatAProjectionPassedOverAndRead(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/logd/logd/internal/jsonform"
-	"github.com/logd/logd/internal/wire/httpwire"
+	"github.com/logd/logd/internal/protocol/httpwire"
 )
 
 // How much a listing shows of a key, and of an error or a note.

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/logd/logd/internal/link"
+	"github.com/logd/logd/internal/rpc"
 )
 
 // awaitRead returns nil once a pipe's reader has taken all that was written to it. No

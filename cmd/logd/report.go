@@ -11,7 +11,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // maxRecordRunes is how much of a poison record is shown. "logd get" has the rest.

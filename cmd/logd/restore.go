@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/logd/logd/internal/engine"
-	"github.com/logd/logd/internal/replica"
+	"github.com/logd/logd/internal/cluster/replica"
+	"github.com/logd/logd/internal/server/engine"
 )
 
 func restoreCommand() *cobra.Command {

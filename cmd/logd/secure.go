@@ -14,8 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/logd/logd/internal/auth"
-	"github.com/logd/logd/internal/certs"
+	"github.com/logd/logd/internal/server/auth"
+	"github.com/logd/logd/internal/server/certs"
 )
 
 func (f *serveFlags) addSecurityFlags(cmd *cobra.Command) {

@@ -12,8 +12,8 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/child"
-	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/sys/child"
+	"github.com/logd/logd/internal/testkit/plain"
 )
 
 // session is a node with a topic "orders" of two partitions, and a user at its command line.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/link"
+	"github.com/logd/logd/internal/rpc"
 )
 
 const (

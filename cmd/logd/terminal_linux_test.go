@@ -18,7 +18,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/testkit/plain"
 )
 
 // onTerminal starts a command on a new pseudo-terminal, and returns its keyboard and

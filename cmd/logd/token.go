@@ -14,8 +14,8 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/jsonform"
-	"github.com/logd/logd/internal/wholefile"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/sys/wholefile"
 )
 
 func tokenCommand() *cobra.Command {

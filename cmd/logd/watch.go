@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/logd/logd/internal/link"
+	"github.com/logd/logd/internal/rpc"
 )
 
 const (

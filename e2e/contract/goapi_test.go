@@ -19,7 +19,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/logd/logd/internal/baseline"
+	"github.com/logd/logd/internal/testkit/baseline"
 )
 
 const module = "github.com/logd/logd"

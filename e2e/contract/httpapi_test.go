@@ -10,7 +10,7 @@ import (
 
 	"github.com/getkin/kin-openapi/openapi3"
 
-	"github.com/logd/logd/internal/baseline"
+	"github.com/logd/logd/internal/testkit/baseline"
 )
 
 func TestTheHTTPAPIMatchesItsBaseline(t *testing.T) {

@@ -26,11 +26,11 @@ func TestTheDocumentDescribesEverything(t *testing.T) {
 	for _, item := range doc.Paths.Map() {
 		for _, op := range item.Operations() {
 			if op.Summary == "" || op.Description == "" || doc.Tags.Get(op.Tags[0]) == nil {
-				t.Errorf("internal/openapi/operations.go lacks the operation %s", op.OperationID)
+				t.Errorf("httpapi/internal/openapi/operations.go lacks the operation %s", op.OperationID)
 			}
 			for _, p := range op.Parameters {
 				if p.Value.Description == "" {
-					t.Errorf("internal/openapi/glossary.go lacks the parameter %s of %s", p.Value.Name, op.OperationID)
+					t.Errorf("httpapi/internal/openapi/glossary.go lacks the parameter %s of %s", p.Value.Name, op.OperationID)
 				}
 			}
 		}
@@ -38,7 +38,7 @@ func TestTheDocumentDescribesEverything(t *testing.T) {
 	for name, s := range doc.Components.Schemas {
 		for field, p := range s.Value.Properties {
 			if p.Value.Description == "" {
-				t.Errorf("internal/openapi/glossary.go lacks the field %s of %s", field, name)
+				t.Errorf("httpapi/internal/openapi/glossary.go lacks the field %s of %s", field, name)
 			}
 		}
 	}
@@ -57,7 +57,7 @@ func TestTheDocumentsEnumerationsHaveEveryConstant(t *testing.T) {
 		if named, ok := c.Type().(*types.Named); ok && named.Obj().Name() != "StartKind" {
 			checked++
 			if s := doc.Components.Schemas[named.Obj().Name()]; s == nil || !slices.Contains(s.Value.Enum, any(constant.StringVal(c.Val()))) {
-				t.Errorf("the enumerations in internal/openapi/schema.go lack api.%s", name)
+				t.Errorf("the enumerations in httpapi/internal/openapi/schema.go lack api.%s", name)
 			}
 		}
 	}

@@ -19,11 +19,11 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/httpapi"
-	"github.com/logd/logd/internal/engine"
-	"github.com/logd/logd/internal/proctest/plain"
-	"github.com/logd/logd/internal/replica"
+	"github.com/logd/logd/internal/cluster/replica"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/server/engine"
 	"github.com/logd/logd/internal/store"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/testkit/plain"
 )
 
 // mayWrite refuses a directory of samples that exists, unless replace names it.

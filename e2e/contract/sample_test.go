@@ -23,10 +23,10 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/fsm"
-	"github.com/logd/logd/internal/engine"
-	"github.com/logd/logd/internal/proctest/plain"
-	"github.com/logd/logd/internal/replica"
+	"github.com/logd/logd/internal/cluster/replica"
+	"github.com/logd/logd/internal/server/engine"
 	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/testkit/plain"
 )
 
 // A sample is a zip file of what one release wrote, and of what it made of that.

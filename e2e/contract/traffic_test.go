@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/logd/logd"
-	"github.com/logd/logd/internal/proctest/plain"
-	"github.com/logd/logd/internal/wire"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit/plain"
 )
 
 const rootSecret = "the-root-secret"

@@ -21,8 +21,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/logd/logd/internal/child"
-	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/sys/child"
+	"github.com/logd/logd/internal/testkit/plain"
 )
 
 const (

@@ -16,8 +16,8 @@ import (
 	"github.com/logd/logd"
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/proctest"
-	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/testkit/plain"
+	"github.com/logd/logd/internal/testkit/proctest"
 )
 
 func TestACursorFromBeyondARestoredBackupHasDiverged(t *testing.T) {

@@ -14,9 +14,9 @@ import (
 	"github.com/logd/logd"
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/proctest"
-	"github.com/logd/logd/internal/proctest/plain"
 	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/testkit/plain"
+	"github.com/logd/logd/internal/testkit/proctest"
 )
 
 func TestAFullDiskRefusesAppendsLosesNothingAndRecovers(t *testing.T) {

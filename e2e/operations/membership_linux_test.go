@@ -10,9 +10,9 @@ import (
 	"github.com/logd/logd"
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/child"
-	"github.com/logd/logd/internal/proctest"
-	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/sys/child"
+	"github.com/logd/logd/internal/testkit/plain"
+	"github.com/logd/logd/internal/testkit/proctest"
 )
 
 func setFlag(n *proctest.Node, flag, value string) { n.Args[slices.Index(n.Args, flag)+1] = value }

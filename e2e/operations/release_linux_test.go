@@ -14,9 +14,9 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/fsm"
-	"github.com/logd/logd/internal/child"
-	"github.com/logd/logd/internal/proctest"
-	"github.com/logd/logd/internal/proctest/plain"
+	"github.com/logd/logd/internal/sys/child"
+	"github.com/logd/logd/internal/testkit/plain"
+	"github.com/logd/logd/internal/testkit/proctest"
 )
 
 const lastRelease = "334e823"

@@ -16,9 +16,9 @@ import (
 	"testing"
 
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/certs"
-	"github.com/logd/logd/internal/child"
-	"github.com/logd/logd/internal/proctest"
+	"github.com/logd/logd/internal/server/certs"
+	"github.com/logd/logd/internal/sys/child"
+	"github.com/logd/logd/internal/testkit/proctest"
 )
 
 // machines are the processes of three pretended hosts, each of which has a loopback

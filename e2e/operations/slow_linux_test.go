@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/logd/logd/internal/proctest"
+	"github.com/logd/logd/internal/testkit/proctest"
 )
 
 func TestRequestsThatNeverEndOrAreHugeAreCutOff(t *testing.T) {

@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"github.com/logd/logd/httpapi"
-	"github.com/logd/logd/internal/engine"
-	"github.com/logd/logd/internal/proctest"
-	"github.com/logd/logd/internal/replica"
+	"github.com/logd/logd/internal/cluster/replica"
+	"github.com/logd/logd/internal/server/engine"
 	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/testkit/proctest"
 )
 
 // keptLogBytes is about how much Raft log such a node keeps.

@@ -1,0 +1,144 @@
+package replica
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/cluster/peer"
+)
+
+// reign is a stretch of time in which this node believes in one leader, or in
+// none. Raft forgets the leader whenever the term changes, so a reign with a
+// leader lies within one term.
+type reign struct {
+	leader string // Its ID, or empty.
+	began  time.Time
+	ctx    context.Context // Ends with the reign.
+	end    context.CancelFunc
+}
+
+func (r *Replica) beginReign(leader string) {
+	ctx, end := context.WithCancel(r.ctx)
+	if previous := r.reign.Swap(&reign{leader: leader, began: time.Now(), ctx: ctx, end: end}); previous != nil {
+		previous.end()
+	}
+}
+
+// Leading reports whether this node believes that it leads.
+func (r *Replica) Leading() bool { return r.reign.Load().leader == r.id && r.ctx.Err() == nil }
+
+// InContact reports whether this node leads a quorum, or has heard from a leader
+// within the last few seconds, and is not stuck on its disk.
+func (r *Replica) InContact() bool {
+	if d, _ := r.stuckFor(); d > r.cfg.StuckTimeout {
+		return false
+	}
+	return r.Leading() || r.ctx.Err() == nil && time.Since(r.raft.LastContact()) < max(contactTimeout, 2*r.cfg.ElectionTimeout)
+}
+
+// errRetry means that nothing happened, and that a leader may yet do it.
+var errRetry = errors.New("no leader took it")
+
+// viaLeader calls attempt with each leader in turn, for as long as it returns
+// errRetry and LeaderWait allows.
+func (r *Replica) viaLeader(ctx context.Context, attempt func(*reign) error) error {
+	deadline := time.Now().Add(r.cfg.LeaderWait)
+	for {
+		switch {
+		case r.ctx.Err() != nil:
+			return r.errStopped()
+		case ctx.Err() != nil:
+			return api.ErrUnavailable.Errorf("the request ended before a leader took it: %v", ctx.Err())
+		}
+		current := r.reign.Load()
+		pause := time.Until(deadline)
+		if current.leader != "" {
+			if err := attempt(current); !errors.Is(err, errRetry) {
+				return err
+			}
+			pause = retryPause
+		}
+		if !time.Now().Before(deadline) {
+			return api.ErrUnavailable.Errorf("node %s %s", r.self().Name, r.whyNoLeader())
+		}
+		select {
+		case <-current.ctx.Done():
+		case <-ctx.Done():
+		case <-time.After(pause):
+		}
+	}
+}
+
+// The first byte of a leader's reply.
+const (
+	replyDone    = iota // The answer follows.
+	replyRetry          // It stands for errRetry.
+	replyRefused        // An api.Error follows, as JSON.
+)
+
+// callLeader makes a call to the leader, which is another node. It returns
+// errRetry or an *api.Error, and gives up when the reign ends, so that a frozen
+// leader holds nobody.
+func (r *Replica) callLeader(ctx context.Context, current *reign, lane peer.Lane, kind peer.Kind, body []byte) ([]byte, error) {
+	call, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	limit := time.AfterFunc(outcomeTimeout, func() {
+		cancel(errors.New("it did not answer in time"))
+		r.network.Drop(current.leader, lane)
+	})
+	defer limit.Stop()
+	defer context.AfterFunc(current.ctx, func() {
+		time.AfterFunc(abandonGrace, func() { cancel(errors.New("it no longer leads")) })
+	})()
+
+	reply, err := r.network.Call(call, r.target(current.leader), lane, kind, body)
+	switch {
+	case errors.Is(err, peer.ErrNotSent):
+		return nil, errRetry
+	case err != nil:
+		if current.ctx.Err() != nil && lane == peer.Forwarding {
+			r.network.Drop(current.leader, lane) // It may be dead, and needed again.
+		}
+		return nil, errUnknown(fmt.Errorf("the leader's answer did not arrive: %w", err))
+	}
+	return decodeReply(reply)
+}
+
+func errUnknown(cause error) error {
+	return api.ErrOutcomeUnknown.Errorf("%v; the request may still take effect", cause)
+}
+
+func encodeReply(err error, answer ...[]byte) [][]byte {
+	if err == nil {
+		return append([][]byte{{replyDone}}, answer...)
+	}
+	if errors.Is(err, errRetry) {
+		return [][]byte{{replyRetry}}
+	}
+	refusal, ok := errors.AsType[*api.Error](err)
+	if !ok {
+		refusal = api.ErrOutcomeUnknown.Errorf("%v", err)
+	}
+	text, _ := json.Marshal(refusal) // Strings and numbers cannot fail.
+	return [][]byte{{replyRefused}, text}
+}
+
+func decodeReply(reply []byte) ([]byte, error) {
+	if len(reply) > 0 {
+		switch refusal := new(api.Error); {
+		case reply[0] == replyDone:
+			return reply[1:], nil
+		case reply[0] == replyRetry:
+			return nil, errRetry
+		case reply[0] == replyRefused && json.Unmarshal(reply[1:], refusal) == nil:
+			return nil, refusal
+		}
+	}
+	return nil, errMalformedReply
+}
+
+var errMalformedReply = errUnknown(errors.New("the leader's answer is malformed"))

@@ -1,0 +1,165 @@
+package replica
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"sync"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/cluster/peer"
+)
+
+// Sync returns once this node has applied everything that was committed before
+// the call, so that a read after it is linearizable. Its only error is
+// api.ErrUnavailable.
+func (r *Replica) Sync(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*r.cfg.LeaderWait)
+	defer cancel()
+	index, err := r.syncRounds.join(ctx)
+	if err == nil {
+		if err = r.WaitApplied(ctx, index); err != nil && r.ctx.Err() == nil {
+			return api.ErrUnavailable.Errorf("node %s has applied entry %d of %d (%v); try again, or ask another node",
+				r.self().Name, r.applier.position().Index, index, err)
+		}
+	}
+	return err
+}
+
+// rounds shares the work of finding a read index. A caller only ever joins a
+// round that has not begun.
+type rounds struct {
+	r   *Replica
+	run func() (index uint64, err error)
+
+	mu      sync.Mutex
+	next    *round
+	running bool
+}
+
+type round struct {
+	done  chan struct{} // Closed once the rest is set.
+	index uint64
+	err   error
+}
+
+func (s *rounds) join(ctx context.Context) (uint64, error) {
+	s.mu.Lock()
+	if s.next == nil {
+		s.next = &round{done: make(chan struct{})}
+	}
+	mine := s.next
+	if !s.running {
+		s.running = s.r.spawn(s.work)
+	}
+	s.mu.Unlock()
+	select {
+	case <-mine.done:
+		return mine.index, mine.err
+	case <-s.r.ctx.Done():
+		return 0, s.r.errStopped()
+	case <-ctx.Done():
+		return 0, api.ErrUnavailable.Errorf("node %s could not confirm that it is up to date: %v", s.r.self().Name, ctx.Err())
+	}
+}
+
+func (s *rounds) work() {
+	for {
+		s.mu.Lock()
+		current := s.next
+		s.next, s.running = nil, current != nil
+		s.mu.Unlock()
+		if current == nil {
+			return
+		}
+		current.index, current.err = s.run()
+		close(current.done)
+	}
+}
+
+// fetchReadIndex gets a read index from whichever node leads.
+func (r *Replica) fetchReadIndex() (index uint64, err error) {
+	ctx, cancel := context.WithTimeout(r.ctx, 2*r.cfg.LeaderWait)
+	defer cancel()
+	err = r.viaLeader(ctx, func(current *reign) (err error) {
+		if current.leader == r.id {
+			index, err = r.leaderRounds.join(ctx)
+			return err
+		}
+		reply, err := r.callLeader(ctx, current, peer.Control, peer.KindReadIndex, nil)
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			r.network.Drop(current.leader, peer.Control) // Only the way there may be broken.
+		}
+		if err != nil || len(reply) != 8 {
+			return errRetry // Reading twice does no harm.
+		}
+		index = binary.BigEndian.Uint64(reply)
+		return nil
+	})
+	return index, err
+}
+
+// confirmReadIndex returns an index that covers everything committed before the
+// call, and that the state machine will see. Its only error is errRetry.
+//
+// Once the leader has applied an entry of its own term, its commit index is such
+// an index, unless another node has been elected. That takes a majority in a
+// higher term. So it is enough that a majority of voters, each asked after the
+// call began, is not in one. Raft's VerifyLeader falls short of this: it counts
+// replies to older requests, and nodes without a vote.
+func (r *Replica) confirmReadIndex() (uint64, error) {
+	current := r.reign.Load()
+	term := r.raft.CurrentTerm()
+	if current.leader != r.id || r.reign.Load() != current {
+		return 0, errRetry
+	}
+	ctx, cancel := context.WithTimeout(current.ctx, r.cfg.LeaderWait)
+	defer cancel()
+	if r.applier.position().Term != term {
+		// The entry with which Raft opens a term never reaches the state machine.
+		// Committing one that does is a confirmation in itself.
+		_, index, err := r.submit(ctx, nil, false)
+		if err != nil {
+			return 0, errRetry
+		}
+		return index, nil
+	}
+	index := r.raft.CommitIndex()
+	if !r.confirmTerm(ctx, term) || r.raft.CurrentTerm() != term {
+		return 0, errRetry
+	}
+	return index, nil
+}
+
+// confirmTerm reports whether a majority of voters says that it is not past term.
+func (r *Replica) confirmTerm(ctx context.Context, term uint64) bool {
+	voters := votersOf(r.members())
+	answers := make(chan error, len(voters))
+	for _, m := range voters {
+		if m.ID == r.id {
+			answers <- nil
+			continue
+		}
+		asked := r.spawn(func() {
+			theirs, err := r.transport.AskTerm(ctx, m.target())
+			if err == nil && theirs > term {
+				err = errors.New("it is in a later term")
+			}
+			answers <- err
+		})
+		if !asked {
+			return false
+		}
+	}
+	agreed := 0
+	for range voters {
+		if <-answers == nil {
+			if agreed++; agreed >= majority(len(voters)) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func majority(voters int) int { return voters/2 + 1 }

@@ -1,0 +1,349 @@
+package replica
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/cluster/peer"
+	"github.com/logd/logd/internal/cluster/transport"
+	"github.com/logd/logd/internal/store"
+)
+
+// Replica is one node's part in a cluster. It is safe for concurrent use.
+type Replica struct {
+	cfg Config
+	id  string
+	run string // New at each start.
+
+	storage   *storage
+	applier   applier
+	network   *peer.Network
+	transport *transport.Transport
+	raft      *raft.Raft
+
+	reign        atomic.Pointer[reign]
+	queue        queue
+	syncRounds   rounds
+	leaderRounds rounds
+	snapshots    snapshots
+	membership   membership
+	copies       copies
+	disk         disk
+	answer       atomic.Pointer[func(context.Context, []byte) ([]byte, error)]
+
+	// ctx ends when the node stops, with the reason as its cause.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	// halted is closed once Raft and every goroutine have ended after that.
+	halted chan struct{}
+	close  func() error
+
+	spawnMu sync.Mutex // Orders wg.Go before the end of ctx.
+	wg      sync.WaitGroup
+}
+
+var errClosed = errors.New("the node was closed")
+
+// Open starts a node. If it is its cluster's only voter, it leads and has
+// applied its whole log when Open returns. ctx bounds only that wait.
+func Open(ctx context.Context, cfg Config, machine Machine) (*Replica, error) {
+	r := &Replica{cfg: cfg, run: rand.Text(), halted: make(chan struct{})}
+	r.ctx, r.cancel = context.WithCancelCause(context.Background())
+	r.close = sync.OnceValue(r.shutDown)
+	r.applier.machine = machine
+	r.queue.wake = make(chan struct{}, 1)
+	r.membership.changing = make(chan struct{}, 1)
+	r.syncRounds = rounds{r: r, run: r.fetchReadIndex}
+	r.leaderRounds = rounds{r: r, run: r.confirmReadIndex}
+	r.beginReign("")
+
+	if err := r.start(); err != nil {
+		r.cancel(errClosed)
+		if r.transport != nil {
+			r.transport.Stop()
+		}
+		if r.cfg.PeerListener != nil {
+			_ = r.cfg.PeerListener.Close()
+		}
+		if r.storage != nil {
+			r.applier.unload()
+			_ = r.storage.close()
+		}
+		return nil, err
+	}
+	if err := r.leadAlone(ctx); err != nil || r.Err() != nil {
+		return nil, errors.Join(cmp.Or(r.Err(), err), r.Close())
+	}
+	r.spawn(r.tendMembership)
+	r.spawn(r.tendPurges)
+	r.spawn(r.tendCopies)
+	r.spawn(r.catchUpCopy)
+	return r, nil
+}
+
+func (r *Replica) start() (err error) {
+	if err := r.cfg.complete(); err != nil {
+		return err
+	}
+	if r.storage, err = lockStorage(r.cfg, r.stop); err != nil {
+		return err
+	}
+	r.cfg.fitDisk(r.diskSize())
+	r.storage.storeOptions.KeepFreeBytes = max(r.cfg.ReserveBytes/3, 0)
+	if err := r.cfg.listen(); err != nil {
+		return err
+	}
+	if r.storage.identity().Node == "" {
+		if err := r.storage.create(r.cfg.Name, r.cfg.Now()); err != nil {
+			return err
+		}
+	}
+	db, err := r.storage.open()
+	if err != nil {
+		return err
+	}
+	if err := r.applier.load(db); err != nil {
+		return err
+	}
+	if err := r.storage.update(func(id *identity) { id.Name = cmp.Or(r.cfg.Name, id.Name) }); err != nil {
+		return err
+	}
+	if err := r.storage.noticeCopy(); err != nil {
+		return err
+	}
+	r.copies.note(r.storage.logs.State().Held)
+	r.id = r.storage.identity().Node
+	r.checkDisk()
+
+	r.network, err = peer.New(peer.Config{
+		Listener: r.cfg.PeerListener, TLS: r.cfg.PeerTLS, Logger: r.cfg.Logger,
+		Self: r.self, Adopt: r.adopt, Handle: r.handle,
+		Listed: func(id string) string { return r.target(id).Address },
+		Disowned: func(err error) {
+			r.stop(fmt.Errorf("%w. Never start a copy of a data directory: empty %s, and give this node a name of its own", err, r.storage.path))
+		},
+		HandleStream: func(ctx context.Context, s *peer.Stream) { r.transport.HandleStream(ctx, s) },
+	})
+	if err != nil {
+		return err
+	}
+	r.transport = transport.New(r.id, r.network, transportNode{r})
+	if err := r.startRaft(); err != nil {
+		return err
+	}
+	r.network.Serve()
+	r.spawn(r.pack)
+	r.spawn(r.watch)
+	r.spawn(r.tendLog)
+	go r.halt()
+	return nil
+}
+
+func (r *Replica) startRaft() (err error) {
+	config := raft.DefaultConfig()
+	config.LocalID = raft.ServerID(r.id)
+	config.HeartbeatTimeout = r.cfg.ElectionTimeout
+	config.ElectionTimeout = r.cfg.ElectionTimeout
+	config.LeaderLeaseTimeout = r.cfg.ElectionTimeout
+	config.CommitTimeout = idleAppendInterval
+	config.MaxAppendEntries = transport.MaxAppendEntries
+	config.BatchApplyCh = true
+	config.ShutdownOnRemove = false
+	config.NoLegacyTelemetry = true
+	// The store is the snapshot, and tendLog goes by bytes where Raft would count.
+	config.NoSnapshotRestoreOnStart = true
+	config.SnapshotInterval = 50 * 365 * 24 * time.Hour
+	config.TrailingLogs = math.MaxUint64
+	// Raft reports every lost heartbeat as an error.
+	config.Logger = hclog.NewNullLogger()
+	if r.cfg.Logger.Enabled(r.ctx, slog.LevelDebug) {
+		config.Logger = hclog.New(&hclog.LoggerOptions{Name: "raft", Output: debugWriter{r.cfg.Logger}, DisableTime: true})
+	}
+
+	started := make(chan struct{})
+	go func() { // The log store ends the goroutine on which it fails.
+		defer close(started)
+		r.raft, err = raft.NewRaft(config, raftFSM{r}, sendingLog{r.storage.logs, r.transport}, r.storage.logs, snapshotStore{r}, r.transport)
+	}()
+	if <-started; r.raft == nil {
+		return cmp.Or(err, r.Err())
+	}
+	// A filter sees every change, where a channel would drop some or block Raft.
+	r.raft.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
+		if change, ok := o.Data.(raft.LeaderObservation); ok {
+			r.beginReign(string(change.LeaderID))
+		}
+		return false
+	}))
+	return nil
+}
+
+type debugWriter struct{ logger *slog.Logger }
+
+func (w debugWriter) Write(line []byte) (int, error) {
+	w.logger.Debug(strings.TrimSpace(string(line)))
+	return len(line), nil
+}
+
+// leadAlone founds a cluster if the node has neither one nor any sign of peers, and
+// takes office at once if nobody else can.
+func (r *Replica) leadAlone(ctx context.Context) error {
+	if len(r.members()) == 0 && r.cfg.PeerListener == nil {
+		if r.cfg.PeerTLS != nil {
+			return fmt.Errorf("%s is empty, and this node has a certificate for peers but no peer address; "+
+				"give it its address and its peers, or take the certificate away to run it alone", r.storage.path)
+		}
+		// A node that has begun to join another cluster does not.
+		alone := configurationOf(r.self())
+		if cluster := r.self().Cluster; cluster == "" || cluster == clusterID(alone) {
+			if err := r.found(ctx, alone); err != nil {
+				return err
+			}
+		}
+	}
+	members := r.members()
+	if r.cfg.PeerListener == nil && len(members) != 1 {
+		return fmt.Errorf("%s belongs to cluster %s, which has other nodes; give this one its peer address, "+
+			"or run `logd cluster recover` if they are gone for good", r.storage.path, r.self().Cluster)
+	}
+	if !r.soleVoter(members) {
+		return nil
+	}
+	if err := r.transport.Campaign(ctx); err != nil {
+		return err
+	}
+	for { // Replay takes as long as it takes.
+		err := r.Sync(ctx)
+		if err == nil || ctx.Err() != nil || r.ctx.Err() != nil {
+			return err
+		}
+		if r.disk.low.Load() && !r.Leading() {
+			return fmt.Errorf("the disk of %s is too full to write the Raft log; free some space on it, and start again", r.storage.path)
+		}
+	}
+}
+
+// spawn runs f on a goroutine that halt waits for, unless the node has stopped.
+func (r *Replica) spawn(f func()) bool {
+	r.spawnMu.Lock()
+	defer r.spawnMu.Unlock()
+	if r.ctx.Err() != nil {
+		return false
+	}
+	r.wg.Go(f)
+	return true
+}
+
+// every calls f at each interval, until the node stops.
+func (r *Replica) every(interval time.Duration, f func()) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for r.ctx.Err() == nil {
+		f()
+		select {
+		case <-ticker.C:
+		case <-r.ctx.Done():
+		}
+	}
+}
+
+// stop latches the reason for which the node stops. It does not block.
+func (r *Replica) stop(reason error) {
+	r.spawnMu.Lock()
+	first := r.ctx.Err() == nil
+	r.cancel(reason)
+	r.spawnMu.Unlock()
+	if first && !errors.Is(reason, errClosed) {
+		r.cfg.Logger.Error("this node has stopped", "error", reason)
+	}
+}
+
+// halt takes a stopped node out of its cluster. Connections go first: Raft's
+// shutdown waits for calls, and a stuck Raft would go on sending heartbeats.
+func (r *Replica) halt() {
+	defer close(r.halted)
+	<-r.ctx.Done()
+	r.network.Close()
+	r.transport.Stop()
+	r.storage.logs.Stop()
+	_ = r.raft.Shutdown().Error()
+	r.network.Wait()
+	r.wg.Wait()
+}
+
+// Done is closed when the node stops, by a failure or by Close.
+func (r *Replica) Done() <-chan struct{} { return r.ctx.Done() }
+
+// Err returns the failure that stopped the node, or nil.
+func (r *Replica) Err() error {
+	if err := context.Cause(r.ctx); !errors.Is(err, errClosed) {
+		return err
+	}
+	return nil
+}
+
+func (r *Replica) errStopped() error {
+	return api.ErrUnavailable.Errorf("node %s has stopped: %v", r.self().Name, context.Cause(r.ctx))
+}
+
+// Close hands leadership over if it can, stops the node and flushes its store.
+// If something is stuck it returns an error, and the directory stays locked
+// until that ends.
+func (r *Replica) Close() error { return r.close() }
+
+func (r *Replica) shutDown() error {
+	if r.Leading() {
+		r.queue.pause() // For good: Raft never answers what is in flight when it stops.
+		if err := r.handOver(r.ctx, nil); err != nil {
+			r.cfg.Logger.Debug("stopping without a successor", "error", err)
+		}
+	}
+	r.stop(errClosed)
+	closed := make(chan error, 1)
+	go func() {
+		<-r.halted
+		if r.Err() == nil {
+			ctx, cancel := context.WithTimeout(context.Background(), closeTimeout/2)
+			defer cancel()
+			if err := r.applier.withStore(func(db *store.DB) error { return db.Persist(ctx) }); err != nil {
+				r.cfg.Logger.Warn("stopping without a flush; the next start replays the Raft log instead", "error", err)
+			}
+		}
+		r.applier.unload()
+		closed <- r.storage.close()
+	}()
+	select {
+	case err := <-closed:
+		return err
+	case <-time.After(closeTimeout):
+		return fmt.Errorf("the node in %s did not stop within %v; its disk may be stuck", r.storage.path, closeTimeout)
+	}
+}
+
+// await waits for one of Raft's futures. Some are never answered once Raft
+// stops, and their goroutine is then lost.
+func (r *Replica) await(ctx context.Context, start func() raft.Future) error {
+	done := make(chan error, 1)
+	go func() { done <- start().Error() }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-r.ctx.Done():
+		return raft.ErrRaftShutdown
+	}
+}

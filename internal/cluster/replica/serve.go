@@ -1,0 +1,121 @@
+package replica
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/logd/logd/internal/cluster/peer"
+	"github.com/logd/logd/internal/cluster/transport"
+)
+
+func (r *Replica) self() peer.Identity {
+	id := r.storage.identity()
+	return peer.Identity{
+		Cluster: id.Cluster, ID: id.Node, Name: id.Name, Address: r.cfg.PeerAdvertise, Run: r.run,
+		Format: format, Features: r.cfg.Features,
+	}
+}
+
+// handle answers another node's call. None is passed on to a third.
+func (r *Replica) handle(ctx context.Context, call peer.Request) ([][]byte, error) {
+	switch {
+	case call.Kind == peer.KindStatus:
+		text, err := json.Marshal(r.ownStatus())
+		return [][]byte{text}, err
+	case call.Kind == peer.KindJoin:
+		return encodeReply(r.admit(ctx, call.From, call.Body)), nil
+	case !call.Member:
+		return nil, errors.New("only members may ask that")
+	}
+	switch call.Kind {
+	case peer.KindPropose:
+		result, index, err := r.submit(ctx, call.Body, true)
+		r.transport.Awaits(call.From.ID, index)
+		return encodeReply(err, binary.BigEndian.AppendUint64(nil, index), result), nil
+	case peer.KindReadIndex:
+		index, err := r.leaderRounds.join(ctx)
+		r.transport.Awaits(call.From.ID, index)
+		return encodeReply(err, binary.BigEndian.AppendUint64(nil, index)), nil
+	case peer.KindChange:
+		var c change
+		if err := json.Unmarshal(call.Body, &c); err != nil {
+			return nil, err
+		}
+		return encodeReply(r.makeChange(ctx, c)), nil
+	case peer.KindAsk:
+		answer, err := r.answerQuestion(ctx, call.Body)
+		return [][]byte{answer}, err
+	}
+	return r.transport.Handle(ctx, call)
+}
+
+// transportNode is the Replica as its transport sees it.
+type transportNode struct{ *Replica }
+
+// Term goes by the log store, which saves a term before Raft acts on it, and
+// which exists before Raft's goroutines start.
+func (n transportNode) Term() uint64 { return n.storage.logs.State().Term }
+
+func (n transportNode) Leads(term uint64, id string) bool {
+	if !n.Leading() || n.Term() != term {
+		return false
+	}
+	_, ok := findMember(n.members(), byID(id))
+	return ok
+}
+
+func (n transportNode) Address(listed raft.ServerAddress) string {
+	_, address := splitAddress(listed)
+	return address
+}
+
+func (n transportNode) Report(request bool) transport.Report {
+	report := transport.Report{Clock: n.cfg.Now().UnixMilli(), Applied: n.applier.position().Index}
+	if request {
+		report.LowDisk, _ = n.LowDisk()
+	} else if n.disk.low.Load() {
+		report.LowDisk = n.self().Name
+	}
+	return report
+}
+
+func (n transportNode) Heard(term uint64, report transport.Report) error {
+	// In this order, since an install saves its marker before it clears the log,
+	// and a later leader's term is saved before its entries replace any.
+	_, last := n.storage.logs.Bounds()
+	state := n.storage.logs.State()
+	if term < state.Term {
+		return nil
+	}
+	if report.Acknowledged > max(last, state.Snapshot.Index) {
+		return n.stopAsOlderCopy(report.Acknowledged)
+	}
+	n.disk.lowElsewhere.Store(&report.LowDisk)
+	return nil
+}
+
+func (n transportNode) SomeVoter() string {
+	m, _ := findMember(n.members(), func(m Member) bool { return m.Voter })
+	return m.ID
+}
+
+func (n transportNode) SnapshotIndex() uint64 { return n.storage.logs.State().Snapshot.Index }
+
+// AwaitRoom bounds the memory of a follower that is catching up: Raft queues up
+// to 128 batches for the state machine, whatever their size.
+func (n transportNode) AwaitRoom(ctx context.Context) error {
+	for {
+		applied := n.applier.position().Index
+		queued := n.storage.logs.BytesAfter(applied) - n.storage.logs.BytesAfter(n.raft.AppliedIndex())
+		if queued < maxUnappliedBytes {
+			return nil
+		}
+		if err := n.WaitApplied(ctx, applied+1); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,217 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/logd/logd/internal/cluster/logstore"
+	"github.com/logd/logd/internal/cluster/snapshot"
+	"github.com/logd/logd/internal/store"
+)
+
+// snapshots is the state of this node's snapshots, in both directions.
+type snapshots struct {
+	// mu keeps taking a snapshot apart from installing one. Raft would let them
+	// overlap, and the older one finish last.
+	mu sync.Mutex
+	// lastCheckpoint numbers checkpoint directories.
+	lastCheckpoint atomic.Uint64
+	// sending has a *uint64 key for each snapshot on its way to a follower: an
+	// index no later than its own.
+	sending sync.Map
+
+	// receiving is held through a whole transfer, and guards lastStore.
+	receiving sync.Mutex
+	lastStore uint64
+	// staged is a received store that Restore may take.
+	staged atomic.Pointer[stagedStore]
+	// received and expected are the progress of the transfer, or zero.
+	received, expected atomic.Int64
+}
+
+// tendLog keeps the Raft log bounded.
+func (r *Replica) tendLog() {
+	r.every(watchInterval, func() {
+		r.keepReserve()
+		r.snapshots.mu.Lock()
+		defer r.snapshots.mu.Unlock()
+		logs := r.storage.logs
+		marked := logs.State().Snapshot.Index
+		unmarked := logs.BytesAfter(marked) - logs.BytesAfter(r.applier.position().Index)
+		if unmarked >= r.cfg.SnapshotBytes {
+			if err := r.takeSnapshot(); err != nil {
+				r.cfg.Logger.Debug("no snapshot was taken", "error", err)
+			}
+		}
+		r.compactLog()
+	})
+}
+
+// takeSnapshot needs snapshots.mu.
+func (r *Replica) takeSnapshot() error {
+	return r.await(r.ctx, func() raft.Future { return r.raft.Snapshot() })
+}
+
+// compactLog deletes the entries that the snapshot covers and no follower needs.
+func (r *Replica) compactLog() {
+	logs := r.storage.logs
+	first, _ := logs.Bounds()
+	marked := logs.State().Snapshot.Index
+	keep := min(logs.Tail(r.cfg.TrailingBytes), marked)
+	if r.Leading() && !r.disk.low.Load() {
+		// A follower goes on from the snapshot that it is receiving. Without the
+		// entries after it, it would need one snapshot after another.
+		needed := keep
+		for index := range r.snapshots.sending.Range {
+			needed = min(needed, *index.(*uint64))
+		}
+		for _, m := range r.members() {
+			if p := r.transport.Progress(m.ID); p.Match >= first && time.Since(p.Replied) < contactTimeout {
+				needed = min(needed, p.Match)
+			}
+		}
+		keep = min(keep, max(needed, logs.Tail(r.cfg.MaxLogBytes)))
+	}
+	// Each deletion costs two syncs, so small ones wait.
+	if keep > first && (keep == marked || logs.BytesAfter(first-1)-logs.BytesAfter(keep-1) >= r.cfg.TrailingBytes/4) {
+		_ = logs.Compact(keep) // It reports its own failures.
+	}
+}
+
+// Snapshot does nothing: the work is in Persist, off the apply goroutine.
+func (f raftFSM) Snapshot() (raft.FSMSnapshot, error) { return flush(f), f.ctx.Err() }
+
+type flush struct{ *Replica }
+
+// Persist makes the store durable, and only then marks it so.
+func (f flush) Persist(sink raft.SnapshotSink) error {
+	marker := sink.(markerSink).marker
+	if err := f.applier.withStore(func(db *store.DB) error { return db.Persist(f.ctx) }); err != nil {
+		return err
+	}
+	f.cfg.OnStep("snapshot-flushed")
+	err := f.storage.logs.Update(func(state *logstore.State) {
+		if marker.Store = state.Snapshot.Store; marker.Index > state.Snapshot.Index {
+			state.Snapshot = marker
+		}
+	})
+	f.cfg.OnStep("snapshot-marked")
+	return err
+}
+
+func (flush) Release() {}
+
+// snapshotStore is the Replica as Raft's store of snapshots. It stores none:
+// Persist and Restore save a marker, and Open copies the live store.
+type snapshotStore struct{ *Replica }
+
+const (
+	markerID = "marker"
+	stagedID = "staged"
+)
+
+type markerSink struct{ marker logstore.Marker }
+
+func (markerSink) Write(p []byte) (int, error) { return len(p), nil }
+func (markerSink) Close() error                { return nil }
+func (markerSink) Cancel() error               { return nil }
+
+// ID is used only by an install, to open what it has just created.
+func (markerSink) ID() string { return stagedID }
+
+func (snapshotStore) Create(_ raft.SnapshotVersion, index, term uint64, members raft.Configuration, membersIndex uint64, _ raft.Transport) (raft.SnapshotSink, error) {
+	return markerSink{logstore.Marker{
+		Index: index, Term: term, Configuration: raft.EncodeConfiguration(members), ConfigurationIndex: membersIndex,
+	}}, nil
+}
+
+func (s snapshotStore) List() ([]*raft.SnapshotMeta, error) {
+	marker := s.storage.logs.State().Snapshot
+	if marker.Index == 0 {
+		return nil, nil
+	}
+	return []*raft.SnapshotMeta{metaOf(marker)}, nil
+}
+
+// Open is called for a follower only when that is answering, so each gets a
+// checkpoint of its own, as new as can be.
+func (s snapshotStore) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	if id == stagedID {
+		staged := s.snapshots.staged.Load()
+		if staged == nil {
+			return nil, nil, errors.New("no snapshot was received")
+		}
+		return metaOf(staged.marker), io.NopCloser(nil), nil
+	}
+	from := new(s.applier.position().Index)
+	s.snapshots.sending.Store(from, nil)
+	sent := func() { s.snapshots.sending.Delete(from) }
+	c, err := s.checkpoint(s.ctx, false)
+	if err != nil {
+		if sent(); s.ctx.Err() == nil {
+			s.cfg.Logger.Warn("could not prepare a snapshot for a follower", "error", err)
+			select { // Raft would try again with the next write.
+			case <-time.After(time.Second):
+			case <-s.ctx.Done():
+			}
+		}
+		return nil, nil, err
+	}
+	meta := metaOf(installedMarker(c.Applied, 0))
+	meta.Size = c.Size()
+	return meta, outgoing{c, sent}, nil
+}
+
+// outgoing is a checkpoint in the form that Raft hands to the transport.
+type outgoing struct {
+	*snapshot.Checkpoint
+	sent func()
+}
+
+func (o outgoing) Close() error {
+	o.sent()
+	return o.Checkpoint.Close()
+}
+
+func (outgoing) Read([]byte) (int, error) {
+	return 0, fmt.Errorf("read a checkpoint in place of copying it: %w", errors.ErrUnsupported)
+}
+
+func (r *Replica) checkpoint(ctx context.Context, forBackup bool) (c *snapshot.Checkpoint, err error) {
+	err = r.applier.withStore(func(db *store.DB) error {
+		take := snapshot.Take
+		if forBackup {
+			purged, err := r.purgeForBackup(ctx, db)
+			if err != nil {
+				return fmt.Errorf("take deleted data out of the store first: %w", err)
+			}
+			if purged {
+				take = snapshot.TakePurged
+			}
+		}
+		c, err = take(ctx, db, r.storage.checkpointPath(r.snapshots.lastCheckpoint.Add(1)), r.storage.storeOptions)
+		return err
+	})
+	return c, err
+}
+
+func metaOf(marker logstore.Marker) *raft.SnapshotMeta {
+	return &raft.SnapshotMeta{
+		Version: raft.SnapshotVersionMax, ID: markerID, Index: marker.Index, Term: marker.Term,
+		Configuration: raft.DecodeConfiguration(marker.Configuration), ConfigurationIndex: marker.ConfigurationIndex,
+	}
+}
+
+func installedMarker(applied store.Applied, storeNumber uint64) logstore.Marker {
+	return logstore.Marker{
+		Store: storeNumber, Index: applied.Index, Term: applied.Term,
+		Configuration: applied.Configuration, ConfigurationIndex: applied.ConfigurationIndex, Installed: true,
+	}
+}

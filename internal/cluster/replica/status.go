@@ -1,0 +1,131 @@
+package replica
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/logd/logd/internal/cluster/peer"
+	"github.com/logd/logd/internal/cluster/transport"
+)
+
+// Status is a node's view of its cluster.
+type Status struct {
+	// ClusterID is empty until the node founds or joins a cluster.
+	ClusterID string
+	Name, ID  string
+	// Leader is a member's name, or empty.
+	Leader string
+	// Problem says why the node has no leader, and what to do about it.
+	Problem string
+	Figures
+	// Members are sorted by name.
+	Members []MemberStatus
+}
+
+// Figures are what a node reports about itself.
+type Figures struct {
+	Term, CommitIndex, AppliedIndex, SnapshotIndex uint64
+	// LogBytes is the size of its Raft log.
+	LogBytes int64
+	// DiskFreeBytes and DiskTotalBytes are zero where they are unknown.
+	DiskFreeBytes, DiskTotalBytes int64
+	LowDisk                       bool
+	// SnapshotReceivedBytes of SnapshotTotalBytes have arrived, while it catches
+	// up by snapshot.
+	SnapshotReceivedBytes, SnapshotTotalBytes int64
+	// Format and Features are the versions that its binary supports.
+	Format, Features int
+}
+
+// MemberStatus is a member and, if it is reachable, its own figures.
+type MemberStatus struct {
+	Member
+	Reachable bool
+	// Error says why it is not reachable.
+	Error string
+	Figures
+	// Lag is how many entries it has applied fewer than the member that is furthest.
+	Lag uint64
+}
+
+// nodeStatus is the answer to peer.KindStatus.
+type nodeStatus struct {
+	Figures
+	// LeaderAddress is the peer address of the node's leader, or empty.
+	LeaderAddress string
+	// Log is its term and its last entry. Older versions leave it out.
+	Log *transport.Ballot
+}
+
+func (r *Replica) ownStatus() nodeStatus {
+	logs := r.storage.logs
+	applied := r.applier.position().Index
+	s := nodeStatus{Figures: Figures{
+		Term: r.raft.CurrentTerm(), CommitIndex: max(r.raft.CommitIndex(), applied), AppliedIndex: applied,
+		SnapshotIndex: logs.State().Snapshot.Index, LogBytes: logs.BytesAfter(0),
+		DiskFreeBytes: r.disk.free.Load(), DiskTotalBytes: r.disk.total.Load(), LowDisk: r.disk.low.Load(),
+		SnapshotReceivedBytes: r.snapshots.received.Load(), SnapshotTotalBytes: r.snapshots.expected.Load(),
+		Format: format, Features: r.cfg.Features,
+	}}
+	if index, term := r.lastEntry(); index == 0 || term != 0 {
+		s.Log = &transport.Ballot{Term: s.Term, LastLogIndex: index, LastLogTerm: term}
+	}
+	if leader := r.reign.Load().leader; leader == r.id {
+		s.LeaderAddress = r.cfg.PeerAdvertise
+	} else if who, ok := r.network.Known(leader); ok {
+		s.LeaderAddress = who.Address
+	}
+	return s
+}
+
+// Status asks every member for its figures, and waits up to a second for them.
+// It needs no quorum.
+func (r *Replica) Status(ctx context.Context) Status {
+	ctx, cancel := context.WithTimeout(ctx, visitTimeout)
+	defer cancel()
+	self := r.self()
+	s := Status{ClusterID: self.Cluster, Name: self.Name, ID: self.ID, Figures: r.ownStatus().Figures}
+	leader := r.reign.Load().leader
+	furthest := uint64(0)
+	for _, a := range r.callAll(ctx, peer.Control, peer.KindStatus, nil) {
+		m := MemberStatus{Member: a.Member}
+		if a.Err == nil {
+			a.Err = json.Unmarshal(a.Body, &m.Figures)
+		}
+		if m.Reachable = a.Err == nil; !m.Reachable {
+			m.Error = a.Err.Error()
+		}
+		if m.ID == leader {
+			s.Leader = m.Name
+		}
+		furthest = max(furthest, m.AppliedIndex)
+		s.Members = append(s.Members, m)
+	}
+	for i := range s.Members {
+		if m := &s.Members[i]; m.Reachable {
+			m.Lag = furthest - m.AppliedIndex
+		}
+	}
+	if r.ctx.Err() != nil {
+		s.Leader, s.Problem = "", "this node has stopped: "+context.Cause(r.ctx).Error()
+	} else if leader == "" {
+		s.Problem = "this node " + r.whyNoLeader()
+	}
+	return s
+}
+
+// Features returns the highest feature version that every member supports, or
+// false if some member has not connected since this node started.
+func (r *Replica) Features() (version int, known bool) {
+	version = r.cfg.Features
+	for _, m := range r.members() {
+		if m.ID != r.id {
+			who, ok := r.network.Known(m.ID)
+			if !ok {
+				return 0, false
+			}
+			version = min(version, who.Features)
+		}
+	}
+	return version, true
+}

@@ -1,0 +1,157 @@
+package httpwire
+
+import (
+	"fmt"
+	"math"
+	"net/url"
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/logd/logd/internal/jsonform"
+	"github.com/logd/logd/internal/protocol/wire"
+)
+
+// decodeQuery goes through the parameters in order, so that the first fault is
+// the one reported. Unlike [url.ParseQuery] it takes a semicolon as text.
+func decodeQuery(query string, v reflect.Value, fields fieldList) *jsonform.Error {
+	seen := make([]bool, len(fields))
+	for pair := range strings.SplitSeq(query, "&") {
+		if pair == "" {
+			continue
+		}
+		rawName, rawText, assigned := strings.Cut(pair, "=")
+		name, err1 := url.QueryUnescape(rawName)
+		text, err2 := url.QueryUnescape(rawText)
+		if err1 != nil || err2 != nil {
+			return jsonform.Errorf("%.80q holds a malformed escape; write a percent sign as %%25", pair).In(rawName)
+		}
+		i := fields.find(name)
+		if i < 0 {
+			return jsonform.Unknown("parameter", fields.names()).In(name)
+		}
+		fv := v.FieldByIndex(fields[i].index)
+		if isSwitch := !assigned && fv.Kind() == reflect.Bool; text == "" && !isSwitch && !isContinuation(name) {
+			return errEmpty().In(name)
+		}
+		if err := setParameter(&fields[i], fv, text, seen[i]); err != nil {
+			return err.In(name)
+		}
+		seen[i] = true
+	}
+	return nil
+}
+
+// isContinuation is true of the parameters that a loop over pages has empty in its first turn.
+func isContinuation(name string) bool { return name == "cursor" || name == "after_key" }
+
+func setParameter(f *field, v reflect.Value, text string, seen bool) *jsonform.Error {
+	if v.Kind() == reflect.Slice {
+		v.Grow(1)
+		v.SetLen(v.Len() + 1)
+		return parseScalar(v.Index(v.Len()-1), text)
+	}
+	if seen {
+		return jsonform.Repeated()
+	}
+	if err := parseScalar(v, text); err != nil {
+		return err
+	}
+	return f.checkGiven(v)
+}
+
+// parseScalar sets v from its spelling in a URL.
+func parseScalar(v reflect.Value, text string) *jsonform.Error {
+	switch {
+	case v.Kind() == reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		return parseScalar(v.Elem(), text)
+	case v.Type() == timeType:
+		t, err := jsonform.ParseTime(text)
+		if err == nil && t.IsZero() { // It would pass for "not given".
+			return jsonform.Errorf("%s is negative; times count from 1970", text)
+		}
+		v.Set(reflect.ValueOf(t))
+		return err
+	case v.Type() == durationType:
+		d, err := jsonform.ParseDuration(text)
+		v.SetInt(int64(d))
+		return err
+	case v.Kind() == reflect.String:
+		v.SetString(text)
+	case v.Kind() == reflect.Bool:
+		b, err := strconv.ParseBool(text)
+		if err != nil && text != "" {
+			return jsonform.Errorf("%.40q is neither true nor false", text)
+		}
+		v.SetBool(b || text == "")
+	case v.CanInt():
+		n, err := jsonform.ParseUint(text, math.MaxInt64>>(64-v.Type().Bits()))
+		v.SetInt(int64(n))
+		return err
+	case v.CanUint():
+		n, err := jsonform.ParseUint(text, math.MaxUint64>>(64-v.Type().Bits()))
+		v.SetUint(n)
+		return err
+	case v.CanFloat():
+		x, err := strconv.ParseFloat(text, 64)
+		if err != nil {
+			return jsonform.Errorf("%.40q is not a number", text)
+		}
+		v.SetFloat(x)
+	default:
+		panic(fmt.Sprintf("%s has no text form", v.Type()))
+	}
+	return nil
+}
+
+func formatScalar(v reflect.Value) string {
+	switch x := reflect.Indirect(v).Interface().(type) {
+	case time.Time:
+		return x.UTC().Format(time.RFC3339Nano)
+	case time.Duration:
+		return jsonform.FormatDuration(x)
+	default:
+		return fmt.Sprint(x)
+	}
+}
+
+func encodeQuery(v reflect.Value, fields fieldList) string {
+	query := url.Values{}
+	for _, f := range fields {
+		switch fv := v.FieldByIndex(f.index); {
+		case fv.Kind() == reflect.Slice:
+			for i := range fv.Len() {
+				query.Add(f.name, formatScalar(fv.Index(i)))
+			}
+		case !isZero(fv):
+			query.Add(f.name, formatScalar(fv))
+		}
+	}
+	return query.Encode()
+}
+
+func encodePath(path string, v reflect.Value, fields fieldList) (string, error) {
+	for _, f := range fields {
+		text := formatScalar(v.FieldByIndex(f.index))
+		if text == "" {
+			return "", wire.CheckName(f.name, text)
+		}
+		path = strings.Replace(path, "{"+f.name+"}", url.PathEscape(text), 1)
+	}
+	return path, nil
+}
+
+func decodePath(vars map[string]string, v reflect.Value, fields fieldList) *jsonform.Error {
+	for _, f := range fields {
+		text, err := url.PathUnescape(vars[f.name])
+		if err != nil {
+			return jsonform.Errorf("%.80q holds a malformed escape", vars[f.name]).In(f.name)
+		}
+		if err := parseScalar(v.FieldByIndex(f.index), text); err != nil {
+			return err.In(f.name)
+		}
+	}
+	return nil
+}

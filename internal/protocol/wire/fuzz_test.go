@@ -1,0 +1,115 @@
+package wire_test
+
+import (
+	"bytes"
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/wire"
+)
+
+// hugeLength is 2^40 as a varint.
+const hugeLength = "\x80\x80\x80\x80\x80\x20"
+
+func seedBatch() wire.Batch {
+	var b wire.Batch
+	b.Add(&api.Commit{
+		IdempotencyKey: "key",
+		Records: []api.Draft{
+			{Topic: "a", Key: "k", Type: "t", Tags: []string{"x"}, Headers: map[string]string{"h": "v"}, EventTime: time.Unix(5, 6), Value: []byte(`[1]`), JSON: true},
+			{Topic: "a", Key: "k", Tombstone: true},
+			{Topic: "b", Partition: new(3), Value: []byte{0}},
+		},
+		Conditions:  []api.Condition{{Topic: "a", Tags: []string{"x"}, Types: []string{"t"}, After: 4}},
+		Checkpoints: []api.Lease{{Token: "l", From: 1, To: 2}},
+		Acks:        []string{"r"},
+	})
+	return b
+}
+
+// addDamaged adds data, and data with each of its bytes made a huge length.
+func addDamaged(f *testing.F, data []byte) {
+	f.Add(data)
+	for i := range data {
+		f.Add(data[:i])
+		f.Add(append(append(bytes.Clone(data[:i]), hugeLength...), data[i+1:]...))
+	}
+}
+
+// frugally fails if decode allocates out of all proportion to its input.
+func frugally(t *testing.T, input []byte, decode func()) {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	decode()
+	runtime.ReadMemStats(&after)
+	if used := after.TotalAlloc - before.TotalAlloc; used > 4<<20+200*uint64(len(input)) {
+		t.Fatalf("%d bytes of input took %d", len(input), used)
+	}
+}
+
+// Whatever passes the check is stored, so it must be fit to be read back as JSON.
+func FuzzBatch(f *testing.F) {
+	addDamaged(f, seedBatch().Data)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var err error
+		if frugally(t, data, func() { err = wire.Batch{Data: data}.Check() }); err != nil {
+			if api.CodeOf(err) == "" {
+				t.Fatalf("no code: %v", err)
+			}
+			return
+		}
+		err = wire.Batch{Data: data}.Each(func(c *wire.ParsedCommit) error {
+			for _, d := range c.Records {
+				stored := wire.Record{Position: 1, Topic: d.Topic, Body: d.Body}
+				text, err := stored.Decode().MarshalJSON()
+				if err != nil {
+					return err
+				}
+				if err := new(api.Record).UnmarshalJSON(text); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+	})
+}
+
+func FuzzRecords(f *testing.F) {
+	var seed wire.Records
+	_ = seedBatch().Each(func(c *wire.ParsedCommit) error {
+		for i, d := range c.Records {
+			seed.Append(&wire.Record{Position: api.Position(i + 1), Topic: d.Topic, Time: 7, Body: d.Body})
+		}
+		return nil
+	})
+	addDamaged(f, seed.Bytes())
+	f.Fuzz(func(t *testing.T, data []byte) {
+		frugally(t, data, func() {
+			if list, err := wire.ParseRecords(data); err == nil && len(list.Decode()) != list.Len() {
+				t.Fatalf("decoded %d of %d records", len(list.Decode()), list.Len())
+			}
+		})
+	})
+}
+
+// The payload is sealed here, since a fuzzer would never guess the checksum.
+func FuzzCursor(f *testing.F) {
+	seed := wire.OpenToken(1, wire.Cursor{History: "h", Names: 1, Topics: 2, Position: 3, Began: 4, Reverse: true}.String())
+	addDamaged(f, seed.Rest)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		for _, text := range []string{string(data), wire.SealToken(1, data)} {
+			frugally(t, data, func() {
+				if c, err := wire.ParseCursor(text); err == nil {
+					if again, err := wire.ParseCursor(c.String()); err != nil || again != c {
+						t.Fatalf("%+v came back as %+v, %v", c, again, err)
+					}
+				}
+			})
+		}
+	})
+}

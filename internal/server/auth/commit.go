@@ -1,0 +1,88 @@
+package auth
+
+import (
+	"errors"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/wire"
+)
+
+// standIn takes the place of a forbidden commit in a batch, and is always refused.
+//
+// A client combines the commits of unrelated callers, so one must not fail the
+// rest. Leaving it out would shift them, and a repeat of the request, which gets the
+// first attempt's outcomes, may be judged differently.
+var standIn = api.Commit{Acks: []string{"-"}}
+
+func commit(c *call) error {
+	batch := c.In.(*wire.Batch)
+	count := 0
+	err := batch.Each(func(p *wire.ParsedCommit) error {
+		if count++; count > wire.MaxBatchCommits {
+			return batch.Check()
+		}
+		err := c.mayCommit(p)
+		if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.ErrForbidden {
+			if c.refused == nil {
+				c.refused = map[int]*api.Error{}
+			}
+			c.refused[count-1] = refusal
+			return nil
+		}
+		return err
+	})
+	if err != nil || c.refused == nil {
+		return err
+	}
+	if count == 1 {
+		return c.refused[0]
+	}
+	allowed, i := new(wire.Batch), 0
+	c.In = allowed
+	return batch.Each(func(p *wire.ParsedCommit) error {
+		if c.refused[i] != nil {
+			allowed.Add(&standIn)
+		} else {
+			allowed.AddParsed(p)
+		}
+		i++
+		return nil
+	})
+}
+
+func (c *call) mayCommit(p *wire.ParsedCommit) error {
+	for i, r := range p.Records {
+		if i == 0 || r.Topic != p.Records[i-1].Topic {
+			if err := c.need(wire.RightAppend, r.Topic); err != nil {
+				return err
+			}
+		}
+	}
+	for _, condition := range p.Conditions {
+		if err := c.need(wire.RightRead, condition.Topic); err != nil {
+			return err
+		}
+	}
+	for _, l := range p.Checkpoints {
+		if err := c.byHolder(l.Token); err != nil {
+			return err
+		}
+	}
+	for _, receipt := range p.Acks {
+		if err := c.byHolder(receipt); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// commitOutcomes leaves a success alone: an earlier attempt was allowed.
+func commitOutcomes(c *call, out any) error {
+	outcomes := out.(*wire.Outcomes).Outcomes
+	for i, refusal := range c.refused {
+		if i < len(outcomes) && outcomes[i].Error != nil {
+			outcomes[i].Error = refusal
+		}
+	}
+	return nil
+}

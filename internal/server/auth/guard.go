@@ -1,0 +1,151 @@
+// Package auth checks bearer tokens and their rights, in front of a backend.
+//
+// Put a request's secret into its context with [Guard.Authenticate], and call the
+// guard as the backend. Each row of the table of operations names a right, and the
+// rule for it here finds the topics that the right is needed on. A row without a
+// rule is refused to everyone.
+//
+// A node without root tokens has a guard too. It lets everything pass while the
+// cluster asks for no tokens.
+package auth
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/wire"
+)
+
+// recheckInterval is how long a request that is held open outlives its token. It is
+// given nothing in that time.
+const recheckInterval = 500 * time.Millisecond
+
+// State is one node's own copy of the cluster's state. Each look-up gives nil for
+// what it does not find.
+type State interface {
+	// Sync brings the copy up to date, which needs a quorum.
+	Sync(context.Context) error
+	// Stale reports whether that was too long ago to go by the copy's tokens.
+	Stale() bool
+	// Passed reports whether a time has come.
+	Passed(time.Time) bool
+	AsksForTokens() (bool, error)
+	Token(hash string) (*api.Token, error)
+	Settings(key api.ConsumerKey, version int) (*api.ConsumerSettings, error)
+	Targeted(wire.Target) (*api.ConsumerSettings, error)
+	Holder(leaseOrReceipt string) (*api.ConsumerSettings, error)
+}
+
+// Guard is a backend that passes on what the caller's token allows.
+type Guard struct {
+	next  wire.Backend
+	state State
+	roots *Roots
+}
+
+// New returns a guard of next, which answers from state. Roots may be nil.
+func New(next wire.Backend, state State, roots *Roots) *Guard {
+	return &Guard{next: next, state: state, roots: roots}
+}
+
+// call is one request under a token.
+type call struct {
+	*Guard
+	ctx context.Context
+	wire.Request
+	// hash is empty, and caller nil, if the node asked for no token.
+	hash   string
+	caller *api.Token
+	synced bool
+	// refused has the forbidden commits of a batch, by their place in it.
+	refused map[int]*api.Error
+}
+
+// admit returns the rule that decides the rest.
+func (g *Guard) admit(ctx context.Context, req wire.Request) (c *call, r rule, err error) {
+	c = &call{Guard: g, ctx: ctx, Request: req}
+	var ok bool
+	if c.hash, ok = ctx.Value(hashKey{}).(string); !ok {
+		return c, r, c.admitWithoutToken()
+	}
+	if c.caller, err = g.token(c.hash); err != nil {
+		return nil, r, err
+	}
+	c.Caller = c.caller
+	r, ok = rules[req.Op]
+	switch {
+	case !ok:
+		return nil, r, api.ErrForbidden.Errorf("no rule says who may %s, so nobody may", req.Op.Name)
+	case c.hasAll(wire.RightAdmin):
+		return c, rule{}, nil
+	case !r.anyRight && !c.hasAny(req.Op.Right):
+		return nil, r, c.forbidden("the %s right", req.Op.Right)
+	case r.before != nil:
+		err = r.before(c)
+	}
+	return c, r, err
+}
+
+// Call answers an operation, if the token in ctx allows it.
+func (g *Guard) Call(ctx context.Context, req wire.Request) (out any, err error) {
+	if req.Op == wire.Ready.Op { // Load balancers ask without a token.
+		return g.next.Call(ctx, req)
+	}
+	c, r, err := g.admit(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	// A refusal says that a write did not happen, so most must be left to finish.
+	if req.Op.Retry == wire.RetryRead || slices.Contains(longPolls, req.Op) {
+		err = c.whileValid(func(ctx context.Context) (err error) {
+			out, err = g.next.Call(ctx, c.Request)
+			return err
+		})
+	} else {
+		out, err = g.next.Call(ctx, c.Request)
+	}
+	if err == nil && r.after != nil {
+		err = r.after(c, out)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+var longPolls = []*wire.Op{wire.Poll.Op, wire.Receive.Op, wire.Heartbeat.Op}
+
+// Download answers an operation with a stream, if the token in ctx allows it.
+func (g *Guard) Download(ctx context.Context, req wire.Request, w io.Writer) error {
+	c, _, err := g.admit(ctx, req)
+	if err != nil {
+		return err
+	}
+	return c.whileValid(func(ctx context.Context) error { return g.next.Download(ctx, req, w) })
+}
+
+// whileValid ends do when the caller would no longer be let in, and then refuses whatever
+// do made of it. What was committed after a revocation thus never reaches that token.
+func (c *call) whileValid(do func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(c.ctx)
+	defer cancel()
+	var recheck func()
+	recheck = func() {
+		if ctx.Err() != nil || c.checkCaller() != nil {
+			cancel()
+		} else {
+			time.AfterFunc(recheckInterval, recheck)
+		}
+	}
+	defer time.AfterFunc(recheckInterval, recheck).Stop()
+	err := do(ctx)
+	// Other refusals would say that a write did not happen, and invite a retry.
+	if invalid := c.checkCaller(); errors.Is(invalid, api.ErrUnauthenticated) || invalid != nil && !errors.Is(err, api.ErrOutcomeUnknown) {
+		return invalid
+	}
+	return err
+}

@@ -1,0 +1,262 @@
+package auth
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/wire"
+)
+
+// rule decides an operation for a caller that has the row's right on some topic.
+type rule struct {
+	// anyRight lets in callers without that right too.
+	anyRight bool
+	before   func(*call) error
+	// after trims the reply, or refuses it.
+	after func(c *call, out any) error
+}
+
+var rules = func() map[*wire.Op]rule {
+	t := map[*wire.Op]rule{}
+	set := func(r rule, ops ...*wire.Op) {
+		for _, op := range ops {
+			t[op] = r
+		}
+	}
+
+	set(rule{anyRight: true, before: putTopic, after: trimReply}, wire.PutTopic.Op)
+	set(rule{before: onTopic, after: trimReply},
+		wire.GetTopic.Op, wire.DeleteTopic.Op, wire.PreviewTopicDeletion.Op, wire.CompactTopic.Op,
+		wire.Read.Op, wire.GetRecord.Op, wire.Seek.Op, wire.Latest.Op, wire.Lookup.Op, wire.State.Op)
+	set(rule{before: onTopic}, wire.ImportRecords.Op, wire.ListImports.Op, wire.EndImport.Op)
+	set(rule{before: readAll}, wire.ReadAll.Op)
+	set(rule{anyRight: true, before: commit, after: commitOutcomes}, wire.Commit.Op)
+	set(rule{}, wire.GetReceipt.Op)
+	set(rule{after: trimReply}, wire.ListTopics.Op, wire.ListConsumers.Op, wire.ListInstances.Op)
+
+	set(rule{before: declare, after: checkReply}, wire.Declare.Op)
+	set(rule{before: onConsumer((*call).mayWait), after: trimReply}, wire.Wait.Op)
+	set(rule{before: onConsumer((*call).maySee), after: checkReply}, wire.GetConsumer.Op, wire.Skipped.Op, wire.DeadLetters.Op)
+	set(rule{before: run, after: checkReply},
+		wire.Poll.Op, wire.Heartbeat.Op, wire.Release.Op, wire.Leave.Op, wire.Fail.Op, wire.Align.Op, wire.Cleared.Op, wire.PassOver.Op,
+		wire.Receive.Op, wire.Ack.Op, wire.Nack.Op, wire.Extend.Op)
+	set(rule{before: consult}, wire.Consult.Op)
+	set(rule{before: manage},
+		wire.DeleteConsumer.Op, wire.Pause.Op, wire.Resume.Op, wire.ResumePastPoison.Op, wire.ResumePastGap.Op,
+		wire.PurgeDeadLetters.Op, wire.Redrive.Op)
+	set(rule{before: rebuild}, wire.Rebuild.Op)
+	set(rule{anyRight: true, before: reset, after: checkReply}, wire.Reset.Op)
+
+	set(rule{anyRight: true}, wire.GetCluster.Op) // Every client finds the leader by it.
+	set(rule{anyRight: true}, wire.WhoAmI.Op)
+	set(rule{}, wire.GetStatus.Op, wire.Metrics.Op)
+	set(rule{before: onEverything},
+		wire.InitCluster.Op, wire.GetHash.Op, wire.RemoveMember.Op, wire.ReplaceMember.Op, wire.Transfer.Op, wire.Verify.Op,
+		wire.Backup.Op, wire.Profile.Op, wire.CreateToken.Op, wire.ListTokens.Op, wire.RevokeToken.Op, wire.ConfirmToken.Op)
+	return t
+}()
+
+// part returns the request's field of a type and name, or nil.
+func part[T any](c *call, name string) *T {
+	if whole, ok := c.In.(*T); ok {
+		return whole
+	}
+	if field := reflect.ValueOf(c.In).Elem().FieldByName(name); field.IsValid() {
+		return field.Addr().Interface().(*T)
+	}
+	return nil
+}
+
+func (c *call) key() api.ConsumerKey { return *part[api.ConsumerKey](c, "ConsumerKey") }
+
+func onEverything(c *call) error {
+	if !c.hasAll(c.Op.Right) {
+		return c.forbidden(`the %s right on "*"`, c.Op.Right)
+	}
+	return nil
+}
+
+func onTopic(c *call) error {
+	if err := c.need(c.Op.Right, *part[string](c, "Topic")); err != nil {
+		return err
+	}
+	return freshness(c)
+}
+
+// putTopic lets whoever uses a topic declare it as it is, as programs do when they start.
+func putTopic(c *call) error {
+	topic := c.In.(*wire.PutTopicRequest).Topic
+	if !c.has(wire.RightRead, topic) && !c.has(wire.RightAppend, topic) {
+		return c.need(wire.RightAdmin, topic)
+	}
+	c.Unchanged = !c.has(wire.RightAdmin, topic)
+	return nil
+}
+
+// readAll refuses what it could filter, since a reader of everything relies on
+// missing nothing.
+func readAll(c *call) error {
+	req := c.In.(*wire.ReadAllRequest)
+	topics := req.Topics
+	// This is how a client asks for the head, and its page is empty.
+	headOnly := reflect.DeepEqual(req.Selection, wire.Selection{Start: api.StartLatest})
+	if len(topics) == 0 && !headOnly && !c.hasAll(wire.RightRead) {
+		return api.ErrForbidden.Errorf(`token %q lacks the read right on "*", which a read of all topics needs; name the topics`, c.caller.Name)
+	}
+	if err := c.need(wire.RightRead, topics...); err != nil {
+		return err
+	}
+	return freshness(c)
+}
+
+// freshness checks the consumers that a read brings in.
+func freshness(c *call) error {
+	f := part[wire.Freshness](c, "Freshness")
+	if f != nil && f.Lease != "" {
+		if err := c.byHolder(f.Lease); err != nil {
+			return err
+		}
+	}
+	if f != nil && f.WaitFor != "" {
+		kind, name, _ := strings.Cut(f.WaitFor, "/")
+		return c.byKey(api.ConsumerKey{Type: api.ConsumerType(kind), Name: name}, 0, c.mayWait)
+	}
+	return nil
+}
+
+func onConsumer(verdict func(*call, *api.ConsumerSettings) error) func(*call) error {
+	return func(c *call) error {
+		return c.byKey(c.key(), 0, func(s *api.ConsumerSettings) error { return verdict(c, s) })
+	}
+}
+
+// onLatest is for what is rare and cannot be undone, and so is worth a round to
+// the leader first.
+func onLatest(c *call, judge func(*call) error) error {
+	if err := c.sync(); err != nil {
+		return err
+	}
+	return judge(c)
+}
+
+func run(c *call) error { return c.actOn(wire.RightConsume, wire.RightAppend, c.mayRun) }
+
+// consult needs the right to the read that it announces, since the projection's report
+// then tells of that topic.
+func consult(c *call) error {
+	if topic := c.In.(*wire.ConsultRequest).Topic; topic != "" {
+		if err := c.need(wire.RightRead, topic); err != nil {
+			return err
+		}
+	}
+	return run(c)
+}
+
+func manage(c *call) error {
+	return onLatest(c, func(c *call) error { return c.actOn(wire.RightAdmin, wire.RightAdmin, c.mayManage) })
+}
+
+// declare needs the rights on what the consumer was, and on what it will be.
+func declare(c *call) error {
+	req := c.In.(*wire.DeclareRequest)
+	if err := cmp.Or(c.need(wire.RightConsume, req.Topics...), c.need(wire.RightAppend, req.Tables...)); err != nil {
+		return err
+	}
+	return onLatest(c, run)
+}
+
+// rebuild may bring back the topics and tables of an earlier version.
+func rebuild(c *call) error {
+	if err := manage(c); err != nil {
+		return err
+	}
+	return c.byKey(c.key(), c.In.(*wire.RebuildRequest).Version, c.mayManage)
+}
+
+// reset is how the members of a group seek, so there it needs no admin.
+func reset(c *call) error {
+	switch {
+	case c.key().Type == api.Group && c.hasAny(wire.RightConsume):
+		return onLatest(c, run)
+	case c.key().Type == api.Group:
+		return c.forbidden("the consume right")
+	case !c.hasAny(wire.RightAdmin):
+		return c.forbidden("the admin right")
+	}
+	return manage(c)
+}
+
+// trimReply takes out of a reply the topics and consumers that are not the caller's.
+func trimReply(c *call, out any) error {
+	trim := func(t *api.Topic) {
+		t.SlowestConsumers = slices.DeleteFunc(t.SlowestConsumers, func(l api.ConsumerLag) bool { return !c.sees(l.ConsumerKey) })
+	}
+	switch out := out.(type) {
+	case *api.Topic:
+		trim(out)
+	case *wire.PutTopicReply:
+		if trim(&out.Topic); !c.has(wire.RightRead, out.Name) {
+			out.Topic = api.Topic{Name: out.Name, TopicSettings: out.TopicSettings}
+		}
+	case *api.TopicDeletion:
+		trim(&out.Topic)
+		out.Consumers = slices.DeleteFunc(out.Consumers, func(l api.ConsumerLoss) bool { return !c.sees(l.ConsumerKey) })
+	case *wire.TopicList:
+		out.Topics = slices.DeleteFunc(out.Topics, func(t api.Topic) bool { return !c.has(wire.RightRead, t.Name) })
+		for i := range out.Topics {
+			trim(&out.Topics[i])
+		}
+	case *wire.ConsumerList:
+		out.Consumers = slices.DeleteFunc(out.Consumers, func(r api.Report) bool { return !c.hasEach(wire.RightConsume, r.Settings.Topics) })
+	case *wire.WaitReply:
+		if held := out.Checkpoints; held != nil {
+			held.Rows = slices.DeleteFunc(held.Rows, func(r wire.CheckpointRow) bool { return !c.has(wire.RightRead, r.Topic) })
+		}
+	case *wire.InstanceList:
+		for i := range out.Instances {
+			in := &out.Instances[i]
+			in.Consumers = slices.DeleteFunc(in.Consumers, func(key api.ConsumerKey) bool { return !c.sees(key) })
+			in.Partitions = slices.DeleteFunc(in.Partitions, func(p api.OwnedPartition) bool {
+				// An outgoing version may have other topics than the consumer.
+				return !slices.Contains(in.Consumers, p.ConsumerKey) || !c.has(wire.RightConsume, p.Topic)
+			})
+		}
+		out.Instances = slices.DeleteFunc(out.Instances, func(in api.Instance) bool { return len(in.Consumers) == 0 })
+	}
+	return nil
+}
+
+// checkReply judges a consumer's reply by what it holds. The consumer may have been
+// given other topics while the request waited, and its lists may hold records of
+// topics that it had before.
+func checkReply(c *call, out any) error {
+	var topics []string
+	switch out := out.(type) {
+	case *api.Report:
+		topics = out.Settings.Topics
+	case *wire.DeclareReply:
+		return checkReply(c, &out.Report)
+	case *wire.PollReply: // Every record is within a lease.
+		return checkReply(c, &out.Assignment)
+	case *wire.Assignment:
+		for _, l := range out.Leases {
+			topics = append(topics, l.Topic)
+		}
+	case *wire.ReceiveReply:
+		for _, d := range out.Deliveries {
+			topics = append(topics, d.Record.Topic)
+		}
+	case *wire.DeadLetterList:
+		for _, d := range out.DeadLetters {
+			topics = append(topics, d.Record.Topic)
+		}
+	case *wire.SkippedList:
+		for _, s := range out.Skipped {
+			topics = append(topics, s.Topic)
+		}
+	}
+	return c.maySee(&api.ConsumerSettings{Topics: topics})
+}

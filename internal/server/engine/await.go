@@ -1,0 +1,146 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/wire"
+)
+
+// errNotYet is how a try asks to be called again.
+var errNotYet = errors.New("not yet")
+
+// longPoll says when a request that is held open is tried again.
+type longPoll struct {
+	subjects []fsm.Subject
+	deadline time.Time
+	// every, if set, tries again this often even if nothing changes.
+	every time.Duration
+	// due, if set, is where each try leaves the time by which to try again.
+	due *time.Time
+}
+
+// await calls try until it returns something other than errNotYet. At the
+// deadline it calls it once more with last set, and it must answer then.
+func await[Out any](c *call, p longPoll, try func(last bool) (*Out, error)) (*Out, error) {
+	if !time.Now().Before(p.deadline) {
+		return try(true)
+	}
+	changed, stop := c.machine.Watch(p.subjects...)
+	defer stop()
+	out, err := try(false)
+	if !errors.Is(err, errNotYet) {
+		return out, err
+	}
+
+	defer c.waiting.Add(-1)
+	if c.waiting.Add(1) > maxWaiting {
+		return nil, api.ErrOverloaded.Errorf("this node holds %d requests open already; try again, or use another node", maxWaiting)
+	}
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for errors.Is(err, errNotYet) {
+		left := time.Until(p.deadline)
+		if p.due != nil {
+			left = min(left, time.Until(*p.due))
+		}
+		timer.Reset(min(left, cmp.Or(p.every, left)))
+		select {
+		case <-changed:
+		case <-timer.C:
+		case <-c.ctx.Done():
+			return nil, c.ctx.Err()
+		case <-c.running.Done():
+			return nil, errStopped()
+		}
+		out, err = try(!time.Now().Before(p.deadline))
+	}
+	return out, err
+}
+
+// watch is await for a try that only looks.
+func watch[Out any](c *call, p longPoll, try func(v *fsm.View, last bool) (*Out, error)) (*Out, error) {
+	return await(c, p, func(last bool) (*Out, error) {
+		return look(c.Engine, func(v *fsm.View) (*Out, error) { return try(v, last) })
+	})
+}
+
+func within(wait time.Duration, subjects ...fsm.Subject) longPoll {
+	return longPoll{subjects: subjects, deadline: time.Now().Add(wait)}
+}
+
+// freshen returns once this node's state is as recent as a read asks for.
+func (c *call) freshen(f *wire.Freshness) error {
+	err := check(wire.CheckChoice("consistency", f.Consistency, api.Linearizable, api.Local, api.Connected), wire.CheckWait(f.Wait))
+	if err != nil {
+		return err
+	}
+	var key api.ConsumerKey
+	if f.WaitFor != "" {
+		var bad *api.Error
+		if key, bad = consumers.ParseKey("wait_for", f.WaitFor); bad != nil {
+			return bad
+		}
+	}
+	if cmp.Or(f.Consistency, api.Linearizable) == api.Linearizable {
+		if err := c.replica.Sync(c.ctx); err != nil {
+			return err
+		}
+	}
+
+	wait := within(cmp.Or(f.Wait, wire.DefaultWait), fsm.AnyTopic)
+	if f.MinPosition != 0 {
+		_, err = watch(c, wait, func(v *fsm.View, last bool) (*wire.Empty, error) {
+			switch {
+			case v.Head >= f.MinPosition:
+				return nil, check(v.CheckNotLost("min_position", f.MinPosition))
+			case last:
+				return nil, api.ErrWaitTimeout.Errorf("min_position: this node holds the log through position %d, and %d did not come in time", v.Head, f.MinPosition)
+			}
+			return nil, errNotYet
+		})
+	}
+	if err == nil && f.WaitFor != "" {
+		position := &f.MinPosition
+		if f.MinPosition == 0 {
+			position = nil
+		}
+		_, err = c.awaitApplied(&wire.WaitRequest{ConsumerKey: key, Position: position}, wait.deadline)
+	}
+	return err
+}
+
+// awaitApplied waits until a consumer has applied a position, or else the head.
+func (c *call) awaitApplied(req *wire.WaitRequest, deadline time.Time) (*wire.WaitReply, error) {
+	key, position := req.ConsumerKey, req.Position
+	p := longPoll{subjects: []fsm.Subject{fsm.Consumer(key)}, deadline: deadline}
+	return watch(c, p, func(v *fsm.View, last bool) (*wire.WaitReply, error) {
+		position = cmp.Or(position, new(v.Head))
+		con, missing := v.Consumers.Find(key)
+		if err := check(missing, v.CheckPosition("position", *position)); err != nil {
+			return nil, err
+		}
+		stuck := func(con *consumers.Consumer) bool { return con.Paused || con.Halt(v.Env) != nil }
+		switch state, inSight := con.State(v.Env), v.Consumers.InSight(con); {
+		case inSight.Applied(v.Env, *position):
+			reply := &wire.WaitReply{Position: *position, Head: v.Head}
+			if req.Checkpoints {
+				reply.Checkpoints = inSight.Checkpoints(v.Env, *position)
+			}
+			return reply, nil
+		case con.Incomplete() && stuck(con):
+			return nil, con.WrongState(v.Env, "its read models are incomplete until its rebuild ends")
+		case con.Incomplete() && last:
+			return nil, api.ErrWaitTimeout.Errorf("the read models of %s are incomplete until its rebuild ends; it has %d instances", key, len(con.Group.Instances))
+		case stuck(con) && stuck(inSight):
+			return nil, con.WrongState(v.Env, "position %d is not applied, and will not be as things stand", *position)
+		case last:
+			return nil, api.ErrWaitTimeout.Errorf("%s did not apply position %d in time; it is %s, with %d instances", key, *position, state, len(con.Group.Instances))
+		}
+		return nil, errNotYet
+	})
+}

@@ -1,0 +1,92 @@
+package engine
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/cluster/replica"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/store"
+)
+
+// Download answers wire.Backup. A refusal comes before the first byte.
+func (e *Engine) Download(ctx context.Context, req wire.Request, w io.Writer) error {
+	in, ok := req.In.(*wire.BackupRequest)
+	if !ok {
+		return api.ErrInvalid.Errorf("operation %s does not answer with a stream", req.Op.Name)
+	}
+	if err := wire.CheckChoice("consistency", in.Consistency, api.Linearizable, api.Local); err != nil {
+		return err
+	}
+	defer e.backups.Add(-1)
+	if e.backups.Add(1) > maxBackups {
+		return api.ErrOverloaded.Errorf("this node is sending %d backups already; wait for them, or use another node", maxBackups)
+	}
+	if in.Consistency != api.Local {
+		if err := e.replica.Sync(ctx); err != nil {
+			return err
+		}
+	}
+	cut, err := e.replica.OpenBackup(ctx)
+	if err != nil {
+		return err
+	}
+	defer cut.Close()
+	wire.Announce(w, wire.BytesType, cut.Size())
+	_, err = cut.WriteTo(writerFunc(func(p []byte) (int, error) {
+		if e.running.Err() != nil {
+			return 0, errStopped()
+		} else if err := ctx.Err(); err != nil {
+			return 0, err
+		}
+		return w.Write(p)
+	}))
+	return err
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
+
+// Restore makes the empty directory cfg.Dir a cluster of one from a backup, and
+// returns its ID. It begins a new history, in which every consumer is paused.
+func Restore(ctx context.Context, backup io.Reader, cfg replica.Config) (cluster string, err error) {
+	cfg, _ = withFaults(cfg, nil)
+	return replica.Restore(ctx, backup, cfg, fork)
+}
+
+// Recover makes the stopped node in cfg.Dir a cluster of one. Writes may have been
+// lost with the majority, so it too begins a new history.
+func Recover(ctx context.Context, cfg replica.Config) (replica.Recovery, error) {
+	machine := new(fsm.Machine)
+	defer machine.Close()
+	return replica.Recover(ctx, cfg, machine, fork)
+}
+
+func fork(db *store.DB) error {
+	applied, err := store.ReadApplied(db)
+	if err != nil {
+		return err
+	}
+	return fsm.Fork(db, applied.Cluster, time.Now())
+}
+
+// maxClockLead is the most that a restored log is held back for. No writer gets that
+// far ahead of the clock, so a longer lead means that the restore's clock was ahead.
+const maxClockLead = 2 * time.Second
+
+// keepBehindClock delays a commit to a restored log whose positions have outrun the
+// clock, since the next restore will take its positions from there.
+func (e *Engine) keepBehindClock() {
+	var lead time.Duration
+	_ = e.view(func(v *fsm.View) error {
+		lead = v.Ahead(time.Now())
+		return nil
+	})
+	if 0 < lead && lead < maxClockLead {
+		e.sleep(lead, nil)
+	}
+}

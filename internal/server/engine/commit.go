@@ -1,0 +1,71 @@
+package engine
+
+import (
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/wire"
+)
+
+func (c *call) commit(batch *wire.Batch) (*wire.Outcomes, error) {
+	return c.commitWith(batch, fsm.CommitExtras{Events: c.Events})
+}
+
+func (c *call) commitWith(batch *wire.Batch, extras fsm.CommitExtras) (*wire.Outcomes, error) {
+	if err := batch.Check(); err != nil {
+		return nil, err
+	}
+	c.keepBehindClock()
+	req := &fsm.CommitRequest{Batch: *batch, Extras: extras}
+	if batch.HasKeys() {
+		req.Extras.KeyOwner = new(c.keyOwner())
+	}
+	if member, low := c.replica.LowDisk(); low {
+		// Records stay out of the Raft log too, unless they travel with a commit
+		// that must go on working, or may be a retry of one that has happened.
+		req.FullDisk = member
+		_, err := query(c, func(v *fsm.View) (*wire.Empty, error) {
+			needed := v.Answered(c.Once)
+			_ = batch.Each(func(commit *wire.ParsedCommit) error {
+				_, replay := v.Receipt(c.keyOwner(), string(commit.IdempotencyKey))
+				needed = needed || replay || len(commit.Records) == 0
+				return nil
+			})
+			if !needed {
+				return nil, fsm.DiskFull(member)
+			}
+			return nil, nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return c.writeCommits(req)
+}
+
+// rootOwner is no valid name, since a token of the cluster's may be named "root" too.
+const rootOwner = "(root)"
+
+// keyOwner is the name of the caller's token, so that a token which is replaced under its
+// name keeps its idempotency keys. Callers without a token share the empty name.
+func (c *call) keyOwner() string {
+	switch {
+	case c.Caller == nil:
+		return ""
+	case c.Caller.Created.IsZero(): // Only root tokens are not created by the cluster.
+		return rootOwner
+	}
+	return c.Caller.Name
+}
+
+func (c *call) getReceipt(req *wire.ReceiptRequest) (*api.Committed, error) {
+	if err := check(required("key", req.Key != ""), wire.CheckText("key", req.Key, api.MaxIdempotencyKeyBytes)); err != nil {
+		return nil, err
+	}
+	return query(c, func(v *fsm.View) (*api.Committed, error) {
+		committed, ok := v.Receipt(c.keyOwner(), req.Key)
+		if !ok {
+			return nil, api.ErrKeyNotFound.Errorf("no commit of this caller in the last %.0f hours had idempotency key %q", api.IdempotencyWindow.Hours(), req.Key)
+		}
+		return &committed, nil
+	})
+}

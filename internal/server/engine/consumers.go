@@ -1,0 +1,163 @@
+package engine
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/wire"
+)
+
+// of turns a read of one consumer into a read of a view.
+func of[Out any](key api.ConsumerKey, read func(*fsm.View, *consumers.Consumer) (*Out, error)) func(*fsm.View) (*Out, error) {
+	return ofRouted(key, consumers.ByVersion(0), read)
+}
+
+// ofRouted is of for an instance's request, which may be for an outgoing version.
+func ofRouted[Out any](key api.ConsumerKey, route consumers.Route, read func(*fsm.View, *consumers.Consumer) (*Out, error)) func(*fsm.View) (*Out, error) {
+	return func(v *fsm.View) (*Out, error) {
+		con, err := v.Consumers.Resolve(key, route)
+		if err != nil {
+			return nil, err
+		}
+		return read(v, con)
+	}
+}
+
+func (e *Engine) report(v *fsm.View, con *consumers.Consumer) (*api.Report, error) {
+	v.Time = clock(v).UnixMilli() // Records age while the cluster is idle, too.
+	report := con.Report(v.Env, func(err error) {
+		e.logger.Error("cannot read a figure for a report", "consumer", con.Key.String(), "error", err)
+	})
+	v.Consumers.DescribeVersions(v.Env, con, &report)
+	return &report, nil
+}
+
+// operate applies an operator's command, and returns the consumer's report.
+func operate[In, Out any](c *call, key api.ConsumerKey, cmd fsm.Command[In, Out], in *In, checks ...*api.Error) (*Out, *api.Report, error) {
+	if err := check(consumers.CheckKey(key), cmp.Or(checks...)); err != nil {
+		return nil, nil, err
+	}
+	out, err := writeHere(c, cmd, in)
+	if err != nil {
+		return nil, nil, err
+	}
+	report, err := afterWrite(c, of(key, c.report))
+	return out, report, err
+}
+
+func reportOnly[Out any](_ *Out, report *api.Report, err error) (*api.Report, error) {
+	return report, err
+}
+
+func (c *call) declare(req *wire.DeclareRequest) (*wire.DeclareReply, error) {
+	err := check(consumers.CheckKey(req.ConsumerKey), consumers.CheckSettings(req.Type, &req.ConsumerSettings), consumers.CheckHandlers(req.Type, req.Handlers))
+	if err != nil {
+		return nil, err
+	}
+	put, err := writeHere(c, fsm.Declare, req)
+	if err != nil {
+		return nil, err
+	}
+	report, err := afterWrite(c, ofRouted(req.ConsumerKey, consumers.ByVersion(req.Version), c.report))
+	if err != nil {
+		return nil, err
+	}
+	return &wire.DeclareReply{Report: *report, Created: put.Created}, nil
+}
+
+func (c *call) getConsumer(key *api.ConsumerKey) (*api.Report, error) {
+	if err := consumers.CheckKey(*key); err != nil {
+		return nil, err
+	}
+	return query(c, of(*key, c.report))
+}
+
+func (c *call) listConsumers(*wire.Empty) (*wire.ConsumerList, error) {
+	return query(c, func(v *fsm.View) (*wire.ConsumerList, error) {
+		out := new(wire.ConsumerList)
+		for con := range v.Consumers.All() {
+			report, _ := c.report(v, con)
+			out.Consumers = append(out.Consumers, *report)
+		}
+		return out, nil
+	})
+}
+
+func (c *call) listInstances(*wire.Empty) (*wire.InstanceList, error) {
+	return query(c, func(v *fsm.View) (*wire.InstanceList, error) {
+		return &wire.InstanceList{Instances: v.Consumers.Instances(v.Env)}, nil
+	})
+}
+
+func (c *call) deleteConsumer(key *api.ConsumerKey) (*wire.Empty, error) {
+	if err := consumers.CheckKey(*key); err != nil {
+		return nil, err
+	}
+	return done(c, fsm.DeleteConsumer, key)
+}
+
+func (c *call) pause(req *wire.PauseRequest) (*api.Report, error) {
+	key := req.ConsumerKey
+	report, err := reportOnly(operate(c, key, fsm.Pause, &key, wire.CheckWait(req.Wait)))
+	if err != nil || req.Wait == 0 {
+		return report, err
+	}
+	return reported(await(c, within(req.Wait, fsm.Consumer(key)), func(last bool) (*api.Report, error) {
+		return look(c.Engine, of(key, func(v *fsm.View, con *consumers.Consumer) (*api.Report, error) {
+			switch {
+			case con.Quiet() && v.Consumers.InSight(con).Quiet() || !con.Paused:
+				return c.report(v, con)
+			case last:
+				return nil, api.ErrWaitTimeout.Errorf("%s is paused, but some of its instances still have records in hand", key)
+			}
+			return nil, errNotYet
+		}))
+	}))
+}
+
+func (c *call) resume(key *api.ConsumerKey) (*api.Report, error) {
+	return reportOnly(operate(c, *key, fsm.Resume, key))
+}
+
+func (c *call) resumePastPoison(req *wire.PastPoisonRequest) (*api.Report, error) {
+	return reportOnly(operate(c, req.ConsumerKey, fsm.ResumePastPoison, req, required("position", req.Position != 0)))
+}
+
+func (c *call) resumePastGap(key *api.ConsumerKey) (*api.Report, error) {
+	return reportOnly(operate(c, *key, fsm.ResumePastGap, key))
+}
+
+func (c *call) rebuild(req *wire.RebuildRequest) (*api.Report, error) {
+	return reportOnly(operate(c, req.ConsumerKey, fsm.Rebuild, req, consumers.CheckRebuild(&req.Rebuild)))
+}
+
+func (c *call) wait(req *wire.WaitRequest) (*wire.WaitReply, error) {
+	if err := check(consumers.CheckKey(req.ConsumerKey), wire.CheckWait(req.Wait)); err != nil {
+		return nil, err
+	}
+	deadline := time.Now().Add(cmp.Or(req.Wait, wire.DefaultWait))
+	if err := c.replica.Sync(c.ctx); err != nil {
+		return nil, err
+	}
+	return c.awaitApplied(req, deadline)
+}
+
+func checkList(req *wire.ListRequest) (limit int, err error) {
+	return cmp.Or(req.Limit, wire.DefaultPageRecords), check(consumers.CheckKey(req.ConsumerKey), wire.CheckCount("limit", req.Limit, api.MaxPageRecords))
+}
+
+func (c *call) skipped(req *wire.ListRequest) (*wire.SkippedList, error) {
+	limit, err := checkList(req)
+	if err != nil {
+		return nil, err
+	}
+	return query(c, of(req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*wire.SkippedList, error) {
+		if err := v.CheckNotLost("after", req.After); err != nil {
+			return nil, err
+		}
+		return new(con.Skipped(v.Env, req.After, limit)), nil
+	}))
+}

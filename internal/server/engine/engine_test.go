@@ -1,0 +1,317 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"runtime"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/cluster/replica"
+	"github.com/logd/logd/internal/protocol/wire"
+)
+
+// long is a wait that a test passes only by being woken.
+const long = api.MaxWait
+
+var groupKey = api.ConsumerKey{Type: api.Group, Name: "g"}
+
+type node struct {
+	*Engine
+	t *testing.T
+}
+
+// open starts a node with a topic "t" of two partitions, and a group that reads it.
+func open(t *testing.T, s api.ConsumerSettings) node {
+	t.Parallel()
+	e, err := Open(t.Context(), replica.Config{Dir: t.TempDir()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := e.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	n := node{e, t}
+	do(n, wire.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: api.TopicSettings{Partitions: 2}})
+	s.Topics = []string{"t"}
+	do(n, wire.Declare, wire.DeclareRequest{ConsumerKey: groupKey, ConsumerSettings: s})
+	return n
+}
+
+func do[In, Out any](n node, op wire.Typed[In, Out], in In) *Out {
+	n.t.Helper()
+	out, err := op.Call(n.t.Context(), n, &in)
+	if err != nil {
+		n.t.Fatalf("%s: %v", op.Name, err)
+	}
+	return out
+}
+
+// held starts a call, and returns once the node is holding it open. The result
+// waits for its answer, and fails the test if that comes only at its deadline.
+func held[In, Out any](n node, op wire.Typed[In, Out], in In) func() (*Out, error) {
+	n.t.Helper()
+	var out *Out
+	var err error
+	ctx, cancel := context.WithTimeout(n.t.Context(), long-time.Second)
+	n.t.Cleanup(cancel)
+	before, answered := n.waiting.Load(), make(chan struct{})
+	go func() {
+		defer close(answered)
+		out, err = op.Call(ctx, n, &in)
+	}()
+	for n.waiting.Load() == before {
+		select {
+		case <-answered:
+			n.t.Fatalf("%s answered at once: %+v, %v", op.Name, out, err)
+		default:
+			runtime.Gosched()
+		}
+	}
+	return func() (*Out, error) {
+		n.t.Helper()
+		if <-answered; errors.Is(err, context.DeadlineExceeded) {
+			n.t.Fatalf("%s was never woken", op.Name)
+		}
+		return out, err
+	}
+}
+
+func (n node) commit(c api.Commit) {
+	n.t.Helper()
+	var b wire.Batch
+	b.Add(&c)
+	if err := do(n, wire.Commit, b).Outcomes[0].Error; err != nil {
+		n.t.Fatal(err)
+	}
+}
+
+func (n node) append(kind string) {
+	n.commit(api.Commit{Records: []api.Draft{{Topic: "t", Type: kind, Partition: new(0)}}})
+}
+
+func (n node) index() (index uint64) {
+	_ = n.view(func(v *fsm.View) error { index = v.Index; return nil })
+	return index
+}
+
+func polling(instance string, wait time.Duration) wire.PollRequest {
+	return wire.PollRequest{ConsumerKey: groupKey, Instance: instance, Wait: wait}
+}
+
+func TestAnOpenPollKeepsItsLeaseAndWakesForARecord(t *testing.T) {
+	n := open(t, api.ConsumerSettings{MaxPollInterval: 2 * time.Second})
+	first := do(n, wire.Poll, polling("a", 0))
+	answer := held(n, wire.Poll, polling("a", long))
+	// The elapsed clock must pass the interval twice over.
+	changed, stop := n.machine.Watch(fsm.AnyConsumer)
+	defer stop()
+	for elapsed := time.Duration(0); elapsed < 4*time.Second; <-changed {
+		_ = n.view(func(v *fsm.View) error { elapsed = time.Duration(v.Now); return nil })
+	}
+	n.append("")
+	if page, err := answer(); err != nil || page.Records.Len() != 1 || page.Leases[0].Epoch != first.Leases[0].Epoch {
+		t.Fatalf("%+v, %v", page, err)
+	}
+}
+
+func TestAnOpenPollHandsOverAtOnce(t *testing.T) {
+	n := open(t, api.ConsumerSettings{HandoverTimeout: time.Hour})
+	old := held(n, wire.Poll, polling("a", long))
+	for page := do(n, wire.Poll, polling("b", 0)); len(page.Leases) == 0; {
+		page = do(n, wire.Poll, polling("b", time.Second))
+	}
+	if page, err := old(); err != nil || len(page.Leases) != 1 {
+		t.Fatalf("%+v, %v", page, err)
+	}
+}
+
+func TestANewerPollOrALeaveEndsAnOpenPoll(t *testing.T) {
+	n := open(t, api.ConsumerSettings{})
+	for _, end := range []func(){
+		func() { do(n, wire.Poll, polling("a", 0)) },
+		func() { do(n, wire.Leave, wire.LeaveRequest{ConsumerKey: groupKey, Instance: "a"}) },
+	} {
+		answer := held(n, wire.Poll, polling("a", long))
+		end()
+		if page, err := answer(); err != nil || len(page.Leases) != 0 {
+			t.Fatalf("%+v, %v", page, err)
+		}
+	}
+	if list := do(n, wire.ListInstances, wire.Empty{}).Instances; len(list) != 0 {
+		t.Fatalf("the open poll joined again: %+v", list)
+	}
+}
+
+func TestAPollWakesWhenABackoffEnds(t *testing.T) {
+	n := open(t, api.ConsumerSettings{Backoff: api.Backoff{Initial: 50 * time.Millisecond}})
+	n.append("")
+	lease := do(n, wire.Poll, polling("a", 0)).Leases[0]
+	do(n, wire.Fail, wire.FailRequest{ConsumerKey: groupKey, Lease: lease.Token, Position: 1, Error: "bad \xff byte"})
+	if page := do(n, wire.Poll, polling("a", long)); page.Records.Len() != 1 || page.Leases[0].Attempts != 1 {
+		t.Fatalf("%+v", page)
+	}
+	if got := do(n, wire.GetConsumer, groupKey).LastError; got != "bad \uFFFD byte" {
+		t.Errorf("the last error is %q", got)
+	}
+}
+
+func TestProgressOverFilteredRecordsIsOfferedOnceASecond(t *testing.T) {
+	n := open(t, api.ConsumerSettings{Types: []string{"wanted"}})
+	n.append("other")
+	began := time.Now()
+	page := do(n, wire.Poll, polling("a", long))
+	if waited := time.Since(began); page.Records.Len() != 0 || page.Leases[0].To != 1 || waited < progressInterval || waited >= long {
+		t.Fatalf("after %v: %+v", waited, page)
+	}
+}
+
+func TestPauseWaitsForThePagesInHand(t *testing.T) {
+	n := open(t, api.ConsumerSettings{})
+	n.append("")
+	page := do(n, wire.Poll, polling("a", 0))
+	beat := held(n, wire.Heartbeat, wire.HeartbeatRequest{ConsumerKey: groupKey, Instance: "a", Stamp: page.Stamp, Wait: long})
+	_, err := wire.Pause.Call(t.Context(), n, &wire.PauseRequest{ConsumerKey: groupKey, Wait: time.Millisecond})
+	if !errors.Is(err, api.ErrWaitTimeout) {
+		t.Fatalf("with a page in hand: %v", err)
+	}
+	if a, err := beat(); err != nil || a.State != api.Paused {
+		t.Fatalf("the heartbeat got %+v, %v", a, err)
+	}
+
+	paused := held(n, wire.Pause, wire.PauseRequest{ConsumerKey: groupKey, Wait: long})
+	n.commit(api.Commit{Checkpoints: page.Leases})
+	do(n, wire.Poll, polling("a", 0))
+	if r, err := paused(); err != nil || *r.Topics[0].Lag != 0 {
+		t.Fatalf("%+v, %v", r, err)
+	}
+}
+
+func TestWaitReturnsOnceAppliedAndFailsAtOnceWhenPaused(t *testing.T) {
+	n := open(t, api.ConsumerSettings{})
+	n.append("")
+	read := held(n, wire.Read, wire.ReadRequest{Topic: "t", Selection: wire.Selection{Freshness: wire.Freshness{WaitFor: "group/g", MinPosition: 1, Wait: long}}})
+	n.commit(api.Commit{Checkpoints: do(n, wire.Poll, polling("a", 0)).Leases})
+	if _, err := read(); err != nil {
+		t.Fatal(err)
+	}
+
+	n.append("")
+	waiting := held(n, wire.Wait, wire.WaitRequest{ConsumerKey: groupKey, Wait: long})
+	do(n, wire.Pause, wire.PauseRequest{ConsumerKey: groupKey})
+	if _, err := waiting(); !errors.Is(err, api.ErrWrongState) {
+		t.Fatalf("paused short of it: %v", err)
+	}
+	do(n, wire.Wait, wire.WaitRequest{ConsumerKey: groupKey, Position: new(api.Position(1))})
+}
+
+func TestAnIdleClusterWritesNothing(t *testing.T) {
+	n := open(t, api.ConsumerSettings{})
+	queue := api.ConsumerKey{Type: api.Queue, Name: "q"}
+	do(n, wire.Declare, wire.DeclareRequest{ConsumerKey: queue, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}}})
+	do(n, wire.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: api.TopicSettings{Retention: api.Retention{MaxAge: new(time.Hour)}}})
+	worker := held(n, wire.Receive, wire.ReceiveRequest{ConsumerKey: queue, Wait: long})
+
+	before := n.index()
+	idle := wire.Selection{Freshness: wire.Freshness{Consistency: api.Local, Wait: 2 * upkeepInterval}}
+	if do(n, wire.Read, wire.ReadRequest{Topic: "t", Selection: idle}); n.index() != before {
+		t.Errorf("it wrote %d entries", n.index()-before)
+	}
+	n.append("")
+	if reply, err := worker(); err != nil || len(reply.Deliveries) != 1 {
+		t.Fatalf("%+v, %v", reply, err)
+	}
+}
+
+func TestAWaitingReadEndsWhenItsTopicOrItsNodeGoes(t *testing.T) {
+	n := open(t, api.ConsumerSettings{})
+	wait := wire.Selection{Freshness: wire.Freshness{Wait: long}}
+	topic, all := held(n, wire.Read, wire.ReadRequest{Topic: "t", Selection: wait}), held(n, wire.ReadAll, wire.ReadAllRequest{Selection: wait})
+	do(n, wire.DeleteTopic, wire.DeleteTopicRequest{Topic: "t"})
+	if _, err := topic(); !errors.Is(err, api.ErrTopicNotFound) {
+		t.Errorf("the topic was deleted: %v", err)
+	}
+	if err := n.Close(); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := all(); !errors.Is(err, api.ErrUnavailable) {
+		t.Errorf("the node was closed: %v", err)
+	}
+}
+
+func TestCompactReturnsOnlyWhenNothingIsLeftToRemove(t *testing.T) {
+	n := open(t, api.ConsumerSettings{})
+	do(n, wire.PutTopic, wire.PutTopicRequest{Topic: "big", TopicSettings: api.TopicSettings{Partitions: 1}})
+	records := slices.Repeat([]api.Draft{{Topic: "big"}}, api.MaxCommitRecords)
+	for range 25 {
+		n.commit(api.Commit{Records: records})
+	}
+	do(n, wire.PutTopic, wire.PutTopicRequest{Topic: "big", TopicSettings: api.TopicSettings{Retention: api.Retention{MaxBytes: new(int64(10))}}})
+	if got := do(n, wire.CompactTopic, wire.TopicRequest{Topic: "big"}); got.Records != 10 {
+		t.Fatalf("%d records are left, want 10", got.Records)
+	}
+}
+
+func TestAReadUntilAPastTimeEndsOnAnIdleCluster(t *testing.T) {
+	n := open(t, api.ConsumerSettings{})
+	n.append("")
+	until := time.Now().Add(2 * time.Millisecond)
+	<-time.After(time.Until(until.Add(2 * time.Millisecond)))
+	if page := do(n, wire.Read, wire.ReadRequest{Topic: "t", Selection: wire.Selection{UntilTime: until}}); !page.Ended || page.Records.Len() != 1 {
+		t.Fatalf("%+v", page)
+	}
+}
+
+func TestAFullDiskStillAnswersTheRetryOfACommitThatHappened(t *testing.T) {
+	t.Parallel()
+	cfg := replica.Config{Dir: t.TempDir()}
+	send := func(e *Engine, key string, once wire.Once) (api.Position, error) {
+		var b wire.Batch
+		b.Add(&api.Commit{Records: []api.Draft{{Topic: "t"}}, IdempotencyKey: key})
+		out, err := e.Call(t.Context(), wire.Request{Op: wire.Commit.Op, In: &b, Once: once})
+		if err != nil {
+			return 0, err
+		}
+		return out.(*wire.Outcomes).Outcomes[0].First, nil
+	}
+	once := wire.NewOnce(time.Now().Add(5 * time.Minute))
+	for _, cfg.MinFreeBytes = range []int64{0, 1 << 62} {
+		e, err := Open(t.Context(), cfg)
+		if err != nil {
+			t.Fatal(err)
+		}
+		do(node{e, t}, wire.PutTopic, wire.PutTopicRequest{Topic: "t"})
+		byKey, keyErr := send(e, "key", wire.Once{})
+		byOnce, onceErr := send(e, "", once)
+		_, freshErr := send(e, "", wire.Once{})
+		if err := errors.Join(keyErr, onceErr, e.Close()); err != nil || byKey != 1 || byOnce != 2 || errors.Is(freshErr, api.ErrDiskFull) != (cfg.MinFreeBytes > 0) {
+			t.Fatalf("with a floor of %d bytes: positions %d and %d, %v; a new commit: %v", cfg.MinFreeBytes, byKey, byOnce, err, freshErr)
+		}
+	}
+}
+
+func TestARepeatedReceiveGetsWhatItsFirstAttemptTook(t *testing.T) {
+	n := open(t, api.ConsumerSettings{})
+	queue := api.ConsumerKey{Type: api.Queue, Name: "q"}
+	do(n, wire.Declare, wire.DeclareRequest{ConsumerKey: queue, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}, Types: []string{"job"}}})
+	req := wire.Request{Op: wire.Receive.Op, In: &wire.ReceiveRequest{ConsumerKey: queue}, Once: wire.NewOnce(time.Now().Add(5 * time.Minute))}
+	attempt := func() []wire.Delivery {
+		out, err := n.Call(t.Context(), req)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return out.(*wire.ReceiveReply).Deliveries
+	}
+	n.append("other")
+	empty := attempt()
+	n.append("job")
+	if first, again := attempt(), attempt(); len(empty) != 0 || len(first) != 1 || !reflect.DeepEqual(first, again) {
+		t.Fatalf("%+v, then %+v, then %+v", empty, first, again)
+	}
+}

@@ -1,0 +1,96 @@
+//go:build faults
+
+package engine
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/cluster/replica"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/store"
+)
+
+const (
+	// faultSnapshotBytes makes snapshots, and so installs, happen within seconds.
+	faultSnapshotBytes = 256 << 10
+	// faultMemTableBytes makes some flushes count as large, and so write blob files.
+	faultMemTableBytes = 1 << 20
+	orderInterval      = 20 * time.Millisecond
+)
+
+// withFaults makes a node obey the fault tests. It takes its orders from two files in
+// the directory LOGD_FAULTS, and deletes each once it has obeyed: NAME.clock holds
+// an offset for the wall clock, and NAME.crash the step at which to kill the process.
+// A number after the step lets it pass that many times first.
+func withFaults(cfg replica.Config, machine replica.Machine) (replica.Config, replica.Machine) {
+	dir := os.Getenv("LOGD_FAULTS")
+	if dir == "" {
+		return cfg, machine
+	}
+	clockFile, crashFile := filepath.Join(dir, cfg.Name+".clock"), filepath.Join(dir, cfg.Name+".crash")
+	var offset atomic.Int64
+	go func() {
+		for range time.Tick(orderInterval) {
+			if os.Rename(clockFile, clockFile+".taken") != nil {
+				continue
+			}
+			text, _ := os.ReadFile(clockFile + ".taken")
+			if d, err := time.ParseDuration(string(text)); err == nil {
+				offset.Store(int64(d))
+			}
+		}
+	}()
+	var passes atomic.Int64
+	crashAt := func(step string) {
+		text, _ := os.ReadFile(crashFile)
+		wanted, count, _ := strings.Cut(string(text), " ")
+		spared, _ := strconv.ParseInt(count, 10, 64)
+		if wanted == step && passes.Add(1) > spared && os.Remove(crashFile) == nil {
+			self, _ := os.FindProcess(os.Getpid())
+			_ = self.Kill()
+			select {}
+		}
+	}
+
+	logger := cfg.Logger
+	cfg.SnapshotBytes, cfg.Store.MemTableBytes = faultSnapshotBytes, faultMemTableBytes
+	cfg.Now = func() time.Time { return time.Now().Round(0).Add(time.Duration(offset.Load())) }
+	cfg.OnStep = func(step string) {
+		if logger != nil && !strings.HasSuffix(step, "-receiving") { // Those come with every read.
+			logger.Info("passing", "step", step)
+		}
+		crashAt(step)
+	}
+	return cfg, crashing{machine, crashAt}
+}
+
+// crashing adds two steps: "applied" after any batch, and "compacted" after one that
+// holds a step of compaction or retention.
+type crashing struct {
+	replica.Machine
+	crashAt func(step string)
+}
+
+func (m crashing) Apply(entries []fsm.Entry, applied store.Applied) ([][][]byte, error) {
+	results, err := m.Machine.Apply(entries, applied)
+	m.crashAt("applied")
+	for _, entry := range entries {
+		if slices.ContainsFunc(entry.Commands, func(command []byte) bool { return command[0] == compactNumber }) {
+			m.crashAt("compacted")
+		}
+	}
+	return results, err
+}
+
+var compactNumber = func() byte {
+	command, err := fsm.Compact.Encode(&fsm.CompactRequest{}, wire.Once{})
+	store.Must(err)
+	return command[0]
+}()

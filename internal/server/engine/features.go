@@ -1,0 +1,72 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/wire"
+)
+
+// features returns the format that the cluster uses, as far as this node has
+// applied its log, or 0 once the node has stopped.
+func (e *Engine) features() (version int) {
+	_ = e.view(func(v *fsm.View) error {
+		version = v.Features()
+		return nil
+	})
+	return version
+}
+
+// settleFormat returns the format that the cluster uses. It first has the cluster
+// take up the latest that every member supports, so that no write to a new or fully
+// upgraded cluster falls under older rules.
+func (e *Engine) settleFormat(ctx context.Context) (int, error) {
+	if e.upToDate.Load() {
+		return e.supported, nil
+	}
+	if err := e.replica.Sync(ctx); err != nil { // The members and the format may be news to this node.
+		return 0, err
+	}
+	if common, known := e.replica.Features(); known && common > e.features() {
+		_, index, err := submit(ctx, e, fsm.Upgrade, &common, wire.Once{})
+		if err == nil {
+			err = e.replica.WaitApplied(ctx, index)
+		}
+		if err != nil {
+			return 0, api.ErrUnavailable.Errorf("the cluster has yet to take up format %d: %v", common, err)
+		}
+	}
+	current := e.features()
+	if current == e.supported {
+		e.upToDate.Store(true)
+	}
+	return current, nil
+}
+
+// fitFormat returns a command's argument as every member can apply it.
+func fitFormat[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Out], in *In) (*In, error) {
+	format, err := e.settleFormat(ctx)
+	if err != nil || format == fsm.Features {
+		return in, err
+	}
+	in, needs := cmd.For(format, in)
+	if needs > format {
+		return nil, api.ErrWrongState.Errorf("this needs feature version %d, which the cluster takes up once every member supports it; `logd cluster status` shows which to upgrade", needs)
+	}
+	return in, nil
+}
+
+// runFeatures ends a rolling upgrade on an idle cluster too, and stops this node if
+// the cluster uses a format that it lacks.
+func (e *Engine) runFeatures() {
+	for running := true; running; running = e.sleep(upkeepInterval, nil) {
+		current := e.features()
+		if current > e.supported {
+			e.replica.Fail(fmt.Errorf("the cluster uses feature version %d, and this program supports only %d; run a newer logd on this node", current, e.supported))
+		} else if common, _ := e.replica.Features(); common > current && e.replica.Leading() {
+			_, _ = e.settleFormat(e.running) // The next turn tries again.
+		}
+	}
+}

@@ -1,0 +1,69 @@
+package engine
+
+import (
+	"cmp"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/wire"
+)
+
+// checkImport also refuses while the cluster's format keeps no imports.
+func (c *call) checkImport(req *wire.ImportRequest) error {
+	if err := check(wire.CheckName("topic", req.Topic), wire.CheckName("import", req.Import)); err != nil {
+		return err
+	}
+	_, err := fitFormat(c.ctx, c.Engine, fsm.EndImport, c.ownImport(req))
+	return err
+}
+
+func (c *call) ownImport(req *wire.ImportRequest) *fsm.OwnedImport {
+	return &fsm.OwnedImport{ImportRequest: *req, Owner: c.keyOwner()}
+}
+
+func (c *call) listImports(req *wire.ImportRequest) (*wire.ImportList, error) {
+	if err := c.checkImport(req); err != nil {
+		return nil, err
+	}
+	return query(c, func(v *fsm.View) (*wire.ImportList, error) {
+		t, err := v.Find(req.Topic)
+		if err != nil {
+			return nil, err
+		}
+		return &wire.ImportList{Imports: v.Imports(t, c.keyOwner(), req.Import)}, nil
+	})
+}
+
+func (c *call) importRecords(req *wire.ImportRecordsRequest) (*api.Committed, error) {
+	err := cmp.Or(c.checkImport(&req.ImportRequest), check(required("records", len(req.Records) > 0), wire.CheckText("digest", req.Digest, api.MaxNameBytes)))
+	if err != nil {
+		return nil, err
+	}
+	if req.From < 0 || req.Rows <= req.From {
+		return nil, wire.Invalid("rows", "it is %d, and must be above from, which is %d and cannot be negative", req.Rows, req.From)
+	}
+	commit := api.Commit{Records: make([]api.Draft, len(req.Records)), IdempotencyKey: req.IdempotencyKey}
+	for i, d := range req.Records {
+		if d.Topic != "" && d.Topic != req.Topic {
+			return nil, wire.Invalid("records", "record %d is for topic %.200q, and the import for %q", i, d.Topic, req.Topic)
+		}
+		d.Topic = req.Topic
+		commit.Records[i] = d
+	}
+	batch, err := wire.EncodeCommit(nil, &commit)
+	if err != nil {
+		return nil, err
+	}
+	out, err := c.commitWith(&batch, fsm.CommitExtras{Import: &fsm.ImportStep{OwnedImport: *c.ownImport(&req.ImportRequest), From: req.From, To: req.Progress}})
+	if err != nil {
+		return nil, err
+	}
+	return &out.Outcomes[0].Committed, check(out.Outcomes[0].Error)
+}
+
+func (c *call) endImport(req *wire.ImportRequest) (*wire.Empty, error) {
+	if err := c.checkImport(req); err != nil {
+		return nil, err
+	}
+	return done(c, fsm.EndImport, c.ownImport(req))
+}

@@ -1,0 +1,225 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/partitions"
+)
+
+// checkLeased checks the key of a consumer whose instances hold leases.
+func checkLeased(key api.ConsumerKey) *api.Error {
+	if key.Type == api.Queue {
+		return wire.Invalid("type", "a queue has no leases; its workers use receive, ack, nack and extend")
+	}
+	return consumers.CheckKey(key)
+}
+
+// errRenew is how a page asks for the poll's command to be repeated.
+var errRenew = errors.New("renew")
+
+// openPoll is a poll that is waiting for its page.
+type openPoll struct {
+	*call
+	req     fsm.PollRequest
+	began   time.Time
+	renewed time.Time
+	// stamp is that of the first assignment that the poll saw.
+	stamp string
+	// maxInterval is the consumer's max_poll_interval when the poll began.
+	maxInterval time.Duration
+	// due is when it has something to do, even if nothing changes.
+	due time.Time
+}
+
+func (c *call) poll(req *wire.PollRequest) (*wire.PollReply, error) {
+	if err := check(checkLeased(req.ConsumerKey), consumers.CheckPoll(req)); err != nil {
+		return nil, err
+	}
+	p := &openPoll{call: c, req: fsm.PollRequest{PollRequest: *req}, began: time.Now()}
+	if err := p.renew(); err != nil {
+		if errors.Is(err, api.ErrSuperseded) {
+			c.sight(req.ConsumerKey, req.Instance, req.Version)
+		}
+		return nil, err
+	}
+	wait, err := look(c.Engine, ofRouted(req.ConsumerKey, consumers.ByVersion(req.Version), func(_ *fsm.View, con *consumers.Consumer) (*longPoll, error) {
+		wait := longPoll{subjects: []fsm.Subject{fsm.Consumer(con.Key)}, deadline: p.began.Add(req.Wait), due: &p.due}
+		for _, name := range con.Settings.Topics {
+			wait.subjects = append(wait.subjects, fsm.Topic(name))
+		}
+		p.maxInterval = con.Settings.MaxPollInterval
+		return &wait, nil
+	}))
+	if err != nil {
+		return nil, err
+	}
+	return await(c, *wait, p.try)
+}
+
+func (p *openPoll) renew() error {
+	p.renewed = time.Now()
+	polled, err := writeHere(p.call, fsm.Poll, &p.req)
+	if err == nil {
+		p.req.Renews = polled.Poll
+	}
+	return err
+}
+
+func (p *openPoll) try(last bool) (*wire.PollReply, error) {
+	for {
+		reply, err := look(p.Engine, ofRouted(p.req.ConsumerKey, consumers.ByVersion(p.req.Version), func(v *fsm.View, con *consumers.Consumer) (*wire.PollReply, error) {
+			return p.page(v, con, last)
+		}))
+		if !errors.Is(err, errRenew) {
+			return reply, err
+		}
+		if err := p.renew(); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (p *openPoll) page(v *fsm.View, con *consumers.Consumer, last bool) (*wire.PollReply, error) {
+	if err := con.CheckVersion(p.req.Version); err != nil {
+		return nil, err
+	}
+	in := con.Group.Named(p.req.Instance)
+	if in == nil || in.Poll != p.req.Renews {
+		return &wire.PollReply{Assignment: con.Assignment(v.Env, nil), Head: v.Head}, nil
+	}
+	if p.stamp == "" {
+		p.stamp = con.Assignment(v.Env, in).Stamp
+	}
+	defer p.pagingTurn()()
+	page := con.Page(v.Env, in, &p.req.PollRequest)
+	switch {
+	case page.Unlogged:
+		return nil, errRenew
+	case last || page.Full || page.Stamp != p.stamp || page.Clear && len(p.req.Held) == 0 && con.LastError == "",
+		enough(page.Records.Len(), page.Bytes, p.req.Limit, p.req.MinBytes),
+		page.Advances && page.Records.Len() == 0 && (page.State == api.Rebuilding || time.Since(p.began) >= progressInterval):
+		return &page.PollReply, nil
+	}
+	left := renewIn(in, p.maxInterval, v.Now.Add(v.Age), time.Since(p.renewed))
+	if left <= 0 {
+		return nil, errRenew
+	}
+	if page.Advances && page.Records.Len() == 0 {
+		left = min(left, progressInterval-time.Since(p.began))
+	}
+	p.due = time.Now().Add(left)
+	return nil, errNotYet
+}
+
+// renewIn returns how long an open poll may go on before it renews again. That is a
+// third of the time that its instance may stay away. But while heartbeats keep the
+// lease, the poll steps in only when one is overdue, which halves an idle consumer's writes.
+func renewIn(in *partitions.Instance, maxInterval time.Duration, now store.Elapsed, sinceRenewal time.Duration) time.Duration {
+	left := in.TTL/3 - sinceRenewal
+	if beating := in.Expires.Add(maxInterval) > in.PollBy.Add(in.TTL); beating {
+		left = max(left, time.Duration(in.Expires-now)-in.TTL/2)
+	}
+	return min(left, maxInterval/3-sinceRenewal)
+}
+
+// sight has the report show an instance that is no member, if it should and does not yet.
+// The instance asks again, so a failure is dropped.
+func (c *call) sight(key api.ConsumerKey, instance string, version int) {
+	needed := false
+	_ = c.view(func(v *fsm.View) error {
+		con, missing := v.Consumers.Find(key)
+		needed = missing == nil && v.Uses(2) && con.NeedsSighting(v.Now.Add(v.Age), instance, version)
+		return nil
+	})
+	if needed {
+		_, _, _ = propose(c.ctx, c.Engine, confined(c, fsm.Sight), &fsm.SightRequest{ConsumerKey: key, Instance: instance, Version: version}, wire.Once{})
+	}
+}
+
+// assignment answers a write with an instance's leases.
+func (c *call) assignment(key api.ConsumerKey, instance string) (*wire.Assignment, error) {
+	return afterWrite(c, ofRouted(key, consumers.ByInstance(instance), func(v *fsm.View, con *consumers.Consumer) (*wire.Assignment, error) {
+		return new(con.Assignment(v.Env, con.Group.Named(instance))), nil
+	}))
+}
+
+func checkHolder(key api.ConsumerKey, instance string, leases []api.Lease) *api.Error {
+	return cmp.Or(checkLeased(key), consumers.CheckInstance(instance), wire.CheckCount("leases", len(leases), wire.MaxConsumerPartitions))
+}
+
+func (c *call) heartbeat(req *wire.HeartbeatRequest) (*wire.Assignment, error) {
+	if err := check(checkHolder(req.ConsumerKey, req.Instance, req.Leases), wire.CheckWait(req.Wait)); err != nil {
+		return nil, err
+	}
+	wait := within(req.Wait, fsm.Consumer(req.ConsumerKey))
+	if _, err := writeHere(c, fsm.Heartbeat, &wire.HeartbeatRequest{ConsumerKey: req.ConsumerKey, Instance: req.Instance, Leases: req.Leases}); err != nil {
+		return nil, err
+	}
+	return watch(c, wait, func(v *fsm.View, last bool) (*wire.Assignment, error) {
+		con, err := v.Consumers.Resolve(req.ConsumerKey, consumers.ByInstance(req.Instance))
+		if err != nil {
+			return nil, err
+		}
+		in, err := con.Member(req.Instance)
+		if err != nil {
+			return nil, err
+		}
+		if a := con.Assignment(v.Env, in); last || a.Stamp != req.Stamp {
+			return &a, nil
+		}
+		return nil, errNotYet
+	})
+}
+
+func (c *call) release(req *wire.ReleaseRequest) (*wire.Assignment, error) {
+	if err := checkHolder(req.ConsumerKey, req.Instance, req.Leases); err != nil {
+		return nil, err
+	}
+	if _, err := writeHere(c, fsm.Release, req); err != nil {
+		return nil, err
+	}
+	return c.assignment(req.ConsumerKey, req.Instance)
+}
+
+func (c *call) leave(req *wire.LeaveRequest) (*wire.Empty, error) {
+	if err := checkHolder(req.ConsumerKey, req.Instance, nil); err != nil {
+		return nil, err
+	}
+	return done(c, fsm.Leave, req)
+}
+
+func (c *call) fail(req *wire.FailRequest) (*wire.Assignment, error) {
+	if err := check(checkLeased(req.ConsumerKey), consumers.CheckFail(req)); err != nil {
+		return nil, err
+	}
+	trimmed := *req
+	trimmed.Error = consumers.TrimError(req.Error)
+	failed, err := writeHere(c, fsm.Fail, &trimmed)
+	if err != nil {
+		return nil, err
+	}
+	return c.assignment(req.ConsumerKey, failed.Instance)
+}
+
+func (c *call) align(req *wire.AlignRequest) (*wire.AlignReply, error) {
+	if err := check(checkLeased(req.ConsumerKey), wire.CheckText("history", req.History, api.MaxNameBytes)); err != nil {
+		return nil, err
+	}
+	return done(c, fsm.Align, req)
+}
+
+func (c *call) cleared(req *wire.ClearedRequest) (*wire.Empty, error) {
+	if err := checkHolder(req.ConsumerKey, req.Instance, nil); err != nil {
+		return nil, err
+	}
+	trimmed := *req
+	trimmed.Error = consumers.TrimError(req.Error)
+	return done(c, fsm.Cleared, &trimmed)
+}

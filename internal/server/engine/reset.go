@@ -1,0 +1,126 @@
+package engine
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/wire"
+)
+
+func (c *call) reset(req *wire.ResetRequest) (*api.Report, error) {
+	if err := check(consumers.CheckKey(req.ConsumerKey), consumers.CheckReset(&req.Reset)); err != nil {
+		return nil, err
+	}
+	format, err := c.settleFormat(c.ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case req.DryRun:
+		return c.previewReset(req)
+	case format < 2:
+		return reportOnly(operate(c, req.ConsumerKey, fsm.Reset, req))
+	}
+	counted := &fsm.CountedResetRequest{ResetRequest: *req}
+	var report *api.Report
+	// A retry is owed its first attempt's answer, whatever that attempt has changed.
+	if err = c.countReset(counted); err == nil || c.answered() {
+		report, err = reportOnly(operate(c, req.ConsumerKey, fsm.CountedReset, counted))
+	}
+	// The hold is left by a refusal, and by a retry that its first attempt overtook.
+	if counted.Hold != 0 && (err != nil || c.holds(req.ConsumerKey, counted.Hold)) {
+		end := &fsm.KeepHoldRequest{ConsumerKey: req.ConsumerKey, Hold: counted.Hold, End: true}
+		_, _, _ = propose(c.ctx, c.Engine, fsm.KeepHold, end, wire.Once{}) // It also lapses by itself.
+	}
+	return report, err
+}
+
+func (c *call) previewReset(req *wire.ResetRequest) (*api.Report, error) {
+	return query(c, of(req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*api.Report, error) {
+		preview, err := con.PreviewReset(c.ctx, v.Env, &req.Reset)
+		if err != nil {
+			return nil, err
+		}
+		report, _ := c.report(v, preview.After)
+		report.Reset = &preview.ResetEffect
+		return report, nil
+	}))
+}
+
+// answered reports whether an earlier attempt at this request has been applied.
+func (c *call) answered() (answered bool) {
+	_ = c.view(func(v *fsm.View) error { // A node that has stopped knows of none.
+		answered = v.Answered(c.Once)
+		return nil
+	})
+	return answered
+}
+
+// holds reports whether a hold is in force.
+func (c *call) holds(key api.ConsumerKey, hold uint64) (held bool) {
+	_ = c.view(func(v *fsm.View) error { // A node that has stopped can end none.
+		con, missing := v.Consumers.Find(key)
+		held = missing == nil && con.Hold.Serial == hold
+		return nil
+	})
+	return held
+}
+
+// countReset holds the consumer still, and fills in what the reset does to it.
+func (c *call) countReset(req *fsm.CountedResetRequest) error {
+	count := of(req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*consumers.Preview, error) {
+		return con.PreviewReset(c.ctx, v.Env, &req.Reset)
+	})
+	if err := c.replica.Sync(c.ctx); err != nil || c.answered() {
+		return err
+	}
+	hold := &fsm.HoldRequest{ResetRequest: req.ResetRequest}
+	if req.Preview != "" { // A stale preview is refused before the hold fences any page.
+		preview, err := look(c.Engine, count)
+		if err != nil {
+			return err
+		}
+		hold.Bounds = preview.Bounds
+	}
+	held, index, err := propose(c.ctx, c.Engine, confined(c, fsm.HoldForReset), hold, wire.Once{})
+	if api.CodeOf(err) == api.ErrOutcomeUnknown {
+		return api.ErrUnavailable.Errorf("the reset has not begun, for want of a leader; try again")
+	} else if err != nil {
+		return err
+	}
+
+	req.Hold = held.Hold
+	defer c.keepHold(req.ConsumerKey, held.Hold)()
+	if err := c.replica.WaitApplied(c.ctx, index); err != nil {
+		return err
+	}
+	preview, err := look(c.Engine, count)
+	if err == nil {
+		req.Bounds, req.PassedOver = preview.Bounds, preview.PassedOver
+	}
+	return err
+}
+
+// keepHold renews a hold until stop is called.
+func (c *call) keepHold(key api.ConsumerKey, hold uint64) (stop func()) {
+	ctx, cancel := context.WithCancel(c.ctx)
+	var renewing sync.WaitGroup
+	renewing.Go(func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(consumers.HoldTTL / 3):
+				// If the hold lapses, the reset is refused.
+				_, _, _ = propose(ctx, c.Engine, fsm.KeepHold, &fsm.KeepHoldRequest{ConsumerKey: key, Hold: hold}, wire.Once{})
+			}
+		}
+	})
+	return func() {
+		cancel()
+		renewing.Wait()
+	}
+}

@@ -1,0 +1,78 @@
+package engine
+
+import (
+	"errors"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/wire"
+)
+
+// writeCommits surveys a batch's conditions, and proposes it.
+func (c *call) writeCommits(req *fsm.CommitRequest) (*wire.Outcomes, error) {
+	commits, conditional := req.Count()
+	if !conditional {
+		return done(c, fsm.Commit, req)
+	}
+	if format, err := c.settleFormat(c.ctx); err != nil {
+		return nil, err
+	} else if format < 2 {
+		return done(c, fsm.Commit, req)
+	}
+	for attempt := 1; ; attempt++ {
+		var err error
+		if req.Extras.Survey, err = c.survey(req.Batch, req.Extras.Survey, commits == 1); err != nil {
+			return nil, err
+		}
+		out, index, err := write(c, fsm.Commit, req)
+		if index == 0 || !errors.Is(err, api.ErrOverloaded) || attempt == surveyRounds {
+			return out, err
+		}
+		// Too much was written between the survey and the entry.
+		if c.replica.WaitApplied(c.ctx, index) != nil {
+			return nil, err
+		}
+	}
+}
+
+// survey looks at a batch's conditions, going on from found. Only a commit that is alone
+// gets a long search, since the others of a batch would have to wait for it.
+func (c *call) survey(batch wire.Batch, found *fsm.Survey, alone bool) (*fsm.Survey, error) {
+	pass := func(thorough bool) (*fsm.Survey, error) {
+		return look(c.Engine, func(v *fsm.View) (*fsm.Survey, error) { return v.Survey(batch, found, thorough), nil })
+	}
+	quick, err := pass(false)
+	if err != nil || !alone || quick.Finished() {
+		return quick, err
+	}
+	if err := c.takeSearchTurn(); err != nil {
+		return nil, err
+	}
+	defer func() { <-c.searching }()
+	for range surveyRounds {
+		if found, err = pass(true); err != nil || !found.Finished() {
+			break
+		}
+		// The log grew meanwhile.
+		if quick, err = pass(false); err != nil || quick.Finished() {
+			return quick, err
+		}
+	}
+	return found, err
+}
+
+func (c *call) takeSearchTurn() error {
+	defer c.awaitingSearch.Add(-1)
+	if c.awaitingSearch.Add(1) <= maxAwaitingSearch {
+		select {
+		case c.searching <- struct{}{}:
+			return nil
+		case <-c.ctx.Done():
+		case <-c.running.Done():
+			return errStopped()
+		case <-time.After(searchWait):
+		}
+	}
+	return api.ErrOverloaded.Errorf("this node is busy with other commits whose conditions need a long search; try again, or give the conditions a later position")
+}

@@ -1,0 +1,78 @@
+package engine
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/wire"
+)
+
+func checkPatterns(field string, patterns []string) *api.Error {
+	for _, p := range patterns {
+		if p != "*" && wire.CheckName(field, strings.TrimSuffix(p, "*")) != nil {
+			return wire.Invalid(field, `%.200q is not a topic's name, the start of one followed by "*", or "*" alone`, p)
+		}
+	}
+	return wire.CheckCount(field, len(patterns), api.MaxTokenPatterns)
+}
+
+func (c *call) createToken(req *wire.CreateTokenRequest) (*wire.CreateTokenReply, error) {
+	err := check(wire.CheckName("name", req.Name), checkPatterns("read", req.Read), checkPatterns("append", req.Append),
+		checkPatterns("consume", req.Consume), checkPatterns("admin", req.Admin))
+	switch {
+	case err != nil:
+		return nil, err
+	case len(req.Read)+len(req.Append)+len(req.Consume)+len(req.Admin) == 0 && !req.Monitor:
+		return nil, wire.Invalid("read", "the token would have no right; give it one of read, append, consume, admin and monitor")
+	case req.Hash != "" && !wire.IsHash(req.Hash):
+		return nil, wire.Invalid("hash", "it is not a secret's SHA-256 in lower-case hex; leave it out to be given a secret")
+	case req.Hash == "" && !c.Once.Deadline.IsZero():
+		return nil, wire.Invalid("hash", "a request that may be repeated must give it, since a secret is shown only once")
+	}
+	if err := c.settleAccess(c.ctx); err != nil { // No member may serve everything beside this token.
+		return nil, err
+	}
+	out, stored := new(wire.CreateTokenReply), *req
+	if req.Hash == "" {
+		out.Secret = wire.NewSecret()
+	}
+	stored.Hash = cmp.Or(req.Hash, wire.HashSecret(out.Secret))
+	token, err := done(c, fsm.CreateToken, &stored)
+	if err != nil {
+		return nil, err
+	}
+	out.Token = *token
+	return out, nil
+}
+
+func (c *call) listTokens(*wire.Empty) (*wire.TokenList, error) {
+	return query(c, func(v *fsm.View) (*wire.TokenList, error) { return &wire.TokenList{Tokens: v.Tokens()}, nil })
+}
+
+// revokeToken returns once the members that are up and in step refuse the token.
+func (c *call) revokeToken(req *wire.TokenRequest) (*wire.Empty, error) {
+	if err := wire.CheckName("name", req.Name); err != nil {
+		return nil, err
+	}
+	out, index, err := write(c, fsm.RevokeToken, req)
+	if err == nil {
+		c.ask(c.ctx, question{Index: index}, 2*answerWait)
+	}
+	return out, err
+}
+
+func (c *call) confirmToken(req *wire.TokenRequest) (*api.Token, error) {
+	if err := wire.CheckName("name", req.Name); err != nil {
+		return nil, err
+	}
+	return done(c, fsm.ConfirmToken, req)
+}
+
+func (c *call) whoAmI(*wire.Empty) (*api.Caller, error) {
+	if c.Caller == nil {
+		return &api.Caller{Rights: api.Rights{Admin: []string{"*"}}}, nil
+	}
+	return &api.Caller{Name: c.Caller.Name, Rights: c.Caller.Rights}, nil
+}

@@ -1,0 +1,141 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/log"
+)
+
+func describe(v *fsm.View, t *log.Topic) api.Topic {
+	out := v.Describe(t)
+	out.SlowestConsumers = v.Consumers.Slowest(v.Env, t)
+	return out
+}
+
+func describeNamed(name string) func(*fsm.View) (*api.Topic, error) {
+	return func(v *fsm.View) (*api.Topic, error) {
+		t, err := v.Find(name)
+		if err != nil {
+			return nil, err
+		}
+		return new(describe(v, t)), nil
+	}
+}
+
+func (c *call) putTopic(req *wire.PutTopicRequest) (*wire.PutTopicReply, error) {
+	if err := check(wire.CheckName("topic", req.Topic), log.CheckSettings(&req.TopicSettings)); err != nil {
+		return nil, err
+	}
+	if c.Unchanged {
+		return query(c, func(v *fsm.View) (*wire.PutTopicReply, error) { return asDeclared(v, req) })
+	}
+	put, err := writeHere(c, fsm.PutTopic, req)
+	if err != nil {
+		return nil, err
+	}
+	t, err := afterWrite(c, describeNamed(req.Topic))
+	if err != nil {
+		return nil, err
+	}
+	return &wire.PutTopicReply{Topic: *t, Created: put.Created}, nil
+}
+
+// asDeclared answers a declaration by a caller that may not create or change the topic.
+func asDeclared(v *fsm.View, req *wire.PutTopicRequest) (*wire.PutTopicReply, error) {
+	problem := "does not exist, and creating it"
+	if t := v.Named(req.Topic); t != nil {
+		settings, unfit := t.With(&req.TopicSettings)
+		if unfit == nil && settings == t.Settings && (req.Partitions == 0 || req.Partitions == len(t.Partitions)) {
+			return &wire.PutTopicReply{Topic: describe(v, t)}, nil
+		}
+		problem = "has other settings than these, and changing them"
+	}
+	err := api.ErrForbidden.Errorf("topic %q %s needs the admin right on it; use a token that has it", req.Topic, problem)
+	err.Topic = req.Topic
+	return nil, err
+}
+
+func (c *call) getTopic(req *wire.TopicRequest) (*api.Topic, error) {
+	if err := wire.CheckName("topic", req.Topic); err != nil {
+		return nil, err
+	}
+	return query(c, describeNamed(req.Topic))
+}
+
+func (c *call) listTopics(*wire.Empty) (*wire.TopicList, error) {
+	return query(c, func(v *fsm.View) (*wire.TopicList, error) {
+		out := new(wire.TopicList)
+		for t := range v.Visible() {
+			out.Topics = append(out.Topics, describe(v, t))
+		}
+		return out, nil
+	})
+}
+
+func (c *call) previewTopicDeletion(req *wire.TopicRequest) (*api.TopicDeletion, error) {
+	return inTopic(c, req.Topic, &wire.Freshness{}, func(v *fsm.View, t *log.Topic) (*api.TopicDeletion, error) {
+		defer c.pagingTurn()()
+		out, err := v.PreviewDeletion(t)
+		if err != nil {
+			return nil, err
+		}
+		out.Topic = describe(v, t)
+		return out, nil
+	})
+}
+
+// deleteTopic answers when the consumers, too, keep nothing of the topic.
+func (c *call) deleteTopic(req *wire.DeleteTopicRequest) (*wire.Empty, error) {
+	if err := check(wire.CheckName("topic", req.Topic), wire.CheckText("confirm", req.Confirm, api.MaxNameBytes)); err != nil {
+		return nil, err
+	}
+	out, err := writeHere(c, fsm.DeleteTopic, req)
+	if err != nil {
+		return nil, err
+	}
+	_, err = watch(c, within(eraseWait, fsm.AnyConsumer), func(v *fsm.View, last bool) (*wire.Empty, error) {
+		for con := range v.Consumers.WithOutgoing() {
+			if con.IsErasing(req.Topic) && last {
+				return nil, errUnreported()
+			} else if con.IsErasing(req.Topic) {
+				return nil, errNotYet
+			}
+		}
+		return out, nil
+	})
+	if err != nil {
+		return nil, errUnreported()
+	}
+	return out, nil
+}
+
+// eraseWait is long enough for millions of dead letters and skipped records.
+const eraseWait = time.Minute
+
+func (c *call) compactTopic(req *wire.TopicRequest) (*api.Topic, error) {
+	step, err := inTopic(c, req.Topic, &wire.Freshness{}, func(v *fsm.View, t *log.Topic) (*fsm.CompactRequest, error) {
+		return &fsm.CompactRequest{Topic: t.ID, Force: v.Head, Scale: forcedScale}, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	// Under steady writes something is always due. A sweep that was under way may
+	// have missed some of what goes now, but the second one has not.
+	for sweeps := 0; sweeps < 2; {
+		result, err := writeHere(c, fsm.Compact, step)
+		if err != nil {
+			return nil, err
+		}
+		if !result.More {
+			break
+		}
+		if result.Swept {
+			sweeps++
+		}
+	}
+	c.reclaim(c.ctx)
+	return afterWrite(c, describeNamed(req.Topic))
+}

@@ -1,0 +1,110 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/cluster/replica"
+	"github.com/logd/logd/internal/protocol/wire"
+)
+
+// question asks a member whether it has applied an entry and, with Hash, for the
+// hash of the state that it pinned there.
+type question struct {
+	Index uint64
+	Hash  bool
+}
+
+// reply has no Hash while the member is still at work on it.
+type reply struct {
+	Applied bool
+	Hash    string
+}
+
+func (e *Engine) ask(ctx context.Context, q question, timeout time.Duration) []replica.Answer {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	body, _ := json.Marshal(q) // A number and a flag cannot fail.
+	return e.replica.Ask(ctx, body)
+}
+
+// answer returns within answerWait, so that the asker can tell a large store from
+// a frozen node.
+func (e *Engine) answer(ctx context.Context, body []byte) ([]byte, error) {
+	var q question
+	if err := json.Unmarshal(body, &q); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, answerWait)
+	defer cancel()
+	r := reply{Applied: e.replica.WaitApplied(ctx, q.Index) == nil}
+	if r.Applied && q.Hash {
+		p := e.pins.hashing(q.Index)
+		if p == nil {
+			return nil, errPinLost
+		}
+		select {
+		case <-p.done:
+			if errors.Is(p.err, context.Canceled) {
+				return nil, errPinLost
+			} else if p.err != nil {
+				return nil, e.checkRead(p.err)
+			}
+			r.Hash = p.hash
+		case <-ctx.Done():
+		}
+	}
+	return json.Marshal(r)
+}
+
+var errPinLost = errors.New("it has restarted or installed a snapshot, or too many verifications ran at once; verify again")
+
+func (c *call) verify(*wire.Empty) (*api.Verification, error) {
+	_, index, err := write(c, fsm.Pin, &wire.Empty{})
+	if errors.Is(err, api.ErrOutcomeUnknown) {
+		return nil, api.ErrUnavailable.Errorf("the leader changed as the verification began; verify again")
+	} else if err != nil {
+		return nil, err
+	}
+	settled := map[string]api.MemberHash{}
+	for began, pending := time.Now(), true; pending; {
+		pending = false
+		for _, a := range c.ask(c.ctx, question{Index: index, Hash: true}, askTimeout) {
+			if _, ok := settled[a.Name]; ok {
+				continue
+			}
+			var r reply
+			if a.Err == nil {
+				a.Err = json.Unmarshal(a.Body, &r)
+			}
+			if a.Err == nil && !r.Applied && time.Since(began) > reachPinWait {
+				a.Err = fmt.Errorf("it has not reached entry %d; verify again once it has caught up", index)
+			}
+			switch {
+			case a.Err != nil:
+				settled[a.Name] = api.MemberHash{Name: a.Name, Error: a.Err.Error()}
+			case r.Hash != "":
+				settled[a.Name] = api.MemberHash{Name: a.Name, Hash: r.Hash}
+			default:
+				pending = true
+			}
+		}
+		if err := c.ctx.Err(); err != nil {
+			return nil, err
+		}
+	}
+	out := &api.Verification{Index: index, Agree: len(settled) > 0}
+	for _, name := range slices.Sorted(maps.Keys(settled)) {
+		m := settled[name]
+		out.Members = append(out.Members, m)
+		out.Agree = out.Agree && m.Hash != "" && m.Hash == out.Members[0].Hash
+	}
+	return out, nil
+}

@@ -1,0 +1,127 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/wire"
+)
+
+// propose makes one attempt at a command. The index is 0 unless the state machine
+// answered.
+func propose[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Out], in *In, once wire.Once) (*Out, uint64, error) {
+	in, err := fitFormat(ctx, e, cmd, in)
+	if err != nil {
+		return nil, 0, err
+	}
+	return submit(ctx, e, cmd, in, once)
+}
+
+// submit is propose for a command that every member is known to support.
+func submit[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Out], in *In, once wire.Once) (*Out, uint64, error) {
+	data, err := cmd.EncodeIn(e.commands.Take(), in, once)
+	if err != nil {
+		return nil, 0, err
+	}
+	defer e.commands.Give(data)
+	result, index, err := e.replica.Propose(ctx, data)
+	if err != nil {
+		return nil, 0, err
+	}
+	out, err := cmd.Decode(result)
+	return out, index, err
+}
+
+// write applies a command for a request, and returns the index of its entry. A
+// caller that sent a wire.Once retries by itself. For any other, write does.
+func write[In, Out any](c *call, cmd fsm.Command[In, Out], in *In) (*Out, uint64, error) {
+	cmd = confined(c, cmd)
+	var once wire.Once
+	if c.Op.Retry == wire.RetryOnce && !c.Once.Deadline.IsZero() {
+		return propose(c.ctx, c.Engine, cmd, in, c.Once)
+	}
+	if c.Op.Retry == wire.RetryOnce {
+		once = wire.NewOnce(c.now().Add(onceLifetime))
+	}
+
+	var unknown error
+	for attempt := 1; ; attempt++ {
+		out, index, err := propose(c.ctx, c.Engine, cmd, in, once)
+		refusal, _ := errors.AsType[*api.Error](err)
+		late := refusal != nil && !refusal.Now.IsZero()
+		switch {
+		case index != 0 && !late && (unknown == nil || !errors.Is(err, api.ErrOverloaded)): // That refusal is not remembered.
+			return out, index, err
+		case errors.Is(err, api.ErrOutcomeUnknown):
+			unknown = err
+		case unknown != nil:
+			return nil, 0, unknown
+		case late: // This node's clock is behind.
+			once = wire.NewOnce(refusal.Now.Add(onceLifetime))
+		default:
+			return nil, 0, err
+		}
+		if attempt == writeAttempts || c.ctx.Err() != nil {
+			return nil, 0, err
+		}
+	}
+}
+
+// writeHere is write, and returns once this node's state shows the command.
+func writeHere[In, Out any](c *call, cmd fsm.Command[In, Out], in *In) (*Out, error) {
+	out, index, err := write(c, cmd, in)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, applyWait)
+	defer cancel()
+	if c.replica.WaitApplied(ctx, index) != nil {
+		return nil, errUnreported()
+	}
+	return out, nil
+}
+
+// done is write for a command whose result is the answer.
+func done[In, Out any](c *call, cmd fsm.Command[In, Out], in *In) (*Out, error) {
+	out, _, err := write(c, cmd, in)
+	return out, err
+}
+
+func errUnreported() error {
+	return api.ErrOutcomeUnknown.Errorf("the request was applied, but this node cannot report on it; look at the state through another node")
+}
+
+// afterWrite is look for the answer to a write, which must not fail in a way that
+// says that the write did not happen.
+func afterWrite[Out any](c *call, fn func(*fsm.View) (*Out, error)) (*Out, error) {
+	return reported(look(c.Engine, fn))
+}
+
+func reported[Out any](out *Out, err error) (*Out, error) {
+	if code := api.CodeOf(err); code != "" && code != api.ErrWaitTimeout {
+		return nil, errUnreported()
+	}
+	return out, err
+}
+
+// now returns the later of this node's clock and the cluster's.
+func (e *Engine) now() time.Time {
+	now := time.Now()
+	_ = e.view(func(v *fsm.View) error { // A node that has stopped has only its own.
+		now = clock(v)
+		return nil
+	})
+	return now
+}
+
+func clock(v *fsm.View) time.Time { return time.UnixMilli(max(v.Time, time.Now().UnixMilli())) }
+
+func required(field string, given bool) *api.Error {
+	if !given {
+		return wire.Invalid(field, "it is needed")
+	}
+	return nil
+}
