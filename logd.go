@@ -104,7 +104,7 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	watched := monitor.New(e)
+	watched := metrics.New(e)
 	if peer != nil {
 		watched.WatchCertificate(peer.Expiry)
 	}
@@ -113,7 +113,7 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 	httpConfig := httpapi.Config{Logger: logger, Authenticate: guard.Authenticate, Open: guard.Open, AllowedHosts: cfg.AllowedHosts, OnRefusal: watched.Refused}
 	return &Node{
 		engine:  e,
-		client:  (*client.Client)(link.New(link.Config{Nodes: []wire.Backend{watched}, Logger: logger})),
+		client:  (*client.Client)(rpc.New(rpc.Config{Nodes: []wire.Backend{watched}, Logger: logger})),
 		handler: httpapi.New(guard, httpConfig),
 	}, nil
 }

@@ -74,13 +74,13 @@ func (c *cluster) work(start api.Start, count int64) (float64, error) {
 
 func (c *cluster) declareQueue(settings api.ConsumerSettings) error {
 	settings.Topics = []string{topic}
-	_, err := wire.Declare.Call(c.h.ctx, (*link.Conn)(c.client), &wire.DeclareRequest{ConsumerKey: jobQueue, ConsumerSettings: settings})
+	_, err := wire.Declare.Call(c.h.ctx, (*rpc.Conn)(c.client), &wire.DeclareRequest{ConsumerKey: jobQueue, ConsumerSettings: settings})
 	return err
 }
 
 // workBatch receives, does and acknowledges a batch, and returns the receive's time.
 func (c *cluster) workBatch(ctx context.Context, done *jobs) (time.Duration, error) {
-	conn, began := (*link.Conn)(c.client), time.Now()
+	conn, began := (*rpc.Conn)(c.client), time.Now()
 	reply, err := wire.Receive.Call(ctx, conn, &wire.ReceiveRequest{ConsumerKey: jobQueue, Instance: "bench", Limit: batchRecords})
 	if err != nil {
 		return 0, err

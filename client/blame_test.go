@@ -51,7 +51,7 @@ func TestARecordIsNotBlamedForTheTimeThatOthersTook(t *testing.T) {
 		c := define(cfg, func(ctx context.Context, _ added) error {
 			deadline, _ := ctx.Deadline()
 			deadlines[deadline]++
-			link.Sleep(ctx, cfg.MaxPollInterval/20)
+			rpc.Sleep(ctx, cfg.MaxPollInterval/20)
 			return nil
 		})
 		stop := e.run(c)

@@ -10,9 +10,9 @@ import (
 
 // Client talks to one cluster, or to a node embedded in this process. It is safe
 // for concurrent use, and a program needs only one.
-type Client link.Conn
+type Client rpc.Conn
 
-func (c *Client) conn() *link.Conn { return (*link.Conn)(c) }
+func (c *Client) conn() *rpc.Conn { return (*rpc.Conn)(c) }
 
 // Close ends the calls in flight and refuses new ones. Let [Run] return first, so
 // that consumers hand over cleanly.

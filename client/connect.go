@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/internal/protocol/httpwire"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/rpc"
 )
@@ -60,11 +61,11 @@ func Connect(cfg Config) (*Client, error) {
 	}
 	var problems []error
 	if cfg.RetryTimeout < 0 {
-		problems = append(problems, wire.Invalid("retry_timeout", "it is negative; leave it 0 for the default"))
+		problems = append(problems, validate.Invalid("retry_timeout", "it is negative; leave it 0 for the default"))
 	}
 	token := strings.TrimSpace(cfg.Token)
 	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		problems = append(problems, wire.Invalid("token", "it holds a space or another character that no token has; give the token alone"))
+		problems = append(problems, validate.Invalid("token", "it holds a space or another character that no token has; give the token alone"))
 	}
 	var nodes []wire.Backend
 	for _, addr := range cfg.Addrs {
@@ -75,7 +76,7 @@ func Connect(cfg Config) (*Client, error) {
 	if err := errors.Join(problems...); err != nil {
 		return nil, err
 	}
-	return (*Client)(link.New(link.Config{
+	return (*Client)(rpc.New(rpc.Config{
 		Nodes: nodes, Remote: true, RetryTimeout: cfg.RetryTimeout, Logger: cfg.Logger, OnClose: transport.CloseIdleConnections,
 	})), nil
 }
@@ -84,7 +85,7 @@ func baseURL(addr string, secure bool) (string, error) {
 	text := addr
 	if !strings.Contains(text, "://") {
 		if _, _, err := net.SplitHostPort(text); err != nil {
-			return "", wire.Invalid("addrs", "%q is neither host:port nor a URL; give each node on its own, like %q", addr, defaultAddr)
+			return "", validate.Invalid("addrs", "%q is neither host:port nor a URL; give each node on its own, like %q", addr, defaultAddr)
 		}
 		if text = "http://" + addr; secure {
 			text = "https://" + addr
@@ -93,11 +94,11 @@ func baseURL(addr string, secure bool) (string, error) {
 	u, err := url.Parse(text)
 	switch {
 	case err == nil && u.User != nil:
-		return "", wire.Invalid("addrs", "the address of %s holds a user name; set Token instead", u.Host)
+		return "", validate.Invalid("addrs", "the address of %s holds a user name; set Token instead", u.Host)
 	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || strings.ContainsAny(text, "?#,"):
-		return "", wire.Invalid("addrs", "%q is not a node's address, like %q or \"https://logd.example:7400\"", addr, defaultAddr)
+		return "", validate.Invalid("addrs", "%q is not a node's address, like %q or \"https://logd.example:7400\"", addr, defaultAddr)
 	case secure && u.Scheme == "http":
-		return "", wire.Invalid("addrs", "%q is plain HTTP, but TLS is set; use https", addr)
+		return "", validate.Invalid("addrs", "%q is plain HTTP, but TLS is set; use https", addr)
 	}
 	return text, nil
 }

@@ -101,7 +101,7 @@ func TestAConditionOnAnotherTopicCountsAsARead(t *testing.T) {
 	e.fill(topic, 1, 1)
 	projection, _ := e.counter(e.c, reading(topic), nil)
 	e.ok(projection.Declare(e.ctx))
-	page := must(wire.Poll.Call(e.ctx, (*link.Conn)(e.c), &wire.PollRequest{ConsumerKey: projection.Key(), Instance: "i"}))
+	page := must(wire.Poll.Call(e.ctx, (*rpc.Conn)(e.c), &wire.PollRequest{ConsumerKey: projection.Key(), Instance: "i"}))
 	must(e.c.Commit(e.ctx, api.Commit{Checkpoints: page.Leases, Conditions: []api.Condition{{Topic: other, Key: "k"}}}))
 	e.is(projection.Rebuild(e.ctx, api.Rebuild{}), api.ErrWrongState)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -181,7 +182,7 @@ func (c *Consumer) Redrive(ctx context.Context, positions ...api.Position) (int,
 // many. It refuses a nil list, so that one which came out empty never deletes them all.
 func (c *Consumer) PurgeDeadLetters(ctx context.Context, positions ...api.Position) (int, error) {
 	if positions == nil {
-		return 0, wire.Invalid("positions", "none is given; to delete every dead letter, call PurgeAllDeadLetters")
+		return 0, validate.Invalid("positions", "none is given; to delete every dead letter, call PurgeAllDeadLetters")
 	}
 	return c.takeDead(ctx, wire.PurgeDeadLetters, positions)
 }

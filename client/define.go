@@ -13,6 +13,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client/internal/runner"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -130,7 +131,7 @@ func newDefinition(c *Client, key api.ConsumerKey, cfg ConsumerConfig) *definiti
 		def.declaration.OrderedByKey = &cfg.OrderedByKey
 	}
 	def.pageSizeUnset = cfg.PageSize == 0
-	cfg.PageSize = cmp.Or(cfg.PageSize, wire.DefaultPageRecords)
+	cfg.PageSize = cmp.Or(cfg.PageSize, validate.DefaultPageRecords)
 	cfg.Concurrency = cmp.Or(cfg.Concurrency, defaultConcurrency)
 	cfg.DrainTimeout = cmp.Or(cfg.DrainTimeout, defaultDrainTimeout)
 	cfg.LeaseTTL = cmp.Or(cfg.LeaseTTL, defaultLeaseTTL)
@@ -142,14 +143,14 @@ func newDefinition(c *Client, key api.ConsumerKey, cfg ConsumerConfig) *definiti
 // check finds what the cluster will not get to see.
 func (cfg *ConsumerConfig) check(key api.ConsumerKey) error {
 	var problems []error
-	if err := wire.CheckName("name", key.Name); err != nil {
+	if err := validate.Name("name", key.Name); err != nil {
 		problems = append(problems, err)
 	}
 	if len(cfg.Topics) == 0 {
-		problems = append(problems, wire.Invalid("topics", "name at least one topic to read"))
+		problems = append(problems, validate.Invalid("topics", "name at least one topic to read"))
 	}
 	if cfg.PageSize > api.MaxPageRecords {
-		problems = append(problems, wire.TooLarge("page_size", cfg.PageSize, api.MaxPageRecords, "records in a page"))
+		problems = append(problems, validate.TooLarge("page_size", cfg.PageSize, api.MaxPageRecords, "records in a page"))
 	}
 	for _, setting := range []struct {
 		name     string
@@ -160,7 +161,7 @@ func (cfg *ConsumerConfig) check(key api.ConsumerKey) error {
 		{"backoff", cfg.Backoff.Initial < 0 || cfg.Backoff.Max < 0},
 	} {
 		if setting.negative {
-			problems = append(problems, wire.Invalid(setting.name, "it is negative; leave it 0 for the default"))
+			problems = append(problems, validate.Invalid(setting.name, "it is negative; leave it 0 for the default"))
 		}
 	}
 	return errors.Join(problems...)
@@ -207,7 +208,7 @@ func Project[X any](c *Client, name string, sink Sink[X], cfg ConsumerConfig, ha
 		case error:
 			def.err = errors.Join(def.err, sink)
 		default:
-			def.err = errors.Join(def.err, wire.Invalid("sink", "make one with Tables, InMemory, OwnWrites or package sqlsink"))
+			def.err = errors.Join(def.err, validate.Invalid("sink", "make one with Tables, InMemory, OwnWrites or package sqlsink"))
 		}
 	})
 }
@@ -230,7 +231,7 @@ func Route(c *Client, name string, cfg ConsumerConfig, handlers ...Handler[*Tx])
 func Work(c *Client, name string, cfg ConsumerConfig, handlers ...Handler[*Tx]) *Consumer {
 	return define(c, api.ConsumerKey{Type: api.Queue, Name: name}, cfg, handlers, func(def *definition, d *dispatcher[*Tx]) {
 		if d.page != nil {
-			def.err = errors.Join(def.err, wire.Invalid("handlers", "a queue has no pages; use On or OnRecord"))
+			def.err = errors.Join(def.err, validate.Invalid("handlers", "a queue has no pages; use On or OnRecord"))
 		}
 		def.run = func(ctx context.Context, cfg runner.Config) error {
 			return runner.Work(ctx, cfg, func(ctx context.Context, job *runner.Job) error { return def.handleJob(ctx, d, job) })
@@ -252,7 +253,7 @@ func Run(ctx context.Context, consumers ...*Consumer) error {
 			return err
 		}
 		if slices.ContainsFunc(consumers[:i], func(other *Consumer) bool { return other.key == c.key }) {
-			return wire.Invalid("consumers", "%s is given twice; call Run again for a second instance", c.key)
+			return validate.Invalid("consumers", "%s is given twice; call Run again for a second instance", c.key)
 		}
 	}
 	ctx, stop := context.WithCancel(ctx)
@@ -281,7 +282,7 @@ func Run(ctx context.Context, consumers ...*Consumer) error {
 func (c *Consumer) runnable() error {
 	switch {
 	case c.def == nil:
-		return wire.Invalid("consumers", "%s has no handlers in this process; define it with Project, Route or Work", c.key)
+		return validate.Invalid("consumers", "%s has no handlers in this process; define it with Project, Route or Work", c.key)
 	case c.def.err != nil:
 		return fmt.Errorf("define %s: %w", c.key, c.def.err)
 	}

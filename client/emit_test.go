@@ -135,7 +135,7 @@ func TestARecordThatIsSkippedAheadOfTheCheckpointIsStillEmitted(t *testing.T) {
 	cfg.OnPoison, cfg.MaxAttempts = api.PolicySkip, 1
 	projection := p.define(1, cfg, paying[Added](p))
 	e.ok(projection.Declare(e.ctx))
-	conn, key := (*link.Conn)(e.c), projection.Key()
+	conn, key := (*rpc.Conn)(e.c), projection.Key()
 	page := must(wire.Poll.Call(e.ctx, conn, &wire.PollRequest{ConsumerKey: key, Instance: "i"}))
 	must(wire.Fail.Call(e.ctx, conn, &wire.FailRequest{ConsumerKey: key, Lease: page.Leases[0].Token, Position: first + 1}))
 	must(wire.Leave.Call(e.ctx, conn, &wire.LeaveRequest{ConsumerKey: key, Instance: "i"}))

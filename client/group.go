@@ -10,6 +10,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client/internal/runner"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/rpc"
 )
@@ -66,7 +67,7 @@ func (c *Client) Join(ctx context.Context, name string, cfg ConsumerConfig, mode
 	key := api.ConsumerKey{Type: api.Group, Name: name}
 	def := newDefinition(c, key, cfg)
 	if mode < CommitManually || mode > CommitFirst {
-		return nil, wire.Invalid("mode", "%d is none of CommitManually, CommitAutomatically and CommitFirst", mode)
+		return nil, validate.Invalid("mode", "%d is none of CommitManually, CommitAutomatically and CommitFirst", mode)
 	}
 	if def.err != nil {
 		return nil, def.err
@@ -83,7 +84,7 @@ func (c *Client) Join(ctx context.Context, name string, cfg ConsumerConfig, mode
 func (g *Group) beat() {
 	interval := min(g.def.cfg.LeaseTTL/3, api.MaxWait)
 	req := wire.HeartbeatRequest{ConsumerKey: g.key, Instance: g.id.Instance, Wait: interval}
-	for pause := interval; link.Sleep(g.life, pause); {
+	for pause := interval; rpc.Sleep(g.life, pause); {
 		// Being no member is no error here: the next poll joins again.
 		pause = interval / 2
 		if a, err := wire.Heartbeat.Call(g.life, g.def.client.conn(), &req); err == nil {

@@ -10,7 +10,8 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client/internal/runner"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/protocol/validate"
 )
 
 // Message is a record as a consumer is given it.
@@ -124,24 +125,24 @@ type dispatcher[X any] struct {
 func newDispatcher[X any](def *definition, handlers []Handler[X]) (*dispatcher[X], error) {
 	d := &dispatcher[X]{definition: def, byType: map[string]recordFunc[X]{}}
 	if len(handlers) == 0 {
-		return d, wire.Invalid("handlers", "give at least one, made by On, OnRecord or OnPage")
+		return d, validate.Invalid("handlers", "give at least one, made by On, OnRecord or OnPage")
 	}
 	for _, h := range handlers {
 		switch {
 		case h.page != nil && len(handlers) > 1:
-			return d, wire.Invalid("handlers", "an OnPage handler must be the only one")
+			return d, validate.Invalid("handlers", "an OnPage handler must be the only one")
 		case h.page != nil:
 			d.page = h.page
 		case h.record == nil:
-			return d, wire.Invalid("handlers", "one of them has no function")
+			return d, validate.Invalid("handlers", "one of them has no function")
 		case h.typed && d.byType[h.recordType] != nil:
-			return d, wire.Invalid("handlers", "type %q has two", h.recordType)
+			return d, validate.Invalid("handlers", "type %q has two", h.recordType)
 		case h.typed && len(def.cfg.Types) > 0 && !slices.Contains(def.cfg.Types, h.recordType):
-			return d, wire.Invalid("handlers", "type %q has one, which would never run, since Types is %q; add the type there, and raise Version", h.recordType, def.cfg.Types)
+			return d, validate.Invalid("handlers", "type %q has one, which would never run, since Types is %q; add the type there, and raise Version", h.recordType, def.cfg.Types)
 		case h.typed:
 			d.byType[h.recordType] = h.record
 		case d.other != nil:
-			return d, wire.Invalid("handlers", "there can be only one OnRecord handler")
+			return d, validate.Invalid("handlers", "there can be only one OnRecord handler")
 		default:
 			d.other = h.record
 		}
@@ -161,7 +162,7 @@ func (d *dispatcher[X]) handle(ctx context.Context, tx X, records []runner.Recor
 		return n, nil
 	}
 	counted := d.other != nil // whether the cluster knows of those that have no handler
-	var f wire.Fields
+	var f encoded.Fields
 	for i := range records {
 		if !next(i) {
 			return i, nil

@@ -8,7 +8,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client/internal/runner"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/validate"
 )
 
 // handling is what a handler's context knows of the call that it was made for.
@@ -123,7 +123,7 @@ func (tx *Tx) nestedOnce(ctx context.Context, key string, fn func(*Tx) error) (a
 		switch {
 		case len(written) == 0:
 		case tx.page != nil && slices.ContainsFunc(written, func(w write) bool { return w.cell != nil && tx.page.owns(w.cell.key.topic) }):
-			return wire.Invalid("idempotency_key", "a rebuild cannot know which keys were remembered, so it would give other rows; write the projection's tables outside TransactOnce")
+			return validate.Invalid("idempotency_key", "a rebuild cannot know which keys were remembered, so it would give other rows; write the projection's tables outside TransactOnce")
 		case tx.key != "":
 			return errCannotJoin("that commit has an idempotency key already", "make both writes in one TransactOnce")
 		default:

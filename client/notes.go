@@ -9,6 +9,8 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client/internal/runner"
+	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -40,7 +42,7 @@ func (d *dispatcher[X]) passOver(ctx context.Context, records []runner.Record) e
 	}
 	type group struct{ lease, recordType string }
 	index, req := map[group]int{}, wire.PassOverRequest{ConsumerKey: d.declaration.ConsumerKey}
-	var f wire.Fields
+	var f encoded.Fields
 	for i := range records {
 		r := &records[i]
 		if r.Body.Parse(&f); d.byType[string(f.Type)] != nil {
@@ -84,7 +86,7 @@ func (h *handling) consult(ctx context.Context, topic string, past bool) error {
 	if h == nil || h.def.declaration.Type != api.Projection {
 		return nil
 	}
-	if err := wire.CheckName("topic", cmp.Or(topic, "all")); err != nil {
+	if err := validate.Name("topic", cmp.Or(topic, "all")); err != nil {
 		return err
 	}
 	def := h.def

@@ -13,6 +13,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/rpc"
 	"github.com/logd/logd/logdtest"
@@ -243,7 +244,7 @@ func TestAWorkerWithSlowHandlersReceivesNothingAhead(t *testing.T) {
 		return send()
 	})
 	work := client.Work(c, e.name("q"), cfg, onAdded(func(ctx context.Context, _ added) error {
-		link.Sleep(ctx, 50*time.Millisecond)
+		rpc.Sleep(ctx, 50*time.Millisecond)
 		return nil
 	}))
 	e.run(work)
@@ -260,12 +261,12 @@ func TestJobsThatShareACommitFailAndAreLostOneByOne(t *testing.T) {
 		key := api.ConsumerKey{Type: api.Queue, Name: e.name("q")}
 		var stolen atomic.Bool
 		c := e.through(func(ctx context.Context, req wire.Request, send func() (any, error)) (any, error) {
-			if batch, ok := req.In.(*wire.Batch); ok {
-				e.ok(batch.Each(func(c *wire.ParsedCommit) error {
+			if batch, ok := req.In.(*encoded.Batch); ok {
+				e.ok(batch.Each(func(c *encoded.ParsedCommit) error {
 					if len(c.Acks) < 2 || stolen.Swap(true) {
 						return nil
 					}
-					return errOf(wire.Nack.Call(ctx, (*link.Conn)(e.c), &wire.NackRequest{ConsumerKey: key, Receipts: c.Acks[:1], Unstarted: true}))
+					return errOf(wire.Nack.Call(ctx, (*rpc.Conn)(e.c), &wire.NackRequest{ConsumerKey: key, Receipts: c.Acks[:1], Unstarted: true}))
 				}))
 			}
 			return send()
@@ -310,7 +311,7 @@ func TestAJobThatKillsItsWorkerIsTheOnlyDeadLetter(t *testing.T) {
 			c := e.through(func(_ context.Context, _ wire.Request, send func() (any, error)) (any, error) { return send() })
 			_ = client.Run(ctx, client.Work(c, e.name("q"), cfg, onAdded(func(_ context.Context, ev added) error {
 				if ev.Data.N == killer {
-					(*link.Conn)(c).Close()
+					(*rpc.Conn)(c).Close()
 				}
 				return nil
 			})))
@@ -324,7 +325,7 @@ func TestAJobThatKillsItsWorkerIsTheOnlyDeadLetter(t *testing.T) {
 
 func TestAQueueRefusesContradictoryRequests(t *testing.T) {
 	both(t, func(e *env) {
-		conn, key := (*link.Conn)(e.c), api.ConsumerKey{Type: api.Queue, Name: e.name("q")}
+		conn, key := (*rpc.Conn)(e.c), api.ConsumerKey{Type: api.Queue, Name: e.name("q")}
 		e.is(errOf(wire.Receive.Call(e.ctx, conn, &wire.ReceiveRequest{ConsumerKey: key, Isolate: true})), api.ErrInvalid)
 		e.is(errOf(wire.Receive.Call(e.ctx, conn, &wire.ReceiveRequest{ConsumerKey: key, Ahead: -1})), api.ErrInvalid)
 		e.is(errOf(wire.Receive.Call(e.ctx, conn, &wire.ReceiveRequest{ConsumerKey: key, Ahead: api.MaxPageRecords})), api.ErrTooLarge)

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -105,11 +107,11 @@ func newScan(b wire.Backend, q *Query) (*scan, error) {
 	}}}
 	switch {
 	case q.Topic != "" && len(q.Topics) > 0:
-		return nil, wire.Invalid("topics", "give Topic or Topics, not both")
+		return nil, validate.Invalid("topics", "give Topic or Topics, not both")
 	case q.AllKeys && q.Key != "":
-		return nil, wire.Invalid("key", "give Key or AllKeys, not both")
+		return nil, validate.Invalid("key", "give Key or AllKeys, not both")
 	case q.Limit < 0:
-		return nil, wire.Invalid("limit", "%d is negative; leave it 0 for no limit", q.Limit)
+		return nil, validate.Invalid("limit", "%d is negative; leave it 0 for no limit", q.Limit)
 	}
 	if q.Until > 0 {
 		s.req.Until = new(q.Until)
@@ -138,11 +140,11 @@ func startAt(s *wire.Selection, start api.Start) error {
 		s.From = &start.Position
 	case api.StartSince:
 		if start.By != "" && start.By != api.ByTime {
-			return wire.Invalid("start", "a read starts by time, not by %s; use Seek to find the positions", start.By)
+			return validate.Invalid("start", "a read starts by time, not by %s; use Seek to find the positions", start.By)
 		}
 		s.Since = start.Time
 	default:
-		return wire.Invalid("start", "a read cannot start at %q", start.Kind)
+		return validate.Invalid("start", "a read cannot start at %q", start.Kind)
 	}
 	return nil
 }
@@ -239,9 +241,9 @@ func (c *Client) tail(ctx context.Context, q Query, live bool) iter.Seq2[api.Rec
 		switch {
 		case err != nil:
 		case q.Reverse:
-			err = wire.Invalid("reverse", "new records cannot be followed backwards; use Read")
+			err = validate.Invalid("reverse", "new records cannot be followed backwards; use Read")
 		case live && (q.Start.Kind != "" || q.Cursor != ""):
-			err = wire.Invalid("start", "a subscription starts at the head; use Follow to start elsewhere")
+			err = validate.Invalid("start", "a subscription starts at the head; use Follow to start elsewhere")
 		case live:
 			s.req.Start, s.req.Live = api.StartLatest, true
 		}
@@ -296,7 +298,7 @@ func (c *Client) Latest(ctx context.Context, topic, key string) (api.Record, err
 	return decoded(wire.Latest.Call(ctx, c.conn(), &wire.LatestRequest{Topic: topic, Key: key}))
 }
 
-func decoded(r *wire.Record, err error) (api.Record, error) {
+func decoded(r *encoded.Record, err error) (api.Record, error) {
 	if err != nil {
 		return api.Record{}, err
 	}

@@ -9,7 +9,8 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client/internal/runner"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/protocol/validate"
 )
 
 // A handler asks for one key at a time, and a round trip for each would hold a
@@ -68,8 +69,8 @@ func (tx *Tx) load(ctx context.Context, key cellKey) error {
 		})
 	}
 	tx.mu.Unlock()
-	head, err := tx.lookUp(ctx, key.topic, keys, func(r *wire.Record) {
-		var f wire.Fields
+	head, err := tx.lookUp(ctx, key.topic, keys, func(r *encoded.Record) {
+		var f encoded.Fields
 		if r.Body.Parse(&f) && !f.Tombstone {
 			values[string(f.Key)] = append([]byte{}, f.Value...)
 		}
@@ -105,12 +106,12 @@ func (p *pageScope) drops(topic string) bool { return p.replaying && !p.owns(top
 // likelyKeys names the keys to fetch along with one that was missed.
 func (p *pageScope) likelyKeys(missed cellKey, likely func(key string)) {
 	// The table seems to be keyed like the records, perhaps with text around the key.
-	var f wire.Fields
+	var f encoded.Fields
 	if len(p.rest) > 0 && p.rest[0].Body.Parse(&f) && len(f.Key) > 0 {
 		before, after, alike := bytes.Cut([]byte(missed.key), f.Key)
 		for i := 1; alike && i < len(p.rest); i++ {
 			if p.rest[i].Body.Parse(&f) && len(f.Key) > 0 {
-				if key := slices.Concat(before, f.Key, after); wire.CheckText("key", key, api.MaxKeyBytes) == nil {
+				if key := slices.Concat(before, f.Key, after); validate.Text("key", key, api.MaxKeyBytes) == nil {
 					likely(string(key))
 				}
 			}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client/internal/runner"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 )
 
 // Sink is where a projection keeps its read models, and X what its handlers write
@@ -165,7 +165,7 @@ func (def *definition) checkTaken(handlers *dispatcher[*Tx], job *runner.Job) er
 	if handlers.other != nil {
 		return nil
 	}
-	var f wire.Fields
+	var f encoded.Fields
 	if job.Body.Parse(&f); handlers.byType[string(f.Type)] != nil {
 		return nil
 	}

@@ -43,7 +43,7 @@ func TestTablesAreExactThroughAStorm(t *testing.T) {
 			}
 			out, err := send()
 			if oneIn(10) {
-				link.Sleep(ctx, 10*time.Millisecond)
+				rpc.Sleep(ctx, 10*time.Millisecond)
 			}
 			if oneIn(20) {
 				return nil, errors.New("the reply was lost")

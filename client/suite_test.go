@@ -156,7 +156,7 @@ func (e *env) until(c *client.Consumer, ok func(api.Report) bool) api.Report {
 		if ok(report) {
 			return report
 		}
-		if !link.Sleep(e.ctx, link.Doubled(time.Millisecond, 20*time.Millisecond, tries)) {
+		if !rpc.Sleep(e.ctx, rpc.Doubled(time.Millisecond, 20*time.Millisecond, tries)) {
 			e.Fatalf("the report never came to be as expected: %+v", report)
 		}
 	}
@@ -191,7 +191,7 @@ func (e *env) spread(c *client.Consumer, instances int) api.Report {
 
 // through returns a client whose every attempt goes through intercept.
 func (e *env) through(intercept func(ctx context.Context, req wire.Request, send func() (any, error)) (any, error)) *client.Client {
-	conn := (*link.Conn)(e.c).Through(func(b wire.Backend) wire.Backend { return intercepted{b, intercept} })
+	conn := (*rpc.Conn)(e.c).Through(func(b wire.Backend) wire.Backend { return intercepted{b, intercept} })
 	e.Cleanup(conn.Close)
 	return (*client.Client)(conn)
 }

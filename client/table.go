@@ -8,6 +8,7 @@ import (
 	"iter"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -148,9 +149,9 @@ func (t TableTx[T]) Put(key string, value T) error {
 	data, err := json.Marshal(&value)
 	switch {
 	case err != nil:
-		return wire.Invalid("value", "%T cannot be stored as JSON: %v", value, err)
+		return validate.Invalid("value", "%T cannot be stored as JSON: %v", value, err)
 	case len(data) > api.MaxValueBytes:
-		return wire.TooLarge("value", len(data), api.MaxValueBytes, "bytes")
+		return validate.TooLarge("value", len(data), api.MaxValueBytes, "bytes")
 	}
 	return t.write(key, data)
 }
@@ -178,9 +179,9 @@ func (t TableTx[T]) write(key string, state []byte) error {
 
 func (t TableTx[T]) check(key string) error {
 	if key == "" {
-		return wire.Invalid("key", "a row of table %s needs one", t.table.name)
+		return validate.Invalid("key", "a row of table %s needs one", t.table.name)
 	}
-	if err := wire.CheckText("key", key, api.MaxKeyBytes); err != nil {
+	if err := validate.Text("key", key, api.MaxKeyBytes); err != nil {
 		return err
 	}
 	return t.tx.usable()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/rpc"
 	"github.com/logd/logd/logdtest"
@@ -215,7 +216,7 @@ func TestACommitFromBeforeAResetOrRebuildIsRefused(t *testing.T) {
 					held.pass()
 					out, err := send()
 					if err == nil {
-						refusals <- out.(*wire.Outcomes).Outcomes[0].Error
+						refusals <- out.(*encoded.Outcomes).Outcomes[0].Error
 					}
 					return out, err
 				})
@@ -358,7 +359,7 @@ func TestAResetHookIsCancelledOnceItIsNoLongerAskedFor(t *testing.T) {
 
 	// This is what it finds if it was dropped, and rejoined after another's hook.
 	cleared := wire.ClearedRequest{ConsumerKey: own.Key(), Instance: instance, Generation: must(own.Report(e.ctx)).Generation}
-	must(wire.Cleared.Call(e.ctx, (*link.Conn)(e.c), &cleared))
+	must(wire.Cleared.Call(e.ctx, (*rpc.Conn)(e.c), &cleared))
 	e.reaches(own, api.Running)
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/rpc"
 )
@@ -42,7 +43,7 @@ func (c *Client) Transact(ctx context.Context, fn func(tx *Tx) error) (api.Commi
 // one key, and fn may not write the projection's tables.
 func (c *Client) TransactOnce(ctx context.Context, key string, fn func(tx *Tx) error) (api.Committed, error) {
 	if key == "" {
-		return api.Committed{}, wire.Invalid("idempotency_key", "it is empty; give one, or use Transact")
+		return api.Committed{}, validate.Invalid("idempotency_key", "it is empty; give one, or use Transact")
 	}
 	if h := handlingOf(ctx); h != nil {
 		return h.join(ctx, c, key, fn)
@@ -51,7 +52,7 @@ func (c *Client) TransactOnce(ctx context.Context, key string, fn func(tx *Tx) e
 		return first, err
 	}
 	result, err := c.transact(ctx, key, fn)
-	if result.Last == 0 && !link.Passing(err) && ctx.Err() == nil {
+	if result.Last == 0 && !rpc.Passing(err) && ctx.Err() == nil {
 		// A twin may have got there first. Then the key was refused, or fn saw the
 		// twin's records and declined.
 		first, found, unread := c.receipt(ctx, key)
@@ -116,7 +117,7 @@ func (c *Client) rerun(ctx context.Context, run func(*Tx) (api.Committed, error)
 		}
 		// Contenders spread out over as many run times as there seem to be of them.
 		took := time.Since(began)
-		if !link.Sleep(ctx, link.Jitter(took+1, max(maxRerunPause, 4*took), conflicts)) {
+		if !rpc.Sleep(ctx, rpc.Jitter(took+1, max(maxRerunPause, 4*took), conflicts)) {
 			return api.Committed{}, fmt.Errorf("%w, after %w", ctx.Err(), err)
 		}
 		conflicts++

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 )
 
 // Tx is a transaction. It reads the log as it was at its first read, and sees its
@@ -111,7 +111,7 @@ func (tx *Tx) append(records []api.Draft) error {
 	if err := cmp.Or(tx.usable(), checkEncoded(records)); err != nil || len(records) == 0 {
 		return err
 	}
-	if err := wire.CheckCommit(&api.Commit{Records: records}); err != nil {
+	if err := encoded.CheckCommit(&api.Commit{Records: records}); err != nil {
 		return err
 	}
 	for _, r := range records {

@@ -12,6 +12,8 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client/internal/runner"
+	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -107,10 +109,10 @@ func (tx *Tx) Read(ctx context.Context, q Query) iter.Seq2[api.Record, error] {
 
 func (tx *Tx) read(ctx context.Context, q *Query, yield func(api.Record, error) bool) error {
 	if q.Topic == "" {
-		return wire.Invalid("topic", "a transaction reads one topic at a time; name it")
+		return validate.Invalid("topic", "a transaction reads one topic at a time; name it")
 	}
 	if q.Key == "" && len(q.Tags) == 0 && !q.AllKeys {
-		return wire.Invalid("key", "it is empty; give a Key or Tags, or set AllKeys to read every key of topic %q", q.Topic)
+		return validate.Invalid("key", "it is empty; give a Key or Tags, or set AllKeys to read every key of topic %q", q.Topic)
 	}
 	if h := cmp.Or(tx.handling, handlingOf(ctx)); h.isPast(q) && (tx.page == nil || !tx.page.owns(q.Topic)) {
 		if err := tx.usable(); err != nil {
@@ -120,7 +122,7 @@ func (tx *Tx) read(ctx context.Context, q *Query, yield func(api.Record, error) 
 		return nil
 	}
 	if len(q.Partitions) > 0 || q.Cursor != "" || q.Until != 0 || !q.UntilTime.IsZero() || q.Consistency != "" || q.MinPosition != 0 {
-		return wire.Invalid("query", "a transaction reads up to its own head; give only Topic, Key, AllKeys, Tags, Types, Start, Reverse and Limit")
+		return validate.Invalid("query", "a transaction reads up to its own head; give only Topic, Key, AllKeys, Tags, Types, Start, Reverse and Limit")
 	}
 	s, err := newScan(tx.client.conn(), q)
 	if err == nil {
@@ -195,7 +197,7 @@ func (tx *Tx) Latest(ctx context.Context, topic, key string) (api.Record, error)
 	records := tx.own(func(d *api.Draft) bool { return d.Topic == topic && d.Key == key })
 	if len(records) == 0 || key == "" {
 		records = nil
-		head, err := tx.lookUp(ctx, topic, []string{key}, func(r *wire.Record) { records = append(records, r.Decode()) })
+		head, err := tx.lookUp(ctx, topic, []string{key}, func(r *encoded.Record) { records = append(records, r.Decode()) })
 		if err != nil {
 			return api.Record{}, err
 		}
@@ -211,7 +213,7 @@ func (tx *Tx) Latest(ctx context.Context, topic, key string) (api.Record, error)
 
 // lookUp calls found with the latest record of each key that has one, and returns
 // the transaction's head.
-func (tx *Tx) lookUp(ctx context.Context, topic string, keys []string, found func(*wire.Record)) (head api.Position, err error) {
+func (tx *Tx) lookUp(ctx context.Context, topic string, keys []string, found func(*encoded.Record)) (head api.Position, err error) {
 	for len(keys) > 0 && err == nil {
 		head, err = tx.atHead(topic, func(until *api.Position, f wire.Freshness) (api.Position, error) {
 			reply, err := wire.Lookup.Call(ctx, tx.client.conn(), &wire.LookupRequest{

@@ -8,7 +8,7 @@ import (
 
 	"github.com/logd/logd/client/internal/inmemory"
 	"github.com/logd/logd/client/internal/runner"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/validate"
 )
 
 // View is a projection's state in this process's memory. S is a map, or a pointer
@@ -53,10 +53,10 @@ func InMemory[S any](view *View[S]) Sink[S] {
 		view.mu.Lock()
 		defer view.mu.Unlock()
 		if view.taken {
-			def.err = errors.Join(def.err, wire.Invalid("sink", "the view belongs to another projection; make one for each"))
+			def.err = errors.Join(def.err, validate.Invalid("sink", "the view belongs to another projection; make one for each"))
 		}
 		view.taken = true
-		p := memory.New(def.client.conn(), def.log, &def.declaration, def.cfg.PageSize, &viewState[S]{view: view, handlers: d})
+		p := inmemory.New(def.client.conn(), def.log, &def.declaration, def.cfg.PageSize, &viewState[S]{view: view, handlers: d})
 		def.local, def.run = p, p.Run
 	})
 }
@@ -67,10 +67,10 @@ func Unchanged(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &memory.Unchanged{Err: err}
+	return &inmemory.Unchanged{Err: err}
 }
 
-// viewState is a [memory.State].
+// viewState is a [inmemory.State].
 type viewState[S any] struct {
 	view     *View[S]
 	handlers *dispatcher[S]
@@ -89,7 +89,7 @@ func (s *viewState[S]) Apply(ctx context.Context, records []runner.Record, next 
 		defer s.view.mu.Lock()
 		return next(i)
 	})
-	if memory.Spoils(failure) {
+	if inmemory.Spoils(failure) {
 		s.view.discard()
 	}
 	return n, failure

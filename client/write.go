@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/validate"
 )
 
 // Typed is a Go type that is stored as JSON, under a record type of its own.
@@ -34,7 +34,7 @@ func NewEvent(key string, data Typed, tags ...string) api.Draft {
 func checkEncoded(records []api.Draft) error {
 	for i := range records {
 		if reason, bad := bytes.CutPrefix(records[i].Value, unencodable); bad && records[i].JSON {
-			return wire.Invalid("value", "%s", reason)
+			return validate.Invalid("value", "%s", reason)
 		}
 	}
 	return nil
@@ -61,7 +61,7 @@ func addressed(dst []api.Draft, topic string, records []api.Draft) ([]api.Draft,
 	dst = append(dst, records...)
 	for i := range dst {
 		if named := dst[i].Topic; named != "" && named != topic {
-			return nil, wire.Invalid("topic", "a record for %q is being appended to %q; use Commit for several topics", named, topic)
+			return nil, validate.Invalid("topic", "a record for %q is being appended to %q; use Commit for several topics", named, topic)
 		}
 		dst[i].Topic = topic
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -107,8 +108,8 @@ func TestBadWritesAreRefusedByName(t *testing.T) {
 }
 
 func commitsIn(req wire.Request) (n int) {
-	if batch, ok := req.In.(*wire.Batch); ok {
-		_ = batch.Each(func(*wire.ParsedCommit) error { n++; return nil })
+	if batch, ok := req.In.(*encoded.Batch); ok {
+		_ = batch.Each(func(*encoded.ParsedCommit) error { n++; return nil })
 	}
 	return n
 }
@@ -210,13 +211,13 @@ func TestACommitThatOthersCrowdOutOfARequestIsSentAgain(t *testing.T) {
 	e := newEnv(t, embedded())
 	e.appendTogether(50, false, func(req wire.Request, _ func() (any, error)) (any, error) {
 		// Only the first commit of each request gets through.
-		var out wire.Outcomes
-		err := req.In.(*wire.Batch).Each(func(c *wire.ParsedCommit) (err error) {
-			var o wire.Outcome
+		var out encoded.Outcomes
+		err := req.In.(*encoded.Batch).Each(func(c *encoded.ParsedCommit) (err error) {
+			var o encoded.Outcome
 			if len(out.Outcomes) > 0 {
 				o.Error = api.ErrOverloaded.Errorf("crowded out")
 			} else {
-				var f wire.Fields
+				var f encoded.Fields
 				c.Records[0].Body.Parse(&f)
 				o.Last, err = e.c.Append(e.ctx, c.Records[0].Topic, api.Draft{Key: string(f.Key)})
 			}
@@ -238,7 +239,7 @@ func TestCommitsWithSlowConditionsHoldUpNoOtherOfTheirClient(t *testing.T) {
 	alone.Add(slow)
 	release := make(chan struct{})
 	c := e.through(func(_ context.Context, req wire.Request, send func() (any, error)) (any, error) {
-		if commits, conditional := req.In.(*wire.Batch).Count(); commits == 1 && conditional {
+		if commits, conditional := req.In.(*encoded.Batch).Count(); commits == 1 && conditional {
 			alone.Done()
 			<-release
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -15,8 +16,8 @@ import (
 // CheckKey checks a consumer's type and name.
 func CheckKey(key api.ConsumerKey) *api.Error {
 	return cmp.Or(
-		wire.CheckChoice("type", cmp.Or(key.Type, "(none)"), api.Projection, api.Route, api.Group, api.Queue),
-		wire.CheckName("name", key.Name),
+		validate.Choice("type", cmp.Or(key.Type, "(none)"), api.Projection, api.Route, api.Group, api.Queue),
+		validate.Name("name", key.Name),
 	)
 }
 
@@ -25,7 +26,7 @@ func ParseKey(field, text string) (api.ConsumerKey, *api.Error) {
 	kind, name, _ := strings.Cut(text, "/")
 	key := api.ConsumerKey{Type: api.ConsumerType(kind), Name: name}
 	if CheckKey(key) != nil {
-		return key, wire.Invalid(field, "%.250q does not name a consumer; write it as projection/NAME", text)
+		return key, validate.Invalid(field, "%.250q does not name a consumer; write it as projection/NAME", text)
 	}
 	return key, nil
 }
@@ -33,22 +34,22 @@ func ParseKey(field, text string) (api.ConsumerKey, *api.Error) {
 // CheckInstance checks the name of an instance.
 func CheckInstance(name string) *api.Error {
 	if name == "" {
-		return wire.Invalid("instance", "it is needed; give each process a name of its own")
+		return validate.Invalid("instance", "it is needed; give each process a name of its own")
 	}
-	return wire.CheckText("instance", name, maxLabelBytes)
+	return validate.Text("instance", name, maxLabelBytes)
 }
 
 // CheckDuration checks a timeout or a delay.
 func CheckDuration(field string, d time.Duration) *api.Error {
 	if d < 0 || d > MaxDuration {
-		return wire.Invalid(field, "%v is not between 0 and 365 days", d)
+		return validate.Invalid(field, "%v is not between 0 and 365 days", d)
 	}
 	return nil
 }
 
 func checkTTL(field string, d time.Duration) *api.Error {
 	if d > 0 && d < minLeaseTTL {
-		return wire.Invalid(field, "%v is below the minimum, %v", d, minLeaseTTL)
+		return validate.Invalid(field, "%v is below the minimum, %v", d, minLeaseTTL)
 	}
 	return CheckDuration(field, d)
 }
@@ -56,20 +57,20 @@ func checkTTL(field string, d time.Duration) *api.Error {
 // CheckPoll checks a poll.
 func CheckPoll(req *wire.PollRequest) *api.Error {
 	return cmp.Or(
-		CheckInstance(req.Instance), wire.CheckText("host", req.Host, maxLabelBytes), checkTTL("lease_ttl", req.LeaseTTL),
-		wire.CheckText("store", req.Store, maxLabelBytes),
-		wire.CheckCount("version", req.Version, maxNumber),
-		wire.CheckCount("held", len(req.Held), wire.MaxConsumerPartitions),
-		wire.CheckPage(req.Limit, req.MinBytes, req.MaxBytes, req.Wait),
+		CheckInstance(req.Instance), validate.Text("host", req.Host, maxLabelBytes), checkTTL("lease_ttl", req.LeaseTTL),
+		validate.Text("store", req.Store, maxLabelBytes),
+		validate.Count("version", req.Version, maxNumber),
+		validate.Count("held", len(req.Held), validate.MaxConsumerPartitions),
+		validate.Page(req.Limit, req.MinBytes, req.MaxBytes, req.Wait),
 	)
 }
 
 // CheckFail checks a report of a failed record.
 func CheckFail(req *wire.FailRequest) *api.Error {
 	if req.Position == 0 {
-		return wire.Invalid("position", "it is needed: name the record that failed")
+		return validate.Invalid("position", "it is needed: name the record that failed")
 	}
-	return cmp.Or(wire.CheckCount("attempt", req.Attempt, maxNumber), CheckDuration("delay", req.Delay))
+	return cmp.Or(validate.Count("attempt", req.Attempt, maxNumber), CheckDuration("delay", req.Delay))
 }
 
 // maxNumber bounds versions and attempts, so that they fit an int anywhere.
@@ -79,9 +80,9 @@ const maxNumber = 1<<31 - 1
 func CheckReset(req *api.Reset) *api.Error {
 	switch {
 	case req.To.Kind == "" || req.To.Kind == api.StartNone:
-		return wire.Invalid("to", `give "earliest", "latest", {"after": P}, {"from": P} or {"since": T}`)
+		return validate.Invalid("to", `give "earliest", "latest", {"after": P}, {"from": P} or {"since": T}`)
 	case req.Partition != nil && req.Topic == "":
-		return wire.Invalid("topic", "it is needed with partition")
+		return validate.Invalid("topic", "it is needed with partition")
 	}
 	return checkStart("to", req.To)
 }
@@ -89,18 +90,18 @@ func CheckReset(req *api.Reset) *api.Error {
 // CheckRebuild checks a rebuild.
 func CheckRebuild(req *api.Rebuild) *api.Error {
 	if req.EmitAgain && req.Version != 0 {
-		return wire.Invalid("emit_again", "it excludes version; change the version first")
+		return validate.Invalid("emit_again", "it excludes version; change the version first")
 	}
-	return wire.CheckCount("version", req.Version, maxNumber)
+	return validate.Count("version", req.Version, maxNumber)
 }
 
 func checkStart(field string, s api.Start) *api.Error {
 	if s.Kind == api.StartSince && s.Time.Unix() < 0 {
-		return wire.Invalid(field, "since needs a time from 1970 on")
+		return validate.Invalid(field, "since needs a time from 1970 on")
 	}
 	return cmp.Or(
-		wire.CheckChoice(field, s.Kind, api.StartEarliest, api.StartLatest, api.StartAfter, api.StartFrom, api.StartSince, api.StartNone),
-		wire.CheckChoice("by", s.By, api.ByTime, api.ByEventTime),
+		validate.Choice(field, s.Kind, api.StartEarliest, api.StartLatest, api.StartAfter, api.StartFrom, api.StartSince, api.StartNone),
+		validate.Choice("by", s.By, api.ByTime, api.ByEventTime),
 	)
 }
 
@@ -111,21 +112,21 @@ func CheckSettings(kind api.ConsumerType, s *api.ConsumerSettings) *api.Error {
 	}
 	onlyFor := func(t api.ConsumerType, field string, given bool) *api.Error {
 		if given && kind != t {
-			return wire.Invalid(field, "it is a setting of a %s, and this is a %s", t, kind)
+			return validate.Invalid(field, "it is a setting of a %s, and this is a %s", t, kind)
 		}
 		return nil
 	}
 	if kind == api.Queue && s.Distribution == api.SingleOwner {
-		return wire.Invalid("distribution", "a queue has no owners; set max_in_flight to 1 for one record at a time")
+		return validate.Invalid("distribution", "a queue has no owners; set max_in_flight to 1 for one record at a time")
 	}
 	return cmp.Or(
-		checkTopics("topics", s.Topics), checkTopics("tables", s.Tables), wire.CheckFilter("", nil, s.Types),
+		checkTopics("topics", s.Topics), checkTopics("tables", s.Tables), validate.Filter("", nil, s.Types),
 		checkStart("start", s.Start),
-		wire.CheckChoice("distribution", s.Distribution, api.Partitioned, api.SingleOwner),
-		wire.CheckChoice("on_poison", s.OnPoison, api.PolicyHalt, api.PolicySkip),
-		wire.CheckChoice("on_gap", s.OnGap, api.PolicyHalt, api.PolicySkip),
-		wire.CheckCount("version", s.Version, maxNumber), wire.CheckCount("max_attempts", s.MaxAttempts, maxNumber),
-		wire.CheckCount("max_in_flight", s.MaxInFlight, maxJobs), wire.CheckCount("max_dead_letters", s.MaxDeadLetters, maxJobs),
+		validate.Choice("distribution", s.Distribution, api.Partitioned, api.SingleOwner),
+		validate.Choice("on_poison", s.OnPoison, api.PolicyHalt, api.PolicySkip),
+		validate.Choice("on_gap", s.OnGap, api.PolicyHalt, api.PolicySkip),
+		validate.Count("version", s.Version, maxNumber), validate.Count("max_attempts", s.MaxAttempts, maxNumber),
+		validate.Count("max_in_flight", s.MaxInFlight, maxJobs), validate.Count("max_dead_letters", s.MaxDeadLetters, maxJobs),
 		checkTTL("lease_ttl", s.LeaseTTL), CheckDuration("handover_timeout", s.HandoverTimeout),
 		checkTTL("max_poll_interval", s.MaxPollInterval), CheckDuration("ack_timeout", s.AckTimeout),
 		CheckDuration("backoff.initial", s.Backoff.Initial), CheckDuration("backoff.max", s.Backoff.Max),
@@ -136,18 +137,18 @@ func CheckSettings(kind api.ConsumerType, s *api.ConsumerSettings) *api.Error {
 	)
 }
 
-func errNoTopics() *api.Error { return wire.Invalid("topics", "a consumer reads at least one") }
+func errNoTopics() *api.Error { return validate.Invalid("topics", "a consumer reads at least one") }
 
 func checkTopics(field string, names []string) *api.Error {
-	if err := wire.CheckCount(field, len(names), wire.MaxConsumerTopics); err != nil {
+	if err := validate.Count(field, len(names), validate.MaxConsumerTopics); err != nil {
 		return err
 	}
 	for i, name := range names {
-		if err := wire.CheckName(field, name); err != nil {
+		if err := validate.Name(field, name); err != nil {
 			return err
 		}
 		if slices.Contains(names[:i], name) {
-			return wire.Invalid(field, "%q is named twice", name)
+			return validate.Invalid(field, "%q is named twice", name)
 		}
 	}
 	return nil
@@ -157,5 +158,5 @@ func isTrue(b *bool) bool { return b != nil && *b }
 
 // TrimError makes a handler's error fit to be stored.
 func TrimError(text string) string {
-	return strings.ToValidUTF8(text[:min(len(text), wire.MaxErrorBytes)], "\uFFFD")
+	return strings.ToValidUTF8(text[:min(len(text), validate.MaxErrorBytes)], "\uFFFD")
 }

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/log"
 	"github.com/logd/logd/partitions"
 )
@@ -58,7 +58,7 @@ func (c *Consumer) checkCut(env *Env, cut api.Position) *api.Error {
 	budget := env.Budget()
 	for rec, matched := range env.Scan(false, c.Ranges(env, func(p Part) log.Window { return log.Window{After: p.Checkpoint, Through: cut} })...) {
 		if matched && !c.slotOf(env, rec).Skips.has(rec.Position) {
-			return wire.Invalid("checkpoints", "a single owner applies in position order, but this commit passes %d and leaves %d; send every lease, with its to lowered to the last record applied", cut, rec.Position)
+			return validate.Invalid("checkpoints", "a single owner applies in position order, but this commit passes %d and leaves %d; send every lease, with its to lowered to the last record applied", cut, rec.Position)
 		}
 		if !budget.Spend(rec) && env.Uses(2) {
 			break

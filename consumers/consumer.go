@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
 	"github.com/logd/logd/partitions"
@@ -233,7 +233,7 @@ func (c *Consumer) SlotsOf(topic log.TopicID) []Slot {
 	return nil
 }
 
-func (c *Consumer) slotOf(env *Env, rec *wire.Record) *Slot {
+func (c *Consumer) slotOf(env *Env, rec *encoded.Record) *Slot {
 	return &c.SlotsOf(env.Named(rec.Topic).ID)[rec.Partition]
 }
 

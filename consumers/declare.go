@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/log"
 	"github.com/logd/logd/partitions"
@@ -85,7 +86,7 @@ func (c *Consumer) Declare(env *Env, req *wire.DeclareRequest) *api.Error {
 	case s.Version < old.Version:
 		return c.CheckVersion(s.Version)
 	case isTrue(s.OrderedByKey) != isTrue(old.OrderedByKey):
-		return wire.Invalid("ordered_by_key", "it cannot change; declare another queue")
+		return validate.Invalid("ordered_by_key", "it cannot change; declare another queue")
 	case s.Version > old.Version:
 		c.succeed(env, s)
 		return c.changeVersion(env, s, req.Force)
@@ -95,7 +96,7 @@ func (c *Consumer) Declare(env *Env, req *wire.DeclareRequest) *api.Error {
 		was, now []string
 	}{{"topics", old.Topics, s.Topics}, {"types", old.Types, s.Types}, {"tables", old.Tables, s.Tables}} {
 		if !slices.Equal(list.was, list.now) {
-			return wire.Invalid(list.field, "version %d of %s has %q; changing them needs a higher version", old.Version, c.Key, list.was)
+			return validate.Invalid(list.field, "version %d of %s has %q; changing them needs a higher version", old.Version, c.Key, list.was)
 		}
 	}
 	c.Settings = s
@@ -141,7 +142,7 @@ func (c *Consumer) adoptTopics(env *Env, start api.Start) *api.Error {
 	var slots []Slot
 	for _, name := range c.Settings.Topics {
 		if slices.Contains(c.Settings.Tables, name) {
-			return wire.Invalid("tables", "%q is also one of the topics; a projection cannot read its own table as events", name)
+			return validate.Invalid("tables", "%q is also one of the topics; a projection cannot read its own table as events", name)
 		}
 		if i := slices.IndexFunc(c.Sources, func(s Source) bool { return s.Name == name }); i >= 0 {
 			sources, slots = append(sources, c.Sources[i]), append(slots, c.SlotsOf(c.Sources[i].Topic)...)
@@ -152,7 +153,7 @@ func (c *Consumer) adoptTopics(env *Env, start api.Start) *api.Error {
 			return err
 		}
 		if start.Kind == "" && t.Records > 0 && (c.Key.Type == api.Route || c.IsQueue()) {
-			return wire.Invalid("start", `topic %q holds %d records already; say "earliest" to have this %s handle them all, or "latest" to leave them`, name, t.Records, c.Key.Type)
+			return validate.Invalid("start", `topic %q holds %d records already; say "earliest" to have this %s handle them all, or "latest" to leave them`, name, t.Records, c.Key.Type)
 		}
 		fresh, err := newSlots(env, t, "start", start)
 		if err != nil {
@@ -161,8 +162,8 @@ func (c *Consumer) adoptTopics(env *Env, start api.Start) *api.Error {
 		c.takeLegacy(env, t.ID, fresh)
 		sources, slots = append(sources, Source{Name: name, Topic: t.ID, Partitions: len(fresh)}), append(slots, fresh...)
 	}
-	if len(slots) > wire.MaxConsumerPartitions {
-		return wire.TooLarge("topics", len(slots), wire.MaxConsumerPartitions, "partitions for one consumer")
+	if len(slots) > validate.MaxConsumerPartitions {
+		return validate.TooLarge("topics", len(slots), validate.MaxConsumerPartitions, "partitions for one consumer")
 	}
 	c.bequeath(env, c.Settings.Topics)
 	c.setSources(sources, slots)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
@@ -139,8 +140,8 @@ func (c *Consumer) OweEarlierSkips(env *Env, limit int) (n int) {
 	return len(skipped)
 }
 
-func typeOf(rec *wire.Record) string {
-	var f wire.Fields
+func typeOf(rec *encoded.Record) string {
+	var f encoded.Fields
 	rec.Body.Parse(&f)
 	return string(f.Type)
 }

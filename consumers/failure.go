@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
@@ -56,14 +57,14 @@ func (c *Consumer) Fail(env *Env, req *wire.FailRequest) (*partitions.Instance, 
 		return owner, nil
 	}
 	if skip, _ := p.Skips.first(); skip != 0 && req.Position > skip {
-		return nil, wire.Invalid("position", "record %d was skipped, and those before it are not committed; commit them before going on to %d", skip, req.Position)
+		return nil, validate.Invalid("position", "record %d was skipped, and those before it are not committed; commit them before going on to %d", skip, req.Position)
 	}
 	rec, held := env.Get(p.Topic, req.Position)
 	if !held && req.Position <= max(p.Topic.RemovedThrough, p.Topic.CompactedThrough) {
 		return owner, nil // It will not come again.
 	}
 	if !held || rec.Partition != p.Partition {
-		return nil, wire.Invalid("position", "%d is not a record of partition %d of topic %q, which the lease is for", req.Position, p.Partition, p.Topic.Name)
+		return nil, validate.Invalid("position", "%d is not a record of partition %d of topic %q, which the lease is for", req.Position, p.Partition, p.Topic.Name)
 	}
 
 	owner.Trial, owner.Turn = partitions.Trial{}, partitions.Turn{}

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/log"
 )
 
@@ -90,7 +90,7 @@ func (c *Consumer) LoseRecords(env *Env, t *log.Topic, through api.Position) {
 			}
 		}
 	}
-	var f wire.Fields
+	var f encoded.Fields
 	for rec, matched := range env.Scan(false, ranges...) {
 		s := &slots[rec.Partition]
 		if c.IsQueue() && rec.Position <= s.Frontier {

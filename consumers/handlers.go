@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -54,7 +55,7 @@ func (c *Consumer) DeclareHandlers(env *Env, h *wire.Handlers) *api.Error {
 	}
 	types := slices.Compact(slices.Sorted(slices.Values(slices.Concat(had.Types, h.Types))))
 	c.PassedOver, c.Handled = left, Handled{had.Version, types, had.All || h.All}
-	return wire.CheckCount("handlers.types", len(types), maxHandledTypes)
+	return validate.Count("handlers.types", len(types), maxHandledTypes)
 }
 
 func (c *Consumer) errPassedOver(p api.PassedOver) *api.Error {
@@ -62,7 +63,7 @@ func (c *Consumer) errPassedOver(p api.PassedOver) *api.Error {
 	if c.Key.Type != api.Projection {
 		way = "name the type in IgnoreEarlier to go on, and then reset it if they are to be delivered"
 	}
-	return wire.Invalid("handlers", "%s has passed over records of type %q (%d in all), and this code has a handler for them; %s", c.Key, p.Type, p.Records, way)
+	return validate.Invalid("handlers", "%s has passed over records of type %q (%d in all), and this code has a handler for them; %s", c.Key, p.Type, p.Records, way)
 }
 
 // PassOver counts records that an instance has no handler for. It refuses if other code
@@ -109,34 +110,34 @@ func CheckHandlers(kind api.ConsumerType, h *wire.Handlers) *api.Error {
 	case h == nil:
 		return nil
 	case kind != api.Projection && kind != api.Route:
-		return wire.Invalid("handlers", "they belong to a projection or a route, and this is a %s", kind)
+		return validate.Invalid("handlers", "they belong to a projection or a route, and this is a %s", kind)
 	}
 	for _, recordType := range slices.Concat(h.Types, h.IgnoreEarlier) {
-		if err := wire.CheckText("handlers", recordType, api.MaxTypeBytes); err != nil {
+		if err := validate.Text("handlers", recordType, api.MaxTypeBytes); err != nil {
 			return err
 		}
 	}
 	return cmp.Or(
-		wire.CheckCount("handlers.types", len(h.Types), maxHandledTypes),
-		wire.CheckCount("handlers.ignore_earlier", len(h.IgnoreEarlier), wire.MaxPassedOverTypes+1),
+		validate.Count("handlers.types", len(h.Types), maxHandledTypes),
+		validate.Count("handlers.ignore_earlier", len(h.IgnoreEarlier), wire.MaxPassedOverTypes+1),
 	)
 }
 
 // CheckPassOver checks a list of records without a handler.
 func CheckPassOver(req *wire.PassOverRequest) *api.Error {
 	if len(req.Records) == 0 {
-		return wire.Invalid("records", "it is needed")
+		return validate.Invalid("records", "it is needed")
 	}
 	total := 0
 	for _, u := range req.Records {
 		if total += len(u.Positions); len(u.Positions) == 0 || !slices.IsSorted(u.Positions) {
-			return wire.Invalid("positions", "give at least one for each lease and type, in rising order")
+			return validate.Invalid("positions", "give at least one for each lease and type, in rising order")
 		}
-		if err := wire.CheckText("type", u.Type, api.MaxTypeBytes); err != nil {
+		if err := validate.Text("type", u.Type, api.MaxTypeBytes); err != nil {
 			return err
 		}
 	}
-	return wire.CheckCount("positions", total, api.MaxPageRecords)
+	return validate.Count("positions", total, api.MaxPageRecords)
 }
 
 // maxHandledTypes bounds a list that is stored with each change of the consumer.

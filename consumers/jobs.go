@@ -7,7 +7,7 @@ import (
 	"sort"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
 )
@@ -134,13 +134,13 @@ func appendJobs(row []byte, jobs []Job) []byte {
 		} {
 			row = binary.AppendUvarint(row, n)
 		}
-		row = wire.AppendBytes(wire.AppendBytes(row, j.Key), j.Holder)
+		row = encoded.AppendBytes(encoded.AppendBytes(row, j.Key), j.Holder)
 	}
 	return row
 }
 
 func decodeJobs(row []byte) (jobs []Job) {
-	d := wire.Decoder{Rest: row}
+	d := encoded.Decoder{Rest: row}
 	known := d.Uint() == jobsVersion
 	for known && len(d.Rest) > 0 {
 		flags := d.Uint()

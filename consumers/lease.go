@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/log"
 	"github.com/logd/logd/partitions"
@@ -47,9 +48,9 @@ func (env *Env) Open(kind TokenKind, text string) (Token, *api.Error) {
 	history, t := d.Uint(), Token{ID(d.Uint()), d.Uint(), d.Uint()}
 	switch {
 	case !d.Done() && kind == LeaseToken:
-		return t, wire.Invalid("lease", "%.80q is not a lease; pass one from a poll, unchanged", text)
+		return t, validate.Invalid("lease", "%.80q is not a lease; pass one from a poll, unchanged", text)
 	case !d.Done():
-		return t, wire.Invalid("receipts", "%.80q is not a receipt; pass one from a delivery, unchanged", text)
+		return t, validate.Invalid("receipts", "%.80q is not a receipt; pass one from a delivery, unchanged", text)
 	case history != env.historySum():
 		return Token{}, nil
 	}

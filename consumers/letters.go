@@ -4,7 +4,7 @@ import (
 	"iter"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
 )
@@ -47,22 +47,22 @@ func (c *Consumer) Letters(env *Env, after api.Position) iter.Seq2[api.Position,
 }
 
 // Copy returns the record of a dead letter, or of a redriven job.
-func (c *Consumer) Copy(env *Env, p api.Position) (wire.Record, bool) {
+func (c *Consumer) Copy(env *Env, p api.Position) (encoded.Record, bool) {
 	value, ok := env.Rows.Get(c.CopyKey(p))
 	if !ok {
-		return wire.Record{}, false
+		return encoded.Record{}, false
 	}
 	return c.parseCopy(p, value), true
 }
 
-func (c *Consumer) parseCopy(p api.Position, value []byte) wire.Record {
-	if list, err := wire.ParseRecords(value); err == nil {
+func (c *Consumer) parseCopy(p api.Position, value []byte) encoded.Record {
+	if list, err := encoded.ParseRecords(value); err == nil {
 		for rec := range list.All() {
 			return *rec
 		}
 	}
 	store.Corrupt("dead letter %d of %s is malformed", p, c.Key)
-	return wire.Record{}
+	return encoded.Record{}
 }
 
 // TopicsOfCopies returns a function that names the topic of a copy. The ID may no longer

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/log"
 	"github.com/logd/logd/partitions"
@@ -70,7 +72,7 @@ func (c *Consumer) Poll(env *Env, req *wire.PollRequest, renews uint64) (uint64,
 	}
 	if in == nil {
 		if len(c.Group.Instances) >= maxInstances {
-			return 0, wire.TooLarge("instance", maxInstances+1, maxInstances, "instances of a consumer")
+			return 0, validate.TooLarge("instance", maxInstances+1, maxInstances, "instances of a consumer")
 		}
 		in = c.Group.Join(partitions.InstanceID(env.Serial()), req.Instance)
 	}
@@ -81,7 +83,7 @@ func (c *Consumer) Poll(env *Env, req *wire.PollRequest, renews uint64) (uint64,
 	if renews == 0 {
 		in.Store = req.Store
 		in.Poll, in.Sequence, in.Version, in.Host = env.Serial(), req.Sequence, req.Version, cmp.Or(req.Host, in.Host)
-		in.TTL, in.Limit = cmp.Or(req.LeaseTTL, c.Settings.LeaseTTL), cmp.Or(req.Limit, wire.DefaultPageRecords)
+		in.TTL, in.Limit = cmp.Or(req.LeaseTTL, c.Settings.LeaseTTL), cmp.Or(req.Limit, validate.DefaultPageRecords)
 	}
 	c.heardFrom(env, in)
 	if !h.working && !h.stale {
@@ -163,7 +165,7 @@ func (c *Consumer) read(env *Env, in *partitions.Instance, pl plan, size log.Siz
 	seen := make([]api.Position, len(c.Slots))
 	var topic string
 	var base int
-	found := env.Page(c.Ranges(env, func(p Part) log.Window { return pl.windows[p.Index] }), false, size, func(rec *wire.Record) bool {
+	found := env.Page(c.Ranges(env, func(p Part) log.Window { return pl.windows[p.Index] }), false, size, func(rec *encoded.Record) bool {
 		if rec.Topic != topic {
 			topic, base = rec.Topic, first[rec.Topic]
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
@@ -47,7 +48,7 @@ func (c *Consumer) openPreview(env *Env, req *api.Reset) (shown, *api.Error) {
 	s := shown{d.Uint(), api.Position(d.Uint()), int64(d.Uint()), int64(d.Uint())}
 	switch {
 	case !d.Done():
-		return s, wire.Invalid("preview", "%.80q is not a preview; pass the one from a dry run, unchanged", req.Preview)
+		return s, validate.Invalid("preview", "%.80q is not a preview; pass the one from a dry run, unchanged", req.Preview)
 	case s.stamp != c.previewStamp(env, req):
 		return s, api.ErrConflict.Errorf("the preview is of another move, or %s has been reset, rebuilt or declared anew since; preview it again", c.Key)
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
@@ -60,7 +61,7 @@ func (c *Consumer) StartRebuild(env *Env, req *api.Rebuild) *api.Error {
 	}
 	for _, name := range s.Topics {
 		if c.Key.Type != api.Projection && !req.Force && !slices.Contains(c.Settings.Topics, name) {
-			return wire.Invalid("force", "version %d of %s reads topic %q, where it no longer has a checkpoint; force it, to begin there at the consumer's start", s.Version, c.Key, name)
+			return validate.Invalid("force", "version %d of %s reads topic %q, where it no longer has a checkpoint; force it, to begin there at the consumer's start", s.Version, c.Key, name)
 		}
 	}
 	if !req.EmitAgain { // A version that follows another emits for nothing that one has applied.

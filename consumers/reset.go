@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/log"
 	"github.com/logd/logd/partitions"
 )
@@ -41,7 +41,7 @@ func (c *Consumer) Reset(env *Env, req *api.Reset) *api.Error {
 // nil, sees each slot before it moves.
 func (c *Consumer) reset(env *Env, req *api.Reset, bounds Bounds, visit func(p Part, to api.Position)) *api.Error {
 	if req.Topic != "" && !slices.Contains(c.Settings.Topics, req.Topic) {
-		return wire.Invalid("topic", "%s reads %q, and not %.200q", c.Key, c.Settings.Topics, req.Topic)
+		return validate.Invalid("topic", "%s reads %q, and not %.200q", c.Key, c.Settings.Topics, req.Topic)
 	}
 	if req.Topic != "" && c.Diverged != nil {
 		return c.WrongState(env, "the reset must cover every topic")
@@ -97,7 +97,7 @@ func (c *Consumer) reset(env *Env, req *api.Reset, bounds Bounds, visit func(p P
 		fence(env, p.Lease)
 	}
 	if !found {
-		return wire.Invalid("partition", "topic %q has no partition %d", req.Topic, *req.Partition)
+		return validate.Invalid("partition", "topic %q has no partition %d", req.Topic, *req.Partition)
 	}
 	if c.singleOwner() {
 		c.fenceAll(env)

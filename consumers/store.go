@@ -2,6 +2,7 @@ package consumers
 
 import (
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/partitions"
 )
@@ -15,7 +16,7 @@ func (c *Consumer) checkStore(in *partitions.Instance, store string) *api.Error 
 	}
 	for _, other := range c.Group.Instances {
 		if other.Store != "" && other.Store != store {
-			return wire.Invalid("store", "instance %q on host %q runs %s with another database, and each would get only some of the records; "+
+			return validate.Invalid("store", "instance %q on host %q runs %s with another database, and each would get only some of the records; "+
 				"have all its instances use one database, or give each database a projection name of its own", other.Name, other.Host, c.Key)
 		}
 	}

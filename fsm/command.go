@@ -7,6 +7,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
 )
@@ -155,7 +156,7 @@ func (c Command[In, Out]) EncodeIn(buffer []byte, in *In, once wire.Once) ([]byt
 			return nil, api.ErrInvalid.Errorf("the request cannot be stored: %v", err)
 		}
 		head[1] |= hasScope
-		head = wire.AppendBytes(head, scope)
+		head = encoded.AppendBytes(head, scope)
 	}
 	data, err := c.in.append(head, in)
 	if err == nil {
@@ -189,7 +190,7 @@ func (c Command[In, Out]) Decode(result []byte) (out *Out, err error) {
 // apply never skips a command that it does not know, since replicas that do know
 // it would then differ.
 func (s *state) apply(command []byte) []byte {
-	d := wire.Decoder{Rest: command}
+	d := encoded.Decoder{Rest: command}
 	var number, flags byte
 	if head := d.Fixed(2); head != nil {
 		number, flags = head[0], head[1]

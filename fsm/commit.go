@@ -7,14 +7,15 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/consumers/queue"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
 )
 
-// CommitRequest is a batch that has passed wire.Batch.Check.
+// CommitRequest is a batch that has passed encoded.Batch.Check.
 type CommitRequest struct {
-	wire.Batch
+	encoded.Batch
 	// FullDisk, if set, names a member whose disk is nearly full. The commits that
 	// hold records are then refused, and the others go ahead.
 	FullDisk string
@@ -26,13 +27,13 @@ func DiskFull(member string) *api.Error {
 	return api.ErrDiskFull.Errorf("the disk of node %q is nearly full; free some space, delete a topic or shorten its retention, and appends resume by themselves", member)
 }
 
-func (s *state) commitBatch(req *CommitRequest) (*wire.Outcomes, *api.Error) {
+func (s *state) commitBatch(req *CommitRequest) (*encoded.Outcomes, *api.Error) {
 	if err := cmp.Or(s.checkOwner(req), s.checkImport(req.Extras.Import)); err != nil {
 		return nil, err
 	}
-	out := new(wire.Outcomes)
+	out := new(encoded.Outcomes)
 	s.spent, s.copied = 0, 0
-	store.Must(req.Each(func(c *wire.ParsedCommit) error {
+	store.Must(req.Each(func(c *encoded.ParsedCommit) error {
 		s.steps.Add(1)
 		s.survey = req.Extras.Survey.of(len(out.Outcomes))
 		done, err := s.idempotent(req.Extras.KeyOwner, c, func() (api.Committed, *api.Error) {
@@ -45,7 +46,7 @@ func (s *state) commitBatch(req *CommitRequest) (*wire.Outcomes, *api.Error) {
 			return s.commit(c)
 		})
 		s.endCommand()
-		out.Outcomes = append(out.Outcomes, wire.Outcome{Committed: done, Error: err})
+		out.Outcomes = append(out.Outcomes, encoded.Outcome{Committed: done, Error: err})
 		return nil
 	}))
 	if err := out.Outcomes[0].Error; len(out.Outcomes) == 1 && s.Uses(2) && err != nil && err.Code == api.ErrOverloaded {
@@ -66,14 +67,14 @@ type party struct {
 // span is a commit's consecutive records for one topic.
 type span struct {
 	topic  log.TopicID
-	drafts []wire.ParsedDraft
+	drafts []encoded.ParsedDraft
 }
 
 // maxCopied bounds the work of a batch, each of whose commits copies and settles the
 // consumers that it changes. That many slots and jobs take some tenths of a second.
 const maxCopied = 1_000_000
 
-func (s *state) commit(c *wire.ParsedCommit) (api.Committed, *api.Error) {
+func (s *state) commit(c *encoded.ParsedCommit) (api.Committed, *api.Error) {
 	if s.copied > maxCopied && len(c.Checkpoints)+len(c.Acks) > 0 && s.Uses(2) {
 		return api.Committed{}, api.ErrOverloaded.Errorf("the checkpoints and acks of other commits in the same request took too much work; send this one again")
 	}
@@ -112,7 +113,7 @@ func (s *state) commit(c *wire.ParsedCommit) (api.Committed, *api.Error) {
 
 // parties sorts checkpoints and acknowledgements by consumer. If any is fenced,
 // the refusal lists all that are.
-func (s *state) parties(c *wire.ParsedCommit) ([]*party, *api.Error) {
+func (s *state) parties(c *encoded.ParsedCommit) ([]*party, *api.Error) {
 	var parties []*party
 	join := func(of *consumers.Consumer) *party {
 		i := slices.IndexFunc(parties, func(p *party) bool { return p.ID == of.ID })
@@ -167,9 +168,9 @@ func (s *state) resolve(name string, parties []*party) (t *log.Topic, writable b
 	return t, false, nil
 }
 
-func (s *state) spans(drafts []wire.ParsedDraft, parties []*party) ([]span, *api.Error) {
+func (s *state) spans(drafts []encoded.ParsedDraft, parties []*party) ([]span, *api.Error) {
 	var spans []span
-	var f wire.Fields
+	var f encoded.Fields
 	for i := 0; i < len(drafts); {
 		t, writable, err := s.resolve(drafts[i].Topic, parties)
 		if err != nil {
@@ -183,10 +184,10 @@ func (s *state) spans(drafts []wire.ParsedDraft, parties []*party) ([]span, *api
 		first := i
 		for ; i < len(drafts) && drafts[i].Topic == t.Name; i++ {
 			if p := drafts[i].Partition; p >= len(t.Partitions) {
-				return nil, wire.Invalid("partition", "record %d is for partition %d, but topic %q has partitions 0 to %d", i, p, t.Name, len(t.Partitions)-1)
+				return nil, validate.Invalid("partition", "record %d is for partition %d, but topic %q has partitions 0 to %d", i, p, t.Name, len(t.Partitions)-1)
 			}
 			if t.IsReadModel() && drafts[i].Body.Parse(&f) && len(f.Key) == 0 {
-				return nil, wire.Invalid("key", "record %d has none, and topic %q is a read model, which needs one on every record", i, t.Name)
+				return nil, validate.Invalid("key", "record %d has none, and topic %q is a read model, which needs one on every record", i, t.Name)
 			}
 		}
 		spans = append(spans, span{t.ID, drafts[first:i]})

@@ -6,7 +6,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/store"
 )
 
@@ -29,19 +29,19 @@ const extrasMark = 0
 var commitCodec = codec[CommitRequest]{append: appendCommitRequest, decode: decodeCommitRequest}
 
 func appendCommitRequest(dst []byte, req *CommitRequest) ([]byte, error) {
-	dst = wire.AppendBytes(dst, req.FullDisk)
+	dst = encoded.AppendBytes(dst, req.FullDisk)
 	if !reflect.ValueOf(&req.Extras).Elem().IsZero() {
 		extras, err := json.Marshal(&req.Extras, store.JSON)
 		if err != nil {
 			return nil, err
 		}
-		dst = wire.AppendBytes(append(dst, extrasMark), extras)
+		dst = encoded.AppendBytes(append(dst, extrasMark), extras)
 	}
 	return append(dst, req.Data...), nil
 }
 
 func decodeCommitRequest(data []byte) (*CommitRequest, error) {
-	d := wire.Decoder{Rest: data}
+	d := encoded.Decoder{Rest: data}
 	req := &CommitRequest{FullDisk: string(d.Bytes())}
 	if len(d.Rest) > 0 && d.Rest[0] == extrasMark {
 		d.Fixed(1)
@@ -56,4 +56,4 @@ func decodeCommitRequest(data []byte) (*CommitRequest, error) {
 	return req, nil
 }
 
-var outcomesCodec = codec[wire.Outcomes]{append: wire.AppendOutcomes, decode: wire.ParseOutcomes}
+var outcomesCodec = codec[encoded.Outcomes]{append: encoded.AppendOutcomes, decode: encoded.ParseOutcomes}

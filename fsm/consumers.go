@@ -5,6 +5,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -39,7 +40,7 @@ func (s *state) declare(req *wire.DeclareRequest) (*Put, *api.Error) {
 		})
 	}
 	if s.consumers.Count() >= api.MaxConsumers {
-		return nil, wire.TooLarge("name", s.consumers.Count()+1, api.MaxConsumers, "consumers")
+		return nil, validate.TooLarge("name", s.consumers.Count()+1, api.MaxConsumers, "consumers")
 	}
 	c, err := consumers.New(s.env, req)
 	if err == nil {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 )
 
 // commitEvents is commit for CloudEvents. It leaves out each that its topic has stored
@@ -12,7 +12,7 @@ import (
 // which holds its source and its id.
 //
 // If it leaves out all, the result spans the positions that they were given before.
-func (s *state) commitEvents(c *wire.ParsedCommit) (api.Committed, *api.Error) {
+func (s *state) commitEvents(c *encoded.ParsedCommit) (api.Committed, *api.Error) {
 	if _, err := s.spans(c.Records, nil); err != nil { // It names a record by its place in the request.
 		return api.Committed{}, err
 	}

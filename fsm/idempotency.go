@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
 )
@@ -49,7 +49,7 @@ func (s *state) checkOwner(req *CommitRequest) *api.Error {
 
 // idempotent runs a commit unless its key is remembered. A retry must not conflict
 // with its own first attempt, so this comes before every check. Owner is nil in format 1.
-func (s *state) idempotent(owner *string, c *wire.ParsedCommit, commit func() (api.Committed, *api.Error)) (api.Committed, *api.Error) {
+func (s *state) idempotent(owner *string, c *encoded.ParsedCommit, commit func() (api.Committed, *api.Error)) (api.Committed, *api.Error) {
 	key := c.IdempotencyKey
 	if len(key) == 0 {
 		return commit()

@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
@@ -52,7 +53,7 @@ func (s *state) checkImport(step *ImportStep) *api.Error {
 	return nil
 }
 
-func (s *state) moveImport(step *ImportStep, outcome wire.Outcome) {
+func (s *state) moveImport(step *ImportStep, outcome encoded.Outcome) {
 	if step != nil && outcome.Error == nil {
 		s.batch.Set(importKey(s.log.Named(step.Topic), step.Owner, step.Import), store.Encode(step.To))
 	}

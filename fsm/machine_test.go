@@ -11,6 +11,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
@@ -26,7 +27,7 @@ func one(key string, conditions ...api.Condition) api.Commit {
 	return api.Commit{Records: []api.Draft{{Topic: "t", Key: key}}, Conditions: conditions}
 }
 
-func (l *leader) send(command []byte) ([]wire.Outcome, error) {
+func (l *leader) send(command []byte) ([]encoded.Outcome, error) {
 	out, err := fsm.Commit.Decode(l.entry(0, command)[0])
 	if err != nil {
 		return nil, err

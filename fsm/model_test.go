@@ -14,6 +14,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/log"
 	"github.com/logd/logd/partitions"
@@ -187,7 +188,7 @@ func (w *world) appendSome(topics ...string) {
 	}
 }
 
-func (w *world) checkOutcome(c api.Commit, got wire.Outcome) {
+func (w *world) checkOutcome(c api.Commit, got encoded.Outcome) {
 	for _, cond := range c.Conditions {
 		t := w.topics[cond.Topic]
 		breaks := func(r api.Record) bool { return r.Position > cond.After && matches(r, cond.Key, cond.Tags, cond.Types) }
@@ -434,7 +435,7 @@ func TestLongListsAgreeWithTheModel(t *testing.T) {
 				c.Records = append(c.Records, d)
 			}
 			done, err := w.commit(c)
-			w.checkOutcome(c, wire.Outcome{Committed: done, Error: err})
+			w.checkOutcome(c, encoded.Outcome{Committed: done, Error: err})
 			for _, name := range w.names() {
 				for more := w.oneIn(2); more; {
 					more = w.compact(name, true, 2)

@@ -7,6 +7,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/consumers/queue"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -25,7 +26,7 @@ var receivedCodec = codec[Received]{
 		return dst, nil
 	},
 	decode: func(data []byte) (*Received, error) {
-		d := wire.Decoder{Rest: data}
+		d := encoded.Decoder{Rest: data}
 		r := &Received{Consumer: consumers.ID(d.Uint())}
 		for len(d.Rest) > 0 {
 			r.Deliveries = append(r.Deliveries, queue.ReadDelivery(&d))

@@ -16,6 +16,7 @@ import (
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/consumers/queue"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/httpwire"
 	"github.com/logd/logd/internal/protocol/wire"
 )
@@ -267,7 +268,7 @@ func (s *step) commitPage() (string, error) {
 	return s.send(api.Commit{Checkpoints: leases}, "")
 }
 
-func showRecords(list *wire.Records) string {
+func showRecords(list *encoded.Records) string {
 	var words []string
 	for _, r := range list.Decode() {
 		word := strings.TrimSuffix(fmt.Sprintf("%d:%s", r.Position, r.Key), ":")
@@ -308,7 +309,7 @@ func (s *step) state() (out string, err error) {
 			err = refusal
 			return
 		}
-		var list wire.Records
+		var list encoded.Records
 		for r := range v.State(t, req.Prefix, req.AfterKey, until) {
 			list.Append(r)
 		}

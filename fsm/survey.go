@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/log"
 )
 
@@ -47,11 +47,11 @@ const (
 
 // Survey looks at the conditions of a checked batch, going on from an earlier survey of
 // it, which may be nil. It returns nil if applying the batch needs none.
-func (v *View) Survey(batch wire.Batch, earlier *Survey, thorough bool) *Survey {
+func (v *View) Survey(batch encoded.Batch, earlier *Survey, thorough bool) *Survey {
 	s := &Survey{Through: v.Head, Thorough: thorough}
 	topics := map[log.TopicID]bool{}
 	commit, left := 0, log.Budget(quickBatchWork)
-	_ = batch.Each(func(c *wire.ParsedCommit) error {
+	_ = batch.Each(func(c *encoded.ParsedCommit) error {
 		work := min(left, quickCommitWork)
 		if thorough {
 			work = log.NewBudget()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/log"
 )
@@ -34,7 +35,7 @@ func (l *leader) surveyed(thorough bool, commits ...api.Commit) fsm.CommitReques
 	return *req
 }
 
-func codes(outcomes []wire.Outcome) (codes []api.Code) {
+func codes(outcomes []encoded.Outcome) (codes []api.Code) {
 	for _, o := range outcomes {
 		if codes = append(codes, ""); o.Error != nil {
 			codes[len(codes)-1] = o.Error.Code

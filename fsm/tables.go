@@ -5,7 +5,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/log"
 )
 
@@ -66,11 +66,11 @@ func (s *state) checkTables(c *consumers.Consumer, force bool) *api.Error {
 		case t == nil:
 			missing++
 		case !t.IsReadModel():
-			return wire.Invalid("tables", "topic %q has kind events, and a table must be a read model", name)
+			return validate.Invalid("tables", "topic %q has kind events, and a table must be a read model", name)
 		case t.Projection != "" && t.Projection != c.Key.Name:
-			return wire.Invalid("tables", "topic %q is already a table of projection %q", name, t.Projection)
+			return validate.Invalid("tables", "topic %q is already a table of projection %q", name, t.Projection)
 		case t.Projection == "" && t.LastProjection != c.Key.Name && t.Keys > 0 && c.Rebuild != nil && !force:
-			return wire.Invalid("tables", "topic %q holds %d keys that %s did not write, and its rebuild would replace them; name another table, or force it", name, t.Keys, c.Key)
+			return validate.Invalid("tables", "topic %q holds %d keys that %s did not write, and its rebuild would replace them; name another table, or force it", name, t.Keys, c.Key)
 		}
 	}
 	return s.checkRoom(missing)

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
 )
@@ -25,14 +26,14 @@ func (s *state) createToken(req *wire.CreateTokenRequest) (*api.Token, *api.Erro
 		count++
 	}
 	if count > api.MaxTokens {
-		return nil, wire.TooLarge("name", count, api.MaxTokens, "tokens")
+		return nil, validate.TooLarge("name", count, api.MaxTokens, "tokens")
 	}
 	token := &api.Token{Name: req.Name, Rights: req.Rights, Created: time.UnixMilli(s.Time).UTC(), Expires: req.Expires.UTC()}
 	if !token.Expires.IsZero() && !token.Expires.After(token.Created) {
-		return nil, wire.Invalid("expires", "%s has passed; it is %s by the cluster's clock", token.Expires.Format(time.RFC3339), token.Created.Format(time.RFC3339))
+		return nil, validate.Invalid("expires", "%s has passed; it is %s by the cluster's clock", token.Expires.Format(time.RFC3339), token.Created.Format(time.RFC3339))
 	}
 	if token.Expires.Year() > 9999 { // It could not be encoded.
-		return nil, wire.Invalid("expires", "in UTC it is beyond the year 9999; leave it out for a token that never expires")
+		return nil, validate.Invalid("expires", "in UTC it is beyond the year 9999; leave it out for a token that never expires")
 	}
 	s.batch.Set(tokenNameKey(req.Name), []byte(req.Hash))
 	s.batch.Set(tokenHashKey(req.Hash), store.Encode(token))
@@ -42,7 +43,7 @@ func (s *state) createToken(req *wire.CreateTokenRequest) (*api.Token, *api.Erro
 func (s *state) revokeToken(req *wire.TokenRequest) (*wire.Empty, *api.Error) {
 	hash, ok := s.batch.Get(tokenNameKey(req.Name))
 	if !ok {
-		return nil, wire.Invalid("name", "there is no token named %q, so nothing was revoked; `logd token list` shows the names", req.Name)
+		return nil, validate.Invalid("name", "there is no token named %q, so nothing was revoked; `logd token list` shows the names", req.Name)
 	}
 	s.batch.Delete(tokenNameKey(req.Name))
 	s.batch.Delete(tokenHashKey(string(hash)))
@@ -63,7 +64,7 @@ func (s *state) suspendTokens() {
 func (s *state) confirmToken(req *wire.TokenRequest) (*api.Token, *api.Error) {
 	hash, ok := s.batch.Get(tokenNameKey(req.Name))
 	if !ok {
-		return nil, wire.Invalid("name", "there is no token named %q; `logd token list` shows the names", req.Name)
+		return nil, validate.Invalid("name", "there is no token named %q; `logd token list` shows the names", req.Name)
 	}
 	key := tokenHashKey(string(hash))
 	value, _ := s.batch.Get(key)

@@ -6,6 +6,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/compaction"
 	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/log"
 )
@@ -28,7 +29,7 @@ func (s *state) putTopic(req *wire.PutTopicRequest) (*Put, *api.Error) {
 	}
 
 	if req.Partitions != 0 && req.Partitions != len(t.Partitions) {
-		return nil, wire.Invalid("partitions", "topic %q has %d, and that cannot change, since keys would move", t.Name, len(t.Partitions))
+		return nil, validate.Invalid("partitions", "topic %q has %d, and that cannot change, since keys would move", t.Name, len(t.Partitions))
 	}
 	settings, err := t.With(&req.TopicSettings)
 	if err != nil {
@@ -40,7 +41,7 @@ func (s *state) putTopic(req *wire.PutTopicRequest) (*Put, *api.Error) {
 
 func (s *state) checkRoom(topics int) *api.Error {
 	if n := s.log.Count() + topics; n > api.MaxTopics {
-		return wire.TooLarge("topic", n, api.MaxTopics, "topics")
+		return validate.TooLarge("topic", n, api.MaxTopics, "topics")
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/log"
 )
@@ -19,7 +20,7 @@ func TestARequestCopiesALargeConsumerOnlySoOften(t *testing.T) {
 	page, err := l.poll(wire.PollRequest{ConsumerKey: key, Instance: "a"})
 	must(t, err)
 
-	moves := slices.Repeat([]api.Commit{{Checkpoints: page.Leases[:1]}}, wire.MaxBatchCommits-1)
+	moves := slices.Repeat([]api.Commit{{Checkpoints: page.Leases[:1]}}, validate.MaxBatchCommits-1)
 	for range 2 {
 		got := codes(mustRun(l, fsm.Commit, *batchOf(t, append(moves, one("plain"))...)).Outcomes)
 		if want := []api.Code{"", api.ErrOverloaded, ""}; !slices.Equal(slices.Compact(got), want) {

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 )
 
 // BenchmarkAppend has about 16 writers send 100 JSON records of 256 bytes a request.
@@ -19,7 +19,7 @@ func BenchmarkAppend(b *testing.B) {
 	for i := range records {
 		c.Records = append(c.Records, api.Draft{Topic: "t", Key: fmt.Sprint("key-", i+1), Value: []byte(value), JSON: true})
 	}
-	var batch wire.Batch
+	var batch encoded.Batch
 	batch.Add(&c)
 	for _, way := range []struct {
 		name, request, mediaType string

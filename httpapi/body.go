@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/validate"
 )
 
 // budget is a quantity that requests share, and never wait for.
@@ -53,7 +53,7 @@ func (x *exchange) readBody() error {
 	case api.CodeOf(err) != "":
 		return err
 	case err != nil:
-		return wire.Invalid("body", "it was cut short after %d bytes: %v", len(x.body), err)
+		return validate.Invalid("body", "it was cut short after %d bytes: %v", len(x.body), err)
 	}
 	_ = control.SetReadDeadline(time.Time{}) // Left in place, it would end a long poll.
 	if gzipped && len(x.body) > 0 {

@@ -6,7 +6,9 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/jsonform"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/httpwire"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -25,9 +27,9 @@ func serveCommit(x *exchange) error {
 		return err
 	}
 	if len(x.r.Header[idempotencyHeader]) > 0 {
-		return wire.Invalid(idempotencyHeader, "in the binary encoding each commit carries its own key")
+		return validate.Invalid(idempotencyHeader, "in the binary encoding each commit carries its own key")
 	}
-	out, err := x.call(wire.Request{Op: wire.Commit.Op, In: &wire.Batch{Data: x.body}})
+	out, err := x.call(wire.Request{Op: wire.Commit.Op, In: &encoded.Batch{Data: x.body}})
 	if err != nil {
 		return err
 	}
@@ -40,7 +42,7 @@ func serveAppend(x *exchange) error {
 	if err := x.decode(&to, nil); err != nil {
 		return err
 	}
-	if err := wire.CheckName("topic", to.Topic); err != nil {
+	if err := validate.Name("topic", to.Topic); err != nil {
 		return err
 	}
 	records, events, err := x.readRecords()
@@ -48,7 +50,7 @@ func serveAppend(x *exchange) error {
 		return err
 	}
 	if len(records) == 0 {
-		return wire.Invalid("records", `there are none; send one like {"value": 1}, a list of them, or one on each line`)
+		return validate.Invalid("records", `there are none; send one like {"value": 1}, a list of them, or one on each line`)
 	}
 	for i := range records {
 		if named := records[i].Topic; named != "" && named != to.Topic {
@@ -119,17 +121,17 @@ func (x *exchange) commit(c *api.Commit, events bool) error {
 	case len(keys) > 1:
 		return httpwire.Refusal(jsonform.Repeated().In(idempotencyHeader))
 	case len(keys) == 1 && keys[0] == "":
-		return wire.Invalid(idempotencyHeader, "it is empty; give a key, or leave the header out")
+		return validate.Invalid(idempotencyHeader, "it is empty; give a key, or leave the header out")
 	case len(keys) == 1:
 		c.IdempotencyKey = keys[0]
 	}
-	var batch wire.Batch
+	var batch encoded.Batch
 	batch.Add(c)
 	out, err := x.call(wire.Request{Op: wire.Commit.Op, In: &batch, Events: events})
 	if err != nil {
 		return err
 	}
-	outcome := &out.(*wire.Outcomes).Outcomes[0]
+	outcome := &out.(*encoded.Outcomes).Outcomes[0]
 	if outcome.Error != nil {
 		return outcome.Error
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/protocol/httpwire"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/validate"
 )
 
 const encodingHeader = "Content-Encoding"
@@ -23,7 +23,7 @@ func isGzipped(header http.Header) (bool, error) {
 	case "gzip", "x-gzip":
 		return true, nil
 	default:
-		return false, wire.Invalid(encodingHeader, "%.40q is not supported; send the body as it is, or with gzip", encoding)
+		return false, validate.Invalid(encodingHeader, "%.40q is not supported; send the body as it is, or with gzip", encoding)
 	}
 }
 
@@ -34,7 +34,7 @@ func (x *exchange) inflate() error {
 		x.body, err = x.readAll(r, api.MaxRequestBytes)
 	}
 	if err != nil && api.CodeOf(err) == "" {
-		return wire.Invalid("body", "its %s says gzip, but it does not inflate: %v", encodingHeader, err)
+		return validate.Invalid("body", "its %s says gzip, but it does not inflate: %v", encodingHeader, err)
 	}
 	return err
 }

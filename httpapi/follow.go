@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -92,7 +93,7 @@ func (x *exchange) resume(in *streamRange) wire.Selection {
 // holds one small page and nothing else.
 func (x *exchange) follow(topic string, req wire.ReadAllRequest, opt *streamOptions) error {
 	idle := max(cmp.Or(opt.Wait, defaultStreamIdle), minStreamIdle)
-	if err := wire.CheckWait(idle); err != nil {
+	if err := validate.Wait(idle); err != nil {
 		return err
 	}
 	if !x.streams.take(1) {

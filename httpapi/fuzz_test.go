@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/httpwire"
 	"github.com/logd/logd/internal/protocol/wire"
 )
@@ -25,7 +26,7 @@ func (d doorstep) Download(ctx context.Context, req wire.Request, _ io.Writer) e
 }
 
 func (doorstep) Call(_ context.Context, req wire.Request) (any, error) {
-	if batch, ok := req.In.(*wire.Batch); ok {
+	if batch, ok := req.In.(*encoded.Batch); ok {
 		if err := batch.Check(); err != nil {
 			return nil, err
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/protocol/httpwire"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -136,13 +137,13 @@ func (s *server) noRoute(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	if len(allowed) == 0 {
-		httpwire.WriteProblem(w, http.StatusNotFound, wire.Invalid("path",
+		httpwire.WriteProblem(w, http.StatusNotFound, validate.Invalid("path",
 			"%.300q is not a route; they begin with /v1/topics, /v1/consumers, /v1/commit and /v1/cluster, and none ends in a slash", r.URL.EscapedPath()))
 		return
 	}
 	methods := strings.Join(allowed, ", ")
 	w.Header().Set("Allow", methods)
-	httpwire.WriteProblem(w, http.StatusMethodNotAllowed, wire.Invalid("method", "this route takes %s, not %.20s", methods, r.Method))
+	httpwire.WriteProblem(w, http.StatusMethodNotAllowed, validate.Invalid("method", "this route takes %s, not %.20s", methods, r.Method))
 }
 
 // exchange is one request and its reply.

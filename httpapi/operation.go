@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"strconv"
 
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/httpwire"
 	"github.com/logd/logd/internal/protocol/wire"
 )
@@ -34,7 +35,7 @@ func (x *exchange) reply(out any) error {
 		status = createdOrOK(out.Created)
 	case *wire.DeclareReply:
 		status = createdOrOK(out.Created)
-	case *wire.Record:
+	case *encoded.Record:
 		if negotiate(x.r, httpwire.JSONType, httpwire.BinaryType, wire.BytesType) == wire.BytesType {
 			writeValue(x.w, out)
 			return nil
@@ -52,7 +53,7 @@ func createdOrOK(created bool) int {
 
 // writeValue sends a record's exact value. A tombstone, unlike an empty value,
 // has no content.
-func writeValue(w http.ResponseWriter, r *wire.Record) {
+func writeValue(w http.ResponseWriter, r *encoded.Record) {
 	w.Header().Set("Logd-Position", strconv.FormatUint(uint64(r.Position), 10))
 	if decoded := r.Decode(); decoded.Tombstone {
 		w.WriteHeader(http.StatusNoContent)

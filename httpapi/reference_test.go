@@ -10,6 +10,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/httpapi"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/httpwire"
 	"github.com/logd/logd/internal/protocol/wire"
 )
@@ -27,7 +28,7 @@ func wantFields(t *testing.T, page string, typ reflect.Type) {
 	for typ.Kind() == reflect.Pointer || typ.Kind() == reflect.Slice {
 		typ = typ.Elem()
 	}
-	if typ.Kind() != reflect.Struct || typ == reflect.TypeFor[wire.Outcomes]() {
+	if typ.Kind() != reflect.Struct || typ == reflect.TypeFor[encoded.Outcomes]() {
 		return
 	}
 	for f := range typ.Fields() {

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -53,8 +54,8 @@ func errRepliesFull() error {
 // replyBytes estimates what a reply's records take, as they are and as JSON together.
 func replyBytes(out any) int64 {
 	size, count := 0, 0
-	one := func(r *wire.Record) { size, count = size+len(r.Body), count+1 }
-	many := func(r *wire.Records) { size, count = len(r.Bytes()), r.Len() }
+	one := func(r *encoded.Record) { size, count = size+len(r.Body), count+1 }
+	many := func(r *encoded.Records) { size, count = len(r.Bytes()), r.Len() }
 	switch out := out.(type) {
 	case *wire.Page:
 		many(&out.Records)
@@ -64,7 +65,7 @@ func replyBytes(out any) int64 {
 		many(&out.Records)
 	case *wire.StateReply:
 		many(&out.Records)
-	case *wire.Record:
+	case *encoded.Record:
 		one(out)
 	case *wire.ReceiveReply:
 		for i := range out.Deliveries {

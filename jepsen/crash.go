@@ -87,7 +87,7 @@ func crashAt(names ...string) func(context.Context, *process) (string, func() er
 			writer := p.process(p.newID())
 			err = p.awaitCrash(ctx, node, func(ctx context.Context) {
 				_ = writer.writeBallast(ctx, node)
-				link.Sleep(ctx, 300*time.Millisecond)
+				rpc.Sleep(ctx, 300*time.Millisecond)
 			})
 		}
 		return node.Name + " " + step, p.restart(node), err
@@ -99,7 +99,7 @@ func crashInInstall(ctx context.Context, p *process) (string, func() error, erro
 	node := p.victim(ctx)
 	step := "install-" + pick(p, []string{p.someRead(), "staged", "marked", "loaded", "finished"})
 	node.Kill()
-	link.Sleep(ctx, absenceLimit)
+	rpc.Sleep(ctx, absenceLimit)
 	err := p.outrun(ctx, node)
 	if err == nil {
 		err = p.tell(node.Name, "crash", step)

@@ -24,7 +24,7 @@ func damage(count int, ways ...func(p *process, path string) error) func(context
 		followers := p.others(leader)
 		behind, ahead := followers[:len(followers)/2], append([]*proctest.Node{leader}, followers[len(followers)/2:]...)
 		p.separate(behind, ahead)
-		link.Sleep(ctx, minHold)
+		rpc.Sleep(ctx, minHold)
 		for _, n := range ahead {
 			n.Kill()
 		}

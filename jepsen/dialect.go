@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -35,13 +36,13 @@ type leasedPage struct {
 type binaryDialect struct{ wire.Backend }
 
 func (d binaryDialect) commit(ctx context.Context, once wire.Once, commit api.Commit) (api.Committed, error) {
-	var batch wire.Batch
+	var batch encoded.Batch
 	batch.Add(&commit)
 	out, err := d.Call(ctx, wire.Request{Op: wire.Commit.Op, In: &batch, Once: once})
 	if err != nil {
 		return api.Committed{}, err
 	}
-	result := out.(*wire.Outcomes).Outcomes[0]
+	result := out.(*encoded.Outcomes).Outcomes[0]
 	if result.Error != nil {
 		return api.Committed{}, result.Error
 	}

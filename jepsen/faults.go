@@ -155,9 +155,9 @@ func flap(ctx context.Context, p *process) (string, func() error, error) {
 	stop := background(ctx, func(ctx context.Context) {
 		for ; ctx.Err() == nil; node = pick(flapper, p.cluster.Nodes) {
 			p.cluster.Isolate(node)
-			link.Sleep(ctx, flapper.between(300*time.Millisecond, 900*time.Millisecond))
+			rpc.Sleep(ctx, flapper.between(300*time.Millisecond, 900*time.Millisecond))
 			p.cluster.Heal()
-			link.Sleep(ctx, flapper.between(0, 100*time.Millisecond))
+			rpc.Sleep(ctx, flapper.between(0, 100*time.Millisecond))
 		}
 	})
 	return "all", func() error { stop(); return nil }, nil
@@ -186,7 +186,7 @@ func sever(ctx context.Context, p *process) (string, func() error, error) {
 	breaker, broken := p.process(p.newID()), 0
 	p.cluster.Delay(10 * time.Millisecond)
 	stop := background(ctx, func(ctx context.Context) {
-		for link.Sleep(ctx, breaker.between(20*time.Millisecond, 400*time.Millisecond)) {
+		for rpc.Sleep(ctx, breaker.between(20*time.Millisecond, 400*time.Millisecond)) {
 			broken += p.cluster.Sever()
 		}
 	})
@@ -241,7 +241,7 @@ func stopConsumer(ctx context.Context, p *process) (string, func() error, error)
 func pauseConsumer(ctx context.Context, p *process) (string, func() error, error) {
 	c, until := pick(p, p.consumers), time.Now().Add(consumerTTL*3/2)
 	return c.name, func() error {
-		link.Sleep(ctx, time.Until(until))
+		rpc.Sleep(ctx, time.Until(until))
 		return c.signal(syscall.SIGCONT)
 	}, c.signal(syscall.SIGSTOP)
 }

@@ -49,7 +49,7 @@ func deposedLeader(ctx context.Context, p *process) (string, func() error, error
 		}
 		old.Pause()
 		_, err = p.awaitLeader(ctx, aimLimit, old)
-		link.Sleep(ctx, heartbeatWait)
+		rpc.Sleep(ctx, heartbeatWait)
 		old.Resume()
 		if deposed = append(deposed, old); err != nil {
 			return namesOf(deposed), nil, missed(err)
@@ -86,7 +86,7 @@ func interruptedTransfer(ctx context.Context, p *process) (string, func() error,
 	old := p.leader(ctx)
 	to := p.others(old)[0]
 	stop := background(ctx, func(ctx context.Context) { _ = p.askTransfer(ctx, old, to) })
-	link.Sleep(ctx, p.between(0, 5*time.Millisecond))
+	rpc.Sleep(ctx, p.between(0, 5*time.Millisecond))
 	to.Pause()
 	return to.Name, func() error { to.Resume(); stop(); return nil }, nil
 }

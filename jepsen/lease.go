@@ -104,7 +104,7 @@ func holdLease(p *process) func(context.Context) {
 				return err
 			})
 		case choice == 8:
-			link.Sleep(ctx, 2*leaseTTL)
+			rpc.Sleep(ctx, 2*leaseTTL)
 		case choice == 9:
 			_ = p.at("lease.release", leaseOp{Epoch: held.Epoch}, func(node dialect) error {
 				req := &wire.ReleaseRequest{ConsumerKey: leaseGroup, Instance: p.name, Leases: []api.Lease{held}}

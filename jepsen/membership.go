@@ -43,7 +43,7 @@ func partitionedChange(ctx context.Context, p *process) (string, func() error, e
 	stop := background(ctx, func(ctx context.Context) {
 		_, _ = wire.RemoveMember.Call(ctx, p.backendOf(old), &wire.MemberRequest{Name: rival.Name})
 	})
-	link.Sleep(ctx, p.between(0, 3*time.Millisecond))
+	rpc.Sleep(ctx, p.between(0, 3*time.Millisecond))
 	p.separate(others[:half], slices.Concat(others[half:], []*proctest.Node{old}))
 	// If the first removal got through, neither side may have a majority.
 	if err = p.remove(ctx, aimLimit/2, survivor, old); err != nil {

@@ -68,11 +68,11 @@ func (p *process) injectFaults(ctx context.Context) bool {
 	all, misses := p.plan.faults(), map[string]int{}
 	end := time.Now().Add(p.plan.Duration)
 	if len(all) == 0 {
-		link.Sleep(ctx, p.plan.Duration)
+		rpc.Sleep(ctx, p.plan.Duration)
 		return true
 	}
 	var deck []fault
-	for link.Sleep(ctx, p.between(maxRest/4, maxRest)) {
+	for rpc.Sleep(ctx, p.between(maxRest/4, maxRest)) {
 		if p.noteExits() {
 			return false
 		}
@@ -112,7 +112,7 @@ func (p *process) play(ctx context.Context, round []fault, misses map[string]int
 		if p.oneIn(longHoldOneIn) {
 			hold *= 3
 		}
-		link.Sleep(ctx, hold)
+		rpc.Sleep(ctx, hold)
 		return true
 	}
 	f := round[0]

@@ -104,7 +104,7 @@ func (q queue) work(ctx context.Context, p *process, careless bool) bool {
 			})
 		default:
 			if careless && choice == 4 {
-				link.Sleep(ctx, ackTimeout*3/2) // By then another worker may have it.
+				rpc.Sleep(ctx, ackTimeout*3/2) // By then another worker may have it.
 			}
 			_ = p.at(q.kind("ack"), d, func(node dialect) error {
 				_, err := node.commit(ctx, newOnce(), api.Commit{Acks: []string{d.Receipt}, Records: []api.Draft{draft(q.done(), d.Key, d.ID, 0)}})

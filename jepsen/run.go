@@ -207,7 +207,7 @@ func (r *run) connect(addrs []string) (*client.Client, error) {
 }
 
 // retrying returns the direct client as a backend, for calls that it has no method for.
-func (r *run) retrying() wire.Backend { return (*link.Conn)(r.direct) }
+func (r *run) retrying() wire.Backend { return (*rpc.Conn)(r.direct) }
 
 func (r *run) readTopic(ctx context.Context, topic string) ([]entry, error) {
 	records, err := collect(r.direct.Read(ctx, client.Query{Topic: topic}))
@@ -323,7 +323,7 @@ func (r *run) noteExits(expected ...*proctest.Node) (found bool) {
 // helps to tell a starved run from a hung cluster. It excuses nothing.
 func (r *run) noteStalls() {
 	const tick, worthNoting = 100 * time.Millisecond, 500 * time.Millisecond
-	for last := r.recorder.now(); link.Sleep(r.generating, tick); last = r.recorder.now() {
+	for last := r.recorder.now(); rpc.Sleep(r.generating, tick); last = r.recorder.now() {
 		if due := last + tick; r.recorder.now()-due > worthNoting {
 			r.recorder.add(op{Kind: stallKind, Process: "run", Call: due}, nil, nil)
 		}

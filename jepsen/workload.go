@@ -75,7 +75,7 @@ func (r *run) spawn(name string, count int, pause time.Duration, begin func(p *p
 		p := r.process(fmt.Sprintf("%s-%d", name, i+1))
 		step := begin(p)
 		r.processes.Go(func() {
-			for link.Sleep(r.generating, p.between(0, 2*pause)) {
+			for rpc.Sleep(r.generating, p.between(0, 2*pause)) {
 				ctx, cancel := context.WithTimeout(r.generating, opTimeout)
 				step(ctx)
 				cancel()
@@ -135,7 +135,7 @@ func eventually(ctx context.Context, limit time.Duration, try func(context.Conte
 		if last == nil || ctx.Err() == nil {
 			last = err
 		}
-		if !link.Sleep(ctx, 50*time.Millisecond) {
+		if !rpc.Sleep(ctx, 50*time.Millisecond) {
 			return fmt.Errorf("after %v: %w", limit, last)
 		}
 	}

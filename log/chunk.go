@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/store"
 )
 
@@ -47,22 +47,22 @@ func (b *chunkBuilder) key(t *Topic) []byte {
 // chunkBuilders holds empty ones, which keep their buffers.
 var chunkBuilders = sync.Pool{New: func() any { return new(chunkBuilder) }}
 
-func (b *chunkBuilder) add(r *wire.Record) {
+func (b *chunkBuilder) add(r *encoded.Record) {
 	if len(b.data) == 0 {
 		b.data, b.last, b.time = binary.AppendVarint(append(b.data, chunkVersion), r.Time), 0, r.Time
 	}
 	b.data = binary.AppendUvarint(b.data, uint64(r.Position-b.last))
-	b.data = wire.AppendBytes(binary.AppendUvarint(b.data, uint64(r.Partition)), r.Body)
+	b.data = encoded.AppendBytes(binary.AppendUvarint(b.data, uint64(r.Partition)), r.Body)
 	b.last = r.Position
 }
 
 // parseChunk appends a chunk's records, which alias it, to dst.
-func parseChunk(dst []wire.Record, t *Topic, data []byte) ([]wire.Record, bool) {
+func parseChunk(dst []encoded.Record, t *Topic, data []byte) ([]encoded.Record, bool) {
 	if len(data) == 0 || data[0] != chunkVersion {
 		return nil, false
 	}
-	d := wire.Decoder{Rest: data[1:]}
-	r := wire.Record{Topic: t.Name, Time: d.Int()}
+	d := encoded.Decoder{Rest: data[1:]}
+	r := encoded.Record{Topic: t.Name, Time: d.Int()}
 	for len(d.Rest) > 0 {
 		step, partition := api.Position(d.Uint()), d.Uint()
 		if r.Position+step <= r.Position || partition >= uint64(len(t.Partitions)) {
@@ -81,8 +81,8 @@ type chunks struct {
 	topic *Topic
 
 	it      *store.Iterator
-	records []wire.Record // of the current chunk
-	stored  bool          // whether it is at the current chunk
+	records []encoded.Record // of the current chunk
+	stored  bool             // whether it is at the current chunk
 }
 
 func (c *chunks) close() {
@@ -137,11 +137,11 @@ func (c *chunks) search(p api.Position) (int, bool) {
 	if i := uint64(p - c.records[0].Position); i < uint64(len(c.records)) && c.records[i].Position == p {
 		return int(i), true
 	}
-	return slices.BinarySearchFunc(c.records, p, func(r wire.Record, p api.Position) int { return cmp.Compare(r.Position, p) })
+	return slices.BinarySearchFunc(c.records, p, func(r encoded.Record, p api.Position) int { return cmp.Compare(r.Position, p) })
 }
 
 // atOrAfter returns the first record from p, or nil.
-func (c *chunks) atOrAfter(p api.Position) *wire.Record {
+func (c *chunks) atOrAfter(p api.Position) *encoded.Record {
 	if !c.covers(p) {
 		var found bool
 		if c.stored && c.last()+1 == p {
@@ -176,7 +176,7 @@ func (c *chunks) timeFrom(p api.Position) (time int64, last api.Position, ok boo
 }
 
 // atOrBefore returns the last record up to p, or nil.
-func (c *chunks) atOrBefore(p api.Position) *wire.Record {
+func (c *chunks) atOrBefore(p api.Position) *encoded.Record {
 	if c.atOrAfter(p); len(c.records) == 0 || c.records[0].Position > p {
 		if !c.load(c.iterator().SeekLT(c.topic.key(c.topic.chunkSpan(), p))) {
 			return nil
@@ -190,14 +190,14 @@ func (c *chunks) atOrBefore(p api.Position) *wire.Record {
 }
 
 // Get returns a copy of the record at p, if the topic holds it.
-func (r *Reader) Get(t *Topic, p api.Position) (wire.Record, bool) {
+func (r *Reader) Get(t *Topic, p api.Position) (encoded.Record, bool) {
 	if p == 0 {
-		return wire.Record{}, false
+		return encoded.Record{}, false
 	}
 	return r.First(Range{Topic: t, After: p - 1, Through: p})
 }
 
-func parse(r *wire.Record, f *wire.Fields) {
+func parse(r *encoded.Record, f *encoded.Fields) {
 	if !r.Body.Parse(f) {
 		store.Corrupt("record %d of topic %q is malformed", r.Position, r.Topic)
 	}

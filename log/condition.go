@@ -5,7 +5,7 @@ import (
 	"iter"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 )
 
 // Seen is what is known of a condition from a look at its topic. It stays true in
@@ -134,11 +134,11 @@ const LeapCost = 16
 // each breaks it. For several tags it leaps from one tag's next record to the
 // next tag's. Intersecting the postings would be quicker, but that work cannot be
 // budgeted, since postings may be stale on one replica and swept on another.
-func (r *Reader) candidates(t *Topic, c *api.Condition, budget *Budget) iter.Seq2[*wire.Record, bool] {
+func (r *Reader) candidates(t *Topic, c *api.Condition, budget *Budget) iter.Seq2[*encoded.Record, bool] {
 	if len(c.Tags) < 2 {
 		return r.Scan(false, Range{Topic: t, After: c.After, Through: End, Key: c.Key, Tags: c.Tags, Types: c.Types})
 	}
-	return func(yield func(*wire.Record, bool) bool) {
+	return func(yield func(*encoded.Record, bool) bool) {
 		scanners := make([]*scanner, len(c.Tags))
 		for i := range scanners {
 			if scanners[i] = r.newScanner(Range{Topic: t, After: c.After, Through: End, Tags: c.Tags[i : i+1]}, false); scanners[i] == nil {
@@ -146,7 +146,7 @@ func (r *Reader) candidates(t *Topic, c *api.Condition, budget *Budget) iter.Seq
 			}
 			defer scanners[i].chunks.close()
 		}
-		var f wire.Fields
+		var f encoded.Fields
 		for after, i := c.After, 0; ; i = (i + 1) % len(scanners) {
 			s := scanners[i]
 			if s.next = max(s.next, after+1); !s.advance() {

@@ -5,15 +5,15 @@ import (
 	"testing"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/store"
 )
 
 func FuzzChunk(f *testing.F) {
 	topic := &Topic{Name: "t", Partitions: make([]Partition, 4)}
 	var b chunkBuilder
-	b.add(&wire.Record{Position: 7, Partition: 3, Time: 1000, Body: wire.Body("\x00value")})
-	b.add(&wire.Record{Position: 300, Time: 1000, Body: wire.Body("\x00")})
+	b.add(&encoded.Record{Position: 7, Partition: 3, Time: 1000, Body: encoded.Body("\x00value")})
+	b.add(&encoded.Record{Position: 300, Time: 1000, Body: encoded.Body("\x00")})
 	f.Add(b.data)
 	f.Add(b.data[:len(b.data)-1])
 	f.Add([]byte("\x01\x00\x01\x00\xff\xff\xff\xff\xff\xff\xff\xff\x7f"))
@@ -26,7 +26,7 @@ func FuzzChunk(f *testing.F) {
 		for i := range records {
 			again.add(&records[i])
 		}
-		same := func(a, b wire.Record) bool {
+		same := func(a, b encoded.Record) bool {
 			return a.Position == b.Position && a.Partition == b.Partition && a.Time == b.Time && string(a.Body) == string(b.Body)
 		}
 		if copied, _ := parseChunk(nil, topic, again.data); !slices.EqualFunc(copied, records, same) {

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/store"
 )
 
@@ -43,7 +43,7 @@ func appendPositions(dst []byte, positions []api.Position) []byte {
 	return dst
 }
 
-func readPositions(dst []api.Position, d *wire.Decoder) []api.Position {
+func readPositions(dst []api.Position, d *encoded.Decoder) []api.Position {
 	var p api.Position
 	for range d.Count(1) {
 		p += api.Position(d.Uint())
@@ -88,7 +88,7 @@ func (r *run) encode(dst []byte) []byte {
 }
 
 func decodeRun(value []byte) run {
-	d := wire.Decoder{Rest: value}
+	d := encoded.Decoder{Rest: value}
 	r := run{positions: readPositions(nil, &d), maxEventTime: d.Int()}
 	ordinal, time := int64(0), r.maxEventTime
 	for range r.positions {

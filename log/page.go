@@ -4,7 +4,8 @@ import (
 	"cmp"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/protocol/validate"
 )
 
 // Size bounds a page. A zero field means its default.
@@ -12,14 +13,14 @@ type Size struct{ Records, Bytes int }
 
 // Full reports whether a page that holds records and bytes has no room for rec.
 // An empty page has room for any record.
-func (s Size) Full(records, bytes int, rec *wire.Record) bool {
-	return records >= cmp.Or(s.Records, wire.DefaultPageRecords) ||
+func (s Size) Full(records, bytes int, rec *encoded.Record) bool {
+	return records >= cmp.Or(s.Records, validate.DefaultPageRecords) ||
 		records > 0 && bytes+len(rec.Body) > cmp.Or(s.Bytes, api.MaxPageBytes)
 }
 
 // Page is a copy of some records.
 type Page struct {
-	Records wire.Records
+	Records encoded.Records
 	Bytes   int
 	// Complete says that the ranges hold nothing more. If not, Last is how far
 	// the scan got.
@@ -28,14 +29,14 @@ type Page struct {
 }
 
 // Add copies rec into the page, unless the page is full.
-func (p *Page) Add(size Size, rec *wire.Record) bool {
+func (p *Page) Add(size Size, rec *encoded.Record) bool {
 	if size.Full(p.Records.Len(), p.Bytes, rec) {
 		return false
 	}
 	p.Records.Append(rec)
 	if p.Bytes += len(rec.Body); p.Records.Len() == sampleRecords {
 		// Growing step by step would copy a long page five times over.
-		left := cmp.Or(size.Records, wire.DefaultPageRecords) - sampleRecords
+		left := cmp.Or(size.Records, validate.DefaultPageRecords) - sampleRecords
 		each := len(p.Records.Bytes())/sampleRecords + 1
 		p.Records.Grow(max(min(left*(each+each/16), cmp.Or(size.Bytes, api.MaxPageBytes)-p.Bytes, maxPresizedBytes), 0))
 	}
@@ -51,7 +52,7 @@ const (
 
 // Page reads ranges until the page is full or its budget is spent. Visit, if not
 // nil, sees each record that the page covers, of any type, and may leave it out.
-func (r *Reader) Page(ranges []Range, reverse bool, size Size, visit func(*wire.Record) (omit bool)) Page {
+func (r *Reader) Page(ranges []Range, reverse bool, size Size, visit func(*encoded.Record) (omit bool)) Page {
 	var p Page
 	budget := NewBudget()
 	for rec, matched := range r.Scan(reverse, ranges...) {

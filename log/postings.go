@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/store"
 )
 
@@ -139,7 +139,7 @@ func (l *list) load(key, value []byte, found bool) api.Position {
 	case store.Span(key[0]) == store.Buckets:
 		l.row = readBucket(key, value).appendPositions(l.row, l.term)
 	default:
-		l.row = readPositions(l.row, &wire.Decoder{Rest: value})
+		l.row = readPositions(l.row, &encoded.Decoder{Rest: value})
 	}
 	return lastPosition(key)
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -29,28 +30,28 @@ func CheckSelection(s *wire.Selection) *api.Error {
 	}
 	switch slices.Sort(starts); {
 	case len(starts) > 1:
-		return wire.Invalid(starts[1], "a read has one starting point, and this one has %s", strings.Join(starts, " and "))
+		return validate.Invalid(starts[1], "a read has one starting point, and this one has %s", strings.Join(starts, " and "))
 	case s.Reverse && s.Start == api.StartEarliest:
-		return wire.Invalid("start", "nothing comes before the earliest record; a reverse read starts at the latest")
+		return validate.Invalid("start", "nothing comes before the earliest record; a reverse read starts at the latest")
 	case s.Reverse && s.Live:
-		return wire.Invalid("reverse", "a live read goes forwards")
+		return validate.Invalid("reverse", "a live read goes forwards")
 	}
 	for _, p := range s.Partitions {
 		if p < 0 || p >= api.MaxPartitions {
-			return wire.Invalid("partition", "%d is not a partition: they are numbered from 0", p)
+			return validate.Invalid("partition", "%d is not a partition: they are numbered from 0", p)
 		}
 	}
 	return cmp.Or(
-		wire.CheckChoice("start", s.Start, api.StartEarliest, api.StartLatest),
+		validate.Choice("start", s.Start, api.StartEarliest, api.StartLatest),
 		CheckTime("since", s.Since), CheckTime("until_time", s.UntilTime),
-		wire.CheckPage(s.Limit, s.MinBytes, s.MaxBytes, s.Wait), wire.CheckFilter(s.Key, s.Tags, s.Types),
+		validate.Page(s.Limit, s.MinBytes, s.MaxBytes, s.Wait), validate.Filter(s.Key, s.Tags, s.Types),
 	)
 }
 
 // CheckTime refuses a negative time.
 func CheckTime(field string, t time.Time) *api.Error {
 	if !t.IsZero() && t.Unix() < 0 {
-		return wire.Invalid(field, "%s is negative: times start in 1970", t.UTC().Format(time.RFC3339))
+		return validate.Invalid(field, "%s is negative: times start in 1970", t.UTC().Format(time.RFC3339))
 	}
 	return nil
 }
@@ -89,7 +90,7 @@ func (r *Reader) Read(q Query) (*Result, *api.Error) {
 	}
 	for _, p := range q.Partitions {
 		if len(q.Topics) == 1 && p >= len(q.Topics[0].Partitions) {
-			return nil, wire.Invalid("partition", "topic %q has partitions 0 to %d, and no %d", q.Topics[0].Name, len(q.Topics[0].Partitions)-1, p)
+			return nil, validate.Invalid("partition", "topic %q has partitions 0 to %d, and no %d", q.Topics[0].Name, len(q.Topics[0].Partitions)-1, p)
 		}
 	}
 	err := rd.start()
@@ -306,9 +307,9 @@ func (rd *reading) resume() *api.Error {
 	case last > shared:
 		return api.ErrHistoryDiverged.Errorf("the cursor is at position %d of a history that was restored from a backup ending at %d; drop what was read after that", last, shared)
 	case c.Names != rd.cursor.Names:
-		return wire.Invalid("cursor", "it belongs to a read of other topics")
+		return validate.Invalid("cursor", "it belongs to a read of other topics")
 	case c.Reverse != rd.Reverse:
-		return wire.Invalid("cursor", "it belongs to a read in the other direction")
+		return validate.Invalid("cursor", "it belongs to a read in the other direction")
 	case c.Topics != rd.cursor.Topics:
 		return api.ErrHistoryDiverged.Errorf("the cursor's topic was deleted or rebuilt, and another has its name; drop what was read, and start again")
 	}

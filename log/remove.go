@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/store"
 )
 
@@ -21,7 +21,7 @@ type Prefix struct {
 }
 
 // Add extends the prefix by the topic's next record.
-func (p *Prefix) Add(r *wire.Record) {
+func (p *Prefix) Add(r *encoded.Record) {
 	if p.last == nil {
 		p.last = map[int]api.Position{}
 	}
@@ -108,7 +108,7 @@ func (w *Writer) enqueue(t *Topic, span store.Span, list []Obsolete) {
 	row := binary.AppendVarint(make([]byte, 0, len(list)*(24+len(last.key))), last.Time)
 	for _, o := range list {
 		row = binary.AppendUvarint(binary.AppendUvarint(row, uint64(last.Since-o.Since)), uint64(o.position))
-		row = wire.AppendBytes(binary.AppendUvarint(row, uint64(o.size)), o.key)
+		row = encoded.AppendBytes(binary.AppendUvarint(row, uint64(o.size)), o.key)
 	}
 	w.batch.Set(t.key(span, last.Since), row)
 }
@@ -127,7 +127,7 @@ func (r *Reader) Tombstones(t *Topic) iter.Seq[Obsolete] {
 func (r *Reader) obsolete(t *Topic, span store.Span, after api.Position) iter.Seq[Obsolete] {
 	return func(yield func(Obsolete) bool) {
 		for key, value := range r.Rows.Rows(t.key(span, after+1), t.end(span)) {
-			d := wire.Decoder{Rest: value}
+			d := encoded.Decoder{Rest: value}
 			for o := (Obsolete{Time: r.timeOf(lastPosition(key), d.Int())}); !o.endsRow; {
 				o.Since, o.position, o.size = lastPosition(key)-api.Position(d.Uint()), api.Position(d.Uint()), int64(d.Uint())
 				name := d.Bytes()

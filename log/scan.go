@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 )
 
 // End is a position beyond every record.
@@ -54,7 +54,7 @@ type scanner struct {
 	next    api.Position // the first position not yet looked at
 	at      api.Position // the current record's
 	matched bool
-	record  *wire.Record // nil if it was let go
+	record  *encoded.Record // nil if it was let go
 }
 
 // newScanner returns nil if the counters alone show that the range is empty.
@@ -104,7 +104,7 @@ func (s *scanner) inRange(p api.Position) bool { return s.After < p && p <= s.Th
 // tags, whatever its type. What it passes on the way depends on the state of the
 // indexes, so none of that may show.
 func (s *scanner) advance() bool {
-	var f wire.Fields
+	var f encoded.Fields
 	for misses := 0; s.inRange(s.next); misses++ {
 		if s.terms != nil {
 			s.next = s.terms.seek(s.next, s.reverse)
@@ -171,7 +171,7 @@ func (s *scanner) seekWindows() (best api.Position) {
 	return best
 }
 
-func hasTags(f *wire.Fields, tags []string) bool {
+func hasTags(f *encoded.Fields, tags []string) bool {
 next:
 	for _, want := range tags {
 		for tag := range f.Tags() {
@@ -185,7 +185,7 @@ next:
 }
 
 // HasType reports whether a record passes a filter of types.
-func HasType(f *wire.Fields, types []string) bool {
+func HasType(f *encoded.Fields, types []string) bool {
 	return len(types) == 0 || slices.ContainsFunc(types, func(t string) bool { return t == string(f.Type) })
 }
 
@@ -204,8 +204,8 @@ const maxOpenScanners = 32
 // Scan yields the records of the ranges in position order, each valid during its
 // turn, and whether it has one of the types. Records of other types are yielded
 // so that a caller can bound its work, and still say how far it got.
-func (r *Reader) Scan(reverse bool, ranges ...Range) iter.Seq2[*wire.Record, bool] {
-	return func(yield func(*wire.Record, bool) bool) {
+func (r *Reader) Scan(reverse bool, ranges ...Range) iter.Seq2[*encoded.Record, bool] {
+	return func(yield func(*encoded.Record, bool) bool) {
 		var m merge
 		defer func() {
 			for _, s := range m {
@@ -239,8 +239,8 @@ func (r *Reader) Scan(reverse bool, ranges ...Range) iter.Seq2[*wire.Record, boo
 }
 
 // Each is a forward [Reader.Scan] that leaves out records of other types.
-func (r *Reader) Each(in Range) iter.Seq[*wire.Record] {
-	return func(yield func(*wire.Record) bool) {
+func (r *Reader) Each(in Range) iter.Seq[*encoded.Record] {
+	return func(yield func(*encoded.Record) bool) {
 		for rec, matched := range r.Scan(false, in) {
 			if matched && !yield(rec) {
 				return
@@ -250,12 +250,12 @@ func (r *Reader) Each(in Range) iter.Seq[*wire.Record] {
 }
 
 // First returns a copy of the first record of a range.
-func (r *Reader) First(in Range) (wire.Record, bool) { return r.one(in, false) }
+func (r *Reader) First(in Range) (encoded.Record, bool) { return r.one(in, false) }
 
 // Last returns a copy of the last record of a range.
-func (r *Reader) Last(in Range) (wire.Record, bool) { return r.one(in, true) }
+func (r *Reader) Last(in Range) (encoded.Record, bool) { return r.one(in, true) }
 
-func (r *Reader) one(in Range, reverse bool) (wire.Record, bool) {
+func (r *Reader) one(in Range, reverse bool) (encoded.Record, bool) {
 	for rec, matched := range r.Scan(reverse, in) {
 		if matched {
 			out := *rec
@@ -263,7 +263,7 @@ func (r *Reader) one(in Range, reverse bool) (wire.Record, bool) {
 			return out, true
 		}
 	}
-	return wire.Record{}, false
+	return encoded.Record{}, false
 }
 
 // Oldest returns the position of the oldest record held, or 0.
@@ -280,7 +280,7 @@ type Budget int
 func NewBudget() Budget { return 200_000 }
 
 // Spend charges for a record, and reports whether anything is left.
-func (b *Budget) Spend(rec *wire.Record) bool {
+func (b *Budget) Spend(rec *encoded.Record) bool {
 	*b -= Budget(1 + len(rec.Body)/weightBytes)
 	return *b > 0
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/store"
 )
 
@@ -57,9 +57,9 @@ func (r *Reader) SeekIn(t *Topic, partition int, at time.Time, by api.Clock) api
 	return rec.Position
 }
 
-func (r *Reader) firstIn(t *Topic, partition int, after api.Position) (wire.Record, bool) {
+func (r *Reader) firstIn(t *Topic, partition int, after api.Position) (encoded.Record, bool) {
 	if t.Partitions[partition].Last <= after {
-		return wire.Record{}, false
+		return encoded.Record{}, false
 	}
 	return r.First(Range{Topic: t, After: after, Through: End, Windows: t.Only(partition)})
 }
@@ -82,7 +82,7 @@ func (r *Reader) seekEventTime(t *Topic, partition int, at time.Time) api.Positi
 			hi = mid - 1
 		}
 	}
-	var f wire.Fields
+	var f encoded.Fields
 	for run := range r.runs(t, partition, lo) {
 		for i, p := range run.positions {
 			if run.eventTimes[i] < ms {

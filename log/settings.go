@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/validate"
 )
 
 // The defaults of a new topic.
@@ -33,12 +33,12 @@ func valueOr[T any](given *T, otherwise T) T {
 func CheckSettings(s *api.TopicSettings) *api.Error {
 	notNegative := func(field string, n int64) *api.Error {
 		if n < 0 {
-			return wire.Invalid(field, "it is negative")
+			return validate.Invalid(field, "it is negative")
 		}
 		return nil
 	}
 	return cmp.Or(
-		wire.CheckCount("partitions", s.Partitions, api.MaxPartitions), wire.CheckChoice("kind", s.Kind, api.Events, api.ReadModel),
+		validate.Count("partitions", s.Partitions, api.MaxPartitions), validate.Choice("kind", s.Kind, api.Events, api.ReadModel),
 		notNegative("retention.max_age", int64(valueOr(s.Retention.MaxAge, 0))),
 		notNegative("retention.max_bytes", valueOr(s.Retention.MaxBytes, 0)),
 		notNegative("tombstone_retention", int64(valueOr(s.TombstoneRetention, 0))),
@@ -52,11 +52,11 @@ func (s Settings) With(next *api.TopicSettings) (Settings, *api.Error) {
 	s.TombstoneRetention = valueOr(next.TombstoneRetention, s.TombstoneRetention)
 	switch {
 	case cmp.Or(next.Kind, s.Kind) != s.Kind:
-		return s, wire.Invalid("kind", "the topic's kind is %s, and cannot change", s.Kind)
+		return s, validate.Invalid("kind", "the topic's kind is %s, and cannot change", s.Kind)
 	case s.Kind == api.ReadModel && (s.MaxAge != 0 || s.MaxBytes != 0 || s.UntilConsumed):
-		return s, wire.Invalid("retention", "a read model keeps the latest record of every key; retention is for topics of kind events")
+		return s, validate.Invalid("retention", "a read model keeps the latest record of every key; retention is for topics of kind events")
 	case s.Kind == api.Events && s.TombstoneRetention != 0:
-		return s, wire.Invalid("tombstone_retention", "it is for topics of kind read-model")
+		return s, validate.Invalid("tombstone_retention", "it is for topics of kind read-model")
 	}
 	return s, nil
 }

@@ -4,7 +4,7 @@ import (
 	"bytes"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/store"
 )
 
@@ -64,7 +64,7 @@ func (w *Writer) sweepRow(t *Topic, key, value []byte) (work int) {
 	if store.Span(key[0]) == store.Runs {
 		row = decodeRun(value)
 	} else {
-		row.positions = readPositions(nil, &wire.Decoder{Rest: value})
+		row.positions = readPositions(nil, &encoded.Decoder{Rest: value})
 	}
 
 	var held api.Position // the next record known to be held

@@ -7,7 +7,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 )
 
 // term is the hash of a key or a tag. Terms that collide share their postings,
@@ -52,7 +52,7 @@ func (t *tail) successor(after api.Position) *tail {
 }
 
 // add needs mu to be held.
-func (t *tail) add(r *wire.Record, f *wire.Fields, indexKey bool) {
+func (t *tail) add(r *encoded.Record, f *encoded.Fields, indexKey bool) {
 	if indexKey && len(f.Key) > 0 {
 		t.post(keyTerm(f.Key), r.Position)
 	}
@@ -117,7 +117,7 @@ func (t *Topic) tailRun(partition int) run {
 
 // eventTime returns the time that a seek by event time goes by, rounded down to
 // milliseconds.
-func eventTime(r *wire.Record, f *wire.Fields) int64 {
+func eventTime(r *encoded.Record, f *encoded.Fields) int64 {
 	if f.EventTime.IsZero() {
 		return r.Time
 	}
@@ -126,7 +126,7 @@ func eventTime(r *wire.Record, f *wire.Fields) int64 {
 
 func (r *Reader) loadTail(t *Topic) {
 	t.tail = &tail{after: r.marks(t).IndexedThrough}
-	var f wire.Fields
+	var f encoded.Fields
 	for rec := range r.Each(Range{Topic: t, After: t.tail.after, Through: t.HighWaterMark}) {
 		parse(rec, &f)
 		t.tail.add(rec, &f, !t.IsReadModel())

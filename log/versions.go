@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/store"
 )
 
@@ -49,7 +49,7 @@ func readVersion(key, value []byte, found bool) version {
 	if !found {
 		return version{}
 	}
-	d := wire.Decoder{Rest: value}
+	d := encoded.Decoder{Rest: value}
 	n := d.Uint()
 	if !d.Done() {
 		store.Corrupt("a row of a read model's index is malformed")
@@ -125,20 +125,20 @@ func (w *Writer) addVersions(t *Topic, time int64, updates []update) {
 
 // Latest returns a copy of a key's last record through until, unless it has none
 // or that is a tombstone.
-func (r *Reader) Latest(t *Topic, key string, until api.Position) (wire.Record, bool) {
+func (r *Reader) Latest(t *Topic, key string, until api.Position) (encoded.Record, bool) {
 	rec, ok := r.Last(Range{Topic: t, Through: until, Key: key})
 	if !ok {
-		return wire.Record{}, false
+		return encoded.Record{}, false
 	}
-	var f wire.Fields
+	var f encoded.Fields
 	parse(&rec, &f)
 	return rec, !f.Tombstone
 }
 
 // State yields what [Reader.Latest] returns for each key of a read model that has
 // the prefix and is above afterKey, by key. A record is valid during its turn.
-func (r *Reader) State(t *Topic, prefix, afterKey string, until api.Position) iter.Seq[*wire.Record] {
-	return func(yield func(*wire.Record) bool) {
+func (r *Reader) State(t *Topic, prefix, afterKey string, until api.Position) iter.Seq[*encoded.Record] {
+	return func(yield func(*encoded.Record) bool) {
 		from := t.keysFrom(prefix)
 		it := r.Rows.Iterate(from, store.PrefixEnd(from))
 		defer it.Close()

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/partitions"
 )
@@ -135,7 +135,7 @@ func (w *Writer) drop(t *Topic) {
 
 // Append gives drafts the next positions. They must have been checked, and fit
 // the topic. It keeps no reference to them.
-func (w *Writer) Append(id TopicID, time int64, drafts []wire.ParsedDraft) {
+func (w *Writer) Append(id TopicID, time int64, drafts []encoded.ParsedDraft) {
 	t := w.edit(id)
 	chunk := w.open[id]
 	if chunk == nil {
@@ -150,10 +150,10 @@ func (w *Writer) Append(id TopicID, time int64, drafts []wire.ParsedDraft) {
 	if t.IsReadModel() {
 		updates = make([]update, 0, len(drafts))
 	}
-	var f wire.Fields
+	var f encoded.Fields
 	for _, d := range drafts {
 		w.Head++
-		r := wire.Record{Position: w.Head, Topic: t.Name, Partition: d.Partition, Time: time, Body: d.Body}
+		r := encoded.Record{Position: w.Head, Topic: t.Name, Partition: d.Partition, Time: time, Body: d.Body}
 		if parse(&r, &f); len(f.Key) > 0 {
 			r.Partition = partitions.Of(f.Key, len(t.Partitions))
 		} else if r.Partition < 0 {

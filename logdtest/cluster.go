@@ -102,7 +102,7 @@ func (c *Cluster) Leader() int {
 	c.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	for link.Sleep(ctx, 2*time.Millisecond) {
+	for rpc.Sleep(ctx, 2*time.Millisecond) {
 		for i, m := range c.members {
 			node := m.node.Load()
 			if node == nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/rpc"
 )
@@ -18,15 +19,15 @@ import (
 // first reply to every other write is lost, so the write is sent again. Consumers
 // that are defined with it should end up with the same read models as ever.
 func Flaky(t testing.TB, c *client.Client) *client.Client {
-	f := &faults{steady: (*link.Conn)(c)}
-	conn := (*link.Conn)(c).Through(func(b wire.Backend) wire.Backend { return flaky{b, f} })
+	f := &faults{steady: (*rpc.Conn)(c)}
+	conn := (*rpc.Conn)(c).Through(func(b wire.Backend) wire.Backend { return flaky{b, f} })
 	t.Cleanup(conn.Close)
 	return (*client.Client)(conn)
 }
 
 // faults is shared by the ways into one cluster.
 type faults struct {
-	steady *link.Conn
+	steady *rpc.Conn
 	sent   sync.Map // the writes that have been, by their IDs
 	writes atomic.Int64
 	tried  sync.Map // the checkpoints and jobs that have been in a commit
@@ -61,7 +62,7 @@ func (f flaky) call(ctx context.Context, req wire.Request) (any, error) {
 		return f.Backend.Call(ctx, req)
 	}
 	if req.Op == wire.Commit.Op {
-		if outcomes, err := f.drop(ctx, req.In.(*wire.Batch)); outcomes != nil || err != nil {
+		if outcomes, err := f.drop(ctx, req.In.(*encoded.Batch)); outcomes != nil || err != nil {
 			return outcomes, err
 		}
 	}
@@ -74,7 +75,7 @@ func (f flaky) call(ctx context.Context, req wire.Request) (any, error) {
 
 // drop refuses a batch that holds a page's or a job's first commit, in a way that
 // makes the handlers run again. It returns nothing for any other batch.
-func (f flaky) drop(ctx context.Context, batch *wire.Batch) (*wire.Outcomes, error) {
+func (f flaky) drop(ctx context.Context, batch *encoded.Batch) (*encoded.Outcomes, error) {
 	var fresh []any // the page, or the jobs
 	var receipts []string
 	note := func(thing any) bool {
@@ -85,7 +86,7 @@ func (f flaky) drop(ctx context.Context, batch *wire.Batch) (*wire.Outcomes, err
 		return !tried
 	}
 	commits := 0
-	err := batch.Each(func(c *wire.ParsedCommit) error {
+	err := batch.Each(func(c *encoded.ParsedCommit) error {
 		if commits++; len(c.Checkpoints) > 0 {
 			note(fmt.Sprint(c.Checkpoints[0].Token, starts(c.Checkpoints)))
 		}
@@ -115,7 +116,7 @@ func (f flaky) drop(ctx context.Context, batch *wire.Batch) (*wire.Outcomes, err
 	for _, thing := range fresh {
 		f.tried.Store(thing, nil)
 	}
-	return &wire.Outcomes{Outcomes: []wire.Outcome{{Error: refusal}}}, nil
+	return &encoded.Outcomes{Outcomes: []encoded.Outcome{{Error: refusal}}}, nil
 }
 
 func starts(leases []api.Lease) (from []api.Position) {

@@ -174,7 +174,7 @@ func (*sqlite) create(ctx context.Context, db *sql.DB, idle time.Duration) error
 func whileBusy(ctx context.Context, patience time.Duration, try func() error) error {
 	for tries, began := 0, time.Now(); ; tries++ {
 		err := try()
-		if sqliteCode(err) != sqliteBusy || time.Since(began) > patience || !link.Sleep(ctx, link.Jitter(firstBusyPause, maxBusyPause, tries)) {
+		if sqliteCode(err) != sqliteBusy || time.Since(began) > patience || !rpc.Sleep(ctx, rpc.Jitter(firstBusyPause, maxBusyPause, tries)) {
 			return err
 		}
 	}

@@ -217,7 +217,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 		if time.Since(began) > patience {
 			t.Fatalf("gave up waiting for %s", what)
 		}
-		time.Sleep(link.Doubled(time.Millisecond, 50*time.Millisecond, tries))
+		time.Sleep(rpc.Doubled(time.Millisecond, 50*time.Millisecond, tries))
 	}
 }
 

@@ -22,7 +22,7 @@ import (
 
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/client/internal/runner"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/validate"
 )
 
 // Schema creates the sink's two tables, in either database. The sink runs it if
@@ -94,7 +94,7 @@ func SQLite(db *sql.DB, cfg Config) client.Sink[*sql.Tx] {
 
 func newSink(db *sql.DB, cfg Config, d dialect) client.Sink[*sql.Tx] {
 	if len(cfg.Tables) > 0 && cfg.Reset != nil {
-		return client.Sink[*sql.Tx](runner.Hide[*sql.Tx](wire.Invalid("sink", "give Tables or Reset, not both: a rebuild empties no table that Tables names")))
+		return client.Sink[*sql.Tx](runner.Hide[*sql.Tx](validate.Invalid("sink", "give Tables or Reset, not both: a rebuild empties no table that Tables names")))
 	}
 	cfg.Tables = slices.Compact(slices.Sorted(slices.Values(cfg.Tables)))
 	cfg.IdleTimeout = min(max(cmp.Or(max(cfg.IdleTimeout, 0), defaultIdleTimeout), minIdleTimeout), maxIdleTimeout)

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/validate"
 )
 
 // Standard Webhooks sets these bounds.
@@ -19,7 +19,7 @@ func parseSecrets(secrets []string) (keys [][]byte, _ error) {
 	for _, secret := range secrets {
 		key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(strings.TrimSpace(secret), "whsec_"))
 		if err != nil || len(key) < minKeyBytes || len(key) > maxKeyBytes {
-			return nil, wire.Invalid("secret", "it must be %d to %d bytes in base64; make one with: echo whsec_$(openssl rand -base64 32)", minKeyBytes, maxKeyBytes)
+			return nil, validate.Invalid("secret", "it must be %d to %d bytes in base64; make one with: echo whsec_$(openssl rand -base64 32)", minKeyBytes, maxKeyBytes)
 		}
 		keys = append(keys, key)
 	}

@@ -22,7 +22,7 @@ import (
 
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/client/internal/runner"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/validate"
 )
 
 // Config describes a destination. Only URL is needed. Errors name its host, and
@@ -93,7 +93,7 @@ func newDestination(cfg Config) (*destination, error) {
 	d.keys, problems[1] = parseSecrets(cfg.Secrets)
 	d.header, problems[2] = checkHeader(cfg.Header)
 	if cfg.Timeout < 0 {
-		problems[3] = wire.Invalid("timeout", "it is negative; leave it 0 for the default")
+		problems[3] = validate.Invalid("timeout", "it is negative; leave it 0 for the default")
 	}
 	// Nothing else bounds a handshake that outlives its request.
 	d.transport.TLSHandshakeTimeout = d.timeout
@@ -111,7 +111,7 @@ func parseURL(text string) (*url.URL, error) {
 			return u, nil
 		}
 	}
-	return nil, wire.Invalid("url", "it is not an http or https URL, like https://example.com/hooks/orders")
+	return nil, validate.Invalid("url", "it is not an http or https URL, like https://example.com/hooks/orders")
 }
 
 func checkHeader(given http.Header) (http.Header, error) {
@@ -119,14 +119,14 @@ func checkHeader(given http.Header) (http.Header, error) {
 	for name, values := range given {
 		switch lower := strings.ToLower(name); {
 		case lower == "" || strings.Trim(lower, lettersAndDigits+"-_.") != "":
-			return nil, wire.Invalid("header", "a name must consist of letters, digits, hyphens, underscores and dots")
+			return nil, validate.Invalid("header", "a name must consist of letters, digits, hyphens, underscores and dots")
 		case strings.HasPrefix(lower, attributePrefix), strings.HasPrefix(lower, "webhook-"),
 			lower == "content-type", lower == "content-length", lower == "transfer-encoding", lower == "host":
-			return nil, wire.Invalid("header", "%s is one that the route sets", name)
+			return nil, validate.Invalid("header", "%s is one that the route sets", name)
 		}
 		for _, value := range values {
 			if !printable(value) {
-				return nil, wire.Invalid("header", "the value of %s holds a line break, or another character that is not printable ASCII", name)
+				return nil, validate.Invalid("header", "the value of %s holds a line break, or another character that is not printable ASCII", name)
 			}
 			header.Add(name, value)
 		}

@@ -16,7 +16,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/cmd/logd/internal/input"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/rpc"
 )
 
@@ -92,7 +92,7 @@ func formatFlags(in *input.Options) *pflag.FlagSet {
 }
 
 func (f *appendFlags) run(cmd *cobra.Command, args []string) error {
-	if err := wire.CheckName("topic", args[0]); err != nil {
+	if err := validate.Name("topic", args[0]); err != nil {
 		return usageError{err}
 	}
 	a := appender{unsure: f.unsure, appended: appended{Topic: args[0], Skip: f.input.Skip}}
@@ -120,7 +120,7 @@ func (f *appendFlags) run(cmd *cobra.Command, args []string) error {
 			return err
 		}
 		// This comes last, so that a run which has not told of its success can be repeated.
-		lasting, giveUp := link.Outlasting(ctx, commitGrace)
+		lasting, giveUp := rpc.Outlasting(ctx, commitGrace)
 		defer giveUp()
 		if err := a.end(lasting); err != nil {
 			say(cmd.ErrOrStderr(), "The import could not be marked as finished, so to store this input once more you may need --again: %v", err)

@@ -63,7 +63,7 @@ func (in *appendInput) Read(p []byte) (int, error) {
 	if n > 0 {
 		in.midLine = p[n-1] != '\n'
 	}
-	if errors.Is(err, io.EOF) && in.midLine && in.size == 0 && !link.Sleep(in.ctx, interruptDelay) {
+	if errors.Is(err, io.EOF) && in.midLine && in.size == 0 && !rpc.Sleep(in.ctx, interruptDelay) {
 		err = context.Cause(in.ctx)
 	}
 	in.mu.Lock()

@@ -96,7 +96,7 @@ func (r *resumer) nameFor(p prefix) string {
 func pipeNames(p prefix) string { return fmt.Sprintf("pipe-%016x-", p.first) }
 
 func (a *appender) imports(ctx context.Context, name string) ([]wire.Import, error) {
-	list, err := wire.ListImports.Call(ctx, (*link.Conn)(a.client), &wire.ImportRequest{Topic: a.Topic, Import: name})
+	list, err := wire.ListImports.Call(ctx, (*rpc.Conn)(a.client), &wire.ImportRequest{Topic: a.Topic, Import: name})
 	if errors.Is(err, api.ErrWrongState) { // The cluster is in the middle of its upgrade.
 		a.untracked = true
 		return nil, nil
@@ -190,7 +190,7 @@ func (a *appender) commit(ctx context.Context, c api.Commit, next prefix) (api.C
 	if a.name == "" || a.untracked {
 		return a.client.Commit(ctx, c)
 	}
-	done, err := wire.ImportRecords.Call(ctx, (*link.Conn)(a.client), &wire.ImportRecordsRequest{
+	done, err := wire.ImportRecords.Call(ctx, (*rpc.Conn)(a.client), &wire.ImportRecordsRequest{
 		ImportRequest: wire.ImportRequest{Topic: a.Topic, Import: a.name},
 		From:          a.stored.Rows, Progress: next.progress(), Records: c.Records, IdempotencyKey: c.IdempotencyKey,
 	})
@@ -224,6 +224,6 @@ func (a *appender) end(ctx context.Context) error {
 	if a.name == "" || a.untracked {
 		return nil
 	}
-	_, err := wire.EndImport.Call(ctx, (*link.Conn)(a.client), &wire.ImportRequest{Topic: a.Topic, Import: a.name})
+	_, err := wire.EndImport.Call(ctx, (*rpc.Conn)(a.client), &wire.ImportRequest{Topic: a.Topic, Import: a.name})
 	return err
 }

@@ -40,7 +40,7 @@ backup goes to standard output, and only the exit status says that it is whole.`
 			}
 			var size int64
 			download := func(w io.Writer) (err error) {
-				size, err = downloadBackup(cmd, (*link.Conn)(c), req, w)
+				size, err = downloadBackup(cmd, (*rpc.Conn)(c), req, w)
 				return err
 			}
 			if args[0] == "-" {

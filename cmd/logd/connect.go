@@ -62,7 +62,7 @@ func clientNoun(name, short string, verbs ...*cobra.Command) *cobra.Command {
 
 // connect returns a connection once one of --addr has answered. The caller closes
 // it. It is a wire.Backend, and converts to a *client.Client.
-func connect(cmd *cobra.Command, patience time.Duration) (*link.Conn, error) {
+func connect(cmd *cobra.Command, patience time.Duration) (*rpc.Conn, error) {
 	cfg := client.Config{Logger: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))}
 	if cfg.Addrs, _ = cmd.Flags().GetStringSlice("addr"); len(cfg.Addrs) == 0 {
 		return nil, usageError{errors.New("--addr is empty")}
@@ -79,7 +79,7 @@ func connect(cmd *cobra.Command, patience time.Duration) (*link.Conn, error) {
 		say(cmd.ErrOrStderr(), "Node %s knows no leader; waiting for one. `logd cluster status` says why.", cluster.Name)
 	}
 	c, err := client.Connect(cfg)
-	return (*link.Conn)(c), err
+	return (*rpc.Conn)(c), err
 }
 
 // greet succeeds once a node answers as logd, even with a refusal, for which it
@@ -94,7 +94,7 @@ func greet(ctx context.Context, cfg client.Config, patience time.Duration) (*api
 	defer c.Close()
 	bounded, cancel := context.WithTimeout(ctx, patience+greetTimeout)
 	defer cancel()
-	cluster, err := wire.GetCluster.Call(bounded, (*link.Conn)(c), &wire.Empty{})
+	cluster, err := wire.GetCluster.Call(bounded, (*rpc.Conn)(c), &wire.Empty{})
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return nil, fmt.Errorf("%w; give the cluster's authority with --ca or LOGD_CA, and call the node by a name in its certificate", untrusted)
 	}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/rpc"
 )
 
@@ -103,7 +103,7 @@ func (f *consumeFlags) consume(cmd *cobra.Command, c *client.Client, args []stri
 	ctx, stop := context.WithCancelCause(cmd.Context())
 	defer stop(nil)
 	out := newOutlet(cmd.OutOrStdout(), stop)
-	name, cfg, log := args[0], f.consumer, (*link.Conn)(c).Logger()
+	name, cfg, log := args[0], f.consumer, (*rpc.Conn)(c).Logger()
 	handle := func(ctx context.Context, m client.Message) error { return out.print(ctx, m) }
 	if len(args) > 1 {
 		handle = (&recordCommand{args: args[1:], timeout: f.timeout, stdout: out, stderr: cmd.ErrOrStderr(), stop: stop}).run
@@ -124,7 +124,7 @@ func (f *consumeFlags) consume(cmd *cobra.Command, c *client.Client, args []stri
 		err = runConsumer(ctx, log, client.Route(c, name, cfg, handler))
 	default:
 		if out.pipe != nil { // A page takes as long as its reader does, and one that took too long would come for ever.
-			cfg.MaxPollInterval = min(f.timeout, maxRecordTime) * wire.DefaultPageRecords
+			cfg.MaxPollInterval = min(f.timeout, maxRecordTime) * validate.DefaultPageRecords
 		}
 		err = printGroup(ctx, c, name, cfg, out)
 	}
@@ -140,14 +140,14 @@ func printGroup(ctx context.Context, c *client.Client, name string, cfg client.C
 	if err != nil {
 		return err
 	}
-	log := (*link.Conn)(c).Logger()
+	log := (*rpc.Conn)(c).Logger()
 	defer func() {
 		if err := group.Close(); err != nil {
 			log.Warn("could not hand over; the others take over once the leases expire", "error", err)
 		}
 	}()
 	defer tellState(ctx, log, c.Consumer(api.Group, name))()
-	draining, cancel := link.Outlasting(ctx, cfg.DrainTimeout)
+	draining, cancel := rpc.Outlasting(ctx, cfg.DrainTimeout)
 	defer cancel()
 
 	for ctx.Err() == nil {
@@ -155,9 +155,9 @@ func printGroup(ctx context.Context, c *client.Client, name string, cfg client.C
 		switch {
 		case err != nil && ctx.Err() != nil:
 			return nil
-		case link.Passing(err):
+		case rpc.Passing(err):
 			log.Warn("could not poll; trying again", "error", err)
-			link.Sleep(ctx, groupRetryPause)
+			rpc.Sleep(ctx, groupRetryPause)
 			continue
 		case err != nil:
 			return err
@@ -167,7 +167,7 @@ func printGroup(ctx context.Context, c *client.Client, name string, cfg client.C
 			return nil // If the output failed, that has stopped ctx with its cause.
 		}
 		err = group.Commit(draining)
-		for link.Passing(err) && link.Sleep(draining, groupRetryPause) {
+		for rpc.Passing(err) && rpc.Sleep(draining, groupRetryPause) {
 			log.Warn("could not commit; trying again", "error", err)
 			err = group.Commit(draining)
 		}

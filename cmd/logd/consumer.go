@@ -11,6 +11,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/rpc"
 )
@@ -80,7 +81,7 @@ func findConsumer(ctx context.Context, c *client.Client, name string) (found api
 
 // operate changes a consumer, and says how it stands afterwards.
 func operate[In any](cmd *cobra.Command, c *client.Client, op wire.Typed[In, api.Report], req *In) error {
-	r, err := op.Call(cmd.Context(), (*link.Conn)(c), req)
+	r, err := op.Call(cmd.Context(), (*rpc.Conn)(c), req)
 	if err != nil {
 		return err
 	}
@@ -144,7 +145,7 @@ func resumeRestored(cmd *cobra.Command, c *client.Client, _ []string) error {
 		if !r.PausedByRestore {
 			continue
 		}
-		after, err := wire.Resume.Call(cmd.Context(), (*link.Conn)(c), &r.ConsumerKey)
+		after, err := wire.Resume.Call(cmd.Context(), (*rpc.Conn)(c), &r.ConsumerKey)
 		if err != nil {
 			return fmt.Errorf("resume %s: %w", r.ConsumerKey, err)
 		}
@@ -242,7 +243,7 @@ func skippedCommand() *cobra.Command {
 		Example: "  logd consumer skipped mail", Args: cobra.ExactArgs(1),
 		RunE: withConsumer(func(cmd *cobra.Command, c *client.Client, r api.Report) error {
 			req.ConsumerKey = r.ConsumerKey
-			list, err := wire.Skipped.Call(cmd.Context(), (*link.Conn)(c), &req)
+			list, err := wire.Skipped.Call(cmd.Context(), (*rpc.Conn)(c), &req)
 			if err != nil {
 				return err
 			}
@@ -263,7 +264,7 @@ func skippedCommand() *cobra.Command {
 
 func addPageFlags(cmd *cobra.Command, req *wire.ListRequest) {
 	parsedVar(cmd, &req.After, "after", parsePosition, "list those after this `position`")
-	parsedVar(cmd, &req.Limit, "limit", parsePositive[int], fmt.Sprintf("list at most this `many` (default %d)", wire.DefaultPageRecords))
+	parsedVar(cmd, &req.Limit, "limit", parsePositive[int], fmt.Sprintf("list at most this `many` (default %d)", validate.DefaultPageRecords))
 }
 
 func sayMore(cmd *cobra.Command, last api.Position) {

@@ -59,7 +59,7 @@ func deadLettersCommand() *cobra.Command {
 		Args: cobra.ExactArgs(1),
 		RunE: withQueue(func(cmd *cobra.Command, c *client.Client, key api.ConsumerKey, _ []api.Position) error {
 			req.ConsumerKey = key
-			list, err := wire.DeadLetters.Call(cmd.Context(), (*link.Conn)(c), &req)
+			list, err := wire.DeadLetters.Call(cmd.Context(), (*rpc.Conn)(c), &req)
 			if err != nil {
 				return err
 			}
@@ -113,7 +113,7 @@ func previewLetters(ctx context.Context, c *client.Client, key api.ConsumerKey, 
 		if len(wanted) > 0 {
 			req.After = wanted[0] - 1
 		}
-		list, err := wire.DeadLetters.Call(ctx, (*link.Conn)(c), &req)
+		list, err := wire.DeadLetters.Call(ctx, (*rpc.Conn)(c), &req)
 		if err != nil {
 			return nil, err
 		}
@@ -161,7 +161,7 @@ func (p *letterPreview) apply(ctx context.Context, c *client.Client, op wire.Typ
 		batches = slices.Collect(slices.Chunk(p.positions, positionsBatch))
 	}
 	for _, some := range batches {
-		n, err := op.Call(ctx, (*link.Conn)(c), &wire.DeadLettersRequest{ConsumerKey: p.key, Positions: some, AsOf: p.AsOf})
+		n, err := op.Call(ctx, (*rpc.Conn)(c), &wire.DeadLettersRequest{ConsumerKey: p.key, Positions: some, AsOf: p.AsOf})
 		if err != nil && done > 0 {
 			return done, fmt.Errorf("after %d of %d dead letters: %w", done, p.Count, err)
 		} else if err != nil {

@@ -38,7 +38,7 @@ version is still keeping its tables current.`,
 			if ok, err := approve(cmd, "Rebuild it?", r, func(w io.Writer) { writeRebuildPlan(w, r, rebuild) }); !ok {
 				return err
 			}
-			begun, err := wire.Rebuild.Call(cmd.Context(), (*link.Conn)(c), &wire.RebuildRequest{ConsumerKey: r.ConsumerKey, Rebuild: rebuild})
+			begun, err := wire.Rebuild.Call(cmd.Context(), (*rpc.Conn)(c), &wire.RebuildRequest{ConsumerKey: r.ConsumerKey, Rebuild: rebuild})
 			if err != nil {
 				return err
 			}
@@ -111,14 +111,14 @@ func followRebuild(cmd *cobra.Command, c *client.Client, r api.Report, limit tim
 		}
 		// What remains can grow, and a full bar would not be drawn again.
 		bar.set(min(max(total-remaining(r), 0), total-1), label)
-		link.Sleep(ctx, statusInterval)
+		rpc.Sleep(ctx, statusInterval)
 		next, err := c.Consumer(r.Type, r.Name).Report(ctx)
 		switch {
 		case err == nil:
 			r = next
 		case ctx.Err() != nil:
 			return r, context.Cause(ctx)
-		case !link.Passing(err):
+		case !rpc.Passing(err):
 			return r, err
 		}
 	}

@@ -55,7 +55,7 @@ func tellState(ctx context.Context, log *slog.Logger, consumer *client.Consumer)
 				told = stateOf(r)
 				log.Info("the consumer is "+told, "see", "logd consumer show "+r.String())
 			}
-			if !link.Sleep(ctx, stateInterval) {
+			if !rpc.Sleep(ctx, stateInterval) {
 				return
 			}
 		}

@@ -43,7 +43,7 @@ It needs no quorum.`,
 					if wait > 0 || voters > 0 {
 						err = checkHealthy(s, voters)
 					}
-					if err == nil || time.Now().After(deadline) || !link.Sleep(cmd.Context(), statusInterval) {
+					if err == nil || time.Now().After(deadline) || !rpc.Sleep(cmd.Context(), statusInterval) {
 						return errors.Join(show(cmd, s, func(w io.Writer) { writeStatus(w, s) }), err)
 					}
 				}

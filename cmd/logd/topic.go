@@ -176,7 +176,7 @@ appended before the answer, it deletes nothing.`,
 			if yes, _ := cmd.Flags().GetBool("yes"); yes { // That answer was not to this preview.
 				req.Confirm = ""
 			}
-			if _, err := wire.DeleteTopic.Call(cmd.Context(), (*link.Conn)(c), &req); err != nil {
+			if _, err := wire.DeleteTopic.Call(cmd.Context(), (*rpc.Conn)(c), &req); err != nil {
 				return err
 			}
 			return show(cmd, t, func(w io.Writer) { say(w, "Deleted topic %s.", t.Name) })

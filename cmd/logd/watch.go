@@ -43,7 +43,7 @@ func watch(cmd *cobra.Command, interval time.Duration, look func(context.Context
 		switch {
 		case cmd.Context().Err() != nil:
 			return nil
-		case err != nil && !late && !link.Passing(err):
+		case err != nil && !late && !rpc.Passing(err):
 			return err
 		case err != nil && live:
 			err = redraw(out.(*os.File), fmt.Sprintf("%s. THE CLUSTER DOES NOT ANSWER; trying again.\n\n%s", heading, &figures))
@@ -62,7 +62,7 @@ func watch(cmd *cobra.Command, interval time.Duration, look func(context.Context
 				_, err = fmt.Fprintf(out, "%s\n%s\n", heading, &figures)
 			}
 		}
-		if err != nil || !link.Sleep(cmd.Context(), interval) {
+		if err != nil || !rpc.Sleep(cmd.Context(), interval) {
 			return err
 		}
 	}

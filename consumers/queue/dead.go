@@ -6,6 +6,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
@@ -22,7 +23,7 @@ func bury(env *consumers.Env, c *consumers.Consumer, j *consumers.Job, text stri
 	if !held {
 		return false
 	}
-	var list wire.Records
+	var list encoded.Records
 	list.Append(&rec)
 	if !isLetter(env, c, j.Position) { // It can be, after a reset.
 		c.DeadLetters++

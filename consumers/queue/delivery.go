@@ -6,6 +6,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/log"
 )
@@ -32,7 +33,7 @@ func (d Delivery) Append(dst []byte) []byte {
 }
 
 // ReadDelivery reads what [Delivery.Append] wrote.
-func ReadDelivery(d *wire.Decoder) Delivery {
+func ReadDelivery(d *encoded.Decoder) Delivery {
 	return Delivery{api.Position(d.Uint()), log.TopicID(d.Uint()), d.Uint() != 0, d.Uint(), int(d.Uint())}
 }
 
@@ -47,7 +48,7 @@ func (d Delivery) follows(previous Delivery) bool {
 // Open returns deliveries for their worker, but for those whose records have gone since.
 func Open(env *consumers.Env, c *consumers.Consumer, deliveries []Delivery) []wire.Delivery {
 	opened := slices.Grow([]wire.Delivery(nil), len(deliveries))
-	open := func(d Delivery, rec wire.Record) {
+	open := func(d Delivery, rec encoded.Record) {
 		token := consumers.Token{Consumer: c.ID, Index: uint64(d.Position), Serial: d.Receipt}
 		rec.Body = slices.Clone(rec.Body)
 		opened = append(opened, wire.Delivery{Receipt: env.Seal(consumers.ReceiptToken, token), Attempt: d.Attempt, Record: rec})

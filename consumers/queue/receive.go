@@ -6,19 +6,20 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
 )
 
-func record(env *consumers.Env, c *consumers.Consumer, j *consumers.Job) (wire.Record, bool) {
+func record(env *consumers.Env, c *consumers.Consumer, j *consumers.Job) (encoded.Record, bool) {
 	if j.Redriven {
 		return c.Copy(env, j.Position)
 	}
 	if t := env.Topic(j.Topic); t != nil {
 		return env.Get(t, j.Position)
 	}
-	return wire.Record{}, false
+	return encoded.Record{}, false
 }
 
 // key is a record's key within its topic.
@@ -135,7 +136,7 @@ type receiver struct {
 	deliveries []Delivery
 }
 
-func (r *receiver) full(rec *wire.Record) bool {
+func (r *receiver) full(rec *encoded.Record) bool {
 	return r.out >= r.c.Settings.MaxInFlight || r.size.Full(len(r.deliveries), r.bytes, rec)
 }
 
@@ -144,7 +145,7 @@ func (r *receiver) room() int {
 	return min(r.c.Settings.MaxInFlight-r.out, r.size.Records-len(r.deliveries))
 }
 
-func (r *receiver) deliver(j *consumers.Job, rec *wire.Record) {
+func (r *receiver) deliver(j *consumers.Job, rec *encoded.Record) {
 	j.Attempts, j.Receipt, j.Due = j.Attempts+1, r.env.Serial(), r.env.Now.Add(r.c.Settings.AckTimeout)
 	if r.suspects(j) {
 		j.Holder = r.req.Instance
@@ -253,7 +254,7 @@ func (r *receiver) advance() {
 	budget := env.Budget()
 	var t *log.Topic
 	var slots []consumers.Slot
-	var f wire.Fields
+	var f encoded.Fields
 	ranges := c.Ranges(env, func(p consumers.Part) log.Window { return log.Window{After: p.Frontier, Through: log.End} })
 	for rec, matched := range env.Scan(false, ranges...) {
 		if t == nil || t.Name != rec.Topic {

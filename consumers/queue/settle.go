@@ -7,6 +7,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/log"
 )
@@ -144,7 +145,7 @@ func Nack(env *consumers.Env, c *consumers.Consumer, positions []api.Position, r
 			dead, buried = append(dead, p), buried+len(rec.Body)
 		}
 		if buried > maxBuriedBytes && env.Uses(2) {
-			return wire.TooLarge("receipts", buried, maxBuriedBytes, "bytes of new dead letters in one nack")
+			return validate.TooLarge("receipts", buried, maxBuriedBytes, "bytes of new dead letters in one nack")
 		}
 	}
 	settle(env, c, dead)

@@ -1,4 +1,4 @@
-package link
+package rpc
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -26,7 +27,7 @@ import (
 type combiner struct {
 	conn *Conn
 	// scratch gets back the batches of queued commits, since their requests hold copies.
-	scratch wire.Scratch
+	scratch encoded.Scratch
 
 	mu       sync.Mutex
 	requests int
@@ -38,7 +39,7 @@ type combiner struct {
 
 // pending is a commit that had to queue.
 type pending struct {
-	batch       wire.Batch
+	batch       encoded.Batch
 	conditional bool
 	done        chan struct{}
 	result      api.Committed
@@ -64,7 +65,7 @@ type flight struct {
 // Commit sends one commit, perhaps in one request with others. It keeps no reference
 // to commit.
 func (c *Conn) Commit(ctx context.Context, commit *api.Commit) (api.Committed, error) {
-	batch, err := wire.EncodeCommit(c.commits.scratch.Take(), commit)
+	batch, err := encoded.EncodeCommit(c.commits.scratch.Take(), commit)
 	if err == nil {
 		err = ctx.Err()
 	}
@@ -74,7 +75,7 @@ func (c *Conn) Commit(ctx context.Context, commit *api.Commit) (api.Committed, e
 	return c.commits.submit(ctx, batch, len(commit.Conditions) > 0)
 }
 
-func (q *combiner) submit(ctx context.Context, batch wire.Batch, conditional bool) (api.Committed, error) {
+func (q *combiner) submit(ctx context.Context, batch encoded.Batch, conditional bool) (api.Committed, error) {
 	q.mu.Lock()
 	if len(q.queue) == 0 && q.hasRoom(len(batch.Data)) {
 		leave := q.takePlace(1, conditional)
@@ -205,11 +206,11 @@ func (q *combiner) answer(f *flight, taken []*pending) {
 }
 
 func (q *combiner) sendTogether(ctx context.Context, taken []*pending) {
-	batches := make([]wire.Batch, len(taken))
+	batches := make([]encoded.Batch, len(taken))
 	for i, p := range taken {
 		batches[i] = p.batch
 	}
-	outcomes, err := q.send(ctx, wire.JoinBatches(batches), len(taken))
+	outcomes, err := q.send(ctx, encoded.JoinBatches(batches), len(taken))
 	if code := api.CodeOf(err); code == api.ErrInvalid || code == api.ErrTooLarge {
 		// Nothing happened, and the refusal may be meant for only some of them. Rights
 		// and a full disk refuse a whole request only if they would each of its commits.
@@ -242,7 +243,7 @@ func withoutMalformed(taken []*pending) []*pending {
 	})
 }
 
-func (q *combiner) sendAlone(ctx context.Context, batch wire.Batch) (api.Committed, error) {
+func (q *combiner) sendAlone(ctx context.Context, batch encoded.Batch) (api.Committed, error) {
 	outcomes, err := q.send(ctx, batch, 1)
 	if err != nil {
 		return api.Committed{}, err
@@ -250,7 +251,7 @@ func (q *combiner) sendAlone(ctx context.Context, batch wire.Batch) (api.Committ
 	return unpack(outcomes[0])
 }
 
-func (q *combiner) send(ctx context.Context, batch wire.Batch, commits int) ([]wire.Outcome, error) {
+func (q *combiner) send(ctx context.Context, batch encoded.Batch, commits int) ([]encoded.Outcome, error) {
 	reply, err := wire.Commit.Call(ctx, q.conn, &batch)
 	if err != nil {
 		return nil, err
@@ -261,7 +262,7 @@ func (q *combiner) send(ctx context.Context, batch wire.Batch, commits int) ([]w
 	return reply.Outcomes, nil
 }
 
-func unpack(o wire.Outcome) (api.Committed, error) {
+func unpack(o encoded.Outcome) (api.Committed, error) {
 	if o.Error != nil {
 		return api.Committed{}, o.Error
 	}

@@ -1,12 +1,12 @@
-// Package link is a client's connection to a cluster: it picks a node, retries
+// Package rpc is a client's connection to a cluster: it picks a node, retries
 // by each operation's rule, and combines concurrent commits.
 //
 // A client.Client is a [Conn] under another name, so code in this module converts
 // between them, and users see neither the constructor nor these methods:
 //
-//	c := (*client.Client)(link.New(link.Config{Nodes: []wire.Backend{engine}}))
-//	report, err := wire.GetConsumer.Call(ctx, (*link.Conn)(c), &key)
-package link
+//	c := (*client.Client)(rpc.New(rpc.Config{Nodes: []wire.Backend{engine}}))
+//	report, err := wire.GetConsumer.Call(ctx, (*rpc.Conn)(c), &key)
+package rpc
 
 import (
 	"cmp"

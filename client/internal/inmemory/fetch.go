@@ -1,4 +1,4 @@
-package memory
+package inmemory
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client/internal/runner"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -119,7 +120,7 @@ func (p *Projection) resolve(ctx context.Context, start api.Start) (api.Position
 			}
 		}
 	default:
-		return 0, wire.Invalid("start", "%q is not a place in the log", start.Kind)
+		return 0, validate.Invalid("start", "%q is not a place in the log", start.Kind)
 	}
 	if after > page.Head {
 		return 0, &api.Error{Code: api.ErrPositionAhead, Head: &page.Head, Detail: "the position is beyond the head; give one that the log has reached"}

@@ -1,4 +1,4 @@
-package memory
+package inmemory
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -157,7 +158,7 @@ func (p *Projection) pause(ctx context.Context, wait time.Duration) error {
 
 func (p *Projection) startRebuild(ctx context.Context, r api.Rebuild) error {
 	if r.Version != 0 && r.Version != p.settings.Version {
-		return wire.Invalid("version", "an in-memory projection has only the version that this process runs, %d", p.settings.Version)
+		return validate.Invalid("version", "an in-memory projection has only the version that this process runs, %d", p.settings.Version)
 	}
 	from := wire.Selection{After: new(api.Position), Limit: 1}
 	if r.Force {

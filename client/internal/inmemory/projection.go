@@ -1,7 +1,7 @@
-// Package memory runs a projection whose state lives in one process. The cluster
+// Package inmemory runs a projection whose state lives in one process. The cluster
 // keeps nothing for it, so a [Projection] follows the log by itself, and answers
 // the operations on consumers as the cluster would.
-package memory
+package inmemory
 
 import (
 	"cmp"
@@ -13,6 +13,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client/internal/runner"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/rpc"
 )
@@ -48,7 +49,7 @@ type State interface {
 // Projection applies its topics in position order, so one position is the
 // checkpoint of every partition.
 type Projection struct {
-	conn     *link.Conn
+	conn     *rpc.Conn
 	log      *slog.Logger
 	key      api.ConsumerKey
 	settings api.ConsumerSettings
@@ -121,7 +122,7 @@ type rebuild struct {
 }
 
 // New returns a projection that has applied nothing.
-func New(conn *link.Conn, log *slog.Logger, d *wire.DeclareRequest, pageSize int, state State) *Projection {
+func New(conn *rpc.Conn, log *slog.Logger, d *wire.DeclareRequest, pageSize int, state State) *Projection {
 	s := d.ConsumerSettings
 	s.Start = cmp.Or(s.Start, api.Earliest())
 	s.MaxAttempts = cmp.Or(s.MaxAttempts, 5)
@@ -159,7 +160,7 @@ func (p *Projection) Run(ctx context.Context, cfg runner.Config) error {
 		p.running = false
 	}()
 	defer p.state.Release()
-	handlers, endHandlers := link.Outlasting(ctx, cfg.DrainTimeout)
+	handlers, endHandlers := rpc.Outlasting(ctx, cfg.DrainTimeout)
 	defer endHandlers()
 	bound, release := p.conn.Bind(ctx)
 	defer release()
@@ -189,7 +190,7 @@ func (p *Projection) Run(ctx context.Context, cfg runner.Config) error {
 func (p *Projection) declare(ctx context.Context) error {
 	for _, policy := range []api.Policy{p.settings.OnPoison, p.settings.OnGap} {
 		if policy != api.PolicyHalt && policy != api.PolicySkip {
-			return wire.Invalid("policy", "%q is neither %q nor %q", policy, api.PolicyHalt, api.PolicySkip)
+			return validate.Invalid("policy", "%q is neither %q nor %q", policy, api.PolicyHalt, api.PolicySkip)
 		}
 	}
 	p.mu.Lock()
@@ -259,7 +260,7 @@ func (p *Projection) step(ctx, handlers context.Context, timeout time.Duration) 
 			p.rebuild.visible = at.applied
 		}
 	case waits:
-		link.Sleep(waiting, time.Until(at.retryAt))
+		rpc.Sleep(waiting, time.Until(at.retryAt))
 	case len(records) > 0:
 		n, failure := p.apply(waiting, handlers, timeout, records)
 		spoils := Spoils(failure)
@@ -314,7 +315,7 @@ func (p *Projection) applied(revision uint64, under threshold, page []runner.Rec
 	p.log.Warn("record failed", "topic", r.Topic, "position", r.Position, "attempt", r.Attempt, "error", failure)
 	p.lastError = verdict.Text
 	if verdict.Transient || r.Attempt < p.settings.MaxAttempts {
-		delay := link.Doubled(p.settings.Backoff.Initial, p.settings.Backoff.Max, at.failures)
+		delay := rpc.Doubled(p.settings.Backoff.Initial, p.settings.Backoff.Max, at.failures)
 		if verdict.Delay != nil {
 			delay = max(delay, *verdict.Delay)
 		}

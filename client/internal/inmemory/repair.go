@@ -1,4 +1,4 @@
-package memory
+package inmemory
 
 import (
 	"context"
@@ -151,11 +151,11 @@ func (p *Projection) repairOrPause(ctx, waiting, handlers context.Context, timeo
 	}
 	p.log.Warn("record failed", "error", err)
 	p.mu.Lock()
-	delay := link.Doubled(p.settings.Backoff.Initial, p.settings.Backoff.Max, p.repairFailures)
+	delay := rpc.Doubled(p.settings.Backoff.Initial, p.settings.Backoff.Max, p.repairFailures)
 	p.lastError, p.applying = runner.Judge(err).Text, false
 	p.repairFailures++
 	p.announce()
 	p.mu.Unlock()
-	link.Sleep(waiting, delay)
+	rpc.Sleep(waiting, delay)
 	return nil
 }

@@ -1,4 +1,4 @@
-package memory
+package inmemory
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client/internal/runner"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -42,7 +43,7 @@ func (p *Projection) report(ctx context.Context, at *api.Position) *api.Report {
 
 // countPassedOver counts the records that had no handler. The caller holds p.mu.
 func (p *Projection) countPassedOver(records []runner.Record) {
-	var f wire.Fields
+	var f encoded.Fields
 	for i := 0; i < len(records) && !p.handlers.All; i++ {
 		if records[i].Body.Parse(&f) && !p.handlers.Take(string(f.Type)) {
 			p.passedOver = wire.CountPassedOver(p.passedOver, string(f.Type), 1)

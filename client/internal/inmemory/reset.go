@@ -1,4 +1,4 @@
-package memory
+package inmemory
 
 import (
 	"cmp"
@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -29,14 +31,14 @@ func (v preview) token(to api.Start) string {
 func parsePreview(r api.Reset) (v preview, err error) {
 	text, same := strings.CutPrefix(r.Preview, previewPrefix(r.To))
 	if _, err := fmt.Sscanf(text, "%d.%d.%d", &v.revision, &v.from, &v.to); err != nil || !same {
-		return v, wire.Invalid("preview", "%.80q is not a preview of this move; pass the one from its dry run, unchanged", r.Preview)
+		return v, validate.Invalid("preview", "%.80q is not a preview of this move; pass the one from its dry run, unchanged", r.Preview)
 	}
 	return v, nil
 }
 
 func (p *Projection) reset(ctx context.Context, r api.Reset) (*api.Report, error) {
 	if r.Topic != "" || r.Partition != nil {
-		return nil, wire.Invalid("topic", "an in-memory projection has one checkpoint for all its partitions; reset it whole")
+		return nil, validate.Invalid("topic", "an in-memory projection has one checkpoint for all its partitions; reset it whole")
 	}
 	var shown, move preview
 	var err error
@@ -89,7 +91,7 @@ func (p *Projection) planMove(r api.Reset, shown preview) (preview, error) {
 	}
 	switch {
 	case move.to < move.from && !r.Force && !r.DryRun:
-		return move, wire.Invalid("force", "moving %s back applies records twice; rebuild it, or force the reset", p.key)
+		return move, validate.Invalid("force", "moving %s back applies records twice; rebuild it, or force the reset", p.key)
 	case p.rebuild != nil && (move.to > move.from || p.halt != nil && p.halt.Reason == api.HaltGap):
 		return move, &api.Error{Code: api.ErrWrongState, State: p.status(), Detail: fmt.Sprintf(
 			"%s is being rebuilt, and a reset that passes over records would give readers its unfinished state; let the rebuild finish", p.key)}
@@ -139,7 +141,7 @@ func (p *Projection) count(ctx context.Context, move preview) (*api.ResetEffect,
 	return effect, nil
 }
 
-func tally(effect *api.ResetEffect, move preview, r *wire.Record) {
+func tally(effect *api.ResetEffect, move preview, r *encoded.Record) {
 	i := slices.IndexFunc(effect.Moves, func(m api.ResetMove) bool { return m.Partition == r.Partition && m.Topic == r.Topic })
 	if i < 0 {
 		i = len(effect.Moves)

@@ -1,10 +1,10 @@
-package memory
+package inmemory
 
 import (
 	"time"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 )
 
 // threshold leaves out each partition's records until one has reached a start by time.
@@ -26,7 +26,7 @@ func placeAt(start api.Start, after api.Position) place {
 }
 
 // admits must see the records in position order, and gives the same answers on a replay.
-func (t threshold) admits(r *wire.Record) bool {
+func (t threshold) admits(r *encoded.Record) bool {
 	if t.start.Kind != api.StartSince {
 		return true
 	}
@@ -35,7 +35,7 @@ func (t threshold) admits(r *wire.Record) bool {
 		return r.Position >= first
 	}
 	at := time.UnixMilli(r.Time)
-	if f := new(wire.Fields); t.start.By == api.ByEventTime && r.Body.Parse(f) && !f.EventTime.IsZero() {
+	if f := new(encoded.Fields); t.start.By == api.ByEventTime && r.Body.Parse(f) && !f.EventTime.IsZero() {
 		at = f.EventTime
 	}
 	if at.Before(t.start.Time) {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/rpc"
 )
 
@@ -63,13 +63,13 @@ func Judge(err error) Verdict {
 }
 
 func judge(err error, text string) Verdict {
-	v := Verdict{Text: strings.ToValidUTF8(text[:min(len(text), wire.MaxErrorBytes-3)], "?")}
+	v := Verdict{Text: strings.ToValidUTF8(text[:min(len(text), validate.MaxErrorBytes-3)], "?")}
 	if v.Text == "" {
 		v.Text = "an error without a text"
 	}
 	_, marked := errors.AsType[*Transient](err)
 	_, v.Halt = errors.AsType[*Halting](err)
-	v.Transient = marked || v.Halt || link.Passing(err) || tokenRefused(err) || errors.Is(err, api.ErrWaitTimeout)
+	v.Transient = marked || v.Halt || rpc.Passing(err) || tokenRefused(err) || errors.Is(err, api.ErrWaitTimeout)
 	if d, ok := errors.AsType[*Delayed](err); ok {
 		v.Delay = new(max(d.Delay, 0))
 	}

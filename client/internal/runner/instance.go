@@ -14,7 +14,7 @@ import (
 
 // Config describes an instance. Every field is needed.
 type Config struct {
-	Conn *link.Conn
+	Conn *rpc.Conn
 	Log  *slog.Logger
 	Identity
 	Declaration *wire.DeclareRequest
@@ -89,9 +89,9 @@ func Run(ctx context.Context, cfg Config) error {
 		lanes: map[string]*lane{}, running: map[*lane]struct{}{}, curious: true,
 	}
 	var endHandlers, endCommits context.CancelFunc
-	in.handlers, endHandlers = link.Outlasting(ctx, cfg.DrainTimeout)
+	in.handlers, endHandlers = rpc.Outlasting(ctx, cfg.DrainTimeout)
 	defer endHandlers()
-	in.commits, endCommits = link.Outlasting(in.handlers, Farewell)
+	in.commits, endCommits = rpc.Outlasting(in.handlers, Farewell)
 	defer endCommits()
 
 	beats, endBeats := context.WithCancel(in.commits)
@@ -171,7 +171,7 @@ func (in *instance) beat(ctx context.Context) {
 			in.observe(&wire.Assignment{}, in.replies)
 			in.pollAgain()
 			in.mu.Unlock()
-			for in.stuck() && link.Sleep(ctx, req.Wait) {
+			for in.stuck() && rpc.Sleep(ctx, req.Wait) {
 			}
 			member = false
 			continue
@@ -183,7 +183,7 @@ func (in *instance) beat(ctx context.Context) {
 		if member = !Displaced(err); !member {
 			a = &wire.Assignment{}
 		} else if err != nil {
-			link.Sleep(ctx, req.Wait/4)
+			rpc.Sleep(ctx, req.Wait/4)
 			continue
 		}
 		in.mu.Lock()
@@ -245,7 +245,7 @@ func (in *instance) clear(history string, generation uint64) {
 				in.Log.Warn("reset hook failed", "error", err)
 			}
 			_, err := wire.Cleared.Call(ctx, in.Conn, req)
-			if err == nil && req.Error == "" || !link.Sleep(in.life, link.Doubled(firstPause, maxPause, failures)) || err != nil {
+			if err == nil && req.Error == "" || !rpc.Sleep(in.life, rpc.Doubled(firstPause, maxPause, failures)) || err != nil {
 				break
 			}
 		}

@@ -301,7 +301,7 @@ func (l *lane) handleError(o outcome) bool {
 		if l.conflicts > 0 {
 			// The first rerun reads afresh and in turn, which is most often enough.
 			l.pageSize = max(len(p.Records)/2, 1)
-			link.Sleep(l.ctx, link.Jitter(firstConflictPause, maxConflictPause, l.conflicts-1))
+			rpc.Sleep(l.ctx, rpc.Jitter(firstConflictPause, maxConflictPause, l.conflicts-1))
 		}
 		l.conflicts++
 		return l.claim()
@@ -400,7 +400,7 @@ func (l *lane) trouble(lease api.Lease, err error) {
 // pause keeps a lane whose errors repeat from spinning.
 func (l *lane) pause() {
 	if l.failures > 0 && !l.stopping.Load() {
-		link.Sleep(l.ctx, link.Doubled(firstPause, maxPause, l.failures-1))
+		rpc.Sleep(l.ctx, rpc.Doubled(firstPause, maxPause, l.failures-1))
 	}
 	l.failures++
 }

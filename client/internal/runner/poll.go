@@ -26,7 +26,7 @@ func (in *instance) poll(ctx context.Context, standing *Standing) error {
 	for ctx.Err() == nil {
 		if in.stuck() {
 			abandon()
-			link.Sleep(ctx, in.LeaseTTL/3)
+			rpc.Sleep(ctx, in.LeaseTTL/3)
 			continue
 		}
 		req, fed := in.nextPoll()
@@ -45,7 +45,7 @@ func (in *instance) poll(ctx context.Context, standing *Standing) error {
 		var err error
 		switch {
 		case in.judgeStore(req, r.err):
-			link.Sleep(ctx, in.LeaseTTL/10)
+			rpc.Sleep(ctx, in.LeaseTTL/10)
 		case r.err != nil:
 			if Displaced(r.err) {
 				in.mu.Lock()

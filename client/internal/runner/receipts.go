@@ -80,7 +80,7 @@ func (w *worker) keepExtending() {
 			jobs := slices.Collect(maps.Values(w.out))
 			w.mu.Unlock()
 			for some := range slices.Chunk(jobs, api.MaxCommitRecords) {
-				if _, err := w.whileHeld(some, w.extend); link.Passing(err) && w.commits.Err() == nil {
+				if _, err := w.whileHeld(some, w.extend); rpc.Passing(err) && w.commits.Err() == nil {
 					w.Log.Warn("could not extend jobs", "error", err)
 				}
 			}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -67,7 +68,7 @@ type Row struct {
 
 // Record is a record with the facts of its delivery.
 type Record struct {
-	wire.Record
+	encoded.Record
 	// History is the one that it was written in.
 	History string
 	// Lease is the token of the lease that it came under, if any.

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 )
 
 // Unequal partition counts put several partitions of one topic in a lane, and coprime
@@ -98,7 +98,7 @@ func (l *lane) split(inProgress map[string]bool) (pages []*Page, cutShort bool) 
 	}
 
 	last := map[string]Partition{} // where each key's latest record so far is
-	var f wire.Fields
+	var f encoded.Fields
 	for i := 0; i < len(l.queue) && len(open) > 0; i++ {
 		r := &l.queue[i]
 		at, waits := Partition{r.Topic, r.Partition}, false

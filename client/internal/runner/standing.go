@@ -28,7 +28,7 @@ func NewIdentity() Identity {
 // superseded or found the consumer gone, it would undo an operator's rollback or
 // deletion.
 type Standing struct {
-	Conn        *link.Conn
+	Conn        *rpc.Conn
 	Log         *slog.Logger
 	Declaration *wire.DeclareRequest
 
@@ -71,14 +71,14 @@ func (s *Standing) Refused(ctx context.Context, err error) error {
 		return closed
 	}
 	code := api.CodeOf(err)
-	if !link.Passing(err) && !Displaced(err) {
+	if !rpc.Passing(err) && !Displaced(err) {
 		return err
 	}
 	if code != s.logged {
 		s.logged = code
 		s.Log.Warn("consumer is idle", "reason", err)
 	}
-	link.Sleep(ctx, link.Doubled(firstPause, maxPause, s.failures))
+	rpc.Sleep(ctx, rpc.Doubled(firstPause, maxPause, s.failures))
 	s.failures++
 	return nil
 }

@@ -49,7 +49,7 @@ func (in *instance) repeat(ctx context.Context, wake <-chan struct{}, do func(co
 			failures = 0
 			sleepUnless(ctx, wake, in.LeaseTTL)
 		} else {
-			link.Sleep(ctx, link.Doubled(firstPause, maxPause, failures))
+			rpc.Sleep(ctx, rpc.Doubled(firstPause, maxPause, failures))
 			failures++
 		}
 	}

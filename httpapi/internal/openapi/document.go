@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/httpwire"
 	"github.com/logd/logd/internal/protocol/wire"
 )
@@ -159,7 +160,7 @@ func (b *builder) addSuccesses(responses object, op *wire.Op, n note) {
 			"type": "string", "description": "The default. Each is an Event, with its event field as its name, its cursor as its id, and the rest as its data.",
 		}}
 		return
-	case reflect.TypeFor[wire.Record]():
+	case reflect.TypeFor[encoded.Record]():
 		position := object{"Logd-Position": object{"description": "The record's position, with application/octet-stream.", "schema": object{"type": "integer"}}}
 		ok["description"], ok["headers"] = "The record or, with Accept: application/octet-stream, its exact value.", position
 		content[wire.BytesType] = object{}

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/httpwire"
-	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // use is where a value travels. A request may spell more than a reply does, and
@@ -97,9 +97,9 @@ func (b *builder) spelled(t reflect.Type, u use) object {
 		return b.named("Start", t, b.start)
 	case reflect.TypeFor[api.Draft]():
 		return b.named("Draft", t, func() object { return b.record(reflect.TypeFor[draft](), request) })
-	case reflect.TypeFor[api.Record](), reflect.TypeFor[wire.Record]():
+	case reflect.TypeFor[api.Record](), reflect.TypeFor[encoded.Record]():
 		return b.named("Record", nil, func() object { return b.record(reflect.TypeFor[record](), reply) })
-	case reflect.TypeFor[wire.Records]():
+	case reflect.TypeFor[encoded.Records]():
 		return b.schema(reflect.TypeFor[[]api.Record](), u)
 	case reflect.TypeFor[api.Lease]():
 		if u == request {

@@ -12,7 +12,7 @@ import (
 	"github.com/klauspost/compress/s2"
 
 	"github.com/logd/logd/fsm"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 )
 
 // An entry is a version, a codec, the checksum of the body before compression,
@@ -45,7 +45,7 @@ func (e *entryEncoder) start(cluster string) {
 	e.add([]byte(cluster))
 }
 
-func (e *entryEncoder) add(field []byte) { e.body = wire.AppendBytes(e.body, field) }
+func (e *entryEncoder) add(field []byte) { e.body = encoded.AppendBytes(e.body, field) }
 
 // finish returns the entry in memory of its own, which Raft may keep.
 func (e *entryEncoder) finish(unixMilli int64, elapsed time.Duration) []byte {
@@ -102,7 +102,7 @@ func (d *entryDecoder) decode(data []byte) (e fsm.Entry, err error) {
 	}
 	d.size += len(body)
 	var fields [][]byte
-	for in := (wire.Decoder{Rest: body[entryStampBytes:]}); len(in.Rest) > 0; {
+	for in := (encoded.Decoder{Rest: body[entryStampBytes:]}); len(in.Rest) > 0; {
 		if fields = append(fields, in.Bytes()); in.Bad {
 			return e, errDamagedEntry
 		}

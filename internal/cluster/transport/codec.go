@@ -6,7 +6,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 )
 
 // Appends and their replies are the only frequent messages, and the only large
@@ -25,11 +25,11 @@ func appendNumbers(b []byte, numbers ...uint64) []byte {
 // A report has its length, so that a later version can add fields at its end.
 func appendReport(b []byte, r Report) []byte {
 	fields := appendNumbers(make([]byte, 0, 64), uint64(r.Clock), r.Applied, r.Acknowledged)
-	return wire.AppendBytes(b, wire.AppendBytes(wire.AppendBytes(fields, r.LowDisk), r.Held))
+	return encoded.AppendBytes(b, encoded.AppendBytes(encoded.AppendBytes(fields, r.LowDisk), r.Held))
 }
 
-func readReport(d *wire.Decoder) Report {
-	fields := wire.Decoder{Rest: d.Bytes()}
+func readReport(d *encoded.Decoder) Report {
+	fields := encoded.Decoder{Rest: d.Bytes()}
 	r := Report{Clock: int64(fields.Uint()), Applied: fields.Uint(), Acknowledged: fields.Uint(), LowDisk: string(fields.Bytes())}
 	if len(fields.Rest) > 0 {
 		r.Held = string(fields.Bytes())
@@ -38,7 +38,7 @@ func readReport(d *wire.Decoder) Report {
 	return r
 }
 
-func finish(d *wire.Decoder) error {
+func finish(d *encoded.Decoder) error {
 	if !d.Done() {
 		return errMalformed
 	}
@@ -70,7 +70,7 @@ func header(id string) raft.RPCHeader {
 }
 
 func decodeAppend(body []byte, from string) (*raft.AppendEntriesRequest, Report, error) {
-	d := wire.Decoder{Rest: body}
+	d := encoded.Decoder{Rest: body}
 	report := readReport(&d)
 	req := &raft.AppendEntriesRequest{
 		RPCHeader: header(from),
@@ -100,7 +100,7 @@ func encodeAppended(resp *raft.AppendEntriesResponse, report Report) []byte {
 }
 
 func decodeAppended(body []byte) (raft.AppendEntriesResponse, Report, error) {
-	d := wire.Decoder{Rest: body}
+	d := encoded.Decoder{Rest: body}
 	report := readReport(&d)
 	resp := raft.AppendEntriesResponse{Term: d.Uint(), LastLog: d.Uint(), Success: d.Uint() == 1, NoRetryBackoff: d.Uint() == 1}
 	return resp, report, finish(&d)

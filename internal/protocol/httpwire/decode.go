@@ -8,7 +8,8 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/jsonform"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/protocol/validate"
 )
 
 // Unmarshal reads what [Marshal] returns into v, which must be a pointer, by the
@@ -108,7 +109,7 @@ func maxItems(name string) int {
 	case "keys":
 		return api.MaxPageRecords
 	}
-	return wire.MaxConsumerPartitions
+	return validate.MaxConsumerPartitions
 }
 
 // TooMany refuses a list that has passed its limit, and was read no further.
@@ -217,7 +218,7 @@ func (d *decoder) object(v reflect.Value, fields fieldList) *jsonform.Error {
 	})
 }
 
-// side fills a *wire.Record or *wire.Records from the frame.
+// side fills a *encoded.Record or *encoded.Records from the frame.
 func (d *decoder) side(into any) *jsonform.Error {
 	text, fault := d.r.Number()
 	if fault != nil {
@@ -227,15 +228,15 @@ func (d *decoder) side(into any) *jsonform.Error {
 	if err != nil || i < 0 || i >= len(d.sides) {
 		return jsonform.Errorf("the frame has no part %.20s", text)
 	}
-	list, err := wire.ParseRecords(d.sides[i])
+	list, err := encoded.ParseRecords(d.sides[i])
 	if err != nil {
 		return jsonform.Errorf("%v", err)
 	}
 	d.sides[i] = nil
 	switch into := into.(type) {
-	case *wire.Records:
+	case *encoded.Records:
 		*into = list
-	case *wire.Record:
+	case *encoded.Record:
 		if list.Len() != 1 {
 			return jsonform.Errorf("expected one record, not %d", list.Len())
 		}

@@ -14,7 +14,8 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/jsonform"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/protocol/validate"
 )
 
 // Marshal returns v as the HTTP API spells it, on one line: durations and times
@@ -26,7 +27,7 @@ func Marshal(v any) ([]byte, error) {
 }
 
 // AppendRecord appends r as JSON on one line. It copies the value unparsed.
-func AppendRecord(dst []byte, r *wire.Record) []byte {
+func AppendRecord(dst []byte, r *encoded.Record) []byte {
 	decoded := r.Decode()
 	return (*recordForm)(&decoded).Append(dst)
 }
@@ -78,7 +79,7 @@ func (e *encoder) value(v reflect.Value) {
 func (e *encoder) text(s string) {
 	// A handler's error is prose, and must get through whatever it holds.
 	if e.exact && e.within != "error" && !utf8.ValidString(s) {
-		e.err = wire.Invalid(e.within, "%.80q is not UTF-8", s)
+		e.err = validate.Invalid(e.within, "%.80q is not UTF-8", s)
 	}
 	e.buf = jsonform.AppendString(e.buf, s)
 }
@@ -136,9 +137,9 @@ func (e *encoder) structure(v reflect.Value) {
 	case recordType:
 		e.buf = new(recordForm(v.Interface().(api.Record))).Append(e.buf)
 	case wireRecordType:
-		e.record(new(v.Interface().(wire.Record)))
+		e.record(new(v.Interface().(encoded.Record)))
 	case wireRecordsType:
-		e.records(new(v.Interface().(wire.Records)))
+		e.records(new(v.Interface().(encoded.Records)))
 	default:
 		e.object(v, fieldsOf(v.Type()))
 	}
@@ -158,12 +159,12 @@ func isZero(v reflect.Value) bool {
 	return v.IsZero() || v.Type() == timeType && v.Interface().(time.Time).IsZero()
 }
 
-func (e *encoder) record(r *wire.Record) {
+func (e *encoder) record(r *encoded.Record) {
 	if !e.framed {
 		e.buf = AppendRecord(e.buf, r)
 		return
 	}
-	var one wire.Records
+	var one encoded.Records
 	one.Append(r)
 	e.records(&one)
 }
@@ -171,7 +172,7 @@ func (e *encoder) record(r *wire.Record) {
 // recordSpelling is about what JSON adds to a record's encoded size.
 const recordSpelling = 128
 
-func (e *encoder) records(list *wire.Records) {
+func (e *encoder) records(list *encoded.Records) {
 	if e.framed {
 		e.buf = strconv.AppendInt(e.buf, int64(len(e.sides)), 10)
 		e.sides = append(e.sides, list.Bytes())

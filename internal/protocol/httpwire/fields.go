@@ -9,7 +9,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/jsonform"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 )
 
 // The types that have a spelling of their own.
@@ -21,8 +21,8 @@ var (
 	leaseType       = reflect.TypeFor[api.Lease]()
 	draftType       = reflect.TypeFor[api.Draft]()
 	recordType      = reflect.TypeFor[api.Record]()
-	wireRecordType  = reflect.TypeFor[wire.Record]()
-	wireRecordsType = reflect.TypeFor[wire.Records]()
+	wireRecordType  = reflect.TypeFor[encoded.Record]()
+	wireRecordsType = reflect.TypeFor[encoded.Records]()
 )
 
 type (

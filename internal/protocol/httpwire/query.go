@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/internal/jsonform"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/validate"
 )
 
 // decodeQuery goes through the parameters in order, so that the first fault is
@@ -136,7 +136,7 @@ func encodePath(path string, v reflect.Value, fields fieldList) (string, error) 
 	for _, f := range fields {
 		text := formatScalar(v.FieldByIndex(f.index))
 		if text == "" {
-			return "", wire.CheckName(f.name, text)
+			return "", validate.Name(f.name, text)
 		}
 		path = strings.Replace(path, "{"+f.name+"}", url.PathEscape(text), 1)
 	}

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -90,7 +91,7 @@ func (r *remote) send(ctx context.Context, req wire.Request, accept string) (*ht
 		return nil, err
 	}
 	if len(body) > api.MaxRequestBytes {
-		return nil, wire.TooLarge("body", len(body), api.MaxRequestBytes, "bytes in a request")
+		return nil, validate.TooLarge("body", len(body), api.MaxRequestBytes, "bytes in a request")
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, r.unanswered(req.Op, false, err)

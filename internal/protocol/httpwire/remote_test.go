@@ -10,11 +10,12 @@ import (
 	"testing"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
 func write(ctx context.Context, b wire.Backend) error {
-	var batch wire.Batch
+	var batch encoded.Batch
 	batch.Add(&api.Commit{IdempotencyKey: "k", Records: []api.Draft{{Topic: "t"}}})
 	_, err := wire.Commit.Call(ctx, b, &batch)
 	return err
@@ -90,7 +91,7 @@ func TestAStartingPointOfALaterVersionSpoilsNoReply(t *testing.T) {
 			Start api.Start `json:"start"`
 			After int       `json:"after"`
 		}
-		err := decodeFrame(wire.AppendBytes([]byte{frameVersion}, `{"start":`+text+`,"after":1}`), &got)
+		err := decodeFrame(encoded.AppendBytes([]byte{frameVersion}, `{"start":`+text+`,"after":1}`), &got)
 		if err != nil || got.Start != want || got.After != 1 {
 			t.Errorf("%s: got %+v, %v", text, got, err)
 		}

@@ -8,21 +8,21 @@ import (
 	"strconv"
 
 	"github.com/logd/logd/internal/jsonform"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 )
 
 // A frame is a reply in [BinaryType]: this byte, then parts, each with its length.
 // The first part is the reply as JSON, where a number stands in for each record
 // or list of records. It counts, from 0, the parts that follow, which are
-// wire.Records as the engine read them. The reply to a batch has no parts: the byte is
+// encoded.Records as the engine read them. The reply to a batch has no parts: the byte is
 // followed by its encoded outcomes.
 const frameVersion = 1
 
 // WriteReply sends out as a frame, or else as JSON. It fails before it has sent
 // anything or not at all: a reader that has gone is nobody's error.
 func WriteReply(w http.ResponseWriter, status int, out any, framed bool) error {
-	if outcomes, ok := out.(*wire.Outcomes); ok && framed {
-		frame, err := wire.AppendOutcomes([]byte{frameVersion}, outcomes)
+	if outcomes, ok := out.(*encoded.Outcomes); ok && framed {
+		frame, err := encoded.AppendOutcomes([]byte{frameVersion}, outcomes)
 		if err == nil {
 			Write(w, status, BinaryType, frame)
 		}
@@ -65,14 +65,14 @@ func decodeFrame(frame []byte, out any) error {
 	if len(frame) == 0 || frame[0] != frameVersion {
 		return errors.New("it is in an unknown version of the binary encoding")
 	}
-	if outcomes, ok := out.(*wire.Outcomes); ok {
-		parsed, err := wire.ParseOutcomes(frame[1:])
+	if outcomes, ok := out.(*encoded.Outcomes); ok {
+		parsed, err := encoded.ParseOutcomes(frame[1:])
 		if err == nil {
 			*outcomes = *parsed
 		}
 		return err
 	}
-	parts := wire.Decoder{Rest: frame[1:]}
+	parts := encoded.Decoder{Rest: frame[1:]}
 	d := decoder{r: jsonform.NewReader(parts.Bytes()), reply: true}
 	for len(parts.Rest) > 0 && len(d.sides) <= maxFrameSides {
 		d.sides = append(d.sides, parts.Bytes())

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/logd/logd/internal/jsonform"
+	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -18,7 +20,7 @@ import (
 const (
 	JSONType    = "application/json"
 	ProblemType = "application/problem+json"
-	// BinaryType is a wire.Batch in a request, and a frame in a reply.
+	// BinaryType is a encoded.Batch in a request, and a frame in a reply.
 	BinaryType = "application/vnd.logd.binary"
 )
 
@@ -62,7 +64,7 @@ func DecodeRequest(in any, method, path string, vars map[string]string, query st
 // one. net/http may read the body after a call returns, so it shares nothing with in
 // but the data of a batch, which never changes.
 func encodeRequest(op *wire.Op, in any) (target string, body []byte, mediaType string, err error) {
-	if batch, ok := in.(*wire.Batch); ok {
+	if batch, ok := in.(*encoded.Batch); ok {
 		return op.Path, batch.Data, BinaryType, nil
 	}
 	v := reflect.ValueOf(in).Elem()
@@ -94,7 +96,7 @@ func ParseOnce(text string) (once wire.Once, _ error) {
 	id, err1 := hex.DecodeString(idText)
 	deadline, err2 := strconv.ParseInt(deadlineText, 10, 64)
 	if err1 != nil || err2 != nil || len(id) != len(once.ID) {
-		return once, wire.Invalid(OnceHeader, "%.80q is not 32 hex digits, a slash and a deadline in Unix milliseconds", text)
+		return once, validate.Invalid(OnceHeader, "%.80q is not 32 hex digits, a slash and a deadline in Unix milliseconds", text)
 	}
 	return wire.Once{ID: [16]byte(id), Deadline: time.UnixMilli(deadline)}, nil
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -27,20 +28,20 @@ func fill(rng *rand.Rand, v reflect.Value) {
 		starts := []api.Start{api.Earliest(), api.Latest(), api.After(0), api.From(7), {Kind: api.StartSince, Time: time.Unix(5, 0).UTC(), By: api.ByEventTime}}
 		v.Set(reflect.ValueOf(starts[rng.IntN(len(starts))]))
 		return
-	case reflect.TypeFor[wire.Outcome](): // It is one or the other.
+	case reflect.TypeFor[encoded.Outcome](): // It is one or the other.
 		fill(rng, v.Field(rng.IntN(2)))
 		return
 	case reflect.TypeFor[api.Draft](): // Its fields exclude each other.
 		v.Set(reflect.ValueOf(api.Draft{Topic: "t", Key: awkward[rng.IntN(len(awkward))], Headers: map[string]string{"h": "v"}, Value: []byte{0, 0xff}}))
 		return
 	case wireRecordType:
-		v.Set(reflect.ValueOf(wire.Record{Position: 3, Topic: "t", Partition: 1, Time: 9, Body: wire.Body("\x20[1, \n2]")}))
+		v.Set(reflect.ValueOf(encoded.Record{Position: 3, Topic: "t", Partition: 1, Time: 9, Body: encoded.Body("\x20[1, \n2]")}))
 		return
 	case wireRecordsType:
-		var r wire.Record
+		var r encoded.Record
 		fill(rng, reflect.ValueOf(&r).Elem())
 		for range 1 + rng.IntN(3) {
-			v.Addr().Interface().(*wire.Records).Append(&r)
+			v.Addr().Interface().(*encoded.Records).Append(&r)
 		}
 		return
 	}

@@ -15,7 +15,7 @@ import (
 // remote node. Refusals are *api.Error.
 type Backend interface {
 	// Call makes one attempt at an operation, and returns a pointer to its Out
-	// type. It does not change the request, and keeps at most the data of a [Batch].
+	// type. It does not change the request, and keeps at most the data of an [encoded.Batch].
 	Call(ctx context.Context, req Request) (any, error)
 	// Download makes one attempt at an operation whose reply is a byte stream.
 	Download(ctx context.Context, req Request, w io.Writer) error

@@ -6,6 +6,8 @@ import (
 	"hash/crc32"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/protocol/validate"
 )
 
 // Cursor is a reader's place, with what it takes to tell whether the reader has
@@ -30,7 +32,7 @@ type Cursor struct {
 const cursorVersion = 1
 
 func (c Cursor) String() string {
-	b := AppendBytes(make([]byte, 0, 64), c.History)
+	b := encoded.AppendBytes(make([]byte, 0, 64), c.History)
 	var reverse uint64
 	if c.Reverse {
 		reverse = 1
@@ -50,7 +52,7 @@ func ParseCursor(text string) (Cursor, *api.Error) {
 		Removals: d.Uint(), Since: int64(d.Uint()), Reverse: d.Uint() != 0,
 	}
 	if !d.Done() {
-		return Cursor{}, Invalid("cursor", "%.80q is not a cursor; pass one from a page or an event, unchanged", text)
+		return Cursor{}, validate.Invalid("cursor", "%.80q is not a cursor; pass one from a page or an event, unchanged", text)
 	}
 	return c, nil
 }
@@ -64,11 +66,11 @@ func SealToken(kind byte, payload []byte) string {
 
 // OpenToken returns a decoder of a token's payload, which is Bad unless
 // [SealToken] made the text with this kind.
-func OpenToken(kind byte, text string) Decoder {
+func OpenToken(kind byte, text string) encoded.Decoder {
 	b, err := base64.RawURLEncoding.Strict().DecodeString(text)
 	n := len(b) - 4
 	if err != nil || n < 1 || b[0] != kind || binary.BigEndian.Uint32(b[n:]) != crc32.ChecksumIEEE(b[:n]) {
-		return Decoder{Bad: true}
+		return encoded.Decoder{Bad: true}
 	}
-	return Decoder{Rest: b[1:n]}
+	return encoded.Decoder{Rest: b[1:n]}
 }

@@ -7,14 +7,15 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // hugeLength is 2^40 as a varint.
 const hugeLength = "\x80\x80\x80\x80\x80\x20"
 
-func seedBatch() wire.Batch {
-	var b wire.Batch
+func seedBatch() encoded.Batch {
+	var b encoded.Batch
 	b.Add(&api.Commit{
 		IdempotencyKey: "key",
 		Records: []api.Draft{
@@ -54,15 +55,15 @@ func FuzzBatch(f *testing.F) {
 	addDamaged(f, seedBatch().Data)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var err error
-		if frugally(t, data, func() { err = wire.Batch{Data: data}.Check() }); err != nil {
+		if frugally(t, data, func() { err = encoded.Batch{Data: data}.Check() }); err != nil {
 			if api.CodeOf(err) == "" {
 				t.Fatalf("no code: %v", err)
 			}
 			return
 		}
-		err = wire.Batch{Data: data}.Each(func(c *wire.ParsedCommit) error {
+		err = encoded.Batch{Data: data}.Each(func(c *encoded.ParsedCommit) error {
 			for _, d := range c.Records {
-				stored := wire.Record{Position: 1, Topic: d.Topic, Body: d.Body}
+				stored := encoded.Record{Position: 1, Topic: d.Topic, Body: d.Body}
 				text, err := stored.Decode().MarshalJSON()
 				if err != nil {
 					return err
@@ -80,17 +81,17 @@ func FuzzBatch(f *testing.F) {
 }
 
 func FuzzRecords(f *testing.F) {
-	var seed wire.Records
-	_ = seedBatch().Each(func(c *wire.ParsedCommit) error {
+	var seed encoded.Records
+	_ = seedBatch().Each(func(c *encoded.ParsedCommit) error {
 		for i, d := range c.Records {
-			seed.Append(&wire.Record{Position: api.Position(i + 1), Topic: d.Topic, Time: 7, Body: d.Body})
+			seed.Append(&encoded.Record{Position: api.Position(i + 1), Topic: d.Topic, Time: 7, Body: d.Body})
 		}
 		return nil
 	})
 	addDamaged(f, seed.Bytes())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		frugally(t, data, func() {
-			if list, err := wire.ParseRecords(data); err == nil && len(list.Decode()) != list.Len() {
+			if list, err := encoded.ParseRecords(data); err == nil && len(list.Decode()) != list.Len() {
 				t.Fatalf("decoded %d of %d records", len(list.Decode()), list.Len())
 			}
 		})

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/encoded"
 )
 
 // DeclareRequest creates or updates a consumer. A version below the current one
@@ -173,7 +174,7 @@ type Assignment struct {
 // that were in hand at two crashes come one to a page.
 type PollReply struct {
 	Assignment
-	Records Records `json:"records"`
+	Records encoded.Records `json:"records"`
 	// Suspect says that an instance was lost while it may have had some of these in
 	// hand. Committing them before handling later ones clears them.
 	Suspect bool `json:"suspect,omitzero"`
@@ -303,9 +304,9 @@ type ReceiveReply struct {
 
 // Delivery is one record with one worker. Attempt starts at 1.
 type Delivery struct {
-	Receipt string `json:"receipt"`
-	Attempt int    `json:"attempt"`
-	Record  Record `json:"record"`
+	Receipt string         `json:"receipt"`
+	Attempt int            `json:"attempt"`
+	Record  encoded.Record `json:"record"`
 }
 
 // AckRequest acknowledges deliveries. Like Nack and Extend it does nothing if a
@@ -347,10 +348,10 @@ type DeadLetterList struct {
 
 // DeadLetter is an api.DeadLetter whose record is still encoded.
 type DeadLetter struct {
-	Attempts int       `json:"attempts"`
-	Error    string    `json:"error"`
-	Time     time.Time `json:"time"`
-	Record   Record    `json:"record"`
+	Attempts int            `json:"attempts"`
+	Error    string         `json:"error"`
+	Time     time.Time      `json:"time"`
+	Record   encoded.Record `json:"record"`
 }
 
 // DeadLettersRequest names dead letters by position, or all of them.

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/encoded"
 )
 
 // Empty is a message without fields.
@@ -104,7 +105,7 @@ type ReadAllRequest struct {
 
 // Page is a stretch of the log. It may be empty and still advance.
 type Page struct {
-	Records Records `json:"records"`
+	Records encoded.Records `json:"records"`
 	// Next is how far the read scanned. Cursor, or After set to Next, goes on.
 	Next   api.Position `json:"next"`
 	Cursor string       `json:"cursor"`
@@ -164,7 +165,7 @@ type LookupRequest struct {
 
 // LookupReply has the records of those keys that have one, in request order.
 type LookupReply struct {
-	Records Records `json:"records"`
+	Records encoded.Records `json:"records"`
 	// Answered is how many of the keys were looked up before the page was full.
 	Answered int `json:"answered"`
 	// Head is the position that the answer holds for, to put in a condition.
@@ -184,10 +185,10 @@ type StateRequest struct {
 // StateReply is one page of a listing. Passing Head as the next page's Until
 // keeps the listing at one position, and Cursor reads the changes after it.
 type StateReply struct {
-	Records Records      `json:"records"`
-	More    bool         `json:"more"`
-	Head    api.Position `json:"head"`
-	Cursor  string       `json:"cursor"`
+	Records encoded.Records `json:"records"`
+	More    bool            `json:"more"`
+	Head    api.Position    `json:"head"`
+	Cursor  string          `json:"cursor"`
 }
 
 // HashReply is a hash of one node's records and state. Nodes that have applied

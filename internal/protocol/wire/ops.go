@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/encoded"
 )
 
 const (
@@ -24,7 +25,7 @@ var (
 
 	PreviewTopicDeletion = op[TopicRequest, api.TopicDeletion]("preview-topic-deletion", "GET", topicPath+"/deletion", RightAdmin, RetryRead, "Count what deleting a topic would remove")
 
-	Commit     = op[Batch, Outcomes]("commit", "POST", "/v1/commit", RightAppend, RetryOnce, "Append, move checkpoints and acknowledge in one step")
+	Commit     = op[encoded.Batch, encoded.Outcomes]("commit", "POST", "/v1/commit", RightAppend, RetryOnce, "Append, move checkpoints and acknowledge in one step")
 	GetReceipt = op[ReceiptRequest, api.Committed]("get-receipt", "GET", "/v1/receipt", RightAppend, RetryRead, "Look up an idempotency key")
 
 	ImportRecords = op[ImportRecordsRequest, api.Committed]("import-records", "POST", importPath, RightAppend, RetryOnce, "Append records, and note how far their input has come")
@@ -33,9 +34,9 @@ var (
 
 	Read      = op[ReadRequest, Page]("read", "GET", topicPath+"/records", RightRead, RetryRead, "Read a page of a topic")
 	ReadAll   = op[ReadAllRequest, Page]("read-all", "GET", "/v1/records", RightRead, RetryRead, "Read a page across topics")
-	GetRecord = op[RecordRequest, Record]("get-record", "GET", topicPath+"/records/{position}", RightRead, RetryRead, "Get one record")
+	GetRecord = op[RecordRequest, encoded.Record]("get-record", "GET", topicPath+"/records/{position}", RightRead, RetryRead, "Get one record")
 	Seek      = op[SeekRequest, SeekReply]("seek", "GET", topicPath+"/seek", RightRead, RetryRead, "Find a time in each partition")
-	Latest    = op[LatestRequest, Record]("latest", "GET", topicPath+"/latest", RightRead, RetryRead, "Get a key's latest record")
+	Latest    = op[LatestRequest, encoded.Record]("latest", "GET", topicPath+"/latest", RightRead, RetryRead, "Get a key's latest record")
 	Lookup    = op[LookupRequest, LookupReply]("lookup", "POST", topicPath+"/lookup", RightRead, RetryRead, "Get the latest records of many keys")
 	State     = op[StateRequest, StateReply]("state", "GET", topicPath+"/state", RightRead, RetryRead, "List a read model by key")
 )

@@ -4,6 +4,8 @@ import (
 	"errors"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -15,10 +17,10 @@ import (
 var standIn = api.Commit{Acks: []string{"-"}}
 
 func commit(c *call) error {
-	batch := c.In.(*wire.Batch)
+	batch := c.In.(*encoded.Batch)
 	count := 0
-	err := batch.Each(func(p *wire.ParsedCommit) error {
-		if count++; count > wire.MaxBatchCommits {
+	err := batch.Each(func(p *encoded.ParsedCommit) error {
+		if count++; count > validate.MaxBatchCommits {
 			return batch.Check()
 		}
 		err := c.mayCommit(p)
@@ -37,9 +39,9 @@ func commit(c *call) error {
 	if count == 1 {
 		return c.refused[0]
 	}
-	allowed, i := new(wire.Batch), 0
+	allowed, i := new(encoded.Batch), 0
 	c.In = allowed
-	return batch.Each(func(p *wire.ParsedCommit) error {
+	return batch.Each(func(p *encoded.ParsedCommit) error {
 		if c.refused[i] != nil {
 			allowed.Add(&standIn)
 		} else {
@@ -50,7 +52,7 @@ func commit(c *call) error {
 	})
 }
 
-func (c *call) mayCommit(p *wire.ParsedCommit) error {
+func (c *call) mayCommit(p *encoded.ParsedCommit) error {
 	for i, r := range p.Records {
 		if i == 0 || r.Topic != p.Records[i-1].Topic {
 			if err := c.need(wire.RightAppend, r.Topic); err != nil {
@@ -78,7 +80,7 @@ func (c *call) mayCommit(p *wire.ParsedCommit) error {
 
 // commitOutcomes leaves a success alone: an earlier attempt was allowed.
 func commitOutcomes(c *call, out any) error {
-	outcomes := out.(*wire.Outcomes).Outcomes
+	outcomes := out.(*encoded.Outcomes).Outcomes
 	for i, refusal := range c.refused {
 		if i < len(outcomes) && outcomes[i].Error != nil {
 			outcomes[i].Error = refusal

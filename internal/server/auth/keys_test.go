@@ -5,6 +5,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/testkit/plain"
 )
@@ -80,7 +81,7 @@ func TestATokenNamedRootSharesNothingWithTheRootTokens(t *testing.T) {
 		name := wire.ImportRequest{Topic: "a.events", Import: "file"}
 		_, err = wire.ImportRecords.Call(t.Context(), b, &wire.ImportRecordsRequest{ImportRequest: name, Progress: wire.Progress{Rows: 1}, Records: []api.Draft{{Value: []byte("1")}}})
 		n.want("an import", err, nil)
-		commit := new(wire.Batch)
+		commit := new(encoded.Batch)
 		commit.Add(&api.Commit{IdempotencyKey: "k", Records: []api.Draft{{Topic: "a.events"}}})
 		_, err = wire.Commit.Call(t.Context(), b, commit)
 		n.must(err)

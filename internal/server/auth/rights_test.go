@@ -10,6 +10,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -37,9 +38,9 @@ func TestEachPartOfACommitIsCheckedAndItsNeighboursGoAhead(t *testing.T) {
 		{Records: own, Checkpoints: n.poll(key(api.Group, "b.events"))},
 		{Records: own, Acks: n.receive("b.events")},
 	}
-	var mixed wire.Batch
+	var mixed encoded.Batch
 	for i, c := range forbidden {
-		var alone wire.Batch
+		var alone encoded.Batch
 		alone.Add(&c)
 		_, err := wire.Commit.Call(t.Context(), b, &alone)
 		n.want(fmt.Sprint("commit ", i), err, api.ErrForbidden)

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/server/auth"
 	"github.com/logd/logd/internal/testkit/plain"
@@ -31,7 +32,7 @@ func attempt(ctx context.Context, b wire.Backend, op *wire.Op) error {
 	set("Profile", "heap")
 	set("Import", "monday")
 	set("Retention", api.Retention{MaxBytes: new(int64(1 << 40))})
-	if batch, ok := in.Interface().(*wire.Batch); ok {
+	if batch, ok := in.Interface().(*encoded.Batch); ok {
 		batch.Add(&api.Commit{Records: []api.Draft{{Topic: "b.events", Value: []byte("1")}}})
 	}
 	req := wire.Request{Op: op, In: in.Interface()}

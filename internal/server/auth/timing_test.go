@@ -9,6 +9,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/cluster/replica"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/server/auth"
 	"github.com/logd/logd/internal/server/engine"
@@ -141,7 +142,7 @@ func TestATokenCannotActOnAConsumerThatBecameAnothersAfterItsCheck(t *testing.T)
 	for _, topic := range []string{"a.events", "b.events"} {
 		do(g, wire.PutTopic, wire.PutTopicRequest{Topic: topic})
 	}
-	var batch wire.Batch
+	var batch encoded.Batch
 	batch.Add(&api.Commit{Records: []api.Draft{{Topic: "b.events"}}})
 	do(g, wire.Commit, batch)
 	secret := do(g, wire.CreateToken, wire.CreateTokenRequest{Name: "a", Rights: api.Rights{Admin: only("a.*")}}).Secret

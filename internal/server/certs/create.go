@@ -21,7 +21,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/sys/wholefile"
 )
 
@@ -42,7 +42,7 @@ var hostName = regexp.MustCompile(`^(\*\.)?[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$`)
 
 // Check refuses a node that no certificate can be made for.
 func (n Node) Check() error {
-	if err := wire.CheckName("node", n.Name); err != nil {
+	if err := validate.Name("node", n.Name); err != nil {
 		return errors.New(err.Detail)
 	}
 	if strings.EqualFold(n.Name, authorityName) {

@@ -8,6 +8,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -75,7 +76,7 @@ func within(wait time.Duration, subjects ...fsm.Subject) longPoll {
 
 // freshen returns once this node's state is as recent as a read asks for.
 func (c *call) freshen(f *wire.Freshness) error {
-	err := check(wire.CheckChoice("consistency", f.Consistency, api.Linearizable, api.Local, api.Connected), wire.CheckWait(f.Wait))
+	err := check(validate.Choice("consistency", f.Consistency, api.Linearizable, api.Local, api.Connected), validate.Wait(f.Wait))
 	if err != nil {
 		return err
 	}
@@ -92,7 +93,7 @@ func (c *call) freshen(f *wire.Freshness) error {
 		}
 	}
 
-	wait := within(cmp.Or(f.Wait, wire.DefaultWait), fsm.AnyTopic)
+	wait := within(cmp.Or(f.Wait, validate.DefaultWait), fsm.AnyTopic)
 	if f.MinPosition != 0 {
 		_, err = watch(c, wait, func(v *fsm.View, last bool) (*wire.Empty, error) {
 			switch {

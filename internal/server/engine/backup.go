@@ -8,6 +8,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/cluster/replica"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
 )
@@ -18,7 +19,7 @@ func (e *Engine) Download(ctx context.Context, req wire.Request, w io.Writer) er
 	if !ok {
 		return api.ErrInvalid.Errorf("operation %s does not answer with a stream", req.Op.Name)
 	}
-	if err := wire.CheckChoice("consistency", in.Consistency, api.Linearizable, api.Local); err != nil {
+	if err := validate.Choice("consistency", in.Consistency, api.Linearizable, api.Local); err != nil {
 		return err
 	}
 	defer e.backups.Add(-1)

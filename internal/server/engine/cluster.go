@@ -7,6 +7,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/cluster/replica"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -58,21 +59,21 @@ func (c *call) initCluster(*wire.Empty) (*api.Cluster, error) {
 }
 
 func (c *call) removeMember(req *wire.MemberRequest) (*api.Cluster, error) {
-	if err := wire.CheckName("name", req.Name); err != nil {
+	if err := validate.Name("name", req.Name); err != nil {
 		return nil, err
 	}
 	return c.changed(c.replica.Remove(c.ctx, req.Name))
 }
 
 func (c *call) replaceMember(req *wire.MemberRequest) (*api.Cluster, error) {
-	if err := wire.CheckName("name", req.Name); err != nil {
+	if err := validate.Name("name", req.Name); err != nil {
 		return nil, err
 	}
 	return c.changed(c.replica.Replace(c.ctx, req.Name))
 }
 
 func (c *call) transfer(req *wire.TransferRequest) (*api.Cluster, error) {
-	if err := wire.CheckText("to", req.To, api.MaxNameBytes); err != nil {
+	if err := validate.Text("to", req.To, api.MaxNameBytes); err != nil {
 		return nil, err
 	}
 	return c.changed(c.replica.Transfer(c.ctx, req.To))

@@ -3,14 +3,16 @@ package engine
 import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-func (c *call) commit(batch *wire.Batch) (*wire.Outcomes, error) {
+func (c *call) commit(batch *encoded.Batch) (*encoded.Outcomes, error) {
 	return c.commitWith(batch, fsm.CommitExtras{Events: c.Events})
 }
 
-func (c *call) commitWith(batch *wire.Batch, extras fsm.CommitExtras) (*wire.Outcomes, error) {
+func (c *call) commitWith(batch *encoded.Batch, extras fsm.CommitExtras) (*encoded.Outcomes, error) {
 	if err := batch.Check(); err != nil {
 		return nil, err
 	}
@@ -25,7 +27,7 @@ func (c *call) commitWith(batch *wire.Batch, extras fsm.CommitExtras) (*wire.Out
 		req.FullDisk = member
 		_, err := query(c, func(v *fsm.View) (*wire.Empty, error) {
 			needed := v.Answered(c.Once)
-			_ = batch.Each(func(commit *wire.ParsedCommit) error {
+			_ = batch.Each(func(commit *encoded.ParsedCommit) error {
 				_, replay := v.Receipt(c.keyOwner(), string(commit.IdempotencyKey))
 				needed = needed || replay || len(commit.Records) == 0
 				return nil
@@ -58,7 +60,7 @@ func (c *call) keyOwner() string {
 }
 
 func (c *call) getReceipt(req *wire.ReceiptRequest) (*api.Committed, error) {
-	if err := check(required("key", req.Key != ""), wire.CheckText("key", req.Key, api.MaxIdempotencyKeyBytes)); err != nil {
+	if err := check(required("key", req.Key != ""), validate.Text("key", req.Key, api.MaxIdempotencyKeyBytes)); err != nil {
 		return nil, err
 	}
 	return query(c, func(v *fsm.View) (*api.Committed, error) {

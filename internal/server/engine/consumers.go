@@ -7,6 +7,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -101,7 +102,7 @@ func (c *call) deleteConsumer(key *api.ConsumerKey) (*wire.Empty, error) {
 
 func (c *call) pause(req *wire.PauseRequest) (*api.Report, error) {
 	key := req.ConsumerKey
-	report, err := reportOnly(operate(c, key, fsm.Pause, &key, wire.CheckWait(req.Wait)))
+	report, err := reportOnly(operate(c, key, fsm.Pause, &key, validate.Wait(req.Wait)))
 	if err != nil || req.Wait == 0 {
 		return report, err
 	}
@@ -135,10 +136,10 @@ func (c *call) rebuild(req *wire.RebuildRequest) (*api.Report, error) {
 }
 
 func (c *call) wait(req *wire.WaitRequest) (*wire.WaitReply, error) {
-	if err := check(consumers.CheckKey(req.ConsumerKey), wire.CheckWait(req.Wait)); err != nil {
+	if err := check(consumers.CheckKey(req.ConsumerKey), validate.Wait(req.Wait)); err != nil {
 		return nil, err
 	}
-	deadline := time.Now().Add(cmp.Or(req.Wait, wire.DefaultWait))
+	deadline := time.Now().Add(cmp.Or(req.Wait, validate.DefaultWait))
 	if err := c.replica.Sync(c.ctx); err != nil {
 		return nil, err
 	}
@@ -146,7 +147,7 @@ func (c *call) wait(req *wire.WaitRequest) (*wire.WaitReply, error) {
 }
 
 func checkList(req *wire.ListRequest) (limit int, err error) {
-	return cmp.Or(req.Limit, wire.DefaultPageRecords), check(consumers.CheckKey(req.ConsumerKey), wire.CheckCount("limit", req.Limit, api.MaxPageRecords))
+	return cmp.Or(req.Limit, validate.DefaultPageRecords), check(consumers.CheckKey(req.ConsumerKey), validate.Count("limit", req.Limit, api.MaxPageRecords))
 }
 
 func (c *call) skipped(req *wire.ListRequest) (*wire.SkippedList, error) {

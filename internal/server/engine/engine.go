@@ -12,6 +12,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/cluster/replica"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/log"
 )
@@ -46,7 +47,7 @@ type Engine struct {
 	// ahead holds what is to be read ahead next.
 	ahead chan log.Stretch
 	// commands holds the buffers in which they are encoded.
-	commands wire.Scratch
+	commands encoded.Scratch
 }
 
 // Open starts a node. Ctx bounds only the start.

@@ -12,6 +12,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/cluster/replica"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -85,7 +86,7 @@ func held[In, Out any](n node, op wire.Typed[In, Out], in In) func() (*Out, erro
 
 func (n node) commit(c api.Commit) {
 	n.t.Helper()
-	var b wire.Batch
+	var b encoded.Batch
 	b.Add(&c)
 	if err := do(n, wire.Commit, b).Outcomes[0].Error; err != nil {
 		n.t.Fatal(err)
@@ -272,13 +273,13 @@ func TestAFullDiskStillAnswersTheRetryOfACommitThatHappened(t *testing.T) {
 	t.Parallel()
 	cfg := replica.Config{Dir: t.TempDir()}
 	send := func(e *Engine, key string, once wire.Once) (api.Position, error) {
-		var b wire.Batch
+		var b encoded.Batch
 		b.Add(&api.Commit{Records: []api.Draft{{Topic: "t"}}, IdempotencyKey: key})
 		out, err := e.Call(t.Context(), wire.Request{Op: wire.Commit.Op, In: &b, Once: once})
 		if err != nil {
 			return 0, err
 		}
-		return out.(*wire.Outcomes).Outcomes[0].First, nil
+		return out.(*encoded.Outcomes).Outcomes[0].First, nil
 	}
 	once := wire.NewOnce(time.Now().Add(5 * time.Minute))
 	for _, cfg.MinFreeBytes = range []int64{0, 1 << 62} {

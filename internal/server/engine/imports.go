@@ -5,12 +5,14 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // checkImport also refuses while the cluster's format keeps no imports.
 func (c *call) checkImport(req *wire.ImportRequest) error {
-	if err := check(wire.CheckName("topic", req.Topic), wire.CheckName("import", req.Import)); err != nil {
+	if err := check(validate.Name("topic", req.Topic), validate.Name("import", req.Import)); err != nil {
 		return err
 	}
 	_, err := fitFormat(c.ctx, c.Engine, fsm.EndImport, c.ownImport(req))
@@ -35,22 +37,22 @@ func (c *call) listImports(req *wire.ImportRequest) (*wire.ImportList, error) {
 }
 
 func (c *call) importRecords(req *wire.ImportRecordsRequest) (*api.Committed, error) {
-	err := cmp.Or(c.checkImport(&req.ImportRequest), check(required("records", len(req.Records) > 0), wire.CheckText("digest", req.Digest, api.MaxNameBytes)))
+	err := cmp.Or(c.checkImport(&req.ImportRequest), check(required("records", len(req.Records) > 0), validate.Text("digest", req.Digest, api.MaxNameBytes)))
 	if err != nil {
 		return nil, err
 	}
 	if req.From < 0 || req.Rows <= req.From {
-		return nil, wire.Invalid("rows", "it is %d, and must be above from, which is %d and cannot be negative", req.Rows, req.From)
+		return nil, validate.Invalid("rows", "it is %d, and must be above from, which is %d and cannot be negative", req.Rows, req.From)
 	}
 	commit := api.Commit{Records: make([]api.Draft, len(req.Records)), IdempotencyKey: req.IdempotencyKey}
 	for i, d := range req.Records {
 		if d.Topic != "" && d.Topic != req.Topic {
-			return nil, wire.Invalid("records", "record %d is for topic %.200q, and the import for %q", i, d.Topic, req.Topic)
+			return nil, validate.Invalid("records", "record %d is for topic %.200q, and the import for %q", i, d.Topic, req.Topic)
 		}
 		d.Topic = req.Topic
 		commit.Records[i] = d
 	}
-	batch, err := wire.EncodeCommit(nil, &commit)
+	batch, err := encoded.EncodeCommit(nil, &commit)
 	if err != nil {
 		return nil, err
 	}

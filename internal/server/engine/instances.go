@@ -8,6 +8,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/partitions"
@@ -16,7 +17,7 @@ import (
 // checkLeased checks the key of a consumer whose instances hold leases.
 func checkLeased(key api.ConsumerKey) *api.Error {
 	if key.Type == api.Queue {
-		return wire.Invalid("type", "a queue has no leases; its workers use receive, ack, nack and extend")
+		return validate.Invalid("type", "a queue has no leases; its workers use receive, ack, nack and extend")
 	}
 	return consumers.CheckKey(key)
 }
@@ -151,11 +152,11 @@ func (c *call) assignment(key api.ConsumerKey, instance string) (*wire.Assignmen
 }
 
 func checkHolder(key api.ConsumerKey, instance string, leases []api.Lease) *api.Error {
-	return cmp.Or(checkLeased(key), consumers.CheckInstance(instance), wire.CheckCount("leases", len(leases), wire.MaxConsumerPartitions))
+	return cmp.Or(checkLeased(key), consumers.CheckInstance(instance), validate.Count("leases", len(leases), validate.MaxConsumerPartitions))
 }
 
 func (c *call) heartbeat(req *wire.HeartbeatRequest) (*wire.Assignment, error) {
-	if err := check(checkHolder(req.ConsumerKey, req.Instance, req.Leases), wire.CheckWait(req.Wait)); err != nil {
+	if err := check(checkHolder(req.ConsumerKey, req.Instance, req.Leases), validate.Wait(req.Wait)); err != nil {
 		return nil, err
 	}
 	wait := within(req.Wait, fsm.Consumer(req.ConsumerKey))
@@ -209,7 +210,7 @@ func (c *call) fail(req *wire.FailRequest) (*wire.Assignment, error) {
 }
 
 func (c *call) align(req *wire.AlignRequest) (*wire.AlignReply, error) {
-	if err := check(checkLeased(req.ConsumerKey), wire.CheckText("history", req.History, api.MaxNameBytes)); err != nil {
+	if err := check(checkLeased(req.ConsumerKey), validate.Text("history", req.History, api.MaxNameBytes)); err != nil {
 		return nil, err
 	}
 	return done(c, fsm.Align, req)

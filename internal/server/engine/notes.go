@@ -4,6 +4,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -14,9 +15,9 @@ func (c *call) passOver(req *wire.PassOverRequest) (*wire.Empty, error) {
 func (c *call) consult(req *wire.ConsultRequest) (*wire.Empty, error) {
 	var problem *api.Error
 	if req.Type != api.Projection {
-		problem = wire.Invalid("type", "only a projection is rebuilt, so a %s need not say what it reads", req.Type)
+		problem = validate.Invalid("type", "only a projection is rebuilt, so a %s need not say what it reads", req.Type)
 	} else if req.Topic != "" {
-		problem = wire.CheckName("topic", req.Topic)
+		problem = validate.Name("topic", req.Topic)
 	}
 	return note(c, fsm.Consult, req, consumers.CheckKey(req.ConsumerKey), problem)
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/cluster/replica"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/sys/child"
@@ -199,7 +200,7 @@ func TestADeletionLeavesBackupsAtOnceAndEveryFileWithinTheHour(t *testing.T) {
 			refused := api.Commit{Records: []api.Draft{{Topic: "events", Key: quoted.add()}}}
 			n.commit(refused)
 			refused.Conditions = []api.Condition{{Topic: "events", Key: refused.Records[0].Key, After: 1}}
-			var batch wire.Batch
+			var batch encoded.Batch
 			if batch.Add(&refused); !errors.Is(do(n.node, wire.Commit, batch).Outcomes[0].Error, api.ErrConflict) {
 				t.Fatal("no answer quotes the key")
 			}

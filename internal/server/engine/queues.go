@@ -8,6 +8,7 @@ import (
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/consumers/queue"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -15,7 +16,7 @@ func checkQueue(key api.ConsumerKey) *api.Error {
 	if err := consumers.CheckKey(key); err != nil || key.Type == api.Queue {
 		return err
 	}
-	return wire.Invalid("type", "this is an operation of queues, and %s is a %s, whose instances poll", key.Name, key.Type)
+	return validate.Invalid("type", "this is an operation of queues, and %s is a %s, whose instances poll", key.Name, key.Type)
 }
 
 // prospect is what a queue offers a worker in one state.
@@ -50,10 +51,10 @@ func (c *call) prospect(req *wire.ReceiveRequest, taken *fsm.Received) (*prospec
 // receive proposes only when there is something to take, so that idle workers
 // cost no writes.
 func (c *call) receive(req *wire.ReceiveRequest) (*wire.ReceiveReply, error) {
-	err := check(checkQueue(req.ConsumerKey), wire.CheckText("instance", req.Instance, api.MaxNameBytes), wire.CheckPage(req.Limit, 0, 0, req.Wait),
-		wire.CheckCount("ahead", req.Ahead, api.MaxPageRecords-cmp.Or(req.Limit, 1)))
+	err := check(checkQueue(req.ConsumerKey), validate.Text("instance", req.Instance, api.MaxNameBytes), validate.Page(req.Limit, 0, 0, req.Wait),
+		validate.Count("ahead", req.Ahead, api.MaxPageRecords-cmp.Or(req.Limit, 1)))
 	if err == nil && req.Isolate && req.Instance == "" {
-		err = wire.Invalid("instance", "isolate needs it; give each process a name of its own")
+		err = validate.Invalid("instance", "isolate needs it; give each process a name of its own")
 	}
 	if err != nil {
 		return nil, err
@@ -90,7 +91,7 @@ func (c *call) receive(req *wire.ReceiveRequest) (*wire.ReceiveReply, error) {
 }
 
 func checkReceipts(key api.ConsumerKey, receipts []string) *api.Error {
-	return cmp.Or(checkQueue(key), required("receipts", len(receipts) > 0), wire.CheckCount("receipts", len(receipts), api.MaxCommitRecords))
+	return cmp.Or(checkQueue(key), required("receipts", len(receipts) > 0), validate.Count("receipts", len(receipts), api.MaxCommitRecords))
 }
 
 func (c *call) ack(req *wire.AckRequest) (*wire.Empty, error) {
@@ -105,7 +106,7 @@ func (c *call) nack(req *wire.NackRequest) (*wire.Empty, error) {
 		return nil, err
 	}
 	if req.Unstarted && (req.Delay != nil || req.Error != "" || req.Transient) {
-		return nil, wire.Invalid("unstarted", "a job that was not started has not failed; leave out delay, error and transient")
+		return nil, validate.Invalid("unstarted", "a job that was not started has not failed; leave out delay, error and transient")
 	}
 	trimmed := *req
 	trimmed.Error = consumers.TrimError(req.Error)
@@ -142,7 +143,7 @@ func (c *call) redrive(req *wire.DeadLettersRequest) (*wire.Count, error) {
 }
 
 func (c *call) takeDead(cmd fsm.Command[wire.DeadLettersRequest, wire.Count], req *wire.DeadLettersRequest) (*wire.Count, error) {
-	if err := check(checkQueue(req.ConsumerKey), wire.CheckCount("positions", len(req.Positions), api.MaxPageRecords)); err != nil {
+	if err := check(checkQueue(req.ConsumerKey), validate.Count("positions", len(req.Positions), api.MaxPageRecords)); err != nil {
 		return nil, err
 	}
 	return done(c, cmd, req)

@@ -8,6 +8,8 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/log"
 )
@@ -46,7 +48,7 @@ func (c *call) checkContact(f *wire.Freshness) error {
 
 // inTopic answers a read of one topic that does not wait for records.
 func inTopic[Out any](c *call, name string, f *wire.Freshness, read func(*fsm.View, *log.Topic) (*Out, error)) (*Out, error) {
-	if err := cmp.Or(check(wire.CheckName("topic", name)), c.checkContact(f)); err != nil {
+	if err := cmp.Or(check(validate.Name("topic", name)), c.checkContact(f)); err != nil {
 		return nil, err
 	}
 	return fresh(c, f, func() (*Out, error) {
@@ -66,13 +68,13 @@ func (c *call) readTopic(req *wire.ReadRequest) (*wire.Page, error) {
 }
 
 func (c *call) readAll(req *wire.ReadAllRequest) (*wire.Page, error) {
-	if err := check(log.CheckSelection(&req.Selection), wire.CheckCount("topic", len(req.Topics), api.MaxTopics)); err != nil {
+	if err := check(log.CheckSelection(&req.Selection), validate.Count("topic", len(req.Topics), api.MaxTopics)); err != nil {
 		return nil, err
 	}
 	names := slices.Compact(slices.Sorted(slices.Values(req.Topics)))
 	p := within(req.Wait)
 	for _, name := range names {
-		if err := wire.CheckName("topic", name); err != nil {
+		if err := validate.Name("topic", name); err != nil {
 			return nil, err
 		}
 		p.subjects = append(p.subjects, fsm.Topic(name))
@@ -141,11 +143,11 @@ func (c *call) passTime(s *wire.Selection) error {
 
 // enough reports whether a page is worth sending before its wait ends.
 func enough(records, bytes, limit, minBytes int) bool {
-	return records > 0 && bytes >= minBytes || records >= cmp.Or(limit, wire.DefaultPageRecords)
+	return records > 0 && bytes >= minBytes || records >= cmp.Or(limit, validate.DefaultPageRecords)
 }
 
-func (c *call) getRecord(req *wire.RecordRequest) (*wire.Record, error) {
-	return inTopic(c, req.Topic, &req.Freshness, func(v *fsm.View, t *log.Topic) (*wire.Record, error) {
+func (c *call) getRecord(req *wire.RecordRequest) (*encoded.Record, error) {
+	return inTopic(c, req.Topic, &req.Freshness, func(v *fsm.View, t *log.Topic) (*encoded.Record, error) {
 		rec, ok := v.Get(t, req.Position)
 		switch {
 		case ok:
@@ -162,7 +164,7 @@ func (c *call) getRecord(req *wire.RecordRequest) (*wire.Record, error) {
 }
 
 func (c *call) seek(req *wire.SeekRequest) (*wire.SeekReply, error) {
-	err := check(required("time", !req.Time.IsZero()), log.CheckTime("time", req.Time), wire.CheckChoice("by", req.By, api.ByTime, api.ByEventTime))
+	err := check(required("time", !req.Time.IsZero()), log.CheckTime("time", req.Time), validate.Choice("by", req.By, api.ByTime, api.ByEventTime))
 	if err != nil {
 		return nil, err
 	}
@@ -188,10 +190,10 @@ func fixedHead(v *fsm.View, t *log.Topic, until *api.Position) (api.Position, er
 }
 
 func checkKey(field, key string) *api.Error {
-	return cmp.Or(required(field, key != ""), wire.CheckText(field, key, api.MaxKeyBytes))
+	return cmp.Or(required(field, key != ""), validate.Text(field, key, api.MaxKeyBytes))
 }
 
-func (c *call) latest(req *wire.LatestRequest) (*wire.Record, error) {
+func (c *call) latest(req *wire.LatestRequest) (*encoded.Record, error) {
 	if err := checkKey("key", req.Key); err != nil {
 		return nil, err
 	}
@@ -208,7 +210,7 @@ func (c *call) latest(req *wire.LatestRequest) (*wire.Record, error) {
 }
 
 func (c *call) lookup(req *wire.LookupRequest) (*wire.LookupReply, error) {
-	if err := wire.CheckCount("keys", len(req.Keys), api.MaxPageRecords); err != nil {
+	if err := validate.Count("keys", len(req.Keys), api.MaxPageRecords); err != nil {
 		return nil, err
 	}
 	for _, key := range req.Keys {
@@ -234,14 +236,14 @@ func (c *call) lookup(req *wire.LookupRequest) (*wire.LookupReply, error) {
 }
 
 func (c *call) state(req *wire.StateRequest) (*wire.StateReply, error) {
-	err := check(wire.CheckText("prefix", req.Prefix, api.MaxKeyBytes), wire.CheckText("after_key", req.AfterKey, api.MaxKeyBytes),
-		wire.CheckCount("limit", req.Limit, api.MaxPageRecords))
+	err := check(validate.Text("prefix", req.Prefix, api.MaxKeyBytes), validate.Text("after_key", req.AfterKey, api.MaxKeyBytes),
+		validate.Count("limit", req.Limit, api.MaxPageRecords))
 	if err != nil {
 		return nil, err
 	}
 	return inTopic(c, req.Topic, &req.Freshness, func(v *fsm.View, t *log.Topic) (*wire.StateReply, error) {
 		if !t.IsReadModel() {
-			return nil, wire.Invalid("topic", "%q has kind events, and only a read model can be listed by key", t.Name)
+			return nil, validate.Invalid("topic", "%q has kind events, and only a read model can be listed by key", t.Name)
 		}
 		head, err := fixedHead(v, t, req.Until)
 		if err != nil {

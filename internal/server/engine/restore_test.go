@@ -8,6 +8,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/cluster/replica"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -42,7 +43,7 @@ func restored(t *testing.T, backup []byte) node {
 
 // try makes a commit, and returns its outcome.
 func (n node) try(c api.Commit) (api.Committed, error) {
-	var b wire.Batch
+	var b encoded.Batch
 	b.Add(&c)
 	out, err := wire.Commit.Call(n.t.Context(), n, &b)
 	if err != nil {

@@ -6,11 +6,11 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 )
 
 // writeCommits surveys a batch's conditions, and proposes it.
-func (c *call) writeCommits(req *fsm.CommitRequest) (*wire.Outcomes, error) {
+func (c *call) writeCommits(req *fsm.CommitRequest) (*encoded.Outcomes, error) {
 	commits, conditional := req.Count()
 	if !conditional {
 		return done(c, fsm.Commit, req)
@@ -38,7 +38,7 @@ func (c *call) writeCommits(req *fsm.CommitRequest) (*wire.Outcomes, error) {
 
 // survey looks at a batch's conditions, going on from found. Only a commit that is alone
 // gets a long search, since the others of a batch would have to wait for it.
-func (c *call) survey(batch wire.Batch, found *fsm.Survey, alone bool) (*fsm.Survey, error) {
+func (c *call) survey(batch encoded.Batch, found *fsm.Survey, alone bool) (*fsm.Survey, error) {
 	pass := func(thorough bool) (*fsm.Survey, error) {
 		return look(c.Engine, func(v *fsm.View) (*fsm.Survey, error) { return v.Survey(batch, found, thorough), nil })
 	}

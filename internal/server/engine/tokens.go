@@ -6,30 +6,31 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
 func checkPatterns(field string, patterns []string) *api.Error {
 	for _, p := range patterns {
-		if p != "*" && wire.CheckName(field, strings.TrimSuffix(p, "*")) != nil {
-			return wire.Invalid(field, `%.200q is not a topic's name, the start of one followed by "*", or "*" alone`, p)
+		if p != "*" && validate.Name(field, strings.TrimSuffix(p, "*")) != nil {
+			return validate.Invalid(field, `%.200q is not a topic's name, the start of one followed by "*", or "*" alone`, p)
 		}
 	}
-	return wire.CheckCount(field, len(patterns), api.MaxTokenPatterns)
+	return validate.Count(field, len(patterns), api.MaxTokenPatterns)
 }
 
 func (c *call) createToken(req *wire.CreateTokenRequest) (*wire.CreateTokenReply, error) {
-	err := check(wire.CheckName("name", req.Name), checkPatterns("read", req.Read), checkPatterns("append", req.Append),
+	err := check(validate.Name("name", req.Name), checkPatterns("read", req.Read), checkPatterns("append", req.Append),
 		checkPatterns("consume", req.Consume), checkPatterns("admin", req.Admin))
 	switch {
 	case err != nil:
 		return nil, err
 	case len(req.Read)+len(req.Append)+len(req.Consume)+len(req.Admin) == 0 && !req.Monitor:
-		return nil, wire.Invalid("read", "the token would have no right; give it one of read, append, consume, admin and monitor")
+		return nil, validate.Invalid("read", "the token would have no right; give it one of read, append, consume, admin and monitor")
 	case req.Hash != "" && !wire.IsHash(req.Hash):
-		return nil, wire.Invalid("hash", "it is not a secret's SHA-256 in lower-case hex; leave it out to be given a secret")
+		return nil, validate.Invalid("hash", "it is not a secret's SHA-256 in lower-case hex; leave it out to be given a secret")
 	case req.Hash == "" && !c.Once.Deadline.IsZero():
-		return nil, wire.Invalid("hash", "a request that may be repeated must give it, since a secret is shown only once")
+		return nil, validate.Invalid("hash", "a request that may be repeated must give it, since a secret is shown only once")
 	}
 	if err := c.settleAccess(c.ctx); err != nil { // No member may serve everything beside this token.
 		return nil, err
@@ -53,7 +54,7 @@ func (c *call) listTokens(*wire.Empty) (*wire.TokenList, error) {
 
 // revokeToken returns once the members that are up and in step refuse the token.
 func (c *call) revokeToken(req *wire.TokenRequest) (*wire.Empty, error) {
-	if err := wire.CheckName("name", req.Name); err != nil {
+	if err := validate.Name("name", req.Name); err != nil {
 		return nil, err
 	}
 	out, index, err := write(c, fsm.RevokeToken, req)
@@ -64,7 +65,7 @@ func (c *call) revokeToken(req *wire.TokenRequest) (*wire.Empty, error) {
 }
 
 func (c *call) confirmToken(req *wire.TokenRequest) (*api.Token, error) {
-	if err := wire.CheckName("name", req.Name); err != nil {
+	if err := validate.Name("name", req.Name); err != nil {
 		return nil, err
 	}
 	return done(c, fsm.ConfirmToken, req)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/log"
 )
@@ -26,7 +27,7 @@ func describeNamed(name string) func(*fsm.View) (*api.Topic, error) {
 }
 
 func (c *call) putTopic(req *wire.PutTopicRequest) (*wire.PutTopicReply, error) {
-	if err := check(wire.CheckName("topic", req.Topic), log.CheckSettings(&req.TopicSettings)); err != nil {
+	if err := check(validate.Name("topic", req.Topic), log.CheckSettings(&req.TopicSettings)); err != nil {
 		return nil, err
 	}
 	if c.Unchanged {
@@ -59,7 +60,7 @@ func asDeclared(v *fsm.View, req *wire.PutTopicRequest) (*wire.PutTopicReply, er
 }
 
 func (c *call) getTopic(req *wire.TopicRequest) (*api.Topic, error) {
-	if err := wire.CheckName("topic", req.Topic); err != nil {
+	if err := validate.Name("topic", req.Topic); err != nil {
 		return nil, err
 	}
 	return query(c, describeNamed(req.Topic))
@@ -89,7 +90,7 @@ func (c *call) previewTopicDeletion(req *wire.TopicRequest) (*api.TopicDeletion,
 
 // deleteTopic answers when the consumers, too, keep nothing of the topic.
 func (c *call) deleteTopic(req *wire.DeleteTopicRequest) (*wire.Empty, error) {
-	if err := check(wire.CheckName("topic", req.Topic), wire.CheckText("confirm", req.Confirm, api.MaxNameBytes)); err != nil {
+	if err := check(validate.Name("topic", req.Topic), validate.Text("confirm", req.Confirm, api.MaxNameBytes)); err != nil {
 		return nil, err
 	}
 	out, err := writeHere(c, fsm.DeleteTopic, req)

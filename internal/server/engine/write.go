@@ -7,6 +7,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -121,7 +122,7 @@ func clock(v *fsm.View) time.Time { return time.UnixMilli(max(v.Time, time.Now()
 
 func required(field string, given bool) *api.Error {
 	if !given {
-		return wire.Invalid(field, "it is needed")
+		return validate.Invalid(field, "it is needed")
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-package monitor
+package metrics
 
 import (
 	"bytes"
@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -27,9 +28,9 @@ func profile(ctx context.Context, req *wire.ProfileRequest, w io.Writer) error {
 	p := pprof.Lookup(req.Profile)
 	switch {
 	case p == nil:
-		return wire.Invalid("profile", "%.80q is not a profile, such as %s (CPU), heap, allocs or goroutine", req.Profile, cpuProfile)
+		return validate.Invalid("profile", "%.80q is not a profile, such as %s (CPU), heap, allocs or goroutine", req.Profile, cpuProfile)
 	case req.Seconds != 0:
-		return wire.Invalid("seconds", "only the CPU profile takes time; to see a change, take this one twice and compare them")
+		return validate.Invalid("seconds", "only the CPU profile takes time; to see a change, take this one twice and compare them")
 	case req.Debug > 0:
 		wire.Announce(w, wire.TextType, -1)
 	}
@@ -38,7 +39,7 @@ func profile(ctx context.Context, req *wire.ProfileRequest, w io.Writer) error {
 
 func profileCPU(ctx context.Context, seconds int, w io.Writer) error {
 	if seconds > maxCPUSeconds {
-		return wire.TooLarge("seconds", seconds, maxCPUSeconds, "seconds")
+		return validate.TooLarge("seconds", seconds, maxCPUSeconds, "seconds")
 	}
 	var data bytes.Buffer
 	if err := pprof.StartCPUProfile(&data); err != nil {

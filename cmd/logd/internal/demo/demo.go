@@ -229,7 +229,7 @@ func (r *run) leader(ctx context.Context) (*process, error) {
 		if i := slices.IndexFunc(r.nodes, func(n *process) bool { return n.name == cluster.Leader && !n.killed.Load() }); i >= 0 {
 			return r.nodes[i], nil
 		}
-		if !link.Sleep(ctx, tick) {
+		if !rpc.Sleep(ctx, tick) {
 			return nil, ctx.Err()
 		}
 	}
@@ -256,7 +256,7 @@ func owns(owners []*process, instance *process) (n int) {
 // watch shows the projection's progress until done, which is given the owner of
 // each partition, or nil for one that has none.
 func (r *run) watch(ctx context.Context, done func(owners []*process) bool) error {
-	for ; ctx.Err() == nil; link.Sleep(ctx, tick) {
+	for ; ctx.Err() == nil; rpc.Sleep(ctx, tick) {
 		appended := int(r.appended.Load()) // It is read first, so that the report covers them.
 		report, err := r.client.Consumer(api.Projection, projection).Report(ctx)
 		switch {

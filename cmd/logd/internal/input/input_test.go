@@ -17,7 +17,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 )
 
 type result struct {
@@ -39,7 +39,7 @@ func readFrom(src io.Reader, opts Options) (got result) {
 			break
 		}
 		r.Topic = "t"
-		if refusal := wire.CheckCommit(&api.Commit{Records: []api.Draft{r.Draft}}); refusal != nil {
+		if refusal := encoded.CheckCommit(&api.Commit{Records: []api.Draft{r.Draft}}); refusal != nil {
 			panic(fmt.Sprintf("the cluster would refuse line %d: %v", r.Line, refusal))
 		}
 		parts := []string{r.Key, r.Type, "", string(r.Value)}

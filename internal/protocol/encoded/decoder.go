@@ -1,4 +1,4 @@
-package wire
+package encoded
 
 import "encoding/binary"
 

@@ -1,4 +1,4 @@
-package wire
+package encoded
 
 import (
 	"bytes"
@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/validate"
 )
 
 // Batch is one or more independent commits, encoded: a version byte, then each
@@ -171,7 +172,7 @@ func (c *ParsedCommit) parse(data []byte) error {
 
 	n := d.Count(3)
 	if n > api.MaxCommitRecords {
-		return TooLarge("records", n, api.MaxCommitRecords, "records in a commit")
+		return validate.TooLarge("records", n, api.MaxCommitRecords, "records in a commit")
 	}
 	var topic string
 	if len(c.Records) > 0 {
@@ -192,7 +193,7 @@ func (c *ParsedCommit) parse(data []byte) error {
 	}
 
 	if n = d.Count(5); n > api.MaxCommitConditions {
-		return TooLarge("conditions", n, api.MaxCommitConditions, "conditions in a commit")
+		return validate.TooLarge("conditions", n, api.MaxCommitConditions, "conditions in a commit")
 	}
 	c.Conditions = slices.Grow(c.Conditions[:0], n)
 	for range n {
@@ -201,8 +202,8 @@ func (c *ParsedCommit) parse(data []byte) error {
 		})
 	}
 
-	if n = d.Count(3); n > MaxConsumerPartitions {
-		return TooLarge("checkpoints", n, MaxConsumerPartitions, "checkpoints in a commit")
+	if n = d.Count(3); n > validate.MaxConsumerPartitions {
+		return validate.TooLarge("checkpoints", n, validate.MaxConsumerPartitions, "checkpoints in a commit")
 	}
 	c.Checkpoints = slices.Grow(c.Checkpoints[:0], n)
 	for range n {
@@ -211,7 +212,7 @@ func (c *ParsedCommit) parse(data []byte) error {
 
 	peek := d
 	if n = peek.Count(1); n > api.MaxCommitRecords {
-		return TooLarge("acks", n, api.MaxCommitRecords, "acknowledgements in a commit")
+		return validate.TooLarge("acks", n, api.MaxCommitRecords, "acknowledgements in a commit")
 	}
 	c.Acks = d.Strings()
 	if !d.Done() {

@@ -1,4 +1,4 @@
-package wire
+package encoded
 
 import (
 	"bytes"
@@ -6,6 +6,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/validate"
 )
 
 // CheckCommit makes every check that needs no state.
@@ -31,7 +32,7 @@ func encodeCommit(buffer []byte, c *api.Commit, values bool) (Batch, error) {
 }
 
 func errPartition(record int, partition int64) error {
-	return within("records", record, Invalid("partition", "%d is not a partition: they are numbered from 0, and a topic has at most %d", partition, api.MaxPartitions))
+	return within("records", record, validate.Invalid("partition", "%d is not a partition: they are numbered from 0, and a topic has at most %d", partition, api.MaxPartitions))
 }
 
 // Check makes every check that needs no state.
@@ -40,29 +41,29 @@ func (b Batch) Check() error { return b.check(true) }
 func (b Batch) check(values bool) error {
 	commits := 0
 	err := b.Each(func(c *ParsedCommit) error {
-		if commits++; commits > MaxBatchCommits {
-			return TooLarge("commits", commits, MaxBatchCommits, "commits in a request")
+		if commits++; commits > validate.MaxBatchCommits {
+			return validate.TooLarge("commits", commits, validate.MaxBatchCommits, "commits in a request")
 		}
 		return c.check(values)
 	})
 	if err == nil && len(b.Data) > api.MaxRequestBytes {
-		return TooLarge("body", len(b.Data), api.MaxRequestBytes, "bytes in a request")
+		return validate.TooLarge("body", len(b.Data), api.MaxRequestBytes, "bytes in a request")
 	}
 	return err
 }
 
 func (c *ParsedCommit) check(values bool) error {
 	if len(c.Records)+len(c.Conditions)+len(c.Checkpoints)+len(c.Acks) == 0 {
-		return Invalid("records", "the commit is empty: give it records, conditions, checkpoints or acks")
+		return validate.Invalid("records", "the commit is empty: give it records, conditions, checkpoints or acks")
 	}
-	if err := CheckText("idempotency_key", c.IdempotencyKey, api.MaxIdempotencyKeyBytes); err != nil {
+	if err := validate.Text("idempotency_key", c.IdempotencyKey, api.MaxIdempotencyKeyBytes); err != nil {
 		return err
 	}
 	total := 0
 	for i := range c.Records {
 		r := &c.Records[i]
 		if i == 0 || r.Topic != c.Records[i-1].Topic {
-			if err := CheckName("topic", r.Topic); err != nil {
+			if err := validate.Name("topic", r.Topic); err != nil {
 				return within("records", i, err)
 			}
 		}
@@ -73,7 +74,7 @@ func (c *ParsedCommit) check(values bool) error {
 		total += size
 	}
 	if total > api.MaxCommitBytes {
-		return TooLarge("records", total, api.MaxCommitBytes, "bytes of record data in a commit")
+		return validate.TooLarge("records", total, api.MaxCommitBytes, "bytes of record data in a commit")
 	}
 	for i, cond := range c.Conditions {
 		if err := checkCondition(cond); err != nil {
@@ -82,7 +83,7 @@ func (c *ParsedCommit) check(values bool) error {
 	}
 	for i, l := range c.Checkpoints {
 		if l.To < l.From {
-			return within("checkpoints", i, Invalid("to", "%d is below from, %d; only a reset moves a checkpoint back", l.To, l.From))
+			return within("checkpoints", i, validate.Invalid("to", "%d is below from, %d; only a reset moves a checkpoint back", l.To, l.From))
 		}
 	}
 	return nil
@@ -95,38 +96,38 @@ func within(list string, i int, err *api.Error) *api.Error {
 }
 
 func checkCondition(c api.Condition) *api.Error {
-	if err := CheckName("topic", c.Topic); err != nil {
+	if err := validate.Name("topic", c.Topic); err != nil {
 		return err
 	}
 	if c.Key != "" && len(c.Tags) > 0 {
-		return Invalid("tags", "a condition has a key or tags, not both")
+		return validate.Invalid("tags", "a condition has a key or tags, not both")
 	}
-	return CheckFilter(c.Key, c.Tags, c.Types)
+	return validate.Filter(c.Key, c.Tags, c.Types)
 }
 
 // check returns the size of the record's data.
 func (r *ParsedDraft) check(value bool) (int, *api.Error) {
 	var f Fields
 	if !r.Body.Parse(&f) || r.Body[0]&hasLater != 0 {
-		return 0, Invalid("value", "the record's binary encoding is malformed")
+		return 0, validate.Invalid("value", "the record's binary encoding is malformed")
 	}
-	if err := CheckText("key", f.Key, api.MaxKeyBytes); err != nil {
+	if err := validate.Text("key", f.Key, api.MaxKeyBytes); err != nil {
 		return 0, err
 	}
-	if err := CheckText("type", f.Type, api.MaxTypeBytes); err != nil {
+	if err := validate.Text("type", f.Type, api.MaxTypeBytes); err != nil {
 		return 0, err
 	}
 	switch {
 	case len(f.Value) > api.MaxValueBytes:
-		return 0, TooLarge("value", len(f.Value), api.MaxValueBytes, "bytes")
+		return 0, validate.TooLarge("value", len(f.Value), api.MaxValueBytes, "bytes")
 	case len(f.Key) > 0 && r.Partition >= 0:
-		return 0, Invalid("partition", "the key picks the partition; give one or the other")
+		return 0, validate.Invalid("partition", "the key picks the partition; give one or the other")
 	case f.Tombstone && len(f.Key) == 0:
-		return 0, Invalid("key", "a tombstone needs the key that it deletes")
+		return 0, validate.Invalid("key", "a tombstone needs the key that it deletes")
 	case f.Tombstone && (f.JSON || len(f.Value) > 0):
-		return 0, Invalid("value", "a tombstone has no value")
+		return 0, validate.Invalid("value", "a tombstone has no value")
 	case !f.EventTime.IsZero() && (f.EventTime.Year() < 1 || f.EventTime.Year() > 9999):
-		return 0, Invalid("event_time", "the year must be from 1 to 9999")
+		return 0, validate.Invalid("event_time", "the year must be from 1 to 9999")
 	}
 	tagBytes, err := f.checkTags()
 	if err != nil {
@@ -147,15 +148,15 @@ func (f *Fields) checkTags() (size int, err *api.Error) {
 	for d := (Decoder{Rest: f.tags}); len(d.Rest) > 0; count++ {
 		tag := d.Bytes()
 		if len(tag) == 0 {
-			return 0, Invalid("tags", "one of them is empty")
+			return 0, validate.Invalid("tags", "one of them is empty")
 		}
-		if err := CheckText("tags", tag, api.MaxTagBytes); err != nil {
+		if err := validate.Text("tags", tag, api.MaxTagBytes); err != nil {
 			return 0, err
 		}
 		size += len(tag)
 	}
 	if count > api.MaxTags {
-		return 0, TooLarge("tags", count, api.MaxTags, "tags")
+		return 0, validate.TooLarge("tags", count, api.MaxTags, "tags")
 	}
 	return size, nil
 }
@@ -165,15 +166,15 @@ func (f *Fields) checkHeaders() (size int, err *api.Error) {
 	for d := (Decoder{Rest: f.headers}); len(d.Rest) > 0; {
 		name, value := d.Bytes(), d.Bytes()
 		if d.Bad || bytes.Compare(previous, name) >= 0 {
-			return 0, Invalid("headers", "each needs a name of its own")
+			return 0, validate.Invalid("headers", "each needs a name of its own")
 		}
 		if !utf8.Valid(name) || !utf8.Valid(value) {
-			return 0, Invalid("headers", "%.64q is not UTF-8", name)
+			return 0, validate.Invalid("headers", "%.64q is not UTF-8", name)
 		}
 		previous, size = name, size+len(name)+len(value)
 	}
 	if size > api.MaxHeaderBytes {
-		return 0, TooLarge("headers", size, api.MaxHeaderBytes, "bytes")
+		return 0, validate.TooLarge("headers", size, api.MaxHeaderBytes, "bytes")
 	}
 	return size, nil
 }

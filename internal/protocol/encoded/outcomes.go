@@ -1,4 +1,4 @@
-package wire
+package encoded
 
 import (
 	"encoding/binary"
@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/validate"
 )
 
 // Outcomes answers a [Batch], with one outcome for each of its commits.
@@ -51,12 +52,12 @@ func AppendOutcomes(dst []byte, list *Outcomes) ([]byte, error) {
 
 // ParseOutcomes reads what [AppendOutcomes] wrote.
 func ParseOutcomes(data []byte) (*Outcomes, error) {
-	list := &Outcomes{make([]Outcome, 0, min(len(data)/4+1, MaxBatchCommits))}
+	list := &Outcomes{make([]Outcome, 0, min(len(data)/4+1, validate.MaxBatchCommits))}
 	d := Decoder{Rest: data}
 	for len(d.Rest) > 0 {
 		var o Outcome
 		switch tag := d.Uint(); {
-		case tag > outcomeRefused, len(list.Outcomes) == MaxBatchCommits:
+		case tag > outcomeRefused, len(list.Outcomes) == validate.MaxBatchCommits:
 			return nil, errors.New("an outcome is malformed")
 		case tag == outcomeRefused:
 			refusal := new(api.Error)

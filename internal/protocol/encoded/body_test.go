@@ -1,4 +1,4 @@
-package wire_test
+package encoded_test
 
 import (
 	"bytes"
@@ -6,14 +6,14 @@ import (
 	"testing"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/encoded"
 )
 
 func TestFieldsOfALaterVersionAreSkippedAndNeverStored(t *testing.T) {
 	const plain, later = "\x01\x01k\x02xyvalue", "\x81\x01k\x02xyvalue"
-	var list wire.Records
-	list.Append(&wire.Record{Position: 1, Topic: "t", Body: wire.Body(later)})
-	list, err := wire.ParseRecords(list.Bytes())
+	var list encoded.Records
+	list.Append(&encoded.Record{Position: 1, Topic: "t", Body: encoded.Body(later)})
+	list, err := encoded.ParseRecords(list.Bytes())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -21,7 +21,7 @@ func TestFieldsOfALaterVersionAreSkippedAndNeverStored(t *testing.T) {
 		t.Errorf("got %+v", r)
 	}
 
-	batch, err := wire.EncodeCommit(nil, &api.Commit{Records: []api.Draft{{Topic: "t", Key: "k", Value: []byte("\x02xyvalue")}}})
+	batch, err := encoded.EncodeCommit(nil, &api.Commit{Records: []api.Draft{{Topic: "t", Key: "k", Value: []byte("\x02xyvalue")}}})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,4 +1,5 @@
-package wire
+// Package validate holds the limits on requests, and the checks that need no state.
+package validate
 
 import (
 	"cmp"
@@ -23,8 +24,8 @@ func TooLarge(field string, got, limit int, unit string) *api.Error {
 	}
 }
 
-// CheckName checks the name of a topic or consumer.
-func CheckName(field, name string) *api.Error {
+// Name checks the name of a topic or consumer.
+func Name(field, name string) *api.Error {
 	if name == "" {
 		return Invalid(field, "a name is needed")
 	}
@@ -41,8 +42,8 @@ func CheckName(field, name string) *api.Error {
 	return nil
 }
 
-// CheckText checks that text is UTF-8 of at most limit bytes.
-func CheckText[T string | []byte](field string, text T, limit int) *api.Error {
+// Text checks that text is UTF-8 of at most limit bytes.
+func Text[T string | []byte](field string, text T, limit int) *api.Error {
 	if len(text) > limit {
 		return TooLarge(field, len(text), limit, "bytes")
 	}
@@ -52,16 +53,16 @@ func CheckText[T string | []byte](field string, text T, limit int) *api.Error {
 	return nil
 }
 
-// CheckChoice checks that a value, if given, is one of the choices.
-func CheckChoice[T ~string](field string, value T, choices ...T) *api.Error {
+// Choice checks that a value, if given, is one of the choices.
+func Choice[T ~string](field string, value T, choices ...T) *api.Error {
 	if value == "" || slices.Contains(choices, value) {
 		return nil
 	}
 	return Invalid(field, "%.80q is not one of %q", value, choices)
 }
 
-// CheckCount checks that a number, if given, is from 1 to limit.
-func CheckCount(field string, n, limit int) *api.Error {
+// Count checks that a number, if given, is from 1 to limit.
+func Count(field string, n, limit int) *api.Error {
 	switch {
 	case n < 0:
 		return Invalid(field, "%d is below 1", n)
@@ -71,8 +72,8 @@ func CheckCount(field string, n, limit int) *api.Error {
 	return nil
 }
 
-// CheckWait checks how long a request asks to be held.
-func CheckWait(wait time.Duration) *api.Error {
+// Wait checks how long a request asks to be held.
+func Wait(wait time.Duration) *api.Error {
 	switch {
 	case wait < 0:
 		return Invalid("wait", "%v is negative", wait)
@@ -84,20 +85,20 @@ func CheckWait(wait time.Duration) *api.Error {
 	return nil
 }
 
-// CheckPage checks the bounds of a page.
-func CheckPage(limit, minBytes, maxBytes int, wait time.Duration) *api.Error {
+// Page checks the bounds of a page.
+func Page(limit, minBytes, maxBytes int, wait time.Duration) *api.Error {
 	if maxBytes > 0 && minBytes > maxBytes {
 		return Invalid("min_bytes", "%d is above max_bytes, %d", minBytes, maxBytes)
 	}
 	return cmp.Or(
-		CheckCount("limit", limit, api.MaxPageRecords), CheckCount("min_bytes", minBytes, api.MaxPageBytes),
-		CheckCount("max_bytes", maxBytes, api.MaxPageBytes), CheckWait(wait),
+		Count("limit", limit, api.MaxPageRecords), Count("min_bytes", minBytes, api.MaxPageBytes),
+		Count("max_bytes", maxBytes, api.MaxPageBytes), Wait(wait),
 	)
 }
 
-// CheckFilter checks the key, tags and types that select records.
-func CheckFilter(key string, tags, types []string) *api.Error {
-	if err := CheckText("key", key, api.MaxKeyBytes); err != nil {
+// Filter checks the key, tags and types that select records.
+func Filter(key string, tags, types []string) *api.Error {
+	if err := Text("key", key, api.MaxKeyBytes); err != nil {
 		return err
 	}
 	if err := checkTerms("tags", tags, api.MaxTags, api.MaxTagBytes); err != nil {
@@ -114,7 +115,7 @@ func checkTerms(field string, terms []string, maxTerms, maxBytes int) *api.Error
 		if term == "" {
 			return Invalid(field, "one of them is empty")
 		}
-		if err := CheckText(field, term, maxBytes); err != nil {
+		if err := Text(field, term, maxBytes); err != nil {
 			return err
 		}
 	}

@@ -1,4 +1,4 @@
-package wire
+package encoded
 
 import (
 	"bytes"
@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/validate"
 )
 
 type jsonChecker struct {
@@ -24,7 +25,7 @@ var (
 func checkJSON(value []byte) *api.Error {
 	if len(value) > api.MaxJSONDepth {
 		if depth := jsonDepth(value); depth > api.MaxJSONDepth {
-			return TooLarge("value", depth, api.MaxJSONDepth, "levels of JSON nesting")
+			return validate.TooLarge("value", depth, api.MaxJSONDepth, "levels of JSON nesting")
 		}
 	}
 	c := jsonCheckers.Get().(*jsonChecker)
@@ -37,11 +38,11 @@ func checkJSON(value []byte) *api.Error {
 	c.dec.Reset(&c.in, anyNames...)
 	switch _, err := c.dec.ReadValue(); {
 	case errors.Is(err, io.EOF):
-		return Invalid("value", "it is marked as JSON, but is empty")
+		return validate.Invalid("value", "it is marked as JSON, but is empty")
 	case err != nil:
-		return Invalid("value", "it is marked as JSON, but is not: %v", err)
+		return validate.Invalid("value", "it is marked as JSON, but is not: %v", err)
 	case len(bytes.TrimLeft(value[c.dec.InputOffset():], " \t\r\n")) > 0:
-		return Invalid("value", "it is marked as JSON, but goes on after the first document")
+		return validate.Invalid("value", "it is marked as JSON, but goes on after the first document")
 	}
 	return nil
 }

@@ -1,6 +1,6 @@
-// Package monitor watches the calls of an engine, and answers the operations that
+// Package metrics watches the calls of an engine, and answers the operations that
 // are about the process: its Prometheus metrics and its profiles.
-package monitor
+package metrics
 
 import (
 	"cmp"
