@@ -9,89 +9,79 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/logd/logd/internal/testkit"
 )
 
 const module = "github.com/logd/logd"
 
-// mayImport lists, for each package, what it may import from this module beside
-// api and internal/protocol/wire. An entry that ends in "/" stands for all beneath it.
-var mayImport = map[string]string{
-	"cmd/logd":               ". client client/ internal/server/auth internal/server/certs cmd/logd/internal/demo internal/server/engine cmd/logd/internal/input internal/jsonform internal/rpc internal/cluster/replica internal/cluster/snapshot internal/sys/wholefile internal/protocol/httpwire",
-	"cmd/logd/internal/demo": "client internal/sys/child cmd/logd/internal/input internal/rpc partitions",
-	"logdtest":               ". client internal/rpc",
-	".":                      "client httpapi internal/server/auth internal/server/certs internal/server/engine internal/rpc internal/server/metrics internal/cluster/replica",
-	"httpapi":                "httpapi/internal/console internal/jsonform httpapi/internal/openapi internal/protocol/httpwire",
+// A layer is a folder, with all beneath it that is no layer of its own. Its packages
+// may import each other, the layers that it lists, and the shared layers.
+type layer struct{ folder, imports string }
 
-	"examples/orders": ". client client/sqlsink",
+// shared is the layers at the bottom, which every layer above them may import.
+const shared = "internal/protocol/encoded internal/protocol/validate internal/sys api internal/jsonform"
 
-	"internal/server/auth":    "internal/server/reload",
-	"internal/server/certs":   "internal/server/reload internal/sys/wholefile",
-	"cmd/logd/internal/input": "",
-	"internal/server/metrics": "internal/server/engine",
-	"internal/server/reload":  "",
-	"internal/sys/wholefile":  "",
-
-	"client":                   "internal/rpc client/internal/inmemory client/internal/runner internal/protocol/httpwire",
-	"client/sqlsink":           "client internal/rpc client/internal/runner",
-	"client/webhook":           "client client/internal/runner",
-	"client/internal/inmemory": "internal/rpc client/internal/runner",
-	"client/internal/runner":   "internal/rpc",
-	"internal/rpc":             "",
-
-	"internal/server/engine":     "compaction consumers consumers/queue fsm internal/cluster/replica internal/store log partitions",
-	"internal/cluster/replica":   "fsm internal/cluster/replica/ internal/store",
-	"internal/cluster/logstore":  "internal/store",
-	"internal/cluster/peer":      "",
-	"internal/cluster/snapshot":  "internal/store",
-	"internal/cluster/transport": "internal/cluster/peer",
-
-	"fsm":             "compaction consumers consumers/queue internal/store log",
-	"compaction":      "consumers log",
-	"consumers/queue": "consumers internal/store log",
-	"consumers":       "internal/store log partitions",
-	"log":             "internal/store partitions",
-	"partitions":      "internal/store",
-	"internal/store":  "",
-
-	"httpapi/internal/openapi":   "internal/protocol/httpwire",
-	"internal/protocol/httpwire": "internal/jsonform",
-	"internal/protocol/wire":     "",
-	"api":                        "internal/jsonform",
-	"internal/jsonform":          "",
-
-	"internal/testkit/baseline": "",
-	"internal/sys/child":        "",
-	"httpapi/internal/console":  "",
-	"tools/dist":                "",
-	"internal/testkit/proctest": "internal/sys/child internal/cluster/peer",
-	"internal/testkit/plain":    "",
+// layers goes from top to bottom. A layer lists only those that come after it.
+var layers = []layer{
+	{"tools", ""},
+	{"internal/testkit", "internal/cluster"},
+	{"examples", ". client"},
+	{"cmd/logd", ". client internal/rpc internal/server internal/cluster partitions internal/protocol"},
+	{"logdtest", ". client internal/rpc internal/protocol"},
+	{".", "httpapi client internal/rpc internal/server internal/cluster internal/protocol"},
+	{"httpapi", "internal/protocol"},
+	{"client", "internal/rpc internal/protocol"},
+	{"internal/rpc", "internal/protocol"},
+	{"internal/server", "internal/cluster fsm compaction consumers log partitions fsm/command internal/store internal/protocol"},
+	{"internal/cluster", "fsm internal/store"},
+	{"fsm", "compaction consumers log partitions fsm/command internal/store internal/protocol"},
+	{"compaction", "consumers log fsm/command internal/store"},
+	{"consumers", "log partitions fsm/command internal/store internal/protocol"},
+	{"log", "partitions internal/store internal/protocol"},
+	{"partitions", "internal/store"},
+	{"fsm/command", ""},
+	{"internal/store", ""},
+	{"internal/protocol", ""},
+	{"internal/protocol/encoded", ""},
+	{"internal/protocol/validate", ""},
+	{"internal/sys", ""},
+	{"api", ""},
+	{"internal/jsonform", ""},
 }
 
-// onlyIn confines a library to the packages that know it.
+// onlyIn confines a library to the layers that know it.
 var onlyIn = map[string]string{
-	"github.com/hashicorp/raft":      "internal/cluster/replica internal/cluster/replica/",
-	"github.com/cockroachdb/pebble":  "fsm internal/cluster/replica internal/cluster/replica/ internal/store",
+	"github.com/hashicorp/raft":      "internal/cluster",
+	"github.com/cockroachdb/pebble":  "internal/cluster fsm internal/store",
 	"github.com/gorilla/mux":         "httpapi",
 	"github.com/spf13/cobra":         "cmd/logd",
+	"modernc.org/sqlite":             "examples",
 	"github.com/jackc/pgx":           "",
-	"modernc.org/sqlite":             "examples/orders",
 	"github.com/getkin/kin-openapi":  "",
 	"github.com/nats-io/nats-server": "",
 }
 
-// deterministic is the packages of the state machine, which may not draw random numbers.
-const deterministic = "fsm compaction consumers consumers/queue log partitions"
+// deterministic is the layers of the state machine, which may not draw random numbers.
+const deterministic = "fsm fsm/command compaction consumers log partitions"
 
-func listed(list, pkg string) bool {
-	return slices.ContainsFunc(strings.Fields(list), func(entry string) bool {
-		return entry == pkg || strings.HasSuffix(entry, "/") && strings.HasPrefix(pkg, entry)
-	})
+func listed(list, folder string) bool { return slices.Contains(strings.Fields(list), folder) }
+
+// layerOf returns the index of the innermost layer that holds pkg, or -1.
+func layerOf(pkg string) int {
+	for {
+		i := slices.IndexFunc(layers, func(l layer) bool { return l.folder == pkg })
+		if i >= 0 || !strings.Contains(pkg, "/") {
+			return i
+		}
+		pkg = pkg[:strings.LastIndex(pkg, "/")]
+	}
 }
 
 // importsByPackage leaves out tests, and the modules that lie within this one.
 func importsByPackage(t *testing.T) map[string][]string {
 	imports := map[string][]string{}
-	err := filepath.WalkDir(".", func(path string, d fs.DirEntry, err error) error {
+	testkit.Check(t, filepath.WalkDir(".", func(path string, d fs.DirEntry, err error) error {
 		if err != nil || path == "." {
 			return err
 		}
@@ -101,18 +91,16 @@ func importsByPackage(t *testing.T) map[string][]string {
 		if !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
 			return nil
 		}
-		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ImportsOnly)
-		if err != nil {
-			return err
-		}
 		pkg := filepath.ToSlash(filepath.Dir(path))
-		for _, spec := range file.Imports {
-			imports[pkg] = append(imports[pkg], strings.Trim(spec.Path.Value, `"`))
+		for _, spec := range testkit.Must(parser.ParseFile(token.NewFileSet(), path, nil, parser.ImportsOnly)).Imports {
+			if imported := strings.Trim(spec.Path.Value, `"`); !slices.Contains(imports[pkg], imported) {
+				imports[pkg] = append(imports[pkg], imported)
+			}
 		}
 		return nil
-	})
-	if err != nil || len(imports) < len(strings.Fields(deterministic)) {
-		t.Fatalf("found %d packages: %v", len(imports), err)
+	}))
+	if len(imports) < len(layers) {
+		t.Fatalf("found only %d packages", len(imports))
 	}
 	return imports
 }
@@ -126,20 +114,24 @@ func ownPackage(path string) (string, bool) {
 
 func TestImportsPointDown(t *testing.T) {
 	for pkg, imports := range importsByPackage(t) {
-		allowed, known := mayImport[pkg]
-		if !known {
-			t.Errorf("%s is missing from the table of imports", pkg)
+		from := layerOf(pkg)
+		if from < 0 {
+			t.Errorf("%s is in no layer", pkg)
+			continue
 		}
-		for _, path := range slices.Compact(slices.Sorted(slices.Values(imports))) {
-			if own, ok := ownPackage(path); ok && !listed(allowed+" api internal/protocol/wire", own) {
-				t.Errorf("%s may not import %s", pkg, own)
+		for _, path := range imports {
+			if own, ok := ownPackage(path); ok {
+				to := layerOf(own)
+				if to < from || to > from && !listed(layers[from].imports+" "+shared, layers[to].folder) {
+					t.Errorf("%s may not import %s", pkg, own)
+				}
 			}
 			for library, users := range onlyIn {
-				if strings.HasPrefix(path, library) && !listed(users, pkg) {
+				if strings.HasPrefix(path, library) && !listed(users, layers[from].folder) {
 					t.Errorf("%s may not import %s", pkg, path)
 				}
 			}
-			if listed(deterministic, pkg) && strings.Contains(path, "/rand") {
+			if listed(deterministic, layers[from].folder) && strings.Contains(path, "/rand") {
 				t.Errorf("%s is part of the state machine, and may not import %s", pkg, path)
 			}
 		}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/logd/logd/internal/testkit/plain"
+	"github.com/logd/logd/internal/testkit"
 )
 
 // proxyName is the one name that the browser can resolve, to loopback.
@@ -38,7 +38,7 @@ func needChromium(t *testing.T) context.Context {
 		path, err = exec.LookPath("chromium-browser")
 	}
 	if err != nil {
-		plain.Missing(t, "chromium on the PATH")
+		testkit.Missing(t, "chromium on the PATH")
 	}
 	chromium.once.Do(func() {
 		allocator, free := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],

@@ -10,6 +10,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/rpc"
+	"github.com/logd/logd/internal/testkit"
 )
 
 func TestARefusalThatAnyRecordWouldMeetMakesNonePoison(t *testing.T) {
@@ -98,7 +99,7 @@ func TestAReportCountsThePendingRecordsOfEachPartition(t *testing.T) {
 		e.caughtUp(c)
 		stop()
 		e.append(topic, api.Draft{Partition: new(0)}, api.Draft{Partition: new(2)}, api.Draft{Partition: new(2)})
-		progress := must(c.Report(e.ctx)).Topics[0]
+		progress := testkit.Must(c.Report(e.ctx)).Topics[0]
 		pending := []*int64{progress.Pending}
 		for _, p := range progress.Partitions {
 			pending = append(pending, p.Pending)

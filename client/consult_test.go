@@ -11,6 +11,7 @@ import (
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/rpc"
+	"github.com/logd/logd/internal/testkit"
 )
 
 func TestARebuildThatWouldDecideOnTodaysDataIsRefused(t *testing.T) {
@@ -34,7 +35,7 @@ func TestARebuildThatWouldDecideOnTodaysDataIsRefused(t *testing.T) {
 		"Follow":       func(r reader) error { return errOf(collect(r.c.Follow(r.ctx, r.query))) },
 		"Latest":       func(r reader) error { return errOf(r.c.Latest(r.ctx, r.query.Topic, "k")) },
 		"Record": func(r reader) error {
-			return errOf(r.c.Record(r.ctx, r.query.Topic, must(r.c.Topic(r.ctx, r.query.Topic)).HighWaterMark))
+			return errOf(r.c.Record(r.ctx, r.query.Topic, testkit.Must(r.c.Topic(r.ctx, r.query.Topic)).HighWaterMark))
 		},
 		"State": func(r reader) error { return errOf(collect(r.c.State(r.ctx, r.query.Topic, ""))) },
 	} {
@@ -55,7 +56,7 @@ func TestARebuildThatWouldDecideOnTodaysDataIsRefused(t *testing.T) {
 			e.equal(strings.Contains(err.Error(), limits.Name()), true)
 			cfg.Version = 2
 			e.is(define(cfg).Declare(e.ctx), api.ErrWrongState)
-			e.equal(must(define(cfg).Report(e.ctx)).Generation, before.Generation)
+			e.equal(testkit.Must(define(cfg).Report(e.ctx)).Generation, before.Generation)
 			e.equal(before.Consulted, []string{limits.Name()})
 			cfg.ReadAgain = true
 			e.equal(e.catchUp(define(cfg)).Settings.Version, 2)
@@ -87,7 +88,7 @@ func TestAReadUpToTheRecordInHandGivesTheSameRowsInARebuild(t *testing.T) {
 		e.equal(rows(e, table), map[string]int{"a": 1, "b": 2, "c": 3})
 
 		// What it read may be gone by the time that a rebuild gets there.
-		must(e.c.DeclareTopic(e.ctx, limits, api.TopicSettings{Retention: api.Retention{MaxAge: new(time.Hour)}}))
+		testkit.Must(e.c.DeclareTopic(e.ctx, limits, api.TopicSettings{Retention: api.Retention{MaxAge: new(time.Hour)}}))
 		e.is(projection.Rebuild(e.ctx, api.Rebuild{}), api.ErrWrongState)
 		e.ok(projection.Delete(e.ctx))
 		e.is(projection.Declare(e.ctx), api.ErrWrongState)
@@ -101,8 +102,8 @@ func TestAConditionOnAnotherTopicCountsAsARead(t *testing.T) {
 	e.fill(topic, 1, 1)
 	projection, _ := e.counter(e.c, reading(topic), nil)
 	e.ok(projection.Declare(e.ctx))
-	page := must(wire.Poll.Call(e.ctx, (*rpc.Conn)(e.c), &wire.PollRequest{ConsumerKey: projection.Key(), Instance: "i"}))
-	must(e.c.Commit(e.ctx, api.Commit{Checkpoints: page.Leases, Conditions: []api.Condition{{Topic: other, Key: "k"}}}))
+	page := testkit.Must(wire.Poll.Call(e.ctx, (*rpc.Conn)(e.c), &wire.PollRequest{ConsumerKey: projection.Key(), Instance: "i"}))
+	testkit.Must(e.c.Commit(e.ctx, api.Commit{Checkpoints: page.Leases, Conditions: []api.Condition{{Topic: other, Key: "k"}}}))
 	e.is(projection.Rebuild(e.ctx, api.Rebuild{}), api.ErrWrongState)
 }
 

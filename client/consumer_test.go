@@ -15,6 +15,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/client/internal/runner"
+	"github.com/logd/logd/internal/testkit"
 )
 
 // kinds makes, for each kind of consumer that applies pages, one with a step for a
@@ -87,9 +88,9 @@ func TestAPoisonRecordHaltsWithEverythingBeforeItCommitted(t *testing.T) {
 		e.caughtUp(c)
 		e.equal(seen.list(), slices.Delete(run(first, 10), 4, 5))
 		e.equal([]any{attempts[:3], len(attempts)}, []any{[]int{1, 2, 3}, 6})
-		skipped := must(collect(c.Skipped(e.ctx)))
+		skipped := testkit.Must(collect(c.Skipped(e.ctx)))
 		e.equal([]any{len(skipped), skipped[0].Position, skipped[0].Error}, []any{1, first + 4, "boom"})
-		report = must(c.Report(e.ctx))
+		report = testkit.Must(c.Report(e.ctx))
 		e.equal([]any{report.Undelivered.Poison, *report.Topics[0].Lag}, []any{int64(1), int64(0)})
 	})
 }
@@ -111,7 +112,7 @@ func TestTheSkipPolicyKeepsAnAccountAndGoesOn(t *testing.T) {
 		e.run(c)
 		e.caughtUp(c)
 		e.equal(seen.sorted(), slices.Delete(run(first, 20), 7, 8))
-		skipped := must(collect(c.Skipped(e.ctx)))
+		skipped := testkit.Must(collect(c.Skipped(e.ctx)))
 		e.equal([]any{len(skipped), skipped[0].Position, skipped[1].Position}, []any{2, first + 7, garbled})
 	})
 }
@@ -140,7 +141,7 @@ func TestATransientFailureIsRetriedForAsLongAsItTakes(t *testing.T) {
 		e.equal([]any{report.State, strings.HasSuffix(report.LastError, "boom")}, []any{api.Running, true})
 		up.Store(true)
 		e.caughtUp(c)
-		e.equal(must(c.Report(e.ctx)).LastError, "")
+		e.equal(testkit.Must(c.Report(e.ctx)).LastError, "")
 	})
 }
 
@@ -162,7 +163,7 @@ func TestAPauseStopsAtTheNextRecordAndCommitsWhatIsDone(t *testing.T) {
 		receive(e, started)
 		e.ok(c.Pause(e.ctx, time.Minute))
 		e.ok(c.Pause(e.ctx, 0))
-		done, report := len(seen.list()), must(c.Report(e.ctx))
+		done, report := len(seen.list()), testkit.Must(c.Report(e.ctx))
 		e.equal([]any{report.State, checkpoint(report, 0), done < 400}, []any{api.Paused, first + api.Position(done) - 1, true})
 		e.is(c.Wait(e.ctx, first+399), api.ErrWrongState)
 		e.equal(len(seen.list()), done)
@@ -187,7 +188,7 @@ func TestACleanStopCommitsWhatIsDoneAndTheNextRunGoesOn(t *testing.T) {
 			return errors.Join(handling.Err(), seen.add(handling, ev))
 		})
 		e.ok(client.Run(ctx, c))
-		report := must(c.Report(e.ctx))
+		report := testkit.Must(c.Report(e.ctx))
 		e.equal(checkpoint(report, 0), first+api.Position(len(seen.list()))-1)
 		e.equal(report.Topics[0].Partitions[0].State == api.Owned, false)
 		e.run(c)
@@ -211,7 +212,7 @@ func TestAHandlerThatOutlastsTheDrainIsCancelledAndNotBlamed(t *testing.T) {
 			return context.Cause(handling)
 		})
 		e.ok(client.Run(ctx, c))
-		report := must(c.Report(e.ctx))
+		report := testkit.Must(c.Report(e.ctx))
 		e.equal([]any{report.State, report.LastError, checkpoint(report, 0)}, []any{api.Running, "", first + 1})
 	})
 }
@@ -236,7 +237,7 @@ func TestAGapHaltsAndLosesNothingElse(t *testing.T) {
 		e.ok(c.ResumePastGap(e.ctx))
 		e.caughtUp(c)
 		e.equal(slices.Compact(seen.sorted()), want) // The topics share a key, so a page may run twice.
-		report := must(c.Report(e.ctx))
+		report := testkit.Must(c.Report(e.ctx))
 		missing := report.MissingHistory
 		e.equal(report.Undelivered.Gap > 0, true)
 		e.equal([]any{len(missing), missing[0].Topic, missing[0].From <= lost && lost+2 <= missing[0].To}, []any{1, trimmed, true})
@@ -272,11 +273,11 @@ func TestStartAndResetChooseWhereDeliveryBegins(t *testing.T) {
 		c := define(cfg, seen.add)
 		e.run(c)
 		e.equal(e.reaches(c, api.Halted).Halt.Reason, api.HaltNoCheckpoint)
-		e.equal(checkpoint(must(c.Reset(e.ctx, api.Reset{To: api.After(first + 2), DryRun: true})), 0), first+2)
-		e.equal(must(c.Report(e.ctx)).State, api.Halted)
-		must(c.Reset(e.ctx, api.Reset{To: api.From(first + 8)}))
+		e.equal(checkpoint(testkit.Must(c.Reset(e.ctx, api.Reset{To: api.After(first + 2), DryRun: true})), 0), first+2)
+		e.equal(testkit.Must(c.Report(e.ctx)).State, api.Halted)
+		testkit.Must(c.Reset(e.ctx, api.Reset{To: api.From(first + 8)}))
 		e.caughtUp(c)
-		must(c.Reset(e.ctx, api.Reset{To: api.After(first + 6), Force: true}))
+		testkit.Must(c.Reset(e.ctx, api.Reset{To: api.After(first + 6), Force: true}))
 		e.caughtUp(c)
 		e.equal(seen.list(), append(run(first+8, 2), run(first+7, 3)...))
 	})
@@ -299,7 +300,7 @@ func TestWaitPassesOverOtherTopicsAndFilteredTypes(t *testing.T) {
 		byKey := e.c.Consumer(c.Key().Type, c.Key().Name)
 		report, err := byKey.Report(e.ctx)
 		e.equal([]any{report.State, report.Halt == nil, err}, []any{api.Running, true, nil})
-		e.equal(slices.ContainsFunc(must(e.c.Consumers(e.ctx)), func(r api.Report) bool { return r.ConsumerKey == c.Key() }), true)
+		e.equal(slices.ContainsFunc(testkit.Must(e.c.Consumers(e.ctx)), func(r api.Report) bool { return r.ConsumerKey == c.Key() }), true)
 	})
 }
 
@@ -441,12 +442,12 @@ func TestEveryInstanceOfAViewAppliesEverythingAndRebuildsOutOfSight(t *testing.T
 		a, readA := instance()
 		b, readB := instance()
 		e.equal(fmt.Sprint(readB()), "400 3")
-		e.equal(*must(a.Report(e.ctx)).ReadModels, int64(3))
+		e.equal(*testkit.Must(a.Report(e.ctx)).ReadModels, int64(3))
 
 		e.ok(a.Rebuild(e.ctx, api.Rebuild{}))
 		receive(e, held.reached)
 		e.ok(b.Wait(e.ctx, e.fill(topic, 4, 4)+3))
-		e.equal([]any{must(a.Report(e.ctx)).State, must(b.Report(e.ctx)).State}, []any{api.Rebuilding, api.Running})
+		e.equal([]any{testkit.Must(a.Report(e.ctx)).State, testkit.Must(b.Report(e.ctx)).State}, []any{api.Rebuilding, api.Running})
 		e.equal([]string{fmt.Sprint(readA()), fmt.Sprint(readB())}, []string{"400 3", "401 4"})
 		held.open()
 		e.caughtUp(a)

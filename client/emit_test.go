@@ -11,6 +11,7 @@ import (
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/rpc"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/logdtest"
 )
 
@@ -51,7 +52,7 @@ func (e *env) catchUp(c *client.Consumer) api.Report {
 	defer e.run(c)()
 	e.reaches(c, api.Running)
 	e.caughtUp(c)
-	return must(c.Report(e.ctx))
+	return testkit.Must(c.Report(e.ctx))
 }
 
 func TestAProjectionThatIsDeletedAndStartedAgainEmitsNothingTwice(t *testing.T) {
@@ -136,9 +137,9 @@ func TestARecordThatIsSkippedAheadOfTheCheckpointIsStillEmitted(t *testing.T) {
 	projection := p.define(1, cfg, paying[Added](p))
 	e.ok(projection.Declare(e.ctx))
 	conn, key := (*rpc.Conn)(e.c), projection.Key()
-	page := must(wire.Poll.Call(e.ctx, conn, &wire.PollRequest{ConsumerKey: key, Instance: "i"}))
-	must(wire.Fail.Call(e.ctx, conn, &wire.FailRequest{ConsumerKey: key, Lease: page.Leases[0].Token, Position: first + 1}))
-	must(wire.Leave.Call(e.ctx, conn, &wire.LeaveRequest{ConsumerKey: key, Instance: "i"}))
+	page := testkit.Must(wire.Poll.Call(e.ctx, conn, &wire.PollRequest{ConsumerKey: key, Instance: "i"}))
+	testkit.Must(wire.Fail.Call(e.ctx, conn, &wire.FailRequest{ConsumerKey: key, Lease: page.Leases[0].Token, Position: first + 1}))
+	testkit.Must(wire.Leave.Call(e.ctx, conn, &wire.LeaveRequest{ConsumerKey: key, Instance: "i"}))
 	e.catchUp(projection)
 	e.equal(e.records(p.out), 2)
 	e.catchUp(p.define(2, cfg, paying[Added](p)))
@@ -173,7 +174,7 @@ func TestEachRecordIsEmittedOnceWhileVersionsOverlap(t *testing.T) {
 		}
 		e.caughtUp(last)
 		var got []string
-		for _, r := range must(collect(e.c.Read(e.ctx, client.Query{Topic: p.out}))) {
+		for _, r := range testkit.Must(collect(e.c.Read(e.ctx, client.Query{Topic: p.out}))) {
 			got = append(got, string(r.Value))
 		}
 		e.equal(len(got), len(want))

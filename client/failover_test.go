@@ -15,6 +15,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/logdtest"
 )
 
@@ -56,7 +57,7 @@ func TestLosingTheLeaderReachesNoCaller(t *testing.T) {
 	stop.Store(true)
 	writers.Wait()
 
-	stored := must(collect(e.c.Read(e.ctx, client.Query{Topic: topic})))
+	stored := testkit.Must(collect(e.c.Read(e.ctx, client.Query{Topic: topic})))
 	e.equal(int64(len(stored)), appended.Load())
 	e.equal(followed, positions(stored[:600]))
 	e.caughtUp(count)
@@ -73,7 +74,7 @@ func TestAFrozenNodeIsLeft(t *testing.T) {
 	frozen.Store("")
 	var addrs []string
 	for _, addr := range cluster().Addrs() {
-		proxy := httputil.NewSingleHostReverseProxy(must(url.Parse(addr)))
+		proxy := httputil.NewSingleHostReverseProxy(testkit.Must(url.Parse(addr)))
 		proxy.ErrorHandler = func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) }
 		proxy.ModifyResponse = func(r *http.Response) error {
 			if frozen.Load() == addr {
@@ -85,7 +86,7 @@ func TestAFrozenNodeIsLeft(t *testing.T) {
 		t.Cleanup(server.Close)
 		addrs = append(addrs, strings.TrimPrefix(server.URL, "http://"))
 	}
-	c := must(client.Connect(client.Config{Addrs: addrs}))
+	c := testkit.Must(client.Connect(client.Config{Addrs: addrs}))
 	t.Cleanup(func() { c.Close() })
 	e := newEnv(t, c)
 	topic := e.topic("t", 1)
@@ -98,14 +99,14 @@ func TestAFrozenNodeIsLeft(t *testing.T) {
 	first := e.fill(topic, 1, 1)
 	e.caughtUp(route)
 	e.equal(seen.list(), run(first, 1))
-	e.equal(must(route.Report(e.ctx)).Topics[0].Partitions[0].Epoch, before.Epoch)
+	e.equal(testkit.Must(route.Report(e.ctx)).Topics[0].Partitions[0].Epoch, before.Epoch)
 }
 
 func TestTheClientPrefersTheLeader(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t, cluster().Connect())
 	for {
-		if view := must(e.c.Cluster(e.ctx)); view.Name == view.Leader {
+		if view := testkit.Must(e.c.Cluster(e.ctx)); view.Name == view.Leader {
 			return
 		}
 	}
@@ -115,7 +116,7 @@ func TestAnUnreachableClusterIsUnavailable(t *testing.T) {
 	t.Parallel()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) }))
 	defer server.Close()
-	c := must(client.Connect(client.Config{Addrs: []string{server.URL}, RetryTimeout: 50 * time.Millisecond}))
+	c := testkit.Must(client.Connect(client.Config{Addrs: []string{server.URL}, RetryTimeout: 50 * time.Millisecond}))
 	defer c.Close()
 	e := newEnv(t, c)
 	e.is(errOf(c.Topics(e.ctx)), api.ErrUnavailable)

@@ -9,19 +9,20 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit"
 )
 
 func (e *env) join(topic string, mode client.CommitMode) *client.Group {
 	cfg := reading(topic)
 	cfg.PageSize = 4
-	g := must(e.c.Join(e.ctx, e.name("g"), cfg, mode))
+	g := testkit.Must(e.c.Join(e.ctx, e.name("g"), cfg, mode))
 	e.Cleanup(func() { e.ok(g.Close()) })
 	return g
 }
 
 func (e *env) poll(g *client.Group) (list []api.Position) {
 	e.Helper()
-	for _, m := range must(g.Poll(e.ctx, time.Minute)) {
+	for _, m := range testkit.Must(g.Poll(e.ctx, time.Minute)) {
 		list = append(list, m.Position)
 	}
 	return list
@@ -53,7 +54,7 @@ func TestAnIdleAutomaticGroupCommitsAndSeekMovesIt(t *testing.T) {
 		first := e.fill(topic, 3, 3)
 		g := e.join(topic, client.CommitAutomatically)
 		e.equal(e.poll(g), run(first, 3))
-		e.equal(len(must(g.Poll(e.ctx, 0))), 0)
+		e.equal(len(testkit.Must(g.Poll(e.ctx, 0))), 0)
 		e.ok(e.c.Consumer(api.Group, e.name("g")).Wait(e.ctx, first+2))
 		e.ok(g.Seek(e.ctx, api.From(first+1)))
 		e.equal(e.poll(g), run(first+1, 2))
@@ -66,7 +67,7 @@ func TestAManualGroupGetsToCommitBeforeAHandover(t *testing.T) {
 		e.sweep(topic, 2, 0)
 		a, b := e.join(topic, client.CommitManually), e.join(topic, client.CommitManually)
 		e.equal(len(e.poll(a)), 2)
-		e.equal(len(must(b.Poll(e.ctx, 0))), 0)
+		e.equal(len(testkit.Must(b.Poll(e.ctx, 0))), 0)
 		e.equal(len(e.poll(a)), 0)
 		e.ok(a.Commit(e.ctx))
 
@@ -74,7 +75,7 @@ func TestAManualGroupGetsToCommitBeforeAHandover(t *testing.T) {
 		mine, theirs := e.poll(a), e.poll(b)
 		e.equal([]any{len(mine), len(theirs), mine[0] + theirs[0]}, []any{1, 1, 2*last - 1})
 
-		must(e.c.Consumer(api.Group, e.name("g")).Reset(e.ctx, api.Reset{To: api.From(last - 1)}))
+		testkit.Must(e.c.Consumer(api.Group, e.name("g")).Reset(e.ctx, api.Reset{To: api.From(last - 1)}))
 		e.is(a.Commit(e.ctx), api.ErrFenced)
 		e.equal(e.poll(a), mine)
 	})
@@ -89,7 +90,7 @@ func TestAnAutomaticGroupCommitsEveryFiveSecondsThoughItIsNeverIdle(t *testing.T
 	e.poll(g)
 	time.Sleep(5 * time.Second)
 	e.equal(e.poll(g), run(first+4, 4))
-	e.equal(checkpoint(must(e.c.Consumer(api.Group, e.name("g")).Report(e.ctx)), 0), first+3)
+	e.equal(checkpoint(testkit.Must(e.c.Consumer(api.Group, e.name("g")).Report(e.ctx)), 0), first+3)
 }
 
 func TestAGroupsCommitThatFailedCanBeRepeated(t *testing.T) {
@@ -115,7 +116,7 @@ func TestAGroupsCommitThatFailedCanBeRepeated(t *testing.T) {
 			e.is(g.Commit(ctx), api.ErrOutcomeUnknown)
 			e.equal(e.poll(g), run(first+4, 4))
 			e.ok(g.Commit(e.ctx))
-			e.equal(checkpoint(must(e.c.Consumer(api.Group, e.name("g")).Report(e.ctx)), 0), first+7)
+			e.equal(checkpoint(testkit.Must(e.c.Consumer(api.Group, e.name("g")).Report(e.ctx)), 0), first+7)
 		})
 	}
 }
@@ -127,7 +128,7 @@ func TestASingleOwnerGroupPassesFilteredRecordsWithOthersUncommitted(t *testing.
 	last := e.append(topic, api.Draft{Type: "added", Partition: new(0)}, api.Draft{Type: "other", Partition: new(1)})
 	cfg := reading(topic)
 	cfg.Types, cfg.Distribution = []string{"added"}, api.SingleOwner
-	g := must(e.c.Join(e.ctx, e.name("g"), cfg, client.CommitManually))
+	g := testkit.Must(e.c.Join(e.ctx, e.name("g"), cfg, client.CommitManually))
 	defer g.Close()
 	e.equal(e.poll(g), run(last-1, 1))
 	e.ok(g.Commit(e.ctx))
@@ -135,7 +136,7 @@ func TestASingleOwnerGroupPassesFilteredRecordsWithOthersUncommitted(t *testing.
 	e.append(topic, api.Draft{Type: "added", Partition: new(0)})
 	e.equal(len(e.poll(g)), 1)
 	last = e.append(topic, api.Draft{Type: "other", Partition: new(1)})
-	e.equal(len(must(g.Poll(e.ctx, 0))), 0)
+	e.equal(len(testkit.Must(g.Poll(e.ctx, 0))), 0)
 	e.ok(g.Commit(e.ctx))
-	e.equal(checkpoint(must(e.c.Consumer(api.Group, e.name("g")).Report(e.ctx)), 1), last)
+	e.equal(checkpoint(testkit.Must(e.c.Consumer(api.Group, e.name("g")).Report(e.ctx)), 1), last)
 }

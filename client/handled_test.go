@@ -8,6 +8,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/testkit"
 )
 
 func TestNewCodeCannotGoOnWithoutTheRecordsThatWerePassedOver(t *testing.T) {
@@ -19,7 +20,7 @@ func TestNewCodeCannotGoOnWithoutTheRecordsThatWerePassedOver(t *testing.T) {
 		}
 		appendSome()
 		e.catchUp(p.define(1, reading(topic), paying[Added](p)))
-		e.equal(must(e.c.Consumer(api.Projection, e.name("p")).Report(e.ctx)).PassedOver, []api.PassedOver{{Type: "", Records: 1}, {Type: "removed", Records: 2}})
+		e.equal(testkit.Must(e.c.Consumer(api.Projection, e.name("p")).Report(e.ctx)).PassedOver, []api.PassedOver{{Type: "", Records: 1}, {Type: "removed", Records: 2}})
 		e.is(p.define(1, reading(topic), paying[Added](p), paying[Removed](p)).Declare(e.ctx), api.ErrInvalid)
 		e.is(p.define(1, reading(topic), client.OnRecord(p.pay)).Declare(e.ctx), api.ErrInvalid)
 

@@ -9,9 +9,10 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/testkit"
 )
 
-func (e *env) records(topic string) int { return int(must(e.c.Topic(e.ctx, topic)).Records) }
+func (e *env) records(topic string) int { return int(testkit.Must(e.c.Topic(e.ctx, topic)).Records) }
 
 // writers are the ways in which a function can write, given only a context.
 var writers = map[string]func(ctx context.Context, c *client.Client, topic, id string) error{
@@ -88,7 +89,7 @@ func TestAKeyInAHandlerIsSharedWithOtherRecordsAndCallers(t *testing.T) {
 			e.run(consumer)
 			e.caughtUp(consumer)
 			e.ok(write(e.ctx, 1))
-			e.equal([]any{e.records(out), must(consumer.Report(e.ctx)).LastError}, []any{3, ""})
+			e.equal([]any{e.records(out), testkit.Must(consumer.Report(e.ctx)).LastError}, []any{3, ""})
 		})
 	}
 }
@@ -137,12 +138,12 @@ func TestATransactionRefusesToLoadByAnEmptyKey(t *testing.T) {
 	e := newEnv(t, embedded())
 	topic := e.topic("t", 1)
 	e.fill(topic, 3, 3)
-	must(e.c.Transact(e.ctx, func(tx *client.Tx) error {
+	testkit.Must(e.c.Transact(e.ctx, func(tx *client.Tx) error {
 		e.is(errOf(collect(tx.Read(e.ctx, client.Query{Topic: topic, Key: ""}))), api.ErrInvalid)
 		e.is(errOf(collect(tx.Read(e.ctx, client.Query{Topic: topic, Key: "", Types: []string{"added"}}))), api.ErrInvalid)
 		e.is(errOf(tx.Latest(e.ctx, topic, "")), api.ErrInvalid)
 		e.is(errOf(collect(tx.Read(e.ctx, client.Query{Topic: topic, Key: "k0", AllKeys: true}))), api.ErrInvalid)
-		e.equal(len(must(collect(tx.Read(e.ctx, client.Query{Topic: topic, AllKeys: true})))), 3)
+		e.equal(len(testkit.Must(collect(tx.Read(e.ctx, client.Query{Topic: topic, AllKeys: true})))), 3)
 		return nil
 	}))
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit"
 )
 
 // sweep appends one record to each partition, and returns the last position.
@@ -95,7 +96,7 @@ func TestAFourthInstanceMovesThreeOfTwelvePartitionsAndStopsNoOther(t *testing.T
 		e.caughtUp(route)
 		e.equal(seen.sorted(), append(want, run(last-11, 12)...))
 		hosts := 0
-		for _, in := range must(e.c.Instances(e.ctx)) {
+		for _, in := range testkit.Must(e.c.Instances(e.ctx)) {
 			if slices.Contains(in.Consumers, route.Key()) && len(in.Partitions) == 3 && in.Host != "" {
 				hosts++
 			}
@@ -210,7 +211,7 @@ func TestLosingALeaseCancelsTheHandlerAndRaisesTheEpoch(t *testing.T) {
 		}))
 		e.run(route)
 		old := receive(e, epochs)
-		must(route.Reset(e.ctx, api.Reset{To: api.Earliest()}))
+		testkit.Must(route.Reset(e.ctx, api.Reset{To: api.Earliest()}))
 		e.equal(receive(e, epochs) > old, true)
 		e.caughtUp(route)
 	})
@@ -253,7 +254,7 @@ func doomedConsumer(c *client.Client, topic string) (*client.Consumer, *client.T
 
 // runDoomedConsumer is the main function of a process that the 400th record kills.
 func runDoomedConsumer(addrs string) {
-	c := must(client.Connect(client.Config{Addrs: strings.Fields(addrs)}))
+	c := testkit.Must(client.Connect(client.Config{Addrs: strings.Fields(addrs)}))
 	consumer, _ := doomedConsumer(c, os.Getenv(doomedTopicEnv))
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
 	defer cancel()

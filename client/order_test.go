@@ -13,6 +13,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/partitions"
 )
 
@@ -47,7 +48,7 @@ func (e *env) scatter(rng *rand.Rand, topics []string, first, n int, into *histo
 		commit.Records = append(commit.Records, d)
 		into.add(d.Key, i)
 	}
-	must(e.c.Commit(e.ctx, commit))
+	testkit.Must(e.c.Commit(e.ctx, commit))
 }
 
 // unsteady fails the first attempt at some records. It is slow over some stretches
@@ -118,13 +119,13 @@ func TestARouteAndAGroupGetAKeysRecordsInOrderAcrossTopics(t *testing.T) {
 
 		var members []*client.Group
 		for range 3 {
-			g := must(e.c.Join(e.ctx, e.name("group"), cfg, client.CommitManually))
+			g := testkit.Must(e.c.Join(e.ctx, e.name("group"), cfg, client.CommitManually))
 			defer g.Close()
 			members = append(members, g)
 		}
 		for turn, left := 0, 200; left > 0; turn++ {
 			g := members[turn%len(members)]
-			for _, m := range must(g.Poll(e.ctx, 0)) {
+			for _, m := range testkit.Must(g.Poll(e.ctx, 0)) {
 				var data Added
 				e.ok(json.Unmarshal(m.Value, &data))
 				polled.add(m.Key, data.N)
@@ -205,6 +206,6 @@ func TestParallelPagesOfALaneOutlastConflictsPoisonAndAHandover(t *testing.T) {
 		e.caughtUp(p)
 		e.equal(rows(e, table), want.byKey)
 		e.equal(rows(e, total), map[string]int{"all": records - 1})
-		e.equal(must(p.Report(e.ctx)).Undelivered.Poison, int64(1))
+		e.equal(testkit.Must(p.Report(e.ctx)).Undelivered.Poison, int64(1))
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/rpc"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/logdtest"
 )
 
@@ -61,7 +62,7 @@ func TestAJobsOutputIsWrittenExactlyOnceWithItsAcknowledgement(t *testing.T) {
 		e.run(work)
 		e.run(work)
 		e.caughtUp(work)
-		e.equal([]any{must(e.c.Topic(e.ctx, out)).Records, rows(e, total)["sum"]}, []any{int64(40), 780})
+		e.equal([]any{testkit.Must(e.c.Topic(e.ctx, out)).Records, rows(e, total)["sum"]}, []any{int64(40), 780})
 	})
 }
 
@@ -85,17 +86,17 @@ func TestAJobThatKeepsFailingIsADeadLetter(t *testing.T) {
 		e.run(work)
 		e.caughtUp(work)
 		var letters []string
-		for _, l := range must(collect(work.DeadLetters(e.ctx))) {
+		for _, l := range testkit.Must(collect(work.DeadLetters(e.ctx))) {
 			letters = append(letters, fmt.Sprintf("%s %d %s", l.Record.Key, l.Attempts, l.Error))
 		}
 		e.equal(letters, []string{"k1 3 boom", "k2 3 panic: boom"})
 
 		fixed.Store(true)
 		none := []api.Position{}
-		e.equal([]int{must(work.Redrive(e.ctx, none...)), must(work.PurgeDeadLetters(e.ctx, none...))}, []int{0, 0})
-		e.equal(must(work.Redrive(e.ctx, first+1)), 1)
+		e.equal([]int{testkit.Must(work.Redrive(e.ctx, none...)), testkit.Must(work.PurgeDeadLetters(e.ctx, none...))}, []int{0, 0})
+		e.equal(testkit.Must(work.Redrive(e.ctx, first+1)), 1)
 		e.is(errOf(work.PurgeDeadLetters(e.ctx)), api.ErrInvalid)
-		e.equal(must(work.PurgeAllDeadLetters(e.ctx)), 1)
+		e.equal(testkit.Must(work.PurgeAllDeadLetters(e.ctx)), 1)
 		e.until(work, func(r api.Report) bool { return *r.Queue == api.QueueCounts{} })
 		e.equal(seen.sorted(), []api.Position{first, first + 1, first + 3})
 	})
@@ -123,7 +124,7 @@ func TestAWorkerExtendsALongJobAndDrainsOnShutdown(t *testing.T) {
 			return handling.Err()
 		}))
 		e.ok(client.Run(ctx, work))
-		report := must(work.Report(e.ctx))
+		report := testkit.Must(work.Report(e.ctx))
 		e.equal([]any{calls.Load(), *report.Queue, *report.Topics[0].Lag}, []any{int64(1), api.QueueCounts{}, int64(0)})
 	})
 }
@@ -145,7 +146,7 @@ func TestAJobCutOffByShutdownGoesBackAtOnceAndUnblamed(t *testing.T) {
 		e.ok(client.Run(ctx, work))
 		e.run(work)
 		e.caughtUp(work)
-		e.equal(*must(work.Report(e.ctx)).Queue, api.QueueCounts{})
+		e.equal(*testkit.Must(work.Report(e.ctx)).Queue, api.QueueCounts{})
 	})
 }
 
@@ -280,11 +281,11 @@ func TestJobsThatShareACommitFailAndAreLostOneByOne(t *testing.T) {
 		e.run(work)
 		e.caughtUp(work)
 		written := map[string]bool{}
-		records := must(collect(e.c.Read(e.ctx, client.Query{Topic: out})))
+		records := testkit.Must(collect(e.c.Read(e.ctx, client.Query{Topic: out})))
 		for _, r := range records {
 			written[r.Key] = true
 		}
-		letters := must(collect(work.DeadLetters(e.ctx)))
+		letters := testkit.Must(collect(work.DeadLetters(e.ctx)))
 		e.equal([]any{stolen.Load(), len(records), len(written), len(letters)}, []any{true, jobs - 1, jobs - 1, 1})
 		e.equal(letters[0].Record.Position, first+refused)
 	})
@@ -318,7 +319,7 @@ func TestAJobThatKillsItsWorkerIsTheOnlyDeadLetter(t *testing.T) {
 		}
 	})
 	e.caughtUp(queue)
-	letters := must(collect(queue.DeadLetters(e.ctx)))
+	letters := testkit.Must(collect(queue.DeadLetters(e.ctx)))
 	e.equal(len(letters), 1)
 	e.equal(letters[0].Record.Position, first+killer)
 }
@@ -336,7 +337,7 @@ func TestAQueueRefusesContradictoryRequests(t *testing.T) {
 func TestAJobThatNoHandlerTakesWaitsForAWorkerThatHasOne(t *testing.T) {
 	both(t, func(e *env) {
 		topic := e.topic("t", 1)
-		unknown := must(e.c.Append(e.ctx, topic, api.Draft{Type: "Refunded"}))
+		unknown := testkit.Must(e.c.Append(e.ctx, topic, api.Draft{Type: "Refunded"}))
 		known := e.fill(topic, 1, 1)
 		cfg := reading(topic)
 		cfg.MaxAttempts = 1

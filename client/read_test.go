@@ -12,6 +12,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit"
 )
 
 func TestReadPagesByItselfWithinItsBounds(t *testing.T) {
@@ -34,7 +35,7 @@ func TestReadPagesByItselfWithinItsBounds(t *testing.T) {
 			{client.Query{Topics: []string{other, topic}, Types: []string{"added"}, Start: api.From(first + 1999)}, []api.Position{first + 1999, tagged}},
 			{client.Query{Topic: other, Tags: []string{"b", "a"}}, run(tagged, 1)},
 		} {
-			e.equal(positions(must(collect(e.c.Read(e.ctx, test.query)))), test.want)
+			e.equal(positions(testkit.Must(collect(e.c.Read(e.ctx, test.query)))), test.want)
 		}
 		e.is(errOf(collect(e.c.Read(e.ctx, client.Query{Topic: topic, Start: api.After(1 << 40)}))), api.ErrPositionAhead)
 		e.is(errOf(collect(e.c.Read(e.ctx, client.Query{Topic: topic, Limit: -1}))), api.ErrInvalid)
@@ -110,15 +111,15 @@ func TestACursorGoesOnAndNoticesLostHistory(t *testing.T) {
 	both(t, func(e *env) {
 		topic := e.topic("t", 2)
 		first := e.fill(topic, 10, 3)
-		page := must(e.c.Page(e.ctx, client.Query{Topic: topic, Limit: 4}))
+		page := testkit.Must(e.c.Page(e.ctx, client.Query{Topic: topic, Limit: 4}))
 		e.equal(page.CaughtUp, false)
-		rest := must(e.c.Page(e.ctx, client.Query{Topic: topic, Cursor: page.Cursor}))
+		rest := testkit.Must(e.c.Page(e.ctx, client.Query{Topic: topic, Cursor: page.Cursor}))
 		e.equal(append(positions(page.Records), positions(rest.Records)...), run(first, 10))
 		e.equal(rest.CaughtUp, true)
 
 		waited := make(chan client.Page)
 		go func() {
-			waited <- must(e.c.Page(e.ctx, client.Query{Topic: topic, Cursor: rest.Cursor, Wait: time.Minute}))
+			waited <- testkit.Must(e.c.Page(e.ctx, client.Query{Topic: topic, Cursor: rest.Cursor, Wait: time.Minute}))
 		}()
 		live := e.fill(topic, 1, 1)
 		e.equal(positions(receive(e, waited).Records), run(live, 1))
@@ -131,10 +132,10 @@ func TestACursorGoesOnAndNoticesLostHistory(t *testing.T) {
 // trim removes all of a topic's records.
 func (e *env) trim(topic string) {
 	e.Helper()
-	must(e.c.DeclareTopic(e.ctx, topic, api.TopicSettings{Retention: api.Retention{MaxAge: new(time.Millisecond)}}))
-	for must(e.c.CompactTopic(e.ctx, topic)).Records > 0 {
+	testkit.Must(e.c.DeclareTopic(e.ctx, topic, api.TopicSettings{Retention: api.Retention{MaxAge: new(time.Millisecond)}}))
+	for testkit.Must(e.c.CompactTopic(e.ctx, topic)).Records > 0 {
 	}
-	must(e.c.DeclareTopic(e.ctx, topic, api.TopicSettings{Retention: api.Retention{MaxAge: new(time.Duration)}}))
+	testkit.Must(e.c.DeclareTopic(e.ctx, topic, api.TopicSettings{Retention: api.Retention{MaxAge: new(time.Duration)}}))
 }
 
 func TestFollowHasNoGapOrRepeatAndMarksCatchingUp(t *testing.T) {
@@ -158,7 +159,7 @@ func TestFollowHasNoGapOrRepeatAndMarksCatchingUp(t *testing.T) {
 
 		ctx, cancel := context.WithCancel(e.ctx)
 		e.is(errOf(collect(e.c.Follow(ctx, client.Query{Topic: topic, OnCaughtUp: cancel}))), context.Canceled)
-		e.equal(len(must(collect(e.c.Follow(e.ctx, client.Query{Topic: topic, Until: want[9]})))), 10)
+		e.equal(len(testkit.Must(collect(e.c.Follow(e.ctx, client.Query{Topic: topic, Until: want[9]})))), 10)
 	})
 }
 
@@ -193,13 +194,13 @@ func TestSeekFindsTheEarliestRecordAtOrAfterATime(t *testing.T) {
 			drafts = append(drafts, api.Draft{Partition: new(0), EventTime: time.Unix(seconds, 0)})
 		}
 		second := e.append(topic, drafts...) - 2
-		e.equal(must(e.c.Seek(e.ctx, topic, time.Unix(205, 0), api.ByEventTime)), []api.PartitionPosition{{Position: &second}, {Partition: 1}})
+		e.equal(testkit.Must(e.c.Seek(e.ctx, topic, time.Unix(205, 0), api.ByEventTime)), []api.PartitionPosition{{Position: &second}, {Partition: 1}})
 	})
 }
 
 func TestStateListsLiveKeysAtOnePosition(t *testing.T) {
 	both(t, func(e *env) {
-		topic := must(e.c.DeclareTopic(e.ctx, e.name("t"), api.TopicSettings{Kind: api.ReadModel})).Name
+		topic := testkit.Must(e.c.DeclareTopic(e.ctx, e.name("t"), api.TopicSettings{Kind: api.ReadModel})).Name
 		var drafts []api.Draft
 		var want, got []string
 		for i := range 400 {

@@ -10,11 +10,12 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/testkit"
 )
 
 func (e *env) preview(c *client.Consumer, to api.Start) api.ResetEffect {
 	e.Helper()
-	return *must(c.Reset(e.ctx, api.Reset{To: to, DryRun: true})).Reset
+	return *testkit.Must(c.Reset(e.ctx, api.Reset{To: to, DryRun: true})).Reset
 }
 
 func figures(effect api.ResetEffect) string {
@@ -51,7 +52,7 @@ func TestAQueuesResetPreviewCountsBothWays(t *testing.T) {
 			stop()
 			e.append(topic, api.Draft{Key: "f", Type: "job"})
 			e.equal(figures(e.preview(queue, api.Latest())), "0 repeated, 4 passed over, 3 jobs")
-			after := must(queue.Reset(e.ctx, api.Reset{To: api.Latest()}))
+			after := testkit.Must(queue.Reset(e.ctx, api.Reset{To: api.Latest()}))
 			e.equal([]any{after.Undelivered.Reset, after.Queue.Waiting}, []any{int64(4), 0})
 		}
 	})
@@ -88,7 +89,7 @@ func TestAResetDoesNoMoreThanItsPreviewShowed(t *testing.T) {
 		e.equal(api.CodeOf(confirm(api.Earliest(), back.Preview)), api.ErrConflict)
 		e.ok(confirm(api.Latest(), overtaken.Preview))
 		e.ok(route.Wait(e.ctx, e.fill(topic, 1, 1)))
-		e.equal([]int64{seen.Load(), must(route.Report(e.ctx)).Undelivered.Reset}, []int64{102, 5})
+		e.equal([]int64{seen.Load(), testkit.Must(route.Report(e.ctx)).Undelivered.Reset}, []int64{102, 5})
 	})
 }
 
@@ -104,9 +105,9 @@ func TestEveryRecordIsAppliedOrOnTheAccountThroughResets(t *testing.T) {
 		var report api.Report
 		for range rounds {
 			e.ok(route.Wait(e.ctx, e.fill(topic, each, 16)))
-			report = must(route.Reset(e.ctx, api.Reset{To: api.Latest()}))
+			report = testkit.Must(route.Reset(e.ctx, api.Reset{To: api.Latest()}))
 		}
-		e.equal(must(e.c.Topic(e.ctx, out)).Records+report.Undelivered.Reset, int64(rounds*each))
+		e.equal(testkit.Must(e.c.Topic(e.ctx, out)).Records+report.Undelivered.Reset, int64(rounds*each))
 	})
 }
 
@@ -125,7 +126,7 @@ func TestAResetNeverPublishesUnfinishedTables(t *testing.T) {
 		e.run(count)
 		last := e.fill(topic, 10, 1) + 9
 		e.ok(count.Wait(e.ctx, last))
-		e.equal(must(count.Report(e.ctx)).Rebuild == nil, true)
+		e.equal(testkit.Must(count.Report(e.ctx)).Rebuild == nil, true)
 
 		broken.Store(true)
 		e.ok(count.Rebuild(e.ctx, api.Rebuild{}))
@@ -163,7 +164,7 @@ func TestAViewsResetIsCountedAndNeverEndsARebuild(t *testing.T) {
 		shown := e.preview(count, api.Latest())
 		e.equal(figures(shown), "0 repeated, 5 passed over, 0 jobs")
 		last := e.fill(topic, 100, 1) + 99
-		e.equal(must(count.Reset(e.ctx, api.Reset{To: api.Latest(), Preview: shown.Preview})).Undelivered.Reset, int64(5))
+		e.equal(testkit.Must(count.Reset(e.ctx, api.Reset{To: api.Latest(), Preview: shown.Preview})).Undelivered.Reset, int64(5))
 		e.run(count)
 		e.ok(count.Wait(e.ctx, last))
 		view.Read(func(counts map[string]int) { e.equal(counts, map[string]int{"k0": 100}) })
@@ -171,7 +172,7 @@ func TestAViewsResetIsCountedAndNeverEndsARebuild(t *testing.T) {
 
 		e.ok(count.Rebuild(e.ctx, api.Rebuild{}))
 		e.ok(count.Pause(e.ctx, 0))
-		e.equal(must(count.Report(e.ctx)).Rebuild.Records, int64(105))
+		e.equal(testkit.Must(count.Report(e.ctx)).Rebuild.Records, int64(105))
 		e.fill(topic, 1, 1)
 		e.is(errOf(count.Reset(e.ctx, api.Reset{To: api.Latest()})), api.ErrWrongState)
 		close(open)

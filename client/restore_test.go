@@ -11,6 +11,7 @@ import (
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/cluster/replica"
 	"github.com/logd/logd/internal/server/engine"
+	"github.com/logd/logd/internal/testkit"
 )
 
 func TestAViewRefusesAPositionFromLostHistory(t *testing.T) {
@@ -21,8 +22,8 @@ func TestAViewRefusesAPositionFromLostHistory(t *testing.T) {
 		e.ok(e.c.Backup(e.ctx, &backup))
 		lost := e.fill(topic, 3, 1) + 1
 		dir := e.TempDir()
-		must(engine.Restore(e.ctx, &backup, replica.Config{Dir: dir}))
-		node := must(logd.Open(e.ctx, logd.Config{Dir: dir}))
+		testkit.Must(engine.Restore(e.ctx, &backup, replica.Config{Dir: dir}))
+		node := testkit.Must(logd.Open(e.ctx, logd.Config{Dir: dir}))
 		e.Cleanup(func() { e.ok(node.Close()) })
 
 		view := client.InMemory(client.NewView(func() *int { return new(int) }))
@@ -32,7 +33,7 @@ func TestAViewRefusesAPositionFromLostHistory(t *testing.T) {
 		if _, err := c.Reset(e.ctx, api.Reset{To: api.After(lost), Force: true}); !errors.Is(err, api.ErrHistoryDiverged) {
 			e.Fatalf("got %v", err)
 		}
-		last := must(node.Client().Append(e.ctx, topic, api.Draft{}))
+		last := testkit.Must(node.Client().Append(e.ctx, topic, api.Draft{}))
 		e.ok(c.Wait(e.ctx, last))
 		e.ok(c.Wait(e.ctx, 1))
 		if err := c.Wait(e.ctx, lost); !errors.Is(err, api.ErrHistoryDiverged) {

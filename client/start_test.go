@@ -7,6 +7,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/testkit"
 )
 
 func TestAStartOrResetInTheFutureDeliversNothingBeforeIt(t *testing.T) {
@@ -20,7 +21,7 @@ func TestAStartOrResetInTheFutureDeliversNothingBeforeIt(t *testing.T) {
 		e.fill(topic, 3, 3)
 		e.caughtUp(c)
 
-		must(c.Reset(e.ctx, api.Reset{To: api.Start{Kind: api.StartSince, Time: later, By: api.ByEventTime}}))
+		testkit.Must(c.Reset(e.ctx, api.Reset{To: api.Start{Kind: api.StartSince, Time: later, By: api.ByEventTime}}))
 		var records []api.Draft
 		for n, from := range []time.Duration{-time.Second, 0, -time.Minute} {
 			records = append(records, client.NewEvent("k", Added{n}))

@@ -13,6 +13,7 @@ import (
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/rpc"
+	"github.com/logd/logd/internal/testkit"
 )
 
 var stormSeed = flag.Uint64("storm", 1, "the seed of the storm test; 0 picks one")
@@ -96,10 +97,10 @@ func TestTablesAreExactThroughAStorm(t *testing.T) {
 		e.caughtUp(operator)
 
 		want := map[string]uint64{}
-		for _, r := range must(collect(e.c.Read(e.ctx, client.Query{Topics: []string{a, b}}))) {
+		for _, r := range testkit.Must(collect(e.c.Read(e.ctx, client.Query{Topics: []string{a, b}}))) {
 			want[r.Topic+r.Key] = want[r.Topic+r.Key]*31 + uint64(r.Position)
 		}
 		e.equal(rows(e, hashes), want)
-		e.equal([]int64{int64(rows(e, total)["tenths"]), must(e.c.Topic(e.ctx, out)).Records}, []int64{90, 900})
+		e.equal([]int64{int64(rows(e, total)["tenths"]), testkit.Must(e.c.Topic(e.ctx, out)).Records}, []int64{90, 900})
 	})
 }

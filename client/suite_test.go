@@ -20,6 +20,7 @@ import (
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/rpc"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/logdtest"
 )
 
@@ -100,7 +101,7 @@ func (e *env) name(base string) string { return fmt.Sprintf("%s.%d", base, e.id)
 
 func (e *env) topic(base string, partitions int) string {
 	e.Helper()
-	return must(e.c.DeclareTopic(e.ctx, e.name(base), api.TopicSettings{Partitions: partitions})).Name
+	return testkit.Must(e.c.DeclareTopic(e.ctx, e.name(base), api.TopicSettings{Partitions: partitions})).Name
 }
 
 func (e *env) append(topic string, records ...api.Draft) api.Position {
@@ -145,14 +146,14 @@ func (e *env) run(consumers ...*client.Consumer) (stop func()) {
 // caughtUp waits until a consumer has applied all that has been appended.
 func (e *env) caughtUp(c *client.Consumer) {
 	e.Helper()
-	e.ok(c.Wait(e.ctx, must(e.c.Head(e.ctx))))
+	e.ok(c.Wait(e.ctx, testkit.Must(e.c.Head(e.ctx))))
 }
 
 // until returns the first of a consumer's reports that satisfies ok.
 func (e *env) until(c *client.Consumer, ok func(api.Report) bool) api.Report {
 	e.Helper()
 	for tries := 0; ; tries++ {
-		report := must(c.Report(e.ctx))
+		report := testkit.Must(c.Report(e.ctx))
 		if ok(report) {
 			return report
 		}
@@ -235,14 +236,6 @@ func receive[T any](e *env, c <-chan T) T {
 		e.Fatal("nothing came")
 		panic("unreachable")
 	}
-}
-
-// must is for calls whose failure is not what a test is about.
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
 }
 
 func errOf[T any](_ T, err error) error { return err }

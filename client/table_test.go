@@ -16,6 +16,7 @@ import (
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/rpc"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/logdtest"
 )
 
@@ -44,12 +45,12 @@ func TestATableIsTheFoldOfTheLogExactlyOnce(t *testing.T) {
 		}
 		e.caughtUp(first)
 		want := map[string]uint64{}
-		for _, r := range must(collect(e.c.Read(e.ctx, client.Query{Topic: topic}))) {
+		for _, r := range testkit.Must(collect(e.c.Read(e.ctx, client.Query{Topic: topic}))) {
 			want[r.Key] = want[r.Key]*31 + uint64(r.Position)
 		}
 		e.equal(rows(e, hashes), want)
-		e.equal(must(e.c.Topic(e.ctx, out)).Records, int64(3000))
-		e.equal(*must(first.Report(e.ctx)).ReadModels, int64(40))
+		e.equal(testkit.Must(e.c.Topic(e.ctx, out)).Records, int64(3000))
+		e.equal(*testkit.Must(first.Report(e.ctx)).ReadModels, int64(40))
 	})
 }
 
@@ -143,7 +144,7 @@ func TestAPageWhoseOutputIsOverTheLimitsIsSplit(t *testing.T) {
 		e.run(fanOut)
 		halt := e.reaches(fanOut, api.Halted).Halt
 		e.equal([]any{halt.Position, strings.Contains(halt.Error, "too_large")}, []any{first + 3, true})
-		e.equal(must(e.c.Topic(e.ctx, out)).Records, int64(13_010))
+		e.equal(testkit.Must(e.c.Topic(e.ctx, out)).Records, int64(13_010))
 	})
 }
 
@@ -176,14 +177,14 @@ func TestARebuildIsOutOfSightAndEmitsNothingAgain(t *testing.T) {
 		v2 := version(2)
 		e.run(v2)
 		receive(e, held.reached)
-		e.equal(must(v2.Report(e.ctx)).State, api.Rebuilding)
+		e.equal(testkit.Must(v2.Report(e.ctx)).State, api.Rebuilding)
 		e.equal([]any{rows(e, counts), rows(e, sums)}, []any{map[string]int{"k": 10}, map[string]int{"v1": 45}})
 		e.fill(topic, 2, 1)
 		held.open()
 		e.reaches(v2, api.Running)
 		e.caughtUp(v2)
 		e.equal([]any{rows(e, counts), rows(e, sums)}, []any{map[string]int{"k": 24}, map[string]int{"v2": 46}})
-		e.equal(must(e.c.Topic(e.ctx, out)).Records, int64(12))
+		e.equal(testkit.Must(e.c.Topic(e.ctx, out)).Records, int64(12))
 		if replays.Load() < 10 {
 			e.Errorf("only %d records were marked as replays", replays.Load())
 		}
@@ -278,14 +279,14 @@ func BenchmarkCountByKey(b *testing.B) {
 	for name, c := range map[string]func() *client.Client{"embedded": embedded, "cluster": func() *client.Client { return cluster().Client() }} {
 		b.Run(name, func(b *testing.B) {
 			c, id := c(), fmt.Sprint("bench.", serial.Add(1))
-			must(c.DeclareTopic(b.Context(), id, api.TopicSettings{}))
+			testkit.Must(c.DeclareTopic(b.Context(), id, api.TopicSettings{}))
 			var last api.Position
 			batch := make([]api.Draft, 1000)
 			for n := 0; n < b.N; n += len(batch) {
 				for i := range batch {
 					batch[i] = api.Draft{Key: fmt.Sprint("k", (n+i)*7919%10_000), Value: make([]byte, 256)}
 				}
-				last = must(c.Append(b.Context(), id, batch...))
+				last = testkit.Must(c.Append(b.Context(), id, batch...))
 			}
 			table := client.NewTable[int](c, id+".counts")
 			count := client.Project(c, id, client.Tables(table), reading(id), client.OnRecord(func(ctx context.Context, tx *client.Tx, m client.Message) error {
@@ -358,8 +359,8 @@ func TestAResetHookIsCancelledOnceItIsNoLongerAskedFor(t *testing.T) {
 	receive(e, began)
 
 	// This is what it finds if it was dropped, and rejoined after another's hook.
-	cleared := wire.ClearedRequest{ConsumerKey: own.Key(), Instance: instance, Generation: must(own.Report(e.ctx)).Generation}
-	must(wire.Cleared.Call(e.ctx, (*rpc.Conn)(e.c), &cleared))
+	cleared := wire.ClearedRequest{ConsumerKey: own.Key(), Instance: instance, Generation: testkit.Must(own.Report(e.ctx)).Generation}
+	testkit.Must(wire.Cleared.Call(e.ctx, (*rpc.Conn)(e.c), &cleared))
 	e.reaches(own, api.Running)
 }
 

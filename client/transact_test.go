@@ -11,10 +11,11 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit"
 )
 
 func (e *env) table(base string) *client.Table[int] {
-	return client.NewTable[int](e.c, must(e.c.DeclareTopic(e.ctx, e.name(base), api.TopicSettings{Kind: api.ReadModel})).Name)
+	return client.NewTable[int](e.c, testkit.Must(e.c.DeclareTopic(e.ctx, e.name(base), api.TopicSettings{Kind: api.ReadModel})).Name)
 }
 
 // contend runs a transaction on each of 32 goroutines, and counts those that
@@ -38,7 +39,7 @@ func (e *env) contend(fn func(i int, tx *client.Tx) error) int {
 func TestContendingTransfersNeitherMakeNorOverdrawMoney(t *testing.T) {
 	both(t, func(e *env) {
 		accounts := e.table("accounts")
-		must(e.c.Transact(e.ctx, func(tx *client.Tx) error { return accounts.In(tx).Put("a", 100) }))
+		testkit.Must(e.c.Transact(e.ctx, func(tx *client.Tx) error { return accounts.In(tx).Put("a", 100) }))
 		declined := e.contend(func(_ int, tx *client.Tx) error {
 			from, _, err1 := accounts.In(tx).Get(e.ctx, "a")
 			to, _, err2 := accounts.In(tx).Get(e.ctx, "b")
@@ -69,7 +70,7 @@ func TestContendingEnrolmentsNeverOverfillACourse(t *testing.T) {
 			return errors.Join(err, tx.Append(topic, client.NewEvent(fmt.Sprint("student-", i), Added{}, course)))
 		})
 		e.equal(declined, 12)
-		e.equal(len(must(collect(e.c.Read(e.ctx, client.Query{Topic: topic, Tags: []string{"course:1"}})))), 10)
+		e.equal(len(testkit.Must(collect(e.c.Read(e.ctx, client.Query{Topic: topic, Tags: []string{"course:1"}})))), 10)
 	})
 }
 
@@ -78,14 +79,14 @@ func TestATransactionReadsAtOneHeadAndConflictsOnlyWithWhatItRead(t *testing.T) 
 		a, b := e.topic("a", 1), e.topic("b", 1)
 		e.fill(b, 1, 1)
 		var saw []int
-		must(e.c.Transact(e.ctx, func(tx *client.Tx) error {
+		testkit.Must(e.c.Transact(e.ctx, func(tx *client.Tx) error {
 			e.is(errOf(tx.Latest(e.ctx, a, "mine")), api.ErrKeyNotFound)
 			e.append(a, api.Draft{Key: "another"})
 			if len(saw) == 0 {
 				e.fill(b, 1, 1)
 			}
 			for _, reverse := range []bool{false, true} {
-				saw = append(saw, len(must(collect(tx.Read(e.ctx, client.Query{Topic: b, AllKeys: true, Reverse: reverse})))))
+				saw = append(saw, len(testkit.Must(collect(tx.Read(e.ctx, client.Query{Topic: b, AllKeys: true, Reverse: reverse})))))
 			}
 			return tx.Append(a, api.Draft{Key: "mine"})
 		}))
@@ -97,7 +98,7 @@ func TestATransactionSeesItsOwnWritesAndNobodyElseDoes(t *testing.T) {
 	both(t, func(e *env) {
 		topic, table := e.topic("t", 1), e.table("rows")
 		stored := e.fill(topic, 1, 1)
-		must(e.c.Transact(e.ctx, func(tx *client.Tx) error {
+		testkit.Must(e.c.Transact(e.ctx, func(tx *client.Tx) error {
 			return errors.Join(table.In(tx).Put("b", 1), table.In(tx).Put("d", 1), table.In(tx).Put("e", 1))
 		}))
 		var leaked *client.Tx
@@ -107,18 +108,18 @@ func TestATransactionSeesItsOwnWritesAndNobodyElseDoes(t *testing.T) {
 			e.ok(tx.Append(topic, api.Draft{Key: "k0", Value: value}, api.Draft{Key: "other"}))
 			clear(value)
 			query := client.Query{Topic: topic, Key: "k0"}
-			e.equal(positions(must(collect(tx.Read(e.ctx, query)))), []api.Position{stored, 0})
+			e.equal(positions(testkit.Must(collect(tx.Read(e.ctx, query)))), []api.Position{stored, 0})
 			query.Reverse = true
-			e.equal(positions(must(collect(tx.Read(e.ctx, query)))), []api.Position{0, stored})
-			e.equal(string(must(tx.Latest(e.ctx, topic, "k0")).Value), "mine")
+			e.equal(positions(testkit.Must(collect(tx.Read(e.ctx, query)))), []api.Position{0, stored})
+			e.equal(string(testkit.Must(tx.Latest(e.ctx, topic, "k0")).Value), "mine")
 
 			in := table.In(tx)
 			e.ok(errors.Join(in.Put("a", 2), in.Delete("b"), in.Put("c", 9), in.Put("c", 2), in.Put("d", 2), in.Put("f", 2)))
-			e.equal(must(collect(in.List(e.ctx, ""))), []client.Row[int]{{"a", 2}, {"c", 2}, {"d", 2}, {"e", 1}, {"f", 2}})
+			e.equal(testkit.Must(collect(in.List(e.ctx, ""))), []client.Row[int]{{"a", 2}, {"c", 2}, {"d", 2}, {"e", 1}, {"f", 2}})
 			return api.ErrConflict // Its own error ends it, whatever that is.
 		})
 		e.is(err, api.ErrConflict)
-		e.equal(must(e.c.Topic(e.ctx, topic)).Records, int64(1))
+		e.equal(testkit.Must(e.c.Topic(e.ctx, topic)).Records, int64(1))
 		e.equal(rows(e, table), map[string]int{"b": 1, "d": 1, "e": 1})
 		e.is(leaked.Append(topic, api.Draft{}), api.ErrInvalid)
 	})
@@ -131,7 +132,7 @@ func TestARememberedKeyReturnsTheFirstResultWithoutRunning(t *testing.T) {
 		var done sync.WaitGroup
 		for i := range results {
 			done.Go(func() {
-				results[i] = must(e.c.TransactOnce(e.ctx, e.name("key"), func(tx *client.Tx) error {
+				results[i] = testkit.Must(e.c.TransactOnce(e.ctx, e.name("key"), func(tx *client.Tx) error {
 					if _, err := tx.Latest(e.ctx, topic, "k"); err == nil && i%2 == 0 {
 						return errBoom
 					}
@@ -140,12 +141,12 @@ func TestARememberedKeyReturnsTheFirstResultWithoutRunning(t *testing.T) {
 			})
 		}
 		done.Wait()
-		stored := must(collect(e.c.Read(e.ctx, client.Query{Topic: topic})))
+		stored := testkit.Must(collect(e.c.Read(e.ctx, client.Query{Topic: topic})))
 		e.equal(len(stored), 1)
 		for _, result := range results {
 			e.equal(result.Last, stored[0].Position)
 		}
-		again := must(e.c.TransactOnce(e.ctx, e.name("key"), func(*client.Tx) error { panic("ran") }))
+		again := testkit.Must(e.c.TransactOnce(e.ctx, e.name("key"), func(*client.Tx) error { panic("ran") }))
 		e.equal(again, api.Committed{First: stored[0].Position, Last: stored[0].Position, Replayed: true})
 	})
 }
@@ -153,16 +154,18 @@ func TestARememberedKeyReturnsTheFirstResultWithoutRunning(t *testing.T) {
 func TestATransactionRunsAgainIfCompactionOvertakesIt(t *testing.T) {
 	both(t, func(e *env) {
 		table := e.table("rows")
-		put := func(n int) { must(e.c.Transact(e.ctx, func(tx *client.Tx) error { return table.In(tx).Put("b", n) })) }
+		put := func(n int) {
+			testkit.Must(e.c.Transact(e.ctx, func(tx *client.Tx) error { return table.In(tx).Put("b", n) }))
+		}
 		put(1)
 		runs, saw := 0, 0
-		must(e.c.Transact(e.ctx, func(tx *client.Tx) error {
+		testkit.Must(e.c.Transact(e.ctx, func(tx *client.Tx) error {
 			if _, _, err := table.In(tx).Get(e.ctx, "a"); err != nil {
 				return err
 			}
 			if runs++; runs == 1 {
 				put(2)
-				must(e.c.CompactTopic(e.ctx, table.Name()))
+				testkit.Must(e.c.CompactTopic(e.ctx, table.Name()))
 			}
 			saw, _, _ = table.In(tx).Get(e.ctx, "b") // Even if it overlooks the error.
 			return nil
@@ -194,7 +197,7 @@ func TestATransactionInAHandlerJoinsThePagesCommit(t *testing.T) {
 		}))
 		e.run(route)
 		e.caughtUp(route)
-		e.equal([]int64{must(c.Topic(e.ctx, out)).Records, commits.Load()}, []int64{5, 1})
+		e.equal([]int64{testkit.Must(c.Topic(e.ctx, out)).Records, commits.Load()}, []int64{5, 1})
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/testkit"
 )
 
 // versions is a projection whose every version adds its own number to one row for each
@@ -49,10 +50,10 @@ func (v *versions) write(p *client.Consumer) int {
 func (v *versions) emittedEachOnce() {
 	v.Helper()
 	var want, got []string
-	for _, r := range must(collect(v.c.Read(v.ctx, client.Query{Topic: v.topic}))) {
+	for _, r := range testkit.Must(collect(v.c.Read(v.ctx, client.Query{Topic: v.topic}))) {
 		want = append(want, fmt.Sprint(r.Position))
 	}
-	for _, r := range must(collect(v.c.Read(v.ctx, client.Query{Topic: v.out}))) {
+	for _, r := range testkit.Must(collect(v.c.Read(v.ctx, client.Query{Topic: v.out}))) {
 		got = append(got, r.Key)
 	}
 	slices.Sort(want)
@@ -87,7 +88,7 @@ func TestTheOldVersionKeepsItsTablesCurrentUntilTheSwitch(t *testing.T) {
 		stopOld()
 		e.run(v.define(1, nil)) // An old instance may restart meanwhile.
 		e.equal(v.write(next), 53)
-		report := must(next.Report(e.ctx))
+		report := testkit.Must(next.Report(e.ctx))
 		e.equal([]any{report.State, report.Rebuild.ServingVersion, *report.Superseded}, []any{api.Rebuilding, 1, api.Superseded{Version: 1, Instances: 1}})
 
 		// Other keys keep both versions busy, and no read across the switch is stale.
@@ -136,9 +137,9 @@ func TestABrokenNewVersionCostsReadersNothing(t *testing.T) {
 		e.equal(v.write(next), 2)
 
 		stopNext()
-		e.equal(must(next.Report(e.ctx)).Superseded.Command, fmt.Sprintf("logd consumer rebuild %s --to-version 1", next.Key()))
+		e.equal(testkit.Must(next.Report(e.ctx)).Superseded.Command, fmt.Sprintf("logd consumer rebuild %s --to-version 1", next.Key()))
 		e.ok(next.Rebuild(e.ctx, api.Rebuild{Version: 1}))
-		report := must(next.Report(e.ctx))
+		report := testkit.Must(next.Report(e.ctx))
 		e.equal([]any{report.State, report.Settings.Version, report.Superseded == nil}, []any{api.Running, 1, true})
 		e.equal(v.write(next), 3)
 		v.emittedEachOnce()
@@ -175,7 +176,7 @@ func TestARolledBackProgramIsNamedWithTheWayOut(t *testing.T) {
 
 			e.ok(current.Rebuild(e.ctx, api.Rebuild{Version: 1}))
 			e.ok(current.Wait(e.ctx, e.fill(topic, 1, 1)))
-			e.equal(must(current.Report(e.ctx)).Superseded == nil, true)
+			e.equal(testkit.Must(current.Report(e.ctx)).Superseded == nil, true)
 		}
 	})
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/testkit"
 )
 
 // listView lists the N of each record, and only then asks step whether to fail.
@@ -47,7 +48,7 @@ func TestAViewKeepsNothingOfAFailedHandler(t *testing.T) {
 		// A repair leaves out what a skip or a reset did.
 		e.ok(c.ResumePastPoison(e.ctx, first+4))
 		e.reaches(c, api.Halted)
-		must(c.Reset(e.ctx, api.Reset{To: api.From(first + 7)}))
+		testkit.Must(c.Reset(e.ctx, api.Reset{To: api.From(first + 7)}))
 		e.caughtUp(c)
 		e.equal(read(), []int{1, 2, 3, 5, 7, 8, 9})
 	})
@@ -94,7 +95,7 @@ func TestAViewThatCannotBeRepairedInFullHaltsAtTheGap(t *testing.T) {
 		e.equal(e.reaches(c, api.Halted).Halt.Reason, api.HaltGap)
 		e.ok(c.ResumePastGap(e.ctx))
 		e.caughtUp(c)
-		e.equal([]any{read(), must(c.Report(e.ctx)).Undelivered.Gap}, []any{[]int{6, 7}, int64(1)})
+		e.equal([]any{read(), testkit.Must(c.Report(e.ctx)).Undelivered.Gap}, []any{[]int{6, 7}, int64(1)})
 	})
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit"
 )
 
 func TestARecordComesBackAsItWasWritten(t *testing.T) {
@@ -31,7 +32,7 @@ func TestARecordComesBackAsItWasWritten(t *testing.T) {
 		}
 		last := e.append(topic, drafts...)
 		e.equal(drafts[0].Topic, "")
-		got := must(collect(e.c.Read(e.ctx, client.Query{Topic: topic})))
+		got := testkit.Must(collect(e.c.Read(e.ctx, client.Query{Topic: topic})))
 		e.equal(positions(got), run(last-3, 4))
 		for i, d := range drafts {
 			r := got[i]
@@ -41,8 +42,8 @@ func TestARecordComesBackAsItWasWritten(t *testing.T) {
 			}, d)
 		}
 		e.equal([]int{got[0].Partition, got[2].Partition, got[3].Partition}, []int{1, 5, 2})
-		e.equal(must(e.c.Record(e.ctx, topic, last-2)), got[1])
-		e.equal(must(e.c.Latest(e.ctx, topic, drafts[1].Key)), got[1])
+		e.equal(testkit.Must(e.c.Record(e.ctx, topic, last-2)), got[1])
+		e.equal(testkit.Must(e.c.Latest(e.ctx, topic, drafts[1].Key)), got[1])
 		e.is(errOf(e.c.Latest(e.ctx, topic, "ci")), api.ErrKeyNotFound)
 	})
 }
@@ -51,10 +52,10 @@ func TestTopicsAreDeclaredListedAndDeleted(t *testing.T) {
 	both(t, func(e *env) {
 		name := e.topic("t", 3)
 		e.fill(name, 5, 5)
-		again := must(e.c.DeclareTopic(e.ctx, name, api.TopicSettings{}))
+		again := testkit.Must(e.c.DeclareTopic(e.ctx, name, api.TopicSettings{}))
 		e.equal([]int64{int64(again.Partitions), again.Records}, []int64{3, 5})
 		listed := 0
-		for _, topic := range must(e.c.Topics(e.ctx)) {
+		for _, topic := range testkit.Must(e.c.Topics(e.ctx)) {
 			if topic.Name == name {
 				listed++
 			}
@@ -73,13 +74,13 @@ func TestACommitHappensWholeOrNotAtAll(t *testing.T) {
 		commit := api.Commit{Records: []api.Draft{{Topic: a}, {Topic: b}}, Conditions: []api.Condition{{Topic: a, Key: "k"}}}
 		refusal, _ := errors.AsType[*api.Error](errOf(e.c.Commit(e.ctx, commit)))
 		e.equal([]any{refusal.Code, refusal.Position}, []any{api.ErrConflict, taken})
-		e.equal(must(e.c.Topic(e.ctx, b)).Records, int64(0))
+		e.equal(testkit.Must(e.c.Topic(e.ctx, b)).Records, int64(0))
 
 		commit.Conditions[0].After, commit.IdempotencyKey = taken, e.name("key")
-		first := must(e.c.Commit(e.ctx, commit))
+		first := testkit.Must(e.c.Commit(e.ctx, commit))
 		e.equal(first.Last, first.First+1)
 		first.Replayed = true
-		e.equal(must(e.c.Commit(e.ctx, commit)), first)
+		e.equal(testkit.Must(e.c.Commit(e.ctx, commit)), first)
 		commit.Records = commit.Records[:1]
 		e.is(errOf(e.c.Commit(e.ctx, commit)), api.ErrIdempotencyMismatch)
 	})
@@ -103,7 +104,7 @@ func TestBadWritesAreRefusedByName(t *testing.T) {
 			}
 		}
 		e.is(errOf(e.c.Append(e.ctx, topic)), api.ErrInvalid)
-		e.equal(must(e.c.Topic(e.ctx, topic)).Records, int64(0))
+		e.equal(testkit.Must(e.c.Topic(e.ctx, topic)).Records, int64(0))
 	})
 }
 
@@ -149,7 +150,7 @@ func TestConcurrentAppendsShareRequestsAndNotFates(t *testing.T) {
 		}
 		done.Wait()
 		stored := map[string]api.Position{}
-		for _, r := range must(collect(e.c.Read(e.ctx, client.Query{Topic: topic}))) {
+		for _, r := range testkit.Must(collect(e.c.Read(e.ctx, client.Query{Topic: topic}))) {
 			e.equal(stored[r.Key], api.Position(0))
 			stored[r.Key] = r.Position
 		}
@@ -199,7 +200,7 @@ func (e *env) appendTogether(n int, mayBeUnknown bool, intercept func(req wire.R
 		})
 	}
 	done.Wait()
-	records, keys := must(collect(e.c.Read(e.ctx, client.Query{Topic: topic}))), map[string]bool{}
+	records, keys := testkit.Must(collect(e.c.Read(e.ctx, client.Query{Topic: topic}))), map[string]bool{}
 	for _, r := range records {
 		keys[r.Key] = true
 	}
@@ -308,9 +309,9 @@ func TestALostReplyIsHarmless(t *testing.T) {
 		})
 		fresh := api.Commit{Records: []api.Draft{client.NewEvent("k0", Added{})}, Conditions: []api.Condition{{Topic: topic, Key: "k0"}}}
 		fresh.Records[0].Topic = topic
-		first := must(c.Commit(e.ctx, fresh))
+		first := testkit.Must(c.Commit(e.ctx, fresh))
 		e.is(errOf(c.Commit(e.ctx, fresh)), api.ErrConflict)
-		e.equal(positions(must(collect(c.Read(e.ctx, client.Query{Topic: topic})))), run(first.First, 1))
+		e.equal(positions(testkit.Must(collect(c.Read(e.ctx, client.Query{Topic: topic})))), run(first.First, 1))
 
 		var seen trail
 		count, table := e.counter(c, reading(topic), seen.add)

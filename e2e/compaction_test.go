@@ -11,9 +11,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 	"github.com/logd/logd/internal/testkit/proctest"
 )
@@ -25,17 +25,8 @@ const (
 
 type topicFigures struct{ Records, Oldest uint64 }
 
-func until(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
 func TestSeekingTheEarthquakesEqualsALinearScan(t *testing.T) {
-	file, err := os.Open(plain.SharedData(t, "earthquakes.ndjson"))
+	file, err := os.Open(testkit.SharedData(t, "earthquakes.ndjson"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -180,7 +171,7 @@ func TestDiskSpaceComesBack(t *testing.T) {
 			if left := tableBytes(node); test.request == compactT && left >= full/10 {
 				t.Fatalf("%d of %d bytes are left", left, full)
 			}
-			until(t, "the space is back", func() bool { return tableBytes(node) < full/10 })
+			testkit.Eventually(t, "the space is back", func() bool { return tableBytes(node) < full/10 })
 		})
 	}
 }

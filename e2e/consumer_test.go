@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 	"github.com/logd/logd/internal/testkit/proctest"
 )
@@ -96,7 +97,7 @@ func TestAnAcknowledgedCheckpointOutlivesItsLeader(t *testing.T) {
 func TestTheShellConsumerInTheGuideCopiesEachRecordOnce(t *testing.T) {
 	for _, tool := range []string{"curl", "jq"} {
 		if _, err := exec.LookPath(tool); err != nil {
-			plain.Missing(t, tool)
+			testkit.Missing(t, tool)
 		}
 	}
 	c := start(t, proctest.Config{}, "")

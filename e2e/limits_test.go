@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 	"github.com/logd/logd/internal/testkit/proctest"
 )
@@ -65,7 +66,7 @@ func TestAThousandFollowersOfWhichOneNeverReadsFitIn512MiB(t *testing.T) {
 	c := start(t, proctest.Config{Nodes: 1}, "")
 	status := fmt.Sprintf("/proc/%d/status", c.Nodes[0].PID())
 	if _, err := os.Stat(status); err != nil {
-		plain.Missing(t, "Linux's /proc")
+		testkit.Missing(t, "Linux's /proc")
 	}
 	a := c.api(0)
 	records := func(n int) string { return strings.Repeat(`{"value":"`+strings.Repeat("x", 1000)+`"}`, n) }

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/logd/logd/internal/testkit/plain"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/proctest"
 )
 
@@ -29,7 +29,7 @@ type reader struct {
 func newReader(t *testing.T, tools ...string) *reader {
 	for _, tool := range append(tools, "sh") {
 		if _, err := exec.LookPath(tool); err != nil {
-			plain.Missing(t, tool)
+			testkit.Missing(t, tool)
 		}
 	}
 	r := &reader{cluster: start(t, proctest.Config{Nodes: 1}, ""), t: t, dir: t.TempDir()}
@@ -72,7 +72,7 @@ func (r *reader) do(script, shown string) {
 		return
 	}
 	want := regexp.MustCompile("(?s)" + strings.ReplaceAll(regexp.QuoteMeta(shown), "…", ".*"))
-	until(r.t, script+"prints\n"+shown, func() bool {
+	testkit.Eventually(r.t, script+"prints\n"+shown, func() bool {
 		output, err := r.shell(script).CombinedOutput()
 		done := err == nil && want.Match(output)
 		if !done && (!r.busy || shown == "") {
@@ -113,5 +113,5 @@ func TestTheGuidesWebhookIsSigned(t *testing.T) {
 	r.do("echo '{}' | logd append orders --create\n", "Appended 1 record")
 	script := r.steps("../docs/guides/webhooks.md")[0][1]
 	r.background(regexp.MustCompile(`https://\S+`).ReplaceAllString(script, hook.URL))
-	until(t, "a signed request arrives", signed.Load)
+	testkit.Eventually(t, "a signed request arrives", signed.Load)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/logd/logd/consumers/queue"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit"
 )
 
 // group is a consumer whose instances poll, commit, fail, stall and leave at random.
@@ -49,7 +50,7 @@ func (g *group) allowed(err error, codes ...api.Code) {
 
 func (g *group) pollAs(instance string, limit int) wire.PollReply {
 	reply, err := g.poll(wire.PollRequest{ConsumerKey: g.key, Instance: instance, Limit: limit})
-	must(g.t, err)
+	testkit.Check(g.t, err)
 	for _, l := range reply.Leases {
 		at := fmt.Sprint(l.Topic, l.Partition)
 		if l.Epoch < g.epochs[at] {
@@ -108,7 +109,7 @@ func (g *group) step() {
 			delete(g.pages, instance)
 			l := page.Leases[slices.IndexFunc(page.Leases, func(l api.Lease) bool { return l.Topic == bad.Topic && l.Partition == bad.Partition })]
 			_, err := run(g.leader, fsm.Fail, wire.FailRequest{ConsumerKey: g.key, Lease: l.Token, Position: bad.Position, Transient: g.oneIn(4)})
-			must(g.t, err)
+			testkit.Check(g.t, err)
 		}
 	case n == 17:
 		mustRun(g.leader, fsm.Leave, wire.LeaveRequest{ConsumerKey: g.key, Instance: instance})
@@ -278,7 +279,7 @@ func (q *jobs) dead() (list []api.Position) {
 func (q *jobs) take(limit int) []wire.Delivery {
 	dead := q.dead()
 	deliveries, err := q.receive(wire.ReceiveRequest{ConsumerKey: q.key, Limit: limit})
-	must(q.t, err)
+	testkit.Check(q.t, err)
 	for _, d := range deliveries {
 		rec := d.Record.Decode()
 		if q.acked[rec.Position] || slices.Contains(dead, rec.Position) || q.outUntil[rec.Position].After(q.now) {

@@ -14,6 +14,7 @@ import (
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/testkit"
 )
 
 func (l *leader) previewDeletion(topic string) (preview *api.TopicDeletion) {
@@ -81,7 +82,7 @@ func TestDeletingATopicTakesItsSkippedRecordsHoweverMany(t *testing.T) {
 	q.add("u", "k")
 	q.add("t", slices.Repeat([]string{"k"}, many)...)
 	page, err := q.poll(wire.PollRequest{ConsumerKey: route, Instance: "A", Limit: 2 * many})
-	must(t, err)
+	testkit.Check(t, err)
 	for rec := range page.Records.All() {
 		lease := page.Leases[slices.IndexFunc(page.Leases, func(l api.Lease) bool { return l.Topic == rec.Topic && l.Partition == rec.Partition })]
 		mustRun(q.leader, fsm.Fail, wire.FailRequest{ConsumerKey: route, Lease: lease.Token, Position: rec.Position, Error: fmt.Sprint("secret of ", rec.Topic)})

@@ -7,6 +7,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit"
 )
 
 func TestARecordSkippedUnderFormat1IsOwedUnlessItMayHaveBeenEmitted(t *testing.T) {
@@ -19,7 +20,7 @@ func TestARecordSkippedUnderFormat1IsOwedUnlessItMayHaveBeenEmitted(t *testing.T
 		}})
 		poll := func() wire.PollReply {
 			reply, err := l.poll(wire.PollRequest{ConsumerKey: key, Instance: "i"})
-			must(t, err)
+			testkit.Check(t, err)
 			return reply
 		}
 		commit := func(c api.Commit) {
@@ -63,7 +64,7 @@ func (e emitter) declare(version int, handled ...string) {
 
 func (e emitter) page() wire.PollReply {
 	reply, err := e.poll(wire.PollRequest{ConsumerKey: e.key, Instance: "i"})
-	must(e.t, err)
+	testkit.Check(e.t, err)
 	return reply
 }
 

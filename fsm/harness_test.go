@@ -14,6 +14,7 @@ import (
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/log"
 )
 
@@ -34,19 +35,12 @@ func newReplica(t testing.TB, tailWeight int) *replica {
 	return r
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func (r *replica) load() {
 	var err error
 	r.db, err = store.Open(r.dir, store.Options{FS: r.fs})
-	must(r.t, err)
+	testkit.Check(r.t, err)
 	defer r.db.Release()
-	must(r.t, r.m.Load(r.db))
+	testkit.Check(r.t, r.m.Load(r.db))
 }
 
 func (r *replica) open() {
@@ -61,21 +55,21 @@ func (r *replica) crash() {
 }
 
 func (r *replica) restart() {
-	must(r.t, r.db.Flush())
+	testkit.Check(r.t, r.db.Flush())
 	r.crash()
 }
 
 // install switches the running machine to a copy of its store.
 func (r *replica) install() {
-	must(r.t, r.db.Flush())
+	testkit.Check(r.t, r.db.Flush())
 	r.dir += "+"
-	must(r.t, r.db.Checkpoint(r.dir))
+	testkit.Check(r.t, r.db.Checkpoint(r.dir))
 	r.load()
 }
 
 func (r *replica) read(fn func(*fsm.View)) {
 	r.t.Helper()
-	must(r.t, r.m.Read(func(v *fsm.View) error {
+	testkit.Check(r.t, r.m.Read(func(v *fsm.View) error {
 		fn(v)
 		return nil
 	}))
@@ -90,7 +84,7 @@ func (r *replica) hash() (hash string) {
 	r.read(func(v *fsm.View) {
 		var err error
 		hash, err = v.Hash(r.t.Context())
-		must(r.t, err)
+		testkit.Check(r.t, err)
 	})
 	return hash
 }
@@ -98,7 +92,7 @@ func (r *replica) hash() (hash string) {
 func (r *replica) apply(entries ...fsm.Entry) [][][]byte {
 	r.t.Helper()
 	results, err := r.m.Apply(entries, store.Applied{Index: uint64(r.index() + len(entries))})
-	must(r.t, err)
+	testkit.Check(r.t, err)
 	return results
 }
 
@@ -134,7 +128,7 @@ func (l *leader) entry(elapsed time.Duration, commands ...[]byte) [][]byte {
 func encode[In, Out any](t testing.TB, c fsm.Command[In, Out], in *In, once wire.Once) []byte {
 	t.Helper()
 	data, err := c.Encode(in, once)
-	must(t, err)
+	testkit.Check(t, err)
 	return data
 }
 
@@ -146,7 +140,7 @@ func run[In, Out any](l *leader, c fsm.Command[In, Out], in In) (*Out, error) {
 func mustRun[In, Out any](l *leader, c fsm.Command[In, Out], in In) *Out {
 	l.t.Helper()
 	out, err := run(l, c, in)
-	must(l.t, err)
+	testkit.Check(l.t, err)
 	return out
 }
 
@@ -171,7 +165,7 @@ func batchOf(t testing.TB, commits ...api.Commit) *fsm.CommitRequest {
 	for i := range commits {
 		req.Add(&commits[i])
 	}
-	must(t, req.Check())
+	testkit.Check(t, req.Check())
 	if req.HasKeys() {
 		req.Extras.KeyOwner = new("app")
 	}
@@ -219,7 +213,7 @@ func (l *leader) countedReset(req wire.ResetRequest) error {
 	l.consumer(req.ConsumerKey, func(v *fsm.View, c *consumers.Consumer) {
 		preview, err = c.PreviewReset(l.t.Context(), v.Env, &req.Reset)
 	})
-	must(l.t, err)
+	testkit.Check(l.t, err)
 	if preview.Repeated < 0 || preview.PassedOver < preview.DroppedJobs {
 		l.t.Fatalf("a reset of %s has the effect %+v", req.ConsumerKey, preview.ResetEffect)
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/log"
 )
 
@@ -18,7 +19,7 @@ func TestAnUpgradeJoinsLanesWhoseCheckpointsDiffer(t *testing.T) {
 	mustRun(l, fsm.Declare, wire.DeclareRequest{ConsumerKey: key, ConsumerSettings: api.ConsumerSettings{Topics: []string{"a", "b"}}})
 	poll := func(instance string, limit int) wire.PollReply {
 		reply, err := l.poll(wire.PollRequest{ConsumerKey: key, Instance: instance, Limit: limit})
-		must(t, err)
+		testkit.Check(t, err)
 		return reply
 	}
 	commit := func(c api.Commit) {
@@ -73,7 +74,7 @@ func TestASingleOwnersCommitReadsABoundedNumberOfRecords(t *testing.T) {
 		}
 	}
 	page, err := l.poll(wire.PollRequest{ConsumerKey: key, Instance: "A"})
-	must(t, err)
+	testkit.Check(t, err)
 	page.Leases[1].To = last.Last
 	if _, err := l.commit(api.Commit{Checkpoints: page.Leases[1:]}); err != nil {
 		t.Fatalf("it read as far as the record that was left behind: %v", err)

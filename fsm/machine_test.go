@@ -14,6 +14,7 @@ import (
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/log"
 )
 
@@ -46,7 +47,7 @@ func TestARepeatedRequestGetsItsFirstAnswerRefusalsIncluded(t *testing.T) {
 	request := encode(t, fsm.Commit, batchOf(t, one("k"), missing), wire.Once{ID: [16]byte{1}, Deadline: epoch.Add(time.Minute)})
 	for attempt := range 3 {
 		got, err := l.send(request)
-		must(t, err)
+		testkit.Check(t, err)
 		if got[0].First != 1 || got[1].Error == nil || got[1].Error.Code != api.ErrTopicNotFound || l.headPosition() != 1 {
 			t.Fatalf("attempt %d: %+v, with the head at %d", attempt, got, l.headPosition())
 		}
@@ -138,7 +139,7 @@ func TestOnlyAReplayIsReadAhead(t *testing.T) {
 func TestADamagedChunkIsAnErrorAndNotAnAnswer(t *testing.T) {
 	l := withTopic(t, api.TopicSettings{})
 	_, _ = l.commit(one("k"))
-	must(t, l.db.Set(store.Chunks.Key(1, 1), []byte("\x01\x00\x01\xff"), pebble.NoSync))
+	testkit.Check(t, l.db.Set(store.Chunks.Key(1, 1), []byte("\x01\x00\x01\xff"), pebble.NoSync))
 	l.jump(time.Second)
 	err := l.m.Read(func(v *fsm.View) error {
 		v.Oldest(v.Named("t"))
@@ -153,7 +154,7 @@ func TestAFigureThatCannotBeReadIsUnknownAndTheRestStands(t *testing.T) {
 	l := withTopic(t, api.TopicSettings{Partitions: 2})
 	key := api.ConsumerKey{Type: api.Group, Name: "g"}
 	_, _ = l.commit(api.Commit{Records: []api.Draft{{Topic: "t"}}})
-	must(t, l.db.Set(store.Chunks.Key(1, 1), []byte("damaged"), pebble.NoSync))
+	testkit.Check(t, l.db.Set(store.Chunks.Key(1, 1), []byte("damaged"), pebble.NoSync))
 	mustRun(l, fsm.Declare, wire.DeclareRequest{ConsumerKey: key, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}}})
 	l.consumer(key, func(v *fsm.View, c *consumers.Consumer) {
 		logged := 0
@@ -233,11 +234,11 @@ func TestDeletionLeavesNothingBehind(t *testing.T) {
 	_, _ = l.commit(api.Commit{Records: []api.Draft{{Topic: "t", Key: "k", Tags: []string{"x"}}, {Topic: "t", Key: "k", Tombstone: true}}})
 
 	deliveries, err := l.receive(wire.ReceiveRequest{ConsumerKey: queue, Limit: 2})
-	must(t, err)
+	testkit.Check(t, err)
 	mustRun(l, fsm.Nack, wire.NackRequest{ConsumerKey: queue, Receipts: []string{deliveries[0].Receipt}})
 	mustRun(l, fsm.Rebuild, wire.RebuildRequest{ConsumerKey: projection})
 	page, err := l.poll(wire.PollRequest{ConsumerKey: projection, Instance: "A"})
-	must(t, err)
+	testkit.Check(t, err)
 	page.Leases[0].To = 0
 	_, _ = l.commit(api.Commit{Checkpoints: page.Leases, Records: []api.Draft{{Topic: "m", Key: "k"}}})
 	mustRun(l, fsm.Fail, wire.FailRequest{ConsumerKey: projection, Lease: page.Leases[0].Token, Position: 1})

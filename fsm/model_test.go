@@ -16,6 +16,7 @@ import (
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/log"
 	"github.com/logd/logd/partitions"
 )
@@ -183,7 +184,7 @@ func (w *world) appendSome(topics ...string) {
 	}
 	for i, result := range w.entry(0, commands...) {
 		out, err := fsm.Commit.Decode(result)
-		must(w.t, err)
+		testkit.Check(w.t, err)
 		w.checkOutcome(commits[i], out.Outcomes[0])
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/testkit"
 )
 
 // keyed returns one record under an idempotency key.
@@ -112,7 +113,7 @@ func TestARequestsReceiptIsKeptForTenMinutesAtMost(t *testing.T) {
 	if far, _ := errors.AsType[*api.Error](err); far == nil || far.Code != api.ErrUnavailable || !far.Now.Equal(epoch) || l.headPosition() != 0 {
 		t.Fatalf("a far deadline: %v, with the head at %d", err, l.headPosition())
 	}
-	must(t, send(10*time.Minute))
+	testkit.Check(t, send(10*time.Minute))
 	kept := l.receiptRows()
 	if l.jump(11 * time.Minute); kept != 1 || l.receiptRows() != 0 {
 		t.Errorf("%d receipts, then %d", kept, l.receiptRows())

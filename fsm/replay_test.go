@@ -8,6 +8,7 @@ import (
 
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit"
 )
 
 // replay applies a leader's log to another replica, which groups the entries,
@@ -36,7 +37,7 @@ func replay(t *testing.T, l *leader, seed uint64, forks map[int]string) *replica
 		}
 		switch rng.IntN(40) {
 		case 0, 1:
-			must(t, r.db.Flush())
+			testkit.Check(t, r.db.Flush())
 		case 2:
 			r.restart()
 		case 3:

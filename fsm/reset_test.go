@@ -7,6 +7,7 @@ import (
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit"
 )
 
 func TestAHoldLapsesIfItsResetNeverComes(t *testing.T) {
@@ -19,7 +20,7 @@ func TestAHoldLapsesIfItsResetNeverComes(t *testing.T) {
 	delivers := func(when string, want int) {
 		t.Helper()
 		reply, err := l.poll(wire.PollRequest{ConsumerKey: key, Instance: "A"})
-		if must(t, err); reply.Records.Len() != want {
+		if testkit.Check(t, err); reply.Records.Len() != want {
 			t.Fatalf("%s: got %d records, want %d", when, reply.Records.Len(), want)
 		}
 	}

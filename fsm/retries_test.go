@@ -12,6 +12,7 @@ import (
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/testkit"
 )
 
 // workQueue is a queue on a leader, as a worker and an operator see it.
@@ -54,7 +55,7 @@ func numberedKeys(n int) (keys []string) {
 func (q *workQueue) take(limit int, want ...api.Position) (receipts []string) {
 	q.t.Helper()
 	deliveries, err := q.receive(wire.ReceiveRequest{ConsumerKey: q.key, Limit: limit})
-	must(q.t, err)
+	testkit.Check(q.t, err)
 	var got []api.Position
 	for _, d := range deliveries {
 		got, receipts = append(got, d.Record.Position), append(receipts, d.Receipt)

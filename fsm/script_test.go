@@ -19,6 +19,7 @@ import (
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/httpwire"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit"
 )
 
 // TestPromise runs the scripts in testdata, each named after what it shows.
@@ -164,7 +165,7 @@ func request[In any](s *step, subject bool) (in In) {
 		object[name] = value
 	}
 	data, err := json.Marshal(root)
-	must(s.t, cmp.Or(err, httpwire.Unmarshal(data, &in)))
+	testkit.Check(s.t, cmp.Or(err, httpwire.Unmarshal(data, &in)))
 	return in
 }
 
@@ -197,7 +198,7 @@ func (s *step) restore() (string, error) {
 
 func (r *replica) fork(history string) {
 	// At this time, positions go on from 1,000.
-	must(r.t, fsm.Fork(r.db, history, time.Date(2026, 1, 1, 0, 0, 0, 500_000, time.UTC)))
+	testkit.Check(r.t, fsm.Fork(r.db, history, time.Date(2026, 1, 1, 0, 0, 0, 500_000, time.UTC)))
 	r.restart()
 }
 
@@ -213,7 +214,7 @@ func (s *step) drafts(topic string) (drafts []api.Draft) {
 		word, d.Tombstone = strings.CutSuffix(word, "!")
 		if rest, at, ok := strings.Cut(word, "@"); ok {
 			since, err := time.ParseDuration(at + "s")
-			must(s.t, err)
+			testkit.Check(s.t, err)
 			word, d.EventTime = rest, time.Unix(0, 0).Add(since)
 		}
 		parts := strings.Split(word, "+")

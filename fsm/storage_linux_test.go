@@ -14,6 +14,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit"
 )
 
 // shape is a load of appends. An entry holds requests, a request holds commits,
@@ -46,7 +47,7 @@ func BenchmarkStore(b *testing.B) {
 }
 
 func usage(b *testing.B) (used unix.Rusage) {
-	must(b, unix.Getrusage(unix.RUSAGE_SELF, &used))
+	testkit.Check(b, unix.Getrusage(unix.RUSAGE_SELF, &used))
 	return used
 }
 
@@ -123,7 +124,7 @@ func (s shape) run(b *testing.B) {
 			l.apply(e)
 		}
 	}
-	must(b, l.db.Flush())
+	testkit.Check(b, l.db.Flush())
 	b.ReportMetric(float64(processTime(b)-start-making)/float64(head), "cpu-ns/op")
 	b.ReportMetric(float64(usage(b).Oublock-blocks)*512/float64(raw), "written/raw")
 	b.ReportMetric(float64(l.db.Metrics().DiskSpaceUsage())/float64(raw), "disk/raw")
@@ -138,8 +139,8 @@ func threadTime(b *testing.B, work func()) time.Duration {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	var before, after unix.Timespec
-	must(b, unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &before))
+	testkit.Check(b, unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &before))
 	work()
-	must(b, unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &after))
+	testkit.Check(b, unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &after))
 	return time.Duration(after.Nano() - before.Nano())
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/log"
 )
 
@@ -18,7 +19,7 @@ func TestARequestCopiesALargeConsumerOnlySoOften(t *testing.T) {
 	mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: api.TopicSettings{Partitions: api.MaxPartitions}})
 	mustRun(l, fsm.Declare, wire.DeclareRequest{ConsumerKey: key, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}}})
 	page, err := l.poll(wire.PollRequest{ConsumerKey: key, Instance: "a"})
-	must(t, err)
+	testkit.Check(t, err)
 
 	moves := slices.Repeat([]api.Commit{{Checkpoints: page.Leases[:1]}}, validate.MaxBatchCommits-1)
 	for range 2 {

@@ -16,6 +16,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/httpapi"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 )
 
@@ -94,7 +95,7 @@ func TestReadersWhoTakeNothingFillABudgetAndNotTheMemory(t *testing.T) {
 		n.Append("t", lines(5, `{"key":"%d","value":"`+strings.Repeat("x", 1_000_000)+`"}`))
 	}
 	requests, replies := httpapi.Admissions(n.handler)
-	eventually(t, "nothing is in progress", func() bool { return requests.Load() == 16_384 })
+	testkit.Eventually(t, "nothing is in progress", func() bool { return requests.Load() == 16_384 })
 	whole := replies.Load()
 	stalled, err := n.Send(t.Context(), "GET /v1/topics/t/records", nil)
 	if err != nil {
@@ -105,7 +106,7 @@ func TestReadersWhoTakeNothingFillABudgetAndNotTheMemory(t *testing.T) {
 	}
 	_ = stalled.Body.Close()
 	idle := func() bool { return requests.Load() == 16_384 }
-	if eventually(t, "the reader is gone", idle); replies.Load() != whole {
+	if testkit.Eventually(t, "the reader is gone", idle); replies.Load() != whole {
 		t.Errorf("%d of %d came back", replies.Load(), whole)
 	}
 
@@ -113,19 +114,19 @@ func TestReadersWhoTakeNothingFillABudgetAndNotTheMemory(t *testing.T) {
 	if page := n.Page("t", ""); len(page.Records) != 2 || page.CaughtUp {
 		t.Errorf("with little room, a page has %d records", len(page.Records))
 	}
-	eventually(t, "that page is sent", idle)
+	testkit.Eventually(t, "that page is sent", idle)
 	replies.Store(0)
 	n.Do("GET /v1/topics/t/records", "").Refused(429, "overloaded")
 	n.Append("t", `{"value":1}`)
 	wantPositions(t, "a small page meanwhile", n.Page("t", "after=15").Records, 16)
-	eventually(t, "that page is sent", idle)
+	testkit.Eventually(t, "that page is sent", idle)
 
 	requests.Store(1)
 	stream := n.Open("/v1/topics/t/subscribe")
 	stream.Want("caught-up")
 	n.Do("GET /v1/topics", "").Refused(429, "overloaded")
 	stream.Close()
-	eventually(t, "there is room again", func() bool { return requests.Load() == 1 })
+	testkit.Eventually(t, "there is room again", func() bool { return requests.Load() == 1 })
 	n.Do("GET /v1/topics", "").OK()
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/httpapi"
 	"github.com/logd/logd/internal/protocol/httpwire"
+	"github.com/logd/logd/internal/testkit"
 )
 
 const gzipped = "Content-Encoding: gzip"
@@ -58,11 +59,11 @@ func TestTheLimitsCountInflatedBytes(t *testing.T) {
 	n.Do(request, strings.Repeat(atLimit, 8), gzipped).Refused(413, "too_large")
 
 	requests, _ := httpapi.Admissions(n.handler)
-	eventually(t, "nothing is in progress", func() bool { return requests.Load() == 16_384 })
+	testkit.Eventually(t, "nothing is in progress", func() bool { return requests.Load() == 16_384 })
 	bodies, _ := httpapi.Budgets(n.handler)
 	bodies.Store(1 << 20)
 	n.Do(request, atLimit, gzipped).Refused(429, "overloaded")
-	eventually(t, "the budget is whole again", func() bool { return bodies.Load() == 1<<20 })
+	testkit.Eventually(t, "the budget is whole again", func() bool { return bodies.Load() == 1<<20 })
 }
 
 func TestLargeRepliesAreCompressedForThoseWhoAsk(t *testing.T) {

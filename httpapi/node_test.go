@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/logd/logd"
 	"github.com/logd/logd/internal/testkit/plain"
@@ -60,15 +59,5 @@ func wantPositions(t *testing.T, what string, records []plain.Record, want ...ui
 	t.Helper()
 	if got := plain.Positions(records); !slices.Equal(got, want) {
 		t.Errorf("%s: got positions %v, want %v", what, got, want)
-	}
-}
-
-// eventually is for the few things that give no signal, such as a handler's return.
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for began := time.Now(); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Since(began) > time.Minute {
-			t.Fatal("still waiting until " + what)
-		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 )
 
@@ -16,7 +17,7 @@ func TestAReadStartsStopsAndFiltersAsAsked(t *testing.T) {
 	n.Append("t", `{"key":"ci","type":"a","tags":["x"],"value":1} {"key":"nc","type":"b","tags":["x","y"],"value":2}`)
 	n.Append("m", `{"key":"k","value":3}`)
 	early := n.All("m")[0].Time
-	eventually(t, "the clock moves on", func() bool { return time.Since(early) > 2*time.Millisecond })
+	testkit.Eventually(t, "the clock moves on", func() bool { return time.Since(early) > 2*time.Millisecond })
 	n.Append("t", `{"key":"ci","type":"c","value":4} {"key":"foobar","type":"a","tags":["y"],"value":5}`)
 	late := n.All("t")[2].Time
 	for query, want := range map[string][]uint64{

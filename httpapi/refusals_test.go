@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/logd/logd/httpapi"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 )
 
@@ -253,7 +254,7 @@ func TestOverloadIsAQuickRefusalWithRetryAfter(t *testing.T) {
 	bodyBytes.Store(room)
 	wantOverloaded(n.Do(appendT, `{"value":"`+strings.Repeat("x", 2*room)+`"}`))
 	n.Append("t", `{"value":"`+strings.Repeat("x", room)+`"}`)
-	eventually(t, "the bodies' memory is given back", func() bool { return bodyBytes.Load() == room })
+	testkit.Eventually(t, "the bodies' memory is given back", func() bool { return bodyBytes.Load() == room })
 	bodyBytes.Store(0)
 	if got := n.Append("t", `{"value":"small"}`); got.Last != 2 {
 		t.Errorf("got %+v", got)
@@ -263,7 +264,7 @@ func TestOverloadIsAQuickRefusalWithRetryAfter(t *testing.T) {
 	s := n.Open("/v1/topics/t/subscribe")
 	wantOverloaded(n.Do("GET /v1/follow", ""))
 	s.Close()
-	eventually(t, "the stream's place is given back", func() bool { return streams.Load() == 1 })
+	testkit.Eventually(t, "the stream's place is given back", func() bool { return streams.Load() == 1 })
 }
 
 func TestUnknownRoutesAreProblemsAndNeverRedirects(t *testing.T) {

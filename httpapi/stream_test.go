@@ -7,6 +7,7 @@ import (
 
 	"github.com/logd/logd/httpapi"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 )
 
@@ -122,7 +123,7 @@ func flood(n node) uint64 {
 // trim removes every record of the topic.
 func trim(t *testing.T, n node) {
 	n.CreateTopic("t", `{"retention":{"max_age":"1ms"}}`)
-	eventually(t, "retention has run", func() bool {
+	testkit.Eventually(t, "retention has run", func() bool {
 		return plain.As[struct{ Records int }](n.Do("POST /v1/topics/t/compact", "")).Records == 0
 	})
 	n.CreateTopic("t", `{"retention":{"max_age":"0s"}}`)
@@ -174,5 +175,5 @@ func TestStreamsLeaveNothingBehind(t *testing.T) {
 	for _, s := range streams {
 		s.Close()
 	}
-	eventually(t, "every handler has returned", func() bool { return free.Load() == all })
+	testkit.Eventually(t, "every handler has returned", func() bool { return free.Load() == all })
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/logd/logd/internal/protocol/httpwire"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 )
 
@@ -30,7 +31,7 @@ func TestAJSONValueKeepsItsTokensByEveryRoute(t *testing.T) {
 
 func TestHardJSONDocumentsKeepTheirTokensByEveryRoute(t *testing.T) {
 	t.Parallel()
-	files, _ := filepath.Glob(filepath.Join(plain.SharedData(t, "json"), "*.json"))
+	files, _ := filepath.Glob(filepath.Join(testkit.SharedData(t, "json"), "*.json"))
 	if len(files) != 111 {
 		t.Fatalf("found %d files", len(files))
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/sys/child"
+	"github.com/logd/logd/internal/testkit"
 )
 
 func TestMain(m *testing.M) {
@@ -109,12 +110,12 @@ func TestAnOwnerThatIsFrozenInMidTransactionPastItsLeaseChangesNothing(t *testin
 			t.Parallel()
 			db := open(t)
 			node, err := logd.Open(t.Context(), logd.Config{Dir: t.TempDir()})
-			must(t, err)
+			testkit.Check(t, err)
 			server := httptest.NewServer(node.Handler())
 			t.Cleanup(func() { node.Close(); server.Close() })
 			c := node.Client()
 			_, err = c.DeclareTopic(t.Context(), topic, api.TopicSettings{})
-			must(t, err)
+			testkit.Check(t, err)
 			write(t, c, 400)
 
 			owner, exited := startOwner(t, server.URL, kind, db)
@@ -128,12 +129,12 @@ func TestAnOwnerThatIsFrozenInMidTransactionPastItsLeaseChangesNothing(t *testin
 			}
 
 			// In the end it works alone, so it has finished with the page that it was in.
-			must(t, owner.Signal(syscall.SIGCONT))
+			testkit.Check(t, owner.Signal(syscall.SIGCONT))
 			wait(t, p, write(t, c, 100))
 			stop()
 			wait(t, p, write(t, c, 100))
-			must(t, owner.Signal(syscall.SIGTERM))
-			must(t, <-exited)
+			testkit.Check(t, owner.Signal(syscall.SIGTERM))
+			testkit.Check(t, <-exited)
 
 			if db != nil {
 				db.wantFoldOf(c)
@@ -141,7 +142,7 @@ func TestAnOwnerThatIsFrozenInMidTransactionPastItsLeaseChangesNothing(t *testin
 			}
 			folds := map[string]fold{}
 			for row, err := range client.NewTable[fold](c, "folds").List(t.Context(), "") {
-				must(t, err)
+				testkit.Check(t, err)
 				folds[row.Key] = row.Value
 			}
 			wantFolds(t, folds, foldOfLog(t, c, nil))
@@ -152,26 +153,26 @@ func TestAnOwnerThatIsFrozenInMidTransactionPastItsLeaseChangesNothing(t *testin
 // startOwner returns once the owner is freezing.
 func startOwner(t *testing.T, url, kind string, db *database) (*os.Process, <-chan error) {
 	executable, err := os.Executable()
-	must(t, err)
+	testkit.Check(t, err)
 	dsn := ""
 	if db != nil {
 		dsn = db.dsn
 	}
 	said, stdout, err := os.Pipe()
-	must(t, err)
+	testkit.Check(t, err)
 	defer said.Close()
 	cmd := child.Command(executable, "owner", url, kind, dsn)
 	cmd.Stdout, cmd.Stderr = stdout, t.Output()
 	exited := make(chan error, 1)
-	must(t, child.Start(cmd, func(err error) { exited <- err; close(exited) }))
+	testkit.Check(t, child.Start(cmd, func(err error) { exited <- err; close(exited) }))
 	t.Cleanup(func() {
 		_ = cmd.Process.Kill()
 		for range exited {
 		}
 	})
 	stdout.Close()
-	must(t, said.SetReadDeadline(time.Now().Add(patience)))
+	testkit.Check(t, said.SetReadDeadline(time.Now().Add(patience)))
 	_, err = bufio.NewReader(said).ReadString('\n')
-	must(t, err)
+	testkit.Check(t, err)
 	return cmd.Process, exited
 }

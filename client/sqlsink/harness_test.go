@@ -18,8 +18,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/rpc"
-	"github.com/logd/logd/internal/testkit/plain"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/logdtest"
 )
 
@@ -44,7 +43,7 @@ func openSQLite(t *testing.T) *database {
 func openPostgres(t *testing.T) *database {
 	url := os.Getenv("LOGD_TEST_POSTGRES")
 	if url == "" {
-		plain.Missing(t, "PostgreSQL's URL in LOGD_TEST_POSTGRES; see .ci/postgres.sh")
+		testkit.Missing(t, "PostgreSQL's URL in LOGD_TEST_POSTGRES; see .ci/postgres.sh")
 	}
 	schema, separator := "test_"+strings.ToLower(rand.Text()), "?"
 	if strings.Contains(url, "?") {
@@ -57,7 +56,7 @@ func openPostgres(t *testing.T) *database {
 
 func open(t *testing.T, driver, dsn string, setup ...string) *database {
 	db, err := sql.Open(driver, dsn)
-	must(t, err)
+	testkit.Check(t, err)
 	t.Cleanup(func() { db.Close() })
 	db.SetMaxIdleConns(8)
 	d := &database{db, t, driver, dsn}
@@ -75,7 +74,7 @@ func inBoth(t *testing.T, test func(t *testing.T, db *database)) {
 // exec runs statements in one transaction.
 func (d *database) exec(statements ...string) {
 	d.t.Helper()
-	must(d.t, whileBusy(context.Background(), patience, func() error {
+	testkit.Check(d.t, whileBusy(context.Background(), patience, func() error {
 		tx, err := d.Begin()
 		if err != nil {
 			return err
@@ -116,16 +115,16 @@ func wipe(ctx context.Context, tx *sql.Tx) error {
 func (d *database) folds() map[string]fold {
 	d.t.Helper()
 	rows, err := d.Query(`SELECT key, count, hash FROM folds`)
-	must(d.t, err)
+	testkit.Check(d.t, err)
 	defer rows.Close()
 	folds := map[string]fold{}
 	for rows.Next() {
 		var key string
 		var f fold
-		must(d.t, rows.Scan(&key, &f.Count, &f.Hash))
+		testkit.Check(d.t, rows.Scan(&key, &f.Count, &f.Hash))
 		folds[key] = f
 	}
-	must(d.t, rows.Err())
+	testkit.Check(d.t, rows.Err())
 	return folds
 }
 
@@ -134,7 +133,7 @@ func foldOfLog(t *testing.T, c *client.Client, without func(api.Position) bool) 
 	t.Helper()
 	folds := map[string]fold{}
 	for r, err := range c.Read(t.Context(), client.Query{Topic: topic}) {
-		if must(t, err); without == nil || !without(r.Position) {
+		if testkit.Check(t, err); without == nil || !without(r.Position) {
 			folds[r.Key] = folds[r.Key].plus(r.Position)
 		}
 	}
@@ -161,7 +160,7 @@ func write(t *testing.T, c *client.Client, n int) api.Position {
 		records[i].Key = fmt.Sprintf("key'%d", i%20)
 	}
 	last, err := c.Append(t.Context(), topic, records...)
-	must(t, err)
+	testkit.Check(t, err)
 	return last
 }
 
@@ -190,7 +189,7 @@ func (d *database) caughtUp(cfg Config) (*client.Client, *client.Consumer) {
 // start runs an instance until stop is called or the test ends.
 func start(t *testing.T, p *client.Consumer) (stop func()) {
 	t.Helper()
-	must(t, p.Declare(t.Context()))
+	testkit.Check(t, p.Declare(t.Context()))
 	ctx, cancel := context.WithCancel(context.Background())
 	ran := make(chan error, 1)
 	go func() { ran <- client.Run(ctx, p) }()
@@ -208,25 +207,15 @@ func wait(t *testing.T, p *client.Consumer, position api.Position) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	must(t, p.Wait(ctx, position))
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for tries, began := 0, time.Now(); !holds(); tries++ {
-		if time.Since(began) > patience {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-		time.Sleep(rpc.Doubled(time.Millisecond, 50*time.Millisecond, tries))
-	}
+	testkit.Check(t, p.Wait(ctx, position))
 }
 
 func awaitReport(t *testing.T, p *client.Consumer, what string, holds func(api.Report) bool) (report api.Report) {
 	t.Helper()
-	eventually(t, what, func() bool {
+	testkit.Eventually(t, what, func() bool {
 		var err error
 		report, err = p.Report(t.Context())
-		must(t, err)
+		testkit.Check(t, err)
 		return holds(report)
 	})
 	return report
@@ -247,12 +236,5 @@ func awaitError(t *testing.T, p *client.Consumer, says string) {
 	report := awaitReport(t, p, says, func(r api.Report) bool { return r.Halt != nil || strings.Contains(r.LastError, says) })
 	if report.Halt != nil {
 		t.Fatalf("it halted: %+v", report.Halt)
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

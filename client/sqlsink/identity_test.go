@@ -10,6 +10,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/logdtest"
 )
 
@@ -18,9 +19,9 @@ func TestASecondDatabaseIsRefusedWhileTheFirstIsInUse(t *testing.T) {
 	copyOf := func(t *testing.T, first *database) *database {
 		path := filepath.Join(t.TempDir(), "copy.db")
 		_, err := first.Exec(`VACUUM INTO $1`, path)
-		must(t, err)
+		testkit.Check(t, err)
 		db, err := sql.Open("sqlite", "file:"+path+"?_pragma=journal_mode(wal)&_pragma=synchronous(off)")
-		must(t, err)
+		testkit.Check(t, err)
 		t.Cleanup(func() { db.Close() })
 		return &database{DB: db, t: t, driver: "sqlite"}
 	}
@@ -61,7 +62,7 @@ func TestACopyOfAPostgresDatabaseIsAnother(t *testing.T) {
 	t.Parallel()
 	identify := func(db *database) string {
 		id, err := (&store{Config{IdleTimeout: patience}, db.DB, postgres{}}).Identify(t.Context())
-		must(t, err)
+		testkit.Check(t, err)
 		return id
 	}
 	first, second := openPostgres(t), openPostgres(t)
@@ -91,7 +92,7 @@ func TestWaitReturnsOnlyForWhatARestoredDatabaseHolds(t *testing.T) {
 		stop()
 		restore()
 		wantWaitToSay(t, p, last, "restore")
-		must(t, p.Pause(t.Context(), 0))
-		wantCode(t, p.Wait(t.Context(), last), api.ErrWrongState)
+		testkit.Check(t, p.Pause(t.Context(), 0))
+		testkit.WantCode(t, p.Wait(t.Context(), last), api.ErrWrongState)
 	})
 }

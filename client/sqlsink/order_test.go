@@ -8,6 +8,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/logdtest"
 )
 
@@ -17,7 +18,7 @@ func (d *database) overTwoTopics(a, b int) (*client.Client, *client.Consumer) {
 	cfg.Topics, cfg.LeaseTTL = []string{"a", "b"}, time.Hour // No idle lane looks at its rows.
 	for i, count := range []int{a, b} {
 		_, err := c.DeclareTopic(d.t.Context(), cfg.Topics[i], api.TopicSettings{Partitions: count})
-		must(d.t, err)
+		testkit.Check(d.t, err)
 	}
 	return c, client.Project(c, name, d.sink(Config{Reset: wipe}), cfg, client.OnRecord(apply))
 }
@@ -26,7 +27,7 @@ func (d *database) overTwoTopics(a, b int) (*client.Client, *client.Consumer) {
 func appendTo(t *testing.T, c *client.Client, topic, key string, want map[string]fold) api.Position {
 	t.Helper()
 	at, err := c.Append(t.Context(), topic, api.Draft{Key: key})
-	must(t, err)
+	testkit.Check(t, err)
 	want[key] = want[key].plus(at)
 	return at
 }
@@ -45,7 +46,7 @@ func TestAKeysRecordsAreAppliedInOrderAcrossTopics(t *testing.T) {
 				wait(t, p, last)
 				wantFolds(t, db.folds(), want)
 
-				must(t, p.Rebuild(t.Context(), api.Rebuild{}))
+				testkit.Check(t, p.Rebuild(t.Context(), api.Rebuild{}))
 				awaitReport(t, p, "the end of the rebuild", func(r api.Report) bool { return r.State == api.Running })
 				wantFolds(t, db.folds(), want)
 			})
@@ -61,7 +62,7 @@ func TestAPageDoesNotOvertakeWhatARestoreTookFromAnotherTopic(t *testing.T) {
 		wait(t, p, appendTo(t, c, "a", "k", want))
 		db.exec(`DELETE FROM folds`, `UPDATE logd_checkpoints SET position = 0`)
 		last := appendTo(t, c, "b", "k", want)
-		eventually(t, "the record's effect", func() bool { return db.folds()["k"].Count > 0 })
+		testkit.Eventually(t, "the record's effect", func() bool { return db.folds()["k"].Count > 0 })
 		wait(t, p, last)
 		wantFolds(t, db.folds(), want)
 	})

@@ -16,6 +16,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/logdtest"
 )
 
@@ -157,13 +158,13 @@ func TestALockThatIsHeldTooLongCostsNoAttemptAndShowsAsTheLastError(t *testing.T
 	inBoth(t, func(t *testing.T, db *database) {
 		c, p := db.caughtUp(Config{IdleTimeout: 200 * time.Millisecond})
 		other, err := db.Begin()
-		must(t, err)
+		testkit.Check(t, err)
 		defer func() { _ = other.Rollback() }()
-		must(t, wipe(t.Context(), other))
+		testkit.Check(t, wipe(t.Context(), other))
 		last := write(t, c, 100)
 		start(t, p)
 		awaitError(t, p, "lock")
-		must(t, other.Rollback())
+		testkit.Check(t, other.Rollback())
 		wait(t, p, last)
 		db.wantFoldOf(c)
 	})
@@ -177,7 +178,7 @@ func TestDeadlocksAndSerialisationFailuresAreNotAttempts(t *testing.T) {
 			db.exec(`INSERT INTO folds VALUES ('0', 0, 0), ('1', 0, 0)`)
 			c := logdtest.New(t, topic)
 			_, err := c.Append(t.Context(), topic, api.Draft{Partition: new(0)}, api.Draft{Partition: new(1)})
-			must(t, err)
+			testkit.Check(t, err)
 			// Each partition takes one row, waits for the other to, and then wants both.
 			taken := [2]chan struct{}{make(chan struct{}), make(chan struct{})}
 			var once [2]sync.Once
@@ -218,15 +219,15 @@ func TestAMigrationsLockCostsNoAttemptUnderAShorterTimeout(t *testing.T) {
 			c, _ := db.caughtUp(Config{})
 			shorten(db, &cfg)
 			migration, err := db.Begin()
-			must(t, err)
+			testkit.Check(t, err)
 			defer func() { _ = migration.Rollback() }()
 			_, err = migration.Exec(`LOCK TABLE folds`)
-			must(t, err)
+			testkit.Check(t, err)
 			last := write(t, c, 20)
 			p := client.Project(c, name, db.through(new(line)).sink(Config{}), cfg, client.OnRecord(apply))
 			start(t, p)
 			awaitError(t, p, "lock")
-			must(t, migration.Rollback())
+			testkit.Check(t, migration.Rollback())
 			wait(t, p, last)
 			db.wantFoldOf(c)
 		})

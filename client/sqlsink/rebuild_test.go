@@ -11,6 +11,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/logdtest"
 )
 
@@ -30,7 +31,7 @@ func heldAt(position api.Position) (handle func(context.Context, *sql.Tx, client
 // wantWaitToSay checks that a wait for a position does not succeed, and why.
 func wantWaitToSay(t *testing.T, p *client.Consumer, position api.Position, says string) {
 	t.Helper()
-	eventually(t, "Wait to say "+says, func() bool {
+	testkit.Eventually(t, "Wait to say "+says, func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 		defer cancel()
 		err := p.Wait(ctx, position)
@@ -43,7 +44,7 @@ func wantWaitToSay(t *testing.T, p *client.Consumer, position api.Position, says
 
 func (d *database) count(query string) (n int) {
 	d.t.Helper()
-	must(d.t, d.QueryRow(`SELECT count(*) FROM `+query).Scan(&n))
+	testkit.Check(d.t, d.QueryRow(`SELECT count(*) FROM `+query).Scan(&n))
 	return n
 }
 
@@ -57,7 +58,7 @@ func TestReadersKeepTheOldRowsUntilARebuildHasCaughtUp(t *testing.T) {
 		start(t, p)
 		start(t, db.project(c, staging, handle))
 		for range 2 { // The second cuts the first short.
-			must(t, p.Rebuild(t.Context(), api.Rebuild{}))
+			testkit.Check(t, p.Rebuild(t.Context(), api.Rebuild{}))
 			awaitError(t, p, "held")
 		}
 		last := write(t, c, 100)
@@ -82,14 +83,14 @@ func TestReadersKeepTheOldRowsUntilARebuildHasCaughtUp(t *testing.T) {
 
 		restore() // Without the copies, which are not in this backup.
 		wantWaitToSay(t, p, last, "")
-		must(t, p.Rebuild(t.Context(), api.Rebuild{}))
+		testkit.Check(t, p.Rebuild(t.Context(), api.Rebuild{}))
 		wait(t, p, write(t, c, 1))
 		db.wantFoldOf(c)
 	})
 }
 
 func (d *database) schema() (schema string) {
-	must(d.t, d.QueryRow(`SELECT current_schema()`).Scan(&schema))
+	testkit.Check(d.t, d.QueryRow(`SELECT current_schema()`).Scan(&schema))
 	return schema
 }
 
@@ -123,11 +124,11 @@ func TestARebuildOutOfSightKeepsKeysIndexesAndViews(t *testing.T) {
 		})
 		for range 2 {
 			logdtest.Drain(t, c, p)
-			must(t, p.Rebuild(t.Context(), api.Rebuild{}))
+			testkit.Check(t, p.Rebuild(t.Context(), api.Rebuild{}))
 		}
 		start(t, p)
 		last, err := c.Append(t.Context(), topic, api.Draft{Key: "new"})
-		must(t, err)
+		testkit.Check(t, err)
 		wait(t, p, last)
 		if joined, seen := db.count("joined"), db.count("seen"); joined != 61 || seen != 61 {
 			t.Errorf("got %d rows in the view and %d in the table, want 61", joined, seen)
@@ -151,7 +152,7 @@ func TestACopyHasItsTablesConstraintsByName(t *testing.T) {
 		return apply(ctx, tx, m)
 	})
 	logdtest.Drain(t, c, p)
-	must(t, p.Rebuild(t.Context(), api.Rebuild{}))
+	testkit.Check(t, p.Rebuild(t.Context(), api.Rebuild{}))
 	start(t, p)
 	wait(t, p, write(t, c, 40))
 	db.wantFoldOf(c)
@@ -164,10 +165,10 @@ func TestAProgramThatKnowsNoCopiesCannotEnterAStagedRebuild(t *testing.T) {
 			return db.QueryRow(`SELECT history, generation FROM logd_projections WHERE projection = $1`, name).Scan(new(string), new(uint64))
 		}
 		c, _ := db.caughtUp(staging)
-		must(t, enter())
+		testkit.Check(t, enter())
 		handle, released := heldAt(90)
 		p := db.project(c, staging, handle)
-		must(t, p.Rebuild(t.Context(), api.Rebuild{}))
+		testkit.Check(t, p.Rebuild(t.Context(), api.Rebuild{}))
 		start(t, p)
 		awaitError(t, p, "held")
 		if err := enter(); err == nil || !strings.Contains(err.Error(), "uint64") {
@@ -175,7 +176,7 @@ func TestAProgramThatKnowsNoCopiesCannotEnterAStagedRebuild(t *testing.T) {
 		}
 		released.Store(true)
 		wait(t, p, write(t, c, 1))
-		must(t, enter())
+		testkit.Check(t, enter())
 	})
 }
 
@@ -195,7 +196,7 @@ func TestATableThatACopyCannotStandForIsRefusedWithItsRowsIntact(t *testing.T) {
 				c, p := db.caughtUp(staging)
 				prepare(db)
 				start(t, p)
-				must(t, p.Rebuild(t.Context(), api.Rebuild{}))
+				testkit.Check(t, p.Rebuild(t.Context(), api.Rebuild{}))
 				awaitError(t, p, says)
 				db.wantFoldOf(c)
 			})
@@ -212,7 +213,7 @@ func TestAHandlerThatMissesTheCopyChangesNothingInSight(t *testing.T) {
 		_, err := tx.ExecContext(ctx, statement, m.Key)
 		return err
 	})
-	must(t, p.Rebuild(t.Context(), api.Rebuild{}))
+	testkit.Check(t, p.Rebuild(t.Context(), api.Rebuild{}))
 	start(t, p)
 	awaitError(t, p, "misses its copy")
 	db.wantFoldOf(c)
@@ -224,7 +225,7 @@ func TestASwitchThatFailsShowsAndIsTriedAgain(t *testing.T) {
 		old := db.folds()
 		handle, released := heldAt(90)
 		p := db.project(c, staging, handle)
-		must(t, p.Rebuild(t.Context(), api.Rebuild{}))
+		testkit.Check(t, p.Rebuild(t.Context(), api.Rebuild{}))
 		start(t, p)
 		awaitError(t, p, "held")
 		last := write(t, c, 100)
@@ -248,7 +249,7 @@ func TestReadModelsThatAResetEmptiedAreIncompleteUntilTheRebuildEnds(t *testing.
 		// Copies do not make whole what an unfinished rebuild has emptied.
 		for _, cfg := range []Config{{Reset: wipe}, staging} {
 			p := db.project(c, cfg, handle)
-			must(t, p.Rebuild(t.Context(), api.Rebuild{}))
+			testkit.Check(t, p.Rebuild(t.Context(), api.Rebuild{}))
 			stop := start(t, p)
 			awaitError(t, p, "held")
 			wantWaitToSay(t, p, 1, "incomplete")
@@ -265,7 +266,7 @@ func TestReadModelsThatAResetEmptiedAreIncompleteUntilTheRebuildEnds(t *testing.
 
 func TestTablesAndResetTogetherAreRefused(t *testing.T) {
 	p := openSQLite(t).project(logdtest.New(t, topic), Config{Tables: staging.Tables, Reset: wipe}, apply)
-	wantCode(t, p.Declare(t.Context()), api.ErrInvalid)
+	testkit.WantCode(t, p.Declare(t.Context()), api.ErrInvalid)
 }
 
 func TestAnInstanceWithOtherTablesTakesNoPartInARebuild(t *testing.T) {
@@ -278,8 +279,8 @@ func TestAnInstanceWithOtherTablesTakesNoPartInARebuild(t *testing.T) {
 		p := db.project(c, both, handle)
 		stop := start(t, p)
 		awaitError(t, p, "held")
-		must(t, p.Rebuild(t.Context(), api.Rebuild{}))
-		eventually(t, "the copies", func() bool { return db.count(`logd_projections WHERE generation < 0`) == 1 })
+		testkit.Check(t, p.Rebuild(t.Context(), api.Rebuild{}))
+		testkit.Eventually(t, "the copies", func() bool { return db.count(`logd_projections WHERE generation < 0`) == 1 })
 		stop()
 
 		stop = start(t, db.project(c, staging, apply))

@@ -9,13 +9,14 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/client/internal/runner"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/logdtest"
 )
 
 func reset(t *testing.T, p *client.Consumer, to api.Start) {
 	t.Helper()
 	_, err := p.Reset(t.Context(), api.Reset{To: to})
-	must(t, err)
+	testkit.Check(t, err)
 }
 
 func TestADatabaseFromBeforeAResetGetsAllButWhatThatPassedOver(t *testing.T) {
@@ -68,7 +69,7 @@ func TestADatabaseThatLacksWorkFromBeforeTheLastResetsHaltsItsProjection(t *test
 				}
 				reset(t, p, api.Latest()) // The operator does without them.
 				wait(t, p, write(t, c, 20))
-				must(t, p.Rebuild(t.Context(), api.Rebuild{}))
+				testkit.Check(t, p.Rebuild(t.Context(), api.Rebuild{}))
 				wait(t, p, write(t, c, 20))
 				db.wantFoldOf(c)
 			})

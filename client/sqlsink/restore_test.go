@@ -9,6 +9,7 @@ import (
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/cluster/replica"
 	"github.com/logd/logd/internal/server/engine"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/logdtest"
 )
 
@@ -16,15 +17,15 @@ import (
 func (d *database) restored(c *client.Client) (*client.Client, *client.Consumer) {
 	t := d.t
 	var backup bytes.Buffer
-	must(t, c.Backup(t.Context(), &backup))
+	testkit.Check(t, c.Backup(t.Context(), &backup))
 	dir := t.TempDir()
 	_, err := engine.Restore(t.Context(), &backup, replica.Config{Dir: dir})
-	must(t, err)
+	testkit.Check(t, err)
 	node, err := logd.Open(t.Context(), logd.Config{Dir: dir})
-	must(t, err)
-	t.Cleanup(func() { must(t, node.Close()) })
+	testkit.Check(t, err)
+	t.Cleanup(func() { testkit.Check(t, node.Close()) })
 	p := d.project(node.Client(), Config{Reset: wipe}, apply)
-	must(t, p.Resume(t.Context()))
+	testkit.Check(t, p.Resume(t.Context()))
 	return node.Client(), p
 }
 
@@ -52,7 +53,7 @@ func TestRowsFromBeyondTheBackupHaltARestoredClustersProjection(t *testing.T) {
 		awaitHalt(t, p, api.HaltDiverged)
 		db.wantFoldOf(old)
 
-		must(t, p.Rebuild(t.Context(), api.Rebuild{}))
+		testkit.Check(t, p.Rebuild(t.Context(), api.Rebuild{}))
 		wait(t, p, last)
 		db.wantFoldOf(c)
 	})
@@ -62,7 +63,7 @@ func TestAConsumerDeclaredAgainAfterARestoreAppliesNothingTwice(t *testing.T) {
 	inBoth(t, func(t *testing.T, db *database) {
 		old, _ := db.caughtUp(Config{})
 		c, p := db.restored(old)
-		must(t, p.Delete(t.Context()))
+		testkit.Check(t, p.Delete(t.Context()))
 		start(t, p)
 		awaitError(t, p, "would apply them twice")
 		db.wantFoldOf(c)

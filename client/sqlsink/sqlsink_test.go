@@ -12,6 +12,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/logdtest"
 )
 
@@ -114,7 +115,7 @@ func wantPoison(t *testing.T, db *database, poison api.Position, fail func(conte
 	if halt := awaitHalt(t, p, api.HaltPoison); halt.Position != poison {
 		t.Fatalf("got %+v, want a halt at %d", halt, poison)
 	}
-	must(t, p.ResumePastPoison(t.Context(), poison))
+	testkit.Check(t, p.ResumePastPoison(t.Context(), poison))
 	wait(t, p, last)
 	wantFolds(t, db.folds(), foldOfLog(t, c, func(p api.Position) bool { return p == poison }))
 }
@@ -143,11 +144,11 @@ func TestDeliveryGoesBackToARestoredDatabaseThoughNoRecordComes(t *testing.T) {
 
 		l.down.Store(true)
 		restore()
-		eventually(t, "the instance to find the database down", func() bool { return l.refused.Load() > 0 })
+		testkit.Eventually(t, "the instance to find the database down", func() bool { return l.refused.Load() > 0 })
 		l.down.Store(false)
-		eventually(t, "the records since the backup", func() bool { return maps.Equal(db.folds(), want) })
+		testkit.Eventually(t, "the records since the backup", func() bool { return maps.Equal(db.folds(), want) })
 		db.exec(`DROP TABLE logd_projections`, `DROP TABLE logd_checkpoints`, `DELETE FROM folds`)
-		eventually(t, "all the records", func() bool { return maps.Equal(db.folds(), want) })
+		testkit.Eventually(t, "all the records", func() bool { return maps.Equal(db.folds(), want) })
 		wait(t, p, write(t, c, 100))
 		db.wantFoldOf(c)
 	})
@@ -162,7 +163,7 @@ func TestASingleOwnerKeepsPositionOrderWhenItsDatabaseIsRestored(t *testing.T) {
 		start(t, p)
 		appendTo := func(partition int) {
 			last, err := c.Append(t.Context(), topic, api.Draft{Partition: &partition})
-			must(t, err)
+			testkit.Check(t, err)
 			wait(t, p, last)
 		}
 		appendTo(0)
@@ -180,7 +181,7 @@ func TestAnOperatorsResetOverrulesTheRow(t *testing.T) {
 		c, p := db.caughtUp(Config{})
 		skipped := write(t, c, 50)
 		_, err := p.Reset(t.Context(), api.Reset{To: api.Latest()})
-		must(t, err)
+		testkit.Check(t, err)
 		start(t, p)
 		last := write(t, c, 50)
 		wait(t, p, last)
@@ -188,7 +189,7 @@ func TestAnOperatorsResetOverrulesTheRow(t *testing.T) {
 
 		db.exec(`DELETE FROM folds`)
 		_, err = p.Reset(t.Context(), api.Reset{To: api.Earliest(), Force: true})
-		must(t, err)
+		testkit.Check(t, err)
 		wait(t, p, last)
 		db.wantFoldOf(c)
 	})
@@ -208,7 +209,7 @@ func TestARebuildCallsTheResetHookUntilItSucceedsAndThenReplays(t *testing.T) {
 		c, p := db.caughtUp(cfg)
 		start(t, p)
 		start(t, db.project(c, cfg, apply))
-		must(t, p.Rebuild(t.Context(), api.Rebuild{}))
+		testkit.Check(t, p.Rebuild(t.Context(), api.Rebuild{}))
 		awaitError(t, p, "the hook is broken")
 		db.wantFoldOf(c)
 
@@ -226,7 +227,7 @@ func TestARebuildWithoutAResetHookWaitsForOne(t *testing.T) {
 	inBoth(t, func(t *testing.T, db *database) {
 		c, p := db.caughtUp(Config{})
 		stop := start(t, p)
-		must(t, p.Rebuild(t.Context(), api.Rebuild{}))
+		testkit.Check(t, p.Rebuild(t.Context(), api.Rebuild{}))
 		awaitError(t, p, "no reset hook")
 		stop()
 		db.wantFoldOf(c)
@@ -239,10 +240,12 @@ func TestARebuildWithoutAResetHookWaitsForOne(t *testing.T) {
 
 func TestRowsOfAnEarlierGenerationAreNeverAppliedTwice(t *testing.T) {
 	for cause, outdate := range map[string]func(*database, *client.Client, *client.Consumer){
-		"declared again": func(db *database, _ *client.Client, p *client.Consumer) { must(db.t, p.Delete(db.t.Context())) },
+		"declared again": func(db *database, _ *client.Client, p *client.Consumer) {
+			testkit.Check(db.t, p.Delete(db.t.Context()))
+		},
 		"restored to before a rebuild": func(db *database, c *client.Client, p *client.Consumer) {
 			defer db.backUp()()
-			must(db.t, p.Rebuild(db.t.Context(), api.Rebuild{}))
+			testkit.Check(db.t, p.Rebuild(db.t.Context(), api.Rebuild{}))
 			logdtest.Drain(db.t, c, p)
 		},
 	} {
@@ -254,7 +257,7 @@ func TestRowsOfAnEarlierGenerationAreNeverAppliedTwice(t *testing.T) {
 				awaitError(t, p, "would apply them twice")
 				db.wantFoldOf(c)
 
-				must(t, p.Rebuild(t.Context(), api.Rebuild{}))
+				testkit.Check(t, p.Rebuild(t.Context(), api.Rebuild{}))
 				wait(t, p, write(t, c, 100))
 				db.wantFoldOf(c)
 			})
@@ -265,7 +268,7 @@ func TestRowsOfAnEarlierGenerationAreNeverAppliedTwice(t *testing.T) {
 func TestAConsumerDeclaredAgainAtTheHeadKeepsItsReadModels(t *testing.T) {
 	inBoth(t, func(t *testing.T, db *database) {
 		c, p := db.caughtUp(Config{Reset: wipe})
-		must(t, p.Delete(t.Context()))
+		testkit.Check(t, p.Delete(t.Context()))
 		cfg := settings()
 		cfg.Start = api.Latest()
 		p = client.Project(c, name, db.sink(Config{Reset: wipe}), cfg, client.OnRecord(apply))
@@ -281,7 +284,7 @@ func TestRowsOfAnotherClusterHaltItAsDivergedUntilAnOperatorDecides(t *testing.T
 			inBoth(t, func(t *testing.T, db *database) {
 				first, p := db.caughtUp(Config{Reset: wipe})
 				for range 3 { // Its epochs and generations end up above the other's.
-					must(t, p.Rebuild(t.Context(), api.Rebuild{}))
+					testkit.Check(t, p.Rebuild(t.Context(), api.Rebuild{}))
 					logdtest.Drain(t, first, p)
 				}
 
@@ -295,11 +298,11 @@ func TestRowsOfAnotherClusterHaltItAsDivergedUntilAnOperatorDecides(t *testing.T
 				db.wantFoldOf(first)
 
 				if way == "rebuild" {
-					must(t, p.Rebuild(t.Context(), api.Rebuild{}))
+					testkit.Check(t, p.Rebuild(t.Context(), api.Rebuild{}))
 				} else {
 					db.exec(`DELETE FROM folds`)
 					_, err := p.Reset(t.Context(), api.Reset{To: api.Earliest()})
-					must(t, err)
+					testkit.Check(t, err)
 				}
 				wait(t, p, last)
 				db.wantFoldOf(second)

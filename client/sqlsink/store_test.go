@@ -3,12 +3,12 @@ package sqlsink
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"sync"
 	"testing"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client/internal/runner"
+	"github.com/logd/logd/internal/testkit"
 )
 
 // These tests call the store as late instances would, which no cluster can be made
@@ -42,13 +42,6 @@ func applyPage(ctx context.Context, s *store, c runner.Claim, from, to api.Posit
 	})
 }
 
-func wantCode(t *testing.T, err error, code api.Code) {
-	t.Helper()
-	if !errors.Is(err, code) {
-		t.Errorf("got %v, want %s", err, code)
-	}
-}
-
 func TestInstancesThatStartTogetherAllGetTheirTables(t *testing.T) {
 	inBoth(t, func(t *testing.T, db *database) {
 		for range 10 { // Once the connections are open, they really do start together.
@@ -71,7 +64,7 @@ func TestInstancesThatStartTogetherAllGetTheirTables(t *testing.T) {
 func TestANewOwnerSeesThePageInProgressAndFencesTheNext(t *testing.T) {
 	inBoth(t, func(t *testing.T, db *database) {
 		ctx, former, old, next := t.Context(), db.store(Config{}), claimOf(1, 1), claimOf(1, 2)
-		must(t, former.Claim(ctx, old))
+		testkit.Check(t, former.Claim(ctx, old))
 		var seen api.Position
 		stands := next.Align
 		next.Align = func(ctx context.Context, row runner.Row) (runner.Row, error) {
@@ -79,19 +72,19 @@ func TestANewOwnerSeesThePageInProgressAndFencesTheNext(t *testing.T) {
 			return stands(ctx, row)
 		}
 		claimed := make(chan error, 1)
-		must(t, applyPage(ctx, former, old, 0, 10, func() {
+		testkit.Check(t, applyPage(ctx, former, old, 0, 10, func() {
 			go func() { claimed <- db.store(Config{}).Claim(ctx, next) }()
-			eventually(t, "the claim to begin", func() bool { return db.Stats().InUse > 1 || len(claimed) > 0 })
+			testkit.Eventually(t, "the claim to begin", func() bool { return db.Stats().InUse > 1 || len(claimed) > 0 })
 		}))
-		if must(t, <-claimed); seen != 10 {
+		if testkit.Check(t, <-claimed); seen != 10 {
 			t.Errorf("the new owner found position %d, want 10", seen)
 		}
-		wantCode(t, applyPage(ctx, former, old, 10, 20, nil), api.ErrFenced)
+		testkit.WantCode(t, applyPage(ctx, former, old, 10, 20, nil), api.ErrFenced)
 
 		old.Align = func(context.Context, runner.Row) (runner.Row, error) { return runner.Row{}, api.ErrFenced }
-		wantCode(t, former.Claim(ctx, old), api.ErrFenced)
-		wantCode(t, applyPage(ctx, former, next, 0, 10, nil), api.ErrCheckpointMoved)
-		must(t, applyPage(ctx, former, next, 10, 20, nil))
+		testkit.WantCode(t, former.Claim(ctx, old), api.ErrFenced)
+		testkit.WantCode(t, applyPage(ctx, former, next, 0, 10, nil), api.ErrCheckpointMoved)
+		testkit.Check(t, applyPage(ctx, former, next, 10, 20, nil))
 	})
 }
 
@@ -99,16 +92,16 @@ func TestALateResetHookWipesNothingAndALatePageWritesNothing(t *testing.T) {
 	inBoth(t, func(t *testing.T, db *database) {
 		hooks := 0
 		ctx, s := t.Context(), db.store(Config{Reset: func(context.Context, *sql.Tx) error { hooks++; return nil }})
-		must(t, s.Claim(ctx, claimOf(1, 1)))
-		must(t, s.Reset(ctx, consumer, "h", 5))
-		wantCode(t, applyPage(ctx, s, claimOf(1, 1), 0, 10, nil), api.ErrFenced)
-		wantCode(t, s.Claim(ctx, claimOf(1, 1)), api.ErrFenced)
+		testkit.Check(t, s.Claim(ctx, claimOf(1, 1)))
+		testkit.Check(t, s.Reset(ctx, consumer, "h", 5))
+		testkit.WantCode(t, applyPage(ctx, s, claimOf(1, 1), 0, 10, nil), api.ErrFenced)
+		testkit.WantCode(t, s.Claim(ctx, claimOf(1, 1)), api.ErrFenced)
 
-		must(t, s.Claim(ctx, claimOf(5, 6)))
-		must(t, s.Reset(ctx, consumer, "h", 5))
-		must(t, s.Reset(ctx, consumer, "h", 3))
-		must(t, applyPage(ctx, s, claimOf(5, 6), 0, 10, nil))
-		must(t, s.Reset(ctx, consumer, "another history", 5))
+		testkit.Check(t, s.Claim(ctx, claimOf(5, 6)))
+		testkit.Check(t, s.Reset(ctx, consumer, "h", 5))
+		testkit.Check(t, s.Reset(ctx, consumer, "h", 3))
+		testkit.Check(t, applyPage(ctx, s, claimOf(5, 6), 0, 10, nil))
+		testkit.Check(t, s.Reset(ctx, consumer, "another history", 5))
 		if hooks != 2 {
 			t.Errorf("the hook ran %d times, want once for each history", hooks)
 		}

@@ -18,7 +18,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/testkit/plain"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/logdtest"
 )
 
@@ -45,13 +45,13 @@ func verifyElsewhere(t *testing.T, deliveries []delivery) {
 		list = append(list, map[string]any{"body": d.body, "headers": headers})
 	}
 	input, err := json.Marshal(list)
-	must(t, err)
+	testkit.Check(t, err)
 	dir, err := exec.CommandContext(t.Context(), "go", "list", "-m", "-f", "{{.Dir}}", "github.com/standard-webhooks/standard-webhooks/libraries").Output()
-	must(t, err)
+	testkit.Check(t, err)
 	for program, args := range verifiers {
 		t.Run(program, func(t *testing.T) {
 			if _, err := exec.LookPath(program); err != nil {
-				plain.Missing(t, program)
+				testkit.Missing(t, program)
 			}
 			cmd := exec.CommandContext(t.Context(), program, append(args, newSecret)...)
 			cmd.Dir, cmd.Stdin = strings.TrimSpace(string(dir)), bytes.NewReader(input)
@@ -119,10 +119,10 @@ func TestGoneHaltsTheRouteThoughItSkipsPoison(t *testing.T) {
 		refused.Add(1)
 		w.WriteHeader(http.StatusGone)
 	})})
-	must(t, err)
+	testkit.Check(t, err)
 	c := logdtest.New(t, "orders")
 	last, err := c.Append(t.Context(), "orders", make([]api.Draft, 3)...)
-	must(t, err)
+	testkit.Check(t, err)
 	hook := client.Route(c, "hook", client.ConsumerConfig{
 		Topics: []string{"orders"}, Start: api.Earliest(), Distribution: api.SingleOwner,
 		MaxAttempts: 2, OnPoison: api.PolicySkip, Backoff: api.Backoff{Initial: time.Millisecond},
@@ -137,8 +137,8 @@ func TestGoneHaltsTheRouteThoughItSkipsPoison(t *testing.T) {
 		t.Fatalf("got %v and %+v after %d requests", err, report, refused.Load())
 	}
 	back.Store(true)
-	must(t, hook.Resume(t.Context()))
-	if must(t, hook.Wait(t.Context(), last)); delivered.Load() != 3 {
+	testkit.Check(t, hook.Resume(t.Context()))
+	if testkit.Check(t, hook.Wait(t.Context(), last)); delivered.Load() != 3 {
 		t.Errorf("%d records were delivered", delivered.Load())
 	}
 }
@@ -181,12 +181,12 @@ func TestARetryDoesNotReuseADeadHTTP2Connection(t *testing.T) {
 	roots := x509.NewCertPool()
 	roots.AddCert(server.Certificate())
 	d, err := newDestination(Config{URL: server.URL, TLS: &tls.Config{RootCAs: roots}, Timeout: 3 * time.Second})
-	must(t, err)
+	testkit.Check(t, err)
 	defer d.transport.CloseIdleConnections()
 
-	must(t, d.send(t.Context(), client.Message{}))
+	testkit.Check(t, d.send(t.Context(), client.Message{}))
 	listener.era.Add(1)
 	if d.send(t.Context(), client.Message{}) != nil {
-		must(t, d.send(t.Context(), client.Message{}))
+		testkit.Check(t, d.send(t.Context(), client.Message{}))
 	}
 }

@@ -25,6 +25,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/client/internal/runner"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/logdtest"
 )
 
@@ -32,13 +33,6 @@ const (
 	oldSecret = "whsec_b2xkIG9sZCBvbGQgb2xkIG9sZCBvbGQg"
 	newSecret = "whsec_bmV3IG5ldyBuZXcgbmV3IG5ldyBuZXcg"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func serve(t *testing.T, handle http.HandlerFunc) string {
 	server := httptest.NewServer(handle)
@@ -65,10 +59,10 @@ func route(t *testing.T, cfg Config, records []api.Draft, statuses ...int) []del
 		}
 	})
 	handler, err := New(cfg)
-	must(t, err)
+	testkit.Check(t, err)
 	c := logdtest.New(t, "orders")
 	_, err = c.Append(t.Context(), "orders", records...)
-	must(t, err)
+	testkit.Check(t, err)
 	logdtest.Drain(t, c, client.Route(c, "hook", client.ConsumerConfig{
 		Topics: []string{"orders"}, Start: api.Earliest(), Distribution: api.SingleOwner,
 		MaxAttempts: 1, OnPoison: api.PolicySkip, Backoff: api.Backoff{Initial: time.Millisecond, Max: time.Millisecond},
@@ -98,15 +92,15 @@ func TestARecordArrivesAsASignedCloudEvent(t *testing.T) {
 		d := got[i]
 		for secret, valid := range map[string]bool{oldSecret: true, newSecret: true, "whsec_b3RoZXI=": false} {
 			verifier, err := standardwebhooks.NewWebhook(secret)
-			must(t, err)
+			testkit.Check(t, err)
 			if err := verifier.Verify(d.body, d.Header); (err == nil) != valid {
 				t.Errorf("record %d under %s: %v", i, secret, err)
 			}
 		}
 		d.Body = io.NopCloser(bytes.NewReader(d.body))
 		e, err := cehttp.NewEventFromHTTPRequest(d.Request)
-		must(t, err)
-		must(t, e.Validate())
+		testkit.Check(t, err)
+		testkit.Check(t, e.Validate())
 		more := e.Extensions()
 		if text := fmt.Sprintf("%s %s %s %q %v %v", e.Type(), e.Subject(), e.DataContentType(), e.Data(), more["logdtombstone"], more["traceparent"]); text != want {
 			t.Errorf("got %s, want %s", text, want)
@@ -129,7 +123,7 @@ func TestARecordsTextStaysTextInHeaders(t *testing.T) {
 	h := route(t, Config{}, []api.Draft{{Key: text, Type: text, Tags: []string{text, "a,b"}, Headers: all}})[0].Header
 	decoded := func(name string) string {
 		text, err := url.PathUnescape(h.Get(name))
-		must(t, err)
+		testkit.Check(t, err)
 		return text
 	}
 	for _, name := range []string{"ce-subject", "ce-partitionkey", "ce-type", "ce-note"} {
@@ -139,8 +133,8 @@ func TestARecordsTextStaysTextInHeaders(t *testing.T) {
 	}
 	var tags []string
 	var others map[string]string
-	must(t, json.Unmarshal([]byte(decoded("ce-logdtags")), &tags))
-	must(t, json.Unmarshal([]byte(decoded("ce-logdheaders")), &others))
+	testkit.Check(t, json.Unmarshal([]byte(decoded("ce-logdtags")), &tags))
+	testkit.Check(t, json.Unmarshal([]byte(decoded("ce-logdheaders")), &others))
 	if !slices.Equal(tags, []string{text, "a,b"}) || !maps.Equal(others, headers) || h.Get("Ce-Id") != h.Get("Webhook-Id") ||
 		h.Get("X-Extra")+h.Get("Authorization")+h.Get("Ce-Logdtombstone")+h.Get("Webhook-Signature") != "" || h.Get("Content-Type") != "application/octet-stream" {
 		t.Errorf("got %v", h)
@@ -162,7 +156,7 @@ func TestTransientRepliesAreRetriedInOrderUnderOneIDAndOthersAreAttempts(t *test
 func post(t *testing.T, cfg Config) *runner.Verdict {
 	t.Helper()
 	d, err := newDestination(cfg)
-	must(t, err)
+	testkit.Check(t, err)
 	defer d.transport.CloseIdleConnections()
 	if err := d.send(t.Context(), client.Message{}); err != nil {
 		return new(runner.Judge(err))

@@ -23,7 +23,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/testkit/plain"
+	"github.com/logd/logd/internal/testkit"
 )
 
 // appendNode is a node, and a client to see what `logd append` has stored there.
@@ -300,7 +300,7 @@ func TestAppendStoresTheLargestRecordsInCommitsThatFit(t *testing.T) {
 func TestTheCommandThatGoesOnMeansTheSameToAShellAndShowsNoSecret(t *testing.T) {
 	bash, err := exec.LookPath("bash")
 	if err != nil {
-		plain.Missing(t, "bash")
+		testkit.Missing(t, "bash")
 	}
 	n := newAppendNode(t)
 	file := saveInput(t, filepath.Join(t.TempDir(), "it's $(mine).csv"), "1\t2\n3\n")
@@ -320,7 +320,7 @@ func TestAppendStoresPublicDataUnharmed(t *testing.T) {
 	data := filepath.Join("..", "..", "..", "shared", "data")
 	quakes, err := os.ReadFile(filepath.Join(data, "earthquakes.ndjson"))
 	if err != nil {
-		plain.Missing(t, "the public test data in ../shared")
+		testkit.Missing(t, "the public test data in ../shared")
 	}
 	n := newAppendNode(t)
 	lines := strings.Split(strings.TrimSpace(string(quakes)), "\n")

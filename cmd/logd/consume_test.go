@@ -11,13 +11,13 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/testkit/plain"
+	"github.com/logd/logd/internal/testkit"
 )
 
 // script returns the arguments that run a shell script for each record.
 func script(t *testing.T, text string, args ...string) []string {
 	if _, err := exec.LookPath("sh"); err != nil {
-		plain.Missing(t, "sh")
+		testkit.Missing(t, "sh")
 	}
 	return append([]string{"--", "sh", "-c", text, "sh"}, args...)
 }
@@ -156,7 +156,7 @@ func TestACommandThatHangsFailsAndOneThatCannotStartDoesNot(t *testing.T) {
 func TestAReaderThatExitsEarlyLeavesItsPageToComeAgain(t *testing.T) {
 	head, err := exec.LookPath("head")
 	if err != nil {
-		plain.Missing(t, "head")
+		testkit.Missing(t, "head")
 	}
 	t.Parallel()
 	// A queue's page is one record.

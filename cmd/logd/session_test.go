@@ -8,11 +8,11 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/sys/child"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 )
 
@@ -120,7 +120,7 @@ func (s *session) until(key string, done func(api.Report) bool) {
 	s.t.Helper()
 	var r api.Report
 	var err error
-	if !soon(func() bool { r, err = findConsumer(s.t.Context(), s.client, key); return err == nil && done(r) }) {
+	if !testkit.Poll(func() bool { r, err = findConsumer(s.t.Context(), s.client, key); return err == nil && done(r) }) {
 		s.t.Fatalf("%s is still %+v, %v", key, r, err)
 	}
 }
@@ -130,15 +130,6 @@ func caughtUp(r api.Report) bool {
 }
 
 func halted(r api.Report) bool { return r.State == api.Halted }
-
-func soon(done func() bool) bool {
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		if done() {
-			return true
-		}
-	}
-	return false
-}
 
 // transcript is output that a test reads while it is written.
 type transcript struct {
@@ -160,7 +151,7 @@ func (o *transcript) String() string {
 
 func (o *transcript) await(t *testing.T, text string) {
 	t.Helper()
-	if !soon(func() bool { return strings.Contains(o.String(), text) }) {
+	if !testkit.Poll(func() bool { return strings.Contains(o.String(), text) }) {
 		t.Fatalf("no %q in %q", text, o)
 	}
 }

@@ -18,7 +18,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
-	"github.com/logd/logd/internal/testkit/plain"
+	"github.com/logd/logd/internal/testkit"
 )
 
 // onTerminal starts a command on a new pseudo-terminal, and returns its keyboard and
@@ -26,7 +26,7 @@ import (
 func (s *session) onTerminal(args []string) (b background, keyboard io.Writer, screen *transcript) {
 	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0)
 	if err != nil {
-		plain.Missing(s.t, "a pseudo-terminal")
+		testkit.Missing(s.t, "a pseudo-terminal")
 	}
 	var locked, number uint32
 	for request, arg := range map[uintptr]*uint32{syscall.TIOCSPTLCK: &locked, syscall.TIOCGPTN: &number} {

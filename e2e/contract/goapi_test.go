@@ -19,6 +19,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/baseline"
 )
 
@@ -30,7 +31,7 @@ var supported = []string{".", "api", "client", "client/sqlsink", "client/webhook
 func goList(args ...string) []string {
 	cmd := exec.Command("go", append([]string{"list"}, args...)...)
 	cmd.Dir, cmd.Stderr = "../..", os.Stderr
-	return strings.Split(strings.TrimSpace(string(must(cmd.Output()))), "\n")
+	return strings.Split(strings.TrimSpace(string(testkit.Must(cmd.Output()))), "\n")
 }
 
 // compiled imports what the compiler made of the supported packages and their imports.
@@ -49,7 +50,7 @@ var compiled = sync.OnceValue(func() types.Importer {
 
 func exports(t *testing.T, dir string) *types.Package {
 	t.Helper()
-	must(os.ReadDir(path.Join("../..", dir))) // A cached result of the test then depends on these files.
+	testkit.Must(os.ReadDir(path.Join("../..", dir))) // A cached result of the test then depends on these files.
 	pkg, err := compiled().Import(path.Join(module, dir))
 	if err != nil {
 		t.Fatal(err)
@@ -78,9 +79,9 @@ func TestEveryOtherPackageSaysThatItIsNotForOutsideUse(t *testing.T) {
 			continue
 		}
 		var doc string
-		for _, entry := range must(os.ReadDir(path.Join("../..", dir))) {
+		for _, entry := range testkit.Must(os.ReadDir(path.Join("../..", dir))) {
 			if strings.HasSuffix(entry.Name(), ".go") {
-				doc += must(parser.ParseFile(token.NewFileSet(), path.Join("../..", dir, entry.Name()), nil, parser.PackageClauseOnly|parser.ParseComments)).Doc.Text()
+				doc += testkit.Must(parser.ParseFile(token.NewFileSet(), path.Join("../..", dir, entry.Name()), nil, parser.PackageClauseOnly|parser.ParseComments)).Doc.Text()
 			}
 		}
 		if !strings.Contains(strings.Join(strings.Fields(doc), " "), "not for use outside logd") {
@@ -207,7 +208,7 @@ func TestABreakOfTheGoAPIIsCaught(t *testing.T) {
 		func Find[T any](name string, rest ...int) (T, error) { panic(0) }`
 	facts := func(source string) []string {
 		files := token.NewFileSet()
-		return goFacts(must((&types.Config{IgnoreFuncBodies: true}).Check("p", files, []*ast.File{must(parser.ParseFile(files, "p.go", source, 0))}, nil)))
+		return goFacts(testkit.Must((&types.Config{IgnoreFuncBodies: true}).Check("p", files, []*ast.File{testkit.Must(parser.ParseFile(files, "p.go", source, 0))}, nil)))
 	}
 	for _, c := range []struct {
 		breaks   bool

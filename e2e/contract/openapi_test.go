@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/getkin/kin-openapi/openapi3"
+
+	"github.com/logd/logd/internal/testkit"
 )
 
 func TestTheDocumentIsValidOpenAPI31(t *testing.T) {
@@ -77,7 +79,7 @@ func TestTheValidatorRefusesWhatTheDocumentDoesNotDeclare(t *testing.T) {
 		{"GET /v1/topics/t/records?extra=1", ""},
 		{"GET /v1/topics/t/latest", ""},
 	} {
-		if v.request(must(v.find(c[0], c[1])), c[1]) == nil {
+		if v.request(testkit.Must(v.find(c[0], c[1])), c[1]) == nil {
 			t.Errorf("it took %s %s", c[0], c[1])
 		}
 	}
@@ -96,7 +98,7 @@ func TestTheValidatorRefusesWhatTheDocumentDoesNotDeclare(t *testing.T) {
 	} {
 		verdict := func(body string) error {
 			header := http.Header{"Content-Type": {"application/" + c.mediaType}, "Logd-Code": {"topic_not_found"}}
-			return v.reply(must(v.find(fmt.Sprintf("GET /v1/topics/t/%s", c.path), "")), c.status, header, []byte(body))
+			return v.reply(testkit.Must(v.find(fmt.Sprintf("GET /v1/topics/t/%s", c.path), "")), c.status, header, []byte(body))
 		}
 		if err := verdict(c.body); err != nil {
 			t.Errorf("%s: %v", c.body, err)

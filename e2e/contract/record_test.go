@@ -23,6 +23,7 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/server/engine"
 	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 )
 
@@ -40,7 +41,7 @@ func TestSamplesAreNotOverwrittenByAccident(t *testing.T) {
 	if err := mayWrite(dir, ""); err != nil {
 		t.Error(err)
 	}
-	check(os.Mkdir(dir, 0o755))
+	testkit.MustSucceed(os.Mkdir(dir, 0o755))
 	for replace, allowed := range map[string]bool{"": false, "1": false, "format-2": false, "format-1": true} {
 		if err := mayWrite(dir, replace); (err == nil) != allowed {
 			t.Errorf("REPLACE=%s: got %v", replace, err)
@@ -66,9 +67,9 @@ func TestRecordSamples(t *testing.T) {
 	if t.Failed() {
 		return
 	}
-	check(os.MkdirAll(dir, 0o755))
+	testkit.MustSucceed(os.MkdirAll(dir, 0o755))
 	for kind, sample := range samples {
-		check(os.WriteFile(filepath.Join(dir, kind+".zip"), sample, 0o644))
+		testkit.MustSucceed(os.WriteFile(filepath.Join(dir, kind+".zip"), sample, 0o644))
 	}
 }
 
@@ -115,8 +116,8 @@ func (r *recorder) tell(request, body string) {
 
 // run opens a node for a part of the script, and returns a backup of the result.
 func (r *recorder) run(cfg replica.Config, part func()) (backup []byte) {
-	e := must(engine.Open(r.t.Context(), cfg))
-	defer func() { check(e.Close()) }()
+	e := testkit.Must(engine.Open(r.t.Context(), cfg))
+	defer func() { testkit.MustSucceed(e.Close()) }()
 	server := httptest.NewServer(httpapi.New(e, httpapi.Config{}))
 	defer server.Close()
 	r.node = plain.New(r.t, server.URL)
@@ -138,17 +139,17 @@ func record(t *testing.T, raftLog string) (directory, backup []byte) {
 	origin := r.run(cfg, r.origin)
 	dir := t.TempDir()
 	cfg.Dir = filepath.Join(dir, sampleData)
-	must(engine.Restore(t.Context(), bytes.NewReader(origin), cfg))
+	testkit.Must(engine.Restore(t.Context(), bytes.NewReader(origin), cfg))
 	r.run(cfg, func() { r.everything("flushed") })
 
 	// With this store put back, the rest is as if a crash had come before a flush.
 	flushed := copyOf(t, storeOf(dir))
 	backupDir := t.TempDir()
-	check(os.WriteFile(filepath.Join(backupDir, sampleBackup), r.run(cfg, r.tail), 0o644))
+	testkit.MustSucceed(os.WriteFile(filepath.Join(backupDir, sampleBackup), r.run(cfg, r.tail), 0o644))
 	live := r.leadersCommands(cfg)
 	path := storeOf(dir)
-	check(os.RemoveAll(path))
-	check(os.CopyFS(path, os.DirFS(flushed)))
+	testkit.MustSucceed(os.RemoveAll(path))
+	testkit.MustSucceed(os.CopyFS(path, os.DirFS(flushed)))
 
 	steps := replay(t, copyOf(t, dir))
 	if len(steps) == 0 || steps[len(steps)-1].Hash != live {
@@ -162,22 +163,22 @@ func record(t *testing.T, raftLog string) (directory, backup []byte) {
 func (r *recorder) leadersCommands(cfg replica.Config) string {
 	var machine fsm.Machine
 	defer machine.Close()
-	node := must(replica.Open(r.t.Context(), cfg, &machine))
-	defer func() { check(node.Close()) }()
+	node := testkit.Must(replica.Open(r.t.Context(), cfg, &machine))
+	defer func() { testkit.MustSucceed(node.Close()) }()
 	// Only a reset that takes long to count keeps its hold.
 	key := api.ConsumerKey{Type: api.Route, Name: "logged"}
 	hold := &fsm.HoldRequest{ResetRequest: wire.ResetRequest{ConsumerKey: key, Reset: api.Reset{To: api.Latest()}}}
-	held, _, err := node.Propose(r.t.Context(), must(fsm.HoldForReset.Encode(hold, wire.Once{})))
-	check(err)
+	held, _, err := node.Propose(r.t.Context(), testkit.Must(fsm.HoldForReset.Encode(hold, wire.Once{})))
+	testkit.MustSucceed(err)
 	for _, command := range [][]byte{
-		must(fsm.KeepHold.Encode(&fsm.KeepHoldRequest{ConsumerKey: key, Hold: must(fsm.HoldForReset.Decode(held)).Hold, End: true}, wire.Once{})),
-		must(fsm.SetGuard.Encode(&fsm.GuardRequest{Member: "gone"}, wire.Once{})),
-		must(fsm.Upgrade.Encode(new(fsm.Features), wire.Once{})),
-		must(fsm.Tick.Encode(&wire.Empty{}, wire.Once{})),
-		must(fsm.RaiseFeatures.Encode(new(fsm.Features), wire.Once{})),
+		testkit.Must(fsm.KeepHold.Encode(&fsm.KeepHoldRequest{ConsumerKey: key, Hold: testkit.Must(fsm.HoldForReset.Decode(held)).Hold, End: true}, wire.Once{})),
+		testkit.Must(fsm.SetGuard.Encode(&fsm.GuardRequest{Member: "gone"}, wire.Once{})),
+		testkit.Must(fsm.Upgrade.Encode(new(fsm.Features), wire.Once{})),
+		testkit.Must(fsm.Tick.Encode(&wire.Empty{}, wire.Once{})),
+		testkit.Must(fsm.RaiseFeatures.Encode(new(fsm.Features), wire.Once{})),
 	} {
 		_, _, err := node.Propose(r.t.Context(), command)
-		check(err)
+		testkit.MustSucceed(err)
 	}
 	return hash(r.t, &machine)
 }
@@ -191,22 +192,22 @@ func (r *recorder) seal(dir string) []byte {
 
 	var packed bytes.Buffer
 	archive := zip.NewWriter(&packed)
-	check(fs.WalkDir(os.DirFS(dir), ".", func(path string, d fs.DirEntry, err error) error {
+	testkit.MustSucceed(fs.WalkDir(os.DirFS(dir), ".", func(path string, d fs.DirEntry, err error) error {
 		if err == nil && !d.IsDir() {
-			_, err = must(archive.Create(path)).Write(must(os.ReadFile(filepath.Join(dir, path))))
+			_, err = testkit.Must(archive.Create(path)).Write(testkit.Must(os.ReadFile(filepath.Join(dir, path))))
 		}
 		return err
 	}))
-	check(archive.Close())
+	testkit.MustSucceed(archive.Close())
 	return packed.Bytes()
 }
 
 func copyOf(t *testing.T, dir string) string {
 	clone := t.TempDir()
-	check(os.CopyFS(clone, os.DirFS(dir)))
+	testkit.MustSucceed(os.CopyFS(clone, os.DirFS(dir)))
 	return clone
 }
 
 func writeJSON(dir, name string, v any) {
-	check(os.WriteFile(filepath.Join(dir, name), must(json.MarshalIndent(v, "", " ")), 0o644))
+	testkit.MustSucceed(os.WriteFile(filepath.Join(dir, name), testkit.Must(json.MarshalIndent(v, "", " ")), 0o644))
 }

@@ -26,6 +26,7 @@ import (
 	"github.com/logd/logd/internal/cluster/replica"
 	"github.com/logd/logd/internal/server/engine"
 	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 )
 
@@ -61,7 +62,7 @@ type exchange struct {
 }
 
 func unzip(t *testing.T, path string) (dir string) {
-	archive := must(zip.OpenReader(path))
+	archive := testkit.Must(zip.OpenReader(path))
 	defer archive.Close()
 	dir = t.TempDir()
 	if err := os.CopyFS(dir, archive); err != nil {
@@ -71,7 +72,7 @@ func unzip(t *testing.T, path string) (dir string) {
 }
 
 func readJSON[T any](dir, name string) (v T) {
-	check(json.Unmarshal(must(os.ReadFile(filepath.Join(dir, name))), &v))
+	testkit.MustSucceed(json.Unmarshal(testkit.Must(os.ReadFile(filepath.Join(dir, name))), &v))
 	return v
 }
 
@@ -82,7 +83,7 @@ func isBackup(dir string) bool {
 
 // eachSample runs test on a copy of each sample of each release.
 func eachSample(t *testing.T, test func(t *testing.T, release, kind, dir string)) {
-	releases := must(filepath.Glob("testdata/format-*"))
+	releases := testkit.Must(filepath.Glob("testdata/format-*"))
 	if !slices.Contains(releases, filepath.Join("testdata", currentFormat)) {
 		t.Errorf("there are no samples of %s; run `make samples`", currentFormat)
 	}
@@ -103,13 +104,13 @@ var currentFormat = fmt.Sprint("format-", fsm.Features)
 func openSample(t *testing.T, dir string) (*logd.Node, *plain.API) {
 	data := filepath.Join(dir, sampleData)
 	if isBackup(dir) {
-		must(replica.Restore(t.Context(), backupIn(dir), replica.Config{Dir: data}, func(*store.DB) error { return nil }))
+		testkit.Must(replica.Restore(t.Context(), backupIn(dir), replica.Config{Dir: data}, func(*store.DB) error { return nil }))
 	}
 	return serve(t, logd.Config{Dir: data, AuthFile: authFile(t)})
 }
 
 func backupIn(dir string) io.Reader {
-	return bytes.NewReader(must(os.ReadFile(filepath.Join(dir, sampleBackup))))
+	return bytes.NewReader(testkit.Must(os.ReadFile(filepath.Join(dir, sampleBackup))))
 }
 
 // answersOf returns a sample's answers, less what its release got wrong.
@@ -165,7 +166,7 @@ func TestEverySampleOpensAndAnswersAsItDid(t *testing.T) {
 		}
 
 		wantAccounts(t, node.Client(), "opened", "deposited", "withdrawn")
-		must(node.Client().Append(t.Context(), "accounts", api.Draft{Key: "ada", Type: "closed", Value: []byte("bye")}))
+		testkit.Must(node.Client().Append(t.Context(), "accounts", api.Draft{Key: "ada", Type: "closed", Value: []byte("bye")}))
 		if err := node.Close(); err != nil {
 			t.Fatal(err)
 		}
@@ -176,9 +177,9 @@ func TestEverySampleOpensAndAnswersAsItDid(t *testing.T) {
 
 func TestEverySampleBackupRestoresWhole(t *testing.T) {
 	records := func(t *testing.T, node *logd.Node) (all []api.Record) {
-		for _, topic := range must(node.Client().Topics(t.Context())) {
+		for _, topic := range testkit.Must(node.Client().Topics(t.Context())) {
 			for r, err := range node.Client().Read(t.Context(), client.Query{Topic: topic.Name}) {
-				all = append(all, must(r, err))
+				all = append(all, testkit.Must(r, err))
 			}
 		}
 		return all
@@ -188,13 +189,13 @@ func TestEverySampleBackupRestoresWhole(t *testing.T) {
 			return
 		}
 		data := t.TempDir()
-		must(engine.Restore(t.Context(), backupIn(dir), replica.Config{Dir: data}))
+		testkit.Must(engine.Restore(t.Context(), backupIn(dir), replica.Config{Dir: data}))
 		restored, _ := serve(t, logd.Config{Dir: data})
 		taken, _ := openSample(t, dir)
 		if got, want := records(t, restored), records(t, taken); !reflect.DeepEqual(got, want) {
 			t.Errorf("its %d records differ from the backup's %d", len(got), len(want))
 		}
-		must(restored.Client().Append(t.Context(), "accounts", api.Draft{Key: "ada", Type: "closed"}))
+		testkit.Must(restored.Client().Append(t.Context(), "accounts", api.Draft{Key: "ada", Type: "closed"}))
 		wantAccounts(t, restored.Client(), "opened", "deposited", "withdrawn", "closed")
 	})
 }
@@ -204,7 +205,7 @@ func wantAccounts(t *testing.T, c *client.Client, want ...string) {
 	t.Helper()
 	var got []string
 	for r, err := range c.Read(t.Context(), client.Query{Topic: "accounts", Key: "ada"}) {
-		got = append(got, must(r, err).Type)
+		got = append(got, testkit.Must(r, err).Type)
 		if r.Type == "opened" && (string(r.Value) != `{"name": "Ädä", "n": 1.0}` || r.Headers["trace"] != "a1" || r.EventTime.Year() != 2001) {
 			t.Errorf("got %+v", r)
 		}
@@ -281,7 +282,7 @@ func (s *stepper) Apply(entries []fsm.Entry, applied store.Applied) (results [][
 }
 
 func hash(t *testing.T, m *fsm.Machine) (sum string) {
-	check(m.Read(func(v *fsm.View) (err error) {
+	testkit.MustSucceed(m.Read(func(v *fsm.View) (err error) {
 		sum, err = v.Hash(t.Context())
 		return err
 	}))
@@ -342,10 +343,10 @@ func TestTheSamplesHoldEveryKeyPrefix(t *testing.T) {
 			return nil
 		}
 		if isBackup(dir) { // This is before the restore drops the receipts.
-			must(replica.Restore(t.Context(), backupIn(dir), replica.Config{Dir: t.TempDir()}, look))
+			testkit.Must(replica.Restore(t.Context(), backupIn(dir), replica.Config{Dir: t.TempDir()}, look))
 			return
 		}
-		db := must(store.Open(storeOf(dir), store.Options{MustExist: true}))
+		db := testkit.Must(store.Open(storeOf(dir), store.Options{MustExist: true}))
 		defer db.Release()
 		_ = look(db)
 	})
@@ -370,5 +371,5 @@ func TestTheSamplesHoldEveryKeyPrefix(t *testing.T) {
 }
 
 func storeOf(dir string) string {
-	return must(filepath.Glob(filepath.Join(dir, sampleData, "store-*")))[0]
+	return testkit.Must(filepath.Glob(filepath.Join(dir, sampleData, "store-*")))[0]
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/logd/logd"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 )
 
@@ -71,14 +72,14 @@ func (x *traffic) send(request, body string, headers ...string) *plain.Reply {
 
 func (x *traffic) check(request string, reply *plain.Reply) {
 	x.t.Helper()
-	if err := x.reply(must(x.find(request, "")), reply.Status, reply.Header, reply.Body); err != nil {
+	if err := x.reply(testkit.Must(x.find(request, "")), reply.Status, reply.Header, reply.Body); err != nil {
 		x.t.Errorf("%v\n%v", reply, err)
 	}
 }
 
 func (x *traffic) try(request, body string, headers ...string) *plain.Reply {
 	x.t.Helper()
-	in := must(x.find(request, body, headers...))
+	in := testkit.Must(x.find(request, body, headers...))
 	if err := x.request(in, body); err != nil {
 		x.t.Errorf("%s %.300s\n%v", request, body, err)
 	}
@@ -316,7 +317,7 @@ func (x *traffic) membership() {
 	var listeners []net.Listener
 	var peers []string
 	for range 4 {
-		l := must(net.Listen("tcp", "127.0.0.1:0"))
+		l := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
 		listeners, peers = append(listeners, l), append(peers, l.Addr().String())
 	}
 	start := func(i int, name string) (*logd.Node, *plain.API) {

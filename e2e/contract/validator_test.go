@@ -22,19 +22,9 @@ import (
 	"github.com/getkin/kin-openapi/routers/gorillamux"
 
 	"github.com/logd/logd"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 )
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
-
-func must[T any](v T, err error) T {
-	check(err)
-	return v
-}
 
 // serve opens a node until the test ends.
 func serve(t *testing.T, cfg logd.Config) (*logd.Node, *plain.API) {
@@ -82,7 +72,7 @@ func newValidator(t *testing.T) *validator {
 			s.Value.AdditionalProperties.Has = new(false)
 		}
 	}
-	return &validator{doc, must(gorillamux.NewRouter(doc))}
+	return &validator{doc, testkit.Must(gorillamux.NewRouter(doc))}
 }
 
 func init() {

@@ -22,7 +22,7 @@ import (
 	"testing"
 
 	"github.com/logd/logd/internal/sys/child"
-	"github.com/logd/logd/internal/testkit/plain"
+	"github.com/logd/logd/internal/testkit"
 )
 
 const (
@@ -30,17 +30,6 @@ const (
 	root   = "../.."
 	tag    = "v0.99.0"
 )
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
-
-func must[T any](v T, err error) T {
-	check(err)
-	return v
-}
 
 // run returns a program's output.
 func run(t *testing.T, dir string, env []string, program string, args ...string) string {
@@ -65,8 +54,8 @@ type release struct {
 
 func publish(t *testing.T) release {
 	r := release{dir: t.TempDir()}
-	check(filepath.WalkDir(root, func(path string, d fs.DirEntry, err error) error {
-		name := must(filepath.Rel(root, path))
+	testkit.MustSucceed(filepath.WalkDir(root, func(path string, d fs.DirEntry, err error) error {
+		name := testkit.Must(filepath.Rel(root, path))
 		switch {
 		case err != nil:
 			return err
@@ -77,12 +66,12 @@ func publish(t *testing.T) release {
 		case !d.Type().IsRegular() || d.Name() == ".git":
 			return nil
 		}
-		return os.WriteFile(filepath.Join(r.dir, name), must(os.ReadFile(path)), 0o644)
+		return os.WriteFile(filepath.Join(r.dir, name), testkit.Must(os.ReadFile(path)), 0o644)
 	}))
 
 	run(t, root, nil, "go", "mod", "download")
 	config := filepath.Join(t.TempDir(), "gitconfig")
-	check(os.WriteFile(config, fmt.Appendf(nil, "[user]\nname = test\nemail = test@example.com\n[url %q]\ninsteadOf = https://%s\n", "file://"+r.dir, module), 0o644))
+	testkit.MustSucceed(os.WriteFile(config, fmt.Appendf(nil, "[user]\nname = test\nemail = test@example.com\n[url %q]\ninsteadOf = https://%s\n", "file://"+r.dir, module), 0o644))
 	r.env = []string{
 		"GIT_CONFIG_GLOBAL=" + config, "GIT_CONFIG_NOSYSTEM=1", "GIT_ALLOW_PROTOCOL=file",
 		"GOPROXY=file://" + run(t, root, nil, "go", "env", "GOMODCACHE") + "/cache/download", "GONOPROXY=" + module, "GOSUMDB=off",
@@ -102,7 +91,7 @@ func TestInstalling(t *testing.T) {
 	}
 	for _, program := range []string{"git", "make"} {
 		if _, err := exec.LookPath(program); err != nil {
-			plain.Missing(t, program)
+			testkit.Missing(t, program)
 		}
 	}
 	r := publish(t)
@@ -115,27 +104,27 @@ func (r release) fromTheArchive(t *testing.T) {
 	dist, home := t.TempDir(), t.TempDir()
 	run(t, r.dir, r.env, "make", "dist", "DIST="+dist, "PLATFORMS="+runtime.GOOS+"/"+runtime.GOARCH)
 	name := fmt.Sprintf("logd_%s_%s_%s", tag, runtime.GOOS, runtime.GOARCH)
-	archive := must(os.ReadFile(filepath.Join(dist, name+".tar.gz")))
-	if sums := must(os.ReadFile(filepath.Join(dist, "SHA256SUMS"))); string(sums) != fmt.Sprintf("%x  %s.tar.gz\n", sha256.Sum256(archive), name) {
+	archive := testkit.Must(os.ReadFile(filepath.Join(dist, name+".tar.gz")))
+	if sums := testkit.Must(os.ReadFile(filepath.Join(dist, "SHA256SUMS"))); string(sums) != fmt.Sprintf("%x  %s.tar.gz\n", sha256.Sum256(archive), name) {
 		t.Errorf("the checksums are %q", sums)
 	}
 
-	check(os.Mkdir(filepath.Join(home, name), 0o755))
-	for files := tar.NewReader(must(gzip.NewReader(bytes.NewReader(archive)))); ; {
+	testkit.MustSucceed(os.Mkdir(filepath.Join(home, name), 0o755))
+	for files := tar.NewReader(testkit.Must(gzip.NewReader(bytes.NewReader(archive)))); ; {
 		header, err := files.Next()
 		if errors.Is(err, io.EOF) {
 			break
 		}
-		check(err)
-		check(os.WriteFile(filepath.Join(home, header.Name), must(io.ReadAll(files)), header.FileInfo().Mode()))
+		testkit.MustSucceed(err)
+		testkit.MustSucceed(os.WriteFile(filepath.Join(home, header.Name), testkit.Must(io.ReadAll(files)), header.FileInfo().Mode()))
 	}
-	must(os.Stat(filepath.Join(home, name, "README.md")))
-	if notices := string(must(os.ReadFile(filepath.Join(home, name, "THIRD-PARTY-NOTICES")))); !strings.Contains(notices, "Mozilla Public License") {
+	testkit.Must(os.Stat(filepath.Join(home, name, "README.md")))
+	if notices := string(testkit.Must(os.ReadFile(filepath.Join(home, name, "THIRD-PARTY-NOTICES")))); !strings.Contains(notices, "Mozilla Public License") {
 		t.Error("the archive lacks hashicorp/raft's licence")
 	}
 	binary := filepath.Join(home, name, "logd")
 	if runtime.GOOS == "linux" {
-		file := must(elf.Open(binary))
+		file := testkit.Must(elf.Open(binary))
 		defer file.Close()
 		if slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP || p.Type == elf.PT_DYNAMIC }) {
 			t.Error("the binary is not static")
@@ -153,7 +142,7 @@ func (r release) withGoInstall(t *testing.T) {
 // try does what a new user does first.
 func try(t *testing.T, binary, commit string) {
 	var v struct{ Version, Commit, Platform string }
-	check(json.Unmarshal([]byte(run(t, t.TempDir(), nil, binary, "version", "--json")), &v))
+	testkit.MustSucceed(json.Unmarshal([]byte(run(t, t.TempDir(), nil, binary, "version", "--json")), &v))
 	if v.Version != tag || v.Commit != commit || v.Platform != runtime.GOOS+"/"+runtime.GOARCH {
 		t.Errorf("the version is %+v, want %s at %q", v, tag, commit)
 	}
@@ -185,14 +174,14 @@ func main() {
 
 func (r release) asALibrary(t *testing.T) {
 	dir := t.TempDir()
-	check(os.WriteFile(filepath.Join(dir, "main.go"), []byte(program), 0o644))
+	testkit.MustSucceed(os.WriteFile(filepath.Join(dir, "main.go"), []byte(program), 0o644))
 	for _, command := range []string{"mod init example.com/app", "get " + module + "/client@" + tag, "get .", "build -o app ."} {
 		run(t, dir, r.env, "go", strings.Fields(command)...)
 	}
 	if out := run(t, dir, nil, filepath.Join(dir, "app")); out != "route/hook true <nil> <nil>" {
 		t.Errorf("the program said %q", out)
 	}
-	for _, listing := range []string{run(t, dir, r.env, "go", "version", "-m", "app"), string(must(os.ReadFile(filepath.Join(dir, "go.mod"))))} {
+	for _, listing := range []string{run(t, dir, r.env, "go", "version", "-m", "app"), string(testkit.Must(os.ReadFile(filepath.Join(dir, "go.mod"))))} {
 		if !strings.Contains(listing, module) {
 			t.Errorf("logd is missing from:\n%s", listing)
 		}

@@ -12,6 +12,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/logd/logd/internal/testkit"
 )
 
 type importerFunc func(path string) (*types.Package, error)
@@ -42,12 +44,12 @@ func TestLogdTypeChecksOnTheOtherSystemAndProcessor(t *testing.T) {
 			GoFiles         []string
 			Standard        bool
 		}
-		if check(packages.Decode(&p)); p.ImportPath == "unsafe" {
+		if testkit.MustSucceed(packages.Decode(&p)); p.ImportPath == "unsafe" {
 			continue
 		}
 		var syntax []*ast.File
 		for _, name := range p.GoFiles {
-			syntax = append(syntax, must(parser.ParseFile(files, filepath.Join(p.Dir, name), nil, parser.SkipObjectResolution)))
+			syntax = append(syntax, testkit.Must(parser.ParseFile(files, filepath.Join(p.Dir, name), nil, parser.SkipObjectResolution)))
 		}
 		config := types.Config{
 			IgnoreFuncBodies: p.Standard, Sizes: types.SizesFor("gc", goarch),

@@ -17,6 +17,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/testkit"
 )
 
 func TestFirstDeploymentIsWatchedQuietAndAcceptedByItsCheckers(t *testing.T) {
@@ -33,7 +34,7 @@ func TestFirstDeploymentIsWatchedQuietAndAcceptedByItsCheckers(t *testing.T) {
 		api /v1/consumers/group/missing || :
 		api /readyz`)
 	s.follow("monitoring.md")
-	if must(os.Stat(s.path("cpu.prof"))).Size() == 0 {
+	if testkit.Must(os.Stat(s.path("cpu.prof"))).Size() == 0 {
 		t.Error("the profile is empty")
 	}
 	metrics := readFile(s.path("metrics.txt"))
@@ -62,7 +63,7 @@ func TestFirstDeploymentIsWatchedQuietAndAcceptedByItsCheckers(t *testing.T) {
 		}
 	}
 	for _, runbook := range regexp.MustCompile(`runbook: (.*)`).FindAllStringSubmatch(rules, -1) {
-		must(os.Stat(filepath.Join(repository, runbook[1])))
+		testkit.Must(os.Stat(filepath.Join(repository, runbook[1])))
 	}
 	s.do(`promtool check metrics < metrics.txt
 		cp deploy/prometheus/* secrets
@@ -100,9 +101,9 @@ func (m *machines) prepare(section string) (script string) {
 func (m *machines) contain(i int, hosts, args, env []string, mounts map[string]string) (start func()) {
 	root := m.path(fmt.Sprint("container", i))
 	for inside, outside := range mounts {
-		check(m.t, os.MkdirAll(filepath.Dir(root+inside), 0o700))
-		must(os.Stat(outside))
-		check(m.t, os.Symlink(outside, root+inside))
+		testkit.Check(m.t, os.MkdirAll(filepath.Dir(root+inside), 0o700))
+		testkit.Must(os.Stat(outside))
+		testkit.Check(m.t, os.Symlink(outside, root+inside))
 	}
 	pairs := []string{"=/", "=" + root + "/", "0.0.0.0:", fmt.Sprint(m.subnet, i+1, ":")}
 	for j, host := range hosts {
@@ -112,7 +113,7 @@ func (m *machines) contain(i int, hosts, args, env []string, mounts map[string]s
 		return strings.Fields(strings.NewReplacer(pairs...).Replace(strings.Join(list, " ")))
 	}
 	start = func() {
-		check(m.t, m.start(hosts[i], append([]string{m.path("bin/logd")}, place(args)...), place(env)))
+		testkit.Check(m.t, m.start(hosts[i], append([]string{m.path("bin/logd")}, place(args)...), place(env)))
 	}
 	start()
 	return start
@@ -123,10 +124,10 @@ func (m *machines) found(name string) *client.Client {
 	config := m.tls()
 	config.ServerName = name
 	c, ctx := m.connect("root", config), m.t.Context()
-	must(c.InitCluster(ctx))
-	must(c.DeclareTopic(ctx, "t", api.TopicSettings{}))
+	testkit.Must(c.InitCluster(ctx))
+	testkit.Must(c.DeclareTopic(ctx, "t", api.TopicSettings{}))
 	appendNoise(m.t, c, "t", 1, 10)
-	if v := must(c.VerifyCluster(ctx)); !v.Agree || len(v.Members) != 3 {
+	if v := testkit.Must(c.VerifyCluster(ctx)); !v.Agree || len(v.Members) != 3 {
 		m.t.Errorf("got %+v", v)
 	}
 	return c
@@ -144,7 +145,7 @@ func TestTheComposeFileStartsACluster(t *testing.T) {
 		}
 	}
 	m.shell("cp deploy/docker/compose.yaml . && docker-compose -f compose.yaml config > resolved.yaml", "LOGD_USER=1000:1000", "HOME="+m.dir)
-	check(t, yaml.Unmarshal([]byte(readFile(m.path("resolved.yaml"))), &file))
+	testkit.Check(t, yaml.Unmarshal([]byte(readFile(m.path("resolved.yaml"))), &file))
 	hosts := []string{"n1", "n2", "n3"}
 	for i, host := range hosts {
 		service, mounts := file.Services[host], map[string]string{}
@@ -195,7 +196,7 @@ func TestTheStatefulSetStartsAClusterThatAnUpgradeLeavesItsMajority(t *testing.T
 	}
 	documents := strings.Split(readFile(m.path("deploy/kubernetes/logd.yaml")), "\n---\n")
 	for _, document := range documents {
-		check(t, yaml.Unmarshal([]byte(document), &set)) // The last one is the set.
+		testkit.Check(t, yaml.Unmarshal([]byte(document), &set)) // The last one is the set.
 	}
 	container := set.Spec.Template.Spec.Containers[0]
 	var pods, hosts []string
@@ -229,12 +230,12 @@ func TestTheStatefulSetStartsAClusterThatAnUpgradeLeavesItsMajority(t *testing.T
 		resp, err := kubelet.Get(strings.ToLower(p.Get.Scheme) + "://" + m.subnet + "1:7400" + p.Get.Path)
 		return err == nil && resp.Body.Close() == nil && resp.StatusCode == http.StatusOK
 	}
-	eventually(t, "the pod has started", func() bool { return passes(container.Startup) && passes(container.Liveness) })
+	testkit.Eventually(t, "the pod has started", func() bool { return passes(container.Startup) && passes(container.Liveness) })
 	if passes(container.Readiness) {
 		t.Error("it is ready without a cluster")
 	}
 	m.found(hosts[0] + ".events.svc")
-	eventually(t, "the pod is ready", func() bool { return passes(container.Readiness) })
+	testkit.Eventually(t, "the pod is ready", func() bool { return passes(container.Readiness) })
 
 	if set.Spec.Update.Type != "OnDelete" {
 		t.Error("a new image would restart a pod while another is down")

@@ -15,6 +15,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 	"github.com/logd/logd/internal/testkit/proctest"
 )
@@ -26,12 +27,12 @@ func TestAFullDiskRefusesAppendsLosesNothingAndRecovers(t *testing.T) {
 			t.Parallel()
 			dir := t.TempDir()
 			disk := filepath.Join(dir, name)
-			check(t, os.Mkdir(disk, 0o700))
+			testkit.Check(t, os.Mkdir(disk, 0o700))
 			if err := syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=64m"); err != nil {
-				plain.Missing(t, "root, to mount a tmpfs: "+err.Error())
+				testkit.Missing(t, "root, to mount a tmpfs: "+err.Error())
 			}
-			t.Cleanup(func() { check(t, syscall.Unmount(disk, syscall.MNT_DETACH)) })
-			nodes := must(proctest.New(dir, proctest.Config{Nodes: size}))
+			t.Cleanup(func() { testkit.Check(t, syscall.Unmount(disk, syscall.MNT_DETACH)) })
+			nodes := testkit.Must(proctest.New(dir, proctest.Config{Nodes: size}))
 			small := nodes.Nodes[size-1]
 			t.Cleanup(func() {
 				if nodes.Close(); t.Failed() {
@@ -40,28 +41,28 @@ func TestAFullDiskRefusesAppendsLosesNothingAndRecovers(t *testing.T) {
 			})
 			c, ctx := furnish(t, nodes), t.Context()
 			c.run(0, "n1    leader", "cluster", "transfer", "n1")
-			must(c.DeclareTopic(ctx, "kept", api.TopicSettings{}))
+			testkit.Must(c.DeclareTopic(ctx, "kept", api.TopicSettings{}))
 			appendNoise(t, c.Client, "kept", 5, 10)
 
 			stored := 0
 			for ; ; stored++ {
-				check(t, small.WaitReady()) // So that it does not fall behind what it can report.
+				testkit.Check(t, small.WaitReady()) // So that it does not fall behind what it can report.
 				_, err := c.Append(ctx, "t", noise(1, 512<<10)...)
 				if errors.Is(err, api.ErrDiskFull) && strings.Contains(err.Error(), name) {
 					break
 				}
-				if check(t, err); stored > 200 {
+				if testkit.Check(t, err); stored > 200 {
 					t.Fatal("more was accepted than the disk holds")
 				}
 			}
 			c.run(0, "disk nearly full", "cluster", "status")
 
-			check(t, small.Stop())
+			testkit.Check(t, small.Stop())
 			if err := os.WriteFile(filepath.Join(disk, "filler"), make([]byte, 64<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
 				t.Fatalf("fill the rest: %v", err)
 			}
-			check(t, small.Start())
-			check(t, small.WaitReady())
+			testkit.Check(t, small.Start())
+			testkit.Check(t, small.WaitReady())
 			own := connect(t, client.Config{Addrs: []string{small.Addr}})
 			if _, err := own.Append(ctx, "kept", noise(1, 10)...); !errors.Is(err, api.ErrDiskFull) {
 				t.Errorf("after a restart: got %v", err)
@@ -69,12 +70,12 @@ func TestAFullDiskRefusesAppendsLosesNothingAndRecovers(t *testing.T) {
 			if got := len(readAll(t, own, "t")); got != stored {
 				t.Errorf("it holds %d of %d records", got, stored)
 			}
-			group := must(own.Join(ctx, "g", client.ConsumerConfig{Topics: []string{"kept"}}, client.CommitManually))
-			must(group.Poll(ctx, api.MaxWait))
-			check(t, errors.Join(group.Commit(ctx), group.Close()))
+			group := testkit.Must(own.Join(ctx, "g", client.ConsumerConfig{Topics: []string{"kept"}}, client.CommitManually))
+			testkit.Must(group.Poll(ctx, api.MaxWait))
+			testkit.Check(t, errors.Join(group.Commit(ctx), group.Close()))
 
-			check(t, own.DeleteTopic(ctx, "t"))
-			eventually(t, "appends resume", func() bool {
+			testkit.Check(t, own.DeleteTopic(ctx, "t"))
+			testkit.Eventually(t, "appends resume", func() bool {
 				_, err := c.Append(ctx, "kept", noise(1, 10)...)
 				return !errors.Is(err, api.ErrDiskFull)
 			})
@@ -86,31 +87,31 @@ func TestAFullDiskRefusesAppendsLosesNothingAndRecovers(t *testing.T) {
 	}
 }
 
-func storeOf(dir string) string { return must(filepath.Glob(filepath.Join(dir, "store-*")))[0] }
+func storeOf(dir string) string { return testkit.Must(filepath.Glob(filepath.Join(dir, "store-*")))[0] }
 
 // rot flips a bit in the middle of a stopped node's largest file, and returns its number.
 func rot(t *testing.T, dir string) (name string) {
 	var largest []byte
-	for _, path := range must(filepath.Glob(filepath.Join(storeOf(dir), "*"))) {
-		if data := must(os.ReadFile(path)); store.IsDataFile(path) && len(data) > len(largest) {
+	for _, path := range testkit.Must(filepath.Glob(filepath.Join(storeOf(dir), "*"))) {
+		if data := testkit.Must(os.ReadFile(path)); store.IsDataFile(path) && len(data) > len(largest) {
 			largest, name = data, path
 		}
 	}
 	largest[len(largest)/2] ^= 1
-	check(t, os.WriteFile(name, largest, 0o600))
+	testkit.Check(t, os.WriteFile(name, largest, 0o600))
 	return strings.TrimSuffix(filepath.Base(name), filepath.Ext(name))
 }
 
 // rewriteChunk changes a stopped node's first chunk, under a good checksum.
 func rewriteChunk(t *testing.T, dir string, edit func([]byte)) {
-	db := must(store.Open(storeOf(dir), store.Options{MustExist: true}))
+	db := testkit.Must(store.Open(storeOf(dir), store.Options{MustExist: true}))
 	defer db.Release()
 	rows := store.NewReader(db)
 	defer rows.Close()
 	key, value, _ := rows.First(store.Chunks.Key(), store.PrefixEnd(store.Chunks.Key()))
 	value = append([]byte(nil), value...)
 	edit(value)
-	check(t, errors.Join(db.Set(key, value, pebble.NoSync), db.Persist(t.Context())))
+	testkit.Check(t, errors.Join(db.Set(key, value, pebble.NoSync), db.Persist(t.Context())))
 }
 
 // fillForDamage writes more than a node reads when it starts, which is the records
@@ -122,7 +123,7 @@ func fillForDamage(t *testing.T, c *client.Client) (records int) {
 		for i := range drafts {
 			drafts[i].Key, drafts[i].Tags = strconv.Itoa(i), []string{"a", "b", "c"}
 		}
-		must(c.Append(t.Context(), "t", drafts...))
+		testkit.Must(c.Append(t.Context(), "t", drafts...))
 	}
 	return commits * each
 }
@@ -137,8 +138,8 @@ func TestACorruptStoreStopsItsNodeAndDoesNotSpread(t *testing.T) {
 			return storeOf(n.Dir)
 		},
 	} {
-		check(t, n.WaitReady())
-		check(t, n.Stop())
+		testkit.Check(t, n.WaitReady())
+		testkit.Check(t, n.Stop())
 		named, logged := damage(), len(n.Log())
 		if n.Start() == nil { // A compaction may come upon the damage before any read.
 			_ = n.WaitReady()
@@ -152,8 +153,8 @@ func TestACorruptStoreStopsItsNodeAndDoesNotSpread(t *testing.T) {
 		if got := len(readAll(t, c.Client, "t")); got != records {
 			t.Errorf("the others hold %d records", got)
 		}
-		check(t, os.RemoveAll(n.Dir))
-		check(t, n.Start())
+		testkit.Check(t, os.RemoveAll(n.Dir))
+		testkit.Check(t, n.Start())
 		c.run(0, n.Name, "cluster", "replace", n.Name)
 		c.healthy(3)
 	}
@@ -162,19 +163,19 @@ func TestACorruptStoreStopsItsNodeAndDoesNotSpread(t *testing.T) {
 func TestAnEmbeddedNodeTellsItsHostOfACorruptStore(t *testing.T) {
 	t.Parallel()
 	cfg := logd.Config{Dir: t.TempDir(), Logger: quiet}
-	n := must(logd.Open(t.Context(), cfg))
-	must(n.Client().DeclareTopic(t.Context(), "t", api.TopicSettings{}))
+	n := testkit.Must(logd.Open(t.Context(), cfg))
+	testkit.Must(n.Client().DeclareTopic(t.Context(), "t", api.TopicSettings{}))
 	fillForDamage(t, n.Client())
-	check(t, n.Close())
+	testkit.Check(t, n.Close())
 	rewriteChunk(t, cfg.Dir, func(chunk []byte) { chunk[0] = 0xff })
 
 	n, err := logd.Open(t.Context(), cfg)
-	check(t, err)
+	testkit.Check(t, err)
 	go func() { _, _ = n.Client().Record(t.Context(), "t", 1) }()
 	if <-n.Done(); !strings.Contains(n.Err().Error(), storeOf(cfg.Dir)) {
 		t.Errorf("got %v", n.Err())
 	}
-	check(t, n.Close())
+	testkit.Check(t, n.Close())
 }
 
 func TestVerifyFindsTheReplicaThatDiffersUnderLoad(t *testing.T) {
@@ -198,11 +199,11 @@ func TestVerifyFindsTheReplicaThatDiffersUnderLoad(t *testing.T) {
 			t.Fatalf("got %+v", v)
 		}
 	}
-	check(t, n.Stop())
+	testkit.Check(t, n.Stop())
 	rewriteChunk(t, n.Dir, func(chunk []byte) { chunk[len(chunk)-1]++ })
-	check(t, n.Start())
-	check(t, n.WaitReady())
-	if v := must(c.VerifyCluster(t.Context())); v.Agree || v.Members[0].Hash != v.Members[2].Hash || v.Members[1].Hash == "" {
+	testkit.Check(t, n.Start())
+	testkit.Check(t, n.WaitReady())
+	if v := testkit.Must(c.VerifyCluster(t.Context())); v.Agree || v.Members[0].Hash != v.Members[2].Hash || v.Members[1].Hash == "" {
 		t.Errorf("got %+v", v)
 	}
 	c.run(1, "the nodes differ", "cluster", "verify")

@@ -16,6 +16,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 	"github.com/logd/logd/internal/testkit/proctest"
 )
@@ -33,37 +34,12 @@ func TestMain(m *testing.M) {
 	}
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// must is for calls whose failure would be the machine's.
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func readFile(path string) string { return string(must(os.ReadFile(path))) }
+func readFile(path string) string { return string(testkit.Must(os.ReadFile(path))) }
 
 func needPrograms(t *testing.T, names ...string) {
 	for _, name := range names {
 		if _, err := exec.LookPath(name); err != nil {
-			plain.Missing(t, name+", which .ci/ops-tools.sh installs")
-		}
-	}
-}
-
-// eventually is for what another process does, and gives no signal of.
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for began := time.Now(); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Since(began) > 2*time.Minute {
-			t.Fatal("still waiting until " + what)
+			testkit.Missing(t, name+", which .ci/ops-tools.sh installs")
 		}
 	}
 }
@@ -71,7 +47,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 // run runs logd, which must exit with a status and say something, and returns its output.
 func run(t *testing.T, status int, says string, args ...string) string {
 	t.Helper()
-	cmd := must(proctest.Command(args...))
+	cmd := testkit.Must(proctest.Command(args...))
 	output, _ := cmd.CombinedOutput()
 	if got := cmd.ProcessState.ExitCode(); got != status || !strings.Contains(string(output), says) {
 		t.Fatalf("logd %s: want status %d and %q, got %d:\n%s", strings.Join(args, " "), status, says, got, output)
@@ -82,7 +58,7 @@ func run(t *testing.T, status int, says string, args ...string) string {
 func connect(t *testing.T, cfg client.Config) *client.Client {
 	cfg.Logger, cfg.RetryTimeout = quiet, time.Minute
 	c, err := client.Connect(cfg)
-	check(t, err)
+	testkit.Check(t, err)
 	t.Cleanup(func() { _ = c.Close() })
 	return c
 }
@@ -102,7 +78,7 @@ func startCluster(t *testing.T, cfg proctest.Config) *cluster {
 func furnish(t *testing.T, nodes *proctest.Cluster) *cluster {
 	c := &cluster{nodes, connect(t, client.Config{Addrs: nodes.Addrs()}), t}
 	_, err := c.DeclareTopic(t.Context(), "t", api.TopicSettings{})
-	check(t, err)
+	testkit.Check(t, err)
 	return c
 }
 
@@ -131,14 +107,14 @@ func noise(count, size int) []api.Draft {
 func appendNoise(t *testing.T, c *client.Client, topic string, count, size int) api.Position {
 	t.Helper()
 	last, err := c.Append(t.Context(), topic, noise(count, size)...)
-	check(t, err)
+	testkit.Check(t, err)
 	return last
 }
 
 func readAll(t *testing.T, c *client.Client, topic string) (records []api.Record) {
 	t.Helper()
 	for r, err := range c.Read(t.Context(), client.Query{Topic: topic}) {
-		check(t, err)
+		testkit.Check(t, err)
 		records = append(records, r)
 	}
 	return records
@@ -184,7 +160,7 @@ func startLoad(t *testing.T, c *client.Client, topic string, size int) *load {
 func (l *load) await(more int64) {
 	l.t.Helper()
 	goal := l.count.Load() + more
-	eventually(l.t, "the writers get on", func() bool { return l.count.Load() >= goal || l.t.Failed() })
+	testkit.Eventually(l.t, "the writers get on", func() bool { return l.count.Load() >= goal || l.t.Failed() })
 }
 
 // finish stops the writers, and checks that the topic holds each record once, where

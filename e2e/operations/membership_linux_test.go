@@ -11,6 +11,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/sys/child"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 	"github.com/logd/logd/internal/testkit/proctest"
 )
@@ -19,7 +20,7 @@ func setFlag(n *proctest.Node, flag, value string) { n.Args[slices.Index(n.Args,
 
 func (c *cluster) grow(by int) {
 	for range by {
-		check(c.t, must(c.Add()).Start())
+		testkit.Check(c.t, testkit.Must(c.Add()).Start())
 	}
 	c.healthy(len(c.Nodes))
 }
@@ -27,13 +28,13 @@ func (c *cluster) grow(by int) {
 func TestAnEmbeddedNodeGrowsToThreeAndFiveAndShrinksUnderLoad(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	embedded := must(logd.Open(t.Context(), logd.Config{Dir: dir + "/n1"}))
-	must(embedded.Client().DeclareTopic(t.Context(), "t", api.TopicSettings{}))
+	embedded := testkit.Must(logd.Open(t.Context(), logd.Config{Dir: dir + "/n1"}))
+	testkit.Must(embedded.Client().DeclareTopic(t.Context(), "t", api.TopicSettings{}))
 	appendNoise(t, embedded.Client(), "t", 10, 10)
-	id := must(embedded.Client().Cluster(t.Context())).ClusterID
-	check(t, embedded.Close())
+	id := testkit.Must(embedded.Client().Cluster(t.Context())).ClusterID
+	testkit.Check(t, embedded.Close())
 
-	nodes := must(proctest.New(dir, proctest.Config{Nodes: 1, Uninitialised: true}))
+	nodes := testkit.Must(proctest.New(dir, proctest.Config{Nodes: 1, Uninitialised: true}))
 	t.Cleanup(nodes.Close)
 	c := furnish(t, nodes)
 	l := startLoad(t, c.Client, "t", 10)
@@ -44,25 +45,25 @@ func TestAnEmbeddedNodeGrowsToThreeAndFiveAndShrinksUnderLoad(t *testing.T) {
 	c.run(1, "no member named", "cluster", "remove", "n9")
 	for _, n := range c.Nodes[3:] { // The second is the leader.
 		run(t, 0, "n1", "cluster", "remove", n.Name, "--yes", "--addr", c.Nodes[0].Addr)
-		check(t, n.Stop())
+		testkit.Check(t, n.Stop())
 	}
 
 	moved := c.Nodes[1]
 	address, release, err := child.ReservePort()
-	check(t, err)
+	testkit.Check(t, err)
 	defer release()
-	check(t, moved.Stop())
+	testkit.Check(t, moved.Stop())
 	setFlag(moved, "--peer-listen", address)
-	check(t, moved.Start())
-	eventually(t, "the new address is listed", func() bool { return strings.Contains(c.run(0, "", "cluster", "status"), address) })
+	testkit.Check(t, moved.Start())
+	testkit.Eventually(t, "the new address is listed", func() bool { return strings.Contains(c.run(0, "", "cluster", "status"), address) })
 	c.healthy(3)
 
 	records := l.finish(c.Client, "t")
-	if status := must(c.ClusterStatus(t.Context())); status.ClusterID != id || len(status.Members) != 3 || len(records) != 10+int(l.count.Load()) {
+	if status := testkit.Must(c.ClusterStatus(t.Context())); status.ClusterID != id || len(status.Members) != 3 || len(records) != 10+int(l.count.Load()) {
 		t.Errorf("%d records, and %+v", len(records), status)
 	}
-	check(t, c.Nodes[3].Start())
-	eventually(t, "a removed node says why it stays out", func() bool { return strings.Contains(c.Nodes[3].Log(), "was removed") })
+	testkit.Check(t, c.Nodes[3].Start())
+	testkit.Eventually(t, "a removed node says why it stays out", func() bool { return strings.Contains(c.Nodes[3].Log(), "was removed") })
 }
 
 func TestAWipedNodeCannotVoteUnderItsOldIdentity(t *testing.T) {
@@ -72,14 +73,14 @@ func TestAWipedNodeCannotVoteUnderItsOldIdentity(t *testing.T) {
 	last := appendNoise(t, c.Client, "t", 1, 10)
 	holder.Kill()
 	wiped.Kill()
-	check(t, os.RemoveAll(wiped.Dir))
-	check(t, wiped.Start())
-	check(t, behind.Start())
+	testkit.Check(t, os.RemoveAll(wiped.Dir))
+	testkit.Check(t, wiped.Start())
+	testkit.Check(t, behind.Start())
 
 	// With the wiped node's vote, the one that lacks the record would lead.
 	plain.New(t, behind.URL).Do("GET /readyz", "").Refused(503, "unavailable")
 	run(t, 0, "unreachable", "cluster", "status", "--addr", behind.Addr)
-	check(t, holder.Start())
+	testkit.Check(t, holder.Start())
 	c.run(0, wiped.Name, "cluster", "replace", wiped.Name)
 	c.healthy(3)
 	if records := readAll(t, connect(t, client.Config{Addrs: []string{wiped.Addr}}), "t"); len(records) != 1 || records[0].Position != last {
@@ -93,9 +94,9 @@ func TestAFrozenMemberIsReportedAndHoldsUpNoProbe(t *testing.T) {
 	c.Nodes[2].Pause()
 	first := connect(t, client.Config{Addrs: []string{c.Nodes[0].Addr}})
 	// Were the members asked, each call would wait a whole second for the frozen one.
-	eventually(t, "a probe does not wait", func() bool {
+	testkit.Eventually(t, "a probe does not wait", func() bool {
 		began := time.Now()
-		return len(must(first.Cluster(t.Context())).Members) == 3 && time.Since(began) < time.Second
+		return len(testkit.Must(first.Cluster(t.Context())).Members) == 3 && time.Since(began) < time.Second
 	})
 	run(t, 1, "n3 is unreachable", "cluster", "status", "--voters", "3", "--addr", c.Nodes[0].Addr)
 	c.Nodes[2].Kill()

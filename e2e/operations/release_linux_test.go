@@ -15,6 +15,7 @@ import (
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/sys/child"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 	"github.com/logd/logd/internal/testkit/proctest"
 )
@@ -95,7 +96,7 @@ func (s *shop) agree(format int, consumers ...*client.Consumer) {
 		s.sell()
 		s.audit(7)
 		for _, c := range consumers {
-			check(s.t, c.Wait(s.t.Context(), s.last))
+			testkit.Check(s.t, c.Wait(s.t.Context(), s.last))
 		}
 	}
 	run(s.t, 0, "HASH", "cluster", "verify", "--addr", s.nodes.Nodes[0].Addr)
@@ -105,9 +106,9 @@ func (s *shop) agree(format int, consumers ...*client.Consumer) {
 }
 
 func (s *shop) upgrade(n *proctest.Node) {
-	check(s.t, n.Stop())
+	testkit.Check(s.t, n.Stop())
 	n.Program = ""
-	check(s.t, errors.Join(n.Start(), n.WaitReady()))
+	testkit.Check(s.t, errors.Join(n.Start(), n.WaitReady()))
 }
 
 // The Go client here is as new as the node that it talks to, as in a program that embeds one.
@@ -146,7 +147,7 @@ func TestARollingUpgradeFromTheLastReleaseLosesAndDoublesNothing(t *testing.T) {
 	defer running.Wait()
 	defer stop()
 	launch := func(consumer *client.Consumer) *client.Consumer {
-		check(t, consumer.Declare(ctx))
+		testkit.Check(t, consumer.Declare(ctx))
 		running.Go(func() {
 			if err := client.Run(ctx, consumer); err != nil && ctx.Err() == nil && !errors.Is(err, api.ErrSuperseded) {
 				t.Errorf("%s: %v", consumer.Key(), err)
@@ -161,7 +162,7 @@ func TestARollingUpgradeFromTheLastReleaseLosesAndDoublesNothing(t *testing.T) {
 	s.upgrade(nodes.Nodes[2])
 	s.agree(fsm.Features, first, ship)
 	second := launch(project(2))
-	eventually(t, "it is rebuilt", func() bool { return must(second.Report(ctx)).State == api.Running })
+	testkit.Eventually(t, "it is rebuilt", func() bool { return testkit.Must(second.Report(ctx)).State == api.Running })
 	s.agree(fsm.Features, second, ship)
 
 	for key := range shopKeys {
@@ -178,7 +179,7 @@ func TestARollingUpgradeFromTheLastReleaseLosesAndDoublesNothing(t *testing.T) {
 			t.Errorf("%s has %d records, for %d events; want %d", topic, len(records), len(keys), want)
 		}
 	}
-	eventually(t, "the group has everything", func() bool { return s.audit(500) == 0 && len(s.audited) >= 2*s.rounds*shopKeys })
+	testkit.Eventually(t, "the group has everything", func() bool { return s.audit(500) == 0 && len(s.audited) >= 2*s.rounds*shopKeys })
 	want := append(plain.Positions(s.web.All("orders")), plain.Positions(s.web.All("payments"))...)
 	if slices.Sort(want); !slices.Equal(slices.Sorted(slices.Values(s.audited)), want) {
 		t.Errorf("the group was given %v, want %v", s.audited, want)

@@ -13,12 +13,13 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/testkit"
 )
 
 // consume runs consumers until the test ends.
 func consume(t *testing.T, consumers ...*client.Consumer) {
 	for _, c := range consumers {
-		check(t, c.Declare(t.Context()))
+		testkit.Check(t, c.Declare(t.Context()))
 	}
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
@@ -40,7 +41,7 @@ func (s *site) count() (want func(int)) {
 	consume(s.t, projection)
 	return func(want int) {
 		s.t.Helper()
-		check(s.t, projection.Wait(s.t.Context(), must(s.shop.Head(s.t.Context()))))
+		testkit.Check(s.t, projection.Wait(s.t.Context(), testkit.Must(s.shop.Head(s.t.Context()))))
 		if got, _, err := table.Get(s.t.Context(), "all"); got != want || err != nil {
 			s.t.Errorf("the projection counted %d of %d: %v", got, want, err)
 		}
@@ -79,12 +80,12 @@ func TestRunbookRollingUpgradeLetsNoErrorReachAGoClient(t *testing.T) {
 
 func TestRunbookDeadDisk(t *testing.T) {
 	s := deploy(t)
-	before := must(s.root.TransferLeadership(t.Context(), "n2")).Members[1]
+	before := testkit.Must(s.root.TransferLeadership(t.Context(), "n2")).Members[1]
 	l := startLoad(t, s.shop, orders, 10)
 	s.destroy("n2")
 	s.follow("dead-disk.md")
 	l.finish(s.shop, orders)
-	if after := must(s.root.TransferLeadership(t.Context(), "n2")).Members[1]; after.ID == before.ID || !after.Voter {
+	if after := testkit.Must(s.root.TransferLeadership(t.Context(), "n2")).Members[1]; after.ID == before.ID || !after.Voter {
 		t.Errorf("n2 was %+v, and is %+v", before, after)
 	}
 }
@@ -177,7 +178,7 @@ func TestRunbookPoisonRecord(t *testing.T) {
 	}))
 	consume(t, mail)
 	halted := func(kind string) api.Position {
-		last := must(s.shop.Append(t.Context(), orders, api.Draft{Key: "k", Type: kind}, api.Draft{Key: "k", Type: "after " + kind}))
+		last := testkit.Must(s.shop.Append(t.Context(), orders, api.Draft{Key: "k", Type: kind}, api.Draft{Key: "k", Type: "after " + kind}))
 		if err := mail.Wait(t.Context(), last); !errors.Is(err, api.ErrWrongState) {
 			t.Fatalf("want it halted, got %v", err)
 		}
@@ -193,13 +194,13 @@ func TestRunbookPoisonRecord(t *testing.T) {
 	}
 	fixed.Store(true)
 	s.follow("poison.md#Try it again")
-	check(t, mail.Wait(t.Context(), last))
+	testkit.Check(t, mail.Wait(t.Context(), last))
 
 	last = halted("garbage")
 	if output := s.follow("poison.md#Skip it"); !strings.Contains(output, "cannot mail garbage") {
 		t.Errorf("the page printed:\n%s", output)
 	}
-	check(t, mail.Wait(t.Context(), last))
+	testkit.Check(t, mail.Wait(t.Context(), last))
 	for kind, want := range map[string]bool{"new": true, "after new": true, "garbage": false, "after garbage": true} {
 		if _, got := handled.Load(kind); got != want {
 			t.Errorf("%s: handled is %v", kind, got)
@@ -213,13 +214,13 @@ func TestRunbookNewSecretsNeedNoRestart(t *testing.T) {
 	s.follow("security.md#Certificates")
 	s.follow("security.md#Root tokens")
 	for _, i := range []string{"1", "2", "3"} {
-		renewed := must(tls.LoadX509KeyPair(s.path("secrets/n"+i+".crt"), s.path("secrets/n"+i+".key"))).Leaf
-		eventually(t, "n"+i+" shows its new certificate", func() bool {
-			conn := must(tls.Dial("tcp", s.subnet+i+":7400", s.tls()))
+		renewed := testkit.Must(tls.LoadX509KeyPair(s.path("secrets/n"+i+".crt"), s.path("secrets/n"+i+".key"))).Leaf
+		testkit.Eventually(t, "n"+i+" shows its new certificate", func() bool {
+			conn := testkit.Must(tls.Dial("tcp", s.subnet+i+":7400", s.tls()))
 			defer conn.Close()
 			return conn.ConnectionState().PeerCertificates[0].Equal(renewed)
 		})
-		eventually(t, "n"+i+" takes the new root token", func() bool {
+		testkit.Eventually(t, "n"+i+" takes the new root token", func() bool {
 			return strings.Contains(s.do("logd token list --addr 10.0.0."+i+":7400 || :"), "prometheus")
 		})
 	}

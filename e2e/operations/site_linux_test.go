@@ -18,6 +18,7 @@ import (
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/server/certs"
 	"github.com/logd/logd/internal/sys/child"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/proctest"
 )
 
@@ -36,14 +37,14 @@ func newMachines(t *testing.T) *machines {
 	t.Parallel()
 	m := &machines{t: t, dir: t.TempDir(), running: map[string]func(syscall.Signal) error{}}
 	m.subnet = fmt.Sprintf("127.%d.%d.", 1+rand.N(250), rand.N(256))
-	check(t, os.Mkdir(m.path("bin"), 0o700))
-	check(t, os.Symlink(must(proctest.Binary()), m.path("bin/logd")))
-	check(t, os.Symlink(must(filepath.Abs(repository+"/deploy")), m.path("deploy")))
+	testkit.Check(t, os.Mkdir(m.path("bin"), 0o700))
+	testkit.Check(t, os.Symlink(testkit.Must(proctest.Binary()), m.path("bin/logd")))
+	testkit.Check(t, os.Symlink(testkit.Must(filepath.Abs(repository+"/deploy")), m.path("deploy")))
 	t.Cleanup(func() {
 		for host := range m.running {
 			_ = m.stop(host, syscall.SIGKILL)
 		}
-		for _, path := range must(filepath.Glob(m.path("*.log"))) {
+		for _, path := range testkit.Must(filepath.Glob(m.path("*.log"))) {
 			if log := readFile(path); t.Failed() || strings.Contains(log, "logd_") || strings.Contains(log, "panic") {
 				t.Errorf("%s, which must hold no secret and no panic:\n%s", filepath.Base(path), log)
 			}
@@ -60,7 +61,7 @@ func (m *machines) start(host string, command, env []string) error {
 	if m.running[host] != nil {
 		return nil
 	}
-	log := must(os.OpenFile(m.path(host+".log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600))
+	log := testkit.Must(os.OpenFile(m.path(host+".log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600))
 	defer log.Close()
 	cmd, exited := child.Command(command[0], command[1:]...), make(chan error, 1)
 	cmd.Env, cmd.Stderr = env, log
@@ -98,7 +99,7 @@ func (m *machines) shell(script string, env ...string) string {
 	return output.String()
 }
 
-func (m *machines) tls() *tls.Config { return must(certs.Trusting(m.path("secrets/ca.crt"))) }
+func (m *machines) tls() *tls.Config { return testkit.Must(certs.Trusting(m.path("secrets/ca.crt"))) }
 
 func (m *machines) connect(token string, config *tls.Config) *client.Client {
 	return connect(m.t, client.Config{
@@ -145,7 +146,7 @@ func deploy(t *testing.T) *site {
 	needPrograms(t, "bash", "curl", "jq")
 	s := &site{machines: newMachines(t)}
 	for _, host := range []string{"n1", "n2", "n3"} {
-		check(t, os.MkdirAll(s.path("hosts/"+host), 0o700))
+		testkit.Check(t, os.MkdirAll(s.path("hosts/"+host), 0o700))
 	}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		host, verb, _ := strings.Cut(r.URL.Path[1:], "/")
@@ -206,5 +207,5 @@ func (s *site) systemctl(host, verb string) error {
 // destroy kills a node, and loses its data.
 func (s *site) destroy(host string) {
 	_ = s.stop(host, syscall.SIGKILL)
-	check(s.t, os.RemoveAll(s.path("hosts/"+host+"/var/lib/logd")))
+	testkit.Check(s.t, os.RemoveAll(s.path("hosts/"+host+"/var/lib/logd")))
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/proctest"
 )
 
@@ -22,10 +23,10 @@ func TestRequestsThatNeverEndOrAreHugeAreCutOff(t *testing.T) {
 		start + "X: " + strings.Repeat("x", 300<<10): "HTTP/1.1 431",
 		start + "Content-Length: 1000000000\r\n\r\n": "HTTP/1.1 413",
 	} {
-		conn := must(net.Dial("tcp", c.Nodes[0].Addr))
+		conn := testkit.Must(net.Dial("tcp", c.Nodes[0].Addr))
 		defer conn.Close()
-		check(t, conn.SetDeadline(time.Now().Add(2*time.Minute)))
-		must(io.WriteString(conn, request))
+		testkit.Check(t, conn.SetDeadline(time.Now().Add(2*time.Minute)))
+		testkit.Must(io.WriteString(conn, request))
 		answers[conn] = answer
 	}
 	appendNoise(t, c.Client, "t", 1, 10)

@@ -17,6 +17,7 @@ import (
 	"github.com/logd/logd/internal/cluster/replica"
 	"github.com/logd/logd/internal/server/engine"
 	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/proctest"
 )
 
@@ -50,7 +51,7 @@ func serveWithFaults(args []string) {
 			time.Sleep(500 * time.Millisecond)
 		}
 	}
-	panic(http.ListenAndServe(*listen, httpapi.New(must(engine.Open(context.Background(), cfg)), httpapi.Config{})))
+	panic(http.ListenAndServe(*listen, httpapi.New(testkit.Must(engine.Open(context.Background(), cfg)), httpapi.Config{})))
 }
 
 // leaveBehind kills n3, and writes at least so many records, until the leader's log no longer reaches it.
@@ -60,16 +61,16 @@ func (c *cluster) leaveBehind(records int) *proctest.Node {
 	}
 	const gone, trimmed = "a member is unreachable member=n3", "snapshot-marked"
 	n := c.Nodes[2]
-	check(c.t, c.WaitReady())
+	testkit.Check(c.t, c.WaitReady())
 	first, second := logged(gone)
 	n.Kill()
 	// A leader keeps its log for a follower that it has heard from lately.
-	eventually(c.t, "the leader gives n3 up", func() bool {
+	testkit.Eventually(c.t, "the leader gives n3 up", func() bool {
 		a, b := logged(gone)
 		return a+b > first+second
 	})
 	first, second = logged(trimmed)
-	eventually(c.t, "both have trimmed their logs", func() bool {
+	testkit.Eventually(c.t, "both have trimmed their logs", func() bool {
 		appendNoise(c.t, c.Client, "t", 1, keptLogBytes)
 		a, b := logged(trimmed)
 		records--
@@ -91,9 +92,9 @@ func TestAFollowerKilledAtEachStepOfASnapshotLeadsWithTheSameHash(t *testing.T) 
 				t.Fatalf("it never came to that step: %v", err)
 			}
 			n.Env = nil
-			check(t, n.Start())
+			testkit.Check(t, n.Start())
 			c.run(0, "", "cluster", "status", "--wait", "2m")
-			check(t, n.WaitReady())
+			testkit.Check(t, n.WaitReady())
 			c.run(0, "n3    leader", "cluster", "transfer", "n3")
 			c.healthy(3)
 			l.finish(c.Client, "t")
@@ -105,18 +106,18 @@ func TestASnapshotThatOutlastsTheLogShowsItsProgressAndSuffices(t *testing.T) {
 	c := startCluster(t, proctest.Config{Program: os.Args[0]})
 	n, slow := c.leaveBehind(64), t.TempDir()
 	n.Env = []string{"SLOW_WHILE=" + slow}
-	check(t, n.Start())
+	testkit.Check(t, n.Start())
 	progress := regexp.MustCompile(`n3 .* receiving a snapshot: \S+ \S+ of \S+ MiB \(\d\d?%\)`)
 	receiving := func() bool { return progress.MatchString(c.run(0, "", "cluster", "status")) }
-	eventually(t, "the status shows the transfer", receiving)
+	testkit.Eventually(t, "the status shows the transfer", receiving)
 
 	l := startLoad(t, c.Client, "t", keptLogBytes/8)
 	l.await(10 * 8)
 	if !receiving() {
 		t.Error("the transfer ended before ten times the log was written")
 	}
-	check(t, os.Remove(slow))
-	check(t, n.WaitReady())
+	testkit.Check(t, os.Remove(slow))
+	testkit.Check(t, n.WaitReady())
 	c.healthy(3)
 	l.finish(c.Client, "t")
 	if installs := strings.Count(n.Log(), "installed a snapshot"); installs != 1 {

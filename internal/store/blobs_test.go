@@ -12,21 +12,15 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
+	"github.com/logd/logd/internal/testkit"
 )
 
 const smallMemTable = 1 << 20
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // chunkOf returns the chunk that the tests keep under a key. It does not compress,
 // and its size is on either side of what goes to a blob file and what fills a block.
@@ -44,7 +38,7 @@ func putChunks(t *testing.T, db *DB, topics, from, to uint64) {
 	t.Helper()
 	for position := from; position < to; position++ {
 		for topic := range topics {
-			must(t, db.Set(Chunks.Key(topic, position), chunkOf(topic, position), pebble.NoSync))
+			testkit.Check(t, db.Set(Chunks.Key(topic, position), chunkOf(topic, position), pebble.NoSync))
 		}
 	}
 }
@@ -69,13 +63,13 @@ func expectChunks(t *testing.T, db *DB, topic, from, to uint64) {
 func dropChunks(t *testing.T, db *DB, topic, before uint64) {
 	t.Helper()
 	lo, hi := Chunks.Key(topic), Chunks.Key(topic, before)
-	must(t, errors.Join(db.DeleteRange(lo, hi, pebble.NoSync), db.Compact(t.Context(), lo, hi, false)))
+	testkit.Check(t, errors.Join(db.DeleteRange(lo, hi, pebble.NoSync), db.Compact(t.Context(), lo, hi, false)))
 }
 
 func blobFiles(t *testing.T, db *DB) (paths []string, size int64) {
 	t.Helper()
 	names, err := db.opts.FS.List(db.dir)
-	must(t, err)
+	testkit.Check(t, err)
 	for _, name := range slices.Sorted(slices.Values(names)) {
 		path := db.opts.FS.PathJoin(db.dir, name)
 		if info, err := db.opts.FS.Stat(path); err == nil && strings.HasSuffix(name, blobSuffix) {
@@ -83,18 +77,6 @@ func blobFiles(t *testing.T, db *DB) (paths []string, size int64) {
 		}
 	}
 	return paths, size
-}
-
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	for !done() {
-		if ctx.Err() != nil {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-		time.Sleep(time.Millisecond) // Pebble has no signal for these.
-	}
 }
 
 func TestUnderLoadAChunkIsWrittenOnce(t *testing.T) {
@@ -107,7 +89,7 @@ func TestUnderLoadAChunkIsWrittenOnce(t *testing.T) {
 	}))})
 	defer db.Release()
 	putChunks(t, db, 20, 0, 100)
-	must(t, db.Compact(t.Context(), Chunks.Key(), States.Key(), false))
+	testkit.Check(t, db.Compact(t.Context(), Chunks.Key(), States.Key(), false))
 	if m := db.Metrics(); m.BlobFiles.LiveSize < 10*m.Table.Local.LiveSize || created.Load() != m.BlobFiles.LiveCount {
 		t.Fatalf("chunks were not left in the %d blob files that were made:\n%s", created.Load(), m)
 	}
@@ -119,8 +101,8 @@ func TestATrickleDoesNotLeaveAFileForEachFlush(t *testing.T) {
 	const flushes = 100
 	for position := range uint64(flushes) {
 		putChunks(t, db, 1, position, position+1)
-		must(t, errors.Join(db.Set(appliedKey, nil, pebble.NoSync), db.Set(Globals.Key(), nil, pebble.NoSync), db.Flush()))
-		eventually(t, "compactions end", func() bool { return db.Metrics().Compact.NumInProgress == 0 })
+		testkit.Check(t, errors.Join(db.Set(appliedKey, nil, pebble.NoSync), db.Set(Globals.Key(), nil, pebble.NoSync), db.Flush()))
+		testkit.Eventually(t, "compactions end", func() bool { return db.Metrics().Compact.NumInProgress == 0 })
 	}
 	m := db.Metrics()
 	if settled := m.Total().TablesCount - m.Levels[0].TablesCount; settled > 4 || m.BlobFiles.LiveCount > 0 {
@@ -140,23 +122,23 @@ func TestTopicsThatShareBlobFilesAreRemovedApartAndSurvivePowerLoss(t *testing.T
 		putChunks(t, db, uint64(len(oldest)), head-each, head)
 		topic := random.Uint64N(uint64(len(oldest)))
 		oldest[topic] += random.Uint64N(head - oldest[topic] + 1)
-		must(t, db.Flush())
+		testkit.Check(t, db.Flush())
 		dropChunks(t, db, topic, oldest[topic]) // Rewrites go on from here.
 
-		must(t, db.Checkpoint("/copy"))
+		testkit.Check(t, db.Checkpoint("/copy"))
 		crashed := disk.CrashClone(vfs.CrashCloneCfg{})
 		for _, dir := range []string{"/store", "/copy"} {
 			after, err := Open(dir, Options{FS: crashed, ReadOnly: true})
-			must(t, err)
+			testkit.Check(t, err)
 			for topic, from := range oldest {
 				expectChunks(t, after, uint64(topic), from, head)
 			}
 			after.Release()
 		}
-		must(t, disk.RemoveAll("/copy"))
+		testkit.Check(t, disk.RemoveAll("/copy"))
 	}
 
-	eventually(t, "the space is back", func() bool { return !db.Reclaiming() })
+	testkit.Eventually(t, "the space is back", func() bool { return !db.Reclaiming() })
 	var live int64
 	for topic, from := range oldest {
 		expectChunks(t, db, uint64(topic), from, rounds*each)
@@ -166,7 +148,7 @@ func TestTopicsThatShareBlobFilesAreRemovedApartAndSurvivePowerLoss(t *testing.T
 	}
 	paths, size := blobFiles(t, db)
 	for _, path := range paths {
-		must(t, VerifyFile(disk, path))
+		testkit.Check(t, VerifyFile(disk, path))
 	}
 	if rewrites := db.Metrics().Compact.BlobFileRewriteCount; rewrites == 0 || size > live+live/8 {
 		t.Fatalf("after %d rewrites, %d bytes of chunks take %d", rewrites, live, size)
@@ -177,26 +159,26 @@ func TestTopicsThatShareBlobFilesAreRemovedApartAndSurvivePowerLoss(t *testing.T
 func withBlobs(t *testing.T, opts Options) *DB {
 	opts.MemTableBytes = smallMemTable
 	db, err := Open(filepath.Join(t.TempDir(), "store"), opts)
-	must(t, err)
+	testkit.Check(t, err)
 	t.Cleanup(db.Release)
 	putChunks(t, db, 2, 0, 200)
-	must(t, db.Flush())
+	testkit.Check(t, db.Flush())
 	return db
 }
 
 func flipBit(t *testing.T, path string, at int64) {
 	file, err := os.OpenFile(path, os.O_RDWR, 0)
-	must(t, err)
+	testkit.Check(t, err)
 	var b [1]byte
 	_, err = file.ReadAt(b[:], at)
 	b[0] ^= 1
 	_, writeErr := file.WriteAt(b[:], at)
-	must(t, errors.Join(err, writeErr, file.Close()))
+	testkit.Check(t, errors.Join(err, writeErr, file.Close()))
 }
 
 func sizeOf(t *testing.T, path string) int64 {
 	info, err := os.Stat(path)
-	must(t, err)
+	testkit.Check(t, err)
 	return info.Size()
 }
 
@@ -211,8 +193,8 @@ func TestDamageAnywhereInABlobFileIsFound(t *testing.T) {
 		}
 		flipBit(t, path, at)
 	}
-	must(t, VerifyFile(vfs.Default, path))
-	must(t, os.Truncate(path, size-1))
+	testkit.Check(t, VerifyFile(vfs.Default, path))
+	testkit.Check(t, os.Truncate(path, size-1))
 	if err := VerifyFile(vfs.Default, path); !pebble.IsCorruptionError(err) {
 		t.Fatalf("a short file gave %v", err)
 	}
@@ -262,12 +244,12 @@ func TestAMissingOrShortBlobFileIsFoundAtOnce(t *testing.T) {
 		" has ":       func(path string) error { return os.Truncate(path, sizeOf(t, path)-1) },
 	} {
 		dir := filepath.Join(t.TempDir(), "copy")
-		must(t, withBlobs(t, Options{}).Checkpoint(dir))
+		testkit.Check(t, withBlobs(t, Options{}).Checkpoint(dir))
 		paths, err := filepath.Glob(filepath.Join(dir, "*"+blobSuffix))
-		must(t, err)
+		testkit.Check(t, err)
 		content, err := os.ReadFile(paths[0])
 		// What a crash leaves of a rewrite makes up for the bytes that are gone.
-		must(t, errors.Join(err, os.WriteFile(filepath.Join(dir, "009999"+blobSuffix), content, 0o600), harm(paths[0])))
+		testkit.Check(t, errors.Join(err, os.WriteFile(filepath.Join(dir, "009999"+blobSuffix), content, 0o600), harm(paths[0])))
 		for _, readOnly := range []bool{true, false} {
 			db, err := Open(dir, Options{ReadOnly: readOnly})
 			if err == nil {
@@ -298,10 +280,10 @@ func TestAFullDiskUnderABlobFileIsWaitedOut(t *testing.T) {
 	defer db.Release()
 	refusals.Store(2) // For a flush.
 	putChunks(t, db, 2, 0, 200)
-	must(t, db.Compact(t.Context(), Chunks.Key(), States.Key(), false))
+	testkit.Check(t, db.Compact(t.Context(), Chunks.Key(), States.Key(), false))
 	refusals.Store(2) // For a rewrite.
 	dropChunks(t, db, 0, 200)
-	eventually(t, "the space is back", func() bool { return !db.Reclaiming() })
+	testkit.Eventually(t, "the space is back", func() bool { return !db.Reclaiming() })
 	expectChunks(t, db, 1, 0, 200)
 	if paths, _ := blobFiles(t, db); refusals.Load() >= 0 || len(paths) != int(db.Metrics().BlobFiles.LiveCount) {
 		t.Fatalf("the store uses %d of %v", db.Metrics().BlobFiles.LiveCount, paths)

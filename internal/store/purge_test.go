@@ -18,6 +18,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/logd/logd/internal/testkit"
 )
 
 // secretBytes are random, and each secret is written once, so compression leaves it whole.
@@ -27,15 +29,15 @@ const secretBytes = 12
 func findSecrets(t *testing.T, fs vfs.FS, dir string, secrets map[string]bool) map[string]string {
 	found := map[string]string{}
 	names, err := fs.List(dir)
-	must(t, err)
+	testkit.Check(t, err)
 	for _, name := range names {
 		file, err := fs.Open(fs.PathJoin(dir, name))
 		if err != nil {
 			continue // It was deleted meanwhile.
 		}
 		content, err := io.ReadAll(file)
-		must(t, err)
-		must(t, file.Close())
+		testkit.Check(t, err)
+		testkit.Check(t, file.Close())
 		for i := range len(content) - secretBytes + 1 {
 			if secrets[string(content[i:i+secretBytes])] {
 				found[string(content[i:i+secretBytes])] = name
@@ -120,14 +122,14 @@ func TestAPurgeLeavesEveryRowAndNothingElse(t *testing.T) {
 		// Snapshots that stay carry what they see into the last level.
 		var readers []*pebble.Snapshot
 		for range 1 + random.IntN(40) {
-			must(t, s.interject(func() error { s.change(random); return nil }))
+			testkit.Check(t, s.interject(func() error { s.change(random); return nil }))
 			switch random.IntN(6) {
 			case 0:
 				readers = append(readers, db.NewSnapshot())
 			case 1:
-				must(t, db.Flush())
+				testkit.Check(t, db.Flush())
 			case 2:
-				must(t, db.Compact(t.Context(), Replication.Key(), []byte{0xff}, false))
+				testkit.Check(t, db.Compact(t.Context(), Replication.Key(), []byte{0xff}, false))
 			}
 		}
 		for _, name := range findSecrets(t, disk, "/store", s.gone) {
@@ -140,27 +142,27 @@ func TestAPurgeLeavesEveryRowAndNothingElse(t *testing.T) {
 		}()
 
 		purger := Purger{db, s.interject}
-		must(t, purger.Rows(t.Context(), seed%3 == 0))
-		must(t, db.Checkpoint("/copy"))
-		must(t, PurgeCopy(t.Context(), "/copy", Options{FS: disk}))
+		testkit.Check(t, purger.Rows(t.Context(), seed%3 == 0))
+		testkit.Check(t, db.Checkpoint("/copy"))
+		testkit.Check(t, PurgeCopy(t.Context(), "/copy", Options{FS: disk}))
 		if left := findSecrets(t, disk, "/copy", s.gone); len(left) > 0 {
 			t.Fatalf("seed %d: a copy holds %q", seed, left)
 		}
-		must(t, db.ReplaceManifest(t.Context()))
-		eventually(t, fmt.Sprint("seed ", seed, " leaves no secret"), func() bool { return len(findSecrets(t, disk, "/store", s.gone)) == 0 })
+		testkit.Check(t, db.ReplaceManifest(t.Context()))
+		testkit.Eventually(t, fmt.Sprint("seed ", seed, " leaves no secret"), func() bool { return len(findSecrets(t, disk, "/store", s.gone)) == 0 })
 
-		must(t, db.Set(RequestReceipts.Key(5), nil, pebble.NoSync))
+		testkit.Check(t, db.Set(RequestReceipts.Key(5), nil, pebble.NoSync))
 		for i, call := range [][2]int64{{0, 5}, {1, 6}, {1, 5}} {
-			must(t, purger.Unmark(uint64(call[0]), call[1]))
+			testkit.Check(t, purger.Unmark(uint64(call[0]), call[1]))
 			if marked, err := db.Marked(); err != nil || marked != (i < 2) {
 				t.Fatalf("seed %d: after call %d, marked is %v, %v", seed, i, marked, err)
 			}
 		}
-		must(t, s.view.Close())
+		testkit.Check(t, s.view.Close())
 		db.Release()
 		for _, dir := range []string{"/store", "/copy"} {
 			db, err := Open(dir, Options{FS: disk, MustExist: true})
-			must(t, err)
+			testkit.Check(t, err)
 			held, rows := map[string][]byte{}, NewReader(db)
 			for key, value := range rows.Rows(Chunks.Key(), RequestReceipts.Key()) {
 				held[string(key)] = bytes.Clone(value)
@@ -196,30 +198,30 @@ func TestAPurgeEndsThoughReadersKeepSeeingLaterDeletions(t *testing.T) {
 	db := mustOpen(t, Options{FS: disk, MemTableBytes: smallMemTable})
 	defer db.Release()
 	secret := chunkOf(9, 9)[:secretBytes]
-	must(t, errors.Join(db.Set(Jobs.Key(1), secret, pebble.NoSync), db.Set(Jobs.Key(2), nil, pebble.NoSync)))
+	testkit.Check(t, errors.Join(db.Set(Jobs.Key(1), secret, pebble.NoSync), db.Set(Jobs.Key(2), nil, pebble.NoSync)))
 	reader := db.NewSnapshot()
 	defer func() { _ = reader.Close() }()
-	must(t, errors.Join(db.Delete(Jobs.Key(1), pebble.NoSync), db.Compact(t.Context(), Jobs.Key(), Tokens.Key(), false)))
+	testkit.Check(t, errors.Join(db.Delete(Jobs.Key(1), pebble.NoSync), db.Compact(t.Context(), Jobs.Key(), Tokens.Key(), false)))
 
 	// There is always a read in progress, during which a job is settled.
-	must(t, purgeTopic(t, db, 0, func(write func() error) error {
+	testkit.Check(t, purgeTopic(t, db, 0, func(write func() error) error {
 		err := errors.Join(write(), db.Set(Jobs.Key(3), nil, pebble.NoSync), reader.Close())
 		reader = db.NewSnapshot()
 		return errors.Join(err, db.Delete(Jobs.Key(3), pebble.NoSync))
 	}))
-	eventually(t, "the secret is gone", func() bool { return len(findSecrets(t, disk, "/store", map[string]bool{string(secret): true})) == 0 })
+	testkit.Eventually(t, "the secret is gone", func() bool { return len(findSecrets(t, disk, "/store", map[string]bool{string(secret): true})) == 0 })
 }
 
 func TestBlobFilesFromAClockThatWasAheadArePurged(t *testing.T) {
 	opts := Options{FS: vfs.NewMem(), MemTableBytes: smallMemTable}
 	db := mustOpen(t, opts)
 	putChunks(t, db, 2, 0, 50)
-	must(t, db.Flush())
+	testkit.Check(t, db.Flush())
 	db.Release()
 	synctest.Test(t, func(t *testing.T) { // Its clock starts in 2000.
 		db := mustOpen(t, opts)
 		defer db.Release()
-		must(t, purgeTopic(t, db, 0, atOnce))
+		testkit.Check(t, purgeTopic(t, db, 0, atOnce))
 		if db.Metrics().Compact.BlobFileRewriteCount == 0 {
 			t.Error("no blob file was rewritten")
 		}
@@ -244,10 +246,10 @@ func TestAPurgeSaysWhenALargeBlobFileHasNoRoom(t *testing.T) {
 	db := mustOpen(t, Options{FS: disk, MemTableBytes: 2 * smallMemTable, still: true})
 	for position := uint64(0); position < 200; position += 5 {
 		putChunks(t, db, 2, position, position+5)
-		must(t, db.Flush())
+		testkit.Check(t, db.Flush())
 	}
 	db.bulk.Store(true)
-	must(t, db.Compact(t.Context(), Chunks.Key(), States.Key(), false))
+	testkit.Check(t, db.Compact(t.Context(), Chunks.Key(), States.Key(), false))
 	db.Release()
 	db = mustOpen(t, Options{FS: disk, MemTableBytes: smallMemTable})
 	defer db.Release()
@@ -257,6 +259,6 @@ func TestAPurgeSaysWhenALargeBlobFileHasNoRoom(t *testing.T) {
 		t.Fatalf("got %v, want a full disk", err)
 	}
 	disk.free.Store(1 << 29)
-	must(t, purgeTopic(t, db, 0, atOnce))
+	testkit.Check(t, purgeTopic(t, db, 0, atOnce))
 	expectChunks(t, db, 1, 0, 200)
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/testkit"
 )
 
 // openBackendFor opens Pebble within TestOnPebble, and bbolt elsewhere.
@@ -76,7 +77,7 @@ func (d *testDisk) ReuseForWrite(old, path string, category vfs.DiskWriteCategor
 func (d *testDisk) open(t *testing.T) *Store {
 	t.Helper()
 	s, err := OpenPebble("/raft", store.Options{FS: d}, Options{OnFailure: func(err error) { d.failures <- err }, OnDiskFull: func() {}})
-	check(t, err)
+	testkit.Check(t, err)
 	t.Cleanup(func() { _ = s.Close() })
 	return s
 }
@@ -95,7 +96,7 @@ func contents(t *testing.T, s *Store) string {
 	first, last := s.Bounds()
 	for index := first; index != 0 && index <= last; index++ {
 		log, err := s.readBackend(index)
-		check(t, err)
+		testkit.Check(t, err)
 		text += fmt.Sprintf(" %d@%d:%x", index, log.Term, log.Extensions)
 	}
 	return text
@@ -130,27 +131,27 @@ func TestPowerLossKeepsEveryFinishedWriteAndTearsNone(t *testing.T) {
 			marked := s.State().Snapshot.Index
 			switch op := random.IntN(8); {
 			case op == 0:
-				check(t, s.SetUint64([]byte(keyVoteTerm), life))
-				check(t, s.Set([]byte(keyVote), fmt.Append(nil, "n", left)))
+				testkit.Check(t, s.SetUint64([]byte(keyVoteTerm), life))
+				testkit.Check(t, s.Set([]byte(keyVote), fmt.Append(nil, "n", left)))
 			case op == 1 && last > marked+1:
-				check(t, s.Update(func(state *State) { state.Snapshot.Index = last - 1 }))
+				testkit.Check(t, s.Update(func(state *State) { state.Snapshot.Index = last - 1 }))
 			case op == 2 && marked > first:
-				check(t, s.Compact(marked))
+				testkit.Check(t, s.Compact(marked))
 			case op == 3 && last > marked+1:
-				check(t, s.DeleteRange(last, last))
+				testkit.Check(t, s.DeleteRange(last, last))
 			default:
 				logs := entries(last+1, last+1+random.Uint64N(3), random.IntN(100<<10))
 				for _, log := range logs {
 					log.Term = life + 1
 				}
-				check(t, s.StoreLogs(logs))
+				testkit.Check(t, s.StoreLogs(logs))
 			}
 		}
 		after = contents(t, s)
 		if mem = midway.Load(); mem == nil {
 			before, mem = after, running.CrashClone(vfs.CrashCloneCfg{})
 		}
-		check(t, s.Close())
+		testkit.Check(t, s.Close())
 	}
 }
 
@@ -164,7 +165,7 @@ func TestAnAppendToPebbleIsOneSync(t *testing.T) {
 	}).open(t)
 	syncs.Store(0)
 	for index := uint64(1); index < 100; index += 2 {
-		check(t, s.StoreLogs(entries(index, index+1, 100)))
+		testkit.Check(t, s.StoreLogs(entries(index, index+1, 100)))
 	}
 	if syncs.Load() != 50 {
 		t.Fatalf("50 appends took %d syncs", syncs.Load())
@@ -205,7 +206,7 @@ func TestPebbleLivesThroughAFullDisk(t *testing.T) {
 		return <-done
 	}
 	for _, log := range entries(1, 8, 200<<10) { // The later ones go to files that are used again.
-		check(t, appendWhileFull(log, func() { full.Store(false) }))
+		testkit.Check(t, appendWhileFull(log, func() { full.Store(false) }))
 	}
 	defer full.Store(false)
 	if err := appendWhileFull(entries(9, 9, 1)[0], s.Stop); err == nil || IsDiskFull(err) || len(disk.failures) > 0 {
@@ -251,7 +252,7 @@ func TestAFailingPebbleStopsTheStoreAndNotTheProcess(t *testing.T) {
 
 func copyFiles(t *testing.T, from string) (to string) {
 	to = filepath.Join(t.TempDir(), "raft")
-	check(t, os.CopyFS(to, os.DirFS(from)))
+	testkit.Check(t, os.CopyFS(to, os.DirFS(from)))
 	return to
 }
 
@@ -265,16 +266,16 @@ func TestDamageToAnyOfPebblesFilesIsNoticed(t *testing.T) {
 	var want string
 	for _, first := range []uint64{1, 7} { // Opening it again flushes the first half.
 		s, err := OpenPebble(whole, store.Options{}, Options{})
-		check(t, err)
+		testkit.Check(t, err)
 		for _, log := range entries(first, first+5, 3000) {
-			check(t, s.StoreLog(log))
+			testkit.Check(t, s.StoreLog(log))
 		}
-		check(t, s.SetUint64([]byte(keyTerm), first))
+		testkit.Check(t, s.SetUint64([]byte(keyTerm), first))
 		want = contents(t, s)
-		check(t, s.Close())
+		testkit.Check(t, s.Close())
 	}
 	files, err := os.ReadDir(whole)
-	check(t, err)
+	testkit.Check(t, err)
 	flip := func(at func(size int) int) func(string, []byte) error {
 		return func(path string, content []byte) error {
 			content = bytes.Clone(content)
@@ -286,7 +287,7 @@ func TestDamageToAnyOfPebblesFilesIsNoticed(t *testing.T) {
 	opts := Options{OnFailure: func(error) {}} // Damage to a file that is no longer needed may show later.
 	for _, file := range files {
 		content, err := os.ReadFile(filepath.Join(whole, file.Name()))
-		check(t, err)
+		testkit.Check(t, err)
 		for name, damage := range map[string]func(string, []byte) error{
 			"missing":       func(path string, _ []byte) error { return os.Remove(path) },
 			"cut short":     func(path string, content []byte) error { return os.Truncate(path, int64(len(content)*3/4)) },
@@ -297,7 +298,7 @@ func TestDamageToAnyOfPebblesFilesIsNoticed(t *testing.T) {
 				continue
 			}
 			dir := copyFiles(t, whole)
-			check(t, damage(filepath.Join(dir, file.Name()), content))
+			testkit.Check(t, damage(filepath.Join(dir, file.Name()), content))
 			s, err := OpenPebble(dir, store.Options{}, opts)
 			if err != nil { // Nor may the attempt have made it pass for whole.
 				refused++
@@ -308,7 +309,7 @@ func TestDamageToAnyOfPebblesFilesIsNoticed(t *testing.T) {
 			if got := contents(t, s); got != want {
 				t.Errorf("%s %s left %s", file.Name(), name, got)
 			}
-			check(t, s.Close())
+			testkit.Check(t, s.Close())
 		}
 	}
 	if refused == 0 {
@@ -319,23 +320,23 @@ func TestDamageToAnyOfPebblesFilesIsNoticed(t *testing.T) {
 func TestSalvageKeepsPebblesEntriesUpToADamagedWrite(t *testing.T) {
 	dir := t.TempDir()
 	s, err := OpenPebble(dir, store.Options{}, Options{})
-	check(t, err)
+	testkit.Check(t, err)
 	logs := entries(1, 20, 10<<10)
 	for _, log := range logs {
-		check(t, s.StoreLog(log))
+		testkit.Check(t, s.StoreLog(log))
 	}
-	check(t, s.Close())
+	testkit.Check(t, s.Close())
 	paths, err := filepath.Glob(filepath.Join(dir, "*.log"))
-	check(t, err)
+	testkit.Check(t, err)
 	content, err := os.ReadFile(paths[0])
-	check(t, err)
+	testkit.Check(t, err)
 	content[bytes.Index(content, logs[8].Data[:100])] ^= 1
-	check(t, os.WriteFile(paths[0], content, 0o600))
+	testkit.Check(t, os.WriteFile(paths[0], content, 0o600))
 	if s, err := OpenPebble(dir, store.Options{}, Options{}); err == nil {
 		t.Fatal(errors.Join(errors.New("the damaged log was opened"), s.Close()))
 	}
 	s, err = OpenPebble(dir, store.Options{}, Options{SalvageFrom: 3})
-	check(t, err)
+	testkit.Check(t, err)
 	defer s.Close()
 	if first, last := s.Bounds(); first != 3 || last != 8 {
 		t.Fatalf("entries %d to %d were salvaged, not 3 to 8", first, last)

@@ -11,14 +11,9 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
-)
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"github.com/logd/logd/internal/testkit"
+)
 
 // fixture is a Store on a real file, whose backend can be made to fail.
 type fixture struct {
@@ -69,16 +64,16 @@ func newFixture(t *testing.T) *fixture {
 
 func (f *fixture) reopen() {
 	if f.Store != nil {
-		check(f.t, f.Close())
+		testkit.Check(f.t, f.Close())
 	}
 	backend, err := openBackendFor(f.t, f.path)
-	check(f.t, err)
+	testkit.Check(f.t, err)
 	f.backend = &faulty{Backend: backend}
 	f.Store, err = Open(f.backend, Options{
 		OnFailure:  func(err error) { f.failures = append(f.failures, err) },
 		OnDiskFull: func() { f.freed++ },
 	})
-	check(f.t, err)
+	testkit.Check(f.t, err)
 }
 
 func entries(first, last uint64, size int) (logs []*raft.Log) {
@@ -111,19 +106,19 @@ func TestTheLogMatchesAModel(t *testing.T) {
 			f.reopen()
 		case op == 1 && len(model) > 0:
 			marked = max(marked, model[random.IntN(len(model))].Index)
-			check(t, f.Update(func(s *State) { s.Snapshot.Index = marked }))
-			check(t, f.Compact(next)) // It stops at the snapshot's own entry.
+			testkit.Check(t, f.Update(func(s *State) { s.Snapshot.Index = marked }))
+			testkit.Check(t, f.Compact(next)) // It stops at the snapshot's own entry.
 			model = model[marked-model[0].Index:]
 		case op == 2 && next-1 > marked:
 			from := marked + 1 + random.Uint64N(next-1-marked)
-			check(t, f.DeleteRange(from, next-1))
+			testkit.Check(t, f.DeleteRange(from, next-1))
 			model, next = model[:from-model[0].Index], from
 		default:
 			logs := entries(next, next+random.Uint64N(3), random.IntN(3*spacedAtBytes))
 			for _, log := range logs {
 				log.Term = step
 			}
-			check(t, f.StoreLogs(logs))
+			testkit.Check(t, f.StoreLogs(logs))
 			model, next = append(model, logs...), next+uint64(len(logs))
 		}
 		size := int64(0)
@@ -143,9 +138,9 @@ func TestTheLogMatchesAModel(t *testing.T) {
 
 func TestAVoteIsOneWrite(t *testing.T) {
 	f := newFixture(t)
-	check(t, f.SetUint64([]byte(keyVoteTerm), 5))
-	check(t, f.Set([]byte(keyVote), []byte("a")))
-	check(t, f.SetUint64([]byte(keyVoteTerm), 6))
+	testkit.Check(t, f.SetUint64([]byte(keyVoteTerm), 5))
+	testkit.Check(t, f.Set([]byte(keyVote), []byte("a")))
+	testkit.Check(t, f.SetUint64([]byte(keyVoteTerm), 6))
 	f.reopen() // A crash before the candidate is saved.
 	term, _ := f.GetUint64([]byte(keyVoteTerm))
 	if candidate, _ := f.Get([]byte(keyVote)); term != 5 || string(candidate) != "a" {
@@ -165,7 +160,7 @@ func TestWhatIsMissingHasTheErrorsThatRaftComparesWith(t *testing.T) {
 
 func TestAGapIsRefused(t *testing.T) {
 	f := newFixture(t)
-	check(t, f.StoreLogs(entries(1, 2, 1)))
+	testkit.Check(t, f.StoreLogs(entries(1, 2, 1)))
 	if err := f.StoreLogs(entries(4, 4, 1)); err == nil || len(f.failures) != 1 {
 		t.Fatalf("got %v, and failures %v", err, f.failures)
 	}
@@ -173,15 +168,15 @@ func TestAGapIsRefused(t *testing.T) {
 
 func TestAClearedLogConflictsWithAnyLeaders(t *testing.T) {
 	f := newFixture(t)
-	check(t, f.StoreLogs(entries(1, 10, 1)))
-	check(t, f.Update(func(s *State) { s.Snapshot = Marker{Index: 5, Term: 2, Installed: true} }))
-	check(t, f.DeleteRange(1, 10))
+	testkit.Check(t, f.StoreLogs(entries(1, 10, 1)))
+	testkit.Check(t, f.Update(func(s *State) { s.Snapshot = Marker{Index: 5, Term: 2, Installed: true} }))
+	testkit.Check(t, f.DeleteRange(1, 10))
 	var log raft.Log
 	if err := f.GetLog(6, &log); err != nil || log.Term != 0 {
 		t.Fatalf("entry 6 is %+v, %v", log, err)
 	}
-	check(t, f.DeleteRange(6, 10))
-	check(t, f.StoreLogs(entries(6, 6, 1)))
+	testkit.Check(t, f.DeleteRange(6, 10))
+	testkit.Check(t, f.StoreLogs(entries(6, 6, 1)))
 	if err := f.GetLog(7, &log); !errors.Is(err, raft.ErrLogNotFound) {
 		t.Fatalf("once the log goes on, entry 7 gives %v", err)
 	}
@@ -194,15 +189,15 @@ func TestAFullDiskIsNoFailure(t *testing.T) {
 	if err := f.StoreLogs(entries(1, 1, 1)); !IsDiskFull(err) {
 		t.Fatalf("got %v", err)
 	}
-	check(t, f.StoreLogs(entries(1, 2, 1))) // Its second try succeeds.
+	testkit.Check(t, f.StoreLogs(entries(1, 2, 1))) // Its second try succeeds.
 	f.backend.writeErrors = full
-	check(t, f.SetUint64([]byte(keyTerm), 7)) // It waits, since Raft would panic.
+	testkit.Check(t, f.SetUint64([]byte(keyTerm), 7)) // It waits, since Raft would panic.
 	if f.State().Term != 7 || f.freed != 4 || len(f.failures) > 0 {
 		t.Fatalf("term %d, %d calls for space, failures %v", f.State().Term, f.freed, f.failures)
 	}
 
 	// Unless it leaves Raft believing in entries that are gone.
-	check(t, f.DeleteRange(2, 2))
+	testkit.Check(t, f.DeleteRange(2, 2))
 	f.backend.writeErrors = full
 	if err := f.StoreLogs(entries(2, 2, 1)); err == nil || len(f.failures) != 1 || returns(func() { _ = f.SetUint64([]byte(keyTerm), 8) }) {
 		t.Fatalf("got %v, and failures %v", err, f.failures)
@@ -235,7 +230,7 @@ func TestAFailureEndsRaftsGoroutineInPlaceOfAPanic(t *testing.T) {
 	}
 
 	f = newFixture(t)
-	check(t, f.StoreLogs(entries(1, 3, cacheBytes/2)))
+	testkit.Check(t, f.StoreLogs(entries(1, 3, cacheBytes/2)))
 	f.backend.readError = syscall.EIO
 	if !returns(func() { _ = f.GetLog(3, new(raft.Log)) }) || returns(func() { _ = f.GetLog(1, new(raft.Log)) }) || len(f.failures) != 1 {
 		t.Fatalf("after a failed read the failures are %v", f.failures)
@@ -246,7 +241,7 @@ func TestALargeEntryIsWrittenOnce(t *testing.T) {
 	f := newFixture(t)
 	const count, size = 20, 256 << 10
 	for _, log := range entries(1, count, size) {
-		check(t, f.StoreLog(log))
+		testkit.Check(t, f.StoreLog(log))
 	}
 	stats := f.backend.Backend.(boltBackend).db.Stats()
 	if written := stats.TxStats.GetPageAlloc(); written > count*size*5/4 {
@@ -260,13 +255,13 @@ func TestDamageAnywhereInTheFileIsNoticed(t *testing.T) {
 	f := newFixture(t)
 	const last = 12
 	for _, log := range entries(1, last-1, 3000) {
-		check(t, f.StoreLog(log))
+		testkit.Check(t, f.StoreLog(log))
 	}
-	check(t, f.SetUint64([]byte(keyTerm), 9))
-	check(t, f.StoreLogs(entries(last, last, 3000)))
-	check(t, f.Close())
+	testkit.Check(t, f.SetUint64([]byte(keyTerm), 9))
+	testkit.Check(t, f.StoreLogs(entries(last, last, 3000)))
+	testkit.Check(t, f.Close())
 	whole, err := os.ReadFile(f.path)
-	check(t, err)
+	testkit.Check(t, err)
 	whole = whole[:len(bytes.TrimRight(whole, "\x00"))/os.Getpagesize()*os.Getpagesize()+os.Getpagesize()]
 
 	random := rand.New(rand.NewPCG(3, 4))
@@ -277,7 +272,7 @@ func TestDamageAnywhereInTheFileIsNoticed(t *testing.T) {
 			damaged := bytes.Clone(whole)
 			damaged[at] ^= bit
 			path := filepath.Join(t.TempDir(), "raft.db")
-			check(t, os.WriteFile(path, damaged, 0o600))
+			testkit.Check(t, os.WriteFile(path, damaged, 0o600))
 			s, err := OpenBolt(path, Options{})
 			if err != nil {
 				refused++
@@ -287,7 +282,7 @@ func TestDamageAnywhereInTheFileIsNoticed(t *testing.T) {
 			if _, got := s.Bounds(); s.State().Term != 0 && (got != last || s.State().Term != 9) {
 				t.Errorf("bit %#x of byte %d left entries up to %d, in term %d", bit, at, got, s.State().Term)
 			}
-			check(t, s.Close())
+			testkit.Check(t, s.Close())
 		}
 	}
 	if refused == 0 {
@@ -297,10 +292,10 @@ func TestDamageAnywhereInTheFileIsNoticed(t *testing.T) {
 
 func TestAMoveThatHoldsUpAppendsCountsAsAWrite(t *testing.T) {
 	f := newFixture(t)
-	check(t, f.StoreLogs(entries(1, 3, 10)))
+	testkit.Check(t, f.StoreLogs(entries(1, 3, 10)))
 	target, err := openBackendFor(t, f.path+".new")
-	check(t, err)
-	check(t, f.MoveTo(t.Context(), target, func() error {
+	testkit.Check(t, err)
+	testkit.Check(t, f.MoveTo(t.Context(), target, func() error {
 		if f.Busy() == 0 {
 			t.Error("a leader whose disk hangs here would not know that it is stuck")
 		}

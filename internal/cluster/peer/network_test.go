@@ -15,14 +15,9 @@ import (
 	"sync"
 	"testing"
 	"time"
-)
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"github.com/logd/logd/internal/testkit"
+)
 
 type testNode struct {
 	*Network
@@ -32,7 +27,7 @@ type testNode struct {
 // startNode serves calls with an echo, except that it never answers "hang".
 func startNode(t *testing.T, who Identity, config *tls.Config) testNode {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	testkit.Check(t, err)
 	who.Address = listener.Addr().String()
 	var mu sync.Mutex
 	n, err := New(Config{
@@ -49,7 +44,7 @@ func startNode(t *testing.T, who Identity, config *tls.Config) testNode {
 		},
 		HandleStream: func(ctx context.Context, _ *Stream) { <-ctx.Done() },
 	})
-	check(t, err)
+	testkit.Check(t, err)
 	n.Serve()
 	t.Cleanup(func() { n.Close(); n.Wait() })
 	return testNode{n, Target{who.ID, listener.Addr().String()}}
@@ -108,7 +103,7 @@ func TestANewNodeAdoptsOnlyAClusterThatCallsItByID(t *testing.T) {
 	if err != nil || who.ID != "b" || who.Cluster != "" || b.echo(t.Context(), a.target, nil) == nil {
 		t.Fatalf("a visit gave %+v, %v", who, err)
 	}
-	check(t, a.echo(t.Context(), b.target, nil))
+	testkit.Check(t, a.echo(t.Context(), b.target, nil))
 	if got := b.cfg.Self().Cluster; got != "c" {
 		t.Fatalf("its cluster is %q", got)
 	}
@@ -141,12 +136,12 @@ func TestAStalledStreamTimesOut(t *testing.T) {
 // selfSigned returns a configuration whose certificate is its own authority.
 func selfSigned(t *testing.T) *tls.Config {
 	public, private, err := ed25519.GenerateKey(nil)
-	check(t, err)
+	testkit.Check(t, err)
 	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	check(t, err)
+	testkit.Check(t, err)
 	certificate, err := x509.ParseCertificate(der)
-	check(t, err)
+	testkit.Check(t, err)
 	config := &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}, RootCAs: x509.NewCertPool()}
 	config.RootCAs.AddCert(certificate)
 	return config
@@ -156,7 +151,7 @@ func TestTLSChecksBothEnds(t *testing.T) {
 	ours, theirs := selfSigned(t), selfSigned(t)
 	ours.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) { return ours, nil } // It asks for no certificate.
 	member := startNode(t, Identity{Cluster: "c", ID: "b"}, ours)
-	check(t, startNode(t, Identity{Cluster: "c", ID: "a"}, ours).echo(t.Context(), member.target, make([]byte, 1<<20)))
+	testkit.Check(t, startNode(t, Identity{Cluster: "c", ID: "a"}, ours).echo(t.Context(), member.target, make([]byte, 1<<20)))
 
 	for name, config := range map[string]*tls.Config{
 		"no TLS":              nil,
@@ -176,7 +171,7 @@ func TestTLSChecksBothEnds(t *testing.T) {
 func FuzzReadFrame(f *testing.F) {
 	var whole bytes.Buffer
 	_, err := writeFrame(&whole, 7, KindAsk, []byte("question"))
-	check(f, err)
+	testkit.Check(f, err)
 	f.Add(whole.Bytes())
 	f.Add(append(bytes.Clone(whole.Bytes()[:whole.Len()-1]), 'x'))
 	f.Add([]byte("GET / HTTP/1.1\r\nHost: logd\r\n\r\n"))

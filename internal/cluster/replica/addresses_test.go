@@ -5,6 +5,8 @@ package replica
 import (
 	"slices"
 	"testing"
+
+	"github.com/logd/logd/internal/testkit"
 )
 
 // The race detector would stop at hashicorp/raft, whose updateLastAppended reads a
@@ -23,7 +25,7 @@ func TestNodesMayChangeTheirAddresses(t *testing.T) {
 			n.cfg.Peers = c.addresses()
 			n.start()
 		}
-		eventually(t, "the new addresses are listed", func() bool {
+		testkit.Eventually(t, "the new addresses are listed", func() bool {
 			return !slices.ContainsFunc(c.leader().members(), func(m Member) bool { return !slices.Contains(c.addresses(), m.Address) })
 		})
 		c.verify()

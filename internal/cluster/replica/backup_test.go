@@ -13,6 +13,7 @@ import (
 
 	"github.com/logd/logd/internal/cluster/snapshot"
 	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/testkit"
 )
 
 var historyKey = store.Globals.Key(2)
@@ -25,7 +26,7 @@ func newHistory(db *store.DB) error {
 
 func (n *node) wantHistory(cluster string) {
 	n.cluster.t.Helper()
-	check(n.cluster.t, n.applier.withStore(func(db *store.DB) error {
+	testkit.Check(n.cluster.t, n.applier.withStore(func(db *store.DB) error {
 		value, closer, err := db.Get(historyKey)
 		if err != nil {
 			return err
@@ -48,7 +49,7 @@ func TestABackupFromAnyNodeRestoresIntoANewCluster(t *testing.T) {
 		fresh.acked = maps.Clone(c.acked)
 		c.mu.Unlock()
 		var backup bytes.Buffer
-		check(t, source.Backup(c.ctx, &backup))
+		testkit.Check(t, source.Backup(c.ctx, &backup))
 		if left, _ := filepath.Glob(source.path("checkpoint-*")); len(left) > 0 {
 			t.Fatalf("the backup left %v", left)
 		}
@@ -74,7 +75,7 @@ func TestABadBackupIsRefusedAndChangesNothing(t *testing.T) {
 	n := c.nodes[0]
 	n.write(5, 1<<10)
 	var buffer bytes.Buffer
-	check(t, n.Backup(c.ctx, &buffer))
+	testkit.Check(t, n.Backup(c.ctx, &buffer))
 	whole := buffer.Bytes()
 
 	bad := [][]byte{append(slices.Clone(whole), 0), []byte("some other file, of some length")}
@@ -96,10 +97,10 @@ func TestABadBackupIsRefusedAndChangesNothing(t *testing.T) {
 			t.Errorf("bad backup %d gave %v", i, err)
 		}
 	}
-	wantText(t, restore(whole, parent, func(*store.DB) error { return errors.New("edit failed") }), "edit failed")
+	testkit.WantText(t, restore(whole, parent, func(*store.DB) error { return errors.New("edit failed") }), "edit failed")
 
 	n.shut()
-	wantText(t, restore(whole, n.cfg.Dir, newHistory), "already holds a node")
+	testkit.WantText(t, restore(whole, n.cfg.Dir, newHistory), "already holds a node")
 	n.start()
 	c.verify()
 }
@@ -113,7 +114,7 @@ func TestRecoverBringsBackAClusterThatLostItsMajority(t *testing.T) {
 	n.sync()
 	former := n.self().Cluster
 	_, err := PlanRecovery(c.ctx, n.cfg)
-	wantText(t, err, "in use")
+	testkit.WantText(t, err, "in use")
 	for _, n := range c.nodes {
 		n.kill()
 	}
@@ -124,15 +125,15 @@ func TestRecoverBringsBackAClusterThatLostItsMajority(t *testing.T) {
 	}
 
 	_, err = recoverWith(func(*store.DB) error { return errors.New("interrupted") })
-	wantText(t, err, "interrupted")
+	testkit.WantText(t, err, "interrupted")
 	plan, err := PlanRecovery(c.ctx, n.cfg)
 	if err != nil || plan.FormerCluster != former || len(plan.Dropped) != 2 {
 		t.Fatalf("after a failed recovery the plan is %+v, %v", plan, err)
 	}
-	wantText(t, plan, "n2", "n3", "are lost")
+	testkit.WantText(t, plan, "n2", "n3", "are lost")
 
 	done, err := recoverWith(newHistory)
-	check(t, err)
+	testkit.Check(t, err)
 	n.start().wantHistory(done.Cluster)
 	c.verify()
 
@@ -156,17 +157,17 @@ func TestRecoverKeepsWholeEntriesAfterADamagedOne(t *testing.T) {
 	c := startCluster(t, 1)
 	n := c.nodes[0]
 	flushed := noise(64)
-	check(t, c.try(c.ctx, n.Replica, flushed))
+	testkit.Check(t, c.try(c.ctx, n.Replica, flushed))
 	n.shut()
 	n.start().write(5, 0)
 	n.kill()
 	n.damageLog(flushed)
-	wantText(t, n.open(), n.path("raft-1.db"), "logd cluster recover")
+	testkit.WantText(t, n.open(), n.path("raft-1.db"), "logd cluster recover")
 
 	l := new(ledger)
 	_, err := Recover(c.ctx, n.cfg, l, newHistory)
 	l.release()
-	check(t, err)
+	testkit.Check(t, err)
 	n.start()
 	c.verify()
 }
@@ -177,14 +178,14 @@ func TestRecoverKeepsTheStoreOfANodeWhoseLogIsLost(t *testing.T) {
 	n := c.nodes[0]
 	n.write(5, 0)
 	n.shut()
-	check(t, os.Truncate(n.path("raft-1.db"), 100))
-	wantText(t, n.open(), "logd cluster recover")
+	testkit.Check(t, os.Truncate(n.path("raft-1.db"), 100))
+	testkit.WantText(t, n.open(), "logd cluster recover")
 
 	l := new(ledger)
 	done, err := Recover(c.ctx, n.cfg, l, newHistory)
 	l.release()
-	check(t, err)
-	wantText(t, done, "raft-1.db", "even acknowledged ones")
+	testkit.Check(t, err)
+	testkit.WantText(t, done, "raft-1.db", "even acknowledged ones")
 	n.start().wantHistory(done.Cluster)
 	c.verify()
 	if !exists(n.path("raft-1.db.damaged")) {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/testkit"
 )
 
 // BenchmarkPropose writes to the leader of three nodes in one process.
@@ -25,7 +26,7 @@ func BenchmarkPropose(b *testing.B) {
 				}
 				n.start()
 			}
-			check(b, c.nodes[0].Init(c.ctx))
+			testkit.Check(b, c.nodes[0].Init(c.ctx))
 			leader := c.leader()
 			var text []byte
 			for len(text) < 4<<20 {

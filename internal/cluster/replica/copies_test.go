@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/testkit"
 )
 
 func TestACopyOfARunningMemberStops(t *testing.T) {
@@ -15,16 +16,16 @@ func TestACopyOfARunningMemberStops(t *testing.T) {
 	original := c.follower()
 	original.kill()
 	twin := c.plan()
-	check(t, copyDir(original.cfg.Dir, twin.cfg.Dir))
+	testkit.Check(t, copyDir(original.cfg.Dir, twin.cfg.Dir))
 	original.start().write(3, 0)
 
 	twin.cfg.Name, twin.cfg.Peers = "", nil
 	err := twin.open()
 	if err == nil {
-		receive(t, twin.Done())
+		testkit.Receive(t, twin.Done())
 		err = twin.Err()
 	}
-	wantText(t, err, "copy", original.cfg.PeerAdvertise)
+	testkit.WantText(t, err, "copy", original.cfg.PeerAdvertise)
 	twin.kill()
 	if m, _ := findMember(c.leader().members(), byID(original.id)); m.Address != original.cfg.PeerAdvertise {
 		t.Fatalf("the member is now %+v", m)
@@ -37,10 +38,10 @@ func TestAnOlderCopyPutBackInPlaceStops(t *testing.T) {
 	c := startCluster(t, 3, steady)
 	n, older := c.follower(), t.TempDir()
 	n.kill()
-	check(t, copyDir(n.cfg.Dir, older))
+	testkit.Check(t, copyDir(n.cfg.Dir, older))
 	n.start().write(3, 0)
 	leader := c.leader()
-	eventually(t, "it has acknowledged them", func() bool { return leader.transport.Progress(n.id).Match == leader.raft.LastIndex() })
+	testkit.Eventually(t, "it has acknowledged them", func() bool { return leader.transport.Progress(n.id).Match == leader.raft.LastIndex() })
 	n.kill()
 	replacePath(t, n.cfg.Dir, older)
 	n.wantStop()
@@ -51,11 +52,11 @@ func TestAnOlderCopyPutBackInPlaceStops(t *testing.T) {
 func (n *node) putBack(t *testing.T, older string, asSnapshot bool) {
 	replacePath(t, n.cfg.Dir, older)
 	s, err := lockStorage(n.cfg, func(error) {})
-	check(t, err)
+	testkit.Check(t, err)
 	defer s.close()
 	born := s.logBorn(s.identity().Log)
 	if asSnapshot {
-		check(t, s.update(func(id *identity) { id.LogBorn = born }))
+		testkit.Check(t, s.update(func(id *identity) { id.LogBorn = born }))
 	} else if born == 0 {
 		t.Skip("this file system has no times of birth")
 	}
@@ -66,10 +67,10 @@ func (n *node) wantStop() {
 	n.cluster.t.Helper()
 	err := n.open()
 	if err == nil {
-		receive(n.cluster.t, n.Done())
+		testkit.Receive(n.cluster.t, n.Done())
 		err = n.Err()
 	}
-	wantText(n.cluster.t, err, "had acknowledged", "logd cluster replace")
+	testkit.WantText(n.cluster.t, err, "had acknowledged", "logd cluster replace")
 	n.kill()
 }
 
@@ -78,7 +79,7 @@ func TestAnOlderSnapshotOfADiskStopsThoughItsLeaderIsGone(t *testing.T) {
 	c := startCluster(t, 3)
 	n, older := c.follower(), t.TempDir()
 	n.kill()
-	check(t, copyDir(n.cfg.Dir, older))
+	testkit.Check(t, copyDir(n.cfg.Dir, older))
 	n.start().write(3, 0)
 	leader := c.leader()
 	if leader == n {
@@ -86,7 +87,7 @@ func TestAnOlderSnapshotOfADiskStopsThoughItsLeaderIsGone(t *testing.T) {
 		leader = c.leader()
 	}
 	witness, held := c.except(n, leader)[0], leader.applier.position().Index
-	eventually(t, "the third node knows what it holds", func() bool { return witness.storage.logs.State().Held[n.id] >= held })
+	testkit.Eventually(t, "the third node knows what it holds", func() bool { return witness.storage.logs.State().Held[n.id] >= held })
 	witness.kill()
 	leader.write(3, 0) // Only these two have them.
 	leader.kill()
@@ -110,12 +111,12 @@ func TestAFormerLeaderVouchesForNoOtherMember(t *testing.T) {
 	c := startCluster(t, 3, steady)
 	former, next := c.leader(), c.follower()
 	former.write(1, 0)
-	eventually(t, "it vouches for both", func() bool {
+	testkit.Eventually(t, "it vouches for both", func() bool {
 		held, applied := former.seenHeld(former.members()), former.applier.position().Index
 		return !slices.ContainsFunc(c.nodes, func(n *node) bool { return held[n.id] != applied })
 	})
-	check(t, next.transport.Campaign(c.ctx))
-	eventually(t, "its term is over", func() bool { return former.reign.Load().leader == next.id })
+	testkit.Check(t, next.transport.Campaign(c.ctx))
+	testkit.Eventually(t, "its term is over", func() bool { return former.reign.Load().leader == next.id })
 	if held := former.seenHeld(former.members()); len(held) != 1 {
 		t.Fatalf("it says that the members have held %v", held)
 	}
@@ -130,7 +131,7 @@ func TestACopiedDirectoryVotesNothingAway(t *testing.T) {
 			behind.kill() // So it knows of nothing that the copy lacks.
 			n := c.follower()
 			n.kill()
-			check(t, copyDir(n.cfg.Dir, older))
+			testkit.Check(t, copyDir(n.cfg.Dir, older))
 			n.start().write(3, 0)
 			holder := c.except(n)[0]
 			holder.kill()
@@ -142,8 +143,8 @@ func TestACopiedDirectoryVotesNothingAway(t *testing.T) {
 			n.start()
 			behind.start()
 			err := n.Sync(c.ctx)
-			wantCode(t, err, api.ErrUnavailable)
-			eventually(t, "it says what it waits for", func() bool { return strings.Contains(n.Status(c.ctx).Problem, holder.cfg.Name+" answers") })
+			testkit.WantCode(t, err, api.ErrUnavailable)
+			testkit.Eventually(t, "it says what it waits for", func() bool { return strings.Contains(n.Status(c.ctx).Problem, holder.cfg.Name+" answers") })
 			n.kill()
 			holder.start()
 			c.verify()
@@ -161,13 +162,13 @@ func TestMembersThatWereAllMovedElectALeader(t *testing.T) {
 	}
 	for _, n := range c.nodes {
 		moved := t.TempDir()
-		check(t, copyDir(n.cfg.Dir, moved))
+		testkit.Check(t, copyDir(n.cfg.Dir, moved))
 		n.putBack(t, moved, false)
 		n.start()
 	}
 	c.verify()
 	for _, n := range c.nodes {
-		eventually(t, "the doubt is over", func() bool { return !n.storage.identity().Copied })
+		testkit.Eventually(t, "the doubt is over", func() bool { return !n.storage.identity().Copied })
 	}
 	c.leader().kill()
 	c.verify()
@@ -177,13 +178,13 @@ func TestInitRefusesCopiesOfOneDirectory(t *testing.T) {
 	t.Parallel()
 	c := planCluster(t, 3)
 	c.nodes[0].start().kill()
-	check(t, copyDir(c.nodes[0].cfg.Dir, c.nodes[1].cfg.Dir))
+	testkit.Check(t, copyDir(c.nodes[0].cfg.Dir, c.nodes[1].cfg.Dir))
 	for _, n := range c.nodes {
 		n.start()
 	}
 	for _, n := range c.nodes {
 		err := n.Init(c.ctx)
-		wantCode(t, err, api.ErrWrongState)
-		wantText(t, err, "cop")
+		testkit.WantCode(t, err, api.ErrWrongState)
+		testkit.WantText(t, err, "cop")
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/logd/logd/internal/testkit"
 )
 
 // gaugedFS reports whatever free space a test sets.
@@ -32,7 +34,7 @@ func TestEveryNodeHearsOfAnyMembersLowDisk(t *testing.T) {
 	})
 	awaitAll := func(want string) {
 		for _, n := range c.nodes {
-			eventually(t, n.cfg.Name+" reports "+want, func() bool {
+			testkit.Eventually(t, n.cfg.Name+" reports "+want, func() bool {
 				member, low := n.LowDisk()
 				return member == want && low == (want != "")
 			})
@@ -55,7 +57,7 @@ func TestAFlushWaitsOutAFullDisk(t *testing.T) {
 	n := c.nodes[0]
 	full.Store(true)
 	n.write(40, 2<<10)
-	wantText(t, n.Backup(c.briefly(), nil), "unavailable")
+	testkit.WantText(t, n.Backup(c.briefly(), nil), "unavailable")
 	if s := n.ownStatus(); s.SnapshotIndex != 0 || n.Err() != nil {
 		t.Fatalf("with a flush outstanding the snapshot is at %d, and the error %v", s.SnapshotIndex, n.Err())
 	}
@@ -73,7 +75,7 @@ func smallDisk(t *testing.T) string {
 		}
 		t.Skipf("this test needs root, to mount a tmpfs: %v: %s", err, out)
 	}
-	t.Cleanup(func() { check(t, exec.Command("umount", "--lazy", dir).Run()) })
+	t.Cleanup(func() { testkit.Check(t, exec.Command("umount", "--lazy", dir).Run()) })
 	return dir
 }
 
@@ -91,7 +93,7 @@ func TestDeletionsFreeAFullDiskEvenAfterARestart(t *testing.T) {
 
 	// Something else takes the rest, and the node crashes.
 	filler, err := os.Create(filepath.Join(disk, "filler"))
-	check(t, err)
+	testkit.Check(t, err)
 	defer filler.Close()
 	n.kill()
 	for err == nil {
@@ -111,11 +113,11 @@ func TestDeletionsFreeAFullDiskEvenAfterARestart(t *testing.T) {
 	c.verify()
 
 	clear(c.acked)
-	check(t, c.try(c.ctx, n.Replica, []byte("clear")))
-	eventually(t, "the space comes back", func() bool { return !low() })
+	testkit.Check(t, c.try(c.ctx, n.Replica, []byte("clear")))
+	testkit.Eventually(t, "the space comes back", func() bool { return !low() })
 	n.write(10, 256<<10)
 	c.verify()
-	eventually(t, "the reserve is made again", func() bool {
+	testkit.Eventually(t, "the reserve is made again", func() bool {
 		_, err := os.Stat(n.path(reserveFile))
 		return err == nil
 	})

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/testkit"
 )
 
 var (
@@ -58,7 +59,7 @@ func TestRandomFaultsBreakNoPromise(t *testing.T) {
 			if n.Replica == nil {
 				serve(n.start())
 			}
-			check(t, n.Err())
+			testkit.Check(t, n.Err())
 		}
 	}
 	for _, n := range c.nodes {
@@ -88,7 +89,7 @@ func TestRandomFaultsBreakNoPromise(t *testing.T) {
 			c.awaitVoters(3)
 			n.wipe()
 			revive(n)
-			eventually(t, "the wiped node is replaced", func() bool {
+			testkit.Eventually(t, "the wiped node is replaced", func() bool {
 				leader := c.leader(n)
 				_, listed := findMember(leader.members(), byID(n.id))
 				return listed || leader.Replace(c.ctx, n.cfg.Name) == nil

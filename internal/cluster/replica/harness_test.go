@@ -18,9 +18,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/testkit"
 )
 
 // patience bounds every wait in these tests. It is long, for loaded machines.
@@ -67,52 +67,9 @@ type cluster struct {
 	acked  map[uint64][32]byte
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantCode(t testing.TB, err error, code api.Code) {
-	t.Helper()
-	if refusal, ok := errors.AsType[*api.Error](err); !ok || refusal.Code != code {
-		t.Fatalf("got error %v, want an *api.Error with code %s", err, code)
-	}
-}
-
-func wantText(t testing.TB, got any, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if text := fmt.Sprint(got); !bytes.Contains([]byte(text), []byte(part)) {
-			t.Fatalf("got %q, want it to mention %q", text, part)
-		}
-	}
-}
-
-func eventually(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
-func receive[T any](t testing.TB, c <-chan T) T {
-	t.Helper()
-	select {
-	case v := <-c:
-		return v
-	case <-time.After(patience):
-		t.Fatal("gave up waiting on a channel")
-		panic("unreachable")
-	}
-}
-
 func listen(t testing.TB) net.Listener {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	testkit.Check(t, err)
 	return l
 }
 
@@ -139,7 +96,7 @@ func startCluster(t testing.TB, size int, tune ...func(*Config)) *cluster {
 	for _, n := range c.nodes {
 		n.start()
 	}
-	check(t, c.nodes[0].Init(c.ctx))
+	testkit.Check(t, c.nodes[0].Init(c.ctx))
 	for _, n := range c.nodes {
 		n.sync()
 	}
@@ -196,7 +153,7 @@ func (n *node) openWith(l *ledger) error {
 
 func (n *node) start() *node {
 	n.cluster.t.Helper()
-	check(n.cluster.t, n.open())
+	testkit.Check(n.cluster.t, n.open())
 	return n
 }
 
@@ -205,7 +162,7 @@ func (n *node) shut() {
 	n.cluster.t.Helper()
 	err := n.Close()
 	n.kill()
-	check(n.cluster.t, err)
+	testkit.Check(n.cluster.t, err)
 }
 
 // kill stops the node as a crash would: no hand-over, and the memtable is lost.
@@ -221,13 +178,13 @@ func (n *node) kill() {
 
 func (n *node) wipe() {
 	n.kill()
-	check(n.cluster.t, os.RemoveAll(n.cfg.Dir))
+	testkit.Check(n.cluster.t, os.RemoveAll(n.cfg.Dir))
 }
 
 func (n *node) sync() {
 	n.cluster.t.Helper()
-	eventually(n.cluster.t, n.cfg.Name+" can read", func() bool {
-		check(n.cluster.t, n.Err())
+	testkit.Eventually(n.cluster.t, n.cfg.Name+" can read", func() bool {
+		testkit.Check(n.cluster.t, n.Err())
 		return n.Sync(n.cluster.ctx) == nil
 	})
 }
@@ -274,8 +231,8 @@ func noise(size int) []byte {
 func (n *node) write(count, size int) {
 	n.cluster.t.Helper()
 	for range count {
-		eventually(n.cluster.t, n.cfg.Name+" can write", func() bool {
-			check(n.cluster.t, n.Err())
+		testkit.Eventually(n.cluster.t, n.cfg.Name+" can write", func() bool {
+			testkit.Check(n.cluster.t, n.Err())
 			return n.cluster.try(n.cluster.ctx, n.Replica, noise(size)) == nil
 		})
 	}
@@ -315,7 +272,7 @@ func (c *cluster) awaitWrites(count int) {
 		return len(c.acked)
 	}
 	goal := acked() + count
-	eventually(c.t, "more writes succeed", func() bool { return acked() >= goal })
+	testkit.Eventually(c.t, "more writes succeed", func() bool { return acked() >= goal })
 }
 
 // except returns the running nodes but these.
@@ -326,7 +283,7 @@ func (c *cluster) except(left ...*node) []*node {
 // leader waits until one of the running nodes, but these, leads and can read.
 func (c *cluster) leader(left ...*node) (leader *node) {
 	c.t.Helper()
-	eventually(c.t, "a node leads", func() bool {
+	testkit.Eventually(c.t, "a node leads", func() bool {
 		for _, leader = range c.except(left...) {
 			if leader.Leading() && leader.Sync(c.ctx) == nil && leader.Leading() {
 				return true
@@ -341,12 +298,12 @@ func (c *cluster) follower() *node { return c.except(c.leader())[0] }
 
 func (c *cluster) makeLead(n *node) {
 	c.t.Helper()
-	eventually(c.t, n.cfg.Name+" leads", func() bool { return n.Transfer(c.ctx, n.cfg.Name) == nil && n.Leading() })
+	testkit.Eventually(c.t, n.cfg.Name+" leads", func() bool { return n.Transfer(c.ctx, n.cfg.Name) == nil && n.Leading() })
 }
 
 func (c *cluster) awaitVoters(count int) {
 	c.t.Helper()
-	eventually(c.t, fmt.Sprint("there are ", count, " members, all voters"), func() bool {
+	testkit.Eventually(c.t, fmt.Sprint("there are ", count, " members, all voters"), func() bool {
 		c.leader()
 		return !slices.ContainsFunc(c.except(), func(n *node) bool { return len(n.members()) != count || len(votersOf(n.members())) != count })
 	})
@@ -390,7 +347,7 @@ func steady(cfg *Config) { cfg.ElectionTimeout, cfg.LeaderWait = 10*time.Second,
 func (c *cluster) outrun(index uint64) {
 	c.t.Helper()
 	c.except()[0].write(40, 2<<10)
-	eventually(c.t, "the logs are compacted", func() bool {
+	testkit.Eventually(c.t, "the logs are compacted", func() bool {
 		return !slices.ContainsFunc(c.except(), func(n *node) bool {
 			first, _ := n.storage.logs.Bounds()
 			return first <= index+1
@@ -402,7 +359,7 @@ func (c *cluster) outrun(index uint64) {
 func (n *node) startHeld() (release func()) {
 	n.ledger = new(ledger)
 	_, release = n.hold()
-	check(n.cluster.t, n.openWith(n.ledger))
+	testkit.Check(n.cluster.t, n.openWith(n.ledger))
 	return release
 }
 

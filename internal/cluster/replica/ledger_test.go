@@ -12,6 +12,7 @@ import (
 
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/testkit"
 )
 
 // ledger is a Machine that stores each command under the next number, which it
@@ -103,11 +104,11 @@ func (l *ledger) contents(t testing.TB) map[uint64][32]byte {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	iter, err := l.db.NewIter(&pebble.IterOptions{LowerBound: store.Chunks.Key(), UpperBound: (store.Chunks + 1).Key()})
-	check(t, err)
+	testkit.Check(t, err)
 	sums := map[uint64][32]byte{}
 	for iter.First(); iter.Valid(); iter.Next() {
 		sums[store.LastNumber(iter.Key())] = sha256.Sum256(iter.Value())
 	}
-	check(t, iter.Close())
+	testkit.Check(t, iter.Close())
 	return sums
 }

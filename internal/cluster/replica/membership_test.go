@@ -9,23 +9,24 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/cluster/peer"
+	"github.com/logd/logd/internal/testkit"
 )
 
 func (n *node) awaitProblem(parts ...string) {
 	n.cluster.t.Helper()
-	eventually(n.cluster.t, n.cfg.Name+" learns why it is left out", func() bool {
+	testkit.Eventually(n.cluster.t, n.cfg.Name+" learns why it is left out", func() bool {
 		problem := n.membership.problem.Load()
 		return problem != nil && *problem != ""
 	})
-	wantText(n.cluster.t, n.Status(n.cluster.ctx).Problem, parts...)
+	testkit.WantText(n.cluster.t, n.Status(n.cluster.ctx).Problem, parts...)
 }
 
 func TestNodesWithPeersWaitForInitAndInitWaitsForThem(t *testing.T) {
 	t.Parallel()
 	c := planCluster(t, 3, func(cfg *Config) { cfg.LeaderWait = retryPause })
 	first, second, late := c.nodes[0].start(), c.nodes[1].start(), c.nodes[2]
-	wantText(t, c.try(c.ctx, first.Replica, nil), "unavailable", "logd cluster init")
-	wantCode(t, first.Init(c.briefly()), api.ErrUnavailable)
+	testkit.WantText(t, c.try(c.ctx, first.Replica, nil), "unavailable", "logd cluster init")
+	testkit.WantCode(t, first.Init(c.briefly()), api.ErrUnavailable)
 	if first.self().Cluster != "" || second.self().Cluster != "" {
 		t.Fatal("a cluster was founded without every peer")
 	}
@@ -37,7 +38,7 @@ func TestNodesWithPeersWaitForInitAndInitWaitsForThem(t *testing.T) {
 	done := make(chan error)
 	go func() { done <- first.Init(c.ctx) }()
 	late.start()
-	check(t, receive(t, done))
+	testkit.Check(t, testkit.Receive(t, done))
 	c.awaitVoters(3)
 }
 
@@ -52,11 +53,11 @@ func TestInitIsHarmlessAtOnceAndRepeated(t *testing.T) {
 		go func() { done <- n.Init(c.ctx) }()
 	}
 	for range 6 {
-		check(t, receive(t, done))
+		testkit.Check(t, testkit.Receive(t, done))
 	}
 	c.nodes[0].write(3, 0)
 	c.nodes[2].kill()
-	check(t, c.nodes[1].Init(c.ctx))
+	testkit.Check(t, c.nodes[1].Init(c.ctx))
 	c.nodes[2].start()
 	c.verify()
 }
@@ -65,9 +66,9 @@ func TestInitFinishesAfterACrashHalfWay(t *testing.T) {
 	t.Parallel()
 	c := planCluster(t, 2)
 	a, b := c.nodes[0].start(), c.nodes[1].start()
-	check(t, a.adopt(clusterID(configurationOf(a.self(), b.self()))))
+	testkit.Check(t, a.adopt(clusterID(configurationOf(a.self(), b.self()))))
 	a.kill()
-	check(t, a.start().Init(c.ctx))
+	testkit.Check(t, a.start().Init(c.ctx))
 	c.verify()
 }
 
@@ -76,7 +77,7 @@ func TestInitRefusesAPeerOfAnotherCluster(t *testing.T) {
 	c := planCluster(t, 3)
 	for _, n := range c.nodes[:2] {
 		n.cfg.Peers = nil
-		check(t, n.start().Init(c.ctx)) // Each founds its own.
+		testkit.Check(t, n.start().Init(c.ctx)) // Each founds its own.
 		n.shut()
 		n.cfg.Peers = c.addresses()
 	}
@@ -85,8 +86,8 @@ func TestInitRefusesAPeerOfAnotherCluster(t *testing.T) {
 	}
 	for _, n := range c.nodes {
 		err := n.Init(c.ctx)
-		wantCode(t, err, api.ErrWrongState)
-		wantText(t, err, "belongs to cluster")
+		testkit.WantCode(t, err, api.ErrWrongState)
+		testkit.WantText(t, err, "belongs to cluster")
 	}
 	c.nodes[2].awaitProblem("belongs to cluster")
 }
@@ -95,7 +96,7 @@ func TestInitRefusesTwoPeersOfOneName(t *testing.T) {
 	t.Parallel()
 	c := planCluster(t, 2, func(cfg *Config) { cfg.Name = "twin" })
 	c.nodes[1].start()
-	wantText(t, c.nodes[0].start().Init(c.ctx), "invalid", "twin")
+	testkit.WantText(t, c.nodes[0].start().Init(c.ctx), "invalid", "twin")
 }
 
 func TestAnEmbeddedNodeGrowsToThreeAndFive(t *testing.T) {
@@ -129,7 +130,7 @@ func TestAnEmbeddedNodeGrowsToThreeAndFive(t *testing.T) {
 	c.verify()
 
 	first.cfg.Peers, first.cfg.PeerAdvertise = nil, ""
-	wantText(t, first.open(), "has other nodes", "logd cluster recover")
+	testkit.WantText(t, first.open(), "has other nodes", "logd cluster recover")
 }
 
 func TestANewcomerGetsItsVoteOnlyWhenItHasCaughtUp(t *testing.T) {
@@ -138,10 +139,10 @@ func TestANewcomerGetsItsVoteOnlyWhenItHasCaughtUp(t *testing.T) {
 	c.leader().write(1, 0)
 	slow := c.plan()
 	release := slow.startHeld()
-	eventually(t, "it is listed", func() bool { return len(c.leader(slow).members()) == 4 })
+	testkit.Eventually(t, "it is listed", func() bool { return len(c.leader(slow).members()) == 4 })
 	// One that comes later and does catch up shows that promotions have run.
 	c.plan().start()
-	eventually(t, "the later one votes", func() bool { return len(votersOf(c.leader(slow).members())) >= 4 })
+	testkit.Eventually(t, "the later one votes", func() bool { return len(votersOf(c.leader(slow).members())) >= 4 })
 	if m, _ := findMember(c.leader(slow).members(), byID(slow.id)); m.Voter {
 		t.Fatal("a node that has applied nothing has a vote")
 	}
@@ -175,10 +176,10 @@ func TestAWipedNodeNeverVotesUnderItsOldIdentity(t *testing.T) {
 	wiped.start()
 	stale.start()
 
-	wantCode(t, wiped.Init(c.briefly()), api.ErrUnavailable)
+	testkit.WantCode(t, wiped.Init(c.briefly()), api.ErrUnavailable)
 	old, _ := findMember(stale.members(), byName(wiped.cfg.Name))
-	check(t, stale.transport.Campaign(c.ctx))
-	eventually(t, "the vote is refused", func() bool {
+	testkit.Check(t, stale.transport.Campaign(c.ctx))
+	testkit.Eventually(t, "the vote is refused", func() bool {
 		_, refused := errors.AsType[*peer.RefusedError](stale.transport.Progress(old.ID).Err)
 		return refused
 	})
@@ -188,11 +189,11 @@ func TestAWipedNodeNeverVotesUnderItsOldIdentity(t *testing.T) {
 
 	leader.start()
 	wiped.awaitProblem("logd cluster replace " + wiped.cfg.Name)
-	wantCode(t, wiped.Init(c.ctx), api.ErrWrongState)
-	wantCode(t, leader.Replace(c.ctx, stale.cfg.Name), api.ErrWrongState)
-	check(t, stale.Replace(c.ctx, wiped.cfg.Name))
+	testkit.WantCode(t, wiped.Init(c.ctx), api.ErrWrongState)
+	testkit.WantCode(t, leader.Replace(c.ctx, stale.cfg.Name), api.ErrWrongState)
+	testkit.Check(t, stale.Replace(c.ctx, wiped.cfg.Name))
 	c.awaitVoters(3)
-	check(t, wiped.Replace(c.ctx, wiped.cfg.Name)) // Repeated, it changes nothing.
+	testkit.Check(t, wiped.Replace(c.ctx, wiped.cfg.Name)) // Repeated, it changes nothing.
 	if m, _ := findMember(leader.members(), byName(wiped.cfg.Name)); m.ID != wiped.id || m.ID == old.ID {
 		t.Fatalf("the member is %+v, and was %+v", m, old)
 	}
@@ -207,13 +208,13 @@ func TestAForeignNodeAtAMembersAddressIsRefused(t *testing.T) {
 	n.wipe()
 	peers := n.cfg.Peers
 	n.cfg.Peers = nil
-	check(t, n.start().Init(c.ctx))
+	testkit.Check(t, n.start().Init(c.ctx))
 	n.shut()
 	n.cfg.Peers = peers
 	n.start()
 	leader := c.leader(n)
 	leader.write(3, 0)
-	eventually(t, "the leader is refused", func() bool {
+	testkit.Eventually(t, "the leader is refused", func() bool {
 		_, refused := errors.AsType[*peer.RefusedError](leader.transport.Progress(old).Err)
 		return refused
 	})
@@ -226,11 +227,11 @@ func TestARemovedNodeStaysOut(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 3)
 	gone, asker := c.leader(), c.follower()
-	eventually(t, "it knows that it has joined", func() bool { return gone.storage.identity().Joined })
-	wantCode(t, asker.Remove(c.ctx, "nobody"), api.ErrInvalid)
-	check(t, asker.Remove(c.ctx, gone.cfg.Name))
+	testkit.Eventually(t, "it knows that it has joined", func() bool { return gone.storage.identity().Joined })
+	testkit.WantCode(t, asker.Remove(c.ctx, "nobody"), api.ErrInvalid)
+	testkit.Check(t, asker.Remove(c.ctx, gone.cfg.Name))
 	for _, n := range c.except(gone) {
-		check(t, n.Remove(c.ctx, gone.cfg.Name))
+		testkit.Check(t, n.Remove(c.ctx, gone.cfg.Name))
 	}
 	gone.awaitProblem("removed")
 	gone.kill()
@@ -239,8 +240,8 @@ func TestARemovedNodeStaysOut(t *testing.T) {
 	c.awaitVoters(2)
 	c.verify()
 
-	check(t, asker.Remove(c.ctx, c.except(asker)[0].cfg.Name))
-	wantText(t, asker.Remove(c.ctx, asker.cfg.Name), "wrong_state", "last voter")
+	testkit.Check(t, asker.Remove(c.ctx, c.except(asker)[0].cfg.Name))
+	testkit.WantText(t, asker.Remove(c.ctx, asker.cfg.Name), "wrong_state", "last voter")
 	asker.write(1, 0)
 }
 
@@ -251,10 +252,10 @@ func TestARemovalThatWouldCostTheQuorumIsRefused(t *testing.T) {
 	id := dead.id
 	dead.kill()
 	leader := c.leader()
-	eventually(t, "the leader misses it", func() bool { return !leader.present(id) })
-	wantCode(t, leader.Remove(c.ctx, c.except(leader)[0].cfg.Name), api.ErrWrongState)
-	wantCode(t, leader.Transfer(c.ctx, dead.cfg.Name), api.ErrWrongState)
-	check(t, leader.Remove(c.ctx, dead.cfg.Name))
+	testkit.Eventually(t, "the leader misses it", func() bool { return !leader.present(id) })
+	testkit.WantCode(t, leader.Remove(c.ctx, c.except(leader)[0].cfg.Name), api.ErrWrongState)
+	testkit.WantCode(t, leader.Transfer(c.ctx, dead.cfg.Name), api.ErrWrongState)
+	testkit.Check(t, leader.Remove(c.ctx, dead.cfg.Name))
 	c.awaitVoters(2)
 }
 
@@ -264,7 +265,7 @@ func TestTransfersAndRollingRestartsRefuseNoWrite(t *testing.T) {
 	wantNoRefusal := func(failures []error) {
 		t.Helper()
 		for _, err := range failures {
-			wantCode(t, err, api.ErrOutcomeUnknown) // A forward was under way: the caller retries it.
+			testkit.WantCode(t, err, api.ErrOutcomeUnknown) // A forward was under way: the caller retries it.
 		}
 	}
 	stop := c.load(1<<10, c.nodes...)
@@ -273,7 +274,7 @@ func TestTransfersAndRollingRestartsRefuseNoWrite(t *testing.T) {
 		c.makeLead(n)
 	}
 	before := c.leader()
-	eventually(t, "another node leads", func() bool { return c.follower().Transfer(c.ctx, "") == nil })
+	testkit.Eventually(t, "another node leads", func() bool { return c.follower().Transfer(c.ctx, "") == nil })
 	if c.leader() == before {
 		t.Fatal("the leader is the same")
 	}
@@ -299,9 +300,9 @@ func TestAnEmptyNodeWithAPeerAddressFoundsNoClusterUnasked(t *testing.T) {
 	if n.start(); n.self().Cluster != "" || len(n.members()) != 0 {
 		t.Fatalf("it founded cluster %q", n.self().Cluster)
 	}
-	check(t, n.Init(c.ctx))
+	testkit.Check(t, n.Init(c.ctx))
 	n.write(1, 0)
 
 	_, err := Open(t.Context(), Config{Dir: t.TempDir(), PeerTLS: &tls.Config{RootCAs: x509.NewCertPool()}}, unused(t))
-	wantText(t, err, "no peer address")
+	testkit.WantText(t, err, "no peer address")
 }

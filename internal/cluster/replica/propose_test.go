@@ -15,6 +15,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/testkit"
 )
 
 // propose runs in the background.
@@ -31,7 +32,7 @@ func (n *node) clog() (release func()) {
 	_, release = n.hold()
 	for i := range maxEntriesInFlight {
 		n.propose(n.cluster.ctx, noise(0))
-		eventually(n.cluster.t, "an entry is in flight", func() bool { _, inFlight := n.queued(); return inFlight > i })
+		testkit.Eventually(n.cluster.t, "an entry is in flight", func() bool { _, inFlight := n.queued(); return inFlight > i })
 	}
 	return release
 }
@@ -43,7 +44,7 @@ func (n *node) queued() (waiting, inFlight int) {
 }
 
 func (n *node) awaitQueued(count int) {
-	eventually(n.cluster.t, "the proposals are queued", func() bool { waiting, _ := n.queued(); return waiting == count })
+	testkit.Eventually(n.cluster.t, "the proposals are queued", func() bool { waiting, _ := n.queued(); return waiting == count })
 }
 
 func TestWaitingCommandsShareAnEntry(t *testing.T) {
@@ -59,7 +60,7 @@ func TestWaitingCommandsShareAnEntry(t *testing.T) {
 	before := leader.raft.LastIndex()
 	release()
 	for _, outcome := range outcomes {
-		check(t, receive(t, outcome))
+		testkit.Check(t, testkit.Receive(t, outcome))
 	}
 	if entries := leader.raft.LastIndex() - before; entries > maxEntriesInFlight+1 {
 		t.Fatalf("30 waiting commands took %d entries", entries)
@@ -72,10 +73,10 @@ func TestCommandsOfEverySizeArriveWhole(t *testing.T) {
 	c := startCluster(t, 3, steady)
 	n := c.follower()
 	for _, command := range [][]byte{{}, {0}, bytes.Repeat([]byte("compressible"), 100_000), noise(MaxCommandBytes)} {
-		check(t, c.try(c.ctx, n.Replica, command))
+		testkit.Check(t, c.try(c.ctx, n.Replica, command))
 		clear(command) // Propose keeps no reference.
 	}
-	wantCode(t, c.try(c.ctx, n.Replica, make([]byte, MaxCommandBytes+1)), api.ErrTooLarge)
+	testkit.WantCode(t, c.try(c.ctx, n.Replica, make([]byte, MaxCommandBytes+1)), api.ErrTooLarge)
 	c.verify()
 }
 
@@ -89,7 +90,7 @@ func TestAForwardedWriteIsAnsweredBeforeTheFollowerAppliesIt(t *testing.T) {
 		t.Fatalf("got %v, %v, with %d commands applied here", result, err, n.ledger.size())
 	}
 	release()
-	check(t, n.WaitApplied(c.ctx, index))
+	testkit.Check(t, n.WaitApplied(c.ctx, index))
 	if n.ledger.size() != 1 {
 		t.Fatal("WaitApplied returned before the apply")
 	}
@@ -103,9 +104,9 @@ func TestAWriteWithoutALeaderDidNotHappen(t *testing.T) {
 	for _, other := range others {
 		other.kill()
 	}
-	eventually(t, "the node loses contact", func() bool { return !n.InContact() })
-	wantCode(t, c.try(c.ctx, n.Replica, []byte("refused")), api.ErrUnavailable)
-	wantCode(t, n.Sync(c.ctx), api.ErrUnavailable)
+	testkit.Eventually(t, "the node loses contact", func() bool { return !n.InContact() })
+	testkit.WantCode(t, c.try(c.ctx, n.Replica, []byte("refused")), api.ErrUnavailable)
+	testkit.WantCode(t, n.Sync(c.ctx), api.ErrUnavailable)
 	if s := n.Status(c.ctx); s.Leader != "" || len(s.Members) != 3 || s.Problem == "" {
 		t.Fatalf("status without a quorum is %+v", s)
 	}
@@ -122,9 +123,9 @@ func TestAWriteCancelledAfterHandOffIsUnknown(t *testing.T) {
 	ctx, cancel := context.WithCancel(c.ctx)
 	held, _ := n.hold()
 	handedOff := n.propose(ctx, []byte("handed off"))
-	receive(t, held)
+	testkit.Receive(t, held)
 	cancel()
-	wantCode(t, receive(t, handedOff), api.ErrOutcomeUnknown)
+	testkit.WantCode(t, testkit.Receive(t, handedOff), api.ErrOutcomeUnknown)
 }
 
 func TestAFrozenLeaderHoldsNoCaller(t *testing.T) {
@@ -133,11 +134,11 @@ func TestAFrozenLeaderHoldsNoCaller(t *testing.T) {
 	leader, n := c.leader(), c.follower()
 	held, release := leader.hold()
 	outcome := n.propose(c.ctx, []byte("in flight"))
-	receive(t, held)
+	testkit.Receive(t, held)
 	c.isolate(leader)
-	err := receive(t, outcome)
-	wantCode(t, err, api.ErrOutcomeUnknown)
-	wantText(t, err, "no longer leads")
+	err := testkit.Receive(t, outcome)
+	testkit.WantCode(t, err, api.ErrOutcomeUnknown)
+	testkit.WantText(t, err, "no longer leads")
 	n.write(1, 0)
 	release()
 	c.heal()
@@ -152,9 +153,9 @@ func TestQueuedWritesMoveOnToTheNextLeader(t *testing.T) {
 	old.clog()
 	outcome := old.propose(c.ctx, noise(0))
 	old.awaitQueued(1)
-	eventually(t, "the successor holds the log", func() bool { return next.raft.LastIndex() == before+maxEntriesInFlight })
-	check(t, next.transport.Campaign(c.ctx))
-	check(t, receive(t, outcome))
+	testkit.Eventually(t, "the successor holds the log", func() bool { return next.raft.LastIndex() == before+maxEntriesInFlight })
+	testkit.Check(t, next.transport.Campaign(c.ctx))
+	testkit.Check(t, testkit.Receive(t, outcome))
 }
 
 func TestTooManyWaitingBytesAreOverloaded(t *testing.T) {
@@ -170,11 +171,11 @@ func TestTooManyWaitingBytesAreOverloaded(t *testing.T) {
 		outcomes = append(outcomes, n.propose(ctx, command))
 	}
 	n.awaitQueued(fit)
-	wantCode(t, c.try(c.ctx, n.Replica, command), api.ErrOverloaded)
+	testkit.WantCode(t, c.try(c.ctx, n.Replica, command), api.ErrOverloaded)
 
 	cancel()
 	for _, outcome := range outcomes {
-		wantCode(t, receive(t, outcome), api.ErrUnavailable) // They never left the queue.
+		testkit.WantCode(t, testkit.Receive(t, outcome), api.ErrUnavailable) // They never left the queue.
 	}
 	release()
 	c.verify()
@@ -190,7 +191,7 @@ func TestRaftErrorsTellNeverFromMaybe(t *testing.T) {
 		}
 	}
 	for _, err := range []error{raft.ErrLeadershipLost, raft.ErrRaftShutdown, errors.New("disk")} {
-		wantCode(t, classify(err), api.ErrOutcomeUnknown)
+		testkit.WantCode(t, classify(err), api.ErrOutcomeUnknown)
 	}
 }
 
@@ -201,12 +202,12 @@ func TestCloseAnswersWritesThatRaftNeverWould(t *testing.T) {
 	c.isolate(leader)
 	before := leader.raft.LastIndex()
 	outcome := leader.propose(c.ctx, []byte("never committed"))
-	eventually(t, "the entry is appended", func() bool { return leader.raft.LastIndex() > before })
+	testkit.Eventually(t, "the entry is appended", func() bool { return leader.raft.LastIndex() > before })
 	r := leader.Replica
 	leader.shut() // Its calls to the others hang.
-	wantCode(t, receive(t, outcome), api.ErrOutcomeUnknown)
-	wantCode(t, c.try(c.ctx, r, nil), api.ErrUnavailable)
-	wantCode(t, r.Sync(c.ctx), api.ErrUnavailable)
+	testkit.WantCode(t, testkit.Receive(t, outcome), api.ErrOutcomeUnknown)
+	testkit.WantCode(t, c.try(c.ctx, r, nil), api.ErrUnavailable)
+	testkit.WantCode(t, r.Sync(c.ctx), api.ErrUnavailable)
 	if r.Err() != nil || r.InContact() || r.Close() != nil {
 		t.Fatalf("a closed node has error %v, contact %v", r.Err(), r.InContact())
 	}
@@ -250,11 +251,11 @@ func TestALeaderWithAWrongClockStepsDownBeforeItStamps(t *testing.T) {
 		}
 	})
 	leader := c.leader()
-	eventually(t, "the leader knows every clock", func() bool { return len(leader.voterClocks().readings) == 3 })
+	testkit.Eventually(t, "the leader knows every clock", func() bool { return len(leader.voterClocks().readings) == 3 })
 	wrong.Store(&leader.cfg.Name)
 	leader.write(3, 0)
 	c.leader(leader)
-	wantCode(t, leader.Transfer(c.ctx, leader.cfg.Name), api.ErrWrongState)
+	testkit.WantCode(t, leader.Transfer(c.ctx, leader.cfg.Name), api.ErrWrongState)
 	c.verify()
 	for _, e := range inspect(leader.ledger, func(l *ledger) []fsm.Entry { return l.stamps }) {
 		if e.Time > time.Now().UnixMilli() {

@@ -8,15 +8,16 @@ import (
 	"time"
 
 	"github.com/logd/logd/internal/cluster/logstore"
+	"github.com/logd/logd/internal/testkit"
 )
 
 // purgeNow makes a whole purge due that was noted at an entry, and waits for its end.
 func (n *node) purgeNow(through uint64) {
 	n.cluster.t.Helper()
 	logs := n.storage.logs
-	check(n.cluster.t, logs.Update(func(s *logstore.State) { s.Purge = logstore.Purge{Through: through} }))
-	eventually(n.cluster.t, n.cfg.Name+" has purged", func() bool {
-		check(n.cluster.t, n.Err())
+	testkit.Check(n.cluster.t, logs.Update(func(s *logstore.State) { s.Purge = logstore.Purge{Through: through} }))
+	testkit.Eventually(n.cluster.t, n.cfg.Name+" has purged", func() bool {
+		testkit.Check(n.cluster.t, n.Err())
 		return logs.State().Purge.Through != through
 	})
 	if first, _ := logs.Bounds(); first <= through {
@@ -48,8 +49,8 @@ func TestPurgesUnderLoadFailNoWriteAndLoseNone(t *testing.T) {
 			for _, n := range c.nodes {
 				n.kill()
 				// A crash before or after the switch leaves one of these.
-				check(t, os.WriteFile(n.path("raft-1.db"), nil, 0o600))
-				check(t, os.WriteFile(n.path("raft-3.db"), nil, 0o600))
+				testkit.Check(t, os.WriteFile(n.path("raft-1.db"), nil, 0o600))
+				testkit.Check(t, os.WriteFile(n.path("raft-3.db"), nil, 0o600))
 				n.cfg.ElectionTimeout = 0
 			}
 			for _, n := range c.nodes {
@@ -81,7 +82,7 @@ func TestAPurgeLeavesNoAbsentFollowerBehind(t *testing.T) {
 		away.start()
 		c.verify()
 		if missed {
-			eventually(t, "its old log is due for a purge", func() bool { return installed.Load() && away.storage.logs.State().Purge.Through > 0 })
+			testkit.Eventually(t, "its old log is due for a purge", func() bool { return installed.Load() && away.storage.logs.State().Purge.Through > 0 })
 		} else if installed.Load() {
 			t.Error("it was sent a snapshot, though it had the entries that were purged")
 		}
@@ -93,6 +94,6 @@ func TestAClockThatGoesBackPutsNoPurgeOff(t *testing.T) {
 	n := startCluster(t, 1, ticking).nodes[0]
 	n.write(1, 0)
 	future := time.Now().AddDate(1, 0, 0).UnixMilli()
-	check(t, n.storage.logs.Update(func(s *logstore.State) { s.Purge = logstore.Purge{Through: 1, Noted: future, Swept: future} }))
-	eventually(t, "the log is replaced", func() bool { return n.storage.identity().Log > 1 })
+	testkit.Check(t, n.storage.logs.Update(func(s *logstore.State) { s.Purge = logstore.Purge{Through: 1, Noted: future, Swept: future} }))
+	testkit.Eventually(t, "the log is replaced", func() bool { return n.storage.identity().Log > 1 })
 }

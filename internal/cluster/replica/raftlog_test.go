@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/logd/logd/internal/testkit"
 )
 
 // raftLogFor gives nodes a Pebble log in the tests whose names say so.
@@ -72,18 +74,18 @@ func TestADirectoryKeepsItsKindOfRaftLog(t *testing.T) {
 		wantKind("raft-1.db", made)
 
 		n.cfg.RaftLog = other
-		wantText(t, n.open(), n.cfg.Dir, "cannot change to "+other, "--raft-log")
+		testkit.WantText(t, n.open(), n.cfg.Dir, "cannot change to "+other, "--raft-log")
 		n.cfg.RaftLog = "Bolt"
-		wantText(t, n.open(), `"Bolt"`, "bolt or pebble")
+		testkit.WantText(t, n.open(), `"Bolt"`, "bolt or pebble")
 		n.cfg.RaftLog = ""
 		n.start()
 		c.verify()
 
 		var backup bytes.Buffer
-		check(t, n.Backup(c.ctx, &backup))
+		testkit.Check(t, n.Backup(c.ctx, &backup))
 		n.wipe()
 		_, err := Restore(c.ctx, &backup, Config{Dir: n.cfg.Dir, RaftLog: other}, newHistory)
-		check(t, err)
+		testkit.Check(t, err)
 		wantKind("raft-2.db", other)
 		n.start()
 		c.verify()
@@ -92,7 +94,7 @@ func TestADirectoryKeepsItsKindOfRaftLog(t *testing.T) {
 
 // damageLog overwrites a command wherever the Raft log's files hold it.
 func (n *node) damageLog(command []byte) {
-	check(n.cluster.t, filepath.WalkDir(n.path("raft-1.db"), func(path string, entry fs.DirEntry, err error) error {
+	testkit.Check(n.cluster.t, filepath.WalkDir(n.path("raft-1.db"), func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
@@ -108,16 +110,16 @@ func TestADamagedPebbleLogIsRefusedAndRecovered(t *testing.T) {
 	n.write(5, 0)
 	lost := noise(64)
 	_, _, err := n.Propose(c.ctx, lost)
-	check(t, err)
+	testkit.Check(t, err)
 	n.kill() // The store has never been flushed.
 	n.damageLog(lost)
-	wantText(t, n.open(), n.path("raft-1.db"), "logd cluster recover")
+	testkit.WantText(t, n.open(), n.path("raft-1.db"), "logd cluster recover")
 
 	l := new(ledger)
 	done, err := Recover(c.ctx, Config{Dir: n.cfg.Dir}, l, newHistory)
 	l.release()
-	check(t, err)
-	wantText(t, done, "even acknowledged ones")
+	testkit.Check(t, err)
+	testkit.WantText(t, done, "even acknowledged ones")
 	n.start().wantHistory(done.Cluster)
 	c.verify()
 }

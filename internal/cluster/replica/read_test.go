@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/testkit"
 )
 
 // briefly returns a context for a call that is expected never to succeed.
@@ -21,9 +22,9 @@ func TestSyncSeesEveryAcknowledgedWrite(t *testing.T) {
 	c := startCluster(t, 3, steady)
 	for i := range 90 {
 		result, _, err := c.nodes[i%3].Propose(c.ctx, noise(0))
-		check(t, err)
+		testkit.Check(t, err)
 		reader := c.nodes[i/3%3]
-		check(t, reader.Sync(c.ctx))
+		testkit.Check(t, reader.Sync(c.ctx))
 		if got, want := reader.ledger.size(), binary.BigEndian.Uint64(result); got < want {
 			t.Fatalf("%s read %d commands after number %d was acknowledged", reader.cfg.Name, got, want)
 		}
@@ -36,10 +37,10 @@ func TestSyncWaitsForTheMachineAndNotForRaftsQueue(t *testing.T) {
 	n := c.follower()
 	held, release := n.hold()
 	n.write(1, 0)
-	receive(t, held)
-	wantCode(t, n.Sync(c.briefly()), api.ErrUnavailable)
+	testkit.Receive(t, held)
+	testkit.WantCode(t, n.Sync(c.briefly()), api.ErrUnavailable)
 	release()
-	check(t, n.Sync(c.ctx))
+	testkit.Check(t, n.Sync(c.ctx))
 }
 
 func TestADeposedLeaderServesNoRead(t *testing.T) {
@@ -47,15 +48,15 @@ func TestADeposedLeaderServesNoRead(t *testing.T) {
 	c := startCluster(t, 3, steady) // So the old leader goes on believing.
 	old, next := c.leader(), c.follower()
 	c.isolate(old)
-	check(t, next.transport.Campaign(c.ctx))
+	testkit.Check(t, next.transport.Campaign(c.ctx))
 	c.leader(old).write(1, 0)
-	wantCode(t, old.Sync(c.briefly()), api.ErrUnavailable)
+	testkit.WantCode(t, old.Sync(c.briefly()), api.ErrUnavailable)
 
 	// Now replies from before the election reach it, late.
 	done := make(chan error)
 	go func() { done <- old.Sync(c.ctx) }()
 	c.heal()
-	if err := receive(t, done); err == nil && old.ledger.size() != 1 {
+	if err := testkit.Receive(t, done); err == nil && old.ledger.size() != 1 {
 		t.Fatal("the old leader served a read without the new leader's write")
 	}
 }
@@ -68,10 +69,10 @@ func TestNodesWithoutAVoteConfirmNoRead(t *testing.T) {
 	for range 3 { // With the leader they would be a majority.
 		learner := c.plan()
 		learner.startHeld() // It never catches up.
-		eventually(t, "the leader hears from it", func() bool { return leader.present(learner.id) })
+		testkit.Eventually(t, "the leader hears from it", func() bool { return leader.present(learner.id) })
 	}
 	c.cut(leader, voters...)
-	wantCode(t, leader.Sync(c.briefly()), api.ErrUnavailable)
+	testkit.WantCode(t, leader.Sync(c.briefly()), api.ErrUnavailable)
 	if len(votersOf(leader.members())) != 3 {
 		t.Fatalf("members are %v", leader.members())
 	}
@@ -100,7 +101,7 @@ func TestReadsWriteNothing(t *testing.T) {
 	leader := c.leader()
 	before := leader.raft.LastIndex()
 	for i := range 30 {
-		check(t, c.nodes[i%3].Sync(c.ctx))
+		testkit.Check(t, c.nodes[i%3].Sync(c.ctx))
 	}
 	if after := leader.raft.LastIndex(); after != before {
 		t.Fatalf("the log grew from %d to %d", before, after)
@@ -115,13 +116,13 @@ func TestALateReaderWaitsForTheNextRound(t *testing.T) {
 	got := make(chan uint64)
 	join := func() { index, _ := s.join(c.ctx); got <- index }
 	go join()
-	receive(t, began)
+	testkit.Receive(t, began)
 	go join()
 	answers <- 1
-	first := receive(t, got)
-	receive(t, began)
+	first := testkit.Receive(t, got)
+	testkit.Receive(t, began)
 	answers <- 2
-	if second := receive(t, got); first != 1 || second != 2 {
+	if second := testkit.Receive(t, got); first != 1 || second != 2 {
 		t.Fatalf("the readers got rounds %d and %d", first, second)
 	}
 }
@@ -131,12 +132,12 @@ func TestACutOffNodeLosesContact(t *testing.T) {
 	c := startCluster(t, 3)
 	leader := c.leader()
 	c.isolate(leader)
-	eventually(t, "the leader loses contact", func() bool { return !leader.InContact() })
+	testkit.Eventually(t, "the leader loses contact", func() bool { return !leader.InContact() })
 	next := c.leader(leader)
 	term := next.raft.CurrentTerm()
 	if own := leader.raft.CurrentTerm(); own >= term {
 		t.Fatalf("the cut-off node raised its term to %d, so pre-vote is off", own)
 	}
 	c.heal()
-	eventually(t, "it has contact again", leader.InContact)
+	testkit.Eventually(t, "it has contact again", leader.InContact)
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/logd/logd/internal/testkit"
 )
 
 func TestALoneNodeLeadsAtOnce(t *testing.T) {
@@ -55,9 +57,9 @@ func TestAHealthyClusterLogsOnlyItsLeader(t *testing.T) {
 	c := startCluster(t, 3, smallLog, steady)
 	c.outrun(0)
 	for _, n := range c.nodes {
-		eventually(t, "the leader is logged", func() bool { return n.log.String() != "" })
+		testkit.Eventually(t, "the leader is logged", func() bool { return n.log.String() != "" })
 		for line := range strings.Lines(n.log.String()) {
-			wantText(t, line, "level=INFO", "the cluster has a leader")
+			testkit.WantText(t, line, "level=INFO", "the cluster has a leader")
 		}
 	}
 }
@@ -68,10 +70,10 @@ func TestAStuckLeaderGivesWay(t *testing.T) {
 	n := c.leader()
 	held, release := n.hold()
 	n.propose(c.ctx, noise(0))
-	receive(t, held)
+	testkit.Receive(t, held)
 	c.leader(n).write(1, 0)
-	eventually(t, "it has tried to hand over", func() bool { return strings.Contains(n.log.String(), "gives up leadership: it is stuck") })
-	eventually(t, "its streams would end", func() bool { return !n.InContact() })
+	testkit.Eventually(t, "it has tried to hand over", func() bool { return strings.Contains(n.log.String(), "gives up leadership: it is stuck") })
+	testkit.Eventually(t, "its streams would end", func() bool { return !n.InContact() })
 	release()
 	if n.Err() != nil { // It was too slow to hand over.
 		n.kill()
@@ -85,14 +87,14 @@ func TestAStuckLeaderThatCannotHandOverStops(t *testing.T) {
 	c := startCluster(t, 3, steady, func(cfg *Config) { cfg.StuckTimeout = 2 * time.Second })
 	n := c.leader()
 	unlock, err := n.membership.lock(c.ctx)
-	check(t, err)
+	testkit.Check(t, err)
 	defer unlock()
 	n.hold()
 	n.propose(c.ctx, noise(0))
-	receive(t, n.Done())
-	wantText(t, n.Err(), "applying entries", n.cfg.Dir)
+	testkit.Receive(t, n.Done())
+	testkit.WantText(t, n.Err(), "applying entries", n.cfg.Dir)
 	for _, other := range c.except(n) {
-		eventually(t, "its heartbeats end", func() bool { return time.Since(other.raft.LastContact()) > 2500*time.Millisecond })
+		testkit.Eventually(t, "its heartbeats end", func() bool { return time.Since(other.raft.LastContact()) > 2500*time.Millisecond })
 	}
 }
 
@@ -132,11 +134,11 @@ func TestAFollowerHoldsBackEntriesThatItCannotApply(t *testing.T) {
 	leader, n := c.leader(), c.follower()
 	held, release := n.hold()
 	leader.write(1, 0)
-	receive(t, held)
+	testkit.Receive(t, held)
 	for {
 		leader.write(1, 4<<20)
 		last := leader.raft.LastIndex()
-		eventually(t, "it is committed there", func() bool { return n.raft.AppliedIndex() == last })
+		testkit.Eventually(t, "it is committed there", func() bool { return n.raft.AppliedIndex() == last })
 		if n.ownStatus().LogBytes > maxUnappliedBytes {
 			break
 		}

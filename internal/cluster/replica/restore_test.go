@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+
+	"github.com/logd/logd/internal/testkit"
 )
 
 func TestARestoreThatCrashedServesNothingAndCanBeRepeated(t *testing.T) {
@@ -14,7 +16,7 @@ func TestARestoreThatCrashedServesNothingAndCanBeRepeated(t *testing.T) {
 	c := startCluster(t, 1)
 	c.nodes[0].write(5, 1<<10)
 	var backup bytes.Buffer
-	check(t, c.nodes[0].Backup(c.ctx, &backup))
+	testkit.Check(t, c.nodes[0].Backup(c.ctx, &backup))
 
 	// A copy of the directory at a step's last passing is what a kill there leaves.
 	remains := map[string]string{}
@@ -24,7 +26,7 @@ func TestARestoreThatCrashedServesNothingAndCanBeRepeated(t *testing.T) {
 		_ = os.CopyFS(remains[step], os.DirFS(cfg.Dir)) // An open store may delete a file meanwhile.
 	}
 	_, err := Restore(c.ctx, bytes.NewReader(backup.Bytes()), cfg, newHistory)
-	check(t, err)
+	testkit.Check(t, err)
 	if len(remains) != 5 {
 		t.Fatalf("the steps are %v", slices.Collect(maps.Keys(remains)))
 	}
@@ -37,14 +39,14 @@ func TestARestoreThatCrashedServesNothingAndCanBeRepeated(t *testing.T) {
 		wantRefusal := func() {
 			t.Helper()
 			_, err := Open(c.ctx, Config{Dir: dir}, nil)
-			wantText(t, err, "did not finish")
+			testkit.WantText(t, err, "did not finish")
 		}
 		wantRefusal()
 		_, err := Restore(c.ctx, bytes.NewReader(backup.Bytes()[:backup.Len()/2]), n.cfg, newHistory)
-		wantText(t, err, "ends early")
+		testkit.WantText(t, err, "ends early")
 		wantRefusal()
 		cluster, err := Restore(c.ctx, bytes.NewReader(backup.Bytes()), n.cfg, newHistory)
-		check(t, err)
+		testkit.Check(t, err)
 		n.start()
 		fresh.verify()
 		n.wantHistory(cluster)

@@ -12,12 +12,13 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/testkit"
 )
 
 // campaign has n elected, in a cluster that may have no leader to hand over.
 func (n *node) campaign() {
 	n.cluster.t.Helper()
-	eventually(n.cluster.t, n.cfg.Name+" leads", func() bool {
+	testkit.Eventually(n.cluster.t, n.cfg.Name+" leads", func() bool {
 		return n.Leading() || n.transport.Campaign(n.cluster.ctx) == nil && n.poll(n.cluster.ctx, 2*time.Second, n.Leading)
 	})
 }
@@ -40,14 +41,14 @@ func TestAnEntryThatOnlyAFollowerStoredIsKeptOrReplacedEverywhere(t *testing.T) 
 
 			// Nothing is sent ahead while one of Raft's periodic appends is on its way.
 			var command []byte
-			eventually(t, "the follower holds an entry that the leader lacks", func() bool {
+			testkit.Eventually(t, "the follower holds an entry that the leader lacks", func() bool {
 				leader.campaign()
 				leader.write(1, 0)
 				_, last := leader.storage.logs.Bounds()
 				command = noise(size)
 				free.Store(size / 2)
-				wantCode(t, c.try(c.ctx, leader.Replica, command), api.ErrOutcomeUnknown)
-				eventually(t, "the leader gives up its term", func() bool { return !leader.Leading() })
+				testkit.WantCode(t, c.try(c.ctx, leader.Replica, command), api.ErrOutcomeUnknown)
+				testkit.Eventually(t, "the leader gives up its term", func() bool { return !leader.Leading() })
 				free.Store(plenty)
 				if _, now := leader.storage.logs.Bounds(); now != last {
 					t.Fatalf("the leader's log went from entry %d to %d on a full disk", last, now)

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/testkit"
 )
 
 func (n *node) installs() int { return inspect(n.ledger, func(l *ledger) int { return l.loads - 1 }) }
@@ -36,9 +37,9 @@ func (c *cluster) diverge(entries int) (old *node, last uint64) {
 		e.add(noise(0))
 		old.raft.Apply(e.finish(0, 0), 0)
 	}
-	eventually(c.t, "the entries are appended", func() bool { return old.raft.LastIndex() >= before+uint64(entries) })
+	testkit.Eventually(c.t, "the entries are appended", func() bool { return old.raft.LastIndex() >= before+uint64(entries) })
 	old.kill()
-	check(c.t, next.transport.Campaign(c.ctx))
+	testkit.Check(c.t, next.transport.Campaign(c.ctx))
 	c.leader()
 	c.heal()
 	return old, before
@@ -74,9 +75,9 @@ func TestAFollowerSurvivesAKillAtEachStepOfAnInstall(t *testing.T) {
 			}
 			leader := c.leader()
 			if started <- n.start().Replica; strings.HasPrefix(step, "snapshot") {
-				eventually(t, "it takes a snapshot", func() bool { leader.write(1, 8<<10); return len(taken) > 0 })
+				testkit.Eventually(t, "it takes a snapshot", func() bool { leader.write(1, 8<<10); return len(taken) > 0 })
 			}
-			check(t, receive(t, taken))
+			testkit.Check(t, testkit.Receive(t, taken))
 			n.kill()
 			c.makeLead(c.except(leader)[0])
 
@@ -86,7 +87,7 @@ func TestAFollowerSurvivesAKillAtEachStepOfAnInstall(t *testing.T) {
 			c.verify()
 			c.makeLead(n)
 			c.verify()
-			eventually(t, "one store is left", func() bool {
+			testkit.Eventually(t, "one store is left", func() bool {
 				stores, _ := filepath.Glob(n.path("store-*"))
 				return len(stores) == 1
 			})
@@ -121,12 +122,12 @@ func TestASlowSnapshotOutlastsTheLogUnderSteadyWrites(t *testing.T) {
 	n.cfg.OnStep = func(string) { stall() }
 	stop := c.load(1<<10, leader)
 	n.start()
-	receive(t, stalled)
+	testkit.Receive(t, stalled)
 
 	// Many times what the log usually keeps is written, and covered by snapshots.
 	goal := leader.raft.LastIndex() + 200
-	eventually(t, "the leader's snapshot has moved on", func() bool { return leader.ownStatus().SnapshotIndex > goal })
-	eventually(t, "status shows the transfer", func() bool {
+	testkit.Eventually(t, "the leader's snapshot has moved on", func() bool { return leader.ownStatus().SnapshotIndex > goal })
+	testkit.Eventually(t, "status shows the transfer", func() bool {
 		for _, m := range leader.Status(c.ctx).Members {
 			if m.ID == n.id {
 				return m.SnapshotReceivedBytes > 0 && m.SnapshotReceivedBytes < m.SnapshotTotalBytes && m.Lag > 200
@@ -141,7 +142,7 @@ func TestASlowSnapshotOutlastsTheLogUnderSteadyWrites(t *testing.T) {
 	if got := n.installs(); got != 1 {
 		t.Fatalf("it took %d snapshots", got)
 	}
-	eventually(t, "the log shrinks again", func() bool { return leader.ownStatus().LogBytes < 64<<10 })
+	testkit.Eventually(t, "the log shrinks again", func() bool { return leader.ownStatus().LogBytes < 64<<10 })
 }
 
 func TestANewLeadersSnapshotSupersedesAStalledOne(t *testing.T) {
@@ -155,7 +156,7 @@ func TestANewLeadersSnapshotSupersedesAStalledOne(t *testing.T) {
 	cutOnce := sync.OnceFunc(func() { c.cut(old, n); close(cut) })
 	n.cfg.OnStep = func(string) { cutOnce() }
 	n.start()
-	receive(t, cut)
+	testkit.Receive(t, cut)
 	c.makeLead(next)
 	n.sync()
 	if log := n.log.String(); strings.Contains(log, "timeout") || !strings.Contains(log, "could not receive") {
@@ -192,13 +193,13 @@ func TestASnapshotNeverRollsBackOrDropsAcknowledgedEntries(t *testing.T) {
 	leader, n := c.leader(), c.follower()
 	leader.write(3, 0)
 	meta, body, err := snapshotStore{leader.Replica}.Open(markerID)
-	check(t, err)
+	testkit.Check(t, err)
 	defer body.Close()
 	leader.write(3, 0)
 	n.sync()
 
 	var resp raft.InstallSnapshotResponse
-	check(t, leader.transport.InstallSnapshot(raft.ServerID(n.id), joinAddress(n.self()), &raft.InstallSnapshotRequest{
+	testkit.Check(t, leader.transport.InstallSnapshot(raft.ServerID(n.id), joinAddress(n.self()), &raft.InstallSnapshotRequest{
 		RPCHeader:       raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(leader.id), Addr: []byte(leader.id)},
 		SnapshotVersion: meta.Version, Term: leader.raft.CurrentTerm(), LastLogIndex: meta.Index, LastLogTerm: meta.Term,
 		Configuration: raft.EncodeConfiguration(meta.Configuration), ConfigurationIndex: meta.ConfigurationIndex, Size: meta.Size,
@@ -215,7 +216,7 @@ func TestACheckpointIsLabelledFromItsContents(t *testing.T) {
 	n := c.nodes[0]
 	n.write(3, 0) // They are in the memtable, and past the marker.
 	meta, body, err := snapshotStore{n.Replica}.Open(markerID)
-	check(t, err)
+	testkit.Check(t, err)
 	defer body.Close()
 	size, err := io.Copy(io.Discard, body)
 	if err != nil || size != meta.Size || meta.Index != n.raft.LastIndex() || len(meta.Configuration.Servers) != 1 {

@@ -19,6 +19,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/testkit"
 )
 
 func (n *node) path(name string) string { return filepath.Join(n.cfg.Dir, name) }
@@ -45,13 +46,13 @@ func copyDir(from, to string) error {
 }
 
 func replacePath(t *testing.T, path, with string) {
-	check(t, os.RemoveAll(path))
-	check(t, os.Rename(with, path))
+	testkit.Check(t, os.RemoveAll(path))
+	testkit.Check(t, os.Rename(with, path))
 }
 
 func largestTable(t *testing.T, n *node) (path string) {
 	paths, err := filepath.Glob(n.path("store-*/*"))
-	check(t, err)
+	testkit.Check(t, err)
 	size := int64(0)
 	for _, p := range paths {
 		if info, err := os.Stat(p); err == nil && store.IsDataFile(p) && info.Size() > size {
@@ -80,9 +81,9 @@ func startCorrupted(t *testing.T, suffix string) (n *node, table string) {
 		t.Fatalf("the records are in %s", table)
 	}
 	content, err := os.ReadFile(table)
-	check(t, err)
+	testkit.Check(t, err)
 	content[len(content)/2] ^= 1
-	check(t, os.WriteFile(table, content, 0o600))
+	testkit.Check(t, os.WriteFile(table, content, 0o600))
 	return n.start(), table
 }
 
@@ -125,7 +126,7 @@ func TestTheLogIsBoundedByBytes(t *testing.T) {
 	c.follower().kill() // A dead follower holds nothing back.
 	c.leader().write(20, 256<<10)
 	for _, n := range c.except() {
-		eventually(t, "the log shrinks", func() bool { return n.ownStatus().LogBytes < 2<<20 })
+		testkit.Eventually(t, "the log shrinks", func() bool { return n.ownStatus().LogBytes < 2<<20 })
 		if paths, _ := filepath.Glob(n.path("checkpoint-*")); len(paths) > 0 {
 			t.Fatalf("a checkpoint is kept for a dead follower: %v", paths)
 		}
@@ -139,13 +140,13 @@ func TestADamagedDirectoryNeverRunsUnderItsOldID(t *testing.T) {
 	n.write(2, 0)
 	n.shut()
 	early, whole := t.TempDir(), t.TempDir()
-	check(t, copyDir(n.cfg.Dir, early))
+	testkit.Check(t, copyDir(n.cfg.Dir, early))
 	n.start()
 	c.outrun(n.raft.LastIndex())
 	last := noise(64)
-	check(t, c.try(c.ctx, n.Replica, last))
+	testkit.Check(t, c.try(c.ctx, n.Replica, last))
 	n.shut()
-	check(t, copyDir(n.cfg.Dir, whole))
+	testkit.Check(t, copyDir(n.cfg.Dir, whole))
 	stranger := startCluster(t, 1).nodes[0]
 	stranger.shut()
 
@@ -154,28 +155,28 @@ func TestADamagedDirectoryNeverRunsUnderItsOldID(t *testing.T) {
 		do    func()
 		names string
 	}{
-		"log missing":   {func() { check(t, os.Remove(log)) }, log},
-		"log emptied":   {func() { check(t, os.Truncate(log, 0)) }, log},
-		"log cut short": {func() { check(t, os.Truncate(log, 20<<10)) }, log},
+		"log missing":   {func() { testkit.Check(t, os.Remove(log)) }, log},
+		"log emptied":   {func() { testkit.Check(t, os.Truncate(log, 0)) }, log},
+		"log cut short": {func() { testkit.Check(t, os.Truncate(log, 20<<10)) }, log},
 		"log older":     {func() { replacePath(t, log, filepath.Join(early, "raft-1.db")) }, log},
 		"log foreign":   {func() { replacePath(t, log, stranger.path("raft-1.db")) }, log},
 		"log bit flip": {func() {
 			content, err := os.ReadFile(log)
-			check(t, err)
-			check(t, os.WriteFile(log, bytes.ReplaceAll(content, last, noise(64)), 0o600))
+			testkit.Check(t, err)
+			testkit.Check(t, os.WriteFile(log, bytes.ReplaceAll(content, last, noise(64)), 0o600))
 		}, log},
-		"store missing":    {func() { check(t, os.RemoveAll(storeDir)) }, storeDir},
+		"store missing":    {func() { testkit.Check(t, os.RemoveAll(storeDir)) }, storeDir},
 		"store older":      {func() { replacePath(t, storeDir, filepath.Join(early, "store-1")) }, storeDir},
-		"table missing":    {func() { check(t, os.Remove(largestTable(t, n))) }, storeDir},
-		"identity missing": {func() { check(t, os.Remove(id)) }, id},
-		"identity emptied": {func() { check(t, os.Truncate(id, 0)) }, id},
+		"table missing":    {func() { testkit.Check(t, os.Remove(largestTable(t, n))) }, storeDir},
+		"identity missing": {func() { testkit.Check(t, os.Remove(id)) }, id},
+		"identity emptied": {func() { testkit.Check(t, os.Truncate(id, 0)) }, id},
 	} {
 		damage.do()
 		if err := n.open(); err == nil || !strings.Contains(err.Error(), damage.names) || !strings.Contains(err.Error(), "logd cluster replace") {
 			t.Errorf("%s: got %v, want the file and the way out", name, err)
 		}
 		n.wipe()
-		check(t, copyDir(whole, n.cfg.Dir))
+		testkit.Check(t, copyDir(whole, n.cfg.Dir))
 	}
 	n.start()
 	c.verify()
@@ -186,13 +187,13 @@ func TestADirectoryIsRefusedToASecondNodeAndToAnOlderBinary(t *testing.T) {
 	c := startCluster(t, 1)
 	n := c.nodes[0]
 	link := filepath.Join(t.TempDir(), "link")
-	check(t, os.Symlink(n.cfg.Dir, link))
+	testkit.Check(t, os.Symlink(n.cfg.Dir, link))
 	_, err := Open(c.ctx, Config{Dir: link}, unused(t))
-	wantText(t, err, "in use")
+	testkit.WantText(t, err, "in use")
 
-	check(t, n.storage.update(func(id *identity) { id.Format++ }))
+	testkit.Check(t, n.storage.update(func(id *identity) { id.Format++ }))
 	n.shut()
-	wantText(t, n.open(), "newer")
+	testkit.WantText(t, n.open(), "newer")
 }
 
 func TestACrashWhileADirectoryIsMadeIsHarmless(t *testing.T) {
@@ -200,20 +201,20 @@ func TestACrashWhileADirectoryIsMadeIsHarmless(t *testing.T) {
 	c := planCluster(t, 2)
 	n := c.nodes[0]
 	n.start().kill()
-	check(t, os.Remove(n.path(identityFile))) // It is written last.
+	testkit.Check(t, os.Remove(n.path(identityFile))) // It is written last.
 	n.start().kill()
-	check(t, errors.Join(os.Remove(n.path(identityFile)), os.Truncate(n.path("raft-1.db"), 100)))
+	testkit.Check(t, errors.Join(os.Remove(n.path(identityFile)), os.Truncate(n.path("raft-1.db"), 100)))
 	n.start()
 }
 
 func TestEveryFaultOfAConfigIsNamed(t *testing.T) {
 	t.Parallel()
 	_, err := Open(t.Context(), Config{Name: "a b", Peers: []string{"nowhere"}, SnapshotBytes: -1}, unused(t))
-	wantText(t, err, "data directory", `"a b"`, "listen", `"nowhere"`, "negative")
+	testkit.WantText(t, err, "data directory", `"a b"`, "listen", `"nowhere"`, "negative")
 	_, err = Open(t.Context(), Config{Dir: t.TempDir(), PeerListen: "127.0.0.1:0", PeerAdvertise: "0.0.0.0:7500"}, unused(t))
-	wantText(t, err, "advertise")
+	testkit.WantText(t, err, "advertise")
 	_, err = Open(t.Context(), Config{Dir: t.TempDir(), PeerListen: "127.0.0.1:0", PeerTLS: new(tls.Config)}, unused(t))
-	wantText(t, err, "certificate authority")
+	testkit.WantText(t, err, "certificate authority")
 }
 
 func TestAFailedApplyStopsOnlyThatNode(t *testing.T) {
@@ -221,13 +222,13 @@ func TestAFailedApplyStopsOnlyThatNode(t *testing.T) {
 	c := startCluster(t, 3)
 	n := c.leader()
 	n.ledger.before.Store(new(func([]fsm.Entry) error { return errors.New("unknown command") }))
-	wantCode(t, c.try(c.ctx, n.Replica, noise(0)), api.ErrOutcomeUnknown)
-	receive(t, n.Done())
+	testkit.WantCode(t, c.try(c.ctx, n.Replica, noise(0)), api.ErrOutcomeUnknown)
+	testkit.Receive(t, n.Done())
 	n.ledger.before.Store(nil)
-	wantText(t, n.Err(), "unknown command")
-	wantCode(t, n.Sync(c.ctx), api.ErrUnavailable)
-	wantCode(t, n.WaitApplied(c.ctx, 0), api.ErrUnavailable)
-	wantCode(t, n.Backup(c.ctx, io.Discard), api.ErrUnavailable)
+	testkit.WantText(t, n.Err(), "unknown command")
+	testkit.WantCode(t, n.Sync(c.ctx), api.ErrUnavailable)
+	testkit.WantCode(t, n.WaitApplied(c.ctx, 0), api.ErrUnavailable)
+	testkit.WantCode(t, n.Backup(c.ctx, io.Discard), api.ErrUnavailable)
 	c.leader(n).write(3, 0)
 	if n.ledger.size() != 0 {
 		t.Fatal("the node went on applying")
@@ -255,9 +256,9 @@ func TestAFailingStoreStopsTheNodeAndNotTheProcess(t *testing.T) {
 		n := c.nodes[0]
 		failing.Store(true)
 		c.load(4<<10, n)
-		receive(t, n.Done())
-		wantText(t, n.Err(), file, n.cfg.Dir, "input/output error", "logd restore")
-		check(t, n.Close())
+		testkit.Receive(t, n.Done())
+		testkit.WantText(t, n.Err(), file, n.cfg.Dir, "input/output error", "logd restore")
+		testkit.Check(t, n.Close())
 	}
 }
 
@@ -270,15 +271,15 @@ func TestACorruptTableStopsTheNodeThatReadsIt(t *testing.T) {
 		}
 		return iter.Close()
 	})
-	receive(t, n.Done())
-	wantText(t, n.Err(), table, "logd cluster replace")
+	testkit.Receive(t, n.Done())
+	testkit.WantText(t, n.Err(), table, "logd cluster replace")
 }
 
 func TestCorruptionNeverSpreadsInASnapshot(t *testing.T) {
 	t.Parallel()
 	for _, suffix := range []string{".sst", ".blob"} {
 		n, file := startCorrupted(t, suffix)
-		wantText(t, n.Backup(t.Context(), io.Discard), filepath.Base(file))
-		wantText(t, n.Err(), file, "logd cluster replace")
+		testkit.WantText(t, n.Backup(t.Context(), io.Discard), filepath.Base(file))
+		testkit.WantText(t, n.Err(), file, "logd cluster replace")
 	}
 }

@@ -18,43 +18,37 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/testkit"
 )
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // checkpointOf returns a checkpoint of a store with this many chunks of 32 KiB.
 func checkpointOf(t testing.TB, fs vfs.FS, dir string, chunks uint64) *Checkpoint {
 	opts := store.Options{FS: fs}
 	db, err := store.Open(fs.PathJoin(dir, "store"), opts)
-	check(t, err)
+	testkit.Check(t, err)
 	defer db.Release()
 	random, value := rand.NewChaCha8([32]byte{}), make([]byte, 32<<10)
 	b := db.NewBatch()
 	for i := range chunks {
 		_, _ = random.Read(value)
-		check(t, b.Set(store.Chunks.Key(i), value, nil))
+		testkit.Check(t, b.Set(store.Chunks.Key(i), value, nil))
 	}
-	check(t, errors.Join(store.Applied{Index: 7}.Put(b), b.Commit(pebble.NoSync)))
+	testkit.Check(t, errors.Join(store.Applied{Index: 7}.Put(b), b.Commit(pebble.NoSync)))
 	c, err := Take(t.Context(), db, fs.PathJoin(dir, "checkpoint"), opts)
-	check(t, err)
+	testkit.Check(t, err)
 	return c
 }
 
 func TestAnUnpackedSnapshotSurvivesPowerLoss(t *testing.T) {
 	var stream bytes.Buffer
 	_, err := checkpointOf(t, vfs.NewMem(), "", 3).WriteTo(&stream)
-	check(t, err)
+	testkit.Check(t, err)
 	stream.WriteString("next")
 	disk := vfs.NewCrashableMem()
-	check(t, Unpack(&stream, disk, "/copy"))
+	testkit.Check(t, Unpack(&stream, disk, "/copy"))
 
 	db, err := store.Open("/copy", store.Options{FS: disk.CrashClone(vfs.CrashCloneCfg{}), MustExist: true})
-	check(t, err)
+	testkit.Check(t, err)
 	defer db.Release()
 	if applied, err := store.ReadApplied(db); err != nil || applied.Index != 7 || stream.String() != "next" {
 		t.Fatalf("got %+v, %v, with %q left unread", applied, err, &stream)
@@ -66,13 +60,13 @@ func TestDamageToAnyFileOfRecordsNeverTravels(t *testing.T) {
 	for suffix, chunks := range map[string]uint64{".sst": 3, ".blob": 300} {
 		c := checkpointOf(t, vfs.Default, t.TempDir(), chunks)
 		_, err := c.WriteTo(io.Discard)
-		check(t, err)
+		testkit.Check(t, err)
 		largest := slices.MaxFunc(c.header.Files, func(a, b file) int { return cmp.Compare(a.Size, b.Size) })
 		path := filepath.Join(c.dir, largest.Name)
 		content, err := os.ReadFile(path)
-		check(t, err)
+		testkit.Check(t, err)
 		content[len(content)/2] ^= 1
-		check(t, os.WriteFile(path, content, 0o600))
+		testkit.Check(t, os.WriteFile(path, content, 0o600))
 
 		var reported error
 		c.opts.OnFailure = func(err error) { reported = err }
@@ -112,7 +106,7 @@ func TestATransferHoldsFarLessThanTheStore(t *testing.T) {
 	r, w := io.Pipe()
 	go func() { _, err := c.WriteTo(w); w.CloseWithError(err) }()
 	watch := &heapWatch{Reader: r}
-	check(t, Unpack(watch, vfs.Default, dir+"/copy"))
+	testkit.Check(t, Unpack(watch, vfs.Default, dir+"/copy"))
 	if used := watch.peak - before; watch.peak == 0 || used > c.Size()/8 {
 		t.Fatalf("%d bytes took %d bytes of memory", c.Size(), used)
 	}
@@ -133,7 +127,7 @@ func TestAStreamCannotWriteOutsideItsDirectory(t *testing.T) {
 func FuzzUnpack(f *testing.F) {
 	var stream bytes.Buffer
 	_, err := checkpointOf(f, vfs.NewMem(), "", 0).WriteTo(&stream)
-	check(f, err)
+	testkit.Check(f, err)
 	f.Add(stream.Bytes())
 	f.Add(header{Files: []file{{"a", 1 << 60}}}.encode())
 	f.Fuzz(func(t *testing.T, data []byte) {

@@ -12,16 +12,11 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/logd/logd/internal/testkit"
 )
 
 var discard = slog.New(slog.DiscardHandler)
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func load(dir, name string) (*Identity, error) {
 	certFile, keyFile := paths(dir, name)
@@ -30,21 +25,21 @@ func load(dir, name string) (*Identity, error) {
 
 func newSet(t *testing.T, nodes ...Node) string {
 	dir := t.TempDir()
-	must(Create(dir, time.Hour, nodes...))
+	testkit.Must(Create(dir, time.Hour, nodes...))
 	return dir
 }
 
 // handshake succeeds if both ends accept the other.
 func handshake(client, server *tls.Config) error {
-	l := tls.NewListener(must(net.Listen("tcp", "127.0.0.1:0")), server)
+	l := tls.NewListener(testkit.Must(net.Listen("tcp", "127.0.0.1:0")), server)
 	defer l.Close()
 	accepted := make(chan error, 1)
 	go func() {
-		c := must(l.Accept())
+		c := testkit.Must(l.Accept())
 		defer c.Close()
 		accepted <- c.(*tls.Conn).Handshake()
 	}()
-	raw := must(net.Dial("tcp", l.Addr().String()))
+	raw := testkit.Must(net.Dial("tcp", l.Addr().String()))
 	defer raw.Close()
 	_, err := io.ReadAll(tls.Client(raw, client))
 	return errors.Join(err, <-accepted)
@@ -52,14 +47,14 @@ func handshake(client, server *tls.Config) error {
 
 func TestClientsAcceptANodeUnderItsOwnNamesOnly(t *testing.T) {
 	dir := newSet(t, Node{"n1", []string{"10.0.0.1", "*.logd.example"}})
-	server, client := must(load(dir, "n1")).Server(), must(Trusting(filepath.Join(dir, "ca.crt")))
+	server, client := testkit.Must(load(dir, "n1")).Server(), testkit.Must(Trusting(filepath.Join(dir, "ca.crt")))
 	for name, want := range map[string]bool{"n1": true, "10.0.0.1": true, "a.logd.example": true, "localhost": true, "::1": true, "n2": false} {
 		if client.ServerName = name; (handshake(client, server) == nil) != want {
 			t.Errorf("%s: want accepted %v", name, want)
 		}
 	}
 	for _, name := range []string{"n1.key", "ca.key"} {
-		if mode := must(os.Stat(filepath.Join(dir, name))).Mode().Perm(); mode != 0o600 {
+		if mode := testkit.Must(os.Stat(filepath.Join(dir, name))).Mode().Perm(); mode != 0o600 {
 			t.Errorf("%s has mode %v", name, mode)
 		}
 	}
@@ -67,13 +62,13 @@ func TestClientsAcceptANodeUnderItsOwnNamesOnly(t *testing.T) {
 
 func TestPeersAcceptOnlyTheirOwnAuthorityAtBothEnds(t *testing.T) {
 	dir, foreignDir := newSet(t, Node{Name: "n1"}), newSet(t, Node{Name: "n1"})
-	must(Create(dir, time.Hour, Node{Name: "n2"})) // Later, under the same authority.
-	n1 := must(load(dir, "n1")).Peer()
-	if err := handshake(must(load(dir, "n2")).Peer(), n1); err != nil {
+	testkit.Must(Create(dir, time.Hour, Node{Name: "n2"})) // Later, under the same authority.
+	n1 := testkit.Must(load(dir, "n1")).Peer()
+	if err := handshake(testkit.Must(load(dir, "n2")).Peer(), n1); err != nil {
 		t.Fatal(err)
 	}
 
-	authority := must(tls.LoadX509KeyPair(paths(dir, "ca")))
+	authority := testkit.Must(tls.LoadX509KeyPair(paths(dir, "ca")))
 	webCert, webKey := paths(dir, "web")
 	if err := issue(webCert, webKey, &x509.Certificate{NotAfter: time.Now().Add(time.Hour), ExtKeyUsage: bothEnds[:1]}, &authority); err != nil {
 		t.Fatal(err)
@@ -82,8 +77,8 @@ func TestPeersAcceptOnlyTheirOwnAuthorityAtBothEnds(t *testing.T) {
 		t.Error("a node took up a web server's certificate")
 	}
 	for name, certificates := range map[string][]tls.Certificate{
-		"another authority's": {must(tls.LoadX509KeyPair(paths(foreignDir, "n1")))},
-		"a web server's":      {must(tls.LoadX509KeyPair(webCert, webKey))},
+		"another authority's": {testkit.Must(tls.LoadX509KeyPair(paths(foreignDir, "n1")))},
+		"a web server's":      {testkit.Must(tls.LoadX509KeyPair(webCert, webKey))},
 		"no":                  nil,
 	} {
 		trusting := &tls.Config{Certificates: certificates, InsecureSkipVerify: true}
@@ -98,8 +93,8 @@ func TestFilesAreReloadedAndHalfAChangeIsWaitedOut(t *testing.T) {
 	logs, logWriter := io.Pipe()
 	defer logs.Close()
 	certFile, keyFile := paths(dir, "n1")
-	n1 := must(Load(slog.New(slog.NewTextHandler(logWriter, nil)), certFile, keyFile, filepath.Join(dir, "ca.crt"))).Peer()
-	old, renewed := must(load(dir, "n1")), must(load(next, "n2")).Peer()
+	n1 := testkit.Must(Load(slog.New(slog.NewTextHandler(logWriter, nil)), certFile, keyFile, filepath.Join(dir, "ca.crt"))).Peer()
+	old, renewed := testkit.Must(load(dir, "n1")), testkit.Must(load(next, "n2")).Peer()
 	// change copies files, and uses n1 until it logs something.
 	change := func(names ...string) string {
 		for _, name := range names {
@@ -110,14 +105,14 @@ func TestFilesAreReloadedAndHalfAChangeIsWaitedOut(t *testing.T) {
 		line := make(chan string)
 		go func() {
 			buf := make([]byte, 4096)
-			line <- string(buf[:must(logs.Read(buf))])
+			line <- string(buf[:testkit.Must(logs.Read(buf))])
 		}()
 		for {
 			select {
 			case text := <-line:
 				return text
 			case <-time.After(20 * time.Millisecond):
-				must(n1.GetCertificate(nil))
+				testkit.Must(n1.GetCertificate(nil))
 			}
 		}
 	}
@@ -136,7 +131,7 @@ func TestCreateRefusesWhatWouldDamageASet(t *testing.T) {
 			t.Errorf("%v was accepted", n)
 		}
 	}
-	must(Create(dir, -time.Minute, Node{Name: "late"}))
+	testkit.Must(Create(dir, -time.Minute, Node{Name: "late"}))
 	if _, err := load(dir, "late"); err == nil || !strings.Contains(err.Error(), "expired") {
 		t.Errorf("got %v", err)
 	}
@@ -146,5 +141,5 @@ func TestCreateRefusesWhatWouldDamageASet(t *testing.T) {
 	if _, err := Create(dir, time.Hour, Node{Name: "n2"}); err == nil {
 		t.Error("a second authority was made over the first")
 	}
-	must(load(dir, "n1"))
+	testkit.Must(load(dir, "n1"))
 }

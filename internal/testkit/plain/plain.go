@@ -10,8 +10,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -218,23 +216,3 @@ func Positions(records []Record) []uint64 {
 
 // NewKey returns an idempotency key that has not been used.
 func NewKey() string { return rand.Text() }
-
-// SharedData returns the path of public test data, from a package one level
-// below the repository's root. Without that data the test is skipped.
-func SharedData(t testing.TB, name string) string {
-	t.Helper()
-	path := filepath.Join("..", "..", "shared", "data", name)
-	if _, err := os.Stat(path); err != nil {
-		Missing(t, "the public test data in ../shared")
-	}
-	return path
-}
-
-// Missing skips a test for want of something, or fails it under LOGD_TEST_ALL=1.
-func Missing(t testing.TB, what string) {
-	t.Helper()
-	if os.Getenv("LOGD_TEST_ALL") == "1" {
-		t.Fatalf("this test needs %s", what)
-	}
-	t.Skipf("this test needs %s", what)
-}

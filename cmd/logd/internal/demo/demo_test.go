@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/logd/logd/internal/testkit/plain"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/proctest"
 )
 
@@ -81,10 +81,7 @@ func TestTheDemoKillsTheLeaderAndAnInstanceHalfWayAndItsTotalsAreExact(t *testin
 }
 
 func TestTheDemoCountsTheEarthquakes(t *testing.T) {
-	file := filepath.Join("..", "..", "..", "shared", "data", "earthquakes.ndjson")
-	if _, err := os.Stat(file); err != nil {
-		plain.Missing(t, "the public test data in ../shared")
-	}
+	file := testkit.SharedData(t, "earthquakes.ndjson")
 	stdout, stderr, err := play(t, "", nil, file, "--key", "properties.net")
 	want := regexp.MustCompile(`\d+`).ReplaceAllString("ci 386 nc 370 ak 297 nn 260 us 168 pr 62 uw 51 hv 46 uu 33 mb 28 nm 5 se 1 OK", "$0 $0")
 	if err != nil || !strings.Contains(stdout, want) {
