@@ -108,7 +108,7 @@ func (g *Group) Poll(ctx context.Context, wait time.Duration) ([]Message, error)
 	for due := time.Since(g.committed) >= autoCommitInterval; ; {
 		auto := g.mode == CommitAutomatically && len(g.uncommitted()) > 0
 		if auto && due {
-			if _, err := g.commit(ctx, g.uncommitted()); err != nil && !runner.Displaced(err) {
+			if _, err := g.commit(ctx, g.uncommitted()); err != nil && !runner.IsOwnershipLost(err) {
 				return nil, err
 			}
 			auto = false
@@ -184,7 +184,7 @@ func (g *Group) fetch(ctx context.Context, wait time.Duration) (messages []Messa
 		}
 	}
 	lost, err := g.commit(ctx, now)
-	if err != nil && !runner.Displaced(err) {
+	if err != nil && !runner.IsOwnershipLost(err) {
 		for _, l := range now {
 			delete(g.held, l.Token) // Their records are not returned, so nothing may commit them.
 		}
@@ -220,7 +220,7 @@ func (g *Group) commit(ctx context.Context, leases []api.Lease) (lost []api.Leas
 		if errors.Is(refused, api.ErrOutcomeUnknown) {
 			g.unsure = append(g.unsure[max(len(g.unsure)-maxUnsure+1, 0):], leases)
 		}
-		if !runner.Displaced(refused) {
+		if !runner.IsOwnershipLost(refused) {
 			return lost, refused
 		}
 		refusal, _ := errors.AsType[*api.Error](refused)
@@ -302,10 +302,10 @@ func (g *Group) Close() error {
 			return !ok || now.From != l.From
 		}))
 	}
-	if err == nil || runner.Displaced(err) {
+	if err == nil || runner.IsOwnershipLost(err) {
 		_, err = wire.Leave.Call(ctx, g.def.client.conn(), &wire.LeaveRequest{ConsumerKey: g.key, Instance: g.id.Instance, Sequence: g.sequence})
 	}
-	if runner.Displaced(err) {
+	if runner.IsOwnershipLost(err) {
 		return nil
 	}
 	return err

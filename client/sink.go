@@ -102,7 +102,7 @@ func (s *txSink) apply(ctx context.Context, p *runner.Page) (int, error) {
 		scope.replaying = p.Records[i].Replay && s.declaration.Type == api.Projection
 		return true
 	})
-	if spoiled := tx.spoiled(); runner.Displaced(spoiled) {
+	if spoiled := tx.spoiled(); runner.IsOwnershipLost(spoiled) {
 		return 0, spoiled
 	} else if spoiled != nil && len(p.Records) > 1 {
 		return 0, errors.Join(api.ErrConflict, spoiled)

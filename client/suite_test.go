@@ -157,7 +157,7 @@ func (e *env) until(c *client.Consumer, ok func(api.Report) bool) api.Report {
 		if ok(report) {
 			return report
 		}
-		if !rpc.Sleep(e.ctx, rpc.Doubled(time.Millisecond, 20*time.Millisecond, tries)) {
+		if !rpc.Sleep(e.ctx, rpc.Backoff(time.Millisecond, 20*time.Millisecond, tries)) {
 			e.Fatalf("the report never came to be as expected: %+v", report)
 		}
 	}

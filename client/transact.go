@@ -52,7 +52,7 @@ func (c *Client) TransactOnce(ctx context.Context, key string, fn func(tx *Tx) e
 		return first, err
 	}
 	result, err := c.transact(ctx, key, fn)
-	if result.Last == 0 && !rpc.Passing(err) && ctx.Err() == nil {
+	if result.Last == 0 && !rpc.IsRetryable(err) && ctx.Err() == nil {
 		// A twin may have got there first. Then the key was refused, or fn saw the
 		// twin's records and declined.
 		first, found, unread := c.receipt(ctx, key)

@@ -51,7 +51,7 @@ func (tx *Tx) atHead(topic string, request func(until *api.Position, f wire.Fres
 // noting returns a read's error, after spoiling the transaction if a new one might
 // not meet it.
 func (tx *Tx) noting(err error, atFixedHead bool) error {
-	if runner.Displaced(err) || atFixedHead && errors.Is(err, api.ErrHistoryMissing) {
+	if runner.IsOwnershipLost(err) || atFixedHead && errors.Is(err, api.ErrHistoryMissing) {
 		tx.mu.Lock()
 		defer tx.mu.Unlock()
 		tx.spoiledBy = err

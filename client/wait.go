@@ -36,7 +36,7 @@ func (c *Consumer) Wait(ctx context.Context, position api.Position) error {
 			reason = errors.New(err.Error()) // Its code would tell the caller to wait again.
 		case errors.Is(err, errRestored), errors.Is(err, api.ErrConsumerNotFound) && c.def != nil: // Run may be about to declare it.
 			reason = err
-			rpc.Sleep(ctx, rpc.Doubled(time.Millisecond, time.Second, tries))
+			rpc.Sleep(ctx, rpc.Backoff(time.Millisecond, time.Second, tries))
 		default:
 			return err
 		}

@@ -264,7 +264,7 @@ func TestASharedRequestThatMayHaveHappenedIsNotSplitAndSentAgain(t *testing.T) {
 	t.Parallel()
 	var attempts sync.Map
 	newEnv(t, embedded()).appendTogether(50, true, func(req wire.Request, send func() (any, error)) (any, error) {
-		if _, again := attempts.LoadOrStore(req.Once.ID, nil); again {
+		if _, again := attempts.LoadOrStore(req.ID.ID, nil); again {
 			return nil, api.ErrTooLarge.Errorf("for this node")
 		}
 		return nil, errors.Join(errOf(send()), errBoom)
@@ -302,7 +302,7 @@ func TestALostReplyIsHarmless(t *testing.T) {
 		var attempts sync.Map
 		c := e.through(func(_ context.Context, req wire.Request, send func() (any, error)) (any, error) {
 			out, err := send()
-			if _, again := attempts.LoadOrStore(req.Once.ID, nil); !again && req.Op.Retry == wire.RetryOnce {
+			if _, again := attempts.LoadOrStore(req.ID.ID, nil); !again && req.Op.Retry == wire.RetryOnce {
 				return nil, errors.New("connection reset")
 			}
 			return out, err
@@ -347,9 +347,9 @@ func TestAFailureIsEitherDidNotHappenOrUnknown(t *testing.T) {
 			e := newEnv(t, embedded())
 			ctx, cancel := context.WithCancel(e.ctx)
 			defer cancel()
-			var onces []wire.Once
+			var onces []wire.RequestID
 			c := e.through(func(_ context.Context, req wire.Request, send func() (any, error)) (any, error) {
-				onces = append(onces, req.Once)
+				onces = append(onces, req.ID)
 				switch err := test.replies[len(onces)-1]; {
 				case errors.Is(err, context.Canceled):
 					cancel()

@@ -69,7 +69,7 @@ func (c *cluster) must(err error) {
 // that stands. It returns nil if ctx ends first.
 func (c *cluster) anywhere(ctx context.Context, first int, request, body string, headers ...string) *plain.Reply {
 	for i := first; ctx.Err() == nil; i++ {
-		if reply, err := c.api(i).Try(request, strings.NewReader(body), headers...); err == nil && !reply.Passing() {
+		if reply, err := c.api(i).Try(request, strings.NewReader(body), headers...); err == nil && !reply.IsRetryable() {
 			return reply
 		}
 		time.Sleep(10 * time.Millisecond)

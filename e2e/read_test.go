@@ -79,7 +79,7 @@ func TestWithoutAQuorumOnlyLocalReadsWork(t *testing.T) {
 	c.Nodes[1].Kill()
 	c.Nodes[2].Kill()
 	a.Do("GET /v1/topics/t/records", "").Refused(503, "unavailable")
-	if reply := a.Do(appendT, `{"value":2}`); !reply.Passing() {
+	if reply := a.Do(appendT, `{"value":2}`); !reply.IsRetryable() {
 		t.Error(reply)
 	}
 	a.Do("GET /healthz", "").OK()

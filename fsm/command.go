@@ -136,15 +136,15 @@ const (
 
 func refused(err *api.Error) []byte { return append([]byte{resultRefused}, store.Encode(err)...) }
 
-const onceBytes = 8 + len(wire.Once{}.ID)
+const onceBytes = 8 + len(wire.RequestID{}.ID)
 
 // Encode returns the bytes to propose. Once may be zero.
-func (c Command[In, Out]) Encode(in *In, once wire.Once) ([]byte, error) {
+func (c Command[In, Out]) Encode(in *In, once wire.RequestID) ([]byte, error) {
 	return c.EncodeIn(nil, in, once)
 }
 
 // EncodeIn is Encode, and uses the room in buffer.
-func (c Command[In, Out]) EncodeIn(buffer []byte, in *In, once wire.Once) ([]byte, error) {
+func (c Command[In, Out]) EncodeIn(buffer []byte, in *In, once wire.RequestID) ([]byte, error) {
 	head := append(buffer[:0], c.number, 0)
 	if !once.Deadline.IsZero() {
 		head[1] |= hasOnce

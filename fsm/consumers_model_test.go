@@ -355,7 +355,7 @@ func TestEachRecordOfAQueueIsAcknowledgedDeadOrPending(t *testing.T) {
 			case n < 2:
 				now := w.now // The model keeps one clock.
 				w.appendSome(w.names()...)
-				w.entry(w.now.Sub(now), encode(w.t, fsm.Tick, &wire.Empty{}, wire.Once{}))
+				w.entry(w.now.Sub(now), encode(w.t, fsm.Tick, &wire.Empty{}, wire.RequestID{}))
 			case n < 4:
 				w.pass(pick(w, 200*time.Millisecond, time.Second))
 			case n < 10:

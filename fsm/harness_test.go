@@ -125,7 +125,7 @@ func (l *leader) entry(elapsed time.Duration, commands ...[]byte) [][]byte {
 	return results
 }
 
-func encode[In, Out any](t testing.TB, c fsm.Command[In, Out], in *In, once wire.Once) []byte {
+func encode[In, Out any](t testing.TB, c fsm.Command[In, Out], in *In, once wire.RequestID) []byte {
 	t.Helper()
 	data, err := c.Encode(in, once)
 	testkit.Check(t, err)
@@ -134,7 +134,7 @@ func encode[In, Out any](t testing.TB, c fsm.Command[In, Out], in *In, once wire
 
 func run[In, Out any](l *leader, c fsm.Command[In, Out], in In) (*Out, error) {
 	l.t.Helper()
-	return c.Decode(l.entry(0, encode(l.t, c, &in, wire.Once{}))[0])
+	return c.Decode(l.entry(0, encode(l.t, c, &in, wire.RequestID{}))[0])
 }
 
 func mustRun[In, Out any](l *leader, c fsm.Command[In, Out], in In) *Out {
@@ -149,14 +149,14 @@ func (l *leader) pass(d time.Duration) {
 	for ; d > 0; d -= fsm.MaxElapsed {
 		step := min(d, fsm.MaxElapsed)
 		l.now = l.now.Add(step)
-		l.entry(step, encode(l.t, fsm.Tick, &wire.Empty{}, wire.Once{}))
+		l.entry(step, encode(l.t, fsm.Tick, &wire.Empty{}, wire.RequestID{}))
 	}
 }
 
 // jump lets time go by on an idle cluster, whose leases gain one entry's worth.
 func (l *leader) jump(d time.Duration) {
 	l.now = l.now.Add(d)
-	l.entry(d, encode(l.t, fsm.Tick, &wire.Empty{}, wire.Once{}))
+	l.entry(d, encode(l.t, fsm.Tick, &wire.Empty{}, wire.RequestID{}))
 }
 
 func batchOf(t testing.TB, commits ...api.Commit) *fsm.CommitRequest {

@@ -44,7 +44,7 @@ func (l *leader) headPosition() (head api.Position) {
 func TestARepeatedRequestGetsItsFirstAnswerRefusalsIncluded(t *testing.T) {
 	l := withTopic(t, api.TopicSettings{})
 	missing := api.Commit{Records: []api.Draft{{Topic: "later"}}}
-	request := encode(t, fsm.Commit, batchOf(t, one("k"), missing), wire.Once{ID: [16]byte{1}, Deadline: epoch.Add(time.Minute)})
+	request := encode(t, fsm.Commit, batchOf(t, one("k"), missing), wire.RequestID{ID: [16]byte{1}, Deadline: epoch.Add(time.Minute)})
 	for attempt := range 3 {
 		got, err := l.send(request)
 		testkit.Check(t, err)
@@ -87,7 +87,7 @@ func TestAnUnknownCommandStopsTheNode(t *testing.T) {
 	for _, command := range []string{"", "\xf0\x00{}", "\x02\x02{}", "\x02\x01short", "\x02\x00" + `{"topic":"u","from_the_future":1}`, "\x01\x00\x00\x09"} {
 		l := withTopic(t, api.TopicSettings{})
 		before := l.hash()
-		good := encode(t, fsm.Commit, batchOf(t, one("k")), wire.Once{})
+		good := encode(t, fsm.Commit, batchOf(t, one("k")), wire.RequestID{})
 		_, err := l.m.Apply([]fsm.Entry{{Commands: [][]byte{good, []byte(command)}}}, store.Applied{Index: 2})
 		if l.restart(); err == nil || l.hash() != before || l.index() != 2 {
 			t.Errorf("command %q: error %v, index %d, same state: %v", command, err, l.index(), l.hash() == before)

@@ -180,7 +180,7 @@ func (w *world) appendSome(topics ...string) {
 			}
 			c.Conditions = append(c.Conditions, cond)
 		}
-		commands = append(commands, encode(w.t, fsm.Commit, batchOf(w.t, *c), wire.Once{}))
+		commands = append(commands, encode(w.t, fsm.Commit, batchOf(w.t, *c), wire.RequestID{}))
 	}
 	for i, result := range w.entry(0, commands...) {
 		out, err := fsm.Commit.Decode(result)

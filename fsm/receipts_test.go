@@ -94,7 +94,7 @@ func TestAKeyIsRetriedAcrossTheUpgrade(t *testing.T) {
 	mustRun(l, fsm.Upgrade, 2)
 	l.wantReplayed("in format 2", early, true)
 
-	once := wire.Once{Deadline: epoch.Add(time.Minute)}
+	once := wire.RequestID{Deadline: epoch.Add(time.Minute)}
 	if _, err := l.send(encode(t, fsm.Commit, inFormat1(late), once)); !errors.Is(err, api.ErrUnavailable) {
 		t.Fatalf("an attempt that the upgrade overtook: %v", err)
 	}
@@ -106,7 +106,7 @@ func TestAKeyIsRetriedAcrossTheUpgrade(t *testing.T) {
 func TestARequestsReceiptIsKeptForTenMinutesAtMost(t *testing.T) {
 	l := withTopic(t, api.TopicSettings{})
 	send := func(lifetime time.Duration) error {
-		_, err := l.send(encode(t, fsm.Commit, batchOf(t, one("k")), wire.Once{Deadline: epoch.Add(lifetime)}))
+		_, err := l.send(encode(t, fsm.Commit, batchOf(t, one("k")), wire.RequestID{Deadline: epoch.Add(lifetime)}))
 		return err
 	}
 	err := send(10*time.Minute + time.Millisecond)

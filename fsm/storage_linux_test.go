@@ -104,7 +104,7 @@ func (s shape) run(b *testing.B) {
 				}
 				req.Add(&commit)
 			}
-			once := wire.Once{Deadline: l.now.Add(30 * time.Second)}
+			once := wire.RequestID{Deadline: l.now.Add(30 * time.Second)}
 			binary.BigEndian.PutUint64(once.ID[:], random.Uint64())
 			e.Commands = append(e.Commands, encode(b, fsm.Commit, &req, once))
 		}

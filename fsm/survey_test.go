@@ -78,11 +78,11 @@ func TestAnEntrySearchesNoHistory(t *testing.T) {
 	}
 
 	// Many that were surveyed fit in one entry, beside one that was not.
-	once := wire.NewOnce(l.now.Add(time.Minute))
+	once := wire.NewRequestID(l.now.Add(time.Minute))
 	commands := [][]byte{encode(t, fsm.Commit, batchOf(t, c), once)}
 	req := l.surveyed(true, c)
 	for range 20 {
-		commands = append(commands, encode(t, fsm.Commit, &req, wire.Once{}))
+		commands = append(commands, encode(t, fsm.Commit, &req, wire.RequestID{}))
 	}
 	for i, result := range l.entry(0, commands...) {
 		out, err := fsm.Commit.Decode(result)

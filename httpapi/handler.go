@@ -164,7 +164,7 @@ func (x *exchange) decode(in any, body []byte) error {
 }
 
 func (x *exchange) call(req wire.Request) (_ any, err error) {
-	if req.Once, err = httpwire.ParseOnce(x.r.Header.Get(httpwire.OnceHeader)); err != nil {
+	if req.ID, err = httpwire.ParseOnce(x.r.Header.Get(httpwire.OnceHeader)); err != nil {
 		return nil, err
 	}
 	return x.backend.Call(x.r.Context(), req)

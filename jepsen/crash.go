@@ -26,7 +26,7 @@ const (
 func (p *process) writeBallast(ctx context.Context, node *proctest.Node) error {
 	for range 8 {
 		record := draft(pulseTopic, "", p.newID(), ballastBytes/8)
-		if _, err := p.backendOf(node).commit(ctx, wire.Once{}, api.Commit{Records: []api.Draft{record}}); err != nil {
+		if _, err := p.backendOf(node).commit(ctx, wire.RequestID{}, api.Commit{Records: []api.Draft{record}}); err != nil {
 			return err
 		}
 	}

@@ -13,7 +13,7 @@ import (
 type dialect interface {
 	wire.Backend
 	// commit is safe to deliver twice, unless once is zero and there is no idempotency key.
-	commit(ctx context.Context, once wire.Once, commit api.Commit) (api.Committed, error)
+	commit(ctx context.Context, once wire.RequestID, commit api.Commit) (api.Committed, error)
 	read(ctx context.Context, topics []string, s wire.Selection) (recordPage, error)
 	latest(ctx context.Context, topic, key string) (api.Record, error)
 	poll(ctx context.Context, key api.ConsumerKey, instance string, limit int) (leasedPage, error)
@@ -35,10 +35,10 @@ type leasedPage struct {
 // binaryDialect is that of the Go client.
 type binaryDialect struct{ wire.Backend }
 
-func (d binaryDialect) commit(ctx context.Context, once wire.Once, commit api.Commit) (api.Committed, error) {
+func (d binaryDialect) commit(ctx context.Context, once wire.RequestID, commit api.Commit) (api.Committed, error) {
 	var batch encoded.Batch
 	batch.Add(&commit)
-	out, err := d.Call(ctx, wire.Request{Op: wire.Commit.Op, In: &batch, Once: once})
+	out, err := d.Call(ctx, wire.Request{Op: wire.Commit.Op, In: &batch, ID: once})
 	if err != nil {
 		return api.Committed{}, err
 	}

@@ -90,9 +90,9 @@ func encodeJSON(value any) []byte {
 }
 
 // commit uses the topic's own route where that can do, in any of its three forms.
-func (d jsonDialect) commit(ctx context.Context, once wire.Once, commit api.Commit) (done api.Committed, _ error) {
+func (d jsonDialect) commit(ctx context.Context, once wire.RequestID, commit api.Commit) (done api.Committed, _ error) {
 	header := http.Header{"Content-Type": {jsonType}}
-	if commit.IdempotencyKey != "" || once != (wire.Once{}) {
+	if commit.IdempotencyKey != "" || once != (wire.RequestID{}) {
 		header.Set(idempotencyHeader, cmp.Or(commit.IdempotencyKey, hex.EncodeToString(once.ID[:])))
 	}
 	records := commit.Records

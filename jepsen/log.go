@@ -126,7 +126,7 @@ func writeLog(ctx context.Context, p *process) {
 	}
 	switch v.Via {
 	case "plain":
-		_ = p.at("log.commit", v, func(node dialect) error { return note(node.commit(ctx, wire.Once{}, commit)) })
+		_ = p.at("log.commit", v, func(node dialect) error { return note(node.commit(ctx, wire.RequestID{}, commit)) })
 	case "request-id":
 		_ = p.at("log.commit", v, func(node dialect) error { return note(node.commit(ctx, newOnce(), commit)) })
 	case "client":
@@ -137,7 +137,7 @@ func writeLog(ctx context.Context, p *process) {
 			var errs []error // One unknown among them makes the whole unknown.
 			for range 4 {
 				g := pick(p, p.gateways)
-				err := note(pick(p, []dialect{g.binary, g.json}).commit(ctx, wire.Once{}, commit))
+				err := note(pick(p, []dialect{g.binary, g.json}).commit(ctx, wire.RequestID{}, commit))
 				if err == nil {
 					return nil
 				}

@@ -247,7 +247,7 @@ func (r *run) backendOf(node *proctest.Node) binaryDialect {
 
 // pulse tries one write on a node.
 func (r *run) pulse(ctx context.Context, node *proctest.Node) error {
-	_, err := r.backendOf(node).commit(ctx, wire.Once{}, api.Commit{Records: []api.Draft{draft(pulseTopic, "", "pulse", 0)}})
+	_, err := r.backendOf(node).commit(ctx, wire.RequestID{}, api.Commit{Records: []api.Draft{draft(pulseTopic, "", "pulse", 0)}})
 	return err
 }
 

@@ -141,7 +141,7 @@ func eventually(ctx context.Context, limit time.Duration, try func(context.Conte
 	}
 }
 
-func newOnce() wire.Once { return wire.NewOnce(time.Now().Add(onceWindow)) }
+func newOnce() wire.RequestID { return wire.NewRequestID(time.Now().Add(onceWindow)) }
 
 // appendID records one attempt to append a record that holds an ID.
 func (p *process) appendID(ctx context.Context, kind, topic, key string, padding int) error {

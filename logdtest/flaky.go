@@ -58,7 +58,7 @@ func (f flaky) call(ctx context.Context, req wire.Request) (any, error) {
 	if req.Op.Retry != wire.RetryOnce {
 		return f.Backend.Call(ctx, req)
 	}
-	if _, again := f.sent.LoadOrStore(req.Once.ID, nil); again {
+	if _, again := f.sent.LoadOrStore(req.ID.ID, nil); again {
 		return f.Backend.Call(ctx, req)
 	}
 	if req.Op == wire.Commit.Op {

@@ -109,7 +109,7 @@ func rebuilt(ctx context.Context, consumer *client.Consumer) error {
 			return api.ErrWrongState.Errorf("it is halted (%s) at position %d: %s", halt.Reason, halt.Position, halt.Error)
 		case report.State != api.Rebuilding:
 			return nil
-		case !rpc.Sleep(ctx, rpc.Doubled(time.Millisecond, 50*time.Millisecond, tries)):
+		case !rpc.Sleep(ctx, rpc.Backoff(time.Millisecond, 50*time.Millisecond, tries)):
 			return ctx.Err()
 		}
 	}

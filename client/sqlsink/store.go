@@ -189,7 +189,7 @@ func (s *store) Apply(ctx context.Context, p *runner.Page, handle func(*sql.Tx) 
 		}
 		return err
 	})
-	if err == nil || runner.Displaced(err) {
+	if err == nil || runner.IsOwnershipLost(err) {
 		return err
 	}
 	cause := err

@@ -120,7 +120,7 @@ func (f *appendFlags) run(cmd *cobra.Command, args []string) error {
 			return err
 		}
 		// This comes last, so that a run which has not told of its success can be repeated.
-		lasting, giveUp := rpc.Outlasting(ctx, commitGrace)
+		lasting, giveUp := rpc.WithGracePeriod(ctx, commitGrace)
 		defer giveUp()
 		if err := a.end(lasting); err != nil {
 			say(cmd.ErrOrStderr(), "The import could not be marked as finished, so to store this input once more you may need --again: %v", err)

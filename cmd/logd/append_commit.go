@@ -38,7 +38,7 @@ type appender struct {
 func (a *appender) run(ctx context.Context, reader *input.Reader) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	lasting, giveUp := rpc.Outlasting(ctx, commitGrace)
+	lasting, giveUp := rpc.WithGracePeriod(ctx, commitGrace)
 	defer giveUp()
 
 	batches := readAhead(ctx, reader)

@@ -147,7 +147,7 @@ func printGroup(ctx context.Context, c *client.Client, name string, cfg client.C
 		}
 	}()
 	defer tellState(ctx, log, c.Consumer(api.Group, name))()
-	draining, cancel := rpc.Outlasting(ctx, cfg.DrainTimeout)
+	draining, cancel := rpc.WithGracePeriod(ctx, cfg.DrainTimeout)
 	defer cancel()
 
 	for ctx.Err() == nil {
@@ -155,7 +155,7 @@ func printGroup(ctx context.Context, c *client.Client, name string, cfg client.C
 		switch {
 		case err != nil && ctx.Err() != nil:
 			return nil
-		case rpc.Passing(err):
+		case rpc.IsRetryable(err):
 			log.Warn("could not poll; trying again", "error", err)
 			rpc.Sleep(ctx, groupRetryPause)
 			continue
@@ -167,7 +167,7 @@ func printGroup(ctx context.Context, c *client.Client, name string, cfg client.C
 			return nil // If the output failed, that has stopped ctx with its cause.
 		}
 		err = group.Commit(draining)
-		for rpc.Passing(err) && rpc.Sleep(draining, groupRetryPause) {
+		for rpc.IsRetryable(err) && rpc.Sleep(draining, groupRetryPause) {
 			log.Warn("could not commit; trying again", "error", err)
 			err = group.Commit(draining)
 		}

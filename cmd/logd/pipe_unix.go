@@ -38,7 +38,7 @@ func awaitRead(ctx context.Context, pipe *os.File) error {
 			return failure
 		case closed:
 			return &os.PathError{Op: "write", Path: pipe.Name(), Err: syscall.EPIPE}
-		case !rpc.Sleep(ctx, rpc.Doubled(20*time.Microsecond, 50*time.Millisecond, tries)):
+		case !rpc.Sleep(ctx, rpc.Backoff(20*time.Microsecond, 50*time.Millisecond, tries)):
 			return ctx.Err()
 		}
 	}

@@ -118,7 +118,7 @@ func followRebuild(cmd *cobra.Command, c *client.Client, r api.Report, limit tim
 			r = next
 		case ctx.Err() != nil:
 			return r, context.Cause(ctx)
-		case !rpc.Passing(err):
+		case !rpc.IsRetryable(err):
 			return r, err
 		}
 	}

@@ -43,7 +43,7 @@ func watch(cmd *cobra.Command, interval time.Duration, look func(context.Context
 		switch {
 		case cmd.Context().Err() != nil:
 			return nil
-		case err != nil && !late && !rpc.Passing(err):
+		case err != nil && !late && !rpc.IsRetryable(err):
 			return err
 		case err != nil && live:
 			err = redraw(out.(*os.File), fmt.Sprintf("%s. THE CLUSTER DOES NOT ANSWER; trying again.\n\n%s", heading, &figures))

@@ -168,14 +168,14 @@ func (r *recorder) leadersCommands(cfg replica.Config) string {
 	// Only a reset that takes long to count keeps its hold.
 	key := api.ConsumerKey{Type: api.Route, Name: "logged"}
 	hold := &fsm.HoldRequest{ResetRequest: wire.ResetRequest{ConsumerKey: key, Reset: api.Reset{To: api.Latest()}}}
-	held, _, err := node.Propose(r.t.Context(), testkit.Must(fsm.HoldForReset.Encode(hold, wire.Once{})))
+	held, _, err := node.Propose(r.t.Context(), testkit.Must(fsm.HoldForReset.Encode(hold, wire.RequestID{})))
 	testkit.MustSucceed(err)
 	for _, command := range [][]byte{
-		testkit.Must(fsm.KeepHold.Encode(&fsm.KeepHoldRequest{ConsumerKey: key, Hold: testkit.Must(fsm.HoldForReset.Decode(held)).Hold, End: true}, wire.Once{})),
-		testkit.Must(fsm.SetGuard.Encode(&fsm.GuardRequest{Member: "gone"}, wire.Once{})),
-		testkit.Must(fsm.Upgrade.Encode(new(fsm.Features), wire.Once{})),
-		testkit.Must(fsm.Tick.Encode(&wire.Empty{}, wire.Once{})),
-		testkit.Must(fsm.RaiseFeatures.Encode(new(fsm.Features), wire.Once{})),
+		testkit.Must(fsm.KeepHold.Encode(&fsm.KeepHoldRequest{ConsumerKey: key, Hold: testkit.Must(fsm.HoldForReset.Decode(held)).Hold, End: true}, wire.RequestID{})),
+		testkit.Must(fsm.SetGuard.Encode(&fsm.GuardRequest{Member: "gone"}, wire.RequestID{})),
+		testkit.Must(fsm.Upgrade.Encode(new(fsm.Features), wire.RequestID{})),
+		testkit.Must(fsm.Tick.Encode(&wire.Empty{}, wire.RequestID{})),
+		testkit.Must(fsm.RaiseFeatures.Encode(new(fsm.Features), wire.RequestID{})),
 	} {
 		_, _, err := node.Propose(r.t.Context(), command)
 		testkit.MustSucceed(err)

@@ -18,7 +18,7 @@ import (
 // not happen. An error caused by ctx also matches ctx's.
 func (c *Conn) Call(ctx context.Context, req wire.Request) (any, error) {
 	if req.Op.Retry == wire.RetryOnce {
-		req.Once = c.newOnce()
+		req.ID = c.newOnce()
 	}
 	var (
 		began   = time.Now()
@@ -45,7 +45,7 @@ func (c *Conn) Call(ctx context.Context, req wire.Request) (any, error) {
 				if unknown {
 					return nil, giveUp(req.Op, true, err)
 				}
-				req.Once = c.newOnce()
+				req.ID = c.newOnce()
 			}
 		case api.ErrDiskFull, api.ErrUnauthenticated, api.ErrForbidden:
 			// One node said so, without asking whether an earlier attempt went through.
@@ -114,8 +114,8 @@ func timeoutOf(req wire.Request) time.Duration {
 	return attemptTimeout
 }
 
-func (c *Conn) newOnce() wire.Once {
-	return wire.NewOnce(time.Now().Add(time.Duration(c.skew.Load()) + onceLifetime))
+func (c *Conn) newOnce() wire.RequestID {
+	return wire.NewRequestID(time.Now().Add(time.Duration(c.skew.Load()) + onceLifetime))
 }
 
 // interrupted adds to err what had been going wrong until then.
@@ -150,9 +150,9 @@ type alsoMatching struct{ err, ended error }
 func (e alsoMatching) Error() string   { return e.err.Error() }
 func (e alsoMatching) Unwrap() []error { return []error{e.err, e.ended} }
 
-// Passing reports whether err says only that the cluster could not be used just
+// IsRetryable reports whether err says only that the cluster could not be used just
 // now.
-func Passing(err error) bool {
+func IsRetryable(err error) bool {
 	switch api.CodeOf(err) {
 	case api.ErrUnavailable, api.ErrOverloaded, api.ErrOutcomeUnknown, api.ErrDiskFull:
 		return true
@@ -163,11 +163,11 @@ func Passing(err error) bool {
 
 // Jitter returns a random pause, up to first doubled n times or else limit.
 func Jitter(first, limit time.Duration, n int) time.Duration {
-	return rand.N(Doubled(first, limit, n)) + 1
+	return rand.N(Backoff(first, limit, n)) + 1
 }
 
-// Doubled returns first doubled n times, but at most limit.
-func Doubled(first, limit time.Duration, n int) time.Duration {
+// Backoff returns first doubled n times, but at most limit.
+func Backoff(first, limit time.Duration, n int) time.Duration {
 	for ; n > 0 && first < limit; n-- {
 		first *= 2
 	}
@@ -185,8 +185,8 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	return ctx.Err() == nil
 }
 
-// Outlasting returns a context with ctx's values that ends grace after ctx does.
-func Outlasting(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+// WithGracePeriod returns a context with ctx's values that ends grace after ctx does.
+func WithGracePeriod(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
 	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {
 		Sleep(later, grace)

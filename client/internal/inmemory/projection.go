@@ -160,7 +160,7 @@ func (p *Projection) Run(ctx context.Context, cfg runner.Config) error {
 		p.running = false
 	}()
 	defer p.state.Release()
-	handlers, endHandlers := rpc.Outlasting(ctx, cfg.DrainTimeout)
+	handlers, endHandlers := rpc.WithGracePeriod(ctx, cfg.DrainTimeout)
 	defer endHandlers()
 	bound, release := p.conn.Bind(ctx)
 	defer release()
@@ -315,7 +315,7 @@ func (p *Projection) applied(revision uint64, under threshold, page []runner.Rec
 	p.log.Warn("record failed", "topic", r.Topic, "position", r.Position, "attempt", r.Attempt, "error", failure)
 	p.lastError = verdict.Text
 	if verdict.Transient || r.Attempt < p.settings.MaxAttempts {
-		delay := rpc.Doubled(p.settings.Backoff.Initial, p.settings.Backoff.Max, at.failures)
+		delay := rpc.Backoff(p.settings.Backoff.Initial, p.settings.Backoff.Max, at.failures)
 		if verdict.Delay != nil {
 			delay = max(delay, *verdict.Delay)
 		}

@@ -151,7 +151,7 @@ func (p *Projection) repairOrPause(ctx, waiting, handlers context.Context, timeo
 	}
 	p.log.Warn("record failed", "error", err)
 	p.mu.Lock()
-	delay := rpc.Doubled(p.settings.Backoff.Initial, p.settings.Backoff.Max, p.repairFailures)
+	delay := rpc.Backoff(p.settings.Backoff.Initial, p.settings.Backoff.Max, p.repairFailures)
 	p.lastError, p.applying = runner.Judge(err).Text, false
 	p.repairFailures++
 	p.announce()

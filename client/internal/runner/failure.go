@@ -69,7 +69,7 @@ func judge(err error, text string) Verdict {
 	}
 	_, marked := errors.AsType[*Transient](err)
 	_, v.Halt = errors.AsType[*Halting](err)
-	v.Transient = marked || v.Halt || rpc.Passing(err) || tokenRefused(err) || errors.Is(err, api.ErrWaitTimeout)
+	v.Transient = marked || v.Halt || rpc.IsRetryable(err) || tokenRefused(err) || errors.Is(err, api.ErrWaitTimeout)
 	if d, ok := errors.AsType[*Delayed](err); ok {
 		v.Delay = new(max(d.Delay, 0))
 	}
@@ -92,9 +92,9 @@ func Recover(log *slog.Logger, err *error) {
 	}
 }
 
-// Displaced reports whether err says that work in hand is no longer this
+// IsOwnershipLost reports whether err says that work in hand is no longer this
 // instance's to commit.
-func Displaced(err error) bool {
+func IsOwnershipLost(err error) bool {
 	switch api.CodeOf(err) {
 	case api.ErrFenced, api.ErrCheckpointMoved, api.ErrWrongState, api.ErrSuperseded, api.ErrConsumerNotFound:
 		return true

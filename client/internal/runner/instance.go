@@ -89,9 +89,9 @@ func Run(ctx context.Context, cfg Config) error {
 		lanes: map[string]*lane{}, running: map[*lane]struct{}{}, curious: true,
 	}
 	var endHandlers, endCommits context.CancelFunc
-	in.handlers, endHandlers = rpc.Outlasting(ctx, cfg.DrainTimeout)
+	in.handlers, endHandlers = rpc.WithGracePeriod(ctx, cfg.DrainTimeout)
 	defer endHandlers()
-	in.commits, endCommits = rpc.Outlasting(in.handlers, Farewell)
+	in.commits, endCommits = rpc.WithGracePeriod(in.handlers, Farewell)
 	defer endCommits()
 
 	beats, endBeats := context.WithCancel(in.commits)
@@ -119,7 +119,7 @@ func Run(ctx context.Context, cfg Config) error {
 	farewell, cancel := context.WithTimeout(context.WithoutCancel(ctx), Farewell)
 	defer cancel()
 	leave := &wire.LeaveRequest{ConsumerKey: in.key, Instance: in.Instance, Sequence: in.sequence.Load()}
-	if _, left := wire.Leave.Call(farewell, in.Conn, leave); left != nil && err == nil && !Displaced(left) {
+	if _, left := wire.Leave.Call(farewell, in.Conn, leave); left != nil && err == nil && !IsOwnershipLost(left) {
 		in.Log.Warn("could not hand over; the leases will expire", "error", left)
 	}
 	return err
@@ -180,7 +180,7 @@ func (in *instance) beat(ctx context.Context) {
 		asOf := in.replies
 		in.mu.Unlock()
 		a, err := wire.Heartbeat.Call(ctx, in.Conn, &req)
-		if member = !Displaced(err); !member {
+		if member = !IsOwnershipLost(err); !member {
 			a = &wire.Assignment{}
 		} else if err != nil {
 			rpc.Sleep(ctx, req.Wait/4)
@@ -245,7 +245,7 @@ func (in *instance) clear(history string, generation uint64) {
 				in.Log.Warn("reset hook failed", "error", err)
 			}
 			_, err := wire.Cleared.Call(ctx, in.Conn, req)
-			if err == nil && req.Error == "" || !rpc.Sleep(in.life, rpc.Doubled(firstPause, maxPause, failures)) || err != nil {
+			if err == nil && req.Error == "" || !rpc.Sleep(in.life, rpc.Backoff(firstPause, maxPause, failures)) || err != nil {
 				break
 			}
 		}

@@ -305,7 +305,7 @@ func (l *lane) handleError(o outcome) bool {
 		}
 		l.conflicts++
 		return l.claim()
-	case Displaced(err), errors.Is(err, api.ErrOutcomeUnknown):
+	case IsOwnershipLost(err), errors.Is(err, api.ErrOutcomeUnknown):
 		l.pause()
 		return false
 	case len(p.Records) == 0:
@@ -372,7 +372,7 @@ func (l *lane) fail(leases []api.Lease, r *Record, cause error) {
 		req.Delay = *v.Delay
 	}
 	if _, err := wire.Fail.Call(l.in.commits, l.in.Conn, req); err != nil {
-		if !Displaced(err) {
+		if !IsOwnershipLost(err) {
 			l.in.Log.Warn("could not report a failed record", "position", r.Position, "error", err)
 		}
 		l.pause()
@@ -387,7 +387,7 @@ func (l *lane) trouble(lease api.Lease, err error) {
 	l.in.mu.Unlock()
 	switch {
 	case l.ctx.Err() != nil:
-	case Displaced(err):
+	case IsOwnershipLost(err):
 		l.pause()
 	case len(queue) > 0:
 		l.fail(leases, &queue[0], &Transient{err})
@@ -400,7 +400,7 @@ func (l *lane) trouble(lease api.Lease, err error) {
 // pause keeps a lane whose errors repeat from spinning.
 func (l *lane) pause() {
 	if l.failures > 0 && !l.stopping.Load() {
-		rpc.Sleep(l.ctx, rpc.Doubled(firstPause, maxPause, l.failures-1))
+		rpc.Sleep(l.ctx, rpc.Backoff(firstPause, maxPause, l.failures-1))
 	}
 	l.failures++
 }

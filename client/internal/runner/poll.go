@@ -47,7 +47,7 @@ func (in *instance) poll(ctx context.Context, standing *Standing) error {
 		case in.judgeStore(req, r.err):
 			rpc.Sleep(ctx, in.LeaseTTL/10)
 		case r.err != nil:
-			if Displaced(r.err) {
+			if IsOwnershipLost(r.err) {
 				in.mu.Lock()
 				in.observe(&wire.Assignment{}, in.replies)
 				in.mu.Unlock()

@@ -70,9 +70,9 @@ func Work(ctx context.Context, cfg Config, handle func(context.Context, *Job) er
 		out: map[string]*Job{}, freed: make(chan struct{}, 1), retimed: make(chan struct{}, 1),
 	}
 	var endHandlers, endCommits context.CancelFunc
-	w.handlers, endHandlers = rpc.Outlasting(ctx, cfg.DrainTimeout)
+	w.handlers, endHandlers = rpc.WithGracePeriod(ctx, cfg.DrainTimeout)
 	defer endHandlers()
-	w.commits, endCommits = rpc.Outlasting(w.handlers, Farewell)
+	w.commits, endCommits = rpc.WithGracePeriod(w.handlers, Farewell)
 	var extending sync.WaitGroup
 	extending.Go(w.keepExtending)
 
@@ -89,7 +89,7 @@ func Work(ctx context.Context, cfg Config, handle func(context.Context, *Job) er
 }
 
 func (w *worker) receive(ctx context.Context, standing *Standing) error {
-	calls, cancel := rpc.Outlasting(ctx, receiveWait+Farewell)
+	calls, cancel := rpc.WithGracePeriod(ctx, receiveWait+Farewell)
 	defer cancel()
 	for {
 		idle, ahead := w.awaitIdle()

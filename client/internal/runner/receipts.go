@@ -38,7 +38,7 @@ func (w *worker) giveBack(cause error, jobs ...*Job) {
 	switch {
 	case w.handlers.Err() != nil:
 		v = Verdict{Text: "the worker shut down", Transient: true, Delay: new(time.Duration)}
-	case Displaced(cause):
+	case IsOwnershipLost(cause):
 		return
 	default:
 		jobs = slices.DeleteFunc(slices.Clone(jobs), func(job *Job) bool { return job.ctx.Err() != nil })
@@ -80,7 +80,7 @@ func (w *worker) keepExtending() {
 			jobs := slices.Collect(maps.Values(w.out))
 			w.mu.Unlock()
 			for some := range slices.Chunk(jobs, api.MaxCommitRecords) {
-				if _, err := w.whileHeld(some, w.extend); rpc.Passing(err) && w.commits.Err() == nil {
+				if _, err := w.whileHeld(some, w.extend); rpc.IsRetryable(err) && w.commits.Err() == nil {
 					w.Log.Warn("could not extend jobs", "error", err)
 				}
 			}
@@ -98,7 +98,7 @@ func (w *worker) extend(jobs []*Job) error {
 func (w *worker) whileHeld(jobs []*Job, request func([]*Job) error) ([]*Job, error) {
 	for len(jobs) > 0 {
 		err := request(jobs)
-		if !Displaced(err) {
+		if !IsOwnershipLost(err) {
 			return jobs, err
 		}
 		old := map[string]bool{}

@@ -71,14 +71,14 @@ func (s *Standing) Refused(ctx context.Context, err error) error {
 		return closed
 	}
 	code := api.CodeOf(err)
-	if !rpc.Passing(err) && !Displaced(err) {
+	if !rpc.IsRetryable(err) && !IsOwnershipLost(err) {
 		return err
 	}
 	if code != s.logged {
 		s.logged = code
 		s.Log.Warn("consumer is idle", "reason", err)
 	}
-	rpc.Sleep(ctx, rpc.Doubled(firstPause, maxPause, s.failures))
+	rpc.Sleep(ctx, rpc.Backoff(firstPause, maxPause, s.failures))
 	s.failures++
 	return nil
 }

@@ -49,7 +49,7 @@ func (in *instance) repeat(ctx context.Context, wake <-chan struct{}, do func(co
 			failures = 0
 			sleepUnless(ctx, wake, in.LeaseTTL)
 		} else {
-			rpc.Sleep(ctx, rpc.Doubled(firstPause, maxPause, failures))
+			rpc.Sleep(ctx, rpc.Backoff(firstPause, maxPause, failures))
 			failures++
 		}
 	}
@@ -135,7 +135,7 @@ func (in *instance) switchOver(ctx context.Context) error {
 	if !s.awaited || ctx.Err() != nil {
 		return err
 	}
-	if _, untold := wire.Cleared.Call(ctx, in.Conn, req); err != nil || untold != nil && !Displaced(untold) {
+	if _, untold := wire.Cleared.Call(ctx, in.Conn, req); err != nil || untold != nil && !IsOwnershipLost(untold) {
 		return errors.Join(err, untold)
 	}
 	in.mu.Lock()

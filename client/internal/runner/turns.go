@@ -44,7 +44,7 @@ func (t *turns) take(ctx context.Context, conflicts int) (release func()) {
 	for {
 		select {
 		case t.slot <- struct{}{}:
-			turn := rpc.Doubled(firstTurn, maxTurn, conflicts)
+			turn := rpc.Backoff(firstTurn, maxTurn, conflicts)
 			t.turnEnds.Store(new(time.Now().Add(turn)))
 			if conflicts > 0 {
 				t.contend(max(turn, contentionMemory))

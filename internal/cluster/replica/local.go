@@ -9,9 +9,9 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// Glance is [Replica.Status] without asking anyone, so it answers at once. Its
+// LocalStatus is [Replica.Status] without asking anyone, so it answers at once. Its
 // members have no figures.
-func (r *Replica) Glance() Status {
+func (r *Replica) LocalStatus() Status {
 	self := r.self()
 	s := Status{ClusterID: self.Cluster, Name: self.Name, ID: self.ID}
 	leader := r.reign.Load().leader

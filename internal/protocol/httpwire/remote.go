@@ -116,8 +116,8 @@ func (r *remote) send(ctx context.Context, req wire.Request, accept string) (*ht
 	if r.token != "" {
 		hr.Header.Set("Authorization", "Bearer "+r.token)
 	}
-	if req.Op.Retry == wire.RetryOnce && req.Once != (wire.Once{}) {
-		hr.Header.Set(OnceHeader, formatOnce(req.Once))
+	if req.Op.Retry == wire.RetryOnce && req.ID != (wire.RequestID{}) {
+		hr.Header.Set(OnceHeader, formatOnce(req.ID))
 	}
 	resp, err := r.client.Do(hr)
 	if err != nil {

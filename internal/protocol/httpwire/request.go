@@ -24,7 +24,7 @@ const (
 	BinaryType = "application/vnd.logd.binary"
 )
 
-// OnceHeader carries a wire.Once: its ID in hex, a slash, and its deadline in
+// OnceHeader carries a wire.RequestID: its ID in hex, a slash, and its deadline in
 // Unix milliseconds.
 const OnceHeader = "Logd-Once"
 
@@ -83,12 +83,12 @@ func encodeRequest(op *wire.Op, in any) (target string, body []byte, mediaType s
 	return target, nil, "", nil
 }
 
-func formatOnce(once wire.Once) string {
+func formatOnce(once wire.RequestID) string {
 	return hex.EncodeToString(once.ID[:]) + "/" + strconv.FormatInt(once.Deadline.UnixMilli(), 10)
 }
 
 // ParseOnce reads the value of [OnceHeader], which may be empty.
-func ParseOnce(text string) (once wire.Once, _ error) {
+func ParseOnce(text string) (once wire.RequestID, _ error) {
 	if text == "" {
 		return once, nil
 	}
@@ -98,5 +98,5 @@ func ParseOnce(text string) (once wire.Once, _ error) {
 	if err1 != nil || err2 != nil || len(id) != len(once.ID) {
 		return once, validate.Invalid(OnceHeader, "%.80q is not 32 hex digits, a slash and a deadline in Unix milliseconds", text)
 	}
-	return wire.Once{ID: [16]byte(id), Deadline: time.UnixMilli(deadline)}, nil
+	return wire.RequestID{ID: [16]byte(id), Deadline: time.UnixMilli(deadline)}, nil
 }

@@ -29,8 +29,8 @@ type Request struct {
 	Op *Op
 	// In points to a value of the operation's In type.
 	In any
-	// Once is read by operations whose rule is RetryOnce. It may be zero.
-	Once Once
+	// ID is read by operations whose rule is RetryOnce. It may be zero.
+	ID RequestID
 	// Caller is the token that a node has authenticated the request by, or nil if it
 	// needed none. It is not sent.
 	Caller *api.Token
@@ -44,21 +44,21 @@ type Request struct {
 	Events bool
 }
 
-// Once makes a write safe to send again. The first request with this ID and
+// RequestID makes a write safe to send again. The first request with this ID and
 // deadline is applied, and its whole answer, refusals included, is given to every
 // later one. After the deadline, by the cluster's clock, such a request changes
 // nothing: it is refused as unavailable, with the clock in api.Error.Now. So is one
 // whose deadline is more than ten minutes ahead.
 //
 // Each attempt must carry the same request. The deadline counts in milliseconds.
-type Once struct {
+type RequestID struct {
 	ID       [16]byte
 	Deadline time.Time
 }
 
-// NewOnce returns a Once with a random ID.
-func NewOnce(deadline time.Time) Once {
-	once := Once{Deadline: deadline.Truncate(time.Millisecond)}
+// NewRequestID returns a Once with a random ID.
+func NewRequestID(deadline time.Time) RequestID {
+	once := RequestID{Deadline: deadline.Truncate(time.Millisecond)}
 	rand.Read(once.ID[:])
 	return once
 }

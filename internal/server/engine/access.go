@@ -84,7 +84,7 @@ func (e *Engine) settleAccess(ctx context.Context) error {
 		return err
 	}
 	for _, change := range e.guardChanges() {
-		_, index, err := propose(ctx, e, fsm.SetGuard, &change, wire.Once{})
+		_, index, err := propose(ctx, e, fsm.SetGuard, &change, wire.RequestID{})
 		if err != nil {
 			return err
 		}
@@ -101,7 +101,7 @@ func (e *Engine) settleAccess(ctx context.Context) error {
 // guardChanges returns what the cluster has wrong about this node, or about former members.
 func (e *Engine) guardChanges() (changes []fsm.GuardRequest) {
 	_ = e.view(func(v *fsm.View) error { // A node that has stopped changes nothing.
-		self := e.replica.Glance()
+		self := e.replica.LocalStatus()
 		if slices.Contains(v.Guards(), self.ID) != e.access.hasRoots {
 			changes = append(changes, fsm.GuardRequest{Member: self.ID, HasRoots: e.access.hasRoots})
 		}

@@ -17,7 +17,7 @@ func member(m replica.Member) api.Member {
 
 // getCluster asks nobody, since clients probe with it to find the leader.
 func (c *call) getCluster(*wire.Empty) (*api.Cluster, error) {
-	status := c.replica.Glance()
+	status := c.replica.LocalStatus()
 	out := &api.Cluster{ClusterID: status.ClusterID, Name: status.Name, Leader: status.Leader}
 	for _, m := range status.Members {
 		out.Members = append(out.Members, member(m.Member))

@@ -26,7 +26,7 @@ func (c *call) commitWith(batch *encoded.Batch, extras fsm.CommitExtras) (*encod
 		// that must go on working, or may be a retry of one that has happened.
 		req.FullDisk = member
 		_, err := query(c, func(v *fsm.View) (*wire.Empty, error) {
-			needed := v.Answered(c.Once)
+			needed := v.Answered(c.ID)
 			_ = batch.Each(func(commit *encoded.ParsedCommit) error {
 				_, replay := v.Receipt(c.keyOwner(), string(commit.IdempotencyKey))
 				needed = needed || replay || len(commit.Records) == 0

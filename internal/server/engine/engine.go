@@ -59,7 +59,7 @@ func Open(ctx context.Context, cfg replica.Config) (*Engine, error) {
 	if e.logger == nil {
 		e.logger = slog.New(slog.DiscardHandler)
 	}
-	cfg.Tick, _ = fsm.Tick.Encode(&wire.Empty{}, wire.Once{}) // It has nothing to refuse.
+	cfg.Tick, _ = fsm.Tick.Encode(&wire.Empty{}, wire.RequestID{}) // It has nothing to refuse.
 	cfg, machine := withFaults(cfg, pinning{e.machine, &e.pins})
 	var err error
 	if e.replica, err = replica.Open(ctx, cfg, machine); err != nil {

@@ -272,25 +272,25 @@ func TestAReadUntilAPastTimeEndsOnAnIdleCluster(t *testing.T) {
 func TestAFullDiskStillAnswersTheRetryOfACommitThatHappened(t *testing.T) {
 	t.Parallel()
 	cfg := replica.Config{Dir: t.TempDir()}
-	send := func(e *Engine, key string, once wire.Once) (api.Position, error) {
+	send := func(e *Engine, key string, once wire.RequestID) (api.Position, error) {
 		var b encoded.Batch
 		b.Add(&api.Commit{Records: []api.Draft{{Topic: "t"}}, IdempotencyKey: key})
-		out, err := e.Call(t.Context(), wire.Request{Op: wire.Commit.Op, In: &b, Once: once})
+		out, err := e.Call(t.Context(), wire.Request{Op: wire.Commit.Op, In: &b, ID: once})
 		if err != nil {
 			return 0, err
 		}
 		return out.(*encoded.Outcomes).Outcomes[0].First, nil
 	}
-	once := wire.NewOnce(time.Now().Add(5 * time.Minute))
+	once := wire.NewRequestID(time.Now().Add(5 * time.Minute))
 	for _, cfg.MinFreeBytes = range []int64{0, 1 << 62} {
 		e, err := Open(t.Context(), cfg)
 		if err != nil {
 			t.Fatal(err)
 		}
 		do(node{e, t}, wire.PutTopic, wire.PutTopicRequest{Topic: "t"})
-		byKey, keyErr := send(e, "key", wire.Once{})
+		byKey, keyErr := send(e, "key", wire.RequestID{})
 		byOnce, onceErr := send(e, "", once)
-		_, freshErr := send(e, "", wire.Once{})
+		_, freshErr := send(e, "", wire.RequestID{})
 		if err := errors.Join(keyErr, onceErr, e.Close()); err != nil || byKey != 1 || byOnce != 2 || errors.Is(freshErr, api.ErrDiskFull) != (cfg.MinFreeBytes > 0) {
 			t.Fatalf("with a floor of %d bytes: positions %d and %d, %v; a new commit: %v", cfg.MinFreeBytes, byKey, byOnce, err, freshErr)
 		}
@@ -301,7 +301,7 @@ func TestARepeatedReceiveGetsWhatItsFirstAttemptTook(t *testing.T) {
 	n := open(t, api.ConsumerSettings{})
 	queue := api.ConsumerKey{Type: api.Queue, Name: "q"}
 	do(n, wire.Declare, wire.DeclareRequest{ConsumerKey: queue, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}, Types: []string{"job"}}})
-	req := wire.Request{Op: wire.Receive.Op, In: &wire.ReceiveRequest{ConsumerKey: queue}, Once: wire.NewOnce(time.Now().Add(5 * time.Minute))}
+	req := wire.Request{Op: wire.Receive.Op, In: &wire.ReceiveRequest{ConsumerKey: queue}, ID: wire.NewRequestID(time.Now().Add(5 * time.Minute))}
 	attempt := func() []wire.Delivery {
 		out, err := n.Call(t.Context(), req)
 		if err != nil {

@@ -90,7 +90,7 @@ func (m crashing) Apply(entries []fsm.Entry, applied store.Applied) ([][][]byte,
 }
 
 var compactNumber = func() byte {
-	command, err := fsm.Compact.Encode(&fsm.CompactRequest{}, wire.Once{})
+	command, err := fsm.Compact.Encode(&fsm.CompactRequest{}, wire.RequestID{})
 	store.Must(err)
 	return command[0]
 }()

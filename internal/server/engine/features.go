@@ -30,7 +30,7 @@ func (e *Engine) settleFormat(ctx context.Context) (int, error) {
 		return 0, err
 	}
 	if common, known := e.replica.Features(); known && common > e.features() {
-		_, index, err := submit(ctx, e, fsm.Upgrade, &common, wire.Once{})
+		_, index, err := submit(ctx, e, fsm.Upgrade, &common, wire.RequestID{})
 		if err == nil {
 			err = e.replica.WaitApplied(ctx, index)
 		}

@@ -39,11 +39,11 @@ func TestTheFeatureVersionRisesOnlyOnceEveryMemberSupportsIt(t *testing.T) {
 	const next, previous = fsm.Features, fsm.Features - 1
 	newer, older := open(0, next), open(1, previous)
 	useNewCommand := func() error {
-		_, _, err := propose(t.Context(), newer, fsm.Tick.Since(next), &wire.Empty{}, wire.Once{})
+		_, _, err := propose(t.Context(), newer, fsm.Tick.Since(next), &wire.Empty{}, wire.RequestID{})
 		return err
 	}
 	must(newer.replica.Init(t.Context()))
-	must(newer.replica.Transfer(t.Context(), newer.replica.Glance().Name))
+	must(newer.replica.Transfer(t.Context(), newer.replica.LocalStatus().Name))
 	if err := useNewCommand(); !errors.Is(err, api.ErrWrongState) {
 		t.Fatalf("beside an older member: got %v", err)
 	}

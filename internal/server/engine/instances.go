@@ -140,7 +140,7 @@ func (c *call) sight(key api.ConsumerKey, instance string, version int) {
 		return nil
 	})
 	if needed {
-		_, _, _ = propose(c.ctx, c.Engine, confined(c, fsm.Sight), &fsm.SightRequest{ConsumerKey: key, Instance: instance, Version: version}, wire.Once{})
+		_, _, _ = propose(c.ctx, c.Engine, confined(c, fsm.Sight), &fsm.SightRequest{ConsumerKey: key, Instance: instance, Version: version}, wire.RequestID{})
 	}
 }
 

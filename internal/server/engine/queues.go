@@ -43,7 +43,7 @@ func (c *call) prospect(req *wire.ReceiveRequest, taken *fsm.Received) (*prospec
 			p.subjects = append(p.subjects, fsm.Topic(name))
 		}
 		// An earlier attempt, whose reply was lost, may have taken records.
-		p.work = queue.HasWork(v.Env, con, req) || v.Answered(c.Once)
+		p.work = queue.HasWork(v.Env, con, req) || v.Answered(c.ID)
 		return p, check(con.CheckVersion(req.Version))
 	}))
 }

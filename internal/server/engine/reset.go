@@ -33,7 +33,7 @@ func (c *call) reset(req *wire.ResetRequest) (*api.Report, error) {
 	// The hold is left by a refusal, and by a retry that its first attempt overtook.
 	if counted.Hold != 0 && (err != nil || c.holds(req.ConsumerKey, counted.Hold)) {
 		end := &fsm.KeepHoldRequest{ConsumerKey: req.ConsumerKey, Hold: counted.Hold, End: true}
-		_, _, _ = propose(c.ctx, c.Engine, fsm.KeepHold, end, wire.Once{}) // It also lapses by itself.
+		_, _, _ = propose(c.ctx, c.Engine, fsm.KeepHold, end, wire.RequestID{}) // It also lapses by itself.
 	}
 	return report, err
 }
@@ -53,7 +53,7 @@ func (c *call) previewReset(req *wire.ResetRequest) (*api.Report, error) {
 // answered reports whether an earlier attempt at this request has been applied.
 func (c *call) answered() (answered bool) {
 	_ = c.view(func(v *fsm.View) error { // A node that has stopped knows of none.
-		answered = v.Answered(c.Once)
+		answered = v.Answered(c.ID)
 		return nil
 	})
 	return answered
@@ -85,7 +85,7 @@ func (c *call) countReset(req *fsm.CountedResetRequest) error {
 		}
 		hold.Bounds = preview.Bounds
 	}
-	held, index, err := propose(c.ctx, c.Engine, confined(c, fsm.HoldForReset), hold, wire.Once{})
+	held, index, err := propose(c.ctx, c.Engine, confined(c, fsm.HoldForReset), hold, wire.RequestID{})
 	if api.CodeOf(err) == api.ErrOutcomeUnknown {
 		return api.ErrUnavailable.Errorf("the reset has not begun, for want of a leader; try again")
 	} else if err != nil {
@@ -115,7 +115,7 @@ func (c *call) keepHold(key api.ConsumerKey, hold uint64) (stop func()) {
 				return
 			case <-time.After(consumers.HoldTTL / 3):
 				// If the hold lapses, the reset is refused.
-				_, _, _ = propose(ctx, c.Engine, fsm.KeepHold, &fsm.KeepHoldRequest{ConsumerKey: key, Hold: hold}, wire.Once{})
+				_, _, _ = propose(ctx, c.Engine, fsm.KeepHold, &fsm.KeepHoldRequest{ConsumerKey: key, Hold: hold}, wire.RequestID{})
 			}
 		}
 	})

@@ -19,7 +19,7 @@ func TestAttemptsAtOneResetMakeItOnceAndLeaveNoHold(t *testing.T) {
 			in.Preview = do(n, wire.Reset, in).Reset.Preview
 		}
 		in.DryRun = false
-		req := wire.Request{Op: wire.Reset.Op, In: &in, Once: wire.NewOnce(time.Now().Add(5 * time.Minute))}
+		req := wire.Request{Op: wire.Reset.Op, In: &in, ID: wire.NewRequestID(time.Now().Add(5 * time.Minute))}
 		attempt := func() {
 			if out, err := n.Call(t.Context(), req); err != nil {
 				t.Errorf("round %d: %v", round, err)

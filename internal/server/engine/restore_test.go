@@ -112,7 +112,7 @@ func TestAPositionFromLostHistoryIsRefusedEverywhere(t *testing.T) {
 		letters := wire.DeadLettersRequest{ConsumerKey: queue, Positions: []api.Position{kept, p, added.Last}}
 		_, _, passOver := propose(t.Context(), n.Engine, fsm.PassOver, &wire.PassOverRequest{
 			ConsumerKey: groupKey, Records: []wire.Unhandled{{Lease: lease, Positions: letters.Positions}},
-		}, wire.Once{})
+		}, wire.RequestID{})
 		for name, err := range map[string]error{
 			"a checkpoint's from": move(p, added.Last),
 			"a checkpoint's to":   move(0, p),

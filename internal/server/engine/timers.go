@@ -42,7 +42,7 @@ func (e *Engine) runClock() {
 		})
 		wake := changed
 		if wait <= 0 && e.replica.Leading() {
-			if _, _, err := propose(e.running, e, fsm.Tick, &wire.Empty{}, wire.Once{}); err == nil {
+			if _, _, err := propose(e.running, e, fsm.Tick, &wire.Empty{}, wire.RequestID{}); err == nil {
 				continue
 			}
 		}
@@ -64,7 +64,7 @@ func (e *Engine) correctClock(ctx context.Context) {
 		return nil
 	})
 	if corrects {
-		_, _, _ = propose(ctx, e, fsm.Tick, &wire.Empty{}, wire.Once{})
+		_, _, _ = propose(ctx, e, fsm.Tick, &wire.Empty{}, wire.RequestID{})
 	}
 }
 
@@ -126,7 +126,7 @@ func (e *Engine) stepEach(topics []upkeep) (busy []upkeep) {
 			return nil
 		}
 		step := &fsm.CompactRequest{Topic: u.topic, Scale: compaction.ScaleFor(u.appended - before)}
-		if result, _, err := propose(e.running, e, fsm.Compact, step, wire.Once{}); err == nil && result.More {
+		if result, _, err := propose(e.running, e, fsm.Compact, step, wire.RequestID{}); err == nil && result.More {
 			busy, largest = append(busy, u), max(largest, step.Scale)
 		}
 	}

@@ -29,7 +29,7 @@ func (c *call) createToken(req *wire.CreateTokenRequest) (*wire.CreateTokenReply
 		return nil, validate.Invalid("read", "the token would have no right; give it one of read, append, consume, admin and monitor")
 	case req.Hash != "" && !wire.IsHash(req.Hash):
 		return nil, validate.Invalid("hash", "it is not a secret's SHA-256 in lower-case hex; leave it out to be given a secret")
-	case req.Hash == "" && !c.Once.Deadline.IsZero():
+	case req.Hash == "" && !c.ID.Deadline.IsZero():
 		return nil, validate.Invalid("hash", "a request that may be repeated must give it, since a secret is shown only once")
 	}
 	if err := c.settleAccess(c.ctx); err != nil { // No member may serve everything beside this token.

@@ -13,7 +13,7 @@ import (
 
 // propose makes one attempt at a command. The index is 0 unless the state machine
 // answered.
-func propose[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Out], in *In, once wire.Once) (*Out, uint64, error) {
+func propose[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Out], in *In, once wire.RequestID) (*Out, uint64, error) {
 	in, err := fitFormat(ctx, e, cmd, in)
 	if err != nil {
 		return nil, 0, err
@@ -22,7 +22,7 @@ func propose[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Ou
 }
 
 // submit is propose for a command that every member is known to support.
-func submit[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Out], in *In, once wire.Once) (*Out, uint64, error) {
+func submit[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Out], in *In, once wire.RequestID) (*Out, uint64, error) {
 	data, err := cmd.EncodeIn(e.commands.Take(), in, once)
 	if err != nil {
 		return nil, 0, err
@@ -37,15 +37,15 @@ func submit[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Out
 }
 
 // write applies a command for a request, and returns the index of its entry. A
-// caller that sent a wire.Once retries by itself. For any other, write does.
+// caller that sent a wire.RequestID retries by itself. For any other, write does.
 func write[In, Out any](c *call, cmd fsm.Command[In, Out], in *In) (*Out, uint64, error) {
 	cmd = confined(c, cmd)
-	var once wire.Once
-	if c.Op.Retry == wire.RetryOnce && !c.Once.Deadline.IsZero() {
-		return propose(c.ctx, c.Engine, cmd, in, c.Once)
+	var once wire.RequestID
+	if c.Op.Retry == wire.RetryOnce && !c.ID.Deadline.IsZero() {
+		return propose(c.ctx, c.Engine, cmd, in, c.ID)
 	}
 	if c.Op.Retry == wire.RetryOnce {
-		once = wire.NewOnce(c.now().Add(onceLifetime))
+		once = wire.NewRequestID(c.now().Add(onceLifetime))
 	}
 
 	var unknown error
@@ -61,7 +61,7 @@ func write[In, Out any](c *call, cmd fsm.Command[In, Out], in *In) (*Out, uint64
 		case unknown != nil:
 			return nil, 0, unknown
 		case late: // This node's clock is behind.
-			once = wire.NewOnce(refusal.Now.Add(onceLifetime))
+			once = wire.NewRequestID(refusal.Now.Add(onceLifetime))
 		default:
 			return nil, 0, err
 		}

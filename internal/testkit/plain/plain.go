@@ -88,14 +88,14 @@ func (a *API) Do(request, body string, headers ...string) *Reply {
 func (a *API) Insist(request, body string, headers ...string) *Reply {
 	a.t.Helper()
 	for began := time.Now(); ; time.Sleep(10 * time.Millisecond) {
-		if reply := a.Do(request, body, headers...); !reply.Passing() || time.Since(began) > patience {
+		if reply := a.Do(request, body, headers...); !reply.IsRetryable() || time.Since(began) > patience {
 			return reply
 		}
 	}
 }
 
-// Passing reports whether the reply says that the cluster cannot answer just now.
-func (r *Reply) Passing() bool {
+// IsRetryable reports whether the reply says that the cluster cannot answer just now.
+func (r *Reply) IsRetryable() bool {
 	return r.Status == http.StatusServiceUnavailable || r.Status == http.StatusGatewayTimeout
 }
 
