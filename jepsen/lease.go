@@ -81,7 +81,7 @@ func startLease(ctx context.Context, r *run) (func(context.Context) error, error
 func (p *process) resetLease(ctx context.Context, node wire.Backend, to api.Position) error {
 	return p.do("lease.reset", "", leaseOp{To: to}, func() error {
 		req := &wire.ResetRequest{ConsumerKey: leaseGroup, Reset: api.Reset{To: api.After(to)}}
-		_, err := node.Call(ctx, wire.Request{Op: wire.Reset.Op, In: req, Once: newOnce()})
+		_, err := node.Call(ctx, wire.Request{Op: wire.Reset.Op, In: req, ID: newOnce()})
 		return err
 	})
 }
