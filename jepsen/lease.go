@@ -108,7 +108,7 @@ func holdLease(p *process) func(context.Context) {
 		case choice == 9:
 			_ = p.at("lease.release", leaseOp{Epoch: held.Epoch}, func(node dialect) error {
 				req := &wire.ReleaseRequest{ConsumerKey: leaseGroup, Instance: p.name, Leases: []api.Lease{held}}
-				_, err := node.Call(ctx, wire.Request{Op: wire.Release.Op, In: req, Once: newOnce()})
+				_, err := node.Call(ctx, wire.Request{Op: wire.Release.Op, In: req, ID: newOnce()})
 				return err
 			})
 		case choice < 12 && former.Token != "":

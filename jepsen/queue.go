@@ -99,7 +99,7 @@ func (q queue) work(ctx context.Context, p *process, careless bool) bool {
 		case careless && choice < 4:
 			_ = p.at(q.kind("nack"), d, func(node dialect) error {
 				req := &wire.NackRequest{ConsumerKey: q.key(), Receipts: []string{d.Receipt}, Error: "returned"}
-				_, err := node.Call(ctx, wire.Request{Op: wire.Nack.Op, In: req, Once: newOnce()})
+				_, err := node.Call(ctx, wire.Request{Op: wire.Nack.Op, In: req, ID: newOnce()})
 				return err
 			})
 		default:
