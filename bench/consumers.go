@@ -189,9 +189,10 @@ func loseInstances(h *harness, sig syscall.Signal, target time.Duration) (result
 		if err != nil {
 			return 0, err
 		}
-		other := child.Command(self)
-		other.Env = append(other.Env, instanceVariable+"="+strings.Join(p.Addrs(), ","))
-		if err := h.start("instance", other); err != nil {
+		cmd := child.Command(self)
+		cmd.Env = append(cmd.Env, instanceVariable+"="+strings.Join(p.Addrs(), ","))
+		other, err := h.start("instance", cmd)
+		if err != nil {
 			return 0, err
 		}
 		shared, err := p.awaitOwners(2)
@@ -202,9 +203,7 @@ func loseInstances(h *harness, sig syscall.Signal, target time.Duration) (result
 			return 0, err
 		}
 		start := time.Now()
-		if err := other.Process.Signal(sig); err != nil {
-			return 0, err
-		}
+		other.Signal(sig)
 		var pause time.Duration
 		for i, partition := range shared {
 			if partition.Instance == alone[i].Instance {

@@ -32,6 +32,7 @@ type harness struct {
 	ctx      context.Context
 	abort    context.CancelCauseFunc
 	dir      string
+	children child.Group
 	cleanups []func()
 }
 
@@ -49,6 +50,7 @@ func within[T any](parent *harness, timeout time.Duration, run func(*harness) (T
 		for _, cleanup := range slices.Backward(h.cleanups) {
 			cleanup()
 		}
+		h.children.Close()
 		err = errors.Join(err, os.RemoveAll(h.dir))
 	}()
 	value, err = run(h)
@@ -95,22 +97,8 @@ func (h *harness) background(work func(context.Context) error) (stop func()) {
 }
 
 // start runs a [child.Command] other than logd. It is killed when the run ends.
-func (h *harness) start(name string, cmd *exec.Cmd) error {
-	output, err := os.Create(filepath.Join(h.dir, name+".log"))
-	if err != nil {
-		return err
-	}
-	defer output.Close()
-	cmd.Stdout, cmd.Stderr = output, output
-	exited := make(chan struct{})
-	if err := child.Start(cmd, func(error) { close(exited) }); err != nil {
-		return fmt.Errorf("start %s: %w", name, err)
-	}
-	h.cleanup(func() {
-		_ = cmd.Process.Kill() // It fails only once the process has ended.
-		<-exited
-	})
-	return nil
+func (h *harness) start(name string, cmd *exec.Cmd) (*child.Process, error) {
+	return h.children.Start(cmd, filepath.Join(h.dir, name+".log"))
 }
 
 // await calls try until it succeeds.

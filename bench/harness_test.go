@@ -142,7 +142,7 @@ func TestAFailureInTheBackgroundFailsTheRunAndLeavesNothing(t *testing.T) {
 	root, broken := testHarness(t), errors.New("broken")
 	sleeper := child.Command("sleep", "600")
 	_, err := within(root, time.Minute, func(h *harness) (int, error) {
-		err := h.start("sleeper", sleeper)
+		_, err := h.start("sleeper", sleeper)
 		h.background(func(context.Context) error { return broken })
 		<-h.ctx.Done()
 		return 0, err

@@ -92,16 +92,11 @@ func (p *peer) startServers(synced bool) error {
 	if err != nil {
 		return err
 	}
-	var clients, routes [3]string
-	for i := range clients {
-		for _, address := range []*string{&clients[i], &routes[i]} {
-			var release func()
-			if *address, release, err = child.ReservePort(); err != nil {
-				return err
-			}
-			p.h.cleanup(release)
-		}
+	ports, err := p.h.children.Ports(6)
+	if err != nil {
+		return err
 	}
+	clients, routes := ports[:3], ports[3:]
 	durability := ""
 	if synced {
 		durability = ", sync_interval: always"
@@ -113,11 +108,11 @@ func (p *peer) startServers(synced bool) error {
 listen: %q
 jetstream { store_dir: %q%s }
 cluster { name: bench, listen: %q, routes: ["nats://%s"] }
-`, name, clients[i], dir, durability, routes[i], strings.Join(routes[:], `", "nats://`))
+`, name, clients[i], dir, durability, routes[i], strings.Join(routes, `", "nats://`))
 		if err := os.WriteFile(dir+".conf", []byte(config), 0o600); err != nil {
 			return err
 		}
-		if err := p.h.start(name, child.Command(binary, "-c", dir+".conf")); err != nil {
+		if _, err := p.h.start(name, child.Command(binary, "-c", dir+".conf")); err != nil {
 			return err
 		}
 		p.urls[name] = "nats://" + clients[i]

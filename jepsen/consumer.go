@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"hash/fnv"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"time"
@@ -169,26 +168,20 @@ func consume(ctx context.Context, dir, addrs string) error {
 	return client.Run(ctx, all...)
 }
 
-// consumerProcess is one that runs the consumers of all the workloads, or the place for one.
+// consumerProcess runs the consumers of all the workloads. Faults end it and start it again.
 type consumerProcess struct {
+	*child.Process
+	run           *run
 	name, logFile string
-	args          []string
-
-	cmd    *exec.Cmd
-	exited chan struct{}
-	// ended says that the suite has told the process to end.
-	ended bool
+	// stopping says that a fault has sent it SIGTERM.
+	stopping bool
 }
 
 func (r *run) addConsumer() error {
 	name := fmt.Sprint("c", len(r.consumers)+1)
-	c := &consumerProcess{name: name, logFile: filepath.Join(r.dir, name+".log"), args: []string{consumeCommand, r.dir, strings.Join(r.gatewayAddrs(), ",")}}
-	if err := c.start(); err != nil {
-		return err
-	}
+	c := &consumerProcess{run: r, name: name, logFile: filepath.Join(r.dir, name+".log")}
 	r.consumers = append(r.consumers, c)
-	r.onClose(func() error { c.kill(); return nil })
-	return nil
+	return c.start()
 }
 
 func (c *consumerProcess) start() error {
@@ -196,33 +189,7 @@ func (c *consumerProcess) start() error {
 	if err != nil {
 		return err
 	}
-	output, err := os.OpenFile(c.logFile, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
-	if err != nil {
-		return err
-	}
-	defer output.Close()
-	cmd, exited := child.Command(self, c.args...), make(chan struct{})
-	cmd.Stdout, cmd.Stderr = output, output
-	if err := child.Start(cmd, func(error) { close(exited) }); err != nil {
-		return err
-	}
-	c.cmd, c.exited, c.ended = cmd, exited, false
-	return nil
+	c.stopping = false
+	c.Process, err = c.run.children.Start(child.Command(self, consumeCommand, c.run.dir, strings.Join(c.run.gatewayAddrs(), ",")), c.logFile)
+	return err
 }
-
-func (c *consumerProcess) running() bool {
-	select {
-	case <-c.exited:
-		return false
-	default:
-		return true
-	}
-}
-
-func (c *consumerProcess) kill() {
-	c.ended = true
-	_ = c.cmd.Process.Kill() // It fails only once the process has ended.
-	<-c.exited
-}
-
-func (c *consumerProcess) signal(sig os.Signal) error { return c.cmd.Process.Signal(sig) }

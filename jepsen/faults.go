@@ -215,17 +215,18 @@ func playTrick(t trick) func(context.Context, *process) (string, func() error, e
 
 func killConsumer(_ context.Context, p *process) (string, func() error, error) {
 	c := pick(p, p.consumers)
-	c.kill()
+	c.Kill()
 	return c.name, c.start, nil
 }
 
 // stopConsumer asks a consumer to hand over and end. The next one starts when it has.
 func stopConsumer(ctx context.Context, p *process) (string, func() error, error) {
 	c := pick(p, p.consumers)
-	c.ended = true
+	c.stopping = true
+	c.Signal(syscall.SIGTERM)
 	return c.name, func() error {
 		err := eventually(ctx, recoveryLimit, func(context.Context) error {
-			if c.running() {
+			if c.Running() {
 				return errors.New(c.name + " has not ended")
 			}
 			return nil
@@ -234,16 +235,18 @@ func stopConsumer(ctx context.Context, p *process) (string, func() error, error)
 			return err
 		}
 		return c.start()
-	}, c.signal(syscall.SIGTERM)
+	}, nil
 }
 
 // pauseConsumer freezes a consumer until its leases have lapsed.
 func pauseConsumer(ctx context.Context, p *process) (string, func() error, error) {
 	c, until := pick(p, p.consumers), time.Now().Add(consumerTTL*3/2)
+	c.Signal(syscall.SIGSTOP)
 	return c.name, func() error {
 		rpc.Sleep(ctx, time.Until(until))
-		return c.signal(syscall.SIGCONT)
-	}, c.signal(syscall.SIGSTOP)
+		c.Signal(syscall.SIGCONT)
+		return nil
+	}, nil
 }
 
 // control returns the path of a file by which a node that was built with the tag

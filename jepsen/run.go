@@ -17,6 +17,7 @@ import (
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/rpc"
+	"github.com/logd/logd/internal/sys/child"
 	"github.com/logd/logd/internal/testkit/proctest"
 )
 
@@ -81,6 +82,7 @@ type run struct {
 	gateways  []*gateway
 	mischief  mischief
 	consumers []*consumerProcess
+	children  child.Group
 	// client goes through the gateways, as the workloads do. Direct does not.
 	client, direct *client.Client
 
@@ -100,6 +102,7 @@ func execute(ctx context.Context, p plan, logd, dir string) (err error) {
 		return err
 	}
 	defer func() {
+		r.children.Close()
 		for _, cleanup := range slices.Backward(r.cleanups) {
 			err = errors.Join(err, cleanup())
 		}
@@ -312,7 +315,7 @@ func (r *run) noteExits(expected ...*proctest.Node) (found bool) {
 		}
 	}
 	for _, c := range r.consumers {
-		if !c.running() && !c.ended {
+		if !c.Running() && !c.Killed() && !c.stopping {
 			note(c.name, c.logFile)
 		}
 	}

@@ -118,7 +118,7 @@ func TestAnOwnerThatIsFrozenInMidTransactionPastItsLeaseChangesNothing(t *testin
 			testkit.Check(t, err)
 			write(t, c, 400)
 
-			owner, exited := startOwner(t, server.URL, kind, db)
+			owner := startOwner(t, server.URL, kind, db)
 			p := folding(c, db, 0, func(context.Context, *sql.Tx, client.Message) error { return nil })
 			stop := start(t, p)
 			last := write(t, c, 100)
@@ -129,12 +129,12 @@ func TestAnOwnerThatIsFrozenInMidTransactionPastItsLeaseChangesNothing(t *testin
 			}
 
 			// In the end it works alone, so it has finished with the page that it was in.
-			testkit.Check(t, owner.Signal(syscall.SIGCONT))
+			owner.Signal(syscall.SIGCONT)
 			wait(t, p, write(t, c, 100))
 			stop()
 			wait(t, p, write(t, c, 100))
-			testkit.Check(t, owner.Signal(syscall.SIGTERM))
-			testkit.Check(t, <-exited)
+			owner.Signal(syscall.SIGTERM)
+			testkit.Check(t, owner.Wait())
 
 			if db != nil {
 				db.wantFoldOf(c)
@@ -151,7 +151,7 @@ func TestAnOwnerThatIsFrozenInMidTransactionPastItsLeaseChangesNothing(t *testin
 }
 
 // startOwner returns once the owner is freezing.
-func startOwner(t *testing.T, url, kind string, db *database) (*os.Process, <-chan error) {
+func startOwner(t *testing.T, url, kind string, db *database) *child.Process {
 	executable, err := os.Executable()
 	testkit.Check(t, err)
 	dsn := ""
@@ -163,16 +163,11 @@ func startOwner(t *testing.T, url, kind string, db *database) (*os.Process, <-ch
 	defer said.Close()
 	cmd := child.Command(executable, "owner", url, kind, dsn)
 	cmd.Stdout, cmd.Stderr = stdout, t.Output()
-	exited := make(chan error, 1)
-	testkit.Check(t, child.Start(cmd, func(err error) { exited <- err; close(exited) }))
-	t.Cleanup(func() {
-		_ = cmd.Process.Kill()
-		for range exited {
-		}
-	})
+	owner := testkit.Must(child.Start(cmd))
+	t.Cleanup(owner.Kill)
 	stdout.Close()
 	testkit.Check(t, said.SetReadDeadline(time.Now().Add(patience)))
 	_, err = bufio.NewReader(said).ReadString('\n')
 	testkit.Check(t, err)
-	return cmd.Process, exited
+	return owner
 }

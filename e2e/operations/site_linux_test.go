@@ -25,7 +25,8 @@ import (
 // machines are the processes of three pretended hosts, each of which has a loopback
 // address of its own, and so can use the usual ports.
 type machines struct {
-	t *testing.T
+	children child.Group
+	t        *testing.T
 	// dir is the operator's working directory, and subnet reads like "127.5.6.".
 	dir, subnet string
 
@@ -61,16 +62,15 @@ func (m *machines) start(host string, command, env []string) error {
 	if m.running[host] != nil {
 		return nil
 	}
-	log := testkit.Must(os.OpenFile(m.path(host+".log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600))
-	defer log.Close()
-	cmd, exited := child.Command(command[0], command[1:]...), make(chan error, 1)
-	cmd.Env, cmd.Stderr = env, log
-	if err := child.Start(cmd, func(err error) { exited <- err }); err != nil {
+	cmd := child.Command(command[0], command[1:]...)
+	cmd.Env = env
+	p, err := m.children.Start(cmd, m.path(host+".log"))
+	if err != nil {
 		return err
 	}
 	m.running[host] = func(sig syscall.Signal) error {
-		_ = cmd.Process.Signal(sig)
-		return <-exited
+		p.Signal(sig)
+		return p.Wait()
 	}
 	return nil
 }

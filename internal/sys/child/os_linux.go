@@ -6,7 +6,7 @@ import (
 	"syscall"
 )
 
-func dependent() *syscall.SysProcAttr {
+func dieWithParent() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
 }
 

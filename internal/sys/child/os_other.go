@@ -7,7 +7,7 @@ import (
 	"syscall"
 )
 
-func dependent() *syscall.SysProcAttr { return nil }
+func dieWithParent() *syscall.SysProcAttr { return nil }
 
 // ReservePort returns a port that was free a moment ago.
 func ReservePort() (address string, release func(), err error) {

@@ -27,7 +27,7 @@ var binary = sync.OnceValues(func() (string, error) {
 		return "", fmt.Errorf("find the source of %s: %w", module, err)
 	}
 	root := strings.TrimSpace(string(out))
-	noteSources(root)
+	dependOnSources(root)
 	if binaryDir, err = os.MkdirTemp("", "logd-binary-"); err != nil {
 		return "", err
 	}
@@ -40,9 +40,9 @@ var binary = sync.OnceValues(func() (string, error) {
 	return path, nil
 })
 
-// noteSources lists every directory of the module. The go command then knows
+// dependOnSources lists every directory of the module. The go command then knows
 // that a cached test result depends on them, though the test imports none.
-func noteSources(root string) {
+func dependOnSources(root string) {
 	_ = filepath.WalkDir(root, func(path string, d fs.DirEntry, err error) error {
 		if err == nil && d.IsDir() && path != root && strings.HasPrefix(d.Name(), ".") {
 			return fs.SkipDir

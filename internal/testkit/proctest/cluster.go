@@ -43,7 +43,7 @@ type Cluster struct {
 	cfg      Config
 	client   *http.Client
 	network  *network
-	releases []func()
+	children child.Group
 }
 
 // Start returns a cluster that is ready, and that ends with the test. If the
@@ -81,12 +81,12 @@ func New(dir string, cfg Config) (_ *Cluster, err error) {
 		}
 	}()
 	for range cmp.Or(cfg.Nodes, 3) {
-		if _, err := c.place(); err != nil {
+		if _, err := c.addNode(); err != nil {
 			return nil, err
 		}
 	}
 	for _, n := range c.Nodes {
-		c.introduce(n)
+		c.setPeers(n)
 	}
 	if err := c.StartAll(); err != nil {
 		return nil, err
@@ -106,31 +106,26 @@ func New(dir string, cfg Config) (_ *Cluster, err error) {
 
 // Add returns one more node, with all the others as its peers, and not started.
 func (c *Cluster) Add() (*Node, error) {
-	n, err := c.place()
+	n, err := c.addNode()
 	if err == nil {
-		c.introduce(n)
+		c.setPeers(n)
 	}
 	return n, err
 }
 
-func (c *Cluster) place() (*Node, error) {
-	var ports [2]string
-	for i := range ports {
-		address, release, err := child.ReservePort()
-		if err != nil {
-			return nil, err
-		}
-		ports[i], c.releases = address, append(c.releases, release)
+func (c *Cluster) addNode() (*Node, error) {
+	ports, err := c.children.Ports(2)
+	if err != nil {
+		return nil, err
 	}
 	name := fmt.Sprintf("n%d", len(c.Nodes)+1)
 	n := &Node{
 		Name: name, Dir: filepath.Join(c.dir, name), LogFile: filepath.Join(c.dir, name+".log"),
-		Addr: ports[0], URL: "http://" + ports[0], PeerAddr: ports[1], Env: slices.Clone(c.cfg.Env), client: c.client, Program: c.cfg.Program,
+		Addr: ports[0], URL: "http://" + ports[0], PeerAddr: ports[1], Env: slices.Clone(c.cfg.Env), cluster: c, Program: c.cfg.Program,
 	}
 	n.Args = []string{"serve", "--name", name, "--data", n.Dir, "--listen", n.Addr, "--peer-listen", n.PeerAddr}
 	if c.network != nil {
-		var err error
-		if n.PeerAddr, err = c.network.front(name, n.PeerAddr); err != nil {
+		if n.PeerAddr, err = c.network.addProxy(name, n.PeerAddr); err != nil {
 			return nil, err
 		}
 		n.Args = append(n.Args, "--peer-advertise", n.PeerAddr)
@@ -139,7 +134,7 @@ func (c *Cluster) place() (*Node, error) {
 	return n, nil
 }
 
-func (c *Cluster) introduce(n *Node) {
+func (c *Cluster) setPeers(n *Node) {
 	var peers []string
 	for _, peer := range c.Nodes {
 		peers = append(peers, peer.PeerAddr)
@@ -191,11 +186,11 @@ func (c *Cluster) WaitReady() error {
 	return nil
 }
 
-// Leader waits for a node that says it leads, and has a quorum.
+// Leader waits for a node that reports itself as the leader, and has a quorum.
 func (c *Cluster) Leader() (leader *Node, _ error) {
 	err := poll(func(ctx context.Context) (bool, error) {
 		for _, n := range c.Nodes {
-			if n.Running() && n.leads(ctx) {
+			if n.Running() && n.isLeader(ctx) {
 				leader = n
 				return true, nil
 			}
@@ -205,7 +200,7 @@ func (c *Cluster) Leader() (leader *Node, _ error) {
 	return leader, err
 }
 
-func (n *Node) leads(ctx context.Context) bool {
+func (n *Node) isLeader(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second) // It may be paused.
 	defer cancel()
 	claims := func() bool {
@@ -220,7 +215,7 @@ func (n *Node) request(ctx context.Context, method, path string, reply any) erro
 	if err != nil {
 		return err
 	}
-	resp, err := n.client.Do(req)
+	resp, err := n.cluster.client.Do(req)
 	if err != nil {
 		return err
 	}
@@ -237,7 +232,7 @@ func (n *Node) request(ctx context.Context, method, path string, reply any) erro
 	return nil
 }
 
-// Cut holds back what from sends to, until [Cluster.Heal]. As on a broken
+// Cut holds back the traffic in one direction between two nodes, until [Cluster.Heal]. As on a broken
 // network, nobody is told, and what was sent meanwhile arrives late.
 func (c *Cluster) Cut(from, to *Node) {
 	if c.network == nil {
@@ -256,8 +251,8 @@ func (c *Cluster) Isolate(n *Node) {
 	}
 }
 
-// Delay holds whatever passes between nodes for a random time, up to most. Zero
-// ends that. It needs Config.Proxied.
+// Delay delays all traffic between nodes by a random time, up to most. Zero ends
+// the delays. It needs Config.Proxied.
 func (c *Cluster) Delay(most time.Duration) { c.network.maxDelay.Store(int64(most)) }
 
 // Sever closes the connections between nodes, which loses what is on its way, and
@@ -273,12 +268,8 @@ func (c *Cluster) Heal() {
 
 // Close kills the nodes, and frees their ports. It leaves their files.
 func (c *Cluster) Close() {
-	c.KillAll()
+	c.children.Close()
 	if c.network != nil {
 		c.network.close()
 	}
-	for _, release := range c.releases {
-		release()
-	}
-	c.releases = nil
 }

@@ -78,8 +78,8 @@ func (n *network) sever() int {
 	return len(n.callers)
 }
 
-// pass returns once from may send to.
-func (n *network) pass(from, to string) {
+// awaitOpen blocks while the direction between two nodes is cut.
+func (n *network) awaitOpen(from, to string) {
 	n.mu.Lock()
 	healed := n.cuts[[2]string{from, to}]
 	n.mu.Unlock()
@@ -88,8 +88,8 @@ func (n *network) pass(from, to string) {
 	}
 }
 
-// front returns the address of a new proxy for the named node.
-func (n *network) front(name, address string) (string, error) {
+// addProxy returns the address of a new proxy for the named node.
+func (n *network) addProxy(name, address string) (string, error) {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return "", err
@@ -116,17 +116,17 @@ func (n *network) relay(caller net.Conn, name, address string) {
 	if peer.Receive(io.TeeReader(caller, &greeting), &hello) != nil {
 		return
 	}
-	n.pass(hello.From.Name, name)
+	n.awaitOpen(hello.From.Name, name)
 	callee, err := (&net.Dialer{}).DialContext(n.ctx, "tcp", address)
 	if err != nil {
 		return
 	}
-	n.work.Go(func() { n.pump(caller, callee, name, hello.From.Name) })
-	n.pump(callee, io.MultiReader(&greeting, caller), hello.From.Name, name)
+	n.work.Go(func() { n.copy(caller, callee, name, hello.From.Name) })
+	n.copy(callee, io.MultiReader(&greeting, caller), hello.From.Name, name)
 }
 
-// pump copies one direction. A cut holds back the end of the stream too.
-func (n *network) pump(dst net.Conn, src io.Reader, from, to string) {
+// copy copies one direction. A cut holds back the end of the stream too.
+func (n *network) copy(dst net.Conn, src io.Reader, from, to string) {
 	defer dst.Close()
 	buf := make([]byte, 64<<10)
 	for {
@@ -134,7 +134,7 @@ func (n *network) pump(dst net.Conn, src io.Reader, from, to string) {
 		if most := n.maxDelay.Load(); most > 0 {
 			time.Sleep(time.Duration(rand.Int64N(most)))
 		}
-		n.pass(from, to)
+		n.awaitOpen(from, to)
 		if _, err := dst.Write(buf[:size]); err != nil || readErr != nil {
 			return
 		}

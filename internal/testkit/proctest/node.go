@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
-	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -18,8 +16,8 @@ import (
 // patience bounds every wait. It is long because the machine may be very busy.
 const patience = time.Minute
 
-// Node is one logd process, or the place for one. Its fields may be changed
-// while it is down.
+// Node is one node of a cluster, whose process may be running or not. Its fields
+// may be changed while it is not.
 type Node struct {
 	Name string
 	// Dir is the data directory, and LogFile has the output of every run.
@@ -33,47 +31,23 @@ type Node struct {
 	// Program is the path of the binary. The default is this source's.
 	Program string
 
-	client *http.Client
+	cluster *Cluster
 
-	mu  sync.Mutex
-	run *run
+	mu      sync.Mutex
+	process *child.Process // The latest one, or nil.
 }
 
-// run is one life of a node.
-type run struct {
-	cmd    *exec.Cmd
-	exited chan struct{}
-	err    error
-}
-
-func (n *Node) current() *run {
+func (n *Node) current() *child.Process {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.run
+	return n.process
 }
 
 // Running reports whether the process exists. A paused one does.
-func (n *Node) Running() bool { return n.current().alive() }
+func (n *Node) Running() bool { return n.current().Running() }
 
-func (r *run) alive() bool {
-	if r == nil {
-		return false
-	}
-	select {
-	case <-r.exited:
-		return false
-	default:
-		return true
-	}
-}
-
-// PID returns the ID of the latest process, or 0 before the first.
-func (n *Node) PID() int {
-	if r := n.current(); r != nil {
-		return r.cmd.Process.Pid
-	}
-	return 0
-}
+// PID returns the ID of the latest process.
+func (n *Node) PID() int { return n.current().PID() }
 
 // Start starts the process, and returns once it answers. It may have no leader.
 func (n *Node) Start() error {
@@ -86,31 +60,21 @@ func (n *Node) Start() error {
 // WaitReady returns once the node can serve a linearizable read.
 func (n *Node) WaitReady() error { return n.await("/readyz") }
 
-func (n *Node) launch() error {
+func (n *Node) launch() (err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.run.alive() {
+	if n.process.Running() {
 		return fmt.Errorf("%s is already running", n.Name)
 	}
 	if n.Program == "" {
-		var err error
 		if n.Program, err = Binary(); err != nil {
 			return err
 		}
 	}
 	cmd := child.Command(n.Program, n.Args...)
-	output, err := os.OpenFile(n.LogFile, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
-	if err != nil {
-		return err
-	}
-	defer output.Close()
-	cmd.Stdout, cmd.Stderr, cmd.Env = output, output, slices.Concat(cmd.Env, n.Env)
-	r := &run{cmd: cmd, exited: make(chan struct{})}
-	if err := child.Start(cmd, func(err error) { r.err = err; close(r.exited) }); err != nil {
-		return fmt.Errorf("start %s: %w", n.Name, err)
-	}
-	n.run = r
-	return nil
+	cmd.Env = append(cmd.Env, n.Env...)
+	n.process, err = n.cluster.children.Start(cmd, n.LogFile)
+	return err
 }
 
 func (n *Node) await(path string) error {
@@ -141,11 +105,7 @@ func poll(try func(context.Context) (done bool, err error)) error {
 }
 
 // Signal sends a signal to the process, if there is one.
-func (n *Node) Signal(sig syscall.Signal) {
-	if r := n.current(); r != nil {
-		_ = r.cmd.Process.Signal(sig) // It fails only once the process has ended.
-	}
-}
+func (n *Node) Signal(sig syscall.Signal) { n.current().Signal(sig) }
 
 // Pause freezes the process, with its sockets open.
 func (n *Node) Pause() { n.Signal(syscall.SIGSTOP) }
@@ -154,10 +114,7 @@ func (n *Node) Pause() { n.Signal(syscall.SIGSTOP) }
 func (n *Node) Resume() { n.Signal(syscall.SIGCONT) }
 
 // Kill sends SIGKILL, and returns once the process is gone.
-func (n *Node) Kill() {
-	n.Signal(syscall.SIGKILL)
-	_ = n.Wait()
-}
+func (n *Node) Kill() { n.current().Kill() }
 
 // Stop sends SIGTERM, and fails unless the process then exits with status 0.
 func (n *Node) Stop() error {
@@ -168,13 +125,13 @@ func (n *Node) Stop() error {
 
 // Wait returns once the process has ended, with nil if its status was 0.
 func (n *Node) Wait() error {
-	r := n.current()
-	if r == nil {
+	p := n.current()
+	if p == nil {
 		return nil
 	}
 	select {
-	case <-r.exited:
-		return r.err
+	case <-p.Exited():
+		return p.Wait()
 	case <-time.After(patience):
 		return errors.New(n.Name + " is still running after " + patience.String())
 	}

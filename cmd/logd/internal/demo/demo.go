@@ -19,6 +19,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/rpc"
+	"github.com/logd/logd/internal/sys/child"
 	"github.com/logd/logd/partitions"
 )
 
@@ -48,7 +49,10 @@ type Config struct {
 
 type run struct {
 	Config
-	stage     stage
+	dir       string
+	children  child.Group
+	watchers  sync.WaitGroup
+	abort     context.CancelCauseFunc
 	screen    *screen
 	watchdog  *time.Timer
 	client    *client.Client
@@ -68,7 +72,7 @@ func Run(ctx context.Context, cfg Config) (totals []Total, err error) {
 	}
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	r := &run{Config: cfg, stage: stage{executable: cfg.Executable, dir: dir, abort: abort}, screen: newScreen(cfg.Progress, len(cfg.Records))}
+	r := &run{Config: cfg, dir: dir, abort: abort, screen: newScreen(cfg.Progress, len(cfg.Records))}
 	r.watchdog = time.AfterFunc(patience, func() { abort(fmt.Errorf("nothing has moved for %v", patience)) })
 	defer func() {
 		r.watchdog.Stop()
@@ -79,7 +83,9 @@ func Run(ctx context.Context, cfg Config) (totals []Total, err error) {
 		if r.client != nil {
 			_ = r.client.Close()
 		}
-		err = errors.Join(err, r.stage.clear())
+		r.children.Close()
+		r.watchers.Wait()
+		err = errors.Join(err, os.RemoveAll(dir))
 	}()
 
 	addrs, err := r.startNodes(ctx)
@@ -97,14 +103,14 @@ func Run(ctx context.Context, cfg Config) (totals []Total, err error) {
 
 func (r *run) startNodes(ctx context.Context) (addrs []string, _ error) {
 	const nodes = 3
-	ports, err := r.stage.ports(2 * nodes)
+	ports, err := r.children.Ports(2 * nodes)
 	if err != nil {
 		return nil, err
 	}
 	addrs, peers := ports[:nodes], ports[nodes:]
 	for i := range nodes {
 		name := fmt.Sprintf("n%d", i+1)
-		node, err := r.stage.start(name, "serve", "--name", name, "--data", filepath.Join(r.stage.dir, name),
+		node, err := r.start(name, "serve", "--name", name, "--data", filepath.Join(r.dir, name),
 			"--listen", addrs[i], "--peer-listen", peers[i], "--peers", strings.Join(peers, ","))
 		if err != nil {
 			return nil, err
@@ -131,7 +137,7 @@ func (r *run) startNodes(ctx context.Context) (addrs []string, _ error) {
 
 func (r *run) startInstances(ctx context.Context, addrs []string) error {
 	for _, name := range []string{"instance A", "instance B"} {
-		instance, err := r.stage.start(name, append(slices.Clone(r.InstanceArgs), strings.Join(addrs, ","))...)
+		instance, err := r.start(name, append(slices.Clone(r.InstanceArgs), strings.Join(addrs, ","))...)
 		if err != nil {
 			return err
 		}
@@ -164,7 +170,7 @@ func (r *run) play(ctx context.Context) error {
 			}
 		}
 		if err != nil && feeding.Err() == nil {
-			r.stage.abort(fmt.Errorf("append: %w", err))
+			r.abort(fmt.Errorf("append: %w", err))
 		}
 	})
 
@@ -181,8 +187,8 @@ func (r *run) play(ctx context.Context) error {
 	}
 	// The instance to kill is one that has work coming.
 	victim := owners[partitions.Of([]byte(r.Records[held].Key), partitionCount)]
-	victim.kill()
-	leader.kill()
+	victim.Kill()
+	leader.Kill()
 	r.screen.say("kill -9 the leader %s and %s, with %s of %s records appended",
 		leader.name, victim.name, Number(int(r.appended.Load())), Number(len(r.Records)))
 	close(killed)
@@ -226,7 +232,7 @@ func (r *run) leader(ctx context.Context) (*process, error) {
 		if err != nil {
 			return nil, fmt.Errorf("find the leader: %w", err)
 		}
-		if i := slices.IndexFunc(r.nodes, func(n *process) bool { return n.name == cluster.Leader && !n.killed.Load() }); i >= 0 {
+		if i := slices.IndexFunc(r.nodes, func(n *process) bool { return n.name == cluster.Leader && !n.Killed() }); i >= 0 {
 			return r.nodes[i], nil
 		}
 		if !rpc.Sleep(ctx, tick) {
@@ -281,7 +287,7 @@ func (r *run) watch(ctx context.Context, done func(owners []*process) bool) erro
 		for _, p := range progress.Partitions {
 			for _, instance := range r.instances {
 				// An instance's name begins with the ID of its process.
-				if p.State == api.Owned && strings.HasPrefix(p.Instance, fmt.Sprintf("%d-", instance.pid())) {
+				if p.State == api.Owned && strings.HasPrefix(p.Instance, fmt.Sprintf("%d-", instance.PID())) {
 					owners[p.Partition] = instance
 				}
 			}
