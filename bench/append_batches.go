@@ -104,7 +104,7 @@ func appendJSON(h *harness) (result, error) {
 		return result{}, err
 	}
 	ratio := ratioOf("NDJSON over the Go client", rates[0], rates[1]).atLeast(0.6)
-	return report(rates[0], rates[1], ratio).beside(rates[1], ratio), nil
+	return report(rates[0], rates[1], ratio).withPeer(rates[1], ratio), nil
 }
 
 // ndjsonWriter posts over one connection, which it keeps open. Keys need no escaping.

@@ -16,7 +16,7 @@ func TestTheChartDrawsEachRatioFromOneWithItsVerdict(t *testing.T) {
 		ratio, target float64
 	}{{"fast", 9, 2}, {"a <slow> one", 0.5, 1}, {"fast", 4, 2}} {
 		ratio := single("logd over the peer", "x", run.ratio).atLeast(run.target)
-		r := report(single("logd", "records/s", 1), ratio).beside(single("peer", "records/s", 1), ratio)
+		r := report(single("logd", "records/s", 1), ratio).withPeer(single("peer", "records/s", 1), ratio)
 		r.Workload = run.name
 		_ = printJSON(&lines, r)
 	}

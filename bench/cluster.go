@@ -47,8 +47,8 @@ func (c *cluster) write(ctx context.Context, drafts []api.Draft) error {
 	return err
 }
 
-// revive starts the nodes that are down, and returns when all serve.
-func (c *cluster) revive() error {
+// restartStopped starts the nodes that are down, and returns when all serve.
+func (c *cluster) restartStopped() error {
 	if err := c.StartAll(); err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func (c *cluster) revive() error {
 // readBack fails unless the topic holds count records, each as it was written,
 // and none twice.
 func (c *cluster) readBack(count int64) error {
-	t := newTally(c.taken.Load())
+	t := newVerifier(c.taken.Load())
 	for record, err := range c.client.Read(c.h.ctx, client.Query{Topic: topic}) {
 		if err == nil {
 			err = t.add(record.Key, record.Value)

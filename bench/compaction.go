@@ -15,9 +15,9 @@ import (
 const (
 	// compactionLag is how long logd keeps a superseded record.
 	compactionLag = time.Minute
-	// level is how many times its peak in the middle third of a run a figure may
+	// maxDrift is how many times its peak in the middle third of a run a figure may
 	// be in the last third.
-	level = 1.2
+	maxDrift = 1.2
 )
 
 // readModel is a cluster whose topic keeps the latest record of each key.
@@ -83,7 +83,7 @@ func compactionDisk(h *harness) (result, error) {
 	live := single("live keys and values", "MiB", mebibytes(int64(len(m.latest)*(len(keys[0])+valueBytes))))
 	var disk usage
 	// Files are deleted in the background.
-	_, err = h.settle(target*live.Value, scaled(h.options, 10*time.Second, time.Second), func() (_ float64, err error) {
+	_, err = h.awaitAtMost(target*live.Value, scaled(h.options, 10*time.Second, time.Second), func() (_ float64, err error) {
 		disk, err = diskUsage(m.Nodes[0].Dir)
 		return disk.store, err
 	})
@@ -96,7 +96,7 @@ func compactionDisk(h *harness) (result, error) {
 	return report(
 		ratioOf("store over live data", store, live).atMost(target), store, live,
 		single("fixed: Raft log", "MiB", disk.raftLog), single("fixed: reserve for a full disk", "MiB", disk.reserve), took,
-	), errors.Join(err, m.revive(), m.verify(), m.readBack(int64(len(m.latest))))
+	), errors.Join(err, m.restartStopped(), m.verify(), m.readBack(int64(len(m.latest))))
 }
 
 // compactionLatency keeps up one steady load of updates. Nothing is old enough to
@@ -123,17 +123,17 @@ func compactionLatency(h *harness) (result, error) {
 		return int64(t.HighWaterMark) - t.Records, err
 	}
 
-	calmFrom := start.Add(lag - margin - length)
-	if removed, err := observe(calmFrom); err != nil || removed != 0 {
+	beforeFrom := start.Add(lag - margin - length)
+	if removed, err := observe(beforeFrom); err != nil || removed != 0 {
 		return result{}, errors.Join(fmt.Errorf("%d records went in the phase without compaction", removed), err)
 	}
-	busyFrom := start.Add(lag + margin)
+	duringFrom := start.Add(lag + margin)
 	if h.quick { // It cannot wait a minute, so it asks.
 		if _, err := m.client.CompactTopic(h.ctx, topic); err != nil {
 			return result{}, err
 		}
 	}
-	removed, err := observe(busyFrom)
+	removed, err := observe(duringFrom)
 	if err != nil || removed == 0 {
 		return result{}, errors.Join(errors.New("no record went in the phase with compaction"), err)
 	}
@@ -156,12 +156,12 @@ func compactionLatency(h *harness) (result, error) {
 		}
 		return medianOf(name, "ms", tails), nil
 	}
-	calm, calmErr := p99("append p99 without compaction", calmFrom)
-	busy, busyErr := p99("append p99 with compaction", busyFrom)
+	before, beforeErr := p99("append p99 without compaction", beforeFrom)
+	during, duringErr := p99("append p99 with compaction", duringFrom)
 	return report(
-		ratioOf("append p99, with over without", busy, calm).atMost(2), busy, calm,
+		ratioOf("append p99, with over without", during, before).atMost(2), during, before,
 		single("compacted meanwhile", "records", float64(removed)),
-	), errors.Join(calmErr, busyErr, m.verify())
+	), errors.Join(beforeErr, duringErr, m.verify())
 }
 
 func retention(h *harness) (result, error) {
@@ -188,7 +188,7 @@ func retention(h *harness) (result, error) {
 	growth := func(name string, samples []float64) []figure {
 		middle := single(name+", peak in the middle third", "MiB", slices.Max(samples[readings:2*readings]))
 		last := single(name+", peak in the last third", "MiB", slices.Max(samples[2*readings:]))
-		return []figure{ratioOf(name+", last third over middle", last, middle).atMost(level), middle, last}
+		return []figure{ratioOf(name+", last third over middle", last, middle).atMost(maxDrift), middle, last}
 	}
 	return report(slices.Concat(growth("disk", disk), growth("resident", memory), []figure{load})...), c.verifyRetained(maxBytes)
 }

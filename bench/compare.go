@@ -75,12 +75,12 @@ func (c comparison) run(h *harness) (result, error) {
 		}
 		figures, bests, ratios = append(figures, modes...), append(bests, best), append(ratios, ratio)
 	}
-	return report(append(figures, ratios...)...).beside(bests[0], ratios[0]), nil
+	return report(append(figures, ratios...)...).withPeer(bests[0], ratios[0]), nil
 }
 
 func byValue(a, b figure) int { return cmp.Compare(a.Value, b.Value) }
 
-func (r result) beside(peer, ratio figure) result {
+func (r result) withPeer(peer, ratio figure) result {
 	r.Peer, r.Ratio = &peer.Value, &ratio.Value
 	return r
 }
@@ -92,7 +92,7 @@ func alternate(h *harness, unit string, contenders []contender) (medians []figur
 	for round := range h.rounds {
 		for i := range contenders {
 			c := &contenders[(i+round*len(contenders)/h.rounds)%len(contenders)]
-			value, err := within(h, roundTimeout, c.trial)
+			value, err := runIsolated(h, roundTimeout, c.trial)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", c.name, err)
 			}

@@ -42,7 +42,7 @@ func embedPeer(h *harness, synced bool) (*peer, error) {
 		s.Shutdown()
 		s.WaitForShutdown()
 	})
-	if !s.ReadyForConnections(patience) {
+	if !s.ReadyForConnections(waitTimeout) {
 		return nil, errors.New("the embedded JetStream did not start")
 	}
 	p := &peer{h: h, embedded: s}

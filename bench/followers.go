@@ -44,7 +44,7 @@ func followers(h *harness) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
-	after, err := h.settle(before, 10*time.Second, c.goroutines)
+	after, err := h.awaitAtMost(before, 10*time.Second, c.goroutines)
 	return report(
 		single("peak resident", "MiB", peak).under(512),
 		single("goroutines left afterwards", "", max(after-before, 0)).atMost(0),

@@ -30,7 +30,7 @@ func (s shape) growth(h *harness) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
-	m := &measurer{grown: g, step: max(small*3/4/int64(h.rounds)/batchRecords, 1) * batchRecords, unflushed: small / 20}
+	m := &measurer{growingLog: g, step: max(small*3/4/int64(h.rounds)/batchRecords, 1) * batchRecords, unflushed: small / 20}
 	before, err := m.stageAt(small)
 	if err != nil {
 		return result{}, err
@@ -75,7 +75,7 @@ func (s shape) growth(h *harness) (result, error) {
 
 // measurer takes the same measurements at each size.
 type measurer struct {
-	*grown
+	*growingLog
 	// step is the records of a round of appends, and unflushed those before a crash.
 	step, unflushed int64
 	// peak is the most memory that any node has had, in MiB.
@@ -112,14 +112,14 @@ func (m *measurer) stageAt(size int64) (s stage, err error) {
 }
 
 // awaitCompactions waits for those that the appends left. Until they end, three nodes
-// keep the cores busy, and a read's time is mostly its wait for one.
+// keep the cores during, and a read's time is mostly its wait for one.
 func (m *measurer) awaitCompactions() error {
 	const idleShare = 0.1 // of a core, for each node
 	interval := scaled(m.h.options, 500*time.Millisecond, 100*time.Millisecond)
-	share, err := m.h.settle(idleShare, roundTimeout, func() (float64, error) {
-		before, beforeErr := m.spent()
+	share, err := m.h.awaitAtMost(idleShare, roundTimeout, func() (float64, error) {
+		before, beforeErr := m.resourcesUsed()
 		waitErr := sleep(m.h.ctx, interval)
-		after, err := m.spent()
+		after, err := m.resourcesUsed()
 		return float64(after.cpu-before.cpu) / float64(interval), errors.Join(beforeErr, waitErr, err)
 	})
 	if err == nil && share > idleShare {
@@ -145,7 +145,7 @@ func medianTime(calls int, timed func() (time.Duration, error)) (float64, error)
 // compactions that the records before them left to do.
 func (m *measurer) growTo(size int64) (s stage, _ error) {
 	raw := m.raw
-	began, err := m.spent()
+	began, err := m.resourcesUsed()
 	if err == nil {
 		err = m.fill(m.h.ctx, m.write, size-m.taken.Load()-int64(m.h.rounds)*m.step)
 	}
@@ -153,9 +153,9 @@ func (m *measurer) growTo(size int64) (s stage, _ error) {
 		return s, err
 	}
 	var costs []float64
-	var ended spending
+	var ended resourceUse
 	rates, err := m.h.repeat(func() (_ float64, err error) {
-		before, err := m.spent()
+		before, err := m.resourcesUsed()
 		if err != nil {
 			return 0, err
 		}
@@ -164,7 +164,7 @@ func (m *measurer) growTo(size int64) (s stage, _ error) {
 			return 0, err
 		}
 		took := time.Since(start)
-		ended, err = m.spent()
+		ended, err = m.resourcesUsed()
 		costs = append(costs, (ended.cpu-before.cpu).Seconds()*1e6/float64(m.step))
 		return float64(m.step) / took.Seconds(), err
 	})
@@ -177,14 +177,14 @@ func (m *measurer) growTo(size int64) (s stage, _ error) {
 	}, nil
 }
 
-// spending is what a node has used since it started, as a mean over the nodes.
-type spending struct {
+// resourceUse is what a node has used since it started, as a mean over the nodes.
+type resourceUse struct {
 	cpu time.Duration
 	// written is the bytes sent to the disk.
 	written float64
 }
 
-func (c *cluster) spent() (s spending, _ error) {
+func (c *cluster) resourcesUsed() (s resourceUse, _ error) {
 	for _, n := range c.Nodes {
 		cpu, cpuErr := cpuTime(n.PID())
 		written, err := writtenBytes(n.PID())
@@ -226,7 +226,7 @@ func (m *measurer) readByKey() (time.Duration, error) {
 
 // conditions commits a record, on condition that some keys have not changed.
 func (m *measurer) conditions(count int) (time.Duration, error) {
-	commit := api.Commit{Records: []api.Draft{{Topic: asideTopic}}}
+	commit := api.Commit{Records: []api.Draft{{Topic: otherTopic}}}
 	for range count {
 		r, latest := m.sample()
 		commit.Conditions = append(commit.Conditions, api.Condition{Topic: r.Topic, Key: r.Key, After: latest})
@@ -239,7 +239,7 @@ func (m *measurer) conditions(count int) (time.Duration, error) {
 func (m *measurer) refusesStale() error {
 	r, latest := m.sample()
 	_, err := m.client.Commit(m.h.ctx, api.Commit{
-		Records: []api.Draft{{Topic: asideTopic}}, Conditions: []api.Condition{{Topic: r.Topic, Key: r.Key, After: latest - 1}},
+		Records: []api.Draft{{Topic: otherTopic}}, Conditions: []api.Condition{{Topic: r.Topic, Key: r.Key, After: latest - 1}},
 	})
 	if !errors.Is(err, api.ErrConflict) {
 		return errors.Join(fmt.Errorf("key %s changed at %d, and a condition from before that did not conflict", r.Key, latest), err)
@@ -279,11 +279,11 @@ func (m *measurer) restart() (time.Duration, error) {
 		return 0, err
 	}
 	node := m.Nodes[(slices.Index(m.Nodes, leader)+1)%len(m.Nodes)] // A follower.
-	if err := errors.Join(m.notePeak(), node.Stop(), m.revive(), m.fill(m.h.ctx, m.write, m.unflushed), m.notePeak()); err != nil {
+	if err := errors.Join(m.notePeak(), node.Stop(), m.restartStopped(), m.fill(m.h.ctx, m.write, m.unflushed), m.notePeak()); err != nil {
 		return 0, err
 	}
 	node.Kill()
 	start := time.Now()
-	err = m.revive()
+	err = m.restartStopped()
 	return time.Since(start), err
 }

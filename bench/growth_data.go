@@ -12,8 +12,8 @@ import (
 	"github.com/logd/logd/client"
 )
 
-// asideTopic takes the records of a measurement that are no part of its load.
-const asideTopic = "aside"
+// otherTopic takes the records of a measurement that are no part of its load.
+const otherTopic = "aside"
 
 // shape is what a growing log is made of.
 type shape struct {
@@ -22,9 +22,9 @@ type shape struct {
 	distinct bool
 }
 
-// grown is a cluster, and where each record that it was given must be. Requests
+// growingLog is a cluster, and where each record that it was given must be. Requests
 // take turns over the topics.
-type grown struct {
+type growingLog struct {
 	*cluster
 	shape
 	names []string
@@ -38,16 +38,16 @@ type grown struct {
 	raw int64
 }
 
-func (s shape) start(h *harness) (*grown, error) {
+func (s shape) start(h *harness) (*growingLog, error) {
 	c, err := startThree(h)
 	if err != nil {
 		return nil, err
 	}
-	g := &grown{cluster: c, shape: s, names: []string{topic}, latest: make([][keyCount]api.Position, s.topics)}
+	g := &growingLog{cluster: c, shape: s, names: []string{topic}, latest: make([][keyCount]api.Position, s.topics)}
 	for i := 1; i < s.topics; i++ {
 		g.names = append(g.names, fmt.Sprint(topic, "-", i))
 	}
-	for _, name := range append([]string{asideTopic}, g.names[1:]...) {
+	for _, name := range append([]string{otherTopic}, g.names[1:]...) {
 		if _, err := c.client.DeclareTopic(h.ctx, name, api.TopicSettings{}); err != nil {
 			return nil, err
 		}
@@ -66,10 +66,10 @@ func distinctKey(n int64) string {
 	return strconv.FormatUint(mixed^mixed>>29, 16)
 }
 
-func (g *grown) topicOf(n int64) int { return int(n / batchRecords % int64(g.topics)) }
+func (g *growingLog) topicOf(n int64) int { return int(n / batchRecords % int64(g.topics)) }
 
 // write appends one request of batchRecords.
-func (g *grown) write(ctx context.Context, drafts []api.Draft) error {
+func (g *growingLog) write(ctx context.Context, drafts []api.Draft) error {
 	first, raw := numberOf(drafts[0].Value), 0
 	for i := range drafts {
 		if g.distinct {
@@ -96,7 +96,7 @@ func (g *grown) write(ctx context.Context, drafts []api.Draft) error {
 }
 
 // expected returns record n, with its value in buffer. Nothing may be writing.
-func (g *grown) expected(n int64, buffer []byte) api.Record {
+func (g *growingLog) expected(n int64, buffer []byte) api.Record {
 	r := api.Record{Topic: g.names[g.topicOf(n)], Position: g.firsts[n/batchRecords] + api.Position(n%batchRecords)}
 	if r.Key, r.Value = generate(buffer[:0], n); g.distinct {
 		r.Key = distinctKey(n)
@@ -105,7 +105,7 @@ func (g *grown) expected(n int64, buffer []byte) api.Record {
 }
 
 // sample returns any record, and the last position of its key.
-func (g *grown) sample() (r api.Record, latest api.Position) {
+func (g *growingLog) sample() (r api.Record, latest api.Position) {
 	n := rand.Int64N(g.taken.Load())
 	if r = g.expected(n, nil); g.distinct {
 		return r, r.Position
@@ -114,7 +114,7 @@ func (g *grown) sample() (r api.Record, latest api.Position) {
 }
 
 // check fails unless a record is as it was written, and where it was acknowledged.
-func (g *grown) check(r api.Record, buffer []byte) error {
+func (g *growingLog) check(r api.Record, buffer []byte) error {
 	n := numberOf(r.Value)
 	if n < 0 || n >= g.taken.Load() {
 		return fmt.Errorf("read back a record that was never written: %q", r.Value)
@@ -127,7 +127,7 @@ func (g *grown) check(r api.Record, buffer []byte) error {
 }
 
 // verify fails unless the topics hold exactly what was written.
-func (g *grown) verify() error {
+func (g *growingLog) verify() error {
 	var count int64
 	var previous api.Position
 	buffer := make([]byte, 0, valueBytes)

@@ -7,7 +7,7 @@ import (
 )
 
 func TestAGrownLogNoticesARecordThatIsChangedOrMisplaced(t *testing.T) {
-	g := &grown{cluster: new(cluster), shape: shape{topics: 2, distinct: true}, names: []string{"a", "b"}, firsts: []api.Position{101, 1}}
+	g := &growingLog{cluster: new(cluster), shape: shape{topics: 2, distinct: true}, names: []string{"a", "b"}, firsts: []api.Position{101, 1}}
 	g.taken.Store(2 * batchRecords)
 	good := func() api.Record {
 		_, value := generate(nil, 105)

@@ -18,8 +18,8 @@ import (
 const (
 	// roundTimeout, times the number of rounds or three, bounds a workload.
 	roundTimeout = 5 * time.Minute
-	// patience bounds a wait for something that should take seconds at most.
-	patience = time.Minute
+	// waitTimeout bounds a wait for something that should take seconds at most.
+	waitTimeout = time.Minute
 	// pollInterval paces such waits. No figure is timed by them.
 	pollInterval = 50 * time.Millisecond
 	// logLines of each process's output are shown when a run fails.
@@ -36,8 +36,8 @@ type harness struct {
 	cleanups []func()
 }
 
-// within calls run with a harness of its own, and then removes all that it made.
-func within[T any](parent *harness, timeout time.Duration, run func(*harness) (T, error)) (value T, err error) {
+// runIsolated calls run with a harness of its own, and then removes all that it made.
+func runIsolated[T any](parent *harness, timeout time.Duration, run func(*harness) (T, error)) (value T, err error) {
 	h := &harness{options: parent.options}
 	if h.dir, err = os.MkdirTemp(parent.dir, "logd-bench-"); err != nil {
 		return value, err
@@ -103,7 +103,7 @@ func (h *harness) start(name string, cmd *exec.Cmd) (*child.Process, error) {
 
 // await calls try until it succeeds.
 func (h *harness) await(what string, try func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(h.ctx, patience)
+	ctx, cancel := context.WithTimeout(h.ctx, waitTimeout)
 	defer cancel()
 	for {
 		err := try(ctx)
@@ -116,9 +116,9 @@ func (h *harness) await(what string, try func(context.Context) error) error {
 	}
 }
 
-// settle reads a figure until it is at most goal or the time is up, and returns
+// awaitAtMost reads a figure until it is at most goal or the time is up, and returns
 // the last reading.
-func (h *harness) settle(goal float64, limit time.Duration, read func() (float64, error)) (float64, error) {
+func (h *harness) awaitAtMost(goal float64, limit time.Duration, read func() (float64, error)) (float64, error) {
 	for deadline := time.Now().Add(limit); ; {
 		value, err := read()
 		if err != nil || value <= goal || time.Now().After(deadline) {

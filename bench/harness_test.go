@@ -76,13 +76,13 @@ func TestReadingBackFindsEveryKindOfDamage(t *testing.T) {
 	} {
 		var errs []error
 		var events bytes.Buffer
-		tally := newTally(10)
+		verifier := newVerifier(10)
 		for _, d := range damage(records(0, 10)) {
-			errs = append(errs, tally.add(d.Key, d.Value))
+			errs = append(errs, verifier.add(d.Key, d.Value))
 			fmt.Fprintf(&events, "event: progress\ndata: {}\n\nevent: record\nid: x\ndata: {\"key\":%q,\"value\":%s}\n\n", d.Key, d.Value)
 		}
-		if err := errors.Join(append(errs, tally.expect(10))...); (err == nil) != (name == "") {
-			t.Errorf("%q: the tally said %v", name, err)
+		if err := errors.Join(append(errs, verifier.expect(10))...); (err == nil) != (name == "") {
+			t.Errorf("%q: the verifier said %v", name, err)
 		}
 		if err := expectEvents(&events, records(0, 10)); (err == nil) != (name == "") {
 			t.Errorf("%q: the follower said %v", name, err)
@@ -121,7 +121,7 @@ func TestAComparisonAlternatesAndTakesThePeersBestMode(t *testing.T) {
 func TestAStallIsChargedToEveryRequestThatItDelays(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		resumes := time.Now().Add(3 * time.Second) // Long enough to fill maxPending.
-		timings, err := within(testHarness(t), time.Minute, func(h *harness) ([]timing, error) {
+		timings, err := runIsolated(testHarness(t), time.Minute, func(h *harness) ([]timing, error) {
 			stalled := func(ctx context.Context, _ []api.Draft) error { return sleep(ctx, time.Until(resumes)) }
 			stop := new(source).pace(h, stalled, 1, time.Millisecond)
 			time.Sleep(4*time.Second - time.Microsecond)
@@ -141,7 +141,7 @@ func TestAStallIsChargedToEveryRequestThatItDelays(t *testing.T) {
 func TestAFailureInTheBackgroundFailsTheRunAndLeavesNothing(t *testing.T) {
 	root, broken := testHarness(t), errors.New("broken")
 	sleeper := child.Command("sleep", "600")
-	_, err := within(root, time.Minute, func(h *harness) (int, error) {
+	_, err := runIsolated(root, time.Minute, func(h *harness) (int, error) {
 		_, err := h.start("sleeper", sleeper)
 		h.background(func(context.Context) error { return broken })
 		<-h.ctx.Done()

@@ -29,8 +29,8 @@ func (s *source) next(count int) []api.Draft {
 	return records(s.taken.Add(int64(count))-int64(count), count)
 }
 
-// flood has each writer send one request after another, while more says so.
-func (s *source) flood(ctx context.Context, writers []writer, size int, more func() bool) error {
+// writeWhile has each writer send one request after another, while more says so.
+func (s *source) writeWhile(ctx context.Context, writers []writer, size int, more func() bool) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, write := range writers {
 		group.Go(func() (err error) {
@@ -43,10 +43,10 @@ func (s *source) flood(ctx context.Context, writers []writer, size int, more fun
 	return group.Wait()
 }
 
-// rate floods for a time, and returns the records acknowledged in a second.
+// rate writes for a time, and returns the records acknowledged in a second.
 func (s *source) rate(ctx context.Context, writers []writer, size int, d time.Duration) (float64, error) {
 	before, start := s.taken.Load(), time.Now()
-	err := s.flood(ctx, writers, size, func() bool { return time.Since(start) < d })
+	err := s.writeWhile(ctx, writers, size, func() bool { return time.Since(start) < d })
 	return float64(s.taken.Load()-before) / time.Since(start).Seconds(), err
 }
 
@@ -57,7 +57,7 @@ func (s *source) fill(ctx context.Context, write writer, count int64) error {
 
 func (s *source) fillWith(ctx context.Context, writers []writer, count int64) error {
 	var claimed atomic.Int64
-	return s.flood(ctx, writers, batchRecords, func() bool { return claimed.Add(batchRecords) <= count })
+	return s.writeWhile(ctx, writers, batchRecords, func() bool { return claimed.Add(batchRecords) <= count })
 }
 
 // timing is one request of a paced load.

@@ -135,7 +135,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	var failed []string
 	root := &harness{options: opt, ctx: ctx, dir: *dir}
 	for _, w := range chosen {
-		r, err := within(root, time.Duration(max(opt.rounds, 3))*roundTimeout, w.run)
+		r, err := runIsolated(root, time.Duration(max(opt.rounds, 3))*roundTimeout, w.run)
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}

@@ -238,7 +238,7 @@ func (p *peer) verify() error {
 	}
 	defer messages.Stop()
 	defer context.AfterFunc(p.h.ctx, messages.Stop)()
-	t := newTally(p.taken.Load())
+	t := newVerifier(p.taken.Load())
 	for range info.State.Msgs {
 		m, err := messages.Next()
 		if err == nil {

@@ -53,10 +53,10 @@ type counting struct {
 	mu sync.Mutex
 	// began has the time of the first record that it handled in each partition,
 	// under its latest lease there.
-	began map[int]tenure
+	began map[int]firstRecord
 }
 
-type tenure struct {
+type firstRecord struct {
 	epoch api.Epoch
 	since time.Time
 }
@@ -74,12 +74,12 @@ func (c *cluster) count() (*counting, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &counting{cluster: c, began: map[int]tenure{}}
+	p := &counting{cluster: c, began: map[int]firstRecord{}}
 	p.projection = counter(conn, func(m client.Message) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if m.Epoch > p.began[m.Partition].epoch {
-			p.began[m.Partition] = tenure{m.Epoch, time.Now()}
+			p.began[m.Partition] = firstRecord{m.Epoch, time.Now()}
 		}
 	})
 	if err := p.projection.Declare(c.h.ctx); err != nil {

@@ -41,7 +41,7 @@ func projectOn(count int) trial {
 		if _, err := p.awaitOwners(count); err != nil {
 			return 0, err
 		}
-		if err := errors.Join(p.projection.Pause(h.ctx, patience/2), c.fill(h.ctx, c.write, backlog)); err != nil {
+		if err := errors.Join(p.projection.Pause(h.ctx, waitTimeout/2), c.fill(h.ctx, c.write, backlog)); err != nil {
 			return 0, err
 		}
 		if err := errors.Join(p.projection.Resume(h.ctx), p.catchUp()); err != nil {
@@ -70,7 +70,7 @@ func idleConsumers(h *harness) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
-	if _, err := c.client.DeclareTopic(h.ctx, asideTopic, api.TopicSettings{}); err != nil {
+	if _, err := c.client.DeclareTopic(h.ctx, otherTopic, api.TopicSettings{}); err != nil {
 		return result{}, err
 	}
 	without, err := c.idleCost("with none")
@@ -99,7 +99,7 @@ func idleConsumers(h *harness) (result, error) {
 		for i := 0; i < len(handled) && err == nil; {
 			if handled[i].Load() == c.taken.Load() {
 				i++
-			} else if err = sleep(h.ctx, time.Millisecond); time.Since(start) > patience {
+			} else if err = sleep(h.ctx, time.Millisecond); time.Since(start) > waitTimeout {
 				err = fmt.Errorf("consumer %d was not given record %d", i, c.taken.Load()-1)
 			}
 		}
@@ -127,9 +127,9 @@ func idleConsumers(h *harness) (result, error) {
 // idleCost measures a cluster that has nothing to deliver.
 func (c *cluster) idleCost(label string) ([]figure, error) {
 	start := time.Now()
-	before, beforeErr := c.spent()
+	before, beforeErr := c.resourcesUsed()
 	busiest, busiestErr := c.busiestWhenIdle()
-	after, err := c.spent()
+	after, err := c.resourcesUsed()
 	if err := errors.Join(beforeErr, busiestErr, err); err != nil {
 		return nil, err
 	}
@@ -145,7 +145,7 @@ func (c *cluster) idleCost(label string) ([]figure, error) {
 	appends, err := c.h.repeat(func() (float64, error) {
 		return medianTime(scaled(c.h.options, 200, 5), func() (time.Duration, error) {
 			start := time.Now()
-			_, err := c.client.Append(c.h.ctx, asideTopic, api.Draft{})
+			_, err := c.client.Append(c.h.ctx, otherTopic, api.Draft{})
 			return time.Since(start), err
 		})
 	})

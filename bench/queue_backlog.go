@@ -11,8 +11,8 @@ import (
 	"github.com/logd/logd/internal/rpc"
 )
 
-// flat is how many times its figure at a small size a figure may be at a large one.
-const flat = 1.5
+// maxGrowth is how many times its figure at a small size a figure may be at a large one.
+const maxGrowth = 1.5
 
 // queueBacklog sets two queues on one topic, so that only their backlogs differ.
 func queueBacklog(h *harness) (result, error) {
@@ -28,7 +28,7 @@ func queueBacklog(h *harness) (result, error) {
 	for range h.rounds {
 		for i, backlog := range [2]int64{long, short} {
 			// A new process has no memory left over from earlier work.
-			if err := errors.Join(c.Nodes[0].Stop(), c.revive()); err != nil {
+			if err := errors.Join(c.Nodes[0].Stop(), c.restartStopped()); err != nil {
 				return result{}, err
 			}
 			cost, err := c.work(api.After(api.Position(long-backlog)), short)
@@ -45,7 +45,7 @@ func queueBacklog(h *harness) (result, error) {
 	pair := func(name, unit string, samples [2][]float64) []figure {
 		a := medianOf(fmt.Sprintf("%s, backlog of %d", name, long), unit, samples[0])
 		b := medianOf(fmt.Sprintf("%s, backlog of %d", name, short), unit, samples[1])
-		return []figure{a, b, ratioOf(name+", long over short", a, b).atMost(flat)}
+		return []figure{a, b, ratioOf(name+", long over short", a, b).atMost(maxGrowth)}
 	}
 	return report(append(pair("receive", "ms", costs), pair("peak resident", "MiB", memory)...)...), c.verify()
 }
@@ -61,7 +61,7 @@ func (c *cluster) work(start api.Start, count int64) (float64, error) {
 		return 0, err
 	}
 	var costs []float64
-	done := &jobs{tally: newTally(c.taken.Load())}
+	done := &jobs{verifier: newVerifier(c.taken.Load())}
 	for range count / batchRecords {
 		cost, err := c.workBatch(ctx, done)
 		if err != nil {

@@ -22,10 +22,10 @@ const (
 	queueHeld = queueWorkers * batchRecords
 )
 
-// jobs is a tally that workers share.
+// jobs is a verifier that workers share.
 type jobs struct {
 	mu sync.Mutex
-	*tally
+	*verifier
 }
 
 func (j *jobs) do(key string, value []byte) error {
@@ -49,7 +49,7 @@ func drainQueue(h *harness, count int64) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	done := &jobs{tally: newTally(count)}
+	done := &jobs{verifier: newVerifier(count)}
 	cfg := client.ConsumerConfig{Topics: []string{topic}, Start: api.Earliest(), Concurrency: queueWorkers, MaxInFlight: queueHeld}
 	workers := client.Work(c.client, jobQueue.Name, cfg,
 		client.OnRecord(func(_ context.Context, _ *client.Tx, m client.Message) error {
@@ -94,7 +94,7 @@ func drainInBatches(h *harness, count int64) (float64, error) {
 // drain has the workers do batches until count jobs are done, each once, and
 // returns the jobs a second.
 func drain(h *harness, count int64, batch func(ctx context.Context, worker int, done *jobs) error) (float64, error) {
-	done := &jobs{tally: newTally(count)}
+	done := &jobs{verifier: newVerifier(count)}
 	var claimed atomic.Int64
 	start := time.Now()
 	group, ctx := errgroup.WithContext(h.ctx)
@@ -150,7 +150,7 @@ type peerWorker struct {
 // work does one batch of jobs. It asks for each acknowledgement to be confirmed, as
 // DoubleAck does, but waits for the confirmations together.
 func (w peerWorker) work(ctx context.Context, done *jobs) error {
-	batch, err := w.consumer.Fetch(batchRecords, jetstream.FetchMaxWait(patience))
+	batch, err := w.consumer.Fetch(batchRecords, jetstream.FetchMaxWait(waitTimeout))
 	if err != nil {
 		return err
 	}

@@ -91,17 +91,19 @@ func numberOf(value []byte) int64 {
 	return n
 }
 
-// tally checks what is read back against the records numbered below written.
-type tally struct {
+// verifier checks what is read back against the records numbered below written.
+type verifier struct {
 	written, count int64
 	seen           []bool
 	scratch        []byte
 }
 
-func newTally(written int64) *tally { return &tally{written: written, seen: make([]bool, written)} }
+func newVerifier(written int64) *verifier {
+	return &verifier{written: written, seen: make([]bool, written)}
+}
 
-// add fails unless the record was written, is unchanged and is new to the tally.
-func (t *tally) add(key string, value []byte) error {
+// add fails unless the record was written, is unchanged and is new to the verifier.
+func (t *verifier) add(key string, value []byte) error {
 	n := numberOf(value)
 	if n < 0 || n >= t.written {
 		return fmt.Errorf("read back a record that was never written: %q", value)
@@ -120,7 +122,7 @@ func (t *tally) add(key string, value []byte) error {
 }
 
 // expect fails unless exactly count records were added.
-func (t *tally) expect(count int64) error {
+func (t *verifier) expect(count int64) error {
 	if t.count != count || count == 0 {
 		return fmt.Errorf("read back %d records, and expected %d", t.count, count)
 	}

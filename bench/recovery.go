@@ -27,7 +27,7 @@ func failover(h *harness) (result, error) {
 			return 0, err
 		}
 		outage := time.Since(start)
-		return milliseconds(outage), c.revive()
+		return milliseconds(outage), c.restartStopped()
 	})
 	if err != nil {
 		return result{}, err
@@ -50,7 +50,7 @@ func restart(h *harness) (result, error) {
 		more = held / 100 // So that each later start has a Raft log to replay too.
 		node.Kill()
 		start := time.Now()
-		err := c.revive()
+		err := c.restartStopped()
 		return milliseconds(time.Since(start)), err
 	})
 	if err != nil {

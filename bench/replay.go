@@ -17,7 +17,7 @@ import (
 // pullMessages is how far the peer's ordered consumer reads ahead.
 const pullMessages = 10_000
 
-// digest sums records in any order. A tally would cost as much as reading them.
+// digest sums records in any order. A verifier would cost as much as reading them.
 type digest struct {
 	count int64
 	sum   uint64
@@ -75,7 +75,7 @@ func replay(h *harness) (result, error) {
 	}
 	best := slices.MaxFunc(rates[1:], byValue)
 	ratio := ratioOf("logd over the best mode", rates[0], best).atLeast(4)
-	return report(append(rates, ratio)...).beside(best, ratio), nil
+	return report(append(rates, ratio)...).withPeer(best, ratio), nil
 }
 
 func (c *cluster) replay(h *harness, _ int64, into *digest) (time.Time, error) {

@@ -53,7 +53,7 @@ type verdict struct {
 
 func (v *verdict) passed() bool { return len(v.Anomalies) == 0 && len(v.Shortfalls) == 0 }
 
-func judge(p plan, h history, dir string) verdict {
+func checkHistory(p plan, h history, dir string) verdict {
 	v := verdict{Operations: map[outcome]int{}, Faults: map[string]int{}}
 	successes := map[string]int{}
 	for _, o := range h {
@@ -113,7 +113,7 @@ func checkCluster(c *checker) {
 		if name := names[o.Kind]; name != "" && o.Outcome != ok {
 			c.report(name, o, "%s", o.Error)
 		} else if o.Code == api.ErrInvalid && !strings.HasPrefix(o.Kind, faultPrefix) {
-			// Or a route that refuses everything would pass, on the successes of the others.
+			// Otherwise a route that refused everything would pass, because other routes succeed.
 			c.report("invalid", o, "%s", o.Error)
 		}
 	}

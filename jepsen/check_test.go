@@ -183,7 +183,7 @@ func TestTheProjectionCheckerRejectsAnythingButAFold(t *testing.T) {
 	}
 	ending := func(echoes []entry, applied []api.Position, before ...line) []line {
 		final := projectionFinal{Events: events, Echoes: map[string][]entry{}}
-		for _, name := range echoers {
+		for _, name := range echoConsumers {
 			final.Echoes[name] = echoes
 		}
 		for _, p := range projections {
@@ -206,7 +206,7 @@ func TestTheProjectionCheckerRejectsAnythingButAFold(t *testing.T) {
 
 func TestTheResetCheckerAllowsOneJumpForEachReset(t *testing.T) {
 	type positions = []api.Position
-	events, name := []entry{{1, "k", "a"}, {3, "k", "b"}, {5, "k", "c"}}, trailers[0].name
+	events, name := []entry{{1, "k", "a"}, {3, "k", "b"}, {5, "k", "c"}}, trailProjections[0].name
 	move := func(err error, to api.Position) line { return got(err, "reset.move", resetOp{Name: name, To: to}) }
 	caughtUp := func(after int) line {
 		return did("reset.caught-up", resetOp{Name: name, To: 2, Head: 5, Before: map[string]int{"k": 3}, After: map[string]int{"k": after}})
@@ -215,7 +215,7 @@ func TestTheResetCheckerAllowsOneJumpForEachReset(t *testing.T) {
 		for _, e := range events {
 			lines = append(lines, did("reset.append", e))
 		}
-		return append(lines, did("reset.final", resetFinal{events, map[string]trails{name: {"k": trail}, trailers[1].name: {"k": {1, 3, 5}}}}))
+		return append(lines, did("reset.final", resetFinal{events, map[string]trails{name: {"k": trail}, trailProjections[1].name: {"k": {1, 3, 5}}}}))
 	}
 	expect(t, checkResets, []judged{
 		{"sound", "", ending(positions{1, 3, 5, 3, 5}, move(nil, 2), caughtUp(5))},

@@ -8,12 +8,12 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-// A dialect makes single attempts on one node, in one of the API's encodings. What it
-// has no method for goes in the binary one.
-type dialect interface {
+// A nodeClient makes single attempts on one node, in JSON or in the binary encoding.
+// Operations that it has no method for always use the binary one.
+type nodeClient interface {
 	wire.Backend
-	// commit is safe to deliver twice, unless once is zero and there is no idempotency key.
-	commit(ctx context.Context, once wire.RequestID, commit api.Commit) (api.Committed, error)
+	// commit is safe to deliver twice, unless id is zero and there is no idempotency key.
+	commit(ctx context.Context, id wire.RequestID, commit api.Commit) (api.Committed, error)
 	read(ctx context.Context, topics []string, s wire.Selection) (recordPage, error)
 	latest(ctx context.Context, topic, key string) (api.Record, error)
 	poll(ctx context.Context, key api.ConsumerKey, instance string, limit int) (leasedPage, error)
@@ -32,13 +32,13 @@ type leasedPage struct {
 	Leases  []api.Lease  `json:"leases"`
 }
 
-// binaryDialect is that of the Go client.
-type binaryDialect struct{ wire.Backend }
+// binaryClient uses the encoding of the Go client.
+type binaryClient struct{ wire.Backend }
 
-func (d binaryDialect) commit(ctx context.Context, once wire.RequestID, commit api.Commit) (api.Committed, error) {
+func (d binaryClient) commit(ctx context.Context, id wire.RequestID, commit api.Commit) (api.Committed, error) {
 	var batch encoded.Batch
 	batch.Add(&commit)
-	out, err := d.Call(ctx, wire.Request{Op: wire.Commit.Op, In: &batch, ID: once})
+	out, err := d.Call(ctx, wire.Request{Op: wire.Commit.Op, In: &batch, ID: id})
 	if err != nil {
 		return api.Committed{}, err
 	}
@@ -49,7 +49,7 @@ func (d binaryDialect) commit(ctx context.Context, once wire.RequestID, commit a
 	return result.Committed, nil
 }
 
-func (d binaryDialect) read(ctx context.Context, topics []string, s wire.Selection) (_ recordPage, err error) {
+func (d binaryClient) read(ctx context.Context, topics []string, s wire.Selection) (_ recordPage, err error) {
 	var page *wire.Page
 	if len(topics) == 1 {
 		page, err = wire.Read.Call(ctx, d, &wire.ReadRequest{Topic: topics[0], Selection: s})
@@ -62,7 +62,7 @@ func (d binaryDialect) read(ctx context.Context, topics []string, s wire.Selecti
 	return recordPage{Records: page.Records.Decode(), Next: page.Next, Head: page.Head, Cursor: page.Cursor}, nil
 }
 
-func (d binaryDialect) latest(ctx context.Context, topic, key string) (api.Record, error) {
+func (d binaryClient) latest(ctx context.Context, topic, key string) (api.Record, error) {
 	rec, err := wire.Latest.Call(ctx, d, &wire.LatestRequest{Topic: topic, Key: key})
 	if err != nil {
 		return api.Record{}, err
@@ -70,7 +70,7 @@ func (d binaryDialect) latest(ctx context.Context, topic, key string) (api.Recor
 	return rec.Decode(), nil
 }
 
-func (d binaryDialect) poll(ctx context.Context, key api.ConsumerKey, instance string, limit int) (leasedPage, error) {
+func (d binaryClient) poll(ctx context.Context, key api.ConsumerKey, instance string, limit int) (leasedPage, error) {
 	reply, err := wire.Poll.Call(ctx, d, &wire.PollRequest{ConsumerKey: key, Instance: instance, Limit: limit})
 	if err != nil {
 		return leasedPage{}, err
@@ -78,7 +78,7 @@ func (d binaryDialect) poll(ctx context.Context, key api.ConsumerKey, instance s
 	return leasedPage{Records: reply.Records.Decode(), Leases: reply.Leases}, nil
 }
 
-func (d binaryDialect) receive(ctx context.Context, key api.ConsumerKey, instance string, limit int) (got []delivery, _ error) {
+func (d binaryClient) receive(ctx context.Context, key api.ConsumerKey, instance string, limit int) (got []delivery, _ error) {
 	reply, err := wire.Receive.Call(ctx, d, &wire.ReceiveRequest{ConsumerKey: key, Instance: instance, Limit: limit})
 	if err != nil {
 		return nil, err

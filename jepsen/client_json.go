@@ -24,15 +24,15 @@ const (
 	idempotencyHeader                     = "Idempotency-Key"
 )
 
-// jsonDialect follows docs/reference/http.md, as a program in another language would.
-type jsonDialect struct {
+// jsonClient follows docs/reference/http.md, as a program in another language would.
+type jsonClient struct {
 	wire.Backend
 	url    string
 	client *http.Client
 }
 
 // open sends a request, which is a GET unless it has a body, and returns a successful reply.
-func (d jsonDialect) open(ctx context.Context, target string, header http.Header, body []byte) (io.ReadCloser, error) {
+func (d jsonClient) open(ctx context.Context, target string, header http.Header, body []byte) (io.ReadCloser, error) {
 	method := http.MethodGet
 	if body != nil {
 		method = http.MethodPost
@@ -76,7 +76,7 @@ func decodeJSON(text []byte, into any) error {
 	return nil
 }
 
-func (d jsonDialect) call(ctx context.Context, target string, header http.Header, body []byte, into any) error {
+func (d jsonClient) call(ctx context.Context, target string, header http.Header, body []byte, into any) error {
 	reply, err := d.open(ctx, target, header, body)
 	if err != nil {
 		return err
@@ -90,10 +90,10 @@ func encodeJSON(value any) []byte {
 }
 
 // commit uses the topic's own route where that can do, in any of its three forms.
-func (d jsonDialect) commit(ctx context.Context, once wire.RequestID, commit api.Commit) (done api.Committed, _ error) {
+func (d jsonClient) commit(ctx context.Context, id wire.RequestID, commit api.Commit) (done api.Committed, _ error) {
 	header := http.Header{"Content-Type": {jsonType}}
-	if commit.IdempotencyKey != "" || once != (wire.RequestID{}) {
-		header.Set(idempotencyHeader, cmp.Or(commit.IdempotencyKey, hex.EncodeToString(once.ID[:])))
+	if commit.IdempotencyKey != "" || id != (wire.RequestID{}) {
+		header.Set(idempotencyHeader, cmp.Or(commit.IdempotencyKey, hex.EncodeToString(id.ID[:])))
 	}
 	records := commit.Records
 	if len(records) == 0 || len(commit.Conditions)+len(commit.Checkpoints)+len(commit.Acks) > 0 ||
@@ -117,7 +117,7 @@ func (d jsonDialect) commit(ctx context.Context, once wire.RequestID, commit api
 	return done, err
 }
 
-func (d jsonDialect) read(ctx context.Context, topics []string, s wire.Selection) (page recordPage, _ error) {
+func (d jsonClient) read(ctx context.Context, topics []string, s wire.Selection) (page recordPage, _ error) {
 	query := url.Values{"limit": {fmt.Sprint(s.Limit)}}
 	for name, value := range map[string]string{"key": s.Key, "cursor": s.Cursor, "consistency": string(s.Consistency)} {
 		if value != "" {
@@ -135,22 +135,22 @@ func (d jsonDialect) read(ctx context.Context, topics []string, s wire.Selection
 	return page, err
 }
 
-func (d jsonDialect) latest(ctx context.Context, topic, key string) (rec api.Record, _ error) {
+func (d jsonClient) latest(ctx context.Context, topic, key string) (rec api.Record, _ error) {
 	err := d.call(ctx, "/v1/topics/"+topic+"/latest?key="+url.QueryEscape(key), nil, nil, &rec)
 	return rec, err
 }
 
-func (d jsonDialect) take(ctx context.Context, key api.ConsumerKey, route, instance string, limit int, into any) error {
+func (d jsonClient) take(ctx context.Context, key api.ConsumerKey, route, instance string, limit int, into any) error {
 	target := fmt.Sprintf("/v1/consumers/%s/%s/%s", key.Type, key.Name, route)
 	return d.call(ctx, target, nil, encodeJSON(map[string]any{"instance": instance, "limit": limit}), into)
 }
 
-func (d jsonDialect) poll(ctx context.Context, key api.ConsumerKey, instance string, limit int) (page leasedPage, _ error) {
+func (d jsonClient) poll(ctx context.Context, key api.ConsumerKey, instance string, limit int) (page leasedPage, _ error) {
 	err := d.take(ctx, key, "poll", instance, limit, &page)
 	return page, err
 }
 
-func (d jsonDialect) receive(ctx context.Context, key api.ConsumerKey, instance string, limit int) (got []delivery, _ error) {
+func (d jsonClient) receive(ctx context.Context, key api.ConsumerKey, instance string, limit int) (got []delivery, _ error) {
 	var reply struct {
 		Deliveries []struct {
 			Receipt string     `json:"receipt"`
@@ -166,7 +166,7 @@ func (d jsonDialect) receive(ctx context.Context, key api.ConsumerKey, instance 
 
 // stream follows topics in one of the two framings, from a cursor or else from the
 // start, until limit records have come. It returns what came before any failure.
-func (d jsonDialect) stream(ctx context.Context, topics []string, cursor, framing string, limit int) (page recordPage, _ error) {
+func (d jsonClient) stream(ctx context.Context, topics []string, cursor, framing string, limit int) (page recordPage, _ error) {
 	query, header := url.Values{"topic": topics, "limit": {fmt.Sprint(limit)}}, http.Header{"Accept": {framing}}
 	if cursor != "" && framing == eventStreamType {
 		header.Set("Last-Event-ID", cursor)

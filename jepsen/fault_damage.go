@@ -14,13 +14,13 @@ import (
 	"github.com/logd/logd/internal/testkit/proctest"
 )
 
-// damage spoils a file on each of the nodes that are left to vouch for the latest
-// writes: the others that have them are killed, and the rest were cut off and missed
-// them. Such a node may refuse to start, or stop later. If it goes on without knowing
-// of a loss, acknowledged writes vanish. In the end they are replaced.
+// damage corrupts a file on the only running nodes that hold the latest writes: the
+// other nodes that have them are killed, and the rest were cut off and missed them. A
+// damaged node may refuse to start, or stop later. If it carried on unaware,
+// acknowledged writes would be lost. Undoing the fault replaces the damaged nodes.
 func damage(count int, ways ...func(p *process, path string) error) func(context.Context, *process) (string, func() error, error) {
 	return func(ctx context.Context, p *process) (string, func() error, error) {
-		leader, spoiler := p.leader(ctx), p.process(p.newID())
+		leader, random := p.leader(ctx), p.process(p.newID())
 		followers := p.others(leader)
 		behind, ahead := followers[:len(followers)/2], append([]*proctest.Node{leader}, followers[len(followers)/2:]...)
 		p.separate(behind, ahead)
@@ -39,8 +39,8 @@ func damage(count int, ways ...func(p *process, path string) error) func(context
 			if err != nil {
 				return node.Name, nil, err
 			}
-			file := pick(spoiler, files)
-			if err := pick(spoiler, ways)(spoiler, filepath.Join(node.Dir, file)); err != nil {
+			file := pick(random, files)
+			if err := pick(random, ways)(random, filepath.Join(node.Dir, file)); err != nil {
 				return node.Name, nil, err
 			}
 			targets = append(targets, node.Name+" "+file)

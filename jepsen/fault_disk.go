@@ -134,8 +134,8 @@ func fillDisk(ctx context.Context, p *process) (string, func() error, error) {
 	filler := filepath.Join(p.disks[node.Name].mountPoint, "filler")
 	// This fails for want of space, and ext4 lets it keep what it got.
 	_ = command("fallocate", "-l", fmt.Sprint(diskBytes), filler)
-	err := eventually(ctx, aimLimit, func(ctx context.Context) error {
-		if errors.Is(p.pulse(ctx, node), api.ErrDiskFull) {
+	err := eventually(ctx, setupLimit, func(ctx context.Context) error {
+		if errors.Is(p.probeWrite(ctx, node), api.ErrDiskFull) {
 			return nil
 		}
 		return errMissed

@@ -12,43 +12,43 @@ import (
 	"github.com/logd/logd/internal/testkit/proctest"
 )
 
-// divergentInstall aims at hashicorp/raft issue 697. A leader is cut off with entries
-// that never commit, and comes back to a snapshot, from which it must go on.
+// divergentInstall tests for hashicorp/raft issue 697. A leader is cut off with entries
+// that never commit. It then returns, installs a snapshot, and must continue from there.
 func divergentInstall(ctx context.Context, p *process) (string, func() error, error) {
-	old, err := p.awaitLeader(ctx, aimLimit, nil)
+	old, err := p.awaitLeader(ctx, setupLimit, nil)
 	if err != nil {
 		return "", nil, missed(err)
 	}
-	installs := steps(old, "install-finished")
+	installs := countSteps(old, "install-finished")
 	p.cluster.Isolate(old)
-	doomed, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
-	_ = p.writeBallast(doomed, old)
+	brief, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
+	_ = p.writeFiller(brief, old)
 	cancel()
-	err = p.outrun(ctx, old)
+	err = p.writePastFollower(ctx, old)
 	return old.Name, func() error {
 		p.cluster.Heal()
 		// A later restart or install would hide a node that is stuck now.
 		if err := p.awaitRecovery(ctx); err != nil {
 			return err
 		}
-		if steps(old, "install-finished") == installs {
+		if countSteps(old, "install-finished") == installs {
 			return errMissed
 		}
 		return nil
 	}, err
 }
 
-// deposedLeader aims at hashicorp/raft issue 695. A leader is frozen until it has a
-// successor, and wakes to that one's heartbeats in the middle of its own writes.
+// deposedLeader tests for hashicorp/raft issue 695. A leader is frozen until another is
+// elected, and then receives that one's heartbeats in the middle of its own writes.
 func deposedLeader(ctx context.Context, p *process) (string, func() error, error) {
 	var deposed []*proctest.Node
 	for range 3 {
-		old, err := p.awaitLeader(ctx, aimLimit, nil)
+		old, err := p.awaitLeader(ctx, setupLimit, nil)
 		if err != nil {
 			return namesOf(deposed), nil, missed(err)
 		}
 		old.Pause()
-		_, err = p.awaitLeader(ctx, aimLimit, old)
+		_, err = p.awaitLeader(ctx, setupLimit, old)
 		rpc.Sleep(ctx, heartbeatWait)
 		old.Resume()
 		if deposed = append(deposed, old); err != nil {
@@ -66,7 +66,7 @@ func deposedLeader(ctx context.Context, p *process) (string, func() error, error
 const heartbeatWait = 150 * time.Millisecond
 
 func (r *run) askTransfer(ctx context.Context, from, to *proctest.Node) error {
-	ctx, cancel := context.WithTimeout(ctx, aimLimit)
+	ctx, cancel := context.WithTimeout(ctx, setupLimit)
 	defer cancel()
 	_, err := wire.Transfer.Call(ctx, r.backendOf(from), &wire.TransferRequest{To: to.Name})
 	return err
@@ -91,22 +91,22 @@ func interruptedTransfer(ctx context.Context, p *process) (string, func() error,
 	return to.Name, func() error { to.Resume(); stop(); return nil }, nil
 }
 
-// stuckTransfer aims at hashicorp/raft issue 696. A leader is twice asked to hand over
-// to a node that is frozen and behind, and is then deposed. Raft would wait for ever to
-// queue the second request, and refuse all writes when that node next leads.
+// stuckTransfer tests for hashicorp/raft issue 696. A leader is twice asked to hand over
+// to a node that is frozen and behind, and is then deposed. Raft would block for ever on
+// the second request, and refuse all writes when that node next leads.
 func stuckTransfer(ctx context.Context, p *process) (string, func() error, error) {
-	old, err := p.awaitLeader(ctx, aimLimit, nil)
+	old, err := p.awaitLeader(ctx, setupLimit, nil)
 	if err != nil {
 		return "", nil, missed(err)
 	}
 	to := p.others(old)[0]
 	to.Pause()
-	if err = p.pulse(ctx, old); err == nil {
+	if err = p.probeWrite(ctx, old); err == nil {
 		err = errors.Join(refused(p.askTransfer(ctx, old, to)), refused(p.askTransfer(ctx, old, to)))
 	}
 	p.cluster.Isolate(old)
 	// The successor stays frozen until then, or it would let Raft take up the requests.
-	err = errors.Join(err, eventually(ctx, aimLimit, func(ctx context.Context) error {
+	err = errors.Join(err, eventually(ctx, setupLimit, func(ctx context.Context) error {
 		if p.leads(ctx, old, time.Second) {
 			return errors.New(old.Name + " still leads")
 		}
@@ -129,7 +129,7 @@ func stuckTransfer(ctx context.Context, p *process) (string, func() error, error
 	}, err
 }
 
-// refused returns nil if a transfer reached a leader, and did not come about.
+// refused returns nil if a transfer reached a leader and failed there.
 func refused(err error) error {
 	if errors.Is(err, api.ErrWrongState) || errors.Is(err, api.ErrOutcomeUnknown) {
 		return nil

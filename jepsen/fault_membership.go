@@ -30,36 +30,37 @@ func removeMember(ctx context.Context, p *process) (string, func() error, error)
 	return node.Name, func() error { return p.join(ctx, node) }, p.remove(ctx, recoveryLimit, p.others(node)[0], node)
 }
 
-// partitionedChange gives the two sides of a partition different ideas of the
-// membership. The leader is cut off just as it removes a node of the other side, which
-// then removes the leader. Both join afresh, while one node after another is cut off.
+// partitionedChange makes the two sides of a partition disagree about the membership.
+// The leader is cut off just as it removes a node of the other side, and that side then
+// removes the leader. Both nodes join again empty, while one node after another is cut
+// off.
 func partitionedChange(ctx context.Context, p *process) (string, func() error, error) {
-	old, err := p.awaitLeader(ctx, aimLimit, nil)
+	old, err := p.awaitLeader(ctx, setupLimit, nil)
 	if err != nil {
 		return "", nil, missed(err)
 	}
 	others := p.others(old)
-	rival, survivor, half := others[0], others[1], len(others)/2+1
+	removed, survivor, half := others[0], others[1], len(others)/2+1
 	stop := background(ctx, func(ctx context.Context) {
-		_, _ = wire.RemoveMember.Call(ctx, p.backendOf(old), &wire.MemberRequest{Name: rival.Name})
+		_, _ = wire.RemoveMember.Call(ctx, p.backendOf(old), &wire.MemberRequest{Name: removed.Name})
 	})
 	rpc.Sleep(ctx, p.between(0, 3*time.Millisecond))
 	p.separate(others[:half], slices.Concat(others[half:], []*proctest.Node{old}))
 	// If the first removal got through, neither side may have a majority.
-	if err = p.remove(ctx, aimLimit/2, survivor, old); err != nil {
+	if err = p.remove(ctx, setupLimit/2, survivor, old); err != nil {
 		err = missed(err)
 	}
-	return namesOf([]*proctest.Node{old, rival}), func() error {
+	return namesOf([]*proctest.Node{old, removed}), func() error {
 		p.cluster.Heal()
 		stop()
-		// Either removal may still take effect, so both are seen through.
-		if err := errors.Join(p.remove(ctx, recoveryLimit, survivor, old), p.remove(ctx, recoveryLimit, survivor, rival)); err != nil {
+		// Either removal may still take effect, so both are completed.
+		if err := errors.Join(p.remove(ctx, recoveryLimit, survivor, old), p.remove(ctx, recoveryLimit, survivor, removed)); err != nil {
 			return err
 		}
 		briefly, cancel := context.WithTimeout(ctx, flapDuringJoin)
 		defer cancel()
 		_, stopFlapping, _ := flap(briefly, p)
-		return errors.Join(p.join(ctx, old, rival), stopFlapping())
+		return errors.Join(p.join(ctx, old, removed), stopFlapping())
 	}, err
 }
 

@@ -31,9 +31,9 @@ var faults = []fault{
 	{name: "delay", layer: networkLayer, minNodes: 3, inject: delay},
 	{name: "sever", layer: networkLayer, minNodes: 3, inject: sever},
 
-	{name: "drop-replies", layer: clientLayer, inject: playTrick(dropReply)},
-	{name: "late-requests", layer: clientLayer, inject: playTrick(deliverLate)},
-	{name: "repeat-requests", layer: clientLayer, inject: playTrick(deliverTwice)},
+	{name: "drop-replies", layer: clientLayer, inject: injectRequestFault(dropReply)},
+	{name: "late-requests", layer: clientLayer, inject: injectRequestFault(deliverLate)},
+	{name: "repeat-requests", layer: clientLayer, inject: injectRequestFault(deliverTwice)},
 
 	{name: "kill-consumer", layer: consumerLayer, needs: hasConsumers, inject: killConsumer},
 	{name: "stop-consumer", layer: consumerLayer, needs: hasConsumers, inject: stopConsumer},
@@ -65,7 +65,8 @@ var faults = []fault{
 func isLog(w workload) bool        { return w.name == logWorkload.name }
 func hasConsumers(w workload) bool { return w.consumers != nil }
 
-// restart returns an undo that starts some nodes. It must not hide that another is down.
+// restart returns an undo that starts some nodes again. It fails if any other node is
+// down, since starting that one too would hide a crash.
 func (r *run) restart(nodes ...*proctest.Node) func() error {
 	return func() error {
 		if r.noteExits(nodes...) {
@@ -128,7 +129,8 @@ func split(ctx context.Context, p *process) (string, func() error, error) {
 	return namesOf(minority), p.heal, nil
 }
 
-// bridge makes two halves that each have a majority with the one node that hears both.
+// bridge splits the cluster into two halves and one node that can reach both, so that
+// either half could form a majority with it.
 func bridge(ctx context.Context, p *process) (string, func() error, error) {
 	leader := p.leader(ctx)
 	others := p.others(leader)
@@ -180,8 +182,8 @@ func delay(_ context.Context, p *process) (string, func() error, error) {
 	return most.String(), func() error { p.cluster.Delay(0); return nil }, nil
 }
 
-// sever keeps breaking the connections between nodes. A small delay sees to it that
-// something is on its way each time.
+// sever keeps closing the connections between nodes. A small delay ensures that data is
+// in flight each time.
 func sever(ctx context.Context, p *process) (string, func() error, error) {
 	breaker, broken := p.process(p.newID()), 0
 	p.cluster.Delay(10 * time.Millisecond)
@@ -199,13 +201,13 @@ func sever(ctx context.Context, p *process) (string, func() error, error) {
 	}, nil
 }
 
-func playTrick(t trick) func(context.Context, *process) (string, func() error, error) {
+func injectRequestFault(t requestFault) func(context.Context, *process) (string, func() error, error) {
 	return func(_ context.Context, p *process) (string, func() error, error) {
-		before := p.mischief.played.Load()
-		p.mischief.trick.Store(int32(t))
+		before := p.requestFaults.injected.Load()
+		p.requestFaults.current.Store(int32(t))
 		return "all", func() error {
-			p.mischief.trick.Store(int32(noTrick))
-			if p.mischief.played.Load() == before {
+			p.requestFaults.current.Store(int32(noRequestFault))
+			if p.requestFaults.injected.Load() == before {
 				return errMissed
 			}
 			return nil
@@ -249,18 +251,19 @@ func pauseConsumer(ctx context.Context, p *process) (string, func() error, error
 	}, nil
 }
 
-// control returns the path of a file by which a node that was built with the tag
-// "faults" is told to misbehave. The node deletes it once it has obeyed.
-func (r *run) control(node, what string) string { return filepath.Join(r.dir, node+"."+what) }
+// controlPath returns the file that tells a node built with the tag "faults" to
+// misbehave. The node deletes the file once it has done so.
+func (r *run) controlPath(node, what string) string { return filepath.Join(r.dir, node+"."+what) }
 
-func (r *run) tell(node, what, value string) error {
-	path := r.control(node, what)
+func (r *run) setControl(node, what, value string) error {
+	path := r.controlPath(node, what)
 	return errors.Join(os.WriteFile(path+".new", []byte(value), 0o600), os.Rename(path+".new", path))
 }
 
-// withdraw deletes an order, and fails with errMissed if it had not been obeyed.
-func (r *run) withdraw(node, what string) error {
-	if os.Remove(r.control(node, what)) == nil {
+// clearControl deletes a control file. It fails with errMissed if the node had not acted
+// on it.
+func (r *run) clearControl(node, what string) error {
+	if os.Remove(r.controlPath(node, what)) == nil {
 		return errMissed
 	}
 	return nil
@@ -278,8 +281,8 @@ func jumpClock(ctx context.Context, p *process) (string, func() error, error) {
 		jump = -jump
 	}
 	return fmt.Sprint(node.Name, " ", jump), func() error {
-		return errors.Join(p.withdraw(node.Name, "clock"), p.tell(node.Name, "clock", "0s"))
-	}, p.tell(node.Name, "clock", jump.String())
+		return errors.Join(p.clearControl(node.Name, "clock"), p.setControl(node.Name, "clock", "0s"))
+	}, p.setControl(node.Name, "clock", jump.String())
 }
 
 // awaitLeader returns a node, other than not, that says that it leads.

@@ -22,11 +22,11 @@ import (
 	"github.com/logd/logd/internal/testkit/proctest"
 )
 
-// A trick is something that a gateway does to a write.
-type trick int32
+// A requestFault is a way in which a gateway mishandles a write.
+type requestFault int32
 
 const (
-	noTrick trick = iota
+	noRequestFault requestFault = iota
 	// dropReply hangs up after the node has answered with success.
 	dropReply
 	// deliverLate hangs up at once, and delivers the request later.
@@ -36,16 +36,17 @@ const (
 )
 
 const (
-	// trickOneIn leaves most writes alone, so that retries get through.
-	trickOneIn = 3
+	// requestFaultOneIn leaves most writes alone, so that retries get through.
+	requestFaultOneIn = 3
 	// maxLateness is above the workloads' lease and acknowledgement timeouts.
 	maxLateness = 3 * time.Second
 )
 
-// mischief is what all the gateways are doing.
-type mischief struct {
-	trick  atomic.Int32
-	played atomic.Int64
+// requestFaults is the fault that all the gateways are injecting, and how often they
+// have.
+type requestFaults struct {
+	current  atomic.Int32
+	injected atomic.Int64
 	// late counts the requests that are still to be delivered.
 	late sync.WaitGroup
 }
@@ -55,25 +56,25 @@ type gateway struct {
 	node *proctest.Node
 	addr string
 	// binary and json go through the gateway, and direct past it.
-	binary, direct binaryDialect
-	json           jsonDialect
+	binary, direct binaryClient
+	json           jsonClient
 
-	mischief *mischief
-	server   *http.Server
-	client   *http.Client
+	requestFaults *requestFaults
+	server        *http.Server
+	client        *http.Client
 }
 
-func newGateway(node *proctest.Node, m *mischief) (*gateway, error) {
+func newGateway(node *proctest.Node, m *requestFaults) (*gateway, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
 	g := &gateway{
-		node: node, addr: listener.Addr().String(), mischief: m,
+		node: node, addr: listener.Addr().String(), requestFaults: m,
 		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64, DisableCompression: true}},
 	}
-	g.binary, g.direct = binaryDialect{httpwire.NewRemote("http://"+g.addr, g.client, "")}, binaryDialect{httpwire.NewRemote(node.URL, g.client, "")}
-	g.json = jsonDialect{g.binary, "http://" + g.addr, g.client}
+	g.binary, g.direct = binaryClient{httpwire.NewRemote("http://"+g.addr, g.client, "")}, binaryClient{httpwire.NewRemote(node.URL, g.client, "")}
+	g.json = jsonClient{g.binary, "http://" + g.addr, g.client}
 	g.server = &http.Server{Handler: g}
 	go func() { _ = g.server.Serve(listener) }()
 	return g, nil
@@ -89,9 +90,9 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	if err != nil {
 		hangUp()
 	}
-	t := noTrick
-	if req.Method != http.MethodGet && rand.N(trickOneIn) == 0 {
-		t = trick(g.mischief.trick.Load())
+	t := noRequestFault
+	if req.Method != http.MethodGet && rand.N(requestFaultOneIn) == 0 {
+		t = requestFault(g.requestFaults.current.Load())
 	}
 	if t == deliverLate {
 		g.later(req, body)
@@ -112,7 +113,7 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	defer resp.Body.Close()
 	switch succeeded := resp.StatusCode == http.StatusOK; {
 	case succeeded && t == dropReply:
-		g.mischief.played.Add(1)
+		g.requestFaults.injected.Add(1)
 		hangUp()
 	case succeeded && t == deliverTwice && repeatable(req):
 		g.later(req, body)
@@ -126,15 +127,16 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 
 func hangUp() { panic(http.ErrAbortHandler) }
 
-// repeatable reports whether a client's retry could have made a second copy of a
-// request. All can be but a commit without an ID, as far as the workloads go.
+// repeatable reports whether a client might retry a request. Of those that the workloads
+// send, only a commit without an ID is never retried.
 func repeatable(req *http.Request) bool {
 	commits := req.URL.Path == wire.Commit.Path || strings.HasSuffix(req.URL.Path, "/records")
 	return !commits || req.Header.Get(httpwire.OnceHeader) != "" || req.Header.Get(idempotencyHeader) != ""
 }
 
-// singleRequest returns a request that net/http never sends twice, as it would one with
-// an idempotency key. A refusal of the second copy would pass for the whole answer.
+// singleRequest returns a request that net/http will not retry, as it otherwise does one
+// with an idempotency key. A refusal of the retry would hide that the first attempt may
+// have succeeded.
 func singleRequest(ctx context.Context, method, url string, header http.Header, body []byte) (*http.Request, error) {
 	req, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
 	if err != nil {
@@ -155,9 +157,9 @@ func (g *gateway) forward(ctx context.Context, req *http.Request, body []byte) (
 }
 
 func (g *gateway) later(req *http.Request, body []byte) {
-	g.mischief.played.Add(1)
+	g.requestFaults.injected.Add(1)
 	req = req.Clone(context.Background())
-	g.mischief.late.Go(func() {
+	g.requestFaults.late.Go(func() {
 		time.Sleep(rand.N(maxLateness))
 		ctx, cancel := context.WithTimeout(context.Background(), opTimeout)
 		defer cancel()

@@ -59,8 +59,8 @@ func newRecorder(path string) (*recorder, error) {
 
 func (r *recorder) now() time.Duration { return time.Since(r.began) }
 
-// add records an operation that has ended. It takes logd at its word: every error
-// but outcome_unknown says that nothing happened.
+// add records an operation that has ended. It trusts logd's contract: every error but
+// outcome_unknown means that nothing happened.
 func (r *recorder) add(o op, value any, err error) {
 	o.Return, o.Outcome = cmp.Or(o.Return, r.now()), ok
 	if err != nil {

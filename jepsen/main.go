@@ -87,7 +87,7 @@ func dispatch(ctx context.Context, args []string, out io.Writer) error {
 	case len(args) == 3 && args[0] == consumeCommand:
 		return consume(ctx, args[1], args[2])
 	case len(args) == 2 && args[0] == "check":
-		v, err := review(out, args[1])
+		v, err := checkRun(out, args[1])
 		if err == nil && !v.passed() {
 			err = errors.New("the run failed")
 		}
@@ -118,7 +118,7 @@ func dispatch(ctx context.Context, args []string, out io.Writer) error {
 	}
 	defer os.RemoveAll(s.scratch)
 	if args[0] == "planted" {
-		return s.hunt(ctx, *chosenBugs)
+		return s.runPlanted(ctx, *chosenBugs)
 	}
 	if *logd == "" {
 		if *logd, err = build(ctx, s.scratch, plantedBug{}); err != nil {

@@ -23,7 +23,8 @@ type fault struct {
 	needsDisks bool
 	// needs, if set, must accept one of the run's workloads.
 	needs func(workload) bool
-	// inject acts, and says on what. It may return an undo beside errMissed.
+	// inject starts the fault, and returns what it acted on. It may return an undo even with
+	// errMissed.
 	inject func(ctx context.Context, p *process) (target string, undo func() error, err error)
 }
 
@@ -62,7 +63,7 @@ const (
 	maxMisses = 6
 )
 
-// injectFaults deals the plan's faults in a seeded order, alone or a few at a time,
+// injectFaults injects the plan's faults in a seeded order, alone or a few at a time,
 // until the time is up and each has fired. It reports whether all were undone.
 func (p *process) injectFaults(ctx context.Context) bool {
 	all, misses := p.plan.faults(), map[string]int{}
@@ -71,7 +72,7 @@ func (p *process) injectFaults(ctx context.Context) bool {
 		rpc.Sleep(ctx, p.plan.Duration)
 		return true
 	}
-	var deck []fault
+	var pending []fault
 	for rpc.Sleep(ctx, p.between(maxRest/4, maxRest)) {
 		if p.noteExits() {
 			return false
@@ -80,33 +81,34 @@ func (p *process) injectFaults(ctx context.Context) bool {
 		spent := func(f fault) bool {
 			return overtime && (p.recorder.succeeded(faultPrefix+f.name) > 0 || misses[f.name] >= maxMisses)
 		}
-		if deck = slices.DeleteFunc(deck, spent); len(deck) == 0 {
-			deck = slices.DeleteFunc(slices.Clone(all), spent)
-			p.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+		if pending = slices.DeleteFunc(pending, spent); len(pending) == 0 {
+			pending = slices.DeleteFunc(slices.Clone(all), spent)
+			p.Shuffle(len(pending), func(i, j int) { pending[i], pending[j] = pending[j], pending[i] })
 		}
-		if len(deck) == 0 {
+		if len(pending) == 0 {
 			return true
 		}
-		round := []fault{deck[0]}
-		deck = deck[1:]
+		round := []fault{pending[0]}
+		pending = pending[1:]
 		for len(round) < maxCombined && !p.oneIn(3) {
-			i := slices.IndexFunc(deck, func(f fault) bool {
+			i := slices.IndexFunc(pending, func(f fault) bool {
 				return !slices.ContainsFunc(round, func(other fault) bool { return !f.layer.combinesWith(other.layer) })
 			})
 			if i < 0 {
 				break
 			}
-			round, deck = append(round, deck[i]), slices.Delete(deck, i, i+1)
+			round, pending = append(round, pending[i]), slices.Delete(pending, i, i+1)
 		}
-		if !p.play(ctx, round, misses) {
+		if !p.runRound(ctx, round, misses) {
 			return false
 		}
 	}
 	return false
 }
 
-// play injects some faults, holds them and undoes them. It reports whether that worked.
-func (p *process) play(ctx context.Context, round []fault, misses map[string]int) (repaired bool) {
+// runRound injects some faults, leaves them in force for a while and undoes them. It
+// reports whether the undoing worked.
+func (p *process) runRound(ctx context.Context, round []fault, misses map[string]int) (repaired bool) {
 	if len(round) == 0 {
 		hold := p.between(minHold, maxHold)
 		if p.oneIn(longHoldOneIn) {
@@ -118,7 +120,7 @@ func (p *process) play(ctx context.Context, round []fault, misses map[string]int
 	f := round[0]
 	o := op{Kind: faultPrefix + f.name, Process: p.name, Call: p.recorder.now()}
 	target, undo, err := f.inject(ctx, p)
-	repaired = p.play(ctx, round[1:], misses)
+	repaired = p.runRound(ctx, round[1:], misses)
 	if undo != nil {
 		if undoErr := undo(); err == nil || undoErr != nil && !errors.Is(undoErr, errMissed) {
 			err = undoErr
@@ -128,7 +130,7 @@ func (p *process) play(ctx context.Context, round []fault, misses map[string]int
 	if errors.Is(err, errMissed) {
 		misses[f.name]++
 	} else if err != nil {
-		_ = p.do(repairKind, target, f.name, func() error { return fmt.Errorf("%s: %w", f.name, err) })
+		_ = p.record(repairKind, target, f.name, func() error { return fmt.Errorf("%s: %w", f.name, err) })
 		return false
 	}
 	return repaired
@@ -158,7 +160,7 @@ func (p *process) others(nodes ...*proctest.Node) []*proctest.Node {
 	return list
 }
 
-// minority returns the most nodes that the cluster can do without, and at least one.
+// minority returns as many nodes as the cluster can lose, and at least one.
 func (p *process) minority(ctx context.Context) []*proctest.Node {
 	first := p.victim(ctx)
 	return append([]*proctest.Node{first}, p.others(first)[:max(0, (p.plan.Nodes-1)/2-1)]...)

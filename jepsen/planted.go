@@ -104,8 +104,8 @@ const (
 	plantedTries = 3
 )
 
-// hunt runs against each of the named bugs, and fails unless all are caught.
-func (s *suite) hunt(ctx context.Context, names []string) error {
+// runPlanted runs against each of the named bugs, and fails unless all are caught.
+func (s *suite) runPlanted(ctx context.Context, names []string) error {
 	var errs []error
 	for _, bug := range plantedBugs {
 		p := plan{Nodes: bug.nodes, RaftLog: "bolt", Duration: plantedDuration, Workloads: bug.workloads, Faults: bug.faults}

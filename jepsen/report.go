@@ -30,8 +30,8 @@ func (v *verdict) problems() []string {
 	return append(lines, v.Shortfalls...)
 }
 
-// review checks the run whose files are in dir, and adds its verdict to them.
-func review(out io.Writer, dir string) (verdict, error) {
+// checkRun checks the run whose files are in dir, and saves its verdict there.
+func checkRun(out io.Writer, dir string) (verdict, error) {
 	var p plan
 	if err := readJSON(filepath.Join(dir, planFile), &p); err != nil {
 		return verdict{}, fmt.Errorf("%s is not the directory of a run: %w", dir, err)
@@ -40,7 +40,7 @@ func review(out io.Writer, dir string) (verdict, error) {
 	if err != nil {
 		return verdict{}, err
 	}
-	v := judge(p, h, dir)
+	v := checkHistory(p, h, dir)
 	fmt.Fprintf(out, "  %s; %s; recovered in %v\n", describeOperations(v.Operations), describeCounts("faults", v.Faults), v.Recovery.Round(time.Millisecond))
 	if v.Stalled > 0 {
 		fmt.Fprintf(out, "  the machine is overloaded: the suite itself stood still for %v\n", v.Stalled.Round(time.Millisecond))

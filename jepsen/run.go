@@ -77,12 +77,12 @@ type run struct {
 	logd     string
 	recorder *recorder
 
-	cluster   *proctest.Cluster
-	disks     map[string]*disk // by node, if a fault needs them
-	gateways  []*gateway
-	mischief  mischief
-	consumers []*consumerProcess
-	children  child.Group
+	cluster       *proctest.Cluster
+	disks         map[string]*disk // by node, if a fault needs them
+	gateways      []*gateway
+	requestFaults requestFaults
+	consumers     []*consumerProcess
+	children      child.Group
 	// client goes through the gateways, as the workloads do. Direct does not.
 	client, direct *client.Client
 
@@ -139,19 +139,19 @@ func execute(ctx context.Context, p plan, logd, dir string) (err error) {
 
 	self := r.process("run")
 	repaired := r.process("nemesis").injectFaults(ctx)
-	recovered := repaired && self.do(recoverKind, "", nil, func() error { return r.awaitRecovery(ctx) }) == nil
+	recovered := repaired && self.record(recoverKind, "", nil, func() error { return r.awaitRecovery(ctx) }) == nil
 	if recovered {
 		// A quota that is still not met shows in the verdict.
 		_ = eventually(ctx, overtimeLimit, r.quotasMet)
 	}
 	stop()
 	r.processes.Wait()
-	r.mischief.late.Wait()
+	r.requestFaults.late.Wait()
 	if recovered {
 		for _, w := range p.workloads() {
-			_ = self.do(settleKind, "", w.name, func() error { return eventually(ctx, settleLimit, settle[w.name]) })
+			_ = self.record(settleKind, "", w.name, func() error { return eventually(ctx, settleLimit, settle[w.name]) })
 		}
-		_ = self.do(verifyKind, "", nil, func() error { return r.verify(ctx) })
+		_ = self.record(verifyKind, "", nil, func() error { return r.verify(ctx) })
 	}
 	r.noteExits()
 	r.notePanics()
@@ -160,8 +160,8 @@ func execute(ctx context.Context, p plan, logd, dir string) (err error) {
 
 func (r *run) onClose(cleanup func() error) { r.cleanups = append(r.cleanups, cleanup) }
 
-// pulseTopic takes the writes by which the run itself tries the cluster.
-const pulseTopic = "pulse"
+// probeTopic takes the writes with which the suite checks that the cluster works.
+const probeTopic = "probe"
 
 func (r *run) startCluster(ctx context.Context) (err error) {
 	if slices.ContainsFunc(r.plan.faults(), func(f fault) bool { return f.needsDisks }) {
@@ -178,7 +178,7 @@ func (r *run) startCluster(ctx context.Context) (err error) {
 	}
 	r.onClose(func() error { r.cluster.Close(); return nil })
 	for _, node := range r.cluster.Nodes {
-		g, err := newGateway(node, &r.mischief)
+		g, err := newGateway(node, &r.requestFaults)
 		if err != nil {
 			return err
 		}
@@ -191,7 +191,7 @@ func (r *run) startCluster(ctx context.Context) (err error) {
 	if r.direct, err = r.connect(r.cluster.Addrs()); err != nil {
 		return err
 	}
-	return r.declare(ctx, api.TopicSettings{Retention: api.Retention{MaxBytes: new(int64(64 << 10))}}, pulseTopic)
+	return r.declare(ctx, api.TopicSettings{Retention: api.Retention{MaxBytes: new(int64(64 << 10))}}, probeTopic)
 }
 
 func (r *run) gatewayAddrs() (addrs []string) {
@@ -209,8 +209,9 @@ func (r *run) connect(addrs []string) (*client.Client, error) {
 	return c, err
 }
 
-// retrying returns the direct client as a backend, for calls that it has no method for.
-func (r *run) retrying() wire.Backend { return (*rpc.Conn)(r.direct) }
+// retryingBackend returns the direct client as a backend, for operations that it has no
+// method for.
+func (r *run) retryingBackend() wire.Backend { return (*rpc.Conn)(r.direct) }
 
 func (r *run) readTopic(ctx context.Context, topic string) ([]entry, error) {
 	records, err := collect(r.direct.Read(ctx, client.Query{Topic: topic}))
@@ -232,7 +233,7 @@ func (r *run) awaitRecovery(ctx context.Context) error {
 	left := r.cluster.Nodes
 	return eventually(ctx, recoveryLimit, func(ctx context.Context) error {
 		for ; len(left) > 0; left = left[1:] {
-			err := r.pulse(ctx, left[0])
+			err := r.probeWrite(ctx, left[0])
 			if err == nil {
 				_, err = wire.Ready.Call(ctx, r.backendOf(left[0]), &wire.Empty{})
 			}
@@ -244,13 +245,13 @@ func (r *run) awaitRecovery(ctx context.Context) error {
 	})
 }
 
-func (r *run) backendOf(node *proctest.Node) binaryDialect {
+func (r *run) backendOf(node *proctest.Node) binaryClient {
 	return r.gateways[slices.Index(r.cluster.Nodes, node)].direct
 }
 
-// pulse tries one write on a node.
-func (r *run) pulse(ctx context.Context, node *proctest.Node) error {
-	_, err := r.backendOf(node).commit(ctx, wire.RequestID{}, api.Commit{Records: []api.Draft{draft(pulseTopic, "", "pulse", 0)}})
+// probeWrite tries one write on a node.
+func (r *run) probeWrite(ctx context.Context, node *proctest.Node) error {
+	_, err := r.backendOf(node).commit(ctx, wire.RequestID{}, api.Commit{Records: []api.Draft{draft(probeTopic, "", "probe", 0)}})
 	return err
 }
 
@@ -259,12 +260,12 @@ func (p *process) compareReplicas(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, opTimeout)
 	defer cancel()
 	var v api.Verification
-	err := p.do("cluster.compare", "", nil, func() (err error) {
+	err := p.record("cluster.compare", "", nil, func() (err error) {
 		v, err = p.direct.VerifyCluster(ctx)
 		return err
 	})
 	if err == nil && sameHashes(v) != nil {
-		_ = p.do(verifyKind, "", nil, func() error { return sameHashes(v) })
+		_ = p.record(verifyKind, "", nil, func() error { return sameHashes(v) })
 	}
 }
 
@@ -299,12 +300,12 @@ func sameHashes(v api.Verification) error {
 	return nil
 }
 
-// noteExits records each process that is down, but for some nodes and for the consumers
-// that a fault has ended.
+// noteExits records each process that has exited, except for the expected nodes and the
+// consumers that a fault has ended.
 func (r *run) noteExits(expected ...*proctest.Node) (found bool) {
 	note := func(name, logFile string) {
 		found = true
-		_ = r.process("run").do(exitKind, name, nil, func() error {
+		_ = r.process("run").record(exitKind, name, nil, func() error {
 			text, _ := os.ReadFile(logFile)
 			return fmt.Errorf("it stopped by itself, and last printed: %s", text[max(0, len(text)-600):])
 		})
@@ -322,8 +323,8 @@ func (r *run) noteExits(expected ...*proctest.Node) (found bool) {
 	return found
 }
 
-// noteStalls records each time that the machine left the suite itself waiting, which
-// helps to tell a starved run from a hung cluster. It excuses nothing.
+// noteStalls records each time that the suite itself got no CPU. That helps to tell an
+// overloaded machine from a hung cluster, but never excuses an anomaly.
 func (r *run) noteStalls() {
 	const tick, worthNoting = 100 * time.Millisecond, 500 * time.Millisecond
 	for last := r.recorder.now(); rpc.Sleep(r.generating, tick); last = r.recorder.now() {
@@ -335,13 +336,13 @@ func (r *run) noteStalls() {
 
 var panicMark = regexp.MustCompile(`\ngoroutine |panic serving`)
 
-// notePanics records each log that holds a stack trace. No fault excuses one.
+// notePanics records each log that holds a stack trace, which no fault should cause.
 func (r *run) notePanics() {
 	logs, _ := filepath.Glob(filepath.Join(r.dir, "*.log"))
 	for _, path := range logs {
 		text, _ := os.ReadFile(path)
 		if at := panicMark.FindIndex(text); at != nil {
-			_ = r.process("run").do(exitKind, filepath.Base(path), nil, func() error {
+			_ = r.process("run").record(exitKind, filepath.Base(path), nil, func() error {
 				return fmt.Errorf("it panicked: %s", text[max(0, at[0]-400):min(len(text), at[1]+200)])
 			})
 		}

@@ -76,7 +76,8 @@ type suite struct {
 	noDisks error
 }
 
-// feasible leaves out the faults that a plan's cluster, its workloads or this machine cannot have.
+// feasible removes the faults that a plan's cluster size, its workloads or this machine
+// do not allow.
 func (s *suite) feasible(p plan) plan {
 	var names []string
 	for _, f := range p.faults() {
@@ -97,7 +98,8 @@ func (s *suite) feasible(p plan) plan {
 	return p
 }
 
-// runOnce says what it does on out, and deletes the run's files if expected accepts its verdict.
+// runOnce executes and checks one plan. It deletes the run's files if expected accepts
+// the verdict.
 func (s *suite) runOnce(ctx context.Context, out io.Writer, p plan, logd string, expected func(*verdict) bool) (summary, error) {
 	fmt.Fprintf(out, "run %v\n", p)
 	result := summary{Plan: p, Began: time.Now()}
@@ -106,7 +108,7 @@ func (s *suite) runOnce(ctx context.Context, out io.Writer, p plan, logd string,
 		return result, err
 	}
 	if err = execute(ctx, p, logd, dir); err == nil {
-		result.Verdict, err = review(out, dir)
+		result.Verdict, err = checkRun(out, dir)
 	}
 	if err != nil {
 		return result, fmt.Errorf("%w; the run's files are in %s", err, dir)
@@ -119,7 +121,7 @@ func (s *suite) runOnce(ctx context.Context, out io.Writer, p plan, logd string,
 	return result, nil
 }
 
-// runAll has so many runs going at a time, and prints each once it has ended.
+// runAll executes atOnce runs at a time, and prints each when it has ended.
 func (s *suite) runAll(ctx context.Context, plans iter.Seq[plan], atOnce int, logd string) error {
 	var (
 		mu      sync.Mutex

@@ -50,8 +50,8 @@ const (
 	// opTimeout ends an operation. It is short, so that a frozen node does not hold
 	// every process for the length of the fault.
 	opTimeout = 3 * time.Second
-	// onceWindow is how long a request with an ID may still take effect.
-	onceWindow = time.Minute
+	// requestIDWindow is how long a request with an ID may still take effect.
+	requestIDWindow = time.Minute
 )
 
 // process is one sequential client.
@@ -91,21 +91,22 @@ func (r *run) each(name string, count int, pause time.Duration, step func(contex
 	})
 }
 
-// do records an operation. Value is encoded after act, which may fill it in.
-func (p *process) do(kind, node string, value any, act func() error) error {
+// record runs act, and adds it to the history. Value is encoded afterwards, so act may
+// fill it in.
+func (p *process) record(kind, node string, value any, act func() error) error {
 	o := op{Kind: kind, Process: p.name, Node: node, Call: p.recorder.now()}
 	err := act()
 	p.recorder.add(o, value, err)
 	return err
 }
 
-// at is do on a node picked at random, in JSON a third of the time.
-func (p *process) at(kind string, value any, act func(node dialect) error) error {
+// recordAtAnyNode is record on a random node, in JSON a third of the time.
+func (p *process) recordAtAnyNode(kind string, value any, act func(node nodeClient) error) error {
 	g := pick(p, p.gateways)
 	if p.oneIn(3) {
-		return p.do(kind, g.node.Name+" json", value, func() error { return act(g.json) })
+		return p.record(kind, g.node.Name+" json", value, func() error { return act(g.json) })
 	}
-	return p.do(kind, g.node.Name, value, func() error { return act(g.binary) })
+	return p.record(kind, g.node.Name, value, func() error { return act(g.binary) })
 }
 
 // newID returns a name that no other operation of the run has.
@@ -141,13 +142,13 @@ func eventually(ctx context.Context, limit time.Duration, try func(context.Conte
 	}
 }
 
-func newOnce() wire.RequestID { return wire.NewRequestID(time.Now().Add(onceWindow)) }
+func newRequestID() wire.RequestID { return wire.NewRequestID(time.Now().Add(requestIDWindow)) }
 
 // appendID records one attempt to append a record that holds an ID.
 func (p *process) appendID(ctx context.Context, kind, topic, key string, padding int) error {
 	v := &entry{ID: p.newID(), Key: key}
-	return p.at(kind, v, func(node dialect) error {
-		done, err := node.commit(ctx, newOnce(), api.Commit{Records: []api.Draft{draft(topic, key, v.ID, padding)}})
+	return p.recordAtAnyNode(kind, v, func(node nodeClient) error {
+		done, err := node.commit(ctx, newRequestID(), api.Commit{Records: []api.Draft{draft(topic, key, v.ID, padding)}})
 		v.Position = done.Last
 		return err
 	})
@@ -209,15 +210,15 @@ func collect[T any](seq func(func(T, error) bool)) (list []T, _ error) {
 // readFinal records all that a topic holds.
 func (r *run) readFinal(ctx context.Context, kind, topic string) error {
 	var list []entry
-	return r.process("final").do(kind, "", &list, func() (err error) {
+	return r.process("final").record(kind, "", &list, func() (err error) {
 		list, err = r.readTopic(ctx, topic)
 		return err
 	})
 }
 
-// unchanged calls use with all that a topic holds. It fails if a late write has
-// landed by the time that use returns.
-func (r *run) unchanged(ctx context.Context, topic string, use func([]entry) error) error {
+// readStable calls use with all of a topic's records. It fails if a delayed write has
+// been appended by the time that use returns.
+func (r *run) readStable(ctx context.Context, topic string, use func([]entry) error) error {
 	before, err := r.direct.Topic(ctx, topic)
 	if err != nil {
 		return err
@@ -237,7 +238,7 @@ func (r *run) unchanged(ctx context.Context, topic string, use func([]entry) err
 }
 
 func (p *process) compact(ctx context.Context, kind, topic string) {
-	_ = p.at(kind, nil, func(node dialect) error {
+	_ = p.recordAtAnyNode(kind, nil, func(node nodeClient) error {
 		_, err := wire.CompactTopic.Call(ctx, node, &wire.TopicRequest{Topic: topic})
 		return err
 	})
@@ -252,9 +253,10 @@ func (r *run) declare(ctx context.Context, settings api.TopicSettings, topics ..
 	return errors.Join(errs...)
 }
 
-// accountFor checks the writes of a kind against what was found of them in the end:
-// each acknowledged one once, no failed one, and nothing else. It returns the latter by ID.
-func accountFor(c *checker, writes []typed[entry], final op, found []entry) map[string]entry {
+// checkWrites compares some writes with the records found at the end: each acknowledged
+// write must be there once, no failed one may be, and nothing else. It returns the
+// records by ID.
+func checkWrites(c *checker, writes []typed[entry], final op, found []entry) map[string]entry {
 	byID := make(map[string]entry, len(found))
 	for _, e := range found {
 		if first, twice := byID[e.ID]; twice {

@@ -18,8 +18,8 @@ import (
 // keptBackups is how many of a run's backups are restored, picked at random.
 const keptBackups = 2
 
-// backups treats a backup as one linearizable read of the whole log, whose answer is
-// had by restoring it.
+// backups treats a backup as one linearizable read of the whole log. Restoring the
+// backup shows what that read returned.
 type backups struct {
 	taken int
 	kept  []backup
@@ -34,7 +34,7 @@ type backup struct {
 func (p *process) download(ctx context.Context) (backup, error) {
 	g := pick(p, p.gateways)
 	b := backup{op{Kind: "log.restore", Process: p.name, Node: g.node.Name, Call: p.recorder.now()}, filepath.Join(p.dir, p.newID())}
-	err := p.do("log.backup", g.node.Name, nil, func() error {
+	err := p.record("log.backup", g.node.Name, nil, func() error {
 		file, err := os.Create(b.path)
 		if err != nil {
 			return err
@@ -72,7 +72,8 @@ func (b *backups) restore(ctx context.Context, r *run) error {
 	return nil
 }
 
-// restoredName is that of a restored node, so that it takes no member's orders.
+// restoredName differs from every member's name, so that a restored node ignores their
+// control files.
 const restoredName = "restored"
 
 // restoreInto makes the files of a cluster of one under dir.
@@ -119,7 +120,7 @@ func (page *logPage) readRestored(ctx context.Context, logd, dir string) error {
 // second restore there must give the whole backup. In a run on disk images, the power
 // is lost after each of the two.
 func crashInRestore(ctx context.Context, p *process) (string, func() error, error) {
-	step := "restore-" + pick(p, []string{"begun", p.someRead(), "unpacked", "edited", "founded"})
+	step := "restore-" + pick(p, []string{"begun", p.randomReadStep(), "unpacked", "edited", "founded"})
 	taker := p.process(p.newID())
 	var b backup
 	err := eventually(ctx, opTimeout, func(ctx context.Context) (err error) {
@@ -136,11 +137,11 @@ func crashInRestore(ctx context.Context, p *process) (string, func() error, erro
 			return step, release, err
 		}
 	}
-	if err := p.tell(restoredName, "crash", step); err != nil {
+	if err := p.setControl(restoredName, "crash", step); err != nil {
 		return step, release, err
 	}
 	_ = b.restoreInto(p.run, dir)
-	if err := errors.Join(p.withdraw(restoredName, "crash"), cutPower()); err != nil {
+	if err := errors.Join(p.clearControl(restoredName, "crash"), cutPower()); err != nil {
 		return step, release, err
 	}
 	if err = new(logPage).readRestored(ctx, p.logd, dir); err == nil || !strings.Contains(err.Error(), "did not finish") {

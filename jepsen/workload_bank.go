@@ -57,7 +57,7 @@ func startBank(ctx context.Context, r *run) (func(context.Context) error, error)
 	r.each("teller", 3, 80*time.Millisecond, func(ctx context.Context, p *process) {
 		from := p.IntN(bankAccounts)
 		v := bankTransfer{ID: p.newID(), From: account(from), To: account((from + 1 + p.IntN(bankAccounts-1)) % bankAccounts), Amount: 10 * (1 + p.IntN(2))}
-		_ = p.do("bank.transfer", "", v, func() error {
+		_ = p.record("bank.transfer", "", v, func() error {
 			_, err := p.client.Transact(ctx, func(tx *client.Tx) error { return v.apply(ctx, tx, table.In(tx)) })
 			return err
 		})
@@ -67,7 +67,7 @@ func startBank(ctx context.Context, r *run) (func(context.Context) error, error)
 			p.compact(ctx, "bank.compact", bankTable)
 		}
 		balances := map[string]int{}
-		_ = p.do("bank.audit", "", balances, func() error {
+		_ = p.record("bank.audit", "", balances, func() error {
 			if p.oneIn(2) {
 				return listRows(ctx, table, balances)
 			}
@@ -83,8 +83,8 @@ func startBank(ctx context.Context, r *run) (func(context.Context) error, error)
 
 	return func(ctx context.Context) error {
 		v := &bankFinal{Balances: map[string]int{}}
-		return r.process("final").do("bank.final", "", v, func() error {
-			return r.unchanged(ctx, bankLedger, func(ledger []entry) error {
+		return r.process("final").record("bank.final", "", v, func() error {
+			return r.readStable(ctx, bankLedger, func(ledger []entry) error {
 				v.Ledger = ledger
 				return listRows(ctx, table, v.Balances)
 			})
@@ -135,7 +135,7 @@ func checkBank(c *checker) {
 	if !found {
 		return
 	}
-	accountFor(c, opsOf[entry](c, "", "bank.transfer"), final.op, final.v.Ledger)
+	checkWrites(c, opsOf[entry](c, "", "bank.transfer"), final.op, final.v.Ledger)
 	transfers := map[string]bankTransfer{}
 	for _, t := range opsOf[bankTransfer](c, "", "bank.transfer") {
 		transfers[t.v.ID] = t.v

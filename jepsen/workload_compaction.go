@@ -38,8 +38,8 @@ type compactionFinal struct {
 func startCompaction(ctx context.Context, r *run) (func(context.Context) error, error) {
 	err := r.declare(ctx, api.TopicSettings{Kind: api.ReadModel, Partitions: 2, TombstoneRetention: new(time.Millisecond)}, stateTopic)
 	if err == nil {
-		_, err = wire.Declare.Call(ctx, r.retrying(), &wire.DeclareRequest{ConsumerKey: mirrorGroup, ConsumerSettings: api.ConsumerSettings{
-			Topics: []string{stateTopic}, LeaseTTL: 10 * time.Minute, MaxAttempts: patientAttempts,
+		_, err = wire.Declare.Call(ctx, r.retryingBackend(), &wire.DeclareRequest{ConsumerKey: mirrorGroup, ConsumerSettings: api.ConsumerSettings{
+			Topics: []string{stateTopic}, LeaseTTL: 10 * time.Minute, MaxAttempts: unlimitedAttempts,
 		}})
 	}
 	if err != nil {
@@ -49,13 +49,13 @@ func startCompaction(ctx context.Context, r *run) (func(context.Context) error, 
 	r.each("compactor", 1, 500*time.Millisecond, func(ctx context.Context, p *process) { p.compact(ctx, "compaction.compact", stateTopic) })
 	v := &compactionFinal{Mirror: map[string]string{}}
 	r.each("mirror", 1, time.Second, func(ctx context.Context, p *process) {
-		_ = p.at("compaction.poll", nil, func(node dialect) error { return mirror(ctx, node, v.Mirror) })
+		_ = p.recordAtAnyNode("compaction.poll", nil, func(node nodeClient) error { return mirror(ctx, node, v.Mirror) })
 	})
 
 	return func(ctx context.Context) error {
-		return r.process("final").do("compaction.final", "", v, func() error {
-			return r.unchanged(ctx, stateTopic, func([]entry) error {
-				if err := mirror(ctx, binaryDialect{r.retrying()}, v.Mirror); err != nil {
+		return r.process("final").record("compaction.final", "", v, func() error {
+			return r.readStable(ctx, stateTopic, func([]entry) error {
+				if err := mirror(ctx, binaryClient{r.retryingBackend()}, v.Mirror); err != nil {
 					return err
 				}
 				report, err := r.direct.Consumer(mirrorGroup.Type, mirrorGroup.Name).Report(ctx)
@@ -77,8 +77,8 @@ func startCompaction(ctx context.Context, r *run) (func(context.Context) error, 
 	}, nil
 }
 
-// writeStates leaves a key alone for good after a write whose outcome is unknown, so
-// that a key's writes have one order.
+// writeStates never writes a key again after a write whose outcome is unknown, so that
+// the order of a key's writes is known.
 func writeStates(p *process) func(context.Context) {
 	keys := make([]string, 6)
 	return func(ctx context.Context) {
@@ -91,8 +91,8 @@ func writeStates(p *process) func(context.Context) {
 		if *key != "" && p.oneIn(3) {
 			v.ID, record = "", api.Draft{Topic: stateTopic, Key: v.Key, Tombstone: true}
 		}
-		err := p.at("compaction.write", v, func(node dialect) error {
-			_, err := node.commit(ctx, newOnce(), api.Commit{Records: []api.Draft{record}})
+		err := p.recordAtAnyNode("compaction.write", v, func(node nodeClient) error {
+			_, err := node.commit(ctx, newRequestID(), api.Commit{Records: []api.Draft{record}})
 			return err
 		})
 		if *key = v.Key; err != nil || v.ID == "" || p.oneIn(10) {
@@ -102,7 +102,7 @@ func writeStates(p *process) func(context.Context) {
 }
 
 // mirror applies one page, and commits it.
-func mirror(ctx context.Context, node dialect, state map[string]string) error {
+func mirror(ctx context.Context, node nodeClient, state map[string]string) error {
 	page, err := node.poll(ctx, mirrorGroup, "mirror", 500)
 	if err != nil || len(page.Leases) == 0 {
 		return err
@@ -112,7 +112,7 @@ func mirror(ctx context.Context, node dialect, state map[string]string) error {
 			state[rec.Key] = entryOf(rec).ID
 		}
 	}
-	if _, err = node.commit(ctx, newOnce(), api.Commit{Checkpoints: page.Leases}); err != nil {
+	if _, err = node.commit(ctx, newRequestID(), api.Commit{Checkpoints: page.Leases}); err != nil {
 		return fmt.Errorf("commit the page: %w", err)
 	}
 	return nil

@@ -57,8 +57,8 @@ var projections = []projection{
 	{"sqlite-single", true, api.SingleOwner},
 }
 
-// next returns what a record makes of a row. Only a single owner promises an order
-// across keys.
+// next returns a row after one more record. Only a single owner promises an order across
+// keys.
 func (p projection) next(key string, row fold, position api.Position) fold {
 	return row.with(position, key != wholeKey || p.distribution == api.SingleOwner)
 }
@@ -66,7 +66,7 @@ func (p projection) next(key string, row fold, position api.Position) fold {
 // The consumers that append a record to a topic of their own for each that they handle.
 var (
 	echoRoute, echoQueue = api.ConsumerKey{Type: api.Route, Name: "route"}, api.ConsumerKey{Type: api.Queue, Name: "worker"}
-	echoers              = []string{projections[0].name, projections[1].name, echoRoute.Name, echoQueue.Name}
+	echoConsumers        = []string{projections[0].name, projections[1].name, echoRoute.Name, echoQueue.Name}
 )
 
 func echoTopic(consumer string) string { return consumer + ".echo" }
@@ -80,7 +80,7 @@ func echo(consumer string) func(context.Context, *client.Tx, client.Message) err
 func consumerConfig() client.ConsumerConfig {
 	return client.ConsumerConfig{
 		Topics: []string{eventTopic}, Start: api.Earliest(),
-		MaxAttempts: patientAttempts, Backoff: api.Backoff{Initial: 10 * time.Millisecond, Max: 200 * time.Millisecond},
+		MaxAttempts: unlimitedAttempts, Backoff: api.Backoff{Initial: 10 * time.Millisecond, Max: 200 * time.Millisecond},
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/logd/logd/internal/rpc"
 )
 
-// The lease workload has instances fight over the one partition of a group. They
+// The lease workload has instances compete for the one partition of a group. They
 // stall until their lease lapses, release it, and go on using it after that, while
 // an operator resets the checkpoint and reads it.
 var leaseWorkload = workload{
@@ -24,8 +24,8 @@ const (
 	leaseTrail   = "lease.out"
 	leaseRecords = 10_000
 	leaseTTL     = 700 * time.Millisecond
-	// patientAttempts keeps a record from becoming poison because its holders died.
-	patientAttempts = 1 << 20
+	// unlimitedAttempts keeps a record from becoming poison because its holders died.
+	unlimitedAttempts = 1 << 20
 )
 
 var leaseGroup = api.ConsumerKey{Type: api.Group, Name: "lease"}
@@ -47,8 +47,8 @@ func startLease(ctx context.Context, r *run) (func(context.Context) error, error
 	if err != nil {
 		return nil, err
 	}
-	_, err = wire.Declare.Call(ctx, r.retrying(), &wire.DeclareRequest{ConsumerKey: leaseGroup, ConsumerSettings: api.ConsumerSettings{
-		Topics: []string{leaseTopic}, LeaseTTL: leaseTTL, MaxAttempts: patientAttempts,
+	_, err = wire.Declare.Call(ctx, r.retryingBackend(), &wire.DeclareRequest{ConsumerKey: leaseGroup, ConsumerSettings: api.ConsumerSettings{
+		Topics: []string{leaseTopic}, LeaseTTL: leaseTTL, MaxAttempts: unlimitedAttempts,
 		Backoff: api.Backoff{Initial: time.Millisecond, Max: time.Millisecond},
 	}})
 	if err != nil {
@@ -56,7 +56,7 @@ func startLease(ctx context.Context, r *run) (func(context.Context) error, error
 	}
 	// Every history begins with a reset, so that the model knows the checkpoint.
 	operator := r.process("lease-operator-0")
-	if err := operator.resetLease(ctx, r.retrying(), filled.First); err != nil {
+	if err := operator.resetLease(ctx, r.retryingBackend(), filled.First); err != nil {
 		return nil, err
 	}
 
@@ -67,7 +67,7 @@ func startLease(ctx context.Context, r *run) (func(context.Context) error, error
 			return
 		}
 		v := &leaseOp{}
-		_ = p.at("lease.report", v, func(node dialect) error {
+		_ = p.recordAtAnyNode("lease.report", v, func(node nodeClient) error {
 			report, err := wire.GetConsumer.Call(ctx, node, &leaseGroup)
 			if err == nil {
 				v.From = report.Topics[0].Partitions[0].Checkpoint
@@ -79,9 +79,9 @@ func startLease(ctx context.Context, r *run) (func(context.Context) error, error
 }
 
 func (p *process) resetLease(ctx context.Context, node wire.Backend, to api.Position) error {
-	return p.do("lease.reset", "", leaseOp{To: to}, func() error {
+	return p.record("lease.reset", "", leaseOp{To: to}, func() error {
 		req := &wire.ResetRequest{ConsumerKey: leaseGroup, Reset: api.Reset{To: api.After(to)}}
-		_, err := node.Call(ctx, wire.Request{Op: wire.Reset.Op, In: req, ID: newOnce()})
+		_, err := node.Call(ctx, wire.Request{Op: wire.Reset.Op, In: req, ID: newRequestID()})
 		return err
 	})
 }
@@ -92,7 +92,7 @@ func holdLease(p *process) func(context.Context) {
 		switch choice := p.IntN(20); {
 		case held.Token == "" || choice < 8:
 			v := &leaseOp{}
-			_ = p.at("lease.poll", v, func(node dialect) error {
+			_ = p.recordAtAnyNode("lease.poll", v, func(node nodeClient) error {
 				reply, err := node.poll(ctx, leaseGroup, p.name, 1)
 				if err == nil && len(reply.Leases) > 0 {
 					if reply.Leases[0].Epoch != held.Epoch {
@@ -106,9 +106,9 @@ func holdLease(p *process) func(context.Context) {
 		case choice == 8:
 			rpc.Sleep(ctx, 2*leaseTTL)
 		case choice == 9:
-			_ = p.at("lease.release", leaseOp{Epoch: held.Epoch}, func(node dialect) error {
+			_ = p.recordAtAnyNode("lease.release", leaseOp{Epoch: held.Epoch}, func(node nodeClient) error {
 				req := &wire.ReleaseRequest{ConsumerKey: leaseGroup, Instance: p.name, Leases: []api.Lease{held}}
-				_, err := node.Call(ctx, wire.Request{Op: wire.Release.Op, In: req, ID: newOnce()})
+				_, err := node.Call(ctx, wire.Request{Op: wire.Release.Op, In: req, ID: newRequestID()})
 				return err
 			})
 		case choice < 12 && former.Token != "":
@@ -125,15 +125,15 @@ func holdLease(p *process) func(context.Context) {
 func (p *process) commitLease(ctx context.Context, l api.Lease) error {
 	l.To = l.From + 1
 	v := leaseOp{ID: p.newID(), Epoch: l.Epoch, From: l.From, To: l.To}
-	return p.at("lease.commit", v, func(node dialect) error {
-		_, err := node.commit(ctx, newOnce(), api.Commit{Checkpoints: []api.Lease{l}, Records: []api.Draft{draft(leaseTrail, "", v.ID, 0)}})
+	return p.recordAtAnyNode("lease.commit", v, func(node nodeClient) error {
+		_, err := node.commit(ctx, newRequestID(), api.Commit{Checkpoints: []api.Lease{l}, Records: []api.Draft{draft(leaseTrail, "", v.ID, 0)}})
 		return err
 	})
 }
 
-// leaseState is a checkpoint, and the lowest epoch that may still be in force.
-// Grants and lapses need no operation, so any higher epoch may appear, and any may
-// turn out to be fenced. But none comes back.
+// leaseState is a checkpoint, and the lowest epoch that may still be in force. Leases
+// are granted and expire without any client operation, so a higher epoch may appear at
+// any time, and any may turn out to be fenced. A fenced epoch never becomes valid again.
 type leaseState struct {
 	Checkpoint api.Position
 	Lowest     api.Epoch
@@ -167,7 +167,7 @@ func checkLease(c *checker) {
 	if !found {
 		return
 	}
-	committed := accountFor(c, opsOf[entry](c, "", "lease.commit"), final.op, final.v)
+	committed := checkWrites(c, opsOf[entry](c, "", "lease.commit"), final.op, final.v)
 	all := opsOf[leaseOp](c, "", "lease.poll", "lease.commit", "lease.release", "lease.reset", "lease.report")
 	owners := map[api.Epoch]string{}
 	for _, o := range all {
@@ -178,7 +178,7 @@ func checkLease(c *checker) {
 			owners[o.v.Epoch] = o.Process
 		}
 	}
-	// What has no bearing is left out, which keeps the search short.
+	// Operations that cannot affect the result are left out, which keeps the search short.
 	all = slices.DeleteFunc(all, func(o typed[leaseOp]) bool {
 		_, happened := committed[o.v.ID]
 		switch o.Outcome {

@@ -14,7 +14,7 @@ import (
 )
 
 // The log workload commits to two topics at once, and reads them in every way. Each
-// read must be a stretch of the log that the nodes hold in the end.
+// read must match a range of the log that the nodes hold in the end.
 var logWorkload = workload{
 	name: "log", start: startLog, check: checkLog,
 	quota: map[string]int{"log.commit": 100, "log.read": 100, "log.follow": 10, "log.stream": 5, "log.backup": 1},
@@ -52,7 +52,7 @@ type logPage struct {
 // several, must never reach a record.
 const maxTimeAhead = time.Minute
 
-func (page *logPage) hold(records []api.Record) {
+func (page *logPage) setRecords(records []api.Record) {
 	page.Records = entriesOf(records)
 	for i, rec := range records {
 		if i > 0 && rec.Time.Before(records[i-1].Time) {
@@ -84,7 +84,7 @@ func startLog(ctx context.Context, r *run) (func(context.Context) error, error) 
 		}
 		for _, g := range r.gateways {
 			page := &logPage{}
-			err := r.process("final").do("log.final", g.node.Name, page, func() error { return page.readWhole(ctx, g.direct, head) })
+			err := r.process("final").record("log.final", g.node.Name, page, func() error { return page.readWhole(ctx, g.direct, head) })
 			if err != nil {
 				return err
 			}
@@ -106,7 +106,7 @@ func (page *logPage) readWhole(ctx context.Context, node wire.Backend, through a
 		}
 		records, page.Next = append(records, reply.Records.Decode()...), reply.Next
 	}
-	page.hold(records)
+	page.setRecords(records)
 	return nil
 }
 
@@ -126,18 +126,18 @@ func writeLog(ctx context.Context, p *process) {
 	}
 	switch v.Via {
 	case "plain":
-		_ = p.at("log.commit", v, func(node dialect) error { return note(node.commit(ctx, wire.RequestID{}, commit)) })
+		_ = p.recordAtAnyNode("log.commit", v, func(node nodeClient) error { return note(node.commit(ctx, wire.RequestID{}, commit)) })
 	case "request-id":
-		_ = p.at("log.commit", v, func(node dialect) error { return note(node.commit(ctx, newOnce(), commit)) })
+		_ = p.recordAtAnyNode("log.commit", v, func(node nodeClient) error { return note(node.commit(ctx, newRequestID(), commit)) })
 	case "client":
-		_ = p.do("log.commit", "", v, func() error { return note(p.client.Commit(ctx, commit)) })
+		_ = p.record("log.commit", "", v, func() error { return note(p.client.Commit(ctx, commit)) })
 	default:
 		commit.IdempotencyKey = v.ID
-		_ = p.do("log.commit", "", v, func() error {
+		_ = p.record("log.commit", "", v, func() error {
 			var errs []error // One unknown among them makes the whole unknown.
 			for range 4 {
 				g := pick(p, p.gateways)
-				err := note(pick(p, []dialect{g.binary, g.json}).commit(ctx, wire.RequestID{}, commit))
+				err := note(pick(p, []nodeClient{g.binary, g.json}).commit(ctx, wire.RequestID{}, commit))
 				if err == nil {
 					return nil
 				}
@@ -160,11 +160,11 @@ func readLog(p *process) func(context.Context) {
 		if !page.Fresh {
 			req.Consistency = api.Local
 		}
-		err := p.at("log.read", page, func(node dialect) error {
+		err := p.recordAtAnyNode("log.read", page, func(node nodeClient) error {
 			reply, err := node.read(ctx, logTopics, req)
 			if err == nil {
 				page.Next, page.Head = reply.Next, reply.Head
-				page.hold(reply.Records)
+				page.setRecords(reply.Records)
 			}
 			return err
 		})
@@ -174,12 +174,12 @@ func readLog(p *process) func(context.Context) {
 	}
 }
 
-// followLog records what the Go client's Follow yields, a stretch at a time.
+// followLog records what the Go client's Follow yields, some records at a time.
 func followLog(p *process) func(context.Context) {
 	var next api.Position
 	return func(ctx context.Context) {
 		page := &logPage{After: next, Next: next}
-		_ = p.do("log.follow", "", page, func() error {
+		_ = p.record("log.follow", "", page, func() error {
 			var records []api.Record
 			for rec, err := range p.client.Follow(ctx, client.Query{Topics: logTopics, Start: api.After(next), Limit: 60}) {
 				if err != nil && records == nil {
@@ -189,7 +189,7 @@ func followLog(p *process) func(context.Context) {
 				}
 			}
 			page.Next = next
-			page.hold(records)
+			page.setRecords(records)
 			return nil
 		})
 	}
@@ -200,13 +200,13 @@ func streamLog(p *process) func(context.Context) {
 	var last recordPage
 	return func(ctx context.Context) {
 		g, page := pick(p, p.gateways), &logPage{After: last.Next}
-		_ = p.do("log.stream", g.node.Name, page, func() error {
+		_ = p.record("log.stream", g.node.Name, page, func() error {
 			reply, err := g.json.stream(ctx, logTopics, last.Cursor, pick(p, []string{ndjsonType, eventStreamType}), 60)
 			if reply.Cursor == "" || errors.Is(err, api.ErrInvalid) {
 				return err
 			}
 			last, page.Next = reply, reply.Next
-			page.hold(reply.Records)
+			page.setRecords(reply.Records)
 			return nil
 		})
 	}
@@ -224,7 +224,7 @@ func checkLog(c *checker) {
 			writes = append(writes, typed[entry]{commit.op, entry{ID: commit.v.recordID(i)}})
 		}
 	}
-	byID := accountFor(c, writes, final.op, log)
+	byID := checkWrites(c, writes, final.op, log)
 	for i := 1; i < len(log); i++ {
 		if log[i].Position <= log[i-1].Position {
 			c.report("disorder", final.op, "position %d follows %d", log[i].Position, log[i-1].Position)
@@ -281,7 +281,7 @@ func checkPage(c *checker, page typed[logPage], log []entry) {
 		c.report("went-back", page.op, "a read after %d gave %d as its next", v.After, v.Next)
 		return
 	}
-	want := slices.DeleteFunc(slices.Clone(stretch(log, v.After, v.Next)), func(e entry) bool { return v.Key != "" && e.Key != v.Key })
+	want := slices.DeleteFunc(slices.Clone(entriesBetween(log, v.After, v.Next)), func(e entry) bool { return v.Key != "" && e.Key != v.Key })
 	if !slices.Equal(v.Records, want) {
 		same := 0
 		for same < min(len(want), len(v.Records)) && want[same] == v.Records[same] {
@@ -297,8 +297,8 @@ func checkPage(c *checker, page typed[logPage], log []entry) {
 	}
 }
 
-// stretch returns the entries after one position and through another.
-func stretch(log []entry, after, through api.Position) []entry {
+// entriesBetween returns the entries after one position and through another.
+func entriesBetween(log []entry, after, through api.Position) []entry {
 	beyond := func(p api.Position) int {
 		i, _ := slices.BinarySearchFunc(log, p+1, func(e entry, p api.Position) int { return cmp.Compare(e.Position, p) })
 		return i
@@ -307,25 +307,25 @@ func stretch(log []entry, after, through api.Position) []entry {
 }
 
 // frontier tells the highest position that any operation had returned by some time.
-type frontier []sighting
+type frontier []observation
 
-type sighting struct {
+type observation struct {
 	time     time.Duration
 	position api.Position
 }
 
-func (f *frontier) add(t time.Duration, p api.Position) { *f = append(*f, sighting{t, p}) }
+func (f *frontier) add(t time.Duration, p api.Position) { *f = append(*f, observation{t, p}) }
 
 // seal is called between the last add and the first at.
 func (f frontier) seal() {
-	slices.SortFunc(f, func(a, b sighting) int { return cmp.Compare(a.time, b.time) })
+	slices.SortFunc(f, func(a, b observation) int { return cmp.Compare(a.time, b.time) })
 	for i := 1; i < len(f); i++ {
 		f[i].position = max(f[i].position, f[i-1].position)
 	}
 }
 
 func (f frontier) at(t time.Duration) api.Position {
-	i, _ := slices.BinarySearchFunc(f, t, func(s sighting, t time.Duration) int { return cmp.Compare(s.time, t) })
+	i, _ := slices.BinarySearchFunc(f, t, func(s observation, t time.Duration) int { return cmp.Compare(s.time, t) })
 	if i == 0 {
 		return 0
 	}

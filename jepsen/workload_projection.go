@@ -41,7 +41,7 @@ func startProjection(ctx context.Context, r *run) (func(context.Context) error, 
 	if err := r.declare(ctx, api.TopicSettings{Partitions: 4}, eventTopic); err != nil {
 		return nil, err
 	}
-	for _, name := range echoers {
+	for _, name := range echoConsumers {
 		if err := r.declare(ctx, api.TopicSettings{}, echoTopic(name)); err != nil {
 			return nil, err
 		}
@@ -59,20 +59,20 @@ func startProjection(ctx context.Context, r *run) (func(context.Context) error, 
 		name := pick(p, projections).name
 		consumer := p.client.Consumer(api.Projection, name)
 		if p.oneIn(3) {
-			_ = p.do("projection.pause", "", name, func() error { return consumer.Pause(ctx, time.Second) })
-			_ = p.do("projection.resume", "", name, func() error { return consumer.Resume(ctx) })
+			_ = p.record("projection.pause", "", name, func() error { return consumer.Pause(ctx, time.Second) })
+			_ = p.record("projection.resume", "", name, func() error { return consumer.Resume(ctx) })
 		} else if consumer.Resume(ctx) == nil {
-			_ = p.do("projection.rebuild", "", name, func() error { return consumer.Rebuild(ctx, api.Rebuild{}) })
+			_ = p.record("projection.rebuild", "", name, func() error { return consumer.Rebuild(ctx, api.Rebuild{}) })
 		}
 	})
 
 	return func(ctx context.Context) error {
 		v := &projectionFinal{Echoes: map[string][]entry{}}
-		return r.process("final").do("projection.final", "", v, func() error {
-			return r.unchanged(ctx, eventTopic, func(events []entry) error {
+		return r.process("final").record("projection.final", "", v, func() error {
+			return r.readStable(ctx, eventTopic, func(events []entry) error {
 				v.Events = events
 				for _, p := range projections {
-					read, err := p.readAtRest(ctx, r)
+					read, err := p.readWhenIdle(ctx, r)
 					if err != nil {
 						return fmt.Errorf("%s: %w", p.name, err)
 					}
@@ -91,7 +91,7 @@ func readEchoes(ctx context.Context, r *run, into map[string][]entry) error {
 			err = r.direct.Consumer(key.Type, key.Name).Wait(ctx, head)
 		}
 	}
-	for _, name := range echoers {
+	for _, name := range echoConsumers {
 		if err == nil {
 			into[name], err = r.readTopic(ctx, echoTopic(name))
 		}
@@ -147,8 +147,8 @@ func (p projection) query(ctx context.Context, dir, query string, scan func(*sql
 func readProjection(ctx context.Context, p *process) {
 	target := pick(p, projections)
 	v := &projectionRead{Name: target.name, Rows: map[string]fold{}}
-	_ = p.do("projection.read", "", v, func() error {
-		// A rebuild empties SQL rows in sight, so only a table keeps what was waited for.
+	_ = p.record("projection.read", "", v, func() error {
+		// A rebuild can visibly empty the SQL rows, so only a table must still hold what was waited for.
 		if head, err := p.client.Head(ctx); err == nil && !target.inSQL {
 			soon, cancel := context.WithTimeout(ctx, opTimeout/3)
 			defer cancel()
@@ -160,8 +160,9 @@ func readProjection(ctx context.Context, p *process) {
 	})
 }
 
-// atRest fails unless a projection has applied everything, and is not being rebuilt.
-func (p projection) atRest(ctx context.Context, c *client.Client) (generation uint64, _ error) {
+// idleGeneration returns a projection's generation. It fails unless the projection has
+// applied everything, and is not being rebuilt.
+func (p projection) idleGeneration(ctx context.Context, c *client.Client) (generation uint64, _ error) {
 	consumer := c.Consumer(api.Projection, p.name)
 	report, err := consumer.Report(ctx)
 	if err != nil {
@@ -176,16 +177,16 @@ func (p projection) atRest(ctx context.Context, c *client.Client) (generation ui
 	return report.Generation, nil
 }
 
-func (p projection) readAtRest(ctx context.Context, r *run) (projectionRead, error) {
+func (p projection) readWhenIdle(ctx context.Context, r *run) (projectionRead, error) {
 	read := projectionRead{Name: p.name, Rows: map[string]fold{}}
-	before, err := p.atRest(ctx, r.direct)
+	before, err := p.idleGeneration(ctx, r.direct)
 	if err == nil {
 		err = p.rows(ctx, r.direct, r.dir, read.Rows)
 	}
 	if err != nil {
 		return read, err
 	}
-	after, err := p.atRest(ctx, r.direct)
+	after, err := p.idleGeneration(ctx, r.direct)
 	if err == nil && after != before {
 		err = errors.New("a late rebuild came in between")
 	}
@@ -198,7 +199,7 @@ func checkProjection(c *checker) {
 		return
 	}
 	events := final.v.Events
-	accountFor(c, opsOf[entry](c, "", "projection.append"), final.op, events)
+	checkWrites(c, opsOf[entry](c, "", "projection.append"), final.op, events)
 	reads := opsOf[projectionRead](c, ok, "projection.read")
 	for _, p := range projections {
 		// Each key's records, and its row after each of them.
@@ -224,13 +225,13 @@ func checkProjection(c *checker) {
 			c.report("wrong-projection", final.op, "%s has %v, and a fresh fold gives %v", p.name, read.Rows, last)
 		}
 	}
-	for _, name := range echoers {
+	for _, name := range echoConsumers {
 		at := op{Kind: echoTopic(name), Outcome: ok, Call: final.Call}
 		var due []typed[entry]
 		for _, e := range events {
 			due = append(due, typed[entry]{at, e})
 		}
-		accountFor(c, due, at, final.v.Echoes[name])
+		checkWrites(c, due, at, final.v.Echoes[name])
 	}
 }
 
@@ -249,7 +250,7 @@ func (p projection) checkRead(c *checker, read typed[projectionRead], records ma
 		c.report("wrong-projection", read.op, "%s counts %d records by key, and %d in all", p.name, perKey, whole)
 	}
 	for key, list := range records {
-		if need := len(stretch(list, 0, read.v.Applied)); read.v.Rows[key].Count < need {
+		if need := len(entriesBetween(list, 0, read.v.Applied)); read.v.Rows[key].Count < need {
 			c.report("stale-projection", read.op, "%s had applied %d, yet has %d of the %d records of %q", p.name, read.v.Applied, read.v.Rows[key].Count, need, key)
 		}
 	}

@@ -31,7 +31,7 @@ func (q queue) key() api.ConsumerKey         { return api.ConsumerKey{Type: api.
 func (q queue) jobs() string                 { return q.name + ".jobs" }
 func (q queue) done() string                 { return q.name + ".done" }
 
-// delivery is a job in a worker's hands.
+// delivery is a job that a worker has received.
 type delivery struct {
 	entry
 	Receipt string `json:"receipt"`
@@ -43,21 +43,21 @@ func (q queue) start(ctx context.Context, r *run) (func(context.Context) error, 
 		Backoff: api.Backoff{Initial: 50 * time.Millisecond, Max: 200 * time.Millisecond},
 	}
 	if q.ordered {
-		settings.MaxAttempts = patientAttempts
+		settings.MaxAttempts = unlimitedAttempts
 	}
 	err := errors.Join(
 		r.declare(ctx, api.TopicSettings{Partitions: 3, Retention: api.Retention{UntilConsumed: new(true)}}, q.jobs()),
 		r.declare(ctx, api.TopicSettings{}, q.done()),
 	)
 	if err == nil {
-		_, err = wire.Declare.Call(ctx, r.retrying(), &wire.DeclareRequest{ConsumerKey: q.key(), ConsumerSettings: settings})
+		_, err = wire.Declare.Call(ctx, r.retryingBackend(), &wire.DeclareRequest{ConsumerKey: q.key(), ConsumerSettings: settings})
 	}
 	if err != nil {
 		return nil, err
 	}
 	r.each(q.name+"-producer", 1, 120*time.Millisecond, func(ctx context.Context, p *process) {
 		if p.oneIn(30) {
-			_ = p.do(q.kind("redrive"), "", nil, func() error { return q.redrive(ctx, r) })
+			_ = p.record(q.kind("redrive"), "", nil, func() error { return q.redrive(ctx, r) })
 		}
 		_ = p.appendID(ctx, q.kind("append"), q.jobs(), logKey(p), 0)
 	})
@@ -87,27 +87,27 @@ func (q queue) redrive(ctx context.Context, r *run) error {
 }
 
 // work takes some jobs, and reports whether there were any.
-func (q queue) work(ctx context.Context, p *process, careless bool) bool {
+func (q queue) work(ctx context.Context, p *process, faulty bool) bool {
 	var got []delivery
-	_ = p.at(q.kind("receive"), &got, func(node dialect) (err error) {
+	_ = p.recordAtAnyNode(q.kind("receive"), &got, func(node nodeClient) (err error) {
 		got, err = node.receive(ctx, q.key(), p.name, 1+p.IntN(5))
 		return err
 	})
 	for _, d := range got {
 		switch choice := p.IntN(20); {
-		case careless && choice < 2: // It times out.
-		case careless && choice < 4:
-			_ = p.at(q.kind("nack"), d, func(node dialect) error {
+		case faulty && choice < 2: // It times out.
+		case faulty && choice < 4:
+			_ = p.recordAtAnyNode(q.kind("nack"), d, func(node nodeClient) error {
 				req := &wire.NackRequest{ConsumerKey: q.key(), Receipts: []string{d.Receipt}, Error: "returned"}
-				_, err := node.Call(ctx, wire.Request{Op: wire.Nack.Op, In: req, ID: newOnce()})
+				_, err := node.Call(ctx, wire.Request{Op: wire.Nack.Op, In: req, ID: newRequestID()})
 				return err
 			})
 		default:
-			if careless && choice == 4 {
+			if faulty && choice == 4 {
 				rpc.Sleep(ctx, ackTimeout*3/2) // By then another worker may have it.
 			}
-			_ = p.at(q.kind("ack"), d, func(node dialect) error {
-				_, err := node.commit(ctx, newOnce(), api.Commit{Acks: []string{d.Receipt}, Records: []api.Draft{draft(q.done(), d.Key, d.ID, 0)}})
+			_ = p.recordAtAnyNode(q.kind("ack"), d, func(node nodeClient) error {
+				_, err := node.commit(ctx, newRequestID(), api.Commit{Acks: []string{d.Receipt}, Records: []api.Draft{draft(q.done(), d.Key, d.ID, 0)}})
 				return err
 			})
 		}
@@ -120,7 +120,7 @@ func (q queue) check(c *checker) {
 	if !found {
 		return
 	}
-	accountFor(c, opsOf[entry](c, "", q.kind("append")), final.op, final.v)
+	checkWrites(c, opsOf[entry](c, "", q.kind("append")), final.op, final.v)
 
 	acked := map[string]typed[delivery]{}
 	for _, ack := range opsOf[delivery](c, ok, q.kind("ack")) {

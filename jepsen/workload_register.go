@@ -54,7 +54,7 @@ func startRegister(ctx context.Context, r *run) (func(context.Context) error, er
 
 func readRegister(ctx context.Context, p *process, seen *entry) {
 	v := &registerOp{Key: seen.Key}
-	_ = p.at("register.read", v, func(node dialect) error {
+	_ = p.recordAtAnyNode("register.read", v, func(node nodeClient) error {
 		rec, err := node.latest(ctx, registerTopic, v.Key)
 		if errors.Is(err, api.ErrKeyNotFound) {
 			return nil
@@ -80,9 +80,9 @@ func writeRegister(ctx context.Context, p *process, seen *entry) {
 		return err
 	}
 	if p.oneIn(2) {
-		_ = p.do("register.write", "", v, func() error { return note(p.client.Commit(ctx, commit)) })
+		_ = p.record("register.write", "", v, func() error { return note(p.client.Commit(ctx, commit)) })
 	} else {
-		_ = p.at("register.write", v, func(node dialect) error { return note(node.commit(ctx, newOnce(), commit)) })
+		_ = p.recordAtAnyNode("register.write", v, func(node nodeClient) error { return note(node.commit(ctx, newRequestID(), commit)) })
 	}
 }
 
@@ -91,7 +91,7 @@ func checkRegister(c *checker) {
 	if !found {
 		return
 	}
-	written := accountFor(c, opsOf[entry](c, "", "register.write"), final.op, final.v)
+	written := checkWrites(c, opsOf[entry](c, "", "register.write"), final.op, final.v)
 	byKey := map[string][]typed[registerOp]{}
 	for _, o := range opsOf[registerOp](c, "", "register.read", "register.write") {
 		// The log says which of the unknown writes happened.

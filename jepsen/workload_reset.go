@@ -30,7 +30,7 @@ const (
 )
 
 // The order within a key is all that is checked, so both are partitioned.
-var trailers = []projection{{"table-trail", false, api.Partitioned}, {"sqlite-trail", true, api.Partitioned}}
+var trailProjections = []projection{{"table-trail", false, api.Partitioned}, {"sqlite-trail", true, api.Partitioned}}
 
 // trails has, by key, the positions in the order in which they were applied.
 type trails map[string][]api.Position
@@ -61,16 +61,16 @@ type resetFinal struct {
 func trailConsumers(c *client.Client, dir string) ([]*client.Consumer, error) {
 	cfg := consumerConfig()
 	cfg.Topics, cfg.LeaseTTL, cfg.PageSize = []string{trailTopic}, consumerTTL, 5
-	db, err := trailers[1].open(dir)
+	db, err := trailProjections[1].open(dir)
 	if err != nil {
 		return nil, err
 	}
-	table := client.NewTable[[]api.Position](c, trailers[0].name)
+	table := client.NewTable[[]api.Position](c, trailProjections[0].name)
 	return []*client.Consumer{
-		client.Project(c, trailers[0].name, client.Tables(table), cfg, client.OnRecord(func(ctx context.Context, tx *client.Tx, m client.Message) error {
+		client.Project(c, trailProjections[0].name, client.Tables(table), cfg, client.OnRecord(func(ctx context.Context, tx *client.Tx, m client.Message) error {
 			return table.In(tx).Update(ctx, m.Key, func(trail []api.Position) []api.Position { return append(slices.Clip(trail), m.Position) })
 		})),
-		client.Project(c, trailers[1].name, sqlsink.SQLite(db, sqlsink.Config{}), cfg, client.OnRecord(func(ctx context.Context, tx *sql.Tx, m client.Message) error {
+		client.Project(c, trailProjections[1].name, sqlsink.SQLite(db, sqlsink.Config{}), cfg, client.OnRecord(func(ctx context.Context, tx *sql.Tx, m client.Message) error {
 			_, err := tx.ExecContext(ctx, "INSERT INTO trail VALUES (?, ?)", m.Key, m.Position)
 			return err
 		})),
@@ -94,7 +94,7 @@ func (p projection) trails(ctx context.Context, c *client.Client, dir string) (t
 func startResets(ctx context.Context, r *run) (func(context.Context) error, error) {
 	err := errors.Join(
 		r.declare(ctx, api.TopicSettings{Partitions: 2}, trailTopic),
-		trailers[1].prepare(ctx, r.dir, "CREATE TABLE trail (key TEXT, position INTEGER)"),
+		trailProjections[1].prepare(ctx, r.dir, "CREATE TABLE trail (key TEXT, position INTEGER)"),
 	)
 	if err != nil {
 		return nil, err
@@ -106,11 +106,11 @@ func startResets(ctx context.Context, r *run) (func(context.Context) error, erro
 
 	return func(ctx context.Context) error {
 		v := &resetFinal{Trails: map[string]trails{}}
-		return r.process("final").do("reset.final", "", v, func() error {
-			return r.unchanged(ctx, trailTopic, func(events []entry) (err error) {
+		return r.process("final").record("reset.final", "", v, func() error {
+			return r.readStable(ctx, trailTopic, func(events []entry) (err error) {
 				v.Events = events
-				for _, p := range trailers {
-					if _, err = p.atRest(ctx, r.direct); err == nil {
+				for _, p := range trailProjections {
+					if _, err = p.idleGeneration(ctx, r.direct); err == nil {
 						v.Trails[p.name], err = p.trails(ctx, r.direct, r.dir)
 					}
 					if err != nil {
@@ -125,7 +125,7 @@ func startResets(ctx context.Context, r *run) (func(context.Context) error, erro
 
 // resetProjection goes back a little, which is forward for one that is far enough behind.
 func resetProjection(ctx context.Context, p *process) {
-	target := pick(p, trailers)
+	target := pick(p, trailProjections)
 	head, err := p.client.Head(ctx)
 	if err != nil {
 		return
@@ -135,14 +135,14 @@ func resetProjection(ctx context.Context, p *process) {
 		return
 	}
 	v := &resetOp{Name: target.name, To: head - min(head, api.Position(p.IntN(maxRewind)))}
-	err = p.do("reset.move", "", v, func() error {
+	err = p.record("reset.move", "", v, func() error {
 		_, err := p.client.Consumer(api.Projection, target.name).Reset(ctx, api.Reset{To: api.After(v.To), Force: true})
 		return err
 	})
 	if err != nil || p.oneIn(2) { // The next may then come in the middle of the replay.
 		return
 	}
-	_ = p.do("reset.caught-up", "", v, func() error {
+	_ = p.record("reset.caught-up", "", v, func() error {
 		ctx, cancel := context.WithTimeout(p.generating, replayLimit)
 		defer cancel()
 		err := eventually(ctx, replayLimit, func(ctx context.Context) error {
@@ -171,12 +171,12 @@ func checkResets(c *checker) {
 	if !found {
 		return
 	}
-	accountFor(c, opsOf[entry](c, "", "reset.append"), final.op, final.v.Events)
+	checkWrites(c, opsOf[entry](c, "", "reset.append"), final.op, final.v.Events)
 	records := trails{}
 	for _, e := range final.v.Events {
 		records[e.Key] = append(records[e.Key], e.Position)
 	}
-	for _, p := range trailers {
+	for _, p := range trailProjections {
 		others := func(o typed[resetOp]) bool { return o.v.Name != p.name || o.Outcome == failed }
 		resets := slices.DeleteFunc(opsOf[resetOp](c, "", "reset.move"), others)
 		replays := slices.DeleteFunc(opsOf[resetOp](c, ok, "reset.caught-up"), others)
@@ -198,25 +198,26 @@ func countThrough(positions []api.Position, last api.Position) int {
 	return n
 }
 
-// unexplainedJump describes the first step of a trail, its end included, that goes
-// neither to the next record nor to where a reset points that no other step has used.
+// unexplainedJump describes the first step of a trail that is wrong, or returns "". A
+// step must go to the next record, or to the target of a reset that explains no other
+// step.
 func unexplainedJump(trail, positions []api.Position, resets []typed[resetOp]) string {
-	landings := map[int]int{}
+	resetTargets := map[int]int{}
 	for _, reset := range resets {
-		landings[countThrough(positions, reset.v.To)]++
+		resetTargets[countThrough(positions, reset.v.To)]++
 	}
 	next := 0
 	for step, position := range trail {
 		i, exists := slices.BinarySearch(positions, position)
 		if i != next {
-			landings[i]--
+			resetTargets[i]--
 		}
-		if !exists || landings[i] < 0 {
+		if !exists || resetTargets[i] < 0 {
 			return fmt.Sprintf("applied %d after %v, and no reset explains that", position, trail[max(0, step-5):step])
 		}
 		next = i + 1
 	}
-	if next < len(positions) && landings[len(positions)] == 0 {
+	if next < len(positions) && resetTargets[len(positions)] == 0 {
 		return fmt.Sprintf("stopped before %d", positions[next])
 	}
 	return ""

@@ -36,13 +36,13 @@ func startRetention(ctx context.Context, r *run) (func(context.Context) error, e
 		var next api.Position
 		return func(ctx context.Context) {
 			page := &logPage{After: next}
-			err := p.at("retention.read", page, func(node dialect) error {
+			err := p.recordAtAnyNode("retention.read", page, func(node nodeClient) error {
 				reply, err := node.read(ctx, []string{shortTopic}, wire.Selection{Cursor: cursor, Limit: 1 + p.IntN(3)})
 				if err != nil {
 					return err
 				}
 				page.Next = reply.Next
-				if page.hold(reply.Records); cursor == "" {
+				if page.setRecords(reply.Records); cursor == "" {
 					// It began at the oldest record, and has missed nothing before that.
 					if page.After = page.Next; len(page.Records) > 0 {
 						page.After = page.Records[0].Position - 1
@@ -57,7 +57,7 @@ func startRetention(ctx context.Context, r *run) (func(context.Context) error, e
 		}
 	})
 	return func(ctx context.Context) error {
-		if _, err := wire.CompactTopic.Call(ctx, r.retrying(), &wire.TopicRequest{Topic: shortTopic}); err != nil {
+		if _, err := wire.CompactTopic.Call(ctx, r.retryingBackend(), &wire.TopicRequest{Topic: shortTopic}); err != nil {
 			return err
 		}
 		return r.readFinal(ctx, "retention.final", shortTopic)
