@@ -199,7 +199,7 @@ func define[X any](c *Client, key api.ConsumerKey, cfg ConsumerConfig, handlers 
 func Project[X any](c *Client, name string, sink Sink[X], cfg ConsumerConfig, handlers ...Handler[X]) *Consumer {
 	key := api.ConsumerKey{Type: api.Projection, Name: name}
 	return define(c, key, cfg, handlers, func(def *definition, d *dispatcher[X]) {
-		switch sink := runner.Opaque[X](sink).Reveal().(type) {
+		switch sink := runner.SinkBox[X](sink).Unbox().(type) {
 		case installer[X]:
 			sink(def, d)
 		case runner.Store[X]:

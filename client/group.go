@@ -293,7 +293,7 @@ func (g *Group) Close() error {
 	if g.life.Err() != nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(g.life, runner.Farewell)
+	ctx, cancel := context.WithTimeout(g.life, runner.ShutdownTimeout)
 	defer cancel()
 	var err error
 	if g.mode == CommitAutomatically {

@@ -151,13 +151,13 @@ func newDispatcher[X any](def *definition, handlers []Handler[X]) (*dispatcher[X
 }
 
 // handle is a [runner.Handle].
-func (d *dispatcher[X]) handle(ctx context.Context, tx X, records []runner.Record, next func(int) bool) (int, *runner.Failure) {
+func (d *dispatcher[X]) handle(ctx context.Context, tx X, records []runner.Record, next func(int) bool) (int, *runner.HandlerError) {
 	ctx, h := d.enter(ctx, tx)
 	if d.page != nil && len(records) > 0 {
 		next(0)
 		n, err := d.handlePage(ctx, h, tx, records)
 		if err != nil {
-			return 0, &runner.Failure{Err: err, Located: n == 1}
+			return 0, &runner.HandlerError{Err: err, Located: n == 1}
 		}
 		return n, nil
 	}
@@ -169,12 +169,12 @@ func (d *dispatcher[X]) handle(ctx context.Context, tx X, records []runner.Recor
 		}
 		if h.record.Store(&records[i]); !counted && records[i].Body.Parse(&f) && d.byType[string(f.Type)] == nil {
 			if err := d.passOver(ctx, records[i:]); err != nil {
-				return i, &runner.Failure{Err: err, Located: true}
+				return i, &runner.HandlerError{Err: err, Located: true}
 			}
 			counted = true
 		}
 		if err := d.handleRecord(ctx, tx, &records[i]); err != nil {
-			return i, &runner.Failure{Err: err, Located: true}
+			return i, &runner.HandlerError{Err: err, Located: true}
 		}
 	}
 	return len(records), nil

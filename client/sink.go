@@ -14,12 +14,12 @@ import (
 
 // Sink is where a projection keeps its read models, and X what its handlers write
 // through. [Tables], [InMemory], [OwnWrites] and package sqlsink make them.
-type Sink[X any] runner.Opaque[X]
+type Sink[X any] runner.SinkBox[X]
 
 // installer is how this package's sinks make a consumer run.
 type installer[X any] func(*definition, *dispatcher[X])
 
-func newSink[X any](install installer[X]) Sink[X] { return Sink[X](runner.Hide[X](install)) }
+func newSink[X any](install installer[X]) Sink[X] { return Sink[X](runner.Box[X](install)) }
 
 // AnyTable is a [*Table] of any type.
 type AnyTable interface {
@@ -146,7 +146,7 @@ func (def *definition) handleJob(ctx context.Context, handlers *dispatcher[*Tx],
 		h.record.Store(&job.Record)
 		err := handlers.handleRecord(ctx, tx, &job.Record)
 		if err != nil || tx.spoiled() != nil {
-			return api.Committed{}, declined{&runner.Failure{Err: errors.Join(err, tx.spoiled()), Located: true}}
+			return api.Committed{}, declined{&runner.HandlerError{Err: errors.Join(err, tx.spoiled()), Located: true}}
 		}
 		commit := tx.commit()
 		if len(commit.Records) == 0 || len(commit.Conditions) == 0 && commit.IdempotencyKey == "" {

@@ -78,7 +78,7 @@ type viewState[S any] struct {
 	hidden *S
 }
 
-func (s *viewState[S]) Apply(ctx context.Context, records []runner.Record, next func(int) bool) (int, *runner.Failure) {
+func (s *viewState[S]) Apply(ctx context.Context, records []runner.Record, next func(int) bool) (int, *runner.HandlerError) {
 	if s.hidden != nil {
 		return s.handlers.handle(ctx, *s.hidden, records, next)
 	}

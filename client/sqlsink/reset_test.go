@@ -108,5 +108,5 @@ func (s deafStore) Apply(ctx context.Context, p *runner.Page, handle func(*sql.T
 }
 
 func deaf(sink client.Sink[*sql.Tx]) client.Sink[*sql.Tx] {
-	return client.Sink[*sql.Tx](runner.Hide[*sql.Tx](deafStore{runner.Opaque[*sql.Tx](sink).Reveal().(*store)}))
+	return client.Sink[*sql.Tx](runner.Box[*sql.Tx](deafStore{runner.SinkBox[*sql.Tx](sink).Unbox().(*store)}))
 }

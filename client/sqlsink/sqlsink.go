@@ -94,9 +94,9 @@ func SQLite(db *sql.DB, cfg Config) client.Sink[*sql.Tx] {
 
 func newSink(db *sql.DB, cfg Config, d dialect) client.Sink[*sql.Tx] {
 	if len(cfg.Tables) > 0 && cfg.Reset != nil {
-		return client.Sink[*sql.Tx](runner.Hide[*sql.Tx](validate.Invalid("sink", "give Tables or Reset, not both: a rebuild empties no table that Tables names")))
+		return client.Sink[*sql.Tx](runner.Box[*sql.Tx](validate.Invalid("sink", "give Tables or Reset, not both: a rebuild empties no table that Tables names")))
 	}
 	cfg.Tables = slices.Compact(slices.Sorted(slices.Values(cfg.Tables)))
 	cfg.IdleTimeout = min(max(cmp.Or(max(cfg.IdleTimeout, 0), defaultIdleTimeout), minIdleTimeout), maxIdleTimeout)
-	return client.Sink[*sql.Tx](runner.Hide[*sql.Tx](&store{Config: cfg, db: db, dialect: d}))
+	return client.Sink[*sql.Tx](runner.Box[*sql.Tx](&store{Config: cfg, db: db, dialect: d}))
 }

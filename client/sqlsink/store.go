@@ -193,7 +193,7 @@ func (s *store) Apply(ctx context.Context, p *runner.Page, handle func(*sql.Tx) 
 		return err
 	}
 	cause := err
-	if failure, ok := errors.AsType[*runner.Failure](err); ok {
+	if failure, ok := errors.AsType[*runner.HandlerError](err); ok {
 		cause = failure.Err
 	}
 	// Only the text is passed on, since a handler's error may carry any code or mark.

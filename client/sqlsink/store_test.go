@@ -17,7 +17,7 @@ import (
 var consumer = api.ConsumerKey{Type: api.Projection, Name: name}
 
 func (d *database) store(cfg Config) *store {
-	return runner.Opaque[*sql.Tx](d.sink(cfg)).Reveal().(*store)
+	return runner.SinkBox[*sql.Tx](d.sink(cfg)).Unbox().(*store)
 }
 
 // claimOf returns a claim to which the cluster answers that the row stands.

@@ -153,13 +153,13 @@ func TestTransientRepliesAreRetriedInOrderUnderOneIDAndOthersAreAttempts(t *test
 }
 
 // post returns what the cluster would be told of one request, or nil if it succeeded.
-func post(t *testing.T, cfg Config) *runner.Verdict {
+func post(t *testing.T, cfg Config) *runner.Classification {
 	t.Helper()
 	d, err := newDestination(cfg)
 	testkit.Check(t, err)
 	defer d.transport.CloseIdleConnections()
 	if err := d.send(t.Context(), client.Message{}); err != nil {
-		return new(runner.Judge(err))
+		return new(runner.Classify(err))
 	}
 	return nil
 }

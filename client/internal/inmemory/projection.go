@@ -34,7 +34,7 @@ const (
 type State interface {
 	// Apply is a [runner.Handle] on the state that is being built. Readers never see what
 	// a failure that [Spoils] it leaves behind.
-	Apply(ctx context.Context, records []runner.Record, next func(i int) bool) (int, *runner.Failure)
+	Apply(ctx context.Context, records []runner.Record, next func(i int) bool) (int, *runner.HandlerError)
 	// Discard empties the state that is being built. If that is in sight, readers wait
 	// until Release.
 	Discard()
@@ -277,7 +277,7 @@ func (p *Projection) step(ctx, handlers context.Context, timeout time.Duration) 
 }
 
 // apply gives the state records for a page's time, or until ctx ends.
-func (p *Projection) apply(ctx, handlers context.Context, timeout time.Duration, records []runner.Record) (int, *runner.Failure) {
+func (p *Projection) apply(ctx, handlers context.Context, timeout time.Duration, records []runner.Record) (int, *runner.HandlerError) {
 	handlers, cancel := context.WithTimeout(handlers, timeout)
 	defer cancel()
 	began := time.Now()
@@ -287,7 +287,7 @@ func (p *Projection) apply(ctx, handlers context.Context, timeout time.Duration,
 }
 
 // applied notes that n records of a page have been, and what stopped the next.
-func (p *Projection) applied(revision uint64, under threshold, page []runner.Record, n int, failure *runner.Failure, spoils bool) {
+func (p *Projection) applied(revision uint64, under threshold, page []runner.Record, n int, failure *runner.HandlerError, spoils bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	at := &p.place
@@ -307,7 +307,7 @@ func (p *Projection) applied(revision uint64, under threshold, page []runner.Rec
 		at.pageSize = min(at.pageSize*2, p.pageSize)
 		return
 	}
-	r, verdict := &at.queue[0], runner.Judge(failure)
+	r, verdict := &at.queue[0], runner.Classify(failure)
 	if !failure.Located && !verdict.Transient {
 		at.pageSize = max(len(page)/2, 1)
 		return

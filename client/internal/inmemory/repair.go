@@ -25,7 +25,7 @@ func (u *Unchanged) Error() string { return u.Err.Error() }
 func (u *Unchanged) Unwrap() error { return u.Err }
 
 // Spoils reports whether a failure may have left a change half made.
-func Spoils(f *runner.Failure) bool { return f != nil && !errors.As(f.Err, new(*Unchanged)) }
+func Spoils(f *runner.HandlerError) bool { return f != nil && !errors.As(f.Err, new(*Unchanged)) }
 
 // span is a run of records that were applied with none left out, but by the threshold.
 type span struct {
@@ -136,7 +136,7 @@ func (p *Projection) reapply(ctx, handlers context.Context, timeout time.Duratio
 // replayError is a handler's failure on a record that it had succeeded on.
 type replayError struct {
 	position api.Position
-	failure  *runner.Failure
+	failure  *runner.HandlerError
 }
 
 func (e *replayError) Error() string {
@@ -152,7 +152,7 @@ func (p *Projection) repairOrPause(ctx, waiting, handlers context.Context, timeo
 	p.log.Warn("record failed", "error", err)
 	p.mu.Lock()
 	delay := rpc.Backoff(p.settings.Backoff.Initial, p.settings.Backoff.Max, p.repairFailures)
-	p.lastError, p.applying = runner.Judge(err).Text, false
+	p.lastError, p.applying = runner.Classify(err).Text, false
 	p.repairFailures++
 	p.announce()
 	p.mu.Unlock()

@@ -13,15 +13,15 @@ import (
 	"github.com/logd/logd/internal/rpc"
 )
 
-// Failure is a handler's error. It hides that error's code, so that a conflict
+// HandlerError is a handler's error. It hides that error's code, so that a conflict
 // which a handler met on its own account is not taken for the page's.
-type Failure struct {
+type HandlerError struct {
 	Err error
 	// Located says that it is known which record failed.
 	Located bool
 }
 
-func (f *Failure) Error() string { return f.Err.Error() }
+func (f *HandlerError) Error() string { return f.Err.Error() }
 
 // Transient marks a failure that is no record's fault.
 type Transient struct{ Err error }
@@ -45,25 +45,25 @@ type Delayed struct {
 func (d *Delayed) Error() string { return d.Err.Error() }
 func (d *Delayed) Unwrap() error { return d.Err }
 
-// Verdict is a failure as the cluster is told of it.
-type Verdict struct {
+// Classification is a failure as the cluster is told of it.
+type Classification struct {
 	Text      string
 	Transient bool
 	Halt      bool
 	Delay     *time.Duration
 }
 
-// Judge reads the marks on an error.
-func Judge(err error) Verdict {
-	if f, ok := errors.AsType[*Failure](err); ok {
+// Classify reads the marks on an error.
+func Classify(err error) Classification {
+	if f, ok := errors.AsType[*HandlerError](err); ok {
 		err = errors.Join(err, f.Err)
-		return judge(err, f.Error())
+		return classify(err, f.Error())
 	}
-	return judge(err, err.Error())
+	return classify(err, err.Error())
 }
 
-func judge(err error, text string) Verdict {
-	v := Verdict{Text: strings.ToValidUTF8(text[:min(len(text), validate.MaxErrorBytes-3)], "?")}
+func classify(err error, text string) Classification {
+	v := Classification{Text: strings.ToValidUTF8(text[:min(len(text), validate.MaxErrorBytes-3)], "?")}
 	if v.Text == "" {
 		v.Text = "an error without a text"
 	}

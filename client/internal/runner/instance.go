@@ -91,7 +91,7 @@ func Run(ctx context.Context, cfg Config) error {
 	var endHandlers, endCommits context.CancelFunc
 	in.handlers, endHandlers = rpc.WithGracePeriod(ctx, cfg.DrainTimeout)
 	defer endHandlers()
-	in.commits, endCommits = rpc.WithGracePeriod(in.handlers, Farewell)
+	in.commits, endCommits = rpc.WithGracePeriod(in.handlers, ShutdownTimeout)
 	defer endCommits()
 
 	beats, endBeats := context.WithCancel(in.commits)
@@ -116,7 +116,7 @@ func Run(ctx context.Context, cfg Config) error {
 	endBeats()
 	beating.Wait()
 
-	farewell, cancel := context.WithTimeout(context.WithoutCancel(ctx), Farewell)
+	farewell, cancel := context.WithTimeout(context.WithoutCancel(ctx), ShutdownTimeout)
 	defer cancel()
 	leave := &wire.LeaveRequest{ConsumerKey: in.key, Instance: in.Instance, Sequence: in.sequence.Load()}
 	if _, left := wire.Leave.Call(farewell, in.Conn, leave); left != nil && err == nil && !IsOwnershipLost(left) {
@@ -241,7 +241,7 @@ func (in *instance) clear(history string, generation uint64) {
 		for failures := 0; awaitAll(ctx, earlier); failures++ {
 			req := &wire.ClearedRequest{ConsumerKey: in.key, Instance: in.Instance, Generation: generation, Staged: in.Sink.Stages}
 			if err := in.reset(ctx, history, generation); err != nil {
-				req.Error = Judge(err).Text
+				req.Error = Classify(err).Text
 				in.Log.Warn("reset hook failed", "error", err)
 			}
 			_, err := wire.Cleared.Call(ctx, in.Conn, req)

@@ -268,7 +268,7 @@ type outcome struct {
 
 // located reports whether record n is to blame, and those before it are committed.
 func (o outcome) located() bool {
-	failure, _ := errors.AsType[*Failure](o.err)
+	failure, _ := errors.AsType[*HandlerError](o.err)
 	return failure != nil && failure.Located
 }
 
@@ -311,7 +311,7 @@ func (l *lane) handleError(o outcome) bool {
 	case len(p.Records) == 0:
 		l.trouble(p.Leases[0], err)
 		return false
-	case len(p.Records) == 1 || Judge(err).Transient:
+	case len(p.Records) == 1 || Classify(err).Transient:
 		l.fail(p.Leases, &p.Records[0], err)
 		return false
 	}
@@ -361,7 +361,7 @@ func (p *Page) end() {
 
 // fail reports a failed record. The cluster holds it back for the back-off.
 func (l *lane) fail(leases []api.Lease, r *Record, cause error) {
-	v := Judge(cause)
+	v := Classify(cause)
 	l.in.Log.Warn("record failed", "topic", r.Topic, "position", r.Position, "attempt", r.Attempt, "error", cause)
 	i := slices.IndexFunc(leases, func(l api.Lease) bool { return l.Topic == r.Topic && l.Partition == r.Partition })
 	req := &wire.FailRequest{

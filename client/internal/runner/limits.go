@@ -37,9 +37,9 @@ const (
 	maxMergeWait = 100 * time.Millisecond
 	// maxLaneBytes stops reading ahead for a lane whose records are large.
 	maxLaneBytes = 4 << 20
-	// Farewell bounds each of the last commits and the leave, when the cluster is
+	// ShutdownTimeout bounds each of the last commits and the leave, when the cluster is
 	// out of reach at shutdown.
-	Farewell = 3 * time.Second
+	ShutdownTimeout = 3 * time.Second
 
 	// The pause after a failed call doubles from firstPause to maxPause.
 	firstPause = 20 * time.Millisecond

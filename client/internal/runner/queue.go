@@ -72,7 +72,7 @@ func Work(ctx context.Context, cfg Config, handle func(context.Context, *Job) er
 	var endHandlers, endCommits context.CancelFunc
 	w.handlers, endHandlers = rpc.WithGracePeriod(ctx, cfg.DrainTimeout)
 	defer endHandlers()
-	w.commits, endCommits = rpc.WithGracePeriod(w.handlers, Farewell)
+	w.commits, endCommits = rpc.WithGracePeriod(w.handlers, ShutdownTimeout)
 	var extending sync.WaitGroup
 	extending.Go(w.keepExtending)
 
@@ -89,7 +89,7 @@ func Work(ctx context.Context, cfg Config, handle func(context.Context, *Job) er
 }
 
 func (w *worker) receive(ctx context.Context, standing *Standing) error {
-	calls, cancel := rpc.WithGracePeriod(ctx, receiveWait+Farewell)
+	calls, cancel := rpc.WithGracePeriod(ctx, receiveWait+ShutdownTimeout)
 	defer cancel()
 	for {
 		idle, ahead := w.awaitIdle()

@@ -34,10 +34,10 @@ func (w *worker) returnWaiting() {
 
 // giveBack returns jobs that have failed.
 func (w *worker) giveBack(cause error, jobs ...*Job) {
-	v := Judge(cause)
+	v := Classify(cause)
 	switch {
 	case w.handlers.Err() != nil:
-		v = Verdict{Text: "the worker shut down", Transient: true, Delay: new(time.Duration)}
+		v = Classification{Text: "the worker shut down", Transient: true, Delay: new(time.Duration)}
 	case IsOwnershipLost(cause):
 		return
 	default:

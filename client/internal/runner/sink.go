@@ -16,7 +16,7 @@ type Sink struct {
 	// Apply handles a page's first n records and commits them with
 	// p.Checkpoints(n). It may stop short, after at least one record.
 	//
-	// A [*Failure] at a Located record is about record n. With any other error
+	// A [*HandlerError] at a Located record is about record n. With any other error
 	// nothing was committed, and what follows depends on it:
 	//
 	//   - api.ErrConflict: a smaller page is tried.

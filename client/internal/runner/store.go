@@ -24,7 +24,7 @@ type Store[X any] interface {
 	// A row with another epoch or generation is api.ErrFenced, and one that is not
 	// at From api.ErrCheckpointMoved. A deadlock or a failure to serialise is
 	// api.ErrConflict, which is no attempt; to tell whether a handler met one, look
-	// in the Err of the [*Failure] that handle returned, and do not wrap that.
+	// in the Err of the [*HandlerError] that handle returned, and do not wrap that.
 	Apply(ctx context.Context, p *Page, handle func(tx X) ([]api.Lease, error)) error
 	// Reset runs the reset hook for a generation. It may be repeated.
 	Reset(ctx context.Context, consumer api.ConsumerKey, history string, generation uint64) error
@@ -50,14 +50,14 @@ type Partition struct {
 
 // Handle gives records to their handlers, for as long as next allows. It returns
 // how many succeeded.
-type Handle[X any] func(ctx context.Context, tx X, records []Record, next func(i int) bool) (int, *Failure)
+type Handle[X any] func(ctx context.Context, tx X, records []Record, next func(i int) bool) (int, *HandlerError)
 
 // StoreSink returns the sink that applies pages to a store, and then lets the
 // cluster's checkpoints follow through commit.
 func StoreSink[X any](key api.ConsumerKey, store Store[X], handle Handle[X], commit func(context.Context, *api.Commit) (api.Committed, error)) Sink {
 	apply := func(ctx context.Context, p *Page) (int, error) {
 		var n int
-		var failure *Failure
+		var failure *HandlerError
 		try := func(ctx context.Context, records []Record, next func(int) bool) error {
 			return store.Apply(ctx, p, func(tx X) ([]api.Lease, error) {
 				if n, failure = handle(ctx, tx, records, next); failure != nil {
@@ -108,14 +108,14 @@ func StoreSink[X any](key api.ConsumerKey, store Store[X], handle Handle[X], com
 	}
 }
 
-// Opaque is the underlying type of client.Sink. It lets another package of this
+// SinkBox is the underlying type of client.Sink. It lets another package of this
 // module make one, with nothing for users to see:
 //
-//	client.Sink[*sql.Tx](runner.Hide[*sql.Tx](store))
-type Opaque[X any] struct{ hidden any }
+//	client.Sink[*sql.Tx](runner.Box[*sql.Tx](store))
+type SinkBox[X any] struct{ hidden any }
 
-// Hide wraps a [Store], one of package client's own sinks, or an error in place of one.
-func Hide[X any](sink any) Opaque[X] { return Opaque[X]{sink} }
+// Box wraps a [Store], one of package client's own sinks, or an error in place of one.
+func Box[X any](sink any) SinkBox[X] { return SinkBox[X]{sink} }
 
-// Reveal returns what was given to [Hide].
-func (o Opaque[X]) Reveal() any { return o.hidden }
+// Unbox returns what was given to [Box].
+func (o SinkBox[X]) Unbox() any { return o.hidden }

@@ -127,7 +127,7 @@ func (in *instance) switchOver(ctx context.Context) error {
 	err := in.Sink.Switch(ctx, s.replayed)
 	req := &wire.ClearedRequest{ConsumerKey: in.key, Instance: in.Instance, Generation: s.replayed, Switch: true}
 	if err != nil && ctx.Err() == nil {
-		req.Error = Judge(fmt.Errorf("switch to the rebuilt tables: %w", err)).Text
+		req.Error = Classify(fmt.Errorf("switch to the rebuilt tables: %w", err)).Text
 	}
 	if err != nil && s.awaited {
 		in.Log.Warn("could not switch to the rebuilt tables", "error", err)
