@@ -112,7 +112,7 @@ func (m *measurer) stageAt(size int64) (s stage, err error) {
 }
 
 // awaitCompactions waits for those that the appends left. Until they end, three nodes
-// keep the cores during, and a read's time is mostly its wait for one.
+// keep the cores busy, and a read's time is mostly its wait for one.
 func (m *measurer) awaitCompactions() error {
 	const idleShare = 0.1 // of a core, for each node
 	interval := scaled(m.h.options, 500*time.Millisecond, 100*time.Millisecond)

@@ -94,7 +94,7 @@ func TestEachTokenGetsTheViewThatItsRightsAllow(t *testing.T) {
 	p.sees("main", "revoked")
 
 	for _, secret := range []string{rootSecret, reader, worker, monitor} {
-		if p.asked(secret) > 0 || p.asked("/v1/topics") == 0 {
+		if p.countRequests(secret) > 0 || p.countRequests("/v1/topics") == 0 {
 			t.Error("a token was in a URL, or no request was seen")
 		}
 	}
@@ -145,7 +145,7 @@ func TestTheConsoleWorksUnderAHostsPrefix(t *testing.T) {
 	p.visit("#/consumers/group/g")
 	p.press("Pause")
 	p.sees("header.page", "Paused")
-	c.is("PAUSED", 0)
+	c.wantState("PAUSED", 0)
 }
 
 func TestAPageOfAnotherOriginCanNeitherWriteNorFrameTheConsole(t *testing.T) {

@@ -21,7 +21,7 @@ func TestAHaltedConsumerShowsItsRecordAndGoesOn(t *testing.T) {
 	p.sees(".halt", "a record keeps failing", "<b>no price</b>", `{ "n": 4 }`)
 	p.press("Try again")
 	p.sees("header.page", "Running")
-	c.is("RUNNING", 7)
+	c.wantState("RUNNING", 7)
 	p.until("document.activeElement.tagName", "MAIN") // The button is gone, and the keyboard is not lost.
 
 	c.fail("a", "still no price")
@@ -32,18 +32,18 @@ func TestAHaltedConsumerShowsItsRecordAndGoesOn(t *testing.T) {
 	p.sees("dialog", "Skip record 4?")
 	p.keys(kb.Escape)
 	p.until("document.activeElement.textContent", "Skip record…")
-	c.is("HALTED", 7)
+	c.wantState("HALTED", 7)
 	p.press("Skip record…")
 	p.press("Skip record")
 	p.sees("[aria-label='Skipped records']", "4 orders", "still no price")
-	c.is("RUNNING", 6)
+	c.wantState("RUNNING", 6)
 
 	p.press("Pause")
 	p.sees("header.page", "Paused")
-	c.is("PAUSED", 6)
+	c.wantState("PAUSED", 6)
 	p.press("Resume")
 	p.sees("header.page", "Running")
-	c.is("RUNNING", 6)
+	c.wantState("RUNNING", 6)
 }
 
 func TestSkippingNeverTakesARecordThatTheUserHasNotSeen(t *testing.T) {
@@ -57,7 +57,7 @@ func TestSkippingNeverTakesARecordThatTheUserHasNotSeen(t *testing.T) {
 	p.sees(".halt", "second")
 	p.press("Skip record")
 	p.sees("dialog [role=alert]", "not halted on a poison record at position 1")
-	c.is("HALTED", 2)
+	c.wantState("HALTED", 2)
 }
 
 func TestTheMapAndTheChartFollowTheConsumer(t *testing.T) {
@@ -101,5 +101,5 @@ func TestTypesWithoutAHandlerAndReadsThatBarARebuildAreShown(t *testing.T) {
 	p.inspect("passed-over")
 	p.press("Rebuild…")
 	p.sees("dialog", "It cannot be rebuilt: its handlers have read rates")
-	p.off("Rebuild")
+	p.awaitDisabled("Rebuild")
 }

@@ -46,7 +46,7 @@ func TestTheKeyboardReachesEverythingAndRefreshesLeaveItAlone(t *testing.T) {
 	p.keys(" ")
 	p.sees("header.page", "Paused")
 	p.until(focused, "Resume")
-	c.is("PAUSED", 10)
+	c.wantState("PAUSED", 10)
 
 	// A selection stays, even on the very figure that changes.
 	p.eval(`(text => getSelection().setBaseAndExtent(text, 0, text, text.length))(document.querySelector('.stats dd').firstChild)`)

@@ -43,8 +43,8 @@ func serveTLS(t *testing.T, h http.Handler) string {
 	return server.URL
 }
 
-// trustAnyone stands in for installing the test's authority in the browser.
-func (p *tab) trustAnyone() {
+// trustAnyCertificate stands in for installing the test's authority in the browser.
+func (p *tab) trustAnyCertificate() {
 	p.t.Helper()
 	_, err := chromedp.Call(p.ctx, security.SetIgnoreCertificateErrors, security.SetIgnoreCertificateErrorsParams{Ignore: true})
 	p.check(err)
@@ -76,7 +76,7 @@ func TestTheConsoleWorksOverTLSWithAToken(t *testing.T) {
 	n.asRoot("PUT /v1/topics/orders", "")
 	n.asRoot("PUT /v1/consumers/group/g", `{"topics": ["orders"]}`)
 	p := newTab(t, secure, "status of 401")
-	p.trustAnyone()
+	p.trustAnyCertificate()
 	p.do(chromedp.Navigate(secure))
 	p.fill("Token", rootSecret+kb.Enter)
 	p.sees("main", "All is well", "logd topic create orders --addr "+secure)
@@ -107,7 +107,7 @@ func TestTheConsoleWorksBehindAPlainProxyWithAName(t *testing.T) {
 	p.visit("#/consumers/group/g")
 	p.press("Pause")
 	p.sees("header.page", "Paused")
-	c.is("PAUSED", 3)
+	c.wantState("PAUSED", 3)
 }
 
 func TestTheConsoleOutlivesANodeBehindAProxyThatEndsTLS(t *testing.T) {
@@ -119,7 +119,7 @@ func TestTheConsoleOutlivesANodeBehindAProxyThatEndsTLS(t *testing.T) {
 	addrs := cluster.Addrs()
 	base := serveTLS(t, proxy(t, func() string { return addrs[chosen.Load()] })) + "/ops/logd"
 	p := newTab(t, base, "status of 502", "status of 503")
-	p.trustAnyone()
+	p.trustAnyCertificate()
 	p.do(chromedp.Navigate(base + "/#/topics/orders?view=live"))
 	p.lists(3, 1, -1)
 
@@ -179,14 +179,14 @@ func TestTheConsumerPagesWorkThroughALeaderChange(t *testing.T) {
 
 	cluster.Stop(leader)
 	next := cluster.Leader()
-	totals.is("HALTED", 7)
+	totals.wantState("HALTED", 7)
 	p.press("Skip record")
 	p.sees("[aria-label='Skipped records']", "4 orders", "no price")
-	totals.is("RUNNING", 6)
+	totals.wantState("RUNNING", 6)
 	queue.press("Redrive…")
 	queue.press("Redrive")
 	queue.sees(".toast", "Redrove 2 dead letters.")
-	mail.is("RUNNING", 2)
+	mail.wantState("RUNNING", 2)
 
 	totals.work("a", 2)
 	p.sees(".stats", "Pending 4")
@@ -197,7 +197,7 @@ func TestTheConsumerPagesWorkThroughALeaderChange(t *testing.T) {
 	p.sees("dialog", "4 records would be passed over")
 	cluster.Start(leader)
 	n.Insist("POST /v1/cluster/transfer", fmt.Sprintf(`{"to": "n%d"}`, 3-leader-next)).OK()
-	totals.is("RUNNING", 4)
+	totals.wantState("RUNNING", 4)
 	p.press("Reset")
 	p.sees(".stats", "Pending 0")
 	p.visit("#/")

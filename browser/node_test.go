@@ -165,8 +165,8 @@ func (c consumer) reject(jobs int, cause string) {
 	c.post("nack", fillIn(`{"receipts": §, "error": §}`, c.take(jobs), cause))
 }
 
-// is checks the consumer's state and its pending records, as the API reports them.
-func (c consumer) is(state string, pending int) {
+// wantState checks the consumer's state and its pending records, as the API reports them.
+func (c consumer) wantState(state string, pending int) {
 	c.t.Helper()
 	report := plain.As[struct {
 		State  string

@@ -20,7 +20,7 @@ func TestATimeLeadsToTheFirstRecordsOfThatTime(t *testing.T) {
 		p.lists(5000, 4951, -1)
 		p.fill("Go to", first.Format(layout)+kb.Enter)
 		p.lists(50, 1, -1)
-		p.off("Older ›")
+		p.awaitDisabled("Older ›")
 		p.press("‹ Newer")
 		p.lists(100, 51, -1)
 	}
@@ -65,12 +65,12 @@ func TestPagingHasNoGapAndNoRepeatWhereAScreenIsEmpty(t *testing.T) {
 	p.lists(50, 1, -1)
 	p.press("‹ Newer")
 	p.lists(100, 51, -1)
-	p.off("‹ Newer")
+	p.awaitDisabled("‹ Newer")
 	p.visit("#/topics/orders?after=100")
 	p.sees("main", "Nothing in this stretch")
 	p.press("Older ›")
 	p.lists(100, 51, -1)
-	p.off("‹ Newer")
+	p.awaitDisabled("‹ Newer")
 }
 
 func TestPagingCrossesTheJumpOfARestore(t *testing.T) {
@@ -91,7 +91,7 @@ func TestPagingCrossesTheJumpOfARestore(t *testing.T) {
 	p.lists(50, 1, -1)
 	p.press("‹ Newer")
 	p.lists(head, head-49, -1)
-	p.off("‹ Newer")
+	p.awaitDisabled("‹ Newer")
 }
 
 func TestATopicsPageFollowsItAndItsAddressShowsTheSameRows(t *testing.T) {

@@ -14,14 +14,14 @@ func TestDeadLettersAreListedRedrivenAndDeleted(t *testing.T) {
 	p.lists(1, 25, 1)
 	p.press("2")
 	p.sees(".detail", "mailbox is full", `{ "n": 2 }`)
-	p.off("Delete…")
+	p.awaitDisabled("Delete…")
 	p.tick("Select 1")
 	p.tick("Select 2")
 	p.press("Redrive…")
 	p.press("Redrive")
 	p.sees(".toast", "Redrove 2 dead letters.")
 	p.lists(3, 27, 1)
-	c.is("RUNNING", 2)
+	c.wantState("RUNNING", 2)
 
 	p.tick("Select 3")
 	p.press("Next ›")
@@ -38,7 +38,7 @@ func TestDeadLettersAreListedRedrivenAndDeleted(t *testing.T) {
 	p.sees("dialog", "all 24 dead letters")
 	p.press("Redrive")
 	p.sees("main", "No dead letters")
-	c.is("RUNNING", 26)
+	c.wantState("RUNNING", 26)
 }
 
 func TestRedrivingAllTakesOnlyWhatWasShown(t *testing.T) {

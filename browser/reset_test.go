@@ -12,22 +12,22 @@ func TestAResetIsPreviewedBeforeItIsMade(t *testing.T) {
 	c.work("a", 15)
 	p := open(t, n.URL, "#/consumers/projection/totals")
 	p.press("Reset…")
-	p.off("Reset")
+	p.awaitDisabled("Reset")
 	p.press("Preview")
 	p.sees("dialog", "15 records would be delivered again", "15 → 0")
-	c.is("RUNNING", 5)
+	c.wantState("RUNNING", 5)
 
 	p.fill("Move to", kb.ArrowDown+kb.ArrowDown)
 	p.fill("First position to deliver", "11")
 	p.sees("dialog", "Preview shows what would change")
-	p.off("Reset")
+	p.awaitDisabled("Reset")
 	p.keys(kb.Enter)
 	p.sees("dialog", "5 records would be delivered again")
-	p.off("Reset")
+	p.awaitDisabled("Reset")
 	p.tick("Apply those records twice. A rebuild would not.")
 	p.press("Reset")
 	p.sees(".toast", "Reset projection/totals.")
-	c.is("RUNNING", 10)
+	c.wantState("RUNNING", 10)
 
 	p.press("Reset…")
 	p.fill("Move to", kb.ArrowDown)
@@ -37,7 +37,7 @@ func TestAResetIsPreviewedBeforeItIsMade(t *testing.T) {
 	p.press("Reset")
 	p.sees(".stats", "Pending 100", "Undelivered 10")
 	p.sees("main", "Resets have passed over 10 records.")
-	c.is("RUNNING", 100)
+	c.wantState("RUNNING", 100)
 }
 
 func TestAResetThatWouldNowRepeatMoreIsPreviewedAgain(t *testing.T) {
@@ -51,7 +51,7 @@ func TestAResetThatWouldNowRepeatMoreIsPreviewedAgain(t *testing.T) {
 	c.work("a", 100)
 	p.press("Reset")
 	p.sees("dialog", "10 records would be delivered again")
-	c.is("RUNNING", 0)
+	c.wantState("RUNNING", 0)
 	p.inspect("reset-again")
 	p.press("Reset")
 	p.sees(".toast", "Reset group/g.")
@@ -70,7 +70,7 @@ func TestAQueuesResetCountsWhatItDropsAndWhatItRepeats(t *testing.T) {
 	p.sees("dialog", "4 records would be delivered again, and 2 records would be passed over. That drops 2 jobs")
 	p.press("Reset")
 	p.sees("main", "Resets have passed over 2 records.")
-	c.is("RUNNING", 4)
+	c.wantState("RUNNING", 4)
 }
 
 func TestARebuildShowsItsProgressAndItsEndAndNoResetCutsItShort(t *testing.T) {
@@ -87,7 +87,7 @@ func TestARebuildShowsItsProgressAndItsEndAndNoResetCutsItShort(t *testing.T) {
 	p.fill("Move to", kb.ArrowDown)
 	p.press("Preview")
 	p.sees("dialog [role=alert]", "rebuil")
-	p.off("Reset")
+	p.awaitDisabled("Reset")
 	p.visit("#/")
 	p.sees(".verdict", "is paused", "has an unfinished rebuild")
 
@@ -127,10 +127,10 @@ func TestARebuildIsPreviewedAndAGapMustBeAccepted(t *testing.T) {
 	p := open(t, n.URL, "#/consumers/projection/totals", "status of 410")
 	p.press("Rebuild…")
 	p.sees("dialog", "replay 20 records", "sums will be built anew")
-	c.is("RUNNING", 0)
+	c.wantState("RUNNING", 0)
 	p.press("Rebuild")
 	p.sees("header.page", "Rebuilding")
-	c.is("REBUILDING", 20)
+	c.wantState("REBUILDING", 20)
 
 	n.CreateTopic("orders", `{"retention": {"max_bytes": 1}}`)
 	n.Insist("POST /v1/topics/orders/compact", "").OK()
@@ -143,7 +143,7 @@ func TestARebuildIsPreviewedAndAGapMustBeAccepted(t *testing.T) {
 	p.press("Rebuild…")
 	p.press("Rebuild")
 	p.sees("dialog [role=alert]", "no longer holds")
-	p.off("Rebuild")
+	p.awaitDisabled("Rebuild")
 	p.tick("Rebuild without the records that are gone.")
 	p.press("Rebuild")
 	p.reads("dialog", "")

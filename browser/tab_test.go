@@ -17,6 +17,8 @@ import (
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+
+	"github.com/logd/logd/internal/testkit"
 )
 
 // patience bounds each wait, so that a page which never gets there fails with what it shows.
@@ -86,8 +88,8 @@ func (p *tab) observe(event any) {
 	}
 }
 
-// asked counts the requests so far whose URL holds a text.
-func (p *tab) asked(part string) (n int) {
+// countRequests counts the requests so far whose URL holds a text.
+func (p *tab) countRequests(part string) (n int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, url := range p.requests {
@@ -138,14 +140,9 @@ func (p *tab) eval(expression string) string {
 // until waits for an expression to have a value.
 func (p *tab) until(expression, want string) {
 	p.t.Helper()
-	for began := time.Now(); ; time.Sleep(25 * time.Millisecond) {
-		got := p.eval(expression)
-		if got == want {
-			return
-		}
-		if time.Since(began) > patience {
-			p.t.Fatalf("%s\nis %.500q, and not %.500q. The page shows:\n%.3000s", expression, got, want, p.eval("document.body.innerText"))
-		}
+	var got string
+	if !testkit.Poll(func() bool { got = p.eval(expression); return got == want }) {
+		p.t.Fatalf("%s\nis %.500q, and not %.500q. The page shows:\n%.3000s", expression, got, want, p.eval("document.body.innerText"))
 	}
 }
 
@@ -177,8 +174,8 @@ func (p *tab) focus(label string) {
 	p.until(`(e => e && e.ariaDisabled !== 'true' && (e.focus(), e === document.activeElement))(`+control(label)+`)`, "true")
 }
 
-// off waits until a button cannot be used.
-func (p *tab) off(label string) {
+// awaitDisabled waits until a button cannot be used.
+func (p *tab) awaitDisabled(label string) {
 	p.t.Helper()
 	p.until(control(label)+"?.ariaDisabled", "true")
 }

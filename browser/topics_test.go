@@ -7,13 +7,13 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	cdpbrowser "github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/logd/logd"
+	"github.com/logd/logd/internal/testkit"
 )
 
 // lists waits until the table has exactly the positions from first to last, in steps.
@@ -32,12 +32,12 @@ func TestTheRecordBrowserPagesBothWaysAndSearches(t *testing.T) {
 	p.sees("main .row", "orders Every event 4 130")
 	p.press("orders")
 	p.lists(130, 81, -1)
-	p.off("‹ Newer")
+	p.awaitDisabled("‹ Newer")
 	p.press("Older ›")
 	p.lists(80, 31, -1)
 	p.keys(kb.Enter) // The button has kept the focus.
 	p.lists(30, 1, -1)
-	p.off("Older ›")
+	p.awaitDisabled("Older ›")
 	p.press("‹ Newer")
 	p.lists(80, 31, -1)
 	p.eval("history.back()")
@@ -50,7 +50,7 @@ func TestTheRecordBrowserPagesBothWaysAndSearches(t *testing.T) {
 	p.lists(100, 51, -1)
 	p.press("‹ Newer")
 	p.lists(130, 101, -1)
-	p.off("‹ Newer")
+	p.awaitDisabled("‹ Newer")
 	p.press("Older ›")
 	p.lists(100, 51, -1)
 
@@ -114,13 +114,10 @@ func TestRecordsAreShownAsTextAndExactly(t *testing.T) {
 	p.check(err)
 	p.press("6")
 	p.press("Download")
-	for began := time.Now(); ; time.Sleep(25 * time.Millisecond) {
-		if got, err := os.ReadFile(filepath.Join(saved, "t-6.bin")); string(got) == "\x00\xffAB" {
-			break
-		} else if time.Since(began) > patience {
-			t.Fatalf("the download is %q: %v", got, err)
-		}
-	}
+	testkit.Eventually(t, "the download has the value's bytes", func() bool {
+		got, _ := os.ReadFile(filepath.Join(saved, "t-6.bin"))
+		return string(got) == "\x00\xffAB"
+	})
 
 	p.press("1")
 	p.press("a/b?c#0 &%")

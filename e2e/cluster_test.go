@@ -5,8 +5,8 @@ import (
 	"flag"
 	"strings"
 	"testing"
-	"time"
 
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 	"github.com/logd/logd/internal/testkit/proctest"
 )
@@ -24,7 +24,7 @@ const (
 	group   = "/v1/consumers/group/g"
 )
 
-// cluster is three nodes with a topic "t". apis goes with Nodes.
+// cluster is three nodes with a topic "t". apis has one for each of Nodes.
 type cluster struct {
 	*proctest.Cluster
 	t    *testing.T
@@ -42,14 +42,14 @@ func start(t *testing.T, cfg proctest.Config, topicSettings string) *cluster {
 	return c
 }
 
-// api returns node i's, counting round and round.
+// api returns the API of node i, modulo the number of nodes.
 func (c *cluster) api(i int) *plain.API { return c.apis[i%len(c.apis)] }
 
 // leader returns the leader's index.
 func (c *cluster) leader() int {
 	c.t.Helper()
 	leader, err := c.Leader()
-	c.must(err)
+	testkit.Check(c.t, err)
 	for i, n := range c.Nodes {
 		if n == leader {
 			return i
@@ -58,21 +58,16 @@ func (c *cluster) leader() int {
 	panic("the leader is not a node")
 }
 
-func (c *cluster) must(err error) {
-	c.t.Helper()
-	if err != nil {
-		c.t.Fatal(err)
-	}
-}
-
-// anywhere tries node after node, from the first, until one gives an answer
-// that stands. It returns nil if ctx ends first.
-func (c *cluster) anywhere(ctx context.Context, first int, request, body string, headers ...string) *plain.Reply {
-	for i := first; ctx.Err() == nil; i++ {
-		if reply, err := c.api(i).Try(request, strings.NewReader(body), headers...); err == nil && !reply.IsRetryable() {
-			return reply
+// tryEachNode sends a request to one node after another, beginning at first, until
+// one gives an answer that is not retryable. It returns nil if ctx ends first.
+func (c *cluster) tryEachNode(ctx context.Context, first int, request, body string, headers ...string) (final *plain.Reply) {
+	next := first
+	testkit.Poll(func() bool {
+		reply, err := c.api(next).Try(request, strings.NewReader(body), headers...)
+		if next++; err == nil && !reply.IsRetryable() {
+			final = reply
 		}
-		time.Sleep(10 * time.Millisecond)
-	}
-	return nil
+		return final != nil || ctx.Err() != nil
+	})
+	return final
 }

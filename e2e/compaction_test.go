@@ -112,8 +112,8 @@ func TestADeletedKeyStaysDeletedOnEveryNode(t *testing.T) {
 	}
 
 	c.KillAll()
-	c.must(c.StartAll())
-	c.must(c.WaitReady())
+	testkit.Check(c.t, c.StartAll())
+	testkit.Check(c.t, c.WaitReady())
 	for c.leader() != down {
 		c.api(down).Insist("POST /v1/cluster/transfer", `{"to":"`+c.Nodes[down].Name+`"}`).OK()
 	}
@@ -161,8 +161,8 @@ func TestDiskSpaceComesBack(t *testing.T) {
 				c.api(0).Append("t", body.String())
 			}
 			node := c.Nodes[0]
-			c.must(node.Stop()) // Stopping writes the memtable out.
-			c.must(node.Start())
+			testkit.Check(c.t, node.Stop()) // Stopping writes the memtable out.
+			testkit.Check(c.t, node.Start())
 			full := tableBytes(node)
 			if full < records*valueBytes/2 {
 				t.Fatalf("the records take only %d bytes", full)

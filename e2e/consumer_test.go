@@ -85,7 +85,7 @@ func TestAnAcknowledgedCheckpointOutlivesItsLeader(t *testing.T) {
 		c.Nodes[leader].Kill()
 		for i := 1; i <= 3; i++ {
 			if i == 3 {
-				c.must(c.Nodes[leader].Start())
+				testkit.Check(c.t, c.Nodes[leader].Start())
 			}
 			if got := firstPartition(c.api(leader + i)); got.Checkpoint != page.To {
 				t.Errorf("committed %d, and read %+v", page.To, got)
@@ -102,7 +102,7 @@ func TestTheShellConsumerInTheGuideCopiesEachRecordOnce(t *testing.T) {
 	}
 	c := start(t, proctest.Config{}, "")
 	page, err := os.ReadFile("../docs/guides/any-language.md")
-	c.must(err)
+	testkit.Check(c.t, err)
 	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(page, -1)
 	if len(blocks) != 3 {
 		t.Fatalf("the guide has %d shell blocks", len(blocks))
@@ -117,16 +117,16 @@ func TestTheShellConsumerInTheGuideCopiesEachRecordOnce(t *testing.T) {
 		cmd.Stderr = t.Output()
 		return cmd
 	}
-	c.must(shell(0).Run())
+	testkit.Check(c.t, shell(0).Run())
 	for range 2 {
 		consumer := shell(1)
-		c.must(consumer.Start())
+		testkit.Check(c.t, consumer.Start())
 		t.Cleanup(func() { _ = consumer.Wait() })
 	}
 	wait := func() { a.Insist("GET /v1/consumers/group/large-orders/wait?wait=60s", "").OK() }
 	wait()
 	shown, err := shell(2).Output()
-	if c.must(err); !strings.Contains(string(page), "```text\n"+string(shown)+"```") {
+	if testkit.Check(c.t, err); !strings.Contains(string(page), "```text\n"+string(shown)+"```") {
 		t.Errorf("the guide does not show its output:\n%s", shown)
 	}
 

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 	"github.com/logd/logd/internal/testkit/proctest"
 )
@@ -54,7 +54,7 @@ func (l *load) write(writer int, name string, node int) {
 	var reply *plain.Reply
 	var err error
 	if writer%2 == 0 {
-		reply = l.c.anywhere(l.c.t.Context(), node, appendT, body.String(), "Idempotency-Key: "+name)
+		reply = l.c.tryEachNode(l.c.t.Context(), node, appendT, body.String(), "Idempotency-Key: "+name)
 	} else {
 		reply, err = l.c.api(node).Try(appendT, strings.NewReader(body.String()))
 	}
@@ -62,7 +62,8 @@ func (l *load) write(writer int, name string, node int) {
 	first := int64(-1)
 	switch {
 	case err != nil || reply == nil || reply.Status == http.StatusGatewayTimeout:
-		time.Sleep(10 * time.Millisecond)
+		// The outcome is unknown. Go on once some node answers again.
+		l.c.tryEachNode(l.c.t.Context(), node, "GET /readyz", "")
 	case reply.Status == http.StatusServiceUnavailable:
 		first = 0
 	case reply.Status != http.StatusOK || json.Unmarshal(reply.Body, &done) != nil || done.Last != done.First+recordsPerCommit-1:
@@ -79,19 +80,15 @@ func (l *load) write(writer int, name string, node int) {
 	l.first[name] = first
 }
 
-// progress returns after a good many more commits have succeeded.
+// progress returns after 100 more commits have succeeded.
 func (l *load) progress() {
 	l.c.t.Helper()
 	for range 100 {
-		select {
-		case <-l.answered:
-		case <-time.After(time.Minute):
-			l.c.t.Fatal("no commit succeeded for a minute")
-		}
+		testkit.Receive(l.c.t, l.answered)
 	}
 }
 
-// check stops the writers, and holds every node to what they were told.
+// check stops the writers, and checks every node against the answers that they got.
 func (l *load) check() {
 	t := l.c.t
 	t.Helper()
@@ -132,8 +129,8 @@ func TestKillingOneNodeUnderLoadLosesAndDoublesNothing(t *testing.T) {
 		victim := c.Nodes[(c.leader()+pastLeader)%3]
 		victim.Kill()
 		l.progress()
-		c.must(victim.Start())
-		c.must(victim.WaitReady())
+		testkit.Check(c.t, victim.Start())
+		testkit.Check(c.t, victim.WaitReady())
 	}
 	l.check()
 }
@@ -144,7 +141,7 @@ func TestKillingEveryNodeUnderLoadLosesAndDoublesNothing(t *testing.T) {
 	for range 2 {
 		l.progress()
 		c.KillAll()
-		c.must(c.StartAll())
+		testkit.Check(c.t, c.StartAll())
 	}
 	l.check()
 }
@@ -154,9 +151,9 @@ func TestStoppingEachNodeInTurnUnderLoadLosesAndDoublesNothing(t *testing.T) {
 	l := startLoad(c)
 	for _, n := range c.Nodes {
 		l.progress()
-		c.must(n.Stop())
-		c.must(n.Start())
-		c.must(n.WaitReady())
+		testkit.Check(c.t, n.Stop())
+		testkit.Check(c.t, n.Start())
+		testkit.Check(c.t, n.WaitReady())
 	}
 	l.check()
 }
@@ -178,7 +175,7 @@ func TestSIGTERMEndsOpenRequestsWithAnAnswer(t *testing.T) {
 	a.Append("t", `{"value":1}`)
 	s := a.Open("/v1/topics/t/follow?after=1&wait=60s")
 	s.Want("caught-up")
-	c.must(c.Nodes[0].Stop())
+	testkit.Check(c.t, c.Nodes[0].Stop())
 	if e := s.Want("error"); e.Code != "unavailable" {
 		t.Errorf("got %+v", e)
 	}
@@ -186,7 +183,7 @@ func TestSIGTERMEndsOpenRequestsWithAnAnswer(t *testing.T) {
 	if output := c.Nodes[0].Log(); strings.Contains(output, "level=ERROR") {
 		t.Error("a clean stop logged an error")
 	}
-	c.must(c.Nodes[0].Start())
+	testkit.Check(c.t, c.Nodes[0].Start())
 	if records := a.All("t"); len(records) != 1 {
 		t.Errorf("got %+v", records)
 	}
@@ -205,14 +202,14 @@ func TestOneIdempotencyKeyMakesOneRecord(t *testing.T) {
 	replies := make([]*plain.Reply, 20)
 	var clients sync.WaitGroup
 	for i := range replies {
-		clients.Go(func() { replies[i] = c.anywhere(t.Context(), i, commit, guarded(taken), key) })
+		clients.Go(func() { replies[i] = c.tryEachNode(t.Context(), i, commit, guarded(taken), key) })
 		if i == len(replies)/2 {
 			clients.Go(leader.Kill)
 		}
 	}
 	clients.Wait()
 	c.KillAll()
-	c.must(c.StartAll())
+	testkit.Check(c.t, c.StartAll())
 	replies = append(replies, c.api(0).Insist(commit, guarded(taken), key))
 
 	firsts := 0

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/proctest"
 )
 
@@ -47,16 +48,17 @@ func TestElectionsDoNotKeepADeadInstanceAlive(t *testing.T) {
 	for range 12 {
 		leader := c.leader()
 		term, cancel := context.WithTimeout(t.Context(), ttl/2)
-		for term.Err() == nil {
-			if reply := c.anywhere(term, leader, "GET "+group, ""); reply != nil && strings.Contains(string(reply.Body), `"ORPHANED"`) {
-				cancel()
-				return
-			}
-			time.Sleep(ttl / 30)
+		expired := false
+		testkit.Poll(func() bool {
+			reply := c.tryEachNode(term, leader, "GET "+group, "")
+			expired = reply != nil && strings.Contains(string(reply.Body), `"ORPHANED"`)
+			return expired || term.Err() != nil
+		})
+		if cancel(); expired {
+			return
 		}
-		cancel()
 		c.Nodes[leader].Kill()
-		c.must(c.Nodes[leader].Start())
+		testkit.Check(c.t, c.Nodes[leader].Start())
 	}
 	t.Fatal("the instance outlived twelve leaders")
 }

@@ -22,7 +22,7 @@ func putMany(c *cluster, n int, path, body string) {
 	for w := range writers {
 		wg.Go(func() {
 			for i := w + 1; i <= n && !c.t.Failed(); i += writers {
-				if reply := c.anywhere(c.t.Context(), 0, fmt.Sprint("PUT ", path, i), body); reply.Status/100 != 2 {
+				if reply := c.tryEachNode(c.t.Context(), 0, fmt.Sprint("PUT ", path, i), body); reply.Status/100 != 2 {
 					c.t.Error(reply)
 				}
 			}
@@ -88,7 +88,7 @@ func TestAThousandFollowersOfWhichOneNeverReadsFitIn512MiB(t *testing.T) {
 		}
 	}
 	text, err := os.ReadFile(status)
-	c.must(err)
+	testkit.Check(c.t, err)
 	peak, err := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindSubmatch(text)[1]))
 	if t.Logf("peak memory: %d MiB", peak>>10); err != nil || peak > 512<<10 {
 		t.Errorf("over 512 MiB, or unknown: %v", err)

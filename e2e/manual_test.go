@@ -34,8 +34,8 @@ func newReader(t *testing.T, tools ...string) *reader {
 	}
 	r := &reader{cluster: start(t, proctest.Config{Nodes: 1}, ""), t: t, dir: t.TempDir()}
 	binary, err := proctest.Binary()
-	r.must(err)
-	r.must(os.Symlink(binary, filepath.Join(r.dir, "logd")))
+	testkit.Check(r.t, err)
+	testkit.Check(r.t, os.Symlink(binary, filepath.Join(r.dir, "logd")))
 	return r
 }
 
@@ -44,7 +44,7 @@ var step = regexp.MustCompile("(?s)```sh\n(.*?)```(?:\n\n```text\n(.*?)```)?")
 
 func (r *reader) steps(page string) [][]string {
 	text, err := os.ReadFile(page)
-	r.must(err)
+	testkit.Check(r.t, err)
 	return step.FindAllStringSubmatch(string(text), -1)
 }
 
@@ -60,7 +60,7 @@ func (r *reader) shell(script string) *exec.Cmd {
 func (r *reader) background(script string) {
 	cmd := r.shell(script)
 	cmd.Stderr, r.busy = r.t.Output(), true
-	r.must(cmd.Start())
+	testkit.Check(r.t, cmd.Start())
 	r.t.Cleanup(func() { _ = cmd.Wait() })
 }
 

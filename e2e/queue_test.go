@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 	"github.com/logd/logd/internal/testkit/proctest"
 )
@@ -83,8 +84,8 @@ func TestARecordArrivesAfterRedrivesAndARestart(t *testing.T) {
 	}
 
 	c.KillAll()
-	c.must(c.StartAll())
-	c.must(c.WaitReady())
+	testkit.Check(c.t, c.StartAll())
+	testkit.Check(c.t, c.WaitReady())
 	a.Append("t", `{"value":4}`)
 	want(1, 1, 4)
 }

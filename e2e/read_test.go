@@ -12,18 +12,19 @@ import (
 	"testing"
 	"time"
 
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 	"github.com/logd/logd/internal/testkit/proctest"
 )
 
-// trickle is an upload that comes in four parts.
-type trickle struct {
+// slowReader is an upload that comes in four parts.
+type slowReader struct {
 	io.Reader
 	part int
 }
 
-func (r trickle) Read(p []byte) (int, error) {
-	time.Sleep(2 * time.Millisecond)
+func (r slowReader) Read(p []byte) (int, error) {
+	time.Sleep(2 * time.Millisecond) // It simulates a slow network, and waits for nothing.
 	return r.Reader.Read(p[:min(len(p), r.part)])
 }
 
@@ -40,11 +41,11 @@ func TestATailingReaderSeesWhatALaterFullReadDoes(t *testing.T) {
 				body := fmt.Sprintf(`{"key":"%d-%d","value":"%s"}`, w, i, strings.Repeat("x", size))
 				key := fmt.Sprintf("Idempotency-Key: %d-%d", w, i)
 				if w%4 == 0 {
-					if reply, err := c.api(w).Try(appendT, trickle{strings.NewReader(body), len(body)/4 + 1}, key); err == nil && reply.Status == 200 {
+					if reply, err := c.api(w).Try(appendT, slowReader{strings.NewReader(body), len(body)/4 + 1}, key); err == nil && reply.Status == 200 {
 						continue
 					}
 				}
-				if reply := c.anywhere(t.Context(), w, appendT, body, key); reply == nil || reply.Status != 200 {
+				if reply := c.tryEachNode(t.Context(), w, appendT, body, key); reply == nil || reply.Status != 200 {
 					t.Error(reply)
 				}
 			}
@@ -132,7 +133,7 @@ func TestAStreamCutAtAnyByteResumesElsewhereWithoutGapOrRepeat(t *testing.T) {
 	for i, lastID, ended := 0, "", false; !ended; i++ {
 		resp, err := c.api(i).Send(t.Context(), fmt.Sprintf("GET /v1/topics/t/follow?type=a&from=1&until=%d", total), nil,
 			[]string{plain.SSE, plain.NDJSON}[i%2], "Last-Event-ID: "+lastID)
-		c.must(err)
+		testkit.Check(c.t, err)
 		if resp.StatusCode != http.StatusOK && resp.StatusCode != http.StatusServiceUnavailable {
 			t.Fatalf("resuming at %q: status %d", lastID, resp.StatusCode)
 		}

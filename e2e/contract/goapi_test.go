@@ -98,15 +98,15 @@ func qualify(pkg *types.Package) string {
 	return pkg.Name()
 }
 
-// spell returns a type without the names of parameters, which may change freely.
-func spell(t types.Type) string {
+// typeString returns a type without the names of parameters, which may change freely.
+func typeString(t types.Type) string {
 	sig, ok := t.(*types.Signature)
 	if !ok {
 		return types.TypeString(t, qualify)
 	}
 	list := func(tuple *types.Tuple) (spelled []string) {
 		for v := range tuple.Variables() {
-			spelled = append(spelled, spell(v.Type()))
+			spelled = append(spelled, typeString(v.Type()))
 		}
 		return spelled
 	}
@@ -123,7 +123,7 @@ func spell(t types.Type) string {
 func spellParameters(list *types.TypeParamList) string {
 	var spelled []string
 	for p := range list.TypeParams() {
-		spelled = append(spelled, p.String()+" "+spell(p.Constraint()))
+		spelled = append(spelled, p.String()+" "+typeString(p.Constraint()))
 	}
 	if len(spelled) == 0 {
 		return ""
@@ -139,16 +139,16 @@ func goFacts(pkg *types.Package) []string {
 		}
 		switch subject := pkg.Name() + "." + name; object := pkg.Scope().Lookup(name).(type) {
 		case *types.Const:
-			l.add(subject, "const %s = %s", spell(object.Type()), object.Val().ExactString())
+			l.add(subject, "const %s = %s", typeString(object.Type()), object.Val().ExactString())
 		case *types.Var:
-			l.add(subject, "var %s", spell(object.Type()))
+			l.add(subject, "var %s", typeString(object.Type()))
 		case *types.Func:
-			l.add(subject, "%s", spell(object.Type()))
+			l.add(subject, "%s", typeString(object.Type()))
 		case *types.TypeName:
 			if named, ok := object.Type().(*types.Named); ok {
 				l.namedType(subject, named)
 			} else {
-				l.add(subject, "alias of %s", spell(types.Unalias(object.Type())))
+				l.add(subject, "alias of %s", typeString(types.Unalias(object.Type())))
 			}
 		}
 	}
@@ -162,11 +162,11 @@ func (l *listing) namedType(subject string, t *types.Named) {
 		l.add(subject, "%s struct", kind)
 		for i := range under.NumFields() {
 			if f := under.Field(i); f.Exported() && f.Embedded() {
-				l.add(subject, "embeds %s", spell(f.Type()))
+				l.add(subject, "embeds %s", typeString(f.Type()))
 			} else if name, ok := reflect.StructTag(under.Tag(i)).Lookup("json"); f.Exported() && ok {
-				l.add(subject, "field %s %s, in JSON %s", f.Name(), spell(f.Type()), name)
+				l.add(subject, "field %s %s, in JSON %s", f.Name(), typeString(f.Type()), name)
 			} else if f.Exported() {
-				l.add(subject, "field %s %s", f.Name(), spell(f.Type()))
+				l.add(subject, "field %s %s", f.Name(), typeString(f.Type()))
 			}
 		}
 	case *types.Interface:
@@ -178,7 +178,7 @@ func (l *listing) namedType(subject string, t *types.Named) {
 			}
 		}
 	default:
-		l.add(subject, "%s %s", kind, spell(under))
+		l.add(subject, "%s %s", kind, typeString(under))
 	}
 	// Users compare and key by the structs that they fill in, and not by handles.
 	if s, ok := t.Underlying().(*types.Struct); ok && types.Comparable(t) && slices.ContainsFunc(slices.Collect(s.Fields()), (*types.Var).Exported) {
@@ -192,7 +192,7 @@ func (l *listing) namedType(subject string, t *types.Named) {
 				receiver = "pointer method"
 			}
 			if m.Obj().Exported() {
-				l.add(subject, "%s %s%s", receiver, m.Obj().Name(), strings.TrimPrefix(spell(m.Type()), "func"))
+				l.add(subject, "%s %s%s", receiver, m.Obj().Name(), strings.TrimPrefix(typeString(m.Type()), "func"))
 			}
 		}
 	}

@@ -95,8 +95,8 @@ func (r *recorder) do(request, body string, headers ...string) *plain.Reply {
 	return r.node.Do(request, body, headers...).OK()
 }
 
-// ask records an answer, which may be a refusal.
-func (r *recorder) ask(request, body string, headers ...string) {
+// saveAnswer records an answer, which may be a refusal.
+func (r *recorder) saveAnswer(request, body string, headers ...string) {
 	if !strings.Contains(strings.Join(headers, ""), "Authorization") {
 		headers = append(headers, "Authorization: Bearer "+rootSecret)
 	}
@@ -108,9 +108,9 @@ func (r *recorder) ask(request, body string, headers ...string) {
 	r.answers = append(r.answers, answer)
 }
 
-// tell is ask, for a request whose reply races with the work that it sets off.
-func (r *recorder) tell(request, body string) {
-	r.ask(request, body)
+// saveRequest is saveAnswer for a request whose reply races with the work that it sets off.
+func (r *recorder) saveRequest(request, body string) {
+	r.saveAnswer(request, body)
 	r.answers[len(r.answers)-1].Reply = struct{}{}
 }
 

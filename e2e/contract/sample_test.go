@@ -113,7 +113,7 @@ func backupIn(dir string) io.Reader {
 	return bytes.NewReader(testkit.Must(os.ReadFile(filepath.Join(dir, sampleBackup))))
 }
 
-// answersOf returns a sample's answers, less what its release got wrong.
+// answersOf returns a sample's answers, without those that its release got wrong.
 func answersOf(t *testing.T, release, dir string) []exchange {
 	if filepath.Base(release) != "format-1" {
 		return readJSON[[]exchange](dir, sampleAnswers)
@@ -126,24 +126,24 @@ func answersOf(t *testing.T, release, dir string) []exchange {
 	}
 	answers := readJSON[[]exchange](dir, sampleAnswers)
 	for _, answer := range answers {
-		forget(answer.Reply, everywhere)
+		deleteFields(answer.Reply, everywhere)
 	}
 	return answers
 }
 
-// forget deletes fields from a reply of format 1, and also a queue's progress, which
+// deleteFields deletes fields from a reply of format 1, and also a queue's progress, which
 // left out the jobs that had been redriven.
-func forget(reply any, fields []string) {
+func deleteFields(reply any, fields []string) {
 	switch v := reply.(type) {
 	case map[string]any:
 		if v["type"] == "queue" {
 			fields = slices.Concat(fields, []string{"checkpoint", "lag", "behind", "pending"})
 		}
 		maps.DeleteFunc(v, func(name string, _ any) bool { return slices.Contains(fields, name) })
-		forget(slices.Collect(maps.Values(v)), fields)
+		deleteFields(slices.Collect(maps.Values(v)), fields)
 	case []any:
 		for _, item := range v {
-			forget(item, fields)
+			deleteFields(item, fields)
 		}
 	}
 }
@@ -218,9 +218,9 @@ func wantAccounts(t *testing.T, c *client.Client, want ...string) {
 	}
 }
 
-// unstable are the fields that hold prose or opaque tokens. A sample's old tokens are
+// unstableFields are the fields that hold prose or opaque tokens. A sample's old tokens are
 // checked by being sent.
-var unstable = []string{"detail", "cursor", "history", "lease", "receipt", "stamp"}
+var unstableFields = []string{"detail", "cursor", "history", "lease", "receipt", "stamp"}
 
 // differ describes a way in which got lacks something of want. It may have more fields.
 func differ(path string, want, got any) string {
@@ -230,7 +230,7 @@ func differ(path string, want, got any) string {
 			for _, name := range slices.Sorted(maps.Keys(want)) {
 				if value, ok := got[name]; !ok {
 					return fmt.Sprintf("%s.%s is missing", path, name)
-				} else if difference := differ(path+"."+name, want[name], value); difference != "" && !slices.Contains(unstable, name) {
+				} else if difference := differ(path+"."+name, want[name], value); difference != "" && !slices.Contains(unstableFields, name) {
 					return difference
 				}
 			}
@@ -253,14 +253,14 @@ func differ(path string, want, got any) string {
 	return fmt.Sprintf("%s was %v, and is now %v", path, want, got)
 }
 
-// stepper hashes the state after each entry.
-type stepper struct {
+// entryHasher hashes the state after each entry.
+type entryHasher struct {
 	fsm.Machine
 	t     *testing.T
 	steps []step
 }
 
-func (s *stepper) Apply(entries []fsm.Entry, applied store.Applied) (results [][][]byte, err error) {
+func (s *entryHasher) Apply(entries []fsm.Entry, applied store.Applied) (results [][][]byte, err error) {
 	if len(entries) == 0 {
 		return s.Machine.Apply(nil, applied)
 	}
@@ -291,7 +291,7 @@ func hash(t *testing.T, m *fsm.Machine) (sum string) {
 
 // replay applies the rest of a sample's log. No engine runs, so nothing is added to it.
 func replay(t *testing.T, dir string) []step {
-	s := &stepper{t: t}
+	s := &entryHasher{t: t}
 	defer s.Close()
 	r, err := replica.Open(t.Context(), replica.Config{Dir: filepath.Join(dir, sampleData), ReserveBytes: -1}, s)
 	if err == nil {

@@ -118,7 +118,7 @@ func (r *recorder) handlers(round string) {
 	r.do("DELETE "+p, "")
 }
 
-// projection leaves one that is half-way through its second rebuild, with a page in hand.
+// projection leaves one that is half-way through its second rebuild, with a page in flight.
 func (r *recorder) projection(round string) {
 	p, me := "/v1/consumers/projection/"+round, `{"instance":"`+round+`"}`
 	poll := func(limit int) string {
@@ -201,19 +201,19 @@ func (r *recorder) queue(round string) {
 func (r *recorder) questions() {
 	overview := func() {
 		for _, path := range []string{"topics", "consumers", "instances", "tokens", "records?topic=accounts&topic=balances"} {
-			r.ask("GET /v1/"+path, "")
+			r.saveAnswer("GET /v1/"+path, "")
 		}
 	}
 	overview()
-	r.ask("GET /v1/topics/accounts/records?cursor="+r.kept["cursor"], "")
+	r.saveAnswer("GET /v1/topics/accounts/records?cursor="+r.kept["cursor"], "")
 	for _, query := range []string{
 		"records?limit=2", "records?limit=2&key=k3&after=2000", "records?limit=2&tag=batch:1&reverse=true", "records?limit=2&partition=1&after=3000",
 		"latest?key=k2", "seek?time=2500&by=event_time", "seek?time=2200-01-01T00:00:00.07Z",
 	} {
-		r.ask("GET /v1/topics/bulk/"+query, "")
+		r.saveAnswer("GET /v1/topics/bulk/"+query, "")
 	}
-	r.ask("POST /v1/commit", `{"records":[{"topic":"bulk","value":0}],"conditions":[{"topic":"bulk","tags":["batch:0"],"after":100}]}`)
-	r.ask("GET /v1/topics", "", "Authorization: Bearer revoked")
+	r.saveAnswer("POST /v1/commit", `{"records":[{"topic":"bulk","value":0}],"conditions":[{"topic":"bulk","tags":["batch:0"],"after":100}]}`)
+	r.saveAnswer("GET /v1/topics", "", "Authorization: Bearer revoked")
 
 	for _, round := range rounds {
 		topic, consumer := "/v1/topics/"+round, func(kind string) string { return "/v1/consumers/" + kind + "/" + round }
@@ -222,30 +222,30 @@ func (r *recorder) questions() {
 			topic + "-trimmed/records", topic + "-trimmed/records?after=1", topic + "-gone", topic + "-model/imports/unfinished", "/v1/receipt?key=" + round,
 			consumer("route") + "/skipped", consumer("queue") + "/dead-letters",
 		} {
-			r.ask("GET "+path, "")
+			r.saveAnswer("GET "+path, "")
 		}
-		r.ask("GET /v1/topics", "", "Authorization: Bearer "+round)
+		r.saveAnswer("GET /v1/topics", "", "Authorization: Bearer "+round)
 
-		r.ask("POST "+topic+"-events/records", fiveRecords, "Idempotency-Key: "+round)
-		r.ask("POST "+topic+"-model/records", modelChanges, r.kept[round+" once"])
-		r.ask("POST /v1/commit", `{"checkpoints":`+r.kept[round+" leases"]+`,"records":[{"topic":"`+round+`-table","key":"other","value":"rebuilt"}]}`)
-		r.ask("GET "+topic+"-table/state", "")
-		r.ask("POST /v1/commit", `{"acks":[`+r.kept[round+" receipt"]+`]}`)
+		r.saveAnswer("POST "+topic+"-events/records", fiveRecords, "Idempotency-Key: "+round)
+		r.saveAnswer("POST "+topic+"-model/records", modelChanges, r.kept[round+" once"])
+		r.saveAnswer("POST /v1/commit", `{"checkpoints":`+r.kept[round+" leases"]+`,"records":[{"topic":"`+round+`-table","key":"other","value":"rebuilt"}]}`)
+		r.saveAnswer("GET "+topic+"-table/state", "")
+		r.saveAnswer("POST /v1/commit", `{"acks":[`+r.kept[round+" receipt"]+`]}`)
 		for _, path := range []string{consumer("queue"), consumer("queue") + "-ordered"} {
-			r.ask("POST "+path+"/resume", "")
-			r.ask("POST "+path+"/redrive", "")
-			r.ask("POST "+path+"/receive", `{"limit":5}`)
+			r.saveAnswer("POST "+path+"/resume", "")
+			r.saveAnswer("POST "+path+"/redrive", "")
+			r.saveAnswer("POST "+path+"/receive", `{"limit":5}`)
 		}
 		for _, path := range []string{consumer("route"), consumer("projection") + "-sql"} {
-			r.ask("POST "+path+"/resume", "")
-			r.ask("POST "+path+"/poll", `{"instance":"`+round+`"}`)
+			r.saveAnswer("POST "+path+"/resume", "")
+			r.saveAnswer("POST "+path+"/poll", `{"instance":"`+round+`"}`)
 		}
-		r.tell("PUT "+topic+"-model", `{"tombstone_retention":"0s"}`)
-		r.ask("POST "+topic+"-model/compact", "")
-		r.ask("GET "+topic+"-model/records", "")
-		r.ask("PUT "+topic+"-gone", "")
+		r.saveRequest("PUT "+topic+"-model", `{"tombstone_retention":"0s"}`)
+		r.saveAnswer("POST "+topic+"-model/compact", "")
+		r.saveAnswer("GET "+topic+"-model/records", "")
+		r.saveAnswer("PUT "+topic+"-gone", "")
 	}
-	r.tell("PUT /v1/topics/bulk", `{"retention":{"max_bytes":100000}}`)
-	r.ask("POST /v1/topics/bulk/compact", "")
+	r.saveRequest("PUT /v1/topics/bulk", `{"retention":{"max_bytes":100000}}`)
+	r.saveAnswer("POST /v1/topics/bulk/compact", "")
 	overview()
 }

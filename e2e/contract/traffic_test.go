@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/logd/logd"
 	"github.com/logd/logd/internal/protocol/wire"
@@ -105,10 +104,8 @@ func (x *traffic) refused(code, request, body string, headers ...string) {
 // until repeats a request that is refused while a cluster settles.
 func (x *traffic) until(request, body string) {
 	x.t.Helper()
-	for began := time.Now(); x.try(request, body).Status/100 != 2; time.Sleep(20 * time.Millisecond) {
-		if time.Since(began) > time.Minute {
-			x.t.Fatal(x.try(request, body))
-		}
+	if !testkit.Poll(func() bool { return x.try(request, body).Status/100 == 2 }) {
+		x.t.Fatal(x.try(request, body))
 	}
 }
 

@@ -96,9 +96,9 @@ func (m *machines) prepare(section string) (script string) {
 	return script
 }
 
-// contain starts container i as a process. Its mounts map a path inside to one outside,
+// startContainer starts container i as a process. Its mounts map a path inside to one outside,
 // and its hosts' names become the machines' addresses. It returns how to start it again.
-func (m *machines) contain(i int, hosts, args, env []string, mounts map[string]string) (start func()) {
+func (m *machines) startContainer(i int, hosts, args, env []string, mounts map[string]string) (start func()) {
 	root := m.path(fmt.Sprint("container", i))
 	for inside, outside := range mounts {
 		testkit.Check(m.t, os.MkdirAll(filepath.Dir(root+inside), 0o700))
@@ -160,7 +160,7 @@ func TestTheComposeFileStartsACluster(t *testing.T) {
 		for name, value := range service.Environment {
 			env = append(env, name+"="+value)
 		}
-		m.contain(i, hosts, service.Command, env, mounts)
+		m.startContainer(i, hosts, service.Command, env, mounts)
 	}
 	m.found("127.0.0.1")
 }
@@ -220,7 +220,7 @@ func TestTheStatefulSetStartsAClusterThatAnUpgradeLeavesItsMajority(t *testing.T
 		for j := range args {
 			args[j] = strings.ReplaceAll(args[j], "$(POD)", pod)
 		}
-		starts[pod] = m.contain(i, hosts, args, nil, mounts)
+		starts[pod] = m.startContainer(i, hosts, args, nil, mounts)
 	}
 
 	config := m.tls()

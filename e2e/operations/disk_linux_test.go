@@ -89,8 +89,8 @@ func TestAFullDiskRefusesAppendsLosesNothingAndRecovers(t *testing.T) {
 
 func storeOf(dir string) string { return testkit.Must(filepath.Glob(filepath.Join(dir, "store-*")))[0] }
 
-// rot flips a bit in the middle of a stopped node's largest file, and returns its number.
-func rot(t *testing.T, dir string) (name string) {
+// flipBit flips a bit in the middle of a stopped node's largest file, and returns its number.
+func flipBit(t *testing.T, dir string) (name string) {
 	var largest []byte
 	for _, path := range testkit.Must(filepath.Glob(filepath.Join(storeOf(dir), "*"))) {
 		if data := testkit.Must(os.ReadFile(path)); store.IsDataFile(path) && len(data) > len(largest) {
@@ -132,7 +132,7 @@ func TestACorruptStoreStopsItsNodeAndDoesNotSpread(t *testing.T) {
 	c := startCluster(t, proctest.Config{})
 	records, n := fillForDamage(t, c.Client), c.Nodes[2]
 	for _, damage := range []func() (named string){
-		func() string { return rot(t, n.Dir) },
+		func() string { return flipBit(t, n.Dir) },
 		func() string {
 			rewriteChunk(t, n.Dir, func(chunk []byte) { chunk[0] = 0xff })
 			return storeOf(n.Dir)

@@ -124,10 +124,13 @@ func readAll(t *testing.T, c *client.Client, topic string) (records []api.Record
 type load struct {
 	t     *testing.T
 	count atomic.Int64
-	// acked has the position that each key was told.
+	// acked has the position at which each key was acknowledged.
 	acked sync.Map
 	stop  func()
 }
+
+// writeInterval paces each writer, so that a load leaves the CPU to other tests.
+const writeInterval = 20 * time.Millisecond
 
 func startLoad(t *testing.T, c *client.Client, topic string, size int) *load {
 	l := &load{t: t}
@@ -137,7 +140,7 @@ func startLoad(t *testing.T, c *client.Client, topic string, size int) *load {
 	t.Cleanup(l.stop)
 	for range 3 {
 		writers.Go(func() {
-			for ; running.Err() == nil; time.Sleep(20 * time.Millisecond) {
+			for pace := time.Tick(writeInterval); running.Err() == nil; <-pace {
 				draft := noise(1, size)[0]
 				draft.Key = plain.NewKey()
 				position, err := c.Append(t.Context(), topic, draft)

@@ -33,7 +33,7 @@ func consume(t *testing.T, consumers ...*client.Consumer) {
 var fromOrders = client.ConsumerConfig{Topics: []string{orders}, Start: api.Earliest(), DrainTimeout: time.Second}
 
 // count runs a projection that counts the orders, and returns a check of its count.
-func (s *site) count() (want func(int)) {
+func (s *deployment) count() (want func(int)) {
 	table := client.NewTable[int](s.shop, "shop.count")
 	projection := client.Project(s.shop, "count", client.Tables(table), fromOrders, client.OnRecord(func(ctx context.Context, tx *client.Tx, _ client.Message) error {
 		return table.In(tx).Update(ctx, "all", func(n int) int { return n + 1 })
@@ -90,7 +90,7 @@ func TestRunbookDeadDisk(t *testing.T) {
 	}
 }
 
-func (s *site) wantPaused() {
+func (s *deployment) wantPaused() {
 	s.t.Helper()
 	if report, err := s.root.Consumer(api.Projection, "count").Report(s.t.Context()); report.State != api.Paused {
 		s.t.Errorf("the projection is %s: %v", report.State, err)

@@ -22,7 +22,7 @@ import (
 	"github.com/logd/logd/internal/testkit/proctest"
 )
 
-// machines are the processes of three pretended hosts, each of which has a loopback
+// machines are the processes of three simulated hosts, each of which has a loopback
 // address of its own, and so can use the usual ports.
 type machines struct {
 	children child.Group
@@ -130,9 +130,9 @@ func commands(t *testing.T, where string) (script string) {
 	return regexp.MustCompile(`--wait \w+`).ReplaceAllString(script, "--wait 2m")
 }
 
-// site is the cluster of the first deployment, with the page's application and root
+// deployment is the cluster that deploy.md sets up, with the page's application and root
 // as clients.
-type site struct {
+type deployment struct {
 	*machines
 	systemd    string
 	shop, root *client.Client
@@ -142,9 +142,9 @@ type site struct {
 
 const orders = "shop.orders"
 
-func deploy(t *testing.T) *site {
+func deploy(t *testing.T) *deployment {
 	needPrograms(t, "bash", "curl", "jq")
-	s := &site{machines: newMachines(t)}
+	s := &deployment{machines: newMachines(t)}
 	for _, host := range []string{"n1", "n2", "n3"} {
 		testkit.Check(t, os.MkdirAll(s.path("hosts/"+host), 0o700))
 	}
@@ -161,13 +161,13 @@ func deploy(t *testing.T) *site {
 	return s
 }
 
-func (s *site) do(script string) string {
+func (s *deployment) do(script string) string {
 	s.t.Helper()
 	return s.shell(readFile("testdata/prelude.sh")+script, "HOSTS="+s.path("hosts"), "SYSTEMD="+s.systemd)
 }
 
 // follow runs a page's commands as if every node had just been crashing in a loop.
-func (s *site) follow(where string) string {
+func (s *deployment) follow(where string) string {
 	s.t.Helper()
 	for _, host := range []string{"n1", "n2", "n3"} {
 		s.atStartLimit.Store(host, true)
@@ -177,7 +177,7 @@ func (s *site) follow(where string) string {
 }
 
 // systemctl starts a node from the unit and the variables that its host was given.
-func (s *site) systemctl(host, verb string) error {
+func (s *deployment) systemctl(host, verb string) error {
 	switch verb {
 	case "reset-failed":
 		s.atStartLimit.Delete(host)
@@ -205,7 +205,7 @@ func (s *site) systemctl(host, verb string) error {
 }
 
 // destroy kills a node, and loses its data.
-func (s *site) destroy(host string) {
+func (s *deployment) destroy(host string) {
 	_ = s.stop(host, syscall.SIGKILL)
 	testkit.Check(s.t, os.RemoveAll(s.path("hosts/"+host+"/var/lib/logd")))
 }

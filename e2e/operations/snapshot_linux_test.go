@@ -38,6 +38,7 @@ func serveWithFaults(args []string) {
 	listen, peers := flags.String("listen", "", ""), flags.String("peers", "", "")
 	_ = flags.Parse(args)
 	cfg.Peers = strings.Split(*peers, ",")
+	slowReads := time.Tick(500 * time.Millisecond)
 	cfg.OnStep = func(step string) {
 		if step == "snapshot-marked" {
 			fmt.Println(step)
@@ -48,7 +49,7 @@ func serveWithFaults(args []string) {
 			select {}
 		}
 		if _, err := os.Stat(os.Getenv("SLOW_WHILE")); err == nil && step == "install-receiving" {
-			time.Sleep(500 * time.Millisecond)
+			<-slowReads
 		}
 	}
 	panic(http.ListenAndServe(*listen, httpapi.New(testkit.Must(engine.Open(context.Background(), cfg)), httpapi.Config{})))

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/logd/logd/internal/testkit"
 )
 
 // API is one node, as one test sees it. The methods that fail the test belong on
@@ -85,13 +87,13 @@ func (a *API) Do(request, body string, headers ...string) *Reply {
 // Insist repeats a request while its answer says to try again, and otherwise is
 // [API.Do]. It is for requests that are harmless to repeat, on a cluster that may
 // be electing.
-func (a *API) Insist(request, body string, headers ...string) *Reply {
+func (a *API) Insist(request, body string, headers ...string) (reply *Reply) {
 	a.t.Helper()
-	for began := time.Now(); ; time.Sleep(10 * time.Millisecond) {
-		if reply := a.Do(request, body, headers...); !reply.IsRetryable() || time.Since(began) > patience {
-			return reply
-		}
-	}
+	testkit.Poll(func() bool {
+		reply = a.Do(request, body, headers...)
+		return !reply.IsRetryable()
+	})
+	return reply
 }
 
 // IsRetryable reports whether the reply says that the cluster cannot answer just now.
