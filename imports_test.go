@@ -34,7 +34,7 @@ var layers = []layer{
 	{"client", "internal/rpc internal/protocol"},
 	{"internal/rpc", "internal/protocol"},
 	{"internal/server", "internal/cluster fsm compaction consumers log partitions fsm/command internal/store internal/protocol"},
-	{"internal/cluster", "fsm internal/store"},
+	{"internal/cluster", "internal/store"},
 	{"fsm", "compaction consumers log partitions fsm/command internal/store internal/protocol"},
 	{"compaction", "consumers log fsm/command internal/store"},
 	{"consumers", "log partitions fsm/command internal/store internal/protocol"},

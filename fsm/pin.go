@@ -12,8 +12,9 @@ import (
 // an entry that holds this command.
 func (s *state) pin(*wire.Empty) (*wire.Empty, *api.Error) { return none, nil }
 
-// EndsWithPin reports whether the last entry holds a [Pin].
-func EndsWithPin(entries []Entry) bool {
+// EndsBatch reports whether the last entry holds a [Pin], so that no later entry may be
+// applied in the same batch.
+func (*Machine) EndsBatch(entries []Entry) bool {
 	return len(entries) > 0 && slices.ContainsFunc(entries[len(entries)-1].Commands, func(command []byte) bool {
 		return len(command) > 0 && command[0] == pinNumber
 	})

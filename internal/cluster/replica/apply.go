@@ -10,7 +10,6 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/store"
 )
 
@@ -155,7 +154,7 @@ func (a *applier) apply(cluster string, logs []*raft.Log) ([][][]byte, error) {
 
 	results := make([][][]byte, len(logs))
 	applied := a.position()
-	var entries []fsm.Entry
+	var entries []store.Entry
 	var places []int // Where each of entries stands in logs.
 	for i, log := range logs {
 		if log.Index <= applied.Index {
@@ -177,7 +176,7 @@ func (a *applier) apply(cluster string, logs []*raft.Log) ([][][]byte, error) {
 				entries, places = append(entries, entry), append(places, i)
 			}
 		}
-		if i < len(logs)-1 && a.decoder.size < applyBatchBytes && !fsm.EndsWithPin(entries) {
+		if i < len(logs)-1 && a.decoder.size < applyBatchBytes && !a.machine.EndsBatch(entries) {
 			continue
 		}
 		batch, err := a.machine.Apply(entries, applied)

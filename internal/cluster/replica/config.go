@@ -12,7 +12,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/store"
 )
 
@@ -27,7 +26,10 @@ type Machine interface {
 	// applied, and lets readers see it. results[i][j] answers
 	// entries[i].Commands[j], and must not share its memory. There may be no
 	// entries, but no entry is without commands.
-	Apply(entries []fsm.Entry, applied store.Applied) (results [][][]byte, err error)
+	Apply(entries []store.Entry, applied store.Applied) (results [][][]byte, err error)
+	// EndsBatch reports whether Apply must be called with these entries before any more
+	// are added. Otherwise each node groups entries as it likes.
+	EndsBatch(entries []store.Entry) bool
 	// Steps returns a number that changes while an Apply makes progress.
 	Steps() uint64
 }

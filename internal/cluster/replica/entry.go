@@ -11,8 +11,8 @@ import (
 
 	"github.com/klauspost/compress/s2"
 
-	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/store"
 )
 
 // An entry is a version, a codec, the checksum of the body before compression,
@@ -78,7 +78,7 @@ func (d *entryDecoder) reset() {
 	}
 }
 
-func (d *entryDecoder) decode(data []byte) (e fsm.Entry, err error) {
+func (d *entryDecoder) decode(data []byte) (e store.Entry, err error) {
 	if len(data) < entryHeaderBytes {
 		return e, errDamagedEntry
 	}
@@ -107,7 +107,7 @@ func (d *entryDecoder) decode(data []byte) (e fsm.Entry, err error) {
 			return e, errDamagedEntry
 		}
 	}
-	return fsm.Entry{
+	return store.Entry{
 		Cluster:  string(fields[0]),
 		Time:     int64(binary.BigEndian.Uint64(body)),
 		Elapsed:  time.Duration(binary.BigEndian.Uint64(body[8:])),

@@ -18,7 +18,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/testkit"
 )
@@ -367,7 +366,7 @@ func (n *node) startHeld() (release func()) {
 func (n *node) hold() (held <-chan struct{}, release func()) {
 	entered, released := make(chan struct{}), make(chan struct{})
 	enter := sync.OnceFunc(func() { close(entered) })
-	n.ledger.before.Store(new(func(entries []fsm.Entry) error {
+	n.ledger.before.Store(new(func(entries []store.Entry) error {
 		if len(entries) > 0 {
 			enter()
 			<-released

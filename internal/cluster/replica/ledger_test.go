@@ -10,7 +10,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/testkit"
 )
@@ -19,14 +18,14 @@ import (
 // returns. The command "clear" deletes those before it.
 type ledger struct {
 	// before runs ahead of each Apply, if it is set.
-	before atomic.Pointer[func([]fsm.Entry) error]
+	before atomic.Pointer[func([]store.Entry) error]
 
 	mu      sync.Mutex
 	db      *store.DB
 	count   uint64
 	loads   int
 	applied int // Commands applied since the node started.
-	stamps  []fsm.Entry
+	stamps  []store.Entry
 }
 
 var countKey = store.Globals.Key(1)
@@ -50,6 +49,8 @@ func (l *ledger) Load(db *store.DB) error {
 	return nil
 }
 
+func (l *ledger) EndsBatch([]store.Entry) bool { return false }
+
 func (l *ledger) Steps() uint64 { return 0 }
 
 func (l *ledger) release() {
@@ -61,7 +62,7 @@ func (l *ledger) release() {
 	}
 }
 
-func (l *ledger) Apply(entries []fsm.Entry, applied store.Applied) ([][][]byte, error) {
+func (l *ledger) Apply(entries []store.Entry, applied store.Applied) ([][][]byte, error) {
 	if before := l.before.Load(); before != nil {
 		if err := (*before)(entries); err != nil {
 			return nil, err

@@ -14,7 +14,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/testkit"
 )
 
@@ -218,13 +218,17 @@ func TestEveryReplicaSeesTheSameStamps(t *testing.T) {
 	c := startCluster(t, 3, steady)
 	start := time.Now()
 	c.nodes[0].write(3, 0)
-	time.Sleep(fsm.MaxElapsed + 10*time.Millisecond)
+	const pause = 600 * time.Millisecond // Longer than a machine might cap it at.
+	paused := time.Now()
+	testkit.Eventually(t, "the log has been idle", func() bool { return time.Since(paused) > pause })
 	c.nodes[1].write(1, 0)
 	c.verify()
-	stampsOf := func(n *node) []fsm.Entry { return inspect(n.ledger, func(l *ledger) []fsm.Entry { return l.stamps }) }
+	stampsOf := func(n *node) []store.Entry {
+		return inspect(n.ledger, func(l *ledger) []store.Entry { return l.stamps })
+	}
 	stamps := stampsOf(c.nodes[0])
 	for _, n := range c.nodes {
-		if !slices.EqualFunc(stamps, stampsOf(n), func(a, b fsm.Entry) bool { return a.Time == b.Time && a.Elapsed == b.Elapsed }) {
+		if !slices.EqualFunc(stamps, stampsOf(n), func(a, b store.Entry) bool { return a.Time == b.Time && a.Elapsed == b.Elapsed }) {
 			t.Fatalf("%s saw %v, not %v", n.cfg.Name, stampsOf(n), stamps)
 		}
 	}
@@ -233,7 +237,7 @@ func TestEveryReplicaSeesTheSameStamps(t *testing.T) {
 			t.Errorf("stamp %+v is wrong", e)
 		}
 	}
-	if got := stamps[3].Elapsed; got <= fsm.MaxElapsed {
+	if got := stamps[3].Elapsed; got <= pause {
 		t.Errorf("a long pause counted as %v", got)
 	}
 }
@@ -257,7 +261,7 @@ func TestALeaderWithAWrongClockStepsDownBeforeItStamps(t *testing.T) {
 	c.leader(leader)
 	testkit.WantCode(t, leader.Transfer(c.ctx, leader.cfg.Name), api.ErrWrongState)
 	c.verify()
-	for _, e := range inspect(leader.ledger, func(l *ledger) []fsm.Entry { return l.stamps }) {
+	for _, e := range inspect(leader.ledger, func(l *ledger) []store.Entry { return l.stamps }) {
 		if e.Time > time.Now().UnixMilli() {
 			t.Fatalf("an entry was stamped %v", time.UnixMilli(e.Time))
 		}

@@ -17,7 +17,6 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/testkit"
 )
@@ -221,7 +220,7 @@ func TestAFailedApplyStopsOnlyThatNode(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 3)
 	n := c.leader()
-	n.ledger.before.Store(new(func([]fsm.Entry) error { return errors.New("unknown command") }))
+	n.ledger.before.Store(new(func([]store.Entry) error { return errors.New("unknown command") }))
 	testkit.WantCode(t, c.try(c.ctx, n.Replica, noise(0)), api.ErrOutcomeUnknown)
 	testkit.Receive(t, n.Done())
 	n.ledger.before.Store(nil)

@@ -17,7 +17,7 @@ type pinning struct {
 
 func (p pinning) Apply(entries []fsm.Entry, applied store.Applied) ([][][]byte, error) {
 	results, err := p.Machine.Apply(entries, applied)
-	if err == nil && fsm.EndsWithPin(entries) {
+	if err == nil && p.EndsBatch(entries) {
 		p.pins.add(applied.Index, p.Machine)
 	}
 	return results, err
