@@ -64,6 +64,9 @@ type Options struct {
 	OnDiskFull func()
 	// KeepFreeBytes of the disk are left alone by compactions, for other writes.
 	KeepFreeBytes int64
+	// InUse, if set, counts the store from Open until it can no longer change its files.
+	// That may be after its opener's Release, since others can hold references.
+	InUse *sync.WaitGroup
 
 	// still leaves out the compactions that nobody asks for.
 	still bool
@@ -97,6 +100,11 @@ type DB struct {
 	// wedged ends once a goroutine has stopped inside Pebble, with the reason.
 	wedged context.Context
 	wedge  context.CancelCauseFunc
+	// fence is read-locked during each change to a file. A store that is wedged cannot be
+	// closed, so it locks fence for good, which stops Pebble's other goroutines too.
+	fence sync.RWMutex
+	// finish is called when Pebble is closed or fenced.
+	finish func()
 }
 
 // Open opens or creates the store in dir. The caller holds its one reference.
@@ -115,10 +123,21 @@ func Open(dir string, opts Options) (*DB, error) {
 	}
 	db := &DB{dir: dir, opts: opts, closing: make(chan struct{})}
 	db.wedged, db.wedge = context.WithCancelCause(context.Background())
-	err := db.unlessWedged(func() (err error) {
+	inUse := cmp.Or(opts.InUse, new(sync.WaitGroup))
+	inUse.Add(1)
+	db.finish = sync.OnceFunc(func() {
+		defer inUse.Done()
+		if db.replaced.Load() {
+			db.logCloseError(opts.FS.RemoveAll(dir))
+		}
+	})
+	err := db.unlessWedged(context.Background(), func() (err error) {
 		defer func() {
 			if p := recover(); p != nil { // Some damage trips an assertion.
 				err = fmt.Errorf("%v", p)
+			}
+			if err != nil {
+				db.finish()
 			}
 		}()
 		db.DB, err = pebble.Open(dir, db.pebbleOptions())
@@ -136,8 +155,9 @@ func Open(dir string, opts Options) (*DB, error) {
 	return db, nil
 }
 
-// unlessWedged returns do's error, or the reason why do may never return.
-func (db *DB) unlessWedged(do func() error) error {
+// unlessWedged runs do on a goroutine, and returns its error. It stops waiting if ctx ends
+// or the store fails fatally, since do may then never return.
+func (db *DB) unlessWedged(ctx context.Context, do func() error) error {
 	done := make(chan error, 1)
 	go func() { done <- do() }()
 	select {
@@ -145,7 +165,19 @@ func (db *DB) unlessWedged(do func() error) error {
 		return err
 	case <-db.wedged.Done():
 		return context.Cause(db.wedged)
+	case <-ctx.Done():
+		return context.Cause(ctx)
 	}
+}
+
+// interruptibly is unlessWedged for an open store. The goroutine holds a reference, which
+// it releases before the caller gets do's result.
+func (db *DB) interruptibly(ctx context.Context, do func() error) error {
+	db.Retain()
+	return db.unlessWedged(ctx, func() error {
+		defer db.Release()
+		return do()
+	})
 }
 
 func (db *DB) pebbleOptions() *pebble.Options {
@@ -218,10 +250,13 @@ func (db *DB) Release() {
 		panic(fmt.Sprintf("store %s released too often", db.dir))
 	}
 	close(db.closing)
-	err := db.unlessWedged(db.Close)
-	if db.replaced.Load() {
-		err = errors.Join(err, db.opts.FS.RemoveAll(db.dir))
-	}
+	db.logCloseError(db.unlessWedged(context.Background(), func() error {
+		defer db.finish()
+		return db.Close()
+	}))
+}
+
+func (db *DB) logCloseError(err error) {
 	if err != nil {
 		db.opts.Logger.Error("could not close the store", "dir", db.dir, "error", err)
 	}
@@ -233,27 +268,22 @@ func (db *DB) MarkReplaced() { db.replaced.Store(true) }
 // Persist makes every batch committed so far durable. On a full disk it waits
 // for space, until ctx ends.
 func (db *DB) Persist(ctx context.Context) error {
-	flushed := make(chan error, 1)
-	db.Retain()
-	go func() {
-		defer db.Release()
-		done, err := db.AsyncFlush()
-		if err != nil {
-			flushed <- err
-			return
-		}
-		select {
-		case <-done:
-			flushed <- nil
-		case <-ctx.Done():
-		}
-	}()
-	select {
-	case err := <-flushed:
+	var flushed <-chan struct{}
+	err := db.interruptibly(ctx, func() (err error) { // It blocks while writes are stalled.
+		flushed, err = db.AsyncFlush()
 		return err
-	case <-ctx.Done():
-		return fmt.Errorf("flush store %s: %w", db.dir, context.Cause(ctx))
+	})
+	if err == nil {
+		select {
+		case <-flushed:
+			return nil
+		case <-db.wedged.Done():
+			err = context.Cause(db.wedged)
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		}
 	}
+	return fmt.Errorf("flush store %s: %w", db.dir, err)
 }
 
 func (db *DB) backgroundError(err error) {
@@ -293,5 +323,7 @@ func (l pebbleLogger) Fatalf(format string, args ...any) {
 		l.db.fail(err)
 	}
 	l.db.wedge(err)
+	l.db.fence.Lock()
+	l.db.finish()
 	select {}
 }

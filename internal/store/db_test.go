@@ -5,9 +5,11 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/synctest"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -108,4 +110,54 @@ func TestAFatalErrorNeverReturnsToPebble(t *testing.T) {
 		}
 	}()
 	pebbleLogger{db}.Fatalf("a write failed")
+}
+
+func TestAStoreIsInUseUntilItsLastReferenceIsReleased(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var inUse sync.WaitGroup
+		var finished atomic.Bool
+		disk := vfs.NewMem()
+		db := mustOpen(t, Options{FS: disk, InUse: &inUse})
+		go func() { inUse.Wait(); finished.Store(true) }()
+		for index := range uint64(20) {
+			putChunk(t, db, index, 1)
+			if err := db.Persist(t.Context()); err != nil || db.refs.Load() != 1 {
+				t.Fatalf("a flush gave %v, and left %d references", err, db.refs.Load())
+			}
+		}
+		db.Retain()
+		db.MarkReplaced()
+		db.Release()
+		if synctest.Wait(); finished.Load() {
+			t.Error("a store with a reader is not in use")
+		}
+		db.Release()
+		inUse.Wait()
+		if _, err := disk.Stat("/store"); err == nil {
+			t.Error("a replaced store outlasted its use")
+		}
+	})
+}
+
+func TestAStoreThatCannotBeClosedChangesNoMoreFiles(t *testing.T) {
+	var inUse sync.WaitGroup
+	var failing atomic.Bool
+	db := mustOpen(t, Options{
+		FS: errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
+			if failing.Load() && op.Kind == errorfs.OpFileWrite && strings.Contains(op.Path, "MANIFEST") {
+				return syscall.EIO
+			}
+			return nil
+		})),
+		InUse: &inUse, OnFailure: func(error) {},
+	})
+	defer db.Release()
+	failing.Store(true)
+	putChunk(t, db, 1, 1)
+	if err := db.Persist(t.Context()); err == nil {
+		t.Fatal("the flush succeeded")
+	}
+	if inUse.Wait(); db.fence.TryRLock() {
+		t.Fatal("the store is out of use, but may still write")
+	}
 }

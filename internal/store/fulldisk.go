@@ -72,6 +72,21 @@ func (f fullDiskFS) ReuseForWrite(old, path string, category vfs.DiskWriteCatego
 	return file, err
 }
 
+func (f fullDiskFS) Remove(path string) error {
+	return f.db.changeFiles(func() error { return f.FS.Remove(path) })
+}
+
+func (f fullDiskFS) Rename(from, to string) error {
+	return f.db.changeFiles(func() error { return f.FS.Rename(from, to) })
+}
+
+// changeFiles runs change, or blocks for good if the store has been fenced.
+func (db *DB) changeFiles(change func() error) error {
+	db.fence.RLock()
+	defer db.fence.RUnlock()
+	return change()
+}
+
 type fullDiskFile struct {
 	vfs.File
 	db                *DB
@@ -110,7 +125,7 @@ func (*fullDiskFile) Preallocate(int64, int64) error { return nil }
 
 func (f *fullDiskFile) persevere(write func() error) error {
 	for try := 0; ; try++ {
-		err := write()
+		err := f.db.changeFiles(write)
 		switch {
 		case !errors.Is(err, syscall.ENOSPC):
 			return err
@@ -124,7 +139,7 @@ func (f *fullDiskFile) persevere(write func() error) error {
 			f.db.opts.OnDiskFull()
 		}
 		if !f.db.pause(retryPause) {
-			return write()
+			return f.db.changeFiles(write)
 		}
 	}
 }

@@ -23,22 +23,11 @@ func (db *DB) CommitSynced(ctx context.Context, batch *pebble.Batch) error {
 		_ = batch.Close()
 		return &fs.PathError{Op: "write to", Path: db.dir, Err: syscall.ENOSPC}
 	}
-	done := make(chan error, 1)
-	db.Retain()
-	go func() {
+	err := db.interruptibly(ctx, func() error {
 		err := batch.Commit(pebble.Sync)
 		_ = batch.Close()
-		db.Release()
-		done <- err
-	}()
-	var err error
-	select {
-	case err = <-done:
-	case <-db.wedged.Done():
-		err = context.Cause(db.wedged)
-	case <-ctx.Done():
-		err = context.Cause(ctx)
-	}
+		return err
+	})
 	if err != nil {
 		// Neither its type nor the end of its text may pass for the refusal above.
 		return fmt.Errorf("a write was left unfinished (%s)", err.Error())

@@ -51,8 +51,8 @@ type pebbleBackend struct {
 	db *store.DB // It is nil once closed: a closed Pebble panics.
 }
 
-// OpenPebble opens or creates a Store in a directory. Of disk, it uses FS, Logger
-// and KeepFreeBytes.
+// OpenPebble opens or creates a Store in a directory. Of disk, it uses FS, Logger,
+// KeepFreeBytes and InUse.
 func OpenPebble(dir string, disk store.Options, opts Options) (*Store, error) {
 	backend, err := openPebble(dir, disk, opts)
 	if err != nil {
@@ -86,7 +86,7 @@ func openPebble(dir string, disk store.Options, opts Options) (_ *pebbleBackend,
 	salvage := opts.SalvageFrom > 0
 	witnessed, witnessErr := readWitness(disk.FS, dir)
 	settings := store.Options{
-		FS: disk.FS, Logger: disk.Logger, KeepFreeBytes: disk.KeepFreeBytes,
+		FS: disk.FS, Logger: disk.Logger, KeepFreeBytes: disk.KeepFreeBytes, InUse: disk.InUse,
 		WriteAheadLog: true, MemTableBytes: maxMemTableBytes, CacheBytes: blockCacheBytes,
 		MustExist: witnessErr == nil, ReadOnly: salvage, OnFailure: b.stop, OnDiskFull: opts.OnDiskFull,
 	}

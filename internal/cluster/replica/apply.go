@@ -48,10 +48,11 @@ func (a *applier) load(db *store.DB) error {
 	return nil
 }
 
-// unload releases the store.
-func (a *applier) unload() {
+// close closes the machine, and releases the store.
+func (a *applier) close() {
 	a.writing.Lock()
 	defer a.writing.Unlock()
+	a.machine.Close()
 	a.swap(nil)
 }
 

@@ -119,9 +119,7 @@ func TestRecoverBringsBackAClusterThatLostItsMajority(t *testing.T) {
 		n.kill()
 	}
 	recoverWith := func(edit func(*store.DB) error) (Recovery, error) {
-		l := new(ledger)
-		defer l.release()
-		return Recover(c.ctx, n.cfg, l, edit)
+		return Recover(c.ctx, n.cfg, new(ledger), edit)
 	}
 
 	_, err = recoverWith(func(*store.DB) error { return errors.New("interrupted") })
@@ -164,9 +162,7 @@ func TestRecoverKeepsWholeEntriesAfterADamagedOne(t *testing.T) {
 	n.damageLog(flushed)
 	testkit.WantText(t, n.open(), n.path("raft-1.db"), "logd cluster recover")
 
-	l := new(ledger)
-	_, err := Recover(c.ctx, n.cfg, l, newHistory)
-	l.release()
+	_, err := Recover(c.ctx, n.cfg, new(ledger), newHistory)
 	testkit.Check(t, err)
 	n.start()
 	c.verify()
@@ -181,9 +177,7 @@ func TestRecoverKeepsTheStoreOfANodeWhoseLogIsLost(t *testing.T) {
 	testkit.Check(t, os.Truncate(n.path("raft-1.db"), 100))
 	testkit.WantText(t, n.open(), "logd cluster recover")
 
-	l := new(ledger)
-	done, err := Recover(c.ctx, n.cfg, l, newHistory)
-	l.release()
+	done, err := Recover(c.ctx, n.cfg, new(ledger), newHistory)
 	testkit.Check(t, err)
 	testkit.WantText(t, done, "raft-1.db", "even acknowledged ones")
 	n.start().wantHistory(done.Cluster)

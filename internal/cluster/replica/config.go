@@ -32,6 +32,8 @@ type Machine interface {
 	EndsBatch(entries []store.Entry) bool
 	// Steps returns a number that changes while an Apply makes progress.
 	Steps() uint64
+	// Close releases the store, once its last reader is done. It is called once, last.
+	Close()
 }
 
 // Config configures a node. Only Dir is needed.

@@ -71,9 +71,9 @@ func (s *storage) newIdentity(name string, log uint64) identity {
 // directory is a locked data directory.
 type directory struct {
 	path string
-	lock io.Closer
 
-	mu    sync.Mutex // Orders changes of saved.
+	mu    sync.Mutex // Guards lock, and orders changes of saved.
+	lock  io.Closer  // It is nil once the directory is unlocked.
 	saved atomic.Pointer[identity]
 }
 
@@ -101,6 +101,14 @@ func lockDirectory(path string) (*directory, error) {
 		return nil, errors.Join(err, d.lock.Close())
 	}
 	return d, nil
+}
+
+func (d *directory) unlock() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	lock := d.lock
+	d.lock = nil
+	return lock.Close()
 }
 
 // makeDirectory is os.MkdirAll, made durable.
@@ -152,6 +160,9 @@ func (d *directory) update(change func(*identity)) error {
 	id := d.identity()
 	if change(&id); id == d.identity() {
 		return nil
+	}
+	if d.lock == nil {
+		return errClosed
 	}
 	text, _ := json.MarshalIndent(id, "", "  ") // Strings and numbers cannot fail.
 	path := d.join(identityFile)

@@ -4,6 +4,5 @@
 //
 // [Open] a node, write with [Replica.Propose], and call [Replica.Sync] before a
 // read that must be linearizable. Watch [Replica.Done]: a node whose storage
-// fails stops by itself. Then [Replica.Close] it, and only after that close the
-// Machine.
+// fails stops by itself. Then [Replica.Close] it, which closes the Machine too.
 package replica

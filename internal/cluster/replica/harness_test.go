@@ -145,7 +145,6 @@ func (n *node) openWith(l *ledger) error {
 	var err error
 	if n.Replica, err = Open(n.cluster.ctx, cfg, n.ledger); err != nil {
 		n.behind.Store(nil)
-		n.ledger.release()
 	}
 	return err
 }
@@ -170,7 +169,6 @@ func (n *node) kill() {
 		n.behind.Store(nil)
 		n.stop(errors.New("killed"))
 		_ = n.Close()
-		n.ledger.release()
 		n.Replica = nil
 	}
 }

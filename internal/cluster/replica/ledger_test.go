@@ -41,7 +41,7 @@ func (l *ledger) Load(db *store.DB) error {
 		return err
 	}
 	db.Retain()
-	l.release()
+	l.Close()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.db, l.count = db, count
@@ -53,7 +53,7 @@ func (l *ledger) EndsBatch([]store.Entry) bool { return false }
 
 func (l *ledger) Steps() uint64 { return 0 }
 
-func (l *ledger) release() {
+func (l *ledger) Close() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.db != nil {

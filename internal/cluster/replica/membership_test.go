@@ -303,6 +303,6 @@ func TestAnEmptyNodeWithAPeerAddressFoundsNoClusterUnasked(t *testing.T) {
 	testkit.Check(t, n.Init(c.ctx))
 	n.write(1, 0)
 
-	_, err := Open(t.Context(), Config{Dir: t.TempDir(), PeerTLS: &tls.Config{RootCAs: x509.NewCertPool()}}, unused(t))
+	_, err := Open(t.Context(), Config{Dir: t.TempDir(), PeerTLS: &tls.Config{RootCAs: x509.NewCertPool()}}, new(ledger))
 	testkit.WantText(t, err, "no peer address")
 }

@@ -13,8 +13,9 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// offline runs do on a locked directory. Its context ends if the storage fails.
-func offline(ctx context.Context, cfg Config, do func(context.Context, *storage) error) error {
+// offline runs do on a locked directory. Its context ends if the storage fails. If do
+// fails, undo runs when all stores have closed, before the directory is unlocked.
+func offline(ctx context.Context, cfg Config, do func(context.Context, *storage) error, undo func(*storage) error) error {
 	cfg = Config{Dir: cfg.Dir, Name: cfg.Name, RaftLog: cfg.RaftLog, Logger: cfg.Logger, Store: cfg.Store}
 	if err := cfg.complete(); err != nil {
 		return err
@@ -26,7 +27,14 @@ func offline(ctx context.Context, cfg Config, do func(context.Context, *storage)
 		return err
 	}
 	s.storeOptions.OnDiskFull = func() { fail(fmt.Errorf("the disk of %s is full; make room and try again", s.path)) }
-	return errors.Join(do(ctx, s), s.close())
+	failure := do(ctx, s)
+	return errors.Join(failure, s.closeWithin(func() (err error) {
+		if failure != nil && undo != nil {
+			s.inUse.Wait()
+			err = undo(s)
+		}
+		return errors.Join(err, s.close())
+	}))
 }
 
 // refound makes the directory that of a new node, id, alone in a new cluster

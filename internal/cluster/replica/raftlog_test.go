@@ -115,9 +115,7 @@ func TestADamagedPebbleLogIsRefusedAndRecovered(t *testing.T) {
 	n.damageLog(lost)
 	testkit.WantText(t, n.open(), n.path("raft-1.db"), "logd cluster recover")
 
-	l := new(ledger)
-	done, err := Recover(c.ctx, Config{Dir: n.cfg.Dir}, l, newHistory)
-	l.release()
+	done, err := Recover(c.ctx, Config{Dir: n.cfg.Dir}, new(ledger), newHistory)
 	testkit.Check(t, err)
 	testkit.WantText(t, done, "even acknowledged ones")
 	n.start().wantHistory(done.Cluster)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/hashicorp/raft"
 
@@ -68,10 +69,13 @@ func PlanRecovery(ctx context.Context, cfg Config) (plan Recovery, err error) {
 // after its own has lost its majority for good. The new ID shuts the former
 // members out, should they return.
 //
-// It applies the node's whole log to a copy of its store with machine, which the
-// caller closes afterwards, and then calls edit as Restore does. The directory
+// It applies the node's whole log to a copy of its store with machine, which it
+// closes, and then calls edit as Restore does. The directory
 // switches to the result in one step, or stays as it was.
 func Recover(ctx context.Context, cfg Config, machine Machine, edit func(*store.DB) error) (done Recovery, err error) {
+	a := applier{machine: machine}
+	closeMachine := sync.OnceFunc(a.close)
+	defer closeMachine()
 	err = withSurvivor(ctx, cfg, func(ctx context.Context, s *storage, original *store.DB, plan Recovery) error {
 		number := uint64(2)
 		for exists(s.storePath(number)) {
@@ -84,11 +88,10 @@ func Recover(ctx context.Context, cfg Config, machine Machine, edit func(*store.
 		if err != nil {
 			return err
 		}
-		a := applier{machine: machine}
+		defer closeMachine() // The directory stays locked until it has released the store.
 		if err := a.load(db); err != nil {
 			return err
 		}
-		defer a.swap(nil)
 		var batch []*raft.Log
 		for index := plan.CommittedIndex + 1; index <= plan.LastIndex; index++ {
 			log, err := s.logs.Read(index)
@@ -167,7 +170,7 @@ func withSurvivor(ctx context.Context, cfg Config, do func(context.Context, *sto
 			}
 		}
 		return do(ctx, s, db, plan)
-	})
+	}, nil)
 }
 
 // salvageStore opens the store of this node's cluster that has come furthest,

@@ -59,6 +59,8 @@ var errClosed = errors.New("the node was closed")
 
 // Open starts a node. If it is its cluster's only voter, it leads and has
 // applied its whole log when Open returns. ctx bounds only that wait.
+//
+// The Replica takes over machine, and closes it even if Open fails.
 func Open(ctx context.Context, cfg Config, machine Machine) (*Replica, error) {
 	r := &Replica{cfg: cfg, run: rand.Text(), halted: make(chan struct{})}
 	r.ctx, r.cancel = context.WithCancelCause(context.Background())
@@ -78,9 +80,9 @@ func Open(ctx context.Context, cfg Config, machine Machine) (*Replica, error) {
 		if r.cfg.PeerListener != nil {
 			_ = r.cfg.PeerListener.Close()
 		}
+		r.applier.close()
 		if r.storage != nil {
-			r.applier.unload()
-			_ = r.storage.close()
+			err = errors.Join(err, r.storage.closeWithin(r.storage.close))
 		}
 		return nil, err
 	}
@@ -300,8 +302,9 @@ func (r *Replica) errStopped() error {
 }
 
 // Close hands leadership over if it can, stops the node and flushes its store.
-// If something is stuck it returns an error, and the directory stays locked
-// until that ends.
+// When it returns nil the machine and every store are closed, and nothing touches the
+// directory any more. If something is stuck, such as the disk or a reader of the machine,
+// it returns an error after closeTimeout, and the directory stays locked until that ends.
 func (r *Replica) Close() error { return r.close() }
 
 func (r *Replica) shutDown() error {
@@ -312,8 +315,7 @@ func (r *Replica) shutDown() error {
 		}
 	}
 	r.stop(errClosed)
-	closed := make(chan error, 1)
-	go func() {
+	return r.storage.closeWithin(func() error {
 		<-r.halted
 		if r.Err() == nil {
 			ctx, cancel := context.WithTimeout(context.Background(), closeTimeout/2)
@@ -322,15 +324,9 @@ func (r *Replica) shutDown() error {
 				r.cfg.Logger.Warn("stopping without a flush; the next start replays the Raft log instead", "error", err)
 			}
 		}
-		r.applier.unload()
-		closed <- r.storage.close()
-	}()
-	select {
-	case err := <-closed:
-		return err
-	case <-time.After(closeTimeout):
-		return fmt.Errorf("the node in %s did not stop within %v; its disk may be stuck", r.storage.path, closeTimeout)
-	}
+		r.applier.close()
+		return r.storage.close()
+	})
 }
 
 // await waits for one of Raft's futures. Some are never answered once Raft

@@ -34,28 +34,17 @@ func Restore(ctx context.Context, backup io.Reader, cfg Config, edit func(*store
 	if step == nil {
 		step = func(string) {}
 	}
-	vacant := false
+	var vacant, interrupted bool
 	err = offline(ctx, cfg, func(ctx context.Context, s *storage) (err error) {
 		paths, err := s.numbered()
 		if err != nil {
 			return err
 		}
-		interrupted := s.checkNotRestoring() != nil
+		interrupted = s.checkNotRestoring() != nil
 		if !interrupted && (len(paths) > 0 || s.identity().Node != "") {
 			return fmt.Errorf("%s already holds a node; restore into an empty directory", s.path)
 		}
 		vacant = true
-		defer func() {
-			if err == nil {
-				return
-			}
-			undoErr := s.beginRestore()
-			// Whoever has lost a restore to a crash must not be given an empty node.
-			if undoErr == nil && !interrupted {
-				undoErr = s.endRestore()
-			}
-			err = errors.Join(err, undoErr, os.Remove(s.join(lockFile)))
-		}()
 		if err := s.beginRestore(); err != nil {
 			return err
 		}
@@ -81,6 +70,16 @@ func Restore(ctx context.Context, backup io.Reader, cfg Config, edit func(*store
 		}
 		step("restore-founded")
 		return s.endRestore()
+	}, func(s *storage) error {
+		if !vacant {
+			return nil
+		}
+		err := s.beginRestore()
+		// Whoever has lost a restore to a crash must not be given an empty node.
+		if err == nil && !interrupted {
+			err = s.endRestore()
+		}
+		return errors.Join(err, os.Remove(s.join(lockFile)))
 	})
 	if err != nil && vacant && errors.Is(statErr, fs.ErrNotExist) {
 		_ = os.Remove(cfg.Dir)

@@ -38,7 +38,7 @@ func TestARestoreThatCrashedServesNothingAndCanBeRepeated(t *testing.T) {
 		fresh.acked, n.cfg.Dir, n.cfg.RaftLog = maps.Clone(c.acked), dir, boltLog
 		wantRefusal := func() {
 			t.Helper()
-			_, err := Open(c.ctx, Config{Dir: dir}, nil)
+			_, err := Open(c.ctx, Config{Dir: dir}, new(ledger))
 			testkit.WantText(t, err, "did not finish")
 		}
 		wantRefusal()

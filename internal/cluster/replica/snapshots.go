@@ -197,6 +197,9 @@ func (r *Replica) checkpoint(ctx context.Context, forBackup bool) (c *snapshot.C
 			}
 		}
 		c, err = take(ctx, db, r.storage.checkpointPath(r.snapshots.lastCheckpoint.Add(1)), r.storage.storeOptions)
+		if err == nil {
+			c.CloseWith(r.ctx) // Close must not wait for a slow download.
+		}
 		return err
 	})
 	return c, err

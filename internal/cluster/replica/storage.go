@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/logd/logd/internal/cluster/logstore"
@@ -21,6 +22,8 @@ type storage struct {
 	onFailure    func(error)
 	raftLog      string // The kind of logs.
 	logs         *logstore.Store
+	// inUse counts the stores and checkpoints that may still change their files.
+	inUse sync.WaitGroup
 }
 
 func lockStorage(cfg Config, onFailure func(error)) (*storage, error) {
@@ -32,16 +35,32 @@ func lockStorage(cfg Config, onFailure func(error)) (*storage, error) {
 	if s.raftLog, err = dir.chooseRaftLog(cfg.RaftLog); err != nil {
 		return nil, errors.Join(err, s.close())
 	}
-	s.storeOptions.OnDiskFull = s.releaseReserve
+	s.storeOptions.InUse, s.storeOptions.OnDiskFull = &s.inUse, s.releaseReserve
 	s.storeOptions.OnFailure = func(err error) { onFailure(damaged("the store failed", err)) }
 	return s, nil
 }
 
+// close waits until every store has closed, however long that takes, and only then
+// unlocks the directory.
 func (s *storage) close() (err error) {
 	if s.logs != nil {
 		err = s.logs.Close()
 	}
-	return errors.Join(err, s.lock.Close())
+	s.inUse.Wait()
+	return errors.Join(err, s.unlock())
+}
+
+// closeWithin runs shut, which ends in close, and waits for it up to closeTimeout. After
+// that shut goes on in the background, and the directory stays locked until it returns.
+func (s *storage) closeWithin(shut func() error) error {
+	closed := make(chan error, 1)
+	go func() { closed <- shut() }()
+	select {
+	case err := <-closed:
+		return err
+	case <-time.After(closeTimeout):
+		return fmt.Errorf("the node in %s did not stop within %v; its disk may be stuck", s.path, closeTimeout)
+	}
 }
 
 func (s *storage) releaseReserve() { _ = os.Remove(s.join(reserveFile)) }

@@ -61,13 +61,6 @@ func largestTable(t *testing.T, n *node) (path string) {
 	return path
 }
 
-// unused returns a machine for an Open that should fail.
-func unused(t *testing.T) *ledger {
-	l := new(ledger)
-	t.Cleanup(l.release)
-	return l
-}
-
 // startCorrupted returns a lone node with a flipped bit in the middle of a file
 // with the suffix. A small flush leaves its chunks in a table, and a large one in a
 // blob file.
@@ -187,7 +180,7 @@ func TestADirectoryIsRefusedToASecondNodeAndToAnOlderBinary(t *testing.T) {
 	n := c.nodes[0]
 	link := filepath.Join(t.TempDir(), "link")
 	testkit.Check(t, os.Symlink(n.cfg.Dir, link))
-	_, err := Open(c.ctx, Config{Dir: link}, unused(t))
+	_, err := Open(c.ctx, Config{Dir: link}, new(ledger))
 	testkit.WantText(t, err, "in use")
 
 	testkit.Check(t, n.storage.update(func(id *identity) { id.Format++ }))
@@ -208,11 +201,11 @@ func TestACrashWhileADirectoryIsMadeIsHarmless(t *testing.T) {
 
 func TestEveryFaultOfAConfigIsNamed(t *testing.T) {
 	t.Parallel()
-	_, err := Open(t.Context(), Config{Name: "a b", Peers: []string{"nowhere"}, SnapshotBytes: -1}, unused(t))
+	_, err := Open(t.Context(), Config{Name: "a b", Peers: []string{"nowhere"}, SnapshotBytes: -1}, new(ledger))
 	testkit.WantText(t, err, "data directory", `"a b"`, "listen", `"nowhere"`, "negative")
-	_, err = Open(t.Context(), Config{Dir: t.TempDir(), PeerListen: "127.0.0.1:0", PeerAdvertise: "0.0.0.0:7500"}, unused(t))
+	_, err = Open(t.Context(), Config{Dir: t.TempDir(), PeerListen: "127.0.0.1:0", PeerAdvertise: "0.0.0.0:7500"}, new(ledger))
 	testkit.WantText(t, err, "advertise")
-	_, err = Open(t.Context(), Config{Dir: t.TempDir(), PeerListen: "127.0.0.1:0", PeerTLS: new(tls.Config)}, unused(t))
+	_, err = Open(t.Context(), Config{Dir: t.TempDir(), PeerListen: "127.0.0.1:0", PeerTLS: new(tls.Config)}, new(ledger))
 	testkit.WantText(t, err, "certificate authority")
 }
 

@@ -3,6 +3,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -28,10 +29,13 @@ type Checkpoint struct {
 	source string
 	header header
 	remove func() error
+	// stopWatching undoes CloseWith.
+	stopWatching func() bool
 }
 
 // Take flushes db and copies it to dir, which must not exist. opts are db's own:
-// OnFailure hears of any damage found while the copy is written out.
+// OnFailure hears of any damage found while the copy is written out, and InUse counts the
+// copy until it is closed.
 func Take(ctx context.Context, db *store.DB, dir string, opts store.Options) (*Checkpoint, error) {
 	return take(ctx, db, dir, opts, func() error { return nil })
 }
@@ -47,7 +51,12 @@ func take(ctx context.Context, db *store.DB, dir string, opts store.Options, edi
 		return nil, err
 	}
 	c := &Checkpoint{opts: opts, dir: dir, source: db.Dir()}
-	c.remove = sync.OnceValue(func() error { return opts.FS.RemoveAll(dir) })
+	inUse := cmp.Or(opts.InUse, new(sync.WaitGroup))
+	inUse.Add(1)
+	c.remove = sync.OnceValue(func() error {
+		defer inUse.Done()
+		return opts.FS.RemoveAll(dir)
+	})
 	err := db.Checkpoint(dir)
 	if err == nil {
 		err = edit()
@@ -74,7 +83,7 @@ func (c *Checkpoint) label() error {
 		}
 		c.header.Files = append(c.header.Files, file{name, info.Size()})
 	}
-	db, err := store.Open(c.dir, store.Options{FS: c.opts.FS, ReadOnly: true, OnFailure: c.opts.OnFailure})
+	db, err := store.Open(c.dir, store.Options{FS: c.opts.FS, ReadOnly: true, OnFailure: c.opts.OnFailure, InUse: c.opts.InUse})
 	if err != nil {
 		return err
 	}
@@ -84,7 +93,18 @@ func (c *Checkpoint) label() error {
 }
 
 // Close deletes the copy. It may be called more than once.
-func (c *Checkpoint) Close() error { return c.remove() }
+func (c *Checkpoint) Close() error {
+	if c.stopWatching != nil {
+		c.stopWatching()
+	}
+	return c.remove()
+}
+
+// CloseWith deletes the copy when ctx ends, unless it is closed by then. A WriteTo that
+// is in progress then fails at its next file.
+func (c *Checkpoint) CloseWith(ctx context.Context) {
+	c.stopWatching = context.AfterFunc(ctx, func() { _ = c.remove() }) // Close returns the error.
+}
 
 // Size returns the exact length of the stream.
 func (c *Checkpoint) Size() int64 {

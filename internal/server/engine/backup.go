@@ -62,9 +62,7 @@ func Restore(ctx context.Context, backup io.Reader, cfg replica.Config) (cluster
 // Recover makes the stopped node in cfg.Dir a cluster of one. Writes may have been
 // lost with the majority, so it too begins a new history.
 func Recover(ctx context.Context, cfg replica.Config) (replica.Recovery, error) {
-	machine := new(fsm.Machine)
-	defer machine.Close()
-	return replica.Recover(ctx, cfg, machine, fork)
+	return replica.Recover(ctx, cfg, new(fsm.Machine), fork)
 }
 
 func fork(db *store.DB) error {

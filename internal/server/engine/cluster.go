@@ -96,7 +96,13 @@ func (c *call) changed(err error) (*api.Cluster, error) {
 
 func (c *call) getHash(*wire.Empty) (*wire.HashReply, error) {
 	return query(c, func(v *fsm.View) (*wire.HashReply, error) {
-		hash, err := v.Hash(c.ctx)
+		ctx, cancel := context.WithCancel(c.ctx)
+		defer cancel()
+		defer context.AfterFunc(c.running, cancel)() // Close waits for this view.
+		hash, err := v.Hash(ctx)
+		if err != nil && c.running.Err() != nil {
+			return nil, errStopped()
+		}
 		return &wire.HashReply{Index: v.Index, Head: v.Head, Hash: hash}, err
 	})
 }

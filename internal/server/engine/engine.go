@@ -63,16 +63,12 @@ func Open(ctx context.Context, cfg replica.Config) (*Engine, error) {
 	cfg, machine := withFaults(cfg, pinning{e.machine, &e.pins})
 	var err error
 	if e.replica, err = replica.Open(ctx, cfg, machine); err != nil {
-		e.pins.close()
-		e.machine.Close()
 		return nil, err
 	}
 	e.running, e.stop = context.WithCancel(context.Background())
 	e.close = sync.OnceValue(func() error {
 		e.stop()
 		e.timers.Wait()
-		defer e.machine.Close()
-		defer e.pins.close()
 		return e.replica.Close()
 	})
 	if e.replica.Leading() {

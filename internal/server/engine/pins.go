@@ -23,6 +23,11 @@ func (p pinning) Apply(entries []fsm.Entry, applied store.Applied) ([][][]byte, 
 	return results, err
 }
 
+func (p pinning) Close() {
+	p.pins.close()
+	p.Machine.Close()
+}
+
 // pins are the states that wait to be hashed, oldest first.
 type pins struct {
 	work sync.WaitGroup
