@@ -25,7 +25,7 @@ race: ## Run the tests that stay in one process under the race detector, which n
 	CGO_ENABLED=1 go test $(RACE) -short -timeout 15m $(filter-out $(NO_RACES),$(shell go list ./...))
 
 baseline: ## Record additions to the Go API, the HTTP API and the command line. BREAK=1 records breaks too.
-	LOGD_TEST_BASELINE=$(if $(filter 1,$(BREAK)),break,add) go test -count=1 -run 'MatchesItsBaseline$$' ./e2e/contract ./cmd/logd
+	LOGD_TEST_BASELINE=$(if $(filter 1,$(BREAK)),break,add) go test -count=1 -run 'MatchesItsBaseline$$' ./e2e/contract ./cmd/logd/internal/cli
 
 samples: ## Record a data directory and a backup in the current format. REPLACE=format-N overwrites one that is not released.
 	LOGD_TEST_SAMPLES="$(REPLACE)" go test -count=1 -run '^TestRecordSamples$$' ./e2e/contract

@@ -1,0 +1,42 @@
+package clitest
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
+)
+
+// ControlCharacters would clear a screen, by a C0 and by a C1 control, and reverse a line.
+const ControlCharacters = "\x1b[2J\u009b2J\u202e"
+
+var OnceFromTheStart = client.ConsumerConfig{Topics: []string{"orders"}, Start: api.Earliest(), MaxAttempts: 1}
+
+func RefuseBad() client.Handler[*client.Tx] {
+	return client.OnRecord(func(_ context.Context, _ *client.Tx, m client.Message) error {
+		if string(m.Value) == `"bad"` {
+			return errors.New("no good" + ControlCharacters)
+		}
+		return nil
+	})
+}
+
+// host runs a consumer until the test ends, or stop is called.
+func (s *Session) Host(consumer *client.Consumer) (stop func()) {
+	ctx, cancel := context.WithCancel(s.T.Context())
+	var running sync.WaitGroup
+	running.Go(func() {
+		if err := client.Run(ctx, consumer); err != nil {
+			s.T.Error(err)
+		}
+	})
+	s.T.Cleanup(running.Wait)
+	return func() { cancel(); running.Wait() }
+}
+
+func (s *Session) Projection() *client.Consumer {
+	return client.Project(s.Client, "totals", client.Tables(client.NewTable[int](s.Client, "sums")), OnceFromTheStart,
+		client.OnRecord(func(context.Context, *client.Tx, client.Message) error { return nil }))
+}

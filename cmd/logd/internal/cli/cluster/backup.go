@@ -1,0 +1,107 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
+	"github.com/logd/logd/cmd/logd/internal/cli/command"
+	"github.com/logd/logd/cmd/logd/internal/cli/exit"
+	"github.com/logd/logd/cmd/logd/internal/cli/output"
+	"github.com/logd/logd/internal/cluster/snapshot"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/rpc"
+	"github.com/logd/logd/internal/sys/wholefile"
+)
+
+// backupIdleTimeout ends the download from a node that has frozen, so that a
+// scheduled backup fails where it would hang.
+const backupIdleTimeout = 2 * time.Minute
+
+func BackupCommand() *cobra.Command {
+	var local bool
+	cmd := &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Save one consistent cut of everything, while the cluster runs",
+		Long: `Save one consistent cut of records, consumers, queues and tokens, from any node.
+
+FILE appears only once it is whole, synced and true to its checksum. With -, the
+backup goes to standard output, and only the exit status says that it is whole.`,
+		Example: `  logd backup monday.logd
+  logd backup - | gzip > monday.logd.gz`,
+		Args: cobra.ExactArgs(1),
+		RunE: command.WithClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			req := new(wire.BackupRequest)
+			if local {
+				req.Consistency = api.Local
+			}
+			var size int64
+			download := func(w io.Writer) (err error) {
+				size, err = downloadBackup(cmd, (*rpc.Conn)(c), req, w)
+				return err
+			}
+			if args[0] == "-" {
+				if output.IsTerminal(cmd.OutOrStdout()) {
+					return exit.Usage(errors.New("a backup is not text; redirect standard output, or name a file"))
+				}
+				return download(cmd.OutOrStdout())
+			}
+			if err := wholefile.Write(args[0], 0o600, download); err != nil {
+				return fmt.Errorf("no backup was saved: %w", err)
+			}
+			return command.Show(cmd, struct {
+				File  string `json:"file"`
+				Bytes int64  `json:"bytes"`
+			}{args[0], size}, func(w io.Writer) { output.Row(w, fmt.Sprintf("Saved %s to %s.", output.Bytes(size), args[0])) })
+		}),
+	}
+	cmd.Flags().BoolVar(&local, "local", false, "take what the node holds, which needs no quorum, but may lack acknowledged writes")
+	command.AddClientFlags(cmd)
+	return cmd
+}
+
+func downloadBackup(cmd *cobra.Command, b wire.Backend, req *wire.BackupRequest, w io.Writer) (int64, error) {
+	ctx, cancel := context.WithCancelCause(cmd.Context())
+	defer cancel(nil)
+	idle := time.AfterFunc(backupIdleTimeout, func() { cancel(fmt.Errorf("nothing arrived for %v; try another node", backupIdleTimeout)) })
+	defer idle.Stop()
+	sink := &backupSink{cmd: cmd, w: w, idle: idle, fail: cancel}
+	defer func() { sink.bar.Close() }()
+	if err := wire.Backup.Download(ctx, b, req, sink); err != nil {
+		if ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		return 0, err
+	}
+	return sink.size, sink.check.Close()
+}
+
+type backupSink struct {
+	cmd   *cobra.Command
+	w     io.Writer
+	bar   output.Progress
+	idle  *time.Timer
+	fail  func(error)
+	check snapshot.Checker
+	size  int64
+}
+
+func (s *backupSink) Announce(_ string, size int64) {
+	s.bar = output.ByteProgress(s.cmd.ErrOrStderr(), "Saving", size)
+}
+
+func (s *backupSink) Write(p []byte) (int, error) {
+	s.idle.Stop() // The time that a pipe's reader takes is not the node's.
+	defer s.idle.Reset(backupIdleTimeout)
+	n, err := io.MultiWriter(&s.check, s.w, s.bar).Write(p)
+	if s.size += int64(n); err != nil {
+		s.fail(err) // Or it would pass for the node's fault.
+	}
+	return n, err
+}

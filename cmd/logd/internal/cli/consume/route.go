@@ -1,0 +1,109 @@
+package consume
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/logd/logd/client"
+	"github.com/logd/logd/client/webhook"
+	"github.com/logd/logd/cmd/logd/internal/cli/command"
+	"github.com/logd/logd/cmd/logd/internal/cli/exit"
+)
+
+type routeFlags struct {
+	consumer client.ConsumerConfig
+	hook     webhook.Config
+	// The secrets are plain strings, because the error for a flag that does not
+	// parse repeats its value.
+	secret, secretFile string
+	headers            []string
+}
+
+func RouteCommand() *cobra.Command {
+	var f routeFlags
+	cmd := &cobra.Command{
+		Use:   "route NAME --topic T --url URL",
+		Short: "Post a topic's records to a webhook",
+		Long: `Run an instance of a route until SIGTERM or an interrupt. It posts each record to
+the URL as a CloudEvent: at least once, and in order within a partition and for
+each key. Run it several times to share the partitions.
+
+Network errors, 408, 429 and 5xx are retried for as long as it takes. 410 halts the
+route at once. A record that gets any other reply but 2xx halts it after
+--max-attempts.
+
+Other users of a machine can see a command line, so give what is secret as
+LOGD_SECRET, LOGD_URL or LOGD_HEADER, or with --secret-file.`,
+		Example: `  logd route shipping --topic orders --url https://example.com/hooks --start latest \
+    --type order-placed --secret-file /run/secrets/shipping`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error { return f.route(cmd, args[0]) },
+	}
+	flags := cmd.Flags()
+	addConsumerFlags(cmd, &f.consumer)
+	flags.StringVar(&f.hook.URL, "url", "", "the `URL` to post to")
+	flags.StringVar(&f.secret, "secret", "", "the Standard Webhooks `secrets` to sign with, separated by spaces or commas")
+	flags.StringVar(&f.secretFile, "secret-file", "", "a `file` that holds the secrets")
+	flags.BoolVar(&f.hook.Raw, "raw", false, "sign and send a value that is not JSON as it is, not as base64 in a JSON object")
+	flags.StringArrayVar(&f.headers, "header", nil, "a `\"Name: value\"` to send with every request; repeat it for more")
+	command.DurationVar(cmd, &f.hook.Timeout, "timeout", 15*time.Second, "the `time` that one request may take")
+	_ = cmd.MarkFlagRequired("url")
+	cmd.MarkFlagsMutuallyExclusive("secret", "secret-file")
+	command.AddClientFlags(cmd)
+	return cmd
+}
+
+func (f *routeFlags) route(cmd *cobra.Command, name string) error {
+	var problems [3]error
+	var handler client.Handler[*client.Tx]
+	f.hook.Header, problems[0] = parseHeaders(f.headers)
+	if cmd.Flags().Changed("secret") || cmd.Flags().Changed("secret-file") {
+		f.hook.Secrets, problems[1] = f.secrets()
+	}
+	handler, problems[2] = webhook.New(f.hook)
+	if err := errors.Join(problems[:]...); err != nil {
+		return exit.Usage(err)
+	}
+	conn, err := command.Connect(cmd, command.ConnectPatience)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	conn.Logger().Info("routing", "route", name, "topics", strings.Join(f.consumer.Topics, ","), "signed", len(f.hook.Secrets) > 0)
+	return runConsumer(cmd.Context(), conn.Logger(), client.Route((*client.Client)(conn), name, f.consumer, handler))
+}
+
+// secrets fails if there are none, so that an empty file does not turn signing off.
+func (f *routeFlags) secrets() ([]string, error) {
+	text := f.secret
+	if f.secretFile != "" {
+		data, err := os.ReadFile(f.secretFile)
+		if pathErr, ok := errors.AsType[*os.PathError](err); ok {
+			return nil, fmt.Errorf("--secret-file: %w", pathErr.Err) // The name may be a secret, given by mistake.
+		}
+		text = strings.TrimPrefix(string(data), "\ufeff")
+	}
+	secrets := strings.Fields(strings.ReplaceAll(text, ",", " "))
+	if len(secrets) == 0 {
+		return nil, errors.New("the secret is empty; to send without a signature, give neither --secret nor --secret-file")
+	}
+	return secrets, nil
+}
+
+func parseHeaders(lines []string) (http.Header, error) {
+	header := http.Header{}
+	for _, line := range lines {
+		name, value, ok := strings.Cut(line, ":")
+		if !ok {
+			return nil, errors.New(`--header has no colon; write it as "Name: value"`)
+		}
+		header.Add(name, strings.TrimSpace(value))
+	}
+	return header, nil
+}

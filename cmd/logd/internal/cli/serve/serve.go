@@ -1,0 +1,138 @@
+package serve
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/logd/logd"
+	"github.com/logd/logd/cmd/logd/internal/cli/command"
+	"github.com/logd/logd/cmd/logd/internal/cli/exit"
+)
+
+const (
+	defaultPeerAddr = "127.0.0.1:7500"
+
+	headerTimeout = 10 * time.Second
+	// idleTimeout is above the 90 s for which Go's clients keep a connection, so
+	// that the server never closes one just as a write is sent on it.
+	idleTimeout = 2 * time.Minute
+	// maxHeaderBytes has room for a URL with every filter at its limit.
+	maxHeaderBytes = 256 << 10
+	// maxConnections leaves room beside all the requests that a node takes at once.
+	maxConnections = 20_000
+
+	// On a stop, requests in flight have finishGrace to finish by themselves. Then
+	// the node closes, which ends polls and streams, and they have replyGrace to say so.
+	finishGrace = 500 * time.Millisecond
+	replyGrace  = 2 * time.Second
+)
+
+type serveFlags struct {
+	node     logd.Config
+	listen   string
+	certFile string
+	keyFile  string
+	logLevel slog.Level
+}
+
+func Command() *cobra.Command {
+	var f serveFlags
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run a node",
+		Long: `Run a node until SIGTERM or an interrupt.
+
+A node without a peer address is a cluster by itself, and is ready at once. One
+with --peers or --peer-listen joins its peers, or waits for "logd cluster init".`,
+		Example: `  logd serve
+  logd serve --name n1 --data d1 --listen 127.0.0.1:7400 \
+    --peer-listen 127.0.0.1:7500 --peers 127.0.0.1:7500,127.0.0.1:7501,127.0.0.1:7502`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.serve(cmd.Context(), cmd.ErrOrStderr()) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.node.Dir, "data", "logd-data", "the data `directory`, created if it is missing")
+	flags.StringVar(&f.node.Name, "name", "", "the node's `name` in its cluster (default: the one it had, or one made from its ID)")
+	flags.StringVar(&f.node.RaftLog, "raft-log", "", "the `store` for a new directory's Raft log: bolt or pebble (default: the one it has, or bolt)")
+	flags.StringVar(&f.listen, "listen", command.DefaultAddr, "the `address` for clients")
+	flags.StringVar(&f.node.PeerListen, "peer-listen", "", "the `address` for other nodes (default: "+defaultPeerAddr+" with --peers, and else none)")
+	flags.StringVar(&f.node.PeerAdvertise, "peer-advertise", "", "the `address` at which other nodes reach this one (default: --peer-listen)")
+	flags.StringSliceVar(&f.node.Peers, "peers", nil, "the peer `addresses` of the cluster's nodes")
+	f.addSecurityFlags(cmd)
+	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "the least `level` that is logged: debug, info, warn or error")
+	return cmd
+}
+
+func (f *serveFlags) serve(ctx context.Context, stderr io.Writer) error {
+	if f.node.PeerListen == "" && len(f.node.Peers) > 0 {
+		f.node.PeerListen = defaultPeerAddr
+	}
+	if err := f.checkSecurity(); err != nil {
+		return exit.Usage(err)
+	}
+	logger := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: f.logLevel}))
+	f.node.Logger = logger
+	tlsConfig, err := f.secure(logger)
+	if err != nil {
+		return err
+	}
+
+	// The port comes first, so that a node which cannot have it creates no data.
+	listener, err := net.Listen("tcp", f.listen)
+	if err != nil {
+		return fmt.Errorf("%w; stop what is using that address, or pick another with --listen", err)
+	}
+	defer listener.Close()
+	node, err := logd.Open(ctx, f.node)
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	}
+	server := &http.Server{
+		Handler: node.Handler(), ErrorLog: serverLog(logger), ConnState: limitConnections(maxConnections),
+		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
+	}
+	scheme := "http://"
+	if tlsConfig != nil {
+		scheme, listener = "https://", tls.NewListener(listener, tlsConfig)
+	}
+	served := make(chan error, 1)
+	go func() { served <- server.Serve(listener) }()
+	url := scheme + listener.Addr().String()
+	logger.Info("serving", "url", url, "console", url+"/ui/", "data", f.node.Dir)
+
+	select {
+	case <-ctx.Done():
+		logger.Info("stopping")
+	case <-node.Done():
+		err = node.Err()
+	case err = <-served:
+	}
+	if closeErr := stop(server, node); err == nil {
+		err = closeErr
+	}
+	return err
+}
+
+func stop(server *http.Server, node *logd.Node) error {
+	drain := func(grace time.Duration) {
+		ctx, cancel := context.WithTimeout(context.Background(), grace)
+		defer cancel()
+		_ = server.Shutdown(ctx) // What is left at the end is cut off.
+	}
+	drain(finishGrace)
+	err := node.Close()
+	drain(replyGrace)
+	_ = server.Close()
+	return err
+}

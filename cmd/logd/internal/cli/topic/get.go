@@ -1,0 +1,68 @@
+package topic
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
+	"github.com/logd/logd/cmd/logd/internal/cli/command"
+	"github.com/logd/logd/cmd/logd/internal/cli/exit"
+	"github.com/logd/logd/cmd/logd/internal/cli/output"
+)
+
+func GetCommand() *cobra.Command {
+	var position api.Position
+	var valueOnly bool
+	cmd := &cobra.Command{
+		Use:   "get TOPIC [KEY]",
+		Short: "Print a key's latest record",
+		Long: `Print a key's latest record, or the record at --position, as one line of JSON.
+The exit status is 4 if there is none, or if the key has been deleted.`,
+		Example: `  logd get balances account-7
+  logd get orders --position 42
+  logd get images logo --value > logo.png`,
+		Args: cobra.RangeArgs(1, 2),
+		PreRunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 2 && position > 0 && !command.FromVariable(cmd, "position") || len(args) == 1 && position == 0 {
+				return exit.Usage(errors.New("give either a KEY or --position, like `logd get balances account-7`"))
+			}
+			return nil
+		},
+		RunE: command.WithClient(func(cmd *cobra.Command, c *client.Client, args []string) (err error) {
+			var r api.Record
+			if len(args) == 2 {
+				r, err = c.Latest(cmd.Context(), args[0], args[1])
+			} else {
+				r, err = c.Record(cmd.Context(), args[0], position)
+			}
+			if err != nil {
+				return err
+			}
+			if valueOnly {
+				return printValue(cmd.OutOrStdout(), r)
+			}
+			return output.JSON(cmd.OutOrStdout(), r)
+		}),
+	}
+	command.ParsedVar(cmd, &position, "position", command.ParsePositive[api.Position], "get the record at this `position`, in place of a key's")
+	cmd.Flags().BoolVar(&valueOnly, "value", false, "print only its value, byte for byte; a terminal gets control characters escaped")
+	command.AddClientFlags(cmd)
+	return cmd
+}
+
+func printValue(out io.Writer, r api.Record) (err error) {
+	switch {
+	case r.Tombstone:
+		return api.ErrRecordNotFound.Errorf("the record at position %d is a tombstone, which has no value", r.Position)
+	case output.IsTerminal(out):
+		_, err = fmt.Fprintln(out, output.Escape(strings.TrimSuffix(string(r.Value), "\n")))
+	default:
+		_, err = out.Write(r.Value)
+	}
+	return err
+}

@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/logd/logd/cmd/logd/internal/cli/command"
+)
+
+type version struct {
+	// Version is the module's: a tag, or one made from the commit's time and hash.
+	Version string `json:"version"`
+	// Commit is known only to a build in a checkout.
+	Commit   string `json:"commit,omitzero"`
+	Go       string `json:"go"`
+	Platform string `json:"platform"`
+}
+
+func versionCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "version",
+		Short:   "Print the version",
+		Example: "  logd version --json",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			v := version{Version: "(devel)", Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
+			if info, ok := debug.ReadBuildInfo(); ok {
+				v.Version = cmp.Or(info.Main.Version, v.Version)
+				for _, setting := range info.Settings {
+					if setting.Key == "vcs.revision" {
+						v.Commit = setting.Value
+					}
+				}
+			}
+			return command.Show(cmd, v, func(w io.Writer) { fmt.Fprintln(w, "logd", v.Version, v.Go, v.Platform) })
+		},
+	}
+	command.AddJSONFlag(cmd)
+	return cmd
+}

@@ -1,0 +1,111 @@
+package importer
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/logd/logd/cmd/logd/internal/input"
+)
+
+// A batch stops growing at these bounds. With its last record, it is well within the
+// limits of a commit.
+const (
+	maxBatchRecords = 5000
+	maxBatchBytes   = 1 << 20
+)
+
+// backlog is the records that have been read while the last batch was being stored.
+// So a lone record leaves at once, and a fast input fills its batches, without a timer.
+type backlog struct {
+	ctx     context.Context
+	changed sync.Cond
+
+	mu      sync.Mutex
+	records []input.Record
+	bytes   int
+	wanted  int   // how many records take is waiting for
+	end     error // what follows the records
+}
+
+// readAhead reads until the reader fails or ctx ends. Nobody waits for that, since
+// nothing can interrupt a read from a terminal or a pipe.
+func readAhead(ctx context.Context, reader *input.Reader) *backlog {
+	b := &backlog{ctx: ctx}
+	b.changed.L = &b.mu
+	context.AfterFunc(ctx, func() { b.put(input.Record{}, context.Cause(ctx)) })
+	go func() {
+		for b.put(reader.Next()) {
+		}
+	}()
+	return b
+}
+
+func (b *backlog) full() bool { return len(b.records) >= maxBatchRecords || b.bytes >= maxBatchBytes }
+
+func recordBytes(r *input.Record) int { return len(r.Key) + len(r.Type) + len(r.Value) }
+
+// put reports whether to go on.
+func (b *backlog) put(record input.Record, err error) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for err == nil && b.end == nil && b.full() {
+		b.changed.Wait()
+	}
+	if b.end == nil && err == nil {
+		b.records, b.bytes = append(b.records, record), b.bytes+recordBytes(&record)
+	} else if b.end == nil {
+		b.end = err
+	}
+	if b.end != nil || b.full() || len(b.records) >= b.wanted {
+		b.changed.Broadcast()
+	}
+	return b.end == nil
+}
+
+// peek returns the records that have been read, and whether they are the last. It waits
+// for least of them as take does, but no longer than wait, if that is set.
+func (b *backlog) peek(least int, wait time.Duration) (records []input.Record, ended bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	late := false
+	if wait > 0 {
+		defer time.AfterFunc(wait, func() {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			late = true
+			b.changed.Broadcast()
+		}).Stop()
+	}
+	for b.wanted = least; len(b.records) < least && !b.full() && b.end == nil && !late; {
+		b.changed.Wait()
+	}
+	return b.records, b.end != nil
+}
+
+// take returns from least to most records, or fewer if they fill a batch or are the
+// last. Once there are none, or ctx has ended, it returns why.
+func (b *backlog) take(least, most int) ([]input.Record, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for b.wanted = least; len(b.records) < least && !b.full() && b.end == nil; {
+		b.changed.Wait()
+	}
+	switch {
+	case len(b.records) == 0 && errors.Is(b.end, io.EOF):
+		return nil, io.EOF
+	case b.ctx.Err() != nil:
+		return nil, context.Cause(b.ctx)
+	case len(b.records) == 0:
+		return nil, b.end
+	}
+	batch := b.records[:min(most, len(b.records))]
+	b.records, b.bytes = append(make([]input.Record, 0, len(b.records)), b.records[len(batch):]...), 0
+	for i := range b.records {
+		b.bytes += recordBytes(&b.records[i])
+	}
+	b.changed.Broadcast()
+	return batch, nil
+}

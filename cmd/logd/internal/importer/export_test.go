@@ -1,0 +1,16 @@
+package importer
+
+const (
+	MaxBatchRecords = maxBatchRecords
+	HeadRecords     = headRecords
+)
+
+var ErrSkipsUnstored = errSkipsUnstored
+
+type (
+	Appended     = appended
+	UnsureCommit = unsureCommit
+)
+
+// Backdate makes the commit look older.
+func (u *unsureCommit) Backdate(seconds int64) { u.sent -= seconds }
