@@ -25,6 +25,7 @@ const shared = "internal/protocol/encoded internal/protocol/validate internal/sy
 // layers goes from top to bottom. A layer lists only those that come after it.
 var layers = []layer{
 	{"tools", ""},
+	{"cmd/logd/internal/cli/clitest", "internal/testkit cmd/logd client"},
 	{"internal/testkit", "internal/cluster"},
 	{"examples", ". client"},
 	{"cmd/logd", ". client internal/rpc internal/server internal/cluster partitions internal/protocol"},
