@@ -1,63 +1,129 @@
 package logd_test
 
 import (
+	"io/fs"
 	"os"
-	"path/filepath"
+	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/logd/logd/internal/testkit"
 )
 
-func readText(t *testing.T, path string) string {
+// maxManualWords keeps docs/ short enough to read whole. Detail that only a maintainer
+// needs belongs beside its code.
+const maxManualWords = 17_000
+
+// sourceFiles returns the paths in the repository that match pattern. It leaves out
+// hidden folders, test data and installed packages.
+func sourceFiles(t *testing.T, pattern string) []string {
 	t.Helper()
-	data, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
+	var names []string
+	wanted := regexp.MustCompile(pattern)
+	testkit.Check(t, fs.WalkDir(os.DirFS("."), ".", func(name string, d fs.DirEntry, err error) error {
+		switch {
+		case err != nil || name == ".":
+			return err
+		case d.IsDir() && (d.Name()[0] == '.' || d.Name() == "testdata" || d.Name() == "node_modules"):
+			return fs.SkipDir
+		case !d.IsDir() && wanted.MatchString(name):
+			names = append(names, name)
+		}
+		return nil
+	}))
+	if len(names) == 0 {
+		t.Fatalf("no file matches %s", pattern)
 	}
-	return string(data)
+	return names
 }
 
-func TestTheReadmeQuotesTheExample(t *testing.T) {
-	words := func(text string) string { return strings.Join(strings.Fields(text), " ") }
-	block := regexp.MustCompile("(?s)```go\n(.*?)```").FindStringSubmatch(readText(t, "README.md"))
-	if block == nil || !strings.Contains(words(readText(t, "example_test.go")), words(block[1])) {
-		t.Errorf("the README's Go code is not in example_test.go: %q", block)
+func TestTheManualIsWithinItsWordLimit(t *testing.T) {
+	words := 0
+	for _, name := range sourceFiles(t, `^docs/.*\.(md|svg)$`) {
+		words += len(strings.Fields(testkit.Read(name)))
+	}
+	if words > maxManualWords {
+		t.Errorf("docs/ has %d words, and may have %d", words, maxManualWords)
 	}
 }
 
-func TestEveryLinkLeadsSomewhereAndTheReadmeListsEveryPage(t *testing.T) {
-	pages, err := filepath.Glob("docs/*/*.md")
-	if err != nil || len(pages) == 0 {
-		t.Fatalf("found %d pages: %v", len(pages), err)
-	}
-	anchor := strings.NewReplacer(" ", "-", "`", "", ",", "", "'", "", ":", "")
-	for _, page := range append(pages, "README.md", "CONTRIBUTING.md") {
-		if page != "README.md" && !strings.Contains(readText(t, "README.md"), "("+filepath.ToSlash(page)+")") {
+func TestTheReadmeListsEveryPage(t *testing.T) {
+	readme := testkit.Read("README.md")
+	for _, page := range sourceFiles(t, `^docs/.*\.md$|/DESIGN\.md$`) {
+		if !strings.Contains(readme, "("+page+")") {
 			t.Errorf("the README does not list %s", page)
 		}
-		for _, link := range regexp.MustCompile(`\]\(([^):#\s]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(regexp.MustCompile("(?s)```.*?```").ReplaceAllString(readText(t, page), ""), -1) {
+	}
+}
+
+func TestTheDocsQuoteOnlyGoCodeThatRuns(t *testing.T) {
+	oneLine := func(text string) string { return strings.Join(strings.Fields(text), " ") }
+	var examples string
+	for _, name := range sourceFiles(t, `(^|/)example\w*_test\.go$|^logdtest/\w+_test\.go$`) {
+		examples += oneLine(testkit.Read(name))
+	}
+	quoted := 0
+	for _, page := range sourceFiles(t, `^docs/.*\.md$|^README\.md$`) {
+		for _, block := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(testkit.Read(page), -1) {
+			quoted++
+			if !strings.Contains(examples, oneLine(block[1])) {
+				t.Errorf("%s quotes code that no example holds:\n%s", page, block[1])
+			}
+		}
+	}
+	if quoted == 0 {
+		t.Error("found no Go code")
+	}
+}
+
+// checkLink reports a link from one file to another that is missing, or that lacks the
+// heading with the given anchor. The anchor may be empty.
+func checkLink(t *testing.T, from, to, anchor string) {
+	t.Helper()
+	if _, err := os.Stat(to); err != nil {
+		t.Errorf("%s has a broken link: %v", from, err)
+		return
+	}
+	if anchor == "" {
+		return
+	}
+	toAnchor := strings.NewReplacer(" ", "-", "`", "", ",", "", "'", "", ":", "")
+	headings := regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(testkit.Read(to), -1)
+	if !slices.ContainsFunc(headings, func(h []string) bool { return toAnchor.Replace(strings.ToLower(h[1])) == anchor }) {
+		t.Errorf("%s links to a heading %q, which %s lacks", from, anchor, to)
+	}
+}
+
+func TestEveryLinkInAPageResolves(t *testing.T) {
+	codeBlock := regexp.MustCompile("(?s)```.*?```")
+	relativeLink := regexp.MustCompile(`\]\(([^):#\s]*)(?:#([^)]*))?\)`)
+	for _, page := range sourceFiles(t, `\.md$`) {
+		for _, link := range relativeLink.FindAllStringSubmatch(codeBlock.ReplaceAllString(testkit.Read(page), ""), -1) {
 			target := page
 			if link[1] != "" {
-				target = filepath.Join(filepath.Dir(page), link[1])
+				target = path.Join(path.Dir(page), link[1])
 			}
-			if _, err := os.Stat(target); err != nil {
-				t.Errorf("%s links to %s: %v", page, link[1], err)
-			} else if link[2] != "" && !strings.Contains(anchor.Replace(strings.ToLower(readText(t, target))), "#-"+link[2]+"\n") {
-				t.Errorf("%s links to a heading %q, which %s lacks", page, link[2], target)
-			}
+			checkLink(t, page, target, link[2])
+		}
+	}
+}
+
+func TestEveryPageThatTheSourceNamesExists(t *testing.T) {
+	page := regexp.MustCompile(`(docs/[\w/-]+\.md)(?:#([a-z-]+))?`)
+	for _, name := range sourceFiles(t, `\.(go|js|html|ya?ml|service)$`) {
+		for _, link := range page.FindAllStringSubmatch(testkit.Read(name), -1) {
+			checkLink(t, name, link[1], link[2])
 		}
 	}
 }
 
 func TestNamesThatLinkToCodeAreDeclaredThere(t *testing.T) {
-	for _, page := range []string{"docs/internals/architecture.md", "CONTRIBUTING.md"} {
-		links := regexp.MustCompile("\\[`(\\w+)`\\]\\(([^)]+\\.go)\\)").FindAllStringSubmatch(readText(t, page), -1)
-		if len(links) == 0 {
-			t.Errorf("%s names no code", page)
-		}
-		for _, link := range links {
+	for _, page := range sourceFiles(t, `\.md$`) {
+		for _, link := range regexp.MustCompile("\\[`(\\w+)`\\]\\(([^)]+\\.go)\\)").FindAllStringSubmatch(testkit.Read(page), -1) {
 			declaration := regexp.MustCompile(`(?m)^(func (\(.*?\) )?` + link[1] + `[(\[]|(type|var|const) ` + link[1] + ` |\t` + link[1] + ` +=)`)
-			if !declaration.MatchString(readText(t, filepath.Join(filepath.Dir(page), link[2]))) {
+			if !declaration.MatchString(testkit.Read(path.Join(path.Dir(page), link[2]))) {
 				t.Errorf("%s says that %s declares %s", page, link[2], link[1])
 			}
 		}

@@ -1,5 +1,5 @@
 // Command bench measures real logd processes on loopback against their targets,
-// and beside NATS JetStream. docs/reference/benchmarks.md gives the method.
+// and beside NATS JetStream. README.md gives the method.
 //
 // It reads /proc, so it runs only on Linux.
 package main

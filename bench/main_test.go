@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"io"
 	"os"
+	"regexp"
 	"runtime"
 	"strings"
 	"testing"
 
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/proctest"
 )
 
@@ -64,14 +66,15 @@ func TestBadOptionsAreRefusedByName(t *testing.T) {
 	}
 }
 
-func TestTheManualDescribesEveryWorkload(t *testing.T) {
-	page, err := os.ReadFile("../docs/reference/benchmarks.md")
-	if err != nil {
-		t.Fatal(err)
-	}
+func TestEveryWorkloadHasAMethodAndAResult(t *testing.T) {
+	methods, results := testkit.Read("bench/README.md"), testkit.Read("docs/reference/performance.md")
 	for _, w := range workloads {
-		if !bytes.Contains(page, []byte(`make bench ARGS="-only `+w.name+`"`)) {
-			t.Errorf("it has no command for %s", w.name)
+		name := "`" + w.name + "`"
+		if !regexp.MustCompile("(?m)^### .*" + name).MatchString(methods) {
+			t.Errorf("the README has no section for %s", name)
+		}
+		if !strings.Contains(results, name) {
+			t.Errorf("the manual has no result for %s", name)
 		}
 	}
 }

@@ -1,5 +1,5 @@
 // Command jepsen runs real logd processes under load and faults, records what every
-// client was told, and checks that history. See docs/internals/fault-tests.md.
+// client was told, and checks that history. See README.md.
 package main
 
 import (

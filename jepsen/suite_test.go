@@ -1,11 +1,12 @@
 package main
 
 import (
-	"os"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/logd/logd/internal/testkit"
 )
 
 func TestEachPlantedBugStillFitsTheSource(t *testing.T) {
@@ -66,17 +67,14 @@ func TestTotalsCountOverlappingRunsOnceByTheClock(t *testing.T) {
 	}
 }
 
-func TestThePageNamesEveryWorkloadFaultAndBug(t *testing.T) {
-	page, err := os.ReadFile("../docs/internals/fault-tests.md")
-	if err != nil {
-		t.Fatal(err)
-	}
+func TestTheReadmeNamesEveryWorkloadFaultAndBug(t *testing.T) {
+	page := testkit.Read("jepsen/README.md")
 	for _, name := range slices.Concat(
 		namesIn(workloads, func(w workload) string { return w.name }),
 		namesIn(faults, func(f fault) string { return f.name }),
 		namesIn(plantedBugs, func(b plantedBug) string { return b.name }),
 	) {
-		if !strings.Contains(string(page), "`"+name+"`") {
+		if !strings.Contains(page, "`"+name+"`") {
 			t.Errorf("%s is missing", name)
 		}
 	}
