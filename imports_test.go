@@ -20,7 +20,7 @@ const module = "github.com/logd/logd"
 type layer struct{ folder, imports string }
 
 // shared is the layers at the bottom, which every layer above them may import.
-const shared = "internal/protocol/encoded internal/protocol/validate internal/sys api internal/jsonform"
+const shared = "internal/protocol/reads internal/protocol/access internal/protocol/encoded internal/protocol/validate internal/sys api internal/jsonform"
 
 // layers goes from top to bottom. A layer lists only those that come after it.
 var layers = []layer{
@@ -36,14 +36,16 @@ var layers = []layer{
 	{"internal/rpc", "internal/protocol"},
 	{"internal/server", "internal/cluster fsm compaction consumers log partitions fsm/command internal/store internal/protocol"},
 	{"internal/cluster", "internal/store"},
-	{"fsm", "compaction consumers log partitions fsm/command internal/store internal/protocol"},
+	{"fsm", "compaction consumers log partitions fsm/command internal/store"},
 	{"compaction", "consumers log fsm/command internal/store"},
-	{"consumers", "log partitions fsm/command internal/store internal/protocol"},
-	{"log", "partitions internal/store internal/protocol"},
+	{"consumers", "log partitions fsm/command internal/store"},
+	{"log", "partitions internal/store"},
 	{"partitions", "internal/store"},
 	{"fsm/command", ""},
 	{"internal/store", ""},
 	{"internal/protocol", ""},
+	{"internal/protocol/reads", ""},
+	{"internal/protocol/access", ""},
 	{"internal/protocol/encoded", ""},
 	{"internal/protocol/validate", ""},
 	{"internal/sys", ""},

@@ -135,7 +135,7 @@ type Rebuild struct {
 	// Force allows a rebuild over topics that retention has trimmed.
 	Force bool `json:"force,omitzero"`
 	// EmitAgain has the projection append to other topics as if it had never run.
-	EmitAgain bool `json:"emit_again,omitzero" since:"2"`
+	EmitAgain bool `json:"emit_again,omitzero"`
 }
 
 // SkippedRecord is a record that a consumer passed without applying.

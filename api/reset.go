@@ -13,7 +13,7 @@ type Reset struct {
 	// Preview, from a dry run of the same move, holds the reset to what that showed. It
 	// passes over no record that came later, and fails with [ErrConflict] if it would
 	// repeat more.
-	Preview string `json:"preview,omitzero" nonempty:"" since:"2"`
+	Preview string `json:"preview,omitzero" nonempty:""`
 }
 
 // ResetEffect is what a reset would do. It counts only records of the consumer's types.

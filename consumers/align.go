@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/fsm/command"
 )
 
 // Divergence is a halt on a checkpoint row that this history cannot explain.
@@ -21,7 +21,7 @@ type Divergence struct {
 //
 // It returns nil, and no refusal, if the row has halted the consumer, or if the
 // state allows no checkpoint to move.
-func (c *Consumer) Align(env *Env, req *wire.AlignRequest) (*wire.AlignReply, *api.Error) {
+func (c *Consumer) Align(env *Env, req *command.Align) (*command.AlignResult, *api.Error) {
 	p, err := c.leased(env, req.Lease)
 	if err != nil {
 		return nil, err
@@ -74,5 +74,5 @@ func (c *Consumer) Align(env *Env, req *wire.AlignRequest) (*wire.AlignReply, *a
 			return nil, nil
 		}
 	}
-	return &wire.AlignReply{History: env.History, Revision: p.Revision, Position: p.Checkpoint}, nil
+	return &command.AlignResult{History: env.History, Revision: p.Revision, Position: p.Checkpoint}, nil
 }

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/validate"
-	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // The checks in this file need no state. They run before a command is proposed.
@@ -55,7 +55,7 @@ func checkTTL(field string, d time.Duration) *api.Error {
 }
 
 // CheckPoll checks a poll.
-func CheckPoll(req *wire.PollRequest) *api.Error {
+func CheckPoll(req *command.Poll) *api.Error {
 	return cmp.Or(
 		CheckInstance(req.Instance), validate.Text("host", req.Host, maxLabelBytes), checkTTL("lease_ttl", req.LeaseTTL),
 		validate.Text("store", req.Store, maxLabelBytes),
@@ -66,7 +66,7 @@ func CheckPoll(req *wire.PollRequest) *api.Error {
 }
 
 // CheckFail checks a report of a failed record.
-func CheckFail(req *wire.FailRequest) *api.Error {
+func CheckFail(req *command.Fail) *api.Error {
 	if req.Position == 0 {
 		return validate.Invalid("position", "it is needed: name the record that failed")
 	}
@@ -77,7 +77,7 @@ func CheckFail(req *wire.FailRequest) *api.Error {
 const maxNumber = 1<<31 - 1
 
 // CheckReset checks a reset.
-func CheckReset(req *api.Reset) *api.Error {
+func CheckReset(req *command.Reset) *api.Error {
 	switch {
 	case req.To.Kind == "" || req.To.Kind == api.StartNone:
 		return validate.Invalid("to", `give "earliest", "latest", {"after": P}, {"from": P} or {"since": T}`)
@@ -88,7 +88,7 @@ func CheckReset(req *api.Reset) *api.Error {
 }
 
 // CheckRebuild checks a rebuild.
-func CheckRebuild(req *api.Rebuild) *api.Error {
+func CheckRebuild(req *command.Rebuild) *api.Error {
 	if req.EmitAgain && req.Version != 0 {
 		return validate.Invalid("emit_again", "it excludes version; change the version first")
 	}

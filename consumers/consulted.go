@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/log"
 )
 
@@ -30,7 +30,7 @@ func (r Consulted) repeatable(env *Env) bool {
 }
 
 // Consult notes a read by a handler.
-func (c *Consumer) Consult(env *Env, req *wire.ConsultRequest) *api.Error {
+func (c *Consumer) Consult(env *Env, req *command.Consult) *api.Error {
 	_, err := c.leased(env, req.Lease)
 	if err == nil {
 		c.consult(env, cmp.Or(req.Topic, anyTopic), req.Past)

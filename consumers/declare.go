@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/validate"
-	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/log"
 	"github.com/logd/logd/partitions"
 )
@@ -60,7 +60,7 @@ func overlay(s, next api.ConsumerSettings) api.ConsumerSettings {
 }
 
 // New returns a consumer as first declared.
-func New(env *Env, req *wire.DeclareRequest) (*Consumer, *api.Error) {
+func New(env *Env, req *command.Declare) (*Consumer, *api.Error) {
 	c := &Consumer{
 		ID: ID(env.Serial()), Key: req.ConsumerKey, Generation: env.Serial(),
 		Settings: overlay(defaults(req.Type), req.ConsumerSettings),
@@ -80,7 +80,7 @@ func New(env *Env, req *wire.DeclareRequest) (*Consumer, *api.Error) {
 }
 
 // Declare applies a later declaration.
-func (c *Consumer) Declare(env *Env, req *wire.DeclareRequest) *api.Error {
+func (c *Consumer) Declare(env *Env, req *command.Declare) *api.Error {
 	old, s := c.Settings, overlay(c.Settings, req.ConsumerSettings)
 	switch {
 	case s.Version < old.Version:

@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/log"
 )
 
@@ -40,7 +40,7 @@ func (s *Slot) beforeReset(forced bool) Earlier {
 
 // placeEarlier returns where delivery goes on for a row from before the last reset, or
 // for none. It returns false if the row lacks records and no place would give it just those.
-func (s *Slot) placeEarlier(row *wire.AlignRequest) (api.Position, bool) {
+func (s *Slot) placeEarlier(row *command.Align) (api.Position, bool) {
 	switch e := s.Earlier; {
 	case row.History == "":
 		return s.ResetTo, e.Revision == 0 || s.ResetTo <= e.Start

@@ -6,7 +6,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/protocol/encoded"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
 )
@@ -205,7 +205,7 @@ func (c *Consumer) eachDueRun(env *Env, topic log.TopicID, partition int, fn fun
 }
 
 // listUnemitted names the records of a page that are no replays after all.
-func (c *Consumer) listUnemitted(env *Env, page *wire.PollReply) {
+func (c *Consumer) listUnemitted(env *Env, page *reads.PollReply) {
 	type stream struct {
 		topic      string
 		partition  int

@@ -6,8 +6,9 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/protocol/validate"
-	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
 	"github.com/logd/logd/partitions"
@@ -40,7 +41,7 @@ func (c *Consumer) Backoff(attempts int) time.Duration {
 }
 
 // Fail counts a failed attempt at a record, and returns the lease's owner.
-func (c *Consumer) Fail(env *Env, req *wire.FailRequest) (*partitions.Instance, *api.Error) {
+func (c *Consumer) Fail(env *Env, req *command.Fail) (*partitions.Instance, *api.Error) {
 	p, err := c.leased(env, req.Lease)
 	if err != nil {
 		return nil, err
@@ -184,8 +185,8 @@ func (c *Consumer) settleFailure(env *Env, p Part) {
 }
 
 // Skipped lists the skipped records after a position.
-func (c *Consumer) Skipped(env *Env, after api.Position, limit int) wire.SkippedList {
-	var list wire.SkippedList
+func (c *Consumer) Skipped(env *Env, after api.Position, limit int) reads.SkippedList {
+	var list reads.SkippedList
 	for _, value := range env.Rows.Rows(store.Skipped.Key(uint64(c.ID), uint64(min(after, log.End))+1), store.Skipped.Key(uint64(c.ID)+1)) {
 		if list.More = len(list.Skipped) == limit; list.More {
 			break

@@ -5,8 +5,9 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/protocol/validate"
-	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // Within one version, the records of a type are all handled or all passed over,
@@ -27,7 +28,7 @@ func (c *Consumer) handles(recordType string) bool {
 }
 
 // DeclareHandlers takes the handlers that came with a declaration, if any did.
-func (c *Consumer) DeclareHandlers(env *Env, h *wire.Handlers) *api.Error {
+func (c *Consumer) DeclareHandlers(env *Env, h *command.Handlers) *api.Error {
 	if h == nil {
 		return nil
 	}
@@ -35,10 +36,11 @@ func (c *Consumer) DeclareHandlers(env *Env, h *wire.Handlers) *api.Error {
 	if had.Version != c.Settings.Version {
 		had = Handled{Version: c.Settings.Version}
 	}
+	takes := func(recordType string) bool { return h.All || slices.Contains(h.Types, recordType) }
 	added := func(recordType string) bool { return !had.All && !slices.Contains(had.Types, recordType) }
 	ignored := func(p api.PassedOver) bool { return slices.Contains(h.IgnoreEarlier, p.Type) }
 	wanted := func(p api.PassedOver) bool {
-		return h.Take(p.Type) || p.Type == api.OtherTypes && slices.ContainsFunc(h.Types, added)
+		return takes(p.Type) || p.Type == api.OtherTypes && slices.ContainsFunc(h.Types, added)
 	}
 	var left []api.PassedOver
 	for _, p := range c.PassedOver {
@@ -49,7 +51,7 @@ func (c *Consumer) DeclareHandlers(env *Env, h *wire.Handlers) *api.Error {
 		}
 	}
 	for _, recordType := range h.IgnoreEarlier {
-		if h.Take(recordType) && added(recordType) {
+		if takes(recordType) && added(recordType) {
 			c.forgiveUnhandled(env, recordType)
 		}
 	}
@@ -68,7 +70,7 @@ func (c *Consumer) errPassedOver(p api.PassedOver) *api.Error {
 
 // PassOver counts records that an instance has no handler for. It refuses if other code
 // of this version has one.
-func (c *Consumer) PassOver(env *Env, records []wire.Unhandled) *api.Error {
+func (c *Consumer) PassOver(env *Env, records []command.Unhandled) *api.Error {
 	before, unnamed := slices.Clone(c.Slots), map[int]bool{}
 	for _, u := range records {
 		p, err := c.leased(env, u.Lease)
@@ -88,7 +90,7 @@ func (c *Consumer) PassOver(env *Env, records []wire.Unhandled) *api.Error {
 			continue
 		}
 		p.PassedThrough = max(p.PassedThrough, last)
-		c.PassedOver = wire.CountPassedOver(c.PassedOver, u.Type, int64(len(u.Positions)-counted))
+		c.PassedOver = reads.CountPassedOver(c.PassedOver, u.Type, int64(len(u.Positions)-counted))
 		if slices.ContainsFunc(c.PassedOver, func(p api.PassedOver) bool { return p.Type == u.Type }) {
 			c.oweUnhandled(env, p, u.Type, last)
 		} else {
@@ -105,7 +107,7 @@ func (c *Consumer) PassOver(env *Env, records []wire.Unhandled) *api.Error {
 }
 
 // CheckHandlers checks the handlers of a declaration, which may be nil.
-func CheckHandlers(kind api.ConsumerType, h *wire.Handlers) *api.Error {
+func CheckHandlers(kind api.ConsumerType, h *command.Handlers) *api.Error {
 	switch {
 	case h == nil:
 		return nil
@@ -119,12 +121,12 @@ func CheckHandlers(kind api.ConsumerType, h *wire.Handlers) *api.Error {
 	}
 	return cmp.Or(
 		validate.Count("handlers.types", len(h.Types), maxHandledTypes),
-		validate.Count("handlers.ignore_earlier", len(h.IgnoreEarlier), wire.MaxPassedOverTypes+1),
+		validate.Count("handlers.ignore_earlier", len(h.IgnoreEarlier), reads.MaxPassedOverTypes+1),
 	)
 }
 
 // CheckPassOver checks a list of records without a handler.
-func CheckPassOver(req *wire.PassOverRequest) *api.Error {
+func CheckPassOver(req *command.PassOver) *api.Error {
 	if len(req.Records) == 0 {
 		return validate.Invalid("records", "it is needed")
 	}

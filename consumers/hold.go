@@ -2,6 +2,7 @@ package consumers
 
 import (
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/store"
 )
 
@@ -15,7 +16,7 @@ type Hold struct {
 
 // HoldForReset refuses a reset that cannot be made. Otherwise it stops deliveries, fences
 // what is in hand where the reset applies, and returns the hold's serial.
-func (c *Consumer) HoldForReset(env *Env, req *api.Reset, bounds Bounds) (uint64, *api.Error) {
+func (c *Consumer) HoldForReset(env *Env, req *command.Reset, bounds command.ResetBounds) (uint64, *api.Error) {
 	err := c.Clone().reset(env, req, bounds, nil)
 	if env.Writes = nil; err != nil {
 		return 0, err
@@ -55,18 +56,11 @@ func (c *Consumer) KeepHold(env *Env, serial uint64, end bool) *api.Error {
 	return nil
 }
 
-// Counted is what was worked out under a hold.
-type Counted struct {
-	Hold       uint64 `json:"hold"`
-	Bounds     Bounds `json:"bounds"`
-	PassedOver int64  `json:"passed_over"`
-}
-
 // CountedReset makes a reset, and puts what it passes over on the account.
-func (c *Consumer) CountedReset(env *Env, req *api.Reset, counted Counted) *api.Error {
-	if err := c.checkHold(counted.Hold); err != nil {
+func (c *Consumer) CountedReset(env *Env, req *command.CountedReset) *api.Error {
+	if err := c.checkHold(req.Hold); err != nil {
 		return err
 	}
-	c.Undelivered.Reset += counted.PassedOver
-	return c.reset(env, req, counted.Bounds, nil)
+	c.Undelivered.Reset += req.PassedOver
+	return c.reset(env, &req.Reset, req.Bounds, nil)
 }

@@ -7,8 +7,9 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/validate"
-	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/log"
 	"github.com/logd/logd/partitions"
 )
@@ -39,12 +40,12 @@ func (env *Env) Seal(kind TokenKind, t Token) string {
 	for _, n := range [...]uint64{env.historySum(), uint64(t.Consumer), t.Index, t.Serial} {
 		b = binary.AppendUvarint(b, n)
 	}
-	return wire.SealToken(byte(kind), b)
+	return encoded.SealToken(byte(kind), b)
 }
 
 // Open reads a token's text. One from another history names no consumer.
 func (env *Env) Open(kind TokenKind, text string) (Token, *api.Error) {
-	d := wire.OpenToken(byte(kind), text)
+	d := encoded.OpenToken(byte(kind), text)
 	history, t := d.Uint(), Token{ID(d.Uint()), d.Uint(), d.Uint()}
 	switch {
 	case !d.Done() && kind == LeaseToken:
@@ -141,7 +142,7 @@ func (c *Consumer) heardFrom(env *Env, in *partitions.Instance) {
 }
 
 // Heartbeat renews an instance.
-func (c *Consumer) Heartbeat(env *Env, req *wire.HeartbeatRequest) *api.Error {
+func (c *Consumer) Heartbeat(env *Env, req *command.Heartbeat) *api.Error {
 	in, _, err := c.owned(env, req.Instance, req.Leases)
 	if err == nil {
 		in.Renew(env.Now)
@@ -150,7 +151,7 @@ func (c *Consumer) Heartbeat(env *Env, req *wire.HeartbeatRequest) *api.Error {
 }
 
 // Release gives leases back.
-func (c *Consumer) Release(env *Env, req *wire.ReleaseRequest) *api.Error {
+func (c *Consumer) Release(env *Env, req *command.Release) *api.Error {
 	in, slots, err := c.owned(env, req.Instance, req.Leases)
 	if err != nil {
 		return err
@@ -177,7 +178,7 @@ type Departure struct {
 }
 
 // Leave removes an instance, if it is a member.
-func (c *Consumer) Leave(req *wire.LeaveRequest) {
+func (c *Consumer) Leave(req *command.Leave) {
 	c.forgetSightings(func(s Sighting) bool { return s.Instance == req.Instance })
 	sequence := req.Sequence
 	if in := c.Group.Named(req.Instance); in != nil {

@@ -5,9 +5,10 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/protocol/validate"
-	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/log"
 	"github.com/logd/logd/partitions"
 )
@@ -18,7 +19,7 @@ import (
 
 // hand is what an instance says that it is still working on.
 type hand struct {
-	bySlot map[int]wire.Held
+	bySlot map[int]command.HeldLease
 	// inLane has the slots of bySlot, and the others of their lanes.
 	inLane map[int]bool
 	// working says that some of it is not committed, and stale that some of it is
@@ -26,8 +27,8 @@ type hand struct {
 	working, stale bool
 }
 
-func (c *Consumer) hand(env *Env, in *partitions.Instance, held []wire.Held) (hand, *api.Error) {
-	h := hand{bySlot: map[int]wire.Held{}}
+func (c *Consumer) hand(env *Env, in *partitions.Instance, held []command.HeldLease) (hand, *api.Error) {
+	h := hand{bySlot: map[int]command.HeldLease{}}
 	for _, item := range held {
 		t, err := env.Open(LeaseToken, item.Lease)
 		if err != nil {
@@ -57,14 +58,14 @@ func (h hand) mustRelease(in *partitions.Instance, slot int, l *partitions.Lease
 }
 
 // Poll joins or renews an instance, and returns the number of the poll. A renewal
-// passes that number. The result is 0 for a poll that a later one has overtaken,
+// has that number in Renews. The result is 0 for a poll that a later one has overtaken,
 // which changes nothing.
-func (c *Consumer) Poll(env *Env, req *wire.PollRequest, renews uint64) (uint64, *api.Error) {
+func (c *Consumer) Poll(env *Env, req *command.Poll) (uint64, *api.Error) {
 	if err := c.CheckVersion(req.Version); err != nil {
 		return 0, err
 	}
 	in := c.Group.Named(req.Instance)
-	if renews != 0 && (in == nil || in.Poll != renews) || renews == 0 && c.late(in, req) {
+	if req.Renews != 0 && (in == nil || in.Poll != req.Renews) || req.Renews == 0 && c.late(in, req) {
 		return 0, nil
 	}
 	if err := c.checkStore(in, req.Store); err != nil {
@@ -80,7 +81,7 @@ func (c *Consumer) Poll(env *Env, req *wire.PollRequest, renews uint64) (uint64,
 	if err != nil {
 		return 0, err
 	}
-	if renews == 0 {
+	if req.Renews == 0 {
 		in.Store = req.Store
 		in.Poll, in.Sequence, in.Version, in.Host = env.Serial(), req.Sequence, req.Version, cmp.Or(req.Host, in.Host)
 		in.TTL, in.Limit = cmp.Or(req.LeaseTTL, c.Settings.LeaseTTL), cmp.Or(req.Limit, validate.DefaultPageRecords)
@@ -111,7 +112,7 @@ func (c *Consumer) Poll(env *Env, req *wire.PollRequest, renews uint64) (uint64,
 }
 
 // late lets a poll with the latest number through, since that is a retry.
-func (c *Consumer) late(in *partitions.Instance, req *wire.PollRequest) bool {
+func (c *Consumer) late(in *partitions.Instance, req *command.Poll) bool {
 	if req.Sequence == 0 {
 		return false
 	}
@@ -123,7 +124,7 @@ func (c *Consumer) late(in *partitions.Instance, req *wire.PollRequest) bool {
 
 // Page is the answer to a poll.
 type Page struct {
-	wire.PollReply
+	reads.PollReply
 	// Bytes is the size of the records. Full says that more are ready.
 	Bytes int
 	Full  bool
@@ -136,7 +137,7 @@ type Page struct {
 }
 
 // Page returns what an instance's poll would answer now.
-func (c *Consumer) Page(env *Env, in *partitions.Instance, req *wire.PollRequest) *Page {
+func (c *Consumer) Page(env *Env, in *partitions.Instance, req *command.Poll) *Page {
 	h, _ := c.hand(env, in, req.Held) // The poll's command has checked it.
 	unlogged := in.Barrier != c.Barrier && !h.working && !h.stale
 	for i := range c.Group.Leases {

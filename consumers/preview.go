@@ -8,8 +8,9 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/validate"
-	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
 )
@@ -20,7 +21,7 @@ import (
 // Preview is what a reset would do in one state.
 type Preview struct {
 	api.ResetEffect
-	Bounds Bounds
+	Bounds command.ResetBounds
 	// After is the consumer as the reset would leave it.
 	After *Consumer
 }
@@ -40,11 +41,11 @@ func (s shown) seal() string {
 	for _, n := range [...]uint64{s.stamp, uint64(s.head), uint64(s.repeated), uint64(s.passedOver)} {
 		b = binary.AppendUvarint(b, n)
 	}
-	return wire.SealToken(previewToken, b)
+	return encoded.SealToken(previewToken, b)
 }
 
-func (c *Consumer) openPreview(env *Env, req *api.Reset) (shown, *api.Error) {
-	d := wire.OpenToken(previewToken, req.Preview)
+func (c *Consumer) openPreview(env *Env, req *command.Reset) (shown, *api.Error) {
+	d := encoded.OpenToken(previewToken, req.Preview)
 	s := shown{d.Uint(), api.Position(d.Uint()), int64(d.Uint()), int64(d.Uint())}
 	switch {
 	case !d.Done():
@@ -56,7 +57,7 @@ func (c *Consumer) openPreview(env *Env, req *api.Reset) (shown, *api.Error) {
 }
 
 // previewStamp ties a preview to its move, and to the checkpoints that it was made for.
-func (c *Consumer) previewStamp(env *Env, req *api.Reset) uint64 {
+func (c *Consumer) previewStamp(env *Env, req *command.Reset) uint64 {
 	move := api.Reset{To: req.To, Topic: req.Topic, Partition: req.Partition}
 	move.To.Time = move.To.Time.UTC()
 	b := append(store.Encode(move), env.History...)
@@ -69,20 +70,20 @@ func (c *Consumer) previewStamp(env *Env, req *api.Reset) uint64 {
 
 // PreviewReset counts what a reset would do. If the request names an earlier preview,
 // it refuses a reset that would do more than that one showed.
-func (c *Consumer) PreviewReset(ctx context.Context, state *Env, req *api.Reset) (*Preview, error) {
+func (c *Consumer) PreviewReset(ctx context.Context, state *Env, req *command.Reset) (*Preview, error) {
 	serial := c.Generation
 	for _, l := range c.Group.Leases {
 		serial = max(serial, uint64(l.Epoch))
 	}
 	env := &Env{Reader: state.Reader, Timeline: state.Timeline, Now: state.Now, Serial: func() uint64 { serial++; return serial }}
-	pv := &Preview{Bounds: Bounds{Head: new(env.Head)}, After: c.Clone()}
+	pv := &Preview{Bounds: command.ResetBounds{Head: new(env.Head)}, After: c.Clone()}
 	var earlier shown
 	if req.Preview != "" {
 		var err *api.Error
 		if earlier, err = c.openPreview(env, req); err != nil {
 			return nil, err
 		}
-		pv.Bounds = Bounds{Head: &earlier.head, Forward: earlier.repeated == 0}
+		pv.Bounds = command.ResetBounds{Head: &earlier.head, Forward: earlier.repeated == 0}
 	}
 
 	moves := map[int]*move{} // by slot

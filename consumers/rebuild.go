@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/validate"
-	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
 	"github.com/logd/logd/partitions"
@@ -38,7 +38,7 @@ type RebuildTimes struct {
 
 // StartRebuild replays a projection from the start. Any other consumer only takes
 // the version that is named, and keeps its checkpoints.
-func (c *Consumer) StartRebuild(env *Env, req *api.Rebuild) *api.Error {
+func (c *Consumer) StartRebuild(env *Env, req *command.Rebuild) *api.Error {
 	if c.Key.Type != api.Projection && (!env.Uses(2) || c.CheckVersion(req.Version) == nil) {
 		return c.WrongState(env, "only a projection can be rebuilt; use reset")
 	}
@@ -128,7 +128,7 @@ func (c *Consumer) chooseClearer() {
 }
 
 // Cleared takes the outcome of the reset hook, or of a switch.
-func (c *Consumer) Cleared(env *Env, req *wire.ClearedRequest) *api.Error {
+func (c *Consumer) Cleared(env *Env, req *command.Cleared) *api.Error {
 	in := c.Group.Named(req.Instance)
 	if in == nil || req.Generation != c.Generation || c.awaitsClear() && c.Rebuild.Clearer != in.ID {
 		return api.ErrFenced.Errorf("instance %q is not the one to clear generation %d of %s; poll again", req.Instance, req.Generation, c.Key)

@@ -11,19 +11,19 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
 	"github.com/logd/logd/partitions"
 )
 
 // Assignment returns the state and an instance's leases. A nil instance has none.
-func (c *Consumer) Assignment(env *Env, in *partitions.Instance) wire.Assignment {
+func (c *Consumer) Assignment(env *Env, in *partitions.Instance) reads.Assignment {
 	return c.assignment(env, in, func(Part, *api.Lease) {})
 }
 
-func (c *Consumer) assignment(env *Env, in *partitions.Instance, edit func(Part, *api.Lease)) wire.Assignment {
-	a := wire.Assignment{State: c.State(env), Distribution: c.Settings.Distribution, Lanes: int(c.lanes(env)), Generation: c.Generation, History: env.History}
+func (c *Consumer) assignment(env *Env, in *partitions.Instance, edit func(Part, *api.Lease)) reads.Assignment {
+	a := reads.Assignment{State: c.State(env), Distribution: c.Settings.Distribution, Lanes: int(c.lanes(env)), Generation: c.Generation, History: env.History}
 	stamp := binary.AppendUvarint([]byte(string(a.State)+string(a.Distribution)), a.Generation)
 	if in != nil {
 		a.Clear = c.awaitsClear() && c.Rebuild.Clearer == in.ID

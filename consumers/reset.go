@@ -4,21 +4,13 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/log"
 	"github.com/logd/logd/partitions"
 )
 
-// Bounds keep a reset to what was counted.
-type Bounds struct {
-	// Head, if set, is the last position that it may pass over.
-	Head *api.Position `json:"head,omitzero"`
-	// Forward leaves alone a checkpoint that is already beyond its destination. It does
-	// not apply to a queue, which may have jobs on either side of that.
-	Forward bool `json:"forward,omitzero"`
-}
-
-func (c *Consumer) bound(b Bounds, p Part, to api.Position) api.Position {
+func (c *Consumer) bound(b command.ResetBounds, p Part, to api.Position) api.Position {
 	if b.Head != nil {
 		to = min(to, max(*b.Head, p.Topic.RemovedThrough))
 	}
@@ -28,18 +20,18 @@ func (c *Consumer) bound(b Bounds, p Part, to api.Position) api.Position {
 	return to
 }
 
-func covers(req *api.Reset, topic string, partition int) bool {
+func covers(req *command.Reset, topic string, partition int) bool {
 	return (req.Topic == "" || req.Topic == topic) && (req.Partition == nil || *req.Partition == partition)
 }
 
 // Reset is format 1's reset, which keeps no account.
-func (c *Consumer) Reset(env *Env, req *api.Reset) *api.Error {
-	return c.reset(env, req, Bounds{}, nil)
+func (c *Consumer) Reset(env *Env, req *command.Reset) *api.Error {
+	return c.reset(env, req, command.ResetBounds{}, nil)
 }
 
 // reset moves checkpoints, and fences the pages that are out on them. Visit, if not
 // nil, sees each slot before it moves.
-func (c *Consumer) reset(env *Env, req *api.Reset, bounds Bounds, visit func(p Part, to api.Position)) *api.Error {
+func (c *Consumer) reset(env *Env, req *command.Reset, bounds command.ResetBounds, visit func(p Part, to api.Position)) *api.Error {
 	if req.Topic != "" && !slices.Contains(c.Settings.Topics, req.Topic) {
 		return validate.Invalid("topic", "%s reads %q, and not %.200q", c.Key, c.Settings.Topics, req.Topic)
 	}
@@ -119,7 +111,7 @@ func (c *Consumer) errUnfinished(env *Env) *api.Error {
 	return err
 }
 
-func (c *Consumer) checkRewind(env *Env, p Part, to api.Position, req *api.Reset) *api.Error {
+func (c *Consumer) checkRewind(env *Env, p Part, to api.Position, req *command.Reset) *api.Error {
 	if c.Key.Type != api.Projection || req.Force || req.DryRun || p.Unset ||
 		c.holdsNone(env, only(p.Index, log.Window{After: to, Through: p.Checkpoint})) {
 		return nil

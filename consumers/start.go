@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/log"
 )
 
@@ -79,7 +80,7 @@ func (c *Consumer) awaited(env *Env, t *log.Topic) (start *api.Start) {
 }
 
 // await is what a reset means to a source whose topic is gone.
-func (s *Source) await(env *Env, req *api.Reset) {
+func (s *Source) await(env *Env, req *command.Reset) {
 	if s.Awaits = nil; env.Uses(2) && s.Topic == 0 && req.Partition == nil && req.To.Kind == api.StartSince {
 		s.Awaits = new(req.To)
 	}

@@ -2,8 +2,8 @@ package consumers
 
 import (
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/protocol/validate"
-	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/partitions"
 )
 
@@ -25,13 +25,13 @@ func (c *Consumer) checkStore(in *partitions.Instance, store string) *api.Error 
 
 // Checkpoints returns what the rows in a projection's own database must have reached,
 // if it holds all that was committed through a position.
-func (c *Consumer) Checkpoints(env *Env, position api.Position) *wire.Checkpoints {
-	out := &wire.Checkpoints{State: c.State(env), Staged: c.staging(), Histories: []string{env.History}}
+func (c *Consumer) Checkpoints(env *Env, position api.Position) *reads.Checkpoints {
+	out := &reads.Checkpoints{State: c.State(env), Staged: c.staging(), Histories: []string{env.History}}
 	for _, a := range env.Lineage {
 		out.Histories = append(out.Histories, a.History)
 	}
 	for p := range c.Parts(env) {
-		row := wire.CheckpointRow{Topic: p.Source.Name, Partition: p.Partition, Revision: p.Revision, Position: min(p.Committed, position)}
+		row := reads.CheckpointRow{Topic: p.Source.Name, Partition: p.Partition, Revision: p.Revision, Position: min(p.Committed, position)}
 		start := p.ResetTo
 		if e := p.Earlier; row.Position <= start {
 			row.Revision, row.Position, start = e.Revision, min(row.Position, e.Position), e.Start

@@ -5,7 +5,8 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/protocol/access"
 	"github.com/logd/logd/internal/store"
 )
 
@@ -15,13 +16,7 @@ type guards struct {
 	Members []string `json:"members,omitzero"`
 }
 
-// GuardRequest says whether a member has root tokens.
-type GuardRequest struct {
-	Member   string `json:"member"`
-	HasRoots bool   `json:"has_roots,omitzero"`
-}
-
-func (s *state) setGuard(req *GuardRequest) (*wire.Empty, *api.Error) {
+func (s *state) setGuard(req *command.SetRootTokens) (*command.None, *api.Error) {
 	var members []string
 	if s.Guards != nil {
 		members = slices.DeleteFunc(slices.Clone(s.Guards.Members), func(id string) bool { return id == req.Member })
@@ -53,13 +48,13 @@ func (v *View) AsksForTokens() bool {
 
 // Within returns c as a command that is refused if the scope's consumer has a topic or a
 // table outside it. That needs format 2.
-func (c Command[In, Out]) Within(scope *wire.Scope) Command[In, Out] {
+func (c Command[In, Out]) Within(scope *access.Scope) Command[In, Out] {
 	c.scope = scope
 	return c
 }
 
 // checkScope does not name the topics, which the caller may not know.
-func (s *state) checkScope(scope wire.Scope) *api.Error {
+func (s *state) checkScope(scope access.Scope) *api.Error {
 	if settings := targeted(s.env, s.consumers.Catalog, scope.Target); settings != nil && !scope.Allows(settings) {
 		return api.ErrForbidden.Errorf("%s now has a topic or table that the token lacks the rights to; use a token that has them", scope.ConsumerKey)
 	}
@@ -68,9 +63,11 @@ func (s *state) checkScope(scope wire.Scope) *api.Error {
 
 // Targeted returns the topics and tables that a request acts on, or nil if there is no
 // such consumer. They must not be changed.
-func (v *View) Targeted(t wire.Target) *api.ConsumerSettings { return targeted(v.Env, v.Consumers, t) }
+func (v *View) Targeted(t access.Target) *api.ConsumerSettings {
+	return targeted(v.Env, v.Consumers, t)
+}
 
-func targeted(env *consumers.Env, cat *consumers.Catalog, t wire.Target) *api.ConsumerSettings {
+func targeted(env *consumers.Env, cat *consumers.Catalog, t access.Target) *api.ConsumerSettings {
 	c, missing := cat.Find(t.ConsumerKey)
 	if missing != nil {
 		return nil

@@ -7,7 +7,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/fsm"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/fsm/command"
 )
 
 // chaos sends every command, in any order and with tokens of any age.
@@ -36,8 +36,8 @@ func (c *chaos) start() api.Start {
 	return pick(c.world, api.Earliest(), api.Earliest(), api.Latest(), api.After(c.position()), api.From(c.position()), api.Since(c.now.Add(-time.Second)))
 }
 
-func (c *chaos) declaration() wire.DeclareRequest {
-	req := wire.DeclareRequest{ConsumerKey: c.key(api.Projection, api.Projection, api.Group, api.Queue), Force: c.oneIn(2)}
+func (c *chaos) declaration() command.Declare {
+	req := command.Declare{ConsumerKey: c.key(api.Projection, api.Projection, api.Group, api.Queue), Force: c.oneIn(2)}
 	s := &req.ConsumerSettings
 	s.Topics, s.Version, s.MaxAttempts = append(c.some("b", "m", "n"), "a")[c.IntN(2):], c.IntN(4), 1+c.IntN(2)
 	s.Start, s.Types = pick(c.world, c.start(), c.start(), api.Start{Kind: api.StartNone}), c.some("x")
@@ -79,17 +79,17 @@ func (c *chaos) step() {
 	leased, anyKey, queueKey := c.key(api.Projection, api.Group), c.key(api.Projection, api.Group, api.Queue), c.key(api.Queue)
 	lease, receipts := recent(c, c.leases), []string{recent(c, c.receipts), recent(c, c.receipts)}[c.IntN(2):]
 	poll := func() {
-		req := wire.PollRequest{ConsumerKey: leased, Instance: c.instance(), Limit: 1 + c.IntN(8), Version: pick(c.world, 0, 0, 0, 1, 2, 3)}
+		req := command.Poll{ConsumerKey: leased, Instance: c.instance(), Limit: 1 + c.IntN(8), Version: pick(c.world, 0, 0, 0, 1, 2, 3)}
 		if c.oneIn(5) && lease.Token != "" {
-			req.Held = []wire.Held{{Lease: lease.Token, After: lease.To, Busy: c.oneIn(2)}}
+			req.Held = []command.HeldLease{{Lease: lease.Token, After: lease.To, Busy: c.oneIn(2)}}
 		}
 		reply, _ := c.poll(req)
 		if c.leases = append(c.leases, reply.Leases...); reply.Clear {
-			try(c, fsm.Cleared, wire.ClearedRequest{ConsumerKey: leased, Instance: req.Instance, Generation: reply.Generation})
+			try(c, fsm.Cleared, command.Cleared{ConsumerKey: leased, Instance: req.Instance, Generation: reply.Generation})
 		}
 		for rec := range reply.Records.All() {
 			if c.oneIn(10) {
-				try(c, fsm.Fail, wire.FailRequest{ConsumerKey: leased, Lease: recent(c, reply.Leases).Token, Position: rec.Position})
+				try(c, fsm.Fail, command.Fail{ConsumerKey: leased, Lease: recent(c, reply.Leases).Token, Position: rec.Position})
 			}
 		}
 		if commit := pick(c.world, api.Commit{}, c.someCommit()); len(reply.Leases) > 0 && !c.oneIn(4) {
@@ -99,13 +99,13 @@ func (c *chaos) step() {
 	}
 	commit := func() { _, _ = c.commit(c.someCommit()) }
 	receive := func() {
-		deliveries, _ := c.receive(wire.ReceiveRequest{ConsumerKey: queueKey, Instance: c.instance(), Limit: 1 + c.IntN(4), Ahead: c.IntN(3), Isolate: c.oneIn(2)})
+		deliveries, _ := c.receive(command.Receive{ConsumerKey: queueKey, Instance: c.instance(), Limit: 1 + c.IntN(4), Ahead: c.IntN(3), Isolate: c.oneIn(2)})
 		for _, d := range deliveries {
 			c.receipts = append(c.receipts, d.Receipt)
 		}
 	}
 	putTopic := func() {
-		req := wire.PutTopicRequest{Topic: c.topic(), TopicSettings: api.TopicSettings{Partitions: 1 + c.IntN(3)}}
+		req := command.PutTopic{Topic: c.topic(), TopicSettings: api.TopicSettings{Partitions: 1 + c.IntN(3)}}
 		if req.Topic >= "m" {
 			req.Kind, req.TombstoneRetention = api.ReadModel, new(time.Duration)
 		} else {
@@ -122,43 +122,43 @@ func (c *chaos) step() {
 				c.compact(name, true, 1)
 			}
 		},
-		rarely(func() { try(c, fsm.DeleteTopic, wire.DeleteTopicRequest{Topic: c.topic()}) }),
+		rarely(func() { try(c, fsm.DeleteTopic, command.DeleteTopic{Topic: c.topic()}) }),
 		rarely(func() { try(c, fsm.DeleteConsumer, anyKey) }),
 		rarely(func() { try(c, fsm.Pause, anyKey) }),
 		func() { try(c, fsm.Resume, anyKey) },
 		func() { try(c, fsm.ResumePastGap, anyKey) },
 		func() {
-			reset := api.Reset{To: c.start(), Force: c.oneIn(2), DryRun: c.oneIn(4)}
+			reset := command.Reset{ConsumerKey: anyKey, To: c.start(), Force: c.oneIn(2), DryRun: c.oneIn(4)}
 			if c.oneIn(3) {
 				reset.Topic, reset.Partition = c.topic(), pick(c.world, nil, new(c.IntN(3)))
 			}
-			if req := (wire.ResetRequest{ConsumerKey: anyKey, Reset: reset}); reset.DryRun || c.oneIn(4) {
+			if req := reset; reset.DryRun || c.oneIn(4) {
 				try(c, fsm.Reset, req)
 			} else {
 				_ = c.countedReset(req) // It may be refused.
 			}
 		},
 		rarely(func() {
-			try(c, fsm.Rebuild, wire.RebuildRequest{ConsumerKey: leased, Rebuild: api.Rebuild{Version: c.IntN(3), Force: true}})
+			try(c, fsm.Rebuild, command.Rebuild{ConsumerKey: leased, Version: c.IntN(3), Force: true})
 		}),
-		rarely(func() { try(c, fsm.Leave, wire.LeaveRequest{ConsumerKey: leased, Instance: c.instance()}) }),
+		rarely(func() { try(c, fsm.Leave, command.Leave{ConsumerKey: leased, Instance: c.instance()}) }),
 		func() {
-			try(c, fsm.Release, wire.ReleaseRequest{ConsumerKey: leased, Instance: c.instance(), Leases: []api.Lease{lease}[c.IntN(2):]})
+			try(c, fsm.Release, command.Release{ConsumerKey: leased, Instance: c.instance(), Leases: []api.Lease{lease}[c.IntN(2):]})
 		},
 		func() {
 			history := pick(c.world, "first", "first", "first", "", "other")
-			try(c, fsm.Align, wire.AlignRequest{ConsumerKey: leased, Lease: lease.Token, History: history, Revision: lease.Revision, Position: c.position()})
+			try(c, fsm.Align, command.Align{ConsumerKey: leased, Lease: lease.Token, History: history, Revision: lease.Revision, Position: c.position()})
 		},
 		func() {
 			lease.To = max(lease.To, c.position())
 			_, _ = c.commit(api.Commit{Checkpoints: []api.Lease{lease}})
 		},
-		func() { try(c, fsm.Ack, wire.AckRequest{ConsumerKey: queueKey, Receipts: receipts}) },
+		func() { try(c, fsm.Ack, command.Ack{ConsumerKey: queueKey, Receipts: receipts}) },
 		func() {
-			try(c, fsm.Nack, wire.NackRequest{ConsumerKey: queueKey, Receipts: receipts, Unstarted: c.oneIn(4)})
+			try(c, fsm.Nack, command.Nack{ConsumerKey: queueKey, Receipts: receipts, Unstarted: c.oneIn(4)})
 		},
 		func() {
-			try(c, pick(c.world, fsm.Redrive, fsm.Redrive, fsm.PurgeDeadLetters), wire.DeadLettersRequest{ConsumerKey: queueKey})
+			try(c, pick(c.world, fsm.Redrive, fsm.Redrive, fsm.PurgeDeadLetters), command.DeadLetters{ConsumerKey: queueKey})
 		},
 	)()
 }

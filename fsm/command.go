@@ -7,8 +7,9 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/protocol/access"
 	"github.com/logd/logd/internal/protocol/encoded"
-	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
 )
 
@@ -17,51 +18,51 @@ import (
 var (
 	Commit = register(1, commitCodec, outcomesCodec, (*state).commitBatch)
 
-	PutTopic    = command(2, (*state).putTopic)
-	DeleteTopic = command(3, (*state).deleteTopic)
-	Tick        = command(4, (*state).tick)
-	Compact     = command(5, (*state).compact)
+	PutTopic    = jsonCommand(2, (*state).putTopic)
+	DeleteTopic = jsonCommand(3, (*state).deleteTopic)
+	Tick        = jsonCommand(4, (*state).tick)
+	Compact     = jsonCommand(5, (*state).compact)
 
-	Declare          = command(10, (*state).declare)
-	DeleteConsumer   = command(11, (*state).deleteConsumer)
-	Pause            = command(12, (*state).pause)
-	Resume           = command(13, (*state).resume)
-	ResumePastPoison = command(14, (*state).resumePastPoison)
-	ResumePastGap    = command(15, (*state).resumePastGap)
-	Reset            = command(16, (*state).reset)
-	Rebuild          = command(17, (*state).rebuild)
+	Declare          = jsonCommand(10, (*state).declare)
+	DeleteConsumer   = jsonCommand(11, (*state).deleteConsumer)
+	Pause            = jsonCommand(12, (*state).pause)
+	Resume           = jsonCommand(13, (*state).resume)
+	ResumePastPoison = jsonCommand(14, (*state).resumePastPoison)
+	ResumePastGap    = jsonCommand(15, (*state).resumePastGap)
+	Reset            = jsonCommand(16, (*state).reset)
+	Rebuild          = jsonCommand(17, (*state).rebuild)
 
-	HoldForReset = command(55, (*state).holdForReset).Since(2)
-	KeepHold     = command(56, (*state).keepHold).Since(2)
-	CountedReset = command(57, (*state).countedReset).Since(2)
-	Sight        = command(58, (*state).sight).Since(2)
+	HoldForReset = jsonCommand(55, (*state).holdForReset).Since(2)
+	KeepHold     = jsonCommand(56, (*state).keepHold).Since(2)
+	CountedReset = jsonCommand(57, (*state).countedReset).Since(2)
+	Sight        = jsonCommand(58, (*state).sight).Since(2)
 
-	Poll      = command(20, (*state).poll)
-	Heartbeat = command(21, (*state).heartbeat)
-	Release   = command(22, (*state).release)
-	Leave     = command(23, (*state).leave)
-	Fail      = command(24, (*state).fail)
-	Align     = command(25, (*state).align)
-	Cleared   = command(26, (*state).cleared)
-	PassOver  = command(60, (*state).passOver).Since(2)
-	Consult   = command(61, (*state).consult).Since(2)
+	Poll      = jsonCommand(20, (*state).poll)
+	Heartbeat = jsonCommand(21, (*state).heartbeat)
+	Release   = jsonCommand(22, (*state).release)
+	Leave     = jsonCommand(23, (*state).leave)
+	Fail      = jsonCommand(24, (*state).fail)
+	Align     = jsonCommand(25, (*state).align)
+	Cleared   = jsonCommand(26, (*state).cleared)
+	PassOver  = jsonCommand(60, (*state).passOver).Since(2)
+	Consult   = jsonCommand(61, (*state).consult).Since(2)
 
-	Receive          = register(30, jsonCodec[wire.ReceiveRequest](), receivedCodec, (*state).receive)
-	Ack              = command(31, (*state).ack)
-	Nack             = command(32, (*state).nack)
-	Extend           = command(33, (*state).extend)
-	PurgeDeadLetters = command(34, (*state).purge)
-	Redrive          = command(35, (*state).redrive)
+	Receive          = register(30, jsonCodec[command.Receive](), receivedCodec, (*state).receive)
+	Ack              = jsonCommand(31, (*state).ack)
+	Nack             = jsonCommand(32, (*state).nack)
+	Extend           = jsonCommand(33, (*state).extend)
+	PurgeDeadLetters = jsonCommand(34, (*state).purge)
+	Redrive          = jsonCommand(35, (*state).redrive)
 
-	Pin           = command(pinNumber, (*state).pin)
-	RaiseFeatures = command(41, (*state).raiseFeatures)
-	CreateToken   = command(42, (*state).createToken)
-	RevokeToken   = command(43, (*state).revokeToken)
-	Upgrade       = command(44, (*state).upgrade)
+	Pin           = jsonCommand(pinNumber, (*state).pin)
+	RaiseFeatures = jsonCommand(41, (*state).raiseFeatures)
+	CreateToken   = jsonCommand(42, (*state).createToken)
+	RevokeToken   = jsonCommand(43, (*state).revokeToken)
+	Upgrade       = jsonCommand(44, (*state).upgrade)
 
-	ConfirmToken = command(75, (*state).confirmToken).Since(2)
-	SetGuard     = command(76, (*state).setGuard).Since(2)
-	EndImport    = command(65, (*state).endImport).Since(2)
+	ConfirmToken = jsonCommand(75, (*state).confirmToken).Since(2)
+	SetGuard     = jsonCommand(76, (*state).setGuard).Since(2)
+	EndImport    = jsonCommand(65, (*state).endImport).Since(2)
 )
 
 // Command is one kind of command, with the types of its argument and its result.
@@ -74,13 +75,13 @@ type Command[In, Out any] struct {
 	out    codec[Out]
 	// since is the format that brought it, if that is not the first.
 	since int
-	scope *wire.Scope
+	scope *access.Scope
 }
 
 // The flags of an encoded command.
 const (
 	hasOnce  = 1 << iota // a deadline and an ID
-	hasScope             // bytes, holding a wire.Scope as JSON
+	hasScope             // bytes, holding a access.Scope as JSON
 )
 
 type codec[T any] struct {
@@ -108,7 +109,7 @@ func jsonCodec[T any](options ...json.Options) codec[T] {
 
 var handlers [256]func(s *state, argument []byte) (result []byte)
 
-func command[In, Out any](number byte, run func(*state, *In) (*Out, *api.Error)) Command[In, Out] {
+func jsonCommand[In, Out any](number byte, run func(*state, *In) (*Out, *api.Error)) Command[In, Out] {
 	return register(number, jsonCodec[In](), jsonCodec[Out](laterFields), run)
 }
 
@@ -136,15 +137,15 @@ const (
 
 func refused(err *api.Error) []byte { return append([]byte{resultRefused}, store.Encode(err)...) }
 
-const onceBytes = 8 + len(wire.RequestID{}.ID)
+const onceBytes = 8 + len(command.RequestID{}.ID)
 
 // Encode returns the bytes to propose. Once may be zero.
-func (c Command[In, Out]) Encode(in *In, once wire.RequestID) ([]byte, error) {
+func (c Command[In, Out]) Encode(in *In, once command.RequestID) ([]byte, error) {
 	return c.EncodeIn(nil, in, once)
 }
 
 // EncodeIn is Encode, and uses the room in buffer.
-func (c Command[In, Out]) EncodeIn(buffer []byte, in *In, once wire.RequestID) ([]byte, error) {
+func (c Command[In, Out]) EncodeIn(buffer []byte, in *In, once command.RequestID) ([]byte, error) {
 	head := append(buffer[:0], c.number, 0)
 	if !once.Deadline.IsZero() {
 		head[1] |= hasOnce
@@ -189,8 +190,8 @@ func (c Command[In, Out]) Decode(result []byte) (out *Out, err error) {
 
 // apply never skips a command that it does not know, since replicas that do know
 // it would then differ.
-func (s *state) apply(command []byte) []byte {
-	d := encoded.Decoder{Rest: command}
+func (s *state) apply(data []byte) []byte {
+	d := encoded.Decoder{Rest: data}
 	var number, flags byte
 	if head := d.Fixed(2); head != nil {
 		number, flags = head[0], head[1]
@@ -203,11 +204,11 @@ func (s *state) apply(command []byte) []byte {
 		scope = d.Bytes()
 	}
 	if d.Bad || handlers[number] == nil || flags&^(hasOnce|hasScope) != 0 {
-		store.Must(fmt.Errorf("the command that starts %x is damaged, or from a newer version of logd", command[:min(len(command), 2)]))
+		store.Must(fmt.Errorf("the command that starts %x is damaged, or from a newer version of logd", data[:min(len(data), 2)]))
 	}
 	run := func() []byte {
 		if scope != nil {
-			s.scope = store.Decode[*wire.Scope](scope)
+			s.scope = store.Decode[*access.Scope](scope)
 			if err := s.checkScope(*s.scope); err != nil {
 				return refused(err)
 			}
@@ -220,4 +221,4 @@ func (s *state) apply(command []byte) []byte {
 	return s.once(number, once, run)
 }
 
-var none = &wire.Empty{}
+var none = &command.None{}

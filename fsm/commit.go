@@ -7,27 +7,19 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/consumers/queue"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
 )
 
-// CommitRequest is a batch that has passed encoded.Batch.Check.
-type CommitRequest struct {
-	encoded.Batch
-	// FullDisk, if set, names a member whose disk is nearly full. The commits that
-	// hold records are then refused, and the others go ahead.
-	FullDisk string
-	Extras   CommitExtras `since:"2,optional"`
-}
-
 // DiskFull returns the refusal for records while a member's disk is nearly full.
 func DiskFull(member string) *api.Error {
 	return api.ErrDiskFull.Errorf("the disk of node %q is nearly full; free some space, delete a topic or shorten its retention, and appends resume by themselves", member)
 }
 
-func (s *state) commitBatch(req *CommitRequest) (*encoded.Outcomes, *api.Error) {
+func (s *state) commitBatch(req *command.Commit) (*encoded.Outcomes, *api.Error) {
 	if err := cmp.Or(s.checkOwner(req), s.checkImport(req.Extras.Import)); err != nil {
 		return nil, err
 	}
@@ -35,7 +27,7 @@ func (s *state) commitBatch(req *CommitRequest) (*encoded.Outcomes, *api.Error) 
 	s.spent, s.copied = 0, 0
 	store.Must(req.Each(func(c *encoded.ParsedCommit) error {
 		s.steps.Add(1)
-		s.survey = req.Extras.Survey.of(len(out.Outcomes))
+		s.survey = surveyOf(req.Extras.Precheck, len(out.Outcomes))
 		done, err := s.idempotent(req.Extras.KeyOwner, c, func() (api.Committed, *api.Error) {
 			if req.FullDisk != "" && len(c.Records) > 0 {
 				return api.Committed{}, DiskFull(req.FullDisk)

@@ -6,29 +6,18 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/store"
 )
-
-// CommitExtras is what the proposing node adds to a batch. Most batches have none.
-type CommitExtras struct {
-	// KeyOwner is whose the batch's idempotency keys are, if it has any.
-	KeyOwner *string `json:"key_owner,omitzero"`
-	// Events says that the commits hold CloudEvents, and nothing else.
-	Events bool `json:"events,omitzero"`
-	// Survey is what the node found of the commits' conditions.
-	Survey *Survey `json:"survey,omitzero"`
-	// Import is the progress that the batch makes, if it is part of an import.
-	Import *ImportStep `json:"import,omitzero"`
-}
 
 // An encoded CommitRequest is FullDisk, then extrasMark and the extras as JSON if it has
 // any, and then the batch. No batch starts with extrasMark.
 const extrasMark = 0
 
-var commitCodec = codec[CommitRequest]{append: appendCommitRequest, decode: decodeCommitRequest}
+var commitCodec = codec[command.Commit]{append: appendCommitRequest, decode: decodeCommitRequest}
 
-func appendCommitRequest(dst []byte, req *CommitRequest) ([]byte, error) {
+func appendCommitRequest(dst []byte, req *command.Commit) ([]byte, error) {
 	dst = encoded.AppendBytes(dst, req.FullDisk)
 	if !reflect.ValueOf(&req.Extras).Elem().IsZero() {
 		extras, err := json.Marshal(&req.Extras, store.JSON)
@@ -40,9 +29,9 @@ func appendCommitRequest(dst []byte, req *CommitRequest) ([]byte, error) {
 	return append(dst, req.Data...), nil
 }
 
-func decodeCommitRequest(data []byte) (*CommitRequest, error) {
+func decodeCommitRequest(data []byte) (*command.Commit, error) {
 	d := encoded.Decoder{Rest: data}
-	req := &CommitRequest{FullDisk: string(d.Bytes())}
+	req := &command.Commit{FullDisk: string(d.Bytes())}
 	if len(d.Rest) > 0 && d.Rest[0] == extrasMark {
 		d.Fixed(1)
 		if err := json.Unmarshal(d.Bytes(), &req.Extras, store.JSON); err != nil {

@@ -5,18 +5,18 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/validate"
-	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // edit runs an operation on a clone of a consumer, and keeps the clone unless the
 // operation is refused.
-func (s *state) edit(key api.ConsumerKey, op func(*consumers.Consumer) *api.Error) (*wire.Empty, *api.Error) {
+func (s *state) edit(key api.ConsumerKey, op func(*consumers.Consumer) *api.Error) (*command.None, *api.Error) {
 	return s.editFor(key, consumers.ByVersion(0), op)
 }
 
 // editFor is edit for an instance's request, which may be for an outgoing version.
-func (s *state) editFor(key api.ConsumerKey, route consumers.Route, op func(*consumers.Consumer) *api.Error) (*wire.Empty, *api.Error) {
+func (s *state) editFor(key api.ConsumerKey, route consumers.Route, op func(*consumers.Consumer) *api.Error) (*command.None, *api.Error) {
 	c, err := s.consumers.Resolve(key, route)
 	if err != nil {
 		return nil, err
@@ -30,9 +30,9 @@ func (s *state) editFor(key api.ConsumerKey, route consumers.Route, op func(*con
 	return none, nil
 }
 
-func (s *state) declare(req *wire.DeclareRequest) (*Put, *api.Error) {
+func (s *state) declare(req *command.Declare) (*command.PutResult, *api.Error) {
 	if c, missing := s.consumers.Resolve(req.ConsumerKey, consumers.ByVersion(req.Version)); missing == nil {
-		return &Put{}, s.redefine(c, req.Force, func(c *consumers.Consumer) *api.Error {
+		return &command.PutResult{}, s.redefine(c, req.Force, func(c *consumers.Consumer) *api.Error {
 			if err := c.Declare(s.env, req); err != nil {
 				return err
 			}
@@ -50,10 +50,10 @@ func (s *state) declare(req *wire.DeclareRequest) (*Put, *api.Error) {
 		return nil, err
 	}
 	s.put(c)
-	return &Put{Created: true}, nil
+	return &command.PutResult{Created: true}, nil
 }
 
-func (s *state) deleteConsumer(key *api.ConsumerKey) (*wire.Empty, *api.Error) {
+func (s *state) deleteConsumer(key *api.ConsumerKey) (*command.None, *api.Error) {
 	c, err := s.consumers.Find(*key)
 	if err != nil {
 		return nil, err
@@ -65,21 +65,21 @@ func (s *state) deleteConsumer(key *api.ConsumerKey) (*wire.Empty, *api.Error) {
 	return none, nil
 }
 
-func (s *state) pause(key *api.ConsumerKey) (*wire.Empty, *api.Error) {
+func (s *state) pause(key *api.ConsumerKey) (*command.None, *api.Error) {
 	return s.edit(*key, func(c *consumers.Consumer) *api.Error {
 		c.Pause(s.env)
 		return nil
 	})
 }
 
-func (s *state) resume(key *api.ConsumerKey) (*wire.Empty, *api.Error) {
+func (s *state) resume(key *api.ConsumerKey) (*command.None, *api.Error) {
 	return s.edit(*key, func(c *consumers.Consumer) *api.Error { return c.Resume(s.env) })
 }
 
-func (s *state) resumePastPoison(req *wire.PastPoisonRequest) (*wire.Empty, *api.Error) {
+func (s *state) resumePastPoison(req *command.ResumePastPoison) (*command.None, *api.Error) {
 	return s.edit(req.ConsumerKey, func(c *consumers.Consumer) *api.Error { return c.ResumePastPoison(s.env, req.Position) })
 }
 
-func (s *state) resumePastGap(key *api.ConsumerKey) (*wire.Empty, *api.Error) {
+func (s *state) resumePastGap(key *api.ConsumerKey) (*command.None, *api.Error) {
 	return s.edit(*key, func(c *consumers.Consumer) *api.Error { return c.ResumePastGap(s.env) })
 }

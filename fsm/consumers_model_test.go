@@ -12,7 +12,8 @@ import (
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/consumers/queue"
 	"github.com/logd/logd/fsm"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/testkit"
 )
 
@@ -25,7 +26,7 @@ type group struct {
 	single bool
 	// pages is what each instance has in hand. A silent instance keeps its page,
 	// and may try to commit it long after.
-	pages map[string]wire.PollReply
+	pages map[string]reads.PollReply
 	// applied is what was committed, in order.
 	applied []api.Record
 	// epochs is the highest seen on each partition.
@@ -35,10 +36,10 @@ type group struct {
 func (w *world) declareGroup(name string, s api.ConsumerSettings) *group {
 	g := &group{
 		world: w, key: api.ConsumerKey{Type: api.Group, Name: name}, topics: s.Topics, types: s.Types,
-		single: s.Distribution == api.SingleOwner, pages: map[string]wire.PollReply{}, epochs: map[string]api.Epoch{},
+		single: s.Distribution == api.SingleOwner, pages: map[string]reads.PollReply{}, epochs: map[string]api.Epoch{},
 	}
 	s.LeaseTTL, s.HandoverTimeout, s.MaxAttempts, s.Backoff = 2*time.Second, time.Second, 2, api.Backoff{Initial: 100 * time.Millisecond}
-	mustRun(w.leader, fsm.Declare, wire.DeclareRequest{ConsumerKey: g.key, ConsumerSettings: s})
+	mustRun(w.leader, fsm.Declare, command.Declare{ConsumerKey: g.key, ConsumerSettings: s})
 	return g
 }
 
@@ -48,8 +49,8 @@ func (g *group) allowed(err error, codes ...api.Code) {
 	}
 }
 
-func (g *group) pollAs(instance string, limit int) wire.PollReply {
-	reply, err := g.poll(wire.PollRequest{ConsumerKey: g.key, Instance: instance, Limit: limit})
+func (g *group) pollAs(instance string, limit int) reads.PollReply {
+	reply, err := g.poll(command.Poll{ConsumerKey: g.key, Instance: instance, Limit: limit})
 	testkit.Check(g.t, err)
 	for _, l := range reply.Leases {
 		at := fmt.Sprint(l.Topic, l.Partition)
@@ -108,11 +109,11 @@ func (g *group) step() {
 		if g.commitThrough(instance, bad.Position-1) {
 			delete(g.pages, instance)
 			l := page.Leases[slices.IndexFunc(page.Leases, func(l api.Lease) bool { return l.Topic == bad.Topic && l.Partition == bad.Partition })]
-			_, err := run(g.leader, fsm.Fail, wire.FailRequest{ConsumerKey: g.key, Lease: l.Token, Position: bad.Position, Transient: g.oneIn(4)})
+			_, err := run(g.leader, fsm.Fail, command.Fail{ConsumerKey: g.key, Lease: l.Token, Position: bad.Position, Transient: g.oneIn(4)})
 			testkit.Check(g.t, err)
 		}
 	case n == 17:
-		mustRun(g.leader, fsm.Leave, wire.LeaveRequest{ConsumerKey: g.key, Instance: instance})
+		mustRun(g.leader, fsm.Leave, command.Leave{ConsumerKey: g.key, Instance: instance})
 	default:
 		g.operate()
 	}
@@ -132,7 +133,7 @@ func (g *group) operate() {
 	case g.oneIn(2):
 		mustRun(g.leader, fsm.Resume, g.key)
 	default:
-		mustRun(g.leader, fsm.ResumePastPoison, wire.PastPoisonRequest{ConsumerKey: g.key, Position: r.Halt.Position})
+		mustRun(g.leader, fsm.ResumePastPoison, command.ResumePastPoison{ConsumerKey: g.key, Position: r.Halt.Position})
 	}
 }
 
@@ -250,7 +251,7 @@ type jobs struct {
 	key     api.ConsumerKey
 	ordered bool
 	// receipts holds every delivery, old ones too. latest is each record's last.
-	receipts []wire.Delivery
+	receipts []reads.Delivery
 	latest   map[api.Position]string
 	// outUntil is when each delivery that is out times out.
 	outUntil map[api.Position]time.Time
@@ -276,9 +277,9 @@ func (q *jobs) dead() (list []api.Position) {
 	return list
 }
 
-func (q *jobs) take(limit int) []wire.Delivery {
+func (q *jobs) take(limit int) []reads.Delivery {
 	dead := q.dead()
-	deliveries, err := q.receive(wire.ReceiveRequest{ConsumerKey: q.key, Limit: limit})
+	deliveries, err := q.receive(command.Receive{ConsumerKey: q.key, Limit: limit})
 	testkit.Check(q.t, err)
 	for _, d := range deliveries {
 		rec := d.Record.Decode()
@@ -299,12 +300,12 @@ func (q *jobs) take(limit int) []wire.Delivery {
 	return deliveries
 }
 
-func (q *jobs) settle(d wire.Delivery, ack bool) {
+func (q *jobs) settle(d reads.Delivery, ack bool) {
 	var err error
 	if ack {
-		_, err = run(q.leader, fsm.Ack, wire.AckRequest{ConsumerKey: q.key, Receipts: []string{d.Receipt}})
+		_, err = run(q.leader, fsm.Ack, command.Ack{ConsumerKey: q.key, Receipts: []string{d.Receipt}})
 	} else {
-		_, err = run(q.leader, fsm.Nack, wire.NackRequest{ConsumerKey: q.key, Receipts: []string{d.Receipt}, Transient: q.oneIn(4)})
+		_, err = run(q.leader, fsm.Nack, command.Nack{ConsumerKey: q.key, Receipts: []string{d.Receipt}, Transient: q.oneIn(4)})
 	}
 	p := d.Record.Position
 	if good := q.latest[p] == d.Receipt && q.outUntil[p].After(q.now); good != (err == nil) || !good && !errors.Is(err, api.ErrFenced) {
@@ -345,7 +346,7 @@ func TestEachRecordOfAQueueIsAcknowledgedDeadOrPending(t *testing.T) {
 				world: w, key: api.ConsumerKey{Type: api.Queue, Name: fmt.Sprint("ordered-", ordered)}, ordered: ordered,
 				latest: map[api.Position]string{}, outUntil: map[api.Position]time.Time{}, acked: map[api.Position]bool{}, buried: map[api.Position]bool{},
 			}
-			mustRun(w.leader, fsm.Declare, wire.DeclareRequest{ConsumerKey: q.key, ConsumerSettings: api.ConsumerSettings{
+			mustRun(w.leader, fsm.Declare, command.Declare{ConsumerKey: q.key, ConsumerSettings: api.ConsumerSettings{
 				Topics: w.names(), OrderedByKey: &ordered, AckTimeout: ackTimeout, MaxAttempts: 2, MaxInFlight: pick(w, 3, 30, 1000),
 			}})
 			queues = append(queues, q)
@@ -355,7 +356,7 @@ func TestEachRecordOfAQueueIsAcknowledgedDeadOrPending(t *testing.T) {
 			case n < 2:
 				now := w.now // The model keeps one clock.
 				w.appendSome(w.names()...)
-				w.entry(w.now.Sub(now), encode(w.t, fsm.Tick, &wire.Empty{}, wire.RequestID{}))
+				w.entry(w.now.Sub(now), encode(w.t, fsm.Tick, &command.None{}, command.RequestID{}))
 			case n < 4:
 				w.pass(pick(w, 200*time.Millisecond, time.Second))
 			case n < 10:
@@ -364,7 +365,7 @@ func TestEachRecordOfAQueueIsAcknowledgedDeadOrPending(t *testing.T) {
 				q.settle(q.receipts[len(q.receipts)-1-w.IntN(min(len(q.receipts), 8))], !w.oneIn(3))
 			case n == 25:
 				q.dead()
-				mustRun(w.leader, fsm.Redrive, wire.DeadLettersRequest{ConsumerKey: q.key})
+				mustRun(w.leader, fsm.Redrive, command.DeadLetters{ConsumerKey: q.key})
 			case n == 26:
 				w.compactSome("a")
 			case n == 27 && w.oneIn(8):

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/log"
 )
 
@@ -43,7 +43,7 @@ func (v *View) PreviewDeletion(t *log.Topic) (*api.TopicDeletion, *api.Error) {
 	return out, nil
 }
 
-func (s *state) deleteTopic(req *wire.DeleteTopicRequest) (*wire.Empty, *api.Error) {
+func (s *state) deleteTopic(req *command.DeleteTopic) (*command.None, *api.Error) {
 	t, err := s.log.Find(req.Topic)
 	if err == nil {
 		err = checkDeletable(t)

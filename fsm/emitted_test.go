@@ -6,7 +6,8 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/testkit"
 )
 
@@ -14,12 +15,12 @@ func TestARecordSkippedUnderFormat1IsOwedUnlessItMayHaveBeenEmitted(t *testing.T
 	for rebuilt, want := range map[bool][]api.Position{false: {1}, true: nil} {
 		l := newFormat1Leader(t, 5)
 		key := api.ConsumerKey{Type: api.Projection, Name: "p"}
-		mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: api.TopicSettings{Partitions: 1}})
-		mustRun(l, fsm.Declare, wire.DeclareRequest{ConsumerKey: key, ConsumerSettings: api.ConsumerSettings{
+		mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "t", TopicSettings: api.TopicSettings{Partitions: 1}})
+		mustRun(l, fsm.Declare, command.Declare{ConsumerKey: key, ConsumerSettings: api.ConsumerSettings{
 			Topics: []string{"t"}, MaxAttempts: 1, OnPoison: api.PolicySkip,
 		}})
-		poll := func() wire.PollReply {
-			reply, err := l.poll(wire.PollRequest{ConsumerKey: key, Instance: "i"})
+		poll := func() reads.PollReply {
+			reply, err := l.poll(command.Poll{ConsumerKey: key, Instance: "i"})
 			testkit.Check(t, err)
 			return reply
 		}
@@ -31,13 +32,13 @@ func TestARecordSkippedUnderFormat1IsOwedUnlessItMayHaveBeenEmitted(t *testing.T
 		commit(api.Commit{Records: []api.Draft{{Topic: "t"}, {Topic: "t"}}})
 		if rebuilt {
 			commit(api.Commit{Checkpoints: poll().Leases})
-			mustRun(l, fsm.Rebuild, wire.RebuildRequest{ConsumerKey: key})
+			mustRun(l, fsm.Rebuild, command.Rebuild{ConsumerKey: key})
 		}
-		mustRun(l, fsm.Fail, wire.FailRequest{ConsumerKey: key, Lease: poll().Leases[0].Token, Position: 1})
+		mustRun(l, fsm.Fail, command.Fail{ConsumerKey: key, Lease: poll().Leases[0].Token, Position: 1})
 		commit(api.Commit{Checkpoints: poll().Leases})
 
 		mustRun(l, fsm.Upgrade, fsm.Features)
-		mustRun(l, fsm.Rebuild, wire.RebuildRequest{ConsumerKey: key})
+		mustRun(l, fsm.Rebuild, command.Rebuild{ConsumerKey: key})
 		if got := poll().NeverApplied; !slices.Equal(got, want) {
 			t.Errorf("rebuilt before the skip: %v; never applied: got %v, want %v", rebuilt, got, want)
 		}
@@ -52,18 +53,18 @@ type emitter struct {
 
 func newEmitter(t *testing.T) emitter {
 	l := newLeader(t, 5)
-	mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: api.TopicSettings{Partitions: 1}})
+	mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "t", TopicSettings: api.TopicSettings{Partitions: 1}})
 	return emitter{l, api.ConsumerKey{Type: api.Projection, Name: "p"}}
 }
 
 func (e emitter) declare(version int, handled ...string) {
-	mustRun(e.leader, fsm.Declare, wire.DeclareRequest{ConsumerKey: e.key, Handlers: &wire.Handlers{Types: handled}, ConsumerSettings: api.ConsumerSettings{
+	mustRun(e.leader, fsm.Declare, command.Declare{ConsumerKey: e.key, Handlers: &command.Handlers{Types: handled}, ConsumerSettings: api.ConsumerSettings{
 		Topics: []string{"t"}, MaxAttempts: 1, OnPoison: api.PolicySkip, Version: version,
 	}})
 }
 
-func (e emitter) page() wire.PollReply {
-	reply, err := e.poll(wire.PollRequest{ConsumerKey: e.key, Instance: "i"})
+func (e emitter) page() reads.PollReply {
+	reply, err := e.poll(command.Poll{ConsumerKey: e.key, Instance: "i"})
 	testkit.Check(e.t, err)
 	return reply
 }
@@ -77,7 +78,7 @@ func (e emitter) write(c api.Commit) {
 // passOver commits a page, one of whose records has no handler.
 func (e emitter) passOver(recordType string, position api.Position) {
 	leases := e.page().Leases
-	mustRun(e.leader, fsm.PassOver, wire.PassOverRequest{ConsumerKey: e.key, Records: []wire.Unhandled{
+	mustRun(e.leader, fsm.PassOver, command.PassOver{ConsumerKey: e.key, Records: []command.Unhandled{
 		{Lease: leases[0].Token, Type: recordType, Positions: []api.Position{position}},
 	}})
 	e.write(api.Commit{Checkpoints: leases})
@@ -97,7 +98,7 @@ func TestASkippedRecordStaysOwedThroughAVersionThatHasNoHandlerForIt(t *testing.
 	e := newEmitter(t)
 	e.declare(1, "a", "b")
 	e.write(api.Commit{Records: []api.Draft{{Topic: "t", Type: "a"}, {Topic: "t", Type: "b"}}})
-	mustRun(e.leader, fsm.Fail, wire.FailRequest{ConsumerKey: e.key, Lease: e.page().Leases[0].Token, Position: 1})
+	mustRun(e.leader, fsm.Fail, command.Fail{ConsumerKey: e.key, Lease: e.page().Leases[0].Token, Position: 1})
 	e.apply()
 	e.declare(2, "b")
 	e.passOver("a", 1)
@@ -114,7 +115,7 @@ func TestARollbackEmitsForWhatTheLaterVersionPassedOver(t *testing.T) {
 	e.declare(2, "b")
 	e.write(api.Commit{Records: []api.Draft{{Topic: "t", Type: "a"}, {Topic: "t", Type: "b"}}})
 	e.passOver("a", 1)
-	mustRun(e.leader, fsm.Rebuild, wire.RebuildRequest{ConsumerKey: e.key, Rebuild: api.Rebuild{Version: 1}})
+	mustRun(e.leader, fsm.Rebuild, command.Rebuild{ConsumerKey: e.key, Version: 1})
 	e.apply(1)
 	e.declare(3, "a", "b")
 	e.apply()
@@ -124,7 +125,7 @@ func TestATypeBeyondThoseCountedByNameIsOwedToo(t *testing.T) {
 	e := newEmitter(t)
 	e.declare(1, "a")
 	var last api.Position
-	for _, recordType := range numberedKeys(wire.MaxPassedOverTypes + 2) {
+	for _, recordType := range numberedKeys(reads.MaxPassedOverTypes + 2) {
 		last++
 		e.write(api.Commit{Records: []api.Draft{{Topic: "t", Type: recordType}}})
 		e.passOver(recordType, last)

@@ -12,7 +12,8 @@ import (
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/consumers/queue"
 	"github.com/logd/logd/fsm"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/log"
@@ -125,7 +126,7 @@ func (l *leader) entry(elapsed time.Duration, commands ...[]byte) [][]byte {
 	return results
 }
 
-func encode[In, Out any](t testing.TB, c fsm.Command[In, Out], in *In, once wire.RequestID) []byte {
+func encode[In, Out any](t testing.TB, c fsm.Command[In, Out], in *In, once command.RequestID) []byte {
 	t.Helper()
 	data, err := c.Encode(in, once)
 	testkit.Check(t, err)
@@ -134,7 +135,7 @@ func encode[In, Out any](t testing.TB, c fsm.Command[In, Out], in *In, once wire
 
 func run[In, Out any](l *leader, c fsm.Command[In, Out], in In) (*Out, error) {
 	l.t.Helper()
-	return c.Decode(l.entry(0, encode(l.t, c, &in, wire.RequestID{}))[0])
+	return c.Decode(l.entry(0, encode(l.t, c, &in, command.RequestID{}))[0])
 }
 
 func mustRun[In, Out any](l *leader, c fsm.Command[In, Out], in In) *Out {
@@ -149,19 +150,19 @@ func (l *leader) pass(d time.Duration) {
 	for ; d > 0; d -= fsm.MaxElapsed {
 		step := min(d, fsm.MaxElapsed)
 		l.now = l.now.Add(step)
-		l.entry(step, encode(l.t, fsm.Tick, &wire.Empty{}, wire.RequestID{}))
+		l.entry(step, encode(l.t, fsm.Tick, &command.None{}, command.RequestID{}))
 	}
 }
 
 // jump lets time go by on an idle cluster, whose leases gain one entry's worth.
 func (l *leader) jump(d time.Duration) {
 	l.now = l.now.Add(d)
-	l.entry(d, encode(l.t, fsm.Tick, &wire.Empty{}, wire.RequestID{}))
+	l.entry(d, encode(l.t, fsm.Tick, &command.None{}, command.RequestID{}))
 }
 
-func batchOf(t testing.TB, commits ...api.Commit) *fsm.CommitRequest {
+func batchOf(t testing.TB, commits ...api.Commit) *command.Commit {
 	t.Helper()
-	req := new(fsm.CommitRequest)
+	req := new(command.Commit)
 	for i := range commits {
 		req.Add(&commits[i])
 	}
@@ -177,7 +178,7 @@ func (l *leader) commit(c api.Commit) (api.Committed, *api.Error) {
 	req := batchOf(l.t, c)
 	l.read(func(v *fsm.View) {
 		if v.Uses(2) {
-			req.Extras.Survey = v.Survey(req.Batch, nil, true)
+			req.Extras.Precheck = v.Survey(req.Batch, nil, true)
 		}
 	})
 	o := mustRun(l, fsm.Commit, *req).Outcomes[0]
@@ -204,28 +205,27 @@ func (l *leader) report(key api.ConsumerKey) (r api.Report) {
 }
 
 // countedReset takes the steps that a node takes for a reset.
-func (l *leader) countedReset(req wire.ResetRequest) error {
-	held, err := run(l, fsm.HoldForReset, fsm.HoldRequest{ResetRequest: req})
+func (l *leader) countedReset(req command.Reset) error {
+	held, err := run(l, fsm.HoldForReset, command.HoldForReset{Reset: req})
 	if err != nil {
 		return err
 	}
 	var preview *consumers.Preview
 	l.consumer(req.ConsumerKey, func(v *fsm.View, c *consumers.Consumer) {
-		preview, err = c.PreviewReset(l.t.Context(), v.Env, &req.Reset)
+		preview, err = c.PreviewReset(l.t.Context(), v.Env, &req)
 	})
 	testkit.Check(l.t, err)
 	if preview.Repeated < 0 || preview.PassedOver < preview.DroppedJobs {
 		l.t.Fatalf("a reset of %s has the effect %+v", req.ConsumerKey, preview.ResetEffect)
 	}
-	counted := consumers.Counted{Hold: held.Hold, Bounds: preview.Bounds, PassedOver: preview.PassedOver}
-	_, err = run(l, fsm.CountedReset, fsm.CountedResetRequest{ResetRequest: req, Counted: counted})
+	_, err = run(l, fsm.CountedReset, command.CountedReset{Reset: req, Hold: held.Hold, Bounds: preview.Bounds, PassedOver: preview.PassedOver})
 	return err
 }
 
 // poll is a poll that does not wait.
-func (l *leader) poll(req wire.PollRequest) (reply wire.PollReply, err error) {
+func (l *leader) poll(req command.Poll) (reply reads.PollReply, err error) {
 	l.t.Helper()
-	polled, err := run(l, fsm.Poll, fsm.PollRequest{PollRequest: req})
+	polled, err := run(l, fsm.Poll, req)
 	if err != nil {
 		return reply, err
 	}
@@ -233,7 +233,7 @@ func (l *leader) poll(req wire.PollRequest) (reply wire.PollReply, err error) {
 		var page *consumers.Page
 		l.read(func(v *fsm.View) {
 			c, _ := v.Consumers.Resolve(req.ConsumerKey, consumers.ByVersion(req.Version))
-			if page = (&consumers.Page{PollReply: wire.PollReply{Assignment: c.Assignment(v.Env, nil)}}); polled.Poll != 0 {
+			if page = (&consumers.Page{PollReply: reads.PollReply{Assignment: c.Assignment(v.Env, nil)}}); polled.Poll != 0 {
 				page = c.Page(v.Env, c.Group.Named(req.Instance), &req)
 			}
 		})
@@ -243,11 +243,12 @@ func (l *leader) poll(req wire.PollRequest) (reply wire.PollReply, err error) {
 		if renewals == 2 {
 			l.t.Fatalf("the poll of %s keeps asking to be renewed", req.Instance)
 		}
-		mustRun(l, fsm.Poll, fsm.PollRequest{PollRequest: req, Renews: polled.Poll})
+		req.Renews = polled.Poll
+		mustRun(l, fsm.Poll, req)
 	}
 }
 
-func (l *leader) receive(req wire.ReceiveRequest) (deliveries []wire.Delivery, err error) {
+func (l *leader) receive(req command.Receive) (deliveries []reads.Delivery, err error) {
 	taken, err := run(l, fsm.Receive, req)
 	if err != nil {
 		return nil, err
@@ -261,7 +262,7 @@ func (l *leader) receive(req wire.ReceiveRequest) (deliveries []wire.Delivery, e
 }
 
 // page reads the named topics, or all.
-func (r *replica) page(names []string, sel wire.Selection) (res *log.Result, err *api.Error) {
+func (r *replica) page(names []string, sel reads.Selection) (res *log.Result, err *api.Error) {
 	if err := log.CheckSelection(&sel); err != nil {
 		return nil, err
 	}
@@ -281,9 +282,9 @@ func (r *replica) page(names []string, sel wire.Selection) (res *log.Result, err
 
 // compact takes one step, and reports whether there is more to do.
 func (l *leader) compact(name string, force bool, scale int) bool {
-	req := fsm.CompactRequest{Scale: scale}
+	req := command.Compact{Scale: scale}
 	l.read(func(v *fsm.View) {
-		if req.Topic = v.Named(name).ID; force {
+		if req.Topic = uint64(v.Named(name).ID); force {
 			req.Force = v.Head
 		}
 	})

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/store"
 )
 
@@ -38,7 +38,7 @@ func Fork(db *store.DB, history string, now time.Time) error {
 		}
 		_, _ = s.upgrade(new(Features)) // It has no older member.
 		if s.History != "" {
-			s.Lineage = append(slices.Clip(s.Lineage), wire.Ancestor{History: s.History, Through: through})
+			s.Lineage = append(slices.Clip(s.Lineage), reads.Ancestor{History: s.History, Through: through})
 		}
 		s.History, s.Serial = history, s.Serial+forkSerials
 		s.suspendTokens()

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
@@ -39,7 +40,7 @@ func (v *View) Receipt(owner, key string) (api.Committed, bool) {
 
 // checkOwner refuses keys that were proposed under format 1, and arrive under format 2.
 // Their retries name an owner, and would not find them.
-func (s *state) checkOwner(req *CommitRequest) *api.Error {
+func (s *state) checkOwner(req *command.Commit) *api.Error {
 	if !s.Uses(2) || req.Extras.KeyOwner != nil || !req.HasKeys() {
 		return nil
 	}

@@ -1,9 +1,11 @@
 package fsm
 
 import (
+	"iter"
+
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/encoded"
-	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
 )
@@ -12,22 +14,6 @@ import (
 // that was killed can go on. Unlike an idempotency key it never expires: it stays until
 // the import is ended, or its topic deleted.
 
-// OwnedImport names an import. Each owner has its own, as with idempotency keys.
-type OwnedImport struct {
-	wire.ImportRequest
-	Owner string `json:"owner,omitzero"`
-}
-
-// ImportStep goes with a batch of one commit.
-type ImportStep struct {
-	OwnedImport
-	From int64         `json:"from,omitzero"`
-	To   wire.Progress `json:"to"`
-}
-
-// maxListedImports bounds a listing.
-const maxListedImports = 100
-
 func importsOf(t *log.Topic) []byte { return store.Imports.Key(uint64(t.Origin)) }
 
 func importKey(t *log.Topic, owner, name string) []byte {
@@ -35,7 +21,7 @@ func importKey(t *log.Topic, owner, name string) []byte {
 }
 
 // checkImport refuses a step that does not start where its import stands. Step may be nil.
-func (s *state) checkImport(step *ImportStep) *api.Error {
+func (s *state) checkImport(step *command.ImportStep) *api.Error {
 	if step == nil {
 		return nil
 	}
@@ -43,39 +29,39 @@ func (s *state) checkImport(step *ImportStep) *api.Error {
 	if err != nil {
 		return err
 	}
-	var stored wire.Progress
-	if value, ok := s.batch.Get(importKey(t, step.Owner, step.Import)); ok {
-		stored = store.Decode[wire.Progress](value)
+	var stored command.ImportProgress
+	if value, ok := s.batch.Get(importKey(t, step.Owner, step.Name)); ok {
+		stored = store.Decode[command.ImportProgress](value)
 	}
 	if stored.Rows != step.From {
-		return api.ErrConflict.Errorf("import %q has %d rows, and not %d; another run has gone on with it, or ended it", step.Import, stored.Rows, step.From)
+		return api.ErrConflict.Errorf("import %q has %d rows, and not %d; another run has gone on with it, or ended it", step.Name, stored.Rows, step.From)
 	}
 	return nil
 }
 
-func (s *state) moveImport(step *ImportStep, outcome encoded.Outcome) {
+func (s *state) moveImport(step *command.ImportStep, outcome encoded.Outcome) {
 	if step != nil && outcome.Error == nil {
-		s.batch.Set(importKey(s.log.Named(step.Topic), step.Owner, step.Import), store.Encode(step.To))
+		s.batch.Set(importKey(s.log.Named(step.Topic), step.Owner, step.Name), store.Encode(step.To))
 	}
 }
 
-func (s *state) endImport(req *OwnedImport) (*wire.Empty, *api.Error) {
+func (s *state) endImport(req *command.Import) (*command.None, *api.Error) {
 	t, err := s.log.Find(req.Topic)
 	if err != nil {
 		return nil, err
 	}
-	s.batch.Delete(importKey(t, req.Owner, req.Import))
+	s.batch.Delete(importKey(t, req.Owner, req.Name))
 	return none, nil
 }
 
-// Imports lists an owner's first unfinished imports into a topic whose names have a prefix.
-func (v *View) Imports(t *log.Topic, owner, prefix string) (list []wire.Import) {
-	nameAt := len(importKey(t, owner, ""))
-	for key, value := range v.Rows.Prefixed(importKey(t, owner, prefix)) {
-		list = append(list, wire.Import{Import: string(key[nameAt:]), Progress: store.Decode[wire.Progress](value)})
-		if len(list) == maxListedImports {
-			break
+// Imports yields an owner's unfinished imports into a topic whose names have a prefix.
+func (v *View) Imports(t *log.Topic, owner, prefix string) iter.Seq2[string, command.ImportProgress] {
+	return func(yield func(string, command.ImportProgress) bool) {
+		nameAt := len(importKey(t, owner, ""))
+		for key, value := range v.Rows.Prefixed(importKey(t, owner, prefix)) {
+			if !yield(string(key[nameAt:]), store.Decode[command.ImportProgress](value)) {
+				return
+			}
 		}
 	}
-	return list
 }

@@ -4,54 +4,35 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/consumers/queue"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/fsm/command"
 )
 
-// PollRequest is a poll, or the renewal of an open one.
-type PollRequest struct {
-	wire.PollRequest
-	// Renews is the number of the open poll.
-	Renews uint64 `json:"renews,omitzero"`
-}
-
-// Polled is the result of a poll.
-type Polled struct {
-	// Poll is its number, or 0 if a later one has overtaken it.
-	Poll uint64 `json:"poll"`
-}
-
-func (s *state) poll(req *PollRequest) (*Polled, *api.Error) {
-	out := new(Polled)
+func (s *state) poll(req *command.Poll) (*command.PollResult, *api.Error) {
+	out := new(command.PollResult)
 	_, err := s.editFor(req.ConsumerKey, consumers.ByVersion(req.Version), func(c *consumers.Consumer) (err *api.Error) {
-		out.Poll, err = c.Poll(s.env, &req.PollRequest, req.Renews)
+		out.Poll, err = c.Poll(s.env, req)
 		return err
 	})
 	return out, err
 }
 
-func (s *state) heartbeat(req *wire.HeartbeatRequest) (*wire.Empty, *api.Error) {
+func (s *state) heartbeat(req *command.Heartbeat) (*command.None, *api.Error) {
 	return s.editFor(req.ConsumerKey, consumers.ByInstance(req.Instance), func(c *consumers.Consumer) *api.Error { return c.Heartbeat(s.env, req) })
 }
 
-func (s *state) release(req *wire.ReleaseRequest) (*wire.Empty, *api.Error) {
+func (s *state) release(req *command.Release) (*command.None, *api.Error) {
 	return s.editFor(req.ConsumerKey, consumers.ByInstance(req.Instance), func(c *consumers.Consumer) *api.Error { return c.Release(s.env, req) })
 }
 
-func (s *state) leave(req *wire.LeaveRequest) (*wire.Empty, *api.Error) {
+func (s *state) leave(req *command.Leave) (*command.None, *api.Error) {
 	return s.editFor(req.ConsumerKey, consumers.ByInstance(req.Instance), func(c *consumers.Consumer) *api.Error {
 		c.Leave(req)
 		return nil
 	})
 }
 
-// Failed is the result of a failure's report.
-type Failed struct {
-	// Instance is the owner of the lease.
-	Instance string `json:"instance"`
-}
-
-func (s *state) fail(req *wire.FailRequest) (*Failed, *api.Error) {
-	out := new(Failed)
+func (s *state) fail(req *command.Fail) (*command.FailResult, *api.Error) {
+	out := new(command.FailResult)
 	_, err := s.editFor(req.ConsumerKey, consumers.ByLease(s.env, req.Lease), func(c *consumers.Consumer) *api.Error {
 		owner, err := c.Fail(s.env, req)
 		if err == nil {
@@ -62,7 +43,7 @@ func (s *state) fail(req *wire.FailRequest) (*Failed, *api.Error) {
 	return out, err
 }
 
-func (s *state) align(req *wire.AlignRequest) (out *wire.AlignReply, err *api.Error) {
+func (s *state) align(req *command.Align) (out *command.AlignResult, err *api.Error) {
 	var halted *consumers.Consumer
 	_, err = s.editFor(req.ConsumerKey, consumers.ByLease(s.env, req.Lease), func(c *consumers.Consumer) (err *api.Error) {
 		out, err = c.Align(s.env, req)
@@ -75,7 +56,7 @@ func (s *state) align(req *wire.AlignRequest) (out *wire.AlignReply, err *api.Er
 	return out, err
 }
 
-func (s *state) cleared(req *wire.ClearedRequest) (*wire.Empty, *api.Error) {
+func (s *state) cleared(req *command.Cleared) (*command.None, *api.Error) {
 	return s.edit(req.ConsumerKey, func(c *consumers.Consumer) *api.Error { return c.Cleared(s.env, req) })
 }
 
@@ -83,7 +64,7 @@ func (s *state) cleared(req *wire.ClearedRequest) (*wire.Empty, *api.Error) {
 const maxExpiring = 256
 
 // tick does what the elapsed clock has made due. Its entry has moved that clock.
-func (s *state) tick(*wire.Empty) (*wire.Empty, *api.Error) {
+func (s *state) tick(*command.None) (*command.None, *api.Error) {
 	for range maxExpiring {
 		c, due := s.consumers.NextDue()
 		if !due.Due(s.Elapsed) {

@@ -6,7 +6,8 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/log"
 )
@@ -14,11 +15,11 @@ import (
 func TestAnUpgradeJoinsLanesWhoseCheckpointsDiffer(t *testing.T) {
 	l := newFormat1Leader(t, 5)
 	key := api.ConsumerKey{Type: api.Group, Name: "g"}
-	mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "a", TopicSettings: api.TopicSettings{Partitions: 1}})
-	mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "b", TopicSettings: api.TopicSettings{Partitions: 2}})
-	mustRun(l, fsm.Declare, wire.DeclareRequest{ConsumerKey: key, ConsumerSettings: api.ConsumerSettings{Topics: []string{"a", "b"}}})
-	poll := func(instance string, limit int) wire.PollReply {
-		reply, err := l.poll(wire.PollRequest{ConsumerKey: key, Instance: instance, Limit: limit})
+	mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "a", TopicSettings: api.TopicSettings{Partitions: 1}})
+	mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "b", TopicSettings: api.TopicSettings{Partitions: 2}})
+	mustRun(l, fsm.Declare, command.Declare{ConsumerKey: key, ConsumerSettings: api.ConsumerSettings{Topics: []string{"a", "b"}}})
+	poll := func(instance string, limit int) reads.PollReply {
+		reply, err := l.poll(command.Poll{ConsumerKey: key, Instance: instance, Limit: limit})
 		testkit.Check(t, err)
 		return reply
 	}
@@ -28,7 +29,7 @@ func TestAnUpgradeJoinsLanesWhoseCheckpointsDiffer(t *testing.T) {
 		}
 	}
 	var applied []api.Position
-	apply := func(page wire.PollReply) {
+	apply := func(page reads.PollReply) {
 		if len(page.Leases) > 0 {
 			commit(api.Commit{Checkpoints: page.Leases})
 		}
@@ -43,7 +44,7 @@ func TestAnUpgradeJoinsLanesWhoseCheckpointsDiffer(t *testing.T) {
 
 	// The owner of b is ahead of that of a, and each has a page in hand.
 	apply(poll("B", 2))
-	inHand := []wire.PollReply{poll("A", 1), poll("B", 1)}
+	inHand := []reads.PollReply{poll("A", 1), poll("B", 1)}
 	mustRun(l, fsm.Upgrade, fsm.Features)
 	for _, page := range inHand {
 		apply(page)
@@ -59,8 +60,8 @@ func TestAnUpgradeJoinsLanesWhoseCheckpointsDiffer(t *testing.T) {
 func TestASingleOwnersCommitReadsABoundedNumberOfRecords(t *testing.T) {
 	l := newLeader(t, 0)
 	key := api.ConsumerKey{Type: api.Group, Name: "g"}
-	mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "a", TopicSettings: api.TopicSettings{Partitions: 2}})
-	mustRun(l, fsm.Declare, wire.DeclareRequest{ConsumerKey: key, ConsumerSettings: api.ConsumerSettings{
+	mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "a", TopicSettings: api.TopicSettings{Partitions: 2}})
+	mustRun(l, fsm.Declare, command.Declare{ConsumerKey: key, ConsumerSettings: api.ConsumerSettings{
 		Topics: []string{"a"}, Types: []string{"x"}, Distribution: api.SingleOwner,
 	}})
 	var last api.Committed
@@ -73,7 +74,7 @@ func TestASingleOwnersCommitReadsABoundedNumberOfRecords(t *testing.T) {
 			t.Fatal(refusal)
 		}
 	}
-	page, err := l.poll(wire.PollRequest{ConsumerKey: key, Instance: "A"})
+	page, err := l.poll(command.Poll{ConsumerKey: key, Instance: "A"})
 	testkit.Check(t, err)
 	page.Leases[1].To = last.Last
 	if _, err := l.commit(api.Commit{Checkpoints: page.Leases[1:]}); err != nil {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/consumers"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/access"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
 )
@@ -73,7 +73,7 @@ type state struct {
 	// created lists the topics that it created.
 	created []string
 	// scope is what its caller may act on, or nil for everything.
-	scope *wire.Scope
+	scope *access.Scope
 	// spent is the work that its conditions have taken, in format 1.
 	spent log.Budget
 	// copied is the size of the consumers that its commits have changed.

@@ -11,8 +11,9 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/encoded"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/log"
@@ -20,7 +21,7 @@ import (
 
 func withTopic(t testing.TB, s api.TopicSettings) *leader {
 	l := newLeader(t, 0)
-	mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: s})
+	mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "t", TopicSettings: s})
 	return l
 }
 
@@ -44,14 +45,14 @@ func (l *leader) headPosition() (head api.Position) {
 func TestARepeatedRequestGetsItsFirstAnswerRefusalsIncluded(t *testing.T) {
 	l := withTopic(t, api.TopicSettings{})
 	missing := api.Commit{Records: []api.Draft{{Topic: "later"}}}
-	request := encode(t, fsm.Commit, batchOf(t, one("k"), missing), wire.RequestID{ID: [16]byte{1}, Deadline: epoch.Add(time.Minute)})
+	request := encode(t, fsm.Commit, batchOf(t, one("k"), missing), command.RequestID{ID: [16]byte{1}, Deadline: epoch.Add(time.Minute)})
 	for attempt := range 3 {
 		got, err := l.send(request)
 		testkit.Check(t, err)
 		if got[0].First != 1 || got[1].Error == nil || got[1].Error.Code != api.ErrTopicNotFound || l.headPosition() != 1 {
 			t.Fatalf("attempt %d: %+v, with the head at %d", attempt, got, l.headPosition())
 		}
-		mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "later"})
+		mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "later"})
 		l.restart()
 	}
 
@@ -67,7 +68,7 @@ func TestTimeNeverGoesBack(t *testing.T) {
 	l := withTopic(t, api.TopicSettings{})
 	l.jump(-time.Hour)
 	_, _ = l.commit(one("k"))
-	res, _ := l.page([]string{"t"}, wire.Selection{})
+	res, _ := l.page([]string{"t"}, reads.Selection{})
 	if got := res.Records.Decode()[0].Time; !got.Equal(epoch) {
 		t.Fatalf("the record has time %v, after an entry at %v", got, epoch)
 	}
@@ -84,13 +85,13 @@ func TestAFullDiskRefusesRecordsAndNothingElse(t *testing.T) {
 }
 
 func TestAnUnknownCommandStopsTheNode(t *testing.T) {
-	for _, command := range []string{"", "\xf0\x00{}", "\x02\x02{}", "\x02\x01short", "\x02\x00" + `{"topic":"u","from_the_future":1}`, "\x01\x00\x00\x09"} {
+	for _, unknown := range []string{"", "\xf0\x00{}", "\x02\x02{}", "\x02\x01short", "\x02\x00" + `{"topic":"u","from_the_future":1}`, "\x01\x00\x00\x09"} {
 		l := withTopic(t, api.TopicSettings{})
 		before := l.hash()
-		good := encode(t, fsm.Commit, batchOf(t, one("k")), wire.RequestID{})
-		_, err := l.m.Apply([]fsm.Entry{{Commands: [][]byte{good, []byte(command)}}}, store.Applied{Index: 2})
+		good := encode(t, fsm.Commit, batchOf(t, one("k")), command.RequestID{})
+		_, err := l.m.Apply([]fsm.Entry{{Commands: [][]byte{good, []byte(unknown)}}}, store.Applied{Index: 2})
 		if l.restart(); err == nil || l.hash() != before || l.index() != 2 {
-			t.Errorf("command %q: error %v, index %d, same state: %v", command, err, l.index(), l.hash() == before)
+			t.Errorf("command %q: error %v, index %d, same state: %v", unknown, err, l.index(), l.hash() == before)
 		}
 	}
 }
@@ -101,7 +102,7 @@ func TestAViewIsUntouchedByLaterEntriesAndByAnInstall(t *testing.T) {
 	l.read(func(v *fsm.View) {
 		_, _ = l.commit(one("k"))
 		l.install()
-		mustRun(l, fsm.DeleteTopic, wire.DeleteTopicRequest{Topic: "t"})
+		mustRun(l, fsm.DeleteTopic, command.DeleteTopic{Topic: "t"})
 		if rec, ok := v.Latest(v.Named("t"), "k", log.End); !ok || rec.Position != 1 {
 			t.Fatalf("the view has the latest record at %d, want 1", rec.Position)
 		}
@@ -113,7 +114,7 @@ func TestOnlyAReplayIsReadAhead(t *testing.T) {
 	for range 4 {
 		_, _ = l.commit(api.Commit{Records: []api.Draft{{Topic: "t", Key: "k", Value: make([]byte, 600<<10)}}})
 	}
-	ahead := func(s wire.Selection) (stretch *log.Stretch) {
+	ahead := func(s reads.Selection) (stretch *log.Stretch) {
 		l.read(func(v *fsm.View) {
 			res, err := v.Read(log.Query{Selection: &s, Timeline: v.Timeline, Topics: []*log.Topic{v.Named("t")}})
 			if err != nil {
@@ -123,16 +124,16 @@ func TestOnlyAReplayIsReadAhead(t *testing.T) {
 		})
 		return stretch
 	}
-	for _, s := range []wire.Selection{{Limit: 1}, {Limit: 4}, {Limit: 2, Key: "k"}, {Limit: 2, Reverse: true}} {
+	for _, s := range []reads.Selection{{Limit: 1}, {Limit: 4}, {Limit: 2, Key: "k"}, {Limit: 2, Reverse: true}} {
 		if ahead(s) != nil {
 			t.Errorf("%+v is read ahead", s)
 		}
 	}
-	stretch := ahead(wire.Selection{Limit: 2})
+	stretch := ahead(reads.Selection{Limit: 2})
 	if stretch == nil {
 		t.Fatal("a large page with more behind it is not read ahead")
 	}
-	mustRun(l, fsm.DeleteTopic, wire.DeleteTopicRequest{Topic: "t"})
+	mustRun(l, fsm.DeleteTopic, command.DeleteTopic{Topic: "t"})
 	l.read(func(v *fsm.View) { v.Preload(*stretch) })
 }
 
@@ -155,7 +156,7 @@ func TestAFigureThatCannotBeReadIsUnknownAndTheRestStands(t *testing.T) {
 	key := api.ConsumerKey{Type: api.Group, Name: "g"}
 	_, _ = l.commit(api.Commit{Records: []api.Draft{{Topic: "t"}}})
 	testkit.Check(t, l.db.Set(store.Chunks.Key(1, 1), []byte("damaged"), pebble.NoSync))
-	mustRun(l, fsm.Declare, wire.DeclareRequest{ConsumerKey: key, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}}})
+	mustRun(l, fsm.Declare, command.Declare{ConsumerKey: key, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}}})
 	l.consumer(key, func(v *fsm.View, c *consumers.Consumer) {
 		logged := 0
 		topic := c.Report(v.Env, func(error) { logged++ }).Topics[0]
@@ -226,27 +227,27 @@ func TestCompactionStopsAndGoesOnInsideARowOfItsQueue(t *testing.T) {
 func TestDeletionLeavesNothingBehind(t *testing.T) {
 	l := newLeader(t, 1)
 	queue, projection := api.ConsumerKey{Type: api.Queue, Name: "q"}, api.ConsumerKey{Type: api.Projection, Name: "p"}
-	mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: api.TopicSettings{Kind: api.ReadModel, Partitions: 1}})
+	mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "t", TopicSettings: api.TopicSettings{Kind: api.ReadModel, Partitions: 1}})
 	settings := api.ConsumerSettings{Topics: []string{"t"}, MaxAttempts: 1}
-	mustRun(l, fsm.Declare, wire.DeclareRequest{ConsumerKey: queue, ConsumerSettings: settings})
+	mustRun(l, fsm.Declare, command.Declare{ConsumerKey: queue, ConsumerSettings: settings})
 	settings.Tables, settings.OnPoison = []string{"m"}, api.PolicySkip
-	mustRun(l, fsm.Declare, wire.DeclareRequest{ConsumerKey: projection, ConsumerSettings: settings})
+	mustRun(l, fsm.Declare, command.Declare{ConsumerKey: projection, ConsumerSettings: settings})
 	_, _ = l.commit(api.Commit{Records: []api.Draft{{Topic: "t", Key: "k", Tags: []string{"x"}}, {Topic: "t", Key: "k", Tombstone: true}}})
 
-	deliveries, err := l.receive(wire.ReceiveRequest{ConsumerKey: queue, Limit: 2})
+	deliveries, err := l.receive(command.Receive{ConsumerKey: queue, Limit: 2})
 	testkit.Check(t, err)
-	mustRun(l, fsm.Nack, wire.NackRequest{ConsumerKey: queue, Receipts: []string{deliveries[0].Receipt}})
-	mustRun(l, fsm.Rebuild, wire.RebuildRequest{ConsumerKey: projection})
-	page, err := l.poll(wire.PollRequest{ConsumerKey: projection, Instance: "A"})
+	mustRun(l, fsm.Nack, command.Nack{ConsumerKey: queue, Receipts: []string{deliveries[0].Receipt}})
+	mustRun(l, fsm.Rebuild, command.Rebuild{ConsumerKey: projection})
+	page, err := l.poll(command.Poll{ConsumerKey: projection, Instance: "A"})
 	testkit.Check(t, err)
 	page.Leases[0].To = 0
 	_, _ = l.commit(api.Commit{Checkpoints: page.Leases, Records: []api.Draft{{Topic: "m", Key: "k"}}})
-	mustRun(l, fsm.Fail, wire.FailRequest{ConsumerKey: projection, Lease: page.Leases[0].Token, Position: 1})
+	mustRun(l, fsm.Fail, command.Fail{ConsumerKey: projection, Lease: page.Leases[0].Token, Position: 1})
 
 	mustRun(l, fsm.DeleteConsumer, queue)
 	mustRun(l, fsm.DeleteConsumer, projection)
-	mustRun(l, fsm.DeleteTopic, wire.DeleteTopicRequest{Topic: "t"})
-	mustRun(l, fsm.DeleteTopic, wire.DeleteTopicRequest{Topic: "m"})
+	mustRun(l, fsm.DeleteTopic, command.DeleteTopic{Topic: "t"})
+	mustRun(l, fsm.DeleteTopic, command.DeleteTopic{Topic: "m"})
 	if n := l.rows(); n != 0 {
 		t.Fatalf("%d rows are left", n)
 	}

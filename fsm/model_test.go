@@ -14,8 +14,9 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/encoded"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/log"
 	"github.com/logd/logd/partitions"
@@ -110,7 +111,7 @@ func (w *world) some(choices ...string) (out []string) {
 func (w *world) names() []string { return slices.Sorted(maps.Keys(w.topics)) }
 
 func (w *world) create(name string, s api.TopicSettings) {
-	mustRun(w.leader, fsm.PutTopic, wire.PutTopicRequest{Topic: name, TopicSettings: s})
+	mustRun(w.leader, fsm.PutTopic, command.PutTopic{Topic: name, TopicSettings: s})
 	w.topics[name] = &modelTopic{TopicSettings: s}
 }
 
@@ -180,7 +181,7 @@ func (w *world) appendSome(topics ...string) {
 			}
 			c.Conditions = append(c.Conditions, cond)
 		}
-		commands = append(commands, encode(w.t, fsm.Commit, batchOf(w.t, *c), wire.RequestID{}))
+		commands = append(commands, encode(w.t, fsm.Commit, batchOf(w.t, *c), command.RequestID{}))
 	}
 	for i, result := range w.entry(0, commands...) {
 		out, err := fsm.Commit.Decode(result)
@@ -214,7 +215,7 @@ func (w *world) checkOutcome(c api.Commit, got encoded.Outcome) {
 }
 
 // readAll pages through a selection.
-func (w *world) readAll(r *replica, names []string, sel wire.Selection) (out []api.Record, err *api.Error) {
+func (w *world) readAll(r *replica, names []string, sel reads.Selection) (out []api.Record, err *api.Error) {
 	for {
 		res, err := r.page(names, sel)
 		if err != nil {
@@ -230,7 +231,7 @@ func (w *world) readAll(r *replica, names []string, sel wire.Selection) (out []a
 // checkRead compares one random read with the model.
 func (w *world) checkRead(r *replica) {
 	names := pick(w, nil, []string{pick(w, w.names()...)}, []string{pick(w, w.names()...)})
-	sel := wire.Selection{Limit: pick(w, 1, 7, 1000, 1000), MaxBytes: pick(w, 0, 0, 500), Reverse: w.oneIn(3)}
+	sel := reads.Selection{Limit: pick(w, 1, 7, 1000, 1000), MaxBytes: pick(w, 0, 0, 500), Reverse: w.oneIn(3)}
 	sel.Types, sel.Tags = w.some("x", "y"), w.some("red", "big")
 	if w.oneIn(3) {
 		sel.Key = pick(w, modelKeys...)
@@ -342,7 +343,7 @@ func (w *world) checkSeek(v *fsm.View, t *log.Topic, m *modelTopic) {
 func (w *world) compactSome(name string) (gone []api.Record) {
 	m := w.topics[name]
 	w.compact(name, w.oneIn(3), pick(w, 0, 1, 1))
-	held, err := w.readAll(w.replica, []string{name}, wire.Selection{})
+	held, err := w.readAll(w.replica, []string{name}, reads.Selection{})
 	if err != nil {
 		w.t.Fatal(err)
 	}
@@ -372,7 +373,7 @@ type tailer struct {
 // advance reads a page. A tailer that is told of lost history starts again.
 func (w *world) advance(tl *tailer) (caughtUp bool) {
 	m := w.topics[tl.topic]
-	res, err := w.page([]string{tl.topic}, wire.Selection{Cursor: tl.cursor, Limit: pick(w, 2, 30)})
+	res, err := w.page([]string{tl.topic}, reads.Selection{Cursor: tl.cursor, Limit: pick(w, 2, 30)})
 	if err != nil {
 		if err.Code != api.ErrHistoryMissing || !slices.ContainsFunc(m.removed(), func(r api.Record) bool {
 			return r.Position > tl.at && (r.Tombstone || !m.isReadModel())
@@ -441,7 +442,7 @@ func TestLongListsAgreeWithTheModel(t *testing.T) {
 				for more := w.oneIn(2); more; {
 					more = w.compact(name, true, 2)
 				}
-				w.topics[name].held, _ = w.readAll(w.replica, []string{name}, wire.Selection{})
+				w.topics[name].held, _ = w.readAll(w.replica, []string{name}, reads.Selection{})
 				w.compactSome(name)
 				w.checkFigures(name)
 				w.checkRead(w.replica)

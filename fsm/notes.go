@@ -3,16 +3,16 @@ package fsm
 import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/fsm/command"
 )
 
-func (s *state) passOver(req *wire.PassOverRequest) (*wire.Empty, *api.Error) {
+func (s *state) passOver(req *command.PassOver) (*command.None, *api.Error) {
 	return s.editFor(req.ConsumerKey, consumers.ByLease(s.env, req.Records[0].Lease), func(c *consumers.Consumer) *api.Error {
 		return c.PassOver(s.env, req.Records)
 	})
 }
 
-func (s *state) consult(req *wire.ConsultRequest) (*wire.Empty, *api.Error) {
+func (s *state) consult(req *command.Consult) (*command.None, *api.Error) {
 	return s.editFor(req.ConsumerKey, consumers.ByLease(s.env, req.Lease), func(c *consumers.Consumer) *api.Error { return c.Consult(s.env, req) })
 }
 

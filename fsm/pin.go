@@ -4,13 +4,13 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/fsm/command"
 )
 
 // pin changes nothing. Replicas group entries differently, so under steady writes
 // no two need ever publish the state at the same entry; but each ends its batch at
 // an entry that holds this command.
-func (s *state) pin(*wire.Empty) (*wire.Empty, *api.Error) { return none, nil }
+func (s *state) pin(*command.None) (*command.None, *api.Error) { return none, nil }
 
 // EndsBatch reports whether the last entry holds a [Pin], so that no later entry may be
 // applied in the same batch.

@@ -7,8 +7,8 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/consumers/queue"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/encoded"
-	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // Received is the result of a receive.
@@ -38,7 +38,7 @@ var receivedCodec = codec[Received]{
 	},
 }
 
-func (s *state) receive(req *wire.ReceiveRequest) (*Received, *api.Error) {
+func (s *state) receive(req *command.Receive) (*Received, *api.Error) {
 	out := new(Received)
 	_, err := s.edit(req.ConsumerKey, func(c *consumers.Consumer) *api.Error {
 		if err := c.CheckVersion(req.Version); err != nil {
@@ -52,7 +52,7 @@ func (s *state) receive(req *wire.ReceiveRequest) (*Received, *api.Error) {
 }
 
 // delivered runs an operation on the jobs that receipts name.
-func (s *state) delivered(key api.ConsumerKey, receipts []string, op func(*consumers.Consumer, []api.Position) *api.Error) (*wire.Empty, *api.Error) {
+func (s *state) delivered(key api.ConsumerKey, receipts []string, op func(*consumers.Consumer, []api.Position) *api.Error) (*command.None, *api.Error) {
 	return s.edit(key, func(c *consumers.Consumer) *api.Error {
 		positions, err := queue.Delivered(s.env, c, receipts)
 		if err != nil {
@@ -62,36 +62,36 @@ func (s *state) delivered(key api.ConsumerKey, receipts []string, op func(*consu
 	})
 }
 
-func (s *state) ack(req *wire.AckRequest) (*wire.Empty, *api.Error) {
+func (s *state) ack(req *command.Ack) (*command.None, *api.Error) {
 	return s.delivered(req.ConsumerKey, req.Receipts, func(c *consumers.Consumer, at []api.Position) *api.Error {
 		queue.Ack(s.env, c, at)
 		return nil
 	})
 }
 
-func (s *state) nack(req *wire.NackRequest) (*wire.Empty, *api.Error) {
+func (s *state) nack(req *command.Nack) (*command.None, *api.Error) {
 	return s.delivered(req.ConsumerKey, req.Receipts, func(c *consumers.Consumer, at []api.Position) *api.Error {
 		return queue.Nack(s.env, c, at, req)
 	})
 }
 
-func (s *state) extend(req *wire.ExtendRequest) (*wire.Empty, *api.Error) {
+func (s *state) extend(req *command.Extend) (*command.None, *api.Error) {
 	return s.delivered(req.ConsumerKey, req.Receipts, func(c *consumers.Consumer, at []api.Position) *api.Error {
 		queue.Extend(s.env, c, at, req.Timeout)
 		return nil
 	})
 }
 
-func (s *state) purge(req *wire.DeadLettersRequest) (*wire.Count, *api.Error) {
+func (s *state) purge(req *command.DeadLetters) (*command.CountResult, *api.Error) {
 	return s.deadLetters(req, queue.Purge)
 }
 
-func (s *state) redrive(req *wire.DeadLettersRequest) (*wire.Count, *api.Error) {
+func (s *state) redrive(req *command.DeadLetters) (*command.CountResult, *api.Error) {
 	return s.deadLetters(req, queue.Redrive)
 }
 
-func (s *state) deadLetters(req *wire.DeadLettersRequest, op func(*consumers.Env, *consumers.Consumer, *wire.DeadLettersRequest) int) (*wire.Count, *api.Error) {
-	out := new(wire.Count)
+func (s *state) deadLetters(req *command.DeadLetters, op func(*consumers.Env, *consumers.Consumer, *command.DeadLetters) int) (*command.CountResult, *api.Error) {
+	out := new(command.CountResult)
 	_, err := s.edit(req.ConsumerKey, func(c *consumers.Consumer) *api.Error {
 		if err := s.log.CheckNotLost("positions", req.Positions...); err != nil {
 			return err

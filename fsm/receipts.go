@@ -5,11 +5,11 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/store"
 )
 
-// A request's receipt holds the whole answer to a command that carried a wire.RequestID.
+// A request's receipt holds the whole answer to a command that carried a command.RequestID.
 // It holds refusals too: otherwise an attempt that was delayed could succeed after its
 // retry had been told no. Its key starts with its deadline, so that receipts expire by
 // one range deletion.
@@ -67,11 +67,11 @@ func (s *state) checkDeadline(deadline int64) *api.Error {
 }
 
 // Answered reports whether a request that carried once has been applied.
-func (v *View) Answered(once wire.RequestID) bool {
+func (v *View) Answered(once command.RequestID) bool {
 	_, ok := v.Rows.Get(appendOnce(store.RequestReceipts.Key(), once))
 	return ok
 }
 
-func appendOnce(dst []byte, once wire.RequestID) []byte {
+func appendOnce(dst []byte, once command.RequestID) []byte {
 	return append(binary.BigEndian.AppendUint64(dst, uint64(max(once.Deadline.UnixMilli(), 0))), once.ID[:]...)
 }

@@ -7,19 +7,19 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/testkit"
 )
 
 // keyed returns one record under an idempotency key.
-func keyed(t *testing.T, key string) *fsm.CommitRequest {
+func keyed(t *testing.T, key string) *command.Commit {
 	c := one("k")
 	c.IdempotencyKey = key
 	return batchOf(t, c)
 }
 
-func (l *leader) wantReplayed(when string, req *fsm.CommitRequest, want bool) {
+func (l *leader) wantReplayed(when string, req *command.Commit, want bool) {
 	l.t.Helper()
 	if o := mustRun(l, fsm.Commit, *req).Outcomes[0]; o.Error != nil || o.Replayed != want {
 		l.t.Fatalf("%s: got %+v", when, o)
@@ -38,12 +38,12 @@ func (l *leader) receiptRows() (n int) {
 func TestKeysAndEventsAreRememberedForADayAndThenLeaveTheDisk(t *testing.T) {
 	l := withTopic(t, api.TopicSettings{})
 	const hours = 80
-	var requests [][]*fsm.CommitRequest
+	var requests [][]*command.Commit
 	for hour := range hours {
 		name := time.Duration(hour).String()
 		event := batchOf(t, one(name))
 		event.Extras.Events = true
-		requests = append(requests, []*fsm.CommitRequest{keyed(t, name), event})
+		requests = append(requests, []*command.Commit{keyed(t, name), event})
 		for i, req := range requests[hour] {
 			l.wantReplayed("at first", req, false)
 			if hour >= 24 {
@@ -84,8 +84,8 @@ func TestAKeyOutlivesAWrongClockAndARestore(t *testing.T) {
 
 func TestAKeyIsRetriedAcrossTheUpgrade(t *testing.T) {
 	l := newFormat1Leader(t, 0)
-	mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "t"})
-	inFormat1 := func(req *fsm.CommitRequest) *fsm.CommitRequest {
+	mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "t"})
+	inFormat1 := func(req *command.Commit) *command.Commit {
 		req, _ = fsm.Commit.For(1, req)
 		return req
 	}
@@ -94,7 +94,7 @@ func TestAKeyIsRetriedAcrossTheUpgrade(t *testing.T) {
 	mustRun(l, fsm.Upgrade, 2)
 	l.wantReplayed("in format 2", early, true)
 
-	once := wire.RequestID{Deadline: epoch.Add(time.Minute)}
+	once := command.RequestID{Deadline: epoch.Add(time.Minute)}
 	if _, err := l.send(encode(t, fsm.Commit, inFormat1(late), once)); !errors.Is(err, api.ErrUnavailable) {
 		t.Fatalf("an attempt that the upgrade overtook: %v", err)
 	}
@@ -106,7 +106,7 @@ func TestAKeyIsRetriedAcrossTheUpgrade(t *testing.T) {
 func TestARequestsReceiptIsKeptForTenMinutesAtMost(t *testing.T) {
 	l := withTopic(t, api.TopicSettings{})
 	send := func(lifetime time.Duration) error {
-		_, err := l.send(encode(t, fsm.Commit, batchOf(t, one("k")), wire.RequestID{Deadline: epoch.Add(lifetime)}))
+		_, err := l.send(encode(t, fsm.Commit, batchOf(t, one("k")), command.RequestID{Deadline: epoch.Add(lifetime)}))
 		return err
 	}
 	err := send(10*time.Minute + time.Millisecond)

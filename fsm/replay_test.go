@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/logd/logd/fsm"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/testkit"
 )
 
@@ -18,7 +18,7 @@ func replay(t *testing.T, l *leader, seed uint64, forks map[int]string) *replica
 	t.Helper()
 	rng := rand.New(rand.NewPCG(seed, 2))
 	r := newReplica(t, []int{1, 7, 100, 0}[rng.IntN(4)])
-	compact := encode(t, fsm.Compact, &fsm.CompactRequest{}, wire.RequestID{})[0]
+	compact := encode(t, fsm.Compact, &command.Compact{}, command.RequestID{})[0]
 	for at := 0; at < len(l.entries); at = r.index() {
 		end := min(at+1+rng.IntN(1<<rng.IntN(7)), len(l.entries))
 		for index := range forks {

@@ -10,7 +10,8 @@ import (
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/consumers/queue"
 	"github.com/logd/logd/fsm"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/testkit"
 )
@@ -28,9 +29,9 @@ func newWorkQueue(l *leader, s api.ConsumerSettings) *workQueue {
 		s.Topics = []string{"t"}
 	}
 	for _, name := range s.Topics {
-		mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: name})
+		mustRun(l, fsm.PutTopic, command.PutTopic{Topic: name})
 	}
-	mustRun(l, fsm.Declare, wire.DeclareRequest{ConsumerKey: q.key, ConsumerSettings: s})
+	mustRun(l, fsm.Declare, command.Declare{ConsumerKey: q.key, ConsumerSettings: s})
 	return q
 }
 
@@ -54,7 +55,7 @@ func numberedKeys(n int) (keys []string) {
 // take receives, and fails unless the positions are those wanted, if any are named.
 func (q *workQueue) take(limit int, want ...api.Position) (receipts []string) {
 	q.t.Helper()
-	deliveries, err := q.receive(wire.ReceiveRequest{ConsumerKey: q.key, Limit: limit})
+	deliveries, err := q.receive(command.Receive{ConsumerKey: q.key, Limit: limit})
 	testkit.Check(q.t, err)
 	var got []api.Position
 	for _, d := range deliveries {
@@ -72,11 +73,11 @@ func (q *workQueue) takeNone() {
 }
 
 func (q *workQueue) ack(receipts []string) {
-	mustRun(q.leader, fsm.Ack, wire.AckRequest{ConsumerKey: q.key, Receipts: receipts})
+	mustRun(q.leader, fsm.Ack, command.Ack{ConsumerKey: q.key, Receipts: receipts})
 }
 
 func (q *workQueue) nack(receipts []string, delay time.Duration) {
-	mustRun(q.leader, fsm.Nack, wire.NackRequest{ConsumerKey: q.key, Receipts: receipts, Delay: &delay, Error: "it broke"})
+	mustRun(q.leader, fsm.Nack, command.Nack{ConsumerKey: q.key, Receipts: receipts, Delay: &delay, Error: "it broke"})
 }
 
 func (q *workQueue) want(counts api.QueueCounts, pending int64) {
@@ -195,12 +196,12 @@ func TestRetentionAndResetsSeeRecordsThatWaitForARetry(t *testing.T) {
 		}
 	})
 	retain := func(r api.Retention) {
-		mustRun(q.leader, fsm.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: api.TopicSettings{Retention: r}})
+		mustRun(q.leader, fsm.PutTopic, command.PutTopic{Topic: "t", TopicSettings: api.TopicSettings{Retention: r}})
 		for q.compact("t", true, 1) {
 		}
 	}
 	retain(api.Retention{UntilConsumed: new(true)})
-	mustRun(q.leader, fsm.Reset, wire.ResetRequest{ConsumerKey: q.key, Reset: api.Reset{To: api.Earliest()}})
+	mustRun(q.leader, fsm.Reset, command.Reset{ConsumerKey: q.key, To: api.Earliest()})
 	if n := q.rowsIn(store.Retries); n != 0 {
 		t.Errorf("the reset left %d rows", n)
 	}
@@ -236,7 +237,7 @@ func TestTheReportSaysWhatStopsAQueue(t *testing.T) {
 
 	q.nack(q.take(10, 3), 0)
 	q.want(api.QueueCounts{DeadLetters: 1}, 0)
-	mustRun(q.leader, fsm.Redrive, wire.DeadLettersRequest{ConsumerKey: q.key})
+	mustRun(q.leader, fsm.Redrive, command.DeadLetters{ConsumerKey: q.key})
 	wantBehind := func(age time.Duration) {
 		t.Helper()
 		topic := q.report(q.key).Topics[0]
@@ -253,21 +254,21 @@ func TestTheReportSaysWhatStopsAQueue(t *testing.T) {
 }
 
 func TestARedriveOrPurgeTakesOnlyTheLettersThatWereShown(t *testing.T) {
-	for _, take := range []fsm.Command[wire.DeadLettersRequest, wire.Count]{fsm.Redrive, fsm.PurgeDeadLetters} {
+	for _, take := range []fsm.Command[command.DeadLetters, command.CountResult]{fsm.Redrive, fsm.PurgeDeadLetters} {
 		q := newWorkQueue(newFormat1Leader(t, 0), api.ConsumerSettings{MaxAttempts: 1})
 		q.add("t", numberedKeys(35)...)
 		out := q.take(35)
 		q.nack(out[30:], 0)
 		mustRun(q.leader, fsm.Upgrade, 2)
 		q.nack(out[5:30], 0)
-		var shown wire.DeadLetterList
+		var shown reads.DeadLetterList
 		q.consumer(q.key, func(v *fsm.View, c *consumers.Consumer) { shown = queue.DeadLetters(v.Env, c, 0, 10) })
 
 		// Five come at lower positions, and one that was shown fails anew.
 		q.nack(out[:5], 0)
-		mustRun(q.leader, fsm.Redrive, wire.DeadLettersRequest{ConsumerKey: q.key, Positions: []api.Position{35}})
+		mustRun(q.leader, fsm.Redrive, command.DeadLetters{ConsumerKey: q.key, Positions: []api.Position{35}})
 		q.nack(q.take(1, 35), 0)
-		taken := mustRun(q.leader, take, wire.DeadLettersRequest{ConsumerKey: q.key, AsOf: shown.AsOf})
+		taken := mustRun(q.leader, take, command.DeadLetters{ConsumerKey: q.key, AsOf: shown.AsOf})
 		if left := q.report(q.key).Queue.DeadLetters; shown.Total != 30 || taken.Count != 29 || left != 6 {
 			t.Errorf("%d were shown, %d taken and %d left", shown.Total, taken.Count, left)
 		}

@@ -16,8 +16,10 @@ import (
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/consumers/queue"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/httpwire"
+	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/testkit"
 )
@@ -145,7 +147,7 @@ func request[In any](s *step, subject bool) (in In) {
 			case "leases":
 				values = append(values, s.lease(item).Token)
 			case "held":
-				values = append(values, wire.Held{Lease: s.lease(item).Token, After: s.lease(item).To})
+				values = append(values, command.HeldLease{Lease: s.lease(item).Token, After: s.lease(item).To})
 			default:
 				values = append(values, s.value(name, item))
 			}
@@ -287,7 +289,7 @@ func (s *step) readPage() (string, error) {
 		names = strings.Split(s.subject, ",")
 	}
 	save := s.take("save")
-	res, err := s.page(names, request[wire.Selection](s, false))
+	res, err := s.page(names, request[reads.Selection](s, false))
 	if err != nil {
 		return "", err
 	}
@@ -345,7 +347,7 @@ func (s *step) compactAll() (string, error) {
 	return "", nil
 }
 
-func showLeases(a wire.Assignment) string {
+func showLeases(a reads.Assignment) string {
 	out := string(a.State)
 	for _, l := range a.Leases {
 		out += fmt.Sprintf(" %s:%d(%d,%d]", l.Topic, l.Partition, l.From, l.To)
@@ -371,7 +373,7 @@ func showLeases(a wire.Assignment) string {
 func (s *step) showPoll() (string, error) {
 	s.fields["instance"] = s.words[0]
 	as := cmp.Or(s.take("save"), s.words[0])
-	reply, err := s.poll(request[wire.PollRequest](s, true))
+	reply, err := s.poll(request[command.Poll](s, true))
 	if err != nil {
 		return "", err
 	}
@@ -402,7 +404,7 @@ func (s *step) align() (string, error) {
 	case "old":
 		s.fields["revision"] = s.rowRevision
 	}
-	row, err := run(s.leader, fsm.Align, request[wire.AlignRequest](s, true))
+	row, err := run(s.leader, fsm.Align, request[command.Align](s, true))
 	if err != nil {
 		return "", err
 	}
@@ -423,7 +425,7 @@ func (s *step) applied() (out string, err error) {
 }
 
 func (s *step) reset() (string, error) {
-	preview, err := run(s.leader, fsm.Reset, request[wire.ResetRequest](s, true))
+	preview, err := run(s.leader, fsm.Reset, request[command.Reset](s, true))
 	if err != nil || preview.Report == nil {
 		return "", err
 	}
@@ -473,7 +475,7 @@ func (s *step) skipped() (out string, err error) {
 
 func (s *step) showReceive() (string, error) {
 	prefix := cmp.Or(s.take("save"), "#")
-	deliveries, err := s.receive(request[wire.ReceiveRequest](s, true))
+	deliveries, err := s.receive(request[command.Receive](s, true))
 	out := "received"
 	for _, d := range deliveries {
 		r := d.Record.Decode()

@@ -13,7 +13,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/testkit"
 )
 
@@ -74,14 +74,14 @@ func (s shape) run(b *testing.B) {
 	topics := make([]string, s.topics)
 	for i := range topics {
 		topics[i] = fmt.Sprint("orders-", i)
-		mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: topics[i]})
+		mustRun(l, fsm.PutTopic, command.PutTopic{Topic: topics[i]})
 	}
 	random := rand.New(rand.NewPCG(1, 2))
 	values, versions := orders(random), make([]api.Position, s.keys)
 	var head api.Position
 	var raw int
 	drafts := make([]api.Draft, s.records)
-	var req fsm.CommitRequest
+	var req command.Commit
 	nextEntry := func() fsm.Entry {
 		l.now = l.now.Add(5 * time.Millisecond)
 		e := fsm.Entry{Cluster: "first", Time: l.now.UnixMilli()}
@@ -104,7 +104,7 @@ func (s shape) run(b *testing.B) {
 				}
 				req.Add(&commit)
 			}
-			once := wire.RequestID{Deadline: l.now.Add(30 * time.Second)}
+			once := command.RequestID{Deadline: l.now.Add(30 * time.Second)}
 			binary.BigEndian.PutUint64(once.ID[:], random.Uint64())
 			e.Commands = append(e.Commands, encode(b, fsm.Commit, &req, once))
 		}

@@ -6,38 +6,10 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/log"
 )
-
-// Survey is what the proposing node found of a batch's conditions. That node searches
-// the history, which may take seconds, so that applying the batch has only to look at
-// the records that came since. A survey of any earlier state gives the same answers.
-type Survey struct {
-	// Through is the head of the state that was looked at.
-	Through api.Position `json:"through"`
-	// Topics lists, in order, the topics that the conditions named in that state.
-	Topics []log.TopicID `json:"topics"`
-	// Findings lists, in order, the conditions for which a record was found.
-	Findings []Finding `json:"findings,omitzero"`
-	// Thorough says that each commit had all the work that one may take.
-	Thorough bool `json:"thorough,omitzero"`
-}
-
-// Finding is what was seen of one condition. A commit's conditions after one that is
-// broken or unfinished were not looked at.
-type Finding struct {
-	Commit     int          `json:"commit"`
-	Condition  int          `json:"condition"`
-	Later      bool         `json:"later,omitzero"`
-	Broken     api.Position `json:"broken,omitzero"`
-	Unfinished bool         `json:"unfinished,omitzero"`
-}
-
-// Finished reports whether no commit ran out of work.
-func (s *Survey) Finished() bool {
-	return s == nil || !slices.ContainsFunc(s.Findings, func(f Finding) bool { return f.Unfinished })
-}
 
 // A quick survey takes some milliseconds for a commit, and some tens for a batch.
 const (
@@ -47,9 +19,9 @@ const (
 
 // Survey looks at the conditions of a checked batch, going on from an earlier survey of
 // it, which may be nil. It returns nil if applying the batch needs none.
-func (v *View) Survey(batch encoded.Batch, earlier *Survey, thorough bool) *Survey {
-	s := &Survey{Through: v.Head, Thorough: thorough}
-	topics := map[log.TopicID]bool{}
+func (v *View) Survey(batch encoded.Batch, earlier *command.Precheck, thorough bool) *command.Precheck {
+	s := &command.Precheck{Through: v.Head, Thorough: thorough}
+	topics := map[uint64]bool{}
 	commit, left := 0, log.Budget(quickBatchWork)
 	_ = batch.Each(func(c *encoded.ParsedCommit) error {
 		work := min(left, quickCommitWork)
@@ -57,17 +29,17 @@ func (v *View) Survey(batch encoded.Batch, earlier *Survey, thorough bool) *Surv
 			work = log.NewBudget()
 		}
 		left -= work
-		v.surveyCommit(s, commit, c.Conditions, earlier.of(commit), topics, &work)
+		v.surveyCommit(s, commit, c.Conditions, surveyOf(earlier, commit), topics, &work)
 		commit, left = commit+1, left+work
 		return nil
 	})
-	if s.Topics = slices.Sorted(maps.Keys(topics)); len(s.Topics) == 0 && len(s.Findings) == 0 {
+	if s.Topics = slices.Sorted(maps.Keys(topics)); len(s.Topics) == 0 && len(s.Matches) == 0 {
 		return nil
 	}
 	return s
 }
 
-func (v *View) surveyCommit(s *Survey, commit int, conditions []api.Condition, earlier commitSurvey, topics map[log.TopicID]bool, work *log.Budget) {
+func (v *View) surveyCommit(s *command.Precheck, commit int, conditions []api.Condition, earlier commitSurvey, topics map[uint64]bool, work *log.Budget) {
 	for i := range conditions {
 		c := &conditions[i]
 		t := v.Named(c.Topic)
@@ -81,7 +53,7 @@ func (v *View) surveyCommit(s *Survey, commit int, conditions []api.Condition, e
 			finished = *work > 0
 		}
 		if finished && !direct(t, c) {
-			topics[t.ID] = true
+			topics[uint64(t.ID)] = true
 			look := func(records *log.Budget) { seen, finished = v.Look(t, c, seen, records) }
 			if s.Thorough {
 				look(work)
@@ -90,7 +62,7 @@ func (v *View) surveyCommit(s *Survey, commit int, conditions []api.Condition, e
 			}
 		}
 		if seen.Later || seen.Broken != 0 || !finished {
-			s.Findings = append(s.Findings, Finding{commit, i, seen.Later, seen.Broken, !finished})
+			s.Matches = append(s.Matches, command.ConditionMatch{Commit: commit, Condition: i, Later: seen.Later, Broken: seen.Broken, Unfinished: !finished})
 		}
 		if seen.Broken != 0 || !finished {
 			return
@@ -104,38 +76,38 @@ func direct(t *log.Topic, c *api.Condition) bool {
 }
 
 // commitSurvey is a survey with only one commit's findings. The zero value knows nothing.
-type commitSurvey struct{ Survey }
+type commitSurvey struct{ command.Precheck }
 
-func (s *Survey) of(commit int) commitSurvey {
+func surveyOf(s *command.Precheck, commit int) commitSurvey {
 	if s == nil {
 		return commitSurvey{}
 	}
-	byCommit := func(f Finding, commit int) int { return cmp.Compare(f.Commit, commit) }
-	from, _ := slices.BinarySearchFunc(s.Findings, commit, byCommit)
-	to, _ := slices.BinarySearchFunc(s.Findings, commit+1, byCommit)
+	byCommit := func(f command.ConditionMatch, commit int) int { return cmp.Compare(f.Commit, commit) }
+	from, _ := slices.BinarySearchFunc(s.Matches, commit, byCommit)
+	to, _ := slices.BinarySearchFunc(s.Matches, commit+1, byCommit)
 	own := commitSurvey{*s}
-	own.Findings = s.Findings[from:to]
+	own.Matches = s.Matches[from:to]
 	return own
 }
 
 // last returns the commit's last finding, or the zero Finding.
-func (s commitSurvey) last() Finding {
-	if len(s.Findings) == 0 {
-		return Finding{}
+func (s commitSurvey) last() command.ConditionMatch {
+	if len(s.Matches) == 0 {
+		return command.ConditionMatch{}
 	}
-	return s.Findings[len(s.Findings)-1]
+	return s.Matches[len(s.Matches)-1]
 }
 
 // seen returns what is known of a condition, whose topic is now t.
 func (s commitSurvey) seen(condition int, t *log.Topic, c *api.Condition) log.Seen {
 	last := s.last()
-	_, sameTopic := slices.BinarySearch(s.Topics, t.ID)
+	_, sameTopic := slices.BinarySearch(s.Topics, uint64(t.ID))
 	if !sameTopic || direct(t, c) || last.Unfinished && condition >= last.Condition || last.Broken != 0 && condition > last.Condition {
 		return log.Seen{}
 	}
-	i, found := slices.BinarySearchFunc(s.Findings, condition, func(f Finding, n int) int { return cmp.Compare(f.Condition, n) })
+	i, found := slices.BinarySearchFunc(s.Matches, condition, func(f command.ConditionMatch, n int) int { return cmp.Compare(f.Condition, n) })
 	if !found {
 		return log.Seen{Through: s.Through}
 	}
-	return log.Seen{Through: s.Through, Later: s.Findings[i].Later, Broken: s.Findings[i].Broken}
+	return log.Seen{Through: s.Through, Later: s.Matches[i].Later, Broken: s.Matches[i].Broken}
 }

@@ -9,14 +9,14 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/encoded"
-	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/log"
 )
 
 // costly stores 100 records, and returns a commit whose conditions look at this many.
 func costly(l *leader, records log.Budget) api.Commit {
-	mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "t"})
+	mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "t"})
 	var c api.Commit
 	for range 100 {
 		c.Records = append(c.Records, api.Draft{Topic: "t", Key: "k", Type: "a"})
@@ -29,9 +29,9 @@ func costly(l *leader, records log.Budget) api.Commit {
 	return c
 }
 
-func (l *leader) surveyed(thorough bool, commits ...api.Commit) fsm.CommitRequest {
+func (l *leader) surveyed(thorough bool, commits ...api.Commit) command.Commit {
 	req := batchOf(l.t, commits...)
-	l.read(func(v *fsm.View) { req.Extras.Survey = v.Survey(req.Batch, nil, thorough) })
+	l.read(func(v *fsm.View) { req.Extras.Precheck = v.Survey(req.Batch, nil, thorough) })
 	return *req
 }
 
@@ -78,11 +78,11 @@ func TestAnEntrySearchesNoHistory(t *testing.T) {
 	}
 
 	// Many that were surveyed fit in one entry, beside one that was not.
-	once := wire.NewRequestID(l.now.Add(time.Minute))
+	once := command.RequestID{Deadline: l.now.Add(time.Minute)}
 	commands := [][]byte{encode(t, fsm.Commit, batchOf(t, c), once)}
 	req := l.surveyed(true, c)
 	for range 20 {
-		commands = append(commands, encode(t, fsm.Commit, &req, wire.RequestID{}))
+		commands = append(commands, encode(t, fsm.Commit, &req, command.RequestID{}))
 	}
 	for i, result := range l.entry(0, commands...) {
 		out, err := fsm.Commit.Decode(result)
@@ -116,13 +116,13 @@ func TestASurveyOfAnyEarlierStateChangesNoAnswer(t *testing.T) {
 		} else {
 			settings.Retention.MaxBytes = new(int64(300))
 		}
-		mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: settings})
+		mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "t", TopicSettings: settings})
 		var head api.Position
 		change := func() {
 			switch random.IntN(20) {
 			case 0:
-				mustRun(l, fsm.DeleteTopic, wire.DeleteTopicRequest{Topic: "t"})
-				mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: settings})
+				mustRun(l, fsm.DeleteTopic, command.DeleteTopic{Topic: "t"})
+				mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "t", TopicSettings: settings})
 			case 1, 2, 3:
 				l.compact("t", true, 1)
 			default:
@@ -148,17 +148,17 @@ func TestASurveyOfAnyEarlierStateChangesNoAnswer(t *testing.T) {
 				commits[i/2].Conditions = append(commits[i/2].Conditions, c)
 				commits[i/2].Records = []api.Draft{{Topic: "out"}}
 			}
-			mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "out"})
+			mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "out"})
 			req := *batchOf(t, commits...)
 			for range 2 {
-				l.read(func(v *fsm.View) { req.Extras.Survey = v.Survey(req.Batch, req.Extras.Survey, random.IntN(2) == 0) })
+				l.read(func(v *fsm.View) { req.Extras.Precheck = v.Survey(req.Batch, req.Extras.Precheck, random.IntN(2) == 0) })
 				for range random.IntN(4) {
 					change()
 				}
 			}
 			got, want := mustRun(l, fsm.Commit, req), mustRun(l, fsm.Commit, *batchOf(t, commits...))
 			if !reflect.DeepEqual(codes(got.Outcomes), codes(want.Outcomes)) {
-				t.Fatalf("seed %d: %+v with survey %+v: got %q, want %q", seed, commits, req.Extras.Survey, codes(got.Outcomes), codes(want.Outcomes))
+				t.Fatalf("seed %d: %+v with survey %+v: got %q, want %q", seed, commits, req.Extras.Precheck, codes(got.Outcomes), codes(want.Outcomes))
 			}
 		}
 	}

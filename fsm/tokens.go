@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/validate"
-	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
 )
 
@@ -14,7 +14,7 @@ import (
 func tokenNameKey(name string) []byte { return append(store.Tokens.Key(0), name...) }
 func tokenHashKey(hash string) []byte { return append(store.Tokens.Key(1), hash...) }
 
-func (s *state) createToken(req *wire.CreateTokenRequest) (*api.Token, *api.Error) {
+func (s *state) createToken(req *command.CreateToken) (*api.Token, *api.Error) {
 	if _, taken := s.batch.Get(tokenNameKey(req.Name)); taken {
 		return nil, api.ErrConflict.Errorf("there is a token named %q already; revoke it first, or choose another name", req.Name)
 	}
@@ -40,7 +40,7 @@ func (s *state) createToken(req *wire.CreateTokenRequest) (*api.Token, *api.Erro
 	return token, nil
 }
 
-func (s *state) revokeToken(req *wire.TokenRequest) (*wire.Empty, *api.Error) {
+func (s *state) revokeToken(req *command.TokenName) (*command.None, *api.Error) {
 	hash, ok := s.batch.Get(tokenNameKey(req.Name))
 	if !ok {
 		return nil, validate.Invalid("name", "there is no token named %q, so nothing was revoked; `logd token list` shows the names", req.Name)
@@ -61,7 +61,7 @@ func (s *state) suspendTokens() {
 	s.Guards = nil // They were members of another cluster.
 }
 
-func (s *state) confirmToken(req *wire.TokenRequest) (*api.Token, *api.Error) {
+func (s *state) confirmToken(req *command.TokenName) (*api.Token, *api.Error) {
 	hash, ok := s.batch.Get(tokenNameKey(req.Name))
 	if !ok {
 		return nil, validate.Invalid("name", "there is no token named %q; `logd token list` shows the names", req.Name)

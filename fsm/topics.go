@@ -6,17 +6,12 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/compaction"
 	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/validate"
-	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/log"
 )
 
-// Put is the result of a command that creates or updates.
-type Put struct {
-	Created bool `json:"created,omitzero"`
-}
-
-func (s *state) putTopic(req *wire.PutTopicRequest) (*Put, *api.Error) {
+func (s *state) putTopic(req *command.PutTopic) (*command.PutResult, *api.Error) {
 	t := s.log.Named(req.Topic)
 	if t == nil {
 		settings, err := log.NewSettings(req.Kind).With(&req.TopicSettings)
@@ -25,7 +20,7 @@ func (s *state) putTopic(req *wire.PutTopicRequest) (*Put, *api.Error) {
 		}
 		s.log.Create(log.TopicID(s.serial()), req.Topic, cmp.Or(req.Partitions, log.DefaultPartitions), settings)
 		s.created = append(s.created, req.Topic)
-		return &Put{Created: true}, nil
+		return &command.PutResult{Created: true}, nil
 	}
 
 	if req.Partitions != 0 && req.Partitions != len(t.Partitions) {
@@ -36,7 +31,7 @@ func (s *state) putTopic(req *wire.PutTopicRequest) (*Put, *api.Error) {
 		return nil, err
 	}
 	s.log.Configure(t.ID, settings)
-	return &Put{}, nil
+	return &command.PutResult{}, nil
 }
 
 func (s *state) checkRoom(topics int) *api.Error {
@@ -68,26 +63,10 @@ func (s *state) removeTopics(names []string, remove func()) {
 	}
 }
 
-// CompactRequest asks for one step of compaction or retention on a topic. Its
-// other fields are a compaction.Planner's.
-type CompactRequest struct {
-	Topic log.TopicID  `json:"topic"`
-	Force api.Position `json:"force,omitzero"`
-	Scale int          `json:"scale"`
-}
-
-// Compacted is the result of one step.
-type Compacted struct {
-	// More says that work was left over. Swept says that the step finished a sweep,
-	// and that nothing through Force is left to remove.
-	More  bool `json:"more,omitzero"`
-	Swept bool `json:"swept,omitzero"`
-}
-
-func (s *state) compact(req *CompactRequest) (*Compacted, *api.Error) {
-	t := s.log.Topic(req.Topic)
+func (s *state) compact(req *command.Compact) (*command.CompactResult, *api.Error) {
+	t := s.log.Topic(log.TopicID(req.Topic))
 	if t == nil {
-		return &Compacted{}, nil
+		return &command.CompactResult{}, nil
 	}
 	plan := func(scale int) (compaction.Step, bool) {
 		return compaction.Planner{
@@ -112,5 +91,5 @@ func (s *state) compact(req *CompactRequest) (*Compacted, *api.Error) {
 		s.put(c)
 	}
 	next, more := plan(0)
-	return &Compacted{More: more, Swept: swept && !next.Removes(req.Force)}, nil
+	return &command.CompactResult{More: more, Swept: swept && !next.Removes(req.Force)}, nil
 }

@@ -5,14 +5,14 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/store"
 )
 
 // upgrade takes the cluster to a format. Entries before it keep the rules that they
 // were written under. A program that lacks the format stops here, and cannot load
 // the state afterwards, so it never applies a later entry by its own rules.
-func (s *state) upgrade(format *int) (*wire.Empty, *api.Error) {
+func (s *state) upgrade(format *int) (*command.None, *api.Error) {
 	if *format > Features {
 		store.Must(fmt.Errorf("the cluster has taken up format %d, and this program supports only %d; run a newer logd on this node", *format, Features))
 	}
@@ -41,4 +41,4 @@ func (s *state) migrateToFormat2() {
 
 // raiseFeatures is format 1's forerunner of upgrade. That release supported no later
 // version to raise the cluster to, so its entries change nothing.
-func (s *state) raiseFeatures(*int) (*wire.Empty, *api.Error) { return none, nil }
+func (s *state) raiseFeatures(*int) (*command.None, *api.Error) { return none, nil }

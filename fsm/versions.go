@@ -6,7 +6,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/fsm/command"
 )
 
 // redefine is edit for an operation that may change a consumer's version.
@@ -34,7 +34,7 @@ func (s *state) redefine(was *consumers.Consumer, force bool, op func(*consumers
 	return nil
 }
 
-func (s *state) rebuild(req *wire.RebuildRequest) (*wire.Empty, *api.Error) {
+func (s *state) rebuild(req *command.Rebuild) (*command.None, *api.Error) {
 	c, err := s.consumers.Find(req.ConsumerKey)
 	if err != nil {
 		return nil, err
@@ -46,7 +46,7 @@ func (s *state) rebuild(req *wire.RebuildRequest) (*wire.Empty, *api.Error) {
 		s.put(old)
 		return none, nil
 	}
-	return none, s.redefine(c, req.Force, func(c *consumers.Consumer) *api.Error { return c.StartRebuild(s.env, &req.Rebuild) })
+	return none, s.redefine(c, req.Force, func(c *consumers.Consumer) *api.Error { return c.StartRebuild(s.env, req) })
 }
 
 // retire removes one version of a consumer. The version that stays, if any, keeps its tables.
@@ -71,14 +71,7 @@ func (s *state) advance(c *consumers.Consumer) bool {
 	return c != nil
 }
 
-// SightRequest notes an instance that is no member of its consumer.
-type SightRequest struct {
-	api.ConsumerKey
-	Instance string `json:"instance,omitzero"`
-	Version  int    `json:"version,omitzero"`
-}
-
-func (s *state) sight(req *SightRequest) (*wire.Empty, *api.Error) {
+func (s *state) sight(req *command.NoteInstance) (*command.None, *api.Error) {
 	c, err := s.consumers.Find(req.ConsumerKey)
 	if err != nil {
 		return nil, err

@@ -11,7 +11,8 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/fsm"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/protocol/reads"
 )
 
 // deployment runs several versions of one projection. Each writes a row for every
@@ -21,7 +22,7 @@ type deployment struct {
 	key     api.ConsumerKey
 	highest int
 	// inHand has each version's page, which may be committed much later.
-	inHand   map[int]wire.PollReply
+	inHand   map[int]reads.PollReply
 	appended []api.Position
 	emitted  map[api.Position]int
 	// seen counts the first records of appended that a wait has answered for.
@@ -30,18 +31,18 @@ type deployment struct {
 
 func (d *deployment) raise() {
 	d.highest++
-	mustRun(d.leader, fsm.Declare, wire.DeclareRequest{ConsumerKey: d.key, ConsumerSettings: api.ConsumerSettings{
+	mustRun(d.leader, fsm.Declare, command.Declare{ConsumerKey: d.key, ConsumerSettings: api.ConsumerSettings{
 		Topics: []string{"a", "b"}, Tables: []string{"rows"}, Version: d.highest, MaxAttempts: 1, LeaseTTL: time.Hour, MaxPollInterval: time.Hour,
 	}})
 }
 
 func (d *deployment) fetch(version int) {
-	if reply, err := d.poll(wire.PollRequest{ConsumerKey: d.key, Instance: strconv.Itoa(version), Version: version, Limit: 1 + d.IntN(30)}); err == nil {
+	if reply, err := d.poll(command.Poll{ConsumerKey: d.key, Instance: strconv.Itoa(version), Version: version, Limit: 1 + d.IntN(30)}); err == nil {
 		d.inHand[version] = reply
 	}
 }
 
-func (d *deployment) leaseOf(page wire.PollReply, r api.Record) api.Lease {
+func (d *deployment) leaseOf(page reads.PollReply, r api.Record) api.Lease {
 	return page.Leases[slices.IndexFunc(page.Leases, func(l api.Lease) bool { return l.Topic == r.Topic && l.Partition == r.Partition })]
 }
 
@@ -82,18 +83,18 @@ func (d *deployment) step() {
 	case n < 90:
 		if page := d.inHand[version]; page.Records.Len() > 0 {
 			r := page.Records.Decode()[0]
-			_, _ = run(d.leader, fsm.Fail, wire.FailRequest{ConsumerKey: d.key, Lease: d.leaseOf(page, r).Token, Position: r.Position, Transient: d.oneIn(2)})
+			_, _ = run(d.leader, fsm.Fail, command.Fail{ConsumerKey: d.key, Lease: d.leaseOf(page, r).Token, Position: r.Position, Transient: d.oneIn(2)})
 			delete(d.inHand, version)
 		}
 	case n < 94:
 		d.pass(2 * time.Second)
 		mustRun(d.leader, fsm.Resume, d.key)
 	case n < 97:
-		mustRun(d.leader, fsm.Leave, wire.LeaveRequest{ConsumerKey: d.key, Instance: strconv.Itoa(version)})
+		mustRun(d.leader, fsm.Leave, command.Leave{ConsumerKey: d.key, Instance: strconv.Itoa(version)})
 	case n < 99 && (current.State == api.Running || d.oneIn(4)):
 		d.raise()
 	case d.oneIn(3):
-		mustRun(d.leader, fsm.Rebuild, wire.RebuildRequest{ConsumerKey: d.key, Rebuild: api.Rebuild{Version: version}})
+		mustRun(d.leader, fsm.Rebuild, command.Rebuild{ConsumerKey: d.key, Version: version})
 	}
 }
 
@@ -117,9 +118,9 @@ func (d *deployment) check() {
 
 func TestChangesOfVersionEmitOnceAndNeverTakeReadersBack(t *testing.T) {
 	eachSeed(t, func(w *world) {
-		d := &deployment{world: w, key: api.ConsumerKey{Type: api.Projection, Name: "p"}, inHand: map[int]wire.PollReply{}, emitted: map[api.Position]int{}}
+		d := &deployment{world: w, key: api.ConsumerKey{Type: api.Projection, Name: "p"}, inHand: map[int]reads.PollReply{}, emitted: map[api.Position]int{}}
 		for name, partitions := range []int{2, 4} {
-			mustRun(w.leader, fsm.PutTopic, wire.PutTopicRequest{Topic: string(rune('a' + name)), TopicSettings: api.TopicSettings{Partitions: partitions}})
+			mustRun(w.leader, fsm.PutTopic, command.PutTopic{Topic: string(rune('a' + name)), TopicSettings: api.TopicSettings{Partitions: partitions}})
 		}
 		d.raise()
 		for range 600 {
@@ -149,7 +150,7 @@ func TestChangesOfVersionEmitOnceAndNeverTakeReadersBack(t *testing.T) {
 func withVersions(t *testing.T) (l *leader, key api.ConsumerKey, declare func(version int, topic string, onGap api.Policy)) {
 	l, key = withTopic(t, api.TopicSettings{Partitions: 1}), api.ConsumerKey{Type: api.Projection, Name: "p"}
 	return l, key, func(version int, topic string, onGap api.Policy) {
-		mustRun(l, fsm.Declare, wire.DeclareRequest{ConsumerKey: key, ConsumerSettings: api.ConsumerSettings{
+		mustRun(l, fsm.Declare, command.Declare{ConsumerKey: key, ConsumerSettings: api.ConsumerSettings{
 			Topics: []string{topic}, Tables: []string{"rows"}, Version: version, OnGap: onGap,
 		}})
 	}
@@ -160,7 +161,7 @@ func TestAnOutgoingVersionThatPassesADeletionEmitsForNothingTwice(t *testing.T) 
 		l, key, declare := withVersions(t)
 		emitted := map[api.Position]int{}
 		fetch := func(version int) (commit func()) {
-			page, _ := l.poll(wire.PollRequest{ConsumerKey: key, Instance: strconv.Itoa(version), Version: version, Limit: 1})
+			page, _ := l.poll(command.Poll{ConsumerKey: key, Instance: strconv.Itoa(version), Version: version, Limit: 1})
 			return func() {
 				if page.Records.Len() == 0 {
 					return
@@ -171,8 +172,8 @@ func TestAnOutgoingVersionThatPassesADeletionEmitsForNothingTwice(t *testing.T) 
 			}
 		}
 		declare(1, "t", api.PolicyHalt)
-		mustRun(l, fsm.DeleteTopic, wire.DeleteTopicRequest{Topic: "t"})
-		mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: api.TopicSettings{Partitions: 1}})
+		mustRun(l, fsm.DeleteTopic, command.DeleteTopic{Topic: "t"})
+		mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "t", TopicSettings: api.TopicSettings{Partitions: 1}})
 		(&workQueue{leader: l}).add("t", "a", "b", "c")
 		declare(2, "t", api.PolicyHalt)
 		late := fetch(2)
@@ -197,7 +198,7 @@ func TestAnOutgoingVersionThatPassesADeletionEmitsForNothingTwice(t *testing.T) 
 
 func TestADeletionsPreviewNamesAReaderThatIsOutgoing(t *testing.T) {
 	l, key, declare := withVersions(t)
-	mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "u"})
+	mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "u"})
 	(&workQueue{leader: l}).add("u", "k")
 	declare(1, "t", api.PolicyHalt)
 	declare(2, "u", api.PolicyHalt)

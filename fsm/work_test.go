@@ -7,8 +7,8 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/validate"
-	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/log"
 )
@@ -16,9 +16,9 @@ import (
 func TestARequestCopiesALargeConsumerOnlySoOften(t *testing.T) {
 	l := newLeader(t, 0)
 	key := api.ConsumerKey{Type: api.Group, Name: "g"}
-	mustRun(l, fsm.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: api.TopicSettings{Partitions: api.MaxPartitions}})
-	mustRun(l, fsm.Declare, wire.DeclareRequest{ConsumerKey: key, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}}})
-	page, err := l.poll(wire.PollRequest{ConsumerKey: key, Instance: "a"})
+	mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "t", TopicSettings: api.TopicSettings{Partitions: api.MaxPartitions}})
+	mustRun(l, fsm.Declare, command.Declare{ConsumerKey: key, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}}})
+	page, err := l.poll(command.Poll{ConsumerKey: key, Instance: "a"})
 	testkit.Check(t, err)
 
 	moves := slices.Repeat([]api.Commit{{Checkpoints: page.Leases[:1]}}, validate.MaxBatchCommits-1)
@@ -67,7 +67,7 @@ func TestANackCopiesOnlySoMuchToTheDeadLetters(t *testing.T) {
 		_, _ = l.commit(api.Commit{Records: []api.Draft{{Topic: "t", Value: make([]byte, api.MaxValueBytes)}}})
 		receipts = append(receipts, q.take(1)...)
 	}
-	if _, err := run(l, fsm.Nack, wire.NackRequest{ConsumerKey: q.key, Receipts: receipts}); api.CodeOf(err) != api.ErrTooLarge {
+	if _, err := run(l, fsm.Nack, command.Nack{ConsumerKey: q.key, Receipts: receipts}); api.CodeOf(err) != api.ErrTooLarge {
 		t.Fatalf("got %v", err)
 	}
 	q.nack(receipts[:len(receipts)/2], 0)
@@ -81,10 +81,10 @@ func TestACommandThatChangesManyConsumersShowsItsProgress(t *testing.T) {
 	l := withTopic(t, api.TopicSettings{})
 	const readers = 20
 	for _, name := range numberedKeys(readers) {
-		mustRun(l, fsm.Declare, wire.DeclareRequest{ConsumerKey: api.ConsumerKey{Type: api.Group, Name: name}, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}}})
+		mustRun(l, fsm.Declare, command.Declare{ConsumerKey: api.ConsumerKey{Type: api.Group, Name: name}, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}}})
 	}
 	before := l.m.Steps()
-	mustRun(l, fsm.DeleteTopic, wire.DeleteTopicRequest{Topic: "t"})
+	mustRun(l, fsm.DeleteTopic, command.DeleteTopic{Topic: "t"})
 	if steps := l.m.Steps() - before; steps < readers {
 		t.Fatalf("%d steps, so a leader would count as stuck", steps)
 	}

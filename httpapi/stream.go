@@ -8,6 +8,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/protocol/httpwire"
+	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -32,7 +33,7 @@ var streamBuffers = sync.Pool{New: func() any { return new([]byte) }}
 func (s *stream) begun() bool { return !s.flushed.IsZero() }
 
 func (s *stream) page(p *wire.Page) error {
-	at, err := wire.ParseCursor(p.Cursor)
+	at, err := reads.ParseCursor(p.Cursor)
 	if err != nil {
 		return err
 	}

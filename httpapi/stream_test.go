@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/logd/logd/httpapi"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 )
@@ -85,7 +85,7 @@ func TestABadEventIDIsRefusedBeforeTheFirstByte(t *testing.T) {
 	for _, id := range []string{"42", cursor[:len(cursor)-1], cursor + "A", "A" + cursor} {
 		n.Do("GET /v1/topics/t/follow", "", "Last-Event-ID: "+id).Refused(400, "invalid")
 	}
-	future, _ := wire.ParseCursor(cursor)
+	future, _ := reads.ParseCursor(cursor)
 	future.Position = 1000
 	if reply := n.Do("GET /v1/topics/t/follow", "", "Last-Event-ID: "+future.String()); reply.Status != 400 && reply.Status != 410 {
 		t.Error(reply)

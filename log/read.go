@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/protocol/validate"
-	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // A live reader is too far behind once this much is waiting for it. It is well
@@ -21,7 +21,7 @@ const (
 )
 
 // CheckSelection makes the checks on a read that need no state.
-func CheckSelection(s *wire.Selection) *api.Error {
+func CheckSelection(s *reads.Selection) *api.Error {
 	var starts []string
 	for name, given := range map[string]bool{"after": s.After != nil, "from": s.From != nil, "since": !s.Since.IsZero(), "start": s.Start != "", "cursor": s.Cursor != ""} {
 		if given {
@@ -58,7 +58,7 @@ func CheckTime(field string, t time.Time) *api.Error {
 
 // Query is a read of some topics.
 type Query struct {
-	*wire.Selection
+	*reads.Selection
 	Timeline *Timeline
 	// Topics is sorted by name. If it is nil, all topics are read.
 	Topics []*Topic
@@ -66,10 +66,10 @@ type Query struct {
 
 // Result is a page, and where it began.
 type Result struct {
-	wire.Page
+	reads.Page
 	Bytes int
 	// Start reads the same page again, even when the head has moved.
-	Start wire.Cursor
+	Start reads.Cursor
 	// Ahead is set if the reader is likely to come back at once, for all of that stretch.
 	Ahead *Stretch
 }
@@ -79,7 +79,7 @@ type reading struct {
 	*Reader
 	Query
 	topics []*Topic
-	cursor wire.Cursor
+	cursor reads.Cursor
 }
 
 // Read returns a page. The selection must have passed [CheckSelection].
@@ -125,8 +125,8 @@ func (r *Reader) Read(q Query) (*Result, *api.Error) {
 
 // Cursor returns a cursor at a position, for a reader of these topics, or of all
 // if nil, that has missed nothing so far.
-func (r *Reader) Cursor(timeline *Timeline, topics []*Topic, at api.Position) wire.Cursor {
-	c := wire.Cursor{History: timeline.History, Position: at, Removals: r.Removals}
+func (r *Reader) Cursor(timeline *Timeline, topics []*Topic, at api.Position) reads.Cursor {
+	c := reads.Cursor{History: timeline.History, Position: at, Removals: r.Removals}
 	for _, t := range topics {
 		c.Names = crc32.Update(c.Names, crc32.IEEETable, []byte(t.Name+" "))
 		c.Topics = crc32.Update(c.Topics, crc32.IEEETable, binary.BigEndian.AppendUint64(nil, uint64(t.ID)))
@@ -137,12 +137,12 @@ func (r *Reader) Cursor(timeline *Timeline, topics []*Topic, at api.Position) wi
 func (rd *reading) result(next api.Position) *Result {
 	c := rd.cursor
 	c.Position = next
-	return &Result{Start: rd.cursor, Page: wire.Page{Next: next, Cursor: c.String(), Head: rd.Head, History: rd.Timeline.History}}
+	return &Result{Start: rd.cursor, Page: reads.Page{Next: next, Cursor: c.String(), Head: rd.Head, History: rd.Timeline.History}}
 }
 
 func (rd *reading) jump() *Result {
 	res := rd.result(rd.Head)
-	res.CaughtUp, res.Skipped = true, &wire.Skip{From: rd.Following(rd.cursor.Position), To: rd.Head}
+	res.CaughtUp, res.Skipped = true, &reads.Skip{From: rd.Following(rd.cursor.Position), To: rd.Head}
 	return res
 }
 
@@ -292,7 +292,7 @@ func (rd *reading) checkHeld(matters func(*Topic) bool) *api.Error {
 }
 
 func (rd *reading) resume() *api.Error {
-	c, err := wire.ParseCursor(rd.Selection.Cursor)
+	c, err := reads.ParseCursor(rd.Selection.Cursor)
 	if err != nil {
 		return err
 	}

@@ -2,13 +2,13 @@ package log
 
 import (
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/reads"
 )
 
 // Timeline is the history that a catalog belongs to, and its clock.
 type Timeline struct {
-	History string          `json:"history"`
-	Lineage []wire.Ancestor `json:"lineage,omitzero"`
+	History string           `json:"history"`
+	Lineage []reads.Ancestor `json:"lineage,omitzero"`
 	// Time follows the leaders' clocks, in Unix milliseconds: see [Timeline.Advance].
 	Time int64 `json:"time"`
 	// Jumps is in order of time. CorrectedFrom is what Time was when it last went back.

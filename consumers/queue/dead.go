@@ -6,8 +6,10 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/protocol/access"
 	"github.com/logd/logd/internal/protocol/encoded"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
 )
@@ -39,9 +41,9 @@ func bury(env *consumers.Env, c *consumers.Consumer, j *consumers.Job, text stri
 }
 
 // DeadLetters lists the dead letters after a position.
-func DeadLetters(env *consumers.Env, c *consumers.Consumer, after api.Position, limit int) wire.DeadLetterList {
+func DeadLetters(env *consumers.Env, c *consumers.Consumer, after api.Position, limit int) reads.DeadLetterList {
 	// The consumer's ID is a serial too, below those of its letters. It keeps AsOf above 0.
-	list := wire.DeadLetterList{Total: c.DeadLetters, AsOf: max(c.LastLetter, uint64(c.ID))}
+	list := reads.DeadLetterList{Total: c.DeadLetters, AsOf: max(c.LastLetter, uint64(c.ID))}
 	bytes := 0
 	for position, d := range c.Letters(env, after) {
 		rec, _ := c.Copy(env, position)
@@ -49,13 +51,13 @@ func DeadLetters(env *consumers.Env, c *consumers.Consumer, after api.Position, 
 			break
 		}
 		bytes += len(rec.Body)
-		list.DeadLetters = append(list.DeadLetters, wire.DeadLetter{Attempts: d.Attempts, Error: d.Error, Time: time.UnixMilli(d.Time).UTC(), Record: rec})
+		list.DeadLetters = append(list.DeadLetters, reads.DeadLetter{Attempts: d.Attempts, Error: d.Error, Time: time.UnixMilli(d.Time).UTC(), Record: rec})
 	}
 	return list
 }
 
 // named yields the dead letters that req names. Those of a deleted topic are as good as gone.
-func named(env *consumers.Env, c *consumers.Consumer, req *wire.DeadLettersRequest) iter.Seq2[api.Position, consumers.Letter] {
+func named(env *consumers.Env, c *consumers.Consumer, req *command.DeadLetters) iter.Seq2[api.Position, consumers.Letter] {
 	return func(yield func(api.Position, consumers.Letter) bool) {
 		topicOf := c.TopicsOfCopies(env)
 		wanted := func(p api.Position, d consumers.Letter) bool {
@@ -80,13 +82,13 @@ func named(env *consumers.Env, c *consumers.Consumer, req *wire.DeadLettersReque
 
 // CheckRights refuses a request that names a dead letter of a former topic which the
 // patterns do not cover. It does not name the topic, which the caller may not know.
-func CheckRights(env *consumers.Env, c *consumers.Consumer, req *wire.DeadLettersRequest, patterns []string) *api.Error {
+func CheckRights(env *consumers.Env, c *consumers.Consumer, req *command.DeadLetters, patterns []string) *api.Error {
 	if len(c.Former) == 0 {
 		return nil
 	}
 	topicOf := c.TopicsOfCopies(env)
 	for p, d := range named(env, c, req) {
-		if !wire.Covers(patterns, topicOf(d.Topic, p)) {
+		if !access.Covers(patterns, topicOf(d.Topic, p)) {
 			return api.ErrForbidden.Errorf("%s has dead letters of a former topic that the token lacks the admin right on; name the others by position, or use a token that has it", c.Key)
 		}
 	}
@@ -94,7 +96,7 @@ func CheckRights(env *consumers.Env, c *consumers.Consumer, req *wire.DeadLetter
 }
 
 // takeDead removes the dead letters that req names from the list, and returns them as jobs.
-func takeDead(env *consumers.Env, c *consumers.Consumer, req *wire.DeadLettersRequest) (jobs []consumers.Job) {
+func takeDead(env *consumers.Env, c *consumers.Consumer, req *command.DeadLetters) (jobs []consumers.Job) {
 	for p, d := range named(env, c, req) {
 		jobs = append(jobs, consumers.Job{Position: p, Topic: d.Topic, Partition: d.Partition, Key: d.Key, Redriven: true})
 		env.Writes.Delete(c.LetterKey(p))
@@ -104,7 +106,7 @@ func takeDead(env *consumers.Env, c *consumers.Consumer, req *wire.DeadLettersRe
 }
 
 // Purge deletes dead letters, and returns how many there were.
-func Purge(env *consumers.Env, c *consumers.Consumer, req *wire.DeadLettersRequest) int {
+func Purge(env *consumers.Env, c *consumers.Consumer, req *command.DeadLetters) int {
 	jobs := takeDead(env, c, req)
 	for _, j := range jobs {
 		env.Writes.Delete(c.CopyKey(j.Position))
@@ -113,7 +115,7 @@ func Purge(env *consumers.Env, c *consumers.Consumer, req *wire.DeadLettersReque
 }
 
 // Redrive gives dead letters a new set of attempts, and returns how many there were.
-func Redrive(env *consumers.Env, c *consumers.Consumer, req *wire.DeadLettersRequest) int {
+func Redrive(env *consumers.Env, c *consumers.Consumer, req *command.DeadLetters) int {
 	jobs := takeDead(env, c, req)
 	known := len(c.Jobs)
 	for _, j := range jobs {

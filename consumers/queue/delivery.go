@@ -7,7 +7,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/internal/protocol/encoded"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/log"
 )
 
@@ -46,12 +46,12 @@ func (d Delivery) follows(previous Delivery) bool {
 }
 
 // Open returns deliveries for their worker, but for those whose records have gone since.
-func Open(env *consumers.Env, c *consumers.Consumer, deliveries []Delivery) []wire.Delivery {
-	opened := slices.Grow([]wire.Delivery(nil), len(deliveries))
+func Open(env *consumers.Env, c *consumers.Consumer, deliveries []Delivery) []reads.Delivery {
+	opened := slices.Grow([]reads.Delivery(nil), len(deliveries))
 	open := func(d Delivery, rec encoded.Record) {
 		token := consumers.Token{Consumer: c.ID, Index: uint64(d.Position), Serial: d.Receipt}
 		rec.Body = slices.Clone(rec.Body)
-		opened = append(opened, wire.Delivery{Receipt: env.Seal(consumers.ReceiptToken, token), Attempt: d.Attempt, Record: rec})
+		opened = append(opened, reads.Delivery{Receipt: env.Seal(consumers.ReceiptToken, token), Attempt: d.Attempt, Record: rec})
 	}
 	var n int
 	for ; len(deliveries) > 0; deliveries = deliveries[n:] {

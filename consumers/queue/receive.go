@@ -6,8 +6,8 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/encoded"
-	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
 )
@@ -32,7 +32,7 @@ type key struct {
 type load struct {
 	env *consumers.Env
 	c   *consumers.Consumer
-	req *wire.ReceiveRequest
+	req *command.Receive
 	// out counts the jobs that are with workers, and fresh those not redriven.
 	out, fresh int
 	// busy holds the keys that are with workers.
@@ -44,7 +44,7 @@ type load struct {
 	noSuspect bool
 }
 
-func measure(env *consumers.Env, c *consumers.Consumer, req *wire.ReceiveRequest) load {
+func measure(env *consumers.Env, c *consumers.Consumer, req *command.Receive) load {
 	l := load{env: env, c: c, req: req, busy: map[key]bool{}}
 	for i := range c.Jobs {
 		j := &c.Jobs[i]
@@ -114,7 +114,7 @@ func (l *load) hasUnseen() bool {
 }
 
 // HasWork reports whether [Receive] would hand out a record, or at least move on.
-func HasWork(env *consumers.Env, c *consumers.Consumer, req *wire.ReceiveRequest) bool {
+func HasWork(env *consumers.Env, c *consumers.Consumer, req *command.Receive) bool {
 	l := measure(env, c, req)
 	if !c.Delivering(env) || l.out >= c.Settings.MaxInFlight {
 		return false
@@ -162,7 +162,7 @@ func (r *receiver) deliver(j *consumers.Job, rec *encoded.Record) {
 // ones. When retries have crowded new records out, those go first the next time.
 //
 // It writes to b at once, so the command must not be refused afterwards.
-func Receive(env *consumers.Env, b *store.Batch, c *consumers.Consumer, req *wire.ReceiveRequest) []Delivery {
+func Receive(env *consumers.Env, b *store.Batch, c *consumers.Consumer, req *command.Receive) []Delivery {
 	if !c.Delivering(env) {
 		return nil
 	}

@@ -7,8 +7,8 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/validate"
-	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/log"
 )
 
@@ -54,7 +54,7 @@ func Ack(env *consumers.Env, c *consumers.Consumer, positions []api.Position) {
 			continue
 		}
 		if c.DeadLetters > 0 { // A reset may have sent a dead letter's record again.
-			Purge(env, c, &wire.DeadLettersRequest{Positions: []api.Position{p}})
+			Purge(env, c, &command.DeadLetters{Positions: []api.Position{p}})
 		}
 		// A record that retention took from under its worker was not lost after all.
 		if gap := &c.SlotsOf(j.Topic)[j.Partition].Gap; gap.From <= p && p <= gap.Through {
@@ -126,7 +126,7 @@ func successor(env *consumers.Env, c *consumers.Consumer, j *consumers.Job) (con
 const maxBuriedBytes = 2 * api.MaxPageBytes
 
 // Nack returns the jobs at these positions.
-func Nack(env *consumers.Env, c *consumers.Consumer, positions []api.Position, req *wire.NackRequest) *api.Error {
+func Nack(env *consumers.Env, c *consumers.Consumer, positions []api.Position, req *command.Nack) *api.Error {
 	var dead []api.Position
 	buried := 0
 	for _, p := range positions {

@@ -8,6 +8,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client/internal/runner"
 	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -46,7 +47,7 @@ func (p *Projection) countPassedOver(records []runner.Record) {
 	var f encoded.Fields
 	for i := 0; i < len(records) && !p.handlers.All; i++ {
 		if records[i].Body.Parse(&f) && !p.handlers.Take(string(f.Type)) {
-			p.passedOver = wire.CountPassedOver(p.passedOver, string(f.Type), 1)
+			p.passedOver = reads.CountPassedOver(p.passedOver, string(f.Type), 1)
 		}
 	}
 }

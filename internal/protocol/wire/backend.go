@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/access"
 )
 
 // Backend answers operations. The engine is one, and so is a connection to a
@@ -35,7 +36,7 @@ type Request struct {
 	// needed none. It is not sent.
 	Caller *api.Token
 	// Scope, if set, confines what the request writes. It is not sent.
-	Scope *Scope
+	Scope *access.Scope
 	// Unchanged makes a [PutTopic] write nothing, and succeed only if the topic is as
 	// it says already. It is not sent.
 	Unchanged bool

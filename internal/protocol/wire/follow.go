@@ -4,8 +4,6 @@ import (
 	"context"
 	"iter"
 	"time"
-
-	"github.com/logd/logd/api"
 )
 
 // Follow yields page after page, from history into live records, each asked for
@@ -33,15 +31,4 @@ func Follow(ctx context.Context, b Backend, topic string, req ReadAllRequest, id
 			}
 		}
 	}
-}
-
-// Continue returns the selection for the page that starts at cursor. It needs no
-// new round through the leader, since a node only ever holds a committed prefix.
-func (s Selection) Continue(cursor string) Selection {
-	s.After, s.From, s.Since, s.Start, s.Cursor = nil, nil, time.Time{}, "", cursor
-	s.MinPosition, s.WaitFor = 0, ""
-	if s.Consistency != api.Local {
-		s.Consistency = api.Connected
-	}
-	return s
 }

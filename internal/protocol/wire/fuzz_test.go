@@ -8,7 +8,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/protocol/encoded"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/reads"
 )
 
 // hugeLength is 2^40 as a varint.
@@ -100,13 +100,13 @@ func FuzzRecords(f *testing.F) {
 
 // The payload is sealed here, since a fuzzer would never guess the checksum.
 func FuzzCursor(f *testing.F) {
-	seed := wire.OpenToken(1, wire.Cursor{History: "h", Names: 1, Topics: 2, Position: 3, Began: 4, Reverse: true}.String())
+	seed := encoded.OpenToken(1, reads.Cursor{History: "h", Names: 1, Topics: 2, Position: 3, Began: 4, Reverse: true}.String())
 	addDamaged(f, seed.Rest)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		for _, text := range []string{string(data), wire.SealToken(1, data)} {
+		for _, text := range []string{string(data), encoded.SealToken(1, data)} {
 			frugally(t, data, func() {
-				if c, err := wire.ParseCursor(text); err == nil {
-					if again, err := wire.ParseCursor(c.String()); err != nil || again != c {
+				if c, err := reads.ParseCursor(text); err == nil {
+					if again, err := reads.ParseCursor(c.String()); err != nil || again != c {
 						t.Fatalf("%+v came back as %+v, %v", c, again, err)
 					}
 				}

@@ -39,7 +39,7 @@ type CreateTokenRequest struct {
 	Name string `json:"name"`
 	api.Rights
 	Hash    string    `json:"hash,omitzero"`
-	Expires time.Time `json:"expires,omitzero" since:"2"`
+	Expires time.Time `json:"expires,omitzero"`
 }
 
 // CreateTokenReply has the secret, unless the request gave its hash.

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/encoded"
 )
 
 // DeclareRequest creates or updates a consumer. A version below the current one
@@ -16,7 +15,7 @@ type DeclareRequest struct {
 	// replace a table that holds what others wrote.
 	Force bool `json:"force,omitzero"`
 	// Handlers, if given, is refused if it takes a type that has been passed over.
-	Handlers *Handlers `json:"handlers,omitzero" since:"2,optional"`
+	Handlers *Handlers `json:"handlers,omitzero"`
 }
 
 // DeclareReply is the consumer's report. Created makes the HTTP status 201.
@@ -78,35 +77,11 @@ type WaitReply struct {
 	Checkpoints *Checkpoints `json:"checkpoints,omitzero"`
 }
 
-// Checkpoints is what a projection's own database holds, unless it has been restored.
-type Checkpoints struct {
-	State api.State `json:"state"`
-	// Staged says that the rows are those of a rebuild that is out of sight.
-	Staged bool `json:"staged,omitzero"`
-	// Each of Rows has one of Histories.
-	Histories []string        `json:"histories"`
-	Rows      []CheckpointRow `json:"rows"`
-}
-
-// CheckpointRow is a row that is at Revision and at Position, or beyond.
-type CheckpointRow struct {
-	Topic     string       `json:"topic"`
-	Partition int          `json:"partition"`
-	Revision  uint64       `json:"revision"`
-	Position  api.Position `json:"position"`
-}
-
 // ListRequest pages through a consumer's list by position.
 type ListRequest struct {
 	api.ConsumerKey
 	After api.Position `json:"after,omitzero"`
 	Limit int          `json:"limit,omitzero" positive:""`
-}
-
-// SkippedList is a page of skipped records.
-type SkippedList struct {
-	Skipped []api.SkippedRecord `json:"skipped"`
-	More    bool                `json:"more"`
 }
 
 // PollRequest joins an instance, renews it, releases its revoking leases that
@@ -121,7 +96,7 @@ type PollRequest struct {
 	Host     string `json:"host,omitzero"`
 	// Store, if given, names the database that the instance writes to. It is refused
 	// while another instance names another.
-	Store string `json:"store,omitzero" since:"2,optional"`
+	Store string `json:"store,omitzero"`
 	// Version, if given, must be the consumer's, or the poll is superseded.
 	Version  int           `json:"version,omitzero" positive:""`
 	LeaseTTL time.Duration `json:"lease_ttl,omitzero" positive:""`
@@ -142,56 +117,6 @@ type Held struct {
 	After api.Position `json:"after"`
 	// Busy asks for no more records of this lease's lane for now.
 	Busy bool `json:"busy,omitzero"`
-}
-
-// Assignment is a consumer's state and all of one instance's leases. Outside a
-// poll's reply, each lease has its checkpoint as From and To.
-type Assignment struct {
-	State  api.State   `json:"state"`
-	Leases []api.Lease `json:"leases"`
-
-	Distribution api.Distribution `json:"distribution"`
-	// Lanes says which leases can hold the same keys: those whose partitions leave the
-	// same remainder when divided by it. Without it, each lease is a lane.
-	Lanes      int    `json:"lanes,omitzero"`
-	Generation uint64 `json:"generation"`
-	// History is the ID of the current history.
-	History string `json:"history"`
-	// Clear asks this instance to run the reset hook and then call Cleared. No
-	// instance gets records until then.
-	Clear bool `json:"clear,omitzero"`
-	// Switch says that a staged rebuild has caught up. Any instance may show its read
-	// models, and then call Cleared.
-	Switch bool `json:"switch,omitzero"`
-	// Stamp changes with the state, and with which leases are held or revoking.
-	Stamp string `json:"stamp"`
-}
-
-// PollReply is a page, in position order. Committing Leases as checkpoints
-// commits it. A lease may advance without records, over filtered or skipped ones.
-//
-// A page ends, for its lane, at a record that has failed before. Records
-// that were in hand at two crashes come one to a page.
-type PollReply struct {
-	Assignment
-	Records encoded.Records `json:"records"`
-	// Suspect says that an instance was lost while it may have had some of these in
-	// hand. Committing them before handling later ones clears them.
-	Suspect bool `json:"suspect,omitzero"`
-	// NeverApplied lists, in order, the records that are no replays whatever their lease
-	// says, since the projection skipped them or had no handler.
-	NeverApplied []api.Position `json:"never_applied,omitzero"`
-	// Head is the last position in the state that the page was read from.
-	Head api.Position `json:"head"`
-	// Lineage lists the earlier histories, oldest first, if there was a restore.
-	Lineage []Ancestor `json:"lineage,omitzero"`
-}
-
-// Ancestor is an earlier history. The records through Through that no older
-// ancestor covers were written in it.
-type Ancestor struct {
-	History string       `json:"history"`
-	Through api.Position `json:"through"`
 }
 
 // HeartbeatRequest renews an instance. It is fenced if the instance is not a
@@ -233,7 +158,7 @@ type FailRequest struct {
 	// Transient failures never make a record poison.
 	Transient bool `json:"transient,omitzero"`
 	// Halt halts the consumer at this record at once, whatever its OnPoison.
-	Halt bool `json:"halt,omitzero" since:"2,optional"`
+	Halt bool `json:"halt,omitzero"`
 	// Delay replaces the back-off if it is longer.
 	Delay time.Duration `json:"delay,omitzero"`
 }
@@ -272,8 +197,8 @@ type ClearedRequest struct {
 	// Staged says that the hook left the read models in sight, and that the rebuild fills
 	// others. It then ends only with a request that has Switch, which is the outcome of
 	// showing those.
-	Staged bool `json:"staged,omitzero" since:"2,optional"`
-	Switch bool `json:"switch,omitzero" since:"2"`
+	Staged bool `json:"staged,omitzero"`
+	Switch bool `json:"switch,omitzero"`
 }
 
 // ReceiveRequest takes up to Limit (default 1) records from a queue.
@@ -300,13 +225,6 @@ type ReceiveReply struct {
 	// History and Lineage are as in a [PollReply].
 	History string     `json:"history"`
 	Lineage []Ancestor `json:"lineage,omitzero"`
-}
-
-// Delivery is one record with one worker. Attempt starts at 1.
-type Delivery struct {
-	Receipt string         `json:"receipt"`
-	Attempt int            `json:"attempt"`
-	Record  encoded.Record `json:"record"`
 }
 
 // AckRequest acknowledges deliveries. Like Nack and Extend it does nothing if a
@@ -337,29 +255,12 @@ type ExtendRequest struct {
 	Timeout  time.Duration `json:"timeout,omitzero" positive:""`
 }
 
-// DeadLetterList is a page of dead letters.
-type DeadLetterList struct {
-	DeadLetters []DeadLetter `json:"dead_letters"`
-	More        bool         `json:"more"`
-	// Total counts all of the queue's dead letters, and AsOf stands for just those.
-	Total int    `json:"total"`
-	AsOf  uint64 `json:"as_of"`
-}
-
-// DeadLetter is an api.DeadLetter whose record is still encoded.
-type DeadLetter struct {
-	Attempts int            `json:"attempts"`
-	Error    string         `json:"error"`
-	Time     time.Time      `json:"time"`
-	Record   encoded.Record `json:"record"`
-}
-
 // DeadLettersRequest names dead letters by position, or all of them.
 type DeadLettersRequest struct {
 	api.ConsumerKey
 	Positions []api.Position `json:"positions,omitzero" nonempty:""`
 	// AsOf, from a listing, leaves out the letters that have come since.
-	AsOf uint64 `json:"as_of,omitzero" positive:"" nonempty:"" since:"2"`
+	AsOf uint64 `json:"as_of,omitzero" positive:"" nonempty:""`
 }
 
 // Count is how many things an operation acted on.

@@ -2,7 +2,6 @@ package wire
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/logd/logd/api"
 )
@@ -43,24 +42,4 @@ type ConsultRequest struct {
 	Topic string `json:"topic,omitzero"`
 	// Past says that the read goes no further than the record in hand.
 	Past bool `json:"past,omitzero"`
-}
-
-// MaxPassedOverTypes bounds the types that a consumer counts by name.
-const MaxPassedOverTypes = 64
-
-// CountPassedOver returns a new list, with n more records of a type.
-func CountPassedOver(list []api.PassedOver, recordType string, n int64) []api.PassedOver {
-	find := func() (int, bool) {
-		return slices.BinarySearchFunc(list, recordType, func(p api.PassedOver, t string) int { return strings.Compare(p.Type, t) })
-	}
-	i, listed := find()
-	if !listed && len(list) >= MaxPassedOverTypes {
-		recordType = api.OtherTypes
-		i, listed = find()
-	}
-	if list = slices.Clone(list); !listed {
-		list = slices.Insert(list, i, api.PassedOver{Type: recordType})
-	}
-	list[i].Records += n
-	return list
 }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/access"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -36,7 +37,7 @@ type State interface {
 	AsksForTokens() (bool, error)
 	Token(hash string) (*api.Token, error)
 	Settings(key api.ConsumerKey, version int) (*api.ConsumerSettings, error)
-	Targeted(wire.Target) (*api.ConsumerSettings, error)
+	Targeted(access.Target) (*api.ConsumerSettings, error)
 	Holder(leaseOrReceipt string) (*api.ConsumerSettings, error)
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/access"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -29,7 +30,9 @@ func (c *call) hasAny(right wire.Right) bool {
 
 func (c *call) hasAll(right wire.Right) bool { return slices.Contains(c.patterns(right), "*") }
 
-func (c *call) has(right wire.Right, topic string) bool { return wire.Covers(c.patterns(right), topic) }
+func (c *call) has(right wire.Right, topic string) bool {
+	return access.Covers(c.patterns(right), topic)
+}
 
 func (c *call) hasEach(right wire.Right, topics []string) bool {
 	return !slices.ContainsFunc(topics, func(topic string) bool { return !c.has(right, topic) })
@@ -122,12 +125,12 @@ func (c *call) mayManage(s *api.ConsumerSettings) error {
 // commands too, if by their turn the caller lacks these rights on that consumer.
 func (c *call) actOn(onTopics, onTables wire.Right, verdict func(*api.ConsumerSettings) error) error {
 	target := c.target()
-	c.Scope = &wire.Scope{Target: target, Topics: c.patterns(onTopics), Tables: c.patterns(onTables)}
+	c.Scope = &access.Scope{Target: target, Topics: c.patterns(onTopics), Tables: c.patterns(onTables)}
 	return c.judge(func() (*api.ConsumerSettings, error) { return c.state.Targeted(target) }, verdict)
 }
 
-func (c *call) target() wire.Target {
-	t := wire.Target{ConsumerKey: c.key()}
+func (c *call) target() access.Target {
+	t := access.Target{ConsumerKey: c.key()}
 	switch req := c.In.(type) {
 	case *wire.DeclareRequest:
 		t.Version = &req.Version

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/cluster/replica"
-	"github.com/logd/logd/internal/protocol/wire"
 )
 
 const (
@@ -20,8 +20,8 @@ const (
 	accessInterval = 2 * time.Second
 )
 
-// access is what a node needs for asking for tokens as the rest of its cluster does.
-type access struct {
+// accessState is what a node needs for asking for tokens as the rest of its cluster does.
+type accessState struct {
 	// kept and hasRoots are set by KeepAccess, before any request.
 	kept, hasRoots bool
 	// synced is when a Sync that succeeded began.
@@ -84,7 +84,7 @@ func (e *Engine) settleAccess(ctx context.Context) error {
 		return err
 	}
 	for _, change := range e.guardChanges() {
-		_, index, err := propose(ctx, e, fsm.SetGuard, &change, wire.RequestID{})
+		_, index, err := propose(ctx, e, fsm.SetGuard, &change, command.RequestID{})
 		if err != nil {
 			return err
 		}
@@ -99,15 +99,15 @@ func (e *Engine) settleAccess(ctx context.Context) error {
 }
 
 // guardChanges returns what the cluster has wrong about this node, or about former members.
-func (e *Engine) guardChanges() (changes []fsm.GuardRequest) {
+func (e *Engine) guardChanges() (changes []command.SetRootTokens) {
 	_ = e.view(func(v *fsm.View) error { // A node that has stopped changes nothing.
 		self := e.replica.LocalStatus()
 		if slices.Contains(v.Guards(), self.ID) != e.access.hasRoots {
-			changes = append(changes, fsm.GuardRequest{Member: self.ID, HasRoots: e.access.hasRoots})
+			changes = append(changes, command.SetRootTokens{Member: self.ID, HasRoots: e.access.hasRoots})
 		}
 		for _, id := range v.Guards() {
 			if id != self.ID && !slices.ContainsFunc(self.Members, func(m replica.MemberStatus) bool { return m.ID == id }) {
-				changes = append(changes, fsm.GuardRequest{Member: id})
+				changes = append(changes, command.SetRootTokens{Member: id})
 			}
 		}
 		return nil

@@ -3,21 +3,22 @@ package engine
 import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
 func (c *call) commit(batch *encoded.Batch) (*encoded.Outcomes, error) {
-	return c.commitWith(batch, fsm.CommitExtras{Events: c.Events})
+	return c.commitWith(batch, command.CommitExtras{Events: c.Events})
 }
 
-func (c *call) commitWith(batch *encoded.Batch, extras fsm.CommitExtras) (*encoded.Outcomes, error) {
+func (c *call) commitWith(batch *encoded.Batch, extras command.CommitExtras) (*encoded.Outcomes, error) {
 	if err := batch.Check(); err != nil {
 		return nil, err
 	}
 	c.keepBehindClock()
-	req := &fsm.CommitRequest{Batch: *batch, Extras: extras}
+	req := &command.Commit{Batch: *batch, Extras: extras}
 	if batch.HasKeys() {
 		req.Extras.KeyOwner = new(c.keyOwner())
 	}
@@ -26,7 +27,7 @@ func (c *call) commitWith(batch *encoded.Batch, extras fsm.CommitExtras) (*encod
 		// that must go on working, or may be a retry of one that has happened.
 		req.FullDisk = member
 		_, err := query(c, func(v *fsm.View) (*wire.Empty, error) {
-			needed := v.Answered(c.ID)
+			needed := v.Answered(c.requestID())
 			_ = batch.Each(func(commit *encoded.ParsedCommit) error {
 				_, replay := v.Receipt(c.keyOwner(), string(commit.IdempotencyKey))
 				needed = needed || replay || len(commit.Records) == 0

@@ -7,6 +7,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
@@ -53,7 +54,8 @@ func reportOnly[Out any](_ *Out, report *api.Report, err error) (*api.Report, er
 	return report, err
 }
 
-func (c *call) declare(req *wire.DeclareRequest) (*wire.DeclareReply, error) {
+func (c *call) declare(in *wire.DeclareRequest) (*wire.DeclareReply, error) {
+	req := declareCommand(in)
 	err := check(consumers.CheckKey(req.ConsumerKey), consumers.CheckSettings(req.Type, &req.ConsumerSettings), consumers.CheckHandlers(req.Type, req.Handlers))
 	if err != nil {
 		return nil, err
@@ -97,7 +99,7 @@ func (c *call) deleteConsumer(key *api.ConsumerKey) (*wire.Empty, error) {
 	if err := consumers.CheckKey(*key); err != nil {
 		return nil, err
 	}
-	return done(c, fsm.DeleteConsumer, key)
+	return writeEmpty(c, fsm.DeleteConsumer, key)
 }
 
 func (c *call) pause(req *wire.PauseRequest) (*api.Report, error) {
@@ -124,15 +126,16 @@ func (c *call) resume(key *api.ConsumerKey) (*api.Report, error) {
 }
 
 func (c *call) resumePastPoison(req *wire.PastPoisonRequest) (*api.Report, error) {
-	return reportOnly(operate(c, req.ConsumerKey, fsm.ResumePastPoison, req, required("position", req.Position != 0)))
+	return reportOnly(operate(c, req.ConsumerKey, fsm.ResumePastPoison, (*command.ResumePastPoison)(req), required("position", req.Position != 0)))
 }
 
 func (c *call) resumePastGap(key *api.ConsumerKey) (*api.Report, error) {
 	return reportOnly(operate(c, *key, fsm.ResumePastGap, key))
 }
 
-func (c *call) rebuild(req *wire.RebuildRequest) (*api.Report, error) {
-	return reportOnly(operate(c, req.ConsumerKey, fsm.Rebuild, req, consumers.CheckRebuild(&req.Rebuild)))
+func (c *call) rebuild(in *wire.RebuildRequest) (*api.Report, error) {
+	req := rebuildCommand(in)
+	return reportOnly(operate(c, req.ConsumerKey, fsm.Rebuild, req, consumers.CheckRebuild(req)))
 }
 
 func (c *call) wait(req *wire.WaitRequest) (*wire.WaitReply, error) {

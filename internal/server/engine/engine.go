@@ -11,6 +11,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/cluster/replica"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
@@ -35,7 +36,7 @@ type Engine struct {
 	waiting atomic.Int64
 	close   func() error
 
-	access  access
+	access  accessState
 	pins    pins
 	backups atomic.Int64
 	// paging holds a token for each page that is being put together.
@@ -59,7 +60,7 @@ func Open(ctx context.Context, cfg replica.Config) (*Engine, error) {
 	if e.logger == nil {
 		e.logger = slog.New(slog.DiscardHandler)
 	}
-	cfg.Tick, _ = fsm.Tick.Encode(&wire.Empty{}, wire.RequestID{}) // It has nothing to refuse.
+	cfg.Tick, _ = fsm.Tick.Encode(&command.None{}, command.RequestID{}) // It has nothing to refuse.
 	cfg, machine := withFaults(cfg, pinning{e.machine, &e.pins})
 	var err error
 	if e.replica, err = replica.Open(ctx, cfg, machine); err != nil {

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/cluster/replica"
-	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
 )
 
@@ -90,7 +90,7 @@ func (m crashing) Apply(entries []fsm.Entry, applied store.Applied) ([][][]byte,
 }
 
 var compactNumber = func() byte {
-	command, err := fsm.Compact.Encode(&fsm.CompactRequest{}, wire.RequestID{})
+	data, err := fsm.Compact.Encode(&command.Compact{}, command.RequestID{})
 	store.Must(err)
-	return command[0]
+	return data[0]
 }()

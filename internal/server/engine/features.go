@@ -6,7 +6,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/fsm/command"
 )
 
 // features returns the format that the cluster uses, as far as this node has
@@ -30,7 +30,7 @@ func (e *Engine) settleFormat(ctx context.Context) (int, error) {
 		return 0, err
 	}
 	if common, known := e.replica.Features(); known && common > e.features() {
-		_, index, err := submit(ctx, e, fsm.Upgrade, &common, wire.RequestID{})
+		_, index, err := submit(ctx, e, fsm.Upgrade, &common, command.RequestID{})
 		if err == nil {
 			err = e.replica.WaitApplied(ctx, index)
 		}

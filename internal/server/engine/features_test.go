@@ -9,8 +9,8 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/cluster/replica"
-	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/sys/child"
 )
 
@@ -39,7 +39,7 @@ func TestTheFeatureVersionRisesOnlyOnceEveryMemberSupportsIt(t *testing.T) {
 	const next, previous = fsm.Features, fsm.Features - 1
 	newer, older := open(0, next), open(1, previous)
 	useNewCommand := func() error {
-		_, _, err := propose(t.Context(), newer, fsm.Tick.Since(next), &wire.Empty{}, wire.RequestID{})
+		_, _, err := propose(t.Context(), newer, fsm.Tick.Since(next), &command.None{}, command.RequestID{})
 		return err
 	}
 	must(newer.replica.Init(t.Context()))

@@ -5,10 +5,14 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
+
+// maxListedImports bounds a listing.
+const maxListedImports = 100
 
 // checkImport also refuses while the cluster's format keeps no imports.
 func (c *call) checkImport(req *wire.ImportRequest) error {
@@ -19,8 +23,8 @@ func (c *call) checkImport(req *wire.ImportRequest) error {
 	return err
 }
 
-func (c *call) ownImport(req *wire.ImportRequest) *fsm.OwnedImport {
-	return &fsm.OwnedImport{ImportRequest: *req, Owner: c.keyOwner()}
+func (c *call) ownImport(req *wire.ImportRequest) *command.Import {
+	return &command.Import{Topic: req.Topic, Name: req.Import, Owner: c.keyOwner()}
 }
 
 func (c *call) listImports(req *wire.ImportRequest) (*wire.ImportList, error) {
@@ -32,7 +36,14 @@ func (c *call) listImports(req *wire.ImportRequest) (*wire.ImportList, error) {
 		if err != nil {
 			return nil, err
 		}
-		return &wire.ImportList{Imports: v.Imports(t, c.keyOwner(), req.Import)}, nil
+		out := new(wire.ImportList)
+		for name, progress := range v.Imports(t, c.keyOwner(), req.Import) {
+			out.Imports = append(out.Imports, wire.Import{Import: name, Progress: wire.Progress(progress)})
+			if len(out.Imports) == maxListedImports {
+				break
+			}
+		}
+		return out, nil
 	})
 }
 
@@ -56,7 +67,7 @@ func (c *call) importRecords(req *wire.ImportRecordsRequest) (*api.Committed, er
 	if err != nil {
 		return nil, err
 	}
-	out, err := c.commitWith(&batch, fsm.CommitExtras{Import: &fsm.ImportStep{OwnedImport: *c.ownImport(&req.ImportRequest), From: req.From, To: req.Progress}})
+	out, err := c.commitWith(&batch, command.CommitExtras{Import: &command.ImportStep{Import: *c.ownImport(&req.ImportRequest), From: req.From, To: command.ImportProgress(req.Progress)}})
 	if err != nil {
 		return nil, err
 	}
@@ -67,5 +78,5 @@ func (c *call) endImport(req *wire.ImportRequest) (*wire.Empty, error) {
 	if err := c.checkImport(req); err != nil {
 		return nil, err
 	}
-	return done(c, fsm.EndImport, c.ownImport(req))
+	return writeEmpty(c, fsm.EndImport, c.ownImport(req))
 }

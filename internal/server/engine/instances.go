@@ -8,6 +8,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
@@ -28,7 +29,7 @@ var errRenew = errors.New("renew")
 // openPoll is a poll that is waiting for its page.
 type openPoll struct {
 	*call
-	req     fsm.PollRequest
+	req     command.Poll
 	began   time.Time
 	renewed time.Time
 	// stamp is that of the first assignment that the poll saw.
@@ -40,10 +41,10 @@ type openPoll struct {
 }
 
 func (c *call) poll(req *wire.PollRequest) (*wire.PollReply, error) {
-	if err := check(checkLeased(req.ConsumerKey), consumers.CheckPoll(req)); err != nil {
+	p := &openPoll{call: c, req: pollCommand(req), began: time.Now()}
+	if err := check(checkLeased(req.ConsumerKey), consumers.CheckPoll(&p.req)); err != nil {
 		return nil, err
 	}
-	p := &openPoll{call: c, req: fsm.PollRequest{PollRequest: *req}, began: time.Now()}
 	if err := p.renew(); err != nil {
 		if errors.Is(err, api.ErrSuperseded) {
 			c.sight(req.ConsumerKey, req.Instance, req.Version)
@@ -99,7 +100,7 @@ func (p *openPoll) page(v *fsm.View, con *consumers.Consumer, last bool) (*wire.
 		p.stamp = con.Assignment(v.Env, in).Stamp
 	}
 	defer p.pagingTurn()()
-	page := con.Page(v.Env, in, &p.req.PollRequest)
+	page := con.Page(v.Env, in, &p.req)
 	switch {
 	case page.Unlogged:
 		return nil, errRenew
@@ -140,7 +141,7 @@ func (c *call) sight(key api.ConsumerKey, instance string, version int) {
 		return nil
 	})
 	if needed {
-		_, _, _ = propose(c.ctx, c.Engine, confined(c, fsm.Sight), &fsm.SightRequest{ConsumerKey: key, Instance: instance, Version: version}, wire.RequestID{})
+		_, _, _ = propose(c.ctx, c.Engine, confined(c, fsm.Sight), &command.NoteInstance{ConsumerKey: key, Instance: instance, Version: version}, command.RequestID{})
 	}
 }
 
@@ -160,7 +161,7 @@ func (c *call) heartbeat(req *wire.HeartbeatRequest) (*wire.Assignment, error) {
 		return nil, err
 	}
 	wait := within(req.Wait, fsm.Consumer(req.ConsumerKey))
-	if _, err := writeHere(c, fsm.Heartbeat, &wire.HeartbeatRequest{ConsumerKey: req.ConsumerKey, Instance: req.Instance, Leases: req.Leases}); err != nil {
+	if _, err := writeHere(c, fsm.Heartbeat, &command.Heartbeat{ConsumerKey: req.ConsumerKey, Instance: req.Instance, Leases: req.Leases}); err != nil {
 		return nil, err
 	}
 	return watch(c, wait, func(v *fsm.View, last bool) (*wire.Assignment, error) {
@@ -183,7 +184,7 @@ func (c *call) release(req *wire.ReleaseRequest) (*wire.Assignment, error) {
 	if err := checkHolder(req.ConsumerKey, req.Instance, req.Leases); err != nil {
 		return nil, err
 	}
-	if _, err := writeHere(c, fsm.Release, req); err != nil {
+	if _, err := writeHere(c, fsm.Release, (*command.Release)(req)); err != nil {
 		return nil, err
 	}
 	return c.assignment(req.ConsumerKey, req.Instance)
@@ -193,16 +194,16 @@ func (c *call) leave(req *wire.LeaveRequest) (*wire.Empty, error) {
 	if err := checkHolder(req.ConsumerKey, req.Instance, nil); err != nil {
 		return nil, err
 	}
-	return done(c, fsm.Leave, req)
+	return writeEmpty(c, fsm.Leave, (*command.Leave)(req))
 }
 
 func (c *call) fail(req *wire.FailRequest) (*wire.Assignment, error) {
-	if err := check(checkLeased(req.ConsumerKey), consumers.CheckFail(req)); err != nil {
+	fail := command.Fail(*req)
+	fail.Error = consumers.TrimError(req.Error)
+	if err := check(checkLeased(req.ConsumerKey), consumers.CheckFail(&fail)); err != nil {
 		return nil, err
 	}
-	trimmed := *req
-	trimmed.Error = consumers.TrimError(req.Error)
-	failed, err := writeHere(c, fsm.Fail, &trimmed)
+	failed, err := writeHere(c, fsm.Fail, &fail)
 	if err != nil {
 		return nil, err
 	}
@@ -213,14 +214,15 @@ func (c *call) align(req *wire.AlignRequest) (*wire.AlignReply, error) {
 	if err := check(checkLeased(req.ConsumerKey), validate.Text("history", req.History, api.MaxNameBytes)); err != nil {
 		return nil, err
 	}
-	return done(c, fsm.Align, req)
+	row, err := done(c, fsm.Align, (*command.Align)(req))
+	return (*wire.AlignReply)(row), err
 }
 
 func (c *call) cleared(req *wire.ClearedRequest) (*wire.Empty, error) {
 	if err := checkHolder(req.ConsumerKey, req.Instance, nil); err != nil {
 		return nil, err
 	}
-	trimmed := *req
+	trimmed := command.Cleared(*req)
 	trimmed.Error = consumers.TrimError(req.Error)
-	return done(c, fsm.Cleared, &trimmed)
+	return writeEmpty(c, fsm.Cleared, &trimmed)
 }

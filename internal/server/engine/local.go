@@ -7,7 +7,7 @@ import (
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/cluster/replica"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/protocol/access"
 )
 
 // The backends that wrap an engine look at this node's own state through these
@@ -36,7 +36,7 @@ func (e *Engine) Settings(key api.ConsumerKey, version int) (*api.ConsumerSettin
 }
 
 // Targeted returns the topics and tables that a request acts on, or nil.
-func (e *Engine) Targeted(t wire.Target) (*api.ConsumerSettings, error) {
+func (e *Engine) Targeted(t access.Target) (*api.ConsumerSettings, error) {
 	return look(e, func(v *fsm.View) (*api.ConsumerSettings, error) { return v.Targeted(t), nil })
 }
 

@@ -4,11 +4,13 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-func (c *call) passOver(req *wire.PassOverRequest) (*wire.Empty, error) {
+func (c *call) passOver(in *wire.PassOverRequest) (*wire.Empty, error) {
+	req := passOverCommand(in)
 	return note(c, fsm.PassOver, req, checkLeased(req.ConsumerKey), consumers.CheckPassOver(req))
 }
 
@@ -19,17 +21,17 @@ func (c *call) consult(req *wire.ConsultRequest) (*wire.Empty, error) {
 	} else if req.Topic != "" {
 		problem = validate.Name("topic", req.Topic)
 	}
-	return note(c, fsm.Consult, req, consumers.CheckKey(req.ConsumerKey), problem)
+	return note(c, fsm.Consult, (*command.Consult)(req), consumers.CheckKey(req.ConsumerKey), problem)
 }
 
 // note applies a command that format 1 has no place for. During a rolling upgrade it
 // does nothing, so that the instances of upgraded programs go on.
-func note[In any](c *call, cmd fsm.Command[In, wire.Empty], in *In, checks ...*api.Error) (*wire.Empty, error) {
+func note[In any](c *call, cmd fsm.Command[In, command.None], in *In, checks ...*api.Error) (*wire.Empty, error) {
 	if err := check(checks...); err != nil {
 		return nil, err
 	}
 	if format, err := c.settleFormat(c.ctx); err != nil || format < 2 {
 		return &wire.Empty{}, err
 	}
-	return done(c, cmd, in)
+	return writeEmpty(c, cmd, in)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/consumers/queue"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
@@ -26,7 +27,7 @@ type prospect struct {
 	subjects   []fsm.Subject
 }
 
-func (c *call) prospect(req *wire.ReceiveRequest, taken *fsm.Received) (*prospect, error) {
+func (c *call) prospect(req *command.Receive, taken *fsm.Received) (*prospect, error) {
 	return look(c.Engine, of(req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*prospect, error) {
 		p := &prospect{
 			ReceiveReply: wire.ReceiveReply{State: con.State(v.Env), AckTimeout: con.Settings.AckTimeout, History: v.History, Lineage: v.Lineage},
@@ -43,14 +44,15 @@ func (c *call) prospect(req *wire.ReceiveRequest, taken *fsm.Received) (*prospec
 			p.subjects = append(p.subjects, fsm.Topic(name))
 		}
 		// An earlier attempt, whose reply was lost, may have taken records.
-		p.work = queue.HasWork(v.Env, con, req) || v.Answered(c.ID)
+		p.work = queue.HasWork(v.Env, con, req) || v.Answered(c.requestID())
 		return p, check(con.CheckVersion(req.Version))
 	}))
 }
 
 // receive proposes only when there is something to take, so that idle workers
 // cost no writes.
-func (c *call) receive(req *wire.ReceiveRequest) (*wire.ReceiveReply, error) {
+func (c *call) receive(in *wire.ReceiveRequest) (*wire.ReceiveReply, error) {
+	req := (*command.Receive)(in)
 	err := check(checkQueue(req.ConsumerKey), validate.Text("instance", req.Instance, api.MaxNameBytes), validate.Page(req.Limit, 0, 0, req.Wait),
 		validate.Count("ahead", req.Ahead, api.MaxPageRecords-cmp.Or(req.Limit, 1)))
 	if err == nil && req.Isolate && req.Instance == "" {
@@ -98,7 +100,7 @@ func (c *call) ack(req *wire.AckRequest) (*wire.Empty, error) {
 	if err := checkReceipts(req.ConsumerKey, req.Receipts); err != nil {
 		return nil, err
 	}
-	return done(c, fsm.Ack, req)
+	return writeEmpty(c, fsm.Ack, (*command.Ack)(req))
 }
 
 func (c *call) nack(req *wire.NackRequest) (*wire.Empty, error) {
@@ -108,16 +110,16 @@ func (c *call) nack(req *wire.NackRequest) (*wire.Empty, error) {
 	if req.Unstarted && (req.Delay != nil || req.Error != "" || req.Transient) {
 		return nil, validate.Invalid("unstarted", "a job that was not started has not failed; leave out delay, error and transient")
 	}
-	trimmed := *req
+	trimmed := command.Nack(*req)
 	trimmed.Error = consumers.TrimError(req.Error)
-	return done(c, fsm.Nack, &trimmed)
+	return writeEmpty(c, fsm.Nack, &trimmed)
 }
 
 func (c *call) extend(req *wire.ExtendRequest) (*wire.Empty, error) {
 	if err := check(checkReceipts(req.ConsumerKey, req.Receipts), consumers.CheckDuration("timeout", req.Timeout)); err != nil {
 		return nil, err
 	}
-	return done(c, fsm.Extend, req)
+	return writeEmpty(c, fsm.Extend, (*command.Extend)(req))
 }
 
 func (c *call) deadLetters(req *wire.ListRequest) (*wire.DeadLetterList, error) {
@@ -142,9 +144,10 @@ func (c *call) redrive(req *wire.DeadLettersRequest) (*wire.Count, error) {
 	return c.takeDead(fsm.Redrive, req)
 }
 
-func (c *call) takeDead(cmd fsm.Command[wire.DeadLettersRequest, wire.Count], req *wire.DeadLettersRequest) (*wire.Count, error) {
+func (c *call) takeDead(cmd fsm.Command[command.DeadLetters, command.CountResult], req *wire.DeadLettersRequest) (*wire.Count, error) {
 	if err := check(checkQueue(req.ConsumerKey), validate.Count("positions", len(req.Positions), api.MaxPageRecords)); err != nil {
 		return nil, err
 	}
-	return done(c, cmd, req)
+	count, err := done(c, cmd, (*command.DeadLetters)(req))
+	return (*wire.Count)(count), err
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
@@ -134,7 +135,7 @@ func (c *call) passTime(s *wire.Selection) error {
 		return nil
 	})
 	if err == nil && !passed {
-		if _, err = writeHere(c, fsm.Tick, &wire.Empty{}); errors.Is(err, api.ErrOutcomeUnknown) {
+		if _, err = writeHere(c, fsm.Tick, &command.None{}); errors.Is(err, api.ErrOutcomeUnknown) {
 			return api.ErrUnavailable.Errorf("the leader was lost during the read; try again")
 		}
 	}

@@ -8,11 +8,13 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-func (c *call) reset(req *wire.ResetRequest) (*api.Report, error) {
-	if err := check(consumers.CheckKey(req.ConsumerKey), consumers.CheckReset(&req.Reset)); err != nil {
+func (c *call) reset(in *wire.ResetRequest) (*api.Report, error) {
+	req := resetCommand(in)
+	if err := check(consumers.CheckKey(req.ConsumerKey), consumers.CheckReset(req)); err != nil {
 		return nil, err
 	}
 	format, err := c.settleFormat(c.ctx)
@@ -24,7 +26,7 @@ func (c *call) reset(req *wire.ResetRequest) (*api.Report, error) {
 	case format < 2:
 		return reportOnly(operate(c, req.ConsumerKey, fsm.Reset, req))
 	}
-	counted := &fsm.CountedResetRequest{ResetRequest: *req}
+	counted := &command.CountedReset{Reset: *req}
 	var report *api.Report
 	// A retry is owed its first attempt's answer, whatever that attempt has changed.
 	if err = c.countReset(counted); err == nil || c.answered() {
@@ -32,15 +34,15 @@ func (c *call) reset(req *wire.ResetRequest) (*api.Report, error) {
 	}
 	// The hold is left by a refusal, and by a retry that its first attempt overtook.
 	if counted.Hold != 0 && (err != nil || c.holds(req.ConsumerKey, counted.Hold)) {
-		end := &fsm.KeepHoldRequest{ConsumerKey: req.ConsumerKey, Hold: counted.Hold, End: true}
-		_, _, _ = propose(c.ctx, c.Engine, fsm.KeepHold, end, wire.RequestID{}) // It also lapses by itself.
+		end := &command.KeepHold{ConsumerKey: req.ConsumerKey, Hold: counted.Hold, End: true}
+		_, _, _ = propose(c.ctx, c.Engine, fsm.KeepHold, end, command.RequestID{}) // It also lapses by itself.
 	}
 	return report, err
 }
 
-func (c *call) previewReset(req *wire.ResetRequest) (*api.Report, error) {
+func (c *call) previewReset(req *command.Reset) (*api.Report, error) {
 	return query(c, of(req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*api.Report, error) {
-		preview, err := con.PreviewReset(c.ctx, v.Env, &req.Reset)
+		preview, err := con.PreviewReset(c.ctx, v.Env, req)
 		if err != nil {
 			return nil, err
 		}
@@ -53,7 +55,7 @@ func (c *call) previewReset(req *wire.ResetRequest) (*api.Report, error) {
 // answered reports whether an earlier attempt at this request has been applied.
 func (c *call) answered() (answered bool) {
 	_ = c.view(func(v *fsm.View) error { // A node that has stopped knows of none.
-		answered = v.Answered(c.ID)
+		answered = v.Answered(c.requestID())
 		return nil
 	})
 	return answered
@@ -70,14 +72,14 @@ func (c *call) holds(key api.ConsumerKey, hold uint64) (held bool) {
 }
 
 // countReset holds the consumer still, and fills in what the reset does to it.
-func (c *call) countReset(req *fsm.CountedResetRequest) error {
+func (c *call) countReset(req *command.CountedReset) error {
 	count := of(req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*consumers.Preview, error) {
 		return con.PreviewReset(c.ctx, v.Env, &req.Reset)
 	})
 	if err := c.replica.Sync(c.ctx); err != nil || c.answered() {
 		return err
 	}
-	hold := &fsm.HoldRequest{ResetRequest: req.ResetRequest}
+	hold := &command.HoldForReset{Reset: req.Reset}
 	if req.Preview != "" { // A stale preview is refused before the hold fences any page.
 		preview, err := look(c.Engine, count)
 		if err != nil {
@@ -85,7 +87,7 @@ func (c *call) countReset(req *fsm.CountedResetRequest) error {
 		}
 		hold.Bounds = preview.Bounds
 	}
-	held, index, err := propose(c.ctx, c.Engine, confined(c, fsm.HoldForReset), hold, wire.RequestID{})
+	held, index, err := propose(c.ctx, c.Engine, confined(c, fsm.HoldForReset), hold, command.RequestID{})
 	if api.CodeOf(err) == api.ErrOutcomeUnknown {
 		return api.ErrUnavailable.Errorf("the reset has not begun, for want of a leader; try again")
 	} else if err != nil {
@@ -115,7 +117,7 @@ func (c *call) keepHold(key api.ConsumerKey, hold uint64) (stop func()) {
 				return
 			case <-time.After(consumers.HoldTTL / 3):
 				// If the hold lapses, the reset is refused.
-				_, _, _ = propose(ctx, c.Engine, fsm.KeepHold, &fsm.KeepHoldRequest{ConsumerKey: key, Hold: hold}, wire.RequestID{})
+				_, _, _ = propose(ctx, c.Engine, fsm.KeepHold, &command.KeepHold{ConsumerKey: key, Hold: hold}, command.RequestID{})
 			}
 		}
 	})

@@ -7,6 +7,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/cluster/replica"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
@@ -110,9 +111,9 @@ func TestAPositionFromLostHistoryIsRefusedEverywhere(t *testing.T) {
 			return err
 		}
 		letters := wire.DeadLettersRequest{ConsumerKey: queue, Positions: []api.Position{kept, p, added.Last}}
-		_, _, passOver := propose(t.Context(), n.Engine, fsm.PassOver, &wire.PassOverRequest{
-			ConsumerKey: groupKey, Records: []wire.Unhandled{{Lease: lease, Positions: letters.Positions}},
-		}, wire.RequestID{})
+		_, _, passOver := propose(t.Context(), n.Engine, fsm.PassOver, &command.PassOver{
+			ConsumerKey: groupKey, Records: []command.Unhandled{{Lease: lease, Positions: letters.Positions}},
+		}, command.RequestID{})
 		for name, err := range map[string]error{
 			"a checkpoint's from": move(p, added.Last),
 			"a checkpoint's to":   move(0, p),

@@ -6,11 +6,12 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/encoded"
 )
 
 // writeCommits surveys a batch's conditions, and proposes it.
-func (c *call) writeCommits(req *fsm.CommitRequest) (*encoded.Outcomes, error) {
+func (c *call) writeCommits(req *command.Commit) (*encoded.Outcomes, error) {
 	commits, conditional := req.Count()
 	if !conditional {
 		return done(c, fsm.Commit, req)
@@ -22,7 +23,7 @@ func (c *call) writeCommits(req *fsm.CommitRequest) (*encoded.Outcomes, error) {
 	}
 	for attempt := 1; ; attempt++ {
 		var err error
-		if req.Extras.Survey, err = c.survey(req.Batch, req.Extras.Survey, commits == 1); err != nil {
+		if req.Extras.Precheck, err = c.survey(req.Batch, req.Extras.Precheck, commits == 1); err != nil {
 			return nil, err
 		}
 		out, index, err := write(c, fsm.Commit, req)
@@ -38,9 +39,9 @@ func (c *call) writeCommits(req *fsm.CommitRequest) (*encoded.Outcomes, error) {
 
 // survey looks at a batch's conditions, going on from found. Only a commit that is alone
 // gets a long search, since the others of a batch would have to wait for it.
-func (c *call) survey(batch encoded.Batch, found *fsm.Survey, alone bool) (*fsm.Survey, error) {
-	pass := func(thorough bool) (*fsm.Survey, error) {
-		return look(c.Engine, func(v *fsm.View) (*fsm.Survey, error) { return v.Survey(batch, found, thorough), nil })
+func (c *call) survey(batch encoded.Batch, found *command.Precheck, alone bool) (*command.Precheck, error) {
+	pass := func(thorough bool) (*command.Precheck, error) {
+		return look(c.Engine, func(v *fsm.View) (*command.Precheck, error) { return v.Survey(batch, found, thorough), nil })
 	}
 	quick, err := pass(false)
 	if err != nil || !alone || quick.Finished() {

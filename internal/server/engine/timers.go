@@ -7,7 +7,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/compaction"
 	"github.com/logd/logd/fsm"
-	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/log"
 )
 
@@ -42,7 +42,7 @@ func (e *Engine) runClock() {
 		})
 		wake := changed
 		if wait <= 0 && e.replica.Leading() {
-			if _, _, err := propose(e.running, e, fsm.Tick, &wire.Empty{}, wire.RequestID{}); err == nil {
+			if _, _, err := propose(e.running, e, fsm.Tick, &command.None{}, command.RequestID{}); err == nil {
 				continue
 			}
 		}
@@ -64,7 +64,7 @@ func (e *Engine) correctClock(ctx context.Context) {
 		return nil
 	})
 	if corrects {
-		_, _, _ = propose(ctx, e, fsm.Tick, &wire.Empty{}, wire.RequestID{})
+		_, _, _ = propose(ctx, e, fsm.Tick, &command.None{}, command.RequestID{})
 	}
 }
 
@@ -125,8 +125,8 @@ func (e *Engine) stepEach(topics []upkeep) (busy []upkeep) {
 		if !e.replica.Leading() {
 			return nil
 		}
-		step := &fsm.CompactRequest{Topic: u.topic, Scale: compaction.ScaleFor(u.appended - before)}
-		if result, _, err := propose(e.running, e, fsm.Compact, step, wire.RequestID{}); err == nil && result.More {
+		step := &command.Compact{Topic: uint64(u.topic), Scale: compaction.ScaleFor(u.appended - before)}
+		if result, _, err := propose(e.running, e, fsm.Compact, step, command.RequestID{}); err == nil && result.More {
 			busy, largest = append(busy, u), max(largest, step.Scale)
 		}
 	}

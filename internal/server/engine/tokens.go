@@ -6,6 +6,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
@@ -35,7 +36,7 @@ func (c *call) createToken(req *wire.CreateTokenRequest) (*wire.CreateTokenReply
 	if err := c.settleAccess(c.ctx); err != nil { // No member may serve everything beside this token.
 		return nil, err
 	}
-	out, stored := new(wire.CreateTokenReply), *req
+	out, stored := new(wire.CreateTokenReply), command.CreateToken(*req)
 	if req.Hash == "" {
 		out.Secret = wire.NewSecret()
 	}
@@ -57,18 +58,18 @@ func (c *call) revokeToken(req *wire.TokenRequest) (*wire.Empty, error) {
 	if err := validate.Name("name", req.Name); err != nil {
 		return nil, err
 	}
-	out, index, err := write(c, fsm.RevokeToken, req)
+	out, index, err := write(c, fsm.RevokeToken, (*command.TokenName)(req))
 	if err == nil {
 		c.ask(c.ctx, question{Index: index}, 2*answerWait)
 	}
-	return out, err
+	return (*wire.Empty)(out), err
 }
 
 func (c *call) confirmToken(req *wire.TokenRequest) (*api.Token, error) {
 	if err := validate.Name("name", req.Name); err != nil {
 		return nil, err
 	}
-	return done(c, fsm.ConfirmToken, req)
+	return done(c, fsm.ConfirmToken, (*command.TokenName)(req))
 }
 
 func (c *call) whoAmI(*wire.Empty) (*api.Caller, error) {

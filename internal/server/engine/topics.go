@@ -5,6 +5,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/log"
@@ -33,7 +34,7 @@ func (c *call) putTopic(req *wire.PutTopicRequest) (*wire.PutTopicReply, error) 
 	if c.Unchanged {
 		return query(c, func(v *fsm.View) (*wire.PutTopicReply, error) { return asDeclared(v, req) })
 	}
-	put, err := writeHere(c, fsm.PutTopic, req)
+	put, err := writeHere(c, fsm.PutTopic, (*command.PutTopic)(req))
 	if err != nil {
 		return nil, err
 	}
@@ -93,11 +94,11 @@ func (c *call) deleteTopic(req *wire.DeleteTopicRequest) (*wire.Empty, error) {
 	if err := check(validate.Name("topic", req.Topic), validate.Text("confirm", req.Confirm, api.MaxNameBytes)); err != nil {
 		return nil, err
 	}
-	out, err := writeHere(c, fsm.DeleteTopic, req)
+	_, err := writeHere(c, fsm.DeleteTopic, (*command.DeleteTopic)(req))
 	if err != nil {
 		return nil, err
 	}
-	_, err = watch(c, within(eraseWait, fsm.AnyConsumer), func(v *fsm.View, last bool) (*wire.Empty, error) {
+	out, err := watch(c, within(eraseWait, fsm.AnyConsumer), func(v *fsm.View, last bool) (*wire.Empty, error) {
 		for con := range v.Consumers.WithOutgoing() {
 			if con.IsErasing(req.Topic) && last {
 				return nil, errUnreported()
@@ -105,7 +106,7 @@ func (c *call) deleteTopic(req *wire.DeleteTopicRequest) (*wire.Empty, error) {
 				return nil, errNotYet
 			}
 		}
-		return out, nil
+		return &wire.Empty{}, nil
 	})
 	if err != nil {
 		return nil, errUnreported()
@@ -117,8 +118,8 @@ func (c *call) deleteTopic(req *wire.DeleteTopicRequest) (*wire.Empty, error) {
 const eraseWait = time.Minute
 
 func (c *call) compactTopic(req *wire.TopicRequest) (*api.Topic, error) {
-	step, err := inTopic(c, req.Topic, &wire.Freshness{}, func(v *fsm.View, t *log.Topic) (*fsm.CompactRequest, error) {
-		return &fsm.CompactRequest{Topic: t.ID, Force: v.Head, Scale: forcedScale}, nil
+	step, err := inTopic(c, req.Topic, &wire.Freshness{}, func(v *fsm.View, t *log.Topic) (*command.Compact, error) {
+		return &command.Compact{Topic: uint64(t.ID), Force: v.Head, Scale: forcedScale}, nil
 	})
 	if err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/cluster/replica"
 	"github.com/logd/logd/internal/protocol/wire"
 )
@@ -67,7 +68,7 @@ func (e *Engine) answer(ctx context.Context, body []byte) ([]byte, error) {
 var errPinLost = errors.New("it has restarted or installed a snapshot, or too many verifications ran at once; verify again")
 
 func (c *call) verify(*wire.Empty) (*api.Verification, error) {
-	_, index, err := write(c, fsm.Pin, &wire.Empty{})
+	_, index, err := write(c, fsm.Pin, &command.None{})
 	if errors.Is(err, api.ErrOutcomeUnknown) {
 		return nil, api.ErrUnavailable.Errorf("the leader changed as the verification began; verify again")
 	} else if err != nil {

@@ -7,13 +7,14 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // propose makes one attempt at a command. The index is 0 unless the state machine
 // answered.
-func propose[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Out], in *In, once wire.RequestID) (*Out, uint64, error) {
+func propose[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Out], in *In, once command.RequestID) (*Out, uint64, error) {
 	in, err := fitFormat(ctx, e, cmd, in)
 	if err != nil {
 		return nil, 0, err
@@ -22,7 +23,7 @@ func propose[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Ou
 }
 
 // submit is propose for a command that every member is known to support.
-func submit[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Out], in *In, once wire.RequestID) (*Out, uint64, error) {
+func submit[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Out], in *In, once command.RequestID) (*Out, uint64, error) {
 	data, err := cmd.EncodeIn(e.commands.Take(), in, once)
 	if err != nil {
 		return nil, 0, err
@@ -40,12 +41,12 @@ func submit[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Out
 // caller that sent a wire.RequestID retries by itself. For any other, write does.
 func write[In, Out any](c *call, cmd fsm.Command[In, Out], in *In) (*Out, uint64, error) {
 	cmd = confined(c, cmd)
-	var once wire.RequestID
+	var once command.RequestID
 	if c.Op.Retry == wire.RetryOnce && !c.ID.Deadline.IsZero() {
-		return propose(c.ctx, c.Engine, cmd, in, c.ID)
+		return propose(c.ctx, c.Engine, cmd, in, c.requestID())
 	}
 	if c.Op.Retry == wire.RetryOnce {
-		once = wire.NewRequestID(c.now().Add(onceLifetime))
+		once = newRequestID(c.now())
 	}
 
 	var unknown error
@@ -61,7 +62,7 @@ func write[In, Out any](c *call, cmd fsm.Command[In, Out], in *In) (*Out, uint64
 		case unknown != nil:
 			return nil, 0, unknown
 		case late: // This node's clock is behind.
-			once = wire.NewRequestID(refusal.Now.Add(onceLifetime))
+			once = newRequestID(refusal.Now)
 		default:
 			return nil, 0, err
 		}
@@ -69,6 +70,12 @@ func write[In, Out any](c *call, cmd fsm.Command[In, Out], in *In) (*Out, uint64
 			return nil, 0, err
 		}
 	}
+}
+
+func (c *call) requestID() command.RequestID { return command.RequestID(c.ID) }
+
+func newRequestID(now time.Time) command.RequestID {
+	return command.RequestID(wire.NewRequestID(now.Add(onceLifetime)))
 }
 
 // writeHere is write, and returns once this node's state shows the command.
@@ -89,6 +96,12 @@ func writeHere[In, Out any](c *call, cmd fsm.Command[In, Out], in *In) (*Out, er
 func done[In, Out any](c *call, cmd fsm.Command[In, Out], in *In) (*Out, error) {
 	out, _, err := write(c, cmd, in)
 	return out, err
+}
+
+// writeEmpty is done for a command without a result.
+func writeEmpty[In any](c *call, cmd fsm.Command[In, command.None], in *In) (*wire.Empty, error) {
+	out, err := done(c, cmd, in)
+	return (*wire.Empty)(out), err
 }
 
 func errUnreported() error {

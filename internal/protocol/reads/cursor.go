@@ -1,9 +1,7 @@
-package wire
+package reads
 
 import (
-	"encoding/base64"
 	"encoding/binary"
-	"hash/crc32"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/protocol/encoded"
@@ -40,12 +38,12 @@ func (c Cursor) String() string {
 	for _, n := range []uint64{uint64(c.Names), uint64(c.Topics), uint64(c.Position), uint64(c.Began), c.Removals, uint64(c.Since), reverse} {
 		b = binary.AppendUvarint(b, n)
 	}
-	return SealToken(cursorVersion, b)
+	return encoded.SealToken(cursorVersion, b)
 }
 
 // ParseCursor reads a cursor's text.
 func ParseCursor(text string) (Cursor, *api.Error) {
-	d := OpenToken(cursorVersion, text)
+	d := encoded.OpenToken(cursorVersion, text)
 	c := Cursor{
 		History: string(d.Bytes()), Names: uint32(d.Uint()), Topics: uint32(d.Uint()),
 		Position: api.Position(d.Uint()), Began: api.Position(d.Uint()),
@@ -55,22 +53,4 @@ func ParseCursor(text string) (Cursor, *api.Error) {
 		return Cursor{}, validate.Invalid("cursor", "%.80q is not a cursor; pass one from a page or an event, unchanged", text)
 	}
 	return c, nil
-}
-
-// SealToken returns the text of an opaque token. Kind names its format and
-// version. A checksum makes a token that was cut or mistyped fail to open.
-func SealToken(kind byte, payload []byte) string {
-	b := append(append(make([]byte, 0, len(payload)+5), kind), payload...)
-	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(b, crc32.ChecksumIEEE(b)))
-}
-
-// OpenToken returns a decoder of a token's payload, which is Bad unless
-// [SealToken] made the text with this kind.
-func OpenToken(kind byte, text string) encoded.Decoder {
-	b, err := base64.RawURLEncoding.Strict().DecodeString(text)
-	n := len(b) - 4
-	if err != nil || n < 1 || b[0] != kind || binary.BigEndian.Uint32(b[n:]) != crc32.ChecksumIEEE(b[:n]) {
-		return encoded.Decoder{Bad: true}
-	}
-	return encoded.Decoder{Rest: b[1:n]}
 }

@@ -1,4 +1,6 @@
-package wire
+// Package access defines the scope of a caller: the topics and tables that its commands
+// may act on. Authorisation sets it, and the state machine enforces it.
+package access
 
 import (
 	"slices"
