@@ -1,11 +1,14 @@
 package fsm
 
 import (
+	"encoding/binary"
 	"errors"
 	"reflect"
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/consumers/queue"
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/store"
@@ -46,3 +49,47 @@ func decodeCommitRequest(data []byte) (*command.Commit, error) {
 }
 
 var outcomesCodec = codec[encoded.Outcomes]{append: encoded.AppendOutcomes, decode: encoded.ParseOutcomes}
+
+type codec[T any] struct {
+	append func(dst []byte, v *T) ([]byte, error)
+	decode func(data []byte) (*T, error)
+}
+
+// laterFields lets a node read the result of a newer leader. It is never for an
+// argument, since a replica that skipped a field would differ from the others.
+var laterFields = json.RejectUnknownMembers(false)
+
+func jsonCodec[T any](options ...json.Options) codec[T] {
+	reading := json.JoinOptions(store.JSON, json.JoinOptions(options...))
+	return codec[T]{
+		append: func(dst []byte, v *T) ([]byte, error) {
+			data, err := json.Marshal(v, store.JSON)
+			return append(dst, data...), err
+		},
+		decode: func(data []byte) (*T, error) {
+			v := new(T)
+			return v, json.Unmarshal(data, v, reading)
+		},
+	}
+}
+
+var receivedCodec = codec[Received]{
+	append: func(dst []byte, r *Received) ([]byte, error) {
+		dst = binary.AppendUvarint(dst, uint64(r.Consumer))
+		for _, d := range r.Deliveries {
+			dst = d.Append(dst)
+		}
+		return dst, nil
+	},
+	decode: func(data []byte) (*Received, error) {
+		d := encoded.Decoder{Rest: data}
+		r := &Received{Consumer: consumers.ID(d.Uint())}
+		for len(d.Rest) > 0 {
+			r.Deliveries = append(r.Deliveries, queue.ReadDelivery(&d))
+		}
+		if d.Bad {
+			return nil, errors.New("a delivery is cut short")
+		}
+		return r, nil
+	},
+}

@@ -84,29 +84,6 @@ const (
 	hasScope             // bytes, holding a access.Scope as JSON
 )
 
-type codec[T any] struct {
-	append func(dst []byte, v *T) ([]byte, error)
-	decode func(data []byte) (*T, error)
-}
-
-// laterFields lets a node read the result of a newer leader. It is never for an
-// argument, since a replica that skipped a field would differ from the others.
-var laterFields = json.RejectUnknownMembers(false)
-
-func jsonCodec[T any](options ...json.Options) codec[T] {
-	reading := json.JoinOptions(store.JSON, json.JoinOptions(options...))
-	return codec[T]{
-		append: func(dst []byte, v *T) ([]byte, error) {
-			data, err := json.Marshal(v, store.JSON)
-			return append(dst, data...), err
-		},
-		decode: func(data []byte) (*T, error) {
-			v := new(T)
-			return v, json.Unmarshal(data, v, reading)
-		},
-	}
-}
-
 var handlers [256]func(s *state, argument []byte) (result []byte)
 
 func jsonCommand[In, Out any](number byte, run func(*state, *In) (*Out, *api.Error)) Command[In, Out] {
@@ -222,3 +199,13 @@ func (s *state) apply(data []byte) []byte {
 }
 
 var none = &command.None{}
+
+// Numbers lists the number of every command, with which its encoding begins.
+func Numbers() (numbers []byte) {
+	for number, handler := range handlers {
+		if handler != nil {
+			numbers = append(numbers, byte(number))
+		}
+	}
+	return numbers
+}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/log"
 )
@@ -72,5 +73,27 @@ func (s *state) eraseCopies(t *log.Topic) {
 			c.EraseTopic(s.env, t.Name)
 			s.put(c)
 		}
+	}
+}
+
+// removeTopics lets their consumers take stock, then calls remove, which deletes
+// or replaces the topics.
+func (s *state) removeTopics(names []string, remove func()) {
+	var losers []*consumers.Consumer
+	clones, stock := map[consumers.ID]*consumers.Consumer{}, consumers.Stocktake{}
+	for _, name := range names {
+		consumers.ForgetEmitted(s.env, s.batch, s.log.Named(name).ID)
+		for _, c := range s.consumers.Readers(name) {
+			if clones[c.ID] == nil {
+				clones[c.ID] = c.Clone()
+				losers = append(losers, clones[c.ID])
+			}
+			s.steps.Add(1)
+			clones[c.ID].LoseTopic(s.env, s.log.Named(name), stock)
+		}
+	}
+	remove()
+	for _, c := range losers {
+		s.put(c)
 	}
 }

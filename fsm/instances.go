@@ -3,7 +3,6 @@ package fsm
 import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
-	"github.com/logd/logd/consumers/queue"
 	"github.com/logd/logd/fsm/command"
 )
 
@@ -60,23 +59,23 @@ func (s *state) cleared(req *command.Cleared) (*command.None, *api.Error) {
 	return s.edit(req.ConsumerKey, func(c *consumers.Consumer) *api.Error { return c.Cleared(s.env, req) })
 }
 
-// maxExpiring bounds the consumers that one tick looks at.
-const maxExpiring = 256
+func (s *state) passOver(req *command.PassOver) (*command.None, *api.Error) {
+	return s.editFor(req.ConsumerKey, consumers.ByLease(s.env, req.Records[0].Lease), func(c *consumers.Consumer) *api.Error {
+		return c.PassOver(s.env, req.Records)
+	})
+}
 
-// tick does what the elapsed clock has made due. Its entry has moved that clock.
-func (s *state) tick(*command.None) (*command.None, *api.Error) {
-	for range maxExpiring {
-		c, due := s.consumers.NextDue()
-		if !due.Due(s.Elapsed) {
-			break
-		}
-		c = c.Clone()
-		c.Expire(s.env)
-		queue.Expire(s.env, c)
-		s.put(c)
-		if c.Deadline().Due(s.Elapsed) {
-			break // It has used up a step's work.
-		}
+func (s *state) consult(req *command.Consult) (*command.None, *api.Error) {
+	return s.editFor(req.ConsumerKey, consumers.ByLease(s.env, req.Lease), func(c *consumers.Consumer) *api.Error { return c.Consult(s.env, req) })
+}
+
+func (s *state) sight(req *command.NoteInstance) (*command.None, *api.Error) {
+	c, err := s.consumers.Find(req.ConsumerKey)
+	if err != nil {
+		return nil, err
 	}
+	c = c.Clone()
+	c.Sight(s.env, req.Instance, req.Version)
+	s.put(c)
 	return none, nil
 }

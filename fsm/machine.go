@@ -181,3 +181,10 @@ func (m *Machine) Close() {
 	m.publish(nil, nil)
 	m.watchers.wakeAll()
 }
+
+// Entry is one committed entry of the replicated log, and the machine's only input.
+type Entry = store.Entry
+
+// MaxElapsed caps what one entry adds to the elapsed clock, so that a leader
+// which was frozen does not expire every lease when it wakes.
+const MaxElapsed = 500 * time.Millisecond

@@ -1,41 +1,16 @@
 package fsm
 
 import (
-	"encoding/binary"
-	"errors"
-
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/consumers/queue"
 	"github.com/logd/logd/fsm/command"
-	"github.com/logd/logd/internal/protocol/encoded"
 )
 
 // Received is the result of a receive.
 type Received struct {
 	Consumer   consumers.ID
 	Deliveries []queue.Delivery
-}
-
-var receivedCodec = codec[Received]{
-	append: func(dst []byte, r *Received) ([]byte, error) {
-		dst = binary.AppendUvarint(dst, uint64(r.Consumer))
-		for _, d := range r.Deliveries {
-			dst = d.Append(dst)
-		}
-		return dst, nil
-	},
-	decode: func(data []byte) (*Received, error) {
-		d := encoded.Decoder{Rest: data}
-		r := &Received{Consumer: consumers.ID(d.Uint())}
-		for len(d.Rest) > 0 {
-			r.Deliveries = append(r.Deliveries, queue.ReadDelivery(&d))
-		}
-		if d.Bad {
-			return nil, errors.New("a delivery is cut short")
-		}
-		return r, nil
-	},
 }
 
 func (s *state) receive(req *command.Receive) (*Received, *api.Error) {

@@ -2,10 +2,6 @@ package fsm
 
 import (
 	"cmp"
-	"context"
-	"crypto/sha256"
-	"encoding/binary"
-	"encoding/hex"
 	"slices"
 	"time"
 
@@ -52,25 +48,4 @@ func Fork(db *store.DB, history string, now time.Time) error {
 		return true
 	})
 	return cmp.Or(err, refusal)
-}
-
-// Hash returns a hash of the records and the state. It leaves out the indexes,
-// which follow from the records, and the wording of remembered answers, which may
-// differ between versions of logd. It reads the whole store.
-func (v *View) Hash(ctx context.Context) (string, error) {
-	h := sha256.New()
-	var lengths []byte
-	for key, value := range v.Rows.Rows(store.Chunks.Key(), []byte{0xff}) {
-		if err := ctx.Err(); err != nil {
-			return "", err
-		}
-		if store.Span(key[0]) == store.RequestReceipts {
-			value = nil
-		}
-		lengths = binary.AppendUvarint(binary.AppendUvarint(lengths[:0], uint64(len(key))), uint64(len(value)))
-		h.Write(lengths)
-		h.Write(key)
-		h.Write(value)
-	}
-	return hex.EncodeToString(h.Sum(nil)), nil
 }

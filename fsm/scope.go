@@ -5,46 +5,8 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
-	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/access"
-	"github.com/logd/logd/internal/store"
 )
-
-// guards lists the members that were started with root tokens, by ID. The cluster has no
-// such list until the first of them has said so.
-type guards struct {
-	Members []string `json:"members,omitzero"`
-}
-
-func (s *state) setGuard(req *command.SetRootTokens) (*command.None, *api.Error) {
-	var members []string
-	if s.Guards != nil {
-		members = slices.DeleteFunc(slices.Clone(s.Guards.Members), func(id string) bool { return id == req.Member })
-	}
-	if req.HasRoots {
-		members = append(members, req.Member)
-	}
-	s.Guards = &guards{members}
-	return none, nil
-}
-
-// Guards returns the IDs of the members that have root tokens. It must not be changed.
-func (v *View) Guards() []string {
-	if v.guards == nil {
-		return nil
-	}
-	return v.guards.Members
-}
-
-// AsksForTokens reports whether every member must. That begins with the first member that
-// has root tokens, and ends once none has and every other token is revoked.
-func (v *View) AsksForTokens() bool {
-	if v.guards == nil || len(v.guards.Members) > 0 {
-		return v.guards != nil
-	}
-	_, _, found := v.Rows.First(store.Tokens.Key(), store.PrefixEnd(store.Tokens.Key()))
-	return found
-}
 
 // Within returns c as a command that is refused if the scope's consumer has a topic or a
 // table outside it. That needs format 2.

@@ -9,55 +9,6 @@ import (
 	"github.com/logd/logd/log"
 )
 
-// put stores a changed consumer, with the rows that its operation deferred and
-// the topics that its tables need.
-func (s *state) put(c *consumers.Consumer) {
-	s.steps.Add(1)
-	was := s.consumers.Get(c.ID)
-	s.arrangeTables(was, c)
-	if c.IsQueue() && s.Uses(2) {
-		c.StoreRetries(s.env, s.batch)
-	}
-	c.Settle(s.env)
-	s.env.Writes.WriteTo(s.batch)
-	s.consumers.Put(c)
-	if c.Rebuild != nil {
-		s.rebuilding = append(s.rebuilding, c.ID)
-	}
-	if was != nil && (c.Role != "" || c.Succession.Outgoing != 0) && c.Rebound(was) {
-		if current, missing := s.consumers.Find(c.Key); missing == nil {
-			s.rebuilding, s.rebound = append(s.rebuilding, current.ID), append(s.rebound, current.ID)
-		}
-	}
-}
-
-// endCommand draws the consequences that reach other consumers. It waits until
-// the command has put all of its clones, which would overwrite them.
-func (s *state) endCommand() {
-	s.env.Writes = nil // What is left belongs to a refusal.
-	for ; len(s.created) > 0; s.created = s.created[1:] {
-		for _, c := range s.consumers.Readers(s.created[0]) {
-			s.put(c.Clone())
-		}
-	}
-	for ; len(s.rebuilding) > 0; s.rebuilding = s.rebuilding[1:] {
-		c := s.consumers.Get(s.rebuilding[0])
-		if c == nil || s.advance(c) || !c.Rebuilt(s.env) {
-			continue
-		}
-		hidden, old := c.Rebuild.Hidden, s.consumers.Outgoing(c)
-		c = c.Clone()
-		c.FinishRebuild(s.env)
-		s.consumers.Put(c)
-		if old != nil {
-			s.retire(old, c)
-		}
-		if len(hidden) > 0 {
-			s.removeTopics(c.Settings.Tables, func() { s.log.Switch(hidden) })
-		}
-	}
-}
-
 // checkTables refuses tables that a projection cannot have.
 func (s *state) checkTables(c *consumers.Consumer, force bool) *api.Error {
 	missing := 0

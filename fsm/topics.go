@@ -41,28 +41,6 @@ func (s *state) checkRoom(topics int) *api.Error {
 	return nil
 }
 
-// removeTopics lets their consumers take stock, then calls remove, which deletes
-// or replaces the topics.
-func (s *state) removeTopics(names []string, remove func()) {
-	var losers []*consumers.Consumer
-	clones, stock := map[consumers.ID]*consumers.Consumer{}, consumers.Stocktake{}
-	for _, name := range names {
-		consumers.ForgetEmitted(s.env, s.batch, s.log.Named(name).ID)
-		for _, c := range s.consumers.Readers(name) {
-			if clones[c.ID] == nil {
-				clones[c.ID] = c.Clone()
-				losers = append(losers, clones[c.ID])
-			}
-			s.steps.Add(1)
-			clones[c.ID].LoseTopic(s.env, s.log.Named(name), stock)
-		}
-	}
-	remove()
-	for _, c := range losers {
-		s.put(c)
-	}
-}
-
 func (s *state) compact(req *command.Compact) (*command.CompactResult, *api.Error) {
 	t := s.log.Topic(log.TopicID(req.Topic))
 	if t == nil {

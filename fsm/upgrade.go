@@ -42,3 +42,15 @@ func (s *state) migrateToFormat2() {
 // raiseFeatures is format 1's forerunner of upgrade. That release supported no later
 // version to raise the cluster to, so its entries change nothing.
 func (s *state) raiseFeatures(*int) (*command.None, *api.Error) { return none, nil }
+
+// maxEarlierSkips bounds the work of the upgrade.
+const maxEarlierSkips = 10_000
+
+// oweEarlierSkips has a rebuild emit for the records that format 1 skipped.
+func (s *state) oweEarlierSkips() {
+	left := maxEarlierSkips
+	for c := range s.consumers.All() {
+		left -= c.OweEarlierSkips(s.env, left)
+	}
+	s.env.Writes.WriteTo(s.batch)
+}

@@ -1,10 +1,15 @@
 package fsm
 
 import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
 	"slices"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/store"
 )
 
 // pin changes nothing. Replicas group entries differently, so under steady writes
@@ -30,4 +35,25 @@ func (m *Machine) Freeze() (*Machine, error) {
 		return nil, err
 	}
 	return &Machine{current: v}, nil
+}
+
+// Hash returns a hash of the records and the state. It leaves out the indexes,
+// which follow from the records, and the wording of remembered answers, which may
+// differ between versions of logd. It reads the whole store.
+func (v *View) Hash(ctx context.Context) (string, error) {
+	h := sha256.New()
+	var lengths []byte
+	for key, value := range v.Rows.Rows(store.Chunks.Key(), []byte{0xff}) {
+		if err := ctx.Err(); err != nil {
+			return "", err
+		}
+		if store.Span(key[0]) == store.RequestReceipts {
+			value = nil
+		}
+		lengths = binary.AppendUvarint(binary.AppendUvarint(lengths[:0], uint64(len(key))), uint64(len(value)))
+		h.Write(lengths)
+		h.Write(key)
+		h.Write(value)
+	}
+	return hex.EncodeToString(h.Sum(nil)), nil
 }

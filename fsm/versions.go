@@ -70,14 +70,3 @@ func (s *state) advance(c *consumers.Consumer) bool {
 	}
 	return c != nil
 }
-
-func (s *state) sight(req *command.NoteInstance) (*command.None, *api.Error) {
-	c, err := s.consumers.Find(req.ConsumerKey)
-	if err != nil {
-		return nil, err
-	}
-	c = c.Clone()
-	c.Sight(s.env, req.Instance, req.Version)
-	s.put(c)
-	return none, nil
-}

@@ -7,9 +7,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/cluster/replica"
+	"github.com/logd/logd/internal/protocol/access"
 )
 
 const (
@@ -121,4 +124,51 @@ func confined[In, Out any](c *call, cmd fsm.Command[In, Out]) fsm.Command[In, Ou
 		return cmd
 	}
 	return cmd.Within(c.Scope)
+}
+
+// Token returns the token whose secret has this hash, or nil.
+func (e *Engine) Token(hash string) (*api.Token, error) {
+	return look(e, func(v *fsm.View) (*api.Token, error) { return v.Token(hash), nil })
+}
+
+// Settings returns a consumer's settings, or nil. Given an earlier version that it
+// remembers, they have that one's topics and tables. They must not be changed.
+func (e *Engine) Settings(key api.ConsumerKey, version int) (*api.ConsumerSettings, error) {
+	return look(e, func(v *fsm.View) (*api.ConsumerSettings, error) {
+		con, _ := v.Consumers.Find(key)
+		settings := settingsOf(con)
+		if con != nil && con.CheckVersion(version) != nil {
+			for _, d := range con.Former {
+				if d.Version == version {
+					settings = &api.ConsumerSettings{Topics: d.Topics, Tables: d.Tables}
+				}
+			}
+		}
+		return settings, nil
+	})
+}
+
+// Targeted returns the topics and tables that a request acts on, or nil.
+func (e *Engine) Targeted(t access.Target) (*api.ConsumerSettings, error) {
+	return look(e, func(v *fsm.View) (*api.ConsumerSettings, error) { return v.Targeted(t), nil })
+}
+
+// Holder returns the settings of the consumer that a lease or a receipt was given
+// out for, or nil. They must not be changed.
+func (e *Engine) Holder(leaseOrReceipt string) (*api.ConsumerSettings, error) {
+	return look(e, func(v *fsm.View) (*api.ConsumerSettings, error) {
+		for _, kind := range [...]consumers.TokenKind{consumers.LeaseToken, consumers.ReceiptToken} {
+			if t, malformed := v.Open(kind, leaseOrReceipt); malformed == nil {
+				return settingsOf(v.Consumers.Get(t.Consumer)), nil
+			}
+		}
+		return nil, nil
+	})
+}
+
+func settingsOf(con *consumers.Consumer) *api.ConsumerSettings {
+	if con == nil {
+		return nil
+	}
+	return &con.Settings
 }

@@ -72,20 +72,3 @@ func fork(db *store.DB) error {
 	}
 	return fsm.Fork(db, applied.Cluster, time.Now())
 }
-
-// maxClockLead is the most that a restored log is held back for. No writer gets that
-// far ahead of the clock, so a longer lead means that the restore's clock was ahead.
-const maxClockLead = 2 * time.Second
-
-// keepBehindClock delays a commit to a restored log whose positions have outrun the
-// clock, since the next restore will take its positions from there.
-func (e *Engine) keepBehindClock() {
-	var lead time.Duration
-	_ = e.view(func(v *fsm.View) error {
-		lead = v.Ahead(time.Now())
-		return nil
-	})
-	if 0 < lead && lead < maxClockLead {
-		e.sleep(lead, nil)
-	}
-}

@@ -8,65 +8,13 @@ import (
 	"github.com/logd/logd/compaction"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/log"
 )
 
 // The leader proposes what time has made due. These commands decide everything
 // when they are applied, so it does no harm if a deposed leader sends one, or if
 // one is lost: errors are left to the next turn.
-
-// sleep waits for d or for changed, and reports whether the node is still running.
-func (e *Engine) sleep(d time.Duration, changed <-chan struct{}) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-changed:
-	case <-e.running.Done():
-	}
-	return e.running.Err() == nil
-}
-
-// runClock ticks while something can expire. Otherwise an idle cluster writes nothing.
-func (e *Engine) runClock() {
-	changed, stop := e.machine.Watch(fsm.AnyConsumer)
-	defer stop()
-	for {
-		wait := time.Hour
-		_ = e.view(func(v *fsm.View) error {
-			if _, due := v.Consumers.NextDue(); due != 0 {
-				left := time.Duration(due - v.Now)
-				wait = min(left, max(left/4, minTickInterval), maxTickInterval) - v.Age
-			}
-			return nil
-		})
-		wake := changed
-		if wait <= 0 && e.replica.Leading() {
-			if _, _, err := propose(e.running, e, fsm.Tick, &command.None{}, command.RequestID{}); err == nil {
-				continue
-			}
-		}
-		if wait <= 0 {
-			wait, wake = minTickInterval, nil
-		}
-		if !e.sleep(wait, wake) {
-			return
-		}
-	}
-}
-
-// correctClock writes an entry if this node's clock takes back a jump in the cluster's
-// time. On an idle cluster nothing else would.
-func (e *Engine) correctClock(ctx context.Context) {
-	var corrects bool
-	_ = e.view(func(v *fsm.View) error {
-		corrects = v.Corrects(e.replica.Now().UnixMilli())
-		return nil
-	})
-	if corrects {
-		_, _, _ = propose(ctx, e, fsm.Tick, &command.None{}, command.RequestID{})
-	}
-}
 
 // runCompaction gives each topic with work a step in turn.
 func (e *Engine) runCompaction() {
@@ -162,4 +110,29 @@ func (e *Engine) reclaim(ctx context.Context) {
 	if err := e.machine.Reclaim(ctx); err != nil && ctx.Err() == nil && e.running.Err() == nil {
 		e.logger.Warn("cannot give disk space back yet", "error", err)
 	}
+}
+
+func (c *call) compactTopic(req *wire.TopicRequest) (*api.Topic, error) {
+	step, err := inTopic(c, req.Topic, &wire.Freshness{}, func(v *fsm.View, t *log.Topic) (*command.Compact, error) {
+		return &command.Compact{Topic: uint64(t.ID), Force: v.Head, Scale: forcedScale}, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	// Under steady writes something is always due. A sweep that was under way may
+	// have missed some of what goes now, but the second one has not.
+	for sweeps := 0; sweeps < 2; {
+		result, err := writeHere(c, fsm.Compact, step)
+		if err != nil {
+			return nil, err
+		}
+		if !result.More {
+			break
+		}
+		if result.Swept {
+			sweeps++
+		}
+	}
+	c.reclaim(c.ctx)
+	return afterWrite(c, describeNamed(req.Topic))
 }

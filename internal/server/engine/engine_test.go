@@ -1,10 +1,8 @@
 package engine
 
 import (
-	"context"
 	"errors"
 	"reflect"
-	"runtime"
 	"slices"
 	"testing"
 	"time"
@@ -15,96 +13,6 @@ import (
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 )
-
-// long is a wait that a test passes only by being woken.
-const long = api.MaxWait
-
-var groupKey = api.ConsumerKey{Type: api.Group, Name: "g"}
-
-type node struct {
-	*Engine
-	t *testing.T
-}
-
-// open starts a node with a topic "t" of two partitions, and a group that reads it.
-func open(t *testing.T, s api.ConsumerSettings) node {
-	t.Parallel()
-	e, err := Open(t.Context(), replica.Config{Dir: t.TempDir()})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if err := e.Close(); err != nil {
-			t.Error(err)
-		}
-	})
-	n := node{e, t}
-	do(n, wire.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: api.TopicSettings{Partitions: 2}})
-	s.Topics = []string{"t"}
-	do(n, wire.Declare, wire.DeclareRequest{ConsumerKey: groupKey, ConsumerSettings: s})
-	return n
-}
-
-func do[In, Out any](n node, op wire.Typed[In, Out], in In) *Out {
-	n.t.Helper()
-	out, err := op.Call(n.t.Context(), n, &in)
-	if err != nil {
-		n.t.Fatalf("%s: %v", op.Name, err)
-	}
-	return out
-}
-
-// held starts a call, and returns once the node is holding it open. The result
-// waits for its answer, and fails the test if that comes only at its deadline.
-func held[In, Out any](n node, op wire.Typed[In, Out], in In) func() (*Out, error) {
-	n.t.Helper()
-	var out *Out
-	var err error
-	ctx, cancel := context.WithTimeout(n.t.Context(), long-time.Second)
-	n.t.Cleanup(cancel)
-	before, answered := n.waiting.Load(), make(chan struct{})
-	go func() {
-		defer close(answered)
-		out, err = op.Call(ctx, n, &in)
-	}()
-	for n.waiting.Load() == before {
-		select {
-		case <-answered:
-			n.t.Fatalf("%s answered at once: %+v, %v", op.Name, out, err)
-		default:
-			runtime.Gosched()
-		}
-	}
-	return func() (*Out, error) {
-		n.t.Helper()
-		if <-answered; errors.Is(err, context.DeadlineExceeded) {
-			n.t.Fatalf("%s was never woken", op.Name)
-		}
-		return out, err
-	}
-}
-
-func (n node) commit(c api.Commit) {
-	n.t.Helper()
-	var b encoded.Batch
-	b.Add(&c)
-	if err := do(n, wire.Commit, b).Outcomes[0].Error; err != nil {
-		n.t.Fatal(err)
-	}
-}
-
-func (n node) append(kind string) {
-	n.commit(api.Commit{Records: []api.Draft{{Topic: "t", Type: kind, Partition: new(0)}}})
-}
-
-func (n node) index() (index uint64) {
-	_ = n.view(func(v *fsm.View) error { index = v.Index; return nil })
-	return index
-}
-
-func polling(instance string, wait time.Duration) wire.PollRequest {
-	return wire.PollRequest{ConsumerKey: groupKey, Instance: instance, Wait: wait}
-}
 
 func TestAnOpenPollKeepsItsLeaseAndWakesForARecord(t *testing.T) {
 	n := open(t, api.ConsumerSettings{MaxPollInterval: 2 * time.Second})

@@ -1,76 +1,14 @@
 package engine
 
 import (
-	"bytes"
 	"errors"
 	"testing"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/fsm/command"
-	"github.com/logd/logd/internal/cluster/replica"
-	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 )
-
-func start(t *testing.T, cfg replica.Config) node {
-	t.Helper()
-	cfg.ReserveBytes = -1
-	e, err := Open(t.Context(), cfg)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = e.Close() })
-	return node{e, t}
-}
-
-func (n node) backup() []byte {
-	n.t.Helper()
-	var out bytes.Buffer
-	if err := n.Download(n.t.Context(), wire.Request{Op: wire.Backup.Op, In: &wire.BackupRequest{}}, &out); err != nil {
-		n.t.Fatal(err)
-	}
-	return out.Bytes()
-}
-
-func restored(t *testing.T, backup []byte) node {
-	t.Helper()
-	cfg := replica.Config{Dir: t.TempDir()}
-	if _, err := Restore(t.Context(), bytes.NewReader(backup), cfg); err != nil {
-		t.Fatal(err)
-	}
-	return start(t, cfg)
-}
-
-// try makes a commit, and returns its outcome.
-func (n node) try(c api.Commit) (api.Committed, error) {
-	var b encoded.Batch
-	b.Add(&c)
-	out, err := wire.Commit.Call(n.t.Context(), n, &b)
-	if err != nil {
-		return api.Committed{}, err
-	}
-	return out.Outcomes[0].Committed, check(out.Outcomes[0].Error)
-}
-
-// fill appends count records of key "k" to topic "t".
-func (n node) fill(count int) api.Committed {
-	n.t.Helper()
-	c := api.Commit{Records: make([]api.Draft, count)}
-	for i := range c.Records {
-		c.Records[i] = api.Draft{Topic: "t", Key: "k"}
-	}
-	done, err := n.try(c)
-	if err != nil {
-		n.t.Fatal(err)
-	}
-	return done
-}
-
-func refusal[In, Out any](n node, op wire.Typed[In, Out], in In) error {
-	_, err := op.Call(n.t.Context(), n, &in)
-	return err
-}
 
 func TestNoPositionNamesTwoRecordsAcrossRestores(t *testing.T) {
 	n := open(t, api.ConsumerSettings{})

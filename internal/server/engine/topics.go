@@ -116,28 +116,3 @@ func (c *call) deleteTopic(req *wire.DeleteTopicRequest) (*wire.Empty, error) {
 
 // eraseWait is long enough for millions of dead letters and skipped records.
 const eraseWait = time.Minute
-
-func (c *call) compactTopic(req *wire.TopicRequest) (*api.Topic, error) {
-	step, err := inTopic(c, req.Topic, &wire.Freshness{}, func(v *fsm.View, t *log.Topic) (*command.Compact, error) {
-		return &command.Compact{Topic: uint64(t.ID), Force: v.Head, Scale: forcedScale}, nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	// Under steady writes something is always due. A sweep that was under way may
-	// have missed some of what goes now, but the second one has not.
-	for sweeps := 0; sweeps < 2; {
-		result, err := writeHere(c, fsm.Compact, step)
-		if err != nil {
-			return nil, err
-		}
-		if !result.More {
-			break
-		}
-		if result.Swept {
-			sweeps++
-		}
-	}
-	c.reclaim(c.ctx)
-	return afterWrite(c, describeNamed(req.Topic))
-}

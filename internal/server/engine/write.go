@@ -8,7 +8,6 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/fsm/command"
-	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -119,23 +118,4 @@ func reported[Out any](out *Out, err error) (*Out, error) {
 		return nil, errUnreported()
 	}
 	return out, err
-}
-
-// now returns the later of this node's clock and the cluster's.
-func (e *Engine) now() time.Time {
-	now := time.Now()
-	_ = e.view(func(v *fsm.View) error { // A node that has stopped has only its own.
-		now = clock(v)
-		return nil
-	})
-	return now
-}
-
-func clock(v *fsm.View) time.Time { return time.UnixMilli(max(v.Time, time.Now().UnixMilli())) }
-
-func required(field string, given bool) *api.Error {
-	if !given {
-		return validate.Invalid(field, "it is needed")
-	}
-	return nil
 }

@@ -1,0 +1,28 @@
+package fsm
+
+import (
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers/queue"
+	"github.com/logd/logd/fsm/command"
+)
+
+// maxExpiring bounds the consumers that one tick looks at.
+const maxExpiring = 256
+
+// tick does what the elapsed clock has made due. Its entry has moved that clock.
+func (s *state) tick(*command.None) (*command.None, *api.Error) {
+	for range maxExpiring {
+		c, due := s.consumers.NextDue()
+		if !due.Due(s.Elapsed) {
+			break
+		}
+		c = c.Clone()
+		c.Expire(s.env)
+		queue.Expire(s.env, c)
+		s.put(c)
+		if c.Deadline().Due(s.Elapsed) {
+			break // It has used up a step's work.
+		}
+	}
+	return none, nil
+}

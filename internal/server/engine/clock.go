@@ -1,0 +1,101 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/protocol/wire"
+)
+
+// runClock ticks while something can expire. Otherwise an idle cluster writes nothing.
+func (e *Engine) runClock() {
+	changed, stop := e.machine.Watch(fsm.AnyConsumer)
+	defer stop()
+	for {
+		wait := time.Hour
+		_ = e.view(func(v *fsm.View) error {
+			if _, due := v.Consumers.NextDue(); due != 0 {
+				left := time.Duration(due - v.Now)
+				wait = min(left, max(left/4, minTickInterval), maxTickInterval) - v.Age
+			}
+			return nil
+		})
+		wake := changed
+		if wait <= 0 && e.replica.Leading() {
+			if _, _, err := propose(e.running, e, fsm.Tick, &command.None{}, command.RequestID{}); err == nil {
+				continue
+			}
+		}
+		if wait <= 0 {
+			wait, wake = minTickInterval, nil
+		}
+		if !e.sleep(wait, wake) {
+			return
+		}
+	}
+}
+
+// correctClock writes an entry if this node's clock takes back a jump in the cluster's
+// time. On an idle cluster nothing else would.
+func (e *Engine) correctClock(ctx context.Context) {
+	var corrects bool
+	_ = e.view(func(v *fsm.View) error {
+		corrects = v.Corrects(e.replica.Now().UnixMilli())
+		return nil
+	})
+	if corrects {
+		_, _, _ = propose(ctx, e, fsm.Tick, &command.None{}, command.RequestID{})
+	}
+}
+
+// now returns the later of this node's clock and the cluster's.
+func (e *Engine) now() time.Time {
+	now := time.Now()
+	_ = e.view(func(v *fsm.View) error { // A node that has stopped has only its own.
+		now = clock(v)
+		return nil
+	})
+	return now
+}
+
+func clock(v *fsm.View) time.Time { return time.UnixMilli(max(v.Time, time.Now().UnixMilli())) }
+
+// passTime moves the cluster's clock past a read's end, once that has really
+// passed. On an idle cluster nothing else would, and the read could never end.
+func (c *call) passTime(s *wire.Selection) error {
+	if s.UntilTime.IsZero() || s.Reverse || s.Consistency == api.Local || !time.Now().Add(-time.Millisecond).After(s.UntilTime) {
+		return nil
+	}
+	var passed bool
+	err := c.view(func(v *fsm.View) error {
+		passed = time.UnixMilli(v.Time).After(s.UntilTime)
+		return nil
+	})
+	if err == nil && !passed {
+		if _, err = writeHere(c, fsm.Tick, &command.None{}); errors.Is(err, api.ErrOutcomeUnknown) {
+			return api.ErrUnavailable.Errorf("the leader was lost during the read; try again")
+		}
+	}
+	return err
+}
+
+// maxClockLead is the most that a restored log is held back for. No writer gets that
+// far ahead of the clock, so a longer lead means that the restore's clock was ahead.
+const maxClockLead = 2 * time.Second
+
+// keepBehindClock delays a commit to a restored log whose positions have outrun the
+// clock, since the next restore will take its positions from there.
+func (e *Engine) keepBehindClock() {
+	var lead time.Duration
+	_ = e.view(func(v *fsm.View) error {
+		lead = v.Ahead(time.Now())
+		return nil
+	})
+	if 0 < lead && lead < maxClockLead {
+		e.sleep(lead, nil)
+	}
+}

@@ -1,0 +1,165 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/cluster/replica"
+	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/protocol/wire"
+)
+
+// long is a wait that a test passes only by being woken.
+const long = api.MaxWait
+
+var groupKey = api.ConsumerKey{Type: api.Group, Name: "g"}
+
+type node struct {
+	*Engine
+	t *testing.T
+}
+
+// open starts a node with a topic "t" of two partitions, and a group that reads it.
+func open(t *testing.T, s api.ConsumerSettings) node {
+	t.Parallel()
+	e, err := Open(t.Context(), replica.Config{Dir: t.TempDir()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := e.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	n := node{e, t}
+	do(n, wire.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: api.TopicSettings{Partitions: 2}})
+	s.Topics = []string{"t"}
+	do(n, wire.Declare, wire.DeclareRequest{ConsumerKey: groupKey, ConsumerSettings: s})
+	return n
+}
+
+func do[In, Out any](n node, op wire.Typed[In, Out], in In) *Out {
+	n.t.Helper()
+	out, err := op.Call(n.t.Context(), n, &in)
+	if err != nil {
+		n.t.Fatalf("%s: %v", op.Name, err)
+	}
+	return out
+}
+
+// held starts a call, and returns once the node is holding it open. The result
+// waits for its answer, and fails the test if that comes only at its deadline.
+func held[In, Out any](n node, op wire.Typed[In, Out], in In) func() (*Out, error) {
+	n.t.Helper()
+	var out *Out
+	var err error
+	ctx, cancel := context.WithTimeout(n.t.Context(), long-time.Second)
+	n.t.Cleanup(cancel)
+	before, answered := n.waiting.Load(), make(chan struct{})
+	go func() {
+		defer close(answered)
+		out, err = op.Call(ctx, n, &in)
+	}()
+	for n.waiting.Load() == before {
+		select {
+		case <-answered:
+			n.t.Fatalf("%s answered at once: %+v, %v", op.Name, out, err)
+		default:
+			runtime.Gosched()
+		}
+	}
+	return func() (*Out, error) {
+		n.t.Helper()
+		if <-answered; errors.Is(err, context.DeadlineExceeded) {
+			n.t.Fatalf("%s was never woken", op.Name)
+		}
+		return out, err
+	}
+}
+
+func (n node) commit(c api.Commit) {
+	n.t.Helper()
+	var b encoded.Batch
+	b.Add(&c)
+	if err := do(n, wire.Commit, b).Outcomes[0].Error; err != nil {
+		n.t.Fatal(err)
+	}
+}
+
+func (n node) append(kind string) {
+	n.commit(api.Commit{Records: []api.Draft{{Topic: "t", Type: kind, Partition: new(0)}}})
+}
+
+func (n node) index() (index uint64) {
+	_ = n.view(func(v *fsm.View) error { index = v.Index; return nil })
+	return index
+}
+
+func polling(instance string, wait time.Duration) wire.PollRequest {
+	return wire.PollRequest{ConsumerKey: groupKey, Instance: instance, Wait: wait}
+}
+
+func start(t *testing.T, cfg replica.Config) node {
+	t.Helper()
+	cfg.ReserveBytes = -1
+	e, err := Open(t.Context(), cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = e.Close() })
+	return node{e, t}
+}
+
+func (n node) backup() []byte {
+	n.t.Helper()
+	var out bytes.Buffer
+	if err := n.Download(n.t.Context(), wire.Request{Op: wire.Backup.Op, In: &wire.BackupRequest{}}, &out); err != nil {
+		n.t.Fatal(err)
+	}
+	return out.Bytes()
+}
+
+func restored(t *testing.T, backup []byte) node {
+	t.Helper()
+	cfg := replica.Config{Dir: t.TempDir()}
+	if _, err := Restore(t.Context(), bytes.NewReader(backup), cfg); err != nil {
+		t.Fatal(err)
+	}
+	return start(t, cfg)
+}
+
+// try makes a commit, and returns its outcome.
+func (n node) try(c api.Commit) (api.Committed, error) {
+	var b encoded.Batch
+	b.Add(&c)
+	out, err := wire.Commit.Call(n.t.Context(), n, &b)
+	if err != nil {
+		return api.Committed{}, err
+	}
+	return out.Outcomes[0].Committed, check(out.Outcomes[0].Error)
+}
+
+// fill appends count records of key "k" to topic "t".
+func (n node) fill(count int) api.Committed {
+	n.t.Helper()
+	c := api.Commit{Records: make([]api.Draft, count)}
+	for i := range c.Records {
+		c.Records[i] = api.Draft{Topic: "t", Key: "k"}
+	}
+	done, err := n.try(c)
+	if err != nil {
+		n.t.Fatal(err)
+	}
+	return done
+}
+
+func refusal[In, Out any](n node, op wire.Typed[In, Out], in In) error {
+	_, err := op.Call(n.t.Context(), n, &in)
+	return err
+}

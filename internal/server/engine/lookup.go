@@ -1,0 +1,92 @@
+package engine
+
+import (
+	"cmp"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/protocol/validate"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/log"
+)
+
+// fixedHead returns the position at which a topic's latest records are read.
+func fixedHead(v *fsm.View, t *log.Topic, until *api.Position) (api.Position, error) {
+	if until == nil {
+		return v.Head, nil
+	}
+	return *until, check(v.CheckPosition("until", *until), v.CheckFixed(t, 0, *until))
+}
+
+func checkKey(field, key string) *api.Error {
+	return cmp.Or(required(field, key != ""), validate.Text(field, key, api.MaxKeyBytes))
+}
+
+func (c *call) latest(req *wire.LatestRequest) (*encoded.Record, error) {
+	if err := checkKey("key", req.Key); err != nil {
+		return nil, err
+	}
+	found, err := c.lookup(&wire.LookupRequest{Topic: req.Topic, Keys: []string{req.Key}, Until: req.Until, Freshness: req.Freshness})
+	if err != nil {
+		return nil, err
+	}
+	for rec := range found.Records.All() {
+		return rec, nil
+	}
+	missing := api.ErrKeyNotFound.Errorf("topic %q has no record for key %q as of position %d", req.Topic, req.Key, found.Head)
+	missing.Topic, missing.Key, missing.Head = req.Topic, req.Key, &found.Head
+	return nil, missing
+}
+
+func (c *call) lookup(req *wire.LookupRequest) (*wire.LookupReply, error) {
+	if err := validate.Count("keys", len(req.Keys), api.MaxPageRecords); err != nil {
+		return nil, err
+	}
+	for _, key := range req.Keys {
+		if err := checkKey("keys", key); err != nil {
+			return nil, err
+		}
+	}
+	return inTopic(c, req.Topic, &req.Freshness, func(v *fsm.View, t *log.Topic) (*wire.LookupReply, error) {
+		head, err := fixedHead(v, t, req.Until)
+		if err != nil {
+			return nil, err
+		}
+		var page log.Page
+		answered := 0
+		for _, key := range req.Keys {
+			if rec, ok := v.Latest(t, key, head); ok && !page.Add(log.Size{Records: len(req.Keys)}, &rec) {
+				break
+			}
+			answered++
+		}
+		return &wire.LookupReply{Records: page.Records, Answered: answered, Head: head}, nil
+	})
+}
+
+func (c *call) state(req *wire.StateRequest) (*wire.StateReply, error) {
+	err := check(validate.Text("prefix", req.Prefix, api.MaxKeyBytes), validate.Text("after_key", req.AfterKey, api.MaxKeyBytes),
+		validate.Count("limit", req.Limit, api.MaxPageRecords))
+	if err != nil {
+		return nil, err
+	}
+	return inTopic(c, req.Topic, &req.Freshness, func(v *fsm.View, t *log.Topic) (*wire.StateReply, error) {
+		if !t.IsReadModel() {
+			return nil, validate.Invalid("topic", "%q has kind events, and only a read model can be listed by key", t.Name)
+		}
+		head, err := fixedHead(v, t, req.Until)
+		if err != nil {
+			return nil, err
+		}
+		out := &wire.StateReply{Head: head, Cursor: v.Cursor(v.Timeline, []*log.Topic{t}, head).String()}
+		var page log.Page
+		for rec := range v.State(t, req.Prefix, req.AfterKey, head) {
+			if out.More = !page.Add(log.Size{Records: req.Limit}, rec); out.More {
+				break
+			}
+		}
+		out.Records = page.Records
+		return out, nil
+	})
+}

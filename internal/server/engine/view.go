@@ -1,0 +1,39 @@
+package engine
+
+import (
+	"errors"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm"
+)
+
+// view calls fn with this node's latest state.
+func (e *Engine) view(fn func(*fsm.View) error) error {
+	return e.checkRead(e.machine.Read(fn))
+}
+
+// checkRead stops the node if err says that its store is failing.
+func (e *Engine) checkRead(err error) error {
+	if failed, ok := errors.AsType[*fsm.ReadError](err); ok {
+		e.replica.ReadFailed(failed.Err)
+		return api.ErrUnavailable.Errorf("this node cannot read its store; try another, and see this one's log")
+	}
+	return err
+}
+
+// look returns what fn makes of this node's latest state.
+func look[Out any](e *Engine, fn func(*fsm.View) (*Out, error)) (out *Out, err error) {
+	err = e.view(func(v *fsm.View) error {
+		out, err = fn(v)
+		return err
+	})
+	return out, err
+}
+
+// query is look at a state that holds every commit which came before the call.
+func query[Out any](c *call, fn func(*fsm.View) (*Out, error)) (*Out, error) {
+	if err := c.replica.Sync(c.ctx); err != nil {
+		return nil, err
+	}
+	return look(c.Engine, fn)
+}
