@@ -60,9 +60,9 @@ var (
 	RevokeToken   = jsonCommand(43, (*state).revokeToken)
 	Upgrade       = jsonCommand(44, (*state).upgrade)
 
-	ConfirmToken = jsonCommand(75, (*state).confirmToken).Since(2)
-	SetGuard     = jsonCommand(76, (*state).setGuard).Since(2)
-	EndImport    = jsonCommand(65, (*state).endImport).Since(2)
+	ConfirmToken  = jsonCommand(75, (*state).confirmToken).Since(2)
+	SetRootTokens = jsonCommand(76, (*state).setGuard).Since(2)
+	EndImport     = jsonCommand(65, (*state).endImport).Since(2)
 )
 
 // Command is one kind of command, with the types of its argument and its result.

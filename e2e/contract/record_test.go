@@ -18,9 +18,9 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/httpapi"
 	"github.com/logd/logd/internal/cluster/replica"
-	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/server/engine"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/testkit"
@@ -167,15 +167,15 @@ func (r *recorder) leadersCommands(cfg replica.Config) string {
 	defer func() { testkit.MustSucceed(node.Close()) }()
 	// Only a reset that takes long to count keeps its hold.
 	key := api.ConsumerKey{Type: api.Route, Name: "logged"}
-	hold := &fsm.HoldRequest{ResetRequest: wire.ResetRequest{ConsumerKey: key, Reset: api.Reset{To: api.Latest()}}}
-	held, _, err := node.Propose(r.t.Context(), testkit.Must(fsm.HoldForReset.Encode(hold, wire.RequestID{})))
+	hold := &command.HoldForReset{Reset: command.Reset{ConsumerKey: key, To: api.Latest()}}
+	held, _, err := node.Propose(r.t.Context(), testkit.Must(fsm.HoldForReset.Encode(hold, command.RequestID{})))
 	testkit.MustSucceed(err)
 	for _, command := range [][]byte{
-		testkit.Must(fsm.KeepHold.Encode(&fsm.KeepHoldRequest{ConsumerKey: key, Hold: testkit.Must(fsm.HoldForReset.Decode(held)).Hold, End: true}, wire.RequestID{})),
-		testkit.Must(fsm.SetGuard.Encode(&fsm.GuardRequest{Member: "gone"}, wire.RequestID{})),
-		testkit.Must(fsm.Upgrade.Encode(new(fsm.Features), wire.RequestID{})),
-		testkit.Must(fsm.Tick.Encode(&wire.Empty{}, wire.RequestID{})),
-		testkit.Must(fsm.RaiseFeatures.Encode(new(fsm.Features), wire.RequestID{})),
+		testkit.Must(fsm.KeepHold.Encode(&command.KeepHold{ConsumerKey: key, Hold: testkit.Must(fsm.HoldForReset.Decode(held)).Hold, End: true}, command.RequestID{})),
+		testkit.Must(fsm.SetRootTokens.Encode(&command.SetRootTokens{Member: "gone"}, command.RequestID{})),
+		testkit.Must(fsm.Upgrade.Encode(new(fsm.Features), command.RequestID{})),
+		testkit.Must(fsm.Tick.Encode(&command.None{}, command.RequestID{})),
+		testkit.Must(fsm.RaiseFeatures.Encode(new(fsm.Features), command.RequestID{})),
 	} {
 		_, _, err := node.Propose(r.t.Context(), command)
 		testkit.MustSucceed(err)

@@ -87,7 +87,7 @@ func (e *Engine) settleAccess(ctx context.Context) error {
 		return err
 	}
 	for _, change := range e.guardChanges() {
-		_, index, err := propose(ctx, e, fsm.SetGuard, &change, command.RequestID{})
+		_, index, err := propose(ctx, e, fsm.SetRootTokens, &change, command.RequestID{})
 		if err != nil {
 			return err
 		}
