@@ -4,58 +4,63 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"slices"
 	"strings"
 )
 
-// candidate is a row that may be the header, under the delimiter that suits it best.
+// candidate is a row that may be the header, split by the delimiter that fits it best.
 type candidate struct {
-	dialect
+	rows  *rowReader
 	cells row
 	// start and end are offsets into the text.
 	start, end int
-	// below is the next row that is not blank, and gap says that a blank one is between.
+	// below is the next row that is not blank, and gap is true if a blank row comes first.
 	below row
 	gap   bool
-	// prose says that it is written as a comment or a sentence, and the row below is not.
+	// prose is true if the row is written like a comment or a sentence, unlike the row below.
 	prose bool
-	// rival is another delimiter that suits it as well.
-	rival []byte
+	// otherDelimiter is set if a second delimiter fits equally well.
+	otherDelimiter string
 }
 
-// headerSearch finds a table's header and delimiter. It reads no further than it
-// must, which for a clean table is the first record, so that a slow pipe is not held up.
+// headerSearch finds a table's header and delimiter. So that a slow pipe is not held up,
+// it reads as little as it can: for a clean table, only the header and the first record.
 type headerSearch struct {
-	text       *text
-	opts       *Options
-	delimiters []string
-	// declared says that the input is known to be a table.
+	text *text
+	opts *Options
+	// readers has a reader for each delimiter that is possible.
+	readers []*rowReader
+	// declared is true if the options, the file's name or a sep= line say that it is a table.
 	declared bool
 }
 
 var (
 	// excelDelimiter is the line by which a file tells Excel its delimiter.
-	excelDelimiter = regexp.MustCompile(`^"?sep=([^"])"?\s*$`)
+	excelDelimiter = regexp.MustCompile(`^"?sep=([^"\n\x{fffd}])"?\s*$`)
 	// dataLike matches numbers, dates and times.
 	dataLike = regexp.MustCompile(`^[-+$€£]?\d[-+\d.,:/ TZ]*%?$`)
 )
 
-// findHeader leaves the text at the first record. With Options.Columns and no
-// HeaderRow, the candidate is that record.
-func findHeader(t *text, opts *Options, named Format) (header candidate, line int, err error) {
-	s := headerSearch{text: t, opts: opts, delimiters: []string{",", ";", "\t", "|"}}
-	s.declared = named == CSV || named == TSV || opts.Format != "" || opts.describesTable()
-	for !bytes.Contains(t.buf, newline) && t.more() {
-	}
-	if found := excelDelimiter.FindSubmatch(firstLine(t.buf)); found != nil {
-		s.delimiters, s.declared = []string{string(found[1])}, true
+// findHeader returns the header and its line, and advances the text to the first record.
+// With Options.Columns and no HeaderRow there is no header, so it returns the first record.
+func findHeader(t *text, opts *Options, byName Format) (header candidate, line int, err error) {
+	s := headerSearch{text: t, opts: opts}
+	delimiters := []string{",", ";", "\t", "|"}
+	s.declared = byName == CSV || byName == TSV || opts.Format != "" || opts.describesTable()
+	top, _ := t.lineFrom(0) // An error comes again when the line is read as a row.
+	if found := excelDelimiter.FindSubmatch(top); found != nil {
+		delimiters, s.declared = []string{string(found[1])}, true
 		t.skipLine()
 	}
 	if d := opts.delimiter(); d != "" {
-		s.delimiters = []string{d}
-	} else if named == TSV && bytes.Contains(firstLine(t.buf), []byte("\t")) {
-		s.delimiters = []string{"\t"}
+		delimiters = []string{d}
+	} else if byName == TSV && bytes.Contains(firstLine(t.buf), []byte("\t")) {
+		delimiters = []string{"\t"}
+	}
+	for _, delimiter := range delimiters {
+		s.readers = append(s.readers, newRowReader(delimiter, opts))
 	}
 
 	for t.line < opts.HeaderRow && t.skipLine() {
@@ -66,33 +71,35 @@ func findHeader(t *text, opts *Options, named Format) (header candidate, line in
 		header, err = s.search()
 	}
 	switch line = t.lineAt(header.start); {
-	case opts.HeaderRow > 0 && (isEnd(err) || err == nil && line != opts.HeaderRow):
+	case opts.HeaderRow > 0 && (errors.Is(err, io.EOF) || err == nil && line != opts.HeaderRow):
 		return header, 0, faultf(opts.HeaderRow, "there is nothing on it, so it cannot be the --header-row")
 	case err != nil:
 		return header, 0, err
-	case header.rival != nil:
-		return header, 0, faultf(line, "its cells may be divided by %q or by %q; say which with --delimiter", header.delimiter, header.rival)
+	case header.otherDelimiter != "":
+		return header, 0, faultf(line, "its cells may be divided by %q or by %q; say which with --delimiter", header.rows.delimiter, header.otherDelimiter)
 	case opts.HeaderRow > 0 || len(opts.Columns) == 0:
 		t.advance(header.end)
 	}
 	return header, line, nil
 }
 
-// candidateAt reads the first row from an offset on that is not blank.
+// candidateAt reads the first row that is not blank, at or after an offset. It prefers a
+// delimiter that gives several cells, then one that gives the fields that the options name,
+// then one that gives as many cells as the row below.
 func (s *headerSearch) candidateAt(offset int) (best candidate, err error) {
 	bestScore := -1
 	var misquoted error
-	for _, delimiter := range s.delimiters {
-		c := candidate{dialect: dialect{delimiter: []byte(delimiter), quotes: !s.opts.NoQuotes, trim: !s.opts.Verbatim}}
-		if c.cells, c.start, c.end, err = c.readFilled(s.text, offset); err != nil {
+	for _, rows := range s.readers {
+		c := candidate{rows: rows}
+		if c.cells, c.start, c.end, err = rows.readNonBlank(s.text, offset); err != nil {
 			misquoted = err
 			continue
 		}
 		var belowStart, belowEnd int
-		c.below, belowStart, belowEnd, _ = c.readFilled(s.text, c.end) // Its faults are found when it is read as a record.
+		c.below, belowStart, belowEnd, _ = rows.readNonBlank(s.text, c.end) // An error comes again when it is read as a record.
 		c.gap = belowStart > c.end
 		own, next := s.text.buf[c.start:c.end], s.text.buf[belowStart:belowEnd]
-		c.prose = bytes.HasPrefix(own, []byte("# ")) || delimiter == "," && bytes.Contains(own, []byte(", ")) && !bytes.Contains(next, []byte(", "))
+		c.prose = bytes.HasPrefix(own, []byte("# ")) || rows.delimiter == "," && bytes.Contains(own, []byte(", ")) && !bytes.Contains(next, []byte(", "))
 		score := 0
 		for i, evidence := range []bool{len(c.below) == len(c.cells), s.namesFields(c.cells), len(c.cells) > 1} {
 			if evidence {
@@ -100,11 +107,11 @@ func (s *headerSearch) candidateAt(offset int) (best candidate, err error) {
 			}
 		}
 		switch {
-		case bestScore >= 0 && c.start < best.start: // To the best, this is a row of bare delimiters.
+		case bestScore >= 0 && c.start < best.start: // The best delimiter sees this row as blank.
 		case score > bestScore, c.start > best.start:
 			best, bestScore = c, score
 		case score == bestScore && len(c.cells) > 1:
-			best.rival = c.delimiter
+			best.otherDelimiter = rows.delimiter
 		}
 	}
 	if bestScore < 0 {
@@ -113,16 +120,16 @@ func (s *headerSearch) candidateAt(offset int) (best candidate, err error) {
 	return best, nil
 }
 
-// namesFields reports whether fields are asked for, and the row has them all.
+// namesFields reports whether the options name any fields, and the row has them all.
 func (s *headerSearch) namesFields(cells row) bool {
 	fields := s.opts.fields()
 	return len(fields) > 0 && !slices.ContainsFunc(fields, func(field string) bool {
-		return !slices.ContainsFunc(cells, func(cell []byte) bool { return fold(string(cell)) == fold(field) })
+		return !slices.ContainsFunc(cells, func(cell string) bool { return matchKey(cell) == matchKey(field) })
 	})
 }
 
-// search takes the first row that has the fields asked for, or else the first that
-// looks like a header, provided that the rows above it look like titles.
+// search returns the first row that has the fields that the options name, or else the first
+// that looks like a header. The rows above it must look like titles.
 func (s *headerSearch) search() (candidate, error) {
 	var rows []candidate
 	for offset := 0; len(rows) <= maxTitleRows; offset = rows[len(rows)-1].end {
@@ -157,14 +164,16 @@ func (s *headerSearch) search() (candidate, error) {
 			"for one with an unusual delimiter, --delimiter; for JSON that is not objects, --format ndjson", first.cells[0])
 	case !first.cells.allNames() || len(first.cells) == 1 && (wide || first.gap && first.below != nil):
 		return first, faultf(line, "it does not look like a header: %s. Give the header's line with --header-row or, if there is none, name the columns with --columns",
-			listNames(first.cells.strings()))
+			listNames(first.cells))
 	}
 	return first, nil
 }
 
+// looksLikeHeader compares the row with the one below. top is true for the input's first row.
 func (c *candidate) looksLikeHeader(top bool) bool {
 	used := c.cells.used()
-	// A name over a group of columns leaves gaps. An index leaves only the first cell empty.
+	// A row that labels groups of columns has empty cells. So has a header over an index
+	// column, but only the first.
 	groups := len(c.below) > 0 && c.cells[1:].filled() < c.below[1:].filled()
 	switch {
 	case c.cells.filled() < 2, !c.cells.allNames(), c.below.used() > used:
@@ -179,13 +188,13 @@ func (c *candidate) looksLikeHeader(top bool) bool {
 
 // allNames reports whether no cell is a number, a date, a label or a piece of JSON.
 func (r row) allNames() bool {
-	return !slices.ContainsFunc(r, func(cell []byte) bool {
-		cell = bytes.TrimSpace(cell)
-		return dataLike.Match(cell) || bytes.HasSuffix(cell, []byte(":")) || bytes.HasPrefix(cell, []byte("{"))
+	return !slices.ContainsFunc(r, func(cell string) bool {
+		cell = strings.TrimSpace(cell)
+		return dataLike.MatchString(cell) || strings.HasSuffix(cell, ":") || strings.HasPrefix(cell, "{")
 	})
 }
 
-// accept returns the last of the rows, unless one of the others may be the header.
+// accept returns the last of the rows as the header. It fails if another row could be the header too.
 func (s *headerSearch) accept(rows []candidate) (candidate, error) {
 	header, titles := rows[len(rows)-1], rows[:len(rows)-1]
 	named, line := s.namesFields(header.cells), s.text.lineAt(header.start)
@@ -200,9 +209,9 @@ func (s *headerSearch) accept(rows []candidate) (candidate, error) {
 	}
 	apart := titles[len(titles)-1].gap
 	for _, title := range titles {
-		narrower := title.cells.filled() < header.cells.filled() || !bytes.Equal(title.delimiter, header.delimiter)
+		narrower := title.cells.filled() < header.cells.filled() || title.rows != header.rows
 		switch {
-		case title.cells.filled() == 1, bytes.HasPrefix(title.cells[0], []byte("#")):
+		case title.cells.filled() == 1, strings.HasPrefix(title.cells[0], "#"):
 		case named && apart, narrower && (named || apart || !header.below.allNames()):
 		default:
 			return header, undecided(s.text.lineAt(title.start), line)
@@ -212,24 +221,24 @@ func (s *headerSearch) accept(rows []candidate) (candidate, error) {
 	return header, nil
 }
 
-// widerTableBelow looks in what has been read for a header that is wider than this
-// one and follows a blank row, as it does below a block of details. It returns its line.
+// widerTableBelow returns the line of a wider header that follows a blank row, or 0. That is
+// how a report with a block of details on top looks. It searches only the text already read.
 func (s *headerSearch) widerTableBelow(header candidate) int {
-	rest, blank := s.text.buf[header.end:], false
+	buffered, offset, blank := s.text.buffered(), header.end, false
 	for range maxTitleRows {
-		cells, n, err := header.split(rest, false, nil)
+		cells, next, err := header.rows.read(buffered, offset)
 		if err != nil {
 			break
 		}
 		if blank && cells.used() > header.cells.used() && cells.allNames() {
-			return s.text.lineAt(len(s.text.buf) - len(rest))
+			return s.text.lineAt(offset)
 		}
-		rest, blank = rest[n:], cells.used() == 0
+		offset, blank = next, cells.used() == 0
 	}
 	return 0
 }
 
-// fold makes equal the names that differ in case, spaces, hyphens or underscores.
-func fold(name string) string { return joiners.Replace(tidy(name)) }
+// matchKey is the same for names that differ only in case, spaces, hyphens or underscores.
+func matchKey(name string) string { return joiners.Replace(normalizeName(name)) }
 
 var joiners = strings.NewReplacer("_", "", "-", "")

@@ -1,9 +1,12 @@
-// Package input reads the files that people bring, as records: NDJSON, JSON, CSV
-// and TSV, in whatever way they were saved, and in constant memory.
+// Package input turns NDJSON, JSON, CSV and TSV into records, in constant memory.
 //
-// Make a [Reader] and call [Reader.Next] until it fails. Where the input can be
-// read in two ways, it stops with a [*Fault] that names the flag of `logd append`
-// that settles it. What it concludes from evidence, it tells [Options.Notify].
+// Make a [Reader] and call [Reader.Next] until it fails. If the input is ambiguous, Next
+// returns a [*Fault] that names the flag of `logd append` that resolves it. What the
+// Reader infers from the input, it reports to [Options.Notify].
+//
+// The input must be UTF-8, unless it has a byte order mark or [Options.Encoding] is set.
+// Its bytes are decoded into a sliding window (text.go), from which json.go and table.go
+// take records. header.go finds a table's header and delimiter, and times.go reads times.
 package input
 
 import (
@@ -25,14 +28,14 @@ type Record struct {
 	Line int
 }
 
-// Fault is what is wrong at a line of the input.
+// Fault is an error at a line of the input.
 type Fault struct {
 	Line    int
 	Problem string
-	// Skippable says that the fault is within one record, which counts as one for
-	// [Options.Skip]. Next may then be called again.
+	// Skippable is true if only one record is bad. That record counts for [Options.Skip],
+	// and Next may be called again.
 	Skippable bool
-	// Empty says that [Options.AllowEmpty] would let the record pass.
+	// Empty is true if [Options.AllowEmpty] would accept the record.
 	Empty bool
 }
 
@@ -46,26 +49,26 @@ func badRecord(line int, format string, args ...any) *Fault {
 	return &Fault{Line: line, Problem: fmt.Sprintf(format, args...), Skippable: true}
 }
 
-// source is one format.
+// source reads the records of one format.
 type source interface {
 	// next moves to the next record, and returns its value as JSON, which the caller
 	// may keep. It can be called again after a skippable fault.
 	next() (value []byte, line int, err error)
-	// field returns the text of a field of that record. The error is an [absent] if
-	// there is none.
+	// field returns the text of a field of that record, or an [emptyFieldError].
 	field(name string) (string, error)
 }
 
-// absent says that a record lacks a field, or that it is null or empty.
-type absent struct{ error }
+// emptyFieldError means that a field is missing, null or empty.
+type emptyFieldError struct{ error }
 
 // Reader reads records. It is for use by one goroutine.
 type Reader struct {
 	opts   Options
 	text   *text
 	source source
-	times  *times
-	passed int64
+	times  *timeParser
+	// skipped counts towards [Options.Skip].
+	skipped int64
 }
 
 // NewReader fails if the options are wrong. It reads nothing yet.
@@ -76,8 +79,8 @@ func NewReader(r io.Reader, opts Options) (*Reader, error) {
 	if opts.Skipped == nil {
 		opts.Skipped = func(Record) {}
 	}
-	text, err1 := newText(r, opts.Encoding, opts.Notify)
-	times, err2 := newTimes(opts)
+	text, err1 := newText(r, opts.Encoding)
+	times, err2 := newTimeParser(opts)
 	if err := errors.Join(opts.check(), err1, err2); err != nil {
 		return nil, err
 	}
@@ -94,7 +97,7 @@ func (r *Reader) Next() (Record, error) {
 		}
 		r.source = source
 	}
-	for ; r.passed < r.opts.Skip; r.passed++ {
+	for ; r.skipped < r.opts.Skip; r.skipped++ {
 		record, err := r.read()
 		if fault, _ := errors.AsType[*Fault](err); err != nil && (fault == nil || !fault.Skippable) {
 			return Record{}, r.endedEarly(err)
@@ -112,22 +115,23 @@ func (r *Reader) read() (Record, error) {
 	record := Record{Draft: api.Draft{Value: value, JSON: true}, Line: line}
 	if err := r.readFields(&record); err != nil {
 		fault := badRecord(line, "%v", err)
-		_, fault.Empty = errors.AsType[absent](err)
+		_, fault.Empty = errors.AsType[emptyFieldError](err)
 		return Record{}, fault
 	}
 	return record, nil
 }
 
-// endedEarly makes an error of an end that comes among the records to skip.
+// endedEarly replaces io.EOF with an error if the input has fewer records than are to be skipped.
 func (r *Reader) endedEarly(err error) error {
-	if isEnd(err) && r.passed < r.opts.Skip {
-		return fmt.Errorf("--skip is %d, but the input has only %d records", r.opts.Skip, r.passed)
+	if errors.Is(err, io.EOF) && r.skipped < r.opts.Skip {
+		return fmt.Errorf("--skip is %d, but the input has only %d records", r.opts.Skip, r.skipped)
 	}
 	return err
 }
 
 // open works out the format from the options, the name and the first characters.
 func (r *Reader) open() (source, error) {
+	r.text.checkStart()
 	if !r.text.skipBlankLines() {
 		return nil, r.text.err
 	}
@@ -135,18 +139,18 @@ func (r *Reader) open() (source, error) {
 	if fence := []byte("```"); first == fence[0] && r.text.need(len(fence)) && bytes.HasPrefix(r.text.buf, fence) {
 		return nil, faultf(r.text.line, "it is a Markdown code fence; remove it, and the one at the end")
 	}
-	named := extensions[strings.ToLower(filepath.Ext(r.opts.Name))]
+	byName := extensions[strings.ToLower(filepath.Ext(r.opts.Name))]
 	switch format := r.opts.Format; {
 	case format == JSON || format == NDJSON:
-		return &jsonSource{text: r.text, format: format}, nil
+		return openJSON(r.text, &r.opts, byName)
 	case format != "" || r.opts.describesTable():
-	case first == '{', first == '[' && named != CSV && named != TSV, named == JSON, named == NDJSON:
-		return openJSON(r.text, named)
+	case first == '{', first == '[' && byName != CSV && byName != TSV, byName == JSON, byName == NDJSON:
+		return openJSON(r.text, &r.opts, byName)
 	}
-	return openTable(r.text, r.opts, named)
+	return openTable(r.text, r.opts, byName)
 }
 
-// rounded matches what a spreadsheet makes of a long number.
+// rounded matches a long number as a spreadsheet shows it, like 9.0072E+15.
 var rounded = regexp.MustCompile(`^\d[.,]\d+E\+\d\d$`)
 
 func (r *Reader) readFields(record *Record) (err error) {
@@ -156,7 +160,7 @@ func (r *Reader) readFields(record *Record) (err error) {
 	if record.Key, err = r.field("--key", r.opts.Key, api.MaxKeyBytes); err != nil {
 		return err
 	}
-	if _, table := r.source.(*table); table && !r.opts.Verbatim && rounded.MatchString(record.Key) {
+	if _, table := r.source.(*table); table && !r.opts.Verbatim && strings.Contains(record.Key, "E+") && rounded.MatchString(record.Key) {
 		return fmt.Errorf("the key %q looks like a long number that a spreadsheet has rounded; export the column as text, or keep it with --verbatim", record.Key)
 	}
 	if record.Type, err = r.field("--type", r.opts.Type, api.MaxTypeBytes); err != nil {
@@ -165,13 +169,13 @@ func (r *Reader) readFields(record *Record) (err error) {
 	return r.readEventTime(record)
 }
 
-// field returns the field that a flag names, or "" if it names none.
+// field returns the text of the field that a flag names, or "" if the flag is not set.
 func (r *Reader) field(flag, name string, limit int) (string, error) {
 	if name == "" {
 		return "", nil
 	}
 	text, err := r.source.field(name)
-	switch _, missing := errors.AsType[absent](err); {
+	switch _, missing := errors.AsType[emptyFieldError](err); {
 	case missing && r.opts.AllowEmpty:
 		return "", nil
 	case err != nil:
@@ -203,15 +207,15 @@ func (r *Reader) readEventTime(record *Record) error {
 func (r *Reader) lookAheadForDateOrder() {
 	opts := r.opts
 	opts.Again, opts.Notify, opts.Skip = nil, nil, 0
-	scout, err := NewReader(r.opts.Again(), opts)
+	ahead, err := NewReader(r.opts.Again(), opts)
 	r.opts.Again = nil
-	for err == nil && len(scout.times.orders) > 1 {
-		_, err = scout.Next()
+	for err == nil && len(ahead.times.orders) > 1 {
+		_, err = ahead.Next()
 		if fault, ok := errors.AsType[*Fault](err); ok && fault.Skippable {
 			err = nil
 		}
 	}
-	if scout != nil && len(scout.times.orders) == 1 {
-		r.times.narrow(scout.times.orders, scout.times.witness)
+	if ahead != nil && len(ahead.times.orders) == 1 {
+		r.times.narrowOrders(ahead.times.orders, ahead.times.orderReason)
 	}
 }

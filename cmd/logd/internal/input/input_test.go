@@ -18,6 +18,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/testkit"
 )
 
 type result struct {
@@ -68,26 +69,37 @@ func read(t *testing.T, text string, opts Options) result {
 }
 
 func encode(e encoding.Encoding, text string) string {
-	encoded, err := e.NewEncoder().String(text)
-	if err != nil {
-		panic(err)
-	}
-	return encoded
+	return testkit.Must(e.NewEncoder().String(text))
 }
 
-// savings returns text in each encoding and with each kind of line end.
-func savings(text string) map[string]string {
-	all := map[string]string{}
+var (
+	utf16LE       = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
+	utf16BE       = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
+	markedUTF16LE = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
+	markedUTF16BE = unicode.UTF16(unicode.BigEndian, unicode.UseBOM)
+)
+
+// savedFile is a file's bytes, and the --encoding that is given for it.
+type savedFile struct{ bytes, encoding string }
+
+// savedForms returns text in each encoding and with each kind of line end.
+func savedForms(text string) map[string]savedFile {
+	all := map[string]savedFile{}
 	for ends, lines := range map[string]string{
 		"LF": text, "CRLF": strings.ReplaceAll(text, "\n", "\r\n"), "CR": strings.ReplaceAll(text, "\n", "\r"),
 		"mixed ends": strings.Replace(text, "\n", "\r\n", 1), "no last end": strings.TrimSuffix(text, "\n"),
 	} {
-		for name, e := range map[string]encoding.Encoding{
-			"UTF-8": unicode.UTF8, "UTF-8 with a mark": unicode.UTF8BOM, "Windows-1252": charmap.Windows1252,
-			"UTF-16LE": unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), "UTF-16LE with a mark": unicode.UTF16(unicode.LittleEndian, unicode.UseBOM),
-			"UTF-16BE": unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), "UTF-16BE with a mark": unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
+		for name, file := range map[string]savedFile{
+			"UTF-8":                          {lines, ""},
+			"UTF-8 with a mark":              {encode(unicode.UTF8BOM, lines), ""},
+			"a mark that overrides the flag": {encode(unicode.UTF8BOM, lines), "windows-1251"},
+			"Windows-1252":                   {encode(charmap.Windows1252, lines), "windows-1252"},
+			"UTF-16LE":                       {encode(utf16LE, lines), "utf-16le"},
+			"UTF-16BE":                       {encode(utf16BE, lines), "utf-16be"},
+			"UTF-16LE with a mark":           {encode(markedUTF16LE, lines), ""},
+			"UTF-16BE with a mark":           {encode(markedUTF16BE, lines), ""},
 		} {
-			all[name+", "+ends] = encode(e, lines)
+			all[name+", "+ends] = file
 		}
 	}
 	return all
@@ -122,13 +134,13 @@ func TestATableGivesTheSameRecordsHoweverItWasSaved(t *testing.T) {
 		"rows that end in ,":   strings.ReplaceAll(clean, "4\n", "4,\n"),
 		"two files joined":     header + first + header + second,
 	} {
-		for saving, saved := range savings(text) {
-			if got := read(t, saved, Options{}); got.err != nil || !slices.Equal(got.records, values) {
-				t.Fatalf("%s, %s: got %v after\n%s", name, saving, got.err, got)
+		for form, saved := range savedForms(text) {
+			if got := read(t, saved.bytes, Options{Encoding: saved.encoding}); got.err != nil || !slices.Equal(got.records, values) {
+				t.Fatalf("%s, %s: got %v after\n%s", name, form, got.err, got)
 			}
 			want := "007 2025-03-14T00:00:00Z " + values[0] + "\n9007199254740993 2025-03-04T00:00:00Z " + values[1]
-			if got := read(t, saved, Options{Key: "OrderID", EventTime: "placed"}); got.err != nil || got.String() != want {
-				t.Fatalf("%s, %s, with fields: got %v after\n%s", name, saving, got.err, got)
+			if got := read(t, saved.bytes, Options{Encoding: saved.encoding, Key: "OrderID", EventTime: "placed"}); got.err != nil || got.String() != want {
+				t.Fatalf("%s, %s, with fields: got %v after\n%s", name, form, got.err, got)
 			}
 		}
 	}
@@ -150,10 +162,10 @@ func TestJSONGivesTheSameRecordsHoweverItWasSaved(t *testing.T) {
 		"a pretty array": " [\n" + pretty(first) + "\n,\n" + pretty(second) + "\n]\n",
 		"a last comma":   "[\n" + first + ",\n" + second + ",\n]\n",
 	} {
-		for saving, saved := range savings(text) {
+		for form, saved := range savedForms(text) {
 			for _, file := range []string{"", "a.json", "a.JSONL"} {
-				if got := read(t, saved, Options{Name: file, Key: "id", Type: "user.name"}); got.err != nil || got.String() != want {
-					t.Fatalf("%s, %s, in %q: got %v after\n%s", name, saving, file, got.err, got)
+				if got := read(t, saved.bytes, Options{Encoding: saved.encoding, Name: file, Key: "id", Type: "user.name"}); got.err != nil || got.String() != want {
+					t.Fatalf("%s, %s, in %q: got %v after\n%s", name, form, file, got.err, got)
 				}
 			}
 		}
@@ -190,8 +202,11 @@ func TestWhatIsReadAndWhatIsSaidAboutIt(t *testing.T) {
 		{text: "name\nAnn\n\nBob", opts: Options{Name: "a.CSV"}, want: `{"name":"Ann"}` + "\n" + `{"name":"Bob"}`},
 		{text: "Guests\nname\nAnn", opts: Options{Key: "name"}, want: `Ann {"name":"Ann"}`, note: "The header is on line 2"},
 		{text: "land,2024\nFI,3", opts: Options{Key: "land"}, want: `FI {"land":"FI","2024":"3"}`},
-		{text: "a,b\nZ\xfcrich,\x80 5", want: `{"a":"Zürich","b":"€ 5"}`, note: `Line 2 is not UTF-8, so the input is read as Windows-1252: "Zürich"`},
-		{text: encode(unicode.UTF16(unicode.BigEndian, unicode.UseBOM), `{"a":"🙂"}`), want: `{"a":"🙂"}`},
+		{text: "a,b\n\ufffd,1", opts: Options{Encoding: "utf8"}, want: `{"a":"` + "\ufffd" + `","b":"1"}`},
+		{text: "a,b,c\n \"x\ny \"  , 5\" \"z\" ,\"\" \n", want: `{"a":"x\ny ","b":"5\" \"z\"","c":""}`},
+		{text: "a\tb\tc\n \" x\" \t\t y\" ", opts: Options{Verbatim: true}, want: `{"a":" x","b":"","c":" y\" "}`},
+		{text: `{ "a" : "\u0041\/ <" , "a" : 1E2 }`, want: `{"a":"\u0041\/ <","a":1E2}`},
+		{text: encode(markedUTF16BE, `{"a":"🙂"}`), want: `{"a":"🙂"}`},
 		{text: encode(japanese.ShiftJIS, "a,b\n表示,ソ"), opts: Options{Encoding: "Shift_JIS"}, want: `{"a":"表示","b":"ソ"}`},
 	} {
 		got := read(t, c.text, c.opts)
@@ -228,8 +243,12 @@ func TestWhereTwoReadingsDifferItStopsAndNamesTheFlagThatSettlesIt(t *testing.T)
 		{"[1,2]", "line 1: the array may be one record or many: --format", Options{}, Options{Format: NDJSON}, "[1,2]"},
 		{"[{}]\n[{\"a\":1}]", "--format json", Options{}, Options{Format: JSON}, `{"a":1}`},
 		{"{}\n[{\"a\":1}]", "line 2: an array is not the whole of the input", Options{}, Options{Format: NDJSON}, `[{"a":1}]`},
-		{"a,b\n1,Zürich\n2,Z\xfcrich", `line 3: "Z\xfcrich" is not UTF-8, as the text before it is`, Options{}, Options{Encoding: "windows-1252", Skip: 1}, `{"a":"2","b":"Zürich"}`},
-		{"a,b\n1,Z\xfcrich\n2,Zürich", `line 2: "Z\xfcrich" is not UTF-8, and the input does not look like Windows-1252 throughout`, Options{}, Options{Encoding: "latin1"}, `{"a":"2","b":"ZÃ¼rich"}`},
+		{"a,b\n1,Zürich\n2,Z\xfcrich", "line 3: after `2,Z`, it is not UTF-8", Options{}, Options{Encoding: "windows-1252", Skip: 1}, `{"a":"2","b":"Zürich"}`},
+		{"a,b\n1,Z\xfcrich", "like --encoding windows-1252", Options{}, Options{Encoding: "latin1"}, `{"a":"1","b":"Zürich"}`},
+		{"a,b\n1,Zürich", "line 2: after `1,Z`, it is valid UTF-8, which this --encoding would garble", Options{Encoding: "latin1"}, Options{}, `{"a":"1","b":"Zürich"}`},
+		{encode(utf16LE, "a,b\n1,2"), "line 1: after `a`, it has a NUL character", Options{}, Options{Encoding: "utf-16le"}, `{"a":"1","b":"2"}`},
+		{encode(utf16LE, `{"a":1}`), "--encoding utf-16le", Options{}, Options{Encoding: "utf-16"}, `{"a":1}`},
+		{encode(utf16BE, "a,b\n1,2"), "line 1: it has a NUL character", Options{Encoding: "latin1"}, Options{Encoding: "utf-16be"}, `{"a":"1","b":"2"}`},
 		{"a,b\n1,Zo\xc3\n", "--encoding", Options{}, Options{Encoding: "windows-1252"}, `{"a":"1","b":"ZoÃ"}`},
 		{encode(charmap.Windows1251, "a,b\n1,Москва"), "--encoding", Options{}, Options{Encoding: "windows-1251"}, `{"a":"1","b":"Москва"}`},
 	} {
@@ -242,17 +261,27 @@ func TestWhereTwoReadingsDifferItStopsAndNamesTheFlagThatSettlesIt(t *testing.T)
 	}
 }
 
-func TestALateByteBeyondASCIIIsNeverReadSilently(t *testing.T) {
+func TestALateEncodingErrorNamesItsLineAndKeepsTheRecordsBeforeIt(t *testing.T) {
 	const rows = readBytes / 2
 	plain := "a,b\n" + strings.Repeat("1,x\n", rows)
-	got := read(t, plain+"2,Z\xfcrich\n", Options{})
-	if got.err != nil || got.records[rows] != `{"a":"2","b":"Zürich"}` || !strings.HasPrefix(got.notes, fmt.Sprintf("Line %d is not UTF-8", rows+2)) {
-		t.Errorf("got %v, %q", got.err, got.notes)
-	}
-	for first, last := range map[string]string{"ü": "\xfc", "\xfc": "ü"} {
-		got := read(t, strings.Replace(plain, "x", first, 1)+"2,"+last+"\n", Options{})
+	for _, file := range []savedFile{
+		{plain + "2,\xfc\n", ""},
+		{plain + "2,ü\n", "windows-1252"},
+		{encode(markedUTF16LE, plain+"2,x") + "y", ""},
+	} {
+		got := read(t, file.bytes, Options{Encoding: file.encoding})
 		if fault, ok := errors.AsType[*Fault](got.err); !ok || fault.Line != rows+2 || len(got.records) != rows || !strings.Contains(fault.Problem, "--encoding") {
-			t.Errorf("%q, then %q: got %v after %d records", first, last, got.err, len(got.records))
+			t.Errorf("%q: got %v after %d records", file.bytes[len(file.bytes)-5:], got.err, len(got.records))
+		}
+	}
+}
+
+func TestCharactersSurviveTheEdgesOfEveryBuffer(t *testing.T) {
+	cell := strings.Repeat("é表🙂x", readBytes/3)
+	text := "a,b\r\n1,\"" + cell + "\r\n\"\r\n"
+	for _, saved := range []string{text, encode(markedUTF16LE, text)} {
+		if got := read(t, saved, Options{}); got.err != nil || got.String() != `{"a":"1","b":"`+cell+`\n"}` {
+			t.Errorf("got %v after %.50q", got.err, got)
 		}
 	}
 }
@@ -321,10 +350,13 @@ func TestAnInputThatCannotBeReadSaysWhy(t *testing.T) {
 		{"{}\n{\"a\":", "line 2: the input ends before the JSON", Options{}},
 		{"```json\n{}\n```", "line 1: it is a Markdown code fence", Options{}},
 		{"\x1f\x8b\x08\x00", "gzip -dc", Options{}},
+		{"a,b\n1,Zo\xc3", "line 2: after `1,Zo`, it is not UTF-8", Options{}},
+		{"\ufeffa,b\n1,\xfc\n", "line 2: after `1,`, it is not UTF-8", Options{}},
+		{"a,b\n1,2\n" + encode(utf16LE, "3,4\n"), "line 3: after `3`, it has a NUL", Options{}},
 		{"PK\x03\x04", "save the sheet as CSV", Options{}},
-		{"\xff\xfe{\x00}\x00\n\x00{", "line 2: the input ends within a UTF-16 character", Options{}},
-		{"\xff\xfe\n\x00\x00\xd8a\x00", "line 2: it has half of a UTF-16 surrogate pair", Options{}},
-		{"a,b\n1,\x81 \n", "line 2: it is not shift_jis", Options{Encoding: "sjis"}},
+		{"\xff\xfe{\x00}\x00\n\x00{", "line 2: it has a character that is cut short", Options{}},
+		{"\xff\xfe\n\x00\x00\xd8a\x00", "line 2: it has a character that is cut short", Options{}},
+		{"a,b\n1,\x81 \n", "name another --encoding", Options{Encoding: "sjis"}},
 		{"Report\na,b\n1,2", `line 2: there is no column "c"; the header has "a", "b"`, Options{Key: "c"}},
 		{"a,b\n\n1,2", "line 2: there is nothing on it", Options{HeaderRow: 2}},
 		{"a,b\n1,2", "line 9: there is nothing on it", Options{HeaderRow: 9}},
@@ -358,7 +390,7 @@ func (i *idle) Read([]byte) (int, error) {
 
 func TestARecordIsReturnedWithoutWaitingForTheNext(t *testing.T) {
 	for text, key := range map[string]string{
-		"{}\n": "", "{\n\"a\":1}\n": "a", "[{\"a\":1}": "a", "{\"a\":\"ü\"}\r": "", "a,b\n1,ü\n": "", "a;b\r1;\xfc\r": "a", "Title\n\na,b\n1,2\n": "", "a\n1\n": "a",
+		"{}\n": "", "{\n\"a\":1}\n": "a", "[{\"a\":1}": "a", "{\"a\":\"ü\"}\r": "", "a,b\n1,ü\n": "", "a;b\r1;ü\r": "a", "Title\n\na,b\n1,2\n": "", "a\n1\n": "a",
 	} {
 		var pipe idle
 		reader, _ := NewReader(io.MultiReader(strings.NewReader(text), &pipe), Options{Key: key})
@@ -378,7 +410,7 @@ func TestMemoryDoesNotGrowWithTheInput(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if held := cap(reader.text.store) + cap(reader.text.raw); held > 4*readBytes {
+		if held := cap(reader.text.store); held > 4*readBytes {
 			t.Errorf("%.10q: the reader holds %d bytes", start+record, held)
 		}
 	}

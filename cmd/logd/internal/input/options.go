@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// readBytes is the least that is asked of the input at a time.
+	// readBytes is how much is read from the input at a time.
 	readBytes = 64 << 10
 	// maxTextBytes bounds the text of one record, and so the reader's memory. It leaves
 	// room for the indentation of the largest value.
@@ -27,7 +27,7 @@ const (
 type Format string
 
 const (
-	// NDJSON makes a record of each JSON value, even one that is an array.
+	// NDJSON makes a record of each JSON value, including an array.
 	NDJSON Format = "ndjson"
 	// JSON is the same, but makes a record of each element of an array.
 	JSON Format = "json"
@@ -51,11 +51,11 @@ type Options struct {
 	Name string
 	// Again, if the input can be read twice, returns it from its start.
 	Again func() io.Reader
-	// Notify is told, once each, what was concluded about the input.
+	// Notify is called once for each thing that is inferred about the input.
 	Notify func(note string)
-	// Skip is the number of records to pass over.
+	// Skip is the number of records to skip at the start.
 	Skip int64
-	// Skipped is given each of those. One that has a fault is empty.
+	// Skipped is called with each skipped record, or with an empty Record for a bad one.
 	Skipped func(Record)
 
 	// Key, Type and EventTime name fields, by dotted path or by column.
@@ -64,14 +64,15 @@ type Options struct {
 	AllowEmpty bool
 
 	Format Format
-	// Encoding is a name from the WHATWG Encoding Standard.
+	// Encoding is a name from the WHATWG Encoding Standard. The default is UTF-8, and a
+	// byte order mark overrides it.
 	Encoding string
 
 	// Delimiter is one character, or "tab".
 	Delimiter string
 	// HeaderRow is the line that names the columns.
 	HeaderRow int
-	// Columns names them instead. Without a HeaderRow, every row is then a record.
+	// Columns gives the columns' names. If HeaderRow is not set too, every row is a record.
 	Columns []string
 	// PadRows takes the cells that a short row lacks as empty.
 	PadRows bool
@@ -97,7 +98,7 @@ func (o *Options) check() error {
 		checkChoice("--date-order", o.DateOrder, DateOrders),
 		checkChoice("--time-unit", o.TimeUnit, TimeUnits),
 	}
-	if d := o.delimiter(); d != "" && (utf8.RuneCountInString(d) != 1 || !utf8.ValidString(d) || strings.ContainsAny(d, "\"\r\n")) {
+	if d := o.delimiter(); d != "" && (utf8.RuneCountInString(d) != 1 || !utf8.ValidString(d) || strings.ContainsAny(d, "\"\r\n\x00\ufffd")) {
 		problems = append(problems, fmt.Errorf(`--delimiter is %q; give one character, or "tab"`, d))
 	}
 	if o.Skip < 0 || o.HeaderRow < 0 {
@@ -131,7 +132,7 @@ func (o *Options) delimiter() string {
 	return o.Delimiter
 }
 
-// fields returns the names of the fields that are asked for.
+// fields returns the names that Key, Type and EventTime give.
 func (o *Options) fields() []string {
 	return slices.DeleteFunc([]string{o.Key, o.Type, o.EventTime}, func(name string) bool { return name == "" })
 }

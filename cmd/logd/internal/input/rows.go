@@ -2,129 +2,21 @@ package input
 
 import (
 	"bytes"
+	"encoding/csv"
 	"errors"
 	"io"
 	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
-// dialect is how a table's text divides into cells. Package encoding/csv would not
-// do: it has no bound on a row, and does not say which cells were quoted.
-type dialect struct {
-	delimiter []byte
-	quotes    bool
-	// trim drops the spaces around a cell, outside its quotes.
-	trim bool
-}
+// row is the cells of one row of a table.
+type row []string
 
-// row is a row's cells. They may alias the text, and so last until it is next asked
-// for more.
-type row [][]byte
+func isBlank(cell string) bool { return strings.TrimSpace(cell) == "" }
 
-var (
-	errShort      = errors.New("the row goes on")
-	errAfterQuote = errors.New("text follows a closing quote")
-	quote         = []byte(`"`)
-)
-
-// read parses the row at an offset into the text, and returns where the next begins.
-// It reuses cells.
-func (d *dialect) read(t *text, offset int, cells row) (_ row, next int, _ error) {
-	if !t.need(offset + 1) {
-		return nil, offset, t.err
-	}
-	for {
-		cells, n, err := d.split(t.buf[offset:], t.ended(), cells[:0])
-		const orPlain = "; if quotation marks are ordinary characters in this input, add --no-quotes"
-		switch {
-		case err == nil:
-			return cells, offset + n, nil
-		case errors.Is(err, errAfterQuote):
-			return nil, offset, faultf(t.lineAt(offset), "cell %d goes on after its closing quote, on line %d; a quote within quotes is written twice"+orPlain,
-				len(cells)+1, t.lineAt(offset+n))
-		case t.ended():
-			return nil, offset, faultf(t.lineAt(offset), "the quote that opens cell %d is never closed"+orPlain, len(cells)+1)
-		case t.more(), t.ended():
-		case errors.Is(t.err, errTooLong):
-			return nil, offset, faultf(t.lineAt(offset), "the row goes on for more than %d MiB, perhaps for a quote that is never closed"+orPlain, maxTextBytes>>20)
-		default:
-			return nil, offset, t.err
-		}
-	}
-}
-
-// split parses the row that b begins with. Last says that nothing follows b.
-func (d *dialect) split(b []byte, last bool, cells row) (_ row, n int, _ error) {
-	i := len(b) - len(bytes.TrimPrefix(b, []byte(byteOrderMark)))
-	for lineEnd := -1; ; i += len(d.delimiter) {
-		var cell []byte
-		start := d.skipSpaces(b, i)
-		quoted := d.quotes && start < len(b) && b[start] == '"'
-		if quoted {
-			end := closingQuote(b, start+1)
-			if end < 0 {
-				return cells, 0, errShort
-			}
-			if cell, i = b[start+1:end], d.skipSpaces(b, end+1); bytes.Contains(cell, quote) {
-				cell = bytes.ReplaceAll(cell, []byte(`""`), quote)
-			}
-		}
-		if lineEnd < i {
-			if lineEnd = i + len(firstLine(b[i:])); lineEnd == len(b) && !last {
-				return cells, 0, errShort
-			}
-		}
-		rest, _, more := bytes.Cut(b[i:lineEnd], d.delimiter)
-		switch {
-		case quoted && len(rest) > 0:
-			return cells, i, errAfterQuote
-		case quoted:
-		case d.trim:
-			cell = bytes.TrimSpace(rest)
-		default:
-			cell = rest
-		}
-		if cells, i = append(cells, cell), i+len(rest); !more {
-			return cells, min(lineEnd+1, len(b)), nil
-		}
-	}
-}
-
-func (d *dialect) skipSpaces(b []byte, i int) int {
-	for i < len(b) && b[i] == ' ' && d.delimiter[0] != ' ' {
-		i++
-	}
-	return i
-}
-
-func closingQuote(b []byte, from int) int {
-	for {
-		i := bytes.IndexByte(b[from:], '"')
-		if i < 0 {
-			return -1
-		}
-		if from += i + 1; from == len(b) || b[from] != '"' {
-			return from - 1
-		}
-		from++
-	}
-}
-
-// readFilled is read, but passes over blank rows. It also returns where the row
-// begins, and the cells are the caller's to keep.
-func (d *dialect) readFilled(t *text, offset int) (cells row, start, next int, err error) {
-	for next = offset; err == nil && cells.used() == 0; {
-		start = next
-		cells, next, err = d.read(t, start, cells)
-	}
-	for i := range cells {
-		cells[i] = slices.Clone(cells[i])
-	}
-	return cells, start, next, err
-}
-
-func isBlank(cell []byte) bool { return len(bytes.TrimSpace(cell)) == 0 }
-
-// used is the number of cells without the blank ones at the end.
+// used returns the number of cells, not counting the blank ones at the end.
 func (r row) used() int {
 	n := len(r)
 	for n > 0 && isBlank(r[n-1]) {
@@ -133,7 +25,7 @@ func (r row) used() int {
 	return n
 }
 
-// filled is the number of cells that are not blank.
+// filled returns the number of cells that are not blank.
 func (r row) filled() (n int) {
 	for _, cell := range r {
 		if !isBlank(cell) {
@@ -143,13 +35,152 @@ func (r row) filled() (n int) {
 	return n
 }
 
-func (r row) strings() []string {
-	texts := make([]string, len(r))
-	for i, cell := range r {
-		texts[i] = string(cell)
-	}
-	return texts
+// rowReader parses rows with encoding/csv at any offset of a [text], so that the search
+// for a header can try several delimiters on the same lines.
+type rowReader struct {
+	delimiter string
+	quotes    bool
+	// trim drops the spaces around a cell that is not quoted.
+	trim   bool
+	csv    *csv.Reader
+	source rowSource
 }
 
-// isEnd reports whether err is only the end of the input.
-func isEnd(err error) bool { return errors.Is(err, io.EOF) }
+func newRowReader(delimiter string, opts *Options) *rowReader {
+	r := &rowReader{delimiter: delimiter, quotes: !opts.NoQuotes, trim: !opts.Verbatim}
+	r.csv = csv.NewReader(&r.source)
+	r.csv.Comma, _ = utf8.DecodeRuneInString(delimiter)
+	r.csv.FieldsPerRecord, r.csv.ReuseRecord = -1, true
+	r.csv.TrimLeadingSpace = r.trim && !unicode.IsSpace(r.csv.Comma) // It would drop such a delimiter too.
+	return r
+}
+
+// rowSource gives a csv.Reader one line at a time, so that it never reads past its row.
+// The size of the window bounds the row.
+type rowSource struct {
+	text *text
+	// next is the offset in text of the first line that is not in row.
+	next int
+	// row is a copy of the row's lines so far, of which sent bytes have been read.
+	row  []byte
+	sent int
+	// err says why a further line could not be had.
+	err error
+}
+
+func (s *rowSource) addLine() {
+	var line []byte
+	if line, s.err = s.text.lineFrom(s.next); s.err == nil {
+		s.row = append(append(s.row, bytes.TrimSuffix(line, newline)...), '\n')
+		s.next += len(line)
+	}
+}
+
+func (s *rowSource) Read(p []byte) (int, error) {
+	if s.sent == len(s.row) {
+		s.addLine()
+	}
+	n := copy(p, s.row[s.sent:])
+	s.sent += n
+	return n, s.err
+}
+
+// read parses the row at an offset into t, and returns the offset of the next row. The
+// slice of cells is valid until the next call.
+func (r *rowReader) read(t *text, offset int) (cells row, next int, err error) {
+	s := &r.source
+	*s = rowSource{text: t, next: offset, row: s.row[:0]}
+	s.addLine()
+	s.row = bytes.TrimPrefix(s.row, []byte(byteOrderMark))
+	switch {
+	case s.err != nil:
+		err = s.err
+	case r.quotes && len(s.row) > 1: // A csv.Reader would skip an empty line, and wait for another.
+		cells, err = r.csv.Read()
+		for s.err == nil && r.fixQuoting(err) {
+			s.sent = 0
+			cells, err = r.csv.Read()
+		}
+	default:
+		cells = strings.Split(string(firstLine(s.row)), r.delimiter)
+	}
+	const orPlain = "; if quotation marks are ordinary characters in this input, add --no-quotes"
+	switch {
+	case errors.Is(s.err, errTooLong):
+		return nil, offset, faultf(t.lineAt(offset), "the row goes on for more than %d MiB, perhaps for a quote that is never closed"+orPlain, maxTextBytes>>20)
+	case errors.Is(err, csv.ErrQuote) && errors.Is(s.err, io.EOF):
+		return nil, offset, faultf(t.lineAt(offset), "the quote that opens cell %d is never closed"+orPlain, len(cells)+1)
+	case s.err != nil:
+		return nil, offset, s.err
+	case err != nil:
+		return nil, offset, faultf(t.lineAt(offset), "cell %d goes on after its closing quote, on line %d; a quote within quotes is written twice"+orPlain,
+			len(cells)+1, t.lineAt(s.next-1))
+	}
+	for i, cell := range cells {
+		if trimmed := strings.TrimSpace(cell); r.trim && len(trimmed) < len(cell) && !r.isQuoted(i) {
+			cells[i] = trimmed
+		}
+	}
+	return cells, s.next, nil
+}
+
+// fixQuoting rewrites the place in the row that err points at, and returns true, if it
+// is one of two harmless departures from RFC 4180: spaces outside a cell's quotes, or a
+// quote within an unquoted cell, like 5" disk. The option LazyQuotes would not do,
+// because it silently joins rows after a misplaced quote.
+func (r *rowReader) fixQuoting(err error) bool {
+	parse, ok := errors.AsType[*csv.ParseError](err)
+	if !ok {
+		return false
+	}
+	text, delimiter := r.source.row, []byte(r.delimiter)
+	lineStart := bytes.LastIndexByte(text[:len(text)-1], '\n') + 1 // The error is in the last line read.
+	quote := lineStart + parse.Column - 1
+	after, _, _ := bytes.Cut(text[quote+1:len(text)-1], delimiter)
+	end := quote + 1 + len(after)
+	if errors.Is(err, csv.ErrQuote) {
+		if len(after) == 0 || len(bytes.TrimLeft(after, " ")) > 0 {
+			return false
+		}
+		r.source.row = slices.Delete(text, quote+1, end)
+		return true
+	}
+	start := lineStart
+	if i := bytes.LastIndex(text[lineStart:quote], delimiter); i >= 0 {
+		start += i + len(delimiter)
+	}
+	if len(bytes.TrimLeft(text[start:quote], " ")) == 0 {
+		r.source.row = slices.Delete(text, start, quote)
+		return true
+	}
+	cell := string(text[start:end])
+	if r.trim {
+		cell = strings.TrimSpace(cell)
+	}
+	r.source.row = slices.Replace(text, start, end, []byte(`"`+strings.ReplaceAll(cell, `"`, `""`)+`"`)...)
+	return true
+}
+
+// isQuoted reports whether a cell of the last row read was in quotes.
+func (r *rowReader) isQuoted(cell int) bool {
+	if !r.quotes {
+		return false
+	}
+	text := r.source.row
+	first, _ := r.csv.FieldPos(0)
+	line, column := r.csv.FieldPos(cell)
+	for range line - first {
+		_, text, _ = bytes.Cut(text, newline)
+	}
+	return text[column-1] == '"'
+}
+
+// readNonBlank is like read, but skips blank rows. It also returns the offset at which the
+// row begins, and the caller may keep the cells.
+func (r *rowReader) readNonBlank(t *text, offset int) (cells row, start, next int, err error) {
+	for next = offset; err == nil && cells.used() == 0; {
+		start = next
+		cells, next, err = r.read(t, start)
+	}
+	return slices.Clone(cells), start, next, err
+}

@@ -1,8 +1,9 @@
 package input
 
 import (
-	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,39 +14,39 @@ import (
 
 // table reads CSV and TSV.
 type table struct {
-	dialect
+	rows *rowReader
 	text *text
 	opts Options
 
 	// header is nil if the input has none.
 	header     row
 	headerLine int
-	// labels has each column's name as JSON, with its colon. It is nil for a column
-	// without a name.
+	// labels has each column's name as a JSON string and a colon, or nil if it has no name.
 	labels [][]byte
-	// columns finds the fields that are asked for.
+	// columns has the index of each field that the options name.
 	columns map[string]int
-	// width is the number of cells in the first record. Blank ones beyond the columns
-	// are harmless only if every row has them: else a stray delimiter has shifted a row.
+	// width is the number of cells in the first record. Extra blank cells are accepted only
+	// if every row has them. Otherwise a stray delimiter has shifted the row's cells.
 	width int
 
-	cells    row
-	scratch  []byte
-	repeated bool
+	cells   row
+	scratch []byte
+	// notifiedRepeat is true once a repeated header has been reported.
+	notifiedRepeat bool
 }
 
-func openTable(t *text, opts Options, named Format) (source, error) {
-	header, line, err := findHeader(t, &opts, named)
+func openTable(t *text, opts Options, byName Format) (source, error) {
+	header, line, err := findHeader(t, &opts, byName)
 	if err != nil {
 		return nil, err
 	}
-	tb := &table{dialect: header.dialect, text: t, opts: opts, headerLine: line}
+	tb := &table{rows: header.rows, text: t, opts: opts, headerLine: line}
 	names := opts.Columns
 	if len(names) == 0 || opts.HeaderRow > 0 {
 		tb.header = header.cells
 	}
 	if len(names) == 0 {
-		names = header.cells[:header.cells.used()].strings()
+		names = header.cells[:header.cells.used()]
 	}
 	if err := tb.nameColumns(names); err != nil {
 		return nil, err
@@ -53,16 +54,17 @@ func openTable(t *text, opts Options, named Format) (source, error) {
 	return tb, nil
 }
 
-// tidy spells a column's name in lower case, with underscores for its spaces.
-func tidy(name string) string {
+// normalizeName spells a column's name in lower case, with underscores for its spaces.
+func normalizeName(name string) string {
 	return strings.Join(strings.Fields(norm.NFC.String(strings.ToLower(name))), "_")
 }
 
+// nameColumns sets labels and columns from the names as they are written.
 func (tb *table) nameColumns(written []string) error {
 	stored, seen, changed := slices.Clone(written), map[string]int{}, -1
 	for i, name := range written {
 		if !tb.opts.KeepNames && len(tb.opts.Columns) == 0 {
-			if stored[i] = tidy(name); stored[i] != name && changed < 0 {
+			if stored[i] = normalizeName(name); stored[i] != name && changed < 0 {
 				changed = i
 			}
 		}
@@ -83,7 +85,7 @@ func (tb *table) nameColumns(written []string) error {
 	for _, field := range tb.opts.fields() {
 		column, exact := seen[field]
 		if !exact {
-			matches := func(name string) bool { return fold(name) == fold(field) }
+			matches := func(name string) bool { return matchKey(name) == matchKey(field) }
 			if column = slices.IndexFunc(stored, matches); column < 0 {
 				return faultf(tb.headerLine, "there is no column %q; the header has %s. If that is not the header, give --header-row or --columns", field, listNames(written))
 			}
@@ -105,8 +107,8 @@ func (tb *table) next() (value []byte, line int, err error) {
 	for {
 		var n int
 		line = tb.text.line
-		if tb.cells, n, err = tb.read(tb.text, 0, tb.cells); err != nil {
-			if isEnd(err) && tb.width == 0 {
+		if tb.cells, n, err = tb.rows.read(tb.text, 0); err != nil {
+			if errors.Is(err, io.EOF) && tb.width == 0 {
 				tb.opts.Notify(fmt.Sprintf("Line %d is read as a table's header, and no rows follow it.", tb.headerLine))
 			}
 			return nil, 0, err
@@ -114,10 +116,10 @@ func (tb *table) next() (value []byte, line int, err error) {
 		switch tb.text.advance(n); {
 		case tb.cells.used() == 0:
 		case tb.repeatsHeader():
-			if !tb.repeated {
+			if !tb.notifiedRepeat {
 				tb.opts.Notify(fmt.Sprintf("Line %d repeats the header, so it and others like it are left out.", line))
 			}
-			tb.repeated = true
+			tb.notifiedRepeat = true
 		default:
 			if err := tb.checkRow(line); err != nil {
 				return nil, 0, err
@@ -127,9 +129,9 @@ func (tb *table) next() (value []byte, line int, err error) {
 	}
 }
 
-// repeatsHeader finds the seams of files that were joined.
+// repeatsHeader reports whether the row is the header again, as in concatenated files.
 func (tb *table) repeatsHeader() bool {
-	return len(tb.labels) > 1 && slices.EqualFunc(tb.cells, tb.header, bytes.Equal)
+	return len(tb.labels) > 1 && slices.Equal(tb.cells, tb.header)
 }
 
 var totalsLabel = regexp.MustCompile(`(?i)^((grand )?totals?|sum):?$`)
@@ -144,16 +146,17 @@ func (tb *table) checkRow(line int) error {
 		return badRecord(line, "it has %d of the %d cells that a row needs; to take the rest as empty, add --pad-rows", cells, columns)
 	case tb.cells.used() > columns, cells > columns && cells != tb.width && cells != len(tb.header):
 		return badRecord(line, "it has %d cells, for %d columns; put quotes around a cell that holds %q, or correct --delimiter or --header-row",
-			cells, columns, tb.delimiter)
-	case !tb.opts.Verbatim && len(tb.cells[0]) <= len("grand totals:") && tb.cells.filled() < columns && totalsLabel.Match(tb.cells[0]):
+			cells, columns, tb.rows.delimiter)
+	case !tb.opts.Verbatim && len(tb.cells[0]) <= len("grand totals:") && tb.cells.filled() < columns && totalsLabel.MatchString(tb.cells[0]):
 		return badRecord(line, "it looks like a row of totals; to store it as a record, add --verbatim")
 	}
 	for len(tb.cells) < columns {
-		tb.cells = append(tb.cells, nil)
+		tb.cells = append(tb.cells, "")
 	}
 	return nil
 }
 
+// value returns the current row as a JSON object. It leaves out an empty cell of an unnamed column.
 func (tb *table) value() []byte {
 	b := append(tb.scratch[:0], '{')
 	for i, label := range tb.labels {
@@ -174,7 +177,7 @@ func (tb *table) value() []byte {
 func (tb *table) field(name string) (string, error) {
 	cell := tb.cells[tb.columns[name]]
 	if isBlank(cell) {
-		return "", absent{fmt.Errorf("the cell under %q is empty", name)}
+		return "", emptyFieldError{fmt.Errorf("the cell under %q is empty", name)}
 	}
-	return string(cell), nil
+	return cell, nil
 }

@@ -1,91 +1,142 @@
 package input
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"io"
 	"slices"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/transform"
 )
 
 const (
 	byteOrderMark = "\ufeff"
-	// blanks has the mark because files that were joined have one each.
+	// blanks includes the byte order mark because concatenated files have one each.
 	blanks = " \t\n" + byteOrderMark
 )
 
 var (
 	newline = []byte("\n")
-	// errTooLong is for the formats to explain, since they know where a record began.
+	// errTooLong means that the window is full. Each format turns it into a message,
+	// since only the format knows where the record began.
 	errTooLong = errors.New("too long")
 )
 
-// text is a window on the input, as UTF-8 with "\n" for every kind of line end. A
-// format parses what is in buf, and if that ends too soon asks for more and parses
-// it again. So nothing waits for bytes that it does not need.
+// text is a sliding window on the input, as UTF-8 with "\n" for every kind of line end.
+// The formats look ahead in it to find a header or the end of a record, and then advance
+// it. It reads only when asked to, so a record from a slow pipe is never held back.
 type text struct {
-	// buf begins on line number line.
+	// buf is the window, and line is the number of the line that it begins on.
 	buf  []byte
 	line int
-	// err says why there is no more. The text before a fault is delivered first.
+	// err says why the window cannot grow. The text before a bad byte is delivered first.
 	err error
 
-	src     io.Reader
-	srcErr  error
-	raw     []byte // read, and not yet decoded
-	store   []byte // buf's array
-	decoder *decoder
+	raw     *bufio.Reader
+	decoded io.Reader
+	// transcoded is true if the input is not UTF-8.
+	transcoded bool
+	// store is the array that buf is a part of.
+	store []byte
+	// afterCR is true if the last character was "\r", which a "\n" may complete.
 	afterCR bool
 }
 
-func newText(src io.Reader, encoding string, notify func(string)) (*text, error) {
-	decoder, err := newDecoder(encoding, notify)
-	return &text{src: src, line: 1, decoder: decoder}, err
+func newText(src io.Reader, encodingName string) (*text, error) {
+	decoder, legacy, err := newDecoder(encodingName)
+	if err != nil {
+		return nil, err
+	}
+	raw := bufio.NewReaderSize(src, readBytes)
+	return &text{line: 1, raw: raw, decoded: transform.NewReader(raw, decoder), transcoded: legacy}, nil
 }
 
-// more makes buf longer, or else sets err. Offsets into buf stay valid, and slices
-// of it do not.
-func (t *text) more() bool {
-	t.store = append(t.store[:0], t.buf...)
-	t.buf = t.store
-	for had := len(t.buf); t.err == nil; {
-		if had > maxTextBytes || len(t.raw) > maxTextBytes {
-			t.err = errTooLong
-			break
-		}
-		ended := errors.Is(t.srcErr, io.EOF)
-		decoded, used, err := t.decoder.decode(t.buf, t.raw, ended, t.line)
-		t.raw = append(t.raw[:0], t.raw[used:]...)
-		t.store = decoded[:had+t.unifyLineEnds(decoded[had:])]
-		t.buf = t.store
-		switch {
-		case len(t.buf) > had:
-			return true
-		case used > 0:
-		case err != nil:
-			t.err = faultf(t.lineAt(had), "%v", err)
-		case t.srcErr != nil:
-			t.err = t.srcErr
-		default:
-			n := max(readBytes, had) // A long record is then parsed only a few times.
-			t.raw = slices.Grow(t.raw, n)
-			n, t.srcErr = t.src.Read(t.raw[len(t.raw):][:n])
-			t.raw = t.raw[:len(t.raw)+n]
+// checkStart looks at the input's first bytes, and sets err if they are not those of text.
+func (t *text) checkStart() {
+	head, err := t.raw.Peek(2)
+	if err != nil && (len(head) == 0 || !errors.Is(err, io.EOF)) {
+		t.err = err
+		return
+	}
+	head, _ = t.raw.Peek(t.raw.Buffered()) // It cannot fail.
+	for _, format := range unreadableFormats {
+		if bytes.HasPrefix(head, []byte(format.magic)) {
+			t.err = faultf(1, "the input is %s", format.advice)
 		}
 	}
-	return false
+	if bytes.HasPrefix(head, []byte("\xff\xfe")) || bytes.HasPrefix(head, []byte("\xfe\xff")) {
+		t.transcoded = true
+	}
 }
 
-// unifyLineEnds works in place, and returns the new length.
+// more makes buf longer and returns true, or sets err. Offsets into buf stay valid, but
+// slices of it do not.
+func (t *text) more() bool {
+	had := len(t.buf)
+	if had > maxTextBytes && t.err == nil {
+		t.err = errTooLong
+	}
+	if t.err != nil {
+		return false
+	}
+	t.buf = append(t.store[:0], t.buf...)
+	// Block only for the first new character. Then take what has arrived already, apart
+	// from a tail so short that it may be an incomplete character.
+	for t.err == nil && (len(t.buf) == had || t.raw.Buffered() > utf8.UTFMax && len(t.buf) < had+readBytes) {
+		t.decodeBlock()
+	}
+	t.store = t.buf
+	return len(t.buf) > had
+}
+
+// decodeBlock appends the decoder's next output to buf. The room that it offers is more
+// than the decoder fills at once, so a block never ends within a character.
+func (t *text) decodeBlock() {
+	t.buf = slices.Grow(t.buf, readBytes)
+	block := t.buf[len(t.buf):cap(t.buf)]
+	n, err := t.decoded.Read(block)
+	damaged, problem := findDamage(block[:n], t.transcoded)
+	if damaged >= 0 {
+		n = damaged
+	}
+	t.buf = t.buf[:len(t.buf)+t.unifyLineEnds(block[:n])]
+	switch {
+	case damaged >= 0:
+		t.err = t.faultAtEnd(problem)
+	case errors.Is(err, encoding.ErrInvalidUTF8):
+		t.err = t.faultAtEnd(notUTF8)
+	case errors.Is(err, errIsUTF8):
+		t.err = t.faultAtEnd(err.Error())
+	default:
+		t.err = err
+	}
+}
+
+// faultAtEnd reports a problem with the character after the window.
+func (t *text) faultAtEnd(problem string) error {
+	const shownBytes = 20
+	fault := faultf(t.lineAt(len(t.buf)), "%s", problem)
+	before := t.buf[max(len(t.buf)-shownBytes, bytes.LastIndexByte(t.buf, '\n')+1):]
+	if len(before) > 0 {
+		fault = faultf(fault.Line, "after %#q, %s", bytes.ToValidUTF8(before, nil), problem)
+	}
+	return fault
+}
+
+// unifyLineEnds rewrites "\r\n" and "\r" as "\n" in place, and returns the new length.
 func (t *text) unifyLineEnds(b []byte) (n int) {
 	if !t.afterCR && bytes.IndexByte(b, '\r') < 0 {
 		return len(b)
 	}
 	for _, c := range b {
-		second := c == '\n' && t.afterCR
+		endsCRLF := c == '\n' && t.afterCR
 		if t.afterCR = c == '\r'; t.afterCR {
 			c = '\n'
 		}
-		if !second {
+		if !endsCRLF {
 			b[n] = c
 			n++
 		}
@@ -93,26 +144,43 @@ func (t *text) unifyLineEnds(b []byte) (n int) {
 	return n
 }
 
-// need reports whether buf could be made n bytes long.
+// need grows buf to at least n bytes, and reports whether it could.
 func (t *text) need(n int) bool {
 	for len(t.buf) < n && t.more() {
 	}
 	return len(t.buf) >= n
 }
 
-// ended reports whether buf is all that is left of a sound input.
+// lineFrom returns the text from offset to the end of its line, with the "\n" if there is
+// one. The error is io.EOF if no text is left.
+func (t *text) lineFrom(offset int) ([]byte, error) {
+	for searched := offset; ; {
+		if i := bytes.IndexByte(t.buf[searched:], '\n'); i >= 0 {
+			return t.buf[offset : searched+i+1], nil
+		}
+		if searched = len(t.buf); t.more() {
+			continue
+		}
+		if t.ended() && offset < len(t.buf) {
+			return t.buf[offset:], nil
+		}
+		return nil, t.err
+	}
+}
+
+// buffered returns a copy of the window that cannot grow, so reading it never blocks.
+func (t *text) buffered() *text { return &text{buf: t.buf, line: t.line, err: errTooLong} }
+
+// ended reports whether buf reaches the end of the input.
 func (t *text) ended() bool { return errors.Is(t.err, io.EOF) }
 
 func (t *text) lineAt(offset int) int { return t.line + bytes.Count(t.buf[:offset], newline) }
 
 func (t *text) advance(n int) { t.line, t.buf = t.lineAt(n), t.buf[n:] }
 
-// skipBlanks reports whether anything follows them.
+// skipBlanks advances to the next character that is not blank, and reports whether there is one.
 func (t *text) skipBlanks() bool {
 	for {
-		if len(t.buf) > 0 && t.buf[0] == '{' {
-			return true
-		}
 		if t.advance(len(t.buf) - len(bytes.TrimLeft(t.buf, blanks))); len(t.buf) > 0 {
 			return true
 		}
@@ -122,7 +190,7 @@ func (t *text) skipBlanks() bool {
 	}
 }
 
-// skipBlankLines stops at the start of a line that is not blank, if there is one.
+// skipBlankLines advances to the start of a line that is not blank, and reports whether there is one.
 func (t *text) skipBlankLines() bool {
 	for {
 		blank := len(t.buf) - len(bytes.TrimLeft(t.buf, blanks))
@@ -136,7 +204,7 @@ func (t *text) skipBlankLines() bool {
 	}
 }
 
-// skipLine drops the rest of a line, however long.
+// skipLine advances past the next line end, however far it is, and reports whether there is one.
 func (t *text) skipLine() bool {
 	for {
 		if i := bytes.IndexByte(t.buf, '\n'); i >= 0 {
@@ -147,4 +215,9 @@ func (t *text) skipLine() bool {
 			return false
 		}
 	}
+}
+
+func firstLine(b []byte) []byte {
+	line, _, _ := bytes.Cut(b, newline)
+	return line
 }
