@@ -68,7 +68,7 @@ func (s *server) refuse(w http.ResponseWriter, r *http.Request, refusal *api.Err
 		writeComeBack(w, r, refusal)
 		return
 	}
-	httpwire.WriteProblem(w, status, refusal)
+	writeProblem(w, status, refusal)
 }
 
 // authenticate takes a token from the header alone. URLs end up in logs, and a

@@ -84,10 +84,9 @@ func (x *exchange) readRecords() (records []api.Draft, events bool, err error) {
 func readDrafts(body []byte, read func(*jsonform.Reader, *api.Draft) *jsonform.Error) ([]api.Draft, error) {
 	r := jsonform.NewReader(body)
 	drafts := make([]api.Draft, 0, min(bytes.Count(body, []byte("\n"))+1, len(body)/len(`{"value":1}`), api.MaxCommitRecords))
-	tooMany := false
-	next := func(int) *jsonform.Error {
-		if tooMany = len(drafts) == api.MaxCommitRecords; tooMany {
-			return jsonform.Errorf("too many")
+	next := func(i int) *jsonform.Error {
+		if i == api.MaxCommitRecords {
+			return jsonform.TooMany(i)
 		}
 		drafts = append(drafts, api.Draft{})
 		return read(r, &drafts[len(drafts)-1])
@@ -104,11 +103,8 @@ func readDrafts(body []byte, read func(*jsonform.Reader, *api.Draft) *jsonform.E
 			}
 		}
 	}
-	switch {
-	case tooMany:
-		return nil, httpwire.TooMany("records", api.MaxCommitRecords)
-	case fault != nil:
-		if line := r.Line(); line > 1 && !fault.Located {
+	if fault != nil {
+		if line := r.Line(); line > 1 && !fault.HasLine {
 			fault.Problem += fmt.Sprintf(" (line %d)", line)
 		}
 		return nil, httpwire.Refusal(fault.In("records"))

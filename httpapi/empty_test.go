@@ -15,8 +15,7 @@ func TestAnEmptyParameterIsRefusedUnlessItAsksForAFirstPage(t *testing.T) {
 	requests := []string{"GET /v1/topics/t/follow?key", "GET /v1/follow?topic", "GET /v1/topics/t/subscribe?key"}
 	names := strings.NewReplacer("{topic}", "m", "{type}", "queue", "{name}", "q", "{position}", "1", "{profile}", "heap")
 	for _, op := range wire.Ops() {
-		_, parameters, _ := httpwire.RequestFields(op.In, op.Method, op.Path)
-		for _, p := range parameters {
+		for _, p := range httpwire.LayoutOf(op.In, op.Method, op.Path).Query {
 			if request := op.Method + " " + names.Replace(op.Path) + "?" + p.Name; p.Name == "cursor" || p.Name == "after_key" {
 				n.Do(request+"=", "").OK()
 			} else {

@@ -29,5 +29,5 @@ func writeComeBack(w http.ResponseWriter, r *http.Request, refusal *api.Error) {
 	}
 	event = httpwire.AppendProblem(append(event, "data: "...), httpwire.Status(refusal.Code), refusal)
 	w.Header().Set("Retry-After", "1")
-	httpwire.Write(w, http.StatusOK, sseType, event, []byte("\n\n"))
+	write(w, http.StatusOK, sseType, event, []byte("\n\n"))
 }

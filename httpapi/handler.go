@@ -137,13 +137,13 @@ func (s *server) noRoute(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	if len(allowed) == 0 {
-		httpwire.WriteProblem(w, http.StatusNotFound, validate.Invalid("path",
+		writeProblem(w, http.StatusNotFound, validate.Invalid("path",
 			"%.300q is not a route; they begin with /v1/topics, /v1/consumers, /v1/commit and /v1/cluster, and none ends in a slash", r.URL.EscapedPath()))
 		return
 	}
 	methods := strings.Join(allowed, ", ")
 	w.Header().Set("Allow", methods)
-	httpwire.WriteProblem(w, http.StatusMethodNotAllowed, validate.Invalid("method", "this route takes %s, not %.20s", methods, r.Method))
+	writeProblem(w, http.StatusMethodNotAllowed, validate.Invalid("method", "this route takes %s, not %.20s", methods, r.Method))
 }
 
 // exchange is one request and its reply.
@@ -164,7 +164,7 @@ func (x *exchange) decode(in any, body []byte) error {
 }
 
 func (x *exchange) call(req wire.Request) (_ any, err error) {
-	if req.ID, err = httpwire.ParseOnce(x.r.Header.Get(httpwire.OnceHeader)); err != nil {
+	if req.ID, err = httpwire.ParseRequestID(x.r.Header.Get(httpwire.OnceHeader)); err != nil {
 		return nil, err
 	}
 	return x.backend.Call(x.r.Context(), req)

@@ -39,6 +39,6 @@ func serveOpenAPI(x *exchange) error {
 		return err
 	}
 	x.startWriting()
-	httpwire.Write(x.w, http.StatusOK, httpwire.JSONType, document())
+	write(x.w, http.StatusOK, httpwire.JSONType, document())
 	return nil
 }

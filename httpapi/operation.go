@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"strconv"
 
+	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/httpwire"
 	"github.com/logd/logd/internal/protocol/wire"
@@ -27,6 +28,7 @@ func serveOperation(op *wire.Op) func(*exchange) error {
 // serveHealth says only that the process answers. It asks nothing of the node.
 func serveHealth(x *exchange) error { return x.reply(&wire.Empty{}) }
 
+// reply sends out in the media type that the request accepts. If it fails, it has sent nothing.
 func (x *exchange) reply(out any) error {
 	x.startWriting()
 	status := http.StatusOK
@@ -41,7 +43,46 @@ func (x *exchange) reply(out any) error {
 			return nil
 		}
 	}
-	return httpwire.WriteReply(x.w, status, out, negotiate(x.r, httpwire.JSONType, httpwire.BinaryType) == httpwire.BinaryType)
+	if negotiate(x.r, httpwire.JSONType, httpwire.BinaryType) == httpwire.BinaryType {
+		frame, err := httpwire.EncodeFrame(out)
+		if err == nil {
+			write(x.w, status, httpwire.BinaryType, frame...)
+		}
+		return err
+	}
+	text, err := httpwire.Marshal(out)
+	if err == nil {
+		write(x.w, status, httpwire.JSONType, append(text, '\n'))
+	}
+	return err
+}
+
+// write sends a complete reply, whose body is the pieces in order. It ignores a
+// connection that has closed, since nobody is left to tell.
+func write(w http.ResponseWriter, status int, mediaType string, pieces ...[]byte) {
+	size := 0
+	for _, piece := range pieces {
+		size += len(piece)
+	}
+	w.Header().Set("Content-Type", mediaType)
+	w.Header().Set("Content-Length", strconv.Itoa(size))
+	w.WriteHeader(status)
+	for _, piece := range pieces {
+		if _, err := w.Write(piece); err != nil {
+			return
+		}
+	}
+}
+
+func writeProblem(w http.ResponseWriter, status int, err *api.Error) {
+	switch err.Code {
+	case api.ErrOverloaded, api.ErrUnavailable:
+		w.Header().Set("Retry-After", "1")
+	case api.ErrUnauthenticated:
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	w.Header().Set(httpwire.CodeHeader, string(err.Code))
+	write(w, status, httpwire.ProblemType, append(httpwire.AppendProblem(nil, status, err), '\n'))
 }
 
 func createdOrOK(created bool) int {
@@ -58,6 +99,6 @@ func writeValue(w http.ResponseWriter, r *encoded.Record) {
 	if decoded := r.Decode(); decoded.Tombstone {
 		w.WriteHeader(http.StatusNoContent)
 	} else {
-		httpwire.Write(w, http.StatusOK, wire.BytesType, decoded.Value)
+		write(w, http.StatusOK, wire.BytesType, decoded.Value)
 	}
 }

@@ -1,6 +1,7 @@
-// Package jsonform is the JSON spelling of logd's values: records, times and
-// durations, with a strict reader whose errors speak of fields and not of Go.
+// Package jsonform holds the JSON syntax that is particular to logd: records, starting
+// points, times and durations. Its [Reader] wraps the JSON library's tokenizer, and
+// gives errors that name a field instead of a Go type.
 //
-// It lies below package api, so that api's JSON methods and the HTTP API share
-// one spelling without api exporting it.
+// Package api's JSON methods and the HTTP API both use it. It lies below api, so that
+// api need not export it, and therefore repeats the fields of three api types.
 package jsonform

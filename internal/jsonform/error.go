@@ -6,17 +6,19 @@ import (
 	"strings"
 )
 
-// Error is a fault in the input. Each level that it passes on the way out adds
-// its own step to the front of Path.
+// Error describes invalid input. As it is returned through the enclosing objects and
+// lists, each adds its name or index to the front of Path.
 type Error struct {
-	// Path leads to the fault, as in "records[2].key", and Field is the last name
-	// on it. Both are empty for a fault in the document as a whole.
+	// Path leads to the bad value, as in "records[2].key", and Field is the last name
+	// on it. Both are empty for an error in the document as a whole.
 	Path, Field string
 	Problem     string
-	// Located says that Problem names a line.
-	Located bool
-	// TooDeep says that the input nests beyond what can be read.
+	// HasLine says that Problem names a line.
+	HasLine bool
+	// TooDeep says that the input is nested too deeply to read.
 	TooDeep bool
+	// Limit is set if a list has more items than that.
+	Limit int
 }
 
 // Errorf returns an error without a path.
@@ -24,7 +26,7 @@ func Errorf(format string, args ...any) *Error {
 	return &Error{Problem: fmt.Sprintf(format, args...)}
 }
 
-// Unknown is the error for a field or parameter that is none of the known ones.
+// Unknown is the error for a field or parameter that is not one of the known ones.
 func Unknown(what string, known []string) *Error {
 	if len(known) == 0 {
 		return Errorf("unknown %s; none is taken here", what)
@@ -34,6 +36,11 @@ func Unknown(what string, known []string) *Error {
 
 // Repeated is the error for a field or parameter that may be given only once.
 func Repeated() *Error { return Errorf("it is given more than once") }
+
+// TooMany is the error for a list that is over its limit, and was not read to its end.
+func TooMany(limit int) *Error {
+	return &Error{Problem: fmt.Sprintf("there are more than the limit of %d; send them in several requests", limit), Limit: limit}
+}
 
 func (e *Error) Error() string {
 	if e.Path == "" {
@@ -45,7 +52,7 @@ func (e *Error) Error() string {
 // maxNameEcho bounds how much of a name from the input an error repeats.
 const maxNameEcho = 80
 
-// In says that the fault lies within the named field.
+// In records that the error is within the named field, and returns e.
 func (e *Error) In(name string) *Error {
 	step := name
 	if name == "" || len(name) > maxNameEcho || strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r > '~' }) {
@@ -57,7 +64,7 @@ func (e *Error) In(name string) *Error {
 	return e.prepend(step)
 }
 
-// At says that the fault lies within item i of a list.
+// At records that the error is within item i of a list, and returns e.
 func (e *Error) At(i int) *Error { return e.prepend("[" + strconv.Itoa(i) + "]") }
 
 func (e *Error) prepend(step string) *Error {

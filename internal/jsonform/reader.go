@@ -5,82 +5,111 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// Reader reads one or more JSON documents from memory. What it returns as bytes
-// aliases the input. It cannot be used after an error.
+const whitespace = " \t\r\n"
+
+// Reader reads one or more JSON documents from memory, token by token. The bytes that it
+// returns alias the input. It cannot be used after an error.
 type Reader struct {
-	src []byte
-	dec *jsontext.Decoder
+	// Decoder is exported so that a caller can leave part of the input to package json.
+	Decoder *jsontext.Decoder
+	src     []byte
 }
 
-// NewReader returns a reader of data, less any byte-order mark.
+// NewReader returns a reader of data. It skips a byte-order mark.
 func NewReader(data []byte) *Reader {
 	data = bytes.TrimPrefix(data, []byte("\xef\xbb\xbf"))
 	// The decoder reads a bytes.Buffer in place. A record's value may repeat a
-	// name, so the callers of Object look for repeats themselves.
-	return &Reader{src: data, dec: jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true))}
+	// name, so the callers of Object check for duplicates themselves.
+	return &Reader{src: data, Decoder: jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true))}
 }
 
 // Peek returns the kind of the next token: one of `{}[]"0tfn`, or 0 at an error.
-func (r *Reader) Peek() jsontext.Kind { return r.dec.PeekKind() }
+func (r *Reader) Peek() jsontext.Kind { return r.Decoder.PeekKind() }
 
 // More reports whether anything but whitespace is left.
 func (r *Reader) More() bool {
-	return len(bytes.TrimLeft(r.src[r.dec.InputOffset():], " \t\r\n")) > 0
+	return len(bytes.TrimLeft(r.src[r.Decoder.InputOffset():], whitespace)) > 0
 }
 
-// End refuses anything but whitespace.
+// End returns an error unless only whitespace is left.
 func (r *Reader) End() *Error {
 	if r.More() {
-		return &Error{Problem: fmt.Sprintf("more follows the JSON document, which ends on line %d", r.Line()), Located: true}
+		return &Error{Problem: fmt.Sprintf("more follows the JSON document, which ends on line %d", r.Line()), HasLine: true}
 	}
 	return nil
 }
 
 // Line returns the number of the line on which the last thing read ends.
-func (r *Reader) Line() int { return r.line(r.dec.InputOffset()) }
+func (r *Reader) Line() int { return r.line(r.Decoder.InputOffset()) }
 
 func (r *Reader) line(offset int64) int {
 	return 1 + bytes.Count(r.src[:min(offset, int64(len(r.src)))], []byte("\n"))
 }
 
-// decoderDepth is a little less than the nesting at which the decoder gives up.
+// decoderDepth is just below the nesting depth at which the decoder fails.
 const decoderDepth = 9990
 
-func (r *Reader) malformed(err error) *Error {
+// Malformed turns a syntax error of the decoder into one that names the line.
+func (r *Reader) Malformed(err error) *Error {
 	syntax, ok := errors.AsType[*jsontext.SyntacticError](err)
 	switch {
 	case ok && strings.Count(string(syntax.JSONPointer), "/") > decoderDepth:
 		return &Error{Problem: "the JSON is nested too deeply", TooDeep: true}
+	case ok && errors.Is(err, jsontext.ErrDuplicateName):
+		return Repeated().In(syntax.JSONPointer.LastToken())
 	case !ok || errors.Is(err, io.ErrUnexpectedEOF):
 		return Errorf("the JSON ends too soon")
 	}
-	return &Error{Problem: fmt.Sprintf("malformed JSON on line %d: %v", r.line(syntax.ByteOffset), syntax.Err), Located: true}
+	return &Error{Problem: fmt.Sprintf("malformed JSON on line %d: %v", r.line(syntax.ByteOffset), syntax.Err), HasLine: true}
+}
+
+// Locate adds to e's path the first depth steps of the path to the last thing read.
+func (r *Reader) Locate(e *Error, depth int) *Error {
+	steps := slices.Collect(r.Decoder.StackPointer().Tokens())
+	for i := min(depth, len(steps)); i > 0; i-- {
+		if kind, length := r.Decoder.StackIndex(i); kind == '[' {
+			e.At(int(length) - 1)
+		} else {
+			e.In(steps[i-1])
+		}
+	}
+	return e
+}
+
+// EmptyListIsNext reports whether the next value is [], without reading it.
+func (r *Reader) EmptyListIsNext() bool {
+	if r.Peek() != '[' {
+		return false
+	}
+	_, items, _ := bytes.Cut(r.src[r.Decoder.InputOffset():], []byte("["))
+	return bytes.HasPrefix(bytes.TrimLeft(items, whitespace), []byte("]"))
 }
 
 // Raw reads any value, and returns it as it was written.
 func (r *Reader) Raw() ([]byte, *Error) {
-	v, err := r.dec.ReadValue()
+	v, err := r.Decoder.ReadValue()
 	if err != nil {
-		return nil, r.malformed(err)
+		return nil, r.Malformed(err)
 	}
-	end := int(r.dec.InputOffset())
+	end := int(r.Decoder.InputOffset())
 	return r.src[end-len(v) : end : end], nil
 }
 
 func (r *Reader) token() *Error {
-	if _, err := r.dec.ReadToken(); err != nil {
-		return r.malformed(err)
+	if _, err := r.Decoder.ReadToken(); err != nil {
+		return r.Malformed(err)
 	}
 	return nil
 }
 
-// Expected reads a value of the wrong kind, and says what belongs in its place.
+// Expected reads a value of the wrong kind, and returns an error that names the right kind.
 func (r *Reader) Expected(want string) *Error {
 	raw, err := r.Raw()
 	if err != nil {
@@ -107,7 +136,7 @@ func mismatch(want string, raw []byte) *Error {
 // Null reads a null if one is next, and reports whether it did.
 func (r *Reader) Null() bool { return r.Peek() == 'n' && r.token() == nil }
 
-// Object calls field, which must read the value, with each name.
+// Object reads an object. It calls field with each name, and field must read the value.
 func (r *Reader) Object(field func(name []byte) *Error) *Error {
 	if r.Peek() != '{' {
 		return r.Expected("an object")
@@ -127,7 +156,7 @@ func (r *Reader) Object(field func(name []byte) *Error) *Error {
 	return r.token()
 }
 
-// List calls item, which must read the value, with each index.
+// List reads a list. It calls item with each index, and item must read the value.
 func (r *Reader) List(item func(i int) *Error) *Error {
 	if r.Peek() != '[' {
 		return r.Expected("a list")
@@ -190,7 +219,7 @@ func (r *Reader) Uint(limit uint64) (uint64, *Error) {
 	return ParseUint(text, limit)
 }
 
-// Scalar reads a string, or the spelling of a number.
+// Scalar reads a string, or a number as it was written.
 func (r *Reader) Scalar(want string) (string, *Error) {
 	if r.Peek() == '0' {
 		return r.Number()

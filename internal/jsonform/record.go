@@ -12,7 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// Draft has the fields of api.Draft, so that a pointer converts.
+// Draft has the same fields as api.Draft, so that a pointer to one converts to the other.
 type Draft struct {
 	Topic     string
 	Key       string
@@ -26,7 +26,7 @@ type Draft struct {
 	Tombstone bool
 }
 
-// Record has the fields of api.Record, so that a pointer converts.
+// Record has the same fields as api.Record, so that a pointer to one converts to the other.
 type Record[Position ~uint64] struct {
 	Position  Position
 	Topic     string
@@ -42,7 +42,7 @@ type Record[Position ~uint64] struct {
 	Tombstone bool
 }
 
-// recordFields starts with the draftFields that a draft has too.
+// recordFields lists the JSON fields of a record. The first draftFields are a draft's.
 var recordFields = []string{
 	"value", "key", "type", "topic", "tags", "headers", "event_time", "partition", "value_base64", "tombstone",
 	"position", "time",
@@ -77,7 +77,8 @@ func (rec *Record[Position]) Read(r *Reader) *Error {
 	return err
 }
 
-// read takes other for the fields of a record, and nil for a draft.
+// read reads the fields of a draft. For a record, other reads the remaining ones. For a
+// draft it is nil, and an unknown field is an error.
 func (d *Draft) read(r *Reader, known []string, other func(name string) *Error) *Error {
 	*d = Draft{}
 	var seen uint
@@ -194,7 +195,7 @@ func (d *Draft) Append(dst []byte) []byte {
 	return d.appendRest(dst)
 }
 
-// appendRest appends the fields that drafts and records spell alike, and ends the object.
+// appendRest appends the fields that drafts and records share, and ends the object.
 func (d *Draft) appendRest(dst []byte) []byte {
 	dst = appendOptional(dst, `"key":`, d.Key)
 	dst = appendOptional(dst, `"type":`, d.Type)
@@ -246,7 +247,7 @@ func appendOneLine(dst, value []byte) []byte {
 	return dst
 }
 
-// AppendString appends text as a JSON string, with U+FFFD for what is not UTF-8.
+// AppendString appends text as a JSON string, with U+FFFD for invalid UTF-8.
 func AppendString(dst []byte, text string) []byte {
 	dst, _ = jsontext.AppendQuote(dst, text)
 	return dst

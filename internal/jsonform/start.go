@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Start has the fields of api.Start, so that a pointer converts.
+// Start has the same fields as api.Start, so that a pointer to one converts to the other.
 type Start[Kind, Clock ~string, Position ~uint64] struct {
 	Kind     Kind
 	Position Position
@@ -31,7 +31,7 @@ func (s *Start[Kind, Clock, Position]) Read(r *Reader) *Error {
 		case "by":
 			return s.readClock(r)
 		case "after", "from", "since":
-			return s.readPlace(r, Kind(name))
+			return s.readBound(r, Kind(name))
 		}
 		return Unknown("field", []string{"after", "from", "since", "by"})
 	})
@@ -57,7 +57,7 @@ func (s *Start[Kind, Clock, Position]) readClock(r *Reader) *Error {
 	return err
 }
 
-func (s *Start[Kind, Clock, Position]) readPlace(r *Reader, kind Kind) (err *Error) {
+func (s *Start[Kind, Clock, Position]) readBound(r *Reader, kind Kind) (err *Error) {
 	if s.Kind != "" {
 		return Errorf("%s is given too; name one starting point", s.Kind)
 	}

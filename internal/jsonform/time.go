@@ -9,9 +9,10 @@ import (
 
 const (
 	day = 24 * time.Hour
-	// plainlyMillis is the year 5138 as seconds, and 1973 as milliseconds.
-	plainlyMillis = 100_000_000_000
-	// maxMillis is the end of the year 9999, the last that RFC 3339 can spell.
+	// likelyMillis is where a number is too large to be meant as seconds. It is the year
+	// 5138 in seconds, and 1973 in milliseconds.
+	likelyMillis = 100_000_000_000
+	// maxMillis is the end of the year 9999, the last that RFC 3339 can express.
 	maxMillis = 253_402_300_799_999
 )
 
@@ -20,7 +21,7 @@ func ParseTime(text string) (time.Time, *Error) {
 	number, millis := strings.CutSuffix(text, "ms")
 	number, negative := strings.CutPrefix(number, "-")
 	whole, fraction, dotted := strings.Cut(number, ".")
-	if !digits(whole) || dotted && (millis || !digits(fraction)) {
+	if !isDigits(whole) || dotted && (millis || !isDigits(fraction)) {
 		return parseRFC3339(text)
 	}
 	n, err := strconv.ParseInt(whole, 10, 64)
@@ -31,7 +32,7 @@ func ParseTime(text string) (time.Time, *Error) {
 		return time.Time{}, Errorf("%.40s is beyond the year 9999; give Unix seconds, or milliseconds with the suffix ms", text)
 	case millis:
 		return time.UnixMilli(n).UTC(), nil
-	case n >= plainlyMillis:
+	case n >= likelyMillis:
 		return time.Time{}, Errorf(`%s is read as seconds, but looks like milliseconds; if so, write "%sms"`, whole, whole)
 	}
 	nanos, _ := strconv.ParseInt((fraction + "000000000")[:9], 10, 64)
@@ -53,7 +54,7 @@ func parseRFC3339(text string) (time.Time, *Error) {
 	return t, nil
 }
 
-func digits(s string) bool {
+func isDigits(s string) bool {
 	return s != "" && !strings.ContainsFunc(s, func(r rune) bool { return r < '0' || r > '9' })
 }
 
@@ -82,7 +83,7 @@ func ParseDuration(text string) (time.Duration, *Error) {
 	return hours*24 + d, nil
 }
 
-// FormatDuration spells d without the units that are zero.
+// FormatDuration formats d without the units that are zero.
 func FormatDuration(d time.Duration) string {
 	if d > day && d%day == 0 {
 		return strconv.FormatInt(int64(d/day), 10) + "d"
@@ -103,9 +104,9 @@ func ParseUint(text string, limit uint64) (uint64, *Error) {
 	switch {
 	case err == nil && n <= limit:
 		return n, nil
-	case digits(text):
+	case isDigits(text):
 		return 0, Errorf("%.40s is too big; the most is %d", text, limit)
-	case strings.HasPrefix(text, "-") && digits(text[1:]):
+	case strings.HasPrefix(text, "-") && isDigits(text[1:]):
 		return 0, Errorf("%.40s is negative", text)
 	}
 	return 0, Errorf("%.40q is not a whole number", text)

@@ -79,7 +79,8 @@ func (b *builder) operation(op wire.Op) object {
 	if op.Name == wire.Commit.Name { // The row's types are those of the binary encoding.
 		op.In, op.Out = reflect.TypeFor[api.Commit](), reflect.TypeFor[api.Committed]()
 	}
-	inPath, inQuery, inBody := httpwire.RequestFields(op.In, op.Method, op.Path)
+	layout := httpwire.LayoutOf(op.In, op.Method, op.Path)
+	inPath, inQuery, inBody := layout.Path, layout.Query, layout.Body
 	o := object{"operationId": op.Name, "summary": op.Summary, "description": n.text, "tags": []string{n.tag}, "security": []object{}}
 	if op.Right != "" {
 		o["security"] = []object{{"token": []wire.Right{op.Right}}, {}}
@@ -195,7 +196,7 @@ func codes(op *wire.Op, n note) []api.Code {
 }
 
 func (b *builder) refusals(codes []api.Code) object {
-	content := object{httpwire.ProblemType: object{"schema": b.schema(httpwire.Problem, reply)}}
+	content := object{httpwire.ProblemType: object{"schema": b.schema(reflect.TypeFor[httpwire.Problem](), reply)}}
 	byStatus := map[int][]string{}
 	for _, code := range codes {
 		status := httpwire.Status(code)

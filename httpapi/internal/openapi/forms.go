@@ -87,7 +87,7 @@ func (b *builder) event() object {
 	kind := func(name, description string, data reflect.Type, events ...string) object {
 		return b.named(name, data, func() object {
 			fields := httpwire.Fields(data)
-			if data != httpwire.Problem {
+			if data != reflect.TypeFor[httpwire.Problem]() {
 				fields = append(fields, httpwire.Fields(reflect.TypeFor[Event]())...)
 			}
 			s := b.properties(fields, reply)
@@ -102,7 +102,7 @@ func (b *builder) event() object {
 			kind("MarkEvent", "caught-up comes once, at the head; progress while there is nothing to send; and end at limit, until or until_time.",
 				reflect.TypeFor[mark](), "caught-up", "progress", "end"),
 			kind("SkippedEvent", "A subscriber fell too far behind, and jumped.", reflect.TypeFor[wire.Skip](), "skipped"),
-			kind("ErrorEvent", "The stream has failed, and this is its last event.", httpwire.Problem, "error"),
+			kind("ErrorEvent", "The stream has failed, and this is its last event.", reflect.TypeFor[httpwire.Problem](), "error"),
 		}}
 	})
 }

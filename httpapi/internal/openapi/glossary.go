@@ -355,8 +355,8 @@ var glossary = map[string]string{
 	"Rights.monitor":             "Whether it may see the metrics and the cluster's status.",
 
 	// Refusals.
-	"problem.title":   "The name of the HTTP status.",
-	"problem.status":  "The HTTP status.",
+	"Problem.title":   "The name of the HTTP status.",
+	"Problem.status":  "The HTTP status.",
 	"Error.code":      "The kind of failure. It is stable.",
 	"Error.detail":    "The facts and the way out, for people. It may change.",
 	"Error.field":     "The field or parameter that was invalid or too large.",

@@ -1,10 +1,10 @@
-// Package httpwire is the HTTP form of the table of operations, in both
-// directions. It works by reflection on each operation's message types, so a new
-// row needs no code here.
+// Package httpwire encodes the operations of package wire for HTTP, in both
+// directions. It works from each operation's message types, so a new operation needs
+// no code here.
 //
-// A server calls [DecodeRequest], then [WriteReply] or [WriteProblem]. A client
-// calls [NewRemote].
+// A server calls [DecodeRequest], and answers with [Marshal], [EncodeFrame] or
+// [AppendProblem]. A client calls [NewRemote].
 //
-// Requests are read strictly, so that a typing mistake is refused by name.
-// Replies are read leniently, so that a client outlives a server's upgrade.
+// Requests are read strictly, so that a misspelled field is refused by name. Replies
+// are read leniently, so that a client keeps working after its server is upgraded.
 package httpwire

@@ -1,111 +1,122 @@
 package httpwire
 
 import (
+	"cmp"
+	"fmt"
+	"net/http"
 	"reflect"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
-	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/jsonform"
-	"github.com/logd/logd/internal/protocol/encoded"
 )
 
-// The types that have a spelling of their own.
-var (
-	timeType        = reflect.TypeFor[time.Time]()
-	durationType    = reflect.TypeFor[time.Duration]()
-	bytesType       = reflect.TypeFor[[]byte]()
-	startType       = reflect.TypeFor[api.Start]()
-	leaseType       = reflect.TypeFor[api.Lease]()
-	draftType       = reflect.TypeFor[api.Draft]()
-	recordType      = reflect.TypeFor[api.Record]()
-	wireRecordType  = reflect.TypeFor[encoded.Record]()
-	wireRecordsType = reflect.TypeFor[encoded.Records]()
-)
-
-type (
-	startForm  = jsonform.Start[api.StartKind, api.Clock, api.Position]
-	recordForm = jsonform.Record[api.Position]
-)
-
-// field is a struct's field as JSON sees it.
-type field struct {
-	name     string
-	index    []int
-	omitZero bool
-	// positive and nonEmpty are set by the tags "positive" and "nonempty".
-	positive, nonEmpty bool
+// Field is a field of a message, with what its tags say.
+type Field struct {
+	// Name is the JSON name.
+	Name, GoName string
+	Type         reflect.Type
+	Index        []int
+	// Owner is the struct that declares the field, which may be an embedded one.
+	Owner    reflect.Type
+	OmitZero bool
+	// Positive and NonEmpty are set by the tags "positive" and "nonempty". In such a
+	// field the zero value means "not given", so a request may not send it.
+	Positive, NonEmpty bool
 }
 
-type fieldList []field
+var fieldCache sync.Map // reflect.Type to []Field
 
-var fieldCache sync.Map // reflect.Type to fieldList
-
-// fieldsOf lists a struct's fields, with those of embedded structs in line.
-func fieldsOf(t reflect.Type) fieldList {
-	if list, ok := fieldCache.Load(t); ok {
-		return list.(fieldList)
+// Fields lists the JSON fields of a struct, including those of embedded structs.
+func Fields(t reflect.Type) []Field {
+	if fields, ok := fieldCache.Load(t); ok {
+		return fields.([]Field)
 	}
-	var list fieldList
+	var fields []Field
 	for f := range t.Fields() {
 		name, options, _ := strings.Cut(f.Tag.Get("json"), ",")
-		switch {
-		case f.Anonymous && name == "" && f.Type.Kind() == reflect.Struct:
-			for _, inner := range fieldsOf(f.Type) {
-				inner.index = slices.Concat(f.Index, inner.index)
-				list = append(list, inner)
+		if f.Anonymous {
+			for _, inner := range Fields(f.Type) {
+				inner.Index = slices.Concat(f.Index, inner.Index)
+				fields = append(fields, inner)
 			}
-		case f.IsExported() && name != "-":
-			if name == "" {
-				name = f.Name
-			}
+		} else if f.IsExported() && name != "-" {
 			_, positive := f.Tag.Lookup("positive")
 			_, nonEmpty := f.Tag.Lookup("nonempty")
-			list = append(list, field{name: name, index: f.Index, omitZero: options == "omitzero", positive: positive, nonEmpty: nonEmpty})
+			fields = append(fields, Field{
+				Name: cmp.Or(name, f.Name), GoName: f.Name, Type: f.Type, Index: f.Index, Owner: t,
+				OmitZero: options == "omitzero", Positive: positive, NonEmpty: nonEmpty,
+			})
 		}
 	}
-	fieldCache.Store(t, list)
-	return list
+	fieldCache.Store(t, fields)
+	return fields
 }
 
-func (l fieldList) find(name string) int {
-	return slices.IndexFunc(l, func(f field) bool { return f.name == name })
+func indexOf(fields []Field, name string) int {
+	return slices.IndexFunc(fields, func(f Field) bool { return f.Name == name })
 }
 
-func (l fieldList) names() []string {
-	names := make([]string, len(l))
-	for i, f := range l {
-		names[i] = f.name
+func namesOf(fields []Field) (names []string) {
+	for _, f := range fields {
+		names = append(names, f.Name)
 	}
 	return names
 }
 
-// splitFields divides a request's fields into those that path names and the rest.
-func splitFields(t reflect.Type, path string) (inPath, rest fieldList) {
-	for _, f := range fieldsOf(t) {
-		if strings.Contains(path, "{"+f.name+"}") {
-			inPath = append(inPath, f)
-		} else {
-			rest = append(rest, f)
-		}
-	}
-	return inPath, rest
-}
-
-// checkGiven refuses a zero that the request's type would take for "not given".
-func (f *field) checkGiven(v reflect.Value) *jsonform.Error {
-	if f.positive && v.IsZero() {
+// checkZero returns the error, if any, for a request that sends the field's zero value.
+func (f *Field) checkZero() *jsonform.Error {
+	switch {
+	case f.Positive:
 		return jsonform.Errorf("it must be above 0; leave it out for the default")
-	}
-	if f.nonEmpty && (v.IsZero() || v.Kind() == reflect.Slice && v.Len() == 0) {
+	case f.NonEmpty:
 		return errEmpty()
 	}
 	return nil
 }
 
-// errEmpty refuses what an unset variable gives, and would else be taken for "all".
+// errEmpty refuses an empty value that would otherwise mean "all". An unset variable
+// in a script is the usual cause.
 func errEmpty() *jsonform.Error {
 	return jsonform.Errorf("it is empty; give a value, or leave it out")
 }
+
+// Layout says which fields of a request travel in the path, the query and the body.
+type Layout struct {
+	Path, Query, Body []Field
+	// bodyType is a struct of just the fields in Body, for the JSON library.
+	bodyType reflect.Type
+}
+
+type layoutKey struct {
+	request      reflect.Type
+	method, path string
+}
+
+var layoutCache sync.Map // layoutKey to *Layout
+
+// LayoutOf returns the layout of a request type on a route.
+func LayoutOf(request reflect.Type, method, path string) *Layout {
+	if l, ok := layoutCache.Load(layoutKey{request, method, path}); ok {
+		return l.(*Layout)
+	}
+	l := new(Layout)
+	var body []reflect.StructField
+	for i, f := range Fields(request) {
+		switch {
+		case strings.Contains(path, "{"+f.Name+"}"):
+			l.Path = append(l.Path, f)
+		case hasBody(method):
+			l.Body = append(l.Body, f)
+			body = append(body, reflect.StructField{Name: fmt.Sprint("Field", i), Type: f.Type, Tag: request.FieldByIndex(f.Index).Tag})
+		default:
+			l.Query = append(l.Query, f)
+		}
+	}
+	l.bodyType = reflect.StructOf(body)
+	layoutCache.Store(layoutKey{request, method, path}, l)
+	return l
+}
+
+func hasBody(method string) bool { return method != http.MethodGet && method != http.MethodDelete }

@@ -2,7 +2,6 @@ package httpwire
 
 import (
 	"math/rand/v2"
-	"net/http/httptest"
 	"reflect"
 	"strings"
 	"testing"
@@ -11,7 +10,7 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-// Whatever a server takes, a client can say again.
+// Any request that a server accepts can be encoded again, and decodes to the same value.
 func FuzzRequest(f *testing.F) {
 	ops, rng := wire.Ops(), rand.New(rand.NewPCG(3, 4))
 	for i, op := range ops {
@@ -21,11 +20,10 @@ func FuzzRequest(f *testing.F) {
 			f.Add(uint8(i), query, body)
 		}
 	}
-	vars := map[string]string{"topic": "t", "type": "group", "name": "g", "position": "1", "profile": "heap", "import": "i"}
 	f.Fuzz(func(t *testing.T, row uint8, query string, body []byte) {
 		op := ops[int(row)%len(ops)]
 		in := reflect.New(op.In).Interface()
-		if err := DecodeRequest(in, op.Method, op.Path, vars, query, body); err != nil || op == wire.Commit.Op {
+		if err := DecodeRequest(in, op.Method, op.Path, pathValues, query, body); err != nil || op == wire.Commit.Op {
 			if code := api.CodeOf(err); err != nil && code != api.ErrInvalid && code != api.ErrTooLarge {
 				t.Fatal(err)
 			}
@@ -35,7 +33,7 @@ func FuzzRequest(f *testing.F) {
 		_, query, _ = strings.Cut(target, "?")
 		again := reflect.New(op.In).Interface()
 		if err == nil {
-			err = DecodeRequest(again, op.Method, op.Path, vars, query, body)
+			err = DecodeRequest(again, op.Method, op.Path, pathValues, query, body)
 		}
 		want, _ := Marshal(in)
 		if got, _ := Marshal(again); err != nil || string(got) != string(want) {
@@ -47,9 +45,7 @@ func FuzzRequest(f *testing.F) {
 func FuzzReply(f *testing.F) {
 	ops, rng := wire.Ops(), rand.New(rand.NewPCG(5, 6))
 	for i, op := range ops {
-		w := httptest.NewRecorder()
-		_ = WriteReply(w, 200, filled(rng, op.Out), true)
-		f.Add(uint8(i), w.Body.Bytes())
+		f.Add(uint8(i), frameOf(filled(rng, op.Out)))
 	}
 	f.Add(uint8(0), []byte("\x01\x80\x80\x80\x80\x80\x20"))
 	f.Add(uint8(0), AppendProblem(nil, 409, filled(rng, reflect.TypeFor[api.Error]()).(*api.Error)))
@@ -61,7 +57,7 @@ func FuzzReply(f *testing.F) {
 			_, err = Marshal(out)
 		}
 		if api.CodeOf(err) != "" {
-			t.Fatalf("a bad reply passes for a refusal: %v", err)
+			t.Fatalf("a bad reply looks like a refusal: %v", err)
 		}
 	})
 }

@@ -2,14 +2,17 @@ package httpwire
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
-	"reflect"
+	"slices"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/jsonform"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
+// statuses has every code that this version knows, which the client needs too.
 var statuses = map[api.Code]int{
 	api.ErrInvalid:             http.StatusBadRequest,
 	api.ErrPositionAhead:       http.StatusBadRequest,
@@ -43,46 +46,35 @@ func Status(code api.Code) int {
 	return http.StatusInternalServerError
 }
 
-// codeHeader repeats a problem document's code. By it a client tells a code that is
-// newer than itself from one of a proxy's.
-const codeHeader = "Logd-Code"
+// Codes lists every error code, sorted.
+func Codes() []api.Code { return slices.Sorted(maps.Keys(statuses)) }
 
-// problem is an RFC 9457 document. Its type is the default, about:blank.
-type problem struct {
-	Title  string `json:"title"`
-	Status int    `json:"status"`
+// CodeHeader repeats a problem document's code. A client needs it to tell a code from a
+// later version of logd from a code that a proxy made up.
+const CodeHeader = "Logd-Code"
+
+// Problem is an RFC 9457 problem document. Its type is the default, about:blank.
+type Problem struct {
+	Title  string `json:"title"`  // The name of the HTTP status.
+	Status int    `json:"status"` // The HTTP status.
 	api.Error
 }
 
 // AppendProblem appends the problem document for err, on one line.
 func AppendProblem(dst []byte, status int, err *api.Error) []byte {
-	e := encoder{buf: dst}
-	e.value(reflect.ValueOf(problem{Title: http.StatusText(status), Status: status, Error: *err}))
-	return e.buf
+	text, _ := Marshal(&Problem{Title: http.StatusText(status), Status: status, Error: *err}) // Every field has a JSON form.
+	return append(dst, text...)
 }
 
-// WriteProblem sends the problem document for err.
-func WriteProblem(w http.ResponseWriter, status int, err *api.Error) {
-	switch err.Code {
-	case api.ErrOverloaded, api.ErrUnavailable:
-		w.Header().Set("Retry-After", "1")
-	case api.ErrUnauthenticated:
-		w.Header().Set("WWW-Authenticate", "Bearer")
-	}
-	w.Header().Set(codeHeader, string(err.Code))
-	Write(w, status, ProblemType, append(AppendProblem(nil, status, err), '\n'))
-}
-
-// parseProblem returns nil unless data is a problem document of logd's. Its code
-// says whether a write happened, so a proxy's document must not pass for one.
+// parseProblem returns nil unless data is a problem document from logd. The code says
+// whether a write happened, so a proxy's document must not be mistaken for one.
 func parseProblem(header http.Header, data []byte) error {
-	var p problem
-	d := decoder{r: jsonform.NewReader(data), reply: true}
+	var p Problem
 	switch {
-	case d.finish(d.value(reflect.ValueOf(&p).Elem())) != nil:
+	case json.Unmarshal(data, &p) != nil:
 	case statuses[p.Code] != 0:
 		return &p.Error
-	case p.Code != "" && header.Get(codeHeader) == string(p.Code):
+	case p.Code != "" && header.Get(CodeHeader) == string(p.Code):
 		return fmt.Errorf("%w (%w)", &p.Error, wire.ErrNewerCode)
 	}
 	return nil

@@ -13,9 +13,14 @@ import (
 	"github.com/logd/logd/internal/protocol/validate"
 )
 
-// decodeQuery goes through the parameters in order, so that the first fault is
-// the one reported. Unlike [url.ParseQuery] it takes a semicolon as text.
-func decodeQuery(query string, v reflect.Value, fields fieldList) *jsonform.Error {
+var (
+	timeType     = reflect.TypeFor[time.Time]()
+	durationType = reflect.TypeFor[time.Duration]()
+)
+
+// decodeQuery reads the parameters in order, so that it reports the first bad one.
+// Unlike [url.ParseQuery], it treats a semicolon as ordinary text.
+func decodeQuery(query string, v reflect.Value, fields []Field) *jsonform.Error {
 	seen := make([]bool, len(fields))
 	for pair := range strings.SplitSeq(query, "&") {
 		if pair == "" {
@@ -27,12 +32,12 @@ func decodeQuery(query string, v reflect.Value, fields fieldList) *jsonform.Erro
 		if err1 != nil || err2 != nil {
 			return jsonform.Errorf("%.80q holds a malformed escape; write a percent sign as %%25", pair).In(rawName)
 		}
-		i := fields.find(name)
+		i := indexOf(fields, name)
 		if i < 0 {
-			return jsonform.Unknown("parameter", fields.names()).In(name)
+			return jsonform.Unknown("parameter", namesOf(fields)).In(name)
 		}
-		fv := v.FieldByIndex(fields[i].index)
-		if isSwitch := !assigned && fv.Kind() == reflect.Bool; text == "" && !isSwitch && !isContinuation(name) {
+		fv := v.FieldByIndex(fields[i].Index)
+		if isFlag := !assigned && fv.Kind() == reflect.Bool; text == "" && !isFlag && !isContinuation(name) {
 			return errEmpty().In(name)
 		}
 		if err := setParameter(&fields[i], fv, text, seen[i]); err != nil {
@@ -43,10 +48,11 @@ func decodeQuery(query string, v reflect.Value, fields fieldList) *jsonform.Erro
 	return nil
 }
 
-// isContinuation is true of the parameters that a loop over pages has empty in its first turn.
+// isContinuation reports whether a parameter may be empty, as it is for the first page
+// of a loop over pages.
 func isContinuation(name string) bool { return name == "cursor" || name == "after_key" }
 
-func setParameter(f *field, v reflect.Value, text string, seen bool) *jsonform.Error {
+func setParameter(f *Field, v reflect.Value, text string, seen bool) *jsonform.Error {
 	if v.Kind() == reflect.Slice {
 		v.Grow(1)
 		v.SetLen(v.Len() + 1)
@@ -55,13 +61,13 @@ func setParameter(f *field, v reflect.Value, text string, seen bool) *jsonform.E
 	if seen {
 		return jsonform.Repeated()
 	}
-	if err := parseScalar(v, text); err != nil {
+	if err := parseScalar(v, text); err != nil || !v.IsZero() {
 		return err
 	}
-	return f.checkGiven(v)
+	return f.checkZero()
 }
 
-// parseScalar sets v from its spelling in a URL.
+// parseScalar sets v from its text in a URL or in JSON.
 func parseScalar(v reflect.Value, text string) *jsonform.Error {
 	switch {
 	case v.Kind() == reflect.Pointer:
@@ -69,7 +75,7 @@ func parseScalar(v reflect.Value, text string) *jsonform.Error {
 		return parseScalar(v.Elem(), text)
 	case v.Type() == timeType:
 		t, err := jsonform.ParseTime(text)
-		if err == nil && t.IsZero() { // It would pass for "not given".
+		if err == nil && t.IsZero() { // The zero time would mean "not given".
 			return jsonform.Errorf("%s is negative; times count from 1970", text)
 		}
 		v.Set(reflect.ValueOf(t))
@@ -94,12 +100,6 @@ func parseScalar(v reflect.Value, text string) *jsonform.Error {
 		n, err := jsonform.ParseUint(text, math.MaxUint64>>(64-v.Type().Bits()))
 		v.SetUint(n)
 		return err
-	case v.CanFloat():
-		x, err := strconv.ParseFloat(text, 64)
-		if err != nil {
-			return jsonform.Errorf("%.40q is not a number", text)
-		}
-		v.SetFloat(x)
 	default:
 		panic(fmt.Sprintf("%s has no text form", v.Type()))
 	}
@@ -117,40 +117,40 @@ func formatScalar(v reflect.Value) string {
 	}
 }
 
-func encodeQuery(v reflect.Value, fields fieldList) string {
+func encodeQuery(v reflect.Value, fields []Field) string {
 	query := url.Values{}
 	for _, f := range fields {
-		switch fv := v.FieldByIndex(f.index); {
+		switch fv := v.FieldByIndex(f.Index); {
 		case fv.Kind() == reflect.Slice:
 			for i := range fv.Len() {
-				query.Add(f.name, formatScalar(fv.Index(i)))
+				query.Add(f.Name, formatScalar(fv.Index(i)))
 			}
-		case !isZero(fv):
-			query.Add(f.name, formatScalar(fv))
+		case !fv.IsZero() && !(fv.Type() == timeType && fv.Interface().(time.Time).IsZero()):
+			query.Add(f.Name, formatScalar(fv))
 		}
 	}
 	return query.Encode()
 }
 
-func encodePath(path string, v reflect.Value, fields fieldList) (string, error) {
+func encodePath(path string, v reflect.Value, fields []Field) (string, error) {
 	for _, f := range fields {
-		text := formatScalar(v.FieldByIndex(f.index))
+		text := formatScalar(v.FieldByIndex(f.Index))
 		if text == "" {
-			return "", validate.Name(f.name, text)
+			return "", validate.Name(f.Name, text)
 		}
-		path = strings.Replace(path, "{"+f.name+"}", url.PathEscape(text), 1)
+		path = strings.Replace(path, "{"+f.Name+"}", url.PathEscape(text), 1)
 	}
 	return path, nil
 }
 
-func decodePath(vars map[string]string, v reflect.Value, fields fieldList) *jsonform.Error {
+func decodePath(vars map[string]string, v reflect.Value, fields []Field) *jsonform.Error {
 	for _, f := range fields {
-		text, err := url.PathUnescape(vars[f.name])
+		text, err := url.PathUnescape(vars[f.Name])
 		if err != nil {
-			return jsonform.Errorf("%.80q holds a malformed escape", vars[f.name]).In(f.name)
+			return jsonform.Errorf("%.80q holds a malformed escape", vars[f.Name]).In(f.Name)
 		}
-		if err := parseScalar(v.FieldByIndex(f.index), text); err != nil {
-			return err.In(f.name)
+		if err := parseScalar(v.FieldByIndex(f.Index), text); err != nil {
+			return err.In(f.Name)
 		}
 	}
 	return nil

@@ -22,7 +22,7 @@ const (
 	// maxReplyBytes bounds a reply. Pages are far smaller; reports on every
 	// consumer of a large cluster are the longest.
 	maxReplyBytes = 1 << 30
-	// maxPresizedBytes bounds what is allocated on the word of a Content-Length.
+	// maxPresizedBytes bounds the buffer that is allocated up front from a Content-Length.
 	maxPresizedBytes = 2 * api.MaxPageBytes
 	// maxProblemBytes has room for every lease of a consumer, listed as fenced.
 	maxProblemBytes = 8 << 20
@@ -45,7 +45,7 @@ func NewRemote(baseURL string, c *http.Client, token string) wire.Backend {
 		c = http.DefaultClient
 	}
 	r := &remote{base: strings.TrimRight(baseURL, "/"), client: *c, token: token}
-	// A redirect would turn a write into a GET, which could pass for success.
+	// A redirect would turn a write into a GET, whose success would look like the write's.
 	r.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return r
 }
@@ -62,7 +62,7 @@ func (r *remote) Call(ctx context.Context, req wire.Request) (any, error) {
 		err = decodeFrame(frame, out)
 	}
 	if err != nil {
-		return nil, r.unanswered(req.Op, true, fmt.Errorf("read the reply: %w", err))
+		return nil, r.noAnswer(req.Op, true, fmt.Errorf("read the reply: %w", err))
 	}
 	return out, nil
 }
@@ -75,14 +75,14 @@ func (r *remote) Download(ctx context.Context, req wire.Request, w io.Writer) er
 	defer resp.Body.Close()
 	wire.Announce(w, resp.Header.Get("Content-Type"), resp.ContentLength)
 	if _, err := io.Copy(w, resp.Body); err != nil {
-		return r.unanswered(req.Op, true, err)
+		return r.noAnswer(req.Op, true, err)
 	}
 	return nil
 }
 
 // send returns a successful response of the accepted media type.
 //
-// net/http sends a request again by itself only if none of it was written, if it
+// net/http never repeats a write. It resends a request only if none of it was written, if it
 // is a GET, or if it has an Idempotency-Key header. No write is a GET, and a
 // commit's key travels inside its batch.
 func (r *remote) send(ctx context.Context, req wire.Request, accept string) (*http.Response, error) {
@@ -94,20 +94,20 @@ func (r *remote) send(ctx context.Context, req wire.Request, accept string) (*ht
 		return nil, validate.TooLarge("body", len(body), api.MaxRequestBytes, "bytes in a request")
 	}
 	if err := ctx.Err(); err != nil {
-		return nil, r.unanswered(req.Op, false, err)
+		return nil, r.noAnswer(req.Op, false, err)
 	}
-	// A request is known to be unsent only if a connection was sought and none came:
-	// a transport that reports nothing may have sent it.
-	var sought, connected atomic.Bool
+	// The request is known to be unsent only if the transport asked for a connection and
+	// got none. A transport that reports neither may have sent it.
+	var dialing, connected atomic.Bool
 	if req.Op.Retry != wire.RetryRead {
 		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-			GetConn: func(string) { sought.Store(true) },
+			GetConn: func(string) { dialing.Store(true) },
 			GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
 		})
 	}
 	hr, err := http.NewRequestWithContext(ctx, req.Op.Method, r.base+target, bytes.NewReader(body))
 	if err != nil {
-		return nil, r.unanswered(req.Op, false, err)
+		return nil, r.noAnswer(req.Op, false, err)
 	}
 	hr.Header.Set("Accept", accept)
 	if mediaType != "" {
@@ -117,11 +117,11 @@ func (r *remote) send(ctx context.Context, req wire.Request, accept string) (*ht
 		hr.Header.Set("Authorization", "Bearer "+r.token)
 	}
 	if req.Op.Retry == wire.RetryOnce && req.ID != (wire.RequestID{}) {
-		hr.Header.Set(OnceHeader, formatOnce(req.ID))
+		hr.Header.Set(OnceHeader, formatRequestID(req.ID))
 	}
 	resp, err := r.client.Do(hr)
 	if err != nil {
-		return nil, r.unanswered(req.Op, connected.Load() || !sought.Load(), err)
+		return nil, r.noAnswer(req.Op, connected.Load() || !dialing.Load(), err)
 	}
 	got := resp.Header.Get("Content-Type")
 	if resp.StatusCode/100 == 2 && got == accept {
@@ -134,7 +134,7 @@ func (r *remote) send(ctx context.Context, req wire.Request, accept string) (*ht
 			return nil, refusal
 		}
 	}
-	return nil, r.unanswered(req.Op, true, fmt.Errorf("the reply, with status %d and type %.80q, is not logd's", resp.StatusCode, got))
+	return nil, r.noAnswer(req.Op, true, fmt.Errorf("the reply, with status %d and type %.80q, is not logd's", resp.StatusCode, got))
 }
 
 func readBody(resp *http.Response, limit int64) ([]byte, error) {
@@ -150,21 +150,23 @@ func readBody(resp *http.Response, limit int64) ([]byte, error) {
 	return body, err
 }
 
-// noAnswer is an *api.Error that also has a cause.
-type noAnswer struct {
+// noAnswerError is an *api.Error that also has a cause.
+type noAnswerError struct {
 	refusal *api.Error
 	cause   error
 }
 
-func (e *noAnswer) Error() string   { return e.refusal.Error() }
-func (e *noAnswer) Unwrap() []error { return []error{e.refusal, e.cause} }
+func (e *noAnswerError) Error() string   { return e.refusal.Error() }
+func (e *noAnswerError) Unwrap() []error { return []error{e.refusal, e.cause} }
 
-func (r *remote) unanswered(op *wire.Op, sent bool, cause error) error {
+// noAnswer returns the error for a call that logd did not answer. Sent says that the
+// request may have reached it.
+func (r *remote) noAnswer(op *wire.Op, sent bool, cause error) error {
 	if wrapper, ok := errors.AsType[*url.Error](cause); ok {
 		cause = wrapper.Err // The wrapper repeats the URL, keys included.
 	}
 	if sent && op.Retry != wire.RetryRead {
-		return &noAnswer{api.ErrOutcomeUnknown.Errorf("no answer from %s, so the %s may or may not have happened: %v", r.base, op.Name, cause), cause}
+		return &noAnswerError{api.ErrOutcomeUnknown.Errorf("no answer from %s, so the %s may or may not have happened: %v", r.base, op.Name, cause), cause}
 	}
-	return &noAnswer{api.ErrUnavailable.Errorf("no answer from %s: %v", r.base, cause), cause}
+	return &noAnswerError{api.ErrUnavailable.Errorf("no answer from %s: %v", r.base, cause), cause}
 }

@@ -14,6 +14,12 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
+func respond(w http.ResponseWriter, status int, mediaType string, body []byte) {
+	w.Header().Set("Content-Type", mediaType)
+	w.WriteHeader(status)
+	_, _ = w.Write(body)
+}
+
 func write(ctx context.Context, b wire.Backend) error {
 	var batch encoded.Batch
 	batch.Add(&api.Commit{IdempotencyKey: "k", Records: []api.Draft{{Topic: "t"}}})
@@ -30,7 +36,7 @@ func TestAReplyThatIsNotLogdsLeavesAWriteUnknown(t *testing.T) {
 	reply := func(status int, mediaType, body string) http.HandlerFunc {
 		return func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Location", "/elsewhere")
-			Write(w, status, mediaType, []byte(body))
+			respond(w, status, mediaType, []byte(body))
 		}
 	}
 	for name, handler := range map[string]http.HandlerFunc{
@@ -47,7 +53,7 @@ func TestAReplyThatIsNotLogdsLeavesAWriteUnknown(t *testing.T) {
 			s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				_, _ = io.Copy(io.Discard, r.Body)
 				if r.URL.Path == wire.Ready.Path {
-					_ = WriteReply(w, 200, wire.Empty{}, true)
+					respond(w, 200, BinaryType, frameOf(&wire.Empty{}))
 					return
 				}
 				if r.URL.Path != wire.ListTopics.Path {
@@ -74,7 +80,8 @@ func TestAReplyThatIsNotLogdsLeavesAWriteUnknown(t *testing.T) {
 func TestACodeOfALaterVersionIsARefusal(t *testing.T) {
 	const code api.Code = "over_quota"
 	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		WriteProblem(w, http.StatusForbidden, code.Errorf("the topic has had its share"))
+		w.Header().Set(CodeHeader, string(code))
+		respond(w, 403, ProblemType, AppendProblem(nil, 403, code.Errorf("the topic is over its quota")))
 	}))
 	defer s.Close()
 	b := NewRemote(s.URL, s.Client(), "")
@@ -85,7 +92,7 @@ func TestACodeOfALaterVersionIsARefusal(t *testing.T) {
 	}
 }
 
-func TestAStartingPointOfALaterVersionSpoilsNoReply(t *testing.T) {
+func TestAStartingPointOfALaterVersionDoesNotFailAReply(t *testing.T) {
 	for text, want := range map[string]api.Start{`"midway"`: {Kind: `"midway"`}, `{"ago":"1h"}`: {Kind: `{"ago":"1h"}`}, `{"from":7}`: api.From(7)} {
 		var got struct {
 			Start api.Start `json:"start"`
@@ -113,9 +120,11 @@ func TestAWriteThatWasNeverSentIsUnavailable(t *testing.T) {
 }
 
 func TestAKeyThatJSONWouldChangeIsRefusedBeforeItIsSent(t *testing.T) {
-	_, _, _, err := encodeRequest(wire.Lookup.Op, &wire.LookupRequest{Topic: "t", Keys: []string{"\xff"}})
-	if e, ok := errors.AsType[*api.Error](err); !ok || e.Field != "keys" {
-		t.Errorf("got %v", err)
+	for _, keys := range [][]string{{"\xff"}, {"a", "\xff"}} {
+		_, _, _, err := encodeRequest(wire.Lookup.Op, &wire.LookupRequest{Topic: "t", Keys: keys})
+		if e, ok := errors.AsType[*api.Error](err); !ok || e.Field != "keys" {
+			t.Errorf("got %v", err)
+		}
 	}
 	fail := &wire.FailRequest{ConsumerKey: api.ConsumerKey{Type: api.Route, Name: "r"}, Error: "\xff"}
 	if _, _, _, err := encodeRequest(wire.Fail.Op, fail); err != nil {

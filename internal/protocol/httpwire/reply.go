@@ -3,61 +3,46 @@ package httpwire
 import (
 	"encoding/binary"
 	"errors"
-	"net/http"
-	"reflect"
-	"strconv"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/jsonform"
 	"github.com/logd/logd/internal/protocol/encoded"
 )
 
-// A frame is a reply in [BinaryType]: this byte, then parts, each with its length.
-// The first part is the reply as JSON, where a number stands in for each record
-// or list of records. It counts, from 0, the parts that follow, which are
-// encoded.Records as the engine read them. The reply to a batch has no parts: the byte is
-// followed by its encoded outcomes.
+// A frame is a reply in [BinaryType]. It is this byte, followed by length-prefixed
+// parts. The first part is the reply as JSON, with a number in place of each record or
+// list of records. The number is an index into the remaining parts, each of which is an
+// encoded.Records. The reply to a batch has no parts: its encoded outcomes follow the byte.
 const frameVersion = 1
 
-// WriteReply sends out as a frame, or else as JSON. It fails before it has sent
-// anything or not at all: a reader that has gone is nobody's error.
-func WriteReply(w http.ResponseWriter, status int, out any, framed bool) error {
-	if outcomes, ok := out.(*encoded.Outcomes); ok && framed {
-		frame, err := encoded.AppendOutcomes([]byte{frameVersion}, outcomes)
-		if err == nil {
-			Write(w, status, BinaryType, frame)
-		}
-		return err
-	}
-	e := encoder{framed: framed}
-	if e.value(reflect.ValueOf(out)); e.err != nil {
-		return e.err
-	}
-	if !framed {
-		Write(w, status, JSONType, append(e.buf, '\n'))
-		return nil
-	}
-	pieces := [][]byte{binary.AppendUvarint([]byte{frameVersion}, uint64(len(e.buf))), e.buf}
-	for _, side := range e.sides {
-		pieces = append(pieces, binary.AppendUvarint(nil, uint64(len(side))), side)
-	}
-	Write(w, status, BinaryType, pieces...)
-	return nil
-}
+// maxFrameParts is well above the records of a page, each of which may be a part.
+const maxFrameParts = 1 << 16
 
-// Write sends a whole reply, whose body is the pieces joined.
-func Write(w http.ResponseWriter, status int, mediaType string, pieces ...[]byte) {
-	size := 0
-	for _, piece := range pieces {
-		size += len(piece)
+// EncodeFrame returns a reply in [BinaryType]. The frame comes in pieces to be sent in
+// order, so that its records are not copied.
+func EncodeFrame(out any) ([][]byte, error) {
+	if outcomes, ok := out.(*encoded.Outcomes); ok {
+		frame, err := encoded.AppendOutcomes([]byte{frameVersion}, outcomes)
+		return [][]byte{frame}, err
 	}
-	w.Header().Set("Content-Type", mediaType)
-	w.Header().Set("Content-Length", strconv.Itoa(size))
-	w.WriteHeader(status)
-	for _, piece := range pieces {
-		if _, err := w.Write(piece); err != nil {
-			return
+	outline, placeholders, err := marshalOutline(out, false)
+	pieces := [][]byte{binary.AppendUvarint([]byte{frameVersion}, uint64(len(outline))), outline}
+	for _, p := range placeholders {
+		list, ok := p.value.(*encoded.Records)
+		if !ok {
+			list = new(encoded.Records)
+			list.Append(p.value.(*encoded.Record))
 		}
+		pieces = append(pieces, binary.AppendUvarint(nil, uint64(len(list.Bytes()))), list.Bytes())
 	}
+	return pieces, err
 }
 
 // decodeFrame fills out, whose records then alias the frame.
@@ -72,19 +57,87 @@ func decodeFrame(frame []byte, out any) error {
 		}
 		return err
 	}
-	parts := encoded.Decoder{Rest: frame[1:]}
-	d := decoder{r: jsonform.NewReader(parts.Bytes()), reply: true}
-	for len(parts.Rest) > 0 && len(d.sides) <= maxFrameSides {
-		d.sides = append(d.sides, parts.Bytes())
+	in := encoded.Decoder{Rest: frame[1:]}
+	outline := in.Bytes()
+	var parts [][]byte
+	for len(in.Rest) > 0 && len(parts) <= maxFrameParts {
+		parts = append(parts, in.Bytes())
 	}
-	if !parts.Done() {
+	if !in.Done() || jsontext.Value(outline).Kind() != '{' && jsontext.Value(outline).Kind() != '0' {
 		return errors.New("it is cut short or malformed")
 	}
-	if err := d.finish(d.value(reflect.ValueOf(out).Elem())); err != nil {
-		return errors.New(err.Error()) // The fault is not the caller's, so it loses its code.
+	d := frameDecoders.Get().(*frameDecoder)
+	d.parts = parts
+	err := json.Unmarshal(outline, out, d.options)
+	d.parts = nil
+	frameDecoders.Put(d)
+	return err
+}
+
+// frameDecoder is pooled because the library caches its look-ups in the options.
+type frameDecoder struct {
+	options json.Options
+	parts   [][]byte
+}
+
+var frameDecoders = sync.Pool{New: func() any {
+	d := new(frameDecoder)
+	d.options = json.WithUnmarshalers(json.JoinUnmarshalers(
+		json.UnmarshalFromFunc(d.records), json.UnmarshalFromFunc(d.record), json.UnmarshalFromFunc(unmarshalLease),
+		json.UnmarshalFromFunc(unmarshalDuration), json.UnmarshalFunc(unmarshalStart),
+	))
+	return d
+}}
+
+func (d *frameDecoder) records(dec *jsontext.Decoder, into *encoded.Records) (err error) {
+	var i uint
+	if err := json.UnmarshalDecode(dec, &i); err != nil {
+		return err
+	}
+	if i >= uint(len(d.parts)) {
+		return fmt.Errorf("the frame has no part %d", i)
+	}
+	*into, err = encoded.ParseRecords(d.parts[i])
+	d.parts[i] = nil // A malformed frame must not have one part parsed many times.
+	return err
+}
+
+func (d *frameDecoder) record(dec *jsontext.Decoder, into *encoded.Record) error {
+	var list encoded.Records
+	if err := d.records(dec, &list); err != nil {
+		return err
+	}
+	if list.Len() != 1 {
+		return fmt.Errorf("expected one record, not %d", list.Len())
+	}
+	for r := range list.All() {
+		*into = *r
 	}
 	return nil
 }
 
-// maxFrameSides is well above the records of a page, each of which may be a part.
-const maxFrameSides = 1 << 16
+// unmarshalDuration accepts a negative duration, which a request may not have.
+func unmarshalDuration(dec *jsontext.Decoder, into *time.Duration) error {
+	token, err := dec.ReadToken()
+	if err != nil {
+		return err
+	}
+	text, negative := strings.CutPrefix(token.String(), "-")
+	d, fault := jsonform.ParseDuration(text)
+	if fault != nil {
+		return fault
+	}
+	if *into = d; negative {
+		*into = -d
+	}
+	return nil
+}
+
+// unmarshalStart keeps a starting point from a later version as a kind that every node
+// refuses. If it were left zero and then sent back, it would mean the default.
+func unmarshalStart(data []byte, into *api.Start) error {
+	if into.UnmarshalJSON(data) != nil {
+		*into = api.Start{Kind: api.StartKind(data)}
+	}
+	return nil
+}

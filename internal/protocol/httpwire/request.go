@@ -3,14 +3,13 @@ package httpwire
 import (
 	"bytes"
 	"encoding/hex"
-	"fmt"
-	"net/http"
+	"errors"
 	"reflect"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/logd/logd/internal/jsonform"
+	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
@@ -20,7 +19,7 @@ import (
 const (
 	JSONType    = "application/json"
 	ProblemType = "application/problem+json"
-	// BinaryType is a encoded.Batch in a request, and a frame in a reply.
+	// BinaryType is an encoded.Batch in a request, and a frame in a reply.
 	BinaryType = "application/vnd.logd.binary"
 )
 
@@ -28,23 +27,17 @@ const (
 // Unix milliseconds.
 const OnceHeader = "Logd-Once"
 
-func hasBody(method string) bool { return method != http.MethodGet && method != http.MethodDelete }
-
-// DecodeRequest fills the struct that in points to. Method and path are the
-// route's, and vars holds the path's variables, still escaped. The result may
-// alias body. An empty body stands for {}.
+// DecodeRequest fills the struct that in points to. Method and path are the route's,
+// and vars holds the path's variables, still escaped. The result may alias body. An
+// empty body means {}.
 func DecodeRequest(in any, method, path string, vars map[string]string, query string, body []byte) error {
 	v := reflect.ValueOf(in).Elem()
-	inPath, rest := splitFields(v.Type(), path)
-	if fault := decodePath(vars, v, inPath); fault != nil {
+	layout := LayoutOf(v.Type(), method, path)
+	if fault := decodePath(vars, v, layout.Path); fault != nil {
 		return Refusal(fault)
 	}
-	inQuery, inBody := rest, fieldList(nil)
-	if hasBody(method) {
-		inQuery, inBody = nil, rest
-	}
-	if fault := decodeQuery(query, v, inQuery); fault != nil {
-		if inBody.find(fault.Field) >= 0 {
+	if fault := decodeQuery(query, v, layout.Query); fault != nil {
+		if indexOf(layout.Body, fault.Field) >= 0 {
 			fault.Problem = "it belongs in the JSON body, not in the URL"
 		}
 		return Refusal(fault)
@@ -52,51 +45,57 @@ func DecodeRequest(in any, method, path string, vars map[string]string, query st
 	if len(bytes.TrimSpace(body)) == 0 {
 		return nil
 	}
-	d := decoder{r: jsonform.NewReader(body)}
-	fault := d.object(v, inBody)
-	if fault != nil && !hasBody(method) {
-		fault.Problem = fmt.Sprintf("a %s takes parameters in the URL, and no body", method)
+	decoded := reflect.New(layout.bodyType)
+	err := unmarshalRequest(body, decoded.Interface())
+	if refusal, ok := errors.AsType[*api.Error](err); ok && !hasBody(method) {
+		return validate.Invalid(refusal.Field, "a %s takes parameters in the URL, and no body", method)
 	}
-	return d.finish(fault)
+	for i, f := range layout.Body {
+		v.FieldByIndex(f.Index).Set(decoded.Elem().Field(i))
+	}
+	return err
 }
 
-// encodeRequest returns the path and query of a request, and its body if it has
-// one. net/http may read the body after a call returns, so it shares nothing with in
-// but the data of a batch, which never changes.
+// encodeRequest returns the path and query of a request, and its body if it has one.
+// net/http may still read the body after the call has returned, so the body shares no
+// memory with in. The exception is a batch, whose data never changes.
 func encodeRequest(op *wire.Op, in any) (target string, body []byte, mediaType string, err error) {
 	if batch, ok := in.(*encoded.Batch); ok {
 		return op.Path, batch.Data, BinaryType, nil
 	}
 	v := reflect.ValueOf(in).Elem()
-	inPath, rest := splitFields(op.In, op.Path)
-	if target, err = encodePath(op.Path, v, inPath); err != nil {
+	layout := LayoutOf(op.In, op.Method, op.Path)
+	if target, err = encodePath(op.Path, v, layout.Path); err != nil {
 		return "", nil, "", err
 	}
 	if hasBody(op.Method) {
-		e := encoder{exact: true}
-		e.object(v, rest)
-		return target, e.buf, JSONType, e.err
+		fields := reflect.New(layout.bodyType)
+		for i, f := range layout.Body {
+			fields.Elem().Field(i).Set(v.FieldByIndex(f.Index))
+		}
+		outline, records, err := marshalOutline(fields.Interface(), true)
+		return target, insertRecords(outline, records), JSONType, err
 	}
-	if query := encodeQuery(v, rest); query != "" {
+	if query := encodeQuery(v, layout.Query); query != "" {
 		target += "?" + query
 	}
 	return target, nil, "", nil
 }
 
-func formatOnce(once wire.RequestID) string {
-	return hex.EncodeToString(once.ID[:]) + "/" + strconv.FormatInt(once.Deadline.UnixMilli(), 10)
+func formatRequestID(request wire.RequestID) string {
+	return hex.EncodeToString(request.ID[:]) + "/" + strconv.FormatInt(request.Deadline.UnixMilli(), 10)
 }
 
-// ParseOnce reads the value of [OnceHeader], which may be empty.
-func ParseOnce(text string) (once wire.RequestID, _ error) {
+// ParseRequestID reads the value of [OnceHeader], which may be empty.
+func ParseRequestID(text string) (request wire.RequestID, _ error) {
 	if text == "" {
-		return once, nil
+		return request, nil
 	}
 	idText, deadlineText, _ := strings.Cut(text, "/")
 	id, err1 := hex.DecodeString(idText)
 	deadline, err2 := strconv.ParseInt(deadlineText, 10, 64)
-	if err1 != nil || err2 != nil || len(id) != len(once.ID) {
-		return once, validate.Invalid(OnceHeader, "%.80q is not 32 hex digits, a slash and a deadline in Unix milliseconds", text)
+	if err1 != nil || err2 != nil || len(id) != len(request.ID) {
+		return request, validate.Invalid(OnceHeader, "%.80q is not 32 hex digits, a slash and a deadline in Unix milliseconds", text)
 	}
 	return wire.RequestID{ID: [16]byte(id), Deadline: time.UnixMilli(deadline)}, nil
 }

@@ -1,8 +1,8 @@
 package httpwire
 
 import (
+	"bytes"
 	"math/rand/v2"
-	"net/http/httptest"
 	"reflect"
 	"strings"
 	"testing"
@@ -11,6 +11,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit"
 )
 
 var awkward = []string{"a", "a/b", "#?&=+;", "%2F", "..", " ", "\x00", "Zürich", `"\`, "<&>\n", "{topic}"}
@@ -24,7 +25,7 @@ func fill(rng *rand.Rand, v reflect.Value) {
 	case durationType:
 		v.SetInt((1 + rng.Int64N(1000)) * int64([]time.Duration{1, time.Second, time.Minute, 24 * time.Hour}[rng.IntN(4)]))
 		return
-	case startType:
+	case reflect.TypeFor[api.Start]():
 		starts := []api.Start{api.Earliest(), api.Latest(), api.After(0), api.From(7), {Kind: api.StartSince, Time: time.Unix(5, 0).UTC(), By: api.ByEventTime}}
 		v.Set(reflect.ValueOf(starts[rng.IntN(len(starts))]))
 		return
@@ -34,10 +35,10 @@ func fill(rng *rand.Rand, v reflect.Value) {
 	case reflect.TypeFor[api.Draft](): // Its fields exclude each other.
 		v.Set(reflect.ValueOf(api.Draft{Topic: "t", Key: awkward[rng.IntN(len(awkward))], Headers: map[string]string{"h": "v"}, Value: []byte{0, 0xff}}))
 		return
-	case wireRecordType:
+	case reflect.TypeFor[encoded.Record]():
 		v.Set(reflect.ValueOf(encoded.Record{Position: 3, Topic: "t", Partition: 1, Time: 9, Body: encoded.Body("\x20[1, \n2]")}))
 		return
-	case wireRecordsType:
+	case reflect.TypeFor[encoded.Records]():
 		var r encoded.Record
 		fill(rng, reflect.ValueOf(&r).Elem())
 		for range 1 + rng.IntN(3) {
@@ -74,6 +75,8 @@ func filled(rng *rand.Rand, t reflect.Type) any {
 	return v.Interface()
 }
 
+func frameOf(out any) []byte { return bytes.Join(testkit.Must(EncodeFrame(out)), nil) }
+
 func pathVars(template, path string) map[string]string {
 	vars, segments := map[string]string{}, strings.Split(path, "/")
 	for i, name := range strings.Split(template, "/") {
@@ -82,7 +85,7 @@ func pathVars(template, path string) map[string]string {
 	return vars
 }
 
-func TestEveryMessageSurvivesTheTrip(t *testing.T) {
+func TestEveryMessageSurvivesARoundTrip(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	for _, op := range wire.Ops() {
 		for range 20 {
@@ -97,18 +100,15 @@ func TestEveryMessageSurvivesTheTrip(t *testing.T) {
 					t.Fatalf("%s %s %s: %v\n got %+v\nwant %+v", op.Name, target, body, err, got, in)
 				}
 			}
-			out, got, w := filled(rng, op.Out), reflect.New(op.Out).Interface(), httptest.NewRecorder()
-			if err := WriteReply(w, 200, out, true); err != nil {
-				t.Fatal(op.Name, err)
-			}
-			if err := decodeFrame(w.Body.Bytes(), got); err != nil || !reflect.DeepEqual(got, out) {
+			out, got := filled(rng, op.Out), reflect.New(op.Out).Interface()
+			if err := decodeFrame(frameOf(out), got); err != nil || !reflect.DeepEqual(got, out) {
 				t.Fatalf("%s reply: %v\n got %+v\nwant %+v", op.Name, err, got, out)
 			}
 		}
 	}
 }
 
-func TestEveryFactOfAnErrorSurvivesTheTrip(t *testing.T) {
+func TestEveryFieldOfAnErrorSurvivesARoundTrip(t *testing.T) {
 	want := filled(rand.New(rand.NewPCG(1, 2)), reflect.TypeFor[api.Error]()).(*api.Error)
 	for want.Code = range statuses {
 		if got := parseProblem(nil, AppendProblem(nil, Status(want.Code), want)); !reflect.DeepEqual(got, want) {
