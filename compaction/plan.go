@@ -116,7 +116,7 @@ func (p Planner) superseded() (list []log.Obsolete) {
 
 // tombstones go after the states that they supersede, or those would come back.
 func (p Planner) tombstones() (list []log.Obsolete) {
-	settled := p.Log.Settled(p.Topic)
+	settled := p.Log.DedupedThrough(p.Topic)
 	for o := range p.Log.Tombstones(p.Topic) {
 		if len(list) == p.scaled(stepObsolete) || o.Since > settled || !p.olderThan(o.Time, p.Topic.TombstoneRetention) ||
 			!p.passed(o.Partition(p.Topic), o.Since) {
@@ -128,7 +128,7 @@ func (p Planner) tombstones() (list []log.Obsolete) {
 }
 
 func (p Planner) passed(partition int, position api.Position) bool {
-	return !slices.ContainsFunc(p.Readers, func(c *consumers.Consumer) bool { return !c.Passed(p.Topic, partition, position) })
+	return !slices.ContainsFunc(p.Readers, func(c *consumers.Consumer) bool { return !c.IsPast(p.Topic, partition, position) })
 }
 
 func (p Planner) expired() (prefix log.Prefix) {

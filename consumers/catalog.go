@@ -13,10 +13,10 @@ import (
 	"github.com/logd/logd/partitions"
 )
 
-// Catalog is the consumers at one moment. It is immutable.
+// Catalog is an immutable snapshot of all consumers.
 type Catalog struct {
 	byID *btree.Map[ID, *Consumer]
-	// byKey leaves out outgoing versions.
+	// byKey holds current versions only.
 	byKey *btree.Map[string, ID]
 	// readers is keyed by [readerKey].
 	readers *btree.Map[string, ID]
@@ -123,19 +123,19 @@ func (cat *Catalog) All() iter.Seq[*Consumer] {
 	}
 }
 
-// WithOutgoing is [Catalog.All], and yields each outgoing version after its successor.
-func (cat *Catalog) WithOutgoing() iter.Seq[*Consumer] {
+// AllVersions is like [Catalog.All], but also yields each consumer's old version, if it has one,
+// after the current version.
+func (cat *Catalog) AllVersions() iter.Seq[*Consumer] {
 	return func(yield func(*Consumer) bool) {
 		for c := range cat.All() {
-			if old := cat.Outgoing(c); !yield(c) || old != nil && !yield(old) {
+			if old := cat.OldVersion(c); !yield(c) || old != nil && !yield(old) {
 				return
 			}
 		}
 	}
 }
 
-// Readers returns the consumers that name a topic, by type, then name. Outgoing versions
-// are among them.
+// Readers returns the consumers of a topic, including old versions, by type and then name.
 func (cat *Catalog) Readers(topic string) (list []*Consumer) {
 	cat.readers.Ascend(topic+" ", func(key string, id ID) bool {
 		if !strings.HasPrefix(key, topic+" ") {
@@ -153,7 +153,7 @@ func (cat *Catalog) NextDue() (*Consumer, store.Elapsed) {
 	return cat.Get(d.id), d.at
 }
 
-// Writer makes the next catalog.
+// Writer builds the next catalog.
 type Writer struct {
 	*Catalog
 	previous *Catalog
@@ -174,7 +174,7 @@ func (w *Writer) Put(c *Consumer) {
 
 // Delete removes a consumer, with its skipped records, dead letters and retries.
 func (w *Writer) Delete(env *Env, c *Consumer) {
-	c.bequeath(env, nil)
+	c.saveEmitMarks(env, nil)
 	w.index(c, nil)
 	w.changed[c.ID] = c.Key
 	env.Writes.DeletePrefix(store.Skipped.Key(uint64(c.ID)))
@@ -184,8 +184,8 @@ func (w *Writer) Delete(env *Env, c *Consumer) {
 	}
 }
 
-// Finish writes what differs from the previous catalog, and returns the new one
-// and the keys of the consumers that changed.
+// Finish writes the rows that differ from the previous catalog. It returns the new catalog and
+// the keys of the consumers that changed.
 func (w *Writer) Finish(b *store.Batch) (next *Catalog, changed []api.ConsumerKey) {
 	for _, id := range slices.Sorted(maps.Keys(w.changed)) {
 		changed = append(changed, w.changed[id])

@@ -11,7 +11,7 @@ import (
 	"github.com/logd/logd/internal/protocol/validate"
 )
 
-// The checks in this file need no state. They run before a command is proposed.
+// The checks in this file do not read the state. They run before a command is proposed.
 
 // CheckKey checks a consumer's type and name.
 func CheckKey(key api.ConsumerKey) *api.Error {
@@ -21,7 +21,7 @@ func CheckKey(key api.ConsumerKey) *api.Error {
 	)
 }
 
-// ParseKey reads "type/name".
+// ParseKey parses "type/name".
 func ParseKey(field, text string) (api.ConsumerKey, *api.Error) {
 	kind, name, _ := strings.Cut(text, "/")
 	key := api.ConsumerKey{Type: api.ConsumerType(kind), Name: name}
@@ -73,7 +73,7 @@ func CheckFail(req *command.Fail) *api.Error {
 	return cmp.Or(validate.Count("attempt", req.Attempt, maxNumber), CheckDuration("delay", req.Delay))
 }
 
-// maxNumber bounds versions and attempts, so that they fit an int anywhere.
+// maxNumber bounds versions and attempts, so that they fit a 32-bit int.
 const maxNumber = 1<<31 - 1
 
 // CheckReset checks a reset.
@@ -156,7 +156,7 @@ func checkTopics(field string, names []string) *api.Error {
 
 func isTrue(b *bool) bool { return b != nil && *b }
 
-// TrimError makes a handler's error fit to be stored.
+// TrimError cuts a handler's error to the stored length, and makes it valid UTF-8.
 func TrimError(text string) string {
 	return strings.ToValidUTF8(text[:min(len(text), validate.MaxErrorBytes)], "\uFFFD")
 }

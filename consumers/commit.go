@@ -10,7 +10,8 @@ import (
 	"github.com/logd/logd/partitions"
 )
 
-// Move is a checkpoint in a commit, under a lease that the consumer Holds.
+// Move is one checkpoint of a commit. The caller must have checked its lease with
+// [Consumer.Holds].
 type Move struct {
 	Slot     int
 	From, To api.Position
@@ -20,7 +21,7 @@ type Move struct {
 func (c *Consumer) Commit(env *Env, moves []Move) *api.Error {
 	var cut api.Position
 	for _, m := range moves {
-		p := c.part(env, m.Slot)
+		p := c.slotRef(env, m.Slot)
 		if m.From != p.Checkpoint {
 			if err := env.CheckNotLost("from", m.From); err != nil {
 				return err
@@ -34,29 +35,29 @@ func (c *Consumer) Commit(env *Env, moves []Move) *api.Error {
 			return err
 		}
 		if m.To > m.From {
-			c.noteEmitted(env, p, m)
+			c.markEmitted(env, p, m)
 			p.Checkpoint, p.Committed = m.To, m.To
-			if p.Lease.Whole {
+			if p.Lease.SingleOwner {
 				cut = max(cut, m.To)
 			}
 		}
 		owner := c.Group.Instance(p.Lease.Owner)
 		owner.Turn = partitions.Turn{}
-		c.heardFrom(env, owner)
+		c.noteProgress(env, owner)
 	}
-	return c.checkCut(env, cut)
+	return c.checkSingleOwnerOrder(env, cut)
 }
 
-// checkCut holds a single owner to position order: its commit must move every
-// checkpoint that has a record below the cut. To move those for it would lose
-// their records if it had not applied them after all. Behind a long run of other
-// types it stops looking: such a record is then applied late, but not lost.
-func (c *Consumer) checkCut(env *Env, cut api.Position) *api.Error {
+// checkSingleOwnerOrder makes a single owner commit in position order: a commit that reaches cut
+// must move every checkpoint that has a record below cut. Moving those checkpoints automatically
+// would lose their records if the owner had not applied them. The check gives up behind a long
+// run of records of other types. A record that it misses is applied late, but is not lost.
+func (c *Consumer) checkSingleOwnerOrder(env *Env, cut api.Position) *api.Error {
 	if cut == 0 {
 		return nil
 	}
 	budget := env.Budget()
-	for rec, matched := range env.Scan(false, c.Ranges(env, func(p Part) log.Window { return log.Window{After: p.Checkpoint, Through: cut} })...) {
+	for rec, matched := range env.Scan(false, c.Ranges(env, func(p SlotRef) log.Window { return log.Window{After: p.Checkpoint, Through: cut} })...) {
 		if matched && !c.slotOf(env, rec).Skips.has(rec.Position) {
 			return validate.Invalid("checkpoints", "a single owner applies in position order, but this commit passes %d and leaves %d; send every lease, with its to lowered to the last record applied", cut, rec.Position)
 		}
@@ -67,9 +68,9 @@ func (c *Consumer) checkCut(env *Env, cut api.Position) *api.Error {
 	return nil
 }
 
-// MustYield reports whether the owner of a slot must let another instance commit
-// first. Without turns, an instance with long pages would lose every race for a
-// hot key to one with short pages.
+// MustYield reports whether the owner of a slot must let another instance commit first. Without
+// turns, an instance with long pages would lose every race for a hot key to one with short
+// pages.
 func (c *Consumer) MustYield(env *Env, slot int) bool {
 	own := c.Group.Instance(c.Group.Leases[slot].Owner).Turn
 	return slices.ContainsFunc(c.Group.Instances, func(in partitions.Instance) bool {
@@ -77,11 +78,11 @@ func (c *Consumer) MustYield(env *Env, slot int) bool {
 	})
 }
 
-// Conflicted notes that a commit by the owner of a slot was refused as a
-// conflict: a real one, or because it had to yield.
-func (c *Consumer) Conflicted(env *Env, slot int, yielded bool) {
+// NoteConflict records that a commit by the owner of a slot was refused as a conflict. Yielded
+// says that the cause was another instance's turn, and not a condition.
+func (c *Consumer) NoteConflict(env *Env, slot int, yielded bool) {
 	in := c.Group.Instance(c.Group.Leases[slot].Owner)
-	c.heardFrom(env, in)
+	c.noteProgress(env, in)
 	t := &in.Turn
 	if !yielded || t.Conflicts < turnConflicts {
 		t.Conflicts = min(t.Conflicts+1, int(maxTurn/turnStep))
@@ -98,8 +99,8 @@ func (c *Consumer) Applied(env *Env, position api.Position) bool {
 	if c.awaitsClear() || c.Incomplete() || c.Diverged != nil || slices.ContainsFunc(c.Sources, func(s Source) bool { return s.Loss != nil }) {
 		return false
 	}
-	outOfSight := c.Rebuild != nil && len(c.Rebuild.Hidden) > 0 || c.staging()
-	for p := range c.Parts(env) {
+	hidden := c.Rebuild != nil && len(c.Rebuild.Hidden) > 0 || c.staging()
+	for p := range c.SlotRefs(env) {
 		if p.Unset || p.Gap.Records > 0 && p.Gap.From <= position {
 			return false
 		}
@@ -107,20 +108,20 @@ func (c *Consumer) Applied(env *Env, position api.Position) bool {
 	if c.IsQueue() {
 		return !slices.ContainsFunc(c.Jobs, func(j Job) bool { return j.Position <= position }) &&
 			!slices.ContainsFunc(c.Retries, func(l RetryList) bool { return l.First <= position }) &&
-			c.holdsNone(env, func(p Part) log.Window { return p.owed(p.Frontier, position) })
+			c.hasNoRecords(env, func(p SlotRef) log.Window { return p.requiredWindow(p.Frontier, position) })
 	}
-	return c.holdsNone(env, func(p Part) log.Window {
-		if outOfSight {
-			return p.owed(p.Visible, position)
+	return c.hasNoRecords(env, func(p SlotRef) log.Window {
+		if hidden {
+			return p.requiredWindow(p.Visible, position)
 		}
-		return p.owed(p.Checkpoint, position)
+		return p.requiredWindow(p.Checkpoint, position)
 	})
 }
 
-// owed returns what a consumer at after must apply for its effects to reach
-// through. Where compaction may have removed such a record, that takes in the
-// later state which stands for it.
-func (p Part) owed(after, through api.Position) log.Window {
+// requiredWindow returns the positions that a consumer at after must still process for its
+// effects to reach through. If compaction may have removed one of those records, the window
+// extends to the records that superseded them.
+func (p SlotRef) requiredWindow(after, through api.Position) log.Window {
 	if after < min(through, p.Topic.CompactedThrough) {
 		through = max(through, p.Topic.CompactedBy)
 	}

@@ -9,67 +9,69 @@ import (
 	"github.com/logd/logd/log"
 )
 
-// Consulted is a topic that a projection's handlers have read since its last rebuild,
-// other than its own tables through their transaction.
-type Consulted struct {
+// Lookup is a topic that a projection's handlers have read since its last rebuild. Reads of the
+// projection's own tables inside its transaction do not count.
+type Lookup struct {
 	Name string `json:"name"`
-	// Past is the topic's ID, while no read has gone further than the record in hand.
-	Past log.TopicID `json:"past,omitzero"`
+	// PastOnly is the topic's ID if no read went beyond the record being handled, and 0
+	// otherwise.
+	PastOnly log.TopicID `json:"past,omitzero"`
 }
 
-// maxConsulted bounds the list. A read beyond it counts as one of every topic.
-const maxConsulted = 64
+// maxLookups bounds the list. Further topics are recorded as anyTopic.
+const maxLookups = 64
 
 // anyTopic stands for a read that names no topic.
 const anyTopic = "*"
 
-// repeatable reports whether a rebuild would get the answers that the handlers got.
-func (r Consulted) repeatable(env *Env) bool {
+// repeatable reports whether the same reads would give the same results during a rebuild.
+func (r Lookup) repeatable(env *Env) bool {
 	t := env.Named(r.Name)
-	return t != nil && t.ID == r.Past && !t.IsReadModel() && t.RemovedThrough == 0 && t.MaxAge == 0 && t.MaxBytes == 0 && !t.UntilConsumed
+	return t != nil && t.ID == r.PastOnly && !t.IsReadModel() && t.RemovedThrough == 0 && t.MaxAge == 0 && t.MaxBytes == 0 && !t.UntilConsumed
 }
 
-// Consult notes a read by a handler.
-func (c *Consumer) Consult(env *Env, req *command.Consult) *api.Error {
-	_, err := c.leased(env, req.Lease)
+// NoteLookup records a read by a handler.
+func (c *Consumer) NoteLookup(env *Env, req *command.Consult) *api.Error {
+	_, err := c.leasedSlot(env, req.Lease)
 	if err == nil {
-		c.consult(env, cmp.Or(req.Topic, anyTopic), req.Past)
+		c.addLookup(env, cmp.Or(req.Topic, anyTopic), req.Past)
 	}
 	return err
 }
 
-// DependOn notes the reads that a commit's conditions give away, in any language.
-func (c *Consumer) DependOn(env *Env, conditions []api.Condition) {
+// NoteConditionLookups records the topics of a commit's conditions as lookups. This covers
+// clients that do not report their reads.
+func (c *Consumer) NoteConditionLookups(env *Env, conditions []api.Condition) {
 	for i := range conditions {
 		topic := conditions[i].Topic
 		if (i == 0 || topic != conditions[i-1].Topic) && c.emits(env) && !slices.Contains(c.Settings.Tables, topic) {
-			c.consult(env, topic, false)
+			c.addLookup(env, topic, false)
 		}
 	}
 }
 
-func (c *Consumer) consult(env *Env, name string, past bool) {
-	read := Consulted{Name: name}
+func (c *Consumer) addLookup(env *Env, name string, past bool) {
+	read := Lookup{Name: name}
 	if t := env.Named(name); t != nil && past {
-		read.Past = t.ID
+		read.PastOnly = t.ID
 	}
 	find := func() int {
-		return slices.IndexFunc(c.Consulted, func(r Consulted) bool { return r.Name == read.Name })
+		return slices.IndexFunc(c.Lookups, func(r Lookup) bool { return r.Name == read.Name })
 	}
-	if find() < 0 && len(c.Consulted) >= maxConsulted {
-		read = Consulted{Name: anyTopic}
+	if find() < 0 && len(c.Lookups) >= maxLookups {
+		read = Lookup{Name: anyTopic}
 	}
 	if i := find(); i < 0 {
-		c.Consulted = append(slices.Clip(c.Consulted), read)
-	} else if had := c.Consulted[i]; had != read && had.Past != 0 {
-		c.Consulted = slices.Clone(c.Consulted)
-		c.Consulted[i].Past = 0
+		c.Lookups = append(slices.Clip(c.Lookups), read)
+	} else if had := c.Lookups[i]; had != read && had.PastOnly != 0 {
+		c.Lookups = slices.Clone(c.Lookups)
+		c.Lookups[i].PastOnly = 0
 	}
 }
 
-// unrepeatable lists the topics whose reads a rebuild would answer differently.
+// unrepeatable lists the topics whose reads could give different results during a rebuild.
 func (c *Consumer) unrepeatable(env *Env) (names []string) {
-	for _, r := range c.Consulted {
+	for _, r := range c.Lookups {
 		if !r.repeatable(env) {
 			names = append(names, r.Name)
 		}
@@ -78,8 +80,8 @@ func (c *Consumer) unrepeatable(env *Env) (names []string) {
 	return names
 }
 
-// checkRepeatable refuses a rebuild whose handlers would decide on other data than they
-// did, unless the projection was declared to allow that.
+// checkRepeatable refuses a rebuild whose handlers could read different data than they did the
+// first time, unless the projection was declared with ReadAgain.
 func (c *Consumer) checkRepeatable(env *Env) *api.Error {
 	names := c.unrepeatable(env)
 	if len(names) == 0 || isTrue(c.Settings.ReadAgain) {

@@ -17,15 +17,15 @@ type Env struct {
 	*log.Timeline
 	Now store.Elapsed
 
-	// Serial returns a number above all that it has returned before, for IDs,
-	// epochs, revisions and generations. It is nil in a read.
+	// Serial returns a number higher than any it has returned before. It is the source of IDs,
+	// epochs, revisions and generations, and is nil in a read.
 	Serial func() uint64
-	// Writes collects the rows that an operation writes beside the consumer's own.
+	// Writes collects the rows that an operation writes, other than the consumer's own.
 	Writes store.Deferred
-	// Work, if set, is what the entry has left for its commands' scans.
+	// Work, if set, is the scan budget that the commands of one Raft entry share.
 	Work *log.Budget
-	// Erased counts the rows that the command's erasures have looked at.
-	Erased int
+	// ErasureWork counts the rows that the current command's erasures have read.
+	ErasureWork int
 }
 
 // Budget returns the budget for a scan.
@@ -48,51 +48,53 @@ type Consumer struct {
 	// Sources has an entry for each of Settings.Topics.
 	Sources []Source `json:"sources"`
 
+	// Paused stops deliveries.
 	Paused bool `json:"paused,omitzero"`
-	// PausedByRestore says that nobody asked for the pause.
+	// PausedByRestore says that a restore, and not an operator, caused the pause.
 	PausedByRestore bool     `json:"paused_by_restore,omitzero"`
 	Rebuild         *Rebuild `json:"rebuild,omitzero"`
-	// LastRebuild is that one's times, or else the last one's.
+	// LastRebuild holds the times of the current rebuild, or else of the last one.
 	LastRebuild RebuildTimes `json:"last_rebuild,omitzero"`
 	Hold        Hold         `json:"hold,omitzero"`
-	// Succession is set while an outgoing version serves readers, and Role is set in that one.
-	Succession Succession `json:"succession,omitzero"`
-	Role       Role       `json:"role,omitzero"`
-	// Barrier rises with each pause and rebuild. Once every instance has come back
-	// with nothing in hand, no page from before it is being worked on.
+	// Rollout is set in a new version while the old one still serves readers. Role is set in
+	// that old version.
+	Rollout Rollout `json:"succession,omitzero"`
+	Role    Role    `json:"role,omitzero"`
+	// Barrier increases with each pause and rebuild. Once every instance has polled with no work
+	// in flight, no page from before the barrier is still being processed.
 	Barrier uint64 `json:"barrier,omitzero"`
-	// Lingering is set until the leases of superseded instances would have ended.
-	// Until then they may still be at work on a page.
-	Lingering store.Elapsed `json:"lingering,omitzero"`
-	// Diverged is set while halted on a row from another history.
+	// OldLeasesUntil is when the leases of superseded instances would have expired. Until then
+	// those instances may still be processing a page.
+	OldLeasesUntil store.Elapsed `json:"lingering,omitzero"`
+	// Diverged is set while the consumer is halted on a checkpoint row from another history.
 	Diverged *Divergence `json:"diverged,omitzero"`
-	// Disowned lists other histories whose rows a reset has overruled.
-	Disowned []string `json:"disowned,omitzero"`
+	// OverriddenHistories lists other histories whose checkpoint rows a reset has overridden.
+	OverriddenHistories []string `json:"disowned,omitzero"`
 
 	Undelivered Undelivered        `json:"undelivered,omitzero"`
 	Missing     []api.MissingRange `json:"missing,omitzero"`
 	LastError   string             `json:"last_error,omitzero"`
 	DeadLetters int                `json:"dead_letters,omitzero"`
-	// LastLetter is the serial of the latest dead letter.
+	// LastLetter is the serial number of the latest dead letter.
 	LastLetter uint64    `json:"last_letter,omitzero"`
 	Erasing    []Erasure `json:"erasing,omitzero"`
 	// WakeAt is when a queue's next retry is due, or the next step of an erasure.
 	WakeAt store.Elapsed `json:"wake_at,omitzero"`
-	// NewFirst has a queue's next receive take new records before retries.
+	// NewFirst makes a queue's next receive take new records before retries.
 	NewFirst bool `json:"new_first,omitzero"`
-	// Touched is the time of the last [Consumer.Touch], and ReadySince the time since
-	// which the queue has had a job to hand out.
-	Touched    int64 `json:"touched,omitzero"`
-	ReadySince int64 `json:"ready_since,omitzero"`
+	// LastActivity is the time of the last [Consumer.NoteActivity]. ReadySince is the time since
+	// which the queue has had a job to deliver. Both are Unix milliseconds.
+	LastActivity int64 `json:"touched,omitzero"`
+	ReadySince   int64 `json:"ready_since,omitzero"`
 
-	// These three are replaced, and never changed in place.
+	// Clones share the lists from here on, so replace them instead of changing them in place.
 	Handled    Handled          `json:"handled,omitzero"`
 	PassedOver []api.PassedOver `json:"passed_over,omitzero"`
-	Consulted  []Consulted      `json:"consulted,omitzero"`
+	Lookups    []Lookup         `json:"consulted,omitzero"`
 
-	Former    []Definition `json:"former,omitzero"`
-	Departed  []Departure  `json:"departed,omitzero"`
-	Sightings []Sighting   `json:"sightings,omitzero"`
+	FormerVersions []Definition `json:"former,omitzero"`
+	Departed       []Departure  `json:"departed,omitzero"`
+	NonMembers     []NonMember  `json:"sightings,omitzero"`
 
 	// Slots and Group.Leases have an entry for each partition of each source.
 	Slots []Slot           `json:"-"`
@@ -103,7 +105,8 @@ type Consumer struct {
 	Retries []RetryList `json:"-"`
 }
 
-// Undelivered is an api.Undelivered as it is stored, where format 1 has no Reset.
+// Undelivered is the stored form of api.Undelivered. Reset is omitted when zero, because format
+// 1 does not have it.
 type Undelivered struct {
 	Poison int64 `json:"poison"`
 	Gap    int64 `json:"gap"`
@@ -113,52 +116,54 @@ type Undelivered struct {
 // Source is a topic that a consumer reads.
 type Source struct {
 	Name string `json:"name"`
-	// Topic and Partitions are 0 from when the topic is deleted until the consumer
-	// has passed that gap and the name exists again.
+	// Topic and Partitions become 0 when the topic is deleted. They are set again once the
+	// consumer has passed that gap and a topic has the name again.
 	Topic      log.TopicID `json:"topic,omitzero"`
 	Partitions int         `json:"partitions,omitzero"`
-	// Mark is the high-water mark that a rebuild must reach.
-	Mark api.Position `json:"mark,omitzero"`
-	Loss *Loss        `json:"loss,omitzero"`
-	// Awaits keeps a start that had not come when the topic went, for its successor.
-	Awaits *api.Start `json:"awaits,omitzero"`
+	// RebuildTarget is the high-water mark that a rebuild must reach.
+	RebuildTarget api.Position `json:"mark,omitzero"`
+	Loss          *TopicLoss   `json:"loss,omitzero"`
+	// PendingStart is a start time that had not been reached when the topic was deleted. It
+	// applies to the next topic of that name.
+	PendingStart *api.Start `json:"awaits,omitzero"`
 }
 
 // Slot is a consumer's progress on one partition.
 type Slot struct {
 	Checkpoint api.Position `json:"checkpoint,omitzero"`
 	// Unset marks a slot that has no checkpoint until it is reset.
-	Unset            bool         `json:"unset,omitzero"`
+	Unset bool `json:"unset,omitzero"`
+	// DeliveredThrough is the highest checkpoint ever reached. Records up to it are replays.
 	DeliveredThrough api.Position `json:"delivered_through,omitzero"`
-	// PassedThrough is the last record that was counted as having no handler.
+	// PassedThrough is the position of the last record that was counted as having no handler.
 	PassedThrough api.Position `json:"passed_through,omitzero"`
-	// Visible is the checkpoint of the tables that are in sight during a rebuild.
+	// Visible is the checkpoint of the tables that readers see during a rebuild.
 	Visible api.Position `json:"visible,omitzero"`
-	// Frontier is the last record that a queue has looked at.
+	// Frontier is the position of the last record that a queue has scanned.
 	Frontier api.Position `json:"frontier,omitzero"`
 
-	// Awaits is a start by time that the partition has not reached. Once it has, Floor is
-	// the position through which its records came before that.
-	Awaits *api.Start   `json:"awaits,omitzero"`
-	Floor  api.Position `json:"floor,omitzero"`
+	// PendingStart is a start time that the partition has not reached yet. Once it has,
+	// StartFloor is the position through which records came before that time.
+	PendingStart *api.Start   `json:"awaits,omitzero"`
+	StartFloor   api.Position `json:"floor,omitzero"`
 
-	// Revision names the last reset, and ResetTo is where it put the checkpoint.
-	// Committed is where the checkpoint would be without the skips since the last
-	// commit. [Consumer.Align] judges a row by these.
+	// Revision identifies the last reset, and ResetTo is where it put the checkpoint. Committed
+	// is where the checkpoint would be without the skips since the last commit. [Consumer.Align]
+	// compares a projection's checkpoint row with these.
 	Revision  uint64       `json:"revision"`
 	ResetTo   api.Position `json:"reset_to,omitzero"`
 	Committed api.Position `json:"committed,omitzero"`
-	Earlier   Earlier      `json:"earlier,omitzero"`
+	PreReset  PreReset     `json:"earlier,omitzero"`
 
 	Gap     Gap     `json:"gap,omitzero"`
 	Failure Failure `json:"failure,omitzero"`
-	// Skips is the skipped records that the checkpoint has yet to pass. It steps
-	// over each as soon as nothing before it is left.
-	Skips positions `json:"skips,omitzero"`
-	// Suspect is the last record that a lost instance may have had in hand. While
-	// OnTrial, the records through it are handed out one at a time.
-	Suspect api.Position `json:"suspect,omitzero"`
-	OnTrial bool         `json:"on_trial,omitzero"`
+	// Skips lists the skipped records after the checkpoint. The checkpoint moves past each as
+	// soon as no record before it is left.
+	Skips positionList `json:"skips,omitzero"`
+	// SuspectThrough is the last position that a lost instance may have been processing. While
+	// Isolating, the records through it are delivered one at a time.
+	SuspectThrough api.Position `json:"suspect,omitzero"`
+	Isolating      bool         `json:"on_trial,omitzero"`
 }
 
 // Clone returns a copy that can be changed.
@@ -175,13 +180,13 @@ func (c *Consumer) Clone() *Consumer {
 // IsQueue reports whether workers compete for the consumer's records.
 func (c *Consumer) IsQueue() bool { return c.Key.Type == api.Queue }
 
-// Ordered reports whether a queue has one record of a key out at a time.
+// Ordered reports whether a queue allows only one record of each key in flight.
 func (c *Consumer) Ordered() bool { return isTrue(c.Settings.OrderedByKey) }
 
 func (c *Consumer) singleOwner() bool { return c.Settings.Distribution == api.SingleOwner }
 
-// Part is one slot, with what it belongs to.
-type Part struct {
+// SlotRef is a slot together with its lease, source and topic.
+type SlotRef struct {
 	*Slot
 	Index     int
 	Lease     *partitions.Lease
@@ -191,17 +196,17 @@ type Part struct {
 }
 
 // Last returns the last position appended to the partition.
-func (p Part) Last() api.Position { return p.Topic.Partitions[p.Partition].Last }
+func (p SlotRef) Last() api.Position { return p.Topic.Partitions[p.Partition].Last }
 
-// Parts yields every slot.
-func (c *Consumer) Parts(env *Env) iter.Seq[Part] {
-	return func(yield func(Part) bool) {
+// SlotRefs yields every slot, in index order.
+func (c *Consumer) SlotRefs(env *Env) iter.Seq[SlotRef] {
+	return func(yield func(SlotRef) bool) {
 		i := 0
 		for s := range c.Sources {
 			source := &c.Sources[s]
 			t := env.Topic(source.Topic)
 			for p := range source.Partitions {
-				if !yield(Part{&c.Slots[i], i, &c.Group.Leases[i], source, t, p}) {
+				if !yield(SlotRef{&c.Slots[i], i, &c.Group.Leases[i], source, t, p}) {
 					return
 				}
 				i++
@@ -210,18 +215,18 @@ func (c *Consumer) Parts(env *Env) iter.Seq[Part] {
 	}
 }
 
-func (c *Consumer) part(env *Env, index int) Part {
+func (c *Consumer) slotRef(env *Env, index int) SlotRef {
 	p := index
 	for s := 0; ; s++ {
 		source := &c.Sources[s]
 		if p < source.Partitions {
-			return Part{&c.Slots[index], index, &c.Group.Leases[index], source, env.Topic(source.Topic), p}
+			return SlotRef{&c.Slots[index], index, &c.Group.Leases[index], source, env.Topic(source.Topic), p}
 		}
 		p -= source.Partitions
 	}
 }
 
-// SlotsOf returns the slots of a topic, by partition, or nil if it reads none such.
+// SlotsOf returns a topic's slots, by partition, or nil if the consumer does not read it.
 func (c *Consumer) SlotsOf(topic log.TopicID) []Slot {
 	first := 0
 	for _, s := range c.Sources {
@@ -237,10 +242,10 @@ func (c *Consumer) slotOf(env *Env, rec *encoded.Record) *Slot {
 	return &c.SlotsOf(env.Named(rec.Topic).ID)[rec.Partition]
 }
 
-// Ranges returns the consumer's records within the window of each slot.
-func (c *Consumer) Ranges(env *Env, window func(Part) log.Window) []log.Range {
+// Ranges returns the ranges to scan for the consumer's records, given a window for each slot.
+func (c *Consumer) Ranges(env *Env, window func(SlotRef) log.Window) []log.Range {
 	var ranges []log.Range
-	for p := range c.Parts(env) {
+	for p := range c.SlotRefs(env) {
 		w := window(p)
 		if w.After = p.pastStart(env, w.After); w.After >= min(w.Through, p.Last()) {
 			continue
@@ -255,9 +260,9 @@ func (c *Consumer) Ranges(env *Env, window func(Part) log.Window) []log.Range {
 	return ranges
 }
 
-// holdsNone reports whether the windows are known to hold no record that the
-// consumer would be given. It says no if finding out takes too long.
-func (c *Consumer) holdsNone(env *Env, window func(Part) log.Window) bool {
+// hasNoRecords reports whether the windows are known to hold no record for the consumer. It
+// returns false if the scan budget runs out first.
+func (c *Consumer) hasNoRecords(env *Env, window func(SlotRef) log.Window) bool {
 	budget := env.Budget()
 	for rec, matched := range env.Scan(false, c.Ranges(env, window)...) {
 		if matched || !budget.Spend(rec) {
@@ -267,9 +272,9 @@ func (c *Consumer) holdsNone(env *Env, window func(Part) log.Window) bool {
 	return true
 }
 
-// only narrows a window to one slot.
-func only(index int, w log.Window) func(Part) log.Window {
-	return func(p Part) log.Window {
+// onlySlot returns a window function that selects w in one slot, and nothing in the others.
+func onlySlot(index int, w log.Window) func(SlotRef) log.Window {
+	return func(p SlotRef) log.Window {
 		if p.Index != index {
 			return log.Window{}
 		}
@@ -277,26 +282,27 @@ func only(index int, w log.Window) func(Part) log.Window {
 	}
 }
 
-// Settle draws every consequence of a change: policies, skips and assignment.
-func (c *Consumer) Settle(env *Env) {
+// Reconcile must follow every change. It applies the gap and poison policies, moves checkpoints
+// past skipped records, and rebalances the leases.
+func (c *Consumer) Reconcile(env *Env) {
 	if c.Settings.OnGap == api.PolicySkip {
 		c.passGaps(env)
 	}
-	c.bind(env)
-	c.settleStarts(env)
+	c.attachRecreatedTopics(env)
+	c.reconcileStarts(env)
 	if c.IsQueue() {
-		c.settleQueue(env)
+		c.reconcileQueue(env)
 		return
 	}
 
 	failing := false
-	for p := range c.Parts(env) {
-		c.settleFailure(env, p)
-		c.settleReset(env, p)
+	for p := range c.SlotRefs(env) {
+		c.reconcileFailure(env, p)
+		c.reconcileReset(env, p)
 		failing = failing || p.Failure.Position != 0
 		p.DeliveredThrough = max(p.DeliveredThrough, p.Checkpoint)
-		if p.Checkpoint >= p.Suspect {
-			p.Suspect, p.OnTrial = 0, false
+		if p.Checkpoint >= p.SuspectThrough {
+			p.SuspectThrough, p.Isolating = 0, false
 		}
 		p.Gap.shrink(p.Checkpoint)
 	}
@@ -308,8 +314,8 @@ func (c *Consumer) Settle(env *Env) {
 	c.chooseClearer()
 }
 
-// settleQueue puts each checkpoint just below the partition's oldest job.
-func (c *Consumer) settleQueue(env *Env) {
+// reconcileQueue puts each checkpoint just below the partition's oldest job.
+func (c *Consumer) reconcileQueue(env *Env) {
 	for i := range c.Slots {
 		c.Slots[i].Checkpoint = c.Slots[i].Frontier
 	}
@@ -332,17 +338,17 @@ func (c *Consumer) settleQueue(env *Env) {
 		c.LastError = ""
 	}
 	if env.Uses(2) {
-		if c.WakeAt = c.nextRetry(env); len(c.Erasing) > 0 {
+		if c.WakeAt = c.NextRetry(env); len(c.Erasing) > 0 {
 			c.WakeAt = max(env.Now, 1)
 		}
 		c.noteReady(env)
 	}
 }
 
-// Deadline returns when [Consumer.Expire], or a queue's, next has work.
+// Deadline returns when [Consumer.Expire] or queue.Expire next has work to do.
 func (c *Consumer) Deadline() store.Elapsed {
-	due := c.Group.Deadline().Sooner(c.Lingering).Sooner(c.Hold.Until).Sooner(c.WakeAt)
-	for _, s := range c.Sightings {
+	due := c.Group.Deadline().Sooner(c.OldLeasesUntil).Sooner(c.Hold.Until).Sooner(c.WakeAt)
+	for _, s := range c.NonMembers {
 		due = due.Sooner(s.Until)
 	}
 	for i := range c.Slots {

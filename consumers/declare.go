@@ -17,7 +17,7 @@ type Definition struct {
 	Topics  []string `json:"topics"`
 	Types   []string `json:"types,omitzero"`
 	Tables  []string `json:"tables,omitzero"`
-	// Handled is for a rollback, after which the version's instances do not declare again.
+	// Handled is kept for a rollback, after which the version's instances do not declare again.
 	Handled Handled `json:"handled,omitzero"`
 }
 
@@ -30,8 +30,9 @@ func (c *Consumer) definition() Definition {
 	return d
 }
 
-// overlay returns s with what next gives. Lists become sorted sets.
-func overlay(s, next api.ConsumerSettings) api.ConsumerSettings {
+// mergeSettings returns s updated with the fields that next sets. It sorts lists and removes
+// duplicates.
+func mergeSettings(s, next api.ConsumerSettings) api.ConsumerSettings {
 	set := func(old, list []string) []string {
 		if list == nil {
 			return old
@@ -59,16 +60,16 @@ func overlay(s, next api.ConsumerSettings) api.ConsumerSettings {
 	}
 }
 
-// New returns a consumer as first declared.
+// New creates a consumer from its first declaration.
 func New(env *Env, req *command.Declare) (*Consumer, *api.Error) {
 	c := &Consumer{
 		ID: ID(env.Serial()), Key: req.ConsumerKey, Generation: env.Serial(),
-		Settings: overlay(defaults(req.Type), req.ConsumerSettings),
+		Settings: mergeSettings(defaults(req.Type), req.ConsumerSettings),
 	}
-	if err := c.adoptTopics(env, c.Settings.Start); err != nil {
+	if err := c.setTopics(env, c.Settings.Start); err != nil {
 		return nil, err
 	}
-	// Replaying into tables that hold something already would count it twice.
+	// Replaying into tables that already hold rows would apply records twice, so rebuild them.
 	filled := slices.ContainsFunc(c.Settings.Tables, func(name string) bool {
 		t := env.Named(name)
 		return t != nil && t.Keys > 0
@@ -81,14 +82,14 @@ func New(env *Env, req *command.Declare) (*Consumer, *api.Error) {
 
 // Declare applies a later declaration.
 func (c *Consumer) Declare(env *Env, req *command.Declare) *api.Error {
-	old, s := c.Settings, overlay(c.Settings, req.ConsumerSettings)
+	old, s := c.Settings, mergeSettings(c.Settings, req.ConsumerSettings)
 	switch {
 	case s.Version < old.Version:
 		return c.CheckVersion(s.Version)
 	case isTrue(s.OrderedByKey) != isTrue(old.OrderedByKey):
 		return validate.Invalid("ordered_by_key", "it cannot change; declare another queue")
 	case s.Version > old.Version:
-		c.succeed(env, s)
+		c.startRollout(env, s)
 		return c.changeVersion(env, s, req.Force)
 	}
 	for _, list := range []struct {
@@ -103,7 +104,7 @@ func (c *Consumer) Declare(env *Env, req *command.Declare) *api.Error {
 	return nil
 }
 
-// CheckVersion refuses an instance of another version. It lets 0 pass.
+// CheckVersion refuses an instance of another version. Version 0 matches any.
 func (c *Consumer) CheckVersion(version int) *api.Error {
 	if version == 0 || version == c.Settings.Version {
 		return nil
@@ -114,27 +115,27 @@ func (c *Consumer) CheckVersion(version int) *api.Error {
 }
 
 func (c *Consumer) changeVersion(env *Env, s api.ConsumerSettings, force bool) *api.Error {
-	c.Hold, c.Sightings = Hold{}, nil
-	c.Former = keepLast(c.Former, c.definition(), keptVersions)
+	c.Hold, c.NonMembers = Hold{}, nil
+	c.FormerVersions = keepLast(c.FormerVersions, c.definition(), keptVersions)
 	c.Settings = s
 	for _, in := range slices.Clone(c.Group.Instances) {
 		if c.CheckVersion(in.Version) != nil {
-			c.Lingering = max(c.Lingering, in.Expires)
+			c.OldLeasesUntil = max(c.OldLeasesUntil, in.Expires)
 			c.Group.Drop(in.ID, false)
 		}
 	}
 	if c.Key.Type != api.Projection {
-		return c.adoptTopics(env, s.Start)
+		return c.setTopics(env, s.Start)
 	}
-	if err := c.adoptTopics(env, api.Earliest()); err != nil {
+	if err := c.setTopics(env, api.Earliest()); err != nil {
 		return err
 	}
 	return c.startRebuild(env, force)
 }
 
-// adoptTopics gives the consumer a source for each of its topics. Those that it
-// did not read before begin at start.
-func (c *Consumer) adoptTopics(env *Env, start api.Start) *api.Error {
+// setTopics gives the consumer a source for each topic in its settings. Topics that it did not
+// read before begin at start.
+func (c *Consumer) setTopics(env *Env, start api.Start) *api.Error {
 	if len(c.Settings.Topics) == 0 {
 		return errNoTopics()
 	}
@@ -159,18 +160,18 @@ func (c *Consumer) adoptTopics(env *Env, start api.Start) *api.Error {
 		if err != nil {
 			return err
 		}
-		c.takeLegacy(env, t.ID, fresh)
+		c.restoreEmitMarks(env, t.ID, fresh)
 		sources, slots = append(sources, Source{Name: name, Topic: t.ID, Partitions: len(fresh)}), append(slots, fresh...)
 	}
 	if len(slots) > validate.MaxConsumerPartitions {
 		return validate.TooLarge("topics", len(slots), validate.MaxConsumerPartitions, "partitions for one consumer")
 	}
-	c.bequeath(env, c.Settings.Topics)
+	c.saveEmitMarks(env, c.Settings.Topics)
 	c.setSources(sources, slots)
 	return nil
 }
 
-// setSources voids every lease, since a lease names its slot by index.
+// setSources drops every lease, because a lease token names its slot by index.
 func (c *Consumer) setSources(sources []Source, slots []Slot) {
 	c.Sources, c.Slots, c.Group.Leases = sources, slots, make([]partitions.Lease, len(slots))
 	c.Jobs = slices.DeleteFunc(c.Jobs, func(j Job) bool { return !j.Redriven && c.SlotsOf(j.Topic) == nil })
@@ -187,8 +188,9 @@ func (c *Consumer) setSlots(source int, topic log.TopicID, slots []Slot) {
 	c.setSources(c.Sources, all)
 }
 
-// bind starts on topics that exist again, once the loss of the old one is passed.
-func (c *Consumer) bind(env *Env) {
+// attachRecreatedTopics starts reading the topics that exist again after a deletion, once the
+// consumer has passed the gap that the deletion left.
+func (c *Consumer) attachRecreatedTopics(env *Env) {
 	for i, s := range c.Sources {
 		if s.Topic != 0 || s.Loss != nil {
 			continue
@@ -196,16 +198,16 @@ func (c *Consumer) bind(env *Env) {
 		if t := env.Named(s.Name); t != nil {
 			slots, _ := newSlots(env, t, "", api.Earliest())
 			for p := range slots {
-				slots[p].Awaits = s.Awaits
+				slots[p].PendingStart = s.PendingStart
 			}
-			c.takeLegacy(env, t.ID, slots) // Another version may have started on it sooner.
+			c.restoreEmitMarks(env, t.ID, slots) // Another version may already have read it.
 			c.setSlots(i, t.ID, slots)
-			c.Sources[i].Awaits = nil
+			c.Sources[i].PendingStart = nil
 			for p := range slots {
-				c.accountTrimmed(env, t, p)
+				c.recordTrimmed(env, t, p)
 			}
 			if c.Rebuild != nil {
-				c.Sources[i].Mark = t.HighWaterMark
+				c.Sources[i].RebuildTarget = t.HighWaterMark
 			}
 		}
 	}
@@ -213,19 +215,19 @@ func (c *Consumer) bind(env *Env) {
 
 func newSlots(env *Env, t *log.Topic, field string, start api.Start) ([]Slot, *api.Error) {
 	slots := make([]Slot, len(t.Partitions))
-	at, revision := locate(env, t, start), env.Serial()
+	at, revision := startCheckpoints(env, t, start), env.Serial()
 	for p := range slots {
 		if err := checkReachable(env, t, p, field, start); err != nil {
 			return nil, err
 		}
 		slots[p].reset(at[p], revision)
-		Part{Slot: &slots[p], Topic: t, Partition: p}.await(env, start)
+		SlotRef{Slot: &slots[p], Topic: t, Partition: p}.deferStart(env, start)
 		slots[p].Unset = start.Kind == api.StartNone
 	}
 	return slots, nil
 }
 
-// reset puts the checkpoint at a position, and forgets what stood in its way.
+// reset moves the checkpoint, and clears the slot's gap, failure and skips.
 func (s *Slot) reset(to api.Position, revision uint64) {
 	*s = Slot{
 		Checkpoint: to, Frontier: to, Committed: to, ResetTo: to, Revision: revision,
@@ -233,8 +235,9 @@ func (s *Slot) reset(to api.Position, revision uint64) {
 	}
 }
 
-// locate returns, for each partition, the checkpoint that begins at start.
-func locate(env *Env, t *log.Topic, start api.Start) []api.Position {
+// startCheckpoints returns, for each partition, the checkpoint from which delivery begins at
+// start.
+func startCheckpoints(env *Env, t *log.Topic, start api.Start) []api.Position {
 	var all api.Position
 	switch start.Kind {
 	case api.StartLatest:
@@ -255,7 +258,7 @@ func locate(env *Env, t *log.Topic, start api.Start) []api.Position {
 	return slices.Repeat([]api.Position{all}, len(t.Partitions))
 }
 
-// checkReachable refuses a start beyond the head, or in history that is gone.
+// checkReachable refuses a start that is beyond the head, or whose records have been removed.
 func checkReachable(env *Env, t *log.Topic, partition int, field string, start api.Start) *api.Error {
 	removed := t.Partitions[partition].RemovedThrough
 	if t.IsReadModel() {

@@ -8,24 +8,26 @@ import (
 	"github.com/logd/logd/log"
 )
 
-// A reset is counted from the cluster's checkpoint, and a projection's own database may
-// be elsewhere: behind it after a restore, or ahead by the page that the reset fenced.
-// So a slot remembers what came before its resets, and a row from then is judged by that.
+// A reset is counted from the cluster's checkpoint, but a projection's own database can be
+// somewhere else: behind it after a restore, or ahead by the page that the reset fenced. So a
+// slot remembers its state before its resets, and a checkpoint row from that time is compared
+// with that state.
 
-// Earlier is a slot's past, from its last rebuild to its last reset.
-type Earlier struct {
-	// Revision and Position are the row as the last commit before that reset left it.
-	// Every record that was applied came after Start.
+// PreReset summarises a slot's progress between its last rebuild and its last reset.
+type PreReset struct {
+	// Revision and Position are the checkpoint row after the last commit before the reset. Every
+	// record that was applied is after Start.
 	Revision uint64       `json:"revision,omitzero"`
 	Position api.Position `json:"position,omitzero"`
 	Start    api.Position `json:"start,omitzero"`
-	// Unforced, if set, is the first revision since which no reset was meant to repeat a record.
+	// Unforced, if set, is the earliest revision after which no reset was forced to repeat
+	// records.
 	Unforced uint64 `json:"unforced,omitzero"`
 }
 
-// beforeReset returns what the slot must remember if it is reset now.
-func (s *Slot) beforeReset(forced bool) Earlier {
-	e := s.Earlier
+// nextPreReset returns the PreReset that the slot must keep if it is reset now.
+func (s *Slot) nextPreReset(forced bool) PreReset {
+	e := s.PreReset
 	if s.Committed != s.ResetTo {
 		if e.Revision == 0 || s.ResetTo < e.Start {
 			e.Start = s.ResetTo
@@ -38,10 +40,11 @@ func (s *Slot) beforeReset(forced bool) Earlier {
 	return e
 }
 
-// placeEarlier returns where delivery goes on for a row from before the last reset, or
-// for none. It returns false if the row lacks records and no place would give it just those.
-func (s *Slot) placeEarlier(row *command.Align) (api.Position, bool) {
-	switch e := s.Earlier; {
+// resumePosition returns where delivery continues for a checkpoint row from before the last
+// reset, or for a missing row. It returns false if the database lacks records and no position
+// would deliver exactly those.
+func (s *Slot) resumePosition(row *command.Align) (api.Position, bool) {
+	switch e := s.PreReset; {
 	case row.History == "":
 		return s.ResetTo, e.Revision == 0 || s.ResetTo <= e.Start
 	case row.Revision < e.Revision:
@@ -53,18 +56,18 @@ func (s *Slot) placeEarlier(row *command.Align) (api.Position, bool) {
 	return s.ResetTo, true
 }
 
-// resetAt returns the position at which the last reset takes effect, for a slot that has
-// followed a row to before that, and else [log.End].
-func (s *Slot) resetAt() api.Position {
-	if e := s.Earlier; e.Revision != 0 && max(s.Checkpoint, e.Position) < s.ResetTo {
+// pendingResetAt returns the position at which the last reset takes effect, if the slot was
+// aligned to a row from before that reset. Otherwise it returns [log.End].
+func (s *Slot) pendingResetAt() api.Position {
+	if e := s.PreReset; e.Revision != 0 && max(s.Checkpoint, e.Position) < s.ResetTo {
 		return e.Position
 	}
 	return log.End
 }
 
-// settleReset passes over again what the last reset did, once nothing before that is left.
-func (c *Consumer) settleReset(env *Env, p Part) {
-	if at := p.resetAt(); at != log.End && p.Gap.Records == 0 && c.holdsNone(env, only(p.Index, log.Window{After: p.Checkpoint, Through: at})) {
+// reconcileReset applies a pending reset once no record before it is left.
+func (c *Consumer) reconcileReset(env *Env, p SlotRef) {
+	if at := p.pendingResetAt(); at != log.End && p.Gap.Records == 0 && c.hasNoRecords(env, onlySlot(p.Index, log.Window{After: p.Checkpoint, Through: at})) {
 		p.Checkpoint = p.ResetTo
 	}
 }

@@ -11,22 +11,22 @@ import (
 	"github.com/logd/logd/log"
 )
 
-// A projection emits for a record once. It has done so for the records through a
-// slot's DeliveredThrough, except for those that it skipped or had no handler for.
+// A projection emits events for a record only once, even if it is rebuilt. It has emitted for
+// the records through a slot's DeliveredThrough, except those that it skipped or had no handler
+// for. Those exceptions are called unemitted.
 //
-// Both facts belong to the projection's name and the topic, and last as long as the
-// topic does. The mark moves to a row when the projection, or its use of the topic,
-// ends. The exceptions are always rows, until a commit has applied their records.
+// Both facts belong to the projection's name and the topic, and last as long as the topic.
+// DeliveredThrough is saved to a row when the projection is deleted or stops reading the topic.
+// The exceptions are always rows, which stay until a commit applies their records.
 
-// legacy is what a projection leaves to the next one of its name that reads a topic.
-type legacy struct {
+// savedMarks is what a projection leaves for the next one of its name that reads a topic.
+type savedMarks struct {
 	// Through has each partition's DeliveredThrough.
-	Through   []api.Position `json:"through"`
-	Consulted []Consulted    `json:"consulted,omitzero"`
+	Through []api.Position `json:"through"`
+	Lookups []Lookup       `json:"consulted,omitzero"`
 }
 
-// unhandledRun says that nothing was emitted for the records of one type after After,
-// through Through.
+// unhandledRun says that nothing was emitted for the records of one type in (After, Through].
 type unhandledRun struct {
 	After   api.Position `json:"after"`
 	Through api.Position `json:"through"`
@@ -60,20 +60,20 @@ func ForgetEmitted(env *Env, b *store.Batch, topic log.TopicID) {
 	}
 }
 
-// bequeath keeps the marks of the topics that the projection does not go on reading.
-func (c *Consumer) bequeath(env *Env, kept []string) {
+// saveEmitMarks saves DeliveredThrough for each of the projection's topics that is not in kept.
+func (c *Consumer) saveEmitMarks(env *Env, kept []string) {
 	for _, s := range c.Sources {
 		if !c.emits(env) || s.Topic == 0 || slices.Contains(kept, s.Name) {
 			continue
 		}
-		key, left := c.keyIn(store.Emitted, s.Topic), legacy{Consulted: c.Consulted}
+		key, left := c.keyIn(store.Emitted, s.Topic), savedMarks{Lookups: c.Lookups}
 		for _, slot := range c.SlotsOf(s.Topic) {
 			left.Through = append(left.Through, slot.DeliveredThrough)
 		}
-		// Two versions may end in one command, so the row is read as it is written.
+		// One command can remove two versions, so merge with the row at the time of the write.
 		env.Writes = append(env.Writes, func(b *store.Batch) {
 			if value, ok := b.Get(key); ok {
-				for i, through := range store.Decode[legacy](value).Through {
+				for i, through := range store.Decode[savedMarks](value).Through {
 					left.Through[i] = max(left.Through[i], through)
 				}
 			}
@@ -82,51 +82,53 @@ func (c *Consumer) bequeath(env *Env, kept []string) {
 	}
 }
 
-// takeLegacy gives a topic's new slots the marks that were kept for them.
-func (c *Consumer) takeLegacy(env *Env, topic log.TopicID, slots []Slot) {
+// restoreEmitMarks copies the saved DeliveredThrough marks into a topic's new slots.
+func (c *Consumer) restoreEmitMarks(env *Env, topic log.TopicID, slots []Slot) {
 	if !c.emits(env) {
 		return
 	}
 	if value, ok := env.Rows.Get(c.keyIn(store.Emitted, topic)); ok {
-		left := store.Decode[legacy](value)
+		left := store.Decode[savedMarks](value)
 		for i := range slots {
 			slots[i].DeliveredThrough = left.Through[i]
 		}
-		if len(c.Sources) == 0 && len(c.Consulted) == 0 {
-			c.Consulted = left.Consulted
+		if len(c.Sources) == 0 && len(c.Lookups) == 0 {
+			c.Lookups = left.Lookups
 		}
 	}
 }
 
 // emitAgain makes every record a first delivery.
 func (c *Consumer) emitAgain(env *Env) {
-	for p := range c.Parts(env) {
+	for p := range c.SlotRefs(env) {
 		if p.DeliveredThrough = 0; p.Partition == 0 {
 			env.Writes.Delete(c.keyIn(store.Emitted, p.Topic.ID))
 		}
 	}
 }
 
-// oweSkipped notes a record that is being skipped, unless it has been emitted for.
-func (c *Consumer) oweSkipped(env *Env, p Part, position api.Position) {
+// markSkipUnemitted marks a skipped record as unemitted, unless the projection has already
+// emitted for it.
+func (c *Consumer) markSkipUnemitted(env *Env, p SlotRef, position api.Position) {
 	if !c.emits(env) {
 		return
 	}
-	owed := position > p.DeliveredThrough
-	if rec, held := env.Get(p.Topic, position); held && !owed {
-		run, _ := c.run(env, p, typeOf(&rec))
-		owed = run.has(position)
+	unemitted := position > p.DeliveredThrough
+	if rec, held := env.Get(p.Topic, position); held && !unemitted {
+		run, _ := c.unhandledRun(env, p, typeOf(&rec))
+		unemitted = run.has(position)
 	}
-	if owed {
+	if unemitted {
 		env.Writes.Set(c.skipKey(p.Topic.ID, p.Partition, position), nil)
 	}
 }
 
-// OweEarlierSkips notes up to limit records that were skipped under format 1, and
-// returns how many. Only a projection that never went back is known not to have
-// emitted for them.
-func (c *Consumer) OweEarlierSkips(env *Env, limit int) (n int) {
-	// A first declaration draws the ID, the generation and each topic's revision in a row.
+// MarkFormat1Skips marks up to limit records that were skipped under format 1 as unemitted, and
+// returns how many. It does so only for a projection that was never reset or rebuilt, because
+// any other may have emitted for them.
+func (c *Consumer) MarkFormat1Skips(env *Env, limit int) (n int) {
+	// A first declaration takes consecutive serials for the ID, the generation and each topic's
+	// revision.
 	firstRevisions := uint64(c.ID) + 1 + uint64(len(c.Sources))
 	if !c.emits(env) || slices.ContainsFunc(c.Slots, func(s Slot) bool { return s.Revision > firstRevisions }) {
 		return 0
@@ -146,7 +148,7 @@ func typeOf(rec *encoded.Record) string {
 	return string(f.Type)
 }
 
-func (c *Consumer) run(env *Env, p Part, recordType string) (run unhandledRun, found bool) {
+func (c *Consumer) unhandledRun(env *Env, p SlotRef, recordType string) (run unhandledRun, found bool) {
 	value, found := env.Rows.Get(c.runKey(p.Topic.ID, p.Partition, recordType))
 	if found {
 		run = store.Decode[unhandledRun](value)
@@ -154,12 +156,12 @@ func (c *Consumer) run(env *Env, p Part, recordType string) (run unhandledRun, f
 	return run, found
 }
 
-// oweUnhandled notes that a type's records are being passed over, through a position.
-func (c *Consumer) oweUnhandled(env *Env, p Part, recordType string, through api.Position) {
+// markRunUnemitted marks the records of a type as unemitted, through a position.
+func (c *Consumer) markRunUnemitted(env *Env, p SlotRef, recordType string, through api.Position) {
 	if !c.emits(env) || through <= p.DeliveredThrough {
 		return
 	}
-	run, found := c.run(env, p, recordType)
+	run, found := c.unhandledRun(env, p, recordType)
 	if !found {
 		run.After = p.DeliveredThrough
 	}
@@ -167,9 +169,10 @@ func (c *Consumer) oweUnhandled(env *Env, p Part, recordType string, through api
 	env.Writes.Set(c.runKey(p.Topic.ID, p.Partition, recordType), store.Encode(run))
 }
 
-// oweEach is oweUnhandled for a type that is not counted by name. Every commit looks at
-// all of a partition's runs, so these records are noted as skipped ones are.
-func (c *Consumer) oweEach(env *Env, p Part, positions []api.Position) {
+// markEachUnemitted marks records one by one, like skipped ones. It is for the types beyond the
+// limit of PassedOver: every commit reads all of a partition's runs, so their number must stay
+// bounded.
+func (c *Consumer) markEachUnemitted(env *Env, p SlotRef, positions []api.Position) {
 	for _, position := range positions {
 		if c.emits(env) && position > p.DeliveredThrough {
 			env.Writes.Set(c.skipKey(p.Topic.ID, p.Partition, position), nil)
@@ -177,25 +180,25 @@ func (c *Consumer) oweEach(env *Env, p Part, positions []api.Position) {
 	}
 }
 
-// forgiveRemoved drops the notes of single records that retention has removed.
-func (c *Consumer) forgiveRemoved(env *Env, p Part) {
+// unmarkRemoved deletes the marks of single records that retention has removed.
+func (c *Consumer) unmarkRemoved(env *Env, p SlotRef) {
 	lo, hi := c.skipKey(p.Topic.ID, p.Partition, 0), c.skipKey(p.Topic.ID, p.Partition, p.Topic.RemovedThrough+1)
 	if _, _, found := env.Rows.First(lo, hi); found && c.emits(env) {
 		env.Writes = append(env.Writes, func(b *store.Batch) { b.DeleteRange(lo, hi) })
 	}
 }
 
-// forgiveUnhandled gives up emitting for the passed-over records of a type.
-func (c *Consumer) forgiveUnhandled(env *Env, recordType string) {
-	for p := range c.Parts(env) {
-		if _, found := c.run(env, p, recordType); found {
+// unmarkType deletes a type's runs, so that nothing is ever emitted for their records.
+func (c *Consumer) unmarkType(env *Env, recordType string) {
+	for p := range c.SlotRefs(env) {
+		if _, found := c.unhandledRun(env, p, recordType); found {
 			env.Writes.Delete(c.runKey(p.Topic.ID, p.Partition, recordType))
 		}
 	}
 }
 
-// eachDueRun calls fn for a partition's runs of the types that are handled by now.
-func (c *Consumer) eachDueRun(env *Env, topic log.TopicID, partition int, fn func(recordType string, run unhandledRun)) {
+// eachHandledRun calls fn for each of a partition's runs whose type the current version handles.
+func (c *Consumer) eachHandledRun(env *Env, topic log.TopicID, partition int, fn func(recordType string, run unhandledRun)) {
 	prefix := c.runKey(topic, partition, "")
 	for key, value := range env.Rows.Prefixed(prefix) {
 		if recordType := string(key[len(prefix):]); c.handles(recordType) {
@@ -204,7 +207,7 @@ func (c *Consumer) eachDueRun(env *Env, topic log.TopicID, partition int, fn fun
 	}
 }
 
-// listUnemitted names the records of a page that are no replays after all.
+// listUnemitted fills in page.NeverApplied: the unemitted records at or below DeliveredThrough.
 func (c *Consumer) listUnemitted(env *Env, page *reads.PollReply) {
 	type stream struct {
 		topic      string
@@ -218,7 +221,7 @@ func (c *Consumer) listUnemitted(env *Env, page *reads.PollReply) {
 			continue
 		}
 		topic := env.Named(l.Topic).ID
-		c.eachDueRun(env, topic, l.Partition, func(recordType string, run unhandledRun) {
+		c.eachHandledRun(env, topic, l.Partition, func(recordType string, run unhandledRun) {
 			runs[stream{l.Topic, l.Partition, recordType}] = run
 		})
 		for key := range env.Rows.Rows(c.skipKey(topic, l.Partition, l.From+1), c.skipKey(topic, l.Partition, through+1)) {
@@ -235,12 +238,12 @@ func (c *Consumer) listUnemitted(env *Env, page *reads.PollReply) {
 	}
 }
 
-// noteEmitted takes the records that a commit applies off the exceptions.
-func (c *Consumer) noteEmitted(env *Env, p Part, m Move) {
+// markEmitted removes the unemitted marks of the records that a commit applies.
+func (c *Consumer) markEmitted(env *Env, p SlotRef, m Move) {
 	if !c.emits(env) {
 		return
 	}
-	c.eachDueRun(env, p.Topic.ID, p.Partition, func(recordType string, run unhandledRun) {
+	c.eachHandledRun(env, p.Topic.ID, p.Partition, func(recordType string, run unhandledRun) {
 		switch key := c.runKey(p.Topic.ID, p.Partition, recordType); {
 		case m.To <= run.After:
 		case m.To >= run.Through:
@@ -255,20 +258,20 @@ func (c *Consumer) noteEmitted(env *Env, p Part, m Move) {
 		return
 	}
 	env.Writes = append(env.Writes, func(b *store.Batch) { b.DeleteRange(lo, hi) })
-	for skip, rest := p.Skips.first(); skip != 0; skip, rest = rest.first() { // A page leaves these out.
+	for skip, rest := p.Skips.first(); skip != 0; skip, rest = rest.first() { // The page left these out, so they stay marked.
 		key := c.skipKey(p.Topic.ID, p.Partition, skip)
-		if _, owed := env.Rows.Get(key); owed {
+		if _, unemitted := env.Rows.Get(key); unemitted {
 			env.Writes.Set(key, nil)
 		}
 	}
 	c.keepUnhandledSkips(env, p, lo, hi)
 }
 
-// keepUnhandledSkips restores the skip rows in a range whose records this version has no
-// handler for, so that a later one emits for them. It looks at no more than a page holds.
-func (c *Consumer) keepUnhandledSkips(env *Env, p Part, lo, hi []byte) {
+// keepUnhandledSkips restores the marks in a range whose records this version has no handler
+// for, so that a later version emits for them. It reads at most one page's worth.
+func (c *Consumer) keepUnhandledSkips(env *Env, p SlotRef, lo, hi []byte) {
 	if c.Handled.Version != c.Settings.Version {
-		return // Its code has not said what it handles.
+		return // This version has not declared its handlers.
 	}
 	seen := 0
 	for key := range env.Rows.Rows(lo, hi) {

@@ -10,19 +10,19 @@ import (
 	"github.com/logd/logd/log"
 )
 
-// A topic's deletion takes all that consumers keep of its records: dead letters,
-// redriven jobs, the entries of skipped records, and errors, which may quote a record.
+// Deleting a topic also erases everything that consumers keep of its records: dead letters,
+// redriven jobs, entries for skipped records, and errors, which may quote a record.
 
 // Erasure is a deleted topic whose dead letters or skipped records are still being removed.
-// There can be any number of those, so each tick takes a step.
+// Their number is unbounded, so each tick removes only some.
 type Erasure struct {
 	Topic   string       `json:"topic"`
 	After   api.Position `json:"after,omitzero"`
 	Through api.Position `json:"through"`
 }
 
-// A step looks at eraseStep rows, over all consumers. A copy of a record counts as one
-// more for each eraseRowBytes.
+// One step reads eraseStep rows in total, across all consumers. A copy of a record counts as an
+// extra row for each eraseRowBytes.
 const (
 	eraseStep     = 1000
 	eraseRowBytes = 16 << 10
@@ -30,11 +30,11 @@ const (
 
 // MayHaveRead reports whether this or an earlier version may have read a topic.
 func (c *Consumer) MayHaveRead(topic string) bool {
-	return len(c.Former) == keptVersions || slices.Contains(c.Settings.Topics, topic) ||
-		slices.ContainsFunc(c.Former, func(d Definition) bool { return slices.Contains(d.Topics, topic) })
+	return len(c.FormerVersions) == keptVersions || slices.Contains(c.Settings.Topics, topic) ||
+		slices.ContainsFunc(c.FormerVersions, func(d Definition) bool { return slices.Contains(d.Topics, topic) })
 }
 
-// copiesOf returns a test for whether a copy is of a topic's record.
+// copiesOf returns a function that reports whether a dead letter's record came from a topic.
 func (c *Consumer) copiesOf(env *Env, topic string) func(log.TopicID, api.Position) bool {
 	topicOf := c.TopicsOfCopies(env)
 	return func(id log.TopicID, position api.Position) bool { return topicOf(id, position) == topic }
@@ -80,25 +80,25 @@ func (c *Consumer) PreviewErasure(env *Env, topic string) api.ConsumerLoss {
 	return loss
 }
 
-// EraseTopic comes after [Consumer.LoseTopic], when the topic has been deleted.
+// EraseTopic starts the erasure of a deleted topic. Call it after [Consumer.NoteRemovedTopic].
 func (c *Consumer) EraseTopic(env *Env, topic string) {
 	isCopy := c.copiesOf(env, topic)
 	c.Jobs = slices.DeleteFunc(c.Jobs, func(j Job) bool {
 		lost := j.Redriven && isCopy(j.Topic, j.Position)
 		if lost {
-			c.account(1)
+			c.recordMissed(1)
 		}
 		return lost
 	})
 	c.dropRetryLists(env, func(l *RetryList) bool {
 		lost := l.Redriven && isCopy(l.Topic, l.First)
 		if lost {
-			c.account(l.Jobs)
+			c.recordMissed(l.Jobs)
 		}
 		return lost
 	})
 
-	if !c.awaitsClear() { // Then the error is the reset hook's.
+	if !c.awaitsClear() { // Otherwise the error came from the reset hook.
 		c.LastError = ""
 		for i := range c.Slots {
 			c.LastError = cmp.Or(c.LastError, c.Slots[i].Failure.Error)
@@ -108,7 +108,7 @@ func (c *Consumer) EraseTopic(env *Env, topic string) {
 	c.eraseSome(env)
 }
 
-// eraseSome takes a step of the first erasure, and has the next tick take another.
+// eraseSome does one step of the first erasure, and schedules the next step for the next tick.
 func (c *Consumer) eraseSome(env *Env) {
 	if len(c.Erasing) == 0 {
 		return
@@ -128,22 +128,22 @@ func (c *Consumer) eraseSome(env *Env) {
 func (c *Consumer) eraseSkipped(env *Env, e *Erasure) (done bool) {
 	env.Writes = append(env.Writes, func(b *store.Batch) { b.Purge(store.Skipped.Key(uint64(c.ID))) })
 	for r := range c.skippedRecords(env, e.After, e.Through) {
-		if env.Erased >= eraseStep {
+		if env.ErasureWork >= eraseStep {
 			return false
 		}
 		if r.Topic == e.Topic {
 			env.Writes.Delete(store.Skipped.Key(uint64(c.ID), uint64(r.Position)))
 		}
 		e.After = r.Position
-		env.Erased++
+		env.ErasureWork++
 	}
 	return true
 }
 
-// eraseCopies takes dead letters, and the copies that redriven jobs have left behind.
+// eraseCopies deletes dead letters, and the record copies of redriven jobs.
 func (c *Consumer) eraseCopies(env *Env, e *Erasure) (done bool) {
 	for key, value := range env.Rows.Rows(c.CopyKey(e.After+1), c.CopyKey(e.Through+1)) {
-		if env.Erased >= eraseStep {
+		if env.ErasureWork >= eraseStep {
 			return false
 		}
 		p := api.Position(store.LastNumber(key))
@@ -155,7 +155,7 @@ func (c *Consumer) eraseCopies(env *Env, e *Erasure) (done bool) {
 			}
 		}
 		e.After = p
-		env.Erased += 1 + len(value)/eraseRowBytes
+		env.ErasureWork += 1 + len(value)/eraseRowBytes
 	}
 	return true
 }
@@ -165,7 +165,7 @@ func (c *Consumer) AwaitsErasure(topic string, p api.Position) bool {
 	return slices.ContainsFunc(c.Erasing, func(e Erasure) bool { return e.Topic == topic && p <= e.Through })
 }
 
-// IsErasing reports whether some of what the consumer kept of a deleted topic is left.
+// IsErasing reports whether the erasure of a deleted topic is unfinished.
 func (c *Consumer) IsErasing(topic string) bool {
 	return slices.ContainsFunc(c.Erasing, func(e Erasure) bool { return e.Topic == topic })
 }

@@ -14,11 +14,11 @@ import (
 	"github.com/logd/logd/partitions"
 )
 
-// Failure is the record at which a partition is stuck. Pages end there, so a
-// partition has at most one.
+// Failure is the record at which a partition is stuck. Pages end at that record, so a partition
+// has at most one.
 type Failure struct {
 	Position api.Position `json:"position"`
-	// Attempts numbers the last failed attempt. Strikes counts those that were
+	// Attempts is the number of the last failed attempt. Strikes counts the failures that were
 	// not transient.
 	Attempts int    `json:"attempts,omitzero"`
 	Strikes  int    `json:"strikes,omitzero"`
@@ -26,11 +26,11 @@ type Failure struct {
 	// RetryAt is set until the back-off ends.
 	RetryAt store.Elapsed `json:"retry_at,omitzero"`
 	Poison  bool          `json:"poison,omitzero"`
-	// Halt keeps the policy from skipping a poison record.
+	// Halt overrides a policy of skipping poison records.
 	Halt bool `json:"halt,omitzero"`
 }
 
-// Backoff returns the pause after a number of failed attempts.
+// Backoff returns the delay after a number of failed attempts.
 func (c *Consumer) Backoff(attempts int) time.Duration {
 	b := c.Settings.Backoff
 	pause := b.Initial
@@ -42,7 +42,7 @@ func (c *Consumer) Backoff(attempts int) time.Duration {
 
 // Fail counts a failed attempt at a record, and returns the lease's owner.
 func (c *Consumer) Fail(env *Env, req *command.Fail) (*partitions.Instance, *api.Error) {
-	p, err := c.leased(env, req.Lease)
+	p, err := c.leasedSlot(env, req.Lease)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +50,7 @@ func (c *Consumer) Fail(env *Env, req *command.Fail) (*partitions.Instance, *api
 		return nil, err
 	}
 	owner := c.Group.Instance(p.Lease.Owner)
-	c.heardFrom(env, owner)
+	c.noteProgress(env, owner)
 
 	f := p.Failure
 	repeated := f.Position == req.Position && (f.Poison || req.Attempt != 0 && req.Attempt <= f.Attempts)
@@ -62,14 +62,14 @@ func (c *Consumer) Fail(env *Env, req *command.Fail) (*partitions.Instance, *api
 	}
 	rec, held := env.Get(p.Topic, req.Position)
 	if !held && req.Position <= max(p.Topic.RemovedThrough, p.Topic.CompactedThrough) {
-		return owner, nil // It will not come again.
+		return owner, nil // It was removed, so it will not be delivered again.
 	}
 	if !held || rec.Partition != p.Partition {
 		return nil, validate.Invalid("position", "%d is not a record of partition %d of topic %q, which the lease is for", req.Position, p.Partition, p.Topic.Name)
 	}
 
-	owner.Trial, owner.Turn = partitions.Trial{}, partitions.Turn{}
-	c.charge(p, req.Position, req.Attempt, cmp.Or(req.Error, "no error was given"), req.Transient)
+	owner.Isolated, owner.Turn = partitions.IsolatedRecord{}, partitions.Turn{}
+	c.countFailure(p, req.Position, req.Attempt, cmp.Or(req.Error, "no error was given"), req.Transient)
 	if req.Halt {
 		p.Failure.Poison, p.Failure.Halt = true, true
 	}
@@ -79,7 +79,7 @@ func (c *Consumer) Fail(env *Env, req *command.Fail) (*partitions.Instance, *api
 	return owner, nil
 }
 
-func (c *Consumer) charge(p Part, position api.Position, attempt int, text string, transient bool) {
+func (c *Consumer) countFailure(p SlotRef, position api.Position, attempt int, text string, transient bool) {
 	f := &p.Failure
 	if f.Position != position {
 		*f = Failure{Position: position}
@@ -92,35 +92,35 @@ func (c *Consumer) charge(p Part, position api.Position, attempt int, text strin
 	c.LastError = text
 }
 
-// lose drops an instance that went silent, and closes in on a record that may have
-// killed it. Most losses are no record's fault, so the first only marks what the
-// instance may have had in hand. If the next owner is lost before it has passed
-// the mark, those records go on trial, one to a page. Only a record that was on
-// trial is ever charged.
-func (c *Consumer) lose(env *Env, in partitions.Instance) {
+// dropLostInstance drops an instance that stopped responding, and narrows down which record may
+// have crashed it. Most losses are not caused by a record, so the first loss only marks the
+// records that the instance may have been processing. If the next owner is also lost before it
+// passes the mark, those records are delivered one per page. A loss counts as a failure only for
+// a record that was delivered alone in this way.
+func (c *Consumer) dropLostInstance(env *Env, in partitions.Instance) {
 	defer c.Group.Drop(in.ID, true)
-	for p := range c.Parts(env) {
-		if p.Lease.Owner == in.ID && p.Lease.Epoch == in.Trial.Epoch && p.Checkpoint < in.Trial.Position {
-			if !p.Skips.has(in.Trial.Position) {
-				c.charge(p, in.Trial.Position, 0, fmt.Sprintf("instance %q was lost while it had only this record in hand", in.Name), false)
+	for p := range c.SlotRefs(env) {
+		if p.Lease.Owner == in.ID && p.Lease.Epoch == in.Isolated.Epoch && p.Checkpoint < in.Isolated.Position {
+			if !p.Skips.has(in.Isolated.Position) {
+				c.countFailure(p, in.Isolated.Position, 0, fmt.Sprintf("instance %q was lost while it had only this record in hand", in.Name), false)
 			}
 			return
 		}
 	}
 
-	ranges := c.Ranges(env, func(p Part) log.Window {
+	ranges := c.Ranges(env, func(p SlotRef) log.Window {
 		if p.Lease.Owner != in.ID || !p.Lease.Seen {
 			return log.Window{}
 		}
-		if p.OnTrial = p.Suspect != 0; p.OnTrial {
+		if p.Isolating = p.SuspectThrough != 0; p.Isolating {
 			return log.Window{}
 		}
-		return log.Window{After: p.Checkpoint, Through: p.through()}
+		return log.Window{After: p.Checkpoint, Through: p.readableThrough()}
 	})
 	limit, budget := in.Limit, env.Budget()
 	for rec, matched := range env.Scan(false, ranges...) {
 		if matched {
-			c.slotOf(env, rec).Suspect = rec.Position
+			c.slotOf(env, rec).SuspectThrough = rec.Position
 			limit--
 		}
 		if limit == 0 || !budget.Spend(rec) {
@@ -129,9 +129,9 @@ func (c *Consumer) lose(env *Env, in partitions.Instance) {
 	}
 }
 
-// through returns the last position that a page may cover.
-func (s *Slot) through() api.Position {
-	switch f, end := s.Failure, s.resetAt(); {
+// readableThrough returns the last position that a page may cover.
+func (s *Slot) readableThrough() api.Position {
+	switch f, end := s.Failure, s.pendingResetAt(); {
 	case f.Position == 0:
 		skip, _ := s.Skips.first()
 		return min(cmp.Or(skip, end), end)
@@ -144,7 +144,7 @@ func (s *Slot) through() api.Position {
 
 // ResumePastPoison skips a poison record.
 func (c *Consumer) ResumePastPoison(env *Env, position api.Position) *api.Error {
-	for p := range c.Parts(env) {
+	for p := range c.SlotRefs(env) {
 		if p.Failure.Poison && p.Failure.Position == position {
 			c.skip(env, p)
 			return nil
@@ -153,13 +153,13 @@ func (c *Consumer) ResumePastPoison(env *Env, position api.Position) *api.Error 
 	return cmp.Or(env.CheckNotLost("position", position), c.WrongState(env, "it is not halted on a poison record at position %d", position))
 }
 
-func (c *Consumer) skip(env *Env, p Part) {
+func (c *Consumer) skip(env *Env, p SlotRef) {
 	f := p.Failure
-	p.Failure, p.Skips = Failure{}, spell(f.Position)+p.Skips // A failure comes before every skip.
+	p.Failure, p.Skips = Failure{}, listOf(f.Position)+p.Skips // The failure is before every earlier skip, so the list stays sorted.
 	for i := range c.Slots {
-		c.Slots[i].OnTrial = false // Unless another instance is lost, this was the one.
+		c.Slots[i].Isolating = false // Assume that this record was the cause, until another instance is lost.
 	}
-	c.oweSkipped(env, p, f.Position)
+	c.markSkipUnemitted(env, p, f.Position)
 	c.Undelivered.Poison++
 	env.Writes.Set(store.Skipped.Key(uint64(c.ID), uint64(f.Position)), store.Encode(api.SkippedRecord{
 		Topic: p.Source.Name, Partition: p.Partition, Position: f.Position,
@@ -167,14 +167,16 @@ func (c *Consumer) skip(env *Env, p Part) {
 	}))
 }
 
-func (c *Consumer) settleFailure(env *Env, p Part) {
+// reconcileFailure applies the poison policy, and moves the checkpoint past the skipped records
+// that have no other record before them.
+func (c *Consumer) reconcileFailure(env *Env, p SlotRef) {
 	f := &p.Failure
 	if f.Position > p.Checkpoint && f.Poison && !f.Halt && c.Settings.OnPoison == api.PolicySkip {
 		c.skip(env, p)
 	}
 	for p.Skips.dropThrough(p.Checkpoint); p.Skips != "" && p.Gap.Records == 0; p.Skips.dropThrough(p.Checkpoint) {
 		skip, _ := p.Skips.first()
-		if !c.holdsNone(env, only(p.Index, log.Window{After: p.Checkpoint, Through: skip - 1})) {
+		if !c.hasNoRecords(env, onlySlot(p.Index, log.Window{After: p.Checkpoint, Through: skip - 1})) {
 			break
 		}
 		p.Checkpoint = skip

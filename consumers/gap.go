@@ -9,23 +9,23 @@ import (
 	"github.com/logd/logd/log"
 )
 
-// Gap is records of one partition that were removed before they were applied.
+// Gap is the records of one partition that were removed before the consumer applied them.
 type Gap struct {
 	From    api.Position `json:"from"`
 	Through api.Position `json:"through"`
 	Records int64        `json:"records"`
-	// Oldest is the first of them, which may be in a page that is yet to be committed.
-	Oldest positions `json:"oldest,omitzero"`
+	// Oldest lists the first of them. They may be in a page that has not been committed yet.
+	Oldest positionList `json:"oldest,omitzero"`
 }
 
 func (g *Gap) addRecord(p api.Position) {
 	if g.Records < keptOldest {
-		g.Oldest += spell(p)
+		g.Oldest += listOf(p)
 	}
 	g.add(p, p, 1)
 }
 
-// shrink takes out the records that a commit has shown to be applied after all.
+// shrink removes the records that a commit has applied, from a page read before their removal.
 func (g *Gap) shrink(checkpoint api.Position) {
 	if checkpoint >= g.Through {
 		*g = Gap{}
@@ -39,28 +39,28 @@ func (g *Gap) add(from, through api.Position, records int64) {
 	g.From, g.Through, g.Records = min(cmp.Or(g.From, from), from), max(g.Through, through), g.Records+records
 }
 
-func (p Part) missing() api.MissingRange {
+func (p SlotRef) missing() api.MissingRange {
 	return api.MissingRange{Topic: p.Source.Name, Partition: p.Partition, From: p.Gap.From, To: p.Gap.Through}
 }
 
-// Loss is what a consumer had not applied when its topic was deleted or replaced.
-type Loss struct {
+// TopicLoss is what a consumer had not applied when its topic was deleted or replaced.
+type TopicLoss struct {
 	// Through is the topic's last position.
 	Through api.Position       `json:"through"`
 	Records int64              `json:"records,omitzero"`
 	Missing []api.MissingRange `json:"missing,omitzero"`
 }
 
-// Passed reports whether the consumer no longer needs a record of t.
-func (c *Consumer) Passed(t *log.Topic, partition int, position api.Position) bool {
+// IsPast reports whether the consumer no longer needs a record of t.
+func (c *Consumer) IsPast(t *log.Topic, partition int, position api.Position) bool {
 	slots := c.SlotsOf(t.ID)
-	if slots == nil { // It has yet to start on a topic that replaced its own.
+	if slots == nil { // It has not started on the topic that replaced its own.
 		return t.Hidden
 	}
 	return !slots[partition].Unset && position <= slots[partition].Checkpoint
 }
 
-// Needs reports whether removing t's records through a position may cost it some.
+// Needs reports whether the consumer may still need any of t's records through a position.
 func (c *Consumer) Needs(t *log.Topic, through api.Position) bool {
 	for p, s := range c.SlotsOf(t.ID) {
 		if !s.Unset && s.Checkpoint < min(through, t.Partitions[p].Last) {
@@ -70,17 +70,17 @@ func (c *Consumer) Needs(t *log.Topic, through api.Position) bool {
 	return false
 }
 
-// LoseRecords must be called before t's records through a position are removed.
-// Only those that the consumer would have been given make a gap.
-func (c *Consumer) LoseRecords(env *Env, t *log.Topic, through api.Position) {
+// NoteRemovedRecords must be called before t's records through a position are removed. It adds
+// to the gaps those that the consumer would still have been given.
+func (c *Consumer) NoteRemovedRecords(env *Env, t *log.Topic, through api.Position) {
 	slots := c.SlotsOf(t.ID)
-	ranges := c.Ranges(env, func(p Part) log.Window {
+	ranges := c.Ranges(env, func(p SlotRef) log.Window {
 		if p.Topic.ID != t.ID || p.Unset {
 			return log.Window{}
 		}
 		return log.Window{After: p.Checkpoint, Through: through}
 	})
-	c.loseRetries(env, t, through)
+	c.NoteRemovedRetries(env, t, through)
 	var active map[string]api.Position
 	if c.Ordered() {
 		active = map[string]api.Position{}
@@ -104,7 +104,7 @@ func (c *Consumer) LoseRecords(env *Env, t *log.Topic, through api.Position) {
 					first = waiting.Position
 				}
 			}
-			matched = job != nil && !job.Redriven && !job.Bookmark || matched && first != 0 && first < rec.Position
+			matched = job != nil && !job.Redriven && !job.Placeholder || matched && first != 0 && first < rec.Position
 		}
 		if matched && !s.Skips.has(rec.Position) {
 			s.Gap.addRecord(rec.Position)
@@ -112,18 +112,18 @@ func (c *Consumer) LoseRecords(env *Env, t *log.Topic, through api.Position) {
 	}
 }
 
-// LoseTopic must be called before t is deleted or replaced.
-func (c *Consumer) LoseTopic(env *Env, t *log.Topic, stock Stocktake) {
+// NoteRemovedTopic must be called before t is deleted or replaced.
+func (c *Consumer) NoteRemovedTopic(env *Env, t *log.Topic, backlogs BacklogCache) {
 	source := slices.IndexFunc(c.Sources, func(s Source) bool { return s.Topic == t.ID })
 	if source < 0 {
 		return
 	}
-	loss := &Loss{Through: t.HighWaterMark}
-	for p := range c.Parts(env) {
+	loss := &TopicLoss{Through: t.HighWaterMark}
+	for p := range c.SlotRefs(env) {
 		if p.Topic.ID != t.ID || p.Unset {
 			continue
 		}
-		held := func(after api.Position) log.Backlog { return stock.backlog(env, t, p.Partition, after) }
+		held := func(after api.Position) log.Backlog { return backlogs.backlog(env, t, p.Partition, after) }
 		if left := c.backlogIn(env, p, held); left.Records > 0 {
 			p.Gap.add(left.First, p.Last(), left.Records)
 		}
@@ -132,12 +132,12 @@ func (c *Consumer) LoseTopic(env *Env, t *log.Topic, stock Stocktake) {
 		}
 	}
 	loss.Missing = slices.Clone(loss.Missing[max(0, len(loss.Missing)-keptRanges):])
-	c.Sources[source].Loss, c.Sources[source].Mark = loss, 0
-	c.Sources[source].Awaits = c.awaited(env, t)
+	c.Sources[source].Loss, c.Sources[source].RebuildTarget = loss, 0
+	c.Sources[source].PendingStart = c.pendingStartOf(env, t)
 	c.setSlots(source, 0, nil)
 }
 
-// ResumePastGap goes on without the records that are gone.
+// ResumePastGap ends a halt on a gap, and continues without the removed records.
 func (c *Consumer) ResumePastGap(env *Env) *api.Error {
 	if halt := c.Halt(env); halt == nil || halt.Reason != api.HaltGap {
 		return c.WrongState(env, "it is not halted on a gap")
@@ -150,63 +150,64 @@ func (c *Consumer) passGaps(env *Env) {
 	for i := range c.Sources {
 		c.passLoss(&c.Sources[i])
 	}
-	for p := range c.Parts(env) {
+	for p := range c.SlotRefs(env) {
 		c.passGap(p)
 	}
 }
 
 func (c *Consumer) passLoss(s *Source) {
 	if s.Loss != nil {
-		c.account(s.Loss.Records, s.Loss.Missing...)
+		c.recordMissed(s.Loss.Records, s.Loss.Missing...)
 		s.Loss = nil
 	}
 }
 
-func (c *Consumer) passGap(p Part) {
+func (c *Consumer) passGap(p SlotRef) {
 	if p.Gap.Records == 0 {
 		return
 	}
-	c.account(p.Gap.Records, p.missing())
-	if !p.Topic.IsReadModel() { // A read model still holds records among the missing ones.
+	c.recordMissed(p.Gap.Records, p.missing())
+	if !p.Topic.IsReadModel() { // A read model still holds records between the missing ones.
 		p.Checkpoint, p.Frontier = max(p.Checkpoint, p.Gap.Through), max(p.Frontier, p.Gap.Through)
 	}
 	p.Gap = Gap{}
 }
 
-// accountTrimmed is for a consumer that should read a partition from its start.
-func (c *Consumer) accountTrimmed(env *Env, t *log.Topic, partition int) {
+// recordTrimmed records the removed start of a partition as missed, for a consumer that should
+// read all of it.
+func (c *Consumer) recordTrimmed(env *Env, t *log.Topic, partition int) {
 	if p := t.Partitions[partition]; p.RemovedThrough != 0 && !t.IsReadModel() {
-		c.account(p.Count-env.Backlog(t, partition, 0).Records,
+		c.recordMissed(p.Count-env.Backlog(t, partition, 0).Records,
 			api.MissingRange{Topic: t.Name, Partition: partition, From: max(t.Replaced, 1), To: p.RemovedThrough})
 	}
 }
 
-// account keeps what was skipped.
-func (c *Consumer) account(records int64, ranges ...api.MissingRange) {
+// recordMissed adds removed records to the consumer's report.
+func (c *Consumer) recordMissed(records int64, ranges ...api.MissingRange) {
 	c.Undelivered.Gap += records
 	for _, r := range ranges {
 		c.Missing = keepLast(c.Missing, r, keptRanges)
 	}
 }
 
-// backlog returns what is left to do in a partition.
-func (c *Consumer) backlog(env *Env, p Part) log.Backlog {
+// backlog returns the work that is left in a partition.
+func (c *Consumer) backlog(env *Env, p SlotRef) log.Backlog {
 	return c.backlogIn(env, p, func(after api.Position) log.Backlog { return env.Backlog(p.Topic, p.Partition, after) })
 }
 
-// backlogIn is backlog, given a way to find what the partition holds after a position.
-func (c *Consumer) backlogIn(env *Env, p Part, held func(after api.Position) log.Backlog) log.Backlog {
+// backlogIn is like backlog, but calls held to count the partition's records after a position.
+func (c *Consumer) backlogIn(env *Env, p SlotRef, held func(after api.Position) log.Backlog) log.Backlog {
 	left := held(p.pastStart(env, p.Checkpoint))
 	if !c.IsQueue() || p.Checkpoint == p.Frontier {
 		return left
 	}
 	left.Records = held(p.pastStart(env, p.Frontier)).Records
 	if l := c.retryList(p.Topic.ID, p.Partition, false); l != nil {
-		left.Records += l.Jobs - l.Gone + l.Behind
+		left.Records += l.Jobs - l.Removed + l.Blocked
 	}
 	for _, j := range c.Jobs {
 		if !j.Redriven && j.Topic == p.Topic.ID && j.Partition == p.Partition {
-			if left.Records += j.Behind; j.Position > p.Topic.RemovedThrough {
+			if left.Records += j.Blocked; j.Position > p.Topic.RemovedThrough {
 				left.Records++
 			}
 		}

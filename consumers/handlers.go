@@ -10,11 +10,11 @@ import (
 	"github.com/logd/logd/internal/protocol/validate"
 )
 
-// Within one version, the records of a type are all handled or all passed over,
-// whatever mix of programs runs it. Once one has passed a type over, code that handles
-// it cannot be declared; once such code is declared, none may pass it over.
+// Within one version, the records of a type are either all handled or all passed over, even if
+// instances run different builds. Once an instance has passed a type over, a handler for it
+// cannot be declared. Once a handler is declared, no instance may pass the type over.
 
-// Handled is the types that any declaration of a version has had a handler for.
+// Handled is the types for which any declaration of a version had a handler.
 type Handled struct {
 	Version int      `json:"version"`
 	Types   []string `json:"types,omitzero"`
@@ -27,7 +27,7 @@ func (c *Consumer) handles(recordType string) bool {
 		(len(delivered) == 0 || slices.Contains(delivered, recordType))
 }
 
-// DeclareHandlers takes the handlers that came with a declaration, if any did.
+// DeclareHandlers records the handlers of a declaration, which may be nil.
 func (c *Consumer) DeclareHandlers(env *Env, h *command.Handlers) *api.Error {
 	if h == nil {
 		return nil
@@ -52,7 +52,7 @@ func (c *Consumer) DeclareHandlers(env *Env, h *command.Handlers) *api.Error {
 	}
 	for _, recordType := range h.IgnoreEarlier {
 		if takes(recordType) && added(recordType) {
-			c.forgiveUnhandled(env, recordType)
+			c.unmarkType(env, recordType)
 		}
 	}
 	types := slices.Compact(slices.Sorted(slices.Values(slices.Concat(had.Types, h.Types))))
@@ -61,19 +61,19 @@ func (c *Consumer) DeclareHandlers(env *Env, h *command.Handlers) *api.Error {
 }
 
 func (c *Consumer) errPassedOver(p api.PassedOver) *api.Error {
-	way := "raise its Version to rebuild it with them, or name the type in IgnoreEarlier to go on without them"
+	remedy := "raise its Version to rebuild it with them, or name the type in IgnoreEarlier to go on without them"
 	if c.Key.Type != api.Projection {
-		way = "name the type in IgnoreEarlier to go on, and then reset it if they are to be delivered"
+		remedy = "name the type in IgnoreEarlier to go on, and then reset it if they are to be delivered"
 	}
-	return validate.Invalid("handlers", "%s has passed over records of type %q (%d in all), and this code has a handler for them; %s", c.Key, p.Type, p.Records, way)
+	return validate.Invalid("handlers", "%s has passed over records of type %q (%d in all), and this code has a handler for them; %s", c.Key, p.Type, p.Records, remedy)
 }
 
-// PassOver counts records that an instance has no handler for. It refuses if other code
-// of this version has one.
+// PassOver counts records that an instance has no handler for. It refuses if another build of
+// this version has declared one.
 func (c *Consumer) PassOver(env *Env, records []command.Unhandled) *api.Error {
 	before, unnamed := slices.Clone(c.Slots), map[int]bool{}
 	for _, u := range records {
-		p, err := c.leased(env, u.Lease)
+		p, err := c.leasedSlot(env, u.Lease)
 		if err != nil {
 			return err
 		}
@@ -92,15 +92,15 @@ func (c *Consumer) PassOver(env *Env, records []command.Unhandled) *api.Error {
 		p.PassedThrough = max(p.PassedThrough, last)
 		c.PassedOver = reads.CountPassedOver(c.PassedOver, u.Type, int64(len(u.Positions)-counted))
 		if slices.ContainsFunc(c.PassedOver, func(p api.PassedOver) bool { return p.Type == u.Type }) {
-			c.oweUnhandled(env, p, u.Type, last)
+			c.markRunUnemitted(env, p, u.Type, last)
 		} else {
-			c.oweEach(env, p, u.Positions[counted:])
+			c.markEachUnemitted(env, p, u.Positions[counted:])
 			unnamed[p.Index] = true
 		}
 	}
-	for p := range c.Parts(env) {
+	for p := range c.SlotRefs(env) {
 		if unnamed[p.Index] {
-			c.forgiveRemoved(env, p)
+			c.unmarkRemoved(env, p)
 		}
 	}
 	return nil
@@ -142,5 +142,5 @@ func CheckPassOver(req *command.PassOver) *api.Error {
 	return validate.Count("positions", total, api.MaxPageRecords)
 }
 
-// maxHandledTypes bounds a list that is stored with each change of the consumer.
+// maxHandledTypes bounds Handled.Types, which is rewritten with every change to the consumer.
 const maxHandledTypes = 1024

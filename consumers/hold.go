@@ -6,23 +6,23 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// Hold keeps a consumer still while a node counts what a reset passes over. A count
-// without one would be out of date on any consumer that is at work.
+// Hold stops deliveries while a node counts the records that a reset would pass over. Without
+// it, the count would be out of date for any busy consumer.
 type Hold struct {
 	Serial uint64 `json:"serial"`
-	// Until is when it lapses, in case that node has stopped.
+	// Until is when the hold expires, in case that node has stopped.
 	Until store.Elapsed `json:"until"`
 }
 
-// HoldForReset refuses a reset that cannot be made. Otherwise it stops deliveries, fences
-// what is in hand where the reset applies, and returns the hold's serial.
+// HoldForReset validates a reset, stops deliveries, and fences the work in flight on the
+// partitions that the reset covers. It returns the hold's serial.
 func (c *Consumer) HoldForReset(env *Env, req *command.Reset, bounds command.ResetBounds) (uint64, *api.Error) {
 	err := c.Clone().reset(env, req, bounds, nil)
 	if env.Writes = nil; err != nil {
 		return 0, err
 	}
-	moving := c.lanesWith(env, func(p Part) bool { return covers(req, p.Source.Name, p.Partition) })
-	for p := range c.Parts(env) {
+	moving := c.lanesWith(env, func(p SlotRef) bool { return covers(req, p.Source.Name, p.Partition) })
+	for p := range c.SlotRefs(env) {
 		if moving[p.Index] || c.singleOwner() {
 			fence(env, p.Lease)
 		}
@@ -32,7 +32,7 @@ func (c *Consumer) HoldForReset(env *Env, req *command.Reset, bounds command.Res
 			j.Withdraw()
 		}
 	}
-	if c.Hold.Until = env.Now.Add(HoldTTL); c.Hold.Serial == 0 { // A retry must not void its first attempt's count.
+	if c.Hold.Until = env.Now.Add(HoldTTL); c.Hold.Serial == 0 { // A retry keeps the serial, so that the first attempt's count stays valid.
 		c.Hold.Serial = env.Serial()
 	}
 	return c.Hold.Serial, nil
@@ -56,7 +56,7 @@ func (c *Consumer) KeepHold(env *Env, serial uint64, end bool) *api.Error {
 	return nil
 }
 
-// CountedReset makes a reset, and puts what it passes over on the account.
+// CountedReset performs a reset, and adds the records that it passes over to Undelivered.
 func (c *Consumer) CountedReset(env *Env, req *command.CountedReset) *api.Error {
 	if err := c.checkHold(req.Hold); err != nil {
 		return err

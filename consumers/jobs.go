@@ -12,50 +12,50 @@ import (
 	"github.com/logd/logd/log"
 )
 
-// Job is a record that a queue has handed out or is about to.
+// Job is a record that a queue has delivered, or is about to.
 type Job struct {
 	Position  api.Position
 	Topic     log.TopicID
 	Partition int
-	// Key is set in a queue that is ordered by key. Behind counts that key's
-	// records that the frontier has passed since this one, and Newest is the last.
-	Key    string
-	Behind int64
-	Newest api.Position
+	// Key is set in a queue that is ordered by key. Blocked counts the later records of that key
+	// which wait behind this job, and LastBlocked is the position of the last one.
+	Key         string
+	Blocked     int64
+	LastBlocked api.Position
 
-	// Attempts counts deliveries, and Strikes those that failed for good reason.
+	// Attempts counts deliveries. Strikes counts the failures that were not transient.
 	Attempts int
 	Strikes  int
-	// Receipt names the delivery, and is 0 while no worker has the job.
+	// Receipt identifies the delivery, and is 0 while no worker has the job.
 	Receipt uint64
 	// Due is when the delivery times out, or the back-off ends.
 	Due store.Elapsed
-	// Redriven jobs are dead letters again on their way. They have their own copy
-	// of the record, and hold back no checkpoint.
+	// Redriven marks a dead letter that is being retried. It has its own copy of the record, and
+	// does not hold back the checkpoint.
 	Redriven bool
-	// Bookmark marks a stand-in for its key's next job, at a record of another type.
-	// The search for that job ran out of work there, and a receive goes on with it.
-	Bookmark bool
+	// Placeholder marks a stand-in for the key's next job, at a record of another type. The
+	// search for the real job ran out of budget there, and the next receive continues it.
+	Placeholder bool
 
-	// Excusable says that this delivery's timeout would be no strike, since the worker
-	// holds others that may be to blame. Excused counts such timeouts.
-	Excusable bool
-	Excused   int
-	// Holder is the instance that has the job as its one suspect.
-	Holder string
+	// TimeoutExempt says that a timeout of this delivery is not a strike, because the worker
+	// holds other jobs that may be the cause. ExemptTimeouts counts such timeouts.
+	TimeoutExempt  bool
+	ExemptTimeouts int
+	// IsolatedBy names the instance that holds this job as its only suspect.
+	IsolatedBy string
 }
 
-// maxExcused is how many timeouts a job is excused. After one it has most likely
-// met an ordinary crash, which should not slow the queue down.
-const maxExcused = 2
+// maxExemptTimeouts is how many exempt timeouts make a job a suspect. A single one is most
+// likely an unrelated crash, which should not slow the queue down.
+const maxExemptTimeouts = 2
 
-// IsSuspect reports whether the job may be what kills its workers.
-func (j *Job) IsSuspect() bool { return j.Excused >= maxExcused }
+// IsSuspect reports whether the job may be what crashes its workers.
+func (j *Job) IsSuspect() bool { return j.ExemptTimeouts >= maxExemptTimeouts }
 
 // Withdraw ends the job's delivery, or its back-off.
-func (j *Job) Withdraw() { j.Receipt, j.Due, j.Excusable, j.Holder = 0, 0, false, "" }
+func (j *Job) Withdraw() { j.Receipt, j.Due, j.TimeoutExempt, j.IsolatedBy = 0, 0, false, "" }
 
-// FindJob returns the job for a position, or nil. Jobs is sorted by position.
+// Find returns the job at a position, or nil. Jobs must be sorted by position.
 func FindJob(jobs []Job, p api.Position) *Job {
 	i := sort.Search(len(jobs), func(i int) bool { return jobs[i].Position >= p })
 	if i == len(jobs) || jobs[i].Position != p {
@@ -64,12 +64,12 @@ func FindJob(jobs []Job, p api.Position) *Job {
 	return &jobs[i]
 }
 
-// Job returns the queue's job in memory for a position, or nil.
+// Job returns the in-memory job at a position, or nil.
 func (c *Consumer) Job(p api.Position) *Job { return FindJob(c.Jobs, p) }
 
-// Jobs come and go in runs of positions, so a row holds all those of a block of
-// blockPositions: a version byte, then each one's fields. A JSON row for each job
-// would cost more than everything else that a queue does.
+// Jobs are created and finished in runs of positions, so one row holds all the jobs in a block
+// of blockPositions: a version byte, then each job's fields. A JSON row per job would cost more
+// than everything else that a queue does.
 const (
 	jobsVersion    = 1
 	blockPositions = 32
@@ -77,9 +77,9 @@ const (
 
 const (
 	jobRedriven = 1 << iota
-	jobExcusable
-	jobBookmark
-	knownJobFlags = jobBookmark<<1 - 1
+	jobTimeoutExempt
+	jobPlaceholder
+	knownJobFlags = jobPlaceholder<<1 - 1
 )
 
 func (j *Job) block() uint64 { return uint64(j.Position) / blockPositions }
@@ -122,19 +122,19 @@ func appendJobs(row []byte, jobs []Job) []byte {
 		if j.Redriven {
 			flags |= jobRedriven
 		}
-		if j.Excusable {
-			flags |= jobExcusable
+		if j.TimeoutExempt {
+			flags |= jobTimeoutExempt
 		}
-		if j.Bookmark {
-			flags |= jobBookmark
+		if j.Placeholder {
+			flags |= jobPlaceholder
 		}
 		for _, n := range [...]uint64{
-			flags, uint64(j.Position), uint64(j.Topic), uint64(j.Partition), uint64(j.Behind), uint64(j.Newest),
-			uint64(j.Attempts), uint64(j.Strikes), uint64(j.Excused), j.Receipt, uint64(j.Due),
+			flags, uint64(j.Position), uint64(j.Topic), uint64(j.Partition), uint64(j.Blocked), uint64(j.LastBlocked),
+			uint64(j.Attempts), uint64(j.Strikes), uint64(j.ExemptTimeouts), j.Receipt, uint64(j.Due),
 		} {
 			row = binary.AppendUvarint(row, n)
 		}
-		row = encoded.AppendBytes(encoded.AppendBytes(row, j.Key), j.Holder)
+		row = encoded.AppendBytes(encoded.AppendBytes(row, j.Key), j.IsolatedBy)
 	}
 	return row
 }
@@ -146,10 +146,10 @@ func decodeJobs(row []byte) (jobs []Job) {
 		flags := d.Uint()
 		known = flags&^knownJobFlags == 0
 		jobs = append(jobs, Job{
-			Redriven: flags&jobRedriven != 0, Excusable: flags&jobExcusable != 0, Bookmark: flags&jobBookmark != 0,
-			Position: api.Position(d.Uint()), Topic: log.TopicID(d.Uint()), Partition: int(d.Uint()), Behind: int64(d.Uint()), Newest: api.Position(d.Uint()),
-			Attempts: int(d.Uint()), Strikes: int(d.Uint()), Excused: int(d.Uint()), Receipt: d.Uint(), Due: store.Elapsed(d.Uint()),
-			Key: string(d.Bytes()), Holder: string(d.Bytes()),
+			Redriven: flags&jobRedriven != 0, TimeoutExempt: flags&jobTimeoutExempt != 0, Placeholder: flags&jobPlaceholder != 0,
+			Position: api.Position(d.Uint()), Topic: log.TopicID(d.Uint()), Partition: int(d.Uint()), Blocked: int64(d.Uint()), LastBlocked: api.Position(d.Uint()),
+			Attempts: int(d.Uint()), Strikes: int(d.Uint()), ExemptTimeouts: int(d.Uint()), Receipt: d.Uint(), Due: store.Elapsed(d.Uint()),
+			Key: string(d.Bytes()), IsolatedBy: string(d.Bytes()),
 		})
 	}
 	if !known || d.Bad {
@@ -160,7 +160,7 @@ func decodeJobs(row []byte) (jobs []Job) {
 
 // jobsOf yields a partition's jobs through a position, in no order. It leaves out
 // the redriven ones, which a reset does not touch.
-func (c *Consumer) jobsOf(env *Env, p Part, through api.Position) iter.Seq[Job] {
+func (c *Consumer) jobsOf(env *Env, p SlotRef, through api.Position) iter.Seq[Job] {
 	return func(yield func(Job) bool) {
 		for j := range c.retries(env, c.retryList(p.Topic.ID, p.Partition, false), 0, through) {
 			if !yield(j) {
@@ -176,11 +176,11 @@ func (c *Consumer) jobsOf(env *Env, p Part, through api.Position) iter.Seq[Job] 
 }
 
 // dropJobs forgets the jobs that [Consumer.jobsOf] yields.
-func (c *Consumer) dropJobs(env *Env, p Part) {
+func (c *Consumer) dropJobs(env *Env, p SlotRef) {
 	c.dropRetryLists(env, func(l *RetryList) bool { return !l.Redriven && l.Topic == p.Topic.ID && l.Partition == p.Partition })
 	c.Jobs = slices.DeleteFunc(c.Jobs, func(j Job) bool { return j.isOf(p) })
 }
 
-func (j *Job) isOf(p Part) bool {
+func (j *Job) isOf(p SlotRef) bool {
 	return !j.Redriven && j.Topic == p.Topic.ID && j.Partition == p.Partition
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/logd/logd/partitions"
 )
 
-// Token is the content of a lease's or a receipt's text.
+// Token is the decoded form of a lease or a receipt.
 type Token struct {
 	Consumer ID
 	// Index is a lease's slot, or a receipt's position.
@@ -26,7 +26,7 @@ type Token struct {
 // TokenKind tells leases from receipts.
 type TokenKind byte
 
-// The kinds share their numbering with cursors, which have 1.
+// Token kinds share one numbering with cursors, which use 1.
 const (
 	LeaseToken   TokenKind = 2
 	ReceiptToken TokenKind = 3
@@ -34,8 +34,8 @@ const (
 
 func (env *Env) historySum() uint64 { return uint64(crc32.ChecksumIEEE([]byte(env.History))) }
 
-// Seal returns a token's text.
-func (env *Env) Seal(kind TokenKind, t Token) string {
+// EncodeToken returns a token's text.
+func (env *Env) EncodeToken(kind TokenKind, t Token) string {
 	b := make([]byte, 0, 32)
 	for _, n := range [...]uint64{env.historySum(), uint64(t.Consumer), t.Index, t.Serial} {
 		b = binary.AppendUvarint(b, n)
@@ -43,8 +43,9 @@ func (env *Env) Seal(kind TokenKind, t Token) string {
 	return encoded.SealToken(byte(kind), b)
 }
 
-// Open reads a token's text. One from another history names no consumer.
-func (env *Env) Open(kind TokenKind, text string) (Token, *api.Error) {
+// DecodeToken parses a token's text. A token from another history decodes as the zero Token,
+// which matches no consumer.
+func (env *Env) DecodeToken(kind TokenKind, text string) (Token, *api.Error) {
 	d := encoded.OpenToken(byte(kind), text)
 	history, t := d.Uint(), Token{ID(d.Uint()), d.Uint(), d.Uint()}
 	switch {
@@ -58,7 +59,7 @@ func (env *Env) Open(kind TokenKind, text string) (Token, *api.Error) {
 	return t, nil
 }
 
-// Fenced returns the refusal for leases and receipts that are no longer good.
+// Fenced returns the error for leases and receipts that are no longer valid.
 func Fenced(leases, receipts []string) *api.Error {
 	err := api.ErrFenced.Errorf("a lease has lapsed, moved or been reset (%d in all); drop its work and poll again", len(leases))
 	if len(leases) == 0 {
@@ -68,7 +69,7 @@ func Fenced(leases, receipts []string) *api.Error {
 	return err
 }
 
-// Holds reports whether a token names a lease that is in force.
+// Holds reports whether a token names a current lease.
 func (c *Consumer) Holds(t Token) bool {
 	if t.Consumer != c.ID || t.Index >= uint64(len(c.Group.Leases)) {
 		return false
@@ -77,20 +78,22 @@ func (c *Consumer) Holds(t Token) bool {
 	return l.Owner != 0 && uint64(l.Epoch) == t.Serial
 }
 
-func (c *Consumer) leased(env *Env, text string) (Part, *api.Error) {
-	t, err := env.Open(LeaseToken, text)
+// leasedSlot returns the slot that a lease token is for, or a fenced error.
+func (c *Consumer) leasedSlot(env *Env, text string) (SlotRef, *api.Error) {
+	t, err := env.DecodeToken(LeaseToken, text)
 	if err != nil {
-		return Part{}, err
+		return SlotRef{}, err
 	}
 	if !c.Holds(t) {
-		return Part{}, Fenced([]string{text}, nil)
+		return SlotRef{}, Fenced([]string{text}, nil)
 	}
-	return c.part(env, int(t.Index)), nil
+	return c.slotRef(env, int(t.Index)), nil
 }
 
-// Through returns the topic that a table is to the holder of a lease.
-func (cat *Catalog) Through(env *Env, lease string, table *log.Topic) (*log.Topic, *api.Error) {
-	t, err := env.Open(LeaseToken, lease)
+// TableForLease returns the topic that a table's name refers to for the holder of a lease.
+// During a rebuild that is the hidden table.
+func (cat *Catalog) TableForLease(env *Env, lease string, table *log.Topic) (*log.Topic, *api.Error) {
+	t, err := env.DecodeToken(LeaseToken, lease)
 	if err != nil {
 		return nil, err
 	}
@@ -98,10 +101,10 @@ func (cat *Catalog) Through(env *Env, lease string, table *log.Topic) (*log.Topi
 	if c == nil || !c.Holds(t) {
 		return nil, Fenced([]string{lease}, nil)
 	}
-	return c.Writes(env, table), nil
+	return c.WriteTarget(env, table), nil
 }
 
-// Member returns an instance, or fenced if it is none of the consumer's.
+// Member returns the instance with this name, or a fenced error.
 func (c *Consumer) Member(name string) (*partitions.Instance, *api.Error) {
 	if in := c.Group.Named(name); in != nil {
 		return in, nil
@@ -109,13 +112,14 @@ func (c *Consumer) Member(name string) (*partitions.Instance, *api.Error) {
 	return nil, api.ErrFenced.Errorf("instance %q is not, or no longer, a member of %s, and holds no lease; poll to join", name, c.Key)
 }
 
-// owned returns a member and the slots of its leases, unless one is not its own.
-func (c *Consumer) owned(env *Env, name string, leases []api.Lease) (*partitions.Instance, []int, *api.Error) {
+// ownedSlots returns an instance and the slots of the leases. It refuses if the instance does
+// not own all of them.
+func (c *Consumer) ownedSlots(env *Env, name string, leases []api.Lease) (*partitions.Instance, []int, *api.Error) {
 	in, notMember := c.Member(name)
 	var slots []int
 	var lost []string
 	for _, l := range leases {
-		t, err := env.Open(LeaseToken, l.Token)
+		t, err := env.DecodeToken(LeaseToken, l.Token)
 		switch {
 		case err != nil:
 			return nil, nil, err
@@ -135,15 +139,15 @@ func (c *Consumer) owned(env *Env, name string, leases []api.Lease) (*partitions
 	return in, slots, nil
 }
 
-// heardFrom renews an instance that has shown that it is at work.
-func (c *Consumer) heardFrom(env *Env, in *partitions.Instance) {
+// noteProgress renews both deadlines of an instance that has polled or committed.
+func (c *Consumer) noteProgress(env *Env, in *partitions.Instance) {
 	in.Renew(env.Now)
 	in.PollBy = env.Now.Add(c.Settings.MaxPollInterval)
 }
 
 // Heartbeat renews an instance.
 func (c *Consumer) Heartbeat(env *Env, req *command.Heartbeat) *api.Error {
-	in, _, err := c.owned(env, req.Instance, req.Leases)
+	in, _, err := c.ownedSlots(env, req.Instance, req.Leases)
 	if err == nil {
 		in.Renew(env.Now)
 	}
@@ -152,13 +156,13 @@ func (c *Consumer) Heartbeat(env *Env, req *command.Heartbeat) *api.Error {
 
 // Release gives leases back.
 func (c *Consumer) Release(env *Env, req *command.Release) *api.Error {
-	in, slots, err := c.owned(env, req.Instance, req.Leases)
+	in, slots, err := c.ownedSlots(env, req.Instance, req.Leases)
 	if err != nil {
 		return err
 	}
 	in.Renew(env.Now)
-	// A single owner's leases go together, as they came.
-	all := len(slots) == 0 || c.Group.Leases[slots[0]].Whole
+	// A single owner's leases are granted together, and released together.
+	all := len(slots) == 0 || c.Group.Leases[slots[0]].SingleOwner
 	for i := range c.Group.Leases {
 		if l := &c.Group.Leases[i]; all && l.Owner == in.ID {
 			l.Release()
@@ -170,8 +174,7 @@ func (c *Consumer) Release(env *Env, req *command.Release) *api.Error {
 	return nil
 }
 
-// Departure remembers an instance that left, so that a late poll does not bring
-// it back.
+// Departure records an instance that left, so that a delayed poll does not make it rejoin.
 type Departure struct {
 	Instance string `json:"instance"`
 	Sequence uint64 `json:"sequence"`
@@ -179,7 +182,7 @@ type Departure struct {
 
 // Leave removes an instance, if it is a member.
 func (c *Consumer) Leave(req *command.Leave) {
-	c.forgetSightings(func(s Sighting) bool { return s.Instance == req.Instance })
+	c.forgetNonMembers(func(s NonMember) bool { return s.Instance == req.Instance })
 	sequence := req.Sequence
 	if in := c.Group.Named(req.Instance); in != nil {
 		if sequence != 0 && sequence < in.Sequence {
@@ -193,22 +196,23 @@ func (c *Consumer) Leave(req *command.Leave) {
 	}
 }
 
-// Expire drops silent instances, takes overdue leases and ends back-offs.
+// Expire does the work that is due: it drops silent instances, takes back overdue leases, and
+// ends back-offs and holds.
 func (c *Consumer) Expire(env *Env) {
 	c.eraseSome(env)
-	if c.Lingering.Due(env.Now) {
-		c.Lingering = 0
+	if c.OldLeasesUntil.Due(env.Now) {
+		c.OldLeasesUntil = 0
 	}
-	c.forgetSightings(func(s Sighting) bool { return s.Until.Due(env.Now) })
+	c.forgetNonMembers(func(s NonMember) bool { return s.Until.Due(env.Now) })
 	if c.Hold.Until.Due(env.Now) {
 		c.Hold = Hold{}
 	}
 	for _, in := range slices.Clone(c.Group.Instances) {
 		if in.Deadline().Due(env.Now) {
-			c.lose(env, in)
+			c.dropLostInstance(env, in)
 		}
 	}
-	for p := range c.Parts(env) {
+	for p := range c.SlotRefs(env) {
 		if p.Lease.RevokeBy.Due(env.Now) {
 			p.Lease.Release()
 		}
@@ -218,8 +222,8 @@ func (c *Consumer) Expire(env *Env) {
 	}
 }
 
-// VoidLeases drops every instance and delivery, for a new history.
-func (c *Consumer) VoidLeases() {
+// DropLeases drops every instance and delivery, when a restore starts a new history.
+func (c *Consumer) DropLeases() {
 	c.Group = partitions.Group{Leases: make([]partitions.Lease, len(c.Slots))}
 	for i := range c.Jobs {
 		c.Jobs[i].Withdraw()

@@ -9,23 +9,23 @@ import (
 	"github.com/logd/logd/log"
 )
 
-// A dead letter is two rows: a small one that lists it, and a copy of its record,
-// which outlives the topic's retention. A redrive turns the first into a job, and
-// leaves the second until that job is acknowledged.
+// A dead letter is two rows: a small one that lists it, and a copy of its record, which outlives
+// the topic's retention. A redrive turns the first row into a job, and keeps the second until
+// that job is acknowledged.
 
-// Letter is the row that lists a dead letter.
-type Letter struct {
+// DeadLetter is the row that lists a dead letter.
+type DeadLetter struct {
 	Topic     log.TopicID `json:"topic"`
 	Partition int         `json:"partition"`
 	Key       string      `json:"key,omitzero"`
 	Attempts  int         `json:"attempts"`
 	Error     string      `json:"error"`
 	Time      int64       `json:"time"`
-	// Serial orders letters by when they came. It is 0 in those of format 1.
+	// Serial orders dead letters by creation. It is 0 in those written under format 1.
 	Serial uint64 `json:"serial,omitzero"`
 }
 
-// LetterKey returns the key of a [Letter].
+// LetterKey returns the key of a [DeadLetter].
 func (c *Consumer) LetterKey(p api.Position) []byte {
 	return store.DeadLetters.Key(uint64(c.ID), 0, uint64(p))
 }
@@ -36,10 +36,10 @@ func (c *Consumer) CopyKey(p api.Position) []byte {
 }
 
 // Letters yields the dead letters after a position.
-func (c *Consumer) Letters(env *Env, after api.Position) iter.Seq2[api.Position, Letter] {
-	return func(yield func(api.Position, Letter) bool) {
+func (c *Consumer) Letters(env *Env, after api.Position) iter.Seq2[api.Position, DeadLetter] {
+	return func(yield func(api.Position, DeadLetter) bool) {
 		for key, value := range env.Rows.Rows(c.LetterKey(min(after, log.End)+1), c.CopyKey(0)) {
-			if !yield(api.Position(store.LastNumber(key)), store.Decode[Letter](value)) {
+			if !yield(api.Position(store.LastNumber(key)), store.Decode[DeadLetter](value)) {
 				return
 			}
 		}
@@ -65,8 +65,8 @@ func (c *Consumer) parseCopy(p api.Position, value []byte) encoded.Record {
 	return encoded.Record{}
 }
 
-// TopicsOfCopies returns a function that names the topic of a copy. The ID may no longer
-// be in use, since a table has another after each rebuild.
+// TopicsOfCopies returns a function that gives the topic name of a copied record. The name comes
+// from the copy, because a table's ID changes with each rebuild.
 func (c *Consumer) TopicsOfCopies(env *Env) func(log.TopicID, api.Position) string {
 	names := map[log.TopicID]string{}
 	return func(id log.TopicID, position api.Position) string {
@@ -79,7 +79,7 @@ func (c *Consumer) TopicsOfCopies(env *Env) func(log.TopicID, api.Position) stri
 }
 
 // redriven sums up a partition's redriven jobs.
-func (c *Consumer) redriven(env *Env, p Part) (left log.Backlog) {
+func (c *Consumer) redriven(env *Env, p SlotRef) (left log.Backlog) {
 	if l := c.retryList(p.Topic.ID, p.Partition, true); l != nil {
 		left.Records, left.First = l.Jobs, l.First
 	}

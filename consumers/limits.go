@@ -6,7 +6,7 @@ import (
 	"github.com/logd/logd/api"
 )
 
-// defaults fills in what a first declaration leaves out.
+// defaults returns the settings that apply where a first declaration sets none.
 func defaults(t api.ConsumerType) api.ConsumerSettings {
 	s := api.ConsumerSettings{
 		Version: 1, MaxAttempts: 5, Backoff: api.Backoff{Initial: time.Second, Max: time.Minute}, OnGap: api.PolicyHalt,
@@ -25,44 +25,45 @@ const (
 	minLeaseTTL = 100 * time.Millisecond
 	// MaxDuration bounds timeouts and delays, so that deadlines cannot overflow.
 	MaxDuration = 365 * 24 * time.Hour
-	// HoldTTL is how long a node that stops in the middle of a reset holds up the consumer.
+	// HoldTTL is how long a consumer stays held if a node stops in the middle of a reset.
 	HoldTTL = 10 * time.Second
-	// maxInstances, and maxJobs for a queue, bound what is copied on each change.
+	// maxInstances and, for a queue, maxJobs bound what each change has to copy.
 	maxInstances = 4096
 	maxJobs      = 100_000
 	// maxLabelBytes bounds the name of an instance, a host or a database.
 	maxLabelBytes = 256
 
-	// The newest this many are kept: of missing ranges in a report, of instances
-	// that left and whose late polls are ignored, of earlier versions that can be
-	// rolled back to, and of histories whose rows a reset has disowned.
+	// These bound the lists that keep only their newest entries: the missing ranges in a report,
+	// the instances that left, the versions that can be rolled back to, and the histories that a
+	// reset has overridden.
 	keptRanges    = 128
 	keptDeparted  = 32
 	keptVersions  = 8
 	keptHistories = 8
 
-	// An instance that is no member shows in the report for sightingTTL after it last
-	// asked for records, and keptSightings of them do.
-	sightingTTL   = 30 * time.Second
-	keptSightings = 64
+	// A non-member stays in the report for nonMemberTTL after it last asked for records. At most
+	// keptNonMembers are listed.
+	nonMemberTTL   = 30 * time.Second
+	keptNonMembers = 64
 
-	// A projection's new version takes the lead once its last round took less than
-	// handoverRound, or the next has at most handoverRecords. The tables in sight stand
-	// still for that one round.
-	handoverRound   = time.Second
-	handoverRecords = 100
+	// A projection's new version takes the lead once its last round took less than shortRound,
+	// or its next has at most shortRoundRecords. The visible tables are not updated during that
+	// final round.
+	shortRound        = time.Second
+	shortRoundRecords = 100
 
-	// keptOldest is how many of a gap's records are known by position. If a page
-	// in hand held more of one partition than that, the gap counts too many.
+	// keptOldest is how many of a gap's records are known by position. If a page in flight holds
+	// more than that from one partition, the gap's count is too high.
 	keptOldest = 1024
 
-	// An instance earns a turn with turnConflicts conflicts in a row. The others
-	// wait for it turnStep longer with each further one, and maxTurn at most.
+	// An instance gets a turn after turnConflicts conflicts in a row. Each further conflict
+	// makes the others wait turnStep longer for it, up to maxTurn.
 	turnConflicts = 3
 	turnStep      = 500 * time.Millisecond
 	maxTurn       = 30 * time.Second
 )
 
+// keepLast returns a new list with item appended, and only the last n entries.
 func keepLast[T any](list []T, item T, n int) []T {
 	list = list[max(0, len(list)+1-n):]
 	return append(list[:len(list):len(list)], item)

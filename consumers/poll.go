@@ -13,59 +13,58 @@ import (
 	"github.com/logd/logd/partitions"
 )
 
-// A poll is a command, [Consumer.Poll], and then a read, [Consumer.Page]. While
-// it waits for records, the command is repeated as a renewal: in time to keep the
-// instance alive, and whenever the page says that something must be logged first.
+// A poll is a command, [Consumer.Poll], followed by a read, [Consumer.Page]. While the poll
+// waits for records, the node repeats the command as a renewal: often enough to keep the
+// instance alive, and whenever the page sets NeedsRenewal.
 
-// hand is what an instance says that it is still working on.
-type hand struct {
+// inFlightWork is what a polling instance says that it is still processing.
+type inFlightWork struct {
 	bySlot map[int]command.HeldLease
-	// inLane has the slots of bySlot, and the others of their lanes.
+	// inLane holds the slots in bySlot, and the other slots of their lanes.
 	inLane map[int]bool
-	// working says that some of it is not committed, and stale that some of it is
-	// under a lease that is lost.
-	working, stale bool
+	// uncommitted says that some of the work is beyond its checkpoint. stale says that some is
+	// under a lost lease.
+	uncommitted, stale bool
 }
 
-func (c *Consumer) hand(env *Env, in *partitions.Instance, held []command.HeldLease) (hand, *api.Error) {
-	h := hand{bySlot: map[int]command.HeldLease{}}
+func (c *Consumer) inFlightWork(env *Env, in *partitions.Instance, held []command.HeldLease) (inFlightWork, *api.Error) {
+	work := inFlightWork{bySlot: map[int]command.HeldLease{}}
 	for _, item := range held {
-		t, err := env.Open(LeaseToken, item.Lease)
+		t, err := env.DecodeToken(LeaseToken, item.Lease)
 		if err != nil {
-			return h, err
+			return work, err
 		}
 		if !c.Holds(t) || c.Group.Leases[t.Index].Owner != in.ID {
-			h.stale = true
+			work.stale = true
 			continue
 		}
 		if err := env.CheckPosition("held.after", item.After); err != nil {
-			return h, err
+			return work, err
 		}
-		if working := item.After > c.Slots[t.Index].Checkpoint; working || item.Busy {
-			h.bySlot[int(t.Index)], h.working = item, h.working || working
+		if uncommitted := item.After > c.Slots[t.Index].Checkpoint; uncommitted || item.Busy {
+			work.bySlot[int(t.Index)], work.uncommitted = item, work.uncommitted || uncommitted
 		}
 	}
-	h.inLane = c.lanesWith(env, func(p Part) bool {
-		_, held := h.bySlot[p.Index]
+	work.inLane = c.lanesWith(env, func(p SlotRef) bool {
+		_, held := work.bySlot[p.Index]
 		return held
 	})
-	return h, nil
+	return work, nil
 }
 
 // mustRelease reports whether a poll gives a slot's lease back.
-func (h hand) mustRelease(in *partitions.Instance, slot int, l *partitions.Lease) bool {
-	return l.Owner == in.ID && l.Revoking() && !h.inLane[slot] && (!l.Whole || len(h.bySlot) == 0)
+func (work inFlightWork) mustRelease(in *partitions.Instance, slot int, l *partitions.Lease) bool {
+	return l.Owner == in.ID && l.Revoking() && !work.inLane[slot] && (!l.SingleOwner || len(work.bySlot) == 0)
 }
 
-// Poll joins or renews an instance, and returns the number of the poll. A renewal
-// has that number in Renews. The result is 0 for a poll that a later one has overtaken,
-// which changes nothing.
+// Poll joins or renews an instance, and returns the poll's number. A renewal passes that number
+// in Renews. If a later poll has overtaken this one, Poll changes nothing and returns 0.
 func (c *Consumer) Poll(env *Env, req *command.Poll) (uint64, *api.Error) {
 	if err := c.CheckVersion(req.Version); err != nil {
 		return 0, err
 	}
 	in := c.Group.Named(req.Instance)
-	if req.Renews != 0 && (in == nil || in.Poll != req.Renews) || req.Renews == 0 && c.late(in, req) {
+	if req.Renews != 0 && (in == nil || in.Poll != req.Renews) || req.Renews == 0 && c.isOvertaken(in, req) {
 		return 0, nil
 	}
 	if err := c.checkStore(in, req.Store); err != nil {
@@ -77,7 +76,7 @@ func (c *Consumer) Poll(env *Env, req *command.Poll) (uint64, *api.Error) {
 		}
 		in = c.Group.Join(partitions.InstanceID(env.Serial()), req.Instance)
 	}
-	h, err := c.hand(env, in, req.Held)
+	work, err := c.inFlightWork(env, in, req.Held)
 	if err != nil {
 		return 0, err
 	}
@@ -86,33 +85,34 @@ func (c *Consumer) Poll(env *Env, req *command.Poll) (uint64, *api.Error) {
 		in.Poll, in.Sequence, in.Version, in.Host = env.Serial(), req.Sequence, req.Version, cmp.Or(req.Host, in.Host)
 		in.TTL, in.Limit = cmp.Or(req.LeaseTTL, c.Settings.LeaseTTL), cmp.Or(req.Limit, validate.DefaultPageRecords)
 	}
-	c.heardFrom(env, in)
-	if !h.working && !h.stale {
+	c.noteProgress(env, in)
+	if !work.uncommitted && !work.stale {
 		in.Barrier = c.Barrier
 	}
 	for i := range c.Group.Leases {
-		if l := &c.Group.Leases[i]; h.mustRelease(in, i, l) {
+		if l := &c.Group.Leases[i]; work.mustRelease(in, i, l) {
 			l.Release()
 		}
 	}
 
-	c.Settle(env)
+	c.Reconcile(env)
 	for i := range c.Group.Leases {
 		if l := &c.Group.Leases[i]; l.Owner == in.ID {
 			l.Seen = true
 		}
 	}
-	if !h.working {
-		in.Trial = partitions.Trial{}
-		if plan := c.plan(env, in, h); plan.careful {
-			in.Trial = c.read(env, in, plan, log.Size{}).trial
+	if !work.uncommitted {
+		in.Isolated = partitions.IsolatedRecord{}
+		if plan := c.planPage(env, in, work); plan.oneAtATime {
+			in.Isolated = c.readPage(env, in, plan, log.PageLimit{}).isolated
 		}
 	}
 	return in.Poll, nil
 }
 
-// late lets a poll with the latest number through, since that is a retry.
-func (c *Consumer) late(in *partitions.Instance, req *command.Poll) bool {
+// isOvertaken reports whether the instance has polled again or left since it sent req. A poll
+// that repeats the latest sequence number is a retry, and is allowed.
+func (c *Consumer) isOvertaken(in *partitions.Instance, req *command.Poll) bool {
 	if req.Sequence == 0 {
 		return false
 	}
@@ -130,35 +130,36 @@ type Page struct {
 	Full  bool
 	// Advances says that committing the page would move a checkpoint.
 	Advances bool
-	// Unlogged says that the poll must be renewed before the page may be sent.
-	Unlogged bool
+	// NeedsRenewal says that the page depends on a state change, so the poll must be renewed
+	// before the page is sent.
+	NeedsRenewal bool
 
-	trial partitions.Trial
+	isolated partitions.IsolatedRecord
 }
 
 // Page returns what an instance's poll would answer now.
 func (c *Consumer) Page(env *Env, in *partitions.Instance, req *command.Poll) *Page {
-	h, _ := c.hand(env, in, req.Held) // The poll's command has checked it.
-	unlogged := in.Barrier != c.Barrier && !h.working && !h.stale
+	work, _ := c.inFlightWork(env, in, req.Held) // The poll's command has checked it.
+	needsRenewal := in.Barrier != c.Barrier && !work.uncommitted && !work.stale
 	for i := range c.Group.Leases {
 		l := &c.Group.Leases[i]
-		unlogged = unlogged || l.Owner == in.ID && !l.Seen || h.mustRelease(in, i, l)
+		needsRenewal = needsRenewal || l.Owner == in.ID && !l.Seen || work.mustRelease(in, i, l)
 	}
-	if unlogged {
-		return &Page{Unlogged: true}
+	if needsRenewal {
+		return &Page{NeedsRenewal: true}
 	}
-	page := c.read(env, in, c.plan(env, in, h), log.Size{Records: req.Limit, Bytes: req.MaxBytes})
+	page := c.readPage(env, in, c.planPage(env, in, work), log.PageLimit{Records: req.Limit, Bytes: req.MaxBytes})
 	c.listUnemitted(env, &page.PollReply)
-	page.Unlogged = page.trial.Position != 0 && page.trial != in.Trial
+	page.NeedsRenewal = page.isolated.Position != 0 && page.isolated != in.Isolated
 	return page
 }
 
-func (c *Consumer) read(env *Env, in *partitions.Instance, pl plan, size log.Size) *Page {
-	if pl.careful {
+func (c *Consumer) readPage(env *Env, in *partitions.Instance, pl pagePlan, size log.PageLimit) *Page {
+	if pl.oneAtATime {
 		size.Records = 1
 	}
 	first := map[string]int{} // each topic's first slot
-	for p := range c.Parts(env) {
+	for p := range c.SlotRefs(env) {
 		if p.Partition == 0 {
 			first[p.Source.Name] = p.Index
 		}
@@ -166,7 +167,7 @@ func (c *Consumer) read(env *Env, in *partitions.Instance, pl plan, size log.Siz
 	seen := make([]api.Position, len(c.Slots))
 	var topic string
 	var base int
-	found := env.Page(c.Ranges(env, func(p Part) log.Window { return pl.windows[p.Index] }), false, size, func(rec *encoded.Record) bool {
+	found := env.Page(c.Ranges(env, func(p SlotRef) log.Window { return pl.windows[p.Index] }), false, size, func(rec *encoded.Record) bool {
 		if rec.Topic != topic {
 			topic, base = rec.Topic, first[rec.Topic]
 		}
@@ -174,20 +175,20 @@ func (c *Consumer) read(env *Env, in *partitions.Instance, pl plan, size log.Siz
 		return c.Slots[base+rec.Partition].Skips.has(rec.Position)
 	})
 
-	page := &Page{Bytes: found.Bytes, Full: !found.Complete || pl.careful && found.Records.Len() > 0}
+	page := &Page{Bytes: found.Bytes, Full: !found.Complete || pl.oneAtATime && found.Records.Len() > 0}
 	page.Records, page.Head, page.Lineage = found.Records, env.Head, env.Lineage
-	page.Assignment = c.assignment(env, in, func(p Part, l *api.Lease) {
+	page.Assignment = c.assignment(env, in, func(p SlotRef, l *api.Lease) {
 		w := pl.windows[p.Index]
 		l.From, l.To = w.After, max(w.After, seen[p.Index])
 		if found.Complete {
 			l.To = max(l.To, min(w.Through, p.Last()))
 		}
 		page.Advances = page.Advances || l.To > l.From
-		page.Suspect = page.Suspect || l.From < min(l.To, p.Suspect)
+		page.Suspect = page.Suspect || l.From < min(l.To, p.SuspectThrough)
 	})
-	if pl.careful {
+	if pl.oneAtATime {
 		for rec := range found.Records.All() {
-			page.trial = partitions.Trial{Epoch: c.Group.Leases[first[rec.Topic]+rec.Partition].Epoch, Position: rec.Position}
+			page.isolated = partitions.IsolatedRecord{Epoch: c.Group.Leases[first[rec.Topic]+rec.Partition].Epoch, Position: rec.Position}
 		}
 	}
 	return page

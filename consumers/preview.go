@@ -15,8 +15,8 @@ import (
 	"github.com/logd/logd/log"
 )
 
-// Counting what a reset does may read a whole topic, so no command does it. Only reads
-// call the functions of this file.
+// Counting a reset's effect can read a whole topic, which is too slow for a command. The
+// functions in this file run only in reads.
 
 // Preview is what a reset would do in one state.
 type Preview struct {
@@ -26,27 +26,27 @@ type Preview struct {
 	After *Consumer
 }
 
-// shown is the content of a preview's token.
-type shown struct {
+// previewToken is what a preview showed, for the reset that confirms it.
+type previewToken struct {
 	stamp                uint64
 	head                 api.Position
 	repeated, passedOver int64
 }
 
-// previewToken shares its numbering with the kinds of [Token].
-const previewToken = 16
+// previewTokenKind shares its numbering with [TokenKind].
+const previewTokenKind = 16
 
-func (s shown) seal() string {
+func (s previewToken) encode() string {
 	var b []byte
 	for _, n := range [...]uint64{s.stamp, uint64(s.head), uint64(s.repeated), uint64(s.passedOver)} {
 		b = binary.AppendUvarint(b, n)
 	}
-	return encoded.SealToken(previewToken, b)
+	return encoded.SealToken(previewTokenKind, b)
 }
 
-func (c *Consumer) openPreview(env *Env, req *command.Reset) (shown, *api.Error) {
-	d := encoded.OpenToken(previewToken, req.Preview)
-	s := shown{d.Uint(), api.Position(d.Uint()), int64(d.Uint()), int64(d.Uint())}
+func (c *Consumer) decodePreview(env *Env, req *command.Reset) (previewToken, *api.Error) {
+	d := encoded.OpenToken(previewTokenKind, req.Preview)
+	s := previewToken{d.Uint(), api.Position(d.Uint()), int64(d.Uint()), int64(d.Uint())}
 	switch {
 	case !d.Done():
 		return s, validate.Invalid("preview", "%.80q is not a preview; pass the one from a dry run, unchanged", req.Preview)
@@ -56,7 +56,8 @@ func (c *Consumer) openPreview(env *Env, req *command.Reset) (shown, *api.Error)
 	return s, nil
 }
 
-// previewStamp ties a preview to its move, and to the checkpoints that it was made for.
+// previewStamp is a hash that ties a preview to its request, and to the revisions of the
+// checkpoints.
 func (c *Consumer) previewStamp(env *Env, req *command.Reset) uint64 {
 	move := api.Reset{To: req.To, Topic: req.Topic, Partition: req.Partition}
 	move.To.Time = move.To.Time.UTC()
@@ -68,8 +69,8 @@ func (c *Consumer) previewStamp(env *Env, req *command.Reset) uint64 {
 	return xxhash.Sum64(b)
 }
 
-// PreviewReset counts what a reset would do. If the request names an earlier preview,
-// it refuses a reset that would do more than that one showed.
+// PreviewReset counts what a reset would do. If the request names an earlier preview, it refuses
+// a reset that would repeat or pass over more records than that one showed.
 func (c *Consumer) PreviewReset(ctx context.Context, state *Env, req *command.Reset) (*Preview, error) {
 	serial := c.Generation
 	for _, l := range c.Group.Leases {
@@ -77,24 +78,24 @@ func (c *Consumer) PreviewReset(ctx context.Context, state *Env, req *command.Re
 	}
 	env := &Env{Reader: state.Reader, Timeline: state.Timeline, Now: state.Now, Serial: func() uint64 { serial++; return serial }}
 	pv := &Preview{Bounds: command.ResetBounds{Head: new(env.Head)}, After: c.Clone()}
-	var earlier shown
+	var earlier previewToken
 	if req.Preview != "" {
 		var err *api.Error
-		if earlier, err = c.openPreview(env, req); err != nil {
+		if earlier, err = c.decodePreview(env, req); err != nil {
 			return nil, err
 		}
 		pv.Bounds = command.ResetBounds{Head: &earlier.head, Forward: earlier.repeated == 0}
 	}
 
-	moves := map[int]*move{} // by slot
+	moves := map[int]*slotMove{} // by slot
 	after := pv.After
-	if err := after.reset(env, req, pv.Bounds, func(p Part, to api.Position) { moves[p.Index] = after.newMove(env, p, to) }); err != nil {
+	if err := after.reset(env, req, pv.Bounds, func(p SlotRef, to api.Position) { moves[p.Index] = after.newSlotMove(env, p, to) }); err != nil {
 		return nil, err
 	}
 	if err := after.countMoves(ctx, env, moves); err != nil {
 		return nil, err
 	}
-	for p := range after.Parts(env) {
+	for p := range after.SlotRefs(env) {
 		m := moves[p.Index]
 		if m == nil {
 			continue
@@ -109,31 +110,31 @@ func (c *Consumer) PreviewReset(ctx context.Context, state *Env, req *command.Re
 			c.Key, pv.Repeated, pv.PassedOver, earlier.repeated, earlier.passedOver)
 	}
 	if env.Uses(2) {
-		pv.Preview = shown{c.previewStamp(env, req), *pv.Bounds.Head, pv.Repeated, pv.PassedOver}.seal()
+		pv.Preview = previewToken{c.previewStamp(env, req), *pv.Bounds.Head, pv.Repeated, pv.PassedOver}.encode()
 		after.Undelivered.Reset += pv.PassedOver
 	}
-	after.Settle(env)
+	after.Reconcile(env)
 	return pv, nil
 }
 
-// move is the count for one slot.
-type move struct {
+// slotMove is a reset's effect on one slot.
+type slotMove struct {
 	api.ResetMove
-	// reached is how far the consumer had come. Records through it are taken as done,
-	// and later ones as not, once newMove has allowed for the exceptions.
+	// reached is how far the consumer had come. The count treats the records through it as done
+	// and later ones as not done. newSlotMove corrects for the exceptions.
 	reached     api.Position
 	droppedJobs int64
 }
 
-// newMove must be called before the slot is reset.
-func (c *Consumer) newMove(env *Env, p Part, to api.Position) *move {
-	m := &move{ResetMove: api.ResetMove{Topic: p.Source.Name, Partition: p.Partition, From: p.Checkpoint, To: to}, reached: p.pastStart(env, p.Checkpoint)}
+// newSlotMove must be called before the slot is reset.
+func (c *Consumer) newSlotMove(env *Env, p SlotRef, to api.Position) *slotMove {
+	m := &slotMove{ResetMove: api.ResetMove{Topic: p.Source.Name, Partition: p.Partition, From: p.Checkpoint, To: to}, reached: p.pastStart(env, p.Checkpoint)}
 	switch {
-	case p.Unset: // It is owed nothing, and has done nothing.
+	case p.Unset: // With no checkpoint, nothing is repeated or passed over.
 		m.reached = to
 	case c.IsQueue():
 		m.reached = p.pastStart(env, p.Frontier)
-		c.eachWaiting(env, p, func(position api.Position, stillRead bool) {
+		c.eachUnfinished(env, p, func(position api.Position, stillRead bool) {
 			if position > to && stillRead {
 				m.Repeated--
 			} else {
@@ -144,8 +145,8 @@ func (c *Consumer) newMove(env *Env, p Part, to api.Position) *move {
 	}
 	for skip, rest := p.Skips.first(); skip != 0; skip, rest = rest.first() {
 		switch {
-		case !holds(env, p.Topic, skip):
-		case skip <= to: // It is on the account already.
+		case !stillHeld(env, p.Topic, skip):
+		case skip <= to: // It is already counted as undelivered.
 			m.PassedOver--
 		default:
 			m.Repeated++
@@ -154,22 +155,22 @@ func (c *Consumer) newMove(env *Env, p Part, to api.Position) *move {
 	return m
 }
 
-// eachWaiting calls fn for the records behind a queue's frontier that are not done.
-func (c *Consumer) eachWaiting(env *Env, p Part, fn func(position api.Position, stillRead bool)) {
+// eachUnfinished calls fn for each record behind a queue's frontier that is not done.
+func (c *Consumer) eachUnfinished(env *Env, p SlotRef, fn func(position api.Position, stillRead bool)) {
 	for j := range c.jobsOf(env, p, log.End) {
-		if !j.Bookmark && holds(env, p.Topic, j.Position) {
-			fn(j.Position, c.reads(env, p.Topic, j.Position))
+		if !j.Placeholder && stillHeld(env, p.Topic, j.Position) {
+			fn(j.Position, c.readsRecord(env, p.Topic, j.Position))
 		}
-		if j.Newest > j.Position {
-			for rec := range env.Each(log.Range{Topic: p.Topic, After: j.Position, Through: j.Newest, Key: j.Key, Types: c.Settings.Types}) {
+		if j.LastBlocked > j.Position {
+			for rec := range env.Each(log.Range{Topic: p.Topic, After: j.Position, Through: j.LastBlocked, Key: j.Key, Types: c.Settings.Types}) {
 				fn(rec.Position, true)
 			}
 		}
 	}
 }
 
-// holds reports whether a record that t once had is still there.
-func holds(env *Env, t *log.Topic, position api.Position) bool {
+// stillHeld reports whether a record of t has not been removed.
+func stillHeld(env *Env, t *log.Topic, position api.Position) bool {
 	if position > max(t.RemovedThrough, t.CompactedThrough, t.TombstonesThrough) {
 		return true
 	}
@@ -177,19 +178,19 @@ func holds(env *Env, t *log.Topic, position api.Position) bool {
 	return held
 }
 
-// reads reports whether a record has one of the consumer's types. A job that an earlier
-// version left may have another.
-func (c *Consumer) reads(env *Env, t *log.Topic, position api.Position) bool {
-	if !slices.ContainsFunc(c.Former, func(d Definition) bool { return !slices.Equal(d.Types, c.Settings.Types) }) {
+// readsRecord reports whether a record has one of the consumer's types. A job left by an earlier
+// version may not.
+func (c *Consumer) readsRecord(env *Env, t *log.Topic, position api.Position) bool {
+	if !slices.ContainsFunc(c.FormerVersions, func(d Definition) bool { return !slices.Equal(d.Types, c.Settings.Types) }) {
 		return true
 	}
 	_, found := env.First(log.Range{Topic: t, After: position - 1, Through: position, Types: c.Settings.Types})
 	return found
 }
 
-// countMoves adds the records between where each slot had come and where it goes.
-func (c *Consumer) countMoves(ctx context.Context, env *Env, moves map[int]*move) error {
-	add := func(m *move, records int64) {
+// countMoves counts the records between each slot's old and new position.
+func (c *Consumer) countMoves(ctx context.Context, env *Env, moves map[int]*slotMove) error {
+	add := func(m *slotMove, records int64) {
 		if m.To > m.reached {
 			m.PassedOver += records
 		} else {
@@ -197,7 +198,7 @@ func (c *Consumer) countMoves(ctx context.Context, env *Env, moves map[int]*move
 		}
 	}
 	first := map[string]int{} // each topic's first slot
-	ranges := c.Ranges(env, func(p Part) log.Window {
+	ranges := c.Ranges(env, func(p SlotRef) log.Window {
 		first[p.Source.Name] = p.Index - p.Partition
 		m := moves[p.Index]
 		if m == nil {
@@ -221,9 +222,9 @@ func (c *Consumer) countMoves(ctx context.Context, env *Env, moves map[int]*move
 	return nil
 }
 
-// count returns the records in a window, of any type, from the index alone. Under
+// count returns the number of records in a window, of any type, from the index alone. After
 // compaction it is an upper bound.
-func (p Part) count(env *Env, w log.Window) int64 {
+func (p SlotRef) count(env *Env, w log.Window) int64 {
 	if w.After >= w.Through {
 		return 0
 	}

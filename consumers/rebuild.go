@@ -12,21 +12,21 @@ import (
 	"github.com/logd/logd/partitions"
 )
 
-// Rebuild is a replay that is under way.
+// Rebuild is the state of a rebuild in progress.
 type Rebuild struct {
-	// Hidden has the topic that is being written for each of the tables. The state
-	// machine creates them.
+	// Hidden holds the hidden topic for each of Settings.Tables. Package fsm creates them.
 	Hidden []log.TopicID `json:"hidden,omitzero"`
 	// Clear is set until the reset hook has succeeded, and Clearer is the one
 	// instance that may run it.
 	Clear   bool                  `json:"clear,omitzero"`
 	Clearer partitions.InstanceID `json:"clearer,omitzero"`
-	// Staged says that the hook left the read models in sight, and Switched that an
-	// instance has replaced them since. SwitchError is why the last one could not.
+	// Staged says that the hook left the old read models visible, and Switched that an instance
+	// has since replaced them. SwitchError is why the last switch failed.
 	Staged      bool   `json:"staged,omitzero"`
 	Switched    bool   `json:"switched,omitzero"`
 	SwitchError string `json:"switch_error,omitzero"`
-	// Emptied says that a hook has emptied them, in this rebuild or one that it cut short.
+	// Emptied says that a hook has emptied the read models, in this rebuild or in an unfinished
+	// one that it replaced.
 	Emptied bool `json:"emptied,omitzero"`
 }
 
@@ -36,13 +36,13 @@ type RebuildTimes struct {
 	Finished int64 `json:"finished,omitzero"`
 }
 
-// StartRebuild replays a projection from the start. Any other consumer only takes
-// the version that is named, and keeps its checkpoints.
+// StartRebuild replays a projection from the start. Any other consumer only changes to the
+// requested version, and keeps its checkpoints.
 func (c *Consumer) StartRebuild(env *Env, req *command.Rebuild) *api.Error {
 	if c.Key.Type != api.Projection && (!env.Uses(2) || c.CheckVersion(req.Version) == nil) {
 		return c.WrongState(env, "only a projection can be rebuilt; use reset")
 	}
-	if req.EmitAgain && c.Succession.Outgoing != 0 {
+	if req.EmitAgain && c.Rollout.OldVersion != 0 {
 		return c.WrongState(env, "cannot emit again until its change of version is over")
 	}
 	if req.EmitAgain {
@@ -54,7 +54,7 @@ func (c *Consumer) StartRebuild(env *Env, req *command.Rebuild) *api.Error {
 	s := c.Settings
 	s.Version = req.Version
 	var handled Handled
-	for _, d := range c.Former {
+	for _, d := range c.FormerVersions {
 		if d.Version == req.Version {
 			s.Topics, s.Types, s.Tables, handled = d.Topics, d.Types, d.Tables, d.Handled
 		}
@@ -64,8 +64,8 @@ func (c *Consumer) StartRebuild(env *Env, req *command.Rebuild) *api.Error {
 			return validate.Invalid("force", "version %d of %s reads topic %q, where it no longer has a checkpoint; force it, to begin there at the consumer's start", s.Version, c.Key, name)
 		}
 	}
-	if !req.EmitAgain { // A version that follows another emits for nothing that one has applied.
-		c.succeed(env, s)
+	if !req.EmitAgain { // In a rollout, the new version would not emit for what the old one has applied.
+		c.startRollout(env, s)
 	}
 	err := c.changeVersion(env, s, req.Force)
 	c.Handled = handled
@@ -84,56 +84,58 @@ func (c *Consumer) startRebuild(env *Env, force bool) *api.Error {
 		if t.RemovedThrough != 0 && !force {
 			return env.HistoryMissing(t, "topic %q no longer holds the records through position %d, so a rebuild of %s would leave them out; force it to go ahead", t.Name, t.RemovedThrough, c.Key)
 		}
-		c.Sources[i].Loss, c.Sources[i].Mark = nil, t.HighWaterMark
+		c.Sources[i].Loss, c.Sources[i].RebuildTarget = nil, t.HighWaterMark
 	}
-	c.bind(env)
-	c.disown()
+	c.attachRecreatedTopics(env)
+	c.clearDivergence()
 
-	// The account of what was skipped describes the read model that is going.
+	// The counts of undelivered records describe the read model that is being replaced.
 	if c.Undelivered.Poison > 0 {
 		env.Writes.DeletePrefix(store.Skipped.Key(uint64(c.ID)))
 	}
-	c.Undelivered, c.Missing, c.PassedOver, c.Consulted = Undelivered{}, nil, nil, nil
+	c.Undelivered, c.Missing, c.PassedOver, c.Lookups = Undelivered{}, nil, nil, nil
 	c.Generation, c.Barrier = env.Serial(), env.Serial()
-	for p := range c.Parts(env) {
+	for p := range c.SlotRefs(env) {
 		if c.Rebuild == nil {
 			p.Visible = p.Checkpoint
 		}
 		p.reset(p.Topic.RemovedThrough, c.Generation)
-		c.accountTrimmed(env, p.Topic, p.Partition)
+		c.recordTrimmed(env, p.Topic, p.Partition)
 	}
 	c.fenceAll(env)
 	c.Rebuild = &Rebuild{Clear: isTrue(c.Settings.ResetHook), Emptied: c.Rebuild != nil && c.Rebuild.Emptied && !c.Rebuild.Switched}
 	if env.Uses(2) {
 		c.LastRebuild, c.Hold = RebuildTimes{Started: env.Time}, Hold{}
-		c.Succession = Succession{Outgoing: c.Succession.Outgoing}
+		c.Rollout = Rollout{OldVersion: c.Rollout.OldVersion}
 	}
 	return nil
 }
 
+// awaitsClear reports whether a rebuild is waiting for the reset hook.
 func (c *Consumer) awaitsClear() bool {
 	return c.Rebuild != nil && c.Rebuild.Clear && isTrue(c.Settings.ResetHook)
 }
 
-// chooseClearer waits until no page of the old generation is in hand, whose writes
-// could land after the hook. The choice stands while the instance does, since two
-// hooks at once could wipe what follows the first.
+// chooseClearer picks the instance that runs the reset hook. It waits until no page of the old
+// generation is in flight, because that page's writes could land after the hook. The choice
+// lasts as long as the instance, because a second hook could wipe what was written after the
+// first.
 func (c *Consumer) chooseClearer() {
 	if !c.awaitsClear() || c.Group.Instance(c.Rebuild.Clearer) != nil {
 		return
 	}
-	if c.Rebuild.Clearer = 0; c.Quiet() && !c.Paused && len(c.Group.Instances) > 0 {
+	if c.Rebuild.Clearer = 0; c.Drained() && !c.Paused && len(c.Group.Instances) > 0 {
 		c.Rebuild.Clearer = c.Group.Instances[0].ID
 	}
 }
 
-// Cleared takes the outcome of the reset hook, or of a switch.
+// Cleared records the outcome of the reset hook, or of a switch.
 func (c *Consumer) Cleared(env *Env, req *command.Cleared) *api.Error {
 	in := c.Group.Named(req.Instance)
 	if in == nil || req.Generation != c.Generation || c.awaitsClear() && c.Rebuild.Clearer != in.ID {
 		return api.ErrFenced.Errorf("instance %q is not the one to clear generation %d of %s; poll again", req.Instance, req.Generation, c.Key)
 	}
-	c.heardFrom(env, in)
+	c.noteProgress(env, in)
 	switch r, failed := c.Rebuild, req.Error != ""; {
 	case req.Switch && c.staging():
 		r.Switched, r.SwitchError = !failed, req.Error
@@ -148,28 +150,29 @@ func (c *Consumer) Cleared(env *Env, req *command.Cleared) *api.Error {
 // Rebuilt reports whether a rebuild can end.
 func (c *Consumer) Rebuilt(env *Env) bool { return !c.staging() && c.replayed(env) }
 
-// replayed reports whether a rebuild has reached its marks.
+// replayed reports whether a rebuild has reached the RebuildTarget of every source.
 func (c *Consumer) replayed(env *Env) bool {
 	return c.Rebuild != nil && !c.following() && !c.awaitsClear() && c.Halt(env) == nil &&
 		!slices.ContainsFunc(c.Sources, func(s Source) bool { return s.Topic == 0 }) &&
-		c.holdsNone(env, func(p Part) log.Window { return p.owed(p.Checkpoint, p.Source.Mark) })
+		c.hasNoRecords(env, func(p SlotRef) log.Window { return p.requiredWindow(p.Checkpoint, p.Source.RebuildTarget) })
 }
 
 // FinishRebuild ends a rebuild.
 func (c *Consumer) FinishRebuild(env *Env) {
 	if c.Rebuild = nil; env.Uses(2) {
-		c.LastRebuild.Finished, c.Succession = env.Time, Succession{}
+		c.LastRebuild.Finished, c.Rollout = env.Time, Rollout{}
 	}
 	for i := range c.Slots {
 		c.Slots[i].Visible = 0
 	}
 	for i := range c.Sources {
-		c.Sources[i].Mark = 0
+		c.Sources[i].RebuildTarget = 0
 	}
 }
 
-// Writes returns the topic that the projection's writes to one of its tables go to.
-func (c *Consumer) Writes(env *Env, table *log.Topic) *log.Topic {
+// WriteTarget returns the topic that receives the projection's writes to a table: the hidden one
+// during a rebuild.
+func (c *Consumer) WriteTarget(env *Env, table *log.Topic) *log.Topic {
 	if i := slices.Index(c.Settings.Tables, table.Name); i >= 0 && c.Rebuild != nil {
 		return env.Topic(c.Rebuild.Hidden[i])
 	}
@@ -193,9 +196,9 @@ func (c *Consumer) rebuildProgress(env *Env, unreadable func(error)) *api.Rebuil
 	}
 	out.Incomplete = c.Incomplete()
 	err := tryReading(func() {
-		for p := range c.Parts(env) {
-			out.Records += p.count(env, log.Window{Through: p.Source.Mark})
-			out.Remaining += p.count(env, log.Window{After: p.Checkpoint, Through: p.Source.Mark})
+		for p := range c.SlotRefs(env) {
+			out.Records += p.count(env, log.Window{Through: p.Source.RebuildTarget})
+			out.Remaining += p.count(env, log.Window{After: p.Checkpoint, Through: p.Source.RebuildTarget})
 		}
 	})
 	if err != nil {

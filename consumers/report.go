@@ -17,24 +17,24 @@ import (
 	"github.com/logd/logd/partitions"
 )
 
-// Assignment returns the state and an instance's leases. A nil instance has none.
+// Assignment returns the consumer's state and an instance's leases. The instance may be nil.
 func (c *Consumer) Assignment(env *Env, in *partitions.Instance) reads.Assignment {
-	return c.assignment(env, in, func(Part, *api.Lease) {})
+	return c.assignment(env, in, func(SlotRef, *api.Lease) {})
 }
 
-func (c *Consumer) assignment(env *Env, in *partitions.Instance, edit func(Part, *api.Lease)) reads.Assignment {
+func (c *Consumer) assignment(env *Env, in *partitions.Instance, edit func(SlotRef, *api.Lease)) reads.Assignment {
 	a := reads.Assignment{State: c.State(env), Distribution: c.Settings.Distribution, Lanes: int(c.lanes(env)), Generation: c.Generation, History: env.History}
 	stamp := binary.AppendUvarint([]byte(string(a.State)+string(a.Distribution)), a.Generation)
 	if in != nil {
 		a.Clear = c.awaitsClear() && c.Rebuild.Clearer == in.ID
 		a.Switch = c.staging() && c.replayed(env)
 		stamp = strconv.AppendBool(stamp, a.Clear || a.Switch)
-		for p := range c.Parts(env) {
+		for p := range c.SlotRefs(env) {
 			if p.Lease.Owner != in.ID {
 				continue
 			}
 			l := api.Lease{
-				Token: env.Seal(LeaseToken, Token{c.ID, uint64(p.Index), uint64(p.Lease.Epoch)}),
+				Token: env.EncodeToken(LeaseToken, Token{c.ID, uint64(p.Index), uint64(p.Lease.Epoch)}),
 				Topic: p.Source.Name, Partition: p.Partition, Epoch: p.Lease.Epoch, Revoking: p.Lease.Revoking(),
 				From: p.Checkpoint, To: p.Checkpoint, Revision: p.Revision, DeliveredThrough: p.DeliveredThrough,
 				Failed: p.Failure.Position, Attempts: p.Failure.Attempts,
@@ -48,15 +48,15 @@ func (c *Consumer) assignment(env *Env, in *partitions.Instance, edit func(Part,
 	return a
 }
 
-// Report describes the consumer. A figure that cannot be read is left nil, and
-// its error goes to unreadable.
+// Report describes the consumer. If a figure cannot be read, Report leaves it nil and passes the
+// error to unreadable.
 func (c *Consumer) Report(env *Env, unreadable func(error)) api.Report {
-	// What a gap will cost shows while the consumer is still halted on it.
-	account := c.Clone()
-	account.passGaps(env)
+	// Include the records in gaps that the consumer is still halted on.
+	passed := c.Clone()
+	passed.passGaps(env)
 	r := api.Report{
 		ConsumerKey: c.Key, State: c.State(env), Halt: c.Halt(env), Settings: c.Settings, Generation: c.Generation,
-		Undelivered: api.Undelivered(account.Undelivered), MissingHistory: account.Missing, LastError: c.LastError,
+		Undelivered: api.Undelivered(passed.Undelivered), MissingHistory: passed.Missing, LastError: c.LastError,
 	}
 	r.PausedByRestore = c.PausedByRestore
 	r.PassedOver, r.Consulted = slices.Clone(c.PassedOver), c.unrepeatable(env)
@@ -75,7 +75,7 @@ func (c *Consumer) Report(env *Env, unreadable func(error)) api.Report {
 	}
 
 	byTopic := map[string][]api.PartitionProgress{}
-	for p := range c.Parts(env) {
+	for p := range c.SlotRefs(env) {
 		byTopic[p.Source.Name] = append(byTopic[p.Source.Name], c.progress(env, p, unreadable))
 	}
 	for _, s := range c.Sources {
@@ -96,7 +96,8 @@ func (c *Consumer) Report(env *Env, unreadable func(error)) api.Report {
 	return r
 }
 
-// lag counts positions. A partition with nothing after its checkpoint has none.
+// lag returns the distance in positions from a checkpoint to the topic's high-water mark. It is
+// 0 if the partition has no record after the checkpoint.
 func lag(env *Env, t *log.Topic, partition int, checkpoint api.Position) int64 {
 	if t.Partitions[partition].Last <= checkpoint {
 		return 0
@@ -104,23 +105,23 @@ func lag(env *Env, t *log.Topic, partition int, checkpoint api.Position) int64 {
 	return env.Distance(checkpoint, t.HighWaterMark)
 }
 
-func (c *Consumer) progress(env *Env, p Part, unreadable func(error)) api.PartitionProgress {
+func (c *Consumer) progress(env *Env, p SlotRef, unreadable func(error)) api.PartitionProgress {
 	out := api.PartitionProgress{Partition: p.Partition, HighWaterMark: p.Topic.HighWaterMark, Lag: new(lag(env, p.Topic, p.Partition, p.Checkpoint))}
-	var left, again log.Backlog
-	err := tryReading(func() { left, again = c.backlog(env, p), c.redriven(env, p) })
-	left.Records += again.Records
+	var left, redriven log.Backlog
+	err := tryReading(func() { left, redriven = c.backlog(env, p), c.redriven(env, p) })
+	left.Records += redriven.Records
 	switch {
 	case err != nil:
 		unreadable(err)
 	case left.First == 0:
 		if out.Pending, out.Behind = new(left.Records), new(time.Duration); p.Gap.Records == 0 {
-			*out.Lag = 0 // What lay after the checkpoint is gone, and was not needed.
+			*out.Lag = 0 // The records after the checkpoint are gone, and were not needed.
 		}
 	default:
 		out.Pending, out.Behind = new(left.Records), new(time.Duration(max(0, env.Time-left.Time))*time.Millisecond)
 	}
-	if err == nil && again.First != 0 {
-		*out.Behind = max(*out.Behind, time.Duration(env.Time-again.Time)*time.Millisecond)
+	if err == nil && redriven.First != 0 {
+		*out.Behind = max(*out.Behind, time.Duration(env.Time-redriven.Time)*time.Millisecond)
 	}
 	if out.Checkpoint = p.Checkpoint; *out.Lag == 0 {
 		out.Checkpoint = out.HighWaterMark
@@ -138,7 +139,7 @@ func (c *Consumer) progress(env *Env, p Part, unreadable func(error)) api.Partit
 	return out
 }
 
-// Slowest returns up to five consumers of a topic, by falling lag.
+// Slowest returns the five consumers of a topic with the most lag, slowest first.
 func (cat *Catalog) Slowest(env *Env, t *log.Topic) []api.ConsumerLag {
 	var list []api.ConsumerLag
 	for _, c := range cat.Readers(t.Name) {
@@ -147,7 +148,7 @@ func (cat *Catalog) Slowest(env *Env, t *log.Topic) []api.ConsumerLag {
 		}
 		item := api.ConsumerLag{ConsumerKey: c.Key, State: c.State(env)}
 		slots := c.SlotsOf(t.ID)
-		if slots == nil { // It has yet to start on this topic.
+		if slots == nil { // It has not started on this topic.
 			slots = make([]Slot, len(t.Partitions))
 		}
 		for p, s := range slots {
@@ -162,7 +163,7 @@ func (cat *Catalog) Slowest(env *Env, t *log.Topic) []api.ConsumerLag {
 // Instances lists the instances of all consumers, by name.
 func (cat *Catalog) Instances(env *Env) []api.Instance {
 	byName := map[string]*api.Instance{}
-	for c := range cat.WithOutgoing() {
+	for c := range cat.AllVersions() {
 		for _, in := range c.Group.Instances {
 			if byName[in.Name] == nil {
 				byName[in.Name] = &api.Instance{Instance: in.Name}
@@ -170,7 +171,7 @@ func (cat *Catalog) Instances(env *Env) []api.Instance {
 			out := byName[in.Name]
 			out.Host, out.Consumers = cmp.Or(in.Host, out.Host), append(out.Consumers, c.Key)
 		}
-		for p := range c.Parts(env) {
+		for p := range c.SlotRefs(env) {
 			if owner := c.Group.Instance(p.Lease.Owner); owner != nil {
 				out := byName[owner.Name]
 				out.Partitions = append(out.Partitions, api.OwnedPartition{ConsumerKey: c.Key, Topic: p.Source.Name, Partition: p.Partition, Epoch: p.Lease.Epoch})
@@ -184,7 +185,7 @@ func (cat *Catalog) Instances(env *Env) []api.Instance {
 	return list
 }
 
-// tryReading returns a failure of the store, which costs a report only that figure.
+// tryReading returns a storage failure as an error, so that a report loses only one figure.
 func tryReading(read func()) (err error) {
 	defer store.Catch(&err)
 	read()

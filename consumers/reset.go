@@ -10,7 +10,7 @@ import (
 	"github.com/logd/logd/partitions"
 )
 
-func (c *Consumer) bound(b command.ResetBounds, p Part, to api.Position) api.Position {
+func (c *Consumer) bound(b command.ResetBounds, p SlotRef, to api.Position) api.Position {
 	if b.Head != nil {
 		to = min(to, max(*b.Head, p.Topic.RemovedThrough))
 	}
@@ -24,14 +24,14 @@ func covers(req *command.Reset, topic string, partition int) bool {
 	return (req.Topic == "" || req.Topic == topic) && (req.Partition == nil || *req.Partition == partition)
 }
 
-// Reset is format 1's reset, which keeps no account.
+// Reset is format 1's reset, which does not count the records that it passes over.
 func (c *Consumer) Reset(env *Env, req *command.Reset) *api.Error {
 	return c.reset(env, req, command.ResetBounds{}, nil)
 }
 
-// reset moves checkpoints, and fences the pages that are out on them. Visit, if not
-// nil, sees each slot before it moves.
-func (c *Consumer) reset(env *Env, req *command.Reset, bounds command.ResetBounds, visit func(p Part, to api.Position)) *api.Error {
+// reset moves checkpoints, and fences the pages in flight on them. If visit is not nil, it is
+// called for each slot before the slot moves.
+func (c *Consumer) reset(env *Env, req *command.Reset, bounds command.ResetBounds, visit func(p SlotRef, to api.Position)) *api.Error {
 	if req.Topic != "" && !slices.Contains(c.Settings.Topics, req.Topic) {
 		return validate.Invalid("topic", "%s reads %q, and not %.200q", c.Key, c.Settings.Topics, req.Topic)
 	}
@@ -40,27 +40,27 @@ func (c *Consumer) reset(env *Env, req *command.Reset, bounds command.ResetBound
 	}
 	for i := range c.Sources {
 		if s := &c.Sources[i]; req.Topic == "" || req.Topic == s.Name {
-			if s.Loss != nil && c.mustFinish(env) {
+			if s.Loss != nil && c.rebuildMustFinish(env) {
 				return c.errUnfinished(env)
 			}
 			c.passLoss(s)
-			s.await(env, req)
+			s.deferStart(env, req)
 		}
 	}
-	// A reset that ends a divergence accepts the rows, whatever they hold.
-	remembers := env.Uses(2) && c.Key.Type == api.Projection && c.Diverged == nil
-	c.bind(env)
-	c.disown()
+	// A reset that ends a divergence accepts any checkpoint row, so it keeps no PreReset.
+	keepsPreReset := env.Uses(2) && c.Key.Type == api.Projection && c.Diverged == nil
+	c.attachRecreatedTopics(env)
+	c.clearDivergence()
 	c.Hold = Hold{}
 
 	revision, found := env.Serial(), req.Partition == nil
 	var at []api.Position
-	for p := range c.Parts(env) {
+	for p := range c.SlotRefs(env) {
 		if req.Topic != "" && req.Topic != p.Source.Name {
 			continue
 		}
 		if p.Partition == 0 {
-			at = locate(env, p.Topic, req.To)
+			at = startCheckpoints(env, p.Topic, req.To)
 		}
 		if req.Partition != nil && *req.Partition != p.Partition {
 			continue
@@ -73,18 +73,18 @@ func (c *Consumer) reset(env *Env, req *command.Reset, bounds command.ResetBound
 		if err := c.checkRewind(env, p, to, req); err != nil {
 			return err
 		}
-		if c.mustFinish(env) && (p.Gap.Records > 0 || !c.holdsNone(env, only(p.Index, log.Window{After: p.Checkpoint, Through: to}))) {
+		if c.rebuildMustFinish(env) && (p.Gap.Records > 0 || !c.hasNoRecords(env, onlySlot(p.Index, log.Window{After: p.Checkpoint, Through: to}))) {
 			return c.errUnfinished(env)
 		}
 		if visit != nil {
 			visit(p, to)
 		}
 		c.passGap(p)
-		earlier := p.beforeReset(req.Force && !bounds.Forward)
-		if p.reset(to, revision); remembers {
-			p.Earlier = earlier
+		earlier := p.nextPreReset(req.Force && !bounds.Forward)
+		if p.reset(to, revision); keepsPreReset {
+			p.PreReset = earlier
 		}
-		p.await(env, req.To)
+		p.deferStart(env, req.To)
 		c.dropJobs(env, p)
 		fence(env, p.Lease)
 	}
@@ -99,8 +99,9 @@ func (c *Consumer) reset(env *Env, req *command.Reset, bounds command.ResetBound
 	return nil
 }
 
-// mustFinish reports whether a rebuild is under way whose end puts its work in sight.
-func (c *Consumer) mustFinish(env *Env) bool {
+// rebuildMustFinish reports whether a rebuild is in progress that will publish its read models
+// when it ends. Such a rebuild must not skip records.
+func (c *Consumer) rebuildMustFinish(env *Env) bool {
 	return env.Uses(2) && c.Rebuild != nil && (len(c.Settings.Tables) > 0 || isTrue(c.Settings.ResetHook))
 }
 
@@ -111,9 +112,10 @@ func (c *Consumer) errUnfinished(env *Env) *api.Error {
 	return err
 }
 
-func (c *Consumer) checkRewind(env *Env, p Part, to api.Position, req *command.Reset) *api.Error {
+// checkRewind refuses an unforced reset that would make a projection apply records twice.
+func (c *Consumer) checkRewind(env *Env, p SlotRef, to api.Position, req *command.Reset) *api.Error {
 	if c.Key.Type != api.Projection || req.Force || req.DryRun || p.Unset ||
-		c.holdsNone(env, only(p.Index, log.Window{After: to, Through: p.Checkpoint})) {
+		c.hasNoRecords(env, onlySlot(p.Index, log.Window{After: to, Through: p.Checkpoint})) {
 		return nil
 	}
 	err := api.ErrWrongState.Errorf(
@@ -123,7 +125,7 @@ func (c *Consumer) checkRewind(env *Env, p Part, to api.Position, req *command.R
 	return err
 }
 
-// fence gives a lease a new epoch, and leaves it with its owner.
+// fence invalidates a lease's token by giving it a new epoch. The owner stays the same.
 func fence(env *Env, l *partitions.Lease) {
 	if l.Owner != 0 {
 		l.Epoch, l.Seen = api.Epoch(env.Serial()), false
@@ -136,9 +138,9 @@ func (c *Consumer) fenceAll(env *Env) {
 	}
 }
 
-func (c *Consumer) disown() {
-	if c.Diverged != nil && c.Diverged.Foreign != "" {
-		c.Disowned = keepLast(c.Disowned, c.Diverged.Foreign, keptHistories)
+func (c *Consumer) clearDivergence() {
+	if c.Diverged != nil && c.Diverged.ForeignHistory != "" {
+		c.OverriddenHistories = keepLast(c.OverriddenHistories, c.Diverged.ForeignHistory, keptHistories)
 	}
 	c.Diverged = nil
 }

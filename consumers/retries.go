@@ -11,28 +11,29 @@ import (
 	"github.com/logd/logd/log"
 )
 
-// RetryList sums up a partition's jobs that wait for a retry. The jobs themselves are
-// rows in the store, so there can be any number. A job is either in a list or in
-// Consumer.Jobs, and comes back only when a worker asks for it.
+// RetryList summarises a partition's jobs that wait for a retry. The jobs themselves are rows in
+// the store, so their number is unbounded. A job is either in a list or in [Queue.Jobs], and
+// returns to memory only when a worker asks for it.
 //
-// Redriven jobs have a list of their own, so that a reset can drop the others with one
-// range deletion. A list with no jobs is not kept.
+// Redriven jobs have their own list, so that a reset can drop the others with one range
+// deletion. An empty list is removed.
 type RetryList struct {
 	Topic     log.TopicID `json:"topic"`
 	Partition int         `json:"partition"`
 	Redriven  bool        `json:"redriven,omitzero"`
 
-	// Jobs counts them, Behind sums theirs, and First is the lowest position.
-	Jobs   int64        `json:"jobs"`
-	Behind int64        `json:"behind,omitzero"`
-	First  api.Position `json:"first"`
-	// Next and NextSuspect are due first. Suspects are kept apart because a worker that
-	// holds one cannot take another, and must still reach the jobs that follow.
+	// Jobs is the number of jobs, Blocked is the sum of theirs, and First is the lowest
+	// position.
+	Jobs    int64        `json:"jobs"`
+	Blocked int64        `json:"behind,omitzero"`
+	First   api.Position `json:"first"`
+	// Next and NextSuspect are the jobs that are due first. Suspects are ordered separately,
+	// because a worker that holds one cannot take another but must still reach the other jobs.
 	Next        Retry `json:"next,omitzero"`
 	NextSuspect Retry `json:"next_suspect,omitzero"`
-	// Gone counts the jobs through GoneThrough, whose records retention has removed.
-	Gone        int64        `json:"gone,omitzero"`
-	GoneThrough api.Position `json:"gone_through,omitzero"`
+	// Removed counts the jobs through RemovedThrough, whose records retention has removed.
+	Removed        int64        `json:"gone,omitzero"`
+	RemovedThrough api.Position `json:"gone_through,omitzero"`
 }
 
 // Retry is a job's place in the order of retries. The zero Retry is none.
@@ -45,7 +46,7 @@ func (r Retry) before(other Retry) bool {
 	return r.Due != 0 && (other.Due == 0 || cmp.Or(cmp.Compare(r.Due, other.Due), cmp.Compare(r.Position, other.Position)) < 0)
 }
 
-// The rows of a list.
+// The kinds of row in a list.
 const (
 	retryJobs       = iota // position → the job
 	retriesByDue           // due, position → nothing
@@ -57,7 +58,7 @@ func (l *RetryList) key(id ID, numbers ...uint64) []byte {
 	return store.Retries.Key(append([]uint64{uint64(id), uint64(l.Topic), l.number()}, numbers...)...)
 }
 
-// number tells a topic's lists apart.
+// number identifies a list within its topic.
 func (l *RetryList) number() uint64 {
 	if l.Redriven {
 		return uint64(l.Partition)<<1 | 1
@@ -65,7 +66,8 @@ func (l *RetryList) number() uint64 {
 	return uint64(l.Partition) << 1
 }
 
-// order returns the rows that a job is in by its due time, and the first of them.
+// order returns the kind of row that orders j by due time, and the list's first entry of that
+// kind.
 func (l *RetryList) order(j *Job) (rows uint64, next *Retry) {
 	if j.IsSuspect() {
 		return suspectsByDue, &l.NextSuspect
@@ -73,11 +75,11 @@ func (l *RetryList) order(j *Job) (rows uint64, next *Retry) {
 	return retriesByDue, &l.Next
 }
 
-// count adds a job to the sums, or with n = -1 takes it out.
+// count adds a job to the totals, or removes it if n is -1.
 func (l *RetryList) count(j *Job, n int64) {
-	l.Jobs, l.Behind = l.Jobs+n, l.Behind+n*j.Behind
-	if j.Position <= l.GoneThrough {
-		l.Gone += n
+	l.Jobs, l.Blocked = l.Jobs+n, l.Blocked+n*j.Blocked
+	if j.Position <= l.RemovedThrough {
+		l.Removed += n
 	}
 }
 
@@ -87,7 +89,7 @@ func (c *Consumer) findRetryList(topic log.TopicID, partition int, redriven bool
 	})
 }
 
-// retryList returns a list, or nil. It is valid until a list is added or removed.
+// RetryList returns a list, or nil. The pointer is valid until a list is added or removed.
 func (c *Consumer) retryList(topic log.TopicID, partition int, redriven bool) *RetryList {
 	if i, found := c.findRetryList(topic, partition, redriven); found {
 		return &c.Retries[i]
@@ -118,8 +120,8 @@ func (c *Consumer) RetryOfKey(env *Env, topic log.TopicID, key string) *Job {
 	return nil
 }
 
-// EarlierRetry returns a waiting job of another topic that has j's key and must go
-// before it, or nil.
+// earlierRetry returns a waiting job of another topic that has j's key and a lower position, or
+// nil.
 func (c *Consumer) EarlierRetry(env *Env, j *Job) *Job {
 	for _, s := range c.Sources {
 		if s.Topic != 0 && s.Topic != j.Topic && !j.Redriven {
@@ -150,7 +152,7 @@ func (c *Consumer) DueRetry(env *Env, suspectsToo bool) *Job {
 	return c.RetryAt(env, list.Topic, list.Partition, list.Redriven, first.Position)
 }
 
-// retries yields a list's jobs after a position, in order. The list may be nil.
+// retries yields a list's jobs in (after, through], in order. The list may be nil.
 func (c *Consumer) retries(env *Env, l *RetryList, after, through api.Position) iter.Seq[Job] {
 	return func(yield func(Job) bool) {
 		if l == nil || max(after+1, l.First) > through {
@@ -164,8 +166,8 @@ func (c *Consumer) retries(env *Env, l *RetryList, after, through api.Position) 
 	}
 }
 
-// TakeRetry removes a job from its list, for the caller to add to c.Jobs. It writes at
-// once, so that later look-ups miss the job, and the command must not be refused afterwards.
+// TakeRetry removes a job from its list. The caller adds it to Jobs. It writes to b at once, so
+// that later look-ups do not find the job, and so the command must not be refused afterwards.
 func (c *Consumer) TakeRetry(b *store.Batch, j *Job) {
 	i, _ := c.findRetryList(j.Topic, j.Partition, j.Redriven)
 	l := &c.Retries[i]
@@ -180,7 +182,7 @@ func (c *Consumer) TakeRetry(b *store.Batch, j *Job) {
 		c.Retries = slices.Delete(c.Retries, i, i+1)
 		return
 	}
-	// Each search starts at the job's own row, since deleted rows are slow to step over.
+	// Start each search at the job's own row, because deleted rows are slow to iterate over.
 	if j.Position == l.First {
 		key, _, _ := b.First(jobKey, l.key(c.ID, retryJobs+1))
 		l.First = api.Position(store.LastNumber(key))
@@ -198,7 +200,7 @@ func (c *Consumer) addRetry(env *Env, b *store.Batch, j *Job) {
 	if !found {
 		c.Retries = slices.Insert(c.Retries, i, RetryList{Topic: j.Topic, Partition: j.Partition, Redriven: j.Redriven, First: j.Position})
 		if !j.Redriven {
-			c.Retries[i].GoneThrough = env.Topic(j.Topic).RemovedThrough
+			c.Retries[i].RemovedThrough = env.Topic(j.Topic).RemovedThrough
 		}
 	}
 	l := &c.Retries[i]
@@ -215,15 +217,15 @@ func (c *Consumer) addRetry(env *Env, b *store.Batch, j *Job) {
 	}
 }
 
-// minRecheck is the least that a job waits for its key's job in another topic. That one
-// may be due already, and workers must not spin on the pair.
+// minRecheck is the shortest wait for a job that is behind its key's job in another topic. That
+// job may already be due, and workers must not spin on the pair.
 const minRecheck = time.Second
 
-// StoreRetries moves the jobs that have to wait out of memory. It comes when the command
-// can no longer be refused, and before [Consumer.Settle].
+// StoreRetries moves the jobs that have to wait from memory to the store. Call it once the
+// command can no longer be refused, and before [consumers.Consumer.Reconcile].
 func (c *Consumer) StoreRetries(env *Env, b *store.Batch) {
 	c.dropRetryLists(env, func(l *RetryList) bool { return !l.Redriven && c.SlotsOf(l.Topic) == nil })
-	env.Writes.WriteTo(b) // A list that was dropped may be started again below.
+	env.Writes.WriteTo(b) // Flush first: a dropped list may be started again below.
 	kept := c.Jobs[:0]
 	for _, j := range c.Jobs { // By position, so a key's earlier job is stored first.
 		if j.Receipt == 0 && j.Due == 0 {
@@ -250,20 +252,20 @@ func (c *Consumer) dropRetryLists(env *Env, drop func(*RetryList) bool) {
 	})
 }
 
-// loseRetries counts the waiting jobs whose records are about to be removed.
-func (c *Consumer) loseRetries(env *Env, t *log.Topic, through api.Position) {
+// NoteRemovedRetries counts the waiting jobs whose records are about to be removed.
+func (c *Consumer) NoteRemovedRetries(env *Env, t *log.Topic, through api.Position) {
 	for i := range c.Retries {
 		if l := &c.Retries[i]; l.Topic == t.ID && !l.Redriven {
-			for range c.retries(env, l, l.GoneThrough, through) {
-				l.Gone++
+			for range c.retries(env, l, l.RemovedThrough, through) {
+				l.Removed++
 			}
-			l.GoneThrough = max(l.GoneThrough, through)
+			l.RemovedThrough = max(l.RemovedThrough, through)
 		}
 	}
 }
 
-// nextRetry returns when a list that has no job to offer will have one.
-func (c *Consumer) nextRetry(env *Env) (due store.Elapsed) {
+// NextRetry returns the earliest time after now at which the first job of a list is due, or 0.
+func (c *Consumer) NextRetry(env *Env) (due store.Elapsed) {
 	for i := range c.Retries {
 		for _, next := range [...]Retry{c.Retries[i].Next, c.Retries[i].NextSuspect} {
 			if next.Due > env.Now {

@@ -8,14 +8,16 @@ import (
 	"github.com/logd/logd/log"
 )
 
-// Workers that wait write nothing, so the state does not know them. A queue is without
-// one when work has lain ready for workerGrace, since a waiting worker takes it at once.
+// Waiting workers write nothing, so the replicated state does not list them. But a waiting
+// worker takes a ready job at once, so a queue whose work has been ready for workerGrace is
+// reported as having no worker.
 const workerGrace = 3 * time.Second
 
-// Touch notes that a worker or an operator has acted on a queue, which starts the grace again.
-func (c *Consumer) Touch(env *Env) {
+// NoteActivity records that a worker or an operator has acted on a queue, which restarts
+// workerGrace.
+func (c *Consumer) NoteActivity(env *Env) {
 	if c.IsQueue() && env.Uses(2) {
-		c.Touched = env.Time
+		c.LastActivity = env.Time
 	}
 }
 
@@ -30,8 +32,8 @@ func (c *Consumer) noteReady(env *Env) {
 	} else if c.ReadySince == 0 || c.ReadySince > env.Time {
 		c.ReadySince = env.Time
 	}
-	if c.Touched == 0 {
-		c.Touch(env)
+	if c.LastActivity == 0 {
+		c.NoteActivity(env)
 	}
 }
 
@@ -56,19 +58,19 @@ func (c *Consumer) countJobs(env *Env, counts *api.QueueCounts) {
 		return
 	}
 
-	var unseen int64 // the time of the first record that has yet to become a job
-	for rec := range env.Scan(false, c.Ranges(env, func(p Part) log.Window { return log.Window{After: p.Frontier, Through: log.End} })...) {
+	var unseen int64 // the time of the first record that is not a job yet
+	for rec := range env.Scan(false, c.Ranges(env, func(p SlotRef) log.Window { return log.Window{After: p.Frontier, Through: log.End} })...) {
 		unseen = rec.Time
 		break
 	}
-	// A time ahead of the clock comes from one that has been corrected since.
+	// A time in the future comes from a clock that has since been corrected.
 	recent := func(at int64) bool { return at <= env.Time && env.Time-at < workerGrace.Milliseconds() }
 	overdue := func(since int64) bool { return since != 0 && !recent(since) }
 	ready := c.hasReadyJob(env)
 	switch limit := c.Settings.MaxInFlight; {
 	case counts.InFlight >= limit && (ready || unseen != 0), !env.Uses(2) && fresh >= limit && !ready && unseen != 0:
 		counts.Stalled = api.StallMaxInFlight
-	case env.Uses(2) && counts.InFlight == 0 && !recent(c.Touched) && (overdue(unseen) || overdue(c.ReadySince)):
+	case env.Uses(2) && counts.InFlight == 0 && !recent(c.LastActivity) && (overdue(unseen) || overdue(c.ReadySince)):
 		counts.Stalled = api.StallNoWorker
 	}
 }

@@ -8,19 +8,20 @@ import (
 	"github.com/logd/logd/log"
 )
 
-// A start by time may lie beyond a partition's last record. The checkpoint is then put
-// at the end, and the slot awaits the start: the records that come before it are left
-// out like those of another type, so no append has to move a checkpoint.
+// A start time can be later than a partition's last record. The checkpoint then goes to the end,
+// and the slot keeps the start as pending. Records from before the start are filtered out like
+// those of other types, so an append never has to move a checkpoint.
 
-// await must follow the reset of a slot to a start.
-func (p Part) await(env *Env, start api.Start) {
+// deferStart must follow a reset of the slot. It keeps a start time that the partition has not
+// reached.
+func (p SlotRef) deferStart(env *Env, start api.Start) {
 	if env.Uses(2) && start.Kind == api.StartSince && p.latest(env, start.By) <= start.Time.UnixMilli() {
-		p.Awaits = &start
+		p.PendingStart = &start
 	}
 }
 
-// latest returns a time, in Unix milliseconds, that no record of the partition is after.
-func (p Part) latest(env *Env, by api.Clock) int64 {
+// latest returns an upper bound on the times of the partition's records, in Unix milliseconds.
+func (p SlotRef) latest(env *Env, by api.Clock) int64 {
 	switch partition := p.Topic.Partitions[p.Partition]; {
 	case by != api.ByEventTime:
 		return env.Time
@@ -30,58 +31,59 @@ func (p Part) latest(env *Env, by api.Clock) int64 {
 	return math.MinInt64
 }
 
-// floor returns the position through which records come before the slot's start, and
-// whether no later one can.
-func (p Part) floor(env *Env) (floor api.Position, final bool) {
-	if p.Awaits == nil {
-		return p.Floor, true
+// floor returns the position through which records are before the slot's start. Final says that
+// no future record can be.
+func (p SlotRef) floor(env *Env) (floor api.Position, final bool) {
+	if p.PendingStart == nil {
+		return p.StartFloor, true
 	}
-	latest, at := p.latest(env, p.Awaits.By), p.Awaits.Time
+	latest, at := p.latest(env, p.PendingStart.By), p.PendingStart.Time
 	if latest >= at.UnixMilli() {
-		if first := env.SeekIn(p.Topic, p.Partition, at, p.Awaits.By); first != 0 {
+		if first := env.SeekIn(p.Topic, p.Partition, at, p.PendingStart.By); first != 0 {
 			return first - 1, true
 		}
 	}
 	return p.Last(), latest > at.UnixMilli()
 }
 
-// pastStart moves a position that the slot has come to over the records before its start.
-func (p Part) pastStart(env *Env, position api.Position) api.Position {
+// pastStart advances a position past the records that are before the slot's start.
+func (p SlotRef) pastStart(env *Env, position api.Position) api.Position {
 	if position < p.ResetTo {
-		return position // What lies there has nothing to do with this start.
+		return position // The start does not apply to records before the reset.
 	}
 	floor, _ := p.floor(env)
 	return max(position, floor)
 }
 
-// settleStarts notes the starts that have come.
-func (c *Consumer) settleStarts(env *Env) {
-	for p := range c.Parts(env) {
+// reconcileStarts clears the pending starts that have been reached.
+func (c *Consumer) reconcileStarts(env *Env) {
+	for p := range c.SlotRefs(env) {
 		if floor, final := p.floor(env); final {
-			p.Awaits, p.Floor = nil, floor
+			p.PendingStart, p.StartFloor = nil, floor
 		}
 	}
 }
 
-// awaited returns the start that all of a topic's partitions still await, or nil.
-func (c *Consumer) awaited(env *Env, t *log.Topic) (start *api.Start) {
-	for p := range c.Parts(env) {
+// pendingStartOf returns the earliest pending start of a topic's partitions, or nil if any of
+// them has reached its start.
+func (c *Consumer) pendingStartOf(env *Env, t *log.Topic) (start *api.Start) {
+	for p := range c.SlotRefs(env) {
 		if p.Topic.ID != t.ID {
 			continue
 		}
 		if _, final := p.floor(env); final {
 			return nil
 		}
-		if start == nil || p.Awaits.Time.Before(start.Time) {
-			start = p.Awaits
+		if start == nil || p.PendingStart.Time.Before(start.Time) {
+			start = p.PendingStart
 		}
 	}
 	return start
 }
 
-// await is what a reset means to a source whose topic is gone.
-func (s *Source) await(env *Env, req *command.Reset) {
-	if s.Awaits = nil; env.Uses(2) && s.Topic == 0 && req.Partition == nil && req.To.Kind == api.StartSince {
-		s.Awaits = new(req.To)
+// deferStart keeps a reset's start time for a source whose topic is deleted.
+func (s *Source) deferStart(env *Env, req *command.Reset) {
+	if s.PendingStart = nil; env.Uses(2) && s.Topic == 0 && req.Partition == nil && req.To.Kind == api.StartSince {
+		s.PendingStart = new(req.To)
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/logd/logd/partitions"
 )
 
-// Halt returns why the consumer waits for an operator, or nil. Of several causes
-// it gives the one whose remedy is the most sweeping.
+// Halt returns why the consumer is waiting for an operator, or nil. If there are several causes,
+// it returns the one whose remedy has the widest effect.
 func (c *Consumer) Halt(env *Env) *api.Halt {
 	if c.Diverged != nil {
 		return new(c.Diverged.Halt)
@@ -20,7 +20,7 @@ func (c *Consumer) Halt(env *Env) *api.Halt {
 		}
 	}
 	var gap, poison *api.Halt
-	for p := range c.Parts(env) {
+	for p := range c.SlotRefs(env) {
 		at := func(reason api.HaltReason, position api.Position, text string) *api.Halt {
 			return &api.Halt{Reason: reason, Topic: p.Source.Name, Partition: p.Partition, Position: position, Error: text}
 		}
@@ -55,12 +55,12 @@ func (c *Consumer) State(env *Env) api.State {
 	return api.Running
 }
 
-// Delivering reports whether the state lets records be handed out.
+// Delivering reports whether the consumer's state allows records to be delivered.
 func (c *Consumer) Delivering(env *Env) bool {
 	return !c.Paused && c.Hold.Serial == 0 && c.Role != Stopped && !c.awaitsClear() && c.Halt(env) == nil
 }
 
-var waysOut = map[api.HaltReason]string{
+var haltRemedies = map[api.HaltReason]string{
 	api.HaltPoison:       "resume tries the record again, and resume-past-poison skips it",
 	api.HaltGap:          "use resume-past-gap, reset or rebuild",
 	api.HaltDiverged:     "use reset or rebuild",
@@ -68,7 +68,7 @@ var waysOut = map[api.HaltReason]string{
 	api.HaltDeadLetters:  "redrive or purge its dead letters, or raise max_dead_letters",
 }
 
-// WrongState refuses an operation, with the state and the way out of it.
+// WrongState returns an error that gives the consumer's state and how to leave it.
 func (c *Consumer) WrongState(env *Env, format string, args ...any) *api.Error {
 	state := c.State(env)
 	err := api.ErrWrongState.Errorf("%s: %s is %s", fmt.Sprintf(format, args...), c.Key, state)
@@ -76,14 +76,14 @@ func (c *Consumer) WrongState(env *Env, format string, args ...any) *api.Error {
 		err.Detail += " (resume ends that)"
 	}
 	if halt := c.Halt(env); halt != nil {
-		err.Detail += fmt.Sprintf(", with reason %s; %s", halt.Reason, waysOut[halt.Reason])
+		err.Detail += fmt.Sprintf(", with reason %s; %s", halt.Reason, haltRemedies[halt.Reason])
 		err.Topic, err.Position = halt.Topic, halt.Position
 	}
 	err.State = state
 	return err
 }
 
-// Pause stops handing out records.
+// Pause stops deliveries.
 func (c *Consumer) Pause(env *Env) {
 	if !c.Paused {
 		c.Paused, c.Barrier = true, env.Serial()
@@ -91,7 +91,7 @@ func (c *Consumer) Pause(env *Env) {
 	c.PausedByRestore = false
 }
 
-// PauseForRestore pauses a consumer that is not paused already, and marks it.
+// PauseForRestore pauses a consumer after a restore, unless it is paused already.
 func (c *Consumer) PauseForRestore(env *Env) {
 	if !c.Paused {
 		c.Pause(env)
@@ -101,10 +101,9 @@ func (c *Consumer) PauseForRestore(env *Env) {
 
 func (c *Consumer) endPause() { c.Paused, c.PausedByRestore = false, false }
 
-// Quiet reports whether nothing handed out before the last pause or rebuild is
-// still being worked on.
-func (c *Consumer) Quiet() bool {
-	return c.Lingering == 0 && !slices.ContainsFunc(c.Group.Instances, func(in partitions.Instance) bool { return in.Barrier != c.Barrier }) &&
+// Drained reports whether all work delivered before the last pause or rebuild has ended.
+func (c *Consumer) Drained() bool {
+	return c.OldLeasesUntil == 0 && !slices.ContainsFunc(c.Group.Instances, func(in partitions.Instance) bool { return in.Barrier != c.Barrier }) &&
 		!slices.ContainsFunc(c.Jobs, func(j Job) bool { return j.Receipt != 0 })
 }
 

@@ -7,9 +7,9 @@ import (
 	"github.com/logd/logd/partitions"
 )
 
-// checkStore refuses an instance whose database is not that of the others. They share
-// out the partitions, so each database would get only some of the records. An instance
-// that was let in may name another later, as all of them do when a restore changes its ID.
+// checkStore refuses an instance whose database differs from the other instances'. They share
+// the partitions, so each database would get only some of the records. A member may name another
+// database later, as all members do when a restore changes its ID.
 func (c *Consumer) checkStore(in *partitions.Instance, store string) *api.Error {
 	if store == "" || in != nil && in.Store != "" {
 		return nil
@@ -23,17 +23,17 @@ func (c *Consumer) checkStore(in *partitions.Instance, store string) *api.Error 
 	return nil
 }
 
-// Checkpoints returns what the rows in a projection's own database must have reached,
-// if it holds all that was committed through a position.
+// Checkpoints returns the checkpoint rows that a projection's own database must have reached if
+// it holds everything that was committed through a position.
 func (c *Consumer) Checkpoints(env *Env, position api.Position) *reads.Checkpoints {
 	out := &reads.Checkpoints{State: c.State(env), Staged: c.staging(), Histories: []string{env.History}}
 	for _, a := range env.Lineage {
 		out.Histories = append(out.Histories, a.History)
 	}
-	for p := range c.Parts(env) {
+	for p := range c.SlotRefs(env) {
 		row := reads.CheckpointRow{Topic: p.Source.Name, Partition: p.Partition, Revision: p.Revision, Position: min(p.Committed, position)}
 		start := p.ResetTo
-		if e := p.Earlier; row.Position <= start {
+		if e := p.PreReset; row.Position <= start {
 			row.Revision, row.Position, start = e.Revision, min(row.Position, e.Position), e.Start
 		}
 		if row.Position > start {
@@ -43,11 +43,12 @@ func (c *Consumer) Checkpoints(env *Env, position api.Position) *reads.Checkpoin
 	return out
 }
 
-// Incomplete reports whether a rebuild has emptied what readers see, or may have.
+// Incomplete reports whether a rebuild may have emptied the read models that readers see.
 func (c *Consumer) Incomplete() bool {
 	r := c.Rebuild
 	return r != nil && isTrue(c.Settings.ResetHook) && len(r.Hidden) == 0 && !r.Switched && (!r.Staged || r.Emptied)
 }
 
-// staging reports whether a rebuild is out of sight in the projection's own store.
+// staging reports whether a rebuild is writing to a staging area in the projection's own
+// database.
 func (c *Consumer) staging() bool { return c.Rebuild != nil && c.Rebuild.Staged && !c.Rebuild.Switched }

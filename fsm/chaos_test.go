@@ -173,7 +173,7 @@ func (c *chaos) check() {
 	c.read(func(v *fsm.View) {
 		c.head = v.Head
 		hidden := 0
-		for con := range v.Consumers.WithOutgoing() {
+		for con := range v.Consumers.AllVersions() {
 			c.checkConsumer(v, con)
 			if con.Rebuild != nil {
 				hidden += len(con.Rebuild.Hidden)
@@ -192,7 +192,7 @@ func (c *chaos) checkConsumer(v *fsm.View, con *consumers.Consumer) {
 			c.t.Fatalf("table %s of %s belongs to %q", name, con.Key, owner)
 		}
 	}
-	for p := range con.Parts(v.Env) {
+	for p := range con.SlotRefs(v.Env) {
 		if p.Checkpoint > v.Head || p.Gap.Records < 0 || p.Lease.Owner != 0 && con.Group.Instance(p.Lease.Owner) == nil {
 			c.t.Fatalf("%s has slot %+v under lease %+v", con.Key, p.Slot, p.Lease)
 		}
@@ -203,7 +203,7 @@ func (c *chaos) checkConsumer(v *fsm.View, con *consumers.Consumer) {
 		}
 	}
 	for _, l := range con.Retries {
-		if j := con.RetryAt(v.Env, l.Topic, l.Partition, l.Redriven, l.First); j == nil || con.Job(l.First) != nil || l.Gone < 0 || l.Gone > l.Jobs {
+		if j := con.RetryAt(v.Env, l.Topic, l.Partition, l.Redriven, l.First); j == nil || con.Job(l.First) != nil || l.Removed < 0 || l.Removed > l.Jobs {
 			c.t.Fatalf("%s has retries %+v beside jobs %+v", con.Key, l, con.Jobs)
 		}
 	}

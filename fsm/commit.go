@@ -97,7 +97,7 @@ func (s *state) commit(c *encoded.ParsedCommit) (api.Committed, *api.Error) {
 		done.Last = s.log.Head
 	}
 	for _, p := range parties {
-		p.DependOn(s.env, c.Conditions)
+		p.NoteConditionLookups(s.env, c.Conditions)
 		s.put(p.Consumer)
 	}
 	return done, nil
@@ -117,7 +117,7 @@ func (s *state) parties(c *encoded.ParsedCommit) ([]*party, *api.Error) {
 	}
 	var lostLeases, lostReceipts []string
 	for _, l := range c.Checkpoints {
-		t, err := s.env.Open(consumers.LeaseToken, l.Token)
+		t, err := s.env.DecodeToken(consumers.LeaseToken, l.Token)
 		if err != nil {
 			return nil, err
 		}
@@ -129,7 +129,7 @@ func (s *state) parties(c *encoded.ParsedCommit) ([]*party, *api.Error) {
 		}
 	}
 	for _, receipt := range c.Acks {
-		t, err := s.env.Open(consumers.ReceiptToken, receipt)
+		t, err := s.env.DecodeToken(consumers.ReceiptToken, receipt)
 		if err != nil {
 			return nil, err
 		}
@@ -154,7 +154,7 @@ func (s *state) resolve(name string, parties []*party) (t *log.Topic, writable b
 	}
 	for _, p := range parties {
 		if p.Key == (api.ConsumerKey{Type: api.Projection, Name: t.Projection}) {
-			return p.Writes(s.env, t), true, nil
+			return p.WriteTarget(s.env, t), true, nil
 		}
 	}
 	return t, false, nil

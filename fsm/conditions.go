@@ -21,7 +21,7 @@ func (s *state) checkConditions(conditions []api.Condition, parties []*party) *a
 	lost := func(yielded bool) {
 		s.env.Writes = nil
 		c := racer.Clone()
-		c.Conflicted(s.env, slot, yielded)
+		c.NoteConflict(s.env, slot, yielded)
 		s.put(c)
 	}
 	if racer != nil && racer.MustYield(s.env, slot) {
@@ -79,7 +79,7 @@ func (s *state) judgeInFormat1(conditions []api.Condition, parties []*party) *ap
 		s.steps.Add(1)
 		t, _, err := s.resolve(conditions[i].Topic, parties)
 		if err == nil {
-			err = s.log.Check(t, &conditions[i], log.Seen{}, &budget)
+			err = s.log.Check(t, &conditions[i], log.ConditionScan{}, &budget)
 		}
 		if err != nil {
 			return err

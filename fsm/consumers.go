@@ -16,7 +16,7 @@ func (s *state) edit(key api.ConsumerKey, op func(*consumers.Consumer) *api.Erro
 }
 
 // editFor is edit for an instance's request, which may be for an outgoing version.
-func (s *state) editFor(key api.ConsumerKey, route consumers.Route, op func(*consumers.Consumer) *api.Error) (*command.None, *api.Error) {
+func (s *state) editFor(key api.ConsumerKey, route consumers.VersionSelector, op func(*consumers.Consumer) *api.Error) (*command.None, *api.Error) {
 	c, err := s.consumers.Resolve(key, route)
 	if err != nil {
 		return nil, err
@@ -25,7 +25,7 @@ func (s *state) editFor(key api.ConsumerKey, route consumers.Route, op func(*con
 	if err := op(c); err != nil {
 		return nil, err
 	}
-	c.Touch(s.env)
+	c.NoteActivity(s.env)
 	s.put(c)
 	return none, nil
 }
@@ -58,7 +58,7 @@ func (s *state) deleteConsumer(key *api.ConsumerKey) (*command.None, *api.Error)
 	if err != nil {
 		return nil, err
 	}
-	if old := s.consumers.Outgoing(c); old != nil {
+	if old := s.consumers.OldVersion(c); old != nil {
 		s.retire(old, nil)
 	}
 	s.retire(c, nil)
@@ -93,13 +93,13 @@ func (s *state) put(c *consumers.Consumer) {
 	if c.IsQueue() && s.Uses(2) {
 		c.StoreRetries(s.env, s.batch)
 	}
-	c.Settle(s.env)
+	c.Reconcile(s.env)
 	s.env.Writes.WriteTo(s.batch)
 	s.consumers.Put(c)
 	if c.Rebuild != nil {
 		s.rebuilding = append(s.rebuilding, c.ID)
 	}
-	if was != nil && (c.Role != "" || c.Succession.Outgoing != 0) && c.Rebound(was) {
+	if was != nil && (c.Role != "" || c.Rollout.OldVersion != 0) && c.StartedNewTopic(was) {
 		if current, missing := s.consumers.Find(c.Key); missing == nil {
 			s.rebuilding, s.rebound = append(s.rebuilding, current.ID), append(s.rebound, current.ID)
 		}
@@ -120,7 +120,7 @@ func (s *state) endCommand() {
 		if c == nil || s.advance(c) || !c.Rebuilt(s.env) {
 			continue
 		}
-		hidden, old := c.Rebuild.Hidden, s.consumers.Outgoing(c)
+		hidden, old := c.Rebuild.Hidden, s.consumers.OldVersion(c)
 		c = c.Clone()
 		c.FinishRebuild(s.env)
 		s.consumers.Put(c)

@@ -33,7 +33,7 @@ func (v *View) PreviewDeletion(t *log.Topic) (*api.TopicDeletion, *api.Error) {
 	}
 	for c := range v.Consumers.All() {
 		loss := c.PreviewErasure(v.Env, t.Name)
-		if old := v.Consumers.Outgoing(c); old != nil {
+		if old := v.Consumers.OldVersion(c); old != nil {
 			also := old.PreviewErasure(v.Env, t.Name)
 			loss.Reads, loss.Skipped = loss.Reads || also.Reads, loss.Skipped+also.Skipped
 		}
@@ -67,7 +67,7 @@ func (s *state) deleteTopic(req *command.DeleteTopic) (*command.None, *api.Error
 // eraseCopies removes what is kept of a deleted topic outside the log.
 func (s *state) eraseCopies(t *log.Topic) {
 	s.batch.DeletePrefix(importsOf(t))
-	for _, c := range slices.Collect(s.consumers.WithOutgoing()) {
+	for _, c := range slices.Collect(s.consumers.AllVersions()) {
 		if c.MayHaveRead(t.Name) {
 			c = c.Clone()
 			c.EraseTopic(s.env, t.Name)
@@ -80,7 +80,7 @@ func (s *state) eraseCopies(t *log.Topic) {
 // or replaces the topics.
 func (s *state) removeTopics(names []string, remove func()) {
 	var losers []*consumers.Consumer
-	clones, stock := map[consumers.ID]*consumers.Consumer{}, consumers.Stocktake{}
+	clones, stock := map[consumers.ID]*consumers.Consumer{}, consumers.BacklogCache{}
 	for _, name := range names {
 		consumers.ForgetEmitted(s.env, s.batch, s.log.Named(name).ID)
 		for _, c := range s.consumers.Readers(name) {
@@ -89,7 +89,7 @@ func (s *state) removeTopics(names []string, remove func()) {
 				losers = append(losers, clones[c.ID])
 			}
 			s.steps.Add(1)
-			clones[c.ID].LoseTopic(s.env, s.log.Named(name), stock)
+			clones[c.ID].NoteRemovedTopic(s.env, s.log.Named(name), stock)
 		}
 	}
 	remove()

@@ -237,7 +237,7 @@ func (l *leader) poll(req command.Poll) (reply reads.PollReply, err error) {
 				page = c.Page(v.Env, c.Group.Named(req.Instance), &req)
 			}
 		})
-		if !page.Unlogged {
+		if !page.NeedsRenewal {
 			return page.PollReply, nil
 		}
 		if renewals == 2 {
@@ -254,7 +254,7 @@ func (l *leader) receive(req command.Receive) (deliveries []reads.Delivery, err 
 		return nil, err
 	}
 	l.consumer(req.ConsumerKey, func(v *fsm.View, c *consumers.Consumer) {
-		if deliveries = queue.Open(v.Env, c, taken.Deliveries); len(deliveries) != len(taken.Deliveries) {
+		if deliveries = queue.Fetch(v.Env, c, taken.Deliveries); len(deliveries) != len(taken.Deliveries) {
 			l.t.Fatalf("only %d of deliveries %v have records", len(deliveries), taken.Deliveries)
 		}
 	})

@@ -66,7 +66,7 @@ func (s *state) passOver(req *command.PassOver) (*command.None, *api.Error) {
 }
 
 func (s *state) consult(req *command.Consult) (*command.None, *api.Error) {
-	return s.editFor(req.ConsumerKey, consumers.ByLease(s.env, req.Lease), func(c *consumers.Consumer) *api.Error { return c.Consult(s.env, req) })
+	return s.editFor(req.ConsumerKey, consumers.ByLease(s.env, req.Lease), func(c *consumers.Consumer) *api.Error { return c.NoteLookup(s.env, req) })
 }
 
 func (s *state) sight(req *command.NoteInstance) (*command.None, *api.Error) {
@@ -75,7 +75,7 @@ func (s *state) sight(req *command.NoteInstance) (*command.None, *api.Error) {
 		return nil, err
 	}
 	c = c.Clone()
-	c.Sight(s.env, req.Instance, req.Version)
+	c.NoteNonMember(s.env, req.Instance, req.Version)
 	s.put(c)
 	return none, nil
 }

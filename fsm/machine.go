@@ -164,7 +164,7 @@ const minCommandWork = 256
 
 func (s *state) beginCommand() {
 	s.steps.Add(1)
-	s.scope, s.rebound, s.env.Erased = nil, nil, 0
+	s.scope, s.rebound, s.env.ErasureWork = nil, nil, 0
 	s.conditionWork, s.consumerWork = max(s.conditionWork, minCommandWork), max(s.consumerWork, minCommandWork)
 	if s.Uses(2) {
 		s.env.Work = &s.consumerWork

@@ -114,13 +114,13 @@ func TestOnlyAReplayIsReadAhead(t *testing.T) {
 	for range 4 {
 		_, _ = l.commit(api.Commit{Records: []api.Draft{{Topic: "t", Key: "k", Value: make([]byte, 600<<10)}}})
 	}
-	ahead := func(s reads.Selection) (stretch *log.Stretch) {
+	ahead := func(s reads.Selection) (stretch *log.ReadAhead) {
 		l.read(func(v *fsm.View) {
 			res, err := v.Read(log.Query{Selection: &s, Timeline: v.Timeline, Topics: []*log.Topic{v.Named("t")}})
 			if err != nil {
 				t.Fatal(err)
 			}
-			stretch = res.Ahead
+			stretch = res.ReadAhead
 		})
 		return stretch
 	}

@@ -296,7 +296,7 @@ func (w *world) checkFigures(name string) {
 				w.t.Fatalf("latest %q of %s is %d, want %d", key, name, rec.Position, live[key])
 			}
 		}
-		if until := w.position(); m.isReadModel() && v.CheckFixed(t, 0, until) == nil {
+		if until := w.position(); m.isReadModel() && v.CheckAsOf(t, 0, until) == nil {
 			prefix, after := pick(w, "", "a", "a\x00", "k/"), pick(w, "", "a", "k/1")
 			then := fold(where(m.all, func(r api.Record) bool {
 				return r.Position <= until && strings.HasPrefix(r.Key, prefix) && r.Key > after

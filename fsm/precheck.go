@@ -49,22 +49,22 @@ func (v *View) surveyCommit(s *command.Precheck, commit int, conditions []api.Co
 		seen, finished := earlier.seen(i, t, c), true
 		if !s.Thorough {
 			// Applying it will take a look-up too, so a batch must not hold any number.
-			*work -= log.LeapCost / 2
+			*work -= log.LookupCost / 2
 			finished = *work > 0
 		}
 		if finished && !direct(t, c) {
 			topics[uint64(t.ID)] = true
-			look := func(records *log.Budget) { seen, finished = v.Look(t, c, seen, records) }
+			look := func(records *log.Budget) { seen, finished = v.ScanCondition(t, c, seen, records) }
 			if s.Thorough {
 				look(work)
 			} else {
 				log.Meter(c, work, look)
 			}
 		}
-		if seen.Later || seen.Broken != 0 || !finished {
-			s.Matches = append(s.Matches, command.ConditionMatch{Commit: commit, Condition: i, Later: seen.Later, Broken: seen.Broken, Unfinished: !finished})
+		if seen.KeyWritten || seen.Violation != 0 || !finished {
+			s.Matches = append(s.Matches, command.ConditionMatch{Commit: commit, Condition: i, Later: seen.KeyWritten, Broken: seen.Violation, Unfinished: !finished})
 		}
-		if seen.Broken != 0 || !finished {
+		if seen.Violation != 0 || !finished {
 			return
 		}
 	}
@@ -99,15 +99,15 @@ func (s commitSurvey) last() command.ConditionMatch {
 }
 
 // seen returns what is known of a condition, whose topic is now t.
-func (s commitSurvey) seen(condition int, t *log.Topic, c *api.Condition) log.Seen {
+func (s commitSurvey) seen(condition int, t *log.Topic, c *api.Condition) log.ConditionScan {
 	last := s.last()
 	_, sameTopic := slices.BinarySearch(s.Topics, uint64(t.ID))
 	if !sameTopic || direct(t, c) || last.Unfinished && condition >= last.Condition || last.Broken != 0 && condition > last.Condition {
-		return log.Seen{}
+		return log.ConditionScan{}
 	}
 	i, found := slices.BinarySearchFunc(s.Matches, condition, func(f command.ConditionMatch, n int) int { return cmp.Compare(f.Condition, n) })
 	if !found {
-		return log.Seen{Through: s.Through}
+		return log.ConditionScan{Through: s.Through}
 	}
-	return log.Seen{Through: s.Through, Later: s.Matches[i].Later, Broken: s.Matches[i].Broken}
+	return log.ConditionScan{Through: s.Through, KeyWritten: s.Matches[i].Later, Violation: s.Matches[i].Broken}
 }

@@ -29,7 +29,7 @@ func (s *state) receive(req *command.Receive) (*Received, *api.Error) {
 // delivered runs an operation on the jobs that receipts name.
 func (s *state) delivered(key api.ConsumerKey, receipts []string, op func(*consumers.Consumer, []api.Position) *api.Error) (*command.None, *api.Error) {
 	return s.edit(key, func(c *consumers.Consumer) *api.Error {
-		positions, err := queue.Delivered(s.env, c, receipts)
+		positions, err := queue.ResolveReceipts(s.env, c, receipts)
 		if err != nil {
 			return err
 		}

@@ -38,6 +38,6 @@ func (s *state) reset(req *command.Reset) (*command.ResetResult, *api.Error) {
 	if err := c.Reset(s.env, req); err != nil {
 		return nil, err
 	}
-	c.Settle(s.env)
+	c.Reconcile(s.env)
 	return &command.ResetResult{Report: new(c.Report(s.env, store.Must))}, nil
 }

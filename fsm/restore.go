@@ -39,9 +39,9 @@ func Fork(db *store.DB, history string, now time.Time) error {
 		s.History, s.Serial = history, s.Serial+forkSerials
 		s.suspendTokens()
 		s.batch.DeletePrefix(store.RequestReceipts.Key())
-		for _, c := range slices.Collect(s.consumers.WithOutgoing()) {
+		for _, c := range slices.Collect(s.consumers.AllVersions()) {
 			c = c.Clone()
-			c.VoidLeases()
+			c.DropLeases()
 			c.PauseForRestore(s.env)
 			s.put(c)
 		}

@@ -34,8 +34,8 @@ func targeted(env *consumers.Env, cat *consumers.Catalog, t access.Target) *api.
 	if missing != nil {
 		return nil
 	}
-	var route consumers.Route
-	switch old := cat.Outgoing(c); {
+	var route consumers.VersionSelector
+	switch old := cat.OldVersion(c); {
 	case old == nil:
 		return &c.Settings
 	case t.Version != nil && (*t.Version <= c.Settings.Version || *t.Version == old.Settings.Version): // A higher one may end both.

@@ -306,9 +306,9 @@ func (s *step) state() (out string, err error) {
 	s.read(func(v *fsm.View) {
 		t, until := v.Named(req.Topic), *cmp.Or(req.Until, &v.Head)
 		if req.Lease != "" {
-			t, _ = v.Consumers.Through(v.Env, req.Lease, t)
+			t, _ = v.Consumers.TableForLease(v.Env, req.Lease, t)
 		}
-		if refusal := v.CheckFixed(t, 0, until); refusal != nil {
+		if refusal := v.CheckAsOf(t, 0, until); refusal != nil {
 			err = refusal
 			return
 		}
@@ -419,7 +419,7 @@ func (s *step) cleared() (string, error) {
 func (s *step) applied() (out string, err error) {
 	position, err := strconv.Atoi(s.words[0])
 	s.consumer(s.key(), func(v *fsm.View, c *consumers.Consumer) {
-		out = fmt.Sprintf("applied %d: %v", position, v.Consumers.InSight(c).Applied(v.Env, api.Position(position)))
+		out = fmt.Sprintf("applied %d: %v", position, v.Consumers.VisibleVersion(c).Applied(v.Env, api.Position(position)))
 	})
 	return out, err
 }

@@ -49,7 +49,7 @@ func (s *state) arrangeTables(old, c *consumers.Consumer) {
 	}
 	var served []string // by an outgoing version
 	if c != nil {
-		served, _ = tablesOf(s.consumers.Outgoing(c))
+		served, _ = tablesOf(s.consumers.OldVersion(c))
 	}
 	for _, name := range had {
 		if t := s.log.Named(name); t.Projection != "" && !slices.Contains(has, name) && !slices.Contains(served, name) {

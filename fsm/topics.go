@@ -57,7 +57,7 @@ func (s *state) compact(req *command.Compact) (*command.CompactResult, *api.Erro
 		if c.Needs(t, step.Prefix.Through) {
 			s.steps.Add(1)
 			c = c.Clone()
-			c.LoseRecords(s.env, t, step.Prefix.Through)
+			c.NoteRemovedRecords(s.env, t, step.Prefix.Through)
 			losers = append(losers, c)
 		}
 	}

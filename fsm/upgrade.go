@@ -50,7 +50,7 @@ const maxEarlierSkips = 10_000
 func (s *state) oweEarlierSkips() {
 	left := maxEarlierSkips
 	for c := range s.consumers.All() {
-		left -= c.OweEarlierSkips(s.env, left)
+		left -= c.MarkFormat1Skips(s.env, left)
 	}
 	s.env.Writes.WriteTo(s.batch)
 }

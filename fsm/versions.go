@@ -15,19 +15,19 @@ func (s *state) redefine(was *consumers.Consumer, force bool, op func(*consumers
 	if err := cmp.Or(op(c), s.checkTables(c, force)); err != nil {
 		return err
 	}
-	switch old := s.consumers.Outgoing(was); {
+	switch old := s.consumers.OldVersion(was); {
 	case c.ID != was.ID:
-		s.put(was.AsOutgoing())
+		s.put(was.AsOldVersion())
 		s.put(c)
 	case old == nil:
 		s.put(c)
-	case c.Succession.Outgoing == 0:
-		c.Inherit(s.env, old)
+	case c.Rollout.OldVersion == 0:
+		c.InheritDelivered(s.env, old)
 		s.put(c)
 		s.retire(old, c)
 	default:
 		old = old.Clone()
-		old.Inherit(s.env, was) // It may have led on a topic that c does not read.
+		old.InheritDelivered(s.env, was) // It may have led on a topic that c does not read.
 		s.put(old)
 		s.put(c)
 	}
@@ -39,7 +39,7 @@ func (s *state) rebuild(req *command.Rebuild) (*command.None, *api.Error) {
 	if err != nil {
 		return nil, err
 	}
-	if old := s.consumers.Outgoing(c); old != nil && old.Settings.Version == req.Version && !req.EmitAgain {
+	if old := s.consumers.OldVersion(c); old != nil && old.Settings.Version == req.Version && !req.EmitAgain {
 		old = old.Clone()
 		old.Reinstate(s.env, c)
 		s.retire(c, old)
@@ -59,12 +59,12 @@ func (s *state) retire(gone, stays *consumers.Consumer) {
 // advance takes a step of a change of version, and reports whether there was one to
 // take. Putting the new version brings it here again.
 func (s *state) advance(c *consumers.Consumer) bool {
-	old, rebound := s.consumers.Outgoing(c), slices.Contains(s.rebound, c.ID)
+	old, rebound := s.consumers.OldVersion(c), slices.Contains(s.rebound, c.ID)
 	s.rebound = slices.DeleteFunc(s.rebound, func(id consumers.ID) bool { return id == c.ID })
 	if old == nil {
 		return false
 	}
-	if c, old = c.Advance(s.env, old, rebound); c != nil {
+	if c, old = c.AdvanceRollout(s.env, old, rebound); c != nil {
 		s.put(old)
 		s.put(c)
 	}

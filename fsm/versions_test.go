@@ -70,7 +70,7 @@ func (d *deployment) step() {
 	current := d.report(d.key)
 	version := pick(d.world, current.Settings.Version, current.Settings.Version, 1+d.IntN(d.highest))
 	d.consumer(d.key, func(v *fsm.View, c *consumers.Consumer) {
-		version = pick(d.world, version, v.Consumers.InSight(c).Settings.Version)
+		version = pick(d.world, version, v.Consumers.VisibleVersion(c).Settings.Version)
 	})
 	switch n := d.IntN(100); {
 	case n < 25:
@@ -101,7 +101,7 @@ func (d *deployment) step() {
 // check finds a row that a wait has answered for, and that readers cannot see.
 func (d *deployment) check() {
 	d.consumer(d.key, func(v *fsm.View, c *consumers.Consumer) {
-		for d.seen < len(d.appended) && v.Consumers.InSight(c).Applied(v.Env, d.appended[d.seen]) {
+		for d.seen < len(d.appended) && v.Consumers.VisibleVersion(c).Applied(v.Env, d.appended[d.seen]) {
 			d.seen++
 		}
 		rows := map[string]bool{}

@@ -38,7 +38,7 @@ func TestAnAcknowledgementSearchesOnlySoFarForItsKeysNextJob(t *testing.T) {
 		return done.Last
 	}
 	first := job()
-	for range 3 * log.NewBudget() / log.LeapCost / api.MaxCommitRecords { // Between two and three budgets' worth.
+	for range 3 * log.NewBudget() / log.LookupCost / api.MaxCommitRecords { // Between two and three budgets' worth.
 		q.add("t", slices.Repeat([]string{"k"}, api.MaxCommitRecords)...)
 	}
 	second, third := job(), job()

@@ -9,20 +9,18 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// Where keys seldom repeat, a row for each term of each tail is a row for each
-// record, and Pebble's cost is in rows, which it rewrites more often as there are
-// more. So a tail's rare terms go to buckets, which they share with those that begin
-// with the same bits. Their entries are appended to the bucket's row without reading
-// it, and Pebble's compactions join the pieces. A level then has a bounded number
-// of rows, however many postings it holds.
+// Pebble's write cost grows with the number of rows. When keys seldom repeat, one row per term
+// per tail would mean one row per record. So a tail's rare terms go into buckets, each shared by
+// the terms that start with the same bits. Entries are appended to a bucket's row without
+// reading it, and Pebble's compactions join the pieces. This bounds the number of rows in a
+// level, however many postings it holds.
 const (
-	// bucketBits gives so many buckets that a Bloom filter still rules out most of the
-	// newest files.
+	// bucketBits gives enough buckets for a Bloom filter to rule out most of the newest files.
 	bucketBits = 20
-	// bucketRoom is how many entries one tail may add to a bucket. With eraPositions, it
-	// bounds a row: to 16 KiB, if records are small and have one term.
-	bucketRoom = 2
-	// eraPositions is how many positions go by before each bucket starts a new row.
+	// maxBucketEntries is how many entries one tail may add to a bucket. With eraPositions, it
+	// bounds a row to 16 KiB if records are small and have one term.
+	maxBucketEntries = 2
+	// eraPositions is the length of an era. Each bucket starts a new row in each era.
 	eraPositions = 1 << 26
 	// An entry is the term's low 32 bits, then the position's offset in its era.
 	entryBytes = 8
@@ -36,7 +34,7 @@ func (t *Topic) bucketPrefix(term term) []byte {
 
 func eraEnd(p api.Position) api.Position { return p | (eraPositions - 1) }
 
-// appendEntries appends a term's entries. The positions must be of one era.
+// appendEntries appends a term's entries to dst. The positions must all be in one era.
 func appendEntries(dst []byte, term term, positions []api.Position) []byte {
 	for _, p := range positions {
 		dst = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(dst, uint32(term)), uint32(p%eraPositions))
@@ -70,6 +68,6 @@ func (b bucket) appendPositions(dst []api.Position, term term) []api.Position {
 			dst = append(dst, b.position(entry))
 		}
 	}
-	slices.Sort(dst) // Two terms of one tail may have the same entries but for the positions.
+	slices.Sort(dst) // Two terms of one tail can share their low bits, and then their entries are out of order.
 	return dst
 }

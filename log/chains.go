@@ -9,15 +9,16 @@ import (
 	"github.com/logd/logd/api"
 )
 
-// chains holds postings in the order of their positions. Those whose terms begin
-// with the same bits are linked, from newest to oldest.
+// termTable is the in-memory index of a tail: a chained hash table of postings, stored in
+// position order. Postings whose terms start with the same bits form a chain, linked from newest
+// to oldest.
 //
-// A map of terms took twice as long to fill, and had to be sorted and walked term
-// by term to be written out. Here one pass puts the postings nearly in order.
-type chains struct {
+// A Go map of terms took twice as long to fill, and had to be sorted and walked term by term to
+// be written out. Here one counting sort puts the postings nearly in order.
+type termTable struct {
 	links []link
-	// heads holds one more than the index of each chain's newest link. Its length
-	// is a power of two, and the bits of a term above shift pick the chain.
+	// heads holds the index of each chain's newest link, plus one. Its length is a power of two,
+	// and term>>shift picks the chain.
 	heads []int32
 	shift uint8
 }
@@ -28,8 +29,8 @@ type link struct {
 	previous int32
 }
 
-// reserve makes room for this many postings in all, at two or fewer to a chain.
-func (c *chains) reserve(postings int) {
+// reserve sizes the table for a total number of postings, at two or fewer per chain.
+func (c *termTable) reserve(postings int) {
 	if postings == 0 {
 		return
 	}
@@ -42,8 +43,8 @@ func (c *chains) reserve(postings int) {
 	}
 }
 
-// add reports whether the posting is new: a record may repeat a tag.
-func (c *chains) add(t term, p api.Position) bool {
+// add inserts a posting, and reports whether it is new. It is not if a record repeats a tag.
+func (c *termTable) add(t term, p api.Position) bool {
 	for i := len(c.links) - 1; i >= 0 && c.links[i].position == p; i-- {
 		if c.links[i].term == t {
 			return false
@@ -59,7 +60,7 @@ func (c *chains) add(t term, p api.Position) bool {
 }
 
 // above yields a term's positions above after, newest first.
-func (c *chains) above(t term, after api.Position) iter.Seq[api.Position] {
+func (c *termTable) above(t term, after api.Position) iter.Seq[api.Position] {
 	return func(yield func(api.Position) bool) {
 		if len(c.heads) == 0 {
 			return
@@ -72,18 +73,18 @@ func (c *chains) above(t term, after api.Position) iter.Seq[api.Position] {
 	}
 }
 
-func (c *chains) anyAbove(t term, after api.Position) bool {
+func (c *termTable) anyAbove(t term, after api.Position) bool {
 	for range c.above(t, after) {
 		return true
 	}
 	return false
 }
 
-// sorted yields each term and its positions, both in order. The positions are
-// valid during their turn.
-func (c *chains) sorted() iter.Seq2[term, []api.Position] {
+// sorted yields the terms in order, each with its positions in order. The slice is reused
+// between iterations.
+func (c *termTable) sorted() iter.Seq2[term, []api.Position] {
 	return func(yield func(term, []api.Position) bool) {
-		// A counting sort by chain, which leaves next at the end of each.
+		// Counting sort by chain. Afterwards next[i] is the end of chain i in order.
 		next, order := make([]int32, len(c.heads)+1), make([]int32, len(c.links))
 		for _, l := range c.links {
 			next[l.term>>c.shift+1]++

@@ -16,7 +16,7 @@ func TestChainsAgreeWithAMap(t *testing.T) {
 		for i := range terms {
 			terms[i] = term(random.Uint64() >> (seed % 3 * 20)) // Some seeds crowd them into one chain.
 		}
-		var c chains
+		var c termTable
 		c.reserve(random.IntN(2) * random.IntN(1000))
 		want := map[term][]api.Position{}
 		last := api.Position(random.IntN(1000))

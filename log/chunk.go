@@ -11,13 +11,13 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// A chunk is records of one topic from one entry: a version byte and their time,
-// then for each its distance from the previous position (or from 0), its
-// partition and its body.
+// A chunk holds records of one topic from one Raft entry. It starts with a version byte and the
+// records' common time. Then each record has its distance from the previous position (or from
+// 0), its partition and its body.
 const chunkVersion = 1
 
-// chunkBytes is where a chunk is cut. Larger chunks are cheaper to write, and
-// dearer to read one record from.
+// chunkBytes is the size at which a chunk is closed. Larger chunks are cheaper to write, but
+// make reading a single record slower.
 const chunkBytes = 32 << 10
 
 func appendPosition(key []byte, p api.Position) []byte {
@@ -35,8 +35,9 @@ type chunkBuilder struct {
 // chunkKeyBytes covers the span, the topic, the last position and the time.
 const chunkKeyBytes = 1 + 3*8
 
-// key ends with the time in an events topic, so that a seek need not read the chunks
-// that it passes. A read model's are small, and are deleted by their position alone.
+// key returns the chunk's row key. In an events topic it ends with the time, so that a seek by
+// time need not read the chunks that it passes. A read model's keys have no time, because its
+// chunks are small and are deleted by position alone.
 func (b *chunkBuilder) key(t *Topic) []byte {
 	if t.IsReadModel() {
 		return t.key(store.States, b.last)
@@ -44,7 +45,7 @@ func (b *chunkBuilder) key(t *Topic) []byte {
 	return binary.BigEndian.AppendUint64(t.key(store.Chunks, b.last), uint64(b.time))
 }
 
-// chunkBuilders holds empty ones, which keep their buffers.
+// chunkBuilders pools empty builders, to reuse their buffers.
 var chunkBuilders = sync.Pool{New: func() any { return new(chunkBuilder) }}
 
 func (b *chunkBuilder) add(r *encoded.Record) {
@@ -56,7 +57,7 @@ func (b *chunkBuilder) add(r *encoded.Record) {
 	b.last = r.Position
 }
 
-// parseChunk appends a chunk's records, which alias it, to dst.
+// parseChunk appends a chunk's records to dst. Their bodies alias data.
 func parseChunk(dst []encoded.Record, t *Topic, data []byte) ([]encoded.Record, bool) {
 	if len(data) == 0 || data[0] != chunkVersion {
 		return nil, false
@@ -74,32 +75,32 @@ func parseChunk(dst []encoded.Record, t *Topic, data []byte) ([]encoded.Record, 
 	return dst, !d.Bad && len(dst) > 0
 }
 
-// chunks finds the records that a topic's chunks hold. A record that it returns
-// is valid until the next call.
-type chunks struct {
+// chunkReader looks up a topic's records by position. A record that it returns is valid until
+// the next call.
+type chunkReader struct {
 	r     *Reader
 	topic *Topic
 
 	it      *store.Iterator
 	records []encoded.Record // of the current chunk
-	stored  bool             // whether it is at the current chunk
+	stored  bool             // whether the iterator is on the current chunk
 }
 
-func (c *chunks) close() {
+func (c *chunkReader) close() {
 	if c.it != nil {
 		c.it.Close()
 	}
 	c.it, c.records, c.stored = nil, nil, false
 }
 
-func (c *chunks) iterator() *store.Iterator {
+func (c *chunkReader) iterator() *store.Iterator {
 	if c.it == nil {
 		c.it = c.r.Rows.Iterate(c.topic.key(c.topic.chunkSpan()), c.topic.end(c.topic.chunkSpan()))
 	}
 	return c.it
 }
 
-func (c *chunks) load(_, value []byte, found bool) bool {
+func (c *chunkReader) load(_, value []byte, found bool) bool {
 	c.records, c.stored = c.records[:0], found
 	if found {
 		var ok bool
@@ -116,7 +117,7 @@ func (c *chunks) load(_, value []byte, found bool) bool {
 }
 
 // loadOpen loads the chunk that a writer is still building.
-func (c *chunks) loadOpen() bool {
+func (c *chunkReader) loadOpen() bool {
 	b := c.r.open[c.topic.ID]
 	if b == nil || len(b.data) == 0 {
 		return c.load(nil, nil, false)
@@ -126,13 +127,13 @@ func (c *chunks) loadOpen() bool {
 	return true
 }
 
-func (c *chunks) last() api.Position { return c.records[len(c.records)-1].Position }
+func (c *chunkReader) last() api.Position { return c.records[len(c.records)-1].Position }
 
-func (c *chunks) covers(p api.Position) bool {
+func (c *chunkReader) covers(p api.Position) bool {
 	return len(c.records) > 0 && c.records[0].Position <= p && p <= c.last()
 }
 
-func (c *chunks) search(p api.Position) (int, bool) {
+func (c *chunkReader) search(p api.Position) (int, bool) {
 	// Most chunks hold consecutive positions.
 	if i := uint64(p - c.records[0].Position); i < uint64(len(c.records)) && c.records[i].Position == p {
 		return int(i), true
@@ -140,8 +141,8 @@ func (c *chunks) search(p api.Position) (int, bool) {
 	return slices.BinarySearchFunc(c.records, p, func(r encoded.Record, p api.Position) int { return cmp.Compare(r.Position, p) })
 }
 
-// atOrAfter returns the first record from p, or nil.
-func (c *chunks) atOrAfter(p api.Position) *encoded.Record {
+// atOrAfter returns the first record at or after p, or nil.
+func (c *chunkReader) atOrAfter(p api.Position) *encoded.Record {
 	if !c.covers(p) {
 		var found bool
 		if c.stored && c.last()+1 == p {
@@ -157,10 +158,10 @@ func (c *chunks) atOrAfter(p api.Position) *encoded.Record {
 	return &c.records[i]
 }
 
-// timeFrom returns the time and the last position of the first chunk from p.
-func (c *chunks) timeFrom(p api.Position) (time int64, last api.Position, ok bool) {
+// timeFrom returns the time and the last position of the first chunk that ends at or after p.
+func (c *chunkReader) timeFrom(p api.Position) (time int64, last api.Position, ok bool) {
 	if !c.topic.IsReadModel() {
-		c.load(nil, nil, false) // Its records alias the iterator's row.
+		c.load(nil, nil, false) // The loaded records alias the iterator's row, which is about to change.
 		if key, ok := c.iterator().KeyGE(c.topic.key(store.Chunks, p)); ok {
 			if len(key) != chunkKeyBytes {
 				store.Corrupt("the key of a chunk of topic %q is malformed", c.topic.Name)
@@ -175,8 +176,8 @@ func (c *chunks) timeFrom(p api.Position) (time int64, last api.Position, ok boo
 	return 0, 0, false
 }
 
-// atOrBefore returns the last record up to p, or nil.
-func (c *chunks) atOrBefore(p api.Position) *encoded.Record {
+// atOrBefore returns the last record at or before p, or nil.
+func (c *chunkReader) atOrBefore(p api.Position) *encoded.Record {
 	if c.atOrAfter(p); len(c.records) == 0 || c.records[0].Position > p {
 		if !c.load(c.iterator().SeekLT(c.topic.key(c.topic.chunkSpan(), p))) {
 			return nil

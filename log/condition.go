@@ -8,24 +8,25 @@ import (
 	"github.com/logd/logd/internal/protocol/encoded"
 )
 
-// Seen is what is known of a condition from a look at its topic. It stays true in
-// every later state, since a topic gains records only at its end.
-type Seen struct {
-	// Through is a position up to which no record breaks the condition, unless Broken is set.
+// ConditionScan is the progress of a search for a record that violates a condition. It stays
+// valid in every later state, because a topic gains records only at its end.
+type ConditionScan struct {
+	// Through is how far the search has come without a violation. It is ignored if Violation is
+	// set.
 	Through api.Position
-	// Later says that the key has had a record, of any type, since the condition's position.
-	Later bool
-	// Broken is the first record that breaks the condition, or 0.
-	Broken api.Position
+	// KeyWritten says that the key has a record, of any type, after the condition's position.
+	KeyWritten bool
+	// Violation is the position of the first record that violates the condition, or 0.
+	Violation api.Position
 }
 
-// Check returns nil if a condition holds on t. It goes on from what was seen, and
-// spends budget on the records that it has to look at.
-func (w *Writer) Check(t *Topic, c *api.Condition, seen Seen, budget *Budget) *api.Error {
+// Check returns nil if a condition holds on t. It continues from an earlier scan, and charges
+// budget for the records that it reads.
+func (w *Writer) Check(t *Topic, c *api.Condition, scan ConditionScan, budget *Budget) *api.Error {
 	if err := w.CheckPosition("after", c.After); err != nil {
 		return err
 	}
-	if !seen.Later && seen.Broken == 0 && w.holdsByMemory(t, c, max(c.After, seen.Through)) {
+	if !scan.KeyWritten && scan.Violation == 0 && w.holdsInMemory(t, c, max(c.After, scan.Through)) {
 		return nil
 	}
 
@@ -34,89 +35,91 @@ func (w *Writer) Check(t *Topic, c *api.Condition, seen Seen, budget *Budget) *a
 		err.Topic, err.Key, err.Position = t.Name, c.Key, at
 		return err
 	}
-	seen, finished := w.Look(t, c, seen, budget)
+	scan, finished := w.ScanCondition(t, c, scan, budget)
 	switch {
 	case !finished:
 		return TooMuchToCheck(t, c)
-	case seen.Broken != 0:
-		return conflict(seen.Broken, "%s changed at position %d, after %d", subject(t, c), seen.Broken, c.After)
+	case scan.Violation != 0:
+		return conflict(scan.Violation, "%s changed at position %d, after %d", subject(t, c), scan.Violation, c.After)
 	case c.After == 0:
-		return nil // It is judged on what the topic still holds.
+		return nil // With no position, only the records that the topic still holds count.
 	case c.After < t.Replaced:
 		return conflict(t.Replaced, "topic %q was replaced at position %d, after %d", t.Name, t.Replaced, c.After)
 	}
-	if removed := w.unknownThrough(t, c, seen.Later); c.After < removed {
+	if removed := w.lastRemovedCandidate(t, c, scan.KeyWritten); c.After < removed {
 		return conflict(removed, "%s may have changed after position %d, since records through %d are gone", subject(t, c), c.After, removed)
 	}
 	return nil
 }
 
-// holdsByMemory is a short cut for a key that has had no record up to from. It says
-// yes only where the indexes would, and where they would spend nothing.
-func (w *Writer) holdsByMemory(t *Topic, c *api.Condition, from api.Position) bool {
+// holdsInMemory is the fast path for a key that has no record after from. It returns true only
+// where the indexes would give the same answer at no cost to the budget, so replicas agree
+// whatever they have cached.
+func (w *Writer) holdsInMemory(t *Topic, c *api.Condition, from api.Position) bool {
 	if t.IsReadModel() {
-		v, known := w.recent.get(t, c.Key)
+		v, known := w.versionCache.get(t, c.Key)
 		return known && max(v.position, t.Replaced) <= c.After
 	}
 	return c.Key != "" && max(t.Replaced, t.RemovedThrough) <= c.After && t.tail.noneAfter(keyTerm([]byte(c.Key)), from)
 }
 
-// Look brings what was seen of a condition up to this state, unless budget runs out.
-func (r *Reader) Look(t *Topic, c *api.Condition, seen Seen, budget *Budget) (_ Seen, finished bool) {
-	if seen.Broken != 0 {
+// ScanCondition continues a scan up to the head. Finished is false if budget ran out first.
+func (r *Reader) ScanCondition(t *Topic, c *api.Condition, scan ConditionScan, budget *Budget) (_ ConditionScan, finished bool) {
+	if scan.Violation != 0 {
 		if c.After > 0 {
-			return seen, true
+			return scan, true
 		}
-		if _, held := r.Get(t, seen.Broken); held {
-			return seen, true
+		if _, held := r.Get(t, scan.Violation); held {
+			return scan, true
 		}
-		seen.Through, seen.Broken = seen.Broken, 0
+		scan.Through, scan.Violation = scan.Violation, 0
 	}
 	rest := *c
-	rest.After = max(c.After, seen.Through)
+	rest.After = max(c.After, scan.Through)
 	for rec, matched := range r.candidates(t, &rest, budget) {
-		if seen.Later = c.Key != ""; matched {
-			seen.Broken = rec.Position
-			return seen, true
+		if scan.KeyWritten = c.Key != ""; matched {
+			scan.Violation = rec.Position
+			return scan, true
 		}
 		if !budget.Spend(rec) {
-			return seen, false
+			return scan, false
 		}
 	}
-	seen.Through = r.Head
-	return seen, true
+	scan.Through = r.Head
+	return scan, true
 }
 
-// TooMuchToCheck returns the refusal for a commit whose budget ran out at a condition.
+// TooMuchToCheck returns the error for a commit whose budget ran out at a condition.
 func TooMuchToCheck(t *Topic, c *api.Condition) *api.Error {
 	err := api.ErrTooLarge.Errorf("conditions: they need a look at more than %d records; give the one on %s a later position, or a rarer key or tag", NewBudget(), subject(t, c))
 	err.Field, err.Limit = "conditions", int64(NewBudget())
 	return err
 }
 
-// Meter gives look a budget of records for a condition, and charges work for the time
-// that they took: one that an index leads to costs a leap.
-func Meter(c *api.Condition, work *Budget, look func(records *Budget)) {
+// Meter converts work into a budget of records for a condition, calls scan with it, and charges
+// work for what scan used. A record found through an index costs [LookupCost].
+func Meter(c *api.Condition, work *Budget, scan func(records *Budget)) {
 	cost := Budget(1)
-	if c.Key != "" || len(c.Tags) == 1 { // With more tags, candidates charges for the leaps.
-		cost = LeapCost
+	if c.Key != "" || len(c.Tags) == 1 { // With more tags, candidates charges for the look-ups itself.
+		cost = LookupCost
 	}
 	records := *work / cost
 	before := records
-	look(&records)
+	scan(&records)
 	*work -= (before - records) * cost
 }
 
-// unknownThrough returns the last removed record that might have broken c.
-func (r *Reader) unknownThrough(t *Topic, c *api.Condition, later bool) api.Position {
+// lastRemovedCandidate returns the position of the last removed record that might have violated
+// c.
+func (r *Reader) lastRemovedCandidate(t *Topic, c *api.Condition, keyWritten bool) api.Position {
 	if c.Key == "" {
 		return max(t.RemovedThrough, t.CompactedThrough, t.TombstonesThrough)
 	}
 	removed := t.Partitions[t.PartitionOf(c.Key)].RemovedThrough
 	if t.IsReadModel() && removed > c.After && r.holdsKey(t, c.Key, c.After) {
-		return 0 // A key's records go oldest first, so none after that one has.
+		return 0 // A key's records are removed oldest first, so none after c.After is gone.
 	}
-	if later {
+	if keyWritten {
 		removed = max(removed, t.CompactedThrough)
 	}
 	return removed
@@ -127,13 +130,13 @@ func (r *Reader) holdsKey(t *Topic, key string, through api.Position) bool {
 	return ok
 }
 
-// LeapCost is what a look-up in an index costs, in records scanned.
-const LeapCost = 16
+// LookupCost is the cost of one index look-up, in records scanned.
+const LookupCost = 16
 
-// candidates yields the records that must be looked at to judge c, and whether
-// each breaks it. For several tags it leaps from one tag's next record to the
-// next tag's. Intersecting the postings would be quicker, but that work cannot be
-// budgeted, since postings may be stale on one replica and swept on another.
+// candidates yields the records that must be read to decide c, and whether each violates it.
+// With several tags it goes from one tag's next record to the next tag's. Intersecting the
+// postings would be faster, but that work cannot be charged to a budget: stale postings may be
+// present on one replica and swept on another.
 func (r *Reader) candidates(t *Topic, c *api.Condition, budget *Budget) iter.Seq2[*encoded.Record, bool] {
 	if len(c.Tags) < 2 {
 		return r.Scan(false, Range{Topic: t, After: c.After, Through: End, Key: c.Key, Tags: c.Tags, Types: c.Types})
@@ -153,7 +156,7 @@ func (r *Reader) candidates(t *Topic, c *api.Condition, budget *Budget) iter.Seq
 				return
 			}
 			parse(s.record, &f)
-			if after, *budget = s.at, *budget-LeapCost; !yield(s.record, hasTags(&f, c.Tags) && HasType(&f, c.Types)) {
+			if after, *budget = s.at, *budget-LookupCost; !yield(s.record, hasTags(&f, c.Tags) && HasType(&f, c.Types)) {
 				return
 			}
 		}

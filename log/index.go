@@ -10,29 +10,31 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// rowPositions bounds an index row, all of which is decoded to use any of it.
+// rowPositions bounds an index row, because a row is always decoded whole.
 const rowPositions = 512
 
-// marks is how far a topic's indexes are written and swept. Like the indexes it
-// is no part of the logical state.
-type marks struct {
+// indexProgress is how far a topic's indexes are flushed and swept. Like the indexes, it is not
+// part of the logical state.
+type indexProgress struct {
 	IndexedThrough api.Position `json:"indexed_through,omitzero"`
 	// Removed counts the records removed since the last sweep began.
 	Removed int64 `json:"removed,omitzero"`
-	// SweepFrom is the row at which a sweep that is under way goes on.
+	// SweepFrom is the key at which an unfinished sweep continues.
 	SweepFrom []byte `json:"sweep_from,omitzero"`
 }
 
-func (r *Reader) marks(t *Topic) marks {
+func (r *Reader) indexProgress(t *Topic) indexProgress {
 	if value, ok := r.Rows.Get(t.key(store.IndexMarks)); ok {
-		return store.Decode[marks](value)
+		return store.Decode[indexProgress](value)
 	}
-	return marks{}
+	return indexProgress{}
 }
 
-func (w *Writer) setMarks(t *Topic, m marks) { w.batch.Set(t.key(store.IndexMarks), store.Encode(m)) }
+func (w *Writer) setIndexProgress(t *Topic, m indexProgress) {
+	w.batch.Set(t.key(store.IndexMarks), store.Encode(m))
+}
 
-// Every index row starts with its positions: a count, then the steps between them.
+// appendPositions writes the start of every index row: a count, then the positions as deltas.
 func appendPositions(dst []byte, positions []api.Position) []byte {
 	dst = binary.AppendUvarint(dst, uint64(len(positions)))
 	var previous api.Position
@@ -55,16 +57,16 @@ func readPositions(dst []api.Position, d *encoded.Decoder) []api.Position {
 	return dst
 }
 
-// run is a stretch of one partition's records.
+// run is consecutive records of one partition, as one row of the partition index holds them.
 type run struct {
 	positions  []api.Position
 	eventTimes []int64
-	// ordinals number the records within the partition, from 1. It is nil if they
-	// run on from firstOrdinal.
+	// ordinals number the records within the partition, from 1. It is nil if they are
+	// consecutive from firstOrdinal.
 	ordinals     []int64
 	firstOrdinal int64
-	// maxEventTime covers this run and all before it, so it never falls from one
-	// row to the next. A tail does not keep it.
+	// maxEventTime is the maximum over this run and all earlier ones, so rows can be bisected by
+	// it. It is not set in a tail.
 	maxEventTime int64
 }
 
@@ -75,8 +77,8 @@ func (r *run) ordinal(i int) int64 {
 	return r.ordinals[i]
 }
 
-// encode gives the positions, the running maximum, then each record's steps in
-// ordinal and in event time.
+// encode appends the positions, maxEventTime, and then each record's ordinal and event time as
+// deltas.
 func (r *run) encode(dst []byte) []byte {
 	dst = binary.AppendVarint(appendPositions(dst, r.positions), r.maxEventTime)
 	ordinal, time := int64(0), r.maxEventTime
@@ -109,8 +111,9 @@ func (t *Topic) runPrefix(partition int) []byte {
 	return store.Runs.Key(uint64(t.ID), uint64(partition))
 }
 
-// writeTerms writes the postings of a topic's tail, up to room of them to a bucket.
-func (w *Writer) writeTerms(t *Topic, room int) {
+// flushTerms writes the postings of a topic's tail. Each bucket takes up to room of them, and
+// the other terms get rows of their own.
+func (w *Writer) flushTerms(t *Topic, room int) {
 	var key, value []byte
 	rowKey := func(span store.Span, of uint64, last api.Position) []byte {
 		key = binary.BigEndian.AppendUint64(append(key[:0], byte(span)), uint64(t.ID))
@@ -134,10 +137,10 @@ func (w *Writer) writeTerms(t *Topic, room int) {
 	}
 }
 
-// writeTail writes a topic's tail out, and starts a new one.
-func (w *Writer) writeTail(id TopicID, room int) {
+// flushTail writes a topic's tail to the store, and starts a new one.
+func (w *Writer) flushTail(id TopicID, room int) {
 	t := w.edit(id)
-	w.writeTerms(t, room)
+	w.flushTerms(t, room)
 	var value []byte
 	for partition := range t.tail.runs {
 		all := t.tailRun(partition)
@@ -157,9 +160,9 @@ func (w *Writer) writeTail(id TopicID, room int) {
 		}
 	}
 
-	m := w.marks(t)
+	m := w.indexProgress(t)
 	m.IndexedThrough = t.HighWaterMark
-	w.setMarks(t, m)
-	w.unindexed -= t.tail.weight
+	w.setIndexProgress(t, m)
+	w.tailWeight -= t.tail.weight
 	t.tail = t.tail.successor(t.HighWaterMark)
 }

@@ -9,17 +9,18 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// A restore cannot know which positions were given out after its backup, nor by other
-// restores of that backup. So it takes its first position from the wall clock, which
-// they all share, and a restored cluster stays behind that clock: see [Catalog.Ahead].
+// A restore cannot know which positions were assigned after its backup was taken, or by other
+// restores of that backup. So it derives its first position from the wall clock, which they all
+// share. A restored cluster must then never assign positions faster than that clock: see
+// [Catalog.TimeAhead].
 
 const (
-	// positionTick is the time that stands for one position. The clock's position stays
-	// below maxPosition until the year 2168.
+	// positionTick is the wall-clock time per position. At this rate positions stay below
+	// maxPosition until the year 2168.
 	positionTick = 500 * time.Nanosecond
 	// maxPosition is the last integer that JavaScript holds exactly.
 	maxPosition = 1<<53 - 1
-	// roomAfterRestore is how many positions a restore must leave.
+	// roomAfterRestore is how many positions must remain available after a restore.
 	roomAfterRestore = 1 << 46
 )
 
@@ -30,8 +31,8 @@ func clockPosition(now time.Time) api.Position {
 	return api.Position(max(now.Sub(earliestTime), 0) / positionTick)
 }
 
-// lostRange is the positions that a restore stepped over: those between After, which
-// was the backup's head, and Before, which was the head after the restore.
+// lostRange is the positions that a restore skipped: those between After, the backup's head, and
+// Before, the head after the restore.
 type lostRange struct {
 	After  api.Position `json:"after"`
 	Before api.Position `json:"before"`
@@ -39,8 +40,8 @@ type lostRange struct {
 
 var lostKey = append(store.Globals.Key(), "lost"...)
 
-// SkipLostPositions moves the head of a restored log beyond every position that
-// another continuation of its history can have given out by now.
+// SkipLostPositions moves the head of a restored log past every position that another copy of
+// its history can have assigned by now.
 func (w *Writer) SkipLostPositions(now time.Time) error {
 	head := clockPosition(now)
 	if head <= w.Head { // An earlier restore had a clock that was ahead.
@@ -55,16 +56,16 @@ func (w *Writer) SkipLostPositions(now time.Time) error {
 	return nil
 }
 
-// Ahead returns how long a restored log must wait for the clock to reach its head.
-func (c *Catalog) Ahead(now time.Time) time.Duration {
+// TimeAhead returns how long a restored log must wait for the wall clock to reach its head.
+func (c *Catalog) TimeAhead(now time.Time) time.Duration {
 	if at := clockPosition(now); len(c.lost) > 0 && c.Head > at {
 		return time.Duration(c.Head-at) * positionTick
 	}
 	return 0
 }
 
-// CheckNotLost refuses positions that a restore stepped over. The one just before the
-// restore's head passes, since a start from that head is a start after that one.
+// CheckNotLost refuses positions that a restore skipped. It allows the one just before the
+// restore's head, because "from the head" means "after that position".
 func (c *Catalog) CheckNotLost(field string, positions ...api.Position) *api.Error {
 	for _, lost := range c.lost {
 		for _, p := range positions {
@@ -88,8 +89,8 @@ func (c *Catalog) CheckPosition(field string, p api.Position) *api.Error {
 	return err
 }
 
-// Following returns the first position after p that is not lost.
-func (c *Catalog) Following(p api.Position) api.Position {
+// NextPosition returns the first position after p that is not lost.
+func (c *Catalog) NextPosition(p api.Position) api.Position {
 	for _, lost := range c.lost {
 		if lost.After <= p && p < lost.Before {
 			return lost.Before
@@ -98,7 +99,7 @@ func (c *Catalog) Following(p api.Position) api.Position {
 	return p + 1
 }
 
-// Distance counts the positions after from, through to, that were given out.
+// Distance counts the positions in (from, to] that are not lost.
 func (c *Catalog) Distance(from, to api.Position) int64 {
 	n := int64(to) - int64(from)
 	for _, lost := range c.lost {

@@ -8,12 +8,12 @@ import (
 	"github.com/logd/logd/internal/protocol/validate"
 )
 
-// Size bounds a page. A zero field means its default.
-type Size struct{ Records, Bytes int }
+// PageLimit bounds a page. A zero field means the default.
+type PageLimit struct{ Records, Bytes int }
 
-// Full reports whether a page that holds records and bytes has no room for rec.
-// An empty page has room for any record.
-func (s Size) Full(records, bytes int, rec *encoded.Record) bool {
+// Full reports whether a page with this many records and bytes has no room for rec. An empty
+// page has room for any record.
+func (s PageLimit) Full(records, bytes int, rec *encoded.Record) bool {
 	return records >= cmp.Or(s.Records, validate.DefaultPageRecords) ||
 		records > 0 && bytes+len(rec.Body) > cmp.Or(s.Bytes, api.MaxPageBytes)
 }
@@ -22,14 +22,14 @@ func (s Size) Full(records, bytes int, rec *encoded.Record) bool {
 type Page struct {
 	Records encoded.Records
 	Bytes   int
-	// Complete says that the ranges hold nothing more. If not, Last is how far
-	// the scan got.
+	// Complete says that the ranges hold no more records. Otherwise Last is the last position
+	// scanned.
 	Complete bool
 	Last     api.Position
 }
 
 // Add copies rec into the page, unless the page is full.
-func (p *Page) Add(size Size, rec *encoded.Record) bool {
+func (p *Page) Add(size PageLimit, rec *encoded.Record) bool {
 	if size.Full(p.Records.Len(), p.Bytes, rec) {
 		return false
 	}
@@ -43,16 +43,16 @@ func (p *Page) Add(size Size, rec *encoded.Record) bool {
 	return true
 }
 
-// A page that has come to sampleRecords is likely to fill up with more of the kind,
-// and takes room for them at once. If it does not, maxPresizedBytes bounds the waste.
+// A page that reaches sampleRecords is likely to fill up with similar records, so its buffer is
+// grown once to the expected size. maxPresizedBytes bounds the waste if it does not.
 const (
 	sampleRecords    = 256
 	maxPresizedBytes = 4 << 20
 )
 
-// Page reads ranges until the page is full or its budget is spent. Visit, if not
-// nil, sees each record that the page covers, of any type, and may leave it out.
-func (r *Reader) Page(ranges []Range, reverse bool, size Size, visit func(*encoded.Record) (omit bool)) Page {
+// Page reads ranges until the page is full or its budget is spent. If visit is not nil, it is
+// called for each record that the page covers, of any type, and can omit it.
+func (r *Reader) Page(ranges []Range, reverse bool, size PageLimit, visit func(*encoded.Record) (omit bool)) Page {
 	var p Page
 	budget := NewBudget()
 	for rec, matched := range r.Scan(reverse, ranges...) {
@@ -70,7 +70,7 @@ func (r *Reader) Page(ranges []Range, reverse bool, size Size, visit func(*encod
 	return p
 }
 
-// HistoryMissing returns the refusal for a reader that needs removed records.
+// HistoryMissing returns the error for a reader that needs removed records.
 func (r *Reader) HistoryMissing(t *Topic, format string, args ...any) *api.Error {
 	err := api.ErrHistoryMissing.Errorf(format, args...)
 	if err.Topic, err.Oldest = t.Name, r.Oldest(t); err.Oldest == 0 {

@@ -9,54 +9,55 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// postings says where records may be. It may name positions that are not held.
+// postings is an index of positions. It may include positions whose records are gone.
 type postings interface {
-	// seek returns the nearest position from p in the direction of travel, or 0.
+	// seek returns the nearest position at or after p (at or before, if reverse), or 0.
 	seek(p api.Position, reverse bool) api.Position
 }
 
-// list is the postings that one span has of a term or of a partition: its rows,
-// then its tail.
-type list struct {
+// postingList is the postings of one term or partition in one span: first its stored rows, then
+// its tail.
+type postingList struct {
 	rows   *store.Reader
 	prefix []byte
-	// term picks a list's own entries from a bucket.
+	// term selects this list's entries from a shared bucket.
 	term term
 	// The rows hold the positions through indexed, and tail those after.
 	indexed api.Position
 	tail    []api.Position
 
-	// row is the last one read. It has all the positions from one through another.
+	// row caches the last row read. It holds all the list's positions in [from, through].
 	row           []api.Position
 	from, through api.Position
 }
 
-// termLists is the postings of a key or a tag, above a position.
-type termLists struct {
-	own, shared list
+// termPostings is the postings of a key or tag after a position. They are split between the
+// term's own rows and its shared bucket.
+type termPostings struct {
+	own, shared postingList
 	after       api.Position
 }
 
 func (r *Reader) termPostings(t *Topic, term term, after api.Position) postings {
-	return &termLists{
-		own:    list{rows: r.Rows, prefix: t.termPrefix(term), indexed: t.tail.after, tail: t.tail.positions(term, after)},
-		shared: list{rows: r.Rows, prefix: t.bucketPrefix(term), indexed: t.tail.after, term: term},
+	return &termPostings{
+		own:    postingList{rows: r.Rows, prefix: t.termPrefix(term), indexed: t.tail.after, tail: t.tail.positions(term, after)},
+		shared: postingList{rows: r.Rows, prefix: t.bucketPrefix(term), indexed: t.tail.after, term: term},
 		after:  after,
 	}
 }
 
-// seek asks the bucket only about the stretch before the term's own nearest position.
-func (l *termLists) seek(p api.Position, reverse bool) api.Position {
+// seek searches the bucket only up to the nearest position in the term's own rows.
+func (l *termPostings) seek(p api.Position, reverse bool) api.Position {
 	if reverse {
 		own := l.own.seekBack(p, l.after)
 		return max(own, l.shared.seekBack(p, max(own, l.after)))
 	}
-	own := l.own.seekOn(p, End)
-	return nearer(own, l.shared.seekOn(p, cmp.Or(own, End)), false)
+	own := l.own.seekForward(p, End)
+	return nearer(own, l.shared.seekForward(p, cmp.Or(own, End)), false)
 }
 
-func (r *Reader) partitionList(t *Topic, partition int) *list {
-	return &list{rows: r.Rows, prefix: t.runPrefix(partition), indexed: t.tail.after, tail: t.tailRun(partition).positions}
+func (r *Reader) partitionList(t *Topic, partition int) *postingList {
+	return &postingList{rows: r.Rows, prefix: t.runPrefix(partition), indexed: t.tail.after, tail: t.tailRun(partition).positions}
 }
 
 func nearest(positions []api.Position, p api.Position, reverse bool) api.Position {
@@ -70,20 +71,21 @@ func nearest(positions []api.Position, p api.Position, reverse bool) api.Positio
 	return positions[i]
 }
 
-func (l *list) seek(p api.Position, reverse bool) api.Position {
+func (l *postingList) seek(p api.Position, reverse bool) api.Position {
 	if reverse {
 		return l.seekBack(p, 0)
 	}
-	return l.seekOn(p, End)
+	return l.seekForward(p, End)
 }
 
-// seekOn returns the first position from p, or 0. Its answer counts only before limit.
-func (l *list) seekOn(p, limit api.Position) api.Position {
+// seekForward returns the first position at or after p, or 0. A result at or above limit is
+// unreliable.
+func (l *postingList) seekForward(p, limit api.Position) api.Position {
 	p = max(p, 1)
 	for at := p; at <= l.indexed && at < limit; at = l.through + 1 {
 		if at < l.from || at > l.through {
 			l.loadFrom(at)
-			l.from = p // The rows that were passed need not be read again.
+			l.from = p // The skipped rows had no match, so the cached range starts at p.
 		}
 		if found := nearest(l.row, at, false); found != 0 {
 			return found
@@ -92,8 +94,9 @@ func (l *list) seekOn(p, limit api.Position) api.Position {
 	return nearest(l.tail, p, false)
 }
 
-// seekBack returns the last position up to p, or 0. Its answer counts only above limit.
-func (l *list) seekBack(p, limit api.Position) api.Position {
+// seekBack returns the last position at or before p, or 0. A result at or below limit is
+// unreliable.
+func (l *postingList) seekBack(p, limit api.Position) api.Position {
 	found := nearest(l.tail, p, true)
 	p = min(p, l.indexed)
 	for at := p; found == 0 && at > limit; at = l.from - 1 {
@@ -107,7 +110,7 @@ func (l *list) seekBack(p, limit api.Position) api.Position {
 }
 
 // loadFrom loads the row that would hold p.
-func (l *list) loadFrom(p api.Position) {
+func (l *postingList) loadFrom(p api.Position) {
 	var last api.Position
 	if key := appendPosition(l.prefix, p); store.Span(key[0]) == store.Runs {
 		last = l.load(l.rows.First(key, store.PrefixEnd(l.prefix)))
@@ -119,8 +122,9 @@ func (l *list) loadFrom(p api.Position) {
 	}
 }
 
-// loadBack loads the row that would hold p, or if that has nothing up to p, the one before.
-func (l *list) loadBack(p api.Position) {
+// loadBack loads the row that would hold p, or the previous row if that one has nothing at or
+// before p.
+func (l *postingList) loadBack(p api.Position) {
 	if l.loadFrom(p); len(l.row) == 0 || p < l.row[0] {
 		last := l.load(l.rows.Last(l.prefix, appendPosition(l.prefix, p)))
 		l.from, l.through = max(last, 1), p
@@ -130,9 +134,9 @@ func (l *list) loadBack(p api.Position) {
 	}
 }
 
-// load returns the position that ends the row's key, or 0. No position of the row
-// is above that, and none of a later row is as low.
-func (l *list) load(key, value []byte, found bool) api.Position {
+// load decodes a row and returns the position at the end of its key, or 0 if there is no row.
+// The row's positions are at or below that position, and those of later rows are above it.
+func (l *postingList) load(key, value []byte, found bool) api.Position {
 	switch l.row = l.row[:0]; {
 	case !found:
 		return 0
@@ -144,7 +148,7 @@ func (l *list) load(key, value []byte, found bool) api.Position {
 	return lastPosition(key)
 }
 
-// nearer returns the position that is met first, of those that are not 0.
+// nearer returns whichever position a scan reaches first, ignoring 0.
 func nearer(a, b api.Position, reverse bool) api.Position {
 	if a == 0 || b == 0 || reverse {
 		return max(a, b)
@@ -152,10 +156,10 @@ func nearer(a, b api.Position, reverse bool) api.Position {
 	return min(a, b)
 }
 
-// allOf is the positions that are in every list.
-type allOf []postings
+// intersection is the positions that are in every list.
+type intersection []postings
 
-func (lists allOf) seek(p api.Position, reverse bool) api.Position {
+func (lists intersection) seek(p api.Position, reverse bool) api.Position {
 	for i, agreed := 0, 0; agreed < len(lists); i = (i + 1) % len(lists) {
 		found := lists[i].seek(p, reverse)
 		if found == 0 {

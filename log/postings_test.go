@@ -11,14 +11,14 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// indexed is a topic that has postings and no records.
-type indexed struct {
+// fixture is a topic that has postings and no records.
+type fixture struct {
 	t       *testing.T
 	db      *store.DB
 	catalog *Catalog
 }
 
-func newIndexed(t *testing.T) *indexed {
+func newFixture(t *testing.T) *fixture {
 	db, err := store.Open("store", store.Options{FS: vfs.NewMem(), MemTableBytes: 1 << 20})
 	if err != nil {
 		t.Fatal(err)
@@ -26,12 +26,12 @@ func newIndexed(t *testing.T) *indexed {
 	t.Cleanup(db.Release)
 	rows := store.NewReader(db)
 	defer rows.Close()
-	x := &indexed{t, db, Load(rows)}
+	x := &fixture{t, db, Load(rows)}
 	x.write(func(w *Writer) { w.Create(1, "t", 1, Settings{}) })
 	return x
 }
 
-func (x *indexed) write(do func(*Writer)) {
+func (x *fixture) write(do func(*Writer)) {
 	batch := store.NewBatch(x.db)
 	defer batch.Close()
 	w := x.catalog.Writer(batch)
@@ -47,7 +47,7 @@ func post(w *Writer, term term, p api.Position) {
 }
 
 // rows returns the number of rows in a span, and the bytes of their values.
-func (x *indexed) rows(span store.Span) (rows, bytes int) {
+func (x *fixture) rows(span store.Span) (rows, bytes int) {
 	r := store.NewReader(x.db)
 	defer r.Close()
 	for _, value := range r.Prefixed(span.Key()) {
@@ -57,7 +57,7 @@ func (x *indexed) rows(span store.Span) (rows, bytes int) {
 }
 
 // check seeks in both directions and in no order, so that no loaded row can mislead.
-func (x *indexed) check(random *rand.Rand, term term, want []api.Position) {
+func (x *fixture) check(random *rand.Rand, term term, want []api.Position) {
 	x.t.Helper()
 	rows := store.NewReader(x.db)
 	defer rows.Close()
@@ -80,7 +80,7 @@ func TestATermIsFoundInRowsBucketsAndTailAcrossEras(t *testing.T) {
 	// The first three share a bucket. The last has the low bits of the first.
 	terms := []term{1<<60 | 1, 1<<60 | 2, 1<<60 | 3, 2<<60 | 1}
 	for seed := range uint64(30) {
-		x, random := newIndexed(t), rand.New(rand.NewPCG(seed, 0))
+		x, random := newFixture(t), rand.New(rand.NewPCG(seed, 0))
 		want, p := map[term][]api.Position{}, api.Position(0)
 		for range 25 {
 			x.write(func(w *Writer) {
@@ -93,7 +93,7 @@ func TestATermIsFoundInRowsBucketsAndTailAcrossEras(t *testing.T) {
 					want[term] = append(want[term], p)
 				}
 				if room := random.IntN(5); room > 0 {
-					w.writeTail(1, min(room-1, 1)*bucketRoom)
+					w.flushTail(1, min(room-1, 1)*maxBucketEntries)
 				}
 			})
 			if random.IntN(8) == 0 {
@@ -122,30 +122,30 @@ func TestATermIsFoundInRowsBucketsAndTailAcrossEras(t *testing.T) {
 }
 
 func TestTermsThatABucketCannotTellApartShareTheirPostings(t *testing.T) {
-	x, low, high := newIndexed(t), term(1<<60|1), term(1<<60|1<<40|1)
+	x, low, high := newFixture(t), term(1<<60|1), term(1<<60|1<<40|1)
 	x.write(func(w *Writer) {
 		post(w, high, 1)
 		post(w, low, 2)
-		w.writeTail(1, bucketRoom)
+		w.flushTail(1, maxBucketEntries)
 	})
 	x.check(rand.New(rand.NewPCG(1, 0)), low, []api.Position{1, 2})
 }
 
 func TestABucketIsOneRowAndTakesLittleFromEachTail(t *testing.T) {
 	const tails, terms = 10, 100
-	x := newIndexed(t)
+	x := newFixture(t)
 	for range tails {
 		x.write(func(w *Writer) {
 			for range terms {
 				post(w, term(w.Head), w.Head+1)
 			}
-			w.writeTail(1, bucketRoom)
+			w.flushTail(1, maxBucketEntries)
 		})
 	}
-	if rows, bytes := x.rows(store.Buckets); rows != 1 || bytes != tails*bucketRoom*entryBytes {
+	if rows, bytes := x.rows(store.Buckets); rows != 1 || bytes != tails*maxBucketEntries*entryBytes {
 		t.Errorf("the bucket has %d bytes in %d rows", bytes, rows)
 	}
-	if rows, _ := x.rows(store.Postings); rows != tails*(terms-bucketRoom) {
+	if rows, _ := x.rows(store.Postings); rows != tails*(terms-maxBucketEntries) {
 		t.Errorf("%d terms have rows of their own", rows)
 	}
 }

@@ -2,18 +2,18 @@ package log
 
 import "github.com/logd/logd/api"
 
-// minAheadBytes is the size of a page whose reader is taken to be replaying.
-const minAheadBytes = 1 << 20
+// minReadAheadBytes is the page size from which a reader is assumed to be replaying the topic.
+const minReadAheadBytes = 1 << 20
 
-// Stretch is some bytes of a topic's records, after a position.
-type Stretch struct {
+// ReadAhead names the records that a reader is likely to ask for next.
+type ReadAhead struct {
 	topic TopicID
 	after api.Position
 	bytes int
 }
 
-// Preload brings a stretch into the store's cache.
-func (r *Reader) Preload(s Stretch) {
+// Preload brings those records into the store's cache.
+func (r *Reader) Preload(s ReadAhead) {
 	t := r.Topic(s.topic)
 	if t == nil {
 		return

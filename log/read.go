@@ -13,14 +13,14 @@ import (
 	"github.com/logd/logd/internal/protocol/validate"
 )
 
-// A live reader is too far behind once this much is waiting for it. It is well
-// above what a burst of the largest commits leaves.
+// A live reader skips to the head once its backlog reaches either limit. Both are well above the
+// backlog left by a burst of the largest commits.
 const (
 	liveRecords = 50_000
 	liveBytes   = 32 << 20
 )
 
-// CheckSelection makes the checks on a read that need no state.
+// CheckSelection validates a read without looking at the state.
 func CheckSelection(s *reads.Selection) *api.Error {
 	var starts []string
 	for name, given := range map[string]bool{"after": s.After != nil, "from": s.From != nil, "since": !s.Since.IsZero(), "start": s.Start != "", "cursor": s.Cursor != ""} {
@@ -68,14 +68,14 @@ type Query struct {
 type Result struct {
 	reads.Page
 	Bytes int
-	// Start reads the same page again, even when the head has moved.
+	// Start is a cursor that reads the same page again, even after the head has moved.
 	Start reads.Cursor
-	// Ahead is set if the reader is likely to come back at once, for all of that stretch.
-	Ahead *Stretch
+	// ReadAhead is set if the reader is likely to ask for the next page at once.
+	ReadAhead *ReadAhead
 }
 
-// reading is one evaluation of a [Query].
-type reading struct {
+// queryRun is one evaluation of a [Query].
+type queryRun struct {
 	*Reader
 	Query
 	topics []*Topic
@@ -84,7 +84,7 @@ type reading struct {
 
 // Read returns a page. The selection must have passed [CheckSelection].
 func (r *Reader) Read(q Query) (*Result, *api.Error) {
-	rd := &reading{Reader: r, Query: q, topics: q.Topics, cursor: r.Cursor(q.Timeline, q.Topics, 0)}
+	rd := &queryRun{Reader: r, Query: q, topics: q.Topics, cursor: r.Cursor(q.Timeline, q.Topics, 0)}
 	if rd.cursor.Reverse = q.Reverse; q.Topics == nil {
 		rd.topics = slices.Collect(r.Visible())
 	}
@@ -95,7 +95,7 @@ func (r *Reader) Read(q Query) (*Result, *api.Error) {
 	}
 	err := rd.start()
 	if q.Live && err != nil && err.Code == api.ErrHistoryMissing {
-		return rd.jump(), nil
+		return rd.skipToHead(), nil
 	}
 	if err != nil {
 		return nil, err
@@ -105,9 +105,9 @@ func (r *Reader) Read(q Query) (*Result, *api.Error) {
 		return nil, err
 	}
 
-	page := r.Page(rd.ranges(end), q.Reverse, Size{q.Limit, q.MaxBytes}, nil)
+	page := r.Page(rd.ranges(end), q.Reverse, PageLimit{q.Limit, q.MaxBytes}, nil)
 	if q.Live && !page.Complete && rd.tooFarBehind() {
-		return rd.jump(), nil
+		return rd.skipToHead(), nil
 	}
 	next := page.Last
 	if page.Complete && q.Reverse {
@@ -117,14 +117,14 @@ func (r *Reader) Read(q Query) (*Result, *api.Error) {
 	}
 	res := rd.result(next)
 	res.Records, res.Bytes, res.CaughtUp, res.Ended = page.Records, page.Bytes, page.Complete, page.Complete && final
-	if !page.Complete && page.Bytes >= minAheadBytes && len(q.Topics) == 1 && !q.Reverse && q.Key == "" && len(q.Tags) == 0 {
-		res.Ahead = &Stretch{q.Topics[0].ID, next, page.Bytes}
+	if !page.Complete && page.Bytes >= minReadAheadBytes && len(q.Topics) == 1 && !q.Reverse && q.Key == "" && len(q.Tags) == 0 {
+		res.ReadAhead = &ReadAhead{q.Topics[0].ID, next, page.Bytes}
 	}
 	return res, nil
 }
 
-// Cursor returns a cursor at a position, for a reader of these topics, or of all
-// if nil, that has missed nothing so far.
+// Cursor returns a cursor at a position, for a reader that has missed no records so far. Nil
+// topics means all topics.
 func (r *Reader) Cursor(timeline *Timeline, topics []*Topic, at api.Position) reads.Cursor {
 	c := reads.Cursor{History: timeline.History, Position: at, Removals: r.Removals}
 	for _, t := range topics {
@@ -134,19 +134,20 @@ func (r *Reader) Cursor(timeline *Timeline, topics []*Topic, at api.Position) re
 	return c
 }
 
-func (rd *reading) result(next api.Position) *Result {
+func (rd *queryRun) result(next api.Position) *Result {
 	c := rd.cursor
 	c.Position = next
 	return &Result{Start: rd.cursor, Page: reads.Page{Next: next, Cursor: c.String(), Head: rd.Head, History: rd.Timeline.History}}
 }
 
-func (rd *reading) jump() *Result {
+// skipToHead answers a live read that has fallen too far behind.
+func (rd *queryRun) skipToHead() *Result {
 	res := rd.result(rd.Head)
-	res.CaughtUp, res.Skipped = true, &reads.Skip{From: rd.Following(rd.cursor.Position), To: rd.Head}
+	res.CaughtUp, res.Skipped = true, &reads.Skip{From: rd.NextPosition(rd.cursor.Position), To: rd.Head}
 	return res
 }
 
-func (rd *reading) tooFarBehind() bool {
+func (rd *queryRun) tooFarBehind() bool {
 	var records, bytes int64
 	for _, t := range rd.topics {
 		each := t.Bytes / max(t.Records, 1)
@@ -162,7 +163,7 @@ func (rd *reading) tooFarBehind() bool {
 }
 
 // ranges returns what lies between the cursor, exclusive, and end, inclusive.
-func (rd *reading) ranges(end api.Position) []Range {
+func (rd *queryRun) ranges(end api.Position) []Range {
 	ranges := make([]Range, 0, len(rd.topics))
 	for _, t := range rd.topics {
 		in := Range{Topic: t, After: rd.cursor.Position, Through: end, Key: rd.Key, Tags: rd.Tags, Types: rd.Types}
@@ -170,7 +171,7 @@ func (rd *reading) ranges(end api.Position) []Range {
 			in.After, in.Through = end-1, max(rd.cursor.Position, 1)-1
 		}
 		if rd.Topics == nil {
-			in.After = max(in.After, t.Switched) // What was written out of sight stays so.
+			in.After = max(in.After, t.Switched) // Leave out what a rebuild wrote while the table was hidden.
 		}
 		if in.After >= t.HighWaterMark {
 			continue
@@ -184,7 +185,7 @@ func (rd *reading) ranges(end api.Position) []Range {
 }
 
 // before returns the last position whose time is before at, or the head.
-func (rd *reading) before(at time.Time) api.Position {
+func (rd *queryRun) before(at time.Time) api.Position {
 	p := rd.Head
 	for _, t := range rd.topics {
 		p = min(p, rd.Before(t, at))
@@ -194,8 +195,8 @@ func (rd *reading) before(at time.Time) api.Position {
 
 func justAfter(t time.Time) time.Time { return t.Truncate(time.Millisecond).Add(time.Millisecond) }
 
-// start sets the cursor just short of the first position to read.
-func (rd *reading) start() *api.Error {
+// start puts the cursor just before the first position to read.
+func (rd *queryRun) start() *api.Error {
 	c := &rd.cursor
 	if rd.Reverse {
 		c.Position = rd.Head + 1
@@ -205,12 +206,12 @@ func (rd *reading) start() *api.Error {
 		return rd.resume()
 	case rd.After != nil:
 		c.Position = *rd.After
-		return cmp.Or(rd.CheckPosition("after", *rd.After), rd.begin())
+		return cmp.Or(rd.CheckPosition("after", *rd.After), rd.checkStartPosition())
 	case rd.From != nil:
 		if c.Position = max(*rd.From, 1) - 1; rd.Reverse {
 			c.Position = *rd.From + 1
 		}
-		return cmp.Or(rd.CheckPosition("from", *rd.From), rd.begin())
+		return cmp.Or(rd.CheckPosition("from", *rd.From), rd.checkStartPosition())
 	case !rd.Since.IsZero() && rd.Reverse:
 		c.Position = rd.before(justAfter(rd.Since)) + 1
 	case !rd.Since.IsZero():
@@ -220,19 +221,19 @@ func (rd *reading) start() *api.Error {
 	case rd.Start == api.StartLatest:
 		c.Position = rd.Head
 	default:
-		c.Began = rd.settled()
+		c.Began = rd.dedupedThrough()
 	}
 	return nil
 }
 
-func (rd *reading) startSince(since time.Time) {
+func (rd *queryRun) startSince(since time.Time) {
 	rd.cursor.Position = max(rd.cursor.Position, rd.before(since))
 	if time.UnixMilli(rd.Timeline.Time).Before(since) {
 		rd.cursor.Since = justAfter(since.Add(-1)).UnixMilli()
 	}
 }
 
-func (rd *reading) checkSince(field string, since time.Time) *api.Error {
+func (rd *queryRun) checkSince(field string, since time.Time) *api.Error {
 	for _, t := range rd.topics {
 		if t.RemovedSince(since) && rd.removedThrough(t) != 0 {
 			return rd.HistoryMissing(t, "%s: topic %q no longer holds its records up to %s; read from a later time, or from the earliest record",
@@ -242,16 +243,17 @@ func (rd *reading) checkSince(field string, since time.Time) *api.Error {
 	return nil
 }
 
-func (rd *reading) settled() api.Position {
+// dedupedThrough returns the lowest [Reader.DedupedThrough] of the topics.
+func (rd *queryRun) dedupedThrough() api.Position {
 	p := rd.Head
 	for _, t := range rd.topics {
-		p = min(p, rd.Settled(t))
+		p = min(p, rd.DedupedThrough(t))
 	}
 	return p
 }
 
-// removedThrough returns the last removed record that the selection may take in.
-func (rd *reading) removedThrough(t *Topic) (through api.Position) {
+// removedThrough returns the position of the last removed record that the selection could match.
+func (rd *queryRun) removedThrough(t *Topic) (through api.Position) {
 	switch {
 	case rd.Key != "":
 		return t.Partitions[t.PartitionOf(rd.Key)].RemovedThrough
@@ -266,16 +268,18 @@ func (rd *reading) removedThrough(t *Topic) (through api.Position) {
 	return through
 }
 
-// begin checks a start that was given as a position. Unlike a cursor, that does
-// not say which tombstones its reader needs.
-func (rd *reading) begin() *api.Error {
+// checkStartPosition checks a start that was given as a position. It leaves out read models,
+// because only a cursor says which tombstones its reader needs.
+func (rd *queryRun) checkStartPosition() *api.Error {
 	if rd.cursor.Position == 0 {
-		rd.cursor.Began = rd.settled()
+		rd.cursor.Began = rd.dedupedThrough()
 	}
 	return rd.checkHeld(func(t *Topic) bool { return !t.IsReadModel() })
 }
 
-func (rd *reading) checkHeld(matters func(*Topic) bool) *api.Error {
+// checkHeld refuses the read if a topic for which matters is true has removed records that the
+// reader needs.
+func (rd *queryRun) checkHeld(matters func(*Topic) bool) *api.Error {
 	at := rd.cursor.Position
 	for _, t := range rd.topics {
 		removed := rd.removedThrough(t)
@@ -291,12 +295,13 @@ func (rd *reading) checkHeld(matters func(*Topic) bool) *api.Error {
 	return nil
 }
 
-func (rd *reading) resume() *api.Error {
+// resume continues from the selection's cursor.
+func (rd *queryRun) resume() *api.Error {
 	c, err := reads.ParseCursor(rd.Selection.Cursor)
 	if err != nil {
 		return err
 	}
-	last := c.Position // that the reader can have seen
+	last := c.Position // the last position that the reader can have seen
 	if c.Reverse {
 		last = max(last, 1) - 1
 	}
@@ -317,7 +322,7 @@ func (rd *reading) resume() *api.Error {
 		return err
 	}
 	if shared != End {
-		c.Removals = 0 // The two histories have counted apart.
+		c.Removals = 0 // The two histories counted their removals separately.
 	}
 	rd.cursor.Position, rd.cursor.Began, rd.cursor.Removals = c.Position, min(c.Began, shared), max(c.Removals, rd.Removals)
 	if err := rd.checkHeld(func(t *Topic) bool { return t.LastRemoval > c.Removals }); err != nil {
@@ -326,7 +331,7 @@ func (rd *reading) resume() *api.Error {
 	for _, d := range rd.Deletions {
 		if rd.Topics == nil && !c.Reverse && d.Removal > c.Removals && d.Through > c.Position {
 			err := api.ErrHistoryMissing.Errorf("a topic with records through position %d was deleted, and this read is at %d; go on from there without the cursor, knowing that some are lost", d.Through, c.Position)
-			err.Oldest = rd.Following(c.Position)
+			err.Oldest = rd.NextPosition(c.Position)
 			return err
 		}
 	}
@@ -337,21 +342,21 @@ func (rd *reading) resume() *api.Error {
 }
 
 // end returns the last position to read, and whether nothing can come after it.
-func (rd *reading) end() (end api.Position, final bool, err *api.Error) {
+func (rd *queryRun) end() (end api.Position, final bool, err *api.Error) {
 	if rd.Until != nil {
 		if err := rd.CheckPosition("until", *rd.Until); err != nil {
 			return 0, false, err
 		}
 	}
 	if rd.Reverse {
-		end, err = rd.bottom()
+		end, err = rd.reverseEnd()
 		return end, true, err
 	}
 	end = rd.Head
 	if rd.Until != nil {
 		end, final = *rd.Until, true
 		for _, t := range rd.Topics {
-			if err := rd.CheckFixed(t, rd.cursor.Position, end); err != nil {
+			if err := rd.CheckAsOf(t, rd.cursor.Position, end); err != nil {
 				return 0, false, err
 			}
 		}
@@ -363,11 +368,11 @@ func (rd *reading) end() (end api.Position, final bool, err *api.Error) {
 	return end, final, nil
 }
 
-// bottom returns the lowest position of a reverse read.
-func (rd *reading) bottom() (api.Position, *api.Error) {
-	end := rd.Following(0)
+// reverseEnd returns the lowest position of a reverse read.
+func (rd *queryRun) reverseEnd() (api.Position, *api.Error) {
+	end := rd.NextPosition(0)
 	if len(rd.topics) == 1 {
-		end = rd.Following(rd.topics[0].RemovedThrough)
+		end = rd.NextPosition(rd.topics[0].RemovedThrough)
 	}
 	if rd.Until != nil {
 		end = max(end, *rd.Until)
@@ -383,9 +388,9 @@ func (rd *reading) bottom() (api.Position, *api.Error) {
 	return end, nil
 }
 
-// CheckFixed refuses a read of the records after a position, as they stood when
-// the head was until, if some of them may have been removed for later ones.
-func (r *Reader) CheckFixed(t *Topic, after, until api.Position) *api.Error {
+// CheckAsOf refuses a read of the records after a position, as they were when the head was at
+// until, if compaction or a rebuild may have replaced some of them since.
+func (r *Reader) CheckAsOf(t *Topic, after, until api.Position) *api.Error {
 	switch {
 	case after >= until:
 	case until < t.Replaced:

@@ -29,7 +29,8 @@ func (p *Prefix) Add(r *encoded.Record) {
 	p.Records, p.Bytes = p.Records+1, p.Bytes+int64(len(r.Body))
 }
 
-// RemovePrefix moves an events topic's floor, and deletes the chunks below it.
+// RemovePrefix removes the oldest records of an events topic, and deletes the chunks that hold
+// no others.
 func (w *Writer) RemovePrefix(id TopicID, p Prefix) {
 	t := w.beforeRemoving(id, p.Through, p.Records)
 	w.seal(t, w.open[id])
@@ -42,8 +43,8 @@ func (w *Writer) RemovePrefix(id TopicID, p Prefix) {
 	}
 }
 
-// TrimFirstChunk takes the records that retention removed out of the chunk that they
-// share with later ones. It changes no answer.
+// TrimFirstChunk rewrites a topic's first chunk without the records that retention removed. It
+// does not affect results.
 func (w *Writer) TrimFirstChunk(id TopicID) {
 	t := w.Topic(id)
 	if t.IsReadModel() || t.RemovedThrough == 0 {
@@ -69,40 +70,43 @@ func (w *Writer) TrimFirstChunk(id TopicID) {
 	w.batch.Set(key, rest.data)
 }
 
-// beforeRemoving keeps removals out of the tail, and counts them towards a sweep.
+// beforeRemoving flushes the tail if it covers records that are about to be removed, and counts
+// them towards the next sweep.
 func (w *Writer) beforeRemoving(id TopicID, through api.Position, records int64) *Topic {
 	t := w.edit(id)
 	if through > t.tail.after {
-		w.writeTail(id, 0) // This can come often, and would leave a bucket in many pieces.
+		w.flushTail(id, 0) // Use no buckets: frequent flushes would leave each in many pieces.
 	}
-	m := w.marks(t)
+	m := w.indexProgress(t)
 	m.Removed += records
-	w.setMarks(t, m)
+	w.setIndexProgress(t, m)
 	return t
 }
 
 // Obsolete is a record that a read model no longer needs: one that is superseded,
 // or a tombstone that is its key's latest record.
 type Obsolete struct {
-	// Since and Time are the superseding record's, or the tombstone's own.
+	// Since and Time are the position and time of the superseding record, or of the tombstone
+	// itself.
 	Since api.Position
 	Time  int64
 
 	position api.Position
 	size     int64
 	key      string
-	// endsRow says that it is the last of its row in the queue.
+	// endsRow marks the last entry of a row of the compaction queue.
 	endsRow bool
 }
 
 // Partition returns the record's partition in its topic.
 func (o Obsolete) Partition(t *Topic) int { return t.PartitionOf(o.key) }
 
-// rowObsolete bounds a row of a queue, all of which is decoded to use any of it.
+// rowObsolete bounds a row of a compaction queue, because a row is always decoded whole.
 const rowObsolete = 64
 
-// enqueue writes a row of a queue, under the last one's Since: their common time, then
-// for each how far its Since lies before that, its position, its size and its key.
+// enqueue writes one row of a compaction queue, keyed by the last entry's Since. The row holds
+// the entries' common time, and then for each entry the distance from its Since to the key's,
+// its position, its size and its record key.
 func (w *Writer) enqueue(t *Topic, span store.Span, list []Obsolete) {
 	last := list[len(list)-1]
 	row := binary.AppendVarint(make([]byte, 0, len(list)*(24+len(last.key))), last.Time)
@@ -113,7 +117,7 @@ func (w *Writer) enqueue(t *Topic, span store.Span, list []Obsolete) {
 	w.batch.Set(t.key(span, last.Since), row)
 }
 
-// Superseded yields the superseded records, in the order in which they became so.
+// Superseded yields the superseded records, in the order in which they were superseded.
 func (r *Reader) Superseded(t *Topic) iter.Seq[Obsolete] {
 	return r.obsolete(t, store.Superseded, t.CompactedBy)
 }
@@ -123,7 +127,8 @@ func (r *Reader) Tombstones(t *Topic) iter.Seq[Obsolete] {
 	return r.obsolete(t, store.Tombstones, t.TombstonesThrough)
 }
 
-// obsolete starts beyond the rows already deleted, which are slow to step over.
+// obsolete yields a compaction queue's entries after a position. Starting there avoids the
+// deleted rows, which are slow to iterate over.
 func (r *Reader) obsolete(t *Topic, span store.Span, after api.Position) iter.Seq[Obsolete] {
 	return func(yield func(Obsolete) bool) {
 		for key, value := range r.Rows.Rows(t.key(span, after+1), t.end(span)) {
@@ -145,8 +150,9 @@ func (r *Reader) obsolete(t *Topic, span store.Span, after api.Position) iter.Se
 	}
 }
 
-// Settled returns the position through which no record of t has a predecessor left.
-func (r *Reader) Settled(t *Topic) api.Position {
+// DedupedThrough returns the position through which t holds at most one record for each key, if
+// t is a read model. Otherwise it returns the head.
+func (r *Reader) DedupedThrough(t *Topic) api.Position {
 	if t.IsReadModel() {
 		for o := range r.Superseded(t) {
 			return o.Since - 1
@@ -155,8 +161,8 @@ func (r *Reader) Settled(t *Topic) api.Position {
 	return r.Head
 }
 
-// RemoveObsolete removes records that [Reader.Superseded] or [Reader.Tombstones]
-// yielded first. A tombstone must be at or below [Reader.Settled].
+// RemoveObsolete removes the first records that [Reader.Superseded] or [Reader.Tombstones]
+// yields. A tombstone must be at or below [Reader.DedupedThrough].
 func (w *Writer) RemoveObsolete(id TopicID, list []Obsolete) {
 	var through api.Position
 	for _, o := range list {
@@ -167,7 +173,7 @@ func (w *Writer) RemoveObsolete(id TopicID, list []Obsolete) {
 		t.Records, t.Bytes = t.Records-1, t.Bytes-o.size
 		if o.Since == o.position {
 			w.batch.Delete(t.key(store.Tombstones, o.Since))
-			w.recent.forget(t, o.key)
+			w.versionCache.forget(t, o.key)
 			w.Removals++
 			t.TombstonesThrough, t.Partitions[o.Partition(t)].RemovedThrough, t.LastRemoval = o.position, o.position, w.Removals
 			continue
@@ -178,7 +184,7 @@ func (w *Writer) RemoveObsolete(id TopicID, list []Obsolete) {
 		t.CompactedBy, t.CompactedThrough = o.Since, max(t.CompactedThrough, o.position)
 	}
 
-	// These go in key order for the same reason as in [Writer.addVersions].
+	// Delete in key order, which Pebble inserts much faster.
 	rows := make([][]byte, 0, 2*len(list))
 	for _, o := range list {
 		rows = append(rows, t.key(store.States, o.position), versionKey(t.versionPrefix(o.key), o.position))

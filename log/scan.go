@@ -13,20 +13,19 @@ import (
 // End is a position beyond every record.
 const End = api.Position(math.MaxInt64)
 
-// Range selects records of one topic: those after After and through Through that
-// pass the filters.
+// Range selects the records of one topic in (After, Through] that pass the filters.
 type Range struct {
 	Topic          *Topic
 	After, Through api.Position
 
-	// Windows, unless nil, has an entry for each partition, which narrows its range.
+	// Windows, if not nil, narrows the range further for each partition.
 	Windows []Window
 	Key     string
 	// A record must have all of Tags and, if there are any, one of Types.
 	Tags, Types []string
 }
 
-// Window is the positions after After, through Through. The zero Window is empty.
+// Window is the positions in (After, Through]. The zero Window is empty.
 type Window struct{ After, Through api.Position }
 
 // Only returns the windows that select whole partitions of t.
@@ -44,17 +43,17 @@ func (t *Topic) Only(partitions ...int) []Window {
 type scanner struct {
 	Range
 	reverse bool
-	chunks  chunks
+	chunks  chunkReader
 	// terms is the postings of the key or the tags, if the range has any.
 	terms postings
-	// lists is the postings of the windows, once they have been needed.
-	lists       []*list
+	// lists holds each window's partition index. They are opened on first use.
+	lists       []*postingList
 	openWindows int
 
 	next    api.Position // the first position not yet looked at
-	at      api.Position // the current record's
+	at      api.Position // the current record's position
 	matched bool
-	record  *encoded.Record // nil if it was let go
+	record  *encoded.Record // nil if its chunk was released
 }
 
 // newScanner returns nil if the counters alone show that the range is empty.
@@ -79,17 +78,17 @@ func (r *Reader) newScanner(in Range, reverse bool) *scanner {
 		return nil
 	}
 
-	s := &scanner{Range: in, reverse: reverse, chunks: chunks{r: r, topic: t}, openWindows: open, next: in.After + 1}
+	s := &scanner{Range: in, reverse: reverse, chunks: chunkReader{r: r, topic: t}, openWindows: open, next: in.After + 1}
 	if reverse {
 		s.next = in.Through
 	}
 	switch {
 	case in.Key != "" && t.IsReadModel():
-		s.terms = versions{r.Rows, t.versionPrefix(in.Key)}
+		s.terms = keyVersions{r.Rows, t.versionPrefix(in.Key)}
 	case in.Key != "":
 		s.terms = r.termPostings(t, keyTerm([]byte(in.Key)), in.After)
 	case len(in.Tags) > 0:
-		var lists allOf
+		var lists intersection
 		for _, tag := range in.Tags {
 			lists = append(lists, r.termPostings(t, tagTerm([]byte(tag)), in.After))
 		}
@@ -100,17 +99,17 @@ func (r *Reader) newScanner(in Range, reverse bool) *scanner {
 
 func (s *scanner) inRange(p api.Position) bool { return s.After < p && p <= s.Through }
 
-// advance moves to the next record that is in its window and has the key and
-// tags, whatever its type. What it passes on the way depends on the state of the
-// indexes, so none of that may show.
+// advance moves to the next record that is in its window and has the key and tags, of any type.
+// The records that it skips depend on the state of the indexes, which differs between replicas,
+// so they must not affect any result or budget.
 func (s *scanner) advance() bool {
 	var f encoded.Fields
 	for misses := 0; s.inRange(s.next); misses++ {
 		if s.terms != nil {
 			s.next = s.terms.seek(s.next, s.reverse)
 		} else if s.Windows != nil && misses > s.openWindows {
-			// Reading on is cheaper than asking every window's list, until it has
-			// been in vain for as many records as there are lists.
+			// Reading the next record is cheaper than a seek in every window's index, so seek
+			// only after as many misses as there are windows.
 			s.next, misses = s.seekWindows(), 0
 		}
 		if !s.inRange(s.next) {
@@ -150,7 +149,7 @@ func (s *scanner) advance() bool {
 
 func (s *scanner) seekWindows() (best api.Position) {
 	if s.lists == nil {
-		s.lists = make([]*list, len(s.Windows))
+		s.lists = make([]*postingList, len(s.Windows))
 	}
 	for p, w := range s.Windows {
 		w.Through = min(w.Through, s.Topic.Partitions[p].Last)
@@ -189,24 +188,24 @@ func HasType(f *encoded.Fields, types []string) bool {
 	return len(types) == 0 || slices.ContainsFunc(types, func(t string) bool { return t == string(f.Type) })
 }
 
-// merge is a heap of scanners, by their current record.
-type merge []*scanner
+// scannerHeap orders scanners by the position of their current record.
+type scannerHeap []*scanner
 
-func (m merge) Len() int           { return len(m) }
-func (m merge) Less(i, j int) bool { return m[i].at < m[j].at != m[i].reverse }
-func (m merge) Swap(i, j int)      { m[i], m[j] = m[j], m[i] }
-func (m *merge) Push(x any)        { *m = append(*m, x.(*scanner)) }
-func (m *merge) Pop() any          { *m = (*m)[:len(*m)-1]; return nil }
+func (m scannerHeap) Len() int           { return len(m) }
+func (m scannerHeap) Less(i, j int) bool { return m[i].at < m[j].at != m[i].reverse }
+func (m scannerHeap) Swap(i, j int)      { m[i], m[j] = m[j], m[i] }
+func (m *scannerHeap) Push(x any)        { *m = append(*m, x.(*scanner)) }
+func (m *scannerHeap) Pop() any          { *m = (*m)[:len(*m)-1]; return nil }
 
-// maxOpenScanners bounds the chunks that a scan over many topics pins at first.
+// maxOpenScanners bounds how many chunks a scan over many topics pins when it starts.
 const maxOpenScanners = 32
 
-// Scan yields the records of the ranges in position order, each valid during its
-// turn, and whether it has one of the types. Records of other types are yielded
-// so that a caller can bound its work, and still say how far it got.
+// Scan yields the records of the ranges in position order, and whether each has one of the
+// range's types. A record is valid until the next iteration. Records of other types are yielded
+// so that the caller can bound its work and still say how far it got.
 func (r *Reader) Scan(reverse bool, ranges ...Range) iter.Seq2[*encoded.Record, bool] {
 	return func(yield func(*encoded.Record, bool) bool) {
-		var m merge
+		var m scannerHeap
 		defer func() {
 			for _, s := range m {
 				s.chunks.close()
@@ -272,8 +271,8 @@ func (r *Reader) Oldest(t *Topic) api.Position {
 	return rec.Position
 }
 
-// Budget bounds the work of one scan. It counts held records only, so every
-// replica runs out at the same one.
+// Budget bounds the work of one scan. It counts only records that the topic holds, so every
+// replica runs out at the same record.
 type Budget int
 
 // NewBudget returns a budget that takes some tens of milliseconds to spend.

@@ -10,10 +10,10 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// Before returns the position that parts a topic's records with a time before at
-// from the rest: the rest come after it. If there are none, that is the head.
+// Before returns the position just before the topic's first record whose time is at or after at.
+// If there is no such record, it returns the head.
 func (r *Reader) Before(t *Topic, at time.Time) api.Position {
-	records := chunks{r: r, topic: t}
+	records := chunkReader{r: r, topic: t}
 	defer records.close()
 	lo := t.RemovedThrough + 1
 	for hi := t.HighWaterMark; lo <= hi; {
@@ -30,8 +30,8 @@ func (r *Reader) Before(t *Topic, at time.Time) api.Position {
 	return r.Head
 }
 
-// Seek returns, for each partition, the earliest record whose time by the clock
-// is at or after at, or 0.
+// Seek returns, for each partition, the position of the first record whose time by the given
+// clock is at or after at, or 0.
 func (r *Reader) Seek(t *Topic, at time.Time, by api.Clock) []api.Position {
 	found := make([]api.Position, len(t.Partitions))
 	if by == api.ByEventTime {
@@ -64,9 +64,9 @@ func (r *Reader) firstIn(t *Topic, partition int, after api.Position) (encoded.R
 	return r.First(Range{Topic: t, After: after, Through: End, Windows: t.Only(partition)})
 }
 
-// seekEventTime bisects the partition's rows by their running maximum. The first
-// row that reaches at holds the answer, unless that record has been removed; then
-// the walk goes on through the index.
+// seekEventTime bisects the partition's index rows by their running maximum. The first row that
+// reaches at holds the answer, unless that record has been removed. In that case the search
+// continues through the later rows.
 func (r *Reader) seekEventTime(t *Topic, partition int, at time.Time) api.Position {
 	ms := at.UnixMilli()
 	if t.Partitions[partition].Count == 0 || t.Partitions[partition].MaxEventTime < ms {
@@ -120,10 +120,10 @@ func (r *Reader) runs(t *Topic, partition int, from api.Position) iter.Seq[run] 
 
 // Backlog is what a partition holds after some position.
 type Backlog struct {
-	// Records counts from the first one held, so it takes in later ones that
+	// Records counts from the first record held to the end, including any later ones that
 	// compaction has removed.
 	Records int64
-	// First and Time are the first one's, if there is any.
+	// First and Time are the position and time of the first record, or 0.
 	First api.Position
 	Time  int64
 }
@@ -143,8 +143,8 @@ func (r *Reader) Backlog(t *Topic, partition int, after api.Position) Backlog {
 	return Backlog{}
 }
 
-// IndexedBacklog is [Reader.Backlog] at the cost of one row of the index. It has no Time,
-// and may begin at a record that compaction has removed.
+// IndexedBacklog is a cheaper [Reader.Backlog] that reads one index row and no record. It leaves
+// Time unset, and First may be a record that compaction has removed.
 func (r *Reader) IndexedBacklog(t *Topic, partition int, after api.Position) Backlog {
 	from := max(after, t.RemovedThrough) + 1
 	for run := range r.runs(t, partition, from) {

@@ -29,7 +29,7 @@ func valueOr[T any](given *T, otherwise T) T {
 	return otherwise
 }
 
-// CheckSettings makes the checks on a topic's settings that need no state.
+// CheckSettings validates a topic's settings without looking at the state.
 func CheckSettings(s *api.TopicSettings) *api.Error {
 	notNegative := func(field string, n int64) *api.Error {
 		if n < 0 {
@@ -45,7 +45,7 @@ func CheckSettings(s *api.TopicSettings) *api.Error {
 	)
 }
 
-// With returns the settings with what next gives.
+// With returns s updated with the fields that next sets.
 func (s Settings) With(next *api.TopicSettings) (Settings, *api.Error) {
 	s.MaxAge, s.MaxBytes = valueOr(next.Retention.MaxAge, s.MaxAge), valueOr(next.Retention.MaxBytes, s.MaxBytes)
 	s.UntilConsumed = valueOr(next.Retention.UntilConsumed, s.UntilConsumed)

@@ -11,26 +11,26 @@ import (
 // minSweepRecords keeps a small topic from being swept after every removal.
 const minSweepRecords = 4096
 
-// SweepDue reports whether a topic's indexes should be cleared of removed
-// records. A sweep reads all of them, so unless it is forced it waits until half
-// as many records have gone as are held. Its cost then follows what was removed.
+// SweepDue reports whether a topic's indexes should be swept of the postings of removed records.
+// A sweep reads the whole index, so unless forced it waits until the removed records number half
+// of those held. That keeps its cost proportional to what was removed.
 func (r *Reader) SweepDue(t *Topic, force bool) bool {
 	if t.RemovedThrough == 0 && t.CompactedThrough == 0 && t.TombstonesThrough == 0 {
 		return false
 	}
-	m := r.marks(t)
+	m := r.indexProgress(t)
 	return m.SweepFrom != nil || m.Removed >= max(t.Records/2, minSweepRecords) || m.Removed > 0 && (force || t.Records == 0)
 }
 
-// Sweep starts or continues a sweep, for about as many look-ups as work. It
-// changes no answer, and reports whether the sweep is over.
+// Sweep starts or continues a sweep, doing about work look-ups, and reports whether the sweep is
+// finished. It does not affect results.
 func (w *Writer) Sweep(id TopicID, work int) bool {
 	t := w.Topic(id)
-	m := w.marks(t)
+	m := w.indexProgress(t)
 	if m.SweepFrom == nil {
 		m.Removed, m.SweepFrom = 0, t.key(store.Postings)
 	}
-	defer func() { w.setMarks(t, m) }()
+	defer func() { w.setIndexProgress(t, m) }()
 
 	for span := store.Span(m.SweepFrom[0]); span <= store.Buckets; span++ {
 		for key, value := range w.Rows.Rows(m.SweepFrom, t.end(span)) {
@@ -58,7 +58,7 @@ func (w *Writer) Sweep(id TopicID, work int) bool {
 	return true
 }
 
-// sweepRow drops a row's positions that are not held, and returns its work.
+// sweepRow drops the positions of removed records from a row, and returns the work done.
 func (w *Writer) sweepRow(t *Topic, key, value []byte) (work int) {
 	var row, kept run
 	if store.Span(key[0]) == store.Runs {

@@ -10,37 +10,38 @@ import (
 	"github.com/logd/logd/internal/protocol/encoded"
 )
 
-// term is the hash of a key or a tag. Terms that collide share their postings,
-// which costs a look at the record and nothing more.
+// term is the hash of a key or a tag. Colliding terms share their postings, which only costs
+// reading an extra record.
 type term uint64
 
 func keyTerm(key []byte) term { return term(xxhash.Sum64(key)) }
 func tagTerm(tag []byte) term { return ^term(xxhash.Sum64(tag)) }
 
-// tail is the postings of a topic's records after a position. One writer adds to
-// it while readers of earlier catalogs use it, so it may run ahead of their topic.
-// Writing it out replaces it with a new one, and leaves it to those readers.
+// tail is the unflushed postings of a topic: those of the records after a position. One writer
+// adds to it while readers of earlier catalogs use it, so it may hold positions beyond a
+// reader's high-water mark. A flush gives the topic a new tail, and those readers keep the old
+// one.
 //
-// Nothing is removed from the stretch that a tail covers, so a tail that is
-// rebuilt from the chunks equals the one that was lost.
+// Records that a tail covers are never removed, so a tail that is rebuilt from the chunks after
+// a restart equals the one that was lost.
 type tail struct {
 	after api.Position
-	// weight is the cost of holding and rebuilding it. Only the writer reads it.
+	// weight measures the cost of holding and rebuilding the tail. Only the writer reads it.
 	weight int
 
-	// earlier is the postings of the tail before this one, if this node has not
-	// restarted since. Only the writer reads it, and only to skip a look-up.
-	earlier      *chains
-	earlierAfter api.Position
+	// previous is the postings of the tail before this one, or nil after a restart. Only the
+	// writer reads it, to avoid look-ups in the store.
+	previous      *termTable
+	previousAfter api.Position
 
 	mu    sync.RWMutex
-	terms chains
+	terms termTable
 	runs  []*run // by partition
 }
 
-// successor returns an empty tail, with room for as much as t holds.
+// successor returns an empty tail with capacity for as much as t holds.
 func (t *tail) successor(after api.Position) *tail {
-	next := &tail{after: after, earlier: new(t.terms), earlierAfter: t.after, runs: make([]*run, len(t.runs))}
+	next := &tail{after: after, previous: new(t.terms), previousAfter: t.after, runs: make([]*run, len(t.runs))}
 	next.terms.reserve(len(t.terms.links))
 	for partition, r := range t.runs {
 		if r != nil && len(r.positions) > 0 {
@@ -51,7 +52,7 @@ func (t *tail) successor(after api.Position) *tail {
 	return next
 }
 
-// add needs mu to be held.
+// add indexes a record. The caller must hold mu.
 func (t *tail) add(r *encoded.Record, f *encoded.Fields, indexKey bool) {
 	if indexKey && len(f.Key) > 0 {
 		t.post(keyTerm(f.Key), r.Position)
@@ -74,8 +75,8 @@ func (t *tail) add(r *encoded.Record, f *encoded.Fields, indexKey bool) {
 	t.weight += 1 + len(r.Body)/weightBytes
 }
 
-// weightBytes is how many bytes of records take as long to scan at start-up as
-// one posting takes to rebuild.
+// weightBytes is the size of record data that takes as long to scan at start-up as one posting
+// takes to rebuild.
 const weightBytes = 1024
 
 func (t *tail) post(term term, p api.Position) {
@@ -97,7 +98,7 @@ func (t *tail) positions(term term, after api.Position) []api.Position {
 // after. Only the writer may call it.
 func (t *tail) noneAfter(term term, after api.Position) bool {
 	return !t.terms.anyAbove(term, after) &&
-		(after >= t.after || t.earlier != nil && after >= t.earlierAfter && !t.earlier.anyAbove(term, after))
+		(after >= t.after || t.previous != nil && after >= t.previousAfter && !t.previous.anyAbove(term, after))
 }
 
 // tailRun returns what the tail holds of a partition, as of this catalog.
@@ -115,8 +116,7 @@ func (t *Topic) tailRun(partition int) run {
 	}
 }
 
-// eventTime returns the time that a seek by event time goes by, rounded down to
-// milliseconds.
+// eventTime returns a record's event time, or else its append time, in Unix milliseconds.
 func eventTime(r *encoded.Record, f *encoded.Fields) int64 {
 	if f.EventTime.IsZero() {
 		return r.Time
@@ -125,7 +125,7 @@ func eventTime(r *encoded.Record, f *encoded.Fields) int64 {
 }
 
 func (r *Reader) loadTail(t *Topic) {
-	t.tail = &tail{after: r.marks(t).IndexedThrough}
+	t.tail = &tail{after: r.indexProgress(t).IndexedThrough}
 	var f encoded.Fields
 	for rec := range r.Each(Range{Topic: t, After: t.tail.after, Through: t.HighWaterMark}) {
 		parse(rec, &f)

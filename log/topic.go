@@ -23,7 +23,7 @@ type Settings struct {
 	TombstoneRetention time.Duration `json:"tombstone_retention,omitzero"`
 	// Projection names the only consumer that may write the topic, if any.
 	Projection string `json:"projection,omitzero"`
-	// LastProjection names the one that had it as a table before, if any.
+	// LastProjection names the projection that last had the topic as a table, if any.
 	LastProjection string `json:"last_projection,omitzero"`
 }
 
@@ -32,36 +32,36 @@ type Topic struct {
 	ID   TopicID `json:"id"`
 	Name string  `json:"name"`
 	Settings
-	// Origin is the ID that the name had when it was created. A rebuilt table
-	// has a new ID, and keeps its origin.
+	// Origin is the ID that the topic was first created with. A rebuilt table gets a new ID but
+	// keeps its origin.
 	Origin TopicID `json:"origin"`
-	// Hidden marks a table that is being rebuilt. Its name still finds the old one.
+	// Hidden marks a table that is being rebuilt. Its name still refers to the old table.
 	Hidden bool `json:"hidden,omitzero"`
-	// Replaced is the position below which the name meant other records.
+	// Replaced is the position at which this topic took its name from a deleted or rebuilt one.
 	Replaced api.Position `json:"replaced,omitzero"`
-	// Switched is the position at which a hidden table came into sight.
+	// Switched is the position at which a hidden table became visible.
 	Switched api.Position `json:"switched,omitzero"`
 
 	HighWaterMark api.Position `json:"high_water_mark,omitzero"`
 	Records       int64        `json:"records,omitzero"`
 	Bytes         int64        `json:"bytes,omitzero"`
 	Keys          int64        `json:"keys,omitzero"`
-	// Spread is the partition of the next record without a key.
-	Spread int `json:"spread,omitzero"`
+	// NextPartition is where the next record without a key goes.
+	NextPartition int `json:"spread,omitzero"`
 
-	// RemovedThrough is the last record that retention removed, and RemovedTime
-	// is its time. Its chunk may still be there.
+	// RemovedThrough and RemovedTime are the position and time of the last record that retention
+	// removed. Its chunk may still be stored.
 	RemovedThrough api.Position `json:"removed_through,omitzero"`
 	RemovedTime    int64        `json:"removed_time,omitzero"`
-	// CompactedThrough is the highest superseded record removed, and CompactedBy
-	// the highest record whose predecessor was.
+	// CompactedThrough is the highest position that compaction has removed as superseded.
+	// CompactedBy is the highest position of a record whose predecessor it has removed.
 	CompactedThrough api.Position `json:"compacted_through,omitzero"`
 	CompactedBy      api.Position `json:"compacted_by,omitzero"`
-	// TombstonesThrough is the highest tombstone removed while it was its key's
-	// latest record.
+	// TombstonesThrough is the highest position of a tombstone that was removed while it was its
+	// key's latest record.
 	TombstonesThrough api.Position `json:"tombstones_through,omitzero"`
-	// LastRemoval is the catalog's Removals when RemovedThrough or
-	// TombstonesThrough last moved.
+	// LastRemoval is the value of [Counters.Removals] when RemovedThrough or TombstonesThrough
+	// last moved.
 	LastRemoval uint64 `json:"last_removal,omitzero"`
 
 	Partitions []Partition `json:"-"`
@@ -70,20 +70,20 @@ type Topic struct {
 
 // Partition is a partition's counters.
 type Partition struct {
-	// Last is the last record appended, and Count how many ever were.
+	// Last is the position of the last record appended. Count includes removed records.
 	Last  api.Position `json:"last,omitzero"`
 	Count int64        `json:"count,omitzero"`
 	// MaxEventTime is the latest event time among them, in Unix milliseconds.
 	MaxEventTime int64 `json:"max_event_time,omitzero"`
-	// RemovedThrough is the last record that a reader may have needed and that
-	// is gone: by retention or, in a read model, as a tombstone.
+	// RemovedThrough is the position of the last removed record that a reader may have needed:
+	// one removed by retention or, in a read model, a tombstone.
 	RemovedThrough api.Position `json:"removed_through,omitzero"`
 }
 
 // IsReadModel reports whether the topic keeps the latest record of each key.
 func (t *Topic) IsReadModel() bool { return t.Kind == api.ReadModel }
 
-// Appended returns how many records the topic has ever been given.
+// Appended returns how many records have ever been appended to the topic.
 func (t *Topic) Appended() (n int64) {
 	for _, p := range t.Partitions {
 		n += p.Count
@@ -91,7 +91,7 @@ func (t *Topic) Appended() (n int64) {
 	return n
 }
 
-// RemovedSince reports whether retention removed a record from at or later.
+// RemovedSince reports whether retention removed a record whose time is at or after at.
 func (t *Topic) RemovedSince(at time.Time) bool {
 	return t.RemovedThrough != 0 && !time.UnixMilli(t.RemovedTime).Before(at)
 }
@@ -99,8 +99,8 @@ func (t *Topic) RemovedSince(at time.Time) bool {
 // PartitionOf returns the partition of a key.
 func (t *Topic) PartitionOf(key string) int { return partitions.Of([]byte(key), len(t.Partitions)) }
 
-// chunkSpan keeps a read model's records, which are removed one by one, out of the
-// files that are meant to be written once.
+// chunkSpan returns the span that holds the topic's chunks. A read model's records are removed
+// one by one, so they are kept apart from events, whose files are written once.
 func (t *Topic) chunkSpan() store.Span {
 	if t.IsReadModel() {
 		return store.States
@@ -108,7 +108,7 @@ func (t *Topic) chunkSpan() store.Span {
 	return store.Chunks
 }
 
-// key returns a key of the topic's in a span.
+// key returns the topic's key in a span, followed by the positions.
 func (t *Topic) key(span store.Span, positions ...api.Position) []byte {
 	key := span.Key(uint64(t.ID))
 	for _, p := range positions {
@@ -124,8 +124,8 @@ type Counters struct {
 	Head api.Position `json:"head"`
 	// Removals counts the steps that removed records which a reader may need.
 	Removals uint64 `json:"removals,omitzero"`
-	// Deletions is the latest deletions of topics, oldest first, for readers of all
-	// topics. The first stands for all earlier ones too.
+	// Deletions lists the latest topic deletions, oldest first, so that a read of all topics can
+	// tell that it missed records. The first entry also covers all earlier deletions.
 	Deletions [8]Deletion `json:"deletions,omitzero"`
 }
 
@@ -144,9 +144,9 @@ type Catalog struct {
 	// lost and timeCaps are in position order.
 	lost     []lostRange
 	timeCaps []timeCap
-	// unindexed is the weight of all tails.
-	unindexed int
-	recent    *recent
+	// tailWeight is the total weight of all tails.
+	tailWeight   int
+	versionCache *versionCache
 }
 
 var countersKey = append(store.Globals.Key(), "log"...)
@@ -156,7 +156,7 @@ func partitionsKey(id TopicID) []byte { return store.Topics.Key(1, uint64(id)) }
 
 // Load reads the catalog, and rebuilds each topic's tail.
 func Load(rows *store.Reader) *Catalog {
-	c := &Catalog{topics: new(btree.Map[TopicID, *Topic]), names: new(btree.Map[string, TopicID]), recent: new(recent)}
+	c := &Catalog{topics: new(btree.Map[TopicID, *Topic]), names: new(btree.Map[string, TopicID]), versionCache: new(versionCache)}
 	if value, ok := rows.Get(countersKey); ok {
 		c.Counters = store.Decode[Counters](value)
 	}
@@ -173,7 +173,7 @@ func Load(rows *store.Reader) *Catalog {
 			store.Corrupt("topic %q has no partitions", t.Name)
 		}
 		r.loadTail(t)
-		c.unindexed += t.tail.weight
+		c.tailWeight += t.tail.weight
 		c.topics.Set(t.ID, t)
 		if !t.Hidden {
 			c.names.Set(t.Name, t.ID)
@@ -194,7 +194,7 @@ func (c *Catalog) Named(name string) *Topic {
 	return c.Topic(id)
 }
 
-// Find is Named, with a refusal in place of nil.
+// Find is like Named, but returns an error if there is no such topic.
 func (c *Catalog) Find(name string) (*Topic, *api.Error) {
 	if t := c.Named(name); t != nil {
 		return t, nil
@@ -204,10 +204,10 @@ func (c *Catalog) Find(name string) (*Topic, *api.Error) {
 	return nil, err
 }
 
-// Count returns the number of topics that are in sight.
+// Count returns the number of topics that are not hidden.
 func (c *Catalog) Count() int { return c.names.Len() }
 
-// Visible yields the topics that are in sight, by name.
+// Visible yields the topics that are not hidden, by name.
 func (c *Catalog) Visible() iter.Seq[*Topic] {
 	return func(yield func(*Topic) bool) {
 		c.names.Scan(func(_ string, id TopicID) bool { return yield(c.Topic(id)) })
@@ -225,5 +225,5 @@ type Reader struct {
 	open map[TopicID]*chunkBuilder
 }
 
-// Reader returns a reader. Rows must show the store as of this catalog.
+// Reader returns a reader. Rows must be a snapshot of the store that matches this catalog.
 func (c *Catalog) Reader(rows *store.Reader) *Reader { return &Reader{Catalog: c, Rows: rows} }

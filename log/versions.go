@@ -13,9 +13,9 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// A read-model topic has a row for each record that it holds, sorted by key and
-// then newest first. The key's bytes are raised by one, which UTF-8 leaves room
-// for, so that a zero can end it without changing its order.
+// A read model has an index row for each record, sorted by key and then newest first. Each byte
+// of the key is incremented, which is safe because UTF-8 never has 0xff. A zero byte can then
+// end the key without changing the sort order.
 
 func (t *Topic) keysFrom(key string) []byte {
 	row := slices.Grow(t.key(store.Versions), len(key)+1+8)
@@ -57,17 +57,17 @@ func readVersion(key, value []byte, found bool) version {
 	return version{position: ^lastPosition(key), tombstone: n&1 != 0, size: int64(n >> 1)}
 }
 
-// versions is the postings of one key of a read model.
-type versions struct {
+// keyVersions is the postings of one key of a read model.
+type keyVersions struct {
 	rows   *store.Reader
 	prefix []byte
 }
 
-func (v versions) through(p api.Position) version {
+func (v keyVersions) through(p api.Position) version {
 	return readVersion(v.rows.FirstOfTerm(versionKey(v.prefix, p)))
 }
 
-func (v versions) seek(p api.Position, reverse bool) api.Position {
+func (v keyVersions) seek(p api.Position, reverse bool) api.Position {
 	if reverse {
 		return v.through(p).position
 	}
@@ -81,9 +81,9 @@ type update struct {
 	previous version
 }
 
-// addVersions indexes new records of a read model, and queues those that they supersede
-// for compaction. It writes span by span, in key order, because Pebble inserts a row
-// much faster if it follows the one before.
+// addVersions indexes new records of a read model, and queues the records that they supersede
+// for compaction. It writes one span at a time, in key order, because Pebble inserts a row much
+// faster if it follows the previous one.
 func (w *Writer) addVersions(t *Topic, time int64, updates []update) {
 	byKey := make([]*update, len(updates))
 	for i := range updates {
@@ -95,10 +95,10 @@ func (w *Writer) addVersions(t *Topic, time int64, updates []update) {
 	for _, u := range byKey {
 		prefix := t.versionPrefix(u.key)
 		var known bool
-		if u.previous, known = w.recent.get(t, u.key); !known {
-			u.previous = versions{w.Rows, prefix}.through(End)
+		if u.previous, known = w.versionCache.get(t, u.key); !known {
+			u.previous = keyVersions{w.Rows, prefix}.through(End)
 		}
-		w.recent.set(t, u.key, u.version)
+		w.versionCache.set(t, u.key, u.version)
 		w.batch.Set(versionKey(prefix, u.position), u.encode())
 	}
 
@@ -123,8 +123,8 @@ func (w *Writer) addVersions(t *Topic, time int64, updates []update) {
 	}
 }
 
-// Latest returns a copy of a key's last record through until, unless it has none
-// or that is a tombstone.
+// Latest returns a copy of a key's last record at or before until. It returns false if there is
+// none, or if that record is a tombstone.
 func (r *Reader) Latest(t *Topic, key string, until api.Position) (encoded.Record, bool) {
 	rec, ok := r.Last(Range{Topic: t, Through: until, Key: key})
 	if !ok {
@@ -135,14 +135,14 @@ func (r *Reader) Latest(t *Topic, key string, until api.Position) (encoded.Recor
 	return rec, !f.Tombstone
 }
 
-// State yields what [Reader.Latest] returns for each key of a read model that has
-// the prefix and is above afterKey, by key. A record is valid during its turn.
+// State yields, in key order, the [Reader.Latest] record of each key of a read model that has
+// the prefix and is above afterKey. A record is valid until the next iteration.
 func (r *Reader) State(t *Topic, prefix, afterKey string, until api.Position) iter.Seq[*encoded.Record] {
 	return func(yield func(*encoded.Record) bool) {
 		from := t.keysFrom(prefix)
 		it := r.Rows.Iterate(from, store.PrefixEnd(from))
 		defer it.Close()
-		records := chunks{r: r, topic: t}
+		records := chunkReader{r: r, topic: t}
 		defer records.close()
 
 		if after := store.PrefixEnd(t.versionPrefix(afterKey)); bytes.Compare(after, from) > 0 {

@@ -9,13 +9,12 @@ import (
 	"github.com/logd/logd/partitions"
 )
 
-// DefaultTailWeight is how many postings wait in memory before they are written.
-// More would make the lists longer and cheaper, and the pause to write them and
-// the rebuild at start-up longer too.
+// DefaultTailWeight is how many postings are kept in memory before they are flushed. More would
+// give longer, cheaper rows, but a longer pause for each flush and a slower start-up.
 const DefaultTailWeight = 128 << 10
 
-// Writer makes the next catalog, and its rows in a batch. Its reads see its
-// writes. A *Topic that was obtained before a write may not show that write.
+// Writer builds the next catalog, and writes its rows to a batch. Its reads see its own writes,
+// but a *Topic obtained before a write may not reflect that write.
 type Writer struct {
 	Reader
 	// Garbage lists the key ranges in which much has been deleted.
@@ -27,7 +26,7 @@ type Writer struct {
 	edited map[TopicID]*Topic
 }
 
-// KeyRange is the rows from Lo and before Hi.
+// KeyRange is the keys in [Lo, Hi).
 type KeyRange struct{ Lo, Hi []byte }
 
 // Writer starts the catalog that follows c. It may be called once on a catalog.
@@ -57,9 +56,9 @@ func (w *Writer) put(t *Topic) {
 
 func formerKey(name string) []byte { return append(store.FormerTopics.Key(), name...) }
 
-// Create adds a topic under a name that is free. If the name has held records
-// before, that takes a position, so that every head which a reader of the old
-// topic saw is below every head which a reader of the new one can see.
+// Create adds a topic under a free name. If the name has held records before, Create uses up one
+// position, so that every head seen by a reader of the old topic is below every head seen by a
+// reader of the new one.
 func (w *Writer) Create(id TopicID, name string, partitions int, s Settings) *Topic {
 	t := &Topic{ID: id, Origin: id, Name: name, Settings: s, Partitions: make([]Partition, partitions), tail: new(tail)}
 	if _, ok := w.Rows.Get(formerKey(name)); ok {
@@ -72,7 +71,8 @@ func (w *Writer) Create(id TopicID, name string, partitions int, s Settings) *To
 	return t
 }
 
-// CreateHidden adds an empty twin of a topic, out of sight until [Writer.Switch].
+// CreateHidden adds an empty topic with the name and settings of another. It stays hidden until
+// [Writer.Switch].
 func (w *Writer) CreateHidden(id TopicID, of *Topic) {
 	w.put(&Topic{
 		ID: id, Origin: of.Origin, Name: of.Name, Settings: of.Settings, Hidden: true,
@@ -80,8 +80,8 @@ func (w *Writer) CreateHidden(id TopicID, of *Topic) {
 	})
 }
 
-// Switch gives hidden topics their names, and deletes the topics that had them.
-// It takes one position.
+// Switch makes hidden topics visible, and deletes the topics that had their names. It uses up
+// one position.
 func (w *Writer) Switch(hidden []TopicID) {
 	w.Head++
 	for _, id := range hidden {
@@ -127,14 +127,14 @@ func (w *Writer) drop(t *Topic) {
 			w.Garbage = append(w.Garbage, KeyRange{t.key(span), t.end(span)})
 		}
 	}
-	w.unindexed -= t.tail.weight
+	w.tailWeight -= t.tail.weight
 	delete(w.open, t.ID)
 	w.topics.Delete(t.ID)
 	w.edited[t.ID] = nil
 }
 
-// Append gives drafts the next positions. They must have been checked, and fit
-// the topic. It keeps no reference to them.
+// Append stores drafts at the next positions. The caller must have validated them against the
+// topic. Append keeps no reference to them.
 func (w *Writer) Append(id TopicID, time int64, drafts []encoded.ParsedDraft) {
 	t := w.edit(id)
 	chunk := w.open[id]
@@ -145,7 +145,7 @@ func (w *Writer) Append(id TopicID, time int64, drafts []encoded.ParsedDraft) {
 
 	t.tail.mu.Lock()
 	defer t.tail.mu.Unlock()
-	w.unindexed -= t.tail.weight
+	w.tailWeight -= t.tail.weight
 	var updates []update
 	if t.IsReadModel() {
 		updates = make([]update, 0, len(drafts))
@@ -157,7 +157,7 @@ func (w *Writer) Append(id TopicID, time int64, drafts []encoded.ParsedDraft) {
 		if parse(&r, &f); len(f.Key) > 0 {
 			r.Partition = partitions.Of(f.Key, len(t.Partitions))
 		} else if r.Partition < 0 {
-			r.Partition, t.Spread = t.Spread, (t.Spread+1)%len(t.Partitions)
+			r.Partition, t.NextPartition = t.NextPartition, (t.NextPartition+1)%len(t.Partitions)
 		}
 
 		p := &t.Partitions[r.Partition]
@@ -177,7 +177,7 @@ func (w *Writer) Append(id TopicID, time int64, drafts []encoded.ParsedDraft) {
 			w.seal(t, chunk)
 		}
 	}
-	w.unindexed += t.tail.weight
+	w.tailWeight += t.tail.weight
 	if t.IsReadModel() {
 		w.addVersions(t, time, updates)
 	}
@@ -190,20 +190,20 @@ func (w *Writer) seal(t *Topic, chunk *chunkBuilder) {
 	}
 }
 
-// EndEntry closes the open chunks, so that their bounds depend on the entry alone.
-// It writes the tails out once together they reach tailWeight.
+// EndEntry closes the open chunks, so that chunk boundaries do not depend on how entries are
+// batched. It flushes all tails once their total weight reaches tailWeight.
 func (w *Writer) EndEntry(tailWeight int) {
 	for id, chunk := range w.open {
 		w.seal(w.Topic(id), chunk)
 		chunkBuilders.Put(chunk)
 	}
 	clear(w.open)
-	if w.unindexed >= tailWeight {
+	if w.tailWeight >= tailWeight {
 		for _, t := range w.All() {
 			if t.tail.weight > 0 {
-				w.writeTail(t.ID, bucketRoom)
-			} else if t.tail.earlier != nil {
-				w.edit(t.ID).tail = &tail{after: t.tail.after} // An idle topic gives its memory back.
+				w.flushTail(t.ID, maxBucketEntries)
+			} else if t.tail.previous != nil {
+				w.edit(t.ID).tail = &tail{after: t.tail.after} // Free an idle topic's memory.
 			}
 		}
 	}

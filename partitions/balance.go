@@ -12,15 +12,15 @@ import (
 type Layout struct {
 	// Units lists each set of leases that has one owner, by index.
 	Units [][]int
-	// Whole says that there is one unit, for a single owner.
-	Whole bool
+	// SingleOwner says that there is one unit, for a single owner.
+	SingleOwner bool
 }
 
 // NewLayout lays out the partitions of topics with these counts, numbered one
 // topic after another. Same-numbered partitions of topics with equal counts form
 // a unit, as format 1 has it.
 func NewLayout(counts []int, whole bool) Layout {
-	l := Layout{Whole: whole}
+	l := Layout{SingleOwner: whole}
 	firstUnit := map[int]int{}
 	lease := 0
 	for _, count := range counts {
@@ -92,7 +92,7 @@ func (g *Group) Balance(layout Layout, revokeBy store.Elapsed, nextEpoch func() 
 		first := g.Leases[unit[0]]
 		whole := !slices.ContainsFunc(unit, func(i int) bool {
 			l := g.Leases[i]
-			return l.Owner != first.Owner || l.Owner != 0 && l.Whole != layout.Whole
+			return l.Owner != first.Owner || l.Owner != 0 && l.SingleOwner != layout.SingleOwner
 		})
 		switch s := byID[first.Owner]; {
 		case !whole: // Partly released, or granted under another layout.
@@ -138,7 +138,7 @@ func (g *Group) Balance(layout Layout, revokeBy store.Elapsed, nextEpoch func() 
 		}
 		taker.kept = append(taker.kept, u)
 		for _, i := range layout.Units[u] {
-			g.Leases[i] = Lease{Owner: taker.id, Epoch: nextEpoch(), Whole: layout.Whole}
+			g.Leases[i] = Lease{Owner: taker.id, Epoch: nextEpoch(), SingleOwner: layout.SingleOwner}
 		}
 	}
 }

@@ -41,13 +41,13 @@ type Instance struct {
 	// Barrier is the consumer's barrier when the instance last came with nothing
 	// in hand.
 	Barrier uint64 `json:"barrier,omitzero"`
-	// Trial is the one record that it was given to see whether that kills it.
-	Trial Trial `json:"trial,omitzero"`
-	Turn  Turn  `json:"turn,omitzero"`
+	// Isolated is the one record that it was given to see whether that kills it.
+	Isolated IsolatedRecord `json:"trial,omitzero"`
+	Turn     Turn           `json:"turn,omitzero"`
 }
 
-// Trial is a record, and the lease under which it was handed out.
-type Trial struct {
+// IsolatedRecord is a record, and the lease under which it was handed out.
+type IsolatedRecord struct {
 	Epoch    api.Epoch    `json:"epoch"`
 	Position api.Position `json:"position"`
 }
@@ -67,8 +67,8 @@ type Lease struct {
 	Epoch api.Epoch  `json:"epoch,omitzero"`
 	// RevokeBy is when an owner that was asked to release loses the lease.
 	RevokeBy store.Elapsed `json:"revoke_by,omitzero"`
-	// Whole says that it was granted to a single owner, with all the others.
-	Whole bool `json:"whole,omitzero"`
+	// SingleOwner says that it was granted to a single owner, with all the others.
+	SingleOwner bool `json:"whole,omitzero"`
 	// Seen says that the owner has polled since the grant.
 	Seen bool `json:"seen,omitzero"`
 	// LostBy and LostHost name the last owner, if it went without leaving.

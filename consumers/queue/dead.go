@@ -14,27 +14,28 @@ import (
 	"github.com/logd/logd/log"
 )
 
-func isLetter(env *consumers.Env, c *consumers.Consumer, p api.Position) bool {
+func isDeadLetter(env *consumers.Env, c *consumers.Consumer, p api.Position) bool {
 	_, found := env.Rows.Get(c.LetterKey(p))
 	return found
 }
 
-// bury makes a dead letter of a job, unless its record is gone.
-func bury(env *consumers.Env, c *consumers.Consumer, j *consumers.Job, text string) bool {
+// addDeadLetter makes a dead letter of a job, and returns its record's size. It returns false if
+// the record is gone.
+func addDeadLetter(env *consumers.Env, c *consumers.Consumer, j *consumers.Job, text string) bool {
 	rec, held := record(env, c, j)
 	if !held {
 		return false
 	}
 	var list encoded.Records
 	list.Append(&rec)
-	if !isLetter(env, c, j.Position) { // It can be, after a reset.
+	if !isDeadLetter(env, c, j.Position) { // It can already be one, after a reset.
 		c.DeadLetters++
 	}
 	if env.Uses(2) {
 		c.LastLetter = env.Serial()
 	}
 	env.Writes.Set(c.CopyKey(j.Position), list.Bytes())
-	env.Writes.Set(c.LetterKey(j.Position), store.Encode(consumers.Letter{
+	env.Writes.Set(c.LetterKey(j.Position), store.Encode(consumers.DeadLetter{
 		Topic: j.Topic, Partition: j.Partition, Key: j.Key, Attempts: j.Attempts, Error: text, Time: env.Time, Serial: c.LastLetter,
 	}))
 	return true
@@ -42,12 +43,13 @@ func bury(env *consumers.Env, c *consumers.Consumer, j *consumers.Job, text stri
 
 // DeadLetters lists the dead letters after a position.
 func DeadLetters(env *consumers.Env, c *consumers.Consumer, after api.Position, limit int) reads.DeadLetterList {
-	// The consumer's ID is a serial too, below those of its letters. It keeps AsOf above 0.
+	// AsOf must be above 0. The consumer's ID is a serial that is below those of all its dead
+	// letters.
 	list := reads.DeadLetterList{Total: c.DeadLetters, AsOf: max(c.LastLetter, uint64(c.ID))}
 	bytes := 0
 	for position, d := range c.Letters(env, after) {
 		rec, _ := c.Copy(env, position)
-		if list.More = (log.Size{Records: limit}).Full(len(list.DeadLetters), bytes, &rec); list.More {
+		if list.More = (log.PageLimit{Records: limit}).Full(len(list.DeadLetters), bytes, &rec); list.More {
 			break
 		}
 		bytes += len(rec.Body)
@@ -56,11 +58,12 @@ func DeadLetters(env *consumers.Env, c *consumers.Consumer, after api.Position, 
 	return list
 }
 
-// named yields the dead letters that req names. Those of a deleted topic are as good as gone.
-func named(env *consumers.Env, c *consumers.Consumer, req *command.DeadLetters) iter.Seq2[api.Position, consumers.Letter] {
-	return func(yield func(api.Position, consumers.Letter) bool) {
+// selected yields the dead letters that req selects, except those that are being erased with
+// their topic.
+func selected(env *consumers.Env, c *consumers.Consumer, req *command.DeadLetters) iter.Seq2[api.Position, consumers.DeadLetter] {
+	return func(yield func(api.Position, consumers.DeadLetter) bool) {
 		topicOf := c.TopicsOfCopies(env)
-		wanted := func(p api.Position, d consumers.Letter) bool {
+		wanted := func(p api.Position, d consumers.DeadLetter) bool {
 			return (req.AsOf == 0 || d.Serial <= req.AsOf) && (len(c.Erasing) == 0 || !c.AwaitsErasure(topicOf(d.Topic, p), p))
 		}
 		if req.Positions == nil {
@@ -72,7 +75,7 @@ func named(env *consumers.Env, c *consumers.Consumer, req *command.DeadLetters) 
 		}
 		for _, p := range distinct(req.Positions) {
 			if value, ok := env.Rows.Get(c.LetterKey(p)); ok {
-				if d := store.Decode[consumers.Letter](value); wanted(p, d) && !yield(p, d) {
+				if d := store.Decode[consumers.DeadLetter](value); wanted(p, d) && !yield(p, d) {
 					return
 				}
 			}
@@ -80,14 +83,15 @@ func named(env *consumers.Env, c *consumers.Consumer, req *command.DeadLetters) 
 	}
 }
 
-// CheckRights refuses a request that names a dead letter of a former topic which the
-// patterns do not cover. It does not name the topic, which the caller may not know.
+// CheckRights refuses a request that selects a dead letter from a former topic which the
+// patterns do not cover. The error omits the topic's name, which the caller may have no right to
+// know.
 func CheckRights(env *consumers.Env, c *consumers.Consumer, req *command.DeadLetters, patterns []string) *api.Error {
-	if len(c.Former) == 0 {
+	if len(c.FormerVersions) == 0 {
 		return nil
 	}
 	topicOf := c.TopicsOfCopies(env)
-	for p, d := range named(env, c, req) {
+	for p, d := range selected(env, c, req) {
 		if !access.Covers(patterns, topicOf(d.Topic, p)) {
 			return api.ErrForbidden.Errorf("%s has dead letters of a former topic that the token lacks the admin right on; name the others by position, or use a token that has it", c.Key)
 		}
@@ -95,9 +99,9 @@ func CheckRights(env *consumers.Env, c *consumers.Consumer, req *command.DeadLet
 	return nil
 }
 
-// takeDead removes the dead letters that req names from the list, and returns them as jobs.
-func takeDead(env *consumers.Env, c *consumers.Consumer, req *command.DeadLetters) (jobs []consumers.Job) {
-	for p, d := range named(env, c, req) {
+// takeDeadLetters removes the selected dead letters from the list, and returns them as jobs.
+func takeDeadLetters(env *consumers.Env, c *consumers.Consumer, req *command.DeadLetters) (jobs []consumers.Job) {
+	for p, d := range selected(env, c, req) {
 		jobs = append(jobs, consumers.Job{Position: p, Topic: d.Topic, Partition: d.Partition, Key: d.Key, Redriven: true})
 		env.Writes.Delete(c.LetterKey(p))
 		c.DeadLetters--
@@ -107,7 +111,7 @@ func takeDead(env *consumers.Env, c *consumers.Consumer, req *command.DeadLetter
 
 // Purge deletes dead letters, and returns how many there were.
 func Purge(env *consumers.Env, c *consumers.Consumer, req *command.DeadLetters) int {
-	jobs := takeDead(env, c, req)
+	jobs := takeDeadLetters(env, c, req)
 	for _, j := range jobs {
 		env.Writes.Delete(c.CopyKey(j.Position))
 	}
@@ -116,11 +120,11 @@ func Purge(env *consumers.Env, c *consumers.Consumer, req *command.DeadLetters) 
 
 // Redrive gives dead letters a new set of attempts, and returns how many there were.
 func Redrive(env *consumers.Env, c *consumers.Consumer, req *command.DeadLetters) int {
-	jobs := takeDead(env, c, req)
+	jobs := takeDeadLetters(env, c, req)
 	known := len(c.Jobs)
 	for _, j := range jobs {
 		if consumers.FindJob(c.Jobs[:known], j.Position) != nil || c.RetryAt(env, j.Topic, j.Partition, false, j.Position) != nil {
-			env.Writes.Delete(c.CopyKey(j.Position)) // A reset has sent it again already.
+			env.Writes.Delete(c.CopyKey(j.Position)) // A reset has already made it a job again.
 		} else {
 			c.Jobs = append(c.Jobs, j)
 		}

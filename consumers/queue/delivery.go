@@ -11,7 +11,7 @@ import (
 	"github.com/logd/logd/log"
 )
 
-// Delivery is a job as it was handed out.
+// Delivery identifies one delivery of a job. It is part of a receive's stored result.
 type Delivery struct {
 	Position api.Position
 	Topic    log.TopicID
@@ -40,18 +40,19 @@ func ReadDelivery(d *encoded.Decoder) Delivery {
 // maxStride is how far apart two deliveries may be for one scan to fetch both.
 const maxStride = 16
 
-// follows reports whether a scan that has come to previous should go on to d.
+// follows reports whether the scan that fetched previous should continue to d.
 func (d Delivery) follows(previous Delivery) bool {
 	return !d.Redriven && d.Topic == previous.Topic && d.Position > previous.Position && d.Position-previous.Position <= maxStride
 }
 
-// Open returns deliveries for their worker, but for those whose records have gone since.
-func Open(env *consumers.Env, c *consumers.Consumer, deliveries []Delivery) []reads.Delivery {
+// Fetch returns the deliveries with their records and receipts. It leaves out those whose
+// records have since been removed.
+func Fetch(env *consumers.Env, c *consumers.Consumer, deliveries []Delivery) []reads.Delivery {
 	opened := slices.Grow([]reads.Delivery(nil), len(deliveries))
 	open := func(d Delivery, rec encoded.Record) {
 		token := consumers.Token{Consumer: c.ID, Index: uint64(d.Position), Serial: d.Receipt}
 		rec.Body = slices.Clone(rec.Body)
-		opened = append(opened, reads.Delivery{Receipt: env.Seal(consumers.ReceiptToken, token), Attempt: d.Attempt, Record: rec})
+		opened = append(opened, reads.Delivery{Receipt: env.EncodeToken(consumers.ReceiptToken, token), Attempt: d.Attempt, Record: rec})
 	}
 	var n int
 	for ; len(deliveries) > 0; deliveries = deliveries[n:] {

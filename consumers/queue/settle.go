@@ -12,18 +12,19 @@ import (
 	"github.com/logd/logd/log"
 )
 
-// Holds reports whether a token is the receipt of a delivery that is still out.
+// Holds reports whether a token is the receipt of a delivery that is still in flight.
 func Holds(c *consumers.Consumer, t consumers.Token) bool {
 	j := c.Job(api.Position(t.Index))
 	return t.Consumer == c.ID && j != nil && j.Receipt != 0 && j.Receipt == t.Serial
 }
 
-// Delivered returns the positions that receipts name, unless one is old.
-func Delivered(env *consumers.Env, c *consumers.Consumer, receipts []string) ([]api.Position, *api.Error) {
+// ResolveReceipts returns the sorted positions of receipts. It refuses if any is no longer
+// valid.
+func ResolveReceipts(env *consumers.Env, c *consumers.Consumer, receipts []string) ([]api.Position, *api.Error) {
 	var positions []api.Position
 	var old []string
 	for _, text := range receipts {
-		t, err := env.Open(consumers.ReceiptToken, text)
+		t, err := env.DecodeToken(consumers.ReceiptToken, text)
 		switch {
 		case err != nil:
 			return nil, err
@@ -43,9 +44,9 @@ func distinct(positions []api.Position) []api.Position {
 	return slices.Compact(slices.Sorted(slices.Values(positions)))
 }
 
-// Ack ends the jobs at these positions.
+// Ack finishes the jobs at these positions.
 func Ack(env *consumers.Env, c *consumers.Consumer, positions []api.Position) {
-	c.Touch(env)
+	c.NoteActivity(env)
 	positions = distinct(positions)
 	for _, p := range positions {
 		j := c.Job(p)
@@ -53,22 +54,22 @@ func Ack(env *consumers.Env, c *consumers.Consumer, positions []api.Position) {
 			env.Writes.Delete(c.CopyKey(p))
 			continue
 		}
-		if c.DeadLetters > 0 { // A reset may have sent a dead letter's record again.
+		if c.DeadLetters > 0 { // A reset may have delivered a dead letter's record again.
 			Purge(env, c, &command.DeadLetters{Positions: []api.Position{p}})
 		}
-		// A record that retention took from under its worker was not lost after all.
+		// If retention removed the record while a worker had it, it was not lost after all.
 		if gap := &c.SlotsOf(j.Topic)[j.Partition].Gap; gap.From <= p && p <= gap.Through {
 			if gap.Records--; gap.Records == 0 {
 				*gap = consumers.Gap{}
 			}
 		}
 	}
-	settle(env, c, positions)
+	removeJobs(env, c, positions)
 }
 
-// settle removes the jobs at these positions, which are sorted and distinct, and
-// puts each one's successor by key in its place. It returns how many fresh jobs had none.
-func settle(env *consumers.Env, c *consumers.Consumer, positions []api.Position) (freed int) {
+// removeJobs removes the jobs at these positions, which must be sorted and distinct. It replaces
+// each with the next job of its key, and returns how many had none, not counting redriven jobs.
+func removeJobs(env *consumers.Env, c *consumers.Consumer, positions []api.Position) (freed int) {
 	if len(positions) == 0 {
 		return 0
 	}
@@ -96,39 +97,40 @@ func settle(env *consumers.Env, c *consumers.Consumer, positions []api.Position)
 	return freed
 }
 
-// successor goes by Newest. Behind is only a figure for reports: it drifts when
-// records are removed, or a new version reads other types.
+// successor returns the next job of j's key. It searches up to LastBlocked and does not rely on
+// Blocked, which is only for reports: that count drifts when records are removed or a new
+// version reads other types.
 func successor(env *consumers.Env, c *consumers.Consumer, j *consumers.Job) (consumers.Job, bool) {
-	if j.Newest <= j.Position {
+	if j.LastBlocked <= j.Position {
 		return consumers.Job{}, false
 	}
-	next := consumers.Job{Topic: j.Topic, Partition: j.Partition, Key: j.Key, Behind: j.Behind, Newest: j.Newest}
-	if j.Bookmark {
-		next.Behind++ // It was counted as the job that it stands in for.
+	next := consumers.Job{Topic: j.Topic, Partition: j.Partition, Key: j.Key, Blocked: j.Blocked, LastBlocked: j.LastBlocked}
+	if j.Placeholder {
+		next.Blocked++ // The placeholder was counted as the job that it stands for.
 	}
 	budget := env.Budget()
-	for rec, matched := range env.Scan(false, log.Range{Topic: env.Topic(j.Topic), After: j.Position, Through: j.Newest, Key: j.Key, Types: c.Settings.Types}) {
+	for rec, matched := range env.Scan(false, log.Range{Topic: env.Topic(j.Topic), After: j.Position, Through: j.LastBlocked, Key: j.Key, Types: c.Settings.Types}) {
 		if !matched {
-			// A bookmark at a dead letter's position would be in the way of its redrive.
-			if *budget -= log.LeapCost; budget.Spend(rec) || !env.Uses(2) || isLetter(env, c, rec.Position) {
+			// A placeholder at a dead letter's position would block its redrive.
+			if *budget -= log.LookupCost; budget.Spend(rec) || !env.Uses(2) || isDeadLetter(env, c, rec.Position) {
 				continue
 			}
 		}
-		next.Position, next.Behind, next.Bookmark = rec.Position, max(next.Behind-1, 0), !matched
-		if c.Job(rec.Position) == nil && c.RetryAt(env, j.Topic, j.Partition, true, rec.Position) == nil { // Otherwise it is a job already, redriven.
+		next.Position, next.Blocked, next.Placeholder = rec.Position, max(next.Blocked-1, 0), !matched
+		if c.Job(rec.Position) == nil && c.RetryAt(env, j.Topic, j.Partition, true, rec.Position) == nil { // Otherwise it is already a redriven job.
 			return next, true
 		}
 	}
 	return next, false
 }
 
-// maxBuriedBytes bounds what one nack copies to the dead letters.
-const maxBuriedBytes = 2 * api.MaxPageBytes
+// maxNackCopyBytes bounds the records that one nack copies to the dead letters.
+const maxNackCopyBytes = 2 * api.MaxPageBytes
 
-// Nack returns the jobs at these positions.
+// Nack takes back the jobs at these positions, for a retry or as dead letters.
 func Nack(env *consumers.Env, c *consumers.Consumer, positions []api.Position, req *command.Nack) *api.Error {
 	var dead []api.Position
-	buried := 0
+	copied := 0
 	for _, p := range positions {
 		j := c.Job(p)
 		if req.Unstarted {
@@ -142,17 +144,18 @@ func Nack(env *consumers.Env, c *consumers.Consumer, positions []api.Position, r
 		}
 		if fail(env, c, j, req.Error, req.Transient, delay) {
 			rec, _ := record(env, c, j)
-			dead, buried = append(dead, p), buried+len(rec.Body)
+			dead, copied = append(dead, p), copied+len(rec.Body)
 		}
-		if buried > maxBuriedBytes && env.Uses(2) {
-			return validate.TooLarge("receipts", buried, maxBuriedBytes, "bytes of new dead letters in one nack")
+		if copied > maxNackCopyBytes && env.Uses(2) {
+			return validate.TooLarge("receipts", copied, maxNackCopyBytes, "bytes of new dead letters in one nack")
 		}
 	}
-	settle(env, c, dead)
+	removeJobs(env, c, dead)
 	return nil
 }
 
-// fail takes a job from its worker, and reports whether it became a dead letter.
+// fail takes a job from its worker. If that makes it a dead letter, fail returns true and the
+// size of the copied record.
 func fail(env *consumers.Env, c *consumers.Consumer, j *consumers.Job, text string, transient bool, delay time.Duration) bool {
 	if j.Withdraw(); delay > 0 || env.Uses(2) {
 		j.Due = env.Now.Add(delay)
@@ -162,7 +165,7 @@ func fail(env *consumers.Env, c *consumers.Consumer, j *consumers.Job, text stri
 		return false
 	}
 	j.Strikes++
-	return j.Strikes >= c.Settings.MaxAttempts && bury(env, c, j, cmp.Or(text, "it was returned without an error"))
+	return j.Strikes >= c.Settings.MaxAttempts && addDeadLetter(env, c, j, cmp.Or(text, "it was returned without an error"))
 }
 
 // Extend gives the jobs at these positions more time.
@@ -172,7 +175,7 @@ func Extend(env *consumers.Env, c *consumers.Consumer, positions []api.Position,
 	}
 }
 
-// maxExpired bounds one step, since each job may copy a record to the dead letters.
+// maxExpired bounds the dead letters that one call of Expire makes, since each copies a record.
 const maxExpired = 256
 
 const timedOut = "it was not acknowledged in time"
@@ -185,12 +188,12 @@ func Expire(env *consumers.Env, c *consumers.Consumer) {
 		case !j.Due.Due(env.Now) || len(dead) == maxExpired:
 		case j.Receipt == 0:
 			j.Due = 0
-		case j.Excusable:
-			j.Excused++
+		case j.TimeoutExempt:
+			j.ExemptTimeouts++
 			fail(env, c, j, timedOut, true, 0)
 		case fail(env, c, j, timedOut, false, 0):
 			dead = append(dead, j.Position)
 		}
 	}
-	settle(env, c, dead)
+	removeJobs(env, c, dead)
 }

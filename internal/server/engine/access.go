@@ -138,7 +138,7 @@ func (e *Engine) Settings(key api.ConsumerKey, version int) (*api.ConsumerSettin
 		con, _ := v.Consumers.Find(key)
 		settings := settingsOf(con)
 		if con != nil && con.CheckVersion(version) != nil {
-			for _, d := range con.Former {
+			for _, d := range con.FormerVersions {
 				if d.Version == version {
 					settings = &api.ConsumerSettings{Topics: d.Topics, Tables: d.Tables}
 				}
@@ -158,7 +158,7 @@ func (e *Engine) Targeted(t access.Target) (*api.ConsumerSettings, error) {
 func (e *Engine) Holder(leaseOrReceipt string) (*api.ConsumerSettings, error) {
 	return look(e, func(v *fsm.View) (*api.ConsumerSettings, error) {
 		for _, kind := range [...]consumers.TokenKind{consumers.LeaseToken, consumers.ReceiptToken} {
-			if t, malformed := v.Open(kind, leaseOrReceipt); malformed == nil {
+			if t, malformed := v.DecodeToken(kind, leaseOrReceipt); malformed == nil {
 				return settingsOf(v.Consumers.Get(t.Consumer)), nil
 			}
 		}

@@ -92,7 +92,7 @@ const maxClockLead = 2 * time.Second
 func (e *Engine) keepBehindClock() {
 	var lead time.Duration
 	_ = e.view(func(v *fsm.View) error {
-		lead = v.Ahead(time.Now())
+		lead = v.TimeAhead(time.Now())
 		return nil
 	})
 	if 0 < lead && lead < maxClockLead {

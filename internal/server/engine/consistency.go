@@ -64,7 +64,7 @@ func (c *call) awaitApplied(req *wire.WaitRequest, deadline time.Time) (*wire.Wa
 			return nil, err
 		}
 		stuck := func(con *consumers.Consumer) bool { return con.Paused || con.Halt(v.Env) != nil }
-		switch state, inSight := con.State(v.Env), v.Consumers.InSight(con); {
+		switch state, inSight := con.State(v.Env), v.Consumers.VisibleVersion(con); {
 		case inSight.Applied(v.Env, *position):
 			reply := &wire.WaitReply{Position: *position, Head: v.Head}
 			if req.Checkpoints {

@@ -18,7 +18,7 @@ func of[Out any](key api.ConsumerKey, read func(*fsm.View, *consumers.Consumer) 
 }
 
 // ofRouted is of for an instance's request, which may be for an outgoing version.
-func ofRouted[Out any](key api.ConsumerKey, route consumers.Route, read func(*fsm.View, *consumers.Consumer) (*Out, error)) func(*fsm.View) (*Out, error) {
+func ofRouted[Out any](key api.ConsumerKey, route consumers.VersionSelector, read func(*fsm.View, *consumers.Consumer) (*Out, error)) func(*fsm.View) (*Out, error) {
 	return func(v *fsm.View) (*Out, error) {
 		con, err := v.Consumers.Resolve(key, route)
 		if err != nil {
@@ -111,7 +111,7 @@ func (c *call) pause(req *wire.PauseRequest) (*api.Report, error) {
 	return reported(await(c, within(req.Wait, fsm.Consumer(key)), func(last bool) (*api.Report, error) {
 		return look(c.Engine, of(key, func(v *fsm.View, con *consumers.Consumer) (*api.Report, error) {
 			switch {
-			case con.Quiet() && v.Consumers.InSight(con).Quiet() || !con.Paused:
+			case con.Drained() && v.Consumers.VisibleVersion(con).Drained() || !con.Paused:
 				return c.report(v, con)
 			case last:
 				return nil, api.ErrWaitTimeout.Errorf("%s is paused, but some of its instances still have records in hand", key)

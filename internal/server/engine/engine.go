@@ -44,14 +44,14 @@ type Engine struct {
 	searching      chan struct{}
 	awaitingSearch atomic.Int64
 	// ahead holds what is to be read ahead next.
-	ahead chan log.Stretch
+	ahead chan log.ReadAhead
 	// commands holds the buffers in which they are encoded.
 	commands encoded.Scratch
 }
 
 // Open starts a node. Ctx bounds only the start.
 func Open(ctx context.Context, cfg replica.Config) (*Engine, error) {
-	e := &Engine{machine: new(fsm.Machine), logger: cfg.Logger, paging: make(chan struct{}, maxPaging), ahead: make(chan log.Stretch, 1)}
+	e := &Engine{machine: new(fsm.Machine), logger: cfg.Logger, paging: make(chan struct{}, maxPaging), ahead: make(chan log.ReadAhead, 1)}
 	e.searching = make(chan struct{}, max(runtime.GOMAXPROCS(0)/4, 1))
 	cfg.Features = cmp.Or(cfg.Features, fsm.Features)
 	e.supported = cfg.Features

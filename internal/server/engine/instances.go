@@ -25,7 +25,7 @@ func (c *call) sight(key api.ConsumerKey, instance string, version int) {
 	needed := false
 	_ = c.view(func(v *fsm.View) error {
 		con, missing := v.Consumers.Find(key)
-		needed = missing == nil && v.Uses(2) && con.NeedsSighting(v.Now.Add(v.Age), instance, version)
+		needed = missing == nil && v.Uses(2) && con.ShouldNoteNonMember(v.Now.Add(v.Age), instance, version)
 		return nil
 	})
 	if needed {

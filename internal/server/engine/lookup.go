@@ -16,7 +16,7 @@ func fixedHead(v *fsm.View, t *log.Topic, until *api.Position) (api.Position, er
 	if until == nil {
 		return v.Head, nil
 	}
-	return *until, check(v.CheckPosition("until", *until), v.CheckFixed(t, 0, *until))
+	return *until, check(v.CheckPosition("until", *until), v.CheckAsOf(t, 0, *until))
 }
 
 func checkKey(field, key string) *api.Error {
@@ -56,7 +56,7 @@ func (c *call) lookup(req *wire.LookupRequest) (*wire.LookupReply, error) {
 		var page log.Page
 		answered := 0
 		for _, key := range req.Keys {
-			if rec, ok := v.Latest(t, key, head); ok && !page.Add(log.Size{Records: len(req.Keys)}, &rec) {
+			if rec, ok := v.Latest(t, key, head); ok && !page.Add(log.PageLimit{Records: len(req.Keys)}, &rec) {
 				break
 			}
 			answered++
@@ -82,7 +82,7 @@ func (c *call) state(req *wire.StateRequest) (*wire.StateReply, error) {
 		out := &wire.StateReply{Head: head, Cursor: v.Cursor(v.Timeline, []*log.Topic{t}, head).String()}
 		var page log.Page
 		for rec := range v.State(t, req.Prefix, req.AfterKey, head) {
-			if out.More = !page.Add(log.Size{Records: req.Limit}, rec); out.More {
+			if out.More = !page.Add(log.PageLimit{Records: req.Limit}, rec); out.More {
 				break
 			}
 		}

@@ -92,7 +92,7 @@ func (p *openPoll) page(v *fsm.View, con *consumers.Consumer, last bool) (*wire.
 	defer p.pagingTurn()()
 	page := con.Page(v.Env, in, &p.req)
 	switch {
-	case page.Unlogged:
+	case page.NeedsRenewal:
 		return nil, errRenew
 	case last || page.Full || page.Stamp != p.stamp || page.Clear && len(p.req.Held) == 0 && con.LastError == "",
 		enough(page.Records.Len(), page.Bytes, p.req.Limit, p.req.MinBytes),

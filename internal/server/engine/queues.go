@@ -35,7 +35,7 @@ func (c *call) prospect(req *command.Receive, taken *fsm.Received) (*prospect, e
 		}
 		if taken != nil && taken.Consumer == con.ID {
 			defer c.pagingTurn()()
-			p.Deliveries = queue.Open(v.Env, con, taken.Deliveries)
+			p.Deliveries = queue.Fetch(v.Env, con, taken.Deliveries)
 		}
 		if p.took = taken != nil && len(taken.Deliveries) > 0; p.took {
 			return p, nil

@@ -16,7 +16,7 @@ import (
 func (c *call) find(v *fsm.View, f *wire.Freshness, name string) (*log.Topic, error) {
 	t, err := v.Find(name)
 	if err == nil && f.Lease != "" {
-		t, err = v.Consumers.Through(v.Env, f.Lease, t)
+		t, err = v.Consumers.TableForLease(v.Env, f.Lease, t)
 	}
 	return t, check(err)
 }
@@ -85,7 +85,7 @@ func (c *call) readAll(req *wire.ReadAllRequest) (*wire.Page, error) {
 		case err != nil:
 			return nil, err
 		case last || !res.CaughtUp || res.Ended || res.Skipped != nil || enough(res.Records.Len(), res.Bytes, req.Limit, req.MinBytes):
-			c.readAhead(res.Ahead)
+			c.readAhead(res.ReadAhead)
 			return &res.Page, nil
 		case res.Records.Len() == 0:
 			sel = sel.Continue(res.Cursor)

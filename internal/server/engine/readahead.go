@@ -10,7 +10,7 @@ import (
 // that for all readers, since with many of them the node has no idle time to use.
 
 // readAhead never waits. S may be nil.
-func (e *Engine) readAhead(s *log.Stretch) {
+func (e *Engine) readAhead(s *log.ReadAhead) {
 	if s == nil {
 		return
 	}

@@ -99,7 +99,7 @@ func (c *call) deleteTopic(req *wire.DeleteTopicRequest) (*wire.Empty, error) {
 		return nil, err
 	}
 	out, err := watch(c, within(eraseWait, fsm.AnyConsumer), func(v *fsm.View, last bool) (*wire.Empty, error) {
-		for con := range v.Consumers.WithOutgoing() {
+		for con := range v.Consumers.AllVersions() {
 			if con.IsErasing(req.Topic) && last {
 				return nil, errUnreported()
 			} else if con.IsErasing(req.Topic) {
