@@ -27,10 +27,12 @@ func appendCommand() *cobra.Command {
 CSV or TSV, in the order of the input. Without FILE, or with "-", read standard input.
 A row becomes a JSON object of strings.
 
-The format, encoding, delimiter, header and spelling of dates are worked out from the
-input. Where it can be read in two ways, the command stops and names the flag that
-settles it. Whenever it stops short, it says how many records are stored, and prints
-the command that goes on without storing any twice.
+The input is UTF-8, unless it has a byte order mark or you give --encoding. The format,
+delimiter, header and spelling of dates are worked out from the input. Where it can be
+read in two ways, the command stops and names the flag that settles it.
+
+Whenever it stops short, it says how many records are stored, and prints the command
+that goes on without storing any twice.
 
 If it was killed, run the same command again: the cluster knows how far a file had come,
 or a pipe of 1,000 records or more. After a run that ended well, the next starts anew.`,
@@ -91,7 +93,7 @@ func formatFlags(in *input.Options) *pflag.FlagSet {
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.SortFlags = false
 	flags.StringVar((*string)(&in.Format), "format", "", "the input's `format`: ndjson, json, csv or tsv")
-	flags.StringVar(&in.Encoding, "encoding", "", "the input's `encoding`, like utf-8, windows-1251 or shift_jis")
+	flags.StringVar(&in.Encoding, "encoding", "", "the input's `encoding`, like windows-1252, utf-16le or shift_jis (default utf-8)")
 	flags.StringVar(&in.Delimiter, "delimiter", "", "the `character` between cells, or \"tab\"")
 	flags.IntVar(&in.HeaderRow, "header-row", 0, "the `line` that names the columns")
 	flags.StringSliceVar(&in.Columns, "columns", nil, "the columns' `names`, for a table without a header or in place of its --header-row")

@@ -1,5 +1,6 @@
-// Package demo is what `logd demo` runs: three nodes and two instances of a
-// projection, each a process of its own, of which two are killed under load.
+// Package demo is what `logd demo` runs. It starts three nodes and two instances of a
+// projection, each as a process. While it appends records, it kills the leader and one
+// instance. Then it checks that every record was applied exactly once.
 package demo
 
 import (
@@ -31,8 +32,8 @@ const (
 	// An append stays well within the limits of a commit.
 	maxAppendRecords = 5000
 	maxAppendBytes   = 1 << 20
-	// patience is how long the demo goes on without progress.
-	patience = time.Minute
+	// stallTimeout is how long the demo waits for progress before it fails.
+	stallTimeout = time.Minute
 )
 
 // Config describes a run. Every field is needed.
@@ -43,7 +44,7 @@ type Config struct {
 	InstanceArgs []string
 	// Records come from [Read].
 	Records []api.Draft
-	// Progress is told what happens.
+	// Progress gets a line for each step, and the progress bar.
 	Progress io.Writer
 }
 
@@ -53,7 +54,7 @@ type run struct {
 	children  child.Group
 	watchers  sync.WaitGroup
 	abort     context.CancelCauseFunc
-	screen    *screen
+	display   *display
 	watchdog  *time.Timer
 	client    *client.Client
 	nodes     []*process
@@ -63,8 +64,8 @@ type run struct {
 	applied  int
 }
 
-// Run plays the demo, and returns the totals by key. However it ends, its
-// processes and files are gone when it returns.
+// Run runs the demo, and returns the totals by key. Its processes and files are gone when
+// it returns, even after an error.
 func Run(ctx context.Context, cfg Config) (totals []Total, err error) {
 	dir, err := os.MkdirTemp("", "logd-demo-")
 	if err != nil {
@@ -72,11 +73,11 @@ func Run(ctx context.Context, cfg Config) (totals []Total, err error) {
 	}
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	r := &run{Config: cfg, dir: dir, abort: abort, screen: newScreen(cfg.Progress, len(cfg.Records))}
-	r.watchdog = time.AfterFunc(patience, func() { abort(fmt.Errorf("nothing has moved for %v", patience)) })
+	r := &run{Config: cfg, dir: dir, abort: abort, display: newDisplay(cfg.Progress, len(cfg.Records))}
+	r.watchdog = time.AfterFunc(stallTimeout, func() { abort(fmt.Errorf("nothing has moved for %v", stallTimeout)) })
 	defer func() {
 		r.watchdog.Stop()
-		r.screen.clear()
+		r.display.clear()
 		if err != nil && ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
@@ -95,7 +96,7 @@ func Run(ctx context.Context, cfg Config) (totals []Total, err error) {
 	if err := r.startInstances(ctx, addrs); err != nil {
 		return nil, err
 	}
-	if err := r.play(ctx); err != nil {
+	if err := r.appendAndKill(ctx); err != nil {
 		return nil, err
 	}
 	return check(ctx, r.client, r.Records)
@@ -117,7 +118,7 @@ func (r *run) startNodes(ctx context.Context) (addrs []string, _ error) {
 		}
 		r.nodes = append(r.nodes, node)
 	}
-	r.client, err = client.Connect(client.Config{Addrs: addrs, RetryTimeout: patience, Logger: slog.New(slog.DiscardHandler)})
+	r.client, err = client.Connect(client.Config{Addrs: addrs, RetryTimeout: stallTimeout, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return nil, err
 	}
@@ -131,7 +132,7 @@ func (r *run) startNodes(ctx context.Context) (addrs []string, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	r.screen.say("Started nodes n1, n2 and n3 on loopback; %s leads", leader.name)
+	r.display.printf("Started nodes n1, n2 and n3 on loopback; %s leads", leader.name)
 	return addrs, nil
 }
 
@@ -143,33 +144,34 @@ func (r *run) startInstances(ctx context.Context, addrs []string) error {
 		}
 		r.instances = append(r.instances, instance)
 	}
-	if _, err := r.evenOwners(ctx); err != nil {
+	if _, err := r.awaitBalance(ctx); err != nil {
 		return err
 	}
-	r.screen.say("Started instances A and B of a projection; each owns %d partitions", partitionCount/2)
+	r.display.printf("Started instances A and B of a projection; each owns %d partitions", partitionCount/2)
 	return nil
 }
 
-// play appends the records, and kills the leader and an instance half-way.
-func (r *run) play(ctx context.Context) error {
-	// Appends go on during the kills, but those from held on wait for them.
+// appendAndKill appends the records, and kills the leader and an instance half-way.
+func (r *run) appendAndKill(ctx context.Context) error {
+	// Appends continue during the kills, up to pauseAt. The rest wait until the kills are
+	// done.
 	half := len(r.Records) / 2
-	held := half + len(r.Records)/20
+	pauseAt := half + len(r.Records)/20
 	killed := make(chan struct{})
-	feeding, stop := context.WithCancel(ctx)
-	var feeder sync.WaitGroup
-	defer feeder.Wait()
+	appendCtx, stop := context.WithCancel(ctx)
+	var appending sync.WaitGroup
+	defer appending.Wait()
 	defer stop()
-	feeder.Go(func() {
-		err := r.feed(feeding, r.Records[:held])
+	appending.Go(func() {
+		err := r.appendPaced(appendCtx, r.Records[:pauseAt])
 		if err == nil {
 			select {
 			case <-killed:
-				err = r.feed(feeding, r.Records[held:])
-			case <-feeding.Done():
+				err = r.appendPaced(appendCtx, r.Records[pauseAt:])
+			case <-appendCtx.Done():
 			}
 		}
-		if err != nil && feeding.Err() == nil {
+		if err != nil && appendCtx.Err() == nil {
 			r.abort(fmt.Errorf("append: %w", err))
 		}
 	})
@@ -177,7 +179,7 @@ func (r *run) play(ctx context.Context) error {
 	if err := r.watch(ctx, func([]*process) bool { return int(r.appended.Load()) >= half }); err != nil {
 		return err
 	}
-	owners, err := r.evenOwners(ctx)
+	owners, err := r.awaitBalance(ctx)
 	if err != nil {
 		return err
 	}
@@ -185,35 +187,35 @@ func (r *run) play(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// The instance to kill is one that has work coming.
-	victim := owners[partitions.Of([]byte(r.Records[held].Key), partitionCount)]
+	// Kill the instance that owns the next record's partition.
+	victim := owners[partitions.Of([]byte(r.Records[pauseAt].Key), partitionCount)]
 	victim.Kill()
 	leader.Kill()
-	r.screen.say("kill -9 the leader %s and %s, with %s of %s records appended",
+	r.display.printf("kill -9 the leader %s and %s, with %s of %s records appended",
 		leader.name, victim.name, Number(int(r.appended.Load())), Number(len(r.Records)))
 	close(killed)
 
 	if leader, err = r.leader(ctx); err != nil {
 		return err
 	}
-	r.screen.say("%s leads now", leader.name)
-	var heir *process
+	r.display.printf("%s leads now", leader.name)
+	var survivor *process
 	return r.watch(ctx, func(owners []*process) bool {
-		if heir == nil && owners[0] != nil && owners[0] != victim && owns(owners, owners[0]) == partitionCount {
-			heir = owners[0]
-			r.screen.say("The lease of %s ran out; %s owns all %d partitions", victim.name, heir.name, partitionCount)
+		if survivor == nil && owners[0] != nil && owners[0] != victim && countOwned(owners, owners[0]) == partitionCount {
+			survivor = owners[0]
+			r.display.printf("The lease of %s ran out; %s owns all %d partitions", victim.name, survivor.name, partitionCount)
 		}
-		return heir != nil && r.applied == len(r.Records)
+		return survivor != nil && r.applied == len(r.Records)
 	})
 }
 
-func (r *run) feed(ctx context.Context, records []api.Draft) error {
+func (r *run) appendPaced(ctx context.Context, records []api.Draft) error {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
-	most := min((len(r.Records)+appends-1)/appends, maxAppendRecords)
+	perAppend := min((len(r.Records)+appends-1)/appends, maxAppendRecords)
 	for ; len(records) > 0; <-ticker.C {
 		n := 0
-		for bytes := 0; n < min(most, len(records)) && bytes < maxAppendBytes; n++ {
+		for bytes := 0; n < min(perAppend, len(records)) && bytes < maxAppendBytes; n++ {
 			bytes += len(records[n].Key) + len(records[n].Value)
 		}
 		if _, err := r.client.Append(ctx, topic, records[:n]...); err != nil {
@@ -241,16 +243,16 @@ func (r *run) leader(ctx context.Context) (*process, error) {
 	}
 }
 
-// evenOwners waits until each instance owns half of the partitions.
-func (r *run) evenOwners(ctx context.Context) (even []*process, _ error) {
+// awaitBalance waits until each instance owns half of the partitions.
+func (r *run) awaitBalance(ctx context.Context) (balanced []*process, _ error) {
 	err := r.watch(ctx, func(owners []*process) bool {
-		even = owners
-		return owns(owners, r.instances[0]) == partitionCount/2 && owns(owners, r.instances[1]) == partitionCount/2
+		balanced = owners
+		return countOwned(owners, r.instances[0]) == partitionCount/2 && countOwned(owners, r.instances[1]) == partitionCount/2
 	})
-	return even, err
+	return balanced, err
 }
 
-func owns(owners []*process, instance *process) (n int) {
+func countOwned(owners []*process, instance *process) (n int) {
 	for _, owner := range owners {
 		if owner == instance {
 			n++
@@ -259,11 +261,11 @@ func owns(owners []*process, instance *process) (n int) {
 	return n
 }
 
-// watch shows the projection's progress until done, which is given the owner of
-// each partition, or nil for one that has none.
+// watch shows the projection's progress until done returns true. done is given the owner
+// of each partition, or nil for one that has none.
 func (r *run) watch(ctx context.Context, done func(owners []*process) bool) error {
 	for ; ctx.Err() == nil; rpc.Sleep(ctx, tick) {
-		appended := int(r.appended.Load()) // It is read first, so that the report covers them.
+		appended := int(r.appended.Load()) // Read this first, so that the report includes these records.
 		report, err := r.client.Consumer(api.Projection, projection).Report(ctx)
 		switch {
 		case errors.Is(err, api.ErrConsumerNotFound):
@@ -278,10 +280,10 @@ func (r *run) watch(ctx context.Context, done func(owners []*process) bool) erro
 			r.applied = max(r.applied, appended-int(*progress.Pending))
 		}
 		if r.applied > before {
-			r.watchdog.Reset(patience)
+			r.watchdog.Reset(stallTimeout)
 		}
 		if appended > 0 && before < len(r.Records) {
-			r.screen.progress(appended, r.applied)
+			r.display.progress(appended, r.applied)
 		}
 		owners := make([]*process, partitionCount)
 		for _, p := range progress.Partitions {

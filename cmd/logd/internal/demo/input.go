@@ -32,7 +32,7 @@ func Orders() io.Reader {
 	return &lines
 }
 
-// Read returns all the records of an input, or its first fault.
+// Read returns all the records of an input, or its first error.
 func Read(r io.Reader, opts input.Options) ([]api.Draft, error) {
 	reader, err := input.NewReader(r, opts)
 	if err != nil {

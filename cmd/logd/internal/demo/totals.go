@@ -18,7 +18,7 @@ const (
 	partitionCount = 8
 	projection     = "count"
 	table          = "totals"
-	// leaseTTL is how long the killed instance's partitions stand still.
+	// leaseTTL is how long the killed instance's partitions go without an owner.
 	leaseTTL = 2 * time.Second
 )
 
@@ -48,12 +48,12 @@ func RunInstance(ctx context.Context, addrs []string) error {
 		})))
 }
 
-// Total sets a key's row in the table beside the demo's own count.
+// Total compares a key's row in the table with the count from the input.
 type Total struct {
 	Key      string `json:"key"`
 	Count    int    `json:"count"`
 	Expected int    `json:"expected"`
-	// Matches says that the row was made of the key's records, once each and in order.
+	// Matches is true if the row reflects each of the key's records once, and in order.
 	Matches bool `json:"matches"`
 }
 

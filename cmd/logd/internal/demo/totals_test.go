@@ -6,14 +6,13 @@ import (
 	"testing"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/logdtest"
 )
 
 func TestTheCheckFindsWhatIsLostDoubledOrOutOfOrder(t *testing.T) {
 	c := logdtest.New(t)
-	if _, err := c.DeclareTopic(t.Context(), table, api.TopicSettings{Kind: api.ReadModel}); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(c.DeclareTopic(t.Context(), table, api.TopicSettings{Kind: api.ReadModel}))
 	var records []api.Draft
 	for _, key := range []string{"exact", "doubled", "lost", "swapped"} {
 		records = append(records, api.Draft{Key: key, Value: []byte("1")}, api.Draft{Key: key, Value: []byte("2")})
@@ -24,9 +23,7 @@ func TestTheCheckFindsWhatIsLostDoubledOrOutOfOrder(t *testing.T) {
 			row = row.plus([]byte{value})
 		}
 		value, _ := json.Marshal(row)
-		if _, err := c.Append(t.Context(), table, api.Draft{Key: key, Value: value, JSON: true}); err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(c.Append(t.Context(), table, api.Draft{Key: key, Value: value, JSON: true}))
 	}
 	want := []Total{{"doubled", 3, 2, false}, {"invented", 1, 0, false}, {"lost", 0, 2, false}, {"swapped", 2, 2, false}, {"exact", 2, 2, true}}
 	if got, err := check(t.Context(), c, records); err != nil || !slices.Equal(got, want) {

@@ -10,15 +10,15 @@ import (
 	"github.com/logd/logd/cmd/logd/internal/input"
 )
 
-// A batch stops growing at these bounds. With its last record, it is well within the
-// limits of a commit.
+// A batch stops growing at these bounds. Even with one more record of the largest size, it
+// is well within the limits of a commit.
 const (
 	maxBatchRecords = 5000
 	maxBatchBytes   = 1 << 20
 )
 
-// backlog is the records that have been read while the last batch was being stored.
-// So a lone record leaves at once, and a fast input fills its batches, without a timer.
+// backlog holds the records that are read while the previous batch is being stored. A lone
+// record is thus sent at once, and a fast input fills its batches, without a timer.
 type backlog struct {
 	ctx     context.Context
 	changed sync.Cond
@@ -27,11 +27,11 @@ type backlog struct {
 	records []input.Record
 	bytes   int
 	wanted  int   // how many records take is waiting for
-	end     error // what follows the records
+	end     error // the error that follows the records, or io.EOF
 }
 
-// readAhead reads until the reader fails or ctx ends. Nobody waits for that, since
-// nothing can interrupt a read from a terminal or a pipe.
+// readAhead starts a goroutine that reads until the reader fails or ctx ends. Nobody waits
+// for it, because a read from a terminal or a pipe cannot be interrupted.
 func readAhead(ctx context.Context, reader *input.Reader) *backlog {
 	b := &backlog{ctx: ctx}
 	b.changed.L = &b.mu
@@ -47,7 +47,8 @@ func (b *backlog) full() bool { return len(b.records) >= maxBatchRecords || b.by
 
 func recordBytes(r *input.Record) int { return len(r.Key) + len(r.Type) + len(r.Value) }
 
-// put reports whether to go on.
+// put adds a record or the final error, and reports whether to keep reading. It blocks
+// while the backlog is full.
 func (b *backlog) put(record input.Record, err error) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -65,28 +66,28 @@ func (b *backlog) put(record input.Record, err error) bool {
 	return b.end == nil
 }
 
-// peek returns the records that have been read, and whether they are the last. It waits
-// for least of them as take does, but no longer than wait, if that is set.
+// peek returns the waiting records without taking them, and whether the input has ended.
+// It waits as take does, but no longer than wait, unless that is 0.
 func (b *backlog) peek(least int, wait time.Duration) (records []input.Record, ended bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	late := false
+	timedOut := false
 	if wait > 0 {
 		defer time.AfterFunc(wait, func() {
 			b.mu.Lock()
 			defer b.mu.Unlock()
-			late = true
+			timedOut = true
 			b.changed.Broadcast()
 		}).Stop()
 	}
-	for b.wanted = least; len(b.records) < least && !b.full() && b.end == nil && !late; {
+	for b.wanted = least; len(b.records) < least && !b.full() && b.end == nil && !timedOut; {
 		b.changed.Wait()
 	}
 	return b.records, b.end != nil
 }
 
-// take returns from least to most records, or fewer if they fill a batch or are the
-// last. Once there are none, or ctx has ended, it returns why.
+// take waits for least records, a full batch or the end of the input, and removes up to
+// most records. If none are left, or ctx has ended, it returns the reason.
 func (b *backlog) take(least, most int) ([]input.Record, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -23,16 +23,17 @@ import (
 // commit in flight.
 const commitGrace = 3 * time.Second
 
-// appender stores batches one at a time. So the log has the input's order, what is
-// stored is always the input's beginning, and at most one batch is in doubt.
+// appender stores batches one at a time. The log therefore has the input's order, the
+// stored records are always a prefix of the input, and at most one batch has an unknown
+// outcome.
 type appender struct {
 	client  *client.Client
 	backend wire.Backend
-	appended
+	summary
 	resumer
-	// after is a position before any record that is still to come.
+	// after is a position that every record still to be stored will come after.
 	after api.Position
-	// unsure is the batch after those stored, if that may be stored too.
+	// unsure is the batch after the stored ones, if its outcome is unknown.
 	unsure unsureCommit
 }
 
@@ -40,20 +41,20 @@ type appender struct {
 func (a *appender) run(ctx context.Context, reader *input.Reader) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	lasting, giveUp := rpc.WithGracePeriod(ctx, commitGrace)
-	defer giveUp()
+	graceful, cancel := rpc.WithGracePeriod(ctx, commitGrace)
+	defer cancel()
 
 	batches := readAhead(ctx, reader)
-	err := a.begin(ctx, batches)
+	err := a.findEarlierRun(ctx, batches)
 	var batch []input.Record
 	for err == nil {
 		switch {
 		case len(batch) == 0:
 			batch, err = batches.take(a.batchSize())
-		case a.behind():
-			batch, err = a.pass(batch)
+		case a.inStoredPart():
+			batch, err = a.skipStored(batch)
 		default:
-			if err = a.store(lasting, batch); errors.Is(err, errOvertaken) {
+			if err = a.store(graceful, batch); errors.Is(err, errAlreadyStored) {
 				err = nil
 			} else {
 				batch = nil
@@ -63,8 +64,8 @@ func (a *appender) run(ctx context.Context, reader *input.Reader) error {
 	switch {
 	case !errors.Is(err, io.EOF):
 		return err
-	case a.behind():
-		return a.otherInput()
+	case a.inStoredPart():
+		return a.mismatchError()
 	case a.unsure.records > 0:
 		return errOtherRecords
 	}
@@ -75,7 +76,7 @@ func (a *appender) batchSize() (least, most int) {
 	switch {
 	case a.unsure.records > 0:
 		return a.unsure.records, a.unsure.records
-	case a.steady: // It never pauses, so a batch can wait until it is full.
+	case a.isFile: // A file never stalls, so wait for a full batch.
 		return maxBatchRecords, maxBatchRecords
 	}
 	return 1, maxBatchRecords
@@ -83,22 +84,25 @@ func (a *appender) batchSize() (least, most int) {
 
 var errOtherRecords = errors.New("the records after --skip are not those that --unsure stands for; give the same input and flags as before")
 
+// store commits a batch. If an earlier run left this batch unsure, store repeats that
+// commit under the same idempotency key, or looks for its records if the key may have
+// expired.
 func (a *appender) store(ctx context.Context, batch []input.Record) error {
-	drafts, prints := make([]api.Draft, len(batch)), make([]uint64, len(batch))
+	drafts, fingerprints := make([]api.Draft, len(batch)), make([]uint64, len(batch))
 	for i, r := range batch {
 		r.Topic = a.Topic
-		drafts[i], prints[i] = r.Draft, fingerprint(r.Key, r.Type, r.EventTime, r.Value)
+		drafts[i], fingerprints[i] = r.Draft, fingerprint(r.Key, r.Type, r.EventTime, r.Value)
 	}
-	commit, next := a.unsure, a.passed.with(batch...)
+	commit, next := a.unsure, a.consumed.with(batch...)
 	var done api.Committed
 	var err error
 	switch {
 	case commit.records == 0:
-		commit = unsureCommit{records: len(batch), after: a.after, sent: time.Now().Unix(), digest: digest(prints), nonce: rand.Uint64()}
-	case commit.records != len(batch) || commit.digest != digest(prints):
+		commit = unsureCommit{records: len(batch), after: a.after, sent: time.Now().Unix(), digest: digest(fingerprints), nonce: rand.Uint64()}
+	case commit.records != len(batch) || commit.digest != digest(fingerprints):
 		return errOtherRecords
 	case time.Since(time.Unix(commit.sent, 0)).Abs() > api.IdempotencyWindow/2:
-		if done, err = a.search(ctx, commit.after, prints); err != nil {
+		if done, err = a.findBatch(ctx, commit.after, fingerprints); err != nil {
 			return fmt.Errorf("look for the records of --unsure: %w", err)
 		}
 	}
@@ -115,7 +119,7 @@ func (a *appender) store(ctx context.Context, batch []input.Record) error {
 		a.First = done.First
 	}
 	a.Records, a.Skip = a.Records+int64(len(batch)), a.Skip+int64(len(batch))
-	a.Last, a.after, a.unsure, a.passed = done.Last, done.Last, unsureCommit{}, next
+	a.Last, a.after, a.unsure, a.consumed = done.Last, done.Last, unsureCommit{}, next
 	return nil
 }
 
@@ -131,9 +135,9 @@ func (e commitError) Error() string {
 	return fmt.Sprintf("store the records from line %d: %v", e.line, e.err)
 }
 
-// search looks for a batch in the topic, for when the cluster may have forgotten its
-// idempotency key. A commit's records have consecutive positions.
-func (a *appender) search(ctx context.Context, after api.Position, prints []uint64) (api.Committed, error) {
+// findBatch looks in the topic for records with these fingerprints at consecutive
+// positions, as one commit leaves them. The result is zero if there are none.
+func (a *appender) findBatch(ctx context.Context, after api.Position, fingerprints []uint64) (api.Committed, error) {
 	var run []uint64
 	var last api.Position
 	for r, err := range a.client.Read(ctx, client.Query{Topic: a.Topic, Start: api.After(after)}) {
@@ -144,8 +148,8 @@ func (a *appender) search(ctx context.Context, after api.Position, prints []uint
 			run = run[:0]
 		}
 		run, last = append(run, fingerprint(r.Key, r.Type, r.EventTime, r.Value)), r.Position
-		if run = run[max(0, len(run)-len(prints)):]; slices.Equal(run, prints) {
-			return api.Committed{First: last - api.Position(len(prints)) + 1, Last: last}, nil
+		if run = run[max(0, len(run)-len(fingerprints)):]; slices.Equal(run, fingerprints) {
+			return api.Committed{First: last - api.Position(len(fingerprints)) + 1, Last: last}, nil
 		}
 	}
 	return api.Committed{}, nil
@@ -164,8 +168,8 @@ func digest(numbers []uint64) uint64 {
 	return xxhash.Sum64(data)
 }
 
-// unsureCommit has all that a later run needs to find out whether a batch was stored.
-// As text it is the value of --unsure, and makes the batch's idempotency key.
+// unsureCommit identifies a batch, so that a later run can find out whether it was stored.
+// Its text is the value of --unsure, and part of the batch's idempotency key.
 type unsureCommit struct {
 	records int // 0 if there is no such batch
 	after   api.Position
@@ -174,23 +178,23 @@ type unsureCommit struct {
 	nonce   uint64
 }
 
-const unsureForm = "%d-%d-%d-%x-%x"
+const unsureFormat = "%d-%d-%d-%x-%x"
 
 func (u *unsureCommit) String() string {
 	if u.records == 0 {
 		return ""
 	}
-	return fmt.Sprintf(unsureForm, u.records, u.after, u.sent, u.digest, u.nonce) + u.checksum()
+	return fmt.Sprintf(unsureFormat, u.records, u.after, u.sent, u.digest, u.nonce) + u.checksum()
 }
 
-// checksum catches a value that was cut short as it was copied, which would make
-// another idempotency key.
+// checksum detects a value that was cut short when it was copied. Such a value would give
+// a different idempotency key, and the batch could be stored twice.
 func (u *unsureCommit) checksum() string {
 	return fmt.Sprintf("-%04x", uint16(digest([]uint64{uint64(u.records), uint64(u.after), uint64(u.sent), u.digest, u.nonce})))
 }
 
 func (u *unsureCommit) Set(text string) error {
-	_, err := fmt.Sscanf(text, unsureForm, &u.records, &u.after, &u.sent, &u.digest, &u.nonce)
+	_, err := fmt.Sscanf(text, unsureFormat, &u.records, &u.after, &u.sent, &u.digest, &u.nonce)
 	if err != nil || u.records < 1 || u.records > maxBatchRecords || u.String() != text {
 		return errors.New("copy it whole from the command that the earlier run printed")
 	}

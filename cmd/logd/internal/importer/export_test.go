@@ -8,7 +8,7 @@ const (
 var ErrSkipsUnstored = errSkipsUnstored
 
 type (
-	Appended     = appended
+	Summary      = summary
 	UnsureCommit = unsureCommit
 )
 

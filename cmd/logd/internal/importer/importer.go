@@ -1,4 +1,9 @@
-// Package importer stores a file or a pipe in a topic, for "logd append".
+// Package importer stores a file or a pipe in a topic, for "logd append". Call [Open],
+// then [Import.Run] or [Import.DryRun], and then [Import.Close].
+//
+// Records are read ahead (backlog.go) and stored one batch at a time (commit.go). Each
+// commit also records the import's progress in the cluster, so that a later run can resume
+// it (resume.go). After a failure, report.go says what is stored and how to continue.
 package importer
 
 import (
@@ -45,7 +50,7 @@ type PrintFunc func(result any, text func(io.Writer)) error
 // Import is an open input, and the state of storing it.
 type Import struct {
 	cfg      Config
-	in       *appendInput
+	in       *source
 	appender appender
 }
 
@@ -54,9 +59,9 @@ func Open(ctx context.Context, cfg Config) (_ *Import, err error) {
 	if err := validate.Name("topic", cfg.Topic); err != nil {
 		return nil, exit.Usage(err)
 	}
-	im := &Import{cfg: cfg, appender: appender{unsure: cfg.Unsure, appended: appended{Topic: cfg.Topic, Skip: cfg.Input.Skip}}}
-	cfg.Input.Skipped = func(r input.Record) { im.appender.passed = im.appender.passed.with(r) }
-	if im.in, err = openAppendInput(ctx, cfg); err != nil {
+	im := &Import{cfg: cfg, appender: appender{unsure: cfg.Unsure, summary: summary{Topic: cfg.Topic, Skip: cfg.Input.Skip}}}
+	cfg.Input.Skipped = func(r input.Record) { im.appender.consumed = im.appender.consumed.with(r) }
+	if im.in, err = openSource(ctx, cfg); err != nil {
 		return nil, err
 	}
 	return im, nil
@@ -65,14 +70,14 @@ func Open(ctx context.Context, cfg Config) (_ *Import, err error) {
 // Close closes the input.
 func (im *Import) Close() { im.in.close() }
 
-// Run stores the input through c, and prints the result. Backend is c's connection.
+// Run stores the input through c, and prints the result. backend is c's connection.
 func (im *Import) Run(ctx context.Context, c *client.Client, backend wire.Backend, printResult PrintFunc) error {
 	// Neither a closed terminal nor a second interrupt may skip the report.
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	a, in := &im.appender, im.in
 	a.client, a.backend = c, backend
-	a.resumer = resumer{file: filepath.Base(in.name), steady: in.size > 0, again: im.cfg.Again, note: in.note}
+	a.resumer = resumer{baseName: filepath.Base(in.name), isFile: in.size > 0, again: im.cfg.Again, note: in.note}
 	if err := im.cfg.prepareTopic(ctx, a); err != nil {
 		return err
 	}
@@ -82,28 +87,30 @@ func (im *Import) Run(ctx context.Context, c *client.Client, backend wire.Backen
 	if err := a.report(im.cfg, printResult, in.name, err); err != nil {
 		return err
 	}
-	// This comes last, so that a run which has not told of its success can be repeated.
-	lasting, giveUp := rpc.WithGracePeriod(ctx, commitGrace)
-	defer giveUp()
-	if err := a.end(lasting); err != nil {
+	// Mark the import finished last, so that a run which dies before it reports success
+	// can be repeated without storing anything twice.
+	graceful, cancel := rpc.WithGracePeriod(ctx, commitGrace)
+	defer cancel()
+	if err := a.markFinished(graceful); err != nil {
 		output.Linef(im.cfg.Stderr, "The import could not be marked as finished, so to store this input once more you may need --again: %v", err)
 	}
 	return nil
 }
 
-// prepareTopic finds out before any input is waited for whether the topic can take it.
-func (f *Config) prepareTopic(ctx context.Context, a *appender) error {
+// prepareTopic checks, and perhaps creates, the topic before any input is read, so that a
+// mistake is reported at once even if the input is slow.
+func (cfg *Config) prepareTopic(ctx context.Context, a *appender) error {
 	topic, err := a.client.Topic(ctx, a.Topic)
 	if errors.Is(err, api.ErrTopicNotFound) {
-		if !f.Create {
+		if !cfg.Create {
 			return fmt.Errorf("%w; add --create to create it", api.ErrTopicNotFound.Errorf("there is no topic %q", a.Topic))
 		}
 		topic, err = a.client.DeclareTopic(ctx, a.Topic, api.TopicSettings{})
 	}
 	switch {
-	case errors.Is(err, api.ErrForbidden) && !f.Create:
-		return nil // A token may have the right to write and no other.
-	case err == nil && topic.Kind == api.ReadModel && f.Input.Key == "":
+	case errors.Is(err, api.ErrForbidden) && !cfg.Create:
+		return nil // The token may be allowed to write to the topic, but not to describe it.
+	case err == nil && topic.Kind == api.ReadModel && cfg.Input.Key == "":
 		return exit.Usage(fmt.Errorf("%q is a read-model topic, whose records need a key; name its field with --key", a.Topic))
 	}
 	a.after = topic.HighWaterMark

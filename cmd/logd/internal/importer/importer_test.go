@@ -40,9 +40,7 @@ type appendNode struct {
 func newAppendNode(t *testing.T) appendNode {
 	addr := clitest.Serve(t)
 	c, err := client.Connect(client.Config{Addrs: []string{addr}})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	t.Cleanup(func() { _ = c.Close() })
 	return appendNode{t, addr, c}
 }
@@ -57,8 +55,8 @@ func (n appendNode) append(stdin string, args ...string) (string, error) {
 	return n.appendFrom(n.t.Context(), strings.NewReader(stdin), args...)
 }
 
-// goOn runs the command that a failure has printed.
-func (n appendNode) goOn(failure error, stdin string, extra ...string) (string, error) {
+// resume runs the command that a failure has printed.
+func (n appendNode) resume(failure error, stdin string, extra ...string) (string, error) {
 	n.t.Helper()
 	found := regexp.MustCompile(`\n  logd append (.*)`).FindStringSubmatch(fmt.Sprint(failure))
 	if found == nil {
@@ -70,28 +68,27 @@ func (n appendNode) goOn(failure error, stdin string, extra ...string) (string, 
 func (n appendNode) records(topic string) (records []api.Record) {
 	n.t.Helper()
 	for r, err := range n.Read(n.t.Context(), client.Query{Topic: topic}) {
-		if err != nil {
-			n.t.Fatal(err)
-		}
+		testkit.Check(n.t, err)
 		records = append(records, r)
 	}
 	return records
 }
 
-// wantCounted checks that the topic holds the lines of counted(0, total), once each and in order.
-func (n appendNode) wantCounted(topic string, total int) {
+// wantNumbered checks that the topic holds numberedLines(0, total), once each and in
+// order.
+func (n appendNode) wantNumbered(topic string, total int) {
 	n.t.Helper()
 	var got strings.Builder
 	records := n.records(topic)
 	for _, r := range records {
 		got.Write(append(slices.Clip(r.Value), '\n'))
 	}
-	if got.String() != counted(0, total) {
+	if got.String() != numberedLines(0, total) {
 		n.t.Errorf("want the %d records in order, got %d: %.200s", total, len(records), got.String())
 	}
 }
 
-func counted(from, to int) string {
+func numberedLines(from, to int) string {
 	var b strings.Builder
 	for i := from; i < to; i++ {
 		fmt.Fprintf(&b, `{"n":%d}`+"\n", i)
@@ -100,9 +97,7 @@ func counted(from, to int) string {
 }
 
 func saveInput(t *testing.T, path, text string) string {
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
@@ -110,7 +105,7 @@ func TestAppendStoresATableWithItsFields(t *testing.T) {
 	n := newAppendNode(t)
 	file := saveInput(t, filepath.Join(t.TempDir(), "orders.csv"),
 		"Orders\r\n\r\nOrder ID;Kind;Placed\r\n007;bezahlt f\xfcr;03/04/2025 09:30\r\n8;neu;14/04/2025\r\n")
-	args := []string{"orders", file, "--key", "order_id", "--type", "kind", "--event-time", "placed", "--time-zone", "Europe/Berlin"}
+	args := []string{"orders", file, "--key", "order_id", "--type", "kind", "--event-time", "placed", "--time-zone", "Europe/Berlin", "--encoding", "windows-1252"}
 	if _, err := n.append("", args...); exit.Status(err) != exit.StatusNotFound || !strings.Contains(err.Error(), "add --create") {
 		t.Errorf("got %v", err)
 	}
@@ -131,9 +126,7 @@ func TestAppendStoresATableWithItsFields(t *testing.T) {
 		t.Errorf("got %q, %v", out, err)
 	}
 
-	if _, err := n.DeclareTopic(t.Context(), "table", api.TopicSettings{Kind: api.ReadModel}); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(n.DeclareTopic(t.Context(), "table", api.TopicSettings{Kind: api.ReadModel}))
 	for line, says := range map[string]string{
 		"table": "--key", "orders.csv/": "not a name", "orders --date-order dym": "dmy", "orders --unsure 1-2-3-4-5": "copy it whole",
 	} {
@@ -146,31 +139,27 @@ func TestAppendStoresATableWithItsFields(t *testing.T) {
 func TestAppendGoesOnAfterABadLineWithoutDoubling(t *testing.T) {
 	n := newAppendNode(t)
 	const good, total = 2*importer.MaxBatchRecords + 1, 2*importer.MaxBatchRecords + 10
-	file := saveInput(t, filepath.Join(t.TempDir(), "in"), "\n"+counted(0, good)+"{\"n\":\n"+counted(good+1, total-1)+"{}\n"+counted(total-1, total))
+	file := saveInput(t, filepath.Join(t.TempDir(), "in"), "\n"+numberedLines(0, good)+"{\"n\":\n"+numberedLines(good+1, total-1)+"{}\n"+numberedLines(total-1, total))
 	out, err := n.append("", "t", file, "--create", "--key", "n", "--json")
 	if exit.Status(err) != exit.StatusFailed || !strings.Contains(err.Error(), file+": line 10003: ") || !strings.Contains(err.Error(), "Stored 10001 records, at positions 1 to 10001.") ||
 		!strings.HasPrefix(out, `{"topic":"t","records":10001,"first":1,"last":10001,"skip":10001,"line":10003,"error":`) {
 		t.Fatalf("got %s%v", out, err)
 	}
-	n.wantCounted("t", good)
+	n.wantNumbered("t", good)
 
-	saveInput(t, file, "\n"+counted(0, total-1)+"{}\n"+counted(total-1, total))
-	_, err = n.goOn(err, "")
+	saveInput(t, file, "\n"+numberedLines(0, total-1)+"{}\n"+numberedLines(total-1, total))
+	_, err = n.resume(err, "")
 	if err == nil || !strings.Contains(err.Error(), "Stored 8 records after the 10001 skipped") || !strings.Contains(err.Error(), "--allow-empty") ||
 		!strings.Contains(err.Error(), "To leave that record out, give --skip 10010.") {
 		t.Fatalf("got %v", err)
 	}
-	if _, err := n.goOn(err, "", "--skip", "10010"); err != nil {
-		t.Fatal(err)
-	}
-	n.wantCounted("t", total)
+	testkit.Must(n.resume(err, "", "--skip", "10010"))
+	n.wantNumbered("t", total)
 }
 
 func TestAppendKeepsUpWithASlowPipeAndGoesOnAfterAnInterrupt(t *testing.T) {
 	n := newAppendNode(t)
-	if _, err := n.DeclareTopic(t.Context(), "t", api.TopicSettings{}); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(n.DeclareTopic(t.Context(), "t", api.TopicSettings{}))
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
 	stdin, pipe := io.Pipe()
@@ -181,12 +170,12 @@ func TestAppendKeepsUpWithASlowPipeAndGoesOnAfterAnInterrupt(t *testing.T) {
 		failed <- err
 	}()
 	// Each line is written only once the one before it can be read.
-	_, _ = io.WriteString(pipe, counted(0, 1))
+	_, _ = io.WriteString(pipe, numberedLines(0, 1))
 	for r, err := range n.Follow(ctx, client.Query{Topic: "t", Limit: 3}) {
 		if err != nil {
 			t.Fatal(err)
 		} else if next := int(r.Position); next < 3 {
-			_, _ = io.WriteString(pipe, counted(next, next+1))
+			_, _ = io.WriteString(pipe, numberedLines(next, next+1))
 		}
 	}
 	interrupt()
@@ -194,10 +183,8 @@ func TestAppendKeepsUpWithASlowPipeAndGoesOnAfterAnInterrupt(t *testing.T) {
 	if exit.Status(err) != exit.StatusInterrupted || !strings.Contains(err.Error(), "Stored 3 records") || !strings.Contains(err.Error(), "give the same input from its start") {
 		t.Fatalf("got %v", err)
 	}
-	if _, err := n.goOn(err, counted(0, 5)); err != nil {
-		t.Fatal(err)
-	}
-	n.wantCounted("t", 5)
+	testkit.Must(n.resume(err, numberedLines(0, 5)))
+	n.wantNumbered("t", 5)
 }
 
 // cutPipe is a pipe whose writer is ended by the same interrupt as its reader.
@@ -217,10 +204,10 @@ func TestAppendDoesNotStoreARowThatAnInterruptCutShort(t *testing.T) {
 	}
 }
 
-// failingAfter passes requests to the node until it has seen a number of large
-// ones. It passes on the next if deliver is set, and then calls lost in place of the
-// reply. From then on it answers as a node that has lost the token.
-func (n appendNode) failingAfter(commits int, deliver bool, lost func(*http.Request)) string {
+// proxyFailingAfter returns the address of a proxy that forwards a number of large
+// requests. It forwards the next one only if deliver is set, and calls lost instead of
+// replying. After that it refuses everything as unauthenticated.
+func (n appendNode) proxyFailingAfter(commits int, deliver bool, lost func(*http.Request)) string {
 	target, _ := url.Parse(n.addr)
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	var mu sync.Mutex
@@ -253,7 +240,7 @@ func (n appendNode) failingAfter(commits int, deliver bool, lost func(*http.Requ
 func TestAppendGoesOnAfterAnUnknownOutcomeWithoutDoublingOrLosing(t *testing.T) {
 	n := newAppendNode(t)
 	const total = 2*importer.MaxBatchRecords + 7
-	file := saveInput(t, filepath.Join(t.TempDir(), "in"), counted(0, total))
+	file := saveInput(t, filepath.Join(t.TempDir(), "in"), numberedLines(0, total))
 	for i, c := range []struct {
 		stored                   int
 		deliver, late, interrupt bool
@@ -263,7 +250,7 @@ func TestAppendGoesOnAfterAnUnknownOutcomeWithoutDoublingOrLosing(t *testing.T) 
 	} {
 		topic := "t" + strconv.Itoa(i)
 		ctx, interrupt := context.WithCancel(t.Context())
-		addr := n.failingAfter(c.stored, c.deliver, func(r *http.Request) {
+		addr := n.proxyFailingAfter(c.stored, c.deliver, func(r *http.Request) {
 			if c.interrupt {
 				interrupt()
 				<-r.Context().Done()
@@ -271,7 +258,7 @@ func TestAppendGoesOnAfterAnUnknownOutcomeWithoutDoublingOrLosing(t *testing.T) 
 		})
 		out, failure := appendNode{t: t, addr: addr}.appendFrom(ctx, nil, topic, file, "--create", "--json")
 		interrupt()
-		var result importer.Appended
+		var result importer.Summary
 		var unsure importer.UnsureCommit
 		if exit.Status(failure) != exit.StatusUnknown || json.Unmarshal([]byte(out), &result) != nil || unsure.Set(result.Unsure) != nil || result.Skip != int64(c.stored*importer.MaxBatchRecords) ||
 			!strings.Contains(failure.Error(), "The next 5000 may be stored too") || !strings.Contains(failure.Error(), "--unsure "+result.Unsure) {
@@ -281,13 +268,13 @@ func TestAppendGoesOnAfterAnUnknownOutcomeWithoutDoublingOrLosing(t *testing.T) 
 			unsure.Backdate(int64(api.IdempotencyWindow / time.Second))
 		}
 		again := []string{topic, "--skip", fmt.Sprint(result.Skip), "--unsure", unsure.String()}
-		if _, err := n.append(counted(1, total), again...); err == nil || !strings.Contains(err.Error(), "not those that --unsure stands for") {
+		if _, err := n.append(numberedLines(1, total), again...); err == nil || !strings.Contains(err.Error(), "not those that --unsure stands for") {
 			t.Errorf("%+v, with another input: got %v", c, err)
 		}
-		if _, err := n.append(counted(0, total), again...); err != nil {
+		if _, err := n.append(numberedLines(0, total), again...); err != nil {
 			t.Errorf("%+v: %v", c, err)
 		}
-		n.wantCounted(topic, total)
+		n.wantNumbered(topic, total)
 	}
 }
 
@@ -328,9 +315,7 @@ func TestAppendStoresPublicDataUnharmed(t *testing.T) {
 	lines := strings.Split(strings.TrimSpace(string(quakes)), "\n")
 	pretty, _ := json.MarshalIndent(json.RawMessage("["+strings.Join(lines, ",")+"]"), "", "  ")
 	for topic, text := range map[string]string{"lines": string(quakes), "array": string(pretty)} {
-		if _, err := n.append(text, topic, "--create", "--key", "properties.net", "--type", "properties.type", "--event-time", "properties.time"); err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(n.append(text, topic, "--create", "--key", "properties.net", "--type", "properties.type", "--event-time", "properties.time"))
 		counts, records := map[string]int{}, n.records(topic)
 		for i, r := range records {
 			counts[r.Key]++
@@ -366,9 +351,7 @@ func TestAppendStoresPublicDataUnharmed(t *testing.T) {
 
 func TestTheGuideToImportingShowsARealSession(t *testing.T) {
 	guide, err := os.ReadFile(testkit.Path("docs/guides/importing.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	t.Setenv("LOGD_ADDR", clitest.Serve(t))
 	t.Chdir(t.TempDir())
 	steps := strings.Split(regexp.MustCompile("(?s)```console\n(.*?)```").FindStringSubmatch(string(guide))[1], "$ ")[1:]

@@ -11,43 +11,45 @@ import (
 	"github.com/logd/logd/cmd/logd/internal/input"
 )
 
-// appended is what --json prints, however the command ends.
-type appended struct {
+// summary is what --json prints, whether the command succeeds or fails.
+type summary struct {
 	Topic string `json:"topic"`
 	// Records were stored by this run, from position First to Last.
 	Records int64        `json:"records"`
 	First   api.Position `json:"first,omitzero"`
 	Last    api.Position `json:"last,omitzero"`
-	// Skip is the value of --skip that goes on after them.
+	// Skip is the value of --skip that resumes after them.
 	Skip int64 `json:"skip"`
-	// The rest is set if the command stopped short.
+	// The remaining fields are set only after a failure.
 	Unsure string `json:"unsure,omitzero"`
 	Line   int    `json:"line,omitzero"`
 	Error  string `json:"error,omitzero"`
 }
 
-// report prints the result, and adds to a failure what is stored and how to go on.
+// report prints the summary. If failure is not nil, it returns it with an account of what
+// is stored and how to resume.
 func (a *appender) report(cfg Config, printResult PrintFunc, name string, failure error) error {
-	result := a.appended
+	result := a.summary
 	if failure == nil {
 		return printResult(result, func(w io.Writer) {
 			fmt.Fprintf(w, "Appended %s to %s%s.\n", output.Count(a.Records, "record"), a.Topic, a.positions())
 		})
 	}
 	result.Unsure, result.Error = a.unsure.String(), failure.Error()
-	fault, _ := errors.AsType[*input.Fault](failure)
-	if fault != nil {
-		result.Line = fault.Line
+	lineErr, _ := errors.AsType[*input.LineError](failure)
+	if lineErr != nil {
+		result.Line = lineErr.Line
 	}
-	unshown := printResult(result, func(io.Writer) {})
-	if errors.Is(failure, errOtherRun) || errors.Is(failure, errSkipsUnstored) || a.behind() { // What to skip is not known.
+	printErr := printResult(result, func(io.Writer) {})
+	if errors.Is(failure, errOtherRun) || errors.Is(failure, errSkipsUnstored) || a.inStoredPart() { // The right --skip is not known.
 		stored := fmt.Sprintf("This run stored %s%s.", output.Count(a.Records, "record"), a.positions())
-		return errors.Join(fmt.Errorf("%s: %w\n%s", name, failure, stored), unshown)
+		return errors.Join(fmt.Errorf("%s: %w\n%s", name, failure, stored), printErr)
 	}
-	return errors.Join(fmt.Errorf("%s: %w\n%s", name, failure, a.wayOn(cfg, fault)), unshown)
+	return errors.Join(fmt.Errorf("%s: %w\n%s", name, failure, a.resumeAdvice(cfg, lineErr)), printErr)
 }
 
-func (a *appender) wayOn(cfg Config, fault *input.Fault) string {
+// resumeAdvice says what is stored, and gives the command that resumes the import.
+func (a *appender) resumeAdvice(cfg Config, lineErr *input.LineError) string {
 	var b strings.Builder
 	switch skipped := a.Skip - a.Records; {
 	case a.Records == 0:
@@ -63,7 +65,7 @@ func (a *appender) wayOn(cfg Config, fault *input.Fault) string {
 	b.WriteString(".")
 	if a.Skip > 0 || a.unsure.records > 0 {
 		b.WriteString(" To go on without storing any twice, ")
-		if fault != nil {
+		if lineErr != nil {
 			b.WriteString("settle that line and ")
 		}
 		if cfg.File == "-" {
@@ -76,16 +78,16 @@ func (a *appender) wayOn(cfg Config, fault *input.Fault) string {
 			b.WriteString(" --unsure " + a.unsure.String())
 		}
 	}
-	if fault != nil && fault.Empty {
+	if lineErr != nil && lineErr.Empty {
 		b.WriteString("\nTo store such records without that field, add --allow-empty.")
 	}
-	if fault != nil && fault.Skippable && a.unsure.records == 0 {
+	if lineErr != nil && lineErr.Skippable && a.unsure.records == 0 {
 		fmt.Fprintf(&b, "\nTo leave that record out, give --skip %d.", a.Skip+1)
 	}
 	return b.String()
 }
 
-func (a *appended) positions() string {
+func (a *summary) positions() string {
 	switch a.Records {
 	case 0:
 		return ""

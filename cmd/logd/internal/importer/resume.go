@@ -14,30 +14,32 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-// Each commit also tells the cluster how far the input has come, under a name that follows
-// from the input. A later run finds that, checks that its own input begins with the same
-// records, and goes on after them.
+// Each commit also stores the import's progress in the cluster, under a name that is
+// derived from the input. A later run finds that progress, checks that its own input
+// begins with the same records, and resumes after them.
 //
-// A file is known by its name and its first record. A pipe may be a live stream, whose
-// records are new even if they look like an earlier run's. It is taken for a repeat only
-// if its whole head is the same, and comes at once.
+// A file is identified by its base name and its first record. A pipe may be a live stream,
+// whose records are new even if they look like an earlier run's. So a pipe counts as a
+// repeat only if its head, the first 1,000 records or MiB, is the same and arrives at
+// once.
 const (
 	headRecords = 1000
-	// headWait is how long a pipe's first record waits for the rest of the head, and
-	// repeatWait the same if an unfinished import began with that record.
+	// headWait is how long to wait for the rest of a pipe's head after its first record.
+	// repeatWait replaces it if an unfinished import began with the same record.
 	headWait   = 100 * time.Millisecond
 	repeatWait = 10 * time.Second
 )
 
-// prefix sums up the records at the beginning of an input.
+// prefix summarizes the records at the beginning of an input.
 type prefix struct {
 	rows   int64
 	bytes  int
 	digest uint64
-	// first and head are digest as it was after those, or 0 until then.
+	// first is the digest after the first record, and head after the head. Each is 0 until
+	// then.
 	first, head uint64
-	// sound is rows as it was after the last record without a fault.
-	sound int64
+	// rowsThroughLastGood counts the rows up to the last one that was not a bad line.
+	rowsThroughLastGood int64
 }
 
 func (p prefix) with(records ...input.Record) prefix {
@@ -46,7 +48,7 @@ func (p prefix) with(records ...input.Record) prefix {
 		p.rows, p.bytes = p.rows+1, p.bytes+recordBytes(r)
 		p.digest = digest([]uint64{p.digest, fingerprint(r.Key, r.Type, r.EventTime, r.Value)})
 		if r.Value != nil {
-			p.sound = p.rows
+			p.rowsThroughLastGood = p.rows
 		}
 		if p.rows == 1 {
 			p.first = p.digest
@@ -62,40 +64,42 @@ func (p prefix) progress() wire.Progress {
 	return wire.Progress{Rows: p.rows, Digest: fmt.Sprintf("%016x", p.digest)}
 }
 
-// resumer is what an appender knows of its import.
+// resumer is the state that an appender needs to resume an import.
 type resumer struct {
-	// file is the input's base name, and steady says that it is no pipe.
-	file   string
-	steady bool
+	// baseName is the input's name without its directory. isFile is false for a pipe.
+	baseName string
+	isFile   bool
 	// again is the flag --again.
 	again bool
 	note  func(string)
 
-	// passed is the records that are skipped or stored.
-	passed prefix
-	// name is the import's, once that is known, and stored what the cluster has for it.
+	// consumed summarizes the records that have been skipped or stored.
+	consumed prefix
+	// name identifies the import, or is "" until enough has been read. stored is the
+	// progress that the cluster has under that name.
 	name   string
 	stored wire.Progress
-	// fresh says that no other run's records may be taken for this one's. If another
-	// has the name, untracked is set, and the records are stored without their progress.
-	fresh, untracked bool
+	// neverResume is true if another run's records must not count as this run's. untracked
+	// is true if records are stored without their progress, because another run has the
+	// name or the cluster is being upgraded.
+	neverResume, untracked bool
 }
 
 // nameFor returns the name of the import that begins with p, or "" if p is too short.
 func (r *resumer) nameFor(p prefix) string {
 	switch {
-	case r.steady && p.rows > 0:
-		return fmt.Sprintf("file-%016x", digest([]uint64{xxhash.Sum64String(r.file), p.first}))
+	case r.isFile && p.rows > 0:
+		return fmt.Sprintf("file-%016x", digest([]uint64{xxhash.Sum64String(r.baseName), p.first}))
 	case p.head != 0:
-		return fmt.Sprintf("%s%016x", pipeNames(p), p.head)
+		return fmt.Sprintf("%s%016x", pipeNamePrefix(p), p.head)
 	}
 	return ""
 }
 
-// pipeNames returns how the names begin of the pipes that have p's first record.
-func pipeNames(p prefix) string { return fmt.Sprintf("pipe-%016x-", p.first) }
+// pipeNamePrefix returns the common start of the names of all pipes with p's first record.
+func pipeNamePrefix(p prefix) string { return fmt.Sprintf("pipe-%016x-", p.first) }
 
-func (a *appender) imports(ctx context.Context, name string) ([]wire.Import, error) {
+func (a *appender) listImports(ctx context.Context, name string) ([]wire.Import, error) {
 	list, err := wire.ListImports.Call(ctx, a.backend, &wire.ImportRequest{Topic: a.Topic, Import: name})
 	if errors.Is(err, api.ErrWrongState) { // The cluster is in the middle of its upgrade.
 		a.untracked = true
@@ -107,82 +111,84 @@ func (a *appender) imports(ctx context.Context, name string) ([]wire.Import, err
 	return list.Imports, nil
 }
 
-// begin finds out, before anything is stored, whether an earlier run had this input.
-func (a *appender) begin(ctx context.Context, batches *backlog) error {
+// findEarlierRun sets name and stored, before anything is stored.
+func (a *appender) findEarlierRun(ctx context.Context, batches *backlog) error {
 	ahead := func(least int, wait time.Duration) (p prefix, ended bool) {
 		records, ended := batches.peek(least, wait)
-		if ctx.Err() != nil { // The reader may still be adding to a.passed.
+		if ctx.Err() != nil { // The reader may still be adding to a.consumed.
 			return prefix{}, true
 		}
-		return a.passed.with(records...), ended
+		return a.consumed.with(records...), ended
 	}
 	p, ended := ahead(1, 0)
 	if !ended && a.nameFor(p) == "" {
-		p, ended = ahead(headRecords-int(a.passed.rows), headWait)
+		p, ended = ahead(headRecords-int(a.consumed.rows), headWait)
 	}
 	if !ended && a.nameFor(p) == "" && !a.again {
-		similar, err := a.imports(ctx, pipeNames(p))
+		similar, err := a.listImports(ctx, pipeNamePrefix(p))
 		if err != nil {
 			return err
 		}
 		if len(similar) > 0 {
-			p, _ = ahead(headRecords-int(a.passed.rows), repeatWait)
+			p, _ = ahead(headRecords-int(a.consumed.rows), repeatWait)
 		}
 	}
 	a.name = a.nameFor(p)
-	if a.fresh = a.name == "" || a.again; a.name == "" {
+	if a.neverResume = a.name == "" || a.again; a.name == "" {
 		return nil
 	}
-	if err := a.lookUp(ctx); err != nil || a.stored.Rows == 0 {
+	if err := a.loadProgress(ctx); err != nil || a.stored.Rows == 0 {
 		return err
 	}
 	switch {
 	case a.again:
 		a.stored = wire.Progress{}
-		return a.end(ctx)
-	case a.passed.sound > a.stored.Rows:
+		return a.markFinished(ctx)
+	case a.consumed.rowsThroughLastGood > a.stored.Rows:
 		return fmt.Errorf("%w: the cluster has this input only through record %d; give --skip %[2]d to go on from there, or add --again to leave them out",
 			errSkipsUnstored, a.stored.Rows)
 	}
 	return nil
 }
 
-func (a *appender) lookUp(ctx context.Context) error {
-	list, err := a.imports(ctx, a.name)
+func (a *appender) loadProgress(ctx context.Context) error {
+	list, err := a.listImports(ctx, a.name)
 	if a.stored = (wire.Progress{}); len(list) > 0 && list[0].Import == a.name {
 		a.stored = list[0].Progress
 	}
 	return err
 }
 
-// behind reports whether the next records are stored already.
-func (a *appender) behind() bool {
-	return a.stored.Rows > 0 && a.passed.rows < a.stored.Rows // Until begin has set stored, the reader owns passed.
+// inStoredPart reports whether an earlier run has stored the next records.
+func (a *appender) inStoredPart() bool {
+	return a.stored.Rows > 0 && a.consumed.rows < a.stored.Rows // Until stored is set, the reading goroutine owns consumed.
 }
 
-// pass returns the records of a batch that are not stored already.
-func (a *appender) pass(batch []input.Record) ([]input.Record, error) {
-	n := min(int64(len(batch)), a.stored.Rows-a.passed.rows)
-	if a.passed = a.passed.with(batch[:n]...); a.behind() {
+// skipStored returns the records of a batch that an earlier run has not stored. At the end
+// of the stored part, it checks that the records were the same.
+func (a *appender) skipStored(batch []input.Record) ([]input.Record, error) {
+	n := min(int64(len(batch)), a.stored.Rows-a.consumed.rows)
+	if a.consumed = a.consumed.with(batch[:n]...); a.inStoredPart() {
 		return nil, nil
 	}
-	if a.passed.progress() != a.stored {
-		return nil, a.otherInput()
+	if a.consumed.progress() != a.stored {
+		return nil, a.mismatchError()
 	}
 	a.Skip, a.unsure = a.stored.Rows, unsureCommit{}
 	a.note(fmt.Sprintf("An earlier run stored the first %s, and this one goes on from there. --again stores them all.", output.Count(a.Skip, "record")))
 	return batch[n:], nil
 }
 
-func (a *appender) otherInput() error {
+func (a *appender) mismatchError() error {
 	return fmt.Errorf("an unfinished run stored the first %s of an input that began like this one, but has others among them; "+
 		"give --skip %d if it is that input with corrections, or --again to store all of this one", output.Count(a.stored.Rows, "record"), a.stored.Rows)
 }
 
-// errOvertaken says that the import is further on than was known.
-var errOvertaken = errors.New("an earlier run has stored more")
+// errAlreadyStored means that the cluster has more of the input than this run knew, so the
+// batch must be checked against that.
+var errAlreadyStored = errors.New("an earlier run has stored more")
 
-// commit stores records that take the input to next.
+// commit stores records, and advances the import's progress to next.
 func (a *appender) commit(ctx context.Context, c api.Commit, next prefix) (api.Committed, error) {
 	if a.name == "" {
 		a.name = a.nameFor(next)
@@ -198,15 +204,15 @@ func (a *appender) commit(ctx context.Context, c api.Commit, next prefix) (api.C
 	case err == nil:
 		a.stored = next.progress()
 		return *done, nil
-	case a.fresh && (conflict || errors.Is(err, api.ErrWrongState)):
+	case a.neverResume && (conflict || errors.Is(err, api.ErrWrongState)):
 		a.untracked = true
 		return a.client.Commit(ctx, c)
-	case conflict && a.Records == 0: // The last commit of a run that was killed can come late.
-		if err := a.lookUp(ctx); err != nil {
+	case conflict && a.Records == 0: // The last commit of a run that was killed can arrive late.
+		if err := a.loadProgress(ctx); err != nil {
 			return api.Committed{}, err
 		}
-		if a.behind() {
-			return api.Committed{}, errOvertaken
+		if a.inStoredPart() {
+			return api.Committed{}, errAlreadyStored
 		}
 		fallthrough
 	case conflict:
@@ -219,8 +225,9 @@ var errSkipsUnstored = errors.New("--skip would leave out records that are not s
 
 var errOtherRun = api.ErrConflict.Errorf("another run is storing the same input, or has finished it")
 
-// end has the cluster forget the import.
-func (a *appender) end(ctx context.Context) error {
+// markFinished makes the cluster forget the import, so that the next run stores the input
+// anew.
+func (a *appender) markFinished(ctx context.Context) error {
 	if a.name == "" || a.untracked {
 		return nil
 	}

@@ -14,12 +14,12 @@ import (
 	"github.com/logd/logd/internal/rpc"
 )
 
-// interruptDelay is how much later than the end of a pipe the Ctrl-C that ended its
-// writer may be noticed here.
+// interruptDelay is how long to wait for an interrupt after a pipe ends in the middle of a
+// line. Ctrl-C reaches both processes, but the writer may exit before this one notices.
 const interruptDelay = 100 * time.Millisecond
 
-// appendInput is a file or standard input.
-type appendInput struct {
+// source is the file or the standard input that is being imported.
+type source struct {
 	name   string
 	reader *input.Reader
 	// size is 0 unless it is a regular file.
@@ -28,7 +28,7 @@ type appendInput struct {
 	ctx  context.Context
 	src  io.Reader
 	file *os.File // nil for standard input
-	// midLine says that the last byte so far was no line end.
+	// midLine is true if the last byte read was not a line end.
 	midLine bool
 
 	mu     sync.Mutex
@@ -36,9 +36,9 @@ type appendInput struct {
 	bar    output.Progress
 }
 
-func openAppendInput(ctx context.Context, cfg Config) (_ *appendInput, err error) {
+func openSource(ctx context.Context, cfg Config) (_ *source, err error) {
 	opts := cfg.Input
-	in := &appendInput{name: "standard input", ctx: ctx, src: cfg.Stdin, stderr: cfg.Stderr}
+	in := &source{name: "standard input", ctx: ctx, src: cfg.Stdin, stderr: cfg.Stderr}
 	if cfg.File != "-" {
 		if in.file, err = os.Open(cfg.File); err != nil {
 			return nil, err
@@ -58,8 +58,9 @@ func openAppendInput(ctx context.Context, cfg Config) (_ *appendInput, err error
 	return in, nil
 }
 
-// Read does not take a line that Ctrl-C cut short for the input's last.
-func (in *appendInput) Read(p []byte) (int, error) {
+// Read feeds the progress bar. If Ctrl-C has cut the last line short, it returns an error
+// in place of io.EOF, so that the partial line is not stored.
+func (in *source) Read(p []byte) (int, error) {
 	n, err := in.src.Read(p)
 	if n > 0 {
 		in.midLine = p[n-1] != '\n'
@@ -73,7 +74,7 @@ func (in *appendInput) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (in *appendInput) showProgress() {
+func (in *source) showProgress() {
 	if file, ok := in.src.(*os.File); ok && output.IsTerminal(file) {
 		in.note("Type one JSON value a line, and end with Ctrl-D.")
 		return
@@ -81,15 +82,16 @@ func (in *appendInput) showProgress() {
 	in.bar = output.ByteProgress(in.stderr, "Appending", in.size)
 }
 
-func (in *appendInput) note(text string) {
+func (in *source) note(text string) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.bar.Clear()
 	output.Linef(in.stderr, "%s", text)
 }
 
-// close may be repeated. A read that is still waiting prints nothing afterwards.
-func (in *appendInput) close() {
+// close may be called more than once. A read that is still blocked prints nothing
+// afterwards.
+func (in *source) close() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.bar.Close()

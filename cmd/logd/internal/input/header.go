@@ -72,11 +72,11 @@ func findHeader(t *text, opts *Options, byName Format) (header candidate, line i
 	}
 	switch line = t.lineAt(header.start); {
 	case opts.HeaderRow > 0 && (errors.Is(err, io.EOF) || err == nil && line != opts.HeaderRow):
-		return header, 0, faultf(opts.HeaderRow, "there is nothing on it, so it cannot be the --header-row")
+		return header, 0, lineErrorf(opts.HeaderRow, "there is nothing on it, so it cannot be the --header-row")
 	case err != nil:
 		return header, 0, err
 	case header.otherDelimiter != "":
-		return header, 0, faultf(line, "its cells may be divided by %q or by %q; say which with --delimiter", header.rows.delimiter, header.otherDelimiter)
+		return header, 0, lineErrorf(line, "its cells may be divided by %q or by %q; say which with --delimiter", header.rows.delimiter, header.otherDelimiter)
 	case opts.HeaderRow > 0 || len(opts.Columns) == 0:
 		t.advance(header.end)
 	}
@@ -135,8 +135,8 @@ func (s *headerSearch) search() (candidate, error) {
 	for offset := 0; len(rows) <= maxTitleRows; offset = rows[len(rows)-1].end {
 		c, err := s.candidateAt(offset)
 		if err != nil && len(rows) == 0 {
-			if fault, ok := errors.AsType[*Fault](err); ok && !errors.Is(s.text.err, fault) {
-				fault.Problem += ". If this is a title, give the --header-row"
+			if lineErr, ok := errors.AsType[*LineError](err); ok && !errors.Is(s.text.err, lineErr) {
+				lineErr.Problem += ". If this is a title, give the --header-row"
 			}
 			return c, err
 		} else if err != nil {
@@ -160,10 +160,10 @@ func (s *headerSearch) search() (candidate, error) {
 	wide := slices.ContainsFunc(rows, func(c candidate) bool { return len(c.cells) > 1 })
 	switch {
 	case !s.declared && !wide:
-		return first, faultf(line, "%.40q begins neither JSON nor a table. For a table of one column, add --format csv; "+
+		return first, lineErrorf(line, "%.40q begins neither JSON nor a table. For a table of one column, add --format csv; "+
 			"for one with an unusual delimiter, --delimiter; for JSON that is not objects, --format ndjson", first.cells[0])
 	case !first.cells.allNames() || len(first.cells) == 1 && (wide || first.gap && first.below != nil):
-		return first, faultf(line, "it does not look like a header: %s. Give the header's line with --header-row or, if there is none, name the columns with --columns",
+		return first, lineErrorf(line, "it does not look like a header: %s. Give the header's line with --header-row or, if there is none, name the columns with --columns",
 			listNames(first.cells))
 	}
 	return first, nil
@@ -199,7 +199,7 @@ func (s *headerSearch) accept(rows []candidate) (candidate, error) {
 	header, titles := rows[len(rows)-1], rows[:len(rows)-1]
 	named, line := s.namesFields(header.cells), s.text.lineAt(header.start)
 	undecided := func(upper, lower int) error {
-		return faultf(upper, "the header may be this line or line %d; say which with --header-row or, if there is none, name the columns with --columns", lower)
+		return lineErrorf(upper, "the header may be this line or line %d; say which with --header-row or, if there is none, name the columns with --columns", lower)
 	}
 	if len(titles) == 0 {
 		if wider := s.widerTableBelow(header); !named && wider > 0 {

@@ -1,7 +1,7 @@
 // Package input turns NDJSON, JSON, CSV and TSV into records, in constant memory.
 //
 // Make a [Reader] and call [Reader.Next] until it fails. If the input is ambiguous, Next
-// returns a [*Fault] that names the flag of `logd append` that resolves it. What the
+// returns a [*LineError] that names the flag of `logd append` that resolves it. What the
 // Reader infers from the input, it reports to [Options.Notify].
 //
 // The input must be UTF-8, unless it has a byte order mark or [Options.Encoding] is set.
@@ -28,8 +28,8 @@ type Record struct {
 	Line int
 }
 
-// Fault is an error at a line of the input.
-type Fault struct {
+// LineError is an error at a line of the input.
+type LineError struct {
 	Line    int
 	Problem string
 	// Skippable is true if only one record is bad. That record counts for [Options.Skip],
@@ -39,20 +39,20 @@ type Fault struct {
 	Empty bool
 }
 
-func (f *Fault) Error() string { return fmt.Sprintf("line %d: %s", f.Line, f.Problem) }
+func (f *LineError) Error() string { return fmt.Sprintf("line %d: %s", f.Line, f.Problem) }
 
-func faultf(line int, format string, args ...any) *Fault {
-	return &Fault{Line: line, Problem: fmt.Sprintf(format, args...)}
+func lineErrorf(line int, format string, args ...any) *LineError {
+	return &LineError{Line: line, Problem: fmt.Sprintf(format, args...)}
 }
 
-func badRecord(line int, format string, args ...any) *Fault {
-	return &Fault{Line: line, Problem: fmt.Sprintf(format, args...), Skippable: true}
+func badRecord(line int, format string, args ...any) *LineError {
+	return &LineError{Line: line, Problem: fmt.Sprintf(format, args...), Skippable: true}
 }
 
 // source reads the records of one format.
 type source interface {
 	// next moves to the next record, and returns its value as JSON, which the caller
-	// may keep. It can be called again after a skippable fault.
+	// may keep. It can be called again after a skippable error.
 	next() (value []byte, line int, err error)
 	// field returns the text of a field of that record, or an [emptyFieldError].
 	field(name string) (string, error)
@@ -99,7 +99,7 @@ func (r *Reader) Next() (Record, error) {
 	}
 	for ; r.skipped < r.opts.Skip; r.skipped++ {
 		record, err := r.read()
-		if fault, _ := errors.AsType[*Fault](err); err != nil && (fault == nil || !fault.Skippable) {
+		if lineErr, _ := errors.AsType[*LineError](err); err != nil && (lineErr == nil || !lineErr.Skippable) {
 			return Record{}, r.endedEarly(err)
 		}
 		r.opts.Skipped(record)
@@ -114,9 +114,9 @@ func (r *Reader) read() (Record, error) {
 	}
 	record := Record{Draft: api.Draft{Value: value, JSON: true}, Line: line}
 	if err := r.readFields(&record); err != nil {
-		fault := badRecord(line, "%v", err)
-		_, fault.Empty = errors.AsType[emptyFieldError](err)
-		return Record{}, fault
+		lineErr := badRecord(line, "%v", err)
+		_, lineErr.Empty = errors.AsType[emptyFieldError](err)
+		return Record{}, lineErr
 	}
 	return record, nil
 }
@@ -137,7 +137,7 @@ func (r *Reader) open() (source, error) {
 	}
 	first := bytes.TrimLeft(r.text.buf, blanks)[0]
 	if fence := []byte("```"); first == fence[0] && r.text.need(len(fence)) && bytes.HasPrefix(r.text.buf, fence) {
-		return nil, faultf(r.text.line, "it is a Markdown code fence; remove it, and the one at the end")
+		return nil, lineErrorf(r.text.line, "it is a Markdown code fence; remove it, and the one at the end")
 	}
 	byName := extensions[strings.ToLower(filepath.Ext(r.opts.Name))]
 	switch format := r.opts.Format; {
@@ -211,7 +211,7 @@ func (r *Reader) lookAheadForDateOrder() {
 	r.opts.Again = nil
 	for err == nil && len(ahead.times.orders) > 1 {
 		_, err = ahead.Next()
-		if fault, ok := errors.AsType[*Fault](err); ok && fault.Skippable {
+		if lineErr, ok := errors.AsType[*LineError](err); ok && lineErr.Skippable {
 			err = nil
 		}
 	}

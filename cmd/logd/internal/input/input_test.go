@@ -270,7 +270,7 @@ func TestALateEncodingErrorNamesItsLineAndKeepsTheRecordsBeforeIt(t *testing.T) 
 		{encode(markedUTF16LE, plain+"2,x") + "y", ""},
 	} {
 		got := read(t, file.bytes, Options{Encoding: file.encoding})
-		if fault, ok := errors.AsType[*Fault](got.err); !ok || fault.Line != rows+2 || len(got.records) != rows || !strings.Contains(fault.Problem, "--encoding") {
+		if lineErr, ok := errors.AsType[*LineError](got.err); !ok || lineErr.Line != rows+2 || len(got.records) != rows || !strings.Contains(lineErr.Problem, "--encoding") {
 			t.Errorf("%q: got %v after %d records", file.bytes[len(file.bytes)-5:], got.err, len(got.records))
 		}
 	}
@@ -295,8 +295,8 @@ func TestABadLineIsNamedAndNothingOfItIsARecord(t *testing.T) {
 		for line, want := range cases {
 			text := before + line + "\r\n" + after
 			got := read(t, text, Options{Key: "a.b"})
-			fault, ok := errors.AsType[*Fault](got.err)
-			if !ok || fault.Line != 4 || len(got.records) != 1 || !strings.Contains(fault.Problem, want.says) || fault.Skippable != want.skippable {
+			lineErr, ok := errors.AsType[*LineError](got.err)
+			if !ok || lineErr.Line != 4 || len(got.records) != 1 || !strings.Contains(lineErr.Problem, want.says) || lineErr.Skippable != want.skippable {
 				t.Errorf("%.60q: got %d records, %#v", line, len(got.records), got.err)
 			} else if rest := read(t, text, Options{Key: "a.b", Skip: 2}); want.skippable != (rest.err == nil && slices.Equal(rest.lines, []int{5})) {
 				t.Errorf("%.60q, skipped: got %v after the lines %v", line, rest.err, rest.lines)

@@ -84,7 +84,7 @@ func openJSON(t *text, opts *Options, byName Format) (source, error) {
 	case byName == NDJSON && !ofObjects:
 		j.format = NDJSON
 	case several, !ofObjects && byName != JSON:
-		return nil, faultf(t.line, "the array may be one record or many: %s", arrayAdvice)
+		return nil, lineErrorf(t.line, "the array may be one record or many: %s", arrayAdvice)
 	}
 	return j, nil
 }
@@ -161,14 +161,14 @@ func (j *jsonSource) seekRecord() error {
 	for t := j.text; ; t.advance(1) {
 		if !t.skipBlanks() {
 			if t.ended() && j.state != outsideArray && j.state != afterArray {
-				return faultf(t.line, "the input ends before its array does, so it may have been cut short")
+				return lineErrorf(t.line, "the input ends before its array does, so it may have been cut short")
 			}
 			return t.err
 		}
 		c, begun := t.buf[0], j.begun
 		switch j.begun = true; {
 		case j.state == afterArray, j.state == outsideArray && c == '[' && j.format == "" && begun:
-			return faultf(t.line, "an array is not the whole of the input: %s", arrayAdvice)
+			return lineErrorf(t.line, "an array is not the whole of the input: %s", arrayAdvice)
 		case j.state == outsideArray && c == '[' && j.format != NDJSON, j.state == afterElement && c == ',':
 			j.state = beforeElement
 		case j.state != outsideArray && c == ']':
@@ -176,7 +176,7 @@ func (j *jsonSource) seekRecord() error {
 				j.state = outsideArray
 			}
 		case j.state == afterElement:
-			return faultf(t.line, "a comma is missing before %.20q", firstLine(t.buf))
+			return lineErrorf(t.line, "a comma is missing before %.20q", firstLine(t.buf))
 		default:
 			return nil
 		}
@@ -212,20 +212,20 @@ func (j *jsonSource) explain(err error) error {
 	syntax, isSyntax := errors.AsType[*jsontext.SyntacticError](err)
 	switch {
 	case errors.Is(err, errTooLong):
-		return faultf(t.line, "the record goes on for more than %d MiB, and a value may have %d MiB; "+
+		return lineErrorf(t.line, "the record goes on for more than %d MiB, and a value may have %d MiB; "+
 			"if it wraps a list of records, take them out, like `jq -c '.items[]'`", maxTextBytes>>20, api.MaxValueBytes>>20)
 	case !isSyntax:
 		return t.err
 	}
 	offset := min(int(syntax.ByteOffset), len(t.buf))
-	fault := faultf(t.line, "it is not JSON: %v, at %.20q", syntax.Err, firstLine(t.buf[offset:]))
+	lineErr := lineErrorf(t.line, "it is not JSON: %v, at %.20q", syntax.Err, firstLine(t.buf[offset:]))
 	if errors.Is(err, io.ErrUnexpectedEOF) {
-		fault.Problem = "the input ends before the JSON that begins here does"
+		lineErr.Problem = "the input ends before the JSON that begins here does"
 	} else if line := t.lineAt(offset); line != t.line {
-		fault.Problem = fmt.Sprintf("the JSON that begins here breaks on line %d: %v", line, syntax.Err)
+		lineErr.Problem = fmt.Sprintf("the JSON that begins here breaks on line %d: %v", line, syntax.Err)
 	}
 	// The start of the next record is known only if each record has its own line.
 	j.badLine = j.state == outsideArray && len(bytes.Trim(firstLine(t.buf), "{[ \t")) > 0
-	fault.Skippable = j.badLine
-	return fault
+	lineErr.Skippable = j.badLine
+	return lineErr
 }

@@ -107,13 +107,13 @@ func (r *rowReader) read(t *text, offset int) (cells row, next int, err error) {
 	const orPlain = "; if quotation marks are ordinary characters in this input, add --no-quotes"
 	switch {
 	case errors.Is(s.err, errTooLong):
-		return nil, offset, faultf(t.lineAt(offset), "the row goes on for more than %d MiB, perhaps for a quote that is never closed"+orPlain, maxTextBytes>>20)
+		return nil, offset, lineErrorf(t.lineAt(offset), "the row goes on for more than %d MiB, perhaps for a quote that is never closed"+orPlain, maxTextBytes>>20)
 	case errors.Is(err, csv.ErrQuote) && errors.Is(s.err, io.EOF):
-		return nil, offset, faultf(t.lineAt(offset), "the quote that opens cell %d is never closed"+orPlain, len(cells)+1)
+		return nil, offset, lineErrorf(t.lineAt(offset), "the quote that opens cell %d is never closed"+orPlain, len(cells)+1)
 	case s.err != nil:
 		return nil, offset, s.err
 	case err != nil:
-		return nil, offset, faultf(t.lineAt(offset), "cell %d goes on after its closing quote, on line %d; a quote within quotes is written twice"+orPlain,
+		return nil, offset, lineErrorf(t.lineAt(offset), "cell %d goes on after its closing quote, on line %d; a quote within quotes is written twice"+orPlain,
 			len(cells)+1, t.lineAt(s.next-1))
 	}
 	for i, cell := range cells {

@@ -76,7 +76,7 @@ func (tb *table) nameColumns(written []string) error {
 			tb.labels = append(tb.labels, append(label, ':'))
 		}
 		if first, taken := seen[stored[i]]; taken {
-			return faultf(tb.headerLine, "columns %d and %d are both named %.40q; rename one, or name them all with --header-row %d --columns A,B,...",
+			return lineErrorf(tb.headerLine, "columns %d and %d are both named %.40q; rename one, or name them all with --header-row %d --columns A,B,...",
 				first+1, i+1, stored[i], tb.headerLine)
 		}
 		seen[stored[i]] = i
@@ -87,10 +87,10 @@ func (tb *table) nameColumns(written []string) error {
 		if !exact {
 			matches := func(name string) bool { return matchKey(name) == matchKey(field) }
 			if column = slices.IndexFunc(stored, matches); column < 0 {
-				return faultf(tb.headerLine, "there is no column %q; the header has %s. If that is not the header, give --header-row or --columns", field, listNames(written))
+				return lineErrorf(tb.headerLine, "there is no column %q; the header has %s. If that is not the header, give --header-row or --columns", field, listNames(written))
 			}
 			if other := slices.IndexFunc(stored[column+1:], matches); other >= 0 {
-				return faultf(tb.headerLine, "%q may be the column %.40q or %.40q; spell it as one of them", field, stored[column], stored[column+1+other])
+				return lineErrorf(tb.headerLine, "%q may be the column %.40q or %.40q; spell it as one of them", field, stored[column], stored[column+1+other])
 			}
 		}
 		tb.columns[field] = column

@@ -64,7 +64,7 @@ func (t *text) checkStart() {
 	head, _ = t.raw.Peek(t.raw.Buffered()) // It cannot fail.
 	for _, format := range unreadableFormats {
 		if bytes.HasPrefix(head, []byte(format.magic)) {
-			t.err = faultf(1, "the input is %s", format.advice)
+			t.err = lineErrorf(1, "the input is %s", format.advice)
 		}
 	}
 	if bytes.HasPrefix(head, []byte("\xff\xfe")) || bytes.HasPrefix(head, []byte("\xfe\xff")) {
@@ -105,25 +105,25 @@ func (t *text) decodeBlock() {
 	t.buf = t.buf[:len(t.buf)+t.unifyLineEnds(block[:n])]
 	switch {
 	case damaged >= 0:
-		t.err = t.faultAtEnd(problem)
+		t.err = t.errorAtEnd(problem)
 	case errors.Is(err, encoding.ErrInvalidUTF8):
-		t.err = t.faultAtEnd(notUTF8)
+		t.err = t.errorAtEnd(notUTF8)
 	case errors.Is(err, errIsUTF8):
-		t.err = t.faultAtEnd(err.Error())
+		t.err = t.errorAtEnd(err.Error())
 	default:
 		t.err = err
 	}
 }
 
-// faultAtEnd reports a problem with the character after the window.
-func (t *text) faultAtEnd(problem string) error {
+// errorAtEnd reports a problem with the character after the window.
+func (t *text) errorAtEnd(problem string) error {
 	const shownBytes = 20
-	fault := faultf(t.lineAt(len(t.buf)), "%s", problem)
+	lineErr := lineErrorf(t.lineAt(len(t.buf)), "%s", problem)
 	before := t.buf[max(len(t.buf)-shownBytes, bytes.LastIndexByte(t.buf, '\n')+1):]
 	if len(before) > 0 {
-		fault = faultf(fault.Line, "after %#q, %s", bytes.ToValidUTF8(before, nil), problem)
+		lineErr = lineErrorf(lineErr.Line, "after %#q, %s", bytes.ToValidUTF8(before, nil), problem)
 	}
-	return fault
+	return lineErr
 }
 
 // unifyLineEnds rewrites "\r\n" and "\r" as "\n" in place, and returns the new length.
