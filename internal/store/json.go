@@ -1,0 +1,52 @@
+package store
+
+import (
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+)
+
+// JSON is how rows of mutable state, and commands, are encoded. An unknown field
+// comes from a newer program, and must not be dropped in silence.
+var JSON = json.JoinOptions(json.Deterministic(true), json.RejectUnknownMembers(true), jsonv1.FormatDurationAsNano(true))
+
+// Encode returns a row's value.
+func Encode(v any) []byte {
+	data, err := json.Marshal(v, JSON)
+	Must(err)
+	return data
+}
+
+// Decode reads what [Encode] wrote.
+func Decode[T any](data []byte) (v T) {
+	if err := json.Unmarshal(data, &v, JSON); err != nil {
+		Corrupt("%T: %w", v, err)
+	}
+	return v
+}
+
+// pageItems trades the rows that a change writes against their size.
+const pageItems = 16
+
+// SavePages stores a list in rows under prefix, writing only those that differ
+// from the list that is stored now.
+func SavePages[T comparable](b *Batch, prefix []byte, stored, list []T) {
+	page := func(l []T, at int) []T { return l[min(at, len(l)):min(at+pageItems, len(l))] }
+	for at := 0; at < max(len(stored), len(list)); at += pageItems {
+		key := append(slices.Clip(prefix), byte(at/pageItems>>8), byte(at/pageItems))
+		if items := page(list, at); len(items) == 0 {
+			b.Delete(key)
+		} else if !slices.Equal(items, page(stored, at)) {
+			b.Set(key, Encode(items))
+		}
+	}
+}
+
+// LoadPages reads what [SavePages] wrote.
+func LoadPages[T any](r *Reader, prefix []byte) (list []T) {
+	for _, value := range r.Prefixed(prefix) {
+		list = append(list, Decode[[]T](value)...)
+	}
+	return list
+}
