@@ -64,15 +64,11 @@ func TestPeersAcceptOnlyTheirOwnAuthorityAtBothEnds(t *testing.T) {
 	dir, foreignDir := newSet(t, Node{Name: "n1"}), newSet(t, Node{Name: "n1"})
 	testkit.Must(Create(dir, time.Hour, Node{Name: "n2"})) // Later, under the same authority.
 	n1 := testkit.Must(load(dir, "n1")).Peer()
-	if err := handshake(testkit.Must(load(dir, "n2")).Peer(), n1); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, handshake(testkit.Must(load(dir, "n2")).Peer(), n1))
 
 	authority := testkit.Must(tls.LoadX509KeyPair(paths(dir, "ca")))
 	webCert, webKey := paths(dir, "web")
-	if err := issue(webCert, webKey, &x509.Certificate{NotAfter: time.Now().Add(time.Hour), ExtKeyUsage: bothEnds[:1]}, &authority); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, issue(webCert, webKey, &x509.Certificate{NotAfter: time.Now().Add(time.Hour), ExtKeyUsage: peerKeyUsages[:1]}, &authority))
 	if _, err := load(dir, "web"); err == nil {
 		t.Error("a node took up a web server's certificate")
 	}
@@ -95,26 +91,21 @@ func TestFilesAreReloadedAndHalfAChangeIsWaitedOut(t *testing.T) {
 	certFile, keyFile := paths(dir, "n1")
 	n1 := testkit.Must(Load(slog.New(slog.NewTextHandler(logWriter, nil)), certFile, keyFile, filepath.Join(dir, "ca.crt"))).Peer()
 	old, renewed := testkit.Must(load(dir, "n1")), testkit.Must(load(next, "n2")).Peer()
-	// change copies files, and uses n1 until it logs something.
+	// change moves files into place, and uses n1 until it logs something.
 	change := func(names ...string) string {
 		for _, name := range names {
-			if err := os.Rename(filepath.Join(next, name), filepath.Join(dir, name)); err != nil {
-				t.Fatal(err)
-			}
+			testkit.Check(t, os.Rename(filepath.Join(next, name), filepath.Join(dir, name)))
 		}
-		line := make(chan string)
+		line := make(chan string, 1)
 		go func() {
 			buf := make([]byte, 4096)
 			line <- string(buf[:testkit.Must(logs.Read(buf))])
 		}()
-		for {
-			select {
-			case text := <-line:
-				return text
-			case <-time.After(20 * time.Millisecond):
-				testkit.Must(n1.GetCertificate(nil))
-			}
-		}
+		testkit.Eventually(t, "it logs a reload", func() bool {
+			testkit.Must(n1.GetCertificate(nil))
+			return len(line) > 0
+		})
+		return <-line
 	}
 	if text := change("n1.crt"); !strings.Contains(text, "cannot reload") || handshake(old.Peer(), n1) != nil || handshake(renewed, n1) == nil {
 		t.Errorf("with half of the files changed: %s", text)
@@ -135,9 +126,7 @@ func TestCreateRefusesWhatWouldDamageASet(t *testing.T) {
 	if _, err := load(dir, "late"); err == nil || !strings.Contains(err.Error(), "expired") {
 		t.Errorf("got %v", err)
 	}
-	if err := os.Remove(filepath.Join(dir, "ca.key")); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, os.Remove(filepath.Join(dir, "ca.key")))
 	if _, err := Create(dir, time.Hour, Node{Name: "n2"}); err == nil {
 		t.Error("a second authority was made over the first")
 	}

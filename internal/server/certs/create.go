@@ -28,11 +28,12 @@ import (
 const (
 	authorityName     = "ca"
 	authorityLifetime = 20 * 365 * 24 * time.Hour
-	// backdating lets a machine whose clock is a little behind accept a new certificate.
-	backdating = time.Hour
+	// clockSkewAllowance backdates a new certificate, so that a machine whose clock is a
+	// little behind accepts it.
+	clockSkewAllowance = time.Hour
 )
 
-// Node is what a certificate is made for. It is good for Name, Hosts and loopback.
+// Node describes one node's certificate, which is valid for Name, Hosts and loopback.
 type Node struct {
 	Name  string
 	Hosts []string
@@ -40,7 +41,7 @@ type Node struct {
 
 var hostName = regexp.MustCompile(`^(\*\.)?[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$`)
 
-// Check refuses a node that no certificate can be made for.
+// Check returns an error if no certificate can be made for n.
 func (n Node) Check() error {
 	if err := validate.Name("node", n.Name); err != nil {
 		return errors.New(err.Detail)
@@ -56,9 +57,9 @@ func (n Node) Check() error {
 	return nil
 }
 
-// Create writes NAME.crt and NAME.key into dir for each node, over any that are
-// there, and returns the paths of all that it wrote. It signs with the authority in
-// ca.crt and ca.key, which it makes if both are missing.
+// Create writes NAME.crt and NAME.key into dir for each node, replacing any that exist,
+// and returns the paths that it wrote. It signs with the authority in ca.crt and ca.key,
+// which it creates if both are missing.
 func Create(dir string, lifetime time.Duration, nodes ...Node) (written []string, err error) {
 	for _, n := range nodes {
 		if err := n.Check(); err != nil {
@@ -69,7 +70,7 @@ func Create(dir string, lifetime time.Duration, nodes ...Node) (written []string
 		return nil, err
 	}
 	caCert, caKey := paths(dir, authorityName)
-	if missing(caCert) && missing(caKey) {
+	if isMissing(caCert) && isMissing(caKey) {
 		template := &x509.Certificate{
 			Subject: pkix.Name{CommonName: "logd authority " + rand.Text()[:8]}, NotAfter: time.Now().Add(authorityLifetime),
 			IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
@@ -86,7 +87,7 @@ func Create(dir string, lifetime time.Duration, nodes ...Node) (written []string
 	for _, n := range nodes {
 		template := &x509.Certificate{
 			Subject: pkix.Name{CommonName: n.Name}, NotAfter: time.Now().Add(min(lifetime, time.Until(authority.Leaf.NotAfter))),
-			KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: bothEnds,
+			KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: peerKeyUsages,
 		}
 		for _, host := range slices.Concat(n.Hosts, []string{n.Name, "localhost", "127.0.0.1", "::1"}) {
 			if ip := net.ParseIP(host); ip != nil {
@@ -108,12 +109,12 @@ func paths(dir, name string) (certFile, keyFile string) {
 	return filepath.Join(dir, name+".crt"), filepath.Join(dir, name+".key")
 }
 
-func missing(path string) bool {
+func isMissing(path string) bool {
 	_, err := os.Lstat(path)
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-// issue makes a key and its certificate, which signs itself if authority is nil.
+// issue writes a new key and its certificate, which is self-signed if authority is nil.
 func issue(certFile, keyFile string, template *x509.Certificate, authority *tls.Certificate) error {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
@@ -123,7 +124,7 @@ func issue(certFile, keyFile string, template *x509.Certificate, authority *tls.
 	if authority != nil {
 		parent, signer = authority.Leaf, authority.PrivateKey
 	}
-	template.NotBefore = time.Now().Add(-backdating)
+	template.NotBefore = time.Now().Add(-clockSkewAllowance)
 	certDER, err := x509.CreateCertificate(rand.Reader, template, parent, key.Public(), signer)
 	if err != nil {
 		return err

@@ -1,5 +1,5 @@
-// Package certs makes a cluster's certificates, and turns their files into TLS
-// configurations that follow the files as they change.
+// Package certs creates a cluster's certificates, and loads their files into TLS
+// configurations that pick up changes to the files without a restart.
 package certs
 
 import (
@@ -15,9 +15,9 @@ import (
 )
 
 // Identity is a certificate with its key and, for a peer, the authorities it trusts.
-type Identity struct{ files *reload.Value[loaded] }
+type Identity struct{ files *reload.Value[keyMaterial] }
 
-type loaded struct {
+type keyMaterial struct {
 	certificate tls.Certificate
 	authorities *x509.CertPool
 }
@@ -35,8 +35,8 @@ func Load(logger *slog.Logger, certFile, keyFile, caFile string) (*Identity, err
 	return &Identity{files}, nil
 }
 
-func parse(contents ...[]byte) (l *loaded, err error) {
-	l = new(loaded)
+func parse(contents ...[]byte) (l *keyMaterial, err error) {
+	l = new(keyMaterial)
 	if l.certificate, err = tls.X509KeyPair(contents[0], contents[1]); err != nil {
 		return nil, err
 	}
@@ -52,14 +52,14 @@ func parse(contents ...[]byte) (l *loaded, err error) {
 	if len(contents) == 2 {
 		return l, nil
 	}
-	if l.authorities, err = pool(contents[2]); err != nil {
+	if l.authorities, err = parseAuthorities(contents[2]); err != nil {
 		return nil, err
 	}
-	// Every peer would refuse it, and say so far less clearly.
+	// Check the node's own certificate now. Its peers would refuse it far less clearly.
 	return l, l.verify(chain)
 }
 
-func pool(pem []byte) (*x509.CertPool, error) {
+func parseAuthorities(pem []byte) (*x509.CertPool, error) {
 	authorities := x509.NewCertPool()
 	if !authorities.AppendCertsFromPEM(pem) {
 		return nil, errors.New("the authority's file holds no PEM certificate")
@@ -67,9 +67,9 @@ func pool(pem []byte) (*x509.CertPool, error) {
 	return authorities, nil
 }
 
-// verify accepts a certificate of the cluster's authority that is good for both
-// ends of a connection, which one made for a client or a web server is not.
-func (l *loaded) verify(chain []*x509.Certificate) error {
+// verify accepts a certificate that the cluster's authority signed for both server and
+// client use. One made for only a client or a web server does not pass.
+func (l *keyMaterial) verify(chain []*x509.Certificate) error {
 	if len(chain) == 0 {
 		return errors.New("the peer showed no certificate")
 	}
@@ -77,7 +77,7 @@ func (l *loaded) verify(chain []*x509.Certificate) error {
 	for _, c := range chain[1:] {
 		opts.Intermediates.AddCert(c)
 	}
-	for _, usage := range bothEnds {
+	for _, usage := range peerKeyUsages {
 		opts.KeyUsages = []x509.ExtKeyUsage{usage}
 		if _, err := chain[0].Verify(opts); err != nil {
 			return fmt.Errorf("the certificate of %q is not one of this cluster's authority, for both server and client use: %w", chain[0].Subject.CommonName, err)
@@ -86,9 +86,9 @@ func (l *loaded) verify(chain []*x509.Certificate) error {
 	return nil
 }
 
-var bothEnds = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}
+var peerKeyUsages = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}
 
-// Expiry returns when the certificate now in use ends.
+// Expiry returns when the certificate in use expires.
 func (id *Identity) Expiry() time.Time { return id.files.Get().certificate.Leaf.NotAfter }
 
 // Server returns the configuration for serving clients.
@@ -101,27 +101,28 @@ func (id *Identity) Server() *tls.Config {
 
 // Peer returns the configuration for both ends of a connection between nodes.
 //
-// It checks the authority and not the host name. Whoever holds a peer certificate
-// may join the cluster under any address anyway, and the greeting that follows the
-// handshake checks which node has answered.
+// It checks the authority but not the host name. Whoever holds a peer certificate may join
+// the cluster under any address anyway, and the peer protocol's hello checks which node
+// has answered.
 func (id *Identity) Peer() *tls.Config {
 	config := id.Server()
 	config.MinVersion = tls.VersionTLS13
 	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &id.files.Get().certificate, nil }
 	config.ClientAuth, config.SessionTicketsDisabled = tls.RequireAnyClientCert, true
-	// The built-in check would keep to the authorities that it started with.
+	// The built-in verification would not see reloaded authorities, so VerifyConnection
+	// replaces it.
 	config.InsecureSkipVerify = true
 	config.VerifyConnection = func(s tls.ConnectionState) error { return id.files.Get().verify(s.PeerCertificates) }
 	return config
 }
 
-// Trusting returns a client's configuration, with the authorities in a PEM file.
+// Trusting returns a client's configuration that trusts the authorities in a PEM file.
 func Trusting(caFile string) (*tls.Config, error) {
 	pem, err := os.ReadFile(caFile)
 	if err != nil {
 		return nil, err
 	}
-	authorities, err := pool(pem)
+	authorities, err := parseAuthorities(pem)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", caFile, err)
 	}

@@ -1,4 +1,5 @@
-// Package reload keeps a value in step with the files that it is made from.
+// Package reload keeps a value, such as a certificate, up to date with the files that it
+// is parsed from. It starts no goroutine: [Value.Get] rereads the files when that is due.
 package reload
 
 import (
@@ -12,12 +13,13 @@ import (
 	"time"
 )
 
-// interval is how long a value is used before its files are read again. Content is
-// compared, since a mounted secret changes by a link and may keep its time and size.
+// interval is how long a value is used before its files are read again. The contents are
+// compared, because a mounted secret changes through a symbolic link and may keep its
+// modification time and size.
 const interval = time.Second
 
-// Value is made from files, which are read again when it is used. While they cannot
-// be read or make no sense, as when only one of a pair is written, it stays as it was.
+// Value is parsed from files. It keeps its last good value while the files cannot be read
+// or parsed, for example when only one file of a pair has been replaced.
 type Value[T any] struct {
 	paths  []string
 	parse  func(contents ...[]byte) (*T, error)
@@ -25,13 +27,14 @@ type Value[T any] struct {
 
 	current atomic.Pointer[T]
 
-	mu       sync.Mutex
-	checked  time.Time
-	contents [][]byte
-	problem  string
+	mu        sync.Mutex
+	checked   time.Time
+	contents  [][]byte
+	lastError string
 }
 
-// New fails unless the files give a value now.
+// New reads and parses the files, and fails if it cannot. parse gets their contents in the
+// order of paths.
 func New[T any](logger *slog.Logger, parse func(contents ...[]byte) (*T, error), paths ...string) (*Value[T], error) {
 	v := &Value[T]{paths: paths, parse: parse, logger: logger}
 	if _, err := v.read(); err != nil {
@@ -42,7 +45,7 @@ func New[T any](logger *slog.Logger, parse func(contents ...[]byte) (*T, error),
 
 // Get returns the latest good value.
 func (v *Value[T]) Get() *T {
-	if v.mu.TryLock() { // Or else another caller is at it.
+	if v.mu.TryLock() { // Otherwise another caller is already checking.
 		defer v.mu.Unlock()
 		if time.Since(v.checked) >= interval {
 			v.refresh()
@@ -55,11 +58,11 @@ func (v *Value[T]) refresh() {
 	changed, err := v.read()
 	switch {
 	case err == nil:
-		if v.problem = ""; changed {
+		if v.lastError = ""; changed {
 			v.logger.Info("reloaded", "files", v.paths)
 		}
-	case err.Error() != v.problem:
-		v.problem = err.Error()
+	case err.Error() != v.lastError:
+		v.lastError = err.Error()
 		v.logger.Warn("cannot reload, so what was loaded before stays in use", "error", err)
 	}
 }

@@ -1,4 +1,4 @@
-// Package wholefile writes a file that is there whole, or not at all.
+// Package wholefile replaces a file atomically and durably.
 package wholefile
 
 import (
@@ -10,8 +10,9 @@ import (
 	"path/filepath"
 )
 
-// Write has fill write a hidden file beside path, which takes that name only once
-// it is complete and synced. After an error, whatever was at path is untouched.
+// Write calls fill with a hidden temporary file beside path, syncs that file, renames it
+// to path and syncs the directory. If it fails before the rename, whatever was at path is
+// untouched.
 func Write(path string, mode fs.FileMode, fill func(io.Writer) error) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file, and would be replaced by one; name a file", path)
