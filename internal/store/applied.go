@@ -8,8 +8,8 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 )
 
-// Applied says which prefix of the replicated log a store holds. It is written
-// in the same batch as the effects of that prefix's last entries.
+// Applied says how much of the replicated log a store holds. It is written in the same
+// batch as the effects of the entries up to Index.
 type Applied struct {
 	// Index and Term name the last entry applied.
 	Index, Term uint64

@@ -24,20 +24,21 @@ func (b *Batch) Append(key, value []byte) { Must(b.batch.Merge(key, value, nil))
 
 // Delete removes a row.
 func (b *Batch) Delete(key []byte) {
-	b.deleting(key)
+	b.purgeIfDeadLetter(key)
 	Must(b.batch.Delete(key, nil))
 }
 
-// deleting purges dead letters however they go: each is a copy of a record.
-func (b *Batch) deleting(key []byte) {
+// purgeIfDeadLetter marks every deletion of dead letters for a purge, because each holds a
+// copy of a record.
+func (b *Batch) purgeIfDeadLetter(key []byte) {
 	if Span(key[0]) == DeadLetters {
 		b.Purge(key)
 	}
 }
 
-// DeleteRange removes the rows from lo and before hi, in constant time.
+// DeleteRange removes the rows in [lo, hi), in constant time.
 func (b *Batch) DeleteRange(lo, hi []byte) {
-	b.deleting(lo)
+	b.purgeIfDeadLetter(lo)
 	Must(b.batch.DeleteRange(lo, hi, nil))
 }
 
@@ -73,7 +74,7 @@ func (d *Deferred) DeletePrefix(prefix []byte) {
 	*d = append(*d, func(b *Batch) { b.DeletePrefix(prefix) })
 }
 
-// WriteTo makes the writes, and forgets them.
+// WriteTo adds the writes to b, and empties d.
 func (d *Deferred) WriteTo(b *Batch) {
 	for _, write := range *d {
 		write(b)

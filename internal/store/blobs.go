@@ -11,8 +11,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// Pebble handles failures less well in blob files than in tables. This file makes
-// up for that.
+// Pebble keeps large values in blob files, and handles failures there less well than in
+// tables. This file adds the missing checks.
 
 const (
 	tableSuffix = ".sst"
@@ -24,8 +24,8 @@ func IsDataFile(path string) bool {
 	return strings.HasSuffix(path, tableSuffix) || strings.HasSuffix(path, blobSuffix)
 }
 
-// watchRewrites reports the failures of rewrites, which Pebble would only retry.
-// It runs one rewrite at a time.
+// watchRewrites tracks Pebble's blob file rewrites, which run one at a time, and reports
+// their failures. Pebble itself would only retry them.
 func (db *DB) watchRewrites(events *pebble.EventListener) {
 	events.BlobFileRewriteBegin = func(info pebble.BlobFileRewriteInfo) { db.rewriting.Store(&info.Input) }
 	events.BlobFileRewriteEnd = func(info pebble.BlobFileRewriteInfo) {
@@ -35,23 +35,23 @@ func (db *DB) watchRewrites(events *pebble.EventListener) {
 	}
 }
 
-// beforeBlobFile is the last moment at which a flush or a compaction can be refused
-// the file without harm. It checks what a rewrite will read, because a rewrite that
-// meets a damaged block panics.
+// beforeBlobFile runs before a blob file is created, which is the last moment at which a
+// compaction or a rewrite can safely fail. It checks the free space. For a rewrite it also
+// verifies the input, because Pebble panics if a rewrite meets a damaged block.
 func (db *DB) beforeBlobFile(category vfs.DiskWriteCategory) error {
-	need := uint64(db.opts.MemTableBytes)
+	need := db.opts.MemTableBytes
 	switch category {
 	case rewriteCategory:
-		need = db.rewriting.Load().Size
+		need = int64(db.rewriting.Load().Size)
 	case compactionCategory:
 	default:
 		return nil
 	}
-	if err := db.roomToCompact(need); err != nil {
+	if err := db.checkRoomToCompact(need); err != nil {
 		if category == rewriteCategory {
 			db.refusedRewrite.Store(&err)
 		}
-		db.pause(compactionPause)
+		db.pause(compactionRetryDelay)
 		return err
 	}
 	if category == rewriteCategory {
@@ -63,22 +63,21 @@ func (db *DB) beforeBlobFile(category vfs.DiskWriteCategory) error {
 	return nil
 }
 
-// blobBufferBytes is the size of writes to a blob file. Pebble's own, two for each
-// chunk, take twice the CPU.
+// blobBufferBytes is the size of writes to a blob file. Unbuffered, Pebble makes two
+// writes per chunk, which takes twice the CPU.
 const blobBufferBytes = 256 << 10
 
-// blobFile never lets Pebble see a failure: it would leave the file behind, and if
-// that was the last write or the sync, panic. So a write waits for space, and any
-// other failure is reported here, and stops its goroutine for good.
+// blobFile buffers the writes to a blob file, and hides their failures from Pebble, which
+// would leave the file behind and, after the last write or the sync, panic. A write waits
+// for space. Any other failure is fatal.
 type blobFile struct {
-	vfs.File
-	db     *DB
+	fatalFile
 	buffer *bufio.Writer
 }
 
-func (f blobFile) must(err error) error {
+func (db *DB) mustWriteBlob(err error) error {
 	if err != nil {
-		pebbleLogger{f.db}.Fatalf("write a blob file: %w", err)
+		pebbleLogger{db}.Fatalf("write a blob file: %w", err)
 	}
 	return nil
 }
@@ -88,14 +87,11 @@ func (f blobFile) Write(p []byte) (int, error) {
 	return n, f.must(err)
 }
 
-func (f blobFile) flushThen(do func() error) error {
-	_ = f.must(f.buffer.Flush())
-	return f.must(do())
+func (f blobFile) Sync() error { return errors.Join(f.must(f.buffer.Flush()), f.fatalFile.Sync()) }
+func (f blobFile) SyncData() error {
+	return errors.Join(f.must(f.buffer.Flush()), f.fatalFile.SyncData())
 }
-
-func (f blobFile) Sync() error     { return f.flushThen(f.File.Sync) }
-func (f blobFile) SyncData() error { return f.flushThen(f.File.SyncData) }
-func (f blobFile) Close() error    { return f.flushThen(f.File.Close) }
+func (f blobFile) Close() error { return errors.Join(f.must(f.buffer.Flush()), f.fatalFile.Close()) }
 
 // SyncTo is a hint to start writing, so it leaves the buffer alone.
 func (f blobFile) SyncTo(length int64) (full bool, _ error) {
@@ -111,12 +107,12 @@ type listedBlobFile struct {
 	hasGarbage bool
 }
 
-// withBlobFiles calls use with the blob files, by an ID that outlasts a rewrite. None
-// of them is deleted meanwhile.
+// withBlobFiles calls use with the live blob files, keyed by an ID that a rewrite does not
+// change. None of them is deleted until use returns.
 func (db *DB) withBlobFiles(use func(map[uint64]listedBlobFile)) {
 	for done := false; !done; {
 		version := db.DebugCurrentVersion()
-		holder, err := db.NewIter(nil) // It keeps the version that is current.
+		iter, err := db.NewIter(nil) // An open iterator pins the current version's files.
 		Must(err)
 		if done = version == db.DebugCurrentVersion(); done {
 			referenced := map[uint64]uint64{}
@@ -134,7 +130,7 @@ func (db *DB) withBlobFiles(use func(map[uint64]listedBlobFile)) {
 			}
 			use(files)
 		}
-		Must(holder.Close())
+		Must(iter.Close())
 	}
 }
 
@@ -143,8 +139,8 @@ func (db *DB) blobFiles() (files map[uint64]listedBlobFile) {
 	return files
 }
 
-// checkBlobFiles fails unless each blob file has the size that the manifest gives it.
-// Pebble looks only at its tables when it opens.
+// checkBlobFiles fails unless each blob file has the size that the manifest records.
+// Pebble checks only its tables when it opens.
 func (db *DB) checkBlobFiles() (err error) {
 	defer Catch(&err)
 	db.withBlobFiles(func(files map[uint64]listedBlobFile) {

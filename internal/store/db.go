@@ -1,10 +1,11 @@
-// Package store opens and closes the Pebble database that holds a node's
-// state, and owns the table of its key prefixes.
+// Package store opens and closes the Pebble database that holds a node's state. It owns
+// the table of key prefixes ([Span]), the [Reader] and [Batch] through which the state
+// machine uses the database, and the [Purger] that removes deleted data from its files.
 //
-// The store has no write-ahead log: the Raft log is that. So write with
-// [pebble.NoSync], use ordinary batches only (an ingest can become durable
-// before earlier writes), and put an [Applied] in each. After a crash the store
-// then holds exactly the batches up to some point.
+// The store has no write-ahead log, because the Raft log serves as one. So write with
+// [pebble.NoSync], use ordinary batches only (an ingested file can become durable before
+// earlier writes), and put an [Applied] in each batch. After a crash the store then holds
+// exactly the batches up to some point.
 package store
 
 import (
@@ -22,14 +23,14 @@ import (
 )
 
 const (
-	// format is pinned because an upgrade cannot be undone, and would travel to
-	// older binaries inside snapshots.
+	// format is Pebble's file format. It is pinned because an upgrade cannot be undone,
+	// and would reach older binaries inside snapshots.
 	format = pebble.FormatValueSeparation
 
 	defaultMemTableBytes = 32 << 20
 	minMemTableBytes     = 1 << 20
 	defaultCacheBytes    = 128 << 20
-	// maxMemTables is how many memtables may wait for a flush before writes do.
+	// maxMemTables is how many memtables may wait for a flush before writes stall.
 	maxMemTables = 4
 )
 
@@ -49,25 +50,25 @@ type Options struct {
 	MustExist bool
 	// ReadOnly opens an existing store without changing its contents.
 	ReadOnly bool
-	// WriteAheadLog is for a store that holds a Raft log, and not a node's state.
-	// Write to it with [DB.CommitSynced]. It is not compressed, since entries are.
+	// WriteAheadLog is for a store that holds a Raft log instead of a node's state. Write
+	// to it with [DB.CommitSynced]. Its files are not compressed, because the entries
+	// already are.
 	WriteAheadLog bool
 
-	// OnFailure is told of corruption, and of I/O errors other than a full disk.
-	// It must not block or use the store. Where Pebble cannot go on, the
-	// goroutine that met the failure then stops for good; without OnFailure it
-	// panics.
+	// OnFailure is called on corruption, and on I/O errors other than a full disk. It must
+	// not block or use the store. If Pebble cannot continue after the error, the goroutine
+	// that met it then blocks forever or, without OnFailure, panics.
 	OnFailure func(error)
 	// OnDiskFull may free some space before a write is tried again.
 	OnDiskFull func()
-	// KeepFreeBytes of the disk are left alone by compactions, for other writes.
+	// KeepFreeBytes is the disk space that compactions leave free for other writes.
 	KeepFreeBytes int64
 	// InUse, if set, counts the store from Open until it can no longer change its files.
 	// That may be after its opener's Release, since others can hold references.
 	InUse *sync.WaitGroup
 
-	// still leaves out the compactions that nobody asks for.
-	still bool
+	// noAutoCompactions allows only manual compactions.
+	noAutoCompactions bool
 }
 
 // DB is a reference-counted Pebble database. Use it only while holding a
@@ -80,26 +81,30 @@ type DB struct {
 	refs     atomic.Int64
 	replaced atomic.Bool
 
-	// bulk says that the latest flush was a large one: see layOut.
-	bulk atomic.Bool
-	// rewriting is the blob file that Pebble last set out to rewrite.
+	// largeFlush says that the latest flush was large: see configureLayout.
+	largeFlush atomic.Bool
+	// rewriting is the blob file that Pebble last started to rewrite.
 	rewriting atomic.Pointer[pebble.BlobFileInfo]
 	// refusedRewrite is the error of the latest rewrite that found no room.
 	refusedRewrite atomic.Pointer[error]
 	// purging counts the purges that wait for blob files to be rewritten.
 	purging atomic.Int32
-	// manifest is the number of the latest one begun since the store was opened.
+	// manifest is the file number of the latest manifest created since Open.
 	manifest atomic.Uint64
-	// copying is held by checkpoints, to keep the manifest that they copy.
-	copying sync.RWMutex
+	// checkpointMu is read-locked during a checkpoint, so that the manifest it copies is
+	// not deleted.
+	checkpointMu sync.RWMutex
 
-	opened  atomic.Bool
-	closing chan struct{}
-	// wedged ends once a goroutine has stopped inside Pebble, with the reason.
-	wedged context.Context
-	wedge  context.CancelCauseFunc
-	// fence is read-locked during each change to a file. A store that is wedged cannot be
-	// closed, so it locks fence for good, which stops Pebble's other goroutines too.
+	opened atomic.Bool
+	// closing ends at the last Release, and cuts short the waits for disk space.
+	closing    context.Context
+	beginClose context.CancelFunc
+	// halted ends, with the error as its cause, when a fatal error has blocked one of
+	// Pebble's goroutines forever.
+	halted context.Context
+	halt   context.CancelCauseFunc
+	// fence is read-locked during each change to a file. A halted store cannot be closed,
+	// so it locks fence forever, which stops Pebble's other goroutines too.
 	fence sync.RWMutex
 	// finish is called when Pebble is closed or fenced.
 	finish func()
@@ -110,17 +115,14 @@ func Open(dir string, opts Options) (*DB, error) {
 	if opts.FS == nil {
 		opts.FS = vfs.Default
 	}
-	if opts.Logger == nil {
-		opts.Logger = slog.New(slog.DiscardHandler)
-	}
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	if opts.MemTableBytes == 0 {
-		opts.MemTableBytes = defaultMemTableBytes
-		if usage, err := opts.FS.GetDiskUsage(opts.FS.PathDir(dir)); err == nil && usage.TotalBytes > 0 {
-			opts.MemTableBytes = int64(min(max(usage.TotalBytes/64, minMemTableBytes), defaultMemTableBytes))
-		}
+		_, total, _ := DiskSpace(opts.FS, opts.FS.PathDir(dir))
+		opts.MemTableBytes = min(max(total/64, minMemTableBytes), defaultMemTableBytes)
 	}
-	db := &DB{dir: dir, opts: opts, closing: make(chan struct{})}
-	db.wedged, db.wedge = context.WithCancelCause(context.Background())
+	db := &DB{dir: dir, opts: opts}
+	db.closing, db.beginClose = context.WithCancel(context.Background())
+	db.halted, db.halt = context.WithCancelCause(context.Background())
 	inUse := cmp.Or(opts.InUse, new(sync.WaitGroup))
 	inUse.Add(1)
 	db.finish = sync.OnceFunc(func() {
@@ -129,9 +131,9 @@ func Open(dir string, opts Options) (*DB, error) {
 			db.logCloseError(opts.FS.RemoveAll(dir))
 		}
 	})
-	err := db.unlessWedged(context.Background(), func() (err error) {
+	err := db.runUnlessHalted(context.Background(), func() (err error) {
 		defer func() {
-			if p := recover(); p != nil { // Some damage trips an assertion.
+			if p := recover(); p != nil { // Some damage makes Pebble panic.
 				err = fmt.Errorf("%v", p)
 			}
 			if err != nil {
@@ -153,26 +155,26 @@ func Open(dir string, opts Options) (*DB, error) {
 	return db, nil
 }
 
-// unlessWedged runs do on a goroutine, and returns its error. It stops waiting if ctx ends
+// runUnlessHalted runs do on a goroutine, and returns its error. It stops waiting if ctx ends
 // or the store fails fatally, since do may then never return.
-func (db *DB) unlessWedged(ctx context.Context, do func() error) error {
+func (db *DB) runUnlessHalted(ctx context.Context, do func() error) error {
 	done := make(chan error, 1)
 	go func() { done <- do() }()
 	select {
 	case err := <-done:
 		return err
-	case <-db.wedged.Done():
-		return context.Cause(db.wedged)
+	case <-db.halted.Done():
+		return context.Cause(db.halted)
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
 }
 
-// interruptibly is unlessWedged for an open store. The goroutine holds a reference, which
-// it releases before the caller gets do's result.
-func (db *DB) interruptibly(ctx context.Context, do func() error) error {
+// runInterruptibly is runUnlessHalted for an open store. The goroutine holds a reference,
+// which it releases before the caller gets do's result.
+func (db *DB) runInterruptibly(ctx context.Context, do func() error) error {
 	db.Retain()
-	return db.unlessWedged(ctx, func() error {
+	return db.runUnlessHalted(ctx, func() error {
 		defer db.Release()
 		return do()
 	})
@@ -201,15 +203,15 @@ func (db *DB) pebbleOptions() *pebble.Options {
 		CacheSize: cmp.Or(db.opts.CacheBytes, defaultCacheBytes) + 2*memTable,
 
 		CompactionConcurrencyRange: func() (int, int) { return 1, 2 },
-		// Files of chunks do not overlap, so only their number moves them out of
-		// level 0, where a deletion cannot simply drop them.
+		// Tables of chunks do not overlap, so only their count triggers a compaction out
+		// of level 0. While they are there, a range deletion cannot simply drop them.
 		L0CompactionFileThreshold: 12,
 		L0StopWritesThreshold:     100,
 		LBaseMaxBytes:             8 * memTable,
 		FlushDelayDeleteRange:     5 * time.Second,
 		MaxManifestFileSize:       8 << 20,
 
-		DisableAutomaticCompactions: db.opts.still,
+		DisableAutomaticCompactions: db.opts.noAutoCompactions,
 	}
 	o.TargetFileSizes[0] = max(memTable/2, 512<<10)
 	for i := 1; i < len(o.TargetFileSizes); i++ {
@@ -218,11 +220,11 @@ func (db *DB) pebbleOptions() *pebble.Options {
 	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // The other levels inherit it.
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
 	if db.opts.WriteAheadLog {
-		o.FS = loggedFS{o.FS, db}
+		o.FS = walFS{o.FS, db}
 		o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 		o.Experimental.SpanPolicyFunc = separateChunks
 	} else {
-		db.layOut(o)
+		db.configureLayout(o)
 		db.watchManifests(o)
 	}
 	return o
@@ -247,8 +249,8 @@ func (db *DB) Release() {
 	case n < 0:
 		panic(fmt.Sprintf("store %s released too often", db.dir))
 	}
-	close(db.closing)
-	db.logCloseError(db.unlessWedged(context.Background(), func() error {
+	db.beginClose()
+	db.logCloseError(db.runUnlessHalted(context.Background(), func() error {
 		defer db.finish()
 		return db.Close()
 	}))
@@ -267,7 +269,7 @@ func (db *DB) MarkReplaced() { db.replaced.Store(true) }
 // for space, until ctx ends.
 func (db *DB) Persist(ctx context.Context) error {
 	var flushed <-chan struct{}
-	err := db.interruptibly(ctx, func() (err error) { // It blocks while writes are stalled.
+	err := db.runInterruptibly(ctx, func() (err error) { // It blocks while writes are stalled.
 		flushed, err = db.AsyncFlush()
 		return err
 	})
@@ -275,8 +277,8 @@ func (db *DB) Persist(ctx context.Context) error {
 		select {
 		case <-flushed:
 			return nil
-		case <-db.wedged.Done():
-			err = context.Cause(db.wedged)
+		case <-db.halted.Done():
+			err = context.Cause(db.halted)
 		case <-ctx.Done():
 			err = context.Cause(ctx)
 		}

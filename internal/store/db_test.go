@@ -14,14 +14,14 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
+	"github.com/logd/logd/internal/testkit"
 )
 
 func mustOpen(t *testing.T, opts Options) *DB {
 	t.Helper()
 	db, err := Open("/store", opts)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	return db
 }
 
@@ -29,10 +29,7 @@ func mustOpen(t *testing.T, opts Options) *DB {
 func putChunk(t *testing.T, db *DB, index uint64, size int) {
 	t.Helper()
 	b := db.NewBatch()
-	err := errors.Join(b.Set(Chunks.Key(index), make([]byte, size), nil), Applied{Index: index}.Put(b), b.Commit(pebble.NoSync))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, errors.Join(b.Set(Chunks.Key(index), make([]byte, size), nil), Applied{Index: index}.Put(b), b.Commit(pebble.NoSync)))
 }
 
 func TestAppliedComesBackAsItWasPut(t *testing.T) {

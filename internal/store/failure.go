@@ -2,9 +2,9 @@ package store
 
 import "fmt"
 
-// Failure is the panic with which a [Reader] or [Batch] gives up on a storage
-// error. Nothing can be decided on a row that could not be read, so the code
-// between has no error paths, and whoever opened the reader defers [Catch].
+// Failure is the value with which a [Reader] or [Batch] panics on a storage error. No
+// command can be decided without its rows, so the state machine has no error paths for
+// them. Whoever opened the reader defers [Catch].
 type Failure struct{ Err error }
 
 // Must panics with a [Failure] unless err is nil.
@@ -14,7 +14,7 @@ func Must(err error) {
 	}
 }
 
-// Corrupt panics with a [Failure] that describes a row which makes no sense.
+// Corrupt panics with a [Failure] that describes an invalid row.
 func Corrupt(format string, args ...any) {
 	panic(Failure{fmt.Errorf("corrupt store: "+format, args...)})
 }

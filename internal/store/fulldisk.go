@@ -9,27 +9,30 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/logd/logd/internal/sys/wait"
 )
 
 const (
-	// retryPause and compactionPause slow Pebble's retries, which have no
+	// retryDelay and compactionRetryDelay slow down Pebble's retries, which have no
 	// back-off of their own.
-	retryPause      = 100 * time.Millisecond
-	compactionPause = time.Second
+	retryDelay           = 100 * time.Millisecond
+	compactionRetryDelay = time.Second
 	// openRetries bounds the wait for space while a store opens.
 	openRetries = 20
-	// spaceCheckBytes are written by a compaction between looks at the disk.
+	// spaceCheckBytes is how much a compaction writes between checks of the free space.
 	spaceCheckBytes = 128 << 10
 
 	compactionCategory vfs.DiskWriteCategory = "pebble-compaction"
 	rewriteCategory    vfs.DiskWriteCategory = "pebble-blob-file-rewrite"
 )
 
-// fullDiskFS lets a store live through a full disk:
+// fullDiskFS lets a store survive a full disk:
 //
-//   - A compaction fails before it takes the last of the space.
+//   - A compaction fails before it uses the last of the space.
 //   - A flush fails, and Pebble deletes its output and tries again.
-//   - A write to the manifest, the write-ahead log or a blob file waits for space, since Pebble cannot survive its failure.
+//   - A write to the manifest, the write-ahead log or a blob file waits for space, because
+//     Pebble cannot survive its failure.
 type fullDiskFS struct {
 	vfs.FS
 	db *DB
@@ -49,7 +52,7 @@ func (f fullDiskFS) Create(path string, category vfs.DiskWriteCategory) (vfs.Fil
 			return nil, err
 		}
 	}
-	err := file.persevere(func() (err error) {
+	err := file.retryOnFullDisk(func() (err error) {
 		file.File, err = f.FS.Create(path, category)
 		return err
 	})
@@ -57,15 +60,15 @@ func (f fullDiskFS) Create(path string, category vfs.DiskWriteCategory) (vfs.Fil
 		return nil, err
 	}
 	if blobs {
-		return blobFile{file, f.db, bufio.NewWriterSize(file, blobBufferBytes)}, nil
+		return blobFile{fatalFile{file, f.db.mustWriteBlob}, bufio.NewWriterSize(file, blobBufferBytes)}, nil
 	}
 	return file, nil
 }
 
-// ReuseForWrite is how Pebble gets most of its write-ahead files.
+// ReuseForWrite is how Pebble gets most of its write-ahead log files.
 func (f fullDiskFS) ReuseForWrite(old, path string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	file := &fullDiskFile{db: f.db, path: path}
-	err := file.persevere(func() (err error) {
+	err := file.retryOnFullDisk(func() (err error) {
 		file.File, err = f.FS.ReuseForWrite(old, path, category)
 		return err
 	})
@@ -80,7 +83,7 @@ func (f fullDiskFS) Rename(from, to string) error {
 	return f.db.changeFiles(func() error { return f.FS.Rename(from, to) })
 }
 
-// changeFiles runs change, or blocks for good if the store has been fenced.
+// changeFiles runs change, or blocks forever if the store has been fenced.
 func (db *DB) changeFiles(change func() error) error {
 	db.fence.RLock()
 	defer db.fence.RUnlock()
@@ -92,15 +95,15 @@ type fullDiskFile struct {
 	db                *DB
 	path              string
 	table, compaction bool
-	// allowance is what a compaction may write before it looks at the disk again.
-	allowance int
+	// uncheckedBytes is how much a compaction may still write before the next check.
+	uncheckedBytes int
 }
 
 func (f *fullDiskFile) Write(p []byte) (written int, err error) {
-	err = f.persevere(func() error {
-		if f.allowance -= len(p); f.compaction && f.allowance < 0 {
-			f.allowance = spaceCheckBytes
-			if err := f.db.roomToCompact(uint64(len(p))); err != nil {
+	err = f.retryOnFullDisk(func() error {
+		if f.uncheckedBytes -= len(p); f.compaction && f.uncheckedBytes < 0 {
+			f.uncheckedBytes = spaceCheckBytes
+			if err := f.db.checkRoomToCompact(int64(len(p))); err != nil {
 				return err
 			}
 		}
@@ -111,26 +114,27 @@ func (f *fullDiskFile) Write(p []byte) (written int, err error) {
 	return written, err
 }
 
-func (db *DB) roomToCompact(bytes uint64) error {
-	usage, err := db.opts.FS.GetDiskUsage(db.dir)
-	if err == nil && usage.TotalBytes > 0 && usage.AvailBytes < uint64(db.opts.KeepFreeBytes)+bytes {
+func (db *DB) checkRoomToCompact(bytes int64) error {
+	if free, _, _ := DiskSpace(db.opts.FS, db.dir); free < db.opts.KeepFreeBytes+bytes {
 		return &fs.PathError{Op: "compact in", Path: db.dir, Err: syscall.ENOSPC}
 	}
 	return nil
 }
 
-// Preallocate does nothing. Pebble would set a memtable's worth aside for the
-// write-ahead log, which it creates even when it is disabled.
+// Preallocate does nothing. Pebble would reserve a memtable's worth of space for the
+// write-ahead log, which it creates even when that log is disabled.
 func (*fullDiskFile) Preallocate(int64, int64) error { return nil }
 
-func (f *fullDiskFile) persevere(write func() error) error {
+// retryOnFullDisk repeats write while the disk is full: never for a compaction, once for
+// a flush's table, and otherwise until the store closes.
+func (f *fullDiskFile) retryOnFullDisk(write func() error) error {
 	for try := 0; ; try++ {
 		err := f.db.changeFiles(write)
 		switch {
 		case !errors.Is(err, syscall.ENOSPC):
 			return err
 		case f.compaction:
-			f.db.pause(compactionPause)
+			f.db.pause(compactionRetryDelay)
 			return err
 		case f.table && try > 0, !f.db.opened.Load() && try > openRetries:
 			return err
@@ -138,18 +142,11 @@ func (f *fullDiskFile) persevere(write func() error) error {
 		if f.db.opts.OnDiskFull != nil {
 			f.db.opts.OnDiskFull()
 		}
-		if !f.db.pause(retryPause) {
+		if !f.db.pause(retryDelay) {
 			return f.db.changeFiles(write)
 		}
 	}
 }
 
-// pause returns false, at once, if the store is closing.
-func (db *DB) pause(d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-db.closing:
-		return false
-	}
-}
+// pause waits for d. It returns false, at once, if the store is closing.
+func (db *DB) pause(d time.Duration) bool { return wait.For(db.closing, d) == nil }

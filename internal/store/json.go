@@ -7,8 +7,9 @@ import (
 	jsonv1 "github.com/go-json-experiment/json/v1"
 )
 
-// JSON is how rows of mutable state, and commands, are encoded. An unknown field
-// comes from a newer program, and must not be dropped in silence.
+// JSON holds the options with which commands and rows of mutable state are encoded. An
+// unknown field is an error: it comes from a newer program, and must not be dropped
+// silently.
 var JSON = json.JoinOptions(json.Deterministic(true), json.RejectUnknownMembers(true), jsonv1.FormatDurationAsNano(true))
 
 // Encode returns a row's value.
@@ -26,7 +27,8 @@ func Decode[T any](data []byte) (v T) {
 	return v
 }
 
-// pageItems trades the rows that a change writes against their size.
+// pageItems is the number of list items in a row. With more, a change writes fewer but
+// larger rows.
 const pageItems = 16
 
 // SavePages stores a list in rows under prefix, writing only those that differ

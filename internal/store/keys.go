@@ -9,14 +9,15 @@ import (
 
 // Span is the first byte of a key. The values are part of the data format.
 //
-// Chunks, indexes and mutable state lie apart, so that Pebble's compactions of
+// Chunks, indexes and mutable state have separate ranges, so that Pebble's compactions of
 // one seldom rewrite another. Numbers in keys are 8 bytes, big-endian.
 type Span byte
 
-// The key space. The logical hash covers the spans from Chunks upwards.
+// The key space. Each comment gives the parts of a key after its first byte and, after the
+// arrow, the value. The logical hash covers the spans from Chunks upwards.
 const (
-	// Replication holds what the replica records with each batch, which is Applied, and
-	// the names of former members.
+	// Replication holds what is local to one replica: [Applied], the names of removed
+	// members, and the purge marks.
 	Replication Span = 0x01
 
 	// IndexMarks: topic → how far its indexes are written and swept.
@@ -37,7 +38,7 @@ const (
 	Versions Span = 0x30
 	// Superseded: topic, last superseding position → time, and a list of superseded records.
 	Superseded Span = 0x31
-	// Tombstones: topic, position → the same, of one tombstone.
+	// Tombstones: topic, position → as in Superseded, for one tombstone.
 	Tombstones Span = 0x32
 	// DeadLetters: consumer, 0, position → attempts and error; consumer, 1,
 	// position → record.
@@ -64,14 +65,15 @@ const (
 	Jobs Span = 0x44
 	// Tokens: 0, name → a bearer token's hash; 1, hash → its name and rights.
 	Tokens Span = 0x45
-	// Emitted: topic, name of a projection that has read it → how far that came.
+	// Emitted: topic, name of a projection that has read it → how far it has read.
 	Emitted Span = 0x48
-	// Imports: a topic's origin, owner, name of an unfinished import → how far it has come.
+	// Imports: a topic's origin, owner, name of an unfinished import → its progress.
 	Imports Span = 0x49
 
-	// KeyReceipts: time bucket, hash of an idempotency key → result, in format 1.
+	// KeyReceipts: time bucket, hash of an idempotency key → idempotency result. Only
+	// format 1 writes it.
 	KeyReceipts Span = 0x50
-	// RequestReceipts: deadline, request ID → result.
+	// RequestReceipts: deadline, request ID → request result.
 	RequestReceipts Span = 0x51
 	// Recent: era, hash of an idempotency key and its owner, or of a CloudEvent and
 	// its topic → time and positions.

@@ -8,10 +8,13 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/logd/logd/internal/sys/wait"
 )
 
-// watchManifests has Pebble begin a new manifest as early as it will: once the changes
-// in the present one outnumber the tables. It has no call that begins one.
+// watchManifests makes Pebble start a new manifest as early as it will, which is once the
+// current one records more changes than there are tables. Pebble has no call that starts
+// one.
 func (db *DB) watchManifests(o *pebble.Options) {
 	o.MaxManifestFileSize = 1
 	o.EventListener.ManifestCreated = func(info pebble.ManifestCreateInfo) {
@@ -21,28 +24,30 @@ func (db *DB) watchManifests(o *pebble.Options) {
 	}
 }
 
-// ReplaceManifest leaves no manifest that knows of a table which is gone now. Where
-// writes do not bring the changes that this takes, it flushes one row again and again.
+// ReplaceManifest returns once no manifest mentions a table that has been deleted. Pebble
+// starts a new manifest only after enough changes, so this flushes a scratch row
+// repeatedly until it does.
 func (db *DB) ReplaceManifest(ctx context.Context) error {
 	old := db.manifest.Load()
 	for turn := 1; db.manifest.Load() == old; turn++ {
-		// While compactions are behind, flushes in a row would soon hold writes up.
+		// While compactions are behind, many flushes in a row would stall writes.
 		if db.Metrics().Levels[0].Sublevels < 3*l0Flushes || turn%1000 == 0 {
 			if err := errors.Join(db.Set(scratchKey, nil, pebble.NoSync), db.Persist(ctx)); err != nil {
 				return err
 			}
 		}
-		if err := pauseUnlessDone(ctx); err != nil {
+		if err := wait.For(ctx, purgePollInterval); err != nil {
 			return err
 		}
 	}
 	return db.removeOldManifests()
 }
 
-// removeOldManifests also removes the one that Pebble keeps for debugging.
+// removeOldManifests removes all but the current manifest, including the previous one that
+// Pebble keeps for debugging.
 func (db *DB) removeOldManifests() error {
-	db.copying.Lock()
-	defer db.copying.Unlock()
+	db.checkpointMu.Lock()
+	defer db.checkpointMu.Unlock()
 	current := db.manifest.Load()
 	names, err := db.opts.FS.List(db.dir)
 	for _, name := range names {
@@ -56,9 +61,9 @@ func (db *DB) removeOldManifests() error {
 	return err
 }
 
-// Checkpoint links what has been flushed into dir, which must not exist.
+// Checkpoint hard-links the flushed contents of the store into dir, which must not exist.
 func (db *DB) Checkpoint(dir string) error {
-	db.copying.RLock()
-	defer db.copying.RUnlock()
+	db.checkpointMu.RLock()
+	defer db.checkpointMu.RUnlock()
 	return db.DB.Checkpoint(dir)
 }

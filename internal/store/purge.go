@@ -10,41 +10,44 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/logd/logd/internal/sys/wait"
 )
 
-// Deleting or overwriting a row only hides it. A purge takes it out of the files:
+// Deleting or overwriting a row only hides it. A purge removes it from the files:
 //
-//  1. It waits until no snapshot can see the row, since compactions keep what one can.
-//  2. It compacts the row's range down to the last level, where the row meets what hides it.
-//  3. It has the blob files rewritten that hold values which no table refers to.
-//  4. It replaces the manifest, which remembers the first and last key of past tables.
+//  1. It waits until no snapshot can see the row, because compactions keep such rows.
+//  2. It compacts the row's range down to the last level, which drops the hidden row.
+//  3. It has Pebble rewrite the blob files that hold values which no table refers to.
+//  4. It replaces the manifest, which records the first and last key of past tables.
 
 const (
 	lastLevel = 6
-	// pieceTables of the last level are compacted at a time, which bounds the extra
-	// space that a purge takes, and how long other compactions wait for it.
+	// pieceTables is how many tables of the last level are compacted at a time. It bounds
+	// the extra space that a purge takes, and how long other compactions wait for it.
 	pieceTables = 4
-	// maxTouches bounds the rewrites of one piece. One is enough, unless another
-	// compaction takes the touched table away first.
-	maxTouches = 4
-	// purgePause paces the waits for which Pebble has no signal.
-	purgePause = 10 * time.Millisecond
+	// maxRewrites bounds the attempts on one piece. One is enough, unless another
+	// compaction moves the newly flushed table first.
+	maxRewrites = 4
+	// purgePollInterval paces the waits for which Pebble has no signal.
+	purgePollInterval = 10 * time.Millisecond
 )
 
-// Marks and the scratch row lie beside Applied, where replicas need not agree.
+// Purge marks and the scratch row are in the Replication span, where replicas need not
+// agree.
 var (
 	marksPrefix = append(Replication.Key(), 'm')
 	scratchKey  = append(Replication.Key(), 's')
 )
 
-// markedBytes of a key name a topic or a consumer within a span, and hold nothing
-// that a user wrote.
+// markedBytes is the length of a marked prefix: a span, and the ID of a topic or a
+// consumer. It holds nothing that a user wrote.
 const markedBytes = 1 + 8
 
-// Purge marks the rows that share key's span and first number. What this batch and
-// earlier ones deleted or overwrote among them is in no later backup, and leaves the
-// node's files within the hour, with the Raft log up to this batch. Without a mark,
-// that takes up to a day.
+// Purge marks the rows that share key's span and first number. Whatever this batch and
+// earlier ones deleted or overwrote among them is in no later backup, and is removed from
+// the node's files within an hour, together with the Raft log up to this batch. Without a
+// mark, that takes up to a day.
 func (b *Batch) Purge(key []byte) {
 	if b.marks == nil {
 		b.marks = map[string]bool{}
@@ -70,30 +73,30 @@ func (db *DB) Marked() (marked bool, err error) {
 // keyRange is the keys from lo through hi.
 type keyRange struct{ lo, hi []byte }
 
-// Purger takes what was deleted out of the files of a store that is in use.
+// Purger removes deleted data from the files of a store that is in use.
 type Purger struct {
 	DB *DB
-	// Interject runs write between two of the state machine's batches, and then has
-	// the machine replace its snapshot.
-	Interject func(write func() error) error
+	// BetweenBatches runs write between two of the state machine's batches, and then makes
+	// the machine replace its Pebble snapshot.
+	BetweenBatches func(write func() error) error
 }
 
-// Rows purges the tables and blob files of the marked rows or, if all is set, of all
-// that can hold what users wrote. It takes about as long as rewriting them.
+// Rows purges the tables and blob files of the marked rows or, if all is set, of every
+// span that can hold user data. It takes about as long as rewriting them.
 func (p Purger) Rows(ctx context.Context, all bool) (err error) {
 	defer Catch(&err)
-	// The mutable state quotes keys, so it is purged with anything.
+	// The mutable state can contain record keys, so every purge includes it.
 	ranges := []keyRange{{DeadLetters.Key(), KeyReceipts.Key()}, {RequestReceipts.Key(), PrefixEnd(RequestReceipts.Key())}}
 	if all {
 		ranges[0].lo = Chunks.Key()
 	} else {
 		ranges = append(ranges, p.markedRanges()...)
 	}
-	if err := p.touch(ctx, nil); err != nil {
+	if err := p.rewriteRows(ctx, nil); err != nil {
 		return err
 	}
 	for _, r := range ranges {
-		for _, piece := range p.DB.cut(r) {
+		for _, piece := range p.DB.splitRange(r) {
 			if err := p.purgePiece(ctx, piece); err != nil {
 				return err
 			}
@@ -112,11 +115,12 @@ func (p Purger) markedRanges() (ranges []keyRange) {
 	return ranges
 }
 
-// Unmark removes the marks that were made up to an entry of the log. It leaves them for
-// another purge while an answer is remembered whose deadline, in Unix milliseconds, lies
-// before expired: a jump of the clock has kept it, and it may quote a key.
+// Unmark removes the marks that were made up to the log entry through. It leaves them for
+// another purge if a request result is still stored whose deadline is before expired, in
+// Unix milliseconds. A jump of the clock has then kept that result, and it may contain a
+// record's key.
 func (p Purger) Unmark(through uint64, expired int64) error {
-	return p.Interject(func() (err error) {
+	return p.BetweenBatches(func() (err error) {
 		defer Catch(&err)
 		b := NewBatch(p.DB)
 		defer b.Close()
@@ -132,11 +136,11 @@ func (p Purger) Unmark(through uint64, expired int64) error {
 	})
 }
 
-// touch writes these rows again as they are, present or absent. It returns once that
-// is in a table, and no snapshot is older.
-func (p Purger) touch(ctx context.Context, keys [][]byte) error {
+// rewriteRows writes these rows again unchanged, or deletes them again. It returns once
+// that is flushed to a table, and no snapshot is older.
+func (p Purger) rewriteRows(ctx context.Context, keys [][]byte) error {
 	var written pebble.SeqNum
-	err := p.Interject(func() (err error) {
+	err := p.BetweenBatches(func() (err error) {
 		defer Catch(&err)
 		b := NewBatch(p.DB)
 		defer b.Close()
@@ -156,20 +160,21 @@ func (p Purger) touch(ctx context.Context, keys [][]byte) error {
 		return err
 	}
 	for s := p.DB.Metrics().Snapshots; s.Count > 0 && s.EarliestSeqNum <= written; s = p.DB.Metrics().Snapshots {
-		if err := pauseUnlessDone(ctx); err != nil {
+		if err := wait.For(ctx, purgePollInterval); err != nil {
 			return fmt.Errorf("wait for earlier reads to end: %w", err)
 		}
 	}
 	return p.DB.Persist(ctx)
 }
 
-// purgePiece compacts a range until its tables hide nothing from before the purge. They
-// may never be clean, since readers keep what is deleted meanwhile. Pebble compacts a
-// table of the last level only with one above it, so such a table is first touched.
+// purgePiece compacts a range until its tables hold nothing that was deleted before the
+// purge. It cannot wait for tables without any deletion, because readers pin what is
+// deleted meanwhile. Pebble compacts a table of the last level only together with one
+// above it, so a row of each such table is rewritten first.
 func (p Purger) purgePiece(ctx context.Context, r keyRange) error {
-	reach := r
-	for range maxTouches {
-		if err := p.DB.sink(ctx, reach); err != nil {
+	compacted := r
+	for range maxRewrites {
+		if err := p.DB.compactToLastLevel(ctx, compacted); err != nil {
 			return err
 		}
 		var keys [][]byte
@@ -181,14 +186,14 @@ func (p Purger) purgePiece(ctx context.Context, r keyRange) error {
 		if keys == nil {
 			return nil
 		}
-		if bytes.Compare(keys[0], reach.lo) < 0 {
-			reach.lo = keys[0]
+		if bytes.Compare(keys[0], compacted.lo) < 0 {
+			compacted.lo = keys[0]
 		}
-		if err := p.touch(ctx, keys); err != nil {
+		if err := p.rewriteRows(ctx, keys); err != nil {
 			return err
 		}
 	}
-	return p.DB.sink(ctx, reach)
+	return p.DB.compactToLastLevel(ctx, compacted)
 }
 
 // tables lists the tables that overlap a range, by level.
@@ -198,7 +203,7 @@ func (db *DB) tables(r keyRange, options ...pebble.SSTablesOption) [][]pebble.SS
 	return levels
 }
 
-func (db *DB) cut(r keyRange) (pieces []keyRange) {
+func (db *DB) splitRange(r keyRange) (pieces []keyRange) {
 	for i, table := range db.tables(r)[lastLevel] {
 		if next := table.Smallest.UserKey; i > 0 && i%pieceTables == 0 && bytes.Compare(next, r.hi) < 0 {
 			pieces, r.lo = append(pieces, keyRange{r.lo, next}), next
@@ -207,9 +212,9 @@ func (db *DB) cut(r keyRange) (pieces []keyRange) {
 	return append(pieces, r)
 }
 
-// sink compacts a range into the last level. Pebble's own call stops one level
-// beneath the lowest that holds some of it.
-func (db *DB) sink(ctx context.Context, r keyRange) error {
+// compactToLastLevel compacts a range into the last level. One call of Pebble's Compact
+// goes only one level below the lowest that holds part of the range.
+func (db *DB) compactToLastLevel(ctx context.Context, r keyRange) error {
 	for {
 		lowest := -1
 		for level, tables := range db.tables(r) {
@@ -226,7 +231,7 @@ func (db *DB) sink(ctx context.Context, r keyRange) error {
 	}
 }
 
-// purgeBlobFiles returns once the values that no table refers to now are gone.
+// purgeBlobFiles returns once the blob values that are unreferenced at the call are gone.
 func (db *DB) purgeBlobFiles(ctx context.Context) error {
 	db.purging.Add(1)
 	defer db.purging.Add(-1)
@@ -234,7 +239,8 @@ func (db *DB) purgeBlobFiles(ctx context.Context) error {
 	if err := db.Persist(ctx); err != nil { // A flush makes Pebble look for work.
 		return err
 	}
-	// A rewrite that was under way may have copied such values. The next one has not.
+	// A rewrite that was already running may have copied such values. A second one has
+	// not.
 	rewrites := map[uint64]int{}
 	for {
 		now := db.blobFiles()
@@ -250,7 +256,7 @@ func (db *DB) purgeBlobFiles(ctx context.Context) error {
 		if len(waiting) == 0 {
 			return nil
 		}
-		err := errors.Join(db.roomToCompact(uint64(db.opts.MemTableBytes)), pauseUnlessDone(ctx))
+		err := errors.Join(db.checkRoomToCompact(db.opts.MemTableBytes), wait.For(ctx, purgePollInterval))
 		if latest := db.refusedRewrite.Load(); latest != refused {
 			err = *latest
 		}
@@ -261,28 +267,19 @@ func (db *DB) purgeBlobFiles(ctx context.Context) error {
 }
 
 // PurgeCopy prepares a checkpoint of a purged store to leave the node as a backup. It
-// replaces the manifest, and takes out the remembered answers, which may quote keys,
-// and which a restore would void.
+// replaces the manifest, and removes the request results, which may contain record keys
+// and which a restore would invalidate anyway.
 func PurgeCopy(ctx context.Context, dir string, opts Options) (err error) {
-	opts.MustExist, opts.still = true, true
+	opts.MustExist, opts.noAutoCompactions = true, true
 	db, err := Open(dir, opts)
 	if err != nil {
 		return err
 	}
 	defer db.Release()
 	defer Catch(&err)
-	answers := keyRange{RequestReceipts.Key(), PrefixEnd(RequestReceipts.Key())}
-	Must(db.DeleteRange(answers.lo, answers.hi, pebble.NoSync))
+	results := keyRange{RequestReceipts.Key(), PrefixEnd(RequestReceipts.Key())}
+	Must(db.DeleteRange(results.lo, results.hi, pebble.NoSync))
 	Must(db.Persist(ctx)) // The first change after opening begins a manifest.
-	Must(db.sink(ctx, answers))
+	Must(db.compactToLastLevel(ctx, results))
 	return db.removeOldManifests()
-}
-
-func pauseUnlessDone(ctx context.Context) error {
-	select {
-	case <-time.After(purgePause):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }

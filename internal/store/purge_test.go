@@ -58,7 +58,7 @@ type secretStore struct {
 	gone    map[string]bool
 }
 
-func (s *secretStore) interject(write func() error) error {
+func (s *secretStore) betweenBatches(write func() error) error {
 	err := write()
 	_ = s.view.Close()
 	s.view = s.NewSnapshot()
@@ -122,7 +122,7 @@ func TestAPurgeLeavesEveryRowAndNothingElse(t *testing.T) {
 		// Snapshots that stay carry what they see into the last level.
 		var readers []*pebble.Snapshot
 		for range 1 + random.IntN(40) {
-			testkit.Check(t, s.interject(func() error { s.change(random); return nil }))
+			testkit.Check(t, s.betweenBatches(func() error { s.change(random); return nil }))
 			switch random.IntN(6) {
 			case 0:
 				readers = append(readers, db.NewSnapshot())
@@ -141,7 +141,7 @@ func TestAPurgeLeavesEveryRowAndNothingElse(t *testing.T) {
 			}
 		}()
 
-		purger := Purger{db, s.interject}
+		purger := Purger{db, s.betweenBatches}
 		testkit.Check(t, purger.Rows(t.Context(), seed%3 == 0))
 		testkit.Check(t, db.Checkpoint("/copy"))
 		testkit.Check(t, PurgeCopy(t.Context(), "/copy", Options{FS: disk}))
@@ -179,10 +179,10 @@ func TestAPurgeLeavesEveryRowAndNothingElse(t *testing.T) {
 	}
 }
 
-func atOnce(write func() error) error { return write() }
+func immediately(write func() error) error { return write() }
 
 // purgeTopic deletes a topic's chunks, and purges them within a minute.
-func purgeTopic(t *testing.T, db *DB, topic uint64, interject func(func() error) error) error {
+func purgeTopic(t *testing.T, db *DB, topic uint64, betweenBatches func(func() error) error) error {
 	b := NewBatch(db)
 	defer b.Close()
 	b.DeletePrefix(Chunks.Key(topic))
@@ -190,7 +190,7 @@ func purgeTopic(t *testing.T, db *DB, topic uint64, interject func(func() error)
 	b.Commit(Applied{Index: 1})
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	return Purger{db, interject}.Rows(ctx, false)
+	return Purger{db, betweenBatches}.Rows(ctx, false)
 }
 
 func TestAPurgeEndsThoughReadersKeepSeeingLaterDeletions(t *testing.T) {
@@ -221,7 +221,7 @@ func TestBlobFilesFromAClockThatWasAheadArePurged(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) { // Its clock starts in 2000.
 		db := mustOpen(t, opts)
 		defer db.Release()
-		testkit.Check(t, purgeTopic(t, db, 0, atOnce))
+		testkit.Check(t, purgeTopic(t, db, 0, immediately))
 		if db.Metrics().Compact.BlobFileRewriteCount == 0 {
 			t.Error("no blob file was rewritten")
 		}
@@ -243,22 +243,22 @@ func TestAPurgeSaysWhenALargeBlobFileHasNoRoom(t *testing.T) {
 	disk.free.Store(1 << 29)
 	// A trickle of chunks goes to tables, which a compaction under load makes into blob
 	// files. In a large store those have twice the size of a memtable.
-	db := mustOpen(t, Options{FS: disk, MemTableBytes: 2 * smallMemTable, still: true})
+	db := mustOpen(t, Options{FS: disk, MemTableBytes: 2 * smallMemTable, noAutoCompactions: true})
 	for position := uint64(0); position < 200; position += 5 {
 		putChunks(t, db, 2, position, position+5)
 		testkit.Check(t, db.Flush())
 	}
-	db.bulk.Store(true)
+	db.largeFlush.Store(true)
 	testkit.Check(t, db.Compact(t.Context(), Chunks.Key(), States.Key(), false))
 	db.Release()
 	db = mustOpen(t, Options{FS: disk, MemTableBytes: smallMemTable})
 	defer db.Release()
 
 	disk.free.Store(3 * smallMemTable / 2)
-	if err := purgeTopic(t, db, 0, atOnce); !errors.Is(err, syscall.ENOSPC) {
+	if err := purgeTopic(t, db, 0, immediately); !errors.Is(err, syscall.ENOSPC) {
 		t.Fatalf("got %v, want a full disk", err)
 	}
 	disk.free.Store(1 << 29)
-	testkit.Check(t, purgeTopic(t, db, 0, atOnce))
+	testkit.Check(t, purgeTopic(t, db, 0, immediately))
 	expectChunks(t, db, 1, 0, 200)
 }

@@ -19,7 +19,7 @@ type Reader struct {
 // NewReader returns a reader, which must be closed. It does not close from.
 func NewReader(from pebble.Reader) *Reader { return &Reader{from: from} }
 
-// Close closes the reader's iterators. Their errors were raised when they arose.
+// Close closes the reader's iterators. Any error of theirs has been raised already.
 func (r *Reader) Close() {
 	for len(r.open) > 0 {
 		r.open[len(r.open)-1].Close()
@@ -38,18 +38,18 @@ func (r *Reader) Get(key []byte) ([]byte, bool) {
 	}
 	Must(err)
 	value = slices.Clone(value)
-	Must(closer.Close()) // Only this tells of a value that could not be read from its blob file.
+	Must(closer.Close()) // Only Close reports a value that could not be read from its blob file.
 	return value, true
 }
 
-func (r *Reader) within(lo, hi []byte) *pebble.Iterator {
+func (r *Reader) boundedIterator(lo, hi []byte) *pebble.Iterator {
 	opts := pebble.IterOptions{LowerBound: lo, UpperBound: hi}
 	if r.shared == nil {
 		var err error
 		r.shared, err = r.from.NewIter(&opts)
 		Must(err)
 	} else {
-		r.shared.SetOptions(&opts) // This also shows it what a batch has gained.
+		r.shared.SetOptions(&opts) // This also makes a batch's latest writes visible.
 	}
 	return r.shared
 }
@@ -64,27 +64,27 @@ func row(it *pebble.Iterator, found bool) (key, value []byte, ok bool) {
 	return it.Key(), value, true
 }
 
-// First returns the first row from lo and before hi.
+// First returns the first row in [lo, hi).
 func (r *Reader) First(lo, hi []byte) (key, value []byte, ok bool) {
-	it := r.within(lo, hi)
+	it := r.boundedIterator(lo, hi)
 	return row(it, it.First())
 }
 
-// Last returns the last row from lo and before hi.
+// Last returns the last row in [lo, hi).
 func (r *Reader) Last(lo, hi []byte) (key, value []byte, ok bool) {
-	it := r.within(lo, hi)
+	it := r.boundedIterator(lo, hi)
 	return row(it, it.Last())
 }
 
 // FirstOfTerm returns the first row from lo that differs from it only in the
 // last number. In the spans Postings, Buckets and Versions it uses the Bloom filters.
 func (r *Reader) FirstOfTerm(lo []byte) (key, value []byte, ok bool) {
-	it := r.within(nil, nil)
+	it := r.boundedIterator(nil, nil)
 	return row(it, it.SeekPrefixGE(lo))
 }
 
-// Rows yields the rows from lo and before hi, as they were when it began. Each
-// is valid during its turn, in which the reader may be used for other things.
+// Rows yields the rows in [lo, hi), as they were when the loop began. A row is valid for
+// one iteration, during which the reader may be used for other reads.
 func (r *Reader) Rows(lo, hi []byte) iter.Seq2[[]byte, []byte] {
 	return func(yield func(key, value []byte) bool) {
 		it := r.Iterate(lo, hi)
@@ -106,7 +106,7 @@ type Iterator struct {
 	reader *Reader
 }
 
-// Iterate returns an iterator over the rows from lo and before hi.
+// Iterate returns an iterator over the rows in [lo, hi).
 func (r *Reader) Iterate(lo, hi []byte) *Iterator {
 	it, err := r.from.NewIter(&pebble.IterOptions{LowerBound: lo, UpperBound: hi})
 	Must(err)

@@ -40,9 +40,9 @@ func VerifyFile(fs vfs.FS, path string) error {
 	return errors.Join(table.ValidateBlockChecksums(), table.Close())
 }
 
-// verifyBlobs reads a blob file's footer, its index and the blocks that it lists,
-// which is every byte. Pebble has no function for it, and exports no decoder of the
-// index: a count of virtual blocks, a column of those, and a column of offsets.
+// verifyBlobs reads every byte of a blob file: its footer, its index and the blocks that
+// the index lists. Pebble has no function for this, and does not export the index decoder.
+// The index is a count of virtual blocks, a column of those, and a column of offsets.
 func verifyBlobs(readable objstorage.Readable) error {
 	ctx := context.Background()
 	file, err := blob.NewFileReader(ctx, readable, blob.FileReaderOptions{})

@@ -11,21 +11,21 @@ import (
 	"go.etcd.io/bbolt"
 )
 
-// bbolt never splits a leaf of four keys or fewer, however large, so a plain
-// append rewrites the three or four entries before it. Four empty spacers after
-// a large entry make the leaf split behind it, and it is written just once.
-// They need keys, so entry i is stored under i*stride.
+// bbolt never splits a leaf of four keys or fewer, however large, so a plain append
+// rewrites the three or four entries before it. Four empty spacer rows after a large entry
+// make the leaf split there, so the entry is written only once. The spacers need keys, so
+// entry i is stored under i*stride.
 const (
 	stride        = 8
 	spacers       = 4
 	spacedAtBytes = 8 << 10
 )
 
-// endKey marks the end of the log, so that the loss of its last entries shows.
+// endKey is a row after the last entry. If it is missing, the end of the log was lost.
 const endKey uint64 = math.MaxUint64
 
-// mmapBytes is address space only: 1 GiB, or less on 32 bits. Growing the
-// mapping would block readers.
+// mmapBytes is the initial size of the mapping: 1 GiB, or less on 32 bits. It costs only
+// address space, and growing the mapping would block readers.
 const mmapBytes = 1 << (26 + bits.UintSize/16)
 
 // lockTimeout keeps bbolt from waiting for ever for a file that is in use.
@@ -35,31 +35,15 @@ var stateKey = []byte("state")
 
 type boltBackend struct {
 	db    *raftboltdb.BoltStore
-	found boltSurvey
+	found boltContents
 }
 
-// OpenBolt opens or creates a Store in one bbolt file.
-func OpenBolt(path string, opts Options) (*Store, error) {
-	backend, err := openBolt(path)
-	if IsDiskFull(err) {
-		opts.OnDiskFull()
-		backend, err = openBolt(path)
-	}
+func openBolt(path string) (_ backend, err error) {
+	found, err := checkBolt(path)
 	if err != nil {
 		return nil, err
 	}
-	return Open(backend, opts)
-}
-
-// NewBolt creates a backend in one file, for [Store.MoveTo].
-func (*Store) NewBolt(path string) (Backend, error) { return openBolt(path) }
-
-func openBolt(path string) (_ Backend, err error) {
-	found, err := surveyBolt(path)
-	if err != nil {
-		return nil, err
-	}
-	defer guard(&err)()
+	defer catchFaults(&err)()
 	db, err := raftboltdb.New(raftboltdb.Options{
 		Path:                    path,
 		MsgpackUseNewTimeFormat: true,
@@ -86,14 +70,14 @@ func (b boltBackend) Bounds() (first, last uint64, err error) {
 }
 
 func (b boltBackend) Get(index uint64) (log raft.Log, err error) {
-	defer guard(&err)()
+	defer catchFaults(&err)()
 	err = b.db.GetLog(index*stride, &log)
 	log.Index /= stride
 	return log, err
 }
 
 func (b boltBackend) Append(logs []raft.Log) (err error) {
-	defer guard(&err)()
+	defer catchFaults(&err)()
 	rows := make([]*raft.Log, 0, len(logs)+spacers)
 	size := 0
 	for _, log := range logs {
@@ -110,12 +94,12 @@ func (b boltBackend) Append(logs []raft.Log) (err error) {
 }
 
 func (b boltBackend) Delete(first, last uint64) (err error) {
-	defer guard(&err)()
+	defer catchFaults(&err)()
 	return b.db.DeleteRange(first*stride, last*stride+stride-1)
 }
 
 func (b boltBackend) State() (value []byte, err error) {
-	defer guard(&err)()
+	defer catchFaults(&err)()
 	value, err = b.db.Get(stateKey)
 	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
 		return nil, nil
@@ -124,7 +108,7 @@ func (b boltBackend) State() (value []byte, err error) {
 }
 
 func (b boltBackend) SetState(value []byte) (err error) {
-	defer guard(&err)()
+	defer catchFaults(&err)()
 	return b.db.Set(stateKey, value)
 }
 

@@ -11,11 +11,11 @@ import (
 	"runtime/debug"
 )
 
-// bbolt trusts its file. Damage to the tree makes it fault, on a goroutine of
-// its own while it opens the file, where nothing can recover. And when one of
-// the two roots is damaged it uses the other, which may silently undo the last
-// write: an acknowledged entry, or a vote. So the tree is checked first, without
-// bbolt. The layout is that of bbolt's format 2, in the machine's byte order.
+// bbolt trusts its file. A damaged tree makes it fault while it opens the file, on its own
+// goroutine, where nothing can recover. And if one of the two meta pages is damaged it
+// uses the other, which may silently undo the last write: an acknowledged entry, or a
+// vote. So the tree is checked first, without bbolt. The layout is bbolt's format 2, in
+// the machine's byte order.
 const (
 	pageHeaderBytes   = 16 // ID, flags, count of elements, count of further pages.
 	elementBytes      = 16
@@ -28,50 +28,50 @@ const (
 
 var native = binary.NativeEndian
 
-// guard turns a panic or a memory fault in bbolt, from damage done while the file
-// is open, into an error. Defer what it returns.
-func guard(err *error) func() {
+// catchFaults turns a panic or a memory fault in bbolt into an error. They come from
+// damage done while the file is open. Defer the function that it returns.
+func catchFaults(err *error) func() {
 	before := debug.SetPanicOnFault(true)
 	return func() {
 		debug.SetPanicOnFault(before)
 		if p := recover(); p != nil {
-			*err = damage("%v", p)
+			*err = errDamaged("%v", p)
 		}
 	}
 }
 
-func damage(format string, args ...any) error {
+func errDamaged(format string, args ...any) error {
 	return fmt.Errorf("the file is damaged: "+format, args...)
 }
 
-// boltSurvey is what a walk through a file found.
-type boltSurvey struct {
-	// first and last are the outermost keys of the log, without its end mark.
+// boltContents is what checkBolt found in a file.
+type boltContents struct {
+	// first and last are the lowest and highest key of the log, apart from endKey.
 	first, last uint64
 	hasEnd      bool
 	hasState    bool
 }
 
 type boltWalker struct {
-	boltSurvey
+	boltContents
 	file      *os.File
 	pageBytes uint64
 	seen      []bool // By page.
 }
 
-// surveyBolt checks the structure of a file, if there is one.
-func surveyBolt(path string) (boltSurvey, error) {
+// checkBolt checks the structure of a file, if there is one.
+func checkBolt(path string) (boltContents, error) {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return boltSurvey{}, nil
+		return boltContents{}, nil
 	}
 	if err != nil {
-		return boltSurvey{}, err
+		return boltContents{}, err
 	}
 	defer file.Close()
 	info, err := file.Stat()
 	if err != nil || info.Size() == 0 {
-		return boltSurvey{}, err
+		return boltContents{}, err
 	}
 	w := boltWalker{file: file}
 	root, err := w.readRoot(uint64(info.Size()))
@@ -79,13 +79,13 @@ func surveyBolt(path string) (boltSurvey, error) {
 		err = w.walkTree(root, nil, nil, w.visitBucket)
 	}
 	if err == nil && w.hasState && !w.hasEnd {
-		err = damage("the end of the log is missing")
+		err = errDamaged("the end of the log is missing")
 	}
-	return w.boltSurvey, err
+	return w.boltContents, err
 }
 
-// readRoot needs both roots whole. Each lies within one sector, so a crash
-// cannot tear it.
+// readRoot returns the newest root page. Both meta pages must be intact: each lies within
+// one sector, so a crash cannot tear it.
 func (w *boltWalker) readRoot(fileBytes uint64) (root uint64, err error) {
 	var pages, newest uint64
 	for page := range uint64(2) {
@@ -94,7 +94,7 @@ func (w *boltWalker) readRoot(fileBytes uint64) (root uint64, err error) {
 		sum := fnv.New64a()
 		_, _ = sum.Write(meta[:metaBytes])
 		if err != nil || sum.Sum64() != native.Uint64(meta[metaBytes:]) || native.Uint32(meta[8:]) == 0 {
-			return 0, errors.Join(damage("its header does not match its checksum"), err)
+			return 0, errors.Join(errDamaged("its header does not match its checksum"), err)
 		}
 		w.pageBytes = uint64(native.Uint32(meta[8:]))
 		if transaction := native.Uint64(meta[48:]); transaction >= newest {
@@ -102,7 +102,7 @@ func (w *boltWalker) readRoot(fileBytes uint64) (root uint64, err error) {
 		}
 	}
 	if pages > fileBytes/w.pageBytes {
-		return 0, damage("it has %d of its %d bytes", fileBytes, pages*w.pageBytes)
+		return 0, errDamaged("it has %d of its %d bytes", fileBytes, pages*w.pageBytes)
 	}
 	w.seen = make([]bool, pages)
 	return root, nil
@@ -114,7 +114,7 @@ type leafVisitor func(isBucket bool, key, value []byte) error
 func (w *boltWalker) walkTree(id uint64, from, before []byte, visit leafVisitor) error {
 	header := make([]byte, pageHeaderBytes)
 	if id < 2 || id >= uint64(len(w.seen)) {
-		return damage("it refers to page %d", id)
+		return errDamaged("it refers to page %d", id)
 	}
 	if _, err := w.file.ReadAt(header, int64(id*w.pageBytes)); err != nil {
 		return err
@@ -122,7 +122,7 @@ func (w *boltWalker) walkTree(id uint64, from, before []byte, visit leafVisitor)
 	count := 1 + uint64(native.Uint32(header[12:]))
 	for i := range count {
 		if native.Uint64(header) != id || id+i >= uint64(len(w.seen)) || w.seen[id+i] {
-			return damage("page %d is out of place", id)
+			return errDamaged("page %d is out of place", id)
 		}
 		w.seen[id+i] = true
 	}
@@ -134,7 +134,7 @@ func (w *boltWalker) walkTree(id uint64, from, before []byte, visit leafVisitor)
 }
 
 func (w *boltWalker) walkPage(page, from, before []byte, visit leafVisitor) error {
-	malformed := damage("a page is malformed")
+	malformed := errDamaged("a page is malformed")
 	if len(page) < pageHeaderBytes {
 		return malformed
 	}
@@ -155,7 +155,7 @@ func (w *boltWalker) walkPage(page, from, before []byte, visit leafVisitor) erro
 		}
 		key := element[start : start+keyBytes]
 		if bytes.Compare(key, from) < 0 || before != nil && bytes.Compare(key, before) >= 0 {
-			return damage("its keys are out of order")
+			return errDamaged("its keys are out of order")
 		}
 		var err error
 		if kind == leafPage {
@@ -173,7 +173,7 @@ func (w *boltWalker) walkPage(page, from, before []byte, visit leafVisitor) erro
 
 func (w *boltWalker) visitBucket(isBucket bool, _, value []byte) error {
 	if !isBucket || len(value) < bucketHeaderBytes {
-		return damage("a bucket is malformed")
+		return errDamaged("a bucket is malformed")
 	}
 	if root := native.Uint64(value); root != 0 {
 		return w.walkTree(root, nil, nil, w.visitRow)
@@ -186,7 +186,7 @@ func (w *boltWalker) visitRow(isBucket bool, key, _ []byte) error {
 	case !isBucket && bytes.Equal(key, stateKey):
 		w.hasState = true
 	case isBucket || len(key) != 8:
-		return damage("it holds an unknown key")
+		return errDamaged("it holds an unknown key")
 	case binary.BigEndian.Uint64(key) == endKey:
 		w.hasEnd = true
 	default:

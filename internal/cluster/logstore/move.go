@@ -8,25 +8,30 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// moveBytes of entries are copied at a time. Appends wait only for the last such piece.
+// moveBytes is how much of the log is copied at a time. Appends wait only for the last
+// piece.
 const moveBytes = 2 << 20
 
-var errChanged = errors.New("entries were deleted from the Raft log while it was copied")
+var errDeletedDuringMove = errors.New("entries were deleted from the Raft log while it was copied")
 
-// MoveTo copies the log to an empty backend while it is in use, and goes on there. That
-// is the only way to be rid of deleted entries: bbolt leaves them in its free pages, and
-// Pebble in write-ahead files that it uses again.
+// MoveTo copies the log to path, which must not exist, while the log is in use, and then
+// continues there. That is the only way to erase deleted entries: bbolt leaves them in its
+// free pages, and Pebble in write-ahead files that it reuses.
 //
-// commit must durably name target as the log. Nothing is written between the end of the
-// copy and that, and if it fails, so does the Store. MoveTo closes the backend that is
-// left over, whichever that is.
-func (s *Store) MoveTo(ctx context.Context, target Backend, commit func() error) (err error) {
-	spare := target
-	defer func() { err = errors.Join(err, spare.Close()) }()
+// commit must durably record path as the log's location. Nothing is written between the
+// end of the copy and commit, and if commit fails, so does the Store. MoveTo closes
+// whichever copy is not in use afterwards, and the caller deletes it.
+func (s *Store) MoveTo(ctx context.Context, path string, commit func() error) (err error) {
+	target, err := openBackend(path, s.opts)
+	if err != nil {
+		return err
+	}
+	unused := target
+	defer func() { err = errors.Join(err, unused.Close()) }()
 	stopWatching := context.AfterFunc(ctx, func() { interrupt(target) })
 	defer stopWatching()
 
-	s.writeMu.Lock() // No deletion is half done.
+	s.writeMu.Lock() // Waits for a deletion in progress.
 	deletions := s.deletions.Load()
 	s.writeMu.Unlock()
 	next := uint64(1)
@@ -42,7 +47,7 @@ func (s *Store) MoveTo(ctx context.Context, target Backend, commit func() error)
 			piece, size = append(piece, log), size+len(log.Data)+entryOverheadBytes
 		}
 		if s.deletions.Load() != deletions {
-			return errChanged
+			return errDeletedDuringMove
 		}
 		if piece == nil {
 			return nil
@@ -73,17 +78,13 @@ func (s *Store) MoveTo(ctx context.Context, target Backend, commit func() error)
 	if !stopWatching() {
 		return ctx.Err()
 	}
-	if err = commit(); IsDiskFull(err) {
-		s.opts.OnDiskFull()
-		err = commit()
-	}
-	if err != nil {
+	if err := s.opts.retryIfDiskFull(commit); err != nil {
 		return s.fail(err) // A restart may find either log.
 	}
 	s.mu.Lock()
-	spare, s.backend = s.backend, target
+	unused, s.backend = s.backend, target
 	s.mu.Unlock()
-	s.watch(target)
+	s.watchForFailure(target)
 	if s.stopped.Load() != nil {
 		interrupt(target)
 	}

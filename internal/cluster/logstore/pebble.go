@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// A memtable is 1/128 of the disk within these bounds. Pebble keeps a few
-	// write-ahead files of that size to use again, and a restart flushes one.
+	// A memtable is 1/128 of the disk, within these bounds. Pebble keeps a few write-ahead
+	// files of that size for reuse, and a restart flushes one memtable.
 	minMemTableBytes = 512 << 10
 	maxMemTableBytes = 8 << 20
 	// blockCacheBytes is small, since the Store has a cache of its own.
@@ -27,23 +27,24 @@ const (
 	entryHeadBytes = 10 // Term, type and the length of the extensions.
 )
 
-// The database is apart from the node's state, and borrows two of its spans: files
-// end at the edges of Chunks, so entries are dropped without being rewritten.
+// This database is separate from the node's state, but borrows two of its spans. Tables
+// end at the edges of Chunks, so old entries can be dropped without a rewrite.
 var headKey = store.Replication.Key()
 
 func entryKey(index uint64) []byte { return store.Chunks.Key(index) }
 
-// head is rewritten by every write, so the newest one says all that must be there.
+// head is a row that every write replaces. It describes everything that the log must hold.
 type head struct {
 	writes, first, last uint64
 	state               []byte
 }
 
-// pebbleBackend syncs once a write, in Pebble's write-ahead log.
+// pebbleBackend keeps the log in Pebble. Each write costs one sync of Pebble's write-ahead
+// log.
 type pebbleBackend struct {
-	head    head
-	witness *witness
-	// ctx ends when writes must stop, with a failure in the background as its cause.
+	head        head
+	syncCounter *syncCounter
+	// ctx ends when writes must stop. After a background failure, that is its cause.
 	ctx  context.Context
 	stop context.CancelCauseFunc
 
@@ -51,47 +52,26 @@ type pebbleBackend struct {
 	db *store.DB // It is nil once closed: a closed Pebble panics.
 }
 
-// OpenPebble opens or creates a Store in a directory. Of disk, it uses FS, Logger,
-// KeepFreeBytes and InUse.
-func OpenPebble(dir string, disk store.Options, opts Options) (*Store, error) {
-	backend, err := openPebble(dir, disk, opts)
-	if err != nil {
-		return nil, err
-	}
-	s, err := Open(backend, opts)
-	if err == nil && opts.SalvageFrom == 0 {
-		s.watch(backend) // Until here, a failure is Open's to return.
-	}
-	return s, err
-}
-
-// watch passes on a backend's failure in the background. After Stop it is ignored.
-func (s *Store) watch(backend Backend) {
+// watchForFailure reports a backend's background failure, unless it comes after Stop.
+func (s *Store) watchForFailure(backend backend) {
 	if b, ok := backend.(*pebbleBackend); ok {
 		context.AfterFunc(b.ctx, func() { _ = s.fail(context.Cause(b.ctx)) })
 	}
 }
 
-// NewPebble creates a backend in a directory, for [Store.MoveTo].
-func (s *Store) NewPebble(dir string, disk store.Options) (Backend, error) {
-	return openPebble(dir, disk, s.opts)
-}
-
-func openPebble(dir string, disk store.Options, opts Options) (_ *pebbleBackend, err error) {
-	b := new(pebbleBackend)
+func openPebble(dir string, opts Options) (_ backend, err error) {
+	b, disk := new(pebbleBackend), opts.Disk
 	b.ctx, b.stop = context.WithCancelCause(context.Background())
 	if disk.FS == nil {
 		disk.FS = vfs.Default
 	}
 	salvage := opts.SalvageFrom > 0
-	witnessed, witnessErr := readWitness(disk.FS, dir)
+	synced, counterErr := readSyncCounter(disk.FS, dir)
+	_, diskBytes, _ := store.DiskSpace(disk.FS, disk.FS.PathDir(dir))
 	settings := store.Options{
 		FS: disk.FS, Logger: disk.Logger, KeepFreeBytes: disk.KeepFreeBytes, InUse: disk.InUse,
-		WriteAheadLog: true, MemTableBytes: maxMemTableBytes, CacheBytes: blockCacheBytes,
-		MustExist: witnessErr == nil, ReadOnly: salvage, OnFailure: b.stop, OnDiskFull: opts.OnDiskFull,
-	}
-	if usage, err := disk.FS.GetDiskUsage(disk.FS.PathDir(dir)); err == nil && usage.TotalBytes > 0 {
-		settings.MemTableBytes = int64(min(max(usage.TotalBytes/128, minMemTableBytes), maxMemTableBytes))
+		WriteAheadLog: true, MemTableBytes: min(max(diskBytes/128, minMemTableBytes), maxMemTableBytes), CacheBytes: blockCacheBytes,
+		MustExist: counterErr == nil, ReadOnly: salvage, OnFailure: b.stop, OnDiskFull: opts.OnDiskFull,
 	}
 	if salvage {
 		if settings.FS, err = hideDamagedWrites(disk.FS, dir); err != nil {
@@ -103,16 +83,15 @@ func openPebble(dir string, disk store.Options, opts Options) (_ *pebbleBackend,
 	}
 	switch err = b.readHead(); {
 	case err != nil, salvage:
-	case witnessErr != nil && b.head.writes > 0:
-		err = witnessErr
-	case b.head.writes < witnessed:
-		err = fmt.Errorf("it is damaged: it holds %d writes, but had synced %d", b.head.writes, witnessed)
+	case counterErr != nil && b.head.writes > 0:
+		err = counterErr
+	case b.head.writes < synced:
+		err = fmt.Errorf("it is damaged: it holds %d writes, but had synced %d", b.head.writes, synced)
 	default:
-		b.witness, err = openWitness(disk.FS, dir, b.head.writes)
-		if IsDiskFull(err) {
-			opts.OnDiskFull()
-			b.witness, err = openWitness(disk.FS, dir, b.head.writes)
-		}
+		err = opts.retryIfDiskFull(func() (err error) {
+			b.syncCounter, err = openSyncCounter(disk.FS, dir, b.head.writes)
+			return err
+		})
 	}
 	if err != nil {
 		return nil, errors.Join(err, b.Close())
@@ -166,7 +145,7 @@ func (b *pebbleBackend) commit(batch *pebble.Batch, next head) error {
 		return err
 	}
 	b.head = next
-	return b.witness.note(next.writes)
+	return b.syncCounter.set(next.writes)
 }
 
 func (b *pebbleBackend) Bounds() (first, last uint64, err error) {
@@ -178,7 +157,7 @@ func (b *pebbleBackend) Get(index uint64) (raft.Log, error) {
 	if err != nil {
 		return raft.Log{}, err
 	}
-	data := min(entryHeadBytes+int(row[9]), len(row)) // The Store checks what comes of it.
+	data := min(entryHeadBytes+int(row[9]), len(row)) // The Store verifies the checksum.
 	return raft.Log{
 		Index: index, Term: binary.BigEndian.Uint64(row), Type: raft.LogType(row[8]),
 		Extensions: row[entryHeadBytes:data:data], Data: row[data:],
@@ -206,7 +185,7 @@ func (b *pebbleBackend) Append(logs []raft.Log) error {
 	return b.commit(batch, next)
 }
 
-// Delete takes a prefix or a suffix, which is all that a Store asks for.
+// Delete removes a prefix or a suffix. A Store asks for nothing else.
 func (b *pebbleBackend) Delete(first, last uint64) error {
 	next := b.head
 	switch {
@@ -226,14 +205,14 @@ func (b *pebbleBackend) Delete(first, last uint64) error {
 
 func (b *pebbleBackend) State() ([]byte, error) { return b.head.state, nil }
 
-// SetState syncs the witness too, so that no damage can silently undo a vote.
+// SetState syncs the syncCounter too, so that no damage can silently undo a vote.
 func (b *pebbleBackend) SetState(value []byte) error {
 	next := b.head
 	next.state = value
 	if err := b.commit(b.db.NewBatch(), next); err != nil {
 		return err
 	}
-	return b.witness.sync()
+	return b.syncCounter.sync()
 }
 
 // Interrupt ends a write that waits for disk space.
@@ -245,8 +224,8 @@ func (b *pebbleBackend) Close() (err error) {
 	if b.db == nil {
 		return nil
 	}
-	if b.witness != nil {
-		err = errors.Join(b.witness.sync(), b.witness.file.Close())
+	if b.syncCounter != nil {
+		err = errors.Join(b.syncCounter.sync(), b.syncCounter.file.Close())
 	}
 	b.db.Release()
 	b.db = nil

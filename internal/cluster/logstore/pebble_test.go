@@ -21,12 +21,12 @@ import (
 	"github.com/logd/logd/internal/testkit"
 )
 
-// openBackendFor opens Pebble within TestOnPebble, and bbolt elsewhere.
-func openBackendFor(t *testing.T, path string) (Backend, error) {
+// kindFor returns Pebble within TestOnPebble, and Bolt elsewhere.
+func kindFor(t *testing.T) string {
 	if strings.HasPrefix(t.Name(), "TestOnPebble/") {
-		return openPebble(path, store.Options{}, Options{})
+		return Pebble
 	}
-	return openBolt(path)
+	return Bolt
 }
 
 func TestOnPebble(t *testing.T) {
@@ -48,8 +48,8 @@ func TestOnPebble(t *testing.T) {
 	}
 }
 
-// testDisk is a disk in memory, with a say in each operation. It is small, so
-// memtables are, and files are flushed and used again within a test.
+// testDisk is a disk in memory that calls a hook before each operation. It reports a small
+// size, so memtables are small, and files are flushed and reused within a test.
 type testDisk struct {
 	vfs.FS
 	free     atomic.Uint64
@@ -66,7 +66,7 @@ func (d *testDisk) GetDiskUsage(string) (vfs.DiskUsage, error) {
 	return vfs.DiskUsage{AvailBytes: d.free.Load(), TotalBytes: 64 << 20}, nil
 }
 
-// ReuseForWrite keeps the say, which errorfs gives up for such a file.
+// ReuseForWrite keeps the hook, which errorfs drops for a reused file.
 func (d *testDisk) ReuseForWrite(old, path string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	if err := d.Rename(old, path); err != nil {
 		return nil, err
@@ -76,7 +76,7 @@ func (d *testDisk) ReuseForWrite(old, path string, category vfs.DiskWriteCategor
 
 func (d *testDisk) open(t *testing.T) *Store {
 	t.Helper()
-	s, err := OpenPebble("/raft", store.Options{FS: d}, Options{OnFailure: func(err error) { d.failures <- err }, OnDiskFull: func() {}})
+	s, err := Open("/raft", Options{Kind: Pebble, Disk: store.Options{FS: d}, OnFailure: func(err error) { d.failures <- err }, OnDiskFull: func() {}})
 	testkit.Check(t, err)
 	t.Cleanup(func() { _ = s.Close() })
 	return s
@@ -102,8 +102,8 @@ func contents(t *testing.T, s *Store) string {
 	return text
 }
 
-// The power fails in the middle of a write or after it, and any of what was not
-// synced may survive. Each history goes on from what is left.
+// The power fails during a write or after it, and any part of the unsynced data may
+// survive. Each round continues from what the previous one left.
 func TestPowerLossKeepsEveryFinishedWriteAndTearsNone(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
 	mem := vfs.NewCrashableMem()
@@ -187,12 +187,12 @@ func TestPebbleLivesThroughAFullDisk(t *testing.T) {
 	})
 	s := disk.open(t)
 	room := disk.free.Swap(10)
-	if err := s.StoreLogs(entries(1, 1, 100)); !IsDiskFull(err) {
+	if err := s.StoreLogs(entries(1, 1, 100)); !store.IsDiskFull(err) {
 		t.Fatalf("with no room, an append gives %v", err)
 	}
 	disk.free.Store(room)
 
-	// The room goes after it was seen. The write waits, until it is back or Stop.
+	// The disk fills after the check. The write waits until there is space, or until Stop.
 	done := make(chan error)
 	appendWhileFull := func(log *raft.Log, then func()) error {
 		full.Store(true)
@@ -209,7 +209,7 @@ func TestPebbleLivesThroughAFullDisk(t *testing.T) {
 		testkit.Check(t, appendWhileFull(log, func() { full.Store(false) }))
 	}
 	defer full.Store(false)
-	if err := appendWhileFull(entries(9, 9, 1)[0], s.Stop); err == nil || IsDiskFull(err) || len(disk.failures) > 0 {
+	if err := appendWhileFull(entries(9, 9, 1)[0], s.Stop); err == nil || store.IsDiskFull(err) || len(disk.failures) > 0 {
 		t.Fatalf("a write that was given up gives %v, and %d failures", err, len(disk.failures))
 	}
 }
@@ -265,7 +265,7 @@ func TestDamageToAnyOfPebblesFilesIsNoticed(t *testing.T) {
 	whole := t.TempDir()
 	var want string
 	for _, first := range []uint64{1, 7} { // Opening it again flushes the first half.
-		s, err := OpenPebble(whole, store.Options{}, Options{})
+		s, err := Open(whole, Options{Kind: Pebble})
 		testkit.Check(t, err)
 		for _, log := range entries(first, first+5, 3000) {
 			testkit.Check(t, s.StoreLog(log))
@@ -284,7 +284,7 @@ func TestDamageToAnyOfPebblesFilesIsNoticed(t *testing.T) {
 		}
 	}
 	refused := 0
-	opts := Options{OnFailure: func(error) {}} // Damage to a file that is no longer needed may show later.
+	opts := Options{Kind: Pebble, OnFailure: func(error) {}} // Damage to a file that is no longer needed may show later.
 	for _, file := range files {
 		content, err := os.ReadFile(filepath.Join(whole, file.Name()))
 		testkit.Check(t, err)
@@ -299,10 +299,10 @@ func TestDamageToAnyOfPebblesFilesIsNoticed(t *testing.T) {
 			}
 			dir := copyFiles(t, whole)
 			testkit.Check(t, damage(filepath.Join(dir, file.Name()), content))
-			s, err := OpenPebble(dir, store.Options{}, opts)
-			if err != nil { // Nor may the attempt have made it pass for whole.
+			s, err := Open(dir, opts)
+			if err != nil { // A second attempt must not accept the damage either.
 				refused++
-				if s, err = OpenPebble(dir, store.Options{}, opts); err != nil {
+				if s, err = Open(dir, opts); err != nil {
 					continue
 				}
 			}
@@ -319,7 +319,7 @@ func TestDamageToAnyOfPebblesFilesIsNoticed(t *testing.T) {
 
 func TestSalvageKeepsPebblesEntriesUpToADamagedWrite(t *testing.T) {
 	dir := t.TempDir()
-	s, err := OpenPebble(dir, store.Options{}, Options{})
+	s, err := Open(dir, Options{Kind: Pebble})
 	testkit.Check(t, err)
 	logs := entries(1, 20, 10<<10)
 	for _, log := range logs {
@@ -332,10 +332,10 @@ func TestSalvageKeepsPebblesEntriesUpToADamagedWrite(t *testing.T) {
 	testkit.Check(t, err)
 	content[bytes.Index(content, logs[8].Data[:100])] ^= 1
 	testkit.Check(t, os.WriteFile(paths[0], content, 0o600))
-	if s, err := OpenPebble(dir, store.Options{}, Options{}); err == nil {
+	if s, err := Open(dir, Options{Kind: Pebble}); err == nil {
 		t.Fatal(errors.Join(errors.New("the damaged log was opened"), s.Close()))
 	}
-	s, err = OpenPebble(dir, store.Options{}, Options{SalvageFrom: 3})
+	s, err = Open(dir, Options{Kind: Pebble, SalvageFrom: 3})
 	testkit.Check(t, err)
 	defer s.Close()
 	if first, last := s.Bounds(); first != 3 || last != 8 {

@@ -11,29 +11,32 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/wal"
+
+	"github.com/logd/logd/internal/store"
 )
 
-const witnessFile = "WRITES"
+const syncCounterFile = "WRITES"
 
-// WitnessPath names the one file of a Pebble log that lasts, and changes with each write.
-func WitnessPath(dir string) string { return filepath.Join(dir, witnessFile) }
+// SyncCounterPath returns the one file of a Pebble log that is never replaced, and that
+// every write changes.
+func SyncCounterPath(dir string) string { return filepath.Join(dir, syncCounterFile) }
 
-// Pebble takes a damaged end of its write-ahead log for a write that a crash cut
-// off, and does not miss that file if it is gone. Either would silently undo
-// acknowledged entries or a vote.
+// syncCounter is a file that counts the synced writes. It detects damage that would
+// otherwise silently undo acknowledged entries or a vote: Pebble takes a damaged end of
+// its write-ahead log for a write that a crash cut off, and does not notice if that file
+// is missing.
 //
-// A witness is a file that counts the writes which were synced. It is written after
-// each, so it is never ahead, and a database that is behind it is damaged. It needs
-// no sync to be true; without one, a power loss may leave it a little behind.
-type witness struct{ file vfs.File }
+// The counter is written after each synced write, so it is never ahead of an intact
+// database. It needs no sync of its own: a power loss can only leave it a little behind.
+type syncCounter struct{ file vfs.File }
 
-func encodeWitness(writes uint64) []byte {
+func encodeSyncCount(writes uint64) []byte {
 	record := binary.BigEndian.AppendUint64(make([]byte, 0, 12), writes)
 	return binary.BigEndian.AppendUint32(record, crc32.Checksum(record, castagnoli))
 }
 
-func readWitness(fs vfs.FS, dir string) (writes uint64, _ error) {
-	f, err := fs.Open(fs.PathJoin(dir, witnessFile))
+func readSyncCounter(fs vfs.FS, dir string) (writes uint64, _ error) {
+	f, err := fs.Open(fs.PathJoin(dir, syncCounterFile))
 	if err != nil {
 		return 0, err
 	}
@@ -42,44 +45,39 @@ func readWitness(fs vfs.FS, dir string) (writes uint64, _ error) {
 	if err != nil {
 		return 0, err
 	}
-	if len(record) < 8 || string(record) != string(encodeWitness(binary.BigEndian.Uint64(record))) {
-		return 0, fmt.Errorf("its file %s is damaged", witnessFile)
+	if len(record) < 8 || string(record) != string(encodeSyncCount(binary.BigEndian.Uint64(record))) {
+		return 0, fmt.Errorf("its file %s is damaged", syncCounterFile)
 	}
 	return binary.BigEndian.Uint64(record), nil
 }
 
-// openWitness durably records writes, which Pebble has flushed while it opened.
-func openWitness(fs vfs.FS, dir string, writes uint64) (*witness, error) {
-	parent, err := fs.OpenDir(dir)
+// openSyncCounter durably records writes, which Pebble has flushed while it opened.
+func openSyncCounter(fs vfs.FS, dir string, writes uint64) (*syncCounter, error) {
+	f, err := fs.OpenReadWrite(fs.PathJoin(dir, syncCounterFile), vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return nil, err
 	}
-	defer parent.Close()
-	f, err := fs.OpenReadWrite(fs.PathJoin(dir, witnessFile), vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return nil, err
-	}
-	if _, err = f.WriteAt(encodeWitness(writes), 0); err == nil {
-		err = errors.Join(f.Sync(), parent.Sync())
+	if _, err = f.WriteAt(encodeSyncCount(writes), 0); err == nil {
+		err = errors.Join(f.Sync(), store.SyncDir(fs, dir))
 	}
 	if err != nil {
 		_ = f.Close()
 		return nil, err
 	}
-	return &witness{f}, nil
+	return &syncCounter{f}, nil
 }
 
-func (w *witness) note(writes uint64) error {
-	_, err := w.file.WriteAt(encodeWitness(writes), 0)
-	return unlessDiskFull(err)
+func (w *syncCounter) set(writes uint64) error {
+	_, err := w.file.WriteAt(encodeSyncCount(writes), 0)
+	return ignoreDiskFull(err)
 }
 
-func (w *witness) sync() error { return unlessDiskFull(w.file.SyncData()) }
+func (w *syncCounter) sync() error { return ignoreDiskFull(w.file.SyncData()) }
 
-// unlessDiskFull lets the witness fall behind on a file system that needs space to
-// overwrite. The write itself is durable, and must not be reported as refused.
-func unlessDiskFull(err error) error {
-	if IsDiskFull(err) {
+// ignoreDiskFull lets the counter fall behind on a file system that needs free space to
+// overwrite. The log's write is already durable, and must not be reported as refused.
+func ignoreDiskFull(err error) error {
+	if store.IsDiskFull(err) {
 		return nil
 	}
 	return err
@@ -92,7 +90,7 @@ func hideDamagedWrites(fs vfs.FS, dir string) (vfs.FS, error) {
 	if err != nil {
 		return nil, err
 	}
-	view := &shortenedFS{FS: fs, sizes: map[string]int64{}}
+	view := &truncatingFS{FS: fs, sizes: map[string]int64{}}
 	for _, log := range logs {
 		reader := log.OpenForRead()
 		var offset wal.Offset
@@ -108,32 +106,32 @@ func hideDamagedWrites(fs vfs.FS, dir string) (vfs.FS, error) {
 	return view, nil
 }
 
-type shortenedFS struct {
+type truncatingFS struct {
 	vfs.FS
 	sizes map[string]int64 // Of the damaged files.
 	ended bool
 }
 
-// Open goes by the order in which Pebble replays: it opens only the files that it
-// has not flushed, oldest first, and what follows a damaged one is hidden too.
-func (s *shortenedFS) Open(path string, opts ...vfs.OpenOption) (vfs.File, error) {
+// Open relies on the order in which Pebble replays its log: it opens only the unflushed
+// files, oldest first. Every file after a damaged one appears empty.
+func (s *truncatingFS) Open(path string, opts ...vfs.OpenOption) (vfs.File, error) {
 	f, err := s.FS.Open(path, opts...)
 	if err != nil || !strings.HasSuffix(path, ".log") {
 		return f, err
 	}
 	if s.ended {
-		return shortenedFile{f, io.LimitReader(f, 0)}, nil
+		return truncatedFile{f, io.LimitReader(f, 0)}, nil
 	}
 	if size, damaged := s.sizes[path]; damaged {
 		s.ended = true
-		return shortenedFile{f, io.LimitReader(f, size)}, nil
+		return truncatedFile{f, io.LimitReader(f, size)}, nil
 	}
 	return f, nil
 }
 
-type shortenedFile struct {
+type truncatedFile struct {
 	vfs.File
 	reader io.Reader
 }
 
-func (f shortenedFile) Read(p []byte) (int, error) { return f.reader.Read(p) }
+func (f truncatedFile) Read(p []byte) (int, error) { return f.reader.Read(p) }

@@ -2,16 +2,17 @@ package logstore
 
 import (
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"runtime"
 	"time"
+
+	"github.com/go-json-experiment/json/v1"
 )
 
-// State is everything but the entries. It is saved as one record, so that a
-// crash cannot pair one vote's term with another's candidate.
+// State is everything in the log store but the entries. It is saved as one record, so that
+// a crash cannot pair one vote's term with another vote's candidate.
 type State struct {
 	// Node is the ID of the node whose log this is. It is empty in a new log.
 	Node string `json:"node"`
@@ -22,21 +23,24 @@ type State struct {
 
 	Snapshot Marker `json:"snapshot"`
 	Purge    Purge  `json:"purge,omitzero"`
-	// Held is the last committed entry that each member is known to have had, by ID.
-	Held map[string]uint64 `json:"held,omitempty"`
+	// Acknowledged is the last committed entry that each member is known to have stored,
+	// by ID.
+	Acknowledged map[string]uint64 `json:"held,omitempty"`
 }
 
-// Purge is how far the node has come in taking deleted data out of its files. Times
-// are its own, in Unix milliseconds.
+// Purge is the node's progress in removing deleted data from its files. The times are from
+// its own clock, in Unix milliseconds.
 type Purge struct {
-	// Through is the entry up to which a purge is waiting, or 0. It was set at Noted.
-	Through uint64 `json:"through,omitzero"`
-	Noted   int64  `json:"noted,omitzero"`
-	// Swept is a time before which all that was deleted is gone, marked or not.
-	Swept int64 `json:"swept,omitzero"`
+	// Through is the entry up to which a purge is pending, or 0. Scheduled is when it was
+	// set.
+	Through   uint64 `json:"through,omitzero"`
+	Scheduled int64  `json:"noted,omitzero"`
+	// LastFull is when the last purge of the whole store was scheduled. Everything that
+	// was deleted before then is gone, marked or not.
+	LastFull int64 `json:"swept,omitzero"`
 }
 
-// Marker is a snapshot: the promise that a store durably holds the effects of
+// Marker stands for a Raft snapshot. It records that a store durably holds the effects of
 // the log through Index.
 type Marker struct {
 	// Store numbers the store's directory.
@@ -46,8 +50,8 @@ type Marker struct {
 	Term               uint64 `json:"term"`
 	Configuration      []byte `json:"configuration"`
 	ConfigurationIndex uint64 `json:"configuration_index"`
-	// Installed says that the store came from elsewhere, and supersedes a log
-	// that does not lead up to it.
+	// Installed says that the store came from another node or a backup, and supersedes a
+	// log that does not lead up to it.
 	Installed bool `json:"installed"`
 }
 
@@ -96,10 +100,10 @@ func (s *Store) Update(change func(*State)) error {
 func (s *Store) SetUint64(key []byte, value uint64) error {
 	switch string(key) {
 	case keyVoteTerm:
-		s.heldVoteTerm = value // Set saves it, with the candidate.
+		s.pendingVoteTerm = value // Set saves it, with the candidate.
 		return nil
 	case keyTerm:
-		// Raft would panic on an error.
+		// Raft would panic on an error, so wait out a full disk.
 		for value != s.State().Term {
 			err := s.Update(func(state *State) { state.Term = value })
 			if err == nil {
@@ -120,7 +124,7 @@ func (s *Store) Set(key, value []byte) error {
 	if string(key) != keyVote {
 		return fmt.Errorf("unknown Raft key %q", key)
 	}
-	return s.Update(func(state *State) { state.VoteTerm, state.Vote = s.heldVoteTerm, value })
+	return s.Update(func(state *State) { state.VoteTerm, state.Vote = s.pendingVoteTerm, value })
 }
 
 // GetUint64 implements raft.StableStore.

@@ -1,10 +1,10 @@
-// Package logstore keeps a node's Raft log, votes and snapshot marker. It adds
-// to a plain [Backend] what Raft needs and does not check: checksums, atomic
-// votes, a cache, and sizes in bytes.
+// Package logstore keeps a node's Raft log, votes and snapshot marker, in bbolt or in
+// Pebble. It adds what Raft relies on but does not check: checksums, atomic votes, a
+// cache, and sizes in bytes.
 //
-// Raft panics when some of its store calls fail. Those calls report the failure
-// to [Options.OnFailure] and end the calling goroutine instead, so only Raft may
-// use [Store.GetLog] and [Store.SetUint64].
+// Raft panics when some of its store calls fail. Those calls instead report the failure to
+// [Options.OnFailure] and end the calling goroutine, so only Raft may use [Store.GetLog]
+// and [Store.SetUint64].
 package logstore
 
 import (
@@ -15,70 +15,44 @@ import (
 	"hash/crc32"
 	"runtime"
 	"sort"
-	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/logd/logd/internal/store"
 )
 
 const (
 	// entryOverheadBytes is added to each entry's size, so that a bound in bytes
 	// also bounds the number of entries.
 	entryOverheadBytes = 1 << 10
-	// cacheBytes of the newest entries stay in memory, for followers and applies.
+	// cacheBytes is how much of the newest entries stays in memory, for followers and
+	// applies.
 	cacheBytes = 16 << 20
-	// compactEntries are deleted at a time, since a deletion blocks appends.
+	// compactEntries is how many entries are deleted at a time. A deletion blocks appends.
 	compactEntries = 2048
 	diskFullPause  = 100 * time.Millisecond
 )
-
-// Backend is durable storage for a Store. Each write is atomic, and synced
-// before it returns. Writes come one at a time; reads run beside them.
-type Backend interface {
-	// Bounds returns the first and last index, or zeros. It is called once, first.
-	Bounds() (first, last uint64, err error)
-	// Get returns Index, Term, Type, Data and Extensions as they were appended.
-	Get(index uint64) (raft.Log, error)
-	Append([]raft.Log) error
-	// Delete removes the entries from first through last.
-	Delete(first, last uint64) error
-	// State returns what SetState last saved, or nil.
-	State() ([]byte, error)
-	SetState([]byte) error
-	Close() error
-}
-
-// Options configure a Store. Both functions are needed.
-type Options struct {
-	// OnFailure is told of any failure but a full disk. No write follows one.
-	OnFailure func(error)
-	// OnDiskFull may free some space before a write is tried again.
-	OnDiskFull func()
-	// SalvageFrom, if set, opens a damaged log for reading: that entry if it is
-	// whole, and those after it up to the first that is not.
-	SalvageFrom uint64
-}
 
 // Store implements raft.LogStore, raft.MonotonicLogStore and raft.StableStore.
 // Raft must be told never to compact it: [Store.Compact] does that.
 type Store struct {
 	// backend changes only under both writeMu and mu.
-	backend Backend
+	backend backend
 	opts    Options
 	state   atomic.Pointer[State]
-	// stopped is why writes are refused.
+	// stopped is the error with which writes are refused, or nil.
 	stopped atomic.Pointer[error]
 	// writingSince is set during a write.
 	writingSince atomic.Pointer[time.Time]
-	// deletions counts the calls that delete entries, before they do.
+	// deletions is incremented before each deletion of entries, so that MoveTo notices it.
 	deletions atomic.Uint64
 
 	// Only Raft's main loop uses these.
-	heldVoteTerm uint64
-	truncated    bool // A suffix was deleted, and not replaced yet.
+	pendingVoteTerm uint64
+	truncated       bool // A suffix was deleted, and not replaced yet.
 
 	writeMu sync.Mutex
 
@@ -87,10 +61,12 @@ type Store struct {
 	slots  []slot
 	total  int64 // The offset at which the next entry starts.
 	cached int   // The slots from here on hold their entry.
-	// phantomThrough is the end of a log that an install cleared: see GetLog.
-	phantomThrough uint64
+	// clearedThrough is the last index of a log that a snapshot install cleared: see
+	// GetLog.
+	clearedThrough uint64
 }
 
+// slot is an entry's offset in the log and, while it is cached, the entry itself.
 type slot struct {
 	offset int64
 	log    *raft.Log
@@ -98,64 +74,19 @@ type slot struct {
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// Open takes over backend, and checks every entry in it.
-func Open(backend Backend, opts Options) (*Store, error) {
-	s := &Store{backend: backend, opts: opts}
-	if err := s.load(); err != nil {
-		return nil, errors.Join(err, backend.Close())
-	}
-	return s, nil
-}
-
-func (s *Store) load() error {
-	record, err := s.backend.State()
-	if err != nil {
-		return err
-	}
-	state, err := decodeState(record)
-	if err != nil {
-		return err
-	}
-	s.state.Store(&state)
-	first, last, err := s.backend.Bounds()
-	if err != nil {
-		return err
-	}
-	if first > last || first == 0 && last != 0 {
-		return fmt.Errorf("it runs from entry %d to %d", first, last)
-	}
-	term := uint64(0)
-	for index := max(first, s.opts.SalvageFrom); index != 0 && index <= last; index++ {
-		log, err := s.readBackend(index)
-		if err == nil && log.Term < term {
-			err = fmt.Errorf("entry %d is older than the one before it", index)
-		}
-		switch {
-		case err == nil:
-			term = log.Term
-			s.remember(&log)
-		case s.opts.SalvageFrom == 0:
-			return err
-		case index > s.opts.SalvageFrom:
-			return nil
-		}
-	}
-	return nil
-}
-
-// Stop makes writes fail, also one that is waiting for disk space.
+// Stop makes all writes fail, including one that is waiting for disk space.
 func (s *Store) Stop() {
 	s.stopped.CompareAndSwap(nil, new(errors.New("the Raft log is closed")))
 	interrupt(s.currentBackend())
 }
 
-func interrupt(backend Backend) {
+func interrupt(backend backend) {
 	if b, waits := backend.(interface{ Interrupt() }); waits {
 		b.Interrupt()
 	}
 }
 
-func (s *Store) currentBackend() Backend {
+func (s *Store) currentBackend() backend {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.backend
@@ -176,12 +107,6 @@ func (s *Store) fail(err error) error {
 	return err
 }
 
-// IsDiskFull reports whether err is for lack of space. It also goes by the text,
-// because neither bbolt nor Pebble wraps every error.
-func IsDiskFull(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || err != nil && strings.HasSuffix(err.Error(), syscall.ENOSPC.Error())
-}
-
 func (s *Store) write(do func() error) error {
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
@@ -190,19 +115,15 @@ func (s *Store) write(do func() error) error {
 	}
 	s.writingSince.Store(new(time.Now()))
 	defer s.writingSince.Store(nil)
-	err := do()
-	if IsDiskFull(err) {
-		s.opts.OnDiskFull()
-		err = do()
-	}
-	if err != nil && !IsDiskFull(err) {
+	err := s.opts.retryIfDiskFull(do)
+	if err != nil && !store.IsDiskFull(err) {
 		return s.fail(err)
 	}
 	return err
 }
 
-// Busy returns how long the write in progress has taken, or zero.
-func (s *Store) Busy() time.Duration {
+// WriteDuration returns how long the write in progress has taken so far, or zero.
+func (s *Store) WriteDuration() time.Duration {
 	if since := s.writingSince.Load(); since != nil {
 		return time.Since(*since)
 	}
@@ -218,7 +139,7 @@ func checksum(log *raft.Log) []byte {
 func (s *Store) readBackend(index uint64) (raft.Log, error) {
 	log, err := s.currentBackend().Get(index)
 	if err != nil {
-		// Not wrapped: a hole must not pass for the end of the log.
+		// Not wrapped: Raft must not take a missing entry for the end of the log.
 		return log, errors.New(fmt.Sprint("read entry ", index, ": ", err))
 	}
 	if log.Index != index || !bytes.Equal(log.Extensions, checksum(&log)) {
@@ -227,8 +148,9 @@ func (s *Store) readBackend(index uint64) (raft.Log, error) {
 	return log, nil
 }
 
-// remember notes an entry that the backend holds. It needs mu.
-func (s *Store) remember(log *raft.Log) {
+// addSlot records an entry that the backend holds, and trims the cache. The caller holds
+// mu.
+func (s *Store) addSlot(log *raft.Log) {
 	if len(s.slots) == 0 {
 		s.first = log.Index
 	}
@@ -273,7 +195,7 @@ func (s *Store) slot(index uint64) (_ slot, ok bool) {
 	return s.slots[index-s.first], true
 }
 
-// Read returns an entry, or raft.ErrLogNotFound itself. Do not change its data.
+// Read returns an entry, or an unwrapped raft.ErrLogNotFound. Do not change its data.
 func (s *Store) Read(index uint64) (raft.Log, error) {
 	switch slot, ok := s.slot(index); {
 	case !ok:
@@ -298,9 +220,9 @@ func (s *Store) Read(index uint64) (raft.Log, error) {
 
 // GetLog implements raft.LogStore.
 //
-// When an install has cleared a log that ran beyond the snapshot, Raft still
-// believes in those entries, and refuses to append until it can compare them.
-// They are answered with term 0, which conflicts with any leader's.
+// When a snapshot install has cleared a log that ran beyond the snapshot, Raft still
+// assumes that those entries exist, and refuses to append until it can compare them.
+// GetLog returns them with term 0, which conflicts with any leader's entries.
 func (s *Store) GetLog(index uint64, log *raft.Log) (err error) {
 	*log, err = s.Read(index)
 	if err == nil {
@@ -311,16 +233,16 @@ func (s *Store) GetLog(index uint64, log *raft.Log) (err error) {
 	}
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	if index <= s.phantomThrough && index > s.State().Snapshot.Index {
+	if index <= s.clearedThrough && index > s.State().Snapshot.Index {
 		*log = raft.Log{Index: index, Type: raft.LogNoop}
 		return nil
 	}
 	return raft.ErrLogNotFound
 }
 
-// MadeHere reports whether an entry that Raft is storing is this node's own, as
-// leader. Only those carry a time: the transport leaves it out.
-func MadeHere(log *raft.Log) bool { return !log.AppendedAt.IsZero() }
+// IsOwnEntry reports whether this node, as leader, created an entry that Raft is storing.
+// Only such entries carry a time, because the transport does not send it.
+func IsOwnEntry(log *raft.Log) bool { return !log.AppendedAt.IsZero() }
 
 // StoreLog implements raft.LogStore.
 func (s *Store) StoreLog(log *raft.Log) error { return s.StoreLogs([]*raft.Log{log}) }
@@ -340,7 +262,8 @@ func (s *Store) StoreLogs(logs []*raft.Log) error {
 			return fmt.Errorf("entry %d does not follow entry %d", rows[0].Index, last)
 		}
 		if err := s.backend.Append(rows); err != nil {
-			// If only the sync failed, the entries would outlive those that replace them.
+			// If only the sync failed, the entries are there, and could outlive those that
+			// replace them.
 			if _, missing := s.backend.Get(rows[0].Index); missing == nil {
 				return errors.New(fmt.Sprint("entry ", rows[0].Index, " was written and not synced (", err, ")"))
 			}
@@ -348,16 +271,16 @@ func (s *Store) StoreLogs(logs []*raft.Log) error {
 		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.phantomThrough = 0
+		s.clearedThrough = 0
 		for i := range rows {
-			s.remember(&rows[i])
+			s.addSlot(&rows[i])
 		}
 		return nil
 	})
-	// After most failures Raft knows what the log holds. But it goes on believing
-	// in a suffix that it deleted for these entries, and in a membership that it
-	// made as leader.
-	ownMembership := logs[0].Type == raft.LogConfiguration && MadeHere(logs[0])
+	// After most failed appends Raft knows what the log holds, and can continue. In two
+	// cases it does not: it forgets that it deleted a suffix to make room for these
+	// entries, and it keeps using a membership that it created as leader.
+	ownMembership := logs[0].Type == raft.LogConfiguration && IsOwnEntry(logs[0])
 	if err != nil && (s.truncated || ownMembership) {
 		return s.fail(err)
 	}
@@ -383,7 +306,7 @@ func (s *Store) DeleteRange(from, through uint64) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if from <= s.State().Snapshot.Index {
-			s.phantomThrough = last
+			s.clearedThrough = last
 		} else {
 			s.truncated = true
 		}
@@ -399,11 +322,11 @@ func (s *Store) DeleteRange(from, through uint64) error {
 	return nil
 }
 
-// ClearSuperseded deletes a log that does not lead up to the installed snapshot,
+// ClearSuperseded deletes a log that does not lead up to the installed snapshot. Call it
 // before Raft starts.
 func (s *Store) ClearSuperseded() error {
 	err := s.DeleteRange(s.Bounds())
-	s.phantomThrough = 0
+	s.clearedThrough = 0
 	return err
 }
 

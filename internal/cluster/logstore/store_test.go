@@ -12,6 +12,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/testkit"
 )
 
@@ -20,13 +21,13 @@ type fixture struct {
 	*Store
 	t        *testing.T
 	path     string
-	backend  *faulty
+	faults   *faulty
 	failures []error
 	freed    int
 }
 
 type faulty struct {
-	Backend
+	backend
 	// writeErrors are returned by the next writes, one each.
 	writeErrors []error
 	readError   error
@@ -43,15 +44,15 @@ func (f *faulty) write(do func() error) (err error) {
 }
 
 func (f *faulty) Append(logs []raft.Log) error {
-	return f.write(func() error { return errors.Join(f.Backend.Append(logs), f.syncError) })
+	return f.write(func() error { return errors.Join(f.backend.Append(logs), f.syncError) })
 }
 
 func (f *faulty) SetState(value []byte) error {
-	return f.write(func() error { return f.Backend.SetState(value) })
+	return f.write(func() error { return f.backend.SetState(value) })
 }
 
 func (f *faulty) Get(index uint64) (raft.Log, error) {
-	log, err := f.Backend.Get(index)
+	log, err := f.backend.Get(index)
 	return log, errors.Join(err, f.readError)
 }
 
@@ -66,10 +67,11 @@ func (f *fixture) reopen() {
 	if f.Store != nil {
 		testkit.Check(f.t, f.Close())
 	}
-	backend, err := openBackendFor(f.t, f.path)
+	backend, err := openBackend(f.path, Options{Kind: kindFor(f.t)})
 	testkit.Check(f.t, err)
-	f.backend = &faulty{Backend: backend}
-	f.Store, err = Open(f.backend, Options{
+	f.faults = &faulty{backend: backend}
+	f.Store, err = newStore(f.faults, Options{
+		Kind:       kindFor(f.t),
 		OnFailure:  func(err error) { f.failures = append(f.failures, err) },
 		OnDiskFull: func() { f.freed++ },
 	})
@@ -185,12 +187,12 @@ func TestAClearedLogConflictsWithAnyLeaders(t *testing.T) {
 func TestAFullDiskIsNoFailure(t *testing.T) {
 	f := newFixture(t)
 	full := []error{syscall.ENOSPC, syscall.ENOSPC, syscall.ENOSPC}
-	f.backend.writeErrors = full
-	if err := f.StoreLogs(entries(1, 1, 1)); !IsDiskFull(err) {
+	f.faults.writeErrors = full
+	if err := f.StoreLogs(entries(1, 1, 1)); !store.IsDiskFull(err) {
 		t.Fatalf("got %v", err)
 	}
 	testkit.Check(t, f.StoreLogs(entries(1, 2, 1))) // Its second try succeeds.
-	f.backend.writeErrors = full
+	f.faults.writeErrors = full
 	testkit.Check(t, f.SetUint64([]byte(keyTerm), 7)) // It waits, since Raft would panic.
 	if f.State().Term != 7 || f.freed != 4 || len(f.failures) > 0 {
 		t.Fatalf("term %d, %d calls for space, failures %v", f.State().Term, f.freed, f.failures)
@@ -198,7 +200,7 @@ func TestAFullDiskIsNoFailure(t *testing.T) {
 
 	// Unless it leaves Raft believing in entries that are gone.
 	testkit.Check(t, f.DeleteRange(2, 2))
-	f.backend.writeErrors = full
+	f.faults.writeErrors = full
 	if err := f.StoreLogs(entries(2, 2, 1)); err == nil || len(f.failures) != 1 || returns(func() { _ = f.SetUint64([]byte(keyTerm), 8) }) {
 		t.Fatalf("got %v, and failures %v", err, f.failures)
 	}
@@ -206,7 +208,7 @@ func TestAFullDiskIsNoFailure(t *testing.T) {
 
 func TestAnAppendThatIsWrittenAndNotSyncedIsAFailure(t *testing.T) {
 	f := newFixture(t)
-	f.backend.syncError = syscall.ENOSPC
+	f.faults.syncError = syscall.ENOSPC
 	if err := f.StoreLogs(entries(1, 2, 1)); err == nil || len(f.failures) != 1 {
 		t.Fatalf("got %v, and failures %v", err, f.failures)
 	}
@@ -215,7 +217,7 @@ func TestAnAppendThatIsWrittenAndNotSyncedIsAFailure(t *testing.T) {
 func TestALeaderStopsIfItCannotStoreItsOwnMembership(t *testing.T) {
 	for want, appended := range []time.Time{{}, time.Now()} { // As follower, then as leader.
 		f := newFixture(t)
-		f.backend.writeErrors = []error{syscall.ENOSPC, syscall.ENOSPC}
+		f.faults.writeErrors = []error{syscall.ENOSPC, syscall.ENOSPC}
 		if err := f.StoreLog(&raft.Log{Index: 1, Type: raft.LogConfiguration, AppendedAt: appended}); err == nil || len(f.failures) != want {
 			t.Fatalf("got %v, and failures %v", err, f.failures)
 		}
@@ -224,14 +226,14 @@ func TestALeaderStopsIfItCannotStoreItsOwnMembership(t *testing.T) {
 
 func TestAFailureEndsRaftsGoroutineInPlaceOfAPanic(t *testing.T) {
 	f := newFixture(t)
-	f.backend.writeErrors = []error{syscall.EIO}
+	f.faults.writeErrors = []error{syscall.EIO}
 	if returns(func() { _ = f.SetUint64([]byte(keyTerm), 1) }) || len(f.failures) != 1 || f.StoreLogs(entries(1, 1, 1)) == nil {
 		t.Fatalf("after a failed write the failures are %v", f.failures)
 	}
 
 	f = newFixture(t)
 	testkit.Check(t, f.StoreLogs(entries(1, 3, cacheBytes/2)))
-	f.backend.readError = syscall.EIO
+	f.faults.readError = syscall.EIO
 	if !returns(func() { _ = f.GetLog(3, new(raft.Log)) }) || returns(func() { _ = f.GetLog(1, new(raft.Log)) }) || len(f.failures) != 1 {
 		t.Fatalf("after a failed read the failures are %v", f.failures)
 	}
@@ -243,7 +245,7 @@ func TestALargeEntryIsWrittenOnce(t *testing.T) {
 	for _, log := range entries(1, count, size) {
 		testkit.Check(t, f.StoreLog(log))
 	}
-	stats := f.backend.Backend.(boltBackend).db.Stats()
+	stats := f.faults.backend.(boltBackend).db.Stats()
 	if written := stats.TxStats.GetPageAlloc(); written > count*size*5/4 {
 		t.Fatalf("%d bytes of entries took %d bytes of pages", count*size, written)
 	}
@@ -273,7 +275,7 @@ func TestDamageAnywhereInTheFileIsNoticed(t *testing.T) {
 			damaged[at] ^= bit
 			path := filepath.Join(t.TempDir(), "raft.db")
 			testkit.Check(t, os.WriteFile(path, damaged, 0o600))
-			s, err := OpenBolt(path, Options{})
+			s, err := Open(path, Options{})
 			if err != nil {
 				refused++
 				continue
@@ -293,15 +295,13 @@ func TestDamageAnywhereInTheFileIsNoticed(t *testing.T) {
 func TestAMoveThatHoldsUpAppendsCountsAsAWrite(t *testing.T) {
 	f := newFixture(t)
 	testkit.Check(t, f.StoreLogs(entries(1, 3, 10)))
-	target, err := openBackendFor(t, f.path+".new")
-	testkit.Check(t, err)
-	testkit.Check(t, f.MoveTo(t.Context(), target, func() error {
-		if f.Busy() == 0 {
+	testkit.Check(t, f.MoveTo(t.Context(), f.path+".new", func() error {
+		if f.WriteDuration() == 0 {
 			t.Error("a leader whose disk hangs here would not know that it is stuck")
 		}
 		return nil
 	}))
-	if f.Busy() != 0 {
+	if f.WriteDuration() != 0 {
 		t.Error("it is still busy")
 	}
 }

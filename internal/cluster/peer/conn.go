@@ -11,11 +11,11 @@ import (
 )
 
 const (
-	// writeTimeout is allowed for any write, and a second more for each MiB.
+	// writeTimeout is the time allowed for a write, plus a second for each MiB.
 	writeTimeout = 10 * time.Second
-	// abandonGrace lets a cancelled caller finish its frame, because half a frame
-	// ends the connection for everyone.
-	abandonGrace    = 250 * time.Millisecond
+	// cancelGrace lets a cancelled caller finish writing its frame. Half a frame would end
+	// the connection for every caller.
+	cancelGrace     = 250 * time.Millisecond
 	readBufferBytes = 32 << 10
 )
 
@@ -29,8 +29,8 @@ type conn struct {
 	net.Conn
 	writing chan struct{} // Holds a token while a frame is written.
 	ctx     context.Context
-	// end closes the connection, with a cause.
-	end context.CancelCauseFunc
+	// cancel closes the connection, with a cause.
+	cancel context.CancelCauseFunc
 
 	mu       sync.Mutex
 	lastCall uint64
@@ -40,9 +40,9 @@ type conn struct {
 // newConn closes raw when ctx ends, even if TLS is layered over it by then:
 // closing a TLS connection itself could block.
 func newConn(ctx context.Context, raw net.Conn) *conn {
-	ctx, end := context.WithCancelCause(ctx)
+	ctx, cancel := context.WithCancelCause(ctx)
 	context.AfterFunc(ctx, func() { _ = raw.Close() })
-	return &conn{Conn: raw, writing: make(chan struct{}, 1), ctx: ctx, end: end, waiting: map[uint64]chan frame{}}
+	return &conn{Conn: raw, writing: make(chan struct{}, 1), ctx: ctx, cancel: cancel, waiting: map[uint64]chan frame{}}
 }
 
 func (c *conn) write(ctx context.Context, call uint64, kind Kind, parts [][]byte) error {
@@ -59,12 +59,12 @@ func (c *conn) write(ctx context.Context, call uint64, kind Kind, parts [][]byte
 		return notSent(context.Cause(c.ctx))
 	}
 	_ = c.SetWriteDeadline(time.Now().Add(writeTimeout + time.Duration(size>>20)*time.Second))
-	defer context.AfterFunc(ctx, func() { _ = c.SetWriteDeadline(time.Now().Add(abandonGrace)) })()
+	defer context.AfterFunc(ctx, func() { _ = c.SetWriteDeadline(time.Now().Add(cancelGrace)) })()
 	whole, err := writeFrame(c.Conn, call, kind, parts...)
 	if err == nil {
 		return nil
 	}
-	c.end(err)
+	c.cancel(err)
 	if whole {
 		return err
 	}
@@ -110,7 +110,7 @@ func (c *conn) read(handle func(frame)) {
 	for {
 		f, err := readFrame(r, MaxBodyBytes)
 		if err != nil {
-			c.end(fmt.Errorf("connection lost: %w", err))
+			c.cancel(fmt.Errorf("connection lost: %w", err))
 			return
 		}
 		handle(f)
@@ -126,24 +126,24 @@ func (c *conn) deliverReply(f frame) {
 	}
 }
 
-// Stream is a connection of its own, for one long transfer.
+// Stream is a dedicated connection for one long transfer.
 type Stream struct {
 	conn *conn
-	// Idle is how long one read or write may take.
-	Idle time.Duration
+	// IdleTimeout is how long one read or write may take.
+	IdleTimeout time.Duration
 }
 
 const defaultStreamIdle = 30 * time.Second
 
 // Abort breaks the stream, from any goroutine.
-func (s *Stream) Abort() { s.conn.end(net.ErrClosed) }
+func (s *Stream) Abort() { s.conn.cancel(net.ErrClosed) }
 
 func (s *Stream) Read(p []byte) (int, error) {
-	_ = s.conn.SetReadDeadline(time.Now().Add(s.Idle))
+	_ = s.conn.SetReadDeadline(time.Now().Add(s.IdleTimeout))
 	return s.conn.Read(p)
 }
 
 func (s *Stream) Write(p []byte) (int, error) {
-	_ = s.conn.SetWriteDeadline(time.Now().Add(s.Idle))
+	_ = s.conn.SetWriteDeadline(time.Now().Add(s.IdleTimeout))
 	return s.conn.Write(p)
 }

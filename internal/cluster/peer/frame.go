@@ -2,23 +2,24 @@ package peer
 
 import (
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
 	"net"
+
+	"github.com/go-json-experiment/json/v1"
 )
 
-// A frame is its body's length, a call number, a kind, a checksum of all the
-// rest, and the body.
+// A frame consists of its body's length, a call number, a kind, a checksum of the other
+// fields and the body, and the body.
 const (
 	checksumOffset = 4 + 8 + 1
 	headerBytes    = checksumOffset + 4
 
 	// MaxBodyBytes bounds a request or a reply.
 	MaxBodyBytes = 64 << 20
-	// maxMessageBytes bounds a greeting, or a message on a stream.
+	// maxMessageBytes bounds a hello, a visitor's call, and a message on a stream.
 	maxMessageBytes = 64 << 10
 	// coalesceBytes is the size up to which a frame is copied into one write.
 	coalesceBytes = 4 << 10

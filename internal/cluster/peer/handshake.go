@@ -12,9 +12,10 @@ import (
 const (
 	// protocol is the version of the frames and of the messages in them.
 	protocol = 1
-	// helloTimeout bounds dialling, the TLS handshake and the greeting together.
+	// helloTimeout bounds dialling, the TLS handshake and the exchange of hellos together.
 	helloTimeout = 3 * time.Second
-	// probeTimeout bounds the look for a member's earlier run, within a greeting.
+	// probeTimeout bounds the check, during a handshake, for another process with the
+	// caller's ID.
 	probeTimeout = time.Second
 )
 
@@ -25,15 +26,16 @@ type Identity struct {
 	ID      string `json:"id"`
 	Name    string `json:"name"`
 	Address string `json:"address"`
-	// Run is new at each start. It tells a node from a copy of its directory.
-	Run string `json:"run"`
+	// RunID is random for each start. It tells a node from one that runs on a copy of its
+	// directory.
+	RunID string `json:"run"`
 	// Format is the version of its stores and snapshots, and Features the highest
 	// feature version that its state machine supports.
 	Format   int `json:"format"`
 	Features int `json:"features"`
 }
 
-// hello opens a connection, in both directions.
+// hello is the first message on a connection, in both directions.
 type hello struct {
 	Protocol int      `json:"protocol"`
 	From     Identity `json:"from"`
@@ -41,7 +43,7 @@ type hello struct {
 	// a visitor, who only knows an address.
 	To     string `json:"to,omitzero"`
 	Stream bool   `json:"stream,omitzero"`
-	// Probe asks only who is there, and must cause no probe in turn.
+	// Probe asks only for the receiver's identity. The receiver must not probe in turn.
 	Probe bool `json:"probe,omitzero"`
 
 	Refusal string `json:"refusal,omitzero"`
@@ -59,15 +61,15 @@ func (e *RefusedError) Error() string {
 	return fmt.Sprintf("refused by %q at %s: %s", e.By.Name, e.By.Address, e.Reason)
 }
 
-// dial connects to address and greets it. The connection lasts until life ends.
-func (n *Network) dial(life context.Context, address string, h hello) (*conn, Identity, error) {
+// dial connects to address and exchanges hellos. The connection lasts until lifetime ends.
+func (n *Network) dial(lifetime context.Context, address string, h hello) (*conn, Identity, error) {
 	h.Protocol, h.From = protocol, n.cfg.Self()
 	deadline := time.Now().Add(helloTimeout)
-	raw, err := (&net.Dialer{Deadline: deadline}).DialContext(life, "tcp", address)
+	raw, err := (&net.Dialer{Deadline: deadline}).DialContext(lifetime, "tcp", address)
 	if err != nil {
 		return nil, Identity{}, err
 	}
-	c := newConn(life, raw)
+	c := newConn(lifetime, raw)
 	if n.cfg.TLS != nil {
 		config := n.cfg.TLS.Clone()
 		if config.ServerName == "" {
@@ -86,30 +88,30 @@ func (n *Network) dial(life context.Context, address string, h hello) (*conn, Id
 	case reply.Refusal != "":
 		err = &RefusedError{By: reply.From, Reason: reply.Refusal}
 		if reply.Copy {
-			n.cfg.Disowned(err)
+			n.cfg.OnCopyDetected(err)
 		}
 	case !h.Probe:
-		err = n.learn(reply.From)
+		err = n.recordIdentity(reply.From)
 	}
 	if err != nil {
-		c.end(err)
+		c.cancel(err)
 		return nil, reply.From, err
 	}
 	_ = c.SetDeadline(time.Time{})
 	return c, reply.From, nil
 }
 
-// greet answers the hello of a connection that was accepted.
-func (n *Network) greet(c *conn) (hello, error) {
+// acceptHello answers the hello on an incoming connection.
+func (n *Network) acceptHello(c *conn) (hello, error) {
 	_ = c.SetDeadline(time.Now().Add(helloTimeout))
 	var h hello
 	if err := Receive(c, &h); err != nil {
 		return h, err
 	}
 	reply := hello{Protocol: protocol}
-	refusal := n.admit(h)
+	refusal := n.checkCaller(h)
 	if refusal == nil && !h.Probe {
-		refusal = n.learn(h.From)
+		refusal = n.recordIdentity(h.From)
 		reply.Copy = refusal != nil
 	}
 	if refusal != nil {
@@ -119,16 +121,16 @@ func (n *Network) greet(c *conn) (hello, error) {
 	return h, errors.Join(refusal, Send(c, reply), c.SetDeadline(time.Time{}))
 }
 
-// admit decides who may talk to this node. Raft's own messages name neither
-// cluster nor recipient, so this is all that keeps a wiped node from voting in
-// the place of the member whose address it has.
-func (n *Network) admit(h hello) error {
+// checkCaller decides who may talk to this node. Raft's own messages name neither the
+// cluster nor the recipient. So only this check keeps a wiped node from voting as the
+// member whose address it has.
+func (n *Network) checkCaller(h hello) error {
 	self := n.cfg.Self()
 	switch {
 	case h.Protocol != protocol || h.From.Format != self.Format:
 		return fmt.Errorf("it has protocol %d and format %d, and the caller %d and %d; run compatible versions of logd",
 			protocol, self.Format, h.Protocol, h.From.Format)
-	case h.From.ID == self.ID && h.From.Run != self.Run:
+	case h.From.ID == self.ID && h.From.RunID != self.RunID:
 		return errors.New("its data directory and the caller's are copies of each other, and each node needs its own")
 	case h.To != "" && h.To != self.ID:
 		return fmt.Errorf("it is node %s, not %s; if that member lost its data, run `logd cluster replace`", self.ID, h.To)
@@ -147,32 +149,32 @@ func (n *Network) admit(h hello) error {
 	return nil
 }
 
-// learn remembers what a node of this cluster says about itself. It refuses a
-// new run of a member whose earlier run still answers: the two would have one
-// vote and one log between them.
-func (n *Network) learn(who Identity) error {
+// recordIdentity remembers what a node of this cluster says about itself. It refuses a new
+// run of a member whose earlier run still answers, because two processes would then vote
+// and acknowledge entries under one ID.
+func (n *Network) recordIdentity(identity Identity) error {
 	self := n.cfg.Self()
-	if who.Cluster == "" || who.Cluster != self.Cluster || who.ID == self.ID {
+	if identity.Cluster == "" || identity.Cluster != self.Cluster || identity.ID == self.ID {
 		return nil
 	}
-	before, known := n.Known(who.ID)
-	if !known {
-		before.Address = n.cfg.Listed(who.ID)
+	before, seen := n.LastSeen(identity.ID)
+	if !seen {
+		before.Address = n.cfg.ListedAddress(identity.ID)
 	}
-	if before.Run != who.Run && before.Address != "" {
+	if before.RunID != identity.RunID && before.Address != "" {
 		ctx, cancel := context.WithTimeout(n.ctx, probeTimeout)
 		defer cancel()
-		if _, there, _ := n.dial(ctx, before.Address, hello{Probe: true}); there.ID == who.ID && there.Run != who.Run {
-			return fmt.Errorf("member %s is running at %s, so the node at %s has a copy of its data directory", there.Name, before.Address, who.Address)
+		if _, running, _ := n.dial(ctx, before.Address, hello{Probe: true}); running.ID == identity.ID && running.RunID != identity.RunID {
+			return fmt.Errorf("member %s is running at %s, so the node at %s has a copy of its data directory", running.Name, before.Address, identity.Address)
 		}
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.known[who.ID] = who
+	n.lastSeen[identity.ID] = identity
 	return nil
 }
 
-// serverTLS returns config, made to demand a certificate from every caller.
+// serverTLS returns a copy of config that requires a certificate from every caller.
 func serverTLS(config *tls.Config) (*tls.Config, error) {
 	config = config.Clone()
 	if choose := config.GetConfigForClient; choose != nil {

@@ -1,7 +1,11 @@
-// Package peer connects the nodes of a cluster over one port: it checks who is
-// at the other end, and carries checksummed calls and streams.
+// Package peer connects the nodes of a cluster over one port. It checks who is at the
+// other end, and carries checksummed calls and streams.
 //
-// Make a [Network] with [New], then [Network.Serve] it, and [Network.Close] it.
+// A member calls another by ID, over connections that stay open. Any other node is a
+// visitor: it knows only an address, and gets one small call per connection.
+//
+// Make a [Network] with [New], then call [Network.Serve], and finally [Network.Close] and
+// [Network.Wait].
 package peer
 
 import (
@@ -13,6 +17,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/logd/logd/internal/sys/wait"
 )
 
 // Kind says what a call asks for. The values are part of the protocol.
@@ -67,12 +73,13 @@ type Config struct {
 	Logger *slog.Logger
 	// Self returns this node's identity.
 	Self func() Identity
-	// Adopt durably gives this node a cluster, unless it has one by then.
+	// Adopt durably records this node's cluster, unless it already has one.
 	Adopt func(cluster string) error
-	// Listed returns the address at which the membership lists a node, or "".
-	Listed func(id string) string
-	// Disowned is told that this node is a copy of a member that is running.
-	Disowned func(error)
+	// ListedAddress returns a node's address in the membership, or "".
+	ListedAddress func(id string) string
+	// OnCopyDetected is called when a peer refuses this node as a copy of a running
+	// member.
+	OnCopyDetected func(error)
 	// Handle answers a call with the parts of a reply. Calls run concurrently.
 	Handle func(context.Context, Request) ([][]byte, error)
 	// HandleStream serves a stream that a member opened.
@@ -87,29 +94,29 @@ type Network struct {
 	cancel    context.CancelCauseFunc
 	wg        sync.WaitGroup
 
-	mu    sync.Mutex
-	links map[linkKey]*link
-	known map[string]Identity // By ID: what nodes of this cluster last said.
+	mu       sync.Mutex
+	conns    map[connKey]*dialAttempt
+	lastSeen map[string]Identity // By ID: the latest hello from each node of this cluster.
 }
 
-type linkKey struct {
+type connKey struct {
 	id   string
 	lane Lane
 }
 
-// link is one attempt to connect, shared by everyone who waits for it.
-type link struct {
-	ready chan struct{}
-	end   context.CancelCauseFunc
-	conn  *conn
-	err   error
+// dialAttempt is one attempt to connect, and its outcome. Concurrent callers share it.
+type dialAttempt struct {
+	ready  chan struct{}
+	cancel context.CancelCauseFunc
+	conn   *conn
+	err    error
 }
 
 var errClosed = errors.New("this node is shutting down")
 
 // New returns a Network that does not accept connections yet.
 func New(cfg Config) (*Network, error) {
-	n := &Network{cfg: cfg, links: map[linkKey]*link{}, known: map[string]Identity{}}
+	n := &Network{cfg: cfg, conns: map[connKey]*dialAttempt{}, lastSeen: map[string]Identity{}}
 	if cfg.TLS != nil {
 		var err error
 		if n.serverTLS, err = serverTLS(cfg.TLS); err != nil {
@@ -132,10 +139,8 @@ func (n *Network) Serve() {
 				n.wg.Go(func() { n.serve(raw) })
 				continue
 			}
-			select {
-			case <-n.ctx.Done():
+			if wait.For(n.ctx, 100*time.Millisecond) != nil { // Most likely it is out of file descriptors.
 				return
-			case <-time.After(100 * time.Millisecond): // Out of file descriptors, most likely.
 			}
 		}
 	})
@@ -151,22 +156,22 @@ func (n *Network) Close() {
 	}
 }
 
-// Wait returns once every handler has, after Close.
+// Wait, after Close, returns once every handler has returned.
 func (n *Network) Wait() { n.wg.Wait() }
 
 func (n *Network) serve(raw net.Conn) {
 	c := newConn(n.ctx, raw)
-	defer c.end(net.ErrClosed)
+	defer c.cancel(net.ErrClosed)
 	if n.serverTLS != nil {
 		c.Conn = tls.Server(raw, n.serverTLS)
 	}
-	h, err := n.greet(c)
+	h, err := n.acceptHello(c)
 	if err != nil {
 		n.cfg.Logger.Debug("refused a peer connection", "from", raw.RemoteAddr(), "error", err)
 		return
 	}
 	if h.Stream {
-		n.cfg.HandleStream(c.ctx, &Stream{conn: c, Idle: defaultStreamIdle})
+		n.cfg.HandleStream(c.ctx, &Stream{conn: c, IdleTimeout: defaultStreamIdle})
 		return
 	}
 	if h.To != "" {
@@ -194,44 +199,44 @@ func (n *Network) answer(ctx context.Context, c *conn, h hello, f frame) {
 	_ = c.write(context.Background(), f.call, kind, parts) // A failure ends the connection.
 }
 
-// Known returns what the node with this ID said when it last connected.
-func (n *Network) Known(id string) (Identity, bool) {
+// LastSeen returns the identity that the node with this ID gave when it last connected.
+func (n *Network) LastSeen(id string) (Identity, bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	who, ok := n.known[id]
-	return who, ok
+	identity, ok := n.lastSeen[id]
+	return identity, ok
 }
 
-// dialMember prefers the address that the member last gave to the listed one,
-// so that members find each other after a move, before they have a leader.
-func (n *Network) dialMember(life context.Context, to Target, stream bool) (*conn, error) {
-	if who, _ := n.Known(to.ID); who.Address != "" && who.Address != to.Address {
-		if c, _, err := n.dial(life, who.Address, hello{To: to.ID, Stream: stream}); err == nil || to.Address == "" {
+// dialMember tries the address that the member last gave before the listed one, so that
+// members find each other after a move, before they have a leader.
+func (n *Network) dialMember(lifetime context.Context, to Target, stream bool) (*conn, error) {
+	if identity, _ := n.LastSeen(to.ID); identity.Address != "" && identity.Address != to.Address {
+		if c, _, err := n.dial(lifetime, identity.Address, hello{To: to.ID, Stream: stream}); err == nil || to.Address == "" {
 			return c, err
 		}
 	}
 	if to.Address == "" {
 		return nil, fmt.Errorf("node %s has no peer address", to.ID)
 	}
-	c, _, err := n.dial(life, to.Address, hello{To: to.ID, Stream: stream})
+	c, _, err := n.dial(lifetime, to.Address, hello{To: to.ID, Stream: stream})
 	return c, err
 }
 
-func (n *Network) link(to Target, lane Lane) (*link, error) {
-	key := linkKey{to.ID, lane}
+func (n *Network) connect(to Target, lane Lane) (*dialAttempt, error) {
+	key := connKey{to.ID, lane}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.ctx.Err() != nil {
 		return nil, errClosed
 	}
-	if l, ok := n.links[key]; ok {
+	if l, ok := n.conns[key]; ok {
 		return l, nil
 	}
-	life, end := context.WithCancelCause(n.ctx)
-	l := &link{ready: make(chan struct{}), end: end}
-	n.links[key] = l
+	lifetime, cancel := context.WithCancelCause(n.ctx)
+	l := &dialAttempt{ready: make(chan struct{}), cancel: cancel}
+	n.conns[key] = l
 	n.wg.Go(func() {
-		l.conn, l.err = n.dialMember(life, to, false)
+		l.conn, l.err = n.dialMember(lifetime, to, false)
 		close(l.ready)
 		if l.err == nil {
 			l.conn.read(l.conn.deliverReply)
@@ -241,20 +246,20 @@ func (n *Network) link(to Target, lane Lane) (*link, error) {
 	return l, nil
 }
 
-func (n *Network) drop(key linkKey, l *link) {
+func (n *Network) drop(key connKey, l *dialAttempt) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.links[key] == l {
-		delete(n.links, key)
+	if n.conns[key] == l {
+		delete(n.conns, key)
 	}
-	l.end(errors.New("connection dropped"))
+	l.cancel(errors.New("connection dropped"))
 }
 
 // Drop ends a connection that seems dead, so that the next call dials anew.
 func (n *Network) Drop(id string, lane Lane) {
-	key := linkKey{id, lane}
+	key := connKey{id, lane}
 	n.mu.Lock()
-	l := n.links[key]
+	l := n.conns[key]
 	n.mu.Unlock()
 	if l != nil {
 		n.drop(key, l)
@@ -271,7 +276,7 @@ func (n *Network) DropAll(id string) {
 // Call sends the parts to a member as one body, and returns its reply. It keeps
 // no reference to them. See [ErrNotSent].
 func (n *Network) Call(ctx context.Context, to Target, lane Lane, kind Kind, parts ...[]byte) ([]byte, error) {
-	l, err := n.link(to, lane)
+	l, err := n.connect(to, lane)
 	if err != nil {
 		return nil, notSent(err)
 	}
@@ -286,37 +291,30 @@ func (n *Network) Call(ctx context.Context, to Target, lane Lane, kind Kind, par
 	return l.conn.call(ctx, kind, parts)
 }
 
-// within returns a context that also ends when the Network closes.
-func (n *Network) within(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(n.ctx, cancel)
-	return ctx, func() { stop(); cancel() }
-}
-
-// Visit makes one call to whichever node is at address. It returns that node's
-// identity if it got so far, even with an error.
-func (n *Network) Visit(ctx context.Context, address string, kind Kind, body []byte) (Identity, []byte, error) {
-	ctx, cancel := n.within(ctx)
+// CallAddress makes one call, as a visitor, to whichever node is at address. It returns
+// that node's identity if the handshake got that far, even with an error.
+func (n *Network) CallAddress(ctx context.Context, address string, kind Kind, body []byte) (Identity, []byte, error) {
+	ctx, cancel := wait.Either(ctx, n.ctx)
 	defer cancel()
-	c, who, err := n.dial(ctx, address, hello{})
+	c, identity, err := n.dial(ctx, address, hello{})
 	if err != nil {
-		return who, nil, err
+		return identity, nil, err
 	}
 	var reader sync.WaitGroup
 	reader.Go(func() { c.read(c.deliverReply) })
 	reply, err := c.call(ctx, kind, [][]byte{body})
 	cancel()
 	reader.Wait()
-	return who, reply, err
+	return identity, reply, err
 }
 
-// WithStream runs use on a new stream to a member. The end of ctx breaks it.
+// WithStream runs use on a new stream to a member. The stream breaks when ctx ends.
 func (n *Network) WithStream(ctx context.Context, to Target, use func(*Stream) error) error {
-	ctx, cancel := n.within(ctx)
+	ctx, cancel := wait.Either(ctx, n.ctx)
 	defer cancel()
 	c, err := n.dialMember(ctx, to, true)
 	if err != nil {
 		return err
 	}
-	return use(&Stream{conn: c, Idle: defaultStreamIdle})
+	return use(&Stream{conn: c, IdleTimeout: defaultStreamIdle})
 }

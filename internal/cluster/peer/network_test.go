@@ -25,16 +25,16 @@ type testNode struct {
 }
 
 // startNode serves calls with an echo, except that it never answers "hang".
-func startNode(t *testing.T, who Identity, config *tls.Config) testNode {
+func startNode(t *testing.T, identity Identity, config *tls.Config) testNode {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testkit.Check(t, err)
-	who.Address = listener.Addr().String()
+	identity.Address = listener.Addr().String()
 	var mu sync.Mutex
 	n, err := New(Config{
 		Listener: listener, TLS: config, Logger: slog.New(slog.DiscardHandler),
-		Self:   func() Identity { mu.Lock(); defer mu.Unlock(); return who },
-		Adopt:  func(cluster string) error { mu.Lock(); defer mu.Unlock(); who.Cluster = cluster; return nil },
-		Listed: func(string) string { return "" },
+		Self:          func() Identity { mu.Lock(); defer mu.Unlock(); return identity },
+		Adopt:         func(cluster string) error { mu.Lock(); defer mu.Unlock(); identity.Cluster = cluster; return nil },
+		ListedAddress: func(string) string { return "" },
 		Handle: func(ctx context.Context, call Request) ([][]byte, error) {
 			if string(call.Body) == "hang" {
 				<-ctx.Done()
@@ -47,7 +47,7 @@ func startNode(t *testing.T, who Identity, config *tls.Config) testNode {
 	testkit.Check(t, err)
 	n.Serve()
 	t.Cleanup(func() { n.Close(); n.Wait() })
-	return testNode{n, Target{who.ID, listener.Addr().String()}}
+	return testNode{n, Target{identity.ID, listener.Addr().String()}}
 }
 
 func (n testNode) echo(ctx context.Context, to Target, body []byte) error {
@@ -83,15 +83,15 @@ func TestCallsShareAConnectionWithoutWaitingForEachOther(t *testing.T) {
 
 func TestOnlyTheNamedMemberOfTheSameClusterAnswers(t *testing.T) {
 	a := startNode(t, Identity{Cluster: "c", ID: "a"}, nil)
-	for reason, who := range map[string]Identity{
+	for reason, identity := range map[string]Identity{
 		"belongs to cluster other": {Cluster: "other", ID: "b"},
 		"logd cluster replace":     {ID: "wiped"},
 		"compatible versions":      {Cluster: "c", ID: "b", Format: 2},
 	} {
-		b := startNode(t, who, nil)
+		b := startNode(t, identity, nil)
 		a.Drop("b", Forwarding)
 		err := a.echo(t.Context(), Target{"b", b.target.Address}, nil)
-		if !errors.Is(err, ErrNotSent) || !strings.Contains(err.Error(), reason) || b.cfg.Self().Cluster != who.Cluster {
+		if !errors.Is(err, ErrNotSent) || !strings.Contains(err.Error(), reason) || b.cfg.Self().Cluster != identity.Cluster {
 			t.Errorf("got %v, want a refusal that says %q", err, reason)
 		}
 	}
@@ -99,9 +99,9 @@ func TestOnlyTheNamedMemberOfTheSameClusterAnswers(t *testing.T) {
 
 func TestANewNodeAdoptsOnlyAClusterThatCallsItByID(t *testing.T) {
 	a, b := startNode(t, Identity{Cluster: "c", ID: "a"}, nil), startNode(t, Identity{ID: "b"}, nil)
-	who, _, err := a.Visit(t.Context(), b.target.Address, KindStatus, nil)
-	if err != nil || who.ID != "b" || who.Cluster != "" || b.echo(t.Context(), a.target, nil) == nil {
-		t.Fatalf("a visit gave %+v, %v", who, err)
+	identity, _, err := a.CallAddress(t.Context(), b.target.Address, KindStatus, nil)
+	if err != nil || identity.ID != "b" || identity.Cluster != "" || b.echo(t.Context(), a.target, nil) == nil {
+		t.Fatalf("a visit gave %+v, %v", identity, err)
 	}
 	testkit.Check(t, a.echo(t.Context(), b.target, nil))
 	if got := b.cfg.Self().Cluster; got != "c" {
@@ -111,7 +111,7 @@ func TestANewNodeAdoptsOnlyAClusterThatCallsItByID(t *testing.T) {
 
 func TestAVisitorCannotSendALargeCall(t *testing.T) {
 	a, b := startNode(t, Identity{ID: "a"}, nil), startNode(t, Identity{ID: "b"}, nil)
-	if _, _, err := a.Visit(t.Context(), b.target.Address, KindStatus, make([]byte, maxMessageBytes+1)); err == nil {
+	if _, _, err := a.CallAddress(t.Context(), b.target.Address, KindStatus, make([]byte, maxMessageBytes+1)); err == nil {
 		t.Fatal("it was answered")
 	}
 }
@@ -123,7 +123,7 @@ func TestAStalledStreamTimesOut(t *testing.T) {
 		func(s *Stream) (int, error) { return s.Write(make([]byte, 64<<20)) },
 	} {
 		err := a.WithStream(t.Context(), b.target, func(s *Stream) error {
-			s.Idle = 10 * time.Millisecond
+			s.IdleTimeout = 10 * time.Millisecond
 			_, err := use(s)
 			return err
 		})

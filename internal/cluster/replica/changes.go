@@ -2,10 +2,10 @@ package replica
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"slices"
 
+	"github.com/go-json-experiment/json/v1"
 	"github.com/hashicorp/raft"
 
 	"github.com/logd/logd/api"

@@ -2,7 +2,6 @@ package replica
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,8 +9,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/go-json-experiment/json/v1"
+
 	"github.com/logd/logd/internal/cluster/logstore"
 	"github.com/logd/logd/internal/cluster/transport"
+	"github.com/logd/logd/internal/store"
 )
 
 // A node that starts from an older copy of its directory has forgotten entries that it
@@ -29,7 +31,7 @@ import (
 type copies struct {
 	// floor is the latest term and entry among the other voters, once all have answered
 	// a node whose directory was copied.
-	floor atomic.Pointer[transport.Ballot]
+	floor atomic.Pointer[transport.LogPosition]
 
 	mu sync.Mutex
 	// held is the last committed entry that each member has had, by ID.
@@ -65,9 +67,9 @@ func (r *Replica) tendCopies() {
 		r.copies.mu.Lock()
 		maps.DeleteFunc(r.copies.held, func(id string, _ uint64) bool { return !slices.ContainsFunc(members, byID(id)) })
 		r.copies.mu.Unlock()
-		if held := r.copies.known(); time.Since(saved) >= heldInterval && !maps.Equal(held, r.storage.logs.State().Held) {
+		if held := r.copies.known(); time.Since(saved) >= heldInterval && !maps.Equal(held, r.storage.logs.State().Acknowledged) {
 			saved = time.Now()
-			_ = r.storage.logs.Update(func(state *logstore.State) { state.Held = held }) // It is tried again.
+			_ = r.storage.logs.Update(func(state *logstore.State) { state.Acknowledged = held }) // It is tried again.
 		}
 	})
 }
@@ -89,18 +91,18 @@ func (r *Replica) seenHeld(members []Member) map[string]uint64 {
 	return held
 }
 
-func (n transportNode) Held() string {
+func (n transportNode) Acknowledgements() string {
 	text, _ := json.Marshal(n.copies.known()) // Strings and numbers cannot fail.
 	return string(text)
 }
 
-func (n transportNode) HeldBy(id string) uint64 {
+func (n transportNode) AcknowledgedBy(id string) uint64 {
 	n.copies.mu.Lock()
 	defer n.copies.mu.Unlock()
 	return n.copies.held[id]
 }
 
-func (n transportNode) Learn(text string) error {
+func (n transportNode) MergeAcknowledgements(text string) error {
 	if text == "" {
 		return nil
 	}
@@ -132,14 +134,14 @@ func (r *Replica) lastEntry() (index, term uint64) {
 	return last, entry.Term
 }
 
-func compareLogs(a, b transport.Ballot) int {
+func compareLogs(a, b transport.LogPosition) int {
 	return cmp.Or(cmp.Compare(a.LastLogTerm, b.LastLogTerm), cmp.Compare(a.LastLogIndex, b.LastLogIndex))
 }
 
-// MaySupport lets a copied node vote as its original could have. Each committed entry is
+// MayVoteFor lets a copied node vote as its original could have. Each committed entry is
 // with some other voter too, and each term in which the original voted was a candidate's.
-func (n transportNode) MaySupport(candidate string, b transport.Ballot, trial bool) bool {
-	if b.LastLogIndex < n.HeldBy(candidate) {
+func (n transportNode) MayVoteFor(candidate string, b transport.LogPosition, trial bool) bool {
+	if b.LastLogIndex < n.AcknowledgedBy(candidate) {
 		return false
 	}
 	if !n.storage.identity().Copied {
@@ -157,7 +159,7 @@ func (r *Replica) surveyVoters(seen []sighting) (problem string) {
 	if !r.storage.identity().Copied || r.copies.floor.Load() != nil || len(voters) == 0 {
 		return ""
 	}
-	var floor transport.Ballot
+	var floor transport.LogPosition
 	for _, m := range slices.DeleteFunc(voters, byID(r.id)) {
 		i := slices.IndexFunc(seen, func(s sighting) bool { return s.who.ID == m.ID && s.status.Log != nil })
 		if i < 0 {
@@ -195,7 +197,7 @@ func (s *storage) noticeCopy() error {
 		id.Copied, id.LogBorn = id.Copied || id.LogBorn != 0 && born != 0 && born != id.LogBorn, born
 	}
 	err := s.update(note)
-	if logstore.IsDiskFull(err) {
+	if store.IsDiskFull(err) {
 		s.releaseReserve()
 		err = s.update(note)
 	}
@@ -206,7 +208,7 @@ func (s *storage) noticeCopy() error {
 // what differs leaves it in place. It returns 0 where the file system does not say.
 func (s *storage) logBorn(n uint64) int64 {
 	if s.raftLog == pebbleLog {
-		return birthTime(logstore.WitnessPath(s.logPath(n)))
+		return birthTime(logstore.SyncCounterPath(s.logPath(n)))
 	}
 	return birthTime(s.logPath(n))
 }

@@ -87,7 +87,7 @@ func TestAnOlderSnapshotOfADiskStopsThoughItsLeaderIsGone(t *testing.T) {
 		leader = c.leader()
 	}
 	witness, held := c.except(n, leader)[0], leader.applier.position().Index
-	testkit.Eventually(t, "the third node knows what it holds", func() bool { return witness.storage.logs.State().Held[n.id] >= held })
+	testkit.Eventually(t, "the third node knows what it holds", func() bool { return witness.storage.logs.State().Acknowledged[n.id] >= held })
 	witness.kill()
 	leader.write(3, 0) // Only these two have them.
 	leader.kill()

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/rand"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -18,9 +17,9 @@ import (
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/go-json-experiment/json/v1"
 
-	"github.com/logd/logd/internal/cluster/logstore"
-	"github.com/logd/logd/internal/cluster/snapshot"
+	"github.com/logd/logd/internal/store"
 )
 
 // A data directory holds:
@@ -122,7 +121,7 @@ func makeDirectory(path string) error {
 	if err := os.Mkdir(path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return snapshot.SyncDir(vfs.Default, filepath.Dir(path))
+	return store.SyncDir(vfs.Default, filepath.Dir(path))
 }
 
 func (d *directory) readIdentity() error {
@@ -175,13 +174,13 @@ func (d *directory) update(change func(*identity)) error {
 		return err
 	}
 	// The first sync covers the files that the identity names.
-	if err := snapshot.SyncDir(vfs.Default, d.path); err != nil {
+	if err := store.SyncDir(vfs.Default, d.path); err != nil {
 		return err
 	}
 	if err := os.Rename(f.Name(), path); err != nil {
 		return err
 	}
-	if err := snapshot.SyncDir(vfs.Default, d.path); err != nil {
+	if err := store.SyncDir(vfs.Default, d.path); err != nil {
 		return err
 	}
 	d.saved.Store(&id)
@@ -233,12 +232,12 @@ func (e damageError) fact() string { return e.where + ": " + e.cause.Error() }
 // harmless reports whether the fault lies around the files, and not in them.
 func (e damageError) harmless() bool {
 	causes := []error{fs.ErrPermission, syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, syscall.EDQUOT, syscall.EROFS}
-	return logstore.IsDiskFull(e.cause) || slices.ContainsFunc(causes, func(err error) bool { return errors.Is(e.cause, err) })
+	return store.IsDiskFull(e.cause) || slices.ContainsFunc(causes, func(err error) bool { return errors.Is(e.cause, err) })
 }
 
 func (e damageError) Error() string {
 	switch {
-	case logstore.IsDiskFull(e.cause):
+	case store.IsDiskFull(e.cause):
 		return e.fact() + ". Nothing is lost: free some space on that disk, and start again"
 	case e.harmless():
 		return e.fact() + ". Nothing is lost: give logd the access or the resource that it lacks, and start again"

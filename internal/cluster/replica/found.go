@@ -26,7 +26,7 @@ func (r *Replica) found(ctx context.Context, first raft.Configuration) error {
 	if r.self().Cluster != cluster {
 		return nil // Another cluster came first, and lists this node.
 	}
-	return r.transport.Found(ctx, first)
+	return r.transport.Bootstrap(ctx, first)
 }
 
 // Init founds a cluster of this node and its peers, once they all answer, and
@@ -65,9 +65,9 @@ func (r *Replica) tryInit(ctx context.Context) (missing string, err error) {
 			return "", api.ErrWrongState.Errorf("peer %s is %v; take it off the list of peers, or empty its data directory", s.address, refusal)
 		case s.err != nil:
 			absent = append(absent, fmt.Sprintf("%s (%v)", s.address, s.err))
-		case slices.ContainsFunc(founders, func(who peer.Identity) bool { return who.ID == s.who.ID && who.Run != s.who.Run }):
+		case slices.ContainsFunc(founders, func(who peer.Identity) bool { return who.ID == s.who.ID && who.RunID != s.who.RunID }):
 			return "", api.ErrWrongState.Errorf("peer %s has a copy of another peer's data directory; empty it", s.address)
-		case !slices.ContainsFunc(founders, func(who peer.Identity) bool { return who.Run == s.who.Run }):
+		case !slices.ContainsFunc(founders, func(who peer.Identity) bool { return who.RunID == s.who.RunID }):
 			founders = append(founders, s.who)
 		}
 	}

@@ -100,7 +100,7 @@ func (f raftFSM) Restore(io.ReadCloser) error {
 		return fmt.Errorf("it has stopped, or is past entry %d", staged.marker.Index)
 	}
 	// Nothing says what the new store hides, or what the old log held.
-	err := f.storage.logs.Update(func(state *logstore.State) { state.Snapshot, state.Purge.Swept = staged.marker, 0 })
+	err := f.storage.logs.Update(func(state *logstore.State) { state.Snapshot, state.Purge.LastFull = staged.marker, 0 })
 	if err != nil {
 		staged.db.Release() // Kept: the marker may have reached the disk.
 	} else {

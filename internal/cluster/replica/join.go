@@ -2,11 +2,12 @@ package replica
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
+
+	"github.com/go-json-experiment/json/v1"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/cluster/peer"
@@ -49,13 +50,13 @@ func (r *Replica) visitPeers(ctx context.Context) []sighting {
 			s := &seen[i]
 			s.address = address
 			var reply []byte
-			if s.who, reply, s.err = r.network.Visit(ctx, address, peer.KindStatus, nil); s.err == nil {
+			if s.who, reply, s.err = r.network.CallAddress(ctx, address, peer.KindStatus, nil); s.err == nil {
 				s.err = json.Unmarshal(reply, &s.status)
 			}
 		})
 	}
 	wg.Wait()
-	return slices.DeleteFunc(seen, func(s sighting) bool { return s.who.Run == r.run })
+	return slices.DeleteFunc(seen, func(s sighting) bool { return s.who.RunID == r.run })
 }
 
 // commonCluster returns the one cluster that any of the nodes belongs to.
@@ -96,7 +97,7 @@ func (r *Replica) seekLeader() (problem string) {
 		defer cancel()
 		body, _ := json.Marshal(application{Joined: r.storage.identity().Joined}) // A flag cannot fail.
 		var reply []byte
-		if _, reply, err = r.network.Visit(ctx, leader, peer.KindJoin, body); err == nil {
+		if _, reply, err = r.network.CallAddress(ctx, leader, peer.KindJoin, body); err == nil {
 			_, err = decodeReply(reply)
 		}
 	}

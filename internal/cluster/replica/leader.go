@@ -2,10 +2,11 @@ package replica
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/go-json-experiment/json/v1"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/cluster/peer"

@@ -133,7 +133,7 @@ func (r *Replica) tendMembers(caughtUpAt uint64) {
 // dueListing finds a member that has moved, been renamed, or earned its vote.
 func (r *Replica) dueListing(members []Member, caughtUpAt uint64) (who peer.Identity, voter, due bool) {
 	for _, m := range members {
-		who, known := r.network.Known(m.ID)
+		who, known := r.network.LastSeen(m.ID)
 		if m.ID == r.id {
 			who = r.self()
 		} else if !known || !r.present(m.ID) {

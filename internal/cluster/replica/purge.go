@@ -45,7 +45,7 @@ func (r *Replica) passed(unixMilli int64, d time.Duration) bool {
 
 func (p *purger) step(db *store.DB) error {
 	state := p.storage.logs.State()
-	noted, all := state.Purge, p.passed(state.Purge.Swept, sweepInterval)
+	noted, all := state.Purge, p.passed(state.Purge.LastFull, sweepInterval)
 	if noted.Through == 0 {
 		marked, err := db.Marked()
 		if err != nil || !marked && !all {
@@ -53,7 +53,7 @@ func (p *purger) step(db *store.DB) error {
 		}
 		return p.note()
 	}
-	if !p.passed(noted.Noted, purgeDelay) {
+	if !p.passed(noted.Scheduled, purgeDelay) {
 		return nil
 	}
 
@@ -71,13 +71,13 @@ func (p *purger) step(db *store.DB) error {
 	if err := errors.Join(tickErr, storeErr, p.purgeLog(noted.Through)); err != nil {
 		return err
 	}
-	if err := rows.Unmark(noted.Through, noted.Noted+purgeDelay.Milliseconds()/2); err != nil {
+	if err := rows.Unmark(noted.Through, noted.Scheduled+purgeDelay.Milliseconds()/2); err != nil {
 		return err
 	}
 	p.cfg.Logger.Info("purged deleted data from this node's files", "through_index", noted.Through, "whole_store", all)
 	return p.storage.logs.Update(func(s *logstore.State) {
 		if s.Purge.Through = 0; all && s.Snapshot.Store == state.Snapshot.Store {
-			s.Purge.Swept = noted.Noted
+			s.Purge.LastFull = noted.Scheduled
 		}
 	})
 }
@@ -88,7 +88,7 @@ func (p *purger) note() error {
 		return nil
 	}
 	p.noteFollowers()
-	err := p.storage.logs.Update(func(s *logstore.State) { s.Purge.Through, s.Purge.Noted = applied, p.cfg.Now().UnixMilli() })
+	err := p.storage.logs.Update(func(s *logstore.State) { s.Purge.Through, s.Purge.Scheduled = applied, p.cfg.Now().UnixMilli() })
 	if err == nil {
 		p.cfg.Logger.Info("deleted data will be purged from this node's files", "through_index", applied, "in", purgeDelay)
 	}
@@ -96,7 +96,7 @@ func (p *purger) note() error {
 }
 
 func (r *Replica) storePurger(db *store.DB) store.Purger {
-	return store.Purger{DB: db, Interject: func(write func() error) error { return r.applier.interject(db, write) }}
+	return store.Purger{DB: db, BetweenBatches: func(write func() error) error { return r.applier.interject(db, write) }}
 }
 
 func (p *purger) noteFollowers() {
@@ -155,7 +155,7 @@ func (p *purger) purgeLog(index uint64) error {
 // purgeForBackup takes out of the store what a backup must not hold, and reports whether
 // there was any. It leaves the marks, for the purge of the other files.
 func (r *Replica) purgeForBackup(ctx context.Context, db *store.DB) (purged bool, _ error) {
-	all := r.passed(r.storage.logs.State().Purge.Swept, maxUnswept)
+	all := r.passed(r.storage.logs.State().Purge.LastFull, maxUnswept)
 	if marked, err := db.Marked(); err != nil || !marked && !all {
 		return false, err
 	}

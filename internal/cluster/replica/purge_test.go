@@ -94,6 +94,6 @@ func TestAClockThatGoesBackPutsNoPurgeOff(t *testing.T) {
 	n := startCluster(t, 1, ticking).nodes[0]
 	n.write(1, 0)
 	future := time.Now().AddDate(1, 0, 0).UnixMilli()
-	testkit.Check(t, n.storage.logs.Update(func(s *logstore.State) { s.Purge = logstore.Purge{Through: 1, Noted: future, Swept: future} }))
+	testkit.Check(t, n.storage.logs.Update(func(s *logstore.State) { s.Purge = logstore.Purge{Through: 1, Scheduled: future, LastFull: future} }))
 	testkit.Eventually(t, "the log is replaced", func() bool { return n.storage.identity().Log > 1 })
 }

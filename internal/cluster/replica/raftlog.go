@@ -39,10 +39,8 @@ func (d *directory) chooseRaftLog(wanted string) (string, error) {
 }
 
 func (s *storage) openRaftLog(path string, opts logstore.Options) (*logstore.Store, error) {
-	if s.raftLog == pebbleLog {
-		return logstore.OpenPebble(path, s.storeOptions, opts)
-	}
-	return logstore.OpenBolt(path, opts)
+	opts.Kind, opts.Disk = s.raftLog, s.storeOptions
+	return logstore.Open(path, opts)
 }
 
 // moveLog puts the Raft log into a new file, and deletes the one that it was in. After a
@@ -58,16 +56,7 @@ func (s *storage) moveLog(ctx context.Context) (err error) {
 			err = errors.Join(err, fs.RemoveAll(spare))
 		}
 	}()
-	var target logstore.Backend
-	if s.raftLog == pebbleLog {
-		target, err = s.logs.NewPebble(spare, s.storeOptions)
-	} else {
-		target, err = s.logs.NewBolt(spare)
-	}
-	if err != nil {
-		return err
-	}
-	return s.logs.MoveTo(ctx, target, func() error {
+	return s.logs.MoveTo(ctx, spare, func() error {
 		spare = "" // After a failure here, either may be the one that is named.
 		if err := s.update(func(id *identity) { id.Log, id.LogBorn = from+1, s.logBorn(from+1) }); err != nil {
 			return err

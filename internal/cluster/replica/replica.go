@@ -126,15 +126,15 @@ func (r *Replica) start() (err error) {
 	if err := r.storage.noticeCopy(); err != nil {
 		return err
 	}
-	r.copies.note(r.storage.logs.State().Held)
+	r.copies.note(r.storage.logs.State().Acknowledged)
 	r.id = r.storage.identity().Node
 	r.checkDisk()
 
 	r.network, err = peer.New(peer.Config{
 		Listener: r.cfg.PeerListener, TLS: r.cfg.PeerTLS, Logger: r.cfg.Logger,
 		Self: r.self, Adopt: r.adopt, Handle: r.handle,
-		Listed: func(id string) string { return r.target(id).Address },
-		Disowned: func(err error) {
+		ListedAddress: func(id string) string { return r.target(id).Address },
+		OnCopyDetected: func(err error) {
 			r.stop(fmt.Errorf("%w. Never start a copy of a data directory: empty %s, and give this node a name of its own", err, r.storage.path))
 		},
 		HandleStream: func(ctx context.Context, s *peer.Stream) { r.transport.HandleStream(ctx, s) },

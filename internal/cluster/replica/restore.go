@@ -96,17 +96,17 @@ func (d *directory) beginRestore() error {
 	if err := os.WriteFile(d.join(restoringFile), nil, 0o600); err != nil {
 		return err
 	}
-	if err := snapshot.SyncDir(vfs.Default, d.path); err != nil {
+	if err := store.SyncDir(vfs.Default, d.path); err != nil {
 		return err
 	}
-	return errors.Join(os.RemoveAll(d.join(identityFile)), d.sweep(0, 0), snapshot.SyncDir(vfs.Default, d.path))
+	return errors.Join(os.RemoveAll(d.join(identityFile)), d.sweep(0, 0), store.SyncDir(vfs.Default, d.path))
 }
 
 func (d *directory) endRestore() error {
 	if err := os.Remove(d.join(restoringFile)); err != nil {
 		return err
 	}
-	return snapshot.SyncDir(vfs.Default, d.path)
+	return store.SyncDir(vfs.Default, d.path)
 }
 
 func (d *directory) checkNotRestoring() error {

@@ -15,7 +15,7 @@ type sendingLog struct {
 }
 
 func (l sendingLog) StoreLogs(entries []*raft.Log) error {
-	if logstore.MadeHere(entries[0]) {
+	if logstore.IsOwnEntry(entries[0]) {
 		l.transport.SendAhead(entries)
 	}
 	return l.Store.StoreLogs(entries)

@@ -3,9 +3,9 @@ package replica
 import (
 	"context"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 
+	"github.com/go-json-experiment/json/v1"
 	"github.com/hashicorp/raft"
 
 	"github.com/logd/logd/internal/cluster/peer"
@@ -15,7 +15,7 @@ import (
 func (r *Replica) self() peer.Identity {
 	id := r.storage.identity()
 	return peer.Identity{
-		Cluster: id.Cluster, ID: id.Node, Name: id.Name, Address: r.cfg.PeerAdvertise, Run: r.run,
+		Cluster: id.Cluster, ID: id.Node, Name: id.Name, Address: r.cfg.PeerAdvertise, RunID: r.run,
 		Format: format, Features: r.cfg.Features,
 	}
 }
@@ -34,11 +34,11 @@ func (r *Replica) handle(ctx context.Context, call peer.Request) ([][]byte, erro
 	switch call.Kind {
 	case peer.KindPropose:
 		result, index, err := r.submit(ctx, call.Body, true)
-		r.transport.Awaits(call.From.ID, index)
+		r.transport.ExpectCommit(call.From.ID, index)
 		return encodeReply(err, binary.BigEndian.AppendUint64(nil, index), result), nil
 	case peer.KindReadIndex:
 		index, err := r.leaderRounds.join(ctx)
-		r.transport.Awaits(call.From.ID, index)
+		r.transport.ExpectCommit(call.From.ID, index)
 		return encodeReply(err, binary.BigEndian.AppendUint64(nil, index)), nil
 	case peer.KindChange:
 		var c change
@@ -83,7 +83,7 @@ func (n transportNode) Report(request bool) transport.Report {
 	return report
 }
 
-func (n transportNode) Heard(term uint64, report transport.Report) error {
+func (n transportNode) OnLeaderReport(term uint64, report transport.Report) error {
 	// In this order, since an install saves its marker before it clears the log,
 	// and a later leader's term is saved before its entries replace any.
 	_, last := n.storage.logs.Bounds()
@@ -98,16 +98,16 @@ func (n transportNode) Heard(term uint64, report transport.Report) error {
 	return nil
 }
 
-func (n transportNode) SomeVoter() string {
+func (n transportNode) AnyVoter() string {
 	m, _ := findMember(n.members(), func(m Member) bool { return m.Voter })
 	return m.ID
 }
 
 func (n transportNode) SnapshotIndex() uint64 { return n.storage.logs.State().Snapshot.Index }
 
-// AwaitRoom bounds the memory of a follower that is catching up: Raft queues up
+// AwaitApplyBacklog bounds the memory of a follower that is catching up: Raft queues up
 // to 128 batches for the state machine, whatever their size.
-func (n transportNode) AwaitRoom(ctx context.Context) error {
+func (n transportNode) AwaitApplyBacklog(ctx context.Context) error {
 	for {
 		applied := n.applier.position().Index
 		queued := n.storage.logs.BytesAfter(applied) - n.storage.logs.BytesAfter(n.raft.AppliedIndex())

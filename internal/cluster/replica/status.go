@@ -2,7 +2,8 @@ package replica
 
 import (
 	"context"
-	"encoding/json"
+
+	"github.com/go-json-experiment/json/v1"
 
 	"github.com/logd/logd/internal/cluster/peer"
 	"github.com/logd/logd/internal/cluster/transport"
@@ -54,7 +55,7 @@ type nodeStatus struct {
 	// LeaderAddress is the peer address of the node's leader, or empty.
 	LeaderAddress string
 	// Log is its term and its last entry. Older versions leave it out.
-	Log *transport.Ballot
+	Log *transport.LogPosition
 }
 
 func (r *Replica) ownStatus() nodeStatus {
@@ -68,11 +69,11 @@ func (r *Replica) ownStatus() nodeStatus {
 		Format: format, Features: r.cfg.Features,
 	}}
 	if index, term := r.lastEntry(); index == 0 || term != 0 {
-		s.Log = &transport.Ballot{Term: s.Term, LastLogIndex: index, LastLogTerm: term}
+		s.Log = &transport.LogPosition{Term: s.Term, LastLogIndex: index, LastLogTerm: term}
 	}
 	if leader := r.reign.Load().leader; leader == r.id {
 		s.LeaderAddress = r.cfg.PeerAdvertise
-	} else if who, ok := r.network.Known(leader); ok {
+	} else if who, ok := r.network.LastSeen(leader); ok {
 		s.LeaderAddress = who.Address
 	}
 	return s
@@ -120,7 +121,7 @@ func (r *Replica) Features() (version int, known bool) {
 	version = r.cfg.Features
 	for _, m := range r.members() {
 		if m.ID != r.id {
-			who, ok := r.network.Known(m.ID)
+			who, ok := r.network.LastSeen(m.ID)
 			if !ok {
 				return 0, false
 			}

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/logd/logd/internal/cluster/logstore"
-	"github.com/logd/logd/internal/cluster/snapshot"
 	"github.com/logd/logd/internal/store"
 )
 
@@ -110,7 +109,7 @@ func (s *storage) create(name string, now time.Time) error {
 	if err != nil || applied.Index > 0 {
 		return cmp.Or(err, lost)
 	}
-	if err := snapshot.SyncDir(s.storeOptions.FS, s.path); err != nil {
+	if err := store.SyncDir(s.storeOptions.FS, s.path); err != nil {
 		return err
 	}
 	if info, err := os.Stat(s.logPath(id.Log)); err == nil && info.Size() <= 4*int64(os.Getpagesize()) {
@@ -125,7 +124,7 @@ func (s *storage) create(name string, now time.Time) error {
 		return lost
 	}
 	err = logs.Update(func(state *logstore.State) {
-		state.Node, state.Snapshot.Store, state.Purge.Swept = id.Node, 1, now.UnixMilli()
+		state.Node, state.Snapshot.Store, state.Purge.LastFull = id.Node, 1, now.UnixMilli()
 	})
 	if err != nil {
 		return err

@@ -87,7 +87,7 @@ func (r *Replica) checkLeader(leader string) {
 // stuckFor returns how long this node has made no progress, and at what.
 func (r *Replica) stuckFor() (time.Duration, string) {
 	longest, what := r.applier.stalled(), "applying entries"
-	if d := r.storage.logs.Busy(); d > longest {
+	if d := r.storage.logs.WriteDuration(); d > longest {
 		longest, what = d, "writing its Raft log"
 	}
 	if d := r.membership.transferringFor(); d > longest {

@@ -1,5 +1,6 @@
-// Package snapshot turns a store into a checksummed stream of its files, and
-// back, in constant memory. A backup is the same stream.
+// Package snapshot turns a store into a checksummed stream of its files, and back, in
+// constant memory. Raft snapshots and backups are both such streams. [Take] a checkpoint,
+// write it with [Checkpoint.WriteTo], and [Unpack] it at the other end.
 package snapshot
 
 import (
@@ -18,8 +19,8 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// Checkpoint is a frozen copy of a store, made of hard links. Close it soon: it
-// keeps the space of files that the store has deleted.
+// Checkpoint is a frozen copy of a store, made of hard links. Close it soon: the files
+// that the store deletes meanwhile keep their space until then.
 type Checkpoint struct {
 	// Applied is read from the copy itself.
 	Applied store.Applied
@@ -33,8 +34,8 @@ type Checkpoint struct {
 	stopWatching func() bool
 }
 
-// Take flushes db and copies it to dir, which must not exist. opts are db's own:
-// OnFailure hears of any damage found while the copy is written out, and InUse counts the
+// Take flushes db and copies it to dir, which must not exist. Pass db's own options:
+// OnFailure is called for damage found while the copy is written out, and InUse counts the
 // copy until it is closed.
 func Take(ctx context.Context, db *store.DB, dir string, opts store.Options) (*Checkpoint, error) {
 	return take(ctx, db, dir, opts, func() error { return nil })
@@ -62,7 +63,7 @@ func take(ctx context.Context, db *store.DB, dir string, opts store.Options, edi
 		err = edit()
 	}
 	if err == nil {
-		err = c.label()
+		err = c.readContents()
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("copy store %s: %w", db.Dir(), err), c.Close())
@@ -70,7 +71,7 @@ func take(ctx context.Context, db *store.DB, dir string, opts store.Options, edi
 	return c, nil
 }
 
-func (c *Checkpoint) label() error {
+func (c *Checkpoint) readContents() error {
 	names, err := c.opts.FS.List(c.dir)
 	if err != nil {
 		return err
@@ -111,11 +112,11 @@ func (c *Checkpoint) Size() int64 {
 	return int64(len(c.header.encode())) + c.header.fileBytes() + sha256.Size
 }
 
-// WriteTo writes the stream. It checks each file first, so that damage to this
-// node's disk never travels under a good checksum.
+// WriteTo writes the stream. It verifies each file first, so that damage on this node's
+// disk is never sent under a valid checksum.
 func (c *Checkpoint) WriteTo(w io.Writer) (int64, error) {
 	sum := sha256.New()
-	out := &counter{w: io.MultiWriter(w, sum)}
+	out := &countingWriter{w: io.MultiWriter(w, sum)}
 	if _, err := out.Write(c.header.encode()); err != nil {
 		return out.n, err
 	}
@@ -141,12 +142,12 @@ func (c *Checkpoint) WriteTo(w io.Writer) (int64, error) {
 	return out.n, err
 }
 
-type counter struct {
+type countingWriter struct {
 	w io.Writer
 	n int64
 }
 
-func (c *counter) Write(p []byte) (int, error) {
+func (c *countingWriter) Write(p []byte) (int, error) {
 	n, err := c.w.Write(p)
 	c.n += int64(n)
 	return n, err

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -12,10 +11,13 @@ import (
 	"regexp"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/go-json-experiment/json/v1"
+
+	"github.com/logd/logd/internal/store"
 )
 
-// A stream is the magic text, a version, the length and the checksum of a JSON
-// list of files, that list, the files' contents, and the SHA-256 of all that.
+// A stream consists of the magic text, a version, the length and the checksum of a JSON
+// list of files, that list, the files' contents, and the SHA-256 of everything before it.
 const (
 	magic       = "logdsnap"
 	version     = 1
@@ -91,8 +93,8 @@ func copyExactly(w io.Writer, r io.Reader, size int64, buffer []byte) error {
 	return err
 }
 
-// Unpack reads one stream, and nothing beyond it, into the new directory dir.
-// When it returns the files are verified and synced, or dir is gone.
+// Unpack reads one stream, and nothing beyond it, into the new directory dir. On success
+// the files are verified and synced. On failure dir is removed.
 func Unpack(r io.Reader, fs vfs.FS, dir string) (err error) {
 	sum := sha256.New()
 	summed := io.TeeReader(r, sum)
@@ -128,14 +130,5 @@ func Unpack(r io.Reader, fs vfs.FS, dir string) (err error) {
 	if !bytes.Equal(claimed.Bytes(), sum.Sum(nil)) {
 		return fmt.Errorf("%w: its checksum does not match", ErrDamaged)
 	}
-	return errors.Join(SyncDir(fs, dir), SyncDir(fs, fs.PathDir(dir)))
-}
-
-// SyncDir makes a directory's list of files durable.
-func SyncDir(fs vfs.FS, dir string) error {
-	d, err := fs.OpenDir(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(d.Sync(), d.Close())
+	return errors.Join(store.SyncDir(fs, dir), store.SyncDir(fs, fs.PathDir(dir)))
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/logd/logd/internal/protocol/encoded"
 )
 
-// Appends and their replies are the only frequent messages, and the only large
-// ones. They have a binary form in which entries are neither copied to be sent
-// nor after being received. All else is JSON.
+// Appends and their replies are the only frequent messages, and the only large ones. They
+// have a binary encoding that copies no entry, on either side. All other messages are
+// JSON.
 
 var errMalformed = errors.New("malformed message")
 
@@ -22,7 +22,8 @@ func appendNumbers(b []byte, numbers ...uint64) []byte {
 	return b
 }
 
-// A report has its length, so that a later version can add fields at its end.
+// appendReport prefixes the report with its length, so that a later version can add fields
+// at its end.
 func appendReport(b []byte, r Report) []byte {
 	fields := appendNumbers(make([]byte, 0, 64), uint64(r.Clock), r.Applied, r.Acknowledged)
 	return encoded.AppendBytes(b, encoded.AppendBytes(encoded.AppendBytes(fields, r.LowDisk), r.Held))
@@ -38,14 +39,14 @@ func readReport(d *encoded.Decoder) Report {
 	return r
 }
 
-func finish(d *encoded.Decoder) error {
+func checkDone(d *encoded.Decoder) error {
 	if !d.Done() {
 		return errMalformed
 	}
 	return nil
 }
 
-func flag(set bool) uint64 {
+func boolToUint(set bool) uint64 {
 	if set {
 		return 1
 	}
@@ -92,16 +93,16 @@ func decodeAppend(body []byte, from string) (*raft.AppendEntriesRequest, Report,
 	for i, e := range req.Entries {
 		e.Data = d.Fixed(sizes[i])
 	}
-	return req, report, finish(&d)
+	return req, report, checkDone(&d)
 }
 
-func encodeAppended(resp *raft.AppendEntriesResponse, report Report) []byte {
-	return appendNumbers(appendReport(make([]byte, 0, 48), report), resp.Term, resp.LastLog, flag(resp.Success), flag(resp.NoRetryBackoff))
+func encodeAppendReply(resp *raft.AppendEntriesResponse, report Report) []byte {
+	return appendNumbers(appendReport(make([]byte, 0, 48), report), resp.Term, resp.LastLog, boolToUint(resp.Success), boolToUint(resp.NoRetryBackoff))
 }
 
-func decodeAppended(body []byte) (raft.AppendEntriesResponse, Report, error) {
+func decodeAppendReply(body []byte) (raft.AppendEntriesResponse, Report, error) {
 	d := encoded.Decoder{Rest: body}
 	report := readReport(&d)
 	resp := raft.AppendEntriesResponse{Term: d.Uint(), LastLog: d.Uint(), Success: d.Uint() == 1, NoRetryBackoff: d.Uint() == 1}
-	return resp, report, finish(&d)
+	return resp, report, checkDone(&d)
 }

@@ -8,18 +8,18 @@ import (
 	"github.com/logd/logd/internal/cluster/peer"
 )
 
-// Raft tells a follower of a commit with its next append, which may be long in
-// coming. A notice fills that gap.
+// Raft tells a follower of a commit only with its next append, which may come much later.
+// A commit notice tells it sooner.
 //
-// It is an empty append whose previous entry and commit index are both the
-// committed entry. Raft's follower checks the previous entry's term, and then commits
-// up to the lower of the commit index and its last entry: exactly that entry.
-// Logs that agree on one entry agree on all before it, so the notice is true
-// whenever it arrives, and whoever leads by then. It goes out under the term of
-// the last real append, in which this node did lead.
+// A notice is an empty append whose previous entry and commit index are both the committed
+// entry. Raft's follower checks the previous entry's term, and then commits up to the
+// lower of the commit index and its own last entry, which is exactly that entry. Logs that
+// agree on one entry agree on all before it, so the notice is correct whenever it arrives,
+// and whoever leads by then. It carries the term of the last real append, in which this
+// node did lead.
 
-// noticeDelay gives a busy log the time to carry the news with its next entry. A
-// notice for each commit would double the messages.
+// noticeDelay gives a busy leader time to send the commit index with its next entry. A
+// notice for every commit would double the number of messages.
 const noticeDelay = 2 * time.Millisecond
 
 // Committed tells followers that the entry with this index and term is
@@ -34,13 +34,13 @@ func (t *Transport) Committed(index, term uint64) {
 	}
 }
 
-// Awaits says that a member is about to wait for the entry with this index, so that
-// it hears of its commit without delay.
-func (t *Transport) Awaits(id string, index uint64) {
+// ExpectCommit records that a member is about to wait for the entry with this index, so
+// that its commit notice is sent without noticeDelay.
+func (t *Transport) ExpectCommit(id string, index uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	f := t.follower(id)
-	f.owed = max(f.owed, index)
+	f.wantsCommit = max(f.wantsCommit, index)
 	t.maybeNotify(f)
 }
 
@@ -48,18 +48,19 @@ func (t *Transport) notifyAll() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, f := range t.followers {
-		f.owed = max(f.owed, t.committed.index)
+		f.wantsCommit = max(f.wantsCommit, t.committed.index)
 		t.maybeNotify(f)
 	}
 }
 
-// maybeNotify needs mu.
+// maybeNotify sends a notice if the follower wants one, holds the committed entry, and has
+// no other message in flight. The caller holds mu.
 func (t *Transport) maybeNotify(f *follower) {
 	c := t.committed
-	if f.notifying || f.appending || f.ahead != nil || min(c.index, f.owed) <= f.told || c.index > f.Match || c.term > f.Term || t.ctx.Err() != nil {
+	if f.notifying || f.appending || f.ahead != nil || min(c.index, f.wantsCommit) <= f.sentCommit || c.index > f.Match || c.term > f.Term || t.ctx.Err() != nil {
 		return
 	}
-	f.notifying, f.told = true, c.index // If it is lost, Raft's periodic append makes up for it.
+	f.notifying, f.sentCommit = true, c.index // If it is lost, Raft's periodic append makes up for it.
 	to := f.target
 	notice := &raft.AppendEntriesRequest{Term: f.Term, PrevLogEntry: c.index, PrevLogTerm: c.term, LeaderCommitIndex: c.index}
 	t.wg.Go(func() {

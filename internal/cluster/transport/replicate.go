@@ -1,19 +1,19 @@
 package transport
 
 import (
-	"context"
 	"errors"
 	"time"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/logd/logd/internal/cluster/peer"
+	"github.com/logd/logd/internal/sys/wait"
 )
 
-// maxClockRoundTrip discards clock readings that may have been long on the way.
+// maxClockRoundTrip is the slowest reply whose clock reading is still used.
 const maxClockRoundTrip = time.Second
 
-var errDeposed = errors.New("this node no longer leads in that term")
+var errNotLeader = errors.New("this node no longer leads in that term")
 
 // Progress is what this node has learned by calling a member.
 type Progress struct {
@@ -26,32 +26,32 @@ type Progress struct {
 	Clock   int64
 	ClockAt time.Time
 
-	// Term is the term in which this node last sent it entries, and Match the last
-	// entry that it is known to hold since then.
+	// Term is the term in which this node last sent the member entries. Match is the last
+	// entry that the member has acknowledged in that term.
 	Term, Match uint64
 }
 
-// follower is guarded by Transport.mu.
+// follower is the leader's state for one member. Transport.mu guards it.
 type follower struct {
 	Progress
-	target    peer.Target
-	told      uint64 // The highest commit index that it has accepted.
-	owed      uint64 // It should hear of this commit without further delay.
-	answered  uint64 // The last entry that Raft was told it holds.
-	appending bool
-	notifying bool
-	// ahead is set while entries are sent ahead of Raft, and then closed.
+	target        peer.Target
+	sentCommit    uint64 // The highest commit index that it has accepted.
+	wantsCommit   uint64 // The commit index that it should get without further delay.
+	reportedMatch uint64 // The last entry that Raft was told it holds.
+	appending     bool
+	notifying     bool
+	// ahead is set while entries are being sent ahead, and closed when that ends.
 	ahead chan struct{}
-	// refusedInTurn is signalled when this node refuses the member a pre-vote.
-	refusedInTurn chan struct{}
+	// preVoteRefused is signalled when this node refuses the member a pre-vote.
+	preVoteRefused chan struct{}
 }
 
 func (f *follower) accepted(req *raft.AppendEntriesRequest) {
 	f.Match = max(f.Match, req.PrevLogEntry+uint64(len(req.Entries)))
-	f.told = max(f.told, req.LeaderCommitIndex)
+	f.sentCommit = max(f.sentCommit, req.LeaderCommitIndex)
 }
 
-// follower needs mu.
+// follower returns a member's state, which it creates if need be. The caller holds mu.
 func (t *Transport) follower(id string) *follower {
 	f, ok := t.followers[id]
 	if !ok {
@@ -68,7 +68,7 @@ func (t *Transport) Progress(id string) Progress {
 	return t.follower(id).Progress
 }
 
-func (t *Transport) noteReply(id string, sent time.Time, report Report, err error) {
+func (t *Transport) recordReply(id string, sent time.Time, report Report, err error) {
 	now := time.Now()
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -82,13 +82,13 @@ func (t *Transport) noteReply(id string, sent time.Time, report Report, err erro
 	}
 }
 
-// update changes what is known about a follower in term, unless that is over.
+// update changes a follower's state for term. It does nothing if a later term has begun.
 func (t *Transport) update(to peer.Target, term uint64, change func(*follower)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	f := t.follower(to.ID)
 	if term > f.Term {
-		f.Term, f.Match, f.told, f.answered, f.appending, f.ahead = term, 0, 0, 0, false, nil
+		f.Term, f.Match, f.sentCommit, f.reportedMatch, f.appending, f.ahead = term, 0, 0, 0, false, nil
 	}
 	if term == f.Term {
 		f.target = to
@@ -108,15 +108,15 @@ func (t *Transport) AppendEntries(id raft.ServerID, address raft.ServerAddress, 
 		*resp, err = t.send(to, peer.Control, req)
 		return err
 	}
-	// Raft reads the entries on a goroutine that outlives its term. They are the
-	// log of that term's leader only if the term lasted until now.
+	// Raft reads the entries on a goroutine that can outlive its term. After the term has
+	// ended, they may be another leader's.
 	if t.node.Term() != req.Term {
-		return errDeposed
+		return errNotLeader
 	}
 	held, end := t.beginAppend(to, req), req.PrevLogEntry+uint64(len(req.Entries))
 	defer t.update(to, req.Term, func(f *follower) {
 		if f.appending = false; err == nil && resp.Success {
-			f.answered = end
+			f.reportedMatch = end
 		}
 	})
 
@@ -139,7 +139,7 @@ func (t *Transport) AppendEntries(id raft.ServerID, address raft.ServerAddress, 
 		part.LeaderCommitIndex = min(req.LeaderCommitIndex, last)
 
 		*resp, err = t.send(to, peer.Replication, &part)
-		if err != nil && t.awaitReturn(to, req.Term) {
+		if err != nil && t.awaitReconnect(to, req.Term) {
 			*resp, err = t.send(to, peer.Replication, &part)
 		}
 		if err != nil || !resp.Success {
@@ -156,38 +156,29 @@ func (t *Transport) AppendEntries(id raft.ServerID, address raft.ServerAddress, 
 func (t *Transport) send(to peer.Target, lane peer.Lane, req *raft.AppendEntriesRequest) (resp raft.AppendEntriesResponse, err error) {
 	sent := time.Now()
 	report := t.node.Report(true)
-	report.Acknowledged = t.node.HeldBy(to.ID)
+	report.Acknowledged = t.node.AcknowledgedBy(to.ID)
 	if p := t.Progress(to.ID); p.Term == req.Term {
 		report.Acknowledged = max(report.Acknowledged, p.Match)
 	}
 	if isHeartbeat(req) {
-		report.Held = t.node.Held()
+		report.Held = t.node.Acknowledgements()
 	}
 	reply, err := t.call(to, lane, peer.KindAppend, encodeAppend(req, report)...)
 	if err == nil {
-		resp, report, err = decodeAppended(reply)
+		resp, report, err = decodeAppendReply(reply)
 	}
-	t.noteReply(to.ID, sent, report, err)
+	t.recordReply(to.ID, sent, report, err)
 	return resp, err
 }
 
-// awaitReturn waits until a follower answers again, and returns false if it is
-// no longer ours. Failing at once instead would let Raft back off for up to ten
+// awaitReconnect waits until a follower answers again. It returns false once this node
+// stops leading it. If calls failed at once instead, Raft would back off for up to ten
 // seconds, and ask for a snapshot at each try.
-func (t *Transport) awaitReturn(to peer.Target, term uint64) bool {
-	for t.pause(t.ctx) && t.node.Leads(term, to.ID) {
+func (t *Transport) awaitReconnect(to peer.Target, term uint64) bool {
+	for wait.For(t.ctx, pollInterval) == nil && t.node.Leads(term, to.ID) {
 		if _, err := t.call(to, peer.Control, peer.KindTerm); err == nil {
 			return true
 		}
 	}
 	return false
-}
-
-func (t *Transport) pause(ctx context.Context) bool {
-	select {
-	case <-time.After(pollInterval):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -6,17 +6,18 @@ import (
 	"github.com/logd/logd/internal/cluster/peer"
 )
 
-// Raft's leader syncs an entry before it sends it, so a write would wait for two
-// syncs in a row. The transport sends the entry while the leader syncs, and when Raft
-// comes to send it, answers with what the follower said.
+// Raft's leader syncs an entry before it sends it, so a write would wait for two syncs in
+// a row. The transport sends the entry while the leader syncs. When Raft later sends the
+// same entry, the transport answers with the follower's earlier reply.
 //
-// Raft learns nothing early: it counts no copy before its own is synced. Only the
-// follower may come to hold an entry that the leader then fails to store. That is an
-// uncommitted entry like any other. No second one can take its index and term,
-// because a leader whose write fails gives up its term, as does one that restarts.
+// This is safe because Raft learns nothing early: it counts no copy before its own is
+// synced. A follower may store an entry that the leader then fails to store, but that is
+// an ordinary uncommitted entry. No other entry can get the same index and term, because a
+// leader gives up its term when a write fails, and when it restarts.
 
-// SendAhead offers entries that this node, as leader, is about to append to its own
-// log, to each follower that holds all before them. Their data must not change.
+// SendAhead sends entries that this node, as leader, is about to append to its own log.
+// They go to each follower that holds all earlier entries. Their data must not change
+// afterwards.
 func (t *Transport) SendAhead(entries []*raft.Log) {
 	previous, term, size := entries[0].Index-1, entries[0].Term, 0
 	copies := make([]*raft.Log, len(entries))
@@ -34,8 +35,9 @@ func (t *Transport) SendAhead(entries []*raft.Log) {
 		Term: term, PrevLogEntry: previous, PrevLogTerm: term, Entries: copies, LeaderCommitIndex: min(t.committed.index, previous),
 	}
 	for id, f := range t.followers {
-		// A member that was removed is in step too: it was sent the entry that removed it.
-		if f.Term != term || f.answered != previous || f.appending || f.ahead != nil || t.ctx.Err() != nil || !t.node.Leads(term, id) {
+		// A removed member looks caught up too, since it was sent the entry that removed
+		// it.
+		if f.Term != term || f.reportedMatch != previous || f.appending || f.ahead != nil || t.ctx.Err() != nil || !t.node.Leads(term, id) {
 			continue
 		}
 		to, done := f.target, make(chan struct{})
@@ -52,9 +54,9 @@ func (t *Transport) SendAhead(entries []*raft.Log) {
 	}
 }
 
-// beginAppend waits for what was sent ahead, and returns how many of the request's
-// entries the follower holds already. A request that goes back, because the follower
-// has refused one, is sent whole.
+// beginAppend waits for any entries that are being sent ahead, and returns how many of the
+// request's entries the follower already holds. It returns 0 for a request in which Raft
+// goes back to earlier entries after a refusal.
 func (t *Transport) beginAppend(to peer.Target, req *raft.AppendEntriesRequest) (held int) {
 	var ahead chan struct{}
 	t.update(to, req.Term, func(f *follower) { f.appending, ahead = true, f.ahead })
@@ -62,8 +64,8 @@ func (t *Transport) beginAppend(to peer.Target, req *raft.AppendEntriesRequest) 
 		<-ahead
 	}
 	t.update(to, req.Term, func(f *follower) {
-		if req.PrevLogEntry == f.answered && f.Match > f.answered {
-			held = int(min(f.Match-f.answered, uint64(len(req.Entries))))
+		if req.PrevLogEntry == f.reportedMatch && f.Match > f.reportedMatch {
+			held = int(min(f.Match-f.reportedMatch, uint64(len(req.Entries))))
 		}
 	})
 	return held

@@ -5,18 +5,18 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
+	"github.com/go-json-experiment/json/v1"
 	"github.com/hashicorp/raft"
 
 	"github.com/logd/logd/internal/cluster/peer"
 )
 
-// maxHeartbeatBacklog is how long heartbeats are answered on behalf of a main
-// loop that is busy.
+// maxHeartbeatBacklog is how long the transport keeps answering heartbeats while Raft's
+// main loop is busy.
 const maxHeartbeatBacklog = 10 * time.Second
 
 // Handle answers one of Raft's calls from a member.
@@ -40,18 +40,19 @@ func (t *Transport) Handle(ctx context.Context, call peer.Request) ([][]byte, er
 	if err := json.Unmarshal(call.Body, req); err != nil {
 		return nil, err
 	}
-	// Raft refuses a candidate that is no voter in this node's configuration, which
-	// may be stale: a majority could then be up and never elect. It checks the ID,
-	// and gives its vote to Addr. A removed node is kept out by its shorter log.
+	// Raft refuses a candidate that is not a voter in this node's configuration. That may
+	// be stale, and a majority could then be up and never elect a leader. Raft checks the
+	// request's ID but gives its vote to Addr, so replacing the ID skips the check. A
+	// removed node still cannot win, because its log is shorter.
 	var resp any // A refusal, if Raft is not asked.
 	var err error
 	switch req := req.(type) {
 	case *raft.RequestVoteRequest:
 		req.ID = nil
-		resp, err = t.refusal(call, new(raft.RequestVoteResponse))
+		resp, err = t.checkCandidate(call, new(raft.RequestVoteResponse))
 	case *raft.RequestPreVoteRequest:
-		req.ID = []byte(t.node.SomeVoter())
-		resp, err = t.refusal(call, new(raft.RequestPreVoteResponse))
+		req.ID = []byte(t.node.AnyVoter())
+		resp, err = t.checkCandidate(call, new(raft.RequestPreVoteResponse))
 	}
 	if resp == nil && err == nil {
 		resp, err = t.deliver(ctx, req)
@@ -60,16 +61,16 @@ func (t *Transport) Handle(ctx context.Context, call peer.Request) ([][]byte, er
 		return nil, err
 	}
 	if preVote, ok := resp.(*raft.RequestPreVoteResponse); ok && !preVote.Granted {
-		t.noteRefusal(call.From.ID)
+		t.signalPreVoteRefused(call.From.ID)
 	}
 	report := t.node.Report(false)
-	report.Held = t.node.Held()
-	reply, err := json.Marshal(answer{resp, report})
+	report.Held = t.node.Acknowledgements()
+	reply, err := json.Marshal(jsonReply{resp, report})
 	return [][]byte{reply}, err
 }
 
-// deliver hands a request to Raft's main loop. Once Raft has it, only the
-// Transport's end stops the wait.
+// deliver passes a request to Raft's main loop, and returns the response. Once Raft has
+// the request, only Stop ends the wait.
 func (t *Transport) deliver(ctx context.Context, req any) (any, error) {
 	replied := make(chan raft.RPCResponse, 1)
 	select {
@@ -92,7 +93,7 @@ func (t *Transport) handleAppend(ctx context.Context, call peer.Request) ([]byte
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(t.node.Heard(req.Term, report), t.node.Learn(report.Held)); err != nil {
+	if err := cmp.Or(t.node.OnLeaderReport(req.Term, report), t.node.MergeAcknowledgements(report.Held)); err != nil {
 		return nil, err
 	}
 	var resp *raft.AppendEntriesResponse
@@ -102,39 +103,27 @@ func (t *Transport) handleAppend(ctx context.Context, call peer.Request) ([]byte
 	case len(req.Entries) == 0:
 		resp, err = t.append(ctx, req)
 	default:
-		if err = t.node.AwaitRoom(ctx); err == nil {
-			resp, err = t.appendInTurn(ctx, req)
+		if err = t.node.AwaitApplyBacklog(ctx); err == nil {
+			resp, err = t.appendExclusively(ctx, req)
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	return encodeAppended(resp, t.node.Report(false)), nil
+	return encodeAppendReply(resp, t.node.Report(false)), nil
 }
 
-// takeTurn waits for the right to change the log. It gives up with its caller's
-// connection, so that retries do not pile up behind a disk that hangs.
-func (t *Transport) takeTurn(ctx context.Context) (done func(), err error) {
-	select {
-	case t.appending <- struct{}{}:
-		return func() { <-t.appending }, nil
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
-}
-
-func (t *Transport) appendInTurn(ctx context.Context, req *raft.AppendEntriesRequest) (*raft.AppendEntriesResponse, error) {
-	done, err := t.takeTurn(ctx)
-	if err != nil {
+func (t *Transport) appendExclusively(ctx context.Context, req *raft.AppendEntriesRequest) (*raft.AppendEntriesResponse, error) {
+	if err := t.changingLog.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer done()
+	defer t.changingLog.Release(1)
 	return t.append(ctx, req)
 }
 
-// append delivers req, without the part that this node's snapshot covers. That
-// part is committed, so it matches any leader's whose term Raft will accept;
-// but Raft would look for it in the log, and refuse.
+// append delivers req without the entries that this node's snapshot covers. Those are
+// committed, so they match the log of any leader whose term Raft accepts. Raft would look
+// for them in the log, and refuse the append.
 func (t *Transport) append(ctx context.Context, req *raft.AppendEntriesRequest) (*raft.AppendEntriesResponse, error) {
 	if covered := t.node.SnapshotIndex(); req.PrevLogEntry <= covered {
 		req.Entries = req.Entries[min(covered-req.PrevLogEntry, uint64(len(req.Entries))):]
@@ -147,9 +136,9 @@ func (t *Transport) append(ctx context.Context, req *raft.AppendEntriesRequest) 
 	return resp.(*raft.AppendEntriesResponse), nil
 }
 
-// answerHeartbeat answers at once, and lets Raft see the heartbeat when it is
-// free, so that a slow sync here does not cost the leader its office. Nothing
-// but the leader's decision to stay depends on the answer.
+// answerHeartbeat answers at once, and passes the heartbeat to Raft when it is free, so
+// that a slow sync on a follower does not make the leader step down. The leader uses the
+// answer for nothing else.
 func (t *Transport) answerHeartbeat(req *raft.AppendEntriesRequest) (*raft.AppendEntriesResponse, error) {
 	if since := t.heartbeatSince.Load(); since != nil && time.Since(*since) > maxHeartbeatBacklog {
 		return nil, errors.New("it is stuck, most likely on its disk")
@@ -161,7 +150,7 @@ func (t *Transport) answerHeartbeat(req *raft.AppendEntriesRequest) (*raft.Appen
 	return &raft.AppendEntriesResponse{Term: req.Term, Success: true}, nil
 }
 
-func (t *Transport) passHeartbeats() {
+func (t *Transport) deliverHeartbeats() {
 	for {
 		select {
 		case req := <-t.heartbeats:
@@ -174,12 +163,12 @@ func (t *Transport) passHeartbeats() {
 	}
 }
 
-// Found gives a node the first entry of its cluster's log, as if from the leader
-// of term 1, which never has one. Unlike Raft's own bootstrap, it can be repeated
-// after a crash at any point. It does nothing on a node that has seen an election.
-func (t *Transport) Found(ctx context.Context, members raft.Configuration) error {
+// Bootstrap stores the first entry of a cluster's log, as if it came from the leader of
+// term 1, a term that never has one. Unlike Raft's own bootstrap, it can be repeated after
+// a crash at any point. It does nothing on a node that has seen an election.
+func (t *Transport) Bootstrap(ctx context.Context, members raft.Configuration) error {
 	first := &raft.Log{Index: 1, Term: 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(members)}
-	resp, err := t.appendInTurn(ctx, &raft.AppendEntriesRequest{RPCHeader: header(""), Term: 1, Entries: []*raft.Log{first}})
+	resp, err := t.appendExclusively(ctx, &raft.AppendEntriesRequest{RPCHeader: header(""), Term: 1, Entries: []*raft.Log{first}})
 	if err == nil && !resp.Success && resp.Term <= 1 {
 		return errors.New("could not store the first entry")
 	}

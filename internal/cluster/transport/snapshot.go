@@ -9,15 +9,17 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/logd/logd/internal/cluster/peer"
+	"github.com/logd/logd/internal/sys/wait"
 )
 
 // installTimeout is how long a follower may take to switch to a snapshot that
 // it has received.
 const installTimeout = 5 * time.Minute
 
-// verdict is a follower's answer to the offer of a snapshot, and to its body.
-type verdict struct {
-	// Wanted asks for the body. Otherwise this is the last word.
+// snapshotReply is a follower's reply to the offer of a snapshot, and again to its body.
+// Its field names are part of the protocol.
+type snapshotReply struct {
+	// Wanted asks for the body. Otherwise this reply is final.
 	Wanted  bool
 	Term    uint64
 	Success bool
@@ -30,9 +32,9 @@ func (t *Transport) InstallSnapshot(id raft.ServerID, address raft.ServerAddress
 	v, err := t.sendSnapshot(to, req, data)
 	if err != nil {
 		if c, ok := data.(io.Closer); ok {
-			_ = c.Close() // Or it would pin files for as long as the follower is away.
+			_ = c.Close() // Otherwise it would pin files for as long as the follower is away.
 		}
-		t.awaitReturn(to, req.Term)
+		t.awaitReconnect(to, req.Term)
 		return err
 	}
 	if resp.Term, resp.Success = v.Term, v.Success; v.Success {
@@ -41,16 +43,16 @@ func (t *Transport) InstallSnapshot(id raft.ServerID, address raft.ServerAddress
 	return nil
 }
 
-func (t *Transport) sendSnapshot(to peer.Target, req *raft.InstallSnapshotRequest, data io.Reader) (v verdict, err error) {
+func (t *Transport) sendSnapshot(to peer.Target, req *raft.InstallSnapshotRequest, data io.Reader) (v snapshotReply, err error) {
 	if t.node.Term() != req.Term {
-		return v, errDeposed
+		return v, errNotLeader
 	}
 	ctx, cancel := context.WithCancel(t.ctx)
 	watched := make(chan struct{})
 	go func() {
 		defer close(watched)
 		defer cancel()
-		for t.pause(ctx) && t.node.Leads(req.Term, to.ID) {
+		for wait.For(ctx, pollInterval) == nil && t.node.Leads(req.Term, to.ID) {
 		}
 	}()
 	defer func() { cancel(); <-watched }()
@@ -65,7 +67,7 @@ func (t *Transport) sendSnapshot(to peer.Target, req *raft.InstallSnapshotReques
 		if _, err := io.Copy(s, data); err != nil {
 			return err
 		}
-		s.Idle = installTimeout
+		s.IdleTimeout = installTimeout
 		return peer.Receive(s, &v)
 	})
 	if err == nil && v.Error != "" {
@@ -80,7 +82,7 @@ func (t *Transport) HandleStream(ctx context.Context, s *peer.Stream) {
 	if peer.Receive(s, &req) != nil {
 		return
 	}
-	v, err := t.judge(ctx, &req)
+	v, err := t.checkSnapshotNeeded(ctx, &req)
 	if err == nil && v.Wanted {
 		if peer.Send(s, v) != nil {
 			return
@@ -94,39 +96,38 @@ func (t *Transport) HandleStream(ctx context.Context, s *peer.Stream) {
 		})
 	}
 	if err != nil {
-		v = verdict{Error: err.Error()}
+		v = snapshotReply{Error: err.Error()}
 	}
 	_ = peer.Send(s, v)
 }
 
-// judge asks Raft whether this node already has the snapshot's last entry. Raft
-// would install regardless, and so roll back the state, or discard later entries
-// that this node has acknowledged.
-func (t *Transport) judge(ctx context.Context, req *raft.InstallSnapshotRequest) (verdict, error) {
+// checkSnapshotNeeded asks Raft, with an empty append, whether this node already has the
+// snapshot's last entry. Raft would install the snapshot regardless, and so roll back the
+// state or discard later entries that this node has acknowledged.
+func (t *Transport) checkSnapshotNeeded(ctx context.Context, req *raft.InstallSnapshotRequest) (snapshotReply, error) {
 	resp, err := t.append(ctx, &raft.AppendEntriesRequest{
 		RPCHeader: req.RPCHeader, Term: req.Term,
 		PrevLogEntry: req.LastLogIndex, PrevLogTerm: req.LastLogTerm, LeaderCommitIndex: req.LastLogIndex,
 	})
 	if err != nil {
-		return verdict{}, err
+		return snapshotReply{}, err
 	}
-	return verdict{Wanted: !resp.Success && resp.Term == req.Term, Term: resp.Term, Success: resp.Success}, nil
+	return snapshotReply{Wanted: !resp.Success && resp.Term == req.Term, Term: resp.Term, Success: resp.Success}, nil
 }
 
-func (t *Transport) install(ctx context.Context, req raft.InstallSnapshotRequest) (verdict, error) {
-	done, err := t.takeTurn(ctx)
-	if err != nil {
-		return verdict{}, err
+func (t *Transport) install(ctx context.Context, req raft.InstallSnapshotRequest) (snapshotReply, error) {
+	if err := t.changingLog.Acquire(ctx, 1); err != nil {
+		return snapshotReply{}, err
 	}
-	defer done()
-	if v, err := t.judge(ctx, &req); err != nil || !v.Wanted {
+	defer t.changingLog.Release(1)
+	if v, err := t.checkSnapshotNeeded(ctx, &req); err != nil || !v.Wanted {
 		return v, err
 	}
 	req.Size = 0
 	reply, err := t.deliver(ctx, &req)
 	if err != nil {
-		return verdict{}, err
+		return snapshotReply{}, err
 	}
 	resp := reply.(*raft.InstallSnapshotResponse)
-	return verdict{Term: resp.Term, Success: resp.Success}, nil
+	return snapshotReply{Term: resp.Term, Success: resp.Success}, nil
 }

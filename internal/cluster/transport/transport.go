@@ -1,14 +1,15 @@
 // Package transport carries Raft's messages over a [peer.Network].
 //
-// It is also where hashicorp/raft's messages are made safe and prompt:
+// It also works around hashicorp/raft's unsafe and slow paths:
 //
 //   - Only Raft's main loop handles a message, never a network goroutine.
 //   - Appends are never pipelined.
-//   - A commit index never reaches past the entries that its message verifies.
+//   - A message's commit index never exceeds the entries that the message verifies.
 //   - Followers sync an entry while the leader does, not after it.
-//   - They hear of a commit promptly, even if no append follows.
+//   - Followers learn of a commit promptly, even if no append follows.
 //   - A snapshot reaches Raft only when it is on disk, verified, and still needed.
-//   - A member's Raft address is its ID, so that a vote is never given to a place.
+//   - A member's Raft address is its ID, so a vote goes to a node and never to whichever
+//     process has a network address.
 package transport
 
 import (
@@ -21,6 +22,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/logd/logd/internal/cluster/peer"
 )
@@ -39,19 +41,20 @@ const (
 	pollInterval = 100 * time.Millisecond
 )
 
-// Report is what nodes tell each other with every append and vote.
+// Report is the status that nodes attach to every append and vote. Its field names are
+// part of the protocol.
 type Report struct {
 	// Clock is the sender's wall clock, in Unix milliseconds.
 	Clock int64
 	// Applied is the last entry that its state machine has applied.
 	Applied uint64
-	// LowDisk names a member that is short of space: in a reply only the sender
-	// itself, from a leader any.
+	// LowDisk names a member that is short of space. A reply can name only its sender, and
+	// a leader's request can name any member.
 	LowDisk string
-	// Acknowledged is, from a leader, the last entry that the receiver has told it
-	// that it holds.
+	// Acknowledged, in a leader's request, is the last entry that the receiver has
+	// acknowledged.
 	Acknowledged uint64
-	// Held is from [Node.Held]. Only heartbeats and votes carry it.
+	// Held is from [Node.Acknowledgements]. Only heartbeats and votes carry it.
 	Held string
 }
 
@@ -65,25 +68,27 @@ type Node interface {
 	Address(raft.ServerAddress) string
 	// Report returns this node's report, for a request or for a reply.
 	Report(request bool) Report
-	// Heard takes the report of the leader of a term. An error refuses its message.
-	Heard(term uint64, report Report) error
-	// Held describes the committed entries that members are known to have had, and HeldBy
-	// returns the last of one member's. Learn takes another node's description, or "". An
-	// error refuses its message.
-	Held() string
-	HeldBy(id string) uint64
-	Learn(held string) error
-	// MaySupport reports whether Raft may be asked to vote for a candidate, which may be
-	// this node. A trial is a pre-vote.
-	MaySupport(candidate string, b Ballot, trial bool) bool
-	// SomeVoter returns the ID of any voter in this node's configuration.
-	SomeVoter() string
+	// OnLeaderReport takes the report of the leader of a term. An error refuses the
+	// message.
+	OnLeaderReport(term uint64, report Report) error
+	// Acknowledgements encodes the last committed entry that each member is known to have
+	// stored, and AcknowledgedBy returns one member's. MergeAcknowledgements takes another
+	// node's encoding, or "". An error from it refuses the message.
+	Acknowledgements() string
+	AcknowledgedBy(id string) uint64
+	MergeAcknowledgements(held string) error
+	// MayVoteFor reports whether Raft may be asked to vote for a candidate, which may be
+	// this node.
+	MayVoteFor(candidate string, b LogPosition, preVote bool) bool
+	// AnyVoter returns the ID of any voter in this node's configuration.
+	AnyVoter() string
 	// SnapshotIndex returns the index of this node's snapshot.
 	SnapshotIndex() uint64
-	// AwaitRoom holds back new entries while many wait to be applied.
-	AwaitRoom(context.Context) error
-	// ReceiveSnapshot stores and verifies body, then calls install, during which
-	// Raft may restore an empty snapshot that stands for it. It waits its turn.
+	// AwaitApplyBacklog blocks while too many entries are waiting to be applied.
+	AwaitApplyBacklog(context.Context) error
+	// ReceiveSnapshot stores and verifies body, and then calls install. During install,
+	// Raft may restore an empty snapshot that stands for body. Concurrent calls run one at
+	// a time.
 	ReceiveSnapshot(req *raft.InstallSnapshotRequest, body io.Reader, install func() error) error
 }
 
@@ -97,20 +102,21 @@ type Transport struct {
 	cancel  context.CancelFunc
 	wg      sync.WaitGroup
 
-	// heartbeats holds one that was answered and that Raft has yet to see.
+	// heartbeats holds a heartbeat that was answered, and that Raft has not seen yet.
 	heartbeats chan *raft.AppendEntriesRequest
-	// heartbeatSince is set while one waits for Raft's main loop.
+	// heartbeatSince is set while a heartbeat waits for Raft's main loop.
 	heartbeatSince atomic.Pointer[time.Time]
-	// appending holds a token while the log may change, which keeps it still
-	// between deciding on a snapshot and installing it.
-	appending chan struct{}
-	// incoming is the stream that last began to bring a snapshot.
+	// changingLog is held while a message may change the log, so that the log cannot
+	// change between the decision to install a snapshot and the install. A waiter gives up
+	// when its connection ends, so retries do not pile up behind a disk that hangs.
+	changingLog *semaphore.Weighted
+	// incoming is the stream of the latest snapshot transfer.
 	incoming atomic.Pointer[peer.Stream]
 
 	mu        sync.Mutex
 	followers map[string]*follower
 	committed entryID
-	// noticeTimer runs from the latest commit.
+	// noticeTimer fires noticeDelay after the latest commit.
 	noticeTimer *time.Timer
 }
 
@@ -123,14 +129,14 @@ var errClosed = errors.New("this node is shutting down")
 func New(id string, network *peer.Network, node Node) *Transport {
 	t := &Transport{
 		id: id, network: network, node: node,
-		rpcs:       make(chan raft.RPC),
-		heartbeats: make(chan *raft.AppendEntriesRequest, 1),
-		appending:  make(chan struct{}, 1),
-		followers:  map[string]*follower{},
+		rpcs:        make(chan raft.RPC),
+		heartbeats:  make(chan *raft.AppendEntriesRequest, 1),
+		changingLog: semaphore.NewWeighted(1),
+		followers:   map[string]*follower{},
 	}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	t.noticeTimer = time.AfterFunc(noticeDelay, t.notifyAll)
-	t.wg.Go(t.passHeartbeats)
+	t.wg.Go(t.deliverHeartbeats)
 	return t
 }
 
@@ -154,8 +160,8 @@ func (t *Transport) EncodePeer(id raft.ServerID, _ raft.ServerAddress) []byte { 
 // DecodePeer implements raft.Transport.
 func (t *Transport) DecodePeer(id []byte) raft.ServerAddress { return raft.ServerAddress(id) }
 
-// SetHeartbeatHandler ignores the handler, which would change Raft's term and
-// role behind the back of its main loop.
+// SetHeartbeatHandler ignores the handler, which would change Raft's term and role
+// concurrently with its main loop.
 func (t *Transport) SetHeartbeatHandler(func(raft.RPC)) {}
 
 // AppendEntriesPipeline refuses, because Raft's pipeline can deadlock.
@@ -167,8 +173,8 @@ func (t *Transport) target(id raft.ServerID, address raft.ServerAddress) peer.Ta
 	return peer.Target{ID: string(id), Address: t.node.Address(address)}
 }
 
-// call drops the connections to a member that does not answer in time: after a
-// partition, TCP can take minutes to try them again.
+// call makes a call with its lane's timeout. After a timeout it drops all connections to
+// the member, because after a partition TCP can take minutes to retransmit on them.
 func (t *Transport) call(to peer.Target, lane peer.Lane, kind peer.Kind, parts ...[]byte) ([]byte, error) {
 	timeout := controlTimeout
 	if lane == peer.Replication {

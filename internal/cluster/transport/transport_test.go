@@ -11,61 +11,58 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/logd/logd/internal/cluster/peer"
+	"github.com/logd/logd/internal/testkit"
 )
 
-// end is a Transport on loopback, for which the test plays Raft.
-type end struct {
+// endpoint is a Transport on loopback, whose Raft main loop is played by the test.
+type endpoint struct {
 	*Transport
 	address        raft.ServerAddress
 	term, snapshot atomic.Uint64
 	alone          atomic.Bool // The other end is no member.
 }
 
-type endNode struct{ *end }
+type testNode struct{ *endpoint }
 
-func (n endNode) Term() uint64                       { return n.term.Load() }
-func (n endNode) Leads(term uint64, _ string) bool   { return n.term.Load() == term && !n.alone.Load() }
-func (endNode) Address(a raft.ServerAddress) string  { return string(a) }
-func (endNode) Report(bool) Report                   { return Report{} }
-func (endNode) Heard(uint64, Report) error           { return nil }
-func (endNode) Held() string                         { return "" }
-func (endNode) HeldBy(string) uint64                 { return 0 }
-func (endNode) Learn(string) error                   { return nil }
-func (endNode) MaySupport(string, Ballot, bool) bool { return true }
-func (endNode) SomeVoter() string                    { return "" }
-func (n endNode) SnapshotIndex() uint64              { return n.snapshot.Load() }
-func (endNode) AwaitRoom(context.Context) error      { return nil }
-func (endNode) ReceiveSnapshot(_ *raft.InstallSnapshotRequest, _ io.Reader, install func() error) error {
+func (n testNode) Term() uint64                            { return n.term.Load() }
+func (n testNode) Leads(term uint64, _ string) bool        { return n.term.Load() == term && !n.alone.Load() }
+func (testNode) Address(a raft.ServerAddress) string       { return string(a) }
+func (testNode) Report(bool) Report                        { return Report{} }
+func (testNode) OnLeaderReport(uint64, Report) error       { return nil }
+func (testNode) Acknowledgements() string                  { return "" }
+func (testNode) AcknowledgedBy(string) uint64              { return 0 }
+func (testNode) MergeAcknowledgements(string) error        { return nil }
+func (testNode) MayVoteFor(string, LogPosition, bool) bool { return true }
+func (testNode) AnyVoter() string                          { return "" }
+func (n testNode) SnapshotIndex() uint64                   { return n.snapshot.Load() }
+func (testNode) AwaitApplyBacklog(context.Context) error   { return nil }
+func (testNode) ReceiveSnapshot(_ *raft.InstallSnapshotRequest, _ io.Reader, install func() error) error {
 	return install()
 }
 
-func newEnd(t *testing.T, id string) *end {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	e := &end{address: raft.ServerAddress(listener.Addr().String())}
+func newEndpoint(t *testing.T, id string) *endpoint {
+	listener := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
+	e := &endpoint{address: raft.ServerAddress(listener.Addr().String())}
 	e.term.Store(2)
 	network, _ := peer.New(peer.Config{
 		Listener: listener, Logger: slog.New(slog.DiscardHandler),
-		Self:         func() peer.Identity { return peer.Identity{Cluster: "c", ID: id} },
-		Listed:       func(string) string { return "" },
-		HandleStream: func(ctx context.Context, s *peer.Stream) { e.HandleStream(ctx, s) },
-		Handle:       func(ctx context.Context, call peer.Request) ([][]byte, error) { return e.Handle(ctx, call) },
+		Self:          func() peer.Identity { return peer.Identity{Cluster: "c", ID: id} },
+		ListedAddress: func(string) string { return "" },
+		HandleStream:  func(ctx context.Context, s *peer.Stream) { e.HandleStream(ctx, s) },
+		Handle:        func(ctx context.Context, call peer.Request) ([][]byte, error) { return e.Handle(ctx, call) },
 	})
-	e.Transport = New(id, network, endNode{e})
+	e.Transport = New(id, network, testNode{e})
 	network.Serve()
 	t.Cleanup(func() { network.Close(); e.Stop(); network.Wait() })
 	return e
 }
 
 // send appends in the background.
-func (e *end) send(to *end, req raft.AppendEntriesRequest) <-chan error {
+func (e *endpoint) send(to *endpoint, req raft.AppendEntriesRequest) <-chan error {
 	done := make(chan error, 1)
 	go func() {
 		done <- e.AppendEntries(raft.ServerID(to.id), to.address, &req, new(raft.AppendEntriesResponse))
@@ -74,16 +71,11 @@ func (e *end) send(to *end, req raft.AppendEntriesRequest) <-chan error {
 }
 
 // accept takes the next append as Raft's main loop would, and agrees to it.
-func (e *end) accept(t *testing.T) *raft.AppendEntriesRequest {
+func (e *endpoint) accept(t *testing.T) *raft.AppendEntriesRequest {
 	t.Helper()
-	select {
-	case rpc := <-e.Consumer():
-		rpc.Respond(&raft.AppendEntriesResponse{Term: 2, Success: true}, nil)
-		return rpc.Command.(*raft.AppendEntriesRequest)
-	case <-time.After(time.Minute):
-		t.Fatal("no append arrived")
-		return nil
-	}
+	rpc := testkit.Receive(t, e.Consumer())
+	rpc.Respond(&raft.AppendEntriesResponse{Term: 2, Success: true}, nil)
+	return rpc.Command.(*raft.AppendEntriesRequest)
 }
 
 func appendOf(previous, count, commit uint64, size int) raft.AppendEntriesRequest {
@@ -103,12 +95,10 @@ func wantAppend(t *testing.T, got *raft.AppendEntriesRequest, previous, previous
 }
 
 func TestHeartbeatsReachRaftOnlyThroughItsMainLoop(t *testing.T) {
-	a, b := newEnd(t, "a"), newEnd(t, "b")
+	a, b := newEndpoint(t, "a"), newEndpoint(t, "b")
 	b.SetHeartbeatHandler(func(raft.RPC) { t.Error("a heartbeat took the fast path") })
 	for range 3 { // They are answered while the main loop is busy.
-		if err := <-a.send(b, raft.AppendEntriesRequest{Term: 2}); err != nil {
-			t.Fatal(err)
-		}
+		testkit.Check(t, <-a.send(b, raft.AppendEntriesRequest{Term: 2}))
 	}
 	wantAppend(t, b.accept(t), 0, 0, 0, 0)
 
@@ -118,13 +108,13 @@ func TestHeartbeatsReachRaftOnlyThroughItsMainLoop(t *testing.T) {
 }
 
 func TestAppendsAreNeverPipelined(t *testing.T) {
-	if _, err := newEnd(t, "a").AppendEntriesPipeline("b", ""); err != raft.ErrPipelineReplicationNotSupported { //nolint:errorlint // Raft uses ==.
+	if _, err := newEndpoint(t, "a").AppendEntriesPipeline("b", ""); err != raft.ErrPipelineReplicationNotSupported { //nolint:errorlint // Raft uses ==.
 		t.Fatalf("got %v", err)
 	}
 }
 
 func TestACommitIndexNeverPassesTheEntriesThatItComesWith(t *testing.T) {
-	a, b := newEnd(t, "a"), newEnd(t, "b")
+	a, b := newEndpoint(t, "a"), newEndpoint(t, "b")
 	done := a.send(b, appendOf(10, 3, 100, maxAppendBytes/2)) // They need two messages.
 	wantAppend(t, b.accept(t), 10, 1, 2, 12)
 	wantAppend(t, b.accept(t), 12, 2, 1, 13)
@@ -134,12 +124,10 @@ func TestACommitIndexNeverPassesTheEntriesThatItComesWith(t *testing.T) {
 }
 
 func TestAFollowerHearsOfACommitOnceItHoldsTheEntry(t *testing.T) {
-	a, b := newEnd(t, "a"), newEnd(t, "b")
+	a, b := newEndpoint(t, "a"), newEndpoint(t, "b")
 	done := a.send(b, appendOf(10, 1, 10, 1))
 	b.accept(t)
-	if err := <-done; err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, <-done)
 	a.Committed(11, 2)
 	wantAppend(t, b.accept(t), 11, 2, 0, 11)
 
@@ -149,26 +137,22 @@ func TestAFollowerHearsOfACommitOnceItHoldsTheEntry(t *testing.T) {
 	wantAppend(t, b.accept(t), 12, 2, 0, 12)
 }
 
-// inStep returns a leader, and a follower that Raft knows to hold entry 11.
-func inStep(t *testing.T) (a, b *end) {
+// startCaughtUp returns a leader, and a follower that Raft knows to hold entry 11.
+func startCaughtUp(t *testing.T) (a, b *endpoint) {
 	t.Helper()
-	a, b = newEnd(t, "a"), newEnd(t, "b")
+	a, b = newEndpoint(t, "a"), newEndpoint(t, "b")
 	done := a.send(b, appendOf(10, 1, 10, 1))
 	b.accept(t)
-	if err := <-done; err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, <-done)
 	return a, b
 }
 
 func TestWhatWasSentAheadIsNotSentAgain(t *testing.T) {
-	a, b := inStep(t)
+	a, b := startCaughtUp(t)
 	a.SendAhead(appendOf(11, 1, 0, 1).Entries)
 	done := a.send(b, appendOf(11, 1, 10, 1))
 	wantAppend(t, b.accept(t), 11, 2, 1, 0)
-	if err := <-done; err != nil { // It would wait for ever for a second accept.
-		t.Fatal(err)
-	}
+	testkit.Check(t, <-done) // It would wait for ever for a second accept.
 
 	a.SendAhead(appendOf(12, 1, 0, 1).Entries)
 	a.send(b, appendOf(12, 3, 12, 1))
@@ -177,7 +161,7 @@ func TestWhatWasSentAheadIsNotSentAgain(t *testing.T) {
 }
 
 func TestRaftIsNotToldThatAFollowerHoldsWhatItRefused(t *testing.T) {
-	a, b := inStep(t)
+	a, b := startCaughtUp(t)
 	a.SendAhead(appendOf(11, 1, 0, 1).Entries)
 	rpc := <-b.Consumer()
 	rpc.Respond(&raft.AppendEntriesResponse{Term: 2}, nil)
@@ -186,13 +170,13 @@ func TestRaftIsNotToldThatAFollowerHoldsWhatItRefused(t *testing.T) {
 }
 
 func TestAnAppendThatGoesBackIsSentWhole(t *testing.T) {
-	a, b := inStep(t)
+	a, b := startCaughtUp(t)
 	a.send(b, appendOf(9, 2, 10, 1))
 	wantAppend(t, b.accept(t), 9, 1, 2, 10)
 }
 
 func TestNothingIsSentAheadOutOfTurn(t *testing.T) {
-	a, b := inStep(t)
+	a, b := startCaughtUp(t)
 	membership, later := appendOf(11, 1, 0, 1).Entries, appendOf(11, 1, 0, 1).Entries
 	membership[0].Type, later[0].Term = raft.LogConfiguration, 3
 	for _, entries := range [][]*raft.Log{membership, later, appendOf(12, 1, 0, 1).Entries, appendOf(11, 2, 0, maxAppendBytes).Entries} {
@@ -203,7 +187,7 @@ func TestNothingIsSentAheadOutOfTurn(t *testing.T) {
 }
 
 func TestNothingIsSentAheadToAMemberThatWasRemoved(t *testing.T) {
-	a, b := inStep(t)
+	a, b := startCaughtUp(t)
 	a.alone.Store(true)
 	a.SendAhead(appendOf(11, 1, 0, 1).Entries)
 	a.send(b, appendOf(11, 0, 11, 1))
@@ -211,15 +195,15 @@ func TestNothingIsSentAheadToAMemberThatWasRemoved(t *testing.T) {
 }
 
 func TestADeposedLeaderSendsNoEntries(t *testing.T) {
-	a, b := newEnd(t, "a"), newEnd(t, "b")
+	a, b := newEndpoint(t, "a"), newEndpoint(t, "b")
 	a.term.Store(3)
-	if err := <-a.send(b, appendOf(10, 1, 10, 1)); !errors.Is(err, errDeposed) {
+	if err := <-a.send(b, appendOf(10, 1, 10, 1)); !errors.Is(err, errNotLeader) {
 		t.Fatalf("got %v", err)
 	}
 }
 
 func TestEntriesThatASnapshotCoversAreLeftOut(t *testing.T) {
-	a, b := newEnd(t, "a"), newEnd(t, "b")
+	a, b := newEndpoint(t, "a"), newEndpoint(t, "b")
 	b.snapshot.Store(12)
 	a.send(b, appendOf(10, 3, 13, 1))
 	got := b.accept(t)
@@ -229,7 +213,7 @@ func TestEntriesThatASnapshotCoversAreLeftOut(t *testing.T) {
 }
 
 func TestASnapshotIsDroppedIfItsEntryArrivedDuringTheTransfer(t *testing.T) {
-	a, b := newEnd(t, "a"), newEnd(t, "b")
+	a, b := newEndpoint(t, "a"), newEndpoint(t, "b")
 	go func() {
 		for held := false; ; held = true {
 			select {
@@ -253,8 +237,8 @@ func TestASnapshotIsDroppedIfItsEntryArrivedDuringTheTransfer(t *testing.T) {
 }
 
 func TestARefusedPreVoteIsRepeatedWhenTheVoterLosesItsLeaderToo(t *testing.T) {
-	a, b := newEnd(t, "a"), newEnd(t, "b")
-	ask := func(from, to *end) <-chan bool {
+	a, b := newEndpoint(t, "a"), newEndpoint(t, "b")
+	ask := func(from, to *endpoint) <-chan bool {
 		granted := make(chan bool, 1)
 		go func() {
 			var resp raft.RequestPreVoteResponse
@@ -263,13 +247,9 @@ func TestARefusedPreVoteIsRepeatedWhenTheVoterLosesItsLeaderToo(t *testing.T) {
 		}()
 		return granted
 	}
-	vote := func(e *end, granted bool) {
-		select {
-		case rpc := <-e.Consumer():
-			rpc.Respond(&raft.RequestPreVoteResponse{Term: 3, Granted: granted}, nil)
-		case <-time.After(time.Minute):
-			t.Fatal("no pre-vote was asked for")
-		}
+	vote := func(e *endpoint, granted bool) {
+		rpc := testkit.Receive(t, e.Consumer())
+		rpc.Respond(&raft.RequestPreVoteResponse{Term: 3, Granted: granted}, nil)
 	}
 	outcome := ask(a, b)
 	vote(b, false) // It still has a leader.
@@ -283,19 +263,19 @@ func TestARefusedPreVoteIsRepeatedWhenTheVoterLosesItsLeaderToo(t *testing.T) {
 
 func TestAReportMayHaveFieldsOfALaterVersion(t *testing.T) {
 	want := Report{Clock: 1, Applied: 2, Acknowledged: 3, LowDisk: "n1", Held: "{}"}
-	body := encodeAppended(&raft.AppendEntriesResponse{Term: 4, Success: true}, want)
+	body := encodeAppendReply(&raft.AppendEntriesResponse{Term: 4, Success: true}, want)
 	body = slices.Insert(body, 1+int(body[0]), 9, 9)
 	body[0] += 2
-	if resp, got, err := decodeAppended(body); err != nil || got != want || resp.Term != 4 || !resp.Success {
+	if resp, got, err := decodeAppendReply(body); err != nil || got != want || resp.Term != 4 || !resp.Success {
 		t.Fatalf("got %+v, %+v, %v", resp, got, err)
 	}
 }
 
 func FuzzDecodeAppend(f *testing.F) {
 	f.Add(bytes.Join(encodeAppend(new(appendOf(10, 3, 11, 5)), Report{Clock: -1, Applied: 2, LowDisk: "n1"}), nil))
-	f.Add(encodeAppended(&raft.AppendEntriesResponse{Term: 1, Success: true}, Report{}))
+	f.Add(encodeAppendReply(&raft.AppendEntriesResponse{Term: 1, Success: true}, Report{}))
 	f.Fuzz(func(t *testing.T, body []byte) {
-		_, _, _ = decodeAppended(body)
+		_, _, _ = decodeAppendReply(body)
 		req, report, err := decodeAppend(body, "a")
 		if err != nil {
 			return

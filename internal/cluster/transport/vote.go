@@ -1,39 +1,41 @@
 package transport
 
 import (
-	"encoding/json"
 	"errors"
 	"time"
 
+	"github.com/go-json-experiment/json/v1"
 	"github.com/hashicorp/raft"
 
 	"github.com/logd/logd/internal/cluster/peer"
 )
 
-// answer is the reply to a JSON call.
-type answer struct {
+// jsonReply is the reply to a JSON call. Its field names are part of the protocol.
+type jsonReply struct {
 	Response any
 	Report   Report
 }
 
-// Ballot is a term, and the last entry of the log of a candidate in it.
-type Ballot struct{ Term, LastLogIndex, LastLogTerm uint64 }
+// LogPosition is a node's term and the last entry of its log: what an election compares.
+// Its field names are those of Raft's vote requests.
+type LogPosition struct{ Term, LastLogIndex, LastLogTerm uint64 }
 
-var errMayNotStand = errors.New("this node may lack entries that it had acknowledged")
+var errMayNotCampaign = errors.New("this node may lack entries that it had acknowledged")
 
-// refusal returns no, if this node must not consider a request for its vote.
-func (t *Transport) refusal(call peer.Request, no any) (any, error) {
+// checkCandidate returns refusal if this node must not consider a request for its vote,
+// and nil if Raft may decide.
+func (t *Transport) checkCandidate(call peer.Request, refusal any) (any, error) {
 	var req struct {
-		Ballot
+		LogPosition
 		Held string
 	}
 	if err := json.Unmarshal(call.Body, &req); err != nil {
 		return nil, err
 	}
-	if err := t.node.Learn(req.Held); err != nil || t.node.MaySupport(call.From.ID, req.Ballot, call.Kind == peer.KindPreVote) {
+	if err := t.node.MergeAcknowledgements(req.Held); err != nil || t.node.MayVoteFor(call.From.ID, req.LogPosition, call.Kind == peer.KindPreVote) {
 		return nil, err
 	}
-	return no, nil
+	return refusal, nil
 }
 
 func (t *Transport) callJSON(to peer.Target, kind peer.Kind, req, resp any) error {
@@ -42,49 +44,49 @@ func (t *Transport) callJSON(to peer.Target, kind peer.Kind, req, resp any) erro
 		return err
 	}
 	sent := time.Now()
-	a := answer{Response: resp}
+	a := jsonReply{Response: resp}
 	if body, err = t.call(to, peer.Control, kind, body); err == nil {
 		err = json.Unmarshal(body, &a)
 	}
-	if t.noteReply(to.ID, sent, a.Report, err); err != nil {
+	if t.recordReply(to.ID, sent, a.Report, err); err != nil {
 		return err
 	}
-	return t.node.Learn(a.Report.Held)
+	return t.node.MergeAcknowledgements(a.Report.Held)
 }
 
 // RequestVote implements raft.Transport.
 func (t *Transport) RequestVote(id raft.ServerID, address raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
-	if !t.node.MaySupport(t.id, Ballot{req.Term, req.LastLogIndex, req.LastLogTerm}, false) {
-		return errMayNotStand
+	if !t.node.MayVoteFor(t.id, LogPosition{req.Term, req.LastLogIndex, req.LastLogTerm}, false) {
+		return errMayNotCampaign
 	}
 	return t.callJSON(t.target(id, address), peer.KindVote, struct {
 		*raft.RequestVoteRequest
 		Held string
-	}{req, t.node.Held()}, resp)
+	}{req, t.node.Acknowledgements()}, resp)
 }
 
 // RequestPreVote implements raft.WithPreVote.
 //
-// The first node to miss its leader is refused by those that do not yet. If its
-// log is the longest it then refuses them in turn, and nobody would lead for
-// another timeout. So it asks again when that happens.
+// The first node to notice that the leader is gone is refused by those that have not
+// noticed yet. If its log is the longest it then refuses them in turn, and nobody would
+// lead for another timeout. So it asks a member again after refusing that member.
 func (t *Transport) RequestPreVote(id raft.ServerID, address raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
-	if !t.node.MaySupport(t.id, Ballot{req.Term, req.LastLogIndex, req.LastLogTerm}, true) {
-		return errMayNotStand
+	if !t.node.MayVoteFor(t.id, LogPosition{req.Term, req.LastLogIndex, req.LastLogTerm}, true) {
+		return errMayNotCampaign
 	}
 	to, body := t.target(id, address), struct {
 		*raft.RequestPreVoteRequest
 		Held string
-	}{req, t.node.Held()}
-	refusedInTurn := make(chan struct{}, 1)
+	}{req, t.node.Acknowledgements()}
+	preVoteRefused := make(chan struct{}, 1)
 	t.mu.Lock()
-	t.follower(to.ID).refusedInTurn = refusedInTurn
+	t.follower(to.ID).preVoteRefused = preVoteRefused
 	t.mu.Unlock()
 	if err := t.callJSON(to, peer.KindPreVote, body, resp); err != nil || resp.Granted || resp.Term > req.Term {
 		return err
 	}
 	select {
-	case <-refusedInTurn:
+	case <-preVoteRefused:
 		return t.callJSON(to, peer.KindPreVote, body, resp)
 	case <-time.After(controlTimeout):
 	case <-t.ctx.Done():
@@ -92,11 +94,11 @@ func (t *Transport) RequestPreVote(id raft.ServerID, address raft.ServerAddress,
 	return nil
 }
 
-func (t *Transport) noteRefusal(id string) {
+func (t *Transport) signalPreVoteRefused(id string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	select {
-	case t.follower(id).refusedInTurn <- struct{}{}:
+	case t.follower(id).preVoteRefused <- struct{}{}:
 	default:
 	}
 }
