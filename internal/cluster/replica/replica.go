@@ -6,14 +6,10 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"log/slog"
-	"math"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
 	"github.com/logd/logd/api"
@@ -154,90 +150,6 @@ func (r *Replica) start() (err error) {
 	return nil
 }
 
-func (r *Replica) startRaft() (err error) {
-	config := raft.DefaultConfig()
-	config.LocalID = raft.ServerID(r.id)
-	config.HeartbeatTimeout = r.cfg.ElectionTimeout
-	config.ElectionTimeout = r.cfg.ElectionTimeout
-	config.LeaderLeaseTimeout = r.cfg.ElectionTimeout
-	config.CommitTimeout = idleAppendInterval
-	config.MaxAppendEntries = transport.MaxAppendEntries
-	config.BatchApplyCh = true
-	config.ShutdownOnRemove = false
-	config.NoLegacyTelemetry = true
-	// The store is the snapshot, and tendLog goes by bytes where Raft would count.
-	config.NoSnapshotRestoreOnStart = true
-	config.SnapshotInterval = 50 * 365 * 24 * time.Hour
-	config.TrailingLogs = math.MaxUint64
-	// Raft reports every lost heartbeat as an error.
-	config.Logger = hclog.NewNullLogger()
-	if r.cfg.Logger.Enabled(r.ctx, slog.LevelDebug) {
-		config.Logger = hclog.New(&hclog.LoggerOptions{Name: "raft", Output: debugWriter{r.cfg.Logger}, DisableTime: true})
-	}
-
-	started := make(chan struct{})
-	go func() { // The log store ends the goroutine on which it fails.
-		defer close(started)
-		r.raft, err = raft.NewRaft(config, raftFSM{r}, sendingLog{r.storage.logs, r.transport}, r.storage.logs, snapshotStore{r}, r.transport)
-	}()
-	if <-started; r.raft == nil {
-		return cmp.Or(err, r.Err())
-	}
-	// A filter sees every change, where a channel would drop some or block Raft.
-	r.raft.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
-		if change, ok := o.Data.(raft.LeaderObservation); ok {
-			r.beginReign(string(change.LeaderID))
-		}
-		return false
-	}))
-	return nil
-}
-
-type debugWriter struct{ logger *slog.Logger }
-
-func (w debugWriter) Write(line []byte) (int, error) {
-	w.logger.Debug(strings.TrimSpace(string(line)))
-	return len(line), nil
-}
-
-// leadAlone founds a cluster if the node has neither one nor any sign of peers, and
-// takes office at once if nobody else can.
-func (r *Replica) leadAlone(ctx context.Context) error {
-	if len(r.members()) == 0 && r.cfg.PeerListener == nil {
-		if r.cfg.PeerTLS != nil {
-			return fmt.Errorf("%s is empty, and this node has a certificate for peers but no peer address; "+
-				"give it its address and its peers, or take the certificate away to run it alone", r.storage.path)
-		}
-		// A node that has begun to join another cluster does not.
-		alone := configurationOf(r.self())
-		if cluster := r.self().Cluster; cluster == "" || cluster == clusterID(alone) {
-			if err := r.found(ctx, alone); err != nil {
-				return err
-			}
-		}
-	}
-	members := r.members()
-	if r.cfg.PeerListener == nil && len(members) != 1 {
-		return fmt.Errorf("%s belongs to cluster %s, which has other nodes; give this one its peer address, "+
-			"or run `logd cluster recover` if they are gone for good", r.storage.path, r.self().Cluster)
-	}
-	if !r.soleVoter(members) {
-		return nil
-	}
-	if err := r.transport.Campaign(ctx); err != nil {
-		return err
-	}
-	for { // Replay takes as long as it takes.
-		err := r.Sync(ctx)
-		if err == nil || ctx.Err() != nil || r.ctx.Err() != nil {
-			return err
-		}
-		if r.disk.low.Load() && !r.Leading() {
-			return fmt.Errorf("the disk of %s is too full to write the Raft log; free some space on it, and start again", r.storage.path)
-		}
-	}
-}
-
 // spawn runs f on a goroutine that halt waits for, unless the node has stopped.
 func (r *Replica) spawn(f func()) bool {
 	r.spawnMu.Lock()
@@ -327,19 +239,4 @@ func (r *Replica) shutDown() error {
 		r.applier.close()
 		return r.storage.close()
 	})
-}
-
-// await waits for one of Raft's futures. Some are never answered once Raft
-// stops, and their goroutine is then lost.
-func (r *Replica) await(ctx context.Context, start func() raft.Future) error {
-	done := make(chan error, 1)
-	go func() { done <- start().Error() }()
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-r.ctx.Done():
-		return raft.ErrRaftShutdown
-	}
 }

@@ -2,6 +2,8 @@ package replica
 
 import (
 	"context"
+	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json/v1"
 
@@ -129,4 +131,19 @@ func (r *Replica) Features() (version int, known bool) {
 		}
 	}
 	return version, true
+}
+
+// LocalStatus is [Replica.Status] without asking anyone, so it answers at once. Its
+// members have no figures.
+func (r *Replica) LocalStatus() Status {
+	self := r.self()
+	s := Status{ClusterID: self.Cluster, Name: self.Name, ID: self.ID}
+	leader := r.reign.Load().leader
+	for _, m := range r.members() {
+		if s.Members = append(s.Members, MemberStatus{Member: m}); m.ID == leader && r.ctx.Err() == nil {
+			s.Leader = m.Name
+		}
+	}
+	slices.SortFunc(s.Members, func(a, b MemberStatus) int { return strings.Compare(a.Name, b.Name) })
+	return s
 }

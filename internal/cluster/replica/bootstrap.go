@@ -100,3 +100,41 @@ func (r *Replica) tryInit(ctx context.Context) (missing string, err error) {
 	}
 	return "a leader: this node " + r.whyNoLeader(), nil
 }
+
+// leadAlone founds a cluster if the node has neither one nor any sign of peers, and
+// takes office at once if nobody else can.
+func (r *Replica) leadAlone(ctx context.Context) error {
+	if len(r.members()) == 0 && r.cfg.PeerListener == nil {
+		if r.cfg.PeerTLS != nil {
+			return fmt.Errorf("%s is empty, and this node has a certificate for peers but no peer address; "+
+				"give it its address and its peers, or take the certificate away to run it alone", r.storage.path)
+		}
+		// A node that has begun to join another cluster does not.
+		alone := configurationOf(r.self())
+		if cluster := r.self().Cluster; cluster == "" || cluster == clusterID(alone) {
+			if err := r.found(ctx, alone); err != nil {
+				return err
+			}
+		}
+	}
+	members := r.members()
+	if r.cfg.PeerListener == nil && len(members) != 1 {
+		return fmt.Errorf("%s belongs to cluster %s, which has other nodes; give this one its peer address, "+
+			"or run `logd cluster recover` if they are gone for good", r.storage.path, r.self().Cluster)
+	}
+	if !r.soleVoter(members) {
+		return nil
+	}
+	if err := r.transport.Campaign(ctx); err != nil {
+		return err
+	}
+	for { // Replay takes as long as it takes.
+		err := r.Sync(ctx)
+		if err == nil || ctx.Err() != nil || r.ctx.Err() != nil {
+			return err
+		}
+		if r.disk.low.Load() && !r.Leading() {
+			return fmt.Errorf("the disk of %s is too full to write the Raft log; free some space on it, and start again", r.storage.path)
+		}
+	}
+}

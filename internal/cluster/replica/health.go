@@ -1,9 +1,13 @@
 package replica
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+	"syscall"
 	"time"
+
+	"github.com/logd/logd/internal/store"
 )
 
 // watcher is the memory of watch.
@@ -116,3 +120,19 @@ func (r *Replica) unfitToLead() string {
 	}
 	return ""
 }
+
+// ReadFailed stops the node after its store could not be read, unless all that
+// was lacking is memory or a file descriptor.
+func (r *Replica) ReadFailed(err error) {
+	if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, syscall.ENOMEM) {
+		r.cfg.Logger.Error("cannot read the store just now", "error", err)
+		return
+	}
+	_ = r.applier.withStore(func(db *store.DB) error { // A node without one has stopped already.
+		r.stop(damaged(db.Dir(), err))
+		return nil
+	})
+}
+
+// Fail stops the node, with reason as its [Replica.Err].
+func (r *Replica) Fail(reason error) { r.stop(reason) }

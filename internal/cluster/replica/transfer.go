@@ -66,15 +66,3 @@ func (r *Replica) canSucceed(m Member) bool {
 	_, trusted := r.voterClocks().choose(reading)
 	return trusted && p.Term == r.raft.CurrentTerm() && p.Match >= r.raft.LastIndex()
 }
-
-// poll reports whether done came true within the limit. It is for rare waits on
-// conditions that Raft does not signal.
-func (r *Replica) poll(ctx context.Context, limit time.Duration, done func() bool) bool {
-	for deadline := time.Now().Add(limit); !done(); {
-		if ctx.Err() != nil || r.ctx.Err() != nil || time.Now().After(deadline) {
-			return false
-		}
-		time.Sleep(2 * time.Millisecond)
-	}
-	return true
-}
