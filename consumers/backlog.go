@@ -35,3 +35,37 @@ func (s BacklogCache) backlog(env *Env, t *log.Topic, partition int, after api.P
 	}
 	return left
 }
+
+// backlog returns the work that is left in a partition.
+func (c *Consumer) backlog(env *Env, p SlotRef) log.Backlog {
+	return c.backlogIn(env, p, func(after api.Position) log.Backlog { return env.Backlog(p.Topic, p.Partition, after) })
+}
+
+// backlogIn is like backlog, but calls held to count the partition's records after a position.
+func (c *Consumer) backlogIn(env *Env, p SlotRef, held func(after api.Position) log.Backlog) log.Backlog {
+	left := held(p.pastStart(env, p.Checkpoint))
+	if !c.IsQueue() || p.Checkpoint == p.Frontier {
+		return left
+	}
+	left.Records = held(p.pastStart(env, p.Frontier)).Records
+	if l := c.retryList(p.Topic.ID, p.Partition, false); l != nil {
+		left.Records += l.Jobs - l.Removed + l.Blocked
+	}
+	for _, j := range c.Jobs {
+		if !j.Redriven && j.Topic == p.Topic.ID && j.Partition == p.Partition {
+			if left.Records += j.Blocked; j.Position > p.Topic.RemovedThrough {
+				left.Records++
+			}
+		}
+	}
+	return left
+}
+
+// count returns the number of records in a window, of any type, from the index alone. After
+// compaction it is an upper bound.
+func (p SlotRef) count(env *Env, w log.Window) int64 {
+	if w.After >= w.Through {
+		return 0
+	}
+	return env.Backlog(p.Topic, p.Partition, w.After).Records - env.Backlog(p.Topic, p.Partition, w.Through).Records
+}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/protocol/validate"
 )
 
@@ -159,4 +160,40 @@ func isTrue(b *bool) bool { return b != nil && *b }
 // TrimError cuts a handler's error to the stored length, and makes it valid UTF-8.
 func TrimError(text string) string {
 	return strings.ToValidUTF8(text[:min(len(text), validate.MaxErrorBytes)], "\uFFFD")
+}
+
+// CheckHandlers checks the handlers of a declaration, which may be nil.
+func CheckHandlers(kind api.ConsumerType, h *command.Handlers) *api.Error {
+	switch {
+	case h == nil:
+		return nil
+	case kind != api.Projection && kind != api.Route:
+		return validate.Invalid("handlers", "they belong to a projection or a route, and this is a %s", kind)
+	}
+	for _, recordType := range slices.Concat(h.Types, h.IgnoreEarlier) {
+		if err := validate.Text("handlers", recordType, api.MaxTypeBytes); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(
+		validate.Count("handlers.types", len(h.Types), maxHandledTypes),
+		validate.Count("handlers.ignore_earlier", len(h.IgnoreEarlier), reads.MaxPassedOverTypes+1),
+	)
+}
+
+// CheckPassOver checks a list of records without a handler.
+func CheckPassOver(req *command.PassOver) *api.Error {
+	if len(req.Records) == 0 {
+		return validate.Invalid("records", "it is needed")
+	}
+	total := 0
+	for _, u := range req.Records {
+		if total += len(u.Positions); len(u.Positions) == 0 || !slices.IsSorted(u.Positions) {
+			return validate.Invalid("positions", "give at least one for each lease and type, in rising order")
+		}
+		if err := validate.Text("type", u.Type, api.MaxTypeBytes); err != nil {
+			return err
+		}
+	}
+	return validate.Count("positions", total, api.MaxPageRecords)
 }

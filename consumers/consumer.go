@@ -1,11 +1,9 @@
 package consumers
 
 import (
-	"iter"
 	"slices"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
 	"github.com/logd/logd/partitions"
@@ -113,59 +111,6 @@ type Undelivered struct {
 	Reset  int64 `json:"reset,omitzero"`
 }
 
-// Source is a topic that a consumer reads.
-type Source struct {
-	Name string `json:"name"`
-	// Topic and Partitions become 0 when the topic is deleted. They are set again once the
-	// consumer has passed that gap and a topic has the name again.
-	Topic      log.TopicID `json:"topic,omitzero"`
-	Partitions int         `json:"partitions,omitzero"`
-	// RebuildTarget is the high-water mark that a rebuild must reach.
-	RebuildTarget api.Position `json:"mark,omitzero"`
-	Loss          *TopicLoss   `json:"loss,omitzero"`
-	// PendingStart is a start time that had not been reached when the topic was deleted. It
-	// applies to the next topic of that name.
-	PendingStart *api.Start `json:"awaits,omitzero"`
-}
-
-// Slot is a consumer's progress on one partition.
-type Slot struct {
-	Checkpoint api.Position `json:"checkpoint,omitzero"`
-	// Unset marks a slot that has no checkpoint until it is reset.
-	Unset bool `json:"unset,omitzero"`
-	// DeliveredThrough is the highest checkpoint ever reached. Records up to it are replays.
-	DeliveredThrough api.Position `json:"delivered_through,omitzero"`
-	// PassedThrough is the position of the last record that was counted as having no handler.
-	PassedThrough api.Position `json:"passed_through,omitzero"`
-	// Visible is the checkpoint of the tables that readers see during a rebuild.
-	Visible api.Position `json:"visible,omitzero"`
-	// Frontier is the position of the last record that a queue has scanned.
-	Frontier api.Position `json:"frontier,omitzero"`
-
-	// PendingStart is a start time that the partition has not reached yet. Once it has,
-	// StartFloor is the position through which records came before that time.
-	PendingStart *api.Start   `json:"awaits,omitzero"`
-	StartFloor   api.Position `json:"floor,omitzero"`
-
-	// Revision identifies the last reset, and ResetTo is where it put the checkpoint. Committed
-	// is where the checkpoint would be without the skips since the last commit. [Consumer.Align]
-	// compares a projection's checkpoint row with these.
-	Revision  uint64       `json:"revision"`
-	ResetTo   api.Position `json:"reset_to,omitzero"`
-	Committed api.Position `json:"committed,omitzero"`
-	PreReset  PreReset     `json:"earlier,omitzero"`
-
-	Gap     Gap     `json:"gap,omitzero"`
-	Failure Failure `json:"failure,omitzero"`
-	// Skips lists the skipped records after the checkpoint. The checkpoint moves past each as
-	// soon as no record before it is left.
-	Skips positionList `json:"skips,omitzero"`
-	// SuspectThrough is the last position that a lost instance may have been processing. While
-	// Isolating, the records through it are delivered one at a time.
-	SuspectThrough api.Position `json:"suspect,omitzero"`
-	Isolating      bool         `json:"on_trial,omitzero"`
-}
-
 // Clone returns a copy that can be changed.
 func (c *Consumer) Clone() *Consumer {
 	d := *c
@@ -177,110 +122,7 @@ func (c *Consumer) Clone() *Consumer {
 	return &d
 }
 
-// IsQueue reports whether workers compete for the consumer's records.
-func (c *Consumer) IsQueue() bool { return c.Key.Type == api.Queue }
-
-// Ordered reports whether a queue allows only one record of each key in flight.
-func (c *Consumer) Ordered() bool { return isTrue(c.Settings.OrderedByKey) }
-
 func (c *Consumer) singleOwner() bool { return c.Settings.Distribution == api.SingleOwner }
-
-// SlotRef is a slot together with its lease, source and topic.
-type SlotRef struct {
-	*Slot
-	Index     int
-	Lease     *partitions.Lease
-	Source    *Source
-	Topic     *log.Topic
-	Partition int
-}
-
-// Last returns the last position appended to the partition.
-func (p SlotRef) Last() api.Position { return p.Topic.Partitions[p.Partition].Last }
-
-// SlotRefs yields every slot, in index order.
-func (c *Consumer) SlotRefs(env *Env) iter.Seq[SlotRef] {
-	return func(yield func(SlotRef) bool) {
-		i := 0
-		for s := range c.Sources {
-			source := &c.Sources[s]
-			t := env.Topic(source.Topic)
-			for p := range source.Partitions {
-				if !yield(SlotRef{&c.Slots[i], i, &c.Group.Leases[i], source, t, p}) {
-					return
-				}
-				i++
-			}
-		}
-	}
-}
-
-func (c *Consumer) slotRef(env *Env, index int) SlotRef {
-	p := index
-	for s := 0; ; s++ {
-		source := &c.Sources[s]
-		if p < source.Partitions {
-			return SlotRef{&c.Slots[index], index, &c.Group.Leases[index], source, env.Topic(source.Topic), p}
-		}
-		p -= source.Partitions
-	}
-}
-
-// SlotsOf returns a topic's slots, by partition, or nil if the consumer does not read it.
-func (c *Consumer) SlotsOf(topic log.TopicID) []Slot {
-	first := 0
-	for _, s := range c.Sources {
-		if s.Topic == topic {
-			return c.Slots[first : first+s.Partitions]
-		}
-		first += s.Partitions
-	}
-	return nil
-}
-
-func (c *Consumer) slotOf(env *Env, rec *encoded.Record) *Slot {
-	return &c.SlotsOf(env.Named(rec.Topic).ID)[rec.Partition]
-}
-
-// Ranges returns the ranges to scan for the consumer's records, given a window for each slot.
-func (c *Consumer) Ranges(env *Env, window func(SlotRef) log.Window) []log.Range {
-	var ranges []log.Range
-	for p := range c.SlotRefs(env) {
-		w := window(p)
-		if w.After = p.pastStart(env, w.After); w.After >= min(w.Through, p.Last()) {
-			continue
-		}
-		if len(ranges) == 0 || ranges[len(ranges)-1].Topic != p.Topic {
-			ranges = append(ranges, log.Range{
-				Topic: p.Topic, Through: log.End, Types: c.Settings.Types, Windows: make([]log.Window, p.Source.Partitions),
-			})
-		}
-		ranges[len(ranges)-1].Windows[p.Partition] = w
-	}
-	return ranges
-}
-
-// hasNoRecords reports whether the windows are known to hold no record for the consumer. It
-// returns false if the scan budget runs out first.
-func (c *Consumer) hasNoRecords(env *Env, window func(SlotRef) log.Window) bool {
-	budget := env.Budget()
-	for rec, matched := range env.Scan(false, c.Ranges(env, window)...) {
-		if matched || !budget.Spend(rec) {
-			return false
-		}
-	}
-	return true
-}
-
-// onlySlot returns a window function that selects w in one slot, and nothing in the others.
-func onlySlot(index int, w log.Window) func(SlotRef) log.Window {
-	return func(p SlotRef) log.Window {
-		if p.Index != index {
-			return log.Window{}
-		}
-		return w
-	}
-}
 
 // Reconcile must follow every change. It applies the gap and poison policies, moves checkpoints
 // past skipped records, and rebalances the leases.
@@ -314,34 +156,29 @@ func (c *Consumer) Reconcile(env *Env) {
 	c.chooseClearer()
 }
 
-// reconcileQueue puts each checkpoint just below the partition's oldest job.
-func (c *Consumer) reconcileQueue(env *Env) {
-	for i := range c.Slots {
-		c.Slots[i].Checkpoint = c.Slots[i].Frontier
+// Expire does the work that is due: it drops silent instances, takes back overdue leases, and
+// ends back-offs and holds.
+func (c *Consumer) Expire(env *Env) {
+	c.eraseSome(env)
+	if c.OldLeasesUntil.Due(env.Now) {
+		c.OldLeasesUntil = 0
 	}
-	var topic log.TopicID
-	var slots []Slot
-	for i := range c.Jobs {
-		if j := &c.Jobs[i]; !j.Redriven {
-			if j.Topic != topic {
-				topic, slots = j.Topic, c.SlotsOf(j.Topic)
-			}
-			slots[j.Partition].Checkpoint = min(slots[j.Partition].Checkpoint, j.Position-1)
+	c.forgetNonMembers(func(s NonMember) bool { return s.Until.Due(env.Now) })
+	if c.Hold.Until.Due(env.Now) {
+		c.Hold = Hold{}
+	}
+	for _, in := range slices.Clone(c.Group.Instances) {
+		if in.Deadline().Due(env.Now) {
+			c.dropLostInstance(env, in)
 		}
 	}
-	for _, l := range c.Retries {
-		if slots := c.SlotsOf(l.Topic); slots != nil && !l.Redriven {
-			slots[l.Partition].Checkpoint = min(slots[l.Partition].Checkpoint, l.First-1)
+	for p := range c.SlotRefs(env) {
+		if p.Lease.RevokeBy.Due(env.Now) {
+			p.Lease.Release()
 		}
-	}
-	if c.LastError != "" && !slices.ContainsFunc(c.Jobs, func(j Job) bool { return j.Attempts > 0 }) && c.DeadLetters+len(c.Retries) == 0 {
-		c.LastError = ""
-	}
-	if env.Uses(2) {
-		if c.WakeAt = c.NextRetry(env); len(c.Erasing) > 0 {
-			c.WakeAt = max(env.Now, 1)
+		if p.Failure.RetryAt.Due(env.Now) {
+			p.Failure.RetryAt = 0
 		}
-		c.noteReady(env)
 	}
 }
 

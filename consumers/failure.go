@@ -129,19 +129,6 @@ func (c *Consumer) dropLostInstance(env *Env, in partitions.Instance) {
 	}
 }
 
-// readableThrough returns the last position that a page may cover.
-func (s *Slot) readableThrough() api.Position {
-	switch f, end := s.Failure, s.pendingResetAt(); {
-	case f.Position == 0:
-		skip, _ := s.Skips.first()
-		return min(cmp.Or(skip, end), end)
-	case f.RetryAt != 0 || f.Poison:
-		return min(f.Position-1, end)
-	default:
-		return min(f.Position, end)
-	}
-}
-
 // ResumePastPoison skips a poison record.
 func (c *Consumer) ResumePastPoison(env *Env, position api.Position) *api.Error {
 	for p := range c.SlotRefs(env) {

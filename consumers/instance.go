@@ -1,8 +1,11 @@
 package consumers
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/protocol/reads"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/partitions"
 )
@@ -23,32 +26,47 @@ func (c *Consumer) checkStore(in *partitions.Instance, store string) *api.Error 
 	return nil
 }
 
-// Checkpoints returns the checkpoint rows that a projection's own database must have reached if
-// it holds everything that was committed through a position.
-func (c *Consumer) Checkpoints(env *Env, position api.Position) *reads.Checkpoints {
-	out := &reads.Checkpoints{State: c.State(env), Staged: c.staging(), Histories: []string{env.History}}
-	for _, a := range env.Lineage {
-		out.Histories = append(out.Histories, a.History)
+// Member returns the instance with this name, or a fenced error.
+func (c *Consumer) Member(name string) (*partitions.Instance, *api.Error) {
+	if in := c.Group.Named(name); in != nil {
+		return in, nil
 	}
-	for p := range c.SlotRefs(env) {
-		row := reads.CheckpointRow{Topic: p.Source.Name, Partition: p.Partition, Revision: p.Revision, Position: min(p.Committed, position)}
-		start := p.ResetTo
-		if e := p.PreReset; row.Position <= start {
-			row.Revision, row.Position, start = e.Revision, min(row.Position, e.Position), e.Start
-		}
-		if row.Position > start {
-			out.Rows = append(out.Rows, row)
-		}
-	}
-	return out
+	return nil, api.ErrFenced.Errorf("instance %q is not, or no longer, a member of %s, and holds no lease; poll to join", name, c.Key)
 }
 
-// Incomplete reports whether a rebuild may have emptied the read models that readers see.
-func (c *Consumer) Incomplete() bool {
-	r := c.Rebuild
-	return r != nil && isTrue(c.Settings.ResetHook) && len(r.Hidden) == 0 && !r.Switched && (!r.Staged || r.Emptied)
+// noteProgress renews both deadlines of an instance that has polled or committed.
+func (c *Consumer) noteProgress(env *Env, in *partitions.Instance) {
+	in.Renew(env.Now)
+	in.PollBy = env.Now.Add(c.Settings.MaxPollInterval)
 }
 
-// staging reports whether a rebuild is writing to a staging area in the projection's own
-// database.
-func (c *Consumer) staging() bool { return c.Rebuild != nil && c.Rebuild.Staged && !c.Rebuild.Switched }
+// Heartbeat renews an instance.
+func (c *Consumer) Heartbeat(env *Env, req *command.Heartbeat) *api.Error {
+	in, _, err := c.ownedSlots(env, req.Instance, req.Leases)
+	if err == nil {
+		in.Renew(env.Now)
+	}
+	return err
+}
+
+// Departure records an instance that left, so that a delayed poll does not make it rejoin.
+type Departure struct {
+	Instance string `json:"instance"`
+	Sequence uint64 `json:"sequence"`
+}
+
+// Leave removes an instance, if it is a member.
+func (c *Consumer) Leave(req *command.Leave) {
+	c.forgetNonMembers(func(s NonMember) bool { return s.Instance == req.Instance })
+	sequence := req.Sequence
+	if in := c.Group.Named(req.Instance); in != nil {
+		if sequence != 0 && sequence < in.Sequence {
+			return // It has polled since.
+		}
+		sequence = cmp.Or(sequence, in.Sequence)
+		c.Group.Drop(in.ID, false)
+	}
+	if d := (Departure{req.Instance, sequence}); sequence != 0 && !slices.Contains(c.Departed, d) {
+		c.Departed = keepLast(c.Departed, d, keptDeparted)
+	}
+}

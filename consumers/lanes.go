@@ -1,12 +1,6 @@
 package consumers
 
-import (
-	"slices"
-
-	"github.com/logd/logd/api"
-	"github.com/logd/logd/log"
-	"github.com/logd/logd/partitions"
-)
+import "github.com/logd/logd/partitions"
 
 // A key's records can be in any of a consumer's topics, and must be applied in position order.
 // So the slots that can hold the same key form a lane. A lane has one owner, is read up to one
@@ -80,58 +74,4 @@ func (c *Consumer) fenceLanes(env *Env, revision uint64) {
 			fence(env, &c.Group.Leases[i])
 		}
 	}
-}
-
-// pagePlan is the positions that an instance's next page may cover.
-type pagePlan struct {
-	windows []log.Window // by slot
-	// oneAtATime limits the page to one suspect record.
-	oneAtATime bool
-}
-
-// lanePlan is how far a lane may be read.
-type lanePlan struct {
-	// through is the earliest position at which one of its slots must stop, for a failure or a
-	// skip.
-	through api.Position
-	// closed says that this poll may not read one of its slots.
-	closed bool
-	// suspect is the last position that is delivered one at a time, or 0.
-	suspect api.Position
-}
-
-func (c *Consumer) planPage(env *Env, in *partitions.Instance, work inFlightWork) pagePlan {
-	n, delivering := c.lanes(env), c.Delivering(env)
-	kept := func(p SlotRef) bool { return p.Lease.Owner == in.ID && !p.Lease.Revoking() }
-	byLane := slices.Repeat([]lanePlan{{through: c.readLimit()}}, len(c.Slots))
-	for p := range c.SlotRefs(env) {
-		l := &byLane[n.of(p)]
-		l.through, l.closed = min(l.through, p.readableThrough()), l.closed || !delivering || !kept(p) || work.bySlot[p.Index].Busy
-	}
-
-	plan := pagePlan{windows: make([]log.Window, len(c.Slots))}
-	for p := range c.SlotRefs(env) {
-		l := &byLane[n.of(p)]
-		through := l.through // Suspects that wait behind a failure must not hold up other lanes.
-		if c.singleOwner() {
-			through = p.readableThrough()
-		}
-		if kept(p) && p.Isolating && p.Checkpoint < through {
-			l.suspect = max(l.suspect, p.SuspectThrough)
-			plan.oneAtATime = plan.oneAtATime || p.SuspectThrough != 0
-		}
-	}
-
-	for p := range c.SlotRefs(env) {
-		w, l := &plan.windows[p.Index], byLane[n.of(p)]
-		w.After = max(p.Checkpoint, work.bySlot[p.Index].After)
-		switch {
-		case l.closed:
-		case !plan.oneAtATime:
-			w.Through = l.through
-		case !work.uncommitted: // With other work in flight, any record could be the cause of a crash.
-			w.Through = min(l.through, l.suspect)
-		}
-	}
-	return plan
 }

@@ -30,6 +30,8 @@ const (
 	// maxInstances and, for a queue, maxJobs bound what each change has to copy.
 	maxInstances = 4096
 	maxJobs      = 100_000
+	// maxHandledTypes bounds Handled.Types, which is rewritten with every change to the consumer.
+	maxHandledTypes = 1024
 	// maxLabelBytes bounds the name of an instance, a host or a database.
 	maxLabelBytes = 256
 

@@ -6,8 +6,6 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm/command"
-	"github.com/logd/logd/internal/protocol/encoded"
-	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/log"
 	"github.com/logd/logd/partitions"
@@ -120,76 +118,4 @@ func (c *Consumer) isOvertaken(in *partitions.Instance, req *command.Poll) bool 
 		return req.Sequence < in.Sequence
 	}
 	return slices.ContainsFunc(c.Departed, func(d Departure) bool { return d.Instance == req.Instance && req.Sequence <= d.Sequence })
-}
-
-// Page is the answer to a poll.
-type Page struct {
-	reads.PollReply
-	// Bytes is the size of the records. Full says that more are ready.
-	Bytes int
-	Full  bool
-	// Advances says that committing the page would move a checkpoint.
-	Advances bool
-	// NeedsRenewal says that the page depends on a state change, so the poll must be renewed
-	// before the page is sent.
-	NeedsRenewal bool
-
-	isolated partitions.IsolatedRecord
-}
-
-// Page returns what an instance's poll would answer now.
-func (c *Consumer) Page(env *Env, in *partitions.Instance, req *command.Poll) *Page {
-	work, _ := c.inFlightWork(env, in, req.Held) // The poll's command has checked it.
-	needsRenewal := in.Barrier != c.Barrier && !work.uncommitted && !work.stale
-	for i := range c.Group.Leases {
-		l := &c.Group.Leases[i]
-		needsRenewal = needsRenewal || l.Owner == in.ID && !l.Seen || work.mustRelease(in, i, l)
-	}
-	if needsRenewal {
-		return &Page{NeedsRenewal: true}
-	}
-	page := c.readPage(env, in, c.planPage(env, in, work), log.PageLimit{Records: req.Limit, Bytes: req.MaxBytes})
-	c.listUnemitted(env, &page.PollReply)
-	page.NeedsRenewal = page.isolated.Position != 0 && page.isolated != in.Isolated
-	return page
-}
-
-func (c *Consumer) readPage(env *Env, in *partitions.Instance, pl pagePlan, size log.PageLimit) *Page {
-	if pl.oneAtATime {
-		size.Records = 1
-	}
-	first := map[string]int{} // each topic's first slot
-	for p := range c.SlotRefs(env) {
-		if p.Partition == 0 {
-			first[p.Source.Name] = p.Index
-		}
-	}
-	seen := make([]api.Position, len(c.Slots))
-	var topic string
-	var base int
-	found := env.Page(c.Ranges(env, func(p SlotRef) log.Window { return pl.windows[p.Index] }), false, size, func(rec *encoded.Record) bool {
-		if rec.Topic != topic {
-			topic, base = rec.Topic, first[rec.Topic]
-		}
-		seen[base+rec.Partition] = rec.Position
-		return c.Slots[base+rec.Partition].Skips.has(rec.Position)
-	})
-
-	page := &Page{Bytes: found.Bytes, Full: !found.Complete || pl.oneAtATime && found.Records.Len() > 0}
-	page.Records, page.Head, page.Lineage = found.Records, env.Head, env.Lineage
-	page.Assignment = c.assignment(env, in, func(p SlotRef, l *api.Lease) {
-		w := pl.windows[p.Index]
-		l.From, l.To = w.After, max(w.After, seen[p.Index])
-		if found.Complete {
-			l.To = max(l.To, min(w.Through, p.Last()))
-		}
-		page.Advances = page.Advances || l.To > l.From
-		page.Suspect = page.Suspect || l.From < min(l.To, p.SuspectThrough)
-	})
-	if pl.oneAtATime {
-		for rec := range found.Records.All() {
-			page.isolated = partitions.IsolatedRecord{Epoch: c.Group.Leases[first[rec.Topic]+rec.Partition].Epoch, Position: rec.Position}
-		}
-	}
-	return page
 }

@@ -206,3 +206,13 @@ func (c *Consumer) rebuildProgress(env *Env, unreadable func(error)) *api.Rebuil
 	}
 	return out
 }
+
+// Incomplete reports whether a rebuild may have emptied the read models that readers see.
+func (c *Consumer) Incomplete() bool {
+	r := c.Rebuild
+	return r != nil && isTrue(c.Settings.ResetHook) && len(r.Hidden) == 0 && !r.Switched && (!r.Staged || r.Emptied)
+}
+
+// staging reports whether a rebuild is writing to a staging area in the projection's own
+// database.
+func (c *Consumer) staging() bool { return c.Rebuild != nil && c.Rebuild.Staged && !c.Rebuild.Switched }

@@ -7,7 +7,6 @@ import (
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/log"
-	"github.com/logd/logd/partitions"
 )
 
 func (c *Consumer) bound(b command.ResetBounds, p SlotRef, to api.Position) api.Position {
@@ -123,19 +122,6 @@ func (c *Consumer) checkRewind(env *Env, p SlotRef, to api.Position, req *comman
 		c.Key, p.Partition, p.Source.Name, p.Checkpoint, to)
 	err.State, err.Field = c.State(env), "force"
 	return err
-}
-
-// fence invalidates a lease's token by giving it a new epoch. The owner stays the same.
-func fence(env *Env, l *partitions.Lease) {
-	if l.Owner != 0 {
-		l.Epoch, l.Seen = api.Epoch(env.Serial()), false
-	}
-}
-
-func (c *Consumer) fenceAll(env *Env) {
-	for i := range c.Group.Leases {
-		fence(env, &c.Group.Leases[i])
-	}
 }
 
 func (c *Consumer) clearDivergence() {

@@ -221,12 +221,3 @@ func (c *Consumer) countMoves(ctx context.Context, env *Env, moves map[int]*slot
 	}
 	return nil
 }
-
-// count returns the number of records in a window, of any type, from the index alone. After
-// compaction it is an upper bound.
-func (p SlotRef) count(env *Env, w log.Window) int64 {
-	if w.After >= w.Through {
-		return 0
-	}
-	return env.Backlog(p.Topic, p.Partition, w.After).Records - env.Backlog(p.Topic, p.Partition, w.Through).Records
-}

@@ -1,7 +1,9 @@
 package consumers
 
 import (
+	"cmp"
 	"math"
+	"slices"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm/command"
@@ -86,4 +88,48 @@ func (s *Source) deferStart(env *Env, req *command.Reset) {
 	if s.PendingStart = nil; env.Uses(2) && s.Topic == 0 && req.Partition == nil && req.To.Kind == api.StartSince {
 		s.PendingStart = new(req.To)
 	}
+}
+
+// startCheckpoints returns, for each partition, the checkpoint from which delivery begins at
+// start.
+func startCheckpoints(env *Env, t *log.Topic, start api.Start) []api.Position {
+	var all api.Position
+	switch start.Kind {
+	case api.StartLatest:
+		all = t.HighWaterMark
+	case api.StartAfter:
+		all = start.Position
+	case api.StartFrom:
+		all = max(start.Position, 1) - 1
+	case api.StartSince:
+		at := env.Seek(t, start.Time, start.By)
+		for p, first := range at {
+			at[p] = cmp.Or(first, t.HighWaterMark+1) - 1
+		}
+		return at
+	default:
+		all = t.RemovedThrough
+	}
+	return slices.Repeat([]api.Position{all}, len(t.Partitions))
+}
+
+// checkReachable refuses a start that is beyond the head, or whose records have been removed.
+func checkReachable(env *Env, t *log.Topic, partition int, field string, start api.Start) *api.Error {
+	removed := t.Partitions[partition].RemovedThrough
+	if t.IsReadModel() {
+		removed = 0
+	}
+	var missing bool
+	switch start.Kind {
+	case api.StartAfter:
+		missing = start.Position < removed
+	case api.StartFrom:
+		missing = max(start.Position, 1) <= removed
+	case api.StartSince:
+		missing = removed != 0 && t.RemovedSince(start.Time)
+	}
+	if missing {
+		return env.HistoryMissing(t, `%s: topic %q no longer holds the records through position %d; start later, or at "earliest"`, field, t.Name, t.RemovedThrough)
+	}
+	return env.CheckPosition(field, start.Position)
 }

@@ -62,7 +62,7 @@ var plantedBugs = []plantedBug{
 	},
 	{
 		name:  "lost-reset",
-		edits: []edit{{"consumers/declare.go", "Checkpoint: to, Frontier: to, Committed: to,", "Checkpoint: max(to, s.Checkpoint), Frontier: max(to, s.Checkpoint), Committed: max(to, s.Checkpoint),"}},
+		edits: []edit{{"consumers/slots.go", "Checkpoint: to, Frontier: to, Committed: to,", "Checkpoint: max(to, s.Checkpoint), Frontier: max(to, s.Checkpoint), Committed: max(to, s.Checkpoint),"}},
 		nodes: 1, workloads: []string{"reset"}, caughtAs: []string{"reset-ignored"},
 	},
 	{

@@ -1,0 +1,152 @@
+package consumers
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/protocol/reads"
+	"github.com/logd/logd/log"
+	"github.com/logd/logd/partitions"
+)
+
+// Page is the answer to a poll.
+type Page struct {
+	reads.PollReply
+	// Bytes is the size of the records. Full says that more are ready.
+	Bytes int
+	Full  bool
+	// Advances says that committing the page would move a checkpoint.
+	Advances bool
+	// NeedsRenewal says that the page depends on a state change, so the poll must be renewed
+	// before the page is sent.
+	NeedsRenewal bool
+
+	isolated partitions.IsolatedRecord
+}
+
+// Page returns what an instance's poll would answer now.
+func (c *Consumer) Page(env *Env, in *partitions.Instance, req *command.Poll) *Page {
+	work, _ := c.inFlightWork(env, in, req.Held) // The poll's command has checked it.
+	needsRenewal := in.Barrier != c.Barrier && !work.uncommitted && !work.stale
+	for i := range c.Group.Leases {
+		l := &c.Group.Leases[i]
+		needsRenewal = needsRenewal || l.Owner == in.ID && !l.Seen || work.mustRelease(in, i, l)
+	}
+	if needsRenewal {
+		return &Page{NeedsRenewal: true}
+	}
+	page := c.readPage(env, in, c.planPage(env, in, work), log.PageLimit{Records: req.Limit, Bytes: req.MaxBytes})
+	c.listUnemitted(env, &page.PollReply)
+	page.NeedsRenewal = page.isolated.Position != 0 && page.isolated != in.Isolated
+	return page
+}
+
+func (c *Consumer) readPage(env *Env, in *partitions.Instance, pl pagePlan, size log.PageLimit) *Page {
+	if pl.oneAtATime {
+		size.Records = 1
+	}
+	first := map[string]int{} // each topic's first slot
+	for p := range c.SlotRefs(env) {
+		if p.Partition == 0 {
+			first[p.Source.Name] = p.Index
+		}
+	}
+	seen := make([]api.Position, len(c.Slots))
+	var topic string
+	var base int
+	found := env.Page(c.Ranges(env, func(p SlotRef) log.Window { return pl.windows[p.Index] }), false, size, func(rec *encoded.Record) bool {
+		if rec.Topic != topic {
+			topic, base = rec.Topic, first[rec.Topic]
+		}
+		seen[base+rec.Partition] = rec.Position
+		return c.Slots[base+rec.Partition].Skips.has(rec.Position)
+	})
+
+	page := &Page{Bytes: found.Bytes, Full: !found.Complete || pl.oneAtATime && found.Records.Len() > 0}
+	page.Records, page.Head, page.Lineage = found.Records, env.Head, env.Lineage
+	page.Assignment = c.assignment(env, in, func(p SlotRef, l *api.Lease) {
+		w := pl.windows[p.Index]
+		l.From, l.To = w.After, max(w.After, seen[p.Index])
+		if found.Complete {
+			l.To = max(l.To, min(w.Through, p.Last()))
+		}
+		page.Advances = page.Advances || l.To > l.From
+		page.Suspect = page.Suspect || l.From < min(l.To, p.SuspectThrough)
+	})
+	if pl.oneAtATime {
+		for rec := range found.Records.All() {
+			page.isolated = partitions.IsolatedRecord{Epoch: c.Group.Leases[first[rec.Topic]+rec.Partition].Epoch, Position: rec.Position}
+		}
+	}
+	return page
+}
+
+// pagePlan is the positions that an instance's next page may cover.
+type pagePlan struct {
+	windows []log.Window // by slot
+	// oneAtATime limits the page to one suspect record.
+	oneAtATime bool
+}
+
+// lanePlan is how far a lane may be read.
+type lanePlan struct {
+	// through is the earliest position at which one of its slots must stop, for a failure or a
+	// skip.
+	through api.Position
+	// closed says that this poll may not read one of its slots.
+	closed bool
+	// suspect is the last position that is delivered one at a time, or 0.
+	suspect api.Position
+}
+
+func (c *Consumer) planPage(env *Env, in *partitions.Instance, work inFlightWork) pagePlan {
+	n, delivering := c.lanes(env), c.Delivering(env)
+	kept := func(p SlotRef) bool { return p.Lease.Owner == in.ID && !p.Lease.Revoking() }
+	byLane := slices.Repeat([]lanePlan{{through: c.readLimit()}}, len(c.Slots))
+	for p := range c.SlotRefs(env) {
+		l := &byLane[n.of(p)]
+		l.through, l.closed = min(l.through, p.readableThrough()), l.closed || !delivering || !kept(p) || work.bySlot[p.Index].Busy
+	}
+
+	plan := pagePlan{windows: make([]log.Window, len(c.Slots))}
+	for p := range c.SlotRefs(env) {
+		l := &byLane[n.of(p)]
+		through := l.through // Suspects that wait behind a failure must not hold up other lanes.
+		if c.singleOwner() {
+			through = p.readableThrough()
+		}
+		if kept(p) && p.Isolating && p.Checkpoint < through {
+			l.suspect = max(l.suspect, p.SuspectThrough)
+			plan.oneAtATime = plan.oneAtATime || p.SuspectThrough != 0
+		}
+	}
+
+	for p := range c.SlotRefs(env) {
+		w, l := &plan.windows[p.Index], byLane[n.of(p)]
+		w.After = max(p.Checkpoint, work.bySlot[p.Index].After)
+		switch {
+		case l.closed:
+		case !plan.oneAtATime:
+			w.Through = l.through
+		case !work.uncommitted: // With other work in flight, any record could be the cause of a crash.
+			w.Through = min(l.through, l.suspect)
+		}
+	}
+	return plan
+}
+
+// readableThrough returns the last position that a page may cover.
+func (s *Slot) readableThrough() api.Position {
+	switch f, end := s.Failure, s.pendingResetAt(); {
+	case f.Position == 0:
+		skip, _ := s.Skips.first()
+		return min(cmp.Or(skip, end), end)
+	case f.RetryAt != 0 || f.Poison:
+		return min(f.Position-1, end)
+	default:
+		return min(f.Position, end)
+	}
+}
