@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
@@ -24,7 +25,8 @@ func newDecoder(name string) (decoder transform.Transformer, legacy bool, _ erro
 			return nil, false, fmt.Errorf("--encoding is %q; give a name like utf-8, utf-16le, windows-1252, iso-8859-2 or shift_jis", name)
 		}
 		if legacy = named != unicode.UTF8; legacy {
-			unmarked = &refuseUTF8{Transformer: named.NewDecoder()}
+			canonical, _ := htmlindex.Name(named) // It has just been found there.
+			unmarked = &refuseUTF8{Transformer: named.NewDecoder(), utf16: strings.HasPrefix(canonical, "utf-16")}
 		}
 	}
 	return transform.Chain(unicode.BOMOverride(unmarked), encoding.UTF8Validator), legacy, nil
@@ -33,14 +35,19 @@ func newDecoder(name string) (decoder transform.Transformer, legacy bool, _ erro
 var errIsUTF8 = errors.New("it is valid UTF-8, which this --encoding would garble; leave the flag out or, if the input mixes encodings, correct it")
 
 // refuseUTF8 wraps the decoder of another encoding. Most of those accept any bytes, so
-// they would garble UTF-8 without an error. It checks the first block that is not ASCII.
+// they would garble UTF-8 without an error. It checks the first block that can tell.
 type refuseUTF8 struct {
 	transform.Transformer
-	checked bool
+	utf16, checked bool
 }
 
 func (d *refuseUTF8) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err error) {
-	if !d.checked {
+	if d.utf16 && !d.checked {
+		// In UTF-16, every line end and delimiter has a zero byte.
+		if d.checked = bytes.IndexByte(src, 0) >= 0; !d.checked && bytes.Count(src, newline) > 1 && utf8.Valid(src) {
+			return 0, 0, errIsUTF8
+		}
+	} else if !d.checked {
 		// The block may end within a character, so check it up to its last ASCII byte.
 		whole := src[:bytes.LastIndexFunc(src, func(r rune) bool { return r < utf8.RuneSelf })+1]
 		first := slices.IndexFunc(whole, func(c byte) bool { return c >= utf8.RuneSelf })

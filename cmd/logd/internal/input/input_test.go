@@ -246,6 +246,7 @@ func TestWhereTwoReadingsDifferItStopsAndNamesTheFlagThatSettlesIt(t *testing.T)
 		{"a,b\n1,Zürich\n2,Z\xfcrich", "line 3: after `2,Z`, it is not UTF-8", Options{}, Options{Encoding: "windows-1252", Skip: 1}, `{"a":"2","b":"Zürich"}`},
 		{"a,b\n1,Z\xfcrich", "like --encoding windows-1252", Options{}, Options{Encoding: "latin1"}, `{"a":"1","b":"Zürich"}`},
 		{"a,b\n1,Zürich", "line 2: after `1,Z`, it is valid UTF-8, which this --encoding would garble", Options{Encoding: "latin1"}, Options{}, `{"a":"1","b":"Zürich"}`},
+		{"a,b\n1,2\n", "line 1: it is valid UTF-8", Options{Name: "a.csv", Encoding: "utf-16le"}, Options{}, `{"a":"1","b":"2"}`},
 		{encode(utf16LE, "a,b\n1,2"), "line 1: after `a`, it has a NUL character", Options{}, Options{Encoding: "utf-16le"}, `{"a":"1","b":"2"}`},
 		{encode(utf16LE, `{"a":1}`), "--encoding utf-16le", Options{}, Options{Encoding: "utf-16"}, `{"a":1}`},
 		{encode(utf16BE, "a,b\n1,2"), "line 1: it has a NUL character", Options{Encoding: "latin1"}, Options{Encoding: "utf-16be"}, `{"a":"1","b":"2"}`},
@@ -266,11 +267,12 @@ func TestALateEncodingErrorNamesItsLineAndKeepsTheRecordsBeforeIt(t *testing.T) 
 	plain := "a,b\n" + strings.Repeat("1,x\n", rows)
 	for _, file := range []savedFile{
 		{plain + "2,\xfc\n", ""},
+		{"\n" + strings.Repeat("{}\n", rows) + "{\"a\":\"\xfc\"}\n", ""},
 		{plain + "2,ü\n", "windows-1252"},
 		{encode(markedUTF16LE, plain+"2,x") + "y", ""},
 	} {
 		got := read(t, file.bytes, Options{Encoding: file.encoding})
-		if lineErr, ok := errors.AsType[*LineError](got.err); !ok || lineErr.Line != rows+2 || len(got.records) != rows || !strings.Contains(lineErr.Problem, "--encoding") {
+		if lineErr, ok := errors.AsType[*LineError](got.err); !ok || lineErr.Line != rows+2 || len(got.records) != rows || lineErr.Skippable || !strings.Contains(lineErr.Problem, "--encoding") {
 			t.Errorf("%q: got %v after %d records", file.bytes[len(file.bytes)-5:], got.err, len(got.records))
 		}
 	}
@@ -304,23 +306,24 @@ func TestABadLineIsNamedAndNothingOfItIsARecord(t *testing.T) {
 		}
 	}
 	check("{\"a.b\":\r\n1}\r\n\r\n", `{"a.b":2}`, map[string]bad{
-		`{"a":{"b":1}`:          {"breaks on line 5", true},
-		`{"a.b":1}}`:            {`"}" follows the value`, true},
-		`{"a.b":1 2}`:           {"not JSON", true},
-		`{"a.b":NaN}`:           {`at "NaN}"`, true},
-		`2025-03-14 started`:    {"follows the value", true},
-		"id,\x1b[2J":            {`"id,\x1b[2J"`, true},
-		`{`:                     {"breaks on line 5", false},
-		`{"a.b":"\ud800"}`:      {"surrogate", true},
-		`7`:                     {"is not an object", true},
-		`{"a":{"c":1,"d":2}}`:   {`there is no field "a.b"; a has "c", "d"`, true},
-		`{"a":null,"\u001b":1}`: {`the record has "a", "\x1b"`, true},
-		`{"a":{"b":null}}`:      {"is null", true},
-		`{"a":{"b":""}}`:        {`is ""`, true},
-		`{"a":{"b":[1]}}`:       {"text or a number", true},
-		`{"a":{"b":1,"b":2}}`:   {"twice", true},
-		`{"a":{"b":1},"a.b":2}`: {"twice", true},
-		"{\"a.b\":\"\x81\"}":    {"not UTF-8", false},
+		`{"a":{"b":1}`:             {"breaks on line 5", true},
+		`{"a.b":1}}`:               {`"}" follows the value`, true},
+		`{"a.b":1 2}`:              {"not JSON", true},
+		`{"a.b":NaN}`:              {`at "NaN}"`, true},
+		`2025-03-14 started`:       {"follows the value", true},
+		"id,\x1b[2J":               {`"id,\x1b[2J"`, true},
+		`{`:                        {"breaks on line 5", false},
+		`{"a.b":"\ud800"}`:         {"surrogate", true},
+		`7`:                        {"is not an object", true},
+		`{"a":{"c":1,"d":2}}`:      {`there is no field "a.b"; a has "c", "d"`, true},
+		`{"a":null,"\u001b":1}`:    {`the record has "a", "\x1b"`, true},
+		`{"a":{"b":null}}`:         {"is null", true},
+		`{"a":{"b":""}}`:           {`is ""`, true},
+		`{"a":{"b":[1]}}`:          {"text or a number", true},
+		`{"a":{"b":1,"b":2}}`:      {"twice", true},
+		`{"a":{"b":1},"a.b":2}`:    {"twice", true},
+		"{\"c\":{\"d\":\"\xfc\"}}": {"not UTF-8", false},
+		"{\"a.b\":\"\x81\"}":       {"not UTF-8", false},
 		`{"a.b":"` + strings.Repeat("k", api.MaxKeyBytes+1) + `"}`:                    {"the limit is 1024", true},
 		`{"a.b":1,"c":"` + strings.Repeat("v", api.MaxValueBytes) + `"}`:              {"a value may have", true},
 		`{"a.b":1,"c":"` + strings.Repeat("v", 3*maxTextBytes) + `"}`:                 {"more than 4 MiB", false},

@@ -214,7 +214,7 @@ func (j *jsonSource) explain(err error) error {
 	case errors.Is(err, errTooLong):
 		return lineErrorf(t.line, "the record goes on for more than %d MiB, and a value may have %d MiB; "+
 			"if it wraps a list of records, take them out, like `jq -c '.items[]'`", maxTextBytes>>20, api.MaxValueBytes>>20)
-	case !isSyntax:
+	case !isSyntax, errors.Is(err, t.err): // The text could not be read or decoded.
 		return t.err
 	}
 	offset := min(int(syntax.ByteOffset), len(t.buf))
