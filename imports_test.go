@@ -37,7 +37,7 @@ var layers = []layer{
 	{"internal/server", "internal/cluster fsm compaction consumers log partitions fsm/command internal/store internal/protocol"},
 	{"internal/cluster", "internal/store"},
 	{"fsm", "compaction consumers log partitions fsm/command internal/store"},
-	{"compaction", "consumers log fsm/command internal/store"},
+	{"compaction", "consumers log fsm/command"},
 	{"consumers", "log partitions fsm/command internal/store"},
 	{"log", "partitions internal/store"},
 	{"partitions", "internal/store"},

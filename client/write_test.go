@@ -240,7 +240,7 @@ func TestCommitsWithSlowConditionsHoldUpNoOtherOfTheirClient(t *testing.T) {
 	alone.Add(slow)
 	release := make(chan struct{})
 	c := e.through(func(_ context.Context, req wire.Request, send func() (any, error)) (any, error) {
-		if commits, conditional := req.In.(*encoded.Batch).Count(); commits == 1 && conditional {
+		if s := testkit.Must(req.In.(*encoded.Batch).Inspect()); s.Commits == 1 && s.HasConditions {
 			alone.Done()
 			<-release
 		}

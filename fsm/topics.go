@@ -5,7 +5,6 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/compaction"
-	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/log"
@@ -42,32 +41,6 @@ func (s *state) checkRoom(topics int) *api.Error {
 }
 
 func (s *state) compact(req *command.Compact) (*command.CompactResult, *api.Error) {
-	t := s.log.Topic(log.TopicID(req.Topic))
-	if t == nil {
-		return &command.CompactResult{}, nil
-	}
-	plan := func(scale int) (compaction.Step, bool) {
-		return compaction.Planner{
-			Log: &s.log.Reader, Topic: s.log.Topic(t.ID), Readers: s.consumers.Readers(t.Name), Clock: &s.Timeline, Force: req.Force, Scale: scale,
-		}.Next()
-	}
-	step, _ := plan(req.Scale)
-	var losers []*consumers.Consumer
-	for _, c := range s.consumers.Readers(t.Name) {
-		if c.Needs(t, step.Prefix.Through) {
-			s.steps.Add(1)
-			c = c.Clone()
-			c.NoteRemovedRecords(s.env, t, step.Prefix.Through)
-			losers = append(losers, c)
-		}
-	}
-	swept := step.Apply(s.log, t.ID)
-	if step.Prefix.Records > 0 && s.Uses(2) {
-		s.log.TrimFirstChunk(t.ID)
-	}
-	for _, c := range losers {
-		s.put(c)
-	}
-	next, more := plan(0)
-	return &command.CompactResult{More: more, Swept: swept && !next.Removes(req.Force)}, nil
+	progress := func() { s.steps.Add(1) }
+	return compaction.State{Log: s.log, Consumers: s.consumers, Env: s.env, Put: s.put, Progress: progress}.Compact(req), nil
 }

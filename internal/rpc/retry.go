@@ -35,13 +35,12 @@ func (c *Conn) Call(ctx context.Context, req wire.Request) (any, error) {
 		if err == nil {
 			return out, nil
 		}
-		refusal, _ := errors.AsType[*api.Error](err)
 		switch code := api.CodeOf(err); code {
 		case "", api.ErrOutcomeUnknown:
 			unknown = req.Op.Retry != wire.RetryRead
 		case api.ErrUnavailable, api.ErrOverloaded:
-			if refusal != nil && !refusal.Now.IsZero() {
-				c.skew.Store(int64(time.Until(refusal.Now)))
+			if clusterTime, refused := wire.RefusedDeadline(err); refused {
+				c.skew.Store(int64(time.Until(clusterTime)))
 				if unknown {
 					return nil, giveUp(req.Op, true, err)
 				}

@@ -132,25 +132,6 @@ func (b Batch) Each(fn func(*ParsedCommit) error) error {
 	return nil
 }
 
-// Count returns how many commits a checked batch has, and whether any has conditions.
-func (b Batch) Count() (commits int, conditional bool) {
-	for rest := b.Data[1:]; len(rest) > 0; commits++ {
-		end := 4 + int(binary.BigEndian.Uint32(rest))
-		if d := (Decoder{Rest: rest[4:end]}); !conditional {
-			d.Bytes()
-			for i := range d.Count(3) {
-				if d.Int()&1 != 0 || i == 0 {
-					d.Bytes()
-				}
-				d.Bytes()
-			}
-			conditional = d.Count(5) > 0
-		}
-		rest = rest[end:]
-	}
-	return commits, conditional
-}
-
 // HasKeys reports whether any commit of a checked batch has an idempotency key.
 func (b Batch) HasKeys() bool {
 	for rest := b.Data[1:]; len(rest) > 0; rest = rest[4+binary.BigEndian.Uint32(rest):] {

@@ -28,7 +28,8 @@ func encodeCommit(buffer []byte, c *api.Commit, values bool) (Batch, error) {
 	}
 	b := Batch{buffer[:0]}
 	b.Add(c)
-	return b, b.check(values)
+	_, err := b.inspect(values)
+	return b, err
 }
 
 func errPartition(record int, partition int64) error {
@@ -36,20 +37,35 @@ func errPartition(record int, partition int64) error {
 }
 
 // Check makes every check that needs no state.
-func (b Batch) Check() error { return b.check(true) }
+func (b Batch) Check() error {
+	_, err := b.Inspect()
+	return err
+}
 
-func (b Batch) check(values bool) error {
-	commits := 0
-	err := b.Each(func(c *ParsedCommit) error {
-		if commits++; commits > validate.MaxBatchCommits {
-			return validate.TooLarge("commits", commits, validate.MaxBatchCommits, "commits in a request")
+// Summary is what a node needs to know of a batch before it proposes it.
+type Summary struct {
+	Commits int
+	// HasKeys is set if any commit has an idempotency key, and HasConditions if any has
+	// a condition.
+	HasKeys, HasConditions bool
+}
+
+// Inspect is [Batch.Check], and also summarises the batch in the same pass.
+func (b Batch) Inspect() (Summary, error) { return b.inspect(true) }
+
+func (b Batch) inspect(values bool) (s Summary, err error) {
+	err = b.Each(func(c *ParsedCommit) error {
+		if s.Commits++; s.Commits > validate.MaxBatchCommits {
+			return validate.TooLarge("commits", s.Commits, validate.MaxBatchCommits, "commits in a request")
 		}
+		s.HasKeys = s.HasKeys || len(c.IdempotencyKey) > 0
+		s.HasConditions = s.HasConditions || len(c.Conditions) > 0
 		return c.check(values)
 	})
 	if err == nil && len(b.Data) > api.MaxRequestBytes {
-		return validate.TooLarge("body", len(b.Data), api.MaxRequestBytes, "bytes in a request")
+		return s, validate.TooLarge("body", len(b.Data), api.MaxRequestBytes, "bytes in a request")
 	}
-	return err
+	return s, err
 }
 
 func (c *ParsedCommit) check(values bool) error {

@@ -64,6 +64,16 @@ func NewRequestID(deadline time.Time) RequestID {
 	return once
 }
 
+// RefusedDeadline reports whether err refuses a request because of its ID's deadline, and
+// returns the cluster's time. That attempt changed nothing. Unless the outcome of an
+// earlier one is unknown, the caller may send it again under a new ID, timed by that clock.
+func RefusedDeadline(err error) (clusterTime time.Time, refused bool) {
+	if refusal, ok := errors.AsType[*api.Error](err); ok {
+		clusterTime = refusal.Now
+	}
+	return clusterTime, !clusterTime.IsZero()
+}
+
 // Op is a row of the table of operations.
 type Op struct {
 	Name string

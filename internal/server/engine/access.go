@@ -69,11 +69,7 @@ func (e *Engine) KeepAccess(ctx context.Context, hasRoots bool) {
 	if e.replica.Leading() {
 		_ = e.settleAccess(ctx) // The loop tries again.
 	}
-	e.timers.Go(func() {
-		for running := true; running; running = e.sleep(accessInterval, nil) {
-			_ = e.settleAccess(e.running)
-		}
-	})
+	e.every(accessInterval, func(ctx context.Context) { _ = e.settleAccess(ctx) })
 }
 
 func (e *Engine) settleAccess(ctx context.Context) error {

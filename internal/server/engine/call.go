@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/logd/logd/api"
@@ -113,12 +114,10 @@ func (e *Engine) Call(ctx context.Context, req wire.Request) (any, error) {
 
 func errStopped() error { return api.ErrUnavailable.Errorf("this node has stopped; try another") }
 
-// check returns the first refusal, if there is one.
+// check returns the first refusal as an error, or nil. A nil *api.Error would not be one.
 func check(refusals ...*api.Error) error {
-	for _, err := range refusals {
-		if err != nil {
-			return err
-		}
+	if err := cmp.Or(refusals...); err != nil {
+		return err
 	}
 	return nil
 }

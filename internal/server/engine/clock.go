@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -42,24 +43,15 @@ func (e *Engine) runClock() {
 // correctClock writes an entry if this node's clock takes back a jump in the cluster's
 // time. On an idle cluster nothing else would.
 func (e *Engine) correctClock(ctx context.Context) {
-	var corrects bool
-	_ = e.view(func(v *fsm.View) error {
-		corrects = v.Corrects(e.replica.Now().UnixMilli())
-		return nil
-	})
-	if corrects {
+	corrects := func(v *fsm.View) bool { return v.Corrects(e.replica.Now().UnixMilli()) }
+	if e.replica.Leading() && peek(e, corrects) {
 		_, _, _ = propose(ctx, e, fsm.Tick, &command.None{}, command.RequestID{})
 	}
 }
 
 // now returns the later of this node's clock and the cluster's.
 func (e *Engine) now() time.Time {
-	now := time.Now()
-	_ = e.view(func(v *fsm.View) error { // A node that has stopped has only its own.
-		now = clock(v)
-		return nil
-	})
-	return now
+	return cmp.Or(peek(e, clock), time.Now())
 }
 
 func clock(v *fsm.View) time.Time { return time.UnixMilli(max(v.Time, time.Now().UnixMilli())) }
@@ -70,15 +62,12 @@ func (c *call) passTime(s *wire.Selection) error {
 	if s.UntilTime.IsZero() || s.Reverse || s.Consistency == api.Local || !time.Now().Add(-time.Millisecond).After(s.UntilTime) {
 		return nil
 	}
-	var passed bool
-	err := c.view(func(v *fsm.View) error {
-		passed = time.UnixMilli(v.Time).After(s.UntilTime)
+	if peek(c.Engine, func(v *fsm.View) bool { return time.UnixMilli(v.Time).After(s.UntilTime) }) {
 		return nil
-	})
-	if err == nil && !passed {
-		if _, err = writeHere(c, fsm.Tick, &command.None{}); errors.Is(err, api.ErrOutcomeUnknown) {
-			return api.ErrUnavailable.Errorf("the leader was lost during the read; try again")
-		}
+	}
+	_, err := writeHere(c, fsm.Tick, &command.None{})
+	if errors.Is(err, api.ErrOutcomeUnknown) {
+		return api.ErrUnavailable.Errorf("the leader was lost during the read; try again")
 	}
 	return err
 }
@@ -90,11 +79,7 @@ const maxClockLead = 2 * time.Second
 // keepBehindClock delays a commit to a restored log whose positions have outrun the
 // clock, since the next restore will take its positions from there.
 func (e *Engine) keepBehindClock() {
-	var lead time.Duration
-	_ = e.view(func(v *fsm.View) error {
-		lead = v.TimeAhead(time.Now())
-		return nil
-	})
+	lead := peek(e, func(v *fsm.View) time.Duration { return v.TimeAhead(time.Now()) })
 	if 0 < lead && lead < maxClockLead {
 		e.sleep(lead, nil)
 	}

@@ -14,35 +14,44 @@ func (c *call) commit(batch *encoded.Batch) (*encoded.Outcomes, error) {
 }
 
 func (c *call) commitWith(batch *encoded.Batch, extras command.CommitExtras) (*encoded.Outcomes, error) {
-	if err := batch.Check(); err != nil {
+	summary, err := batch.Inspect()
+	if err != nil {
 		return nil, err
 	}
 	c.keepBehindClock()
 	req := &command.Commit{Batch: *batch, Extras: extras}
-	if batch.HasKeys() {
+	if summary.HasKeys {
 		req.Extras.KeyOwner = new(c.keyOwner())
 	}
 	if member, low := c.replica.LowDisk(); low {
-		// Records stay out of the Raft log too, unless they travel with a commit
-		// that must go on working, or may be a retry of one that has happened.
 		req.FullDisk = member
-		_, err := query(c, func(v *fsm.View) (*wire.Empty, error) {
-			needed := v.Answered(c.requestID())
-			_ = batch.Each(func(commit *encoded.ParsedCommit) error {
-				_, replay := v.Receipt(c.keyOwner(), string(commit.IdempotencyKey))
-				needed = needed || replay || len(commit.Records) == 0
-				return nil
-			})
-			if !needed {
-				return nil, fsm.DiskFull(member)
-			}
-			return nil, nil
-		})
-		if err != nil {
+		if err := c.checkFullDisk(req); err != nil {
 			return nil, err
 		}
 	}
-	return c.writeCommits(req)
+	if summary.HasConditions {
+		return c.writeConditional(req, summary.Commits == 1)
+	}
+	return done(c, fsm.Commit, req)
+}
+
+// checkFullDisk refuses a batch before its records take up space in the Raft log. It lets
+// the batch through if a commit in it has no records, and so must still work, or if it
+// may be the retry of one that has been applied.
+func (c *call) checkFullDisk(req *command.Commit) error {
+	_, err := query(c, func(v *fsm.View) (*wire.Empty, error) {
+		needed := v.Answered(c.requestID())
+		_ = req.Each(func(commit *encoded.ParsedCommit) error {
+			_, replay := v.Receipt(c.keyOwner(), string(commit.IdempotencyKey))
+			needed = needed || replay || len(commit.Records) == 0
+			return nil
+		})
+		if !needed {
+			return nil, fsm.DiskFull(req.FullDisk)
+		}
+		return nil, nil
+	})
+	return err
 }
 
 // rootOwner is no valid name, since a token of the cluster's may be named "root" too.

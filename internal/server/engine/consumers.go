@@ -38,20 +38,14 @@ func (e *Engine) report(v *fsm.View, con *consumers.Consumer) (*api.Report, erro
 }
 
 // operate applies an operator's command, and returns the consumer's report.
-func operate[In, Out any](c *call, key api.ConsumerKey, cmd fsm.Command[In, Out], in *In, checks ...*api.Error) (*Out, *api.Report, error) {
+func operate[In, Out any](c *call, key api.ConsumerKey, cmd fsm.Command[In, Out], in *In, checks ...*api.Error) (*api.Report, error) {
 	if err := check(consumers.CheckKey(key), cmp.Or(checks...)); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	out, err := writeHere(c, cmd, in)
-	if err != nil {
-		return nil, nil, err
+	if _, err := writeHere(c, cmd, in); err != nil {
+		return nil, err
 	}
-	report, err := afterWrite(c, of(key, c.report))
-	return out, report, err
-}
-
-func reportOnly[Out any](_ *Out, report *api.Report, err error) (*api.Report, error) {
-	return report, err
+	return afterWrite(c, of(key, c.report))
 }
 
 func (c *call) declare(in *wire.DeclareRequest) (*wire.DeclareReply, error) {
@@ -96,15 +90,12 @@ func (c *call) listInstances(*wire.Empty) (*wire.InstanceList, error) {
 }
 
 func (c *call) deleteConsumer(key *api.ConsumerKey) (*wire.Empty, error) {
-	if err := consumers.CheckKey(*key); err != nil {
-		return nil, err
-	}
-	return writeEmpty(c, fsm.DeleteConsumer, key)
+	return writeEmpty(c, fsm.DeleteConsumer, key, consumers.CheckKey(*key))
 }
 
 func (c *call) pause(req *wire.PauseRequest) (*api.Report, error) {
 	key := req.ConsumerKey
-	report, err := reportOnly(operate(c, key, fsm.Pause, &key, validate.Wait(req.Wait)))
+	report, err := operate(c, key, fsm.Pause, &key, validate.Wait(req.Wait))
 	if err != nil || req.Wait == 0 {
 		return report, err
 	}
@@ -122,20 +113,20 @@ func (c *call) pause(req *wire.PauseRequest) (*api.Report, error) {
 }
 
 func (c *call) resume(key *api.ConsumerKey) (*api.Report, error) {
-	return reportOnly(operate(c, *key, fsm.Resume, key))
+	return operate(c, *key, fsm.Resume, key)
 }
 
 func (c *call) resumePastPoison(req *wire.PastPoisonRequest) (*api.Report, error) {
-	return reportOnly(operate(c, req.ConsumerKey, fsm.ResumePastPoison, (*command.ResumePastPoison)(req), required("position", req.Position != 0)))
+	return operate(c, req.ConsumerKey, fsm.ResumePastPoison, (*command.ResumePastPoison)(req), required("position", req.Position != 0))
 }
 
 func (c *call) resumePastGap(key *api.ConsumerKey) (*api.Report, error) {
-	return reportOnly(operate(c, *key, fsm.ResumePastGap, key))
+	return operate(c, *key, fsm.ResumePastGap, key)
 }
 
 func (c *call) rebuild(in *wire.RebuildRequest) (*api.Report, error) {
 	req := rebuildCommand(in)
-	return reportOnly(operate(c, req.ConsumerKey, fsm.Rebuild, req, consumers.CheckRebuild(req)))
+	return operate(c, req.ConsumerKey, fsm.Rebuild, req, consumers.CheckRebuild(req))
 }
 
 func (c *call) wait(req *wire.WaitRequest) (*wire.WaitReply, error) {

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/logd/logd/compaction/scheduler"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/cluster/replica"
@@ -74,10 +75,11 @@ func Open(ctx context.Context, cfg replica.Config) (*Engine, error) {
 		_, _ = e.settleFormat(ctx) // If it cannot, the first write does.
 	}
 	e.timers.Go(e.runClock)
-	e.timers.Go(e.runCompaction)
-	e.timers.Go(e.runReclaim)
 	e.timers.Go(e.runReadAhead)
-	e.timers.Go(e.runFeatures)
+	e.timers.Go(func() { scheduler.Run(e.running, compactionNode{e}) })
+	e.every(upkeepInterval, e.correctClock)
+	e.every(upkeepInterval, e.reclaim)
+	e.every(upkeepInterval, e.checkFormat)
 	e.replica.OnAsk(e.answer)
 	e.timers.Go(func() {
 		select {
@@ -97,6 +99,15 @@ func (e *Engine) Done() <-chan struct{} { return e.replica.Done() }
 
 // Err returns the failure that stopped the node, or nil.
 func (e *Engine) Err() error { return e.replica.Err() }
+
+// every calls fn in the background, at once and then at an interval, until the node stops.
+func (e *Engine) every(interval time.Duration, fn func(context.Context)) {
+	e.timers.Go(func() {
+		for running := true; running; running = e.sleep(interval, nil) {
+			fn(e.running)
+		}
+	})
+}
 
 // sleep waits for d or for changed, and reports whether the node is still running.
 func (e *Engine) sleep(d time.Duration, changed <-chan struct{}) bool {

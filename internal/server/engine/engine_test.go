@@ -12,6 +12,7 @@ import (
 	"github.com/logd/logd/internal/cluster/replica"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit"
 )
 
 func TestAnOpenPollKeepsItsLeaseAndWakesForARecord(t *testing.T) {
@@ -223,4 +224,15 @@ func TestARepeatedReceiveGetsWhatItsFirstAttemptTook(t *testing.T) {
 	if first, again := attempt(), attempt(); len(empty) != 0 || len(first) != 1 || !reflect.DeepEqual(first, again) {
 		t.Fatalf("%+v, then %+v, then %+v", empty, first, again)
 	}
+}
+
+// Requests that each held one slot while waiting for a second could block all reads for good.
+func TestPreviewingADeletionNeedsOnlyOnePageSlot(t *testing.T) {
+	n := open(t, api.ConsumerSettings{})
+	for range maxPaging - 1 {
+		defer n.pagingTurn()()
+	}
+	previewed := make(chan error, 1)
+	go func() { previewed <- refusal(n, wire.PreviewTopicDeletion, wire.TopicRequest{Topic: "t"}) }()
+	testkit.Check(t, testkit.Receive(t, previewed))
 }

@@ -11,13 +11,7 @@ import (
 
 // features returns the format that the cluster uses, as far as this node has
 // applied its log, or 0 once the node has stopped.
-func (e *Engine) features() (version int) {
-	_ = e.view(func(v *fsm.View) error {
-		version = v.Features()
-		return nil
-	})
-	return version
-}
+func (e *Engine) features() int { return peek(e, (*fsm.View).Features) }
 
 // settleFormat returns the format that the cluster uses. It first has the cluster
 // take up the latest that every member supports, so that no write to a new or fully
@@ -58,15 +52,13 @@ func fitFormat[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, 
 	return in, nil
 }
 
-// runFeatures ends a rolling upgrade on an idle cluster too, and stops this node if
+// checkFormat ends a rolling upgrade on an idle cluster too, and stops this node if
 // the cluster uses a format that it lacks.
-func (e *Engine) runFeatures() {
-	for running := true; running; running = e.sleep(upkeepInterval, nil) {
-		current := e.features()
-		if current > e.supported {
-			e.replica.Fail(fmt.Errorf("the cluster uses feature version %d, and this program supports only %d; run a newer logd on this node", current, e.supported))
-		} else if common, _ := e.replica.Features(); common > current && e.replica.Leading() {
-			_, _ = e.settleFormat(e.running) // The next turn tries again.
-		}
+func (e *Engine) checkFormat(ctx context.Context) {
+	current := e.features()
+	if current > e.supported {
+		e.replica.Fail(fmt.Errorf("the cluster uses feature version %d, and this program supports only %d; run a newer logd on this node", current, e.supported))
+	} else if common, _ := e.replica.Features(); common > current && e.replica.Leading() {
+		_, _ = e.settleFormat(ctx) // The next call tries again.
 	}
 }

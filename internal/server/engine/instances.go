@@ -22,11 +22,9 @@ func checkLeased(key api.ConsumerKey) *api.Error {
 // sight has the report show an instance that is no member, if it should and does not yet.
 // The instance asks again, so a failure is dropped.
 func (c *call) sight(key api.ConsumerKey, instance string, version int) {
-	needed := false
-	_ = c.view(func(v *fsm.View) error {
+	needed := peek(c.Engine, func(v *fsm.View) bool {
 		con, missing := v.Consumers.Find(key)
-		needed = missing == nil && v.Uses(2) && con.ShouldNoteNonMember(v.Now.Add(v.Age), instance, version)
-		return nil
+		return missing == nil && v.Uses(2) && con.ShouldNoteNonMember(v.Now.Add(v.Age), instance, version)
 	})
 	if needed {
 		_, _, _ = propose(c.ctx, c.Engine, confined(c, fsm.Sight), &command.NoteInstance{ConsumerKey: key, Instance: instance, Version: version}, command.RequestID{})
@@ -79,10 +77,7 @@ func (c *call) release(req *wire.ReleaseRequest) (*wire.Assignment, error) {
 }
 
 func (c *call) leave(req *wire.LeaveRequest) (*wire.Empty, error) {
-	if err := checkHolder(req.ConsumerKey, req.Instance, nil); err != nil {
-		return nil, err
-	}
-	return writeEmpty(c, fsm.Leave, (*command.Leave)(req))
+	return writeEmpty(c, fsm.Leave, (*command.Leave)(req), checkHolder(req.ConsumerKey, req.Instance, nil))
 }
 
 func (c *call) fail(req *wire.FailRequest) (*wire.Assignment, error) {
@@ -107,12 +102,9 @@ func (c *call) align(req *wire.AlignRequest) (*wire.AlignReply, error) {
 }
 
 func (c *call) cleared(req *wire.ClearedRequest) (*wire.Empty, error) {
-	if err := checkHolder(req.ConsumerKey, req.Instance, nil); err != nil {
-		return nil, err
-	}
 	trimmed := command.Cleared(*req)
 	trimmed.Error = consumers.TrimError(req.Error)
-	return writeEmpty(c, fsm.Cleared, &trimmed)
+	return writeEmpty(c, fsm.Cleared, &trimmed, checkHolder(req.ConsumerKey, req.Instance, nil))
 }
 
 func (c *call) passOver(in *wire.PassOverRequest) (*wire.Empty, error) {

@@ -10,12 +10,9 @@ import (
 	"github.com/logd/logd/internal/protocol/encoded"
 )
 
-// writeCommits surveys a batch's conditions, and proposes it.
-func (c *call) writeCommits(req *command.Commit) (*encoded.Outcomes, error) {
-	commits, conditional := req.Count()
-	if !conditional {
-		return done(c, fsm.Commit, req)
-	}
+// writeConditional prechecks the conditions of a batch, and proposes it. Alone says that
+// the batch has one commit.
+func (c *call) writeConditional(req *command.Commit, alone bool) (*encoded.Outcomes, error) {
 	if format, err := c.settleFormat(c.ctx); err != nil {
 		return nil, err
 	} else if format < 2 {
@@ -23,7 +20,7 @@ func (c *call) writeCommits(req *command.Commit) (*encoded.Outcomes, error) {
 	}
 	for attempt := 1; ; attempt++ {
 		var err error
-		if req.Extras.Precheck, err = c.survey(req.Batch, req.Extras.Precheck, commits == 1); err != nil {
+		if req.Extras.Precheck, err = c.survey(req.Batch, req.Extras.Precheck, alone); err != nil {
 			return nil, err
 		}
 		out, index, err := write(c, fsm.Commit, req)

@@ -97,10 +97,7 @@ func checkReceipts(key api.ConsumerKey, receipts []string) *api.Error {
 }
 
 func (c *call) ack(req *wire.AckRequest) (*wire.Empty, error) {
-	if err := checkReceipts(req.ConsumerKey, req.Receipts); err != nil {
-		return nil, err
-	}
-	return writeEmpty(c, fsm.Ack, (*command.Ack)(req))
+	return writeEmpty(c, fsm.Ack, (*command.Ack)(req), checkReceipts(req.ConsumerKey, req.Receipts))
 }
 
 func (c *call) nack(req *wire.NackRequest) (*wire.Empty, error) {
@@ -116,10 +113,7 @@ func (c *call) nack(req *wire.NackRequest) (*wire.Empty, error) {
 }
 
 func (c *call) extend(req *wire.ExtendRequest) (*wire.Empty, error) {
-	if err := check(checkReceipts(req.ConsumerKey, req.Receipts), consumers.CheckDuration("timeout", req.Timeout)); err != nil {
-		return nil, err
-	}
-	return writeEmpty(c, fsm.Extend, (*command.Extend)(req))
+	return writeEmpty(c, fsm.Extend, (*command.Extend)(req), checkReceipts(req.ConsumerKey, req.Receipts), consumers.CheckDuration("timeout", req.Timeout))
 }
 
 func (c *call) deadLetters(req *wire.ListRequest) (*wire.DeadLetterList, error) {

@@ -24,13 +24,13 @@ func (c *call) reset(in *wire.ResetRequest) (*api.Report, error) {
 	case req.DryRun:
 		return c.previewReset(req)
 	case format < 2:
-		return reportOnly(operate(c, req.ConsumerKey, fsm.Reset, req))
+		return operate(c, req.ConsumerKey, fsm.Reset, req)
 	}
 	counted := &command.CountedReset{Reset: *req}
 	var report *api.Report
 	// A retry is owed its first attempt's answer, whatever that attempt has changed.
 	if err = c.countReset(counted); err == nil || c.answered() {
-		report, err = reportOnly(operate(c, req.ConsumerKey, fsm.CountedReset, counted))
+		report, err = operate(c, req.ConsumerKey, fsm.CountedReset, counted)
 	}
 	// The hold is left by a refusal, and by a retry that its first attempt overtook.
 	if counted.Hold != 0 && (err != nil || c.holds(req.ConsumerKey, counted.Hold)) {
@@ -53,22 +53,16 @@ func (c *call) previewReset(req *command.Reset) (*api.Report, error) {
 }
 
 // answered reports whether an earlier attempt at this request has been applied.
-func (c *call) answered() (answered bool) {
-	_ = c.view(func(v *fsm.View) error { // A node that has stopped knows of none.
-		answered = v.Answered(c.requestID())
-		return nil
-	})
-	return answered
+func (c *call) answered() bool {
+	return peek(c.Engine, func(v *fsm.View) bool { return v.Answered(c.requestID()) })
 }
 
 // holds reports whether a hold is in force.
-func (c *call) holds(key api.ConsumerKey, hold uint64) (held bool) {
-	_ = c.view(func(v *fsm.View) error { // A node that has stopped can end none.
+func (c *call) holds(key api.ConsumerKey, hold uint64) bool {
+	return peek(c.Engine, func(v *fsm.View) bool {
 		con, missing := v.Consumers.Find(key)
-		held = missing == nil && con.Hold.Serial == hold
-		return nil
+		return missing == nil && con.Hold.Serial == hold
 	})
-	return held
 }
 
 // countReset holds the consumer still, and fills in what the reset does to it.

@@ -79,7 +79,6 @@ func (c *call) listTopics(*wire.Empty) (*wire.TopicList, error) {
 
 func (c *call) previewTopicDeletion(req *wire.TopicRequest) (*api.TopicDeletion, error) {
 	return inTopic(c, req.Topic, &wire.Freshness{}, func(v *fsm.View, t *log.Topic) (*api.TopicDeletion, error) {
-		defer c.pagingTurn()()
 		out, err := v.PreviewDeletion(t)
 		if err != nil {
 			return nil, err

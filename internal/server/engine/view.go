@@ -37,3 +37,17 @@ func query[Out any](c *call, fn func(*fsm.View) (*Out, error)) (*Out, error) {
 	}
 	return look(c.Engine, fn)
 }
+
+// peek is readLocal for callers that can do without an answer. It returns the zero value
+// if the node has stopped, or cannot read its store.
+func peek[T any](e *Engine, fn func(*fsm.View) T) (out T) {
+	_ = e.view(func(v *fsm.View) error {
+		out = fn(v)
+		return nil
+	})
+	return out
+}
+
+func (e *Engine) head() api.Position {
+	return peek(e, func(v *fsm.View) api.Position { return v.Head })
+}

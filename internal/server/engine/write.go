@@ -51,8 +51,7 @@ func write[In, Out any](c *call, cmd fsm.Command[In, Out], in *In) (*Out, uint64
 	var unknown error
 	for attempt := 1; ; attempt++ {
 		out, index, err := propose(c.ctx, c.Engine, cmd, in, once)
-		refusal, _ := errors.AsType[*api.Error](err)
-		late := refusal != nil && !refusal.Now.IsZero()
+		clusterTime, late := wire.RefusedDeadline(err)
 		switch {
 		case index != 0 && !late && (unknown == nil || !errors.Is(err, api.ErrOverloaded)): // That refusal is not remembered.
 			return out, index, err
@@ -61,7 +60,7 @@ func write[In, Out any](c *call, cmd fsm.Command[In, Out], in *In) (*Out, uint64
 		case unknown != nil:
 			return nil, 0, unknown
 		case late: // This node's clock is behind.
-			once = newRequestID(refusal.Now)
+			once = newRequestID(clusterTime)
 		default:
 			return nil, 0, err
 		}
@@ -97,8 +96,11 @@ func done[In, Out any](c *call, cmd fsm.Command[In, Out], in *In) (*Out, error) 
 	return out, err
 }
 
-// writeEmpty is done for a command without a result.
-func writeEmpty[In any](c *call, cmd fsm.Command[In, command.None], in *In) (*wire.Empty, error) {
+// writeEmpty is write for a command without a result. It first returns any failed check.
+func writeEmpty[In any](c *call, cmd fsm.Command[In, command.None], in *In, checks ...*api.Error) (*wire.Empty, error) {
+	if err := check(checks...); err != nil {
+		return nil, err
+	}
 	out, err := done(c, cmd, in)
 	return (*wire.Empty)(out), err
 }
