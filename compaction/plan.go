@@ -9,8 +9,8 @@ import (
 	"github.com/logd/logd/log"
 )
 
-// Lag is how long a superseded record stays, so that reads at a fixed head, and
-// with them transactions, seldom have to run again.
+// Lag is how long a superseded record is kept. It lets reads at a fixed head, and so
+// transactions, usually finish without a retry.
 const Lag = time.Minute
 
 // The size of a step at scale 1. Appends wait while one is applied, so each is
@@ -27,29 +27,27 @@ const (
 type step struct {
 	Obsolete []log.Obsolete
 	Prefix   log.Prefix
-	// Sweep is an amount of work. It goes on beside removal, or a topic under
-	// steady load would never have its indexes cleared.
+	// Sweep is how much work to spend on clearing stale index entries. It runs beside
+	// removal, or a topic under steady load would never have its indexes cleared.
 	Sweep int
 }
 
-// planner is what a step depends on.
+// planner holds everything that a step depends on.
 type planner struct {
 	Log   *log.Reader
 	Topic *log.Topic
 	// Readers are the consumers that name the topic.
 	Readers []*consumers.Consumer
-	// Clock tells the age of records.
+	// Clock gives the age of records.
 	Clock *log.Timeline
-	// Force, if not 0, waives [Lag] for what was superseded through that position,
-	// and clears the indexes of whatever has been removed.
+	// Force and Scale are those of a [command.Compact]. Scale 0 is enough to tell whether
+	// a step is due.
 	Force api.Position
-	// Scale multiplies the size of the step. At 0 it is a single record, which is
-	// enough to tell whether one is due.
 	Scale int
 }
 
-// ScaleFor returns the scale at which steps outrun a topic that gained records
-// during the last one. Under light load they stay small.
+// ScaleFor returns the scale at which steps keep ahead of a topic that gained this many
+// records during the last step. Under light load, steps stay small.
 func ScaleFor(records int64) int { return int(min(1+2*records/stepObsolete, maxScale)) }
 
 func (p planner) scaled(n int) int { return max(n*p.Scale, 1) }
@@ -88,6 +86,7 @@ func (p planner) isOlderThan(at int64, age time.Duration) bool {
 	return at <= p.Clock.Cutoff(age)
 }
 
+// superseded returns the oldest records that a later one of their key has replaced.
 func (p planner) superseded() (list []log.Obsolete) {
 	for o := range p.Log.Superseded(p.Topic) {
 		if len(list) == p.scaled(stepObsolete) || o.Since > p.Force && !p.isOlderThan(o.Time, Lag) {
@@ -98,7 +97,8 @@ func (p planner) superseded() (list []log.Obsolete) {
 	return list
 }
 
-// tombstones go after the states that they supersede, or those would come back.
+// tombstones returns the tombstones that may go. A tombstone must outlast the records that
+// it deletes, or those would come back, and every consumer must have passed it.
 func (p planner) tombstones() (list []log.Obsolete) {
 	settled := p.Log.DedupedThrough(p.Topic)
 	for o := range p.Log.Tombstones(p.Topic) {
@@ -111,16 +111,18 @@ func (p planner) tombstones() (list []log.Obsolete) {
 	return list
 }
 
+// passed reports whether all of the topic's consumers are past a position.
 func (p planner) passed(partition int, position api.Position) bool {
 	return !slices.ContainsFunc(p.Readers, func(c *consumers.Consumer) bool { return !c.IsPast(p.Topic, partition, position) })
 }
 
+// expired returns the oldest records that the topic's retention no longer keeps.
 func (p planner) expired() (prefix log.Prefix) {
 	t := p.Topic
 	if t.MaxAge == 0 && !t.UntilConsumed && (t.MaxBytes == 0 || t.Bytes <= t.MaxBytes) {
 		return prefix
 	}
-	// Each consumer looks at each record that goes.
+	// Every consumer looks at every removed record, so more consumers mean smaller steps.
 	limit := int64(p.scaled(max(stepRecords/max(len(p.Readers), 1), stepObsolete)))
 	for rec := range p.Log.Each(log.Range{Topic: t, Through: log.End}) {
 		expired := t.MaxAge > 0 && p.isOlderThan(rec.Time, t.MaxAge) ||

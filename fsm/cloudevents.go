@@ -7,22 +7,22 @@ import (
 	"github.com/logd/logd/internal/protocol/encoded"
 )
 
-// commitEvents is commit for CloudEvents. It leaves out each that its topic has stored
-// lately, or that came earlier in the commit. An event is known by its whole record,
-// which holds its source and its id.
+// commitEvents is commit for CloudEvents. It drops an event if its topic has stored it
+// within api.IdempotencyWindow, or if it came earlier in the commit. An event is
+// identified by its whole record, which includes its source and its id.
 //
-// If it leaves out all, the result spans the positions that they were given before.
+// If every event is dropped, the result spans the positions that they were given before.
 func (s *state) commitEvents(c *encoded.ParsedCommit) (api.Committed, *api.Error) {
-	if _, err := s.spans(c.Records, nil); err != nil { // It names a record by its place in the request.
+	if _, err := s.groupByTopic(c.Records, nil); err != nil { // Checked first, so that errors number the records as the request did.
 		return api.Committed{}, err
 	}
 	fresh := *c
 	fresh.Records = nil
-	var ids []recentID
-	seen := make(map[recentID]bool, len(c.Records))
-	var earlier receipt
+	var ids []dedupID
+	seen := make(map[dedupID]bool, len(c.Records))
+	var earlier dedupRow
 	for _, d := range c.Records {
-		id := recentIDOf('e', fmt.Sprint(s.log.Named(d.Topic).Origin), d.Body)
+		id := newDedupID('e', fmt.Sprint(s.log.Named(d.Topic).Origin), d.Body)
 		if seen[id] {
 			continue
 		}
@@ -44,7 +44,7 @@ func (s *state) commitEvents(c *encoded.ParsedCommit) (api.Committed, *api.Error
 	}
 	for i, id := range ids {
 		at := done.First + api.Position(i) // A commit's positions are consecutive.
-		s.remember(id, receipt{Time: s.Time, First: at, Last: at})
+		s.remember(id, dedupRow{Time: s.Time, First: at, Last: at})
 	}
 	return done, nil
 }

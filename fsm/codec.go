@@ -14,8 +14,9 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// An encoded CommitRequest is FullDisk, then extrasMark and the extras as JSON if it has
-// any, and then the batch. No batch starts with extrasMark.
+// extrasMark announces the extras of a commit command. The command is encoded as FullDisk,
+// then this mark and the extras as JSON if there are any, and then the batch. No batch
+// starts with this byte.
 const extrasMark = 0
 
 var commitCodec = codec[command.Commit]{append: appendCommitRequest, decode: decodeCommitRequest}
@@ -50,14 +51,15 @@ func decodeCommitRequest(data []byte) (*command.Commit, error) {
 
 var outcomesCodec = codec[encoded.Outcomes]{append: encoded.AppendOutcomes, decode: encoded.ParseOutcomes}
 
+// codec encodes and decodes a command's argument or its result.
 type codec[T any] struct {
 	append func(dst []byte, v *T) ([]byte, error)
 	decode func(data []byte) (*T, error)
 }
 
-// laterFields lets a node read the result of a newer leader. It is never for an
-// argument, since a replica that skipped a field would differ from the others.
-var laterFields = json.RejectUnknownMembers(false)
+// ignoreUnknownFields lets a node read the result of a newer leader. It must not be used
+// for an argument: a replica that skipped a field would differ from the others.
+var ignoreUnknownFields = json.RejectUnknownMembers(false)
 
 func jsonCodec[T any](options ...json.Options) codec[T] {
 	reading := json.JoinOptions(store.JSON, json.JoinOptions(options...))

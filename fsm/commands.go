@@ -13,8 +13,8 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// The commands. Their numbers are part of the data format, and stand for their
-// versions too.
+// The commands. Their numbers are part of the data format. A command whose meaning must
+// change gets a new number.
 var (
 	Commit = register(1, commitCodec, outcomesCodec, (*state).commitBatch)
 
@@ -35,7 +35,7 @@ var (
 	HoldForReset = jsonCommand(55, (*state).holdForReset).Since(2)
 	KeepHold     = jsonCommand(56, (*state).keepHold).Since(2)
 	CountedReset = jsonCommand(57, (*state).countedReset).Since(2)
-	Sight        = jsonCommand(58, (*state).sight).Since(2)
+	NoteInstance = jsonCommand(58, (*state).noteInstance).Since(2)
 
 	Poll      = jsonCommand(20, (*state).poll)
 	Heartbeat = jsonCommand(21, (*state).heartbeat)
@@ -61,33 +61,36 @@ var (
 	Upgrade       = jsonCommand(44, (*state).upgrade)
 
 	ConfirmToken  = jsonCommand(75, (*state).confirmToken).Since(2)
-	SetRootTokens = jsonCommand(76, (*state).setGuard).Since(2)
+	SetRootTokens = jsonCommand(76, (*state).setRootTokens).Since(2)
 	EndImport     = jsonCommand(65, (*state).endImport).Since(2)
 )
 
 // Command is one kind of command, with the types of its argument and its result.
 //
-// An encoded command is its number, a byte of flags, what they name, and the argument.
-// An encoded result is whether it is a refusal, and then that or the result.
+// An encoded command is its number, a byte of flags, the parts that the flags announce,
+// and the argument. An encoded result is resultOK and the result, or resultRefused and an
+// api.Error.
 type Command[In, Out any] struct {
 	number byte
 	in     codec[In]
 	out    codec[Out]
-	// since is the format that brought it, if that is not the first.
+	// since is the format that introduced the command, or 0 for the first.
 	since int
 	scope *access.Scope
 }
 
 // The flags of an encoded command.
 const (
-	hasOnce  = 1 << iota // a deadline and an ID
-	hasScope             // bytes, holding a access.Scope as JSON
+	hasRequestID = 1 << iota // a deadline in Unix milliseconds, and an ID
+	hasScope                 // a length, and an access.Scope as JSON
 )
 
+// handlers runs each command, by number. It returns the encoded result.
 var handlers [256]func(s *state, argument []byte) (result []byte)
 
+// jsonCommand registers a command whose argument and result are JSON.
 func jsonCommand[In, Out any](number byte, run func(*state, *In) (*Out, *api.Error)) Command[In, Out] {
-	return register(number, jsonCodec[In](), jsonCodec[Out](laterFields), run)
+	return register(number, jsonCodec[In](), jsonCodec[Out](ignoreUnknownFields), run)
 }
 
 func register[In, Out any](number byte, in codec[In], out codec[Out], run func(*state, *In) (*Out, *api.Error)) Command[In, Out] {
@@ -114,19 +117,19 @@ const (
 
 func refused(err *api.Error) []byte { return append([]byte{resultRefused}, store.Encode(err)...) }
 
-const onceBytes = 8 + len(command.RequestID{}.ID)
+const requestIDBytes = 8 + len(command.RequestID{}.ID)
 
-// Encode returns the bytes to propose. Once may be zero.
-func (c Command[In, Out]) Encode(in *In, once command.RequestID) ([]byte, error) {
-	return c.EncodeIn(nil, in, once)
+// Encode returns the bytes to propose. The ID may be zero.
+func (c Command[In, Out]) Encode(in *In, id command.RequestID) ([]byte, error) {
+	return c.EncodeIn(nil, in, id)
 }
 
-// EncodeIn is Encode, and uses the room in buffer.
-func (c Command[In, Out]) EncodeIn(buffer []byte, in *In, once command.RequestID) ([]byte, error) {
+// EncodeIn is Encode, but reuses buffer's memory.
+func (c Command[In, Out]) EncodeIn(buffer []byte, in *In, id command.RequestID) ([]byte, error) {
 	head := append(buffer[:0], c.number, 0)
-	if !once.Deadline.IsZero() {
-		head[1] |= hasOnce
-		head = appendOnce(head, once)
+	if !id.Deadline.IsZero() {
+		head[1] |= hasRequestID
+		head = appendRequestID(head, id)
 	}
 	if c.scope != nil {
 		scope, err := json.Marshal(c.scope, store.JSON)
@@ -165,22 +168,22 @@ func (c Command[In, Out]) Decode(result []byte) (out *Out, err error) {
 	return nil, api.ErrOutcomeUnknown.Errorf("the leader's answer cannot be read: %v", err)
 }
 
-// apply never skips a command that it does not know, since replicas that do know
-// it would then differ.
+// apply runs one encoded command. An unknown command stops the node, because skipping it
+// would make this replica differ from those that know it.
 func (s *state) apply(data []byte) []byte {
 	d := encoded.Decoder{Rest: data}
 	var number, flags byte
 	if head := d.Fixed(2); head != nil {
 		number, flags = head[0], head[1]
 	}
-	var once, scope []byte
-	if flags&hasOnce != 0 {
-		once = d.Fixed(onceBytes)
+	var id, scope []byte
+	if flags&hasRequestID != 0 {
+		id = d.Fixed(requestIDBytes)
 	}
 	if flags&hasScope != 0 {
 		scope = d.Bytes()
 	}
-	if d.Bad || handlers[number] == nil || flags&^(hasOnce|hasScope) != 0 {
+	if d.Bad || handlers[number] == nil || flags&^(hasRequestID|hasScope) != 0 {
 		store.Must(fmt.Errorf("the command that starts %x is damaged, or from a newer version of logd", data[:min(len(data), 2)]))
 	}
 	run := func() []byte {
@@ -192,15 +195,15 @@ func (s *state) apply(data []byte) []byte {
 		}
 		return handlers[number](s, d.Rest)
 	}
-	if once == nil {
+	if id == nil {
 		return run()
 	}
-	return s.once(number, once, run)
+	return s.runOnce(number, id, run)
 }
 
 var none = &command.None{}
 
-// Numbers lists the number of every command, with which its encoding begins.
+// Numbers lists the number of every command, which is the first byte of its encoding.
 func Numbers() (numbers []byte) {
 	for number, handler := range handlers {
 		if handler != nil {

@@ -19,15 +19,17 @@ func DiskFull(member string) *api.Error {
 	return api.ErrDiskFull.Errorf("the disk of node %q is nearly full; free some space, delete a topic or shorten its retention, and appends resume by themselves", member)
 }
 
+// commitBatch applies each commit of a batch on its own, so some may fail while others
+// succeed.
 func (s *state) commitBatch(req *command.Commit) (*encoded.Outcomes, *api.Error) {
-	if err := cmp.Or(s.checkOwner(req), s.checkImport(req.Extras.Import)); err != nil {
+	if err := cmp.Or(s.checkKeyOwner(req), s.checkImport(req.Extras.Import)); err != nil {
 		return nil, err
 	}
 	out := new(encoded.Outcomes)
-	s.spent, s.copied = 0, 0
+	s.format1Work, s.copied = 0, 0
 	store.Must(req.Each(func(c *encoded.ParsedCommit) error {
 		s.steps.Add(1)
-		s.survey = surveyOf(req.Extras.Precheck, len(out.Outcomes))
+		s.precheck = precheckOf(req.Extras.Precheck, len(out.Outcomes))
 		done, err := s.idempotent(req.Extras.KeyOwner, c, func() (api.Committed, *api.Error) {
 			if req.FullDisk != "" && len(c.Records) > 0 {
 				return api.Committed{}, DiskFull(req.FullDisk)
@@ -42,78 +44,81 @@ func (s *state) commitBatch(req *command.Commit) (*encoded.Outcomes, *api.Error)
 		return nil
 	}))
 	if err := out.Outcomes[0].Error; len(out.Outcomes) == 1 && s.Uses(2) && err != nil && err.Code == api.ErrOverloaded {
-		s.repeatable = true // A later survey may do.
+		s.repeatable = true // A retry with a later precheck may succeed.
 		return nil, err
 	}
 	s.moveImport(req.Extras.Import, out.Outcomes[0])
 	return out, nil
 }
 
-// party is a consumer that a commit moves checkpoints of, or acknowledges for.
-type party struct {
+// consumerChanges is the checkpoints that a commit moves for one consumer, and the
+// deliveries that it acknowledges.
+type consumerChanges struct {
 	*consumers.Consumer // a clone
 	moves               []consumers.Move
 	acks                []api.Position
 }
 
-// span is a commit's consecutive records for one topic.
-type span struct {
+// topicRun is a commit's consecutive records for one topic.
+type topicRun struct {
 	topic  log.TopicID
 	drafts []encoded.ParsedDraft
 }
 
-// maxCopied bounds the work of a batch, each of whose commits copies and settles the
-// consumers that it changes. That many slots and jobs take some tenths of a second.
+// maxCopied bounds the work of a batch. Each commit clones and reconciles the consumers
+// that it changes, and this many slots and jobs take some tenths of a second.
 const maxCopied = 1_000_000
 
+// commit applies one commit atomically. Consumers are changed as clones, and nothing is
+// written until every check has passed.
 func (s *state) commit(c *encoded.ParsedCommit) (api.Committed, *api.Error) {
 	if s.copied > maxCopied && len(c.Checkpoints)+len(c.Acks) > 0 && s.Uses(2) {
 		return api.Committed{}, api.ErrOverloaded.Errorf("the checkpoints and acks of other commits in the same request took too much work; send this one again")
 	}
-	parties, err := s.parties(c)
+	changes, err := s.groupByConsumer(c)
 	if err != nil {
 		return api.Committed{}, err
 	}
-	for _, p := range parties {
-		queue.Ack(s.env, p.Consumer, p.acks)
-		if err := p.Commit(s.env, p.moves); err != nil {
+	for _, change := range changes {
+		queue.Ack(s.env, change.Consumer, change.acks)
+		if err := change.Commit(s.env, change.moves); err != nil {
 			return api.Committed{}, err
 		}
 	}
-	spans, err := s.spans(c.Records, parties)
+	runs, err := s.groupByTopic(c.Records, changes)
 	if err == nil {
-		err = s.checkConditions(c.Conditions, parties)
+		err = s.checkConditions(c.Conditions, changes)
 	}
 	if err != nil {
 		return api.Committed{}, err
 	}
 
 	var done api.Committed
-	if len(spans) > 0 {
+	if len(runs) > 0 {
 		done.First = s.log.Head + 1
-		for _, sp := range spans {
-			s.log.Append(sp.topic, s.Time, sp.drafts)
+		for _, run := range runs {
+			s.log.Append(run.topic, s.Time, run.drafts)
 		}
 		done.Last = s.log.Head
 	}
-	for _, p := range parties {
-		p.NoteConditionLookups(s.env, c.Conditions)
-		s.put(p.Consumer)
+	for _, change := range changes {
+		change.NoteConditionLookups(s.env, c.Conditions)
+		s.put(change.Consumer)
 	}
 	return done, nil
 }
 
-// parties sorts checkpoints and acknowledgements by consumer. If any is fenced,
-// the refusal lists all that are.
-func (s *state) parties(c *encoded.ParsedCommit) ([]*party, *api.Error) {
-	var parties []*party
-	join := func(of *consumers.Consumer) *party {
-		i := slices.IndexFunc(parties, func(p *party) bool { return p.ID == of.ID })
+// groupByConsumer groups a commit's checkpoints and acknowledgements by consumer. If any
+// is fenced, the refusal lists all that are.
+func (s *state) groupByConsumer(c *encoded.ParsedCommit) ([]*consumerChanges, *api.Error) {
+	var changes []*consumerChanges
+	changesOf := func(consumer *consumers.Consumer) *consumerChanges {
+		i := slices.IndexFunc(changes, func(change *consumerChanges) bool { return change.ID == consumer.ID })
 		if i < 0 {
-			i, parties = len(parties), append(parties, &party{Consumer: of.Clone()})
-			s.copied += len(of.Slots) + len(of.Group.Instances) + len(of.Jobs)
+			i, changes = len(changes), append(changes, &consumerChanges{Consumer: consumer.Clone()})
+			s.copied += len(consumer.Slots) + len(consumer.Group.Instances) + len(consumer.Jobs)
 		}
-		return parties[i]
+		return changes[i]
 	}
 	var lostLeases, lostReceipts []string
 	for _, l := range c.Checkpoints {
@@ -121,11 +126,11 @@ func (s *state) parties(c *encoded.ParsedCommit) ([]*party, *api.Error) {
 		if err != nil {
 			return nil, err
 		}
-		if of := s.consumers.Get(t.Consumer); of == nil || !of.Holds(t) {
+		if consumer := s.consumers.Get(t.Consumer); consumer == nil || !consumer.Holds(t) {
 			lostLeases = append(lostLeases, l.Token)
 		} else {
-			p := join(of)
-			p.moves = append(p.moves, consumers.Move{Slot: int(t.Index), From: l.From, To: l.To})
+			change := changesOf(consumer)
+			change.moves = append(change.moves, consumers.Move{Slot: int(t.Index), From: l.From, To: l.To})
 		}
 	}
 	for _, receipt := range c.Acks {
@@ -133,38 +138,39 @@ func (s *state) parties(c *encoded.ParsedCommit) ([]*party, *api.Error) {
 		if err != nil {
 			return nil, err
 		}
-		if of := s.consumers.Get(t.Consumer); of == nil || !queue.Holds(of, t) {
+		if consumer := s.consumers.Get(t.Consumer); consumer == nil || !queue.Holds(consumer, t) {
 			lostReceipts = append(lostReceipts, receipt)
 		} else {
-			p := join(of)
-			p.acks = append(p.acks, api.Position(t.Index))
+			change := changesOf(consumer)
+			change.acks = append(change.acks, api.Position(t.Index))
 		}
 	}
 	if lostLeases != nil || lostReceipts != nil {
 		return nil, consumers.Fenced(lostLeases, lostReceipts)
 	}
-	return parties, nil
+	return changes, nil
 }
 
-// resolve returns the topic that a name means to a commit, and whether the commit
-// may write it. To a projection that is rebuilding, its tables are the hidden ones.
-func (s *state) resolve(name string, parties []*party) (t *log.Topic, writable bool, err *api.Error) {
+// resolve returns the topic that a name means to a commit, and whether the commit may
+// write it. For a projection that is rebuilding, a table's name means its hidden copy.
+func (s *state) resolve(name string, changes []*consumerChanges) (t *log.Topic, writable bool, err *api.Error) {
 	if t, err = s.log.Find(name); err != nil || t.Projection == "" {
 		return t, true, err
 	}
-	for _, p := range parties {
-		if p.Key == (api.ConsumerKey{Type: api.Projection, Name: t.Projection}) {
-			return p.WriteTarget(s.env, t), true, nil
+	for _, change := range changes {
+		if change.Key == (api.ConsumerKey{Type: api.Projection, Name: t.Projection}) {
+			return change.WriteTarget(s.env, t), true, nil
 		}
 	}
 	return t, false, nil
 }
 
-func (s *state) spans(drafts []encoded.ParsedDraft, parties []*party) ([]span, *api.Error) {
-	var spans []span
+// groupByTopic splits records into runs by topic, and checks that each may be appended.
+func (s *state) groupByTopic(drafts []encoded.ParsedDraft, changes []*consumerChanges) ([]topicRun, *api.Error) {
+	var runs []topicRun
 	var f encoded.Fields
 	for i := 0; i < len(drafts); {
-		t, writable, err := s.resolve(drafts[i].Topic, parties)
+		t, writable, err := s.resolve(drafts[i].Topic, changes)
 		if err != nil {
 			return nil, err
 		}
@@ -182,7 +188,7 @@ func (s *state) spans(drafts []encoded.ParsedDraft, parties []*party) ([]span, *
 				return nil, validate.Invalid("key", "record %d has none, and topic %q is a read model, which needs one on every record", i, t.Name)
 			}
 		}
-		spans = append(spans, span{t.ID, drafts[first:i]})
+		runs = append(runs, topicRun{t.ID, drafts[first:i]})
 	}
-	return spans, nil
+	return runs, nil
 }

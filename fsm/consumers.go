@@ -9,13 +9,13 @@ import (
 	"github.com/logd/logd/internal/protocol/validate"
 )
 
-// edit runs an operation on a clone of a consumer, and keeps the clone unless the
+// edit runs an operation on a clone of a consumer, and stores the clone unless the
 // operation is refused.
 func (s *state) edit(key api.ConsumerKey, op func(*consumers.Consumer) *api.Error) (*command.None, *api.Error) {
 	return s.editFor(key, consumers.ByVersion(0), op)
 }
 
-// editFor is edit for an instance's request, which may be for an outgoing version.
+// editFor is edit for an instance's request, which may be for a projection's old version.
 func (s *state) editFor(key api.ConsumerKey, route consumers.VersionSelector, op func(*consumers.Consumer) *api.Error) (*command.None, *api.Error) {
 	c, err := s.consumers.Resolve(key, route)
 	if err != nil {
@@ -59,9 +59,9 @@ func (s *state) deleteConsumer(key *api.ConsumerKey) (*command.None, *api.Error)
 		return nil, err
 	}
 	if old := s.consumers.OldVersion(c); old != nil {
-		s.retire(old, nil)
+		s.removeVersion(old, nil)
 	}
-	s.retire(c, nil)
+	s.removeVersion(c, nil)
 	return none, nil
 }
 
@@ -84,7 +84,7 @@ func (s *state) resumePastGap(key *api.ConsumerKey) (*command.None, *api.Error) 
 	return s.edit(*key, func(c *consumers.Consumer) *api.Error { return c.ResumePastGap(s.env) })
 }
 
-// put stores a changed consumer, with the rows that its operation deferred and
+// put stores a changed consumer and the rows that its operation deferred. It also creates
 // the topics that its tables need.
 func (s *state) put(c *consumers.Consumer) {
 	s.steps.Add(1)
@@ -101,15 +101,16 @@ func (s *state) put(c *consumers.Consumer) {
 	}
 	if was != nil && (c.Role != "" || c.Rollout.OldVersion != 0) && c.StartedNewTopic(was) {
 		if current, missing := s.consumers.Find(c.Key); missing == nil {
-			s.rebuilding, s.rebound = append(s.rebuilding, current.ID), append(s.rebound, current.ID)
+			s.rebuilding, s.startedTopic = append(s.rebuilding, current.ID), append(s.startedTopic, current.ID)
 		}
 	}
 }
 
-// endCommand draws the consequences that reach other consumers. It waits until
-// the command has put all of its clones, which would overwrite them.
+// endCommand makes the changes that a command causes in other consumers: it tells readers
+// of new topics, and advances or finishes rebuilds. It runs last, because the command's
+// own clones would overwrite these changes.
 func (s *state) endCommand() {
-	s.env.Writes = nil // What is left belongs to a refusal.
+	s.env.Writes = nil // Writes that are still deferred belong to a refused operation.
 	for ; len(s.created) > 0; s.created = s.created[1:] {
 		for _, c := range s.consumers.Readers(s.created[0]) {
 			s.put(c.Clone())
@@ -117,7 +118,7 @@ func (s *state) endCommand() {
 	}
 	for ; len(s.rebuilding) > 0; s.rebuilding = s.rebuilding[1:] {
 		c := s.consumers.Get(s.rebuilding[0])
-		if c == nil || s.advance(c) || !c.Rebuilt(s.env) {
+		if c == nil || s.advanceRollout(c) || !c.Rebuilt(s.env) {
 			continue
 		}
 		hidden, old := c.Rebuild.Hidden, s.consumers.OldVersion(c)
@@ -125,7 +126,7 @@ func (s *state) endCommand() {
 		c.FinishRebuild(s.env)
 		s.consumers.Put(c)
 		if old != nil {
-			s.retire(old, c)
+			s.removeVersion(old, c)
 		}
 		if len(hidden) > 0 {
 			s.removeTopics(c.Settings.Tables, func() { s.log.Switch(hidden) })

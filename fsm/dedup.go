@@ -9,34 +9,35 @@ import (
 )
 
 // Idempotency keys and CloudEvents are remembered for api.IdempotencyWindow, as rows in
-// the span Recent. None is held in memory.
+// the key span store.Recent. None is held in memory.
 //
-// A row is written in the current era, and looked for in that and the one before. An era
-// lasts at least the window, so the one before that has only expired rows, and goes in
-// one range deletion. Eras are counted, and not taken from the clock, so that a clock
-// that jumps hides no row.
+// Rows are grouped into periods. A row is written in the current period, and looked up in
+// that and the previous one. A period lasts at least the window, so any older period holds
+// only expired rows, and is dropped with one range deletion. Periods are counted, not
+// derived from the clock, so a jump of the clock hides no row.
 
-// era is the one in which rows are written.
-type era struct {
+// period is the period in which rows are being written. Number is 0 until the first row.
+type period struct {
 	Number uint64 `json:"number"`
 	Began  int64  `json:"began"`
 }
 
-// recentID names what is remembered.
-type recentID [20]byte
+// dedupID is the hash that identifies an idempotency key or an event.
+type dedupID [20]byte
 
-// recentIDOf hashes a kind of thing, whose it is, and the thing. No owner has a zero byte.
-func recentIDOf(kind byte, owner string, thing []byte) recentID {
+// newDedupID hashes a kind ('k' for a key, 'e' for an event), an owner and the data. No
+// owner contains a zero byte, so that separates the last two.
+func newDedupID(kind byte, owner string, thing []byte) dedupID {
 	h := sha256.New()
 	h.Write(append(append([]byte{kind}, owner...), 0))
 	h.Write(thing)
-	return recentID(h.Sum(nil))
+	return dedupID(h.Sum(nil))
 }
 
-func recentKey(era uint64, id recentID) []byte { return append(store.Recent.Key(era), id[:]...) }
+func dedupKey(period uint64, id dedupID) []byte { return append(store.Recent.Key(period), id[:]...) }
 
-// receipt is what is remembered of a commit, or of one event in it.
-type receipt struct {
+// dedupRow is the remembered result of a commit, or of one event in it.
+type dedupRow struct {
 	Time int64 `json:"time"`
 	// Content is a hash of the commit.
 	Content []byte       `json:"content,omitzero"`
@@ -46,35 +47,36 @@ type receipt struct {
 	Topics map[string]log.TopicID `json:"topics,omitzero"`
 }
 
-// recall returns a receipt that was written at or after since.
-func (e era) recall(rows *store.Reader, id recentID, since int64) (receipt, bool) {
+// recall returns a row, and whether it was written at or after since.
+func (e period) recall(rows *store.Reader, id dedupID, since int64) (dedupRow, bool) {
 	for n := e.Number; n > 0 && n+1 >= e.Number; n-- {
-		if value, ok := rows.Get(recentKey(n, id)); ok {
-			r := store.Decode[receipt](value)
+		if value, ok := rows.Get(dedupKey(n, id)); ok {
+			r := store.Decode[dedupRow](value)
 			return r, r.Time >= since
 		}
 	}
-	return receipt{}, false
+	return dedupRow{}, false
 }
 
-func (s *state) recall(id recentID) (receipt, bool) {
-	return s.Era.recall(s.batch.Reader, id, s.Cutoff(api.IdempotencyWindow))
+func (s *state) recall(id dedupID) (dedupRow, bool) {
+	return s.Period.recall(s.batch.Reader, id, s.Cutoff(api.IdempotencyWindow))
 }
 
-func (s *state) remember(id recentID, r receipt) {
-	if s.Era.Number == 0 {
-		s.Era = era{1, s.Time}
+func (s *state) remember(id dedupID, r dedupRow) {
+	if s.Period.Number == 0 {
+		s.Period = period{1, s.Time}
 	}
-	s.batch.Set(recentKey(s.Era.Number, id), store.Encode(r))
+	s.batch.Set(dedupKey(s.Period.Number, id), store.Encode(r))
 }
 
-func (s *state) expireRecent() {
-	if s.Era.Number == 0 {
+// expireDedupRows starts a new period once the current one is older than the window.
+func (s *state) expireDedupRows() {
+	if s.Period.Number == 0 {
 		return
 	}
-	s.Era.Began = min(s.Era.Began, s.Time) // The clock may have been corrected.
-	if s.Era.Began < s.Cutoff(api.IdempotencyWindow) {
-		s.batch.DeletePrefix(store.Recent.Key(s.Era.Number - 1))
-		s.Era = era{s.Era.Number + 1, s.Time}
+	s.Period.Began = min(s.Period.Began, s.Time) // The clock may have been corrected.
+	if s.Period.Began < s.Cutoff(api.IdempotencyWindow) {
+		s.batch.DeletePrefix(store.Recent.Key(s.Period.Number - 1))
+		s.Period = period{s.Period.Number + 1, s.Time}
 	}
 }

@@ -94,11 +94,11 @@ func TestAKeyIsRetriedAcrossTheUpgrade(t *testing.T) {
 	mustRun(l, fsm.Upgrade, 2)
 	l.wantReplayed("in format 2", early, true)
 
-	once := command.RequestID{Deadline: epoch.Add(time.Minute)}
-	if _, err := l.send(encode(t, fsm.Commit, inFormat1(late), once)); !errors.Is(err, api.ErrUnavailable) {
+	id := command.RequestID{Deadline: epoch.Add(time.Minute)}
+	if _, err := l.send(encode(t, fsm.Commit, inFormat1(late), id)); !errors.Is(err, api.ErrUnavailable) {
 		t.Fatalf("an attempt that the upgrade overtook: %v", err)
 	}
-	if got, err := l.send(encode(t, fsm.Commit, late, once)); err != nil || got[0].First != 2 {
+	if got, err := l.send(encode(t, fsm.Commit, late, id)); err != nil || got[0].First != 2 {
 		t.Fatalf("its retry: %+v, %v", got, err)
 	}
 }

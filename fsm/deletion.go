@@ -10,7 +10,8 @@ import (
 	"github.com/logd/logd/log"
 )
 
-// confirmation changes when a topic gains a record, or another topic takes its name.
+// confirmation returns a text that changes when a topic gains a record, or another topic
+// takes its name.
 func confirmation(t *log.Topic) string { return fmt.Sprintf("%d-%d", t.ID, t.HighWaterMark) }
 
 func checkDeletable(t *log.Topic) *api.Error {
@@ -22,7 +23,8 @@ func checkDeletable(t *log.Topic) *api.Error {
 	return err
 }
 
-// PreviewDeletion returns what would go with a topic. It leaves Topic to the caller.
+// PreviewDeletion returns what deleting a topic would remove. The caller fills in the
+// Topic field.
 func (v *View) PreviewDeletion(t *log.Topic) (*api.TopicDeletion, *api.Error) {
 	if err := checkDeletable(t); err != nil {
 		return nil, err
@@ -59,13 +61,14 @@ func (s *state) deleteTopic(req *command.DeleteTopic) (*command.None, *api.Error
 	}
 	s.removeTopics([]string{t.Name}, func() { s.log.Delete(t.ID) })
 	if s.Uses(2) {
-		s.eraseCopies(t)
+		s.eraseOutsideLog(t)
 	}
 	return none, nil
 }
 
-// eraseCopies removes what is kept of a deleted topic outside the log.
-func (s *state) eraseCopies(t *log.Topic) {
+// eraseOutsideLog removes a deleted topic's imports, and what consumers keep of its
+// records.
+func (s *state) eraseOutsideLog(t *log.Topic) {
 	s.batch.DeletePrefix(importsOf(t))
 	for _, c := range slices.Collect(s.consumers.AllVersions()) {
 		if c.MayHaveRead(t.Name) {
@@ -76,24 +79,24 @@ func (s *state) eraseCopies(t *log.Topic) {
 	}
 }
 
-// removeTopics lets their consumers take stock, then calls remove, which deletes
-// or replaces the topics.
+// removeTopics lets the topics' consumers count what they lose, and then calls remove,
+// which deletes or replaces the topics.
 func (s *state) removeTopics(names []string, remove func()) {
-	var losers []*consumers.Consumer
-	clones, stock := map[consumers.ID]*consumers.Consumer{}, consumers.BacklogCache{}
+	var affected []*consumers.Consumer
+	clones, backlog := map[consumers.ID]*consumers.Consumer{}, consumers.BacklogCache{}
 	for _, name := range names {
 		consumers.ForgetEmitted(s.env, s.batch, s.log.Named(name).ID)
 		for _, c := range s.consumers.Readers(name) {
 			if clones[c.ID] == nil {
 				clones[c.ID] = c.Clone()
-				losers = append(losers, clones[c.ID])
+				affected = append(affected, clones[c.ID])
 			}
 			s.steps.Add(1)
-			clones[c.ID].NoteRemovedTopic(s.env, s.log.Named(name), stock)
+			clones[c.ID].NoteRemovedTopic(s.env, s.log.Named(name), backlog)
 		}
 	}
 	remove()
-	for _, c := range losers {
+	for _, c := range affected {
 		s.put(c)
 	}
 }

@@ -6,26 +6,25 @@ import (
 	"strings"
 )
 
-// Features is the highest format that this program supports. Members tell each
-// other theirs, as their feature version.
+// Features is the highest format that this program supports. Members report it to each
+// other as their feature version.
 const Features = 2
 
-// Features returns the format that the cluster has taken up, which never falls.
+// Features returns the format that the cluster uses. It never falls.
 func (v *View) Features() int { return max(v.Format, 1) }
 
-// Since returns c as a command that came with a format. It must not be proposed to
-// a cluster below that format, whose older members would stop.
+// Since marks c as introduced by a format. It must not be proposed to a cluster below that
+// format, because the older members would stop.
 func (c Command[In, Out]) Since(format int) Command[In, Out] {
 	c.since = format
 	return c
 }
 
-// For returns the argument to propose to a cluster that uses an older format, and
-// the format that the cluster would need if it cannot take the command.
+// For adapts an argument to a cluster that uses an older format. It also returns the
+// format that the command needs: if that is higher, the command must not be proposed.
 //
-// A field that came with a later format is tagged `since:"2"`, and raises what the
-// command needs when it is set. One tagged `since:"2,optional"` is left out instead,
-// in a copy of the argument.
+// A field tagged `since:"2"` raises what the command needs when it is set. A field tagged
+// `since:"2,optional"` is cleared instead, in a copy of the argument.
 func (c Command[In, Out]) For(format int, in *In) (out *In, needs int) {
 	needs, drop := c.since, false
 	eachLaterField(reflect.ValueOf(in), format, func(_ reflect.Value, since int, optional bool) {
@@ -47,7 +46,8 @@ func (c Command[In, Out]) For(format int, in *In) (out *In, needs int) {
 	return out, needs
 }
 
-// eachLaterField calls fn for each field in v that is set, and came after format.
+// eachLaterField calls fn for each field in v that is set, and was introduced after
+// format.
 func eachLaterField(v reflect.Value, format int, fn func(field reflect.Value, since int, optional bool)) {
 	switch v.Kind() {
 	case reflect.Pointer:

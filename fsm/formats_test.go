@@ -22,7 +22,7 @@ var commands = []interface{ describe() (byte, string) }{
 	Poll, Heartbeat, Release, Leave, Fail, Align, Cleared,
 	Receive, Ack, Nack, Extend, PurgeDeadLetters, Redrive,
 	Pin, RaiseFeatures, CreateToken, RevokeToken, Upgrade,
-	HoldForReset, KeepHold, CountedReset, Sight, PassOver, Consult, EndImport, ConfirmToken, SetRootTokens,
+	HoldForReset, KeepHold, CountedReset, NoteInstance, PassOver, Consult, EndImport, ConfirmToken, SetRootTokens,
 }
 
 func (c Command[In, Out]) describe() (number byte, lines string) {

@@ -126,9 +126,9 @@ func (l *leader) entry(elapsed time.Duration, commands ...[]byte) [][]byte {
 	return results
 }
 
-func encode[In, Out any](t testing.TB, c fsm.Command[In, Out], in *In, once command.RequestID) []byte {
+func encode[In, Out any](t testing.TB, c fsm.Command[In, Out], in *In, id command.RequestID) []byte {
 	t.Helper()
-	data, err := c.Encode(in, once)
+	data, err := c.Encode(in, id)
 	testkit.Check(t, err)
 	return data
 }
@@ -178,7 +178,7 @@ func (l *leader) commit(c api.Commit) (api.Committed, *api.Error) {
 	req := batchOf(l.t, c)
 	l.read(func(v *fsm.View) {
 		if v.Uses(2) {
-			req.Extras.Precheck = v.Survey(req.Batch, nil, true)
+			req.Extras.Precheck = v.Precheck(req.Batch, nil, true)
 		}
 	})
 	o := mustRun(l, fsm.Commit, *req).Outcomes[0]

@@ -12,10 +12,11 @@ import (
 	"github.com/logd/logd/log"
 )
 
-func keyID(owner string, key []byte) recentID { return recentIDOf('k', owner, key) }
+func keyID(owner string, key []byte) dedupID { return newDedupID('k', owner, key) }
 
-// stands reports whether the receipt's records still have their topics.
-func (r receipt) stands(topics *log.Catalog) bool {
+// hasTopics reports whether every topic that the commit wrote still exists, and has not
+// been created again.
+func (r dedupRow) hasTopics(topics *log.Catalog) bool {
 	for name, origin := range r.Topics {
 		if t := topics.Named(name); t == nil || t.Origin != origin {
 			return false
@@ -24,23 +25,23 @@ func (r receipt) stands(topics *log.Catalog) bool {
 	return true
 }
 
-func (r receipt) replayed() api.Committed {
+func (r dedupRow) replayed() api.Committed {
 	return api.Committed{First: r.First, Last: r.Last, Replayed: true}
 }
 
-// Receipt returns the result that an owner's idempotency key stands for.
-func (v *View) Receipt(owner, key string) (api.Committed, bool) {
+// IdempotencyResult returns the result of the commit that an owner made with a key.
+func (v *View) IdempotencyResult(owner, key string) (api.Committed, bool) {
 	age := v.Age.Milliseconds()
-	r, ok := v.era.recall(v.Rows, keyID(owner, []byte(key)), v.Cutoff(api.IdempotencyWindow)+age)
+	r, ok := v.period.recall(v.Rows, keyID(owner, []byte(key)), v.Cutoff(api.IdempotencyWindow)+age)
 	if !ok {
 		r, ok = findSharedKey(v.Rows, v.Time+age, []byte(key))
 	}
-	return r.replayed(), ok && r.stands(v.Catalog)
+	return r.replayed(), ok && r.hasTopics(v.Catalog)
 }
 
-// checkOwner refuses keys that were proposed under format 1, and arrive under format 2.
-// Their retries name an owner, and would not find them.
-func (s *state) checkOwner(req *command.Commit) *api.Error {
+// checkKeyOwner refuses idempotency keys that were proposed under format 1 but arrive
+// under format 2. They have no owner, so a retry, which names one, would not find them.
+func (s *state) checkKeyOwner(req *command.Commit) *api.Error {
 	if !s.Uses(2) || req.Extras.KeyOwner != nil || !req.HasKeys() {
 		return nil
 	}
@@ -48,8 +49,8 @@ func (s *state) checkOwner(req *command.Commit) *api.Error {
 	return api.ErrUnavailable.Errorf("the cluster took up format 2 while the request was on its way; send it again")
 }
 
-// idempotent runs a commit unless its key is remembered. A retry must not conflict
-// with its own first attempt, so this comes before every check. Owner is nil in format 1.
+// idempotent runs a commit unless its key is remembered. This comes before every check, so
+// that a retry does not conflict with its own first attempt. Owner is nil in format 1.
 func (s *state) idempotent(owner *string, c *encoded.ParsedCommit, commit func() (api.Committed, *api.Error)) (api.Committed, *api.Error) {
 	key := c.IdempotencyKey
 	if len(key) == 0 {
@@ -58,7 +59,7 @@ func (s *state) idempotent(owner *string, c *encoded.ParsedCommit, commit func()
 	sum := sha256.Sum256(c.Content)
 	content := sum[:20]
 	if prior, ok := s.findKey(owner, key); ok {
-		if !bytes.Equal(prior.Content, content) || !prior.stands(s.log.Catalog) {
+		if !bytes.Equal(prior.Content, content) || !prior.hasTopics(s.log.Catalog) {
 			return api.Committed{}, api.ErrIdempotencyMismatch.Errorf(
 				"idempotency key %q was used for other content, or on a topic that has been deleted since; use a new key for a new commit", key)
 		}
@@ -68,7 +69,7 @@ func (s *state) idempotent(owner *string, c *encoded.ParsedCommit, commit func()
 	if err != nil {
 		return done, err
 	}
-	r := receipt{s.Time, content, done.First, done.Last, map[string]log.TopicID{}}
+	r := dedupRow{s.Time, content, done.First, done.Last, map[string]log.TopicID{}}
 	for i, d := range c.Records {
 		if i == 0 || d.Topic != c.Records[i-1].Topic {
 			r.Topics[d.Topic] = s.log.Named(d.Topic).Origin
@@ -82,7 +83,7 @@ func (s *state) idempotent(owner *string, c *encoded.ParsedCommit, commit func()
 	return done, nil
 }
 
-func (s *state) findKey(owner *string, key []byte) (receipt, bool) {
+func (s *state) findKey(owner *string, key []byte) (dedupRow, bool) {
 	if owner != nil {
 		if r, ok := s.recall(keyID(*owner, key)); ok {
 			return r, true
@@ -91,8 +92,8 @@ func (s *state) findKey(owner *string, key []byte) (receipt, bool) {
 	return findSharedKey(s.batch.Reader, s.Time, key)
 }
 
-// In format 1 all callers share their keys, which lie in buckets by time. Format 2 adds
-// none, and honours the last of them until they expire.
+// In format 1 all callers share one set of keys, stored in buckets by time. Format 2
+// writes no such keys, but honours the remaining ones until they expire.
 const (
 	sharedKeyWindow = 10 * time.Minute
 	sharedKeyMillis = int64(sharedKeyWindow / time.Millisecond)
@@ -103,14 +104,14 @@ func sharedKey(bucket int64, key []byte) []byte {
 	return append(store.KeyReceipts.Key(uint64(bucket)), sum[:20]...)
 }
 
-func findSharedKey(rows *store.Reader, now int64, key []byte) (receipt, bool) {
+func findSharedKey(rows *store.Reader, now int64, key []byte) (dedupRow, bool) {
 	for _, bucket := range [...]int64{now / sharedKeyMillis, now/sharedKeyMillis - 1} {
 		if value, ok := rows.Get(sharedKey(bucket, key)); ok {
-			r := store.Decode[receipt](value)
+			r := store.Decode[dedupRow](value)
 			return r, now-r.Time <= sharedKeyMillis
 		}
 	}
-	return receipt{}, false
+	return dedupRow{}, false
 }
 
 func (s *state) expireSharedKeys(before int64) {

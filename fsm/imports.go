@@ -10,9 +10,9 @@ import (
 	"github.com/logd/logd/log"
 )
 
-// An import's progress is a row that moves in the same commit as its records, so a sender
-// that was killed can go on. Unlike an idempotency key it never expires: it stays until
-// the import is ended, or its topic deleted.
+// An import's progress is a row that is written in the same commit as its records, so a
+// sender that was killed can resume. Unlike an idempotency key it never expires: it stays
+// until the import is ended, or its topic is deleted.
 
 func importsOf(t *log.Topic) []byte { return store.Imports.Key(uint64(t.Origin)) }
 
@@ -20,7 +20,8 @@ func importKey(t *log.Topic, owner, name string) []byte {
 	return append(importsOf(t), owner+"\x00"+name...)
 }
 
-// checkImport refuses a step that does not start where its import stands. Step may be nil.
+// checkImport refuses a step that does not start at the import's stored progress. Step may
+// be nil.
 func (s *state) checkImport(step *command.ImportStep) *api.Error {
 	if step == nil {
 		return nil

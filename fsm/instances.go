@@ -69,7 +69,7 @@ func (s *state) consult(req *command.Consult) (*command.None, *api.Error) {
 	return s.editFor(req.ConsumerKey, consumers.ByLease(s.env, req.Lease), func(c *consumers.Consumer) *api.Error { return c.NoteLookup(s.env, req) })
 }
 
-func (s *state) sight(req *command.NoteInstance) (*command.None, *api.Error) {
+func (s *state) noteInstance(req *command.NoteInstance) (*command.None, *api.Error) {
 	c, err := s.consumers.Find(req.ConsumerKey)
 	if err != nil {
 		return nil, err

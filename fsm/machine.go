@@ -23,19 +23,19 @@ type Machine struct {
 
 	mu      sync.Mutex
 	current *view
-	// garbage is the key ranges that wait for Reclaim.
+	// garbage lists the deleted key ranges that Reclaim has yet to compact.
 	garbage []log.KeyRange
 
 	reclaiming sync.Mutex
 }
 
-// globals is the state that belongs to no package.
+// globals is the stored state that belongs to no topic and no consumer.
 type globals struct {
 	log.Timeline
-	Elapsed store.Elapsed `json:"elapsed"`
-	Serial  uint64        `json:"serial"`
-	Era     era           `json:"era,omitzero"`
-	Guards  *guards       `json:"guards,omitzero"`
+	Elapsed    store.Elapsed `json:"elapsed"`
+	Serial     uint64        `json:"serial"`
+	Period     period        `json:"era,omitzero"`
+	RootTokens *rootTokens   `json:"guards,omitzero"`
 }
 
 var globalsKey = append(store.Globals.Key(), "fsm"...)
@@ -58,37 +58,38 @@ func (m *Machine) Load(db *store.DB) (err error) {
 	return nil
 }
 
-// state is the state while a batch is applied.
+// state is the mutable state while a batch of entries is applied.
 type state struct {
 	globals
 	batch     *store.Batch
 	log       *log.Writer
 	consumers *consumers.Writer
 	env       *consumers.Env
-	// rebuilding lists the consumers that the current command changed while they
-	// rebuild.
+	// rebuilding lists the rebuilding consumers that the current command has changed.
 	rebuilding []consumers.ID
-	// rebound lists those among them of which either version has started on a topic.
-	rebound []consumers.ID
-	// created lists the topics that it created.
+	// startedTopic lists those among them whose old or new version has started on a new
+	// topic.
+	startedTopic []consumers.ID
+	// created lists the topics that the command has created.
 	created []string
-	// scope is what its caller may act on, or nil for everything.
+	// scope is what the command's caller may act on, or nil for everything.
 	scope *access.Scope
-	// spent is the work that its conditions have taken, in format 1.
-	spent log.Budget
-	// copied is the size of the consumers that its commits have changed.
+	// format1Work is the work that the command's conditions have taken, in format 1.
+	format1Work log.Budget
+	// copied is the total size of the consumers that the command's commits have cloned.
 	copied int
-	// survey is that of the commit being applied.
-	survey commitSurvey
-	// conditionWork and consumerWork are what the entry has left for scans.
+	// precheck belongs to the commit that is being applied.
+	precheck commitPrecheck
+	// conditionWork and consumerWork are the budgets that the entry has left for scans.
 	conditionWork, consumerWork log.Budget
 	steps                       *atomic.Uint64
-	// repeatable says that it gave nothing, and may run again under the same Once.
+	// repeatable is set by a command that had no effect. Its result is not stored, so it
+	// may run again under the same request ID.
 	repeatable bool
 }
 
-// Apply applies entries as one batch, which also records applied. Result j of
-// entry i answers that entry's command j. After an error the machine is useless.
+// Apply applies entries as one batch, and stores applied with it. results[i][j] answers
+// command j of entry i. After an error, the machine must not be used.
 func (m *Machine) Apply(entries []Entry, applied store.Applied) (results [][][]byte, err error) {
 	results = make([][][]byte, len(entries))
 	return results, m.change(applied, func(s *state) (advanced bool) {
@@ -112,8 +113,8 @@ func (m *Machine) Apply(entries []Entry, applied store.Applied) (results [][][]b
 // Steps returns a number that rises while Apply makes progress. Any goroutine may call it.
 func (m *Machine) Steps() uint64 { return m.steps.Load() }
 
-// change commits what edit does, and publishes the result. Edit reports whether
-// it did anything.
+// change commits what edit does, and publishes the result. Edit reports whether it applied
+// anything.
 func (m *Machine) change(applied store.Applied, edit func(*state) bool) (err error) {
 	defer store.Catch(&err)
 	old := m.current // Only this goroutine replaces it.
@@ -144,6 +145,7 @@ func (m *Machine) change(applied store.Applied, edit func(*state) bool) (err err
 	return nil
 }
 
+// begin advances both clocks for an entry, and resets its work budgets.
 func (s *state) begin(e Entry) {
 	s.History = cmp.Or(s.History, e.Cluster)
 	s.Elapsed = s.Elapsed.Add(min(max(e.Elapsed, 0), MaxElapsed))
@@ -154,17 +156,17 @@ func (s *state) begin(e Entry) {
 		s.log.CapTimes(s.Time)
 	}
 	if s.Time != before {
-		s.expireReceipts(before)
+		s.expireResults(before)
 	}
 }
 
-// minCommandWork is what a command has for scans, however much of the entry's work
-// those before it have taken.
+// minCommandWork is the least scan budget of a command, however much the earlier commands
+// of its entry have spent.
 const minCommandWork = 256
 
 func (s *state) beginCommand() {
 	s.steps.Add(1)
-	s.scope, s.rebound, s.env.ErasureWork = nil, nil, 0
+	s.scope, s.startedTopic, s.env.ErasureWork = nil, nil, 0
 	s.conditionWork, s.consumerWork = max(s.conditionWork, minCommandWork), max(s.consumerWork, minCommandWork)
 	if s.Uses(2) {
 		s.env.Work = &s.consumerWork

@@ -11,15 +11,16 @@ import (
 	"github.com/logd/logd/log"
 )
 
-// A quick survey takes some milliseconds for a commit, and some tens for a batch.
+// A quick precheck takes some milliseconds for a commit, and some tens of them for a
+// batch.
 const (
 	quickCommitWork = 32_000
 	quickBatchWork  = 200_000
 )
 
-// Survey looks at the conditions of a checked batch, going on from an earlier survey of
-// it, which may be nil. It returns nil if applying the batch needs none.
-func (v *View) Survey(batch encoded.Batch, earlier *command.Precheck, thorough bool) *command.Precheck {
+// Precheck checks the conditions of a valid batch. It continues from an earlier precheck
+// of that batch, which may be nil. It returns nil if applying the batch needs none.
+func (v *View) Precheck(batch encoded.Batch, earlier *command.Precheck, thorough bool) *command.Precheck {
 	s := &command.Precheck{Through: v.Head, Thorough: thorough}
 	topics := map[uint64]bool{}
 	commit, left := 0, log.Budget(quickBatchWork)
@@ -29,7 +30,7 @@ func (v *View) Survey(batch encoded.Batch, earlier *command.Precheck, thorough b
 			work = log.NewBudget()
 		}
 		left -= work
-		v.surveyCommit(s, commit, c.Conditions, surveyOf(earlier, commit), topics, &work)
+		v.precheckCommit(s, commit, c.Conditions, precheckOf(earlier, commit), topics, &work)
 		commit, left = commit+1, left+work
 		return nil
 	})
@@ -39,75 +40,79 @@ func (v *View) Survey(batch encoded.Batch, earlier *command.Precheck, thorough b
 	return s
 }
 
-func (v *View) surveyCommit(s *command.Precheck, commit int, conditions []api.Condition, earlier commitSurvey, topics map[uint64]bool, work *log.Budget) {
+func (v *View) precheckCommit(s *command.Precheck, commit int, conditions []api.Condition, earlier commitPrecheck, topics map[uint64]bool, work *log.Budget) {
 	for i := range conditions {
 		c := &conditions[i]
 		t := v.Named(c.Topic)
 		if t == nil {
 			continue
 		}
-		seen, finished := earlier.seen(i, t, c), true
+		scan, finished := earlier.scanOf(i, t, c), true
 		if !s.Thorough {
-			// Applying it will take a look-up too, so a batch must not hold any number.
+			// Applying the condition costs a look-up too, so their number in a batch must
+			// be bounded.
 			*work -= log.LookupCost / 2
 			finished = *work > 0
 		}
-		if finished && !direct(t, c) {
+		if finished && !isSingleLookup(t, c) {
 			topics[uint64(t.ID)] = true
-			look := func(records *log.Budget) { seen, finished = v.ScanCondition(t, c, seen, records) }
+			search := func(records *log.Budget) { scan, finished = v.ScanCondition(t, c, scan, records) }
 			if s.Thorough {
-				look(work)
+				search(work)
 			} else {
-				log.Meter(c, work, look)
+				log.Meter(c, work, search)
 			}
 		}
-		if seen.KeyWritten || seen.Violation != 0 || !finished {
-			s.Matches = append(s.Matches, command.ConditionMatch{Commit: commit, Condition: i, Later: seen.KeyWritten, Broken: seen.Violation, Unfinished: !finished})
+		if scan.KeyWritten || scan.Violation != 0 || !finished {
+			s.Matches = append(s.Matches, command.ConditionMatch{Commit: commit, Condition: i, KeyWritten: scan.KeyWritten, Violation: scan.Violation, Unfinished: !finished})
 		}
-		if seen.Violation != 0 || !finished {
+		if scan.Violation != 0 || !finished {
 			return
 		}
 	}
 }
 
-// direct reports whether one look-up settles a condition, as it does a write of that key.
-func direct(t *log.Topic, c *api.Condition) bool {
+// isSingleLookup reports whether a condition takes just one look-up, no more than a write
+// of its key.
+func isSingleLookup(t *log.Topic, c *api.Condition) bool {
 	return t.IsReadModel() && c.Key != "" && len(c.Types) == 0
 }
 
-// commitSurvey is a survey with only one commit's findings. The zero value knows nothing.
-type commitSurvey struct{ command.Precheck }
+// commitPrecheck is a precheck with only one commit's matches. The zero value means that
+// nothing was checked.
+type commitPrecheck struct{ command.Precheck }
 
-func surveyOf(s *command.Precheck, commit int) commitSurvey {
+func precheckOf(s *command.Precheck, commit int) commitPrecheck {
 	if s == nil {
-		return commitSurvey{}
+		return commitPrecheck{}
 	}
-	byCommit := func(f command.ConditionMatch, commit int) int { return cmp.Compare(f.Commit, commit) }
+	byCommit := func(m command.ConditionMatch, commit int) int { return cmp.Compare(m.Commit, commit) }
 	from, _ := slices.BinarySearchFunc(s.Matches, commit, byCommit)
 	to, _ := slices.BinarySearchFunc(s.Matches, commit+1, byCommit)
-	own := commitSurvey{*s}
+	own := commitPrecheck{*s}
 	own.Matches = s.Matches[from:to]
 	return own
 }
 
-// last returns the commit's last finding, or the zero Finding.
-func (s commitSurvey) last() command.ConditionMatch {
+// last returns the commit's last match, or the zero value.
+func (s commitPrecheck) last() command.ConditionMatch {
 	if len(s.Matches) == 0 {
 		return command.ConditionMatch{}
 	}
 	return s.Matches[len(s.Matches)-1]
 }
 
-// seen returns what is known of a condition, whose topic is now t.
-func (s commitSurvey) seen(condition int, t *log.Topic, c *api.Condition) log.ConditionScan {
+// scanOf returns how far a condition has been checked. Its topic is now t, and if that is
+// not the topic which was checked, the answer is not at all.
+func (s commitPrecheck) scanOf(condition int, t *log.Topic, c *api.Condition) log.ConditionScan {
 	last := s.last()
 	_, sameTopic := slices.BinarySearch(s.Topics, uint64(t.ID))
-	if !sameTopic || direct(t, c) || last.Unfinished && condition >= last.Condition || last.Broken != 0 && condition > last.Condition {
+	if !sameTopic || isSingleLookup(t, c) || last.Unfinished && condition >= last.Condition || last.Violation != 0 && condition > last.Condition {
 		return log.ConditionScan{}
 	}
-	i, found := slices.BinarySearchFunc(s.Matches, condition, func(f command.ConditionMatch, n int) int { return cmp.Compare(f.Condition, n) })
+	i, found := slices.BinarySearchFunc(s.Matches, condition, func(m command.ConditionMatch, n int) int { return cmp.Compare(m.Condition, n) })
 	if !found {
 		return log.ConditionScan{Through: s.Through}
 	}
-	return log.ConditionScan{Through: s.Through, KeyWritten: s.Matches[i].Later, Violation: s.Matches[i].Broken}
+	return log.ConditionScan{Through: s.Through, KeyWritten: s.Matches[i].KeyWritten, Violation: s.Matches[i].Violation}
 }

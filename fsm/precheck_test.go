@@ -29,9 +29,9 @@ func costly(l *leader, records log.Budget) api.Commit {
 	return c
 }
 
-func (l *leader) surveyed(thorough bool, commits ...api.Commit) command.Commit {
+func (l *leader) prechecked(thorough bool, commits ...api.Commit) command.Commit {
 	req := batchOf(l.t, commits...)
-	l.read(func(v *fsm.View) { req.Extras.Precheck = v.Survey(req.Batch, nil, thorough) })
+	l.read(func(v *fsm.View) { req.Extras.Precheck = v.Precheck(req.Batch, nil, thorough) })
 	return *req
 }
 
@@ -72,15 +72,15 @@ func TestAnEntrySearchesNoHistory(t *testing.T) {
 	plain := one("plain")
 	plain.Conditions = []api.Condition{{Topic: "t", Key: "new"}}
 
-	got := codes(mustRun(l, fsm.Commit, l.surveyed(false, c, plain, c)).Outcomes)
+	got := codes(mustRun(l, fsm.Commit, l.prechecked(false, c, plain, c)).Outcomes)
 	if want := []api.Code{api.ErrOverloaded, "", api.ErrOverloaded}; !reflect.DeepEqual(got, want) {
 		t.Fatalf("in a shared request: got %q, want %q", got, want)
 	}
 
-	// Many that were surveyed fit in one entry, beside one that was not.
-	once := command.RequestID{Deadline: l.now.Add(time.Minute)}
-	commands := [][]byte{encode(t, fsm.Commit, batchOf(t, c), once)}
-	req := l.surveyed(true, c)
+	// Many that were prechecked fit in one entry, beside one that was not.
+	id := command.RequestID{Deadline: l.now.Add(time.Minute)}
+	commands := [][]byte{encode(t, fsm.Commit, batchOf(t, c), id)}
+	req := l.prechecked(true, c)
 	for range 20 {
 		commands = append(commands, encode(t, fsm.Commit, &req, command.RequestID{}))
 	}
@@ -90,8 +90,8 @@ func TestAnEntrySearchesNoHistory(t *testing.T) {
 			t.Fatalf("command %d: %+v, %v", i, out, err)
 		}
 	}
-	if out, err := fsm.Commit.Decode(l.entry(0, encode(t, fsm.Commit, &req, once))[0]); err != nil || out.Outcomes[0].Error != nil {
-		t.Fatalf("the refused request, with a survey: %+v, %v", out, err)
+	if out, err := fsm.Commit.Decode(l.entry(0, encode(t, fsm.Commit, &req, id))[0]); err != nil || out.Outcomes[0].Error != nil {
+		t.Fatalf("the refused request, with a precheck: %+v, %v", out, err)
 	}
 }
 
@@ -105,7 +105,7 @@ func TestAConflictNamesItsCondition(t *testing.T) {
 	}
 }
 
-func TestASurveyOfAnyEarlierStateChangesNoAnswer(t *testing.T) {
+func TestAPrecheckOfAnyEarlierStateChangesNoAnswer(t *testing.T) {
 	for seed := range uint64(30) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		word := func(prefix string) string { return fmt.Sprint(prefix, random.IntN(3)) }
@@ -151,14 +151,16 @@ func TestASurveyOfAnyEarlierStateChangesNoAnswer(t *testing.T) {
 			mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "out"})
 			req := *batchOf(t, commits...)
 			for range 2 {
-				l.read(func(v *fsm.View) { req.Extras.Precheck = v.Survey(req.Batch, req.Extras.Precheck, random.IntN(2) == 0) })
+				l.read(func(v *fsm.View) {
+					req.Extras.Precheck = v.Precheck(req.Batch, req.Extras.Precheck, random.IntN(2) == 0)
+				})
 				for range random.IntN(4) {
 					change()
 				}
 			}
 			got, want := mustRun(l, fsm.Commit, req), mustRun(l, fsm.Commit, *batchOf(t, commits...))
 			if !reflect.DeepEqual(codes(got.Outcomes), codes(want.Outcomes)) {
-				t.Fatalf("seed %d: %+v with survey %+v: got %q, want %q", seed, commits, req.Extras.Precheck, codes(got.Outcomes), codes(want.Outcomes))
+				t.Fatalf("seed %d: %+v with precheck %+v: got %q, want %q", seed, commits, req.Extras.Precheck, codes(got.Outcomes), codes(want.Outcomes))
 			}
 		}
 	}

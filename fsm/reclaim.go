@@ -7,11 +7,11 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// minReclaimBytes is the least that is worth a compaction of its own.
+// minReclaimBytes is the smallest range that is worth a Pebble compaction of its own.
 const minReclaimBytes = 64 << 10
 
-// Reclaim has the store give back the space of what was deleted in bulk. Left to
-// itself, it would do so only as new writes push the deletions down.
+// Reclaim frees the disk space of what was deleted in bulk. By itself, Pebble would do so
+// only as new writes push the deletions down its levels.
 func (m *Machine) Reclaim(ctx context.Context) error {
 	m.reclaiming.Lock()
 	defer m.reclaiming.Unlock()
@@ -22,7 +22,7 @@ func (m *Machine) Reclaim(ctx context.Context) error {
 	db := v.db
 	db.Retain()
 	defer db.Release()
-	v.release() // Its snapshot would keep what is deleted meanwhile.
+	v.release() // Its snapshot would keep whatever is deleted meanwhile.
 
 	m.mu.Lock()
 	garbage := m.garbage
@@ -37,7 +37,7 @@ func (m *Machine) Reclaim(ctx context.Context) error {
 			m.mu.Lock()
 			defer m.mu.Unlock()
 			if ctx.Err() == nil {
-				i++ // To try this range again would most likely fail again.
+				i++ // Drop this range: it would most likely fail again.
 			}
 			m.garbage = append(m.garbage, garbage[i:]...)
 			return err
@@ -49,11 +49,12 @@ func (m *Machine) Reclaim(ctx context.Context) error {
 	return nil
 }
 
-// deletionWait bounds the wait for old files, which a backup may hold for long.
+// deletionWait bounds the wait for old files, which a backup may keep open for a long
+// time.
 const deletionWait = 5 * time.Second
 
-// awaitDeletion waits for the files that compactions have replaced to go. Pebble
-// deletes them in the background, once their last reader is done.
+// awaitDeletion waits until the files that compactions have replaced are deleted. Pebble
+// does that in the background, once their last reader is done.
 func awaitDeletion(ctx context.Context, db *store.DB) {
 	ctx, cancel := context.WithTimeout(ctx, deletionWait)
 	defer cancel()

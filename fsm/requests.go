@@ -9,42 +9,44 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// A request's receipt holds the whole answer to a command that carried a command.RequestID.
-// It holds refusals too: otherwise an attempt that was delayed could succeed after its
-// retry had been told no. Its key starts with its deadline, so that receipts expire by
-// one range deletion.
+// The whole result of a command that carries a request ID is stored, and returned to every
+// retry. Refusals are stored too: otherwise a delayed attempt could succeed after its
+// retry had been refused. The key starts with the deadline, so one range deletion expires
+// many results.
 
+// expiryMillis is how often expired results are deleted.
 const expiryMillis = int64(time.Minute / time.Millisecond)
 
-// maxOnceLifetime is how far ahead a request's deadline may be. Clients ask for two
-// minutes, and the rest is for a clock that is fast.
-const maxOnceLifetime = 10 * time.Minute
+// maxRequestLifetime is how far ahead a request's deadline may be. Clients ask for two
+// minutes, and the rest allows for a clock that is fast.
+const maxRequestLifetime = 10 * time.Minute
 
-// requestHorizon is longer than any request's receipt is kept. For that long, a jump of
-// the clock expires none, since the jump may yet be taken back.
+// requestHorizon is longer than any request result is kept. For that long after a jump of
+// the clock, no result expires, because the jump may still be corrected.
 const requestHorizon = 15 * time.Minute
 
-// expireReceipts is called when the clock has moved, either way.
-func (s *state) expireReceipts(before int64) {
+// expireResults deletes expired request results and idempotency results. It is called when
+// the clock has moved in either direction.
+func (s *state) expireResults(before int64) {
 	if s.Time < before {
 		s.batch.DeleteRange(store.RequestReceipts.Key(uint64(s.Time+requestHorizon.Milliseconds())), store.PrefixEnd(store.RequestReceipts.Key()))
 	} else if s.Time/expiryMillis != before/expiryMillis {
 		s.batch.DeleteRange(store.RequestReceipts.Key(), store.RequestReceipts.Key(uint64(s.Cutoff(requestHorizon)+requestHorizon.Milliseconds())))
 	}
 	s.expireSharedKeys(before)
-	s.expireRecent()
+	s.expireDedupRows()
 }
 
-// once runs a command unless it has run before. Token is its deadline and its ID.
-func (s *state) once(number byte, token []byte, run func() []byte) []byte {
-	key := append(store.RequestReceipts.Key(), token...)
+// runOnce runs a command unless its result is stored. The ID is encoded, deadline first.
+func (s *state) runOnce(number byte, id []byte, run func() []byte) []byte {
+	key := append(store.RequestReceipts.Key(), id...)
 	if prior, ok := s.batch.Get(key); ok {
 		if prior[0] != number {
 			return refused(api.ErrInvalid.Errorf("the request's ID was used for another operation"))
 		}
 		return prior[1:]
 	}
-	if err := s.checkDeadline(int64(binary.BigEndian.Uint64(token))); err != nil {
+	if err := s.checkDeadline(int64(binary.BigEndian.Uint64(id))); err != nil {
 		err.Now = time.UnixMilli(s.Time).UTC() // The client sets its next deadline by this.
 		return refused(err)
 	}
@@ -60,18 +62,18 @@ func (s *state) checkDeadline(deadline int64) *api.Error {
 	switch {
 	case deadline < s.Time:
 		return api.ErrUnavailable.Errorf("the request arrived %v after its deadline, by the cluster's clock", time.Duration(s.Time-deadline)*time.Millisecond)
-	case s.Uses(2) && deadline > s.Time+maxOnceLifetime.Milliseconds():
-		return api.ErrUnavailable.Errorf("the request's deadline is more than %v ahead of the cluster's clock; send it with an earlier one", maxOnceLifetime)
+	case s.Uses(2) && deadline > s.Time+maxRequestLifetime.Milliseconds():
+		return api.ErrUnavailable.Errorf("the request's deadline is more than %v ahead of the cluster's clock; send it with an earlier one", maxRequestLifetime)
 	}
 	return nil
 }
 
-// Answered reports whether a request that carried once has been applied.
-func (v *View) Answered(once command.RequestID) bool {
-	_, ok := v.Rows.Get(appendOnce(store.RequestReceipts.Key(), once))
+// HasResult reports whether a request with this ID has been applied.
+func (v *View) HasResult(id command.RequestID) bool {
+	_, ok := v.Rows.Get(appendRequestID(store.RequestReceipts.Key(), id))
 	return ok
 }
 
-func appendOnce(dst []byte, once command.RequestID) []byte {
-	return append(binary.BigEndian.AppendUint64(dst, uint64(max(once.Deadline.UnixMilli(), 0))), once.ID[:]...)
+func appendRequestID(dst []byte, id command.RequestID) []byte {
+	return append(binary.BigEndian.AppendUint64(dst, uint64(max(id.Deadline.UnixMilli(), 0))), id.ID[:]...)
 }

@@ -24,7 +24,7 @@ func (s *state) countedReset(req *command.CountedReset) (*command.None, *api.Err
 	return s.edit(req.ConsumerKey, func(c *consumers.Consumer) *api.Error { return c.CountedReset(s.env, req) })
 }
 
-// reset is format 1's, which counts nothing.
+// reset is the reset of format 1, which does not count the records that it passes over.
 func (s *state) reset(req *command.Reset) (*command.ResetResult, *api.Error) {
 	if !req.DryRun {
 		_, err := s.edit(req.ConsumerKey, func(c *consumers.Consumer) *api.Error { return c.Reset(s.env, req) })

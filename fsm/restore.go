@@ -9,13 +9,14 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// forkSerials is more than a history hands out between a backup and its end, so
-// that the epochs, revisions and generations after a restore are above them all.
+// forkSerials is added to the serial number at a restore. It is more than a cluster hands
+// out after a backup, so the new epochs, revisions and generations are above all that were
+// lost.
 const forkSerials = 1 << 40
 
-// Fork starts a new history on a store that was restored from a backup, and that
-// no node is using. It pauses every consumer, and voids leases and receipts. The new
-// positions are taken from now.
+// Fork starts a new history on a store that was restored from a backup. No node may be
+// using the store. It pauses every consumer, and invalidates leases and receipts. New
+// positions are derived from now, so that they repeat none that was lost.
 func Fork(db *store.DB, history string, now time.Time) error {
 	var m Machine
 	if err := m.Load(db); err != nil {
@@ -32,7 +33,7 @@ func Fork(db *store.DB, history string, now time.Time) error {
 		if refusal = s.log.SkipLostPositions(now); refusal != nil {
 			return false
 		}
-		_, _ = s.upgrade(new(Features)) // It has no older member.
+		_, _ = s.upgrade(new(Features)) // A new cluster has no older member.
 		if s.History != "" {
 			s.Lineage = append(slices.Clip(s.Lineage), reads.Ancestor{History: s.History, Through: through})
 		}

@@ -8,14 +8,15 @@ import (
 	"github.com/logd/logd/internal/protocol/access"
 )
 
-// Within returns c as a command that is refused if the scope's consumer has a topic or a
-// table outside it. That needs format 2.
+// Within returns c with a scope. The command is then refused if its consumer has a topic
+// or a table outside the scope. That needs format 2.
 func (c Command[In, Out]) Within(scope *access.Scope) Command[In, Out] {
 	c.scope = scope
 	return c
 }
 
-// checkScope does not name the topics, which the caller may not know.
+// checkScope refuses a command whose consumer is outside its scope. The message does not
+// name the topics, which the caller may have no right to see.
 func (s *state) checkScope(scope access.Scope) *api.Error {
 	if settings := targeted(s.env, s.consumers.Catalog, scope.Target); settings != nil && !scope.Allows(settings) {
 		return api.ErrForbidden.Errorf("%s now has a topic or table that the token lacks the rights to; use a token that has them", scope.ConsumerKey)
@@ -38,7 +39,7 @@ func targeted(env *consumers.Env, cat *consumers.Catalog, t access.Target) *api.
 	switch old := cat.OldVersion(c); {
 	case old == nil:
 		return &c.Settings
-	case t.Version != nil && (*t.Version <= c.Settings.Version || *t.Version == old.Settings.Version): // A higher one may end both.
+	case t.Version != nil && (*t.Version <= c.Settings.Version || *t.Version == old.Settings.Version): // Declaring a higher version may replace both.
 		route = consumers.ByVersion(*t.Version)
 	case t.Instance != "":
 		route = consumers.ByInstance(t.Instance)

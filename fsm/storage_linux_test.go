@@ -104,9 +104,9 @@ func (s shape) run(b *testing.B) {
 				}
 				req.Add(&commit)
 			}
-			once := command.RequestID{Deadline: l.now.Add(30 * time.Second)}
-			binary.BigEndian.PutUint64(once.ID[:], random.Uint64())
-			e.Commands = append(e.Commands, encode(b, fsm.Commit, &req, once))
+			id := command.RequestID{Deadline: l.now.Add(30 * time.Second)}
+			binary.BigEndian.PutUint64(id.ID[:], random.Uint64())
+			e.Commands = append(e.Commands, encode(b, fsm.Commit, &req, id))
 		}
 		return e
 	}

@@ -24,9 +24,11 @@ func (s *state) checkTables(c *consumers.Consumer, force bool) *api.Error {
 			return validate.Invalid("tables", "topic %q holds %d keys that %s did not write, and its rebuild would replace them; name another table, or force it", name, t.Keys, c.Key)
 		}
 	}
-	return s.checkRoom(missing)
+	return s.checkTopicLimit(missing)
 }
 
+// tablesOf returns the names of a consumer's tables, and their hidden copies during a
+// rebuild. The consumer may be nil.
 func tablesOf(c *consumers.Consumer) (names []string, hidden []log.TopicID) {
 	if c == nil {
 		return nil, nil
@@ -37,8 +39,8 @@ func tablesOf(c *consumers.Consumer) (names []string, hidden []log.TopicID) {
 	return c.Settings.Tables, hidden
 }
 
-// arrangeTables creates, claims, frees and drops topics for the step from old to
-// c. Either may be nil. A table that is given up keeps its records.
+// arrangeTables creates, claims, frees and drops topics when a consumer changes from old
+// to c. Either may be nil. A table that is freed keeps its records.
 func (s *state) arrangeTables(old, c *consumers.Consumer) {
 	had, wasHidden := tablesOf(old)
 	has, hidden := tablesOf(c)
@@ -47,7 +49,7 @@ func (s *state) arrangeTables(old, c *consumers.Consumer) {
 		settings.Projection, settings.LastProjection = projection, t.Projection
 		s.log.Configure(t.ID, settings)
 	}
-	var served []string // by an outgoing version
+	var served []string // by the projection's old version
 	if c != nil {
 		served, _ = tablesOf(s.consumers.OldVersion(c))
 	}

@@ -9,7 +9,8 @@ import (
 // maxExpiring bounds the consumers that one tick looks at.
 const maxExpiring = 256
 
-// tick does what the elapsed clock has made due. Its entry has moved that clock.
+// tick expires the leases, deliveries and back-offs that are due. Its entry has already
+// advanced the elapsed clock.
 func (s *state) tick(*command.None) (*command.None, *api.Error) {
 	for range maxExpiring {
 		c, due := s.consumers.NextDue()
@@ -21,7 +22,7 @@ func (s *state) tick(*command.None) (*command.None, *api.Error) {
 		queue.Expire(s.env, c)
 		s.put(c)
 		if c.Deadline().Due(s.Elapsed) {
-			break // It has used up a step's work.
+			break // This consumer has used up the work of one tick.
 		}
 	}
 	return none, nil

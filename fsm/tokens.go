@@ -33,7 +33,7 @@ func (s *state) createToken(req *command.CreateToken) (*api.Token, *api.Error) {
 	if !token.Expires.IsZero() && !token.Expires.After(token.Created) {
 		return nil, validate.Invalid("expires", "%s has passed; it is %s by the cluster's clock", token.Expires.Format(time.RFC3339), token.Created.Format(time.RFC3339))
 	}
-	if token.Expires.Year() > 9999 { // It could not be encoded.
+	if token.Expires.Year() > 9999 { // JSON could not encode it.
 		return nil, validate.Invalid("expires", "in UTC it is beyond the year 9999; leave it out for a token that never expires")
 	}
 	s.batch.Set(tokenNameKey(req.Name), []byte(req.Hash))
@@ -51,15 +51,15 @@ func (s *state) revokeToken(req *command.TokenName) (*command.None, *api.Error) 
 	return none, nil
 }
 
-// suspendTokens is for a restore, which brings back the tokens that were revoked after
-// the backup, and cannot know which those are.
+// suspendTokens runs at a restore. A backup brings back the tokens that were revoked after
+// it was taken, and nothing says which those are.
 func (s *state) suspendTokens() {
 	for key, value := range s.batch.Prefixed(tokenHashKey("")) {
 		token := store.Decode[api.Token](value)
 		token.Suspended = true
 		s.batch.Set(key, store.Encode(token))
 	}
-	s.Guards = nil // They were members of another cluster.
+	s.RootTokens = nil // Those members belong to the old cluster.
 }
 
 func (s *state) confirmToken(req *command.TokenName) (*api.Token, *api.Error) {
@@ -84,7 +84,7 @@ func (v *View) Token(hash string) *api.Token {
 	return store.Decode[*api.Token](value)
 }
 
-// Tokens returns every token, by name.
+// Tokens returns every token, sorted by name.
 func (v *View) Tokens() (list []api.Token) {
 	for _, hash := range v.Rows.Prefixed(tokenNameKey("")) {
 		list = append(list, *v.Token(string(hash)))
@@ -92,37 +92,39 @@ func (v *View) Tokens() (list []api.Token) {
 	return list
 }
 
-// guards lists the members that were started with root tokens, by ID. The cluster has no
-// such list until the first of them has said so.
-type guards struct {
+// rootTokens lists the IDs of the members that were started with root tokens. It is nil
+// until the first of them has reported that.
+type rootTokens struct {
 	Members []string `json:"members,omitzero"`
 }
 
-func (s *state) setGuard(req *command.SetRootTokens) (*command.None, *api.Error) {
+func (s *state) setRootTokens(req *command.SetRootTokens) (*command.None, *api.Error) {
 	var members []string
-	if s.Guards != nil {
-		members = slices.DeleteFunc(slices.Clone(s.Guards.Members), func(id string) bool { return id == req.Member })
+	if s.RootTokens != nil {
+		members = slices.DeleteFunc(slices.Clone(s.RootTokens.Members), func(id string) bool { return id == req.Member })
 	}
 	if req.HasRoots {
 		members = append(members, req.Member)
 	}
-	s.Guards = &guards{members}
+	s.RootTokens = &rootTokens{members}
 	return none, nil
 }
 
-// Guards returns the IDs of the members that have root tokens. It must not be changed.
-func (v *View) Guards() []string {
-	if v.guards == nil {
+// RootTokenMembers returns the IDs of the members that have root tokens. The caller must
+// not change the slice.
+func (v *View) RootTokenMembers() []string {
+	if v.rootTokens == nil {
 		return nil
 	}
-	return v.guards.Members
+	return v.rootTokens.Members
 }
 
-// AsksForTokens reports whether every member must. That begins with the first member that
-// has root tokens, and ends once none has and every other token is revoked.
+// AsksForTokens reports whether every member must require tokens. That starts when the
+// first member has root tokens, and ends once none has any and every other token is
+// revoked.
 func (v *View) AsksForTokens() bool {
-	if v.guards == nil || len(v.guards.Members) > 0 {
-		return v.guards != nil
+	if v.rootTokens == nil || len(v.rootTokens.Members) > 0 {
+		return v.rootTokens != nil
 	}
 	_, _, found := v.Rows.First(store.Tokens.Key(), store.PrefixEnd(store.Tokens.Key()))
 	return found

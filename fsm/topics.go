@@ -14,7 +14,7 @@ func (s *state) putTopic(req *command.PutTopic) (*command.PutResult, *api.Error)
 	t := s.log.Named(req.Topic)
 	if t == nil {
 		settings, err := log.NewSettings(req.Kind).With(&req.TopicSettings)
-		if err = cmp.Or(err, s.checkRoom(1)); err != nil {
+		if err = cmp.Or(err, s.checkTopicLimit(1)); err != nil {
 			return nil, err
 		}
 		s.log.Create(log.TopicID(s.serial()), req.Topic, cmp.Or(req.Partitions, log.DefaultPartitions), settings)
@@ -33,7 +33,7 @@ func (s *state) putTopic(req *command.PutTopic) (*command.PutResult, *api.Error)
 	return &command.PutResult{}, nil
 }
 
-func (s *state) checkRoom(topics int) *api.Error {
+func (s *state) checkTopicLimit(topics int) *api.Error {
 	if n := s.log.Count() + topics; n > api.MaxTopics {
 		return validate.TooLarge("topic", n, api.MaxTopics, "topics")
 	}

@@ -9,9 +9,9 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// upgrade takes the cluster to a format. Entries before it keep the rules that they
-// were written under. A program that lacks the format stops here, and cannot load
-// the state afterwards, so it never applies a later entry by its own rules.
+// upgrade moves the cluster to a format. Earlier entries keep the rules that they were
+// written under. A program that lacks the format stops here, and cannot load the state
+// afterwards, so it never applies a later entry by its own rules.
 func (s *state) upgrade(format *int) (*command.None, *api.Error) {
 	if *format > Features {
 		store.Must(fmt.Errorf("the cluster has taken up format %d, and this program supports only %d; run a newer logd on this node", *format, Features))
@@ -23,9 +23,9 @@ func (s *state) upgrade(format *int) (*command.None, *api.Error) {
 	return none, nil
 }
 
-// migrateToFormat2 brings a state that format 1 wrote under the rules of format 2.
+// migrateToFormat2 converts a state that format 1 wrote.
 func (s *state) migrateToFormat2() {
-	s.oweEarlierSkips()
+	s.markFormat1Skips()
 	if s.log.Head == 0 {
 		s.StartClock()
 	}
@@ -34,21 +34,22 @@ func (s *state) migrateToFormat2() {
 	}
 	for _, c := range slices.Collect(s.consumers.All()) {
 		if c.IsQueue() {
-			s.put(c.Clone()) // That moves the jobs that wait for a retry out of memory.
+			s.put(c.Clone()) // This moves the jobs that wait for a retry from memory to rows.
 		}
 	}
 }
 
-// raiseFeatures is format 1's forerunner of upgrade. That release supported no later
-// version to raise the cluster to, so its entries change nothing.
+// raiseFeatures is format 1's version of upgrade. That release had no later format to move
+// to, so its entries change nothing.
 func (s *state) raiseFeatures(*int) (*command.None, *api.Error) { return none, nil }
 
-// maxEarlierSkips bounds the work of the upgrade.
-const maxEarlierSkips = 10_000
+// maxFormat1Skips bounds the work of the upgrade.
+const maxFormat1Skips = 10_000
 
-// oweEarlierSkips has a rebuild emit for the records that format 1 skipped.
-func (s *state) oweEarlierSkips() {
-	left := maxEarlierSkips
+// markFormat1Skips marks the records that were skipped under format 1, so that a rebuild
+// emits for them.
+func (s *state) markFormat1Skips() {
+	left := maxFormat1Skips
 	for c := range s.consumers.All() {
 		left -= c.MarkFormat1Skips(s.env, left)
 	}

@@ -12,9 +12,10 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// pin changes nothing. Replicas group entries differently, so under steady writes
-// no two need ever publish the state at the same entry; but each ends its batch at
-// an entry that holds this command.
+// pin changes nothing. It gives replicas a common point at which to compare hashes. They
+// group entries into batches differently, so under steady writes they might never publish
+// the state at the same entry, but each ends its batch at an entry that holds this
+// command.
 func (s *state) pin(*command.None) (*command.None, *api.Error) { return none, nil }
 
 // EndsBatch reports whether the last entry holds a [Pin], so that no later entry may be
@@ -27,8 +28,8 @@ func (*Machine) EndsBatch(entries []Entry) bool {
 
 const pinNumber = 40
 
-// Freeze returns a machine that stays at the latest state, and is only for Read
-// and Close. Until it is closed, the store keeps whatever that state holds.
+// Freeze returns a machine that stays at the latest state, and supports only Read and
+// Close. Until it is closed, the store keeps whatever that state holds.
 func (m *Machine) Freeze() (*Machine, error) {
 	v, err := m.acquire()
 	if err != nil {
@@ -37,9 +38,9 @@ func (m *Machine) Freeze() (*Machine, error) {
 	return &Machine{current: v}, nil
 }
 
-// Hash returns a hash of the records and the state. It leaves out the indexes,
-// which follow from the records, and the wording of remembered answers, which may
-// differ between versions of logd. It reads the whole store.
+// Hash returns a hash of the records and the state. It leaves out the indexes, which
+// follow from the records, and the stored request results, whose wording may differ
+// between versions of logd. It reads the whole store.
 func (v *View) Hash(ctx context.Context) (string, error) {
 	h := sha256.New()
 	var lengths []byte

@@ -24,10 +24,10 @@ func (s *state) redefine(was *consumers.Consumer, force bool, op func(*consumers
 	case c.Rollout.OldVersion == 0:
 		c.InheritDelivered(s.env, old)
 		s.put(c)
-		s.retire(old, c)
+		s.removeVersion(old, c)
 	default:
 		old = old.Clone()
-		old.InheritDelivered(s.env, was) // It may have led on a topic that c does not read.
+		old.InheritDelivered(s.env, was) // was may be further ahead on a topic that c does not read.
 		s.put(old)
 		s.put(c)
 	}
@@ -42,29 +42,30 @@ func (s *state) rebuild(req *command.Rebuild) (*command.None, *api.Error) {
 	if old := s.consumers.OldVersion(c); old != nil && old.Settings.Version == req.Version && !req.EmitAgain {
 		old = old.Clone()
 		old.Reinstate(s.env, c)
-		s.retire(c, old)
+		s.removeVersion(c, old)
 		s.put(old)
 		return none, nil
 	}
 	return none, s.redefine(c, req.Force, func(c *consumers.Consumer) *api.Error { return c.StartRebuild(s.env, req) })
 }
 
-// retire removes one version of a consumer. The version that stays, if any, keeps its tables.
-func (s *state) retire(gone, stays *consumers.Consumer) {
+// removeVersion removes one version of a consumer. The version that stays, if any, keeps
+// its tables.
+func (s *state) removeVersion(gone, stays *consumers.Consumer) {
 	s.arrangeTables(gone, stays)
 	s.consumers.Delete(s.env, gone)
 	s.env.Writes.WriteTo(s.batch)
 }
 
-// advance takes a step of a change of version, and reports whether there was one to
-// take. Putting the new version brings it here again.
-func (s *state) advance(c *consumers.Consumer) bool {
-	old, rebound := s.consumers.OldVersion(c), slices.Contains(s.rebound, c.ID)
-	s.rebound = slices.DeleteFunc(s.rebound, func(id consumers.ID) bool { return id == c.ID })
+// advanceRollout takes the next step in replacing a projection's old version, and reports
+// whether there was one. Storing the new version queues it for endCommand again.
+func (s *state) advanceRollout(c *consumers.Consumer) bool {
+	old, startedTopic := s.consumers.OldVersion(c), slices.Contains(s.startedTopic, c.ID)
+	s.startedTopic = slices.DeleteFunc(s.startedTopic, func(id consumers.ID) bool { return id == c.ID })
 	if old == nil {
 		return false
 	}
-	if c, old = c.AdvanceRollout(s.env, old, rebound); c != nil {
+	if c, old = c.AdvanceRollout(s.env, old, startedTopic); c != nil {
 		s.put(old)
 		s.put(c)
 	}

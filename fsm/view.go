@@ -12,13 +12,15 @@ import (
 	"github.com/logd/logd/log"
 )
 
-// view is the state after one batch. It keeps its store open.
+// view is the immutable state after one batch. It keeps its store open until it is
+// released.
 type view struct {
 	globals
 	index     uint64
 	topics    *log.Catalog
 	consumers *consumers.Catalog
-	// advanced is when this node last saw the clocks move. No command reads it.
+	// advanced is when this node last applied an entry that moved the clocks. No command
+	// reads it.
 	advanced time.Time
 
 	db       *store.DB
@@ -26,6 +28,7 @@ type view struct {
 	refs     atomic.Int32
 }
 
+// publish makes v the latest state. A nil v closes the machine.
 func (m *Machine) publish(v *view, garbage []log.KeyRange) {
 	if v != nil {
 		v.db.Retain()
@@ -64,15 +67,15 @@ type View struct {
 	Consumers *consumers.Catalog
 	// Index is the last entry applied.
 	Index uint64
-	// Age is how long ago Now and Time were current.
+	// Age is how long ago, by this node's clock, Now and Time were current.
 	Age time.Duration
 
-	era    era
-	guards *guards
+	period     period
+	rootTokens *rootTokens
 }
 
-// Read calls fn with the latest state, which fn must neither keep nor hold while
-// it waits. A storage error comes back as a *ReadError.
+// Read calls fn with the latest state. Fn must not keep the view, or wait while it holds
+// it. A storage error is returned as a *ReadError.
 func (m *Machine) Read(fn func(*View) error) error {
 	v, err := m.acquire()
 	if err != nil {
@@ -86,7 +89,7 @@ func (m *Machine) Read(fn func(*View) error) error {
 	func() {
 		defer store.Catch(&failure)
 		env := &consumers.Env{Reader: v.topics.Reader(rows), Timeline: new(v.Timeline), Now: v.Elapsed}
-		err = fn(&View{Env: env, Consumers: v.consumers, Index: v.index, Age: time.Since(v.advanced), era: v.Era, guards: v.Guards})
+		err = fn(&View{Env: env, Consumers: v.consumers, Index: v.index, Age: time.Since(v.advanced), period: v.Period, rootTokens: v.RootTokens})
 	}()
 	if failure != nil {
 		return &ReadError{failure}

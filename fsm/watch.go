@@ -21,13 +21,14 @@ func Topic(name string) Subject { return Subject{"topic", name} }
 // Consumer is the subject of whatever consumer has this key.
 func Consumer(key api.ConsumerKey) Subject { return Subject{string(key.Type), key.Name} }
 
+// watchers holds the channels of the open calls of Watch.
 type watchers struct {
 	mu        sync.Mutex
 	bySubject map[Subject]map[chan struct{}]struct{}
 }
 
-// Watch returns a channel that receives after any of the subjects may have
-// changed. Watch first and read then, so that no change falls between the two.
+// Watch returns a channel that receives after any of the subjects may have changed. Call
+// it before Read, so that no change is missed between the two.
 func (m *Machine) Watch(subjects ...Subject) (changed <-chan struct{}, stop func()) {
 	w, ch := &m.watchers, make(chan struct{}, 1)
 	w.mu.Lock()

@@ -42,22 +42,22 @@ var plantedBugs = []plantedBug{
 	},
 	{
 		name:  "no-deduplication",
-		edits: []edit{{"fsm/receipts.go", "if prior, ok := s.batch.Get(key); ok {", "if prior, ok := s.batch.Get(key); ok && false {"}},
+		edits: []edit{{"fsm/requests.go", "if prior, ok := s.batch.Get(key); ok {", "if prior, ok := s.batch.Get(key); ok && false {"}},
 		nodes: 1, workloads: []string{"log"}, faults: []string{"drop-replies"}, caughtAs: []string{"duplicate"},
 	},
 	{
 		name:  "early-checkpoint",
-		edits: []edit{{"fsm/commit.go", "	spans, err := s.spans(c.Records, parties)\n", "	for _, p := range parties {\n		s.put(p.Consumer.Clone())\n	}\n	spans, err := s.spans(c.Records, parties)\n"}},
+		edits: []edit{{"fsm/commit.go", "	runs, err := s.groupByTopic(c.Records, changes)\n", "	for _, change := range changes {\n		s.put(change.Consumer.Clone())\n	}\n	runs, err := s.groupByTopic(c.Records, changes)\n"}},
 		nodes: 1, workloads: []string{"projection"}, faults: []string{"late-requests"}, caughtAs: []string{"wrong-projection", "lost"},
 	},
 	{
 		name:  "stale-read",
-		edits: []edit{{"internal/server/engine/await.go", "if cmp.Or(f.Consistency, api.Linearizable) == api.Linearizable {", "if false {"}},
+		edits: []edit{{"internal/server/engine/consistency.go", "if cmp.Or(f.Consistency, api.Linearizable) == api.Linearizable {", "if false {"}},
 		nodes: 3, workloads: []string{"log", "register"}, faults: []string{"isolate", "delay"}, caughtAs: []string{"stale-read", "not-linearizable"},
 	},
 	{
 		name:  "early-tombstone",
-		edits: []edit{{"compaction/compaction.go", "!p.passed(o.Partition(p.Topic), o.Since) {", "false {"}},
+		edits: []edit{{"compaction/plan.go", "!p.passed(o.Partition(p.Topic), o.Since) {", "false {"}},
 		nodes: 1, workloads: []string{"compaction"}, caughtAs: []string{"wrong-mirror"},
 	},
 	{

@@ -45,18 +45,18 @@ type Precheck struct {
 
 // Finished reports whether no commit ran out of work.
 func (s *Precheck) Finished() bool {
-	return s == nil || !slices.ContainsFunc(s.Matches, func(f ConditionMatch) bool { return f.Unfinished })
+	return s == nil || !slices.ContainsFunc(s.Matches, func(m ConditionMatch) bool { return m.Unfinished })
 }
 
-// ConditionMatch is what a precheck found for one condition. After one that is broken
+// ConditionMatch is what a precheck found for one condition. After one that is violated
 // or unfinished, the commit's remaining conditions were not checked.
 type ConditionMatch struct {
 	// Commit is an index in the batch, and Condition an index in that commit.
 	Commit    int `json:"commit"`
 	Condition int `json:"condition"`
-	// Later and Broken are those of a log.Seen.
-	Later  bool         `json:"later,omitzero"`
-	Broken api.Position `json:"broken,omitzero"`
+	// KeyWritten and Violation are those of a log.ConditionScan.
+	KeyWritten bool         `json:"later,omitzero"`
+	Violation  api.Position `json:"broken,omitzero"`
 	// Unfinished is set if the work budget ran out at this condition.
 	Unfinished bool `json:"unfinished,omitzero"`
 }

@@ -16,18 +16,20 @@ import (
 )
 
 const (
-	// tokenTrust is how long a node goes by its own copy of the tokens without its
-	// cluster, and so how long it may miss a revocation. It outlasts many elections.
-	tokenTrust = time.Minute
-	// accessInterval is how often a node that asks for tokens renews that.
-	accessInterval = 2 * time.Second
+	// tokenCacheLifetime is how long a node that is cut off from its cluster trusts its
+	// own copy of the tokens, and so how long it may miss a revocation. It outlasts many
+	// elections.
+	tokenCacheLifetime = time.Minute
+	// tokenSyncInterval is how often a node that requires tokens brings its copy up to
+	// date.
+	tokenSyncInterval = 2 * time.Second
 )
 
-// accessState is what a node needs for asking for tokens as the rest of its cluster does.
+// accessState is what a node needs in order to require tokens whenever its cluster does.
 type accessState struct {
-	// kept and hasRoots are set by KeepAccess, before any request.
-	kept, hasRoots bool
-	// synced is when a Sync that succeeded began.
+	// started and hasRoots are set by KeepAccess, before any request.
+	started, hasRoots bool
+	// synced is when the last successful Sync began.
 	synced atomic.Pointer[time.Time]
 	warned sync.Once
 }
@@ -42,17 +44,17 @@ func (e *Engine) Sync(ctx context.Context) error {
 	return err
 }
 
-// Stale reports whether it is too long since the last Sync to go by this node's tokens.
-// A node starts stale, since it cannot know how long it was away.
+// Stale reports whether the last Sync is too old for this node's tokens to be trusted. A
+// node starts stale, since it cannot know how long it was down.
 func (e *Engine) Stale() bool {
 	synced := e.access.synced.Load()
-	return synced == nil || e.replica.Now().Sub(*synced) > tokenTrust
+	return synced == nil || e.replica.Now().Sub(*synced) > tokenCacheLifetime
 }
 
 // Passed reports whether t has come, by this node's clock or by the cluster's.
 func (e *Engine) Passed(t time.Time) bool { return !t.After(e.replica.Now()) || !t.After(e.now()) }
 
-// AsksForTokens reports whether the cluster does, as far as this node knows.
+// AsksForTokens reports whether the cluster requires tokens, as far as this node knows.
 func (e *Engine) AsksForTokens() (asks bool, err error) {
 	err = e.view(func(v *fsm.View) error {
 		asks = v.AsksForTokens()
@@ -62,32 +64,34 @@ func (e *Engine) AsksForTokens() (asks bool, err error) {
 }
 
 // KeepAccess tells the cluster whether this node has root tokens, and keeps the node from
-// going stale while tokens are asked for. Call it once, before any request. Ctx bounds
-// only the call.
+// going stale while tokens are required. Call it once, before any request. Ctx bounds only
+// the call.
 func (e *Engine) KeepAccess(ctx context.Context, hasRoots bool) {
-	e.access.kept, e.access.hasRoots = true, hasRoots
+	e.access.started, e.access.hasRoots = true, hasRoots
 	if e.replica.Leading() {
-		_ = e.settleAccess(ctx) // The loop tries again.
+		_ = e.syncAccess(ctx) // The loop tries again.
 	}
-	e.every(accessInterval, func(ctx context.Context) { _ = e.settleAccess(ctx) })
+	e.every(tokenSyncInterval, func(ctx context.Context) { _ = e.syncAccess(ctx) })
 }
 
-func (e *Engine) settleAccess(ctx context.Context) error {
-	if asks, err := e.AsksForTokens(); !e.access.kept || !asks && !e.access.hasRoots {
+// syncAccess brings this node's tokens up to date, and corrects the cluster's list of the
+// members that have root tokens.
+func (e *Engine) syncAccess(ctx context.Context) error {
+	if asks, err := e.AsksForTokens(); !e.access.started || !asks && !e.access.hasRoots {
 		return err
 	}
 	if err := e.Sync(ctx); err != nil {
 		return err
 	}
-	if format, err := e.settleFormat(ctx); err != nil || format < 2 {
+	if format, err := e.ensureFormat(ctx); err != nil || format < 2 {
 		return err
 	}
-	for _, change := range e.guardChanges() {
+	for _, change := range e.rootTokenChanges() {
 		_, index, err := propose(ctx, e, fsm.SetRootTokens, &change, command.RequestID{})
 		if err != nil {
 			return err
 		}
-		e.ask(ctx, question{Index: index}, 2*answerWait) // The members that are up then go by it.
+		e.ask(ctx, question{Index: index}, 2*answerWait) // Wait until the members that are up have applied it.
 	}
 	if asks, _ := e.AsksForTokens(); asks && !e.access.hasRoots {
 		e.access.warned.Do(func() {
@@ -97,14 +101,15 @@ func (e *Engine) settleAccess(ctx context.Context) error {
 	return nil
 }
 
-// guardChanges returns what the cluster has wrong about this node, or about former members.
-func (e *Engine) guardChanges() (changes []command.SetRootTokens) {
+// rootTokenChanges returns the corrections that the cluster's list needs, for this node
+// and for former members.
+func (e *Engine) rootTokenChanges() (changes []command.SetRootTokens) {
 	_ = e.view(func(v *fsm.View) error { // A node that has stopped changes nothing.
 		self := e.replica.LocalStatus()
-		if slices.Contains(v.Guards(), self.ID) != e.access.hasRoots {
+		if slices.Contains(v.RootTokenMembers(), self.ID) != e.access.hasRoots {
 			changes = append(changes, command.SetRootTokens{Member: self.ID, HasRoots: e.access.hasRoots})
 		}
-		for _, id := range v.Guards() {
+		for _, id := range v.RootTokenMembers() {
 			if id != self.ID && !slices.ContainsFunc(self.Members, func(m replica.MemberStatus) bool { return m.ID == id }) {
 				changes = append(changes, command.SetRootTokens{Member: id})
 			}
@@ -114,23 +119,25 @@ func (e *Engine) guardChanges() (changes []command.SetRootTokens) {
 	return changes
 }
 
-// confined returns a command that keeps to the request's scope, if the cluster can check that.
-func confined[In, Out any](c *call, cmd fsm.Command[In, Out]) fsm.Command[In, Out] {
+// withScope limits a command to the request's scope, if the cluster's format can enforce
+// that.
+func withScope[In, Out any](c *call, cmd fsm.Command[In, Out]) fsm.Command[In, Out] {
 	if c.Scope == nil || c.features() < 2 {
 		return cmd
 	}
 	return cmd.Within(c.Scope)
 }
 
-// Token returns the token whose secret has this hash, or nil.
+// Token returns the token whose secret has this hash, or nil. Like the look-ups below, it
+// reads this node's own state, so that authorisation works without a quorum.
 func (e *Engine) Token(hash string) (*api.Token, error) {
-	return look(e, func(v *fsm.View) (*api.Token, error) { return v.Token(hash), nil })
+	return readLocal(e, func(v *fsm.View) (*api.Token, error) { return v.Token(hash), nil })
 }
 
-// Settings returns a consumer's settings, or nil. Given an earlier version that it
-// remembers, they have that one's topics and tables. They must not be changed.
+// Settings returns a consumer's settings, or nil. For an earlier version that the consumer
+// remembers, it returns that version's topics and tables. The caller must not change them.
 func (e *Engine) Settings(key api.ConsumerKey, version int) (*api.ConsumerSettings, error) {
-	return look(e, func(v *fsm.View) (*api.ConsumerSettings, error) {
+	return readLocal(e, func(v *fsm.View) (*api.ConsumerSettings, error) {
 		con, _ := v.Consumers.Find(key)
 		settings := settingsOf(con)
 		if con != nil && con.CheckVersion(version) != nil {
@@ -146,13 +153,13 @@ func (e *Engine) Settings(key api.ConsumerKey, version int) (*api.ConsumerSettin
 
 // Targeted returns the topics and tables that a request acts on, or nil.
 func (e *Engine) Targeted(t access.Target) (*api.ConsumerSettings, error) {
-	return look(e, func(v *fsm.View) (*api.ConsumerSettings, error) { return v.Targeted(t), nil })
+	return readLocal(e, func(v *fsm.View) (*api.ConsumerSettings, error) { return v.Targeted(t), nil })
 }
 
-// Holder returns the settings of the consumer that a lease or a receipt was given
-// out for, or nil. They must not be changed.
+// Holder returns the settings of the consumer that a lease or a receipt was issued for, or
+// nil. The caller must not change them.
 func (e *Engine) Holder(leaseOrReceipt string) (*api.ConsumerSettings, error) {
-	return look(e, func(v *fsm.View) (*api.ConsumerSettings, error) {
+	return readLocal(e, func(v *fsm.View) (*api.ConsumerSettings, error) {
 		for _, kind := range [...]consumers.TokenKind{consumers.LeaseToken, consumers.ReceiptToken} {
 			if t, malformed := v.DecodeToken(kind, leaseOrReceipt); malformed == nil {
 				return settingsOf(v.Consumers.Get(t.Consumer)), nil

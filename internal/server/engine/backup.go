@@ -13,7 +13,7 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// Download answers wire.Backup. A refusal comes before the first byte.
+// Download answers wire.Backup. Any refusal comes before the first byte.
 func (e *Engine) Download(ctx context.Context, req wire.Request, w io.Writer) error {
 	in, ok := req.In.(*wire.BackupRequest)
 	if !ok {
@@ -52,15 +52,15 @@ type writerFunc func([]byte) (int, error)
 
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
-// Restore makes the empty directory cfg.Dir a cluster of one from a backup, and
-// returns its ID. It begins a new history, in which every consumer is paused.
+// Restore creates a one-node cluster from a backup, in the empty directory cfg.Dir, and
+// returns its ID. It starts a new history, in which every consumer is paused.
 func Restore(ctx context.Context, backup io.Reader, cfg replica.Config) (cluster string, err error) {
 	cfg, _ = withFaults(cfg, nil)
 	return replica.Restore(ctx, backup, cfg, fork)
 }
 
-// Recover makes the stopped node in cfg.Dir a cluster of one. Writes may have been
-// lost with the majority, so it too begins a new history.
+// Recover turns the stopped node in cfg.Dir into a one-node cluster. Writes may have been
+// lost with the majority, so it also starts a new history.
 func Recover(ctx context.Context, cfg replica.Config) (replica.Recovery, error) {
 	return replica.Recover(ctx, cfg, new(fsm.Machine), fork)
 }

@@ -28,6 +28,7 @@ func handle[In, Out any](table map[*wire.Op]handler, op wire.Typed[In, Out], fn 
 	}
 }
 
+// handlers has the function that answers each operation.
 var handlers = func() map[*wire.Op]handler {
 	t := map[*wire.Op]handler{}
 	handle(t, wire.PutTopic, (*call).putTopic)
@@ -122,6 +123,7 @@ func check(refusals ...*api.Error) error {
 	return nil
 }
 
+// required refuses a field that was not given.
 func required(field string, given bool) *api.Error {
 	if !given {
 		return validate.Invalid(field, "it is needed")

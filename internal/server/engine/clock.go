@@ -12,7 +12,9 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-// runClock ticks while something can expire. Otherwise an idle cluster writes nothing.
+// runClock proposes ticks while this node leads and something can expire. Otherwise an
+// idle cluster writes nothing. A tick decides what is due when it is applied, so one that
+// is lost, or sent by a deposed leader, does no harm.
 func (e *Engine) runClock() {
 	changed, stop := e.machine.Watch(fsm.AnyConsumer)
 	defer stop()
@@ -40,8 +42,8 @@ func (e *Engine) runClock() {
 	}
 }
 
-// correctClock writes an entry if this node's clock takes back a jump in the cluster's
-// time. On an idle cluster nothing else would.
+// correctClock proposes a tick if this node leads, and its clock would undo a jump in the
+// cluster's time. On an idle cluster no other entry would.
 func (e *Engine) correctClock(ctx context.Context) {
 	corrects := func(v *fsm.View) bool { return v.Corrects(e.replica.Now().UnixMilli()) }
 	if e.replica.Leading() && peek(e, corrects) {
@@ -56,28 +58,28 @@ func (e *Engine) now() time.Time {
 
 func clock(v *fsm.View) time.Time { return time.UnixMilli(max(v.Time, time.Now().UnixMilli())) }
 
-// passTime moves the cluster's clock past a read's end, once that has really
+// advanceClockToEnd moves the cluster's clock past a read's end time, once that has really
 // passed. On an idle cluster nothing else would, and the read could never end.
-func (c *call) passTime(s *wire.Selection) error {
+func (c *call) advanceClockToEnd(s *wire.Selection) error {
 	if s.UntilTime.IsZero() || s.Reverse || s.Consistency == api.Local || !time.Now().Add(-time.Millisecond).After(s.UntilTime) {
 		return nil
 	}
 	if peek(c.Engine, func(v *fsm.View) bool { return time.UnixMilli(v.Time).After(s.UntilTime) }) {
 		return nil
 	}
-	_, err := writeHere(c, fsm.Tick, &command.None{})
+	_, err := writeAndWait(c, fsm.Tick, &command.None{})
 	if errors.Is(err, api.ErrOutcomeUnknown) {
 		return api.ErrUnavailable.Errorf("the leader was lost during the read; try again")
 	}
 	return err
 }
 
-// maxClockLead is the most that a restored log is held back for. No writer gets that
-// far ahead of the clock, so a longer lead means that the restore's clock was ahead.
+// maxClockLead bounds the delay of keepBehindClock. No writer gets that far ahead of the
+// clock, so a longer lead means that the clock was ahead during the restore.
 const maxClockLead = 2 * time.Second
 
-// keepBehindClock delays a commit to a restored log whose positions have outrun the
-// clock, since the next restore will take its positions from there.
+// keepBehindClock delays a commit to a restored log whose positions have got ahead of the
+// clock. The next restore derives its positions from the clock, and must not repeat any.
 func (e *Engine) keepBehindClock() {
 	lead := peek(e, func(v *fsm.View) time.Duration { return v.TimeAhead(time.Now()) })
 	if 0 < lead && lead < maxClockLead {

@@ -15,21 +15,21 @@ const (
 	year = 365 * day
 )
 
-// loneNode is a directory that is opened under one clock after another.
-type loneNode struct {
+// singleNode is a one-node cluster that is restarted under different clocks.
+type singleNode struct {
 	node
 	dir string
 }
 
-func newLoneNode(t *testing.T, offset, maxAge time.Duration) *loneNode {
+func newSingleNode(t *testing.T, offset, maxAge time.Duration) *singleNode {
 	t.Parallel()
-	n := &loneNode{node{t: t}, t.TempDir()}
+	n := &singleNode{node{t: t}, t.TempDir()}
 	n.restart(offset)
 	do(n.node, wire.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: api.TopicSettings{Partitions: 1, Retention: api.Retention{MaxAge: &maxAge}}})
 	return n
 }
 
-func (n *loneNode) restart(offset time.Duration) {
+func (n *singleNode) restart(offset time.Duration) {
 	if n.Engine != nil {
 		_ = n.Close()
 	}
@@ -37,7 +37,7 @@ func (n *loneNode) restart(offset time.Duration) {
 }
 
 // times runs retention, and returns how far from now each record's time is.
-func (n *loneNode) times() (offsets []time.Duration) {
+func (n *singleNode) times() (offsets []time.Duration) {
 	do(n.node, wire.CompactTopic, wire.TopicRequest{Topic: "t"})
 	for r := range do(n.node, wire.Read, wire.ReadRequest{Topic: "t"}).Records.All() {
 		offsets = append(offsets, time.Until(time.UnixMilli(r.Time)).Round(time.Hour))
@@ -45,7 +45,7 @@ func (n *loneNode) times() (offsets []time.Duration) {
 	return offsets
 }
 
-func (n *loneNode) wantTimes(when string, want ...time.Duration) {
+func (n *singleNode) wantTimes(when string, want ...time.Duration) {
 	n.t.Helper()
 	if got := n.times(); !slices.Equal(got, want) {
 		n.t.Fatalf("%s, the records' times are %v from now, want %v", when, got, want)
@@ -53,7 +53,7 @@ func (n *loneNode) wantTimes(when string, want ...time.Duration) {
 }
 
 func TestOneWrongClockDeletesNothingAndEndsWithItsCorrection(t *testing.T) {
-	n := newLoneNode(t, 0, 7*day)
+	n := newSingleNode(t, 0, 7*day)
 	n.fill(1)
 	n.restart(10 * year)
 	n.fill(1)
@@ -82,7 +82,7 @@ func TestOneWrongClockDeletesNothingAndEndsWithItsCorrection(t *testing.T) {
 }
 
 func TestAWrongClockAtTheFirstStartEndsToo(t *testing.T) {
-	n := newLoneNode(t, 10*year, day)
+	n := newSingleNode(t, 10*year, day)
 	n.fill(1)
 	n.restart(0)
 	n.fill(1)
@@ -90,7 +90,7 @@ func TestAWrongClockAtTheFirstStartEndsToo(t *testing.T) {
 }
 
 func TestAClockThatIsBehindDeletesNothing(t *testing.T) {
-	n := newLoneNode(t, 0, 30*day)
+	n := newSingleNode(t, 0, 30*day)
 	n.fill(1)
 	n.restart(-5 * year)
 	n.fill(1)

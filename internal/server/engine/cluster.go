@@ -15,14 +15,14 @@ func member(m replica.Member) api.Member {
 	return api.Member{Name: m.Name, ID: m.ID, Address: m.Address, Voter: m.Voter}
 }
 
-// getCluster asks nobody, since clients probe with it to find the leader.
+// getCluster asks no other node, because clients use it to probe for the leader.
 func (c *call) getCluster(*wire.Empty) (*api.Cluster, error) {
 	status := c.replica.LocalStatus()
 	out := &api.Cluster{ClusterID: status.ClusterID, Name: status.Name, Leader: status.Leader}
 	for _, m := range status.Members {
 		out.Members = append(out.Members, member(m.Member))
 	}
-	return look(c.Engine, func(v *fsm.View) (*api.Cluster, error) {
+	return readLocal(c.Engine, func(v *fsm.View) (*api.Cluster, error) {
 		out.Head = v.Head
 		return out, nil
 	})
@@ -41,7 +41,7 @@ func (c *call) getStatus(*wire.Empty) (*api.ClusterStatus, error) {
 		}
 		out.Members = append(out.Members, s)
 	}
-	return look(c.Engine, func(v *fsm.View) (*api.ClusterStatus, error) {
+	return readLocal(c.Engine, func(v *fsm.View) (*api.ClusterStatus, error) {
 		out.Head, out.FeatureVersion = v.Head, v.Features()
 		return out, nil
 	})
@@ -50,43 +50,44 @@ func (c *call) getStatus(*wire.Empty) (*api.ClusterStatus, error) {
 func (c *call) initCluster(*wire.Empty) (*api.Cluster, error) {
 	err := c.replica.Init(c.ctx)
 	if err == nil {
-		_, err = c.settleFormat(c.ctx)
+		_, err = c.ensureFormat(c.ctx)
 	}
 	if err == nil {
-		err = c.settleAccess(c.ctx)
+		err = c.syncAccess(c.ctx)
 	}
-	return c.changed(err)
+	return c.clusterAfterChange(err)
 }
 
 func (c *call) removeMember(req *wire.MemberRequest) (*api.Cluster, error) {
 	if err := validate.Name("name", req.Name); err != nil {
 		return nil, err
 	}
-	return c.changed(c.replica.Remove(c.ctx, req.Name))
+	return c.clusterAfterChange(c.replica.Remove(c.ctx, req.Name))
 }
 
 func (c *call) replaceMember(req *wire.MemberRequest) (*api.Cluster, error) {
 	if err := validate.Name("name", req.Name); err != nil {
 		return nil, err
 	}
-	return c.changed(c.replica.Replace(c.ctx, req.Name))
+	return c.clusterAfterChange(c.replica.Replace(c.ctx, req.Name))
 }
 
 func (c *call) transfer(req *wire.TransferRequest) (*api.Cluster, error) {
 	if err := validate.Text("to", req.To, api.MaxNameBytes); err != nil {
 		return nil, err
 	}
-	return c.changed(c.replica.Transfer(c.ctx, req.To))
+	return c.clusterAfterChange(c.replica.Transfer(c.ctx, req.To))
 }
 
-// changed answers a change to the cluster with how it stands afterwards.
-func (c *call) changed(err error) (*api.Cluster, error) {
+// clusterAfterChange returns err, or else the cluster as it is after a change of members
+// or leader.
+func (c *call) clusterAfterChange(err error) (*api.Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, answerWait)
 	defer cancel()
-	_ = c.replica.Sync(ctx) // A node that has just been removed cannot.
+	_ = c.replica.Sync(ctx) // This fails on a node that has just been removed.
 	out, err := c.getCluster(nil)
 	if errors.Is(err, api.ErrUnavailable) {
 		err = errUnreported()

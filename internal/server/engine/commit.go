@@ -32,7 +32,7 @@ func (c *call) commitWith(batch *encoded.Batch, extras command.CommitExtras) (*e
 	if summary.HasConditions {
 		return c.writeConditional(req, summary.Commits == 1)
 	}
-	return done(c, fsm.Commit, req)
+	return write(c, fsm.Commit, req)
 }
 
 // checkFullDisk refuses a batch before its records take up space in the Raft log. It lets
@@ -40,9 +40,9 @@ func (c *call) commitWith(batch *encoded.Batch, extras command.CommitExtras) (*e
 // may be the retry of one that has been applied.
 func (c *call) checkFullDisk(req *command.Commit) error {
 	_, err := query(c, func(v *fsm.View) (*wire.Empty, error) {
-		needed := v.Answered(c.requestID())
+		needed := v.HasResult(c.requestID())
 		_ = req.Each(func(commit *encoded.ParsedCommit) error {
-			_, replay := v.Receipt(c.keyOwner(), string(commit.IdempotencyKey))
+			_, replay := v.IdempotencyResult(c.keyOwner(), string(commit.IdempotencyKey))
 			needed = needed || replay || len(commit.Records) == 0
 			return nil
 		})
@@ -54,16 +54,17 @@ func (c *call) checkFullDisk(req *command.Commit) error {
 	return err
 }
 
-// rootOwner is no valid name, since a token of the cluster's may be named "root" too.
+// rootOwner owns the idempotency keys of root tokens. It is not a valid name, because a
+// token that the cluster creates may be named "root" too.
 const rootOwner = "(root)"
 
-// keyOwner is the name of the caller's token, so that a token which is replaced under its
-// name keeps its idempotency keys. Callers without a token share the empty name.
+// keyOwner returns the name of the caller's token, so that a token which is replaced under
+// the same name keeps its idempotency keys. Callers without a token share the empty name.
 func (c *call) keyOwner() string {
 	switch {
 	case c.Caller == nil:
 		return ""
-	case c.Caller.Created.IsZero(): // Only root tokens are not created by the cluster.
+	case c.Caller.Created.IsZero(): // Only a root token has no creation time.
 		return rootOwner
 	}
 	return c.Caller.Name
@@ -74,7 +75,7 @@ func (c *call) getReceipt(req *wire.ReceiptRequest) (*api.Committed, error) {
 		return nil, err
 	}
 	return query(c, func(v *fsm.View) (*api.Committed, error) {
-		committed, ok := v.Receipt(c.keyOwner(), req.Key)
+		committed, ok := v.IdempotencyResult(c.keyOwner(), req.Key)
 		if !ok {
 			return nil, api.ErrKeyNotFound.Errorf("no commit of this caller in the last %.0f hours had idempotency key %q", api.IdempotencyWindow.Hours(), req.Key)
 		}

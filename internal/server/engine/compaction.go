@@ -40,17 +40,19 @@ func (n compactionNode) Compact(ctx context.Context, step *command.Compact) (*co
 	return result, err
 }
 
+// compactTopic removes everything that is due, without waiting for compaction.Lag, and
+// frees its disk space.
 func (c *call) compactTopic(req *wire.TopicRequest) (*api.Topic, error) {
-	step, err := inTopic(c, req.Topic, &wire.Freshness{}, func(v *fsm.View, t *log.Topic) (*command.Compact, error) {
+	step, err := readFromTopic(c, req.Topic, &wire.Freshness{}, func(v *fsm.View, t *log.Topic) (*command.Compact, error) {
 		return &command.Compact{Topic: uint64(t.ID), Force: v.Head, Scale: forcedScale}, nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	// Under steady writes something is always due. A sweep that was under way may
-	// have missed some of what goes now, but the second one has not.
+	// Under steady writes something is always due, so stop after two sweeps. The first may
+	// have been under way and missed some of what is removed now, but the second has not.
 	for sweeps := 0; sweeps < 2; {
-		result, err := writeHere(c, fsm.Compact, step)
+		result, err := writeAndWait(c, fsm.Compact, step)
 		if err != nil {
 			return nil, err
 		}
@@ -62,9 +64,10 @@ func (c *call) compactTopic(req *wire.TopicRequest) (*api.Topic, error) {
 		}
 	}
 	c.reclaim(c.ctx)
-	return afterWrite(c, describeNamed(req.Topic))
+	return readAfterWrite(c, describeNamed(req.Topic))
 }
 
+// reclaim frees the disk space of deleted records.
 func (e *Engine) reclaim(ctx context.Context) {
 	if err := e.machine.Reclaim(ctx); err != nil && ctx.Err() == nil && e.running.Err() == nil {
 		e.logger.Warn("cannot give disk space back yet", "error", err)

@@ -12,8 +12,8 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-// freshen returns once this node's state is as recent as a read asks for.
-func (c *call) freshen(f *wire.Freshness) error {
+// awaitConsistency returns once this node's state is as recent as a read asks for.
+func (c *call) awaitConsistency(f *wire.Freshness) error {
 	err := check(validate.Choice("consistency", f.Consistency, api.Linearizable, api.Local, api.Connected), validate.Wait(f.Wait))
 	if err != nil {
 		return err
@@ -31,9 +31,9 @@ func (c *call) freshen(f *wire.Freshness) error {
 		}
 	}
 
-	wait := within(cmp.Or(f.Wait, validate.DefaultWait), fsm.AnyTopic)
+	wait := newLongPoll(cmp.Or(f.Wait, validate.DefaultWait), fsm.AnyTopic)
 	if f.MinPosition != 0 {
-		_, err = watch(c, wait, func(v *fsm.View, last bool) (*wire.Empty, error) {
+		_, err = awaitView(c, wait, func(v *fsm.View, last bool) (*wire.Empty, error) {
 			switch {
 			case v.Head >= f.MinPosition:
 				return nil, check(v.CheckNotLost("min_position", f.MinPosition))
@@ -53,11 +53,12 @@ func (c *call) freshen(f *wire.Freshness) error {
 	return err
 }
 
-// awaitApplied waits until a consumer has applied a position, or else the head.
+// awaitApplied waits until a consumer has applied the request's position, or the current
+// head if it gives none.
 func (c *call) awaitApplied(req *wire.WaitRequest, deadline time.Time) (*wire.WaitReply, error) {
 	key, position := req.ConsumerKey, req.Position
 	p := longPoll{subjects: []fsm.Subject{fsm.Consumer(key)}, deadline: deadline}
-	return watch(c, p, func(v *fsm.View, last bool) (*wire.WaitReply, error) {
+	return awaitView(c, p, func(v *fsm.View, last bool) (*wire.WaitReply, error) {
 		position = cmp.Or(position, new(v.Head))
 		con, missing := v.Consumers.Find(key)
 		if err := check(missing, v.CheckPosition("position", *position)); err != nil {
@@ -84,13 +85,14 @@ func (c *call) awaitApplied(req *wire.WaitRequest, deadline time.Time) (*wire.Wa
 	})
 }
 
-// fresh runs a read at the consistency that it asks for.
-func fresh[Out any](c *call, f *wire.Freshness, read func() (*Out, error)) (*Out, error) {
-	if err := c.freshen(f); err != nil {
+// readConsistently runs a read at the consistency that it asks for.
+func readConsistently[Out any](c *call, f *wire.Freshness, read func() (*Out, error)) (*Out, error) {
+	if err := c.awaitConsistency(f); err != nil {
 		return nil, err
 	}
 	out, err := read()
-	// A reader that comes from another node may be ahead of this one.
+	// A reader that has moved here from another node may be ahead of this one. Catch up,
+	// and try once more.
 	if f.Consistency == api.Connected && slices.Contains([]api.Code{api.ErrPositionAhead, api.ErrTopicNotFound, api.ErrHistoryDiverged, api.ErrFenced}, api.CodeOf(err)) {
 		if err := c.replica.Sync(c.ctx); err != nil {
 			return nil, err
@@ -100,6 +102,8 @@ func fresh[Out any](c *call, f *wire.Freshness, read func() (*Out, error)) (*Out
 	return out, err
 }
 
+// checkContact refuses a read at consistency "connected" if this node has lost its
+// cluster.
 func (c *call) checkContact(f *wire.Freshness) error {
 	if f.Consistency == api.Connected && !c.replica.InContact() {
 		return api.ErrUnavailable.Errorf("this node has lost touch with its cluster; go on through another")

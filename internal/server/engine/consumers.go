@@ -12,13 +12,14 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-// of turns a read of one consumer into a read of a view.
-func of[Out any](key api.ConsumerKey, read func(*fsm.View, *consumers.Consumer) (*Out, error)) func(*fsm.View) (*Out, error) {
-	return ofRouted(key, consumers.ByVersion(0), read)
+// ofConsumer turns a read of one consumer into a read of a view.
+func ofConsumer[Out any](key api.ConsumerKey, read func(*fsm.View, *consumers.Consumer) (*Out, error)) func(*fsm.View) (*Out, error) {
+	return ofVersion(key, consumers.ByVersion(0), read)
 }
 
-// ofRouted is of for an instance's request, which may be for an outgoing version.
-func ofRouted[Out any](key api.ConsumerKey, route consumers.VersionSelector, read func(*fsm.View, *consumers.Consumer) (*Out, error)) func(*fsm.View) (*Out, error) {
+// ofVersion is ofConsumer for an instance's request, which may be for a projection's old
+// version.
+func ofVersion[Out any](key api.ConsumerKey, route consumers.VersionSelector, read func(*fsm.View, *consumers.Consumer) (*Out, error)) func(*fsm.View) (*Out, error) {
 	return func(v *fsm.View) (*Out, error) {
 		con, err := v.Consumers.Resolve(key, route)
 		if err != nil {
@@ -37,15 +38,15 @@ func (e *Engine) report(v *fsm.View, con *consumers.Consumer) (*api.Report, erro
 	return &report, nil
 }
 
-// operate applies an operator's command, and returns the consumer's report.
-func operate[In, Out any](c *call, key api.ConsumerKey, cmd fsm.Command[In, Out], in *In, checks ...*api.Error) (*api.Report, error) {
+// writeAndReport applies an operator's command, and returns the consumer's report.
+func writeAndReport[In, Out any](c *call, key api.ConsumerKey, cmd fsm.Command[In, Out], in *In, checks ...*api.Error) (*api.Report, error) {
 	if err := check(consumers.CheckKey(key), cmp.Or(checks...)); err != nil {
 		return nil, err
 	}
-	if _, err := writeHere(c, cmd, in); err != nil {
+	if _, err := writeAndWait(c, cmd, in); err != nil {
 		return nil, err
 	}
-	return afterWrite(c, of(key, c.report))
+	return readAfterWrite(c, ofConsumer(key, c.report))
 }
 
 func (c *call) declare(in *wire.DeclareRequest) (*wire.DeclareReply, error) {
@@ -54,11 +55,11 @@ func (c *call) declare(in *wire.DeclareRequest) (*wire.DeclareReply, error) {
 	if err != nil {
 		return nil, err
 	}
-	put, err := writeHere(c, fsm.Declare, req)
+	put, err := writeAndWait(c, fsm.Declare, req)
 	if err != nil {
 		return nil, err
 	}
-	report, err := afterWrite(c, ofRouted(req.ConsumerKey, consumers.ByVersion(req.Version), c.report))
+	report, err := readAfterWrite(c, ofVersion(req.ConsumerKey, consumers.ByVersion(req.Version), c.report))
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +70,7 @@ func (c *call) getConsumer(key *api.ConsumerKey) (*api.Report, error) {
 	if err := consumers.CheckKey(*key); err != nil {
 		return nil, err
 	}
-	return query(c, of(*key, c.report))
+	return query(c, ofConsumer(*key, c.report))
 }
 
 func (c *call) listConsumers(*wire.Empty) (*wire.ConsumerList, error) {
@@ -95,12 +96,12 @@ func (c *call) deleteConsumer(key *api.ConsumerKey) (*wire.Empty, error) {
 
 func (c *call) pause(req *wire.PauseRequest) (*api.Report, error) {
 	key := req.ConsumerKey
-	report, err := operate(c, key, fsm.Pause, &key, validate.Wait(req.Wait))
+	report, err := writeAndReport(c, key, fsm.Pause, &key, validate.Wait(req.Wait))
 	if err != nil || req.Wait == 0 {
 		return report, err
 	}
-	return reported(await(c, within(req.Wait, fsm.Consumer(key)), func(last bool) (*api.Report, error) {
-		return look(c.Engine, of(key, func(v *fsm.View, con *consumers.Consumer) (*api.Report, error) {
+	return maskReadError(await(c, newLongPoll(req.Wait, fsm.Consumer(key)), func(last bool) (*api.Report, error) {
+		return readLocal(c.Engine, ofConsumer(key, func(v *fsm.View, con *consumers.Consumer) (*api.Report, error) {
 			switch {
 			case con.Drained() && v.Consumers.VisibleVersion(con).Drained() || !con.Paused:
 				return c.report(v, con)
@@ -113,20 +114,20 @@ func (c *call) pause(req *wire.PauseRequest) (*api.Report, error) {
 }
 
 func (c *call) resume(key *api.ConsumerKey) (*api.Report, error) {
-	return operate(c, *key, fsm.Resume, key)
+	return writeAndReport(c, *key, fsm.Resume, key)
 }
 
 func (c *call) resumePastPoison(req *wire.PastPoisonRequest) (*api.Report, error) {
-	return operate(c, req.ConsumerKey, fsm.ResumePastPoison, (*command.ResumePastPoison)(req), required("position", req.Position != 0))
+	return writeAndReport(c, req.ConsumerKey, fsm.ResumePastPoison, (*command.ResumePastPoison)(req), required("position", req.Position != 0))
 }
 
 func (c *call) resumePastGap(key *api.ConsumerKey) (*api.Report, error) {
-	return operate(c, *key, fsm.ResumePastGap, key)
+	return writeAndReport(c, *key, fsm.ResumePastGap, key)
 }
 
 func (c *call) rebuild(in *wire.RebuildRequest) (*api.Report, error) {
 	req := rebuildCommand(in)
-	return operate(c, req.ConsumerKey, fsm.Rebuild, req, consumers.CheckRebuild(req))
+	return writeAndReport(c, req.ConsumerKey, fsm.Rebuild, req, consumers.CheckRebuild(req))
 }
 
 func (c *call) wait(req *wire.WaitRequest) (*wire.WaitReply, error) {
@@ -149,7 +150,7 @@ func (c *call) skipped(req *wire.ListRequest) (*wire.SkippedList, error) {
 	if err != nil {
 		return nil, err
 	}
-	return query(c, of(req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*wire.SkippedList, error) {
+	return query(c, ofConsumer(req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*wire.SkippedList, error) {
 		if err := v.CheckNotLost("after", req.After); err != nil {
 			return nil, err
 		}

@@ -24,43 +24,43 @@ type Engine struct {
 	logger  *slog.Logger
 
 	// supported is the latest format that this node knows. upToDate is set once the
-	// cluster has taken it up.
+	// cluster uses it.
 	supported int
 	upToDate  atomic.Bool
 
-	// running ends when the node begins to stop.
-	running context.Context
-	stop    context.CancelFunc
-	timers  sync.WaitGroup
-	waiting atomic.Int64
-	close   func() error
+	// running is cancelled when the node begins to stop.
+	running    context.Context
+	stop       context.CancelFunc
+	background sync.WaitGroup
+	close      func() error
 
-	access  accessState
-	pins    pins
-	backups atomic.Int64
-	// paging holds a token for each page that is being put together.
-	paging chan struct{}
-	// searching holds a token for each long search for a condition. They may take a
-	// quarter of the cores.
-	searching      chan struct{}
+	// waiting counts the long polls that are open, and backups those being sent.
+	waiting, backups atomic.Int64
+	access           accessState
+	pins             pins
+	// pageSlots is a semaphore for the pages that are being built.
+	pageSlots chan struct{}
+	// searchSlots is a semaphore for long searches for a condition, which may take a
+	// quarter of the cores. awaitingSearch counts the commits that wait for it.
+	searchSlots    chan struct{}
 	awaitingSearch atomic.Int64
-	// ahead holds what is to be read ahead next.
-	ahead chan log.ReadAhead
-	// commands holds the buffers in which they are encoded.
+	// readAheads holds the next range to read ahead.
+	readAheads chan log.ReadAhead
+	// commands holds the buffers in which commands are encoded.
 	commands encoded.Scratch
 }
 
 // Open starts a node. Ctx bounds only the start.
 func Open(ctx context.Context, cfg replica.Config) (*Engine, error) {
-	e := &Engine{machine: new(fsm.Machine), logger: cfg.Logger, paging: make(chan struct{}, maxPaging), ahead: make(chan log.ReadAhead, 1)}
-	e.searching = make(chan struct{}, max(runtime.GOMAXPROCS(0)/4, 1))
+	e := &Engine{machine: new(fsm.Machine), logger: cfg.Logger, pageSlots: make(chan struct{}, maxPageSlots), readAheads: make(chan log.ReadAhead, 1)}
+	e.searchSlots = make(chan struct{}, max(runtime.GOMAXPROCS(0)/4, 1))
 	cfg.Features = cmp.Or(cfg.Features, fsm.Features)
 	e.supported = cfg.Features
 	if e.logger == nil {
 		e.logger = slog.New(slog.DiscardHandler)
 	}
-	cfg.Tick, _ = fsm.Tick.Encode(&command.None{}, command.RequestID{}) // It has nothing to refuse.
-	cfg, machine := withFaults(cfg, pinning{e.machine, &e.pins})
+	cfg.Tick, _ = fsm.Tick.Encode(&command.None{}, command.RequestID{}) // An empty argument cannot fail.
+	cfg, machine := withFaults(cfg, pinningMachine{e.machine, &e.pins})
 	var err error
 	if e.replica, err = replica.Open(ctx, cfg, machine); err != nil {
 		return nil, err
@@ -68,20 +68,20 @@ func Open(ctx context.Context, cfg replica.Config) (*Engine, error) {
 	e.running, e.stop = context.WithCancel(context.Background())
 	e.close = sync.OnceValue(func() error {
 		e.stop()
-		e.timers.Wait()
+		e.background.Wait()
 		return e.replica.Close()
 	})
 	if e.replica.Leading() {
-		_, _ = e.settleFormat(ctx) // If it cannot, the first write does.
+		_, _ = e.ensureFormat(ctx) // If this fails, the first write tries again.
 	}
-	e.timers.Go(e.runClock)
-	e.timers.Go(e.runReadAhead)
-	e.timers.Go(func() { scheduler.Run(e.running, compactionNode{e}) })
+	e.background.Go(e.runClock)
+	e.background.Go(e.runReadAhead)
+	e.background.Go(func() { scheduler.Run(e.running, compactionNode{e}) })
 	e.every(upkeepInterval, e.correctClock)
 	e.every(upkeepInterval, e.reclaim)
 	e.every(upkeepInterval, e.checkFormat)
 	e.replica.OnAsk(e.answer)
-	e.timers.Go(func() {
+	e.background.Go(func() {
 		select {
 		case <-e.replica.Done():
 			e.stop()
@@ -102,7 +102,7 @@ func (e *Engine) Err() error { return e.replica.Err() }
 
 // every calls fn in the background, at once and then at an interval, until the node stops.
 func (e *Engine) every(interval time.Duration, fn func(context.Context)) {
-	e.timers.Go(func() {
+	e.background.Go(func() {
 		for running := true; running; running = e.sleep(interval, nil) {
 			fn(e.running)
 		}

@@ -18,7 +18,7 @@ import (
 func TestAnOpenPollKeepsItsLeaseAndWakesForARecord(t *testing.T) {
 	n := open(t, api.ConsumerSettings{MaxPollInterval: 2 * time.Second})
 	first := do(n, wire.Poll, polling("a", 0))
-	answer := held(n, wire.Poll, polling("a", long))
+	answer := startLongPoll(n, wire.Poll, polling("a", maxWait))
 	// The elapsed clock must pass the interval twice over.
 	changed, stop := n.machine.Watch(fsm.AnyConsumer)
 	defer stop()
@@ -33,7 +33,7 @@ func TestAnOpenPollKeepsItsLeaseAndWakesForARecord(t *testing.T) {
 
 func TestAnOpenPollHandsOverAtOnce(t *testing.T) {
 	n := open(t, api.ConsumerSettings{HandoverTimeout: time.Hour})
-	old := held(n, wire.Poll, polling("a", long))
+	old := startLongPoll(n, wire.Poll, polling("a", maxWait))
 	for page := do(n, wire.Poll, polling("b", 0)); len(page.Leases) == 0; {
 		page = do(n, wire.Poll, polling("b", time.Second))
 	}
@@ -48,7 +48,7 @@ func TestANewerPollOrALeaveEndsAnOpenPoll(t *testing.T) {
 		func() { do(n, wire.Poll, polling("a", 0)) },
 		func() { do(n, wire.Leave, wire.LeaveRequest{ConsumerKey: groupKey, Instance: "a"}) },
 	} {
-		answer := held(n, wire.Poll, polling("a", long))
+		answer := startLongPoll(n, wire.Poll, polling("a", maxWait))
 		end()
 		if page, err := answer(); err != nil || len(page.Leases) != 0 {
 			t.Fatalf("%+v, %v", page, err)
@@ -64,7 +64,7 @@ func TestAPollWakesWhenABackoffEnds(t *testing.T) {
 	n.append("")
 	lease := do(n, wire.Poll, polling("a", 0)).Leases[0]
 	do(n, wire.Fail, wire.FailRequest{ConsumerKey: groupKey, Lease: lease.Token, Position: 1, Error: "bad \xff byte"})
-	if page := do(n, wire.Poll, polling("a", long)); page.Records.Len() != 1 || page.Leases[0].Attempts != 1 {
+	if page := do(n, wire.Poll, polling("a", maxWait)); page.Records.Len() != 1 || page.Leases[0].Attempts != 1 {
 		t.Fatalf("%+v", page)
 	}
 	if got := do(n, wire.GetConsumer, groupKey).LastError; got != "bad \uFFFD byte" {
@@ -76,26 +76,26 @@ func TestProgressOverFilteredRecordsIsOfferedOnceASecond(t *testing.T) {
 	n := open(t, api.ConsumerSettings{Types: []string{"wanted"}})
 	n.append("other")
 	began := time.Now()
-	page := do(n, wire.Poll, polling("a", long))
-	if waited := time.Since(began); page.Records.Len() != 0 || page.Leases[0].To != 1 || waited < progressInterval || waited >= long {
+	page := do(n, wire.Poll, polling("a", maxWait))
+	if waited := time.Since(began); page.Records.Len() != 0 || page.Leases[0].To != 1 || waited < progressInterval || waited >= maxWait {
 		t.Fatalf("after %v: %+v", waited, page)
 	}
 }
 
-func TestPauseWaitsForThePagesInHand(t *testing.T) {
+func TestPauseWaitsForThePagesInProgress(t *testing.T) {
 	n := open(t, api.ConsumerSettings{})
 	n.append("")
 	page := do(n, wire.Poll, polling("a", 0))
-	beat := held(n, wire.Heartbeat, wire.HeartbeatRequest{ConsumerKey: groupKey, Instance: "a", Stamp: page.Stamp, Wait: long})
+	beat := startLongPoll(n, wire.Heartbeat, wire.HeartbeatRequest{ConsumerKey: groupKey, Instance: "a", Stamp: page.Stamp, Wait: maxWait})
 	_, err := wire.Pause.Call(t.Context(), n, &wire.PauseRequest{ConsumerKey: groupKey, Wait: time.Millisecond})
 	if !errors.Is(err, api.ErrWaitTimeout) {
-		t.Fatalf("with a page in hand: %v", err)
+		t.Fatalf("with a page in progress: %v", err)
 	}
 	if a, err := beat(); err != nil || a.State != api.Paused {
 		t.Fatalf("the heartbeat got %+v, %v", a, err)
 	}
 
-	paused := held(n, wire.Pause, wire.PauseRequest{ConsumerKey: groupKey, Wait: long})
+	paused := startLongPoll(n, wire.Pause, wire.PauseRequest{ConsumerKey: groupKey, Wait: maxWait})
 	n.commit(api.Commit{Checkpoints: page.Leases})
 	do(n, wire.Poll, polling("a", 0))
 	if r, err := paused(); err != nil || *r.Topics[0].Lag != 0 {
@@ -106,14 +106,14 @@ func TestPauseWaitsForThePagesInHand(t *testing.T) {
 func TestWaitReturnsOnceAppliedAndFailsAtOnceWhenPaused(t *testing.T) {
 	n := open(t, api.ConsumerSettings{})
 	n.append("")
-	read := held(n, wire.Read, wire.ReadRequest{Topic: "t", Selection: wire.Selection{Freshness: wire.Freshness{WaitFor: "group/g", MinPosition: 1, Wait: long}}})
+	read := startLongPoll(n, wire.Read, wire.ReadRequest{Topic: "t", Selection: wire.Selection{Freshness: wire.Freshness{WaitFor: "group/g", MinPosition: 1, Wait: maxWait}}})
 	n.commit(api.Commit{Checkpoints: do(n, wire.Poll, polling("a", 0)).Leases})
 	if _, err := read(); err != nil {
 		t.Fatal(err)
 	}
 
 	n.append("")
-	waiting := held(n, wire.Wait, wire.WaitRequest{ConsumerKey: groupKey, Wait: long})
+	waiting := startLongPoll(n, wire.Wait, wire.WaitRequest{ConsumerKey: groupKey, Wait: maxWait})
 	do(n, wire.Pause, wire.PauseRequest{ConsumerKey: groupKey})
 	if _, err := waiting(); !errors.Is(err, api.ErrWrongState) {
 		t.Fatalf("paused short of it: %v", err)
@@ -126,7 +126,7 @@ func TestAnIdleClusterWritesNothing(t *testing.T) {
 	queue := api.ConsumerKey{Type: api.Queue, Name: "q"}
 	do(n, wire.Declare, wire.DeclareRequest{ConsumerKey: queue, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}}})
 	do(n, wire.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: api.TopicSettings{Retention: api.Retention{MaxAge: new(time.Hour)}}})
-	worker := held(n, wire.Receive, wire.ReceiveRequest{ConsumerKey: queue, Wait: long})
+	worker := startLongPoll(n, wire.Receive, wire.ReceiveRequest{ConsumerKey: queue, Wait: maxWait})
 
 	before := n.index()
 	idle := wire.Selection{Freshness: wire.Freshness{Consistency: api.Local, Wait: 2 * upkeepInterval}}
@@ -141,8 +141,8 @@ func TestAnIdleClusterWritesNothing(t *testing.T) {
 
 func TestAWaitingReadEndsWhenItsTopicOrItsNodeGoes(t *testing.T) {
 	n := open(t, api.ConsumerSettings{})
-	wait := wire.Selection{Freshness: wire.Freshness{Wait: long}}
-	topic, all := held(n, wire.Read, wire.ReadRequest{Topic: "t", Selection: wait}), held(n, wire.ReadAll, wire.ReadAllRequest{Selection: wait})
+	wait := wire.Selection{Freshness: wire.Freshness{Wait: maxWait}}
+	topic, all := startLongPoll(n, wire.Read, wire.ReadRequest{Topic: "t", Selection: wait}), startLongPoll(n, wire.ReadAll, wire.ReadAllRequest{Selection: wait})
 	do(n, wire.DeleteTopic, wire.DeleteTopicRequest{Topic: "t"})
 	if _, err := topic(); !errors.Is(err, api.ErrTopicNotFound) {
 		t.Errorf("the topic was deleted: %v", err)
@@ -172,7 +172,7 @@ func TestAReadUntilAPastTimeEndsOnAnIdleCluster(t *testing.T) {
 	n := open(t, api.ConsumerSettings{})
 	n.append("")
 	until := time.Now().Add(2 * time.Millisecond)
-	<-time.After(time.Until(until.Add(2 * time.Millisecond)))
+	testkit.Eventually(t, "that time has passed", func() bool { return time.Since(until) > 2*time.Millisecond })
 	if page := do(n, wire.Read, wire.ReadRequest{Topic: "t", Selection: wire.Selection{UntilTime: until}}); !page.Ended || page.Records.Len() != 1 {
 		t.Fatalf("%+v", page)
 	}
@@ -181,27 +181,25 @@ func TestAReadUntilAPastTimeEndsOnAnIdleCluster(t *testing.T) {
 func TestAFullDiskStillAnswersTheRetryOfACommitThatHappened(t *testing.T) {
 	t.Parallel()
 	cfg := replica.Config{Dir: t.TempDir()}
-	send := func(e *Engine, key string, once wire.RequestID) (api.Position, error) {
+	send := func(e *Engine, key string, id wire.RequestID) (api.Position, error) {
 		var b encoded.Batch
 		b.Add(&api.Commit{Records: []api.Draft{{Topic: "t"}}, IdempotencyKey: key})
-		out, err := e.Call(t.Context(), wire.Request{Op: wire.Commit.Op, In: &b, ID: once})
+		out, err := e.Call(t.Context(), wire.Request{Op: wire.Commit.Op, In: &b, ID: id})
 		if err != nil {
 			return 0, err
 		}
 		return out.(*encoded.Outcomes).Outcomes[0].First, nil
 	}
-	once := wire.NewRequestID(time.Now().Add(5 * time.Minute))
+	id := wire.NewRequestID(time.Now().Add(5 * time.Minute))
 	for _, cfg.MinFreeBytes = range []int64{0, 1 << 62} {
 		e, err := Open(t.Context(), cfg)
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Check(t, err)
 		do(node{e, t}, wire.PutTopic, wire.PutTopicRequest{Topic: "t"})
 		byKey, keyErr := send(e, "key", wire.RequestID{})
-		byOnce, onceErr := send(e, "", once)
+		byID, idErr := send(e, "", id)
 		_, freshErr := send(e, "", wire.RequestID{})
-		if err := errors.Join(keyErr, onceErr, e.Close()); err != nil || byKey != 1 || byOnce != 2 || errors.Is(freshErr, api.ErrDiskFull) != (cfg.MinFreeBytes > 0) {
-			t.Fatalf("with a floor of %d bytes: positions %d and %d, %v; a new commit: %v", cfg.MinFreeBytes, byKey, byOnce, err, freshErr)
+		if err := errors.Join(keyErr, idErr, e.Close()); err != nil || byKey != 1 || byID != 2 || errors.Is(freshErr, api.ErrDiskFull) != (cfg.MinFreeBytes > 0) {
+			t.Fatalf("with a floor of %d bytes: positions %d and %d, %v; a new commit: %v", cfg.MinFreeBytes, byKey, byID, err, freshErr)
 		}
 	}
 }
@@ -213,9 +211,7 @@ func TestARepeatedReceiveGetsWhatItsFirstAttemptTook(t *testing.T) {
 	req := wire.Request{Op: wire.Receive.Op, In: &wire.ReceiveRequest{ConsumerKey: queue}, ID: wire.NewRequestID(time.Now().Add(5 * time.Minute))}
 	attempt := func() []wire.Delivery {
 		out, err := n.Call(t.Context(), req)
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Check(t, err)
 		return out.(*wire.ReceiveReply).Deliveries
 	}
 	n.append("other")
@@ -229,10 +225,10 @@ func TestARepeatedReceiveGetsWhatItsFirstAttemptTook(t *testing.T) {
 // Requests that each held one slot while waiting for a second could block all reads for good.
 func TestPreviewingADeletionNeedsOnlyOnePageSlot(t *testing.T) {
 	n := open(t, api.ConsumerSettings{})
-	for range maxPaging - 1 {
-		defer n.pagingTurn()()
+	for range maxPageSlots - 1 {
+		defer n.acquirePageSlot()()
 	}
 	previewed := make(chan error, 1)
-	go func() { previewed <- refusal(n, wire.PreviewTopicDeletion, wire.TopicRequest{Topic: "t"}) }()
+	go func() { previewed <- errorOf(n, wire.PreviewTopicDeletion, wire.TopicRequest{Topic: "t"}) }()
 	testkit.Check(t, testkit.Receive(t, previewed))
 }

@@ -20,15 +20,15 @@ import (
 const (
 	// faultSnapshotBytes makes snapshots, and so installs, happen within seconds.
 	faultSnapshotBytes = 256 << 10
-	// faultMemTableBytes makes some flushes count as large, and so write blob files.
+	// faultMemTableBytes makes some flushes count as large, so that they write blob files.
 	faultMemTableBytes = 1 << 20
 	orderInterval      = 20 * time.Millisecond
 )
 
-// withFaults makes a node obey the fault tests. It takes its orders from two files in
-// the directory LOGD_FAULTS, and deletes each once it has obeyed: NAME.clock holds
-// an offset for the wall clock, and NAME.crash the step at which to kill the process.
-// A number after the step lets it pass that many times first.
+// withFaults lets the fault tests control a node through two files in the directory
+// LOGD_FAULTS. NAME.clock holds an offset for the wall clock. NAME.crash names the step at
+// which to kill the process, optionally followed by how many times to let it pass first.
+// The node removes each file once it has acted on it.
 func withFaults(cfg replica.Config, machine replica.Machine) (replica.Config, replica.Machine) {
 	dir := os.Getenv("LOGD_FAULTS")
 	if dir == "" {
@@ -68,17 +68,17 @@ func withFaults(cfg replica.Config, machine replica.Machine) (replica.Config, re
 		}
 		crashAt(step)
 	}
-	return cfg, crashing{machine, crashAt}
+	return cfg, crashingMachine{machine, crashAt}
 }
 
-// crashing adds two steps: "applied" after any batch, and "compacted" after one that
-// holds a step of compaction or retention.
-type crashing struct {
+// crashingMachine adds two steps: "applied" after any batch, and "compacted" after a batch
+// that holds a step of compaction or retention.
+type crashingMachine struct {
 	replica.Machine
 	crashAt func(step string)
 }
 
-func (m crashing) Apply(entries []fsm.Entry, applied store.Applied) ([][][]byte, error) {
+func (m crashingMachine) Apply(entries []fsm.Entry, applied store.Applied) ([][][]byte, error) {
 	results, err := m.Machine.Apply(entries, applied)
 	m.crashAt("applied")
 	for _, entry := range entries {

@@ -9,18 +9,18 @@ import (
 	"github.com/logd/logd/fsm/command"
 )
 
-// features returns the format that the cluster uses, as far as this node has
-// applied its log, or 0 once the node has stopped.
+// features returns the format that the cluster uses, according to this node's state. It is
+// 0 once the node has stopped.
 func (e *Engine) features() int { return peek(e, (*fsm.View).Features) }
 
-// settleFormat returns the format that the cluster uses. It first has the cluster
-// take up the latest that every member supports, so that no write to a new or fully
+// ensureFormat upgrades the cluster to the latest format that every member supports, and
+// returns the format in use. It runs before each write, so that no write to a new or fully
 // upgraded cluster falls under older rules.
-func (e *Engine) settleFormat(ctx context.Context) (int, error) {
+func (e *Engine) ensureFormat(ctx context.Context) (int, error) {
 	if e.upToDate.Load() {
 		return e.supported, nil
 	}
-	if err := e.replica.Sync(ctx); err != nil { // The members and the format may be news to this node.
+	if err := e.replica.Sync(ctx); err != nil { // This node may not know the latest members or format.
 		return 0, err
 	}
 	if common, known := e.replica.Features(); known && common > e.features() {
@@ -39,9 +39,10 @@ func (e *Engine) settleFormat(ctx context.Context) (int, error) {
 	return current, nil
 }
 
-// fitFormat returns a command's argument as every member can apply it.
-func fitFormat[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Out], in *In) (*In, error) {
-	format, err := e.settleFormat(ctx)
+// adaptToFormat returns a command's argument in a form that every member can apply, or
+// refuses the command.
+func adaptToFormat[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Out], in *In) (*In, error) {
+	format, err := e.ensureFormat(ctx)
 	if err != nil || format == fsm.Features {
 		return in, err
 	}
@@ -59,6 +60,6 @@ func (e *Engine) checkFormat(ctx context.Context) {
 	if current > e.supported {
 		e.replica.Fail(fmt.Errorf("the cluster uses feature version %d, and this program supports only %d; run a newer logd on this node", current, e.supported))
 	} else if common, _ := e.replica.Features(); common > current && e.replica.Leading() {
-		_, _ = e.settleFormat(ctx) // The next call tries again.
+		_, _ = e.ensureFormat(ctx) // The next call tries again.
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"runtime"
 	"testing"
 	"time"
 
@@ -13,10 +12,11 @@ import (
 	"github.com/logd/logd/internal/cluster/replica"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit"
 )
 
-// long is a wait that a test passes only by being woken.
-const long = api.MaxWait
+// maxWait is so long that a request must be woken for its test to pass.
+const maxWait = api.MaxWait
 
 var groupKey = api.ConsumerKey{Type: api.Group, Name: "g"}
 
@@ -28,22 +28,14 @@ type node struct {
 // open starts a node with a topic "t" of two partitions, and a group that reads it.
 func open(t *testing.T, s api.ConsumerSettings) node {
 	t.Parallel()
-	e, err := Open(t.Context(), replica.Config{Dir: t.TempDir()})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if err := e.Close(); err != nil {
-			t.Error(err)
-		}
-	})
-	n := node{e, t}
+	n := start(t, replica.Config{Dir: t.TempDir()})
 	do(n, wire.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: api.TopicSettings{Partitions: 2}})
 	s.Topics = []string{"t"}
 	do(n, wire.Declare, wire.DeclareRequest{ConsumerKey: groupKey, ConsumerSettings: s})
 	return n
 }
 
+// do makes a call that must succeed.
 func do[In, Out any](n node, op wire.Typed[In, Out], in In) *Out {
 	n.t.Helper()
 	out, err := op.Call(n.t.Context(), n, &in)
@@ -53,27 +45,27 @@ func do[In, Out any](n node, op wire.Typed[In, Out], in In) *Out {
 	return out
 }
 
-// held starts a call, and returns once the node is holding it open. The result
-// waits for its answer, and fails the test if that comes only at its deadline.
-func held[In, Out any](n node, op wire.Typed[In, Out], in In) func() (*Out, error) {
+// startLongPoll starts a call, and returns once the node is holding it open. The returned
+// function waits for the answer, and fails the test if the call was never woken.
+func startLongPoll[In, Out any](n node, op wire.Typed[In, Out], in In) func() (*Out, error) {
 	n.t.Helper()
 	var out *Out
 	var err error
-	ctx, cancel := context.WithTimeout(n.t.Context(), long-time.Second)
+	ctx, cancel := context.WithTimeout(n.t.Context(), maxWait-time.Second)
 	n.t.Cleanup(cancel)
 	before, answered := n.waiting.Load(), make(chan struct{})
 	go func() {
 		defer close(answered)
 		out, err = op.Call(ctx, n, &in)
 	}()
-	for n.waiting.Load() == before {
+	testkit.Eventually(n.t, op.Name+" is held open", func() bool {
 		select {
 		case <-answered:
 			n.t.Fatalf("%s answered at once: %+v, %v", op.Name, out, err)
 		default:
-			runtime.Gosched()
 		}
-	}
+		return n.waiting.Load() != before
+	})
 	return func() (*Out, error) {
 		n.t.Helper()
 		if <-answered; errors.Is(err, context.DeadlineExceeded) {
@@ -85,21 +77,15 @@ func held[In, Out any](n node, op wire.Typed[In, Out], in In) func() (*Out, erro
 
 func (n node) commit(c api.Commit) {
 	n.t.Helper()
-	var b encoded.Batch
-	b.Add(&c)
-	if err := do(n, wire.Commit, b).Outcomes[0].Error; err != nil {
-		n.t.Fatal(err)
-	}
+	_, err := n.try(c)
+	testkit.Check(n.t, err)
 }
 
 func (n node) append(kind string) {
 	n.commit(api.Commit{Records: []api.Draft{{Topic: "t", Type: kind, Partition: new(0)}}})
 }
 
-func (n node) index() (index uint64) {
-	_ = n.view(func(v *fsm.View) error { index = v.Index; return nil })
-	return index
-}
+func (n node) index() uint64 { return peek(n.Engine, func(v *fsm.View) uint64 { return v.Index }) }
 
 func polling(instance string, wait time.Duration) wire.PollRequest {
 	return wire.PollRequest{ConsumerKey: groupKey, Instance: instance, Wait: wait}
@@ -109,10 +95,12 @@ func start(t *testing.T, cfg replica.Config) node {
 	t.Helper()
 	cfg.ReserveBytes = -1
 	e, err := Open(t.Context(), cfg)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = e.Close() })
+	testkit.Check(t, err)
+	t.Cleanup(func() {
+		if err := e.Close(); err != nil && e.Err() == nil {
+			t.Error(err)
+		}
+	})
 	return node{e, t}
 }
 
@@ -153,13 +141,12 @@ func (n node) fill(count int) api.Committed {
 		c.Records[i] = api.Draft{Topic: "t", Key: "k"}
 	}
 	done, err := n.try(c)
-	if err != nil {
-		n.t.Fatal(err)
-	}
+	testkit.Check(n.t, err)
 	return done
 }
 
-func refusal[In, Out any](n node, op wire.Typed[In, Out], in In) error {
+// errorOf makes a call, and returns only its error.
+func errorOf[In, Out any](n node, op wire.Typed[In, Out], in In) error {
 	_, err := op.Call(n.t.Context(), n, &in)
 	return err
 }

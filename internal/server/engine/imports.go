@@ -14,16 +14,17 @@ import (
 // maxListedImports bounds a listing.
 const maxListedImports = 100
 
-// checkImport also refuses while the cluster's format keeps no imports.
+// checkImport validates an import's names, and refuses it while the cluster's format has
+// no imports.
 func (c *call) checkImport(req *wire.ImportRequest) error {
 	if err := check(validate.Name("topic", req.Topic), validate.Name("import", req.Import)); err != nil {
 		return err
 	}
-	_, err := fitFormat(c.ctx, c.Engine, fsm.EndImport, c.ownImport(req))
+	_, err := adaptToFormat(c.ctx, c.Engine, fsm.EndImport, c.importCommand(req))
 	return err
 }
 
-func (c *call) ownImport(req *wire.ImportRequest) *command.Import {
+func (c *call) importCommand(req *wire.ImportRequest) *command.Import {
 	return &command.Import{Topic: req.Topic, Name: req.Import, Owner: c.keyOwner()}
 }
 
@@ -67,7 +68,7 @@ func (c *call) importRecords(req *wire.ImportRecordsRequest) (*api.Committed, er
 	if err != nil {
 		return nil, err
 	}
-	out, err := c.commitWith(&batch, command.CommitExtras{Import: &command.ImportStep{Import: *c.ownImport(&req.ImportRequest), From: req.From, To: command.ImportProgress(req.Progress)}})
+	out, err := c.commitWith(&batch, command.CommitExtras{Import: &command.ImportStep{Import: *c.importCommand(&req.ImportRequest), From: req.From, To: command.ImportProgress(req.Progress)}})
 	if err != nil {
 		return nil, err
 	}
@@ -78,5 +79,5 @@ func (c *call) endImport(req *wire.ImportRequest) (*wire.Empty, error) {
 	if err := c.checkImport(req); err != nil {
 		return nil, err
 	}
-	return writeEmpty(c, fsm.EndImport, c.ownImport(req))
+	return writeEmpty(c, fsm.EndImport, c.importCommand(req))
 }

@@ -19,21 +19,21 @@ func checkLeased(key api.ConsumerKey) *api.Error {
 	return consumers.CheckKey(key)
 }
 
-// sight has the report show an instance that is no member, if it should and does not yet.
-// The instance asks again, so a failure is dropped.
-func (c *call) sight(key api.ConsumerKey, instance string, version int) {
+// noteInstance makes a consumer's report show an instance that is not a member, unless it
+// does already. Errors are ignored, because the instance will ask again.
+func (c *call) noteInstance(key api.ConsumerKey, instance string, version int) {
 	needed := peek(c.Engine, func(v *fsm.View) bool {
 		con, missing := v.Consumers.Find(key)
 		return missing == nil && v.Uses(2) && con.ShouldNoteNonMember(v.Now.Add(v.Age), instance, version)
 	})
 	if needed {
-		_, _, _ = propose(c.ctx, c.Engine, confined(c, fsm.Sight), &command.NoteInstance{ConsumerKey: key, Instance: instance, Version: version}, command.RequestID{})
+		_, _, _ = propose(c.ctx, c.Engine, withScope(c, fsm.NoteInstance), &command.NoteInstance{ConsumerKey: key, Instance: instance, Version: version}, command.RequestID{})
 	}
 }
 
-// assignment answers a write with an instance's leases.
+// assignment returns an instance's leases, as the reply to a write.
 func (c *call) assignment(key api.ConsumerKey, instance string) (*wire.Assignment, error) {
-	return afterWrite(c, ofRouted(key, consumers.ByInstance(instance), func(v *fsm.View, con *consumers.Consumer) (*wire.Assignment, error) {
+	return readAfterWrite(c, ofVersion(key, consumers.ByInstance(instance), func(v *fsm.View, con *consumers.Consumer) (*wire.Assignment, error) {
 		return new(con.Assignment(v.Env, con.Group.Named(instance))), nil
 	}))
 }
@@ -46,11 +46,11 @@ func (c *call) heartbeat(req *wire.HeartbeatRequest) (*wire.Assignment, error) {
 	if err := check(checkHolder(req.ConsumerKey, req.Instance, req.Leases), validate.Wait(req.Wait)); err != nil {
 		return nil, err
 	}
-	wait := within(req.Wait, fsm.Consumer(req.ConsumerKey))
-	if _, err := writeHere(c, fsm.Heartbeat, &command.Heartbeat{ConsumerKey: req.ConsumerKey, Instance: req.Instance, Leases: req.Leases}); err != nil {
+	wait := newLongPoll(req.Wait, fsm.Consumer(req.ConsumerKey))
+	if _, err := writeAndWait(c, fsm.Heartbeat, &command.Heartbeat{ConsumerKey: req.ConsumerKey, Instance: req.Instance, Leases: req.Leases}); err != nil {
 		return nil, err
 	}
-	return watch(c, wait, func(v *fsm.View, last bool) (*wire.Assignment, error) {
+	return awaitView(c, wait, func(v *fsm.View, last bool) (*wire.Assignment, error) {
 		con, err := v.Consumers.Resolve(req.ConsumerKey, consumers.ByInstance(req.Instance))
 		if err != nil {
 			return nil, err
@@ -70,7 +70,7 @@ func (c *call) release(req *wire.ReleaseRequest) (*wire.Assignment, error) {
 	if err := checkHolder(req.ConsumerKey, req.Instance, req.Leases); err != nil {
 		return nil, err
 	}
-	if _, err := writeHere(c, fsm.Release, (*command.Release)(req)); err != nil {
+	if _, err := writeAndWait(c, fsm.Release, (*command.Release)(req)); err != nil {
 		return nil, err
 	}
 	return c.assignment(req.ConsumerKey, req.Instance)
@@ -86,7 +86,7 @@ func (c *call) fail(req *wire.FailRequest) (*wire.Assignment, error) {
 	if err := check(checkLeased(req.ConsumerKey), consumers.CheckFail(&fail)); err != nil {
 		return nil, err
 	}
-	failed, err := writeHere(c, fsm.Fail, &fail)
+	failed, err := writeAndWait(c, fsm.Fail, &fail)
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func (c *call) align(req *wire.AlignRequest) (*wire.AlignReply, error) {
 	if err := check(checkLeased(req.ConsumerKey), validate.Text("history", req.History, api.MaxNameBytes)); err != nil {
 		return nil, err
 	}
-	row, err := done(c, fsm.Align, (*command.Align)(req))
+	row, err := write(c, fsm.Align, (*command.Align)(req))
 	return (*wire.AlignReply)(row), err
 }
 
@@ -109,7 +109,7 @@ func (c *call) cleared(req *wire.ClearedRequest) (*wire.Empty, error) {
 
 func (c *call) passOver(in *wire.PassOverRequest) (*wire.Empty, error) {
 	req := passOverCommand(in)
-	return note(c, fsm.PassOver, req, checkLeased(req.ConsumerKey), consumers.CheckPassOver(req))
+	return writeIfSupported(c, fsm.PassOver, req, checkLeased(req.ConsumerKey), consumers.CheckPassOver(req))
 }
 
 func (c *call) consult(req *wire.ConsultRequest) (*wire.Empty, error) {
@@ -119,16 +119,16 @@ func (c *call) consult(req *wire.ConsultRequest) (*wire.Empty, error) {
 	} else if req.Topic != "" {
 		problem = validate.Name("topic", req.Topic)
 	}
-	return note(c, fsm.Consult, (*command.Consult)(req), consumers.CheckKey(req.ConsumerKey), problem)
+	return writeIfSupported(c, fsm.Consult, (*command.Consult)(req), consumers.CheckKey(req.ConsumerKey), problem)
 }
 
-// note applies a command that format 1 has no place for. During a rolling upgrade it
-// does nothing, so that the instances of upgraded programs go on.
-func note[In any](c *call, cmd fsm.Command[In, command.None], in *In, checks ...*api.Error) (*wire.Empty, error) {
+// writeIfSupported applies a command that needs format 2. During a rolling upgrade it does
+// nothing, so that the instances of upgraded programs keep working.
+func writeIfSupported[In any](c *call, cmd fsm.Command[In, command.None], in *In, checks ...*api.Error) (*wire.Empty, error) {
 	if err := check(checks...); err != nil {
 		return nil, err
 	}
-	if format, err := c.settleFormat(c.ctx); err != nil || format < 2 {
+	if format, err := c.ensureFormat(c.ctx); err != nil || format < 2 {
 		return &wire.Empty{}, err
 	}
 	return writeEmpty(c, cmd, in)

@@ -9,21 +9,23 @@ import (
 	"github.com/logd/logd/fsm"
 )
 
-// errNotYet is how a try asks to be called again.
+// errNotYet is returned by an attempt that has no answer yet, and wants to be called
+// again.
 var errNotYet = errors.New("not yet")
 
-// longPoll says when a request that is held open is tried again.
+// longPoll says when a request that is held open is tried again: when one of subjects
+// changes, and at the deadline.
 type longPoll struct {
 	subjects []fsm.Subject
 	deadline time.Time
-	// every, if set, tries again this often even if nothing changes.
+	// every, if set, also tries again at this interval.
 	every time.Duration
-	// due, if set, is where each try leaves the time by which to try again.
+	// due, if set, points to the time of the next attempt. Each attempt updates it.
 	due *time.Time
 }
 
-// await calls try until it returns something other than errNotYet. At the
-// deadline it calls it once more with last set, and it must answer then.
+// await calls try until it returns something other than errNotYet. At the deadline it
+// calls try with last set, and try must then answer.
 func await[Out any](c *call, p longPoll, try func(last bool) (*Out, error)) (*Out, error) {
 	if !time.Now().Before(p.deadline) {
 		return try(true)
@@ -60,13 +62,13 @@ func await[Out any](c *call, p longPoll, try func(last bool) (*Out, error)) (*Ou
 	return out, err
 }
 
-// watch is await for a try that only looks.
-func watch[Out any](c *call, p longPoll, try func(v *fsm.View, last bool) (*Out, error)) (*Out, error) {
+// awaitView is await for attempts that only read this node's state.
+func awaitView[Out any](c *call, p longPoll, try func(v *fsm.View, last bool) (*Out, error)) (*Out, error) {
 	return await(c, p, func(last bool) (*Out, error) {
-		return look(c.Engine, func(v *fsm.View) (*Out, error) { return try(v, last) })
+		return readLocal(c.Engine, func(v *fsm.View) (*Out, error) { return try(v, last) })
 	})
 }
 
-func within(wait time.Duration, subjects ...fsm.Subject) longPoll {
+func newLongPoll(wait time.Duration, subjects ...fsm.Subject) longPoll {
 	return longPoll{subjects: subjects, deadline: time.Now().Add(wait)}
 }

@@ -11,8 +11,9 @@ import (
 	"github.com/logd/logd/log"
 )
 
-// fixedHead returns the position at which a topic's latest records are read.
-func fixedHead(v *fsm.View, t *log.Topic, until *api.Position) (api.Position, error) {
+// readPosition returns the position as of which a topic's latest records are read: until,
+// or else the head.
+func readPosition(v *fsm.View, t *log.Topic, until *api.Position) (api.Position, error) {
 	if until == nil {
 		return v.Head, nil
 	}
@@ -48,8 +49,8 @@ func (c *call) lookup(req *wire.LookupRequest) (*wire.LookupReply, error) {
 			return nil, err
 		}
 	}
-	return inTopic(c, req.Topic, &req.Freshness, func(v *fsm.View, t *log.Topic) (*wire.LookupReply, error) {
-		head, err := fixedHead(v, t, req.Until)
+	return readFromTopic(c, req.Topic, &req.Freshness, func(v *fsm.View, t *log.Topic) (*wire.LookupReply, error) {
+		head, err := readPosition(v, t, req.Until)
 		if err != nil {
 			return nil, err
 		}
@@ -71,11 +72,11 @@ func (c *call) state(req *wire.StateRequest) (*wire.StateReply, error) {
 	if err != nil {
 		return nil, err
 	}
-	return inTopic(c, req.Topic, &req.Freshness, func(v *fsm.View, t *log.Topic) (*wire.StateReply, error) {
+	return readFromTopic(c, req.Topic, &req.Freshness, func(v *fsm.View, t *log.Topic) (*wire.StateReply, error) {
 		if !t.IsReadModel() {
 			return nil, validate.Invalid("topic", "%q has kind events, and only a read model can be listed by key", t.Name)
 		}
-		head, err := fixedHead(v, t, req.Until)
+		head, err := readPosition(v, t, req.Until)
 		if err != nil {
 			return nil, err
 		}

@@ -9,13 +9,13 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// pinning is a machine that keeps its state at each fsm.Pin.
-type pinning struct {
+// pinningMachine is a state machine that keeps a frozen copy of its state at each fsm.Pin.
+type pinningMachine struct {
 	*fsm.Machine
 	pins *pins
 }
 
-func (p pinning) Apply(entries []fsm.Entry, applied store.Applied) ([][][]byte, error) {
+func (p pinningMachine) Apply(entries []fsm.Entry, applied store.Applied) ([][][]byte, error) {
 	results, err := p.Machine.Apply(entries, applied)
 	if err == nil && p.EndsBatch(entries) {
 		p.pins.add(applied.Index, p.Machine)
@@ -23,12 +23,12 @@ func (p pinning) Apply(entries []fsm.Entry, applied store.Applied) ([][][]byte, 
 	return results, err
 }
 
-func (p pinning) Close() {
+func (p pinningMachine) Close() {
 	p.pins.close()
 	p.Machine.Close()
 }
 
-// pins are the states that wait to be hashed, oldest first.
+// pins holds the frozen states that wait to be hashed, oldest first.
 type pins struct {
 	work sync.WaitGroup
 
@@ -37,8 +37,8 @@ type pins struct {
 	closed bool
 }
 
-// pin is the state at one entry. Nothing is read until someone wants its hash, so
-// a pin that is replayed after a restart costs nothing.
+// pin is the state at one entry. Nothing is read until its hash is asked for, so a pin
+// that is replayed after a restart costs nothing.
 type pin struct {
 	index  uint64
 	drop   context.CancelFunc
@@ -83,8 +83,9 @@ func (ps *pins) add(index uint64, m *fsm.Machine) {
 	})
 }
 
-// hashing returns the pin at an entry, at work on its hash, or nil.
-func (ps *pins) hashing(index uint64) *pin {
+// startHash starts hashing the pin at an entry, unless that has begun, and returns the
+// pin. It returns nil if there is none.
+func (ps *pins) startHash(index uint64) *pin {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	for _, p := range ps.list {

@@ -13,7 +13,7 @@ import (
 	"github.com/logd/logd/partitions"
 )
 
-// errRenew is how a page asks for the poll's command to be repeated.
+// errRenew is returned by page when the poll's command must be applied again first.
 var errRenew = errors.New("renew")
 
 // openPoll is a poll that is waiting for its page.
@@ -22,11 +22,11 @@ type openPoll struct {
 	req     command.Poll
 	began   time.Time
 	renewed time.Time
-	// stamp is that of the first assignment that the poll saw.
+	// stamp is the stamp of the first assignment that the poll saw.
 	stamp string
 	// maxInterval is the consumer's max_poll_interval when the poll began.
 	maxInterval time.Duration
-	// due is when it has something to do, even if nothing changes.
+	// due is when to try again, even if nothing changes.
 	due time.Time
 }
 
@@ -37,11 +37,11 @@ func (c *call) poll(req *wire.PollRequest) (*wire.PollReply, error) {
 	}
 	if err := p.renew(); err != nil {
 		if errors.Is(err, api.ErrSuperseded) {
-			c.sight(req.ConsumerKey, req.Instance, req.Version)
+			c.noteInstance(req.ConsumerKey, req.Instance, req.Version)
 		}
 		return nil, err
 	}
-	wait, err := look(c.Engine, ofRouted(req.ConsumerKey, consumers.ByVersion(req.Version), func(_ *fsm.View, con *consumers.Consumer) (*longPoll, error) {
+	wait, err := readLocal(c.Engine, ofVersion(req.ConsumerKey, consumers.ByVersion(req.Version), func(_ *fsm.View, con *consumers.Consumer) (*longPoll, error) {
 		wait := longPoll{subjects: []fsm.Subject{fsm.Consumer(con.Key)}, deadline: p.began.Add(req.Wait), due: &p.due}
 		for _, name := range con.Settings.Topics {
 			wait.subjects = append(wait.subjects, fsm.Topic(name))
@@ -55,18 +55,20 @@ func (c *call) poll(req *wire.PollRequest) (*wire.PollReply, error) {
 	return await(c, *wait, p.try)
 }
 
+// renew applies the poll's command. After the first time, the command is a renewal.
 func (p *openPoll) renew() error {
 	p.renewed = time.Now()
-	polled, err := writeHere(p.call, fsm.Poll, &p.req)
+	polled, err := writeAndWait(p.call, fsm.Poll, &p.req)
 	if err == nil {
 		p.req.Renews = polled.Poll
 	}
 	return err
 }
 
+// try returns the poll's page or errNotYet, and renews the poll as often as that needs.
 func (p *openPoll) try(last bool) (*wire.PollReply, error) {
 	for {
-		reply, err := look(p.Engine, ofRouted(p.req.ConsumerKey, consumers.ByVersion(p.req.Version), func(v *fsm.View, con *consumers.Consumer) (*wire.PollReply, error) {
+		reply, err := readLocal(p.Engine, ofVersion(p.req.ConsumerKey, consumers.ByVersion(p.req.Version), func(v *fsm.View, con *consumers.Consumer) (*wire.PollReply, error) {
 			return p.page(v, con, last)
 		}))
 		if !errors.Is(err, errRenew) {
@@ -78,6 +80,7 @@ func (p *openPoll) try(last bool) (*wire.PollReply, error) {
 	}
 }
 
+// page returns the page if it should be sent now, and otherwise errRenew or errNotYet.
 func (p *openPoll) page(v *fsm.View, con *consumers.Consumer, last bool) (*wire.PollReply, error) {
 	if err := con.CheckVersion(p.req.Version); err != nil {
 		return nil, err
@@ -89,13 +92,13 @@ func (p *openPoll) page(v *fsm.View, con *consumers.Consumer, last bool) (*wire.
 	if p.stamp == "" {
 		p.stamp = con.Assignment(v.Env, in).Stamp
 	}
-	defer p.pagingTurn()()
+	defer p.acquirePageSlot()()
 	page := con.Page(v.Env, in, &p.req)
 	switch {
 	case page.NeedsRenewal:
 		return nil, errRenew
 	case last || page.Full || page.Stamp != p.stamp || page.Clear && len(p.req.Held) == 0 && con.LastError == "",
-		enough(page.Records.Len(), page.Bytes, p.req.Limit, p.req.MinBytes),
+		isPageReady(page.Records.Len(), page.Bytes, p.req.Limit, p.req.MinBytes),
 		page.Advances && page.Records.Len() == 0 && (page.State == api.Rebuilding || time.Since(p.began) >= progressInterval):
 		return &page.PollReply, nil
 	}
@@ -110,12 +113,12 @@ func (p *openPoll) page(v *fsm.View, con *consumers.Consumer, last bool) (*wire.
 	return nil, errNotYet
 }
 
-// renewIn returns how long an open poll may go on before it renews again. That is a
-// third of the time that its instance may stay away. But while heartbeats keep the
-// lease, the poll steps in only when one is overdue, which halves an idle consumer's writes.
+// renewIn returns how long an open poll may wait before it renews: a third of the time
+// that its instance may stay silent. While heartbeats renew the lease, the poll does so
+// only when one is overdue, which halves an idle consumer's writes.
 func renewIn(in *partitions.Instance, maxInterval time.Duration, now store.Elapsed, sinceRenewal time.Duration) time.Duration {
 	left := in.TTL/3 - sinceRenewal
-	if beating := in.Expires.Add(maxInterval) > in.PollBy.Add(in.TTL); beating {
+	if hasHeartbeats := in.Expires.Add(maxInterval) > in.PollBy.Add(in.TTL); hasHeartbeats {
 		left = max(left, time.Duration(in.Expires-now)-in.TTL/2)
 	}
 	return min(left, maxInterval/3-sinceRenewal)

@@ -13,46 +13,47 @@ import (
 // writeConditional prechecks the conditions of a batch, and proposes it. Alone says that
 // the batch has one commit.
 func (c *call) writeConditional(req *command.Commit, alone bool) (*encoded.Outcomes, error) {
-	if format, err := c.settleFormat(c.ctx); err != nil {
+	if format, err := c.ensureFormat(c.ctx); err != nil {
 		return nil, err
 	} else if format < 2 {
-		return done(c, fsm.Commit, req)
+		return write(c, fsm.Commit, req)
 	}
 	for attempt := 1; ; attempt++ {
 		var err error
-		if req.Extras.Precheck, err = c.survey(req.Batch, req.Extras.Precheck, alone); err != nil {
+		if req.Extras.Precheck, err = c.precheck(req.Batch, req.Extras.Precheck, alone); err != nil {
 			return nil, err
 		}
-		out, index, err := write(c, fsm.Commit, req)
-		if index == 0 || !errors.Is(err, api.ErrOverloaded) || attempt == surveyRounds {
+		out, index, err := writeIndexed(c, fsm.Commit, req)
+		if index == 0 || !errors.Is(err, api.ErrOverloaded) || attempt == precheckRounds {
 			return out, err
 		}
-		// Too much was written between the survey and the entry.
+		// Too much was appended between the precheck and the entry. Catch up, and check
+		// again.
 		if c.replica.WaitApplied(c.ctx, index) != nil {
 			return nil, err
 		}
 	}
 }
 
-// survey looks at a batch's conditions, going on from found. Only a commit that is alone
-// gets a long search, since the others of a batch would have to wait for it.
-func (c *call) survey(batch encoded.Batch, found *command.Precheck, alone bool) (*command.Precheck, error) {
+// precheck checks a batch's conditions, continuing from found. Only a commit that is alone
+// gets a long search, because the others in a batch would have to wait for it.
+func (c *call) precheck(batch encoded.Batch, found *command.Precheck, alone bool) (*command.Precheck, error) {
 	pass := func(thorough bool) (*command.Precheck, error) {
-		return look(c.Engine, func(v *fsm.View) (*command.Precheck, error) { return v.Survey(batch, found, thorough), nil })
+		return readLocal(c.Engine, func(v *fsm.View) (*command.Precheck, error) { return v.Precheck(batch, found, thorough), nil })
 	}
 	quick, err := pass(false)
 	if err != nil || !alone || quick.Finished() {
 		return quick, err
 	}
-	if err := c.takeSearchTurn(); err != nil {
+	if err := c.acquireSearchSlot(); err != nil {
 		return nil, err
 	}
-	defer func() { <-c.searching }()
-	for range surveyRounds {
+	defer func() { <-c.searchSlots }()
+	for range precheckRounds {
 		if found, err = pass(true); err != nil || !found.Finished() {
 			break
 		}
-		// The log grew meanwhile.
+		// Check the records that were appended during the search.
 		if quick, err = pass(false); err != nil || quick.Finished() {
 			return quick, err
 		}
@@ -60,11 +61,11 @@ func (c *call) survey(batch encoded.Batch, found *command.Precheck, alone bool) 
 	return found, err
 }
 
-func (c *call) takeSearchTurn() error {
+func (c *call) acquireSearchSlot() error {
 	defer c.awaitingSearch.Add(-1)
 	if c.awaitingSearch.Add(1) <= maxAwaitingSearch {
 		select {
-		case c.searching <- struct{}{}:
+		case c.searchSlots <- struct{}{}:
 			return nil
 		case <-c.ctx.Done():
 		case <-c.running.Done():

@@ -2,12 +2,12 @@ package engine
 
 import (
 	"errors"
-	"runtime"
 	"testing"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/cluster/replica"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit"
 )
 
 func TestALongSearchHoldsUpNoOtherWriter(t *testing.T) {
@@ -19,8 +19,8 @@ func TestALongSearchHoldsUpNoOtherWriter(t *testing.T) {
 		return api.Commit{Records: []api.Draft{{Topic: "t", Key: "other"}}, Conditions: []api.Condition{c}}
 	}
 
-	for range cap(n.searching) {
-		n.searching <- struct{}{}
+	for range cap(n.searchSlots) {
+		n.searchSlots <- struct{}{}
 	}
 	const searches = 8
 	results := make(chan error)
@@ -30,19 +30,17 @@ func TestALongSearchHoldsUpNoOtherWriter(t *testing.T) {
 			results <- err
 		}()
 	}
-	for n.awaitingSearch.Load() < searches {
-		runtime.Gosched()
-	}
+	testkit.Eventually(t, "the searches wait for a slot", func() bool { return n.awaitingSearch.Load() == searches })
 	if _, err := n.try(on(api.Condition{Topic: "t", Key: "k", After: last})); err != nil {
 		t.Fatalf("a short one, meanwhile: %v", err)
 	}
 	n.commit(api.Commit{Records: []api.Draft{{Topic: "t", Key: "k", Type: "rare"}}})
 
-	<-n.searching
+	<-n.searchSlots
 	for range searches {
-		// On a slow machine, one may give up its turn.
+		// On a slow machine, one may give up waiting.
 		if err := <-results; !errors.Is(err, api.ErrConflict) && !errors.Is(err, api.ErrOverloaded) {
-			t.Errorf("a long one, broken while it waited: %v", err)
+			t.Errorf("a long one, violated while it waited: %v", err)
 		}
 	}
 	if _, err := n.try(on(api.Condition{Topic: "t", Key: "k", Types: []string{"rarer"}})); err != nil {

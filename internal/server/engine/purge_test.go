@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -21,17 +20,19 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/sys/child"
+	"github.com/logd/logd/internal/testkit"
 )
 
-// secrets are random texts, by which records are found in files. The compression of
-// tables and entries only replaces repeats, so it leaves their first occurrence whole.
+// secrets is a set of random texts, by which records are found in files. The compression
+// of tables and entries only replaces repeats, so it leaves the first occurrence of each
+// intact.
 type secrets map[string]bool
 
 const secretBytes = 16
 
 func (s secrets) add() string {
 	text := rand.Text()
-	s[text[5:][:secretBytes]] = true // Its ends may be shared with what is next to it.
+	s[text[5:][:secretBytes]] = true // Compression may merge its ends with the neighbouring bytes.
 	return text
 }
 
@@ -44,7 +45,7 @@ func (s secrets) countIn(content []byte) (n int) {
 	return n
 }
 
-// filesIn lists the files under dir that hold any.
+// filesIn lists the files under dir that hold a secret.
 func (s secrets) filesIn(dir string) (paths []string) {
 	_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
 		if content, _ := os.ReadFile(path); s.countIn(content) > 0 {
@@ -55,15 +56,15 @@ func (s secrets) filesIn(dir string) (paths []string) {
 	return paths
 }
 
-// site is a cluster whose clock the test can put forward.
-type site struct {
-	t       *testing.T
-	ahead   atomic.Int64
-	members []*siteNode
+// testCluster is a cluster whose clock the test can put forward.
+type testCluster struct {
+	t          *testing.T
+	readAheads atomic.Int64
+	members    []*clusterNode
 }
 
-// siteNode is a node, and the handler of its log.
-type siteNode struct {
+// clusterNode is a node, and the slog.Handler of its own log.
+type clusterNode struct {
 	node
 	slog.Handler
 	cfg replica.Config
@@ -71,9 +72,9 @@ type siteNode struct {
 	noted, purged, failed atomic.Int32
 }
 
-func (*siteNode) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelInfo }
+func (*clusterNode) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelInfo }
 
-func (m *siteNode) Handle(_ context.Context, r slog.Record) error {
+func (m *clusterNode) Handle(_ context.Context, r slog.Record) error {
 	for text, count := range map[string]*atomic.Int32{"will be purged": &m.noted, "purged deleted": &m.purged, "still in this node's files": &m.failed} {
 		if strings.Contains(r.Message, text) {
 			count.Add(1)
@@ -82,73 +83,47 @@ func (m *siteNode) Handle(_ context.Context, r slog.Record) error {
 	return nil
 }
 
-func (s *site) must(err error) {
-	s.t.Helper()
-	if err != nil {
-		s.t.Fatal(err)
-	}
-}
-
-func (s *site) await(what string, done func() bool) {
-	s.t.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			s.t.Fatal("gave up waiting until", what)
-		}
-	}
-}
-
-func openSite(t *testing.T, size int, raftLog string) *site {
-	s := &site{t: t}
+func openCluster(t *testing.T, size int, raftLog string) *testCluster {
+	s := &testCluster{t: t}
 	var peers []string
 	for range size {
 		address, release, err := child.ReservePort()
-		s.must(err)
+		testkit.Check(s.t, err)
 		t.Cleanup(release)
 		peers = append(peers, address)
 	}
 	for _, address := range peers {
-		m := &siteNode{Handler: slog.DiscardHandler}
+		m := &clusterNode{Handler: slog.DiscardHandler}
 		m.cfg = replica.Config{
 			Dir: t.TempDir(), RaftLog: raftLog, PeerAdvertise: address, Peers: peers, Logger: slog.New(m),
 			LeaderWait: 20 * time.Second, ReserveBytes: -1, Store: store.Options{MemTableBytes: 1 << 20},
-			Now: func() time.Time { return time.Now().Add(time.Duration(s.ahead.Load())) },
+			Now: func() time.Time { return time.Now().Add(time.Duration(s.readAheads.Load())) },
 		}
 		s.members = append(s.members, m)
 		s.start(m)
 	}
-	s.must(s.members[0].replica.Init(t.Context()))
+	testkit.Check(s.t, s.members[0].replica.Init(t.Context()))
 	return s
 }
 
-func (s *site) start(m *siteNode) {
+func (s *testCluster) start(m *clusterNode) {
 	cfg := m.cfg
-	var err error
-	cfg.PeerListener, err = net.Listen("tcp", cfg.PeerAdvertise)
-	s.must(err)
-	e, err := Open(s.t.Context(), cfg)
-	s.must(err)
-	s.t.Cleanup(func() { _ = e.Close() })
-	m.node = node{e, s.t}
+	cfg.PeerListener = testkit.Must(net.Listen("tcp", cfg.PeerAdvertise))
+	m.node = start(s.t, cfg)
 }
 
-func (s *site) backup(m *siteNode) []byte {
-	var file bytes.Buffer
-	s.must(m.Download(s.t.Context(), wire.Request{Op: wire.Backup.Op, In: &wire.BackupRequest{}}, &file))
-	return file.Bytes()
-}
-
-// awaitPurge lets no more than limit go by, after which no file may hold a secret.
-func (s *site) awaitPurge(gone secrets, limit time.Duration) {
+// awaitPurge advances the clock until every member has purged, which must take at most
+// limit. No file may then hold a secret.
+func (s *testCluster) awaitPurge(gone secrets, limit time.Duration) {
 	s.t.Helper()
 	for _, m := range s.members {
-		s.await("the purge is noted", func() bool { return m.noted.Load() > 0 })
+		testkit.Eventually(s.t, "the purge is noted", func() bool { return m.noted.Load() > 0 })
 	}
-	s.ahead.Add(int64(16 * time.Minute))
+	s.readAheads.Add(int64(16 * time.Minute))
 	for _, m := range s.members {
-		s.await("the purge is over", func() bool {
-			if m.failed.Swap(0) > 0 { // The jump may cost the leader its office.
-				s.ahead.Add(int64(3 * time.Minute))
+		testkit.Eventually(s.t, "the purge is over", func() bool {
+			if m.failed.Swap(0) > 0 { // The jump may cause an election.
+				s.readAheads.Add(int64(3 * time.Minute))
 			}
 			return m.purged.Load() > 0
 		})
@@ -158,9 +133,9 @@ func (s *site) awaitPurge(gone secrets, limit time.Duration) {
 				s.t.Error("secrets are left in", left)
 			}
 		}()
-		s.await("the files are deleted", func() bool { left = gone.filesIn(m.cfg.Dir); return left == nil })
+		testkit.Eventually(s.t, "the files are deleted", func() bool { left = gone.filesIn(m.cfg.Dir); return left == nil })
 	}
-	if passed := time.Duration(s.ahead.Load()); passed > limit {
+	if passed := time.Duration(s.readAheads.Load()); passed > limit {
 		s.t.Errorf("that took %v", passed)
 	}
 }
@@ -169,15 +144,16 @@ func TestADeletionLeavesBackupsAtOnceAndEveryFileWithinTheHour(t *testing.T) {
 	for _, raftLog := range []string{"bolt", "pebble"} {
 		t.Run(raftLog, func(t *testing.T) {
 			t.Parallel()
-			s := openSite(t, 3, raftLog)
-			n, away := s.members[0], s.members[2]
+			s := openCluster(t, 3, raftLog)
+			n, stopped := s.members[0], s.members[2]
 			gone, kept, quoted := secrets{}, secrets{}, secrets{}
 			for topic, kind := range map[string]api.TopicKind{"events": api.Events, "kept": api.Events, "table": api.ReadModel} {
 				do(n.node, wire.PutTopic, wire.PutTopicRequest{Topic: topic, TopicSettings: api.TopicSettings{Kind: kind}})
 			}
 			queue := api.ConsumerKey{Type: api.Queue, Name: "q"}
 			do(n.node, wire.Declare, wire.DeclareRequest{ConsumerKey: queue, ConsumerSettings: api.ConsumerSettings{Topics: []string{"events"}, MaxAttempts: 1}})
-			// The topic that goes has too small a share of the blob files for its space to matter.
+			// The deleted topics fill too little of the blob files to trigger a rewrite by
+			// their size alone.
 			for range 20 {
 				var c api.Commit
 				for i := range 200 {
@@ -191,7 +167,7 @@ func TestADeletionLeavesBackupsAtOnceAndEveryFileWithinTheHour(t *testing.T) {
 			}
 			job := do(n.node, wire.Receive, wire.ReceiveRequest{ConsumerKey: queue, Limit: 1}).Deliveries[0]
 			do(n.node, wire.Nack, wire.NackRequest{ConsumerKey: queue, Receipts: []string{job.Receipt}, Error: gone.add()})
-			if s.must(away.replica.Sync(t.Context())); gone.countIn(s.backup(n)) < len(gone)/2 {
+			if testkit.Check(s.t, stopped.replica.Sync(t.Context())); gone.countIn(n.backup()) < len(gone)/2 {
 				t.Fatal("the search does not see into a backup")
 			}
 			if found := strings.Join(gone.filesIn(n.cfg.Dir), " "); !strings.Contains(found, ".sst") || !strings.Contains(found, ".blob") || !strings.Contains(found, "raft-") {
@@ -205,29 +181,23 @@ func TestADeletionLeavesBackupsAtOnceAndEveryFileWithinTheHour(t *testing.T) {
 				t.Fatal("no answer quotes the key")
 			}
 
-			s.must(away.Close())
+			testkit.Check(s.t, stopped.Close())
 			do(n.node, wire.DeleteConsumer, queue)
 			do(n.node, wire.DeleteTopic, wire.DeleteTopicRequest{Topic: "events"})
 			do(n.node, wire.DeleteTopic, wire.DeleteTopicRequest{Topic: "table"})
-			backup := s.backup(s.members[1])
+			backup := s.members[1].backup()
 			if left := gone.countIn(backup) + quoted.countIn(backup); left > 0 {
 				t.Fatalf("a backup holds %d secrets", left)
 			}
-			s.start(away)
-			s.must(n.Close())
+			s.start(stopped)
+			testkit.Check(s.t, n.Close())
 			s.start(n)
 			s.awaitPurge(gone, time.Hour)
 
-			restored := &siteNode{cfg: replica.Config{Dir: t.TempDir(), ReserveBytes: -1}}
-			_, err := Restore(t.Context(), bytes.NewReader(backup), restored.cfg)
-			s.must(err)
-			e, err := Open(t.Context(), restored.cfg)
-			s.must(err)
-			defer e.Close()
-			restored.node = node{e, t}
-			s.must(away.Close())
-			s.start(away)
-			for _, m := range append(s.members, restored) {
+			fromBackup := &clusterNode{node: restored(t, backup)}
+			testkit.Check(s.t, stopped.Close())
+			s.start(stopped)
+			for _, m := range append(s.members, fromBackup) {
 				if missing := len(kept) - kept.countIn(readValues(m.node, "kept")); missing != 0 {
 					t.Errorf("%d records of another topic are missing", missing)
 				}
@@ -250,7 +220,7 @@ func readValues(n node, topic string) (values []byte) {
 
 func TestWhatRetentionAndCompactionRemoveIsGoneWithinADay(t *testing.T) {
 	for _, stopped := range []bool{false, true} {
-		s := openSite(t, 1, "")
+		s := openCluster(t, 1, "")
 		n, gone, kept := s.members[0], secrets{}, secrets{}
 		do(n.node, wire.PutTopic, wire.PutTopicRequest{Topic: "events"})
 		do(n.node, wire.PutTopic, wire.PutTopicRequest{Topic: "table", TopicSettings: api.TopicSettings{Kind: api.ReadModel}})
@@ -258,7 +228,7 @@ func TestWhatRetentionAndCompactionRemoveIsGoneWithinADay(t *testing.T) {
 		n.commit(api.Commit{Records: []api.Draft{
 			{Topic: "events", Value: []byte(gone.add())}, {Topic: "events", Value: []byte(kept.add())}, {Topic: "table", Key: "k", Value: []byte(gone.add())},
 		}})
-		if gone.countIn(s.backup(n)) != len(gone) {
+		if gone.countIn(n.backup()) != len(gone) {
 			t.Fatal("the search does not see into a backup")
 		}
 		n.commit(api.Commit{Records: []api.Draft{{Topic: "table", Key: "k", Value: []byte(kept.add())}}})
@@ -268,14 +238,14 @@ func TestWhatRetentionAndCompactionRemoveIsGoneWithinADay(t *testing.T) {
 		}
 
 		if stopped {
-			s.must(n.Close())
-			s.ahead.Add(int64(23 * time.Hour))
+			testkit.Check(s.t, n.Close())
+			s.readAheads.Add(int64(23 * time.Hour))
 			s.start(n)
 		} else {
-			s.ahead.Add(int64(12 * time.Hour))
+			s.readAheads.Add(int64(12 * time.Hour))
 			s.awaitPurge(gone, 24*time.Hour)
 		}
-		if backup := s.backup(n); gone.countIn(backup) > 0 || kept.countIn(backup) != len(kept) {
+		if backup := n.backup(); gone.countIn(backup) > 0 || kept.countIn(backup) != len(kept) {
 			t.Errorf("a backup holds %d records that were removed, and %d that were not", gone.countIn(backup), kept.countIn(backup))
 		}
 	}

@@ -20,37 +20,41 @@ func checkQueue(key api.ConsumerKey) *api.Error {
 	return validate.Invalid("type", "this is an operation of queues, and %s is a %s, whose instances poll", key.Name, key.Type)
 }
 
-// prospect is what a queue offers a worker in one state.
-type prospect struct {
+// queueAvailability is what a queue has for a worker, in one state.
+type queueAvailability struct {
 	wire.ReceiveReply
-	work, took bool
-	subjects   []fsm.Subject
+	// hasWork is set if a receive command is worth proposing, and delivered if one has
+	// taken records.
+	hasWork, delivered bool
+	subjects           []fsm.Subject
 }
 
-func (c *call) prospect(req *command.Receive, taken *fsm.Received) (*prospect, error) {
-	return look(c.Engine, of(req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*prospect, error) {
-		p := &prospect{
+// availability looks at a queue. Taken, if not nil, is the result of a receive command,
+// whose records it fetches.
+func (c *call) availability(req *command.Receive, taken *fsm.Received) (*queueAvailability, error) {
+	return readLocal(c.Engine, ofConsumer(req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*queueAvailability, error) {
+		avail := &queueAvailability{
 			ReceiveReply: wire.ReceiveReply{State: con.State(v.Env), AckTimeout: con.Settings.AckTimeout, History: v.History, Lineage: v.Lineage},
 			subjects:     []fsm.Subject{fsm.Consumer(con.Key)},
 		}
 		if taken != nil && taken.Consumer == con.ID {
-			defer c.pagingTurn()()
-			p.Deliveries = queue.Fetch(v.Env, con, taken.Deliveries)
+			defer c.acquirePageSlot()()
+			avail.Deliveries = queue.Fetch(v.Env, con, taken.Deliveries)
 		}
-		if p.took = taken != nil && len(taken.Deliveries) > 0; p.took {
-			return p, nil
+		if avail.delivered = taken != nil && len(taken.Deliveries) > 0; avail.delivered {
+			return avail, nil
 		}
 		for _, name := range con.Settings.Topics {
-			p.subjects = append(p.subjects, fsm.Topic(name))
+			avail.subjects = append(avail.subjects, fsm.Topic(name))
 		}
 		// An earlier attempt, whose reply was lost, may have taken records.
-		p.work = queue.HasWork(v.Env, con, req) || v.Answered(c.requestID())
-		return p, check(con.CheckVersion(req.Version))
+		avail.hasWork = queue.HasWork(v.Env, con, req) || v.HasResult(c.requestID())
+		return avail, check(con.CheckVersion(req.Version))
 	}))
 }
 
-// receive proposes only when there is something to take, so that idle workers
-// cost no writes.
+// receive proposes a command only when there is something to take, so that idle workers
+// cause no writes.
 func (c *call) receive(in *wire.ReceiveRequest) (*wire.ReceiveReply, error) {
 	req := (*command.Receive)(in)
 	err := check(checkQueue(req.ConsumerKey), validate.Text("instance", req.Instance, api.MaxNameBytes), validate.Page(req.Limit, 0, 0, req.Wait),
@@ -62,31 +66,31 @@ func (c *call) receive(in *wire.ReceiveRequest) (*wire.ReceiveReply, error) {
 		return nil, err
 	}
 	deadline := time.Now().Add(req.Wait)
-	first, err := c.prospect(req, nil)
-	if err != nil || !first.work { // This node may be behind.
+	first, err := c.availability(req, nil)
+	if err != nil || !first.hasWork { // This node may be behind.
 		if err = c.replica.Sync(c.ctx); err == nil {
-			first, err = c.prospect(req, nil)
+			first, err = c.availability(req, nil)
 		}
 	}
 	if err != nil {
-		c.sight(req.ConsumerKey, req.Instance, req.Version)
+		c.noteInstance(req.ConsumerKey, req.Instance, req.Version)
 		return nil, err
 	}
 
 	return await(c, longPoll{subjects: first.subjects, deadline: deadline, every: contactInterval}, func(last bool) (*wire.ReceiveReply, error) {
-		c.sight(req.ConsumerKey, req.Instance, req.Version)
-		p, err := c.prospect(req, nil)
-		for err == nil && p.work {
+		c.noteInstance(req.ConsumerKey, req.Instance, req.Version)
+		avail, err := c.availability(req, nil)
+		for err == nil && avail.hasWork {
 			var taken *fsm.Received
-			if taken, err = writeHere(c, fsm.Receive, req); err == nil {
-				p, err = c.prospect(req, taken)
+			if taken, err = writeAndWait(c, fsm.Receive, req); err == nil {
+				avail, err = c.availability(req, taken)
 			}
 		}
 		switch {
 		case err != nil:
 			return nil, err
-		case last || p.took || p.State != first.State:
-			return &p.ReceiveReply, nil
+		case last || avail.delivered || avail.State != first.State:
+			return &avail.ReceiveReply, nil
 		}
 		return nil, cmp.Or(c.checkContact(&wire.Freshness{Consistency: api.Connected}), errNotYet)
 	})
@@ -121,27 +125,27 @@ func (c *call) deadLetters(req *wire.ListRequest) (*wire.DeadLetterList, error) 
 	if err = cmp.Or(err, check(checkQueue(req.ConsumerKey))); err != nil {
 		return nil, err
 	}
-	return query(c, of(req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*wire.DeadLetterList, error) {
+	return query(c, ofConsumer(req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*wire.DeadLetterList, error) {
 		if err := v.CheckNotLost("after", req.After); err != nil {
 			return nil, err
 		}
-		defer c.pagingTurn()()
+		defer c.acquirePageSlot()()
 		return new(queue.DeadLetters(v.Env, con, req.After, limit)), nil
 	}))
 }
 
 func (c *call) purge(req *wire.DeadLettersRequest) (*wire.Count, error) {
-	return c.takeDead(fsm.PurgeDeadLetters, req)
+	return c.removeDeadLetters(fsm.PurgeDeadLetters, req)
 }
 
 func (c *call) redrive(req *wire.DeadLettersRequest) (*wire.Count, error) {
-	return c.takeDead(fsm.Redrive, req)
+	return c.removeDeadLetters(fsm.Redrive, req)
 }
 
-func (c *call) takeDead(cmd fsm.Command[command.DeadLetters, command.CountResult], req *wire.DeadLettersRequest) (*wire.Count, error) {
+func (c *call) removeDeadLetters(cmd fsm.Command[command.DeadLetters, command.CountResult], req *wire.DeadLettersRequest) (*wire.Count, error) {
 	if err := check(checkQueue(req.ConsumerKey), validate.Count("positions", len(req.Positions), api.MaxPageRecords)); err != nil {
 		return nil, err
 	}
-	count, err := done(c, cmd, (*command.DeadLetters)(req))
+	count, err := write(c, cmd, (*command.DeadLetters)(req))
 	return (*wire.Count)(count), err
 }

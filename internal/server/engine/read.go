@@ -12,7 +12,8 @@ import (
 	"github.com/logd/logd/log"
 )
 
-// find returns the topic that a name means to a read.
+// find returns the topic that a name means to a read. With a lease, a projection's table
+// is the copy that the projection is writing.
 func (c *call) find(v *fsm.View, f *wire.Freshness, name string) (*log.Topic, error) {
 	t, err := v.Find(name)
 	if err == nil && f.Lease != "" {
@@ -21,14 +22,15 @@ func (c *call) find(v *fsm.View, f *wire.Freshness, name string) (*log.Topic, er
 	return t, check(err)
 }
 
-// inTopic answers a read of one topic that does not wait for records.
-func inTopic[Out any](c *call, name string, f *wire.Freshness, read func(*fsm.View, *log.Topic) (*Out, error)) (*Out, error) {
+// readFromTopic answers a read of one topic that does not wait for records. It holds a
+// page slot while read runs.
+func readFromTopic[Out any](c *call, name string, f *wire.Freshness, read func(*fsm.View, *log.Topic) (*Out, error)) (*Out, error) {
 	if err := cmp.Or(check(validate.Name("topic", name)), c.checkContact(f)); err != nil {
 		return nil, err
 	}
-	return fresh(c, f, func() (*Out, error) {
-		return look(c.Engine, func(v *fsm.View) (*Out, error) {
-			defer c.pagingTurn()()
+	return readConsistently(c, f, func() (*Out, error) {
+		return readLocal(c.Engine, func(v *fsm.View) (*Out, error) {
+			defer c.acquirePageSlot()()
 			t, err := c.find(v, f, name)
 			if err != nil {
 				return nil, err
@@ -47,7 +49,7 @@ func (c *call) readAll(req *wire.ReadAllRequest) (*wire.Page, error) {
 		return nil, err
 	}
 	names := slices.Compact(slices.Sorted(slices.Values(req.Topics)))
-	p := within(req.Wait)
+	p := newLongPoll(req.Wait)
 	for _, name := range names {
 		if err := validate.Name("topic", name); err != nil {
 			return nil, err
@@ -61,7 +63,7 @@ func (c *call) readAll(req *wire.ReadAllRequest) (*wire.Page, error) {
 		p.every = contactInterval
 	}
 
-	if err := c.passTime(&req.Selection); err != nil {
+	if err := c.advanceClockToEnd(&req.Selection); err != nil {
 		return nil, err
 	}
 
@@ -78,13 +80,13 @@ func (c *call) readAll(req *wire.ReadAllRequest) (*wire.Page, error) {
 			}
 			q.Topics = append(q.Topics, t)
 		}
-		defer c.pagingTurn()()
+		defer c.acquirePageSlot()()
 		sel.MaxBytes = wire.Fit(c.ctx, req.MaxBytes)
 		res, err := v.Read(q)
 		switch {
 		case err != nil:
 			return nil, err
-		case last || !res.CaughtUp || res.Ended || res.Skipped != nil || enough(res.Records.Len(), res.Bytes, req.Limit, req.MinBytes):
+		case last || !res.CaughtUp || res.Ended || res.Skipped != nil || isPageReady(res.Records.Len(), res.Bytes, req.Limit, req.MinBytes):
 			c.readAhead(res.ReadAhead)
 			return &res.Page, nil
 		case res.Records.Len() == 0:
@@ -94,16 +96,16 @@ func (c *call) readAll(req *wire.ReadAllRequest) (*wire.Page, error) {
 		}
 		return nil, errNotYet
 	}
-	return fresh(c, &req.Freshness, func() (*wire.Page, error) { return watch(c, p, try) })
+	return readConsistently(c, &req.Freshness, func() (*wire.Page, error) { return awaitView(c, p, try) })
 }
 
-// enough reports whether a page is worth sending before its wait ends.
-func enough(records, bytes, limit, minBytes int) bool {
+// isPageReady reports whether a page is worth sending before its wait ends.
+func isPageReady(records, bytes, limit, minBytes int) bool {
 	return records > 0 && bytes >= minBytes || records >= cmp.Or(limit, validate.DefaultPageRecords)
 }
 
 func (c *call) getRecord(req *wire.RecordRequest) (*encoded.Record, error) {
-	return inTopic(c, req.Topic, &req.Freshness, func(v *fsm.View, t *log.Topic) (*encoded.Record, error) {
+	return readFromTopic(c, req.Topic, &req.Freshness, func(v *fsm.View, t *log.Topic) (*encoded.Record, error) {
 		rec, ok := v.Get(t, req.Position)
 		switch {
 		case ok:
@@ -124,7 +126,7 @@ func (c *call) seek(req *wire.SeekRequest) (*wire.SeekReply, error) {
 	if err != nil {
 		return nil, err
 	}
-	return inTopic(c, req.Topic, &req.Freshness, func(v *fsm.View, t *log.Topic) (*wire.SeekReply, error) {
+	return readFromTopic(c, req.Topic, &req.Freshness, func(v *fsm.View, t *log.Topic) (*wire.SeekReply, error) {
 		out := new(wire.SeekReply)
 		for partition, p := range v.Seek(t, req.Time, req.By) {
 			found := api.PartitionPosition{Partition: partition}
@@ -137,9 +139,9 @@ func (c *call) seek(req *wire.SeekRequest) (*wire.SeekReply, error) {
 	})
 }
 
-// pagingTurn waits until there is room to put a page together. No holder of a
-// turn waits for anything but the store.
-func (e *Engine) pagingTurn() (done func()) {
-	e.paging <- struct{}{}
-	return func() { <-e.paging }
+// acquirePageSlot waits until there is room to build a page. A holder of a slot must wait
+// for nothing but the store, and must not acquire a second.
+func (e *Engine) acquirePageSlot() (release func()) {
+	e.pageSlots <- struct{}{}
+	return func() { <-e.pageSlots }
 }

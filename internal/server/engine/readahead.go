@@ -5,17 +5,19 @@ import (
 	"github.com/logd/logd/log"
 )
 
-// A reader needs a page's cursor to ask for the next, so the node would idle while each
-// page is on its way. It decompresses the next one's chunks meanwhile. One goroutine does
-// that for all readers, since with many of them the node has no idle time to use.
+// A reader needs one page's cursor to ask for the next, so the node would be idle while a
+// page is in transit. It uses that time to decompress the next page's chunks. One
+// goroutine does this for all readers, since with many readers there is no idle time to
+// use.
 
-// readAhead never waits. S may be nil.
+// readAhead queues a range for decompression, or drops it if one is queued already. The
+// range may be nil.
 func (e *Engine) readAhead(s *log.ReadAhead) {
 	if s == nil {
 		return
 	}
 	select {
-	case e.ahead <- *s:
+	case e.readAheads <- *s:
 	default:
 	}
 }
@@ -23,7 +25,7 @@ func (e *Engine) readAhead(s *log.ReadAhead) {
 func (e *Engine) runReadAhead() {
 	for {
 		select {
-		case s := <-e.ahead:
+		case s := <-e.readAheads:
 			_ = e.view(func(v *fsm.View) error {
 				v.Preload(s)
 				return nil

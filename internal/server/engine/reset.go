@@ -17,31 +17,33 @@ func (c *call) reset(in *wire.ResetRequest) (*api.Report, error) {
 	if err := check(consumers.CheckKey(req.ConsumerKey), consumers.CheckReset(req)); err != nil {
 		return nil, err
 	}
-	format, err := c.settleFormat(c.ctx)
+	format, err := c.ensureFormat(c.ctx)
 	switch {
 	case err != nil:
 		return nil, err
 	case req.DryRun:
 		return c.previewReset(req)
 	case format < 2:
-		return operate(c, req.ConsumerKey, fsm.Reset, req)
+		return writeAndReport(c, req.ConsumerKey, fsm.Reset, req)
 	}
 	counted := &command.CountedReset{Reset: *req}
 	var report *api.Report
-	// A retry is owed its first attempt's answer, whatever that attempt has changed.
-	if err = c.countReset(counted); err == nil || c.answered() {
-		report, err = operate(c, req.ConsumerKey, fsm.CountedReset, counted)
+	// A retry must get its first attempt's result, even if counting now fails because of
+	// what that attempt changed.
+	if err = c.holdAndCount(counted); err == nil || c.isApplied() {
+		report, err = writeAndReport(c, req.ConsumerKey, fsm.CountedReset, counted)
 	}
-	// The hold is left by a refusal, and by a retry that its first attempt overtook.
+	// The hold is still in force after a refusal, and after a retry that got its first
+	// attempt's result.
 	if counted.Hold != 0 && (err != nil || c.holds(req.ConsumerKey, counted.Hold)) {
 		end := &command.KeepHold{ConsumerKey: req.ConsumerKey, Hold: counted.Hold, End: true}
-		_, _, _ = propose(c.ctx, c.Engine, fsm.KeepHold, end, command.RequestID{}) // It also lapses by itself.
+		_, _, _ = propose(c.ctx, c.Engine, fsm.KeepHold, end, command.RequestID{}) // If this fails, the hold expires.
 	}
 	return report, err
 }
 
 func (c *call) previewReset(req *command.Reset) (*api.Report, error) {
-	return query(c, of(req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*api.Report, error) {
+	return query(c, ofConsumer(req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*api.Report, error) {
 		preview, err := con.PreviewReset(c.ctx, v.Env, req)
 		if err != nil {
 			return nil, err
@@ -52,9 +54,9 @@ func (c *call) previewReset(req *command.Reset) (*api.Report, error) {
 	}))
 }
 
-// answered reports whether an earlier attempt at this request has been applied.
-func (c *call) answered() bool {
-	return peek(c.Engine, func(v *fsm.View) bool { return v.Answered(c.requestID()) })
+// isApplied reports whether an earlier attempt at this request has been applied.
+func (c *call) isApplied() bool {
+	return peek(c.Engine, func(v *fsm.View) bool { return v.HasResult(c.requestID()) })
 }
 
 // holds reports whether a hold is in force.
@@ -65,23 +67,24 @@ func (c *call) holds(key api.ConsumerKey, hold uint64) bool {
 	})
 }
 
-// countReset holds the consumer still, and fills in what the reset does to it.
-func (c *call) countReset(req *command.CountedReset) error {
-	count := of(req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*consumers.Preview, error) {
+// holdAndCount stops the consumer with a hold, and fills in req with what the reset passes
+// over.
+func (c *call) holdAndCount(req *command.CountedReset) error {
+	count := ofConsumer(req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*consumers.Preview, error) {
 		return con.PreviewReset(c.ctx, v.Env, &req.Reset)
 	})
-	if err := c.replica.Sync(c.ctx); err != nil || c.answered() {
+	if err := c.replica.Sync(c.ctx); err != nil || c.isApplied() {
 		return err
 	}
 	hold := &command.HoldForReset{Reset: req.Reset}
-	if req.Preview != "" { // A stale preview is refused before the hold fences any page.
-		preview, err := look(c.Engine, count)
+	if req.Preview != "" { // Refuse a stale preview before the hold fences any page.
+		preview, err := readLocal(c.Engine, count)
 		if err != nil {
 			return err
 		}
 		hold.Bounds = preview.Bounds
 	}
-	held, index, err := propose(c.ctx, c.Engine, confined(c, fsm.HoldForReset), hold, command.RequestID{})
+	held, index, err := propose(c.ctx, c.Engine, withScope(c, fsm.HoldForReset), hold, command.RequestID{})
 	if api.CodeOf(err) == api.ErrOutcomeUnknown {
 		return api.ErrUnavailable.Errorf("the reset has not begun, for want of a leader; try again")
 	} else if err != nil {
@@ -93,7 +96,7 @@ func (c *call) countReset(req *command.CountedReset) error {
 	if err := c.replica.WaitApplied(c.ctx, index); err != nil {
 		return err
 	}
-	preview, err := look(c.Engine, count)
+	preview, err := readLocal(c.Engine, count)
 	if err == nil {
 		req.Bounds, req.PassedOver = preview.Bounds, preview.PassedOver
 	}
@@ -110,7 +113,7 @@ func (c *call) keepHold(key api.ConsumerKey, hold uint64) (stop func()) {
 			case <-ctx.Done():
 				return
 			case <-time.After(consumers.HoldTTL / 3):
-				// If the hold lapses, the reset is refused.
+				// If the hold expires, the reset is refused.
 				_, _, _ = propose(ctx, c.Engine, fsm.KeepHold, &command.KeepHold{ConsumerKey: key, Hold: hold}, command.RequestID{})
 			}
 		}

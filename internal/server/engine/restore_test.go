@@ -42,7 +42,7 @@ func TestAPositionFromLostHistoryIsRefusedEverywhere(t *testing.T) {
 	lease := do(n, wire.Poll, polling("a", 0)).Leases[0].Token
 
 	for _, p := range []api.Position{kept + 1, ofOrigin, ofFirstRestore} {
-		read := func(s wire.Selection) error { return refusal(n, wire.Read, wire.ReadRequest{Topic: "t", Selection: s}) }
+		read := func(s wire.Selection) error { return errorOf(n, wire.Read, wire.ReadRequest{Topic: "t", Selection: s}) }
 		_, condition := n.try(api.Commit{Records: []api.Draft{{Topic: "t"}}, Conditions: []api.Condition{{Topic: "t", Key: "k", After: p}}})
 		move := func(from, to api.Position) error {
 			_, err := n.try(api.Commit{Checkpoints: []api.Lease{{Token: lease, From: from, To: to}}})
@@ -55,25 +55,25 @@ func TestAPositionFromLostHistoryIsRefusedEverywhere(t *testing.T) {
 		for name, err := range map[string]error{
 			"a checkpoint's from": move(p, added.Last),
 			"a checkpoint's to":   move(0, p),
-			"fail":                refusal(n, wire.Fail, wire.FailRequest{ConsumerKey: groupKey, Lease: lease, Position: p}),
+			"fail":                errorOf(n, wire.Fail, wire.FailRequest{ConsumerKey: groupKey, Lease: lease, Position: p}),
 			"pass over":           passOver,
-			"past poison":         refusal(n, wire.ResumePastPoison, wire.PastPoisonRequest{ConsumerKey: groupKey, Position: p}),
-			"skipped":             refusal(n, wire.Skipped, wire.ListRequest{ConsumerKey: groupKey, After: p}),
-			"dead letters":        refusal(n, wire.DeadLetters, wire.ListRequest{ConsumerKey: queue, After: p}),
-			"redrive":             refusal(n, wire.Redrive, letters),
-			"purge":               refusal(n, wire.PurgeDeadLetters, letters),
-			"lookup":              refusal(n, wire.Lookup, wire.LookupRequest{Topic: "t", Keys: []string{"k"}, Until: &p}),
+			"past poison":         errorOf(n, wire.ResumePastPoison, wire.PastPoisonRequest{ConsumerKey: groupKey, Position: p}),
+			"skipped":             errorOf(n, wire.Skipped, wire.ListRequest{ConsumerKey: groupKey, After: p}),
+			"dead letters":        errorOf(n, wire.DeadLetters, wire.ListRequest{ConsumerKey: queue, After: p}),
+			"redrive":             errorOf(n, wire.Redrive, letters),
+			"purge":               errorOf(n, wire.PurgeDeadLetters, letters),
+			"lookup":              errorOf(n, wire.Lookup, wire.LookupRequest{Topic: "t", Keys: []string{"k"}, Until: &p}),
 			"a condition":         condition,
 			"after":               read(wire.Selection{After: &p}),
 			"from":                read(wire.Selection{From: &p}),
 			"reverse":             read(wire.Selection{After: &p, Reverse: true}),
 			"until":               read(wire.Selection{Until: &p}),
 			"min_position":        read(wire.Selection{Freshness: wire.Freshness{MinPosition: p}}),
-			"one record":          refusal(n, wire.GetRecord, wire.RecordRequest{Topic: "t", Position: p}),
-			"latest":              refusal(n, wire.Latest, wire.LatestRequest{Topic: "t", Key: "k", Until: &p}),
-			"wait":                refusal(n, wire.Wait, wire.WaitRequest{ConsumerKey: groupKey, Position: &p}),
-			"reset":               refusal(n, wire.Reset, wire.ResetRequest{ConsumerKey: groupKey, Reset: api.Reset{To: api.After(p)}}),
-			"start": refusal(n, wire.Declare, wire.DeclareRequest{
+			"one record":          errorOf(n, wire.GetRecord, wire.RecordRequest{Topic: "t", Position: p}),
+			"latest":              errorOf(n, wire.Latest, wire.LatestRequest{Topic: "t", Key: "k", Until: &p}),
+			"wait":                errorOf(n, wire.Wait, wire.WaitRequest{ConsumerKey: groupKey, Position: &p}),
+			"reset":               errorOf(n, wire.Reset, wire.ResetRequest{ConsumerKey: groupKey, Reset: api.Reset{To: api.After(p)}}),
+			"start": errorOf(n, wire.Declare, wire.DeclareRequest{
 				ConsumerKey: api.ConsumerKey{Type: api.Group, Name: "new"}, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}, Start: api.After(p)},
 			}),
 		} {

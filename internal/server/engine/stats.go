@@ -8,21 +8,19 @@ import (
 	"github.com/logd/logd/internal/cluster/replica"
 )
 
-// The backends that wrap an engine look at this node's own state through these
-// methods, so that authorisation and metrics work without a quorum.
-
-// Figures is what a node knows of its cluster, its topics and its consumers.
-type Figures struct {
+// Stats is what a node knows of its cluster, its topics and its consumers.
+type Stats struct {
 	replica.Status
 	Head      api.Position
 	Topics    []api.Topic
 	Consumers []api.Report
 }
 
-// Figures asks every member for its own, and waits up to a second for them.
-func (e *Engine) Figures(ctx context.Context) (*Figures, error) {
-	f := &Figures{Status: e.replica.Status(ctx)}
-	return look(e, func(v *fsm.View) (*Figures, error) {
+// Stats asks every member for its status, and waits up to a second for them. The rest
+// comes from this node's own state, so it works without a quorum.
+func (e *Engine) Stats(ctx context.Context) (*Stats, error) {
+	f := &Stats{Status: e.replica.Status(ctx)}
+	return readLocal(e, func(v *fsm.View) (*Stats, error) {
 		f.Head = v.Head
 		for t := range v.Visible() {
 			f.Topics = append(f.Topics, v.Describe(t))

@@ -33,7 +33,7 @@ func (c *call) createToken(req *wire.CreateTokenRequest) (*wire.CreateTokenReply
 	case req.Hash == "" && !c.ID.Deadline.IsZero():
 		return nil, validate.Invalid("hash", "a request that may be repeated must give it, since a secret is shown only once")
 	}
-	if err := c.settleAccess(c.ctx); err != nil { // No member may serve everything beside this token.
+	if err := c.syncAccess(c.ctx); err != nil { // Once a token exists, every member must require tokens.
 		return nil, err
 	}
 	out, stored := new(wire.CreateTokenReply), command.CreateToken(*req)
@@ -41,7 +41,7 @@ func (c *call) createToken(req *wire.CreateTokenRequest) (*wire.CreateTokenReply
 		out.Secret = wire.NewSecret()
 	}
 	stored.Hash = cmp.Or(req.Hash, wire.HashSecret(out.Secret))
-	token, err := done(c, fsm.CreateToken, &stored)
+	token, err := write(c, fsm.CreateToken, &stored)
 	if err != nil {
 		return nil, err
 	}
@@ -53,12 +53,12 @@ func (c *call) listTokens(*wire.Empty) (*wire.TokenList, error) {
 	return query(c, func(v *fsm.View) (*wire.TokenList, error) { return &wire.TokenList{Tokens: v.Tokens()}, nil })
 }
 
-// revokeToken returns once the members that are up and in step refuse the token.
+// revokeToken returns once every member that is up, and not lagging, refuses the token.
 func (c *call) revokeToken(req *wire.TokenRequest) (*wire.Empty, error) {
 	if err := validate.Name("name", req.Name); err != nil {
 		return nil, err
 	}
-	out, index, err := write(c, fsm.RevokeToken, (*command.TokenName)(req))
+	out, index, err := writeIndexed(c, fsm.RevokeToken, (*command.TokenName)(req))
 	if err == nil {
 		c.ask(c.ctx, question{Index: index}, 2*answerWait)
 	}
@@ -69,7 +69,7 @@ func (c *call) confirmToken(req *wire.TokenRequest) (*api.Token, error) {
 	if err := validate.Name("name", req.Name); err != nil {
 		return nil, err
 	}
-	return done(c, fsm.ConfirmToken, (*command.TokenName)(req))
+	return write(c, fsm.ConfirmToken, (*command.TokenName)(req))
 }
 
 func (c *call) whoAmI(*wire.Empty) (*api.Caller, error) {

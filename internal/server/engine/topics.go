@@ -32,21 +32,22 @@ func (c *call) putTopic(req *wire.PutTopicRequest) (*wire.PutTopicReply, error) 
 		return nil, err
 	}
 	if c.Unchanged {
-		return query(c, func(v *fsm.View) (*wire.PutTopicReply, error) { return asDeclared(v, req) })
+		return query(c, func(v *fsm.View) (*wire.PutTopicReply, error) { return matchExistingTopic(v, req) })
 	}
-	put, err := writeHere(c, fsm.PutTopic, (*command.PutTopic)(req))
+	put, err := writeAndWait(c, fsm.PutTopic, (*command.PutTopic)(req))
 	if err != nil {
 		return nil, err
 	}
-	t, err := afterWrite(c, describeNamed(req.Topic))
+	t, err := readAfterWrite(c, describeNamed(req.Topic))
 	if err != nil {
 		return nil, err
 	}
 	return &wire.PutTopicReply{Topic: *t, Created: put.Created}, nil
 }
 
-// asDeclared answers a declaration by a caller that may not create or change the topic.
-func asDeclared(v *fsm.View, req *wire.PutTopicRequest) (*wire.PutTopicReply, error) {
+// matchExistingTopic answers a caller that may not create or change the topic. It succeeds
+// only if the topic already has the settings asked for.
+func matchExistingTopic(v *fsm.View, req *wire.PutTopicRequest) (*wire.PutTopicReply, error) {
 	problem := "does not exist, and creating it"
 	if t := v.Named(req.Topic); t != nil {
 		settings, unfit := t.With(&req.TopicSettings)
@@ -78,7 +79,7 @@ func (c *call) listTopics(*wire.Empty) (*wire.TopicList, error) {
 }
 
 func (c *call) previewTopicDeletion(req *wire.TopicRequest) (*api.TopicDeletion, error) {
-	return inTopic(c, req.Topic, &wire.Freshness{}, func(v *fsm.View, t *log.Topic) (*api.TopicDeletion, error) {
+	return readFromTopic(c, req.Topic, &wire.Freshness{}, func(v *fsm.View, t *log.Topic) (*api.TopicDeletion, error) {
 		out, err := v.PreviewDeletion(t)
 		if err != nil {
 			return nil, err
@@ -88,16 +89,16 @@ func (c *call) previewTopicDeletion(req *wire.TopicRequest) (*api.TopicDeletion,
 	})
 }
 
-// deleteTopic answers when the consumers, too, keep nothing of the topic.
+// deleteTopic returns once the consumers, too, have erased what they kept of the topic.
 func (c *call) deleteTopic(req *wire.DeleteTopicRequest) (*wire.Empty, error) {
 	if err := check(validate.Name("topic", req.Topic), validate.Text("confirm", req.Confirm, api.MaxNameBytes)); err != nil {
 		return nil, err
 	}
-	_, err := writeHere(c, fsm.DeleteTopic, (*command.DeleteTopic)(req))
+	_, err := writeAndWait(c, fsm.DeleteTopic, (*command.DeleteTopic)(req))
 	if err != nil {
 		return nil, err
 	}
-	out, err := watch(c, within(eraseWait, fsm.AnyConsumer), func(v *fsm.View, last bool) (*wire.Empty, error) {
+	out, err := awaitView(c, newLongPoll(eraseWait, fsm.AnyConsumer), func(v *fsm.View, last bool) (*wire.Empty, error) {
 		for con := range v.Consumers.AllVersions() {
 			if con.IsErasing(req.Topic) && last {
 				return nil, errUnreported()
@@ -113,5 +114,5 @@ func (c *call) deleteTopic(req *wire.DeleteTopicRequest) (*wire.Empty, error) {
 	return out, nil
 }
 
-// eraseWait is long enough for millions of dead letters and skipped records.
+// eraseWait is long enough to erase millions of dead letters and skipped records.
 const eraseWait = time.Minute

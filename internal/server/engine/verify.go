@@ -2,12 +2,13 @@ package engine
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
@@ -23,12 +24,13 @@ type question struct {
 	Hash  bool
 }
 
-// reply has no Hash while the member is still at work on it.
+// reply answers a question. It has no Hash while the member is still computing it.
 type reply struct {
 	Applied bool
 	Hash    string
 }
 
+// ask sends a question to every member.
 func (e *Engine) ask(ctx context.Context, q question, timeout time.Duration) []replica.Answer {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -36,8 +38,8 @@ func (e *Engine) ask(ctx context.Context, q question, timeout time.Duration) []r
 	return e.replica.Ask(ctx, body)
 }
 
-// answer returns within answerWait, so that the asker can tell a large store from
-// a frozen node.
+// answer replies to another member's question. It returns within answerWait, so that the
+// asker can tell a large store from a frozen node.
 func (e *Engine) answer(ctx context.Context, body []byte) ([]byte, error) {
 	var q question
 	if err := json.Unmarshal(body, &q); err != nil {
@@ -47,7 +49,7 @@ func (e *Engine) answer(ctx context.Context, body []byte) ([]byte, error) {
 	defer cancel()
 	r := reply{Applied: e.replica.WaitApplied(ctx, q.Index) == nil}
 	if r.Applied && q.Hash {
-		p := e.pins.hashing(q.Index)
+		p := e.pins.startHash(q.Index)
 		if p == nil {
 			return nil, errPinLost
 		}
@@ -67,18 +69,19 @@ func (e *Engine) answer(ctx context.Context, body []byte) ([]byte, error) {
 
 var errPinLost = errors.New("it has restarted or installed a snapshot, or too many verifications ran at once; verify again")
 
+// verify pins the state at one entry on every member, and compares their hashes.
 func (c *call) verify(*wire.Empty) (*api.Verification, error) {
-	_, index, err := write(c, fsm.Pin, &command.None{})
+	_, index, err := writeIndexed(c, fsm.Pin, &command.None{})
 	if errors.Is(err, api.ErrOutcomeUnknown) {
 		return nil, api.ErrUnavailable.Errorf("the leader changed as the verification began; verify again")
 	} else if err != nil {
 		return nil, err
 	}
-	settled := map[string]api.MemberHash{}
+	hashes := map[string]api.MemberHash{}
 	for began, pending := time.Now(), true; pending; {
 		pending = false
 		for _, a := range c.ask(c.ctx, question{Index: index, Hash: true}, askTimeout) {
-			if _, ok := settled[a.Name]; ok {
+			if _, ok := hashes[a.Name]; ok {
 				continue
 			}
 			var r reply
@@ -90,9 +93,9 @@ func (c *call) verify(*wire.Empty) (*api.Verification, error) {
 			}
 			switch {
 			case a.Err != nil:
-				settled[a.Name] = api.MemberHash{Name: a.Name, Error: a.Err.Error()}
+				hashes[a.Name] = api.MemberHash{Name: a.Name, Error: a.Err.Error()}
 			case r.Hash != "":
-				settled[a.Name] = api.MemberHash{Name: a.Name, Hash: r.Hash}
+				hashes[a.Name] = api.MemberHash{Name: a.Name, Hash: r.Hash}
 			default:
 				pending = true
 			}
@@ -101,9 +104,9 @@ func (c *call) verify(*wire.Empty) (*api.Verification, error) {
 			return nil, err
 		}
 	}
-	out := &api.Verification{Index: index, Agree: len(settled) > 0}
-	for _, name := range slices.Sorted(maps.Keys(settled)) {
-		m := settled[name]
+	out := &api.Verification{Index: index, Agree: len(hashes) > 0}
+	for _, name := range slices.Sorted(maps.Keys(hashes)) {
+		m := hashes[name]
 		out.Members = append(out.Members, m)
 		out.Agree = out.Agree && m.Hash != "" && m.Hash == out.Members[0].Hash
 	}

@@ -21,8 +21,8 @@ func (e *Engine) checkRead(err error) error {
 	return err
 }
 
-// look returns what fn makes of this node's latest state.
-func look[Out any](e *Engine, fn func(*fsm.View) (*Out, error)) (out *Out, err error) {
+// readLocal runs fn on this node's latest state, which may be behind the leader's.
+func readLocal[Out any](e *Engine, fn func(*fsm.View) (*Out, error)) (out *Out, err error) {
 	err = e.view(func(v *fsm.View) error {
 		out, err = fn(v)
 		return err
@@ -30,12 +30,12 @@ func look[Out any](e *Engine, fn func(*fsm.View) (*Out, error)) (out *Out, err e
 	return out, err
 }
 
-// query is look at a state that holds every commit which came before the call.
+// query runs fn on a linearizable view: one that holds every commit made before the call.
 func query[Out any](c *call, fn func(*fsm.View) (*Out, error)) (*Out, error) {
 	if err := c.replica.Sync(c.ctx); err != nil {
 		return nil, err
 	}
-	return look(c.Engine, fn)
+	return readLocal(c.Engine, fn)
 }
 
 // peek is readLocal for callers that can do without an answer. It returns the zero value

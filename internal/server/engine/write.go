@@ -11,19 +11,19 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-// propose makes one attempt at a command. The index is 0 unless the state machine
-// answered.
-func propose[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Out], in *In, once command.RequestID) (*Out, uint64, error) {
-	in, err := fitFormat(ctx, e, cmd, in)
+// propose makes one attempt at a command. It returns the index of its entry, which is 0
+// unless the state machine answered.
+func propose[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Out], in *In, id command.RequestID) (*Out, uint64, error) {
+	in, err := adaptToFormat(ctx, e, cmd, in)
 	if err != nil {
 		return nil, 0, err
 	}
-	return submit(ctx, e, cmd, in, once)
+	return submit(ctx, e, cmd, in, id)
 }
 
 // submit is propose for a command that every member is known to support.
-func submit[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Out], in *In, once command.RequestID) (*Out, uint64, error) {
-	data, err := cmd.EncodeIn(e.commands.Take(), in, once)
+func submit[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Out], in *In, id command.RequestID) (*Out, uint64, error) {
+	data, err := cmd.EncodeIn(e.commands.Take(), in, id)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -36,31 +36,33 @@ func submit[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Out
 	return out, index, err
 }
 
-// write applies a command for a request, and returns the index of its entry. A
-// caller that sent a wire.RequestID retries by itself. For any other, write does.
-func write[In, Out any](c *call, cmd fsm.Command[In, Out], in *In) (*Out, uint64, error) {
-	cmd = confined(c, cmd)
-	var once command.RequestID
+// writeIndexed applies a command for a request, and returns the index of its entry. A
+// caller that sent a request ID does its own retries. For any other, writeIndexed retries
+// an unknown outcome, under an ID of its own if a repeat could do harm.
+func writeIndexed[In, Out any](c *call, cmd fsm.Command[In, Out], in *In) (*Out, uint64, error) {
+	cmd = withScope(c, cmd)
+	var id command.RequestID
 	if c.Op.Retry == wire.RetryOnce && !c.ID.Deadline.IsZero() {
 		return propose(c.ctx, c.Engine, cmd, in, c.requestID())
 	}
 	if c.Op.Retry == wire.RetryOnce {
-		once = newRequestID(c.now())
+		id = newRequestID(c.now())
 	}
 
 	var unknown error
 	for attempt := 1; ; attempt++ {
-		out, index, err := propose(c.ctx, c.Engine, cmd, in, once)
+		out, index, err := propose(c.ctx, c.Engine, cmd, in, id)
 		clusterTime, late := wire.RefusedDeadline(err)
 		switch {
-		case index != 0 && !late && (unknown == nil || !errors.Is(err, api.ErrOverloaded)): // That refusal is not remembered.
+		// An overloaded result is not stored, so it proves nothing about an earlier attempt.
+		case index != 0 && !late && (unknown == nil || !errors.Is(err, api.ErrOverloaded)):
 			return out, index, err
 		case errors.Is(err, api.ErrOutcomeUnknown):
 			unknown = err
 		case unknown != nil:
 			return nil, 0, unknown
 		case late: // This node's clock is behind.
-			once = newRequestID(clusterTime)
+			id = newRequestID(clusterTime)
 		default:
 			return nil, 0, err
 		}
@@ -73,12 +75,12 @@ func write[In, Out any](c *call, cmd fsm.Command[In, Out], in *In) (*Out, uint64
 func (c *call) requestID() command.RequestID { return command.RequestID(c.ID) }
 
 func newRequestID(now time.Time) command.RequestID {
-	return command.RequestID(wire.NewRequestID(now.Add(onceLifetime)))
+	return command.RequestID(wire.NewRequestID(now.Add(requestIDLifetime)))
 }
 
-// writeHere is write, and returns once this node's state shows the command.
-func writeHere[In, Out any](c *call, cmd fsm.Command[In, Out], in *In) (*Out, error) {
-	out, index, err := write(c, cmd, in)
+// writeAndWait is write, but returns only once this node has applied the command.
+func writeAndWait[In, Out any](c *call, cmd fsm.Command[In, Out], in *In) (*Out, error) {
+	out, index, err := writeIndexed(c, cmd, in)
 	if err != nil {
 		return nil, err
 	}
@@ -90,9 +92,9 @@ func writeHere[In, Out any](c *call, cmd fsm.Command[In, Out], in *In) (*Out, er
 	return out, nil
 }
 
-// done is write for a command whose result is the answer.
-func done[In, Out any](c *call, cmd fsm.Command[In, Out], in *In) (*Out, error) {
-	out, _, err := write(c, cmd, in)
+// write applies a command for a request, and returns its result.
+func write[In, Out any](c *call, cmd fsm.Command[In, Out], in *In) (*Out, error) {
+	out, _, err := writeIndexed(c, cmd, in)
 	return out, err
 }
 
@@ -101,21 +103,24 @@ func writeEmpty[In any](c *call, cmd fsm.Command[In, command.None], in *In, chec
 	if err := check(checks...); err != nil {
 		return nil, err
 	}
-	out, err := done(c, cmd, in)
+	out, err := write(c, cmd, in)
 	return (*wire.Empty)(out), err
 }
 
+// errUnreported is the error for a write that was applied, but whose reply cannot be
+// built.
 func errUnreported() error {
 	return api.ErrOutcomeUnknown.Errorf("the request was applied, but this node cannot report on it; look at the state through another node")
 }
 
-// afterWrite is look for the answer to a write, which must not fail in a way that
-// says that the write did not happen.
-func afterWrite[Out any](c *call, fn func(*fsm.View) (*Out, error)) (*Out, error) {
-	return reported(look(c.Engine, fn))
+// readAfterWrite is readLocal for the reply to a write.
+func readAfterWrite[Out any](c *call, fn func(*fsm.View) (*Out, error)) (*Out, error) {
+	return maskReadError(readLocal(c.Engine, fn))
 }
 
-func reported[Out any](out *Out, err error) (*Out, error) {
+// maskReadError replaces an error that comes after a write, since its code would tell the
+// caller that the write did not happen.
+func maskReadError[Out any](out *Out, err error) (*Out, error) {
 	if code := api.CodeOf(err); code != "" && code != api.ErrWaitTimeout {
 		return nil, errUnreported()
 	}

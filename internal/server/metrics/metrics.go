@@ -1,5 +1,5 @@
-// Package metrics watches the calls of an engine, and answers the operations that
-// are about the process: its Prometheus metrics and its profiles.
+// Package metrics wraps an engine as a backend that counts its calls. It also answers the
+// operations that are about the process: its Prometheus metrics and its profiles.
 package metrics
 
 import (
@@ -18,8 +18,8 @@ import (
 	"github.com/logd/logd/internal/server/engine"
 )
 
-// Monitor is an engine as a backend, with its calls counted. It registers nothing
-// globally, so a host program's own metrics are untouched.
+// Monitor is a backend that counts the calls of an engine. It registers nothing globally,
+// so a host program's own metrics are untouched.
 type Monitor struct {
 	engine   *engine.Engine
 	registry *prometheus.Registry
@@ -27,7 +27,7 @@ type Monitor struct {
 	refusals *prometheus.CounterVec
 	commits  prometheus.Histogram
 
-	// scraping lets one scrape at a time hold a report of every consumer.
+	// scraping allows one scrape at a time, since each holds a report of every consumer.
 	scraping sync.Mutex
 }
 
@@ -50,7 +50,8 @@ func New(e *engine.Engine) *Monitor {
 	return m
 }
 
-// WatchCertificate adds when the node's peer certificate ends. It may be called once.
+// WatchCertificate adds a gauge for the expiry of the node's peer certificate. Call it at
+// most once.
 func (m *Monitor) WatchCertificate(expiry func() time.Time) {
 	m.registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "logd_peer_certificate_expiry_timestamp_seconds", Help: "When this node's peer certificate ends.",
@@ -58,7 +59,7 @@ func (m *Monitor) WatchCertificate(expiry func() time.Time) {
 }
 
 // Refused counts an HTTP request that was answered with an error, whether or not it
-// came as far as the monitor.
+// reached the monitor.
 func (m *Monitor) Refused(code api.Code) { m.refusals.WithLabelValues(string(code)).Inc() }
 
 func (m *Monitor) count(operation string, err error) {

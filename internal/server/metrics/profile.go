@@ -19,8 +19,8 @@ const (
 	maxCPUSeconds     = int(api.MaxWait / time.Second)
 )
 
-// profile does without net/http/pprof, whose import alone would add unguarded routes
-// to a host program's default mux.
+// profile writes one of Go's profiles. It avoids net/http/pprof, whose import alone would
+// add unauthenticated routes to a host program's default mux.
 func profile(ctx context.Context, req *wire.ProfileRequest, w io.Writer) error {
 	if req.Profile == cpuProfile {
 		return profileCPU(ctx, cmp.Or(req.Seconds, defaultCPUSeconds), w)
