@@ -3,9 +3,7 @@ package rpc
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"math/rand/v2"
 	"reflect"
 	"time"
 
@@ -115,81 +113,4 @@ func timeoutOf(req wire.Request) time.Duration {
 
 func (c *Conn) newOnce() wire.RequestID {
 	return wire.NewRequestID(time.Now().Add(time.Duration(c.skew.Load()) + onceLifetime))
-}
-
-// interrupted adds to err what had been going wrong until then.
-func interrupted(err, last error) error {
-	switch {
-	case last == nil:
-		return err
-	case api.CodeOf(last) == api.ErrUnavailable, api.CodeOf(last) == api.ErrOverloaded:
-		return fmt.Errorf("%w, after %w", err, last)
-	}
-	return fmt.Errorf("%w, after %s", err, last.Error())
-}
-
-// giveUp returns cause, or outcome_unknown if an attempt may have happened. That
-// matches no other code, since each of those says that the write did not happen.
-func giveUp(op *wire.Op, unknown bool, cause error) error {
-	if !unknown {
-		return cause
-	}
-	err := api.ErrOutcomeUnknown.Errorf("the %s may or may not have happened; read to find out, or repeat it only if that is harmless (%v)", op.Name, cause)
-	for _, ended := range []error{context.Canceled, context.DeadlineExceeded} {
-		if errors.Is(cause, ended) {
-			return alsoMatching{err, ended}
-		}
-	}
-	return err
-}
-
-// alsoMatching is an error that errors.Is also finds a context's error in.
-type alsoMatching struct{ err, ended error }
-
-func (e alsoMatching) Error() string   { return e.err.Error() }
-func (e alsoMatching) Unwrap() []error { return []error{e.err, e.ended} }
-
-// IsRetryable reports whether err says only that the cluster could not be used just
-// now.
-func IsRetryable(err error) bool {
-	switch api.CodeOf(err) {
-	case api.ErrUnavailable, api.ErrOverloaded, api.ErrOutcomeUnknown, api.ErrDiskFull:
-		return true
-	}
-	refusal, ok := errors.AsType[*api.Error](err)
-	return ok && refusal.Suspended
-}
-
-// Jitter returns a random pause, up to first doubled n times or else limit.
-func Jitter(first, limit time.Duration, n int) time.Duration {
-	return rand.N(Backoff(first, limit, n)) + 1
-}
-
-// Backoff returns first doubled n times, but at most limit.
-func Backoff(first, limit time.Duration, n int) time.Duration {
-	for ; n > 0 && first < limit; n-- {
-		first *= 2
-	}
-	return min(first, limit)
-}
-
-// Sleep waits for d or the end of ctx, and reports whether ctx is still alive.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
-
-// WithGracePeriod returns a context with ctx's values that ends grace after ctx does.
-func WithGracePeriod(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
-	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() {
-		Sleep(later, grace)
-		cancel()
-	})
-	return later, func() { stop(); cancel() }
 }
