@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Jitter returns a random pause, up to first doubled n times or else limit.
+// Jitter returns a random duration, above 0 and up to [Backoff].
 func Jitter(first, limit time.Duration, n int) time.Duration {
 	return rand.N(Backoff(first, limit, n)) + 1
 }
@@ -19,7 +19,7 @@ func Backoff(first, limit time.Duration, n int) time.Duration {
 	return min(first, limit)
 }
 
-// Sleep waits for d or the end of ctx, and reports whether ctx is still alive.
+// Sleep waits until d has passed or ctx has ended, and returns false if ctx has ended.
 func Sleep(ctx context.Context, d time.Duration) bool {
 	timer := time.NewTimer(d)
 	defer timer.Stop()

@@ -12,54 +12,57 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-// combiner sends commits. While there is room for a request a commit leaves at once,
-// on its caller's goroutine. The others queue, and leave together as soon as a request
-// returns, so none waits for a timer.
+// combiner sends concurrent commits in shared requests, because most of a small commit's
+// cost is its request and its Raft entry.
 //
-// Most of a small commit's cost is its request and its entry, so the aim is few and
-// full requests. Callers who were answered together tend to come back together. Their
-// request therefore gives up its place only when all of them have woken, and until
-// then commits queue. Otherwise the first one back would leave alone.
+// While a request slot is free, a commit is sent at once on its caller's goroutine.
+// Otherwise it queues, and the queue is sent as soon as a slot is released. No commit
+// waits for a timer.
 //
-// A commit whose conditions need a long search must hold up no other. The cluster turns
-// it out of a shared request, and it goes again alone, without a place. One that left
-// alone gives up its place after slowCommit.
+// A shared request holds its slot until every caller has its result, so that their next
+// commits queue and are sent together. Otherwise the first caller to return would be sent
+// alone.
+//
+// A commit whose conditions need a long search must not delay others. The cluster refuses
+// it in a shared request, and it is sent again alone, without a slot. One that was sent
+// alone in the first place releases its slot after slowCommit.
 type combiner struct {
 	conn *Conn
-	// scratch gets back the batches of queued commits, since their requests hold copies.
+	// scratch recycles the buffers of queued commits. That is safe because a shared
+	// request holds a copy.
 	scratch encoded.Scratch
 
-	mu       sync.Mutex
-	requests int
-	carried  int // the commits in those
-	waking   int // the requests whose callers are being woken
-	queue    []*pending
-	bytes    int // in the queue
+	mu              sync.Mutex
+	requests        int // in flight
+	commitsInFlight int
+	waking          int // the requests whose callers are being woken
+	queue           []*queuedCommit
+	bytes           int // the size of the queue
 }
 
-// pending is a commit that had to queue.
-type pending struct {
+// queuedCommit is a commit that found no free slot.
+type queuedCommit struct {
 	batch       encoded.Batch
 	conditional bool
 	done        chan struct{}
 	result      api.Committed
 	err         error
-	// crowdedOut says that the cluster takes it only in a request of its own.
-	crowdedOut bool
+	// resendAlone is true if the cluster accepts the commit only in a request of its own.
+	resendAlone bool
 
 	// combiner.mu guards the rest.
-	flight    *flight // nil while it is queued
-	abandoned bool    // by its caller
+	request   *sharedRequest // nil while it is queued
+	abandoned bool           // by its caller
 	answered  bool
 }
 
-// flight is a request that carries queued commits. It is cancelled when none of
+// sharedRequest is a request that carries queued commits. It is cancelled when none of
 // their callers is waiting any more.
-type flight struct {
+type sharedRequest struct {
 	waiting int // guarded by combiner.mu
 	cancel  context.CancelFunc
-	// asleep counts the callers who were answered, and have yet to notice.
-	asleep sync.WaitGroup
+	// unwoken counts the callers that have been answered but have not woken yet.
+	unwoken sync.WaitGroup
 }
 
 // Commit sends one commit, perhaps in one request with others. It keeps no reference
@@ -78,12 +81,12 @@ func (c *Conn) Commit(ctx context.Context, commit *api.Commit) (api.Committed, e
 func (q *combiner) submit(ctx context.Context, batch encoded.Batch, conditional bool) (api.Committed, error) {
 	q.mu.Lock()
 	if len(q.queue) == 0 && q.hasRoom(len(batch.Data)) {
-		leave := q.takePlace(1, conditional)
+		release := q.takeSlot(1, conditional)
 		q.mu.Unlock()
-		defer leave()
+		defer release()
 		return q.sendAlone(ctx, batch)
 	}
-	p := &pending{batch: batch, conditional: conditional, done: make(chan struct{})}
+	p := &queuedCommit{batch: batch, conditional: conditional, done: make(chan struct{})}
 	q.queue, q.bytes = append(q.queue, p), q.bytes+len(batch.Data)
 	q.dispatch()
 	q.mu.Unlock()
@@ -99,66 +102,67 @@ func (q *combiner) submit(ctx context.Context, batch encoded.Batch, conditional 
 		return q.wake(ctx, p)
 	}
 	defer q.mu.Unlock()
-	if p.abandoned = true; p.flight == nil {
-		q.queue = slices.DeleteFunc(q.queue, func(other *pending) bool { return other == p })
+	if p.abandoned = true; p.request == nil {
+		q.queue = slices.DeleteFunc(q.queue, func(other *queuedCommit) bool { return other == p })
 		q.bytes -= len(batch.Data)
-	} else if p.flight.waiting--; p.flight.waiting == 0 {
-		p.flight.cancel()
+	} else if p.request.waiting--; p.request.waiting == 0 {
+		p.request.cancel()
 	}
-	return api.Committed{}, giveUp(wire.Commit.Op, p.flight != nil, ctx.Err())
+	return api.Committed{}, finalError(wire.Commit.Op, p.request != nil, ctx.Err())
 }
 
-func (q *combiner) wake(ctx context.Context, p *pending) (api.Committed, error) {
-	if p.flight != nil {
-		p.flight.asleep.Done()
+// wake returns the result of a commit that has been answered.
+func (q *combiner) wake(ctx context.Context, p *queuedCommit) (api.Committed, error) {
+	if p.request != nil {
+		p.request.unwoken.Done()
 	}
-	if p.crowdedOut {
+	if p.resendAlone {
 		return q.sendAlone(ctx, p.batch)
 	}
 	q.scratch.Give(p.batch.Data)
 	return p.result, p.err
 }
 
-// hasRoom reports whether a request of this size may leave now. A few writers never
-// wait for each other, and a crowd takes one request at a time unless it fills more.
-// It needs mu.
+// hasRoom reports whether a request of this size may be sent now. A few writers never wait
+// for each other. Many writers share one request at a time, unless they fill several. The
+// caller holds q.mu.
 func (q *combiner) hasRoom(size int) bool {
 	if size >= fullRequestBytes {
 		return q.requests < maxRequests
 	}
-	return q.carried < maxRequests && q.waking == 0
+	return q.commitsInFlight < maxRequests && q.waking == 0
 }
 
-// takePlace counts a request, and returns the function that gives its place to the
-// queue. It needs mu.
-func (q *combiner) takePlace(commits int, conditional bool) (leave func()) {
-	q.requests, q.carried = q.requests+1, q.carried+commits
-	handOn := func() {
+// takeSlot counts a request as in flight, and returns the function that releases its slot.
+// The caller holds q.mu.
+func (q *combiner) takeSlot(commits int, conditional bool) (release func()) {
+	q.requests, q.commitsInFlight = q.requests+1, q.commitsInFlight+commits
+	free := func() {
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		q.requests, q.carried = q.requests-1, q.carried-commits
+		q.requests, q.commitsInFlight = q.requests-1, q.commitsInFlight-commits
 		q.dispatch()
 	}
 	if commits > 1 || !conditional {
-		return handOn
+		return free
 	}
-	slow := time.AfterFunc(slowCommit, handOn)
+	slow := time.AfterFunc(slowCommit, free)
 	return func() {
 		if slow.Stop() {
-			handOn()
+			free()
 		}
 	}
 }
 
-// woken notes that all the callers of a request have seen their answers.
-func (q *combiner) woken() {
+// finishWaking records that all the callers of a request have woken.
+func (q *combiner) finishWaking() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.waking--
 	q.dispatch()
 }
 
-// dispatch sends what is queued, as far as there is room. It needs mu.
+// dispatch sends as much of the queue as there are slots for. The caller holds q.mu.
 func (q *combiner) dispatch() {
 	if err := q.conn.Err(); err != nil {
 		for _, p := range q.queue {
@@ -175,48 +179,50 @@ func (q *combiner) dispatch() {
 		taken := slices.Clone(q.queue[:n])
 		q.queue, q.bytes = slices.Delete(q.queue, 0, n), q.bytes-size
 		ctx, cancel := context.WithCancel(context.Background())
-		f := &flight{waiting: n, cancel: cancel}
+		f := &sharedRequest{waiting: n, cancel: cancel}
 		for _, p := range taken {
-			p.flight = f
+			p.request = f
 		}
-		leave := q.takePlace(n, taken[0].conditional)
+		release := q.takeSlot(n, taken[0].conditional)
 		q.conn.work.Go(func() {
 			defer cancel()
 			q.sendTogether(ctx, taken)
 			q.answer(f, taken)
-			f.asleep.Wait()
-			leave()
-			q.woken()
+			f.unwoken.Wait()
+			release()
+			q.finishWaking()
 		})
 	}
 }
 
 // answer wakes the callers of a request's commits.
-func (q *combiner) answer(f *flight, taken []*pending) {
+func (q *combiner) answer(f *sharedRequest, taken []*queuedCommit) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.waking++
 	for _, p := range taken {
 		if !p.abandoned {
 			p.answered = true
-			f.asleep.Add(1)
+			f.unwoken.Add(1)
 			close(p.done)
 		}
 	}
 }
 
-func (q *combiner) sendTogether(ctx context.Context, taken []*pending) {
+// sendTogether sends commits in one request, and sets the result of each.
+func (q *combiner) sendTogether(ctx context.Context, taken []*queuedCommit) {
 	batches := make([]encoded.Batch, len(taken))
 	for i, p := range taken {
 		batches[i] = p.batch
 	}
 	outcomes, err := q.send(ctx, encoded.JoinBatches(batches), len(taken))
 	if code := api.CodeOf(err); code == api.ErrInvalid || code == api.ErrTooLarge {
-		// Nothing happened, and the refusal may be meant for only some of them. Rights
-		// and a full disk refuse a whole request only if they would each of its commits.
-		if sound := withoutMalformed(taken); len(sound) < len(taken) {
-			if len(sound) > 0 {
-				q.sendTogether(ctx, sound)
+		// Nothing was written, and the refusal may apply to only some of the commits, so
+		// find those. Other codes need no such search: missing rights or a full disk
+		// refuse a whole request only if they apply to each of its commits.
+		if valid := refuseMalformed(taken); len(valid) < len(taken) {
+			if len(valid) > 0 {
+				q.sendTogether(ctx, valid)
 			}
 			return
 		}
@@ -228,17 +234,17 @@ func (q *combiner) sendTogether(ctx context.Context, taken []*pending) {
 	}
 	for i, p := range taken {
 		if p.err = err; err == nil {
-			p.result, p.err = unpack(outcomes[i])
+			p.result, p.err = outcomeResult(outcomes[i])
 		}
-		p.crowdedOut = err == nil && api.CodeOf(p.err) == api.ErrOverloaded
+		p.resendAlone = err == nil && api.CodeOf(p.err) == api.ErrOverloaded
 	}
 }
 
-// withoutMalformed makes the checks that were left to the node, and refuses the
-// commits that fail them.
-func withoutMalformed(taken []*pending) []*pending {
-	return slices.DeleteFunc(slices.Clone(taken), func(p *pending) bool {
-		p.err, p.crowdedOut = p.batch.Check(), false
+// refuseMalformed runs the checks that are normally left to the node. It sets the error of
+// each commit that fails them, and returns the others.
+func refuseMalformed(taken []*queuedCommit) []*queuedCommit {
+	return slices.DeleteFunc(slices.Clone(taken), func(p *queuedCommit) bool {
+		p.err, p.resendAlone = p.batch.Check(), false
 		return p.err != nil
 	})
 }
@@ -248,7 +254,7 @@ func (q *combiner) sendAlone(ctx context.Context, batch encoded.Batch) (api.Comm
 	if err != nil {
 		return api.Committed{}, err
 	}
-	return unpack(outcomes[0])
+	return outcomeResult(outcomes[0])
 }
 
 func (q *combiner) send(ctx context.Context, batch encoded.Batch, commits int) ([]encoded.Outcome, error) {
@@ -257,12 +263,12 @@ func (q *combiner) send(ctx context.Context, batch encoded.Batch, commits int) (
 		return nil, err
 	}
 	if len(reply.Outcomes) != commits {
-		return nil, giveUp(wire.Commit.Op, true, fmt.Errorf("%d commits got %d outcomes", commits, len(reply.Outcomes)))
+		return nil, finalError(wire.Commit.Op, true, fmt.Errorf("%d commits got %d outcomes", commits, len(reply.Outcomes)))
 	}
 	return reply.Outcomes, nil
 }
 
-func unpack(o encoded.Outcome) (api.Committed, error) {
+func outcomeResult(o encoded.Outcome) (api.Committed, error) {
 	if o.Error != nil {
 		return api.Committed{}, o.Error
 	}

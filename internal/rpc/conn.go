@@ -1,11 +1,11 @@
 // Package rpc is a client's connection to a cluster: it picks a node, retries
 // by each operation's rule, and combines concurrent commits.
 //
-// A client.Client is a [Conn] under another name, so code in this module converts
-// between them, and users see neither the constructor nor these methods:
+// client.Client is defined as a [Conn], which hides this package's methods from users.
+// Code in this module converts between the two once, where it crosses between layers:
 //
 //	c := (*client.Client)(rpc.New(rpc.Config{Nodes: []wire.Backend{engine}}))
-//	report, err := wire.GetConsumer.Call(ctx, (*rpc.Conn)(c), &key)
+//	conn := (*rpc.Conn)(c) // for operations that the public client lacks
 package rpc
 
 import (
@@ -22,34 +22,35 @@ import (
 
 // Config describes a connection.
 type Config struct {
-	// Nodes are the ways into one cluster. There must be at least one.
+	// Nodes are nodes of one cluster. There must be at least one.
 	Nodes []wire.Backend
-	// Remote says that an attempt can be lost on its way, so each has a timeout.
+	// Remote is true if an attempt can be lost in the network. Each attempt then has a
+	// timeout.
 	Remote bool
-	// RetryTimeout is how long a call keeps failing before it gives up. It
-	// defaults to 30s.
+	// RetryTimeout is how long a call keeps retrying after its first failure. It defaults
+	// to 30s.
 	RetryTimeout time.Duration
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
-	// OnClose, if set, is called once nothing is in flight any more.
+	// OnClose, if set, is called by Close after the background work has ended.
 	OnClose func()
 }
 
-// Conn is a [wire.Backend] whose calls are retried. It has no exported field,
-// because those would show on client.Client.
+// Conn is a [wire.Backend] whose calls are retried. It is safe for concurrent use. It has
+// no exported fields, because they would be visible on client.Client.
 type Conn struct {
 	cfg     Config
-	nodes   *nodes
+	nodes   *selector
 	commits combiner
-	// skew is the cluster's clock less this machine's, in nanoseconds.
+	// skew is the cluster's clock minus this machine's, in nanoseconds.
 	skew atomic.Int64
-	// defined holds what package client knows of each consumer that this process
-	// has defined.
+	// defined belongs to package client, whose Client cannot have fields of its own.
 	defined sync.Map
 
-	life context.Context
-	end  context.CancelFunc
-	work sync.WaitGroup
+	// lifetime ends when the connection is closed. work counts its goroutines.
+	lifetime context.Context
+	end      context.CancelFunc
+	work     sync.WaitGroup
 }
 
 // New returns a connection without touching the network.
@@ -57,8 +58,8 @@ func New(cfg Config) *Conn {
 	cfg.RetryTimeout = cmp.Or(cfg.RetryTimeout, defaultRetryTimeout)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	c := &Conn{cfg: cfg}
-	c.life, c.end = context.WithCancel(context.Background())
-	c.nodes = newNodes(c.life, cfg.Nodes)
+	c.lifetime, c.end = context.WithCancel(context.Background())
+	c.nodes = newSelector(c.lifetime, cfg.Nodes)
 	c.commits.conn = c
 	if len(cfg.Nodes) > 1 {
 		c.work.Go(c.nodes.watch)
@@ -66,8 +67,8 @@ func New(cfg Config) *Conn {
 	return c
 }
 
-// Through returns a second connection to the same nodes, whose every attempt
-// passes through what wrap returns.
+// Through returns a second connection to the same nodes, with each node wrapped by wrap.
+// Tests use it to inject faults. The caller closes it.
 func (c *Conn) Through(wrap func(wire.Backend) wire.Backend) *Conn {
 	cfg := c.cfg
 	cfg.Nodes, cfg.OnClose = nil, nil
@@ -77,7 +78,7 @@ func (c *Conn) Through(wrap func(wire.Backend) wire.Backend) *Conn {
 	return New(cfg)
 }
 
-// Close ends the calls in flight and refuses new ones. It may be repeated.
+// Close cancels the calls in flight and refuses new ones. It may be called more than once.
 func (c *Conn) Close() {
 	c.commits.mu.Lock() // Nothing is added to c.work once this is released.
 	c.end()
@@ -90,7 +91,7 @@ func (c *Conn) Close() {
 
 // Err returns an error once the connection is closed.
 func (c *Conn) Err() error {
-	if c.life.Err() == nil {
+	if c.lifetime.Err() == nil {
 		return nil
 	}
 	return api.ErrUnavailable.Errorf("the client is closed")
@@ -98,16 +99,18 @@ func (c *Conn) Err() error {
 
 // Bind returns a context that also ends when the connection is closed.
 func (c *Conn) Bind(ctx context.Context) (context.Context, context.CancelFunc) {
-	return endingWith(ctx, c.life)
+	return cancelledBy(ctx, c.lifetime)
 }
 
 // Logger returns where diagnostics go.
 func (c *Conn) Logger() *slog.Logger { return c.cfg.Logger }
 
-// Defined returns the consumers that this process has defined, by their keys.
+// Defined returns the map in which package client keeps the consumers that this process
+// has defined, by their keys.
 func (c *Conn) Defined() *sync.Map { return &c.defined }
 
-func endingWith(ctx, other context.Context) (context.Context, context.CancelFunc) {
+// cancelledBy returns a child of ctx that is also cancelled when other is.
+func cancelledBy(ctx, other context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	stop := context.AfterFunc(other, cancel)
 	return ctx, func() { stop(); cancel() }

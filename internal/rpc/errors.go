@@ -9,8 +9,9 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-// interrupted adds to err what had been going wrong until then.
-func interrupted(err, last error) error {
+// withLastFailure adds the last attempt's error to the error that ended a call. Only a
+// code that means "did not happen" can still be matched.
+func withLastFailure(err, last error) error {
 	switch {
 	case last == nil:
 		return err
@@ -20,29 +21,31 @@ func interrupted(err, last error) error {
 	return fmt.Errorf("%w, after %s", err, last.Error())
 }
 
-// giveUp returns cause, or outcome_unknown if an attempt may have happened. That
-// matches no other code, since each of those says that the write did not happen.
-func giveUp(op *wire.Op, unknown bool, cause error) error {
+// finalError returns cause, or outcome_unknown if an attempt may have taken effect. In
+// that case it hides cause's code, because any other code means that the write did not
+// happen.
+func finalError(op *wire.Op, unknown bool, cause error) error {
 	if !unknown {
 		return cause
 	}
 	err := api.ErrOutcomeUnknown.Errorf("the %s may or may not have happened; read to find out, or repeat it only if that is harmless (%v)", op.Name, cause)
 	for _, ended := range []error{context.Canceled, context.DeadlineExceeded} {
 		if errors.Is(cause, ended) {
-			return alsoMatching{err, ended}
+			return cancelledUnknownError{err, ended}
 		}
 	}
 	return err
 }
 
-// alsoMatching is an error that errors.Is also finds a context's error in.
-type alsoMatching struct{ err, ended error }
+// cancelledUnknownError is an outcome_unknown that also matches the context's error.
+type cancelledUnknownError struct{ err, ended error }
 
-func (e alsoMatching) Error() string   { return e.err.Error() }
-func (e alsoMatching) Unwrap() []error { return []error{e.err, e.ended} }
+func (e cancelledUnknownError) Error() string   { return e.err.Error() }
+func (e cancelledUnknownError) Unwrap() []error { return []error{e.err, e.ended} }
 
-// IsRetryable reports whether err says only that the cluster could not be used just
-// now.
+// IsRetryable reports whether err means only that the cluster cannot be used at the
+// moment. The caller must still decide whether a write is safe to repeat after
+// outcome_unknown.
 func IsRetryable(err error) bool {
 	switch api.CodeOf(err) {
 	case api.ErrUnavailable, api.ErrOverloaded, api.ErrOutcomeUnknown, api.ErrDiskFull:

@@ -5,16 +5,17 @@ import "time"
 const (
 	// defaultRetryTimeout outlasts an election or a restart many times over.
 	defaultRetryTimeout = 30 * time.Second
-	// onceLifetime is how long the cluster remembers the answer to a write.
-	onceLifetime = 2 * time.Minute
-	// MaxRetryTimeout leaves the last attempt time to arrive within onceLifetime.
+	// requestIDLifetime is how long the cluster remembers the result of a write.
+	requestIDLifetime = 2 * time.Minute
+	// MaxRetryTimeout bounds the retries of a write, so that the last attempt arrives
+	// within requestIDLifetime.
 	MaxRetryTimeout = 90 * time.Second
 
-	// attemptTimeout, on top of a request's own wait, ends an attempt whose
-	// connection died unnoticed. A frozen node is found much sooner, by probes.
+	// attemptTimeout ends an attempt whose connection died unnoticed. It is added to a
+	// request's own wait. Probes find a frozen node much sooner.
 	attemptTimeout = 15 * time.Second
 	// The pause between attempts doubles from firstRetryPause to maxRetryPause,
-	// which is short beside an election.
+	// which is short compared with an election.
 	firstRetryPause = 4 * time.Millisecond
 	maxRetryPause   = 250 * time.Millisecond
 
@@ -23,10 +24,11 @@ const (
 	probeInterval = 500 * time.Millisecond
 	probeTimeout  = time.Second
 
-	// maxRequests is how many full requests travel at once, and how many commits may be
-	// on their way before small ones queue. More would make each request carry fewer.
+	// maxRequests is how many full requests may be in flight. It is also how many commits
+	// may be in flight before small ones queue. More would make each request carry fewer
+	// commits.
 	maxRequests = 4
-	// slowCommit is how long a commit with conditions keeps its place among those.
+	// slowCommit is how long a lone commit with conditions counts against maxRequests.
 	slowCommit = 25 * time.Millisecond
 	// At fullRequestBytes, a request fills an entry of the Raft log by itself.
 	fullRequestBytes = 512 << 10

@@ -2,6 +2,7 @@ package rpc
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -10,162 +11,164 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-// nodes chooses where attempts go. It prefers the leader, which saves a hop.
+// selector chooses the node for each attempt. It prefers the leader, which saves a hop.
 //
-// A timeout alone cannot tell a frozen node from a long poll or a large commit.
-// So while attempts are in flight the node is probed, and if it stays silent while
-// another answers, they are ended and their callers try that other.
-type nodes struct {
-	life    context.Context
-	active  atomic.Int64 // attempts in flight
-	used    atomic.Bool  // whether a node was picked since the last probe
-	wake    chan struct{}
-	chosen  chan struct{} // closed after the first survey
-	current atomic.Pointer[visit]
+// A timeout alone cannot tell a frozen node from a long poll or a large commit. So the
+// nodes are probed while the connection is in use. If one does not answer while another
+// does, its attempts are cancelled, and their callers retry on the other.
+type selector struct {
+	lifetime       context.Context
+	active         atomic.Int64 // attempts in flight
+	used           atomic.Bool  // whether a node was picked since the last probe
+	wake           chan struct{}
+	firstProbeDone chan struct{} // closed after the first round of probes
+	current        atomic.Pointer[node]
 
-	mu     sync.Mutex
-	visits []*visit
+	mu  sync.Mutex
+	all []*node
 }
 
-// visit is a node for as long as it is trusted. Its attempts end with ctx.
-type visit struct {
+// node is a backend, with a context that cancels its attempts. A node that is found
+// unreachable is cancelled, and replaced by a new value for the same backend.
+type node struct {
 	index   int
 	backend wire.Backend
 	ctx     context.Context
 	abandon context.CancelFunc
 }
 
-// health ranks what a probe found.
+// health is the result of a probe. Higher is better.
 type health int
 
 const (
-	silent     health = iota
-	leaderless        // also a node that would not say
+	unreachable health = iota
+	leaderless         // it has no leader, or it refused the probe
 	following
 	leading
 )
 
-func newNodes(life context.Context, backends []wire.Backend) *nodes {
-	n := &nodes{life: life, wake: make(chan struct{}, 1), chosen: make(chan struct{})}
+func newSelector(lifetime context.Context, backends []wire.Backend) *selector {
+	s := &selector{lifetime: lifetime, wake: make(chan struct{}, 1), firstProbeDone: make(chan struct{})}
 	for i, b := range backends {
-		n.visits = append(n.visits, n.newVisit(i, b))
+		s.all = append(s.all, s.newNode(i, b))
 	}
-	n.current.Store(n.visits[0])
+	s.current.Store(s.all[0])
 	if len(backends) == 1 {
-		close(n.chosen)
+		close(s.firstProbeDone)
 	}
+	return s
+}
+
+func (s *selector) newNode(index int, b wire.Backend) *node {
+	n := &node{index: index, backend: b}
+	n.ctx, n.abandon = context.WithCancel(s.lifetime)
 	return n
 }
 
-func (n *nodes) newVisit(index int, b wire.Backend) *visit {
-	v := &visit{index: index, backend: b}
-	v.ctx, v.abandon = context.WithCancel(n.life)
-	return v
-}
-
-// pick returns the node to try. The first call waits for a survey, so that a
-// write is not sent blindly to a node that will never answer.
-func (n *nodes) pick(ctx context.Context) *visit {
-	n.used.Store(true)
+// pick returns the node to try. The first call waits for a round of probes, so that a
+// write is not sent to a node that will never answer.
+func (s *selector) pick(ctx context.Context) *node {
+	s.used.Store(true)
 	select {
-	case <-n.chosen:
+	case <-s.firstProbeDone:
 	default:
-		n.prompt()
+		s.requestProbe()
 		select {
-		case <-n.chosen:
+		case <-s.firstProbeDone:
 		case <-ctx.Done():
-		case <-n.life.Done():
+		case <-s.lifetime.Done():
 		}
 	}
-	return n.current.Load()
+	return s.current.Load()
 }
 
-// leave moves on from a node that failed an attempt.
-func (n *nodes) leave(v *visit) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.current.CompareAndSwap(v, n.visits[(v.index+1)%len(n.visits)]) {
-		n.prompt()
+// markFailed moves on to the next node if n is still the current one, and asks for a
+// probe.
+func (s *selector) markFailed(n *node) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.current.CompareAndSwap(n, s.all[(n.index+1)%len(s.all)]) {
+		s.requestProbe()
 	}
 }
 
-func (n *nodes) prompt() {
+func (s *selector) requestProbe() {
 	select {
-	case n.wake <- struct{}{}:
+	case s.wake <- struct{}{}:
 	default:
 	}
 }
 
-// watch surveys the nodes while the connection is in use, until it is closed.
-func (n *nodes) watch() {
+// watch probes the nodes whenever the connection is in use, until it is closed.
+func (s *selector) watch() {
 	ticker := time.NewTicker(probeInterval)
 	defer ticker.Stop()
-	surveyed := sync.OnceFunc(func() { close(n.chosen) })
+	markProbed := sync.OnceFunc(func() { close(s.firstProbeDone) })
 	var probes sync.WaitGroup
 	defer probes.Wait()
 	for {
 		select {
-		case <-n.life.Done():
+		case <-s.lifetime.Done():
 			return
-		case <-n.wake:
+		case <-s.wake:
 		case <-ticker.C:
-			if !n.used.Swap(false) && n.active.Load() == 0 {
+			if !s.used.Swap(false) && s.active.Load() == 0 {
 				continue
 			}
 		}
-		n.survey(&probes)
-		surveyed()
+		s.probeAll(&probes)
+		markProbed()
 	}
 }
 
-// survey probes every node. It returns once it has found the leader or heard all
-// it will; a node that turns out silent after that is still abandoned.
-func (n *nodes) survey(probes *sync.WaitGroup) {
-	n.mu.Lock()
-	visits := append([]*visit(nil), n.visits...)
-	n.mu.Unlock()
+// probeAll probes every node, and makes the best one current. It returns as soon as it
+// finds the leader. A probe that fails after that still abandons its node's attempts.
+func (s *selector) probeAll(probes *sync.WaitGroup) {
+	s.mu.Lock()
+	all := slices.Clone(s.all)
+	s.mu.Unlock()
 
 	var inCluster atomic.Bool // whether some node is in touch with a leader
-	found := make([]health, len(visits))
-	answered := make(chan int, len(visits))
-	for i, v := range visits {
+	found := make([]health, len(all))
+	answered := make(chan int, len(all))
+	for i, n := range all {
 		probes.Go(func() {
-			if found[i] = probe(v); found[i] >= following {
+			if found[i] = probe(n); found[i] >= following {
 				inCluster.Store(true)
-			} else if found[i] == silent && inCluster.Load() {
-				n.distrust(v)
+			} else if found[i] == unreachable && inCluster.Load() {
+				s.abandonAttempts(n)
 			}
 			answered <- i
 		})
 	}
 	best := -1
-	for range visits {
+	for range all {
 		i := <-answered
 		if best < 0 || found[i] > found[best] {
 			best = i
 		}
 		if found[i] == leading {
-			n.choose(i)
+			s.choose(i)
 			return
 		}
 	}
-	if found[best] > found[n.current.Load().index] {
-		n.choose(best)
+	if found[best] > found[s.current.Load().index] {
+		s.choose(best)
 	}
-	for i, v := range visits {
-		if found[i] == silent && found[best] > silent {
-			n.distrust(v)
+	for i, n := range all {
+		if found[i] == unreachable && found[best] > unreachable {
+			s.abandonAttempts(n)
 		}
 	}
 }
 
-func probe(v *visit) health {
-	ctx, cancel := context.WithTimeout(v.ctx, probeTimeout)
+func probe(n *node) health {
+	ctx, cancel := context.WithTimeout(n.ctx, probeTimeout)
 	defer cancel()
-	cluster, err := wire.GetCluster.Call(ctx, v.backend, &wire.Empty{})
+	cluster, err := wire.GetCluster.Call(ctx, n.backend, &wire.Empty{})
 	switch code := api.CodeOf(err); {
 	case err != nil && (code == "" || code == api.ErrUnavailable || code == api.ErrOutcomeUnknown):
-		return silent
+		return unreachable
 	case err != nil || cluster.Leader == "":
 		return leaderless
 	case cluster.Leader == cluster.Name:
@@ -174,20 +177,20 @@ func probe(v *visit) health {
 	return following
 }
 
-func (n *nodes) choose(index int) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.current.Store(n.visits[index])
+func (s *selector) choose(index int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.current.Store(s.all[index])
 }
 
-// distrust ends the attempts on a silent node.
-func (n *nodes) distrust(v *visit) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.visits[v.index] != v {
+// abandonAttempts cancels the attempts on an unreachable node, and moves on from it.
+func (s *selector) abandonAttempts(n *node) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.all[n.index] != n {
 		return
 	}
-	n.visits[v.index] = n.newVisit(v.index, v.backend)
-	n.current.CompareAndSwap(v, n.visits[(v.index+1)%len(n.visits)])
-	v.abandon()
+	s.all[n.index] = s.newNode(n.index, n.backend)
+	s.current.CompareAndSwap(n, s.all[(n.index+1)%len(s.all)])
+	n.abandon()
 }
