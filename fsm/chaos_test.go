@@ -10,7 +10,7 @@ import (
 	"github.com/logd/logd/fsm/command"
 )
 
-// chaos sends every command, in any order and with tokens of any age.
+// chaos sends every kind of command in random order, with leases and receipts of any age.
 type chaos struct {
 	*world
 	leases   []api.Lease
@@ -168,7 +168,7 @@ func (c *chaos) exists(name string) (ok bool) {
 	return ok
 }
 
-// check holds for every consumer after every command.
+// check verifies the invariants of every consumer. It runs after every command.
 func (c *chaos) check() {
 	c.read(func(v *fsm.View) {
 		c.head = v.Head

@@ -24,8 +24,8 @@ type group struct {
 	topics []string
 	types  []string
 	single bool
-	// pages is what each instance has in hand. A silent instance keeps its page,
-	// and may try to commit it long after.
+	// pages has each instance's uncommitted page. A silent instance keeps its page, and
+	// may try to commit it much later.
 	pages map[string]reads.PollReply
 	// applied is what was committed, in order.
 	applied []api.Record
@@ -155,7 +155,8 @@ func (g *group) drain() {
 	}
 }
 
-// check finds every record applied once and in order, or accounted for.
+// check verifies that every record was applied once and in order, or is counted as
+// undelivered.
 func (g *group) check() {
 	r := g.report(g.key)
 	var skipped []api.Position
@@ -250,14 +251,14 @@ type jobs struct {
 	*world
 	key     api.ConsumerKey
 	ordered bool
-	// receipts holds every delivery, old ones too. latest is each record's last.
+	// receipts holds every delivery, old ones too. latest has each record's last one.
 	receipts []reads.Delivery
 	latest   map[api.Position]string
-	// outUntil is when each delivery that is out times out.
-	outUntil map[api.Position]time.Time
-	acked    map[api.Position]bool
-	// buried holds the records that have ever been dead letters.
-	buried map[api.Position]bool
+	// timeoutAt is when each delivery in flight times out.
+	timeoutAt map[api.Position]time.Time
+	acked     map[api.Position]bool
+	// everDead holds the records that have ever been dead letters.
+	everDead map[api.Position]bool
 }
 
 const ackTimeout = 2 * time.Second
@@ -272,7 +273,7 @@ func listDead(v *fsm.View, c *consumers.Consumer) (list []api.Position) {
 func (q *jobs) dead() (list []api.Position) {
 	q.consumer(q.key, func(v *fsm.View, c *consumers.Consumer) { list = listDead(v, c) })
 	for _, p := range list {
-		q.buried[p] = true
+		q.everDead[p] = true
 	}
 	return list
 }
@@ -283,18 +284,18 @@ func (q *jobs) take(limit int) []reads.Delivery {
 	testkit.Check(q.t, err)
 	for _, d := range deliveries {
 		rec := d.Record.Decode()
-		if q.acked[rec.Position] || slices.Contains(dead, rec.Position) || q.outUntil[rec.Position].After(q.now) {
+		if q.acked[rec.Position] || slices.Contains(dead, rec.Position) || q.timeoutAt[rec.Position].After(q.now) {
 			q.t.Fatalf("%s delivered %d, which is acknowledged, dead or out", q.key, rec.Position)
 		}
 		for _, other := range slices.Concat(q.topics["a"].all, q.topics["b"].all) {
 			if !q.ordered || rec.Key == "" || other.Key != rec.Key {
 				continue
 			}
-			if q.outUntil[other.Position].After(q.now) || other.Position < rec.Position && !q.acked[other.Position] && !q.buried[other.Position] {
+			if q.timeoutAt[other.Position].After(q.now) || other.Position < rec.Position && !q.acked[other.Position] && !q.everDead[other.Position] {
 				q.t.Fatalf("%s delivered %d before %d, of the same key, was settled", q.key, rec.Position, other.Position)
 			}
 		}
-		q.latest[rec.Position], q.outUntil[rec.Position] = d.Receipt, q.now.Add(ackTimeout)
+		q.latest[rec.Position], q.timeoutAt[rec.Position] = d.Receipt, q.now.Add(ackTimeout)
 	}
 	q.receipts = append(q.receipts, deliveries...)
 	return deliveries
@@ -308,15 +309,15 @@ func (q *jobs) settle(d reads.Delivery, ack bool) {
 		_, err = run(q.leader, fsm.Nack, command.Nack{ConsumerKey: q.key, Receipts: []string{d.Receipt}, Transient: q.oneIn(4)})
 	}
 	p := d.Record.Position
-	if good := q.latest[p] == d.Receipt && q.outUntil[p].After(q.now); good != (err == nil) || !good && !errors.Is(err, api.ErrFenced) {
+	if good := q.latest[p] == d.Receipt && q.timeoutAt[p].After(q.now); good != (err == nil) || !good && !errors.Is(err, api.ErrFenced) {
 		q.t.Fatalf("%s: settling %d with a receipt that is good=%v: %v", q.key, p, good, err)
 	}
 	if err == nil {
-		q.acked[p], q.outUntil[p] = ack, time.Time{}
+		q.acked[p], q.timeoutAt[p] = ack, time.Time{}
 	}
 }
 
-// check finds each record acknowledged, dead or pending, and never two of them.
+// check verifies that each record is exactly one of acknowledged, dead and pending.
 func (q *jobs) check(total int) (pending int64) {
 	r, dead := q.report(q.key), q.dead()
 	acked := 0
@@ -344,7 +345,7 @@ func TestEachRecordOfAQueueIsAcknowledgedDeadOrPending(t *testing.T) {
 		for _, ordered := range []bool{false, true} {
 			q := &jobs{
 				world: w, key: api.ConsumerKey{Type: api.Queue, Name: fmt.Sprint("ordered-", ordered)}, ordered: ordered,
-				latest: map[api.Position]string{}, outUntil: map[api.Position]time.Time{}, acked: map[api.Position]bool{}, buried: map[api.Position]bool{},
+				latest: map[api.Position]string{}, timeoutAt: map[api.Position]time.Time{}, acked: map[api.Position]bool{}, everDead: map[api.Position]bool{},
 			}
 			mustRun(w.leader, fsm.Declare, command.Declare{ConsumerKey: q.key, ConsumerSettings: api.ConsumerSettings{
 				Topics: w.names(), OrderedByKey: &ordered, AckTimeout: ackTimeout, MaxAttempts: 2, MaxInFlight: pick(w, 3, 30, 1000),

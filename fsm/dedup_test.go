@@ -26,7 +26,7 @@ func (l *leader) wantReplayed(when string, req *command.Commit, want bool) {
 	}
 }
 
-func (l *leader) receiptRows() (n int) {
+func (l *leader) dedupRows() (n int) {
 	l.read(func(v *fsm.View) {
 		for range v.Rows.Rows(store.KeyReceipts.Key(), (store.Recent + 1).Key()) {
 			n++
@@ -50,7 +50,7 @@ func TestKeysAndEventsAreRememberedForADayAndThenLeaveTheDisk(t *testing.T) {
 				l.wantReplayed("after a day", requests[hour-24][i], true)
 			}
 		}
-		if rows := l.receiptRows(); rows > 2*50 {
+		if rows := l.dedupRows(); rows > 2*50 {
 			t.Fatalf("%d rows after %d hours", rows, hour)
 		}
 		if l.jump(time.Hour); hour == 30 {
@@ -63,7 +63,7 @@ func TestKeysAndEventsAreRememberedForADayAndThenLeaveTheDisk(t *testing.T) {
 	for range 2 {
 		l.jump(api.IdempotencyWindow + time.Second)
 	}
-	if rows := l.receiptRows(); rows != 0 {
+	if rows := l.dedupRows(); rows != 0 {
 		t.Errorf("%d rows are left", rows)
 	}
 }
@@ -103,7 +103,7 @@ func TestAKeyIsRetriedAcrossTheUpgrade(t *testing.T) {
 	}
 }
 
-func TestARequestsReceiptIsKeptForTenMinutesAtMost(t *testing.T) {
+func TestARequestsResultIsKeptForTenMinutesAtMost(t *testing.T) {
 	l := withTopic(t, api.TopicSettings{})
 	send := func(lifetime time.Duration) error {
 		_, err := l.send(encode(t, fsm.Commit, batchOf(t, one("k")), command.RequestID{Deadline: epoch.Add(lifetime)}))
@@ -114,8 +114,8 @@ func TestARequestsReceiptIsKeptForTenMinutesAtMost(t *testing.T) {
 		t.Fatalf("a far deadline: %v, with the head at %d", err, l.headPosition())
 	}
 	testkit.Check(t, send(10*time.Minute))
-	kept := l.receiptRows()
-	if l.jump(11 * time.Minute); kept != 1 || l.receiptRows() != 0 {
-		t.Errorf("%d receipts, then %d", kept, l.receiptRows())
+	kept := l.dedupRows()
+	if l.jump(11 * time.Minute); kept != 1 || l.dedupRows() != 0 {
+		t.Errorf("%d receipts, then %d", kept, l.dedupRows())
 	}
 }

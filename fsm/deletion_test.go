@@ -37,7 +37,7 @@ func (r *replica) holds(text string) (found bool) {
 	return found
 }
 
-func TestDeletingATopicTakesEveryCopyOfItsRecords(t *testing.T) {
+func TestDeletingATopicErasesEveryCopyOfItsRecords(t *testing.T) {
 	for _, stillRead := range []bool{true, false} {
 		q := newWorkQueue(newLeader(t, 0), api.ConsumerSettings{Topics: []string{"t", "u"}, MaxAttempts: 1, OrderedByKey: new(true)})
 		fail := func(receipts []string, text string, transient bool) {
@@ -72,7 +72,7 @@ func TestDeletingATopicTakesEveryCopyOfItsRecords(t *testing.T) {
 	}
 }
 
-func TestDeletingATopicTakesItsSkippedRecordsHoweverMany(t *testing.T) {
+func TestDeletingATopicErasesItsSkippedRecordsHoweverMany(t *testing.T) {
 	const many = 1100
 	q := newWorkQueue(newLeader(t, 0), api.ConsumerSettings{Topics: []string{"t", "u"}})
 	route := api.ConsumerKey{Type: api.Route, Name: "r"}
@@ -100,7 +100,7 @@ func TestDeletingATopicTakesItsSkippedRecordsHoweverMany(t *testing.T) {
 	})
 }
 
-func TestADeletionIsHeldToItsPreview(t *testing.T) {
+func TestADeletionIsRefusedIfTheTopicChangedSinceItsPreview(t *testing.T) {
 	q := newWorkQueue(newLeader(t, 0), api.ConsumerSettings{})
 	for name, change := range map[string]func(){
 		"an append": func() { q.add("t", "k") },
@@ -117,7 +117,7 @@ func TestADeletionIsHeldToItsPreview(t *testing.T) {
 	}
 }
 
-func TestDeletingATopicTakesItsDeadLettersInSteps(t *testing.T) {
+func TestDeletingATopicErasesItsDeadLettersInSteps(t *testing.T) {
 	const each = 600
 	q := newWorkQueue(newLeader(t, 5), api.ConsumerSettings{MaxAttempts: 1})
 	other := &workQueue{q.leader, api.ConsumerKey{Type: api.Queue, Name: "r"}}
@@ -141,7 +141,7 @@ func TestDeletingATopicTakesItsDeadLettersInSteps(t *testing.T) {
 	replay(t, q.leader, 1, nil)
 }
 
-func TestADeletionCountsWhatItsReadersLoseOnlySoExactly(t *testing.T) {
+func TestADeletionBoundsTheWorkOfCountingLostRecords(t *testing.T) {
 	const partitions, records, readers = 512, 4000, 20
 	l := withTopic(t, api.TopicSettings{Partitions: partitions})
 	q := &workQueue{leader: l}

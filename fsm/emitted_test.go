@@ -11,7 +11,7 @@ import (
 	"github.com/logd/logd/internal/testkit"
 )
 
-func TestARecordSkippedUnderFormat1IsOwedUnlessItMayHaveBeenEmitted(t *testing.T) {
+func TestARecordSkippedUnderFormat1CountsAsNeverAppliedUnlessItMayHaveEmitted(t *testing.T) {
 	for rebuilt, want := range map[bool][]api.Position{false: {1}, true: nil} {
 		l := newFormat1Leader(t, 5)
 		key := api.ConsumerKey{Type: api.Projection, Name: "p"}
@@ -94,7 +94,7 @@ func (e emitter) apply(neverApplied ...api.Position) {
 	e.write(api.Commit{Checkpoints: page.Leases})
 }
 
-func TestASkippedRecordStaysOwedThroughAVersionThatHasNoHandlerForIt(t *testing.T) {
+func TestASkippedRecordStaysNeverAppliedThroughAVersionWithoutItsHandler(t *testing.T) {
 	e := newEmitter(t)
 	e.declare(1, "a", "b")
 	e.write(api.Commit{Records: []api.Draft{{Topic: "t", Type: "a"}, {Topic: "t", Type: "b"}}})
@@ -121,7 +121,7 @@ func TestARollbackEmitsForWhatTheLaterVersionPassedOver(t *testing.T) {
 	e.apply()
 }
 
-func TestATypeBeyondThoseCountedByNameIsOwedToo(t *testing.T) {
+func TestATypeBeyondThoseCountedByNameIsAlsoTrackedAsNeverApplied(t *testing.T) {
 	e := newEmitter(t)
 	e.declare(1, "a")
 	var last api.Position

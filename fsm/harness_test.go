@@ -154,7 +154,8 @@ func (l *leader) pass(d time.Duration) {
 	}
 }
 
-// jump lets time go by on an idle cluster, whose leases gain one entry's worth.
+// jump lets time pass on an idle cluster. The elapsed clock advances by at most
+// fsm.MaxElapsed.
 func (l *leader) jump(d time.Duration) {
 	l.now = l.now.Add(d)
 	l.entry(d, encode(l.t, fsm.Tick, &command.None{}, command.RequestID{}))

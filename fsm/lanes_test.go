@@ -42,11 +42,11 @@ func TestAnUpgradeJoinsLanesWhoseCheckpointsDiffer(t *testing.T) {
 		commit(api.Commit{Records: []api.Draft{{Topic: "a"}, {Topic: "b", Partition: new(1)}}})
 	}
 
-	// The owner of b is ahead of that of a, and each has a page in hand.
+	// The owner of b is ahead of the owner of a, and each has an uncommitted page.
 	apply(poll("B", 2))
-	inHand := []reads.PollReply{poll("A", 1), poll("B", 1)}
+	pages := []reads.PollReply{poll("A", 1), poll("B", 1)}
 	mustRun(l, fsm.Upgrade, fsm.Features)
-	for _, page := range inHand {
+	for _, page := range pages {
 		apply(page)
 	}
 	for _, instance := range []string{"A", "B", "A", "B"} {

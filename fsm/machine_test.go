@@ -56,7 +56,7 @@ func TestARepeatedRequestGetsItsFirstAnswerRefusalsIncluded(t *testing.T) {
 		l.restart()
 	}
 
-	// Once its receipt has expired, the request is too late to do anything.
+	// Once its result has expired, the request is past its deadline, and does nothing.
 	l.jump(3 * time.Minute)
 	_, err := l.send(request)
 	if late, _ := errors.AsType[*api.Error](err); late == nil || late.Code != api.ErrUnavailable || !late.Now.Equal(l.now) || l.headPosition() != 1 {
@@ -151,7 +151,7 @@ func TestADamagedChunkIsAnErrorAndNotAnAnswer(t *testing.T) {
 	}
 }
 
-func TestAFigureThatCannotBeReadIsUnknownAndTheRestStands(t *testing.T) {
+func TestAReportLeavesOutOnlyTheValuesThatCannotBeRead(t *testing.T) {
 	l := withTopic(t, api.TopicSettings{Partitions: 2})
 	key := api.ConsumerKey{Type: api.Group, Name: "g"}
 	_, _ = l.commit(api.Commit{Records: []api.Draft{{Topic: "t"}}})
@@ -188,7 +188,7 @@ func TestIndexesGoWithTheirRecords(t *testing.T) {
 		}
 		_, _ = l.commit(c)
 		_, _ = l.commit(one("last"))
-		// Nobody asks for this: enough has gone for a sweep to be due.
+		// This step is not forced: enough has been removed for a sweep to be due.
 		for l.jump(time.Hour); l.compact("t", false, 8); {
 		}
 		if n := l.rows(); n > 40 {
@@ -197,7 +197,7 @@ func TestIndexesGoWithTheirRecords(t *testing.T) {
 	}
 }
 
-func TestCompactionStopsAndGoesOnInsideARowOfItsQueue(t *testing.T) {
+func TestCompactionResumesInsideARowOfItsQueue(t *testing.T) {
 	l := withTopic(t, api.TopicSettings{Kind: api.ReadModel})
 	const keys, commits, step = 90, 5, 128
 	var c api.Commit

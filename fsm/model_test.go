@@ -283,8 +283,8 @@ func (w *world) checkRead(r *replica) {
 	}
 }
 
-// checkFigures compares a topic's counters, seeks and latest states with the model.
-func (w *world) checkFigures(name string) {
+// checkStats compares a topic's counters, seeks and latest states with the model.
+func (w *world) checkStats(name string) {
 	m := w.topics[name]
 	w.read(func(v *fsm.View) {
 		t, live := v.Named(name), fold(m.held)
@@ -411,7 +411,7 @@ func TestTheLogAgreesWithAPlainModel(t *testing.T) {
 			case 4, 5:
 				w.compactSome(pick(w, w.names()...))
 			case 6, 7:
-				w.checkFigures(pick(w, w.names()...))
+				w.checkStats(pick(w, w.names()...))
 			case 8:
 				w.advance(pick(w, tailers...))
 			default:
@@ -444,7 +444,7 @@ func TestLongListsAgreeWithTheModel(t *testing.T) {
 				}
 				w.topics[name].held, _ = w.readAll(w.replica, []string{name}, reads.Selection{})
 				w.compactSome(name)
-				w.checkFigures(name)
+				w.checkStats(name)
 				w.checkRead(w.replica)
 			}
 			w.jump(time.Second)

@@ -14,8 +14,9 @@ import (
 	"github.com/logd/logd/log"
 )
 
-// costly stores 100 records, and returns a commit whose conditions look at this many.
-func costly(l *leader, records log.Budget) api.Commit {
+// costlyCommit stores 100 records, and returns a commit whose conditions scan the given
+// number of records.
+func costlyCommit(l *leader, records log.Budget) api.Commit {
 	mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "t"})
 	var c api.Commit
 	for range 100 {
@@ -46,7 +47,7 @@ func codes(outcomes []encoded.Outcome) (codes []api.Code) {
 
 func TestAConditionThatNeedsTooMuchWorkIsTooLarge(t *testing.T) {
 	for _, l := range []*leader{newFormat1Leader(t, 0), newLeader(t, 0)} {
-		c := costly(l, log.NewBudget())
+		c := costlyCommit(l, log.NewBudget())
 		if _, err := l.commit(c); err == nil || err.Code != api.ErrTooLarge {
 			t.Fatalf("over the budget: %v", err)
 		}
@@ -59,7 +60,7 @@ func TestAConditionThatNeedsTooMuchWorkIsTooLarge(t *testing.T) {
 
 func TestInFormat1ABatchHasTheWorkOfTwoCommits(t *testing.T) {
 	l := newFormat1Leader(t, 0)
-	c := costly(l, log.NewBudget()-100)
+	c := costlyCommit(l, log.NewBudget()-100)
 	got := codes(mustRun(l, fsm.Commit, *batchOf(t, c, c, c, c, one("plain"))).Outcomes)
 	if want := []api.Code{"", "", "", api.ErrOverloaded, ""}; !reflect.DeepEqual(got, want) {
 		t.Fatalf("got %q, want %q", got, want)
@@ -68,7 +69,7 @@ func TestInFormat1ABatchHasTheWorkOfTwoCommits(t *testing.T) {
 
 func TestAnEntrySearchesNoHistory(t *testing.T) {
 	l := newLeader(t, 0)
-	c := costly(l, log.NewBudget()-100)
+	c := costlyCommit(l, log.NewBudget()-100)
 	plain := one("plain")
 	plain.Conditions = []api.Condition{{Topic: "t", Key: "new"}}
 

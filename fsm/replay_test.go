@@ -27,7 +27,7 @@ func replay(t *testing.T, l *leader, seed uint64, forks map[int]string) *replica
 			}
 		}
 		for i, results := range r.apply(l.entries[at:end]...) {
-			// Whether a sweep of the indexes is left over is the replica's own affair.
+			// Replicas may differ in whether a sweep of the indexes is still due.
 			if l.entries[at+i].Commands[0][0] != compact && !slices.EqualFunc(results, l.results[at+i], bytes.Equal) {
 				t.Fatalf("replica %d answers entry %d with %q, and the leader with %q", seed, at+i+1, results, l.results[at+i])
 			}

@@ -10,7 +10,7 @@ import (
 	"github.com/logd/logd/internal/testkit"
 )
 
-func TestAHoldLapsesIfItsResetNeverComes(t *testing.T) {
+func TestAHoldExpiresIfItsResetNeverComes(t *testing.T) {
 	l, key := newLeader(t, 5), api.ConsumerKey{Type: api.Group, Name: "g"}
 	mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "t"})
 	mustRun(l, fsm.Declare, command.Declare{ConsumerKey: key, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}}})

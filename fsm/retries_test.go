@@ -52,7 +52,7 @@ func numberedKeys(n int) (keys []string) {
 	return keys
 }
 
-// take receives, and fails unless the positions are those wanted, if any are named.
+// take receives. If any positions are given, it must get exactly those.
 func (q *workQueue) take(limit int, want ...api.Position) (receipts []string) {
 	q.t.Helper()
 	deliveries, err := q.receive(command.Receive{ConsumerKey: q.key, Limit: limit})
@@ -129,7 +129,7 @@ func TestRecordsThatWaitForARetryHoldUpNoOthers(t *testing.T) {
 		q.pass(time.Minute - time.Second)
 		q.takeNone()
 		q.pass(time.Second)
-		q.wantInMemory(0) // Nor do they cost any while they wait for a worker.
+		q.wantInMemory(0) // They take no memory while they wait for a worker, either.
 		q.ack(q.take(3, 1, 2, 3))
 		q.ack(q.take(1000))
 		q.want(api.QueueCounts{}, 0)
@@ -253,7 +253,7 @@ func TestTheReportSaysWhatStopsAQueue(t *testing.T) {
 	wantBehind(50 * time.Second)
 }
 
-func TestARedriveOrPurgeTakesOnlyTheLettersThatWereShown(t *testing.T) {
+func TestARedriveOrPurgeTakesOnlyTheLettersThatWereListed(t *testing.T) {
 	for _, take := range []fsm.Command[command.DeadLetters, command.CountResult]{fsm.Redrive, fsm.PurgeDeadLetters} {
 		q := newWorkQueue(newFormat1Leader(t, 0), api.ConsumerSettings{MaxAttempts: 1})
 		q.add("t", numberedKeys(35)...)
@@ -264,7 +264,7 @@ func TestARedriveOrPurgeTakesOnlyTheLettersThatWereShown(t *testing.T) {
 		var shown reads.DeadLetterList
 		q.consumer(q.key, func(v *fsm.View, c *consumers.Consumer) { shown = queue.DeadLetters(v.Env, c, 0, 10) })
 
-		// Five come at lower positions, and one that was shown fails anew.
+		// Five more die at lower positions, and one that was listed fails again.
 		q.nack(out[:5], 0)
 		mustRun(q.leader, fsm.Redrive, command.DeadLetters{ConsumerKey: q.key, Positions: []api.Position{35}})
 		q.nack(q.take(1, 35), 0)

@@ -24,14 +24,14 @@ import (
 	"github.com/logd/logd/internal/testkit"
 )
 
-// TestPromise runs the scripts in testdata, each named after what it shows.
+// TestScripts runs the scripts in testdata, each named after what it shows.
 // Regenerate their output with -rewrite, and read the diff.
 //
 // A block is "run" and then one step on each line: a verb, a subject (a topic, or
 // a consumer as type/name), and fields spelled as in JSON, with a.b for nesting.
 // Leases and receipts are named by who got them: "A/0" is the lease that instance
 // A last saw on partition 0, and "#3" the last receipt for position 3.
-func TestPromise(t *testing.T) {
+func TestScripts(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
 		t.Parallel()
 		s := &script{leader: newLeader(t, 5), leases: map[string][]api.Lease{}, saved: map[string]string{}}
@@ -49,7 +49,8 @@ func TestPromise(t *testing.T) {
 }
 
 type script struct {
-	// rowRevision is that of the last row which was presented at its lease's.
+	// rowRevision is the revision of the last row that align presented with its lease's
+	// revision.
 	rowRevision string
 	*leader
 	leases map[string][]api.Lease // by instance
@@ -395,7 +396,8 @@ func (s *step) heartbeat() (out string, err error) {
 	return out, err
 }
 
-// align presents a row of the lease's revision, or with "revision=old" of the last such.
+// align presents a row with the lease's revision. With "revision=old", it uses rowRevision
+// instead.
 func (s *step) align() (string, error) {
 	switch s.fields["revision"] {
 	case "":

@@ -21,11 +21,11 @@ type deployment struct {
 	*world
 	key     api.ConsumerKey
 	highest int
-	// inHand has each version's page, which may be committed much later.
-	inHand   map[int]reads.PollReply
+	// pages has each version's page, which may be committed much later.
+	pages    map[int]reads.PollReply
 	appended []api.Position
 	emitted  map[api.Position]int
-	// seen counts the first records of appended that a wait has answered for.
+	// seen is how many records of appended a wait has reported as applied.
 	seen int
 }
 
@@ -38,7 +38,7 @@ func (d *deployment) raise() {
 
 func (d *deployment) fetch(version int) {
 	if reply, err := d.poll(command.Poll{ConsumerKey: d.key, Instance: strconv.Itoa(version), Version: version, Limit: 1 + d.IntN(30)}); err == nil {
-		d.inHand[version] = reply
+		d.pages[version] = reply
 	}
 }
 
@@ -47,8 +47,8 @@ func (d *deployment) leaseOf(page reads.PollReply, r api.Record) api.Lease {
 }
 
 func (d *deployment) apply(version int) {
-	page := d.inHand[version]
-	if delete(d.inHand, version); len(page.Leases) == 0 {
+	page := d.pages[version]
+	if delete(d.pages, version); len(page.Leases) == 0 {
 		return
 	}
 	commit := api.Commit{Checkpoints: page.Leases}
@@ -81,10 +81,10 @@ func (d *deployment) step() {
 	case n < 88:
 		d.apply(version)
 	case n < 90:
-		if page := d.inHand[version]; page.Records.Len() > 0 {
+		if page := d.pages[version]; page.Records.Len() > 0 {
 			r := page.Records.Decode()[0]
 			_, _ = run(d.leader, fsm.Fail, command.Fail{ConsumerKey: d.key, Lease: d.leaseOf(page, r).Token, Position: r.Position, Transient: d.oneIn(2)})
-			delete(d.inHand, version)
+			delete(d.pages, version)
 		}
 	case n < 94:
 		d.pass(2 * time.Second)
@@ -98,7 +98,8 @@ func (d *deployment) step() {
 	}
 }
 
-// check finds a row that a wait has answered for, and that readers cannot see.
+// check verifies that readers can see the row of every record that a wait has reported as
+// applied.
 func (d *deployment) check() {
 	d.consumer(d.key, func(v *fsm.View, c *consumers.Consumer) {
 		for d.seen < len(d.appended) && v.Consumers.VisibleVersion(c).Applied(v.Env, d.appended[d.seen]) {
@@ -118,7 +119,7 @@ func (d *deployment) check() {
 
 func TestChangesOfVersionEmitOnceAndNeverTakeReadersBack(t *testing.T) {
 	eachSeed(t, func(w *world) {
-		d := &deployment{world: w, key: api.ConsumerKey{Type: api.Projection, Name: "p"}, inHand: map[int]reads.PollReply{}, emitted: map[api.Position]int{}}
+		d := &deployment{world: w, key: api.ConsumerKey{Type: api.Projection, Name: "p"}, pages: map[int]reads.PollReply{}, emitted: map[api.Position]int{}}
 		for name, partitions := range []int{2, 4} {
 			mustRun(w.leader, fsm.PutTopic, command.PutTopic{Topic: string(rune('a' + name)), TopicSettings: api.TopicSettings{Partitions: partitions}})
 		}
@@ -156,8 +157,8 @@ func withVersions(t *testing.T) (l *leader, key api.ConsumerKey, declare func(ve
 	}
 }
 
-func TestAnOutgoingVersionThatPassesADeletionEmitsForNothingTwice(t *testing.T) {
-	for _, inHand := range []bool{false, true} {
+func TestAnOldVersionThatPassesADeletionEmitsNothingTwice(t *testing.T) {
+	for _, pages := range []bool{false, true} {
 		l, key, declare := withVersions(t)
 		emitted := map[api.Position]int{}
 		fetch := func(version int) (commit func()) {
@@ -177,7 +178,7 @@ func TestAnOutgoingVersionThatPassesADeletionEmitsForNothingTwice(t *testing.T) 
 		(&workQueue{leader: l}).add("t", "a", "b", "c")
 		declare(2, "t", api.PolicyHalt)
 		late := fetch(2)
-		if !inHand {
+		if !pages {
 			late()
 			late = func() {}
 		}
@@ -190,13 +191,13 @@ func TestAnOutgoingVersionThatPassesADeletionEmitsForNothingTwice(t *testing.T) 
 			fetch(1)()
 		}
 		if want := map[api.Position]int{1: 1, 2: 1, 3: 1}; !maps.Equal(emitted, want) || l.report(key).State != api.Running {
-			t.Errorf("with a page in hand: %v; emitted %v, and it is %s", inHand, emitted, l.report(key).State)
+			t.Errorf("with a page in hand: %v; emitted %v, and it is %s", pages, emitted, l.report(key).State)
 		}
 		replay(t, l, 1, nil)
 	}
 }
 
-func TestADeletionsPreviewNamesAReaderThatIsOutgoing(t *testing.T) {
+func TestADeletionsPreviewNamesAnOldVersionThatReadsTheTopic(t *testing.T) {
 	l, key, declare := withVersions(t)
 	mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "u"})
 	(&workQueue{leader: l}).add("u", "k")

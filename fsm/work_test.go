@@ -13,7 +13,7 @@ import (
 	"github.com/logd/logd/log"
 )
 
-func TestARequestCopiesALargeConsumerOnlySoOften(t *testing.T) {
+func TestABatchClonesALargeConsumerABoundedNumberOfTimes(t *testing.T) {
 	l := newLeader(t, 0)
 	key := api.ConsumerKey{Type: api.Group, Name: "g"}
 	mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "t", TopicSettings: api.TopicSettings{Partitions: api.MaxPartitions}})
@@ -30,7 +30,7 @@ func TestARequestCopiesALargeConsumerOnlySoOften(t *testing.T) {
 	}
 }
 
-func TestAnAcknowledgementSearchesOnlySoFarForItsKeysNextJob(t *testing.T) {
+func TestAnAcknowledgementsSearchForTheNextJobIsBounded(t *testing.T) {
 	l := newLeader(t, 0)
 	q := newWorkQueue(l, api.ConsumerSettings{Types: []string{"job"}, OrderedByKey: new(true)})
 	job := func() api.Position {
@@ -51,7 +51,7 @@ func TestAnAcknowledgementSearchesOnlySoFarForItsKeysNextJob(t *testing.T) {
 	})
 	l.restart()
 	q.want(api.QueueCounts{Waiting: 1}, 2)
-	q.takeNone() // Each goes on with the search, and the node repeats it.
+	q.takeNone() // Each receive continues the search, and the node repeats it.
 	q.takeNone()
 	q.ack(q.take(10, second))
 	q.ack(q.take(10, third))
@@ -59,7 +59,7 @@ func TestAnAcknowledgementSearchesOnlySoFarForItsKeysNextJob(t *testing.T) {
 	q.want(api.QueueCounts{}, 0)
 }
 
-func TestANackCopiesOnlySoMuchToTheDeadLetters(t *testing.T) {
+func TestANackCopiesABoundedAmountToTheDeadLetters(t *testing.T) {
 	l := newLeader(t, 0)
 	q := newWorkQueue(l, api.ConsumerSettings{MaxAttempts: 1})
 	var receipts []string
