@@ -41,10 +41,10 @@ func (c *Client) Consumers(ctx context.Context) ([]api.Report, error) {
 	}
 	reports := list.Consumers
 	for i := range reports {
-		c.Consumer(reports[i].Type, reports[i].Name).complete(ctx, &reports[i])
+		c.Consumer(reports[i].Type, reports[i].Name).addReadModelCount(ctx, &reports[i])
 	}
 	for _, defined := range c.conn().Defined().Range {
-		if consumer := defined.(*Consumer); consumer.def.local != nil {
+		if consumer := defined.(*Consumer); consumer.def.inMemory != nil {
 			report, err := consumer.Report(ctx)
 			if err != nil {
 				return nil, err
@@ -68,8 +68,8 @@ func (c *Client) Instances(ctx context.Context) ([]api.Instance, error) {
 func (c *Consumer) Key() api.ConsumerKey { return c.key }
 
 func (c *Consumer) backend() wire.Backend {
-	if c.def != nil && c.def.local != nil {
-		return c.def.local
+	if c.def != nil && c.def.inMemory != nil {
+		return c.def.inMemory
 	}
 	return c.client.conn()
 }
@@ -88,13 +88,13 @@ func (c *Consumer) Declare(ctx context.Context) error {
 func (c *Consumer) Report(ctx context.Context) (api.Report, error) {
 	report, err := value(wire.GetConsumer.Call(ctx, c.backend(), &c.key))
 	if err == nil {
-		c.complete(ctx, &report)
+		c.addReadModelCount(ctx, &report)
 	}
 	return report, err
 }
 
-// complete adds the figure that only this process can read.
-func (c *Consumer) complete(ctx context.Context, report *api.Report) {
+// addReadModelCount counts the rows in a SQL sink, which only this process can reach.
+func (c *Consumer) addReadModelCount(ctx context.Context, report *api.Report) {
 	if c.def == nil || c.def.count == nil {
 		return
 	}
@@ -130,8 +130,8 @@ func (c *Consumer) ResumePastGap(ctx context.Context) error {
 	return failed(wire.ResumePastGap.Call(ctx, c.backend(), &c.key))
 }
 
-// Reset moves checkpoints, also while instances run. It returns the report after
-// the move, which for a dry run is all that it does.
+// Reset moves checkpoints, also while instances run. It returns the report as it is
+// after the move. A dry run returns the same report, and moves nothing.
 func (c *Consumer) Reset(ctx context.Context, reset api.Reset) (api.Report, error) {
 	return value(wire.Reset.Call(ctx, c.backend(), &wire.ResetRequest{ConsumerKey: c.key, Reset: reset}))
 }
@@ -151,7 +151,7 @@ func (c *Consumer) Delete(ctx context.Context) error {
 // Skipped yields the records that the consumer passed without applying, by
 // position.
 func (c *Consumer) Skipped(ctx context.Context) iter.Seq2[api.SkippedRecord, error] {
-	return listing(c.key, func(req *wire.ListRequest) ([]api.SkippedRecord, bool, error) {
+	return paginate(c.key, func(req *wire.ListRequest) ([]api.SkippedRecord, bool, error) {
 		list, err := value(wire.Skipped.Call(ctx, c.backend(), req))
 		if n := len(list.Skipped); n > 0 {
 			req.After = list.Skipped[n-1].Position
@@ -162,7 +162,7 @@ func (c *Consumer) Skipped(ctx context.Context) iter.Seq2[api.SkippedRecord, err
 
 // DeadLetters yields a queue's dead letters, by position.
 func (c *Consumer) DeadLetters(ctx context.Context) iter.Seq2[api.DeadLetter, error] {
-	return listing(c.key, func(req *wire.ListRequest) (letters []api.DeadLetter, more bool, err error) {
+	return paginate(c.key, func(req *wire.ListRequest) (letters []api.DeadLetter, more bool, err error) {
 		list, err := value(wire.DeadLetters.Call(ctx, c.backend(), req))
 		for _, l := range list.DeadLetters {
 			letters = append(letters, api.DeadLetter{Attempts: l.Attempts, Error: l.Error, Time: l.Time, Record: l.Record.Decode()})
@@ -175,7 +175,7 @@ func (c *Consumer) DeadLetters(ctx context.Context) iter.Seq2[api.DeadLetter, er
 // Redrive delivers the dead letters at the given positions again, and returns how
 // many. An empty list names none, but with no list, or a nil one, it takes them all.
 func (c *Consumer) Redrive(ctx context.Context, positions ...api.Position) (int, error) {
-	return c.takeDead(ctx, wire.Redrive, positions)
+	return c.changeDeadLetters(ctx, wire.Redrive, positions)
 }
 
 // PurgeDeadLetters deletes the dead letters at the given positions, and returns how
@@ -184,15 +184,15 @@ func (c *Consumer) PurgeDeadLetters(ctx context.Context, positions ...api.Positi
 	if positions == nil {
 		return 0, validate.Invalid("positions", "none is given; to delete every dead letter, call PurgeAllDeadLetters")
 	}
-	return c.takeDead(ctx, wire.PurgeDeadLetters, positions)
+	return c.changeDeadLetters(ctx, wire.PurgeDeadLetters, positions)
 }
 
 // PurgeAllDeadLetters deletes every dead letter, and returns how many.
 func (c *Consumer) PurgeAllDeadLetters(ctx context.Context) (int, error) {
-	return c.takeDead(ctx, wire.PurgeDeadLetters, nil)
+	return c.changeDeadLetters(ctx, wire.PurgeDeadLetters, nil)
 }
 
-func (c *Consumer) takeDead(ctx context.Context, op wire.Typed[wire.DeadLettersRequest, wire.Count], positions []api.Position) (int, error) {
+func (c *Consumer) changeDeadLetters(ctx context.Context, op wire.Typed[wire.DeadLettersRequest, wire.Count], positions []api.Position) (int, error) {
 	if positions != nil && len(positions) == 0 {
 		return 0, nil
 	}
@@ -200,11 +200,11 @@ func (c *Consumer) takeDead(ctx context.Context, op wire.Typed[wire.DeadLettersR
 	return n.Count, err
 }
 
+// failed returns only the error of a call.
 func failed[T any](_ T, err error) error { return err }
 
-// listing yields the items of page after page. Each call of page moves the request
-// on.
-func listing[T any](key api.ConsumerKey, page func(*wire.ListRequest) (items []T, more bool, err error)) iter.Seq2[T, error] {
+// paginate yields the items of every page. Each call of page must advance the request.
+func paginate[T any](key api.ConsumerKey, page func(*wire.ListRequest) (items []T, more bool, err error)) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		req := wire.ListRequest{ConsumerKey: key}
 		for {

@@ -29,11 +29,11 @@ type ConsumerConfig struct {
 	// StrictDecoding makes a record fail if its value has a field that the type of its
 	// [On] handler lacks.
 	StrictDecoding bool
-	// IgnoreEarlier lists types that have a handler now, and whose records that were
-	// passed over until now a projection or route may go on without.
+	// IgnoreEarlier lists types that have gained a handler. A projection or route then
+	// goes on without the records of those types that it has already passed over.
 	IgnoreEarlier []string
-	// ReadAgain allows a projection to be rebuilt although its handlers read other topics
-	// as they stand at the time. They then decide anew, so its rows may change.
+	// ReadAgain allows a projection to be rebuilt although its handlers read the current
+	// contents of other topics. They may then read other data, so its rows may change.
 	ReadAgain bool
 	// Start is where a new consumer begins. It defaults to api.Earliest(), but a
 	// route or queue on a topic that already holds records must name it.
@@ -74,12 +74,12 @@ type ConsumerConfig struct {
 	// AckTimeout is how soon the jobs of a queue's dead worker go to another. It
 	// defaults to 30s. A live worker keeps extending it.
 	AckTimeout time.Duration
-	// MaxInFlight bounds a queue's jobs that are with workers, running or not. It
+	// MaxInFlight bounds the jobs that a queue's workers hold, running or not. It
 	// defaults to 1,000.
 	MaxInFlight int
 	// MaxDeadLetters is the count at which a queue halts. It defaults to 10,000.
 	MaxDeadLetters int
-	// OrderedByKey lets a queue have only one job of a key out at a time. It cannot
+	// OrderedByKey lets a queue deliver only one job of each key at a time. It cannot
 	// change.
 	OrderedByKey bool
 }
@@ -99,18 +99,19 @@ type definition struct {
 	declaration wire.DeclareRequest
 	// pageSizeUnset leaves the page size to the sink.
 	pageSizeUnset bool
-	// err is what is wrong with the definition. It is returned when it is used.
+	// err says what is wrong with the definition. Declare, Wait and Run return it.
 	err error
 
-	run func(context.Context, runner.Config) error
-	// count, if set, counts the read models where the cluster cannot.
+	// run runs one instance.
+	run func(context.Context, runner.Identity) error
+	// count, if set, counts the read models in the sink's own database.
 	count func(context.Context) (*int64, error)
-	// holds, if set, looks for the cluster's checkpoints in the sink's own database.
+	// holds, if set, reports whether that database has reached the cluster's checkpoints.
 	holds func(context.Context, *wire.Checkpoints) (bool, error)
-	// local, if set, answers for the consumer in place of the cluster.
-	local wire.Backend
+	// inMemory is set for a view. It answers the consumer operations in place of the cluster.
+	inMemory wire.Backend
 
-	consults consults
+	reportedReads reportedReads
 }
 
 func newDefinition(c *Client, key api.ConsumerKey, cfg ConsumerConfig) *definition {
@@ -122,7 +123,7 @@ func newDefinition(c *Client, key api.ConsumerKey, cfg ConsumerConfig) *definiti
 		AckTimeout: cfg.AckTimeout, MaxInFlight: cfg.MaxInFlight, MaxDeadLetters: cfg.MaxDeadLetters,
 	}}
 	if cfg.Types == nil {
-		def.declaration.Types = []string{} // Not "keep the filter", which would hide records from new handlers.
+		def.declaration.Types = []string{} // Nil would keep a stored filter, and hide records from new handlers.
 	}
 	if key.Type == api.Projection || cfg.ReadAgain {
 		def.declaration.ReadAgain = &cfg.ReadAgain
@@ -140,7 +141,7 @@ func newDefinition(c *Client, key api.ConsumerKey, cfg ConsumerConfig) *definiti
 	return def
 }
 
-// check finds what the cluster will not get to see.
+// check validates the settings that the client itself depends on. The cluster checks the rest.
 func (cfg *ConsumerConfig) check(key api.ConsumerKey) error {
 	var problems []error
 	if err := validate.Name("name", key.Name); err != nil {
@@ -167,15 +168,24 @@ func (cfg *ConsumerConfig) check(key api.ConsumerKey) error {
 	return errors.Join(problems...)
 }
 
-func (def *definition) runPages(sink runner.Sink) {
+func (def *definition) runnerConfig() runner.Config {
+	conn, cfg := def.client.conn(), &def.cfg
+	return runner.Config{
+		Conn: conn, Coordinator: conn, Log: def.log, Declaration: &def.declaration,
+		LeaseTTL: cfg.LeaseTTL, PageTimeout: cfg.MaxPollInterval, DrainTimeout: cfg.DrainTimeout,
+		PageSize: cfg.PageSize, Concurrency: cfg.Concurrency,
+	}
+}
+
+// setSink makes the consumer apply its pages to sink.
+func (def *definition) setSink(sink runner.Sink) {
 	if def.declaration.Type == api.Projection {
 		def.declaration.ResetHook = new(sink.Reset != nil)
 		def.declaration.Tables = append([]string{}, def.declaration.Tables...)
 	}
 	def.holds = sink.Holds
-	def.run = func(ctx context.Context, cfg runner.Config) error {
-		cfg.Sink = sink
-		return runner.Run(ctx, cfg)
+	def.run = func(ctx context.Context, id runner.Identity) error {
+		return runner.Run(ctx, def.runnerConfig(), id, sink)
 	}
 }
 
@@ -204,7 +214,7 @@ func Project[X any](c *Client, name string, sink Sink[X], cfg ConsumerConfig, ha
 			sink(def, d)
 		case runner.Store[X]:
 			def.count = sink.Count
-			def.runPages(runner.StoreSink(key, sink, d.handle, c.conn().Commit))
+			def.setSink(runner.StoreSink(key, sink, d.handle, c.conn().Commit))
 		case error:
 			def.err = errors.Join(def.err, sink)
 		default:
@@ -219,7 +229,7 @@ func Project[X any](c *Client, name string, sink Sink[X], cfg ConsumerConfig, ha
 // exactly once.
 func Route(c *Client, name string, cfg ConsumerConfig, handlers ...Handler[*Tx]) *Consumer {
 	return define(c, api.ConsumerKey{Type: api.Route, Name: name}, cfg, handlers, func(def *definition, d *dispatcher[*Tx]) {
-		def.runPages(def.txSink(d))
+		def.setSink(def.txSink(d))
 	})
 }
 
@@ -233,8 +243,8 @@ func Work(c *Client, name string, cfg ConsumerConfig, handlers ...Handler[*Tx]) 
 		if d.page != nil {
 			def.err = errors.Join(def.err, validate.Invalid("handlers", "a queue has no pages; use On or OnRecord"))
 		}
-		def.run = func(ctx context.Context, cfg runner.Config) error {
-			return runner.Work(ctx, cfg, func(ctx context.Context, job *runner.Job) error { return def.handleJob(ctx, d, job) })
+		def.run = func(ctx context.Context, id runner.Identity) error {
+			return runner.Work(ctx, def.runnerConfig(), id, func(ctx context.Context, job *runner.Job) error { return def.handleJob(ctx, d, job) })
 		}
 	})
 }
@@ -243,7 +253,7 @@ func Work(c *Client, name string, cfg ConsumerConfig, handlers ...Handler[*Tx]) 
 // lets running handlers finish, commits their work, hands over to the other
 // instances and returns nil.
 //
-// It rides out failing handlers, halts, newer versions, an unreachable cluster and a
+// It keeps running through failing handlers, halts, newer versions, an unreachable cluster and a
 // token that a restore has suspended; those show in reports and in the client's log.
 // It returns an error, after stopping all the consumers, only if one cannot run as it
 // is defined, the token is refused for another reason or the client is closed.
@@ -264,13 +274,7 @@ func Run(ctx context.Context, consumers ...*Consumer) error {
 	for i, c := range consumers {
 		running.Go(func() {
 			defer stop()
-			cfg := &c.def.cfg
-			err := c.def.run(ctx, runner.Config{
-				Conn: c.client.conn(), Log: c.def.log, Identity: identity, Declaration: &c.def.declaration,
-				LeaseTTL: cfg.LeaseTTL, PageTimeout: cfg.MaxPollInterval, DrainTimeout: cfg.DrainTimeout,
-				PageSize: cfg.PageSize, Concurrency: cfg.Concurrency,
-			})
-			if err != nil {
+			if err := c.def.run(ctx, identity); err != nil {
 				errs[i] = fmt.Errorf("run %s: %w", c.key, err)
 			}
 		})

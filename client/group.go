@@ -12,7 +12,6 @@ import (
 	"github.com/logd/logd/client/internal/runner"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
-	"github.com/logd/logd/internal/rpc"
 )
 
 // CommitMode says when a [Group] commits its checkpoints.
@@ -30,35 +29,35 @@ const (
 
 const (
 	autoCommitInterval = 5 * time.Second
-	// handoverCheckInterval bounds a poll that has uncommitted records, since it does
-	// not return for a handover that began before it.
+	// handoverCheckInterval bounds a poll's wait while there are uncommitted records, because
+	// a long poll does not return for a handover that began before it.
 	handoverCheckInterval = 500 * time.Millisecond
-	// maxUnsure bounds the commits of unknown outcome that an instance remembers.
-	maxUnsure = 16
+	// maxUnknownCommits bounds the commits of unknown outcome that an instance remembers.
+	maxUnknownCommits = 16
 )
 
 // Group is one instance of a consumer group, for a loop of your own: poll, handle,
 // commit. It is for use by one goroutine, and keeps its leases alive by itself.
 type Group struct {
-	def  *definition
-	key  api.ConsumerKey
-	id   runner.Identity
-	mode CommitMode
+	session *runner.Session
+	key     api.ConsumerKey
+	mode    CommitMode
 
-	sequence uint64
-	// held reach from each lease's checkpoint to the end of what Poll has returned.
+	// held maps tokens to leases. Each reaches from its checkpoint to the end of what Poll
+	// has returned.
 	held map[string]api.Lease
-	// handled is held as it was when the last Poll began.
-	handled   []api.Lease
-	committed time.Time
-	// unsure holds the moves of commits whose outcome is not known.
-	unsure [][]api.Lease
-	// warned says that Poll has returned early for the sake of a handover.
-	warned bool
+	// handled is what was uncommitted when the last Poll began, which the caller has finished with.
+	handled    []api.Lease
+	lastCommit time.Time
+	// unknownCommits holds the checkpoints of the commits whose outcome is not known.
+	unknownCommits [][]api.Lease
+	// warnedOfHandover says that the last Poll returned early, to let the caller commit.
+	warnedOfHandover bool
 
-	life    context.Context
-	end     context.CancelFunc
-	beating sync.WaitGroup
+	// life ends when the instance or its client is closed.
+	life       context.Context
+	end        context.CancelFunc
+	heartbeats sync.WaitGroup
 }
 
 // Join declares a consumer group, and returns an instance of it. Close that when
@@ -72,25 +71,14 @@ func (c *Client) Join(ctx context.Context, name string, cfg ConsumerConfig, mode
 	if def.err != nil {
 		return nil, def.err
 	}
-	if _, err := wire.Declare.Call(ctx, c.conn(), &def.declaration); err != nil {
+	session := runner.NewSession(def.runnerConfig(), runner.NewIdentity())
+	if err := session.Declare(ctx); err != nil {
 		return nil, err
 	}
-	g := &Group{def: def, key: key, id: runner.NewIdentity(), mode: mode, held: map[string]api.Lease{}, committed: time.Now()}
+	g := &Group{session: session, key: key, mode: mode, held: map[string]api.Lease{}, lastCommit: time.Now()}
 	g.life, g.end = c.conn().Bind(context.Background())
-	g.beating.Go(g.beat)
+	g.heartbeats.Go(func() { session.KeepAlive(g.life) })
 	return g, nil
-}
-
-func (g *Group) beat() {
-	interval := min(g.def.cfg.LeaseTTL/3, api.MaxWait)
-	req := wire.HeartbeatRequest{ConsumerKey: g.key, Instance: g.id.Instance, Wait: interval}
-	for pause := interval; rpc.Sleep(g.life, pause); {
-		// Being no member is no error here: the next poll joins again.
-		pause = interval / 2
-		if a, err := wire.Heartbeat.Call(g.life, g.def.client.conn(), &req); err == nil {
-			req.Stamp, pause = a.Stamp, 0
-		}
-	}
 }
 
 // Poll returns the next records of this instance's partitions, in position order.
@@ -105,7 +93,7 @@ func (g *Group) Poll(ctx context.Context, wait time.Duration) ([]Message, error)
 	}
 	g.handled = g.uncommitted()
 	deadline := time.Now().Add(wait)
-	for due := time.Since(g.committed) >= autoCommitInterval; ; {
+	for due := time.Since(g.lastCommit) >= autoCommitInterval; ; {
 		auto := g.mode == CommitAutomatically && len(g.uncommitted()) > 0
 		if auto && due {
 			if _, err := g.commit(ctx, g.uncommitted()); err != nil && !runner.IsOwnershipLost(err) {
@@ -119,13 +107,13 @@ func (g *Group) Poll(ctx context.Context, wait time.Duration) ([]Message, error)
 		} else if len(g.uncommitted()) > 0 {
 			left = min(left, handoverCheckInterval)
 		}
-		messages, revoking, err := g.fetch(ctx, left)
+		messages, revoking, err := g.pollOnce(ctx, left)
 		if err != nil || len(messages) > 0 {
 			return messages, err
 		}
 		due = true
-		if revoking && g.mode == CommitManually && !g.warned {
-			g.warned = true
+		if revoking && g.mode == CommitManually && !g.warnedOfHandover {
+			g.warnedOfHandover = true
 			return nil, nil
 		}
 		if !auto && !time.Now().Before(deadline) {
@@ -134,23 +122,20 @@ func (g *Group) Poll(ctx context.Context, wait time.Duration) ([]Message, error)
 	}
 }
 
-// fetch polls once. It reports whether a lease with uncommitted records is wanted
-// back, and then returns no records.
-func (g *Group) fetch(ctx context.Context, wait time.Duration) (messages []Message, revoking bool, err error) {
-	g.sequence++
-	req := &wire.PollRequest{
-		ConsumerKey: g.key, Instance: g.id.Instance, Host: g.id.Host, Version: g.def.declaration.Version,
-		LeaseTTL: g.def.cfg.LeaseTTL, Sequence: g.sequence, Limit: g.def.cfg.PageSize, Wait: wait,
-	}
+// pollOnce sends one poll. If a lease with uncommitted records is being revoked, it reports
+// that and returns no records.
+func (g *Group) pollOnce(ctx context.Context, wait time.Duration) (messages []Message, revoking bool, err error) {
+	req := g.session.NewPoll()
+	req.Wait = wait
 	for _, l := range g.uncommitted() {
-		if l.Revoking && g.warned {
+		if l.Revoking && g.warnedOfHandover {
 			delete(g.held, l.Token)
 		} else {
 			req.Held = append(req.Held, wire.Held{Lease: l.Token, After: l.To})
 		}
 	}
-	g.warned = false
-	reply, err := wire.Poll.Call(ctx, g.def.client.conn(), req)
+	g.warnedOfHandover = false
+	reply, err := g.session.Poll(ctx, req)
 	if err != nil {
 		return nil, false, err
 	}
@@ -167,25 +152,25 @@ func (g *Group) fetch(ctx context.Context, wait time.Duration) (messages []Messa
 	for r := range runner.Records(reply) {
 		messages = append(messages, newMessage(&r))
 	}
-	// Leases that are lost stay in held until a commit is told so.
+	// A lost lease with uncommitted records stays in held, so that Commit reports the loss.
 	maps.DeleteFunc(g.held, func(_ string, l api.Lease) bool { return l.To == l.From })
-	// Progress over records that are filtered out needs nobody's consent, unless it
-	// would take a single owner past records that are not committed.
-	free := len(messages) == 0 && (reply.Distribution != api.SingleOwner || len(g.held) == 0)
-	var now []api.Lease
+	// Progress over filtered-out records is committed at once in every mode, unless that
+	// would take a single owner past uncommitted records.
+	onlyFiltered := len(messages) == 0 && (reply.Distribution != api.SingleOwner || len(g.held) == 0)
+	var commitNow []api.Lease
 	for _, l := range reply.Leases {
-		have, working := g.held[l.Token]
-		if working {
+		have, uncommitted := g.held[l.Token]
+		if uncommitted {
 			l.From = have.From
 		}
 		g.held[l.Token] = l
-		if l.To > l.From && (g.mode == CommitFirst || free && !working) {
-			now = append(now, l)
+		if l.To > l.From && (g.mode == CommitFirst || onlyFiltered && !uncommitted) {
+			commitNow = append(commitNow, l)
 		}
 	}
-	lost, err := g.commit(ctx, now)
+	lost, err := g.commit(ctx, commitNow)
 	if err != nil && !runner.IsOwnershipLost(err) {
-		for _, l := range now {
+		for _, l := range commitNow {
 			delete(g.held, l.Token) // Their records are not returned, so nothing may commit them.
 		}
 		return nil, false, err
@@ -208,30 +193,30 @@ func (g *Group) Commit(ctx context.Context) error {
 	return err
 }
 
-// commit commits as many of the leases as it can, and returns and forgets those that
-// are not this instance's to commit. After any other error it forgets nothing.
+// commit commits as many of the leases as it can. It forgets and returns those that this
+// instance has lost. Any other error leaves the leases in held, for another try.
 func (g *Group) commit(ctx context.Context, leases []api.Lease) (lost []api.Lease, err error) {
 	for len(leases) > 0 {
-		_, refused := g.def.client.conn().Commit(ctx, &api.Commit{Checkpoints: leases})
-		if refused == nil {
-			g.moved(leases)
+		_, commitErr := g.session.Conn.Commit(ctx, &api.Commit{Checkpoints: leases})
+		if commitErr == nil {
+			g.noteCommitted(leases)
 			break
 		}
-		if errors.Is(refused, api.ErrOutcomeUnknown) {
-			g.unsure = append(g.unsure[max(len(g.unsure)-maxUnsure+1, 0):], leases)
+		if errors.Is(commitErr, api.ErrOutcomeUnknown) {
+			g.unknownCommits = append(g.unknownCommits[max(len(g.unknownCommits)-maxUnknownCommits+1, 0):], leases)
 		}
-		if !runner.IsOwnershipLost(refused) {
-			return lost, refused
+		if !runner.IsOwnershipLost(commitErr) {
+			return lost, commitErr
 		}
-		refusal, _ := errors.AsType[*api.Error](refused)
-		if g.wentThrough(refusal) {
+		refusal, _ := errors.AsType[*api.Error](commitErr)
+		if g.resolveUnknownCommit(refusal) {
 			for i := range leases {
 				leases[i].From = g.held[leases[i].Token].From
 			}
 			leases = slices.DeleteFunc(leases, func(l api.Lease) bool { return l.To <= l.From })
 			continue
 		}
-		err = refused
+		err = commitErr
 		before := len(lost)
 		leases = slices.DeleteFunc(leases, func(l api.Lease) bool {
 			if refusal != nil && len(refusal.Leases) > 0 && !slices.Contains(refusal.Leases, l.Token) {
@@ -248,26 +233,26 @@ func (g *Group) commit(ctx context.Context, leases []api.Lease) (lost []api.Leas
 	return lost, err
 }
 
-// moved notes that leases have been committed.
-func (g *Group) moved(leases []api.Lease) {
-	g.committed, g.unsure = time.Now(), nil
+// noteCommitted moves the held leases past a commit.
+func (g *Group) noteCommitted(leases []api.Lease) {
+	g.lastCommit, g.unknownCommits = time.Now(), nil
 	for _, l := range leases {
-		if now, ok := g.held[l.Token]; ok {
-			now.From = l.To
-			g.held[l.Token] = now
+		if current, ok := g.held[l.Token]; ok {
+			current.From = l.To
+			g.held[l.Token] = current
 		}
 	}
 }
 
-// wentThrough reports whether a refusal shows that an unsure commit has happened,
-// and then notes that.
-func (g *Group) wentThrough(refusal *api.Error) bool {
+// resolveUnknownCommit reports whether a refusal shows that a commit of unknown outcome did
+// happen. If so, it notes that commit.
+func (g *Group) resolveUnknownCommit(refusal *api.Error) bool {
 	if refusal == nil || refusal.Code != api.ErrCheckpointMoved {
 		return false
 	}
-	for _, leases := range g.unsure {
+	for _, leases := range g.unknownCommits {
 		if slices.ContainsFunc(leases, func(l api.Lease) bool { return l.Topic == refusal.Topic && l.To == refusal.Position }) {
-			g.moved(leases)
+			g.noteCommitted(leases)
 			return true
 		}
 	}
@@ -277,7 +262,7 @@ func (g *Group) wentThrough(refusal *api.Error) bool {
 // Seek moves the whole group, on every instance, to another place in the log. To
 // move one topic or partition, use [Consumer.Reset].
 func (g *Group) Seek(ctx context.Context, to api.Start) error {
-	_, err := wire.Reset.Call(ctx, g.def.client.conn(), &wire.ResetRequest{ConsumerKey: g.key, Reset: api.Reset{To: to}})
+	_, err := wire.Reset.Call(ctx, g.session.Conn, &wire.ResetRequest{ConsumerKey: g.key, Reset: api.Reset{To: to}})
 	if err == nil {
 		clear(g.held)
 		g.handled = nil
@@ -288,7 +273,7 @@ func (g *Group) Seek(ctx context.Context, to api.Start) error {
 // Close hands the instance's partitions to the others at once. It never commits
 // what the last Poll returned, which may not have been handled: call Commit for that.
 func (g *Group) Close() error {
-	defer g.beating.Wait()
+	defer g.heartbeats.Wait()
 	defer g.end()
 	if g.life.Err() != nil {
 		return nil
@@ -298,15 +283,12 @@ func (g *Group) Close() error {
 	var err error
 	if g.mode == CommitAutomatically {
 		_, err = g.commit(ctx, slices.DeleteFunc(g.handled, func(l api.Lease) bool {
-			now, ok := g.held[l.Token]
-			return !ok || now.From != l.From
+			current, ok := g.held[l.Token]
+			return !ok || current.From != l.From
 		}))
 	}
-	if err == nil || runner.IsOwnershipLost(err) {
-		_, err = wire.Leave.Call(ctx, g.def.client.conn(), &wire.LeaveRequest{ConsumerKey: g.key, Instance: g.id.Instance, Sequence: g.sequence})
+	if err != nil && !runner.IsOwnershipLost(err) {
+		return err
 	}
-	if runner.IsOwnershipLost(err) {
-		return nil
-	}
-	return err
+	return g.session.Leave(ctx)
 }

@@ -17,11 +17,11 @@ import (
 // Message is a record as a consumer is given it.
 type Message struct {
 	api.Record
-	// Attempt is 1, plus the number of times that this record has failed, or as a
-	// queue's job has timed out.
+	// Attempt is 1, plus the number of times that this record has failed or, in a
+	// queue, timed out.
 	Attempt int
-	// Replay says that the consumer has been past this record before, and is back
-	// at it because of a rebuild or a reset. It is not set for a record that a
+	// Replay says that the consumer has passed this record before, and gets it
+	// again because of a rebuild or a reset. It is not set for a record that a
 	// projection skipped, or had no handler for.
 	Replay bool
 	// Epoch is that of the partition's lease. A later owner has a higher one, so
@@ -89,15 +89,15 @@ func OnRecord[X any](handle func(ctx context.Context, tx X, m Message) error) Ha
 }
 
 // OnPage handles a page of records at a time, and must be the consumer's only
-// handler. When it fails, it is given smaller pages until one record is to blame.
+// handler. When it fails, it is given smaller pages until a single record fails.
 func OnPage[X any](handle func(ctx context.Context, tx X, page []Message) error) Handler[X] {
 	return Handler[X]{page: handle}
 }
 
-// Transient marks a handler's error as no fault of the record, as when a database
+// Transient marks a handler's error as not the record's fault, as when a database
 // is down. The record is retried for as long as it takes, and never becomes poison
-// or a dead letter. The cluster's being unavailable or slow, or refusing the client's
-// token, counts as transient unmarked. Transient(nil) is nil.
+// or a dead letter. Errors from an unavailable or slow cluster, or from a refused
+// token, are transient without this mark. Transient(nil) is nil.
 func Transient(err error) error {
 	if err == nil {
 		return nil
@@ -152,7 +152,7 @@ func newDispatcher[X any](def *definition, handlers []Handler[X]) (*dispatcher[X
 
 // handle is a [runner.Handle].
 func (d *dispatcher[X]) handle(ctx context.Context, tx X, records []runner.Record, next func(int) bool) (int, *runner.HandlerError) {
-	ctx, h := d.enter(ctx, tx)
+	ctx, h := d.handlerContext(ctx, tx)
 	if d.page != nil && len(records) > 0 {
 		next(0)
 		n, err := d.handlePage(ctx, h, tx, records)
@@ -161,17 +161,17 @@ func (d *dispatcher[X]) handle(ctx context.Context, tx X, records []runner.Recor
 		}
 		return n, nil
 	}
-	counted := d.other != nil // whether the cluster knows of those that have no handler
+	reported := d.other != nil // whether the cluster knows of the records without a handler
 	var f encoded.Fields
 	for i := range records {
 		if !next(i) {
 			return i, nil
 		}
-		if h.record.Store(&records[i]); !counted && records[i].Body.Parse(&f) && d.byType[string(f.Type)] == nil {
-			if err := d.passOver(ctx, records[i:]); err != nil {
+		if h.record.Store(&records[i]); !reported && records[i].Body.Parse(&f) && d.byType[string(f.Type)] == nil {
+			if err := d.reportUnhandled(ctx, records[i:]); err != nil {
 				return i, &runner.HandlerError{Err: err, Located: true}
 			}
-			counted = true
+			reported = true
 		}
 		if err := d.handleRecord(ctx, tx, &records[i]); err != nil {
 			return i, &runner.HandlerError{Err: err, Located: true}
@@ -180,7 +180,7 @@ func (d *dispatcher[X]) handle(ctx context.Context, tx X, records []runner.Recor
 	return len(records), nil
 }
 
-// handlePage handles the first n records, which are all replays or all not.
+// handlePage gives the page handler the first n records. It ends the page where Replay changes.
 func (d *dispatcher[X]) handlePage(ctx context.Context, h *handling, tx X, records []runner.Record) (n int, err error) {
 	page := make([]Message, 0, len(records))
 	for ; n < len(records) && records[n].Replay == records[0].Replay; n++ {

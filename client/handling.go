@@ -11,19 +11,20 @@ import (
 	"github.com/logd/logd/internal/protocol/validate"
 )
 
-// handling is what a handler's context knows of the call that it was made for.
+// handling describes a running handler. Its context carries it, so that the client's reads
+// and writes with that context can join the handler's transaction.
 type handling struct {
 	def *definition
 	// tx is nil if the handler writes to a SQL database or a view.
 	tx *Tx
-	// record is the one in hand, or the last of an [OnPage] handler's page.
+	// record is the one being handled, or the last of an [OnPage] handler's page.
 	record atomic.Pointer[runner.Record]
 }
 
 type handlingKey struct{}
 
-// enter returns the context for handlers that write through sink.
-func (def *definition) enter(ctx context.Context, sink any) (context.Context, *handling) {
+// handlerContext returns the context for handlers that write through sink.
+func (def *definition) handlerContext(ctx context.Context, sink any) (context.Context, *handling) {
 	h := &handling{def: def}
 	if h.tx, _ = sink.(*Tx); h.tx != nil {
 		h.tx.handling = h
@@ -92,6 +93,7 @@ func (tx *Tx) replaying() bool {
 	return tx.page != nil && tx.page.replaying
 }
 
+// nested runs fn, and undoes its writes if it fails.
 func (tx *Tx) nested(fn func(*Tx) error) error {
 	mark := tx.mark()
 	err := fn(tx)
@@ -101,7 +103,8 @@ func (tx *Tx) nested(fn func(*Tx) error) error {
 	return err
 }
 
-// nestedOnce gives the transaction's commit an idempotency key. A commit has room for
+// nestedOnce is nested under an idempotency key, which it gives to the transaction's
+// commit. A commit can have only
 // one, so a page ends at the record that sets it.
 func (tx *Tx) nestedOnce(ctx context.Context, key string, fn func(*Tx) error) (api.Committed, error) {
 	tx.mu.Lock()
@@ -134,7 +137,7 @@ func (tx *Tx) nestedOnce(ctx context.Context, key string, fn func(*Tx) error) (a
 }
 
 // commitHandled sends a handler's commit. If another commit has taken its idempotency
-// key meanwhile, that is a conflict: the handler's next run finds the receipt.
+// key meanwhile, that is a conflict: the handler's next run finds that commit's result.
 func (c *Client) commitHandled(ctx context.Context, commit *api.Commit) (api.Committed, error) {
 	result, err := c.conn().Commit(ctx, commit)
 	if errors.Is(err, api.ErrIdempotencyMismatch) {

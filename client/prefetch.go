@@ -6,8 +6,8 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-// prefetch is the request for a scan's next page, made while the reader is still at
-// work on the one before.
+// prefetch is the request for a scan's next page, made while the reader is still
+// working on the current one.
 type prefetch struct {
 	cancel context.CancelFunc
 	done   chan struct{}
@@ -17,8 +17,8 @@ type prefetch struct {
 	err  error
 }
 
-// readAhead starts on the page after this one, if the reader has come far enough to
-// be likely to want it. The caller must defer s.stop.
+// readAhead requests the page after this one, once the scan is long enough that the reader
+// probably wants it. The caller must defer s.stop.
 func (s *scan) readAhead(ctx context.Context, page *wire.Page) {
 	if page.CaughtUp || s.req.Limit < aheadPageRecords || 0 <= s.left && s.left <= page.Records.Len() {
 		return
@@ -33,8 +33,8 @@ func (s *scan) readAhead(ctx context.Context, page *wire.Page) {
 	}()
 }
 
-// takeAhead returns the outcome of the prefetch, if there is one. A failure from
-// before the reader asked is dropped, since its cause may have passed.
+// takeAhead returns the outcome of the prefetch, if there is one. If it failed
+// before this call, the error is dropped and the page is read again: the cause may be gone.
 func (s *scan) takeAhead(ctx context.Context) (_ *wire.Page, ok bool, _ error) {
 	p := s.ahead
 	if p == nil {

@@ -16,7 +16,7 @@ import (
 // through. [Tables], [InMemory], [OwnWrites] and package sqlsink make them.
 type Sink[X any] runner.SinkBox[X]
 
-// installer is how this package's sinks make a consumer run.
+// installer is the content of this package's sinks. It connects a definition to its handlers.
 type installer[X any] func(*definition, *dispatcher[X])
 
 func newSink[X any](install installer[X]) Sink[X] { return Sink[X](runner.Box[X](install)) }
@@ -41,24 +41,24 @@ func Tables(tables ...AnyTable) Sink[*Tx] {
 		if def.pageSizeUnset && d.page == nil {
 			def.cfg.PageSize = tablePageRecords
 		}
-		def.runPages(def.txSink(d))
+		def.setSink(def.txSink(d))
 	})
 }
 
-// tablePageRecords is the default page size with tables. A page stores only each
-// key's last state, and storing states is what a backlog's time goes into.
+// tablePageRecords is the default page size with tables. Storing rows takes most of a
+// backlog's time, and a page stores each key only once, so large pages are faster.
 const tablePageRecords = 5000
 
 // OwnWrites is for handlers that write to a store of their own. They see each
-// record at least once, so they must tolerate a repeat. A rebuild calls reset,
-// unless it is nil, until it has succeeded, before any record is replayed.
+// record at least once, so they must tolerate a repeat. Before a rebuild replays any
+// record it calls reset, if that is not nil, and retries it until it succeeds.
 func OwnWrites(reset func(ctx context.Context) error) Sink[*Tx] {
 	return newSink(func(def *definition, d *dispatcher[*Tx]) {
 		sink := def.txSink(d)
 		if reset != nil {
 			sink.Reset = func(ctx context.Context, _ string, _ uint64) error { return reset(ctx) }
 		}
-		def.runPages(sink)
+		def.setSink(sink)
 	})
 }
 
@@ -109,22 +109,22 @@ func (s *txSink) apply(ctx context.Context, p *runner.Page) (int, error) {
 	} else if spoiled != nil {
 		return 0, spoiled
 	}
-	var blame error
+	var handlerErr error
 	if failure != nil {
-		if blame = failure; !failure.Located {
-			return 0, blame
+		if handlerErr = failure; !failure.Located {
+			return 0, handlerErr
 		}
 		tx.rollBack(mark)
 	}
 
 	commit := tx.commit()
 	if len(commit.Records) == 0 && len(scope.tables) == 0 {
-		commit.Conditions = nil // It only read, and all at one position.
+		commit.Conditions = nil // Reads at one position need no check if nothing is written.
 	}
-	// A failure stands only if what its handler read was current, so its conditions
-	// are put to the test even when no record came before it.
+	// A failure counts only if the handler read current data. So its conditions are
+	// checked by a commit, even if there is no earlier record to commit.
 	if failure != nil && n == 0 && len(commit.Conditions) == 0 {
-		return 0, blame
+		return 0, handlerErr
 	}
 	commit.Checkpoints = p.Checkpoints(n)
 	result, err := s.client.commitHandled(p.CommitContext(), &commit)
@@ -133,16 +133,16 @@ func (s *txSink) apply(ctx context.Context, p *runner.Page) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	return n, blame
+	return n, handlerErr
 }
 
 // handleJob runs a job's handler and acknowledges it, in one transaction.
 func (def *definition) handleJob(ctx context.Context, handlers *dispatcher[*Tx], job *runner.Job) error {
-	if err := def.checkTaken(handlers, job); err != nil {
+	if err := def.checkHasHandler(handlers, job); err != nil {
 		return err
 	}
 	_, err := def.client.rerun(ctx, func(tx *Tx) (api.Committed, error) {
-		ctx, h := def.enter(ctx, tx)
+		ctx, h := def.handlerContext(ctx, tx)
 		h.record.Store(&job.Record)
 		err := handlers.handleRecord(ctx, tx, &job.Record)
 		if err != nil || tx.spoiled() != nil {
@@ -150,7 +150,7 @@ func (def *definition) handleJob(ctx context.Context, handlers *dispatcher[*Tx],
 		}
 		commit := tx.commit()
 		if len(commit.Records) == 0 || len(commit.Conditions) == 0 && commit.IdempotencyKey == "" {
-			job.Finish(commit.Records) // Nothing can make it run again.
+			job.Finish(commit.Records) // This commit cannot conflict, so it may be shared with other jobs.
 			return api.Committed{}, nil
 		}
 		commit.Acks = []string{job.Receipt}
@@ -159,9 +159,9 @@ func (def *definition) handleJob(ctx context.Context, handlers *dispatcher[*Tx],
 	return err
 }
 
-// checkTaken fails a job that has no handler here. A newer worker may have one, so that is
-// not held against the job, unless an earlier version left it and Types now excludes it.
-func (def *definition) checkTaken(handlers *dispatcher[*Tx], job *runner.Job) error {
+// checkHasHandler fails a job that has no handler here. A newer worker may have one, so the
+// failure is transient, unless the job is left from an earlier version and Types excludes it.
+func (def *definition) checkHasHandler(handlers *dispatcher[*Tx], job *runner.Job) error {
 	if handlers.other != nil {
 		return nil
 	}

@@ -14,31 +14,31 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-// An instance tells the cluster of two things before it does them: passing over a record
-// that has no handler, and a read that a rebuild might not repeat. The cluster then
-// refuses the code, or the rebuild, that would give other rows unnoticed.
+// An instance reports two things to the cluster before it does them: passing over a record
+// that has no handler, and a read that a rebuild might not be able to repeat. The cluster
+// can then refuse a new version, or a rebuild, that would silently produce different rows.
 
 const (
-	// noteTimeout bounds how long a SQL transaction stays open for a cluster out of reach.
-	noteTimeout = 5 * time.Second
-	// maxConsults bounds what an instance remembers of having told.
-	maxConsults = 10_000
+	// trackingTimeout bounds how long a SQL transaction stays open for an unreachable cluster.
+	trackingTimeout = 5 * time.Second
+	// maxReportedReads bounds the cache of reads that have been reported.
+	maxReportedReads = 10_000
 )
 
-// send makes a note's call. Its failure is no fault of the record in hand.
-func send[In any](ctx context.Context, c *Client, op wire.Typed[In, wire.Empty], note *In) error {
-	ctx, cancel := context.WithTimeout(ctx, noteTimeout)
+// sendTracking sends one such report. A failure is transient, since it is not the record's fault.
+func sendTracking[In any](ctx context.Context, c *Client, op wire.Typed[In, wire.Empty], req *In) error {
+	ctx, cancel := context.WithTimeout(ctx, trackingTimeout)
 	defer cancel()
-	if _, err := op.Call(ctx, c.conn(), note); err != nil {
-		return Transient(errors.New(err.Error())) // Its code must not pass for the page's.
+	if _, err := op.Call(ctx, c.conn(), req); err != nil {
+		return Transient(errors.New(err.Error())) // Drop the code, which would be taken for the page's.
 	}
 	return nil
 }
 
-// passOver has the cluster count those of the records that have no handler.
-func (d *dispatcher[X]) passOver(ctx context.Context, records []runner.Record) error {
-	if d.local != nil {
-		return nil // It keeps its own count.
+// reportUnhandled tells the cluster which of the records have no handler.
+func (d *dispatcher[X]) reportUnhandled(ctx context.Context, records []runner.Record) error {
+	if d.inMemory != nil {
+		return nil // A view counts them when it commits a page.
 	}
 	type group struct{ lease, recordType string }
 	index, req := map[group]int{}, wire.PassOverRequest{ConsumerKey: d.declaration.ConsumerKey}
@@ -56,32 +56,33 @@ func (d *dispatcher[X]) passOver(ctx context.Context, records []runner.Record) e
 		}
 		req.Records[at].Positions = append(req.Records[at].Positions, r.Position)
 	}
-	return send(ctx, d.client, wire.PassOver, &req)
+	return sendTracking(ctx, d.client, wire.PassOver, &req)
 }
 
-// consults is the reads that the cluster has been told of.
-type consults struct {
+// reportedReads caches the reads that the cluster has been told of.
+type reportedReads struct {
 	mu   sync.Mutex
-	told map[wire.ConsultRequest]bool
+	seen map[wire.ConsultRequest]bool
 }
 
-func (c *consults) has(req wire.ConsultRequest) bool {
+func (c *reportedReads) has(req wire.ConsultRequest) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.told[req]
+	return c.seen[req]
 }
 
-func (c *consults) add(req wire.ConsultRequest) {
+func (c *reportedReads) add(req wire.ConsultRequest) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.told == nil || len(c.told) >= maxConsults {
-		c.told = map[wire.ConsultRequest]bool{}
+	if c.seen == nil || len(c.seen) >= maxReportedReads {
+		c.seen = map[wire.ConsultRequest]bool{}
 	}
-	c.told[req] = true
+	c.seen[req] = true
 }
 
-// consult is called before a read of a topic, or of all if that is empty. Past says that
-// the read goes no further than the record in hand. H may be nil.
+// consult reports a handler's read of a topic, or of all topics if that is empty, and must
+// precede the read. Past says that the read ends at or before the record being handled.
+// Outside a handler h is nil, and nothing is reported.
 func (h *handling) consult(ctx context.Context, topic string, past bool) error {
 	if h == nil || h.def.declaration.Type != api.Projection {
 		return nil
@@ -90,22 +91,22 @@ func (h *handling) consult(ctx context.Context, topic string, past bool) error {
 		return err
 	}
 	def := h.def
-	if def.local != nil && !past && !def.cfg.ReadAgain {
+	if def.inMemory != nil && !past && !def.cfg.ReadAgain {
 		return api.ErrInvalid.Errorf("%s replays at each start, so this read of %q would give each process other rows; read with Until at the record's position, or set ReadAgain to accept that",
 			def.declaration.ConsumerKey, topic)
 	}
 	req := wire.ConsultRequest{ConsumerKey: def.declaration.ConsumerKey, Lease: h.record.Load().Lease, Topic: topic, Past: past}
-	if def.local != nil || def.consults.has(req) {
+	if def.inMemory != nil || def.reportedReads.has(req) {
 		return nil
 	}
-	err := send(ctx, def.client, wire.Consult, &req)
+	err := sendTracking(ctx, def.client, wire.Consult, &req)
 	if err == nil {
-		def.consults.add(req)
+		def.reportedReads.add(req)
 	}
 	return err
 }
 
-// consult is called before the transaction reads a topic at its head.
+// consult must precede the transaction's read of a topic's current contents.
 func (tx *Tx) consult(ctx context.Context, topic string) error {
 	if tx.page != nil && tx.page.owns(topic) {
 		return nil
@@ -126,7 +127,7 @@ func (h *handling) consultQuery(ctx context.Context, q *Query) error {
 	return nil
 }
 
-// isPast reports whether a query goes no further than the record in hand, so that no
+// isPast reports whether a query ends at or before the record being handled, so that no
 // new record can change its answer.
 func (h *handling) isPast(q *Query) bool {
 	last := q.Until

@@ -18,9 +18,9 @@ type View[S any] struct {
 
 	mu      sync.RWMutex
 	visible S
-	// repaired is set while visible is being made again, and closed after that.
+	// repaired is set while visible is being repaired. Readers wait for it to be closed.
 	repaired chan struct{}
-	taken    bool // by a projection
+	taken    bool // whether a projection uses the view
 }
 
 // NewView returns a view whose state is at first what empty returns. Each rebuild
@@ -47,7 +47,7 @@ func (v *View[S]) Read(read func(state S)) {
 //
 // A handler that fails may have made half a change, so the view then repairs itself:
 // it gives a new state the records that the old one had, as replays, while readers
-// wait. [Unchanged] spares it that.
+// wait. [Unchanged] avoids the repair.
 func InMemory[S any](view *View[S]) Sink[S] {
 	return newSink(func(def *definition, d *dispatcher[S]) {
 		view.mu.Lock()
@@ -56,8 +56,8 @@ func InMemory[S any](view *View[S]) Sink[S] {
 			def.err = errors.Join(def.err, validate.Invalid("sink", "the view belongs to another projection; make one for each"))
 		}
 		view.taken = true
-		p := inmemory.New(def.client.conn(), def.log, &def.declaration, def.cfg.PageSize, &viewState[S]{view: view, handlers: d})
-		def.local, def.run = p, p.Run
+		p := inmemory.New(def.runnerConfig(), &viewState[S]{view: view, handlers: d})
+		def.inMemory, def.run = p, p.Run
 	})
 }
 
@@ -70,7 +70,7 @@ func Unchanged(err error) error {
 	return &inmemory.Unchanged{Err: err}
 }
 
-// viewState is a [inmemory.State].
+// viewState is an [inmemory.State].
 type viewState[S any] struct {
 	view     *View[S]
 	handlers *dispatcher[S]
@@ -85,17 +85,17 @@ func (s *viewState[S]) Apply(ctx context.Context, records []runner.Record, next 
 	s.view.mu.Lock()
 	defer s.view.mu.Unlock()
 	n, failure := s.handlers.handle(ctx, s.view.visible, records, func(i int) bool {
-		s.view.mu.Unlock() // Readers get in between records.
+		s.view.mu.Unlock() // Let readers in between records.
 		defer s.view.mu.Lock()
 		return next(i)
 	})
-	if inmemory.Spoils(failure) {
+	if inmemory.NeedsRepair(failure) {
 		s.view.discard()
 	}
 	return n, failure
 }
 
-// discard empties the state, and holds readers up. The caller holds v.mu.
+// discard empties the state, and blocks readers. The caller holds v.mu.
 func (v *View[S]) discard() {
 	if v.visible = v.empty(); v.repaired == nil {
 		v.repaired = make(chan struct{})
@@ -104,7 +104,7 @@ func (v *View[S]) discard() {
 
 func (s *viewState[S]) Discard() {
 	if s.hidden != nil {
-		s.Restart()
+		s.StartHidden()
 		return
 	}
 	s.view.mu.Lock()
@@ -112,7 +112,7 @@ func (s *viewState[S]) Discard() {
 	s.view.discard()
 }
 
-func (s *viewState[S]) Release() {
+func (s *viewState[S]) UnblockReaders() {
 	s.view.mu.Lock()
 	defer s.view.mu.Unlock()
 	if s.view.repaired != nil {
@@ -121,7 +121,7 @@ func (s *viewState[S]) Release() {
 	}
 }
 
-func (s *viewState[S]) Restart() { s.hidden = new(s.view.empty()) }
+func (s *viewState[S]) StartHidden() { s.hidden = new(s.view.empty()) }
 
 func (s *viewState[S]) Switch() {
 	s.view.mu.Lock()

@@ -15,15 +15,15 @@ import (
 // ends. It fails at once if the consumer is paused or halted short of it. Read models
 // that a rebuild has emptied count as having nothing until it ends.
 //
-// For a SQL projection that this process has defined, running or not, Wait also finds
-// the effects in the database, which a restore may have taken back.
+// For a SQL projection that this process has defined, running or not, Wait also checks
+// that the database has the effects, since a restore may have removed them.
 func (c *Consumer) Wait(ctx context.Context, position api.Position) error {
 	if c.def != nil && c.def.err != nil {
 		return c.runnable()
 	}
 	req := wire.WaitRequest{ConsumerKey: c.key, Position: &position, Wait: tailWait, Checkpoints: c.def != nil && c.def.holds != nil}
 	if deadline, ok := ctx.Deadline(); ok {
-		// The cluster says why it is taking long only when its own wait ends.
+		// Time out in the cluster first, since only its error says why the consumer is behind.
 		req.Wait = min(max(time.Until(deadline)/2, time.Millisecond), tailWait)
 	}
 	var reason error
@@ -33,7 +33,7 @@ func (c *Consumer) Wait(ctx context.Context, position api.Position) error {
 		case err != nil && ctx.Err() != nil && reason != nil:
 			return fmt.Errorf("%w, after %w", ctx.Err(), reason)
 		case errors.Is(err, api.ErrWaitTimeout):
-			reason = errors.New(err.Error()) // Its code would tell the caller to wait again.
+			reason = errors.New(err.Error()) // Drop the code, which would tell the caller to wait again.
 		case errors.Is(err, errRestored), errors.Is(err, api.ErrConsumerNotFound) && c.def != nil: // Run may be about to declare it.
 			reason = err
 			rpc.Sleep(ctx, rpc.Backoff(time.Millisecond, time.Second, tries))

@@ -1,88 +1,100 @@
-// Package inmemory runs a projection whose state lives in one process. The cluster
-// keeps nothing for it, so a [Projection] follows the log by itself, and answers
-// the operations on consumers as the cluster would.
+// Package inmemory coordinates a projection whose state lives in one process.
+//
+// The cluster stores nothing for such a projection, so a [Projection] takes its place. It
+// reads the log, keeps the checkpoint, applies the failure policy, and answers the consumer
+// operations as a [wire.Backend]. The ordinary consumer loop, [runner.Run], polls it for
+// records and reports failures to it.
+//
+// Make one with [New], call Run, and send it operations with Call.
 package inmemory
 
 import (
 	"cmp"
 	"context"
-	"log/slog"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client/internal/runner"
-	"github.com/logd/logd/internal/protocol/validate"
+	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/protocol/policy"
 	"github.com/logd/logd/internal/protocol/wire"
-	"github.com/logd/logd/internal/rpc"
 )
 
 const (
+	// tailWait is how long a read at the head of the log stays open.
 	tailWait = 30 * time.Second
+	// maxReaderWait is how long a repair blocks readers while it waits for the cluster.
+	maxReaderWait = 5 * time.Second
 	// maxCounted and maxCountedBytes bound what a report reads to count a topic's
 	// pending records.
 	maxCounted, maxCountedBytes = api.MaxPageRecords, 4 << 20
-	// maxSkipped and maxMissing bound the lists of what was not applied, and not the
-	// counts.
+	// maxSkipped and maxMissing bound the lists of skipped records and of gaps. The
+	// counts in a report have no bound.
 	maxSkipped = 10_000
 	maxMissing = 100
 )
 
-// State is the users' side of a projection. Only Count and Release are called
-// concurrently.
+// State is the user's data. The working state is the one that handlers change: the visible
+// one, except during a rebuild. Only Count and UnblockReaders are called concurrently with
+// other methods.
 type State interface {
-	// Apply is a [runner.Handle] on the state that is being built. Readers never see what
-	// a failure that [Spoils] it leaves behind.
+	// Apply is a [runner.Handle] on the working state. After a failure for which
+	// [NeedsRepair] is true, it must do as Discard does before any reader sees the state.
 	Apply(ctx context.Context, records []runner.Record, next func(i int) bool) (int, *runner.HandlerError)
-	// Discard empties the state that is being built. If that is in sight, readers wait
-	// until Release.
+	// Discard empties the working state. If that is visible, readers wait until UnblockReaders.
 	Discard()
-	Release()
-	// Restart begins an empty state out of sight, and Switch shows it.
-	Restart()
+	UnblockReaders()
+	// StartHidden begins an empty, hidden working state, and Switch makes it visible.
+	StartHidden()
 	Switch()
-	// Count returns the number of visible read models, if it can tell.
+	// Count returns the number of visible read models, or nil if it cannot count them.
 	Count() *int64
 }
 
-// Projection applies its topics in position order, so one position is the
-// checkpoint of every partition.
+// Projection is the coordinator of one in-memory projection. It delivers all topics in
+// position order, so a single position is the checkpoint of every partition.
 type Projection struct {
-	conn     *rpc.Conn
-	log      *slog.Logger
+	runner.Config
 	key      api.ConsumerKey
 	settings api.ConsumerSettings
-	handlers *wire.Handlers
-	pageSize int
 	state    State
 
+	// polling lets one poll work at a time. It is taken before mu.
+	polling sync.Mutex
+
 	mu sync.Mutex
-	// changed is closed and replaced whenever something below changes.
+	// changed is closed and replaced whenever a field below changes.
 	changed chan struct{}
-	// interrupt ends the step in progress, if it is only waiting.
-	interrupt context.CancelFunc
-	running   bool
-	applying  bool
-	paused    bool
-	halt      *api.Halt
-	// revision rises with each reset and rebuild, which voids the step in progress.
+	running bool
+	// pollSequence is the number of the latest poll, and interruptPoll ends that poll's wait.
+	pollSequence  uint64
+	interruptPoll context.CancelFunc
+	// applying is the page whose handlers are running, if any.
+	applying *runner.Page
+	paused   bool
+	halt     *api.Halt
+	// revision rises with each reset and rebuild. It is the lease's token, so it fences the
+	// pages that were delivered earlier.
 	revision   uint64
 	generation uint64
-	place      place
+	progress   progress
 	rebuild    *rebuild
-	// lastRebuild takes records of other types off Remaining only at its end.
+	// lastRebuild's Remaining includes records of filtered types until the rebuild ends.
 	lastRebuild api.RebuildProgress
-	// delivered is the highest position ever applied.
+	// delivered is the highest position ever passed. Records up to it are replays.
 	delivered api.Position
-	// firstHead is the head at the first read in the history that was read last. No
-	// restore has lost a position from there on.
+	// firstHead is the head of the log at the first read in the current history. A restore
+	// can have lost only positions below it.
 	firstHead api.Position
-	journal   journal
-	// spoiled is set from when a failed handler costs the state until it is repaired.
-	spoiled        bool
-	repairFailures int // in a row
 
+	journal journal
+	// damaged is set from a handler's failure until the state has been repaired, and
+	// repairing while an attempt at that runs.
+	damaged, repairing bool
+	repairFailures     int // consecutive
+
+	// These are for reports.
 	undelivered api.Undelivered
 	passedOver  []api.PassedOver
 	skipped     []api.SkippedRecord
@@ -90,271 +102,115 @@ type Projection struct {
 	lastError   string
 }
 
-// place is how far a projection has come.
-type place struct {
-	// start is used until the first page has been read, and is zero after that.
-	start     api.Start
-	threshold threshold
-	applied   api.Position
-	// inHand is the last record of the page that is being applied, or 0.
-	inHand api.Position
-	// queue holds the records that have been read, through the position scanned,
-	// where cursor, if there is one, goes on.
-	queue   []runner.Record
+// progress is a projection's place in the log. A reset or a rebuild replaces it.
+type progress struct {
+	// start is where the next read begins. It is zero once that read has been made.
+	start  api.Start
+	filter startFilter
+	// applied is the checkpoint.
+	applied api.Position
+	// records is the page that was read last. It covers the log through scanned, and is kept
+	// until applied gets there.
+	records encoded.Records
 	scanned api.Position
+	// cursor, if set, continues after scanned. Unlike a position, it detects a replaced topic.
 	cursor  string
 	history string
-	// gap is the loss that the projection is halted on.
+	// gap is the missing range that the projection is halted on.
 	gap api.MissingRange
 
-	// pageSize is smaller than usual while a failing record is being sought.
-	pageSize int
-	// failures counts those of the first record in the queue, transient or not.
-	failures int
+	// failures counts those of the record at applied+1, which is held back until retryAt.
+	failures policy.Failures
 	retryAt  time.Time
 }
 
+// progressAt returns the progress of a projection whose start was resolved to a position.
+func progressAt(start api.Start, after api.Position) progress {
+	return progress{applied: after, scanned: after, filter: newStartFilter(start)}
+}
+
 type rebuild struct {
+	// begun says that the hidden state exists.
 	begun bool
-	// visible is how far the state in sight had come, and target where the new one
-	// replaces it.
+	// visible is the visible state's checkpoint. The hidden state replaces it at target.
 	visible, target api.Position
 }
 
-// New returns a projection that has applied nothing.
-func New(conn *rpc.Conn, log *slog.Logger, d *wire.DeclareRequest, pageSize int, state State) *Projection {
-	s := d.ConsumerSettings
+// New returns a projection that has applied nothing. It replaces cfg.Coordinator with
+// itself, and ignores cfg.LeaseTTL, since no other instance could take over.
+func New(cfg runner.Config, state State) *Projection {
+	s := policy.WithDefaults(api.Projection, cfg.Declaration.ConsumerSettings)
 	s.Start = cmp.Or(s.Start, api.Earliest())
-	s.MaxAttempts = cmp.Or(s.MaxAttempts, 5)
-	s.Backoff.Initial = cmp.Or(s.Backoff.Initial, time.Second)
-	s.Backoff.Max = cmp.Or(s.Backoff.Max, max(time.Minute, s.Backoff.Initial))
-	s.OnPoison, s.OnGap = cmp.Or(s.OnPoison, api.PolicyHalt), cmp.Or(s.OnGap, api.PolicyHalt)
 	p := &Projection{
-		conn: conn, log: log, key: d.ConsumerKey, settings: s, handlers: d.Handlers, pageSize: pageSize, state: state,
-		changed: make(chan struct{}), interrupt: func() {}, generation: 1, place: place{start: s.Start},
+		Config: cfg, key: cfg.Declaration.ConsumerKey, settings: s, state: state,
+		changed: make(chan struct{}), interruptPoll: func() {}, generation: 1, progress: progress{start: s.Start},
 	}
+	p.Coordinator, p.LeaseTTL = p, 0
 	if s.Start.Kind == api.StartNone {
 		p.halt = &api.Halt{Reason: api.HaltNoCheckpoint}
 	}
 	return p
 }
 
-// announce wakes whoever waits for a change. The caller holds p.mu.
-func (p *Projection) announce() {
-	close(p.changed)
-	p.changed = make(chan struct{})
-}
-
-// Run applies records until ctx ends. A later Run goes on from there.
-func (p *Projection) Run(ctx context.Context, cfg runner.Config) error {
+// Run applies records until ctx ends. A later Run continues from there.
+func (p *Projection) Run(ctx context.Context, id runner.Identity) error {
 	p.mu.Lock()
-	twice := p.running
-	p.running = true
-	p.mu.Unlock()
-	if twice {
+	if p.running {
+		p.mu.Unlock()
 		return api.ErrWrongState.Errorf("it is in memory and already running; define another for a second instance")
 	}
+	p.running, p.pollSequence = true, 0
+	p.mu.Unlock()
 	defer func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.running = false
 	}()
-	defer p.state.Release()
-	handlers, endHandlers := rpc.WithGracePeriod(ctx, cfg.DrainTimeout)
-	defer endHandlers()
-	bound, release := p.conn.Bind(ctx)
-	defer release()
-
-	standing := runner.Standing{Conn: p.conn, Log: p.log}
-	for declared := false; bound.Err() == nil; {
-		var err error
-		if declared {
-			err = p.step(bound, handlers, cfg.PageTimeout)
-		} else {
-			err = p.declare(bound)
-			declared = err == nil
-		}
-		if err == nil {
-			standing.Answered()
-		} else if err := standing.Refused(ctx, err); err != nil {
-			return err
-		}
-	}
-	if ctx.Err() != nil {
-		return nil
-	}
-	return p.conn.Err()
+	defer p.state.UnblockReaders()
+	return runner.Run(ctx, p.Config, id, runner.Sink{Apply: p.applyPage})
 }
 
-// declare checks the settings, and fixes the start.
-func (p *Projection) declare(ctx context.Context) error {
-	for _, policy := range []api.Policy{p.settings.OnPoison, p.settings.OnGap} {
-		if policy != api.PolicyHalt && policy != api.PolicySkip {
-			return validate.Invalid("policy", "%q is neither %q nor %q", policy, api.PolicyHalt, api.PolicySkip)
-		}
-	}
-	p.mu.Lock()
-	start := p.place.start
-	p.mu.Unlock()
-	if start.Kind == "" || start.Kind == api.StartNone {
-		return nil
-	}
-	after, err := p.resolve(ctx, start)
+// broadcast wakes the callers of await. The caller holds p.mu.
+func (p *Projection) broadcast() {
+	close(p.changed)
+	p.changed = make(chan struct{})
+}
+
+// update runs change under p.mu. If that succeeds, the running page ends at its next record,
+// and the open poll and the callers of await look at the projection again.
+func (p *Projection) update(change func() error) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err == nil && p.place.start == start && start.Kind != api.StartEarliest {
-		p.place = placeAt(start, after)
-		p.announce()
+	if err := change(); err != nil {
+		return err
 	}
-	return err
-}
-
-// step does the next thing: waits, repairs, reads a page, or applies one.
-func (p *Projection) step(ctx, handlers context.Context, timeout time.Duration) error {
-	waiting, interrupt := context.WithCancel(ctx)
-	defer interrupt()
-	p.mu.Lock()
-	p.interrupt = interrupt
-	at, revision, r := p.place, p.revision, p.rebuild
-	idle := p.paused || p.halt != nil
-	// A repair comes first, since readers keep its state through a rebuild.
-	restart := r != nil && !r.begun && (!p.spoiled || p.repairFailures > 0)
-	finish := r != nil && r.begun && at.start.Kind == "" && at.applied >= r.target
-	if restart {
-		r.begun, p.journal, p.spoiled, p.repairFailures = true, journal{}, false, 0
+	if p.applying != nil {
+		p.applying.Stop()
 	}
-	spoiled := p.spoiled && (!p.paused || p.repairFailures == 0)
-	var spans []span
-	if spoiled {
-		spans = slices.Clone(p.journal.spans)
-	}
-	records := at.queue[:min(len(at.queue), cmp.Or(at.pageSize, p.pageSize))]
-	waits := time.Now().Before(at.retryAt)
-	if p.applying = spoiled; !spoiled && !idle && !waits && len(records) > 0 {
-		p.applying, p.place.inHand = true, records[len(records)-1].Position
-	}
-	p.mu.Unlock()
-	defer func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.applying, p.place.inHand = false, 0
-		p.announce()
-	}()
-
-	switch {
-	case restart:
-		p.state.Restart()
-	case spoiled:
-		if err := p.repairOrPause(ctx, waiting, handlers, timeout, spans); ctx.Err() == nil {
-			return err
-		}
-	case idle:
-		<-waiting.Done()
-	case finish:
-		p.state.Switch()
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		if p.rebuild == r {
-			p.rebuild, p.lastRebuild = nil, api.RebuildProgress{Started: p.lastRebuild.Started, Finished: time.Now().UTC()}
-		} else {
-			p.rebuild.visible = at.applied
-		}
-	case waits:
-		rpc.Sleep(waiting, time.Until(at.retryAt))
-	case len(records) > 0:
-		n, failure := p.apply(waiting, handlers, timeout, records)
-		spoils := Spoils(failure)
-		if handlers.Err() != nil {
-			failure = nil // The shutdown is to blame.
-		}
-		p.applied(revision, at.threshold, records, n, failure, spoils)
-	default:
-		if err := p.fetch(waiting, revision, at, r != nil); waiting.Err() == nil {
-			return err
-		}
-	}
+	p.interruptPoll()
+	p.broadcast()
 	return nil
 }
 
-// apply gives the state records for a page's time, or until ctx ends.
-func (p *Projection) apply(ctx, handlers context.Context, timeout time.Duration, records []runner.Record) (int, *runner.HandlerError) {
-	handlers, cancel := context.WithTimeout(handlers, timeout)
-	defer cancel()
-	began := time.Now()
-	return p.state.Apply(handlers, records, func(i int) bool {
-		return ctx.Err() == nil && (i == 0 || time.Since(began) < runner.PageTime(timeout))
-	})
-}
-
-// applied notes that n records of a page have been, and what stopped the next.
-func (p *Projection) applied(revision uint64, under threshold, page []runner.Record, n int, failure *runner.HandlerError, spoils bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	at := &p.place
-	if at.inHand = 0; n > 0 {
-		p.delivered = max(p.delivered, page[n-1].Position)
-	}
-	p.journal.add(page[:n], under)
-	if p.spoiled = spoils; spoils && p.rebuild != nil && !p.rebuild.begun {
-		p.rebuild.visible = 0
-	}
-	if revision != p.revision {
-		p.journal.open = false
-		return
-	}
-	p.countPassedOver(page[:n])
-	if p.pass(n); failure == nil {
-		at.pageSize = min(at.pageSize*2, p.pageSize)
-		return
-	}
-	r, verdict := &at.queue[0], runner.Classify(failure)
-	if !failure.Located && !verdict.Transient {
-		at.pageSize = max(len(page)/2, 1)
-		return
-	}
-	p.log.Warn("record failed", "topic", r.Topic, "position", r.Position, "attempt", r.Attempt, "error", failure)
-	p.lastError = verdict.Text
-	if verdict.Transient || r.Attempt < p.settings.MaxAttempts {
-		delay := rpc.Backoff(p.settings.Backoff.Initial, p.settings.Backoff.Max, at.failures)
-		if verdict.Delay != nil {
-			delay = max(delay, *verdict.Delay)
+// await calls done under p.mu, after each change, until it returns true or an error.
+func (p *Projection) await(ctx context.Context, done func() (bool, error)) error {
+	for {
+		p.mu.Lock()
+		ok, err := done()
+		changed := p.changed
+		p.mu.Unlock()
+		if ok || err != nil {
+			return err
 		}
-		if at.failures++; !verdict.Transient {
-			r.Attempt++
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
 		}
-		at.retryAt = time.Now().Add(delay)
-	} else if p.settings.OnPoison == api.PolicySkip {
-		p.skipPoison()
-	} else {
-		p.halt = &api.Halt{Reason: api.HaltPoison, Topic: r.Topic, Partition: r.Partition, Position: r.Position, Error: verdict.Text}
 	}
 }
 
-// pass moves over the first n records of the queue. The caller holds p.mu, as for
-// the next method.
-func (p *Projection) pass(n int) {
-	at := &p.place
-	if at.queue = at.queue[n:]; len(at.queue) > 0 {
-		at.applied = at.queue[0].Position - 1
-	} else {
-		at.applied = at.scanned
-	}
-	p.delivered = max(p.delivered, at.applied)
-	p.lastRebuild.Remaining = max(p.lastRebuild.Remaining-int64(n), 0)
-	if n > 0 {
-		at.failures, at.retryAt, p.lastError = 0, time.Time{}, ""
-	}
-}
-
-func (p *Projection) skipPoison() {
-	r := &p.place.queue[0]
-	i, listed := slices.BinarySearchFunc(p.skipped, r.Position, func(s api.SkippedRecord, p api.Position) int { return cmp.Compare(s.Position, p) })
-	if !listed && len(p.skipped) < maxSkipped {
-		p.skipped = slices.Insert(p.skipped, i, api.SkippedRecord{
-			Topic: r.Topic, Partition: r.Partition, Position: r.Position, Attempts: r.Attempt, Error: p.lastError, Time: time.Now().UTC(),
-		})
-	}
-	p.undelivered.Poison++
-	p.journal.open = false
-	p.pass(1)
+// read reads a page of the projection's topics.
+func (p *Projection) read(ctx context.Context, s wire.Selection) (*wire.Page, error) {
+	return wire.ReadAll.Call(ctx, p.Conn, &wire.ReadAllRequest{Topics: p.settings.Topics, Selection: s})
 }

@@ -6,13 +6,10 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/client/internal/runner"
-	"github.com/logd/logd/internal/protocol/encoded"
-	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-// report describes the projection, as if it were at a position if one is given.
+// report describes the projection. If at is not nil, it takes that for the checkpoint.
 func (p *Projection) report(ctx context.Context, at *api.Position) *api.Report {
 	p.mu.Lock()
 	r := &api.Report{
@@ -26,15 +23,15 @@ func (p *Projection) report(ctx context.Context, at *api.Position) *api.Report {
 		r.Rebuild = new(p.lastRebuild)
 	}
 	if at == nil {
-		at = new(p.place.applied)
+		at = new(p.progress.applied)
 	}
 	p.mu.Unlock()
 
 	r.ReadModels = p.state.Count()
 	for _, topic := range p.settings.Topics {
-		progress, err := p.progress(ctx, topic, *at)
+		progress, err := p.topicProgress(ctx, topic, *at)
 		if err != nil {
-			p.log.Warn("could not read a topic's figures", "topic", topic, "error", err)
+			p.Log.Warn("could not read a topic's figures", "topic", topic, "error", err)
 			progress = api.TopicProgress{Topic: topic}
 		}
 		r.Topics = append(r.Topics, progress)
@@ -42,20 +39,10 @@ func (p *Projection) report(ctx context.Context, at *api.Position) *api.Report {
 	return r
 }
 
-// countPassedOver counts the records that had no handler. The caller holds p.mu.
-func (p *Projection) countPassedOver(records []runner.Record) {
-	var f encoded.Fields
-	for i := 0; i < len(records) && !p.handlers.All; i++ {
-		if records[i].Body.Parse(&f) && !p.handlers.Take(string(f.Type)) {
-			p.passedOver = reads.CountPassedOver(p.passedOver, string(f.Type), 1)
-		}
-	}
-}
-
-// progress counts the pending records by reading them, so it leaves Pending unknown
-// where they are many.
-func (p *Projection) progress(ctx context.Context, name string, applied api.Position) (api.TopicProgress, error) {
-	topic, err := wire.GetTopic.Call(ctx, p.conn, &wire.TopicRequest{Topic: name})
+// topicProgress counts a topic's pending records by reading them. If there are too many, it
+// leaves Pending unknown.
+func (p *Projection) topicProgress(ctx context.Context, name string, applied api.Position) (api.TopicProgress, error) {
+	topic, err := wire.GetTopic.Call(ctx, p.Conn, &wire.TopicRequest{Topic: name})
 	if err != nil {
 		return api.TopicProgress{}, err
 	}
@@ -69,9 +56,10 @@ func (p *Projection) progress(ctx context.Context, name string, applied api.Posi
 	if applied >= mark {
 		return progress, nil
 	}
-	// read notes the records that are pending in some partitions, or all.
+	// read counts the pending records of the given partitions, or of all. It reports whether it
+	// reached the end within limit.
 	read := func(limit int, partitions ...int) (all bool, _ error) {
-		page, err := wire.Read.Call(ctx, p.conn, &wire.ReadRequest{Topic: name, Selection: wire.Selection{
+		page, err := wire.Read.Call(ctx, p.Conn, &wire.ReadRequest{Topic: name, Selection: wire.Selection{
 			After: new(max(applied+1, topic.Oldest) - 1), Until: &mark, Partitions: partitions, Types: p.settings.Types,
 			Limit: limit, MaxBytes: maxCountedBytes, Freshness: wire.Freshness{Consistency: api.Local, MinPosition: mark},
 		}})
@@ -96,6 +84,7 @@ func (p *Projection) progress(ctx context.Context, name string, applied api.Posi
 	if all || err != nil {
 		return progress, err
 	}
+	// Too many are pending to count, but a partition that has none can still show that.
 	for i := range progress.Partitions {
 		part := &progress.Partitions[i]
 		if *part.Pending == 0 {

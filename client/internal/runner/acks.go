@@ -6,15 +6,15 @@ import (
 	"github.com/logd/logd/api"
 )
 
-// acks is the finished jobs that will share the next commit. Each commit costs the
-// cluster in proportion to the jobs in flight, so one for each job would be slow.
-type acks struct {
+// ackBatch holds the finished jobs that will share the next commit. A commit's cost to the
+// cluster grows with the jobs in flight, so one commit per job would be slow.
+type ackBatch struct {
 	jobs   []*Job
 	bytes  int
 	linger *time.Timer
 }
 
-// addAck has a job acknowledged soon. The caller holds w.mu.
+// addAck adds a job to the batch. The caller holds w.mu.
 func (w *worker) addAck(job *Job) {
 	a := &w.acks
 	if len(a.jobs) == 0 {
@@ -33,18 +33,18 @@ func (w *worker) addAck(job *Job) {
 	}
 }
 
-// sendAcks starts the commit. The caller holds w.mu. A handler is running whenever
-// jobs are left for later, so w.jobs cannot reach zero before they are sent.
+// sendAcks starts the commit. The caller holds w.mu. A batch lingers only while a handler
+// is running, so w.jobs cannot reach zero before the batch is sent.
 func (w *worker) sendAcks() {
 	if jobs := w.acks.jobs; len(jobs) > 0 {
 		w.acks.linger.Stop()
-		w.acks = acks{}
+		w.acks = ackBatch{}
 		w.jobs.Go(func() { w.acknowledge(jobs) })
 	}
 }
 
 func (w *worker) acknowledge(jobs []*Job) {
-	jobs, err := w.whileHeld(jobs, func(jobs []*Job) error {
+	jobs, err := w.sendForHeld(jobs, func(jobs []*Job) error {
 		commit := api.Commit{Acks: receiptsOf(jobs)}
 		for _, job := range jobs {
 			commit.Records = append(commit.Records, job.output...)
@@ -55,7 +55,7 @@ func (w *worker) acknowledge(jobs []*Job) {
 	switch api.CodeOf(err) {
 	case "", api.ErrOutcomeUnknown, api.ErrUnavailable, api.ErrOverloaded:
 	default:
-		// Nothing happened, and the refusal may be meant for only one job's output.
+		// Nothing was committed. One job's output may be the cause, so try each half.
 		if half := len(jobs) / 2; half > 0 {
 			w.jobs.Go(func() { w.acknowledge(jobs[:half]) })
 			w.acknowledge(jobs[half:])
@@ -63,7 +63,7 @@ func (w *worker) acknowledge(jobs []*Job) {
 		}
 	}
 	if err != nil {
-		w.giveBack(err, jobs...)
+		w.returnFailed(err, jobs...)
 	}
 	w.forget(jobs...)
 }

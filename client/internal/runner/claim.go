@@ -9,20 +9,19 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-// distrustSink notes that the sink's own checkpoints may have moved without the
-// cluster's.
-func (l *lane) distrustSink() {
+// invalidateClaim notes that the database's checkpoints may differ from the cluster's.
+func (l *lane) invalidateClaim() {
 	l.in.mu.Lock()
 	defer l.in.mu.Unlock()
 	l.claimed = false
 }
 
-// claim aligns the sink's own checkpoints with the cluster's, if that is needed,
-// and reports whether the queue is still good.
-func (l *lane) claim() bool {
+// claim aligns the database's checkpoints with the cluster's, if they may differ, and
+// reports whether the queue is still valid.
+func (l *lane) claim() (queueValid bool) {
 	in := l.in
 	in.mu.Lock()
-	if !l.unclaimed() {
+	if !l.needsClaim() {
 		in.mu.Unlock()
 		return true
 	}
@@ -42,22 +41,22 @@ func (l *lane) claim() bool {
 	}
 	<-in.slots
 	if err != nil {
-		l.trouble(leases[i-1], fmt.Errorf("claim partition %d of %s: %w", leases[i-1].Partition, leases[i-1].Topic, err))
+		l.failWithoutRecord(leases[i-1], fmt.Errorf("claim partition %d of %s: %w", leases[i-1].Partition, leases[i-1].Topic, err))
 		return false
 	}
 
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	l.claimed, l.everClaimed = true, true
-	same := true
+	queueValid = true
 	for i, row := range rows {
-		same = same && row.Position == l.leases[i].From
+		queueValid = queueValid && row.Position == l.leases[i].From
 		if row.Position > l.leases[i].From {
-			l.failures = 0 // The page that seemed to fail has been applied.
+			l.failures = 0 // The database did commit the page that seemed to fail.
 		}
 		l.leases[i].From = row.Position
 	}
-	return same
+	return queueValid
 }
 
 func (l *lane) claimOne(lease api.Lease) (aligned Row, err error) {
@@ -69,10 +68,10 @@ func (l *lane) claimOne(lease api.Lease) (aligned Row, err error) {
 	ctx, cancel := context.WithTimeout(l.ctx, in.PageTimeout)
 	defer cancel()
 	aligned = Row{l.history, lease.Revision, lease.From}
-	err = in.Sink.Claim(ctx, Claim{
+	err = in.sink.db.Claim(ctx, Claim{
 		Consumer: in.key, History: l.history, Generation: l.generation, Lease: lease, Lineage: l.lineage,
 		Align: func(ctx context.Context, row Row) (Row, error) {
-			reply, err := wire.Align.Call(ctx, in.Conn, &wire.AlignRequest{
+			reply, err := wire.Align.Call(ctx, in.Coordinator, &wire.AlignRequest{
 				ConsumerKey: in.key, Lease: lease.Token, History: row.History, Revision: row.Revision, Position: row.Position,
 			})
 			if err != nil {
@@ -85,9 +84,10 @@ func (l *lane) claimOne(lease api.Lease) (aligned Row, err error) {
 	return aligned, err
 }
 
-// followedBy returns [Page.Follows].
-func (l *lane) followedBy(p *Page) (leases []api.Lease) {
-	if !l.splits || l.in.Sink.Claim == nil {
+// leasesFollowedBy returns [Page.Follows]. It leaves out other partitions of a single lease's
+// topic, since those hold other keys.
+func (l *lane) leasesFollowedBy(p *Page) (leases []api.Lease) {
+	if !l.canSplit || l.in.sink.db == nil {
 		return nil
 	}
 	l.in.mu.Lock()

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -13,24 +14,24 @@ import (
 	"github.com/logd/logd/internal/rpc"
 )
 
-// HandlerError is a handler's error. It hides that error's code, so that a conflict
-// which a handler met on its own account is not taken for the page's.
+// HandlerError is an error that a handler returned. It has no Unwrap method on purpose:
+// a conflict in one of the handler's own calls must not look like a conflict of the page.
 type HandlerError struct {
 	Err error
-	// Located says that it is known which record failed.
+	// Located says that the record which failed is known.
 	Located bool
 }
 
-func (f *HandlerError) Error() string { return f.Err.Error() }
+func (e *HandlerError) Error() string { return e.Err.Error() }
 
-// Transient marks a failure that is no record's fault.
+// Transient marks a failure that is not the record's fault.
 type Transient struct{ Err error }
 
 func (t *Transient) Error() string { return t.Err.Error() }
 func (t *Transient) Unwrap() error { return t.Err }
 
-// Halting marks a failure that every record would meet until an operator acts. It
-// halts the consumer at once, whatever its policy. Where it cannot, it is [Transient].
+// Halting marks a failure that would repeat for every record until an operator acts. It
+// halts the consumer at once, whatever its policy. A queue treats it as [Transient].
 type Halting struct{ Err error }
 
 func (h *Halting) Error() string { return h.Err.Error() }
@@ -45,46 +46,41 @@ type Delayed struct {
 func (d *Delayed) Error() string { return d.Err.Error() }
 func (d *Delayed) Unwrap() error { return d.Err }
 
-// Classification is a failure as the cluster is told of it.
+// Classification is what the coordinator is told about a failure.
 type Classification struct {
+	// Text is valid UTF-8, not empty, and short enough to store.
 	Text      string
 	Transient bool
 	Halt      bool
 	Delay     *time.Duration
 }
 
-// Classify reads the marks on an error.
+// Classify reads an error's code and its [Transient], [Halting] and [Delayed] marks.
 func Classify(err error) Classification {
-	if f, ok := errors.AsType[*HandlerError](err); ok {
-		err = errors.Join(err, f.Err)
-		return classify(err, f.Error())
+	text := err.Error()
+	if handlerErr, ok := errors.AsType[*HandlerError](err); ok {
+		err, text = errors.Join(err, handlerErr.Err), handlerErr.Error()
 	}
-	return classify(err, err.Error())
-}
-
-func classify(err error, text string) Classification {
-	v := Classification{Text: strings.ToValidUTF8(text[:min(len(text), validate.MaxErrorBytes-3)], "?")}
-	if v.Text == "" {
-		v.Text = "an error without a text"
-	}
+	text = strings.ToValidUTF8(text[:min(len(text), validate.MaxErrorBytes-3)], "?")
+	c := Classification{Text: cmp.Or(text, "an error without a text")}
 	_, marked := errors.AsType[*Transient](err)
-	_, v.Halt = errors.AsType[*Halting](err)
-	v.Transient = marked || v.Halt || rpc.IsRetryable(err) || tokenRefused(err) || errors.Is(err, api.ErrWaitTimeout)
+	_, c.Halt = errors.AsType[*Halting](err)
+	c.Transient = marked || c.Halt || rpc.IsRetryable(err) || isTokenRefused(err) || errors.Is(err, api.ErrWaitTimeout)
 	if d, ok := errors.AsType[*Delayed](err); ok {
-		v.Delay = new(max(d.Delay, 0))
+		c.Delay = new(max(d.Delay, 0))
 	}
-	return v
+	return c
 }
 
-// tokenRefused reports whether the cluster refused for lack of a right, which every
-// record would meet alike. A refusal that names a topic is of a write to another
-// projection's table.
-func tokenRefused(err error) bool {
+// isTokenRefused reports whether the client's token is invalid or lacks a right, which is
+// no record's fault. A forbidden error that names a topic is different: the handler wrote
+// to another projection's table.
+func isTokenRefused(err error) bool {
 	refusal, ok := errors.AsType[*api.Error](err)
 	return ok && (refusal.Code == api.ErrUnauthenticated || refusal.Code == api.ErrForbidden && refusal.Topic == "")
 }
 
-// Recover, when deferred, turns a panic in users' code into *err.
+// Recover, when deferred, turns a panic in a user's code into *err.
 func Recover(log *slog.Logger, err *error) {
 	if v := recover(); v != nil {
 		*err = fmt.Errorf("panic: %v", v)
@@ -92,8 +88,8 @@ func Recover(log *slog.Logger, err *error) {
 	}
 }
 
-// IsOwnershipLost reports whether err says that work in hand is no longer this
-// instance's to commit.
+// IsOwnershipLost reports whether err says that this instance may no longer commit the
+// records that it holds.
 func IsOwnershipLost(err error) bool {
 	switch api.CodeOf(err) {
 	case api.ErrFenced, api.ErrCheckpointMoved, api.ErrWrongState, api.ErrSuperseded, api.ErrConsumerNotFound:

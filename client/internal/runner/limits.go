@@ -2,56 +2,67 @@ package runner
 
 import "time"
 
+// ShutdownTimeout bounds the last commits, and then the leave, so that a shutdown ends
+// even if the cluster is unreachable.
+const ShutdownTimeout = 3 * time.Second
+
+// The delay after a failed call doubles from firstRetryDelay to maxRetryDelay.
+const (
+	firstRetryDelay = 20 * time.Millisecond
+	maxRetryDelay   = 2 * time.Second
+)
+
+// Polls and pages.
 const (
 	// pollWait is how long an idle poll stays open.
 	pollWait = 30 * time.Second
-	// pollGrace is how long a poll that is expected to bring records is given,
-	// before one that asks for more partitions replaces it.
+	// pollGrace is how long a poll that is expected to bring records may take before it
+	// is replaced by one that asks for more partitions.
 	pollGrace = 25 * time.Millisecond
-	// receiveWait is how long an idle receive stays open, and so how long a worker
-	// takes to stop. It is not cancelled: jobs in its reply would be stranded until
-	// their timeout, and charged an attempt.
-	receiveWait = 500 * time.Millisecond
-	// paceWindow sets how far ahead a worker receives: by twice the jobs that it began
-	// and ended in the last one or two of these. It is several commits long, so that
-	// fast handlers seldom wait, and handlers that take longer get nothing ahead.
-	paceWindow = 25 * time.Millisecond
-	// maxHold is how long a job may wait for a handler before it goes back, for others.
-	maxHold = 10 * paceWindow
-	// ackLinger is how long an acknowledgement waits for those of running jobs, unless
-	// it has maxAckJobs or maxAckBytes of records with it already.
-	ackLinger   = 2 * time.Millisecond
-	maxAckJobs  = 2000
-	maxAckBytes = 1 << 20
 	// maxPageTime is how long a page takes new records before it commits what it has,
 	// so that slow handlers still show progress.
 	maxPageTime = time.Second
-	// maxFillWait is how long a lane waits for a full page during a backlog, and so how
-	// much a quiet partition can be delayed by the others.
+	// maxFillWait is how long a lane waits for a full page during a backlog. It is also the
+	// longest that busy partitions can delay a quiet one.
 	maxFillWait = 250 * time.Millisecond
-	// commitTime is about what a commit costs. Handlers that take less over a page gain
-	// nothing by running beside others.
+	// commitTime is roughly what a commit costs. A page whose handlers take less gains
+	// nothing from running in parallel with others.
 	commitTime = 2 * time.Millisecond
-	// maxMergeWait is how long a split lane holds pages back for those in progress to
-	// end, so that it can apply them as one.
+	// maxMergeWait is how long a split lane waits for its running pages to end, in order to
+	// apply its short pages as one.
 	maxMergeWait = 100 * time.Millisecond
-	// maxLaneBytes stops reading ahead for a lane whose records are large.
+	// maxLaneBytes bounds the read-ahead of a lane whose records are large.
 	maxLaneBytes = 4 << 20
-	// ShutdownTimeout bounds each of the last commits and the leave, when the cluster is
-	// out of reach at shutdown.
-	ShutdownTimeout = 3 * time.Second
+)
 
-	// The pause after a failed call doubles from firstPause to maxPause.
-	firstPause = 20 * time.Millisecond
-	maxPause   = 2 * time.Second
-	// The pause after a conflict is brief: the cluster is keeping a turn for
-	// someone, perhaps for this instance.
-	firstConflictPause = 2 * time.Millisecond
-	maxConflictPause   = 50 * time.Millisecond
-	// contentionMemory is how long after a conflict an instance's lanes take turns.
-	contentionMemory = 2 * time.Second
-	// Other lanes wait for the one whose turn it is for firstTurn, doubled for each
-	// conflict that its page has had, up to maxTurn.
+// Conflicts.
+const (
+	// The delay after a conflict is short, because the cluster may be holding other
+	// instances back until this one has committed.
+	firstConflictDelay = 2 * time.Millisecond
+	maxConflictDelay   = 50 * time.Millisecond
+	// contentionPeriod is how long after a conflict an instance's lanes take turns.
+	contentionPeriod = 2 * time.Second
+	// A turn lasts firstTurn, doubled for each conflict that the page has had, up to maxTurn.
 	firstTurn = 100 * time.Millisecond
 	maxTurn   = time.Minute
+)
+
+// Queues.
+const (
+	// receiveWait is how long an idle receive stays open, and so how long a worker takes
+	// to stop. A receive is not cancelled, because the jobs in its reply would wait for
+	// their timeout and lose an attempt.
+	receiveWait = 500 * time.Millisecond
+	// throughputWindow is the period over which a worker counts its quick jobs, to decide
+	// how many to receive in advance. It is several commits long, so fast handlers seldom
+	// wait. Jobs that take longer than this are not received in advance.
+	throughputWindow = 25 * time.Millisecond
+	// maxJobWait is how long a job may wait for a handler before it is returned to the queue.
+	maxJobWait = 10 * throughputWindow
+	// ackLinger is how long an acknowledgement waits for others to share its commit. A batch
+	// with maxAckJobs jobs, or maxAckBytes of records, is sent at once.
+	ackLinger   = 2 * time.Millisecond
+	maxAckJobs  = 2000
+	maxAckBytes = 1 << 20
 )

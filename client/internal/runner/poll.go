@@ -16,51 +16,53 @@ type pollResult struct {
 	err   error
 }
 
-// poll keeps one poll open until ctx ends or the cluster refuses for good.
+// pollLoop keeps one poll open until ctx ends or a poll fails in a way that no retry can fix.
 //
-// A poll that has gone stale is not cancelled, which would cost its connection.
-// The next one ends it, and its reply is dropped.
-func (in *instance) poll(ctx context.Context, standing *Standing) error {
-	abandon := func() {}
-	backlog := false // whether the last page was full
+// A stale poll is not cancelled, since that would close its connection. The next poll makes
+// the coordinator answer it, and that reply is ignored.
+func (in *instance) pollLoop(ctx context.Context) error {
+	cancelPoll := func() {}
+	backlog := false // whether the last reply reached its limit
 	for ctx.Err() == nil {
-		if in.stuck() {
-			abandon()
+		if in.isStuck() {
+			cancelPoll() // An open poll would keep renewing the leases.
 			rpc.Sleep(ctx, in.LeaseTTL/3)
 			continue
 		}
-		req, fed := in.nextPoll()
+		req, hadRecords := in.nextPoll()
 		result := make(chan pollResult, 1)
 		pollCtx, cancel := context.WithCancel(ctx)
-		abandon = cancel
-		in.polls.Go(func() {
+		cancelPoll = cancel
+		in.work.Go(func() {
 			defer cancel()
-			reply, err := wire.Poll.Call(pollCtx, in.Conn, req)
+			reply, err := in.Poll(pollCtx, req)
 			result <- pollResult{reply, err}
 		})
-		r, answered := in.await(ctx, result, backlog && fed)
+		r, answered := in.awaitPoll(ctx, result, backlog && hadRecords)
 		if !answered {
 			continue
 		}
 		var err error
 		switch {
-		case in.judgeStore(req, r.err):
+		case in.noteStoreCheck(req, r.err):
 			rpc.Sleep(ctx, in.LeaseTTL/10)
 		case r.err != nil:
 			if IsOwnershipLost(r.err) {
 				in.mu.Lock()
-				in.observe(&wire.Assignment{}, in.replies)
+				in.loseAllLeases()
 				in.mu.Unlock()
 			}
-			err = standing.Refused(ctx, r.err)
-		case !standing.Answered():
-			err = standing.Declare(ctx)
+			err = in.backOff(ctx, r.err)
+		case !in.declared:
+			in.resetBackoff()
+			err = in.declareWithRetry(ctx)
 		case ctx.Err() == nil:
+			in.resetBackoff()
 			backlog = r.reply.Records.Len() >= req.Limit
-			// Until a lane or the reset hook ends, each poll would only say the same.
-			if heldUp := in.accept(r.reply); heldUp || r.reply.Clear {
+			// Until a lane or the reset hook ends, every poll would bring the same reply.
+			if blocked := in.dispatch(r.reply); blocked || r.reply.Clear {
 				pause, cancel := context.WithTimeout(ctx, in.LeaseTTL/3)
-				in.await(pause, nil, false)
+				in.awaitPoll(pause, nil, false)
 				cancel()
 			}
 		}
@@ -71,97 +73,124 @@ func (in *instance) poll(ctx context.Context, standing *Standing) error {
 	return nil
 }
 
-// await returns the open poll's result, unless a new poll should replace it.
-func (in *instance) await(ctx context.Context, result chan pollResult, promising bool) (r pollResult, answered bool) {
+// awaitPoll returns the open poll's result, or false if a new poll should replace it. When
+// a busy lane gets room, a poll that is expected to bring records has pollGrace to do so.
+func (in *instance) awaitPoll(ctx context.Context, result chan pollResult, expectRecords bool) (r pollResult, answered bool) {
 	var grace <-chan time.Time
-	for room := in.room; ; room, grace = nil, time.After(pollGrace) {
+	for room := in.laneHasRoom; ; room, grace = nil, time.After(pollGrace) {
 		select {
 		case r = <-result:
 			return r, true
 		case <-room:
-			if promising {
+			if expectRecords {
 				continue
 			}
 		case <-grace:
-		case <-in.stale:
+		case <-in.pollStale:
 		case <-ctx.Done():
 		}
 		return r, false
 	}
 }
 
-// nextPoll also reports whether it asks for a lane that got records last time.
-func (in *instance) nextPoll() (req *wire.PollRequest, fed bool) {
+// nextPoll builds a poll from the state of the lanes. It also reports whether the poll asks
+// for a lane that got records the last time.
+func (in *instance) nextPoll() (req *wire.PollRequest, hadRecords bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.void = false
-	for _, c := range []chan struct{}{in.stale, in.room} {
+	in.discardReply = false
+	for _, signal := range []chan struct{}{in.pollStale, in.laneHasRoom} {
 		select {
-		case <-c:
+		case <-signal:
 		default:
 		}
 	}
-	req = &wire.PollRequest{
-		ConsumerKey: in.key, Instance: in.Instance, Host: in.Host, Version: in.Declaration.Version,
-		LeaseTTL: in.LeaseTTL, Sequence: in.sequence.Add(1), Wait: pollWait, Store: in.store.id,
+	req = in.NewPoll()
+	if req.Store = in.store.id; !in.pollWithoutWait {
+		req.Wait = pollWait
 	}
-	if in.curious {
-		req.Wait = 0
-	}
-	hungry := 0
+	pagesWanted := 0
 	for token, l := range in.lanes {
-		l.busy = l.active && (l.full() || l.stopping.Load())
+		l.busy = l.active && (l.isFull() || l.stopping.Load())
 		if !l.busy && token == l.leases[0].Token {
-			hungry += l.width()
-			fed = fed || l.fed
+			pagesWanted += l.maxPages()
+			hadRecords = hadRecords || l.hadRecords
 		}
 		if l.active {
 			req.Held = append(req.Held, wire.Held{Lease: token, After: l.leases[l.index[token]].To, Busy: l.busy})
 		}
 	}
-	// A pause or a reset hook also waits for handlers that have lost their leases.
+	// Lost leases whose handlers still run are listed too, so that a pause or a reset hook
+	// waits for them.
 	for l := range in.running {
 		for _, lease := range l.leases {
-			if now := in.lanes[lease.Token]; now == nil || !now.active {
+			if current := in.lanes[lease.Token]; current == nil || !current.active {
 				req.Held = append(req.Held, wire.Held{Lease: lease.Token, Busy: true})
 			}
 		}
 	}
-	req.Limit = min(max(hungry, 1)*in.PageSize, api.MaxPageRecords)
-	return req, fed
+	req.Limit = min(max(pagesWanted, 1)*in.PageSize, api.MaxPageRecords)
+	return req, hadRecords
 }
 
-// accept sorts a reply into the lanes, and reports whether some of it had to be
-// dropped, because the leases are being grouped anew or the reset hook has not ended.
-func (in *instance) accept(reply *wire.PollReply) (heldUp bool) {
-	shares := sortByLane(reply)
-	notify(in.joined)
+// dispatch gives a reply's records to the lanes. It reports whether it had to drop some,
+// because the leases are being regrouped or the reset hook is still running.
+func (in *instance) dispatch(reply *wire.PollReply) (blocked bool) {
+	shares := groupByLane(reply)
 
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.void {
+	if in.discardReply {
 		return false
 	}
 	in.replies++
-	// Suspects must not share a page with later records, one of which may be the killer.
-	in.filling = reply.Records.Len() == api.MaxPageRecords && !reply.Suspect
-	// While lanes wait to be filled, they must hear at once that nothing more is coming.
-	in.curious, in.stamp = in.filling, reply.Stamp
+	// Records that are suspected of a crash must not wait to share a page with later ones,
+	// since one of those may be the real cause.
+	in.catchingUp = reply.Records.Len() == api.MaxPageRecords && !reply.Suspect
+	// Lanes that wait for a full page must learn at once if no more records are coming.
+	in.pollWithoutWait, in.replyStamp = in.catchingUp, reply.Stamp
 	for l := range in.running {
-		notify(l.stirred)
+		notify(l.wake)
 	}
-	// A poll that its own retry overtook has no leases, though none is lost.
+	// A reply without leases does not mean that they are lost. A poll also gets one when
+	// its own retry has overtaken it.
 	if len(reply.Leases) > 0 {
-		in.observe(&reply.Assignment, in.replies)
+		in.applyAssignment(&reply.Assignment, in.replies)
 	}
-	if reply.Clear && in.clearing == nil {
-		in.clear(reply.History, reply.Generation)
+	if reply.Clear && in.cancelReset == nil {
+		in.startReset(reply.History, reply.Generation)
 	}
-	heldUp = in.clearing != nil
+	blocked = in.cancelReset != nil
 	for _, s := range shares {
-		heldUp = in.feed(reply, s.leases, s.records) || heldUp
+		blocked = in.dispatchShare(reply, s) || blocked
 	}
-	return heldUp
+	return blocked
+}
+
+// dispatchShare gives one lane its part of a reply. The caller holds in.mu.
+func (in *instance) dispatchShare(reply *wire.PollReply, s *share) (regrouping bool) {
+	l := in.lanes[s.leases[0].Token]
+	if l == nil || !slices.EqualFunc(l.leases, s.leases, func(a, b api.Lease) bool { return a.Token == b.Token }) {
+		// The leases may have been in other lanes, as when the distribution changes. A lane
+		// that is working on one of them must finish first.
+		for _, lease := range s.leases {
+			if old := in.lanes[lease.Token]; old != nil && old.active {
+				old.stop()
+				regrouping = true
+			} else if old != nil {
+				old.lose()
+			}
+		}
+		if regrouping {
+			return true
+		}
+		l = in.newLane(reply, s.leases)
+	}
+	idle := reply.State == api.Paused || reply.State == api.Halted || in.cancelReset != nil
+	if !idle && !slices.ContainsFunc(s.leases, func(l api.Lease) bool { return l.Revoking }) {
+		l.add(s.leases, s.records)
+	}
+	return false
 }
 
 // share is one lane's part of a reply.
@@ -170,11 +199,11 @@ type share struct {
 	records []Record
 }
 
-// sortByLane returns the share of each lane that a reply has leases of.
-func sortByLane(reply *wire.PollReply) []*share {
+// groupByLane returns a share for each lane that has leases in the reply.
+func groupByLane(reply *wire.PollReply) []*share {
 	lanes := reply.Lanes
 	if reply.Distribution == api.SingleOwner {
-		lanes = 1 // A node of format 1 does not say so.
+		lanes = 1 // A node of format 1 does not set Lanes.
 	}
 	var shares []*share
 	byLane, byLease := map[int]*share{}, make([]*share, len(reply.Leases))
@@ -201,14 +230,21 @@ func sortByLane(reply *wire.PollReply) []*share {
 }
 
 // Records yields a reply's records, each with the index of its lease.
+//
+// A view's reply has one lease without a topic, which covers every partition. It may also
+// repeat records from before that lease's From, which are left out.
 func Records(reply *wire.PollReply) iter.Seq2[Record, int] {
 	return func(yield func(Record, int) bool) {
 		index := make(map[Partition]int, len(reply.Leases))
 		for i, l := range reply.Leases {
 			index[Partition{l.Topic, l.Partition}] = i
 		}
+		_, coversAll := index[Partition{}]
 		for r := range reply.Records.All() {
-			i, ok := index[Partition{r.Topic, r.Partition}]
+			i, ok := 0, coversAll && r.Position > reply.Leases[0].From
+			if !coversAll {
+				i, ok = index[Partition{r.Topic, r.Partition}]
+			}
 			if !ok {
 				continue
 			}
@@ -217,7 +253,7 @@ func Records(reply *wire.PollReply) iter.Seq2[Record, int] {
 				Record: *r, History: historyOf(reply.History, reply.Lineage, r.Position), Lease: lease.Token, Epoch: lease.Epoch,
 				Attempt: 1, Replay: r.Position <= lease.DeliveredThrough,
 			}
-			if _, first := slices.BinarySearch(reply.NeverApplied, r.Position); first {
+			if _, neverApplied := slices.BinarySearch(reply.NeverApplied, r.Position); neverApplied {
 				record.Replay = false
 			}
 			if r.Position == lease.Failed {
@@ -230,7 +266,7 @@ func Records(reply *wire.PollReply) iter.Seq2[Record, int] {
 	}
 }
 
-// historyOf returns the history in which a position was written.
+// historyOf returns the ID of the history in which a position was written.
 func historyOf(current string, lineage []wire.Ancestor, p api.Position) string {
 	for _, a := range lineage {
 		if p <= a.Through {
@@ -238,30 +274,4 @@ func historyOf(current string, lineage []wire.Ancestor, p api.Position) string {
 		}
 	}
 	return current
-}
-
-// feed gives one lane its part of a reply. The caller holds in.mu.
-func (in *instance) feed(reply *wire.PollReply, leases []api.Lease, records []Record) (regrouping bool) {
-	l := in.lanes[leases[0].Token]
-	if l == nil || !slices.EqualFunc(l.leases, leases, func(a, b api.Lease) bool { return a.Token == b.Token }) {
-		// The leases may be grouped anew, as when the distribution changes. A lane that
-		// is at work on one of them finishes first.
-		for _, lease := range leases {
-			if old := in.lanes[lease.Token]; old != nil && old.active {
-				old.stop()
-				regrouping = true
-			} else if old != nil {
-				old.lose()
-			}
-		}
-		if regrouping {
-			return true
-		}
-		l = in.newLane(reply, leases)
-	}
-	idle := reply.State == api.Paused || reply.State == api.Halted || in.clearing != nil
-	if !idle && !slices.ContainsFunc(leases, func(l api.Lease) bool { return l.Revoking }) {
-		l.add(leases, records)
-	}
-	return false
 }

@@ -11,18 +11,17 @@ import (
 	"github.com/logd/logd/internal/rpc"
 )
 
-// A worker holds a job's receipt until the job is acknowledged, returned or lost.
-
+// forget drops jobs that were acknowledged, returned or lost, and cancels their contexts.
 func (w *worker) forget(jobs ...*Job) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, job := range jobs {
 		job.cancel()
-		delete(w.out, job.Receipt)
+		delete(w.held, job.Receipt)
 	}
 }
 
-// returnWaiting gives back the jobs that have not started.
+// returnWaiting returns the jobs that have not started to the queue.
 func (w *worker) returnWaiting() {
 	w.mu.Lock()
 	jobs := w.waiting
@@ -32,12 +31,12 @@ func (w *worker) returnWaiting() {
 	w.forget(jobs...)
 }
 
-// giveBack returns jobs that have failed.
-func (w *worker) giveBack(cause error, jobs ...*Job) {
-	v := Classify(cause)
+// returnFailed returns failed jobs to the queue, which applies the failure policy.
+func (w *worker) returnFailed(cause error, jobs ...*Job) {
+	c := Classify(cause)
 	switch {
 	case w.handlers.Err() != nil:
-		v = Classification{Text: "the worker shut down", Transient: true, Delay: new(time.Duration)}
+		c = Classification{Text: "the worker shut down", Transient: true, Delay: new(time.Duration)}
 	case IsOwnershipLost(cause):
 		return
 	default:
@@ -46,13 +45,13 @@ func (w *worker) giveBack(cause error, jobs ...*Job) {
 			w.Log.Warn("job failed", "topic", job.Topic, "position", job.Position, "attempt", job.Attempt, "error", cause)
 		}
 	}
-	w.nack(jobs, wire.NackRequest{Delay: v.Delay, Error: v.Text, Transient: v.Transient})
+	w.nack(jobs, wire.NackRequest{Delay: c.Delay, Error: c.Text, Transient: c.Transient})
 }
 
 func (w *worker) nack(jobs []*Job, req wire.NackRequest) {
-	left, err := w.whileHeld(jobs, func(jobs []*Job) error {
+	left, err := w.sendForHeld(jobs, func(jobs []*Job) error {
 		req.ConsumerKey, req.Receipts = w.key, receiptsOf(jobs)
-		_, err := wire.Nack.Call(w.commits, w.Conn, &req)
+		_, err := wire.Nack.Call(w.commits, w.Coordinator, &req)
 		return err
 	})
 	if half := len(left) / 2; half > 0 && errors.Is(err, api.ErrTooLarge) {
@@ -63,24 +62,24 @@ func (w *worker) nack(jobs []*Job, req wire.NackRequest) {
 	}
 }
 
-// keepExtending extends every job in hand at a third of the timeout.
-func (w *worker) keepExtending() {
+// extendLoop extends the timeout of every held job, three times per timeout.
+func (w *worker) extendLoop() {
 	ticker := time.NewTicker(time.Hour)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-w.commits.Done():
 			return
-		case <-w.retimed:
+		case <-w.ackTimeoutChanged:
 			w.mu.Lock()
 			ticker.Reset(max(w.ackTimeout/3, time.Millisecond))
 			w.mu.Unlock()
 		case <-ticker.C:
 			w.mu.Lock()
-			jobs := slices.Collect(maps.Values(w.out))
+			jobs := slices.Collect(maps.Values(w.held))
 			w.mu.Unlock()
-			for some := range slices.Chunk(jobs, api.MaxCommitRecords) {
-				if _, err := w.whileHeld(some, w.extend); rpc.IsRetryable(err) && w.commits.Err() == nil {
+			for batch := range slices.Chunk(jobs, api.MaxCommitRecords) {
+				if _, err := w.sendForHeld(batch, w.extend); rpc.IsRetryable(err) && w.commits.Err() == nil {
 					w.Log.Warn("could not extend jobs", "error", err)
 				}
 			}
@@ -89,27 +88,27 @@ func (w *worker) keepExtending() {
 }
 
 func (w *worker) extend(jobs []*Job) error {
-	_, err := wire.Extend.Call(w.commits, w.Conn, &wire.ExtendRequest{ConsumerKey: w.key, Receipts: receiptsOf(jobs)})
+	_, err := wire.Extend.Call(w.commits, w.Coordinator, &wire.ExtendRequest{ConsumerKey: w.key, Receipts: receiptsOf(jobs)})
 	return err
 }
 
-// whileHeld makes a request that one old receipt refuses whole. It forgets the jobs
-// that have been lost, and asks again for the others, which it returns.
-func (w *worker) whileHeld(jobs []*Job, request func([]*Job) error) ([]*Job, error) {
+// sendForHeld sends a request about jobs. One stale receipt makes the cluster refuse the whole
+// request, so it forgets the lost jobs and sends it again. It returns the jobs that are left.
+func (w *worker) sendForHeld(jobs []*Job, request func([]*Job) error) ([]*Job, error) {
 	for len(jobs) > 0 {
 		err := request(jobs)
 		if !IsOwnershipLost(err) {
 			return jobs, err
 		}
-		old := map[string]bool{}
+		stale := map[string]bool{}
 		if refusal, ok := errors.AsType[*api.Error](err); ok {
 			for _, receipt := range refusal.Receipts {
-				old[receipt] = true
+				stale[receipt] = true
 			}
 		}
 		var held []*Job
 		for _, job := range jobs {
-			if len(old) == 0 || old[job.Receipt] {
+			if len(stale) == 0 || stale[job.Receipt] {
 				w.forget(job)
 			} else {
 				held = append(held, job)

@@ -8,17 +8,17 @@ import (
 	"github.com/logd/logd/internal/protocol/encoded"
 )
 
-// Unequal partition counts put several partitions of one topic in a lane, and coprime
-// ones put all of them there. Such a lane is split: each lease gets pages of its own,
-// which run in parallel. A page ends before a record whose key has an earlier record
-// under another lease that is not yet committed.
+// Topics with unequal partition counts put several partitions of one topic in a lane, and
+// coprime counts put all of them there. Such a lane is split: each lease gets pages of its
+// own, which run in parallel. To keep each key in order, a page ends before a record whose
+// key has an earlier, uncommitted record under another lease.
 //
-// That makes short pages where a key's records follow each other closely, and with
-// quick handlers the commits would cost more than the parallelism gains. Then, and
-// after any error, the lane applies one page for all its leases, like any other.
+// If a key's records follow each other closely those pages are short, and with quick
+// handlers their commits cost more than the parallelism gains. In that case, and after any
+// error, the lane applies one page for all its leases, as other lanes do.
 
-// isWide reports whether leases, which come topic by topic, have two of one topic.
-func isWide(leases []api.Lease) bool {
+// hasTwoOfOneTopic expects the leases to be grouped by topic.
+func hasTwoOfOneTopic(leases []api.Lease) bool {
 	for i := 1; i < len(leases); i++ {
 		if leases[i].Topic == leases[i-1].Topic {
 			return true
@@ -27,23 +27,23 @@ func isWide(leases []api.Lease) bool {
 	return false
 }
 
-// width returns how many pages it may have in progress.
-func (l *lane) width() int {
-	if l.splits {
+// maxPages returns how many pages the lane may have in progress.
+func (l *lane) maxPages() int {
+	if l.canSplit {
 		return len(l.leases)
 	}
 	return 1
 }
 
 // applySplit applies pages of single leases for as long as that is worthwhile. It
-// reports whether there were any, and whether the queue is still good.
-func (l *lane) applySplit() (applied, sure bool) {
-	if !l.splits || l.conflicts > 0 || l.failures > 0 || l.pageSize < l.in.PageSize {
+// reports whether there were any, and whether the queue is still valid.
+func (l *lane) applySplit() (applied, queueValid bool) {
+	if !l.canSplit || l.conflicts > 0 || l.failures > 0 || l.pageSize < l.in.PageSize {
 		return false, true
 	}
-	ended := make(chan outcome)
+	ended := make(chan pageResult)
 	inProgress := map[string]bool{} // by token
-	var failed []outcome
+	var failed []pageResult
 	for {
 		var overdue <-chan time.Time
 		if failed == nil {
@@ -53,36 +53,36 @@ func (l *lane) applySplit() (applied, sure bool) {
 			}
 			for _, p := range pages {
 				applied, inProgress[p.Leases[0].Token] = true, true
-				go func() { ended <- l.attempt(p) }()
+				go func() { ended <- l.apply(p) }()
 			}
 		}
 		if len(inProgress) == 0 {
 			break
 		}
 		select {
-		case o := <-ended:
-			delete(inProgress, o.page.Leases[0].Token)
-			if l.note(o); o.err != nil {
-				failed = append(failed, o)
+		case result := <-ended:
+			delete(inProgress, result.page.Leases[0].Token)
+			if l.noteResult(result); result.err != nil {
+				failed = append(failed, result)
 			}
 		case <-overdue:
-			l.perRecord = commitTime // Not all of the handlers are quick.
-		case <-l.stirred:
+			l.timePerRecord = commitTime // A running page is slow, so parallel pages are worthwhile.
+		case <-l.wake:
 		}
 	}
-	sure = true
-	for _, o := range failed {
-		sure = l.handleError(o) && sure
+	queueValid = true
+	for _, result := range failed {
+		queueValid = l.handleError(result) && queueValid
 	}
-	return applied, sure
+	return applied, queueValid
 }
 
 func (l *lane) isWorthACommit(p *Page) bool {
-	return l.perRecord*time.Duration(len(p.Records)) >= commitTime
+	return l.timePerRecord*time.Duration(len(p.Records)) >= commitTime
 }
 
-// split returns the page that each lease without one could begin now, and whether
-// any of them ends at a record that waits for another lease.
+// split returns the next page of each lease that has none in progress. It also reports whether
+// any of them ends early, at a record that must wait for another lease.
 func (l *lane) split(inProgress map[string]bool) (pages []*Page, cutShort bool) {
 	l.in.mu.Lock()
 	defer l.in.mu.Unlock()
@@ -97,7 +97,7 @@ func (l *lane) split(inProgress map[string]bool) (pages []*Page, cutShort bool) 
 		}
 	}
 
-	last := map[string]Partition{} // where each key's latest record so far is
+	last := map[string]Partition{} // the partition of each key's latest record so far
 	var f encoded.Fields
 	for i := 0; i < len(l.queue) && len(open) > 0; i++ {
 		r := &l.queue[i]

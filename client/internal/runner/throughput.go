@@ -2,32 +2,32 @@ package runner
 
 import "time"
 
-// pace counts the jobs that a worker has got through lately. Counting, unlike a mean
-// of their times, also notices when slow jobs have left only a few handlers free.
-type pace struct {
-	// current is the count in the paceWindow from since, and previous in the one before.
+// throughput counts the jobs that a worker has finished recently. Unlike an average of their
+// durations, a count also drops when slow jobs leave only a few handlers free.
+type throughput struct {
+	// current counts the window that began at since, and previous the window before it.
 	since             time.Time
 	current, previous int
 }
 
-func (p *pace) roll(now time.Time) {
-	switch age := now.Sub(p.since); {
-	case age >= 2*paceWindow:
-		*p = pace{since: now}
-	case age >= paceWindow:
-		*p = pace{since: p.since.Add(paceWindow), previous: p.current}
+func (t *throughput) advance(now time.Time) {
+	switch age := now.Sub(t.since); {
+	case age >= 2*throughputWindow:
+		*t = throughput{since: now}
+	case age >= throughputWindow:
+		*t = throughput{since: t.since.Add(throughputWindow), previous: t.current}
 	}
 }
 
-// add counts a job, unless it took so long that a receive is cheap beside it.
-func (p *pace) add(began, ended time.Time) {
-	if p.roll(ended); ended.Sub(began) < paceWindow {
-		p.current++
+// add counts a job, unless it was so slow that receiving it in advance would save little.
+func (t *throughput) add(began, ended time.Time) {
+	if t.advance(ended); ended.Sub(began) < throughputWindow {
+		t.current++
 	}
 }
 
-// ahead returns how many jobs the worker can expect to start well within maxHold.
-func (p *pace) ahead(now time.Time) int {
-	p.roll(now)
-	return 2 * (p.current + p.previous)
+// prefetch returns how many jobs the worker can expect to start well within maxJobWait.
+func (t *throughput) prefetch(now time.Time) int {
+	t.advance(now)
+	return 2 * (t.current + t.previous)
 }

@@ -8,12 +8,13 @@ import (
 	"github.com/logd/logd/internal/rpc"
 )
 
-// turns keeps one instance's lanes from conflicting with each other. For a while
-// after any conflict, they apply their pages one at a time.
+// turns keeps one instance's lanes from conflicting with each other: for a while after any
+// conflict, they apply their pages one at a time. The cluster also gives turns, but only
+// between instances, and only after three conflicts in a row.
 //
-// A plain lock would let one slow handler stop every partition, so a turn runs out.
-// It is longer for a page that has conflicted more often, so that a slow handler on
-// a hot key gets through in the end.
+// With a plain lock one slow handler would stop every partition, so a turn expires. It is
+// longer for a page that has had more conflicts, so that a slow handler on a hot key
+// commits eventually.
 type turns struct {
 	slot           chan struct{}
 	contendedUntil atomic.Pointer[time.Time]
@@ -34,7 +35,8 @@ func (t *turns) contend(d time.Duration) {
 	}
 }
 
-// take waits for a turn, if turns are being taken.
+// take waits for a turn, or for the current one to expire. Without recent conflicts it
+// returns at once.
 func (t *turns) take(ctx context.Context, conflicts int) (release func()) {
 	if conflicts == 0 && time.Now().After(*t.contendedUntil.Load()) {
 		return func() {}
@@ -47,7 +49,7 @@ func (t *turns) take(ctx context.Context, conflicts int) (release func()) {
 			turn := rpc.Backoff(firstTurn, maxTurn, conflicts)
 			t.turnEnds.Store(new(time.Now().Add(turn)))
 			if conflicts > 0 {
-				t.contend(max(turn, contentionMemory))
+				t.contend(max(turn, contentionPeriod))
 			}
 			return func() { <-t.slot }
 		case <-timer.C:

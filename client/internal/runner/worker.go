@@ -14,81 +14,69 @@ import (
 type Job struct {
 	Record
 	Receipt string
-	// Commit is the context for the acknowledgement, which outlasts the handler's.
+	// Commit is the context for the acknowledgement. It outlasts the handler's context.
 	Commit context.Context
 
 	ctx    context.Context // ends when the job is lost
 	cancel context.CancelFunc
 	began  time.Time
-	// finished says that the worker is to acknowledge it, along with output.
+	// finished says that the worker must acknowledge the job, and commit output with it.
 	finished bool
 	output   []api.Draft
 }
 
-// Finish leaves the acknowledgement, and these records with it, to the worker. Once
-// the handler has returned nil, it commits them together with other jobs'.
+// Finish asks the worker to acknowledge the job and append output, in a commit that it
+// shares with other jobs. It takes effect only if the handler then returns nil.
 func (j *Job) Finish(output []api.Draft) { j.finished, j.output = true, output }
 
 // worker is the state of one [Work].
 type worker struct {
-	Config
-	key    api.ConsumerKey
+	*Session
+	lifetime
 	handle func(context.Context, *Job) error
-	// life, handlers and commits end one after the other, as an instance's do.
-	life, handlers, commits context.Context
-	jobs                    sync.WaitGroup
-	// freed says that a handler has become idle, and retimed that ackTimeout has changed.
-	freed, retimed chan struct{}
+	// jobs counts the goroutines that run handlers or send acknowledgements.
+	jobs                           sync.WaitGroup
+	handlerIdle, ackTimeoutChanged chan struct{}
 
 	mu sync.Mutex
-	// out has every job in hand, by its receipt.
-	out map[string]*Job
-	// waiting holds the jobs that were received ahead. They may start until holdUntil.
+	// held has every job that is not yet acknowledged, returned or lost, by its receipt.
+	held map[string]*Job
+	// waiting has the jobs that were received in advance. They may start until startBy.
 	waiting    []*Job
-	holdUntil  time.Time
+	startBy    time.Time
 	running    int
-	pace       pace
-	acks       acks
+	throughput throughput
+	acks       ackBatch
 	ackTimeout time.Duration
 }
 
-// Work declares a queue and handles up to cfg.Concurrency of its records at once,
-// until ctx ends and the jobs in hand have. It uses neither cfg.Sink nor the
-// settings of pages and leases.
+// Work declares a queue and handles up to cfg.Concurrency of its records at once. It returns
+// once ctx has ended and the running jobs have. It ignores the settings for pages and leases.
 //
-// The handler commits the acknowledgement, or calls [Job.Finish]. If it returns an
-// error instead, the job goes back to the queue.
-func Work(ctx context.Context, cfg Config, handle func(context.Context, *Job) error) error {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	standing := &Standing{Conn: cfg.Conn, Log: cfg.Log, Declaration: cfg.Declaration}
-	if err := standing.Declare(ctx); err != nil || ctx.Err() != nil {
+// The handler either commits the acknowledgement or calls [Job.Finish]. If it returns an
+// error, the job goes back to the queue.
+func Work(ctx context.Context, cfg Config, id Identity, handle func(context.Context, *Job) error) error {
+	session := NewSession(cfg, id)
+	if err := session.declareWithRetry(ctx); err != nil || ctx.Err() != nil {
 		return err
 	}
 	w := &worker{
-		Config: cfg, key: cfg.Declaration.ConsumerKey, handle: handle, life: ctx,
-		out: map[string]*Job{}, freed: make(chan struct{}, 1), retimed: make(chan struct{}, 1),
+		Session: session, lifetime: newLifetime(ctx, cfg.DrainTimeout), handle: handle,
+		held: map[string]*Job{}, handlerIdle: newSignal(), ackTimeoutChanged: newSignal(),
 	}
-	var endHandlers, endCommits context.CancelFunc
-	w.handlers, endHandlers = rpc.WithGracePeriod(ctx, cfg.DrainTimeout)
-	defer endHandlers()
-	w.commits, endCommits = rpc.WithGracePeriod(w.handlers, ShutdownTimeout)
 	var extending sync.WaitGroup
-	extending.Go(w.keepExtending)
+	extending.Go(w.extendLoop)
 
-	err := w.receive(ctx, standing)
-	if err != nil {
-		stop()
-		endHandlers()
-	}
+	err := w.receiveLoop(w.intake)
+	w.beginShutdown(err)
 	w.returnWaiting()
 	w.jobs.Wait()
-	endCommits()
+	w.endShutdown()
 	extending.Wait()
 	return err
 }
 
-func (w *worker) receive(ctx context.Context, standing *Standing) error {
+func (w *worker) receiveLoop(ctx context.Context) error {
 	calls, cancel := rpc.WithGracePeriod(ctx, receiveWait+ShutdownTimeout)
 	defer cancel()
 	for {
@@ -96,14 +84,17 @@ func (w *worker) receive(ctx context.Context, standing *Standing) error {
 		if idle == 0 {
 			return nil
 		}
-		reply, err := wire.Receive.Call(calls, w.Conn, &wire.ReceiveRequest{
+		reply, err := wire.Receive.Call(calls, w.Coordinator, &wire.ReceiveRequest{
 			ConsumerKey: w.key, Instance: w.Instance, Version: w.Declaration.Version,
 			Limit: idle, Ahead: min(ahead, api.MaxPageRecords-idle), Isolate: true, Wait: receiveWait,
 		})
 		if err != nil {
-			err = standing.Refused(ctx, err)
-		} else if w.accept(reply); !standing.Answered() {
-			err = standing.Declare(ctx)
+			err = w.backOff(ctx, err)
+		} else {
+			w.resetBackoff()
+			if w.dispatch(reply); !w.declared {
+				err = w.declareWithRetry(ctx)
+			}
 		}
 		if err != nil {
 			return err
@@ -111,31 +102,31 @@ func (w *worker) receive(ctx context.Context, standing *Standing) error {
 	}
 }
 
-// awaitIdle waits until no job is waiting and a handler is idle. It returns how many
-// are, or 0 if the worker is stopping, and how many jobs to ask for beyond them.
+// awaitIdle waits until no job is waiting and a handler is idle. It returns the number of
+// idle handlers, which is 0 at shutdown, and how many more jobs to receive in advance.
 func (w *worker) awaitIdle() (idle, ahead int) {
-	for w.life.Err() == nil {
+	for w.intake.Err() == nil {
 		w.mu.Lock()
-		idle, ahead = min(w.Concurrency-w.running, api.MaxPageRecords), w.pace.ahead(time.Now())
+		idle, ahead = min(w.Concurrency-w.running, api.MaxPageRecords), w.throughput.prefetch(time.Now())
 		var overdue <-chan time.Time
 		if len(w.waiting) > 0 {
-			idle, overdue = 0, time.After(time.Until(w.holdUntil))
+			idle, overdue = 0, time.After(time.Until(w.startBy))
 		}
 		w.mu.Unlock()
 		if idle > 0 {
 			return idle, ahead
 		}
 		select {
-		case <-w.freed:
+		case <-w.handlerIdle:
 		case <-overdue:
 			w.returnWaiting()
-		case <-w.life.Done():
+		case <-w.intake.Done():
 		}
 	}
 	return 0, 0
 }
 
-func (w *worker) accept(reply *wire.ReceiveReply) {
+func (w *worker) dispatch(reply *wire.ReceiveReply) {
 	jobs := make([]*Job, len(reply.Deliveries))
 	for i, d := range reply.Deliveries {
 		jobs[i] = &Job{
@@ -148,13 +139,13 @@ func (w *worker) accept(reply *wire.ReceiveReply) {
 	defer w.mu.Unlock()
 	if reply.AckTimeout != w.ackTimeout {
 		w.ackTimeout = reply.AckTimeout
-		notify(w.retimed)
+		notify(w.ackTimeoutChanged)
 	}
 	for _, job := range jobs {
-		w.out[job.Receipt] = job
+		w.held[job.Receipt] = job
 	}
 	now := time.Now()
-	w.waiting, w.holdUntil = jobs, now.Add(maxHold)
+	w.waiting, w.startBy = jobs, now.Add(maxJobWait)
 	w.startWaiting(now)
 }
 
@@ -162,16 +153,16 @@ func (w *worker) accept(reply *wire.ReceiveReply) {
 func (w *worker) startWaiting(now time.Time) {
 	for job := w.take(now); job != nil; job = w.take(now) {
 		w.jobs.Go(func() {
-			for job := job; job != nil; { // A goroutine for each would grow a stack for each.
+			for job := job; job != nil; { // Reusing the goroutine saves growing a new stack.
 				job = w.run(job)
 			}
 		})
 	}
 }
 
-// take returns a job that may start now, and counts it as running, or else nil.
+// take returns a waiting job and counts it as running, or returns nil if none may start.
 func (w *worker) take(now time.Time) (job *Job) {
-	if w.running < w.Concurrency && len(w.waiting) > 0 && now.Before(w.holdUntil) && w.life.Err() == nil {
+	if w.running < w.Concurrency && len(w.waiting) > 0 && now.Before(w.startBy) && w.intake.Err() == nil {
 		job, w.waiting[0], w.waiting = w.waiting[0], nil, w.waiting[1:]
 		job.began = now
 		w.running++
@@ -182,9 +173,9 @@ func (w *worker) take(now time.Time) (job *Job) {
 // run handles a job, and returns another for the same goroutine, or nil.
 func (w *worker) run(job *Job) (next *Job) {
 	var err error
-	defer func() { // Also if the handler ends its goroutine.
-		if next = w.ended(job); err != nil {
-			w.giveBack(err, job)
+	defer func() { // This also runs if the handler calls runtime.Goexit.
+		if next = w.freeHandler(job); err != nil {
+			w.returnFailed(err, job)
 		}
 		if !job.finished {
 			w.forget(job)
@@ -197,14 +188,14 @@ func (w *worker) run(job *Job) (next *Job) {
 	return nil
 }
 
-// ended frees a job's handler. If the job leaves its goroutine nothing more to do,
-// that may be given the next.
-func (w *worker) ended(job *Job) (next *Job) {
+// freeHandler notes that a job's handler has returned. If the job is finished, its goroutine
+// has nothing more to send, and so gets the next waiting job.
+func (w *worker) freeHandler(job *Job) (next *Job) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now := time.Now()
 	w.running--
-	if w.pace.add(job.began, now); job.finished {
+	if w.throughput.add(job.began, now); job.finished {
 		w.addAck(job)
 		next = w.take(now)
 	}
@@ -212,7 +203,7 @@ func (w *worker) ended(job *Job) (next *Job) {
 		w.sendAcks()
 	}
 	if len(w.waiting) == 0 {
-		notify(w.freed)
+		notify(w.handlerIdle)
 	}
 	return next
 }
