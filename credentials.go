@@ -9,7 +9,8 @@ import (
 	"github.com/logd/logd/internal/server/certs"
 )
 
-// loadCredentials returns nil for what is not configured.
+// loadCredentials loads the peer certificate and the root tokens' hashes. Each is nil
+// if it is not configured. It refuses an exposed peer address without mutual TLS.
 func (cfg *Config) loadCredentials(logger *slog.Logger) (peer *certs.Identity, roots *auth.Roots, err error) {
 	address := cfg.PeerListen
 	if cfg.PeerListener != nil {

@@ -32,14 +32,14 @@ type Config struct {
 	// node last had, or else to a generated one.
 	Name string
 	// RaftLog is the store for the Raft log of a new directory: "bolt", the default,
-	// or "pebble", which syncs once an append and not twice. A directory that exists
-	// keeps its own, and Open fails if RaftLog names the other.
+	// or "pebble", which syncs once per append instead of twice. An existing directory
+	// keeps its store, and Open fails if RaftLog names the other.
 	RaftLog string
 
-	// PeerListen is the address on which other nodes are served. The default is
-	// to open no socket.
+	// PeerListen is the address on which to listen for other nodes. By default
+	// the node opens no socket.
 	PeerListen string
-	// PeerListener is used in place of PeerListen, and closed with the node.
+	// PeerListener is used instead of PeerListen, and closed with the node.
 	PeerListener net.Listener
 	// PeerAdvertise is where other nodes reach this one. It defaults to the
 	// listener's address.
@@ -49,10 +49,10 @@ type Config struct {
 	// joins theirs, or waits for "logd cluster init".
 	Peers []string
 	// PeerCertFile, PeerKeyFile and PeerCAFile are PEM files that turn on mutual TLS
-	// between nodes. They are read again when they change. Whoever has a certificate
-	// of that authority can join the cluster, so it must sign nothing else.
+	// between nodes. They are read again when they change. Anyone with a certificate
+	// from that authority can join the cluster, so it must sign nothing else.
 	PeerCertFile, PeerKeyFile, PeerCAFile string
-	// Insecure allows a peer address beyond loopback without them.
+	// Insecure allows a peer address beyond loopback without mutual TLS.
 	Insecure bool
 
 	// AuthFile makes [Node.Handler] ask for bearer tokens. It holds the hashes of
@@ -60,9 +60,9 @@ type Config struct {
 	// changes. Once one member has it, every member asks for tokens. [Node.Client]
 	// never needs one.
 	AuthFile string
-	// AllowedHosts are the names, beside localhost and IP addresses, by which
-	// [Node.Handler] may be called while it asks for no tokens. "*" is any, for a
-	// host program that keeps web pages out by itself.
+	// AllowedHosts are the host names, besides localhost and IP addresses, that
+	// [Node.Handler] accepts while it asks for no tokens. This stops DNS rebinding.
+	// "*" accepts any, for a program that has its own protection.
 	AllowedHosts []string
 
 	// Logger receives faults and changes of leader. It defaults to slog.Default(),
@@ -77,7 +77,7 @@ type Node struct {
 	handler http.Handler
 }
 
-// Open starts a node. Ctx bounds the start, and not the node's life.
+// Open starts a node. Ctx limits only the start; the node runs until [Node.Close].
 func Open(ctx context.Context, cfg Config) (*Node, error) {
 	if cfg.Dir == "" {
 		return nil, errors.New("logd: Config.Dir is empty; name the directory for the node's data")
@@ -104,16 +104,16 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	watched := metrics.New(e)
+	instrumented := metrics.New(e)
 	if peer != nil {
-		watched.WatchCertificate(peer.Expiry)
+		instrumented.WatchCertificate(peer.Expiry)
 	}
 	e.KeepAccess(ctx, roots != nil)
-	guard := auth.New(watched, e, roots)
-	httpConfig := httpapi.Config{Logger: logger, Authenticate: guard.Authenticate, Open: guard.Open, AllowedHosts: cfg.AllowedHosts, OnRefusal: watched.Refused}
+	guard := auth.New(instrumented, e, roots)
+	httpConfig := httpapi.Config{Logger: logger, Authenticate: guard.Authenticate, Open: guard.Open, AllowedHosts: cfg.AllowedHosts, OnRefusal: instrumented.Refused}
 	return &Node{
 		engine:  e,
-		client:  (*client.Client)(rpc.New(rpc.Config{Nodes: []wire.Backend{watched}, Logger: logger})),
+		client:  (*client.Client)(rpc.New(rpc.Config{Nodes: []wire.Backend{instrumented}, Logger: logger})),
 		handler: httpapi.New(guard, httpConfig),
 	}, nil
 }
@@ -133,12 +133,12 @@ func (n *Node) Done() <-chan struct{} { return n.engine.Done() }
 // Err returns the failure that stopped the node, or nil.
 func (n *Node) Err() error { return n.engine.Err() }
 
-// Close hands leadership over if it can, and stops the node. Every commit that
-// has returned is on disk already.
+// Close transfers leadership if it can, and stops the node. Every commit that
+// has returned is already on disk.
 func (n *Node) Close() error { return errors.Join(n.client.Close(), n.engine.Close()) }
 
-// warningsOnly keeps a node that was given no logger out of its host's log while
-// all is well.
+// warningsOnly drops records below the warning level, so that a healthy node
+// without a Config.Logger adds nothing to the program's log.
 type warningsOnly struct{ slog.Handler }
 
 func (h warningsOnly) Enabled(ctx context.Context, level slog.Level) bool {
