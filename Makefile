@@ -1,6 +1,6 @@
 # Everything here needs only Go and make.
 
-.PHONY: build dist baseline samples test race lint demo bench jepsen jepsen-long clean
+.PHONY: build dist baseline docs samples test race lint demo bench jepsen jepsen-long clean
 
 build: ## Build bin/logd.
 	CGO_ENABLED=0 go build -trimpath -o bin/logd ./cmd/logd
@@ -26,6 +26,9 @@ race: ## Run the tests that stay in one process under the race detector, which n
 
 baseline: ## Record additions to the Go API, the HTTP API and the command line. BREAK=1 records breaks too.
 	LOGD_TEST_BASELINE=$(if $(filter 1,$(BREAK)),break,add) go test -count=1 -run 'MatchesItsBaseline$$' ./e2e/contract ./cmd/logd/internal/cli
+
+docs: ## Generate docs/reference/cli.md from the commands' help.
+	go test -count=1 -run '^TestTheReferenceIsCurrent$$' ./cmd/logd/internal/cli -rewrite
 
 samples: ## Record a data directory and a backup in the current format. REPLACE=format-N overwrites one that is not released.
 	LOGD_TEST_SAMPLES="$(REPLACE)" go test -count=1 -run '^TestRecordSamples$$' ./e2e/contract

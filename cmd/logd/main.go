@@ -12,13 +12,14 @@ import (
 	"github.com/logd/logd/cmd/logd/internal/cli/exit"
 )
 
-// signalEcho is how long a second signal counts as the first again. Programs like
-// timeout signal a process and then its group.
-const signalEcho = 300 * time.Millisecond
+// duplicateSignalWindow is how long after the first signal a second one is ignored.
+// Programs like timeout signal a process and then its group, so one request arrives twice.
+const duplicateSignalWindow = 300 * time.Millisecond
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, func() { time.AfterFunc(signalEcho, stop) }) // A second signal ends the process at once.
+	// Once stop has run, another signal ends the process at once.
+	context.AfterFunc(ctx, func() { time.AfterFunc(duplicateSignalWindow, stop) })
 	if err := cli.Run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr); err != nil {
 		os.Exit(exit.Report(os.Stderr, err))
 	}

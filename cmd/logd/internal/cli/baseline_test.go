@@ -78,9 +78,7 @@ func TestABreakOfTheCommandLineIsCaught(t *testing.T) {
 	} {
 		root := cli.NewRoot(nil, io.Discard, io.Discard)
 		serve, _, err := root.Find([]string{"serve"})
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Check(t, err)
 		c.change(serve)
 		if breaking, compatible := baseline.Compare(before, commandFacts(root)); (len(breaking) > 0) != c.breaks || len(breaking)+len(compatible) == 0 {
 			t.Errorf("%s: got the breaks %q, and the compatible changes %q", name, breaking, compatible)

@@ -15,13 +15,33 @@ import (
 	"github.com/logd/logd/cmd/logd/internal/cli/output"
 )
 
-// completionTimeout is how long a shell is kept waiting for names.
+// completionTimeout is the longest that a shell waits for names from the server.
 const completionTimeout = 2 * time.Second
 
-// addCompletion adds the completion command, and has each argument completed by what
-// its command's Use calls it, and each flag by its name.
+// completions holds the completers of arguments, by their placeholder in a Use line,
+// and of flags, by name.
+var completions = map[string]cobra.CompletionFunc{
+	"TOPIC":    completeTopic,
+	"CONSUMER": fromServer(consumerNames),
+	"QUEUE":    fromServer(queueNames),
+	"MEMBER":   fromServer(memberNames),
+	"TOKEN":    fromServer(tokenNames),
+	"FILE":     cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
+
+	"topic": completeTopic, "read": completeTopic, "append": completeTopic, "consume": completeTopic, "admin": completeTopic,
+	"start": oneOf("earliest", "latest"), "to": oneOf("earliest", "latest"),
+	"on-poison": oneOf("halt", "skip"), "on-gap": oneOf("halt", "skip"),
+	"kind":         oneOf("events", "read-model"),
+	"distribution": oneOf("partitioned", "single-owner"),
+	"raft-log":     oneOf("bolt", "pebble"),
+	"log-level":    oneOf("debug", "info", "warn", "error"),
+}
+
+var completeTopic = fromServer(topicNames)
+
+// addCompletion sets up completion for every command, and adds "logd completion".
 func addCompletion(root *cobra.Command) {
-	completeUnder(root)
+	registerCompletions(root)
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"})
 	completion.Short = "Print a shell's script for completing commands and names"
@@ -34,19 +54,18 @@ func addCompletion(root *cobra.Command) {
 	for _, shell := range completion.Commands() {
 		shell.Example = examples[shell.Name()]
 	}
-	command.AsGroup(completion)
 }
 
-func completeUnder(parent *cobra.Command) {
+func registerCompletions(parent *cobra.Command) {
 	for _, cmd := range parent.Commands() {
 		if cmd.HasSubCommands() {
-			completeUnder(cmd)
+			registerCompletions(cmd)
 			continue
 		}
 		cmd.ValidArgsFunction = completeArgument
 		cmd.Flags().VisitAll(func(f *pflag.Flag) {
-			if complete := flagCompletion(f.Name); complete != nil {
-				_ = cmd.RegisterFlagCompletionFunc(f.Name, complete) // A command's own wins.
+			if complete := completions[f.Name]; complete != nil {
+				_ = cmd.RegisterFlagCompletionFunc(f.Name, complete) // It fails if the command has its own.
 			}
 		})
 	}
@@ -54,63 +73,35 @@ func completeUnder(parent *cobra.Command) {
 
 func completeArgument(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 	var placeholder string
-	if words := strings.Fields(cmd.Use)[1:]; len(args) < len(words) {
-		placeholder = strings.Trim(words[len(args)], "[]")
+	if all := command.Placeholders(cmd); len(args) < len(all) {
+		placeholder = strings.Trim(all[len(args)], "[].")
+	} else if strings.Contains(cmd.Use, "COMMAND") {
+		placeholder = "FILE"
 	}
-	switch placeholder {
-	case "TOPIC":
-		return fromServer(topicNames)(cmd, args, typed)
-	case "CONSUMER":
-		return fromServer(consumerNames)(cmd, args, typed)
-	case "QUEUE":
-		return fromServer(queueNames)(cmd, args, typed)
-	case "MEMBER":
-		return fromServer(memberNames)(cmd, args, typed)
-	case "TOKEN":
-		return fromServer(tokenNames)(cmd, args, typed)
-	}
-	if placeholder == "FILE" || len(args) > 0 && strings.Contains(cmd.Use, "COMMAND") {
-		return nil, cobra.ShellCompDirectiveDefault
+	if complete := completions[placeholder]; complete != nil {
+		return complete(cmd, args, typed)
 	}
 	return nil, cobra.ShellCompDirectiveNoFileComp
 }
 
-func flagCompletion(name string) cobra.CompletionFunc {
-	oneOf := func(words ...string) cobra.CompletionFunc {
-		return cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)
-	}
-	switch name {
-	case "topic", "read", "append", "consume", "admin":
-		return fromServer(topicNames)
-	case "start", "to":
-		return oneOf("earliest", "latest")
-	case "kind":
-		return oneOf("events", "read-model")
-	case "on-poison", "on-gap":
-		return oneOf("halt", "skip")
-	case "distribution":
-		return oneOf("partitioned", "single-owner")
-	case "raft-log":
-		return oneOf("bolt", "pebble")
-	case "log-level":
-		return oneOf("debug", "info", "warn", "error")
-	}
-	return nil
+func oneOf(words ...string) cobra.CompletionFunc {
+	return cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)
 }
 
-// fromServer completes with the names that list gives, or with none if it fails.
+// fromServer completes with the names that list returns. Errors are dropped here and in
+// list: running the command will report them.
 func fromServer(list func(context.Context, *client.Client) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 		ctx, cancel := context.WithTimeout(cmd.Root().Context(), completionTimeout)
 		defer cancel()
 		cmd.SetContext(ctx)
-		_ = command.ReadEnvironment(cmd.Flags()) // Running the command will say what is wrong.
-		conn, err := command.Connect(cmd, time.Millisecond)
+		_ = command.ReadEnvironment(cmd.Flags())
+		c, err := command.Connect(cmd, time.Millisecond)
 		if err != nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		defer conn.Close()
-		return slices.DeleteFunc(list(ctx, (*client.Client)(conn)), func(name string) bool {
+		defer c.Close()
+		return slices.DeleteFunc(list(ctx, c.Client), func(name string) bool {
 			return !strings.HasPrefix(name, typed) || output.Escape(name) != name
 		}), cobra.ShellCompDirectiveNoFileComp
 	}
@@ -128,7 +119,7 @@ func topicNames(ctx context.Context, c *client.Client) []string {
 	return namesOf(topics, func(t api.Topic) string { return t.Name })
 }
 
-// consumerNames has each consumer's key, and its bare name if no other has that.
+// consumerNames returns each consumer's TYPE/NAME, and its bare name if that is unique.
 func consumerNames(ctx context.Context, c *client.Client) (names []string) {
 	reports, _ := c.Consumers(ctx)
 	uses := map[string]int{}

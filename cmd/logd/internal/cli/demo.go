@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	// instanceFlag makes the demo's own executable one of its instances.
+	// instanceFlag is how the demo starts this executable as an instance of its projection.
 	instanceFlag = "demo-instance-of"
 	// maxTotalRows keeps the table of totals on one screen.
 	maxTotalRows = 15
@@ -34,7 +34,7 @@ func demoCommand() *cobra.Command {
 	var instanceOf []string
 	cmd := &cobra.Command{
 		Use:   "demo [FILE]",
-		Short: "Kill a leader and a consumer under load, and check the totals",
+		Short: "Kill a leader and a consumer, and check the totals",
 		Long: `Start three nodes and two instances of a projection that counts records by key.
 Half-way through the records, kill the leader and one instance with SIGKILL. Then
 compare the projection's table with a count of the input, and fail if they differ.
@@ -44,7 +44,7 @@ and "-" is standard input. The default is made-up orders. Everything runs on
 loopback, in a temporary directory that is removed.`,
 		Example: `  logd demo
   logd demo earthquakes.ndjson --key properties.net`,
-		Args: cobra.MaximumNArgs(1),
+		Annotations: command.PrintsJSON("{totals}"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(instanceOf) > 0 {
 				return demo.RunInstance(cmd.Context(), instanceOf)
@@ -54,7 +54,7 @@ loopback, in a temporary directory that is removed.`,
 			}
 			opts.Key = cmp.Or(opts.Key, demo.OrderKey)
 			opts.Notify = func(note string) { output.Linef(cmd.ErrOrStderr(), "%s", note) }
-			return playDemo(cmd, args, opts)
+			return runDemo(cmd, args, opts)
 		},
 	}
 	cmd.Flags().StringVar(&opts.Key, "key", "", "the `field` to count by, with dots for one that is nested (for the orders: "+demo.OrderKey+")")
@@ -68,8 +68,8 @@ loopback, in a temporary directory that is removed.`,
 	return cmd
 }
 
-func playDemo(cmd *cobra.Command, args []string, opts input.Options) error {
-	// A closed terminal or pipe, or a second interrupt, must not skip the cleaning up.
+func runDemo(cmd *cobra.Command, args []string, opts input.Options) error {
+	// A closed terminal or pipe, or a second interrupt, must not skip the cleanup.
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
 	executable, err := os.Executable()
@@ -96,34 +96,25 @@ func demoRecords(ctx context.Context, stdin io.Reader, args []string, opts input
 	if len(args) == 0 {
 		return demo.Read(demo.Orders(), opts)
 	}
-	var records []api.Draft
-	read := make(chan error, 1)
-	go func() { // Nothing can interrupt a read from a terminal or a pipe.
+	return command.Interruptible(ctx, func() ([]api.Draft, error) {
 		name, in := "standard input", stdin
 		if args[0] != "-" {
 			file, err := os.Open(args[0])
 			if err != nil {
-				read <- err
-				return
+				return nil, err
 			}
 			defer file.Close()
 			name, in, opts.Name = args[0], file, args[0]
 		}
-		var err error
-		if records, err = demo.Read(in, opts); err != nil {
-			err = fmt.Errorf("%s: %w", name, err)
+		records, err := demo.Read(in, opts)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
 		}
-		read <- err
-	}()
-	select {
-	case err := <-read:
-		return records, err
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
+		return records, nil
+	})
 }
 
-// showTotals fails if any of them differs.
+// showTotals prints the totals, and fails if the projection's differ from the input's.
 func showTotals(cmd *cobra.Command, key string, totals []demo.Total) error {
 	var all, rest demo.Total
 	wrong := 0
@@ -140,9 +131,7 @@ func showTotals(cmd *cobra.Command, key string, totals []demo.Total) error {
 			wrong++
 		}
 	}
-	err := command.Show(cmd, struct {
-		Totals []demo.Total `json:"totals"`
-	}{totals}, func(w io.Writer) {
+	err := command.NewResult(map[string][]demo.Total{"totals": totals}, func(w io.Writer) {
 		output.Row(w)
 		output.Row(w, strings.ToUpper(key), "IN THE TABLE", "IN THE INPUT")
 		for _, t := range shown {
@@ -158,7 +147,7 @@ func showTotals(cmd *cobra.Command, key string, totals []demo.Total) error {
 		if wrong == 0 {
 			fmt.Fprintf(w, "\nOK: each record (%s in all) was applied exactly once, and in order.\n", demo.Number(all.Expected))
 		}
-	})
+	}).Print(cmd)
 	if err == nil && wrong > 0 {
 		err = fmt.Errorf("the table differs from the input for %s of %s keys", demo.Number(wrong), demo.Number(len(totals)))
 	}

@@ -3,20 +3,14 @@ package cli_test
 import (
 	"errors"
 	"io"
-	"os"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/logd/logd/cmd/logd/internal/cli"
 	"github.com/logd/logd/cmd/logd/internal/cli/clitest"
-	"github.com/logd/logd/cmd/logd/internal/cli/command"
-	"github.com/logd/logd/cmd/logd/internal/cli/exit"
-	"github.com/logd/logd/internal/testkit"
 )
 
 func newRoot() *cobra.Command { return cli.NewRoot(nil, io.Discard, io.Discard) }
@@ -68,50 +62,16 @@ func TestEveryHelpTextHasExamplesThatParse(t *testing.T) {
 	}
 }
 
-func TestTheReferenceIsComplete(t *testing.T) {
-	data, err := os.ReadFile(testkit.Path("docs/reference/cli.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	page := string(data)
-	_, environment, _ := strings.Cut(page, "## Environment")
-	asks := map[string]bool{}
-	for _, row := range regexp.MustCompile("(?m)^\\| `(logd[a-z -]*)[^|]*\\|[^|]*\\|([^|]*)\\|").FindAllStringSubmatch(page, -1) {
-		asks[strings.TrimSpace(row[1])] = row[2] == " Yes "
-	}
-	var flags []string
+func TestHelpSaysWhatJSONPrintsAndConfirmationsReadNoVariable(t *testing.T) {
 	for _, cmd := range allCommands(newRoot()) {
-		path := cmd.CommandPath()
-		cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
-			flags = append(flags, f.Name)
-			typed := f.Annotations[command.TypedOnlyAnnotation] != nil
-			if typed && !strings.Contains(environment, "`--"+f.Name+"`") {
-				t.Errorf("the page does not say that --%s of %s reads no variable", f.Name, path)
+		// A route prints nothing, and has --json only among the connection flags.
+		if cmd.Flag("json") != nil && !cmd.HasSubCommands() && cmd.Name() != "route" && !strings.Contains(cmd.Long, "With --json it prints") {
+			t.Errorf("%s does not say what --json prints", cmd.CommandPath())
+		}
+		for _, name := range []string{"yes", "force", "dry-run"} {
+			if f := cmd.Flag(name); f != nil && !readsNoVariable(f) {
+				t.Errorf("--%s of %s reads a variable", name, cmd.CommandPath())
 			}
-			if !typed && slices.Contains([]string{"yes", "force", "dry-run"}, f.Name) {
-				t.Errorf("--%s of %s reads a variable", f.Name, path)
-			}
-		})
-		if cmd.HasSubCommands() != (path == "logd completion") || path == "logd help" || strings.HasPrefix(path, "logd completion ") {
-			continue
-		}
-		if said, listed := asks[path]; !listed || said != (cmd.Flags().Lookup("yes") != nil) {
-			t.Errorf("%s: listed is %v, and asks is %v", path, listed, said)
-		}
-		delete(asks, path)
-	}
-	for path := range asks {
-		t.Errorf("the page lists %s, which does not exist", path)
-	}
-	for _, flag := range regexp.MustCompile(`[ \x60]--([a-z][a-z-]*)`).FindAllStringSubmatch(page, -1) {
-		if flag[1] != "help" && !slices.Contains(flags, flag[1]) {
-			t.Errorf("the page names --%s, which does not exist", flag[1])
-		}
-	}
-	for _, line := range strings.Split(exit.Help, "\n")[1:] {
-		status, meaning, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if !strings.Contains(strings.ToLower(page), "| "+status+" | "+strings.TrimSpace(meaning)) {
-			t.Errorf("the page lacks exit status %s", line)
 		}
 	}
 }
@@ -133,7 +93,7 @@ func TestNamesAreCompletedFromTheServer(t *testing.T) {
 		"cluster remove ":        "n1 :4",
 		"topic create t --kind ": "events read-model :4",
 		"backup ":                ":0",
-		"read --addr " + clitest.DeadAddr(t) + " o": ":4",
+		"read --addr " + clitest.UnusedAddr(t) + " o": ":4",
 	} {
 		out, err := clitest.Execute(t, append([]string{cobra.ShellCompNoDescRequestCmd}, strings.Split(line, " ")...)...)
 		if got := strings.Join(strings.Fields(out), " "); got != want || err != nil {

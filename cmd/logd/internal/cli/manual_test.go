@@ -12,15 +12,9 @@ import (
 
 func TestTheManualNamesOnlyCommandsFlagsAndTargetsThatExist(t *testing.T) {
 	pages, err := filepath.Glob(testkit.Path("docs/*/*.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	read := func(path string) string {
-		text, err := os.ReadFile(path)
-		if err != nil {
-			t.Fatal(err)
-		}
-		return strings.ReplaceAll(string(text), "\\\n", "")
+		return strings.ReplaceAll(string(testkit.Must(os.ReadFile(path))), "\\\n", "")
 	}
 	var (
 		code     = regexp.MustCompile("(?s)```sh\n.*?```|```.*?```|`[^`]+`")

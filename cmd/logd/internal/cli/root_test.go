@@ -1,12 +1,15 @@
 package cli_test
 
 import (
+	"context"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
+	"github.com/logd/logd/cmd/logd/internal/cli"
 	"github.com/logd/logd/cmd/logd/internal/cli/clitest"
 	"github.com/logd/logd/cmd/logd/internal/cli/exit"
 )
@@ -20,7 +23,7 @@ func TestAFlagReadsItsVariableAndWinsOverIt(t *testing.T) {
 	}
 	t.Setenv("LOGD_START", "latest")
 	if _, err := clitest.Execute(t, "read", "missing", "--after", "0"); exit.Status(err) != exit.StatusNotFound {
-		t.Errorf("a flag did not win over its rival's variable: %v", err)
+		t.Errorf("--after did not win over LOGD_START: %v", err)
 	}
 	t.Setenv("LOGD_JSON", "true")
 	if out, err := clitest.Execute(t, "cluster", "init"); err != nil || !strings.Contains(out, `"leader":"from-variable"`) {
@@ -35,7 +38,7 @@ func TestAFlagReadsItsVariableAndWinsOverIt(t *testing.T) {
 func TestAWrongCommandLineSaysWhatIsWrong(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "data")
 	t.Setenv("LOGD_DATA", dir)
-	t.Setenv("LOGD_ADDR", clitest.DeadAddr(t))
+	t.Setenv("LOGD_ADDR", clitest.UnusedAddr(t))
 	for line, says := range map[string]string{
 		"serf":                                  "serve",
 		"cluster stats":                         `"stats"`,
@@ -83,5 +86,16 @@ func TestAWrongCommandLineSaysWhatIsWrong(t *testing.T) {
 func TestVersion(t *testing.T) {
 	if out, err := clitest.Execute(t, "version"); err != nil || !regexp.MustCompile(`^logd \S+ go1\S+.* \w+/\w+\n$`).MatchString(out) {
 		t.Errorf("got %q, %v", out, err)
+	}
+}
+
+func TestAMissingServerAndAnInterruptHaveTheirOwnStatuses(t *testing.T) {
+	t.Parallel()
+	s := &clitest.Session{T: t, Addr: clitest.UnusedAddr(t)}
+	s.Expect(exit.StatusUnavailable, "consumer list --watch", "Start one with `logd serve`")
+	ctx, interrupt := context.WithCancel(t.Context())
+	interrupt()
+	if err := cli.Run(ctx, s.Args("topic list"), nil, io.Discard, io.Discard); exit.Status(err) != exit.StatusInterrupted {
+		t.Errorf("got %v", err)
 	}
 }

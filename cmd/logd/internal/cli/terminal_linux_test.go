@@ -24,8 +24,8 @@ import (
 )
 
 // onTerminal starts a command on a new pseudo-terminal, and returns its keyboard and
-// all that it is sent.
-func onTerminal(s *clitest.Session, args []string) (b clitest.Background, keyboard io.Writer, screen *clitest.Transcript) {
+// everything written to its screen.
+func onTerminal(s *clitest.Session, args []string) (b clitest.Background, keyboard io.Writer, screen *clitest.Buffer) {
 	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0)
 	if err != nil {
 		testkit.Missing(s.T, "a pseudo-terminal")
@@ -37,19 +37,17 @@ func onTerminal(s *clitest.Session, args []string) (b clitest.Background, keyboa
 		}
 	}
 	tty, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|syscall.O_NOCTTY, 0)
-	if err != nil {
-		s.T.Fatal(err)
-	}
+	testkit.Check(s.T, err)
 	s.T.Cleanup(func() {
 		_, _ = io.WriteString(master, "\n") // A prompt may still be reading.
 		_, _ = tty.Close(), master.Close()
 	})
-	screen = new(clitest.Transcript)
+	screen = new(clitest.Buffer)
 	go func() { _, _ = io.Copy(screen, master) }()
 	return s.Start(tty, tty, tty, args), master, screen
 }
 
-func TestATerminalIsAsked(t *testing.T) {
+func TestAConfirmationPromptsOnATerminal(t *testing.T) {
 	t.Parallel()
 	s := clitest.NewSession(t)
 	for _, try := range []struct {
@@ -68,17 +66,17 @@ func TestATerminalIsAsked(t *testing.T) {
 	}
 }
 
-func TestUsersTextCannotSteerATerminal(t *testing.T) {
+func TestControlCharactersNeverReachATerminal(t *testing.T) {
 	t.Parallel()
 	s := clitest.NewSession(t)
 	text, _ := json.Marshal(clitest.ControlCharacters)
 	s.Node.Append("orders", fmt.Sprintf(`[{"key":%s,"type":%[1]s,"value":"bad"},{"value":%[1]s}]`, text))
-	s.Host(client.Route(s.Client, "mail", clitest.OnceFromTheStart, clitest.RefuseBad()))
-	s.Host(client.Work(s.Client, "resize", clitest.OnceFromTheStart, clitest.RefuseBad()))
+	s.RunConsumer(client.Route(s.Client, "mail", clitest.OneAttemptConfig, clitest.FailOnBad()))
+	s.RunConsumer(client.Work(s.Client, "resize", clitest.OneAttemptConfig, clitest.FailOnBad()))
 	s.Node.Do("PUT /v1/consumers/group/audit", `{"topics":["orders"]}`).OK()
 	s.Node.Do("POST /v1/consumers/group/audit/poll", fmt.Sprintf(`{"instance":"i","host":%s}`, text)).OK()
-	s.Until("mail", clitest.Halted)
-	s.Until("resize", clitest.CaughtUp)
+	s.WaitFor("mail", clitest.Halted)
+	s.WaitFor("resize", clitest.CaughtUp)
 	for _, line := range []string{
 		"read orders", "get orders --position 2 --value", "consume c --topic orders", "consumer list", "consumer list --json",
 		"consumer show mail", "consumer show audit", "instance list", "queue dead-letters resize", "queue dead-letters resize --json",
@@ -100,7 +98,7 @@ func TestProgressShowsOnlyOnATerminal(t *testing.T) {
 	s := clitest.NewSession(t)
 	s.Node.Append("orders", clitest.ThreeOrders)
 	file := filepath.Join(t.TempDir(), "backup")
-	var log clitest.Transcript
+	var log clitest.Buffer
 	if err := s.Start(nil, io.Discard, &log, s.Args("backup", file)).Wait(); err != nil || log.String() != "" {
 		t.Errorf("got %q, %v", &log, err)
 	}
@@ -111,8 +109,8 @@ func TestProgressShowsOnlyOnATerminal(t *testing.T) {
 		}
 	}
 
-	stop := s.Host(s.Projection())
-	s.Until("totals", clitest.CaughtUp)
+	stop := s.RunConsumer(s.Projection())
+	s.WaitFor("totals", clitest.CaughtUp)
 	stop()
 	b, _, screen := onTerminal(s, s.Args("consumer rebuild totals --yes"))
 	screen.Await(t, "Waiting for an instance")
@@ -120,13 +118,13 @@ func TestProgressShowsOnlyOnATerminal(t *testing.T) {
 	screen.Await(t, "is REBUILDING")
 	b, _, screen = onTerminal(s, s.Args("consumer rebuild totals --yes"))
 	screen.Await(t, "(0/3")
-	s.Host(s.Projection())
+	s.RunConsumer(s.Projection())
 	if screen.Await(t, "is RUNNING"); b.Wait() != nil {
 		t.Error(b.Wait())
 	}
 }
 
-func TestWatchRedrawsAndOutlastsAnOutage(t *testing.T) {
+func TestWatchRedrawsAndSurvivesAnOutage(t *testing.T) {
 	t.Setenv("TERM", "xterm")
 	s := clitest.NewSession(t)
 	s.Node.Do("PUT /v1/consumers/group/audit", `{"topics":["orders"]}`).OK()

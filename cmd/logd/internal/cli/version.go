@@ -2,8 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"fmt"
-	"io"
 	"runtime"
 	"runtime/debug"
 
@@ -13,9 +11,9 @@ import (
 )
 
 type version struct {
-	// Version is the module's: a tag, or one made from the commit's time and hash.
+	// Version is the module's tag, or a pseudo-version from the commit's time and hash.
 	Version string `json:"version"`
-	// Commit is known only to a build in a checkout.
+	// Commit is set only if the binary was built in a Git checkout.
 	Commit   string `json:"commit,omitzero"`
 	Go       string `json:"go"`
 	Platform string `json:"platform"`
@@ -23,10 +21,10 @@ type version struct {
 
 func versionCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "version",
-		Short:   "Print the version",
-		Example: "  logd version --json",
-		Args:    cobra.NoArgs,
+		Use:         "version",
+		Short:       "Print the version",
+		Example:     "  logd version --json",
+		Annotations: command.PrintsJSON("{version, commit, go, platform}"),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			v := version{Version: "(devel)", Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
 			if info, ok := debug.ReadBuildInfo(); ok {
@@ -37,7 +35,7 @@ func versionCommand() *cobra.Command {
 					}
 				}
 			}
-			return command.Show(cmd, v, func(w io.Writer) { fmt.Fprintln(w, "logd", v.Version, v.Go, v.Platform) })
+			return command.Message(v, "logd %s %s %s", v.Version, v.Go, v.Platform).Print(cmd)
 		},
 	}
 	command.AddJSONFlag(cmd)

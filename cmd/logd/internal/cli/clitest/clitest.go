@@ -1,3 +1,5 @@
+// Package clitest runs logd commands inside a test's process, against real nodes. Most
+// tests start with [NewSession], and check each command with [Session.OK] or [Session.Expect].
 package clitest
 
 import (
@@ -11,7 +13,7 @@ import (
 	"github.com/logd/logd/cmd/logd/internal/cli"
 )
 
-// Execute returns what a command prints on stdout.
+// Execute runs a command, and returns its standard output.
 func Execute(t *testing.T, args ...string) (string, error) {
 	var stdout strings.Builder
 	err := cli.Run(t.Context(), args, strings.NewReader(""), &stdout, t.Output())

@@ -12,9 +12,11 @@ import (
 // ControlCharacters would clear a screen, by a C0 and by a C1 control, and reverse a line.
 const ControlCharacters = "\x1b[2J\u009b2J\u202e"
 
-var OnceFromTheStart = client.ConsumerConfig{Topics: []string{"orders"}, Start: api.Earliest(), MaxAttempts: 1}
+// OneAttemptConfig reads "orders" from the start, and tries each record once.
+var OneAttemptConfig = client.ConsumerConfig{Topics: []string{"orders"}, Start: api.Earliest(), MaxAttempts: 1}
 
-func RefuseBad() client.Handler[*client.Tx] {
+// FailOnBad returns a handler that fails for records whose value is "bad".
+func FailOnBad() client.Handler[*client.Tx] {
 	return client.OnRecord(func(_ context.Context, _ *client.Tx, m client.Message) error {
 		if string(m.Value) == `"bad"` {
 			return errors.New("no good" + ControlCharacters)
@@ -23,8 +25,8 @@ func RefuseBad() client.Handler[*client.Tx] {
 	})
 }
 
-// host runs a consumer until the test ends, or stop is called.
-func (s *Session) Host(consumer *client.Consumer) (stop func()) {
+// RunConsumer runs a consumer until the test ends, or stop is called.
+func (s *Session) RunConsumer(consumer *client.Consumer) (stop func()) {
 	ctx, cancel := context.WithCancel(s.T.Context())
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -36,7 +38,8 @@ func (s *Session) Host(consumer *client.Consumer) (stop func()) {
 	return func() { cancel(); running.Wait() }
 }
 
+// Projection returns the projection "totals" of "orders", with an empty table "sums".
 func (s *Session) Projection() *client.Consumer {
-	return client.Project(s.Client, "totals", client.Tables(client.NewTable[int](s.Client, "sums")), OnceFromTheStart,
+	return client.Project(s.Client, "totals", client.Tables(client.NewTable[int](s.Client, "sums")), OneAttemptConfig,
 		client.OnRecord(func(context.Context, *client.Tx, client.Message) error { return nil }))
 }

@@ -10,55 +10,53 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/client"
 	"github.com/logd/logd/cmd/logd/internal/cli/command"
 	"github.com/logd/logd/cmd/logd/internal/cli/exit"
 	"github.com/logd/logd/cmd/logd/internal/cli/output"
 	"github.com/logd/logd/internal/cluster/snapshot"
 	"github.com/logd/logd/internal/protocol/wire"
-	"github.com/logd/logd/internal/rpc"
 	"github.com/logd/logd/internal/sys/wholefile"
 )
 
 // backupIdleTimeout ends the download from a node that has frozen, so that a
-// scheduled backup fails where it would hang.
+// scheduled backup fails instead of hanging.
 const backupIdleTimeout = 2 * time.Minute
 
-func BackupCommand() *cobra.Command {
+func backupCommand() *cobra.Command {
 	var local bool
 	cmd := &cobra.Command{
 		Use:   "backup FILE",
-		Short: "Save one consistent cut of everything, while the cluster runs",
-		Long: `Save one consistent cut of records, consumers, queues and tokens, from any node.
+		Short: "Save a consistent snapshot of a running cluster",
+		Long: `Save a consistent snapshot of records, consumers, queues and tokens, from any node.
 
-FILE appears only once it is whole, synced and true to its checksum. With -, the
-backup goes to standard output, and only the exit status says that it is whole.`,
+FILE appears only once it is complete, synced and matches its checksum. With -, the
+backup goes to standard output, and only the exit status says that it is complete.`,
 		Example: `  logd backup monday.logd
   logd backup - | gzip > monday.logd.gz`,
-		Args: cobra.ExactArgs(1),
-		RunE: command.WithClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+		Annotations: command.PrintsJSON("{file, bytes}"),
+		RunE: command.WithClient(func(cmd *cobra.Command, c *command.Client, args []string) (*command.Result, error) {
 			req := new(wire.BackupRequest)
 			if local {
 				req.Consistency = api.Local
 			}
 			var size int64
 			download := func(w io.Writer) (err error) {
-				size, err = downloadBackup(cmd, (*rpc.Conn)(c), req, w)
+				size, err = downloadBackup(cmd, c.Conn, req, w)
 				return err
 			}
 			if args[0] == "-" {
 				if output.IsTerminal(cmd.OutOrStdout()) {
-					return exit.Usage(errors.New("a backup is not text; redirect standard output, or name a file"))
+					return nil, exit.Usage(errors.New("a backup is not text; redirect standard output, or name a file"))
 				}
-				return download(cmd.OutOrStdout())
+				return nil, download(cmd.OutOrStdout())
 			}
 			if err := wholefile.Write(args[0], 0o600, download); err != nil {
-				return fmt.Errorf("no backup was saved: %w", err)
+				return nil, fmt.Errorf("no backup was saved: %w", err)
 			}
-			return command.Show(cmd, struct {
+			return command.Message(struct {
 				File  string `json:"file"`
 				Bytes int64  `json:"bytes"`
-			}{args[0], size}, func(w io.Writer) { output.Row(w, fmt.Sprintf("Saved %s to %s.", output.Bytes(size), args[0])) })
+			}{args[0], size}, "Saved %s to %s.", output.Bytes(size), args[0]), nil
 		}),
 	}
 	cmd.Flags().BoolVar(&local, "local", false, "take what the node holds, which needs no quorum, but may lack acknowledged writes")
@@ -82,6 +80,7 @@ func downloadBackup(cmd *cobra.Command, b wire.Backend, req *wire.BackupRequest,
 	return sink.size, sink.check.Close()
 }
 
+// backupSink passes a download to w, while it verifies the checksum and shows progress.
 type backupSink struct {
 	cmd   *cobra.Command
 	w     io.Writer
@@ -97,11 +96,11 @@ func (s *backupSink) Announce(_ string, size int64) {
 }
 
 func (s *backupSink) Write(p []byte) (int, error) {
-	s.idle.Stop() // The time that a pipe's reader takes is not the node's.
+	s.idle.Stop() // Time spent waiting for a slow pipe does not count against the node.
 	defer s.idle.Reset(backupIdleTimeout)
 	n, err := io.MultiWriter(&s.check, s.w, s.bar).Write(p)
 	if s.size += int64(n); err != nil {
-		s.fail(err) // Or it would pass for the node's fault.
+		s.fail(err) // Otherwise the download would report this as a failure of the node.
 	}
 	return n, err
 }

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"github.com/logd/logd"
 	"github.com/logd/logd/cmd/logd/internal/cli/clitest"
 	"github.com/logd/logd/cmd/logd/internal/cli/exit"
+	"github.com/logd/logd/internal/testkit"
 )
 
 func TestAChangeOfMembersSucceedsAlthoughItsReplyIsLost(t *testing.T) {
@@ -21,16 +23,12 @@ func TestAChangeOfMembersSucceedsAlthoughItsReplyIsLost(t *testing.T) {
 	var peers []string
 	for range 4 {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Check(t, err)
 		listeners, peers = append(listeners, l), append(peers, l.Addr().String())
 	}
 	open := func(name string, l net.Listener) *logd.Node {
 		node, err := logd.Open(t.Context(), logd.Config{Dir: t.TempDir(), Name: name, PeerListener: l, Peers: peers[:3], Logger: slog.New(slog.DiscardHandler)})
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Check(t, err)
 		t.Cleanup(func() { _ = node.Close() })
 		return node
 	}
@@ -49,7 +47,7 @@ func TestAChangeOfMembersSucceedsAlthoughItsReplyIsLost(t *testing.T) {
 	}))
 	defer server.Close()
 	s := &clitest.Session{T: t, Addr: server.URL}
-	var log clitest.Transcript
+	var log clitest.Buffer
 	waiting := s.Start(nil, io.Discard, &log, s.Args("topic list"))
 	log.Await(t, "n1 knows no leader")
 	waiting.Interrupt()
@@ -57,7 +55,7 @@ func TestAChangeOfMembersSucceedsAlthoughItsReplyIsLost(t *testing.T) {
 	s.OK("cluster status --wait 1m --voters 3")
 	s.Expect(exit.StatusFailed, "cluster remove n9 --yes", `no member named "n9"`)
 	s.Expect(exit.StatusFailed, "cluster replace n9", `no member named "n9"`)
-	s.Unconfirmed("cluster remove n3", "leaves 2 members")
+	s.WantPreviewOnly("cluster remove n3", "leaves 2 members")
 
 	_ = third.Close()
 	open("n3", listeners[3])
@@ -70,4 +68,24 @@ func TestAChangeOfMembersSucceedsAlthoughItsReplyIsLost(t *testing.T) {
 	}
 	s.OK("cluster remove n3 --yes", "n2")
 	s.Expect(exit.StatusFailed, "cluster remove n3 --yes --dry-run", `no member named "n3"`)
+}
+
+func TestABackupRestoresWithItsConsumersPaused(t *testing.T) {
+	t.Parallel()
+	s := clitest.NewSession(t)
+	s.Node.Append("orders", clitest.ThreeOrders)
+	s.Node.Do("PUT /v1/consumers/group/audit", `{"topics":["orders"]}`).OK()
+	s.OK("cluster verify", "HASH AT ENTRY")
+	file, dir := filepath.Join(t.TempDir(), "backup"), t.TempDir()
+	s.OK("backup --json "+file, `"bytes":`)
+
+	piped := s.OK("backup -")
+	truncated := s.Start(strings.NewReader(piped[:len(piped)-1]), io.Discard, io.Discard, []string{"restore", "-", "--data", dir})
+	testkit.WantText(t, truncated.Wait(), "nothing was restored")
+	testkit.WantText(t, testkit.Must(clitest.Execute(t, "restore", file, "--data", dir, "--json")), `{"cluster_id":"`)
+
+	restored := &clitest.Session{T: t, Addr: clitest.Serve(t, "--data", dir)}
+	clitest.WantRecords(t, restored.OK("read orders"), 1, 2, 3)
+	restored.OK("consumer list", "PAUSED (restored)")
+	restored.OK("consumer resume --restored", "group/audit RUNNING")
 }

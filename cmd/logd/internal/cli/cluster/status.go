@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/client"
 	"github.com/logd/logd/cmd/logd/internal/cli/command"
 	"github.com/logd/logd/cmd/logd/internal/cli/output"
 	"github.com/logd/logd/internal/rpc"
@@ -18,8 +17,8 @@ import (
 
 const (
 	statusInterval = 200 * time.Millisecond
-	// healthyLag is how far a busy member's figures may trail, having been read at
-	// another moment than the others'.
+	// healthyLag is the most lag that counts as caught up. The members are read at
+	// different moments, so a busy cluster always shows some.
 	healthyLag = 100
 )
 
@@ -28,32 +27,33 @@ func statusCommand() *cobra.Command {
 	var voters int
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show the leader, and how each member stands",
+		Short: "Show the leader and each member's state",
 		Long: `Show the leader, and each member's lag, free disk and progress in catching up.
 It needs no quorum.`,
 		Example: `  logd cluster status --addr 127.0.0.1:7400,127.0.0.1:7401 --json
   logd cluster status --wait 10m --voters 3`,
-		Args: cobra.NoArgs,
+		Annotations: command.PrintsJSON("the status"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			deadline := time.Now().Add(wait)
-			return command.WithPatience(max(wait, command.ConnectPatience), func(cmd *cobra.Command, c *client.Client, _ []string) error {
+			return command.WithClientWait(max(wait, command.ConnectWait), func(cmd *cobra.Command, c *command.Client, _ []string) (*command.Result, error) {
 				for {
 					s, err := c.ClusterStatus(cmd.Context())
 					if err != nil {
-						return err
+						return nil, err
 					}
 					if wait > 0 || voters > 0 {
 						err = checkHealthy(s, voters)
 					}
 					if err == nil || time.Now().After(deadline) || !rpc.Sleep(cmd.Context(), statusInterval) {
-						return errors.Join(command.Show(cmd, s, func(w io.Writer) { writeStatus(w, s) }), err)
+						// The status is printed even if the cluster is unhealthy.
+						return nil, errors.Join(command.NewResult(s, func(w io.Writer) { writeStatus(w, s) }).Print(cmd), err)
 					}
 				}
 			})(cmd, args)
 		},
 	}
 	command.DurationVar(cmd, &wait, "wait", 0, "wait this long for a leader, and for every member to be up, voting and caught up; fail if they are not")
-	cmd.Flags().IntVar(&voters, "voters", 0, "the same, and need at least this `many` members")
+	cmd.Flags().IntVar(&voters, "voters", 0, "make the checks of --wait, and require at least this `many` members")
 	return cmd
 }
 
@@ -76,7 +76,7 @@ func checkHealthy(s api.ClusterStatus, voters int) error {
 
 func writeStatus(w io.Writer, s api.ClusterStatus) {
 	if len(s.Members) == 0 {
-		output.Row(w, fmt.Sprintf("Node %s is no member of a cluster: %s.", s.Name, s.Problem))
+		output.Row(w, fmt.Sprintf("Node %s is not a member of a cluster: %s.", s.Name, s.Problem))
 		return
 	}
 	output.Row(w, "Cluster", s.ClusterID)

@@ -10,14 +10,17 @@ import (
 	"github.com/spf13/pflag"
 )
 
+// The annotations on flags.
 const (
-	variableAnnotation  = "variable"
+	// TypedOnlyAnnotation marks a flag that reads no variable.
 	TypedOnlyAnnotation = "typed-only"
+	// variableAnnotation marks a flag whose value came from its variable.
+	variableAnnotation = "variable"
 	// exclusiveAnnotation is where cobra keeps the groups of MarkFlagsMutuallyExclusive.
 	exclusiveAnnotation = "cobra_annotation_mutually_exclusive"
 )
 
-// ReadEnvironment sets each flag that was not given from its variable.
+// ReadEnvironment sets each flag that was not typed from its LOGD_ variable.
 func ReadEnvironment(flags *pflag.FlagSet) error {
 	var problems []error
 	flags.VisitAll(func(f *pflag.Flag) {
@@ -32,27 +35,29 @@ func ReadEnvironment(flags *pflag.FlagSet) error {
 	return errors.Join(problems...)
 }
 
-// readsVariable is false for a flag that was typed, must be, or has a rival that was.
+// readsVariable is false if f was typed, must be typed, or excludes a flag that was typed.
 func readsVariable(flags *pflag.FlagSet, f *pflag.Flag) bool {
 	for name := range strings.FieldsSeq(strings.Join(f.Annotations[exclusiveAnnotation], " ")) {
-		if rival := flags.Lookup(name); rival.Changed && rival.Annotations[variableAnnotation] == nil {
+		if other := flags.Lookup(name); other.Changed && other.Annotations[variableAnnotation] == nil {
 			return false
 		}
 	}
 	return !f.Changed && f.Name != "help" && f.Annotations[TypedOnlyAnnotation] == nil
 }
 
-// FromVariable reports whether a flag was set by readEnvironment.
+// FromVariable reports whether [ReadEnvironment] set a flag.
 func FromVariable(cmd *cobra.Command, flag string) bool {
 	return cmd.Flags().Lookup(flag).Annotations[variableAnnotation] != nil
 }
 
-// TypedOnly keeps flags from reading their variables. It is for those that approve or
-// aim a destructive change, which a variable left over in a shell must not do.
+// TypedOnly keeps flags from reading their variables, and says so in their help. Use it
+// for flags that confirm or direct a destructive change, so that a variable left over
+// in a shell cannot delete anything.
 func TypedOnly(cmd *cobra.Command, flags ...string) {
 	for _, name := range flags {
 		if err := cmd.Flags().SetAnnotation(name, TypedOnlyAnnotation, []string{"true"}); err != nil {
 			panic(err)
 		}
+		cmd.Flag(name).Usage += " (no variable)"
 	}
 }

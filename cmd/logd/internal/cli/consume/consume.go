@@ -1,3 +1,5 @@
+// Package consume has the commands that run an instance of a consumer: "logd consume",
+// which prints records or passes them to a program, and "logd route", which posts them.
 package consume
 
 import (
@@ -24,7 +26,7 @@ const (
 	groupWait = 30 * time.Second
 	// groupRetryPause is the pause after a poll that the cluster could not serve.
 	groupRetryPause = time.Second
-	// maxRecordTime keeps a page's time within the longest that a consumer's settings allow.
+	// maxRecordTime caps --timeout for a pipe, so that a full page's time is a valid MaxPollInterval.
 	maxRecordTime = 12 * time.Hour
 )
 
@@ -34,34 +36,50 @@ type consumeFlags struct {
 	timeout  time.Duration
 }
 
-func Command() *cobra.Command {
+// Commands returns this package's top-level commands.
+func Commands() []*cobra.Command { return []*cobra.Command{consumeCommand(), routeCommand()} }
+
+func consumeCommand() *cobra.Command {
 	var f consumeFlags
 	cmd := &cobra.Command{
 		Use:   "consume NAME --topic T [--queue] [-- COMMAND...]",
-		Short: "Print records, or run a command for each, and go on where the last run stopped",
-		Long: `Run an instance of a consumer until SIGTERM or an interrupt. It then finishes what it
-has in hand, and hands over. Run it several times to share the work. Every record is
-delivered at least once: after a crash, some may come again.
+		Short: "Print records, or run a command for each, with checkpoints",
+		Long: `Run an instance of a consumer. Start several to share the work. Every record is
+delivered at least once. An instance waits out an outage, a pause or a halt.
 
-Without a COMMAND it is group/NAME, and prints each record as one line of JSON. A
-page of records is done once it is written or, in a pipe, once the reader has come
-to its end. A reader that exits earlier leaves the page to be delivered again.
+Without a COMMAND it is group/NAME, and prints each record as a line of JSON. A page
+of records is done once it is written and, in a pipe, read. If the reader exits first,
+the instance exits with 1, and the page is delivered again.
 
-With a COMMAND it is route/NAME, and runs that once for each record, in order within
-a partition and for each key. The record is one line of JSON on its standard input,
-and LOGD_RECORD_ID is the same on every delivery. Its exit status settles the record:
+With a COMMAND it is route/NAME, and runs that for each record, without a shell, in
+order by partition and key. The command gets the record as JSON on standard input, and
+these variables, unless they would hold a NUL:
+
+  LOGD_RECORD_ID, the same on every delivery
+  LOGD_RECORD_ATTEMPT, LOGD_RECORD_TOPIC, LOGD_RECORD_PARTITION,
+  LOGD_RECORD_POSITION, LOGD_RECORD_KEY, LOGD_RECORD_TYPE
+
+The command's exit status decides:
 
   0      done
-  75     try again, for as long as it takes
-  other  a failed attempt; after --max-attempts the consumer halts
+  75     retry after --backoff, without limit
+  other  a failed attempt, as is exceeding --timeout; the last line of
+         standard error is the reason, and --max-attempts of them halt a route
 
 With --queue it is queue/NAME: instances compete for single records, in no order,
 and one that fails too often becomes a dead letter.
 
-A new route or queue on a topic that holds records needs --start.`,
+A new route or queue on a topic that holds records needs --start. If the command cannot
+start, the instance exits with 1. If the consumer is deleted or gets a higher version,
+a group's instance fails, and others idle.
+
+On SIGTERM or Ctrl-C, records in flight get --drain-timeout to finish. Commands still
+running then get SIGTERM, and SIGKILL 2s later, which counts as no attempt. Their
+records are delivered again, as are those in flight at a crash or a second Ctrl-C.`,
 		Example: `  logd consume audit --topic orders >> audit.ndjson
   logd consume mail --topic orders --start latest -- ./send-mail
   logd consume resize --topic uploads --queue --start earliest --concurrency 4 -- ./resize --width 200`,
+		Annotations: command.PrintsJSON("a record per line, as always"),
 		Args: func(cmd *cobra.Command, args []string) error {
 			switch dash := cmd.ArgsLenAtDash(); {
 			case dash < 0 && len(args) == 1, dash == 1 && len(args) > 1:
@@ -71,7 +89,7 @@ A new route or queue on a topic that holds records needs --start.`,
 			}
 			return errors.New("give one NAME, and put -- before a COMMAND")
 		},
-		RunE: func(cmd *cobra.Command, args []string) error {
+		PreRunE: func(_ *cobra.Command, args []string) error {
 			if f.timeout == 0 || f.consumer.DrainTimeout == 0 {
 				return exit.Usage(errors.New("--timeout and --drain-timeout must be above 0"))
 			}
@@ -80,39 +98,40 @@ A new route or queue on a topic that holds records needs --start.`,
 					return exit.Usage(err)
 				}
 			}
-			return command.WithClient(f.consume)(cmd, args)
+			return nil
 		},
+		RunE: command.WithClient(f.consume),
 	}
 	addConsumerFlags(cmd, &f.consumer)
 	flags := cmd.Flags()
-	flags.BoolVar(&f.queue, "queue", false, "compete for single records, in place of owning partitions")
-	flags.BoolVar(&f.consumer.OrderedByKey, "ordered-by-key", false, "with --queue, have one record of a key out at a time, in order; this cannot change")
-	command.DurationVar(cmd, &f.consumer.AckTimeout, "ack-timeout", 0, "with --queue, the `time` until a dead instance's records go to another (at first: 30s)")
+	flags.BoolVar(&f.queue, "queue", false, "compete for single records, instead of owning partitions")
+	flags.BoolVar(&f.consumer.OrderedByKey, "ordered-by-key", false, "with --queue, deliver one record of a key at a time, in order; this cannot change")
+	command.DurationVar(cmd, &f.consumer.AckTimeout, "ack-timeout", 0, "with --queue, the `time` until a dead instance's records go to another (initially 30s)")
 	f.consumer.Concurrency = 1
 	command.ParsedVar(cmd, &f.consumer.Concurrency, "concurrency", command.ParsePositive[int], "how `many` commands run at once (default 1)")
-	command.DurationVar(cmd, &f.timeout, "timeout", 5*time.Minute, "the `time` after which a command is ended, as a failed attempt; a pipe's reader has that long for each record of a full page")
-	command.DurationVar(cmd, &f.consumer.DrainTimeout, "drain-timeout", 10*time.Second, "the `time` that records in hand have to finish on a stop")
+	command.DurationVar(cmd, &f.timeout, "timeout", 5*time.Minute, "the `time` after which a command is stopped, as a failed attempt; a pipe's reader has that long for each record of a full page")
+	command.DurationVar(cmd, &f.consumer.DrainTimeout, "drain-timeout", 10*time.Second, "the `time` that records in flight have to finish on a stop")
 	command.AddClientFlags(cmd)
 	return cmd
 }
 
-func (f *consumeFlags) consume(cmd *cobra.Command, c *client.Client, args []string) error {
-	// A closed pipe would otherwise end the process before it has handed over.
+func (f *consumeFlags) consume(cmd *cobra.Command, c *command.Client, args []string) (*command.Result, error) {
+	// Catch SIGPIPE, which would end the process before it has released its leases.
 	pipe := make(chan os.Signal, 1)
 	signal.Notify(pipe, syscall.SIGPIPE)
 	defer signal.Stop(pipe)
 
 	ctx, stop := context.WithCancelCause(cmd.Context())
 	defer stop(nil)
-	out := newOutlet(cmd.OutOrStdout(), stop)
-	name, cfg, log := args[0], f.consumer, (*rpc.Conn)(c).Logger()
+	out := newRecordWriter(cmd.OutOrStdout(), stop)
+	name, cfg, log := args[0], f.consumer, c.Conn.Logger()
 	handle := func(ctx context.Context, m client.Message) error { return out.print(ctx, m) }
 	if len(args) > 1 {
-		handle = (&recordCommand{args: args[1:], timeout: f.timeout, stdout: out, stderr: cmd.ErrOrStderr(), stop: stop}).run
+		handle = (&program{args: args[1:], timeout: f.timeout, stdout: out, stderr: cmd.ErrOrStderr(), stop: stop}).run
 	}
 	handler := client.OnRecord(func(handling context.Context, _ *client.Tx, m client.Message) error {
 		err := handle(handling, m)
-		if err != nil && ctx.Err() != nil { // What stops this instance may be what failed the record.
+		if err != nil && ctx.Err() != nil { // The shutdown may have caused the failure, so it counts as no attempt.
 			return client.RetryAfter(0, client.Transient(err))
 		}
 		return err
@@ -120,35 +139,35 @@ func (f *consumeFlags) consume(cmd *cobra.Command, c *client.Client, args []stri
 	var err error
 	switch {
 	case f.queue:
-		err = runConsumer(ctx, log, client.Work(c, name, cfg, handler))
+		err = runConsumer(ctx, log, client.Work(c.Client, name, cfg, handler))
 	case len(args) > 1:
 		cfg.MaxPollInterval = f.timeout + time.Minute
-		err = runConsumer(ctx, log, client.Route(c, name, cfg, handler))
+		err = runConsumer(ctx, log, client.Route(c.Client, name, cfg, handler))
 	default:
-		if out.pipe != nil { // A page takes as long as its reader does, and one that took too long would come for ever.
+		if out.pipe != nil { // Allow for a slow reader: a page that outlasts the interval is redelivered for ever.
 			cfg.MaxPollInterval = min(f.timeout, maxRecordTime) * validate.DefaultPageRecords
 		}
 		err = printGroup(ctx, c, name, cfg, out)
 	}
 	if cause := context.Cause(ctx); cause != nil && !errors.Is(cause, context.Cause(cmd.Context())) {
-		return errors.Join(cause, err)
+		return nil, errors.Join(cause, err)
 	}
-	return err
+	return nil, err
 }
 
 // printGroup prints a page and then commits it, until ctx ends.
-func printGroup(ctx context.Context, c *client.Client, name string, cfg client.ConsumerConfig, out *outlet) (err error) {
+func printGroup(ctx context.Context, c *command.Client, name string, cfg client.ConsumerConfig, out *recordWriter) (err error) {
 	group, err := c.Join(ctx, name, cfg, client.CommitManually)
 	if err != nil {
 		return err
 	}
-	log := (*rpc.Conn)(c).Logger()
+	log := c.Conn.Logger()
 	defer func() {
 		if err := group.Close(); err != nil {
-			log.Warn("could not hand over; the others take over once the leases expire", "error", err)
+			log.Warn("could not release the leases; other instances take over once they expire", "error", err)
 		}
 	}()
-	defer tellState(ctx, log, c.Consumer(api.Group, name))()
+	defer logStateChanges(ctx, log, c.Consumer(api.Group, name))()
 	draining, cancel := rpc.WithGracePeriod(ctx, cfg.DrainTimeout)
 	defer cancel()
 
@@ -166,14 +185,14 @@ func printGroup(ctx context.Context, c *client.Client, name string, cfg client.C
 		}
 		if out.print(draining, page...) != nil {
 			log.Warn("a page was not read in full, and will come again")
-			return nil // If the output failed, that has stopped ctx with its cause.
+			return nil // If the output failed, ctx's cause is that error.
 		}
 		err = group.Commit(draining)
 		for rpc.IsRetryable(err) && rpc.Sleep(draining, groupRetryPause) {
 			log.Warn("could not commit; trying again", "error", err)
 			err = group.Commit(draining)
 		}
-		if err != nil { // The next poll says if it is more than a lost lease.
+		if err != nil { // If this is worse than a lost lease, the next poll fails too.
 			log.Warn("records that were printed may come again", "error", err)
 		}
 	}

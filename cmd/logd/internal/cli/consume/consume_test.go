@@ -54,14 +54,14 @@ func eachForm(t *testing.T, test func(t *testing.T, s *clitest.Session, args fun
 // drain runs a consumer until it has caught up, and returns what it printed.
 func drain(s *clitest.Session, args []string) string {
 	s.T.Helper()
-	var out clitest.Transcript
+	var out clitest.Buffer
 	consumer := s.Start(nil, &out, s.T.Output(), args)
-	s.Until("c", clitest.CaughtUp)
+	s.WaitFor("c", clitest.CaughtUp)
 	s.Stop(consumer)
 	return out.String()
 }
 
-func TestConsumeGoesOnWhereItStopped(t *testing.T) {
+func TestConsumeResumesWhereItStopped(t *testing.T) {
 	eachForm(t, func(t *testing.T, s *clitest.Session, args func(string) []string) {
 		clitest.WantRecords(t, drain(s, args("")), 1, 2, 3)
 		s.Node.Append("orders", `{"value":4}`)
@@ -69,12 +69,10 @@ func TestConsumeGoesOnWhereItStopped(t *testing.T) {
 	})
 }
 
-func TestAClosedPipeSettlesNothingAndBlamesNoRecord(t *testing.T) {
+func TestAClosedPipeCommitsNothingAndCountsNoAttempt(t *testing.T) {
 	eachForm(t, func(t *testing.T, s *clitest.Session, args func(string) []string) {
 		r, w, err := os.Pipe()
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Check(t, err)
 		defer w.Close()
 		_ = r.Close()
 		if err := s.Start(nil, w, t.Output(), args("")).Wait(); exit.Status(err) != exit.StatusFailed || !strings.Contains(err.Error(), "delivered again") {
@@ -97,22 +95,22 @@ func TestAnInterruptEndsAConsumerWhoseOutputNobodyReads(t *testing.T) {
 	})
 }
 
-func TestTheExitStatusSettlesTheRecord(t *testing.T) {
+func TestTheExitStatusDecidesTheRecordsOutcome(t *testing.T) {
 	t.Parallel()
 	s := clitest.NewSession(t)
 	s.Node.Append("orders", clitest.ThreeOrders)
 	s.Expect(exit.StatusNotFound, "consume c --topic odrers")
 	s.Expect(exit.StatusUsage, "consume c --topic orders --queue", "--start")
-	// The first record asks to come again more often than it could fail.
+	// The first record asks for more retries than --max-attempts allows for failures.
 	command := script(t, `case $LOGD_RECORD_POSITION in
 		1) echo >>"$1"; [ $(wc -l <"$1") -gt 3 ] || exit 75;;
 		2) echo first >&2; echo "attempt $LOGD_RECORD_ATTEMPT at $LOGD_RECORD_KEY of $LOGD_RECORD_TOPIC" >&2; exit 3;;
 		esac; cat`, filepath.Join(t.TempDir(), "tries"))
 	const line = "consume c --topic orders --start earliest --max-attempts 2 --backoff 1ms"
 
-	var out, log clitest.Transcript
+	var out, log clitest.Buffer
 	route := s.Start(nil, &out, &log, s.Args(line, command...))
-	s.Until("route/c", clitest.Halted)
+	s.WaitFor("route/c", clitest.Halted)
 	log.Await(t, "logd consumer show route/c")
 	s.Stop(route)
 	clitest.WantRecords(t, out.String(), 1)
@@ -127,14 +125,12 @@ func TestAnInterruptLetsTheCommandFinish(t *testing.T) {
 	s := clitest.NewSession(t)
 	s.Node.Append("orders", `{"key":"a\u0000b","value":1}`)
 	gate := filepath.Join(t.TempDir(), "gate")
-	var out, log clitest.Transcript
+	var out, log clitest.Buffer
 	consumer := s.Start(nil, &out, &log, s.Args("consume c --topic orders --start earliest --drain-timeout 1m",
 		script(t, `echo "begun ${LOGD_RECORD_KEY-unset}" >&2; until [ -e "$1" ]; do sleep 0.02; done; cat`, gate)...))
 	log.Await(t, "begun unset")
 	consumer.Interrupt()
-	if err := os.WriteFile(gate, nil, 0o600); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, os.WriteFile(gate, nil, 0o600))
 	s.Stop(consumer)
 	clitest.WantRecords(t, out.String(), 1)
 	s.OK("consumer show c", "Pending 0 Owners 0")
@@ -146,9 +142,7 @@ func TestACommandThatHangsFailsAndOneThatCannotStartDoesNot(t *testing.T) {
 	s.Node.Append("orders", `{"value":1}`)
 	const line = "consume c --topic orders --queue --start earliest --max-attempts 1"
 	broken := filepath.Join(t.TempDir(), "broken")
-	if err := os.WriteFile(broken, []byte("#!/missing\n"), 0o700); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, os.WriteFile(broken, []byte("#!/missing\n"), 0o700))
 	if err := s.Start(nil, io.Discard, t.Output(), s.Args(line, "--", broken)).Wait(); exit.Status(err) != exit.StatusFailed || !strings.Contains(err.Error(), "cannot start") {
 		t.Fatalf("got %v", err)
 	}
@@ -157,7 +151,7 @@ func TestACommandThatHangsFailsAndOneThatCannotStartDoesNot(t *testing.T) {
 	s.OK("queue dead-letters c", "longer than --timeout 50ms")
 }
 
-func TestAReaderThatExitsEarlyLeavesItsPageToComeAgain(t *testing.T) {
+func TestAReaderThatExitsEarlyLeavesItsPageToBeRedelivered(t *testing.T) {
 	head, err := exec.LookPath("head")
 	if err != nil {
 		testkit.Missing(t, "head")
@@ -169,16 +163,12 @@ func TestAReaderThatExitsEarlyLeavesItsPageToComeAgain(t *testing.T) {
 		s.Node.Append("orders", clitest.ThreeOrders)
 		args := s.Args("consume c --topic orders --start earliest " + flags)
 		r, w, err := os.Pipe()
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Check(t, err)
 		consumer := s.Start(nil, w, t.Output(), args)
 		reader := exec.Command(head, "-1")
 		reader.Stdin = r
 		first, err := reader.Output()
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Check(t, err)
 		clitest.WantRecords(t, string(first), 1)
 		_ = r.Close()
 		defer time.AfterFunc(10*time.Second, consumer.Interrupt).Stop()
@@ -199,7 +189,7 @@ func TestAReaderThatExitsEarlyLeavesItsPageToComeAgain(t *testing.T) {
 			t.Fatal(err)
 		}
 		clitest.WantRecords(t, string(rest), again...)
-		s.Until("c", clitest.CaughtUp)
+		s.WaitFor("c", clitest.CaughtUp)
 		s.Stop(consumer)
 		_ = w.Close()
 		if r := s.Report("c"); r.Type == api.Group && r.Settings.MaxPollInterval < 24*time.Hour {

@@ -4,7 +4,7 @@ package consume
 
 import "golang.org/x/sys/unix"
 
-// unreadBytes uses the size, which macOS gives for either end of a pipe.
+// unreadBytes uses the file size, which macOS reports for either end of a pipe.
 func unreadBytes(pipe int) (int, error) {
 	var stat unix.Stat_t
 	err := unix.Fstat(pipe, &stat)

@@ -7,5 +7,5 @@ import (
 	"os"
 )
 
-// awaitRead relies on Windows, where flushing a pipe waits for its reader.
-func awaitRead(_ context.Context, pipe *os.File) error { return pipe.Sync() }
+// waitUntilRead relies on Windows, where flushing a pipe waits for its reader.
+func waitUntilRead(_ context.Context, pipe *os.File) error { return pipe.Sync() }

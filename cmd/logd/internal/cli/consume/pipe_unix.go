@@ -13,9 +13,9 @@ import (
 	"github.com/logd/logd/internal/rpc"
 )
 
-// awaitRead returns nil once a pipe's reader has taken all that was written to it. No
-// system call waits for that, so it looks again and again.
-func awaitRead(ctx context.Context, pipe *os.File) error {
+// waitUntilRead returns nil once a pipe's reader has read everything written to it. No
+// system call waits for that, so it polls.
+func waitUntilRead(ctx context.Context, pipe *os.File) error {
 	conn, err := pipe.SyscallConn()
 	if err != nil {
 		return err
@@ -25,9 +25,10 @@ func awaitRead(ctx context.Context, pipe *os.File) error {
 		var closed bool
 		var failure error
 		err := conn.Control(func(fd uintptr) {
-			// In this order, so that a reader that takes the rest and exits is not blamed.
+			// Check for a closed pipe before counting bytes. In the other order, a reader that
+			// reads the rest and exits in between would seem to have left it unread.
 			events := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}
-			_, _ = unix.Poll(events, 0) // If it was interrupted, the next turn asks again.
+			_, _ = unix.Poll(events, 0) // If it was interrupted, the next iteration asks again.
 			closed = events[0].Revents&(unix.POLLERR|unix.POLLHUP) != 0
 			unread, failure = unreadBytes(int(fd))
 		})

@@ -19,23 +19,23 @@ import (
 )
 
 const (
-	// exitTryAgain is EX_TEMPFAIL of sysexits.h.
-	exitTryAgain = 75
+	// statusTryAgain is EX_TEMPFAIL of sysexits.h.
+	statusTryAgain = 75
 	// killGrace is how long a command has between SIGTERM and SIGKILL.
 	killGrace = 2 * time.Second
-	// keptErrorBytes is how much of the end of a command's standard error is searched
+	// errorTailBytes is how much of the end of a command's standard error is searched
 	// for its last line.
-	keptErrorBytes = 500
+	errorTailBytes = 500
 
 	recordVariablePrefix = "LOGD_RECORD_"
 )
 
-// recordCommand runs a program once for each record.
-type recordCommand struct {
+// program is the user's COMMAND, which runs once for each record.
+type program struct {
 	args    []string
 	timeout time.Duration
 	stdout  io.Writer
-	// stop ends the consumer, for a fault that every record would meet.
+	// stop ends the consumer. It is for a failure that every record would repeat.
 	stop context.CancelCauseFunc
 
 	mu     sync.Mutex
@@ -43,21 +43,21 @@ type recordCommand struct {
 }
 
 // run returns nil if the program exits with 0, and all its output has been written.
-func (c *recordCommand) run(ctx context.Context, m client.Message) error {
+func (p *program) run(ctx context.Context, m client.Message) error {
 	line, err := output.AppendJSONLine(nil, m.Record, false)
 	if err != nil {
 		return err
 	}
-	complaint := &errorTail{command: c}
-	process := exec.Command(c.args[0], c.args[1:]...)
+	stderr := &errorTail{program: p}
+	process := exec.Command(p.args[0], p.args[1:]...)
 	process.Env = recordEnvironment(m)
-	process.Stdin, process.Stdout, process.Stderr = bytes.NewReader(line), c.stdout, complaint
-	isolate(process)
+	process.Stdin, process.Stdout, process.Stderr = bytes.NewReader(line), p.stdout, stderr
+	setProcessGroup(process)
 	if err := process.Start(); err != nil {
-		c.stop(fmt.Errorf("cannot start the command: %w", err))
+		p.stop(fmt.Errorf("cannot start the command: %w", err))
 		return err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, c.timeout, fmt.Errorf("the command took longer than --timeout %v", c.timeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, p.timeout, fmt.Errorf("the command took longer than --timeout %v", p.timeout))
 	defer cancel()
 	var outcome error
 	ended := make(chan struct{})
@@ -69,48 +69,49 @@ func (c *recordCommand) run(ctx context.Context, m client.Message) error {
 	case <-ended:
 		err = outcome
 	case <-ctx.Done():
-		signalAll(process, syscall.SIGTERM)
+		signalGroup(process, syscall.SIGTERM)
 		select {
 		case <-ended:
 		case <-time.After(killGrace):
-			signalAll(process, syscall.SIGKILL)
+			signalGroup(process, syscall.SIGKILL)
 		}
-		return context.Cause(ctx) // Whatever its status, it may not have finished.
+		return context.Cause(ctx) // Even if it exited with 0, it may not have finished its work.
 	}
-	if last := complaint.lastLine(); err != nil && last != "" {
+	if last := stderr.lastLine(); err != nil && last != "" {
 		err = fmt.Errorf("%w: %s", err, last)
 	}
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == exitTryAgain {
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == statusTryAgain {
 		return client.Transient(err)
 	}
 	return err
 }
 
-// recordEnvironment has a prefix that no flag reads, since the program may run logd.
+// recordEnvironment returns the program's environment. No flag's variable has the prefix
+// of the record's variables, so the program can safely run logd itself.
 func recordEnvironment(m client.Message) []string {
 	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, recordVariablePrefix) })
 	for name, value := range map[string]any{
 		"ID": m.ID(), "ATTEMPT": m.Attempt, "TOPIC": m.Topic, "PARTITION": m.Partition, "POSITION": m.Position, "KEY": m.Key, "TYPE": m.Type,
 	} {
-		if text := fmt.Sprint(value); !strings.Contains(text, "\x00") { // No variable can hold that.
+		if text := fmt.Sprint(value); !strings.Contains(text, "\x00") { // A variable cannot hold a NUL.
 			env = append(env, recordVariablePrefix+name+"="+text)
 		}
 	}
 	return env
 }
 
-// errorTail passes a program's standard error on, and keeps the end of it.
+// errorTail forwards a program's standard error, and keeps the end of it.
 type errorTail struct {
-	command *recordCommand
+	program *program
 	tail    []byte
 }
 
 func (t *errorTail) Write(data []byte) (int, error) {
 	t.tail = append(t.tail, data...)
-	t.tail = t.tail[max(len(t.tail)-keptErrorBytes, 0):]
-	t.command.mu.Lock()
-	defer t.command.mu.Unlock()
-	_, _ = t.command.stderr.Write(data) // A log that is lost is no fault of the record.
+	t.tail = t.tail[max(len(t.tail)-errorTailBytes, 0):]
+	t.program.mu.Lock()
+	defer t.program.mu.Unlock()
+	_, _ = t.program.stderr.Write(data) // Losing log output must not fail the record.
 	return len(data), nil
 }
 

@@ -7,8 +7,8 @@ import (
 	"syscall"
 )
 
-func isolate(*exec.Cmd) {}
+func setProcessGroup(*exec.Cmd) {}
 
-func signalAll(process *exec.Cmd, _ syscall.Signal) {
+func signalGroup(process *exec.Cmd, _ syscall.Signal) {
 	_ = process.Process.Kill() // It may have ended.
 }

@@ -7,10 +7,10 @@ import (
 	"syscall"
 )
 
-// isolate gives a program a process group of its own, so that Ctrl-C lets it finish
-// its record, and signalAll reaches its children.
-func isolate(process *exec.Cmd) { process.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} }
+// setProcessGroup gives a program a process group of its own, so that Ctrl-C lets it finish
+// its record, and signalGroup reaches its children.
+func setProcessGroup(process *exec.Cmd) { process.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} }
 
-func signalAll(process *exec.Cmd, signal syscall.Signal) {
+func signalGroup(process *exec.Cmd, signal syscall.Signal) {
 	_ = syscall.Kill(-process.Process.Pid, signal) // They may have ended.
 }

@@ -2,9 +2,7 @@ package consume
 
 import (
 	"errors"
-	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"time"
 
@@ -19,13 +17,14 @@ import (
 type routeFlags struct {
 	consumer client.ConsumerConfig
 	hook     webhook.Config
-	// The secrets are plain strings, because the error for a flag that does not
-	// parse repeats its value.
+	handler  client.Handler[*client.Tx]
+	// These may hold secrets, so prepare parses them: pflag's error for a value that
+	// does not parse would print the value.
 	secret, secretFile string
 	headers            []string
 }
 
-func RouteCommand() *cobra.Command {
+func routeCommand() *cobra.Command {
 	var f routeFlags
 	cmd := &cobra.Command{
 		Use:   "route NAME --topic T --url URL",
@@ -42,8 +41,8 @@ Other users of a machine can see a command line, so give what is secret as
 LOGD_SECRET, LOGD_URL or LOGD_HEADER, or with --secret-file.`,
 		Example: `  logd route shipping --topic orders --url https://example.com/hooks --start latest \
     --type order-placed --secret-file /run/secrets/shipping`,
-		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error { return f.route(cmd, args[0]) },
+		PreRunE: f.prepare,
+		RunE:    command.WithClient(f.route),
 	}
 	flags := cmd.Flags()
 	addConsumerFlags(cmd, &f.consumer)
@@ -59,35 +58,32 @@ LOGD_SECRET, LOGD_URL or LOGD_HEADER, or with --secret-file.`,
 	return cmd
 }
 
-func (f *routeFlags) route(cmd *cobra.Command, name string) error {
+// prepare builds the handler, and reports every mistake in the flags at once.
+func (f *routeFlags) prepare(cmd *cobra.Command, _ []string) error {
 	var problems [3]error
-	var handler client.Handler[*client.Tx]
 	f.hook.Header, problems[0] = parseHeaders(f.headers)
 	if cmd.Flags().Changed("secret") || cmd.Flags().Changed("secret-file") {
 		f.hook.Secrets, problems[1] = f.secrets()
 	}
-	handler, problems[2] = webhook.New(f.hook)
+	f.handler, problems[2] = webhook.New(f.hook)
 	if err := errors.Join(problems[:]...); err != nil {
 		return exit.Usage(err)
 	}
-	conn, err := command.Connect(cmd, command.ConnectPatience)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	conn.Logger().Info("routing", "route", name, "topics", strings.Join(f.consumer.Topics, ","), "signed", len(f.hook.Secrets) > 0)
-	return runConsumer(cmd.Context(), conn.Logger(), client.Route((*client.Client)(conn), name, f.consumer, handler))
+	return nil
+}
+
+func (f *routeFlags) route(cmd *cobra.Command, c *command.Client, args []string) (*command.Result, error) {
+	c.Conn.Logger().Info("routing", "route", args[0], "topics", strings.Join(f.consumer.Topics, ","), "signed", len(f.hook.Secrets) > 0)
+	return nil, runConsumer(cmd.Context(), c.Conn.Logger(), client.Route(c.Client, args[0], f.consumer, f.handler))
 }
 
 // secrets fails if there are none, so that an empty file does not turn signing off.
-func (f *routeFlags) secrets() ([]string, error) {
+func (f *routeFlags) secrets() (_ []string, err error) {
 	text := f.secret
 	if f.secretFile != "" {
-		data, err := os.ReadFile(f.secretFile)
-		if pathErr, ok := errors.AsType[*os.PathError](err); ok {
-			return nil, fmt.Errorf("--secret-file: %w", pathErr.Err) // The name may be a secret, given by mistake.
+		if text, err = command.ReadSecretFile("secret-file", f.secretFile); err != nil {
+			return nil, err
 		}
-		text = strings.TrimPrefix(string(data), "\ufeff")
 	}
 	secrets := strings.Fields(strings.ReplaceAll(text, ",", " "))
 	if len(secrets) == 0 {

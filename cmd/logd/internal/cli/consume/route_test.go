@@ -9,24 +9,20 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
-	"github.com/logd/logd/api"
 	"github.com/logd/logd/cmd/logd/internal/cli"
 	"github.com/logd/logd/cmd/logd/internal/cli/clitest"
-	"github.com/logd/logd/cmd/logd/internal/cli/command"
 	"github.com/logd/logd/cmd/logd/internal/cli/exit"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 )
 
-func TestRoutePostsSignedRecordsAndGoesOnWhereItStopped(t *testing.T) {
+func TestRoutePostsSignedRecordsAndResumesWhereItStopped(t *testing.T) {
 	const secret = "whsec_c2VjcmV0IHNlY3JldCBzZWNyZXQgc2Vj"
 	verifier, err := standardwebhooks.NewWebhook(secret)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	got := make(chan string, 10)
 	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
@@ -62,9 +58,7 @@ func TestRoutePostsSignedRecordsAndGoesOnWhereItStopped(t *testing.T) {
 		}
 	}
 	file := filepath.Join(t.TempDir(), "secret")
-	if err := os.WriteFile(file, []byte(secret+"\r\n"), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, os.WriteFile(file, []byte(secret+"\r\n"), 0o600))
 	expect("3", "--start", "after:1", "--secret-file", file)
 	node.Append("orders", `{"key":"k","type":"paid","value":4}`)
 	t.Setenv("LOGD_SECRET", secret)
@@ -88,8 +82,5 @@ func TestRouteRefusesBadFlagsWithoutRepeatingASecret(t *testing.T) {
 		if exit.Status(err) != 2 || !strings.Contains(err.Error(), says) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v", flag, err)
 		}
-	}
-	if start, err := command.ParseStart("since:2026-01-05T10:00:00Z"); err != nil || start.Kind != api.StartSince || !start.Time.Equal(time.Date(2026, 1, 5, 10, 0, 0, 0, time.UTC)) {
-		t.Errorf("got %v, %v", start, err)
 	}
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/logd/logd/internal/rpc"
 )
 
-// stateInterval is how soon a running instance tells of a pause or a halt.
+// stateInterval is how often an instance checks whether its consumer is paused or halted.
 const stateInterval = 2 * time.Second
 
 // addConsumerFlags adds the flags of every command that runs a consumer.
@@ -28,18 +28,18 @@ func addConsumerFlags(cmd *cobra.Command, cfg *client.ConsumerConfig) {
 	command.ParsedVar(cmd, &cfg.Start, "start", command.ParseStart, "`where` a new consumer begins: "+command.StartForms)
 	// As --version it would read LOGD_VERSION, which deployments use for other things.
 	command.ParsedVar(cmd, &cfg.Version, "consumer-version", command.ParsePositive[int], "raise this `number` to change the consumer's topics or types (default 1)")
-	command.ParsedVar(cmd, &cfg.MaxAttempts, "max-attempts", command.ParsePositive[int], "how many `times` a record may fail (at first: 5)")
-	command.DurationVar(cmd, &cfg.Backoff.Initial, "backoff", 0, "the `pause` before a record's second attempt, which then doubles (at first: 1s)")
-	command.DurationVar(cmd, &cfg.Backoff.Max, "max-backoff", 0, "the longest such `pause` (at first: 1m)")
-	flags.StringVar((*string)(&cfg.OnPoison), "on-poison", "", "the `policy` for a record that failed too often: halt (at first) or skip")
-	flags.StringVar((*string)(&cfg.OnGap), "on-gap", "", "the `policy` for records that were removed unread: halt (at first) or skip")
-	flags.StringVar((*string)(&cfg.Distribution), "distribution", "", "the `mode`: partitioned (at first), or single-owner for one order across partitions")
+	command.ParsedVar(cmd, &cfg.MaxAttempts, "max-attempts", command.ParsePositive[int], "how many `times` a record may fail (initially 5)")
+	command.DurationVar(cmd, &cfg.Backoff.Initial, "backoff", 0, "the `pause` before a record's second attempt, which then doubles (initially 1s)")
+	command.DurationVar(cmd, &cfg.Backoff.Max, "max-backoff", 0, "the longest such `pause` (initially 1m)")
+	flags.StringVar((*string)(&cfg.OnPoison), "on-poison", "", "the `policy` for a record that failed too often: halt (initially) or skip")
+	flags.StringVar((*string)(&cfg.OnGap), "on-gap", "", "the `policy` for records that were removed unread: halt (initially) or skip")
+	flags.StringVar((*string)(&cfg.Distribution), "distribution", "", "the `mode`: partitioned (initially), or single-owner for one order across partitions")
 	_ = cmd.MarkFlagRequired("topic")
 }
 
 // runConsumer runs an instance of a route or a queue until ctx ends.
 func runConsumer(ctx context.Context, log *slog.Logger, c *client.Consumer) error {
-	defer tellState(ctx, log, c)()
+	defer logStateChanges(ctx, log, c)()
 	err := client.Run(ctx, c)
 	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.ErrInvalid && refusal.Field == "start" {
 		return exit.Usage(errors.New("--" + refusal.Detail))
@@ -47,16 +47,16 @@ func runConsumer(ctx context.Context, log *slog.Logger, c *client.Consumer) erro
 	return err
 }
 
-// tellState logs each change of a consumer's state until stop is called, so that an
-// instance which stands idle says why.
-func tellState(ctx context.Context, log *slog.Logger, c *client.Consumer) (stop func()) {
+// logStateChanges logs each change of a consumer's state until stop is called, so that an
+// idle instance explains itself.
+func logStateChanges(ctx context.Context, log *slog.Logger, c *client.Consumer) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	var telling sync.WaitGroup
-	telling.Go(func() {
-		for told := string(api.Running); ; {
-			if r, err := c.Report(ctx); err == nil && consumer.DescribeState(r) != told {
-				told = consumer.DescribeState(r)
-				log.Info("the consumer is "+told, "see", "logd consumer show "+r.String())
+	var running sync.WaitGroup
+	running.Go(func() {
+		for logged := string(api.Running); ; {
+			if r, err := c.Report(ctx); err == nil && consumer.DescribeState(r) != logged {
+				logged = consumer.DescribeState(r)
+				log.Info("the consumer is "+logged, "see", "logd consumer show "+r.String())
 			}
 			if !rpc.Sleep(ctx, stateInterval) {
 				return
@@ -65,6 +65,6 @@ func tellState(ctx context.Context, log *slog.Logger, c *client.Consumer) (stop 
 	})
 	return func() {
 		cancel()
-		telling.Wait()
+		running.Wait()
 	}
 }

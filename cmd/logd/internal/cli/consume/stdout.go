@@ -10,13 +10,15 @@ import (
 	"sync"
 
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/cmd/logd/internal/cli/command"
 	"github.com/logd/logd/cmd/logd/internal/cli/output"
 )
 
-// outlet is a consumer's standard output. A write that fails stops the consumer.
-type outlet struct {
+// recordWriter is a consumer's standard output. It serializes writes, and a failed write
+// stops the consumer.
+type recordWriter struct {
 	terminal bool
-	// pipe is w, if that is one.
+	// pipe is w if w is a pipe, and otherwise nil.
 	pipe *os.File
 	stop context.CancelCauseFunc
 
@@ -25,8 +27,8 @@ type outlet struct {
 	err error
 }
 
-func newOutlet(w io.Writer, stop context.CancelCauseFunc) *outlet {
-	o := &outlet{w: w, terminal: output.IsTerminal(w), stop: stop}
+func newRecordWriter(w io.Writer, stop context.CancelCauseFunc) *recordWriter {
+	o := &recordWriter{w: w, terminal: output.IsTerminal(w), stop: stop}
 	if file, ok := w.(*os.File); ok {
 		if info, err := file.Stat(); err == nil && info.Mode()&os.ModeNamedPipe != 0 {
 			o.pipe = file
@@ -35,16 +37,16 @@ func newOutlet(w io.Writer, stop context.CancelCauseFunc) *outlet {
 	return o
 }
 
-func (o *outlet) Write(data []byte) (n int, err error) {
-	err = o.use(func() error {
+func (o *recordWriter) Write(data []byte) (n int, err error) {
+	err = o.serialize(func() error {
 		n, err = o.w.Write(data)
 		return err
 	})
 	return n, err
 }
 
-// use runs write by itself, unless an earlier one has failed.
-func (o *outlet) use(write func() error) error {
+// serialize calls write under the lock, unless an earlier write has failed.
+func (o *recordWriter) serialize(write func() error) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.err != nil {
@@ -58,9 +60,9 @@ func (o *outlet) use(write func() error) error {
 	return err
 }
 
-// print returns nil once every record is written, and in a pipe read. It gives up when
-// ctx ends, since nothing interrupts a write to a pipe that nobody reads.
-func (o *outlet) print(ctx context.Context, messages ...client.Message) (err error) {
+// print returns nil once every record is written and, in a pipe, read. It returns
+// early if ctx ends, and leaves a blocked write behind.
+func (o *recordWriter) print(ctx context.Context, messages ...client.Message) (err error) {
 	var lines []byte
 	for _, m := range messages {
 		if lines, err = output.AppendJSONLine(lines, m.Record, o.terminal); err != nil {
@@ -71,21 +73,19 @@ func (o *outlet) print(ctx context.Context, messages ...client.Message) (err err
 	if len(lines) == 0 {
 		return nil
 	}
-	written := make(chan error, 1)
-	go func() { written <- o.use(func() error { return o.handOver(ctx, lines) }) }()
-	select {
-	case err := <-written:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	_, err = command.Interruptible(ctx, func() (any, error) {
+		return nil, o.serialize(func() error { return o.writeAndWait(ctx, lines) })
+	})
+	return err
 }
 
-// handOver writes lines. An empty pipe does not show that they were handled: "head -1"
-// takes a whole buffer. But a reader asks for more only when it has used up the lines in
-// its buffer, so the last line is written by itself, once the rest has been taken. No
-// wait falls within a line, since others may write to the same pipe.
-func (o *outlet) handOver(ctx context.Context, lines []byte) error {
+// writeAndWait writes lines, and waits until a pipe's reader has read them.
+//
+// An empty pipe does not prove that the lines were handled: "head -1" reads a whole buffer
+// and drops the rest. But a reader asks for more only after using the lines in its buffer,
+// so the last line is written separately, once the others have been read. The wait never
+// falls within a line, because other processes may write to the same pipe.
+func (o *recordWriter) writeAndWait(ctx context.Context, lines []byte) error {
 	if o.pipe == nil {
 		_, err := o.w.Write(lines)
 		return err
@@ -98,7 +98,7 @@ func (o *outlet) handOver(ctx context.Context, lines []byte) error {
 		if _, err := o.pipe.Write(part); err != nil {
 			return err
 		}
-		if err := awaitRead(ctx, o.pipe); err != nil {
+		if err := waitUntilRead(ctx, o.pipe); err != nil {
 			return err
 		}
 	}

@@ -1,3 +1,5 @@
+// Package consumer has the commands that inspect and operate consumers: "logd consumer",
+// "logd queue" and "logd instance". Package consume has those that run one.
 package consumer
 
 import (
@@ -16,50 +18,34 @@ import (
 	"github.com/logd/logd/cmd/logd/internal/cli/output"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
-	"github.com/logd/logd/internal/rpc"
 )
 
-func Command() *cobra.Command {
-	cmd := command.ClientGroup("consumer", "Inspect and operate projections, routes, groups and queues",
-		listConsumersCommand(),
+// Commands returns this package's top-level commands.
+func Commands() []*cobra.Command {
+	group := command.ClientGroup("consumer", `Inspect and operate projections, routes, groups and queues.
+
+A CONSUMER is TYPE/NAME, like route/mail, or just the name if no other type has it.`,
+		listCommand(),
 		&cobra.Command{
-			Use: "show CONSUMER", Short: "Show a consumer's state, its partitions, and why it is halted",
-			Example: "  logd consumer show route/mail", Args: cobra.ExactArgs(1),
-			RunE: withConsumer(func(cmd *cobra.Command, c *client.Client, r api.Report) error {
-				return command.Show(cmd, r, func(w io.Writer) {
+			Use:         "show CONSUMER",
+			Short:       "Show a consumer's state, partitions and any halt",
+			Example:     "  logd consumer show route/mail",
+			Annotations: command.PrintsJSON("the report"),
+			RunE: command.WithLookup(Find, func(cmd *cobra.Command, c *command.Client, r api.Report) (*command.Result, error) {
+				return command.NewResult(r, func(w io.Writer) {
 					writeReport(w, r)
 					writePartitions(w, r)
 					writeHalt(cmd.Context(), w, c, r)
-				})
+				}), nil
 			}),
 		},
-		skippedCommand(),
-		pauseCommand(),
-		resumeCommand(),
-		pastPoisonCommand(),
-		pastGapCommand(),
-		resetCommand(),
-		rebuildCommand(),
-		deleteConsumerCommand(),
+		skippedCommand(), pauseCommand(), resumeCommand(), pastPoisonCommand(), pastGapCommand(), resetCommand(), rebuildCommand(), deleteCommand(),
 	)
-	cmd.Long = cmd.Short + `.
-
-A CONSUMER is TYPE/NAME, like route/mail, or just the name if no other type has it.`
-	return cmd
+	return []*cobra.Command{group, queueCommand(), instanceCommand()}
 }
 
-// withConsumer looks up the consumer that the first argument names.
-func withConsumer(run func(*cobra.Command, *client.Client, api.Report) error) func(*cobra.Command, []string) error {
-	return command.WithClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
-		r, err := Find(cmd.Context(), c, args[0])
-		if err != nil {
-			return err
-		}
-		return run(cmd, c, r)
-	})
-}
-
-func Find(ctx context.Context, c *client.Client, name string) (found api.Report, err error) {
+// Find returns the report of the consumer called TYPE/NAME, or NAME if that is unique.
+func Find(c *client.Client, ctx context.Context, name string) (found api.Report, err error) {
 	if kind, rest, ok := strings.Cut(name, "/"); ok {
 		return c.Consumer(api.ConsumerType(kind), rest).Report(ctx)
 	}
@@ -82,34 +68,28 @@ func Find(ctx context.Context, c *client.Client, name string) (found api.Report,
 	return found, exit.Usage(fmt.Errorf("%q names more than one consumer; write %s", name, strings.Join(keys, " or ")))
 }
 
-// operate changes a consumer, and says how it stands afterwards.
-func operate[In any](cmd *cobra.Command, c *client.Client, op wire.Typed[In, api.Report], req *In) error {
-	r, err := op.Call(cmd.Context(), (*rpc.Conn)(c), req)
+// stateResult describes the report that a request to change a consumer returned. The
+// commands make those requests directly, because the client's methods drop the report.
+func stateResult(r *api.Report, err error) (*command.Result, error) {
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return showState(cmd, *r)
-}
-
-func showState(cmd *cobra.Command, r api.Report) error {
-	return command.Show(cmd, r, func(w io.Writer) {
-		output.Linef(w, "%s is %s, with %s pending.", r.ConsumerKey, DescribeState(r), output.Count(Pending(r), "record"))
-	})
+	return command.Message(*r, "%s is %s, with %s pending.", r.ConsumerKey, DescribeState(*r), output.Count(Pending(*r), "record")), nil
 }
 
 func pauseCommand() *cobra.Command {
 	var wait time.Duration
 	cmd := &cobra.Command{
 		Use:   "pause CONSUMER",
-		Short: "Stop handing out a consumer's records",
+		Short: "Stop delivering a consumer's records",
 		Example: `  logd consumer pause mail
   logd consumer pause projection/balances --wait 30s`,
-		Args: cobra.ExactArgs(1),
-		RunE: withConsumer(func(cmd *cobra.Command, c *client.Client, r api.Report) error {
-			return operate(cmd, c, wire.Pause, &wire.PauseRequest{ConsumerKey: r.ConsumerKey, Wait: wait})
+		Annotations: command.PrintsJSON("the report"),
+		RunE: command.WithLookup(Find, func(cmd *cobra.Command, c *command.Client, r api.Report) (*command.Result, error) {
+			return stateResult(wire.Pause.Call(cmd.Context(), c.Conn, &wire.PauseRequest{ConsumerKey: r.ConsumerKey, Wait: wait}))
 		}),
 	}
-	command.DurationVar(cmd, &wait, "wait", 0, "wait this `long`, at most 1m, for every instance to commit what it has in hand; fail, still paused, if one has not")
+	command.DurationVar(cmd, &wait, "wait", 0, "wait up to this `duration`, at most 1m, for every instance to commit its records in flight; fail, still paused, if one has not")
 	return cmd
 }
 
@@ -120,41 +100,41 @@ func resumeCommand() *cobra.Command {
 		Short: "End a pause, or try a poison record again",
 		Example: `  logd consumer resume mail
   logd consumer resume --restored`,
+		Annotations: command.PrintsJSON("the report; {consumers} for --restored"),
 		Args: func(cmd *cobra.Command, args []string) error {
 			if restored {
 				return cobra.NoArgs(cmd, args)
 			}
 			return cobra.ExactArgs(1)(cmd, args)
 		},
-		RunE: func(cmd *cobra.Command, args []string) error {
+		RunE: command.WithClient(func(cmd *cobra.Command, c *command.Client, args []string) (*command.Result, error) {
 			if restored {
-				return command.WithClient(resumeRestored)(cmd, args)
+				return resumeRestored(cmd.Context(), c)
 			}
-			return withConsumer(func(cmd *cobra.Command, c *client.Client, r api.Report) error {
-				return operate(cmd, c, wire.Resume, &r.ConsumerKey)
-			})(cmd, args)
-		},
+			r, err := Find(c.Client, cmd.Context(), args[0])
+			if err != nil {
+				return nil, err
+			}
+			return stateResult(wire.Resume.Call(cmd.Context(), c.Conn, &r.ConsumerKey))
+		}),
 	}
-	cmd.Flags().BoolVar(&restored, "restored", false, "in place of CONSUMER: all that a restore paused, and none that was paused on purpose")
+	cmd.Flags().BoolVar(&restored, "restored", false, "instead of CONSUMER, resume all that a restore paused, and none that was paused on purpose")
 	return cmd
 }
 
-func resumeRestored(cmd *cobra.Command, c *client.Client, _ []string) error {
-	reports, err := c.Consumers(cmd.Context())
-	if err != nil {
-		return err
-	}
+func resumeRestored(ctx context.Context, c *command.Client) (*command.Result, error) {
+	reports, err := c.Consumers(ctx)
 	for i, r := range reports {
 		if !r.PausedByRestore {
 			continue
 		}
-		after, err := wire.Resume.Call(cmd.Context(), (*rpc.Conn)(c), &r.ConsumerKey)
+		after, err := wire.Resume.Call(ctx, c.Conn, &r.ConsumerKey)
 		if err != nil {
-			return fmt.Errorf("resume %s: %w", r.ConsumerKey, err)
+			return nil, fmt.Errorf("resume %s: %w", r.ConsumerKey, err)
 		}
 		reports[i] = *after
 	}
-	return command.Show(cmd, wire.ConsumerList{Consumers: reports}, func(w io.Writer) { writeConsumers(w, reports) })
+	return listResult(reports), err
 }
 
 func pastPoisonCommand() *cobra.Command {
@@ -166,21 +146,15 @@ func pastPoisonCommand() *cobra.Command {
 topic, and "logd consumer skipped" lists it.`,
 		Example: `  logd consumer resume-past-poison mail
   logd consumer resume-past-poison mail --position 42 --yes`,
-		Args: cobra.ExactArgs(1),
-		RunE: withConsumer(func(cmd *cobra.Command, c *client.Client, r api.Report) error {
-			if err := needHalt(r, api.HaltPoison); err != nil {
-				return err
+		Annotations: command.PrintsJSON("the report"),
+		RunE: command.WithLookup(Find, func(cmd *cobra.Command, c *command.Client, r api.Report) (*command.Result, error) {
+			if h := r.Halt; h != nil && h.Reason == api.HaltPoison && position > 0 && position != h.Position {
+				return nil, api.ErrWrongState.Errorf("%s is halted on position %d, and not %d", r.ConsumerKey, h.Position, position)
 			}
-			if position > 0 && position != r.Halt.Position {
-				return api.ErrWrongState.Errorf("%s is halted on position %d, and not %d", r.ConsumerKey, r.Halt.Position, position)
+			if ok, err := confirmSkip(cmd, c, r, api.HaltPoison, "this record", "Skip it?"); !ok {
+				return nil, err
 			}
-			if ok, err := command.Confirm(cmd, "Skip it?", r, func(w io.Writer) {
-				output.Linef(w, "%s will never apply this record.", r.ConsumerKey)
-				writeCause(cmd.Context(), w, c, r.Halt)
-			}); !ok {
-				return err
-			}
-			return operate(cmd, c, wire.ResumePastPoison, &wire.PastPoisonRequest{ConsumerKey: r.ConsumerKey, Position: r.Halt.Position})
+			return stateResult(wire.ResumePastPoison.Call(cmd.Context(), c.Conn, &wire.PastPoisonRequest{ConsumerKey: r.ConsumerKey, Position: r.Halt.Position}))
 		}),
 	}
 	command.ParsedVar(cmd, &position, "position", command.ParsePositive[api.Position], "refuse unless it is halted on this `position`")
@@ -191,48 +165,47 @@ topic, and "logd consumer skipped" lists it.`,
 
 func pastGapCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "resume-past-gap CONSUMER", Short: "Go on without the records that were removed before a consumer read them",
-		Example: "  logd consumer resume-past-gap mail", Args: cobra.ExactArgs(1),
-		RunE: withConsumer(func(cmd *cobra.Command, c *client.Client, r api.Report) error {
-			if err := needHalt(r, api.HaltGap); err != nil {
-				return err
+		Use:         "resume-past-gap CONSUMER",
+		Short:       "Continue without the records that were removed unread",
+		Example:     "  logd consumer resume-past-gap mail",
+		Annotations: command.PrintsJSON("the report"),
+		RunE: command.WithLookup(Find, func(cmd *cobra.Command, c *command.Client, r api.Report) (*command.Result, error) {
+			if ok, err := confirmSkip(cmd, c, r, api.HaltGap, "the records that are gone", "Go on without them?"); !ok {
+				return nil, err
 			}
-			if ok, err := command.Confirm(cmd, "Go on without them?", r, func(w io.Writer) {
-				output.Linef(w, "%s will never apply the records that are gone.", r.ConsumerKey)
-				writeCause(cmd.Context(), w, c, r.Halt)
-			}); !ok {
-				return err
-			}
-			return operate(cmd, c, wire.ResumePastGap, &r.ConsumerKey)
+			return stateResult(wire.ResumePastGap.Call(cmd.Context(), c.Conn, &r.ConsumerKey))
 		}),
 	}
 	command.AddConfirmFlags(cmd)
 	return cmd
 }
 
-func needHalt(r api.Report, reason api.HaltReason) error {
-	if r.Halt != nil && r.Halt.Reason == reason {
-		return nil
+// confirmSkip checks that a consumer is halted for reason, and asks whether to skip the cause.
+func confirmSkip(cmd *cobra.Command, c *command.Client, r api.Report, reason api.HaltReason, skipped, question string) (bool, error) {
+	if r.Halt == nil || r.Halt.Reason != reason {
+		return false, api.ErrWrongState.Errorf("%s is %s, and not halted for %q; see `logd consumer show %[1]s`", r.ConsumerKey, DescribeState(r), reason)
 	}
-	return api.ErrWrongState.Errorf("%s is %s, and not halted for %q; see `logd consumer show %[1]s`", r.ConsumerKey, DescribeState(r), reason)
+	return command.Confirm(cmd, question, r, func(w io.Writer) {
+		output.Linef(w, "%s will never apply %s.", r.ConsumerKey, skipped)
+		writeHaltCause(cmd.Context(), w, c, r.Halt)
+	})
 }
 
-func deleteConsumerCommand() *cobra.Command {
+func deleteCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "delete CONSUMER", Short: "Delete a consumer and its checkpoints",
-		Example: "  logd consumer delete group/audit", Args: cobra.ExactArgs(1),
-		RunE: withConsumer(func(cmd *cobra.Command, c *client.Client, r api.Report) error {
+		Use:         "delete CONSUMER",
+		Short:       "Delete a consumer, its checkpoints and its dead letters",
+		Example:     "  logd consumer delete group/audit",
+		Annotations: command.PrintsJSON("the last report"),
+		RunE: command.WithLookup(Find, func(cmd *cobra.Command, c *command.Client, r api.Report) (*command.Result, error) {
 			if ok, err := command.Confirm(cmd, "Delete it?", r, func(w io.Writer) {
 				writeReport(w, r)
 				output.Linef(w, "\nThis deletes its checkpoints, dead letters and list of skipped records for good.")
 				output.Linef(w, "A topic that is kept until consumed no longer waits for it.")
 			}); !ok {
-				return err
+				return nil, err
 			}
-			if err := c.Consumer(r.Type, r.Name).Delete(cmd.Context()); err != nil {
-				return err
-			}
-			return command.Show(cmd, r, func(w io.Writer) { output.Linef(w, "Deleted %s.", r.ConsumerKey) })
+			return command.Message(r, "Deleted %s.", r.ConsumerKey), c.Consumer(r.Type, r.Name).Delete(cmd.Context())
 		}),
 	}
 	command.AddConfirmFlags(cmd)
@@ -242,23 +215,26 @@ func deleteConsumerCommand() *cobra.Command {
 func skippedCommand() *cobra.Command {
 	var req wire.ListRequest
 	cmd := &cobra.Command{
-		Use: "skipped CONSUMER", Short: "List the records that a consumer passed without applying",
-		Example: "  logd consumer skipped mail", Args: cobra.ExactArgs(1),
-		RunE: withConsumer(func(cmd *cobra.Command, c *client.Client, r api.Report) error {
+		Use:         "skipped CONSUMER",
+		Short:       "List the records that a consumer skipped",
+		Example:     "  logd consumer skipped mail",
+		Annotations: command.PrintsJSON("{skipped, more}"),
+		RunE: command.WithLookup(Find, func(cmd *cobra.Command, c *command.Client, r api.Report) (*command.Result, error) {
 			req.ConsumerKey = r.ConsumerKey
-			list, err := wire.Skipped.Call(cmd.Context(), (*rpc.Conn)(c), &req)
+			list, err := wire.Skipped.Call(cmd.Context(), c.Conn, &req)
 			if err != nil {
-				return err
+				return nil, err
 			}
-			if list.More {
-				defer sayMore(cmd, list.Skipped[len(list.Skipped)-1].Position)
-			}
-			return command.Show(cmd, list, func(w io.Writer) {
+			result := command.NewResult(list, func(w io.Writer) {
 				output.Row(w, "POSITION", "TOPIC", "PARTITION", "ATTEMPTS", "SKIPPED AT", "ERROR")
 				for _, s := range list.Skipped {
 					output.Row(w, s.Position, s.Topic, s.Partition, s.Attempts, s.Time, output.Truncate(s.Error, output.MaxCellRunes))
 				}
 			})
+			if list.More {
+				result.Note = nextPageNote(list.Skipped[len(list.Skipped)-1].Position)
+			}
+			return result, nil
 		}),
 	}
 	addPageFlags(cmd, &req)
@@ -270,6 +246,6 @@ func addPageFlags(cmd *cobra.Command, req *wire.ListRequest) {
 	command.ParsedVar(cmd, &req.Limit, "limit", command.ParsePositive[int], fmt.Sprintf("list at most this `many` (default %d)", validate.DefaultPageRecords))
 }
 
-func sayMore(cmd *cobra.Command, last api.Position) {
-	output.Linef(cmd.ErrOrStderr(), "There are more. Go on with --after %d.", last)
+func nextPageNote(last api.Position) string {
+	return fmt.Sprintf("There are more. Go on with --after %d.", last)
 }

@@ -8,33 +8,32 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/client"
 	"github.com/logd/logd/cmd/logd/internal/cli/command"
 	"github.com/logd/logd/cmd/logd/internal/cli/output"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-func InstanceCommand() *cobra.Command {
+func instanceCommand() *cobra.Command {
 	return command.ClientGroup("instance", "See the processes that run consumers", &cobra.Command{
-		Use: "list", Short: "List the instances, and the partitions that each owns", Example: "  logd instance list", Args: cobra.NoArgs,
-		RunE: command.WithClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
+		Use:         "list",
+		Short:       "List the instances and their partitions",
+		Example:     "  logd instance list",
+		Annotations: command.PrintsJSON("{instances}"),
+		RunE: command.WithClient(func(cmd *cobra.Command, c *command.Client, _ []string) (*command.Result, error) {
 			instances, err := c.Instances(cmd.Context())
-			if err != nil {
-				return err
-			}
-			return command.Show(cmd, wire.InstanceList{Instances: instances}, func(w io.Writer) {
+			return command.NewResult(wire.InstanceList{Instances: instances}, func(w io.Writer) {
 				output.Row(w, "INSTANCE", "HOST", "CONSUMER", "PARTITIONS")
 				for _, in := range instances {
 					for _, key := range in.Consumers {
 						output.Row(w, in.Instance, in.Host, key, ownedPartitions(in, key))
 					}
 				}
-			})
+			}), err
 		}),
 	})
 }
 
-// ownedPartitions is like "orders:0,1 refunds:0,1".
+// ownedPartitions returns text like "orders:0,1 refunds:0,1".
 func ownedPartitions(in api.Instance, key api.ConsumerKey) string {
 	var topics []string
 	numbers := map[string][]string{}

@@ -11,45 +11,28 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/client"
 	"github.com/logd/logd/cmd/logd/internal/cli/command"
 	"github.com/logd/logd/cmd/logd/internal/cli/exit"
 	"github.com/logd/logd/cmd/logd/internal/cli/output"
 	"github.com/logd/logd/internal/protocol/wire"
-	"github.com/logd/logd/internal/rpc"
 )
 
 const (
-	// shownLetters is how many dead letters a preview shows.
-	shownLetters = 10
-	// positionsBatch is how many positions fit in one request's URL, with room to spare.
-	positionsBatch = 1000
+	// maxPreviewLetters is how many dead letters a preview shows.
+	maxPreviewLetters = 10
+	// maxPositionsPerRequest is how many positions fit in a URL, with room to spare.
+	maxPositionsPerRequest = 1000
 )
 
-func QueueCommand() *cobra.Command {
-	cmd := command.ClientGroup("queue", "List, redrive and purge a queue's dead letters", deadLettersCommand(), redriveCommand(), purgeCommand())
-	cmd.Long = cmd.Short + `.
+func queueCommand() *cobra.Command {
+	return command.ClientGroup("queue", `List, redrive and purge a queue's dead letters.
 
-"logd consume --queue" runs a queue's worker, and "logd consumer" does the rest.`
-	return cmd
+"logd consume --queue" runs a queue's worker, and "logd consumer" does the rest.`,
+		deadLettersCommand(), redriveCommand(), purgeCommand())
 }
 
-// withQueue reads the arguments QUEUE [POSITION...].
-func withQueue(run func(*cobra.Command, *client.Client, api.ConsumerKey, []api.Position) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		var positions []api.Position
-		for _, arg := range args[1:] {
-			position, err := command.ParsePositive[api.Position](arg)
-			if err != nil {
-				return exit.Usage(fmt.Errorf("POSITION: %w", err))
-			}
-			positions = append(positions, position)
-		}
-		slices.Sort(positions)
-		return command.WithClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
-			return run(cmd, c, api.ConsumerKey{Type: api.Queue, Name: strings.TrimPrefix(args[0], "queue/")}, slices.Compact(positions))
-		})(cmd, args)
-	}
+func queueKey(arg string) api.ConsumerKey {
+	return api.ConsumerKey{Type: api.Queue, Name: strings.TrimPrefix(arg, "queue/")}
 }
 
 func deadLettersCommand() *cobra.Command {
@@ -59,114 +42,132 @@ func deadLettersCommand() *cobra.Command {
 		Short: "List the records that failed too often",
 		Example: `  logd queue dead-letters resize
   logd queue dead-letters resize --json | jq '.dead_letters[].record'`,
-		Args: cobra.ExactArgs(1),
-		RunE: withQueue(func(cmd *cobra.Command, c *client.Client, key api.ConsumerKey, _ []api.Position) error {
-			req.ConsumerKey = key
-			list, err := wire.DeadLetters.Call(cmd.Context(), (*rpc.Conn)(c), &req)
+		Annotations: command.PrintsJSON("{dead_letters, more, total, as_of}"),
+		RunE: command.WithClient(func(cmd *cobra.Command, c *command.Client, args []string) (*command.Result, error) {
+			req.ConsumerKey = queueKey(args[0])
+			list, err := wire.DeadLetters.Call(cmd.Context(), c.Conn, &req)
 			if err != nil {
-				return err
+				return nil, err
 			}
+			result := command.NewResult(list, func(w io.Writer) { writeLetters(w, list.DeadLetters) })
 			if list.More {
-				defer sayMore(cmd, list.DeadLetters[len(list.DeadLetters)-1].Record.Position)
+				result.Note = nextPageNote(list.DeadLetters[len(list.DeadLetters)-1].Record.Position)
 			}
-			return command.Show(cmd, list, func(w io.Writer) { writeLetters(w, decodeLetters(list.DeadLetters)) })
+			return result, nil
 		}),
 	}
 	addPageFlags(cmd, &req)
 	return cmd
 }
 
-func decodeLetters(list []wire.DeadLetter) (letters []api.DeadLetter) {
-	for _, l := range list {
-		letters = append(letters, api.DeadLetter{Attempts: l.Attempts, Error: l.Error, Time: l.Time, Record: l.Record.Decode()})
-	}
-	return letters
-}
-
-func writeLetters(w io.Writer, letters []api.DeadLetter) {
+func writeLetters(w io.Writer, letters []wire.DeadLetter) {
 	output.Row(w, "POSITION", "TOPIC", "KEY", "ATTEMPTS", "FAILED AT", "ERROR")
 	for _, l := range letters {
-		output.Row(w, l.Record.Position, l.Record.Topic, output.Truncate(l.Record.Key, output.MaxKeyRunes), l.Attempts, l.Time, output.Truncate(l.Error, output.MaxCellRunes))
+		r := l.Record.Decode()
+		output.Row(w, r.Position, r.Topic, output.Truncate(r.Key, output.MaxKeyRunes), l.Attempts, l.Time, output.Truncate(l.Error, output.MaxCellRunes))
 	}
 }
 
-// letterPreview is what a redrive or a purge would act on.
-type letterPreview struct {
+// selection is the dead letters that a redrive or a purge acts on. A dry run prints it as JSON.
+type selection struct {
 	Count int    `json:"count"`
 	AsOf  uint64 `json:"as_of"`
 
 	key api.ConsumerKey
-	// positions is nil for all.
+	// positions is sorted, and nil to select every dead letter.
 	positions []api.Position
-	first     []api.DeadLetter
-	// earlier says that AsOf is from an earlier listing, so that Count may be too high.
-	earlier bool
+	// sample holds the first few letters, for the preview.
+	sample []wire.DeadLetter
+	// asOfGiven is set if AsOf came from --as-of. Count may then include later letters.
+	asOfGiven bool
 }
 
-func addAsOfFlag(cmd *cobra.Command, asOf *uint64) {
-	cmd.Flags().Uint64Var(asOf, "as-of", 0, "leave alone the dead letters that came after the --dry-run or listing that gave this `number`")
+// withSelection completes cmd, whose arguments are QUEUE [POSITION...]. It adds --as-of,
+// and calls run with the dead letters that those select.
+func withSelection(cmd *cobra.Command, run func(*cobra.Command, *command.Client, *selection) (*command.Result, error)) *cobra.Command {
+	var s selection
+	cmd.Flags().Uint64Var(&s.AsOf, "as-of", 0, "ignore the dead letters that came after the --dry-run or listing that printed this `number`")
 	command.TypedOnly(cmd, "as-of")
+	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
+		for _, arg := range args[1:] {
+			position, err := command.ParsePositive[api.Position](arg)
+			if err != nil {
+				return exit.Usage(fmt.Errorf("POSITION: %w", err))
+			}
+			s.positions = append(s.positions, position)
+		}
+		slices.Sort(s.positions)
+		s.key, s.positions, s.asOfGiven = queueKey(args[0]), slices.Compact(s.positions), s.AsOf != 0
+		return nil
+	}
+	cmd.RunE = command.WithClient(func(cmd *cobra.Command, c *command.Client, _ []string) (*command.Result, error) {
+		if err := s.load(cmd.Context(), c); err != nil {
+			return nil, err
+		}
+		return run(cmd, c, &s)
+	})
+	return cmd
 }
 
-// previewLetters fails if one of the positions, which are sorted, has no dead letter.
-func previewLetters(ctx context.Context, c *client.Client, key api.ConsumerKey, positions []api.Position, asOf uint64) (*letterPreview, error) {
-	p := &letterPreview{key: key, positions: positions, Count: len(positions), AsOf: asOf, earlier: asOf != 0}
-	req := wire.ListRequest{ConsumerKey: key, Limit: shownLetters}
-	for wanted := positions; ; req.Limit = 0 {
+// load sets Count, AsOf and the sample. It fails if one of the positions has no dead letter.
+func (s *selection) load(ctx context.Context, c *command.Client) error {
+	s.Count = len(s.positions)
+	req := wire.ListRequest{ConsumerKey: s.key, Limit: maxPreviewLetters}
+	for wanted := s.positions; ; req.Limit = 0 {
 		if len(wanted) > 0 {
 			req.After = wanted[0] - 1
 		}
-		list, err := wire.DeadLetters.Call(ctx, (*rpc.Conn)(c), &req)
+		list, err := wire.DeadLetters.Call(ctx, c.Conn, &req)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		if p.AsOf = cmp.Or(p.AsOf, list.AsOf); positions == nil {
-			p.Count, p.first = list.Total, decodeLetters(list.DeadLetters)
-			return p, nil
+		if s.AsOf = cmp.Or(s.AsOf, list.AsOf); s.positions == nil {
+			s.Count, s.sample = list.Total, list.DeadLetters
+			return nil
 		}
 		if len(list.DeadLetters) == 0 || list.DeadLetters[0].Record.Position != wanted[0] {
-			return nil, api.ErrRecordNotFound.Errorf("%s has no dead letter at position %d; nothing was changed", key, wanted[0])
+			return api.ErrRecordNotFound.Errorf("%s has no dead letter at position %d; nothing was changed", s.key, wanted[0])
 		}
-		for _, letter := range decodeLetters(list.DeadLetters) {
+		for _, letter := range list.DeadLetters {
 			if letter.Record.Position != wanted[0] {
 				continue
 			}
-			if len(p.first) < shownLetters {
-				p.first = append(p.first, letter)
+			if len(s.sample) < maxPreviewLetters {
+				s.sample = append(s.sample, letter)
 			}
 			if wanted = wanted[1:]; len(wanted) == 0 {
-				return p, nil
+				return nil
 			}
 		}
 	}
 }
 
-// write shows the letters, and then effect, which has a place for their count and the queue.
-func (p *letterPreview) write(w io.Writer, cmd *cobra.Command, effect string) {
-	writeLetters(w, p.first)
-	if more := p.Count - len(p.first); more > 0 {
+// writePreview writes the sample and then effect, a format for the count and the queue.
+func (s *selection) writePreview(w io.Writer, cmd *cobra.Command, effect string) {
+	writeLetters(w, s.sample)
+	if more := s.Count - len(s.sample); more > 0 {
 		output.Linef(w, "(%d more)", more)
 	}
-	letters := output.Count(p.Count, "dead letter")
-	if p.earlier {
+	letters := output.Count(s.Count, "dead letter")
+	if s.asOfGiven {
 		letters = "at most " + letters
 	}
-	output.Linef(w, "\n"+effect, letters, p.key)
-	if command.DryRun(cmd) && !p.earlier {
-		output.Linef(w, "To take just these, whatever comes meanwhile, add --as-of %d.", p.AsOf)
+	output.Linef(w, "\n"+effect, letters, s.key)
+	if command.DryRun(cmd) && !s.asOfGiven {
+		output.Linef(w, "To take just these, whatever comes meanwhile, add --as-of %d.", s.AsOf)
 	}
 }
 
-// apply redrives or purges what was previewed, and returns how many letters that was.
-func (p *letterPreview) apply(ctx context.Context, c *client.Client, op wire.Typed[wire.DeadLettersRequest, wire.Count]) (done int, _ error) {
+// apply redrives or purges the selection, and returns how many dead letters that affected.
+func (s *selection) apply(ctx context.Context, c *command.Client, op wire.Typed[wire.DeadLettersRequest, wire.Count]) (done int, _ error) {
 	batches := [][]api.Position{nil}
-	if p.positions != nil {
-		batches = slices.Collect(slices.Chunk(p.positions, positionsBatch))
+	if s.positions != nil {
+		batches = slices.Collect(slices.Chunk(s.positions, maxPositionsPerRequest))
 	}
-	for _, some := range batches {
-		n, err := op.Call(ctx, (*rpc.Conn)(c), &wire.DeadLettersRequest{ConsumerKey: p.key, Positions: some, AsOf: p.AsOf})
+	for _, batch := range batches {
+		n, err := op.Call(ctx, c.Conn, &wire.DeadLettersRequest{ConsumerKey: s.key, Positions: batch, AsOf: s.AsOf})
 		if err != nil && done > 0 {
-			return done, fmt.Errorf("after %d of %d dead letters: %w", done, p.Count, err)
+			return done, fmt.Errorf("after %d of %d dead letters: %w", done, s.Count, err)
 		} else if err != nil {
 			return 0, err
 		}
@@ -176,64 +177,44 @@ func (p *letterPreview) apply(ctx context.Context, c *client.Client, op wire.Typ
 }
 
 func redriveCommand() *cobra.Command {
-	var asOf uint64
 	cmd := &cobra.Command{
 		Use:   "redrive QUEUE [POSITION...]",
-		Short: "Deliver dead letters again: those at the positions, or all",
+		Short: "Deliver those dead letters again, or all",
 		Example: `  logd queue redrive resize
   logd queue redrive resize 17 42
   logd queue redrive resize --dry-run`,
-		Args: cobra.MinimumNArgs(1),
-		RunE: withQueue(func(cmd *cobra.Command, c *client.Client, key api.ConsumerKey, positions []api.Position) error {
-			p, err := previewLetters(cmd.Context(), c, key, positions, asOf)
-			if err != nil {
-				return err
-			}
-			if command.DryRun(cmd) {
-				return command.Show(cmd, p, func(w io.Writer) { p.write(w, cmd, "This puts %s back in %s.") })
-			}
-			n, err := p.apply(cmd.Context(), c, wire.Redrive)
-			if err != nil {
-				return err
-			}
-			return command.Show(cmd, wire.Count{Count: n}, func(w io.Writer) { output.Linef(w, "Put %s back in %s.", output.Count(n, "dead letter"), key) })
-		}),
+		Annotations: command.PrintsJSON("{count}"),
 	}
 	cmd.Flags().Bool("dry-run", false, "only show what would happen")
 	command.TypedOnly(cmd, "dry-run")
-	addAsOfFlag(cmd, &asOf)
-	return cmd
+	return withSelection(cmd, func(cmd *cobra.Command, c *command.Client, s *selection) (*command.Result, error) {
+		if command.DryRun(cmd) {
+			return command.NewResult(s, func(w io.Writer) { s.writePreview(w, cmd, "This puts %s back in %s.") }), nil
+		}
+		n, err := s.apply(cmd.Context(), c, wire.Redrive)
+		return command.Message(wire.Count{Count: n}, "Put %s back in %s.", output.Count(n, "dead letter"), s.key), err
+	})
 }
 
 func purgeCommand() *cobra.Command {
-	var asOf uint64
 	cmd := &cobra.Command{
 		Use:   "purge QUEUE [POSITION...]",
-		Short: "Delete dead letters: those at the positions, or all",
+		Short: "Delete those dead letters, or all",
 		Long: `Delete the dead letters at the positions, or all that there are when the command
 begins. Records that are still to be delivered stay in the queue.`,
 		Example: `  logd queue purge resize
   logd queue purge resize 17 42 --yes`,
-		Args: cobra.MinimumNArgs(1),
-		RunE: withQueue(func(cmd *cobra.Command, c *client.Client, key api.ConsumerKey, positions []api.Position) error {
-			p, err := previewLetters(cmd.Context(), c, key, positions, asOf)
-			if err != nil {
-				return err
-			}
-			if len(p.first) == 0 {
-				return command.Show(cmd, wire.Count{}, func(w io.Writer) { output.Linef(w, "%s has no dead letters.", key) })
-			}
-			if ok, err := command.Confirm(cmd, "Purge?", p, func(w io.Writer) { p.write(w, cmd, "This deletes %s of %s for good.") }); !ok {
-				return err
-			}
-			n, err := p.apply(cmd.Context(), c, wire.PurgeDeadLetters)
-			if err != nil {
-				return err
-			}
-			return command.Show(cmd, wire.Count{Count: n}, func(w io.Writer) { output.Linef(w, "Purged %s.", output.Count(n, "dead letter")) })
-		}),
+		Annotations: command.PrintsJSON("{count}"),
 	}
 	command.AddConfirmFlags(cmd)
-	addAsOfFlag(cmd, &asOf)
-	return cmd
+	return withSelection(cmd, func(cmd *cobra.Command, c *command.Client, s *selection) (*command.Result, error) {
+		if len(s.sample) == 0 {
+			return command.Message(wire.Count{}, "%s has no dead letters.", s.key), nil
+		}
+		if ok, err := command.Confirm(cmd, "Purge?", s, func(w io.Writer) { s.writePreview(w, cmd, "This deletes %s of %s for good.") }); !ok {
+			return nil, err
+		}
+		n, err := s.apply(cmd.Context(), c, wire.PurgeDeadLetters)
+		return command.Message(wire.Count{Count: n}, "Purged %s.", output.Count(n, "dead letter")), err
+	})
 }

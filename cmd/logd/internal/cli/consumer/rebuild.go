@@ -10,52 +10,52 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/client"
 	"github.com/logd/logd/cmd/logd/internal/cli/command"
 	"github.com/logd/logd/cmd/logd/internal/cli/output"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/rpc"
 )
 
-const statusInterval = 200 * time.Millisecond
+// rebuildPollInterval is how often the progress of a rebuild is read.
+const rebuildPollInterval = 200 * time.Millisecond
 
 func rebuildCommand() *cobra.Command {
 	var rebuild api.Rebuild
 	var wait time.Duration
 	cmd := &cobra.Command{
 		Use:   "rebuild CONSUMER",
-		Short: "Replay a projection from the start",
+		Short: "Replay a projection, or roll a version back",
 		Long: `Have a projection's instances replay its topics from the start.
 
-On a terminal this shows their progress, and Ctrl-C leaves the rebuild going on.
-Elsewhere it returns once the rebuild has begun, unless there is a --wait.
+On a terminal this shows their progress, and Ctrl-C leaves the rebuild running.
+Elsewhere it returns once the rebuild has started, unless there is a --wait.
 
---to-version rolls any consumer back. Only a projection replays for that, and not if that
-version is still keeping its tables current.`,
+--to-version rolls a consumer of any type back to an earlier version. A projection then
+replays, unless that version's instances are still keeping its tables up to date.`,
 		Example: `  logd consumer rebuild balances
   logd consumer rebuild balances --yes --wait 1h`,
-		Args: cobra.ExactArgs(1),
-		RunE: withConsumer(func(cmd *cobra.Command, c *client.Client, r api.Report) error {
+		Annotations: command.PrintsJSON("the report"),
+		RunE: command.WithLookup(Find, func(cmd *cobra.Command, c *command.Client, r api.Report) (*command.Result, error) {
 			if r.Type != api.Projection && rebuild.Version == 0 {
-				return fmt.Errorf("only a projection is rebuilt; use `logd consumer reset %s --to earliest`", r.ConsumerKey)
+				return nil, fmt.Errorf("only a projection is rebuilt; use `logd consumer reset %s --to earliest`", r.ConsumerKey)
 			}
 			if ok, err := command.Confirm(cmd, "Rebuild it?", r, func(w io.Writer) { writeRebuildPlan(w, r, rebuild) }); !ok {
-				return err
+				return nil, err
 			}
-			begun, err := wire.Rebuild.Call(cmd.Context(), (*rpc.Conn)(c), &wire.RebuildRequest{ConsumerKey: r.ConsumerKey, Rebuild: rebuild})
+			started, err := wire.Rebuild.Call(cmd.Context(), c.Conn, &wire.RebuildRequest{ConsumerKey: r.ConsumerKey, Rebuild: rebuild})
 			if err != nil {
-				return err
+				return nil, err
 			}
-			if r = *begun; wait > 0 || output.CanRedraw(cmd.ErrOrStderr()) {
+			if r = *started; wait > 0 || output.CanRedraw(cmd.ErrOrStderr()) {
 				r, err = followRebuild(cmd, c, r, wait)
 			}
 			switch {
 			case err != nil && wait > 0:
-				return fmt.Errorf("the rebuild of %s goes on, with %s pending: %w", r.ConsumerKey, output.Count(remaining(r), "record"), err)
+				return nil, fmt.Errorf("the rebuild of %s goes on, with %s pending: %w", r.ConsumerKey, output.Count(remaining(r), "record"), err)
 			case wait > 0 && r.State != api.Running:
-				return fmt.Errorf("%s is %s before its rebuild is done; see `logd consumer show %[1]s`", r.ConsumerKey, DescribeState(r))
+				return nil, fmt.Errorf("%s is %s before its rebuild is done; see `logd consumer show %[1]s`", r.ConsumerKey, DescribeState(r))
 			}
-			return showState(cmd, r)
+			return stateResult(&r, nil)
 		}),
 	}
 	command.ParsedVar(cmd, &rebuild.Version, "to-version", command.ParsePositive[int], "make this `number` the consumer's version, to roll it back")
@@ -96,9 +96,9 @@ func writeRebuildPlan(w io.Writer, r api.Report, rebuild api.Rebuild) {
 	}
 }
 
-// followRebuild draws a bar until the projection is no longer rebuilding, for at most
-// limit unless that is 0. It returns the last report that it saw, also with an error.
-func followRebuild(cmd *cobra.Command, c *client.Client, r api.Report, limit time.Duration) (api.Report, error) {
+// followRebuild draws a progress bar until the rebuild ends or limit, if it is not 0, has
+// passed. It returns the last report that it read, even with an error.
+func followRebuild(cmd *cobra.Command, c *command.Client, r api.Report, limit time.Duration) (api.Report, error) {
 	ctx := cmd.Context()
 	if limit > 0 {
 		var cancel context.CancelFunc
@@ -113,9 +113,9 @@ func followRebuild(cmd *cobra.Command, c *client.Client, r api.Report, limit tim
 		if Owners(r.Topics...) == 0 {
 			label = "Waiting for an instance"
 		}
-		// What remains can grow, and a full bar would not be drawn again.
+		// Stop short of the total: more records can arrive, and a full bar is never redrawn.
 		bar.Set(min(max(total-remaining(r), 0), total-1), label)
-		rpc.Sleep(ctx, statusInterval)
+		rpc.Sleep(ctx, rebuildPollInterval)
 		next, err := c.Consumer(r.Type, r.Name).Report(ctx)
 		switch {
 		case err == nil:
@@ -129,16 +129,18 @@ func followRebuild(cmd *cobra.Command, c *client.Client, r api.Report, limit tim
 	return r, nil
 }
 
-func rebuilding(r api.Report) bool { return r.Rebuild != nil && r.Rebuild.Finished.IsZero() }
+func isRebuilding(r api.Report) bool { return r.Rebuild != nil && r.Rebuild.Finished.IsZero() }
 
 func remaining(r api.Report) int64 { return output.OrZero(r.Rebuild).Remaining }
 
+// onlySuperseded reports whether every running instance has an outdated version. The
+// server suggests a command only in that case.
 func onlySuperseded(r api.Report) bool { return output.OrZero(r.Superseded).Command != "" }
 
-// writeVersions adds a report's rows on its rebuild, and on instances of other versions.
+// writeVersions writes the rows about a rebuild, and about instances of other versions.
 func writeVersions(w io.Writer, r api.Report) {
 	switch b := r.Rebuild; {
-	case rebuilding(r):
+	case isRebuilding(r):
 		output.Row(w, "Rebuild", fmt.Sprintf("under way, with %d of %s replayed", b.Records-b.Remaining, output.Count(b.Records, "record")))
 		if b.Incomplete {
 			output.Row(w, "Readers see", "incomplete read models, until the rebuild ends")

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/client"
 	"github.com/logd/logd/cmd/logd/internal/cli/command"
 	"github.com/logd/logd/cmd/logd/internal/cli/output"
 	"github.com/logd/logd/internal/protocol/wire"
@@ -19,37 +18,37 @@ import (
 // maxRecordRunes is how much of a poison record is shown. "logd get" has the rest.
 const maxRecordRunes = 1000
 
-func listConsumersCommand() *cobra.Command {
+func listCommand() *cobra.Command {
 	var watching bool
 	var interval time.Duration
 	cmd := &cobra.Command{
 		Use:   "list",
-		Short: "List the consumers, and how far behind each is",
+		Short: "List the consumers and their lag",
 		Long: `List the consumers, with a line for each topic that one reads.
 
 PENDING counts the records left, and BEHIND is the age of the oldest. LAG counts
 positions, which all topics share. OWNERS counts the instances that own a partition.`,
 		Example: `  logd consumer list
   logd consumer list --watch`,
-		Args: cobra.NoArgs,
-		RunE: command.WithClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
-			look := func(ctx context.Context) (any, func(io.Writer), error) {
+		Annotations: command.PrintsJSON("{consumers}"),
+		RunE: command.WithClient(func(cmd *cobra.Command, c *command.Client, _ []string) (*command.Result, error) {
+			fetch := func(ctx context.Context) (*command.Result, error) {
 				reports, err := c.Consumers(ctx)
-				return wire.ConsumerList{Consumers: reports}, func(w io.Writer) { writeConsumers(w, reports) }, err
+				return listResult(reports), err
 			}
 			if watching {
-				return watch(cmd, interval, look)
+				return nil, watch(cmd, interval, fetch)
 			}
-			list, text, err := look(cmd.Context())
-			if err != nil {
-				return err
-			}
-			return command.Show(cmd, list, text)
+			return fetch(cmd.Context())
 		}),
 	}
-	cmd.Flags().BoolVarP(&watching, "watch", "w", false, "keep the list up to date, until interrupted")
-	command.DurationVar(cmd, &interval, "interval", time.Second, "the `time` between two looks of --watch")
+	cmd.Flags().BoolVarP(&watching, "watch", "w", false, "keep the list up to date, even through an outage, until interrupted")
+	command.DurationVar(cmd, &interval, "interval", time.Second, "the `time` between the refreshes of --watch, each a line under --json")
 	return cmd
+}
+
+func listResult(reports []api.Report) *command.Result {
+	return command.NewResult(wire.ConsumerList{Consumers: reports}, func(w io.Writer) { writeConsumers(w, reports) })
 }
 
 func writeConsumers(w io.Writer, reports []api.Report) {
@@ -70,11 +69,12 @@ func writeConsumers(w io.Writer, reports []api.Report) {
 			if r.Type == api.Queue {
 				owned = ""
 			}
-			output.Row(w, r.ConsumerKey, DescribeState(r), t.Topic, t.Pending, behind, t.Lag, owned, output.Truncate(note(r), output.MaxCellRunes))
+			output.Row(w, r.ConsumerKey, DescribeState(r), t.Topic, t.Pending, behind, t.Lag, owned, output.Truncate(summarizeProblems(r), output.MaxCellRunes))
 		}
 	}
 }
 
+// DescribeState returns a consumer's state with its reason, like "HALTED (poison)".
 func DescribeState(r api.Report) string {
 	switch {
 	case r.Halt != nil && r.State == api.Paused:
@@ -89,13 +89,13 @@ func DescribeState(r api.Report) string {
 	return string(r.State)
 }
 
-// note is what an operator should know first.
-func note(r api.Report) string {
+// summarizeProblems returns the NOTE column: what needs an operator's attention.
+func summarizeProblems(r api.Report) string {
 	var notes []string
 	if onlySuperseded(r) {
 		notes = append(notes, fmt.Sprintf("only superseded instances, of version %d", r.Superseded.Version))
 	}
-	if rebuilding(r) {
+	if isRebuilding(r) {
 		notes = append(notes, fmt.Sprintf("%d of %d rebuilt", r.Rebuild.Records-r.Rebuild.Remaining, r.Rebuild.Records))
 		if r.Rebuild.Incomplete {
 			notes = append(notes, "read models incomplete")
@@ -118,6 +118,7 @@ func note(r api.Report) string {
 	return strings.Join(notes, "; ")
 }
 
+// Pending counts the records that a consumer has yet to process.
 func Pending(r api.Report) (records int64) {
 	for _, t := range r.Topics {
 		records += output.OrZero(t.Pending)
@@ -199,37 +200,37 @@ func writePartitions(w io.Writer, r api.Report) {
 	}
 }
 
-// writeHalt says why a consumer is halted, if it is, and the ways out.
-func writeHalt(ctx context.Context, w io.Writer, c *client.Client, r api.Report) {
+// writeHalt writes why a consumer is halted, if it is, and the commands that resolve that.
+func writeHalt(ctx context.Context, w io.Writer, c *command.Client, r api.Report) {
 	if r.Halt == nil {
 		return
 	}
 	output.Row(w)
-	writeCause(ctx, w, c, r.Halt)
+	writeHaltCause(ctx, w, c, r.Halt)
 	output.Row(w)
-	way := func(purpose, verb string, flags ...string) {
+	suggest := func(purpose, verb string, flags ...string) {
 		output.Row(w, purpose, strings.Join(append([]string{"logd", verb, r.String()}, flags...), " "))
 	}
 	if r.State == api.Paused {
-		way("To end the pause", "consumer resume")
+		suggest("To end the pause", "consumer resume")
 	}
 	switch r.Halt.Reason {
 	case api.HaltPoison:
-		way("To try it again", "consumer resume")
-		way("To skip it", "consumer resume-past-poison", fmt.Sprint("--position ", r.Halt.Position))
+		suggest("To try it again", "consumer resume")
+		suggest("To skip it", "consumer resume-past-poison", fmt.Sprint("--position ", r.Halt.Position))
 	case api.HaltGap:
-		way("To go on without them", "consumer resume-past-gap")
+		suggest("To go on without them", "consumer resume-past-gap")
 	case api.HaltDeadLetters:
-		way("To try them again", "queue redrive")
-		way("To delete them", "queue purge")
+		suggest("To try them again", "queue redrive")
+		suggest("To delete them", "queue purge")
 	case api.HaltDiverged:
-		way("To replay it", "consumer rebuild")
+		suggest("To replay it", "consumer rebuild")
 	case api.HaltNoCheckpoint:
-		way("To start it", "consumer reset", "--to earliest")
+		suggest("To start it", "consumer reset", "--to earliest")
 	}
 }
 
-func writeCause(ctx context.Context, w io.Writer, c *client.Client, h *api.Halt) {
+func writeHaltCause(ctx context.Context, w io.Writer, c *command.Client, h *api.Halt) {
 	if h.Topic != "" {
 		output.Row(w, "Halted at", fmt.Sprintf("%s partition %d, position %d", h.Topic, h.Partition, h.Position))
 	}

@@ -30,5 +30,5 @@ func TestAnOperatorSeesWhatAProjectionPassedOverAndRead(t *testing.T) {
 	}
 	s.Expect(exit.StatusFailed, "consumer rebuild p --yes --force", "read_again")
 	s.Node.Do("PUT "+p, `{"read_again":true}`).OK()
-	s.Unconfirmed("consumer rebuild p --emit-again", "a second time", "decide again")
+	s.WantPreviewOnly("consumer rebuild p --emit-again", "a second time", "decide again")
 }

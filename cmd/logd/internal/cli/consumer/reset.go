@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/client"
 	"github.com/logd/logd/cmd/logd/internal/cli/command"
 	"github.com/logd/logd/cmd/logd/internal/cli/output"
 	"github.com/logd/logd/internal/protocol/wire"
@@ -23,43 +22,43 @@ func resetCommand() *cobra.Command {
 records again, and moving forward skips them. Each move is shown first, and no more
 is done than was shown. Skipped records count as undelivered.
 
-A consumer that is at work may have more to go back over by the time you answer. Then
-the reset is refused: pause the consumer first. With --yes it goes ahead.
+A running consumer may advance before you answer, and so repeat more than was shown.
+Then the reset is refused: pause the consumer first. With --yes it goes ahead.
 
 A time is RFC 3339, Unix seconds, or how long ago, like 15m or 7d.`,
 		Example: `  logd consumer reset mail --to since:2h --dry-run
   logd consumer reset mail --to latest --yes
   logd consumer reset mail --topic orders --partition 3 --to after:1200`,
-		Args: cobra.ExactArgs(1),
-		RunE: withConsumer(func(cmd *cobra.Command, c *client.Client, before api.Report) error {
+		Annotations: command.PrintsJSON("the report"),
+		RunE: command.WithLookup(Find, func(cmd *cobra.Command, c *command.Client, before api.Report) (*command.Result, error) {
 			if byEventTime {
 				reset.To.By = api.ByEventTime
 			}
-			trial := reset
-			trial.DryRun = true
-			after, err := c.Consumer(before.Type, before.Name).Reset(cmd.Context(), trial)
+			dryRun := reset
+			dryRun.DryRun = true
+			preview, err := c.Consumer(before.Type, before.Name).Reset(cmd.Context(), dryRun)
 			if err != nil {
-				return err
+				return nil, err
 			}
-			if after.Reset == nil {
-				return errors.New("the node is too old to show what a reset would do; upgrade the nodes first")
+			if preview.Reset == nil {
+				return nil, errors.New("the node is too old to show what a reset would do; upgrade the nodes first")
 			}
-			if ok, err := command.Confirm(cmd, "Reset it?", after, func(w io.Writer) { writeResetEffect(w, after) }); !ok {
-				return err
+			if ok, err := command.Confirm(cmd, "Reset it?", preview, func(w io.Writer) { writeResetEffect(w, preview) }); !ok {
+				return nil, err
 			}
 			req := &wire.ResetRequest{ConsumerKey: before.ConsumerKey, Reset: reset}
-			req.Preview = after.Reset.Preview
-			err = operate(cmd, c, wire.Reset, req)
-			if yes, _ := cmd.Flags().GetBool("yes"); yes && errors.Is(err, api.ErrConflict) {
-				output.Linef(cmd.ErrOrStderr(), "It has gone on since, so the figures have changed.")
+			req.Preview = preview.Reset.Preview
+			after, err := wire.Reset.Call(cmd.Context(), c.Conn, req)
+			if command.Yes(cmd) && errors.Is(err, api.ErrConflict) {
+				output.Linef(cmd.ErrOrStderr(), "The consumer has advanced since that preview, so the figures have changed.")
 				req.Preview = ""
-				err = operate(cmd, c, wire.Reset, req)
+				after, err = wire.Reset.Call(cmd.Context(), c.Conn, req)
 			}
-			return err
+			return stateResult(after, err)
 		}),
 	}
 	command.ParsedVar(cmd, &reset.To, "to", command.ParseStart, "`where` to: "+command.StartForms)
-	cmd.Flags().BoolVar(&byEventTime, "by-event-time", false, "have since:TIME go by the producers' times")
+	cmd.Flags().BoolVar(&byEventTime, "by-event-time", false, "compare since:TIME with event times, and not with commit times")
 	command.ParsedVar(cmd, &reset.Topic, "topic", command.ParseText, "move only this `topic`")
 	command.ParsedVar(cmd, &reset.Partition, "partition", command.Optional(command.ParsePartition), "move only this `partition` of --topic")
 	cmd.Flags().BoolVar(&reset.Force, "force", false, "move a projection back, although it will apply records twice")

@@ -3,7 +3,6 @@ package consumer
 import (
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 	"time"
@@ -18,15 +17,15 @@ import (
 )
 
 const (
-	// lookTimeout is how long old figures may stand without a word that they are old.
-	lookTimeout = 3 * time.Second
+	// refreshTimeout is how long a refresh may take before the user is told that the figures are old.
+	refreshTimeout = 3 * time.Second
 	// minWatchInterval keeps a watch from being a load test.
 	minWatchInterval = 50 * time.Millisecond
 )
 
-// watch shows what look returns, again and again, until the command is interrupted.
-// It redraws a terminal, and appends to anything else. It outlasts an outage.
-func watch(cmd *cobra.Command, interval time.Duration, look func(context.Context) (any, func(io.Writer), error)) error {
+// watch prints what fetch returns after every interval, until the command is interrupted.
+// It redraws a terminal, and appends to any other output. It keeps trying during an outage.
+func watch(cmd *cobra.Command, interval time.Duration, fetch func(context.Context) (*command.Result, error)) error {
 	if interval < minWatchInterval {
 		return exit.Usage(fmt.Errorf("--interval must be at least %v", minWatchInterval))
 	}
@@ -34,19 +33,19 @@ func watch(cmd *cobra.Command, interval time.Duration, look func(context.Context
 	live := output.CanRedraw(out) && !command.WantsJSON(cmd)
 	if live {
 		fmt.Fprint(out, "\x1b[2J")
-		defer fmt.Fprint(out, "\r\x1b[K") // The prompt would follow the echoed ^C.
+		defer fmt.Fprint(out, "\r\x1b[K") // Erase the echoed ^C, which would precede the shell's prompt.
 	}
 	var figures strings.Builder
 	heading := "No figures"
 	for {
-		ctx, cancel := context.WithTimeout(cmd.Context(), lookTimeout)
-		v, text, err := look(ctx)
-		late := ctx.Err() != nil
+		ctx, cancel := context.WithTimeout(cmd.Context(), refreshTimeout)
+		result, err := fetch(ctx)
+		timedOut := ctx.Err() != nil
 		cancel()
 		switch {
 		case cmd.Context().Err() != nil:
 			return nil
-		case err != nil && !late && !rpc.IsRetryable(err):
+		case err != nil && !timedOut && !rpc.IsRetryable(err):
 			return err
 		case err != nil && live:
 			err = redraw(out.(*os.File), fmt.Sprintf("%s. THE CLUSTER DOES NOT ANSWER; trying again.\n\n%s", heading, &figures))
@@ -54,11 +53,11 @@ func watch(cmd *cobra.Command, interval time.Duration, look func(context.Context
 			output.Linef(cmd.ErrOrStderr(), "The cluster does not answer; trying again: %v", err)
 			err = nil
 		case command.WantsJSON(cmd):
-			err = output.JSON(out, v)
+			err = result.Print(cmd)
 		default:
 			heading = "As of " + output.CellText(time.Now())
 			figures.Reset()
-			_ = output.Table(&figures, text) // A builder cannot fail.
+			_ = output.Table(&figures, result.Text) // A builder cannot fail.
 			if live {
 				err = redraw(out.(*os.File), fmt.Sprintf("%s. Ctrl-C ends.\n\n%s", heading, &figures))
 			} else {
@@ -71,8 +70,9 @@ func watch(cmd *cobra.Command, interval time.Duration, look func(context.Context
 	}
 }
 
-// redraw puts text over the screen's content, cut to fit. Wide characters could still
-// wrap, so wrapping is off, but only meanwhile: the process may end at any time.
+// redraw replaces the screen's content with text, cut to fit. Wide characters could still
+// wrap, so wrapping is turned off. The same write turns it on again, because the process
+// may end at any time.
 func redraw(screen *os.File, text string) error {
 	lines := strings.Split(strings.TrimSuffix(text, "\n"), "\n")
 	if width, height, err := term.GetSize(int(screen.Fd())); err == nil && width > len("...") && height > 2 {

@@ -1,7 +1,10 @@
+// Package exit turns a command's error into the process's exit status. A command marks
+// an error with [Usage] or [Interrupted]; otherwise the error's API code decides.
 package exit
 
 import (
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/logd/logd/api"
@@ -19,49 +22,53 @@ const (
 	StatusInterrupted = 130
 )
 
+// Help describes the exit statuses for "logd --help".
 const Help = `Exit statuses:
-  0    done
-  1    failed, refused or not confirmed
+
+  0    done, or a signal stopped serve, consume, route, --follow or --watch
+  1    failed, refused or not confirmed; the message starts with any error code
   2    the command line is wrong
-  3    no server answers, or it cannot serve just now
+  3    no server answers, or it cannot serve just now; try again
   4    no such topic, consumer, key or record
   5    the token is missing or lacks the right
-  6    a change may or may not have happened
+  6    a change may or may not have happened; check before repeating it
   130  interrupted before it was done`
 
-// usageError is a fault in the command line itself.
-type usageError struct{ error }
+// ErrNoServer means that nothing answered at any of the addresses.
+var ErrNoServer = errors.New("no server answers")
 
-// Usage marks err as a fault in the command line.
-func Usage(err error) error { return usageError{err} }
+// statusError is an error that was marked with an exit status.
+type statusError struct {
+	error
+	status int
+}
+
+func (e statusError) Unwrap() error { return e.error }
+
+// Usage marks err as a mistake in the command line.
+func Usage(err error) error { return statusError{err, StatusUsage} }
 
 // Interrupted marks err as the result of a signal.
-func Interrupted(err error) error { return interruptedError{err} }
+func Interrupted(err error) error {
+	return statusError{fmt.Errorf("interrupted: %w", err), StatusInterrupted}
+}
 
-func (e usageError) Unwrap() error { return e.error }
-
-// interruptedError is what a signal made of a command.
-type interruptedError struct{ error }
-
-func (e interruptedError) Error() string { return "interrupted: " + e.error.Error() }
-func (e interruptedError) Unwrap() error { return e.error }
-
-// Report prints err, and returns the exit status.
+// Report prints err, and returns its exit status.
 func Report(stderr io.Writer, err error) int {
 	output.Linef(stderr, "logd: %v", err)
 	return Status(err)
 }
 
+// Status returns the exit status for err, which is 0 for nil.
 func Status(err error) int {
+	marked, isMarked := errors.AsType[statusError](err)
 	switch {
 	case err == nil:
 		return 0
-	case errors.As(err, new(usageError)):
-		return StatusUsage
-	case errors.Is(err, api.ErrOutcomeUnknown):
+	case errors.Is(err, api.ErrOutcomeUnknown): // This matters more to a script than an interrupt.
 		return StatusUnknown
-	case errors.As(err, new(interruptedError)):
-		return StatusInterrupted
+	case isMarked:
+		return marked.status
 	case errors.Is(err, ErrNoServer):
 		return StatusUnavailable
 	}
@@ -75,5 +82,3 @@ func Status(err error) int {
 	}
 	return StatusFailed
 }
-
-var ErrNoServer = errors.New("no server answers")

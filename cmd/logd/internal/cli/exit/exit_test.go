@@ -1,36 +1,42 @@
-package exit_test
+package exit
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"testing"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/cmd/logd/internal/cli"
-	"github.com/logd/logd/cmd/logd/internal/cli/clitest"
-	"github.com/logd/logd/cmd/logd/internal/cli/exit"
 )
 
-func TestExitStatuses(t *testing.T) {
-	t.Parallel()
-	s := &clitest.Session{T: t, Addr: clitest.DeadAddr(t)}
-	s.Expect(exit.StatusUnavailable, "consumer list --watch", "Start one with `logd serve`")
-	ctx, interrupt := context.WithCancel(t.Context())
-	interrupt()
-	if err := cli.Run(ctx, s.Args("topic list"), nil, io.Discard, io.Discard); exit.Status(err) != 130 {
-		t.Errorf("got %v", err)
-	}
-	for code, want := range map[api.Code]int{
-		api.ErrWrongState: 1, api.ErrUnavailable: 3, api.ErrKeyNotFound: 4, api.ErrForbidden: 5, api.ErrUnauthenticated: 5, api.ErrOutcomeUnknown: 6,
+func TestEachKindOfErrorHasItsStatus(t *testing.T) {
+	for _, c := range []struct {
+		err  error
+		want int
+	}{
+		{errors.New("other"), 1},
+		{api.ErrWrongState.Errorf("refused"), 1},
+		{Usage(api.ErrTopicNotFound.Errorf("mistyped")), 2},
+		{ErrNoServer, 3},
+		{api.ErrUnavailable.Errorf("no leader"), 3},
+		{api.ErrKeyNotFound.Errorf("no key"), 4},
+		{api.ErrForbidden.Errorf("no right"), 5},
+		{api.ErrUnauthenticated.Errorf("no token"), 5},
+		{api.ErrOutcomeUnknown.Errorf("no reply"), 6},
+		{Interrupted(api.ErrOutcomeUnknown), 6},
+		{Interrupted(context.Canceled), 130},
 	} {
-		var said strings.Builder
-		if got := exit.Report(&said, fmt.Errorf("wrapped: %w", code.Errorf("é\xff%s", clitest.ControlCharacters))); got != want || !strings.HasSuffix(said.String(), `é\xff\x1b[2J\u009b2J\u202e`+"\n") {
-			t.Errorf("%s: got %d, %q", code, got, &said)
+		if got := Status(fmt.Errorf("wrapped: %w", c.err)); got != c.want || !strings.Contains(Help, fmt.Sprintf("\n  %d ", got)) {
+			t.Errorf("%v: got status %d, want %d and its line in the help", c.err, got, c.want)
 		}
 	}
-	if got := exit.Status(exit.Interrupted(api.ErrOutcomeUnknown)); got != 6 {
-		t.Errorf("an interrupt hid an unknown outcome: got %d", got)
+}
+
+func TestAReportedErrorIsEscaped(t *testing.T) {
+	var stderr strings.Builder
+	Report(&stderr, errors.New("é\xff\x1b[2J\u009b2J\u202e"))
+	if want := `logd: é\xff\x1b[2J\u009b2J\u202e` + "\n"; stderr.String() != want {
+		t.Errorf("got %q, want %q", &stderr, want)
 	}
 }

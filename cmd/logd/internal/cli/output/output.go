@@ -1,3 +1,7 @@
+// Package output writes tables, messages, JSON and progress bars.
+//
+// Keys, values and errors come from other users, and may hold control characters. Print
+// them through [Row], [Linef] or [JSON], which keep those from reaching a terminal.
 package output
 
 import (
@@ -11,18 +15,20 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
+	"github.com/dustin/go-humanize"
 	"golang.org/x/term"
 
 	"github.com/logd/logd/internal/jsonform"
 	"github.com/logd/logd/internal/protocol/httpwire"
 )
 
-// How much a listing shows of a key, and of an error or a note.
+// The most characters that a table shows of a key, and of an error or a note.
 const (
 	MaxKeyRunes  = 40
 	MaxCellRunes = 80
 )
 
+// JSON writes v as one line of JSON.
 func JSON(out io.Writer, v any) error {
 	line, err := AppendJSONLine(nil, v, IsTerminal(out))
 	if err == nil {
@@ -31,14 +37,8 @@ func JSON(out io.Writer, v any) error {
 	return err
 }
 
-func Table(out io.Writer, text func(io.Writer)) error {
-	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	text(w)
-	return w.Flush()
-}
-
-// AppendJSONLine appends v and a newline. JSON lets a string hold some characters that
-// steer a terminal, so for one it escapes those too, which keeps the meaning.
+// AppendJSONLine appends v and a newline. JSON allows some control characters in a
+// string. With forTerminal those are escaped too, which does not change the value.
 func AppendJSONLine(dst []byte, v any, forTerminal bool) ([]byte, error) {
 	data, err := httpwire.Marshal(v)
 	if !forTerminal {
@@ -56,8 +56,15 @@ func AppendJSONLine(dst []byte, v any, forTerminal bool) ([]byte, error) {
 	return append(dst, '\n'), err
 }
 
-// Row writes one line of a table. An empty or unknown cell shows as "-", and one that
-// could move the cursor or break the table is quoted.
+// Table calls text with a writer that aligns the columns of its rows.
+func Table(out io.Writer, text func(io.Writer)) error {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	text(w)
+	return w.Flush()
+}
+
+// Row writes one line of a table. An empty or nil cell shows as "-". A cell that could
+// move the cursor or break the table is quoted.
 func Row(w io.Writer, cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
@@ -73,6 +80,7 @@ func Row(w io.Writer, cells ...any) {
 	fmt.Fprintln(w, strings.Join(texts, "\t"))
 }
 
+// CellText formats a value as [Row] does, before quoting.
 func CellText(cell any) string {
 	switch v := cell.(type) {
 	case []string:
@@ -93,12 +101,12 @@ func CellText(cell any) string {
 	return fmt.Sprint(cell)
 }
 
-// Linef writes a sentence and a newline, whatever its arguments hold.
+// Linef writes a message and a newline, with its control characters escaped.
 func Linef(w io.Writer, format string, args ...any) {
 	fmt.Fprintln(w, Escape(fmt.Sprintf(format, args...)))
 }
 
-// Escape escapes whatever could steer a terminal, but for newlines.
+// Escape replaces invalid UTF-8, and control characters other than newline, with Go escapes.
 func Escape(text string) string {
 	var b strings.Builder
 	for text != "" {
@@ -113,7 +121,7 @@ func Escape(text string) string {
 	return b.String()
 }
 
-// Truncate shortens a text to at most limit characters.
+// Truncate shortens text to at most limit characters.
 func Truncate(text string, limit int) string {
 	if runes := []rune(text); len(runes) > limit {
 		return string(runes[:limit-3]) + "..."
@@ -121,7 +129,7 @@ func Truncate(text string, limit int) string {
 	return text
 }
 
-// Count is "1 record" or "2 records".
+// Count returns text like "1 record" or "2 records".
 func Count[N int | int64](n N, thing string) string {
 	if n == 1 {
 		return "1 " + thing
@@ -129,6 +137,18 @@ func Count[N int | int64](n N, thing string) string {
 	return fmt.Sprintf("%d %ss", n, thing)
 }
 
+// Bytes returns text like "1.5 GiB".
+func Bytes(n int64) string { return humanize.IBytes(uint64(max(n, 0))) }
+
+// OrZero returns the value of an optional field, or the zero value if it is not set.
+func OrZero[T any](p *T) (v T) {
+	if p != nil {
+		v = *p
+	}
+	return v
+}
+
+// IsTerminal reports whether a reader or a writer is a terminal.
 func IsTerminal(stream any) bool {
 	f, ok := stream.(*os.File)
 	return ok && term.IsTerminal(int(f.Fd()))
@@ -136,23 +156,3 @@ func IsTerminal(stream any) bool {
 
 // CanRedraw reports whether stream is a terminal whose cursor can be moved.
 func CanRedraw(stream any) bool { return IsTerminal(stream) && os.Getenv("TERM") != "dumb" }
-
-func Bytes(n int64) string {
-	size, unit := float64(n), "B"
-	for _, next := range []string{"KiB", "MiB", "GiB", "TiB"} {
-		if size >= 1024 {
-			size, unit = size/1024, next
-		}
-	}
-	if unit == "B" {
-		return fmt.Sprintf("%d B", n)
-	}
-	return fmt.Sprintf("%.1f %s", size, unit)
-}
-
-func OrZero[T any](p *T) (v T) {
-	if p != nil {
-		v = *p
-	}
-	return v
-}

@@ -10,18 +10,18 @@ import (
 
 const redrawInterval = 100 * time.Millisecond
 
-// Progress is a bar on standard error if that is a terminal, and otherwise nothing.
+// Progress is a bar on standard error. It draws nothing unless that is a terminal.
 // Close it before printing anything else.
 type Progress struct {
 	bar *progressbar.ProgressBar // nil without a terminal
 }
 
-// ByteProgress counts bytes. A total of 0 is one that is not known.
+// ByteProgress returns a bar that counts bytes. A total of 0 means unknown.
 func ByteProgress(stderr io.Writer, label string, total int64) Progress {
 	return NewProgress(stderr, label, total, progressbar.OptionShowBytes(true), progressbar.OptionUseIECUnits(true))
 }
 
-// NewProgress counts things of any kind. A total of 0 is one that is not known.
+// NewProgress returns a bar that counts items. A total of 0 means unknown.
 func NewProgress(stderr io.Writer, label string, total int64, options ...progressbar.Option) Progress {
 	if !CanRedraw(stderr) {
 		return Progress{}
@@ -34,7 +34,7 @@ func NewProgress(stderr io.Writer, label string, total int64, options ...progres
 		progressbar.OptionSetWidth(20), progressbar.OptionShowCount(), progressbar.OptionShowTotalBytes(total > 0),
 		progressbar.OptionThrottle(redrawInterval), progressbar.OptionUseANSICodes(true),
 		progressbar.OptionSetRenderBlankState(true), progressbar.OptionClearOnFinish(),
-		// With an interval, a goroutine would go on drawing after close.
+		// With an interval, a goroutine would keep drawing after Close.
 		progressbar.OptionSetSpinnerChangeInterval(0),
 	)...)}
 }
@@ -47,7 +47,7 @@ func (p Progress) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// Set says how much is done, and what to call it from now on.
+// Set updates the count and the label.
 func (p Progress) Set(done int64, label string) {
 	if p.bar != nil {
 		_ = p.bar.Set64(done)

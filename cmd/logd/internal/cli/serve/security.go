@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"log"
 	"log/slog"
 	"net"
 	"net/http"
@@ -32,16 +31,16 @@ func (f *serveFlags) addSecurityFlags(cmd *cobra.Command) {
 	cmd.MarkFlagsRequiredTogether("peer-cert", "peer-key", "peer-ca")
 }
 
-// checkSecurity refuses an unguarded address that other machines could reach, unless
-// the operator has accepted that.
+// checkSecurity refuses an address that other machines could reach without
+// authenticating, unless --insecure is set.
 func (f *serveFlags) checkSecurity() error {
-	check := func(flag, address string, guarded bool, guard string) error {
+	check := func(flag, address string, authenticated bool, remedy string) error {
 		exposed, err := auth.Exposed(address)
 		if err != nil {
 			return fmt.Errorf("--%s: %w", flag, err)
 		}
-		if exposed && !guarded && !f.node.Insecure {
-			return fmt.Errorf("--%s %s would let anyone who can reach it read, write and delete everything; add %s, or --insecure on a network that you trust", flag, address, guard)
+		if exposed && !authenticated && !f.node.Insecure {
+			return fmt.Errorf("--%s %s would let anyone who can reach it read, write and delete everything; add %s, or --insecure on a network that you trust", flag, address, remedy)
 		}
 		return nil
 	}
@@ -52,14 +51,8 @@ func (f *serveFlags) checkSecurity() error {
 	return err
 }
 
-// secure returns the TLS configuration for clients, if there is to be one.
-func (f *serveFlags) secure(logger *slog.Logger) (*tls.Config, error) {
-	// The operator has given these names to this node already.
-	for _, address := range []string{f.listen, f.node.PeerAdvertise} {
-		if host, _, _ := net.SplitHostPort(address); host != "" {
-			f.node.AllowedHosts = append(f.node.AllowedHosts, host)
-		}
-	}
+// clientTLS returns the TLS configuration for clients, or nil without --tls-cert.
+func (f *serveFlags) clientTLS(logger *slog.Logger) (*tls.Config, error) {
 	if f.certFile == "" {
 		if exposed, _ := auth.Exposed(f.listen); exposed && !f.node.Insecure {
 			logger.Warn("tokens and records cross the network unencrypted; add --tls-cert and --tls-key, or --insecure if something else encrypts them")
@@ -73,7 +66,7 @@ func (f *serveFlags) secure(logger *slog.Logger) (*tls.Config, error) {
 	return identity.Server(), nil
 }
 
-// limitConnections hangs up on those beyond the limit, for http.Server.ConnState.
+// limitConnections returns an http.Server.ConnState that closes connections beyond limit.
 func limitConnections(limit int64) func(net.Conn, http.ConnState) {
 	var open atomic.Int64
 	return func(c net.Conn, state http.ConnState) {
@@ -88,11 +81,10 @@ func limitConnections(limit int64) func(net.Conn, http.ConnState) {
 	}
 }
 
-func serverLog(logger *slog.Logger) *log.Logger { return log.New(serverLogWriter{logger}, "", 0) }
-
+// serverLogWriter passes the HTTP server's errors to a logger.
 type serverLogWriter struct{ logger *slog.Logger }
 
-// Write keeps failed handshakes, which any port scan causes, out of the usual log.
+// Write logs failed TLS handshakes only at debug level, because any port scan causes them.
 func (w serverLogWriter) Write(line []byte) (int, error) {
 	if text := string(bytes.TrimSpace(line)); strings.Contains(text, "TLS handshake error") {
 		w.logger.Debug(text)

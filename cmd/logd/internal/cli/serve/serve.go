@@ -1,3 +1,4 @@
+// Package serve has the command "logd serve", which runs a node behind an HTTP server.
 package serve
 
 import (
@@ -5,6 +6,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"io"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
@@ -26,11 +28,11 @@ const (
 	idleTimeout = 2 * time.Minute
 	// maxHeaderBytes has room for a URL with every filter at its limit.
 	maxHeaderBytes = 256 << 10
-	// maxConnections leaves room beside all the requests that a node takes at once.
+	// maxConnections is well above the number of requests that a node serves at once.
 	maxConnections = 20_000
 
-	// On a stop, requests in flight have finishGrace to finish by themselves. Then
-	// the node closes, which ends polls and streams, and they have replyGrace to say so.
+	// On a stop, requests in flight get finishGrace to finish. Then the node closes,
+	// which ends long polls and streams, and those get replyGrace to send their replies.
 	finishGrace = 500 * time.Millisecond
 	replyGrace  = 2 * time.Second
 )
@@ -43,6 +45,7 @@ type serveFlags struct {
 	logLevel slog.Level
 }
 
+// Command returns "logd serve".
 func Command() *cobra.Command {
 	var f serveFlags
 	cmd := &cobra.Command{
@@ -55,7 +58,6 @@ with --peers or --peer-listen joins its peers, or waits for "logd cluster init".
 		Example: `  logd serve
   logd serve --name n1 --data d1 --listen 127.0.0.1:7400 \
     --peer-listen 127.0.0.1:7500 --peers 127.0.0.1:7500,127.0.0.1:7501,127.0.0.1:7502`,
-		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.serve(cmd.Context(), cmd.ErrOrStderr()) },
 	}
 	flags := cmd.Flags()
@@ -63,11 +65,11 @@ with --peers or --peer-listen joins its peers, or waits for "logd cluster init".
 	flags.StringVar(&f.node.Name, "name", "", "the node's `name` in its cluster (default: the one it had, or one made from its ID)")
 	flags.StringVar(&f.node.RaftLog, "raft-log", "", "the `store` for a new directory's Raft log: bolt or pebble (default: the one it has, or bolt)")
 	flags.StringVar(&f.listen, "listen", command.DefaultAddr, "the `address` for clients")
-	flags.StringVar(&f.node.PeerListen, "peer-listen", "", "the `address` for other nodes (default: "+defaultPeerAddr+" with --peers, and else none)")
+	flags.StringVar(&f.node.PeerListen, "peer-listen", "", "the `address` for other nodes (default: "+defaultPeerAddr+" with --peers, otherwise none)")
 	flags.StringVar(&f.node.PeerAdvertise, "peer-advertise", "", "the `address` at which other nodes reach this one (default: --peer-listen)")
 	flags.StringSliceVar(&f.node.Peers, "peers", nil, "the peer `addresses` of the cluster's nodes")
 	f.addSecurityFlags(cmd)
-	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "the least `level` that is logged: debug, info, warn or error")
+	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "the lowest `level` that is logged: debug, info, warn or error")
 	return cmd
 }
 
@@ -78,14 +80,20 @@ func (f *serveFlags) serve(ctx context.Context, stderr io.Writer) error {
 	if err := f.checkSecurity(); err != nil {
 		return exit.Usage(err)
 	}
+	// Clients may call the node by the names in its own addresses.
+	for _, address := range []string{f.listen, f.node.PeerAdvertise} {
+		if host, _, _ := net.SplitHostPort(address); host != "" {
+			f.node.AllowedHosts = append(f.node.AllowedHosts, host)
+		}
+	}
 	logger := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: f.logLevel}))
 	f.node.Logger = logger
-	tlsConfig, err := f.secure(logger)
+	tlsConfig, err := f.clientTLS(logger)
 	if err != nil {
 		return err
 	}
 
-	// The port comes first, so that a node which cannot have it creates no data.
+	// Listen first, so that a node whose port is taken creates no data directory.
 	listener, err := net.Listen("tcp", f.listen)
 	if err != nil {
 		return fmt.Errorf("%w; stop what is using that address, or pick another with --listen", err)
@@ -99,7 +107,7 @@ func (f *serveFlags) serve(ctx context.Context, stderr io.Writer) error {
 		return err
 	}
 	server := &http.Server{
-		Handler: node.Handler(), ErrorLog: serverLog(logger), ConnState: limitConnections(maxConnections),
+		Handler: node.Handler(), ErrorLog: log.New(serverLogWriter{logger}, "", 0), ConnState: limitConnections(maxConnections),
 		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
 	}
 	scheme := "http://"
@@ -128,7 +136,7 @@ func stop(server *http.Server, node *logd.Node) error {
 	drain := func(grace time.Duration) {
 		ctx, cancel := context.WithTimeout(context.Background(), grace)
 		defer cancel()
-		_ = server.Shutdown(ctx) // What is left at the end is cut off.
+		_ = server.Shutdown(ctx) // server.Close cuts off whatever remains.
 	}
 	drain(finishGrace)
 	err := node.Close()

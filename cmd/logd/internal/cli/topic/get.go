@@ -9,13 +9,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/client"
 	"github.com/logd/logd/cmd/logd/internal/cli/command"
 	"github.com/logd/logd/cmd/logd/internal/cli/exit"
 	"github.com/logd/logd/cmd/logd/internal/cli/output"
 )
 
-func GetCommand() *cobra.Command {
+func getCommand() *cobra.Command {
 	var position api.Position
 	var valueOnly bool
 	cmd := &cobra.Command{
@@ -26,14 +25,14 @@ The exit status is 4 if there is none, or if the key has been deleted.`,
 		Example: `  logd get balances account-7
   logd get orders --position 42
   logd get images logo --value > logo.png`,
-		Args: cobra.RangeArgs(1, 2),
+		Annotations: command.PrintsJSON("the record, as always"),
 		PreRunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 2 && position > 0 && !command.FromVariable(cmd, "position") || len(args) == 1 && position == 0 {
 				return exit.Usage(errors.New("give either a KEY or --position, like `logd get balances account-7`"))
 			}
 			return nil
 		},
-		RunE: command.WithClient(func(cmd *cobra.Command, c *client.Client, args []string) (err error) {
+		RunE: command.WithClient(func(cmd *cobra.Command, c *command.Client, args []string) (_ *command.Result, err error) {
 			var r api.Record
 			if len(args) == 2 {
 				r, err = c.Latest(cmd.Context(), args[0], args[1])
@@ -41,15 +40,15 @@ The exit status is 4 if there is none, or if the key has been deleted.`,
 				r, err = c.Record(cmd.Context(), args[0], position)
 			}
 			if err != nil {
-				return err
+				return nil, err
 			}
 			if valueOnly {
-				return printValue(cmd.OutOrStdout(), r)
+				return nil, printValue(cmd.OutOrStdout(), r)
 			}
-			return output.JSON(cmd.OutOrStdout(), r)
+			return nil, output.JSON(cmd.OutOrStdout(), r)
 		}),
 	}
-	command.ParsedVar(cmd, &position, "position", command.ParsePositive[api.Position], "get the record at this `position`, in place of a key's")
+	command.ParsedVar(cmd, &position, "position", command.ParsePositive[api.Position], "get the record at this `position`, instead of a key's")
 	cmd.Flags().BoolVar(&valueOnly, "value", false, "print only its value, byte for byte; a terminal gets control characters escaped")
 	command.AddClientFlags(cmd)
 	return cmd

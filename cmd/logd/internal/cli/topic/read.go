@@ -14,14 +14,14 @@ import (
 	"github.com/logd/logd/cmd/logd/internal/cli/output"
 )
 
-func ReadCommand() *cobra.Command {
+func readCommand() *cobra.Command {
 	var q client.Query
 	var follow, local bool
 	cmd := &cobra.Command{
 		Use:   "read TOPIC",
 		Short: "Print a topic's records",
 		Long: `Print a topic's records in position order, each as one line of JSON, up to where the
-topic ended when the command began. This stores nothing: to go on where an earlier
+topic ended when the command began. It keeps no checkpoint: to resume where an earlier
 run stopped, use "logd consume".
 
 A time is RFC 3339, Unix seconds, or how long ago, like 15m or 7d.`,
@@ -29,16 +29,16 @@ A time is RFC 3339, Unix seconds, or how long ago, like 15m or 7d.`,
   logd read orders --since 15m --type order-placed | jq .value
   logd read orders --reverse --limit 10
   logd read orders --follow --start latest`,
-		Args: cobra.ExactArgs(1),
-		RunE: command.WithClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+		Annotations: command.PrintsJSON("a record per line, as always"),
+		RunE: command.WithClient(func(cmd *cobra.Command, c *command.Client, args []string) (*command.Result, error) {
 			if local {
 				q.Consistency = api.Local
 			}
 			var err error
 			if q.Topic, err = command.ParseText(args[0]); err != nil {
-				return exit.Usage(fmt.Errorf("TOPIC: %w", err))
+				return nil, exit.Usage(fmt.Errorf("TOPIC: %w", err))
 			}
-			return printRecords(cmd, c, q, follow)
+			return nil, printRecords(cmd, c, q, follow)
 		}),
 	}
 	flags := cmd.Flags()
@@ -64,7 +64,7 @@ A time is RFC 3339, Unix seconds, or how long ago, like 15m or 7d.`,
 	return cmd
 }
 
-func printRecords(cmd *cobra.Command, c *client.Client, q client.Query, follow bool) error {
+func printRecords(cmd *cobra.Command, c *command.Client, q client.Query, follow bool) error {
 	out, terminal := bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10), output.IsTerminal(cmd.OutOrStdout())
 	live := false
 	records := c.Read

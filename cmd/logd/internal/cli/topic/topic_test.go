@@ -24,16 +24,16 @@ func TestATopicLosesRecordsOnlyWithConsent(t *testing.T) {
 	s.Node.Do("PUT /v1/consumers/group/audit", `{"topics":["clicks"]}`).OK()
 
 	for _, flag := range []string{"--max-age 7d", "--max-bytes 1GiB", "--until-consumed"} {
-		s.Unconfirmed("topic update clicks "+flag, "3 records", "now forever")
+		s.WantPreviewOnly("topic update clicks "+flag, "3 records", "now forever")
 	}
 	s.OK("topic update clicks --max-age 7d --max-bytes 1.5GiB --yes --json", `"max_age":"7d"`, `"max_bytes":1610612736`)
-	s.Unconfirmed("topic update clicks --max-age 6d", "Afterwards max-age 6d, max-bytes 1.5 GiB")
+	s.WantPreviewOnly("topic update clicks --max-age 6d", "Afterwards max-age 6d, max-bytes 1.5 GiB")
 	s.OK("topic update clicks --max-age 30d --dry-run --json", `"max_age":"30d"`)
 	s.OK("topic list", "clicks events 8 3", "max-age 7d", "orders events 2 0")
 	s.OK("topic update clicks --max-age 30d --max-bytes 0 --until-consumed=false", "retention: max-age 30d)")
 	s.OK("topic show clicks", "Records 3", "group/audit RUNNING 3")
 
-	s.Unconfirmed("topic delete clicks", "3 records", "group/audit reads it")
+	s.WantPreviewOnly("topic delete clicks", "3 records", "group/audit reads it")
 	s.OK("topic delete clicks -y --json", `"records":3`)
 	s.Expect(exit.StatusNotFound, "topic show clicks")
 	if out := s.OK("topic list --json", `{"topics":[{"name":"orders"`); strings.Count(out, `"name"`) != 1 {
@@ -43,7 +43,7 @@ func TestATopicLosesRecordsOnlyWithConsent(t *testing.T) {
 	s.OK("topic create balances --kind read-model")
 	s.Node.Append("balances", clitest.ThreeOrders)
 	s.OK("topic compact balances", "now holds 1 record")
-	s.Unconfirmed("topic update balances --tombstone-retention 1h", "tombstones 1h")
+	s.WantPreviewOnly("topic update balances --tombstone-retention 1h", "tombstones 1h")
 }
 
 func TestReadAndGet(t *testing.T) {
@@ -71,7 +71,7 @@ func TestReadAndGet(t *testing.T) {
 	}
 	s.Expect(exit.StatusNotFound, "get orders c", "key_not_found")
 
-	var out clitest.Transcript
+	var out clitest.Buffer
 	follower := s.Start(nil, &out, io.Discard, s.Args("read orders -f --after 3"))
 	out.Await(t, `"position":4`)
 	s.Node.Append("orders", `{"value":5}`)
