@@ -1,5 +1,5 @@
-// Package api is logd's vocabulary: records, settings, reports, errors and
-// limits. Its names are the ones used in JSON and on the command line.
+// Package api defines logd's records, settings, reports, errors and limits. JSON
+// and the command line use the same names.
 //
 // Programs talk to logd through package client.
 package api

@@ -6,34 +6,35 @@ import (
 	"time"
 )
 
-// Code names a kind of failure. Codes are stable, and the same embedded and
-// over HTTP. A Code is itself an error, to be matched with [errors.Is].
+// Code names a kind of failure. Codes are stable, and the same embedded and over HTTP.
+//
+// A Code is itself an error, to be matched with [errors.Is].
 type Code string
 
 // Every code but [ErrOutcomeUnknown] means that a write did not happen.
 const (
-	ErrInvalid             Code = "invalid"
-	ErrPositionAhead       Code = "position_ahead"
-	ErrUnauthenticated     Code = "unauthenticated"
-	ErrForbidden           Code = "forbidden"
-	ErrTopicNotFound       Code = "topic_not_found"
-	ErrConsumerNotFound    Code = "consumer_not_found"
-	ErrKeyNotFound         Code = "key_not_found"
-	ErrRecordNotFound      Code = "record_not_found"
-	ErrConflict            Code = "conflict"
-	ErrFenced              Code = "fenced"
-	ErrCheckpointMoved     Code = "checkpoint_moved"
-	ErrWrongState          Code = "wrong_state"
-	ErrSuperseded          Code = "superseded"
-	ErrIdempotencyMismatch Code = "idempotency_mismatch"
-	ErrHistoryMissing      Code = "history_missing"
-	ErrHistoryDiverged     Code = "history_diverged"
-	ErrTooLarge            Code = "too_large"
-	ErrOverloaded          Code = "overloaded"
-	ErrUnavailable         Code = "unavailable"
-	ErrWaitTimeout         Code = "wait_timeout"
-	ErrOutcomeUnknown      Code = "outcome_unknown"
-	ErrDiskFull            Code = "disk_full"
+	ErrInvalid             Code = "invalid"              // The input is malformed or unknown.
+	ErrPositionAhead       Code = "position_ahead"       // A position is beyond the head.
+	ErrUnauthenticated     Code = "unauthenticated"      // There is no valid token.
+	ErrForbidden           Code = "forbidden"            // The token lacks the right, or a node without tokens refuses the origin or host.
+	ErrTopicNotFound       Code = "topic_not_found"      // There is no such topic.
+	ErrConsumerNotFound    Code = "consumer_not_found"   // There is no such consumer.
+	ErrKeyNotFound         Code = "key_not_found"        // Nothing is stored under that key.
+	ErrRecordNotFound      Code = "record_not_found"     // Nothing is stored at that position.
+	ErrConflict            Code = "conflict"             // A condition failed, or the request's basis has changed. Read and decide again.
+	ErrFenced              Code = "fenced"               // The caller has lost a lease or a receipt.
+	ErrCheckpointMoved     Code = "checkpoint_moved"     // A checkpoint is not where the commit expects it. Poll again.
+	ErrWrongState          Code = "wrong_state"          // The state of the consumer or the cluster does not allow the operation.
+	ErrSuperseded          Code = "superseded"           // The consumer has a higher version.
+	ErrIdempotencyMismatch Code = "idempotency_mismatch" // The idempotency key was used for other content.
+	ErrHistoryMissing      Code = "history_missing"      // Records that were needed have been removed.
+	ErrHistoryDiverged     Code = "history_diverged"     // A restore lost the position, or the cursor is from another cluster or topic.
+	ErrTooLarge            Code = "too_large"            // The request is over a limit.
+	ErrOverloaded          Code = "overloaded"           // The node has no capacity at the moment.
+	ErrUnavailable         Code = "unavailable"          // There is no leader or no quorum, or the node is stopping. Retry on any node.
+	ErrWaitTimeout         Code = "wait_timeout"         // The wait timed out.
+	ErrOutcomeUnknown      Code = "outcome_unknown"      // The write may have happened.
+	ErrDiskFull            Code = "disk_full"            // A node's disk is nearly full.
 )
 
 func (c Code) Error() string { return string(c) }
@@ -49,38 +50,30 @@ func CodeOf(err error) Code {
 	return code
 }
 
-// Error is a refusal. Detail gives the facts and the way out; the other fields
-// repeat the facts that apply, for programs.
+// Error is a refused request. The fields after Detail repeat its facts for programs, and are set
+// only where they apply.
 type Error struct {
 	Code   Code   `json:"code"`
-	Detail string `json:"detail"`
+	Detail string `json:"detail"` // What went wrong and what to do, for people. The wording may change.
 
-	// Field is the field or parameter that was invalid or too large.
-	Field string `json:"field,omitzero"`
-	// Limit is the limit that was passed.
-	Limit int64 `json:"limit,omitzero"`
+	Field string `json:"field,omitzero"` // The field or parameter that was invalid or too large.
+	Limit int64  `json:"limit,omitzero"` // The limit that was exceeded.
 
-	Topic string `json:"topic,omitzero"`
-	Key   string `json:"key,omitzero"`
-	// Condition is the one of a commit's conditions that failed.
-	Condition *Condition `json:"condition,omitzero"`
-	// Position is the record that broke a condition, where a checkpoint that has
-	// moved now stands, or with history_diverged the last position that a restore kept.
-	Position Position `json:"position,omitzero"`
-	// Head is set with key_not_found and position_ahead.
-	Head *Position `json:"head,omitzero"`
-	// Oldest is the oldest position held, set with history_missing.
-	Oldest Position `json:"oldest,omitzero"`
+	Topic     string     `json:"topic,omitzero"`
+	Key       string     `json:"key,omitzero"`       // The key that was not found, or that changed.
+	Condition *Condition `json:"condition,omitzero"` // The commit's condition that failed.
+	// Position is the record that broke a condition, or the current place of a checkpoint that has
+	// moved. With ErrHistoryDiverged it is the last position that a restore kept.
+	Position Position  `json:"position,omitzero"`
+	Head     *Position `json:"head,omitzero"`   // The last position in the log, with ErrKeyNotFound and ErrPositionAhead.
+	Oldest   Position  `json:"oldest,omitzero"` // The oldest position held, with ErrHistoryMissing.
 
-	// Leases and Receipts list what was lost, set with fenced.
-	Leases   []string `json:"leases,omitzero"`
-	Receipts []string `json:"receipts,omitzero"`
-	// State is the consumer's state, set with wrong_state.
-	State State `json:"state,omitzero"`
-	// Version is the consumer's current version, set with superseded.
-	Version int `json:"version,omitzero"`
+	Leases   []string `json:"leases,omitzero"`   // The leases that were lost, with ErrFenced.
+	Receipts []string `json:"receipts,omitzero"` // The receipts that were lost, with ErrFenced.
+	State    State    `json:"state,omitzero"`    // The consumer's state, with ErrWrongState.
+	Version  int      `json:"version,omitzero"`  // The consumer's current version, with ErrSuperseded.
 
-	// Suspended says that a token waits to be confirmed, set with unauthenticated.
+	// Suspended, with ErrUnauthenticated, says that the token must be confirmed after a restore.
 	Suspended bool `json:"suspended,omitzero"`
 
 	// Now is the cluster's clock, set when a request's deadline has passed or is too far ahead.

@@ -10,11 +10,11 @@ import (
 	"github.com/logd/logd/internal/jsonform"
 )
 
-// MarshalJSON returns the record as the HTTP API spells it, on one line. A JSON
-// value keeps every token. Package encoding/json then escapes <, > and & in it,
-// unless told otherwise by SetEscapeHTML.
+// MarshalJSON returns the record in the JSON of the HTTP API, on one line. A JSON value keeps
+// every token. Package encoding/json then escapes <, > and & in it, unless told otherwise by
+// SetEscapeHTML.
 func (r Record) MarshalJSON() ([]byte, error) {
-	if err := checkSpellable(r.JSON, r.Value, r.Key, r.Type, r.Tags, r.Headers); err != nil {
+	if err := checkEncodable(r.JSON, r.Value, r.Key, r.Type, r.Tags, r.Headers); err != nil {
 		return nil, err
 	}
 	return (*jsonform.Record[Position])(&r).Append(nil), nil
@@ -27,7 +27,7 @@ func (r *Record) UnmarshalJSON(data []byte) error {
 
 // MarshalJSON returns the draft in the manner of [Record.MarshalJSON].
 func (d Draft) MarshalJSON() ([]byte, error) {
-	if err := checkSpellable(d.JSON, d.Value, d.Key, d.Type, d.Tags, d.Headers); err != nil {
+	if err := checkEncodable(d.JSON, d.Value, d.Key, d.Type, d.Tags, d.Headers); err != nil {
 		return nil, err
 	}
 	return (*jsonform.Draft)(&d).Append(nil), nil
@@ -76,8 +76,8 @@ func unmarshal(data []byte, read func(*jsonform.Reader) *jsonform.Error) error {
 	return nil
 }
 
-// checkSpellable refuses a record that JSON could not hold without changing it.
-func checkSpellable(isJSON bool, value []byte, key, typ string, tags []string, headers map[string]string) error {
+// checkEncodable refuses a record that JSON could not hold without changing it.
+func checkEncodable(isJSON bool, value []byte, key, typ string, tags []string, headers map[string]string) error {
 	if isJSON && !jsontext.Value(value).IsValid(jsontext.AllowDuplicateNames(true)) {
 		return &Error{Code: ErrInvalid, Field: "value", Detail: "value: it is marked as JSON, but is not"}
 	}

@@ -23,8 +23,8 @@ const (
 	MaxIdempotencyKeyBytes = 256
 )
 
-// IdempotencyWindow is how long a commit's idempotency key is remembered, and a
-// CloudEvent. A key belongs to the name of the caller's token.
+// IdempotencyWindow is how long logd remembers a commit's idempotency key, and a CloudEvent's
+// identity. Each token name has its own keys.
 const IdempotencyWindow = 24 * time.Hour
 
 // Limits on a page, which a node holds in memory while it is sent.

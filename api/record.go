@@ -3,33 +3,34 @@ package api
 import "time"
 
 // Position is a record's place in the one sequence that all topics share.
-// Positions start at 1; 0 means "before everything". None is given out twice, so a
-// restore steps over many.
+//
+// Positions start at 1, and 0 means "before everything". A position is never reused, so a restore
+// leaves a large gap.
 type Position uint64
 
-// Draft is a record that is yet to be appended.
+// Draft is a record that has not been appended yet.
 type Draft struct {
-	// Topic is needed in a [Commit]. Calls that name a topic fill it in.
+	// Topic is required in a commit. A call that names a topic fills it in.
 	Topic string
-	// Key picks the partition. An empty key is no key.
-	Key     string
-	Type    string
-	Tags    []string
-	Headers map[string]string
-	// EventTime is the producer's time. It may be in any order.
-	EventTime time.Time
-	// Partition may be set only on a record without a key.
+	// Key picks the partition, and identifies a read model's row. It has at most 1 KiB. An empty
+	// key means that the record has none.
+	Key       string
+	Type      string            // The record's type, of at most 256 bytes.
+	Tags      []string          // Up to 32 labels of at most 256 bytes, for reads and conditions to select by.
+	Headers   map[string]string // Any text, up to 16 KiB in all.
+	EventTime time.Time         // The producer's time. Records need not be in its order.
+	// Partition may be given only for a record without a key.
 	Partition *int
 
 	Value []byte
-	// JSON says that Value is one JSON document. It is checked, and JSON
-	// replies then hold it as it is and not in base64.
+	// JSON says that Value is one JSON document. logd checks that, and JSON replies then contain
+	// the value itself instead of base64.
 	JSON bool
 	// Tombstone deletes the key. Such a record has a key and no value.
 	Tombstone bool
 }
 
-// Record is a record of the log.
+// Record is a record of the log. The fields from Key on are those of its [Draft].
 type Record struct {
 	Position  Position
 	Topic     string
@@ -50,24 +51,27 @@ type Record struct {
 	Tombstone bool
 }
 
-// Condition says "this topic holds no record after position After that
-// matches". A record matches if it has the Key, or all of the Tags, and one of
-// the Types if any are given. With neither key nor tags, every record matches.
+// Condition holds if its topic has no matching record after position After. A record matches if it
+// has the Key or all of the Tags, and one of the Types if any are given. With neither key nor
+// tags, every record matches.
 type Condition struct {
 	Topic string   `json:"topic"`
-	Key   string   `json:"key,omitzero" nonempty:""`
-	Tags  []string `json:"tags,omitzero"`
-	Types []string `json:"types,omitzero"`
-	After Position `json:"after"`
+	Key   string   `json:"key,omitzero" nonempty:""` // Matches records with this key.
+	Tags  []string `json:"tags,omitzero"`            // Matches records with all of these tags.
+	Types []string `json:"types,omitzero"`           // Matches only records of these types.
+	After Position `json:"after"`                    // The position that was read. With 0, no record may match.
 }
 
-// Commit is the only write. All of it happens, or none.
+// Commit is the only way to write. Either all of it happens, or none of it.
 type Commit struct {
-	Records    []Draft     `json:"records,omitzero"`
+	Records []Draft `json:"records,omitzero"` // Up to 10,000 records and 8 MiB, in any topics.
+	// Conditions must all hold: no topic may have a matching record after the position given.
+	// There may be up to 10,000.
 	Conditions []Condition `json:"conditions,omitzero"`
-	// Checkpoints moves each lease's checkpoint from From to To.
+	// Checkpoints holds a poll's leases. It moves each lease's checkpoint to the end of the
+	// lease's range, which may be lowered to the last record handled.
 	Checkpoints []Lease `json:"checkpoints,omitzero"`
-	// Acks holds the receipts of queue deliveries.
+	// Acks holds the receipts of the queue deliveries to acknowledge.
 	Acks []string `json:"acks,omitzero"`
 	// IdempotencyKey makes a repeat within [IdempotencyWindow] return the first
 	// result. Over HTTP it is the Idempotency-Key header.
@@ -76,40 +80,38 @@ type Commit struct {
 
 // Committed is the result of a commit.
 type Committed struct {
-	// First and Last are the positions of its records, or 0 if it had none.
-	First Position `json:"first"`
-	Last  Position `json:"last"`
-	// Replayed says that the idempotency key was remembered, and that this is
-	// the earlier commit's result.
+	First Position `json:"first"` // The position of its first record, or 0 if it had none.
+	Last  Position `json:"last"`  // The position of its last record, or 0 if it had none.
+	// Replayed says that this is an earlier commit's result, because the idempotency key, or every
+	// CloudEvent, had been seen before.
 	Replayed bool `json:"replayed"`
 }
 
-// Consistency says how fresh a read must be.
+// Consistency says how fresh a read must be. The default is Linearizable.
 type Consistency string
 
 const (
-	// Linearizable, the default, sees every commit that returned before the read
-	// began. It needs a quorum.
+	// Linearizable sees every commit that returned before the read began. It needs a quorum.
 	Linearizable Consistency = "linearizable"
 	// Local sees what the answering node holds, and needs no quorum.
 	Local Consistency = "local"
-	// Connected is Local on a node that is in touch with its cluster. It fails
-	// with [ErrUnavailable] on one that is not. It suits tailing.
+	// Connected is like Local, but fails with [ErrUnavailable] on a node that has lost contact
+	// with its cluster. It suits tailing.
 	Connected Consistency = "connected"
 )
 
-// Clock names one of a record's two times.
+// Clock is one of a record's two times. The default is ByTime.
 type Clock string
 
-// A record without an event time counts as having its time for one.
+// ByEventTime uses a record's Time if it has no EventTime.
 const (
 	ByTime      Clock = "time"
 	ByEventTime Clock = "event_time"
 )
 
-// PartitionPosition is where a seek landed in one partition.
+// PartitionPosition is the result of a seek in one partition.
 type PartitionPosition struct {
 	Partition int `json:"partition"`
-	// Position is nil if the partition has no record at or after the time.
+	// Position is the earliest record at or after the time, or nil if there is none.
 	Position *Position `json:"position"`
 }

@@ -17,21 +17,16 @@ const (
 type HaltReason string
 
 const (
-	// HaltPoison: a record failed too often.
-	HaltPoison HaltReason = "poison"
-	// HaltGap: records that it had not read are gone, or its topic is.
-	HaltGap HaltReason = "gap"
-	// HaltDiverged: its own store comes from another history, or lacks records from before a reset.
-	HaltDiverged HaltReason = "diverged"
-	// HaltNoCheckpoint: it was declared with [StartNone].
-	HaltNoCheckpoint HaltReason = "no_checkpoint"
-	// HaltDeadLetters: a queue has as many dead letters as it may keep.
-	HaltDeadLetters HaltReason = "dead_letters"
+	HaltPoison       HaltReason = "poison"        // A record failed too many times.
+	HaltGap          HaltReason = "gap"           // Records that it had not read were removed, or its topic was.
+	HaltDiverged     HaltReason = "diverged"      // Its own store is from another history, or lacks records from before a reset.
+	HaltNoCheckpoint HaltReason = "no_checkpoint" // It was declared with [StartNone].
+	HaltDeadLetters  HaltReason = "dead_letters"  // A queue has reached its limit of dead letters.
 )
 
 // Halt says where and why a consumer halted.
 type Halt struct {
-	Reason    HaltReason `json:"reason"`
+	Reason    HaltReason `json:"reason"` // Why it waits for an operator.
 	Topic     string     `json:"topic"`
 	Partition int        `json:"partition"`
 	Position  Position   `json:"position"`
@@ -43,13 +38,12 @@ type Report struct {
 	ConsumerKey
 	State State `json:"state"`
 	Halt  *Halt `json:"halt,omitzero"`
-	// PausedByRestore tells a pause that a restore made from one that was asked for.
+	// PausedByRestore says that a restore paused the consumer, and not an operator.
 	PausedByRestore bool `json:"paused_by_restore,omitzero"`
 	// Settings has every default filled in.
-	Settings ConsumerSettings `json:"settings"`
-	// Generation rises with each rebuild.
-	Generation uint64 `json:"generation"`
-	// Rebuild describes the rebuild that is under way, or else the last one.
+	Settings   ConsumerSettings `json:"settings"`
+	Generation uint64           `json:"generation"` // Rises with each rebuild.
+	// Rebuild describes the rebuild in progress, or else the last one.
 	Rebuild *RebuildProgress `json:"rebuild,omitzero"`
 	// Superseded is set while instances of another version are asking for records.
 	Superseded *Superseded `json:"superseded,omitzero"`
@@ -64,104 +58,97 @@ type Report struct {
 	// Consulted lists the topics that a projection's handlers have read in a way that a
 	// rebuild cannot repeat.
 	Consulted []string `json:"consulted,omitzero"`
-	// LastError is the latest failure, until the failing record is passed.
+	// LastError is the latest failure, until the consumer gets past the failing record.
 	LastError string `json:"last_error,omitzero"`
-	// ReadModels counts the live keys of a projection's tables.
-	ReadModels *int64 `json:"read_models"`
-	// Queue is set for queues.
-	Queue  *QueueCounts    `json:"queue,omitzero"`
-	Topics []TopicProgress `json:"topics"`
+	// ReadModels counts the live keys of a projection's tables, or is nil.
+	ReadModels *int64          `json:"read_models"`
+	Queue      *QueueCounts    `json:"queue,omitzero"` // Set only for a queue.
+	Topics     []TopicProgress `json:"topics"`         // Its progress on each topic.
 }
 
 // RebuildProgress is how far a rebuild has come.
 type RebuildProgress struct {
-	Started time.Time `json:"started,omitzero"`
-	// Finished is zero while it is under way, which it also is when paused or halted.
-	Finished time.Time `json:"finished,omitzero"`
-	// Records counts those that it must replay, of any type, and Remaining those of
-	// them that are left. Both are 0 once it has finished.
-	Records   int64 `json:"records"`
-	Remaining int64 `json:"remaining"`
-	// Incomplete says that the reset hook empties the read models in place, so that
-	// readers see only a part of them until the end.
+	Started time.Time `json:"started,omitzero"` // When it began.
+	// Finished is when it ended. It is not set until then, even if the consumer is paused or
+	// halted.
+	Finished  time.Time `json:"finished,omitzero"`
+	Records   int64     `json:"records"`   // How many it must replay, of any type. 0 once it has finished.
+	Remaining int64     `json:"remaining"` // How many of those are left.
+	// Incomplete says that the reset hook empties the read models in place, so readers see partial
+	// data until the rebuild ends.
 	Incomplete bool `json:"incomplete,omitzero"`
-	// ServingVersion is the earlier version whose instances keep the tables in sight
-	// current meanwhile, or 0.
+	// ServingVersion is the earlier version whose instances keep the visible tables up to date
+	// during the rebuild, or 0.
 	ServingVersion int `json:"serving_version,omitzero"`
 }
 
 // Superseded describes the instances whose version is not the consumer's.
 type Superseded struct {
-	// Version is the highest of theirs.
-	Version   int `json:"version"`
-	Instances int `json:"instances"`
-	// Command is set if they are the only instances. It makes Version the consumer's.
+	Version   int `json:"version"`   // The highest of their versions.
+	Instances int `json:"instances"` // How many there are.
+	// Command is set if they are the only instances. It is the command line that makes Version the
+	// consumer's version.
 	Command string `json:"command,omitzero"`
 }
 
 // Undelivered counts the records that a consumer never applied, by cause.
 type Undelivered struct {
-	Poison int64 `json:"poison"`
-	Gap    int64 `json:"gap"`
-	// Reset counts the records that resets passed over.
-	Reset int64 `json:"reset"`
+	Poison int64 `json:"poison"` // Records that were skipped after they failed.
+	Gap    int64 `json:"gap"`    // Records that were removed before it read them.
+	Reset  int64 `json:"reset"`  // Records that resets passed over.
 }
 
 // PassedOver counts the records of one type that had no handler.
 type PassedOver struct {
-	Type    string `json:"type"`
-	Records int64  `json:"records"`
+	Type    string `json:"type"`    // The record type, or "*" for the rest once 64 are listed.
+	Records int64  `json:"records"` // How many, since the last rebuild.
 }
 
-// OtherTypes is the Type that stands for the rest, once 64 are listed.
+// OtherTypes is the [PassedOver.Type] that stands for all further types once 64 are listed.
 const OtherTypes = "*"
 
-// MissingRange is the positions From through To of one partition.
+// MissingRange is a range of removed positions in one partition.
 type MissingRange struct {
 	Topic     string   `json:"topic"`
 	Partition int      `json:"partition"`
-	From      Position `json:"from"`
-	To        Position `json:"to"`
+	From      Position `json:"from"` // The first missing position.
+	To        Position `json:"to"`   // The last missing position.
 }
 
 // QueueCounts counts a queue's records by what they are waiting for.
 type QueueCounts struct {
-	// InFlight records are with a worker.
-	InFlight int `json:"in_flight"`
-	// Waiting records were returned, redriven or are next for their key.
-	Waiting     int `json:"waiting"`
-	DeadLetters int `json:"dead_letters"`
-	// Stalled is set while a running queue has records to hand out, and does not.
+	InFlight    int `json:"in_flight"`    // Records that are with a worker.
+	Waiting     int `json:"waiting"`      // Records that were returned or redriven, or are next for their key.
+	DeadLetters int `json:"dead_letters"` // Records that failed too many times.
+	// Stalled is set while a running queue has records to deliver, and does not deliver them.
 	Stalled Stall `json:"stalled,omitzero"`
 }
 
-// Stall says why a running queue's records are not handed out.
+// Stall says why a running queue does not deliver its records.
 type Stall string
 
 const (
-	// StallNoWorker: none is out, and for some seconds no worker has asked.
-	StallNoWorker Stall = "no_worker"
-	// StallMaxInFlight: the workers hold as many as MaxInFlight allows.
-	StallMaxInFlight Stall = "max_in_flight"
+	StallNoWorker    Stall = "no_worker"     // No record is in flight, and no worker has asked for some seconds.
+	StallMaxInFlight Stall = "max_in_flight" // The workers hold as many records as the queue's limit allows.
 )
 
 // TopicProgress is a consumer's progress on one topic.
 type TopicProgress struct {
-	Topic         string   `json:"topic"`
-	HighWaterMark Position `json:"high_water_mark"`
-	// Lag is the slowest partition's, and Pending the sum of them all.
-	Lag        *int64              `json:"lag"`
-	Pending    *int64              `json:"pending"`
-	Partitions []PartitionProgress `json:"partitions"`
+	Topic         string              `json:"topic"`
+	HighWaterMark Position            `json:"high_water_mark"`
+	Lag           *int64              `json:"lag"`        // The lag of the slowest partition.
+	Pending       *int64              `json:"pending"`    // The sum of the partitions' pending records.
+	Partitions    []PartitionProgress `json:"partitions"` // Its progress on each partition.
 }
 
 // PartitionProgress is a consumer's progress on one partition.
 type PartitionProgress struct {
 	Partition int `json:"partition"`
-	// Checkpoint is the topic's mark if the partition has nothing after it.
+	// Checkpoint is the position that the consumer has applied through. If the partition has no
+	// later record, it is the topic's high-water mark.
 	Checkpoint    Position `json:"checkpoint"`
 	HighWaterMark Position `json:"high_water_mark"`
-	// Lag is HighWaterMark less Checkpoint, so it counts positions.
+	// Lag is HighWaterMark minus Checkpoint, so it counts positions and not records.
 	Lag *int64 `json:"lag"`
 	// Pending counts the records left, of any type. Under compaction it is an
 	// upper bound.
@@ -169,7 +156,7 @@ type PartitionProgress struct {
 	// Behind is the age of the oldest record left, which may be a redriven one.
 	Behind *time.Duration `json:"behind"`
 
-	// State is empty where partitions have no owners.
+	// State says whether the partition has an owner. It is not set for a queue.
 	State    LeaseState `json:"state,omitzero"`
 	Instance string     `json:"instance,omitzero"`
 	Host     string     `json:"host,omitzero"`
@@ -182,7 +169,7 @@ type LeaseState string
 const (
 	// Owned partitions have a live instance.
 	Owned LeaseState = "OWNED"
-	// Orphaned partitions had an instance that is gone without leaving.
+	// Orphaned partitions had an instance that disappeared without leaving.
 	Orphaned LeaseState = "ORPHANED"
 	// Unclaimed partitions never had an owner, or were released.
 	Unclaimed LeaseState = "UNCLAIMED"
@@ -192,9 +179,9 @@ const (
 type Instance struct {
 	Instance string `json:"instance"`
 	Host     string `json:"host"`
-	// Consumers lists what it has joined, whether or not it owns a partition.
+	// Consumers lists those that it has joined, whether or not it owns a partition.
 	Consumers  []ConsumerKey    `json:"consumers"`
-	Partitions []OwnedPartition `json:"partitions"`
+	Partitions []OwnedPartition `json:"partitions"` // The partitions that it owns.
 }
 
 // OwnedPartition is one lease of an [Instance].

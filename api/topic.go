@@ -12,27 +12,29 @@ const (
 	ReadModel TopicKind = "read-model"
 )
 
-// TopicSettings creates or updates a topic. A zero field keeps its setting.
+// TopicSettings creates or updates a topic. A field that is not given keeps its current value.
 type TopicSettings struct {
-	// Partitions defaults to 8, and cannot change.
+	// Partitions is the number of partitions, at most 1,024. It defaults to 8, and cannot change.
 	Partitions int `json:"partitions,omitzero" positive:""`
 	// Kind defaults to Events, and cannot change.
 	Kind TopicKind `json:"kind,omitzero"`
-	// Retention applies to Events topics.
+	// Retention says when an Events topic drops its oldest records. The default is never.
 	Retention Retention `json:"retention,omitzero"`
-	// TombstoneRetention is how long a ReadModel topic keeps a tombstone at
-	// least. It defaults to 24 hours.
+	// TombstoneRetention is the least time that a ReadModel topic keeps a tombstone. It defaults
+	// to 24h.
 	TombstoneRetention *time.Duration `json:"tombstone_retention,omitzero"`
 }
 
-// Retention says when an events topic drops its oldest records. A nil field
-// keeps its setting, and a pointer to zero turns it off. All are off by default.
+// Retention says when an events topic drops its oldest records. A nil field keeps its current
+// value, and a pointer to zero turns the rule off. All rules are off by default.
 type Retention struct {
-	// MaxAge and MaxBytes do not wait for consumers.
-	MaxAge   *time.Duration `json:"max_age,omitzero"`
-	MaxBytes *int64         `json:"max_bytes,omitzero"`
-	// UntilConsumed drops what all of the topic's consumers have passed, and
-	// nothing while it has none.
+	// MaxAge drops older records, without waiting for consumers. 0s turns it off.
+	MaxAge *time.Duration `json:"max_age,omitzero"`
+	// MaxBytes drops the oldest records beyond this size, without waiting for consumers. 0 turns
+	// it off.
+	MaxBytes *int64 `json:"max_bytes,omitzero"`
+	// UntilConsumed drops the records that all of the topic's consumers have passed. It drops
+	// nothing while the topic has no consumers.
 	UntilConsumed *bool `json:"until_consumed,omitzero"`
 }
 
@@ -43,16 +45,13 @@ type Topic struct {
 	// Projection names the projection whose table this is, if any.
 	Projection string `json:"projection,omitzero"`
 
-	// HighWaterMark is the last position given to the topic.
-	HighWaterMark Position `json:"high_water_mark"`
-	// Oldest is the position of the oldest record held, or 0.
-	Oldest  Position `json:"oldest"`
-	Records int64    `json:"records"`
-	// Bytes is the size of the records held, before compression.
-	Bytes int64 `json:"bytes"`
-	// Keys counts a ReadModel topic's live keys. It is nil for Events.
+	HighWaterMark Position `json:"high_water_mark"` // The last position given to the topic.
+	Oldest        Position `json:"oldest"`          // The position of the oldest record held, or 0.
+	Records       int64    `json:"records"`         // How many records it holds.
+	Bytes         int64    `json:"bytes"`           // Their size, before compression.
+	// Keys counts a ReadModel topic's live keys. It is nil for an Events topic.
 	Keys *int64 `json:"keys"`
-	// SlowestConsumers lists up to five consumers, by falling lag.
+	// SlowestConsumers lists up to five consumers, highest lag first.
 	SlowestConsumers []ConsumerLag `json:"slowest_consumers"`
 }
 
@@ -60,30 +59,31 @@ type Topic struct {
 type ConsumerLag struct {
 	ConsumerKey
 	State State `json:"state"`
-	Lag   int64 `json:"lag"`
+	Lag   int64 `json:"lag"` // How many positions it is behind the topic's high-water mark.
 }
 
 // TopicDeletion is what deleting a topic would remove.
 type TopicDeletion struct {
 	Topic
-	// DeadLetters and Skipped are the sums over all consumers, even those that the
-	// caller's token may not see.
+	// DeadLetters is the total over all queues, even those that the caller may not see.
 	DeadLetters int64 `json:"dead_letters"`
-	Skipped     int64 `json:"skipped"`
-	// Consumers lists those that read the topic, or keep something of its records.
+	// Skipped is the same total for the entries in the lists of skipped records.
+	Skipped int64 `json:"skipped"`
+	// Consumers lists those that read the topic, or keep data about its records.
 	Consumers []ConsumerLoss `json:"consumers"`
-	// Confirm, given with the deletion, has it refused if the topic has gained a
-	// record since, or is another of the same name.
+	// Confirm may be passed with the deletion, which is then refused if the topic has gained a
+	// record since, or has been deleted and created again.
 	Confirm string `json:"confirm,omitzero"`
 }
 
 // ConsumerLoss is what one consumer would lose with a topic.
 type ConsumerLoss struct {
 	ConsumerKey
-	// Reads says that it reads the topic, and so would meet a gap.
+	// Reads says that it reads the topic, and so would have a gap.
 	Reads bool `json:"reads"`
-	// DeadLetters includes those that were redriven, and are not done yet.
+	// DeadLetters counts its dead letters from the topic, including redriven ones that are not
+	// done.
 	DeadLetters int64 `json:"dead_letters"`
-	// Skipped counts the entries in its list of skipped records.
+	// Skipped counts the topic's entries in its list of skipped records.
 	Skipped int64 `json:"skipped"`
 }

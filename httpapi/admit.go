@@ -9,14 +9,13 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/httpapi/internal/console"
+	"github.com/logd/logd/httpapi/internal/httpops"
 	"github.com/logd/logd/internal/protocol/httpwire"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // probes are answered to anyone, and say nothing but whether the node is well.
-var probes = []string{healthPath, wire.Ready.Path}
-
-const healthPath = "/healthz"
+var probes = []string{httpops.Health.Path, wire.Ready.Path}
 
 // admit passes a request on to the router, or refuses it before its body is read.
 func (s *server) admit(w http.ResponseWriter, r *http.Request) {
@@ -47,7 +46,7 @@ func (s *server) admit(w http.ResponseWriter, r *http.Request) {
 		if r.ContentLength != 0 {
 			w.Header().Set("Connection", "close")
 		}
-		s.refuse(w, r, (&exchange{server: s, route: &route{method: http.MethodGet}}).refusal(err))
+		s.refuse(w, r, (&exchange{server: s, op: &wire.Op{Method: http.MethodGet}}).refusal(err))
 		return
 	}
 	if page != nil {

@@ -17,22 +17,20 @@ type download struct {
 	begun     bool
 }
 
-func serveDownload(op *wire.Op) func(*exchange) error {
-	return func(x *exchange) error {
-		in := reflect.New(op.In).Interface()
-		if err := x.decode(in, x.body); err != nil {
-			return err
-		}
-		d := &download{exchange: x, mediaType: wire.BytesType, size: -1}
-		err := x.backend.Download(x.r.Context(), wire.Request{Op: op, In: in}, d)
-		if err != nil && d.begun {
-			if x.r.Context().Err() == nil {
-				x.cfg.Logger.Warn("a download was cut short", "route", op.Path, "error", err)
-			}
-			panic(http.ErrAbortHandler) // Returning would end the reply as if it were whole.
-		}
+func serveDownload(x *exchange) error {
+	in := reflect.New(x.op.In).Interface()
+	if err := x.decode(in, x.body); err != nil {
 		return err
 	}
+	d := &download{exchange: x, mediaType: wire.BytesType, size: -1}
+	err := x.backend.Download(x.r.Context(), wire.Request{Op: x.op, In: in}, d)
+	if err != nil && d.begun {
+		if x.r.Context().Err() == nil {
+			x.cfg.Logger.Warn("a download was cut short", "route", x.op.Path, "error", err)
+		}
+		panic(http.ErrAbortHandler) // Returning would end the reply as if it were whole.
+	}
+	return err
 }
 
 func (d *download) Announce(mediaType string, size int64) {

@@ -2,21 +2,22 @@ package httpapi
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/gorilla/mux"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/httpapi/internal/httpops"
 	"github.com/logd/logd/internal/protocol/httpwire"
 )
 
-// streamRoute names the routes that send events.
-const streamRoute = "stream"
+var streamRoutes = []string{httpops.Follow.Name, httpops.FollowAll.Name, httpops.Subscribe.Name}
 
 // isEventSource reports whether r asks a stream for server-sent events by name.
 func (s *server) isEventSource(r *http.Request) bool {
 	var match mux.RouteMatch
 	return negotiate(r, ndjsonType, sseType) == sseType &&
-		s.router.Match(r, &match) && match.MatchErr == nil && match.Route.GetName() == streamRoute
+		s.router.Match(r, &match) && match.MatchErr == nil && slices.Contains(streamRoutes, match.Route.GetName())
 }
 
 // writeComeBack sends a refusal that will pass as a stream of one event, since an

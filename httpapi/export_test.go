@@ -3,6 +3,10 @@ package httpapi
 import (
 	"net/http"
 	"sync/atomic"
+
+	"github.com/gorilla/mux"
+
+	"github.com/logd/logd/internal/testkit"
 )
 
 // Budgets lets a test see and set what is left of a handler's two budgets.
@@ -13,9 +17,10 @@ func Budgets(h http.Handler) (bodyBytes, streams *atomic.Int64) {
 
 // Routes lists every route as "GET /path".
 func Routes() (list []string) {
-	for _, rt := range routes() {
-		list = append(list, rt.method+" "+rt.path)
-	}
+	_ = New(nil, Config{}).(*server).router.Walk(func(route *mux.Route, _ *mux.Router, _ []*mux.Route) error {
+		list = append(list, testkit.Must(route.GetMethods())[0]+" "+testkit.Must(route.GetPathTemplate()))
+		return nil
+	})
 	return list
 }
 

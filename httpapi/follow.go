@@ -2,85 +2,43 @@ package httpapi
 
 import (
 	"cmp"
-	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/httpapi/internal/httpops"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
 const lastEventHeader = "Last-Event-ID"
 
-// streamOptions are the parameters of every stream.
-type streamOptions struct {
-	Key         string          `json:"key,omitzero"`
-	Partitions  []int           `json:"partition,omitzero"`
-	Types       []string        `json:"type,omitzero"`
-	Tags        []string        `json:"tag,omitzero"`
-	Consistency api.Consistency `json:"consistency,omitzero"`
-	// Limit ends the stream after so many records.
-	Limit int `json:"limit,omitzero" positive:""`
-	// Wait is how long the stream stays silent before it sends progress.
-	Wait time.Duration `json:"wait,omitzero" positive:""`
-}
-
-// streamRange says where a follow begins and ends.
-type streamRange struct {
-	After       *api.Position `json:"after,omitzero"`
-	From        *api.Position `json:"from,omitzero"`
-	Since       time.Time     `json:"since,omitzero"`
-	Start       api.StartKind `json:"start,omitzero"`
-	Cursor      string        `json:"cursor,omitzero"`
-	Until       *api.Position `json:"until,omitzero"`
-	UntilTime   time.Time     `json:"until_time,omitzero"`
-	MinPosition api.Position  `json:"min_position,omitzero"`
-}
-
-type followRequest struct {
-	Topic string `json:"topic"`
-	streamRange
-	streamOptions
-}
-
-type followAllRequest struct {
-	Topics []string `json:"topic,omitzero"`
-	streamRange
-	streamOptions
-}
-
-type subscribeRequest struct {
-	Topic string `json:"topic"`
-	streamOptions
-}
-
 func serveFollow(x *exchange) error {
-	var in followRequest
+	var in httpops.FollowRequest
 	if err := x.decode(&in, x.body); err != nil {
 		return err
 	}
-	return x.follow(in.Topic, wire.ReadAllRequest{Selection: x.resume(&in.streamRange)}, &in.streamOptions)
+	return x.follow(in.Topic, wire.ReadAllRequest{Selection: x.resume(&in.StreamRange)}, &in.StreamOptions)
 }
 
 func serveFollowAll(x *exchange) error {
-	var in followAllRequest
+	var in httpops.FollowAllRequest
 	if err := x.decode(&in, x.body); err != nil {
 		return err
 	}
-	return x.follow("", wire.ReadAllRequest{Topics: in.Topics, Selection: x.resume(&in.streamRange)}, &in.streamOptions)
+	return x.follow("", wire.ReadAllRequest{Topics: in.Topics, Selection: x.resume(&in.StreamRange)}, &in.StreamOptions)
 }
 
 // serveSubscribe ignores Last-Event-ID: a subscriber gets only what is appended
 // while it is connected.
 func serveSubscribe(x *exchange) error {
-	var in subscribeRequest
+	var in httpops.SubscribeRequest
 	if err := x.decode(&in, x.body); err != nil {
 		return err
 	}
-	return x.follow(in.Topic, wire.ReadAllRequest{Selection: wire.Selection{Start: api.StartLatest, Live: true}}, &in.streamOptions)
+	return x.follow(in.Topic, wire.ReadAllRequest{Selection: wire.Selection{Start: api.StartLatest, Live: true}}, &in.StreamOptions)
 }
 
 // resume lets Last-Event-ID win over the URL, which a browser repeats unchanged.
-func (x *exchange) resume(in *streamRange) wire.Selection {
+func (x *exchange) resume(in *httpops.StreamRange) wire.Selection {
 	s := wire.Selection{Cursor: x.r.Header.Get(lastEventHeader), Until: in.Until, UntilTime: in.UntilTime}
 	if s.Cursor == "" {
 		s.After, s.From, s.Since, s.Start, s.Cursor = in.After, in.From, in.Since, in.Start, in.Cursor
@@ -91,7 +49,7 @@ func (x *exchange) resume(in *streamRange) wire.Selection {
 
 // follow asks for a page only when the last has been written, so a slow reader
 // holds one small page and nothing else.
-func (x *exchange) follow(topic string, req wire.ReadAllRequest, opt *streamOptions) error {
+func (x *exchange) follow(topic string, req wire.ReadAllRequest, opt *httpops.StreamOptions) error {
 	idle := max(cmp.Or(opt.Wait, defaultStreamIdle), minStreamIdle)
 	if err := validate.Wait(idle); err != nil {
 		return err

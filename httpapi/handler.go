@@ -5,12 +5,14 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/gorilla/mux"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/httpapi/internal/httpops"
 	"github.com/logd/logd/internal/protocol/httpwire"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
@@ -47,16 +49,6 @@ type server struct {
 	replies  budget
 }
 
-// route is one method on one path. Its handler returns an error only before it
-// has sent anything.
-type route struct {
-	method, path string
-	name         string
-	serve        func(*exchange) error
-	// endless routes are not offered to HEAD, which could never see them end.
-	endless bool
-}
-
 // New returns the HTTP API of backend.
 func New(backend wire.Backend, cfg Config) http.Handler {
 	if cfg.Logger == nil {
@@ -73,39 +65,44 @@ func New(backend wire.Backend, cfg Config) http.Handler {
 	s.router = mux.NewRouter().SkipClean(true).UseEncodedPath()
 	s.router.NotFoundHandler = http.HandlerFunc(s.noRoute)
 	s.router.MethodNotAllowedHandler = s.router.NotFoundHandler
-	for _, rt := range routes() {
-		methods := []string{rt.method}
-		if rt.method == http.MethodGet && !rt.endless {
+	// mux tries the routes in order, so the busiest go first.
+	busiest := []*wire.Op{wire.Commit.Op, httpops.Append}
+	for _, op := range append(busiest, slices.DeleteFunc(httpops.All(), func(op *wire.Op) bool { return slices.Contains(busiest, op) })...) {
+		serve, endless := handlerOf(op)
+		methods := []string{op.Method}
+		if op.Method == http.MethodGet && !endless {
 			methods = append(methods, http.MethodHead)
 		}
-		s.router.Methods(methods...).Path(rt.path).Name(rt.name).HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			s.serve(&rt, w, r)
+		s.router.Methods(methods...).Path(op.Path).Name(op.Name).HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			s.serve(op, serve, w, r)
 		})
 	}
 	return s
 }
 
-// routes has the busiest first, since mux tries them in order.
-func routes() []route {
-	const topic = "/v1/topics/{topic}"
-	list := []route{
-		{method: wire.Commit.Method, path: wire.Commit.Path, serve: serveCommit},
-		{method: http.MethodPost, path: topic + "/records", serve: serveAppend},
+// handlerOf returns an operation's handler, which may return an error only before it has
+// sent anything. An endless operation does not answer HEAD, which would never see it end.
+func handlerOf(op *wire.Op) (serve func(*exchange) error, endless bool) {
+	switch op {
+	case wire.Commit.Op:
+		return serveCommit, false
+	case httpops.Append:
+		return serveAppend, false
+	case httpops.Follow:
+		return serveFollow, true
+	case httpops.FollowAll:
+		return serveFollowAll, true
+	case httpops.Subscribe:
+		return serveSubscribe, true
+	case httpops.Health:
+		return serveHealth, false
+	case httpops.OpenAPI:
+		return serveOpenAPI, false
 	}
-	for _, op := range wire.Ops() {
-		if op.Streams() {
-			list = append(list, route{method: op.Method, path: op.Path, serve: serveDownload(op), endless: true})
-		} else if op != wire.Commit.Op {
-			list = append(list, route{method: op.Method, path: op.Path, serve: serveOperation(op)})
-		}
+	if op.Streams() {
+		return serveDownload, true
 	}
-	return append(list,
-		route{method: http.MethodGet, path: topic + "/follow", name: streamRoute, serve: serveFollow, endless: true},
-		route{method: http.MethodGet, path: "/v1/follow", name: streamRoute, serve: serveFollowAll, endless: true},
-		route{method: http.MethodGet, path: topic + "/subscribe", name: streamRoute, serve: serveSubscribe, endless: true},
-		route{method: http.MethodGet, path: healthPath, serve: serveHealth},
-		route{method: http.MethodGet, path: openAPIPath, serve: serveOpenAPI},
-	)
+	return serveOperation, false
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -115,13 +112,13 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.entry.ServeHTTP(w, r)
 }
 
-func (s *server) serve(rt *route, w http.ResponseWriter, r *http.Request) {
-	x := &exchange{server: s, route: rt, w: w, r: r, backend: &metered{Backend: s.backend, replies: &s.replies}}
+func (s *server) serve(op *wire.Op, handle func(*exchange) error, w http.ResponseWriter, r *http.Request) {
+	x := &exchange{server: s, op: op, w: w, r: r, backend: &metered{Backend: s.backend, replies: &s.replies}}
 	defer x.backend.release()
 	defer func() { s.bodies.give(x.charged) }()
 	err := x.readBody()
 	if err == nil {
-		err = rt.serve(x)
+		err = handle(x)
 	}
 	if err != nil {
 		s.refuse(w, r, x.refusal(err))
@@ -149,10 +146,10 @@ func (s *server) noRoute(w http.ResponseWriter, r *http.Request) {
 // exchange is one request and its reply.
 type exchange struct {
 	*server
-	route *route
-	w     http.ResponseWriter
-	r     *http.Request
-	body  []byte
+	op   *wire.Op
+	w    http.ResponseWriter
+	r    *http.Request
+	body []byte
 	// charged is the body's share of server.bodies.
 	charged int64
 	backend *metered
@@ -160,7 +157,7 @@ type exchange struct {
 
 // decode fills the struct that in points to from the path, the query and body.
 func (x *exchange) decode(in any, body []byte) error {
-	return httpwire.DecodeRequest(in, x.route.method, x.route.path, mux.Vars(x.r), x.r.URL.RawQuery, body)
+	return httpwire.DecodeRequest(in, x.op.Method, x.op.Path, mux.Vars(x.r), x.r.URL.RawQuery, body)
 }
 
 func (x *exchange) call(req wire.Request) (_ any, err error) {
@@ -185,9 +182,9 @@ func (x *exchange) refusal(err error) *api.Error {
 		return code.Errorf("%v", err)
 	}
 	if !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded) {
-		x.cfg.Logger.Error("request failed", "method", x.route.method, "route", x.route.path, "error", err)
+		x.cfg.Logger.Error("request failed", "method", x.op.Method, "route", x.op.Path, "error", err)
 	}
-	if x.route.method == http.MethodGet {
+	if x.op.Method == http.MethodGet {
 		return api.ErrUnavailable.Errorf("%v; try again, or ask another node", err)
 	}
 	return api.ErrOutcomeUnknown.Errorf("%v; the request may or may not have taken effect", err)

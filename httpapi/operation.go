@@ -11,18 +11,16 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-func serveOperation(op *wire.Op) func(*exchange) error {
-	return func(x *exchange) error {
-		in := reflect.New(op.In).Interface()
-		if err := x.decode(in, x.body); err != nil {
-			return err
-		}
-		out, err := x.call(wire.Request{Op: op, In: in})
-		if err != nil {
-			return err
-		}
-		return x.reply(out)
+func serveOperation(x *exchange) error {
+	in := reflect.New(x.op.In).Interface()
+	if err := x.decode(in, x.body); err != nil {
+		return err
 	}
+	out, err := x.call(wire.Request{Op: x.op, In: in})
+	if err != nil {
+		return err
+	}
+	return x.reply(out)
 }
 
 // serveHealth says only that the process answers. It asks nothing of the node.

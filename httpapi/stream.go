@@ -2,11 +2,11 @@ package httpapi
 
 import (
 	"net/http"
-	"strconv"
 	"sync"
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/httpapi/internal/httpops"
 	"github.com/logd/logd/internal/protocol/httpwire"
 	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/protocol/wire"
@@ -39,7 +39,7 @@ func (s *stream) page(p *wire.Page) error {
 	}
 	if skip := p.Skipped; skip != nil {
 		at.Position = skip.To
-		s.event("skipped", at.String(), func(dst []byte) []byte { return appendPair(dst, "from", skip.From, "to", skip.To) })
+		s.event("skipped", at.String(), appendJSON(skip))
 	}
 	for r := range p.Records.All() {
 		at.Position = r.Position
@@ -65,12 +65,13 @@ func (s *stream) page(p *wire.Page) error {
 
 // mark adds an event that says how far the stream has come.
 func (s *stream) mark(name, cursor string, next, head api.Position) {
-	s.event(name, cursor, func(dst []byte) []byte { return appendPair(dst, "next", next, "head", head) })
+	s.event(name, cursor, appendJSON(&httpops.Mark{Next: next, Head: head}))
 }
 
-func appendPair(dst []byte, name1 string, p1 api.Position, name2 string, p2 api.Position) []byte {
-	dst = strconv.AppendUint(append(dst, `{"`+name1+`":`...), uint64(p1), 10)
-	return append(strconv.AppendUint(append(dst, `,"`+name2+`":`...), uint64(p2), 10), '}')
+// appendJSON returns a function that appends v, which must be a struct of numbers.
+func appendJSON(v any) func([]byte) []byte {
+	text, _ := httpwire.Marshal(v)
+	return func(dst []byte) []byte { return append(dst, text...) }
 }
 
 // fail adds the last event. It has no cursor, so the reader keeps its place.

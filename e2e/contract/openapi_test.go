@@ -32,7 +32,7 @@ func TestTheDocumentDescribesEverything(t *testing.T) {
 			}
 			for _, p := range op.Parameters {
 				if p.Value.Description == "" {
-					t.Errorf("httpapi/internal/openapi/glossary.go lacks the parameter %s of %s", p.Value.Name, op.OperationID)
+					t.Errorf("the parameter %s of %s needs a comment in Go", p.Value.Name, op.OperationID)
 				}
 			}
 		}
@@ -40,7 +40,7 @@ func TestTheDocumentDescribesEverything(t *testing.T) {
 	for name, s := range doc.Components.Schemas {
 		for field, p := range s.Value.Properties {
 			if p.Value.Description == "" {
-				t.Errorf("httpapi/internal/openapi/glossary.go lacks the field %s of %s", field, name)
+				t.Errorf("the field %s of %s needs a comment in Go", field, name)
 			}
 		}
 	}
@@ -59,7 +59,7 @@ func TestTheDocumentsEnumerationsHaveEveryConstant(t *testing.T) {
 		if named, ok := c.Type().(*types.Named); ok && named.Obj().Name() != "StartKind" {
 			checked++
 			if s := doc.Components.Schemas[named.Obj().Name()]; s == nil || !slices.Contains(s.Value.Enum, any(constant.StringVal(c.Val()))) {
-				t.Errorf("the enumerations in httpapi/internal/openapi/schema.go lack api.%s", name)
+				t.Errorf("the document's enumerations lack api.%s", name)
 			}
 		}
 	}

@@ -1,19 +1,24 @@
-// Package openapi describes the HTTP API in OpenAPI 3.1.
+// Package openapi generates httpapi/openapi.json, which describes the HTTP API in OpenAPI
+// 3.1. It is not part of the binary: go generate ./httpapi runs it.
 //
-// Routes, parameters and schemas come from the table of operations and the types
-// of its messages. Only the prose and each operation's error codes are kept here,
-// in operations.go and glossary.go, and a test finds what is missing from them.
+// Routes and schemas come from the table of operations and the Go types of their
+// messages. The descriptions of fields and constants come from their Go comments. Each
+// operation's description and error codes are in operations.go.
 package openapi
 
 import (
-	"encoding/json"
 	"net/http"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/httpapi/internal/httpops"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/httpwire"
 	"github.com/logd/logd/internal/protocol/wire"
@@ -27,11 +32,29 @@ const introduction = `logd is a replicated event log and consumer engine. Any no
 - A refusal is an RFC 9457 problem document. Match on its code. Every code but outcome_unknown means that the write did not happen.
 - Later releases may add operations, fields, error codes and values of enumerations. Ignore the fields that you do not know.`
 
-// Document returns the document for the table of operations and for others, which
-// stand for the routes that are not in it.
-func Document(others ...*wire.Op) []byte {
-	b := build(others)
-	text, err := json.MarshalIndent(struct {
+// sources lists the packages that declare the types in the document.
+var sources = []string{"api", "internal/protocol/*", "httpapi/internal/*"}
+
+// Document returns the document. It reads comments from the repository at root.
+func Document(root string) ([]byte, error) {
+	var paths []string
+	for _, pattern := range sources {
+		matches, _ := filepath.Glob(filepath.Join(root, pattern, "*.go")) // The patterns are well formed.
+		paths = append(paths, matches...)
+	}
+	comments, err := readComments(paths)
+	if err != nil {
+		return nil, err
+	}
+	b := &builder{comments: comments, schemas: object{}, responses: object{}, types: map[string]reflect.Type{}}
+	routes := map[string]object{}
+	for _, op := range httpops.All() {
+		if routes[op.Path] == nil {
+			routes[op.Path] = object{}
+		}
+		routes[op.Path][strings.ToLower(op.Method)] = b.operation(*op)
+	}
+	text, err := json.Marshal(struct {
 		OpenAPI    string   `json:"openapi"`
 		Info       object   `json:"info"`
 		Tags       []object `json:"tags"`
@@ -41,46 +64,33 @@ func Document(others ...*wire.Op) []byte {
 		OpenAPI: "3.1.0",
 		Info:    object{"title": "logd", "version": "1", "description": introduction},
 		Tags:    tags,
-		Paths:   b.paths,
+		Paths:   routes,
 		Components: object{
-			"schemas": b.schemas,
+			"schemas":   b.schemas,
+			"responses": b.responses,
 			"securitySchemes": object{"token": object{
 				"type": "http", "scheme": "bearer",
 				"description": "Needed only by a node that was started with --auth-file. An operation names the right that it asks for, on the topics that it touches.",
 			}},
 		},
-	}, "", "  ")
-	if err != nil {
-		panic(err) // It holds only maps, lists and scalars.
-	}
-	return append(text, '\n')
+	}, json.Deterministic(true), jsontext.WithIndent("  "))
+	return append(text, '\n'), err
 }
 
+// builder collects the document's components.
 type builder struct {
-	paths   map[string]object
-	schemas map[string]object
-	// sources has the type behind each schema.
-	sources map[string]reflect.Type
-}
-
-func build(others []*wire.Op) *builder {
-	b := &builder{paths: map[string]object{}, schemas: map[string]object{}, sources: map[string]reflect.Type{}}
-	for _, op := range append(wire.Ops(), others...) {
-		if b.paths[op.Path] == nil {
-			b.paths[op.Path] = object{}
-		}
-		b.paths[op.Path][strings.ToLower(op.Method)] = b.operation(*op)
-	}
-	return b
+	comments           *comments
+	schemas, responses object
+	// types has the Go type behind each schema, to detect two types with one name.
+	types map[string]reflect.Type
 }
 
 func (b *builder) operation(op wire.Op) object {
 	n := notes[op.Name]
-	if op.Name == wire.Commit.Name { // The row's types are those of the binary encoding.
+	if op.Name == wire.Commit.Name { // The table has the types of the binary encoding.
 		op.In, op.Out = reflect.TypeFor[api.Commit](), reflect.TypeFor[api.Committed]()
 	}
 	layout := httpwire.LayoutOf(op.In, op.Method, op.Path)
-	inPath, inQuery, inBody := layout.Path, layout.Query, layout.Body
 	o := object{"operationId": op.Name, "summary": op.Summary, "description": n.text, "tags": []string{n.tag}, "security": []object{}}
 	if op.Right != "" {
 		o["security"] = []object{{"token": []wire.Right{op.Right}}, {}}
@@ -90,10 +100,10 @@ func (b *builder) operation(op wire.Op) object {
 	}
 
 	var parameters []object
-	for _, f := range inPath {
+	for _, f := range layout.Path {
 		parameters = append(parameters, b.parameter("path", f))
 	}
-	for _, f := range inQuery {
+	for _, f := range layout.Query {
 		parameters = append(parameters, b.parameter("query", f))
 	}
 	if n.header != "" {
@@ -103,16 +113,16 @@ func (b *builder) operation(op wire.Op) object {
 		o["parameters"] = parameters
 	}
 
-	if op.Name == "append" {
+	if op.Name == httpops.Append.Name {
 		o["requestBody"] = b.appendBody()
-	} else if len(inBody) > 0 {
+	} else if len(layout.Body) > 0 {
 		o["requestBody"] = object{
-			"required": slices.ContainsFunc(inBody, func(f httpwire.Field) bool { return required(f, request) }),
-			"content":  object{httpwire.JSONType: object{"schema": b.structure(op.In, inBody, request)}},
+			"required": slices.ContainsFunc(layout.Body, func(f httpwire.Field) bool { return required(f, request) }),
+			"content":  object{httpwire.JSONType: object{"schema": b.structure(op.In, layout.Body, request)}},
 		}
 	}
 
-	responses := b.refusals(codes(&op, n))
+	responses := b.errorResponses(codes(&op, n))
 	b.addSuccesses(responses, &op, n)
 	o["responses"] = responses
 	return o
@@ -123,7 +133,7 @@ func (b *builder) parameter(in string, f httpwire.Field) object {
 	if in == "path" && f.Type == reflect.TypeFor[string]() {
 		schema["pattern"], schema["maxLength"] = "^[A-Za-z0-9][A-Za-z0-9._-]*$", api.MaxNameBytes
 	}
-	return object{"name": f.Name, "in": in, "required": in == "path" || required(f, parameter), "description": describe(f), "schema": schema}
+	return object{"name": f.Name, "in": in, "required": in == "path" || required(f, parameter), "description": b.comments.field(f), "schema": schema}
 }
 
 func (b *builder) appendBody() object {
@@ -139,7 +149,7 @@ func (b *builder) appendBody() object {
 
 const ndjsonType = "application/x-ndjson"
 
-// lines describes NDJSON, for which OpenAPI 3.1 has no words of its own.
+// lines describes NDJSON, for which OpenAPI 3.1 has no keyword.
 func lines(item object) object {
 	return object{"schema": object{"type": "string", "description": "One JSON object on each line, as x-itemSchema describes."}, "x-itemSchema": item}
 }
@@ -154,7 +164,7 @@ func (b *builder) addSuccesses(responses object, op *wire.Op, n note) {
 			content[mediaType] = object{}
 		}
 		return
-	case reflect.TypeFor[Event]():
+	case reflect.TypeFor[httpops.Event]():
 		ok["description"] = "A stream of events, in the framing that Accept chooses."
 		content[ndjsonType] = lines(b.event())
 		content["text/event-stream"] = object{"schema": object{
@@ -166,10 +176,10 @@ func (b *builder) addSuccesses(responses object, op *wire.Op, n note) {
 		ok["description"], ok["headers"] = "The record or, with Accept: application/octet-stream, its exact value.", position
 		content[wire.BytesType] = object{}
 		if op.Name == wire.GetRecord.Name {
-			responses["204"] = object{"description": "Its exact value was asked for, and it is a tombstone.", "headers": position}
+			responses["204"] = object{"description": "The exact value was asked for, and the record is a tombstone.", "headers": position}
 		}
 	case reflect.TypeFor[wire.PutTopicReply](), reflect.TypeFor[wire.DeclareReply]():
-		ok["description"] = "It existed, and has the settings now."
+		ok["description"] = "It already existed, and now has these settings."
 		responses["201"] = object{"description": "It was created.", "content": content}
 	}
 	content[httpwire.JSONType] = object{"schema": b.schema(op.Out, reply)}
@@ -189,26 +199,32 @@ func codes(op *wire.Op, n note) []api.Code {
 	add(strings.Contains(op.Path, "{topic}") && op.Method != http.MethodPut, api.ErrTopicNotFound)
 	add(strings.Contains(op.Path, "{type}") && op.Method != http.MethodPut, api.ErrConsumerNotFound)
 	add(waits, api.ErrPositionAhead, api.ErrConsumerNotFound, api.ErrWrongState, api.ErrFenced, api.ErrWaitTimeout)
-	namesRecords := []*wire.Op{wire.ResumePastPoison.Op, wire.Skipped.Op, wire.DeadLetters.Op, wire.PurgeDeadLetters.Op, wire.Redrive.Op}
-	add(slices.Contains(list, api.ErrPositionAhead) || slices.Contains(namesRecords, op), api.ErrHistoryDiverged)
-	slices.Sort(list)
-	return slices.Compact(list)
+	namesRecords := []string{wire.ResumePastPoison.Name, wire.Skipped.Name, wire.DeadLetters.Name, wire.PurgeDeadLetters.Name, wire.Redrive.Name}
+	add(slices.Contains(list, api.ErrPositionAhead) || slices.Contains(namesRecords, op.Name), api.ErrHistoryDiverged)
+	return list
 }
 
-func (b *builder) refusals(codes []api.Code) object {
-	content := object{httpwire.ProblemType: object{"schema": b.schema(reflect.TypeFor[httpwire.Problem](), reply)}}
-	byStatus := map[int][]string{}
-	for _, code := range codes {
-		status := httpwire.Status(code)
-		byStatus[status] = append(byStatus[status], "`"+string(code)+"`: "+meanings[code])
+// errorResponses groups an operation's error codes by status. Operations with the same
+// codes for a status share one component.
+func (b *builder) errorResponses(codes []api.Code) object {
+	content := object{httpwire.ProblemType: object{"schema": b.schema(problemType, reply)}}
+	names, meanings := map[int][]string{}, map[int][]string{}
+	for _, k := range b.comments.enums["api.Code"] {
+		if code := api.Code(k.value); slices.Contains(codes, code) {
+			status := httpwire.Status(code)
+			names[status], meanings[status] = append(names[status], k.value), append(meanings[status], b.comments.constant(k))
+		}
 	}
-	responses := object{"default": object{"description": "Any other refusal.", "content": content}}
-	for status, lines := range byStatus {
-		sent := object{"Logd-Code": object{"description": "The code again. A proxy's refusal does not have it.", "required": true, "schema": object{"type": "string"}}}
+	b.responses["other"] = object{"description": "Any other error.", "content": content}
+	responses := object{"default": ref("responses", "other")}
+	for status := range names {
+		sent := object{httpwire.CodeHeader: object{"description": "The code again. An error from a proxy does not have it.", "required": true, "schema": object{"type": "string"}}}
 		if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
 			sent["Retry-After"] = object{"description": "Seconds to wait before a retry.", "schema": object{"type": "integer"}}
 		}
-		responses[strconv.Itoa(status)] = object{"description": strings.Join(lines, "\n\n"), "headers": sent, "content": content}
+		name := strings.Join(names[status], "-or-")
+		b.responses[name] = object{"description": strings.Join(meanings[status], "\n\n"), "headers": sent, "content": content}
+		responses[strconv.Itoa(status)] = ref("responses", name)
 	}
 	return responses
 }

@@ -2,63 +2,74 @@ package openapi
 
 import (
 	"reflect"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/httpapi/internal/httpops"
 	"github.com/logd/logd/internal/protocol/httpwire"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-// The types below mirror what package jsonform and the streams spell by hand.
+// This file describes the types whose JSON does not follow from their struct tags.
 
-type content struct {
-	Key         string            `json:"key,omitzero"`
-	Type        string            `json:"type,omitzero"`
-	Tags        []string          `json:"tags,omitzero"`
-	Headers     map[string]string `json:"headers,omitzero"`
-	EventTime   time.Time         `json:"event_time,omitzero"`
-	Value       any               `json:"value,omitzero"`
-	ValueBase64 []byte            `json:"value_base64,omitzero"`
-	Tombstone   bool              `json:"tombstone,omitzero"`
+var (
+	draftType   = reflect.TypeFor[api.Draft]()
+	recordType  = reflect.TypeFor[api.Record]()
+	problemType = reflect.TypeFor[httpwire.Problem]()
+)
+
+// value is how JSON holds the fields Value and JSON of a record.
+type value struct {
+	Value  any    `json:"value,omitzero"`        // Any JSON, including null, up to 1 MiB and 1,000 levels. Every token comes back as sent.
+	Base64 []byte `json:"value_base64,omitzero"` // Any bytes, up to 1 MiB.
 }
 
-type draft struct {
-	Topic     string `json:"topic,omitzero"`
-	Partition int    `json:"partition,omitzero"`
-	content
-}
-
-type record struct {
-	Position  api.Position `json:"position"`
-	Topic     string       `json:"topic"`
-	Partition int          `json:"partition"`
-	Time      time.Time    `json:"time"`
-	content
+// fieldsOf is [httpwire.Fields], and also knows the JSON of records and drafts.
+func fieldsOf(t reflect.Type) []httpwire.Field {
+	if t != draftType && t != recordType {
+		return httpwire.Fields(t)
+	}
+	fields := slices.Clone(httpwire.Fields(reflect.TypeFor[value]()))
+	for _, f := range httpwire.Fields(t) {
+		f.Name = strings.ToLower(strings.Replace(f.GoName, "EventTime", "event_time", 1))
+		if t == draftType || !slices.Contains([]string{"position", "topic", "partition", "time"}, f.Name) {
+			f.Owner, f.OmitZero = draftType, true
+		}
+		if f.GoName != "Value" && f.GoName != "JSON" {
+			fields = append(fields, f)
+		}
+	}
+	return fields
 }
 
 func (b *builder) record(t reflect.Type, u use) object {
-	s := b.properties(httpwire.Fields(t), u)
-	s["description"] = `It has exactly one of value, value_base64 and "tombstone": true.`
-	s["oneOf"] = []object{
-		{"required": []string{"value"}},
-		{"required": []string{"value_base64"}},
-		{"required": []string{"tombstone"}, "properties": object{"tombstone": object{"const": true}}},
+	return b.named(t.Name(), t, func() object {
+		s := b.properties(fieldsOf(t), u)
+		s["description"] = `It has exactly one of value, value_base64 and "tombstone": true.`
+		s["oneOf"] = []object{
+			{"required": []string{"value"}},
+			{"required": []string{"value_base64"}},
+			{"required": []string{"tombstone"}, "properties": object{"tombstone": object{"const": true}}},
+		}
+		return s
+	})
+}
+
+// The forms of an api.Start that are objects.
+type (
+	startAfter struct {
+		After api.Position `json:"after"` // Starts with the first record after this position.
 	}
-	return s
-}
-
-type startAfter struct {
-	After api.Position `json:"after"`
-}
-
-type startFrom struct {
-	From api.Position `json:"from"`
-}
-
-type startSince struct {
-	Since time.Time `json:"since"`
-	By    api.Clock `json:"by,omitzero"`
-}
+	startFrom struct {
+		From api.Position `json:"from"` // Starts with the record at this position, or the next.
+	}
+	startSince struct {
+		Since time.Time `json:"since"` // Starts with the first record at or after this time.
+		By    api.Clock `json:"by,omitzero"`
+	}
+)
 
 func (b *builder) start() object {
 	form := func(t reflect.Type) object {
@@ -73,22 +84,13 @@ func (b *builder) start() object {
 	}}
 }
 
-// Event is the Out type of an operation that answers with a stream of events.
-type Event struct {
-	Cursor string `json:"cursor"`
-}
-
-type mark struct {
-	Next api.Position `json:"next"`
-	Head api.Position `json:"head"`
-}
-
+// event describes a line of an NDJSON stream: an event's data, with its name and cursor.
 func (b *builder) event() object {
 	kind := func(name, description string, data reflect.Type, events ...string) object {
 		return b.named(name, data, func() object {
-			fields := httpwire.Fields(data)
-			if data != reflect.TypeFor[httpwire.Problem]() {
-				fields = append(fields, httpwire.Fields(reflect.TypeFor[Event]())...)
+			fields := fieldsOf(data)
+			if data != problemType {
+				fields = slices.Concat(fields, fieldsOf(reflect.TypeFor[httpops.Event]()))
 			}
 			s := b.properties(fields, reply)
 			s["properties"].(object)["event"] = object{"type": "string", "enum": events, "description": description}
@@ -98,11 +100,11 @@ func (b *builder) event() object {
 	}
 	return b.named("Event", nil, func() object {
 		return object{"oneOf": []object{
-			kind("RecordEvent", "A record.", reflect.TypeFor[record](), "record"),
+			kind("RecordEvent", "A record.", recordType, "record"),
 			kind("MarkEvent", "caught-up comes once, at the head; progress while there is nothing to send; and end at limit, until or until_time.",
-				reflect.TypeFor[mark](), "caught-up", "progress", "end"),
-			kind("SkippedEvent", "A subscriber fell too far behind, and jumped.", reflect.TypeFor[wire.Skip](), "skipped"),
-			kind("ErrorEvent", "The stream has failed, and this is its last event.", reflect.TypeFor[httpwire.Problem](), "error"),
+				reflect.TypeFor[httpops.Mark](), "caught-up", "progress", "end"),
+			kind("SkippedEvent", "A subscriber fell too far behind, and jumped to the head.", reflect.TypeFor[wire.Skip](), "skipped"),
+			kind("ErrorEvent", "The stream has failed, and this is its last event.", problemType, "error"),
 		}}
 	})
 }

@@ -15,16 +15,16 @@ var tags = []object{
 	{"name": "tokens", "description": "Bearer tokens."},
 }
 
-// note is what the table of operations does not say of one.
+// note holds what the document says about an operation beyond its entry in the table.
 type note struct {
 	tag, text string
-	// codes are those that do not follow from its path, right and retry rule.
+	// codes lists the error codes that do not follow from its path, right and retry rule.
 	codes []api.Code
 	// header is a request header that it reads.
 	header string
 	// downloads are the media types of a wire.Stream.
 	downloads []string
-	// anyToken says that it takes a token with any right.
+	// anyToken says that any valid token may call it, whatever its rights.
 	anyToken bool
 }
 
@@ -51,31 +51,31 @@ var headers = map[string]string{
 }
 
 var notes = map[string]note{
-	"put-topic":     about("topics", "Settings that are left out keep their values. If nothing changes, the read or the append right will do."),
+	"put-topic":     about("topics", "Settings that are left out keep their values. If nothing changes, the read or the append right is enough."),
 	"get-topic":     about("topics", "Gives its settings, its size and its slowest consumers."),
 	"list-topics":   about("topics", "They are sorted by name. A token sees only its own."),
 	"delete-topic":  about("topics", "This cannot be undone. Its dead letters go with it, and consumers that read it have a gap.", api.ErrWrongState, api.ErrConflict),
-	"compact-topic": about("topics", "Answers once they have reached the head."),
+	"compact-topic": about("topics", "It answers once compaction and retention have reached the head."),
 
-	"preview-topic-deletion": about("topics", "It changes nothing. Give its confirm with the deletion.", api.ErrWrongState),
+	"preview-topic-deletion": about("topics", "It changes nothing. Pass the confirm field of the reply with the deletion.", api.ErrWrongState),
 
 	"append": about("records", "Takes one record, a list of them or NDJSON, as one commit. It also takes CloudEvents 1.0 in structured and batch mode, "+
 		"and in binary mode, where the ce- headers describe the event and the body is its data. An event that the topic has stored in the last 24 hours is left out.", api.ErrIdempotencyMismatch, api.ErrWrongState).reads("Idempotency-Key"),
 	"commit": about("records", "All of it happens, at consecutive positions, or none. Records need the append right, conditions read, and checkpoints and acks consume.",
 		api.ErrPositionAhead, api.ErrTopicNotFound, api.ErrConsumerNotFound, api.ErrConflict, api.ErrFenced, api.ErrCheckpointMoved,
 		api.ErrWrongState, api.ErrIdempotencyMismatch, api.ErrHistoryMissing).reads("Idempotency-Key").forAnyToken(),
-	"import-records": about("records", "The records and the import's progress are one commit, so a sender that was killed can go on without storing any twice.",
+	"import-records": about("records", "The records and the import's progress are one commit, so a sender that was killed can resume without storing a record twice.",
 		api.ErrConflict, api.ErrIdempotencyMismatch, api.ErrWrongState),
 	"list-imports": about("records", "Gives the first 100 whose names begin with this one.", api.ErrWrongState),
-	"end-import":   about("records", "Its records stay. Until this, or the topic's deletion, its progress is kept.", api.ErrWrongState),
+	"end-import":   about("records", "Its records stay. An import's progress is kept until this call, or until the topic is deleted.", api.ErrWrongState),
 	"get-receipt":  about("records", "Gives the result of the commit that was made under a key in the last 24 hours, by a token of the caller's name.", api.ErrKeyNotFound),
-	"read": about("records", "Give at most one of after, from, since, start and cursor. A page may be empty and still advance: go on with its cursor.",
+	"read": about("records", "Give at most one of after, from, since, start and cursor. A page may be empty and still advance: continue with its cursor.",
 		api.ErrHistoryMissing, api.ErrHistoryDiverged),
 	"read-all": about("records", "Like a read of one topic, over several or all, in position order.",
 		api.ErrTopicNotFound, api.ErrHistoryMissing, api.ErrHistoryDiverged),
 	"get-record": about("records", "The position must be one of this topic's.", api.ErrRecordNotFound, api.ErrHistoryMissing),
 	"seek":       about("records", "Gives each partition's earliest record at or after the time."),
-	"latest": about("records", "If the key has no record, or its latest is a tombstone, the refusal has the head to put in a condition.",
+	"latest": about("records", "If the key has no record, or its latest is a tombstone, the error has the head, for use in a condition.",
 		api.ErrKeyNotFound, api.ErrHistoryMissing),
 	"lookup": about("records", "Keys without a record are left out. If the page fills first, ask again for the keys beyond answered.", api.ErrHistoryMissing),
 	"state": about("records", "Gives the live records of a read-model topic. For the next page, pass the last key as after_key and head as until.",
@@ -91,25 +91,25 @@ var notes = map[string]note{
 	"get-consumer":       about("consumers", "Gives its state, its lag, and who owns each partition."),
 	"list-consumers":     about("consumers", "They are sorted by type, then name. A token sees only those of its topics."),
 	"list-instances":     about("consumers", "Gives the processes that run consumers, with their partitions."),
-	"delete-consumer":    about("consumers", "Its checkpoints go with it. Running instances stand idle until it is declared again."),
+	"delete-consumer":    about("consumers", "Its checkpoints go with it. Running instances are idle until it is declared again."),
 	"pause":              about("consumers", "The consumer stops at the next record.", api.ErrWrongState, api.ErrWaitTimeout),
 	"resume":             about("consumers", "A halt on a gap is ended by resume-past-gap instead.", api.ErrWrongState),
 	"resume-past-poison": about("consumers", "The record is counted as undelivered, and listed under skipped.", api.ErrWrongState),
 	"resume-past-gap":    about("consumers", "The records are counted as undelivered, and listed under missing_history.", api.ErrWrongState),
-	"reset": about("consumers", "It works while instances run, and fences the pages that they have in hand. A group needs only the consume right.",
+	"reset": about("consumers", "It works while instances run, and fences the pages that they are handling. A group needs only the consume right.",
 		api.ErrConflict, api.ErrTopicNotFound, api.ErrPositionAhead, api.ErrWrongState, api.ErrHistoryMissing),
-	"rebuild": about("consumers", "Its tables are filled out of sight, and then switched all at once. With a version, it rolls any consumer back.",
+	"rebuild": about("consumers", "Its tables are rebuilt in hidden copies, which then replace them all at once. With a version, it can roll back any type of consumer.",
 		api.ErrTopicNotFound, api.ErrWrongState, api.ErrHistoryMissing),
-	"wait": about("consumers", "Use it to read your own write in a projection. It fails at once if the consumer is paused or halted short of the position.",
+	"wait": about("consumers", "Use it to read your own write in a projection. It fails at once if the consumer is paused or halted before the position.",
 		api.ErrPositionAhead, api.ErrWrongState, api.ErrWaitTimeout),
 	"skipped": about("consumers", "Gives the records that the consumer passed without applying, by position."),
 
 	"poll": about("instances", "Handle the records, then send the leases back as a commit's checkpoints. "+
 		"A poll resumes from the checkpoints, and releases the instance's revoking leases.", api.ErrPositionAhead, api.ErrSuperseded, api.ErrWrongState),
-	"heartbeat": about("instances", "It keeps the leases while a page takes long.", api.ErrFenced),
+	"heartbeat": about("instances", "It keeps the leases alive while a page takes a long time.", api.ErrFenced),
 	"release":   about("instances", "The instance stays a member. Commit what it has done first.", api.ErrFenced),
 	"leave":     about("instances", "Its partitions go to the others without waiting for its leases to expire."),
-	"fail": about("instances", "Commit the records before it first. Its lane waits for the back-off, and the others go on.",
+	"fail": about("instances", "Commit the records before it first. Its lane waits for the back-off, and the other lanes continue.",
 		api.ErrFenced, api.ErrWrongState, api.ErrCheckpointMoved, api.ErrPositionAhead),
 	"align": about("instances", "For a projection that keeps checkpoint rows in its own database, once for each lease. "+
 		"The row wins unless a reset or a skip came after it. The reply is what the row must now hold.", api.ErrFenced, api.ErrWrongState),
@@ -118,8 +118,8 @@ var notes = map[string]note{
 		api.ErrFenced, api.ErrConflict, api.ErrPositionAhead),
 	"consult": about("instances", "A rebuild that could not repeat the read is then refused. A condition in a projection's commit counts as such a read too.", api.ErrFenced),
 
-	"receive":            about("queues", "Each is the caller's until the ack timeout. A paused or halted queue gives none.", api.ErrSuperseded),
-	"ack":                about("queues", "If a receipt is old, nothing is acknowledged, and the refusal lists those that are.", api.ErrFenced),
+	"receive":            about("queues", "Each record belongs to the caller until the ack timeout. A paused or halted queue gives none.", api.ErrSuperseded),
+	"ack":                about("queues", "If any receipt is stale, nothing is acknowledged, and the error lists the stale ones.", api.ErrFenced),
 	"nack":               about("queues", "Each is delivered again after the back-off, or is a dead letter after max_attempts.", api.ErrFenced),
 	"extend":             about("queues", "The new timeout counts from now.", api.ErrFenced),
 	"dead-letters":       about("queues", "They are sorted by position, and each has a copy of its record."),
@@ -132,43 +132,18 @@ var notes = map[string]note{
 	"get-status":     about("cluster", "It needs no quorum, and waits up to a second for members that do not answer."),
 	"remove-member":  about("cluster", "It is refused if the voters that are up would no longer be a majority.", api.ErrWrongState),
 	"replace-member": about("cluster", "The empty node must be waiting under the member's name. It gets its vote when it has caught up.", api.ErrWrongState),
-	"transfer":       about("cluster", "Answers once the new leader has taken office.", api.ErrWrongState),
-	"verify":         about("cluster", "Each member reads its whole store. A difference is not a refusal: look at agree."),
-	"backup":         about("cluster", "`logd restore` reads it. A reply shorter than its Content-Length is no backup.").sends(wire.BytesType),
+	"transfer":       about("cluster", "It answers once the new leader is in place.", api.ErrWrongState),
+	"verify":         about("cluster", "Each member reads its whole store. A difference is not an error: check agree."),
+	"backup":         about("cluster", "`logd restore` reads it. A reply shorter than its Content-Length is incomplete and cannot be restored.").sends(wire.BytesType),
 	"metrics":        about("cluster", "They are in the text format.").sends("text/plain"),
 	"profile":        about("cluster", "Gives one of Go's profiles, for `go tool pprof`.").sends(wire.BytesType, "text/plain"),
 	"ready":          about("cluster", "It suits a load balancer's check."),
 	"health":         about("cluster", "It asks nothing of the node, so it suits a liveness probe."),
 	"openapi":        about("cluster", "It describes the release that this node runs.").sends("application/json").forAnyToken(),
 
-	"create-token":  about("tokens", "The secret is given once, and is not kept.", api.ErrConflict),
+	"create-token":  about("tokens", "The secret is returned once, and is not stored.", api.ErrConflict),
 	"list-tokens":   about("tokens", "They are sorted by name, and have no secrets."),
 	"whoami":        about("tokens", "It needs no quorum. A root token, and any caller of a node that asks for no token, has admin on *.").forAnyToken(),
 	"confirm-token": about("tokens", "A restore suspends every token, since some may have been revoked after the backup."),
 	"revoke-token":  about("tokens", "It also ends the streams and polls that are open under it."),
-}
-
-var meanings = map[api.Code]string{
-	api.ErrInvalid:             "the input is malformed or unknown.",
-	api.ErrPositionAhead:       "a position is beyond the head.",
-	api.ErrUnauthenticated:     "there is no valid token.",
-	api.ErrForbidden:           "the token lacks the right, or a node without tokens was called by a web page or an unknown name.",
-	api.ErrTopicNotFound:       "there is no such topic.",
-	api.ErrConsumerNotFound:    "there is no such consumer.",
-	api.ErrKeyNotFound:         "nothing is held under that key.",
-	api.ErrRecordNotFound:      "nothing is held at that position.",
-	api.ErrConflict:            "a condition failed, or what the request was based on has changed. Read again, and decide again.",
-	api.ErrFenced:              "a lease or a receipt is no longer yours.",
-	api.ErrCheckpointMoved:     "a checkpoint does not stand at from. Poll again.",
-	api.ErrWrongState:          "the operation does not fit the state of the consumer or the cluster.",
-	api.ErrSuperseded:          "the consumer has a higher version.",
-	api.ErrIdempotencyMismatch: "the idempotency key was used for other content.",
-	api.ErrHistoryMissing:      "records that were needed have been removed.",
-	api.ErrHistoryDiverged:     "a position or cursor is from history that a restore lost, or the cursor is from another cluster or topic.",
-	api.ErrTooLarge:            "the request is over a limit.",
-	api.ErrOverloaded:          "the node has no room just now.",
-	api.ErrUnavailable:         "there is no leader or no quorum, or the node is stopping. Retry on any node.",
-	api.ErrWaitTimeout:         "the wait ended first.",
-	api.ErrOutcomeUnknown:      "the write may have happened.",
-	api.ErrDiskFull:            "a node's disk is nearly full.",
 }

@@ -1,7 +1,6 @@
 package openapi
 
 import (
-	"cmp"
 	"fmt"
 	"reflect"
 	"strings"
@@ -12,8 +11,8 @@ import (
 	"github.com/logd/logd/internal/protocol/httpwire"
 )
 
-// use is where a value travels. A request may spell more than a reply does, and
-// only a reply may gain fields that its reader does not know.
+// use is where a value appears. A request accepts more forms than a reply has, and only
+// a reply may have fields that its reader does not know.
 type use int
 
 const (
@@ -22,39 +21,33 @@ const (
 	parameter
 )
 
-var enums = map[reflect.Type]any{
-	reflect.TypeFor[api.Clock]():        []api.Clock{api.ByTime, api.ByEventTime},
-	reflect.TypeFor[api.Code]():         httpwire.Codes(),
-	reflect.TypeFor[api.Consistency]():  []api.Consistency{api.Linearizable, api.Local, api.Connected},
-	reflect.TypeFor[api.ConsumerType](): []api.ConsumerType{api.Projection, api.Route, api.Group, api.Queue},
-	reflect.TypeFor[api.Distribution](): []api.Distribution{api.Partitioned, api.SingleOwner},
-	reflect.TypeFor[api.HaltReason]():   []api.HaltReason{api.HaltPoison, api.HaltGap, api.HaltDiverged, api.HaltNoCheckpoint, api.HaltDeadLetters},
-	reflect.TypeFor[api.LeaseState]():   []api.LeaseState{api.Owned, api.Orphaned, api.Unclaimed},
-	reflect.TypeFor[api.Policy]():       []api.Policy{api.PolicyHalt, api.PolicySkip},
-	reflect.TypeFor[api.Stall]():        []api.Stall{api.StallNoWorker, api.StallMaxInFlight},
-	reflect.TypeFor[api.State]():        []api.State{api.Running, api.Paused, api.Halted, api.Rebuilding},
-	reflect.TypeFor[api.TopicKind]():    []api.TopicKind{api.Events, api.ReadModel},
-}
+func ref(section, name string) object { return object{"$ref": "#/components/" + section + "/" + name} }
 
-func ref(name string) object { return object{"$ref": "#/components/schemas/" + name} }
-
-// named makes a component of the schema for t, unless there is one, and refers to it.
+// named returns a reference to the schema for t, and defines it on first use.
 func (b *builder) named(name string, t reflect.Type, define func() object) object {
-	if known, ok := b.sources[name]; !ok {
-		b.sources[name] = t
+	if known, ok := b.types[name]; !ok {
+		b.types[name] = t
 		b.schemas[name] = define()
 	} else if known != t {
 		panic(fmt.Sprintf("%s and %s would both be the schema %s", known, t, name))
 	}
-	return ref(name)
+	return ref("schemas", name)
+}
+
+func (b *builder) enum(t reflect.Type) object {
+	var values, meanings []string
+	for _, k := range b.comments.enums[t.String()] {
+		values, meanings = append(values, k.value), append(meanings, b.comments.constant(k))
+	}
+	return object{"type": "string", "enum": values, "description": "- " + strings.Join(meanings, "\n- ")}
 }
 
 func (b *builder) schema(t reflect.Type, u use) object {
-	if s := b.spelled(t, u); s != nil {
+	if s := b.special(t, u); s != nil {
 		return s
 	}
-	if values, ok := enums[t]; ok {
-		return b.named(t.Name(), t, func() object { return object{"type": "string", "enum": values} })
+	if b.comments.enums[t.String()] != nil {
+		return b.named(t.Name(), t, func() object { return b.enum(t) })
 	}
 	switch t.Kind() {
 	case reflect.Pointer:
@@ -78,8 +71,8 @@ func (b *builder) schema(t reflect.Type, u use) object {
 	panic(fmt.Sprintf("%s has no schema", t))
 }
 
-// spelled returns the schema of a type that has a spelling of its own, or else nil.
-func (b *builder) spelled(t reflect.Type, u use) object {
+// special returns the schema of a type that has a JSON syntax of its own, or else nil.
+func (b *builder) special(t reflect.Type, u use) object {
 	switch t {
 	case reflect.TypeFor[any]():
 		return object{"type": []string{"object", "array", "string", "number", "boolean", "null"}}
@@ -95,10 +88,10 @@ func (b *builder) spelled(t reflect.Type, u use) object {
 		return object{"type": "string", "enum": []api.StartKind{api.StartEarliest, api.StartLatest}}
 	case reflect.TypeFor[api.Start]():
 		return b.named("Start", t, b.start)
-	case reflect.TypeFor[api.Draft]():
-		return b.named("Draft", t, func() object { return b.record(reflect.TypeFor[draft](), request) })
-	case reflect.TypeFor[api.Record](), reflect.TypeFor[encoded.Record]():
-		return b.named("Record", nil, func() object { return b.record(reflect.TypeFor[record](), reply) })
+	case draftType:
+		return b.record(draftType, request)
+	case recordType, reflect.TypeFor[encoded.Record]():
+		return b.record(recordType, reply)
 	case reflect.TypeFor[encoded.Records]():
 		return b.schema(reflect.TypeFor[[]api.Record](), u)
 	case reflect.TypeFor[api.Lease]():
@@ -121,7 +114,7 @@ func (b *builder) time(u use) object {
 }
 
 // structure names a schema after its type. Those of requests end in Request or
-// Input, since one type may travel both ways.
+// Input, since one type may appear in both requests and replies.
 func (b *builder) structure(t reflect.Type, fields []httpwire.Field, u use) object {
 	name := strings.ToUpper(t.Name()[:1]) + t.Name()[1:]
 	if u == request && !strings.HasSuffix(name, "Request") {
@@ -135,7 +128,7 @@ func (b *builder) properties(fields []httpwire.Field, u use) object {
 	var needed []string
 	for _, f := range fields {
 		s := b.field(f, u)
-		s["description"], properties[f.Name] = describe(f), s
+		s["description"], properties[f.Name] = b.comments.field(f), s
 		if required(f, u) {
 			needed = append(needed, f.Name)
 		}
@@ -167,11 +160,7 @@ func (b *builder) field(f httpwire.Field, u use) object {
 
 func required(f httpwire.Field, u use) bool {
 	if u == request && f.Owner == reflect.TypeFor[api.Lease]() {
-		return f.Name == "lease" // The rest is there so that a poll's lease can be sent back whole.
+		return f.Name == "lease" // The other fields are allowed so that a poll's lease can be sent back whole.
 	}
 	return !f.OmitZero
-}
-
-func describe(f httpwire.Field) string {
-	return cmp.Or(glossary[f.Owner.Name()+"."+f.Name], glossary[f.Name])
 }

@@ -9,101 +9,97 @@ import (
 	"github.com/logd/logd/internal/protocol/encoded"
 )
 
-// Assignment is a consumer's state and all of one instance's leases. Outside a
-// poll's reply, each lease has its checkpoint as From and To.
+// Assignment is a consumer's state and all of one instance's leases. Except in a poll's reply,
+// each lease's From and To are both its checkpoint.
 type Assignment struct {
 	State  api.State   `json:"state"`
-	Leases []api.Lease `json:"leases"`
+	Leases []api.Lease `json:"leases"` // All of the instance's leases.
 
 	Distribution api.Distribution `json:"distribution"`
-	// Lanes says which leases can hold the same keys: those whose partitions leave the
-	// same remainder when divided by it. Without it, each lease is a lane.
+	// Lanes says which leases can hold the same keys, so that their records must be handled in
+	// order: those whose partitions are equal modulo Lanes. Without it, each lease is a lane.
 	Lanes      int    `json:"lanes,omitzero"`
-	Generation uint64 `json:"generation"`
-	// History is the ID of the current history.
-	History string `json:"history"`
-	// Clear asks this instance to run the reset hook and then call Cleared. No
-	// instance gets records until then.
+	Generation uint64 `json:"generation"` // Rises with each rebuild.
+	History    string `json:"history"`
+	// Clear asks this instance to run the reset hook and then send "cleared". No instance gets
+	// records until then.
 	Clear bool `json:"clear,omitzero"`
-	// Switch says that a staged rebuild has caught up. Any instance may show its read
-	// models, and then call Cleared.
+	// Switch says that a staged rebuild has caught up. Any instance may make its read models
+	// visible, and then send "cleared" with Switch.
 	Switch bool `json:"switch,omitzero"`
 	// Stamp changes with the state, and with which leases are held or revoking.
 	Stamp string `json:"stamp"`
 }
 
-// PollReply is a page, in position order. Committing Leases as checkpoints
-// commits it. A lease may advance without records, over filtered or skipped ones.
+// PollReply is a page, in position order. To commit it, commit its Leases as checkpoints. A lease
+// may advance without records, past filtered or skipped ones.
 //
-// A page ends, for its lane, at a record that has failed before. Records
-// that were in hand at two crashes come one to a page.
+// A lane's part of a page ends at a record that has failed before. Records that were in flight
+// during two crashes come one to a page.
 type PollReply struct {
 	Assignment
 	Records encoded.Records `json:"records"`
-	// Suspect says that an instance was lost while it may have had some of these in
-	// hand. Committing them before handling later ones clears them.
+	// Suspect says that an instance was lost while it may have been handling some of these
+	// records. Committing them before handling later ones removes the suspicion.
 	Suspect bool `json:"suspect,omitzero"`
-	// NeverApplied lists, in order, the records that are no replays whatever their lease
-	// says, since the projection skipped them or had no handler.
+	// NeverApplied lists, in order, the records that the projection skipped or had no handler for.
+	// They are not replays, whatever their lease says.
 	NeverApplied []api.Position `json:"never_applied,omitzero"`
-	// Head is the last position in the state that the page was read from.
-	Head api.Position `json:"head"`
-	// Lineage lists the earlier histories, oldest first, if there was a restore.
-	Lineage []Ancestor `json:"lineage,omitzero"`
+	Head         api.Position   `json:"head"`
+	Lineage      []Ancestor     `json:"lineage,omitzero"`
 }
 
-// Ancestor is an earlier history. The records through Through that no older
-// ancestor covers were written in it.
+// Ancestor is the history before a restore. It covers the records up to Through that no older
+// ancestor covers.
 type Ancestor struct {
-	History string       `json:"history"`
-	Through api.Position `json:"through"`
+	History string       `json:"history"` // The ID of the earlier history.
+	Through api.Position `json:"through"` // The last position that was written in it.
 }
 
-// Checkpoints is what a projection's own database holds, unless it has been restored.
+// Checkpoints is what a projection's own database must hold, unless that database has been
+// restored from a backup.
 type Checkpoints struct {
 	State api.State `json:"state"`
-	// Staged says that the rows are those of a rebuild that is out of sight.
-	Staged bool `json:"staged,omitzero"`
-	// Each of Rows has one of Histories.
-	Histories []string        `json:"histories"`
-	Rows      []CheckpointRow `json:"rows"`
+	// Staged says that the rows belong to a rebuild that is not visible yet.
+	Staged    bool            `json:"staged,omitzero"`
+	Histories []string        `json:"histories"` // The histories that a row may be from.
+	Rows      []CheckpointRow `json:"rows"`      // The rows that must be there.
 }
 
-// CheckpointRow is a row that is at Revision and at Position, or beyond.
+// CheckpointRow is the checkpoint of one partition in a projection's own database.
 type CheckpointRow struct {
 	Topic     string       `json:"topic"`
 	Partition int          `json:"partition"`
-	Revision  uint64       `json:"revision"`
-	Position  api.Position `json:"position"`
+	Revision  uint64       `json:"revision"` // The revision that the row has.
+	Position  api.Position `json:"position"` // The row is at this position or beyond.
 }
 
 // SkippedList is a page of skipped records.
 type SkippedList struct {
-	Skipped []api.SkippedRecord `json:"skipped"`
+	Skipped []api.SkippedRecord `json:"skipped"` // The skipped records, by position.
 	More    bool                `json:"more"`
 }
 
-// Delivery is one record with one worker. Attempt starts at 1.
+// Delivery is one record that a queue has given to one worker.
 type Delivery struct {
-	Receipt string         `json:"receipt"`
-	Attempt int            `json:"attempt"`
+	Receipt string         `json:"receipt"` // The opaque token with which to settle the delivery.
+	Attempt int            `json:"attempt"` // The number of this attempt, from 1.
 	Record  encoded.Record `json:"record"`
 }
 
 // DeadLetterList is a page of dead letters.
 type DeadLetterList struct {
-	DeadLetters []DeadLetter `json:"dead_letters"`
+	DeadLetters []DeadLetter `json:"dead_letters"` // The dead letters, by position.
 	More        bool         `json:"more"`
-	// Total counts all of the queue's dead letters, and AsOf stands for just those.
-	Total int    `json:"total"`
-	AsOf  uint64 `json:"as_of"`
+	Total       int          `json:"total"` // How many dead letters the queue has in all.
+	AsOf        uint64       `json:"as_of"` // Limits a redrive or a purge to the dead letters that exist now.
 }
 
 // DeadLetter is an api.DeadLetter whose record is still encoded.
 type DeadLetter struct {
 	Attempts int            `json:"attempts"`
 	Error    string         `json:"error"`
-	Time     time.Time      `json:"time"`
+	Time     time.Time      `json:"time"` // When it became a dead letter.
 	Record   encoded.Record `json:"record"`
 }
 

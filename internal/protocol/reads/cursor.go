@@ -8,21 +8,21 @@ import (
 	"github.com/logd/logd/internal/protocol/validate"
 )
 
-// Cursor is a reader's place, with what it takes to tell whether the reader has
-// lost history. Users see only its text.
+// Cursor is a reader's position, with what is needed to detect that the reader has missed removed
+// records. Users see only its text.
 type Cursor struct {
 	History string
-	// Names hashes the names of the topics read, and Topics their IDs. Both are 0
+	// Names is a hash of the names of the topics read, and Topics a hash of their IDs. Both are 0
 	// in a read of all topics.
 	Names, Topics uint32
 	Position      api.Position
-	// Began is set if the reader began with nothing. It has seen no state that the
-	// tombstones up to there delete, so it does not need them.
+	// Began is set if the reader started with no state. It does not need the tombstones up to this
+	// position, since it never saw what they delete.
 	Began api.Position
-	// Removals counts the log's removals as of the last page, none of which cost
-	// the reader anything.
+	// Removals is the log's count of removals as of the last page. None of those removed anything
+	// that the reader needs.
 	Removals uint64
-	// Since, in Unix milliseconds, is a starting time that the log has yet to reach.
+	// Since is a starting time that the log has not reached yet, in Unix milliseconds.
 	Since   int64
 	Reverse bool
 }

@@ -14,14 +14,16 @@ import (
 // Freshness says which state a read may be answered from.
 type Freshness struct {
 	Consistency api.Consistency `json:"consistency,omitzero"`
-	// MinPosition waits until the node holds this position. With WaitFor, which
-	// reads "type/name", it waits until that consumer has applied it.
+	// MinPosition first waits until the node holds this position or, with WaitFor, until that
+	// consumer has applied it.
 	MinPosition api.Position `json:"min_position,omitzero"`
-	WaitFor     string       `json:"wait_for,omitzero"`
-	// Wait bounds the waits above (5s if zero), and a page's wait for records.
+	// WaitFor names a consumer, as in projection/NAME, that must first have applied MinPosition.
+	WaitFor string `json:"wait_for,omitzero"`
+	// Wait bounds the wait for MinPosition (by default 5s), and a page's wait for records (by
+	// default none). The limit is 60s.
 	Wait time.Duration `json:"wait,omitzero"`
-	// Lease, one of a projection's, shows that projection's tables as it is
-	// writing them: during a rebuild, the ones out of sight. It may be fenced.
+	// Lease is one of a projection's leases. The read then sees the tables that the projection is
+	// writing, which during a rebuild are the hidden ones. A lost lease gives [api.ErrFenced].
 	Lease string `json:"lease,omitzero"`
 }
 
@@ -31,35 +33,34 @@ type Freshness struct {
 // direction of travel: After P gives the positions below P, and Until is the
 // lowest position.
 type Selection struct {
-	After  *api.Position `json:"after,omitzero"`
-	From   *api.Position `json:"from,omitzero"`
-	Since  time.Time     `json:"since,omitzero"`
-	Start  api.StartKind `json:"start,omitzero"`
-	Cursor string        `json:"cursor,omitzero"`
+	After  *api.Position `json:"after,omitzero"`  // Starts with the first record after this position.
+	From   *api.Position `json:"from,omitzero"`   // Starts with the record at this position, or the next.
+	Since  time.Time     `json:"since,omitzero"`  // Starts with the first record at or after this time.
+	Start  api.StartKind `json:"start,omitzero"`  // Where to start. The default is earliest.
+	Cursor string        `json:"cursor,omitzero"` // Continues an earlier read, on any node.
 
-	Until     *api.Position `json:"until,omitzero"`
-	UntilTime time.Time     `json:"until_time,omitzero"`
-	Reverse   bool          `json:"reverse,omitzero"`
+	Until     *api.Position `json:"until,omitzero"`      // The last position to read.
+	UntilTime time.Time     `json:"until_time,omitzero"` // The last time to read.
+	Reverse   bool          `json:"reverse,omitzero"`    // Reads from the head down. Every bound follows that direction.
 
 	Limit    int `json:"limit,omitzero" positive:""`
 	MinBytes int `json:"min_bytes,omitzero" positive:""`
 	MaxBytes int `json:"max_bytes,omitzero" positive:""`
 
-	// A record must be in one of Partitions, have one of Types, and all of Tags.
-	Key        string   `json:"key,omitzero"`
-	Partitions []int    `json:"partition,omitzero"`
-	Types      []string `json:"type,omitzero"`
-	Tags       []string `json:"tag,omitzero"`
+	Key        string   `json:"key,omitzero"`       // Only records with this key.
+	Partitions []int    `json:"partition,omitzero"` // Only records in one of these partitions.
+	Types      []string `json:"type,omitzero"`      // Only records of one of these types.
+	Tags       []string `json:"tag,omitzero"`       // Only records with all of these tags.
 
-	// Live makes a reader that is too far behind, or has lost history, jump to
-	// the head. The page then has Skipped set.
+	// Live makes a reader that is too far behind, or has missed removed records, jump to the head.
+	// The page then says which positions it skipped.
 	Live bool `json:"live,omitzero"`
 
 	Freshness
 }
 
-// Continue returns the selection for the page that starts at cursor. It needs no
-// new round through the leader, since a node only ever holds a committed prefix.
+// Continue returns the selection for the page that starts at cursor. That read need not ask the
+// leader, since a node only ever holds a committed prefix of the log.
 func (s Selection) Continue(cursor string) Selection {
 	s.After, s.From, s.Since, s.Start, s.Cursor = nil, nil, time.Time{}, "", cursor
 	s.MinPosition, s.WaitFor = 0, ""
@@ -69,25 +70,26 @@ func (s Selection) Continue(cursor string) Selection {
 	return s
 }
 
-// Page is a stretch of the log. It may be empty and still advance.
+// Page is a range of the log. It may be empty and still advance.
 type Page struct {
 	Records encoded.Records `json:"records"`
-	// Next is how far the read scanned. Cursor, or After set to Next, goes on.
-	Next   api.Position `json:"next"`
-	Cursor string       `json:"cursor"`
+	// Next is how far the read scanned. The next page starts after it.
+	Next api.Position `json:"next"`
+	// Cursor is opaque. A read from it continues on any node, and fails if it would miss removed
+	// records.
+	Cursor string `json:"cursor"`
 	// CaughtUp says that the scan reached the head or the read's own end.
 	CaughtUp bool         `json:"caught_up"`
 	Head     api.Position `json:"head"`
 	// Ended says that the read's own end was reached, so nothing more can come.
 	Ended bool `json:"ended,omitzero"`
 	// Skipped is the range that a live reader jumped over.
-	Skipped *Skip `json:"skipped,omitzero"`
-	// History is the ID of the current history.
+	Skipped *Skip  `json:"skipped,omitzero"`
 	History string `json:"history,omitzero"`
 }
 
-// Skip is the positions From through To.
+// Skip is a range of positions that a reader jumped over.
 type Skip struct {
-	From api.Position `json:"from"`
-	To   api.Position `json:"to"`
+	From api.Position `json:"from"` // The first position that was skipped.
+	To   api.Position `json:"to"`   // The last position that was skipped.
 }

@@ -12,17 +12,18 @@ import (
 	"github.com/logd/logd/internal/protocol/access"
 )
 
-// Backend answers operations. The engine is one, and so is a connection to a
-// remote node. Refusals are *api.Error.
+// Backend answers operations. The engine is one, and so is a connection to a remote node. It
+// refuses a request with an *api.Error.
 type Backend interface {
 	// Call makes one attempt at an operation, and returns a pointer to its Out
-	// type. It does not change the request, and keeps at most the data of an [encoded.Batch].
+	// type. It does not change the request. It keeps no reference to it, except perhaps to
+	// the data of an encoded.Batch.
 	Call(ctx context.Context, req Request) (any, error)
 	// Download makes one attempt at an operation whose reply is a byte stream.
 	Download(ctx context.Context, req Request, w io.Writer) error
 }
 
-// ErrNewerCode accompanies a refusal whose code came with a later version of logd.
+// ErrNewerCode is wrapped together with an error whose code is from a later version of logd.
 var ErrNewerCode = errors.New("this client is older than that code")
 
 // Request is one call of an operation.
@@ -30,38 +31,39 @@ type Request struct {
 	Op *Op
 	// In points to a value of the operation's In type.
 	In any
-	// ID is read by operations whose rule is RetryOnce. It may be zero.
+	// ID makes a [RetryOnce] operation safe to repeat. It may be zero.
 	ID RequestID
-	// Caller is the token that a node has authenticated the request by, or nil if it
-	// needed none. It is not sent.
+	// Caller is the token that authenticated the request, or nil if none was needed. It is not
+	// sent.
 	Caller *api.Token
-	// Scope, if set, confines what the request writes. It is not sent.
+	// Scope, if set, limits the consumers that the request may change. It is not sent.
 	Scope *access.Scope
-	// Unchanged makes a [PutTopic] write nothing, and succeed only if the topic is as
-	// it says already. It is not sent.
+	// Unchanged makes a [PutTopic] write nothing, and succeed only if the topic already has these
+	// settings. It is not sent.
 	Unchanged bool
-	// Events says that the records of a [Commit] are CloudEvents, each of which a topic
-	// stores once. It is not sent.
+	// Events says that the records of a [Commit] are CloudEvents, which a topic deduplicates. It
+	// is not sent.
 	Events bool
 }
 
-// RequestID makes a write safe to send again. The first request with this ID and
-// deadline is applied, and its whole answer, refusals included, is given to every
-// later one. After the deadline, by the cluster's clock, such a request changes
-// nothing: it is refused as unavailable, with the clock in api.Error.Now. So is one
-// whose deadline is more than ten minutes ahead.
+// RequestID makes a write safe to send again. The first request with this ID and deadline is
+// applied, and every later one gets the same answer, even if that is an error.
 //
-// Each attempt must carry the same request. The deadline counts in milliseconds.
+// After the deadline, by the cluster's clock, such a request changes nothing. It is refused as
+// unavailable, with the clock in api.Error.Now. So is a request whose deadline is more than ten
+// minutes ahead.
+//
+// Each attempt must carry the same request. The deadline has millisecond precision.
 type RequestID struct {
 	ID       [16]byte
 	Deadline time.Time
 }
 
-// NewRequestID returns a Once with a random ID.
+// NewRequestID returns a random ID with the given deadline.
 func NewRequestID(deadline time.Time) RequestID {
-	once := RequestID{Deadline: deadline.Truncate(time.Millisecond)}
-	rand.Read(once.ID[:])
-	return once
+	id := RequestID{Deadline: deadline.Truncate(time.Millisecond)}
+	rand.Read(id.ID[:])
+	return id
 }
 
 // RefusedDeadline reports whether err refuses a request because of its ID's deadline, and
@@ -74,7 +76,7 @@ func RefusedDeadline(err error) (clusterTime time.Time, refused bool) {
 	return clusterTime, !clusterTime.IsZero()
 }
 
-// Op is a row of the table of operations.
+// Op is an operation: one entry in the table that [Ops] returns.
 type Op struct {
 	Name string
 	// Method and Path give the route. In Path, {x} is the In field whose JSON name
@@ -83,8 +85,8 @@ type Op struct {
 	Summary      string
 	Right        Right
 	Retry        Retry
-	// In and Out are struct types. A field tagged `positive` means "not given"
-	// when zero, so a decoder refuses an explicit zero.
+	// In and Out are struct types. In a field tagged `positive` or `nonempty`, the zero value
+	// means "not given", so a decoder refuses an explicit zero.
 	In, Out reflect.Type
 }
 
@@ -108,7 +110,7 @@ const (
 	RetryRead Retry = iota
 	// RetryFreely operations write, but a repeat does no harm.
 	RetryFreely
-	// RetryOnce operations may be repeated only under the same Once.
+	// RetryOnce operations may be repeated only with the same [RequestID].
 	RetryOnce
 )
 

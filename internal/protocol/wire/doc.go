@@ -1,3 +1,7 @@
-// Package wire is what the engine, the HTTP API and the client agree on: one
-// table of operations behind a [Backend], and their messages.
+// Package wire defines the operations that the engine, the HTTP API and the client
+// share, and their messages. Call an operation on a [Backend], as in
+// wire.Read.Call(ctx, backend, &request).
+//
+// The comments on the fields of messages, here and in packages api and reads, are also
+// the descriptions in the OpenAPI document. After changing one, run go generate ./httpapi.
 package wire

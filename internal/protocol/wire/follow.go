@@ -6,12 +6,12 @@ import (
 	"time"
 )
 
-// Follow yields page after page, from history into live records, each asked for
-// only when the last has been taken. It reads the given topic, or else req.Topics.
+// Follow yields pages, first of history and then of live records. It asks for each page only when
+// the caller has taken the previous one. It reads the given topic, or else req.Topics.
 //
-// The first page comes at once, as do all until one is CaughtUp. From then on an
-// empty page comes after idle without records. The sequence stops after an error,
-// such as the node's losing its cluster, or after a page that has Ended.
+// Pages come without waiting until one is CaughtUp. After that, an empty page comes whenever idle
+// passes without records. The sequence stops after an error, such as the node losing its cluster,
+// or after a page that has Ended.
 func Follow(ctx context.Context, b Backend, topic string, req ReadAllRequest, idle time.Duration) iter.Seq2[*Page, error] {
 	return func(yield func(*Page, error) bool) {
 		for req := req; ; {

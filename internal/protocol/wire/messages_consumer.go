@@ -11,10 +11,11 @@ import (
 type DeclareRequest struct {
 	api.ConsumerKey
 	api.ConsumerSettings
-	// Force allows the rebuild that this starts to run over trimmed topics, and to
-	// replace a table that holds what others wrote.
+	// Force allows the rebuild that this starts to run over trimmed topics, and to replace a table
+	// that holds records from other writers.
 	Force bool `json:"force,omitzero"`
-	// Handlers, if given, is refused if it takes a type that has been passed over.
+	// Handlers gives the record types that the code handles. The request is refused if records of
+	// such a type have been passed over.
 	Handlers *Handlers `json:"handlers,omitzero"`
 }
 
@@ -24,27 +25,28 @@ type DeclareReply struct {
 	Created bool `json:"created"`
 }
 
-// ConsumerList is sorted by type, then name.
+// ConsumerList reports on every consumer.
 type ConsumerList struct {
-	Consumers []api.Report `json:"consumers"`
+	Consumers []api.Report `json:"consumers"` // Sorted by type, then name.
 }
 
-// InstanceList is sorted by instance.
+// InstanceList lists the instances.
 type InstanceList struct {
-	Instances []api.Instance `json:"instances"`
+	Instances []api.Instance `json:"instances"` // Sorted by name.
 }
 
-// PauseRequest pauses a consumer. With Wait, the reply is held until every
-// instance has come back with nothing in hand, or fails with wait_timeout.
+// PauseRequest pauses a consumer.
 type PauseRequest struct {
 	api.ConsumerKey
+	// Wait, if given, holds the reply until no instance has work in flight. If that takes longer,
+	// the request fails with [api.ErrWaitTimeout].
 	Wait time.Duration `json:"wait,omitzero"`
 }
 
-// PastPoisonRequest names the record to skip, which must be the one halted on.
+// PastPoisonRequest skips a poison record.
 type PastPoisonRequest struct {
 	api.ConsumerKey
-	Position api.Position `json:"position"`
+	Position api.Position `json:"position"` // Must be the record that the consumer is halted on.
 }
 
 // ResetRequest moves checkpoints, and renews the epochs of the leases on them.
@@ -59,49 +61,49 @@ type RebuildRequest struct {
 	api.Rebuild
 }
 
-// WaitRequest waits (5s by default) until a consumer has applied Position, or
-// the head if none is given.
+// WaitRequest waits until a consumer has applied a position.
 type WaitRequest struct {
 	api.ConsumerKey
-	Position *api.Position `json:"position,omitzero"`
-	Wait     time.Duration `json:"wait,omitzero"`
-	// Checkpoints asks for those in the reply.
-	Checkpoints bool `json:"checkpoints,omitzero"`
+	Position    *api.Position `json:"position,omitzero"`    // The position to wait for. The default is the head.
+	Wait        time.Duration `json:"wait,omitzero"`        // How long to wait. The default is 5s, and the limit 60s.
+	Checkpoints bool          `json:"checkpoints,omitzero"` // Asks for the checkpoints in the reply.
 }
 
-// WaitReply names the position that was reached.
+// WaitReply says that the wait succeeded.
 type WaitReply struct {
-	Position api.Position `json:"position"`
-	// Head is at or after everything that the consumer wrote on the way.
-	Head        api.Position `json:"head"`
+	Position    api.Position `json:"position"` // The position that was reached.
+	Head        api.Position `json:"head"`     // At or after everything that the consumer wrote on the way.
 	Checkpoints *Checkpoints `json:"checkpoints,omitzero"`
 }
 
 // ListRequest pages through a consumer's list by position.
 type ListRequest struct {
 	api.ConsumerKey
-	After api.Position `json:"after,omitzero"`
+	After api.Position `json:"after,omitzero"` // Starts with the first record after this position.
 	Limit int          `json:"limit,omitzero" positive:""`
 }
 
-// PollRequest joins an instance, renews it, releases its revoking leases that
-// are not in Held, and asks for a page.
+// PollRequest makes an instance a member or renews its membership, releases its revoking leases
+// that are not in Held, and asks for a page.
 //
-// With Wait, the reply is held until there are records, or the state or the
-// instance's leases change. An open poll keeps renewing. A newer poll by the same
-// instance ends an older one, which then returns no leases.
+// With Wait, the reply is held until there are records, or the state or the instance's leases
+// change. An open poll keeps the membership alive. A newer poll by the same instance ends an older
+// one, which then returns no leases.
 type PollRequest struct {
 	api.ConsumerKey
 	Instance string `json:"instance"`
 	Host     string `json:"host,omitzero"`
-	// Store, if given, names the database that the instance writes to. It is refused
-	// while another instance names another.
+	// Store, if given, names the database that the instance writes to. The poll is refused while
+	// another instance names a different one.
 	Store string `json:"store,omitzero"`
-	// Version, if given, must be the consumer's, or the poll is superseded.
-	Version  int           `json:"version,omitzero" positive:""`
+	// Version, if given, must be the consumer's version, or the poll fails with
+	// [api.ErrSuperseded].
+	Version int `json:"version,omitzero" positive:""`
+	// LeaseTTL is how long this instance may stay silent. The default is the consumer's setting.
 	LeaseTTL time.Duration `json:"lease_ttl,omitzero" positive:""`
-	Held     []Held        `json:"held,omitzero"`
-	// Sequence, if given, must rise. A late poll changes nothing and returns no
+	// Held lists the leases whose records are still being handled, so that the poll reads ahead.
+	Held []Held `json:"held,omitzero"`
+	// Sequence, if given, must rise with each poll. A late poll changes nothing and returns no
 	// leases.
 	Sequence uint64        `json:"sequence,omitzero"`
 	Limit    int           `json:"limit,omitzero" positive:""`
@@ -110,125 +112,122 @@ type PollRequest struct {
 	Wait     time.Duration `json:"wait,omitzero"`
 }
 
-// Held is a lease whose records through After are still being worked on. Its
-// next page starts there. A lease that was lost is ignored.
+// Held is a lease whose records are still being handled. A lease that was lost is ignored.
 type Held struct {
 	Lease string       `json:"lease"`
-	After api.Position `json:"after"`
-	// Busy asks for no more records of this lease's lane for now.
-	Busy bool `json:"busy,omitzero"`
+	After api.Position `json:"after"`         // The lease's next page starts after this position.
+	Busy  bool         `json:"busy,omitzero"` // Asks for no more records from this lease's lane for now.
 }
 
-// HeartbeatRequest renews an instance. It is fenced if the instance is not a
-// member, or if one of Leases is not its own.
+// HeartbeatRequest renews an instance's membership. It is fenced if the instance is not a member.
 type HeartbeatRequest struct {
 	api.ConsumerKey
-	Instance string      `json:"instance"`
-	Leases   []api.Lease `json:"leases,omitzero"`
-	// With Wait, the reply is held, after renewing once, while the assignment
-	// still has this Stamp. If the instance is dropped meanwhile, it is fenced.
+	Instance string `json:"instance"`
+	// Leases that must still belong to the instance. A bare token may stand for one.
+	Leases []api.Lease `json:"leases,omitzero"`
+	// Stamp, with Wait, holds the reply for as long as the assignment has this stamp. The
+	// membership is renewed once, first. If the instance is dropped meanwhile, it is fenced.
 	Stamp string        `json:"stamp,omitzero"`
 	Wait  time.Duration `json:"wait,omitzero"`
 }
 
-// ReleaseRequest gives Leases back, or all of the instance's if none are named.
+// ReleaseRequest gives leases back.
 type ReleaseRequest struct {
 	api.ConsumerKey
-	Instance string      `json:"instance"`
-	Leases   []api.Lease `json:"leases,omitzero" nonempty:""`
+	Instance string `json:"instance"`
+	// Leases defaults to all of the instance's leases. A bare token may stand for one.
+	Leases []api.Lease `json:"leases,omitzero" nonempty:""`
 }
 
-// LeaveRequest removes an instance. Polls up to Sequence will not bring it back.
+// LeaveRequest removes an instance.
 type LeaveRequest struct {
 	api.ConsumerKey
 	Instance string `json:"instance"`
-	Sequence uint64 `json:"sequence,omitzero"`
+	Sequence uint64 `json:"sequence,omitzero"` // Polls up to this number will not bring it back.
 }
 
-// FailRequest reports a failed record, after committing those before it. The
-// record is held back for the back-off; other lanes go on.
+// FailRequest reports a failed record. Commit the records before it first. Its lane then waits for
+// the back-off, and the other lanes continue.
 type FailRequest struct {
 	api.ConsumerKey
 	Lease    string       `json:"lease"`
 	Position api.Position `json:"position"`
-	// Attempt is one more than the lease's Attempts if its Failed is Position,
-	// and otherwise 1. A repeat counts once. If not given, it is the next one.
+	// Attempt numbers this attempt, so that a repeated request counts once. It is the lease's
+	// attempts plus one if the lease is retrying this record, and otherwise 1. The default is the
+	// next number.
 	Attempt int    `json:"attempt,omitzero" positive:""`
 	Error   string `json:"error,omitzero"`
-	// Transient failures never make a record poison.
+	// Transient says that the record is not at fault, so this failure never makes it poison.
 	Transient bool `json:"transient,omitzero"`
-	// Halt halts the consumer at this record at once, whatever its OnPoison.
+	// Halt halts the consumer at this record at once, whatever its policy.
 	Halt bool `json:"halt,omitzero"`
 	// Delay replaces the back-off if it is longer.
 	Delay time.Duration `json:"delay,omitzero"`
 }
 
-// AlignRequest presents a checkpoint row that a projection keeps in its own
-// database, once per lease and before using its pages. History is empty if there
-// is no row.
+// AlignRequest presents a checkpoint row that a projection keeps in its own database. An instance
+// sends it once for each lease, before it uses the lease's pages.
 //
-// The row wins, and logd's checkpoint moves to it, unless a reset or a skip came
-// after it. A row from another history halts the consumer as diverged, and going
-// back over removed records halts it with a gap; both answer wrong_state. A new
-// generation counts as a reset, so the caller must not present a row of an older
-// one while the database still holds that generation's effects.
+// logd's checkpoint moves to the row, unless a reset or a skip came after the row. A row from
+// another history halts the consumer as diverged, and moving back over removed records halts it
+// with a gap. Both answer wrong_state. A new generation counts as a reset, so the caller must not
+// present a row of an older generation while its database still holds that generation's effects.
 type AlignRequest struct {
 	api.ConsumerKey
 	Lease    string       `json:"lease"`
-	History  string       `json:"history,omitzero"`
-	Revision uint64       `json:"revision,omitzero"`
-	Position api.Position `json:"position,omitzero"`
+	History  string       `json:"history,omitzero"`  // The row's history. Leave it out if there is no row.
+	Revision uint64       `json:"revision,omitzero"` // The row's revision.
+	Position api.Position `json:"position,omitzero"` // The row's checkpoint.
 }
 
-// AlignReply is what the row must hold now. Position is also logd's checkpoint.
+// AlignReply is what the row must now hold.
 type AlignReply struct {
 	History  string       `json:"history"`
-	Revision uint64       `json:"revision"`
-	Position api.Position `json:"position"`
+	Revision uint64       `json:"revision"` // Rises with each reset or skip in the partition.
+	Position api.Position `json:"position"` // The checkpoint, both in the row and in logd.
 }
 
-// ClearedRequest says that the reset hook succeeded for a generation. With
-// Error, it says that the hook failed, which shows as the last error.
+// ClearedRequest reports the outcome of the reset hook.
 type ClearedRequest struct {
 	api.ConsumerKey
 	Instance   string `json:"instance"`
-	Generation uint64 `json:"generation"`
-	Error      string `json:"error,omitzero"`
-	// Staged says that the hook left the read models in sight, and that the rebuild fills
-	// others. It then ends only with a request that has Switch, which is the outcome of
-	// showing those.
+	Generation uint64 `json:"generation"`     // The generation that the hook ran for.
+	Error      string `json:"error,omitzero"` // Why the hook failed, if it did. It becomes the last error.
+	// Staged says that the hook left the old read models visible, and that the rebuild fills new
+	// ones. Such a rebuild ends only with a request that has Switch.
 	Staged bool `json:"staged,omitzero"`
+	// Switch says that this is the outcome of making the new read models visible.
 	Switch bool `json:"switch,omitzero"`
 }
 
-// ReceiveRequest takes up to Limit (default 1) records from a queue.
+// ReceiveRequest takes records from a queue.
 type ReceiveRequest struct {
 	api.ConsumerKey
 	Instance string        `json:"instance,omitzero"`
-	Version  int           `json:"version,omitzero" positive:""`
-	Limit    int           `json:"limit,omitzero" positive:""`
+	Version  int           `json:"version,omitzero" positive:""` // If given, it must be the consumer's version.
+	Limit    int           `json:"limit,omitzero" positive:""`   // The most records to take. The default is 1.
 	Wait     time.Duration `json:"wait,omitzero"`
-	// Ahead asks for that many more, which the worker will start later. It gets at
-	// most half of what max_in_flight then leaves, so that others are not shut out.
+	// Ahead asks for that many more records, which the worker will start later. Limit and Ahead
+	// may total 10,000. The worker gets at most half of the room that max_in_flight then leaves,
+	// so that other workers get some too.
 	Ahead int `json:"ahead,omitzero"`
-	// Isolate is for an Instance whose records all time out if one of them kills it.
-	// A record's first two such timeouts are no attempts. After those it is a suspect:
-	// the instance gets one suspect at a time, and never ahead.
+	// Isolate is for a worker whose records all time out if one of them crashes it. It needs
+	// Instance. A record's first two such timeouts do not count as attempts. After those the
+	// record is a suspect: an instance gets one suspect at a time, and never ahead.
 	Isolate bool `json:"isolate,omitzero"`
 }
 
 // ReceiveReply has no deliveries while the queue is paused or halted.
 type ReceiveReply struct {
 	State      api.State     `json:"state"`
-	Deliveries []Delivery    `json:"deliveries"`
-	AckTimeout time.Duration `json:"ack_timeout"`
-	// History and Lineage are as in a [PollReply].
-	History string     `json:"history"`
-	Lineage []Ancestor `json:"lineage,omitzero"`
+	Deliveries []Delivery    `json:"deliveries"`  // The records that now belong to the caller.
+	AckTimeout time.Duration `json:"ack_timeout"` // How long the caller has for each.
+	History    string        `json:"history"`
+	Lineage    []Ancestor    `json:"lineage,omitzero"`
 }
 
-// AckRequest acknowledges deliveries. Like Nack and Extend it does nothing if a
-// receipt is old, and answers fenced with the list of those.
+// AckRequest acknowledges deliveries. If any receipt is stale, it does nothing, and answers fenced
+// with the stale receipts. So do a [NackRequest] and an [ExtendRequest].
 type AckRequest struct {
 	api.ConsumerKey
 	Receipts []string `json:"receipts"`
@@ -237,33 +236,33 @@ type AckRequest struct {
 // NackRequest returns deliveries.
 type NackRequest struct {
 	api.ConsumerKey
-	Receipts []string `json:"receipts"`
-	// Delay replaces the back-off.
-	Delay *time.Duration `json:"delay,omitzero"`
-	Error string         `json:"error,omitzero"`
-	// Transient failures never make a dead letter.
+	Receipts []string       `json:"receipts"`
+	Delay    *time.Duration `json:"delay,omitzero"` // Replaces the back-off.
+	Error    string         `json:"error,omitzero"`
+	// Transient says that the record is not at fault, so this failure never makes it a dead
+	// letter.
 	Transient bool `json:"transient,omitzero"`
-	// Unstarted undoes the deliveries: they are no attempts, and go again at once.
-	// It excludes Delay, Error and Transient.
+	// Unstarted undoes the deliveries: they do not count as attempts, and are delivered again at
+	// once. It excludes Delay, Error and Transient.
 	Unstarted bool `json:"unstarted,omitzero"`
 }
 
-// ExtendRequest gives deliveries Timeout (default: the ack timeout) from now.
+// ExtendRequest gives deliveries more time.
 type ExtendRequest struct {
 	api.ConsumerKey
 	Receipts []string      `json:"receipts"`
-	Timeout  time.Duration `json:"timeout,omitzero" positive:""`
+	Timeout  time.Duration `json:"timeout,omitzero" positive:""` // From now. The default is the ack timeout.
 }
 
-// DeadLettersRequest names dead letters by position, or all of them.
+// DeadLettersRequest selects dead letters.
 type DeadLettersRequest struct {
 	api.ConsumerKey
-	Positions []api.Position `json:"positions,omitzero" nonempty:""`
-	// AsOf, from a listing, leaves out the letters that have come since.
+	Positions []api.Position `json:"positions,omitzero" nonempty:""` // The dead letters to act on. The default is all.
+	// AsOf, from a listing, leaves out the dead letters that have arrived since.
 	AsOf uint64 `json:"as_of,omitzero" positive:"" nonempty:""`
 }
 
-// Count is how many things an operation acted on.
+// Count is the reply of an operation on many things.
 type Count struct {
-	Count int `json:"count"`
+	Count int `json:"count"` // How many it acted on.
 }

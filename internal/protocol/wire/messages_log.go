@@ -10,9 +10,11 @@ import (
 // Empty is a message without fields.
 type Empty struct{}
 
-// DeleteTopicRequest deletes a topic. Confirm, if given, is from an api.TopicDeletion.
+// DeleteTopicRequest deletes a topic.
 type DeleteTopicRequest struct {
-	Topic   string `json:"topic"`
+	Topic string `json:"topic"`
+	// Confirm comes from a preview of the deletion, which is then refused if the topic has gained
+	// a record since, or has been deleted and created again.
 	Confirm string `json:"confirm,omitzero"`
 }
 
@@ -33,15 +35,15 @@ type PutTopicReply struct {
 	Created bool `json:"created"`
 }
 
-// TopicList is sorted by name.
+// TopicList lists the topics.
 type TopicList struct {
-	Topics []api.Topic `json:"topics"`
+	Topics []api.Topic `json:"topics"` // Sorted by name.
 }
 
-// ReceiptRequest asks for the result that an idempotency key stands for. The
-// answer is key_not_found if it is not remembered.
+// ReceiptRequest asks for the result of the commit that had an idempotency key. The answer is
+// key_not_found if the key is not remembered.
 type ReceiptRequest struct {
-	Key string `json:"key"`
+	Key string `json:"key"` // The idempotency key.
 }
 
 // ReadRequest reads one topic.
@@ -50,9 +52,9 @@ type ReadRequest struct {
 	Selection
 }
 
-// ReadAllRequest reads the named topics, or all, in position order.
+// ReadAllRequest reads several topics in position order.
 type ReadAllRequest struct {
-	Topics []string `json:"topic,omitzero"`
+	Topics []string `json:"topic,omitzero"` // The topics to read. The default is all.
 	Selection
 }
 
@@ -63,68 +65,68 @@ type RecordRequest struct {
 	Freshness
 }
 
-// SeekRequest asks for each partition's earliest record at or after Time.
+// SeekRequest asks for each partition's earliest record at or after a time.
 type SeekRequest struct {
 	Topic string    `json:"topic"`
-	Time  time.Time `json:"time"`
+	Time  time.Time `json:"time"` // The time to find.
 	By    api.Clock `json:"by,omitzero"`
 	Freshness
 }
 
-// SeekReply has an entry for every partition.
+// SeekReply is the result of a seek.
 type SeekReply struct {
-	Partitions []api.PartitionPosition `json:"partitions"`
+	Partitions []api.PartitionPosition `json:"partitions"` // One entry for each partition.
 }
 
 // LatestRequest asks for a key's latest record. If there is none, or it is a
 // tombstone, the answer is key_not_found with the head.
 type LatestRequest struct {
 	Topic string        `json:"topic"`
-	Key   string        `json:"key"`
+	Key   string        `json:"key"` // The record's key.
 	Until *api.Position `json:"until,omitzero"`
 	Freshness
 }
 
-// LookupRequest is a [LatestRequest] for up to api.MaxPageRecords keys.
+// LookupRequest is a [LatestRequest] for many keys.
 type LookupRequest struct {
 	Topic string        `json:"topic"`
-	Keys  []string      `json:"keys"`
+	Keys  []string      `json:"keys"` // Up to 10,000 keys.
 	Until *api.Position `json:"until,omitzero"`
 	Freshness
 }
 
-// LookupReply has the records of those keys that have one, in request order.
+// LookupReply is the result of a lookup.
 type LookupReply struct {
+	// Records has the latest record of each key that has one, in the order of the request.
 	Records encoded.Records `json:"records"`
 	// Answered is how many of the keys were looked up before the page was full.
 	Answered int `json:"answered"`
-	// Head is the position that the answer holds for, to put in a condition.
+	// Head is the position as of which the answer holds, for use in a condition.
 	Head api.Position `json:"head"`
 }
 
 // StateRequest lists a read-model topic's live records by key.
 type StateRequest struct {
 	Topic    string        `json:"topic"`
-	Prefix   string        `json:"prefix,omitzero"`
-	AfterKey string        `json:"after_key,omitzero"`
+	Prefix   string        `json:"prefix,omitzero"`    // Only keys that begin with this.
+	AfterKey string        `json:"after_key,omitzero"` // Starts with the first key after this one.
 	Limit    int           `json:"limit,omitzero" positive:""`
 	Until    *api.Position `json:"until,omitzero"`
 	Freshness
 }
 
-// StateReply is one page of a listing. Passing Head as the next page's Until
-// keeps the listing at one position, and Cursor reads the changes after it.
+// StateReply is one page of a listing.
 type StateReply struct {
-	Records encoded.Records `json:"records"`
+	Records encoded.Records `json:"records"` // The live records, in key order.
 	More    bool            `json:"more"`
-	Head    api.Position    `json:"head"`
-	Cursor  string          `json:"cursor"`
+	// Head is the listing's position. Pass it as the next page's "until", to keep that position.
+	Head   api.Position `json:"head"`
+	Cursor string       `json:"cursor"` // Reads the changes after Head.
 }
 
-// HashReply is a hash of one node's records and state. Nodes that have applied
-// the same Index have the same Hash.
+// HashReply is a hash of one node's records and state.
 type HashReply struct {
-	Index uint64       `json:"index"`
+	Index uint64       `json:"index"` // The Raft entry at which the hash was taken.
 	Head  api.Position `json:"head"`
-	Hash  string       `json:"hash"`
+	Hash  string       `json:"hash"` // The same on every node that is at this Index.
 }

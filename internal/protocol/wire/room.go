@@ -9,14 +9,14 @@ import (
 
 type roomKey struct{}
 
-// WithRoom returns a context whose reads ask room, just before they put a page
-// together, how many bytes it may have. A page that is refused for its size once it
-// is made has cost the work all the same.
+// WithPageBudget returns a context whose reads call available just before they build a page, to
+// learn how many bytes it may have. That is cheaper than building a page and then refusing it for
+// its size.
 func WithRoom(ctx context.Context, room func() int) context.Context {
 	return context.WithValue(ctx, roomKey{}, room)
 }
 
-// Fit returns a read's MaxBytes, lowered to the room that there is now.
+// LimitPageBytes returns a read's MaxBytes, lowered to what the context's budget allows.
 func Fit(ctx context.Context, maxBytes int) int {
 	if room, ok := ctx.Value(roomKey{}).(func() int); ok {
 		return min(cmp.Or(maxBytes, api.MaxPageBytes), room())
