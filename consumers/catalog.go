@@ -48,8 +48,8 @@ func Load(rows *store.Reader) *Catalog {
 	for _, value := range rows.Prefixed(store.Consumers.Key(0)) {
 		c := store.Decode[*Consumer](value)
 		c.Slots = store.LoadPages[Slot](rows, listKey(c.ID, slotsList))
-		c.Group.Leases = store.LoadPages[partitions.Lease](rows, listKey(c.ID, leasesList))
-		c.Group.Instances = store.LoadPages[partitions.Instance](rows, listKey(c.ID, instancesList))
+		c.Leases = store.LoadPages[partitions.Lease](rows, listKey(c.ID, leasesList))
+		c.Instances = store.LoadPages[Instance](rows, listKey(c.ID, instancesList))
 		c.Retries = store.LoadPages[RetryList](rows, listKey(c.ID, retriesList))
 		for _, value := range rows.Prefixed(store.Jobs.Key(uint64(c.ID))) {
 			c.Jobs = append(c.Jobs, decodeJobs(value)...)
@@ -200,8 +200,8 @@ func (w *Writer) Finish(b *store.Batch) (next *Catalog, changed []api.ConsumerKe
 			b.Set(rowKey(id), store.Encode(c))
 		}
 		store.SavePages(b, listKey(id, slotsList), old.Slots, c.Slots)
-		store.SavePages(b, listKey(id, leasesList), old.Group.Leases, c.Group.Leases)
-		store.SavePages(b, listKey(id, instancesList), old.Group.Instances, c.Group.Instances)
+		store.SavePages(b, listKey(id, leasesList), old.Leases, c.Leases)
+		store.SavePages(b, listKey(id, instancesList), old.Instances, c.Instances)
 		store.SavePages(b, listKey(id, retriesList), old.Retries, c.Retries)
 		saveJobs(b, id, old.Jobs, c.Jobs)
 	}

@@ -6,8 +6,8 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/protocol/validate"
+	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
-	"github.com/logd/logd/partitions"
 )
 
 // Move is one checkpoint of a commit. The caller must have checked its lease with
@@ -41,8 +41,8 @@ func (c *Consumer) Commit(env *Env, moves []Move) *api.Error {
 				cut = max(cut, m.To)
 			}
 		}
-		owner := c.Group.Instance(p.Lease.Owner)
-		owner.Turn = partitions.Turn{}
+		owner := c.Instance(p.Lease.Owner)
+		owner.Turn = Turn{}
 		c.noteProgress(env, owner)
 	}
 	return c.checkSingleOwnerOrder(env, cut)
@@ -68,12 +68,20 @@ func (c *Consumer) checkSingleOwnerOrder(env *Env, cut api.Position) *api.Error 
 	return nil
 }
 
+// Turn is an instance's claim to commit next, which it gets by losing conflicts.
+type Turn struct {
+	Conflicts int `json:"conflicts"`
+	// Ticket orders the claims. It is 0 until the instance has lost turnConflicts.
+	Ticket uint64        `json:"ticket,omitzero"`
+	Until  store.Elapsed `json:"until,omitzero"`
+}
+
 // MustYield reports whether the owner of a slot must let another instance commit first. Without
 // turns, an instance with long pages would lose every race for a hot key to one with short
 // pages.
 func (c *Consumer) MustYield(env *Env, slot int) bool {
-	own := c.Group.Instance(c.Group.Leases[slot].Owner).Turn
-	return slices.ContainsFunc(c.Group.Instances, func(in partitions.Instance) bool {
+	own := c.Instance(c.Leases[slot].Owner).Turn
+	return slices.ContainsFunc(c.Instances, func(in Instance) bool {
 		return in.Turn.Ticket != 0 && in.Turn.Until > env.Now && (own.Ticket == 0 || in.Turn.Ticket < own.Ticket)
 	})
 }
@@ -81,7 +89,7 @@ func (c *Consumer) MustYield(env *Env, slot int) bool {
 // NoteConflict records that a commit by the owner of a slot was refused as a conflict. Yielded
 // says that the cause was another instance's turn, and not a condition.
 func (c *Consumer) NoteConflict(env *Env, slot int, yielded bool) {
-	in := c.Group.Instance(c.Group.Leases[slot].Owner)
+	in := c.Instance(c.Leases[slot].Owner)
 	c.noteProgress(env, in)
 	t := &in.Turn
 	if !yielded || t.Conflicts < turnConflicts {

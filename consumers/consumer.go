@@ -94,9 +94,11 @@ type Consumer struct {
 	Departed       []Departure  `json:"departed,omitzero"`
 	NonMembers     []NonMember  `json:"sightings,omitzero"`
 
-	// Slots and Group.Leases have an entry for each partition of each source.
-	Slots []Slot           `json:"-"`
-	Group partitions.Group `json:"-"`
+	// Slots and Leases have an entry for each partition of each source. Instances is in
+	// the order in which they joined. These lists are stored in rows of their own.
+	Slots     []Slot             `json:"-"`
+	Leases    []partitions.Lease `json:"-"`
+	Instances []Instance         `json:"-"`
 	// Jobs is a queue's records that are out or next to go, by position. Retries sums up
 	// those that wait, by topic and partition.
 	Jobs    []Job       `json:"-"`
@@ -114,8 +116,9 @@ type Undelivered struct {
 // Clone returns a copy that can be changed.
 func (c *Consumer) Clone() *Consumer {
 	d := *c
-	d.Sources, d.Slots, d.Jobs, d.Group = slices.Clone(c.Sources), slices.Clone(c.Slots), slices.Clone(c.Jobs), c.Group.Clone()
-	d.Retries = slices.Clone(c.Retries)
+	d.Sources, d.Slots = slices.Clone(c.Sources), slices.Clone(c.Slots)
+	d.Leases, d.Instances = slices.Clone(c.Leases), slices.Clone(c.Instances)
+	d.Jobs, d.Retries = slices.Clone(c.Jobs), slices.Clone(c.Retries)
 	if c.Rebuild != nil {
 		d.Rebuild = new(*c.Rebuild)
 	}
@@ -152,7 +155,7 @@ func (c *Consumer) Reconcile(env *Env) {
 		c.LastError = ""
 	}
 
-	c.Group.Balance(c.layout(env), env.Now.Add(c.Settings.HandoverTimeout), func() api.Epoch { return api.Epoch(env.Serial()) })
+	c.balance(env)
 	c.chooseClearer()
 }
 
@@ -167,7 +170,7 @@ func (c *Consumer) Expire(env *Env) {
 	if c.Hold.Until.Due(env.Now) {
 		c.Hold = Hold{}
 	}
-	for _, in := range slices.Clone(c.Group.Instances) {
+	for _, in := range slices.Clone(c.Instances) {
 		if in.Deadline().Due(env.Now) {
 			c.dropLostInstance(env, in)
 		}
@@ -184,12 +187,15 @@ func (c *Consumer) Expire(env *Env) {
 
 // Deadline returns when [Consumer.Expire] or queue.Expire next has work to do.
 func (c *Consumer) Deadline() store.Elapsed {
-	due := c.Group.Deadline().Sooner(c.OldLeasesUntil).Sooner(c.Hold.Until).Sooner(c.WakeAt)
+	due := c.OldLeasesUntil.Sooner(c.Hold.Until).Sooner(c.WakeAt)
+	for i := range c.Instances {
+		due = due.Sooner(c.Instances[i].Deadline())
+	}
 	for _, s := range c.NonMembers {
 		due = due.Sooner(s.Until)
 	}
 	for i := range c.Slots {
-		due = due.Sooner(c.Slots[i].Failure.RetryAt)
+		due = due.Sooner(c.Slots[i].Failure.RetryAt).Sooner(c.Leases[i].RevokeBy)
 	}
 	for i := range c.Jobs {
 		due = due.Sooner(c.Jobs[i].Due)

@@ -116,10 +116,10 @@ func (c *Consumer) changeVersion(env *Env, s api.ConsumerSettings, force bool) *
 	c.Hold, c.NonMembers = Hold{}, nil
 	c.FormerVersions = keepLast(c.FormerVersions, c.definition(), keptVersions)
 	c.Settings = s
-	for _, in := range slices.Clone(c.Group.Instances) {
+	for _, in := range slices.Clone(c.Instances) {
 		if c.CheckVersion(in.Version) != nil {
 			c.OldLeasesUntil = max(c.OldLeasesUntil, in.Expires)
-			c.Group.Drop(in.ID, false)
+			c.drop(in, false)
 		}
 	}
 	if c.Key.Type != api.Projection {

@@ -11,7 +11,6 @@ import (
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
-	"github.com/logd/logd/partitions"
 )
 
 // Failure is the record at which a partition is stuck. Pages end at that record, so a partition
@@ -41,7 +40,7 @@ func (c *Consumer) Backoff(attempts int) time.Duration {
 }
 
 // Fail counts a failed attempt at a record, and returns the lease's owner.
-func (c *Consumer) Fail(env *Env, req *command.Fail) (*partitions.Instance, *api.Error) {
+func (c *Consumer) Fail(env *Env, req *command.Fail) (*Instance, *api.Error) {
 	p, err := c.leasedSlot(env, req.Lease)
 	if err != nil {
 		return nil, err
@@ -49,7 +48,7 @@ func (c *Consumer) Fail(env *Env, req *command.Fail) (*partitions.Instance, *api
 	if err := env.CheckPosition("position", req.Position); err != nil {
 		return nil, err
 	}
-	owner := c.Group.Instance(p.Lease.Owner)
+	owner := c.Instance(p.Lease.Owner)
 	c.noteProgress(env, owner)
 
 	f := p.Failure
@@ -68,7 +67,7 @@ func (c *Consumer) Fail(env *Env, req *command.Fail) (*partitions.Instance, *api
 		return nil, validate.Invalid("position", "%d is not a record of partition %d of topic %q, which the lease is for", req.Position, p.Partition, p.Topic.Name)
 	}
 
-	owner.Isolated, owner.Turn = partitions.IsolatedRecord{}, partitions.Turn{}
+	owner.Isolated, owner.Turn = IsolatedRecord{}, Turn{}
 	c.countFailure(p, req.Position, req.Attempt, cmp.Or(req.Error, "no error was given"), req.Transient)
 	if req.Halt {
 		p.Failure.Poison, p.Failure.Halt = true, true
@@ -97,8 +96,8 @@ func (c *Consumer) countFailure(p SlotRef, position api.Position, attempt int, t
 // records that the instance may have been processing. If the next owner is also lost before it
 // passes the mark, those records are delivered one per page. A loss counts as a failure only for
 // a record that was delivered alone in this way.
-func (c *Consumer) dropLostInstance(env *Env, in partitions.Instance) {
-	defer c.Group.Drop(in.ID, true)
+func (c *Consumer) dropLostInstance(env *Env, in Instance) {
+	defer c.drop(in, true)
 	for p := range c.SlotRefs(env) {
 		if p.Lease.Owner == in.ID && p.Lease.Epoch == in.Isolated.Epoch && p.Checkpoint < in.Isolated.Position {
 			if !p.Skips.has(in.Isolated.Position) {

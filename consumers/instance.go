@@ -3,21 +3,94 @@ package consumers
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/validate"
+	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/partitions"
 )
+
+// Instance is one process that runs the consumer.
+type Instance struct {
+	ID   partitions.InstanceID `json:"id"`
+	Name string                `json:"name"`
+	Host string                `json:"host,omitzero"`
+	// Store identifies the database that the instance writes to, if it has named one.
+	Store string `json:"store,omitzero"`
+	// Version is 0 if the instance names none.
+	Version int           `json:"version,omitzero"`
+	TTL     time.Duration `json:"ttl"`
+	// The instance is dropped at Expires unless it renews, and at PollBy unless
+	// it polls or commits.
+	Expires store.Elapsed `json:"expires"`
+	PollBy  store.Elapsed `json:"poll_by"`
+
+	// Sequence is the instance's number for its latest poll, and Poll is the cluster's.
+	Sequence uint64 `json:"sequence,omitzero"`
+	Poll     uint64 `json:"poll"`
+	// Limit is that poll's page size.
+	Limit int `json:"limit"`
+	// Barrier is the consumer's barrier when the instance last polled with no work in flight.
+	Barrier uint64 `json:"barrier,omitzero"`
+	// Isolated is the record that the instance was given alone, to see whether it crashes.
+	Isolated IsolatedRecord `json:"trial,omitzero"`
+	Turn     Turn           `json:"turn,omitzero"`
+}
+
+// IsolatedRecord is a suspect record, and the epoch of the lease that it was delivered under.
+type IsolatedRecord struct {
+	Epoch    api.Epoch    `json:"epoch"`
+	Position api.Position `json:"position"`
+}
+
+func (in *Instance) renew(now store.Elapsed) { in.Expires = now.Add(in.TTL) }
+
+// Deadline returns when the instance is dropped unless it renews or polls.
+func (in *Instance) Deadline() store.Elapsed { return in.Expires.Sooner(in.PollBy) }
+
+// Instance returns the instance with this ID, or nil. Like every *Instance, it is valid
+// until an instance joins or is dropped.
+func (c *Consumer) Instance(id partitions.InstanceID) *Instance {
+	return c.findInstance(func(in *Instance) bool { return in.ID == id })
+}
+
+// InstanceNamed returns the instance with this name, or nil.
+func (c *Consumer) InstanceNamed(name string) *Instance {
+	return c.findInstance(func(in *Instance) bool { return in.Name == name })
+}
+
+func (c *Consumer) findInstance(match func(*Instance) bool) *Instance {
+	for i := range c.Instances {
+		if match(&c.Instances[i]) {
+			return &c.Instances[i]
+		}
+	}
+	return nil
+}
+
+// drop removes an instance and frees its leases. If it was lost, they are reported as orphaned.
+func (c *Consumer) drop(in Instance, lost bool) {
+	for i := range c.Leases {
+		if l := &c.Leases[i]; l.Owner == in.ID {
+			l.Release()
+			if lost {
+				l.LostBy, l.LostHost = in.Name, in.Host
+			}
+		}
+	}
+	c.Instances = slices.DeleteFunc(c.Instances, func(other Instance) bool { return other.ID == in.ID })
+}
 
 // checkStore refuses an instance whose database differs from the other instances'. They share
 // the partitions, so each database would get only some of the records. A member may name another
 // database later, as all members do when a restore changes its ID.
-func (c *Consumer) checkStore(in *partitions.Instance, store string) *api.Error {
+func (c *Consumer) checkStore(in *Instance, store string) *api.Error {
 	if store == "" || in != nil && in.Store != "" {
 		return nil
 	}
-	for _, other := range c.Group.Instances {
+	for _, other := range c.Instances {
 		if other.Store != "" && other.Store != store {
 			return validate.Invalid("store", "instance %q on host %q runs %s with another database, and each would get only some of the records; "+
 				"have all its instances use one database, or give each database a projection name of its own", other.Name, other.Host, c.Key)
@@ -27,16 +100,16 @@ func (c *Consumer) checkStore(in *partitions.Instance, store string) *api.Error 
 }
 
 // Member returns the instance with this name, or a fenced error.
-func (c *Consumer) Member(name string) (*partitions.Instance, *api.Error) {
-	if in := c.Group.Named(name); in != nil {
+func (c *Consumer) Member(name string) (*Instance, *api.Error) {
+	if in := c.InstanceNamed(name); in != nil {
 		return in, nil
 	}
 	return nil, api.ErrFenced.Errorf("instance %q is not, or no longer, a member of %s, and holds no lease; poll to join", name, c.Key)
 }
 
 // noteProgress renews both deadlines of an instance that has polled or committed.
-func (c *Consumer) noteProgress(env *Env, in *partitions.Instance) {
-	in.Renew(env.Now)
+func (c *Consumer) noteProgress(env *Env, in *Instance) {
+	in.renew(env.Now)
 	in.PollBy = env.Now.Add(c.Settings.MaxPollInterval)
 }
 
@@ -44,7 +117,7 @@ func (c *Consumer) noteProgress(env *Env, in *partitions.Instance) {
 func (c *Consumer) Heartbeat(env *Env, req *command.Heartbeat) *api.Error {
 	in, _, err := c.ownedSlots(env, req.Instance, req.Leases)
 	if err == nil {
-		in.Renew(env.Now)
+		in.renew(env.Now)
 	}
 	return err
 }
@@ -59,12 +132,12 @@ type Departure struct {
 func (c *Consumer) Leave(req *command.Leave) {
 	c.forgetNonMembers(func(s NonMember) bool { return s.Instance == req.Instance })
 	sequence := req.Sequence
-	if in := c.Group.Named(req.Instance); in != nil {
+	if in := c.InstanceNamed(req.Instance); in != nil {
 		if sequence != 0 && sequence < in.Sequence {
 			return // It has polled since.
 		}
 		sequence = cmp.Or(sequence, in.Sequence)
-		c.Group.Drop(in.ID, false)
+		c.drop(*in, false)
 	}
 	if d := (Departure{req.Instance, sequence}); sequence != 0 && !slices.Contains(c.Departed, d) {
 		c.Departed = keepLast(c.Departed, d, keptDeparted)

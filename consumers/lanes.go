@@ -42,13 +42,6 @@ func (c *Consumer) partitionCounts() []int {
 	return counts
 }
 
-func (c *Consumer) layout(env *Env) partitions.Layout {
-	if c.singleOwner() || !env.Uses(2) {
-		return partitions.NewLayout(c.partitionCounts(), c.singleOwner())
-	}
-	return partitions.LaneLayout(c.partitionCounts())
-}
-
 // lanesWith returns the indexes of the slots that share a lane with a matching slot.
 func (c *Consumer) lanesWith(env *Env, match func(SlotRef) bool) map[int]bool {
 	n, matching, slots := c.keyLanes(env), map[int]bool{}, map[int]bool{}
@@ -71,7 +64,7 @@ func (c *Consumer) fenceLanes(env *Env, revision uint64) {
 	moved := c.lanesWith(env, func(p SlotRef) bool { return p.Revision == revision })
 	for i := range c.Slots {
 		if moved[i] && c.Slots[i].Revision != revision {
-			fence(env, &c.Group.Leases[i])
+			fence(env, &c.Leases[i])
 		}
 	}
 }

@@ -9,10 +9,10 @@ import (
 
 // Holds reports whether a token names a current lease.
 func (c *Consumer) Holds(t Token) bool {
-	if t.Consumer != c.ID || t.Index >= uint64(len(c.Group.Leases)) {
+	if t.Consumer != c.ID || t.Index >= uint64(len(c.Leases)) {
 		return false
 	}
-	l := c.Group.Leases[t.Index]
+	l := c.Leases[t.Index]
 	return l.Owner != 0 && uint64(l.Epoch) == t.Serial
 }
 
@@ -44,7 +44,7 @@ func (cat *Catalog) TableForLease(env *Env, lease string, table *log.Topic) (*lo
 
 // ownedSlots returns an instance and the slots of the leases. It refuses if the instance does
 // not own all of them.
-func (c *Consumer) ownedSlots(env *Env, name string, leases []api.Lease) (*partitions.Instance, []int, *api.Error) {
+func (c *Consumer) ownedSlots(env *Env, name string, leases []api.Lease) (*Instance, []int, *api.Error) {
 	in, notMember := c.Member(name)
 	var slots []int
 	var lost []string
@@ -53,7 +53,7 @@ func (c *Consumer) ownedSlots(env *Env, name string, leases []api.Lease) (*parti
 		switch {
 		case err != nil:
 			return nil, nil, err
-		case in != nil && c.Holds(t) && c.Group.Leases[t.Index].Owner == in.ID:
+		case in != nil && c.Holds(t) && c.Leases[t.Index].Owner == in.ID:
 			slots = append(slots, int(t.Index))
 		default:
 			lost = append(lost, l.Token)
@@ -75,23 +75,23 @@ func (c *Consumer) Release(env *Env, req *command.Release) *api.Error {
 	if err != nil {
 		return err
 	}
-	in.Renew(env.Now)
+	in.renew(env.Now)
 	// A single owner's leases are granted together, and released together.
-	all := len(slots) == 0 || c.Group.Leases[slots[0]].SingleOwner
-	for i := range c.Group.Leases {
-		if l := &c.Group.Leases[i]; all && l.Owner == in.ID {
+	all := len(slots) == 0 || c.Leases[slots[0]].SingleOwner
+	for i := range c.Leases {
+		if l := &c.Leases[i]; all && l.Owner == in.ID {
 			l.Release()
 		}
 	}
 	for _, i := range slots {
-		c.Group.Leases[i].Release()
+		c.Leases[i].Release()
 	}
 	return nil
 }
 
 // DropLeases drops every instance and delivery, when a restore starts a new history.
 func (c *Consumer) DropLeases() {
-	c.Group = partitions.Group{Leases: make([]partitions.Lease, len(c.Slots))}
+	c.Instances, c.Leases = nil, make([]partitions.Lease, len(c.Slots))
 	for i := range c.Jobs {
 		c.Jobs[i].Withdraw()
 	}
@@ -105,7 +105,22 @@ func fence(env *Env, l *partitions.Lease) {
 }
 
 func (c *Consumer) fenceAll(env *Env) {
-	for i := range c.Group.Leases {
-		fence(env, &c.Group.Leases[i])
+	for i := range c.Leases {
+		fence(env, &c.Leases[i])
 	}
+}
+
+// balance moves the leases towards an even spread over the instances.
+func (c *Consumer) balance(env *Env) {
+	var layout partitions.Layout
+	if c.singleOwner() || !env.Uses(2) {
+		layout = partitions.NewLayout(c.partitionCounts(), c.singleOwner())
+	} else {
+		layout = partitions.LaneLayout(c.partitionCounts())
+	}
+	members := make([]partitions.InstanceID, len(c.Instances))
+	for i := range c.Instances {
+		members[i] = c.Instances[i].ID
+	}
+	layout.Balance(c.Leases, members, env.Now.Add(c.Settings.HandoverTimeout), func() api.Epoch { return api.Epoch(env.Serial()) })
 }

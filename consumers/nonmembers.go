@@ -48,7 +48,7 @@ func (c *Consumer) forgetNonMembers(match func(NonMember) bool) {
 // DescribeVersions adds the instances of other versions to c's report.
 func (cat *Catalog) DescribeVersions(env *Env, c *Consumer, r *api.Report) {
 	var others api.Superseded
-	current := len(c.Group.Instances) > 0 || r.Queue != nil && r.Queue.InFlight > 0
+	current := len(c.Instances) > 0 || r.Queue != nil && r.Queue.InFlight > 0
 	for _, s := range c.NonMembers {
 		if c.superseded(s) {
 			others.Version, others.Instances = max(others.Version, s.Version), others.Instances+1
@@ -56,8 +56,8 @@ func (cat *Catalog) DescribeVersions(env *Env, c *Consumer, r *api.Report) {
 			current = true
 		}
 	}
-	if old := cat.OldVersion(c); old != nil && len(old.Group.Instances) > 0 {
-		others.Version, others.Instances = max(others.Version, old.Settings.Version), others.Instances+len(old.Group.Instances)
+	if old := cat.OldVersion(c); old != nil && len(old.Instances) > 0 {
+		others.Version, others.Instances = max(others.Version, old.Settings.Version), others.Instances+len(old.Instances)
 		if old.Halt(env) == nil {
 			r.Rebuild.ServingVersion = old.Settings.Version
 		}

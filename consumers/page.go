@@ -9,7 +9,6 @@ import (
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/log"
-	"github.com/logd/logd/partitions"
 )
 
 // Page is the answer to a poll.
@@ -24,15 +23,15 @@ type Page struct {
 	// before the page is sent.
 	NeedsRenewal bool
 
-	isolated partitions.IsolatedRecord
+	isolated IsolatedRecord
 }
 
 // Page returns what an instance's poll would answer now.
-func (c *Consumer) Page(env *Env, in *partitions.Instance, req *command.Poll) *Page {
+func (c *Consumer) Page(env *Env, in *Instance, req *command.Poll) *Page {
 	work, _ := c.inFlightWork(env, in, req.Held) // The poll's command has checked it.
 	needsRenewal := in.Barrier != c.Barrier && !work.uncommitted && !work.stale
-	for i := range c.Group.Leases {
-		l := &c.Group.Leases[i]
+	for i := range c.Leases {
+		l := &c.Leases[i]
 		needsRenewal = needsRenewal || l.Owner == in.ID && !l.Seen || work.mustRelease(in, i, l)
 	}
 	if needsRenewal {
@@ -44,7 +43,7 @@ func (c *Consumer) Page(env *Env, in *partitions.Instance, req *command.Poll) *P
 	return page
 }
 
-func (c *Consumer) readPage(env *Env, in *partitions.Instance, pl pagePlan, size log.PageLimit) *Page {
+func (c *Consumer) readPage(env *Env, in *Instance, pl pagePlan, size log.PageLimit) *Page {
 	if pl.oneAtATime {
 		size.Records = 1
 	}
@@ -78,7 +77,7 @@ func (c *Consumer) readPage(env *Env, in *partitions.Instance, pl pagePlan, size
 	})
 	if pl.oneAtATime {
 		for rec := range found.Records.All() {
-			page.isolated = partitions.IsolatedRecord{Epoch: c.Group.Leases[first[rec.Topic]+rec.Partition].Epoch, Position: rec.Position}
+			page.isolated = IsolatedRecord{Epoch: c.Leases[first[rec.Topic]+rec.Partition].Epoch, Position: rec.Position}
 		}
 	}
 	return page
@@ -102,7 +101,7 @@ type lanePlan struct {
 	suspect api.Position
 }
 
-func (c *Consumer) planPage(env *Env, in *partitions.Instance, work inFlightWork) pagePlan {
+func (c *Consumer) planPage(env *Env, in *Instance, work inFlightWork) pagePlan {
 	n, delivering := c.lanes(env), c.Delivering(env)
 	kept := func(p SlotRef) bool { return p.Lease.Owner == in.ID && !p.Lease.Revoking() }
 	byLane := slices.Repeat([]lanePlan{{through: c.readLimit()}}, len(c.Slots))

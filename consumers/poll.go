@@ -25,14 +25,14 @@ type inFlightWork struct {
 	uncommitted, stale bool
 }
 
-func (c *Consumer) inFlightWork(env *Env, in *partitions.Instance, held []command.HeldLease) (inFlightWork, *api.Error) {
+func (c *Consumer) inFlightWork(env *Env, in *Instance, held []command.HeldLease) (inFlightWork, *api.Error) {
 	work := inFlightWork{bySlot: map[int]command.HeldLease{}}
 	for _, item := range held {
 		t, err := env.DecodeToken(LeaseToken, item.Lease)
 		if err != nil {
 			return work, err
 		}
-		if !c.Holds(t) || c.Group.Leases[t.Index].Owner != in.ID {
+		if !c.Holds(t) || c.Leases[t.Index].Owner != in.ID {
 			work.stale = true
 			continue
 		}
@@ -51,7 +51,7 @@ func (c *Consumer) inFlightWork(env *Env, in *partitions.Instance, held []comman
 }
 
 // mustRelease reports whether a poll gives a slot's lease back.
-func (work inFlightWork) mustRelease(in *partitions.Instance, slot int, l *partitions.Lease) bool {
+func (work inFlightWork) mustRelease(in *Instance, slot int, l *partitions.Lease) bool {
 	return l.Owner == in.ID && l.Revoking() && !work.inLane[slot] && (!l.SingleOwner || len(work.bySlot) == 0)
 }
 
@@ -61,7 +61,7 @@ func (c *Consumer) Poll(env *Env, req *command.Poll) (uint64, *api.Error) {
 	if err := c.CheckVersion(req.Version); err != nil {
 		return 0, err
 	}
-	in := c.Group.Named(req.Instance)
+	in := c.InstanceNamed(req.Instance)
 	if req.Renews != 0 && (in == nil || in.Poll != req.Renews) || req.Renews == 0 && c.isOvertaken(in, req) {
 		return 0, nil
 	}
@@ -69,10 +69,11 @@ func (c *Consumer) Poll(env *Env, req *command.Poll) (uint64, *api.Error) {
 		return 0, err
 	}
 	if in == nil {
-		if len(c.Group.Instances) >= maxInstances {
+		if len(c.Instances) >= maxInstances {
 			return 0, validate.TooLarge("instance", maxInstances+1, maxInstances, "instances of a consumer")
 		}
-		in = c.Group.Join(partitions.InstanceID(env.Serial()), req.Instance)
+		c.Instances = append(c.Instances, Instance{ID: partitions.InstanceID(env.Serial()), Name: req.Instance})
+		in = &c.Instances[len(c.Instances)-1]
 	}
 	work, err := c.inFlightWork(env, in, req.Held)
 	if err != nil {
@@ -87,20 +88,20 @@ func (c *Consumer) Poll(env *Env, req *command.Poll) (uint64, *api.Error) {
 	if !work.uncommitted && !work.stale {
 		in.Barrier = c.Barrier
 	}
-	for i := range c.Group.Leases {
-		if l := &c.Group.Leases[i]; work.mustRelease(in, i, l) {
+	for i := range c.Leases {
+		if l := &c.Leases[i]; work.mustRelease(in, i, l) {
 			l.Release()
 		}
 	}
 
 	c.Reconcile(env)
-	for i := range c.Group.Leases {
-		if l := &c.Group.Leases[i]; l.Owner == in.ID {
+	for i := range c.Leases {
+		if l := &c.Leases[i]; l.Owner == in.ID {
 			l.Seen = true
 		}
 	}
 	if !work.uncommitted {
-		in.Isolated = partitions.IsolatedRecord{}
+		in.Isolated = IsolatedRecord{}
 		if plan := c.planPage(env, in, work); plan.oneAtATime {
 			in.Isolated = c.readPage(env, in, plan, log.PageLimit{}).isolated
 		}
@@ -110,7 +111,7 @@ func (c *Consumer) Poll(env *Env, req *command.Poll) (uint64, *api.Error) {
 
 // isOvertaken reports whether the instance has polled again or left since it sent req. A poll
 // that repeats the latest sequence number is a retry, and is allowed.
-func (c *Consumer) isOvertaken(in *partitions.Instance, req *command.Poll) bool {
+func (c *Consumer) isOvertaken(in *Instance, req *command.Poll) bool {
 	if req.Sequence == 0 {
 		return false
 	}

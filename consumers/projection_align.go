@@ -29,7 +29,7 @@ func (c *Consumer) Align(env *Env, req *command.Align) (*command.AlignResult, *a
 	if err != nil {
 		return nil, err
 	}
-	c.noteProgress(env, c.Group.Instance(p.Lease.Owner))
+	c.noteProgress(env, c.Instance(p.Lease.Owner))
 	if p.Unset || c.Diverged != nil || c.awaitsClear() {
 		return nil, nil
 	}

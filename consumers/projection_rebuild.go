@@ -121,17 +121,17 @@ func (c *Consumer) awaitsClear() bool {
 // lasts as long as the instance, because a second hook could wipe what was written after the
 // first.
 func (c *Consumer) chooseClearer() {
-	if !c.awaitsClear() || c.Group.Instance(c.Rebuild.Clearer) != nil {
+	if !c.awaitsClear() || c.Instance(c.Rebuild.Clearer) != nil {
 		return
 	}
-	if c.Rebuild.Clearer = 0; c.Drained() && !c.Paused && len(c.Group.Instances) > 0 {
-		c.Rebuild.Clearer = c.Group.Instances[0].ID
+	if c.Rebuild.Clearer = 0; c.Drained() && !c.Paused && len(c.Instances) > 0 {
+		c.Rebuild.Clearer = c.Instances[0].ID
 	}
 }
 
 // Cleared records the outcome of the reset hook, or of a switch.
 func (c *Consumer) Cleared(env *Env, req *command.Cleared) *api.Error {
-	in := c.Group.Named(req.Instance)
+	in := c.InstanceNamed(req.Instance)
 	if in == nil || req.Generation != c.Generation || c.awaitsClear() && c.Rebuild.Clearer != in.ID {
 		return api.ErrFenced.Errorf("instance %q is not the one to clear generation %d of %s; poll again", req.Instance, req.Generation, c.Key)
 	}

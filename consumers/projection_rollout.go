@@ -62,7 +62,7 @@ func (c *Consumer) startRollout(env *Env, next api.ConsumerSettings) {
 		c.Rollout = Rollout{}
 	case c.Rebuild == nil && onlyTables(c.Settings):
 		c.ID, c.Rollout = ID(env.Serial()), Rollout{OldVersion: c.ID}
-		c.Group = partitions.Group{Leases: make([]partitions.Lease, len(c.Slots))}
+		c.Instances, c.Leases = nil, make([]partitions.Lease, len(c.Slots))
 	}
 }
 
@@ -70,9 +70,9 @@ func (c *Consumer) startRollout(env *Env, next api.ConsumerSettings) {
 func (c *Consumer) AsOldVersion() *Consumer {
 	old := c.Clone()
 	old.Role, old.Hold, old.NonMembers = Serving, Hold{}, nil
-	for _, in := range c.Group.Instances {
+	for _, in := range c.Instances {
 		if in.Version == 0 { // An instance without a version runs the current one.
-			old.Group.Drop(in.ID, false)
+			old.drop(in, false)
 		}
 	}
 	return old
@@ -135,7 +135,7 @@ func (c *Consumer) AdvanceRollout(env *Env, oldVersion *Consumer, newTopic bool)
 	return next, oldVersion.Clone()
 }
 
-func (c *Consumer) isActive(env *Env) bool { return c.Halt(env) == nil && len(c.Group.Instances) > 0 }
+func (c *Consumer) isActive(env *Env) bool { return c.Halt(env) == nil && len(c.Instances) > 0 }
 
 // nextRoundIsShort reports whether a round through a position would be brief. Before the first
 // round the new version's speed is unknown.
@@ -217,7 +217,7 @@ func ByVersion(version int) VersionSelector {
 // ByInstance selects the version that an instance is a member of.
 func ByInstance(name string) VersionSelector {
 	return func(current, oldVersion *Consumer) bool {
-		return current.Group.Named(name) == nil && oldVersion.Group.Named(name) != nil
+		return current.InstanceNamed(name) == nil && oldVersion.InstanceNamed(name) != nil
 	}
 }
 

@@ -14,15 +14,14 @@ import (
 	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
-	"github.com/logd/logd/partitions"
 )
 
 // Assignment returns the consumer's state and an instance's leases. The instance may be nil.
-func (c *Consumer) Assignment(env *Env, in *partitions.Instance) reads.Assignment {
+func (c *Consumer) Assignment(env *Env, in *Instance) reads.Assignment {
 	return c.assignment(env, in, func(SlotRef, *api.Lease) {})
 }
 
-func (c *Consumer) assignment(env *Env, in *partitions.Instance, edit func(SlotRef, *api.Lease)) reads.Assignment {
+func (c *Consumer) assignment(env *Env, in *Instance, edit func(SlotRef, *api.Lease)) reads.Assignment {
 	a := reads.Assignment{State: c.State(env), Distribution: c.Settings.Distribution, Lanes: int(c.lanes(env)), Generation: c.Generation, History: env.History}
 	stamp := binary.AppendUvarint([]byte(string(a.State)+string(a.Distribution)), a.Generation)
 	if in != nil {
@@ -127,7 +126,7 @@ func (c *Consumer) progress(env *Env, p SlotRef, unreadable func(error)) api.Par
 		out.Checkpoint = out.HighWaterMark
 	}
 
-	switch owner := c.Group.Instance(p.Lease.Owner); {
+	switch owner := c.Instance(p.Lease.Owner); {
 	case c.IsQueue():
 	case owner != nil:
 		out.State, out.Instance, out.Host, out.Epoch = api.Owned, owner.Name, owner.Host, p.Lease.Epoch
@@ -164,7 +163,7 @@ func (cat *Catalog) Slowest(env *Env, t *log.Topic) []api.ConsumerLag {
 func (cat *Catalog) Instances(env *Env) []api.Instance {
 	byName := map[string]*api.Instance{}
 	for c := range cat.AllVersions() {
-		for _, in := range c.Group.Instances {
+		for _, in := range c.Instances {
 			if byName[in.Name] == nil {
 				byName[in.Name] = &api.Instance{Instance: in.Name}
 			}
@@ -172,7 +171,7 @@ func (cat *Catalog) Instances(env *Env) []api.Instance {
 			out.Host, out.Consumers = cmp.Or(in.Host, out.Host), append(out.Consumers, c.Key)
 		}
 		for p := range c.SlotRefs(env) {
-			if owner := c.Group.Instance(p.Lease.Owner); owner != nil {
+			if owner := c.Instance(p.Lease.Owner); owner != nil {
 				out := byName[owner.Name]
 				out.Partitions = append(out.Partitions, api.OwnedPartition{ConsumerKey: c.Key, Topic: p.Source.Name, Partition: p.Partition, Epoch: p.Lease.Epoch})
 			}

@@ -73,7 +73,7 @@ func (c *Consumer) previewStamp(env *Env, req *command.Reset) uint64 {
 // a reset that would repeat or pass over more records than that one showed.
 func (c *Consumer) PreviewReset(ctx context.Context, state *Env, req *command.Reset) (*Preview, error) {
 	serial := c.Generation
-	for _, l := range c.Group.Leases {
+	for _, l := range c.Leases {
 		serial = max(serial, uint64(l.Epoch))
 	}
 	env := &Env{Reader: state.Reader, Timeline: state.Timeline, Now: state.Now, Serial: func() uint64 { serial++; return serial }}

@@ -78,7 +78,7 @@ func (c *Consumer) SlotRefs(env *Env) iter.Seq[SlotRef] {
 			source := &c.Sources[s]
 			t := env.Topic(source.Topic)
 			for p := range source.Partitions {
-				if !yield(SlotRef{&c.Slots[i], i, &c.Group.Leases[i], source, t, p}) {
+				if !yield(SlotRef{&c.Slots[i], i, &c.Leases[i], source, t, p}) {
 					return
 				}
 				i++
@@ -92,7 +92,7 @@ func (c *Consumer) slotRef(env *Env, index int) SlotRef {
 	for s := 0; ; s++ {
 		source := &c.Sources[s]
 		if p < source.Partitions {
-			return SlotRef{&c.Slots[index], index, &c.Group.Leases[index], source, env.Topic(source.Topic), p}
+			return SlotRef{&c.Slots[index], index, &c.Leases[index], source, env.Topic(source.Topic), p}
 		}
 		p -= source.Partitions
 	}

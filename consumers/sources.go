@@ -64,7 +64,7 @@ func (c *Consumer) setTopics(env *Env, start api.Start) *api.Error {
 
 // setSources drops every lease, because a lease token names its slot by index.
 func (c *Consumer) setSources(sources []Source, slots []Slot) {
-	c.Sources, c.Slots, c.Group.Leases = sources, slots, make([]partitions.Lease, len(slots))
+	c.Sources, c.Slots, c.Leases = sources, slots, make([]partitions.Lease, len(slots))
 	c.Jobs = slices.DeleteFunc(c.Jobs, func(j Job) bool { return !j.Redriven && c.SlotsOf(j.Topic) == nil })
 }
 

@@ -193,7 +193,7 @@ func (c *chaos) checkConsumer(v *fsm.View, con *consumers.Consumer) {
 		}
 	}
 	for p := range con.SlotRefs(v.Env) {
-		if p.Checkpoint > v.Head || p.Gap.Records < 0 || p.Lease.Owner != 0 && con.Group.Instance(p.Lease.Owner) == nil {
+		if p.Checkpoint > v.Head || p.Gap.Records < 0 || p.Lease.Owner != 0 && con.Instance(p.Lease.Owner) == nil {
 			c.t.Fatalf("%s has slot %+v under lease %+v", con.Key, p.Slot, p.Lease)
 		}
 	}

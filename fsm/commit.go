@@ -116,7 +116,7 @@ func (s *state) groupByConsumer(c *encoded.ParsedCommit) ([]*consumerChanges, *a
 		i := slices.IndexFunc(changes, func(change *consumerChanges) bool { return change.ID == consumer.ID })
 		if i < 0 {
 			i, changes = len(changes), append(changes, &consumerChanges{Consumer: consumer.Clone()})
-			s.copied += len(consumer.Slots) + len(consumer.Group.Instances) + len(consumer.Jobs)
+			s.copied += len(consumer.Slots) + len(consumer.Instances) + len(consumer.Jobs)
 		}
 		return changes[i]
 	}

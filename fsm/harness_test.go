@@ -235,7 +235,7 @@ func (l *leader) poll(req command.Poll) (reply reads.PollReply, err error) {
 		l.read(func(v *fsm.View) {
 			c, _ := v.Consumers.Resolve(req.ConsumerKey, consumers.ByVersion(req.Version))
 			if page = (&consumers.Page{PollReply: reads.PollReply{Assignment: c.Assignment(v.Env, nil)}}); polled.Poll != 0 {
-				page = c.Page(v.Env, c.Group.Named(req.Instance), &req)
+				page = c.Page(v.Env, c.InstanceNamed(req.Instance), &req)
 			}
 		})
 		if !page.NeedsRenewal {

@@ -390,7 +390,7 @@ func (s *step) heartbeat() (out string, err error) {
 	s.fields["instance"] = s.words[0]
 	if _, err = quiet(fsm.Heartbeat)(s); err == nil {
 		s.consumer(s.key(), func(v *fsm.View, c *consumers.Consumer) {
-			out = s.words[0] + ": " + showLeases(c.Assignment(v.Env, c.Group.Named(s.words[0])))
+			out = s.words[0] + ": " + showLeases(c.Assignment(v.Env, c.InstanceNamed(s.words[0])))
 		})
 	}
 	return out, err

@@ -8,19 +8,19 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// Layout says which leases stay together.
+// Layout groups leases into units. All the leases of a unit have one owner.
 type Layout struct {
-	// Units lists each set of leases that has one owner, by index.
+	// Units lists each unit's leases, by index.
 	Units [][]int
-	// SingleOwner says that there is one unit, for a single owner.
+	// SingleOwner says that all leases form one unit.
 	SingleOwner bool
 }
 
-// NewLayout lays out the partitions of topics with these counts, numbered one
-// topic after another. Same-numbered partitions of topics with equal counts form
-// a unit, as format 1 has it.
-func NewLayout(counts []int, whole bool) Layout {
-	l := Layout{SingleOwner: whole}
+// NewLayout returns the layout for topics with these partition counts. Leases are numbered one
+// topic after another. Unless singleOwner is set, it uses format 1's rule: partitions with the
+// same number, in topics with the same count, form a unit.
+func NewLayout(counts []int, singleOwner bool) Layout {
+	l := Layout{SingleOwner: singleOwner}
 	firstUnit := map[int]int{}
 	lease := 0
 	for _, count := range counts {
@@ -34,16 +34,15 @@ func NewLayout(counts []int, whole bool) Layout {
 			lease++
 		}
 	}
-	if whole && lease > 0 {
+	if singleOwner && lease > 0 {
 		l.Units = [][]int{slices.Concat(l.Units...)}
 	}
 	return l
 }
 
-// Lanes returns how many lanes the partitions of topics with these counts form:
-// their greatest common divisor. [Of] is a remainder, so in whichever of the topics a
-// key is, its partition leaves the same remainder when divided by that. No finer
-// grouping keeps every key together.
+// Lanes returns how many lanes topics with these partition counts have: the counts' greatest
+// common divisor. [Of] is a hash modulo the count, so a key's partition modulo the number of
+// lanes is the same in every topic. No finer grouping keeps each key in one group.
 func Lanes(counts []int) (n int) {
 	for _, count := range counts {
 		for count != 0 {
@@ -66,61 +65,62 @@ func LaneLayout(counts []int) Layout {
 	return Layout{Units: units}
 }
 
-// share is what one instance holds.
+// share is the units that one member holds.
 type share struct {
 	id InstanceID
-	// kept and leaving are units, by whether they are revoking.
-	kept, leaving []int
-	quota         int
+	// kept and revoking are indexes of units.
+	kept, revoking []int
+	quota          int
 }
 
-// Balance moves towards an even spread of the units, and moves as few as that
-// allows. It never takes a lease from a live owner: it marks it as revoking, to
-// be lost at revokeBy, and grants a unit only when all of its leases are free.
+// Balance moves the leases towards an even spread of units over the members, and moves as few
+// units as it can. Members must be in the order in which they joined. Balance never takes a
+// lease from its owner. It marks the lease as revoking, with the deadline revokeBy, and grants a
+// unit only once all of its leases are free.
 //
-// It keeps no plan between calls. A plan would go stale with each join and
-// leave; instead the order of the shares makes every call agree with the last.
-func (g *Group) Balance(layout Layout, revokeBy store.Elapsed, nextEpoch func() api.Epoch) {
-	shares := make([]*share, len(g.Instances))
+// It keeps no plan between calls, because every join and leave would make the plan stale. The
+// order of the shares makes each call agree with the previous one instead.
+func (layout Layout) Balance(leases []Lease, members []InstanceID, revokeBy store.Elapsed, nextEpoch func() api.Epoch) {
+	shares := make([]share, len(members))
 	byID := make(map[InstanceID]*share, len(shares))
-	for i, in := range g.Instances {
-		shares[i] = &share{id: in.ID}
-		byID[in.ID] = shares[i]
+	for i, id := range members {
+		shares[i].id, byID[id] = id, &shares[i]
 	}
 	var free []int
 	for u, unit := range layout.Units {
-		first := g.Leases[unit[0]]
-		whole := !slices.ContainsFunc(unit, func(i int) bool {
-			l := g.Leases[i]
+		first := leases[unit[0]]
+		intact := !slices.ContainsFunc(unit, func(i int) bool {
+			l := leases[i]
 			return l.Owner != first.Owner || l.Owner != 0 && l.SingleOwner != layout.SingleOwner
 		})
 		switch s := byID[first.Owner]; {
-		case !whole: // Partly released, or granted under another layout.
-			g.revoke(unit, revokeBy)
+		case !intact: // Partly released, or granted under another layout.
+			revoke(leases, unit, revokeBy)
 		case s == nil:
 			free = append(free, u)
 		case first.Revoking():
-			s.leaving = append(s.leaving, u)
+			s.revoking = append(s.revoking, u)
 		default:
 			s.kept = append(s.kept, u)
 		}
 	}
 
-	// The remainder goes to those that hold most already.
-	slices.SortStableFunc(shares, func(a, b *share) int {
-		return cmp.Or(cmp.Compare(len(b.kept), len(a.kept)), cmp.Compare(len(b.leaving), len(a.leaving)))
+	// If the units do not divide evenly, the members that hold the most keep the extra ones.
+	slices.SortStableFunc(shares, func(a, b share) int {
+		return cmp.Or(cmp.Compare(len(b.kept), len(a.kept)), cmp.Compare(len(b.revoking), len(a.revoking)))
 	})
-	for i, s := range shares {
+	for i := range shares {
+		s := &shares[i]
 		s.quota = len(layout.Units) / len(shares)
 		if i < len(layout.Units)%len(shares) {
 			s.quota++
 		}
-		held := slices.Concat(s.kept, s.leaving)
+		held := slices.Concat(s.kept, s.revoking)
 		for n, u := range held {
 			if n < s.quota {
-				g.revoke(layout.Units[u], 0)
+				revoke(leases, layout.Units[u], 0)
 			} else {
-				g.revoke(layout.Units[u], revokeBy)
+				revoke(leases, layout.Units[u], revokeBy)
 			}
 		}
 		s.kept = held[:min(len(held), s.quota)]
@@ -128,8 +128,8 @@ func (g *Group) Balance(layout Layout, revokeBy store.Elapsed, nextEpoch func() 
 
 	for _, u := range free {
 		var taker *share
-		for _, s := range shares {
-			if len(s.kept) < s.quota && (taker == nil || len(s.kept) < len(taker.kept)) {
+		for i := range shares {
+			if s := &shares[i]; len(s.kept) < s.quota && (taker == nil || len(s.kept) < len(taker.kept)) {
 				taker = s
 			}
 		}
@@ -138,16 +138,16 @@ func (g *Group) Balance(layout Layout, revokeBy store.Elapsed, nextEpoch func() 
 		}
 		taker.kept = append(taker.kept, u)
 		for _, i := range layout.Units[u] {
-			g.Leases[i] = Lease{Owner: taker.id, Epoch: nextEpoch(), SingleOwner: layout.SingleOwner}
+			leases[i] = Lease{Owner: taker.id, Epoch: nextEpoch(), SingleOwner: layout.SingleOwner}
 		}
 	}
 }
 
-// revoke asks for a unit's leases by a deadline, which an earlier request keeps.
-// A zero deadline withdraws the request.
-func (g *Group) revoke(unit []int, by store.Elapsed) {
+// revoke asks the owner to release a unit's leases by a deadline. A lease that is already
+// revoking keeps its deadline. A zero deadline cancels the request.
+func revoke(leases []Lease, unit []int, by store.Elapsed) {
 	for _, i := range unit {
-		if l := &g.Leases[i]; l.Owner != 0 && (by == 0 || !l.Revoking()) {
+		if l := &leases[i]; l.Owner != 0 && (by == 0 || !l.Revoking()) {
 			l.RevokeBy = by
 		}
 	}

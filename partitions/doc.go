@@ -1,6 +1,7 @@
-// Package partitions maps keys to partitions, and partitions to the instances
-// of a consumer. It is not for use outside logd.
+// Package partitions maps keys to partitions, and partitions to their owners. It is
+// not for use outside logd.
 //
-// A [Group] is part of the replicated state. Change a clone of it with Join,
-// Drop, Release and the like, then call Balance, which alone grants leases.
+// [Of] gives a key's partition. A [Layout] groups the partitions that must have one
+// owner. Call [Layout.Balance] whenever the members change or a [Lease] is released:
+// nothing else grants a lease.
 package partitions

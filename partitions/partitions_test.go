@@ -19,22 +19,22 @@ func TestKeysGoWhereKafkaPutsThem(t *testing.T) {
 
 // handover balances until every revoking lease is released, one at a time in any
 // order, and returns how many leases changed owner.
-func handover(t *testing.T, g *Group, layout Layout, rng *rand.Rand, epoch *api.Epoch) (moved int) {
-	before := slices.Clone(g.Leases)
+func handover(t *testing.T, leases []Lease, members []InstanceID, layout Layout, rng *rand.Rand, epoch *api.Epoch) (moved int) {
+	before := slices.Clone(leases)
 	for {
-		g.Balance(layout, 1, func() api.Epoch { *epoch++; return *epoch })
+		layout.Balance(leases, members, 1, func() api.Epoch { *epoch++; return *epoch })
 		var revoking []int
-		for i := range g.Leases {
-			if g.Leases[i].Revoking() {
+		for i := range leases {
+			if leases[i].Revoking() {
 				revoking = append(revoking, i)
 			}
 		}
 		if revoking == nil {
 			break
 		}
-		g.Leases[revoking[rng.IntN(len(revoking))]].Release()
+		leases[revoking[rng.IntN(len(revoking))]].Release()
 	}
-	for i, l := range g.Leases {
+	for i, l := range leases {
 		if l.Owner != before[i].Owner {
 			moved++
 		}
@@ -49,10 +49,11 @@ func TestAsFewPartitionsMoveAsBalanceAllows(t *testing.T) {
 	for seed := range uint64(300) {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		count := 1 + rng.IntN(24)
-		g, layout := &Group{Leases: make([]Lease, count)}, NewLayout([]int{count}, false)
+		leases, layout := make([]Lease, count), NewLayout([]int{count}, false)
+		var members []InstanceID
 		var epoch api.Epoch
 		held := func(id InstanceID) (n int) {
-			for _, l := range g.Leases {
+			for _, l := range leases {
 				if l.Owner == id {
 					n++
 				}
@@ -61,22 +62,44 @@ func TestAsFewPartitionsMoveAsBalanceAllows(t *testing.T) {
 		}
 		for id := InstanceID(1); id < 20; id++ {
 			var want int
-			if len(g.Instances) > 1 && rng.IntN(3) == 0 {
-				leaver := g.Instances[rng.IntN(len(g.Instances))].ID
+			if len(members) > 1 && rng.IntN(3) == 0 {
+				leaver := members[rng.IntN(len(members))]
 				want = held(leaver)
-				g.Drop(leaver, false)
+				members = slices.DeleteFunc(members, func(id InstanceID) bool { return id == leaver })
+				for i := range leases {
+					if leases[i].Owner == leaver {
+						leases[i].Release()
+					}
+				}
 			} else {
-				g.Join(id, fmt.Sprint(id))
-				want = count / len(g.Instances)
+				members = append(members, id)
+				want = count / len(members)
 			}
-			if moved := handover(t, g, layout, rng, &epoch); moved != want {
-				t.Fatalf("seed %d: %d of %d partitions moved among %d instances, want %d", seed, moved, count, len(g.Instances), want)
+			if moved := handover(t, leases, members, layout, rng, &epoch); moved != want {
+				t.Fatalf("seed %d: %d of %d partitions moved among %d instances, want %d", seed, moved, count, len(members), want)
 			}
-			for _, in := range g.Instances {
-				if n := held(in.ID) - count/len(g.Instances); n < 0 || n > 1 || held(0) > 0 {
-					t.Fatalf("seed %d: uneven: %+v", seed, g.Leases)
+			for _, id := range members {
+				if n := held(id) - count/len(members); n < 0 || n > 1 || held(0) > 0 {
+					t.Fatalf("seed %d: uneven: %+v", seed, leases)
 				}
 			}
+		}
+	}
+}
+
+func TestAKeyIsInTheSameUnitInEveryTopic(t *testing.T) {
+	counts := []int{4, 6, 12}
+	units := LaneLayout(counts).Units
+	if len(units) != 2 {
+		t.Fatalf("got the units %v, want two", units)
+	}
+	for n := range 100 {
+		key, firstLease := fmt.Append(nil, n), 0
+		for _, count := range counts {
+			if unit := units[Of(key, len(units))]; !slices.Contains(unit, firstLease+Of(key, count)) {
+				t.Fatalf("key %s is outside unit %v in the topic with %d partitions", key, unit, count)
+			}
+			firstLease += count
 		}
 	}
 }

@@ -75,11 +75,11 @@ func (c *call) awaitApplied(req *wire.WaitRequest, deadline time.Time) (*wire.Wa
 		case con.Incomplete() && stuck(con):
 			return nil, con.WrongState(v.Env, "its read models are incomplete until its rebuild ends")
 		case con.Incomplete() && last:
-			return nil, api.ErrWaitTimeout.Errorf("the read models of %s are incomplete until its rebuild ends; it has %d instances", key, len(con.Group.Instances))
+			return nil, api.ErrWaitTimeout.Errorf("the read models of %s are incomplete until its rebuild ends; it has %d instances", key, len(con.Instances))
 		case stuck(con) && stuck(inSight):
 			return nil, con.WrongState(v.Env, "position %d is not applied, and will not be as things stand", *position)
 		case last:
-			return nil, api.ErrWaitTimeout.Errorf("%s did not apply position %d in time; it is %s, with %d instances", key, *position, state, len(con.Group.Instances))
+			return nil, api.ErrWaitTimeout.Errorf("%s did not apply position %d in time; it is %s, with %d instances", key, *position, state, len(con.Instances))
 		}
 		return nil, errNotYet
 	})

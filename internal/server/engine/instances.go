@@ -34,7 +34,7 @@ func (c *call) noteInstance(key api.ConsumerKey, instance string, version int) {
 // assignment returns an instance's leases, as the reply to a write.
 func (c *call) assignment(key api.ConsumerKey, instance string) (*wire.Assignment, error) {
 	return readAfterWrite(c, ofVersion(key, consumers.ByInstance(instance), func(v *fsm.View, con *consumers.Consumer) (*wire.Assignment, error) {
-		return new(con.Assignment(v.Env, con.Group.Named(instance))), nil
+		return new(con.Assignment(v.Env, con.InstanceNamed(instance))), nil
 	}))
 }
 

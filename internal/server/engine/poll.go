@@ -10,7 +10,6 @@ import (
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/store"
-	"github.com/logd/logd/partitions"
 )
 
 // errRenew is returned by page when the poll's command must be applied again first.
@@ -85,7 +84,7 @@ func (p *openPoll) page(v *fsm.View, con *consumers.Consumer, last bool) (*wire.
 	if err := con.CheckVersion(p.req.Version); err != nil {
 		return nil, err
 	}
-	in := con.Group.Named(p.req.Instance)
+	in := con.InstanceNamed(p.req.Instance)
 	if in == nil || in.Poll != p.req.Renews {
 		return &wire.PollReply{Assignment: con.Assignment(v.Env, nil), Head: v.Head}, nil
 	}
@@ -116,7 +115,7 @@ func (p *openPoll) page(v *fsm.View, con *consumers.Consumer, last bool) (*wire.
 // renewIn returns how long an open poll may wait before it renews: a third of the time
 // that its instance may stay silent. While heartbeats renew the lease, the poll does so
 // only when one is overdue, which halves an idle consumer's writes.
-func renewIn(in *partitions.Instance, maxInterval time.Duration, now store.Elapsed, sinceRenewal time.Duration) time.Duration {
+func renewIn(in *consumers.Instance, maxInterval time.Duration, now store.Elapsed, sinceRenewal time.Duration) time.Duration {
 	left := in.TTL/3 - sinceRenewal
 	if hasHeartbeats := in.Expires.Add(maxInterval) > in.PollBy.Add(in.TTL); hasHeartbeats {
 		left = max(left, time.Duration(in.Expires-now)-in.TTL/2)

@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/internal/store"
-	"github.com/logd/logd/partitions"
 )
 
 func TestAnOpenPollRenewsOnlyWhatHeartbeatsDoNot(t *testing.T) {
@@ -18,7 +18,7 @@ func TestAnOpenPollRenewsOnlyWhatHeartbeatsDoNot(t *testing.T) {
 		"an overdue heartbeat":      {maxInterval: 60 * s, beat: 10 * s, now: 13 * s, want: 0},
 		"heartbeats are no polls":   {maxInterval: 60 * s, beat: 20 * s, now: 20 * s, want: 0},
 	} {
-		in := &partitions.Instance{TTL: ttl, Expires: store.Elapsed(test.beat + ttl), PollBy: store.Elapsed(test.maxInterval)}
+		in := &consumers.Instance{TTL: ttl, Expires: store.Elapsed(test.beat + ttl), PollBy: store.Elapsed(test.maxInterval)}
 		if got := renewIn(in, test.maxInterval, store.Elapsed(test.now), test.now); got != test.want {
 			t.Errorf("%s: it renews in %v, want %v", name, got, test.want)
 		}
