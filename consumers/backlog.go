@@ -2,6 +2,7 @@ package consumers
 
 import (
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers/jobs"
 	"github.com/logd/logd/log"
 )
 
@@ -47,17 +48,7 @@ func (c *Consumer) backlogIn(env *Env, p SlotRef, held func(after api.Position) 
 	if !c.IsQueue() || p.Checkpoint == p.Frontier {
 		return left
 	}
-	left.Records = held(p.pastStart(env, p.Frontier)).Records
-	if l := c.retryList(p.Topic.ID, p.Partition, false); l != nil {
-		left.Records += l.Jobs - l.Removed + l.Blocked
-	}
-	for _, j := range c.Jobs {
-		if !j.Redriven && j.Topic == p.Topic.ID && j.Partition == p.Partition {
-			if left.Records += j.Blocked; j.Position > p.Topic.RemovedThrough {
-				left.Records++
-			}
-		}
-	}
+	left.Records = held(p.pastStart(env, p.Frontier)).Records + c.Queue.Unfinished(p.Topic, p.Partition)
 	return left
 }
 
@@ -68,4 +59,13 @@ func (p SlotRef) count(env *Env, w log.Window) int64 {
 		return 0
 	}
 	return env.Backlog(p.Topic, p.Partition, w.After).Records - env.Backlog(p.Topic, p.Partition, w.Through).Records
+}
+
+// redriven returns the backlog of a partition's redriven jobs.
+func (c *Consumer) redriven(env *Env, p SlotRef) (left log.Backlog) {
+	if left.Records, left.First = c.Queue.Count(jobs.InPartition(p.Topic.ID, p.Partition, true)); left.First != 0 {
+		rec, _ := c.Copy(env.Rows, left.First)
+		left.Time = rec.Time
+	}
+	return left
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers/jobs"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/partitions"
 )
@@ -50,10 +51,8 @@ func Load(rows *store.Reader) *Catalog {
 		c.Slots = store.LoadPages[Slot](rows, listKey(c.ID, slotsList))
 		c.Leases = store.LoadPages[partitions.Lease](rows, listKey(c.ID, leasesList))
 		c.Instances = store.LoadPages[Instance](rows, listKey(c.ID, instancesList))
-		c.Retries = store.LoadPages[RetryList](rows, listKey(c.ID, retriesList))
-		for _, value := range rows.Prefixed(store.Jobs.Key(uint64(c.ID))) {
-			c.Jobs = append(c.Jobs, decodeJobs(value)...)
-		}
+		c.Retries = store.LoadPages[jobs.RetryList](rows, listKey(c.ID, retriesList))
+		c.Queue.Load(rows, uint64(c.ID), c.Key.String())
 		cat.index(nil, c)
 	}
 	return cat
@@ -203,7 +202,7 @@ func (w *Writer) Finish(b *store.Batch) (next *Catalog, changed []api.ConsumerKe
 		store.SavePages(b, listKey(id, leasesList), old.Leases, c.Leases)
 		store.SavePages(b, listKey(id, instancesList), old.Instances, c.Instances)
 		store.SavePages(b, listKey(id, retriesList), old.Retries, c.Retries)
-		saveJobs(b, id, old.Jobs, c.Jobs)
+		jobs.SaveJobs(b, uint64(id), old.Jobs, c.Jobs)
 	}
 	return w.Catalog, changed
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers/jobs"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
@@ -114,9 +115,8 @@ func (c *Consumer) Applied(env *Env, position api.Position) bool {
 		}
 	}
 	if c.IsQueue() {
-		return !slices.ContainsFunc(c.Jobs, func(j Job) bool { return j.Position <= position }) &&
-			!slices.ContainsFunc(c.Retries, func(l RetryList) bool { return l.First <= position }) &&
-			c.hasNoRecords(env, func(p SlotRef) log.Window { return p.requiredWindow(p.Frontier, position) })
+		unfinished, _ := c.Queue.Count(func(j jobs.Job) bool { return j.Position <= position })
+		return unfinished == 0 && c.hasNoRecords(env, func(p SlotRef) log.Window { return p.requiredWindow(p.Frontier, position) })
 	}
 	return c.hasNoRecords(env, func(p SlotRef) log.Window {
 		if hidden {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers/jobs"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
 	"github.com/logd/logd/partitions"
@@ -72,10 +73,9 @@ type Consumer struct {
 	Undelivered Undelivered        `json:"undelivered,omitzero"`
 	Missing     []api.MissingRange `json:"missing,omitzero"`
 	LastError   string             `json:"last_error,omitzero"`
-	DeadLetters int                `json:"dead_letters,omitzero"`
-	// LastLetter is the serial number of the latest dead letter.
-	LastLetter uint64    `json:"last_letter,omitzero"`
-	Erasing    []Erasure `json:"erasing,omitzero"`
+	// Queue is empty unless the consumer is one.
+	jobs.Queue
+	Erasing []Erasure `json:"erasing,omitzero"`
 	// WakeAt is when a queue's next retry is due, or the next step of an erasure.
 	WakeAt store.Elapsed `json:"wake_at,omitzero"`
 	// NewFirst makes a queue's next receive take new records before retries.
@@ -99,10 +99,6 @@ type Consumer struct {
 	Slots     []Slot             `json:"-"`
 	Leases    []partitions.Lease `json:"-"`
 	Instances []Instance         `json:"-"`
-	// Jobs is a queue's records that are out or next to go, by position. Retries sums up
-	// those that wait, by topic and partition.
-	Jobs    []Job       `json:"-"`
-	Retries []RetryList `json:"-"`
 }
 
 // Undelivered is the stored form of api.Undelivered. Reset is omitted when zero, because format

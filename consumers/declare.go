@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers/jobs"
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/validate"
 )
@@ -64,6 +65,7 @@ func New(env *Env, req *command.Declare) (*Consumer, *api.Error) {
 		ID: ID(env.Serial()), Key: req.ConsumerKey, Generation: env.Serial(),
 		Settings: mergeSettings(defaults(req.Type), req.ConsumerSettings),
 	}
+	c.Queue = jobs.NewQueue(uint64(c.ID), c.Key.String())
 	if err := c.setTopics(env, c.Settings.Start); err != nil {
 		return nil, err
 	}
@@ -119,7 +121,7 @@ func (c *Consumer) changeVersion(env *Env, s api.ConsumerSettings, force bool) *
 	for _, in := range slices.Clone(c.Instances) {
 		if c.CheckVersion(in.Version) != nil {
 			c.OldLeasesUntil = max(c.OldLeasesUntil, in.Expires)
-			c.drop(in, false)
+			c.dropInstance(in, false)
 		}
 	}
 	if c.Key.Type != api.Projection {

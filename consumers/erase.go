@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers/jobs"
 	"github.com/logd/logd/internal/store"
-	"github.com/logd/logd/log"
 )
 
 // Deleting a topic also erases everything that consumers keep of its records: dead letters,
@@ -34,12 +34,6 @@ func (c *Consumer) MayHaveRead(topic string) bool {
 		slices.ContainsFunc(c.FormerVersions, func(d Definition) bool { return slices.Contains(d.Topics, topic) })
 }
 
-// copiesOf returns a function that reports whether a dead letter's record came from a topic.
-func (c *Consumer) copiesOf(env *Env, topic string) func(log.TopicID, api.Position) bool {
-	topicOf := c.TopicsOfCopies(env)
-	return func(id log.TopicID, position api.Position) bool { return topicOf(id, position) == topic }
-}
-
 func (c *Consumer) skippedRecords(env *Env, after, through api.Position) iter.Seq[api.SkippedRecord] {
 	return func(yield func(api.SkippedRecord) bool) {
 		for _, value := range env.Rows.Rows(store.Skipped.Key(uint64(c.ID), uint64(after)+1), store.Skipped.Key(uint64(c.ID), uint64(through)+1)) {
@@ -56,20 +50,11 @@ func (c *Consumer) PreviewErasure(env *Env, topic string) api.ConsumerLoss {
 	if !env.Uses(2) || !c.MayHaveRead(topic) {
 		return loss
 	}
-	isCopy := c.copiesOf(env, topic)
-	for position, letter := range c.Letters(env, 0) {
-		if isCopy(letter.Topic, position) {
+	topicOf := c.TopicsOfCopies(env.Rows)
+	loss.DeadLetters, _ = c.Queue.Count(func(j jobs.Job) bool { return j.Redriven && topicOf(j.Topic, j.Position) == topic })
+	for position, letter := range c.Letters(env.Rows, 0) {
+		if topicOf(letter.Topic, position) == topic {
 			loss.DeadLetters++
-		}
-	}
-	for _, j := range c.Jobs {
-		if j.Redriven && isCopy(j.Topic, j.Position) {
-			loss.DeadLetters++
-		}
-	}
-	for _, l := range c.Retries {
-		if l.Redriven && isCopy(l.Topic, l.First) {
-			loss.DeadLetters += l.Jobs
 		}
 	}
 	for r := range c.skippedRecords(env, 0, env.Head) {
@@ -82,21 +67,11 @@ func (c *Consumer) PreviewErasure(env *Env, topic string) api.ConsumerLoss {
 
 // EraseTopic starts the erasure of a deleted topic. Call it after [Consumer.NoteRemovedTopic].
 func (c *Consumer) EraseTopic(env *Env, topic string) {
-	isCopy := c.copiesOf(env, topic)
-	c.Jobs = slices.DeleteFunc(c.Jobs, func(j Job) bool {
-		lost := j.Redriven && isCopy(j.Topic, j.Position)
-		if lost {
-			c.recordMissed(1)
-		}
-		return lost
-	})
-	c.dropRetryLists(env, func(l *RetryList) bool {
-		lost := l.Redriven && isCopy(l.Topic, l.First)
-		if lost {
-			c.recordMissed(l.Jobs)
-		}
-		return lost
-	})
+	topicOf := c.TopicsOfCopies(env.Rows)
+	isCopy := func(j jobs.Job) bool { return j.Redriven && topicOf(j.Topic, j.Position) == topic }
+	lost, _ := c.Queue.Count(isCopy)
+	c.recordMissed(lost)
+	c.Queue.Drop(&env.Writes, isCopy)
 
 	if !c.awaitsClear() { // Otherwise the error came from the reset hook.
 		c.LastError = ""
@@ -147,7 +122,7 @@ func (c *Consumer) eraseCopies(env *Env, e *Erasure) (done bool) {
 			return false
 		}
 		p := api.Position(store.LastNumber(key))
-		if c.parseCopy(p, value).Topic == e.Topic {
+		if c.ParseCopy(p, value).Topic == e.Topic {
 			env.Writes.Delete(c.CopyKey(p))
 			if _, listed := env.Rows.Get(c.LetterKey(p)); listed {
 				env.Writes.Delete(c.LetterKey(p))

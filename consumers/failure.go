@@ -97,7 +97,7 @@ func (c *Consumer) countFailure(p SlotRef, position api.Position, attempt int, t
 // passes the mark, those records are delivered one per page. A loss counts as a failure only for
 // a record that was delivered alone in this way.
 func (c *Consumer) dropLostInstance(env *Env, in Instance) {
-	defer c.drop(in, true)
+	defer c.dropInstance(in, true)
 	for p := range c.SlotRefs(env) {
 		if p.Lease.Owner == in.ID && p.Lease.Epoch == in.Isolated.Epoch && p.Checkpoint < in.Isolated.Position {
 			if !p.Skips.has(in.Isolated.Position) {

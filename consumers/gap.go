@@ -80,7 +80,7 @@ func (c *Consumer) NoteRemovedRecords(env *Env, t *log.Topic, through api.Positi
 		}
 		return log.Window{After: p.Checkpoint, Through: through}
 	})
-	c.NoteRemovedRetries(env, t, through)
+	c.NoteRemovedRetries(env.Rows, t, through)
 	var active map[string]api.Position
 	if c.Ordered() {
 		active = map[string]api.Position{}
@@ -97,10 +97,10 @@ func (c *Consumer) NoteRemovedRecords(env *Env, t *log.Topic, through api.Positi
 			rec.Body.Parse(&f)
 			job, first := c.Job(rec.Position), active[string(f.Key)]
 			if job == nil {
-				job = c.RetryAt(env, t.ID, rec.Partition, false, rec.Position)
+				job = c.RetryAt(env.Rows, t.ID, rec.Partition, false, rec.Position)
 			}
 			if first == 0 && active != nil {
-				if waiting := c.RetryOfKey(env, t.ID, string(f.Key)); waiting != nil {
+				if waiting := c.RetryOfKey(env.Reader, t.ID, string(f.Key)); waiting != nil {
 					first = waiting.Position
 				}
 			}

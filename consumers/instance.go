@@ -70,8 +70,8 @@ func (c *Consumer) findInstance(match func(*Instance) bool) *Instance {
 	return nil
 }
 
-// drop removes an instance and frees its leases. If it was lost, they are reported as orphaned.
-func (c *Consumer) drop(in Instance, lost bool) {
+// dropInstance removes an instance and frees its leases. If it was lost, they are reported as orphaned.
+func (c *Consumer) dropInstance(in Instance, lost bool) {
 	for i := range c.Leases {
 		if l := &c.Leases[i]; l.Owner == in.ID {
 			l.Release()
@@ -137,7 +137,7 @@ func (c *Consumer) Leave(req *command.Leave) {
 			return // It has polled since.
 		}
 		sequence = cmp.Or(sequence, in.Sequence)
-		c.drop(*in, false)
+		c.dropInstance(*in, false)
 	}
 	if d := (Departure{req.Instance, sequence}); sequence != 0 && !slices.Contains(c.Departed, d) {
 		c.Departed = keepLast(c.Departed, d, keptDeparted)

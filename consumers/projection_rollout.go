@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers/jobs"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
 	"github.com/logd/logd/partitions"
@@ -62,6 +63,7 @@ func (c *Consumer) startRollout(env *Env, next api.ConsumerSettings) {
 		c.Rollout = Rollout{}
 	case c.Rebuild == nil && onlyTables(c.Settings):
 		c.ID, c.Rollout = ID(env.Serial()), Rollout{OldVersion: c.ID}
+		c.Queue = jobs.NewQueue(uint64(c.ID), c.Key.String())
 		c.Instances, c.Leases = nil, make([]partitions.Lease, len(c.Slots))
 	}
 }
@@ -72,7 +74,7 @@ func (c *Consumer) AsOldVersion() *Consumer {
 	old.Role, old.Hold, old.NonMembers = Serving, Hold{}, nil
 	for _, in := range c.Instances {
 		if in.Version == 0 { // An instance without a version runs the current one.
-			old.drop(in, false)
+			old.dropInstance(in, false)
 		}
 	}
 	return old

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers/jobs"
 	"github.com/logd/logd/log"
 )
 
@@ -21,13 +22,8 @@ func (c *Consumer) NoteActivity(env *Env) {
 	}
 }
 
-func (c *Consumer) hasReadyJob(env *Env) bool {
-	return slices.ContainsFunc(c.Jobs, func(j Job) bool { return j.Receipt == 0 && j.Due == 0 }) ||
-		slices.ContainsFunc(c.Retries, func(l RetryList) bool { return l.Next.Due.Due(env.Now) || l.NextSuspect.Due.Due(env.Now) })
-}
-
 func (c *Consumer) noteReady(env *Env) {
-	if !c.hasReadyJob(env) {
+	if !c.HasReadyJob(env.Now) {
 		c.ReadySince = 0
 	} else if c.ReadySince == 0 || c.ReadySince > env.Time {
 		c.ReadySince = env.Time
@@ -66,7 +62,7 @@ func (c *Consumer) countJobs(env *Env, counts *api.QueueCounts) {
 	// A time in the future comes from a clock that has since been corrected.
 	recent := func(at int64) bool { return at <= env.Time && env.Time-at < workerGrace.Milliseconds() }
 	overdue := func(since int64) bool { return since != 0 && !recent(since) }
-	ready := c.hasReadyJob(env)
+	ready := c.HasReadyJob(env.Now)
 	switch limit := c.Settings.MaxInFlight; {
 	case counts.InFlight >= limit && (ready || unseen != 0), !env.Uses(2) && fresh >= limit && !ready && unseen != 0:
 		counts.Stalled = api.StallMaxInFlight
@@ -101,11 +97,11 @@ func (c *Consumer) reconcileQueue(env *Env) {
 			slots[l.Partition].Checkpoint = min(slots[l.Partition].Checkpoint, l.First-1)
 		}
 	}
-	if c.LastError != "" && !slices.ContainsFunc(c.Jobs, func(j Job) bool { return j.Attempts > 0 }) && c.DeadLetters+len(c.Retries) == 0 {
+	if c.LastError != "" && !slices.ContainsFunc(c.Jobs, func(j jobs.Job) bool { return j.Attempts > 0 }) && c.DeadLetters+len(c.Retries) == 0 {
 		c.LastError = ""
 	}
 	if env.Uses(2) {
-		if c.WakeAt = c.NextRetry(env); len(c.Erasing) > 0 {
+		if c.WakeAt = c.NextRetry(env.Now); len(c.Erasing) > 0 {
 			c.WakeAt = max(env.Now, 1)
 		}
 		c.noteReady(env)

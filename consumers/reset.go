@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers/jobs"
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/log"
@@ -84,7 +85,7 @@ func (c *Consumer) reset(env *Env, req *command.Reset, bounds command.ResetBound
 			p.PreReset = earlier
 		}
 		p.deferStart(env, req.To)
-		c.dropJobs(env, p)
+		c.Queue.Drop(&env.Writes, jobs.InPartition(p.Topic.ID, p.Partition, false))
 		fence(env, p.Lease)
 	}
 	if !found {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers/jobs"
 )
 
 // Halt returns why the consumer is waiting for an operator, or nil. If there are several causes,
@@ -103,7 +104,7 @@ func (c *Consumer) endPause() { c.Paused, c.PausedByRestore = false, false }
 // Drained reports whether all work delivered before the last pause or rebuild has ended.
 func (c *Consumer) Drained() bool {
 	return c.OldLeasesUntil == 0 && !slices.ContainsFunc(c.Instances, func(in Instance) bool { return in.Barrier != c.Barrier }) &&
-		!slices.ContainsFunc(c.Jobs, func(j Job) bool { return j.Receipt != 0 })
+		!slices.ContainsFunc(c.Jobs, func(j jobs.Job) bool { return j.Receipt != 0 })
 }
 
 // Resume ends a pause or, if there is none, tries poison records again.

@@ -203,7 +203,7 @@ func (c *chaos) checkConsumer(v *fsm.View, con *consumers.Consumer) {
 		}
 	}
 	for _, l := range con.Retries {
-		if j := con.RetryAt(v.Env, l.Topic, l.Partition, l.Redriven, l.First); j == nil || con.Job(l.First) != nil || l.Removed < 0 || l.Removed > l.Jobs {
+		if j := con.RetryAt(v.Rows, l.Topic, l.Partition, l.Redriven, l.First); j == nil || con.Job(l.First) != nil || l.Removed < 0 || l.Removed > l.Jobs {
 			c.t.Fatalf("%s has retries %+v beside jobs %+v", con.Key, l, con.Jobs)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/consumers/queue"
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/validate"
 )
@@ -91,7 +92,7 @@ func (s *state) put(c *consumers.Consumer) {
 	was := s.consumers.Get(c.ID)
 	s.arrangeTables(was, c)
 	if c.IsQueue() && s.Uses(2) {
-		c.StoreRetries(s.env, s.batch)
+		queue.StoreRetries(s.env, s.batch, c)
 	}
 	c.Reconcile(s.env)
 	s.env.Writes.WriteTo(s.batch)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/consumers/jobs"
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/log"
@@ -73,7 +74,7 @@ func removeJobs(env *consumers.Env, c *consumers.Consumer, positions []api.Posit
 	if len(positions) == 0 {
 		return 0
 	}
-	var successors []consumers.Job
+	var successors []jobs.Job
 	for _, p := range positions {
 		if j := c.Job(p); !j.Redriven {
 			if next, ok := successor(env, c, j); ok {
@@ -83,7 +84,7 @@ func removeJobs(env *consumers.Env, c *consumers.Consumer, positions []api.Posit
 			}
 		}
 	}
-	c.Jobs = slices.DeleteFunc(c.Jobs, func(j consumers.Job) bool {
+	c.Jobs = slices.DeleteFunc(c.Jobs, func(j jobs.Job) bool {
 		found := len(positions) > 0 && positions[0] == j.Position
 		if found {
 			positions = positions[1:]
@@ -100,11 +101,11 @@ func removeJobs(env *consumers.Env, c *consumers.Consumer, positions []api.Posit
 // successor returns the next job of j's key. It searches up to LastBlocked and does not rely on
 // Blocked, which is only for reports: that count drifts when records are removed or a new
 // version reads other types.
-func successor(env *consumers.Env, c *consumers.Consumer, j *consumers.Job) (consumers.Job, bool) {
+func successor(env *consumers.Env, c *consumers.Consumer, j *jobs.Job) (jobs.Job, bool) {
 	if j.LastBlocked <= j.Position {
-		return consumers.Job{}, false
+		return jobs.Job{}, false
 	}
-	next := consumers.Job{Topic: j.Topic, Partition: j.Partition, Key: j.Key, Blocked: j.Blocked, LastBlocked: j.LastBlocked}
+	next := jobs.Job{Topic: j.Topic, Partition: j.Partition, Key: j.Key, Blocked: j.Blocked, LastBlocked: j.LastBlocked}
 	if j.Placeholder {
 		next.Blocked++ // The placeholder was counted as the job that it stands for.
 	}
@@ -117,7 +118,7 @@ func successor(env *consumers.Env, c *consumers.Consumer, j *consumers.Job) (con
 			}
 		}
 		next.Position, next.Blocked, next.Placeholder = rec.Position, max(next.Blocked-1, 0), !matched
-		if c.Job(rec.Position) == nil && c.RetryAt(env, j.Topic, j.Partition, true, rec.Position) == nil { // Otherwise it is already a redriven job.
+		if c.Job(rec.Position) == nil && c.RetryAt(env.Rows, j.Topic, j.Partition, true, rec.Position) == nil { // Otherwise it is already a redriven job.
 			return next, true
 		}
 	}
@@ -156,7 +157,7 @@ func Nack(env *consumers.Env, c *consumers.Consumer, positions []api.Position, r
 
 // fail takes a job from its worker. If that makes it a dead letter, fail returns true and the
 // size of the copied record.
-func fail(env *consumers.Env, c *consumers.Consumer, j *consumers.Job, text string, transient bool, delay time.Duration) bool {
+func fail(env *consumers.Env, c *consumers.Consumer, j *jobs.Job, text string, transient bool, delay time.Duration) bool {
 	if j.Withdraw(); delay > 0 || env.Uses(2) {
 		j.Due = env.Now.Add(delay)
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/consumers/jobs"
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/log"
 )
@@ -56,7 +57,7 @@ func (l *capacity) indexKeys() {
 	}
 }
 
-func (l *capacity) indexKey(j *consumers.Job) {
+func (l *capacity) indexKey(j *jobs.Job) {
 	if l.earliest != nil && j.Key != "" && !j.Redriven {
 		l.earliest[j.Key] = min(cmp.Or(l.earliest[j.Key], j.Position), j.Position)
 	}
@@ -64,29 +65,29 @@ func (l *capacity) indexKey(j *consumers.Job) {
 
 // exclusionKey returns the value that no two jobs in flight may share. Format 1 orders each
 // topic separately.
-func (l *capacity) exclusionKey(j *consumers.Job) topicKey {
+func (l *capacity) exclusionKey(j *jobs.Job) topicKey {
 	if l.env.Uses(2) {
 		return topicKey{key: j.Key}
 	}
 	return topicKey{j.Topic, j.Key}
 }
 
-func (l *capacity) addInFlight(j *consumers.Job) {
+func (l *capacity) addInFlight(j *jobs.Job) {
 	if l.inFlight++; j.Key != "" {
 		l.busy[l.exclusionKey(j)] = true
 	}
 	l.noSuspect = l.noSuspect || j.IsolatedBy != "" && j.IsolatedBy == l.req.Instance
 }
 
-func (l *capacity) mustIsolate(j *consumers.Job) bool { return l.req.Isolate && j.IsSuspect() }
+func (l *capacity) mustIsolate(j *jobs.Job) bool { return l.req.Isolate && j.IsSuspect() }
 
-func (l *capacity) ready(j *consumers.Job) bool {
+func (l *capacity) ready(j *jobs.Job) bool {
 	return j.Receipt == 0 && j.Due == 0 && (!l.noSuspect || !l.mustIsolate(j)) && (j.Key == "" || !l.busy[l.exclusionKey(j)] && l.isFirstOfKey(j))
 }
 
 // isFirstOfKey reports whether j's key has no earlier job in another topic.
-func (l *capacity) isFirstOfKey(j *consumers.Job) bool {
-	return l.earliest == nil || j.Redriven || l.earliest[j.Key] == j.Position && l.c.EarlierRetry(l.env, j) == nil
+func (l *capacity) isFirstOfKey(j *jobs.Job) bool {
+	return l.earliest == nil || j.Redriven || l.earliest[j.Key] == j.Position && earlierRetry(l.env, l.c, j) == nil
 }
 
 // takesNew applies format 1's limit on jobs, which it keeps all in memory.
@@ -112,5 +113,5 @@ func HasWork(env *consumers.Env, c *consumers.Consumer, req *command.Receive) bo
 			return true
 		}
 	}
-	return c.DueRetry(env, !l.noSuspect) != nil || l.takesNew() && l.hasNewRecords()
+	return c.DueRetry(env.Rows, env.Now, !l.noSuspect) != nil || l.takesNew() && l.hasNewRecords()
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/consumers/jobs"
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/access"
 	"github.com/logd/logd/internal/protocol/encoded"
@@ -21,7 +22,7 @@ func isDeadLetter(env *consumers.Env, c *consumers.Consumer, p api.Position) boo
 
 // addDeadLetter makes a dead letter of a job, and returns its record's size. It returns false if
 // the record is gone.
-func addDeadLetter(env *consumers.Env, c *consumers.Consumer, j *consumers.Job, text string) bool {
+func addDeadLetter(env *consumers.Env, c *consumers.Consumer, j *jobs.Job, text string) bool {
 	rec, held := record(env, c, j)
 	if !held {
 		return false
@@ -35,7 +36,7 @@ func addDeadLetter(env *consumers.Env, c *consumers.Consumer, j *consumers.Job, 
 		c.LastLetter = env.Serial()
 	}
 	env.Writes.Set(c.CopyKey(j.Position), list.Bytes())
-	env.Writes.Set(c.LetterKey(j.Position), store.Encode(consumers.DeadLetter{
+	env.Writes.Set(c.LetterKey(j.Position), store.Encode(jobs.DeadLetter{
 		Topic: j.Topic, Partition: j.Partition, Key: j.Key, Attempts: j.Attempts, Error: text, Time: env.Time, Serial: c.LastLetter,
 	}))
 	return true
@@ -47,8 +48,8 @@ func DeadLetters(env *consumers.Env, c *consumers.Consumer, after api.Position, 
 	// letters.
 	list := reads.DeadLetterList{Total: c.DeadLetters, AsOf: max(c.LastLetter, uint64(c.ID))}
 	bytes := 0
-	for position, d := range c.Letters(env, after) {
-		rec, _ := c.Copy(env, position)
+	for position, d := range c.Letters(env.Rows, after) {
+		rec, _ := c.Copy(env.Rows, position)
 		if list.More = (log.PageLimit{Records: limit}).Full(len(list.DeadLetters), bytes, &rec); list.More {
 			break
 		}
@@ -60,14 +61,14 @@ func DeadLetters(env *consumers.Env, c *consumers.Consumer, after api.Position, 
 
 // selected yields the dead letters that req selects, except those that are being erased with
 // their topic.
-func selected(env *consumers.Env, c *consumers.Consumer, req *command.DeadLetters) iter.Seq2[api.Position, consumers.DeadLetter] {
-	return func(yield func(api.Position, consumers.DeadLetter) bool) {
-		topicOf := c.TopicsOfCopies(env)
-		wanted := func(p api.Position, d consumers.DeadLetter) bool {
+func selected(env *consumers.Env, c *consumers.Consumer, req *command.DeadLetters) iter.Seq2[api.Position, jobs.DeadLetter] {
+	return func(yield func(api.Position, jobs.DeadLetter) bool) {
+		topicOf := c.TopicsOfCopies(env.Rows)
+		wanted := func(p api.Position, d jobs.DeadLetter) bool {
 			return (req.AsOf == 0 || d.Serial <= req.AsOf) && (len(c.Erasing) == 0 || !c.AwaitsErasure(topicOf(d.Topic, p), p))
 		}
 		if req.Positions == nil {
-			for p, d := range c.Letters(env, 0) {
+			for p, d := range c.Letters(env.Rows, 0) {
 				if wanted(p, d) && !yield(p, d) {
 					return
 				}
@@ -75,7 +76,7 @@ func selected(env *consumers.Env, c *consumers.Consumer, req *command.DeadLetter
 		}
 		for _, p := range distinct(req.Positions) {
 			if value, ok := env.Rows.Get(c.LetterKey(p)); ok {
-				if d := store.Decode[consumers.DeadLetter](value); wanted(p, d) && !yield(p, d) {
+				if d := store.Decode[jobs.DeadLetter](value); wanted(p, d) && !yield(p, d) {
 					return
 				}
 			}
@@ -90,7 +91,7 @@ func CheckRights(env *consumers.Env, c *consumers.Consumer, req *command.DeadLet
 	if len(c.FormerVersions) == 0 {
 		return nil
 	}
-	topicOf := c.TopicsOfCopies(env)
+	topicOf := c.TopicsOfCopies(env.Rows)
 	for p, d := range selected(env, c, req) {
 		if !access.Covers(patterns, topicOf(d.Topic, p)) {
 			return api.ErrForbidden.Errorf("%s has dead letters of a former topic that the token lacks the admin right on; name the others by position, or use a token that has it", c.Key)
@@ -100,35 +101,35 @@ func CheckRights(env *consumers.Env, c *consumers.Consumer, req *command.DeadLet
 }
 
 // takeDeadLetters removes the selected dead letters from the list, and returns them as jobs.
-func takeDeadLetters(env *consumers.Env, c *consumers.Consumer, req *command.DeadLetters) (jobs []consumers.Job) {
+func takeDeadLetters(env *consumers.Env, c *consumers.Consumer, req *command.DeadLetters) (taken []jobs.Job) {
 	for p, d := range selected(env, c, req) {
-		jobs = append(jobs, consumers.Job{Position: p, Topic: d.Topic, Partition: d.Partition, Key: d.Key, Redriven: true})
+		taken = append(taken, jobs.Job{Position: p, Topic: d.Topic, Partition: d.Partition, Key: d.Key, Redriven: true})
 		env.Writes.Delete(c.LetterKey(p))
 		c.DeadLetters--
 	}
-	return jobs
+	return taken
 }
 
 // Purge deletes dead letters, and returns how many there were.
 func Purge(env *consumers.Env, c *consumers.Consumer, req *command.DeadLetters) int {
-	jobs := takeDeadLetters(env, c, req)
-	for _, j := range jobs {
+	taken := takeDeadLetters(env, c, req)
+	for _, j := range taken {
 		env.Writes.Delete(c.CopyKey(j.Position))
 	}
-	return len(jobs)
+	return len(taken)
 }
 
 // Redrive gives dead letters a new set of attempts, and returns how many there were.
 func Redrive(env *consumers.Env, c *consumers.Consumer, req *command.DeadLetters) int {
-	jobs := takeDeadLetters(env, c, req)
+	taken := takeDeadLetters(env, c, req)
 	known := len(c.Jobs)
-	for _, j := range jobs {
-		if consumers.FindJob(c.Jobs[:known], j.Position) != nil || c.RetryAt(env, j.Topic, j.Partition, false, j.Position) != nil {
+	for _, j := range taken {
+		if jobs.Find(c.Jobs[:known], j.Position) != nil || c.RetryAt(env.Rows, j.Topic, j.Partition, false, j.Position) != nil {
 			env.Writes.Delete(c.CopyKey(j.Position)) // A reset has already made it a job again.
 		} else {
 			c.Jobs = append(c.Jobs, j)
 		}
 	}
 	sortJobs(c)
-	return len(jobs)
+	return len(taken)
 }

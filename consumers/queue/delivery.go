@@ -58,7 +58,7 @@ func Fetch(env *consumers.Env, c *consumers.Consumer, deliveries []Delivery) []r
 	for ; len(deliveries) > 0; deliveries = deliveries[n:] {
 		first := deliveries[0]
 		if n = 1; first.Redriven {
-			if rec, held := c.Copy(env, first.Position); held {
+			if rec, held := c.Copy(env.Rows, first.Position); held {
 				open(first, rec)
 			}
 			continue

@@ -6,6 +6,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/consumers/jobs"
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/store"
@@ -13,9 +14,9 @@ import (
 )
 
 // record returns a job's record, unless it has been removed.
-func record(env *consumers.Env, c *consumers.Consumer, j *consumers.Job) (encoded.Record, bool) {
+func record(env *consumers.Env, c *consumers.Consumer, j *jobs.Job) (encoded.Record, bool) {
 	if j.Redriven {
-		return c.Copy(env, j.Position)
+		return c.Copy(env.Rows, j.Position)
 	}
 	if t := env.Topic(j.Topic); t != nil {
 		return env.Get(t, j.Position)
@@ -41,7 +42,7 @@ func (r *receiver) room() int {
 	return min(r.c.Settings.MaxInFlight-r.inFlight, r.size.Records-len(r.deliveries))
 }
 
-func (r *receiver) deliver(j *consumers.Job, rec *encoded.Record) {
+func (r *receiver) deliver(j *jobs.Job, rec *encoded.Record) {
 	j.Attempts, j.Receipt, j.Due = j.Attempts+1, r.env.Serial(), r.env.Now.Add(r.c.Settings.AckTimeout)
 	if r.mustIsolate(j) {
 		j.IsolatedBy = r.req.Instance
@@ -84,7 +85,7 @@ func Receive(env *consumers.Env, b *store.Batch, c *consumers.Consumer, req *com
 func (r *receiver) deliverRetries() (room bool) {
 	known, suspectsToo := len(r.c.Jobs), !r.noSuspect
 	for range r.room() {
-		j := r.c.DueRetry(r.env, suspectsToo)
+		j := r.c.DueRetry(r.env.Rows, r.env.Now, suspectsToo)
 		if j == nil {
 			break
 		}
@@ -142,7 +143,7 @@ func (r *receiver) deliverNew() {
 			sortJobs(c)
 		}
 	}()
-	add := func(j *consumers.Job) {
+	add := func(j *jobs.Job) {
 		if j.Key != "" {
 			active[topicKey{j.Topic, j.Key}] = len(c.Jobs)
 		}
@@ -159,13 +160,13 @@ func (r *receiver) deliverNew() {
 			t = env.Named(rec.Topic)
 			slots = c.SlotsOf(t.ID)
 		}
-		j := consumers.Job{Position: rec.Position, Topic: t.ID, Partition: rec.Partition}
+		j := jobs.Job{Position: rec.Position, Topic: t.ID, Partition: rec.Partition}
 		if c.Ordered() {
 			rec.Body.Parse(&f)
 			j.Key = string(f.Key)
 		}
 		if _, inMemory := active[topicKey{t.ID, j.Key}]; matched && !inMemory {
-			if waiting := c.RetryOfKey(env, t.ID, j.Key); waiting != nil { // StoreRetries stores it again, with the new Blocked count.
+			if waiting := c.RetryOfKey(env.Reader, t.ID, j.Key); waiting != nil { // StoreRetries stores it again, with the new Blocked count.
 				c.TakeRetry(r.batch, waiting)
 				r.indexKey(waiting)
 				add(waiting)
@@ -177,7 +178,7 @@ func (r *receiver) deliverNew() {
 		case blocked:
 			c.Jobs[first].Blocked++
 			c.Jobs[first].LastBlocked = rec.Position
-		case consumers.FindJob(c.Jobs[:known], j.Position) != nil, c.RetryAt(env, t.ID, j.Partition, true, j.Position) != nil:
+		case jobs.Find(c.Jobs[:known], j.Position) != nil, c.RetryAt(env.Rows, t.ID, j.Partition, true, j.Position) != nil:
 			// It is already a redriven job, and a reset has brought it up again.
 		case !r.takesNew() || r.full(rec):
 			return
@@ -197,6 +198,6 @@ func (r *receiver) deliverNew() {
 	}
 }
 
-func byPosition(a, b consumers.Job) int { return cmp.Compare(a.Position, b.Position) }
+func byPosition(a, b jobs.Job) int { return cmp.Compare(a.Position, b.Position) }
 
 func sortJobs(c *consumers.Consumer) { slices.SortFunc(c.Jobs, byPosition) }

@@ -1,8 +1,7 @@
-package consumers
+package jobs
 
 import (
 	"encoding/binary"
-	"iter"
 	"slices"
 	"sort"
 
@@ -56,16 +55,13 @@ func (j *Job) IsSuspect() bool { return j.ExemptTimeouts >= maxExemptTimeouts }
 func (j *Job) Withdraw() { j.Receipt, j.Due, j.TimeoutExempt, j.IsolatedBy = 0, 0, false, "" }
 
 // Find returns the job at a position, or nil. Jobs must be sorted by position.
-func FindJob(jobs []Job, p api.Position) *Job {
+func Find(jobs []Job, p api.Position) *Job {
 	i := sort.Search(len(jobs), func(i int) bool { return jobs[i].Position >= p })
 	if i == len(jobs) || jobs[i].Position != p {
 		return nil
 	}
 	return &jobs[i]
 }
-
-// Job returns the in-memory job at a position, or nil.
-func (c *Consumer) Job(p api.Position) *Job { return FindJob(c.Jobs, p) }
 
 // Jobs are created and finished in runs of positions, so one row holds all the jobs in a block
 // of blockPositions: a version byte, then each job's fields. A JSON row per job would cost more
@@ -93,8 +89,8 @@ func cutBlock(jobs []Job, block uint64) (in, rest []Job) {
 	return jobs[:n], jobs[n:]
 }
 
-// saveJobs writes the blocks in which jobs differs from what is stored.
-func saveJobs(b *store.Batch, id ID, stored, jobs []Job) {
+// SaveJobs writes the blocks in which a queue's jobs differ from the stored ones.
+func SaveJobs(b *store.Batch, id uint64, stored, jobs []Job) {
 	var row []byte
 	for len(stored) > 0 || len(jobs) > 0 {
 		first := stored
@@ -106,10 +102,10 @@ func saveJobs(b *store.Batch, id ID, stored, jobs []Job) {
 		was, stored = cutBlock(stored, block)
 		now, jobs = cutBlock(jobs, block)
 		if len(now) == 0 {
-			b.Delete(store.Jobs.Key(uint64(id), block))
+			b.Delete(store.Jobs.Key(id, block))
 		} else if !slices.Equal(was, now) {
 			row = appendJobs(row[:0], now)
-			b.Set(store.Jobs.Key(uint64(id), block), row)
+			b.Set(store.Jobs.Key(id, block), row)
 		}
 	}
 }
@@ -156,31 +152,4 @@ func decodeJobs(row []byte) (jobs []Job) {
 		store.Corrupt("a row of a queue's jobs is malformed, or from a newer version of logd")
 	}
 	return jobs
-}
-
-// jobsOf yields a partition's jobs through a position, in no order. It leaves out
-// the redriven ones, which a reset does not touch.
-func (c *Consumer) jobsOf(env *Env, p SlotRef, through api.Position) iter.Seq[Job] {
-	return func(yield func(Job) bool) {
-		for j := range c.retries(env, c.retryList(p.Topic.ID, p.Partition, false), 0, through) {
-			if !yield(j) {
-				return
-			}
-		}
-		for _, j := range c.Jobs {
-			if j.Position > through || j.isOf(p) && !yield(j) {
-				return
-			}
-		}
-	}
-}
-
-// dropJobs forgets the jobs that [Consumer.jobsOf] yields.
-func (c *Consumer) dropJobs(env *Env, p SlotRef) {
-	c.dropRetryLists(env, func(l *RetryList) bool { return !l.Redriven && l.Topic == p.Topic.ID && l.Partition == p.Partition })
-	c.Jobs = slices.DeleteFunc(c.Jobs, func(j Job) bool { return j.isOf(p) })
-}
-
-func (j *Job) isOf(p SlotRef) bool {
-	return !j.Redriven && j.Topic == p.Topic.ID && j.Partition == p.Partition
 }

@@ -1,4 +1,4 @@
-package consumers
+package jobs
 
 import (
 	"iter"
@@ -26,19 +26,19 @@ type DeadLetter struct {
 }
 
 // LetterKey returns the key of a [DeadLetter].
-func (c *Consumer) LetterKey(p api.Position) []byte {
-	return store.DeadLetters.Key(uint64(c.ID), 0, uint64(p))
+func (q *Queue) LetterKey(p api.Position) []byte {
+	return store.DeadLetters.Key(q.id, 0, uint64(p))
 }
 
 // CopyKey returns the key of the copy of a dead letter's record.
-func (c *Consumer) CopyKey(p api.Position) []byte {
-	return store.DeadLetters.Key(uint64(c.ID), 1, uint64(p))
+func (q *Queue) CopyKey(p api.Position) []byte {
+	return store.DeadLetters.Key(q.id, 1, uint64(p))
 }
 
 // Letters yields the dead letters after a position.
-func (c *Consumer) Letters(env *Env, after api.Position) iter.Seq2[api.Position, DeadLetter] {
+func (q *Queue) Letters(rows *store.Reader, after api.Position) iter.Seq2[api.Position, DeadLetter] {
 	return func(yield func(api.Position, DeadLetter) bool) {
-		for key, value := range env.Rows.Rows(c.LetterKey(min(after, log.End)+1), c.CopyKey(0)) {
+		for key, value := range rows.Rows(q.LetterKey(min(after, log.End)+1), q.CopyKey(0)) {
 			if !yield(api.Position(store.LastNumber(key)), store.Decode[DeadLetter](value)) {
 				return
 			}
@@ -47,52 +47,34 @@ func (c *Consumer) Letters(env *Env, after api.Position) iter.Seq2[api.Position,
 }
 
 // Copy returns the record of a dead letter, or of a redriven job.
-func (c *Consumer) Copy(env *Env, p api.Position) (encoded.Record, bool) {
-	value, ok := env.Rows.Get(c.CopyKey(p))
+func (q *Queue) Copy(rows *store.Reader, p api.Position) (encoded.Record, bool) {
+	value, ok := rows.Get(q.CopyKey(p))
 	if !ok {
 		return encoded.Record{}, false
 	}
-	return c.parseCopy(p, value), true
+	return q.ParseCopy(p, value), true
 }
 
-func (c *Consumer) parseCopy(p api.Position, value []byte) encoded.Record {
+// ParseCopy decodes the row at CopyKey(p).
+func (q *Queue) ParseCopy(p api.Position, value []byte) encoded.Record {
 	if list, err := encoded.ParseRecords(value); err == nil {
 		for rec := range list.All() {
 			return *rec
 		}
 	}
-	store.Corrupt("dead letter %d of %s is malformed", p, c.Key)
+	store.Corrupt("dead letter %d of %s is malformed", p, q.name)
 	return encoded.Record{}
 }
 
 // TopicsOfCopies returns a function that gives the topic name of a copied record. The name comes
 // from the copy, because a table's ID changes with each rebuild.
-func (c *Consumer) TopicsOfCopies(env *Env) func(log.TopicID, api.Position) string {
+func (q *Queue) TopicsOfCopies(rows *store.Reader) func(log.TopicID, api.Position) string {
 	names := map[log.TopicID]string{}
 	return func(id log.TopicID, position api.Position) string {
 		if names[id] == "" {
-			rec, _ := c.Copy(env, position)
+			rec, _ := q.Copy(rows, position)
 			names[id] = rec.Topic
 		}
 		return names[id]
 	}
-}
-
-// redriven sums up a partition's redriven jobs.
-func (c *Consumer) redriven(env *Env, p SlotRef) (left log.Backlog) {
-	if l := c.retryList(p.Topic.ID, p.Partition, true); l != nil {
-		left.Records, left.First = l.Jobs, l.First
-	}
-	for _, j := range c.Jobs {
-		if j.Redriven && j.Topic == p.Topic.ID && j.Partition == p.Partition {
-			if left.Records++; left.First == 0 || j.Position < left.First {
-				left.First = j.Position
-			}
-		}
-	}
-	if left.First != 0 {
-		rec, _ := c.Copy(env, left.First)
-		left.Time = rec.Time
-	}
-	return left
 }
