@@ -2,7 +2,6 @@ package consumers
 
 import (
 	"cmp"
-	"iter"
 	"slices"
 
 	"github.com/logd/logd/api"
@@ -32,16 +31,6 @@ const (
 func (c *Consumer) MayHaveRead(topic string) bool {
 	return len(c.FormerVersions) == keptVersions || slices.Contains(c.Settings.Topics, topic) ||
 		slices.ContainsFunc(c.FormerVersions, func(d Definition) bool { return slices.Contains(d.Topics, topic) })
-}
-
-func (c *Consumer) skippedRecords(env *Env, after, through api.Position) iter.Seq[api.SkippedRecord] {
-	return func(yield func(api.SkippedRecord) bool) {
-		for _, value := range env.Rows.Rows(store.Skipped.Key(uint64(c.ID), uint64(after)+1), store.Skipped.Key(uint64(c.ID), uint64(through)+1)) {
-			if !yield(store.Decode[api.SkippedRecord](value)) {
-				return
-			}
-		}
-	}
 }
 
 // PreviewErasure counts what the consumer would lose with a topic.

@@ -3,10 +3,12 @@ package consumers
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"time"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/protocol/policy"
 	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/store"
@@ -17,26 +19,12 @@ import (
 // has at most one.
 type Failure struct {
 	Position api.Position `json:"position"`
-	// Attempts is the number of the last failed attempt. Strikes counts the failures that were
-	// not transient.
-	Attempts int    `json:"attempts,omitzero"`
-	Strikes  int    `json:"strikes,omitzero"`
-	Error    string `json:"error,omitzero"`
+	policy.Failures
 	// RetryAt is set until the back-off ends.
 	RetryAt store.Elapsed `json:"retry_at,omitzero"`
 	Poison  bool          `json:"poison,omitzero"`
 	// Halt overrides a policy of skipping poison records.
 	Halt bool `json:"halt,omitzero"`
-}
-
-// Backoff returns the delay after a number of failed attempts.
-func (c *Consumer) Backoff(attempts int) time.Duration {
-	b := c.Settings.Backoff
-	pause := b.Initial
-	for ; attempts > 1 && pause < b.Max; attempts-- {
-		pause *= 2
-	}
-	return max(min(pause, b.Max), b.Initial)
 }
 
 // Fail counts a failed attempt at a record, and returns the lease's owner.
@@ -73,7 +61,7 @@ func (c *Consumer) Fail(env *Env, req *command.Fail) (*Instance, *api.Error) {
 		p.Failure.Poison, p.Failure.Halt = true, true
 	}
 	if !p.Failure.Poison {
-		p.Failure.RetryAt = env.Now.Add(max(c.Backoff(p.Failure.Attempts), req.Delay))
+		p.Failure.RetryAt = env.Now.Add(max(policy.Backoff(c.Settings.Backoff, p.Failure.Attempts), req.Delay))
 	}
 	return owner, nil
 }
@@ -83,11 +71,7 @@ func (c *Consumer) countFailure(p SlotRef, position api.Position, attempt int, t
 	if f.Position != position {
 		*f = Failure{Position: position}
 	}
-	if !transient {
-		f.Strikes++
-	}
-	f.Attempts, f.Error, f.RetryAt = max(attempt, f.Attempts+1), text, 0
-	f.Poison = !transient && f.Strikes >= c.Settings.MaxAttempts
+	f.Poison, f.RetryAt = f.Add(attempt, text, transient, c.Settings.MaxAttempts), 0
 	c.LastError = text
 }
 
@@ -162,7 +146,7 @@ func (c *Consumer) reconcileFailure(env *Env, p SlotRef) {
 	}
 	for p.Skips.dropThrough(p.Checkpoint); p.Skips != "" && p.Gap.Records == 0; p.Skips.dropThrough(p.Checkpoint) {
 		skip, _ := p.Skips.first()
-		if !c.hasNoRecords(env, onlySlot(p.Index, log.Window{After: p.Checkpoint, Through: skip - 1})) {
+		if !c.slotHasNoRecords(env, p.Index, p.Checkpoint, skip-1) {
 			break
 		}
 		p.Checkpoint = skip
@@ -175,11 +159,21 @@ func (c *Consumer) reconcileFailure(env *Env, p SlotRef) {
 // Skipped lists the skipped records after a position.
 func (c *Consumer) Skipped(env *Env, after api.Position, limit int) reads.SkippedList {
 	var list reads.SkippedList
-	for _, value := range env.Rows.Rows(store.Skipped.Key(uint64(c.ID), uint64(min(after, log.End))+1), store.Skipped.Key(uint64(c.ID)+1)) {
+	for r := range c.skippedRecords(env, min(after, log.End), log.End) {
 		if list.More = len(list.Skipped) == limit; list.More {
 			break
 		}
-		list.Skipped = append(list.Skipped, store.Decode[api.SkippedRecord](value))
+		list.Skipped = append(list.Skipped, r)
 	}
 	return list
+}
+
+func (c *Consumer) skippedRecords(env *Env, after, through api.Position) iter.Seq[api.SkippedRecord] {
+	return func(yield func(api.SkippedRecord) bool) {
+		for _, value := range env.Rows.Rows(store.Skipped.Key(uint64(c.ID), uint64(after)+1), store.Skipped.Key(uint64(c.ID), uint64(through)+1)) {
+			if !yield(store.Decode[api.SkippedRecord](value)) {
+				return
+			}
+		}
+	}
 }

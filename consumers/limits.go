@@ -4,18 +4,17 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/policy"
 )
 
 // defaults returns the settings that apply where a first declaration sets none.
 func defaults(t api.ConsumerType) api.ConsumerSettings {
-	s := api.ConsumerSettings{
-		Version: 1, MaxAttempts: 5, Backoff: api.Backoff{Initial: time.Second, Max: time.Minute}, OnGap: api.PolicyHalt,
-	}
+	s := policy.WithDefaults(t, api.ConsumerSettings{Version: 1})
 	if t == api.Queue {
 		s.AckTimeout, s.MaxInFlight, s.MaxDeadLetters, s.OrderedByKey = 30*time.Second, 1000, 10_000, new(false)
 		return s
 	}
-	s.Distribution, s.OnPoison = api.Partitioned, api.PolicyHalt
+	s.Distribution = api.Partitioned
 	s.LeaseTTL, s.HandoverTimeout, s.MaxPollInterval = 30*time.Second, time.Minute, 5*time.Minute
 	return s
 }

@@ -139,7 +139,7 @@ func (s *Slot) pendingResetAt() api.Position {
 
 // reconcileReset applies a pending reset once no record before it is left.
 func (c *Consumer) reconcileReset(env *Env, p SlotRef) {
-	if at := p.pendingResetAt(); at != log.End && p.Gap.Records == 0 && c.hasNoRecords(env, onlySlot(p.Index, log.Window{After: p.Checkpoint, Through: at})) {
+	if at := p.pendingResetAt(); at != log.End && p.Gap.Records == 0 && c.slotHasNoRecords(env, p.Index, p.Checkpoint, at) {
 		p.Checkpoint = p.ResetTo
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/logd/logd/consumers/jobs"
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/validate"
-	"github.com/logd/logd/log"
 )
 
 func (c *Consumer) bound(b command.ResetBounds, p SlotRef, to api.Position) api.Position {
@@ -73,7 +72,7 @@ func (c *Consumer) reset(env *Env, req *command.Reset, bounds command.ResetBound
 		if err := c.checkRewind(env, p, to, req); err != nil {
 			return err
 		}
-		if c.rebuildMustFinish(env) && (p.Gap.Records > 0 || !c.hasNoRecords(env, onlySlot(p.Index, log.Window{After: p.Checkpoint, Through: to}))) {
+		if c.rebuildMustFinish(env) && (p.Gap.Records > 0 || !c.slotHasNoRecords(env, p.Index, p.Checkpoint, to)) {
 			return c.errUnfinished(env)
 		}
 		if visit != nil {
@@ -115,7 +114,7 @@ func (c *Consumer) errUnfinished(env *Env) *api.Error {
 // checkRewind refuses an unforced reset that would make a projection apply records twice.
 func (c *Consumer) checkRewind(env *Env, p SlotRef, to api.Position, req *command.Reset) *api.Error {
 	if c.Key.Type != api.Projection || req.Force || req.DryRun || p.Unset ||
-		c.hasNoRecords(env, onlySlot(p.Index, log.Window{After: to, Through: p.Checkpoint})) {
+		c.slotHasNoRecords(env, p.Index, to, p.Checkpoint) {
 		return nil
 	}
 	err := api.ErrWrongState.Errorf(

@@ -33,19 +33,12 @@ type previewToken struct {
 	repeated, passedOver int64
 }
 
-// previewTokenKind shares its numbering with [TokenKind].
-const previewTokenKind = 16
-
 func (s previewToken) encode() string {
-	var b []byte
-	for _, n := range [...]uint64{s.stamp, uint64(s.head), uint64(s.repeated), uint64(s.passedOver)} {
-		b = binary.AppendUvarint(b, n)
-	}
-	return encoded.SealToken(previewTokenKind, b)
+	return encodeToken(previewTokenKind, s.stamp, uint64(s.head), uint64(s.repeated), uint64(s.passedOver))
 }
 
 func (c *Consumer) decodePreview(env *Env, req *command.Reset) (previewToken, *api.Error) {
-	d := encoded.OpenToken(previewTokenKind, req.Preview)
+	d := encoded.OpenToken(byte(previewTokenKind), req.Preview)
 	s := previewToken{d.Uint(), api.Position(d.Uint()), int64(d.Uint()), int64(d.Uint())}
 	switch {
 	case !d.Done():

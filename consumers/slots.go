@@ -144,14 +144,14 @@ func (c *Consumer) hasNoRecords(env *Env, window func(SlotRef) log.Window) bool 
 	return true
 }
 
-// onlySlot returns a window function that selects w in one slot, and nothing in the others.
-func onlySlot(index int, w log.Window) func(SlotRef) log.Window {
-	return func(p SlotRef) log.Window {
-		if p.Index != index {
+// slotHasNoRecords is hasNoRecords for the positions in (after, through] of one slot.
+func (c *Consumer) slotHasNoRecords(env *Env, slot int, after, through api.Position) bool {
+	return c.hasNoRecords(env, func(p SlotRef) log.Window {
+		if p.Index != slot {
 			return log.Window{}
 		}
-		return w
-	}
+		return log.Window{After: after, Through: through}
+	})
 }
 
 // positionList is a short sorted list of decimal positions, each followed by a space. It is a

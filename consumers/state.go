@@ -6,6 +6,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers/jobs"
+	"github.com/logd/logd/internal/protocol/policy"
 )
 
 // Halt returns why the consumer is waiting for an operator, or nil. If there are several causes,
@@ -60,27 +61,9 @@ func (c *Consumer) Delivering(env *Env) bool {
 	return !c.Paused && c.Hold.Serial == 0 && c.Role != Stopped && !c.awaitsClear() && c.Halt(env) == nil
 }
 
-var haltRemedies = map[api.HaltReason]string{
-	api.HaltPoison:       "resume tries the record again, and resume-past-poison skips it",
-	api.HaltGap:          "use resume-past-gap, reset or rebuild",
-	api.HaltDiverged:     "use reset or rebuild",
-	api.HaltNoCheckpoint: "use reset",
-	api.HaltDeadLetters:  "redrive or purge its dead letters, or raise max_dead_letters",
-}
-
 // WrongState returns an error that gives the consumer's state and how to leave it.
 func (c *Consumer) WrongState(env *Env, format string, args ...any) *api.Error {
-	state := c.State(env)
-	err := api.ErrWrongState.Errorf("%s: %s is %s", fmt.Sprintf(format, args...), c.Key, state)
-	if state == api.Paused {
-		err.Detail += " (resume ends that)"
-	}
-	if halt := c.Halt(env); halt != nil {
-		err.Detail += fmt.Sprintf(", with reason %s; %s", halt.Reason, haltRemedies[halt.Reason])
-		err.Topic, err.Position = halt.Topic, halt.Position
-	}
-	err.State = state
-	return err
+	return policy.WrongState(fmt.Sprintf(format, args...), c.Key, c.State(env), c.Halt(env))
 }
 
 // Pause stops deliveries.
@@ -118,7 +101,7 @@ func (c *Consumer) Resume(env *Env) *api.Error {
 	}
 	for i := range c.Slots {
 		if f := &c.Slots[i].Failure; f.Poison {
-			*f = Failure{Position: f.Position, Error: f.Error}
+			*f = Failure{Position: f.Position, Failures: policy.Failures{Error: f.Error}}
 		}
 	}
 	return nil

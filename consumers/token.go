@@ -18,21 +18,26 @@ type Token struct {
 	Serial uint64
 }
 
-// TokenKind tells leases from receipts.
+// TokenKind tells leases, receipts and reset previews apart.
 type TokenKind byte
 
 // Token kinds share one numbering with cursors, which use 1.
 const (
-	LeaseToken   TokenKind = 2
-	ReceiptToken TokenKind = 3
+	LeaseToken       TokenKind = 2
+	ReceiptToken     TokenKind = 3
+	previewTokenKind TokenKind = 16
 )
 
 func (env *Env) historySum() uint64 { return uint64(crc32.ChecksumIEEE([]byte(env.History))) }
 
 // EncodeToken returns a token's text.
 func (env *Env) EncodeToken(kind TokenKind, t Token) string {
+	return encodeToken(kind, env.historySum(), uint64(t.Consumer), t.Index, t.Serial)
+}
+
+func encodeToken(kind TokenKind, numbers ...uint64) string {
 	b := make([]byte, 0, 32)
-	for _, n := range [...]uint64{env.historySum(), uint64(t.Consumer), t.Index, t.Serial} {
+	for _, n := range numbers {
 		b = binary.AppendUvarint(b, n)
 	}
 	return encoded.SealToken(byte(kind), b)

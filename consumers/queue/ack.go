@@ -9,6 +9,7 @@ import (
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/consumers/jobs"
 	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/protocol/policy"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/log"
 )
@@ -139,13 +140,12 @@ func Nack(env *consumers.Env, c *consumers.Consumer, positions []api.Position, r
 			j.Attempts--
 			continue
 		}
-		delay := c.Backoff(j.Attempts)
+		delay := policy.Backoff(c.Settings.Backoff, j.Attempts)
 		if req.Delay != nil {
 			delay = *req.Delay
 		}
-		if fail(env, c, j, req.Error, req.Transient, delay) {
-			rec, _ := record(env, c, j)
-			dead, copied = append(dead, p), copied+len(rec.Body)
+		if size, isDead := fail(env, c, j, req.Error, req.Transient, delay); isDead {
+			dead, copied = append(dead, p), copied+size
 		}
 		if copied > maxNackCopyBytes && env.Uses(2) {
 			return validate.TooLarge("receipts", copied, maxNackCopyBytes, "bytes of new dead letters in one nack")
@@ -157,16 +157,18 @@ func Nack(env *consumers.Env, c *consumers.Consumer, positions []api.Position, r
 
 // fail takes a job from its worker. If that makes it a dead letter, fail returns true and the
 // size of the copied record.
-func fail(env *consumers.Env, c *consumers.Consumer, j *jobs.Job, text string, transient bool, delay time.Duration) bool {
+func fail(env *consumers.Env, c *consumers.Consumer, j *jobs.Job, text string, transient bool, delay time.Duration) (size int, dead bool) {
 	if j.Withdraw(); delay > 0 || env.Uses(2) {
 		j.Due = env.Now.Add(delay)
 	}
 	c.LastError = cmp.Or(text, c.LastError)
-	if transient {
-		return false
+	if !transient {
+		j.Strikes++
 	}
-	j.Strikes++
-	return j.Strikes >= c.Settings.MaxAttempts && addDeadLetter(env, c, j, cmp.Or(text, "it was returned without an error"))
+	if transient || j.Strikes < c.Settings.MaxAttempts {
+		return 0, false
+	}
+	return addDeadLetter(env, c, j, cmp.Or(text, "it was returned without an error"))
 }
 
 // Extend gives the jobs at these positions more time.
@@ -192,8 +194,10 @@ func Expire(env *consumers.Env, c *consumers.Consumer) {
 		case j.TimeoutExempt:
 			j.ExemptTimeouts++
 			fail(env, c, j, timedOut, true, 0)
-		case fail(env, c, j, timedOut, false, 0):
-			dead = append(dead, j.Position)
+		default:
+			if _, isDead := fail(env, c, j, timedOut, false, 0); isDead {
+				dead = append(dead, j.Position)
+			}
 		}
 	}
 	removeJobs(env, c, dead)

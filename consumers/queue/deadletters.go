@@ -22,10 +22,10 @@ func isDeadLetter(env *consumers.Env, c *consumers.Consumer, p api.Position) boo
 
 // addDeadLetter makes a dead letter of a job, and returns its record's size. It returns false if
 // the record is gone.
-func addDeadLetter(env *consumers.Env, c *consumers.Consumer, j *jobs.Job, text string) bool {
+func addDeadLetter(env *consumers.Env, c *consumers.Consumer, j *jobs.Job, text string) (size int, added bool) {
 	rec, held := record(env, c, j)
 	if !held {
-		return false
+		return 0, false
 	}
 	var list encoded.Records
 	list.Append(&rec)
@@ -39,7 +39,7 @@ func addDeadLetter(env *consumers.Env, c *consumers.Consumer, j *jobs.Job, text 
 	env.Writes.Set(c.LetterKey(j.Position), store.Encode(jobs.DeadLetter{
 		Topic: j.Topic, Partition: j.Partition, Key: j.Key, Attempts: j.Attempts, Error: text, Time: env.Time, Serial: c.LastLetter,
 	}))
-	return true
+	return len(rec.Body), true
 }
 
 // DeadLetters lists the dead letters after a position.
