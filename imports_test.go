@@ -26,6 +26,7 @@ const shared = "internal/protocol/policy internal/protocol/reads internal/protoc
 var layers = []layer{
 	{"tools", ""},
 	{"cmd/logd/internal/cli/clitest", "internal/testkit cmd/logd client"},
+	{"internal/testkit/consumertest", "internal/testkit consumers log fsm/command internal/store"},
 	{"internal/testkit", "internal/cluster"},
 	{"examples", ". client"},
 	{"cmd/logd", ". client internal/rpc internal/server internal/cluster partitions internal/protocol"},
@@ -57,7 +58,7 @@ var layers = []layer{
 // onlyIn confines a library to the layers that know it.
 var onlyIn = map[string]string{
 	"github.com/hashicorp/raft":      "internal/cluster",
-	"github.com/cockroachdb/pebble":  "internal/cluster fsm internal/store",
+	"github.com/cockroachdb/pebble":  "internal/cluster fsm internal/store internal/testkit/consumertest",
 	"github.com/gorilla/mux":         "httpapi",
 	"github.com/spf13/cobra":         "cmd/logd",
 	"modernc.org/sqlite":             "examples",

@@ -5,41 +5,11 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/store"
 )
 
-// fixture is a topic that has postings and no records.
-type fixture struct {
-	t       *testing.T
-	db      *store.DB
-	catalog *Catalog
-}
-
-func newFixture(t *testing.T) *fixture {
-	db, err := store.Open("store", store.Options{FS: vfs.NewMem(), MemTableBytes: 1 << 20})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(db.Release)
-	rows := store.NewReader(db)
-	defer rows.Close()
-	x := &fixture{t, db, Load(rows)}
-	x.write(func(w *Writer) { w.Create(1, "t", 1, Settings{}) })
-	return x
-}
-
-func (x *fixture) write(do func(*Writer)) {
-	batch := store.NewBatch(x.db)
-	defer batch.Close()
-	w := x.catalog.Writer(batch)
-	do(w)
-	x.catalog, _ = w.Finish()
-	batch.Commit(store.Applied{})
-}
-
+// post adds a posting that has no record.
 func post(w *Writer, term term, p api.Position) {
 	t := w.edit(1)
 	t.tail.post(term, p)
@@ -56,7 +26,7 @@ func (x *fixture) rows(span store.Span) (rows, bytes int) {
 	return rows, bytes
 }
 
-// check seeks in both directions and in no order, so that no loaded row can mislead.
+// check seeks in both directions and in random order, to catch a stale cached row.
 func (x *fixture) check(random *rand.Rand, term term, want []api.Position) {
 	x.t.Helper()
 	rows := store.NewReader(x.db)
@@ -80,7 +50,7 @@ func TestATermIsFoundInRowsBucketsAndTailAcrossEras(t *testing.T) {
 	// The first three share a bucket. The last has the low bits of the first.
 	terms := []term{1<<60 | 1, 1<<60 | 2, 1<<60 | 3, 2<<60 | 1}
 	for seed := range uint64(30) {
-		x, random := newFixture(t), rand.New(rand.NewPCG(seed, 0))
+		x, random := newFixture(t, api.Events, 1), rand.New(rand.NewPCG(seed, 0))
 		want, p := map[term][]api.Position{}, api.Position(0)
 		for range 25 {
 			x.write(func(w *Writer) {
@@ -122,7 +92,7 @@ func TestATermIsFoundInRowsBucketsAndTailAcrossEras(t *testing.T) {
 }
 
 func TestTermsThatABucketCannotTellApartShareTheirPostings(t *testing.T) {
-	x, low, high := newFixture(t), term(1<<60|1), term(1<<60|1<<40|1)
+	x, low, high := newFixture(t, api.Events, 1), term(1<<60|1), term(1<<60|1<<40|1)
 	x.write(func(w *Writer) {
 		post(w, high, 1)
 		post(w, low, 2)
@@ -133,7 +103,7 @@ func TestTermsThatABucketCannotTellApartShareTheirPostings(t *testing.T) {
 
 func TestABucketIsOneRowAndTakesLittleFromEachTail(t *testing.T) {
 	const tails, terms = 10, 100
-	x := newFixture(t)
+	x := newFixture(t, api.Events, 1)
 	for range tails {
 		x.write(func(w *Writer) {
 			for range terms {

@@ -9,7 +9,7 @@ import (
 	"github.com/logd/logd/api"
 )
 
-func TestChainsAgreeWithAMap(t *testing.T) {
+func TestATermTableAgreesWithAMap(t *testing.T) {
 	for seed := range uint64(50) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		terms := make([]term, 1+random.IntN(300))
