@@ -155,7 +155,9 @@ func TestAnAttemptTimesOutAfterItsOwnWait(t *testing.T) {
 			}
 			return &wire.Page{}, nil
 		}))
-		testkit.Must(wire.Read.Call(t.Context(), conn, &wire.ReadRequest{Selection: wire.Selection{Wait: time.Minute}}))
+		var request wire.ReadRequest
+		request.Wait = time.Minute
+		testkit.Must(wire.Read.Call(t.Context(), conn, &request))
 		if took := time.Since(began).Truncate(time.Second); took != time.Minute+attemptTimeout {
 			t.Errorf("it took %v", took)
 		}
