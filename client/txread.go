@@ -282,3 +282,66 @@ func (tx *Tx) state(ctx context.Context, topic, prefix string, yield func(api.Re
 	emitOwn(func(string) bool { return true })
 	return nil
 }
+
+// get returns a key's value, or nil if it has none, and makes the transaction
+// depend on it.
+func (tx *Tx) get(ctx context.Context, key cellKey) ([]byte, error) {
+	if err := tx.consult(ctx, key.topic); err != nil {
+		return nil, err
+	}
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	c := tx.cell(key)
+	if c.write > 0 {
+		return tx.writes[c.write-1].stored, nil
+	}
+	if !c.loaded && tx.page != nil && tx.page.owns(key.topic) {
+		c.row, c.loaded = tx.page.cache.get(key)
+	}
+	if !c.loaded {
+		if err := tx.load(ctx, key); err != nil {
+			return nil, err
+		}
+	}
+	if !c.read {
+		c.read = true
+		tx.conditions = append(tx.conditions, api.Condition{Topic: key.topic, Key: key.key, After: c.asOf})
+	}
+	return c.value, nil
+}
+
+// load fills in a key's cell, and those of the keys likely to follow. The caller
+// holds tx.mu, which is released meanwhile.
+func (tx *Tx) load(ctx context.Context, key cellKey) error {
+	values := map[string][]byte{key.key: nil}
+	keys := []string{key.key}
+	if tx.page != nil {
+		cached := tx.page.owns(key.topic)
+		tx.page.likelyKeys(key, func(likely string) {
+			k := cellKey{key.topic, likely}
+			if _, listed := values[likely]; listed || tx.cells[k] != nil && tx.cells[k].loaded {
+				return
+			}
+			if _, known := tx.page.cache.get(k); !known || !cached {
+				values[likely], keys = nil, append(keys, likely)
+			}
+		})
+	}
+	tx.mu.Unlock()
+	head, err := tx.lookUp(ctx, key.topic, keys, func(r *encoded.Record) {
+		var f encoded.Fields
+		if r.Body.Parse(&f) && !f.Tombstone {
+			values[string(f.Key)] = append([]byte{}, f.Value...)
+		}
+	})
+	tx.mu.Lock()
+	if err != nil {
+		return err
+	}
+	for _, k := range keys {
+		if c := tx.cell(cellKey{key.topic, k}); !c.loaded {
+			c.row, c.loaded = row{values[k], head}, true
+		}
+	}
+	return nil
+}
