@@ -19,32 +19,35 @@ import (
 // Config says how to reach a cluster. The zero Config reaches the node that
 // "logd serve" starts on this machine.
 type Config struct {
-	// Addrs are nodes of one cluster, each "host:port" or a URL. List them all, so
-	// that the client can go on when one fails. It defaults to 127.0.0.1:7400.
+	// Addrs are nodes of one cluster, each "host:port" or a URL. List them all: the client
+	// prefers the leader, and leaves a node that has stopped answering after about 1.5s.
+	// It defaults to 127.0.0.1:7400.
 	Addrs []string
 	// Token, if set, is sent as a bearer token.
 	Token string
 	// TLS configures https addresses. If it is set, "host:port" means https.
 	TLS *tls.Config
-	// RetryTimeout is how long a call keeps trying while the cluster is out of
-	// reach. It defaults to 30s. A write tries for at most 90s.
+	// RetryTimeout is how long a call keeps retrying while the cluster is unreachable. It
+	// defaults to 30s. A write is retried for at most 90s, whatever this says.
 	RetryTimeout time.Duration
-	// Logger is told of consumers' failures. It defaults to slog.Default().
+	// Logger receives consumers' failures. It defaults to slog.Default().
 	Logger *slog.Logger
 }
 
 const (
 	defaultAddr = "127.0.0.1:7400"
 	dialTimeout = 3 * time.Second
-	// maxIdleConnections, for each node, has room for the open polls and heartbeats
-	// of many consumers, which would otherwise connect anew each time.
+	// maxIdleConnections is per node. It is large enough for the polls and heartbeats of
+	// many consumers, which would otherwise reconnect each time.
 	maxIdleConnections = 256
-	// idleTimeout is below a node's, so that it is the client that hangs up.
+	// idleTimeout is shorter than a node's, so that the client closes idle connections
+	// first.
 	idleTimeout = 45 * time.Second
 )
 
-// Connect returns a client of a cluster. It only checks cfg: the first call finds a
-// live node.
+// Connect returns a client of a cluster. It only validates cfg, and does not use the
+// network: the first call finds a live node. HTTP_PROXY and HTTPS_PROXY are obeyed. Call
+// [Client.Close] when done.
 func Connect(cfg Config) (*Client, error) {
 	transport := &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,

@@ -16,8 +16,8 @@ import (
 // field that was added and wrong for one that was renamed. This file tells the two
 // apart where that can be done.
 
-// decodeValue decodes an event or a row. It fails if the value has nothing to do
-// with T, or if strict is set and the value has a field that T lacks.
+// decodeValue decodes an event or a row. It fails if the value shares no field with T, or
+// if strict is set and the value has a field that T lacks.
 func decodeValue[T any](data []byte, strict bool) (value T, err error) {
 	if err = json.Unmarshal(data, &value); err == nil && strict {
 		err = decodeStrictly(data, new(T))
@@ -66,8 +66,9 @@ func checkSharesField(data []byte, t reflect.Type) error {
 	return fmt.Errorf("the type has none of its fields, such as %.100q", names[0])
 }
 
-// decodeRow is decodeValue, and also fails if a field seems to have been renamed.
-// Events are spared that: a handler's type often names only the fields that it needs.
+// decodeRow is like decodeValue, but also fails if a field seems to have been renamed.
+// Events do not get that check, because a handler's type often has only the fields that it
+// needs.
 func decodeRow[T any](data []byte, strict bool) (T, error) {
 	value, err := decodeValue[T](data, strict)
 	if err != nil || bytes.IndexByte(data, '{') < 0 || decodesItself(reflect.TypeFor[T]()) {
@@ -76,7 +77,7 @@ func decodeRow[T any](data []byte, strict bool) (T, error) {
 	var stored, decoded any
 	again, err := json.Marshal(&value)
 	if err != nil || bytes.Equal(again, data) || json.Unmarshal(data, &stored) != nil || json.Unmarshal(again, &decoded) != nil {
-		return value, nil // A type that is only read need not be fit to store.
+		return value, nil // A type that is only ever read need not be encodable.
 	}
 	return value, checkRenamed(stored, decoded)
 }

@@ -130,7 +130,7 @@ func (tx *Tx) nestedOnce(ctx context.Context, key string, fn func(*Tx) error) (a
 		case tx.key != "":
 			return errCannotJoin("that commit has an idempotency key already", "make both writes in one TransactOnce")
 		default:
-			tx.key, tx.keyedAt = key, mark
+			tx.key, tx.keyFrom = key, mark
 		}
 		return nil
 	})
@@ -141,7 +141,7 @@ func (tx *Tx) nestedOnce(ctx context.Context, key string, fn func(*Tx) error) (a
 func (c *Client) commitHandled(ctx context.Context, commit *api.Commit) (api.Committed, error) {
 	result, err := c.conn().Commit(ctx, commit)
 	if errors.Is(err, api.ErrIdempotencyMismatch) {
-		if _, found, unread := c.receipt(ctx, commit.IdempotencyKey); found || unread != nil {
+		if _, found, lookupErr := c.receipt(ctx, commit.IdempotencyKey); found || lookupErr != nil {
 			err = api.ErrConflict.Errorf("%v", err)
 		}
 	}

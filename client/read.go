@@ -15,62 +15,65 @@ import (
 
 // Query selects records. The zero Query selects the whole log.
 type Query struct {
-	// Topic is the topic to read. If it is empty, Topics are read together, in
-	// position order, and if there are none of those either, all topics.
+	// Topic is the topic to read. If it is empty, Topics are read together in position
+	// order. If both are empty, all topics are read.
 	Topic  string
 	Topics []string
 
-	// A record must have the Key, all of the Tags, one of the Types, and be in one
-	// of the Partitions, as far as each is given.
+	// A record matches if it has the Key, all of the Tags and one of the Types, and is in
+	// one of the Partitions. An empty filter matches everything. Types alone use no index.
 	Key        string
 	Tags       []string
 	Types      []string
 	Partitions []int
-	// AllKeys says that Key is empty on purpose. [Tx.Read] needs it, unless there are
-	// Tags, so that loading by an empty key cannot give everyone's records.
+	// AllKeys confirms that Key is empty on purpose. [Tx.Read] requires it unless there
+	// are Tags, so that an accidentally empty key cannot load every key's records.
 	AllKeys bool
 
 	// Start defaults to the oldest record held, or to the head in Reverse.
 	Start api.Start
-	// Cursor, from a [Page], goes on where that ended. It replaces Start.
+	// Cursor continues after the [Page] that it came from. If it is set, Start is ignored.
 	Cursor string
 	// Until and UntilTime, if set, are the last position and time to read.
 	Until     api.Position
 	UntilTime time.Time
-	Reverse   bool
+	// Reverse reads from the newest record to the oldest.
+	Reverse bool
 	// Limit, if set, is the most records to return.
 	Limit int
 
-	// MaxBytes, if set, bounds each page. A page holds one record however large.
+	// MaxBytes, if set, bounds the size of each page. A larger record gets a page of its
+	// own.
 	MaxBytes int
-	// Wait makes [Client.Page] wait this long for MinBytes (default 1) of records.
+	// Wait makes [Client.Page] a long poll: it waits up to this long for MinBytes (default
+	// 1) of records.
 	Wait     time.Duration
 	MinBytes int
 
 	// Consistency defaults to api.Linearizable.
 	Consistency api.Consistency
-	// MinPosition waits until the answering node holds this position.
+	// MinPosition makes the read wait until the answering node has this position.
 	MinPosition api.Position
 
-	// OnCaughtUp, if set, is called once by [Client.Follow], between the last
-	// record of history and the first live one.
+	// OnCaughtUp, if set, is called once by [Client.Follow] and [Client.Subscribe], after
+	// the last existing record and before the first new one.
 	OnCaughtUp func()
 }
 
-// Page is a stretch of the log. It may be empty and still advance.
+// Page is one page of a query's results. It may have no records and still advance.
 type Page struct {
 	Records []api.Record
-	// Cursor goes on from here, on any node and at any later time. A read from it
-	// fails if history that the reader needs has been lost.
+	// Cursor continues after this page, on any node and at any later time. A read from
+	// it fails if records that it has not reached have been lost.
 	Cursor string
 	// Next is how far the read scanned, and Head the last position in the log.
 	Next, Head api.Position
-	// CaughtUp says that the scan reached the head or the query's own end.
+	// CaughtUp is true if the scan reached the head, or the query's Until or UntilTime.
 	CaughtUp bool
 }
 
-// SkipError tells a subscriber that it fell too far behind and jumped over the
-// positions From through To. The subscription goes on.
+// SkipError tells a subscriber that it fell too far behind, and missed the positions From
+// through To. The subscription continues.
 type SkipError struct{ From, To api.Position }
 
 func (e *SkipError) Error() string {
@@ -78,15 +81,17 @@ func (e *SkipError) Error() string {
 }
 
 const (
-	// A sequence's pages grow from the first size, which is cheap to break out of,
-	// to the second, which makes the round trips negligible.
+	// An iterator's pages start small, so that an early break wastes little, and grow
+	// until the round trips are negligible.
 	firstPageRecords = 256
 	fullPageRecords  = api.MaxPageRecords
-	// aheadPageRecords is the size from which the next page is fetched meanwhile.
+	// aheadPageRecords is the page size from which the next page is prefetched.
 	aheadPageRecords = 4096
 	// tailWait is how long a request at the head stays open.
 	tailWait = 30 * time.Second
 )
+
+func nextPageSize(last int) int { return min(max(last*4, firstPageRecords), fullPageRecords) }
 
 // scan is a query in progress.
 type scan struct {
@@ -122,7 +127,8 @@ func newScan(b wire.Backend, q *Query) (*scan, error) {
 	return s, startAt(&s.req.Selection, q.Start)
 }
 
-// scan begins a query, which may be a handler's.
+// scan starts a query. If ctx is a handler's, it first records that the handler reads the
+// topic.
 func (c *Client) scan(ctx context.Context, q *Query) (*scan, error) {
 	if err := handlingOf(ctx).consultQuery(ctx, q); err != nil {
 		return nil, err
@@ -161,7 +167,7 @@ func (s *scan) next(ctx context.Context) (*wire.Page, error) {
 	if page, ok, err := s.takeAhead(ctx); ok {
 		return page, err
 	}
-	s.req.Limit = min(max(s.req.Limit*4, firstPageRecords), fullPageRecords)
+	s.req.Limit = nextPageSize(s.req.Limit)
 	if s.left > 0 {
 		s.req.Limit = min(s.req.Limit, s.left)
 	}
@@ -178,7 +184,8 @@ func (s *scan) emit(r api.Record, yield func(api.Record, error) bool) bool {
 	return yield(r, nil) && s.left != 0
 }
 
-// Page returns one page of a query: up to Limit records, or 500.
+// Page returns one page of a query: up to Limit records, or 500 by default. To get the
+// next page, repeat the query with the page's Cursor.
 func (c *Client) Page(ctx context.Context, q Query) (Page, error) {
 	s, err := c.scan(ctx, &q)
 	if err != nil {
@@ -189,9 +196,11 @@ func (c *Client) Page(ctx context.Context, q Query) (Page, error) {
 	return Page{Records: p.Records.Decode(), Cursor: p.Cursor, Next: p.Next, Head: p.Head, CaughtUp: p.CaughtUp}, err
 }
 
-// Read yields the records that match, up to where the head was when it began. It
-// ends after an error. A long read fetches one page ahead, and the cluster holds
-// nothing for it, so break whenever you like.
+// Read yields the records that match, in position order, up to the head as it was when the
+// loop began. An error is the last thing that it yields. It prefetches at most one page
+// and holds nothing on the cluster, so the loop may break at any time.
+//
+// A record's Value shares memory with its page. Copy it to keep a few records out of many.
 func (c *Client) Read(ctx context.Context, q Query) iter.Seq2[api.Record, error] {
 	return func(yield func(api.Record, error) bool) {
 		s, err := c.scan(ctx, &q)
@@ -219,17 +228,19 @@ func (c *Client) Read(ctx context.Context, q Query) iter.Seq2[api.Record, error]
 	}
 }
 
-// Follow yields the records that match and then each new one, with no gap or
-// repeat, also when its node fails. It ends at the query's own end, or after an
-// error: ctx's, lost history, or a cluster that stays out of reach.
+// Follow is like [Client.Read], but then waits for new records. There is no gap or repeat,
+// even if its node fails. It ends at the query's Limit, Until or UntilTime, or after an
+// error: ctx has ended, records were removed before they were read, or the cluster stays
+// unreachable. Reverse is refused.
 func (c *Client) Follow(ctx context.Context, q Query) iter.Seq2[api.Record, error] {
 	return c.tail(ctx, q, false)
 }
 
-// Subscribe yields the records that are appended from the start of the loop on. A
-// subscriber that falls far behind jumps to the head, and gets a [*SkipError] that
-// does not end the sequence. The query must have neither Start nor Cursor; its
-// OnCaughtUp is called once the subscription is in place.
+// Subscribe yields the matching records that are appended after the loop starts. A
+// subscriber that falls 50,000 records or 32 MiB behind jumps to the head, and gets a
+// [*SkipError], after which the loop continues. Any other error ends it. The query must
+// have neither Start nor Cursor. Its OnCaughtUp is called once the subscription is in
+// place.
 func (c *Client) Subscribe(ctx context.Context, q Query) iter.Seq2[api.Record, error] {
 	return c.tail(ctx, q, true)
 }
@@ -275,7 +286,7 @@ func (c *Client) tail(ctx context.Context, q Query, live bool) iter.Seq2[api.Rec
 	}
 }
 
-// Head returns the last position given out.
+// Head returns the last position that the log has assigned, or 0 if there is none.
 func (c *Client) Head(ctx context.Context) (api.Position, error) {
 	page, err := c.Page(ctx, Query{Start: api.Latest()})
 	return page.Head, err
@@ -292,10 +303,14 @@ func (c *Client) Record(ctx context.Context, topic string, position api.Position
 // Latest returns a key's latest record. If it has none, or that is a tombstone,
 // the error is api.ErrKeyNotFound.
 func (c *Client) Latest(ctx context.Context, topic, key string) (api.Record, error) {
-	if err := handlingOf(ctx).consult(ctx, topic, false); err != nil {
+	return c.latest(ctx, &wire.LatestRequest{Topic: topic, Key: key})
+}
+
+func (c *Client) latest(ctx context.Context, req *wire.LatestRequest) (api.Record, error) {
+	if err := handlingOf(ctx).consult(ctx, req.Topic, false); err != nil {
 		return api.Record{}, err
 	}
-	return decoded(wire.Latest.Call(ctx, c.conn(), &wire.LatestRequest{Topic: topic, Key: key}))
+	return decoded(wire.Latest.Call(ctx, c.conn(), req))
 }
 
 func decoded(r *encoded.Record, err error) (api.Record, error) {
@@ -305,41 +320,53 @@ func decoded(r *encoded.Record, err error) (api.Record, error) {
 	return r.Decode(), nil
 }
 
-// State yields, in key order, the latest record of each live key of a read-model
-// topic that begins with prefix, all as of one position.
+// State yields the latest record of each key that begins with prefix, in key order, and
+// leaves out deleted keys. The topic must be a read model. All the records are as of one
+// position.
 func (c *Client) State(ctx context.Context, topic, prefix string) iter.Seq2[api.Record, error] {
-	return listState(ctx, c.conn(), wire.StateRequest{Topic: topic, Prefix: prefix})
+	return sequence(func(yield func(api.Record, error) bool) error {
+		return c.state(ctx, wire.StateRequest{Topic: topic, Prefix: prefix}, func(r api.Record) bool { return yield(r, nil) })
+	})
 }
 
-func listState(ctx context.Context, b wire.Backend, req wire.StateRequest) iter.Seq2[api.Record, error] {
-	return func(yield func(api.Record, error) bool) {
-		if err := handlingOf(ctx).consult(ctx, req.Topic, false); err != nil {
-			yield(api.Record{}, err)
-			return
+func (c *Client) state(ctx context.Context, req wire.StateRequest, yield func(api.Record) bool) error {
+	if err := handlingOf(ctx).consult(ctx, req.Topic, false); err != nil {
+		return err
+	}
+	return pageThroughState(&req, func() (*wire.StateReply, error) { return wire.State.Call(ctx, c.conn(), &req) }, yield)
+}
+
+// pageThroughState yields the records of every page. It advances req, which fetch must send.
+func pageThroughState(req *wire.StateRequest, fetch func() (*wire.StateReply, error), yield func(api.Record) bool) error {
+	for more := true; more; {
+		req.Limit = nextPageSize(req.Limit)
+		reply, err := fetch()
+		if err != nil {
+			return err
 		}
-		for req := req; ; {
-			req.Limit = min(max(req.Limit*4, firstPageRecords), fullPageRecords)
-			reply, err := wire.State.Call(ctx, b, &req)
-			if err != nil {
-				yield(api.Record{}, err)
-				return
+		req.Until, more = cmp.Or(req.Until, &reply.Head), reply.More
+		for r := range reply.Records.All() {
+			record := r.Decode()
+			if req.AfterKey = record.Key; !yield(record) {
+				return nil
 			}
-			req.Until = cmp.Or(req.Until, &reply.Head)
-			for r := range reply.Records.All() {
-				record := r.Decode()
-				if req.AfterKey = record.Key; !yield(record, nil) {
-					return
-				}
-			}
-			if !reply.More {
-				return
-			}
+		}
+	}
+	return nil
+}
+
+// sequence makes an iterator of a function, and yields the function's error last.
+func sequence[T any](each func(yield func(T, error) bool) error) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		if err := each(yield); err != nil {
+			var zero T
+			yield(zero, err)
 		}
 	}
 }
 
-// Seek finds, in each partition of a topic, the earliest record whose time by the
-// given clock is at or after t.
+// Seek finds, in each partition of a topic, the earliest record whose time is at or after
+// t. by chooses between the time of the append and the event time.
 func (c *Client) Seek(ctx context.Context, topic string, t time.Time, by api.Clock) ([]api.PartitionPosition, error) {
 	if err := handlingOf(ctx).consult(ctx, topic, false); err != nil {
 		return nil, err

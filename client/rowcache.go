@@ -12,15 +12,15 @@ import (
 	"github.com/logd/logd/internal/protocol/validate"
 )
 
-// A handler asks for one key at a time, and a round trip for each would hold a
-// projection to a few thousand records a second. So an instance remembers the rows
-// that it has read and written, and on a miss also fetches the keys that the rest
-// of the page is likely to want.
+// A handler reads one key at a time, and a round trip for each would limit a projection
+// to a few thousand records a second. So an instance caches the rows that it has read and
+// written. On a miss, it also fetches the keys that the rest of the page is likely to need.
 //
-// Nothing keeps what it remembers fresh, and nothing needs to: each row that a
-// handler reads becomes a condition on the position as of which it was known.
+// The cache is never invalidated by other writers, and need not be. Each row that a handler
+// reads becomes a condition at the position at which it was cached, so a stale row causes
+// a conflict.
 
-// maxCacheBytes bounds what an instance remembers of a projection's tables.
+// maxCacheBytes bounds an instance's cache of one projection's tables.
 const maxCacheBytes = 64 << 20
 
 // pageScope is what a transaction knows of the page that it commits.
@@ -28,20 +28,24 @@ type pageScope struct {
 	tables []string
 	lease  string
 	cache  *rowCache
-	// rest is the page from the record in hand on.
+	// rest is the page from the current record on.
 	rest []runner.Record
-	// earlier are the conditions of the lane's previous page, or previous try.
+	// earlier are the conditions of the lane's previous page, or of the previous attempt
+	// at this one.
 	earlier []api.Condition
-	// replaying says that the record in hand has had its records emitted.
+	// replaying is true if the current record has been handled before, so its output has
+	// been emitted.
 	replaying bool
 }
 
 func (p *pageScope) owns(topic string) bool  { return slices.Contains(p.tables, topic) }
 func (p *pageScope) drops(topic string) bool { return p.replaying && !p.owns(topic) }
 
-// likelyKeys names the keys to fetch along with one that was missed.
-func (p *pageScope) likelyKeys(missed cellKey, likely func(key string)) {
-	// The table seems to be keyed like the records, perhaps with text around the key.
+// likelyKeys calls likely with each key that is worth fetching along with one that missed
+// the cache.
+func (p *pageScope) likelyKeys(missed topicKey, likely func(key string)) {
+	// If the missed key contains the current record's key, assume that the table is keyed
+	// like the records, perhaps with a prefix or a suffix.
 	var f encoded.Fields
 	if len(p.rest) > 0 && p.rest[0].Body.Parse(&f) && len(f.Key) > 0 {
 		before, after, alike := bytes.Cut([]byte(missed.key), f.Key)
@@ -66,36 +70,36 @@ type rowCache struct {
 	generation uint64
 
 	mu   sync.Mutex
-	rows map[cellKey]row
-	// shared holds the keys that have caused conflicts. They are read afresh.
-	shared map[cellKey]bool
-	bytes  int
+	rows map[topicKey]row
+	// contended holds the keys that have caused conflicts. They are not cached.
+	contended map[topicKey]bool
+	bytes     int
 }
 
-func (c *rowCache) get(key cellKey) (row, bool) {
+func (c *rowCache) get(key topicKey) (row, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	r, ok := c.rows[key]
 	return r, ok
 }
 
-// makeRoom accounts for an entry. The caller holds c.mu.
-func (c *rowCache) makeRoom(bytes int) {
+// reserve counts a new entry, and empties the cache if it is full. The caller holds c.mu.
+func (c *rowCache) reserve(bytes int) {
 	const overhead = 100
 	if c.bytes += bytes + overhead; c.bytes > maxCacheBytes || c.rows == nil {
-		c.rows, c.shared, c.bytes = map[cellKey]row{}, map[cellKey]bool{}, bytes+overhead
+		c.rows, c.contended, c.bytes = map[topicKey]row{}, map[topicKey]bool{}, bytes+overhead
 	}
 }
 
-// learn takes in the outcome of a page's commit.
-func (c *rowCache) learn(tx *Tx, result api.Committed, err error) {
+// update caches the rows of a page that was committed, or drops those of one that failed.
+func (c *rowCache) update(tx *Tx, result api.Committed, err error) {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.ErrConflict && refusal.Key != "" {
-		c.makeRoom(len(refusal.Key))
-		c.shared[cellKey{refusal.Topic, refusal.Key}] = true
+		c.reserve(len(refusal.Key))
+		c.contended[topicKey{refusal.Topic, refusal.Key}] = true
 	}
 	for key, cell := range tx.cells {
 		r := cell.row
@@ -103,7 +107,7 @@ func (c *rowCache) learn(tx *Tx, result api.Committed, err error) {
 		case err != nil:
 			delete(c.rows, key)
 			continue
-		case !tx.page.owns(key.topic) || c.shared[key]:
+		case !tx.page.owns(key.topic) || c.contended[key]:
 			continue
 		case cell.write > 0:
 			r = row{tx.writes[cell.write-1].stored, result.Last}
@@ -120,7 +124,7 @@ func (c *rowCache) learn(tx *Tx, result api.Committed, err error) {
 			c.bytes += len(r.value) - len(old.value)
 		}
 		if !had || c.bytes > maxCacheBytes {
-			c.makeRoom(len(key.key) + len(r.value))
+			c.reserve(len(key.key) + len(r.value))
 		}
 		c.rows[key] = r
 	}

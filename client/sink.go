@@ -95,19 +95,19 @@ func (s *txSink) apply(ctx context.Context, p *runner.Page) (int, error) {
 	n, failure := s.handlers.handle(ctx, tx, p.Records, func(i int) bool {
 		tx.mu.Lock()
 		defer tx.mu.Unlock()
-		if !p.Next(i) || tx.halfFull() || tx.key != "" || tx.spoiledBy != nil {
+		if !p.Next(i) || tx.halfFull() || tx.key != "" || tx.abortedBy != nil {
 			return false
 		}
 		mark, scope.rest = len(tx.writes), p.Records[i:]
 		scope.replaying = p.Records[i].Replay && s.declaration.Type == api.Projection
 		return true
 	})
-	if spoiled := tx.spoiled(); runner.IsOwnershipLost(spoiled) {
-		return 0, spoiled
-	} else if spoiled != nil && len(p.Records) > 1 {
-		return 0, errors.Join(api.ErrConflict, spoiled)
-	} else if spoiled != nil {
-		return 0, spoiled
+	if abortCause := tx.abortCause(); runner.IsOwnershipLost(abortCause) {
+		return 0, abortCause
+	} else if abortCause != nil && len(p.Records) > 1 {
+		return 0, errors.Join(api.ErrConflict, abortCause)
+	} else if abortCause != nil {
+		return 0, abortCause
 	}
 	var handlerErr error
 	if failure != nil {
@@ -128,7 +128,7 @@ func (s *txSink) apply(ctx context.Context, p *runner.Page) (int, error) {
 	}
 	commit.Checkpoints = p.Checkpoints(n)
 	result, err := s.client.commitHandled(p.CommitContext(), &commit)
-	scope.cache.learn(tx, result, err)
+	scope.cache.update(tx, result, err)
 	*p.Memo() = commit.Conditions
 	if err != nil {
 		return 0, err
@@ -141,12 +141,12 @@ func (def *definition) handleJob(ctx context.Context, handlers *dispatcher[*Tx],
 	if err := def.checkHasHandler(handlers, job); err != nil {
 		return err
 	}
-	_, err := def.client.rerun(ctx, func(tx *Tx) (api.Committed, error) {
+	_, err := def.client.runWithRetries(ctx, func(tx *Tx) (api.Committed, error) {
 		ctx, h := def.handlerContext(ctx, tx)
 		h.record.Store(&job.Record)
 		err := handlers.handleRecord(ctx, tx, &job.Record)
-		if err != nil || tx.spoiled() != nil {
-			return api.Committed{}, declined{&runner.HandlerError{Err: errors.Join(err, tx.spoiled()), Located: true}}
+		if err != nil || tx.abortCause() != nil {
+			return api.Committed{}, callbackError{&runner.HandlerError{Err: errors.Join(err, tx.abortCause()), Located: true}}
 		}
 		commit := tx.commit()
 		if len(commit.Records) == 0 || len(commit.Conditions) == 0 && commit.IdempotencyKey == "" {

@@ -12,12 +12,12 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-// Table is a read-model topic whose values are Ts, stored as JSON. It is written
-// in a transaction, through [Table.In]: by the projection that names it in
-// [Tables], or else by anyone.
+// Table is a read-model topic whose values are Ts, stored as JSON. Write to it in a
+// transaction, through [Table.In]. If a projection names it in [Tables], only that
+// projection may write to it.
 //
-// A row may have fields that T lacks, or lack fields that T has. One that does both
-// was written before or after a field was renamed, and reading it fails.
+// A row may have fields that T lacks, or lack fields that T has. If it does both, a field
+// has probably been renamed, and reading the row fails.
 type Table[T any] struct {
 	client    *Client
 	name      string
@@ -31,8 +31,8 @@ type Row[T any] struct {
 	Value T
 }
 
-// NewTable returns a handle on a table. It creates nothing: a projection creates
-// its own tables, and [Client.DeclareTopic] any other.
+// NewTable returns a handle on a table, without creating its topic. A projection creates
+// its own tables. Create any other with [Client.DeclareTopic], as an api.ReadModel.
 func NewTable[T any](c *Client, name string) *Table[T] { return &Table[T]{client: c, name: name} }
 
 // Name returns the name of the table's topic.
@@ -40,9 +40,9 @@ func (t *Table[T]) Name() string { return t.name }
 
 func (*Table[T]) isTable() {}
 
-// After returns a handle whose reads first wait, for up to 5 seconds, until a
-// projection has applied a position. It is [Consumer.Wait] without the extra round
-// trip.
+// After returns a handle whose reads first wait, for up to 5 seconds, until a projection
+// has applied a position. Use it to read your own writes. It does what [Consumer.Wait]
+// does, without the extra round trip.
 func (t *Table[T]) After(projection *Consumer, position api.Position) *Table[T] {
 	after := *t
 	after.freshness = wire.Freshness{WaitFor: projection.key.String(), MinPosition: position}
@@ -56,15 +56,13 @@ func (t *Table[T]) Strict() *Table[T] {
 	return &strict
 }
 
-// Get returns a key's value, and whether it has one.
+// Get returns a key's value, and whether it has one. In a handler of the table's own
+// projection, it reads through the handler's transaction, as List does.
 func (t *Table[T]) Get(ctx context.Context, key string) (value T, found bool, err error) {
-	if tx := t.writer(ctx); tx != nil {
+	if tx := t.handlerTx(ctx); tx != nil {
 		return t.In(tx).Get(ctx, key)
 	}
-	if err := handlingOf(ctx).consult(ctx, t.name, false); err != nil {
-		return value, false, err
-	}
-	r, err := decoded(wire.Latest.Call(ctx, t.client.conn(), &wire.LatestRequest{Topic: t.name, Key: key, Freshness: t.freshness}))
+	r, err := t.client.latest(ctx, &wire.LatestRequest{Topic: t.name, Key: key, Freshness: t.freshness})
 	if err == nil {
 		value, err = t.decode(key, r.Value)
 	} else if errors.Is(err, api.ErrKeyNotFound) {
@@ -76,32 +74,32 @@ func (t *Table[T]) Get(ctx context.Context, key string) (value T, found bool, er
 // List yields the rows whose keys begin with prefix, in key order, all as of one
 // position. It ends after an error.
 func (t *Table[T]) List(ctx context.Context, prefix string) iter.Seq2[Row[T], error] {
-	if tx := t.writer(ctx); tx != nil {
+	if tx := t.handlerTx(ctx); tx != nil {
 		return t.In(tx).List(ctx, prefix)
 	}
-	return func(yield func(Row[T], error) bool) {
-		for r, err := range listState(ctx, t.client.conn(), wire.StateRequest{Topic: t.name, Prefix: prefix, Freshness: t.freshness}) {
-			if err != nil {
-				yield(Row[T]{}, err)
-			} else if !t.emit(r, yield) {
-				return
-			}
-		}
-	}
+	return t.rows(func(yield func(api.Record) bool) error {
+		return t.client.state(ctx, wire.StateRequest{Topic: t.name, Prefix: prefix, Freshness: t.freshness}, yield)
+	})
 }
 
-// writer returns the transaction of this table's projection, if ctx is that of one
-// of its handlers. A read that went around it would miss the page's own writes.
-func (t *Table[T]) writer(ctx context.Context) *Tx {
+// handlerTx returns the handler's transaction if ctx is a handler of this table's
+// projection, or else nil. A read outside that transaction would miss its uncommitted
+// writes.
+func (t *Table[T]) handlerTx(ctx context.Context) *Tx {
 	if h := handlingOf(ctx); h != nil && h.tx != nil && h.tx.page != nil && h.tx.page.owns(t.name) && !h.tx.ended.Load() {
 		return h.tx
 	}
 	return nil
 }
 
-func (t *Table[T]) emit(r api.Record, yield func(Row[T], error) bool) bool {
-	value, err := t.decode(r.Key, r.Value)
-	return yield(Row[T]{Key: r.Key, Value: value}, err) && err == nil
+// rows decodes the records that list yields. It ends after the first error.
+func (t *Table[T]) rows(list func(yield func(api.Record) bool) error) iter.Seq2[Row[T], error] {
+	return sequence(func(yield func(Row[T], error) bool) error {
+		return list(func(r api.Record) bool {
+			value, err := t.decode(r.Key, r.Value)
+			return yield(Row[T]{Key: r.Key, Value: value}, err) && err == nil
+		})
+	})
 }
 
 func (t *Table[T]) decode(key string, data []byte) (value T, err error) {
@@ -126,7 +124,7 @@ func (t TableTx[T]) Get(ctx context.Context, key string) (value T, found bool, e
 	if err := t.check(key); err != nil {
 		return value, false, err
 	}
-	data, err := t.tx.get(ctx, cellKey{t.table.name, key})
+	data, err := t.tx.get(ctx, topicKey{t.table.name, key})
 	if data == nil {
 		return value, false, err
 	}
@@ -137,14 +135,11 @@ func (t TableTx[T]) Get(ctx context.Context, key string) (value T, found bool, e
 // List yields the rows whose keys begin with prefix, in key order. The transaction
 // will conflict with any change to the table.
 func (t TableTx[T]) List(ctx context.Context, prefix string) iter.Seq2[Row[T], error] {
-	return func(yield func(Row[T], error) bool) {
-		if err := t.tx.state(ctx, t.table.name, prefix, func(r api.Record) bool { return t.table.emit(r, yield) }); err != nil {
-			yield(Row[T]{}, err)
-		}
-	}
+	return t.table.rows(func(yield func(api.Record) bool) error { return t.tx.state(ctx, t.table.name, prefix, yield) })
 }
 
-// Put sets a key's value. Only a transaction's last value for a key is stored.
+// Put sets a key's value. The key must not be empty. Only a transaction's last value for a
+// key is stored.
 func (t TableTx[T]) Put(key string, value T) error {
 	data, err := json.Marshal(&value)
 	switch {
@@ -156,8 +151,8 @@ func (t TableTx[T]) Put(key string, value T) error {
 	return t.write(key, data)
 }
 
-// Update replaces a key's value with what change makes of it. A key without a
-// value starts from the zero T.
+// Update replaces a key's value with change(value). A key without a value starts from the
+// zero T. The transaction will conflict with any other change to the key.
 func (t TableTx[T]) Update(ctx context.Context, key string, change func(T) T) error {
 	value, _, err := t.Get(ctx, key)
 	if err != nil {
@@ -166,14 +161,14 @@ func (t TableTx[T]) Update(ctx context.Context, key string, change func(T) T) er
 	return t.Put(key, change(value))
 }
 
-// Delete removes a key.
+// Delete removes a key, by writing a tombstone.
 func (t TableTx[T]) Delete(key string) error { return t.write(key, nil) }
 
 func (t TableTx[T]) write(key string, state []byte) error {
 	if err := t.check(key); err != nil {
 		return err
 	}
-	t.tx.add(cellKey{t.table.name, key}, write{stored: state})
+	t.tx.add(topicKey{t.table.name, key}, write{stored: state})
 	return nil
 }
 

@@ -13,21 +13,23 @@ import (
 )
 
 const (
-	// maxRerunPause bounds the pause before a transaction runs again, unless one
-	// run takes longer than that.
-	maxRerunPause = 250 * time.Millisecond
-	// maxOutdatedRuns is how often a transaction may be overtaken by compaction. One
-	// that always takes that long would never finish.
-	maxOutdatedRuns = 3
+	// maxConflictPause bounds the pause after a conflict, unless a run takes a long time
+	// itself.
+	maxConflictPause = 250 * time.Millisecond
+	// maxAbortedRuns is how often a transaction is run again because compaction removed
+	// what it was reading. One that is always that slow would never finish.
+	maxAbortedRuns = 3
 )
 
-// Transact runs fn and commits what it appended, provided that nothing it read has
-// changed. If something has, fn runs again, until ctx ends; so it should have no
-// effects outside tx. If fn returns an error, nothing is written.
+// Transact runs fn and commits its writes, provided that nothing it read has changed. If
+// something has, fn runs again after a short random pause, until ctx ends. So fn should
+// have no effects outside tx. If fn returns an error, nothing is written and Transact
+// returns that error. If fn writes nothing, the result is zero.
 //
-// With a handler's context it joins the handler's transaction: fn runs once, its
-// writes are committed with the handler's, and the result is zero. A handler of a SQL
-// database or a view has no such transaction, and there fn may only read. See [Outside].
+// With a handler's context, Transact joins the handler's transaction: fn runs once, its
+// writes are committed with the handler's, and the result is zero. A handler that writes
+// to a SQL database or a view has no such transaction, so there fn may only read. See
+// [Outside].
 func (c *Client) Transact(ctx context.Context, fn func(tx *Tx) error) (api.Committed, error) {
 	if h := handlingOf(ctx); h != nil {
 		return h.join(ctx, c, "", fn)
@@ -35,11 +37,12 @@ func (c *Client) Transact(ctx context.Context, fn func(tx *Tx) error) (api.Commi
 	return c.transact(ctx, "", fn)
 }
 
-// TransactOnce is [Client.Transact] under an idempotency key. If a transaction
-// with this key has written within api.IdempotencyWindow, it returns that one's
-// result, marked Replayed, and does not run fn.
+// TransactOnce is [Client.Transact] under an idempotency key. If a transaction with this
+// key has written within api.IdempotencyWindow, it returns that one's result, marked
+// Replayed, and does not run fn. The key of a transaction that writes nothing is not
+// remembered.
 //
-// In a handler, the key stands for the handler's whole commit. So a record can use
+// In a handler, the key applies to the handler's whole commit. So each record can use only
 // one key, and fn may not write the projection's tables.
 func (c *Client) TransactOnce(ctx context.Context, key string, fn func(tx *Tx) error) (api.Committed, error) {
 	if key == "" {
@@ -53,16 +56,17 @@ func (c *Client) TransactOnce(ctx context.Context, key string, fn func(tx *Tx) e
 	}
 	result, err := c.transact(ctx, key, fn)
 	if result.Last == 0 && !rpc.IsRetryable(err) && ctx.Err() == nil {
-		// A twin may have got there first. Then the key was refused, or fn saw the
-		// twin's records and declined.
-		first, found, unread := c.receipt(ctx, key)
-		if found || unread != nil {
-			return first, unread
+		// A concurrent call with the same key may have committed first. Then this commit
+		// was refused, or fn saw the other's records and wrote nothing.
+		first, found, lookupErr := c.receipt(ctx, key)
+		if found || lookupErr != nil {
+			return first, lookupErr
 		}
 	}
 	return result, err
 }
 
+// receipt looks up the result that is remembered for an idempotency key.
 func (c *Client) receipt(ctx context.Context, key string) (first api.Committed, found bool, err error) {
 	first, err = value(wire.GetReceipt.Call(ctx, c.conn(), &wire.ReceiptRequest{Key: key}))
 	if errors.Is(err, api.ErrKeyNotFound) {
@@ -73,9 +77,9 @@ func (c *Client) receipt(ctx context.Context, key string) (first api.Committed, 
 }
 
 func (c *Client) transact(ctx context.Context, key string, fn func(*Tx) error) (api.Committed, error) {
-	return c.rerun(ctx, func(tx *Tx) (api.Committed, error) {
-		if err := fn(tx); err != nil || tx.spoiled() != nil {
-			return api.Committed{}, declined{err}
+	return c.runWithRetries(ctx, func(tx *Tx) (api.Committed, error) {
+		if err := fn(tx); err != nil || tx.abortCause() != nil {
+			return api.Committed{}, callbackError{err}
 		}
 		commit := tx.commit()
 		if len(commit.Records) == 0 {
@@ -86,38 +90,40 @@ func (c *Client) transact(ctx context.Context, key string, fn func(*Tx) error) (
 	})
 }
 
-// declined carries a function's own error, which is no reason to run it again
-// even if it is a conflict.
-type declined struct{ err error }
+// callbackError wraps an error from the user's function, which is never retried, even if
+// it is a conflict.
+type callbackError struct{ err error }
 
-func (d declined) Error() string { return fmt.Sprint(d.err) }
+func (d callbackError) Error() string { return fmt.Sprint(d.err) }
 
-// rerun calls run with a new transaction until that is neither outdated nor in
-// conflict.
-func (c *Client) rerun(ctx context.Context, run func(*Tx) (api.Committed, error)) (api.Committed, error) {
-	for conflicts, outdated := 0, 0; ; {
+// runWithRetries calls run with a new transaction, again and again while it is aborted by
+// a read or ends in a conflict.
+func (c *Client) runWithRetries(ctx context.Context, run func(*Tx) (api.Committed, error)) (api.Committed, error) {
+	for conflicts, aborts := 0, 0; ; {
 		began := time.Now()
 		tx := newTx(c, nil)
 		result, err := func() (api.Committed, error) {
 			defer tx.end()
 			return run(tx)
 		}()
-		// A read that the function left running may spoil it after it was committed.
-		if spoiled := tx.spoiled(); spoiled != nil && errors.As(err, new(declined)) {
-			if outdated++; outdated > maxOutdatedRuns {
-				return api.Committed{}, fmt.Errorf("the transaction ran %d times, and each time compaction removed what it was reading: %w", outdated, spoiled)
+		// Check that run did not commit: a read that it left running may abort tx
+		// afterwards.
+		if abortCause := tx.abortCause(); abortCause != nil && errors.As(err, new(callbackError)) {
+			if aborts++; aborts > maxAbortedRuns {
+				return api.Committed{}, fmt.Errorf("the transaction ran %d times, and each time compaction removed what it was reading: %w", aborts, abortCause)
 			}
 			continue
 		}
-		if own, ok := errors.AsType[declined](err); ok {
+		if own, ok := errors.AsType[callbackError](err); ok {
 			return api.Committed{}, own.err
 		}
 		if !errors.Is(err, api.ErrConflict) {
 			return result, err
 		}
-		// Contenders spread out over as many run times as there seem to be of them.
+		// Each conflict suggests more contenders, so spread the retries over twice as many
+		// run times.
 		took := time.Since(began)
-		if !rpc.Sleep(ctx, rpc.Jitter(took+1, max(maxRerunPause, 4*took), conflicts)) {
+		if !rpc.Sleep(ctx, rpc.Jitter(took+1, max(maxConflictPause, 4*took), conflicts)) {
 			return api.Committed{}, fmt.Errorf("%w, after %w", ctx.Err(), err)
 		}
 		conflicts++

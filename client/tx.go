@@ -12,9 +12,10 @@ import (
 	"github.com/logd/logd/internal/protocol/encoded"
 )
 
-// Tx is a transaction. It reads the log as it was at its first read, and sees its
-// own writes, which have no position, partition or time yet. It must not be used
-// after the function that it was given to has returned.
+// Tx is a transaction. Its reads see the log as it was at the first of them, together with
+// its own writes, which have no position, partition or time yet. Each read adds a
+// condition to the commit. A Tx must not be used after the function that it was given to
+// has returned.
 type Tx struct {
 	client *Client
 	// page is set in a projection's or route's handler.
@@ -23,30 +24,31 @@ type Tx struct {
 	handling *handling
 	ended    atomic.Bool
 
-	// fixing is held during the read that fixes the head, and no user code runs then.
-	fixing sync.Mutex
-	head   atomic.Pointer[api.Position]
+	// firstRead is held during the read that sets head, the position that all reads are as
+	// of. No user code runs while it is held.
+	firstRead sync.Mutex
+	head      atomic.Pointer[api.Position]
 
 	mu     sync.Mutex
 	writes []write
-	cells  map[cellKey]*cell
-	// latest is the cell that was used last, which an update wants again at once.
+	cells  map[topicKey]*cell
+	// latest is the cell that was used last. It saves a lookup when a Put follows a Get.
 	latest     *cell
 	conditions []api.Condition
-	// records and bytes are, at most, the size of the commit.
+	// records and bytes are upper bounds on the size of the commit.
 	records, bytes int
-	// spoiledBy is a read's error after which the transaction cannot commit.
-	spoiledBy error
-	// key is the idempotency key of a handler's commit, for the writes from keyedAt on.
+	// abortedBy is the error of a read after which the transaction cannot commit.
+	abortedBy error
+	// key is the idempotency key of a handler's commit. It was set for writes[keyFrom:].
 	key     string
-	keyedAt int
+	keyFrom int
 }
 
-type cellKey struct{ topic, key string }
+type topicKey struct{ topic, key string }
 
 // cell is what a transaction knows of one key.
 type cell struct {
-	key cellKey
+	key topicKey
 	row
 	loaded bool // whether row is set
 	read   bool // whether it has a condition
@@ -60,10 +62,10 @@ type row struct {
 	asOf  api.Position
 }
 
-// write is an appended record, or a table's state, which a later one of the same key
-// replaces. A page has one for each record, so it is kept small.
+// write is an appended record, or a table's row. A later row with the same key replaces an
+// earlier one. A page has a write for each record, so the struct is kept small.
 type write struct {
-	record *api.Draft // nil for a state
+	record *api.Draft // nil for a table's row
 	// stored is what a read of the key finds afterwards: nil if it is deleted.
 	stored []byte
 	cell   *cell
@@ -71,8 +73,8 @@ type write struct {
 	previous int
 }
 
-// draft returns the record that write i stores, unless it is a replaced state. The
-// caller holds tx.mu.
+// draft returns the record for writes[i], or false if that is a row that has been
+// replaced. The caller holds tx.mu.
 func (tx *Tx) draft(i int) (_ api.Draft, ok bool) {
 	switch w := &tx.writes[i]; {
 	case w.record != nil:
@@ -84,7 +86,7 @@ func (tx *Tx) draft(i int) (_ api.Draft, ok bool) {
 }
 
 func newTx(c *Client, page *pageScope) *Tx {
-	return &Tx{client: c, page: page, cells: map[cellKey]*cell{}}
+	return &Tx{client: c, page: page, cells: map[topicKey]*cell{}}
 }
 
 func (tx *Tx) end() { tx.ended.Store(true) }
@@ -96,11 +98,11 @@ func (tx *Tx) usable() error {
 	return nil
 }
 
-// Append adds records to the transaction. In a projection's handler, records for
-// other topics than its tables are dropped during a replay, since they have been
-// emitted before.
+// Append validates and copies records, and adds them to the transaction. While a
+// projection replays records that it has handled before, appends to topics other than its
+// tables are dropped, because they were emitted the first time.
 func (tx *Tx) Append(topic string, records ...api.Draft) error {
-	records, err := addressed(nil, topic, records)
+	records, err := withTopic(nil, topic, records)
 	if err != nil {
 		return err
 	}
@@ -125,12 +127,12 @@ func (tx *Tx) append(records []api.Draft) error {
 		} else if r.Value == nil {
 			w.stored = []byte{}
 		}
-		tx.add(cellKey{r.Topic, r.Key}, w)
+		tx.add(topicKey{r.Topic, r.Key}, w)
 	}
 	return nil
 }
 
-func (tx *Tx) add(key cellKey, w write) {
+func (tx *Tx) add(key topicKey, w write) {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
 	if tx.page != nil && tx.page.drops(key.topic) {
@@ -153,7 +155,7 @@ func (tx *Tx) add(key cellKey, w write) {
 }
 
 // cell returns a key's cell. The caller holds tx.mu.
-func (tx *Tx) cell(key cellKey) *cell {
+func (tx *Tx) cell(key topicKey) *cell {
 	if tx.latest != nil && tx.latest.key == key {
 		return tx.latest
 	}
@@ -164,15 +166,15 @@ func (tx *Tx) cell(key cellKey) *cell {
 	return tx.latest
 }
 
-// mark returns a place to roll back to.
+// mark returns a savepoint for rollBack.
 func (tx *Tx) mark() int {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
 	return len(tx.writes)
 }
 
-// rollBack undoes the writes since a mark. The conditions stay, because the
-// decision to roll back rests on what was read.
+// rollBack undoes the writes since a mark. The conditions stay, because the decision to
+// roll back depends on what was read.
 func (tx *Tx) rollBack(mark int) {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
@@ -182,7 +184,7 @@ func (tx *Tx) rollBack(mark int) {
 			w.cell.write = w.previous
 		}
 	}
-	if tx.writes = tx.writes[:mark]; mark <= tx.keyedAt {
+	if tx.writes = tx.writes[:mark]; mark <= tx.keyFrom {
 		tx.key = ""
 	}
 }
@@ -207,8 +209,8 @@ func (tx *Tx) commit() api.Commit {
 	return api.Commit{Records: records, Conditions: tx.conditions, IdempotencyKey: tx.key}
 }
 
-func (tx *Tx) spoiled() error {
+func (tx *Tx) abortCause() error {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
-	return tx.spoiledBy
+	return tx.abortedBy
 }

@@ -17,8 +17,8 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-// atHead makes one request at the transaction's head, and fixes that if this is
-// the first. The request returns the head that it saw.
+// atHead makes one request as of the transaction's head, and returns that head. The first
+// request has no until, and the head that it returns becomes the transaction's.
 func (tx *Tx) atHead(topic string, request func(until *api.Position, f wire.Freshness) (api.Position, error)) (api.Position, error) {
 	if err := tx.usable(); err != nil {
 		return 0, err
@@ -27,41 +27,42 @@ func (tx *Tx) atHead(topic string, request func(until *api.Position, f wire.Fres
 	if tx.page != nil && tx.page.owns(topic) {
 		f.Lease = tx.page.lease
 	}
-	tx.fixing.Lock()
+	tx.firstRead.Lock()
 	head := tx.head.Load()
 	if head == nil {
-		defer tx.fixing.Unlock()
+		defer tx.firstRead.Unlock()
 		seen, err := request(nil, f)
 		if err == nil {
 			tx.head.Store(&seen)
 		}
-		return seen, tx.noting(err, false)
+		return seen, tx.abortIfFatal(err, false)
 	}
-	tx.fixing.Unlock()
-	// Any node that holds the head can answer, without a round through the leader.
+	tx.firstRead.Unlock()
+	// Any node that has the head can answer, without asking the leader.
 	f.Consistency, f.MinPosition = api.Connected, *head
 	_, err := request(head, f)
 	if errors.Is(err, api.ErrWaitTimeout) { // That node is far behind, and must catch up.
 		f.Consistency = api.Linearizable
 		_, err = request(head, f)
 	}
-	return *head, tx.noting(err, true)
+	return *head, tx.abortIfFatal(err, true)
 }
 
-// noting returns a read's error, after spoiling the transaction if a new one might
-// not meet it.
-func (tx *Tx) noting(err error, atFixedHead bool) error {
+// abortIfFatal returns err. It first aborts the transaction if the lease is lost, or if
+// compaction has passed its head. Only a new transaction can succeed then.
+func (tx *Tx) abortIfFatal(err error, atFixedHead bool) error {
 	if runner.IsOwnershipLost(err) || atFixedHead && errors.Is(err, api.ErrHistoryMissing) {
 		tx.mu.Lock()
 		defer tx.mu.Unlock()
-		tx.spoiledBy = err
+		tx.abortedBy = err
 	}
 	return err
 }
 
-// depend adds a condition, unless the last one implies it. That may be on a
-// remembered row, which can be newer than the transaction's head.
-func (tx *Tx) depend(c api.Condition) {
+// addCondition adds a condition, unless the last one implies it. The positions are
+// compared because the last one may be on a cached row, which can be newer than the
+// transaction's head.
+func (tx *Tx) addCondition(c api.Condition) {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
 	if n := len(tx.conditions); n > 0 {
@@ -74,8 +75,8 @@ func (tx *Tx) depend(c api.Condition) {
 	tx.conditions = append(tx.conditions, c)
 }
 
-// own returns the transaction's writes that match, oldest first.
-func (tx *Tx) own(match func(*api.Draft) bool) []api.Record {
+// ownWrites returns the transaction's writes that match, oldest first.
+func (tx *Tx) ownWrites(match func(*api.Draft) bool) []api.Record {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
 	var records []api.Record
@@ -92,19 +93,17 @@ func (tx *Tx) own(match func(*api.Draft) bool) []api.Record {
 	return records
 }
 
-// Read is [Client.Read] in the transaction, which will conflict with any new record
-// that has the query's key, or else its tags, and one of its types. The query must
-// name a Topic, and have a Key, Tags or AllKeys. Beyond that it may have only Types,
-// Start, Reverse and Limit.
+// Read is [Client.Read] within the transaction. The query must name a Topic, and have a
+// Key, Tags or AllKeys. Beyond that it may have only Types, Start, Reverse and Limit.
 //
-// In a handler it may also have an Until that is not beyond the record in hand. Such
-// a read of the past never conflicts, and a rebuild can repeat it.
+// The transaction will conflict with any new record that has the query's Key or, without
+// one, all its Tags. With AllKeys alone, that is any new record of the topic. Types narrow
+// each case.
+//
+// In a handler, the query may also have an Until that is not after the record being
+// handled. Such a read of the past never conflicts, and a rebuild can repeat it.
 func (tx *Tx) Read(ctx context.Context, q Query) iter.Seq2[api.Record, error] {
-	return func(yield func(api.Record, error) bool) {
-		if err := tx.read(ctx, &q, yield); err != nil {
-			yield(api.Record{}, err)
-		}
-	}
+	return sequence(func(yield func(api.Record, error) bool) error { return tx.read(ctx, &q, yield) })
 }
 
 func (tx *Tx) read(ctx context.Context, q *Query, yield func(api.Record, error) bool) error {
@@ -133,7 +132,7 @@ func (tx *Tx) read(ctx context.Context, q *Query, yield func(api.Record, error) 
 	}
 	var own []api.Record
 	if !q.Reverse || q.Start.Kind == "" || q.Start.Kind == api.StartLatest {
-		own = tx.own(q.matches)
+		own = tx.ownWrites(q.matches)
 	}
 	if q.Reverse {
 		slices.Reverse(own)
@@ -163,7 +162,7 @@ func (tx *Tx) read(ctx context.Context, q *Query, yield func(api.Record, error) 
 			if q.Key == "" {
 				condition.Tags = q.Tags
 			}
-			if tx.depend(condition); q.Reverse && !emitOwn() {
+			if tx.addCondition(condition); q.Reverse && !emitOwn() {
 				return nil
 			}
 		}
@@ -194,14 +193,14 @@ func (tx *Tx) Latest(ctx context.Context, topic, key string) (api.Record, error)
 	if err := tx.consult(ctx, topic); err != nil {
 		return api.Record{}, err
 	}
-	records := tx.own(func(d *api.Draft) bool { return d.Topic == topic && d.Key == key })
+	records := tx.ownWrites(func(d *api.Draft) bool { return d.Topic == topic && d.Key == key })
 	if len(records) == 0 || key == "" {
 		records = nil
 		head, err := tx.lookUp(ctx, topic, []string{key}, func(r *encoded.Record) { records = append(records, r.Decode()) })
 		if err != nil {
 			return api.Record{}, err
 		}
-		tx.depend(api.Condition{Topic: topic, Key: key, After: head})
+		tx.addCondition(api.Condition{Topic: topic, Key: key, After: head})
 	}
 	if n := len(records); n > 0 && !records[n-1].Tombstone {
 		return records[n-1], nil
@@ -243,21 +242,19 @@ func (tx *Tx) state(ctx context.Context, topic, prefix string, yield func(api.Re
 		return err
 	}
 	latest := map[string]api.Record{}
-	for _, r := range tx.own(func(d *api.Draft) bool { return d.Topic == topic && strings.HasPrefix(d.Key, prefix) }) {
+	for _, r := range tx.ownWrites(func(d *api.Draft) bool { return d.Topic == topic && strings.HasPrefix(d.Key, prefix) }) {
 		latest[r.Key] = r
 	}
-	own := slices.Sorted(maps.Keys(latest))
-	emitOwn := func(due func(key string) bool) bool {
-		for ; len(own) > 0 && due(own[0]); own = own[1:] {
-			if r := latest[own[0]]; !r.Tombstone && !yield(r) {
-				return false
-			}
+	// Merge the two lists. unsent is the written keys that have not been yielded yet.
+	unsent, wanted := slices.Sorted(maps.Keys(latest)), true
+	yieldWritten := func(due func(key string) bool) {
+		for ; wanted && len(unsent) > 0 && due(unsent[0]); unsent = unsent[1:] {
+			r := latest[unsent[0]]
+			wanted = r.Tombstone || yield(r)
 		}
-		return true
 	}
 	req := wire.StateRequest{Topic: topic, Prefix: prefix, Limit: fullPageRecords}
-	for more := true; more; {
-		var reply *wire.StateReply
+	fetch := func() (reply *wire.StateReply, _ error) {
 		head, err := tx.atHead(topic, func(until *api.Position, f wire.Freshness) (_ api.Position, err error) {
 			req.Until, req.Freshness = until, f
 			if reply, err = wire.State.Call(ctx, tx.client.conn(), &req); err != nil {
@@ -265,27 +262,25 @@ func (tx *Tx) state(ctx context.Context, topic, prefix string, yield func(api.Re
 			}
 			return reply.Head, nil
 		})
-		if err != nil {
-			return err
+		if err == nil {
+			tx.addCondition(api.Condition{Topic: topic, After: head})
 		}
-		tx.depend(api.Condition{Topic: topic, After: head})
-		for encoded := range reply.Records.All() {
-			r := encoded.Decode()
-			_, replaced := latest[r.Key]
-			if !emitOwn(func(key string) bool { return key <= r.Key }) || !replaced && !yield(r) {
-				return nil
-			}
-			req.AfterKey = r.Key
-		}
-		more = reply.More
+		return reply, err
 	}
-	emitOwn(func(string) bool { return true })
-	return nil
+	err := pageThroughState(&req, fetch, func(r api.Record) bool {
+		yieldWritten(func(key string) bool { return key <= r.Key })
+		_, replaced := latest[r.Key]
+		wanted = wanted && (replaced || yield(r))
+		return wanted
+	})
+	if err == nil {
+		yieldWritten(func(string) bool { return true })
+	}
+	return err
 }
 
-// get returns a key's value, or nil if it has none, and makes the transaction
-// depend on it.
-func (tx *Tx) get(ctx context.Context, key cellKey) ([]byte, error) {
+// get returns a key's value, or nil if it has none, and adds a condition on the key.
+func (tx *Tx) get(ctx context.Context, key topicKey) ([]byte, error) {
 	if err := tx.consult(ctx, key.topic); err != nil {
 		return nil, err
 	}
@@ -310,15 +305,15 @@ func (tx *Tx) get(ctx context.Context, key cellKey) ([]byte, error) {
 	return c.value, nil
 }
 
-// load fills in a key's cell, and those of the keys likely to follow. The caller
-// holds tx.mu, which is released meanwhile.
-func (tx *Tx) load(ctx context.Context, key cellKey) error {
+// load fills in a key's cell, and those of the keys that the page will probably need next.
+// The caller holds tx.mu, which is released during the request.
+func (tx *Tx) load(ctx context.Context, key topicKey) error {
 	values := map[string][]byte{key.key: nil}
 	keys := []string{key.key}
 	if tx.page != nil {
 		cached := tx.page.owns(key.topic)
 		tx.page.likelyKeys(key, func(likely string) {
-			k := cellKey{key.topic, likely}
+			k := topicKey{key.topic, likely}
 			if _, listed := values[likely]; listed || tx.cells[k] != nil && tx.cells[k].loaded {
 				return
 			}
@@ -339,7 +334,7 @@ func (tx *Tx) load(ctx context.Context, key cellKey) error {
 		return err
 	}
 	for _, k := range keys {
-		if c := tx.cell(cellKey{key.topic, k}); !c.loaded {
+		if c := tx.cell(topicKey{key.topic, k}); !c.loaded {
 			c.row, c.loaded = row{values[k], head}, true
 		}
 	}

@@ -17,12 +17,13 @@ type Typed interface {
 	EventType() string
 }
 
-// unencodable begins the value of a draft whose data could not be encoded. It is
-// no JSON, so the draft is refused wherever it goes.
+// unencodable begins the value of a draft whose data could not be encoded. It is not JSON,
+// so every write refuses the draft.
 var unencodable = []byte("\x00unencodable: ")
 
-// NewEvent returns a record that holds data as JSON, under data's type. If
-// encoding/json cannot encode data, appending the record fails with the reason.
+// NewEvent returns a record that holds data as JSON, with data's EventType as its type. It
+// encodes as encoding/json does. If that fails, appending the record fails with the
+// reason. For bytes, headers, an event time or a tombstone, fill in an api.Draft instead.
 func NewEvent(key string, data Typed, tags ...string) api.Draft {
 	value, err := json.Marshal(data)
 	if err != nil {
@@ -40,15 +41,18 @@ func checkEncoded(records []api.Draft) error {
 	return nil
 }
 
-// Append appends records to a topic, all or none, and returns the last one's
-// position. Concurrent appends share requests, so many goroutines that each
-// append one record come close to the speed of a batch.
+// Append appends records to a topic, all or none, and returns the last one's position.
+// When it succeeds, a majority of the nodes have synced them to disk. When it fails,
+// nothing was written, unless the error is api.ErrOutcomeUnknown.
 //
-// With a handler's context it joins the handler's transaction, as [Client.Transact]
+// Concurrent appends share requests, but succeed or fail separately. So many goroutines
+// that each append one record come close to the speed of a batch.
+//
+// With a handler's context, Append joins the handler's transaction, as [Client.Transact]
 // does, and returns 0.
 func (c *Client) Append(ctx context.Context, topic string, records ...api.Draft) (api.Position, error) {
 	var few [2]api.Draft
-	records, err := addressed(few[:0], topic, records)
+	records, err := withTopic(few[:0], topic, records)
 	if err != nil {
 		return 0, err
 	}
@@ -56,8 +60,8 @@ func (c *Client) Append(ctx context.Context, topic string, records ...api.Draft)
 	return result.Last, err
 }
 
-// addressed appends the records to dst, with their topic filled in.
-func addressed(dst []api.Draft, topic string, records []api.Draft) ([]api.Draft, error) {
+// withTopic appends the records to dst, with their topic filled in.
+func withTopic(dst []api.Draft, topic string, records []api.Draft) ([]api.Draft, error) {
 	dst = append(dst, records...)
 	for i := range dst {
 		if named := dst[i].Topic; named != "" && named != topic {
@@ -68,13 +72,16 @@ func addressed(dst []api.Draft, topic string, records []api.Draft) ([]api.Draft,
 	return dst, nil
 }
 
-// Commit writes records to any topics, if its conditions hold. All of it happens,
-// at consecutive positions, or none.
+// Commit writes records to any topics, all at consecutive positions or none at all. If one
+// of its conditions does not hold, the error is api.ErrConflict. It keeps no reference to
+// commit.
 //
-// The client's own retries are safe without an idempotency key. Give one to make
-// it safe to call Commit again, from this process or another.
+// The client's own retries are safe without an idempotency key. Set one to make it safe to
+// call Commit again, from any process, as after api.ErrOutcomeUnknown. Within
+// api.IdempotencyWindow, the same key and content return the first result, marked
+// Replayed. The same key with other content is api.ErrIdempotencyMismatch.
 //
-// With a handler's context it may have only records, which join the handler's
+// With a handler's context, the commit may have only records, which join the handler's
 // transaction.
 func (c *Client) Commit(ctx context.Context, commit api.Commit) (api.Committed, error) {
 	if err := checkEncoded(commit.Records); err != nil {
