@@ -88,7 +88,7 @@ var plantedBugs = []plantedBug{
 	},
 	{
 		name:  "eager-transfer",
-		edits: []edit{{"internal/cluster/replica/transfer.go", "(match == nil || match(m)) && r.canSucceed(m)", "(match == nil || match(m)) && m.ID != r.id"}},
+		edits: []edit{{"internal/cluster/replica/transfer.go", "&& r.canTakeOver(m) })", "&& m.ID != r.id })"}},
 		nodes: 3, workloads: []string{"log"}, faults: []string{"stuck-transfer"}, caughtAs: []string{"no-recovery"},
 	},
 	{

@@ -265,6 +265,12 @@ func (db *DB) logCloseError(err error) {
 // MarkReplaced makes the last Release delete the store's directory.
 func (db *DB) MarkReplaced() { db.replaced.Store(true) }
 
+// Discard is MarkReplaced and then Release.
+func (db *DB) Discard() {
+	db.MarkReplaced()
+	db.Release()
+}
+
 // Persist makes every batch committed so far durable. On a full disk it waits
 // for space, until ctx ends.
 func (db *DB) Persist(ctx context.Context) error {

@@ -3,7 +3,6 @@ package replica
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/go-json-experiment/json/v1"
 	"github.com/hashicorp/raft"
@@ -12,12 +11,13 @@ import (
 	"github.com/logd/logd/internal/cluster/peer"
 )
 
-// change is an operator's request to the leader. Repeating one does no harm.
-type change struct {
+// adminRequest is an operator's request to the leader. It is idempotent. Its field names
+// are part of the peer protocol.
+type adminRequest struct {
 	Op string
 	// ID is the member to remove or replace, or the one to lead.
 	ID string
-	// From is the leader that should hand over, when any successor will do.
+	// From is the leader that should step down, in a transfer to any other voter.
 	From string
 }
 
@@ -33,13 +33,13 @@ func (r *Replica) Remove(ctx context.Context, name string) error {
 	return r.requestChange(ctx, opRemove, name)
 }
 
-// Replace gives a lost member's place to the empty node that is waiting under
-// its name or address. That node gets its vote when it has caught up.
+// Replace replaces a lost member with the empty node that is waiting under its name or
+// address. That node becomes a voter when it has caught up.
 func (r *Replica) Replace(ctx context.Context, name string) error {
 	return r.requestChange(ctx, opReplace, name)
 }
 
-// Transfer makes the named voter lead or, without a name, any other than now.
+// Transfer moves leadership to the named voter or, without a name, to any other voter.
 func (r *Replica) Transfer(ctx context.Context, name string) error {
 	return r.requestChange(ctx, opTransfer, name)
 }
@@ -48,10 +48,10 @@ func (r *Replica) requestChange(ctx context.Context, op, name string) error {
 	if err := r.Sync(ctx); err != nil {
 		return err
 	}
-	c := change{Op: op, From: r.reign.Load().leader}
+	c := adminRequest{Op: op, From: r.leaderView.Load().leader}
 	if name != "" || op != opTransfer {
-		m, ok := findMember(r.members(), byName(name))
-		if !ok && op != opTransfer && r.hasLeft(name) {
+		m, ok := r.members().ByName(name)
+		if !ok && op != opTransfer && r.wasRemoved(name) {
 			return nil
 		}
 		if !ok {
@@ -61,9 +61,9 @@ func (r *Replica) requestChange(ctx context.Context, op, name string) error {
 	}
 	body, _ := json.Marshal(c) // Strings cannot fail.
 	var unknown error
-	err := r.viaLeader(ctx, func(current *reign) (err error) {
+	err := r.withLeader(ctx, func(current *leaderView) (err error) {
 		if current.leader == r.id {
-			err = r.makeChange(ctx, c)
+			err = r.applyChange(ctx, c)
 		} else {
 			_, err = r.callLeader(ctx, current, peer.Control, peer.KindChange, body)
 		}
@@ -79,7 +79,7 @@ func (r *Replica) requestChange(ctx context.Context, op, name string) error {
 	return err
 }
 
-func (r *Replica) makeChange(ctx context.Context, c change) error {
+func (r *Replica) applyChange(ctx context.Context, c adminRequest) error {
 	ctx, cancel := context.WithTimeout(ctx, outcomeTimeout)
 	defer cancel()
 	switch {
@@ -87,20 +87,18 @@ func (r *Replica) makeChange(ctx context.Context, c change) error {
 		return errRetry
 	case c.Op == opTransfer && (c.ID == r.id || c.ID == "" && c.From != r.id):
 		return nil
-	case c.Op == opTransfer && c.ID != "":
-		return r.handOver(ctx, byID(c.ID))
 	case c.Op == opTransfer:
-		return r.handOver(ctx, nil)
+		return r.transferLeadership(ctx, c.ID)
 	case c.Op == opRemove && c.ID == r.id:
 		if err := r.checkRemoval(r.members(), c.ID); err != nil {
 			return err
 		}
-		if err := r.handOver(ctx, nil); err != nil {
+		if err := r.transferLeadership(ctx, ""); err != nil {
 			return err
 		}
 		return errRetry // The next leader does it.
 	case c.Op == opRemove:
-		return r.reconfigure(ctx, func(members []Member, index uint64) error {
+		return r.reconfigure(ctx, func(members List, index uint64) error {
 			_, err := r.remove(ctx, members, c.ID, index)
 			return err
 		})
@@ -110,26 +108,26 @@ func (r *Replica) makeChange(ctx context.Context, c change) error {
 	return api.ErrInvalid.Errorf("the leader does not know the change %q; upgrade it", c.Op)
 }
 
-func (r *Replica) checkRemoval(members []Member, id string) error {
-	rest := slices.DeleteFunc(votersOf(members), byID(id))
+func (r *Replica) checkRemoval(members List, id string) error {
+	rest := members.Voters().Without(id)
 	if len(rest) == 0 {
 		return api.ErrWrongState.Errorf("the last voter cannot be removed; add another node first")
 	}
-	// A leader that is new may not have heard from everyone yet.
+	// A new leader may not have heard from every member yet.
 	up := 0
 	r.poll(r.ctx, r.cfg.ElectionTimeout, func() bool {
-		up = len(slices.DeleteFunc(slices.Clone(rest), func(m Member) bool { return !r.present(m.ID) }))
-		return up >= majority(len(rest))
+		up = len(rest.Filter(func(m Member) bool { return r.isResponsive(m.ID) }))
+		return up >= Majority(len(rest))
 	})
-	if up < majority(len(rest)) {
+	if up < Majority(len(rest)) {
 		return api.ErrWrongState.Errorf("only %d of the %d other voters are up, which would be no majority; start or remove those that are down first", up, len(rest))
 	}
 	return nil
 }
 
-// remove returns the index of the membership that it leaves.
-func (r *Replica) remove(ctx context.Context, members []Member, id string, index uint64) (uint64, error) {
-	m, listed := findMember(members, byID(id))
+// remove removes a member, and returns the index of the resulting configuration.
+func (r *Replica) remove(ctx context.Context, members List, id string, index uint64) (uint64, error) {
+	m, listed := members.ByID(id)
 	if !listed {
 		return index, nil
 	}
@@ -138,26 +136,26 @@ func (r *Replica) remove(ctx context.Context, members []Member, id string, index
 	}
 	r.cfg.Logger.Info("removing a member", "member", m.Name)
 	err := r.await(ctx, func() raft.Future { return r.raft.RemoveServer(raft.ServerID(id), index, r.cfg.LeaderWait) })
-	return r.applier.position().ConfigurationIndex, classify(err)
+	return r.applier.position().ConfigurationIndex, classifyRaftError(err)
 }
 
 func (r *Replica) replace(ctx context.Context, id string) error {
-	var who peer.Identity
+	var node peer.Identity
 	waiting := r.poll(ctx, contactTimeout, func() (ok bool) {
-		who, ok = r.membership.applicantFor(id)
+		node, ok = r.reconfig.replacementFor(id)
 		return ok
 	})
-	if waiting { // A member that went a moment ago still counts as present.
-		r.poll(ctx, 2*r.cfg.ElectionTimeout, func() bool { return !r.present(id) })
+	if waiting { // A member that stopped a moment ago still counts as responsive.
+		r.poll(ctx, 2*r.cfg.ElectionTimeout, func() bool { return !r.isResponsive(id) })
 	}
-	return r.reconfigure(ctx, func(members []Member, index uint64) error {
-		old, listed := findMember(members, byID(id))
+	return r.reconfigure(ctx, func(members List, index uint64) error {
+		old, listed := members.ByID(id)
 		switch {
 		case !listed:
 			return nil // The newcomer joins by itself.
-		case r.present(id) && !waiting && r.hasLeft(old.Name):
-			return nil // This is the successor.
-		case r.present(id):
+		case r.isResponsive(id) && !waiting && r.wasRemoved(old.Name):
+			return nil // The replacement has happened, and id is the new node.
+		case r.isResponsive(id):
 			return api.ErrWrongState.Errorf("member %s is up, with its data; stop it first, or give the new node another name", old.Name)
 		case !waiting:
 			return api.ErrWrongState.Errorf("no empty node is waiting to replace %s; start one with that name and the cluster's peers", old.Name)
@@ -166,7 +164,7 @@ func (r *Replica) replace(ctx context.Context, id string) error {
 		if err != nil {
 			return err
 		}
-		if err := r.list(ctx, who, false, index); !errors.Is(err, errRetry) {
+		if err := r.putMember(ctx, node, false, index); !errors.Is(err, errRetry) {
 			return err
 		}
 		return errUnknown(errors.New("the lost member is removed, and its successor not listed yet"))

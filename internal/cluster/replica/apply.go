@@ -13,17 +13,17 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// applier feeds committed entries to a Machine, each exactly once, and knows how
-// far it has come.
+// applier applies committed entries to a Machine, each exactly once, and tracks the
+// applied index.
 type applier struct {
 	// writing is held while the machine or its store is changed, and guards broken.
 	writing sync.Mutex
 	broken  bool
 
 	machine Machine
-	decoder entryDecoder
-	// lastStep is set during an apply.
-	lastStep atomic.Pointer[step]
+	decoder Decoder
+	// lastProgress is set during an apply, and nil otherwise.
+	lastProgress atomic.Pointer[progress]
 
 	mu       sync.Mutex
 	db       *store.DB
@@ -41,7 +41,7 @@ func (a *applier) load(db *store.DB) error {
 	}
 	if err != nil {
 		db.Release()
-		return damaged(db.Dir(), err)
+		return Damaged(db.Dir(), err)
 	}
 	a.swap(db)
 	a.advance(applied)
@@ -56,9 +56,10 @@ func (a *applier) close() {
 	a.swap(nil)
 }
 
-// interject runs write between two batches, unless db is no longer the store. An empty
-// batch then makes the machine let go of the state before it.
-func (a *applier) interject(db *store.DB, write func() error) error {
+// runBetweenBatches runs write while no batch is being applied, unless db has been
+// replaced. It then applies an empty batch, so that the machine drops its view of the
+// state before write.
+func (a *applier) runBetweenBatches(db *store.DB, write func() error) error {
 	a.writing.Lock()
 	defer a.writing.Unlock()
 	if a.db != db || a.broken {
@@ -71,7 +72,7 @@ func (a *applier) interject(db *store.DB, write func() error) error {
 	return err
 }
 
-// swap releases the store, in favour of db, which may be nil.
+// swap makes db, which may be nil, the current store, and releases the previous one.
 func (a *applier) swap(db *store.DB) {
 	a.mu.Lock()
 	previous := a.db
@@ -112,9 +113,9 @@ func (a *applier) advance(applied store.Applied) {
 	}
 }
 
-// behind returns nil if index is applied, or else a channel that is closed when
-// something more is.
-func (a *applier) behind(index uint64) <-chan struct{} {
+// whenAdvanced returns nil if index is applied. Otherwise it returns a channel that is
+// closed when the applied index next changes.
+func (a *applier) whenAdvanced(index uint64) <-chan struct{} {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.applied.Index >= index {
@@ -126,37 +127,38 @@ func (a *applier) behind(index uint64) <-chan struct{} {
 	return a.advanced
 }
 
-// step is a value of Machine.Steps, and when it was first seen.
-type step struct {
+// progress is a value of Machine.Steps, and when it was first seen.
+type progress struct {
 	count uint64
 	seen  time.Time
 }
 
-// stalled returns how long the current apply has been seen to make no progress.
-func (a *applier) stalled() time.Duration {
-	last := a.lastStep.Load()
+// stalledFor returns how long the current apply has made no visible progress.
+func (a *applier) stalledFor() time.Duration {
+	last := a.lastProgress.Load()
 	if last == nil {
 		return 0
 	}
 	if count := a.machine.Steps(); count != last.count {
-		a.lastStep.CompareAndSwap(last, &step{count, time.Now()})
+		a.lastProgress.CompareAndSwap(last, &progress{count, time.Now()})
 		return 0
 	}
 	return time.Since(last.seen)
 }
 
-// apply returns the results of each log's commands. It skips what the store
-// already holds: after a restart Raft delivers everything since the snapshot.
+// apply applies logs, and returns the results of each one's commands. It skips the entries
+// that the store already holds, because after a restart Raft delivers everything since the
+// snapshot.
 func (a *applier) apply(cluster string, logs []*raft.Log) ([][][]byte, error) {
-	a.lastStep.Store(&step{a.machine.Steps(), time.Now()})
-	defer a.lastStep.Store(nil)
+	a.lastProgress.Store(&progress{a.machine.Steps(), time.Now()})
+	defer a.lastProgress.Store(nil)
 	a.writing.Lock()
 	defer a.writing.Unlock()
 
 	results := make([][][]byte, len(logs))
 	applied := a.position()
 	var entries []store.Entry
-	var places []int // Where each of entries stands in logs.
+	var places []int // The index in logs of each of entries.
 	for i, log := range logs {
 		if log.Index <= applied.Index {
 			continue
@@ -164,12 +166,12 @@ func (a *applier) apply(cluster string, logs []*raft.Log) ([][][]byte, error) {
 		applied.Index, applied.Term, applied.Cluster = log.Index, log.Term, cluster
 		switch log.Type {
 		case raft.LogConfiguration:
-			if err := a.noteFormer(cluster, applied.Configuration, log.Data); err != nil {
+			if err := a.recordRemoved(cluster, applied.Configuration, log.Data); err != nil {
 				return nil, fmt.Errorf("apply entry %d: %w", log.Index, err)
 			}
 			applied.Configuration, applied.ConfigurationIndex = log.Data, log.Index
 		case raft.LogCommand:
-			entry, err := a.decoder.decode(log.Data)
+			entry, err := a.decoder.Decode(log.Data)
 			if err != nil {
 				return nil, fmt.Errorf("decode entry %d: %w", log.Index, err)
 			}
@@ -177,7 +179,7 @@ func (a *applier) apply(cluster string, logs []*raft.Log) ([][][]byte, error) {
 				entries, places = append(entries, entry), append(places, i)
 			}
 		}
-		if i < len(logs)-1 && a.decoder.size < applyBatchBytes && !a.machine.EndsBatch(entries) {
+		if i < len(logs)-1 && a.decoder.Size() < applyBatchBytes && !a.machine.EndsBatch(entries) {
 			continue
 		}
 		batch, err := a.machine.Apply(entries, applied)
@@ -192,20 +194,20 @@ func (a *applier) apply(cluster string, logs []*raft.Log) ([][][]byte, error) {
 			results[places[j]] = batch[j]
 		}
 		entries, places = nil, places[:0]
-		a.decoder.reset()
+		a.decoder.Reset()
 		a.advance(applied)
 	}
 	return results, nil
 }
 
-// raftFSM is the Replica as Raft's state machine. Its snapshots are in
-// snapshots.go.
+// raftFSM adapts the Replica to raft.FSM. Its other methods are in snapshots.go and
+// install.go.
 type raftFSM struct{ *Replica }
 
 func (f raftFSM) Apply(log *raft.Log) any { return f.ApplyBatch([]*raft.Log{log})[0] }
 
-// ApplyBatch answers each log with its results, or with nil once the node has
-// stopped. Raft would take an error for one more result, and go on.
+// ApplyBatch returns the results of each log, or nils once the node has stopped. It cannot
+// return an error, which Raft would treat as an ordinary result.
 func (f raftFSM) ApplyBatch(logs []*raft.Log) []any {
 	responses := make([]any, len(logs))
 	if f.ctx.Err() != nil {
@@ -214,14 +216,14 @@ func (f raftFSM) ApplyBatch(logs []*raft.Log) []any {
 	if last := logs[len(logs)-1]; f.Leading() {
 		f.transport.Committed(last.Index, last.Term)
 	}
-	results, err := f.applier.apply(f.storage.identity().Cluster, logs)
+	results, err := f.applier.apply(f.dir.Identity().Cluster, logs)
 	if err != nil {
-		f.stop(err)
+		f.Fail(err)
 		return responses
 	}
 	for i := range results {
 		responses[i] = results[i]
-		f.noteWritten(len(logs[i].Data))
+		f.countWritten(len(logs[i].Data))
 	}
 	return responses
 }
@@ -230,7 +232,7 @@ func (f raftFSM) ApplyBatch(logs []*raft.Log) []any {
 // returns the context's error, or api.ErrUnavailable if the node has stopped.
 func (r *Replica) WaitApplied(ctx context.Context, index uint64) error {
 	for r.ctx.Err() == nil {
-		advanced := r.applier.behind(index)
+		advanced := r.applier.whenAdvanced(index)
 		if advanced == nil {
 			return nil
 		}

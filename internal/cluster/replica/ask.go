@@ -17,13 +17,13 @@ type Answer struct {
 	Err  error
 }
 
-// OnAsk sets how this node answers questions from Ask.
+// OnAsk sets the function with which this node answers [Replica.Ask].
 func (r *Replica) OnAsk(answer func(ctx context.Context, question []byte) ([]byte, error)) {
 	r.answer.Store(&answer)
 }
 
-// Ask puts a question to every member at once, this node included, and returns
-// the answers by name. Only ctx bounds the wait.
+// Ask sends a question to every member concurrently, including this node, and returns the
+// answers sorted by name. Only ctx bounds the wait.
 func (r *Replica) Ask(ctx context.Context, question []byte) []Answer {
 	return r.callAll(ctx, peer.Questions, peer.KindAsk, question)
 }
@@ -45,8 +45,8 @@ func (r *Replica) callAll(ctx context.Context, lane peer.Lane, kind peer.Kind, b
 		a.Member = m
 		wg.Go(func() {
 			if m.ID != r.id {
-				if a.Body, a.Err = r.network.Call(ctx, m.target(), lane, kind, body); a.Err != nil && lane == peer.Questions && ctx.Err() != nil {
-					r.network.Drop(m.ID, lane) // Which ends the work at the other end.
+				if a.Body, a.Err = r.network.Call(ctx, m.Target(), lane, kind, body); a.Err != nil && lane == peer.Questions && ctx.Err() != nil {
+					r.network.Drop(m.ID, lane) // Closing the connection cancels the work at the other end.
 				}
 				return
 			}

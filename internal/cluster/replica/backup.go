@@ -2,14 +2,17 @@ package replica
 
 import (
 	"context"
+	"io"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/cluster/snapshot"
+	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/sys/wait"
 )
 
-// OpenBackup freezes what this node has applied, as one consistent cut of the store.
-// It first purges the store if that is needed, works beside writes, and needs no quorum.
-// Close the cut afterwards.
+// OpenBackup returns a consistent checkpoint of what this node has applied. It first
+// purges deleted data from the store, if there is any. It does not block writes, and needs
+// no quorum. Close the checkpoint afterwards; it is also closed when the node stops.
 func (r *Replica) OpenBackup(ctx context.Context) (*snapshot.Checkpoint, error) {
 	if r.ctx.Err() != nil {
 		return nil, r.errStopped()
@@ -17,12 +20,25 @@ func (r *Replica) OpenBackup(ctx context.Context) (*snapshot.Checkpoint, error) 
 	if r.applier.position().Index == 0 {
 		return nil, api.ErrUnavailable.Errorf("node %s holds no data yet", r.self().Name)
 	}
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := wait.Either(ctx, r.ctx)
 	defer cancel()
-	defer context.AfterFunc(r.ctx, cancel)()
-	cut, err := r.checkpoint(ctx, true)
+	checkpoint, err := r.checkpoint(ctx, true)
 	if err != nil {
 		return nil, api.ErrUnavailable.Errorf("%v", err)
 	}
-	return cut, nil
+	return checkpoint, nil
+}
+
+// Restore makes cfg.Dir, which must hold no node, the only member of a new cluster with the
+// data of a backup, and returns that cluster's ID. It uses only Dir, Name, RaftLog, Logger,
+// Store and OnStep of cfg.
+//
+// edit may change the store before the node first starts; [store.ReadApplied] already gives
+// the new cluster. After any failure, such as a backup that is short or damaged, the
+// directory is as it was. After a crash, restore again.
+func Restore(ctx context.Context, backup io.Reader, cfg Config, edit func(*store.DB) error) (cluster string, err error) {
+	if cfg, err = cfg.forOffline(); err != nil {
+		return "", err
+	}
+	return restoreInto(ctx, cfg.dirOptions(nil), backup, cfg.Name, edit, cfg.OnStep)
 }

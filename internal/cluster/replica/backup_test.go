@@ -40,7 +40,7 @@ func (n *node) wantHistory(cluster string) {
 
 func TestABackupFromAnyNodeRestoresIntoANewCluster(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, steady)
+	c := startCluster(t, 3, noSpontaneousElections)
 	c.load(1<<10, c.nodes...)
 	for _, source := range c.nodes {
 		c.awaitWrites(10)
@@ -99,7 +99,7 @@ func TestABadBackupIsRefusedAndChangesNothing(t *testing.T) {
 	}
 	testkit.WantText(t, restore(whole, parent, func(*store.DB) error { return errors.New("edit failed") }), "edit failed")
 
-	n.shut()
+	n.closeCleanly()
 	testkit.WantText(t, restore(whole, n.cfg.Dir, newHistory), "already holds a node")
 	n.start()
 	c.verify()
@@ -108,7 +108,7 @@ func TestABadBackupIsRefusedAndChangesNothing(t *testing.T) {
 func TestRecoverBringsBackAClusterThatLostItsMajority(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 3, smallLog)
-	c.outrun(1)
+	c.writeAndCompact(1)
 	n := c.nodes[0]
 	n.write(3, 0)
 	n.sync()
@@ -154,9 +154,9 @@ func TestRecoverKeepsWholeEntriesAfterADamagedOne(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 1)
 	n := c.nodes[0]
-	flushed := noise(64)
+	flushed := randomCommand(64)
 	testkit.Check(t, c.try(c.ctx, n.Replica, flushed))
-	n.shut()
+	n.closeCleanly()
 	n.start().write(5, 0)
 	n.kill()
 	n.damageLog(flushed)
@@ -173,7 +173,7 @@ func TestRecoverKeepsTheStoreOfANodeWhoseLogIsLost(t *testing.T) {
 	c := startCluster(t, 1)
 	n := c.nodes[0]
 	n.write(5, 0)
-	n.shut()
+	n.closeCleanly()
 	testkit.Check(t, os.Truncate(n.path("raft-1.db"), 100))
 	testkit.WantText(t, n.open(), "logd cluster recover")
 

@@ -16,7 +16,7 @@ func BenchmarkPropose(b *testing.B) {
 	for _, load := range []struct{ writers, size int }{{1, 256}, {16, 26 << 10}} {
 		b.Run(fmt.Sprintf("writers=%d,bytes=%d", load.writers, load.size), func(b *testing.B) {
 			c := planCluster(b, 3, func(cfg *Config) { cfg.Store = store.Options{} })
-			for _, n := range c.nodes { // Not through the gates.
+			for _, n := range c.nodes { // Bypass the proxies.
 				n.cfg.PeerListener, n.cfg.PeerAdvertise = listen(b), ""
 				n.cfg.Peers = []string{}
 			}

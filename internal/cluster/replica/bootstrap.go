@@ -17,21 +17,21 @@ import (
 // initTimeout bounds Init when its context does not.
 const initTimeout = time.Minute
 
-// found starts this node's log with the first membership of its cluster.
-func (r *Replica) found(ctx context.Context, first raft.Configuration) error {
-	cluster := clusterID(first)
+// bootstrap starts this node's log with the initial configuration of its cluster.
+func (r *Replica) bootstrap(ctx context.Context, first raft.Configuration) error {
+	cluster := ClusterID(first)
 	if err := r.adopt(cluster); err != nil {
 		return err
 	}
 	if r.self().Cluster != cluster {
-		return nil // Another cluster came first, and lists this node.
+		return nil // Another cluster has already added this node.
 	}
 	return r.transport.Bootstrap(ctx, first)
 }
 
-// Init founds a cluster of this node and its peers, once they all answer, and
-// returns when this node can serve. It does no harm to repeat it, or to run it
-// on several nodes at once. It refuses if a peer belongs to another cluster.
+// Init creates a cluster of this node and its peers, once they all answer, and returns
+// when this node can serve. It is safe to repeat, and to run on several nodes at once. It
+// fails if a peer belongs to another cluster.
 func (r *Replica) Init(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, initTimeout)
 	defer cancel()
@@ -44,7 +44,7 @@ func (r *Replica) Init(ctx context.Context) error {
 			waitingFor = missing
 		}
 		select {
-		case <-time.After(watchInterval):
+		case <-time.After(checkInterval):
 		case <-r.ctx.Done():
 			return r.errStopped()
 		case <-ctx.Done():
@@ -55,7 +55,7 @@ func (r *Replica) Init(ctx context.Context) error {
 
 // tryInit returns what it is waiting for, or "" when it is done.
 func (r *Replica) tryInit(ctx context.Context) (missing string, err error) {
-	seen := r.visitPeers(ctx)
+	seen := r.probePeers(ctx)
 	founders := []peer.Identity{r.self()}
 	var absent []string
 	for _, s := range seen {
@@ -65,32 +65,32 @@ func (r *Replica) tryInit(ctx context.Context) (missing string, err error) {
 			return "", api.ErrWrongState.Errorf("peer %s is %v; take it off the list of peers, or empty its data directory", s.address, refusal)
 		case s.err != nil:
 			absent = append(absent, fmt.Sprintf("%s (%v)", s.address, s.err))
-		case slices.ContainsFunc(founders, func(who peer.Identity) bool { return who.ID == s.who.ID && who.RunID != s.who.RunID }):
+		case slices.ContainsFunc(founders, func(node peer.Identity) bool { return node.ID == s.node.ID && node.RunID != s.node.RunID }):
 			return "", api.ErrWrongState.Errorf("peer %s has a copy of another peer's data directory; empty it", s.address)
-		case !slices.ContainsFunc(founders, func(who peer.Identity) bool { return who.RunID == s.who.RunID }):
-			founders = append(founders, s.who)
+		case !slices.ContainsFunc(founders, func(node peer.Identity) bool { return node.RunID == s.node.RunID }):
+			founders = append(founders, s.node)
 		}
 	}
 	cluster, err := commonCluster(founders)
 	if err != nil {
 		return "", err
 	}
-	if first := configurationOf(founders...); len(absent) == 0 && (cluster == "" || cluster == clusterID(first)) && r.raft.CurrentTerm() <= 1 {
-		for _, who := range founders {
-			if other, taken := findMember(membersOf(first), displacedBy(who)); taken {
+	if first := Initial(founders...); len(absent) == 0 && (cluster == "" || cluster == ClusterID(first)) && r.raft.CurrentTerm() <= 1 {
+		for _, node := range founders {
+			if other, taken := FromRaft(first).Conflict(node); taken {
 				return "", api.ErrInvalid.Errorf("two peers share a name or an address: %s at %s, and %s at %s; give each its own",
-					who.Name, who.Address, other.Name, other.Address)
+					node.Name, node.Address, other.Name, other.Address)
 			}
 		}
-		if err := r.found(ctx, first); err != nil {
-			return "", api.ErrUnavailable.Errorf("found the cluster: %v", err)
+		if err := r.bootstrap(ctx, first); err != nil {
+			return "", api.ErrUnavailable.Errorf("create the cluster: %v", err)
 		}
-		if _, listed := findMember(r.members(), byID(r.id)); listed && r.raft.CurrentTerm() == 1 {
-			_ = r.transport.Campaign(ctx) // Or else its timer will.
+		if r.members().Has(r.id) && r.raft.CurrentTerm() == 1 {
+			_ = r.transport.Campaign(ctx) // If this fails, the election timer starts one.
 		}
 	}
-	if problem := r.membership.problem.Load(); problem != nil && *problem != "" {
-		return "", api.ErrWrongState.Errorf("node %s %s", r.self().Name, r.whyNoLeader())
+	if problem := r.reconfig.problem.Load(); problem != nil && *problem != "" {
+		return "", api.ErrWrongState.Errorf("node %s %s", r.self().Name, r.explainNoLeader())
 	}
 	if (cluster != "" || len(absent) == 0) && r.Sync(ctx) == nil {
 		return "", nil
@@ -98,43 +98,43 @@ func (r *Replica) tryInit(ctx context.Context) (missing string, err error) {
 	if len(absent) > 0 {
 		return strings.Join(absent, ", "), nil
 	}
-	return "a leader: this node " + r.whyNoLeader(), nil
+	return "a leader: this node " + r.explainNoLeader(), nil
 }
 
-// leadAlone founds a cluster if the node has neither one nor any sign of peers, and
-// takes office at once if nobody else can.
-func (r *Replica) leadAlone(ctx context.Context) error {
+// leadIfOnlyVoter creates a cluster of one if the node has no cluster and no peer address.
+// If the node is the only voter, it then starts an election at once, and waits for the
+// replay of its log.
+func (r *Replica) leadIfOnlyVoter(ctx context.Context) error {
 	if len(r.members()) == 0 && r.cfg.PeerListener == nil {
 		if r.cfg.PeerTLS != nil {
 			return fmt.Errorf("%s is empty, and this node has a certificate for peers but no peer address; "+
-				"give it its address and its peers, or take the certificate away to run it alone", r.storage.path)
+				"give it its address and its peers, or take the certificate away to run it alone", r.dir.Path)
 		}
-		// A node that has begun to join another cluster does not.
-		alone := configurationOf(r.self())
-		if cluster := r.self().Cluster; cluster == "" || cluster == clusterID(alone) {
-			if err := r.found(ctx, alone); err != nil {
+		// A node that has begun to join another cluster must not create one.
+		alone := Initial(r.self())
+		if cluster := r.self().Cluster; cluster == "" || cluster == ClusterID(alone) {
+			if err := r.bootstrap(ctx, alone); err != nil {
 				return err
 			}
 		}
 	}
-	members := r.members()
-	if r.cfg.PeerListener == nil && len(members) != 1 {
+	if r.cfg.PeerListener == nil && len(r.members()) != 1 {
 		return fmt.Errorf("%s belongs to cluster %s, which has other nodes; give this one its peer address, "+
-			"or run `logd cluster recover` if they are gone for good", r.storage.path, r.self().Cluster)
+			"or run `logd cluster recover` if they are gone for good", r.dir.Path, r.self().Cluster)
 	}
-	if !r.soleVoter(members) {
+	if !r.isOnlyVoter() {
 		return nil
 	}
 	if err := r.transport.Campaign(ctx); err != nil {
 		return err
 	}
-	for { // Replay takes as long as it takes.
+	for { // The replay has no time limit.
 		err := r.Sync(ctx)
 		if err == nil || ctx.Err() != nil || r.ctx.Err() != nil {
 			return err
 		}
 		if r.disk.low.Load() && !r.Leading() {
-			return fmt.Errorf("the disk of %s is too full to write the Raft log; free some space on it, and start again", r.storage.path)
+			return fmt.Errorf("the disk of %s is too full to write the Raft log; free some space on it, and start again", r.dir.Path)
 		}
 	}
 }

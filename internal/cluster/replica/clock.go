@@ -8,8 +8,8 @@ import (
 // Now reads this node's wall clock.
 func (r *Replica) Now() time.Time { return r.cfg.Now() }
 
-// clockOf returns what a member's wall clock reads now, in Unix milliseconds,
-// going by its last reply and this node's monotonic clock.
+// clockOf estimates a member's wall clock, in Unix milliseconds, from its last reply and
+// this node's monotonic clock.
 func (r *Replica) clockOf(id string) (unixMilli int64, known bool) {
 	if id == r.id {
 		return r.cfg.Now().UnixMilli(), true
@@ -25,7 +25,7 @@ type clocks struct {
 }
 
 func (r *Replica) voterClocks() clocks {
-	voters := votersOf(r.members())
+	voters := r.members().Voters()
 	c := clocks{voters: len(voters)}
 	for _, m := range voters {
 		if reading, known := r.clockOf(m.ID); known {
@@ -35,33 +35,34 @@ func (r *Replica) voterClocks() clocks {
 	return c
 }
 
-// backed reports whether a majority of the voters agrees with a reading.
-func (c clocks) backed(reading int64) bool {
+// agreesWithMajority reports whether a majority of the voters is within maxClockSkew of
+// reading.
+func (c clocks) agreesWithMajority(reading int64) bool {
 	agreeing := 0
 	for _, other := range c.readings {
 		if max(other-reading, reading-other) <= maxClockSkew.Milliseconds() {
 			agreeing++
 		}
 	}
-	return agreeing >= majority(c.voters)
+	return agreeing >= Majority(c.voters)
 }
 
-// choose returns the time to stamp, or false if a majority agrees on another
-// time than own. Where no majority agrees on any, it errs on the early side:
-// a late stamp is much harder to take back than an early one.
+// choose returns the time for an entry, or false if a majority agrees on a time that is
+// not own. If no majority agrees on any time it returns the lower median, because a
+// timestamp in the future is much harder to correct than one in the past.
 func (c clocks) choose(own int64) (int64, bool) {
 	switch {
-	case len(c.readings) == 0 || c.backed(own):
+	case len(c.readings) == 0 || c.agreesWithMajority(own):
 		return own, true
-	case slices.ContainsFunc(c.readings, c.backed):
+	case slices.ContainsFunc(c.readings, c.agreesWithMajority):
 		return 0, false
 	}
 	slices.Sort(c.readings)
 	return c.readings[(len(c.readings)-1)/2], true
 }
 
-// stampTime returns the time for an entry, or false if this node's clock is too
+// entryTime returns the time for an entry, or false if this node's clock is too
 // far from the majority's for it to lead.
-func (r *Replica) stampTime() (unixMilli int64, trusted bool) {
+func (r *Replica) entryTime() (unixMilli int64, trusted bool) {
 	return r.voterClocks().choose(r.cfg.Now().UnixMilli())
 }

@@ -12,11 +12,12 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/logd/logd/internal/cluster/logstore"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/testkit"
 )
 
-// These tests run in a synctest bubble, where closeTimeout passes only once every
+// These tests run in a synctest bubble, where CloseTimeout passes only once every
 // goroutine is blocked. So they see exactly what a call waits for.
 
 func isLocked(dir string) bool {
@@ -114,11 +115,11 @@ func (fs lockCountingFS) Lock(name string) (io.Closer, error) {
 func TestCloseLeavesNoStoreOpenAndNoBackupBehind(t *testing.T) {
 	t.Parallel()
 	disk := lockCountingFS{vfs.Default, new(atomic.Int32)}
-	c := startCluster(t, 1, func(cfg *Config) { cfg.Store.FS, cfg.RaftLog = disk, pebbleLog })
+	c := startCluster(t, 1, func(cfg *Config) { cfg.Store.FS, cfg.RaftLog = disk, logstore.Pebble })
 	n := c.nodes[0]
 	n.write(3, 0)
 	unfinished := testkit.Must(n.OpenBackup(c.ctx))
-	n.shut()
+	n.closeCleanly()
 	if left, _ := filepath.Glob(n.path("checkpoint-*")); len(left) > 0 || disk.open.Load() != 0 {
 		t.Fatalf("Close left %d stores open, and %s", disk.open.Load(), strings.Join(left, ", "))
 	}

@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"regexp"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/logd/logd/internal/cluster/logstore"
 	"github.com/logd/logd/internal/store"
 )
 
@@ -33,9 +33,9 @@ type Config struct {
 	// PeerAdvertise is where other nodes reach this one. The default is the
 	// listener's address.
 	PeerAdvertise string
-	// Peers are the peer addresses of the cluster's nodes, with or without this
-	// one's. A new node with a peer address waits for Init, or joins their cluster.
-	// One without founds its own.
+	// Peers are the peer addresses of the cluster's nodes, with or without this one's. A
+	// new node with a peer address waits for Init, or joins their cluster. A new node
+	// without one creates a cluster of its own.
 	Peers []string
 	// PeerTLS turns on mutual TLS, and serves both ends of each connection. It
 	// needs this node's certificate, and RootCAs or VerifyConnection.
@@ -43,7 +43,8 @@ type Config struct {
 
 	// Features is the highest feature version that the Machine supports.
 	Features int
-	// Tick is a command that only lets the Machine see the time. A purge proposes one.
+	// Tick is a command that does nothing but advance the Machine's clock. A purge
+	// proposes it.
 	Tick []byte
 	// Logger receives changes of leader and membership, and faults. The default
 	// discards them.
@@ -55,15 +56,16 @@ type Config struct {
 	ElectionTimeout time.Duration
 	// LeaderWait is how long a call waits for a leader. The default is 3 s.
 	LeaderWait time.Duration
-	// StuckTimeout is how long a leader may spend on one step of an apply, or one write to
-	// its log before it gives up. The default is 20 s.
+	// StuckTimeout is how long one step of an apply, or one write to the log, may take
+	// before a leader stops. It tries to transfer leadership after half of that. The
+	// default is 20 s.
 	StuckTimeout time.Duration
 
-	// SnapshotBytes of log trigger a snapshot. The default is 64 MiB, or less on
-	// a disk under 2 GiB.
+	// SnapshotBytes is how much new log triggers a snapshot. The default is 64 MiB, or
+	// less on a disk under 2 GiB.
 	SnapshotBytes int64
-	// TrailingBytes of log are kept for followers that fall behind. The default
-	// is half of SnapshotBytes.
+	// TrailingBytes is how much log is kept for followers that fall behind. The default is
+	// half of SnapshotBytes.
 	TrailingBytes int64
 	// MaxLogBytes caps the log that is kept for a follower which is catching up.
 	// The default is a tenth of the disk, and at most 16 GiB.
@@ -82,8 +84,6 @@ type Config struct {
 	OnStep func(step string)
 }
 
-var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,199}$`)
-
 // complete checks c, and fills in the defaults that do not depend on the disk.
 func (c *Config) complete() error {
 	var problems []error
@@ -91,10 +91,10 @@ func (c *Config) complete() error {
 	if c.Dir == "" {
 		problem("no data directory is given")
 	}
-	if c.Name != "" && !validName.MatchString(c.Name) {
+	if c.Name != "" && !IsValidName(c.Name) {
 		problem("node name %q is not 1 to 200 of A-Za-z0-9._-, starting with a letter or digit", c.Name)
 	}
-	if err := checkRaftLog(c.RaftLog); err != nil {
+	if err := logstore.CheckKind(c.RaftLog); err != nil {
 		problems = append(problems, err)
 	}
 	if c.PeerListen == "" && c.PeerListener == nil && (len(c.Peers) > 0 || c.PeerAdvertise != "") {
@@ -109,9 +109,7 @@ func (c *Config) complete() error {
 		problem("timeouts and sizes cannot be negative")
 	}
 
-	if c.Logger == nil {
-		c.Logger = slog.New(slog.DiscardHandler)
-	}
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	if c.Store.FS == nil {
 		c.Store.FS = vfs.Default
 	}
@@ -128,8 +126,8 @@ func (c *Config) complete() error {
 	return errors.Join(problems...)
 }
 
-// fitDisk fills in the defaults that depend on the size of the disk.
-func (c *Config) fitDisk(total int64) {
+// applyDiskDefaults fills in the defaults that depend on the size of the disk.
+func (c *Config) applyDiskDefaults(total int64) {
 	c.SnapshotBytes = cmp.Or(c.SnapshotBytes, min(total/32, 64<<20))
 	c.TrailingBytes = cmp.Or(c.TrailingBytes, c.SnapshotBytes/2)
 	c.MaxLogBytes = cmp.Or(c.MaxLogBytes, min(total/10, 16<<30))
@@ -149,7 +147,7 @@ func (c *Config) listen() (err error) {
 	}
 	if c.PeerAdvertise == "" {
 		c.PeerAdvertise = c.PeerListener.Addr().String()
-		// A name outlives the address that it resolves to.
+		// Prefer a configured host name: its IP address may change.
 		if host, _, _ := net.SplitHostPort(c.PeerListen); host != "" {
 			_, port, _ := net.SplitHostPort(c.PeerAdvertise)
 			c.PeerAdvertise = net.JoinHostPort(host, port)
@@ -167,4 +165,15 @@ func checkAddress(address string) error {
 		return fmt.Errorf("address %q does not name a host and a port", address)
 	}
 	return nil
+}
+
+func (c *Config) dirOptions(onFailure func(error)) Options {
+	return Options{Path: c.Dir, RaftLog: c.RaftLog, Store: c.Store, OnFailure: onFailure}
+}
+
+// forOffline returns a complete Config with only the fields that apply to a stopped node.
+func (c Config) forOffline() (Config, error) {
+	c = Config{Dir: c.Dir, Name: c.Name, RaftLog: c.RaftLog, Logger: c.Logger, Store: c.Store, OnStep: c.OnStep}
+	err := c.complete()
+	return c, err
 }

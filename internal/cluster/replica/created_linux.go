@@ -2,8 +2,9 @@ package replica
 
 import "golang.org/x/sys/unix"
 
-// birthTime returns when a file was made, in Unix nanoseconds, or 0. No call can set it.
-func birthTime(path string) int64 {
+// creationTime returns when a file was created, in Unix nanoseconds, or 0. No system call
+// can set that time, so a copy always has a new one.
+func creationTime(path string) int64 {
 	var info unix.Statx_t
 	if unix.Statx(unix.AT_FDCWD, path, 0, unix.STATX_BTIME, &info) != nil || info.Mask&unix.STATX_BTIME == 0 {
 		return 0

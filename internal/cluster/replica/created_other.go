@@ -2,5 +2,5 @@
 
 package replica
 
-// birthTime returns 0: elsewhere, tools that copy a file can keep its time of birth.
-func birthTime(string) int64 { return 0 }
+// creationTime returns 0, because on other systems a copy can keep its creation time.
+func creationTime(string) int64 { return 0 }

@@ -9,20 +9,22 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// damageError is a fault of this node's storage. Its text ends in the way out.
+// damageError is a failure of this node's storage.
 type damageError struct {
 	where string
 	cause error
 }
 
-func damaged(where string, cause error) error { return damageError{where, cause} }
+// Damaged returns the error for a failure of the storage at where, which is usually a path.
+// Its text tells the operator how to recover.
+func Damaged(where string, cause error) error { return damageError{where, cause} }
 
 func (e damageError) Unwrap() error { return e.cause }
 
-func (e damageError) fact() string { return e.where + ": " + e.cause.Error() }
+func (e damageError) description() string { return e.where + ": " + e.cause.Error() }
 
-// harmless reports whether the fault lies around the files, and not in them.
-func (e damageError) harmless() bool {
+// filesAreIntact reports whether only space, permission or another resource was lacking.
+func (e damageError) filesAreIntact() bool {
 	causes := []error{fs.ErrPermission, syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, syscall.EDQUOT, syscall.EROFS}
 	return store.IsDiskFull(e.cause) || slices.ContainsFunc(causes, func(err error) bool { return errors.Is(e.cause, err) })
 }
@@ -30,10 +32,10 @@ func (e damageError) harmless() bool {
 func (e damageError) Error() string {
 	switch {
 	case store.IsDiskFull(e.cause):
-		return e.fact() + ". Nothing is lost: free some space on that disk, and start again"
-	case e.harmless():
-		return e.fact() + ". Nothing is lost: give logd the access or the resource that it lacks, and start again"
+		return e.description() + ". Nothing is lost: free some space on that disk, and start again"
+	case e.filesAreIntact():
+		return e.description() + ". Nothing is lost: give logd the access or the resource that it lacks, and start again"
 	}
-	return e.fact() + ". If the fault stays and the cluster has a majority without this node, empty its data directory, start it, " +
+	return e.description() + ". If the fault stays and the cluster has a majority without this node, empty its data directory, start it, " +
 		"and run `logd cluster replace` with its name; otherwise use `logd cluster recover` or `logd restore`"
 }

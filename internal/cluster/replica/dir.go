@@ -1,9 +1,6 @@
 package replica
 
 import (
-	"cmp"
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -11,25 +8,19 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
-	"github.com/go-json-experiment/json/v1"
 
+	"github.com/logd/logd/internal/cluster/logstore"
 	"github.com/logd/logd/internal/store"
 )
 
-// A data directory holds:
-//
-//	node.json     the identity, written last when the directory is made
-//	raft-N.db     the Raft log, a file or a directory, whose marker names the store
-//	store-N/      the store
-//	checkpoint-N/ a snapshot or backup on its way out
-//	reserve       space to give up when the disk is full
-//	RESTORING     there only while a restore is unfinished
-//	LOCK
+// CloseTimeout bounds the wait in [Dir.Close].
+const CloseTimeout = 10 * time.Second
+
 const (
 	identityFile  = "node.json"
 	reserveFile   = "reserve"
@@ -37,76 +28,73 @@ const (
 	restoringFile = "RESTORING"
 )
 
-var numberedFile = regexp.MustCompile(`^(raft-\d+\.db|store-\d+|checkpoint-\d+)$`)
+var (
+	numberedFile = regexp.MustCompile(`^(raft-\d+\.db|store-\d+|checkpoint-\d+)$`)
+	// partialFile matches what a crash leaves of a new identity file.
+	partialFile = regexp.MustCompile(`^\.node\.json\..*\.partial$`)
+)
 
-// identity is the content of node.json.
-type identity struct {
-	Format int `json:"format"`
-	// Cluster is empty until the node founds or joins one.
-	Cluster string `json:"cluster_id"`
-	// Node is made with the Raft log, and lasts exactly as long.
-	Node string `json:"node_id"`
-	Name string `json:"name"`
-	// Joined says that the node has been a member, so that it does not join
-	// again when it is removed.
-	Joined bool `json:"joined"`
-	// RaftLog is the kind of the Raft log, and Log its number.
-	RaftLog string `json:"raft_log"`
-	Log     uint64 `json:"log"`
-	// LogBorn is when the file system made that log, or 0. Copied says that this has
-	// changed, and that the node has not caught up with a leader since.
-	LogBorn int64 `json:"log_born,omitzero"`
-	Copied  bool  `json:"copied,omitzero"`
+// Options say which directory to use, and how.
+type Options struct {
+	// Path is created if it is missing.
+	Path string
+	// RaftLog is the kind of log that a new directory gets. An existing directory keeps
+	// its kind, and refuses any other but "".
+	RaftLog string
+	// Store configures the stores. It needs FS. The Dir sets the callbacks and InUse.
+	Store store.Options
+	// OnFailure is called when a store or the Raft log fails. It must not block.
+	OnFailure func(error)
 }
 
-func (s *storage) newIdentity(name string, log uint64) identity {
-	var id [8]byte
-	_, _ = rand.Read(id[:]) // It never fails.
-	node := hex.EncodeToString(id[:])
-	return identity{Format: format, Node: node, Name: cmp.Or(name, "node-"+node[:6]), RaftLog: s.raftLog, Log: log}
+// Dir is a locked data directory. Once it is open, it is safe for concurrent use.
+type Dir struct {
+	// Path is absolute, without symbolic links.
+	Path string
+	// Log is the Raft log. Open sets it, and Close closes it.
+	Log *logstore.Store
+	// StoreOptions are for every store in the directory. Change them only before Open.
+	StoreOptions store.Options
+
+	logKind   string
+	onFailure func(error)
+	// inUse counts the stores and checkpoints that may still change their files.
+	inUse          sync.WaitGroup
+	lastCheckpoint atomic.Uint64
+	identity       atomic.Pointer[Identity]
+
+	mu   sync.Mutex // Guards lock, and orders changes of identity.
+	lock io.Closer  // It is nil once the directory is unlocked.
 }
 
-// directory is a locked data directory.
-type directory struct {
-	path string
-
-	mu    sync.Mutex // Guards lock, and orders changes of saved.
-	lock  io.Closer  // It is nil once the directory is unlocked.
-	saved atomic.Pointer[identity]
-}
-
-// lockDirectory creates the directory if need be, and reads its identity, which
-// is zero if it has none, or if a restore has not finished.
-func lockDirectory(path string) (*directory, error) {
-	path, err := filepath.Abs(path)
+// Lock creates the directory if need be, locks it, and reads its identity.
+func Lock(opts Options) (*Dir, error) {
+	path, err := filepath.Abs(opts.Path)
 	if err == nil {
 		err = makeDirectory(path)
 	}
 	if err == nil {
-		path, err = filepath.EvalSymlinks(path) // Within a process, locks go by name.
+		path, err = filepath.EvalSymlinks(path) // Within one process, locks are compared by name.
 	}
 	if err != nil {
 		return nil, fmt.Errorf("create the data directory: %w", err)
 	}
-	d := &directory{path: path}
+	d := &Dir{Path: path, StoreOptions: opts.Store, onFailure: opts.OnFailure}
+	d.StoreOptions.InUse, d.StoreOptions.OnDiskFull = &d.inUse, d.releaseReserve
+	d.StoreOptions.OnFailure = func(err error) { d.onFailure(Damaged("the store failed", err)) }
 	if d.lock, err = vfs.Default.Lock(d.join(lockFile)); err != nil {
 		if _, ok := errors.AsType[*fs.PathError](err); ok {
 			return nil, fmt.Errorf("lock the data directory: %w", err)
 		}
 		return nil, fmt.Errorf("data directory %s is in use by another logd; stop that one, or choose another directory (%w)", path, err)
 	}
-	if err := d.readIdentity(); err != nil {
+	if err = d.readIdentity(); err == nil {
+		err = d.chooseLogKind(opts.RaftLog)
+	}
+	if err != nil {
 		return nil, errors.Join(err, d.lock.Close())
 	}
 	return d, nil
-}
-
-func (d *directory) unlock() error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	lock := d.lock
-	d.lock = nil
-	return lock.Close()
 }
 
 // makeDirectory is os.MkdirAll, made durable.
@@ -123,98 +111,84 @@ func makeDirectory(path string) error {
 	return store.SyncDir(vfs.Default, filepath.Dir(path))
 }
 
-func (d *directory) readIdentity() error {
-	var id identity
-	d.saved.Store(&id)
-	if d.checkNotRestoring() != nil {
-		return nil
+// Close calls stop, which must release the caller's stores. It then closes the Raft log,
+// waits until every store and checkpoint has closed, and unlocks the directory.
+//
+// If that takes longer than [CloseTimeout], Close returns an error and the rest continues
+// in the background. The directory stays locked until it has finished.
+func (d *Dir) Close(stop func() error) error {
+	closed := make(chan error, 1)
+	go func() {
+		err := stop()
+		if d.Log != nil {
+			err = errors.Join(err, d.Log.Close())
+		}
+		d.inUse.Wait()
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		closed <- errors.Join(err, d.lock.Close())
+		d.lock = nil
+	}()
+	select {
+	case err := <-closed:
+		return err
+	case <-time.After(CloseTimeout):
+		return fmt.Errorf("the node in %s did not stop within %v; its disk may be stuck", d.Path, CloseTimeout)
 	}
-	path := d.join(identityFile)
-	text, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	if err == nil {
-		err = json.Unmarshal(text, &id)
-	}
-	switch {
-	case id.Format > format:
-		return fmt.Errorf("%s has format %d, and this logd knows only %d; run a newer one", path, id.Format, format)
-	case err == nil && (id.Format < 1 || id.Node == "" || !validName.MatchString(id.Name) || !slices.Contains(raftLogs, id.RaftLog)):
-		err = errors.New("it is not what logd wrote")
-	}
-	if err != nil {
-		return damaged(path, err)
-	}
-	return nil
 }
 
-func (d *directory) identity() identity { return *d.saved.Load() }
+func (d *Dir) join(name string) string { return filepath.Join(d.Path, name) }
 
-// update durably changes the identity.
-func (d *directory) update(change func(*identity)) error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	id := d.identity()
-	if change(&id); id == d.identity() {
-		return nil
-	}
-	if d.lock == nil {
-		return errClosed
-	}
-	text, _ := json.MarshalIndent(id, "", "  ") // Strings and numbers cannot fail.
-	path := d.join(identityFile)
-	f, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(append(text, '\n'))
-	if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	// The first sync covers the files that the identity names.
-	if err := store.SyncDir(vfs.Default, d.path); err != nil {
-		return err
-	}
-	if err := os.Rename(f.Name(), path); err != nil {
-		return err
-	}
-	if err := store.SyncDir(vfs.Default, d.path); err != nil {
-		return err
-	}
-	d.saved.Store(&id)
-	return nil
+func (d *Dir) logPath(n uint64) string { return d.join(fmt.Sprintf("raft-%d.db", n)) }
+
+func (d *Dir) storePath(n uint64) string { return d.join(fmt.Sprintf("store-%d", n)) }
+
+// NewCheckpointPath returns an unused path for a snapshot or a backup.
+func (d *Dir) NewCheckpointPath() string {
+	return d.join(fmt.Sprintf("checkpoint-%d", d.lastCheckpoint.Add(1)))
 }
 
-func (d *directory) join(name string) string { return filepath.Join(d.path, name) }
-
-func (d *directory) logPath(n uint64) string { return d.join(fmt.Sprintf("raft-%d.db", n)) }
-
-func (d *directory) storePath(n uint64) string { return d.join(fmt.Sprintf("store-%d", n)) }
-
-func (d *directory) checkpointPath(n uint64) string { return d.join(fmt.Sprintf("checkpoint-%d", n)) }
-
-// numbered lists the paths of the logs, stores and checkpoints.
-func (d *directory) numbered() (paths []string, err error) {
-	entries, err := os.ReadDir(d.path)
+// list returns the paths of the files whose names match.
+func (d *Dir) list(names *regexp.Regexp) (paths []string, err error) {
+	entries, err := os.ReadDir(d.Path)
 	for _, e := range entries {
-		if numberedFile.MatchString(e.Name()) {
+		if names.MatchString(e.Name()) {
 			paths = append(paths, d.join(e.Name()))
 		}
 	}
 	return paths, err
 }
 
-// sweep deletes what an interrupted install, backup or recovery left behind.
-func (d *directory) sweep(log, store uint64) error {
-	paths, err := d.numbered()
-	for _, path := range paths {
+// removeAllBut keeps the Raft log and the store with these numbers, and deletes what an
+// interrupted install, backup, purge or recovery left behind.
+func (d *Dir) removeAllBut(log, store uint64) error {
+	paths, err := d.list(numberedFile)
+	partial, _ := d.list(partialFile)
+	for _, path := range append(paths, partial...) {
 		if path != d.logPath(log) && path != d.storePath(store) {
 			err = errors.Join(err, os.RemoveAll(path))
 		}
 	}
 	return err
 }
+
+// KeepReserve makes sure that a file of this size sets space aside. The first write that
+// finds the disk full deletes it, unless that is a compaction. So the node can still start,
+// and log and flush the deletions that free more space.
+func (d *Dir) KeepReserve(size int64) {
+	path := d.join(reserveFile)
+	if info, err := os.Stat(path); err == nil && info.Size() == size {
+		return
+	}
+	// If the file system cannot preallocate, the file is sparse: useless, but harmless.
+	if f, err := vfs.Default.Create(path, vfs.WriteCategoryUnspecified); err == nil {
+		_ = f.Preallocate(0, size)
+		_ = f.Close()
+		_ = os.Truncate(path, size)
+	}
+}
+
+func (d *Dir) releaseReserve() { _ = os.Remove(d.join(reserveFile)) }
 
 func exists(path string) bool {
 	_, err := os.Lstat(path)

@@ -1,11 +1,9 @@
 package replica
 
 import (
-	"math"
-	"os"
 	"sync/atomic"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/logd/logd/internal/store"
 )
 
 // disk is what this node knows about free space.
@@ -18,11 +16,11 @@ type disk struct {
 	lowElsewhere atomic.Pointer[string]
 }
 
-// LowDisk names a member whose disk is under its floor, if there is one. Callers
-// should then refuse what would add data, and go on with what removes it.
+// LowDisk names a member with less than its MinFreeBytes free, if there is one. Callers
+// should then refuse writes that add data, and allow those that remove it.
 func (r *Replica) LowDisk() (member string, low bool) {
 	if r.disk.low.Load() {
-		return r.storage.identity().Name, true
+		return r.dir.Identity().Name, true
 	}
 	if name := r.disk.lowElsewhere.Load(); name != nil && *name != "" {
 		return *name, true
@@ -30,18 +28,9 @@ func (r *Replica) LowDisk() (member string, low bool) {
 	return "", false
 }
 
-// diskSize returns the size of the disk, or a large one if it is unknown.
-func (r *Replica) diskSize() int64 {
-	usage, err := r.cfg.Store.FS.GetDiskUsage(r.storage.path)
-	if err != nil || usage.TotalBytes == 0 {
-		return math.MaxInt64
-	}
-	return int64(min(usage.TotalBytes, math.MaxInt64))
-}
-
-// noteWritten looks at the disk again when enough was written to matter, since
-// a small one can fill between two ticks.
-func (r *Replica) noteWritten(size int) {
+// countWritten checks the free space again after enough bytes, because a small disk can
+// fill between two periodic checks.
+func (r *Replica) countWritten(size int) {
 	if r.disk.unchecked.Add(int64(size)) > r.cfg.MinFreeBytes/16 {
 		r.checkDisk()
 	}
@@ -49,45 +38,33 @@ func (r *Replica) noteWritten(size int) {
 
 func (r *Replica) checkDisk() {
 	r.disk.unchecked.Store(0)
-	usage, err := r.cfg.Store.FS.GetDiskUsage(r.storage.path)
-	if err != nil || usage.TotalBytes == 0 {
+	free, total, known := store.DiskSpace(r.cfg.Store.FS, r.dir.Path)
+	if !known {
 		return
 	}
-	free := int64(min(usage.AvailBytes, math.MaxInt64))
 	r.disk.free.Store(free)
-	r.disk.total.Store(int64(min(usage.TotalBytes, math.MaxInt64)))
+	r.disk.total.Store(total)
 
 	floor := r.cfg.MinFreeBytes
 	if r.disk.low.Load() {
-		floor += floor / 8 // So that it does not flap.
+		floor += floor / 8 // Hysteresis, so that the state does not flap.
 	}
 	switch low := free < floor; {
 	case low == r.disk.low.Swap(low):
 	case low:
 		r.cfg.Logger.Warn("the disk is nearly full, so appends are refused; delete records or add space",
-			"dir", r.storage.path, "free_bytes", free, "floor_bytes", r.cfg.MinFreeBytes)
+			"dir", r.dir.Path, "free_bytes", free, "floor_bytes", r.cfg.MinFreeBytes)
 	default:
-		r.cfg.Logger.Info("the disk has room again", "dir", r.storage.path, "free_bytes", free)
+		r.cfg.Logger.Info("the disk has room again", "dir", r.dir.Path, "free_bytes", free)
 	}
 }
 
-// keepReserve sets space aside while there is plenty. The first write that
-// finds the disk full deletes it, unless that is a compaction. So the node can
-// still start, and log and flush the deletions that free more.
+// keepReserve sets space aside while there is plenty.
 func (r *Replica) keepReserve() {
-	size := r.cfg.ReserveBytes
-	if size <= 0 || r.disk.free.Load() < r.cfg.MinFreeBytes+2*size {
-		return
-	}
-	path := r.storage.join(reserveFile)
-	if info, err := os.Stat(path); err == nil && info.Size() == size {
-		return
-	}
-	// Where the file system cannot allocate ahead, the file is sparse and useless,
-	// but harmless.
-	if f, err := vfs.Default.Create(path, vfs.WriteCategoryUnspecified); err == nil {
-		_ = f.Preallocate(0, size)
-		_ = f.Close()
-		_ = os.Truncate(path, size)
+	if size := r.cfg.ReserveBytes; size > 0 && r.disk.free.Load() >= r.cfg.MinFreeBytes+2*size {
+		r.dir.KeepReserve(size)
 	}
 }
+
+// lacks reports whether the disk is known to have less than size bytes free.
+func (d *disk) lacks(size int64) bool { return d.total.Load() > 0 && d.free.Load() < size }

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,13 +15,13 @@ import (
 	"github.com/logd/logd/internal/testkit"
 )
 
-// gaugedFS reports whatever free space a test sets.
-type gaugedFS struct {
+// freeSpaceFS reports whatever free space a test sets.
+type freeSpaceFS struct {
 	vfs.FS
 	free *atomic.Uint64
 }
 
-func (g gaugedFS) GetDiskUsage(string) (vfs.DiskUsage, error) {
+func (g freeSpaceFS) GetDiskUsage(string) (vfs.DiskUsage, error) {
 	return vfs.DiskUsage{AvailBytes: g.free.Load(), TotalBytes: 1 << 40}, nil
 }
 
@@ -30,7 +31,7 @@ func TestEveryNodeHearsOfAnyMembersLowDisk(t *testing.T) {
 	c := startCluster(t, 3, func(cfg *Config) {
 		free[cfg.Name] = new(atomic.Uint64)
 		free[cfg.Name].Store(1 << 30)
-		cfg.Store.FS, cfg.MinFreeBytes = gaugedFS{vfs.Default, free[cfg.Name]}, 1<<20
+		cfg.Store.FS, cfg.MinFreeBytes = freeSpaceFS{vfs.Default, free[cfg.Name]}, 1<<20
 	})
 	awaitAll := func(want string) {
 		for _, n := range c.nodes {
@@ -57,12 +58,12 @@ func TestAFlushWaitsOutAFullDisk(t *testing.T) {
 	n := c.nodes[0]
 	full.Store(true)
 	n.write(40, 2<<10)
-	testkit.WantText(t, n.Backup(c.briefly(), nil), "unavailable")
+	testkit.WantText(t, n.Backup(c.shortContext(), nil), "unavailable")
 	if s := n.ownStatus(); s.SnapshotIndex != 0 || n.Err() != nil {
 		t.Fatalf("with a flush outstanding the snapshot is at %d, and the error %v", s.SnapshotIndex, n.Err())
 	}
 	full.Store(false)
-	c.outrun(1)
+	c.writeAndCompact(1)
 	c.verify()
 }
 
@@ -70,10 +71,7 @@ func TestAFlushWaitsOutAFullDisk(t *testing.T) {
 func smallDisk(t *testing.T) string {
 	dir := t.TempDir()
 	if out, err := exec.Command("mount", "-t", "tmpfs", "-o", "size=96m", "tmpfs", dir).CombinedOutput(); err != nil {
-		if os.Getenv("LOGD_TEST_ALL") == "1" {
-			t.Fatalf("mount a tmpfs: %v: %s", err, out)
-		}
-		t.Skipf("this test needs root, to mount a tmpfs: %v: %s", err, out)
+		testkit.Missing(t, fmt.Sprintf("root, to mount a tmpfs: %v: %s", err, out))
 	}
 	t.Cleanup(func() { testkit.Check(t, exec.Command("umount", "--lazy", dir).Run()) })
 	return dir
@@ -118,7 +116,7 @@ func TestDeletionsFreeAFullDiskEvenAfterARestart(t *testing.T) {
 	n.write(10, 256<<10)
 	c.verify()
 	testkit.Eventually(t, "the reserve is made again", func() bool {
-		_, err := os.Stat(n.path(reserveFile))
+		_, err := os.Stat(n.path("reserve"))
 		return err == nil
 	})
 }

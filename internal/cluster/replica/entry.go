@@ -15,43 +15,58 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// An entry is a version, a codec, the checksum of the body before compression,
-// and the body. The body is the time, the elapsed time, and then fields that
-// each start with their length: the cluster's ID and the commands.
+// An entry consists of a version, a codec, the checksum of the uncompressed body, and the
+// body. The body holds the time, the elapsed time, and then length-prefixed fields: the
+// cluster's ID, and the commands.
 const (
-	entryVersion     = 1
-	entryHeaderBytes = 1 + 1 + 4
-	entryStampBytes  = 8 + 8
-	maxEntryBytes    = MaxCommandBytes + entryTargetBytes
+	version     = 1
+	headerBytes = 1 + 1 + 4
+	stampBytes  = 8 + 8
 
 	codecNone = 0
 	codecS2   = 1
-	// compressFromBytes is the size under which compression saves no disk page.
+	// compressFromBytes is the smallest body that is compressed. Below it, that saves no
+	// disk page.
 	compressFromBytes = 1 << 10
 	// keptBufferBytes is the largest scratch buffer that is kept for reuse.
-	keptBufferBytes = 2 * applyBatchBytes
+	keptBufferBytes = 8 << 20
+)
+
+const (
+	// MaxCommandBytes bounds one command.
+	MaxCommandBytes = 24 << 20
+	// TargetBytes is the size at which an entry is full. A larger command travels alone.
+	TargetBytes = 512 << 10
+	// maxBodyBytes bounds what a damaged entry can make a Decoder allocate.
+	maxBodyBytes = MaxCommandBytes + TargetBytes
 )
 
 var (
-	castagnoli      = crc32.MakeTable(crc32.Castagnoli)
-	errDamagedEntry = errors.New("it is damaged")
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+	errDamaged = errors.New("it is damaged")
 )
 
-// entryEncoder builds one entry after another in the same buffers.
-type entryEncoder struct{ body, compressed []byte }
+// Encoder builds one entry after another in the same buffers. The zero value is ready.
+type Encoder struct{ body, compressed []byte }
 
-func (e *entryEncoder) start(cluster string) {
-	e.body = append(e.body[:0], make([]byte, entryStampBytes)...)
-	e.add([]byte(cluster))
+// Start begins an entry of the cluster with this ID.
+func (e *Encoder) Start(cluster string) {
+	e.body = append(e.body[:0], make([]byte, stampBytes)...)
+	e.Add([]byte(cluster))
 }
 
-func (e *entryEncoder) add(field []byte) { e.body = encoded.AppendBytes(e.body, field) }
+// Add copies a command into the entry.
+func (e *Encoder) Add(command []byte) { e.body = encoded.AppendBytes(e.body, command) }
 
-// finish returns the entry in memory of its own, which Raft may keep.
-func (e *entryEncoder) finish(unixMilli int64, elapsed time.Duration) []byte {
+// HasRoom reports whether the entry would stay within TargetBytes with command.
+func (e *Encoder) HasRoom(command []byte) bool { return len(e.body)+len(command) <= TargetBytes }
+
+// Finish stamps the entry and returns it. Raft keeps entries in memory, so the result is a
+// copy of exactly the right size.
+func (e *Encoder) Finish(unixMilli int64, elapsed time.Duration) []byte {
 	binary.BigEndian.PutUint64(e.body, uint64(unixMilli))
 	binary.BigEndian.PutUint64(e.body[8:], uint64(elapsed))
-	header := binary.BigEndian.AppendUint32([]byte{entryVersion, codecNone}, crc32.Checksum(e.body, castagnoli))
+	header := binary.BigEndian.AppendUint32([]byte{version, codecNone}, crc32.Checksum(e.body, castagnoli))
 	body := e.body
 	if len(body) >= compressFromBytes {
 		e.compressed = s2.Encode(e.compressed[:cap(e.compressed)], body)
@@ -60,51 +75,55 @@ func (e *entryEncoder) finish(unixMilli int64, elapsed time.Duration) []byte {
 		}
 	}
 	if cap(e.body) > keptBufferBytes {
-		*e = entryEncoder{}
+		*e = Encoder{}
 	}
 	return bytes.Join([][]byte{header, body}, nil)
 }
 
-// entryDecoder decodes entries that stay valid until it is reset.
-type entryDecoder struct {
+// Decoder decodes entries, which stay valid until Reset. The zero value is ready.
+type Decoder struct {
 	arena []byte
-	// size is the decoded size of the entries since the last reset.
-	size int
+	size  int
 }
 
-func (d *entryDecoder) reset() {
+// Size returns the decoded size of the entries since the last Reset.
+func (d *Decoder) Size() int { return d.size }
+
+// Reset invalidates the entries decoded so far, and reuses their memory.
+func (d *Decoder) Reset() {
 	if d.arena, d.size = d.arena[:0], 0; cap(d.arena) > keptBufferBytes {
 		d.arena = nil
 	}
 }
 
-func (d *entryDecoder) decode(data []byte) (e store.Entry, err error) {
-	if len(data) < entryHeaderBytes {
-		return e, errDamagedEntry
+// Decode verifies and decodes an entry. Its commands may share memory with data.
+func (d *Decoder) Decode(data []byte) (e store.Entry, err error) {
+	if len(data) < headerBytes {
+		return e, errDamaged
 	}
-	if data[0] != entryVersion || data[1] > codecS2 {
+	if data[0] != version || data[1] > codecS2 {
 		return e, fmt.Errorf("it has version %d and codec %d, which this logd does not know; run a newer one", data[0], data[1])
 	}
-	body := data[entryHeaderBytes:]
+	body := data[headerBytes:]
 	if data[1] == codecS2 {
 		size, err := s2.DecodedLen(body)
-		if err != nil || size > maxEntryBytes {
-			return e, errDamagedEntry
+		if err != nil || size > maxBodyBytes {
+			return e, errDamaged
 		}
 		start := len(d.arena)
 		d.arena = slices.Grow(d.arena, size)[:start+size]
 		if body, err = s2.Decode(d.arena[start:start+size:start+size], body); err != nil {
-			return e, errDamagedEntry
+			return e, errDamaged
 		}
 	}
-	if len(body) <= entryStampBytes || crc32.Checksum(body, castagnoli) != binary.BigEndian.Uint32(data[2:]) {
-		return e, errDamagedEntry
+	if len(body) <= stampBytes || crc32.Checksum(body, castagnoli) != binary.BigEndian.Uint32(data[2:]) {
+		return e, errDamaged
 	}
 	d.size += len(body)
 	var fields [][]byte
-	for in := (encoded.Decoder{Rest: body[entryStampBytes:]}); len(in.Rest) > 0; {
+	for in := (encoded.Decoder{Rest: body[stampBytes:]}); len(in.Rest) > 0; {
 		if fields = append(fields, in.Bytes()); in.Bad {
-			return e, errDamagedEntry
+			return e, errDamaged
 		}
 	}
 	return store.Entry{

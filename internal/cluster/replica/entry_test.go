@@ -8,19 +8,19 @@ import (
 )
 
 func encodeEntry(commands ...[]byte) []byte {
-	var e entryEncoder
-	e.start("cluster")
+	var e Encoder
+	e.Start("cluster")
 	for _, command := range commands {
-		e.add(command)
+		e.Add(command)
 	}
-	return e.finish(-42, time.Millisecond)
+	return e.Finish(-42, time.Millisecond)
 }
 
 func TestADamagedEntryIsNeverDecodedAsAnother(t *testing.T) {
-	for _, commands := range [][][]byte{nil, {{}, []byte("a")}, {bytes.Repeat([]byte("compressible"), 500), noise(100)}} {
+	for _, commands := range [][][]byte{nil, {{}, []byte("a")}, {bytes.Repeat([]byte("compressible"), 500), []byte("a short command that follows")}} {
 		data := encodeEntry(commands...)
 		same := func(data []byte) (bool, error) {
-			e, err := new(entryDecoder).decode(data)
+			e, err := new(Decoder).Decode(data)
 			return e.Cluster == "cluster" && e.Time == -42 && e.Elapsed == time.Millisecond && slices.EqualFunc(e.Commands, commands, bytes.Equal), err
 		}
 		if ok, err := same(data); !ok || err != nil || len(data) > 500 {
@@ -42,8 +42,8 @@ func FuzzDecodeEntry(f *testing.F) {
 	f.Add(encodeEntry([]byte("a"), nil))
 	f.Add(encodeEntry(make([]byte, 2000)))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		var d entryDecoder
-		if _, _ = d.decode(data); len(d.arena) > maxEntryBytes {
+		var d Decoder
+		if _, _ = d.Decode(data); len(d.arena) > maxBodyBytes {
 			t.Fatalf("it took %d bytes", len(d.arena))
 		}
 	})

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/sys/wait"
 	"github.com/logd/logd/internal/testkit"
 )
 
@@ -33,8 +34,8 @@ func TestRandomFaultsBreakNoPromise(t *testing.T) {
 	defer stop()
 
 	client := func(r *Replica, l *ledger) {
-		for ctx.Err() == nil && r.ctx.Err() == nil {
-			command := noise(1 << 10)
+		for pace := time.Tick(time.Millisecond); ctx.Err() == nil && r.ctx.Err() == nil; <-pace {
+			command := randomCommand(1 << 10)
 			if err := c.try(ctx, r, command); err != nil && api.CodeOf(err) != api.ErrOutcomeUnknown {
 				refused.Store(sha256.Sum256(command), err)
 			}
@@ -46,7 +47,6 @@ func TestRandomFaultsBreakNoPromise(t *testing.T) {
 				}
 				highest.CompareAndSwap(seen, size)
 			}
-			time.Sleep(time.Millisecond)
 		}
 	}
 	serve := func(n *node) {
@@ -72,15 +72,15 @@ func TestRandomFaultsBreakNoPromise(t *testing.T) {
 		case 0:
 			n.kill()
 		case 1:
-			n.shut()
+			n.closeCleanly()
 		case 2:
 			c.isolate(n)
 		case 3:
 			c.cut(n, other)
 		case 4:
-			_ = n.Transfer(c.briefly(), other.cfg.Name)
+			_ = n.Transfer(c.shortContext(), other.cfg.Name)
 		case 5:
-			if m, _ := findMember(n.members(), byID(n.id)); m.Voter {
+			if m, _ := n.members().ByID(n.id); m.Voter {
 				_ = n.transport.Campaign(c.ctx)
 			}
 		case 6:
@@ -91,7 +91,7 @@ func TestRandomFaultsBreakNoPromise(t *testing.T) {
 			revive(n)
 			testkit.Eventually(t, "the wiped node is replaced", func() bool {
 				leader := c.leader(n)
-				_, listed := findMember(leader.members(), byID(n.id))
+				_, listed := leader.members().ByID(n.id)
 				return listed || leader.Replace(c.ctx, n.cfg.Name) == nil
 			})
 		default:
@@ -99,7 +99,8 @@ func TestRandomFaultsBreakNoPromise(t *testing.T) {
 			revive(c.nodes...)
 			c.awaitWrites(20)
 		}
-		time.Sleep(time.Duration(random.IntN(300)) * time.Millisecond) // The fault's length.
+		// This is the length of the fault, which is an input. Nothing is being waited for.
+		testkit.Check(t, wait.For(c.ctx, time.Duration(random.IntN(300))*time.Millisecond))
 	}
 	c.heal()
 	revive(c.nodes...)

@@ -13,21 +13,21 @@ import (
 )
 
 func (r *Replica) self() peer.Identity {
-	id := r.storage.identity()
+	id := r.dir.Identity()
 	return peer.Identity{
-		Cluster: id.Cluster, ID: id.Node, Name: id.Name, Address: r.cfg.PeerAdvertise, RunID: r.run,
-		Format: format, Features: r.cfg.Features,
+		Cluster: id.Cluster, ID: id.Node, Name: id.Name, Address: r.cfg.PeerAdvertise, RunID: r.runID,
+		Format: Format, Features: r.cfg.Features,
 	}
 }
 
-// handle answers another node's call. None is passed on to a third.
+// handle answers another node's call. It never forwards one to a third node.
 func (r *Replica) handle(ctx context.Context, call peer.Request) ([][]byte, error) {
 	switch {
 	case call.Kind == peer.KindStatus:
 		text, err := json.Marshal(r.ownStatus())
 		return [][]byte{text}, err
 	case call.Kind == peer.KindJoin:
-		return encodeReply(r.admit(ctx, call.From, call.Body)), nil
+		return encodeReply(r.handleJoin(ctx, call.From, call.Body)), nil
 	case !call.Member:
 		return nil, errors.New("only members may ask that")
 	}
@@ -37,15 +37,15 @@ func (r *Replica) handle(ctx context.Context, call peer.Request) ([][]byte, erro
 		r.transport.ExpectCommit(call.From.ID, index)
 		return encodeReply(err, binary.BigEndian.AppendUint64(nil, index), result), nil
 	case peer.KindReadIndex:
-		index, err := r.leaderRounds.join(ctx)
+		index, err := r.leadershipChecks.join(ctx)
 		r.transport.ExpectCommit(call.From.ID, index)
 		return encodeReply(err, binary.BigEndian.AppendUint64(nil, index)), nil
 	case peer.KindChange:
-		var c change
+		var c adminRequest
 		if err := json.Unmarshal(call.Body, &c); err != nil {
 			return nil, err
 		}
-		return encodeReply(r.makeChange(ctx, c)), nil
+		return encodeReply(r.applyChange(ctx, c)), nil
 	case peer.KindAsk:
 		answer, err := r.answerQuestion(ctx, call.Body)
 		return [][]byte{answer}, err
@@ -53,23 +53,20 @@ func (r *Replica) handle(ctx context.Context, call peer.Request) ([][]byte, erro
 	return r.transport.Handle(ctx, call)
 }
 
-// transportNode is the Replica as its transport sees it.
+// transportNode adapts the Replica to transport.Node. Its other methods are in rollback.go
+// and install.go.
 type transportNode struct{ *Replica }
 
-// Term goes by the log store, which saves a term before Raft acts on it, and
-// which exists before Raft's goroutines start.
-func (n transportNode) Term() uint64 { return n.storage.logs.State().Term }
+// Term reads the log store, which saves a term before Raft acts on it, and which exists
+// before Raft's goroutines start.
+func (n transportNode) Term() uint64 { return n.dir.Log.State().Term }
 
 func (n transportNode) Leads(term uint64, id string) bool {
-	if !n.Leading() || n.Term() != term {
-		return false
-	}
-	_, ok := findMember(n.members(), byID(id))
-	return ok
+	return n.Leading() && n.Term() == term && n.members().Has(id)
 }
 
 func (n transportNode) Address(listed raft.ServerAddress) string {
-	_, address := splitAddress(listed)
+	_, address := SplitRaftAddress(listed)
 	return address
 }
 
@@ -84,10 +81,10 @@ func (n transportNode) Report(request bool) transport.Report {
 }
 
 func (n transportNode) OnLeaderReport(term uint64, report transport.Report) error {
-	// In this order, since an install saves its marker before it clears the log,
-	// and a later leader's term is saved before its entries replace any.
-	_, last := n.storage.logs.Bounds()
-	state := n.storage.logs.State()
+	// Read the log before the state: an install saves its marker before it clears the log,
+	// and a new leader's term is saved before its entries replace any.
+	_, last := n.dir.Log.Bounds()
+	state := n.dir.Log.State()
 	if term < state.Term {
 		return nil
 	}
@@ -99,18 +96,18 @@ func (n transportNode) OnLeaderReport(term uint64, report transport.Report) erro
 }
 
 func (n transportNode) AnyVoter() string {
-	m, _ := findMember(n.members(), func(m Member) bool { return m.Voter })
+	m, _ := n.members().Find(func(m Member) bool { return m.Voter })
 	return m.ID
 }
 
-func (n transportNode) SnapshotIndex() uint64 { return n.storage.logs.State().Snapshot.Index }
+func (n transportNode) SnapshotIndex() uint64 { return n.dir.Log.State().Snapshot.Index }
 
 // AwaitApplyBacklog bounds the memory of a follower that is catching up: Raft queues up
 // to 128 batches for the state machine, whatever their size.
 func (n transportNode) AwaitApplyBacklog(ctx context.Context) error {
 	for {
 		applied := n.applier.position().Index
-		queued := n.storage.logs.BytesAfter(applied) - n.storage.logs.BytesAfter(n.raft.AppliedIndex())
+		queued := n.dir.Log.BytesAfter(applied) - n.dir.Log.BytesAfter(n.raft.AppliedIndex())
 		if queued < maxUnappliedBytes {
 			return nil
 		}

@@ -22,18 +22,15 @@ import (
 	"github.com/logd/logd/internal/testkit"
 )
 
-// patience bounds every wait in these tests. It is long, for loaded machines.
-const patience = 60 * time.Second
-
-// node is a real node whose peer port stands behind a gate. The gate keeps its
-// address across restarts, and can hold up the traffic from chosen nodes.
+// node is a real node whose peer port is behind a proxy. The proxy keeps its address
+// across restarts, and can hold up the traffic from chosen nodes.
 type node struct {
 	*Replica
 	ledger  *ledger
 	cluster *cluster
 	cfg     Config
-	gate    net.Listener
-	behind  atomic.Pointer[string] // Where the running node listens.
+	proxy   net.Listener
+	backend atomic.Pointer[string] // Where the running node listens.
 	log     lockedBuffer
 }
 
@@ -74,7 +71,7 @@ func listen(t testing.TB) net.Listener {
 
 // planCluster prepares nodes that are each other's peers, and starts none.
 func planCluster(t testing.TB, size int, tune ...func(*Config)) *cluster {
-	ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*testkit.Patience)
 	t.Cleanup(cancel)
 	c := &cluster{t: t, ctx: ctx, tune: tune, cuts: map[[2]string]bool{}, healed: make(chan struct{}), acked: map[uint64][32]byte{}}
 	for range size {
@@ -104,7 +101,7 @@ func startCluster(t testing.TB, size int, tune ...func(*Config)) *cluster {
 
 func (c *cluster) addresses() (addresses []string) {
 	for _, n := range c.nodes {
-		addresses = append(addresses, n.gate.Addr().String())
+		addresses = append(addresses, n.proxy.Addr().String())
 	}
 	return addresses
 }
@@ -125,7 +122,7 @@ func (c *cluster) plan() *node {
 	c.nodes = append(c.nodes, n)
 	c.t.Cleanup(func() {
 		n.kill()
-		_ = n.gate.Close()
+		_ = n.proxy.Close()
 		if c.t.Failed() {
 			c.t.Logf("log of %s:\n%s", n.cfg.Name, &n.log)
 		}
@@ -139,12 +136,12 @@ func (n *node) openWith(l *ledger) error {
 	cfg := n.cfg
 	if cfg.PeerAdvertise != "" {
 		cfg.PeerListener = listen(n.cluster.t)
-		n.behind.Store(new(cfg.PeerListener.Addr().String()))
+		n.backend.Store(new(cfg.PeerListener.Addr().String()))
 	}
 	n.ledger = l
 	var err error
 	if n.Replica, err = Open(n.cluster.ctx, cfg, n.ledger); err != nil {
-		n.behind.Store(nil)
+		n.backend.Store(nil)
 	}
 	return err
 }
@@ -155,19 +152,19 @@ func (n *node) start() *node {
 	return n
 }
 
-// shut closes the node in good order.
-func (n *node) shut() {
+// closeCleanly closes the node, which must succeed.
+func (n *node) closeCleanly() {
 	n.cluster.t.Helper()
 	err := n.Close()
 	n.kill()
 	testkit.Check(n.cluster.t, err)
 }
 
-// kill stops the node as a crash would: no hand-over, and the memtable is lost.
+// kill stops the node as a crash would: without a leadership transfer or a flush.
 func (n *node) kill() {
 	if n.Replica != nil {
-		n.behind.Store(nil)
-		n.stop(errors.New("killed"))
+		n.backend.Store(nil)
+		n.Fail(errors.New("killed"))
 		_ = n.Close()
 		n.Replica = nil
 	}
@@ -186,7 +183,7 @@ func (n *node) sync() {
 	})
 }
 
-// Backup writes a cut that holds everything committed before the call.
+// Backup writes a backup that holds everything committed before the call.
 func (n *node) Backup(ctx context.Context, w io.Writer) error {
 	if err := n.Sync(ctx); err != nil {
 		return err
@@ -215,8 +212,8 @@ func (c *cluster) try(ctx context.Context, r *Replica, command []byte) error {
 	return nil
 }
 
-// noise returns a unique command that does not compress.
-func noise(size int) []byte {
+// randomCommand returns a unique command that does not compress.
+func randomCommand(size int) []byte {
 	command := make([]byte, 0, size+16)
 	for len(command) < max(size, 16) {
 		command = binary.LittleEndian.AppendUint64(command, rand.Uint64())
@@ -224,18 +221,19 @@ func noise(size int) []byte {
 	return command
 }
 
-// write has count commands acknowledged, whatever elections come between.
+// write proposes commands until count are acknowledged, across any elections.
 func (n *node) write(count, size int) {
 	n.cluster.t.Helper()
 	for range count {
 		testkit.Eventually(n.cluster.t, n.cfg.Name+" can write", func() bool {
 			testkit.Check(n.cluster.t, n.Err())
-			return n.cluster.try(n.cluster.ctx, n.Replica, noise(size)) == nil
+			return n.cluster.try(n.cluster.ctx, n.Replica, randomCommand(size)) == nil
 		})
 	}
 }
 
-// load writes through the nodes until stop is called, which returns the errors.
+// load writes through each node, at most once a millisecond, until stop is called. stop
+// returns the errors.
 func (c *cluster) load(size int, through ...*node) (stop func() []error) {
 	var stopped atomic.Bool
 	var wg sync.WaitGroup
@@ -243,11 +241,10 @@ func (c *cluster) load(size int, through ...*node) (stop func() []error) {
 	for i, n := range through {
 		r := n.Replica
 		wg.Go(func() {
-			for !stopped.Load() && r.ctx.Err() == nil {
-				if err := c.try(c.ctx, r, noise(size)); err != nil {
+			for pace := time.Tick(time.Millisecond); !stopped.Load() && r.ctx.Err() == nil; <-pace {
+				if err := c.try(c.ctx, r, randomCommand(size)); err != nil {
 					failures[i] = append(failures[i], err)
 				}
-				time.Sleep(time.Millisecond)
 			}
 		})
 	}
@@ -272,12 +269,12 @@ func (c *cluster) awaitWrites(count int) {
 	testkit.Eventually(c.t, "more writes succeed", func() bool { return acked() >= goal })
 }
 
-// except returns the running nodes but these.
+// except returns the running nodes other than these.
 func (c *cluster) except(left ...*node) []*node {
 	return slices.DeleteFunc(slices.Clone(c.nodes), func(n *node) bool { return n.Replica == nil || slices.Contains(left, n) })
 }
 
-// leader waits until one of the running nodes, but these, leads and can read.
+// leader waits until a running node other than these leads and can serve a read.
 func (c *cluster) leader(left ...*node) (leader *node) {
 	c.t.Helper()
 	testkit.Eventually(c.t, "a node leads", func() bool {
@@ -302,7 +299,7 @@ func (c *cluster) awaitVoters(count int) {
 	c.t.Helper()
 	testkit.Eventually(c.t, fmt.Sprint("there are ", count, " members, all voters"), func() bool {
 		c.leader()
-		return !slices.ContainsFunc(c.except(), func(n *node) bool { return len(n.members()) != count || len(votersOf(n.members())) != count })
+		return !slices.ContainsFunc(c.except(), func(n *node) bool { return len(n.members()) != count || len(n.members().Voters()) != count })
 	})
 }
 
@@ -310,7 +307,7 @@ func (c *cluster) awaitVoters(count int) {
 // every acknowledged one under its number.
 func (c *cluster) verify() {
 	c.t.Helper()
-	c.except()[0].write(1, 0) // It settles whatever was in doubt.
+	c.except()[0].write(1, 0) // This decides any write whose outcome was unknown.
 	var first map[uint64][32]byte
 	for i, n := range c.except() {
 		n.sync()
@@ -336,17 +333,19 @@ func (c *cluster) verify() {
 // smallLog makes nodes snapshot and compact after a few small commands.
 func smallLog(cfg *Config) { cfg.SnapshotBytes, cfg.TrailingBytes = 32<<10, 8<<10 }
 
-// steady makes it all but certain that no election comes unasked.
-func steady(cfg *Config) { cfg.ElectionTimeout, cfg.LeaderWait = 10*time.Second, 20*time.Second }
+// noSpontaneousElections makes the timeouts so long that only a test starts an election.
+func noSpontaneousElections(cfg *Config) {
+	cfg.ElectionTimeout, cfg.LeaderWait = 10*time.Second, 20*time.Second
+}
 
-// outrun writes some 40 entries, after which no running node with a smallLog
-// reaches back to index.
-func (c *cluster) outrun(index uint64) {
+// writeAndCompact writes 40 entries, and waits until every running node has compacted its
+// log beyond index. The nodes need smallLog.
+func (c *cluster) writeAndCompact(index uint64) {
 	c.t.Helper()
 	c.except()[0].write(40, 2<<10)
 	testkit.Eventually(c.t, "the logs are compacted", func() bool {
 		return !slices.ContainsFunc(c.except(), func(n *node) bool {
-			first, _ := n.storage.logs.Bounds()
+			first, _ := n.dir.Log.Bounds()
 			return first <= index+1
 		})
 	})

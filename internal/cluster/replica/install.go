@@ -4,18 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/logd/logd/internal/cluster/logstore"
-	"github.com/logd/logd/internal/cluster/snapshot"
 	"github.com/logd/logd/internal/store"
 )
 
-// An install has one moment of no return: the write of the marker that names the
-// new store. After a crash before it, the new store is swept away. After a crash
-// past it, the old store is, and finishInstall clears the log.
+// A snapshot install commits when it saves the marker that names the new store. After a
+// crash before that, the next start deletes the new store. After a crash past it, the next
+// start deletes the old store and clears the log.
 
 // stagedStore is a received snapshot, verified and open.
 type stagedStore struct {
@@ -31,7 +29,7 @@ func (n transportNode) ReceiveSnapshot(req *raft.InstallSnapshotRequest, body io
 	defer func() { s.expected.Store(0); s.received.Store(0) }()
 	n.cfg.Logger.Info("receiving a snapshot", "index", req.LastLogIndex, "bytes", req.Size)
 
-	staged, err := n.stage(req, progressReader{body, &s.received, n.cfg.OnStep})
+	staged, err := n.stage(req, body)
 	if err != nil {
 		n.cfg.Logger.Warn("could not receive a snapshot; the leader will try again", "error", err)
 		return err
@@ -42,7 +40,7 @@ func (n transportNode) ReceiveSnapshot(req *raft.InstallSnapshotRequest, body io
 	s.staged.Store(staged)
 	err = install()
 	if s.staged.Swap(nil) != nil { // Raft did not want it.
-		discard(staged.db)
+		staged.db.Discard()
 	} else if err == nil {
 		n.cfg.OnStep("install-finished")
 		n.cfg.Logger.Info("installed a snapshot", "index", req.LastLogIndex)
@@ -51,42 +49,23 @@ func (n transportNode) ReceiveSnapshot(req *raft.InstallSnapshotRequest, body io
 }
 
 func (r *Replica) stage(req *raft.InstallSnapshotRequest, body io.Reader) (*stagedStore, error) {
-	if free := r.disk.free.Load(); r.disk.total.Load() > 0 && free < req.Size {
-		return nil, fmt.Errorf("it needs %d bytes beside the present store, and %s has %d free", req.Size, r.storage.path, free)
+	if r.disk.lacks(req.Size) {
+		return nil, fmt.Errorf("it needs %d bytes beside the present store, and %s has %d free", req.Size, r.dir.Path, r.disk.free.Load())
 	}
 	s := &r.snapshots
-	s.lastStore = max(s.lastStore, r.storage.logs.State().Snapshot.Store) + 1
-	db, applied, err := r.storage.unpackStore(body, s.lastStore)
+	s.lastStore = max(s.lastStore, r.dir.Log.State().Snapshot.Store) + 1
+	db, applied, err := r.dir.UnpackStore(body, s.lastStore, func(bytes int) {
+		s.received.Add(int64(bytes))
+		r.cfg.OnStep("install-receiving")
+	})
 	if err != nil {
 		return nil, err
 	}
 	if applied.Index != req.LastLogIndex || applied.Term != req.LastLogTerm || applied.Cluster != r.self().Cluster {
-		discard(db)
+		db.Discard()
 		return nil, fmt.Errorf("it holds entry %d of cluster %s, not the announced %d", applied.Index, applied.Cluster, req.LastLogIndex)
 	}
-	return &stagedStore{db, installedMarker(applied, s.lastStore)}, nil
-}
-
-// unpackStore turns a snapshot into store number n, or leaves nothing behind.
-func (s *storage) unpackStore(body io.Reader, n uint64) (*store.DB, store.Applied, error) {
-	if err := snapshot.Unpack(body, s.storeOptions.FS, s.storePath(n)); err != nil {
-		return nil, store.Applied{}, err
-	}
-	db, err := s.openStore(n, true)
-	if err != nil {
-		return nil, store.Applied{}, errors.Join(err, s.storeOptions.FS.RemoveAll(s.storePath(n)))
-	}
-	applied, err := store.ReadApplied(db)
-	if err != nil {
-		discard(db)
-		return nil, applied, err
-	}
-	return db, applied, nil
-}
-
-func discard(db *store.DB) {
-	db.MarkReplaced()
-	db.Release()
+	return &stagedStore{db, InstalledMarker(applied, s.lastStore)}, nil
 }
 
 // Restore switches to the staged store. Raft's snapshot itself is empty.
@@ -96,35 +75,23 @@ func (f raftFSM) Restore(io.ReadCloser) error {
 		return errors.New("no snapshot was received")
 	}
 	if applied := f.applier.position().Index; f.ctx.Err() != nil || staged.marker.Index <= applied {
-		discard(staged.db)
+		staged.db.Discard()
 		return fmt.Errorf("it has stopped, or is past entry %d", staged.marker.Index)
 	}
-	// Nothing says what the new store hides, or what the old log held.
-	err := f.storage.logs.Update(func(state *logstore.State) { state.Snapshot, state.Purge.LastFull = staged.marker, 0 })
+	// The new store and the old log may hold deleted data without marks, so a full purge
+	// is due.
+	err := f.dir.Log.Update(func(state *logstore.State) { state.Snapshot, state.Purge.LastFull = staged.marker, 0 })
 	if err != nil {
-		staged.db.Release() // Kept: the marker may have reached the disk.
+		staged.db.Release() // Do not delete it: the marker may have reached the disk.
 	} else {
 		f.cfg.OnStep("install-marked")
 		_ = f.applier.withStore(func(old *store.DB) error { old.MarkReplaced(); return nil })
 		err = f.applier.load(staged.db)
 	}
 	if err != nil {
-		f.stop(fmt.Errorf("install a snapshot: %w", err))
+		f.Fail(fmt.Errorf("install a snapshot: %w", err))
 		return err
 	}
 	f.cfg.OnStep("install-loaded")
 	return nil
-}
-
-type progressReader struct {
-	r      io.Reader
-	n      *atomic.Int64
-	onStep func(string)
-}
-
-func (p progressReader) Read(b []byte) (int, error) {
-	n, err := p.r.Read(b)
-	p.n.Add(int64(n))
-	p.onStep("install-receiving")
-	return n, err
 }

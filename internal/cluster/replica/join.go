@@ -13,25 +13,26 @@ import (
 	"github.com/logd/logd/internal/cluster/peer"
 )
 
-// adopt gives this node a cluster, unless it has one.
+// adopt records this node's cluster, unless it already has one.
 func (r *Replica) adopt(cluster string) error {
-	return r.storage.update(func(id *identity) {
+	return r.dir.UpdateIdentity(func(id *Identity) {
 		if id.Cluster == "" {
 			id.Cluster = cluster
 		}
 	})
 }
 
-// sighting is the outcome of a visit to a peer address.
-type sighting struct {
+// probeResult is the outcome of asking a peer address for its status.
+type probeResult struct {
 	address string
-	who     peer.Identity // Set if the node answered, even with a refusal.
+	node    peer.Identity // Set if the node answered, even with a refusal.
 	status  nodeStatus
 	err     error
 }
 
-// visitPeers visits the configured peers and the listed members, except this node.
-func (r *Replica) visitPeers(ctx context.Context) []sighting {
+// probePeers asks the configured peers and the listed members, except this node, for their
+// status.
+func (r *Replica) probePeers(ctx context.Context) []probeResult {
 	addresses := slices.Clone(r.cfg.Peers)
 	for _, m := range r.members() {
 		if m.ID != r.id && m.Address != "" {
@@ -41,53 +42,55 @@ func (r *Replica) visitPeers(ctx context.Context) []sighting {
 	slices.Sort(addresses)
 	addresses = slices.DeleteFunc(slices.Compact(addresses), func(a string) bool { return a == r.cfg.PeerAdvertise })
 
-	ctx, cancel := context.WithTimeout(ctx, visitTimeout)
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	seen := make([]sighting, len(addresses))
+	seen := make([]probeResult, len(addresses))
 	var wg sync.WaitGroup
 	for i, address := range addresses {
 		wg.Go(func() {
 			s := &seen[i]
 			s.address = address
 			var reply []byte
-			if s.who, reply, s.err = r.network.CallAddress(ctx, address, peer.KindStatus, nil); s.err == nil {
+			if s.node, reply, s.err = r.network.CallAddress(ctx, address, peer.KindStatus, nil); s.err == nil {
 				s.err = json.Unmarshal(reply, &s.status)
 			}
 		})
 	}
 	wg.Wait()
-	return slices.DeleteFunc(seen, func(s sighting) bool { return s.who.RunID == r.run })
+	return slices.DeleteFunc(seen, func(s probeResult) bool { return s.node.RunID == r.runID })
 }
 
 // commonCluster returns the one cluster that any of the nodes belongs to.
 func commonCluster(nodes []peer.Identity) (string, error) {
 	var first peer.Identity
-	for _, who := range nodes {
+	for _, node := range nodes {
 		switch {
 		case first.Cluster == "":
-			first = who
-		case who.Cluster != "" && who.Cluster != first.Cluster:
+			first = node
+		case node.Cluster != "" && node.Cluster != first.Cluster:
 			return "", api.ErrWrongState.Errorf("%s belongs to cluster %s, and %s to cluster %s; take one off the list of peers, or empty its data directory",
-				first.Name, first.Cluster, who.Name, who.Cluster)
+				first.Name, first.Cluster, node.Name, node.Cluster)
 		}
 	}
 	return first.Cluster, nil
 }
 
-// application is what a node without a leader tells one that it has found.
-type application struct {
+// joinRequest is what a node without a leader sends to a leader that it has found. Its
+// field names are part of the peer protocol.
+type joinRequest struct {
 	// Joined keeps a node that was removed from being added again.
 	Joined bool
 }
 
-// seekLeader looks for a leader among the peers, and asks it to list this node.
-// The visits also tell every member where this one is now.
-func (r *Replica) seekLeader() (problem string) {
-	seen := slices.DeleteFunc(r.visitPeers(r.ctx), func(s sighting) bool { return s.err != nil })
+// findLeaderAndJoin looks for a leader among the peers, and asks it to add this node. It
+// returns why this node cannot take part, or "". The probes also tell every member this
+// node's current address.
+func (r *Replica) findLeaderAndJoin() (problem string) {
+	seen := slices.DeleteFunc(r.probePeers(r.ctx), func(s probeResult) bool { return s.err != nil })
 	nodes := []peer.Identity{r.self()}
 	leader := ""
 	for _, s := range seen {
-		if nodes = append(nodes, s.who); s.status.LeaderAddress != "" {
+		if nodes = append(nodes, s.node); s.status.LeaderAddress != "" {
 			leader = s.status.LeaderAddress
 		}
 	}
@@ -95,7 +98,7 @@ func (r *Replica) seekLeader() (problem string) {
 	if err == nil && leader != "" {
 		ctx, cancel := context.WithTimeout(r.ctx, r.cfg.LeaderWait)
 		defer cancel()
-		body, _ := json.Marshal(application{Joined: r.storage.identity().Joined}) // A flag cannot fail.
+		body, _ := json.Marshal(joinRequest{Joined: r.dir.Identity().Joined}) // A flag cannot fail.
 		var reply []byte
 		if _, reply, err = r.network.CallAddress(ctx, leader, peer.KindJoin, body); err == nil {
 			_, err = decodeReply(reply)
@@ -104,41 +107,41 @@ func (r *Replica) seekLeader() (problem string) {
 	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.ErrWrongState {
 		return refusal.Detail
 	}
-	if problem := r.surveyVoters(seen); leader == "" {
+	if problem := r.setVoteFloor(seen); leader == "" {
 		return problem
 	}
 	return ""
 }
 
-// admit lists a new node, without a vote.
-func (r *Replica) admit(ctx context.Context, who peer.Identity, body []byte) error {
-	var a application
-	if json.Unmarshal(body, &a) != nil || who.ID == "" || !validName.MatchString(who.Name) || checkAddress(who.Address) != nil {
+// handleJoin adds a new node to the membership, as a non-voter.
+func (r *Replica) handleJoin(ctx context.Context, node peer.Identity, body []byte) error {
+	var a joinRequest
+	if json.Unmarshal(body, &a) != nil || node.ID == "" || !IsValidName(node.Name) || checkAddress(node.Address) != nil {
 		return api.ErrInvalid.Errorf("the request to join is malformed")
 	}
-	if _, listed := findMember(r.members(), byID(who.ID)); listed {
+	if r.members().Has(node.ID) {
 		return nil
 	}
-	return r.reconfigure(ctx, func(members []Member, index uint64) error {
-		if _, listed := findMember(members, byID(who.ID)); listed {
+	return r.reconfigure(ctx, func(members List, index uint64) error {
+		if members.Has(node.ID) {
 			return nil
 		}
 		if a.Joined {
 			return api.ErrWrongState.Errorf("it was removed from its cluster; to add it again, empty its data directory")
 		}
-		if old, taken := findMember(members, displacedBy(who)); taken {
-			r.membership.noteApplicant(old.ID, who)
+		if old, taken := members.Conflict(node); taken {
+			r.reconfig.recordReplacement(old.ID, node)
 			return api.ErrWrongState.Errorf("it has the name or address of member %s, but not its data; run `logd cluster replace %s` if that member is gone for good",
 				old.Name, old.Name)
 		}
-		r.cfg.Logger.Info("adding a member, without a vote until it has caught up", "member", who.Name, "address", who.Address)
-		return r.list(ctx, who, false, index)
+		r.cfg.Logger.Info("adding a member, without a vote until it has caught up", "member", node.Name, "address", node.Address)
+		return r.putMember(ctx, node, false, index)
 	})
 }
 
-// whyNoLeader completes a sentence about this node.
-func (r *Replica) whyNoLeader() string {
-	if problem := r.membership.problem.Load(); problem != nil && *problem != "" {
+// explainNoLeader returns the rest of a sentence that starts with this node's name.
+func (r *Replica) explainNoLeader() string {
+	if problem := r.reconfig.problem.Load(); problem != nil && *problem != "" {
 		return "cannot take part: " + *problem
 	}
 	if r.self().Cluster == "" {

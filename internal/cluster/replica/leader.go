@@ -12,25 +12,24 @@ import (
 	"github.com/logd/logd/internal/cluster/peer"
 )
 
-// reign is a stretch of time in which this node believes in one leader, or in
-// none. Raft forgets the leader whenever the term changes, so a reign with a
-// leader lies within one term.
-type reign struct {
+// leaderView is a period in which this node knows one leader, or none. Raft forgets the
+// leader whenever the term changes, so a view with a leader lies within one term.
+type leaderView struct {
 	leader string // Its ID, or empty.
-	began  time.Time
-	ctx    context.Context // Ends with the reign.
-	end    context.CancelFunc
+	since  time.Time
+	ctx    context.Context // Ends when the view is replaced.
+	cancel context.CancelFunc
 }
 
-func (r *Replica) beginReign(leader string) {
-	ctx, end := context.WithCancel(r.ctx)
-	if previous := r.reign.Swap(&reign{leader: leader, began: time.Now(), ctx: ctx, end: end}); previous != nil {
-		previous.end()
+func (r *Replica) setLeader(leader string) {
+	ctx, cancel := context.WithCancel(r.ctx)
+	if previous := r.leaderView.Swap(&leaderView{leader: leader, since: time.Now(), ctx: ctx, cancel: cancel}); previous != nil {
+		previous.cancel()
 	}
 }
 
 // Leading reports whether this node believes that it leads.
-func (r *Replica) Leading() bool { return r.reign.Load().leader == r.id && r.ctx.Err() == nil }
+func (r *Replica) Leading() bool { return r.leaderView.Load().leader == r.id && r.ctx.Err() == nil }
 
 // InContact reports whether this node leads a quorum, or has heard from a leader
 // within the last few seconds, and is not stuck on its disk.
@@ -41,12 +40,12 @@ func (r *Replica) InContact() bool {
 	return r.Leading() || r.ctx.Err() == nil && time.Since(r.raft.LastContact()) < max(contactTimeout, 2*r.cfg.ElectionTimeout)
 }
 
-// errRetry means that nothing happened, and that a leader may yet do it.
+// errRetry means that the request had no effect, and may be sent to a leader again.
 var errRetry = errors.New("no leader took it")
 
-// viaLeader calls attempt with each leader in turn, for as long as it returns
-// errRetry and LeaderWait allows.
-func (r *Replica) viaLeader(ctx context.Context, attempt func(*reign) error) error {
+// withLeader calls attempt once a leader is known, and again while it returns errRetry,
+// for up to LeaderWait.
+func (r *Replica) withLeader(ctx context.Context, attempt func(*leaderView) error) error {
 	deadline := time.Now().Add(r.cfg.LeaderWait)
 	for {
 		switch {
@@ -55,16 +54,16 @@ func (r *Replica) viaLeader(ctx context.Context, attempt func(*reign) error) err
 		case ctx.Err() != nil:
 			return api.ErrUnavailable.Errorf("the request ended before a leader took it: %v", ctx.Err())
 		}
-		current := r.reign.Load()
+		current := r.leaderView.Load()
 		pause := time.Until(deadline)
 		if current.leader != "" {
 			if err := attempt(current); !errors.Is(err, errRetry) {
 				return err
 			}
-			pause = retryPause
+			pause = retryDelay
 		}
 		if !time.Now().Before(deadline) {
-			return api.ErrUnavailable.Errorf("node %s %s", r.self().Name, r.whyNoLeader())
+			return api.ErrUnavailable.Errorf("node %s %s", r.self().Name, r.explainNoLeader())
 		}
 		select {
 		case <-current.ctx.Done():
@@ -81,10 +80,9 @@ const (
 	replyRefused        // An api.Error follows, as JSON.
 )
 
-// callLeader makes a call to the leader, which is another node. It returns
-// errRetry or an *api.Error, and gives up when the reign ends, so that a frozen
-// leader holds nobody.
-func (r *Replica) callLeader(ctx context.Context, current *reign, lane peer.Lane, kind peer.Kind, body []byte) ([]byte, error) {
+// callLeader calls the leader, which is another node. Its error is errRetry or an
+// *api.Error. It gives up when the view ends, so that a frozen leader blocks no caller.
+func (r *Replica) callLeader(ctx context.Context, current *leaderView, lane peer.Lane, kind peer.Kind, body []byte) ([]byte, error) {
 	call, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	limit := time.AfterFunc(outcomeTimeout, func() {
@@ -93,7 +91,7 @@ func (r *Replica) callLeader(ctx context.Context, current *reign, lane peer.Lane
 	})
 	defer limit.Stop()
 	defer context.AfterFunc(current.ctx, func() {
-		time.AfterFunc(abandonGrace, func() { cancel(errors.New("it no longer leads")) })
+		time.AfterFunc(leaderChangeGrace, func() { cancel(errors.New("it no longer leads")) })
 	})()
 
 	reply, err := r.network.Call(call, r.target(current.leader), lane, kind, body)
@@ -102,7 +100,7 @@ func (r *Replica) callLeader(ctx context.Context, current *reign, lane peer.Lane
 		return nil, errRetry
 	case err != nil:
 		if current.ctx.Err() != nil && lane == peer.Forwarding {
-			r.network.Drop(current.leader, lane) // It may be dead, and needed again.
+			r.network.Drop(current.leader, lane) // The connection may be dead, and that node may lead again.
 		}
 		return nil, errUnknown(fmt.Errorf("the leader's answer did not arrive: %w", err))
 	}

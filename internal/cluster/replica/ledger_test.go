@@ -24,8 +24,8 @@ type ledger struct {
 	db      *store.DB
 	count   uint64
 	loads   int
-	applied int // Commands applied since the node started.
-	stamps  []store.Entry
+	applied int // Commands applied began the node started.
+	entries []store.Entry
 }
 
 var countKey = store.Globals.Key(1)
@@ -84,7 +84,7 @@ func (l *ledger) Apply(entries []store.Entry, applied store.Applied) ([][][]byte
 			results[i] = append(results[i], binary.BigEndian.AppendUint64(nil, l.count))
 		}
 		e.Commands = nil
-		l.stamps = append(l.stamps, e)
+		l.entries = append(l.entries, e)
 	}
 	_ = b.Set(countKey, binary.BigEndian.AppendUint64(nil, l.count), nil)
 	return results, errors.Join(applied.Put(b), b.Commit(pebble.NoSync))

@@ -2,62 +2,57 @@ package replica
 
 import "time"
 
-// MaxCommandBytes bounds one command.
-const MaxCommandBytes = 24 << 20
-
 const (
-	// format is the version of the data directory and of the stores in it.
-	format = 1
-
-	// entryTargetBytes ends an entry; a larger command travels alone.
-	entryTargetBytes = 512 << 10
 	// maxEntriesInFlight lets the leader sync one entry while followers sync the
 	// one before. More would only make the entries smaller.
 	maxEntriesInFlight = 2
-	// maxQueuedBytes of commands may wait for an entry. Each counts
-	// proposalOverheadBytes more than its length.
+	// maxQueuedBytes bounds the commands that wait for an entry. Each counts as its length
+	// plus proposalOverheadBytes.
 	maxQueuedBytes        = 64 << 20
 	proposalOverheadBytes = 1 << 10
-	// applyBatchBytes of decoded commands end a call to Machine.Apply.
+	// applyBatchBytes is the decoded size at which entries are passed to Machine.Apply.
 	applyBatchBytes = 4 << 20
-	// maxUnappliedBytes of committed entries make a follower hold back new ones.
+	// maxUnappliedBytes is the backlog of committed entries at which a follower stops
+	// accepting new ones.
 	maxUnappliedBytes = 32 << 20
 
-	// outcomeTimeout is how long a write that was handed over may stay unanswered.
+	// outcomeTimeout is how long to wait for the result of a write that has reached Raft
+	// or the leader.
 	outcomeTimeout = 30 * time.Second
-	// retryPause separates tries to reach a leader that is known but not serving.
-	retryPause = 20 * time.Millisecond
-	// abandonGrace lets a former leader's last answers arrive.
-	abandonGrace = 50 * time.Millisecond
-	// contactTimeout is how long a node counts as present after its last word.
+	// retryDelay separates attempts to reach a leader that is known but not serving.
+	retryDelay = 20 * time.Millisecond
+	// leaderChangeGrace is how long a call still waits for its reply after the leader
+	// changes.
+	leaderChangeGrace = 50 * time.Millisecond
+	// contactTimeout is how long a node counts as reachable after its last message.
 	contactTimeout = 3 * time.Second
-	// visitTimeout bounds a question about a node's status.
-	visitTimeout = time.Second
-	// closeTimeout bounds each wait in Close.
-	closeTimeout = 10 * time.Second
+	// probeTimeout bounds a request for a node's status.
+	probeTimeout = time.Second
 
 	// idleAppendInterval paces Raft's empty appends, which repair a lost commit
 	// notice and find followers that are behind.
 	idleAppendInterval = 250 * time.Millisecond
-	// watchInterval paces the checks of leader, clock, disk and log size.
-	watchInterval = 100 * time.Millisecond
+	// checkInterval paces the checks of leader, clock, disk and log size.
+	checkInterval = 100 * time.Millisecond
 	// membershipInterval paces joining and promotion.
 	membershipInterval = 250 * time.Millisecond
 
-	// heldInterval paces the saving of what the members are known to hold.
-	heldInterval = time.Second
+	// acknowledgementSaveInterval paces the saving of what the members have acknowledged.
+	acknowledgementSaveInterval = time.Second
 
-	// purgeDelay lies between a deletion and its purge. Remembered answers expire in it,
-	// and a follower that is away for less finds its entries still in the log. A deletion
-	// that just misses one purge waits twice as long, which leaves half of the hour.
+	// purgeDelay is the time between a deletion and its purge. Request results expire
+	// within it, and a follower that is away for less still finds its entries in the log.
+	// A deletion that just misses one purge waits twice as long, which is half of the
+	// promised hour.
 	purgeDelay = 15 * time.Minute
-	// sweepInterval paces the purges of the whole store. A backup makes up for one that
-	// is missing after maxUnswept.
-	sweepInterval = 12 * time.Hour
-	maxUnswept    = 20 * time.Hour
-	// purgeInterval paces the look for a purge that is due, and purgeRetryPause its tries.
+	// fullPurgeInterval paces the purges of the whole store. If the last one is older than
+	// maxFullPurgeAge, a backup runs one first.
+	fullPurgeInterval = 12 * time.Hour
+	maxFullPurgeAge   = 20 * time.Hour
+	// purgeInterval paces the checks for a purge that is due. purgeRetryDelay follows a
+	// failed purge.
 	purgeInterval   = 500 * time.Millisecond
-	purgeRetryPause = 2 * time.Minute
+	purgeRetryDelay = 2 * time.Minute
 
 	// maxClockSkew is how far two wall clocks may differ and still agree.
 	maxClockSkew = 5 * time.Second

@@ -9,10 +9,9 @@ type Machine interface {
 	// snapshot install. The machine retains db, and releases the previous store
 	// once its last reader is done.
 	Load(db *store.DB) error
-	// Apply commits one unsynced batch that holds the entries' effects and
-	// applied, and lets readers see it. results[i][j] answers
-	// entries[i].Commands[j], and must not share its memory. There may be no
-	// entries, but no entry is without commands.
+	// Apply commits the entries' effects and applied in one unsynced batch, and makes them
+	// visible to readers. results[i][j] is the result of entries[i].Commands[j], and must
+	// not share its memory. entries may be empty, but every entry has a command.
 	Apply(entries []store.Entry, applied store.Applied) (results [][][]byte, err error)
 	// EndsBatch reports whether Apply must be called with these entries before any more
 	// are added. Otherwise each node groups entries as it likes.

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -15,84 +16,113 @@ import (
 // Member is a node, as the cluster lists it.
 type Member struct {
 	Name string
-	// ID is made with the node's data directory.
+	// ID is created with the node's data directory.
 	ID string
 	// Address is its peer address. A node that has always been alone has none.
 	Address string
 	Voter   bool
 }
 
-func (m Member) target() peer.Target { return peer.Target{ID: m.ID, Address: m.Address} }
+// Target returns where to call m.
+func (m Member) Target() peer.Target { return peer.Target{ID: m.ID, Address: m.Address} }
 
-// Raft has no field for a name, so it is listed with the address.
-func joinAddress(who peer.Identity) raft.ServerAddress {
-	return raft.ServerAddress(who.Name + "@" + who.Address)
+var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,199}$`)
+
+// IsValidName reports whether a node may have this name.
+func IsValidName(name string) bool { return validName.MatchString(name) }
+
+// RaftAddress returns a node's address in a Raft configuration. It is NAME@ADDRESS,
+// because Raft has no field for a name.
+func RaftAddress(node peer.Identity) raft.ServerAddress {
+	return raft.ServerAddress(node.Name + "@" + node.Address)
 }
 
-func splitAddress(listed raft.ServerAddress) (name, address string) {
+// SplitRaftAddress reverses [RaftAddress].
+func SplitRaftAddress(listed raft.ServerAddress) (name, address string) {
 	name, address, _ = strings.Cut(string(listed), "@")
 	return name, address
 }
 
-func membersOf(c raft.Configuration) []Member {
-	members := make([]Member, len(c.Servers))
+// List is the members of a cluster, in Raft's order. Its methods do not change it.
+type List []Member
+
+// FromRaft returns the members of a configuration.
+func FromRaft(c raft.Configuration) List {
+	members := make(List, len(c.Servers))
 	for i, s := range c.Servers {
 		members[i] = Member{ID: string(s.ID), Voter: s.Suffrage == raft.Voter}
-		members[i].Name, members[i].Address = splitAddress(s.Address)
+		members[i].Name, members[i].Address = SplitRaftAddress(s.Address)
 	}
 	return members
 }
 
-// members returns the newest membership in this node's log, committed or not.
-func (r *Replica) members() []Member { return membersOf(r.raft.GetConfiguration().Configuration()) }
-
-func votersOf(members []Member) []Member {
-	return slices.DeleteFunc(slices.Clone(members), func(m Member) bool { return !m.Voter })
+// Decode returns the members of an encoded configuration, or none if it is empty.
+func Decode(configuration []byte) List {
+	if len(configuration) == 0 {
+		return nil
+	}
+	return FromRaft(raft.DecodeConfiguration(configuration))
 }
 
-func (r *Replica) soleVoter(members []Member) bool {
-	voters := votersOf(members)
-	return len(voters) == 1 && voters[0].ID == r.id
-}
-
-func byID(id string) func(Member) bool { return func(m Member) bool { return m.ID == id } }
-
-func byName(name string) func(Member) bool { return func(m Member) bool { return m.Name == name } }
-
-// displacedBy matches another member that has who's name or address.
-func displacedBy(who peer.Identity) func(Member) bool {
-	return func(m Member) bool { return m.ID != who.ID && (m.Name == who.Name || m.Address == who.Address) }
-}
-
-func findMember(members []Member, match func(Member) bool) (Member, bool) {
-	if i := slices.IndexFunc(members, match); i >= 0 {
-		return members[i], true
+// Find returns the first member that matches.
+func (l List) Find(match func(Member) bool) (Member, bool) {
+	if i := slices.IndexFunc(l, match); i >= 0 {
+		return l[i], true
 	}
 	return Member{}, false
 }
 
-// target works for a node that is not listed yet, if it has ever connected.
-func (r *Replica) target(id string) peer.Target {
-	m, _ := findMember(r.members(), byID(id))
-	return peer.Target{ID: id, Address: m.Address}
+// ByID returns the member with this ID.
+func (l List) ByID(id string) (Member, bool) {
+	return l.Find(func(m Member) bool { return m.ID == id })
 }
 
-// configurationOf returns the first membership of a cluster of these nodes.
-func configurationOf(founders ...peer.Identity) (c raft.Configuration) {
-	for _, who := range founders {
-		c.Servers = append(c.Servers, raft.Server{Suffrage: raft.Voter, ID: raft.ServerID(who.ID), Address: joinAddress(who)})
+// ByName returns the member with this name.
+func (l List) ByName(name string) (Member, bool) {
+	return l.Find(func(m Member) bool { return m.Name == name })
+}
+
+// Has reports whether a member has this ID.
+func (l List) Has(id string) bool {
+	_, ok := l.ByID(id)
+	return ok
+}
+
+// Conflict returns another member that has node's name or address.
+func (l List) Conflict(node peer.Identity) (Member, bool) {
+	return l.Find(func(m Member) bool { return m.ID != node.ID && (m.Name == node.Name || m.Address == node.Address) })
+}
+
+// Filter returns the members that match.
+func (l List) Filter(match func(Member) bool) List {
+	return slices.DeleteFunc(slices.Clone(l), func(m Member) bool { return !match(m) })
+}
+
+// Voters returns the members that have a vote.
+func (l List) Voters() List { return l.Filter(func(m Member) bool { return m.Voter }) }
+
+// Without returns the members other than the one with this ID.
+func (l List) Without(id string) List { return l.Filter(func(m Member) bool { return m.ID != id }) }
+
+// Majority returns how many of a number of voters are a majority.
+func Majority(voters int) int { return voters/2 + 1 }
+
+// Initial returns the first configuration of a cluster of these nodes, in any order.
+func Initial(founders ...peer.Identity) (c raft.Configuration) {
+	for _, node := range founders {
+		c.Servers = append(c.Servers, raft.Server{Suffrage: raft.Voter, ID: raft.ServerID(node.ID), Address: RaftAddress(node)})
 	}
 	slices.SortFunc(c.Servers, func(a, b raft.Server) int { return strings.Compare(string(a.ID), string(b.ID)) })
 	return c
 }
 
-// clusterID is a hash of the first membership. Nodes that found a cluster at the
-// same time therefore found the same one, or refuse to talk.
-func clusterID(first raft.Configuration) string {
+// ClusterID returns the ID of a cluster, which is a hash of its initial configuration. So
+// nodes that bootstrap at the same time either create the same cluster, or refuse to talk.
+func ClusterID(initial raft.Configuration) string {
 	sum := sha256.New()
-	for _, s := range first.Servers {
+	for _, s := range initial.Servers {
 		fmt.Fprintln(sum, s.ID)
-		if len(first.Servers) > 1 { // A lone founder may have moved since it crashed.
+		if len(initial.Servers) > 1 { // A single founder may restart at another address.
 			fmt.Fprintln(sum, s.Address)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 func (n *node) awaitProblem(parts ...string) {
 	n.cluster.t.Helper()
 	testkit.Eventually(n.cluster.t, n.cfg.Name+" learns why it is left out", func() bool {
-		problem := n.membership.problem.Load()
+		problem := n.reconfig.problem.Load()
 		return problem != nil && *problem != ""
 	})
 	testkit.WantText(n.cluster.t, n.Status(n.cluster.ctx).Problem, parts...)
@@ -23,15 +23,15 @@ func (n *node) awaitProblem(parts ...string) {
 
 func TestNodesWithPeersWaitForInitAndInitWaitsForThem(t *testing.T) {
 	t.Parallel()
-	c := planCluster(t, 3, func(cfg *Config) { cfg.LeaderWait = retryPause })
+	c := planCluster(t, 3, func(cfg *Config) { cfg.LeaderWait = retryDelay })
 	first, second, late := c.nodes[0].start(), c.nodes[1].start(), c.nodes[2]
 	testkit.WantText(t, c.try(c.ctx, first.Replica, nil), "unavailable", "logd cluster init")
-	testkit.WantCode(t, first.Init(c.briefly()), api.ErrUnavailable)
+	testkit.WantCode(t, first.Init(c.shortContext()), api.ErrUnavailable)
 	if first.self().Cluster != "" || second.self().Cluster != "" {
 		t.Fatal("a cluster was founded without every peer")
 	}
 	for _, n := range c.except() {
-		n.shut()
+		n.closeCleanly()
 		n.cfg.LeaderWait = 0
 		n.start()
 	}
@@ -66,7 +66,7 @@ func TestInitFinishesAfterACrashHalfWay(t *testing.T) {
 	t.Parallel()
 	c := planCluster(t, 2)
 	a, b := c.nodes[0].start(), c.nodes[1].start()
-	testkit.Check(t, a.adopt(clusterID(configurationOf(a.self(), b.self()))))
+	testkit.Check(t, a.adopt(ClusterID(Initial(a.self(), b.self()))))
 	a.kill()
 	testkit.Check(t, a.start().Init(c.ctx))
 	c.verify()
@@ -77,8 +77,8 @@ func TestInitRefusesAPeerOfAnotherCluster(t *testing.T) {
 	c := planCluster(t, 3)
 	for _, n := range c.nodes[:2] {
 		n.cfg.Peers = nil
-		testkit.Check(t, n.start().Init(c.ctx)) // Each founds its own.
-		n.shut()
+		testkit.Check(t, n.start().Init(c.ctx)) // Each creates its own.
+		n.closeCleanly()
 		n.cfg.Peers = c.addresses()
 	}
 	for _, n := range c.nodes {
@@ -107,11 +107,11 @@ func TestAnEmbeddedNodeGrowsToThreeAndFive(t *testing.T) {
 		}
 	})
 	first := c.nodes[0]
-	c.outrun(1)
-	first.shut()
+	c.writeAndCompact(1)
+	first.closeCleanly()
 	c.plan()
 	c.plan()
-	first.cfg.Name, first.cfg.Peers, first.cfg.PeerAdvertise = "n1", c.addresses(), first.gate.Addr().String()
+	first.cfg.Name, first.cfg.Peers, first.cfg.PeerAdvertise = "n1", c.addresses(), first.proxy.Addr().String()
 	for _, n := range c.nodes {
 		n.start()
 	}
@@ -142,8 +142,8 @@ func TestANewcomerGetsItsVoteOnlyWhenItHasCaughtUp(t *testing.T) {
 	testkit.Eventually(t, "it is listed", func() bool { return len(c.leader(slow).members()) == 4 })
 	// One that comes later and does catch up shows that promotions have run.
 	c.plan().start()
-	testkit.Eventually(t, "the later one votes", func() bool { return len(votersOf(c.leader(slow).members())) >= 4 })
-	if m, _ := findMember(c.leader(slow).members(), byID(slow.id)); m.Voter {
+	testkit.Eventually(t, "the later one votes", func() bool { return len(c.leader(slow).members().Voters()) >= 4 })
+	if m, _ := c.leader(slow).members().ByID(slow.id); m.Voter {
 		t.Fatal("a node that has applied nothing has a vote")
 	}
 	release()
@@ -176,8 +176,8 @@ func TestAWipedNodeNeverVotesUnderItsOldIdentity(t *testing.T) {
 	wiped.start()
 	stale.start()
 
-	testkit.WantCode(t, wiped.Init(c.briefly()), api.ErrUnavailable)
-	old, _ := findMember(stale.members(), byName(wiped.cfg.Name))
+	testkit.WantCode(t, wiped.Init(c.shortContext()), api.ErrUnavailable)
+	old, _ := stale.members().ByName(wiped.cfg.Name)
 	testkit.Check(t, stale.transport.Campaign(c.ctx))
 	testkit.Eventually(t, "the vote is refused", func() bool {
 		_, refused := errors.AsType[*peer.RefusedError](stale.transport.Progress(old.ID).Err)
@@ -194,7 +194,7 @@ func TestAWipedNodeNeverVotesUnderItsOldIdentity(t *testing.T) {
 	testkit.Check(t, stale.Replace(c.ctx, wiped.cfg.Name))
 	c.awaitVoters(3)
 	testkit.Check(t, wiped.Replace(c.ctx, wiped.cfg.Name)) // Repeated, it changes nothing.
-	if m, _ := findMember(leader.members(), byName(wiped.cfg.Name)); m.ID != wiped.id || m.ID == old.ID {
+	if m, _ := leader.members().ByName(wiped.cfg.Name); m.ID != wiped.id || m.ID == old.ID {
 		t.Fatalf("the member is %+v, and was %+v", m, old)
 	}
 	c.verify()
@@ -209,7 +209,7 @@ func TestAForeignNodeAtAMembersAddressIsRefused(t *testing.T) {
 	peers := n.cfg.Peers
 	n.cfg.Peers = nil
 	testkit.Check(t, n.start().Init(c.ctx))
-	n.shut()
+	n.closeCleanly()
 	n.cfg.Peers = peers
 	n.start()
 	leader := c.leader(n)
@@ -227,7 +227,7 @@ func TestARemovedNodeStaysOut(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 3)
 	gone, asker := c.leader(), c.follower()
-	testkit.Eventually(t, "it knows that it has joined", func() bool { return gone.storage.identity().Joined })
+	testkit.Eventually(t, "it knows that it has joined", func() bool { return gone.dir.Identity().Joined })
 	testkit.WantCode(t, asker.Remove(c.ctx, "nobody"), api.ErrInvalid)
 	testkit.Check(t, asker.Remove(c.ctx, gone.cfg.Name))
 	for _, n := range c.except(gone) {
@@ -252,7 +252,7 @@ func TestARemovalThatWouldCostTheQuorumIsRefused(t *testing.T) {
 	id := dead.id
 	dead.kill()
 	leader := c.leader()
-	testkit.Eventually(t, "the leader misses it", func() bool { return !leader.present(id) })
+	testkit.Eventually(t, "the leader misses it", func() bool { return !leader.isResponsive(id) })
 	testkit.WantCode(t, leader.Remove(c.ctx, c.except(leader)[0].cfg.Name), api.ErrWrongState)
 	testkit.WantCode(t, leader.Transfer(c.ctx, dead.cfg.Name), api.ErrWrongState)
 	testkit.Check(t, leader.Remove(c.ctx, dead.cfg.Name))
@@ -261,7 +261,7 @@ func TestARemovalThatWouldCostTheQuorumIsRefused(t *testing.T) {
 
 func TestTransfersAndRollingRestartsRefuseNoWrite(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, steady) // No election by timeout could save the writes.
+	c := startCluster(t, 3, noSpontaneousElections) // No election by timeout could save the writes.
 	wantNoRefusal := func(failures []error) {
 		t.Helper()
 		for _, err := range failures {
@@ -284,7 +284,7 @@ func TestTransfersAndRollingRestartsRefuseNoWrite(t *testing.T) {
 		n := c.leader()
 		stop := c.load(1<<10, c.except(n)...)
 		c.awaitWrites(20)
-		n.shut()
+		n.closeCleanly()
 		c.awaitWrites(20)
 		n.start().sync()
 		wantNoRefusal(stop())

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/hashicorp/raft"
@@ -13,39 +15,46 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// offline runs do on a locked directory. Its context ends if the storage fails. If do
-// fails, undo runs when all stores have closed, before the directory is unlocked.
-func offline(ctx context.Context, cfg Config, do func(context.Context, *storage) error, undo func(*storage) error) error {
-	cfg = Config{Dir: cfg.Dir, Name: cfg.Name, RaftLog: cfg.RaftLog, Logger: cfg.Logger, Store: cfg.Store}
-	if err := cfg.complete(); err != nil {
-		return err
+// Offline runs do on the directory of a stopped node, and closes it afterwards. The context
+// ends if a store or the Raft log fails, or the disk fills.
+func Offline(ctx context.Context, opts Options, do func(context.Context, *Dir) error) error {
+	if _, err := os.Stat(filepath.Join(opts.Path, identityFile)); err != nil {
+		return fmt.Errorf("%s is not the data directory of a node: %w", opts.Path, err)
 	}
+	return runOffline(ctx, opts, do, nil)
+}
+
+// runOffline locks the directory and runs do. If do fails, it calls undo, which may be
+// nil, after every store has closed and before it unlocks the directory.
+func runOffline(ctx context.Context, opts Options, do func(context.Context, *Dir) error, undo func(*Dir) error) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	s, err := lockStorage(cfg, fail)
+	opts.OnFailure = fail
+	d, err := Lock(opts)
 	if err != nil {
 		return err
 	}
-	s.storeOptions.OnDiskFull = func() { fail(fmt.Errorf("the disk of %s is full; make room and try again", s.path)) }
-	failure := do(ctx, s)
-	return errors.Join(failure, s.closeWithin(func() (err error) {
-		if failure != nil && undo != nil {
-			s.inUse.Wait()
-			err = undo(s)
+	d.StoreOptions.OnDiskFull = func() { fail(fmt.Errorf("the disk of %s is full; make room and try again", d.Path)) }
+	failure := do(ctx, d)
+	return errors.Join(failure, d.Close(func() error {
+		if failure == nil || undo == nil {
+			return nil
 		}
-		return errors.Join(err, s.close())
+		d.inUse.Wait()
+		return undo(d)
 	}))
 }
 
-// refound makes the directory that of a new node, id, alone in a new cluster
-// with db, which is store number n. Saving the identity is the last step.
-func (s *storage) refound(ctx context.Context, db *store.DB, n uint64, id identity, edit func(*store.DB) error) (string, error) {
+// startNewCluster makes the directory that of a new node, id, alone in a new cluster. db
+// is its store, and has number n. Saving the identity is the last step, and commits the
+// change.
+func (d *Dir) startNewCluster(ctx context.Context, db *store.DB, n uint64, id Identity, edit func(*store.DB) error) (string, error) {
 	applied, err := store.ReadApplied(db)
 	if err != nil {
 		return "", err
 	}
-	alone := configurationOf(peer.Identity{ID: id.Node, Name: id.Name})
-	id.Cluster, id.Joined = clusterID(alone), true
+	alone := Initial(peer.Identity{ID: id.Node, Name: id.Name})
+	id.Cluster, id.Joined = ClusterID(alone), true
 	applied = store.Applied{
 		Index: applied.Index + 1, Term: max(applied.Term, 1), Cluster: id.Cluster,
 		Configuration: raft.EncodeConfiguration(alone), ConfigurationIndex: applied.Index + 1,
@@ -60,15 +69,15 @@ func (s *storage) refound(ctx context.Context, db *store.DB, n uint64, id identi
 	if err := db.Persist(ctx); err != nil {
 		return "", err
 	}
-	logs, err := s.openLog(id.Log)
+	log, err := d.openLog(id.Log, 0)
 	if err != nil {
 		return "", err
 	}
-	err = logs.Update(func(state *logstore.State) {
-		*state = logstore.State{Node: id.Node, Term: applied.Term, Snapshot: installedMarker(applied, n)}
+	err = log.Update(func(state *logstore.State) {
+		*state = logstore.State{Node: id.Node, Term: applied.Term, Snapshot: InstalledMarker(applied, n)}
 	})
-	if err := errors.Join(err, logs.Close(), context.Cause(ctx)); err != nil {
+	if err := errors.Join(err, log.Close(), context.Cause(ctx)); err != nil {
 		return "", err
 	}
-	return id.Cluster, s.update(func(saved *identity) { *saved = id })
+	return id.Cluster, d.UpdateIdentity(func(saved *Identity) { *saved = id })
 }

@@ -25,7 +25,7 @@ func (r *Replica) Propose(ctx context.Context, command []byte) (result []byte, i
 		refusal.Limit = MaxCommandBytes
 		return nil, 0, refusal
 	}
-	err = r.viaLeader(ctx, func(current *reign) (err error) {
+	err = r.withLeader(ctx, func(current *leaderView) (err error) {
 		if current.leader == r.id {
 			result, index, err = r.submit(ctx, command, true)
 			return err
@@ -43,9 +43,10 @@ func (r *Replica) Propose(ctx context.Context, command []byte) (result []byte, i
 	return result, index, err
 }
 
-// submit puts a command into this node's log, or returns errRetry.
+// submit proposes a command to this node's Raft, and waits for the result. It returns
+// errRetry if this node does not lead, or gives up while the command is still queued.
 func (r *Replica) submit(ctx context.Context, command []byte, hasCommand bool) ([]byte, uint64, error) {
-	current := r.reign.Load()
+	current := r.leaderView.Load()
 	if current.leader != r.id || len(command) > MaxCommandBytes {
 		return nil, 0, errRetry
 	}
@@ -61,7 +62,7 @@ func (r *Replica) submit(ctx context.Context, command []byte, hasCommand bool) (
 		case <-p.done:
 			return p.result, p.index, p.err
 		case <-deposed:
-			deposed = nil // If Raft has it, Raft knows best.
+			deposed = nil // Withdraw it below. If Raft has it already, wait for Raft's answer.
 		case <-ctx.Done():
 			cause = ctx.Err()
 		case <-r.ctx.Done():
@@ -81,13 +82,14 @@ func (r *Replica) submit(ctx context.Context, command []byte, hasCommand bool) (
 	}
 }
 
-// pack turns whatever is waiting into an entry whenever there is room for one.
-// It never waits for more: entries fill up while earlier ones are synced.
-func (r *Replica) pack() {
-	var encoder entryEncoder
+// batchProposals turns the queued proposals into an entry whenever another entry may be in
+// flight. It never waits for more proposals: they accumulate while earlier entries are
+// synced.
+func (r *Replica) batchProposals() {
+	var encoder Encoder
 	var lastStamp time.Time
 	for {
-		taken := r.queue.take(&encoder, r.storage.identity().Cluster)
+		taken := r.queue.take(&encoder, r.dir.Identity().Cluster)
 		if taken == nil {
 			select {
 			case <-r.queue.wake:
@@ -96,32 +98,32 @@ func (r *Replica) pack() {
 				return
 			}
 		}
-		current := r.reign.Load()
-		wall, trusted := r.stampTime()
+		current := r.leaderView.Load()
+		wall, trusted := r.entryTime()
 		if current.leader != r.id || !trusted {
-			r.queue.settle(taken, nil, 0, errRetry)
+			r.queue.complete(taken, nil, 0, errRetry)
 			continue
 		}
 		var elapsed time.Duration
 		if slices.ContainsFunc(taken, func(p *proposal) bool { return p.hasCommand }) {
 			now := time.Now()
-			elapsed = min(now.Sub(lastStamp), now.Sub(current.began))
+			elapsed = min(now.Sub(lastStamp), now.Sub(current.since))
 			lastStamp = now
 		}
-		future := r.raft.Apply(encoder.finish(wall, elapsed), 0)
-		go func() { // Not spawned: see await.
-			results, err := r.outcome(future)
-			r.queue.settle(taken, results, future.Index(), err)
+		future := r.raft.Apply(encoder.Finish(wall, elapsed), 0)
+		go func() { // Close does not wait for this goroutine, because Raft may never resolve the future.
+			results, err := r.awaitEntry(future)
+			r.queue.complete(taken, results, future.Index(), err)
 		}()
 	}
 }
 
-// outcome waits for an entry, and tells "never appended" from "may have been".
-func (r *Replica) outcome(future raft.ApplyFuture) ([][]byte, error) {
+// awaitEntry waits until an entry is applied, and returns its results.
+func (r *Replica) awaitEntry(future raft.ApplyFuture) ([][]byte, error) {
 	err := future.Error()
-	r.membership.noteTransfer(errors.Is(err, raft.ErrLeadershipTransferInProgress))
+	r.reconfig.recordTransferRefusal(errors.Is(err, raft.ErrLeadershipTransferInProgress))
 	if err != nil {
-		return nil, classify(err)
+		return nil, classifyRaftError(err)
 	}
 	results, ok := future.Response().([][]byte)
 	if !ok {
@@ -130,8 +132,9 @@ func (r *Replica) outcome(future raft.ApplyFuture) ([][]byte, error) {
 	return results, nil
 }
 
-// classify maps the error of a future that appends an entry.
-func classify(err error) error {
+// classifyRaftError returns errRetry if Raft certainly did not append the entry, and
+// api.ErrOutcomeUnknown if it may have.
+func classifyRaftError(err error) error {
 	switch {
 	case err == nil:
 		return nil

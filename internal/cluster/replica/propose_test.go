@@ -26,12 +26,12 @@ func (n *node) propose(ctx context.Context, command []byte) <-chan error {
 	return done
 }
 
-// clog holds the leader's applies and fills its entries in flight, so that
+// fillPipeline blocks the leader's applies and puts the most entries in flight, so that
 // further proposals stay in the queue.
-func (n *node) clog() (release func()) {
+func (n *node) fillPipeline() (release func()) {
 	_, release = n.hold()
 	for i := range maxEntriesInFlight {
-		n.propose(n.cluster.ctx, noise(0))
+		n.propose(n.cluster.ctx, randomCommand(0))
 		testkit.Eventually(n.cluster.t, "an entry is in flight", func() bool { _, inFlight := n.queued(); return inFlight > i })
 	}
 	return release
@@ -49,12 +49,12 @@ func (n *node) awaitQueued(count int) {
 
 func TestWaitingCommandsShareAnEntry(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, steady)
+	c := startCluster(t, 3, noSpontaneousElections)
 	leader := c.leader()
-	release := leader.clog()
+	release := leader.fillPipeline()
 	var outcomes []<-chan error
 	for i := range 30 {
-		outcomes = append(outcomes, c.nodes[i%3].propose(c.ctx, noise(1<<10)))
+		outcomes = append(outcomes, c.nodes[i%3].propose(c.ctx, randomCommand(1<<10)))
 	}
 	leader.awaitQueued(30)
 	before := leader.raft.LastIndex()
@@ -70,9 +70,9 @@ func TestWaitingCommandsShareAnEntry(t *testing.T) {
 
 func TestCommandsOfEverySizeArriveWhole(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, steady)
+	c := startCluster(t, 3, noSpontaneousElections)
 	n := c.follower()
-	for _, command := range [][]byte{{}, {0}, bytes.Repeat([]byte("compressible"), 100_000), noise(MaxCommandBytes)} {
+	for _, command := range [][]byte{{}, {0}, bytes.Repeat([]byte("compressible"), 100_000), randomCommand(MaxCommandBytes)} {
 		testkit.Check(t, c.try(c.ctx, n.Replica, command))
 		clear(command) // Propose keeps no reference.
 	}
@@ -82,7 +82,7 @@ func TestCommandsOfEverySizeArriveWhole(t *testing.T) {
 
 func TestAForwardedWriteIsAnsweredBeforeTheFollowerAppliesIt(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, steady)
+	c := startCluster(t, 3, noSpontaneousElections)
 	n := c.follower()
 	_, release := n.hold()
 	result, index, err := n.Propose(c.ctx, []byte("a"))
@@ -147,11 +147,11 @@ func TestAFrozenLeaderHoldsNoCaller(t *testing.T) {
 
 func TestQueuedWritesMoveOnToTheNextLeader(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, steady)
+	c := startCluster(t, 3, noSpontaneousElections)
 	old, next := c.leader(), c.follower()
 	before := old.raft.LastIndex()
-	old.clog()
-	outcome := old.propose(c.ctx, noise(0))
+	old.fillPipeline()
+	outcome := old.propose(c.ctx, randomCommand(0))
 	old.awaitQueued(1)
 	testkit.Eventually(t, "the successor holds the log", func() bool { return next.raft.LastIndex() == before+maxEntriesInFlight })
 	testkit.Check(t, next.transport.Campaign(c.ctx))
@@ -162,7 +162,7 @@ func TestTooManyWaitingBytesAreOverloaded(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 1)
 	n := c.nodes[0]
-	release := n.clog()
+	release := n.fillPipeline()
 	ctx, cancel := context.WithCancel(c.ctx)
 	command := make([]byte, MaxCommandBytes)
 	fit := maxQueuedBytes / MaxCommandBytes
@@ -186,25 +186,25 @@ func TestTooManyWaitingBytesAreOverloaded(t *testing.T) {
 
 func TestRaftErrorsTellNeverFromMaybe(t *testing.T) {
 	for _, err := range []error{raft.ErrNotLeader, raft.ErrEnqueueTimeout, raft.ErrLeadershipTransferInProgress} {
-		if got := classify(err); !errors.Is(got, errRetry) {
+		if got := classifyRaftError(err); !errors.Is(got, errRetry) {
 			t.Errorf("%v became %v", err, got)
 		}
 	}
 	for _, err := range []error{raft.ErrLeadershipLost, raft.ErrRaftShutdown, errors.New("disk")} {
-		testkit.WantCode(t, classify(err), api.ErrOutcomeUnknown)
+		testkit.WantCode(t, classifyRaftError(err), api.ErrOutcomeUnknown)
 	}
 }
 
 func TestCloseAnswersWritesThatRaftNeverWould(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, steady)
+	c := startCluster(t, 3, noSpontaneousElections)
 	leader := c.leader()
 	c.isolate(leader)
 	before := leader.raft.LastIndex()
 	outcome := leader.propose(c.ctx, []byte("never committed"))
 	testkit.Eventually(t, "the entry is appended", func() bool { return leader.raft.LastIndex() > before })
 	r := leader.Replica
-	leader.shut() // Its calls to the others hang.
+	leader.closeCleanly() // Its calls to the others hang.
 	testkit.WantCode(t, testkit.Receive(t, outcome), api.ErrOutcomeUnknown)
 	testkit.WantCode(t, c.try(c.ctx, r, nil), api.ErrUnavailable)
 	testkit.WantCode(t, r.Sync(c.ctx), api.ErrUnavailable)
@@ -215,7 +215,7 @@ func TestCloseAnswersWritesThatRaftNeverWould(t *testing.T) {
 
 func TestEveryReplicaSeesTheSameStamps(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, steady)
+	c := startCluster(t, 3, noSpontaneousElections)
 	start := time.Now()
 	c.nodes[0].write(3, 0)
 	const pause = 600 * time.Millisecond // Longer than a machine might cap it at.
@@ -223,21 +223,21 @@ func TestEveryReplicaSeesTheSameStamps(t *testing.T) {
 	testkit.Eventually(t, "the log has been idle", func() bool { return time.Since(paused) > pause })
 	c.nodes[1].write(1, 0)
 	c.verify()
-	stampsOf := func(n *node) []store.Entry {
-		return inspect(n.ledger, func(l *ledger) []store.Entry { return l.stamps })
+	entriesOf := func(n *node) []store.Entry {
+		return inspect(n.ledger, func(l *ledger) []store.Entry { return l.entries })
 	}
-	stamps := stampsOf(c.nodes[0])
+	entries := entriesOf(c.nodes[0])
 	for _, n := range c.nodes {
-		if !slices.EqualFunc(stamps, stampsOf(n), func(a, b store.Entry) bool { return a.Time == b.Time && a.Elapsed == b.Elapsed }) {
-			t.Fatalf("%s saw %v, not %v", n.cfg.Name, stampsOf(n), stamps)
+		if !slices.EqualFunc(entries, entriesOf(n), func(a, b store.Entry) bool { return a.Time == b.Time && a.Elapsed == b.Elapsed }) {
+			t.Fatalf("%s saw %v, not %v", n.cfg.Name, entriesOf(n), entries)
 		}
 	}
-	for _, e := range stamps {
+	for _, e := range entries {
 		if e.Cluster != c.nodes[0].self().Cluster || e.Time < start.UnixMilli() || e.Time > time.Now().UnixMilli() || e.Elapsed <= 0 {
 			t.Errorf("stamp %+v is wrong", e)
 		}
 	}
-	if got := stamps[3].Elapsed; got <= pause {
+	if got := entries[3].Elapsed; got <= pause {
 		t.Errorf("a long pause counted as %v", got)
 	}
 }
@@ -261,7 +261,7 @@ func TestALeaderWithAWrongClockStepsDownBeforeItStamps(t *testing.T) {
 	c.leader(leader)
 	testkit.WantCode(t, leader.Transfer(c.ctx, leader.cfg.Name), api.ErrWrongState)
 	c.verify()
-	for _, e := range inspect(leader.ledger, func(l *ledger) []store.Entry { return l.stamps }) {
+	for _, e := range inspect(leader.ledger, func(l *ledger) []store.Entry { return l.entries }) {
 		if e.Time > time.Now().UnixMilli() {
 			t.Fatalf("an entry was stamped %v", time.UnixMilli(e.Time))
 		}
@@ -284,7 +284,7 @@ func TestConcurrentCallersEachGetTheirOwnResult(t *testing.T) {
 	for i := range 48 {
 		wg.Go(func() {
 			for range 10 {
-				_ = c.try(c.ctx, c.nodes[i%3].Replica, noise(i<<9))
+				_ = c.try(c.ctx, c.nodes[i%3].Replica, randomCommand(i<<9))
 				_ = c.nodes[i%3].Sync(c.ctx) // Its round may share an entry with commands.
 			}
 		})

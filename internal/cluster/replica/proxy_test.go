@@ -10,30 +10,30 @@ import (
 
 // move gives the node a new peer address.
 func (n *node) move() {
-	if n.gate != nil {
-		_ = n.gate.Close()
+	if n.proxy != nil {
+		_ = n.proxy.Close()
 	}
-	gate := listen(n.cluster.t)
-	n.gate, n.cfg.PeerAdvertise = gate, gate.Addr().String()
+	proxy := listen(n.cluster.t)
+	n.proxy, n.cfg.PeerAdvertise = proxy, proxy.Addr().String()
 	name := n.cfg.Name
 	go func() {
 		for {
-			conn, err := gate.Accept()
+			conn, err := proxy.Accept()
 			if err != nil {
 				return
 			}
-			go n.pass(conn, name)
+			go n.forward(conn, name)
 		}
 	}()
 }
 
-func (n *node) pass(in net.Conn, name string) {
+func (n *node) forward(in net.Conn, name string) {
 	defer in.Close()
-	behind := n.behind.Load()
-	if behind == nil {
+	backend := n.backend.Load()
+	if backend == nil {
 		return
 	}
-	out, err := net.Dial("tcp", *behind)
+	out, err := net.Dial("tcp", *backend)
 	if err != nil {
 		return
 	}

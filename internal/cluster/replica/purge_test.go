@@ -11,10 +11,10 @@ import (
 	"github.com/logd/logd/internal/testkit"
 )
 
-// purgeNow makes a whole purge due that was noted at an entry, and waits for its end.
+// purgeNow makes a full purge through an entry due at once, and waits for it to finish.
 func (n *node) purgeNow(through uint64) {
 	n.cluster.t.Helper()
-	logs := n.storage.logs
+	logs := n.dir.Log
 	testkit.Check(n.cluster.t, logs.Update(func(s *logstore.State) { s.Purge = logstore.Purge{Through: through} }))
 	testkit.Eventually(n.cluster.t, n.cfg.Name+" has purged", func() bool {
 		testkit.Check(n.cluster.t, n.Err())
@@ -25,14 +25,14 @@ func (n *node) purgeNow(through uint64) {
 	}
 }
 
-// ticking gives each start of a node a tick of its own, since the ledger holds no command twice.
-func ticking(cfg *Config) { cfg.Tick = noise(0) }
+// uniqueTick gives each node its own tick command, since verify allows no command twice.
+func uniqueTick(cfg *Config) { cfg.Tick = randomCommand(0) }
 
 func TestPurgesUnderLoadFailNoWriteAndLoseNone(t *testing.T) {
 	for _, kind := range []string{"Bolt", "Pebble"} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
-			c := startCluster(t, 3, steady, ticking)
+			c := startCluster(t, 3, noSpontaneousElections, uniqueTick)
 			through := c.leader().applier.position().Index
 			c.leader().write(60, 64<<10) // The log is copied in several pieces.
 			stop := c.load(8<<10, c.nodes...)
@@ -67,7 +67,7 @@ func TestAPurgeLeavesNoAbsentFollowerBehind(t *testing.T) {
 	t.Parallel()
 	for _, missed := range []bool{false, true} {
 		var installed atomic.Bool
-		c := startCluster(t, 3, steady, ticking, func(cfg *Config) {
+		c := startCluster(t, 3, noSpontaneousElections, uniqueTick, func(cfg *Config) {
 			cfg.OnStep = func(step string) { installed.CompareAndSwap(false, step == "install-finished") }
 		})
 		leader, away := c.leader(), c.follower()
@@ -82,7 +82,7 @@ func TestAPurgeLeavesNoAbsentFollowerBehind(t *testing.T) {
 		away.start()
 		c.verify()
 		if missed {
-			testkit.Eventually(t, "its old log is due for a purge", func() bool { return installed.Load() && away.storage.logs.State().Purge.Through > 0 })
+			testkit.Eventually(t, "its old log is due for a purge", func() bool { return installed.Load() && away.dir.Log.State().Purge.Through > 0 })
 		} else if installed.Load() {
 			t.Error("it was sent a snapshot, though it had the entries that were purged")
 		}
@@ -91,9 +91,9 @@ func TestAPurgeLeavesNoAbsentFollowerBehind(t *testing.T) {
 
 func TestAClockThatGoesBackPutsNoPurgeOff(t *testing.T) {
 	t.Parallel()
-	n := startCluster(t, 1, ticking).nodes[0]
+	n := startCluster(t, 1, uniqueTick).nodes[0]
 	n.write(1, 0)
 	future := time.Now().AddDate(1, 0, 0).UnixMilli()
-	testkit.Check(t, n.storage.logs.Update(func(s *logstore.State) { s.Purge = logstore.Purge{Through: 1, Scheduled: future, LastFull: future} }))
-	testkit.Eventually(t, "the log is replaced", func() bool { return n.storage.identity().Log > 1 })
+	testkit.Check(t, n.dir.Log.Update(func(s *logstore.State) { s.Purge = logstore.Purge{Through: 1, Scheduled: future, LastFull: future} }))
+	testkit.Eventually(t, "the log is replaced", func() bool { return n.dir.Identity().Log > 1 })
 }

@@ -7,13 +7,13 @@ import (
 	"github.com/logd/logd/api"
 )
 
-// proposal is a command on its way into an entry.
+// proposal is a command that is waiting for its result.
 type proposal struct {
 	command []byte
-	// hasCommand is false for one that only wants some entry to be applied.
+	// hasCommand is false for a proposal that only needs some entry to be committed.
 	hasCommand bool
 
-	done   chan struct{} // Closed once the rest is set.
+	done   chan struct{} // Closed once the fields below are set.
 	result []byte
 	index  uint64
 	err    error
@@ -29,7 +29,7 @@ type queue struct {
 	waiting  []*proposal
 	bytes    int
 	inFlight int // Entries that Raft has not answered.
-	pauses   int // While there are any, proposals are turned away.
+	pauses   int // While positive, proposals get errRetry.
 }
 
 func (q *queue) signal() {
@@ -53,7 +53,7 @@ func (q *queue) add(p *proposal) error {
 	return nil
 }
 
-// withdraw reports whether p was still waiting.
+// withdraw removes p, and reports whether it was still queued.
 func (q *queue) withdraw(p *proposal) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -64,23 +64,23 @@ func (q *queue) withdraw(p *proposal) bool {
 	return i >= 0
 }
 
-// take moves the next entry's commands into e, if there is room for an entry.
-// It copies them under the lock, so that a caller who finds its proposal taken
-// may reuse its command at once.
-func (q *queue) take(e *entryEncoder, cluster string) []*proposal {
+// take moves the next entry's commands into e, unless too many entries are in flight. It
+// copies them under the lock, so that a caller who can no longer withdraw a proposal may
+// reuse its command at once.
+func (q *queue) take(e *Encoder, cluster string) []*proposal {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if len(q.waiting) == 0 || q.inFlight >= maxEntriesInFlight {
 		return nil
 	}
-	e.start(cluster)
+	e.Start(cluster)
 	n := 0
 	for _, p := range q.waiting {
-		if n > 0 && len(e.body)+len(p.command) > entryTargetBytes {
+		if n > 0 && !e.HasRoom(p.command) {
 			break
 		}
 		if p.hasCommand {
-			e.add(p.command)
+			e.Add(p.command)
 		}
 		q.bytes -= p.size()
 		p.command = nil
@@ -92,8 +92,8 @@ func (q *queue) take(e *entryEncoder, cluster string) []*proposal {
 	return taken
 }
 
-// settle answers the proposals of one entry.
-func (q *queue) settle(taken []*proposal, results [][]byte, index uint64, err error) {
+// complete delivers the outcome of one entry to its proposals.
+func (q *queue) complete(taken []*proposal, results [][]byte, index uint64, err error) {
 	for _, p := range taken {
 		if p.index, p.err = index, err; err == nil && p.hasCommand {
 			p.result, results = results[0], results[1:]
@@ -106,7 +106,7 @@ func (q *queue) settle(taken []*proposal, results [][]byte, index uint64, err er
 	q.signal()
 }
 
-// pause turns away the waiting proposals, and new ones until resume.
+// pause fails the queued proposals with errRetry, and new ones too until resume.
 func (q *queue) pause() {
 	q.mu.Lock()
 	defer q.mu.Unlock()

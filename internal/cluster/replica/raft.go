@@ -5,7 +5,6 @@ import (
 	"context"
 	"log/slog"
 	"math"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -26,43 +25,37 @@ func (r *Replica) startRaft() (err error) {
 	config.BatchApplyCh = true
 	config.ShutdownOnRemove = false
 	config.NoLegacyTelemetry = true
-	// The store is the snapshot, and tendLog goes by bytes where Raft would count.
+	// The store itself is the snapshot. maintainLog decides when to snapshot and compact,
+	// by bytes, where Raft would count entries.
 	config.NoSnapshotRestoreOnStart = true
 	config.SnapshotInterval = 50 * 365 * 24 * time.Hour
 	config.TrailingLogs = math.MaxUint64
 	// Raft reports every lost heartbeat as an error.
 	config.Logger = hclog.NewNullLogger()
 	if r.cfg.Logger.Enabled(r.ctx, slog.LevelDebug) {
-		config.Logger = hclog.New(&hclog.LoggerOptions{Name: "raft", Output: debugWriter{r.cfg.Logger}, DisableTime: true})
+		config.Logger = hclog.New(&hclog.LoggerOptions{Name: "raft", Output: slog.NewLogLogger(r.cfg.Logger.Handler(), slog.LevelDebug).Writer(), DisableTime: true})
 	}
 
 	started := make(chan struct{})
-	go func() { // The log store ends the goroutine on which it fails.
+	go func() { // If the log store fails, it ends the calling goroutine.
 		defer close(started)
-		r.raft, err = raft.NewRaft(config, raftFSM{r}, sendingLog{r.storage.logs, r.transport}, r.storage.logs, snapshotStore{r}, r.transport)
+		r.raft, err = raft.NewRaft(config, raftFSM{r}, sendingLog{r.dir.Log, r.transport}, r.dir.Log, snapshotStore{r}, r.transport)
 	}()
 	if <-started; r.raft == nil {
 		return cmp.Or(err, r.Err())
 	}
-	// A filter sees every change, where a channel would drop some or block Raft.
+	// An observer's filter sees every change. Its channel would drop some, or block Raft.
 	r.raft.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
 		if change, ok := o.Data.(raft.LeaderObservation); ok {
-			r.beginReign(string(change.LeaderID))
+			r.setLeader(string(change.LeaderID))
 		}
 		return false
 	}))
 	return nil
 }
 
-type debugWriter struct{ logger *slog.Logger }
-
-func (w debugWriter) Write(line []byte) (int, error) {
-	w.logger.Debug(strings.TrimSpace(string(line)))
-	return len(line), nil
-}
-
-// await waits for one of Raft's futures. Some are never answered once Raft
-// stops, and their goroutine is then lost.
+// await starts a Raft operation and waits for its future. Raft never resolves some futures
+// once it has stopped, and the goroutine then leaks.
 func (r *Replica) await(ctx context.Context, start func() raft.Future) error {
 	done := make(chan error, 1)
 	go func() { done <- start().Error() }()
@@ -76,8 +69,8 @@ func (r *Replica) await(ctx context.Context, start func() raft.Future) error {
 	}
 }
 
-// sendingLog is the Raft log, as Raft sees it. It lets followers sync a leader's
-// entries while the leader does.
+// sendingLog wraps the Raft log, and sends a leader's entries to its followers before it
+// stores them, so that all sync at the same time.
 type sendingLog struct {
 	*logstore.Store
 	transport *transport.Transport

@@ -5,71 +5,61 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/logd/logd/internal/cluster/logstore"
 )
 
-// The kinds of Raft log. Their names are part of the data format.
-const (
-	boltLog   = "bolt"
-	pebbleLog = "pebble"
-)
-
-var raftLogs = []string{boltLog, pebbleLog}
-
-func checkRaftLog(kind string) error {
-	if kind != "" && !slices.Contains(raftLogs, kind) {
-		return fmt.Errorf("there is no Raft log store %q; choose %s or %s", kind, boltLog, pebbleLog)
+// chooseLogKind uses the directory's kind of Raft log or, if it is new, the wanted one.
+func (d *Dir) chooseLogKind(wanted string) error {
+	has := d.Identity().RaftLog
+	if has != "" && wanted != "" && has != wanted {
+		return fmt.Errorf("%s keeps its Raft log in %s, and cannot change to %s; leave out --raft-log (in Go, Config.RaftLog), "+
+			"or make a new directory, with `logd cluster replace` or `logd restore`", d.Path, has, wanted)
 	}
+	d.logKind = cmp.Or(has, wanted, logstore.Bolt)
 	return nil
 }
 
-// chooseRaftLog returns the directory's kind of Raft log or, if it is new, the
-// wanted one.
-func (d *directory) chooseRaftLog(wanted string) (string, error) {
-	has := d.identity().RaftLog
-	if has != "" && wanted != "" && has != wanted {
-		return "", fmt.Errorf("%s keeps its Raft log in %s, and cannot change to %s; leave out --raft-log (in Go, Config.RaftLog), "+
-			"or make a new directory, with `logd cluster replace` or `logd restore`", d.path, has, wanted)
+// openLog opens or creates Raft log number n. For salvageFrom see [logstore.Options].
+func (d *Dir) openLog(n, salvageFrom uint64) (*logstore.Store, error) {
+	log, err := logstore.Open(d.logPath(n), logstore.Options{
+		Kind: d.logKind, Disk: d.StoreOptions, OnDiskFull: d.releaseReserve, SalvageFrom: salvageFrom,
+		OnFailure: func(err error) { d.onFailure(Damaged(d.logPath(max(n, d.Identity().Log)), err)) }, // It may have moved.
+	})
+	if err != nil {
+		return nil, Damaged(d.logPath(n), err)
 	}
-	return cmp.Or(has, wanted, boltLog), nil
+	return log, nil
 }
 
-func (s *storage) openRaftLog(path string, opts logstore.Options) (*logstore.Store, error) {
-	opts.Kind, opts.Disk = s.raftLog, s.storeOptions
-	return logstore.Open(path, opts)
-}
-
-// moveLog puts the Raft log into a new file, and deletes the one that it was in. After a
-// crash, the start sweeps away whichever the identity does not name.
-func (s *storage) moveLog(ctx context.Context) (err error) {
-	fs, from := s.raftLogFS(), s.identity().Log
-	spare := s.logPath(from + 1)
-	if err := fs.RemoveAll(spare); err != nil {
+// MoveLog copies the Raft log to a new file and deletes the old one, which erases its
+// deleted entries. After a crash, Open deletes whichever the identity does not name.
+func (d *Dir) MoveLog(ctx context.Context) error {
+	from := d.Identity().Log
+	unused := d.logPath(from + 1)
+	if err := d.logFS().RemoveAll(unused); err != nil {
 		return err
 	}
-	defer func() {
-		if spare != "" {
-			err = errors.Join(err, fs.RemoveAll(spare))
-		}
-	}()
-	return s.logs.MoveTo(ctx, spare, func() error {
-		spare = "" // After a failure here, either may be the one that is named.
-		if err := s.update(func(id *identity) { id.Log, id.LogBorn = from+1, s.logBorn(from+1) }); err != nil {
+	err := d.Log.MoveTo(ctx, unused, func() error {
+		unused = "" // If the update fails, the identity on disk may name either.
+		if err := d.UpdateIdentity(func(id *Identity) { id.Log, id.LogCreated = from+1, d.logCreationTime(from+1) }); err != nil {
 			return err
 		}
-		spare = s.logPath(from)
+		unused = d.logPath(from)
 		return nil
 	})
+	if unused != "" {
+		err = errors.Join(err, d.logFS().RemoveAll(unused))
+	}
+	return err
 }
 
-// raftLogFS is where the Raft log lies. bbolt knows only the real disk.
-func (s *storage) raftLogFS() vfs.FS {
-	if s.raftLog == pebbleLog {
-		return s.storeOptions.FS
+// logFS returns the file system of the Raft log. bbolt can use only the real one.
+func (d *Dir) logFS() vfs.FS {
+	if d.logKind == logstore.Pebble {
+		return d.StoreOptions.FS
 	}
 	return vfs.Default
 }

@@ -11,18 +11,19 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/logd/logd/internal/cluster/logstore"
 	"github.com/logd/logd/internal/testkit"
 )
 
 // raftLogFor gives nodes a Pebble log in the tests whose names say so.
 func raftLogFor(t testing.TB) string {
 	if strings.Contains(t.Name(), "Pebble") {
-		return pebbleLog
+		return logstore.Pebble
 	}
 	return ""
 }
 
-// TestOnPebble repeats the tests that turn on what the Raft log keeps.
+// TestOnPebble repeats the tests that depend on what the Raft log keeps.
 func TestOnPebble(t *testing.T) {
 	if testing.Short() {
 		t.Skip("the short run covers the Pebble log with the tests below")
@@ -60,14 +61,14 @@ func TestPowerLossOnEveryPebbleLogLosesNoAcknowledgedWrite(t *testing.T) {
 
 func TestADirectoryKeepsItsKindOfRaftLog(t *testing.T) {
 	t.Parallel()
-	for made, other := range map[string]string{"": pebbleLog, pebbleLog: boltLog} {
+	for made, other := range map[string]string{"": logstore.Pebble, logstore.Pebble: logstore.Bolt} {
 		c := startCluster(t, 1, func(cfg *Config) { cfg.RaftLog = made })
 		n := c.nodes[0]
 		n.write(3, 0)
 		n.kill()
 		wantKind := func(path, kind string) {
 			t.Helper()
-			if info, err := os.Stat(n.path(path)); err != nil || info.IsDir() != (kind == pebbleLog) {
+			if info, err := os.Stat(n.path(path)); err != nil || info.IsDir() != (kind == logstore.Pebble) {
 				t.Fatalf("%s is no log of kind %q: %v", path, kind, err)
 			}
 		}
@@ -99,7 +100,7 @@ func (n *node) damageLog(command []byte) {
 			return err
 		}
 		content, err := os.ReadFile(path)
-		return errors.Join(err, os.WriteFile(path, bytes.ReplaceAll(content, command, noise(len(command))[:len(command)]), 0o600))
+		return errors.Join(err, os.WriteFile(path, bytes.ReplaceAll(content, command, randomCommand(len(command))[:len(command)]), 0o600))
 	}))
 }
 
@@ -108,7 +109,7 @@ func TestADamagedPebbleLogIsRefusedAndRecovered(t *testing.T) {
 	c := startCluster(t, 1)
 	n := c.nodes[0]
 	n.write(5, 0)
-	lost := noise(64)
+	lost := randomCommand(64)
 	_, _, err := n.Propose(c.ctx, lost)
 	testkit.Check(t, err)
 	n.kill() // The store has never been flushed.

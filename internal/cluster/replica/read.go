@@ -16,7 +16,7 @@ import (
 func (r *Replica) Sync(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*r.cfg.LeaderWait)
 	defer cancel()
-	index, err := r.syncRounds.join(ctx)
+	index, err := r.readIndexRequests.join(ctx)
 	if err == nil {
 		if err = r.WaitApplied(ctx, index); err != nil && r.ctx.Err() == nil {
 			return api.ErrUnavailable.Errorf("node %s has applied entry %d of %d (%v); try again, or ask another node",
@@ -26,27 +26,27 @@ func (r *Replica) Sync(ctx context.Context) error {
 	return err
 }
 
-// rounds shares the work of finding a read index. A caller only ever joins a
-// round that has not begun.
-type rounds struct {
+// readBatcher lets concurrent readers share one call of run, which finds a read index. A
+// reader only joins a round that has not begun, since an earlier index might miss a write.
+type readBatcher struct {
 	r   *Replica
 	run func() (index uint64, err error)
 
 	mu      sync.Mutex
-	next    *round
+	next    *readRound
 	running bool
 }
 
-type round struct {
-	done  chan struct{} // Closed once the rest is set.
+type readRound struct {
+	done  chan struct{} // Closed once the fields below are set.
 	index uint64
 	err   error
 }
 
-func (s *rounds) join(ctx context.Context) (uint64, error) {
+func (s *readBatcher) join(ctx context.Context) (uint64, error) {
 	s.mu.Lock()
 	if s.next == nil {
-		s.next = &round{done: make(chan struct{})}
+		s.next = &readRound{done: make(chan struct{})}
 	}
 	mine := s.next
 	if !s.running {
@@ -63,7 +63,7 @@ func (s *rounds) join(ctx context.Context) (uint64, error) {
 	}
 }
 
-func (s *rounds) work() {
+func (s *readBatcher) work() {
 	for {
 		s.mu.Lock()
 		current := s.next
@@ -81,14 +81,14 @@ func (s *rounds) work() {
 func (r *Replica) fetchReadIndex() (index uint64, err error) {
 	ctx, cancel := context.WithTimeout(r.ctx, 2*r.cfg.LeaderWait)
 	defer cancel()
-	err = r.viaLeader(ctx, func(current *reign) (err error) {
+	err = r.withLeader(ctx, func(current *leaderView) (err error) {
 		if current.leader == r.id {
-			index, err = r.leaderRounds.join(ctx)
+			index, err = r.leadershipChecks.join(ctx)
 			return err
 		}
 		reply, err := r.callLeader(ctx, current, peer.Control, peer.KindReadIndex, nil)
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			r.network.Drop(current.leader, peer.Control) // Only the way there may be broken.
+			r.network.Drop(current.leader, peer.Control) // The connection may be broken in this direction only.
 		}
 		if err != nil || len(reply) != 8 {
 			return errRetry // Reading twice does no harm.
@@ -99,25 +99,26 @@ func (r *Replica) fetchReadIndex() (index uint64, err error) {
 	return index, err
 }
 
-// confirmReadIndex returns an index that covers everything committed before the
-// call, and that the state machine will see. Its only error is errRetry.
+// confirmReadIndex runs on the leader. It returns an index that covers everything
+// committed before the call, and that the state machine will reach. Its only error is
+// errRetry.
 //
-// Once the leader has applied an entry of its own term, its commit index is such
-// an index, unless another node has been elected. That takes a majority in a
-// higher term. So it is enough that a majority of voters, each asked after the
-// call began, is not in one. Raft's VerifyLeader falls short of this: it counts
-// replies to older requests, and nodes without a vote.
+// Once the leader has applied an entry of its own term, its commit index is such an index,
+// unless another node has been elected. That takes a majority in a higher term. So it is
+// enough that a majority of the voters, each asked after the call began, is not in a
+// higher term. Raft's VerifyLeader does not ensure this: it counts replies to older
+// requests, and from non-voters.
 func (r *Replica) confirmReadIndex() (uint64, error) {
-	current := r.reign.Load()
+	current := r.leaderView.Load()
 	term := r.raft.CurrentTerm()
-	if current.leader != r.id || r.reign.Load() != current {
+	if current.leader != r.id || r.leaderView.Load() != current {
 		return 0, errRetry
 	}
 	ctx, cancel := context.WithTimeout(current.ctx, r.cfg.LeaderWait)
 	defer cancel()
 	if r.applier.position().Term != term {
-		// The entry with which Raft opens a term never reaches the state machine.
-		// Committing one that does is a confirmation in itself.
+		// The no-op with which Raft opens a term never reaches the state machine, so
+		// commit an entry that does. That also confirms the leadership.
 		_, index, err := r.submit(ctx, nil, false)
 		if err != nil {
 			return 0, errRetry
@@ -133,7 +134,7 @@ func (r *Replica) confirmReadIndex() (uint64, error) {
 
 // confirmTerm reports whether a majority of voters says that it is not past term.
 func (r *Replica) confirmTerm(ctx context.Context, term uint64) bool {
-	voters := votersOf(r.members())
+	voters := r.members().Voters()
 	answers := make(chan error, len(voters))
 	for _, m := range voters {
 		if m.ID == r.id {
@@ -141,7 +142,7 @@ func (r *Replica) confirmTerm(ctx context.Context, term uint64) bool {
 			continue
 		}
 		asked := r.spawn(func() {
-			theirs, err := r.transport.AskTerm(ctx, m.target())
+			theirs, err := r.transport.AskTerm(ctx, m.Target())
 			if err == nil && theirs > term {
 				err = errors.New("it is in a later term")
 			}
@@ -154,12 +155,10 @@ func (r *Replica) confirmTerm(ctx context.Context, term uint64) bool {
 	agreed := 0
 	for range voters {
 		if <-answers == nil {
-			if agreed++; agreed >= majority(len(voters)) {
+			if agreed++; agreed >= Majority(len(voters)) {
 				return true
 			}
 		}
 	}
 	return false
 }
-
-func majority(voters int) int { return voters/2 + 1 }

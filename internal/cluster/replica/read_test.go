@@ -10,8 +10,8 @@ import (
 	"github.com/logd/logd/internal/testkit"
 )
 
-// briefly returns a context for a call that is expected never to succeed.
-func (c *cluster) briefly() context.Context {
+// shortContext returns a context for a call that is expected never to succeed.
+func (c *cluster) shortContext() context.Context {
 	ctx, cancel := context.WithTimeout(c.ctx, 300*time.Millisecond)
 	c.t.Cleanup(cancel)
 	return ctx
@@ -19,9 +19,9 @@ func (c *cluster) briefly() context.Context {
 
 func TestSyncSeesEveryAcknowledgedWrite(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, steady)
+	c := startCluster(t, 3, noSpontaneousElections)
 	for i := range 90 {
-		result, _, err := c.nodes[i%3].Propose(c.ctx, noise(0))
+		result, _, err := c.nodes[i%3].Propose(c.ctx, randomCommand(0))
 		testkit.Check(t, err)
 		reader := c.nodes[i/3%3]
 		testkit.Check(t, reader.Sync(c.ctx))
@@ -33,24 +33,24 @@ func TestSyncSeesEveryAcknowledgedWrite(t *testing.T) {
 
 func TestSyncWaitsForTheMachineAndNotForRaftsQueue(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, steady)
+	c := startCluster(t, 3, noSpontaneousElections)
 	n := c.follower()
 	held, release := n.hold()
 	n.write(1, 0)
 	testkit.Receive(t, held)
-	testkit.WantCode(t, n.Sync(c.briefly()), api.ErrUnavailable)
+	testkit.WantCode(t, n.Sync(c.shortContext()), api.ErrUnavailable)
 	release()
 	testkit.Check(t, n.Sync(c.ctx))
 }
 
 func TestADeposedLeaderServesNoRead(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, steady) // So the old leader goes on believing.
+	c := startCluster(t, 3, noSpontaneousElections) // So the old leader goes on believing.
 	old, next := c.leader(), c.follower()
 	c.isolate(old)
 	testkit.Check(t, next.transport.Campaign(c.ctx))
 	c.leader(old).write(1, 0)
-	testkit.WantCode(t, old.Sync(c.briefly()), api.ErrUnavailable)
+	testkit.WantCode(t, old.Sync(c.shortContext()), api.ErrUnavailable)
 
 	// Now replies from before the election reach it, late.
 	done := make(chan error)
@@ -63,17 +63,17 @@ func TestADeposedLeaderServesNoRead(t *testing.T) {
 
 func TestNodesWithoutAVoteConfirmNoRead(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, steady)
+	c := startCluster(t, 3, noSpontaneousElections)
 	leader, voters := c.leader(), c.except(c.leader())
 	leader.write(1, 0)
 	for range 3 { // With the leader they would be a majority.
 		learner := c.plan()
 		learner.startHeld() // It never catches up.
-		testkit.Eventually(t, "the leader hears from it", func() bool { return leader.present(learner.id) })
+		testkit.Eventually(t, "the leader hears from it", func() bool { return leader.isResponsive(learner.id) })
 	}
 	c.cut(leader, voters...)
-	testkit.WantCode(t, leader.Sync(c.briefly()), api.ErrUnavailable)
-	if len(votersOf(leader.members())) != 3 {
+	testkit.WantCode(t, leader.Sync(c.shortContext()), api.ErrUnavailable)
+	if len(leader.members().Voters()) != 3 {
 		t.Fatalf("members are %v", leader.members())
 	}
 }
@@ -97,7 +97,7 @@ func TestANewLeaderServesEarlierWritesOnAnIdleCluster(t *testing.T) {
 
 func TestReadsWriteNothing(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, steady)
+	c := startCluster(t, 3, noSpontaneousElections)
 	leader := c.leader()
 	before := leader.raft.LastIndex()
 	for i := range 30 {
@@ -112,7 +112,7 @@ func TestALateReaderWaitsForTheNextRound(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 1)
 	began, answers := make(chan struct{}), make(chan uint64)
-	s := rounds{r: c.nodes[0].Replica, run: func() (uint64, error) { began <- struct{}{}; return <-answers, nil }}
+	s := readBatcher{r: c.nodes[0].Replica, run: func() (uint64, error) { began <- struct{}{}; return <-answers, nil }}
 	got := make(chan uint64)
 	join := func() { index, _ := s.join(c.ctx); got <- index }
 	go join()

@@ -7,49 +7,51 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/logd/logd/internal/cluster/peer"
 )
 
-// membership is the state of changes to the cluster.
-type membership struct {
-	// changing holds a token during a change, or a hand-over.
-	changing chan struct{}
-	// problem is why the cluster will not have this node, or empty.
+// reconfigState is the state of membership changes and leadership transfers.
+type reconfigState struct {
+	// changing is held during a membership change or a leadership transfer.
+	changing *semaphore.Weighted
+	// problem is why this node cannot take part in the cluster, or empty.
 	problem atomic.Pointer[string]
 
 	mu sync.Mutex
-	// applicants are empty nodes, by the ID of the member that each would replace.
-	applicants map[string]applicant
-	// transferFirst and transferLast span Raft's unbroken refusals of entries on
-	// the grounds of a transfer.
+	// replacements are the empty nodes that are waiting, by the ID of the member that each
+	// would replace.
+	replacements map[string]replacement
+	// transferFirst and transferLast bound the current run of entries that Raft has
+	// refused because of a leadership transfer.
 	transferFirst, transferLast time.Time
 }
 
-type applicant struct {
-	who  peer.Identity
+type replacement struct {
+	node peer.Identity
 	seen time.Time
 }
 
-func (m *membership) noteApplicant(replaces string, who peer.Identity) {
+func (m *reconfigState) recordReplacement(replaces string, node peer.Identity) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.applicants == nil {
-		m.applicants = map[string]applicant{}
+	if m.replacements == nil {
+		m.replacements = map[string]replacement{}
 	}
-	m.applicants[replaces] = applicant{who, time.Now()}
+	m.replacements[replaces] = replacement{node, time.Now()}
 }
 
-func (m *membership) applicantFor(id string) (peer.Identity, bool) {
+func (m *reconfigState) replacementFor(id string) (peer.Identity, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	a := m.applicants[id]
-	return a.who, time.Since(a.seen) < contactTimeout
+	a := m.replacements[id]
+	return a.node, time.Since(a.seen) < contactTimeout
 }
 
-// noteTransfer records whether Raft refused an entry because it is transferring
-// leadership. A transfer that wedges makes it do so for good.
-func (m *membership) noteTransfer(refused bool) {
+// recordTransferRefusal records whether Raft refused an entry because it is transferring
+// leadership. If a transfer gets stuck, Raft refuses entries forever.
+func (m *reconfigState) recordTransferRefusal(refused bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if !refused {
@@ -63,121 +65,129 @@ func (m *membership) noteTransfer(refused bool) {
 	m.transferLast = now
 }
 
-func (m *membership) transferringFor() time.Duration {
+func (m *reconfigState) transferringFor() time.Duration {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.transferLast.Sub(m.transferFirst)
 }
 
-func (m *membership) lock(ctx context.Context) (unlock func(), err error) {
-	select {
-	case m.changing <- struct{}{}:
-		return func() { <-m.changing }, nil
-	case <-ctx.Done():
-		return nil, errRetry
-	}
+// members returns the newest membership in this node's log, committed or not.
+func (r *Replica) members() List {
+	return FromRaft(r.raft.GetConfiguration().Configuration())
 }
 
-// tendMembership joins a cluster, or as its leader keeps the list of members true.
-func (r *Replica) tendMembership() {
+func (r *Replica) isOnlyVoter() bool {
+	voters := r.members().Voters()
+	return len(voters) == 1 && voters[0].ID == r.id
+}
+
+// target returns where to call a node. It also works for one that is not listed yet, if
+// that node has ever connected.
+func (r *Replica) target(id string) peer.Target {
+	m, _ := r.members().ByID(id)
+	return peer.Target{ID: id, Address: m.Address}
+}
+
+// maintainMembership joins a cluster while this node has no leader, and keeps the
+// membership up to date while it leads.
+func (r *Replica) maintainMembership() {
 	caughtUpAt := uint64(0)
-	r.every(membershipInterval, func() {
-		r.noteJoined()
+	r.repeat(membershipInterval, func() {
+		r.recordJoined()
 		problem := ""
-		switch leader := r.reign.Load().leader; {
+		switch leader := r.leaderView.Load().leader; {
 		case leader == r.id:
-			r.tendMembers(caughtUpAt)
+			r.updateMembers(caughtUpAt)
 		case leader == "" && r.cfg.PeerListener != nil:
-			problem = r.seekLeader()
+			problem = r.findLeaderAndJoin()
 		}
-		if before := r.membership.problem.Swap(&problem); problem != "" && (before == nil || *before != problem) {
+		if before := r.reconfig.problem.Swap(&problem); problem != "" && (before == nil || *before != problem) {
 			r.cfg.Logger.Warn("this node cannot take part: " + problem)
 		}
 		caughtUpAt = r.applier.position().Index
 	})
 }
 
-func (r *Replica) noteJoined() {
-	if r.storage.identity().Joined {
-		return
-	}
-	if applied := r.applier.position(); applied.Configuration != nil {
-		if _, listed := findMember(membersOf(raft.DecodeConfiguration(applied.Configuration)), byID(r.id)); listed {
-			_ = r.storage.update(func(id *identity) { id.Joined = true }) // It is tried again.
-		}
+func (r *Replica) recordJoined() {
+	if !r.dir.Identity().Joined && Decode(r.applier.position().Configuration).Has(r.id) {
+		_ = r.dir.UpdateIdentity(func(id *Identity) { id.Joined = true }) // It is tried again.
 	}
 }
 
-// tendMembers makes at most one change that is due. A member has caught up when
-// it has applied what the leader had a moment ago.
-func (r *Replica) tendMembers(caughtUpAt uint64) {
+// updateMembers steps down if this node should not lead, and otherwise makes at most one
+// membership change. A member has caught up when it has applied caughtUpAt, the leader's
+// applied index at the previous check.
+func (r *Replica) updateMembers(caughtUpAt uint64) {
 	ctx, cancel := context.WithTimeout(r.ctx, r.cfg.LeaderWait)
 	defer cancel()
-	if reason := r.unfitToLead(); reason != "" {
-		r.cfg.Logger.Warn("this node gives up leadership: "+reason, "error", r.handOver(ctx, nil))
+	if reason := r.reasonToStepDown(); reason != "" {
+		r.cfg.Logger.Warn("this node gives up leadership: "+reason, "error", r.transferLeadership(ctx, ""))
 		return
 	}
-	if _, _, due := r.dueListing(r.members(), caughtUpAt); !due {
+	if _, _, due := r.nextMemberUpdate(r.members(), caughtUpAt); !due {
 		return
 	}
-	_ = r.reconfigure(ctx, func(members []Member, index uint64) error { // It is tried again.
-		who, voter, due := r.dueListing(members, caughtUpAt)
+	_ = r.reconfigure(ctx, func(members List, index uint64) error { // It is tried again.
+		node, voter, due := r.nextMemberUpdate(members, caughtUpAt)
 		if !due {
 			return nil
 		}
-		r.cfg.Logger.Info("updating a member", "member", who.Name, "address", who.Address, "voter", voter)
-		return r.list(ctx, who, voter, index)
+		r.cfg.Logger.Info("updating a member", "member", node.Name, "address", node.Address, "voter", voter)
+		return r.putMember(ctx, node, voter, index)
 	})
 }
 
-// dueListing finds a member that has moved, been renamed, or earned its vote.
-func (r *Replica) dueListing(members []Member, caughtUpAt uint64) (who peer.Identity, voter, due bool) {
+// nextMemberUpdate finds a member that has a new address or name, or that has caught up
+// and should become a voter.
+func (r *Replica) nextMemberUpdate(members List, caughtUpAt uint64) (node peer.Identity, voter, due bool) {
 	for _, m := range members {
-		who, known := r.network.LastSeen(m.ID)
+		node, known := r.network.LastSeen(m.ID)
 		if m.ID == r.id {
-			who = r.self()
-		} else if !known || !r.present(m.ID) {
+			node = r.self()
+		} else if !known || !r.isResponsive(m.ID) {
 			continue
 		}
-		if _, taken := findMember(members, func(other Member) bool { return other.ID != m.ID && other.Name == who.Name }); taken {
-			who.Name = m.Name
+		if _, taken := members.Find(func(other Member) bool { return other.ID != m.ID && other.Name == node.Name }); taken {
+			node.Name = m.Name
 		}
 		applied := r.transport.Progress(m.ID).Report.Applied
 		voter := m.Voter || caughtUpAt > 0 && applied >= caughtUpAt
-		if voter != m.Voter || who.Name != m.Name || who.Address != m.Address {
-			return who, voter, true
+		if voter != m.Voter || node.Name != m.Name || node.Address != m.Address {
+			return node, voter, true
 		}
 	}
-	return who, false, false
+	return node, false, false
 }
 
-// present reports whether a member is answering this node, which leads.
-func (r *Replica) present(id string) bool {
+// isResponsive reports whether a member is answering this node. Only a leader knows.
+func (r *Replica) isResponsive(id string) bool {
 	p := r.transport.Progress(id)
 	return id == r.id || p.Err == nil && time.Since(p.Replied) < r.cfg.ElectionTimeout
 }
 
-// reconfigure runs change on the leader, with the committed membership and the
-// index that guards against any other change. Raft's own index is always zero.
-func (r *Replica) reconfigure(ctx context.Context, change func(members []Member, index uint64) error) error {
-	unlock, err := r.membership.lock(ctx)
-	if err != nil {
-		return err
+// reconfigure runs change on the leader, with the committed membership and its index. Raft
+// refuses a change with that index if another came first. The index comes from the
+// applier, because the one that Raft reports is always zero.
+func (r *Replica) reconfigure(ctx context.Context, change func(members List, index uint64) error) error {
+	if r.reconfig.changing.Acquire(ctx, 1) != nil {
+		return errRetry
 	}
-	defer unlock()
-	index, err := r.leaderRounds.join(ctx)
+	defer r.reconfig.changing.Release(1)
+	index, err := r.leadershipChecks.join(ctx)
 	if err != nil || r.WaitApplied(ctx, index) != nil {
 		return errRetry
 	}
 	applied := r.applier.position()
-	return change(membersOf(raft.DecodeConfiguration(applied.Configuration)), applied.ConfigurationIndex)
+	return change(Decode(applied.Configuration), applied.ConfigurationIndex)
 }
 
-// list adds or updates a member.
-func (r *Replica) list(ctx context.Context, who peer.Identity, voter bool, index uint64) error {
+// putMember adds or updates a member.
+func (r *Replica) putMember(ctx context.Context, node peer.Identity, voter bool, index uint64) error {
 	add := r.raft.AddNonvoter
 	if voter {
 		add = r.raft.AddVoter
 	}
-	return classify(r.await(ctx, func() raft.Future { return add(raft.ServerID(who.ID), joinAddress(who), index, r.cfg.LeaderWait) }))
+	return classifyRaftError(r.await(ctx, func() raft.Future {
+		return add(raft.ServerID(node.ID), RaftAddress(node), index, r.cfg.LeaderWait)
+	}))
 }

@@ -5,13 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 
 	"github.com/hashicorp/raft"
 
+	"github.com/logd/logd/internal/cluster/logstore"
 	"github.com/logd/logd/internal/cluster/transport"
 	"github.com/logd/logd/internal/store"
 )
@@ -19,18 +18,18 @@ import (
 // Recovery describes what Recover does to a node.
 type Recovery struct {
 	Name string
-	// FormerCluster is the cluster that the node leaves, and Cluster the one that
-	// it founds. Cluster is empty in a plan.
+	// FormerCluster is the cluster that the node leaves, and Cluster the one that it
+	// creates. Cluster is empty in a plan.
 	FormerCluster, Cluster string
 	// Dropped are the other members.
 	Dropped []Member
-	// LastTerm and LastIndex name the node's last entry. Of several survivors, the
-	// one with the highest, in that order, loses least.
+	// LastTerm and LastIndex identify the node's last entry. Among several survivors, the
+	// one with the highest, compared in that order, loses the least.
 	LastTerm, LastIndex uint64
 	// CommittedIndex is the last entry that the node knows to be committed.
 	CommittedIndex uint64
-	// Damage says why the node cannot start, if it cannot. Its log is then kept only
-	// as far as it is whole.
+	// Damage says why the node cannot start, if it cannot. Its log is then kept only up to
+	// the first damaged entry.
 	Damage string
 }
 
@@ -56,118 +55,95 @@ func (r Recovery) String() string {
 }
 
 // PlanRecovery returns what Recover would do to the stopped node in cfg.Dir.
-func PlanRecovery(ctx context.Context, cfg Config) (plan Recovery, err error) {
-	err = withSurvivor(ctx, cfg, func(_ context.Context, _ *storage, _ *store.DB, p Recovery) error {
-		plan = p
-		return nil
-	})
-	return plan, err
+func PlanRecovery(ctx context.Context, cfg Config) (Recovery, error) {
+	return withRecoveryPlan(ctx, cfg, func(context.Context, *Dir, *store.DB, *Recovery) error { return nil })
 }
 
-// Recover makes the stopped node in cfg.Dir the only member of a new cluster,
-// after its own has lost its majority for good. The new ID shuts the former
-// members out, should they return.
+// Recover makes the stopped node in cfg.Dir the only member of a new cluster, after its own
+// has lost its majority for good. The new cluster ID keeps the former members out, should
+// they return.
 //
-// It applies the node's whole log to a copy of its store with machine, which it
-// closes, and then calls edit as Restore does. The directory
-// switches to the result in one step, or stays as it was.
-func Recover(ctx context.Context, cfg Config, machine Machine, edit func(*store.DB) error) (done Recovery, err error) {
+// It uses machine to apply the node's whole log to a copy of its store, closes machine, and
+// calls edit as Restore does. The directory switches to the result in one step, or stays as
+// it was.
+func Recover(ctx context.Context, cfg Config, machine Machine, edit func(*store.DB) error) (Recovery, error) {
 	a := applier{machine: machine}
 	closeMachine := sync.OnceFunc(a.close)
 	defer closeMachine()
-	err = withSurvivor(ctx, cfg, func(ctx context.Context, s *storage, original *store.DB, plan Recovery) error {
-		number := uint64(2)
-		for exists(s.storePath(number)) {
-			number++
+	return withRecoveryPlan(ctx, cfg, func(ctx context.Context, dir *Dir, original *store.DB, plan *Recovery) (err error) {
+		replay := func(db *store.DB) error {
+			defer closeMachine()
+			db.Retain()
+			if err := a.load(db); err != nil {
+				return err
+			}
+			return a.replay(dir.Log, plan)
 		}
-		if err := original.Checkpoint(s.storePath(number)); err != nil {
-			return fmt.Errorf("copy store %s: %w", original.Dir(), err)
-		}
-		db, err := s.openStore(number, true)
+		plan.Cluster, err = dir.Recover(ctx, original, cmp.Or(cfg.Name, plan.Name), plan.Damage != "", replay, edit)
+		return err
+	})
+}
+
+// replay applies the entries that the plan keeps and the store lacks.
+func (a *applier) replay(log *logstore.Store, plan *Recovery) error {
+	var batch []*raft.Log
+	for index := plan.CommittedIndex + 1; index <= plan.LastIndex; index++ {
+		entry, err := log.Read(index)
 		if err != nil {
 			return err
 		}
-		defer closeMachine() // The directory stays locked until it has released the store.
-		if err := a.load(db); err != nil {
+		if batch = append(batch, &entry); len(batch) < transport.MaxAppendEntries && index < plan.LastIndex {
+			continue
+		}
+		if _, err := a.apply(plan.FormerCluster, batch); err != nil {
 			return err
 		}
-		var batch []*raft.Log
-		for index := plan.CommittedIndex + 1; index <= plan.LastIndex; index++ {
-			log, err := s.logs.Read(index)
-			if err != nil {
-				return err
-			}
-			if batch = append(batch, &log); len(batch) < transport.MaxAppendEntries && index < plan.LastIndex {
-				continue
-			}
-			if _, err := a.apply(plan.FormerCluster, batch); err != nil {
-				return err
-			}
-			batch = nil
-		}
-		id := s.newIdentity(cmp.Or(cfg.Name, plan.Name), s.identity().Log+1)
-		done = plan
-		formerLog := s.logPath(s.identity().Log)
-		if err := os.RemoveAll(s.logPath(id.Log)); err != nil {
-			return err
-		}
-		if done.Cluster, err = s.refound(ctx, db, number, id, edit); err == nil && plan.Damage != "" {
-			_ = os.Rename(formerLog, formerLog+".damaged") // It may be missing.
-		}
-		return err // Open sweeps away the old files, or the new ones.
-	})
-	return done, err
+		batch = nil
+	}
+	return nil
 }
 
-func withSurvivor(ctx context.Context, cfg Config, do func(context.Context, *storage, *store.DB, Recovery) error) error {
-	if _, err := os.Stat(filepath.Join(cfg.Dir, identityFile)); err != nil {
-		return fmt.Errorf("%s is not the data directory of a node: %w", cfg.Dir, err)
+// withRecoveryPlan opens what is left of a stopped node, and calls do with its store and plan.
+func withRecoveryPlan(ctx context.Context, cfg Config, do func(context.Context, *Dir, *store.DB, *Recovery) error) (plan Recovery, err error) {
+	if cfg, err = cfg.forOffline(); err != nil {
+		return plan, err
 	}
-	return offline(ctx, cfg, func(ctx context.Context, s *storage) error {
-		if err := s.checkNotRestoring(); err != nil {
-			return err
-		}
-		damage := ""
-		db, err := s.open()
-		if cause, ok := errors.AsType[damageError](err); ok && !cause.harmless() {
-			if db = s.salvageStore(); db != nil {
-				damage, err = cause.fact(), nil
-			}
-		}
+	err = Offline(ctx, cfg.dirOptions(nil), func(ctx context.Context, dir *Dir) error {
+		db, damage, err := dir.OpenOrSalvage()
 		if err != nil {
 			return err
 		}
 		defer db.Release()
-		applied, err := store.ReadApplied(db)
-		if err != nil {
+		if plan, err = planRecovery(dir, db, damage); err != nil {
 			return err
 		}
-		if damage != "" {
-			s.salvageLog(applied)
+		return do(ctx, dir, db, &plan)
+	})
+	return plan, err
+}
+
+func planRecovery(dir *Dir, db *store.DB, damage string) (Recovery, error) {
+	applied, err := store.ReadApplied(db)
+	if err != nil {
+		return Recovery{}, err
+	}
+	id, configuration := dir.Identity(), applied.Configuration
+	plan := Recovery{Name: id.Name, FormerCluster: id.Cluster, CommittedIndex: applied.Index, LastIndex: applied.Index, LastTerm: applied.Term, Damage: damage}
+	for dir.Log != nil {
+		entry, err := dir.Log.Read(plan.LastIndex + 1)
+		if errors.Is(err, raft.ErrLogNotFound) {
+			break
 		}
-		id := s.identity()
-		plan := Recovery{Name: id.Name, FormerCluster: id.Cluster, CommittedIndex: applied.Index, LastIndex: applied.Index, LastTerm: applied.Term, Damage: damage}
-		configuration := applied.Configuration
-		for s.logs != nil {
-			log, err := s.logs.Read(plan.LastIndex + 1)
-			if errors.Is(err, raft.ErrLogNotFound) {
-				break
-			}
-			if err != nil {
-				return err
-			}
-			if plan.LastIndex, plan.LastTerm = log.Index, log.Term; log.Type == raft.LogConfiguration {
-				configuration = log.Data
-			}
+		if err != nil {
+			return Recovery{}, err
 		}
-		if configuration == nil {
-			return fmt.Errorf("node %s holds no data of any cluster; recover another node", id.Name)
+		if plan.LastIndex, plan.LastTerm = entry.Index, entry.Term; entry.Type == raft.LogConfiguration {
+			configuration = entry.Data
 		}
-		for _, m := range membersOf(raft.DecodeConfiguration(configuration)) {
-			if m.ID != id.Node {
-				plan.Dropped = append(plan.Dropped, m)
-			}
-		}
-		return do(ctx, s, db, plan)
-	}, nil)
+	}
+	if configuration == nil {
+		return Recovery{}, fmt.Errorf("node %s holds no data of any cluster; recover another node", id.Name)
+	}
+	plan.Dropped = Decode(configuration).Without(id.Node)
+	return plan, nil
 }

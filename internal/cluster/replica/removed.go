@@ -4,38 +4,35 @@ import (
 	"errors"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/hashicorp/raft"
 
 	"github.com/logd/logd/internal/store"
 )
 
-// The store remembers the names of members that have left, so that a repeated removal
-// can be told from a mistyped one. Like store.Applied, that is no part of the logical state.
+// The store records the names of removed members, so that a repeated removal can be told
+// from a mistyped name. Like store.Applied, these rows are not part of the logical state.
 
-func formerKey(cluster, name string) []byte {
+func removedMemberKey(cluster, name string) []byte {
 	return append(store.Replication.Key(), "former/"+cluster+"/"+name...)
 }
 
-// noteFormer records who leaves with a change of membership. A replay does it again.
-func (a *applier) noteFormer(cluster string, before, after []byte) error {
-	if len(before) == 0 {
-		return nil
-	}
-	staying := membersOf(raft.DecodeConfiguration(after))
+// recordRemoved records the members that a configuration change removes. It is idempotent,
+// so a replay may repeat it.
+func (a *applier) recordRemoved(cluster string, before, after []byte) error {
+	staying := Decode(after)
 	return a.withStore(func(db *store.DB) (err error) {
-		for _, m := range membersOf(raft.DecodeConfiguration(before)) {
-			if _, stays := findMember(staying, byID(m.ID)); !stays {
-				err = errors.Join(err, db.Set(formerKey(cluster, m.Name), nil, pebble.NoSync))
+		for _, m := range Decode(before) {
+			if !staying.Has(m.ID) {
+				err = errors.Join(err, db.Set(removedMemberKey(cluster, m.Name), nil, pebble.NoSync))
 			}
 		}
 		return err
 	})
 }
 
-// hasLeft reports whether a member of this name is known to have left the cluster.
-func (r *Replica) hasLeft(name string) bool {
+// wasRemoved reports whether a member of this name is known to have left the cluster.
+func (r *Replica) wasRemoved(name string) bool {
 	return r.applier.withStore(func(db *store.DB) error {
-		_, closer, err := db.Get(formerKey(r.self().Cluster, name))
+		_, closer, err := db.Get(removedMemberKey(r.self().Cluster, name))
 		if err != nil {
 			return err
 		}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/cluster/peer"
@@ -20,32 +21,32 @@ import (
 
 // Replica is one node's part in a cluster. It is safe for concurrent use.
 type Replica struct {
-	cfg Config
-	id  string
-	run string // New at each start.
+	cfg   Config
+	id    string
+	runID string // Random for each start.
 
-	storage   *storage
+	dir       *Dir
 	applier   applier
 	network   *peer.Network
 	transport *transport.Transport
 	raft      *raft.Raft
 
-	reign        atomic.Pointer[reign]
-	queue        queue
-	syncRounds   rounds
-	leaderRounds rounds
-	snapshots    snapshots
-	membership   membership
-	copies       copies
-	disk         disk
-	answer       atomic.Pointer[func(context.Context, []byte) ([]byte, error)]
+	leaderView        atomic.Pointer[leaderView]
+	queue             queue
+	readIndexRequests readBatcher
+	leadershipChecks  readBatcher
+	snapshots         snapshots
+	reconfig          reconfigState
+	rollbackGuard     rollbackGuard
+	disk              disk
+	answer            atomic.Pointer[func(context.Context, []byte) ([]byte, error)]
 
 	// ctx ends when the node stops, with the reason as its cause.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
-	// halted is closed once Raft and every goroutine have ended after that.
-	halted chan struct{}
-	close  func() error
+	// raftStopped is closed once Raft and every spawned goroutine have ended after that.
+	raftStopped chan struct{}
+	close       func() error
 
 	spawnMu sync.Mutex // Orders wg.Go before the end of ctx.
 	wg      sync.WaitGroup
@@ -58,15 +59,15 @@ var errClosed = errors.New("the node was closed")
 //
 // The Replica takes over machine, and closes it even if Open fails.
 func Open(ctx context.Context, cfg Config, machine Machine) (*Replica, error) {
-	r := &Replica{cfg: cfg, run: rand.Text(), halted: make(chan struct{})}
+	r := &Replica{cfg: cfg, runID: rand.Text(), raftStopped: make(chan struct{})}
 	r.ctx, r.cancel = context.WithCancelCause(context.Background())
 	r.close = sync.OnceValue(r.shutDown)
 	r.applier.machine = machine
 	r.queue.wake = make(chan struct{}, 1)
-	r.membership.changing = make(chan struct{}, 1)
-	r.syncRounds = rounds{r: r, run: r.fetchReadIndex}
-	r.leaderRounds = rounds{r: r, run: r.confirmReadIndex}
-	r.beginReign("")
+	r.reconfig.changing = semaphore.NewWeighted(1)
+	r.readIndexRequests = readBatcher{r: r, run: r.fetchReadIndex}
+	r.leadershipChecks = readBatcher{r: r, run: r.confirmReadIndex}
+	r.setLeader("")
 
 	if err := r.start(); err != nil {
 		r.cancel(errClosed)
@@ -77,18 +78,18 @@ func Open(ctx context.Context, cfg Config, machine Machine) (*Replica, error) {
 			_ = r.cfg.PeerListener.Close()
 		}
 		r.applier.close()
-		if r.storage != nil {
-			err = errors.Join(err, r.storage.closeWithin(r.storage.close))
+		if r.dir != nil {
+			err = errors.Join(err, r.dir.Close(func() error { return nil }))
 		}
 		return nil, err
 	}
-	if err := r.leadAlone(ctx); err != nil || r.Err() != nil {
+	if err := r.leadIfOnlyVoter(ctx); err != nil || r.Err() != nil {
 		return nil, errors.Join(cmp.Or(r.Err(), err), r.Close())
 	}
-	r.spawn(r.tendMembership)
-	r.spawn(r.tendPurges)
-	r.spawn(r.tendCopies)
-	r.spawn(r.catchUpCopy)
+	r.spawn(r.maintainMembership)
+	r.spawn(r.runPurges)
+	r.spawn(r.trackAcknowledgements)
+	r.spawn(r.clearCopiedFlag)
 	return r, nil
 }
 
@@ -96,34 +97,35 @@ func (r *Replica) start() (err error) {
 	if err := r.cfg.complete(); err != nil {
 		return err
 	}
-	if r.storage, err = lockStorage(r.cfg, r.stop); err != nil {
+	if r.dir, err = Lock(r.cfg.dirOptions(r.Fail)); err != nil {
 		return err
 	}
-	r.cfg.fitDisk(r.diskSize())
-	r.storage.storeOptions.KeepFreeBytes = max(r.cfg.ReserveBytes/3, 0)
+	_, diskBytes, _ := store.DiskSpace(r.cfg.Store.FS, r.dir.Path)
+	r.cfg.applyDiskDefaults(diskBytes)
+	r.dir.StoreOptions.KeepFreeBytes = max(r.cfg.ReserveBytes/3, 0)
 	if err := r.cfg.listen(); err != nil {
 		return err
 	}
-	if r.storage.identity().Node == "" {
-		if err := r.storage.create(r.cfg.Name, r.cfg.Now()); err != nil {
+	if r.dir.Identity().Node == "" {
+		if err := r.dir.Create(r.cfg.Name, r.cfg.Now()); err != nil {
 			return err
 		}
 	}
-	db, err := r.storage.open()
+	db, err := r.dir.Open()
 	if err != nil {
 		return err
 	}
 	if err := r.applier.load(db); err != nil {
 		return err
 	}
-	if err := r.storage.update(func(id *identity) { id.Name = cmp.Or(r.cfg.Name, id.Name) }); err != nil {
+	if err := r.dir.UpdateIdentity(func(id *Identity) { id.Name = cmp.Or(r.cfg.Name, id.Name) }); err != nil {
 		return err
 	}
-	if err := r.storage.noticeCopy(); err != nil {
+	if err := r.dir.DetectCopy(); err != nil {
 		return err
 	}
-	r.copies.note(r.storage.logs.State().Acknowledged)
-	r.id = r.storage.identity().Node
+	r.rollbackGuard.merge(r.dir.Log.State().Acknowledged)
+	r.id = r.dir.Identity().Node
 	r.checkDisk()
 
 	r.network, err = peer.New(peer.Config{
@@ -131,7 +133,7 @@ func (r *Replica) start() (err error) {
 		Self: r.self, Adopt: r.adopt, Handle: r.handle,
 		ListedAddress: func(id string) string { return r.target(id).Address },
 		OnCopyDetected: func(err error) {
-			r.stop(fmt.Errorf("%w. Never start a copy of a data directory: empty %s, and give this node a name of its own", err, r.storage.path))
+			r.Fail(fmt.Errorf("%w. Never start a copy of a data directory: empty %s, and give this node a name of its own", err, r.dir.Path))
 		},
 		HandleStream: func(ctx context.Context, s *peer.Stream) { r.transport.HandleStream(ctx, s) },
 	})
@@ -143,14 +145,15 @@ func (r *Replica) start() (err error) {
 		return err
 	}
 	r.network.Serve()
-	r.spawn(r.pack)
-	r.spawn(r.watch)
-	r.spawn(r.tendLog)
-	go r.halt()
+	r.spawn(r.batchProposals)
+	r.spawn(r.runHealthChecks)
+	r.spawn(r.maintainLog)
+	go r.shutDownRaft()
 	return nil
 }
 
-// spawn runs f on a goroutine that halt waits for, unless the node has stopped.
+// spawn runs f on a goroutine that shutDownRaft waits for. It returns false, and does not
+// run f, if the node has stopped.
 func (r *Replica) spawn(f func()) bool {
 	r.spawnMu.Lock()
 	defer r.spawnMu.Unlock()
@@ -161,8 +164,8 @@ func (r *Replica) spawn(f func()) bool {
 	return true
 }
 
-// every calls f at each interval, until the node stops.
-func (r *Replica) every(interval time.Duration, f func()) {
+// repeat calls f now and then at each interval, until the node stops.
+func (r *Replica) repeat(interval time.Duration, f func()) {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for r.ctx.Err() == nil {
@@ -174,8 +177,8 @@ func (r *Replica) every(interval time.Duration, f func()) {
 	}
 }
 
-// stop latches the reason for which the node stops. It does not block.
-func (r *Replica) stop(reason error) {
+// Fail stops the node, without blocking. The first reason becomes its [Replica.Err].
+func (r *Replica) Fail(reason error) {
 	r.spawnMu.Lock()
 	first := r.ctx.Err() == nil
 	r.cancel(reason)
@@ -185,14 +188,15 @@ func (r *Replica) stop(reason error) {
 	}
 }
 
-// halt takes a stopped node out of its cluster. Connections go first: Raft's
-// shutdown waits for calls, and a stuck Raft would go on sending heartbeats.
-func (r *Replica) halt() {
-	defer close(r.halted)
+// shutDownRaft waits until the node stops, and then ends Raft and all goroutines. It
+// closes the connections first: Raft's shutdown waits for calls in progress, and a stuck
+// Raft would keep sending heartbeats.
+func (r *Replica) shutDownRaft() {
+	defer close(r.raftStopped)
 	<-r.ctx.Done()
 	r.network.Close()
 	r.transport.Stop()
-	r.storage.logs.Stop()
+	r.dir.Log.Stop()
 	_ = r.raft.Shutdown().Error()
 	r.network.Wait()
 	r.wg.Wait()
@@ -213,30 +217,30 @@ func (r *Replica) errStopped() error {
 	return api.ErrUnavailable.Errorf("node %s has stopped: %v", r.self().Name, context.Cause(r.ctx))
 }
 
-// Close hands leadership over if it can, stops the node and flushes its store.
-// When it returns nil the machine and every store are closed, and nothing touches the
-// directory any more. If something is stuck, such as the disk or a reader of the machine,
-// it returns an error after closeTimeout, and the directory stays locked until that ends.
+// Close transfers leadership if it can, stops the node and flushes its store. When it
+// returns nil, the machine and every store are closed, and nothing touches the directory
+// any more. If something is stuck, such as the disk or a reader of the machine, it returns
+// an error after [CloseTimeout], and the directory stays locked until that ends.
 func (r *Replica) Close() error { return r.close() }
 
 func (r *Replica) shutDown() error {
 	if r.Leading() {
-		r.queue.pause() // For good: Raft never answers what is in flight when it stops.
-		if err := r.handOver(r.ctx, nil); err != nil {
+		r.queue.pause() // Never resumed: Raft does not answer the entries in flight when it stops.
+		if err := r.transferLeadership(r.ctx, ""); err != nil {
 			r.cfg.Logger.Debug("stopping without a successor", "error", err)
 		}
 	}
-	r.stop(errClosed)
-	return r.storage.closeWithin(func() error {
-		<-r.halted
+	r.Fail(errClosed)
+	return r.dir.Close(func() error {
+		<-r.raftStopped
 		if r.Err() == nil {
-			ctx, cancel := context.WithTimeout(context.Background(), closeTimeout/2)
+			ctx, cancel := context.WithTimeout(context.Background(), CloseTimeout/2)
 			defer cancel()
 			if err := r.applier.withStore(func(db *store.DB) error { return db.Persist(ctx) }); err != nil {
 				r.cfg.Logger.Warn("stopping without a flush; the next start replays the Raft log instead", "error", err)
 			}
 		}
 		r.applier.close()
-		return r.storage.close()
+		return nil
 	})
 }

@@ -12,7 +12,7 @@ import (
 
 func TestALoneNodeLeadsAtOnce(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 1, func(cfg *Config) { cfg.ElectionTimeout = 10 * patience })
+	c := startCluster(t, 1, func(cfg *Config) { cfg.ElectionTimeout = 10 * testkit.Patience })
 	n := c.nodes[0]
 	n.write(5, 100)
 	before := n.Status(c.ctx)
@@ -54,8 +54,8 @@ func TestKillsUnderLoadLoseAndDoubleNothing(t *testing.T) {
 
 func TestAHealthyClusterLogsOnlyItsLeader(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, smallLog, steady)
-	c.outrun(0)
+	c := startCluster(t, 3, smallLog, noSpontaneousElections)
+	c.writeAndCompact(0)
 	for _, n := range c.nodes {
 		testkit.Eventually(t, "the leader is logged", func() bool { return n.log.String() != "" })
 		for line := range strings.Lines(n.log.String()) {
@@ -69,7 +69,7 @@ func TestAStuckLeaderGivesWay(t *testing.T) {
 	c := startCluster(t, 3, func(cfg *Config) { cfg.StuckTimeout = 4 * time.Second })
 	n := c.leader()
 	held, release := n.hold()
-	n.propose(c.ctx, noise(0))
+	n.propose(c.ctx, randomCommand(0))
 	testkit.Receive(t, held)
 	c.leader(n).write(1, 0)
 	testkit.Eventually(t, "it has tried to hand over", func() bool { return strings.Contains(n.log.String(), "gives up leadership: it is stuck") })
@@ -84,13 +84,12 @@ func TestAStuckLeaderGivesWay(t *testing.T) {
 
 func TestAStuckLeaderThatCannotHandOverStops(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, steady, func(cfg *Config) { cfg.StuckTimeout = 2 * time.Second })
+	c := startCluster(t, 3, noSpontaneousElections, func(cfg *Config) { cfg.StuckTimeout = 2 * time.Second })
 	n := c.leader()
-	unlock, err := n.membership.lock(c.ctx)
-	testkit.Check(t, err)
-	defer unlock()
+	testkit.Check(t, n.reconfig.changing.Acquire(c.ctx, 1))
+	defer n.reconfig.changing.Release(1)
 	n.hold()
-	n.propose(c.ctx, noise(0))
+	n.propose(c.ctx, randomCommand(0))
 	testkit.Receive(t, n.Done())
 	testkit.WantText(t, n.Err(), "applying entries", n.cfg.Dir)
 	for _, other := range c.except(n) {
@@ -100,37 +99,37 @@ func TestAStuckLeaderThatCannotHandOverStops(t *testing.T) {
 
 func TestALeaderThatWasFrozenInAnApplyIsNotStuck(t *testing.T) {
 	t.Parallel()
-	n := startCluster(t, 2, steady).leader()
-	n.applier.lastStep.Store(&step{seen: time.Now().Add(-time.Hour)})
-	if n.checkStuck(watchInterval); n.Err() != nil {
+	n := startCluster(t, 2, noSpontaneousElections).leader()
+	n.applier.lastProgress.Store(&progress{seen: time.Now().Add(-time.Hour)})
+	if n.checkStuck(checkInterval); n.Err() != nil {
 		t.Fatal(n.Err())
 	}
 }
 
 func TestALeaderThatMakesProgressInALongApplyIsNotStuck(t *testing.T) {
 	t.Parallel()
-	n := startCluster(t, 2, steady).leader()
-	n.applier.lastStep.Store(&step{seen: time.Now().Add(-time.Hour), count: n.applier.machine.Steps() - 1})
-	if n.checkStuck(time.Hour); n.Err() != nil || n.unfitToLead() != "" {
-		t.Fatal(n.Err(), n.unfitToLead())
+	n := startCluster(t, 2, noSpontaneousElections).leader()
+	n.applier.lastProgress.Store(&progress{seen: time.Now().Add(-time.Hour), count: n.applier.machine.Steps() - 1})
+	if n.checkStuck(time.Hour); n.Err() != nil || n.reasonToStepDown() != "" {
+		t.Fatal(n.Err(), n.reasonToStepDown())
 	}
 }
 
-func TestAWedgedTransferCountsAsStuck(t *testing.T) {
-	var m membership
-	m.noteTransfer(true)
-	time.Sleep(time.Millisecond)
-	m.noteTransfer(true)
-	wedged := m.transferringFor()
-	m.noteTransfer(false)
-	if wedged < time.Millisecond || m.transferringFor() != 0 {
-		t.Fatalf("refusals counted for %v, and for %v after a success", wedged, m.transferringFor())
+func TestATransferThatNeverEndsCountsAsStuck(t *testing.T) {
+	var m reconfigState
+	m.recordTransferRefusal(true)
+	m.transferFirst = m.transferFirst.Add(-time.Second)
+	m.recordTransferRefusal(true)
+	stuck := m.transferringFor()
+	m.recordTransferRefusal(false)
+	if stuck < time.Second || m.transferringFor() != 0 {
+		t.Fatalf("refusals counted for %v, and for %v after a success", stuck, m.transferringFor())
 	}
 }
 
 func TestAFollowerHoldsBackEntriesThatItCannotApply(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, steady)
+	c := startCluster(t, 3, noSpontaneousElections)
 	leader, n := c.leader(), c.follower()
 	held, release := n.hold()
 	leader.write(1, 0)

@@ -14,45 +14,35 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// A restore makes restoringFile before anything else, and deletes it last. While it
-// is there no node starts on the directory, and another restore may clear it.
-
-// restoredNumber numbers a restored node's log and store. It is not 1, so that they
-// never pass for those of an unused directory.
+// restoredNumber is the number of a restored node's log and store. It is not 1, so that
+// Create never takes them for unused ones.
 const restoredNumber = 2
 
-// Restore makes cfg.Dir, which must hold no node, the only member of a new
-// cluster with the data of a backup, and returns that cluster's ID. It uses only
-// Dir, Name, RaftLog, Logger, Store and OnStep of cfg.
+// restoreInto makes the directory, which must hold no node, the only member of a new cluster
+// with the data of a backup. It returns that cluster's ID. name may be empty, edit is as
+// for [Dir.Recover], and step is called at the steps where crash tests kill the process.
 //
-// edit may change the store before the node first starts; [store.ReadApplied]
-// already gives the new cluster. After any failure, such as a backup that is
-// short or damaged, the directory is as it was. After a crash, restore again.
-func Restore(ctx context.Context, backup io.Reader, cfg Config, edit func(*store.DB) error) (cluster string, err error) {
-	_, statErr := os.Stat(cfg.Dir)
-	step := cfg.OnStep
-	if step == nil {
-		step = func(string) {}
-	}
-	var vacant, interrupted bool
-	err = offline(ctx, cfg, func(ctx context.Context, s *storage) (err error) {
-		paths, err := s.numbered()
+// After a failure the directory is as it was. To survive a crash, Restore creates
+// restoringFile first and deletes it last. While that exists no node starts on the
+// directory, and another restore may clear it.
+func restoreInto(ctx context.Context, opts Options, backup io.Reader, name string, edit func(*store.DB) error, step func(string)) (cluster string, err error) {
+	_, statErr := os.Stat(opts.Path)
+	var wasEmpty, interrupted bool
+	err = runOffline(ctx, opts, func(ctx context.Context, d *Dir) (err error) {
+		paths, err := d.list(numberedFile)
 		if err != nil {
 			return err
 		}
-		interrupted = s.checkNotRestoring() != nil
-		if !interrupted && (len(paths) > 0 || s.identity().Node != "") {
-			return fmt.Errorf("%s already holds a node; restore into an empty directory", s.path)
+		interrupted = d.checkNotRestoring() != nil
+		if !interrupted && (len(paths) > 0 || d.Identity().Node != "") {
+			return fmt.Errorf("%s already holds a node; restore into an empty directory", d.Path)
 		}
-		vacant = true
-		if err := s.beginRestore(); err != nil {
+		wasEmpty = true
+		if err := d.beginRestore(); err != nil {
 			return err
 		}
 		step("restore-begun")
-		db, _, err := s.unpackStore(readerFunc(func(p []byte) (int, error) {
-			step("restore-receiving")
-			return backup.Read(p)
-		}), restoredNumber)
+		db, _, err := d.UnpackStore(backup, restoredNumber, func(int) { step("restore-receiving") })
 		if err != nil {
 			return fmt.Errorf("read the backup: %w", err)
 		}
@@ -61,7 +51,7 @@ func Restore(ctx context.Context, backup io.Reader, cfg Config, edit func(*store
 			return errors.Join(fmt.Errorf("read the backup: %w: it does not end where it should", snapshot.ErrDamaged), err)
 		}
 		step("restore-unpacked")
-		cluster, err = s.refound(ctx, db, restoredNumber, s.newIdentity(cfg.Name, restoredNumber), func(db *store.DB) error {
+		cluster, err = d.startNewCluster(ctx, db, restoredNumber, d.newIdentity(name, restoredNumber), func(db *store.DB) error {
 			defer step("restore-edited")
 			return edit(db)
 		})
@@ -69,49 +59,46 @@ func Restore(ctx context.Context, backup io.Reader, cfg Config, edit func(*store
 			return err
 		}
 		step("restore-founded")
-		return s.endRestore()
-	}, func(s *storage) error {
-		if !vacant {
+		return d.endRestore()
+	}, func(d *Dir) error {
+		if !wasEmpty {
 			return nil
 		}
-		err := s.beginRestore()
-		// Whoever has lost a restore to a crash must not be given an empty node.
+		err := d.beginRestore()
+		// After an earlier crashed restore the mark stays, or an empty node could start
+		// here.
 		if err == nil && !interrupted {
-			err = s.endRestore()
+			err = d.endRestore()
 		}
-		return errors.Join(err, os.Remove(s.join(lockFile)))
+		return errors.Join(err, os.Remove(d.join(lockFile)))
 	})
-	if err != nil && vacant && errors.Is(statErr, fs.ErrNotExist) {
-		_ = os.Remove(cfg.Dir)
+	if err != nil && wasEmpty && errors.Is(statErr, fs.ErrNotExist) {
+		_ = os.Remove(opts.Path)
 	}
 	return cluster, err
 }
 
-type readerFunc func([]byte) (int, error)
-
-func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
-
-// beginRestore leaves restoringFile, and nothing else of a restore.
-func (d *directory) beginRestore() error {
+// beginRestore creates restoringFile, and deletes everything else that a restore writes.
+func (d *Dir) beginRestore() error {
 	if err := os.WriteFile(d.join(restoringFile), nil, 0o600); err != nil {
 		return err
 	}
-	if err := store.SyncDir(vfs.Default, d.path); err != nil {
+	if err := store.SyncDir(vfs.Default, d.Path); err != nil {
 		return err
 	}
-	return errors.Join(os.RemoveAll(d.join(identityFile)), d.sweep(0, 0), store.SyncDir(vfs.Default, d.path))
+	return errors.Join(os.RemoveAll(d.join(identityFile)), d.removeAllBut(0, 0), store.SyncDir(vfs.Default, d.Path))
 }
 
-func (d *directory) endRestore() error {
+func (d *Dir) endRestore() error {
 	if err := os.Remove(d.join(restoringFile)); err != nil {
 		return err
 	}
-	return store.SyncDir(vfs.Default, d.path)
+	return store.SyncDir(vfs.Default, d.Path)
 }
 
-func (d *directory) checkNotRestoring() error {
+func (d *Dir) checkNotRestoring() error {
 	if exists(d.join(restoringFile)) {
-		return fmt.Errorf("a restore into %s did not finish; run `logd restore` again, or empty the directory", d.path)
+		return fmt.Errorf("a restore into %s did not finish; run `logd restore` again, or empty the directory", d.Path)
 	}
 	return nil
 }

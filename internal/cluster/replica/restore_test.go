@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/logd/logd/internal/cluster/logstore"
 	"github.com/logd/logd/internal/testkit"
 )
 
@@ -20,7 +21,7 @@ func TestARestoreThatCrashedServesNothingAndCanBeRepeated(t *testing.T) {
 
 	// A copy of the directory at a step's last passing is what a kill there leaves.
 	remains := map[string]string{}
-	cfg := Config{Dir: t.TempDir(), RaftLog: pebbleLog}
+	cfg := Config{Dir: t.TempDir(), RaftLog: logstore.Pebble}
 	cfg.OnStep = func(step string) {
 		remains[step] = filepath.Join(t.TempDir(), "data")
 		_ = os.CopyFS(remains[step], os.DirFS(cfg.Dir)) // An open store may delete a file meanwhile.
@@ -35,7 +36,7 @@ func TestARestoreThatCrashedServesNothingAndCanBeRepeated(t *testing.T) {
 		t.Log(step)
 		fresh := planCluster(t, 1)
 		n := fresh.nodes[0]
-		fresh.acked, n.cfg.Dir, n.cfg.RaftLog = maps.Clone(c.acked), dir, boltLog
+		fresh.acked, n.cfg.Dir, n.cfg.RaftLog = maps.Clone(c.acked), dir, logstore.Bolt
 		wantRefusal := func() {
 			t.Helper()
 			_, err := Open(c.ctx, Config{Dir: dir}, new(ledger))

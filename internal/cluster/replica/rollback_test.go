@@ -12,7 +12,7 @@ import (
 
 func TestACopyOfARunningMemberStops(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, steady)
+	c := startCluster(t, 3, noSpontaneousElections)
 	original := c.follower()
 	original.kill()
 	twin := c.plan()
@@ -27,7 +27,7 @@ func TestACopyOfARunningMemberStops(t *testing.T) {
 	}
 	testkit.WantText(t, err, "copy", original.cfg.PeerAdvertise)
 	twin.kill()
-	if m, _ := findMember(c.leader().members(), byID(original.id)); m.Address != original.cfg.PeerAdvertise {
+	if m, _ := c.leader().members().ByID(original.id); m.Address != original.cfg.PeerAdvertise {
 		t.Fatalf("the member is now %+v", m)
 	}
 	c.verify()
@@ -35,7 +35,7 @@ func TestACopyOfARunningMemberStops(t *testing.T) {
 
 func TestAnOlderCopyPutBackInPlaceStops(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, steady)
+	c := startCluster(t, 3, noSpontaneousElections)
 	n, older := c.follower(), t.TempDir()
 	n.kill()
 	testkit.Check(t, copyDir(n.cfg.Dir, older))
@@ -47,18 +47,17 @@ func TestAnOlderCopyPutBackInPlaceStops(t *testing.T) {
 	n.wantStop()
 }
 
-// putBack replaces a stopped node's directory with a copy. With asSnapshot it is like a
-// volume's snapshot, in which files keep their times of birth.
-func (n *node) putBack(t *testing.T, older string, asSnapshot bool) {
+// restoreCopy replaces a stopped node's directory with a copy. With asSnapshot it acts
+// like a volume snapshot, in which files keep their creation times.
+func (n *node) restoreCopy(t *testing.T, older string, asSnapshot bool) {
 	replacePath(t, n.cfg.Dir, older)
-	s, err := lockStorage(n.cfg, func(error) {})
-	testkit.Check(t, err)
-	defer s.close()
-	born := s.logBorn(s.identity().Log)
-	if asSnapshot {
-		testkit.Check(t, s.update(func(id *identity) { id.LogBorn = born }))
-	} else if born == 0 {
-		t.Skip("this file system has no times of birth")
+	cfg := testkit.Must(n.cfg.forOffline())
+	dir := testkit.Must(Lock(cfg.dirOptions(nil)))
+	defer dir.Close(func() error { return nil })
+	if asSnapshot { // Without a recorded time, the node notices no change.
+		testkit.Check(t, dir.UpdateIdentity(func(id *Identity) { id.LogCreated = 0 }))
+	} else if dir.Identity().LogCreated == 0 {
+		t.Skip("this file system has no creation times")
 	}
 }
 
@@ -86,17 +85,17 @@ func TestAnOlderSnapshotOfADiskStopsThoughItsLeaderIsGone(t *testing.T) {
 		c.makeLead(c.except(n)[0])
 		leader = c.leader()
 	}
-	witness, held := c.except(n, leader)[0], leader.applier.position().Index
-	testkit.Eventually(t, "the third node knows what it holds", func() bool { return witness.storage.logs.State().Acknowledged[n.id] >= held })
-	witness.kill()
+	third, held := c.except(n, leader)[0], leader.applier.position().Index
+	testkit.Eventually(t, "the third node knows what it holds", func() bool { return third.dir.Log.State().Acknowledged[n.id] >= held })
+	third.kill()
 	leader.write(3, 0) // Only these two have them.
 	leader.kill()
 	n.kill()
 
-	n.putBack(t, older, true)
-	witness.start()
+	n.restoreCopy(t, older, true)
+	third.start()
 	n.wantStop()
-	if witness.Leading() {
+	if third.Leading() {
 		t.Fatal("it elected a leader that lacks acknowledged entries")
 	}
 	leader.start()
@@ -106,23 +105,23 @@ func TestAnOlderSnapshotOfADiskStopsThoughItsLeaderIsGone(t *testing.T) {
 
 // A member may match an entry, lose it to the next leader, and be away when a third commits
 // it. The first leader then applies it, and must not take that member for an older copy.
-func TestAFormerLeaderVouchesForNoOtherMember(t *testing.T) {
+func TestAFormerLeaderReportsNoOtherMembersAcknowledgements(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, steady)
+	c := startCluster(t, 3, noSpontaneousElections)
 	former, next := c.leader(), c.follower()
 	former.write(1, 0)
-	testkit.Eventually(t, "it vouches for both", func() bool {
-		held, applied := former.seenHeld(former.members()), former.applier.position().Index
+	testkit.Eventually(t, "it reports both followers", func() bool {
+		held, applied := former.observedAcknowledgements(former.members()), former.applier.position().Index
 		return !slices.ContainsFunc(c.nodes, func(n *node) bool { return held[n.id] != applied })
 	})
 	testkit.Check(t, next.transport.Campaign(c.ctx))
-	testkit.Eventually(t, "its term is over", func() bool { return former.reign.Load().leader == next.id })
-	if held := former.seenHeld(former.members()); len(held) != 1 {
+	testkit.Eventually(t, "its term is over", func() bool { return former.leaderView.Load().leader == next.id })
+	if held := former.observedAcknowledgements(former.members()); len(held) != 1 {
 		t.Fatalf("it says that the members have held %v", held)
 	}
 }
 
-func TestACopiedDirectoryVotesNothingAway(t *testing.T) {
+func TestACopiedDirectoryNeverElectsALeaderThatLacksEntries(t *testing.T) {
 	for _, kind := range []string{"Bolt", "Pebble"} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
@@ -137,8 +136,8 @@ func TestACopiedDirectoryVotesNothingAway(t *testing.T) {
 			holder.kill()
 			n.kill()
 
-			n.putBack(t, older, false)
-			n.start().kill()                   // The doubt outlasts a restart.
+			n.restoreCopy(t, older, false)
+			n.start().kill()                   // The node is still marked as copied after a restart.
 			n.cfg.LeaderWait = 3 * time.Second // Several elections would fit.
 			n.start()
 			behind.start()
@@ -163,12 +162,12 @@ func TestMembersThatWereAllMovedElectALeader(t *testing.T) {
 	for _, n := range c.nodes {
 		moved := t.TempDir()
 		testkit.Check(t, copyDir(n.cfg.Dir, moved))
-		n.putBack(t, moved, false)
+		n.restoreCopy(t, moved, false)
 		n.start()
 	}
 	c.verify()
 	for _, n := range c.nodes {
-		testkit.Eventually(t, "the doubt is over", func() bool { return !n.storage.identity().Copied })
+		testkit.Eventually(t, "it is no longer marked as copied", func() bool { return !n.dir.Identity().Copied })
 	}
 	c.leader().kill()
 	c.verify()

@@ -1,59 +1,112 @@
 package replica
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 
-	"github.com/logd/logd/internal/cluster/logstore"
 	"github.com/logd/logd/internal/store"
 )
 
-// salvageStore opens the store of this node's cluster that has come furthest,
-// for when no Raft log says which one is current. It returns nil if there is none.
-func (s *storage) salvageStore() (best *store.DB) {
-	paths, _ := s.numbered()
-	opts := s.storeOptions
-	opts.MustExist = true
-	furthest := uint64(0)
+// OpenOrSalvage is Open for a recovery. If the files are damaged, it still returns the most
+// advanced store that opens, and a description of the damage. Log then holds only the intact
+// entries that follow that store, or is nil.
+func (d *Dir) OpenOrSalvage() (db *store.DB, damage string, err error) {
+	if err := d.checkNotRestoring(); err != nil {
+		return nil, "", err
+	}
+	db, err = d.Open()
+	cause, ok := errors.AsType[damageError](err)
+	if !ok || cause.filesAreIntact() {
+		return db, "", err
+	}
+	db, applied := d.salvageStore()
+	if db == nil {
+		return nil, "", err
+	}
+	d.salvageLog(applied)
+	return db, cause.description(), nil
+}
+
+// Recover makes the directory that of a new node, alone in a new cluster, and returns that
+// cluster's ID. Its store is a copy of original, to which replay applies the rest of the
+// log. edit may then change the copy, in which [store.ReadApplied] already gives the new
+// cluster. With keepLog, the old Raft log is kept under a name that ends in ".damaged".
+//
+// The directory switches in one step, or stays as it was. The next Open deletes the files
+// that are not in use.
+func (d *Dir) Recover(ctx context.Context, original *store.DB, name string, keepLog bool, replay, edit func(*store.DB) error) (string, error) {
+	number := uint64(2)
+	for exists(d.storePath(number)) {
+		number++
+	}
+	if err := original.Checkpoint(d.storePath(number)); err != nil {
+		return "", fmt.Errorf("copy store %s: %w", original.Dir(), err)
+	}
+	db, err := d.openStore(d.storePath(number), true)
+	if err != nil {
+		return "", err
+	}
+	defer db.Release()
+	if err := replay(db); err != nil {
+		return "", err
+	}
+	old := d.Identity().Log
+	if err := os.RemoveAll(d.logPath(old + 1)); err != nil {
+		return "", err
+	}
+	cluster, err := d.startNewCluster(ctx, db, number, d.newIdentity(name, old+1), edit)
+	if err == nil && keepLog {
+		_ = os.Rename(d.logPath(old), d.logPath(old)+".damaged") // It may be missing.
+	}
+	return cluster, err
+}
+
+// salvageStore opens the most advanced store of this node's cluster, for when no Raft log
+// says which one is current. It returns nil if there is none.
+func (d *Dir) salvageStore() (best *store.DB, furthest store.Applied) {
+	paths, _ := d.list(numberedFile)
 	for _, path := range paths {
 		if !strings.HasPrefix(filepath.Base(path), "store-") {
 			continue
 		}
-		db, err := store.Open(path, opts)
+		db, err := d.openStore(path, true)
 		if err != nil {
 			continue
 		}
 		// A store that was never flushed is empty, and the log then has everything.
 		applied, err := store.ReadApplied(db)
-		if err == nil && (applied.Cluster == s.identity().Cluster && applied.Index > furthest || applied.Index == 0 && best == nil) {
-			best, db, furthest = db, best, applied.Index
+		if err == nil && (applied.Cluster == d.Identity().Cluster && applied.Index > furthest.Index || applied.Index == 0 && best == nil) {
+			best, db, furthest = db, best, applied
 		}
 		if db != nil {
 			db.Release()
 		}
 	}
-	return best
+	return best, furthest
 }
 
-// salvageLog sets s.logs to the whole entries that follow on from applied, or nil.
-func (s *storage) salvageLog(applied store.Applied) {
-	if s.logs != nil {
-		_ = s.logs.Close()
-		s.logs = nil
+// salvageLog sets Log to the intact entries that follow applied, or to nil.
+func (d *Dir) salvageLog(applied store.Applied) {
+	if d.Log != nil {
+		_ = d.Log.Close()
+		d.Log = nil
 	}
-	path := s.logPath(s.identity().Log)
-	if !exists(path) {
+	if !exists(d.logPath(d.Identity().Log)) {
 		return
 	}
-	logs, err := s.openRaftLog(path, logstore.Options{OnFailure: s.onFailure, OnDiskFull: s.releaseReserve, SalvageFrom: max(applied.Index, 1)})
+	log, err := d.openLog(d.Identity().Log, max(applied.Index, 1))
 	if err != nil {
 		return
 	}
-	own, err := logs.Read(applied.Index)
-	next, _ := logs.Read(applied.Index + 1)
-	if logs.State().Node != s.identity().Node || err == nil && own.Term != applied.Term || next.Term < applied.Term {
-		_ = logs.Close()
+	own, err := log.Read(applied.Index)
+	next, _ := log.Read(applied.Index + 1)
+	if log.State().Node != d.Identity().Node || err == nil && own.Term != applied.Term || next.Term < applied.Term {
+		_ = log.Close()
 		return
 	}
-	s.logs = logs
+	d.Log = log
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/cluster/logstore"
 	"github.com/logd/logd/internal/testkit"
 )
 
@@ -31,9 +32,9 @@ func TestAnEntryThatOnlyAFollowerStoredIsKeptOrReplacedEverywhere(t *testing.T) 
 			const plenty, size = 1 << 30, 64 << 10
 			var free atomic.Uint64
 			free.Store(plenty)
-			c := startCluster(t, 3, steady, func(cfg *Config) {
+			c := startCluster(t, 3, noSpontaneousElections, func(cfg *Config) {
 				if cfg.Name == "n1" { // A Pebble log refuses what the disk has no room for.
-					cfg.RaftLog, cfg.Store.FS = pebbleLog, gaugedFS{vfs.Default, &free}
+					cfg.RaftLog, cfg.Store.FS = logstore.Pebble, freeSpaceFS{vfs.Default, &free}
 				}
 			})
 			leader, holder, other := c.nodes[0], c.nodes[1], c.nodes[2]
@@ -44,17 +45,17 @@ func TestAnEntryThatOnlyAFollowerStoredIsKeptOrReplacedEverywhere(t *testing.T) 
 			testkit.Eventually(t, "the follower holds an entry that the leader lacks", func() bool {
 				leader.campaign()
 				leader.write(1, 0)
-				_, last := leader.storage.logs.Bounds()
-				command = noise(size)
+				_, last := leader.dir.Log.Bounds()
+				command = randomCommand(size)
 				free.Store(size / 2)
 				testkit.WantCode(t, c.try(c.ctx, leader.Replica, command), api.ErrOutcomeUnknown)
 				testkit.Eventually(t, "the leader gives up its term", func() bool { return !leader.Leading() })
 				free.Store(plenty)
-				if _, now := leader.storage.logs.Bounds(); now != last {
+				if _, now := leader.dir.Log.Bounds(); now != last {
 					t.Fatalf("the leader's log went from entry %d to %d on a full disk", last, now)
 				}
 				return leader.poll(c.ctx, 5*time.Second, func() bool {
-					entry, err := holder.storage.logs.Read(last + 1)
+					entry, err := holder.dir.Log.Read(last + 1)
 					return err == nil && bytes.Contains(entry.Data, command)
 				})
 			})

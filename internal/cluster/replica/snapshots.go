@@ -14,17 +14,16 @@ import (
 	"github.com/logd/logd/internal/cluster/logstore"
 	"github.com/logd/logd/internal/cluster/snapshot"
 	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/sys/wait"
 )
 
 // snapshots is the state of this node's snapshots, in both directions.
 type snapshots struct {
-	// mu keeps taking a snapshot apart from installing one. Raft would let them
-	// overlap, and the older one finish last.
+	// mu keeps taking a snapshot and installing one from overlapping. Raft would allow
+	// that, and the older one could finish last.
 	mu sync.Mutex
-	// lastCheckpoint numbers checkpoint directories.
-	lastCheckpoint atomic.Uint64
-	// sending has a *uint64 key for each snapshot on its way to a follower: an
-	// index no later than its own.
+	// sending has a *uint64 key for each snapshot that is being sent to a follower. The
+	// number is at most the snapshot's index.
 	sending sync.Map
 
 	// receiving is held through a whole transfer, and guards lastStore.
@@ -36,13 +35,13 @@ type snapshots struct {
 	received, expected atomic.Int64
 }
 
-// tendLog keeps the Raft log bounded.
-func (r *Replica) tendLog() {
-	r.every(watchInterval, func() {
+// maintainLog takes snapshots and compacts the Raft log, to keep its size bounded.
+func (r *Replica) maintainLog() {
+	r.repeat(checkInterval, func() {
 		r.keepReserve()
 		r.snapshots.mu.Lock()
 		defer r.snapshots.mu.Unlock()
-		logs := r.storage.logs
+		logs := r.dir.Log
 		marked := logs.State().Snapshot.Index
 		unmarked := logs.BytesAfter(marked) - logs.BytesAfter(r.applier.position().Index)
 		if unmarked >= r.cfg.SnapshotBytes {
@@ -54,20 +53,20 @@ func (r *Replica) tendLog() {
 	})
 }
 
-// takeSnapshot needs snapshots.mu.
+// takeSnapshot flushes the store and saves a marker. The caller holds snapshots.mu.
 func (r *Replica) takeSnapshot() error {
 	return r.await(r.ctx, func() raft.Future { return r.raft.Snapshot() })
 }
 
 // compactLog deletes the entries that the snapshot covers and no follower needs.
 func (r *Replica) compactLog() {
-	logs := r.storage.logs
+	logs := r.dir.Log
 	first, _ := logs.Bounds()
 	marked := logs.State().Snapshot.Index
 	keep := min(logs.Tail(r.cfg.TrailingBytes), marked)
 	if r.Leading() && !r.disk.low.Load() {
-		// A follower goes on from the snapshot that it is receiving. Without the
-		// entries after it, it would need one snapshot after another.
+		// A follower continues from the snapshot that it is receiving. Without the entries
+		// after it, it would need one snapshot after another.
 		needed := keep
 		for index := range r.snapshots.sending.Range {
 			needed = min(needed, *index.(*uint64))
@@ -86,18 +85,18 @@ func (r *Replica) compactLog() {
 }
 
 // Snapshot does nothing: the work is in Persist, off the apply goroutine.
-func (f raftFSM) Snapshot() (raft.FSMSnapshot, error) { return flush(f), f.ctx.Err() }
+func (f raftFSM) Snapshot() (raft.FSMSnapshot, error) { return markerSnapshot(f), f.ctx.Err() }
 
-type flush struct{ *Replica }
+type markerSnapshot struct{ *Replica }
 
-// Persist makes the store durable, and only then marks it so.
-func (f flush) Persist(sink raft.SnapshotSink) error {
+// Persist flushes the store, and only then saves the marker that says so.
+func (f markerSnapshot) Persist(sink raft.SnapshotSink) error {
 	marker := sink.(markerSink).marker
 	if err := f.applier.withStore(func(db *store.DB) error { return db.Persist(f.ctx) }); err != nil {
 		return err
 	}
 	f.cfg.OnStep("snapshot-flushed")
-	err := f.storage.logs.Update(func(state *logstore.State) {
+	err := f.dir.Log.Update(func(state *logstore.State) {
 		if marker.Store = state.Snapshot.Store; marker.Index > state.Snapshot.Index {
 			state.Snapshot = marker
 		}
@@ -106,10 +105,10 @@ func (f flush) Persist(sink raft.SnapshotSink) error {
 	return err
 }
 
-func (flush) Release() {}
+func (markerSnapshot) Release() {}
 
-// snapshotStore is the Replica as Raft's store of snapshots. It stores none:
-// Persist and Restore save a marker, and Open copies the live store.
+// snapshotStore adapts the Replica to raft.SnapshotStore. It stores no data: Persist and
+// Restore save a marker, and Open makes a checkpoint of the live store.
 type snapshotStore struct{ *Replica }
 
 const (
@@ -133,15 +132,15 @@ func (snapshotStore) Create(_ raft.SnapshotVersion, index, term uint64, members 
 }
 
 func (s snapshotStore) List() ([]*raft.SnapshotMeta, error) {
-	marker := s.storage.logs.State().Snapshot
+	marker := s.dir.Log.State().Snapshot
 	if marker.Index == 0 {
 		return nil, nil
 	}
 	return []*raft.SnapshotMeta{metaOf(marker)}, nil
 }
 
-// Open is called for a follower only when that is answering, so each gets a
-// checkpoint of its own, as new as can be.
+// Open returns the staged snapshot for an install, or else a new checkpoint to send. Raft
+// asks only for a follower that is answering, so each gets its own, as recent as possible.
 func (s snapshotStore) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	if id == stagedID {
 		staged := s.snapshots.staged.Load()
@@ -157,30 +156,27 @@ func (s snapshotStore) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error
 	if err != nil {
 		if sent(); s.ctx.Err() == nil {
 			s.cfg.Logger.Warn("could not prepare a snapshot for a follower", "error", err)
-			select { // Raft would try again with the next write.
-			case <-time.After(time.Second):
-			case <-s.ctx.Done():
-			}
+			_ = wait.For(s.ctx, time.Second) // Otherwise Raft would try again with the next write.
 		}
 		return nil, nil, err
 	}
-	meta := metaOf(installedMarker(c.Applied, 0))
+	meta := metaOf(InstalledMarker(c.Applied, 0))
 	meta.Size = c.Size()
-	return meta, outgoing{c, sent}, nil
+	return meta, outgoingSnapshot{c, sent}, nil
 }
 
-// outgoing is a checkpoint in the form that Raft hands to the transport.
-type outgoing struct {
+// outgoingSnapshot is a checkpoint in the form that Raft passes to the transport.
+type outgoingSnapshot struct {
 	*snapshot.Checkpoint
 	sent func()
 }
 
-func (o outgoing) Close() error {
+func (o outgoingSnapshot) Close() error {
 	o.sent()
 	return o.Checkpoint.Close()
 }
 
-func (outgoing) Read([]byte) (int, error) {
+func (outgoingSnapshot) Read([]byte) (int, error) {
 	return 0, fmt.Errorf("read a checkpoint in place of copying it: %w", errors.ErrUnsupported)
 }
 
@@ -196,7 +192,7 @@ func (r *Replica) checkpoint(ctx context.Context, forBackup bool) (c *snapshot.C
 				take = snapshot.TakePurged
 			}
 		}
-		c, err = take(ctx, db, r.storage.checkpointPath(r.snapshots.lastCheckpoint.Add(1)), r.storage.storeOptions)
+		c, err = take(ctx, db, r.dir.NewCheckpointPath(), r.dir.StoreOptions)
 		if err == nil {
 			c.CloseWith(r.ctx) // Close must not wait for a slow download.
 		}
@@ -209,12 +205,5 @@ func metaOf(marker logstore.Marker) *raft.SnapshotMeta {
 	return &raft.SnapshotMeta{
 		Version: raft.SnapshotVersionMax, ID: markerID, Index: marker.Index, Term: marker.Term,
 		Configuration: raft.DecodeConfiguration(marker.Configuration), ConfigurationIndex: marker.ConfigurationIndex,
-	}
-}
-
-func installedMarker(applied store.Applied, storeNumber uint64) logstore.Marker {
-	return logstore.Marker{
-		Store: storeNumber, Index: applied.Index, Term: applied.Term,
-		Configuration: applied.Configuration, ConfigurationIndex: applied.ConfigurationIndex, Installed: true,
 	}
 }

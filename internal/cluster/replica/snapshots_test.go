@@ -16,12 +16,13 @@ import (
 
 func (n *node) installs() int { return inspect(n.ledger, func(l *ledger) int { return l.loads - 1 }) }
 
-// strand stops a follower, and writes until it can only catch up by snapshot.
-func (c *cluster) strand() *node {
+// stopFollowerAndCompact stops a follower, and writes until it can catch up only by
+// snapshot.
+func (c *cluster) stopFollowerAndCompact() *node {
 	n := c.follower()
 	last := n.raft.LastIndex()
 	n.kill()
-	c.outrun(last + maxEntriesInFlight)
+	c.writeAndCompact(last + maxEntriesInFlight)
 	return n
 }
 
@@ -32,10 +33,10 @@ func (c *cluster) diverge(entries int) (old *node, last uint64) {
 	c.isolate(old)
 	before := old.raft.LastIndex()
 	for range entries {
-		var e entryEncoder
-		e.start(old.self().Cluster)
-		e.add(noise(0))
-		old.raft.Apply(e.finish(0, 0), 0)
+		var e Encoder
+		e.Start(old.self().Cluster)
+		e.Add(randomCommand(0))
+		old.raft.Apply(e.Finish(0, 0), 0)
 	}
 	testkit.Eventually(c.t, "the entries are appended", func() bool { return old.raft.LastIndex() >= before+uint64(entries) })
 	old.kill()
@@ -52,16 +53,17 @@ func TestAFollowerSurvivesAKillAtEachStepOfAnInstall(t *testing.T) {
 	} {
 		t.Run(step, func(t *testing.T) {
 			t.Parallel()
-			c := startCluster(t, 3, smallLog, steady)
+			c := startCluster(t, 3, smallLog, noSpontaneousElections)
 			n, common := c.diverge(100) // A stale log makes every step matter.
-			c.outrun(common)
+			c.writeAndCompact(common)
 
 			image, taken := t.TempDir(), make(chan error, 1)
 			var reads atomic.Int32
 			started := make(chan *Replica, 1)
 			take := sync.OnceFunc(func() {
-				// It must acknowledge nothing that the image lacks. During an install no append
-				// comes, but otherwise one may be in hand, and be answered before its connection ends.
+				// The node must acknowledge nothing that the image lacks. No append
+				// arrives during an install. At the other steps one may be in progress,
+				// and be answered before its connection ends.
 				network := (<-started).network
 				if network.Close(); strings.HasPrefix(step, "snapshot") {
 					network.Wait()
@@ -97,9 +99,9 @@ func TestAFollowerSurvivesAKillAtEachStepOfAnInstall(t *testing.T) {
 
 func TestASnapshotReplacesALongerStaleLogOnce(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, smallLog, steady)
+	c := startCluster(t, 3, smallLog, noSpontaneousElections)
 	n, common := c.diverge(1000)
-	c.outrun(common)
+	c.writeAndCompact(common)
 	n.start()
 	c.verify()
 	if got := n.installs(); got != 1 {
@@ -112,8 +114,8 @@ func TestASnapshotReplacesALongerStaleLogOnce(t *testing.T) {
 
 func TestASlowSnapshotOutlastsTheLogUnderSteadyWrites(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, smallLog, steady)
-	n := c.strand()
+	c := startCluster(t, 3, smallLog, noSpontaneousElections)
+	n := c.stopFollowerAndCompact()
 	leader := c.leader()
 	stalled, proceed := make(chan struct{}), make(chan struct{})
 	stall := sync.OnceFunc(func() { close(stalled); <-proceed })
@@ -147,8 +149,8 @@ func TestASlowSnapshotOutlastsTheLogUnderSteadyWrites(t *testing.T) {
 
 func TestANewLeadersSnapshotSupersedesAStalledOne(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, smallLog, steady)
-	n := c.strand()
+	c := startCluster(t, 3, smallLog, noSpontaneousElections)
+	n := c.stopFollowerAndCompact()
 	old := c.leader()
 	next := c.except(old)[0]
 	old.write(8, 1<<20) // More than the sockets hold.
@@ -168,9 +170,9 @@ func TestANewLeadersSnapshotSupersedesAStalledOne(t *testing.T) {
 
 func TestAReaderKeepsItsStoreThroughAnInstall(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, smallLog, steady)
+	c := startCluster(t, 3, smallLog, noSpontaneousElections)
 	c.leader().write(1, 0)
-	n := c.strand()
+	n := c.stopFollowerAndCompact()
 	c.isolate(n)
 	n.start()
 	db := inspect(n.ledger, func(l *ledger) *store.DB { l.db.Retain(); return l.db })
@@ -189,7 +191,7 @@ func TestAReaderKeepsItsStoreThroughAnInstall(t *testing.T) {
 
 func TestASnapshotNeverRollsBackOrDropsAcknowledgedEntries(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, steady)
+	c := startCluster(t, 3, noSpontaneousElections)
 	leader, n := c.leader(), c.follower()
 	leader.write(3, 0)
 	meta, body, err := snapshotStore{leader.Replica}.Open(markerID)
@@ -199,12 +201,12 @@ func TestASnapshotNeverRollsBackOrDropsAcknowledgedEntries(t *testing.T) {
 	n.sync()
 
 	var resp raft.InstallSnapshotResponse
-	testkit.Check(t, leader.transport.InstallSnapshot(raft.ServerID(n.id), joinAddress(n.self()), &raft.InstallSnapshotRequest{
+	testkit.Check(t, leader.transport.InstallSnapshot(raft.ServerID(n.id), RaftAddress(n.self()), &raft.InstallSnapshotRequest{
 		RPCHeader:       raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(leader.id), Addr: []byte(leader.id)},
 		SnapshotVersion: meta.Version, Term: leader.raft.CurrentTerm(), LastLogIndex: meta.Index, LastLogTerm: meta.Term,
 		Configuration: raft.EncodeConfiguration(meta.Configuration), ConfigurationIndex: meta.ConfigurationIndex, Size: meta.Size,
 	}, &resp, body))
-	if _, last := n.storage.logs.Bounds(); !resp.Success || n.installs() != 0 || last != leader.raft.LastIndex() {
+	if _, last := n.dir.Log.Bounds(); !resp.Success || n.installs() != 0 || last != leader.raft.LastIndex() {
 		t.Fatalf("a late snapshot gave %+v, %d installs, and a log up to %d", resp, n.installs(), last)
 	}
 	c.verify()

@@ -31,7 +31,7 @@ func copyDir(from, to string) error {
 		case err != nil:
 		case entry.IsDir():
 			err = os.MkdirAll(target, 0o700)
-		case entry.Name() != lockFile: // Closing it would unlock it.
+		case entry.Name() != "LOCK": // Closing it would unlock it.
 			var content []byte
 			if content, err = os.ReadFile(path); err == nil {
 				err = os.WriteFile(target, content, 0o600)
@@ -67,7 +67,7 @@ func largestTable(t *testing.T, n *node) (path string) {
 func startCorrupted(t *testing.T, suffix string) (n *node, table string) {
 	n = startCluster(t, 1).nodes[0]
 	n.write(map[string]int{".sst": 10, ".blob": 20}[suffix], 8<<10)
-	n.shut()
+	n.closeCleanly()
 	table = largestTable(t, n)
 	if !strings.HasSuffix(table, suffix) {
 		t.Fatalf("the records are in %s", table)
@@ -85,7 +85,7 @@ func TestARestartReplaysOnlyWhatTheStoreLacks(t *testing.T) {
 	n := c.nodes[0]
 	replayed := func() int { return inspect(n.start().ledger, func(l *ledger) int { return l.applied }) }
 	n.write(5, 0)
-	n.shut()
+	n.closeCleanly()
 	if got := replayed(); got != 0 {
 		t.Fatalf("%d commands were replayed after a clean stop", got)
 	}
@@ -103,7 +103,7 @@ func TestASnapshotIsDurableBeforeTheLogIsCompacted(t *testing.T) {
 	c := startCluster(t, 1, smallLog, func(cfg *Config) { cfg.Store.FS = disk })
 	n := c.nodes[0]
 	for range 3 {
-		c.outrun(n.raft.LastIndex())
+		c.writeAndCompact(n.raft.LastIndex())
 		n.kill()
 		disk = disk.CrashClone(vfs.CrashCloneCfg{}) // Power loss.
 		n.cfg.Store.FS = disk
@@ -130,19 +130,19 @@ func TestADamagedDirectoryNeverRunsUnderItsOldID(t *testing.T) {
 	c := startCluster(t, 1, smallLog)
 	n := c.nodes[0]
 	n.write(2, 0)
-	n.shut()
+	n.closeCleanly()
 	early, whole := t.TempDir(), t.TempDir()
 	testkit.Check(t, copyDir(n.cfg.Dir, early))
 	n.start()
-	c.outrun(n.raft.LastIndex())
-	last := noise(64)
+	c.writeAndCompact(n.raft.LastIndex())
+	last := randomCommand(64)
 	testkit.Check(t, c.try(c.ctx, n.Replica, last))
-	n.shut()
+	n.closeCleanly()
 	testkit.Check(t, copyDir(n.cfg.Dir, whole))
 	stranger := startCluster(t, 1).nodes[0]
-	stranger.shut()
+	stranger.closeCleanly()
 
-	log, storeDir, id := n.path("raft-1.db"), n.path("store-1"), n.path(identityFile)
+	log, storeDir, id := n.path("raft-1.db"), n.path("store-1"), n.path("node.json")
 	for name, damage := range map[string]struct {
 		do    func()
 		names string
@@ -155,7 +155,7 @@ func TestADamagedDirectoryNeverRunsUnderItsOldID(t *testing.T) {
 		"log bit flip": {func() {
 			content, err := os.ReadFile(log)
 			testkit.Check(t, err)
-			testkit.Check(t, os.WriteFile(log, bytes.ReplaceAll(content, last, noise(64)), 0o600))
+			testkit.Check(t, os.WriteFile(log, bytes.ReplaceAll(content, last, randomCommand(64)), 0o600))
 		}, log},
 		"store missing":    {func() { testkit.Check(t, os.RemoveAll(storeDir)) }, storeDir},
 		"store older":      {func() { replacePath(t, storeDir, filepath.Join(early, "store-1")) }, storeDir},
@@ -183,8 +183,8 @@ func TestADirectoryIsRefusedToASecondNodeAndToAnOlderBinary(t *testing.T) {
 	_, err := Open(c.ctx, Config{Dir: link}, new(ledger))
 	testkit.WantText(t, err, "in use")
 
-	testkit.Check(t, n.storage.update(func(id *identity) { id.Format++ }))
-	n.shut()
+	testkit.Check(t, n.dir.UpdateIdentity(func(id *Identity) { id.Format++ }))
+	n.closeCleanly()
 	testkit.WantText(t, n.open(), "newer")
 }
 
@@ -193,9 +193,9 @@ func TestACrashWhileADirectoryIsMadeIsHarmless(t *testing.T) {
 	c := planCluster(t, 2)
 	n := c.nodes[0]
 	n.start().kill()
-	testkit.Check(t, os.Remove(n.path(identityFile))) // It is written last.
+	testkit.Check(t, os.Remove(n.path("node.json"))) // It is written last.
 	n.start().kill()
-	testkit.Check(t, errors.Join(os.Remove(n.path(identityFile)), os.Truncate(n.path("raft-1.db"), 100)))
+	testkit.Check(t, errors.Join(os.Remove(n.path("node.json")), os.Truncate(n.path("raft-1.db"), 100)))
 	n.start()
 }
 
@@ -214,7 +214,7 @@ func TestAFailedApplyStopsOnlyThatNode(t *testing.T) {
 	c := startCluster(t, 3)
 	n := c.leader()
 	n.ledger.before.Store(new(func([]store.Entry) error { return errors.New("unknown command") }))
-	testkit.WantCode(t, c.try(c.ctx, n.Replica, noise(0)), api.ErrOutcomeUnknown)
+	testkit.WantCode(t, c.try(c.ctx, n.Replica, randomCommand(0)), api.ErrOutcomeUnknown)
 	testkit.Receive(t, n.Done())
 	n.ledger.before.Store(nil)
 	testkit.WantText(t, n.Err(), "unknown command")
