@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/cluster/membership"
 	"github.com/logd/logd/internal/cluster/peer"
 )
 
@@ -98,7 +99,7 @@ func (r *Replica) applyChange(ctx context.Context, c adminRequest) error {
 		}
 		return errRetry // The next leader does it.
 	case c.Op == opRemove:
-		return r.reconfigure(ctx, func(members List, index uint64) error {
+		return r.reconfigure(ctx, func(members membership.List, index uint64) error {
 			_, err := r.remove(ctx, members, c.ID, index)
 			return err
 		})
@@ -108,7 +109,7 @@ func (r *Replica) applyChange(ctx context.Context, c adminRequest) error {
 	return api.ErrInvalid.Errorf("the leader does not know the change %q; upgrade it", c.Op)
 }
 
-func (r *Replica) checkRemoval(members List, id string) error {
+func (r *Replica) checkRemoval(members membership.List, id string) error {
 	rest := members.Voters().Without(id)
 	if len(rest) == 0 {
 		return api.ErrWrongState.Errorf("the last voter cannot be removed; add another node first")
@@ -117,16 +118,16 @@ func (r *Replica) checkRemoval(members List, id string) error {
 	up := 0
 	r.poll(r.ctx, r.cfg.ElectionTimeout, func() bool {
 		up = len(rest.Filter(func(m Member) bool { return r.isResponsive(m.ID) }))
-		return up >= Majority(len(rest))
+		return up >= membership.Majority(len(rest))
 	})
-	if up < Majority(len(rest)) {
+	if up < membership.Majority(len(rest)) {
 		return api.ErrWrongState.Errorf("only %d of the %d other voters are up, which would be no majority; start or remove those that are down first", up, len(rest))
 	}
 	return nil
 }
 
 // remove removes a member, and returns the index of the resulting configuration.
-func (r *Replica) remove(ctx context.Context, members List, id string, index uint64) (uint64, error) {
+func (r *Replica) remove(ctx context.Context, members membership.List, id string, index uint64) (uint64, error) {
 	m, listed := members.ByID(id)
 	if !listed {
 		return index, nil
@@ -148,7 +149,7 @@ func (r *Replica) replace(ctx context.Context, id string) error {
 	if waiting { // A member that stopped a moment ago still counts as responsive.
 		r.poll(ctx, 2*r.cfg.ElectionTimeout, func() bool { return !r.isResponsive(id) })
 	}
-	return r.reconfigure(ctx, func(members List, index uint64) error {
+	return r.reconfigure(ctx, func(members membership.List, index uint64) error {
 		old, listed := members.ByID(id)
 		switch {
 		case !listed:

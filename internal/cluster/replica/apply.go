@@ -10,6 +10,8 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/logd/logd/internal/cluster/datadir"
+	"github.com/logd/logd/internal/cluster/entrycodec"
 	"github.com/logd/logd/internal/store"
 )
 
@@ -21,7 +23,7 @@ type applier struct {
 	broken  bool
 
 	machine Machine
-	decoder Decoder
+	decoder entrycodec.Decoder
 	// lastProgress is set during an apply, and nil otherwise.
 	lastProgress atomic.Pointer[progress]
 
@@ -41,7 +43,7 @@ func (a *applier) load(db *store.DB) error {
 	}
 	if err != nil {
 		db.Release()
-		return Damaged(db.Dir(), err)
+		return datadir.Damaged(db.Dir(), err)
 	}
 	a.swap(db)
 	a.advance(applied)

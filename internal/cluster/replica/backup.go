@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/cluster/datadir"
 	"github.com/logd/logd/internal/cluster/snapshot"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/sys/wait"
@@ -40,5 +41,5 @@ func Restore(ctx context.Context, backup io.Reader, cfg Config, edit func(*store
 	if cfg, err = cfg.forOffline(); err != nil {
 		return "", err
 	}
-	return restoreInto(ctx, cfg.dirOptions(nil), backup, cfg.Name, edit, cfg.OnStep)
+	return datadir.Restore(ctx, cfg.dirOptions(nil), backup, cfg.Name, edit, cfg.OnStep)
 }

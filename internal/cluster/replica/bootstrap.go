@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/cluster/membership"
 	"github.com/logd/logd/internal/cluster/peer"
 )
 
@@ -19,7 +20,7 @@ const initTimeout = time.Minute
 
 // bootstrap starts this node's log with the initial configuration of its cluster.
 func (r *Replica) bootstrap(ctx context.Context, first raft.Configuration) error {
-	cluster := ClusterID(first)
+	cluster := membership.ClusterID(first)
 	if err := r.adopt(cluster); err != nil {
 		return err
 	}
@@ -75,9 +76,9 @@ func (r *Replica) tryInit(ctx context.Context) (missing string, err error) {
 	if err != nil {
 		return "", err
 	}
-	if first := Initial(founders...); len(absent) == 0 && (cluster == "" || cluster == ClusterID(first)) && r.raft.CurrentTerm() <= 1 {
+	if first := membership.Initial(founders...); len(absent) == 0 && (cluster == "" || cluster == membership.ClusterID(first)) && r.raft.CurrentTerm() <= 1 {
 		for _, node := range founders {
-			if other, taken := FromRaft(first).Conflict(node); taken {
+			if other, taken := membership.FromRaft(first).Conflict(node); taken {
 				return "", api.ErrInvalid.Errorf("two peers share a name or an address: %s at %s, and %s at %s; give each its own",
 					node.Name, node.Address, other.Name, other.Address)
 			}
@@ -111,8 +112,8 @@ func (r *Replica) leadIfOnlyVoter(ctx context.Context) error {
 				"give it its address and its peers, or take the certificate away to run it alone", r.dir.Path)
 		}
 		// A node that has begun to join another cluster must not create one.
-		alone := Initial(r.self())
-		if cluster := r.self().Cluster; cluster == "" || cluster == ClusterID(alone) {
+		alone := membership.Initial(r.self())
+		if cluster := r.self().Cluster; cluster == "" || cluster == membership.ClusterID(alone) {
 			if err := r.bootstrap(ctx, alone); err != nil {
 				return err
 			}

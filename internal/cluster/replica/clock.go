@@ -3,6 +3,8 @@ package replica
 import (
 	"slices"
 	"time"
+
+	"github.com/logd/logd/internal/cluster/membership"
 )
 
 // Now reads this node's wall clock.
@@ -44,7 +46,7 @@ func (c clocks) agreesWithMajority(reading int64) bool {
 			agreeing++
 		}
 	}
-	return agreeing >= Majority(c.voters)
+	return agreeing >= membership.Majority(c.voters)
 }
 
 // choose returns the time for an entry, or false if a majority agrees on a time that is

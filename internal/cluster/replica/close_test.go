@@ -17,7 +17,7 @@ import (
 	"github.com/logd/logd/internal/testkit"
 )
 
-// These tests run in a synctest bubble, where CloseTimeout passes only once every
+// These tests run in a synctest bubble, where datadir.CloseTimeout passes only once every
 // goroutine is blocked. So they see exactly what a call waits for.
 
 func isLocked(dir string) bool {

@@ -11,7 +11,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/logd/logd/internal/cluster/datadir"
 	"github.com/logd/logd/internal/cluster/logstore"
+	"github.com/logd/logd/internal/cluster/membership"
 	"github.com/logd/logd/internal/store"
 )
 
@@ -91,7 +93,7 @@ func (c *Config) complete() error {
 	if c.Dir == "" {
 		problem("no data directory is given")
 	}
-	if c.Name != "" && !IsValidName(c.Name) {
+	if c.Name != "" && !membership.IsValidName(c.Name) {
 		problem("node name %q is not 1 to 200 of A-Za-z0-9._-, starting with a letter or digit", c.Name)
 	}
 	if err := logstore.CheckKind(c.RaftLog); err != nil {
@@ -167,8 +169,8 @@ func checkAddress(address string) error {
 	return nil
 }
 
-func (c *Config) dirOptions(onFailure func(error)) Options {
-	return Options{Path: c.Dir, RaftLog: c.RaftLog, Store: c.Store, OnFailure: onFailure}
+func (c *Config) dirOptions(onFailure func(error)) datadir.Options {
+	return datadir.Options{Path: c.Dir, RaftLog: c.RaftLog, Store: c.Store, OnFailure: onFailure}
 }
 
 // forOffline returns a complete Config with only the fields that apply to a stopped node.

@@ -8,6 +8,8 @@ import (
 	"github.com/go-json-experiment/json/v1"
 	"github.com/hashicorp/raft"
 
+	"github.com/logd/logd/internal/cluster/datadir"
+	"github.com/logd/logd/internal/cluster/membership"
 	"github.com/logd/logd/internal/cluster/peer"
 	"github.com/logd/logd/internal/cluster/transport"
 )
@@ -16,7 +18,7 @@ func (r *Replica) self() peer.Identity {
 	id := r.dir.Identity()
 	return peer.Identity{
 		Cluster: id.Cluster, ID: id.Node, Name: id.Name, Address: r.cfg.PeerAdvertise, RunID: r.runID,
-		Format: Format, Features: r.cfg.Features,
+		Format: datadir.Format, Features: r.cfg.Features,
 	}
 }
 
@@ -66,7 +68,7 @@ func (n transportNode) Leads(term uint64, id string) bool {
 }
 
 func (n transportNode) Address(listed raft.ServerAddress) string {
-	_, address := SplitRaftAddress(listed)
+	_, address := membership.SplitRaftAddress(listed)
 	return address
 }
 

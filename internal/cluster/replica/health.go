@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/logd/logd/internal/cluster/datadir"
 	"github.com/logd/logd/internal/store"
 )
 
@@ -131,7 +132,7 @@ func (r *Replica) ReadFailed(err error) {
 		return
 	}
 	_ = r.applier.withStore(func(db *store.DB) error { // A node without one has stopped already.
-		r.Fail(Damaged(db.Dir(), err))
+		r.Fail(datadir.Damaged(db.Dir(), err))
 		return nil
 	})
 }

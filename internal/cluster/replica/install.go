@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/logd/logd/internal/cluster/datadir"
 	"github.com/logd/logd/internal/cluster/logstore"
 	"github.com/logd/logd/internal/store"
 )
@@ -65,7 +66,7 @@ func (r *Replica) stage(req *raft.InstallSnapshotRequest, body io.Reader) (*stag
 		db.Discard()
 		return nil, fmt.Errorf("it holds entry %d of cluster %s, not the announced %d", applied.Index, applied.Cluster, req.LastLogIndex)
 	}
-	return &stagedStore{db, InstalledMarker(applied, s.lastStore)}, nil
+	return &stagedStore{db, datadir.InstalledMarker(applied, s.lastStore)}, nil
 }
 
 // Restore switches to the staged store. Raft's snapshot itself is empty.

@@ -10,12 +10,14 @@ import (
 	"github.com/go-json-experiment/json/v1"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/cluster/datadir"
+	"github.com/logd/logd/internal/cluster/membership"
 	"github.com/logd/logd/internal/cluster/peer"
 )
 
 // adopt records this node's cluster, unless it already has one.
 func (r *Replica) adopt(cluster string) error {
-	return r.dir.UpdateIdentity(func(id *Identity) {
+	return r.dir.UpdateIdentity(func(id *datadir.Identity) {
 		if id.Cluster == "" {
 			id.Cluster = cluster
 		}
@@ -116,13 +118,13 @@ func (r *Replica) findLeaderAndJoin() (problem string) {
 // handleJoin adds a new node to the membership, as a non-voter.
 func (r *Replica) handleJoin(ctx context.Context, node peer.Identity, body []byte) error {
 	var a joinRequest
-	if json.Unmarshal(body, &a) != nil || node.ID == "" || !IsValidName(node.Name) || checkAddress(node.Address) != nil {
+	if json.Unmarshal(body, &a) != nil || node.ID == "" || !membership.IsValidName(node.Name) || checkAddress(node.Address) != nil {
 		return api.ErrInvalid.Errorf("the request to join is malformed")
 	}
 	if r.members().Has(node.ID) {
 		return nil
 	}
-	return r.reconfigure(ctx, func(members List, index uint64) error {
+	return r.reconfigure(ctx, func(members membership.List, index uint64) error {
 		if members.Has(node.ID) {
 			return nil
 		}

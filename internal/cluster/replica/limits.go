@@ -1,6 +1,13 @@
 package replica
 
-import "time"
+import (
+	"time"
+
+	"github.com/logd/logd/internal/cluster/entrycodec"
+)
+
+// MaxCommandBytes bounds one command.
+const MaxCommandBytes = entrycodec.MaxCommandBytes
 
 const (
 	// maxEntriesInFlight lets the leader sync one entry while followers sync the

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/cluster/membership"
 	"github.com/logd/logd/internal/cluster/peer"
 	"github.com/logd/logd/internal/testkit"
 )
@@ -66,7 +67,7 @@ func TestInitFinishesAfterACrashHalfWay(t *testing.T) {
 	t.Parallel()
 	c := planCluster(t, 2)
 	a, b := c.nodes[0].start(), c.nodes[1].start()
-	testkit.Check(t, a.adopt(ClusterID(Initial(a.self(), b.self()))))
+	testkit.Check(t, a.adopt(membership.ClusterID(membership.Initial(a.self(), b.self()))))
 	a.kill()
 	testkit.Check(t, a.start().Init(c.ctx))
 	c.verify()

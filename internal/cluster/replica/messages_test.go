@@ -5,6 +5,7 @@ import (
 
 	"github.com/go-json-experiment/json/v1"
 
+	"github.com/logd/logd/internal/cluster/datadir"
 	"github.com/logd/logd/internal/cluster/logstore"
 	"github.com/logd/logd/internal/cluster/peer"
 	"github.com/logd/logd/internal/cluster/transport"
@@ -24,7 +25,7 @@ func TestStoredAndSentJSONKeepsItsFieldNames(t *testing.T) {
 			`"Log":{"Term":0,"LastLogIndex":0,"LastLogTerm":0}}`: nodeStatus{Log: new(transport.LogPosition)},
 
 		`{"format":0,"cluster_id":"","node_id":"","name":"","joined":false,"raft_log":"","log":0,` +
-			`"log_born":1,"copied":true}`: Identity{LogCreated: 1, Copied: true},
+			`"log_born":1,"copied":true}`: datadir.Identity{LogCreated: 1, Copied: true},
 
 		`{"node":"","term":0,"vote_term":0,"vote":null,"snapshot":{"store":0,"index":0,"term":0,"configuration":null,` +
 			`"configuration_index":0,"installed":false},"purge":{"through":1,"noted":2,"swept":3},"held":{"a":4}}`: logstore.State{

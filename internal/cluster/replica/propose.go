@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/cluster/entrycodec"
 	"github.com/logd/logd/internal/cluster/peer"
 )
 
@@ -86,7 +87,7 @@ func (r *Replica) submit(ctx context.Context, command []byte, hasCommand bool) (
 // flight. It never waits for more proposals: they accumulate while earlier entries are
 // synced.
 func (r *Replica) batchProposals() {
-	var encoder Encoder
+	var encoder entrycodec.Encoder
 	var lastStamp time.Time
 	for {
 		taken := r.queue.take(&encoder, r.dir.Identity().Cluster)

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/cluster/entrycodec"
 )
 
 // proposal is a command that is waiting for its result.
@@ -67,7 +68,7 @@ func (q *queue) withdraw(p *proposal) bool {
 // take moves the next entry's commands into e, unless too many entries are in flight. It
 // copies them under the lock, so that a caller who can no longer withdraw a proposal may
 // reuse its command at once.
-func (q *queue) take(e *Encoder, cluster string) []*proposal {
+func (q *queue) take(e *entrycodec.Encoder, cluster string) []*proposal {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if len(q.waiting) == 0 || q.inFlight >= maxEntriesInFlight {

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/cluster/membership"
 	"github.com/logd/logd/internal/cluster/peer"
 )
 
@@ -155,7 +156,7 @@ func (r *Replica) confirmTerm(ctx context.Context, term uint64) bool {
 	agreed := 0
 	for range voters {
 		if <-answers == nil {
-			if agreed++; agreed >= Majority(len(voters)) {
+			if agreed++; agreed >= membership.Majority(len(voters)) {
 				return true
 			}
 		}

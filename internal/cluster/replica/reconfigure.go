@@ -9,6 +9,8 @@ import (
 	"github.com/hashicorp/raft"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/logd/logd/internal/cluster/datadir"
+	"github.com/logd/logd/internal/cluster/membership"
 	"github.com/logd/logd/internal/cluster/peer"
 )
 
@@ -71,9 +73,12 @@ func (m *reconfigState) transferringFor() time.Duration {
 	return m.transferLast.Sub(m.transferFirst)
 }
 
+// Member is a node, as the cluster lists it.
+type Member = membership.Member
+
 // members returns the newest membership in this node's log, committed or not.
-func (r *Replica) members() List {
-	return FromRaft(r.raft.GetConfiguration().Configuration())
+func (r *Replica) members() membership.List {
+	return membership.FromRaft(r.raft.GetConfiguration().Configuration())
 }
 
 func (r *Replica) isOnlyVoter() bool {
@@ -109,8 +114,8 @@ func (r *Replica) maintainMembership() {
 }
 
 func (r *Replica) recordJoined() {
-	if !r.dir.Identity().Joined && Decode(r.applier.position().Configuration).Has(r.id) {
-		_ = r.dir.UpdateIdentity(func(id *Identity) { id.Joined = true }) // It is tried again.
+	if !r.dir.Identity().Joined && membership.Decode(r.applier.position().Configuration).Has(r.id) {
+		_ = r.dir.UpdateIdentity(func(id *datadir.Identity) { id.Joined = true }) // It is tried again.
 	}
 }
 
@@ -127,7 +132,7 @@ func (r *Replica) updateMembers(caughtUpAt uint64) {
 	if _, _, due := r.nextMemberUpdate(r.members(), caughtUpAt); !due {
 		return
 	}
-	_ = r.reconfigure(ctx, func(members List, index uint64) error { // It is tried again.
+	_ = r.reconfigure(ctx, func(members membership.List, index uint64) error { // It is tried again.
 		node, voter, due := r.nextMemberUpdate(members, caughtUpAt)
 		if !due {
 			return nil
@@ -139,7 +144,7 @@ func (r *Replica) updateMembers(caughtUpAt uint64) {
 
 // nextMemberUpdate finds a member that has a new address or name, or that has caught up
 // and should become a voter.
-func (r *Replica) nextMemberUpdate(members List, caughtUpAt uint64) (node peer.Identity, voter, due bool) {
+func (r *Replica) nextMemberUpdate(members membership.List, caughtUpAt uint64) (node peer.Identity, voter, due bool) {
 	for _, m := range members {
 		node, known := r.network.LastSeen(m.ID)
 		if m.ID == r.id {
@@ -168,7 +173,7 @@ func (r *Replica) isResponsive(id string) bool {
 // reconfigure runs change on the leader, with the committed membership and its index. Raft
 // refuses a change with that index if another came first. The index comes from the
 // applier, because the one that Raft reports is always zero.
-func (r *Replica) reconfigure(ctx context.Context, change func(members List, index uint64) error) error {
+func (r *Replica) reconfigure(ctx context.Context, change func(members membership.List, index uint64) error) error {
 	if r.reconfig.changing.Acquire(ctx, 1) != nil {
 		return errRetry
 	}
@@ -178,7 +183,7 @@ func (r *Replica) reconfigure(ctx context.Context, change func(members List, ind
 		return errRetry
 	}
 	applied := r.applier.position()
-	return change(Decode(applied.Configuration), applied.ConfigurationIndex)
+	return change(membership.Decode(applied.Configuration), applied.ConfigurationIndex)
 }
 
 // putMember adds or updates a member.
@@ -188,6 +193,6 @@ func (r *Replica) putMember(ctx context.Context, node peer.Identity, voter bool,
 		add = r.raft.AddVoter
 	}
 	return classifyRaftError(r.await(ctx, func() raft.Future {
-		return add(raft.ServerID(node.ID), RaftAddress(node), index, r.cfg.LeaderWait)
+		return add(raft.ServerID(node.ID), membership.RaftAddress(node), index, r.cfg.LeaderWait)
 	}))
 }

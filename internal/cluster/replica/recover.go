@@ -10,7 +10,9 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/logd/logd/internal/cluster/datadir"
 	"github.com/logd/logd/internal/cluster/logstore"
+	"github.com/logd/logd/internal/cluster/membership"
 	"github.com/logd/logd/internal/cluster/transport"
 	"github.com/logd/logd/internal/store"
 )
@@ -56,7 +58,7 @@ func (r Recovery) String() string {
 
 // PlanRecovery returns what Recover would do to the stopped node in cfg.Dir.
 func PlanRecovery(ctx context.Context, cfg Config) (Recovery, error) {
-	return withRecoveryPlan(ctx, cfg, func(context.Context, *Dir, *store.DB, *Recovery) error { return nil })
+	return withRecoveryPlan(ctx, cfg, func(context.Context, *datadir.Dir, *store.DB, *Recovery) error { return nil })
 }
 
 // Recover makes the stopped node in cfg.Dir the only member of a new cluster, after its own
@@ -70,7 +72,7 @@ func Recover(ctx context.Context, cfg Config, machine Machine, edit func(*store.
 	a := applier{machine: machine}
 	closeMachine := sync.OnceFunc(a.close)
 	defer closeMachine()
-	return withRecoveryPlan(ctx, cfg, func(ctx context.Context, dir *Dir, original *store.DB, plan *Recovery) (err error) {
+	return withRecoveryPlan(ctx, cfg, func(ctx context.Context, dir *datadir.Dir, original *store.DB, plan *Recovery) (err error) {
 		replay := func(db *store.DB) error {
 			defer closeMachine()
 			db.Retain()
@@ -104,11 +106,11 @@ func (a *applier) replay(log *logstore.Store, plan *Recovery) error {
 }
 
 // withRecoveryPlan opens what is left of a stopped node, and calls do with its store and plan.
-func withRecoveryPlan(ctx context.Context, cfg Config, do func(context.Context, *Dir, *store.DB, *Recovery) error) (plan Recovery, err error) {
+func withRecoveryPlan(ctx context.Context, cfg Config, do func(context.Context, *datadir.Dir, *store.DB, *Recovery) error) (plan Recovery, err error) {
 	if cfg, err = cfg.forOffline(); err != nil {
 		return plan, err
 	}
-	err = Offline(ctx, cfg.dirOptions(nil), func(ctx context.Context, dir *Dir) error {
+	err = datadir.Offline(ctx, cfg.dirOptions(nil), func(ctx context.Context, dir *datadir.Dir) error {
 		db, damage, err := dir.OpenOrSalvage()
 		if err != nil {
 			return err
@@ -122,7 +124,7 @@ func withRecoveryPlan(ctx context.Context, cfg Config, do func(context.Context, 
 	return plan, err
 }
 
-func planRecovery(dir *Dir, db *store.DB, damage string) (Recovery, error) {
+func planRecovery(dir *datadir.Dir, db *store.DB, damage string) (Recovery, error) {
 	applied, err := store.ReadApplied(db)
 	if err != nil {
 		return Recovery{}, err
@@ -144,6 +146,6 @@ func planRecovery(dir *Dir, db *store.DB, damage string) (Recovery, error) {
 	if configuration == nil {
 		return Recovery{}, fmt.Errorf("node %s holds no data of any cluster; recover another node", id.Name)
 	}
-	plan.Dropped = Decode(configuration).Without(id.Node)
+	plan.Dropped = membership.Decode(configuration).Without(id.Node)
 	return plan, nil
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"github.com/logd/logd/internal/cluster/membership"
 	"github.com/logd/logd/internal/store"
 )
 
@@ -18,9 +19,9 @@ func removedMemberKey(cluster, name string) []byte {
 // recordRemoved records the members that a configuration change removes. It is idempotent,
 // so a replay may repeat it.
 func (a *applier) recordRemoved(cluster string, before, after []byte) error {
-	staying := Decode(after)
+	staying := membership.Decode(after)
 	return a.withStore(func(db *store.DB) (err error) {
-		for _, m := range Decode(before) {
+		for _, m := range membership.Decode(before) {
 			if !staying.Has(m.ID) {
 				err = errors.Join(err, db.Set(removedMemberKey(cluster, m.Name), nil, pebble.NoSync))
 			}

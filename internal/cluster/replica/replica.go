@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/cluster/datadir"
 	"github.com/logd/logd/internal/cluster/peer"
 	"github.com/logd/logd/internal/cluster/transport"
 	"github.com/logd/logd/internal/store"
@@ -25,7 +26,7 @@ type Replica struct {
 	id    string
 	runID string // Random for each start.
 
-	dir       *Dir
+	dir       *datadir.Dir
 	applier   applier
 	network   *peer.Network
 	transport *transport.Transport
@@ -97,7 +98,7 @@ func (r *Replica) start() (err error) {
 	if err := r.cfg.complete(); err != nil {
 		return err
 	}
-	if r.dir, err = Lock(r.cfg.dirOptions(r.Fail)); err != nil {
+	if r.dir, err = datadir.Lock(r.cfg.dirOptions(r.Fail)); err != nil {
 		return err
 	}
 	_, diskBytes, _ := store.DiskSpace(r.cfg.Store.FS, r.dir.Path)
@@ -118,7 +119,7 @@ func (r *Replica) start() (err error) {
 	if err := r.applier.load(db); err != nil {
 		return err
 	}
-	if err := r.dir.UpdateIdentity(func(id *Identity) { id.Name = cmp.Or(r.cfg.Name, id.Name) }); err != nil {
+	if err := r.dir.UpdateIdentity(func(id *datadir.Identity) { id.Name = cmp.Or(r.cfg.Name, id.Name) }); err != nil {
 		return err
 	}
 	if err := r.dir.DetectCopy(); err != nil {
@@ -220,7 +221,7 @@ func (r *Replica) errStopped() error {
 // Close transfers leadership if it can, stops the node and flushes its store. When it
 // returns nil, the machine and every store are closed, and nothing touches the directory
 // any more. If something is stuck, such as the disk or a reader of the machine, it returns
-// an error after [CloseTimeout], and the directory stays locked until that ends.
+// an error after [datadir.CloseTimeout], and the directory stays locked until that ends.
 func (r *Replica) Close() error { return r.close() }
 
 func (r *Replica) shutDown() error {
@@ -234,7 +235,7 @@ func (r *Replica) shutDown() error {
 	return r.dir.Close(func() error {
 		<-r.raftStopped
 		if r.Err() == nil {
-			ctx, cancel := context.WithTimeout(context.Background(), CloseTimeout/2)
+			ctx, cancel := context.WithTimeout(context.Background(), datadir.CloseTimeout/2)
 			defer cancel()
 			if err := r.applier.withStore(func(db *store.DB) error { return db.Persist(ctx) }); err != nil {
 				r.cfg.Logger.Warn("stopping without a flush; the next start replays the Raft log instead", "error", err)

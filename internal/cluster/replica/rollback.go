@@ -11,7 +11,9 @@ import (
 
 	"github.com/go-json-experiment/json/v1"
 
+	"github.com/logd/logd/internal/cluster/datadir"
 	"github.com/logd/logd/internal/cluster/logstore"
+	"github.com/logd/logd/internal/cluster/membership"
 	"github.com/logd/logd/internal/cluster/transport"
 	"github.com/logd/logd/internal/sys/wait"
 )
@@ -77,7 +79,7 @@ func (r *Replica) trackAcknowledgements() {
 // observedAcknowledgements returns this node's applied index and, while it leads, how much
 // of that each follower has stored. A follower's copy counts only if it was committed in
 // the current term. Otherwise another leader may have replaced it since.
-func (r *Replica) observedAcknowledgements(members List) map[string]uint64 {
+func (r *Replica) observedAcknowledgements(members membership.List) map[string]uint64 {
 	applied := r.applier.position()
 	held := map[string]uint64{r.id: applied.Index}
 	if r.dir.Log.State().Term != applied.Term {
@@ -118,7 +120,7 @@ func (n transportNode) MergeAcknowledgements(text string) error {
 }
 
 func (r *Replica) stopAsOlderCopy(lost uint64) error {
-	err := Damaged(r.dir.Path, fmt.Errorf("it has lost entry %d, which this node had acknowledged; it may be an older copy", lost))
+	err := datadir.Damaged(r.dir.Path, fmt.Errorf("it has lost entry %d, which this node had acknowledged; it may be an older copy", lost))
 	r.Fail(err)
 	return err
 }
@@ -185,7 +187,7 @@ func (r *Replica) setVoteFloor(seen []probeResult) (problem string) {
 func (r *Replica) clearCopiedFlag() {
 	for r.dir.Identity().Copied && r.ctx.Err() == nil {
 		if r.Sync(r.ctx) == nil {
-			_ = r.dir.UpdateIdentity(func(id *Identity) { id.Copied = false }) // It is tried again.
+			_ = r.dir.UpdateIdentity(func(id *datadir.Identity) { id.Copied = false }) // It is tried again.
 		}
 		_ = wait.For(r.ctx, retryDelay)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/cluster/datadir"
 	"github.com/logd/logd/internal/testkit"
 )
 
@@ -52,10 +53,10 @@ func TestAnOlderCopyPutBackInPlaceStops(t *testing.T) {
 func (n *node) restoreCopy(t *testing.T, older string, asSnapshot bool) {
 	replacePath(t, n.cfg.Dir, older)
 	cfg := testkit.Must(n.cfg.forOffline())
-	dir := testkit.Must(Lock(cfg.dirOptions(nil)))
+	dir := testkit.Must(datadir.Lock(cfg.dirOptions(nil)))
 	defer dir.Close(func() error { return nil })
 	if asSnapshot { // Without a recorded time, the node notices no change.
-		testkit.Check(t, dir.UpdateIdentity(func(id *Identity) { id.LogCreated = 0 }))
+		testkit.Check(t, dir.UpdateIdentity(func(id *datadir.Identity) { id.LogCreated = 0 }))
 	} else if dir.Identity().LogCreated == 0 {
 		t.Skip("this file system has no creation times")
 	}

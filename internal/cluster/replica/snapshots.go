@@ -11,6 +11,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/logd/logd/internal/cluster/datadir"
 	"github.com/logd/logd/internal/cluster/logstore"
 	"github.com/logd/logd/internal/cluster/snapshot"
 	"github.com/logd/logd/internal/store"
@@ -160,7 +161,7 @@ func (s snapshotStore) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error
 		}
 		return nil, nil, err
 	}
-	meta := metaOf(InstalledMarker(c.Applied, 0))
+	meta := metaOf(datadir.InstalledMarker(c.Applied, 0))
 	meta.Size = c.Size()
 	return meta, outgoingSnapshot{c, sent}, nil
 }

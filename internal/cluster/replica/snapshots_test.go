@@ -10,6 +10,8 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/logd/logd/internal/cluster/entrycodec"
+	"github.com/logd/logd/internal/cluster/membership"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/testkit"
 )
@@ -33,7 +35,7 @@ func (c *cluster) diverge(entries int) (old *node, last uint64) {
 	c.isolate(old)
 	before := old.raft.LastIndex()
 	for range entries {
-		var e Encoder
+		var e entrycodec.Encoder
 		e.Start(old.self().Cluster)
 		e.Add(randomCommand(0))
 		old.raft.Apply(e.Finish(0, 0), 0)
@@ -201,7 +203,7 @@ func TestASnapshotNeverRollsBackOrDropsAcknowledgedEntries(t *testing.T) {
 	n.sync()
 
 	var resp raft.InstallSnapshotResponse
-	testkit.Check(t, leader.transport.InstallSnapshot(raft.ServerID(n.id), RaftAddress(n.self()), &raft.InstallSnapshotRequest{
+	testkit.Check(t, leader.transport.InstallSnapshot(raft.ServerID(n.id), membership.RaftAddress(n.self()), &raft.InstallSnapshotRequest{
 		RPCHeader:       raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(leader.id), Addr: []byte(leader.id)},
 		SnapshotVersion: meta.Version, Term: leader.raft.CurrentTerm(), LastLogIndex: meta.Index, LastLogTerm: meta.Term,
 		Configuration: raft.EncodeConfiguration(meta.Configuration), ConfigurationIndex: meta.ConfigurationIndex, Size: meta.Size,

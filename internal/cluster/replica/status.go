@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json/v1"
 
+	"github.com/logd/logd/internal/cluster/datadir"
 	"github.com/logd/logd/internal/cluster/peer"
 	"github.com/logd/logd/internal/cluster/transport"
 )
@@ -69,7 +70,7 @@ func (r *Replica) ownStatus() nodeStatus {
 		SnapshotIndex: logs.State().Snapshot.Index, LogBytes: logs.BytesAfter(0),
 		DiskFreeBytes: r.disk.free.Load(), DiskTotalBytes: r.disk.total.Load(), LowDisk: r.disk.low.Load(),
 		SnapshotReceivedBytes: r.snapshots.received.Load(), SnapshotTotalBytes: r.snapshots.expected.Load(),
-		Format: Format, Features: r.cfg.Features,
+		Format: datadir.Format, Features: r.cfg.Features,
 	}}
 	if index, term := r.lastEntry(); index == 0 || term != 0 {
 		s.Log = &transport.LogPosition{Term: s.Term, LastLogIndex: index, LastLogTerm: term}

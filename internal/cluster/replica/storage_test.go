@@ -17,6 +17,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/cluster/datadir"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/testkit"
 )
@@ -183,7 +184,7 @@ func TestADirectoryIsRefusedToASecondNodeAndToAnOlderBinary(t *testing.T) {
 	_, err := Open(c.ctx, Config{Dir: link}, new(ledger))
 	testkit.WantText(t, err, "in use")
 
-	testkit.Check(t, n.dir.UpdateIdentity(func(id *Identity) { id.Format++ }))
+	testkit.Check(t, n.dir.UpdateIdentity(func(id *datadir.Identity) { id.Format++ }))
 	n.closeCleanly()
 	testkit.WantText(t, n.open(), "newer")
 }
@@ -274,4 +275,9 @@ func TestCorruptionNeverSpreadsInASnapshot(t *testing.T) {
 		testkit.WantText(t, n.Backup(t.Context(), io.Discard), filepath.Base(file))
 		testkit.WantText(t, n.Err(), file, "logd cluster replace")
 	}
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }

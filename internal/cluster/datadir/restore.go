@@ -1,4 +1,4 @@
-package replica
+package datadir
 
 import (
 	"context"
@@ -18,14 +18,14 @@ import (
 // Create never takes them for unused ones.
 const restoredNumber = 2
 
-// restoreInto makes the directory, which must hold no node, the only member of a new cluster
+// Restore makes the directory, which must hold no node, the only member of a new cluster
 // with the data of a backup. It returns that cluster's ID. name may be empty, edit is as
 // for [Dir.Recover], and step is called at the steps where crash tests kill the process.
 //
 // After a failure the directory is as it was. To survive a crash, Restore creates
 // restoringFile first and deletes it last. While that exists no node starts on the
 // directory, and another restore may clear it.
-func restoreInto(ctx context.Context, opts Options, backup io.Reader, name string, edit func(*store.DB) error, step func(string)) (cluster string, err error) {
+func Restore(ctx context.Context, opts Options, backup io.Reader, name string, edit func(*store.DB) error, step func(string)) (cluster string, err error) {
 	_, statErr := os.Stat(opts.Path)
 	var wasEmpty, interrupted bool
 	err = runOffline(ctx, opts, func(ctx context.Context, d *Dir) (err error) {

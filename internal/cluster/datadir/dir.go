@@ -1,4 +1,21 @@
-package replica
+// Package datadir owns a node's data directory: its lock, its identity, and which Raft log
+// and store in it are current. It checks that those files belong together, because a node
+// that has lost or swapped one has forgotten votes or entries, and must never take part
+// under its old ID.
+//
+// A node calls [Lock], [Dir.Create] if the directory has no identity, [Dir.Open], and
+// finally [Dir.Close]. [Restore] and [Offline] work on the directory of a stopped node.
+//
+// The directory holds:
+//
+//	node.json     the identity, which names the Raft log, and is written last
+//	raft-N.db     the Raft log, a file or a directory, whose marker names the store
+//	store-N/      the store
+//	checkpoint-N/ a snapshot or a backup that is being sent
+//	reserve       space to give up when the disk is full
+//	RESTORING     exists only while a restore is unfinished
+//	LOCK
+package datadir
 
 import (
 	"errors"

@@ -1,4 +1,4 @@
-package replica
+package datadir
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/logd/logd/internal/cluster/logstore"
+	"github.com/logd/logd/internal/cluster/membership"
 	"github.com/logd/logd/internal/cluster/peer"
 	"github.com/logd/logd/internal/store"
 )
@@ -53,8 +54,8 @@ func (d *Dir) startNewCluster(ctx context.Context, db *store.DB, n uint64, id Id
 	if err != nil {
 		return "", err
 	}
-	alone := Initial(peer.Identity{ID: id.Node, Name: id.Name})
-	id.Cluster, id.Joined = ClusterID(alone), true
+	alone := membership.Initial(peer.Identity{ID: id.Node, Name: id.Name})
+	id.Cluster, id.Joined = membership.ClusterID(alone), true
 	applied = store.Applied{
 		Index: applied.Index + 1, Term: max(applied.Term, 1), Cluster: id.Cluster,
 		Configuration: raft.EncodeConfiguration(alone), ConfigurationIndex: applied.Index + 1,

@@ -1,4 +1,6 @@
-package replica
+// Package entrycodec encodes the Raft entries that carry commands. An entry holds several
+// commands, with the leader's time, a checksum and optional compression.
+package entrycodec
 
 import (
 	"bytes"

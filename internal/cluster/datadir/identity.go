@@ -1,4 +1,4 @@
-package replica
+package datadir
 
 import (
 	"cmp"
@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json/v1"
 
 	"github.com/logd/logd/internal/cluster/logstore"
+	"github.com/logd/logd/internal/cluster/membership"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/sys/wholefile"
 )
@@ -65,7 +66,7 @@ func (d *Dir) readIdentity() error {
 	switch {
 	case id.Format > Format:
 		return fmt.Errorf("%s has format %d, and this logd knows only %d; run a newer one", path, id.Format, Format)
-	case err == nil && (id.Format < 1 || id.Node == "" || !IsValidName(id.Name) || id.RaftLog == "" || logstore.CheckKind(id.RaftLog) != nil):
+	case err == nil && (id.Format < 1 || id.Node == "" || !membership.IsValidName(id.Name) || id.RaftLog == "" || logstore.CheckKind(id.RaftLog) != nil):
 		err = errors.New("it is not what logd wrote")
 	}
 	if err != nil {

@@ -1,4 +1,6 @@
-package replica
+// Package membership describes the members of a cluster: how they are stored in a Raft
+// configuration, how to look them up, and how the first ones determine the cluster's ID.
+package membership
 
 import (
 	"crypto/sha256"
