@@ -60,7 +60,7 @@ func Load(rows *store.Reader) *Catalog {
 
 func readerKey(topic string, c *Consumer) string {
 	if c.Role != "" {
-		return topic + " " + c.Key.String() + " outgoing"
+		return topic + " " + c.Key.String() + " old"
 	}
 	return topic + " " + c.Key.String()
 }

@@ -55,7 +55,7 @@ func checkTTL(field string, d time.Duration) *api.Error {
 	return CheckDuration(field, d)
 }
 
-// CheckPoll checks a poll.
+// CheckPoll checks a poll's labels, lease TTL and page size.
 func CheckPoll(req *command.Poll) *api.Error {
 	return cmp.Or(
 		CheckInstance(req.Instance), validate.Text("host", req.Host, maxLabelBytes), checkTTL("lease_ttl", req.LeaseTTL),
@@ -77,7 +77,7 @@ func CheckFail(req *command.Fail) *api.Error {
 // maxNumber bounds versions and attempts, so that they fit a 32-bit int.
 const maxNumber = 1<<31 - 1
 
-// CheckReset checks a reset.
+// CheckReset checks a reset's destination and scope.
 func CheckReset(req *command.Reset) *api.Error {
 	switch {
 	case req.To.Kind == "" || req.To.Kind == api.StartNone:
@@ -88,7 +88,7 @@ func CheckReset(req *command.Reset) *api.Error {
 	return checkStart("to", req.To)
 }
 
-// CheckRebuild checks a rebuild.
+// CheckRebuild checks a rebuild's version and options.
 func CheckRebuild(req *command.Rebuild) *api.Error {
 	if req.EmitAgain && req.Version != 0 {
 		return validate.Invalid("emit_again", "it excludes version; change the version first")

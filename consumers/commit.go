@@ -18,7 +18,7 @@ type Move struct {
 	From, To api.Position
 }
 
-// Commit moves checkpoints.
+// Commit moves checkpoints, and renews their owners. Each must be at its move's From.
 func (c *Consumer) Commit(env *Env, moves []Move) *api.Error {
 	var cut api.Position
 	for _, m := range moves {
@@ -115,8 +115,9 @@ func (c *Consumer) Applied(env *Env, position api.Position) bool {
 		}
 	}
 	if c.IsQueue() {
-		unfinished, _ := c.Queue.Count(func(j jobs.Job) bool { return j.Position <= position })
-		return unfinished == 0 && c.hasNoRecords(env, func(p SlotRef) log.Window { return p.requiredWindow(p.Frontier, position) })
+		return !slices.ContainsFunc(c.Jobs, func(j jobs.Job) bool { return j.Position <= position }) &&
+			!slices.ContainsFunc(c.Retries, func(l jobs.RetryList) bool { return l.First <= position }) &&
+			c.hasNoRecords(env, func(p SlotRef) log.Window { return p.requiredWindow(p.Frontier, position) })
 	}
 	return c.hasNoRecords(env, func(p SlotRef) log.Window {
 		if hidden {

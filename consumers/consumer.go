@@ -40,14 +40,14 @@ type ID uint64
 
 // Consumer is one consumer's replicated state.
 type Consumer struct {
-	ID         ID                   `json:"id"`
-	Key        api.ConsumerKey      `json:"key"`
-	Settings   api.ConsumerSettings `json:"settings"`
-	Generation uint64               `json:"generation"`
+	ID       ID                   `json:"id"`
+	Key      api.ConsumerKey      `json:"key"`
+	Settings api.ConsumerSettings `json:"settings"`
+	// Generation changes with each rebuild.
+	Generation uint64 `json:"generation"`
 	// Sources has an entry for each of Settings.Topics.
 	Sources []Source `json:"sources"`
 
-	// Paused stops deliveries.
 	Paused bool `json:"paused,omitzero"`
 	// PausedByRestore says that a restore, and not an operator, caused the pause.
 	PausedByRestore bool     `json:"paused_by_restore,omitzero"`
@@ -73,7 +73,7 @@ type Consumer struct {
 	Undelivered Undelivered        `json:"undelivered,omitzero"`
 	Missing     []api.MissingRange `json:"missing,omitzero"`
 	LastError   string             `json:"last_error,omitzero"`
-	// Queue is empty unless the consumer is one.
+	// Queue is empty unless the consumer is a queue.
 	jobs.Queue
 	Erasing []Erasure `json:"erasing,omitzero"`
 	// WakeAt is when a queue's next retry is due, or the next step of an erasure.
@@ -85,7 +85,7 @@ type Consumer struct {
 	LastActivity int64 `json:"touched,omitzero"`
 	ReadySince   int64 `json:"ready_since,omitzero"`
 
-	// Clones share the lists from here on, so replace them instead of changing them in place.
+	// Clones share the next six fields' lists, so replace those instead of changing them in place.
 	Handled    Handled          `json:"handled,omitzero"`
 	PassedOver []api.PassedOver `json:"passed_over,omitzero"`
 	Lookups    []Lookup         `json:"consulted,omitzero"`

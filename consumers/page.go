@@ -43,8 +43,8 @@ func (c *Consumer) Page(env *Env, in *Instance, req *command.Poll) *Page {
 	return page
 }
 
-func (c *Consumer) readPage(env *Env, in *Instance, pl pagePlan, size log.PageLimit) *Page {
-	if pl.oneAtATime {
+func (c *Consumer) readPage(env *Env, in *Instance, plan pagePlan, size log.PageLimit) *Page {
+	if plan.oneAtATime {
 		size.Records = 1
 	}
 	first := map[string]int{} // each topic's first slot
@@ -56,7 +56,7 @@ func (c *Consumer) readPage(env *Env, in *Instance, pl pagePlan, size log.PageLi
 	seen := make([]api.Position, len(c.Slots))
 	var topic string
 	var base int
-	found := env.Page(c.Ranges(env, func(p SlotRef) log.Window { return pl.windows[p.Index] }), false, size, func(rec *encoded.Record) bool {
+	found := env.Page(c.Ranges(env, func(p SlotRef) log.Window { return plan.windows[p.Index] }), false, size, func(rec *encoded.Record) bool {
 		if rec.Topic != topic {
 			topic, base = rec.Topic, first[rec.Topic]
 		}
@@ -64,10 +64,10 @@ func (c *Consumer) readPage(env *Env, in *Instance, pl pagePlan, size log.PageLi
 		return c.Slots[base+rec.Partition].Skips.has(rec.Position)
 	})
 
-	page := &Page{Bytes: found.Bytes, Full: !found.Complete || pl.oneAtATime && found.Records.Len() > 0}
+	page := &Page{Bytes: found.Bytes, Full: !found.Complete || plan.oneAtATime && found.Records.Len() > 0}
 	page.Records, page.Head, page.Lineage = found.Records, env.Head, env.Lineage
 	page.Assignment = c.assignment(env, in, func(p SlotRef, l *api.Lease) {
-		w := pl.windows[p.Index]
+		w := plan.windows[p.Index]
 		l.From, l.To = w.After, max(w.After, seen[p.Index])
 		if found.Complete {
 			l.To = max(l.To, min(w.Through, p.Last()))
@@ -75,7 +75,7 @@ func (c *Consumer) readPage(env *Env, in *Instance, pl pagePlan, size log.PageLi
 		page.Advances = page.Advances || l.To > l.From
 		page.Suspect = page.Suspect || l.From < min(l.To, p.SuspectThrough)
 	})
-	if pl.oneAtATime {
+	if plan.oneAtATime {
 		for rec := range found.Records.All() {
 			page.isolated = IsolatedRecord{Epoch: c.Leases[first[rec.Topic]+rec.Partition].Epoch, Position: rec.Position}
 		}

@@ -34,6 +34,7 @@ type unhandledRun struct {
 
 func (r unhandledRun) has(p api.Position) bool { return r.After < p && p <= r.Through }
 
+// emits reports whether the consumer keeps the marks that this file describes.
 func (c *Consumer) emits(env *Env) bool { return c.Key.Type == api.Projection && env.Uses(2) }
 
 func (c *Consumer) keyIn(span store.Span, topic log.TopicID) []byte {
@@ -66,18 +67,17 @@ func (c *Consumer) saveEmitMarks(env *Env, kept []string) {
 		if !c.emits(env) || s.Topic == 0 || slices.Contains(kept, s.Name) {
 			continue
 		}
-		key, left := c.keyIn(store.Emitted, s.Topic), savedMarks{Lookups: c.Lookups}
+		key, saved := c.keyIn(store.Emitted, s.Topic), savedMarks{Lookups: c.Lookups}
 		for _, slot := range c.SlotsOf(s.Topic) {
-			left.Through = append(left.Through, slot.DeliveredThrough)
+			saved.Through = append(saved.Through, slot.DeliveredThrough)
 		}
 		// One command can remove two versions, so merge with the row at the time of the write.
 		env.Writes = append(env.Writes, func(b *store.Batch) {
-			if value, ok := b.Get(key); ok {
-				for i, through := range store.Decode[savedMarks](value).Through {
-					left.Through[i] = max(left.Through[i], through)
-				}
+			stored, _ := store.Lookup[savedMarks](b.Reader, key)
+			for i, through := range stored.Through {
+				saved.Through[i] = max(saved.Through[i], through)
 			}
-			b.Set(key, store.Encode(left))
+			b.Set(key, store.Encode(saved))
 		})
 	}
 }
@@ -87,13 +87,12 @@ func (c *Consumer) restoreEmitMarks(env *Env, topic log.TopicID, slots []Slot) {
 	if !c.emits(env) {
 		return
 	}
-	if value, ok := env.Rows.Get(c.keyIn(store.Emitted, topic)); ok {
-		left := store.Decode[savedMarks](value)
+	if saved, ok := store.Lookup[savedMarks](env.Rows, c.keyIn(store.Emitted, topic)); ok {
 		for i := range slots {
-			slots[i].DeliveredThrough = left.Through[i]
+			slots[i].DeliveredThrough = saved.Through[i]
 		}
 		if len(c.Sources) == 0 && len(c.Lookups) == 0 {
-			c.Lookups = left.Lookups
+			c.Lookups = saved.Lookups
 		}
 	}
 }
@@ -149,11 +148,7 @@ func typeOf(rec *encoded.Record) string {
 }
 
 func (c *Consumer) unhandledRun(env *Env, p SlotRef, recordType string) (run unhandledRun, found bool) {
-	value, found := env.Rows.Get(c.runKey(p.Topic.ID, p.Partition, recordType))
-	if found {
-		run = store.Decode[unhandledRun](value)
-	}
-	return run, found
+	return store.Lookup[unhandledRun](env.Rows, c.runKey(p.Topic.ID, p.Partition, recordType))
 }
 
 // markRunUnemitted marks the records of a type as unemitted, through a position.

@@ -157,7 +157,8 @@ func (c *Consumer) replayed(env *Env) bool {
 		c.hasNoRecords(env, func(p SlotRef) log.Window { return p.requiredWindow(p.Checkpoint, p.Source.RebuildTarget) })
 }
 
-// FinishRebuild ends a rebuild.
+// FinishRebuild ends a rebuild for which [Consumer.Rebuilt] is true. The caller switches the
+// tables.
 func (c *Consumer) FinishRebuild(env *Env) {
 	if c.Rebuild = nil; env.Uses(2) {
 		c.LastRebuild.Finished, c.Rollout = env.Time, Rollout{}

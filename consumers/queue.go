@@ -9,6 +9,43 @@ import (
 	"github.com/logd/logd/log"
 )
 
+// IsQueue reports whether workers compete for the consumer's records.
+func (c *Consumer) IsQueue() bool { return c.Key.Type == api.Queue }
+
+// Ordered reports whether a queue allows only one record of each key in flight.
+func (c *Consumer) Ordered() bool { return isTrue(c.Settings.OrderedByKey) }
+
+// reconcileQueue puts each checkpoint just below the partition's oldest job.
+func (c *Consumer) reconcileQueue(env *Env) {
+	for i := range c.Slots {
+		c.Slots[i].Checkpoint = c.Slots[i].Frontier
+	}
+	var topic log.TopicID
+	var slots []Slot
+	for i := range c.Jobs {
+		if j := &c.Jobs[i]; !j.Redriven {
+			if j.Topic != topic {
+				topic, slots = j.Topic, c.SlotsOf(j.Topic)
+			}
+			slots[j.Partition].Checkpoint = min(slots[j.Partition].Checkpoint, j.Position-1)
+		}
+	}
+	for _, l := range c.Retries {
+		if slots := c.SlotsOf(l.Topic); slots != nil && !l.Redriven {
+			slots[l.Partition].Checkpoint = min(slots[l.Partition].Checkpoint, l.First-1)
+		}
+	}
+	if c.LastError != "" && !slices.ContainsFunc(c.Jobs, func(j jobs.Job) bool { return j.Attempts > 0 }) && c.DeadLetters+len(c.Retries) == 0 {
+		c.LastError = ""
+	}
+	if env.Uses(2) {
+		if c.WakeAt = c.NextRetry(env.Now); len(c.Erasing) > 0 {
+			c.WakeAt = max(env.Now, 1)
+		}
+		c.noteReady(env)
+	}
+}
+
 // Waiting workers write nothing, so the replicated state does not list them. But a waiting
 // worker takes a ready job at once, so a queue whose work has been ready for workerGrace is
 // reported as having no worker.
@@ -68,42 +105,5 @@ func (c *Consumer) countJobs(env *Env, counts *api.QueueCounts) {
 		counts.Stalled = api.StallMaxInFlight
 	case env.Uses(2) && counts.InFlight == 0 && !recent(c.LastActivity) && (overdue(unseen) || overdue(c.ReadySince)):
 		counts.Stalled = api.StallNoWorker
-	}
-}
-
-// IsQueue reports whether workers compete for the consumer's records.
-func (c *Consumer) IsQueue() bool { return c.Key.Type == api.Queue }
-
-// Ordered reports whether a queue allows only one record of each key in flight.
-func (c *Consumer) Ordered() bool { return isTrue(c.Settings.OrderedByKey) }
-
-// reconcileQueue puts each checkpoint just below the partition's oldest job.
-func (c *Consumer) reconcileQueue(env *Env) {
-	for i := range c.Slots {
-		c.Slots[i].Checkpoint = c.Slots[i].Frontier
-	}
-	var topic log.TopicID
-	var slots []Slot
-	for i := range c.Jobs {
-		if j := &c.Jobs[i]; !j.Redriven {
-			if j.Topic != topic {
-				topic, slots = j.Topic, c.SlotsOf(j.Topic)
-			}
-			slots[j.Partition].Checkpoint = min(slots[j.Partition].Checkpoint, j.Position-1)
-		}
-	}
-	for _, l := range c.Retries {
-		if slots := c.SlotsOf(l.Topic); slots != nil && !l.Redriven {
-			slots[l.Partition].Checkpoint = min(slots[l.Partition].Checkpoint, l.First-1)
-		}
-	}
-	if c.LastError != "" && !slices.ContainsFunc(c.Jobs, func(j jobs.Job) bool { return j.Attempts > 0 }) && c.DeadLetters+len(c.Retries) == 0 {
-		c.LastError = ""
-	}
-	if env.Uses(2) {
-		if c.WakeAt = c.NextRetry(env.Now); len(c.Erasing) > 0 {
-			c.WakeAt = max(env.Now, 1)
-		}
-		c.noteReady(env)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/logd/logd/internal/protocol/validate"
 )
 
+// bound limits a slot's destination to what the reset's preview counted.
 func (c *Consumer) bound(b command.ResetBounds, p SlotRef, to api.Position) api.Position {
 	if b.Head != nil {
 		to = min(to, max(*b.Head, p.Topic.RemovedThrough))
@@ -79,9 +80,9 @@ func (c *Consumer) reset(env *Env, req *command.Reset, bounds command.ResetBound
 			visit(p, to)
 		}
 		c.passGap(p)
-		earlier := p.nextPreReset(req.Force && !bounds.Forward)
+		preReset := p.nextPreReset(req.Force && !bounds.Forward)
 		if p.reset(to, revision); keepsPreReset {
-			p.PreReset = earlier
+			p.PreReset = preReset
 		}
 		p.deferStart(env, req.To)
 		c.Queue.Drop(&env.Writes, jobs.InPartition(p.Topic.ID, p.Partition, false))

@@ -48,15 +48,9 @@ func partitionsKey(id TopicID) []byte { return store.Topics.Key(1, uint64(id)) }
 // Load reads the catalog, and rebuilds each topic's tail.
 func Load(rows *store.Reader) *Catalog {
 	c := &Catalog{topics: new(btree.Map[TopicID, *Topic]), names: new(btree.Map[string, TopicID]), versionCache: new(versionCache)}
-	if value, ok := rows.Get(countersKey); ok {
-		c.Counters = store.Decode[Counters](value)
-	}
-	if value, ok := rows.Get(lostKey); ok {
-		c.lost = store.Decode[[]lostRange](value)
-	}
-	if value, ok := rows.Get(timeCapsKey); ok {
-		c.timeCaps = store.Decode[[]timeCap](value)
-	}
+	c.Counters, _ = store.Lookup[Counters](rows, countersKey)
+	c.lost, _ = store.Lookup[[]lostRange](rows, lostKey)
+	c.timeCaps, _ = store.Lookup[[]timeCap](rows, timeCapsKey)
 	r := c.Reader(rows)
 	for _, value := range rows.Prefixed(store.Topics.Key(0)) {
 		t := store.Decode[*Topic](value)

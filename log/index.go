@@ -24,10 +24,8 @@ type indexProgress struct {
 }
 
 func (r *Reader) indexProgress(t *Topic) indexProgress {
-	if value, ok := r.Rows.Get(t.key(store.IndexMarks)); ok {
-		return store.Decode[indexProgress](value)
-	}
-	return indexProgress{}
+	progress, _ := store.Lookup[indexProgress](r.Rows, t.key(store.IndexMarks))
+	return progress
 }
 
 func (w *Writer) setIndexProgress(t *Topic, m indexProgress) {

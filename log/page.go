@@ -35,7 +35,7 @@ func (p *Page) Add(size PageLimit, rec *encoded.Record) bool {
 	}
 	p.Records.Append(rec)
 	if p.Bytes += len(rec.Body); p.Records.Len() == sampleRecords {
-		// Growing step by step would copy a long page five times over.
+		// Growing the buffer by appends would copy a long page about five times.
 		left := cmp.Or(size.Records, validate.DefaultPageRecords) - sampleRecords
 		each := len(p.Records.Bytes())/sampleRecords + 1
 		p.Records.Grow(max(min(left*(each+each/16), cmp.Or(size.Bytes, api.MaxPageBytes)-p.Bytes, maxPresizedBytes), 0))

@@ -44,7 +44,7 @@ var lostKey = append(store.Globals.Key(), "lost"...)
 // its history can have assigned by now.
 func (w *Writer) SkipLostPositions(now time.Time) error {
 	head := clockPosition(now)
-	if head <= w.Head { // An earlier restore had a clock that was ahead.
+	if head <= w.Head { // An earlier restore used a clock that was ahead.
 		head += w.Head
 	}
 	if !now.After(earliestTime) || head > maxPosition-roomAfterRestore {

@@ -134,13 +134,12 @@ func (r *Reader) Backlog(t *Topic, partition int, after api.Position) Backlog {
 	if !ok {
 		return Backlog{}
 	}
-	for run := range r.runs(t, partition, rec.Position) {
-		if i, found := slices.BinarySearch(run.positions, rec.Position); found {
-			return Backlog{Records: t.Partitions[partition].Count - run.ordinal(i) + 1, First: rec.Position, Time: rec.Time}
-		}
+	left := r.IndexedBacklog(t, partition, rec.Position-1)
+	if left.First != rec.Position {
+		store.Corrupt("record %d of topic %q is not in its partition's index", rec.Position, t.Name)
 	}
-	store.Corrupt("record %d of topic %q is not in its partition's index", rec.Position, t.Name)
-	return Backlog{}
+	left.Time = rec.Time
+	return left
 }
 
 // IndexedBacklog is a cheaper [Reader.Backlog] that reads one index row and no record. It leaves

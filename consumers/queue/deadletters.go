@@ -75,10 +75,8 @@ func selected(env *consumers.Env, c *consumers.Consumer, req *command.DeadLetter
 			}
 		}
 		for _, p := range distinct(req.Positions) {
-			if value, ok := env.Rows.Get(c.LetterKey(p)); ok {
-				if d := store.Decode[jobs.DeadLetter](value); wanted(p, d) && !yield(p, d) {
-					return
-				}
+			if d, ok := store.Lookup[jobs.DeadLetter](env.Rows, c.LetterKey(p)); ok && wanted(p, d) && !yield(p, d) {
+				return
 			}
 		}
 	}

@@ -194,7 +194,7 @@ func (r *receiver) deliverNew() {
 		}
 	}
 	for p := range c.SlotRefs(env) {
-		p.Frontier = max(p.Frontier, p.Last()) // The last records may be gone.
+		p.Frontier = max(p.Frontier, p.Last()) // A partition's last records may have been removed, and so not scanned.
 	}
 }
 

@@ -27,6 +27,14 @@ func Decode[T any](data []byte) (v T) {
 	return v
 }
 
+// Lookup reads and decodes a row. It returns the zero value if there is none.
+func Lookup[T any](r *Reader, key []byte) (v T, found bool) {
+	if data, found := r.Get(key); found {
+		return Decode[T](data), true
+	}
+	return v, false
+}
+
 // pageItems is the number of list items in a row. With more, a change writes fewer but
 // larger rows.
 const pageItems = 16
