@@ -16,26 +16,26 @@ import (
 	"github.com/logd/logd/internal/testkit"
 )
 
-var stormSeed = flag.Uint64("storm", 1, "the seed of the storm test; 0 picks one")
+var chaosSeed = flag.Uint64("chaos", 1, "the seed of the test with random faults; 0 picks one")
 
 // Instances come and go, operators interfere, handlers fail and requests are lost,
-// delayed and repeated. The tables must still end as the fold of the log.
-func TestTablesAreExactThroughAStorm(t *testing.T) {
+// delayed and repeated. The tables must still equal one pass over the log.
+func TestTablesAreExactUnderRandomFaults(t *testing.T) {
 	both(t, func(e *env) {
-		seed := *stormSeed
+		seed := *chaosSeed
 		for seed == 0 {
 			seed = rand.Uint64()
 		}
 		e.Log("seed", seed)
 		plan := rand.New(rand.NewPCG(seed, 0))
 		var mu sync.Mutex
-		weather := rand.New(rand.NewPCG(seed, 1))
+		faults := rand.New(rand.NewPCG(seed, 1))
 		oneIn := func(n int) bool {
 			mu.Lock()
 			defer mu.Unlock()
-			return weather.IntN(n) == 0
+			return faults.IntN(n) == 0
 		}
-		stormy := e.through(func(ctx context.Context, req wire.Request, send func() (any, error)) (any, error) {
+		faulty := e.through(func(ctx context.Context, req wire.Request, send func() (any, error)) (any, error) {
 			if req.Op == wire.GetCluster.Op {
 				return send()
 			}
@@ -71,12 +71,12 @@ func TestTablesAreExactThroughAStorm(t *testing.T) {
 			}))
 		}
 		operator := define(e.c, "")
-		stops := []func(){e.run(define(stormy, ""))}
+		stops := []func(){e.run(define(faulty, ""))}
 		for range 30 {
 			e.fill([]string{a, b}[plan.IntN(2)], 30, 12)
 			switch plan.IntN(10) {
 			case 0, 1, 2:
-				stops = append(stops, e.run(define(stormy, "")))
+				stops = append(stops, e.run(define(faulty, "")))
 			case 3, 4:
 				if i := plan.IntN(len(stops)); len(stops) > 1 {
 					stops[i]()

@@ -14,7 +14,7 @@ import (
 	"github.com/logd/logd/internal/testkit"
 )
 
-func TestARebuildThatWouldDecideOnTodaysDataIsRefused(t *testing.T) {
+func TestARebuildThatWouldReadDifferentDataIsRefused(t *testing.T) {
 	t.Parallel()
 	type reader struct {
 		*env
@@ -64,7 +64,7 @@ func TestARebuildThatWouldDecideOnTodaysDataIsRefused(t *testing.T) {
 	}
 }
 
-func TestAReadUpToTheRecordInHandGivesTheSameRowsInARebuild(t *testing.T) {
+func TestAReadUpToTheCurrentRecordGivesTheSameRowsInARebuild(t *testing.T) {
 	both(t, func(e *env) {
 		topic, limits := e.topic("t", 2), e.topic("limits", 2)
 		table := client.NewTable[int](e.c, e.name("rows"))

@@ -15,11 +15,11 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/client/internal/runner"
+	"github.com/logd/logd/internal/rpc"
 	"github.com/logd/logd/internal/testkit"
 )
 
-// kinds makes, for each kind of consumer that applies pages, one with a step for a
-// handler.
+// kinds has a constructor for each kind of consumer that applies pages. Step is its handler.
 var kinds = map[string]func(*env, client.ConsumerConfig, func(context.Context, added) error) *client.Consumer{
 	"table": func(e *env, cfg client.ConsumerConfig, step func(context.Context, added) error) *client.Consumer {
 		count, _ := e.counter(e.c, cfg, step)
@@ -53,6 +53,9 @@ func everyKind(t *testing.T, test func(e *env, define definer)) {
 		})
 	}
 }
+
+// simulateWork makes a handler slow. No test relies on it to wait for something else.
+func simulateWork(ctx context.Context, d time.Duration) { rpc.Sleep(ctx, d) }
 
 func checkpoint(r api.Report, partition int) api.Position {
 	return r.Topics[0].Partitions[partition].Checkpoint
@@ -95,7 +98,7 @@ func TestAPoisonRecordHaltsWithEverythingBeforeItCommitted(t *testing.T) {
 	})
 }
 
-func TestTheSkipPolicyKeepsAnAccountAndGoesOn(t *testing.T) {
+func TestTheSkipPolicyListsTheRecordAndGoesOn(t *testing.T) {
 	everyKind(t, func(e *env, define definer) {
 		topic := e.topic("t", 2)
 		first := e.fill(topic, 20, 5)
@@ -155,7 +158,7 @@ func TestAPauseStopsAtTheNextRecordAndCommitsWhatIsDone(t *testing.T) {
 		started := make(chan bool, 400)
 		c := define(reading(topic), func(ctx context.Context, ev added) error {
 			if started <- true; slow.Load() {
-				time.Sleep(50 * time.Millisecond)
+				simulateWork(ctx, 50*time.Millisecond)
 			}
 			return seen.add(ctx, ev)
 		})
@@ -197,7 +200,7 @@ func TestACleanStopCommitsWhatIsDoneAndTheNextRunGoesOn(t *testing.T) {
 	})
 }
 
-func TestAHandlerThatOutlastsTheDrainIsCancelledAndNotBlamed(t *testing.T) {
+func TestAHandlerThatOutlastsTheDrainIsCancelledAndCostsNoAttempt(t *testing.T) {
 	everyKind(t, func(e *env, define definer) {
 		topic := e.topic("t", 1)
 		first := e.fill(topic, 3, 1)
@@ -304,7 +307,7 @@ func TestWaitPassesOverOtherTopicsAndFilteredTypes(t *testing.T) {
 	})
 }
 
-// Case: one of several parallel handlers fails at record 40 of 150.
+// One of several parallel handlers fails at record 40 of 150.
 func TestAFailureHoldsBackItsOwnPartitionOnly(t *testing.T) {
 	both(t, func(e *env) {
 		topic := e.topic("t", 3)
@@ -337,7 +340,7 @@ func TestAPageHandlersFailureIsNarrowedToOneRecord(t *testing.T) {
 		first := e.fill(topic, 100, 1)
 		route := client.Route(e.c, e.name("r"), reading(topic), client.OnPage(func(_ context.Context, _ *client.Tx, page []client.Message) error {
 			if slices.ContainsFunc(page, func(m client.Message) bool { return m.Position == first+37 }) {
-				return api.ErrConflict // Its own, which is an attempt like any other.
+				return api.ErrConflict // A handler's own conflict counts as an attempt.
 			}
 			return nil
 		}))

@@ -20,28 +20,28 @@ type Removed struct{ N int }
 
 func (Removed) EventType() string { return "removed" }
 
-// payer counts records by key, and emits each to out.
-type payer struct {
+// emitter counts records by key, and emits each to out.
+type emitter struct {
 	*env
 	out    string
 	counts *client.Table[int]
 }
 
-func (e *env) payer() payer {
-	return payer{e, e.topic("out", 1), client.NewTable[int](e.c, e.name("counts"))}
+func (e *env) emitter() emitter {
+	return emitter{e, e.topic("out", 1), client.NewTable[int](e.c, e.name("counts"))}
 }
 
-func (p payer) pay(ctx context.Context, tx *client.Tx, m client.Message) error {
+func (p emitter) emit(ctx context.Context, tx *client.Tx, m client.Message) error {
 	return errors.Join(
 		p.counts.In(tx).Update(ctx, m.Key, func(n int) int { return n + 1 }),
 		tx.Append(p.out, api.Draft{Value: m.Value}))
 }
 
-func paying[T client.Typed](p payer) handler {
-	return client.On(func(ctx context.Context, tx *client.Tx, ev client.Event[T]) error { return p.pay(ctx, tx, ev.Message) })
+func emitOn[T client.Typed](p emitter) handler {
+	return client.On(func(ctx context.Context, tx *client.Tx, ev client.Event[T]) error { return p.emit(ctx, tx, ev.Message) })
 }
 
-func (p payer) define(version int, cfg client.ConsumerConfig, handlers ...handler) *client.Consumer {
+func (p emitter) define(version int, cfg client.ConsumerConfig, handlers ...handler) *client.Consumer {
 	cfg.Version = version
 	return client.Project(p.c, p.name("p"), client.Tables(p.counts), cfg, handlers...)
 }
@@ -57,8 +57,8 @@ func (e *env) catchUp(c *client.Consumer) api.Report {
 
 func TestAProjectionThatIsDeletedAndStartedAgainEmitsNothingTwice(t *testing.T) {
 	both(t, func(e *env) {
-		topic, p := e.topic("t", 4), e.payer()
-		projection := p.define(1, reading(topic), paying[Added](p))
+		topic, p := e.topic("t", 4), e.emitter()
+		projection := p.define(1, reading(topic), emitOn[Added](p))
 		for round := 1; round <= 3; round++ {
 			e.fill(topic, 10, 5)
 			e.catchUp(projection)
@@ -73,19 +73,19 @@ func TestAProjectionThatIsDeletedAndStartedAgainEmitsNothingTwice(t *testing.T) 
 
 func TestATopicThatAProjectionDropsAndReadsAgainEmitsNothingTwice(t *testing.T) {
 	both(t, func(e *env) {
-		a, b, p := e.topic("a", 2), e.topic("b", 3), e.payer()
+		a, b, p := e.topic("a", 2), e.topic("b", 3), e.emitter()
 		e.fill(b, 10, 5)
-		e.catchUp(p.define(1, reading(a, b), paying[Added](p)))
-		e.catchUp(p.define(2, reading(a), paying[Added](p)))
+		e.catchUp(p.define(1, reading(a, b), emitOn[Added](p)))
+		e.catchUp(p.define(2, reading(a), emitOn[Added](p)))
 		e.fill(b, 3, 3)
-		e.catchUp(p.define(3, reading(a, b), paying[Added](p)))
+		e.catchUp(p.define(3, reading(a, b), emitOn[Added](p)))
 		e.equal(e.records(p.out), 13)
 	})
 }
 
 func TestASkippedRecordIsEmittedOnceByTheRebuildThatAppliesIt(t *testing.T) {
 	both(t, func(e *env) {
-		topic, p := e.topic("t", 2), e.payer()
+		topic, p := e.topic("t", 2), e.emitter()
 		cfg := reading(topic)
 		cfg.OnPoison, cfg.MaxAttempts = api.PolicySkip, 1
 		failingAt := func(version, bad int) *client.Consumer {
@@ -93,7 +93,7 @@ func TestASkippedRecordIsEmittedOnceByTheRebuildThatAppliesIt(t *testing.T) {
 				if ev.Data.N == bad {
 					return errBoom
 				}
-				return p.pay(ctx, tx, ev.Message)
+				return p.emit(ctx, tx, ev.Message)
 			}))
 		}
 		e.fill(topic, 10, 5)
@@ -111,9 +111,9 @@ func TestASkippedRecordIsEmittedOnceByTheRebuildThatAppliesIt(t *testing.T) {
 
 func TestARebuildEmitsAgainOnlyWhenAskedTo(t *testing.T) {
 	both(t, func(e *env) {
-		topic, p := e.topic("t", 2), e.payer()
+		topic, p := e.topic("t", 2), e.emitter()
 		e.fill(topic, 10, 5)
-		projection := p.define(1, reading(topic), paying[Added](p))
+		projection := p.define(1, reading(topic), emitOn[Added](p))
 		e.catchUp(projection)
 		for _, step := range []struct {
 			again bool
@@ -130,11 +130,11 @@ func TestARebuildEmitsAgainOnlyWhenAskedTo(t *testing.T) {
 func TestARecordThatIsSkippedAheadOfTheCheckpointIsStillEmitted(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t, embedded())
-	topic, p := e.topic("t", 1), e.payer()
+	topic, p := e.topic("t", 1), e.emitter()
 	first := e.fill(topic, 3, 1)
 	cfg := reading(topic)
 	cfg.OnPoison, cfg.MaxAttempts = api.PolicySkip, 1
-	projection := p.define(1, cfg, paying[Added](p))
+	projection := p.define(1, cfg, emitOn[Added](p))
 	e.ok(projection.Declare(e.ctx))
 	conn, key := (*rpc.Conn)(e.c), projection.Key()
 	page := testkit.Must(wire.Poll.Call(e.ctx, conn, &wire.PollRequest{ConsumerKey: key, Instance: "i"}))
@@ -142,13 +142,13 @@ func TestARecordThatIsSkippedAheadOfTheCheckpointIsStillEmitted(t *testing.T) {
 	testkit.Must(wire.Leave.Call(e.ctx, conn, &wire.LeaveRequest{ConsumerKey: key, Instance: "i"}))
 	e.catchUp(projection)
 	e.equal(e.records(p.out), 2)
-	e.catchUp(p.define(2, cfg, paying[Added](p)))
+	e.catchUp(p.define(2, cfg, emitOn[Added](p)))
 	e.equal(e.records(p.out), 3)
 }
 
 func TestEachRecordIsEmittedOnceWhileVersionsOverlap(t *testing.T) {
 	both(t, func(e *env) {
-		topic, p := e.topic("t", 4), e.payer()
+		topic, p := e.topic("t", 4), e.emitter()
 		var want []string
 		appendSome := func() {
 			var records []api.Draft
@@ -161,7 +161,7 @@ func TestEachRecordIsEmittedOnceWhileVersionsOverlap(t *testing.T) {
 		}
 		cfg := reading(topic)
 		cfg.PageSize = 7
-		all := []handler{paying[Added](p), paying[Removed](p)}
+		all := []handler{emitOn[Added](p), emitOn[Removed](p)}
 		var last *client.Consumer
 		for version, handlers := range [][]handler{all[:1], all, all[1:], all} {
 			appendSome()

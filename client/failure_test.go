@@ -9,11 +9,10 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/protocol/wire"
-	"github.com/logd/logd/internal/rpc"
 	"github.com/logd/logd/internal/testkit"
 )
 
-func TestARefusalThatAnyRecordWouldMeetMakesNonePoison(t *testing.T) {
+func TestAnErrorThatIsNoRecordsFaultMakesNonePoison(t *testing.T) {
 	t.Parallel()
 	for _, test := range []struct {
 		op   *wire.Op
@@ -42,7 +41,7 @@ func TestARefusalThatAnyRecordWouldMeetMakesNonePoison(t *testing.T) {
 	}
 }
 
-func TestARecordIsNotBlamedForTheTimeThatOthersTook(t *testing.T) {
+func TestARecordDoesNotTimeOutBecauseEarlierOnesWereSlow(t *testing.T) {
 	everyKind(t, func(e *env, define definer) {
 		topic := e.topic("t", 1)
 		e.fill(topic, 4, 1)
@@ -52,7 +51,7 @@ func TestARecordIsNotBlamedForTheTimeThatOthersTook(t *testing.T) {
 		c := define(cfg, func(ctx context.Context, _ added) error {
 			deadline, _ := ctx.Deadline()
 			deadlines[deadline]++
-			rpc.Sleep(ctx, cfg.MaxPollInterval/20)
+			simulateWork(ctx, cfg.MaxPollInterval/20)
 			return nil
 		})
 		stop := e.run(c)
@@ -66,7 +65,7 @@ func TestARecordIsNotBlamedForTheTimeThatOthersTook(t *testing.T) {
 	})
 }
 
-func TestAViewIsNotResetIntoThePageInHandUnforced(t *testing.T) {
+func TestResettingAViewIntoItsRunningPageNeedsForce(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t, embedded())
 	topic, g := e.topic("t", 1), e.gate()

@@ -64,14 +64,14 @@ func TestAnIdleAutomaticGroupCommitsAndSeekMovesIt(t *testing.T) {
 func TestAManualGroupGetsToCommitBeforeAHandover(t *testing.T) {
 	both(t, func(e *env) {
 		topic := e.topic("t", 2)
-		e.sweep(topic, 2, 0)
+		e.appendToEachPartition(topic, 2, 0)
 		a, b := e.join(topic, client.CommitManually), e.join(topic, client.CommitManually)
 		e.equal(len(e.poll(a)), 2)
 		e.equal(len(testkit.Must(b.Poll(e.ctx, 0))), 0)
 		e.equal(len(e.poll(a)), 0)
 		e.ok(a.Commit(e.ctx))
 
-		last := e.sweep(topic, 2, 1)
+		last := e.appendToEachPartition(topic, 2, 1)
 		mine, theirs := e.poll(a), e.poll(b)
 		e.equal([]any{len(mine), len(theirs), mine[0] + theirs[0]}, []any{1, 1, 2*last - 1})
 
@@ -81,14 +81,14 @@ func TestAManualGroupGetsToCommitBeforeAHandover(t *testing.T) {
 	})
 }
 
-func TestAnAutomaticGroupCommitsEveryFiveSecondsThoughItIsNeverIdle(t *testing.T) {
+func TestAnAutomaticGroupCommitsPeriodicallyThoughItIsNeverIdle(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t, embedded())
 	topic := e.topic("t", 1)
 	first := e.fill(topic, 12, 1)
 	g := e.join(topic, client.CommitAutomatically)
 	e.poll(g)
-	time.Sleep(5 * time.Second)
+	client.MakeAutoCommitDue(g)
 	e.equal(e.poll(g), run(first+4, 4))
 	e.equal(checkpoint(testkit.Must(e.c.Consumer(api.Group, e.name("g")).Report(e.ctx)), 0), first+3)
 }

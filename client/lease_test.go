@@ -20,8 +20,8 @@ import (
 	"github.com/logd/logd/internal/testkit"
 )
 
-// sweep appends one record to each partition, and returns the last position.
-func (e *env) sweep(topic string, partitions, n int) api.Position {
+// appendToEachPartition appends one record to each partition, and returns the last position.
+func (e *env) appendToEachPartition(topic string, partitions, n int) api.Position {
 	drafts := make([]api.Draft, partitions)
 	for i := range drafts {
 		drafts[i] = client.NewEvent("", Added{n})
@@ -46,7 +46,7 @@ func TestASlowPartitionDoesNotStopTheOthers(t *testing.T) {
 		e.run(route)
 		var want [2][]api.Position
 		for i := range 30 {
-			last := e.sweep(topic, 2, i)
+			last := e.appendToEachPartition(topic, 2, i)
 			want[0], want[1] = append(want[0], last-1), append(want[1], last)
 		}
 		e.until(route, func(r api.Report) bool { return *r.Topics[0].Partitions[1].Pending == 0 })
@@ -67,18 +67,18 @@ func TestAFourthInstanceMovesThreeOfTwelvePartitionsAndStopsNoOther(t *testing.T
 		}
 		before := e.spread(route, 3).Topics[0].Partitions
 
-		// The newcomer joins but hears nothing, so the handover stays unfinished.
-		deaf := e.gate()
+		// The new instance joins but its reply is withheld, so the handover stays unfinished.
+		withheld := e.gate()
 		late := client.Route(e.through(func(_ context.Context, req wire.Request, send func() (any, error)) (any, error) {
 			out, err := send()
 			if req.Op == wire.Poll.Op {
-				deaf.pass()
+				withheld.pass()
 			}
 			return out, err
 		}), e.name("r"), reading(topic), onAdded(seen.add))
-		want := run(e.sweep(topic, 12, 0)-11, 12)
+		want := run(e.appendToEachPartition(topic, 12, 0)-11, 12)
 		e.run(late)
-		receive(e, deaf.reached)
+		receive(e, withheld.reached)
 		after := e.spread(route, 4).Topics[0].Partitions
 		var stayed []int
 		for i := range after {
@@ -87,12 +87,12 @@ func TestAFourthInstanceMovesThreeOfTwelvePartitionsAndStopsNoOther(t *testing.T
 			}
 		}
 		e.equal(len(stayed), 9)
-		last := e.sweep(topic, 12, 1)
+		last := e.appendToEachPartition(topic, 12, 1)
 		e.until(route, func(r api.Report) bool {
 			return !slices.ContainsFunc(stayed, func(i int) bool { return checkpoint(r, i) < last })
 		})
 
-		deaf.open()
+		withheld.open()
 		e.caughtUp(route)
 		e.equal(seen.sorted(), append(want, run(last-11, 12)...))
 		hosts := 0
@@ -235,34 +235,34 @@ func TestAHandlerThatNeverReturnsLosesItsPartition(t *testing.T) {
 }
 
 const (
-	doomedAddrEnv  = "LOGD_TEST_DOOMED_ADDR"
-	doomedTopicEnv = "LOGD_TEST_DOOMED_TOPIC"
-	doomedExit     = 7
+	crashAddrEnv  = "LOGD_TEST_CRASH_ADDR"
+	crashTopicEnv = "LOGD_TEST_CRASH_TOPIC"
+	crashExitCode = 7
 )
 
-func doomedConsumer(c *client.Client, topic string) (*client.Consumer, *client.Table[int]) {
+func crashingConsumer(c *client.Client, topic string) (*client.Consumer, *client.Table[int]) {
 	cfg := reading(topic)
 	cfg.LeaseTTL, cfg.MaxAttempts = 2*time.Second, 2
 	table := client.NewTable[int](c, topic+".counts")
 	return client.Project(c, topic, client.Tables(table), cfg, counting(table, func(_ context.Context, ev added) error {
 		if ev.Data.N == 399 {
-			os.Exit(doomedExit)
+			os.Exit(crashExitCode)
 		}
 		return nil
 	})), table
 }
 
-// runDoomedConsumer is the main function of a process that the 400th record kills.
-func runDoomedConsumer(addrs string) {
+// runCrashingConsumer is the main function of a process that the 400th record kills.
+func runCrashingConsumer(addrs string) {
 	c := testkit.Must(client.Connect(client.Config{Addrs: strings.Fields(addrs)}))
-	consumer, _ := doomedConsumer(c, os.Getenv(doomedTopicEnv))
+	consumer, _ := crashingConsumer(c, os.Getenv(crashTopicEnv))
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
 	defer cancel()
 	log.Panic(client.Run(ctx, consumer))
 }
 
-// Case: record 400 of a page kills the consumer's process every time.
-func TestARecordThatKillsTheProcessIsFoundAndNoOtherBlamed(t *testing.T) {
+// Record 400 of a page kills the consumer's process every time.
+func TestOnlyTheRecordThatKillsTheProcessBecomesPoison(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it runs subprocesses")
 	}
@@ -270,7 +270,7 @@ func TestARecordThatKillsTheProcessIsFoundAndNoOtherBlamed(t *testing.T) {
 	e := newEnv(t, cluster().Client())
 	topic := e.topic("t", 4)
 	first := e.fill(topic, 500, 20)
-	consumer, table := doomedConsumer(e.c, topic)
+	consumer, table := crashingConsumer(e.c, topic)
 	e.ok(consumer.Declare(e.ctx))
 
 	ctx, stop := context.WithCancel(e.ctx)
@@ -280,8 +280,8 @@ func TestARecordThatKillsTheProcessIsFoundAndNoOtherBlamed(t *testing.T) {
 	restarting.Go(func() {
 		for ctx.Err() == nil {
 			cmd := exec.CommandContext(ctx, os.Args[0])
-			cmd.Env = append(os.Environ(), doomedAddrEnv+"="+strings.Join(cluster().Addrs(), " "), doomedTopicEnv+"="+topic)
-			if out, err := cmd.CombinedOutput(); ctx.Err() == nil && cmd.ProcessState.ExitCode() != doomedExit {
+			cmd.Env = append(os.Environ(), crashAddrEnv+"="+strings.Join(cluster().Addrs(), " "), crashTopicEnv+"="+topic)
+			if out, err := cmd.CombinedOutput(); ctx.Err() == nil && cmd.ProcessState.ExitCode() != crashExitCode {
 				e.Errorf("the consumer ended with %v: %s", err, out)
 				return
 			}

@@ -39,8 +39,8 @@ func (e *env) topics(counts []int) (names []string) {
 	return names
 }
 
-// scatter appends the records numbered from first, each to a random key and topic.
-func (e *env) scatter(rng *rand.Rand, topics []string, first, n int, into *histories) {
+// appendRandomly appends the records numbered from first, each to a random key and topic.
+func (e *env) appendRandomly(rng *rand.Rand, topics []string, first, n int, into *histories) {
 	var commit api.Commit
 	for i := first; i < first+n; i++ {
 		d := client.NewEvent(fmt.Sprint("k", rng.IntN(40)), Added{i})
@@ -51,11 +51,11 @@ func (e *env) scatter(rng *rand.Rand, topics []string, first, n int, into *histo
 	testkit.Must(e.c.Commit(e.ctx, commit))
 }
 
-// unsteady fails the first attempt at some records. It is slow over some stretches
-// and quick over others, since a lane cuts its pages by that.
-func unsteady(ev added) error {
+// slowOrFailing fails the first attempt at some records. It alternates between slow and
+// quick ranges, because handler speed decides whether a lane splits its pages.
+func slowOrFailing(ctx context.Context, ev added) error {
 	if ev.Data.N/50%2 == 0 {
-		time.Sleep(2 * time.Millisecond)
+		simulateWork(ctx, 2*time.Millisecond)
 	}
 	if ev.Data.N%53 == 0 && ev.Attempt == 1 {
 		return errBoom
@@ -73,18 +73,18 @@ func TestARebuildGivesWhatTheLiveRunGave(t *testing.T) {
 			table := client.NewTable[[]int](e.c, e.name("histories"))
 			project := func() *client.Consumer {
 				return client.Project(e.c, e.name("history"), client.Tables(table), cfg, client.On(func(ctx context.Context, tx *client.Tx, ev added) error {
-					if err := unsteady(ev); err != nil {
+					if err := slowOrFailing(ctx, ev); err != nil {
 						return err
 					}
 					return table.In(tx).Update(ctx, ev.Key, func(seen []int) []int { return append(seen, ev.Data.N) })
 				}))
 			}
 			var want histories
-			e.scatter(rng, cfg.Topics, 0, 150, &want)
+			e.appendRandomly(rng, cfg.Topics, 0, 150, &want)
 			p := project()
 			e.run(p)
 			for first := 150; first < 300; first += 10 {
-				if e.scatter(rng, cfg.Topics, first, 10, &want); first == 200 {
+				if e.appendRandomly(rng, cfg.Topics, first, 10, &want); first == 200 {
 					e.run(project())
 				}
 			}
@@ -103,10 +103,10 @@ func TestARouteAndAGroupGetAKeysRecordsInOrderAcrossTopics(t *testing.T) {
 		cfg := reading(e.topics([]int{4, 6})...)
 		cfg.PageSize = 7
 		var want, routed, polled histories
-		e.scatter(rand.New(rand.NewPCG(1, 0)), cfg.Topics, 0, 200, &want)
+		e.appendRandomly(rand.New(rand.NewPCG(1, 0)), cfg.Topics, 0, 200, &want)
 
-		route := client.Route(e.c, e.name("route"), cfg, onAdded(func(_ context.Context, ev added) error {
-			err := unsteady(ev)
+		route := client.Route(e.c, e.name("route"), cfg, onAdded(func(ctx context.Context, ev added) error {
+			err := slowOrFailing(ctx, ev)
 			if err == nil {
 				routed.add(ev.Key, ev.Data.N)
 			}
@@ -168,7 +168,7 @@ func TestParallelPagesOfALaneOutlastConflictsPoisonAndAHandover(t *testing.T) {
 		cfg := reading(e.topics([]int{3, 4})...)
 		cfg.OnPoison, cfg.PageSize = api.PolicySkip, 8
 		var want histories
-		e.scatter(rand.New(rand.NewPCG(2, 0)), cfg.Topics, 0, records, &want)
+		e.appendRandomly(rand.New(rand.NewPCG(2, 0)), cfg.Topics, 0, records, &want)
 		for key, seen := range want.byKey {
 			if want.byKey[key] = slices.DeleteFunc(seen, func(n int) bool { return n == poison }); len(want.byKey[key]) == 0 {
 				delete(want.byKey, key)
@@ -185,7 +185,7 @@ func TestParallelPagesOfALaneOutlastConflictsPoisonAndAHandover(t *testing.T) {
 					if err := json.Unmarshal(m.Value, &data); err != nil || data.N == poison {
 						return errBoom
 					}
-					if time.Sleep(2 * time.Millisecond); data.N > records/4 {
+					if simulateWork(ctx, 2*time.Millisecond); data.N > records/4 {
 						begin()
 					}
 					if err := errors.Join(

@@ -129,7 +129,7 @@ func TestAWorkerExtendsALongJobAndDrainsOnShutdown(t *testing.T) {
 	})
 }
 
-func TestAJobCutOffByShutdownGoesBackAtOnceAndUnblamed(t *testing.T) {
+func TestAJobCutOffByShutdownGoesBackAtOnceAndCostsNoAttempt(t *testing.T) {
 	both(t, func(e *env) {
 		topic := e.topic("t", 1)
 		e.fill(topic, 1, 1)
@@ -177,9 +177,9 @@ func TestAnOrderedQueueKeepsEachKeysOrderAndAFailingKeyBlocksNoOther(t *testing.
 	})
 }
 
-// hoarder is a worker with one handler, which stops at the gate once the worker
+// prefetchingWorker is a worker with one handler, which stops at the gate once the worker
 // holds jobs that it has not started.
-func (e *env) hoarder(cfg client.ConsumerConfig, g *gate, seen *trail) *client.Consumer {
+func (e *env) prefetchingWorker(cfg client.ConsumerConfig, g *gate, seen *trail) *client.Consumer {
 	var held atomic.Int64
 	c := e.through(func(_ context.Context, req wire.Request, send func() (any, error)) (any, error) {
 		out, err := send()
@@ -206,7 +206,7 @@ func firstAttempt(e *env, seen *trail) func(context.Context, added) error {
 	}
 }
 
-func TestJobsHeldBehindASlowOneGoToOtherWorkersUnblamed(t *testing.T) {
+func TestJobsHeldBehindASlowOneGoToOtherWorkersAsFirstAttempts(t *testing.T) {
 	for name, stopping := range map[string]bool{"running": false, "stopping": true} {
 		t.Run(name, func(t *testing.T) {
 			both(t, func(e *env) {
@@ -215,7 +215,7 @@ func TestJobsHeldBehindASlowOneGoToOtherWorkersUnblamed(t *testing.T) {
 				cfg := reading(topic)
 				cfg.AckTimeout, cfg.DrainTimeout, cfg.MaxAttempts = time.Hour, time.Hour, 1
 				var seen trail
-				slow := e.hoarder(cfg, g, &seen)
+				slow := e.prefetchingWorker(cfg, g, &seen)
 				stop := e.run(slow)
 				receive(e, g.reached)
 				if stopping {
@@ -245,7 +245,7 @@ func TestAWorkerWithSlowHandlersReceivesNothingAhead(t *testing.T) {
 		return send()
 	})
 	work := client.Work(c, e.name("q"), cfg, onAdded(func(ctx context.Context, _ added) error {
-		rpc.Sleep(ctx, 50*time.Millisecond)
+		simulateWork(ctx, 50*time.Millisecond)
 		return nil
 	}))
 	e.run(work)
@@ -291,7 +291,7 @@ func TestJobsThatShareACommitFailAndAreLostOneByOne(t *testing.T) {
 	})
 }
 
-// A closed client stands for a dead process: nothing that it holds is heard of again.
+// Closing the client simulates a crash: its jobs are neither acknowledged nor returned.
 func TestAJobThatKillsItsWorkerIsTheOnlyDeadLetter(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t, embedded())

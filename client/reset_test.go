@@ -93,7 +93,7 @@ func TestAResetDoesNoMoreThanItsPreviewShowed(t *testing.T) {
 	})
 }
 
-func TestEveryRecordIsAppliedOrOnTheAccountThroughResets(t *testing.T) {
+func TestEveryRecordIsAppliedOrCountedAsUndeliveredThroughResets(t *testing.T) {
 	both(t, func(e *env) {
 		const rounds, each = 5, 400
 		topic, out := e.topic("t", 4), e.topic("out", 1)

@@ -34,8 +34,8 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	if addr := os.Getenv(doomedAddrEnv); addr != "" {
-		runDoomedConsumer(addr)
+	if addr := os.Getenv(crashAddrEnv); addr != "" {
+		runCrashingConsumer(addr)
 	}
 	slog.SetDefault(slog.New(slog.DiscardHandler))
 	code := m.Run()

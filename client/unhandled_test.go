@@ -13,22 +13,22 @@ import (
 
 func TestNewCodeCannotGoOnWithoutTheRecordsThatWerePassedOver(t *testing.T) {
 	both(t, func(e *env) {
-		topic, p := e.topic("t", 4), e.payer()
+		topic, p := e.topic("t", 4), e.emitter()
 		appendSome := func() {
 			e.fill(topic, 4, 4)
 			e.append(topic, client.NewEvent("k0", Removed{}), client.NewEvent("k1", Removed{}), api.Draft{})
 		}
 		appendSome()
-		e.catchUp(p.define(1, reading(topic), paying[Added](p)))
+		e.catchUp(p.define(1, reading(topic), emitOn[Added](p)))
 		e.equal(testkit.Must(e.c.Consumer(api.Projection, e.name("p")).Report(e.ctx)).PassedOver, []api.PassedOver{{Type: "", Records: 1}, {Type: "removed", Records: 2}})
-		e.is(p.define(1, reading(topic), paying[Added](p), paying[Removed](p)).Declare(e.ctx), api.ErrInvalid)
-		e.is(p.define(1, reading(topic), client.OnRecord(p.pay)).Declare(e.ctx), api.ErrInvalid)
+		e.is(p.define(1, reading(topic), emitOn[Added](p), emitOn[Removed](p)).Declare(e.ctx), api.ErrInvalid)
+		e.is(p.define(1, reading(topic), client.OnRecord(p.emit)).Declare(e.ctx), api.ErrInvalid)
 
 		// A rebuild emits what was passed over, and no later one does so again.
 		appendSome()
-		e.catchUp(p.define(2, reading(topic), paying[Added](p)))
+		e.catchUp(p.define(2, reading(topic), emitOn[Added](p)))
 		for version := 3; version <= 4; version++ {
-			report := e.catchUp(p.define(version, reading(topic), paying[Added](p), paying[Removed](p)))
+			report := e.catchUp(p.define(version, reading(topic), emitOn[Added](p), emitOn[Removed](p)))
 			e.equal([]int{e.records(p.out), rows(e, p.counts)["k0"]}, []int{12, 4})
 			e.equal(report.PassedOver, []api.PassedOver{{Type: "", Records: 2}})
 		}
@@ -37,10 +37,10 @@ func TestNewCodeCannotGoOnWithoutTheRecordsThatWerePassedOver(t *testing.T) {
 
 func TestAnOlderInstanceWaitsAtATypeThatNewerCodeHandles(t *testing.T) {
 	both(t, func(e *env) {
-		topic, p := e.topic("t", 1), e.payer()
-		older := p.define(1, reading(topic), paying[Added](p))
+		topic, p := e.topic("t", 1), e.emitter()
+		older := p.define(1, reading(topic), emitOn[Added](p))
 		stop := e.run(older)
-		newer := p.define(1, reading(topic), paying[Added](p), paying[Removed](p))
+		newer := p.define(1, reading(topic), emitOn[Added](p), emitOn[Removed](p))
 		e.ok(newer.Declare(e.ctx))
 		e.append(topic, client.NewEvent("k0", Added{}), client.NewEvent("k0", Removed{}))
 		report := e.until(older, func(r api.Report) bool { return r.LastError != "" })
@@ -97,5 +97,5 @@ func TestPassedOverRecordsAreCountedOnceByType(t *testing.T) {
 		e.equal(len(passed), 65)
 		e.equal(passed[:3], []api.PassedOver{{Type: api.OtherTypes, Records: 6}, {Type: "t00", Records: 71}, {Type: "t01", Records: 1}})
 	}
-	e.is(client.Project(e.c, e.name("p"), client.Tables(), reading(topic), paying[Removed](payer{})).Declare(e.ctx), api.ErrInvalid)
+	e.is(client.Project(e.c, e.name("p"), client.Tables(), reading(topic), emitOn[Removed](emitter{})).Declare(e.ctx), api.ErrInvalid)
 }

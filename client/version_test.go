@@ -146,7 +146,7 @@ func TestABrokenNewVersionCostsReadersNothing(t *testing.T) {
 	})
 }
 
-func TestARolledBackProgramIsNamedWithTheWayOut(t *testing.T) {
+func TestTheReportShowsARolledBackProgramAndTheCommandToRun(t *testing.T) {
 	both(t, func(e *env) {
 		topic := e.topic("t", 2)
 		handler := client.OnRecord(func(context.Context, *client.Tx, client.Message) error { return nil })
