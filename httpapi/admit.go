@@ -14,32 +14,32 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-// probes are answered to anyone, and say nothing but whether the node is well.
+// probes need no token, and reveal only whether the node is healthy.
 var probes = []string{httpops.Health.Path, wire.Ready.Path}
 
 // admit passes a request on to the router, or refuses it before its body is read.
 func (s *server) admit(w http.ResponseWriter, r *http.Request) {
-	if r.ContentLength != 0 { // net/http waits for some of a body that nobody wants.
+	if r.ContentLength != 0 { // net/http drains some of an unread body, so that needs a deadline too.
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyIdleTimeout))
 	}
-	// A probe that is refused gets a busy node restarted.
+	// Probes bypass the limit, because a failed probe would get a busy node restarted.
 	if r.ContentLength == 0 && slices.Contains(probes, r.URL.EscapedPath()) {
 		s.router.ServeHTTP(w, r)
 		return
 	}
-	if !s.requests.take(1) {
+	if !s.requests.tryAcquire(1) {
 		w.Header().Set("Connection", "close")
 		s.refuse(w, r, api.ErrOverloaded.Errorf("this node has its limit of %d requests in progress; try another node, or again in a moment", maxRequests))
 		return
 	}
-	defer s.requests.give(1)
+	defer s.requests.release(1)
 
 	var err error
 	page := console.Handler(r)
 	switch {
 	case s.cfg.Authenticate == nil || s.cfg.Open != nil && s.cfg.Open():
 		err = s.checkSite(r)
-	case page == nil: // The console's files are public, since it is they that ask for the token.
+	case page == nil: // The console's files are public, because they show the sign-in page.
 		r, err = s.authenticate(r)
 	}
 	if err != nil {
@@ -64,14 +64,14 @@ func (s *server) refuse(w http.ResponseWriter, r *http.Request, refusal *api.Err
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
 	status := httpwire.Status(refusal.Code)
 	if (status == http.StatusServiceUnavailable || status == http.StatusTooManyRequests) && s.isEventSource(r) {
-		writeComeBack(w, r, refusal)
+		writeRetryEvent(w, r, refusal)
 		return
 	}
 	writeProblem(w, status, refusal)
 }
 
-// authenticate takes a token from the header alone. URLs end up in logs, and a
-// browser would add a cookie to any page's request.
+// authenticate reads the token only from the Authorization header. A URL would end up in logs, and
+// a browser would attach a cookie to any page's request.
 func (s *server) authenticate(r *http.Request) (*http.Request, error) {
 	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
@@ -86,11 +86,11 @@ func (s *server) authenticate(r *http.Request) (*http.Request, error) {
 
 var sameOrigin = http.NewCrossOriginProtection()
 
-// checkSite keeps web pages out of a node that has no tokens. A page of another
-// origin is known by its headers. One whose own name has been pointed at this node
-// is of the same origin to the browser, and is known by that name.
+// checkSite keeps web pages from using a node that has no tokens. A cross-origin request is
+// recognised by its headers. With DNS rebinding the browser sees the same origin, so that is
+// recognised by the Host header.
 func (s *server) checkSite(r *http.Request) error {
-	if !s.answersTo(r.Host) {
+	if !s.isAllowedHost(r.Host) {
 		return api.ErrForbidden.Errorf("without tokens this node answers only to localhost and IP addresses, and not to %.200q; "+
 			"allow that name with --allow-host (in Go, Config.AllowedHosts), or turn tokens on", r.Host)
 	}
@@ -98,7 +98,7 @@ func (s *server) checkSite(r *http.Request) error {
 	if r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Dest") == "document" {
 		return nil
 	}
-	asWrite := *r // The library lets every read pass.
+	asWrite := *r // The library allows every GET, and reads must be checked too.
 	asWrite.Method = http.MethodPost
 	if sameOrigin.Check(&asWrite) != nil {
 		return api.ErrForbidden.Errorf("a web page of another origin may not use this node; serve the page from the same origin, or call logd from your own server")
@@ -106,13 +106,13 @@ func (s *server) checkSite(r *http.Request) error {
 	return nil
 }
 
-func (s *server) answersTo(host string) bool {
-	host = bareHost(host)
+func (s *server) isAllowedHost(host string) bool {
+	host = normalizeHost(host)
 	return host == "" || host == "localhost" || strings.HasSuffix(host, ".localhost") || net.ParseIP(host) != nil ||
-		slices.ContainsFunc(s.cfg.AllowedHosts, func(allowed string) bool { return allowed == "*" || bareHost(allowed) == host })
+		slices.ContainsFunc(s.cfg.AllowedHosts, func(allowed string) bool { return allowed == "*" || normalizeHost(allowed) == host })
 }
 
-func bareHost(host string) string {
+func normalizeHost(host string) string {
 	if name, _, err := net.SplitHostPort(host); err == nil {
 		host = name
 	}

@@ -89,7 +89,7 @@ func TestARequestWithoutATokenIsRefusedBeforeItsBody(t *testing.T) {
 	}
 }
 
-func TestReadersWhoTakeNothingFillABudgetAndNotTheMemory(t *testing.T) {
+func TestStalledReadersFillTheReplyBudgetAndNotTheMemory(t *testing.T) {
 	n := startNode(t)
 	for range 3 {
 		n.Append("t", lines(5, `{"key":"%d","value":"`+strings.Repeat("x", 1_000_000)+`"}`))
@@ -130,16 +130,16 @@ func TestReadersWhoTakeNothingFillABudgetAndNotTheMemory(t *testing.T) {
 	n.Do("GET /v1/topics", "").OK()
 }
 
-// breaksOff is a node that fails in the middle of a download of unknown size.
-type breaksOff struct{ wire.Backend }
+// failingDownload is a node that fails in the middle of a download of unknown size.
+type failingDownload struct{ wire.Backend }
 
-func (breaksOff) Download(_ context.Context, _ wire.Request, w io.Writer) error {
+func (failingDownload) Download(_ context.Context, _ wire.Request, w io.Writer) error {
 	_, err := w.Write(make([]byte, 1<<20))
 	return errors.Join(err, errors.New("the disk failed"))
 }
 
-func TestADownloadThatFailsDoesNotEndAsIfWhole(t *testing.T) {
-	server := httptest.NewServer(httpapi.New(breaksOff{}, httpapi.Config{}))
+func TestADownloadThatFailsDoesNotEndAsIfComplete(t *testing.T) {
+	server := httptest.NewServer(httpapi.New(failingDownload{}, httpapi.Config{}))
 	defer server.Close()
 	if _, err := plain.New(t, server.URL).Try("GET /v1/backup", nil); !errors.Is(err, io.ErrUnexpectedEOF) {
 		t.Errorf("got %v", err)

@@ -13,10 +13,11 @@ import (
 	"github.com/logd/logd/internal/protocol/validate"
 )
 
-// budget is a quantity that requests share, and never wait for.
+// budget is a semaphore that never blocks. Unlike semaphore.Weighted it tells how much is left,
+// and can be overdrawn, both of which [replyMeter] needs.
 type budget struct{ free atomic.Int64 }
 
-func (b *budget) take(n int64) bool {
+func (b *budget) tryAcquire(n int64) bool {
 	for {
 		free := b.free.Load()
 		if free < n {
@@ -28,10 +29,10 @@ func (b *budget) take(n int64) bool {
 	}
 }
 
-func (b *budget) give(n int64) { b.free.Add(n) }
+func (b *budget) release(n int64) { b.free.Add(n) }
 
-// readBody reads the whole body before anything acts on it, so that an upload
-// that is cut short stores nothing and a slow one holds up nobody.
+// readBody reads the whole body before anything acts on it, so that a truncated upload stores
+// nothing and a slow one blocks no other request.
 func (x *exchange) readBody() error {
 	declared := x.r.ContentLength
 	gzipped, err := isGzipped(x.r.Header)
@@ -55,14 +56,14 @@ func (x *exchange) readBody() error {
 	case err != nil:
 		return validate.Invalid("body", "it was cut short after %d bytes: %v", len(x.body), err)
 	}
-	_ = control.SetReadDeadline(time.Time{}) // Left in place, it would end a long poll.
+	_ = control.SetReadDeadline(time.Time{}) // The deadline would end a long poll.
 	if gzipped && len(x.body) > 0 {
 		return x.inflate()
 	}
 	return nil
 }
 
-// upload is a body that must keep coming.
+// upload is a request body that times out if it stalls or takes too long.
 type upload struct {
 	body    io.Reader
 	control *http.ResponseController
@@ -74,15 +75,15 @@ func (u *upload) Read(p []byte) (int, error) {
 	return u.body.Read(p)
 }
 
-// readAll reads at most limit bytes, and charges their memory to the exchange. The
-// buffer follows what has arrived, and has one byte more to show that r is too long.
+// readAll reads at most limit bytes, and charges their memory to the exchange. The buffer grows
+// with what has arrived. It has one spare byte, to detect that r is too long.
 func (x *exchange) readAll(r io.Reader, limit int64) ([]byte, error) {
 	var data []byte
 	for {
 		if len(data) == cap(data) {
 			size := min(max(freeBodyBytes, 4*int64(len(data))), limit+1)
 			if more := size - max(freeBodyBytes, int64(len(data))); more > 0 {
-				if !x.bodies.take(more) {
+				if !x.bodies.tryAcquire(more) {
 					return nil, api.ErrOverloaded.Errorf("this node is holding as many large requests as it can; try again in a moment")
 				}
 				x.charged += more

@@ -26,12 +26,12 @@ const (
 
 var requiredAttributes = []string{"specversion", "id", "source", "type"}
 
-// attributes are a CloudEvent's, by name. An event becomes the same record in
-// every mode, because each mode only collects these and the data.
+// attributes holds a CloudEvent's attributes by name. Each mode only collects these and the data,
+// so an event becomes the same record in every mode.
 type attributes map[string]string
 
-// fill sets all of d but its value. The key is the partitionkey, or else the
-// subject. What has no field of its own becomes a header, named as in binary mode.
+// fill sets every field of d but its value. The key is the partitionkey, or else the subject. An
+// attribute without a field of its own becomes a header, named as in binary mode.
 func (a attributes) fill(d *api.Draft) *jsonform.Error {
 	for _, name := range requiredAttributes {
 		if a[name] == "" {
@@ -62,7 +62,7 @@ func (a attributes) fill(d *api.Draft) *jsonform.Error {
 	return nil
 }
 
-func (a attributes) declareJSON() bool {
+func (a attributes) isJSON() bool {
 	media := mediaType(a[contentTypeName])
 	return strings.HasSuffix(media, "/json") || strings.HasSuffix(media, "+json")
 }
@@ -88,7 +88,7 @@ func readBinaryEvent(h http.Header, body []byte) (api.Draft, *jsonform.Error) {
 	if contentType := h.Get("Content-Type"); contentType != "" {
 		a[contentTypeName] = contentType
 	}
-	d := api.Draft{Value: body, JSON: len(body) > 0 && a.declareJSON()}
+	d := api.Draft{Value: body, JSON: len(body) > 0 && a.isJSON()}
 	fault := a.fill(&d)
 	return d, fault
 }
@@ -98,8 +98,8 @@ var (
 	quotedPair   = regexp.MustCompile(`\\(.)`)
 )
 
-// decodeAttribute reads a header's value as section 3.1.3.2 of the HTTP binding says.
-// Many senders encode nothing, so a value that a step cannot read, like 100%, skips it.
+// decodeAttribute decodes a header's value by section 3.1.3.2 of the CloudEvents HTTP binding.
+// Many senders encode nothing, so a step that fails, as on 100%, is skipped.
 func decodeAttribute(value string) string {
 	if quotedString.MatchString(value) {
 		value = quotedPair.ReplaceAllString(value[1:len(value)-1], "$1")
@@ -139,8 +139,8 @@ func readStructuredEvent(r *jsonform.Reader, d *api.Draft) *jsonform.Error {
 	switch {
 	case data == nil:
 		d.Value = decoded
-		d.JSON = a.declareJSON() && jsontext.Value(decoded).IsValid(jsontext.AllowDuplicateNames(true))
-	case data[0] == '"' && a[contentTypeName] != "" && !a.declareJSON():
+		d.JSON = a.isJSON() && jsontext.Value(decoded).IsValid(jsontext.AllowDuplicateNames(true))
+	case data[0] == '"' && a[contentTypeName] != "" && !a.isJSON():
 		d.Value, _ = jsontext.AppendUnquote(nil, data) // The reader has checked it.
 	default:
 		d.Value, d.JSON = data, true

@@ -110,7 +110,7 @@ func TestARedeliveredCloudEventIsStoredOnce(t *testing.T) {
 	send(plain.Committed{First: 1, Last: 3, Replayed: true}, c, a)
 	send(plain.Committed{First: 4, Last: 5}, event("s", "a", "2"), event("other", "a", "1"))
 
-	// A plain record is no event, whatever its headers.
+	// A plain record is not a CloudEvent, whatever its headers.
 	n.Append("t", strings.Repeat(`{"headers":{"ce-id":"a","ce-source":"s"},"value":1}`, 2))
 
 	n.Do("DELETE /v1/topics/t", "").OK()
@@ -164,7 +164,7 @@ func TestAnAttributesHeaderIsUnquotedAndThenPercentDecoded(t *testing.T) {
 	}
 	for i, c := range [][2]string{
 		{`"q r"`, "q r"}, {`"say \"no\" \\ \n"`, `say "no" \ n`}, {`"Z%c3%bcrich"`, "Zürich"}, {"%22q%22", `"q"`}, {"%2541", "%41"}, {"a+b", "a+b"},
-		// No encoder made these.
+		// These are not validly encoded, so they are taken as they are.
 		{"100%", "100%"}, {`"50% off"`, "50% off"}, {`"`, `"`}, {`"a" or "b"`, `"a" or "b"`}, {`"open\"`, `"open\"`},
 	} {
 		withSubject(c[0]).OK()

@@ -27,7 +27,7 @@ func isGzipped(header http.Header) (bool, error) {
 	}
 }
 
-// inflate replaces the body with what it holds.
+// inflate replaces the gzipped body with its content.
 func (x *exchange) inflate() error {
 	r, err := gzip.NewReader(bytes.NewReader(x.body))
 	if err == nil {
@@ -39,9 +39,9 @@ func (x *exchange) inflate() error {
 	return err
 }
 
-// compressing compresses large replies of text for callers who accept that. It leaves
-// streams alone, since each would hold a compressor for as long as it is open.
-func compressing(h http.HandlerFunc) http.Handler {
+// withCompression gzips large text replies for callers that accept it. It leaves streams alone, since
+// each would hold a compressor for as long as it is open.
+func withCompression(h http.HandlerFunc) http.Handler {
 	wrap, err := gzhttp.NewWrapper(
 		gzhttp.MinSize(minCompressedBytes), gzhttp.CompressionLevel(gzip.BestSpeed), gzhttp.EnableZstd(false),
 		gzhttp.ContentTypeFilter(func(contentType string) bool {

@@ -8,13 +8,13 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-// download sends its headers with the first byte, so that a refusal before then is
-// still a problem document.
+// download sends its headers with the first byte, so that an earlier error can still be sent as a
+// problem document.
 type download struct {
 	*exchange
 	mediaType string
 	size      int64
-	begun     bool
+	started   bool
 }
 
 func serveDownload(x *exchange) error {
@@ -24,11 +24,11 @@ func serveDownload(x *exchange) error {
 	}
 	d := &download{exchange: x, mediaType: wire.BytesType, size: -1}
 	err := x.backend.Download(x.r.Context(), wire.Request{Op: x.op, In: in}, d)
-	if err != nil && d.begun {
+	if err != nil && d.started {
 		if x.r.Context().Err() == nil {
 			x.cfg.Logger.Warn("a download was cut short", "route", x.op.Path, "error", err)
 		}
-		panic(http.ErrAbortHandler) // Returning would end the reply as if it were whole.
+		panic(http.ErrAbortHandler) // Returning would end the reply as if it were complete.
 	}
 	return err
 }
@@ -40,8 +40,8 @@ func (d *download) Announce(mediaType string, size int64) {
 }
 
 func (d *download) Write(p []byte) (int, error) {
-	if !d.begun {
-		d.begun = true
+	if !d.started {
+		d.started = true
 		d.w.Header().Set("Content-Type", d.mediaType)
 		if d.size >= 0 {
 			d.w.Header().Set("Content-Length", strconv.FormatInt(d.size, 10))

@@ -8,7 +8,7 @@ import (
 	"github.com/logd/logd/internal/testkit/plain"
 )
 
-func TestAnEventSourceIsToldToComeBackWithStatus200(t *testing.T) {
+func TestAnEventSourceIsToldToReconnectWithStatus200(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	cursor := n.Page("t", "").Cursor

@@ -37,7 +37,8 @@ func serveSubscribe(x *exchange) error {
 	return x.follow(in.Topic, wire.ReadAllRequest{Selection: wire.Selection{Start: api.StartLatest, Live: true}}, &in.StreamOptions)
 }
 
-// resume lets Last-Event-ID win over the URL, which a browser repeats unchanged.
+// resume prefers Last-Event-ID to the start in the URL, which a browser repeats unchanged when it
+// reconnects.
 func (x *exchange) resume(in *httpops.StreamRange) wire.Selection {
 	s := wire.Selection{Cursor: x.r.Header.Get(lastEventHeader), Until: in.Until, UntilTime: in.UntilTime}
 	if s.Cursor == "" {
@@ -47,17 +48,17 @@ func (x *exchange) resume(in *httpops.StreamRange) wire.Selection {
 	return s
 }
 
-// follow asks for a page only when the last has been written, so a slow reader
-// holds one small page and nothing else.
+// follow reads the next page only after it has written the previous one, so a slow reader holds
+// one small page and nothing else.
 func (x *exchange) follow(topic string, req wire.ReadAllRequest, opt *httpops.StreamOptions) error {
 	idle := max(cmp.Or(opt.Wait, defaultStreamIdle), minStreamIdle)
 	if err := validate.Wait(idle); err != nil {
 		return err
 	}
-	if !x.streams.take(1) {
+	if !x.streams.tryAcquire(1) {
 		return api.ErrOverloaded.Errorf("this node has its limit of %d open streams; try another node, or again later", maxStreams)
 	}
-	defer x.streams.give(1)
+	defer x.streams.release(1)
 
 	req.Key, req.Partitions, req.Types, req.Tags, req.Consistency = opt.Key, opt.Partitions, opt.Types, opt.Tags, opt.Consistency
 	req.Limit, req.MaxBytes = min(cmp.Or(opt.Limit, streamPageRecords), streamPageRecords), streamPageBytes
@@ -67,7 +68,7 @@ func (x *exchange) follow(topic string, req wire.ReadAllRequest, opt *httpops.St
 			err = s.page(page)
 		}
 		if err != nil {
-			if !s.begun() {
+			if !s.started() {
 				return err
 			}
 			s.fail(x.refusal(err))

@@ -20,19 +20,17 @@ import (
 
 // Config adjusts a handler. The zero value is ready for use.
 type Config struct {
-	// Logger hears of failures that are not the caller's fault. The default
-	// discards them.
+	// Logger receives failures that are not the caller's fault. The default discards them.
 	Logger *slog.Logger
-	// Authenticate returns the context for the calls of whoever sent a bearer
-	// token's secret, which may be empty. The default asks for no token, and keeps
-	// out web pages of other origins.
+	// Authenticate checks a bearer token's secret, which may be empty, and returns the context for
+	// that caller's requests. The default needs no token, and refuses web pages of other origins.
 	Authenticate func(ctx context.Context, secret string) (context.Context, error)
 	// Open, if set, reports whether a request is served as if Authenticate were nil.
 	Open func() bool
-	// AllowedHosts are the names, beside localhost and IP addresses, by which a node
-	// without tokens may be called. "*" is any.
+	// AllowedHosts lists the host names, besides localhost and IP addresses, that a node without
+	// tokens answers to. "*" allows any.
 	AllowedHosts []string
-	// OnRefusal, if set, hears of each request that is answered with an error.
+	// OnRefusal, if set, is called for each request that is answered with an error.
 	OnRefusal func(api.Code)
 }
 
@@ -55,13 +53,13 @@ func New(backend wire.Backend, cfg Config) http.Handler {
 		cfg.Logger = slog.New(slog.DiscardHandler)
 	}
 	s := &server{backend: backend, cfg: cfg}
-	s.entry = compressing(s.admit)
+	s.entry = withCompression(s.admit)
 	s.bodies.free.Store(maxBodiesBytes)
 	s.streams.free.Store(maxStreams)
 	s.requests.free.Store(maxRequests)
 	s.replies.free.Store(maxRepliesBytes)
 
-	// Left to itself, mux redirects an unclean path, which turns a write into a GET.
+	// By default, mux redirects an unclean path, which turns a write into a GET.
 	s.router = mux.NewRouter().SkipClean(true).UseEncodedPath()
 	s.router.NotFoundHandler = http.HandlerFunc(s.noRoute)
 	s.router.MethodNotAllowedHandler = s.router.NotFoundHandler
@@ -106,16 +104,16 @@ func handlerOf(op *wire.Op) (serve func(*exchange) error, endless bool) {
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	// Replies hold users' bytes, which no browser may take for a page or keep.
+	// Replies hold users' bytes, which a browser must not render as a page or cache.
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
 	s.entry.ServeHTTP(w, r)
 }
 
 func (s *server) serve(op *wire.Op, handle func(*exchange) error, w http.ResponseWriter, r *http.Request) {
-	x := &exchange{server: s, op: op, w: w, r: r, backend: &metered{Backend: s.backend, replies: &s.replies}}
+	x := &exchange{server: s, op: op, w: w, r: r, backend: &replyMeter{Backend: s.backend, replies: &s.replies}}
 	defer x.backend.release()
-	defer func() { s.bodies.give(x.charged) }()
+	defer func() { s.bodies.release(x.charged) }()
 	err := x.readBody()
 	if err == nil {
 		err = handle(x)
@@ -150,9 +148,9 @@ type exchange struct {
 	w    http.ResponseWriter
 	r    *http.Request
 	body []byte
-	// charged is the body's share of server.bodies.
+	// charged is how much of server.bodies the body holds.
 	charged int64
-	backend *metered
+	backend *replyMeter
 }
 
 // decode fills the struct that in points to from the path, the query and body.
@@ -161,7 +159,7 @@ func (x *exchange) decode(in any, body []byte) error {
 }
 
 func (x *exchange) call(req wire.Request) (_ any, err error) {
-	if req.ID, err = httpwire.ParseRequestID(x.r.Header.Get(httpwire.OnceHeader)); err != nil {
+	if req.ID, err = httpwire.ParseRequestID(x.r.Header.Get(httpwire.RequestIDHeader)); err != nil {
 		return nil, err
 	}
 	return x.backend.Call(x.r.Context(), req)
@@ -172,8 +170,8 @@ func (x *exchange) startWriting() {
 	_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(writeTimeout))
 }
 
-// refusal gives a code to an error that has none. Nothing is known of such an
-// error, so a write may have happened.
+// refusal returns err as an *api.Error. An error without a code says nothing about its effect, so
+// for a write it becomes outcome_unknown.
 func (x *exchange) refusal(err error) *api.Error {
 	if refusal, ok := errors.AsType[*api.Error](err); ok {
 		return refusal

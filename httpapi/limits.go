@@ -5,15 +5,15 @@ import "time"
 const (
 	// maxBodiesBytes bounds the request bodies in memory together.
 	maxBodiesBytes = 128 << 20
-	// freeBodyBytes of each body do not count, so that large appends cannot crowd
-	// out the heartbeats and commits of consumers.
+	// freeBodyBytes of each body are not charged, so that large appends cannot crowd out the
+	// heartbeats and commits of consumers.
 	freeBodyBytes = 64 << 10
 	// A body may pause for bodyIdleTimeout and take bodyTimeout in all, so that a
 	// stalled upload gives its memory back.
 	bodyIdleTimeout = 30 * time.Second
 	bodyTimeout     = 5 * time.Minute
-	// writeTimeout is how long a reader may take over one reply, or one page of a
-	// stream. It is above api.MaxWait, since in HTTP/2 it also runs between pages.
+	// writeTimeout is how long a client may take to read one reply, or one page of a stream. It is
+	// above api.MaxWait, because in HTTP/2 it also runs between pages.
 	writeTimeout = 2 * time.Minute
 
 	// maxRequests bounds the requests in progress. It leaves room beside all the
@@ -23,14 +23,14 @@ const (
 	// bodies, freeReplyBytes of each do not count, which covers a stream's page.
 	maxRepliesBytes = 512 << 20
 	freeReplyBytes  = 160 << 10
-	// replyCopies is how often a record's bytes count: once as they are, and about
-	// twice for their JSON. A read's page takes at most one pageShare of what is left.
+	// replyCopies is how many times a record's bytes are charged: once in binary, and about twice
+	// for JSON. A page takes at most 1/pageShare of the remaining budget.
 	replyCopies = 3
 	pageShare   = 8
 	// recordFrameBytes is about what JSON adds to a record.
 	recordFrameBytes = 128
 
-	// minCompressedBytes is the least that a reply must have to be worth compressing.
+	// minCompressedBytes is the smallest reply that is worth compressing.
 	minCompressedBytes = 4 << 10
 
 	// maxStreams bounds the open follows and subscriptions.

@@ -1,11 +1,11 @@
 package httpapi
 
 import (
-	"mime"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/munnerz/goautoneg"
 )
 
 const (
@@ -19,28 +19,17 @@ func mediaType(contentType string) string {
 	return strings.ToLower(strings.TrimSpace(name))
 }
 
-// negotiate returns the offer that Accept names with the highest weight, or the
-// first offer if it names none.
+// negotiate returns the offer that Accept names with the highest weight, or the first
+// offer if it names none. A wildcard names none.
 func negotiate(r *http.Request, offers ...string) string {
-	best, bestWeight := offers[0], 0.0
-	for _, header := range r.Header.Values("Accept") {
-		for item := range strings.SplitSeq(header, ",") {
-			if name := mediaType(item); slices.Contains(offers, name) {
-				if w := weight(item); w > bestWeight {
-					best, bestWeight = name, w
-				}
-			}
+	header := strings.Join(r.Header.Values("Accept"), ",")
+	if slices.Contains(offers, header) { // The usual case, which need not allocate.
+		return header
+	}
+	for _, clause := range goautoneg.ParseAccept(strings.ToLower(header)) {
+		if name := clause.Type + "/" + clause.SubType; clause.Q > 0 && slices.Contains(offers, name) {
+			return name
 		}
 	}
-	return best
-}
-
-func weight(item string) float64 {
-	if strings.Contains(item, ";") {
-		_, parameters, _ := mime.ParseMediaType(item)
-		if q, err := strconv.ParseFloat(parameters["q"], 64); err == nil {
-			return q
-		}
-	}
-	return 1
+	return offers[0]
 }

@@ -8,42 +8,44 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-// metered is one exchange's backend. It charges the reply in hand to a budget, so
-// that readers who ask for large pages and take them slowly cannot fill the memory.
-type metered struct {
+// replyMeter is one exchange's backend. It charges the current reply to a budget, so that clients
+// that ask for large pages and read them slowly cannot exhaust memory.
+type replyMeter struct {
 	wire.Backend
 	replies *budget
 	charged int64
 }
 
-func (m *metered) Call(ctx context.Context, req wire.Request) (any, error) {
-	m.release() // A stream has sent its last page by now.
-	// Deliveries count as attempts once they are taken, so they go out on credit.
-	credit := req.Op == wire.Receive.Op
-	if credit && m.replies.free.Load() < 0 {
+func (m *replyMeter) Call(ctx context.Context, req wire.Request) (any, error) {
+	m.release() // A stream has sent its previous page by now.
+	// A delivery counts as an attempt once it is made, so its reply must be sent even if
+	// that overdraws the budget.
+	mayOverdraw := req.Op == wire.Receive.Op
+	if mayOverdraw && m.replies.free.Load() < 0 {
 		return nil, errRepliesFull()
 	}
-	out, err := m.Backend.Call(wire.WithRoom(ctx, m.room), req)
+	out, err := m.Backend.Call(wire.WithPageBudget(ctx, m.maxPageBytes), req)
 	size := replyBytes(out) - freeReplyBytes
 	switch {
 	case err != nil || size <= 0:
 		return out, err
-	case credit:
-		m.replies.give(-size)
-	case !m.replies.take(size):
+	case mayOverdraw:
+		m.replies.release(-size)
+	case !m.replies.tryAcquire(size):
 		return nil, errRepliesFull()
 	}
 	m.charged = size
 	return out, nil
 }
 
-// room makes pages shorter as the budget runs low, so that few have to be refused.
-func (m *metered) room() int {
+// maxPageBytes returns the size limit of the next page. It falls as the budget runs low, so that few pages
+// have to be refused.
+func (m *replyMeter) maxPageBytes() int {
 	return int(max(m.replies.free.Load()/(replyCopies*pageShare), streamPageBytes))
 }
 
-func (m *metered) release() {
-	m.replies.give(m.charged)
+func (m *replyMeter) release() {
+	m.replies.release(m.charged)
 	m.charged = 0
 }
 
@@ -51,7 +53,7 @@ func errRepliesFull() error {
 	return api.ErrOverloaded.Errorf("this node is sending as many large replies as it can; try again in a moment, or ask for less with limit or max_bytes")
 }
 
-// replyBytes estimates what a reply's records take, as they are and as JSON together.
+// replyBytes estimates the memory for a reply's records, in binary and as JSON together.
 func replyBytes(out any) int64 {
 	size, count := 0, 0
 	one := func(r *encoded.Record) { size, count = size+len(r.Body), count+1 }

@@ -12,9 +12,9 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-// stream turns pages into events. The data of an event is one JSON object on one
-// line. As a server-sent event it has its name and cursor in the lines above it,
-// and as NDJSON in two more fields, "event" and "cursor".
+// stream turns pages into events. An event's data is one JSON object on one line. A server-sent
+// event has its name and cursor in the lines above that. NDJSON has them in two more fields,
+// "event" and "cursor".
 type stream struct {
 	*exchange
 	ndjson bool
@@ -30,7 +30,7 @@ type stream struct {
 
 var streamBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
-func (s *stream) begun() bool { return !s.flushed.IsZero() }
+func (s *stream) started() bool { return !s.flushed.IsZero() }
 
 func (s *stream) page(p *wire.Page) error {
 	at, err := reads.ParseCursor(p.Cursor)
@@ -74,7 +74,7 @@ func appendJSON(v any) func([]byte) []byte {
 	return func(dst []byte) []byte { return append(dst, text...) }
 }
 
-// fail adds the last event. It has no cursor, so the reader keeps its place.
+// fail adds an error as the last event. It has no cursor, so the reader keeps its position.
 func (s *stream) fail(refusal *api.Error) {
 	s.ended = true
 	s.event("error", "", func(dst []byte) []byte {
@@ -106,17 +106,17 @@ func (s *stream) event(name, cursor string, appendData func([]byte) []byte) {
 	*s.buf = append(b, '\n')
 }
 
-// flush sends the events in hand, and reports whether the reader is still there.
+// flush sends the buffered events, and reports whether the reader is still connected.
 func (s *stream) flush() bool {
 	if s.buf == nil {
 		return true
 	}
-	if !s.begun() {
+	if !s.started() {
 		s.w.Header().Set("Content-Type", sseType)
 		if s.ndjson {
 			s.w.Header().Set("Content-Type", ndjsonType)
 		}
-		s.w.Header().Set("X-Accel-Buffering", "no") // Or nginx holds events back.
+		s.w.Header().Set("X-Accel-Buffering", "no") // Otherwise nginx buffers the events.
 	}
 	s.startWriting()
 	_, err := s.w.Write(*s.buf)

@@ -145,7 +145,7 @@ func readPrefix(t *testing.T, s *plain.Stream) (last uint64, next plain.Event) {
 	}
 }
 
-func TestAReaderThatStallsHoldsNoWriterAndIsToldWhatItLost(t *testing.T) {
+func TestAReaderThatStallsBlocksNoWriterAndIsToldWhatItLost(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	follower, subscriber := n.Open("/v1/topics/t/follow"), n.Open("/v1/topics/t/subscribe")

@@ -131,7 +131,7 @@ func hangUp() { panic(http.ErrAbortHandler) }
 // send, only a commit without an ID is never retried.
 func repeatable(req *http.Request) bool {
 	commits := req.URL.Path == wire.Commit.Path || strings.HasSuffix(req.URL.Path, "/records")
-	return !commits || req.Header.Get(httpwire.OnceHeader) != "" || req.Header.Get(idempotencyHeader) != ""
+	return !commits || req.Header.Get(httpwire.RequestIDHeader) != "" || req.Header.Get(idempotencyHeader) != ""
 }
 
 // singleRequest returns a request that net/http will not retry, as it otherwise does one

@@ -30,7 +30,7 @@ type combiner struct {
 	conn *Conn
 	// scratch recycles the buffers of queued commits. That is safe because a shared
 	// request holds a copy.
-	scratch encoded.Scratch
+	scratch encoded.BufferPool
 
 	mu              sync.Mutex
 	requests        int // in flight
@@ -68,7 +68,7 @@ type sharedRequest struct {
 // Commit sends one commit, perhaps in one request with others. It keeps no reference
 // to commit.
 func (c *Conn) Commit(ctx context.Context, commit *api.Commit) (api.Committed, error) {
-	batch, err := encoded.EncodeCommit(c.commits.scratch.Take(), commit)
+	batch, err := encoded.EncodeCommit(c.commits.scratch.Get(), commit)
 	if err == nil {
 		err = ctx.Err()
 	}
@@ -119,7 +119,7 @@ func (q *combiner) wake(ctx context.Context, p *queuedCommit) (api.Committed, er
 	if p.resendAlone {
 		return q.sendAlone(ctx, p.batch)
 	}
-	q.scratch.Give(p.batch.Data)
+	q.scratch.Put(p.batch.Data)
 	return p.result, p.err
 }
 

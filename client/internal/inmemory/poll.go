@@ -143,7 +143,7 @@ func (p *Projection) commit(page *runner.Page, n int, filter startFilter, damage
 	}
 	var f encoded.Fields
 	for i, handlers := 0, p.Declaration.Handlers; i < n && !handlers.All; i++ {
-		if done[i].Body.Parse(&f) && !handlers.Take(string(f.Type)) {
+		if done[i].Body.Parse(&f) && !handlers.Handles(string(f.Type)) {
 			p.passedOver = reads.CountPassedOver(p.passedOver, string(f.Type), 1)
 		}
 	}

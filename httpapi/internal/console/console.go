@@ -4,7 +4,7 @@
 // public HTTP API and nothing else, by relative URLs, so it works under any prefix.
 // Its files hold no data, and need no token.
 //
-// In assets, lib is general, model is what the console knows of the cluster, parts
+// In assets, lib has general helpers, model is what the console knows of the cluster, parts
 // are shared pieces of pages, and pages has one entry for each address. The tests
 // that need a browser are in the module at /browser.
 package console
@@ -21,15 +21,15 @@ import (
 // Path is where the console is served.
 const Path = "/ui/"
 
-// policy lets the page load only its own files and call only its own node. No
-// string can become markup or code, and no other page can frame it.
+// policy is the content security policy. It lets the page load only its own files and call only
+// its own node. No string can become markup or code, and no other page can frame it.
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
 //go:embed assets
 var assets embed.FS
 
-// mediaTypes does not come from package mime, which believes the host's settings.
+// mediaTypes does not come from package mime, whose answers depend on the host's settings.
 var mediaTypes = map[string]string{
 	".html": "text/html; charset=utf-8",
 	".css":  "text/css; charset=utf-8",

@@ -16,8 +16,8 @@ import (
 	"github.com/logd/logd/internal/testkit/plain"
 )
 
-// guarded serves a node that asks for tokens, both at the root and under /ops/logd.
-func guarded(t *testing.T) *plain.API {
+// startWithTokens serves a node that asks for tokens, both at the root and under /ops/logd.
+func startWithTokens(t *testing.T) *plain.API {
 	hashes := filepath.Join(t.TempDir(), "root.sha256")
 	if err := os.WriteFile(hashes, []byte(wire.HashSecret("secret")), 0o600); err != nil {
 		t.Fatal(err)
@@ -39,7 +39,7 @@ func guarded(t *testing.T) *plain.API {
 }
 
 func TestTheRootLeadsToTheConsoleUnderAnyPrefix(t *testing.T) {
-	a := guarded(t)
+	a := startWithTokens(t)
 	for from, want := range map[string]string{
 		"/": "/ui/", "/ui": "/ui/",
 		"/ops/logd": "/ops/logd/ui/", "/ops/logd?a=/b": "/ops/logd/ui/", "/ops/logd/": "/ops/logd/ui/", "/ops/logd/ui": "/ops/logd/ui/",
@@ -56,7 +56,7 @@ func TestTheRootLeadsToTheConsoleUnderAnyPrefix(t *testing.T) {
 }
 
 func TestEveryFileIsServedWithoutATokenAndUnderThePolicy(t *testing.T) {
-	a, files := guarded(t), 0
+	a, files := startWithTokens(t), 0
 	err := fs.WalkDir(os.DirFS("assets"), ".", func(name string, d fs.DirEntry, err error) error {
 		if err != nil || d.IsDir() {
 			return err
@@ -76,7 +76,7 @@ func TestEveryFileIsServedWithoutATokenAndUnderThePolicy(t *testing.T) {
 }
 
 func TestNothingElseIsPublic(t *testing.T) {
-	a := guarded(t)
+	a := startWithTokens(t)
 	for _, request := range []string{
 		"POST /", "PUT /ui/", "GET /ui/lib", "GET /ui/absent.js", "GET /ui/../console.go", "GET /ui/../v1/topics", "GET /ui/%2e%2e/v1/topics", "GET /v1/topics",
 	} {

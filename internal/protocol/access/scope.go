@@ -12,8 +12,8 @@ import (
 // Covers reports whether one of a right's patterns matches a topic.
 func Covers(patterns []string, topic string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		prefix, open := strings.CutSuffix(pattern, "*")
-		return pattern == topic || open && strings.HasPrefix(topic, prefix)
+		prefix, wildcard := strings.CutSuffix(pattern, "*")
+		return pattern == topic || wildcard && strings.HasPrefix(topic, prefix)
 	})
 }
 
@@ -27,8 +27,8 @@ type Target struct {
 }
 
 // Scope is what a caller may act on, as patterns. It travels with the caller's commands,
-// since a consumer may be declared anew between a node's check and their turn in the
-// log. It is part of the data format.
+// since a consumer may be redeclared between a node's check and the command being
+// applied. It is part of the data format.
 type Scope struct {
 	Target
 	Topics []string `json:"topics,omitzero"`

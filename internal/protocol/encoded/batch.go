@@ -9,12 +9,11 @@ import (
 	"github.com/logd/logd/internal/protocol/validate"
 )
 
-// Batch is one or more independent commits, encoded: a version byte, then each
-// commit with a 4-byte length. It is a request body, and part of the data format.
+// Batch is one or more independent commits, encoded: a version byte, then each commit with a
+// 4-byte length. It is a request body, and part of the data format.
 //
-// A batch is refused whole if one of its commits is malformed or over a limit,
-// so a client that combines commits then sends them apart. Data never changes once
-// it has been sent.
+// The whole batch is refused if one commit is malformed or over a limit. A client that combined
+// the commits then sends them one by one. Data never changes once it has been sent.
 type Batch struct {
 	Data []byte
 }
@@ -40,15 +39,16 @@ func (b *Batch) Add(c *api.Commit) {
 	head := make([]byte, 0, 128)
 	for i := range c.Records {
 		r := &c.Records[i]
-		// One number holds the partition (0 for none) and whether a topic follows.
-		var lead int64
+		// One number holds the partition plus one (0 for none), and in its lowest bit whether
+		// a topic follows.
+		var prefix int64
 		if r.Partition != nil {
-			lead = int64(*r.Partition) + 1
+			prefix = int64(*r.Partition) + 1
 		}
 		if i > 0 && r.Topic == c.Records[i-1].Topic {
-			dst = binary.AppendVarint(dst, lead<<1)
+			dst = binary.AppendVarint(dst, prefix<<1)
 		} else {
-			dst = AppendBytes(binary.AppendVarint(dst, lead<<1|1), r.Topic)
+			dst = AppendBytes(binary.AppendVarint(dst, prefix<<1|1), r.Topic)
 		}
 		head = appendBodyHead(head[:0], r)
 		dst = binary.AppendUvarint(dst, uint64(len(head)+len(r.Value)))
@@ -109,8 +109,8 @@ type ParsedDraft struct {
 	Body      Body
 }
 
-// Each calls fn with each commit until it fails. It reuses the argument. It
-// refuses a malformed batch, but only [Batch.Check] looks at the content.
+// Each calls fn with each commit, and stops at the first error. It reuses the [ParsedCommit]. It
+// refuses a malformed batch, but only [Batch.Check] validates the content.
 func (b Batch) Each(fn func(*ParsedCommit) error) error {
 	if len(b.Data) < 2 || b.Data[0] != batchVersion {
 		return api.ErrInvalid.Errorf("the body is not a batch of commits in version %d of the binary encoding", batchVersion)
@@ -157,20 +157,20 @@ func (c *ParsedCommit) parse(data []byte) error {
 	}
 	var topic string
 	if len(c.Records) > 0 {
-		topic = c.Records[0].Topic // Most often the same again, which saves a copy.
+		topic = c.Records[0].Topic // It is usually the same again, which saves an allocation.
 	}
 	c.Records = slices.Grow(c.Records[:0], n)
 	for i := range n {
-		lead := d.Int()
-		if lead&1 != 0 || i == 0 {
+		prefix := d.Int()
+		if prefix&1 != 0 || i == 0 {
 			if name := d.Bytes(); string(name) != topic {
 				topic = string(name)
 			}
 		}
-		if lead < 0 || lead>>1 > api.MaxPartitions {
-			return errPartition(i, lead>>1-1)
+		if prefix < 0 || prefix>>1 > api.MaxPartitions {
+			return errPartition(i, prefix>>1-1)
 		}
-		c.Records = append(c.Records, ParsedDraft{Topic: topic, Partition: int(lead>>1) - 1, Body: d.Bytes()})
+		c.Records = append(c.Records, ParsedDraft{Topic: topic, Partition: int(prefix>>1) - 1, Body: d.Bytes()})
 	}
 
 	if n = d.Count(5); n > api.MaxCommitConditions {

@@ -10,9 +10,8 @@ import (
 	"github.com/logd/logd/api"
 )
 
-// Body is what a producer gives of a record, encoded: a byte of flags, the
-// fields that they name in the order below, then the value. It is part of the
-// data format.
+// Body is the part of a record that its producer supplies, encoded: a byte of flags, the fields
+// that the flags name in the order below, then the value. It is part of the data format.
 type Body []byte
 
 const (
@@ -23,9 +22,9 @@ const (
 	hasHeaders               // bytes, holding names and values as bytes, sorted by name
 	isJSON
 	isTombstone
-	// hasLater is bytes, for the fields that a later version adds. This one skips them
-	// in what it reads, and refuses to store them.
-	hasLater
+	// hasExtension is bytes, for the fields that a later version adds. This version skips
+	// them when it reads, and refuses to store them.
+	hasExtension
 )
 
 // appendBodyHead appends all of d's body but the value.
@@ -95,9 +94,9 @@ func (b Body) Parse(f *Fields) bool {
 		f.Key, rest, ok = cutBytes(rest)
 	}
 	if flags&hasType != 0 {
-		f.Type, rest, ok = cutBytes(rest) // It fails too, if the key did.
+		f.Type, rest, ok = cutBytes(rest) // If the key was malformed, rest is nil and this fails too.
 	}
-	if flags&(hasEventTime|hasTags|hasHeaders|hasLater) == 0 { // Most need no Decoder, which is slower.
+	if flags&(hasEventTime|hasTags|hasHeaders|hasExtension) == 0 { // Most records avoid the slower Decoder.
 		f.Value = slices.Clip(rest)
 		return ok
 	}
@@ -115,7 +114,7 @@ func (b Body) Parse(f *Fields) bool {
 	if flags&hasHeaders != 0 {
 		f.headers = d.Bytes()
 	}
-	if flags&hasLater != 0 {
+	if flags&hasExtension != 0 {
 		d.Bytes()
 	}
 	f.Value = slices.Clip(d.Rest)

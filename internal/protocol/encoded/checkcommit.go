@@ -15,12 +15,11 @@ func CheckCommit(c *api.Commit) error {
 	return err
 }
 
-// EncodeCommit checks and encodes a commit on its way to a node. It leaves the one
-// costly check, that values marked as JSON are JSON, to that node. The batch may use
-// the room in buffer.
+// EncodeCommit checks and encodes a commit for sending to a node. It leaves the one costly check
+// to that node: that values marked as JSON are valid. The batch may reuse buffer.
 func EncodeCommit(buffer []byte, c *api.Commit) (Batch, error) { return encodeCommit(buffer, c, false) }
 
-func encodeCommit(buffer []byte, c *api.Commit, values bool) (Batch, error) {
+func encodeCommit(buffer []byte, c *api.Commit, checkValues bool) (Batch, error) {
 	for i := range c.Records {
 		if p := c.Records[i].Partition; p != nil && (*p < 0 || *p >= api.MaxPartitions) {
 			return Batch{}, errPartition(i, int64(*p))
@@ -28,12 +27,12 @@ func encodeCommit(buffer []byte, c *api.Commit, values bool) (Batch, error) {
 	}
 	b := Batch{buffer[:0]}
 	b.Add(c)
-	_, err := b.inspect(values)
+	_, err := b.inspect(checkValues)
 	return b, err
 }
 
 func errPartition(record int, partition int64) error {
-	return within("records", record, validate.Invalid("partition", "%d is not a partition: they are numbered from 0, and a topic has at most %d", partition, api.MaxPartitions))
+	return inItem("records", record, validate.Invalid("partition", "%d is not a partition: they are numbered from 0, and a topic has at most %d", partition, api.MaxPartitions))
 }
 
 // Check makes every check that needs no state.
@@ -53,14 +52,14 @@ type Summary struct {
 // Inspect is [Batch.Check], and also summarises the batch in the same pass.
 func (b Batch) Inspect() (Summary, error) { return b.inspect(true) }
 
-func (b Batch) inspect(values bool) (s Summary, err error) {
+func (b Batch) inspect(checkValues bool) (s Summary, err error) {
 	err = b.Each(func(c *ParsedCommit) error {
 		if s.Commits++; s.Commits > validate.MaxBatchCommits {
 			return validate.TooLarge("commits", s.Commits, validate.MaxBatchCommits, "commits in a request")
 		}
 		s.HasKeys = s.HasKeys || len(c.IdempotencyKey) > 0
 		s.HasConditions = s.HasConditions || len(c.Conditions) > 0
-		return c.check(values)
+		return c.check(checkValues)
 	})
 	if err == nil && len(b.Data) > api.MaxRequestBytes {
 		return s, validate.TooLarge("body", len(b.Data), api.MaxRequestBytes, "bytes in a request")
@@ -68,7 +67,7 @@ func (b Batch) inspect(values bool) (s Summary, err error) {
 	return s, err
 }
 
-func (c *ParsedCommit) check(values bool) error {
+func (c *ParsedCommit) check(checkValues bool) error {
 	if len(c.Records)+len(c.Conditions)+len(c.Checkpoints)+len(c.Acks) == 0 {
 		return validate.Invalid("records", "the commit is empty: give it records, conditions, checkpoints or acks")
 	}
@@ -80,12 +79,12 @@ func (c *ParsedCommit) check(values bool) error {
 		r := &c.Records[i]
 		if i == 0 || r.Topic != c.Records[i-1].Topic {
 			if err := validate.Name("topic", r.Topic); err != nil {
-				return within("records", i, err)
+				return inItem("records", i, err)
 			}
 		}
-		size, err := r.check(values)
+		size, err := r.check(checkValues)
 		if err != nil {
-			return within("records", i, err)
+			return inItem("records", i, err)
 		}
 		total += size
 	}
@@ -94,19 +93,19 @@ func (c *ParsedCommit) check(values bool) error {
 	}
 	for i, cond := range c.Conditions {
 		if err := checkCondition(cond); err != nil {
-			return within("conditions", i, err)
+			return inItem("conditions", i, err)
 		}
 	}
 	for i, l := range c.Checkpoints {
 		if l.To < l.From {
-			return within("checkpoints", i, validate.Invalid("to", "%d is below from, %d; only a reset moves a checkpoint back", l.To, l.From))
+			return inItem("checkpoints", i, validate.Invalid("to", "%d is below from, %d; only a reset moves a checkpoint back", l.To, l.From))
 		}
 	}
 	return nil
 }
 
-// within says which item of a list an error is about.
-func within(list string, i int, err *api.Error) *api.Error {
+// inItem prefixes an error with the list item that it is about.
+func inItem(list string, i int, err *api.Error) *api.Error {
 	err.Detail = fmt.Sprintf("%s[%d].%s", list, i, err.Detail)
 	return err
 }
@@ -122,9 +121,9 @@ func checkCondition(c api.Condition) *api.Error {
 }
 
 // check returns the size of the record's data.
-func (r *ParsedDraft) check(value bool) (int, *api.Error) {
+func (r *ParsedDraft) check(checkValue bool) (int, *api.Error) {
 	var f Fields
-	if !r.Body.Parse(&f) || r.Body[0]&hasLater != 0 {
+	if !r.Body.Parse(&f) || r.Body[0]&hasExtension != 0 {
 		return 0, validate.Invalid("value", "the record's binary encoding is malformed")
 	}
 	if err := validate.Text("key", f.Key, api.MaxKeyBytes); err != nil {
@@ -153,7 +152,7 @@ func (r *ParsedDraft) check(value bool) (int, *api.Error) {
 	if err != nil {
 		return 0, err
 	}
-	if f.JSON && value {
+	if f.JSON && checkValue {
 		err = checkJSON(f.Value)
 	}
 	return len(f.Key) + len(f.Type) + len(f.Value) + tagBytes + headerBytes, err

@@ -18,8 +18,8 @@ type jsonChecker struct {
 }
 
 var (
-	jsonCheckers = sync.Pool{New: func() any { return new(jsonChecker) }}
-	anyNames     = []jsontext.Options{jsontext.AllowDuplicateNames(true)}
+	jsonCheckers        = sync.Pool{New: func() any { return new(jsonChecker) }}
+	allowDuplicateNames = []jsontext.Options{jsontext.AllowDuplicateNames(true)}
 )
 
 func checkJSON(value []byte) *api.Error {
@@ -35,7 +35,7 @@ func checkJSON(value []byte) *api.Error {
 		jsonCheckers.Put(c)
 	}()
 	c.in = *bytes.NewBuffer(value) // The decoder reads a bytes.Buffer in place.
-	c.dec.Reset(&c.in, anyNames...)
+	c.dec.Reset(&c.in, allowDuplicateNames...)
 	switch _, err := c.dec.ReadValue(); {
 	case errors.Is(err, io.EOF):
 		return validate.Invalid("value", "it is marked as JSON, but is empty")

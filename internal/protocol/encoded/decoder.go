@@ -31,12 +31,12 @@ func (d *Decoder) Uint() uint64 {
 }
 
 // Int reads a signed varint.
-func (d *Decoder) Int() int64 { return signed(d.Uint()) }
+func (d *Decoder) Int() int64 { return zigzagDecode(d.Uint()) }
 
-func signed(v uint64) int64 { return int64(v>>1) ^ -int64(v&1) }
+func zigzagDecode(v uint64) int64 { return int64(v>>1) ^ -int64(v&1) }
 
-// Count reads the length of a list whose items take at least itemBytes each.
-// It is safe to allocate by, since the input must be long enough to hold them.
+// Count reads the length of a list whose items take at least itemBytes each. The result is safe to
+// allocate with, because it fails unless the input is long enough to hold that many.
 func (d *Decoder) Count(itemBytes int) int {
 	n := d.Uint()
 	if n > uint64(len(d.Rest)/itemBytes) {

@@ -1,10 +1,9 @@
-package wire_test
+package encoded_test
 
 import (
 	"bytes"
 	"runtime"
 	"testing"
-	"time"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/protocol/encoded"
@@ -13,22 +12,6 @@ import (
 
 // hugeLength is 2^40 as a varint.
 const hugeLength = "\x80\x80\x80\x80\x80\x20"
-
-func seedBatch() encoded.Batch {
-	var b encoded.Batch
-	b.Add(&api.Commit{
-		IdempotencyKey: "key",
-		Records: []api.Draft{
-			{Topic: "a", Key: "k", Type: "t", Tags: []string{"x"}, Headers: map[string]string{"h": "v"}, EventTime: time.Unix(5, 6), Value: []byte(`[1]`), JSON: true},
-			{Topic: "a", Key: "k", Tombstone: true},
-			{Topic: "b", Partition: new(3), Value: []byte{0}},
-		},
-		Conditions:  []api.Condition{{Topic: "a", Tags: []string{"x"}, Types: []string{"t"}, After: 4}},
-		Checkpoints: []api.Lease{{Token: "l", From: 1, To: 2}},
-		Acks:        []string{"r"},
-	})
-	return b
-}
 
 // addDamaged adds data, and data with each of its bytes made a huge length.
 func addDamaged(f *testing.F, data []byte) {
@@ -39,8 +22,8 @@ func addDamaged(f *testing.F, data []byte) {
 	}
 }
 
-// frugally fails if decode allocates out of all proportion to its input.
-func frugally(t *testing.T, input []byte, decode func()) {
+// checkAllocation fails if decode allocates out of all proportion to its input.
+func checkAllocation(t *testing.T, input []byte, decode func()) {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	decode()
@@ -50,12 +33,12 @@ func frugally(t *testing.T, input []byte, decode func()) {
 	}
 }
 
-// Whatever passes the check is stored, so it must be fit to be read back as JSON.
+// Whatever passes the check is stored, so it must also be readable as JSON.
 func FuzzBatch(f *testing.F) {
-	addDamaged(f, seedBatch().Data)
+	addDamaged(f, batchOf(fullCommit()).Data)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var err error
-		if frugally(t, data, func() { err = encoded.Batch{Data: data}.Check() }); err != nil {
+		if checkAllocation(t, data, func() { err = encoded.Batch{Data: data}.Check() }); err != nil {
 			if api.CodeOf(err) == "" {
 				t.Fatalf("no code: %v", err)
 			}
@@ -82,7 +65,7 @@ func FuzzBatch(f *testing.F) {
 
 func FuzzRecords(f *testing.F) {
 	var seed encoded.Records
-	_ = seedBatch().Each(func(c *encoded.ParsedCommit) error {
+	_ = batchOf(fullCommit()).Each(func(c *encoded.ParsedCommit) error {
 		for i, d := range c.Records {
 			seed.Append(&encoded.Record{Position: api.Position(i + 1), Topic: d.Topic, Time: 7, Body: d.Body})
 		}
@@ -90,7 +73,7 @@ func FuzzRecords(f *testing.F) {
 	})
 	addDamaged(f, seed.Bytes())
 	f.Fuzz(func(t *testing.T, data []byte) {
-		frugally(t, data, func() {
+		checkAllocation(t, data, func() {
 			if list, err := encoded.ParseRecords(data); err == nil && len(list.Decode()) != list.Len() {
 				t.Fatalf("decoded %d of %d records", len(list.Decode()), list.Len())
 			}
@@ -104,7 +87,7 @@ func FuzzCursor(f *testing.F) {
 	addDamaged(f, seed.Rest)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		for _, text := range []string{string(data), encoded.SealToken(1, data)} {
-			frugally(t, data, func() {
+			checkAllocation(t, data, func() {
 				if c, err := reads.ParseCursor(text); err == nil {
 					if again, err := reads.ParseCursor(c.String()); err != nil || again != c {
 						t.Fatalf("%+v came back as %+v, %v", c, again, err)

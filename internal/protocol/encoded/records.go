@@ -44,13 +44,13 @@ func (r *Record) Decode() (out api.Record) {
 	return out
 }
 
-// Records is a list of records in one buffer. Each is its step in position from the
-// previous record, its partition, its step in time, its topic (empty if it is the
-// previous record's) and its body. The zero value is an empty list.
+// Records is a list of records in one buffer. Each record is encoded as the difference in position
+// from the previous record, its partition, the difference in time, its topic (empty if unchanged)
+// and its body. The zero value is an empty list.
 type Records struct {
 	data  []byte
 	count int
-	// The rest is of the last record.
+	// These are the last record's, which the next one is encoded against.
 	topic    string
 	position api.Position
 	time     int64
@@ -94,9 +94,8 @@ func ParseRecords(data []byte) (Records, error) {
 	return l, nil
 }
 
-// read replaces r with the record that follows it, at the start of data. A reader
-// spends much of its time here, so it does without a [Decoder], each of whose steps
-// stores a pointer.
+// read replaces r with the next record, which is at the start of data. This is a reader's hot
+// loop, so it avoids [Decoder], whose every step stores a pointer.
 func (r *Record) read(data []byte) (rest []byte, ok bool) {
 	var numbers [4]uint64 // position, partition, time and the topic's length
 	for i := range numbers {
@@ -106,7 +105,7 @@ func (r *Record) read(data []byte) (rest []byte, ok bool) {
 		}
 		numbers[i], data = v, data[n:]
 	}
-	r.Position, r.Partition, r.Time = r.Position+api.Position(signed(numbers[0])), int(numbers[1]), r.Time+signed(numbers[2])
+	r.Position, r.Partition, r.Time = r.Position+api.Position(zigzagDecode(numbers[0])), int(numbers[1]), r.Time+zigzagDecode(numbers[2])
 	if n := numbers[3]; n > uint64(len(data)) {
 		return nil, false
 	} else if n > 0 {

@@ -117,7 +117,7 @@ func (r *remote) send(ctx context.Context, req wire.Request, accept string) (*ht
 		hr.Header.Set("Authorization", "Bearer "+r.token)
 	}
 	if req.Op.Retry == wire.RetryOnce && req.ID != (wire.RequestID{}) {
-		hr.Header.Set(OnceHeader, formatRequestID(req.ID))
+		hr.Header.Set(RequestIDHeader, formatRequestID(req.ID))
 	}
 	resp, err := r.client.Do(hr)
 	if err != nil {

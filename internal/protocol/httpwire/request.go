@@ -23,9 +23,9 @@ const (
 	BinaryType = "application/vnd.logd.binary"
 )
 
-// OnceHeader carries a wire.RequestID: its ID in hex, a slash, and its deadline in
+// RequestIDHeader carries a wire.RequestID: its ID in hex, a slash, and its deadline in
 // Unix milliseconds.
-const OnceHeader = "Logd-Once"
+const RequestIDHeader = "Logd-Once"
 
 // DecodeRequest fills the struct that in points to. Method and path are the route's,
 // and vars holds the path's variables, still escaped. The result may alias body. An
@@ -86,7 +86,7 @@ func formatRequestID(request wire.RequestID) string {
 	return hex.EncodeToString(request.ID[:]) + "/" + strconv.FormatInt(request.Deadline.UnixMilli(), 10)
 }
 
-// ParseRequestID reads the value of [OnceHeader], which may be empty.
+// ParseRequestID reads the value of [RequestIDHeader], which may be empty.
 func ParseRequestID(text string) (request wire.RequestID, _ error) {
 	if text == "" {
 		return request, nil
@@ -95,7 +95,7 @@ func ParseRequestID(text string) (request wire.RequestID, _ error) {
 	id, err1 := hex.DecodeString(idText)
 	deadline, err2 := strconv.ParseInt(deadlineText, 10, 64)
 	if err1 != nil || err2 != nil || len(id) != len(request.ID) {
-		return request, validate.Invalid(OnceHeader, "%.80q is not 32 hex digits, a slash and a deadline in Unix milliseconds", text)
+		return request, validate.Invalid(RequestIDHeader, "%.80q is not 32 hex digits, a slash and a deadline in Unix milliseconds", text)
 	}
 	return wire.RequestID{ID: [16]byte(id), Deadline: time.UnixMilli(deadline)}, nil
 }

@@ -2,8 +2,8 @@ package validate
 
 import "time"
 
-// Bounds that the server enforces and the client works within. Those that users
-// meet every day are in package api.
+// Bounds that the server enforces and the client works within. The limits that
+// users commonly meet are in package api.
 const (
 	// MaxBatchCommits bounds the answer that is remembered for a request.
 	MaxBatchCommits = 10_000
@@ -17,8 +17,8 @@ const (
 	MaxFilterTypes = 256
 	// MaxErrorBytes is where the text of a handler's error is cut.
 	MaxErrorBytes = 2048
-	// DefaultPageRecords is the limit of a page that names none.
+	// DefaultPageRecords is the size of a page whose request gives no limit.
 	DefaultPageRecords = 500
-	// DefaultWait bounds a wait for a position that names no bound.
+	// DefaultWait bounds a wait for a position whose request gives no bound.
 	DefaultWait = 5 * time.Second
 )

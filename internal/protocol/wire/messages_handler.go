@@ -15,8 +15,8 @@ type Handlers struct {
 	IgnoreEarlier []string `json:"ignore_earlier,omitzero"`
 }
 
-// Take reports whether records of a type are handled.
-func (h *Handlers) Take(recordType string) bool {
+// Handles reports whether records of a type are handled.
+func (h *Handlers) Handles(recordType string) bool {
 	return h.All || slices.Contains(h.Types, recordType)
 }
 

@@ -9,12 +9,12 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-// standIn takes the place of a forbidden commit in a batch, and is always refused.
+// rejectedCommit replaces a forbidden commit in a batch. The engine always refuses it.
 //
-// A client combines the commits of unrelated callers, so one must not fail the
-// rest. Leaving it out would shift them, and a repeat of the request, which gets the
-// first attempt's outcomes, may be judged differently.
-var standIn = api.Commit{Acks: []string{"-"}}
+// A client combines the commits of unrelated callers, so one forbidden commit must not fail the
+// others. Removing it would shift their indexes. A retry gets the first attempt's outcomes by
+// index, and may have different commits forbidden.
+var rejectedCommit = api.Commit{Acks: []string{"-"}}
 
 func commit(c *call) error {
 	batch := c.In.(*encoded.Batch)
@@ -43,7 +43,7 @@ func commit(c *call) error {
 	c.In = allowed
 	return batch.Each(func(p *encoded.ParsedCommit) error {
 		if c.refused[i] != nil {
-			allowed.Add(&standIn)
+			allowed.Add(&rejectedCommit)
 		} else {
 			allowed.AddParsed(p)
 		}
@@ -66,19 +66,20 @@ func (c *call) mayCommit(p *encoded.ParsedCommit) error {
 		}
 	}
 	for _, l := range p.Checkpoints {
-		if err := c.byHolder(l.Token); err != nil {
+		if err := c.checkLeaseOrReceipt(l.Token); err != nil {
 			return err
 		}
 	}
 	for _, receipt := range p.Acks {
-		if err := c.byHolder(receipt); err != nil {
+		if err := c.checkLeaseOrReceipt(receipt); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// commitOutcomes leaves a success alone: an earlier attempt was allowed.
+// commitOutcomes gives each forbidden commit its error. It keeps a successful outcome, which means
+// that an earlier attempt was allowed.
 func commitOutcomes(c *call, out any) error {
 	outcomes := out.(*encoded.Outcomes).Outcomes
 	for i, refusal := range c.refused {

@@ -1,12 +1,12 @@
 // Package auth checks bearer tokens and their rights, in front of a backend.
 //
 // Put a request's secret into its context with [Guard.Authenticate], and call the
-// guard as the backend. Each row of the table of operations names a right, and the
-// rule for it here finds the topics that the right is needed on. A row without a
-// rule is refused to everyone.
+// guard as the backend. Each operation names a right, and its rule in rules.go finds
+// the topics on which that right is needed. An operation without a rule is refused to
+// everyone.
 //
-// A node without root tokens has a guard too. It lets everything pass while the
-// cluster asks for no tokens.
+// A node without root tokens has a guard too. It allows everything as long as the
+// cluster requires no tokens.
 package auth
 
 import (
@@ -21,18 +21,18 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-// recheckInterval is how long a request that is held open outlives its token. It is
-// given nothing in that time.
+// recheckInterval is how often a long-running request's token is checked again. The request gets
+// no data after its token has become invalid.
 const recheckInterval = 500 * time.Millisecond
 
-// State is one node's own copy of the cluster's state. Each look-up gives nil for
-// what it does not find.
+// State is one node's local copy of the cluster's state. A look-up returns nil if it finds
+// nothing.
 type State interface {
 	// Sync brings the copy up to date, which needs a quorum.
 	Sync(context.Context) error
-	// Stale reports whether that was too long ago to go by the copy's tokens.
+	// Stale reports whether the last sync was too long ago to trust the copy's tokens.
 	Stale() bool
-	// Passed reports whether a time has come.
+	// Passed reports whether a time is in the past.
 	Passed(time.Time) bool
 	AsksForTokens() (bool, error)
 	Token(hash string) (*api.Token, error)
@@ -62,11 +62,12 @@ type call struct {
 	hash   string
 	caller *api.Token
 	synced bool
-	// refused has the forbidden commits of a batch, by their place in it.
+	// refused has the errors for a batch's forbidden commits, by index.
 	refused map[int]*api.Error
 }
 
-// admit returns the rule that decides the rest.
+// admit authenticates a request and runs its rule's first check. It returns the rule, whose second
+// check applies to the reply.
 func (g *Guard) admit(ctx context.Context, req wire.Request) (c *call, r rule, err error) {
 	c = &call{Guard: g, ctx: ctx, Request: req}
 	var ok bool
@@ -100,7 +101,8 @@ func (g *Guard) Call(ctx context.Context, req wire.Request) (out any, err error)
 	if err != nil {
 		return nil, err
 	}
-	// A refusal says that a write did not happen, so most must be left to finish.
+	// An error would tell the caller that a write did not happen, so only reads and long
+	// polls are cancelled when their token becomes invalid.
 	if req.Op.Retry == wire.RetryRead || slices.Contains(longPolls, req.Op) {
 		err = c.whileValid(func(ctx context.Context) (err error) {
 			out, err = g.next.Call(ctx, c.Request)
@@ -129,8 +131,9 @@ func (g *Guard) Download(ctx context.Context, req wire.Request, w io.Writer) err
 	return c.whileValid(func(ctx context.Context) error { return g.next.Download(ctx, req, w) })
 }
 
-// whileValid ends do when the caller would no longer be let in, and then refuses whatever
-// do made of it. What was committed after a revocation thus never reaches that token.
+// whileValid runs do, and cancels it if the caller's token becomes invalid. It checks the token
+// again afterwards, and discards the result if that fails. So a revoked token never sees what was
+// committed after its revocation.
 func (c *call) whileValid(do func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(c.ctx)
 	defer cancel()
@@ -144,7 +147,8 @@ func (c *call) whileValid(do func(context.Context) error) error {
 	}
 	defer time.AfterFunc(recheckInterval, recheck).Stop()
 	err := do(ctx)
-	// Other refusals would say that a write did not happen, and invite a retry.
+	// Keep outcome_unknown, unless the token itself is invalid. Any other error would say
+	// that the write did not happen, and invite a retry.
 	if invalid := c.checkCaller(); errors.Is(invalid, api.ErrUnauthenticated) || invalid != nil && !errors.Is(err, api.ErrOutcomeUnknown) {
 		return invalid
 	}

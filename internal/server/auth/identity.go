@@ -16,11 +16,11 @@ func (g *Guard) Open() bool {
 	if g.roots != nil {
 		return false
 	}
-	asks, _ := g.state.AsksForTokens() // The call will meet the error too.
+	asks, _ := g.state.AsksForTokens() // The call itself will get the same error.
 	return !asks
 }
 
-// Authenticate returns the context for the calls of whoever showed a secret.
+// Authenticate checks a secret, and returns the context for its holder's calls.
 func (g *Guard) Authenticate(ctx context.Context, secret string) (context.Context, error) {
 	if secret == "" {
 		return nil, errNoToken()
@@ -44,12 +44,13 @@ func errNoToken() error {
 	return api.ErrUnauthenticated.Errorf(`this node needs a token; send it as "Authorization: Bearer SECRET", or give it with --token-file or LOGD_TOKEN`)
 }
 
-// token is looked up for every call, so that a stream ends with its token.
+// token returns the valid token with this hash. It runs for every call, so that a stream ends when
+// its token does.
 func (g *Guard) token(hash string) (*api.Token, error) {
 	if g.roots.has(hash) {
 		return rootToken, nil
 	}
-	stale := g.state.Stale() // First, or a Sync in between would vouch for an older answer.
+	stale := g.state.Stale() // Before the look-up: a Sync after it would make an outdated token look fresh.
 	token, err := g.state.Token(hash)
 	switch {
 	case err != nil:
@@ -70,8 +71,8 @@ func (g *Guard) token(hash string) (*api.Token, error) {
 	return token, nil
 }
 
-// admitWithoutToken first has a stale node catch up, if the request would act on the
-// cluster's latest state before it is checked again.
+// admitWithoutToken checks that the cluster needs no token. A stale node syncs first if the
+// request would act on the cluster's latest state before the next check.
 func (c *call) admitWithoutToken() error {
 	if c.roots != nil {
 		return errNoToken()
@@ -86,14 +87,14 @@ func (c *call) admitWithoutToken() error {
 	return c.checkCaller()
 }
 
-// checkCaller refuses a caller who would not be let in now.
+// checkCaller returns an error if the caller would not be admitted now.
 func (c *call) checkCaller() error {
 	if c.hash != "" {
 		_, err := c.token(c.hash)
 		return err
 	}
 	asks, err := c.state.AsksForTokens()
-	if asks { // The request may have had a token, which nobody read.
+	if asks { // The request may have had a token, which was not read.
 		return api.ErrUnavailable.Errorf("the cluster has begun to ask for tokens; send the request again, with one")
 	}
 	return err

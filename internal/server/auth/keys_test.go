@@ -7,6 +7,7 @@ import (
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 )
 
@@ -14,8 +15,8 @@ func TestAnIdempotencyKeyBelongsToItsTokensName(t *testing.T) {
 	n := startNode(t)
 	h := plain.New(t, n.url)
 	token := func(name string) string {
-		secret, err := n.own.CreateToken(t.Context(), name, api.Rights{Append: only(name + ".*")})
-		n.must(err)
+		secret, err := n.embedded.CreateToken(t.Context(), name, api.Rights{Append: only(name + ".*")})
+		testkit.Check(t, err)
 		return "Authorization: Bearer " + secret
 	}
 	send := func(topic, token string, want plain.Committed) {
@@ -29,22 +30,22 @@ func TestAnIdempotencyKeyBelongsToItsTokensName(t *testing.T) {
 	h.Do("GET /v1/receipt?key=order-1", "", b).Refused(404, "key_not_found")
 	send("b.events", b, plain.Committed{First: 4, Last: 4})
 
-	for _, c := range []*client.Client{n.connect(api.Rights{Append: only("a.*")}), n.own} {
+	for _, c := range []*client.Client{n.connect(api.Rights{Append: only("a.*")}), n.embedded} {
 		done, err := c.TransactOnce(t.Context(), "order-1", func(tx *client.Tx) error { return tx.Append("a.events", api.Draft{}) })
 		if err != nil || done.Replayed || done.Last <= 4 {
 			t.Errorf("another caller's transaction: %+v, %v", done, err)
 		}
 	}
 
-	n.must(n.own.RevokeToken(t.Context(), "a"))
+	testkit.Check(t, n.embedded.RevokeToken(t.Context(), "a"))
 	send("a.events", token("a"), plain.Committed{First: 3, Last: 3, Replayed: true})
 }
 
 func TestAnImportBelongsToItsTokensName(t *testing.T) {
 	n := startNode(t)
 	token := func(name string) wire.Backend {
-		secret, err := n.own.CreateToken(t.Context(), name, api.Rights{Append: only("a.events")})
-		n.must(err)
+		secret, err := n.embedded.CreateToken(t.Context(), name, api.Rights{Append: only("a.events")})
+		testkit.Check(t, err)
 		return n.with(secret)
 	}
 	name := wire.ImportRequest{Topic: "a.events", Import: "file"}
@@ -64,17 +65,17 @@ func TestAnImportBelongsToItsTokensName(t *testing.T) {
 	wantListed(other, 0)
 	begin(other)
 	_, err := wire.EndImport.Call(t.Context(), other, &name)
-	n.must(err)
+	testkit.Check(t, err)
 	wantListed(other, 0)
 
-	n.must(n.own.RevokeToken(t.Context(), "a"))
+	testkit.Check(t, n.embedded.RevokeToken(t.Context(), "a"))
 	wantListed(token("a"), 1)
 }
 
 func TestATokenNamedRootSharesNothingWithTheRootTokens(t *testing.T) {
 	n := startNode(t)
-	secret, err := n.own.CreateToken(t.Context(), "root", api.Rights{Append: only("a.events")})
-	n.must(err)
+	secret, err := n.embedded.CreateToken(t.Context(), "root", api.Rights{Append: only("a.events")})
+	testkit.Check(t, err)
 	for _, b := range []wire.Backend{n.root, n.with(secret)} {
 		_, err := wire.GetReceipt.Call(t.Context(), b, &wire.ReceiptRequest{Key: "k"})
 		n.want("the receipt", err, api.ErrKeyNotFound)
@@ -84,6 +85,6 @@ func TestATokenNamedRootSharesNothingWithTheRootTokens(t *testing.T) {
 		commit := new(encoded.Batch)
 		commit.Add(&api.Commit{IdempotencyKey: "k", Records: []api.Draft{{Topic: "a.events"}}})
 		_, err = wire.Commit.Call(t.Context(), b, commit)
-		n.must(err)
+		testkit.Check(t, err)
 	}
 }

@@ -7,13 +7,13 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/logd/logd"
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/protocol/httpwire"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 )
 
@@ -21,26 +21,26 @@ import (
 // applications, each with a group and a queue named after its topic.
 type node struct {
 	t *testing.T
-	// own is the embedded client, which needs no token.
-	own                          *client.Client
-	url, dir, authFile, rootText string
-	root                         wire.Backend
+	// embedded is the embedded client, which needs no token.
+	embedded                       *client.Client
+	url, dir, authFile, rootSecret string
+	root                           wire.Backend
 }
 
 func startNode(t *testing.T) *node {
 	t.Parallel()
-	n := &node{t: t, dir: t.TempDir(), authFile: filepath.Join(t.TempDir(), "roots"), rootText: wire.NewSecret()}
-	n.must(os.WriteFile(n.authFile, []byte(wire.HashSecret(n.rootText)), 0o600))
+	n := &node{t: t, dir: t.TempDir(), authFile: filepath.Join(t.TempDir(), "roots"), rootSecret: wire.NewSecret()}
+	testkit.Check(t, os.WriteFile(n.authFile, []byte(wire.HashSecret(n.rootSecret)), 0o600))
 	opened, err := logd.Open(t.Context(), logd.Config{Dir: n.dir, AuthFile: n.authFile, Logger: slog.New(slog.DiscardHandler)})
-	n.must(err)
+	testkit.Check(t, err)
 	server := httptest.NewServer(opened.Handler())
 	t.Cleanup(func() {
-		n.must(opened.Close())
+		testkit.Check(t, opened.Close())
 		server.Close()
 	})
-	n.own, n.url = opened.Client(), server.URL
-	n.root = n.with(n.rootText)
-	n.furnish()
+	n.embedded, n.url = opened.Client(), server.URL
+	n.root = n.with(n.rootSecret)
+	n.createFixtures()
 	return n
 }
 
@@ -48,10 +48,10 @@ func key(kind api.ConsumerType, name string) api.ConsumerKey {
 	return api.ConsumerKey{Type: kind, Name: name}
 }
 
-func (n *node) furnish() {
+func (n *node) createFixtures() {
 	for _, topic := range []string{"a.events", "b.events"} {
-		_, err := n.own.DeclareTopic(n.t.Context(), topic, api.TopicSettings{Partitions: 1})
-		n.must(err)
+		_, err := n.embedded.DeclareTopic(n.t.Context(), topic, api.TopicSettings{Partitions: 1})
+		testkit.Check(n.t, err)
 		n.declare(n.root, key(api.Group, topic), api.ConsumerSettings{Topics: []string{topic}}, nil)
 		n.declare(n.root, key(api.Queue, topic), api.ConsumerSettings{Topics: []string{topic}, Start: api.Earliest()}, nil)
 		n.append(topic)
@@ -60,8 +60,8 @@ func (n *node) furnish() {
 
 func (n *node) append(topic string) {
 	n.t.Helper()
-	_, err := n.own.Append(n.t.Context(), topic, api.Draft{Key: "k", Value: []byte("1")})
-	n.must(err)
+	_, err := n.embedded.Append(n.t.Context(), topic, api.Draft{Key: "k", Value: []byte("1")})
+	testkit.Check(n.t, err)
 }
 
 func (n *node) declare(b wire.Backend, key api.ConsumerKey, s api.ConsumerSettings, want error) {
@@ -72,8 +72,8 @@ func (n *node) declare(b wire.Backend, key api.ConsumerKey, s api.ConsumerSettin
 
 func (n *node) secret(rights api.Rights) string {
 	n.t.Helper()
-	secret, err := n.own.CreateToken(n.t.Context(), plain.NewKey(), rights)
-	n.must(err)
+	secret, err := n.embedded.CreateToken(n.t.Context(), plain.NewKey(), rights)
+	testkit.Check(n.t, err)
 	return secret
 }
 
@@ -81,27 +81,10 @@ func (n *node) with(secret string) wire.Backend { return httpwire.NewRemote(n.ur
 
 func (n *node) as(rights api.Rights) wire.Backend { return n.with(n.secret(rights)) }
 
-func (n *node) must(err error) {
-	n.t.Helper()
-	if err != nil {
-		n.t.Fatal(err)
-	}
-}
-
 func (n *node) want(what string, got, want error) {
 	n.t.Helper()
 	if !errors.Is(got, want) {
 		n.t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
-// eventually is for a file's being read again, which gives no signal.
-func (n *node) eventually(what string, holds func() bool) {
-	n.t.Helper()
-	for began := time.Now(); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Since(began) > time.Minute {
-			n.t.Fatal("still waiting until " + what)
-		}
 	}
 }
 

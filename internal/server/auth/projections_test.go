@@ -5,10 +5,11 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit"
 )
 
 // The report would say whether the topic exists, and whether it keeps all its records.
-func TestAHandlerNotesOnlyReadsThatItsTokenMayMake(t *testing.T) {
+func TestAHandlerReportsOnlyReadsThatItsTokenMayMake(t *testing.T) {
 	n := startNode(t)
 	b, p := n.as(api.Rights{Consume: only("a.*")}), key(api.Projection, "p")
 	n.declare(b, p, api.ConsumerSettings{Topics: only("a.events")}, nil)
@@ -23,10 +24,10 @@ func TestAWaitGivesOnlyTheCheckpointsOfTopicsThatItsTokenReads(t *testing.T) {
 	n := startNode(t)
 	p := key(api.Projection, "p")
 	n.declare(n.root, p, api.ConsumerSettings{Topics: only("a.events", "b.events")}, nil)
-	_, err := n.own.Commit(t.Context(), api.Commit{Checkpoints: n.poll(p)})
-	n.must(err)
+	_, err := n.embedded.Commit(t.Context(), api.Commit{Checkpoints: n.poll(p)})
+	testkit.Check(t, err)
 	reply, err := wire.Wait.Call(t.Context(), n.as(api.Rights{Read: only("a.*")}), &wire.WaitRequest{ConsumerKey: p, Checkpoints: true})
-	n.must(err)
+	testkit.Check(t, err)
 	if rows := reply.Checkpoints.Rows; len(rows) != 1 || rows[0].Topic != "a.events" {
 		t.Errorf("got %+v", rows)
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-// patterns returns those that give the caller a right on topics.
+// patterns returns the topic patterns on which the caller has a right.
 func (c *call) patterns(right wire.Right) []string {
 	switch r := &c.caller.Rights; right {
 	case wire.RightRead:
@@ -38,7 +38,8 @@ func (c *call) hasEach(right wire.Right, topics []string) bool {
 	return !slices.ContainsFunc(topics, func(topic string) bool { return !c.has(right, topic) })
 }
 
-// need refuses unless the caller has a right on each of the topics, which it named.
+// need returns an error unless the caller has a right on every topic. The error names the topic,
+// so use it only for topics that the request named.
 func (c *call) need(right wire.Right, topics ...string) error {
 	for _, topic := range topics {
 		if !c.has(right, topic) {
@@ -54,26 +55,26 @@ func (c *call) forbidden(format string, args ...any) *api.Error {
 	return api.ErrForbidden.Errorf("token %q lacks %s; use a token that has it", c.caller.Name, fmt.Sprintf(format, args...))
 }
 
-// judge looks a consumer up, and asks verdict about it. A consumer that is unknown or
-// refused may have changed since this node's state, so it is looked up once more.
-// One that does not exist is left for the backend to refuse.
-func (c *call) judge(find func() (*api.ConsumerSettings, error), verdict func(*api.ConsumerSettings) error) error {
+// checkConsumer looks up a consumer, and runs check on its settings. If the consumer is unknown or the
+// check fails, this node's state may be stale, so it syncs and tries once more. A consumer that
+// does not exist is left for the backend to refuse.
+func (c *call) checkConsumer(find func() (*api.ConsumerSettings, error), check func(*api.ConsumerSettings) error) error {
 	for {
 		settings, err := find()
 		if err != nil {
 			return err
 		}
 		if settings != nil {
-			if err = verdict(settings); err == nil {
+			if err = check(settings); err == nil {
 				return nil
 			}
 		}
 		if c.synced {
 			return err
 		}
-		if behind := c.sync(); behind != nil && err == nil {
-			return behind
-		} else if behind != nil {
+		if syncErr := c.sync(); syncErr != nil && err == nil {
+			return syncErr
+		} else if syncErr != nil {
 			return err
 		}
 	}
@@ -85,18 +86,19 @@ func (c *call) sync() error {
 	return err
 }
 
-func (c *call) byKey(key api.ConsumerKey, version int, verdict func(*api.ConsumerSettings) error) error {
-	return c.judge(func() (*api.ConsumerSettings, error) { return c.state.Settings(key, version) }, verdict)
+func (c *call) checkByKey(key api.ConsumerKey, version int, check func(*api.ConsumerSettings) error) error {
+	return c.checkConsumer(func() (*api.ConsumerSettings, error) { return c.state.Settings(key, version) }, check)
 }
 
-func (c *call) byHolder(leaseOrReceipt string) error {
+func (c *call) checkLeaseOrReceipt(leaseOrReceipt string) error {
 	if !c.hasAny(wire.RightConsume) {
 		return c.forbidden("the consume right, which leases and receipts need")
 	}
-	return c.judge(func() (*api.ConsumerSettings, error) { return c.state.Holder(leaseOrReceipt) }, c.mayRun)
+	return c.checkConsumer(func() (*api.ConsumerSettings, error) { return c.state.Holder(leaseOrReceipt) }, c.mayRun)
 }
 
-// The verdicts on a consumer do not name its topics, which the caller may not know.
+// The errors of the checks below do not name the consumer's topics, which the caller may
+// have no right to know.
 
 func (c *call) maySee(s *api.ConsumerSettings) error {
 	if !c.hasEach(wire.RightConsume, s.Topics) {
@@ -105,8 +107,8 @@ func (c *call) maySee(s *api.ConsumerSettings) error {
 	return nil
 }
 
-// mayRun covers the tables too: whoever moves a projection's checkpoints decides what
-// they will lack.
+// mayRun needs the append right on the tables too, because whoever moves a projection's
+// checkpoints decides what its tables will lack.
 func (c *call) mayRun(s *api.ConsumerSettings) error {
 	if err := c.maySee(s); err != nil || c.hasEach(wire.RightAppend, s.Tables) {
 		return err
@@ -121,12 +123,13 @@ func (c *call) mayManage(s *api.ConsumerSettings) error {
 	return nil
 }
 
-// actOn judges a request that writes to a consumer. It has the log refuse the request's
-// commands too, if by their turn the caller lacks these rights on that consumer.
-func (c *call) actOn(onTopics, onTables wire.Right, verdict func(*api.ConsumerSettings) error) error {
+// actOn checks a request that changes a consumer. It also attaches a scope, so that the state
+// machine refuses the command if the consumer's topics or tables have changed to ones that the
+// caller lacks these rights on.
+func (c *call) actOn(onTopics, onTables wire.Right, check func(*api.ConsumerSettings) error) error {
 	target := c.target()
 	c.Scope = &access.Scope{Target: target, Topics: c.patterns(onTopics), Tables: c.patterns(onTables)}
-	return c.judge(func() (*api.ConsumerSettings, error) { return c.state.Targeted(target) }, verdict)
+	return c.checkConsumer(func() (*api.ConsumerSettings, error) { return c.state.Targeted(target) }, check)
 }
 
 func (c *call) target() access.Target {
@@ -139,9 +142,9 @@ func (c *call) target() access.Target {
 	case *wire.ClearedRequest: // It is always for the current version.
 		t.Version = new(0)
 	case *wire.HeartbeatRequest, *wire.ReleaseRequest, *wire.LeaveRequest:
-		t.Instance = *part[string](c, "Instance")
+		t.Instance = *requestField[string](c, "Instance")
 	case *wire.FailRequest, *wire.AlignRequest, *wire.ConsultRequest:
-		t.Lease = *part[string](c, "Lease")
+		t.Lease = *requestField[string](c, "Lease")
 	case *wire.PassOverRequest: // It is refused unless the other leases are of the same version.
 		if len(req.Records) > 0 {
 			t.Lease = req.Records[0].Lease
@@ -150,7 +153,7 @@ func (c *call) target() access.Target {
 	return t
 }
 
-// mayWait lets whoever reads what goes into a consumer, or what comes out, wait for it.
+// mayWait allows a caller that may read any of a consumer's topics or tables.
 func (c *call) mayWait(s *api.ConsumerSettings) error {
 	if !slices.ContainsFunc(slices.Concat(s.Topics, s.Tables), func(topic string) bool { return c.has(wire.RightRead, topic) }) {
 		return c.forbidden("the read right on any topic or table of the consumer that it waits for")
@@ -158,8 +161,8 @@ func (c *call) mayWait(s *api.ConsumerSettings) error {
 	return nil
 }
 
-// sees reports whether a listing may name a consumer.
-func (c *call) sees(key api.ConsumerKey) bool {
+// mayList reports whether a listing may name a consumer.
+func (c *call) mayList(key api.ConsumerKey) bool {
 	s, _ := c.state.Settings(key, 0)
 	return s != nil && c.hasEach(wire.RightConsume, s.Topics)
 }

@@ -12,31 +12,32 @@ import (
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit"
 )
 
 func (n *node) poll(key api.ConsumerKey) []api.Lease {
 	n.t.Helper()
 	reply, err := wire.Poll.Call(n.t.Context(), n.root, &wire.PollRequest{ConsumerKey: key, Instance: "i"})
-	n.must(err)
+	testkit.Check(n.t, err)
 	return reply.Leases
 }
 
 func (n *node) receive(queue string) []string {
 	n.t.Helper()
 	reply, err := wire.Receive.Call(n.t.Context(), n.root, &wire.ReceiveRequest{ConsumerKey: key(api.Queue, queue)})
-	n.must(err)
+	testkit.Check(n.t, err)
 	return []string{reply.Deliveries[0].Receipt}
 }
 
-func TestEachPartOfACommitIsCheckedAndItsNeighboursGoAhead(t *testing.T) {
+func TestEachPartOfACommitIsCheckedAndOtherCommitsProceed(t *testing.T) {
 	n := startNode(t)
 	b := n.as(api.Rights{Append: only("a.*"), Consume: only("a.*")})
-	own := []api.Draft{{Topic: "a.events", Value: []byte("1")}}
+	embedded := []api.Draft{{Topic: "a.events", Value: []byte("1")}}
 	forbidden := []api.Commit{
-		{Records: append(own[:1:1], api.Draft{Topic: "b.events", Value: []byte("1")})},
-		{Records: own, Conditions: []api.Condition{{Topic: "a.events", Key: "x"}, {Topic: "b.events", Key: "x"}}},
-		{Records: own, Checkpoints: n.poll(key(api.Group, "b.events"))},
-		{Records: own, Acks: n.receive("b.events")},
+		{Records: append(embedded[:1:1], api.Draft{Topic: "b.events", Value: []byte("1")})},
+		{Records: embedded, Conditions: []api.Condition{{Topic: "a.events", Key: "x"}, {Topic: "b.events", Key: "x"}}},
+		{Records: embedded, Checkpoints: n.poll(key(api.Group, "b.events"))},
+		{Records: embedded, Acks: n.receive("b.events")},
 	}
 	var mixed encoded.Batch
 	for i, c := range forbidden {
@@ -45,14 +46,14 @@ func TestEachPartOfACommitIsCheckedAndItsNeighboursGoAhead(t *testing.T) {
 		_, err := wire.Commit.Call(t.Context(), b, &alone)
 		n.want(fmt.Sprint("commit ", i), err, api.ErrForbidden)
 		mixed.Add(&c)
-		mixed.Add(&api.Commit{Records: own, IdempotencyKey: fmt.Sprint(i)})
+		mixed.Add(&api.Commit{Records: embedded, IdempotencyKey: fmt.Sprint(i)})
 	}
 	mixed.Add(&api.Commit{
-		Records: own, Conditions: []api.Condition{{Topic: "a.events", Key: "x"}},
+		Records: embedded, Conditions: []api.Condition{{Topic: "a.events", Key: "x"}},
 		Checkpoints: n.poll(key(api.Group, "a.events")), Acks: n.receive("a.events"),
 	})
 	reply, err := wire.Commit.Call(t.Context(), b, &mixed)
-	n.must(err)
+	testkit.Check(t, err)
 	var got []string
 	for _, o := range reply.Outcomes {
 		if o.Error != nil {
@@ -68,7 +69,7 @@ func TestEachPartOfACommitIsCheckedAndItsNeighboursGoAhead(t *testing.T) {
 		t.Errorf("a neighbour's idempotency key gives %v, %v", receipt, err)
 	}
 	for _, kind := range []api.ConsumerType{api.Group, api.Queue} {
-		if r, err := n.own.Consumer(kind, "b.events").Report(t.Context()); err != nil || *r.Topics[0].Pending != 1 {
+		if r, err := n.embedded.Consumer(kind, "b.events").Report(t.Context()); err != nil || *r.Topics[0].Pending != 1 {
 			t.Errorf("the other %s was moved: %+v, %v", kind, r, err)
 		}
 	}
@@ -142,7 +143,7 @@ func TestDeadLettersOfAFormerTopicStayWithItsReaders(t *testing.T) {
 	queue := key(api.Queue, "b.events")
 	n.declare(n.root, queue, api.ConsumerSettings{MaxAttempts: 1}, nil)
 	_, err := wire.Nack.Call(t.Context(), n.root, &wire.NackRequest{ConsumerKey: queue, Receipts: n.receive(queue.Name)})
-	n.must(err)
+	testkit.Check(t, err)
 	n.declare(n.root, queue, api.ConsumerSettings{Topics: only("a.events"), Version: 2}, nil)
 	_, err = wire.DeadLetters.Call(t.Context(), n.as(api.Rights{Consume: only("a.*")}), &wire.ListRequest{ConsumerKey: queue})
 	n.want("dead letters", err, api.ErrForbidden)
@@ -186,7 +187,7 @@ func TestListingsShowOnlyWhatTheTokenCovers(t *testing.T) {
 
 func (n *node) connect(rights api.Rights) *client.Client {
 	c, err := client.Connect(client.Config{Addrs: only(n.url), Token: n.secret(rights), Logger: slog.New(slog.NewTextHandler(n.t.Output(), nil))})
-	n.must(err)
+	testkit.Check(n.t, err)
 	n.t.Cleanup(func() { _ = c.Close() })
 	return c
 }
@@ -207,7 +208,7 @@ func TestAnApplicationRunsEveryKindOfConsumerWithoutAdmin(t *testing.T) {
 		}
 		return tx.Append("a.events", api.Draft{Key: "k", Value: []byte("2")})
 	})
-	n.must(err)
+	testkit.Check(t, err)
 
 	cfg := client.ConsumerConfig{Topics: only("a.events"), Start: api.Earliest(), Backoff: api.Backoff{Initial: time.Millisecond}}
 	failsOnce := func() client.Handler[*client.Tx] {
@@ -229,20 +230,20 @@ func TestAnApplicationRunsEveryKindOfConsumerWithoutAdmin(t *testing.T) {
 	}
 	running.Go(func() { n.want("run", client.Run(ctx, consumers...), nil) })
 	for _, consumer := range consumers {
-		n.must(consumer.Wait(ctx, done.Last))
+		testkit.Check(t, consumer.Wait(ctx, done.Last))
 	}
 	if count, _, err := table.Get(ctx, "k"); count != 2 || err != nil {
 		t.Errorf("the table has %d, %v", count, err)
 	}
 
 	group, err := c.Join(ctx, "mine", cfg, client.CommitManually)
-	n.must(err)
+	testkit.Check(t, err)
 	for range 2 {
 		if messages, err := group.Poll(ctx, time.Minute); len(messages) != 2 || err != nil {
 			t.Fatalf("the group got %d records, %v", len(messages), err)
 		}
-		n.must(group.Commit(ctx))
-		n.must(group.Seek(ctx, api.Earliest()))
+		testkit.Check(t, group.Commit(ctx))
+		testkit.Check(t, group.Seek(ctx, api.Earliest()))
 	}
-	n.must(group.Close())
+	testkit.Check(t, group.Close())
 }

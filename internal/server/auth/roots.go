@@ -14,13 +14,13 @@ import (
 
 var rootToken = &api.Token{Name: "root", Rights: api.Rights{Admin: []string{"*"}}}
 
-// Roots are the tokens that may do everything, known by the hashes in a file. They
-// belong to the node and not to the cluster, so they work before there is one and
-// without a quorum, and whoever can write that file can replace a lost one.
+// Roots are the tokens that may do everything. A file lists their hashes. They belong to the node
+// and not to the cluster, so they work before there is a cluster and without a quorum. Whoever can
+// write the file can replace a lost token.
 type Roots struct{ hashes *reload.Value[[]string] }
 
-// LoadRoots reads a file with a hash at the start of each line, as sha256sum
-// prints it, and follows it as it changes.
+// LoadRoots reads a file that has a hash at the start of each line, as sha256sum prints it. It
+// reloads the file when it changes.
 func LoadRoots(logger *slog.Logger, path string) (*Roots, error) {
 	hashes, err := reload.New(logger, parseRoots, path)
 	if err != nil {
@@ -47,5 +47,5 @@ func parseRoots(contents ...[]byte) (*[]string, error) {
 	return &hashes, nil
 }
 
-// has need not take constant time: learning a hash does not give its secret.
+// has need not run in constant time, because knowing a hash does not reveal its secret.
 func (r *Roots) has(hash string) bool { return r != nil && slices.Contains(*r.hashes.Get(), hash) }

@@ -10,12 +10,12 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-// rule decides an operation for a caller that has the row's right on some topic.
+// rule authorises an operation for a caller that has the operation's right on some topic.
 type rule struct {
-	// anyRight lets in callers without that right too.
+	// anyRight also admits callers that have that right on no topic.
 	anyRight bool
 	before   func(*call) error
-	// after trims the reply, or refuses it.
+	// after filters the reply, or refuses it.
 	after func(c *call, out any) error
 }
 
@@ -27,18 +27,18 @@ var rules = func() map[*wire.Op]rule {
 		}
 	}
 
-	set(rule{anyRight: true, before: putTopic, after: trimReply}, wire.PutTopic.Op)
-	set(rule{before: onTopic, after: trimReply},
+	set(rule{anyRight: true, before: putTopic, after: filterReply}, wire.PutTopic.Op)
+	set(rule{before: onTopic, after: filterReply},
 		wire.GetTopic.Op, wire.DeleteTopic.Op, wire.PreviewTopicDeletion.Op, wire.CompactTopic.Op,
 		wire.Read.Op, wire.GetRecord.Op, wire.Seek.Op, wire.Latest.Op, wire.Lookup.Op, wire.State.Op)
 	set(rule{before: onTopic}, wire.ImportRecords.Op, wire.ListImports.Op, wire.EndImport.Op)
 	set(rule{before: readAll}, wire.ReadAll.Op)
 	set(rule{anyRight: true, before: commit, after: commitOutcomes}, wire.Commit.Op)
 	set(rule{}, wire.GetReceipt.Op)
-	set(rule{after: trimReply}, wire.ListTopics.Op, wire.ListConsumers.Op, wire.ListInstances.Op)
+	set(rule{after: filterReply}, wire.ListTopics.Op, wire.ListConsumers.Op, wire.ListInstances.Op)
 
 	set(rule{before: declare, after: checkReply}, wire.Declare.Op)
-	set(rule{before: onConsumer((*call).mayWait), after: trimReply}, wire.Wait.Op)
+	set(rule{before: onConsumer((*call).mayWait), after: filterReply}, wire.Wait.Op)
 	set(rule{before: onConsumer((*call).maySee), after: checkReply}, wire.GetConsumer.Op, wire.Skipped.Op, wire.DeadLetters.Op)
 	set(rule{before: run, after: checkReply},
 		wire.Poll.Op, wire.Heartbeat.Op, wire.Release.Op, wire.Leave.Op, wire.Fail.Op, wire.Align.Op, wire.Cleared.Op, wire.PassOver.Op,
@@ -50,17 +50,18 @@ var rules = func() map[*wire.Op]rule {
 	set(rule{before: rebuild}, wire.Rebuild.Op)
 	set(rule{anyRight: true, before: reset, after: checkReply}, wire.Reset.Op)
 
-	set(rule{anyRight: true}, wire.GetCluster.Op) // Every client finds the leader by it.
+	set(rule{anyRight: true}, wire.GetCluster.Op) // Every client needs it to find the leader.
 	set(rule{anyRight: true}, wire.WhoAmI.Op)
 	set(rule{}, wire.GetStatus.Op, wire.Metrics.Op)
-	set(rule{before: onEverything},
+	set(rule{before: onAllTopics},
 		wire.InitCluster.Op, wire.GetHash.Op, wire.RemoveMember.Op, wire.ReplaceMember.Op, wire.Transfer.Op, wire.Verify.Op,
 		wire.Backup.Op, wire.Profile.Op, wire.CreateToken.Op, wire.ListTokens.Op, wire.RevokeToken.Op, wire.ConfirmToken.Op)
 	return t
 }()
 
-// part returns the request's field of a type and name, or nil.
-func part[T any](c *call, name string) *T {
+// requestField returns the request's field with this name and type, or the request itself if it has that
+// type, or else nil.
+func requestField[T any](c *call, name string) *T {
 	if whole, ok := c.In.(*T); ok {
 		return whole
 	}
@@ -70,9 +71,9 @@ func part[T any](c *call, name string) *T {
 	return nil
 }
 
-func (c *call) key() api.ConsumerKey { return *part[api.ConsumerKey](c, "ConsumerKey") }
+func (c *call) key() api.ConsumerKey { return *requestField[api.ConsumerKey](c, "ConsumerKey") }
 
-func onEverything(c *call) error {
+func onAllTopics(c *call) error {
 	if !c.hasAll(c.Op.Right) {
 		return c.forbidden(`the %s right on "*"`, c.Op.Right)
 	}
@@ -80,13 +81,14 @@ func onEverything(c *call) error {
 }
 
 func onTopic(c *call) error {
-	if err := c.need(c.Op.Right, *part[string](c, "Topic")); err != nil {
+	if err := c.need(c.Op.Right, *requestField[string](c, "Topic")); err != nil {
 		return err
 	}
 	return freshness(c)
 }
 
-// putTopic lets whoever uses a topic declare it as it is, as programs do when they start.
+// putTopic lets a reader or writer of a topic declare it with unchanged settings, as programs do
+// when they start.
 func putTopic(c *call) error {
 	topic := c.In.(*wire.PutTopicRequest).Topic
 	if !c.has(wire.RightRead, topic) && !c.has(wire.RightAppend, topic) {
@@ -96,8 +98,8 @@ func putTopic(c *call) error {
 	return nil
 }
 
-// readAll refuses what it could filter, since a reader of everything relies on
-// missing nothing.
+// readAll refuses a read that includes a forbidden topic. It does not filter, because a reader of
+// all topics relies on missing nothing.
 func readAll(c *call) error {
 	req := c.In.(*wire.ReadAllRequest)
 	topics := req.Topics
@@ -112,40 +114,40 @@ func readAll(c *call) error {
 	return freshness(c)
 }
 
-// freshness checks the consumers that a read brings in.
+// freshness checks the consumers that a read names, by lease or by wait_for.
 func freshness(c *call) error {
-	f := part[wire.Freshness](c, "Freshness")
+	f := requestField[wire.Freshness](c, "Freshness")
 	if f != nil && f.Lease != "" {
-		if err := c.byHolder(f.Lease); err != nil {
+		if err := c.checkLeaseOrReceipt(f.Lease); err != nil {
 			return err
 		}
 	}
 	if f != nil && f.WaitFor != "" {
 		kind, name, _ := strings.Cut(f.WaitFor, "/")
-		return c.byKey(api.ConsumerKey{Type: api.ConsumerType(kind), Name: name}, 0, c.mayWait)
+		return c.checkByKey(api.ConsumerKey{Type: api.ConsumerType(kind), Name: name}, 0, c.mayWait)
 	}
 	return nil
 }
 
-func onConsumer(verdict func(*call, *api.ConsumerSettings) error) func(*call) error {
+func onConsumer(check func(*call, *api.ConsumerSettings) error) func(*call) error {
 	return func(c *call) error {
-		return c.byKey(c.key(), 0, func(s *api.ConsumerSettings) error { return verdict(c, s) })
+		return c.checkByKey(c.key(), 0, func(s *api.ConsumerSettings) error { return check(c, s) })
 	}
 }
 
-// onLatest is for what is rare and cannot be undone, and so is worth a round to
-// the leader first.
-func onLatest(c *call, judge func(*call) error) error {
+// afterSync syncs with the leader before the check. It is for operations that are rare and cannot
+// be undone.
+func afterSync(c *call, check func(*call) error) error {
 	if err := c.sync(); err != nil {
 		return err
 	}
-	return judge(c)
+	return check(c)
 }
 
 func run(c *call) error { return c.actOn(wire.RightConsume, wire.RightAppend, c.mayRun) }
 
-// consult needs the right to the read that it announces, since the projection's report
-// then tells of that topic.
+// consult needs the right to make the read that it announces, because the projection's report then
+// reveals facts about that topic.
 func consult(c *call) error {
 	if topic := c.In.(*wire.ConsultRequest).Topic; topic != "" {
 		if err := c.need(wire.RightRead, topic); err != nil {
@@ -156,31 +158,31 @@ func consult(c *call) error {
 }
 
 func manage(c *call) error {
-	return onLatest(c, func(c *call) error { return c.actOn(wire.RightAdmin, wire.RightAdmin, c.mayManage) })
+	return afterSync(c, func(c *call) error { return c.actOn(wire.RightAdmin, wire.RightAdmin, c.mayManage) })
 }
 
-// declare needs the rights on what the consumer was, and on what it will be.
+// declare needs rights on both the consumer's old topics and its new ones.
 func declare(c *call) error {
 	req := c.In.(*wire.DeclareRequest)
 	if err := cmp.Or(c.need(wire.RightConsume, req.Topics...), c.need(wire.RightAppend, req.Tables...)); err != nil {
 		return err
 	}
-	return onLatest(c, run)
+	return afterSync(c, run)
 }
 
-// rebuild may bring back the topics and tables of an earlier version.
+// rebuild also checks the version that it names, whose topics and tables it may restore.
 func rebuild(c *call) error {
 	if err := manage(c); err != nil {
 		return err
 	}
-	return c.byKey(c.key(), c.In.(*wire.RebuildRequest).Version, c.mayManage)
+	return c.checkByKey(c.key(), c.In.(*wire.RebuildRequest).Version, c.mayManage)
 }
 
-// reset is how the members of a group seek, so there it needs no admin.
+// reset needs only the consume right for a group, because that is how its members seek.
 func reset(c *call) error {
 	switch {
 	case c.key().Type == api.Group && c.hasAny(wire.RightConsume):
-		return onLatest(c, run)
+		return afterSync(c, run)
 	case c.key().Type == api.Group:
 		return c.forbidden("the consume right")
 	case !c.hasAny(wire.RightAdmin):
@@ -189,25 +191,25 @@ func reset(c *call) error {
 	return manage(c)
 }
 
-// trimReply takes out of a reply the topics and consumers that are not the caller's.
-func trimReply(c *call, out any) error {
-	trim := func(t *api.Topic) {
-		t.SlowestConsumers = slices.DeleteFunc(t.SlowestConsumers, func(l api.ConsumerLag) bool { return !c.sees(l.ConsumerKey) })
+// filterReply removes from a reply the topics and consumers that the caller may not see.
+func filterReply(c *call, out any) error {
+	filter := func(t *api.Topic) {
+		t.SlowestConsumers = slices.DeleteFunc(t.SlowestConsumers, func(l api.ConsumerLag) bool { return !c.mayList(l.ConsumerKey) })
 	}
 	switch out := out.(type) {
 	case *api.Topic:
-		trim(out)
+		filter(out)
 	case *wire.PutTopicReply:
-		if trim(&out.Topic); !c.has(wire.RightRead, out.Name) {
+		if filter(&out.Topic); !c.has(wire.RightRead, out.Name) {
 			out.Topic = api.Topic{Name: out.Name, TopicSettings: out.TopicSettings}
 		}
 	case *api.TopicDeletion:
-		trim(&out.Topic)
-		out.Consumers = slices.DeleteFunc(out.Consumers, func(l api.ConsumerLoss) bool { return !c.sees(l.ConsumerKey) })
+		filter(&out.Topic)
+		out.Consumers = slices.DeleteFunc(out.Consumers, func(l api.ConsumerLoss) bool { return !c.mayList(l.ConsumerKey) })
 	case *wire.TopicList:
 		out.Topics = slices.DeleteFunc(out.Topics, func(t api.Topic) bool { return !c.has(wire.RightRead, t.Name) })
 		for i := range out.Topics {
-			trim(&out.Topics[i])
+			filter(&out.Topics[i])
 		}
 	case *wire.ConsumerList:
 		out.Consumers = slices.DeleteFunc(out.Consumers, func(r api.Report) bool { return !c.hasEach(wire.RightConsume, r.Settings.Topics) })
@@ -218,7 +220,7 @@ func trimReply(c *call, out any) error {
 	case *wire.InstanceList:
 		for i := range out.Instances {
 			in := &out.Instances[i]
-			in.Consumers = slices.DeleteFunc(in.Consumers, func(key api.ConsumerKey) bool { return !c.sees(key) })
+			in.Consumers = slices.DeleteFunc(in.Consumers, func(key api.ConsumerKey) bool { return !c.mayList(key) })
 			in.Partitions = slices.DeleteFunc(in.Partitions, func(p api.OwnedPartition) bool {
 				// An outgoing version may have other topics than the consumer.
 				return !slices.Contains(in.Consumers, p.ConsumerKey) || !c.has(wire.RightConsume, p.Topic)
@@ -229,9 +231,9 @@ func trimReply(c *call, out any) error {
 	return nil
 }
 
-// checkReply judges a consumer's reply by what it holds. The consumer may have been
-// given other topics while the request waited, and its lists may hold records of
-// topics that it had before.
+// checkReply checks the topics that a consumer's reply contains. The consumer may have been given
+// other topics while the request waited, and its lists may hold records of topics that it read
+// earlier.
 func checkReply(c *call, out any) error {
 	var topics []string
 	switch out := out.(type) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/testkit"
 )
 
 type deposited struct{ Cents int64 }
@@ -24,7 +25,7 @@ func TestAnApplicationsTokenRunsItsStartUpCode(t *testing.T) {
 	defer stop()
 
 	_, err := c.DeclareTopic(ctx, "a.events", api.TopicSettings{})
-	n.must(err)
+	testkit.Check(t, err)
 	table := client.NewTable[int64](c, "a.balances")
 	balances := client.Project(c, "balances", client.Tables(table), client.ConsumerConfig{Topics: only("a.events")},
 		client.On(func(ctx context.Context, tx *client.Tx, e client.Event[deposited]) error {
@@ -32,8 +33,8 @@ func TestAnApplicationsTokenRunsItsStartUpCode(t *testing.T) {
 		}))
 	running.Go(func() { n.want("run", client.Run(ctx, balances), nil) })
 	position, err := c.Append(ctx, "a.events", client.NewEvent("account-7", deposited{500}))
-	n.must(err)
-	n.must(balances.Wait(ctx, position))
+	testkit.Check(t, err)
+	testkit.Check(t, balances.Wait(ctx, position))
 	if cents, _, err := table.Get(ctx, "account-7"); cents != 500 || err != nil {
 		t.Errorf("got %d, %v", cents, err)
 	}
@@ -43,8 +44,8 @@ func TestWithoutAdminATopicIsDeclaredOnlyAsItIs(t *testing.T) {
 	n := startNode(t)
 	day := api.Retention{MaxAge: new(24 * time.Hour)}
 	asItIs := api.TopicSettings{Partitions: 1, Kind: api.Events, Retention: day}
-	_, err := n.own.DeclareTopic(t.Context(), "a.events", asItIs)
-	n.must(err)
+	_, err := n.embedded.DeclareTopic(t.Context(), "a.events", asItIs)
+	testkit.Check(t, err)
 
 	reader, writer := n.connect(api.Rights{Read: only("a.*")}), n.connect(api.Rights{Append: only("a.*")})
 	for c, records := range map[*client.Client]int64{reader: 1, writer: 0} {
@@ -63,6 +64,6 @@ func TestWithoutAdminATopicIsDeclaredOnlyAsItIs(t *testing.T) {
 			t.Errorf("got %+v, %v; want %d records shown", got, err, records)
 		}
 	}
-	_, err = n.own.Topic(t.Context(), "a.new")
+	_, err = n.embedded.Topic(t.Context(), "a.new")
 	n.want("the topic that was refused", err, api.ErrTopicNotFound)
 }

@@ -14,10 +14,11 @@ import (
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/server/auth"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 )
 
-// attempt aims an operation at the topic b.events, or at its queue.
+// attempt calls an operation on the topic b.events, or on its queue.
 func attempt(ctx context.Context, b wire.Backend, op *wire.Op) error {
 	in := reflect.New(op.In)
 	set := func(field string, value any) {
@@ -74,7 +75,7 @@ func TestEveryOperationIsRefusedWithoutTheRightToken(t *testing.T) {
 		}
 		n.want(op.Name+" without a token", try(n.with("")), api.ErrUnauthenticated)
 		n.want(op.Name+" with an unknown token", try(n.with(wire.NewSecret())), api.ErrUnauthenticated)
-		n.want(op.Name+" with a root token's hash", try(n.with(wire.HashSecret(n.rootText))), api.ErrUnauthenticated)
+		n.want(op.Name+" with a root token's hash", try(n.with(wire.HashSecret(n.rootSecret))), api.ErrUnauthenticated)
 		anyToken := op == wire.GetCluster.Op || op == wire.WhoAmI.Op
 		if !anyToken {
 			n.want(op.Name+" with the other rights", try(lacking[op.Right]), api.ErrForbidden)
@@ -91,7 +92,7 @@ func TestEveryOperationIsRefusedWithoutTheRightToken(t *testing.T) {
 			t.Errorf("%s with the %s right: got %s", op.Name, op.Right, code)
 		}
 		if op.Method == http.MethodDelete {
-			n.furnish()
+			n.createFixtures()
 		}
 	}
 }
@@ -119,13 +120,13 @@ func TestTheRoutesOutsideTheTableNeedTheSameRights(t *testing.T) {
 	}
 }
 
-func TestARowWithoutARuleIsRefusedEvenToRoot(t *testing.T) {
+func TestAnOperationWithoutARuleIsRefusedEvenToRoot(t *testing.T) {
 	n := startNode(t)
 	roots, err := auth.LoadRoots(slog.New(slog.DiscardHandler), n.authFile)
-	n.must(err)
+	testkit.Check(t, err)
 	guard := auth.New(n.root, nil, roots)
-	ctx, err := guard.Authenticate(t.Context(), n.rootText)
-	n.must(err)
+	ctx, err := guard.Authenticate(t.Context(), n.rootSecret)
+	testkit.Check(t, err)
 	added := *wire.ListTopics.Op
 	n.want("a listed row", attempt(ctx, guard, wire.ListTopics.Op), nil)
 	n.want("a new row", attempt(ctx, guard, &added), api.ErrForbidden)

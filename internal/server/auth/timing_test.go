@@ -13,11 +13,12 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/server/auth"
 	"github.com/logd/logd/internal/server/engine"
+	"github.com/logd/logd/internal/testkit"
 )
 
-// guarded is an engine behind its guard, on a clock that a test can put forward.
-type guarded struct {
-	*site
+// guardedEngine is an engine behind its guard, on a clock that a test can put forward.
+type guardedEngine struct {
+	*testCluster
 	engine *engine.Engine
 	guard  *auth.Guard
 	ahead  atomic.Int64
@@ -25,42 +26,42 @@ type guarded struct {
 	admitted func()
 }
 
-func (s *site) startEngine(i int) *guarded {
-	g := &guarded{site: s}
+func (s *testCluster) startEngine(i int) *guardedEngine {
+	g := &guardedEngine{testCluster: s}
 	cfg := replica.Config{Dir: s.dirs[i], Now: func() time.Time { return time.Now().Add(time.Duration(g.ahead.Load())) }}
 	if len(s.peers) > 1 {
 		cfg.PeerListener, cfg.Peers = s.listen(i), s.peers
 	}
 	roots, err := auth.LoadRoots(slog.New(slog.DiscardHandler), s.authFile)
-	s.must(err)
+	testkit.Check(s.t, err)
 	g.engine, err = engine.Open(s.t.Context(), cfg)
-	s.must(err)
+	testkit.Check(s.t, err)
 	s.t.Cleanup(func() { _ = g.engine.Close() })
 	g.engine.KeepAccess(s.t.Context(), true)
-	g.guard = auth.New(watched{g.engine, g}, g.engine, roots)
+	g.guard = auth.New(hookedBackend{g.engine, g}, g.engine, roots)
 	return g
 }
 
-type watched struct {
+type hookedBackend struct {
 	wire.Backend
-	by *guarded
+	by *guardedEngine
 }
 
-func (w watched) Call(ctx context.Context, req wire.Request) (any, error) {
+func (w hookedBackend) Call(ctx context.Context, req wire.Request) (any, error) {
 	if w.by.admitted != nil {
 		w.by.admitted()
 	}
 	return w.Backend.Call(ctx, req)
 }
 
-func do[In, Out any](g *guarded, op wire.Typed[In, Out], in In) *Out {
+func do[In, Out any](g *guardedEngine, op wire.Typed[In, Out], in In) *Out {
 	g.t.Helper()
 	out, err := op.Call(g.t.Context(), g.engine, &in)
-	g.must(err)
+	testkit.Check(g.t, err)
 	return out
 }
 
-func as[In, Out any](g *guarded, secret string, op wire.Typed[In, Out], in In) error {
+func as[In, Out any](g *guardedEngine, secret string, op wire.Typed[In, Out], in In) error {
 	ctx, err := g.guard.Authenticate(g.t.Context(), secret)
 	if err == nil {
 		_, err = op.Call(ctx, g.guard, &in)
@@ -70,8 +71,8 @@ func as[In, Out any](g *guarded, secret string, op wire.Typed[In, Out], in In) e
 
 var localRead = wire.ReadRequest{Topic: "t", Selection: wire.Selection{Freshness: wire.Freshness{Consistency: api.Local}}}
 
-// hold starts a read that waits for a record, and returns once the guard has let it in.
-func (g *guarded) hold(secret string) <-chan error {
+// startLongRead starts a read that waits for a record, and returns once the guard has let it in.
+func (g *guardedEngine) startLongRead(secret string) <-chan error {
 	admitted, ended := make(chan struct{}), make(chan error, 1)
 	g.admitted = func() { close(admitted) }
 	req := localRead
@@ -87,40 +88,40 @@ func (g *guarded) hold(secret string) <-chan error {
 }
 
 func TestANodeThatIsCutOffServesOnlyRootTokensAfterAMinute(t *testing.T) {
-	s := newSite(t, 2)
+	s := newTestCluster(t, 2)
 	g, other := s.startEngine(0), s.startEngine(1)
 	do(g, wire.InitCluster, wire.Empty{})
 	do(g, wire.PutTopic, wire.PutTopicRequest{Topic: "t"})
 	secret := do(g, wire.CreateToken, wire.CreateTokenRequest{Name: "app", Rights: api.Rights{Read: only("t")}}).Secret
-	s.eventually("both vote", func() bool {
+	testkit.Eventually(t, "both vote", func() bool {
 		members := do(g, wire.GetCluster, wire.Empty{}).Members
 		return len(members) == 2 && members[0].Voter && members[1].Voter
 	})
-	s.must(g.engine.Sync(t.Context()))
-	s.must(other.engine.Close())
+	testkit.Check(t, g.engine.Sync(t.Context()))
+	testkit.Check(t, other.engine.Close())
 	if g.engine.Sync(t.Context()) == nil {
 		t.Fatal("one of two has a quorum")
 	}
 
-	open := g.hold(secret)
+	open := g.startLongRead(secret)
 	g.ahead.Store(int64(time.Minute))
 	s.want("the open read", <-open, api.ErrUnavailable)
 	s.want("a new read", as(g, secret, wire.Read, localRead), api.ErrUnavailable)
-	s.want("root's read", as(g, s.rootText, wire.Read, localRead), nil)
+	s.want("root's read", as(g, s.rootSecret, wire.Read, localRead), nil)
 
-	s.must(g.engine.Close())
+	testkit.Check(t, g.engine.Close())
 	g = s.startEngine(0)
 	s.want("after a restart", as(g, secret, wire.Read, localRead), api.ErrUnavailable)
 	s.startEngine(1)
-	s.eventually("it serves the token again", func() bool { return as(g, secret, wire.Read, localRead) == nil })
+	testkit.Eventually(t, "it serves the token again", func() bool { return as(g, secret, wire.Read, localRead) == nil })
 }
 
 func TestATokenEndsWhenItExpires(t *testing.T) {
-	g := newSite(t, 1).startEngine(0)
+	g := newTestCluster(t, 1).startEngine(0)
 	do(g, wire.PutTopic, wire.PutTopicRequest{Topic: "t"})
 	expires := time.Now().Add(time.Hour).Truncate(time.Second)
 	secret := do(g, wire.CreateToken, wire.CreateTokenRequest{Name: "app", Rights: api.Rights{Read: only("t")}, Expires: expires}).Secret
-	open := g.hold(secret)
+	open := g.startLongRead(secret)
 	g.ahead.Store(int64(time.Hour))
 	g.want("the open read", <-open, api.ErrUnauthenticated)
 	g.want("a new read", as(g, secret, wire.Read, localRead), api.ErrUnauthenticated)
@@ -130,15 +131,15 @@ func TestATokenEndsWhenItExpires(t *testing.T) {
 }
 
 func TestAnExpiryBeyondTheYear9999IsRefused(t *testing.T) {
-	g := newSite(t, 1).startEngine(0)
+	g := newTestCluster(t, 1).startEngine(0)
 	never := time.Date(9999, 12, 31, 23, 59, 59, 0, time.FixedZone("west", -3600))
 	_, err := wire.CreateToken.Call(t.Context(), g.engine, &wire.CreateTokenRequest{Name: "app", Rights: api.Rights{Monitor: true}, Expires: never})
 	g.want("create", err, api.ErrInvalid)
-	g.must(g.engine.Err())
+	testkit.Check(t, g.engine.Err())
 }
 
 func TestATokenCannotActOnAConsumerThatBecameAnothersAfterItsCheck(t *testing.T) {
-	g := newSite(t, 1).startEngine(0)
+	g := newTestCluster(t, 1).startEngine(0)
 	for _, topic := range []string{"a.events", "b.events"} {
 		do(g, wire.PutTopic, wire.PutTopicRequest{Topic: topic})
 	}

@@ -14,13 +14,14 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/server/auth"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 )
 
 func TestRevokingEndsOpenStreamsAndPolls(t *testing.T) {
 	n := startNode(t)
-	secret, err := n.own.CreateToken(t.Context(), "leaked", api.Rights{Consume: only("a.*")})
-	n.must(err)
+	secret, err := n.embedded.CreateToken(t.Context(), "leaked", api.Rights{Consume: only("a.*")})
+	testkit.Check(t, err)
 	a := plain.New(t, n.url)
 	busy := a.Open("/v1/topics/a.events/follow?start=latest&wait=60s", "Authorization: Bearer "+secret)
 	idle := a.Open("/v1/topics/a.events/subscribe?key=never&wait=60s", "Authorization: Bearer "+secret)
@@ -34,13 +35,13 @@ func TestRevokingEndsOpenStreamsAndPolls(t *testing.T) {
 		_, err := wire.Poll.Call(t.Context(), n.with(secret), &wire.PollRequest{ConsumerKey: quiet, Instance: "i", Wait: api.MaxWait})
 		polled <- err
 	}()
-	n.eventually("the poll is open", func() bool {
-		instances, _ := n.own.Instances(t.Context())
+	testkit.Eventually(t, "the poll is open", func() bool {
+		instances, _ := n.embedded.Instances(t.Context())
 		return len(instances) > 0
 	})
 
 	began := time.Now()
-	n.must(n.own.RevokeToken(t.Context(), "leaked"))
+	testkit.Check(t, n.embedded.RevokeToken(t.Context(), "leaked"))
 	n.append("a.events")
 	n.want("the open poll", <-polled, api.ErrUnauthenticated)
 	for _, s := range []*plain.Stream{busy, idle} {
@@ -52,12 +53,12 @@ func TestRevokingEndsOpenStreamsAndPolls(t *testing.T) {
 	if time.Since(began) > api.MaxWait-10*time.Second {
 		t.Error("they ended only with their own wait")
 	}
-	n.want("revoking it again", n.own.RevokeToken(t.Context(), "leaked"), api.ErrInvalid)
+	n.want("revoking it again", n.embedded.RevokeToken(t.Context(), "leaked"), api.ErrInvalid)
 }
 
 func TestASecretIsShownOnceAndStoredNowhere(t *testing.T) {
 	n := startNode(t)
-	a, root := plain.New(t, n.url), "Authorization: bearer "+n.rootText
+	a, root := plain.New(t, n.url), "Authorization: bearer "+n.rootSecret
 	secret := plain.As[struct{ Secret string }](a.Do("PUT /v1/tokens/findable", `{"read":["a.*"]}`, root)).Secret
 	a.Do("GET /v1/topics/a.events", "", "Authorization: Bearer "+secret).OK()
 	a.Do("GET /v1/topics/a.events?token="+secret, "", "Cookie: token="+secret).Refused(401, "unauthenticated")
@@ -88,8 +89,8 @@ func TestARootTokenIsReplacedWithoutARestart(t *testing.T) {
 		_, err := wire.ListTokens.Call(t.Context(), b, &wire.Empty{})
 		return !errors.Is(err, api.ErrUnauthenticated)
 	}
-	n.must(os.WriteFile(n.authFile, []byte("\ufeff# Monday\r\n\r\n"+strings.ToUpper(wire.HashSecret(next))+"  -\r\n"), 0o600))
-	n.eventually("the new root token works", func() bool { return works(n.with(next)) })
+	testkit.Check(t, os.WriteFile(n.authFile, []byte("\ufeff# Monday\r\n\r\n"+strings.ToUpper(wire.HashSecret(next))+"  -\r\n"), 0o600))
+	testkit.Eventually(t, "the new root token works", func() bool { return works(n.with(next)) })
 	if works(n.root) {
 		t.Error("so does the old one")
 	}
@@ -110,18 +111,18 @@ func TestAnAuthFileThatHoldsNoHashIsRefusedWithoutBeingShown(t *testing.T) {
 
 func TestACallerLearnsItsOwnNameAndRights(t *testing.T) {
 	n := startNode(t)
-	secret, err := n.own.CreateToken(t.Context(), "prometheus", api.Rights{Monitor: true})
-	n.must(err)
+	secret, err := n.embedded.CreateToken(t.Context(), "prometheus", api.Rights{Monitor: true})
+	testkit.Check(t, err)
 	everything := api.Rights{Admin: only("*")}
 	for secret, want := range map[string]api.Caller{
-		secret:     {Name: "prometheus", Rights: api.Rights{Monitor: true}},
-		n.rootText: {Name: "root", Rights: everything},
+		secret:       {Name: "prometheus", Rights: api.Rights{Monitor: true}},
+		n.rootSecret: {Name: "root", Rights: everything},
 	} {
 		if got, err := wire.WhoAmI.Call(t.Context(), n.with(secret), &wire.Empty{}); err != nil || !reflect.DeepEqual(*got, want) {
 			t.Errorf("got %+v and %v, want %+v", got, err, want)
 		}
 	}
-	if got, err := n.own.WhoAmI(t.Context()); err != nil || !reflect.DeepEqual(got, api.Caller{Rights: everything}) {
+	if got, err := n.embedded.WhoAmI(t.Context()); err != nil || !reflect.DeepEqual(got, api.Caller{Rights: everything}) {
 		t.Errorf("the embedded client got %+v and %v", got, err)
 	}
 }

@@ -47,7 +47,7 @@ type Engine struct {
 	// readAheads holds the next range to read ahead.
 	readAheads chan log.ReadAhead
 	// commands holds the buffers in which commands are encoded.
-	commands encoded.Scratch
+	commands encoded.BufferPool
 }
 
 // Open starts a node. Ctx bounds only the start.

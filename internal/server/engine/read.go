@@ -81,7 +81,7 @@ func (c *call) readAll(req *wire.ReadAllRequest) (*wire.Page, error) {
 			q.Topics = append(q.Topics, t)
 		}
 		defer c.acquirePageSlot()()
-		sel.MaxBytes = wire.Fit(c.ctx, req.MaxBytes)
+		sel.MaxBytes = wire.LimitPageBytes(c.ctx, req.MaxBytes)
 		res, err := v.Read(q)
 		switch {
 		case err != nil:

@@ -23,11 +23,11 @@ func propose[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Ou
 
 // submit is propose for a command that every member is known to support.
 func submit[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[In, Out], in *In, id command.RequestID) (*Out, uint64, error) {
-	data, err := cmd.EncodeIn(e.commands.Take(), in, id)
+	data, err := cmd.EncodeIn(e.commands.Get(), in, id)
 	if err != nil {
 		return nil, 0, err
 	}
-	defer e.commands.Give(data)
+	defer e.commands.Put(data)
 	result, index, err := e.replica.Propose(ctx, data)
 	if err != nil {
 		return nil, 0, err

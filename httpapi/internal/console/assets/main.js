@@ -3,8 +3,8 @@
 import {currentAddress} from './lib/address.js';
 import {hasToken, session, setToken} from './lib/api.js';
 import {focusPage, h, mount, redraw} from './lib/dom.js';
-import {succession} from './lib/watch.js';
-import {World} from './model/world.js';
+import {abortSequence} from './lib/watch.js';
+import {Store} from './model/store.js';
 import {openPage} from './pages/index.js';
 import {signInPage} from './pages/signin.js';
 import {closeDialog, dialogView} from './parts/dialog.js';
@@ -15,37 +15,37 @@ import {dismissToast, toastView} from './parts/toast.js';
 /** @import {Problem} from './lib/api.js' */
 /** @import {Page} from './pages/index.js' */
 
-const nextWorld = succession(), nextPage = succession();
-/** It is absent while the user is asked for a token. @type {World | undefined} */
-let world;
+const nextStore = abortSequence(), nextPage = abortSequence();
+/** Undefined while the user is asked for a token. @type {Store | undefined} */
+let store;
 /** @type {Page} */
 let page;
 /** The path that `page` was opened for. @type {string | undefined} */
 let opened;
 
-/** Begins afresh, so that nothing which one token saw is left for the next. @param {string} [token] */
+/** Starts with empty state, so that data loaded with one token is not shown to the next. @param {string} [token] */
 function connect(token) {
   if (token !== undefined) setToken(token);
-  world = new World(nextWorld());
+  store = new Store(nextStore());
   opened = undefined;
   navigate();
 }
 
-/** @param {Problem} [refusal] Of the token that was tried, if any. */
+/** @param {Problem} [refusal] Why the last token was refused, if one was tried. */
 function askForToken(refusal) {
-  nextWorld();
+  nextStore();
   nextPage();
   setToken('');
   closeDialog();
   dismissToast();
-  world = undefined;
+  store = undefined;
   page = signInPage(refusal, connect);
   redraw();
   queueMicrotask(() => document.querySelector('input')?.focus());
 }
 
 function navigate() {
-  if (!world) return;
+  if (!store) return;
   const {path, query} = currentAddress();
   closeDialog();
   redraw();
@@ -55,21 +55,21 @@ function navigate() {
       focusPage();
     });
     opened = path.join('/');
-    page = openPage(path, world, nextPage());
+    page = openPage(path, store, nextPage());
   }
   page.show?.(query);
 }
 
 function view() {
-  document.title = windowTitle(page, world);
-  if (!world) return page.view();
-  // Until the node has answered once, nobody knows whether it wants a token.
-  if (!world.cluster.data && !world.cluster.error) return h('p.loading', {role: 'status'}, 'Connecting…');
-  return [shell(world, page, hasToken() ? () => askForToken() : undefined), dialogView(), toastView()];
+  document.title = windowTitle(page, store);
+  if (!store) return page.view();
+  // Until the node has answered once, it is not known whether it needs a token.
+  if (!store.cluster.data && !store.cluster.error) return h('p.loading', {role: 'status'}, 'Connecting…');
+  return [shell(store, page, hasToken() ? () => askForToken() : undefined), dialogView(), toastView()];
 }
 
-session.addEventListener('refused', event => world && askForToken(hasToken() ? /** @type {CustomEvent} */ (event).detail : undefined));
+session.addEventListener('refused', event => store && askForToken(hasToken() ? /** @type {CustomEvent} */ (event).detail : undefined));
 addEventListener('hashchange', navigate);
-addEventListener('keydown', event => world && onShortcut(event));
+addEventListener('keydown', event => store && onShortcut(event));
 connect();
 mount(/** @type {Element} */ (document.getElementById('app')), view);

@@ -1,4 +1,4 @@
-// The console's addresses. They follow the "#", so the node serves a single page.
+// The console's addresses. They are URL fragments, so the node serves a single page.
 
 import {queryString} from './api.js';
 
@@ -20,11 +20,11 @@ export function currentAddress() {
   return {path: path.split('/').filter(Boolean), query: Object.fromEntries(new URLSearchParams(query.join('?')))};
 }
 
-/** Goes to an address, or loads it again if it is the present one. @param {string} target */
+/** Goes to an address, or loads it again if it is the current one. @param {string} target */
 export function go(target) {
   if (location.hash === target) dispatchEvent(new HashChangeEvent('hashchange'));
   else location.hash = target;
 }
 
-/** Gives the page another address, without loading it or adding to the history. @param {string} target */
-export const rename = target => history.replaceState(null, '', target);
+/** Changes the address, without loading a page or adding to the history. @param {string} target */
+export const replaceAddress = target => history.replaceState(null, '', target);

@@ -7,11 +7,11 @@ import {parseReply} from './json.js';
 const root = new URL('../../v1/', import.meta.url);
 /** The node's address, as the browser reaches it. */
 export const nodeAddress = new URL('..', root).href.slice(0, -1);
-/** The token lasts as long as the tab. One origin may serve several clusters. */
-const tokenSlot = `logd token ${root.pathname}`;
+/** The key includes the path, because one origin may serve several clusters. */
+const tokenStorageKey = `logd token ${root.pathname}`;
 const defaultTimeout = 20_000;
 
-/** A refusal by the API, or, with the code `unreachable`, the lack of an answer. */
+/** An error from the API. The code `unreachable` means that there was no answer. */
 export class Problem extends Error {
   /** @param {{code: string, detail: string, field?: string}} problem */
   constructor({code, detail, field}) {
@@ -20,24 +20,24 @@ export class Problem extends Error {
     this.field = field;
   }
 
-  /** Whether asking again may give another answer. */
-  get passing() {
+  /** Whether a retry may succeed. */
+  get retryable() {
     return ['unreachable', 'unavailable', 'overloaded', 'wait_timeout'].includes(this.code);
   }
 }
 
-/** Lets only a {@link Problem} through, since any other error is the console's own fault. @param {unknown} error */
+/** Rethrows any error but a {@link Problem}, since it is a bug in the console. @param {unknown} error */
 export function asProblem(error) {
   if (error instanceof Problem) return error;
   throw error;
 }
 
-/** Tells of `refused` when the node wants a token, or another one. The event's detail is the {@link Problem}. */
+/** Fires `refused` when the token is missing or invalid. The event's detail is the {@link Problem}. */
 export const session = new EventTarget();
 
 let token = '';
 try {
-  token = sessionStorage.getItem(tokenSlot) ?? '';
+  token = sessionStorage.getItem(tokenStorageKey) ?? '';
 } catch { /* Where storage is blocked, the token lasts until a reload. */ }
 
 export const hasToken = () => token !== '';
@@ -46,12 +46,12 @@ export const hasToken = () => token !== '';
 export function setToken(secret) {
   token = secret;
   try {
-    if (secret) sessionStorage.setItem(tokenSlot, secret);
-    else sessionStorage.removeItem(tokenSlot);
+    if (secret) sessionStorage.setItem(tokenStorageKey, secret);
+    else sessionStorage.removeItem(tokenStorageKey);
   } catch { /* As above. */ }
 }
 
-/** Leaves out what is empty. @param {Query} query */
+/** Leaves out empty parameters. @param {Query} query */
 export function queryString(query) {
   const pairs = Object.entries(query).flatMap(([name, values]) => [values ?? ''].flat().map(value => [name, String(value)]));
   const text = new URLSearchParams(pairs.filter(([, value]) => value !== '')).toString();
@@ -79,7 +79,7 @@ export async function call(method, path, {query = {}, body, signal, timeout = de
     status = response.status;
     reply = parseReply(await response.text());
     if (response.ok) return reply;
-  } catch { /* There was no answer, or one from something between here and the node. */ }
+  } catch { /* There was no answer, or a proxy answered. */ }
 
   if (typeof reply?.code === 'string' && typeof reply.detail === 'string') {
     if (reply.code === 'unauthenticated' && sent === token) session.dispatchEvent(new CustomEvent('refused', {detail: new Problem(reply)}));

@@ -1,5 +1,5 @@
-// Views describe the page with h(), and each redraw changes only what differs, so
-// focus, selection and scroll positions outlive it. Strings only ever become text.
+// A small virtual DOM. Views describe the page with h(), and a redraw changes only what
+// differs, so it keeps focus, selection and scroll positions. Strings never become markup.
 
 /** @typedef {Record<string, any>} Props Attributes, `on…` handlers, and a `key` among its siblings. */
 /** @typedef {Tag | string | number | false | null | undefined | Views} View */
@@ -52,13 +52,13 @@ export function redraw() {
   });
 }
 
-/** Puts the keyboard at the start of the page's content. */
+/** Moves the focus to the start of the page's content. */
 export function focusPage() {
   document.querySelector('main')?.focus({preventScroll: true});
 }
 
 /**
- * Names each child by its key or its place, so that an absent one shifts no other.
+ * Identifies each child by its key or its index, so that leaving one out does not shift the others.
  * @param {Views} views @param {string} path @param {Map<string, Tag | string>} named
  */
 function flatten(views, path = '', named = new Map()) {
@@ -85,7 +85,7 @@ function patch(parent, views) {
     const child = children.get(name) ?? {node: create(view, parent), props: {}};
     children.set(name, child);
     if (view instanceof Tag) update(child, view);
-    else setText(child.node, legible(view));
+    else setText(child.node, escapeInvisible(view));
     if (child.node === next) next = child.node.nextSibling;
     else parent.insertBefore(child.node, next);
   }
@@ -144,8 +144,8 @@ function setText(node, text) {
   selection?.setBaseAndExtent(anchorNode, kept(anchorNode, anchorOffset), focusNode, kept(focusNode, focusOffset));
 }
 
-/** Spells out the characters that cannot be seen, or that reorder their neighbours. @param {string} text */
-function legible(text) {
+/** Escapes the characters that are invisible, or that reorder their neighbours. @param {string} text */
+function escapeInvisible(text) {
   return text.replace(/[\0-\x08\x0b-\x1f\x7f-\x9f\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]/g,
     c => `\\u${c.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }

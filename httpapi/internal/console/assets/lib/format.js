@@ -1,6 +1,6 @@
-// Spells figures for people. Times are in UTC, as in the API and the logs.
+// Formats numbers and times for people. Times are in UTC, as in the API and the logs.
 
-/** Stands for a figure that is absent or could not be read. */
+/** Shown for a figure that is absent or could not be read. */
 export const none = '—';
 
 const whole = new Intl.NumberFormat('en-US', {maximumFractionDigits: 0});
@@ -42,10 +42,10 @@ export function age(s) {
 }
 
 /** As in "2026-01-05 10:00:00.123". @param {string | number} time */
-export const moment = time => new Date(time).toISOString().replace('T', ' ').slice(0, -1);
+export const timestamp = time => new Date(time).toISOString().replace('T', ' ').slice(0, -1);
 
 /** As in "10:00:00". @param {number} time */
-export const clock = time => moment(time).slice(11, 19);
+export const timeOfDay = time => timestamp(time).slice(11, 19);
 
 /** @param {string} text @param {number} length */
 export const clip = (text, length) => text.length > length ? text.slice(0, length) + '…' : text;

@@ -14,7 +14,7 @@ const nesting = text => text === '{' || text === '[' ? 1 : text === '}' || text 
 export function parseReply(text) {
   if (!text.includes('"value"')) return JSON.parse(text);
   let quoted = '', copied = 0, previous = '';
-  // The field that is being passed over. A header may be named "value" too.
+  // The field being skipped. Headers are skipped too, since one may be named "value".
   let field = '', start = 0, depth = 0;
   for (const {0: next, index} of text.matchAll(token)) {
     if (field) {
@@ -38,11 +38,11 @@ export function parseReply(text) {
 const maxIndent = 24;
 
 /**
- * Lays JSON out over lines, with every token as it was spelled.
+ * Indents JSON, and keeps every token as it was written.
  * @param {string} text
  * @returns {Generator<{kind: 'name' | 'string' | 'literal' | 'layout', text: string}>}
  */
-export function* layOut(text) {
+export function* indent(text) {
   const colon = /\s*:/y;
   let depth = 0, previous = '';
   for (const {0: next, index} of text.matchAll(token)) {

@@ -5,25 +5,25 @@ import {age, bytes, count, plural} from '../lib/format.js';
 import {backlog, consumerName, haltCause, ownerCount, rebuildUnderWay} from './report.js';
 
 /** @import {Cluster, Member, Report, Token} from './types.js' */
-/** @import {World} from './world.js' */
+/** @import {Store} from './store.js' */
 /** @typedef {{tone: 'bad' | 'warn', subject: string, text: string, detail?: string, href?: string}} Finding */
 
 // These are the thresholds of the alerts in deploy/prometheus.
 const farBehindSeconds = 900, farBehindEntries = 5000;
-/** A token is about to expire in the last quarter of its life, but for no longer than this. */
+/** A token gets a warning in the last quarter of its life, but at most this long before it expires. */
 const expiryWarning = 7 * 86_400_000;
 
 /** @type {Record<string, string>} */
 export const stallCauses = {no_worker: 'no worker takes them', max_in_flight: 'as many are in flight as max_in_flight allows'};
 
-/** @param {World} world @returns {Finding[]} The worst first. */
-export function findings(world) {
-  if (world.down) return [{tone: 'bad', subject: world.cluster.data?.name ?? 'This node', text: 'is not answering, so nothing else is known'}];
+/** @param {Store} store @returns {Finding[]} The worst first. */
+export function findings(store) {
+  if (store.down) return [{tone: 'bad', subject: store.cluster.data?.name ?? 'This node', text: 'is not answering, so nothing else is known'}];
   const all = [
-    ...clusterFindings(world.cluster.data, world.status.data?.problem),
-    ...(world.members ?? []).map(memberFinding),
-    ...(world.consumers.data ?? []).flatMap(consumerFindings),
-    ...tokenFindings(world.tokens?.data ?? []),
+    ...clusterFindings(store.cluster.data, store.status.data?.problem),
+    ...(store.members ?? []).map(memberFinding),
+    ...(store.consumers.data ?? []).flatMap(consumerFindings),
+    ...tokenFindings(store.tokens?.data ?? []),
   ].filter(finding => finding !== undefined);
   return [...all.filter(f => f.tone === 'bad'), ...all.filter(f => f.tone === 'warn')];
 }
@@ -55,7 +55,7 @@ function tokenFindings(tokens) {
   });
 }
 
-/** Everything that is amiss with a consumer, the worst first. @param {Report} report @returns {Finding[]} */
+/** Everything that is wrong with a consumer, the worst first. @param {Report} report @returns {Finding[]} */
 export function consumerFindings(report) {
   const {halt, queue, state, last_error, superseded} = report, {pending, behind} = backlog(report);
   /** @type {Finding[]} */

@@ -1,4 +1,4 @@
-// Figures that follow from a consumer's report.
+// Figures derived from a consumer's report.
 
 import {seconds} from '../lib/format.js';
 
@@ -20,7 +20,7 @@ export const ownerCount = report => new Set(partitionsOf(report).filter(p => p.s
 /** A rebuild is under way until it has finished, also while it is paused or halted. @param {Report} report */
 export const rebuildUnderWay = ({rebuild}) => rebuild?.finished ? undefined : rebuild;
 
-/** Names a type of records that had no handler. @param {string} type */
+/** Labels a type of record that had no handler. @param {string} type */
 export const typeLabel = type => type === '' ? 'no type' : type === '*' ? 'other types' : type;
 
 /**

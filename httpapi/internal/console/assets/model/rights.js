@@ -1,4 +1,4 @@
-// What the user's token may do. The node decides; this keeps the console from offering what it would refuse.
+// What the user's token may do. The node enforces it; the console only hides what the node would refuse.
 
 /** @import {Caller, Report} from './types.js' */
 
@@ -11,6 +11,6 @@ function lacking(caller, right, topics) {
 /** The topics and tables of a consumer on which the caller lacks the admin right. @param {Caller} caller @param {Report} report */
 export const notManaged = (caller, {settings: {topics, tables = []}}) => lacking(caller, 'admin', [...topics, ...tables]);
 
-/** The members of a group seek by resetting it, so there it needs no admin. @param {Caller} caller @param {Report} report */
+/** The members of a group seek by resetting it, so resetting a group needs no admin right. @param {Caller} caller @param {Report} report */
 export const mayReset = (caller, report) =>
   !(report.type === 'group' ? lacking(caller, 'consume', report.settings.topics) : notManaged(caller, report)).length;

@@ -7,7 +7,7 @@ import {call} from '../lib/api.js';
 
 /** A screen is full at about this size, however few records that is. */
 export const screenBytes = 2 << 20;
-/** A filter by type scans, so a search gives up after so many pages, and says how far it came. */
+/** A filter by type scans, so a search stops after this many pages, and reports how far it got. */
 const maxPages = 20;
 
 /** Roughly the memory that a record takes. @param {LogRecord} record */
@@ -16,7 +16,7 @@ export const sizeOf = record => (record.value ?? record.value_base64 ?? '').leng
 /**
  * @typedef {object} Scan
  * @property {LogRecord[]} records In the order of reading.
- * @property {number} [resume] The `after` that goes on in that direction, unless nothing is left.
+ * @property {number} [resume] The `after` that continues in that direction, unless nothing is left.
  */
 
 /**

@@ -1,7 +1,7 @@
 // Finds the screen of records that an address names, and its neighbours.
 //
-// Neighbours meet at one position, which belongs to one of them, so paging neither
-// skips nor repeats. Nothing is added to a position: they jump after a restore.
+// Adjacent screens share a bound that only one of them includes, so paging neither skips
+// nor repeats. There is no arithmetic on positions, because they jump after a restore.
 
 import {call} from '../lib/api.js';
 import {parseTime} from '../lib/time.js';
@@ -55,7 +55,7 @@ export class Screens {
 
   /** @param {Place} place @returns {Promise<Screen>} */
   async #downwards(place) {
-    const {records, resume} = await scan(this.#topic, reading(place), {...this.#filters, reverse: true}, screenRecords, this.#signal);
+    const {records, resume} = await scan(this.#topic, toQuery(place), {...this.#filters, reverse: true}, screenRecords, this.#signal);
     const isNewest = !place.before && !place.through;
     const above = records.length ? {after: records[0].position} : {from: place.before, after: place.through};
     return {records, older: resume === undefined ? undefined : {before: resume}, newer: isNewest ? undefined : await this.#ifAny(above, false)};
@@ -63,7 +63,7 @@ export class Screens {
 
   /** @param {Place} place @returns {Promise<Screen>} */
   async #upwards(place) {
-    const {records, resume} = await scan(this.#topic, reading(place), this.#filters, screenRecords, this.#signal);
+    const {records, resume} = await scan(this.#topic, toQuery(place), this.#filters, screenRecords, this.#signal);
     const isOldest = !place.after && !place.from;
     const below = records.length ? {before: records[0].position} : {before: place.from, through: place.after};
     return {records: records.toReversed(), newer: resume === undefined ? undefined : {after: resume}, older: isOldest ? undefined : await this.#ifAny(below, true)};
@@ -72,7 +72,7 @@ export class Screens {
   /** Returns the place, unless its screen is known to be empty. @param {Place} place @param {boolean} reverse */
   async #ifAny(place, reverse) {
     /** @type {RecordPage} */
-    const page = await call('GET', ['topics', this.#topic, 'records'], {query: {...this.#filters, ...reading(place), reverse, limit: 1}, signal: this.#signal});
+    const page = await call('GET', ['topics', this.#topic, 'records'], {query: {...this.#filters, ...toQuery(place), reverse, limit: 1}, signal: this.#signal});
     return page.records.length || !page.caught_up ? place : undefined;
   }
 
@@ -86,5 +86,5 @@ export class Screens {
   }
 }
 
-/** Says a place as the API does, whose bounds follow the direction of the read. @param {Place} place */
-const reading = ({before, through, after, from}) => ({after: after ?? before, from: from ?? through});
+/** Converts a place to API parameters, whose bounds follow the direction of the read. @param {Place} place */
+const toQuery = ({before, through, after, from}) => ({after: after ?? before, from: from ?? through});

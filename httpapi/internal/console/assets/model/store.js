@@ -1,4 +1,4 @@
-// What the console follows on every page: the cluster, and all of its consumers.
+// The state that every page shares: the cluster, and all of its consumers.
 
 import {call} from '../lib/api.js';
 import {watch} from '../lib/watch.js';
@@ -8,16 +8,16 @@ import {Trends} from './trends.js';
 /** @import {Caller, Cluster, Report, Token} from './types.js' */
 
 /**
- * A node answers for itself at once, so this much silence means that it is gone. It leaves
+ * A node answers GET /v1/cluster at once, so it counts as down after this long. That leaves
  * time to wait for one of the browser's six connections, which all tabs share.
  */
-const pulseTimeout = 8000;
-/** Tokens change seldom, and may be thousands. */
+const nodeTimeout = 8000;
+/** Tokens rarely change, and there may be thousands. */
 const tokensInterval = 15_000;
 
-export class World {
+export class Store {
   trends = new Trends();
-  /** Positions given out a second, between the last two looks. @type {number | undefined} */
+  /** Records appended per second, between the last two polls. @type {number | undefined} */
   rate;
   /** Only for a token that may list them. @type {Watched<Token[]> | undefined} */
   tokens;
@@ -26,12 +26,12 @@ export class World {
   constructor(signal) {
     /** @type {{head: number, at: number} | undefined} */
     let before;
-    /** The node's own view, which any token may have. @type {Watched<Cluster>} */
+    /** The node's own view, which any token may read. @type {Watched<Cluster>} */
     this.cluster = watch(signal, async () => {
       const last = before;
-      before = undefined; // While the node does not answer it may be restored, and the head then jumps.
+      before = undefined; // If this poll fails, skip the next rate: the node may be restored meanwhile, and its head would jump.
       /** @type {Cluster} */
-      const cluster = await call('GET', ['cluster'], {signal, timeout: pulseTimeout, priority: 'high'});
+      const cluster = await call('GET', ['cluster'], {signal, timeout: nodeTimeout, priority: 'high'});
       before = {head: cluster.head, at: performance.now()};
       this.rate = last && Math.max(0, before.head - last.head) / (before.at - last.at) * 1000;
       return cluster;
@@ -39,7 +39,7 @@ export class World {
     /** @type {Watched<Caller>} */
     this.caller = watch(signal, () => call('GET', ['whoami'], {signal}), {
       once: true,
-      seen: ({name, admin}) => {
+      onData: ({name, admin}) => {
         if (!name || !admin?.includes('*')) return;
         this.tokens = watch(signal, async () => (await call('GET', ['tokens'], {signal})).tokens, {every: tokensInterval});
       },
@@ -48,7 +48,7 @@ export class World {
     this.status = watch(signal, () => call('GET', ['cluster', 'status'], {signal}));
     /** @type {Watched<Report[]>} */
     this.consumers = watch(signal, async () => (await call('GET', ['consumers'], {signal})).consumers,
-      {seen: reports => this.trends.observe(reports)});
+      {onData: reports => this.trends.observe(reports)});
   }
 
   /** Whether the node has stopped answering. */

@@ -1,8 +1,8 @@
 // Follows the newest records of a topic.
 //
-// It waits for anything new, and then reads backwards from the head to what it has.
-// A stream would send every record, and a busy topic is faster than a browser. This
-// way the cost is bounded, and the list is always an unbroken run up to the head.
+// It waits for a new record, and then reads backwards from the head to the newest one that it
+// has. A stream would send every record, faster than a browser can show a busy topic. Reading
+// backwards bounds the cost, and the list always runs up to the head without a gap.
 
 import {asProblem, call} from '../lib/api.js';
 import {redraw} from '../lib/dom.js';
@@ -13,18 +13,18 @@ import {scan, screenBytes, sizeOf} from './scan.js';
 /** @import {LogRecord, RecordPage, Topic} from './types.js' */
 
 export const tailRecords = 200;
-/** Milliseconds between two reads, at least. */
-const pace = 250;
+/** The least time between two reads, in milliseconds. */
+const minReadInterval = 250;
 
 export class Tail {
   /** Newest first. @type {LogRecord[] | undefined} */
   records;
-  /** What stays in sight while the user is reading. @type {LogRecord[] | undefined} */
+  /** The frozen list that is shown while the user is reading. @type {LogRecord[] | undefined} */
   held;
   /** @type {Problem | undefined} */
   error;
-  /** The page through which `records` is complete. Its cursor notices a topic that was made anew. @type {RecordPage | undefined} */
-  #mark;
+  /** The page through which `records` is complete. Its cursor detects a topic that was deleted and created again. @type {RecordPage | undefined} */
+  #lastPage;
 
   /** @param {string} topic @param {() => Query} filters @param {AbortSignal} signal */
   async run(topic, filters, signal) {
@@ -35,13 +35,13 @@ export class Tail {
       } catch (error) {
         const problem = asProblem(error);
         if (problem.code === 'history_diverged' || problem.code === 'topic_not_found') this.records = this.held = undefined;
-        // The tail begins again with what there is.
+        // After lost history, start again from the records that are left.
         this.error = problem.code.startsWith('history_') ? undefined : problem;
-        this.#mark = undefined;
+        this.#lastPage = undefined;
       }
       redraw();
       if (this.error?.code === 'forbidden' || this.error?.code === 'invalid') return;
-      await new Promise(wake => setTimeout(wake, this.error ? interval : pace));
+      await new Promise(wake => setTimeout(wake, this.error ? interval : minReadInterval));
     }
   }
 
@@ -56,19 +56,19 @@ export class Tail {
   async #advance(topic, filters, signal) {
     /** @param {Query} query @returns {Promise<RecordPage>} */
     const read = query => call('GET', ['topics', topic, 'records'], {query: {...filters, ...query, limit: 1}, signal});
-    if (this.#mark) {
-      const page = await read({cursor: this.#mark.cursor, live: true, wait: '4s'});
+    if (this.#lastPage) {
+      const page = await read({cursor: this.#lastPage.cursor, live: true, wait: '4s'});
       if (!page.records.length && page.caught_up && !page.skipped) {
-        this.#mark = page;
+        this.#lastPage = page;
         return;
       }
     }
-    const until = this.#mark?.next, mark = await read({start: 'latest'});
-    const {records, resume} = await scan(topic, {from: mark.next}, {...filters, reverse: true, until}, tailRecords, signal);
+    const until = this.#lastPage?.next, headPage = await read({start: 'latest'});
+    const {records, resume} = await scan(topic, {from: headPage.next}, {...filters, reverse: true, until}, tailRecords, signal);
     const kept = until !== undefined && resume === undefined ? this.records ?? [] : [];
-    let room = 2 * screenBytes;
+    let bytesLeft = 2 * screenBytes;
     this.records = [...records.filter(r => r.position !== kept[0]?.position), ...kept]
-      .slice(0, tailRecords).filter((r, i) => (room -= sizeOf(r)) >= 0 || i === 0);
-    this.#mark = mark;
+      .slice(0, tailRecords).filter((r, i) => (bytesLeft -= sizeOf(r)) >= 0 || i === 0);
+    this.#lastPage = headPage;
   }
 }

@@ -18,13 +18,13 @@ export class Trends {
 
   /** Takes a sample of each consumer, and forgets those that are gone. @param {Report[]} reports */
   observe(reports) {
-    const at = Date.now(), room = Math.floor(maxSamples / reports.length);
-    this.#samples = new Map(reports.map(report => [consumerName(report), this.through(report, at).slice(-room)]));
+    const at = Date.now(), perConsumer = Math.floor(maxSamples / reports.length);
+    this.#samples = new Map(reports.map(report => [consumerName(report), this.through(report, at).slice(-perConsumer)]));
   }
 
   /**
-   * A consumer's samples, ending with a report. That replaces any of a moment before.
-   * @param {Report} report @param {number} at When it came.
+   * A consumer's samples, ending with a report. The report replaces a sample taken just before it.
+   * @param {Report} report @param {number} at When the report arrived.
    * @returns {Sample[]}
    */
   through(report, at) {

@@ -76,7 +76,7 @@
  * @property {number} passed_over
  * @property {number} dropped_jobs
  * @property {{topic: string, partition: number, from: number, to: number, repeated: number, passed_over: number}[]} moves
- * @property {string} [preview] Holds the reset to these figures.
+ * @property {string} [preview] Limits the reset to these figures.
  */
 
 /** @typedef {{instance: string, host: string, consumers: ConsumerKey[]}} Instance */

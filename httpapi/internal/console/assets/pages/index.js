@@ -9,7 +9,7 @@ import {topicPage} from './topic/page.js';
 import {topicsPage} from './topics.js';
 
 /** @import {View} from '../lib/dom.js' */
-/** @import {World} from '../model/world.js' */
+/** @import {Store} from '../model/store.js' */
 
 /**
  * @typedef {object} Page
@@ -20,19 +20,19 @@ import {topicsPage} from './topics.js';
 
 /**
  * @param {string[]} path
- * @param {World} world
+ * @param {Store} store
  * @param {AbortSignal} signal Aborts when the page is left.
  * @returns {Page}
  */
-export function openPage(path, world, signal) {
+export function openPage(path, store, signal) {
   switch (path.map((part, i) => i ? '*' : part).join('/')) {
-    case '': return overviewPage(world, signal);
+    case '': return overviewPage(store, signal);
     case 'topics': return topicsPage(signal);
-    case 'topics/*': return topicPage(path[1], world, signal);
-    case 'consumers': return consumersPage(world);
-    case 'consumers/*/*': return consumerPage({type: path[1], name: path[2]}, world, signal);
-    case 'queues': return queuesPage(world);
-    case 'queues/*': return consumerPage({type: 'queue', name: path[1]}, world, signal);
+    case 'topics/*': return topicPage(path[1], store, signal);
+    case 'consumers': return consumersPage(store);
+    case 'consumers/*/*': return consumerPage({type: path[1], name: path[2]}, store, signal);
+    case 'queues': return queuesPage(store);
+    case 'queues/*': return consumerPage({type: 'queue', name: path[1]}, store, signal);
     default: return {
       title: 'No such page',
       view: () => [pageHeader('No such page'), empty('The console has nothing at this address', h('a', {href: '#/'}, 'Go to the overview'))],

@@ -12,26 +12,26 @@ import {badge, card, command, commas, empty, loaded, pageHeader, stats} from '..
 
 /** @import {Watched} from '../lib/watch.js' */
 /** @import {Cluster, Instance, Member} from '../model/types.js' */
-/** @import {World} from '../model/world.js' */
+/** @import {Store} from '../model/store.js' */
 /** @import {Page} from './index.js' */
 
 const maxFindings = 20;
 
-/** @param {World} world @param {AbortSignal} signal @returns {Page} */
-export function overviewPage(world, signal) {
+/** @param {Store} store @param {AbortSignal} signal @returns {Page} */
+export function overviewPage(store, signal) {
   /** @type {Watched<Instance[]>} */
   const instances = watch(signal, async () => (await call('GET', ['instances'], {signal})).instances);
   const listing = new Listing();
   return {
     title: 'Overview',
     view: () => [
-      pageHeader('Overview', {about: world.cluster.data?.cluster_id && ['Cluster ', h('code', world.cluster.data.cluster_id)]}),
-      loaded(world.cluster, 'the cluster', cluster => [
-        verdict(world),
-        cluster.head === 0 && cluster.leader && !world.down && firstSteps(),
-        figures(world, cluster),
-        card('Members', undefined, members(world, cluster),
-          world.status.error?.code === 'forbidden' && h('footer.muted', 'Their health and disks need a token with the monitor right.')),
+      pageHeader('Overview', {about: store.cluster.data?.cluster_id && ['Cluster ', h('code', store.cluster.data.cluster_id)]}),
+      loaded(store.cluster, 'the cluster', cluster => [
+        healthCard(store),
+        cluster.head === 0 && cluster.leader && !store.down && firstSteps(),
+        figures(store, cluster),
+        card('Members', undefined, members(store, cluster),
+          store.status.error?.code === 'forbidden' && h('footer.muted', 'Their health and disks need a token with the monitor right.')),
         card('Instances', undefined, loaded(instances, 'the instances', list => !list.length ?
           empty('No instance is running', 'A process shows here once it runs a consumer.') :
           listing.table([
@@ -44,13 +44,13 @@ export function overviewPage(world, signal) {
   };
 }
 
-/** Calls nothing healthy that it could not look at. @param {World} world */
-function verdict(world) {
-  const list = findings(world);
-  const parts = /** @type {const} */ ([['the members', world.status], ['the consumers', world.consumers]]);
+/** Reports health only for the parts that could be loaded. @param {Store} store */
+function healthCard(store) {
+  const list = findings(store);
+  const parts = /** @type {const} */ ([['the members', store.status], ['the consumers', store.consumers]]);
   const unknown = parts.filter(([, {data, error}]) => !data || error).map(([name]) => name).join(' and ');
   const forbidden = parts.every(([, {data, error}]) => error ? error.code === 'forbidden' : data);
-  const [tone, headline] = world.cluster.error && !world.down ? ['plain', 'The cluster’s health is unknown'] :
+  const [tone, headline] = store.cluster.error && !store.down ? ['plain', 'The cluster’s health is unknown'] :
     list.length ? [list[0].tone, `${plural(list.length, 'thing')} ${list.length === 1 ? 'needs' : 'need'} attention`] :
     unknown ? ['plain', 'The cluster has a leader'] : ['good', 'All is well'];
   return h('section.card.verdict', {class: tone, 'aria-label': 'Health'},
@@ -68,7 +68,7 @@ const firstSteps = () => card('First steps', h('span.muted', 'Nothing has been a
   h('li', 'Append a file of JSON or CSV to it: ', command('append orders FILE')),
   h('li', 'Find the records under ', h('a', {href: '#/topics'}, 'the topics'), '.')));
 
-/** @param {World} world @param {Cluster} cluster */
+/** @param {Store} store @param {Cluster} cluster */
 function figures({members, down, consumers, rate}, cluster) {
   const reports = consumers.error ? undefined : consumers.data;
   const pending = reports?.map(r => backlog(r).pending).reduce((a, b) => a === null || b === null ? null : a + b, 0);
@@ -80,7 +80,7 @@ function figures({members, down, consumers, rate}, cluster) {
     ['Pending', count(pending), reports && `over ${plural(reports.length, 'consumer')}`]);
 }
 
-/** @param {World} world @param {Cluster} cluster */
+/** @param {Store} store @param {Cluster} cluster */
 function members({members: known, down}, {members, leader, name}) {
   return table([
     ['Name', m => [h('strong', m.name), m.name === name && h('span.muted.wide', ' this node')]],

@@ -14,12 +14,12 @@ import {field, form, notice, sentence, textInput} from '../parts/widgets.js';
  */
 export function signInPage(refusal, signIn) {
   const draft = {token: ''};
-  let complaint = refusal ? sentence(refusal) : '';
+  let errorText = refusal ? sentence(refusal) : '';
 
   function submit() {
     const token = draft.token.trim();
     if (/^[!-~]+$/.test(token)) signIn(token);
-    else complaint = 'A token has no spaces and no characters beyond ASCII. Paste only the secret.';
+    else errorText = 'A token has no spaces and no characters beyond ASCII. Paste only the secret.';
   }
 
   return {
@@ -27,7 +27,7 @@ export function signInPage(refusal, signIn) {
     view: () => h('main.signin', form('card', submit,
       brand(),
       h('h1', 'This node needs a token'),
-      complaint && notice('bad', complaint),
+      errorText && notice('bad', errorText),
       field('Token', textInput(draft, 'token', {type: 'password', required: true})),
       h('button.primary', 'Sign in'),
       h('p.muted', 'It is kept until you close this tab, and sent only to this node. ', h('code', 'logd token create'), ' makes one.'))),

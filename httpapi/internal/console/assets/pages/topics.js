@@ -8,7 +8,7 @@ import {watch} from '../lib/watch.js';
 import {consumerName} from '../model/report.js';
 import {Listing} from '../parts/table.js';
 import {command, empty, loaded, pageHeader} from '../parts/widgets.js';
-import {keeps} from './topic/page.js';
+import {retentionLabel} from './topic/page.js';
 
 /** @import {Watched} from '../lib/watch.js' */
 /** @import {Topic} from '../model/types.js' */
@@ -27,7 +27,7 @@ export function topicsPage(signal) {
         empty('No topics to show', 'Create one with ', command('topic create NAME'), '.') :
         listing.table([
           ['Name', t => h('a.name', {href: topicAddress(t.name)}, t.name), 'prose'],
-          ['Keeps', keeps, 'wide'],
+          ['Keeps', retentionLabel, 'wide'],
           ['Partitions', t => count(t.partitions), 'number wide'],
           ['Records', t => count(t.records), 'number'],
           ['Size', t => bytes(t.bytes), 'number'],

@@ -1,23 +1,23 @@
 // Draws a consumer's backlog over time.
 
 import {h} from '../lib/dom.js';
-import {age, clock, compact, count} from '../lib/format.js';
+import {age, timeOfDay, compact, count} from '../lib/format.js';
 import {trendSpan} from '../model/trends.js';
 import {button, card} from './widgets.js';
 
 /** @import {Sample} from '../model/trends.js' */
 /** @typedef {'pending' | 'lag' | 'behind'} Figure */
 
-/** @type {Record<Figure, {label: string, spell: (n: number | null) => string, tick: (n: number) => string}>} */
+/** @type {Record<Figure, {label: string, format: (n: number | null) => string, tick: (n: number) => string}>} */
 const figures = {
-  pending: {label: 'Records', spell: n => `${count(n)} pending`, tick: compact},
-  lag: {label: 'Positions', spell: n => `a lag of ${count(n)}`, tick: compact},
-  behind: {label: 'Time', spell: n => `${age(n)} behind`, tick: age},
+  pending: {label: 'Records', format: n => `${count(n)} pending`, tick: compact},
+  lag: {label: 'Positions', format: n => `a lag of ${count(n)}`, tick: compact},
+  behind: {label: 'Time', format: n => `${age(n)} behind`, tick: age},
 };
 
-/** The chart widens through these, in milliseconds, as samples gather. */
+/** The chart's time spans, in milliseconds. It moves to the next as samples accumulate. */
 const spans = [60_000, 120_000, 300_000, trendSpan];
-const longestSilence = 70_000;
+const maxSampleGap = 70_000;
 
 /**
  * Places samples in a box of 100 by 100 that ends now.
@@ -30,10 +30,10 @@ function plot(all, figure) {
   const top = roundUp(Math.max(...samples.map(s => s[figure] ?? 0)), figure === 'behind');
   const points = samples.map(sample => ({sample, x: 100 - (now - sample.at) / span * 100, y: 100 - (sample[figure] ?? 0) / top * 100}));
 
-  // The line breaks where nothing is known. A tab in the background still asks once a minute.
+  // The line breaks where nothing is known. A background tab still polls once a minute.
   const runs = [/** @type {typeof points} */ ([])];
   points.forEach((point, i) => {
-    if (point.sample[figure] === null || (i && point.sample.at - samples[i - 1].at > longestSilence)) runs.push([]);
+    if (point.sample[figure] === null || (i && point.sample.at - samples[i - 1].at > maxSampleGap)) runs.push([]);
     if (point.sample[figure] !== null) runs.at(-1)?.push(point);
   });
   const shapes = runs.filter(run => run.length).flatMap(run => {
@@ -61,11 +61,11 @@ export class LagChart {
 
   /** @param {Sample[]} samples */
   view(samples) {
-    const {spell, tick} = figures[this.#figure];
+    const {format, tick} = figures[this.#figure];
     const {span, top, points, svg} = plot(samples, this.#figure);
     const pointed = points.findIndex(p => p.sample.at === this.#pointed);
     const index = pointed < 0 ? points.length - 1 : pointed, point = points.at(index);
-    const reading = point ? `${spell(point.sample[this.#figure])} at ${clock(point.sample.at)} UTC` : 'No sample yet';
+    const reading = point ? `${format(point.sample[this.#figure])} at ${timeOfDay(point.sample.at)} UTC` : 'No sample yet';
 
     /** @param {PointerEvent & {currentTarget: Element}} event */
     const onpointermove = ({clientX, currentTarget}) => {

@@ -20,7 +20,7 @@ export function openDialog(title, view) {
   queueMicrotask(() => element()?.showModal());
 }
 
-/** The browser gives the keyboard back to whatever opened the dialog. */
+/** The browser returns the focus to whatever opened the dialog. */
 export function closeDialog() {
   element()?.close();
   current = undefined;
@@ -33,9 +33,9 @@ export const dialogView = () => current &&
 /**
  * @typedef {object} Change
  * @property {string} title
- * @property {string} verb The label of the button that makes it.
+ * @property {string} verb The label of the confirming button.
  * @property {() => View} view Says what will happen.
- * @property {(force: boolean) => Promise<string>} run Makes it, and says what happened.
+ * @property {(force: boolean) => Promise<string>} run Makes the change, and returns the message to show.
  * @property {() => boolean} [ready]
  * @property {(refusal?: Problem) => string | false} [risk] Names a risk that the user must accept, which sets `force`.
  */
@@ -47,14 +47,14 @@ export function confirmChange({title, verb, view, run, ready = () => true, risk 
   let refusal;
 
   async function submit() {
-    const mine = current, force = Boolean(risk(refusal));
+    const dialog = current, force = Boolean(risk(refusal));
     busy = true;
     try {
       toast('good', await run(force));
-      if (current === mine) closeDialog();
+      if (current === dialog) closeDialog();
     } catch (error) {
       refusal = asProblem(error);
-      if (current !== mine) toast('bad', sentence(refusal));
+      if (current !== dialog) toast('bad', sentence(refusal));
     }
     busy = false;
     redraw();
@@ -62,7 +62,7 @@ export function confirmChange({title, verb, view, run, ready = () => true, risk 
 
   openDialog(title, () => {
     const warning = risk(refusal);
-    if (!warning) accepted = ''; // Consent is to one preview, and not to the next.
+    if (!warning) accepted = ''; // The user must accept the risk again for each preview.
     return [
       view(),
       refusal && notice('bad', sentence(refusal)),

@@ -11,8 +11,8 @@ const pageItems = 25;
 
 /** @template T */
 export class PagedList {
-  /** The `after` of each page up to the present one. */
-  #trail = [0];
+  /** The `after` of each page up to the current one. */
+  #pageStarts = [0];
   #positionOf;
 
   /** @param {string[]} path @param {string} name The reply's list. @param {(item: T) => number} positionOf @param {AbortSignal} signal */
@@ -20,22 +20,22 @@ export class PagedList {
     this.#positionOf = positionOf;
     /** @type {Watched<{items: T[], more: boolean, total?: number, as_of?: number}>} */
     this.page = watch(signal, async () => {
-      for (;; this.#trail.pop()) { // A page that has emptied gives way to the one before.
-        const reply = await call('GET', path, {query: {after: this.#trail.at(-1), limit: pageItems}, signal});
-        if (reply[name].length || this.#trail.length === 1) return {...reply, items: reply[name]};
+      for (;; this.#pageStarts.pop()) { // If a page has become empty, go back to the previous one.
+        const reply = await call('GET', path, {query: {after: this.#pageStarts.at(-1), limit: pageItems}, signal});
+        if (reply[name].length || this.#pageStarts.length === 1) return {...reply, items: reply[name]};
       }
     });
   }
 
   pager() {
-    const {items = [], more = false} = this.page.data ?? {}, depth = this.#trail.length;
-    /** @param {number[]} trail */
-    const turn = trail => {
-      this.#trail = [...new Set(trail)];
+    const {items = [], more = false} = this.page.data ?? {}, depth = this.#pageStarts.length;
+    /** @param {number[]} pageStarts */
+    const goToPage = pageStarts => {
+      this.#pageStarts = [...new Set(pageStarts)];
       this.page.refresh();
     };
     return (more || depth > 1) && h('footer', h('span.muted', `Page ${depth}`), h('div.actions',
-      button('‹ Previous', () => turn(this.#trail.slice(0, -1)), {off: depth === 1}),
-      button('Next ›', () => turn([...this.#trail, this.#positionOf(items[items.length - 1])]), {off: !more})));
+      button('‹ Previous', () => goToPage(this.#pageStarts.slice(0, -1)), {off: depth === 1}),
+      button('Next ›', () => goToPage([...this.#pageStarts, this.#positionOf(items[items.length - 1])]), {off: !more})));
   }
 }

@@ -2,7 +2,7 @@
 
 import {topicAddress} from '../lib/address.js';
 import {h} from '../lib/dom.js';
-import {moment, none} from '../lib/format.js';
+import {timestamp, none} from '../lib/format.js';
 import {table} from './table.js';
 import {valuePreview, valueView} from './value.js';
 import {button, commas, facts, oneLine} from './widgets.js';
@@ -21,7 +21,7 @@ export function recordView(record) {
   return h('div.record',
     facts([
       ['Position', [recordLink(record), h('span.muted', ` in ${topic}, partition ${record.partition}`)]],
-      ['Time', `${moment(record.time)} UTC`],
+      ['Time', `${timestamp(record.time)} UTC`],
       record.event_time && ['Event time', record.event_time.replace('T', ' ').replace('Z', ' UTC')],
       key && ['Key', search('key', key)],
       type && ['Type', search('type', type)],
@@ -41,7 +41,7 @@ export const recordsBox = (positions, content) => h('div.records', {'--digits': 
 /** @param {LogRecord[]} records @param {Set<number>} open */
 export const recordTable = (records, open, byEventTime = false) => recordsBox(records.map(r => r.position), table([
   ['Position', r => opener(open, r.position), 'position'],
-  byEventTime ? ['Event time (UTC)', r => moment(r.event_time ?? r.time), 'time wide'] : ['Time (UTC)', r => moment(r.time), 'time wide'],
+  byEventTime ? ['Event time (UTC)', r => timestamp(r.event_time ?? r.time), 'time wide'] : ['Time (UTC)', r => timestamp(r.time), 'time wide'],
   ['Part.', r => r.partition, 'part number wide'],
   ['Key', r => oneLine(r.key || none, 'span'), 'key'],
   ['Type', r => oneLine(r.type || none, 'span'), 'type wide'],

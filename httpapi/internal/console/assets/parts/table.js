@@ -37,7 +37,7 @@ const rowsAtOnce = 100;
 /** Narrows a list by name, and shows it a part at a time. */
 export class Listing {
   #draft = {filter: ''};
-  #room = rowsAtOnce;
+  #rowLimit = rowsAtOnce;
 
   /** @param {string} label */
   filter(label) {
@@ -53,10 +53,10 @@ export class Listing {
     const matches = rows.filter(row => nameOf(row).toLowerCase().includes(wanted));
     if (wanted && !matches.length) return empty('No name matches the filter');
     return [
-      table(columns, matches.slice(0, this.#room), nameOf),
-      matches.length > this.#room && h('footer',
-        h('span.muted', `${count(this.#room)} of ${count(matches.length)}`),
-        button('Show more', () => this.#room += rowsAtOnce)),
+      table(columns, matches.slice(0, this.#rowLimit), nameOf),
+      matches.length > this.#rowLimit && h('footer',
+        h('span.muted', `${count(this.#rowLimit)} of ${count(matches.length)}`),
+        button('Show more', () => this.#rowLimit += rowsAtOnce)),
     ];
   }
 }

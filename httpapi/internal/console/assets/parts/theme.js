@@ -3,18 +3,18 @@
 import {button} from './widgets.js';
 
 const themes = ['auto', 'light', 'dark'];
-const slot = 'logd theme';
+const storageKey = 'logd theme';
 const root = document.documentElement.dataset;
 
 root.theme = themes[0];
 try {
-  root.theme = themes.find(theme => theme === localStorage.getItem(slot)) ?? themes[0];
+  root.theme = themes.find(theme => theme === localStorage.getItem(storageKey)) ?? themes[0];
 } catch { /* Where storage is blocked, a choice lasts until a reload. */ }
 
 function nextTheme() {
   root.theme = themes[(themes.indexOf(root.theme ?? '') + 1) % themes.length];
   try {
-    localStorage.setItem(slot, root.theme);
+    localStorage.setItem(storageKey, root.theme);
   } catch { /* As above. */ }
 }
 

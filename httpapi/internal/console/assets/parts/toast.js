@@ -3,7 +3,7 @@
 import {h, redraw} from '../lib/dom.js';
 import {button} from './widgets.js';
 
-const goodNewsLasts = 6000;
+const successTimeout = 6000;
 
 /** @type {{tone: 'good' | 'warn' | 'bad', text: string} | undefined} */
 let current;
@@ -14,11 +14,11 @@ export function dismissToast() {
   redraw();
 }
 
-/** All but good news stays until it is dismissed. @param {'good' | 'warn' | 'bad'} tone @param {string} text */
+/** Warnings and errors stay until they are dismissed. @param {'good' | 'warn' | 'bad'} tone @param {string} text */
 export function toast(tone, text) {
   current = {tone, text};
   clearTimeout(timer);
-  if (tone === 'good') timer = setTimeout(dismissToast, goodNewsLasts);
+  if (tone === 'good') timer = setTimeout(dismissToast, successTimeout);
   redraw();
 }
 

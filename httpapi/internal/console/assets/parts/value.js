@@ -2,29 +2,29 @@
 
 import {h} from '../lib/dom.js';
 import {bytes, clip} from '../lib/format.js';
-import {layOut} from '../lib/json.js';
+import {indent} from '../lib/json.js';
 import {toast} from './toast.js';
 import {badge, button, lineLength, oneLine} from './widgets.js';
 
 /** @import {View} from '../lib/dom.js' */
 /** @import {LogRecord} from '../model/types.js' */
 
-// A value may be a megabyte. Beyond these, the rest is for the download.
+// A value may be a megabyte. Only this much is shown, and the download has all of it.
 const maxCharacters = 50_000, maxPieces = 4000, maxDumpBytes = 2048;
 
 /**
- * Remembers what was made of a record, since each redraw asks again.
+ * Caches a function of a record, since every redraw calls it again.
  * @template T
  * @param {(record: LogRecord) => T} make
  * @returns {(record: LogRecord) => T}
  */
-function remembered(make) {
+function memoize(make) {
   const made = new WeakMap();
   return record => (made.has(record) ? made : made.set(record, make(record))).get(record);
 }
 
 /** The value's bytes, and its text if it has one. */
-const contentOf = remembered(record => {
+const contentOf = memoize(record => {
   if (record.value !== undefined) return {data: new TextEncoder().encode(record.value), text: record.value};
   const data = Uint8Array.from(atob(record.value_base64 ?? ''), c => c.charCodeAt(0));
   const text = new TextDecoder('utf-8', {ignoreBOM: true}).decode(data);
@@ -35,7 +35,7 @@ const contentOf = remembered(record => {
 const hex = data => Array.from(data, byte => byte.toString(16).padStart(2, '0')).join(' ');
 
 /** One line, for a table. @type {(record: LogRecord) => View} */
-export const valuePreview = remembered(record => {
+export const valuePreview = memoize(record => {
   if (record.tombstone) return badge('plain', 'tombstone');
   if (record.value !== undefined) return oneLine(record.value);
   const {data, text} = contentOf(record);
@@ -43,7 +43,7 @@ export const valuePreview = remembered(record => {
 });
 
 /** @type {(record: LogRecord) => View} */
-export const valueView = remembered(record => {
+export const valueView = memoize(record => {
   if (record.tombstone) return h('p.muted', 'A tombstone. It deletes its key, and has no value.');
   const {data, text} = contentOf(record);
   if (!data.length) return h('p.muted', 'The value is empty: it has no bytes.');
@@ -63,11 +63,11 @@ export const valueView = remembered(record => {
 function jsonView(json) {
   /** @type {View[]} */
   const view = [];
-  let room = maxCharacters;
-  for (const {kind, text} of layOut(json)) {
-    view.push(kind === 'layout' ? text : h('span', {class: kind}, clip(text, room)));
-    room -= text.length;
-    if (room < 0 || view.length > maxPieces) return {view, whole: false};
+  let charactersLeft = maxCharacters;
+  for (const {kind, text} of indent(json)) {
+    view.push(kind === 'layout' ? text : h('span', {class: kind}, clip(text, charactersLeft)));
+    charactersLeft -= text.length;
+    if (charactersLeft < 0 || view.length > maxPieces) return {view, whole: false};
   }
   return {view, whole: true};
 }

@@ -58,7 +58,7 @@ export const command = words => h('code', `logd ${words}${isDefaultAddress ? '' 
 export const commas = views => views.map((view, i) => [i > 0 && ', ', view]);
 
 /**
- * A button that is off stays in the tab order, so that using it never loses the keyboard's place.
+ * A button that is `off` stays in the tab order, so that it keeps the focus when it becomes disabled.
  * @param {View} label @param {() => unknown} press @param {Props & {off?: boolean}} [props]
  */
 export const button = (label, press, {off = false, ...props} = {}) =>
@@ -77,18 +77,18 @@ export const form = (name, submit, ...content) => h('form', {
 export const field = (label, control) => h('label.field', h('span', label), control);
 
 /** @param {Record<string, string>} draft @param {string} name */
-const bound = (draft, name) => ({
+const bindInput = (draft, name) => ({
   name, value: draft[name] ?? '',
   oninput: (/** @type {{target: HTMLInputElement}} */ event) => draft[name] = event.target.value,
 });
 
 /** Edits `draft[name]`. @param {Record<string, string>} draft @param {string} name @param {Props} [props] */
 export const textInput = (draft, name, props) =>
-  h('input', {...bound(draft, name), autocomplete: 'off', autocapitalize: 'off', spellcheck: 'false', ...props});
+  h('input', {...bindInput(draft, name), autocomplete: 'off', autocapitalize: 'off', spellcheck: 'false', ...props});
 
 /** Edits `draft[name]`. @param {Record<string, string>} draft @param {string} name @param {[value: string, label: string][]} options */
 export const select = (draft, name, options) =>
-  h('select', bound(draft, name), options.map(([value, label]) => h('option', {key: value, value}, label)));
+  h('select', bindInput(draft, name), options.map(([value, label]) => h('option', {key: value, value}, label)));
 
 /** @param {boolean} checked @param {(checked: boolean) => unknown} set @param {Props} [props] */
 export const checkbox = (checked, set, props) =>
@@ -107,10 +107,10 @@ export const sentence = ({message}) => message.replace(/^[a-z]+ /, word => word[
  */
 export function loaded({data, error}, what, view) {
   if (data !== undefined) {
-    // The shell speaks for a node that is gone.
+    // The shell's banner already reports an unreachable node.
     return [error && error.code !== 'unreachable' && notice('warn', h('strong', 'This may be out of date. '), sentence(error)), view(data)];
   }
   if (!error) return h('p.loading', {role: 'status'}, `Loading ${what}…`);
   if (error.code === 'forbidden') return empty(`Your token may not see ${what}`, sentence(error));
-  return h('div.failure', {role: 'alert'}, empty(`Could not load ${what}`, sentence(error), error.passing && ' Trying again…'));
+  return h('div.failure', {role: 'alert'}, empty(`Could not load ${what}`, sentence(error), error.retryable && ' Trying again…'));
 }

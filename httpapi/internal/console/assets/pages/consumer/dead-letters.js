@@ -1,7 +1,7 @@
 // Lists a queue's dead letters, and redrives or deletes them.
 
 import {h} from '../../lib/dom.js';
-import {count, moment, none, plural} from '../../lib/format.js';
+import {count, timestamp, none, plural} from '../../lib/format.js';
 import {consumerPath} from '../../model/report.js';
 import {confirmChange} from '../../parts/dialog.js';
 import {PagedList} from '../../parts/paged-list.js';
@@ -32,7 +32,7 @@ export function deadLettersCard(controls, signal) {
   }
 
   /**
-   * Each command names the listing that the user saw, so that it leaves later letters alone.
+   * Each command passes the `as_of` of the listing that the user saw, so it spares later dead letters.
    * @param {number | undefined} as_of @param {number} n @param {number[]} [positions] Without them, all.
    */
   const askToRedrive = (as_of, n, positions) => confirmChange({
@@ -42,7 +42,7 @@ export function deadLettersCard(controls, signal) {
     run: () => outcome('Redrove', controls.send('redrive', {body: {positions, as_of}})),
   });
 
-  /** @param {number | undefined} as_of @param {number[]} positions Never empty, which would leave the parameter out. */
+  /** @param {number | undefined} as_of @param {number[]} positions Must not be empty, which would delete them all. */
   const askToDelete = (as_of, positions) => confirmChange({
     title: `Delete ${plural(positions.length, 'dead letter')}?`,
     verb: 'Delete',
@@ -65,7 +65,7 @@ export function deadLettersCard(controls, signal) {
         mayAct && [checkbox(shown.every(p => chosen.has(p)), on => choose(shown, on), {'aria-label': 'Select this page'}),
           d => checkbox(chosen.has(positionOf(d)), on => choose([positionOf(d)], on), {'aria-label': `Select ${positionOf(d)}`}), 'check'],
         ['Position', d => opener(open, positionOf(d)), 'position'],
-        ['Failed (UTC)', d => moment(d.time), 'time wide'],
+        ['Failed (UTC)', d => timestamp(d.time), 'time wide'],
         ['Tries', d => d.attempts, 'part number wide'],
         ['Key', d => oneLine(d.record.key || none, 'span'), 'key wide'],
         ['Error', d => oneLine(d.error)],

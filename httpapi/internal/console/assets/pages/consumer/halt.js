@@ -1,9 +1,9 @@
-// Says why a consumer has halted, shows the record, and offers the ways out.
+// Says why a consumer has halted, shows the record, and offers the ways to continue.
 
 import {call} from '../../lib/api.js';
 import {h} from '../../lib/dom.js';
 import {plural} from '../../lib/format.js';
-import {succession, watch} from '../../lib/watch.js';
+import {abortSequence, watch} from '../../lib/watch.js';
 import {haltCause} from '../../model/report.js';
 import {confirmChange} from '../../parts/dialog.js';
 import {recordView} from '../../parts/records.js';
@@ -25,7 +25,7 @@ const advice = {
 
 /** @param {Controls} controls @param {AbortSignal} signal @returns {(report: Report) => View} */
 export function haltPanel(controls, signal) {
-  const nextRecord = succession(signal);
+  const nextRecord = abortSequence(signal);
   /** @type {{position: number, record: Watched<LogRecord>} | undefined} */
   let shown;
 

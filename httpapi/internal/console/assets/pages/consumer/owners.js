@@ -1,4 +1,4 @@
-// Maps which instance owns which partition.
+// Shows which instance owns which partition.
 
 import {call} from '../../lib/api.js';
 import {h} from '../../lib/dom.js';
@@ -10,41 +10,41 @@ import {card, empty} from '../../parts/widgets.js';
 /** @import {View} from '../../lib/dom.js' */
 /** @import {Watched} from '../../lib/watch.js' */
 /** @import {Halt, Instance, Partition, Report} from '../../model/types.js' */
-/** @typedef {{title: string, note: string, owned: boolean, partitions: (Partition & {topic: string})[]}} Lane */
+/** @typedef {{title: string, note: string, owned: boolean, partitions: (Partition & {topic: string})[]}} Owner */
 
 /** @param {AbortSignal} signal @returns {(report: Report) => View} */
 export function ownersCard(signal) {
   /** A report leaves out the instances that own nothing. @type {Watched<Instance[]>} */
   const instances = watch(signal, async () => (await call('GET', ['instances'], {signal})).instances);
   return report => {
-    const lanes = lanesOf(report, instances.data ?? []);
+    const owners = ownersOf(report, instances.data ?? []);
     return card('Who owns what', h('span.muted', 'Partitions, with their pending records'),
-      lanes.length ? h('ul.lanes', lanes.map(lane => laneView(lane, report))) : empty('It has no partitions', 'Its topics are gone.'));
+      owners.length ? h('ul.lanes', owners.map(owner => ownerView(owner, report))) : empty('It has no partitions', 'Its topics are gone.'));
   };
 }
 
 /** @param {Report} report @param {Instance[]} instances */
-function lanesOf(report, instances) {
-  /** @type {Map<string, Lane>} */
-  const lanes = new Map();
+function ownersOf(report, instances) {
+  /** @type {Map<string, Owner>} */
+  const owners = new Map();
   for (const {instance, host, consumers} of instances) {
     if (!consumers.some(key => consumerName(key) === consumerName(report))) continue;
-    lanes.set(`OWNED ${instance}`, {title: instance, note: host, owned: true, partitions: []});
+    owners.set(`OWNED ${instance}`, {title: instance, note: host, owned: true, partitions: []});
   }
   for (const p of partitionsOf(report)) {
     const id = `${p.state} ${p.instance}`, owned = p.state === 'OWNED';
-    const lane = lanes.get(id) ?? {
+    const owner = owners.get(id) ?? {
       title: owned ? p.instance ?? '' : 'No owner', owned, partitions: [],
       note: owned ? p.host ?? '' : p.state === 'ORPHANED' ? `${p.instance} went silent` : 'unclaimed',
     };
-    lanes.set(id, lane);
-    lane.partitions.push(p);
+    owners.set(id, owner);
+    owner.partitions.push(p);
   }
-  return [...lanes.values()].sort((a, b) => Number(a.owned) - Number(b.owned) || a.title.localeCompare(b.title));
+  return [...owners.values()].sort((a, b) => Number(a.owned) - Number(b.owned) || a.title.localeCompare(b.title));
 }
 
-/** @param {Lane} lane @param {Report} report */
-function laneView({title, note, owned, partitions}, {topics, halt}) {
+/** @param {Owner} owner @param {Report} report */
+function ownerView({title, note, owned, partitions}, {topics, halt}) {
   return h('li', {key: `${owned} ${title} ${note}`, class: !owned && 'unowned'},
     h('div.owner', h('strong', title), h('span.muted', note)),
     h('div', !partitions.length && h('span.muted', 'Idle: it owns nothing'), topics.map(({topic}) => {

@@ -3,7 +3,7 @@
 import {topicAddress} from '../../lib/address.js';
 import {call} from '../../lib/api.js';
 import {h} from '../../lib/dom.js';
-import {age, count, moment, none, plural, seconds} from '../../lib/format.js';
+import {age, count, timestamp, none, plural, seconds} from '../../lib/format.js';
 import {watch} from '../../lib/watch.js';
 import {stallCauses} from '../../model/health.js';
 import {backlog, consumerName, consumerPath, ownerCount, partitionsOf} from '../../model/report.js';
@@ -21,15 +21,15 @@ import {undeliveredCards} from './undelivered.js';
 
 /** @import {Watched} from '../../lib/watch.js' */
 /** @import {ConsumerKey, Report} from '../../model/types.js' */
-/** @import {World} from '../../model/world.js' */
+/** @import {Store} from '../../model/store.js' */
 /** @import {Page} from '../index.js' */
 
-/** @param {ConsumerKey} key @param {World} world @param {AbortSignal} signal @returns {Page} */
-export function consumerPage(key, world, signal) {
+/** @param {ConsumerKey} key @param {Store} store @param {AbortSignal} signal @returns {Page} */
+export function consumerPage(key, store, signal) {
   const isQueue = key.type === 'queue';
   /** @type {Watched<Report>} */
   const report = watch(signal, () => call('GET', consumerPath(key), {signal}));
-  const controls = new Controls(key, world, report.refresh);
+  const controls = new Controls(key, store, report.refresh);
   const chart = new LagChart(), partitions = new Listing();
   const halt = haltPanel(controls, signal), undelivered = undeliveredCards(key, signal);
   const work = isQueue ? deadLettersCard(controls, signal) : ownersCard(signal);
@@ -59,10 +59,10 @@ export function consumerPage(key, world, signal) {
         r.queue?.stalled && notice('warn', `Jobs are ready, and ${stallCauses[r.queue.stalled] ?? r.queue.stalled}.`),
         !r.halt && r.last_error && notice('warn', h('strong', 'The latest failure: '), h('code', r.last_error)),
         figures(r),
-        h('div', {class: isQueue ? 'stack' : 'pair'}, chart.view(world.trends.through(r, report.at)), work(r)),
+        h('div', {class: isQueue ? 'stack' : 'pair'}, chart.view(store.trends.through(r, report.at)), work(r)),
         undelivered(r),
         card('Partitions', undefined, partitionTable(r, partitions)),
-        card('Settings', undefined, h('div.settings', facts(Object.entries(r.settings).map(([name, value]) => [name, h('code', spell(value))])))),
+        card('Settings', undefined, h('div.settings', facts(Object.entries(r.settings).map(([name, value]) => [name, h('code', formatSetting(value))])))),
       ]),
     ],
   };
@@ -72,7 +72,7 @@ export function consumerPage(key, world, signal) {
 function about({settings: {topics, tables = [], version}, rebuild}) {
   const links = (/** @type {string[]} */ names) => commas(names.map(name => h('a', {href: topicAddress(name)}, name)));
   return [`Version ${version}. Reads `, links(topics), tables.length > 0 && [', and writes ', links(tables)], '.',
-    rebuild?.finished && ` Its rebuild ended at ${moment(rebuild.finished).slice(0, -4)} UTC.`];
+    rebuild?.finished && ` Its rebuild ended at ${timestamp(rebuild.finished).slice(0, -4)} UTC.`];
 }
 
 /** @param {Report} report */
@@ -102,7 +102,7 @@ const partitionTable = (report, listing) => listing.table([
 ], partitionsOf(report), p => `${p.topic}/${p.partition}`);
 
 /** @param {unknown} setting @returns {string} */
-function spell(setting) {
+function formatSetting(setting) {
   if (Array.isArray(setting)) return setting.join(', ') || none;
   if (setting && typeof setting === 'object') return Object.entries(setting).map(pair => pair.join(' ')).join(', ');
   return String(setting);

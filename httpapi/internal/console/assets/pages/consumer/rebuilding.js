@@ -1,7 +1,7 @@
 // Shows a projection's rebuild, and instances that are of another version.
 
 import {h} from '../../lib/dom.js';
-import {count, moment, plural} from '../../lib/format.js';
+import {count, timestamp, plural} from '../../lib/format.js';
 import {ownerCount, rebuildUnderWay} from '../../model/report.js';
 import {card, command, notice} from '../../parts/widgets.js';
 
@@ -13,7 +13,7 @@ export function rebuildCard(report) {
   if (!rebuild) return undefined;
   const {started, records, remaining, serving_version, incomplete} = rebuild, {tables = []} = report.settings;
   const obstacle = report.state === 'PAUSED' ? 'It is paused.' : report.halt ? 'It is halted.' : !ownerCount(report) && 'It waits for an instance.';
-  return card('Rebuild under way', started && h('span.muted', `Since ${moment(started).slice(0, -4)} UTC`), h('div.rebuild',
+  return card('Rebuild under way', started && h('span.muted', `Since ${timestamp(started).slice(0, -4)} UTC`), h('div.rebuild',
     h('progress', {max: Math.max(records, 1), value: records - remaining, 'aria-label': 'Records replayed'}),
     h('p', `${count(records - remaining)} of ${plural(records, 'record')} replayed. `, obstacle && h('strong', obstacle)),
     tables.length > 0 && h('p.muted', `Until it ends, readers see the old ${tables.join(', ')}, `,

@@ -1,5 +1,5 @@
-// Moves a consumer's checkpoints, once the user has seen a dry run of that very move. The node
-// counts what it would do, and holds the reset to that.
+// Moves a consumer's checkpoints, once the user has seen a dry run of the same move. The node
+// counts what the reset would do, and refuses to do more than that.
 
 import {asProblem, call} from '../../lib/api.js';
 import {h, redraw} from '../../lib/dom.js';
@@ -36,11 +36,11 @@ export function askToReset(report, controls) {
 
   async function dryRun() {
     /** @type {NonNullable<typeof preview>} */
-    const mine = preview = {of: JSON.stringify(draft)};
+    const attempt = preview = {of: JSON.stringify(draft)};
     try {
-      mine.effect = (await call('POST', consumerPath(report, 'reset'), {body: {...request(), dry_run: true}})).reset;
+      attempt.effect = (await call('POST', consumerPath(report, 'reset'), {body: {...request(), dry_run: true}})).reset;
     } catch (error) {
-      mine.error = asProblem(error);
+      attempt.error = asProblem(error);
     }
     redraw();
   }

@@ -1,7 +1,7 @@
-// The account of what a consumer never applied.
+// Lists the records that a consumer never applied.
 
 import {h} from '../../lib/dom.js';
-import {clip, count, moment, plural} from '../../lib/format.js';
+import {clip, count, timestamp, plural} from '../../lib/format.js';
 import {consumerPath, typeLabel} from '../../model/report.js';
 import {PagedList} from '../../parts/paged-list.js';
 import {recordLink} from '../../parts/records.js';
@@ -13,7 +13,7 @@ import {card, loaded, notice, oneLine} from '../../parts/widgets.js';
 
 /** @param {ConsumerKey} key @param {AbortSignal} signal @returns {(report: Report) => View} */
 export function undeliveredCards(key, signal) {
-  /** It is asked for only once there is something in it. @type {PagedList<Skipped> | undefined} */
+  /** Loaded only once the consumer has skipped a record. @type {PagedList<Skipped> | undefined} */
   let list;
 
   /** @param {number} total */
@@ -22,7 +22,7 @@ export function undeliveredCards(key, signal) {
     return card('Skipped records', h('span.muted', plural(total, 'record')), loaded(list.page, 'the skipped records', ({items}) => table([
       ['Position', recordLink],
       ['Topic', s => s.topic, 'wide'],
-      ['Skipped (UTC)', s => moment(s.time), 'wide'],
+      ['Skipped (UTC)', s => timestamp(s.time), 'wide'],
       ['Tries', s => s.attempts, 'number wide'],
       ['Error', s => h('code', clip(s.error, 400)), 'prose'],
     ], items, s => s.position)), list.pager());

@@ -1,8 +1,8 @@
 // Pages through a topic in both directions, newest at the top. The address names the screen.
 
-import {go, rename, topicAddress} from '../../lib/address.js';
+import {go, replaceAddress, topicAddress} from '../../lib/address.js';
 import {h} from '../../lib/dom.js';
-import {count, moment, plural} from '../../lib/format.js';
+import {count, timestamp, plural} from '../../lib/format.js';
 import {watch} from '../../lib/watch.js';
 import {Screens} from '../../model/screen.js';
 import {recordTable} from '../../parts/records.js';
@@ -12,16 +12,16 @@ import {filterForm, filtersOf} from './filters.js';
 /** @import {Query} from '../../lib/api.js' */
 /** @import {Watched} from '../../lib/watch.js' */
 /** @import {Screen} from '../../model/screen.js' */
-/** @import {World} from '../../model/world.js' */
+/** @import {Store} from '../../model/store.js' */
 /** @import {Pane} from './page.js' */
 
-/** @param {string} topic @param {World} world @returns {Pane} */
-export function browsePane(topic, world) {
+/** @param {string} topic @param {Store} store @returns {Pane} */
+export function browsePane(topic, store) {
   /** @type {Record<string, string>} */
   let draft = {}, query = draft;
   /** @type {Watched<Screen>} */
   let screen;
-  /** It stays in sight until the next one has come, and so do its buttons. @type {Screen | undefined} */
+  /** The previous screen and its buttons stay visible while the next one loads. @type {Screen | undefined} */
   let previous;
   /** @type {Set<number>} */
   const open = new Set();
@@ -30,12 +30,12 @@ export function browsePane(topic, world) {
   const addressOf = place => topicAddress(topic, {...filtersOf(query), by: query.by, ...place});
   const isNewest = () => !['before', 'through', 'after', 'from', 'at'].some(name => query[name]);
 
-  /** Keeps the newest screen from moving on under a record that is being read. */
+  /** Stops the newest screen from updating while the user has a record open. */
   function pin() {
     const top = screen.data?.records[0]?.position;
     if (!open.size || !top || !isNewest()) return;
     query = {...query, through: String(top)};
-    rename(addressOf({through: top}));
+    replaceAddress(addressOf({through: top}));
     screen.refresh();
   }
 
@@ -51,7 +51,7 @@ export function browsePane(topic, world) {
           button('Older ›', () => go(addressOf(older)), {off: !older}),
           button('Oldest', () => go(addressOf({from: 'oldest'})), {off: !older && records.length > 0}))),
       searchNotice(screen, query),
-      records.length ? h('div', {onclick: pin}, recordTable(records, open, query.by === 'event_time')) : nothing(topic, screen, query),
+      records.length ? h('div', {onclick: pin}, recordTable(records, open, query.by === 'event_time')) : emptyView(topic, screen, query),
     ];
   }
 
@@ -61,16 +61,16 @@ export function browsePane(topic, world) {
       draft = {...filtersOf(query), at: query.at ?? '', by: query.by ?? ''};
       previous = screen?.data;
       let first = true;
-      screen = watch(signal, () => new Screens(topic, {...filtersOf(query), consistency: world.consistency}, signal).load(query), {
+      screen = watch(signal, () => new Screens(topic, {...filtersOf(query), consistency: store.consistency}, signal).load(query), {
         once: true,
-        seen: ({records, position}) => {
+        onData: ({records, position}) => {
           if (first) open.clear();
           if (first && position && records[0]?.position === position) open.add(position);
           first = false;
         },
       });
     },
-    changed: () => screen.renew(),
+    changed: () => screen.refreshSoon(),
     view() {
       const waiting = !screen.data && !screen.error;
       return [
@@ -79,7 +79,7 @@ export function browsePane(topic, world) {
           field('Clock', select(draft, 'by', [['', 'Append time'], ['event_time', 'Event time']])),
         ]),
         h('div', {'aria-busy': waiting}, loaded(waiting ? {...screen, data: previous} : screen, 'the records', content)),
-        screen.error && !screen.error.passing && h('footer', button('Show the newest records', () => go(topicAddress(topic)))),
+        screen.error && !screen.error.retryable && h('footer', button('Show the newest records', () => go(topicAddress(topic)))),
       ];
     },
   };
@@ -94,13 +94,13 @@ function searchNotice({records, position, time}, query) {
     return notice('warn', `No ${matching(query)}record of this topic is at position ${position}.`, records.length > 0 && ' These come before it.');
   }
   return time && records.length > 0 && notice('info', query.by === 'event_time' ?
-    `These begin, at the bottom, with the first event of ${moment(time)} UTC or later, and go on in the order of appending.` :
-    `These are the first ${matching(query)}records from ${moment(time)} UTC on, with the earliest at the bottom.`);
+    `These begin, at the bottom, with the first event of ${timestamp(time)} UTC or later, and go on in the order of appending.` :
+    `These are the first ${matching(query)}records from ${timestamp(time)} UTC on, with the earliest at the bottom.`);
 }
 
 /** @param {string} topic @param {Screen} screen @param {Record<string, string>} query */
-function nothing(topic, {older, newer, time}, query) {
-  if (time && !newer) return empty(`No ${matching(query)}record is from ${moment(time)} UTC or later`);
+function emptyView(topic, {older, newer, time}, query) {
+  if (time && !newer) return empty(`No ${matching(query)}record is from ${timestamp(time)} UTC or later`);
   if (older?.before && !newer && !query.from) return empty('No match so far', `The search came down to position ${count(Number(older.before))}. Older goes on from there.`);
   if (older || newer) return empty('Nothing in this stretch of the topic');
   if (matching(query)) return empty('No record matches', 'A key, a type and a tag must each match exactly.');

@@ -10,38 +10,38 @@ import {button, empty, field, form, loaded, textInput} from '../../parts/widgets
 
 /** @import {Watched} from '../../lib/watch.js' */
 /** @import {LogRecord} from '../../model/types.js' */
-/** @import {World} from '../../model/world.js' */
+/** @import {Store} from '../../model/store.js' */
 /** @import {Pane} from './page.js' */
 /** @typedef {{records: LogRecord[], more: boolean}} Keys */
 
 const screenKeys = 50;
 
-/** @param {string} topic @param {World} world @returns {Pane} */
-export function keysPane(topic, world) {
+/** @param {string} topic @param {Store} store @returns {Pane} */
+export function keysPane(topic, store) {
   const draft = {prefix: ''};
   let prefix = '', after = '';
   /** @type {Watched<Keys>} */
   let screen;
   /** @type {Keys | undefined} */
   let previous;
-  /** The API lists only forwards, so this has the way back from each screen that was reached. @type {Map<string, string>} */
+  /** The API lists only forwards, so this maps each visited screen to the one before it. @type {Map<string, string>} */
   const cameFrom = new Map();
   /** @type {Set<number>} */
   const open = new Set();
 
   /** @param {string} prefix @param {string} [after] */
-  const turn = (prefix, after) => go(topicAddress(topic, {view: 'keys', prefix, after_key: after}));
+  const goToPage = (prefix, after) => go(topicAddress(topic, {view: 'keys', prefix, after_key: after}));
 
   /** @param {Keys} keys */
   function content({records, more}) {
     const last = records.at(-1)?.key ?? '';
     function next() {
       if (last !== after) cameFrom.set(last, after);
-      turn(prefix, last);
+      goToPage(prefix, last);
     }
     return [
       h('div.pager', h('span.muted', {role: 'status'}, `${plural(records.length, 'key')}, in order`), h('div.actions',
-        button('‹ Previous', () => turn(prefix, cameFrom.get(after)), {off: !after}),
+        button('‹ Previous', () => goToPage(prefix, cameFrom.get(after)), {off: !after}),
         button('Next ›', next, {off: !more}))),
       records.length ? recordTable(records, open) : empty(prefix ? 'No key begins with that' : 'No live keys'),
     ];
@@ -53,13 +53,13 @@ export function keysPane(topic, world) {
       draft.prefix = prefix;
       previous = screen?.data;
       screen = watch(signal, () => call('GET', ['topics', topic, 'state'],
-        {query: {prefix, after_key: after, limit: screenKeys, consistency: world.consistency}, signal}), {once: true});
+        {query: {prefix, after_key: after, limit: screenKeys, consistency: store.consistency}, signal}), {once: true});
     },
-    changed: () => screen.renew(),
+    changed: () => screen.refreshSoon(),
     view() {
       const waiting = !screen.data && !screen.error;
       return [
-        form('filters', () => turn(draft.prefix),
+        form('filters', () => goToPage(draft.prefix),
           field('Key begins with', textInput(draft, 'prefix', {type: 'search'})), h('div.actions', h('button.primary', 'Search'))),
         h('div', {'aria-busy': waiting}, loaded(waiting ? {...screen, data: previous} : screen, 'the keys', content)),
       ];

@@ -4,7 +4,7 @@ import {consumerAddress, topicAddress} from '../../lib/address.js';
 import {call} from '../../lib/api.js';
 import {h} from '../../lib/dom.js';
 import {bytes, count, none, seconds} from '../../lib/format.js';
-import {succession, watch} from '../../lib/watch.js';
+import {abortSequence, watch} from '../../lib/watch.js';
 import {consumerName} from '../../model/report.js';
 import {badge, commas, loaded, pageHeader, stats} from '../../parts/widgets.js';
 import {browsePane} from './browse.js';
@@ -15,36 +15,36 @@ import {tailPane} from './tail.js';
 /** @import {View} from '../../lib/dom.js' */
 /** @import {Watched} from '../../lib/watch.js' */
 /** @import {Topic} from '../../model/types.js' */
-/** @import {World} from '../../model/world.js' */
+/** @import {Store} from '../../model/store.js' */
 /** @import {Page} from '../index.js' */
 
 /**
  * @typedef {object} Pane
  * @property {(query: Record<string, string>, signal: AbortSignal) => void} show Begins to load what the address asks for.
- * @property {(topic: Topic) => void} changed Hears that records have come or gone.
+ * @property {(topic: Topic) => void} changed Is called when records have been added or removed.
  * @property {() => View} view
  */
 
 /** Says what a topic keeps. @param {Topic} topic */
-export function keeps({kind, retention: {max_age, max_bytes, until_consumed} = {}}) {
+export function retentionLabel({kind, retention: {max_age, max_bytes, until_consumed} = {}}) {
   if (kind === 'read-model') return 'Each key’s latest';
   const limits = [max_age && seconds(max_age) && `for ${max_age}`, max_bytes && `up to ${bytes(max_bytes)}`, until_consumed && 'until consumed'].filter(Boolean);
   return limits.length ? `Events ${limits.join(', ')}` : 'Every event';
 }
 
-/** @param {string} name @param {World} world @param {AbortSignal} signal @returns {Page} */
-export function topicPage(name, world, signal) {
+/** @param {string} name @param {Store} store @param {AbortSignal} signal @returns {Page} */
+export function topicPage(name, store, signal) {
   const tabs = [
-    {id: '', label: 'Records', pane: browsePane(name, world)},
-    {id: 'keys', label: 'Current keys', pane: keysPane(name, world)},
-    {id: 'live', label: 'Live tail', pane: tailPane(name, world)},
+    {id: '', label: 'Records', pane: browsePane(name, store)},
+    {id: 'keys', label: 'Current keys', pane: keysPane(name, store)},
+    {id: 'live', label: 'Live tail', pane: tailPane(name, store)},
   ];
-  const nextPane = succession(signal);
+  const nextPane = abortSequence(signal);
   let tab = tabs[0], filters = {}, stamp = '';
   /** @type {Watched<Topic>} */
   const topic = watch(signal, async () => {
     const last = stamp;
-    stamp = ''; // Anything may have happened while the topic could not be seen.
+    stamp = ''; // If this poll fails, treat the topic as changed after the next one.
     /** @type {Topic} */
     const now = await call('GET', ['topics', name], {signal});
     stamp = [now.high_water_mark, now.oldest, now.records].join();
@@ -65,7 +65,7 @@ export function topicPage(name, world, signal) {
         pageHeader(name, {parent: ['Topics', '#/topics'], badges: data && badge('plain', data.kind), about: data && about(data)}),
         // Records can be read without a leader, though these figures cannot.
         data && figures(data),
-        error && !error.passing ? h('section.card', loaded(topic, 'this topic', () => undefined)) : [
+        error && !error.retryable ? h('section.card', loaded(topic, 'this topic', () => undefined)) : [
           h('nav.tabs', {'aria-label': 'Views'}, tabs.map(t => (t.id !== 'keys' || t === tab || data?.kind === 'read-model') &&
             h('a', {href: topicAddress(name, {view: t.id, ...filters}), 'aria-current': t === tab ? 'page' : undefined}, t.label))),
           h('section.card', {key: tab.label, 'aria-label': tab.label}, tab.pane.view()),
@@ -80,7 +80,7 @@ function about(topic) {
   const {projection, slowest_consumers: readers} = topic;
   const links = (/** @type {{type: string, name: string}[]} */ keys) => commas(keys.map(key => h('a', {href: consumerAddress(key)}, consumerName(key))));
   return [
-    `Keeps ${keeps(topic).replace(/^./, c => c.toLowerCase())}.`,
+    `Keeps ${retentionLabel(topic).replace(/^./, c => c.toLowerCase())}.`,
     projection && [' Written by ', links([{type: 'projection', name: projection}]), '.'],
     readers.length > 0 && [' Its readers include ', links(readers.toSorted((a, b) => a.name.localeCompare(b.name))), '.'],
   ];

@@ -8,11 +8,11 @@ import {badge, button, empty, loaded} from '../../parts/widgets.js';
 import {filterForm, filtersOf} from './filters.js';
 
 /** @import {LogRecord} from '../../model/types.js' */
-/** @import {World} from '../../model/world.js' */
+/** @import {Store} from '../../model/store.js' */
 /** @import {Pane} from './page.js' */
 
-/** @param {string} topic @param {World} world @returns {Pane} */
-export function tailPane(topic, world) {
+/** @param {string} topic @param {Store} store @returns {Pane} */
+export function tailPane(topic, store) {
   /** @type {Record<string, string>} */
   let draft = {};
   let tail = new Tail();
@@ -33,7 +33,7 @@ export function tailPane(topic, world) {
         h('span.muted.wide', !tail.held ? `the newest ${tailRecords} records at most` :
           tail.records?.[0]?.position !== tail.held[0]?.position && 'newer records have come')),
       button(tail.held ? 'Follow' : 'Hold', tail.held ? release : hold)),
-    // Rows must not move, or go, under the pointer or the keyboard.
+    // Rows must not move or vanish while the user points at them or has them focused.
     records.length ? h('div', {onpointerdown: hold, onfocusin: hold}, recordTable(records, open)) :
       empty('Waiting for records', 'They show here as they are appended.'),
   ];
@@ -43,7 +43,7 @@ export function tailPane(topic, world) {
       draft = filtersOf(query);
       release();
       tail = new Tail();
-      tail.run(topic, () => ({...filtersOf(query), consistency: world.consistency}), signal);
+      tail.run(topic, () => ({...filtersOf(query), consistency: store.consistency}), signal);
     },
     changed: now => tail.dropRemoved(now),
     view: () => [
