@@ -75,7 +75,8 @@ func TestEveryOtherPackageSaysThatItIsNotForOutsideUse(t *testing.T) {
 	const format = `{{if and (ne .Name "main") .GoFiles}}{{.ImportPath}}{{end}}`
 	for _, name := range goList("-f", format, "./...") {
 		dir := path.Clean("./" + strings.TrimPrefix(name, module))
-		if first, _, _ := strings.Cut(dir, "/"); slices.Contains(supported, dir) || slices.Contains([]string{"internal", "e2e", "examples"}, first) {
+		folders := strings.Split(dir, "/")
+		if slices.Contains(supported, dir) || slices.Contains(folders, "internal") || folders[0] == "e2e" || folders[0] == "examples" {
 			continue
 		}
 		var doc string
