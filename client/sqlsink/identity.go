@@ -6,8 +6,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"os"
-	"reflect"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client/internal/runner"
@@ -33,30 +31,6 @@ func (s *store) Identify(ctx context.Context) (id string, err error) {
 	}
 	file, err := s.dialect.file(ctx, s.db)
 	return id + file, err
-}
-
-// A standby has the same OIDs, and a copy by a dump or a template has others.
-func (postgres) file(ctx context.Context, db *sql.DB) (oids string, _ error) {
-	if err := db.QueryRowContext(ctx, `SELECT format('-%s-%s', oid, 'logd_projections'::regclass::oid)
-		FROM pg_database WHERE datname = current_database()`).Scan(&oids); err != nil {
-		return "", fmt.Errorf("database: %w", err)
-	}
-	return oids, nil
-}
-
-// The inode's number is the same by every path and in every container.
-func (*sqlite) file(ctx context.Context, db *sql.DB) (string, error) {
-	var path string
-	if err := db.QueryRowContext(ctx, `PRAGMA database_list`).Scan(new(int), new(string), &path); err != nil {
-		return "", fmt.Errorf("database: %w", err)
-	}
-	if info, err := os.Stat(path); err == nil {
-		// The type differs between systems, and not all have the field.
-		if inode := reflect.Indirect(reflect.ValueOf(info.Sys())).FieldByName("Ino"); inode.IsValid() {
-			return fmt.Sprint("-", inode), nil
-		}
-	}
-	return "", nil
 }
 
 // Rows returns a projection's checkpoint rows, or none if they are staged and should not be.
