@@ -34,16 +34,17 @@ type member struct {
 	cfg    logd.Config
 	node   atomic.Pointer[logd.Node]
 	server *httptest.Server
-	peers  *port
+	peers  *peerPort
 }
 
-// NewCluster starts a cluster with the given topics.
+// NewCluster starts a cluster with the given topics, and returns once it has a leader. It
+// stops when the test ends.
 func NewCluster(t testing.TB, topics ...string) *Cluster {
 	t.Helper()
 	c := &Cluster{t: t, log: newLogger(t)}
 	var peers []string
 	for i := range c.members {
-		m := &member{cfg: logd.Config{Dir: t.TempDir(), Name: fmt.Sprintf("n%d", i)}, peers: newPort(t)}
+		m := &member{cfg: logd.Config{Dir: t.TempDir(), Name: fmt.Sprintf("n%d", i)}, peers: newPeerPort(t)}
 		m.cfg.Logger = c.log.With("node", m.cfg.Name)
 		m.server = httptest.NewServer(m)
 		c.members[i], peers = m, append(peers, m.peers.listener.Addr().String())
@@ -58,7 +59,7 @@ func NewCluster(t testing.TB, topics ...string) *Cluster {
 	}
 	c.client = c.Connect()
 
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 	defer cancel()
 	if _, err := c.members[0].node.Load().Client().InitCluster(ctx); err != nil {
 		t.Fatalf("logdtest: %v", err)
@@ -71,7 +72,8 @@ func NewCluster(t testing.TB, topics ...string) *Cluster {
 // Client returns the cluster's shared client.
 func (c *Cluster) Client() *client.Client { return c.client }
 
-// Connect returns a new client, like another process's, of the given nodes or all.
+// Connect returns a new client of the given nodes, or of all if none is given. It is
+// closed when the test ends.
 func (c *Cluster) Connect(nodes ...int) *client.Client {
 	c.t.Helper()
 	var addrs []string
@@ -97,10 +99,11 @@ func (c *Cluster) Addrs() []string {
 	return addrs
 }
 
-// Leader returns the node that leads, once one does and all three have a vote.
+// Leader waits until there is a leader and all three nodes are voters, and returns its
+// number.
 func (c *Cluster) Leader() int {
 	c.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 	defer cancel()
 	for rpc.Sleep(ctx, 2*time.Millisecond) {
 		for i, m := range c.members {
@@ -115,11 +118,12 @@ func (c *Cluster) Leader() int {
 			}
 		}
 	}
-	c.t.Fatalf("logdtest: no node became leader within %v; are two of them running?", patience)
+	c.t.Fatalf("logdtest: no node became leader within %v; are two of them running?", waitLimit)
 	return 0
 }
 
-// Stop stops a node, unless it is stopped.
+// Stop stops a node, and keeps its data and addresses. It does nothing if the node is
+// stopped.
 func (c *Cluster) Stop(node int) {
 	c.t.Helper()
 	m := c.members[node]
@@ -131,14 +135,14 @@ func (c *Cluster) Stop(node int) {
 	}
 }
 
-// Start starts a node again, unless it is running.
+// Start restarts a stopped node. It does nothing if the node is running.
 func (c *Cluster) Start(node int) {
 	c.t.Helper()
 	m := c.members[node]
 	if m.node.Load() != nil {
 		return
 	}
-	m.cfg.PeerListener = m.peers.lend()
+	m.cfg.PeerListener = m.peers.newListener()
 	running, err := logd.Open(context.Background(), m.cfg)
 	if err != nil {
 		c.t.Fatalf("logdtest: start node %d: %v", node, err)
@@ -149,33 +153,35 @@ func (c *Cluster) Start(node int) {
 func (m *member) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	node := m.node.Load()
 	if node == nil {
-		panic(http.ErrAbortHandler) // Hangs up.
+		panic(http.ErrAbortHandler) // Close the connection, as a stopped node would.
 	}
 	node.Handler().ServeHTTP(w, r)
 }
 
-// port is a listener that outlives the nodes it is lent to. In between, it hangs up.
-type port struct {
+// peerPort keeps a peer address open across a node's restarts. While the node is stopped,
+// it closes the connections that arrive.
+type peerPort struct {
 	listener net.Listener
-	loan     atomic.Pointer[loan]
+	current  atomic.Pointer[nodeListener]
 }
 
-// loan is a [net.Listener] for one run of a node.
-type loan struct {
+// nodeListener is a peerPort's listener for one run of a node. Closing it leaves the port
+// open.
+type nodeListener struct {
 	net.Listener
 	conns  chan net.Conn
 	closed chan struct{}
 	once   sync.Once
 }
 
-func newPort(t testing.TB) *port {
+func newPeerPort(t testing.TB) *peerPort {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatalf("logdtest: %v", err)
 	}
-	p := &port{listener: listener}
-	p.lend().Close()
+	p := &peerPort{listener: listener}
+	p.newListener().Close()
 	var accepting sync.WaitGroup
 	accepting.Go(func() {
 		for {
@@ -183,7 +189,7 @@ func newPort(t testing.TB) *port {
 			if err != nil {
 				return
 			}
-			l := p.loan.Load()
+			l := p.current.Load()
 			select {
 			case l.conns <- conn:
 			case <-l.closed:
@@ -193,19 +199,19 @@ func newPort(t testing.TB) *port {
 	})
 	t.Cleanup(func() {
 		listener.Close()
-		p.loan.Load().Close()
+		p.current.Load().Close()
 		accepting.Wait()
 	})
 	return p
 }
 
-func (p *port) lend() net.Listener {
-	l := &loan{Listener: p.listener, conns: make(chan net.Conn), closed: make(chan struct{})}
-	p.loan.Store(l)
+func (p *peerPort) newListener() net.Listener {
+	l := &nodeListener{Listener: p.listener, conns: make(chan net.Conn), closed: make(chan struct{})}
+	p.current.Store(l)
 	return l
 }
 
-func (l *loan) Accept() (net.Conn, error) {
+func (l *nodeListener) Accept() (net.Conn, error) {
 	select {
 	case conn := <-l.conns:
 		return conn, nil
@@ -214,7 +220,7 @@ func (l *loan) Accept() (net.Conn, error) {
 	}
 }
 
-func (l *loan) Close() error {
+func (l *nodeListener) Close() error {
 	l.once.Do(func() { close(l.closed) })
 	return nil
 }

@@ -14,24 +14,26 @@ import (
 	"github.com/logd/logd/internal/rpc"
 )
 
-// Flaky returns a second client of c's node or cluster, on a bad day. The first
-// commit of each page and each job is dropped, so their handlers run again, and the
-// first reply to every other write is lost, so the write is sent again. Consumers
-// that are defined with it should end up with the same read models as ever.
+// Flaky returns a second client of c's node or cluster, which injects failures. It drops
+// the first commit of each page and each job, so that their handlers run again. It loses
+// the first reply to every second write, so that the write is sent again.
+//
+// Consumers that are defined with it should end up with the same read models as usual. Use
+// it to find effects that escape the transaction and cannot be repeated.
 func Flaky(t testing.TB, c *client.Client) *client.Client {
-	f := &faults{steady: (*rpc.Conn)(c)}
-	conn := (*rpc.Conn)(c).Through(func(b wire.Backend) wire.Backend { return flaky{b, f} })
+	f := &flakyState{reliable: (*rpc.Conn)(c)}
+	conn := f.reliable.Through(func(b wire.Backend) wire.Backend { return flakyNode{b, f} })
 	t.Cleanup(conn.Close)
 	return (*client.Client)(conn)
 }
 
-// faults is shared by the ways into one cluster.
-type faults struct {
-	steady *rpc.Conn
-	sent   sync.Map // the writes that have been, by their IDs
-	writes atomic.Int64
-	tried  sync.Map // the checkpoints and jobs that have been in a commit
-	jobs   sync.Map // the job that each receipt stands for
+// flakyState is shared by the nodes of one flaky client.
+type flakyState struct {
+	reliable *rpc.Conn
+	sent     sync.Map // the request IDs of the writes that have been sent
+	writes   atomic.Int64
+	tried    sync.Map // the checkpoints and jobs that have been in a commit
+	jobs     sync.Map // the job that each receipt stands for
 }
 
 type job struct {
@@ -39,12 +41,12 @@ type job struct {
 	position api.Position
 }
 
-type flaky struct {
+type flakyNode struct {
 	wire.Backend
-	*faults
+	*flakyState
 }
 
-func (f flaky) Call(ctx context.Context, req wire.Request) (any, error) {
+func (f flakyNode) Call(ctx context.Context, req wire.Request) (any, error) {
 	out, err := f.call(ctx, req)
 	if reply, ok := out.(*wire.ReceiveReply); ok && err == nil {
 		for _, d := range reply.Deliveries {
@@ -54,7 +56,7 @@ func (f flaky) Call(ctx context.Context, req wire.Request) (any, error) {
 	return out, err
 }
 
-func (f flaky) call(ctx context.Context, req wire.Request) (any, error) {
+func (f flakyNode) call(ctx context.Context, req wire.Request) (any, error) {
 	if req.Op.Retry != wire.RetryOnce {
 		return f.Backend.Call(ctx, req)
 	}
@@ -62,7 +64,7 @@ func (f flaky) call(ctx context.Context, req wire.Request) (any, error) {
 		return f.Backend.Call(ctx, req)
 	}
 	if req.Op == wire.Commit.Op {
-		if outcomes, err := f.drop(ctx, req.In.(*encoded.Batch)); outcomes != nil || err != nil {
+		if outcomes, err := f.dropFirstCommit(ctx, req.In.(*encoded.Batch)); outcomes != nil || err != nil {
 			return outcomes, err
 		}
 	}
@@ -73,32 +75,32 @@ func (f flaky) call(ctx context.Context, req wire.Request) (any, error) {
 	return out, err
 }
 
-// drop refuses a batch that holds a page's or a job's first commit, in a way that
-// makes the handlers run again. It returns nothing for any other batch.
-func (f flaky) drop(ctx context.Context, batch *encoded.Batch) (*encoded.Outcomes, error) {
-	var fresh []any // the page, or the jobs
+// dropFirstCommit refuses a batch that holds a page's or a job's first commit, in a way
+// that makes the handlers run again. It returns nil for any other batch.
+func (f flakyNode) dropFirstCommit(ctx context.Context, batch *encoded.Batch) (*encoded.Outcomes, error) {
+	var untried []any // the page, or the jobs
 	var receipts []string
-	note := func(thing any) bool {
-		_, tried := f.tried.Load(thing)
+	isUntried := func(item any) bool {
+		_, tried := f.tried.Load(item)
 		if !tried {
-			fresh = append(fresh, thing)
+			untried = append(untried, item)
 		}
 		return !tried
 	}
 	commits := 0
 	err := batch.Each(func(c *encoded.ParsedCommit) error {
 		if commits++; len(c.Checkpoints) > 0 {
-			note(fmt.Sprint(c.Checkpoints[0].Token, starts(c.Checkpoints)))
+			isUntried(fmt.Sprint(c.Checkpoints[0].Token, leaseStarts(c.Checkpoints)))
 		}
 		for _, receipt := range c.Acks {
-			if job, known := f.jobs.Load(receipt); known && note(job) {
+			if job, known := f.jobs.Load(receipt); known && isUntried(job) {
 				receipts = append(receipts, receipt)
 			}
 		}
 		return nil
 	})
 	switch {
-	case err != nil || len(fresh) == 0:
+	case err != nil || len(untried) == 0:
 		return nil, err
 	case commits > 1:
 		// This makes the client send them in smaller batches, and in the end alone.
@@ -106,20 +108,20 @@ func (f flaky) drop(ctx context.Context, batch *encoded.Batch) (*encoded.Outcome
 	}
 	refusal := api.ErrCheckpointMoved.Errorf("logdtest dropped the commit")
 	if receipts != nil {
-		// The jobs are lost as by a timeout, but come again at once and at no attempt's cost.
+		// Return the jobs to the queue, to be delivered again at once without using up an attempt.
 		refusal.Code, refusal.Receipts = api.ErrFenced, receipts
-		nack := &wire.NackRequest{ConsumerKey: fresh[len(fresh)-1].(job).queue, Receipts: receipts, Unstarted: true}
-		if _, err := wire.Nack.Call(ctx, f.steady, nack); err != nil {
-			return nil, nil // The commit goes through, or meets the same trouble.
+		nack := &wire.NackRequest{ConsumerKey: untried[len(untried)-1].(job).queue, Receipts: receipts, Unstarted: true}
+		if _, err := wire.Nack.Call(ctx, f.reliable, nack); err != nil {
+			return nil, nil // Let the commit through. It will probably meet the same error.
 		}
 	}
-	for _, thing := range fresh {
-		f.tried.Store(thing, nil)
+	for _, item := range untried {
+		f.tried.Store(item, nil)
 	}
 	return &encoded.Outcomes{Outcomes: []encoded.Outcome{{Error: refusal}}}, nil
 }
 
-func starts(leases []api.Lease) (from []api.Position) {
+func leaseStarts(leases []api.Lease) (from []api.Position) {
 	for _, l := range leases {
 		from = append(from, l.From)
 	}

@@ -16,9 +16,9 @@ import (
 	"github.com/logd/logd/internal/rpc"
 )
 
-// patience bounds each thing that this package waits for, so that a test which
-// would hang fails with a reason instead.
-const patience = 2 * time.Minute
+// waitLimit bounds every wait in this package, so that a test fails with a reason instead
+// of hanging.
+const waitLimit = 2 * time.Minute
 
 // New starts an embedded node with the given topics, and returns its client.
 func New(t testing.TB, topics ...string) *client.Client {
@@ -45,12 +45,15 @@ func declareTopics(t testing.TB, c *client.Client, topics []string) {
 	}
 }
 
-// Drain runs consumers of c until they have applied everything, including what
-// they emit for each other, and then stops them. It fails the test if one of them
-// halts or is paused short of that.
+// Drain runs consumers of c until they have applied everything, including what they emit
+// for each other, and then stops them. It fails the test if one of them halts or is paused
+// first, or after two minutes.
+//
+// A failing handler is retried as configured, so set MaxAttempts or a short Backoff to
+// test failures. The log must come to rest, so give each parallel test its own node.
 func Drain(t testing.TB, c *client.Client, consumers ...*client.Consumer) {
 	t.Helper()
-	ctx, stop := context.WithTimeout(context.Background(), patience)
+	ctx, stop := context.WithTimeout(context.Background(), waitLimit)
 	defer stop()
 	for _, consumer := range consumers {
 		if err := consumer.Declare(ctx); err != nil {
@@ -78,7 +81,8 @@ func Drain(t testing.TB, c *client.Client, consumers ...*client.Consumer) {
 	t.Fatalf("logdtest: drain %s: %v (last error: %q)", behind.Key(), err, report.LastError)
 }
 
-// catchUp waits until the head stands still with every consumer at it.
+// catchUp waits until every consumer has reached the head, and the head has stopped
+// moving.
 func catchUp(ctx context.Context, c *client.Client, consumers []*client.Consumer) (behind *client.Consumer, err error) {
 	for first, reached := true, api.Position(0); ; first = false {
 		head, err := c.Head(ctx)
@@ -86,7 +90,7 @@ func catchUp(ctx context.Context, c *client.Client, consumers []*client.Consumer
 			return nil, err
 		}
 		for _, consumer := range consumers {
-			if err := rebuilt(ctx, consumer); err != nil {
+			if err := awaitRebuild(ctx, consumer); err != nil {
 				return consumer, err
 			}
 			if err := consumer.Wait(ctx, head); err != nil {
@@ -97,9 +101,9 @@ func catchUp(ctx context.Context, c *client.Client, consumers []*client.Consumer
 	}
 }
 
-// rebuilt waits for the end of a rebuild, during which Wait is satisfied by the old
-// read models.
-func rebuilt(ctx context.Context, consumer *client.Consumer) error {
+// awaitRebuild waits for a rebuild to end. Wait alone would be satisfied by the old read
+// models.
+func awaitRebuild(ctx context.Context, consumer *client.Consumer) error {
 	for tries := 0; ; tries++ {
 		report, err := consumer.Report(ctx)
 		switch halt := report.Halt; {
@@ -116,7 +120,7 @@ func rebuilt(ctx context.Context, consumer *client.Consumer) error {
 }
 
 func newLogger(t testing.TB) *slog.Logger {
-	out := &output{w: t.Output()}
+	out := &testWriter{w: t.Output()}
 	t.Cleanup(func() {
 		out.mu.Lock()
 		defer out.mu.Unlock()
@@ -125,13 +129,14 @@ func newLogger(t testing.TB) *slog.Logger {
 	return slog.New(slog.NewTextHandler(out, &slog.HandlerOptions{Level: slog.LevelWarn}))
 }
 
-// output falls silent when its test ends, since writing to that would panic.
-type output struct {
+// testWriter discards what is written after its test has ended, which would otherwise
+// panic.
+type testWriter struct {
 	mu sync.Mutex
 	w  io.Writer
 }
 
-func (o *output) Write(p []byte) (int, error) {
+func (o *testWriter) Write(p []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.w.Write(p)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/logdtest"
 )
 
@@ -27,9 +28,7 @@ func TestOrdersAreCounted(t *testing.T) {
 	c := logdtest.New(t, "orders")
 	projection, counts := countOrders(c)
 
-	if _, err := c.Append(t.Context(), "orders", api.Draft{Key: "ada"}, api.Draft{Key: "ada"}); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(c.Append(t.Context(), "orders", api.Draft{Key: "ada"}, api.Draft{Key: "ada"}))
 	logdtest.Drain(t, c, projection)
 
 	if n, _, err := counts.Get(t.Context(), "ada"); n != 2 {
@@ -40,9 +39,7 @@ func TestOrdersAreCounted(t *testing.T) {
 func order(t *testing.T, c *client.Client, topic string, n int) {
 	t.Helper()
 	for range n {
-		if _, err := c.Append(t.Context(), topic, api.Draft{Key: "ada"}); err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(c.Append(t.Context(), topic, api.Draft{Key: "ada"}))
 	}
 }
 

@@ -8,18 +8,21 @@ import (
 
 // dialect is what differs between the databases.
 type dialect interface {
-	// begin starts a transaction on the tables. The caller ends it, and then calls done.
+	// begin starts a transaction. The caller commits it or rolls it back, and then calls
+	// done.
 	begin(ctx context.Context, db *sql.DB, opts *sql.TxOptions, idle time.Duration) (tx *sql.Tx, done func(), err error)
 	// locking returns the clause by which a SELECT locks its rows.
 	locking(mode lockMode) string
-	// create runs the schema, which others may be doing at the same time.
+	// create runs [Schema]. Other processes may be doing so at the same time.
 	create(ctx context.Context, db *sql.DB, idle time.Duration) error
-	// judge says who is to blame for an error, given how rolling back went.
-	judge(err, rollback error) fault
-	// file returns what tells the database from a copy of it, or "".
-	file(ctx context.Context, db *sql.DB) (string, error)
-	// copies returns the stand-ins for a projection's tables, which need not exist.
-	copies(ctx context.Context, tx *sql.Tx, projection string, tables []string) (copies, error)
+	// classify finds the kind of a transaction's error. rollback is the result of rolling
+	// back.
+	classify(err, rollback error) errorKind
+	// storageID returns text that differs between the database and a copy of it, or "".
+	storageID(ctx context.Context, db *sql.DB) (string, error)
+	// copies returns the manager of the copies of a projection's tables, which need not
+	// exist.
+	copies(s *script, projection string, tables []string) copies
 }
 
 type lockMode string
@@ -30,13 +33,13 @@ const (
 	exclusive lockMode = " FOR UPDATE"
 )
 
-type fault int
+type errorKind int
 
 const (
-	// The handler's statements, or its own code, are to blame.
-	handlerFault fault = iota
-	// Another transaction got in the way, and running again will do.
+	// The handler's statements, or its own code, failed.
+	handlerFailure errorKind = iota
+	// Another transaction conflicted with this one, which can simply run again.
 	contention
-	// The database cannot do any work just now.
+	// The database cannot do any work at the moment.
 	outage
 )

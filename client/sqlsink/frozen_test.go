@@ -33,9 +33,9 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// folding defines the projection on a table, or else on db. Its handler calls then
-// when it has written, with its SQL transaction if it has one.
-func folding(c *client.Client, db *database, leaseTTL time.Duration, then func(context.Context, *sql.Tx, client.Message) error) *client.Consumer {
+// foldProjection defines the projection on db, or on a table if db is nil. After it has
+// written, its handler calls then, with its SQL transaction if it has one.
+func foldProjection(c *client.Client, db *database, leaseTTL time.Duration, then func(context.Context, *sql.Tx, client.Message) error) *client.Consumer {
 	cfg := settings()
 	cfg.LeaseTTL, cfg.MaxAttempts = leaseTTL, 5
 	if db != nil {
@@ -56,7 +56,7 @@ func folding(c *client.Client, db *database, leaseTTL time.Duration, then func(c
 	}))
 }
 
-// runOwner is a process that freezes in the middle of a page, and says so first.
+// runOwner is a process that prints a line, and then freezes in the middle of a page.
 func runOwner(addr, kind, dsn string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
@@ -77,7 +77,7 @@ func runOwner(addr, kind, dsn string) error {
 	continued := make(chan os.Signal, 1)
 	signal.Notify(continued, syscall.SIGCONT)
 	var once sync.Once
-	return client.Run(ctx, folding(c, db, time.Second, func(ctx context.Context, tx *sql.Tx, m client.Message) (err error) {
+	return client.Run(ctx, foldProjection(c, db, time.Second, func(ctx context.Context, tx *sql.Tx, m client.Message) (err error) {
 		if m.Position != 247 {
 			return nil
 		}
@@ -119,7 +119,7 @@ func TestAnOwnerThatIsFrozenInMidTransactionPastItsLeaseChangesNothing(t *testin
 			write(t, c, 400)
 
 			owner := startOwner(t, server.URL, kind, db)
-			p := folding(c, db, 0, func(context.Context, *sql.Tx, client.Message) error { return nil })
+			p := foldProjection(c, db, 0, func(context.Context, *sql.Tx, client.Message) error { return nil })
 			stop := start(t, p)
 			last := write(t, c, 100)
 			if kind == "sqlite" { // The owner keeps the database's lock.

@@ -64,8 +64,8 @@ func open(t *testing.T, driver, dsn string, setup ...string) *database {
 	return d
 }
 
-// inBoth runs a test on each database.
-func inBoth(t *testing.T, test func(t *testing.T, db *database)) {
+// forEachDatabase runs a test on each database.
+func forEachDatabase(t *testing.T, test func(t *testing.T, db *database)) {
 	t.Parallel()
 	t.Run("sqlite", func(t *testing.T) { test(t, openSQLite(t)) })
 	t.Run("postgres", func(t *testing.T) { test(t, openPostgres(t)) })
@@ -74,7 +74,7 @@ func inBoth(t *testing.T, test func(t *testing.T, db *database)) {
 // exec runs statements in one transaction.
 func (d *database) exec(statements ...string) {
 	d.t.Helper()
-	testkit.Check(d.t, whileBusy(context.Background(), patience, func() error {
+	testkit.Check(d.t, retryWhileBusy(context.Background(), patience, func() error {
 		tx, err := d.Begin()
 		if err != nil {
 			return err
@@ -94,7 +94,7 @@ func (d *database) sink(cfg Config) client.Sink[*sql.Tx] {
 	return SQLite(d.DB, cfg)
 }
 
-// fold depends on which of a key's records it has seen, how often, and in what order.
+// fold summarizes a key's records. It changes if one is lost, repeated or out of order.
 type fold struct{ Count, Hash int64 }
 
 func (f fold) plus(p api.Position) fold {
@@ -128,7 +128,8 @@ func (d *database) folds() map[string]fold {
 	return folds
 }
 
-// foldOfLog is what the folds should be, given the positions that were passed over.
+// foldOfLog returns the expected folds, leaving out the positions for which without is
+// true.
 func foldOfLog(t *testing.T, c *client.Client, without func(api.Position) bool) map[string]fold {
 	t.Helper()
 	folds := map[string]fold{}
@@ -164,7 +165,7 @@ func write(t *testing.T, c *client.Client, n int) api.Position {
 	return last
 }
 
-// settings make any counted attempt a halt.
+// settings returns a configuration under which one failed attempt halts the projection.
 func settings() client.ConsumerConfig {
 	return client.ConsumerConfig{
 		Topics: []string{topic}, MaxAttempts: 1, PageSize: 16, Backoff: api.Backoff{Initial: 5 * time.Millisecond, Max: 20 * time.Millisecond},

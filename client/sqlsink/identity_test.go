@@ -74,7 +74,7 @@ func TestACopyOfAPostgresDatabaseIsAnother(t *testing.T) {
 }
 
 func TestWaitReturnsOnlyForWhatARestoredDatabaseHolds(t *testing.T) {
-	inBoth(t, func(t *testing.T, db *database) {
+	forEachDatabase(t, func(t *testing.T, db *database) {
 		c, _ := db.caughtUp(Config{})
 		restore := db.backUp()
 		cfg := settings()

@@ -35,7 +35,7 @@ func appendTo(t *testing.T, c *client.Client, topic, key string, want map[string
 func TestAKeysRecordsAreAppliedInOrderAcrossTopics(t *testing.T) {
 	for seed, counts := range [][2]int{{4, 4}, {3, 4}} {
 		t.Run(fmt.Sprint("seed ", seed, " partitions ", counts), func(t *testing.T) {
-			inBoth(t, func(t *testing.T, db *database) {
+			forEachDatabase(t, func(t *testing.T, db *database) {
 				c, p := db.overTwoTopics(counts[0], counts[1])
 				start(t, p)
 				rng, want := rand.New(rand.NewPCG(uint64(seed), 0)), map[string]fold{}
@@ -55,7 +55,7 @@ func TestAKeysRecordsAreAppliedInOrderAcrossTopics(t *testing.T) {
 }
 
 func TestAPageDoesNotOvertakeWhatARestoreTookFromAnotherTopic(t *testing.T) {
-	inBoth(t, func(t *testing.T, db *database) {
+	forEachDatabase(t, func(t *testing.T, db *database) {
 		c, p := db.overTwoTopics(1, 2)
 		start(t, p)
 		want := map[string]fold{}

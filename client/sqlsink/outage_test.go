@@ -20,18 +20,19 @@ import (
 	"github.com/logd/logd/logdtest"
 )
 
-// line is a bad way to a real database.
-type line struct {
+// faultyConnector reaches a real database, but can refuse connections and intercept
+// commits.
+type faultyConnector struct {
 	db   *database
 	down atomic.Bool
 	// refused counts the connections that were tried while it was down.
 	refused atomic.Int64
-	// commit, if set, stands between a transaction and its commit.
+	// commit, if set, is called in place of a transaction's Commit.
 	commit func(driver.Tx) error
 }
 
-// through returns the database as it is reached over l.
-func (d *database) through(l *line) *database {
+// via returns the database with its connections made by l.
+func (d *database) via(l *faultyConnector) *database {
 	l.db = d
 	far := &database{sql.OpenDB(l), d.t, d.driver, d.dsn}
 	d.t.Cleanup(func() { far.Close() })
@@ -39,9 +40,9 @@ func (d *database) through(l *line) *database {
 	return far
 }
 
-func (l *line) Driver() driver.Driver { return l.db.Driver() }
+func (l *faultyConnector) Driver() driver.Driver { return l.db.Driver() }
 
-func (l *line) Connect(context.Context) (driver.Conn, error) {
+func (l *faultyConnector) Connect(context.Context) (driver.Conn, error) {
 	if l.down.Load() {
 		l.refused.Add(1)
 		return nil, errors.New("connection refused")
@@ -50,7 +51,7 @@ func (l *line) Connect(context.Context) (driver.Conn, error) {
 	if err != nil || l.commit == nil {
 		return conn, err
 	}
-	return lineConn{conn.(fullConn), l}, nil
+	return faultyConn{conn.(fullConn), l}, nil
 }
 
 type fullConn interface {
@@ -60,27 +61,27 @@ type fullConn interface {
 	driver.QueryerContext
 }
 
-type lineConn struct {
+type faultyConn struct {
 	fullConn
-	line *line
+	connector *faultyConnector
 }
 
-func (c lineConn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
+func (c faultyConn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
 	tx, err := c.fullConn.BeginTx(ctx, opts)
-	return lineTx{tx, c.line}, err
+	return faultyTx{tx, c.connector}, err
 }
 
-type lineTx struct {
+type faultyTx struct {
 	driver.Tx
-	line *line
+	connector *faultyConnector
 }
 
-func (tx lineTx) Commit() error { return tx.line.commit(tx.Tx) }
+func (tx faultyTx) Commit() error { return tx.connector.commit(tx.Tx) }
 
 func TestACommitWhoseOutcomeIsUnknownIsNeitherLostNorDoubled(t *testing.T) {
-	inBoth(t, func(t *testing.T, db *database) {
+	forEachDatabase(t, func(t *testing.T, db *database) {
 		var commits atomic.Int64
-		far := db.through(&line{commit: func(tx driver.Tx) error {
+		far := db.via(&faultyConnector{commit: func(tx driver.Tx) error {
 			switch commits.Add(1) % 7 {
 			case 2:
 				return errors.Join(io.ErrUnexpectedEOF, tx.Commit())
@@ -97,10 +98,10 @@ func TestACommitWhoseOutcomeIsUnknownIsNeitherLostNorDoubled(t *testing.T) {
 }
 
 func TestADatabaseThatIsDownCostsNoAttemptAndShowsAsTheLastError(t *testing.T) {
-	inBoth(t, func(t *testing.T, db *database) {
+	forEachDatabase(t, func(t *testing.T, db *database) {
 		c := logdtest.New(t, topic)
-		l := new(line)
-		p := db.through(l).project(c, Config{}, apply)
+		l := new(faultyConnector)
+		p := db.via(l).project(c, Config{}, apply)
 		l.down.Store(true)
 		start(t, p)
 		for range 2 { // Before the first claim, and under a lease that has been claimed.
@@ -114,15 +115,16 @@ func TestADatabaseThatIsDownCostsNoAttemptAndShowsAsTheLastError(t *testing.T) {
 	})
 }
 
-// survive checks that what upset does to one record, the first time, costs no attempt.
-func survive(t *testing.T, db *database, cfg Config, upset func(context.Context, *sql.Tx) error) {
+// wantNoFailedAttempt calls disrupt the first time that one record is handled, and checks
+// that this does not count as a failed attempt.
+func wantNoFailedAttempt(t *testing.T, db *database, cfg Config, disrupt func(context.Context, *sql.Tx) error) {
 	c := logdtest.New(t, topic)
 	write(t, c, 100)
 	var once sync.Once
 	var met error
 	logdtest.Drain(t, c, db.project(c, cfg, func(ctx context.Context, tx *sql.Tx, m client.Message) (err error) {
 		if m.Position == 47 {
-			once.Do(func() { met = upset(ctx, tx); err = met })
+			once.Do(func() { met = disrupt(ctx, tx); err = met })
 		}
 		if err != nil {
 			return err
@@ -141,12 +143,12 @@ func TestAnOutageThatAHandlerMeetsCostsNoAttempt(t *testing.T) {
 		_, err := tx.ExecContext(ctx, `SELECT pg_terminate_backend(pg_backend_pid())`)
 		return err
 	}
-	t.Run("its connection ends", func(t *testing.T) { survive(t, openPostgres(t), Config{}, hangUp) })
+	t.Run("its connection ends", func(t *testing.T) { wantNoFailedAttempt(t, openPostgres(t), Config{}, hangUp) })
 	t.Run("and it keeps only the text", func(t *testing.T) {
-		survive(t, openPostgres(t), Config{}, func(ctx context.Context, tx *sql.Tx) error { return errors.New(fmt.Sprint(hangUp(ctx, tx))) })
+		wantNoFailedAttempt(t, openPostgres(t), Config{}, func(ctx context.Context, tx *sql.Tx) error { return errors.New(fmt.Sprint(hangUp(ctx, tx))) })
 	})
 	t.Run("the database is full", func(t *testing.T) {
-		survive(t, openSQLite(t), Config{}, func(ctx context.Context, tx *sql.Tx) error {
+		wantNoFailedAttempt(t, openSQLite(t), Config{}, func(ctx context.Context, tx *sql.Tx) error {
 			defer func() { _, _ = tx.ExecContext(ctx, `PRAGMA max_page_count = 1000000`) }()
 			_, err := tx.ExecContext(ctx, `PRAGMA max_page_count = 1; INSERT INTO folds VALUES (hex(zeroblob(100000)), 0, 0)`)
 			return err
@@ -155,7 +157,7 @@ func TestAnOutageThatAHandlerMeetsCostsNoAttempt(t *testing.T) {
 }
 
 func TestALockThatIsHeldTooLongCostsNoAttemptAndShowsAsTheLastError(t *testing.T) {
-	inBoth(t, func(t *testing.T, db *database) {
+	forEachDatabase(t, func(t *testing.T, db *database) {
 		c, p := db.caughtUp(Config{IdleTimeout: 200 * time.Millisecond})
 		other, err := db.Begin()
 		testkit.Check(t, err)
@@ -179,7 +181,7 @@ func TestDeadlocksAndSerialisationFailuresAreNotAttempts(t *testing.T) {
 			c := logdtest.New(t, topic)
 			_, err := c.Append(t.Context(), topic, api.Draft{Partition: new(0)}, api.Draft{Partition: new(1)})
 			testkit.Check(t, err)
-			// Each partition takes one row, waits for the other to, and then wants both.
+			// Each partition locks one row, waits until the other has too, and then locks both.
 			taken := [2]chan struct{}{make(chan struct{}), make(chan struct{})}
 			var once [2]sync.Once
 			var failures, attempts atomic.Int64
@@ -224,7 +226,7 @@ func TestAMigrationsLockCostsNoAttemptUnderAShorterTimeout(t *testing.T) {
 			_, err = migration.Exec(`LOCK TABLE folds`)
 			testkit.Check(t, err)
 			last := write(t, c, 20)
-			p := client.Project(c, name, db.through(new(line)).sink(Config{}), cfg, client.OnRecord(apply))
+			p := client.Project(c, name, db.via(new(faultyConnector)).sink(Config{}), cfg, client.OnRecord(apply))
 			start(t, p)
 			awaitError(t, p, "lock")
 			testkit.Check(t, migration.Rollback())
@@ -239,7 +241,7 @@ func TestAStatementThatIsSlowByItselfCostsAnAttempt(t *testing.T) {
 	db, c := openPostgres(t), logdtest.New(t, topic)
 	db.dsn += "&statement_timeout=1000"
 	write(t, c, 1)
-	p := db.through(new(line)).project(c, Config{}, func(ctx context.Context, tx *sql.Tx, _ client.Message) error {
+	p := db.via(new(faultyConnector)).project(c, Config{}, func(ctx context.Context, tx *sql.Tx, _ client.Message) error {
 		_, err := tx.ExecContext(ctx, `SELECT pg_sleep(60)`)
 		return err
 	})
@@ -251,7 +253,7 @@ func TestAPoolerThatLosesItsServerDuringACommitCostsNoAttempt(t *testing.T) {
 	t.Parallel()
 	db, c := openPostgres(t), logdtest.New(t, topic)
 	var handled, failed atomic.Bool
-	far := db.through(&line{commit: func(tx driver.Tx) error {
+	far := db.via(&faultyConnector{commit: func(tx driver.Tx) error {
 		if handled.Load() && !failed.Swap(true) {
 			return errors.Join(&pgconn.PgError{Severity: "FATAL", Code: "08P01", Message: "server conn crashed?"}, tx.Rollback())
 		}
@@ -267,7 +269,7 @@ func TestAPoolerThatLosesItsServerDuringACommitCostsNoAttempt(t *testing.T) {
 	db.wantFoldOf(c)
 }
 
-// These have the shapes of other drivers' errors, and of one that is no driver's.
+// These have the shapes of other drivers' errors, and of an error that is not from a driver.
 type (
 	sqliteFieldError  struct{ Code int }
 	sqliteMethodError uint16
@@ -281,11 +283,11 @@ func (statusError) Error() string         { return "refused" }
 func (e statusError) Code() int           { return int(e) }
 
 func TestAnOutageIsToldByAnySQLiteDriversErrorAndByNoOther(t *testing.T) {
-	for err, want := range map[error]fault{
+	for err, want := range map[error]errorKind{
 		sqliteFieldError{sqliteFull}: outage, new(sqliteMethodError(517)): outage,
-		sqliteFieldError{19}: handlerFault, statusError(517): handlerFault,
+		sqliteFieldError{19}: handlerFailure, statusError(517): handlerFailure,
 	} {
-		if got := new(sqlite).judge(errors.Join(io.EOF, fmt.Errorf("insert: %w", err)), nil); got != want {
+		if got := new(sqlite).classify(errors.Join(io.EOF, fmt.Errorf("insert: %w", err)), nil); got != want {
 			t.Errorf("%#v: got %d, want %d", err, got, want)
 		}
 	}

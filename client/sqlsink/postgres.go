@@ -18,19 +18,19 @@ func (postgres) begin(ctx context.Context, db *sql.DB, opts *sql.TxOptions, idle
 	if err != nil {
 		return nil, nil, err
 	}
-	// A wait for a lock must end by lock_timeout, before the page's time or the
-	// statement's runs out: those errors do not say that the record is innocent.
-	patience := 2 * idle
+	// lock_timeout must fire before the page's deadline or statement_timeout does, because
+	// those would count as a failed attempt at the record.
+	lockWait := 2 * idle
 	if deadline, ok := ctx.Deadline(); ok {
-		patience = min(patience, time.Until(deadline)/2)
+		lockWait = min(lockWait, time.Until(deadline)/2)
 	}
-	// The server enforces these, because a frozen client enforces nothing. A session
-	// that is sending rows which nobody reads is not idle, hence the second.
+	// The server enforces these timeouts, because a frozen client cannot. tcp_user_timeout
+	// covers a session that is sending rows which nobody reads, and so is not idle.
 	if _, err = tx.ExecContext(ctx, `SELECT set_config('idle_in_transaction_session_timeout', $1, true),
 		set_config('tcp_user_timeout', $1, true),
 		set_config('lock_timeout', least($2::bigint,
 			nullif(ceil(500 * extract(epoch FROM current_setting('statement_timeout')::interval))::bigint, 0))::text, true)`,
-		strconv.FormatInt(idle.Milliseconds(), 10), max(patience.Milliseconds(), 1)); err != nil {
+		strconv.FormatInt(idle.Milliseconds(), 10), max(lockWait.Milliseconds(), 1)); err != nil {
 		_ = tx.Rollback()
 		return nil, nil, err
 	}
@@ -39,8 +39,8 @@ func (postgres) begin(ctx context.Context, db *sql.DB, opts *sql.TxOptions, idle
 
 func (postgres) locking(mode lockMode) string { return string(mode) }
 
-// Two sessions that both find a table missing would both create it, IF NOT EXISTS
-// notwithstanding, and one would fail.
+// create takes an advisory lock. Without it, two sessions could both find a table missing
+// despite IF NOT EXISTS, and one would fail.
 func (d postgres) create(ctx context.Context, db *sql.DB, idle time.Duration) error {
 	tx, _, err := d.begin(ctx, db, nil, idle)
 	if err != nil {
@@ -54,7 +54,7 @@ func (d postgres) create(ctx context.Context, db *sql.DB, idle time.Duration) er
 	return tx.Commit()
 }
 
-func (postgres) judge(err, rollback error) fault {
+func (postgres) classify(err, rollback error) errorKind {
 	var state string
 	var coded interface{ SQLState() string }
 	if errors.As(err, &coded) {
@@ -66,7 +66,8 @@ func (postgres) judge(err, rollback error) fault {
 	case "55P03", "25P03", "25006": // lock_not_available, idle_in_transaction_session_timeout, read_only_sql_transaction
 		return outage
 	}
-	// The classes of connections, resources, shutdowns and the operating system.
+	// These SQLSTATE classes are about connections, resources, shutdowns and the operating
+	// system.
 	classes := []string{"080", "53", "57P", "58"}
 	committing := errors.As(err, new(commitError))
 	if committing {
@@ -77,15 +78,17 @@ func (postgres) judge(err, rollback error) fault {
 	if slices.ContainsFunc(classes, func(class string) bool { return strings.HasPrefix(state, class) }) {
 		return outage
 	}
-	// A network error may be the handler's own. The connection tells whose it is.
+	// A network error may come from the handler's own calls. It is the database's if the
+	// rollback failed too, or if it came during the commit.
 	if rollback != nil && !errors.Is(rollback, sql.ErrTxDone) || state == "" && committing {
 		return outage
 	}
-	return handlerFault
+	return handlerFailure
 }
 
-// A standby has the same OIDs, and a copy by a dump or a template has others.
-func (postgres) file(ctx context.Context, db *sql.DB) (oids string, _ error) {
+// storageID uses OIDs. A standby has the same ones, and a copy from a dump or a template
+// does not.
+func (postgres) storageID(ctx context.Context, db *sql.DB) (oids string, _ error) {
 	if err := db.QueryRowContext(ctx, `SELECT format('-%s-%s', oid, 'logd_projections'::regclass::oid)
 		FROM pg_database WHERE datname = current_database()`).Scan(&oids); err != nil {
 		return "", fmt.Errorf("database: %w", err)

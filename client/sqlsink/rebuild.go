@@ -12,31 +12,34 @@ import (
 	"github.com/logd/logd/api"
 )
 
-// A rebuild with [Config.Tables] is staged: it fills empty copies of the tables, and
-// then replaces the tables' rows with theirs in one transaction. Exchanging the tables
-// themselves would be quicker, but would lock readers out, and leave views and grants
-// on the old ones.
+// A rebuild with [Config.Tables] is staged: it fills empty copies of the tables, and then
+// replaces the tables' rows with the copies' in one transaction. Swapping the tables
+// themselves would be quicker, but would lock readers out, and would leave views and grants
+// attached to the old tables.
 //
-// While it is staged, the generation in the projection's row is negative. A program
-// that knows nothing of copies cannot read that, and so writes nothing.
+// While a rebuild is staged, the generation in the projection's row is negative. An older
+// version of this package fails to read that, and so cannot write to the wrong tables.
 
-// copies are the stand-ins for one projection's tables, as one transaction has them.
+// copies manages the copies of one projection's tables, within one [script], which
+// receives any error.
 type copies interface {
-	// create makes them, empty.
-	create(ctx context.Context) error
-	// names returns those of the tables that have a copy, and those that this instance
-	// lists, spelt alike.
-	names(ctx context.Context) (copied, listed []string, err error)
-	// enter makes the tables' names stand for them. The transaction must call leave
+	// create makes empty copies.
+	create()
+	// names returns the tables that have a copy, and the tables that this instance lists.
+	// Both are spelled as the database compares them.
+	names() (copied, listed []string)
+	// enter makes the tables' names refer to the copies. The transaction must call leave
 	// before it commits.
-	enter(ctx context.Context) (leave func() error, err error)
-	// publish replaces the tables' rows with theirs.
-	publish(ctx context.Context) error
-	// drop removes whichever exist.
-	drop(ctx context.Context) error
+	enter()
+	leave()
+	// publish replaces the tables' rows with the copies'.
+	publish()
+	// drop removes the copies that exist.
+	drop()
 }
 
-// copiesName is short enough for an identifier, whatever the projection's name.
+// copiesName returns a name for a projection's copies that is short enough for an
+// identifier.
 func copiesName(of string) string {
 	sum := sha256.Sum256([]byte(of))
 	return fmt.Sprintf("logd_rebuild_%x", sum[:8])
@@ -56,7 +59,7 @@ func (s *store) Stages() bool { return len(s.Tables) > 0 }
 
 // Reset begins a generation, unless it or a later one has begun.
 func (s *store) Reset(ctx context.Context, consumer api.ConsumerKey, history string, generation uint64) error {
-	if err := s.prepare(ctx); err != nil {
+	if err := s.ensureTables(ctx); err != nil {
 		return err
 	}
 	_, err := s.transact(ctx, sql.LevelReadCommitted, func(tx *sql.Tx) error {
@@ -78,54 +81,49 @@ func (s *store) Reset(ctx context.Context, consumer api.ConsumerKey, history str
 	return err
 }
 
+// clear prepares the read models for a rebuild: it makes empty copies, or runs the reset
+// hook.
 func (s *store) clear(ctx context.Context, tx *sql.Tx, consumer api.ConsumerKey) error {
-	c, err := s.dialect.copies(ctx, tx, consumer.Name, s.Tables)
-	if err != nil {
-		return err
-	}
-	if err := c.drop(ctx); err != nil { // An unfinished rebuild may have left some.
-		return err
-	}
+	run := &script{ctx: ctx, tx: tx}
+	c := s.dialect.copies(run, consumer.Name, s.Tables)
+	c.drop() // An unfinished rebuild may have left some.
 	if s.Stages() {
-		return c.create(ctx)
+		c.create()
+	}
+	if run.err != nil || s.Stages() {
+		return run.err
 	}
 	if hook := s.Config.Reset; hook != nil {
 		return hook(ctx, tx)
 	}
 	var moved int
-	err = tx.QueryRowContext(ctx, `SELECT count(*) FROM logd_checkpoints WHERE projection = $1 AND position > 0`, consumer.Name).Scan(&moved)
+	err := tx.QueryRowContext(ctx, `SELECT count(*) FROM logd_checkpoints WHERE projection = $1 AND position > 0`, consumer.Name).Scan(&moved)
 	if err == nil && moved > 0 {
 		return fmt.Errorf("%s has no reset hook, so a rebuild would apply its records twice; set sqlsink.Config.Tables or Reset, and deploy it again", consumer)
 	}
 	return err
 }
 
-// staged returns the copies that a rebuild is filling. An instance that lists other
-// tables would write past some of them, or publish only some.
-func (s *store) staged(ctx context.Context, tx *sql.Tx, consumer api.ConsumerKey) (copies, error) {
+// stagedCopies returns the copies that a rebuild is filling. It fails if this instance
+// lists other tables, because it would then bypass some copies, or publish only some.
+func (s *store) stagedCopies(run *script, consumer api.ConsumerKey) copies {
 	if !s.Stages() {
-		return nil, errNoTables
+		run.fail(errNoTables)
 	}
-	c, err := s.dialect.copies(ctx, tx, consumer.Name, s.Tables)
-	if err != nil {
-		return nil, err
-	}
-	copied, listed, err := c.names(ctx)
-	if err != nil {
-		return nil, err
-	}
+	c := s.dialect.copies(run, consumer.Name, s.Tables)
+	copied, listed := c.names()
 	slices.Sort(copied)
 	if !slices.Equal(copied, slices.Sorted(slices.Values(listed))) {
-		return nil, fmt.Errorf("the rebuild is filling copies of %q, and this instance has %q as sqlsink.Config.Tables; give every instance one list, and rebuild again if it is not the first", copied, s.Tables)
+		run.fail(fmt.Errorf("the rebuild is filling copies of %q, and this instance has %q as sqlsink.Config.Tables; give every instance one list, and rebuild again if it is not the first", copied, s.Tables))
 	}
-	return c, nil
+	return c
 }
 
-// Switch shows what a generation's rebuild has staged, if anything.
+// Switch publishes the copies of a generation's rebuild, if it is staged.
 func (s *store) Switch(ctx context.Context, consumer api.ConsumerKey, generation uint64) error {
-	// The history is not compared: a cluster that was restored finishes the rebuild.
+	// The history is not compared, so that a restored cluster can finish the rebuild.
 	const isStaged = `SELECT 1 FROM logd_projections WHERE projection = $1 AND generation = $2`
-	err := s.look(ctx, func() error {
+	err := s.withTables(ctx, func() error {
 		return s.db.QueryRowContext(ctx, isStaged, consumer.Name, -int64(generation)).Scan(new(int))
 	})
 	if err == nil {
@@ -133,15 +131,11 @@ func (s *store) Switch(ctx context.Context, consumer api.ConsumerKey, generation
 			if err := tx.QueryRowContext(ctx, isStaged+s.dialect.locking(exclusive), consumer.Name, -int64(generation)).Scan(new(int)); err != nil {
 				return err
 			}
-			c, err := s.staged(ctx, tx, consumer)
-			if err != nil {
-				return err
-			}
-			if err := c.publish(ctx); err != nil {
-				return err
-			}
-			if err := c.drop(ctx); err != nil {
-				return err
+			run := &script{ctx: ctx, tx: tx}
+			c := s.stagedCopies(run, consumer)
+			c.publish()
+			if c.drop(); run.err != nil {
+				return run.err
 			}
 			return updateOne(ctx, tx, `UPDATE logd_projections SET generation = -generation WHERE projection = $1`, consumer.Name)
 		})
@@ -150,30 +144,4 @@ func (s *store) Switch(ctx context.Context, consumer api.ConsumerKey, generation
 		return nil
 	}
 	return err
-}
-
-// column returns the texts that a query selects.
-func column(ctx context.Context, tx *sql.Tx, query string, args ...any) (texts []string, _ error) {
-	rows, err := tx.QueryContext(ctx, query, args...)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		var text string
-		if err := rows.Scan(&text); err != nil {
-			return nil, err
-		}
-		texts = append(texts, text)
-	}
-	return texts, rows.Err()
-}
-
-func execAll(ctx context.Context, tx *sql.Tx, statements ...string) error {
-	for _, statement := range statements {
-		if _, err := tx.ExecContext(ctx, statement); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -17,8 +17,8 @@ import (
 
 var staging = Config{Tables: []string{"folds"}}
 
-// heldAt returns a handler that cannot pass a position until it is released.
-func heldAt(position api.Position) (handle func(context.Context, *sql.Tx, client.Message) error, released *atomic.Bool) {
+// blockAt returns a handler that cannot pass a position until it is released.
+func blockAt(position api.Position) (handle func(context.Context, *sql.Tx, client.Message) error, released *atomic.Bool) {
 	released = new(atomic.Bool)
 	return func(ctx context.Context, tx *sql.Tx, m client.Message) error {
 		if m.Position == position && !released.Load() {
@@ -49,11 +49,11 @@ func (d *database) count(query string) (n int) {
 }
 
 func TestReadersKeepTheOldRowsUntilARebuildHasCaughtUp(t *testing.T) {
-	inBoth(t, func(t *testing.T, db *database) {
+	forEachDatabase(t, func(t *testing.T, db *database) {
 		c, _ := db.caughtUp(staging)
 		db.exec(`INSERT INTO folds VALUES ('stale', 1, 1)`)
 		old := db.folds()
-		handle, released := heldAt(90)
+		handle, released := blockAt(90)
 		p := db.project(c, staging, handle)
 		start(t, p)
 		start(t, db.project(c, staging, handle))
@@ -95,13 +95,13 @@ func (d *database) schema() (schema string) {
 }
 
 func TestARebuildOutOfSightKeepsKeysIndexesAndViews(t *testing.T) {
-	inBoth(t, func(t *testing.T, db *database) {
+	forEachDatabase(t, func(t *testing.T, db *database) {
 		id := `INTEGER PRIMARY KEY AUTOINCREMENT`
 		if db.driver == "pgx" {
 			id = `BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY`
 		} else {
 			db.dsn += "&_pragma=foreign_keys(1)"
-			db = db.through(new(line))
+			db = db.via(new(faultyConnector))
 		}
 		db.exec(`CREATE TABLE "the ""keys""" (id `+id+`, key TEXT NOT NULL, twice TEXT GENERATED ALWAYS AS (key || key) STORED)`,
 			`CREATE UNIQUE INDEX "by ON key" ON "the ""keys""" (key)`,
@@ -160,13 +160,13 @@ func TestACopyHasItsTablesConstraintsByName(t *testing.T) {
 
 // Format 1's programs read the generation into a uint64 before they write anything.
 func TestAProgramThatKnowsNoCopiesCannotEnterAStagedRebuild(t *testing.T) {
-	inBoth(t, func(t *testing.T, db *database) {
+	forEachDatabase(t, func(t *testing.T, db *database) {
 		enter := func() error {
 			return db.QueryRow(`SELECT history, generation FROM logd_projections WHERE projection = $1`, name).Scan(new(string), new(uint64))
 		}
 		c, _ := db.caughtUp(staging)
 		testkit.Check(t, enter())
-		handle, released := heldAt(90)
+		handle, released := blockAt(90)
 		p := db.project(c, staging, handle)
 		testkit.Check(t, p.Rebuild(t.Context(), api.Rebuild{}))
 		start(t, p)
@@ -192,7 +192,7 @@ func TestATableThatACopyCannotStandForIsRefusedWithItsRowsIntact(t *testing.T) {
 		},
 	} {
 		t.Run(says, func(t *testing.T) {
-			inBoth(t, func(t *testing.T, db *database) {
+			forEachDatabase(t, func(t *testing.T, db *database) {
 				c, p := db.caughtUp(staging)
 				prepare(db)
 				start(t, p)
@@ -220,10 +220,10 @@ func TestAHandlerThatMissesTheCopyChangesNothingInSight(t *testing.T) {
 }
 
 func TestASwitchThatFailsShowsAndIsTriedAgain(t *testing.T) {
-	inBoth(t, func(t *testing.T, db *database) {
+	forEachDatabase(t, func(t *testing.T, db *database) {
 		c, _ := db.caughtUp(staging)
 		old := db.folds()
-		handle, released := heldAt(90)
+		handle, released := blockAt(90)
 		p := db.project(c, staging, handle)
 		testkit.Check(t, p.Rebuild(t.Context(), api.Rebuild{}))
 		start(t, p)
@@ -243,10 +243,10 @@ func TestASwitchThatFailsShowsAndIsTriedAgain(t *testing.T) {
 }
 
 func TestReadModelsThatAResetEmptiedAreIncompleteUntilTheRebuildEnds(t *testing.T) {
-	inBoth(t, func(t *testing.T, db *database) {
+	forEachDatabase(t, func(t *testing.T, db *database) {
 		c, _ := db.caughtUp(Config{})
-		handle, released := heldAt(90)
-		// Copies do not make whole what an unfinished rebuild has emptied.
+		handle, released := blockAt(90)
+		// Copies do not restore the rows that an unfinished rebuild has deleted.
 		for _, cfg := range []Config{{Reset: wipe}, staging} {
 			p := db.project(c, cfg, handle)
 			testkit.Check(t, p.Rebuild(t.Context(), api.Rebuild{}))
@@ -270,12 +270,12 @@ func TestTablesAndResetTogetherAreRefused(t *testing.T) {
 }
 
 func TestAnInstanceWithOtherTablesTakesNoPartInARebuild(t *testing.T) {
-	inBoth(t, func(t *testing.T, db *database) {
+	forEachDatabase(t, func(t *testing.T, db *database) {
 		db.exec(`CREATE TABLE extra (n BIGINT)`, `INSERT INTO extra VALUES (1)`)
 		c := logdtest.New(t, topic)
 		last := write(t, c, 100)
 		both := Config{Tables: []string{"folds", "extra"}}
-		handle, _ := heldAt(90)
+		handle, _ := blockAt(90)
 		p := db.project(c, both, handle)
 		stop := start(t, p)
 		awaitError(t, p, "held")

@@ -22,7 +22,7 @@ func reset(t *testing.T, p *client.Consumer, to api.Start) {
 func TestADatabaseFromBeforeAResetGetsAllButWhatThatPassedOver(t *testing.T) {
 	for _, distribution := range []api.Distribution{api.Partitioned, api.SingleOwner} {
 		t.Run(string(distribution), func(t *testing.T) {
-			inBoth(t, func(t *testing.T, db *database) {
+			forEachDatabase(t, func(t *testing.T, db *database) {
 				c, _ := db.caughtUp(Config{})
 				cfg := settings()
 				cfg.Distribution = distribution
@@ -53,7 +53,7 @@ func TestADatabaseThatLacksWorkFromBeforeTheLastResetsHaltsItsProjection(t *test
 		},
 	} {
 		t.Run(kind, func(t *testing.T) {
-			inBoth(t, func(t *testing.T, db *database) {
+			forEachDatabase(t, func(t *testing.T, db *database) {
 				c, p := db.caughtUp(Config{Reset: wipe})
 				restore := backUp(db)
 				for range 2 {
@@ -78,14 +78,14 @@ func TestADatabaseThatLacksWorkFromBeforeTheLastResetsHaltsItsProjection(t *test
 }
 
 func TestAResetWithoutForceRepeatsNothingOfAPageInHand(t *testing.T) {
-	inBoth(t, func(t *testing.T, db *database) {
+	forEachDatabase(t, func(t *testing.T, db *database) {
 		c := logdtest.New(t, topic)
 		cfg := settings()
 		cfg.Distribution = api.SingleOwner
 		const last = 10
 		write(t, c, last)
 		operator, once := c.Consumer(api.Projection, name), true
-		p := client.Project(c, name, deaf(db.sink(Config{})), cfg, client.OnRecord(func(ctx context.Context, tx *sql.Tx, m client.Message) error {
+		p := client.Project(c, name, uncancelled(db.sink(Config{})), cfg, client.OnRecord(func(ctx context.Context, tx *sql.Tx, m client.Message) error {
 			if m.Position == last && once {
 				once = false
 				if _, err := operator.Reset(t.Context(), api.Reset{To: api.After(0)}); err != nil {
@@ -100,13 +100,14 @@ func TestAResetWithoutForceRepeatsNothingOfAPageInHand(t *testing.T) {
 	})
 }
 
-// deafStore commits a page whose lease is lost, as an instance does until it hears of that.
-type deafStore struct{ *store }
+// uncancelledStore commits a page even though its lease is lost, as an instance does until
+// it learns that.
+type uncancelledStore struct{ *store }
 
-func (s deafStore) Apply(ctx context.Context, p *runner.Page, handle func(*sql.Tx) ([]api.Lease, error)) error {
+func (s uncancelledStore) Apply(ctx context.Context, p *runner.Page, handle func(*sql.Tx) ([]api.Lease, error)) error {
 	return s.store.Apply(context.WithoutCancel(ctx), p, handle)
 }
 
-func deaf(sink client.Sink[*sql.Tx]) client.Sink[*sql.Tx] {
-	return client.Sink[*sql.Tx](runner.Box[*sql.Tx](deafStore{runner.SinkBox[*sql.Tx](sink).Unbox().(*store)}))
+func uncancelled(sink client.Sink[*sql.Tx]) client.Sink[*sql.Tx] {
+	return client.Sink[*sql.Tx](runner.Box[*sql.Tx](uncancelledStore{runner.SinkBox[*sql.Tx](sink).Unbox().(*store)}))
 }

@@ -30,7 +30,7 @@ func (d *database) restored(c *client.Client) (*client.Client, *client.Consumer)
 }
 
 func TestARestoredClusterFollowsRowsThatItsBackupCovers(t *testing.T) {
-	inBoth(t, func(t *testing.T, db *database) {
+	forEachDatabase(t, func(t *testing.T, db *database) {
 		old, before := db.caughtUp(Config{})
 		write(t, old, 100)
 		c, p := db.restored(old)
@@ -42,7 +42,7 @@ func TestARestoredClusterFollowsRowsThatItsBackupCovers(t *testing.T) {
 }
 
 func TestRowsFromBeyondTheBackupHaltARestoredClustersProjection(t *testing.T) {
-	inBoth(t, func(t *testing.T, db *database) {
+	forEachDatabase(t, func(t *testing.T, db *database) {
 		old, before := db.caughtUp(Config{})
 		c, p := db.restored(old)
 		write(t, old, 50)
@@ -60,7 +60,7 @@ func TestRowsFromBeyondTheBackupHaltARestoredClustersProjection(t *testing.T) {
 }
 
 func TestAConsumerDeclaredAgainAfterARestoreAppliesNothingTwice(t *testing.T) {
-	inBoth(t, func(t *testing.T, db *database) {
+	forEachDatabase(t, func(t *testing.T, db *database) {
 		old, _ := db.caughtUp(Config{})
 		c, p := db.restored(old)
 		testkit.Check(t, p.Delete(t.Context()))

@@ -15,15 +15,15 @@ import (
 
 // sqlite has one writer at a time.
 type sqlite struct {
-	// writer lines up a sink's own, which would otherwise poll for the lock. It guards
-	// waitingSince, which is set until one of them has the lock, so that those in line
-	// do not each wait out the same holder.
+	// writer queues this sink's transactions, which would otherwise poll for the lock. It
+	// guards waitingSince, the time since which none of them has got the lock. They share
+	// one timeout, so that each does not wait out the same holder in turn.
 	writer       chan struct{}
 	waitingSince time.Time
 }
 
-// A transaction that read before it took the write lock could not wait for it, so
-// it begins with a write that changes nothing.
+// begin starts with a write that changes nothing, because SQLite does not let a
+// transaction wait for the write lock once it has read.
 func (d *sqlite) begin(ctx context.Context, db *sql.DB, _ *sql.TxOptions, idle time.Duration) (tx *sql.Tx, done func(), err error) {
 	select {
 	case d.writer <- struct{}{}:
@@ -34,7 +34,7 @@ func (d *sqlite) begin(ctx context.Context, db *sql.DB, _ *sql.TxOptions, idle t
 	if d.waitingSince.IsZero() {
 		d.waitingSince = time.Now()
 	}
-	err = whileBusy(ctx, 2*idle-time.Since(d.waitingSince), func() (err error) {
+	err = retryWhileBusy(ctx, 2*idle-time.Since(d.waitingSince), func() (err error) {
 		if tx, err = db.BeginTx(ctx, nil); err != nil {
 			return err
 		}
@@ -56,17 +56,18 @@ func (d *sqlite) begin(ctx context.Context, db *sql.DB, _ *sql.TxOptions, idle t
 func (*sqlite) locking(lockMode) string { return "" }
 
 func (*sqlite) create(ctx context.Context, db *sql.DB, idle time.Duration) error {
-	return whileBusy(ctx, 2*idle, func() error {
+	return retryWhileBusy(ctx, 2*idle, func() error {
 		_, err := db.ExecContext(ctx, Schema)
 		return err
 	})
 }
 
-// whileBusy waits for a lock, whether or not the connection has a busy timeout.
-func whileBusy(ctx context.Context, patience time.Duration, try func() error) error {
+// retryWhileBusy repeats try while SQLite is locked, for up to lockWait. It works whether
+// or not the connection has a busy timeout.
+func retryWhileBusy(ctx context.Context, lockWait time.Duration, try func() error) error {
 	for tries, began := 0, time.Now(); ; tries++ {
 		err := try()
-		if sqliteCode(err) != sqliteBusy || time.Since(began) > patience || !rpc.Sleep(ctx, rpc.Jitter(firstBusyPause, maxBusyPause, tries)) {
+		if sqliteCode(err) != sqliteBusy || time.Since(began) > lockWait || !rpc.Sleep(ctx, rpc.Jitter(firstBusyPause, maxBusyPause, tries)) {
 			return err
 		}
 	}
@@ -85,8 +86,8 @@ const (
 	sqliteProtocol = 15
 )
 
-// sqliteCode returns 0 for an error that is not a driver's. Each driver has a type of
-// its own, with the code as a method or a field.
+// sqliteCode returns the primary result code in a driver's error, or 0. It uses reflection
+// because each driver has its own error type, with Code as a method or a field.
 func sqliteCode(err error) int {
 	switch wrapper := err.(type) { //nolint:errorlint // This walks the chain.
 	case nil:
@@ -113,7 +114,7 @@ func sqliteCode(err error) int {
 	return sqliteCode(errors.Unwrap(err))
 }
 
-func (*sqlite) judge(err, _ error) fault {
+func (*sqlite) classify(err, _ error) errorKind {
 	switch sqliteCode(err) {
 	case sqliteBusy, sqliteLocked, sqliteNoMemory, sqliteReadOnly, sqliteIO, sqliteCorrupt, sqliteFull, sqliteCantOpen, sqliteProtocol:
 		return outage
@@ -122,11 +123,11 @@ func (*sqlite) judge(err, _ error) fault {
 			return outage
 		}
 	}
-	return handlerFault
+	return handlerFailure
 }
 
-// The inode's number is the same by every path and in every container.
-func (*sqlite) file(ctx context.Context, db *sql.DB) (string, error) {
+// storageID uses the inode number, which is the same by every path and in every container.
+func (*sqlite) storageID(ctx context.Context, db *sql.DB) (string, error) {
 	var path string
 	if err := db.QueryRowContext(ctx, `PRAGMA database_list`).Scan(new(int), new(string), &path); err != nil {
 		return "", fmt.Errorf("database: %w", err)

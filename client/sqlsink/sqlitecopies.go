@@ -1,8 +1,6 @@
 package sqlsink
 
 import (
-	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"regexp"
@@ -10,162 +8,136 @@ import (
 	"strings"
 )
 
-// sqliteCopies take the tables' names for the length of a transaction, since SQLite has
-// no search path. They give them back before it commits, so no reader finds out.
+// sqliteCopies are renamed to the tables' names during a transaction, because SQLite has no
+// search path. They are renamed back before it commits, so readers never notice.
 type sqliteCopies struct {
-	tx     *sql.Tx
+	*script
 	prefix string
 	tables []string
 }
 
-func (*sqlite) copies(_ context.Context, tx *sql.Tx, projection string, tables []string) (copies, error) {
-	return &sqliteCopies{tx, copiesName(projection) + "_", tables}, nil
+func (*sqlite) copies(s *script, projection string, tables []string) copies {
+	return &sqliteCopies{s, copiesName(projection) + "_", tables}
 }
 
-// A table has one of three names: its own, or that behind one of these.
+// A copy's name has copyPrefix. While the copy has the table's name, the table has asidePrefix.
 func (c *sqliteCopies) copyPrefix() string  { return c.prefix + "new_" }
 func (c *sqliteCopies) asidePrefix() string { return c.prefix + "old_" }
 
-// rename exchanges the prefix of each table's name. In legacy mode, views and triggers
-// keep to a name, and foreign keys, where they are enforced, to a table.
-func (c *sqliteCopies) rename(ctx context.Context, from, to string) error {
-	statements := []string{"PRAGMA legacy_alter_table = ON"}
+// rename changes the prefix of each table's name. In legacy mode, views and triggers keep
+// referring to the old name, while foreign keys, if they are enforced, follow the table.
+func (c *sqliteCopies) rename(from, to string) {
+	c.exec("PRAGMA legacy_alter_table = ON")
 	for _, table := range c.tables {
-		statements = append(statements, "ALTER TABLE "+quote(from+table)+" RENAME TO "+quote(to+table))
+		c.exec("ALTER TABLE " + quote(from+table) + " RENAME TO " + quote(to+table))
 	}
-	err := execAll(ctx, c.tx, statements...)
-	if restored := execAll(ctx, c.tx, "PRAGMA legacy_alter_table = OFF"); err == nil {
-		return restored
-	}
-	return err
+	// The setting outlives the transaction, so restore it even after an error.
+	_, err := c.tx.ExecContext(c.ctx, "PRAGMA legacy_alter_table = OFF")
+	c.fail(err)
 }
 
-// indexName matches the start of an index's statement, as SQLite stores it, through its name.
+// indexName matches a CREATE INDEX statement, as SQLite stores it, up to the end of the name.
 var indexName = regexp.MustCompile(`^(CREATE (?:UNIQUE )?INDEX )(?:(?:"[^"]*")+|(?:'[^']*')+|(?:` + "`[^`]*`" + `)+|\[[^\]]*\]|[\w$\x{80}-\x{10FFFF}]+)`)
 
-func (c *sqliteCopies) create(ctx context.Context) error {
-	var create []string
+func (c *sqliteCopies) create() {
+	var creates []string
 	for _, table := range c.tables {
-		if err := c.check(ctx, table); err != nil {
-			return err
-		}
-		statements, err := column(ctx, c.tx, `SELECT sql FROM sqlite_master WHERE tbl_name = $1 COLLATE NOCASE AND sql IS NOT NULL ORDER BY type DESC`, table)
-		if err != nil {
-			return err
-		} else if len(statements) == 0 || !strings.HasPrefix(statements[0], "CREATE TABLE") {
-			return errUncopyable(table, "there is no ordinary table of that name")
+		c.checkCopyable(table)
+		statements := c.texts(`SELECT sql FROM sqlite_master WHERE tbl_name = $1 COLLATE NOCASE AND sql IS NOT NULL ORDER BY type DESC`, table)
+		if len(statements) == 0 || !strings.HasPrefix(statements[0], "CREATE TABLE") {
+			c.fail(errUncopyable(table, "there is no ordinary table of that name"))
 		}
 		for _, statement := range statements {
-			create = append(create, indexName.ReplaceAllString(statement, fmt.Sprint("${1}", c.prefix, len(create), " ")))
+			creates = append(creates, indexName.ReplaceAllString(statement, fmt.Sprint("${1}", c.prefix, len(creates), " ")))
 		}
 	}
-	if err := c.rename(ctx, "", c.asidePrefix()); err != nil {
-		return err
-	}
-	if err := execAll(ctx, c.tx, create...); err != nil {
-		return err
-	}
-	return c.leave(ctx)
+	c.rename("", c.asidePrefix())
+	c.exec(creates...)
+	c.leave()
 }
 
-func (c *sqliteCopies) check(ctx context.Context, table string) error {
-	triggers, err := column(ctx, c.tx, `SELECT name FROM sqlite_master WHERE type = 'trigger' AND tbl_name = $1 COLLATE NOCASE`, table)
-	if err != nil {
-		return err
-	} else if len(triggers) > 0 {
-		return errUncopyable(table, "it has the trigger "+triggers[0])
+func (c *sqliteCopies) checkCopyable(table string) {
+	if triggers := c.texts(`SELECT name FROM sqlite_master WHERE type = 'trigger' AND tbl_name = $1 COLLATE NOCASE`, table); len(triggers) > 0 {
+		c.fail(errUncopyable(table, "it has the trigger "+triggers[0]))
 	}
-	children, err := c.children(ctx, table)
-	for _, child := range children {
+	for _, child := range c.children(table) {
 		if !slices.ContainsFunc(c.tables, func(listed string) bool { return strings.EqualFold(listed, child) }) {
-			return errUncopyable(table, child+", which is not listed, refers to it")
+			c.fail(errUncopyable(table, child+", which is not listed, refers to it"))
 		}
 	}
-	return err
 }
 
-// children returns the tables that have a foreign key to one.
-func (c *sqliteCopies) children(ctx context.Context, table string) ([]string, error) {
-	return column(ctx, c.tx, `SELECT m.name FROM sqlite_master m, pragma_foreign_key_list(m.name) k
+// children returns the tables that have a foreign key to table.
+func (c *sqliteCopies) children(table string) []string {
+	return c.texts(`SELECT m.name FROM sqlite_master m, pragma_foreign_key_list(m.name) k
 		WHERE m.type = 'table' AND k."table" = $1 COLLATE NOCASE`, table)
 }
 
-// checkKeys refuses to enforce the foreign keys of copies that were made on a connection
-// which does not. They still refer to the tables in sight.
-func (c *sqliteCopies) checkKeys(ctx context.Context) error {
-	var enforced bool
-	if err := c.tx.QueryRowContext(ctx, `PRAGMA foreign_keys`).Scan(&enforced); err != nil || !enforced {
-		return err
+// checkForeignKeys fails if this connection enforces foreign keys, but the one that made the
+// copies did not. The copies' keys then still refer to the original tables.
+func (c *sqliteCopies) checkForeignKeys() {
+	if c.text(`PRAGMA foreign_keys`) != "1" {
+		return
 	}
 	for _, table := range c.tables {
-		if children, err := c.children(ctx, table); err != nil {
-			return err
-		} else if slices.ContainsFunc(children, func(child string) bool { return strings.HasPrefix(child, c.prefix) }) {
-			return errors.New("PRAGMA foreign_keys was off when the rebuild began, and is on now; set it alike on every connection, and rebuild again")
+		if slices.ContainsFunc(c.children(table), func(child string) bool { return strings.HasPrefix(child, c.prefix) }) {
+			c.fail(errors.New("PRAGMA foreign_keys was off when the rebuild began, and is on now; set it alike on every connection, and rebuild again"))
 		}
 	}
-	return nil
 }
 
-func (c *sqliteCopies) names(ctx context.Context) (copied, listed []string, err error) {
-	copied, err = column(ctx, c.tx, `SELECT name FROM sqlite_master WHERE type = 'table' AND name GLOB $1`, c.copyPrefix()+"*")
-	for i, name := range copied {
-		copied[i] = strings.ToLower(strings.TrimPrefix(name, c.copyPrefix()))
+func (c *sqliteCopies) tablesWithPrefix(prefix string) []string {
+	return c.texts(`SELECT name FROM sqlite_master WHERE type = 'table' AND name GLOB $1`, prefix+"*")
+}
+
+func (c *sqliteCopies) names() (copied, listed []string) {
+	for _, name := range c.tablesWithPrefix(c.copyPrefix()) {
+		copied = append(copied, strings.ToLower(strings.TrimPrefix(name, c.copyPrefix())))
 	}
 	for _, table := range c.tables {
 		listed = append(listed, strings.ToLower(table))
 	}
-	return copied, listed, err
+	return copied, listed
 }
 
-func (c *sqliteCopies) enter(ctx context.Context) (leave func() error, err error) {
-	if err := c.checkKeys(ctx); err != nil {
-		return nil, err
-	}
-	if err := c.rename(ctx, "", c.asidePrefix()); err != nil {
-		return nil, err
-	}
-	return func() error { return c.leave(ctx) }, c.rename(ctx, c.copyPrefix(), "")
+func (c *sqliteCopies) enter() {
+	c.checkForeignKeys()
+	c.rename("", c.asidePrefix())
+	c.rename(c.copyPrefix(), "")
 }
 
-func (c *sqliteCopies) leave(ctx context.Context) error {
-	if err := c.rename(ctx, "", c.copyPrefix()); err != nil {
-		return err
-	}
-	return c.rename(ctx, c.asidePrefix(), "")
+func (c *sqliteCopies) leave() {
+	c.rename("", c.copyPrefix())
+	c.rename(c.asidePrefix(), "")
 }
 
-// deferKeys lasts until the transaction ends.
-const deferKeys = "PRAGMA defer_foreign_keys = ON"
-
-func (c *sqliteCopies) publish(ctx context.Context) error {
-	if err := c.checkKeys(ctx); err != nil {
-		return err
+// deleteRows empties tables. It defers the checks of foreign keys until the transaction
+// ends, so that the order of the tables does not matter.
+func (c *sqliteCopies) deleteRows(tables []string) {
+	c.exec("PRAGMA defer_foreign_keys = ON")
+	for _, table := range tables {
+		c.exec("DELETE FROM " + quote(table))
 	}
-	deletes, inserts := []string{deferKeys}, []string{}
+}
+
+func (c *sqliteCopies) publish() {
+	c.checkForeignKeys()
+	c.deleteRows(c.tables)
 	for _, table := range c.tables {
-		columns, err := column(ctx, c.tx, `SELECT name FROM pragma_table_info($1)`, c.copyPrefix()+table)
-		if err != nil {
-			return err
-		}
+		columns := c.texts(`SELECT name FROM pragma_table_info($1)`, c.copyPrefix()+table)
 		for i := range columns {
 			columns[i] = quote(columns[i])
 		}
-		deletes = append(deletes, "DELETE FROM "+quote(table))
-		inserts = append(inserts, fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM %s", quote(table), strings.Join(columns, ", "), quote(c.copyPrefix()+table)))
+		c.exec(fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM %s", quote(table), strings.Join(columns, ", "), quote(c.copyPrefix()+table)))
 	}
-	return execAll(ctx, c.tx, append(deletes, inserts...)...)
 }
 
-func (c *sqliteCopies) drop(ctx context.Context) error {
-	tables, err := column(ctx, c.tx, `SELECT name FROM sqlite_master WHERE type = 'table' AND name GLOB $1`, c.prefix+"*")
-	if err != nil || len(tables) == 0 {
-		return err
+func (c *sqliteCopies) drop() {
+	tables := c.tablesWithPrefix(c.prefix)
+	if len(tables) > 0 {
+		c.deleteRows(tables) // Otherwise a row could refer to a table that is gone.
 	}
-	// All are emptied first, so that no row is left referring to a table that is gone.
-	deletes, drops := []string{deferKeys}, []string{}
 	for _, table := range tables {
-		deletes, drops = append(deletes, "DELETE FROM "+quote(table)), append(drops, "DROP TABLE "+quote(table))
+		c.exec("DROP TABLE " + quote(table))
 	}
-	return execAll(ctx, c.tx, append(deletes, drops...)...)
 }

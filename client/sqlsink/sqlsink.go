@@ -8,9 +8,13 @@
 // and never commit or roll back. It may run more than once for a record, but only
 // one run takes effect.
 //
-// A handler's error is a failed attempt, unless the database is to blame. While
-// that is down, full or locked, the record is retried for as long as it takes, and
-// after a deadlock or a serialisation failure the page just runs again.
+// A handler's error, or a constraint that fails at commit, is a failed attempt at the
+// record. But while the database is down, full, read-only or locked, the record is
+// retried for as long as it takes, and after a deadlock or a serialisation failure the
+// page runs again. The sink reads the code in the driver's error, so wrap it with %w.
+//
+// All instances of a projection must use the same database. For a copy in each process,
+// give each database a projection name of its own.
 package sqlsink
 
 import (
@@ -48,24 +52,27 @@ CREATE TABLE IF NOT EXISTS logd_checkpoints (
 
 // Config describes a sink. The zero Config is usable.
 type Config struct {
-	// Tables names every table that the handlers write, exactly and without a schema. A
-	// rebuild then fills copies of them, and readers keep the old rows until it has caught
-	// up. They must have no triggers, and no other table may refer to them.
+	// Tables names every table that the handlers write, in its exact spelling and without
+	// a schema. A rebuild then fills copies of them, and readers see the old rows until it
+	// has caught up. The tables must have no triggers, and no unlisted table may refer to
+	// them. In PostgreSQL, the role needs CREATE on the database, and handlers must not
+	// reach a table by its schema or through a view.
 	Tables []string
-	// Reset, in place of Tables, empties the read models at the start of a rebuild, which
-	// leaves them incomplete until its end. Its transaction also removes the checkpoint
-	// rows. With neither, a rebuild that would apply records twice does not begin, and
-	// says so as the consumer's last error.
+	// Reset is the alternative to Tables. It empties the read models at the start of a
+	// rebuild, so they are incomplete until it ends. The same transaction removes the
+	// checkpoint rows. With neither Tables nor Reset, a rebuild that would apply records
+	// twice does not begin, and the consumer's last error says why.
 	Reset func(ctx context.Context, tx *sql.Tx) error
 	// CountQuery, if set, selects the number of read models, for reports.
 	CountQuery string
-	// Isolation is that of the handlers' transactions. It defaults to the database's.
+	// Isolation is the level of the handlers' transactions in PostgreSQL. It defaults to
+	// the database's.
 	Isolation sql.IsolationLevel
-	// IdleTimeout is how long PostgreSQL lets a transaction wait for this process
-	// before it ends it, which frees the locks of an instance that is frozen or cut
-	// off. So no handler may pause for that long between statements. In either
-	// database, waiting twice as long for a lock is a transient failure. It defaults
-	// to 15s.
+	// IdleTimeout is how long PostgreSQL waits for this process within a transaction
+	// before ending it. That frees the locks of an instance that is frozen or cut off, but
+	// also means that a handler must not pause this long between statements. In both
+	// databases, waiting twice this long for a lock is a transient failure. It defaults to
+	// 15s.
 	IdleTimeout time.Duration
 }
 
@@ -79,15 +86,17 @@ const (
 	firstBusyPause, maxBusyPause = time.Millisecond, 50 * time.Millisecond
 )
 
-// Postgres returns a sink in PostgreSQL 12 or later. Partitions are applied in
-// parallel, each on a connection of its own.
+// Postgres returns a sink in PostgreSQL 12 or later. Partitions are applied in parallel,
+// each on its own connection. If two of them can touch the same row, change it in one
+// statement, lock it with FOR UPDATE, or set Isolation to serializable.
 func Postgres(db *sql.DB, cfg Config) client.Sink[*sql.Tx] {
 	return newSink(db, cfg, postgres{})
 }
 
-// SQLite returns a sink in SQLite 3.24 or later, which applies one page at a time.
-// Nothing can take the database's lock from a process that is frozen: its successor
-// waits until it goes on or is killed.
+// SQLite returns a sink in SQLite 3.24 or later, which applies one page at a time. Open
+// the database in WAL mode and with a busy timeout, so that queries and the projection do
+// not block each other. SQLite cannot take its lock from a frozen process, so a successor
+// waits until that process continues or is killed.
 func SQLite(db *sql.DB, cfg Config) client.Sink[*sql.Tx] {
 	return newSink(db, cfg, &sqlite{writer: make(chan struct{}, 1)})
 }

@@ -19,7 +19,7 @@ import (
 func TestEachRecordIsAppliedOnceWhileInstancesComeAndGoAndCommitsAreLost(t *testing.T) {
 	for _, distribution := range []api.Distribution{api.Partitioned, api.SingleOwner} {
 		t.Run(string(distribution), func(t *testing.T) {
-			inBoth(t, func(t *testing.T, db *database) {
+			forEachDatabase(t, func(t *testing.T, db *database) {
 				c := logdtest.New(t, topic)
 				cfg := settings()
 				cfg.Distribution = distribution
@@ -57,13 +57,13 @@ func TestAHandlersErrorIsAnAttemptAndOnlyItsRecordIsRolledBack(t *testing.T) {
 		"a rollback": func(_ context.Context, tx *sql.Tx) error { return tx.Rollback() },
 	} {
 		t.Run(kind, func(t *testing.T) {
-			inBoth(t, func(t *testing.T, db *database) { wantPoison(t, db, poison, fail) })
+			forEachDatabase(t, func(t *testing.T, db *database) { wantPoison(t, db, poison, fail) })
 		})
 	}
 }
 
 func TestAHandlerThatRunsOutOfTimeIsBlamedAtOnce(t *testing.T) {
-	inBoth(t, func(t *testing.T, db *database) {
+	forEachDatabase(t, func(t *testing.T, db *database) {
 		const poison = 10
 		c := logdtest.New(t, topic)
 		write(t, c, poison)
@@ -131,13 +131,13 @@ func (d *database) backUp() (restore func()) {
 }
 
 func TestDeliveryGoesBackToARestoredDatabaseThoughNoRecordComes(t *testing.T) {
-	inBoth(t, func(t *testing.T, db *database) {
+	forEachDatabase(t, func(t *testing.T, db *database) {
 		c, _ := db.caughtUp(Config{})
 		restore := db.backUp()
 		cfg := settings()
 		cfg.LeaseTTL, cfg.MaxAttempts = time.Second, 5 // So short a lease may lapse.
-		l := new(line)
-		p := client.Project(c, name, db.through(l).sink(Config{}), cfg, client.OnRecord(apply))
+		l := new(faultyConnector)
+		p := client.Project(c, name, db.via(l).sink(Config{}), cfg, client.OnRecord(apply))
 		start(t, p)
 		wait(t, p, write(t, c, 100))
 		want := foldOfLog(t, c, nil)
@@ -155,7 +155,7 @@ func TestDeliveryGoesBackToARestoredDatabaseThoughNoRecordComes(t *testing.T) {
 }
 
 func TestASingleOwnerKeepsPositionOrderWhenItsDatabaseIsRestored(t *testing.T) {
-	inBoth(t, func(t *testing.T, db *database) {
+	forEachDatabase(t, func(t *testing.T, db *database) {
 		c := logdtest.New(t, topic)
 		cfg := settings()
 		cfg.Distribution, cfg.LeaseTTL = api.SingleOwner, time.Minute
@@ -177,7 +177,7 @@ func TestASingleOwnerKeepsPositionOrderWhenItsDatabaseIsRestored(t *testing.T) {
 }
 
 func TestAnOperatorsResetOverrulesTheRow(t *testing.T) {
-	inBoth(t, func(t *testing.T, db *database) {
+	forEachDatabase(t, func(t *testing.T, db *database) {
 		c, p := db.caughtUp(Config{})
 		skipped := write(t, c, 50)
 		_, err := p.Reset(t.Context(), api.Reset{To: api.Latest()})
@@ -196,7 +196,7 @@ func TestAnOperatorsResetOverrulesTheRow(t *testing.T) {
 }
 
 func TestARebuildCallsTheResetHookUntilItSucceedsAndThenReplays(t *testing.T) {
-	inBoth(t, func(t *testing.T, db *database) {
+	forEachDatabase(t, func(t *testing.T, db *database) {
 		var mended atomic.Bool
 		var successes atomic.Int64
 		cfg := Config{Reset: func(ctx context.Context, tx *sql.Tx) error {
@@ -224,7 +224,7 @@ func TestARebuildCallsTheResetHookUntilItSucceedsAndThenReplays(t *testing.T) {
 }
 
 func TestARebuildWithoutAResetHookWaitsForOne(t *testing.T) {
-	inBoth(t, func(t *testing.T, db *database) {
+	forEachDatabase(t, func(t *testing.T, db *database) {
 		c, p := db.caughtUp(Config{})
 		stop := start(t, p)
 		testkit.Check(t, p.Rebuild(t.Context(), api.Rebuild{}))
@@ -250,7 +250,7 @@ func TestRowsOfAnEarlierGenerationAreNeverAppliedTwice(t *testing.T) {
 		},
 	} {
 		t.Run(cause, func(t *testing.T) {
-			inBoth(t, func(t *testing.T, db *database) {
+			forEachDatabase(t, func(t *testing.T, db *database) {
 				c, p := db.caughtUp(Config{Reset: wipe})
 				outdate(db, c, p)
 				start(t, p)
@@ -266,7 +266,7 @@ func TestRowsOfAnEarlierGenerationAreNeverAppliedTwice(t *testing.T) {
 }
 
 func TestAConsumerDeclaredAgainAtTheHeadKeepsItsReadModels(t *testing.T) {
-	inBoth(t, func(t *testing.T, db *database) {
+	forEachDatabase(t, func(t *testing.T, db *database) {
 		c, p := db.caughtUp(Config{Reset: wipe})
 		testkit.Check(t, p.Delete(t.Context()))
 		cfg := settings()
@@ -281,7 +281,7 @@ func TestAConsumerDeclaredAgainAtTheHeadKeepsItsReadModels(t *testing.T) {
 func TestRowsOfAnotherClusterHaltItAsDivergedUntilAnOperatorDecides(t *testing.T) {
 	for _, way := range []string{"rebuild", "reset"} {
 		t.Run(way, func(t *testing.T) {
-			inBoth(t, func(t *testing.T, db *database) {
+			forEachDatabase(t, func(t *testing.T, db *database) {
 				first, p := db.caughtUp(Config{Reset: wipe})
 				for range 3 { // Its epochs and generations end up above the other's.
 					testkit.Check(t, p.Rebuild(t.Context(), api.Rebuild{}))

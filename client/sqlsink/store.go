@@ -13,15 +13,15 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-// store is a [runner.Store]. These hold for every transaction that it commits:
+// store is a [runner.Store]. Every transaction that it commits keeps these rules:
 //
-//   - It has first locked the projection's row, which names the last generation
-//     whose reset hook has run. A reset locks it exclusively, and so comes wholly
-//     before or after each page and claim.
-//   - A page has locked its checkpoint rows, and found them as its leases say.
-//   - A claim has had its lease confirmed by the cluster while it held the row's
-//     lock. So owners claim in the order of their grants, even across histories,
-//     whose epochs cannot be compared.
+//   - It first locks the projection's row, which names the last generation whose reset
+//     hook has run. A reset locks that row exclusively, so it happens entirely before
+//     or after each page and claim.
+//   - A page locks its checkpoint rows, and checks that they match its leases.
+//   - A claim has the cluster confirm its lease while it holds the checkpoint row's
+//     lock. So owners claim a row in the order in which they were granted it, even
+//     across histories, whose epochs cannot be compared.
 type store struct {
 	Config
 	db      *sql.DB
@@ -44,9 +44,10 @@ type querier interface {
 	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
 }
 
-// Some SQLite drivers number parameters as they first appear, so $1 comes before $2.
+// Some SQLite drivers number parameters as they first appear, so in every query
+// $1 must come before $2.
 
-func (s *store) read(ctx context.Context, q querier, projection string, l api.Lease, mode lockMode) (c checkpoint, err error) {
+func (s *store) readCheckpoint(ctx context.Context, q querier, projection string, l api.Lease, mode lockMode) (c checkpoint, err error) {
 	err = q.QueryRowContext(ctx, `SELECT history, generation, epoch, revision, position FROM logd_checkpoints
 		WHERE projection = $1 AND topic = $2 AND partition = $3`+s.dialect.locking(mode), projection, l.Topic, l.Partition).
 		Scan(&c.History, &c.generation, &c.epoch, &c.Revision, &c.Position)
@@ -56,8 +57,9 @@ func (s *store) read(ctx context.Context, q querier, projection string, l api.Le
 	return c, err
 }
 
-// lockProjection returns the last generation of this history whose reset hook has
-// run, and the generation of any history that is staged. Either may be 0.
+// lockProjection locks the projection's row. It returns the last generation of this
+// history whose reset hook has run, and the staged generation of any history. Either may
+// be 0.
 func (s *store) lockProjection(ctx context.Context, tx *sql.Tx, projection, history string, mode lockMode) (cleared, staged uint64, err error) {
 	var of string
 	var generation int64
@@ -77,9 +79,10 @@ func (s *store) lockProjection(ctx context.Context, tx *sql.Tx, projection, hist
 	return cleared, uint64(max(-generation, 0)), err
 }
 
-// enter fails if a later generation has begun, and else holds off its reset hook, and
-// any switch. It reports whether the generation is staged.
-func (s *store) enter(ctx context.Context, tx *sql.Tx, projection, history string, generation uint64) (isStaged bool, _ error) {
+// lockGeneration takes a shared lock on the projection's row, which blocks a reset or a
+// switch. It fails if a later generation has begun, and reports whether this one is
+// staged.
+func (s *store) lockGeneration(ctx context.Context, tx *sql.Tx, projection, history string, generation uint64) (isStaged bool, _ error) {
 	switch cleared, staged, err := s.lockProjection(ctx, tx, projection, history, shared); {
 	case err != nil:
 		return false, err
@@ -92,9 +95,9 @@ func (s *store) enter(ctx context.Context, tx *sql.Tx, projection, history strin
 	}
 }
 
-// prepare creates the tables if they are missing, as they may also be after a
-// restore. It looks first, since it may have no right to create any.
-func (s *store) prepare(ctx context.Context) error {
+// ensureTables creates the sink's tables if they are missing, as on first use or after a
+// restore. It checks first, because the role may not be allowed to create tables.
+func (s *store) ensureTables(ctx context.Context) error {
 	if _, err := s.db.ExecContext(ctx, `SELECT 1 FROM logd_projections, logd_checkpoints WHERE 1 = 0`); err == nil {
 		return nil
 	}
@@ -107,15 +110,15 @@ func (s *store) prepare(ctx context.Context) error {
 // Claim takes over a partition's row, and makes it agree with the cluster.
 func (s *store) Claim(ctx context.Context, c runner.Claim) error {
 	name, l := c.Consumer.Name, c.Lease
-	if row, err := s.read(ctx, s.db, name, l, unlocked); err == nil && row == expected(c.History, c.Generation, l) {
+	if row, err := s.readCheckpoint(ctx, s.db, name, l, unlocked); err == nil && row == expected(c.History, c.Generation, l) {
 		return nil
 	} else if err != nil {
-		if err := s.prepare(ctx); err != nil {
+		if err := s.ensureTables(ctx); err != nil {
 			return err
 		}
 	}
 	_, err := s.transact(ctx, sql.LevelReadCommitted, func(tx *sql.Tx) error {
-		if _, err := s.enter(ctx, tx, name, c.History, c.Generation); err != nil {
+		if _, err := s.lockGeneration(ctx, tx, name, c.History, c.Generation); err != nil {
 			return err
 		}
 		// A row that is missing cannot be locked.
@@ -123,13 +126,13 @@ func (s *store) Claim(ctx context.Context, c runner.Claim) error {
 			VALUES ($1, $2, $3, '', 0, 0, 0, 0) ON CONFLICT DO NOTHING`, name, l.Topic, l.Partition); err != nil {
 			return err
 		}
-		row, err := s.read(ctx, tx, name, l, exclusive)
+		row, err := s.readCheckpoint(ctx, tx, name, l, exclusive)
 		if err != nil {
 			return err
 		}
-		aligning, cancel := context.WithTimeout(ctx, alignTimeout)
+		alignCtx, cancel := context.WithTimeout(ctx, alignTimeout)
 		defer cancel()
-		aligned, err := c.Align(aligning, row.Row)
+		aligned, err := c.Align(alignCtx, row.Row)
 		if err != nil {
 			return err
 		}
@@ -143,9 +146,9 @@ func (s *store) Claim(ctx context.Context, c runner.Claim) error {
 	return err
 }
 
-// checkStart refuses to let a generation begin behind the row of an earlier one,
-// which no reset hook has removed. Running the hook unasked would be no answer:
-// the log may no longer hold what it would wipe.
+// checkStart refuses to start a generation behind the row that an earlier one left, since
+// no reset hook has cleared that one's records. Running the hook automatically is not
+// safe: the log may not hold the records that it would wipe.
 func checkStart(c runner.Claim, row checkpoint, aligned runner.Row) error {
 	related := row.History == c.History || slices.ContainsFunc(c.Lineage, func(a wire.Ancestor) bool { return a.History == row.History })
 	if !related || row.generation >= c.Generation || aligned.Position >= row.Position {
@@ -185,7 +188,7 @@ func (s *store) Apply(ctx context.Context, p *runner.Page, handle func(*sql.Tx) 
 		}
 		if err == nil {
 			err = leave()
-			handled = err == nil // No record is to blame for that.
+			handled = err == nil // A failure of leave is not caused by a record.
 		}
 		return err
 	})
@@ -196,13 +199,14 @@ func (s *store) Apply(ctx context.Context, p *runner.Page, handle func(*sql.Tx) 
 	if failure, ok := errors.AsType[*runner.HandlerError](err); ok {
 		cause = failure.Err
 	}
-	// Only the text is passed on, since a handler's error may carry any code or mark.
-	switch blame := s.dialect.judge(cause, rollback); {
+	// Pass on only the text of a classified error, because a handler's error may carry any
+	// code or wrapper.
+	switch kind := s.dialect.classify(cause, rollback); {
 	case handled && ctx.Err() != nil:
 		return err // The handlers ran out of time, which also ends the connection.
-	case blame == contention:
+	case kind == contention:
 		return api.ErrConflict.Errorf("%v", err)
-	case blame == outage || !handled:
+	case kind == outage || !handled:
 		return &runner.Transient{Err: errors.New("database: " + err.Error())}
 	case errors.Is(cause, sql.ErrTxDone):
 		return errors.New("a handler ended the transaction; it must neither commit nor roll back")
@@ -210,33 +214,33 @@ func (s *store) Apply(ctx context.Context, p *runner.Page, handle func(*sql.Tx) 
 	return err
 }
 
-// beginPage takes a page's locks, and leads its handlers to the copies of a staged
-// rebuild. The caller calls leave before it commits.
+// beginPage takes a page's locks. During a staged rebuild, it also redirects the handlers
+// to the copies. The caller calls leave before it commits.
 func (s *store) beginPage(ctx context.Context, tx *sql.Tx, p *runner.Page) (leave func() error, _ error) {
-	isStaged, err := s.enter(ctx, tx, p.Consumer.Name, p.History, p.Generation)
+	isStaged, err := s.lockGeneration(ctx, tx, p.Consumer.Name, p.History, p.Generation)
 	if err == nil {
 		err = s.lockPage(ctx, tx, p)
 	}
 	if err != nil || !isStaged || len(p.Records) == 0 {
 		return func() error { return nil }, err
 	}
-	c, err := s.staged(ctx, tx, p.Consumer)
-	if err != nil {
-		return nil, err
-	}
-	return c.enter(ctx)
+	run := &script{ctx: ctx, tx: tx}
+	c := s.stagedCopies(run, p.Consumer)
+	c.enter()
+	return func() error { c.leave(); return run.err }, run.err
 }
 
-// lockPage locks the rows that a page may move, and checks them. It also checks
-// the row that is furthest on and those that the page follows, one of which any restore
-// would have moved back: the page must not overtake what the other partitions have lost.
+// lockPage locks and checks the rows that a page may move. It also checks the row that is
+// furthest ahead, and the rows that the page must follow. A restore of the database would
+// have moved one of those back, and the page must not overtake records that other
+// partitions have lost.
 func (s *store) lockPage(ctx context.Context, tx *sql.Tx, p *runner.Page) error {
 	furthest := slices.MaxFunc(p.Leases, func(a, b api.Lease) int { return cmp.Compare(a.From, b.From) })
 	for _, l := range p.Leases {
 		if l.To == l.From && l.Token != furthest.Token {
 			continue
 		}
-		switch row, err := s.read(ctx, tx, p.Consumer.Name, l, exclusive); {
+		switch row, err := s.readCheckpoint(ctx, tx, p.Consumer.Name, l, exclusive); {
 		case err != nil:
 			return err
 		case row.epoch != l.Epoch:
@@ -246,7 +250,7 @@ func (s *store) lockPage(ctx context.Context, tx *sql.Tx, p *runner.Page) error 
 		}
 	}
 	for _, l := range p.Follows {
-		if row, err := s.read(ctx, tx, p.Consumer.Name, l, unlocked); err != nil {
+		if row, err := s.readCheckpoint(ctx, tx, p.Consumer.Name, l, unlocked); err != nil {
 			return err
 		} else if row.Position < l.From {
 			return api.ErrCheckpointMoved.Errorf("the row of partition %d of %s has gone back from position %d to %d", l.Partition, l.Topic, l.From, row.Position)
@@ -263,12 +267,14 @@ func (s *store) Count(ctx context.Context) (count *int64, err error) {
 	return count, err
 }
 
-// commitError may have come after the commit took effect. The next claim finds out.
+// commitError is a failure of COMMIT. The transaction may still have taken effect, which
+// the next claim finds out.
 type commitError struct{ error }
 
 func (e commitError) Unwrap() error { return e.error }
 
-// transact commits what work did, or else also returns how rolling back went.
+// transact runs work in a transaction, and commits it. After an error, it also returns the
+// result of rolling back, which shows whether the connection is alive.
 func (s *store) transact(ctx context.Context, isolation sql.IsolationLevel, work func(*sql.Tx) error) (rollback, err error) {
 	tx, done, err := s.dialect.begin(ctx, s.db, &sql.TxOptions{Isolation: isolation}, s.IdleTimeout)
 	if err != nil {

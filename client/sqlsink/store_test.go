@@ -11,8 +11,8 @@ import (
 	"github.com/logd/logd/internal/testkit"
 )
 
-// These tests call the store as late instances would, which no cluster can be made
-// to arrange.
+// These tests call the store directly, as a delayed instance would. A real cluster
+// cannot be made to produce these orders of events.
 
 var consumer = api.ConsumerKey{Type: api.Projection, Name: name}
 
@@ -43,7 +43,7 @@ func applyPage(ctx context.Context, s *store, c runner.Claim, from, to api.Posit
 }
 
 func TestInstancesThatStartTogetherAllGetTheirTables(t *testing.T) {
-	inBoth(t, func(t *testing.T, db *database) {
+	forEachDatabase(t, func(t *testing.T, db *database) {
 		for range 10 { // Once the connections are open, they really do start together.
 			var claims sync.WaitGroup
 			for partition := range 8 {
@@ -62,7 +62,7 @@ func TestInstancesThatStartTogetherAllGetTheirTables(t *testing.T) {
 }
 
 func TestANewOwnerSeesThePageInProgressAndFencesTheNext(t *testing.T) {
-	inBoth(t, func(t *testing.T, db *database) {
+	forEachDatabase(t, func(t *testing.T, db *database) {
 		ctx, former, old, next := t.Context(), db.store(Config{}), claimOf(1, 1), claimOf(1, 2)
 		testkit.Check(t, former.Claim(ctx, old))
 		var seen api.Position
@@ -89,7 +89,7 @@ func TestANewOwnerSeesThePageInProgressAndFencesTheNext(t *testing.T) {
 }
 
 func TestALateResetHookWipesNothingAndALatePageWritesNothing(t *testing.T) {
-	inBoth(t, func(t *testing.T, db *database) {
+	forEachDatabase(t, func(t *testing.T, db *database) {
 		hooks := 0
 		ctx, s := t.Context(), db.store(Config{Reset: func(context.Context, *sql.Tx) error { hooks++; return nil }})
 		testkit.Check(t, s.Claim(ctx, claimOf(1, 1)))

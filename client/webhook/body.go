@@ -1,15 +1,16 @@
 package webhook
 
 import (
+	"bytes"
 	"encoding/base64"
-	"encoding/json"
+	"errors"
+	"io"
 	"mime"
 	"net/http"
-	"strconv"
+	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf16"
-	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/logd/logd/client"
 )
@@ -21,9 +22,10 @@ const (
 	maxDigits = 4300 // Python's, for an integer
 )
 
-// verifiable returns a body that those libraries take: the value if it is JSON that
-// they can parse, or else a JSON object around it. It corrects the headers to match.
-func verifiable(h http.Header, m client.Message) []byte {
+// verifiableBody returns a body that those libraries accept: the value if they can parse
+// it, null for a tombstone, and otherwise an object with the value in base64. It adjusts
+// the headers to match.
+func verifiableBody(h http.Header, m client.Message) []byte {
 	contentType, value := h.Get("Content-Type"), m.Value
 	media, _, _ := mime.ParseMediaType(contentType)
 	if (media == "application/json" || strings.HasSuffix(media, "+json")) && isPortableJSON(value) {
@@ -37,43 +39,22 @@ func verifiable(h http.Header, m client.Message) []byte {
 	return []byte(`{"value_base64":"` + base64.StdEncoding.EncodeToString(value) + `"}`)
 }
 
+// isPortableJSON reports whether text is one JSON value within those limits. The decoder also
+// refuses invalid UTF-8 and half of a surrogate pair, as Ruby does.
 func isPortableJSON(text []byte) bool {
-	if !utf8.Valid(text) || !json.Valid(text) {
-		return false
-	}
-	depth, digits, quoted := 0, 0, false
-	for i := 0; i < len(text) && depth <= maxDepth && digits <= maxDigits; i++ {
-		c := text[i]
-		if digits++; quoted || c < '0' || c > '9' {
-			digits = 0
+	tooLong := func(digits string) bool { return len(digits) > maxDigits }
+	isNotDigit := func(r rune) bool { return r < '0' || r > '9' }
+	for decoder := jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true)); ; {
+		token, err := decoder.ReadToken()
+		if err != nil || decoder.StackDepth() > maxDepth {
+			return false
 		}
-		switch {
-		case c == '\\':
-			// Ruby refuses half of a surrogate pair.
-			if first := escaped(text[i:]); utf16.IsSurrogate(first) {
-				if i += len(`\uXXXX`); utf16.DecodeRune(first, escaped(text[i:])) == unicode.ReplacementChar {
-					return false
-				}
-			}
-			i++
-		case c == '"':
-			quoted = !quoted
-		case quoted:
-		case c == '[', c == '{':
-			depth++
-		case c == ']', c == '}':
-			depth--
+		if len(text) > maxDigits && token.Kind() == '0' && slices.ContainsFunc(strings.FieldsFunc(token.String(), isNotDigit), tooLong) {
+			return false
+		}
+		if decoder.StackDepth() == 0 {
+			_, err = decoder.ReadToken()
+			return errors.Is(err, io.EOF)
 		}
 	}
-	return depth <= maxDepth && digits <= maxDigits
-}
-
-// escaped returns the code of the \u escape that begins the rest of a valid JSON
-// string, or 0 if something else does.
-func escaped(rest []byte) rune {
-	if rest[0] != '\\' || rest[1] != 'u' {
-		return 0
-	}
-	code, _ := strconv.ParseUint(string(rest[2:6]), 16, 16)
-	return rune(code)
 }

@@ -2,13 +2,14 @@ package webhook
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"mime"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"github.com/logd/logd/client"
 )
@@ -18,13 +19,13 @@ const (
 	lettersAndDigits = "abcdefghijklmnopqrstuvwxyz0123456789"
 )
 
-// describe sets the headers that make a record's value a CloudEvent.
-func describe(h http.Header, m client.Message) {
+// setEventHeaders sets the headers that make a record's value a CloudEvent.
+func setEventHeaders(h http.Header, m client.Message) {
 	when := m.EventTime
 	if when.IsZero() {
 		when = m.Time
 	}
-	// Every name that a record's own headers must not take is here, if only as "".
+	// A record's own headers may not override the names in this map, even the empty ones.
 	attributes := map[string]string{
 		"specversion": "1.0", "id": m.ID(), "source": "/topics/" + m.Topic, "type": cmp.Or(m.Type, "logd.record"),
 		"time": when.UTC().Format(time.RFC3339Nano), "subject": m.Key, "partitionkey": m.Key,
@@ -65,8 +66,8 @@ func describe(h http.Header, m client.Message) {
 	}
 }
 
-// isContentType rules out the types by which a receiver would read the attributes
-// from the value.
+// isContentType reports whether text is a usable content type. It refuses the CloudEvents
+// types, which would make a receiver read the attributes from the body.
 func isContentType(text string) bool {
 	media, _, err := mime.ParseMediaType(text)
 	return err == nil && printable(text) && strings.Contains(media, "/") && !strings.HasPrefix(media, "application/cloudevents")
@@ -77,12 +78,12 @@ func printable(text string) bool {
 }
 
 func asJSON[T []string | map[string]string](v T) string {
-	text, _ := json.Marshal(v) // Strings always can be.
+	text, _ := json.Marshal(v) // Encoding strings cannot fail.
 	return string(text)
 }
 
-// percentEncode escapes what the CloudEvents HTTP binding says to, and no more, so
-// that plain text also reaches a receiver that does not decode.
+// percentEncode escapes only what the CloudEvents HTTP binding requires, so that plain
+// text also reaches a receiver that does not decode.
 func percentEncode(text string) string {
 	var b strings.Builder
 	for _, c := range []byte(text) {

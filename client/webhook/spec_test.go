@@ -23,7 +23,7 @@ import (
 )
 
 // verifiers each read a list of deliveries, and fail unless the library in the working
-// directory passes them all. The JavaScript one needs packages that are not at hand, so
+// directory passes them all. The JavaScript one needs packages that are not installed, so
 // only its parsing is run.
 var verifiers = map[string][]string{
 	"python3": {"-B", "-c", `import base64, json, sys
@@ -143,25 +143,26 @@ func TestGoneHaltsTheRouteThoughItSkipsPoison(t *testing.T) {
 	}
 }
 
-// fadingListener's connections fall silent, without closing, when its era moves on.
-type fadingListener struct {
+// silencingListener makes its existing connections stop sending, without closing, when its
+// generation is raised.
+type silencingListener struct {
 	net.Listener
-	era atomic.Int64
+	generation atomic.Int64
 }
 
-type fadingConn struct {
+type silencedConn struct {
 	net.Conn
-	listener *fadingListener
-	era      int64
+	listener   *silencingListener
+	generation int64
 }
 
-func (l *fadingListener) Accept() (net.Conn, error) {
+func (l *silencingListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
-	return fadingConn{conn, l, l.era.Load()}, err
+	return silencedConn{conn, l, l.generation.Load()}, err
 }
 
-func (c fadingConn) Write(p []byte) (int, error) {
-	if c.era != c.listener.era.Load() {
+func (c silencedConn) Write(p []byte) (int, error) {
+	if c.generation != c.listener.generation.Load() {
 		return len(p), nil
 	}
 	return c.Conn.Write(p)
@@ -174,7 +175,7 @@ func TestARetryDoesNotReuseADeadHTTP2Connection(t *testing.T) {
 			w.WriteHeader(http.StatusUpgradeRequired)
 		}
 	}))
-	listener := &fadingListener{Listener: server.Listener}
+	listener := &silencingListener{Listener: server.Listener}
 	server.Listener, server.EnableHTTP2 = listener, true
 	server.StartTLS()
 	defer server.Close()
@@ -185,7 +186,7 @@ func TestARetryDoesNotReuseADeadHTTP2Connection(t *testing.T) {
 	defer d.transport.CloseIdleConnections()
 
 	testkit.Check(t, d.send(t.Context(), client.Message{}))
-	listener.era.Add(1)
+	listener.generation.Add(1)
 	if d.send(t.Context(), client.Message{}) != nil {
 		testkit.Check(t, d.send(t.Context(), client.Message{}))
 	}

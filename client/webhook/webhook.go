@@ -1,8 +1,9 @@
 // Package webhook is a route's destination that posts each record to a URL, as a
 // CloudEvent in binary mode, signed as Standard Webhooks describes.
 //
-// Make a handler with [New], and give it to client.Route. A record may arrive more
-// than once, so the receiver should deduplicate on the header webhook-id.
+// Make a handler with [New], and give it to client.Route. Records arrive in order within
+// a partition, and at least once, so the receiver should deduplicate on the header
+// webhook-id. The body is the record's value, and its other fields are in ce- headers.
 package webhook
 
 import (
@@ -25,24 +26,28 @@ import (
 	"github.com/logd/logd/internal/protocol/validate"
 )
 
-// Config describes a destination. Only URL is needed. Errors name its host, and
-// nothing else of the Config or of a reply, any of which may hold a secret.
+// Config describes a destination. Only URL is required. Errors name the host and the
+// status, but nothing else from the Config or a reply, since those may hold secrets.
 type Config struct {
 	// URL is http or https. A user name and password in it are sent as basic
 	// authentication.
 	URL string
-	// Secrets each add a signature, so two allow changing a secret without a break.
-	// Each is 24 to 64 random bytes in base64, with or without "whsec_" in front.
-	// The default is not to sign.
+	// Secrets each add a signature, so that a secret can be rotated without an outage.
+	// Each is 24 to 64 random bytes in base64, with or without "whsec_" in front. A
+	// signature covers the ID, the timestamp and the body, but not the ce- headers. The
+	// default is not to sign.
 	Secrets []string
-	// Header is sent with every request, as for Authorization.
+	// Header is sent with every request. It may hold Authorization, for example, but not
+	// the headers that the route sets.
 	Header http.Header
 	// Timeout bounds one request. It defaults to 15s.
 	Timeout time.Duration
 	// TLS configures https. It defaults to trusting the system's roots.
 	TLS *tls.Config
-	// Raw sends every value byte for byte, and a tombstone with no body. By default a
-	// signed body is always JSON, since most Standard Webhooks libraries fail on any other.
+	// Raw sends every value byte for byte, and a tombstone with no body, as unsigned
+	// requests always do. Otherwise a signed body is always JSON, because most Standard
+	// Webhooks libraries fail on anything else: a tombstone is null, and a value that they
+	// cannot parse is {"value_base64":"..."}.
 	Raw bool
 }
 
@@ -50,8 +55,8 @@ const (
 	defaultTimeout = 15 * time.Second
 	// maxRetryAfter keeps one mistaken reply from stopping a partition for good.
 	maxRetryAfter = time.Hour
-	// A reply's body is read only so that its connection can be used again, which is
-	// not worth more than this. Its headers have the same limit.
+	// A reply's body is read only so that its connection can be reused, and only within
+	// these limits. maxReplyBytes also bounds its headers.
 	maxReplyBytes = 64 << 10
 	maxDrain      = 250 * time.Millisecond
 	// maxIdleConnections is above the number of partitions that an instance works on
@@ -136,15 +141,16 @@ func checkHeader(given http.Header) (http.Header, error) {
 
 func (d *destination) request(ctx context.Context, m client.Message) (*http.Request, error) {
 	event, body := http.Header{}, m.Value
-	if describe(event, m); !d.raw {
-		body = verifiable(event, m)
+	if setEventHeaders(event, m); !d.raw {
+		body = verifiableBody(event, m)
 	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, d.url.String(), bytes.NewReader(body))
 	if err != nil {
 		return nil, errors.New("the URL cannot be requested")
 	}
 	req.Header.Set("User-Agent", "logd")
-	// This sends nothing, but lets net/http try again on a connection that had gone stale.
+	// A nil value sends no header, but lets net/http retry on a connection that has gone
+	// stale.
 	req.Header["Idempotency-Key"] = nil
 	if user := d.url.User; user != nil {
 		password, _ := user.Password()
@@ -166,13 +172,13 @@ func (d *destination) send(ctx context.Context, m client.Message) error {
 	// A transport, unlike a client, follows no redirect and puts no URL in its errors.
 	resp, err := d.transport.RoundTrip(req)
 	if err != nil {
-		// What net/http quotes came from the other side.
+		// Drop the quoted part of net/http's error, which comes from the server.
 		reason, _, _ := strings.Cut(cmp.Or(context.Cause(ctx), err).Error(), ` "`)
 		return client.Transient(fmt.Errorf("post to %s: %s", d.url.Host, reason))
 	}
 	defer resp.Body.Close()
 	status := resp.StatusCode
-	if status != http.StatusSwitchingProtocols { // No context ends a read from that.
+	if status != http.StatusSwitchingProtocols { // Reading such a body would ignore the context.
 		defer time.AfterFunc(maxDrain, cancel).Stop()
 		_, _ = io.CopyN(io.Discard, resp.Body, maxReplyBytes)
 	}
@@ -201,8 +207,8 @@ func retryAfter(h http.Header, now time.Time) time.Duration {
 	if err != nil {
 		return 0
 	}
-	if theirs, err := http.ParseTime(h.Get("Date")); err == nil {
-		now = theirs // The two clocks may differ.
+	if serverNow, err := http.ParseTime(h.Get("Date")); err == nil {
+		now = serverNow // The two clocks may differ.
 	}
 	return min(max(at.Sub(now), 0), maxRetryAfter)
 }

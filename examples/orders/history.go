@@ -34,13 +34,13 @@ CREATE INDEX IF NOT EXISTS orders_by_customer ON orders (customer, position);
 CREATE TABLE IF NOT EXISTS identity AS SELECT lower(hex(randomblob(6))) AS id;`
 
 func openHistory(ctx context.Context, c *client.Client, path string) (*history, error) {
-	// With these settings, queries and the projection do not refuse each other.
+	// With these settings, queries and the projection do not block each other.
 	db, err := sql.Open("sqlite", "file:"+url.PathEscape(path)+"?_pragma=busy_timeout(5000)&_pragma=journal_mode(wal)")
 	if err != nil {
 		return nil, err
 	}
-	// Instances of one projection share out its records, which suits a database that
-	// they share. Each SQLite file needs every record, so each has its own projection.
+	// Instances of one projection divide its records among themselves, which suits a shared
+	// database. Each SQLite file needs every record, so each has its own projection.
 	var id string
 	if _, err = db.ExecContext(ctx, schema); err == nil {
 		err = db.QueryRowContext(ctx, `SELECT id FROM identity`).Scan(&id)

@@ -92,7 +92,7 @@ func decode(r *http.Request, body any) error {
 
 var namePattern = regexp.MustCompile(`^[\w.@+-]{1,100}$`)
 
-// checkName guards the log, which keeps for ever whatever it is given.
+// checkName keeps junk out of the log, which stores it for ever.
 func checkName(field, name string) error {
 	if !namePattern.MatchString(name) {
 		return fmt.Errorf("%w: %s must be 1 to 100 letters, digits or any of _.@+-", errBadRequest, field)

@@ -22,10 +22,10 @@ func mailRoute(c *client.Client, outbox string) *client.Consumer {
 		}))
 }
 
-// sendMail stands in for a mail service. A route delivers at least once, so it gives
-// the service the event's ID to drop repeats by, which here is the file's name.
+// sendMail stands in for a mail service. A route delivers at least once, so it passes
+// the event's ID, by which the service drops repeats. Here the ID is the file's name.
 func sendMail(outbox, id, to, subject string) error {
 	err := os.WriteFile(filepath.Join(outbox, id+".txt"), fmt.Appendf(nil, "To: %s\nSubject: %s\n", to, subject), 0o600)
-	// An outage is no fault of the event: retry until it is over, and never halt.
+	// An outage is not the event's fault: retry until it is over, and never halt.
 	return client.Transient(err)
 }

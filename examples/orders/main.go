@@ -50,7 +50,7 @@ func main() {
 	}
 }
 
-// run serves until ctx ends, and then finishes the work in hand.
+// run serves until ctx ends, and then finishes the requests in progress.
 func run(ctx context.Context, cfg config, listener net.Listener) (err error) {
 	defer listener.Close()
 	c, closeLog, err := openLog(ctx, cfg)
@@ -80,9 +80,9 @@ func run(ctx context.Context, cfg config, listener net.Listener) (err error) {
 	group.Go(func() error {
 		<-ctx.Done()
 		defer stopConsuming()
-		patience, cancel := context.WithTimeout(consuming, requestTimeout+time.Second)
+		shutdownCtx, cancel := context.WithTimeout(consuming, requestTimeout+time.Second)
 		defer cancel()
-		return server.Shutdown(patience)
+		return server.Shutdown(shutdownCtx)
 	})
 	return group.Wait()
 }

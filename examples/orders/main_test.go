@@ -14,8 +14,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/logdtest"
 )
 
@@ -28,9 +28,7 @@ type instance struct {
 
 func start(t *testing.T, cfg config) instance {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -71,13 +69,11 @@ func (in instance) want(method, path, body string, status int, part string) {
 	}
 }
 
-// eventually waits for what the consumers do in the background.
-func eventually(t *testing.T, want string, get func() string) {
+// awaitText waits until get returns want, for results that the consumers produce in the background.
+func awaitText(t *testing.T, want string, get func() string) {
 	t.Helper()
-	for began := time.Now(); get() != want; time.Sleep(10 * time.Millisecond) {
-		if time.Since(began) > time.Minute {
-			t.Fatalf("got %s, want %s", get(), want)
-		}
+	if !testkit.Poll(func() bool { return get() == want }) {
+		t.Fatalf("got %s, want %s", get(), want)
 	}
 }
 
@@ -96,9 +92,7 @@ func files(name string, dirs ...string) (texts []string) {
 
 func TestTheReadmeHoldsEmbeddedAndOnACluster(t *testing.T) {
 	readme, err := os.ReadFile("README.md")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	steps := regexp.MustCompile(`\$ curl (?:-X (\w+) )?127.0.0.1:8080(\S+)(?: -d '(.*)')?\n(.*)`).FindAllStringSubmatch(string(readme), -1)
 	if len(steps) != strings.Count(string(readme), "$ curl") {
 		t.Fatalf("understood only %q", steps)
@@ -110,28 +104,26 @@ func TestTheReadmeHoldsEmbeddedAndOnACluster(t *testing.T) {
 				cfg.cluster = logdtest.NewCluster(t).Addrs()
 			}
 			in := start(t, cfg)
-			play := func(step []string) {
-				eventually(t, step[4], func() string {
+			runStep := func(step []string) {
+				awaitText(t, step[4], func() string {
 					_, reply := in.call(step[1], step[2], step[3])
 					return reply
 				})
 			}
 			for _, step := range steps {
-				play(step)
+				runStep(step)
 			}
-			eventually(t, "To: ada\nSubject: Order o1 has shipped as T00000003\nTo: ada\nSubject: We have received order o1\n", func() string {
+			awaitText(t, "To: ada\nSubject: Order o1 has shipped as T00000003\nTo: ada\nSubject: We have received order o1\n", func() string {
 				return strings.Join(files("outbox", cfg.dir), "")
 			})
 
 			// After a restart without its database, it remembers the order and gives the same answers.
 			in.stop()
-			if err := os.Remove(filepath.Join(cfg.dir, "history.db")); err != nil {
-				t.Fatal(err)
-			}
+			testkit.Check(t, os.Remove(filepath.Join(cfg.dir, "history.db")))
 			in = start(t, cfg)
 			in.want("GET", "/customers/ada/orders?seen=4", "", 200, "T00000003")
 			for _, step := range steps[1:] {
-				play(step)
+				runStep(step)
 			}
 		})
 	}
@@ -164,29 +156,23 @@ func TestTwoInstancesNeverOversellThoughTheLeaderGoes(t *testing.T) {
 	}
 	for _, in := range instances {
 		in.want("GET", "/stock", "", 200, `{"tea":0}`)
-		eventually(t, fmt.Sprint(units), func() string {
+		awaitText(t, fmt.Sprint(units), func() string {
 			_, reply := in.call("GET", "/customers/ada/orders", "")
 			return fmt.Sprint(strings.Count(reply, "tracking"))
 		})
 	}
 	// Two instances may each have sent a mail, under the same ID.
-	eventually(t, fmt.Sprint(2*units), func() string { return fmt.Sprint(len(slices.Compact(files("outbox", dirs...)))) })
+	awaitText(t, fmt.Sprint(2*units), func() string { return fmt.Sprint(len(slices.Compact(files("outbox", dirs...)))) })
 }
 
 func TestNothingIsDoubledWhenHandlersRunAgain(t *testing.T) {
 	c, dir := logdtest.Flaky(t, logdtest.New(t)), t.TempDir()
 	s, err := newService(t.Context(), c, dir)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	defer s.close()
-	if err := s.setStock(t.Context(), "tea", 5); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, s.setStock(t.Context(), "tea", 5))
 	for _, id := range []string{"o1", "o2", "o1"} {
-		if _, err := s.placeOrder(t.Context(), id, Placed{Customer: "ada", Product: "tea", Units: 2}); err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(s.placeOrder(t.Context(), id, Placed{Customer: "ada", Product: "tea", Units: 2}))
 	}
 	logdtest.Drain(t, c, s.consumers...)
 

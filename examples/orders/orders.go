@@ -17,13 +17,13 @@ type Placed struct {
 	Units    int    `json:"units"`
 }
 
-// Shipped is its second.
+// Shipped is an order's second event.
 type Shipped struct {
 	Customer string `json:"customer"`
 	Tracking string `json:"tracking"`
 }
 
-// These names are stored, so they must outlive any renaming of the Go types.
+// These names are stored, so they must stay the same if the Go types are renamed.
 
 func (Placed) EventType() string  { return "placed" }
 func (Shipped) EventType() string { return "shipped" }
@@ -72,7 +72,7 @@ func (s *service) placeOrder(ctx context.Context, id string, order Placed) (api.
 	return max(earlier, committed.Last), err
 }
 
-// setStock records a count of the shelf.
+// setStock records how many units of a product are in stock.
 func (s *service) setStock(ctx context.Context, product string, units int) error {
 	_, err := s.log.Transact(ctx, func(tx *client.Tx) error {
 		return s.stock.In(tx).Put(product, units)
