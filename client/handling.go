@@ -104,8 +104,7 @@ func (tx *Tx) nested(fn func(*Tx) error) error {
 }
 
 // nestedOnce is nested under an idempotency key, which it gives to the transaction's
-// commit. A commit can have only
-// one, so a page ends at the record that sets it.
+// commit. A commit can have only one, so a page ends at the record that sets it.
 func (tx *Tx) nestedOnce(ctx context.Context, key string, fn func(*Tx) error) (api.Committed, error) {
 	tx.mu.Lock()
 	mark, taken := len(tx.writes), tx.key
