@@ -104,7 +104,7 @@ func TestAPageCostsOneLookupAndOneCommit(t *testing.T) {
 		e.fill(topic, 400, 200)
 		e.caughtUp(count)
 		e.equal(rows(e, table)["by/k7"], 4)
-		// A starved process may cut a page short, but never reads a key twice.
+		// A process that is short of CPU may cut a page short, but never reads a key twice.
 		if lookups.Load() != 1 || commits.Load() > 4 {
 			e.Errorf("two pages took %d lookups and %d commits", lookups.Load(), commits.Load())
 		}
@@ -308,8 +308,8 @@ func BenchmarkCountByKey(b *testing.B) {
 	}
 }
 
-// One lane's head is fixed, another then changes a row, and the first reads it both
-// from memory, as it is now, and from the log, as it was.
+// One lane's transaction fixes its head, and then another lane changes a row. The first
+// reads the row's new value from the cache, and its old value from the log.
 func TestARememberedRowDoesNotStandInForAnOlderRead(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t, embedded())
@@ -332,7 +332,7 @@ func TestARememberedRowDoesNotStandInForAnOlderRead(t *testing.T) {
 	e.run(p)
 	e.append(topic, api.Draft{Partition: new(0)})
 	receive(e, g.reached)
-	// The second page begins only when the first one's row is remembered.
+	// The second page begins only when the first one's row is cached.
 	for range 2 {
 		last := e.append(topic, api.Draft{Partition: new(1)})
 		e.until(p, func(r api.Report) bool { return checkpoint(r, 1) >= last })
@@ -358,7 +358,7 @@ func TestAResetHookIsCancelledOnceItIsNoLongerAskedFor(t *testing.T) {
 	e.ok(own.Rebuild(e.ctx, api.Rebuild{}))
 	receive(e, began)
 
-	// This is what it finds if it was dropped, and rejoined after another's hook.
+	// An instance finds this state if it was dropped, and rejoins after another has run the reset hook.
 	cleared := wire.ClearedRequest{ConsumerKey: own.Key(), Instance: instance, Generation: testkit.Must(own.Report(e.ctx)).Generation}
 	testkit.Must(wire.Cleared.Call(e.ctx, (*rpc.Conn)(e.c), &cleared))
 	e.reaches(own, api.Running)

@@ -19,7 +19,7 @@ func (e *env) table(base string) *client.Table[int] {
 }
 
 // contend runs a transaction on each of 32 goroutines, and counts those that
-// declined with errBoom.
+// returned errBoom.
 func (e *env) contend(fn func(i int, tx *client.Tx) error) int {
 	var declined atomic.Int64
 	var done sync.WaitGroup
