@@ -119,6 +119,7 @@ func resumeCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().BoolVar(&restored, "restored", false, "instead of CONSUMER, resume all that a restore paused, and none that was paused on purpose")
+	command.TypedOnly(cmd, "restored") // Args runs before the variables are read.
 	return cmd
 }
 

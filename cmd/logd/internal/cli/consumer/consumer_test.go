@@ -39,6 +39,15 @@ func TestAnOperatorFindsAndSkipsAPoisonRecord(t *testing.T) {
 	s.Expect(exit.StatusNotFound, "consumer pause male")
 }
 
+func TestNoVariableTurnsResumeIntoResumeRestored(t *testing.T) {
+	s := clitest.NewSession(t)
+	t.Setenv("LOGD_RESTORED", "true")
+	s.Node.Append("orders", clitest.ThreeOrders)
+	s.Node.Do("PUT /v1/consumers/group/audit", `{"topics":["orders"]}`).OK()
+	s.OK("consumer pause audit", "is PAUSED")
+	s.OK("consumer resume audit", "group/audit is RUNNING")
+}
+
 func TestResetAndGap(t *testing.T) {
 	s := clitest.NewSession(t)
 	t.Setenv("LOGD_TOPIC", "another")

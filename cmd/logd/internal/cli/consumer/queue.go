@@ -179,7 +179,7 @@ func (s *selection) apply(ctx context.Context, c *command.Client, op wire.Typed[
 func redriveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "redrive QUEUE [POSITION...]",
-		Short: "Deliver those dead letters again, or all",
+		Short: "Deliver dead letters again, by default all of them",
 		Example: `  logd queue redrive resize
   logd queue redrive resize 17 42
   logd queue redrive resize --dry-run`,
@@ -199,7 +199,7 @@ func redriveCommand() *cobra.Command {
 func purgeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "purge QUEUE [POSITION...]",
-		Short: "Delete those dead letters, or all",
+		Short: "Delete dead letters, by default all of them",
 		Long: `Delete the dead letters at the positions, or all that there are when the command
 begins. Records that are still to be delivered stay in the queue.`,
 		Example: `  logd queue purge resize
