@@ -129,3 +129,17 @@ func TestNamesThatLinkToCodeAreDeclaredThere(t *testing.T) {
 		}
 	}
 }
+
+func TestTheArchitecturePageNamesEveryLayer(t *testing.T) {
+	page := testkit.Read("docs/internals/architecture.md")
+	for _, l := range layers {
+		// A link to a folder also covers the layers within it.
+		folder := l.folder
+		for folder != "." && !strings.Contains(page, "](../../"+folder+")") {
+			folder = path.Dir(folder)
+		}
+		if folder == "." && l.folder != "." {
+			t.Errorf("the page does not link to %s", l.folder)
+		}
+	}
+}

@@ -23,7 +23,10 @@ func TestTheManualNamesOnlyCommandsFlagsAndTargetsThatExist(t *testing.T) {
 		makefile = read(testkit.Path("Makefile"))
 		found    = 0
 	)
-	for _, page := range append(pages, testkit.Path("README.md"), testkit.Path("CONTRIBUTING.md")) {
+	for _, name := range []string{"README.md", "CONTRIBUTING.md", "CHANGELOG.md", "bench/README.md", "jepsen/README.md", "internal/cluster/DESIGN.md", "examples/orders/README.md"} {
+		pages = append(pages, testkit.Path(name))
+	}
+	for _, page := range pages {
 		for _, span := range code.FindAllString(read(page), -1) {
 			if strings.HasPrefix(span, "```") && !strings.HasPrefix(span, "```sh") {
 				continue
