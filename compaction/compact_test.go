@@ -48,8 +48,8 @@ func apply[In, Out any](n *node, cmd fsm.Command[In, Out], in In) *Out {
 func applyAfter[In, Out any](n *node, elapsed time.Duration, cmd fsm.Command[In, Out], in In) *Out {
 	n.t.Helper()
 	n.index, n.now = n.index+1, n.now.Add(elapsed)
-	entry := fsm.Entry{Cluster: "test", Time: n.now.UnixMilli(), Elapsed: elapsed, Commands: [][]byte{testkit.Must(cmd.Encode(&in, command.RequestID{}))}}
-	out, err := cmd.Decode(testkit.Must(n.machine.Apply([]fsm.Entry{entry}, store.Applied{Index: n.index}))[0][0])
+	entry := store.Entry{Cluster: "test", Time: n.now.UnixMilli(), Elapsed: elapsed, Commands: [][]byte{testkit.Must(cmd.Encode(&in, command.RequestID{}))}}
+	out, err := cmd.Decode(testkit.Must(n.machine.Apply([]store.Entry{entry}, store.Applied{Index: n.index}))[0][0])
 	testkit.Check(n.t, err)
 	return out
 }

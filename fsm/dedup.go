@@ -27,10 +27,10 @@ type dedupID [20]byte
 
 // newDedupID hashes a kind ('k' for a key, 'e' for an event), an owner and the data. No
 // owner contains a zero byte, so that separates the last two.
-func newDedupID(kind byte, owner string, thing []byte) dedupID {
+func newDedupID(kind byte, owner string, data []byte) dedupID {
 	h := sha256.New()
 	h.Write(append(append([]byte{kind}, owner...), 0))
-	h.Write(thing)
+	h.Write(data)
 	return dedupID(h.Sum(nil))
 }
 
@@ -48,10 +48,9 @@ type dedupRow struct {
 }
 
 // recall returns a row, and whether it was written at or after since.
-func (e period) recall(rows *store.Reader, id dedupID, since int64) (dedupRow, bool) {
-	for n := e.Number; n > 0 && n+1 >= e.Number; n-- {
-		if value, ok := rows.Get(dedupKey(n, id)); ok {
-			r := store.Decode[dedupRow](value)
+func (p period) recall(rows *store.Reader, id dedupID, since int64) (dedupRow, bool) {
+	for n := p.Number; n > 0 && n+1 >= p.Number; n-- {
+		if r, ok := store.Lookup[dedupRow](rows, dedupKey(n, id)); ok {
 			return r, r.Time >= since
 		}
 	}

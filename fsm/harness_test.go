@@ -90,7 +90,7 @@ func (r *replica) hash() (hash string) {
 	return hash
 }
 
-func (r *replica) apply(entries ...fsm.Entry) [][][]byte {
+func (r *replica) apply(entries ...store.Entry) [][][]byte {
 	r.t.Helper()
 	results, err := r.m.Apply(entries, store.Applied{Index: uint64(r.index() + len(entries))})
 	testkit.Check(r.t, err)
@@ -101,7 +101,7 @@ func (r *replica) apply(entries ...fsm.Entry) [][][]byte {
 type leader struct {
 	*replica
 	now     time.Time
-	entries []fsm.Entry
+	entries []store.Entry
 	results [][][]byte
 }
 
@@ -120,7 +120,7 @@ func newFormat1Leader(t testing.TB, tailWeight int) *leader {
 
 func (l *leader) entry(elapsed time.Duration, commands ...[]byte) [][]byte {
 	l.t.Helper()
-	e := fsm.Entry{Cluster: "first", Time: l.now.UnixMilli(), Elapsed: elapsed, Commands: commands}
+	e := store.Entry{Cluster: "first", Time: l.now.UnixMilli(), Elapsed: elapsed, Commands: commands}
 	results := l.apply(e)[0]
 	l.entries, l.results = append(l.entries, e), append(l.results, results)
 	return results

@@ -106,8 +106,7 @@ func sharedKey(bucket int64, key []byte) []byte {
 
 func findSharedKey(rows *store.Reader, now int64, key []byte) (dedupRow, bool) {
 	for _, bucket := range [...]int64{now / sharedKeyMillis, now/sharedKeyMillis - 1} {
-		if value, ok := rows.Get(sharedKey(bucket, key)); ok {
-			r := store.Decode[dedupRow](value)
+		if r, ok := store.Lookup[dedupRow](rows, sharedKey(bucket, key)); ok {
 			return r, now-r.Time <= sharedKeyMillis
 		}
 	}

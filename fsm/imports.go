@@ -30,10 +30,7 @@ func (s *state) checkImport(step *command.ImportStep) *api.Error {
 	if err != nil {
 		return err
 	}
-	var stored command.ImportProgress
-	if value, ok := s.batch.Get(importKey(t, step.Owner, step.Name)); ok {
-		stored = store.Decode[command.ImportProgress](value)
-	}
+	stored, _ := store.Lookup[command.ImportProgress](s.batch.Reader, importKey(t, step.Owner, step.Name))
 	if stored.Rows != step.From {
 		return api.ErrConflict.Errorf("import %q has %d rows, and not %d; another run has gone on with it, or ended it", step.Name, stored.Rows, step.From)
 	}

@@ -50,9 +50,7 @@ func (m *Machine) Load(db *store.DB) (err error) {
 	rows := store.NewReader(db)
 	defer rows.Close()
 	v := &view{db: db, index: applied.Index, topics: log.Load(rows), consumers: consumers.Load(rows), advanced: time.Now()}
-	if value, ok := rows.Get(globalsKey); ok {
-		v.globals = store.Decode[globals](value)
-	}
+	v.globals, _ = store.Lookup[globals](rows, globalsKey)
 	m.publish(v, nil)
 	m.watchers.wakeAll()
 	return nil
@@ -90,7 +88,7 @@ type state struct {
 
 // Apply applies entries as one batch, and stores applied with it. results[i][j] answers
 // command j of entry i. After an error, the machine must not be used.
-func (m *Machine) Apply(entries []Entry, applied store.Applied) (results [][][]byte, err error) {
+func (m *Machine) Apply(entries []store.Entry, applied store.Applied) (results [][][]byte, err error) {
 	results = make([][][]byte, len(entries))
 	return results, m.change(applied, func(s *state) (advanced bool) {
 		for i, e := range entries {
@@ -146,7 +144,7 @@ func (m *Machine) change(applied store.Applied, edit func(*state) bool) (err err
 }
 
 // begin advances both clocks for an entry, and resets its work budgets.
-func (s *state) begin(e Entry) {
+func (s *state) begin(e store.Entry) {
 	s.History = cmp.Or(s.History, e.Cluster)
 	s.Elapsed = s.Elapsed.Add(min(max(e.Elapsed, 0), MaxElapsed))
 	s.env.Now = s.Elapsed
@@ -183,9 +181,6 @@ func (m *Machine) Close() {
 	m.publish(nil, nil)
 	m.watchers.wakeAll()
 }
-
-// Entry is one committed entry of the replicated log, and the machine's only input.
-type Entry = store.Entry
 
 // MaxElapsed caps what one entry adds to the elapsed clock, so that a leader
 // which was frozen does not expire every lease when it wakes.

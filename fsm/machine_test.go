@@ -89,7 +89,7 @@ func TestAnUnknownCommandStopsTheNode(t *testing.T) {
 		l := withTopic(t, api.TopicSettings{})
 		before := l.hash()
 		good := encode(t, fsm.Commit, batchOf(t, one("k")), command.RequestID{})
-		_, err := l.m.Apply([]fsm.Entry{{Commands: [][]byte{good, []byte(unknown)}}}, store.Applied{Index: 2})
+		_, err := l.m.Apply([]store.Entry{{Commands: [][]byte{good, []byte(unknown)}}}, store.Applied{Index: 2})
 		if l.restart(); err == nil || l.hash() != before || l.index() != 2 {
 			t.Errorf("command %q: error %v, index %d, same state: %v", unknown, err, l.index(), l.hash() == before)
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/testkit"
 )
 
@@ -82,9 +83,9 @@ func (s shape) run(b *testing.B) {
 	var raw int
 	drafts := make([]api.Draft, s.records)
 	var req command.Commit
-	nextEntry := func() fsm.Entry {
+	nextEntry := func() store.Entry {
 		l.now = l.now.Add(5 * time.Millisecond)
-		e := fsm.Entry{Cluster: "first", Time: l.now.UnixMilli()}
+		e := store.Entry{Cluster: "first", Time: l.now.UnixMilli()}
 		for range s.requests {
 			req.Data = req.Data[:0]
 			for range s.commits {
@@ -114,7 +115,7 @@ func (s shape) run(b *testing.B) {
 	// Making the entries is timed on its own thread's clock, and left out.
 	start, blocks, making := processTime(b), usage(b).Oublock, time.Duration(0)
 	for int(head) < b.N {
-		var entries []fsm.Entry
+		var entries []store.Entry
 		making += threadTime(b, func() {
 			for range 16 {
 				entries = append(entries, nextEntry())

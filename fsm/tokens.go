@@ -77,11 +77,8 @@ func (s *state) confirmToken(req *command.TokenName) (*api.Token, *api.Error) {
 
 // Token returns the token whose secret has this hash, or nil.
 func (v *View) Token(hash string) *api.Token {
-	value, ok := v.Rows.Get(tokenHashKey(hash))
-	if !ok {
-		return nil
-	}
-	return store.Decode[*api.Token](value)
+	token, _ := store.Lookup[*api.Token](v.Rows, tokenHashKey(hash))
+	return token
 }
 
 // Tokens returns every token, sorted by name.

@@ -20,7 +20,7 @@ func (s *state) pin(*command.None) (*command.None, *api.Error) { return none, ni
 
 // EndsBatch reports whether the last entry holds a [Pin], so that no later entry may be
 // applied in the same batch.
-func (*Machine) EndsBatch(entries []Entry) bool {
+func (*Machine) EndsBatch(entries []store.Entry) bool {
 	return len(entries) > 0 && slices.ContainsFunc(entries[len(entries)-1].Commands, func(command []byte) bool {
 		return len(command) > 0 && command[0] == pinNumber
 	})

@@ -12,6 +12,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/compaction"
 	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/sys/wait"
 	"github.com/logd/logd/log"
 )
 
@@ -41,7 +42,7 @@ type Node interface {
 
 // Run gives each topic that has work one step in turn, until ctx ends.
 func Run(ctx context.Context, node Node) {
-	for sleep(ctx, interval) {
+	for wait.For(ctx, interval) == nil {
 		for ctx.Err() == nil && node.Leading() && workOnDueTopics(ctx, node) {
 		}
 	}
@@ -82,16 +83,7 @@ func stepEach(ctx context.Context, node Node, topics []topic) (unfinished []topi
 		}
 	}
 	if len(unfinished) > 0 && largest < catchUpScale && node.Head() != head {
-		sleep(ctx, min(3*time.Since(began), maxPause))
+		_ = wait.For(ctx, min(3*time.Since(began), maxPause)) // Run checks ctx.
 	}
 	return unfinished
-}
-
-// sleep waits for d, and reports whether ctx is still alive.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

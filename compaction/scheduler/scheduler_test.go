@@ -11,6 +11,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/compaction"
 	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/sys/wait"
 	"github.com/logd/logd/log"
 )
 
@@ -42,7 +43,7 @@ func (n *simulatedNode) Head() api.Position         { return api.Position(n.appe
 func (n *simulatedNode) Compact(ctx context.Context, step *command.Compact) (*command.CompactResult, error) {
 	id := log.TopicID(step.Topic)
 	n.topics, n.scales, n.times = append(n.topics, id), append(n.scales, step.Scale), append(n.times, time.Since(n.began))
-	if !sleep(ctx, stepTime) {
+	if wait.For(ctx, stepTime) != nil {
 		return nil, ctx.Err()
 	}
 	n.appended += n.appendsPerStep

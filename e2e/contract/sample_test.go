@@ -260,7 +260,7 @@ type entryHasher struct {
 	steps []step
 }
 
-func (s *entryHasher) Apply(entries []fsm.Entry, applied store.Applied) (results [][][]byte, err error) {
+func (s *entryHasher) Apply(entries []store.Entry, applied store.Applied) (results [][][]byte, err error) {
 	if len(entries) == 0 {
 		return s.Machine.Apply(nil, applied)
 	}

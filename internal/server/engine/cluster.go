@@ -9,6 +9,7 @@ import (
 	"github.com/logd/logd/internal/cluster/replica"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/sys/wait"
 )
 
 func member(m replica.Member) api.Member {
@@ -97,9 +98,8 @@ func (c *call) clusterAfterChange(err error) (*api.Cluster, error) {
 
 func (c *call) getHash(*wire.Empty) (*wire.HashReply, error) {
 	return query(c, func(v *fsm.View) (*wire.HashReply, error) {
-		ctx, cancel := context.WithCancel(c.ctx)
+		ctx, cancel := wait.Either(c.ctx, c.running) // Close waits for this view.
 		defer cancel()
-		defer context.AfterFunc(c.running, cancel)() // Close waits for this view.
 		hash, err := v.Hash(ctx)
 		if err != nil && c.running.Err() != nil {
 			return nil, errStopped()

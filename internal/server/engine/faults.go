@@ -78,7 +78,7 @@ type crashingMachine struct {
 	crashAt func(step string)
 }
 
-func (m crashingMachine) Apply(entries []fsm.Entry, applied store.Applied) ([][][]byte, error) {
+func (m crashingMachine) Apply(entries []store.Entry, applied store.Applied) ([][][]byte, error) {
 	results, err := m.Machine.Apply(entries, applied)
 	m.crashAt("applied")
 	for _, entry := range entries {

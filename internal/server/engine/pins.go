@@ -15,7 +15,7 @@ type pinningMachine struct {
 	pins *pins
 }
 
-func (p pinningMachine) Apply(entries []fsm.Entry, applied store.Applied) ([][][]byte, error) {
+func (p pinningMachine) Apply(entries []store.Entry, applied store.Applied) ([][][]byte, error) {
 	results, err := p.Machine.Apply(entries, applied)
 	if err == nil && p.EndsBatch(entries) {
 		p.pins.add(applied.Index, p.Machine)

@@ -3,13 +3,13 @@ package engine
 import (
 	"context"
 	"sync"
-	"time"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/sys/wait"
 )
 
 func (c *call) reset(in *wire.ResetRequest) (*api.Report, error) {
@@ -108,14 +108,9 @@ func (c *call) keepHold(key api.ConsumerKey, hold uint64) (stop func()) {
 	ctx, cancel := context.WithCancel(c.ctx)
 	var renewing sync.WaitGroup
 	renewing.Go(func() {
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(consumers.HoldTTL / 3):
-				// If the hold expires, the reset is refused.
-				_, _, _ = propose(ctx, c.Engine, fsm.KeepHold, &command.KeepHold{ConsumerKey: key, Hold: hold}, command.RequestID{})
-			}
+		for wait.For(ctx, consumers.HoldTTL/3) == nil {
+			// If the hold expires, the reset is refused.
+			_, _, _ = propose(ctx, c.Engine, fsm.KeepHold, &command.KeepHold{ConsumerKey: key, Hold: hold}, command.RequestID{})
 		}
 	})
 	return func() {
