@@ -123,6 +123,7 @@ func TestDeadLetters(t *testing.T) {
 	s.OK("queue dead-letters queue/resize --json", `{"dead_letters":[{"attempts":1`, `"value":"bad"`, `"more":false`)
 	s.Expect(exit.StatusNotFound, "queue purge resize 1 9 --yes", "position 9")
 	s.Expect(exit.StatusNotFound, "queue redrive resize 1 9", "position 9")
+	s.Expect(exit.StatusUsage, "queue purge resize --as-of 0 --yes", "--as-of is 0")
 	s.WantPreviewOnly("queue purge resize", "deletes 4 dead letters")
 	s.OK("queue purge resize 2 2 --yes --json", `{"count":1}`)
 	s.OK("queue redrive resize 3", "1 dead letter")

@@ -3,6 +3,7 @@ package consumer
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -88,7 +89,10 @@ func withSelection(cmd *cobra.Command, run func(*cobra.Command, *command.Client,
 	var s selection
 	cmd.Flags().Uint64Var(&s.AsOf, "as-of", 0, "ignore the dead letters that came after the --dry-run or listing that printed this `number`")
 	command.TypedOnly(cmd, "as-of")
-	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
+	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
+		if cmd.Flags().Changed("as-of") && s.AsOf == 0 { // No listing prints 0, and it would select every dead letter.
+			return exit.Usage(errors.New("--as-of is 0; give the number that --dry-run or a listing printed"))
+		}
 		for _, arg := range args[1:] {
 			position, err := command.ParsePositive[api.Position](arg)
 			if err != nil {
