@@ -52,8 +52,8 @@ It needs no quorum.`,
 			})(cmd, args)
 		},
 	}
-	command.DurationVar(cmd, &wait, "wait", 0, "wait this long for a leader, and for every member to be up, voting and caught up; fail if they are not")
-	cmd.Flags().IntVar(&voters, "voters", 0, "make the checks of --wait, and require at least this `many` members")
+	command.DurationVar(cmd, &wait, "wait", 0, "wait up to this `duration` for a leader, and for every member to be up, voting and caught up; fail if they are not")
+	cmd.Flags().IntVar(&voters, "voters", 0, "make the checks of --wait, and require at least this `number` of members")
 	return cmd
 }
 

@@ -108,7 +108,7 @@ records are delivered again, as are those in flight at a crash or a second Ctrl-
 	flags.BoolVar(&f.consumer.OrderedByKey, "ordered-by-key", false, "with --queue, deliver one record of a key at a time, in order; this cannot change")
 	command.DurationVar(cmd, &f.consumer.AckTimeout, "ack-timeout", 0, "with --queue, the `time` until a dead instance's records go to another (initially 30s)")
 	f.consumer.Concurrency = 1
-	command.ParsedVar(cmd, &f.consumer.Concurrency, "concurrency", command.ParsePositive[int], "how `many` commands run at once (default 1)")
+	command.ParsedVar(cmd, &f.consumer.Concurrency, "concurrency", command.ParsePositive[int], "the `number` of commands that run at once (default 1)")
 	command.DurationVar(cmd, &f.timeout, "timeout", 5*time.Minute, "the `time` after which a command is stopped, as a failed attempt; a pipe's reader has that long for each record of a full page")
 	command.DurationVar(cmd, &f.consumer.DrainTimeout, "drain-timeout", 10*time.Second, "the `time` that records in flight have to finish on a stop")
 	command.AddClientFlags(cmd)

@@ -244,7 +244,7 @@ func skippedCommand() *cobra.Command {
 
 func addPageFlags(cmd *cobra.Command, req *wire.ListRequest) {
 	command.ParsedVar(cmd, &req.After, "after", command.ParsePosition, "list those after this `position`")
-	command.ParsedVar(cmd, &req.Limit, "limit", command.ParsePositive[int], fmt.Sprintf("list at most this `many` (default %d)", validate.DefaultPageRecords))
+	command.ParsedVar(cmd, &req.Limit, "limit", command.ParsePositive[int], fmt.Sprintf("the largest `number` to list (default %d)", validate.DefaultPageRecords))
 }
 
 func nextPageNote(last api.Position) string {

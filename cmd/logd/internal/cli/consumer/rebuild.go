@@ -61,7 +61,7 @@ replays, unless that version's instances are still keeping its tables up to date
 	command.ParsedVar(cmd, &rebuild.Version, "to-version", command.ParsePositive[int], "make this `number` the consumer's version, to roll it back")
 	cmd.Flags().BoolVar(&rebuild.Force, "force", false, "rebuild although retention has removed records that it once applied")
 	cmd.Flags().BoolVar(&rebuild.EmitAgain, "emit-again", false, "have it append to other topics a second time, as if it had never run")
-	command.DurationVar(cmd, &wait, "wait", 0, "wait this `long` for the rebuild to finish; fail if it has not")
+	command.DurationVar(cmd, &wait, "wait", 0, "wait up to this `duration` for the rebuild to finish; fail if it has not")
 	command.TypedOnly(cmd, "to-version", "force", "emit-again")
 	command.AddConfirmFlags(cmd)
 	return cmd

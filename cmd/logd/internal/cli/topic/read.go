@@ -54,7 +54,7 @@ A time is RFC 3339, Unix seconds, or how long ago, like 15m or 7d.`,
 	}
 	command.ParsedVar(cmd, &q.Until, "until", command.ParsePositive[api.Position], "end with this `position`")
 	command.ParsedVar(cmd, &q.UntilTime, "until-time", command.ParseTime, "end with this `time`")
-	command.ParsedVar(cmd, &q.Limit, "limit", command.ParsePositive[int], "end after this `many` records")
+	command.ParsedVar(cmd, &q.Limit, "limit", command.ParsePositive[int], "end after this `number` of records")
 	flags.BoolVar(&q.Reverse, "reverse", false, "read backwards, from the newest")
 	flags.BoolVarP(&follow, "follow", "f", false, "then print new records as they come, until interrupted")
 	flags.BoolVar(&local, "local", false, "read what the node holds, which needs no quorum, but may lack acknowledged writes")
