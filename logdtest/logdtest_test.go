@@ -24,11 +24,14 @@ func countOrders(c *client.Client) (*client.Consumer, *client.Table[int]) {
 		})), table
 }
 
+// docs/guides/testing.md quotes this test, so it uses only public packages.
 func TestOrdersAreCounted(t *testing.T) {
 	c := logdtest.New(t, "orders")
 	projection, counts := countOrders(c)
 
-	testkit.Must(c.Append(t.Context(), "orders", api.Draft{Key: "ada"}, api.Draft{Key: "ada"}))
+	if _, err := c.Append(t.Context(), "orders", api.Draft{Key: "ada"}, api.Draft{Key: "ada"}); err != nil {
+		t.Fatal(err)
+	}
 	logdtest.Drain(t, c, projection)
 
 	if n, _, err := counts.Get(t.Context(), "ada"); n != 2 {
