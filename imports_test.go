@@ -67,6 +67,13 @@ var onlyIn = map[string]string{
 	"github.com/nats-io/nats-server": "",
 }
 
+// usesStandardJSON reports whether a package may import encoding/json instead of the one
+// JSON library. The client needs it for users' own types, the examples are users' code,
+// and the tests' helpers read replies as an independent program would.
+func usesStandardJSON(pkg string) bool {
+	return pkg == "client" || strings.HasPrefix(pkg, "examples/") || strings.HasPrefix(pkg, "internal/testkit") || strings.HasSuffix(pkg, "/clitest")
+}
+
 // deterministic is the layers of the state machine, which may not draw random numbers.
 const deterministic = "fsm fsm/command compaction consumers log partitions"
 
@@ -135,6 +142,9 @@ func TestImportsPointDown(t *testing.T) {
 				if strings.HasPrefix(path, library) && !listed(users, layers[from].folder) {
 					t.Errorf("%s may not import %s", pkg, path)
 				}
+			}
+			if path == "encoding/json" && !usesStandardJSON(pkg) {
+				t.Errorf("%s may not import %s: use github.com/go-json-experiment/json", pkg, path)
 			}
 			if listed(deterministic, layers[from].folder) && strings.Contains(path, "/rand") {
 				t.Errorf("%s is part of the state machine, and may not import %s", pkg, path)

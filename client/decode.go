@@ -16,6 +16,9 @@ import (
 // field that was added and wrong for one that was renamed. This file tells the two
 // apart where that can be done.
 
+// Users' types go through the standard library, and not through the JSON library that the
+// rest of logd uses. Even its v1 package treats an encoding/json.Number as a string.
+
 // decodeValue decodes an event or a row. It fails if the value shares no field with T, or
 // if strict is set and the value has a field that T lacks.
 func decodeValue[T any](data []byte, strict bool) (value T, err error) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/testkit"
 )
 
 type (
@@ -96,4 +97,19 @@ func TestAValueOfAnotherShapeIsNotHandedOutAsZeros(t *testing.T) {
 		rowDecodes[envelope](e, `{"Payments":[{"Owner":"ada","Amount":500}]}`, false),
 		rowDecodes[envelope](e, `{"When":"2026-01-01T00:00:00Z","Payments":[]}`, false),
 	}, []bool{false, false, false})
+}
+
+func TestAStandardJSONNumberIsStoredAsANumber(t *testing.T) {
+	t.Parallel()
+	type total struct{ Cents json.Number }
+	const row = `{"Cents":9007199254740993}`
+	e := newEnv(t, embedded())
+	table := client.NewTable[total](e.c, e.table("rows").Name())
+	e.append(table.Name(), api.Draft{Key: "from", Value: []byte(row)})
+	value, _, err := table.Get(e.ctx, "from")
+	testkit.Check(t, err)
+	testkit.Must(e.c.Transact(e.ctx, func(tx *client.Tx) error { return table.In(tx).Update(e.ctx, "to", func(total) total { return value }) }))
+	stored, _, err := client.NewTable[json.RawMessage](e.c, table.Name()).Get(e.ctx, "to")
+	testkit.Check(t, err)
+	e.equal(string(stored), row)
 }

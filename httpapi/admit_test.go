@@ -22,9 +22,7 @@ import (
 
 func TestWithoutTokensAPageOfAnotherOriginCanNeitherReadNorWrite(t *testing.T) {
 	n, err := logd.Open(t.Context(), logd.Config{Dir: t.TempDir(), AllowedHosts: []string{"Logd.Internal:7400"}})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	defer n.Close()
 	status := func(method, path, host string, headers ...string) int {
 		r, w := httptest.NewRequest(method, path, nil), httptest.NewRecorder()
@@ -74,14 +72,10 @@ func TestARequestWithoutATokenIsRefusedBeforeItsBody(t *testing.T) {
 	defer server.Close()
 	for _, request := range []string{"POST /v1/commit", "GET /healthz"} {
 		conn, err := net.Dial("tcp", server.Listener.Addr().String())
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Check(t, err)
 		fmt.Fprintf(conn, "%s HTTP/1.1\r\nHost: localhost\r\nContent-Length: 100000\r\n\r\n{", request)
 		resp, err := http.ReadResponse(bufio.NewReader(conn), nil)
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Check(t, err)
 		if resp.StatusCode != http.StatusUnauthorized || !resp.Close {
 			t.Errorf("%s: got %+v", request, resp)
 		}
@@ -98,9 +92,7 @@ func TestStalledReadersFillTheReplyBudgetAndNotTheMemory(t *testing.T) {
 	testkit.Eventually(t, "nothing is in progress", func() bool { return requests.Load() == 16_384 })
 	whole := replies.Load()
 	stalled, err := n.Send(t.Context(), "GET /v1/topics/t/records", nil)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	if held := whole - replies.Load(); held < stalled.ContentLength {
 		t.Errorf("a reply of %d bytes holds %d of the budget", stalled.ContentLength, held)
 	}

@@ -89,9 +89,7 @@ func TestLargeRepliesAreCompressedForThoseWhoAsk(t *testing.T) {
 		}
 	}
 	r, err := gzip.NewReader(bytes.NewReader(n.Do(page, "", accepts).Body))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	if inflated, err := io.ReadAll(r); err != nil || !bytes.Equal(inflated, n.Do(page, "").Body) {
 		t.Errorf("the page inflates to %.200q: %v", inflated, err)
 	}

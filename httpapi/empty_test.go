@@ -7,6 +7,7 @@ import (
 
 	"github.com/logd/logd/internal/protocol/httpwire"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/testkit"
 )
 
 func TestAnEmptyParameterIsRefusedUnlessItAsksForAFirstPage(t *testing.T) {
@@ -26,9 +27,7 @@ func TestAnEmptyParameterIsRefusedUnlessItAsksForAFirstPage(t *testing.T) {
 	for _, request := range requests {
 		_, name, _ := strings.Cut(request, "?")
 		resp, err := n.Send(t.Context(), request+"=", nil)
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Check(t, err)
 		if _ = resp.Body.Close(); resp.StatusCode != http.StatusBadRequest {
 			t.Errorf("%s= got %d", request, resp.StatusCode)
 		} else if p := n.Do(request+"=", "").Refused(400, "invalid"); p.Field != name || !strings.Contains(p.Detail, "empty") {

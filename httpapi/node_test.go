@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/logd/logd"
+	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/internal/testkit/plain"
 )
 
@@ -23,9 +24,7 @@ type node struct {
 func startNode(t testing.TB) node {
 	t.Helper()
 	n, err := logd.Open(t.Context(), logd.Config{Dir: t.TempDir(), Logger: slog.New(slog.DiscardHandler)})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	handler := n.Handler()
 	server := httptest.NewServer(handler)
 	t.Cleanup(func() {

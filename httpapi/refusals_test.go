@@ -212,9 +212,7 @@ func TestABodyOfUnknownLengthIsLimitedToo(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	reply, err := n.Try(appendT, io.MultiReader(strings.NewReader(`{"value":1}`), strings.NewReader(strings.Repeat(" ", 16<<20))))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	if p := reply.Refused(413, "too_large"); p.Field != "body" || n.Head() != 0 {
 		t.Errorf("got %+v", p)
 	}
@@ -224,16 +222,12 @@ func TestAnUploadThatIsCutShortStoresNothing(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	conn, err := net.Dial("tcp", strings.TrimPrefix(n.URL, "http://"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	defer conn.Close()
 	fmt.Fprint(conn, appendT+" HTTP/1.1\r\nHost: localhost\r\nContent-Length: 24\r\n\r\n{\"value\":1}\n")
 	_ = conn.(*net.TCPConn).CloseWrite()
 	resp, err := http.ReadResponse(bufio.NewReader(conn), nil)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusBadRequest || n.Head() != 0 {
 		t.Errorf("status %d, head %d", resp.StatusCode, n.Head())

@@ -38,8 +38,8 @@ func (m *replyMeter) Call(ctx context.Context, req wire.Request) (any, error) {
 	return out, nil
 }
 
-// maxPageBytes returns the size limit of the next page. It falls as the budget runs low, so that few pages
-// have to be refused.
+// maxPageBytes returns the size limit of the next page. It falls as the budget runs low, so that
+// few pages have to be refused.
 func (m *replyMeter) maxPageBytes() int {
 	return int(max(m.replies.free.Load()/(replyCopies*pageShare), streamPageBytes))
 }

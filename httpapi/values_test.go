@@ -38,9 +38,7 @@ func TestHardJSONDocumentsKeepTheirTokensByEveryRoute(t *testing.T) {
 	var docs []string
 	for _, file := range files {
 		doc, err := os.ReadFile(file)
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Check(t, err)
 		docs = append(docs, string(doc))
 	}
 	checkTokens(t, docs)
@@ -111,9 +109,7 @@ func checkTokens(t *testing.T, docs []string) {
 		check(framing, followed)
 	}
 	page, err := wire.Read.Call(t.Context(), httpwire.NewRemote(n.URL, nil, ""), &wire.ReadRequest{Topic: "m", Selection: wire.Selection{Limit: 1000}})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	framed := page.Records.Decode()
 	for i, sent := range want {
 		one := fmt.Sprintf("GET /v1/topics/m/records/%d", i+1)

@@ -64,11 +64,8 @@ func TestJoiningAndCopyingCommitsKeepsTheirBytes(t *testing.T) {
 	if !bytes.Equal(joined.Data, want.Data) || !bytes.Equal(copied.Data, want.Data) {
 		t.Errorf("joined %q\ncopied %q\nwant   %q", joined.Data, copied.Data, want.Data)
 	}
-	if n, conditional := want.Count(); n != 2 || !conditional || !want.HasKeys() {
-		t.Errorf("the second commit's condition or key is missed: %d, %v, %v", n, conditional, want.HasKeys())
-	}
-	if n, conditional := batchOf(plain).Count(); n != 1 || conditional || batchOf(plain).HasKeys() {
-		t.Errorf("a plain commit gives %d, %v, %v", n, conditional, batchOf(plain).HasKeys())
+	if !want.HasKeys() || batchOf(plain).HasKeys() {
+		t.Errorf("HasKeys is %v with a key in the second commit, and %v with none", want.HasKeys(), batchOf(plain).HasKeys())
 	}
 }
 

@@ -63,7 +63,7 @@ func decodeFrame(frame []byte, out any) error {
 	for len(in.Rest) > 0 && len(parts) <= maxFrameParts {
 		parts = append(parts, in.Bytes())
 	}
-	if !in.Done() || jsontext.Value(outline).Kind() != '{' && jsontext.Value(outline).Kind() != '0' {
+	if !in.Done() || jsontext.Value(outline).Kind() == 'n' { // The library would read null as an empty reply.
 		return errors.New("it is cut short or malformed")
 	}
 	d := frameDecoders.Get().(*frameDecoder)
