@@ -442,6 +442,16 @@ func FuzzReader(f *testing.F) {
 	})
 }
 
+// Parsing the row again for each such cell would take minutes.
+func TestAWideRowOfLooselyQuotedCellsIsReadInOnePass(t *testing.T) {
+	const repeats = 50_000
+	text := testkit.Must(newText(strings.NewReader(strings.Repeat(" \"a\n \" , 5\" disk ,", repeats)+"end\n"), ""))
+	cells, _, err := newRowReader(",", &Options{}).read(text, 0)
+	if want := append(slices.Repeat(row{"a\n ", `5" disk`}, repeats), "end"); err != nil || !slices.Equal(cells, want) {
+		t.Errorf("got %d cells, beginning %q, and %v", len(cells), cells[:min(len(cells), 2)], err)
+	}
+}
+
 func BenchmarkReader(b *testing.B) {
 	for name, text := range map[string]string{
 		"ndjson": strings.Repeat(`{"id":1234567,"user":{"name":"Ann Smith","city":"Zürich"},"at":"2025-03-14T09:30:00Z"}`+"\n", 10_000),

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/csv"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -41,138 +42,148 @@ type rowReader struct {
 	delimiter string
 	quotes    bool
 	// trim drops the spaces around a cell that is not quoted.
-	trim   bool
-	csv    *csv.Reader
-	source rowSource
+	trim bool
+	csv  *csv.Reader
+	rowState
 }
 
-func newRowReader(delimiter string, opts *Options) *rowReader {
-	r := &rowReader{delimiter: delimiter, quotes: !opts.NoQuotes, trim: !opts.Verbatim}
-	r.csv = csv.NewReader(&r.source)
-	r.csv.Comma, _ = utf8.DecodeRuneInString(delimiter)
-	r.csv.FieldsPerRecord, r.csv.ReuseRecord = -1, true
-	r.csv.TrimLeadingSpace = r.trim && !unicode.IsSpace(r.csv.Comma) // It would drop such a delimiter too.
-	return r
-}
-
-// rowSource gives a csv.Reader one line at a time, so that it never reads past its row.
-// The size of the window bounds the row.
-type rowSource struct {
+// rowState is the row that is being read. The size of the window bounds it.
+type rowState struct {
 	text *text
 	// next is the offset in text of the first line that is not in row.
 	next int
-	// row is a copy of the row's lines so far, of which sent bytes have been read.
+	// row is a copy of the row's lines so far, of which csv has read sent bytes.
 	row  []byte
 	sent int
+	// quoted says which cells began with a quote. It is empty if the row has no quote.
+	quoted []bool
+	// inQuotes is true if row ends within a quoted cell.
+	inQuotes bool
 	// err says why a further line could not be had.
 	err error
 }
 
-func (s *rowSource) addLine() {
+func newRowReader(delimiter string, opts *Options) *rowReader {
+	r := &rowReader{delimiter: delimiter, quotes: !opts.NoQuotes, trim: !opts.Verbatim}
+	r.csv = csv.NewReader(r)
+	r.csv.Comma, _ = utf8.DecodeRuneInString(delimiter)
+	r.csv.FieldsPerRecord, r.csv.ReuseRecord = -1, true
+	return r
+}
+
+func (r *rowReader) addLine() {
 	var line []byte
-	if line, s.err = s.text.lineFrom(s.next); s.err == nil {
-		s.row = append(append(s.row, bytes.TrimSuffix(line, newline)...), '\n')
-		s.next += len(line)
+	if line, r.err = r.text.lineFrom(r.next); r.err != nil {
+		return
+	}
+	r.next += len(line)
+	if line = bytes.TrimSuffix(line, newline); len(r.row) == 0 {
+		line = bytes.TrimPrefix(line, []byte(byteOrderMark))
+	}
+	if r.quotes && bytes.IndexByte(line, '"') >= 0 {
+		r.addQuotedLine(line)
+	} else {
+		r.row = append(r.row, line...)
+	}
+	r.row = append(r.row, '\n')
+}
+
+// addQuotedLine adds a line to the row, and corrects two harmless departures from RFC 4180:
+// spaces outside a cell's quotes, and a quote within an unquoted cell, like 5" disk. The
+// option LazyQuotes would not do, because it silently joins rows after a misplaced quote.
+func (r *rowReader) addQuotedLine(line []byte) {
+	for {
+		if r.inQuotes {
+			n := closingQuote(line) + 1
+			if n == 0 {
+				r.row = append(r.row, line...)
+				return
+			}
+			r.row, line = append(r.row, line[:n]...), line[n:]
+		}
+		cell, rest, more := bytes.Cut(line, []byte(r.delimiter))
+		switch unpadded := r.trimLeft(cell); {
+		case r.inQuotes: // Only spaces may follow the closing quote. The csv.Reader refuses anything else.
+			r.row, r.inQuotes = append(r.row, bytes.TrimRight(cell, " ")...), false
+		case len(unpadded) > 0 && unpadded[0] == '"':
+			r.row, r.quoted, r.inQuotes = append(r.row, '"'), append(r.quoted, true), true
+			line = line[len(cell)-len(unpadded)+1:]
+			continue
+		case bytes.IndexByte(cell, '"') >= 0:
+			r.row = fmt.Appendf(r.row, `"%s"`, bytes.ReplaceAll(cell, []byte(`"`), []byte(`""`)))
+			r.quoted = append(r.quoted, false)
+		default:
+			r.row, r.quoted = append(r.row, cell...), append(r.quoted, false)
+		}
+		if !more {
+			return
+		}
+		r.row, line = append(r.row, r.delimiter...), rest
 	}
 }
 
-func (s *rowSource) Read(p []byte) (int, error) {
-	if s.sent == len(s.row) {
-		s.addLine()
+// trimLeft drops the padding that may come before a cell's opening quote.
+func (r *rowReader) trimLeft(cell []byte) []byte {
+	if r.trim && !unicode.IsSpace(r.csv.Comma) {
+		return bytes.TrimLeftFunc(cell, unicode.IsSpace)
 	}
-	n := copy(p, s.row[s.sent:])
-	s.sent += n
-	return n, s.err
+	return bytes.TrimLeft(cell, " ")
+}
+
+// closingQuote returns the offset of the first quote that is not doubled, or -1.
+func closingQuote(line []byte) int {
+	for from := 0; ; {
+		i := bytes.IndexByte(line[from:], '"')
+		if i < 0 {
+			return -1
+		}
+		if from += i + 2; from > len(line) || line[from-1] != '"' {
+			return from - 2
+		}
+	}
+}
+
+// Read gives the csv.Reader one line at a time, so that it never reads past its row.
+func (r *rowReader) Read(p []byte) (int, error) {
+	if r.sent == len(r.row) {
+		r.addLine()
+	}
+	n := copy(p, r.row[r.sent:])
+	r.sent += n
+	return n, r.err
 }
 
 // read parses the row at an offset into t, and returns the offset of the next row. The
 // slice of cells is valid until the next call.
 func (r *rowReader) read(t *text, offset int) (cells row, next int, err error) {
-	s := &r.source
-	*s = rowSource{text: t, next: offset, row: s.row[:0]}
-	s.addLine()
-	s.row = bytes.TrimPrefix(s.row, []byte(byteOrderMark))
+	r.rowState = rowState{text: t, next: offset, row: r.row[:0], quoted: r.quoted[:0]}
+	r.addLine()
 	switch {
-	case s.err != nil:
-		err = s.err
-	case r.quotes && len(s.row) > 1: // A csv.Reader would skip an empty line, and wait for another.
+	case r.err != nil:
+		err = r.err
+	case r.quotes && len(r.row) > 1: // A csv.Reader would skip an empty line, and wait for another.
 		cells, err = r.csv.Read()
-		for s.err == nil && r.fixQuoting(err) {
-			s.sent = 0
-			cells, err = r.csv.Read()
-		}
 	default:
-		cells = strings.Split(string(firstLine(s.row)), r.delimiter)
+		cells = strings.Split(string(firstLine(r.row)), r.delimiter)
 	}
 	const orPlain = "; if quotation marks are ordinary characters in this input, add --no-quotes"
 	switch {
-	case errors.Is(s.err, errTooLong):
+	case errors.Is(r.err, errTooLong):
 		return nil, offset, lineErrorf(t.lineAt(offset), "the row goes on for more than %d MiB, perhaps for a quote that is never closed"+orPlain, maxTextBytes>>20)
-	case errors.Is(err, csv.ErrQuote) && errors.Is(s.err, io.EOF):
+	case errors.Is(err, csv.ErrQuote) && errors.Is(r.err, io.EOF):
 		return nil, offset, lineErrorf(t.lineAt(offset), "the quote that opens cell %d is never closed"+orPlain, len(cells)+1)
-	case s.err != nil:
-		return nil, offset, s.err
+	case r.err != nil:
+		return nil, offset, r.err
 	case err != nil:
 		return nil, offset, lineErrorf(t.lineAt(offset), "cell %d goes on after its closing quote, on line %d; a quote within quotes is written twice"+orPlain,
-			len(cells)+1, t.lineAt(s.next-1))
+			len(cells)+1, t.lineAt(r.next-1))
 	}
 	for i, cell := range cells {
-		if trimmed := strings.TrimSpace(cell); r.trim && len(trimmed) < len(cell) && !r.isQuoted(i) {
+		if trimmed := strings.TrimSpace(cell); r.trim && len(trimmed) < len(cell) && (i >= len(r.quoted) || !r.quoted[i]) {
 			cells[i] = trimmed
 		}
 	}
-	return cells, s.next, nil
-}
-
-// fixQuoting rewrites the place in the row that err points at, and returns true, if it
-// is one of two harmless departures from RFC 4180: spaces outside a cell's quotes, or a
-// quote within an unquoted cell, like 5" disk. The option LazyQuotes would not do,
-// because it silently joins rows after a misplaced quote.
-func (r *rowReader) fixQuoting(err error) bool {
-	parse, ok := errors.AsType[*csv.ParseError](err)
-	if !ok {
-		return false
-	}
-	text, delimiter := r.source.row, []byte(r.delimiter)
-	lineStart := bytes.LastIndexByte(text[:len(text)-1], '\n') + 1 // The error is in the last line read.
-	quote := lineStart + parse.Column - 1
-	after, _, _ := bytes.Cut(text[quote+1:len(text)-1], delimiter)
-	end := quote + 1 + len(after)
-	if errors.Is(err, csv.ErrQuote) {
-		if len(after) == 0 || len(bytes.TrimLeft(after, " ")) > 0 {
-			return false
-		}
-		r.source.row = slices.Delete(text, quote+1, end)
-		return true
-	}
-	start := lineStart
-	if i := bytes.LastIndex(text[lineStart:quote], delimiter); i >= 0 {
-		start += i + len(delimiter)
-	}
-	if len(bytes.TrimLeft(text[start:quote], " ")) == 0 {
-		r.source.row = slices.Delete(text, start, quote)
-		return true
-	}
-	cell := string(text[start:end])
-	if r.trim {
-		cell = strings.TrimSpace(cell)
-	}
-	r.source.row = slices.Replace(text, start, end, []byte(`"`+strings.ReplaceAll(cell, `"`, `""`)+`"`)...)
-	return true
-}
-
-// isQuoted reports whether a cell of the last row read was in quotes.
-func (r *rowReader) isQuoted(cell int) bool {
-	if !r.quotes {
-		return false
-	}
-	text := r.source.row
-	first, _ := r.csv.FieldPos(0)
-	line, column := r.csv.FieldPos(cell)
-	for range line - first {
-		_, text, _ = bytes.Cut(text, newline)
-	}
-	return text[column-1] == '"'
+	return cells, r.next, nil
 }
 
 // readNonBlank is like read, but skips blank rows. It also returns the offset at which the
