@@ -15,7 +15,7 @@ import (
 // of two digits is from 1969 to 2068.
 var (
 	// dateLayouts can be read in only one way.
-	dateLayouts = []string{"2006 1 2", "2 Jan 2006", "Jan 2 2006", "2006 Jan 2", "2006 2 Jan"}
+	dateLayouts = []string{"2006 1 2", "2 Jan 2006", "Jan 2 2006", "2006 Jan 2", "2006 2 Jan", "Jan 2006 2", "2 2006 Jan"}
 	// shortYearLayouts name the month. The year is last, unless the order is known to be ymd.
 	shortYearLayouts    = []string{"2 Jan 06", "Jan 2 06"}
 	shortYearLayoutsYMD = []string{"06 Jan 2", "06 2 Jan", "Jan 06 2"}
