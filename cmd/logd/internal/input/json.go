@@ -142,7 +142,7 @@ func mayHaveSpacing(value []byte) bool {
 
 // excessiveDepth returns how deeply valid JSON is nested if that is over the limit, or else 0.
 func excessiveDepth(value []byte) (depth int) {
-	if bytes.Count(value, []byte("["))+bytes.Count(value, []byte("{")) <= api.MaxJSONDepth {
+	if len(value) <= api.MaxJSONDepth || bytes.Count(value, []byte("["))+bytes.Count(value, []byte("{")) <= api.MaxJSONDepth {
 		return 0
 	}
 	for decoder := jsontext.NewDecoder(bytes.NewBuffer(value), asWritten...); ; {

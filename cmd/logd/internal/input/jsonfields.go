@@ -59,7 +59,7 @@ func walkObject(decoder *jsontext.Decoder, prefix []byte, wanted []string, visit
 		if err != nil {
 			return err
 		}
-		path, _ := jsontext.AppendUnquote(prefix, name) // The decoder has validated it.
+		path := appendUnquoted(prefix, name)
 		start := decoder.InputOffset()
 		if slices.ContainsFunc(wanted, func(w string) bool { return leadsTo(path, w) }) && decoder.PeekKind() == '{' {
 			err = walkObject(decoder, append(path, '.'), wanted, visit)
@@ -73,6 +73,15 @@ func walkObject(decoder *jsontext.Decoder, prefix []byte, wanted []string, visit
 	}
 	_, err := decoder.ReadToken()
 	return err
+}
+
+// appendUnquoted appends the text of a string that the decoder has validated.
+func appendUnquoted(dst, quoted []byte) []byte {
+	if bytes.IndexByte(quoted, '\\') < 0 {
+		return append(dst, quoted[1:len(quoted)-1]...)
+	}
+	dst, _ = jsontext.AppendUnquote(dst, quoted)
+	return dst
 }
 
 // leadsTo reports whether path is that of an object which would hold wanted.
@@ -98,7 +107,7 @@ func (f *jsonFields) text(path string) (string, error) {
 	case value[0] == '{', value[0] == '[':
 		return "", fmt.Errorf("the field %q is %#.40q; name one that holds text or a number", path, value)
 	case value[0] == '"':
-		value, _ = jsontext.AppendUnquote(f.path, value) // The decoder has validated it.
+		value = appendUnquoted(f.path, value)
 	}
 	return string(value), nil
 }

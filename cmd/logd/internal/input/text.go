@@ -180,6 +180,10 @@ func (t *text) advance(n int) { t.line, t.buf = t.lineAt(n), t.buf[n:] }
 
 // skipBlanks advances to the next character that is not blank, and reports whether there is one.
 func (t *text) skipBlanks() bool {
+	if bytes.HasPrefix(t.buf, []byte("\n{")) { // This is nearly every call, and TrimLeft is slow beyond ASCII.
+		t.line, t.buf = t.line+1, t.buf[1:]
+		return true
+	}
 	for {
 		if t.advance(len(t.buf) - len(bytes.TrimLeft(t.buf, blanks))); len(t.buf) > 0 {
 			return true
