@@ -107,7 +107,7 @@ func TestAMovedLogIsNoCopyButACopiedDirectoryIs(t *testing.T) {
 func TestRestoreAndRecoverEachStartANewCluster(t *testing.T) {
 	var backup bytes.Buffer
 	withOpen(t, options(t, ""), func(d *Dir, db *store.DB) {
-		checkpoint := testkit.Must(snapshot.Take(t.Context(), db, d.NewCheckpointPath(), d.StoreOptions))
+		checkpoint := testkit.Must(snapshot.Take(t.Context(), db, d.NewCheckpointPath(), d.StoreOptions, false))
 		testkit.Must(checkpoint.WriteTo(&backup))
 		testkit.Check(t, checkpoint.Close())
 	})

@@ -173,29 +173,3 @@ func (n *Network) recordIdentity(identity Identity) error {
 	n.lastSeen[identity.ID] = identity
 	return nil
 }
-
-// serverTLS returns a copy of config that requires a certificate from every caller.
-func serverTLS(config *tls.Config) (*tls.Config, error) {
-	config = config.Clone()
-	if choose := config.GetConfigForClient; choose != nil {
-		config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-			chosen, err := choose(hello)
-			if chosen == nil || err != nil {
-				return nil, err
-			}
-			return serverTLS(chosen)
-		}
-	}
-	if config.ClientCAs == nil {
-		config.ClientCAs = config.RootCAs
-	}
-	switch {
-	case config.ClientCAs != nil:
-		config.ClientAuth = tls.RequireAndVerifyClientCert
-	case config.VerifyConnection != nil:
-		config.ClientAuth = tls.RequireAnyClientCert
-	default:
-		return nil, errors.New("peer TLS needs the cluster's own certificate authority: set RootCAs or VerifyConnection")
-	}
-	return config, nil
-}

@@ -68,7 +68,8 @@ type Request struct {
 // Config configures a Network. Only Listener and TLS may be nil.
 type Config struct {
 	Listener net.Listener
-	// TLS serves both ends of every connection.
+	// TLS serves both ends of every connection. It must require a client certificate, and
+	// verify the other end in VerifyConnection.
 	TLS    *tls.Config
 	Logger *slog.Logger
 	// Self returns this node's identity.
@@ -88,11 +89,10 @@ type Config struct {
 
 // Network is one node's end of all its connections.
 type Network struct {
-	cfg       Config
-	serverTLS *tls.Config
-	ctx       context.Context
-	cancel    context.CancelCauseFunc
-	wg        sync.WaitGroup
+	cfg    Config
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	wg     sync.WaitGroup
 
 	mu       sync.Mutex
 	conns    map[connKey]*dialAttempt
@@ -116,13 +116,10 @@ var errClosed = errors.New("this node is shutting down")
 
 // New returns a Network that does not accept connections yet.
 func New(cfg Config) (*Network, error) {
-	n := &Network{cfg: cfg, conns: map[connKey]*dialAttempt{}, lastSeen: map[string]Identity{}}
-	if cfg.TLS != nil {
-		var err error
-		if n.serverTLS, err = serverTLS(cfg.TLS); err != nil {
-			return nil, err
-		}
+	if c := cfg.TLS; c != nil && (c.ClientAuth != tls.RequireAnyClientCert || c.VerifyConnection == nil || c.GetConfigForClient != nil) {
+		return nil, errors.New("peer TLS must require every caller's certificate, and check it against the cluster's certificate authority in VerifyConnection")
 	}
+	n := &Network{cfg: cfg, conns: map[connKey]*dialAttempt{}, lastSeen: map[string]Identity{}}
 	n.ctx, n.cancel = context.WithCancelCause(context.Background())
 	return n, nil
 }
@@ -162,8 +159,8 @@ func (n *Network) Wait() { n.wg.Wait() }
 func (n *Network) serve(raw net.Conn) {
 	c := newConn(n.ctx, raw)
 	defer c.cancel(net.ErrClosed)
-	if n.serverTLS != nil {
-		c.Conn = tls.Server(raw, n.serverTLS)
+	if n.cfg.TLS != nil {
+		c.Conn = tls.Server(raw, n.cfg.TLS)
 	}
 	h, err := n.acceptHello(c)
 	if err != nil {

@@ -3,19 +3,18 @@ package peer
 import (
 	"bytes"
 	"context"
-	"crypto/ed25519"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"log/slog"
 	"net"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/logd/logd/internal/server/certs"
 	"github.com/logd/logd/internal/testkit"
 )
 
@@ -133,38 +132,42 @@ func TestAStalledStreamTimesOut(t *testing.T) {
 	}
 }
 
-// selfSigned returns a configuration whose certificate is its own authority.
-func selfSigned(t *testing.T) *tls.Config {
-	public, private, err := ed25519.GenerateKey(nil)
-	testkit.Check(t, err)
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	testkit.Check(t, err)
-	certificate, err := x509.ParseCertificate(der)
-	testkit.Check(t, err)
-	config := &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}, RootCAs: x509.NewCertPool()}
-	config.RootCAs.AddCert(certificate)
-	return config
+// peerTLS returns the configuration of a node under an authority of its own.
+func peerTLS(t *testing.T) *tls.Config {
+	dir := t.TempDir()
+	testkit.Must(certs.Create(dir, time.Hour, certs.Node{Name: "n1"}))
+	path := func(name string) string { return filepath.Join(dir, name) }
+	return testkit.Must(certs.Load(slog.New(slog.DiscardHandler), path("n1.crt"), path("n1.key"), path("ca.crt"))).Peer()
 }
 
 func TestTLSChecksBothEnds(t *testing.T) {
-	ours, theirs := selfSigned(t), selfSigned(t)
-	ours.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) { return ours, nil } // It asks for no certificate.
+	ours, theirs, anonymous := peerTLS(t), peerTLS(t), peerTLS(t)
+	anonymous.GetCertificate, anonymous.GetClientCertificate = nil, nil
+	theirs.VerifyConnection, anonymous.VerifyConnection = ours.VerifyConnection, ours.VerifyConnection
 	member := startNode(t, Identity{Cluster: "c", ID: "b"}, ours)
 	testkit.Check(t, startNode(t, Identity{Cluster: "c", ID: "a"}, ours).echo(t.Context(), member.target, make([]byte, 1<<20)))
 
 	for name, config := range map[string]*tls.Config{
 		"no TLS":              nil,
-		"no certificate":      {RootCAs: ours.RootCAs},
-		"another certificate": {RootCAs: ours.RootCAs, Certificates: theirs.Certificates},
+		"no certificate":      anonymous,
+		"another certificate": theirs,
 	} {
 		stranger := startNode(t, Identity{Cluster: "c", ID: name}, config)
 		if stranger.echo(t.Context(), member.target, nil) == nil || member.echo(t.Context(), stranger.target, nil) == nil {
 			t.Errorf("a node with %s took part", name)
 		}
 	}
-	if _, err := New(Config{TLS: &tls.Config{Certificates: ours.Certificates}}); err == nil {
-		t.Error("the system's authorities were accepted as the cluster's")
+	for _, weaken := range []func(*tls.Config){
+		func(c *tls.Config) { c.ClientAuth = tls.RequestClientCert },
+		func(c *tls.Config) { c.VerifyConnection = nil },
+		func(c *tls.Config) {
+			c.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) { return c, nil }
+		},
+	} {
+		config := ours.Clone()
+		weaken(config)
+		_, err := New(Config{TLS: config})
+		testkit.WantText(t, err, "certificate authority")
 	}
 }
 

@@ -39,8 +39,8 @@ type Config struct {
 	// new node with a peer address waits for Init, or joins their cluster. A new node
 	// without one creates a cluster of its own.
 	Peers []string
-	// PeerTLS turns on mutual TLS, and serves both ends of each connection. It
-	// needs this node's certificate, and RootCAs or VerifyConnection.
+	// PeerTLS turns on mutual TLS, and serves both ends of each connection. Use the result
+	// of certs.Identity.Peer.
 	PeerTLS *tls.Config
 
 	// Features is the highest feature version that the Machine supports.

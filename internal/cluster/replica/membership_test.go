@@ -2,7 +2,6 @@ package replica
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"testing"
@@ -304,6 +303,8 @@ func TestAnEmptyNodeWithAPeerAddressFoundsNoClusterUnasked(t *testing.T) {
 	testkit.Check(t, n.Init(c.ctx))
 	n.write(1, 0)
 
-	_, err := Open(t.Context(), Config{Dir: t.TempDir(), PeerTLS: &tls.Config{RootCAs: x509.NewCertPool()}}, new(ledger))
+	_, err := Open(t.Context(), Config{Dir: t.TempDir(), PeerTLS: &tls.Config{
+		ClientAuth: tls.RequireAnyClientCert, VerifyConnection: func(tls.ConnectionState) error { return nil },
+	}}, new(ledger))
 	testkit.WantText(t, err, "no peer address")
 }

@@ -183,17 +183,13 @@ func (outgoingSnapshot) Read([]byte) (int, error) {
 
 func (r *Replica) checkpoint(ctx context.Context, forBackup bool) (c *snapshot.Checkpoint, err error) {
 	err = r.applier.withStore(func(db *store.DB) error {
-		take := snapshot.Take
+		purged := false
 		if forBackup {
-			purged, err := r.purgeForBackup(ctx, db)
-			if err != nil {
+			if purged, err = r.purgeForBackup(ctx, db); err != nil {
 				return fmt.Errorf("take deleted data out of the store first: %w", err)
 			}
-			if purged {
-				take = snapshot.TakePurged
-			}
 		}
-		c, err = take(ctx, db, r.dir.NewCheckpointPath(), r.dir.StoreOptions)
+		c, err = snapshot.Take(ctx, db, r.dir.NewCheckpointPath(), r.dir.StoreOptions, purged)
 		if err == nil {
 			c.CloseWith(r.ctx) // Close must not wait for a slow download.
 		}

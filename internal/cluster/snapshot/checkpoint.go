@@ -37,16 +37,9 @@ type Checkpoint struct {
 // Take flushes db and copies it to dir, which must not exist. Pass db's own options:
 // OnFailure is called for damage found while the copy is written out, and InUse counts the
 // copy until it is closed.
-func Take(ctx context.Context, db *store.DB, dir string, opts store.Options) (*Checkpoint, error) {
-	return take(ctx, db, dir, opts, func() error { return nil })
-}
-
-// TakePurged is Take for a backup of a store that was just purged: see [store.PurgeCopy].
-func TakePurged(ctx context.Context, db *store.DB, dir string, opts store.Options) (*Checkpoint, error) {
-	return take(ctx, db, dir, opts, func() error { return store.PurgeCopy(ctx, dir, opts) })
-}
-
-func take(ctx context.Context, db *store.DB, dir string, opts store.Options, edit func() error) (*Checkpoint, error) {
+//
+// purged is for a backup of a store that was just purged: see [store.PurgeCopy].
+func Take(ctx context.Context, db *store.DB, dir string, opts store.Options, purged bool) (*Checkpoint, error) {
 	// Without a write-ahead log, a checkpoint leaves out the memtable.
 	if err := db.Persist(ctx); err != nil {
 		return nil, err
@@ -59,8 +52,8 @@ func take(ctx context.Context, db *store.DB, dir string, opts store.Options, edi
 		return opts.FS.RemoveAll(dir)
 	})
 	err := db.Checkpoint(dir)
-	if err == nil {
-		err = edit()
+	if err == nil && purged {
+		err = store.PurgeCopy(ctx, dir, opts)
 	}
 	if err == nil {
 		err = c.readContents()

@@ -34,7 +34,7 @@ func checkpointOf(t testing.TB, fs vfs.FS, dir string, chunks uint64) *Checkpoin
 		testkit.Check(t, b.Set(store.Chunks.Key(i), value, nil))
 	}
 	testkit.Check(t, errors.Join(store.Applied{Index: 7}.Put(b), b.Commit(pebble.NoSync)))
-	c, err := Take(t.Context(), db, fs.PathJoin(dir, "checkpoint"), opts)
+	c, err := Take(t.Context(), db, fs.PathJoin(dir, "checkpoint"), opts, false)
 	testkit.Check(t, err)
 	return c
 }
