@@ -139,6 +139,12 @@ func (p *Projection) commit(page *runner.Page, n int, filter startFilter, damage
 	}
 	if lease.Token != p.token() { // A reset or rebuild has moved the checkpoint meanwhile.
 		p.journal.endSpan()
+		// A reset takes the whole page for applied, so it has not counted the rest as passed over.
+		for _, r := range page.Records[n:] {
+			if r.Position <= p.progress.applied {
+				p.undelivered.Reset++
+			}
+		}
 		return
 	}
 	var f encoded.Fields

@@ -217,6 +217,31 @@ func TestAResetEndsThePageAtItsNextRecordWithoutCancellingTheHandler(t *testing.
 	testkit.Must(wire.Reset.Call(t.Context(), f, &wire.ResetRequest{Reset: api.Reset{To: api.From(f.appended[4])}}))
 	close(release)
 	f.wantVisible([]api.Position{f.appended[0], f.appended[4]})
+	if got := f.report().Undelivered.Reset; got != 3 {
+		t.Fatalf("%d records count as passed over, not 3", got)
+	}
+}
+
+func TestAResetThatARunningPageHasOvertakenLosesNoRecord(t *testing.T) {
+	reached, release := make(chan struct{}, 10), make(chan struct{})
+	f := newFixture(t, api.ConsumerSettings{}, 10, func(context.Context, runner.Record) error {
+		reached <- struct{}{}
+		<-release
+		return nil
+	})
+	f.append("a", 5)
+	reset := api.Reset{To: api.From(f.appended[1]), DryRun: true}
+	preview := testkit.Must(wire.Reset.Call(t.Context(), f, &wire.ResetRequest{Reset: reset}))
+	f.start()
+	testkit.Receive(t, reached)
+
+	reset.DryRun, reset.Preview = false, preview.Reset.Preview
+	report := testkit.Must(wire.Reset.Call(t.Context(), f, &wire.ResetRequest{Reset: reset}))
+	close(release)
+	if report.Undelivered.Reset != 0 {
+		t.Fatalf("the reset passed over %d records", report.Undelivered.Reset)
+	}
+	f.wantVisible(f.appended)
 }
 
 func TestPagesAtTheLimitsOfAReplyAreAllApplied(t *testing.T) {

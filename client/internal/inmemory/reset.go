@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/client/internal/runner"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
@@ -51,10 +52,15 @@ func (p *Projection) reset(ctx context.Context, r api.Reset) (*api.Report, error
 		return nil, err
 	}
 	err = p.update(func() (err error) {
-		if m, err = p.planMove(r, shown); err == nil && !r.DryRun {
+		if m, err = p.planMove(r, shown); err != nil || r.DryRun {
+			return err
+		}
+		// A running page may end early. If it has overtaken the move, it keeps its lease, since
+		// moving the checkpoint to the page's end would lose the records that it did not reach.
+		if overtaken := m.to > shown.to; !overtaken || p.currentPage() == nil {
 			p.moveTo(m.to, r.To)
 		}
-		return err
+		return nil
 	})
 	if err != nil {
 		return nil, err
@@ -79,11 +85,11 @@ func (p *Projection) reset(ctx context.Context, r api.Reset) (*api.Report, error
 }
 
 // planMove returns the move that a reset would make now, or refuses it.
-// The caller holds p.mu, as for moveTo.
+// The caller holds p.mu, as for the next two methods.
 func (p *Projection) planMove(r api.Reset, shown move) (move, error) {
 	m := move{revision: p.revision, from: p.progress.applied, to: shown.to}
-	if page := p.applying; page != nil && page.Leases[0].Token == p.token() {
-		m.from = page.Leases[0].To // Its records cannot be taken back, so they count as applied.
+	if page := p.currentPage(); page != nil {
+		m.from = page.Leases[0].To // Its handlers may have reached any of its records.
 	}
 	if r.Preview != "" {
 		if shown.revision != p.revision || shown.to < shown.from && m.from > shown.from {
@@ -103,6 +109,14 @@ func (p *Projection) planMove(r api.Reset, shown move) (move, error) {
 		m.from = m.to // Without a checkpoint, no record counts as passed over.
 	}
 	return m, nil
+}
+
+// currentPage returns the running page, unless a reset or a rebuild has fenced it.
+func (p *Projection) currentPage() *runner.Page {
+	if p.applying == nil || p.applying.Leases[0].Token != p.token() {
+		return nil
+	}
+	return p.applying
 }
 
 func (p *Projection) moveTo(after api.Position, start api.Start) {
