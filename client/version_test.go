@@ -78,6 +78,7 @@ func TestTheOldVersionKeepsItsTablesCurrentUntilTheSwitch(t *testing.T) {
 		old := v.define(1, nil)
 		stopOld := e.run(old)
 		e.fill(v.topic, 400, 8)
+		e.caughtUp(old) // The backlog may take longer than a read waits.
 		e.equal(v.write(old), 51)
 
 		open := make(chan struct{})

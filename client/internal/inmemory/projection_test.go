@@ -245,6 +245,9 @@ func TestAResetThatARunningPageHasOvertakenLosesNoRecord(t *testing.T) {
 }
 
 func TestPagesAtTheLimitsOfAReplyAreAllApplied(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it appends 15,000 records and 10 MiB")
+	}
 	f := newFixture(t, api.ConsumerSettings{}, api.MaxPageRecords, func(context.Context, runner.Record) error { return nil })
 	for range 3 {
 		f.append("a", api.MaxPageRecords/2)
