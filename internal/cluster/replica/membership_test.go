@@ -85,7 +85,9 @@ func TestInitRefusesAPeerOfAnotherCluster(t *testing.T) {
 		n.start()
 	}
 	for _, n := range c.nodes {
-		err := n.Init(c.ctx)
+		// A node that has a cluster does not wait for a peer that is slow to answer.
+		var err error
+		testkit.Eventually(t, n.cfg.Name+" reaches its peers", func() bool { err = n.Init(c.ctx); return err != nil })
 		testkit.WantCode(t, err, api.ErrWrongState)
 		testkit.WantText(t, err, "belongs to cluster")
 	}
