@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"slices"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -15,23 +14,13 @@ import (
 	"github.com/logd/logd/api"
 )
 
-// window is how long a load runs to warm up, and then to be measured.
-type window struct{ warmUp, measured time.Duration }
-
-var (
-	longWindow  = window{time.Second, 4 * time.Second}
-	shortWindow = window{500 * time.Millisecond, 2 * time.Second}
-	quickWindow = window{0, 200 * time.Millisecond}
-)
-
-// rate returns the records a second that writers get acknowledged, in requests of
-// size, and then has verify check them.
-func (w window) rate(h *harness, s *source, writers []writer, size int, verify func() error) (float64, error) {
-	w = scaled(h.options, w, quickWindow)
-	if _, err := s.rate(h.ctx, writers, size, w.warmUp); err != nil {
+// appendRate warms up, and then returns the records a second that writers get
+// acknowledged, in requests of size. Verify then checks them.
+func appendRate(h *harness, s *source, writers []writer, size int, verify func() error) (float64, error) {
+	if _, err := s.rate(h.ctx, writers, size, h.runLength()/5); err != nil {
 		return 0, err
 	}
-	rate, err := s.rate(h.ctx, writers, size, w.measured)
+	rate, err := s.rate(h.ctx, writers, size, h.runLength())
 	if err != nil {
 		return 0, err
 	}
@@ -45,38 +34,48 @@ func startStream(h *harness, synced bool) (*peer, error) {
 }
 
 // appends has each of some goroutines append size records a call, through one client.
-func (w window) appends(start func(*harness) (*cluster, error), goroutines, size int) trial {
+func appends(start func(*harness) (*cluster, error), goroutines, size int) trial {
 	return func(h *harness) (float64, error) {
 		c, err := start(h)
 		if err != nil {
 			return 0, err
 		}
-		return w.rate(h, &c.source, slices.Repeat([]writer{c.write}, goroutines), size, c.verify)
+		return appendRate(h, &c.source, slices.Repeat([]writer{c.write}, goroutines), size, c.verify)
 	}
 }
 
-// batchModes are the peer's ways to take the load of append-batch.
-func (w window) batchModes(start func(*harness, bool) (*peer, error)) []peerMode {
-	mode := func(name string, newWriter func(*nats.Conn) (writer, error)) peerMode {
-		return peerMode{name, func(h *harness, synced bool) (float64, error) {
-			p, err := start(h, synced)
-			if err != nil {
-				return 0, err
-			}
-			writers, err := p.writers(batchWriters, newWriter)
-			if err != nil {
-				return 0, err
-			}
-			return w.rate(h, &p.source, writers, batchRecords, p.verify)
-		}}
+// batchModes are the peer's ways to take the load of append-batch, each over one
+// shared connection and over one for each writer.
+func batchModes(start func(h *harness, synced, atomic bool) (*peer, error)) (modes []peerMode) {
+	for _, way := range []struct {
+		name      string
+		newWriter func(*peer, *nats.Conn) (writer, error)
+	}{
+		{"fast batch", (*peer).fastWriter}, {"atomic batch", (*peer).atomicWriter},
+		{"async", (*peer).asyncWriter}, {"sliding window", (*peer).slidingWriter},
+	} {
+		for _, connections := range []int{batchWriters, 1} {
+			modes = append(modes, peerMode{fmt.Sprintf("%s, connections: %d", way.name, connections), func(h *harness, synced bool) (float64, error) {
+				p, err := start(h, synced, way.name == "atomic batch")
+				if err != nil {
+					return 0, err
+				}
+				writers, err := p.writers(batchWriters, connections, way.newWriter)
+				if err != nil {
+					return 0, err
+				}
+				return appendRate(h, &p.source, writers, batchRecords, p.verify)
+			}})
+		}
 	}
-	return []peerMode{mode("async", asyncWriter), mode("atomic batch", atomicWriter), mode("fast batch", fastWriter)}
+	return modes
 }
 
 func appendBatch(h *harness) (result, error) {
 	return comparison{
-		unit: "records/s", target: 2.5, unsyncedTarget: 1.5,
-		logd: longWindow.appends(startThree, batchWriters, batchRecords), modes: longWindow.batchModes(startStream),
+		unit: "records/s", target: 3.5, unsyncedTarget: 1.5,
+		logd:  appends(startThree, batchWriters, batchRecords),
+		modes: batchModes(func(h *harness, synced, _ bool) (*peer, error) { return startStream(h, synced) }),
 	}.run(h)
 }
 
@@ -94,11 +93,11 @@ func appendJSON(h *harness) (result, error) {
 		for i := range writers {
 			writers[i] = ndjsonWriter(h, leader.URL+"/v1/topics/"+topic+"/records")
 		}
-		return shortWindow.rate(h, &c.source, writers, batchRecords, c.verify)
+		return appendRate(h, &c.source, writers, batchRecords, c.verify)
 	}
 	rates, err := alternate(h, "records/s", []contender{
 		{name: "NDJSON over plain HTTP", trial: overHTTP},
-		{name: "the Go client", trial: shortWindow.appends(startThree, batchWriters, batchRecords)},
+		{name: "the Go client", trial: appends(startThree, batchWriters, batchRecords)},
 	})
 	if err != nil {
 		return result{}, err

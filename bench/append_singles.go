@@ -35,7 +35,7 @@ func sharedConnections(measure func(p *peer, connections int) (float64, error)) 
 	return []peerMode{mode("1 connection", 1), mode("16 connections", 16)}
 }
 
-func publishWriter(conn *nats.Conn) (writer, error) {
+func (*peer) publishWriter(conn *nats.Conn) (writer, error) {
 	js, err := jetstream.New(conn)
 	return func(ctx context.Context, drafts []api.Draft) error {
 		_, err := js.Publish(ctx, subjectPrefix+drafts[0].Key, drafts[0].Value)
@@ -45,21 +45,21 @@ func publishWriter(conn *nats.Conn) (writer, error) {
 
 func appendMany(h *harness) (result, error) {
 	return comparison{
-		unit: "records/s", target: 2, logd: shortWindow.appends(startThree, manyWriters, 1),
+		unit: "records/s", target: 3, logd: appends(startThree, manyWriters, 1),
 		modes: sharedConnections(func(p *peer, connections int) (float64, error) {
-			writers, err := p.writers(connections, publishWriter)
+			writers, err := p.writers(connections, connections, (*peer).publishWriter)
 			if err != nil {
 				return 0, err
 			}
-			return shortWindow.rate(p.h, &p.source, slices.Repeat(writers, manyWriters/connections), 1, p.verify)
+			return appendRate(p.h, &p.source, slices.Repeat(writers, manyWriters/connections), 1, p.verify)
 		}),
 	}.run(h)
 }
 
 func appendOne(h *harness) (result, error) {
-	onLogd := func(raftLog string) trial {
+	onLogd := func(serveArgs ...string) trial {
 		return func(h *harness) (float64, error) {
-			c, err := startCluster(h, 3, api.TopicSettings{}, "--raft-log", raftLog)
+			c, err := startCluster(h, 3, api.TopicSettings{}, serveArgs...)
 			if err != nil {
 				return 0, err
 			}
@@ -71,23 +71,26 @@ func appendOne(h *harness) (result, error) {
 		if err != nil {
 			return 0, err
 		}
-		writers, err := p.writers(1, publishWriter)
+		writers, err := p.writers(1, 1, (*peer).publishWriter)
 		if err != nil {
 			return 0, err
 		}
 		return medianLatency(h, &p.source, writers[0], p.verify)
 	}
 	return comparison{
-		unit: "ms", latency: true, target: 1, name: "logd, --raft-log pebble", logd: onLogd("pebble"),
-		others: []contender{{name: "logd, --raft-log bolt", trial: onLogd("bolt")}},
+		unit: "ms", latency: true, target: 1, logd: onLogd(),
+		others: []contender{{name: "logd, --raft-log bolt", trial: onLogd("--raft-log", "bolt")}},
 		modes:  []peerMode{{"publish", onPeer}},
 	}.run(h)
 }
 
 func medianLatency(h *harness, s *source, write writer, verify func() error) (float64, error) {
-	warmUp, measured := scaled(h.options, 100, 5), scaled(h.options, 1000, 50)
+	warmUp := scaled(h.options, 100, 5)
 	var took []float64
-	for range warmUp + measured {
+	for began := time.Now(); len(took) <= warmUp || time.Since(began) < h.runLength(); {
+		if len(took) == warmUp {
+			began = time.Now()
+		}
 		drafts, start := s.next(1), time.Now()
 		if err := write(h.ctx, drafts); err != nil {
 			return 0, err
@@ -122,7 +125,7 @@ func appendConditional(h *harness) (result, error) {
 		}
 		return conditionalRate(p.h, &p.source, puts, p.verify)
 	}
-	return comparison{unit: "records/s", target: 1.5, logd: onLogd, modes: sharedConnections(onPeer)}.run(h)
+	return comparison{unit: "records/s", target: 2.75, logd: onLogd, modes: sharedConnections(onPeer)}.run(h)
 }
 
 func (c *cluster) putAfter(ctx context.Context, d api.Draft, after uint64) (uint64, error) {
@@ -169,7 +172,7 @@ func conditionalRate(h *harness, s *source, puts []putAfter, verify func() error
 			return err
 		}
 	}
-	return shortWindow.rate(h, s, writers, 1, func() error {
+	return appendRate(h, s, writers, 1, func() error {
 		if _, err := puts[0](h.ctx, records(0, 1)[0], 0); !errors.Is(err, errStale) {
 			return errors.Join(errors.New("a stale condition was not refused as one"), err)
 		}

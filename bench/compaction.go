@@ -159,7 +159,7 @@ func compactionLatency(h *harness) (result, error) {
 	before, beforeErr := p99("append p99 without compaction", beforeFrom)
 	during, duringErr := p99("append p99 with compaction", duringFrom)
 	return report(
-		ratioOf("append p99, with over without", during, before).atMost(2), during, before,
+		ratioOf("append p99, with over without", during, before).atMost(1.5), during, before,
 		single("compacted meanwhile", "records", float64(removed)),
 	), errors.Join(beforeErr, duringErr, m.verify())
 }

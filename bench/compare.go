@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 )
 
 // A trial starts a fresh cluster, measures one figure, and checks what it wrote.
@@ -37,45 +39,109 @@ type contender struct {
 	samples []float64
 }
 
+// finalists is how many of the peer's modes are measured in full. With two, a mode
+// that was unlucky in its brief run can still turn out to be the best.
+const finalists = 2
+
 func (c comparison) run(h *harness) (result, error) {
-	// A quick run takes one mode, synced, unless a target refers to the peer's default.
 	durabilities := []string{"synced", "unsynced"}
-	if h.quick && c.unsyncedTarget == 0 {
-		durabilities, c.modes = durabilities[:1], c.modes[:1]
-	}
 	contenders := append([]contender{{name: cmp.Or(c.name, "logd"), trial: c.logd}}, c.others...)
 	own := len(contenders)
-	for _, mode := range c.modes {
-		for i, durability := range durabilities {
-			contenders = append(contenders, contender{
-				name:  "JetStream " + durability + ", " + mode.name,
-				trial: func(h *harness) (float64, error) { return mode.trial(h, i == 0) },
-			})
+	var screened []figure
+	for _, durability := range durabilities {
+		best, figures, err := c.screen(h, durability)
+		if err != nil {
+			return result{}, err
 		}
+		contenders, screened = append(contenders, best...), append(screened, figures...)
 	}
 	all, err := alternate(h, c.unit, contenders)
 	if err != nil {
 		return result{}, err
 	}
-	figures := slices.Clone(all[:own])
 	var bests, ratios []figure
-	for i, durability := range durabilities {
-		var modes []figure
-		for mode := range slices.Chunk(all[own:], len(durabilities)) {
-			modes = append(modes, mode[i])
-		}
-		best := slices.MaxFunc(modes, byValue)
-		ratio := ratioOf("logd over the best "+durability+" mode", all[0], best)
+	for i, modes := range slices.Collect(slices.Chunk(all[own:], len(all[own:])/len(durabilities))) {
+		best := slices.MinFunc(modes, c.betterFirst)
+		ratio := ratioOf("logd over the best "+durabilities[i]+" mode", all[0], best)
 		if c.latency {
-			best = slices.MinFunc(modes, byValue)
-			ratio = ratioOf("the best "+durability+" mode over logd", best, all[0])
+			ratio = ratioOf("the best "+durabilities[i]+" mode over logd", best, all[0])
 		}
 		if target := []float64{c.target, c.unsyncedTarget}[i]; target > 0 {
 			ratio = ratio.atLeast(target)
 		}
-		figures, bests, ratios = append(figures, modes...), append(bests, best), append(ratios, ratio)
+		bests, ratios = append(bests, best), append(ratios, ratio)
 	}
-	return report(append(figures, ratios...)...).withPeer(bests[0], ratios[0]), nil
+	r := report(slices.Concat(all, screened, ratios)...).withPeer(bests[0], ratios[0])
+	r.UnsyncedPeer = &bests[1].Value
+	return r, nil
+}
+
+// screen runs each of the peer's modes briefly, and returns the finalists with the
+// figures of those runs. A quick run takes the first mode.
+func (c comparison) screen(h *harness, durability string) ([]contender, []figure, error) {
+	var modes []contender
+	for _, mode := range c.modes {
+		modes = append(modes, contender{
+			name:  "JetStream " + durability + ", " + mode.name,
+			trial: func(h *harness) (float64, error) { return mode.trial(h, durability == "synced") },
+		})
+	}
+	if h.quick {
+		return modes[:1], nil, nil
+	}
+	if len(modes) <= finalists {
+		return modes, nil, nil
+	}
+	brief := &harness{options: options{rounds: 1, screening: true}, ctx: h.ctx, dir: h.dir}
+	figures, err := alternate(brief, c.unit, slices.Clone(modes))
+	if err != nil {
+		return nil, nil, err
+	}
+	slices.SortStableFunc(figures, c.betterFirst)
+	var best []contender
+	for i, f := range figures {
+		if i < finalists {
+			best = append(best, modes[slices.IndexFunc(modes, func(m contender) bool { return m.name == f.Name })])
+		}
+		figures[i].Name = "brief: " + strings.TrimPrefix(f.Name, "JetStream ")
+	}
+	return best, figures, nil
+}
+
+func (c comparison) betterFirst(a, b figure) int {
+	if c.latency {
+		return byValue(a, b)
+	}
+	return byValue(b, a)
+}
+
+// drainRate is a trial that times how long drain takes over a backlog of some size, a
+// multiple of batchRecords. It sizes the backlog by the rate of the run before, and runs
+// again with a larger one until the run lasts long enough.
+func drainRate(drain func(h *harness, backlog int64) (time.Duration, error)) trial {
+	const margin = 1.3
+	rate := 4000.0
+	return func(h *harness) (float64, error) {
+		for {
+			backlog := int64(margin*rate*h.runLength().Seconds()) / batchRecords * batchRecords
+			took, err := runIsolated(h, roundTimeout, func(h *harness) (time.Duration, error) { return drain(h, backlog) })
+			if err != nil {
+				return 0, err
+			}
+			if rate = float64(backlog) / took.Seconds(); took >= h.runLength() || h.quick {
+				return rate, nil
+			}
+		}
+	}
+}
+
+// drainMode is [drainRate] for a mode of the peer.
+func drainMode(name string, drain func(h *harness, synced bool, backlog int64) (time.Duration, error)) peerMode {
+	trials := map[bool]trial{}
+	for _, synced := range []bool{true, false} {
+		trials[synced] = drainRate(func(h *harness, backlog int64) (time.Duration, error) { return drain(h, synced, backlog) })
+	}
+	return peerMode{name, func(h *harness, synced bool) (float64, error) { return trials[synced](h) }}
 }
 
 func byValue(a, b figure) int { return cmp.Compare(a.Value, b.Value) }

@@ -14,7 +14,7 @@ import (
 func embedded(h *harness) (result, error) {
 	return comparison{
 		unit: "records/s", target: 2.5,
-		logd: shortWindow.appends(embedLogd, batchWriters, batchRecords), modes: shortWindow.batchModes(embedPeer),
+		logd: appends(embedLogd, batchWriters, batchRecords), modes: batchModes(embedPeer),
 	}.run(h)
 }
 
@@ -30,8 +30,9 @@ func embedLogd(h *harness) (*cluster, error) {
 	return &cluster{h: h, client: node.Client()}, err
 }
 
-// embedPeer starts one server, which opens no socket.
-func embedPeer(h *harness, synced bool) (*peer, error) {
+// embedPeer starts one server, which opens no socket. Unsynced, it acknowledges before
+// it even writes, which JetStream allows only without replicas and atomic batches.
+func embedPeer(h *harness, synced, atomic bool) (*peer, error) {
 	runtime.GC()
 	s, err := server.NewServer(&server.Options{JetStream: true, StoreDir: h.dir, SyncAlways: synced, DontListen: true, NoSigs: true, NoLog: true})
 	if err != nil {
@@ -50,6 +51,10 @@ func embedPeer(h *harness, synced bool) (*peer, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.stream, err = js.CreateStream(h.ctx, streamConfig(1, jetstream.LimitsPolicy))
+	cfg := streamConfig(1, jetstream.LimitsPolicy)
+	if !synced && !atomic {
+		cfg.PersistMode, cfg.AllowAtomicPublish = jetstream.AsyncPersistMode, false
+	}
+	p.stream, err = js.CreateStream(h.ctx, cfg)
 	return p, err
 }

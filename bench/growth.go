@@ -62,7 +62,7 @@ func (s shape) growth(h *harness) (result, error) {
 	for i := range before.times {
 		three := compare(before.times[i], after.times[i])
 		if before.times[i].Name != manyConditionsName {
-			three[2] = three[2].atMost(2)
+			three[2] = three[2].atMost(maxGrowth)
 		}
 		figures = append(figures, three...)
 	}

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -15,6 +17,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/sys/child"
+	"github.com/logd/logd/internal/testkit"
 )
 
 func testHarness(t *testing.T) *harness {
@@ -113,7 +116,7 @@ func TestAComparisonAlternatesAndTakesThePeersBestMode(t *testing.T) {
 	if r.Logd != 90 || *r.Peer != 30 || *r.Ratio != 3 || r.Met {
 		t.Errorf("logd %v, peer %v, ratio %v, met %v; want 90, 30, 3 and a miss against 70", r.Logd, *r.Peer, *r.Ratio, r.Met)
 	}
-	if got, want := strings.Join(order, ""), "LaAbB"+"aAbBL"+"bBLaA"; got != want {
+	if got, want := strings.Join(order, ""), "LabAB"+"abABL"+"ABLab"; got != want {
 		t.Errorf("ran %s, want %s", got, want)
 	}
 }
@@ -177,5 +180,34 @@ func TestADigestTellsOtherRecordsButNotAnotherOrder(t *testing.T) {
 	swapped := sum(api.Draft{Key: d[0].Key, Value: d[1].Value}, api.Draft{Key: d[1].Key, Value: d[0].Value})
 	if sum(d[1], d[0]) != want || slices.Contains([]digest{sum(d[0]), sum(d[0], d[0]), sum(d[0], d[2]), swapped}, want) {
 		t.Fatal("the digest does not depend on exactly the set of records")
+	}
+}
+
+func TestOnlyThePeersBestModesAreMeasuredInFull(t *testing.T) {
+	fullRuns := map[float64]int{}
+	var modes []peerMode
+	for _, rate := range []float64{10, 40, 20, 30} {
+		modes = append(modes, peerMode{fmt.Sprint(rate), func(h *harness, _ bool) (float64, error) {
+			if !h.screening {
+				fullRuns[rate]++
+			}
+			return rate, nil
+		}})
+	}
+	r := testkit.Must(comparison{logd: func(*harness) (float64, error) { return 80, nil }, modes: modes}.run(testHarness(t)))
+	if *r.Ratio != 2 || !maps.Equal(fullRuns, map[float64]int{40: 6, 30: 6}) {
+		t.Errorf("the ratio is %v, after these full runs: %v", *r.Ratio, fullRuns)
+	}
+}
+
+func TestABacklogGrowsUntilItsRunIsLongEnough(t *testing.T) {
+	h := testHarness(t)
+	var last time.Duration
+	rate := testkit.Must(drainRate(func(_ *harness, backlog int64) (time.Duration, error) {
+		last = time.Duration(backlog) * time.Microsecond
+		return last, nil
+	})(h))
+	if math.Round(rate) != 1e6 || last < 5*time.Second || last > 10*time.Second {
+		t.Errorf("the rate is %v, from a run of %v", rate, last)
 	}
 }

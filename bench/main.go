@@ -20,7 +20,7 @@ import (
 )
 
 // A workload returns its figures, logd's headline first. It fails if what it
-// reads back is not what it wrote; a missed target is no failure.
+// reads back is not what it wrote.
 type workload struct {
 	name, summary string
 	run           func(*harness) (result, error)
@@ -29,7 +29,7 @@ type workload struct {
 var workloads = []workload{
 	{"append-batch", "16 writers, 100 records a request, beside JetStream", appendBatch},
 	{"append-many", "256 goroutines, one record a call, beside JetStream", appendMany},
-	{"append-one", "one writer's latency on each Raft log, beside JetStream", appendOne},
+	{"append-one", "one writer's latency, beside JetStream", appendOne},
 	{"append-json", "append-batch as NDJSON over plain HTTP, beside the Go client", appendJSON},
 	{"append-conditional", "64 writers, a condition on each record's key, beside JetStream", appendConditional},
 	{"replay", "a million records read from the start, beside JetStream", replay},
@@ -57,6 +57,16 @@ var workloads = []workload{
 type options struct {
 	rounds int
 	quick  bool
+	// screening is set for the brief runs that pick the peer's best modes.
+	screening bool
+}
+
+// runLength is the least time over which a rate or a latency is measured.
+func (o options) runLength() time.Duration {
+	if o.screening {
+		return 1500 * time.Millisecond
+	}
+	return scaled(o, 5*time.Second, 200*time.Millisecond)
 }
 
 func main() {
@@ -132,7 +142,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 		printHeading(stdout)
 	}
 
-	var failed []string
+	var failed, missed []string
 	root := &harness{options: opt, ctx: ctx, dir: *dir}
 	for _, w := range chosen {
 		r, err := runIsolated(root, time.Duration(max(opt.rounds, 3))*roundTimeout, w.run)
@@ -146,12 +156,18 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 		if err != nil {
 			fmt.Fprintf(stderr, "%s: %v\n", w.name, err)
 			failed = append(failed, w.name)
+		} else if !r.Met && !opt.quick {
+			missed = append(missed, w.name)
 		}
 	}
-	if failed != nil {
-		return fmt.Errorf("failed: %s", strings.Join(failed, ", "))
+	return errors.Join(listError("failed", failed), listError("missed a target", missed))
+}
+
+func listError(what string, workloads []string) error {
+	if len(workloads) == 0 {
+		return nil
 	}
-	return nil
+	return fmt.Errorf("%s: %s", what, strings.Join(workloads, ", "))
 }
 
 func choose(only string) (chosen []workload, _ error) {

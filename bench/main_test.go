@@ -78,3 +78,26 @@ func TestEveryWorkloadHasAMethodAndAResult(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryModeOfThePeerWorks(t *testing.T) {
+	if testing.Short() || runtime.GOOS != "linux" {
+		t.Skip("it starts processes")
+	}
+	h := testHarness(t)
+	h.quick = true
+	for _, mode := range append(batchModes(embedPeer), drainMode("fetch and wait", drainPeer(fetchAndWait))) {
+		if _, err := runIsolated(h, roundTimeout, func(h *harness) (float64, error) { return mode.trial(h, false) }); err != nil {
+			t.Errorf("%s: %v", mode.name, err)
+		}
+	}
+}
+
+func TestAMissedTargetFailsTheRun(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("it reads /proc")
+	}
+	defer func(all []workload) { workloads = all }(workloads)
+	workloads = []workload{{name: "slow", run: func(*harness) (result, error) { return report(single("rate", "", 1).atLeast(2)), nil }}}
+	t.Setenv("LOGD_TEST_BINARY", "")
+	testkit.WantText(t, run(t.Context(), []string{"-logd", "true", "-dir", t.TempDir()}, io.Discard, io.Discard), "missed a target: slow")
+}

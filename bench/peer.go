@@ -34,12 +34,14 @@ type peer struct {
 	embedded nats.InProcessConnProvider
 	stream   jetstream.Stream
 	leader   string
+	// flushes wait for the messages that writers have left in flight.
+	flushes []func(context.Context) error
 }
 
 func streamConfig(replicas int, retention jetstream.RetentionPolicy) jetstream.StreamConfig {
 	return jetstream.StreamConfig{
 		Name: topic, Subjects: []string{subjectPrefix + ">"}, Storage: jetstream.FileStorage, Replicas: replicas,
-		Retention: retention, AllowAtomicPublish: true, AllowBatchPublish: true,
+		Retention: retention, AllowAtomicPublish: true, AllowBatchPublish: true, AllowDirect: true,
 	}
 }
 
@@ -178,7 +180,7 @@ func (p *peer) openDurable(leader string) (*nats.Conn, jetstream.Consumer, error
 
 // load writes count records, a multiple of batchRecords, before a measurement.
 func (p *peer) load(count int64) error {
-	writers, err := p.writers(batchWriters, atomicWriter)
+	writers, err := p.writers(batchWriters, batchWriters, (*peer).atomicWriter)
 	if err != nil {
 		return err
 	}
@@ -203,16 +205,19 @@ func (p *peer) open(server string, opts ...jetstream.JetStreamOpt) (jetstream.Je
 	return jetstream.New(conn, opts...)
 }
 
-// writers gives each writer a connection of its own to the stream's leader.
-func (p *peer) writers(count int, newWriter func(*nats.Conn) (writer, error)) ([]writer, error) {
-	writers := make([]writer, count)
-	for i := range writers {
+// writers returns count writers, which share so many connections to the stream's leader.
+func (p *peer) writers(count, connections int, newWriter func(*peer, *nats.Conn) (writer, error)) (writers []writer, _ error) {
+	for range connections {
 		conn, err := p.connect(p.leader)
 		if err != nil {
 			return nil, err
 		}
-		if writers[i], err = newWriter(conn); err != nil {
-			return nil, err
+		for range count / connections {
+			write, err := newWriter(p, conn)
+			if err != nil {
+				return nil, err
+			}
+			writers = append(writers, write)
 		}
 	}
 	return writers, nil
@@ -221,6 +226,11 @@ func (p *peer) writers(count int, newWriter func(*nats.Conn) (writer, error)) ([
 // verify fails unless the stream holds exactly what was written. It also fails if
 // the leader has moved, which would have cost the peer a hop.
 func (p *peer) verify() error {
+	for _, flush := range p.flushes {
+		if err := flush(p.h.ctx); err != nil {
+			return err
+		}
+	}
 	info, err := p.stream.Info(p.h.ctx)
 	if err != nil {
 		return err

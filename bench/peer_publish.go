@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strconv"
 
@@ -13,11 +14,10 @@ import (
 	"github.com/logd/logd/api"
 )
 
-// These are JetStream's three ways to publish many messages. Each sends a whole
-// request before it waits for anything, and none pays for deduplication.
+// These are JetStream's ways to publish many messages. None pays for deduplication.
 
-// asyncWriter gets an acknowledgement for every message.
-func asyncWriter(conn *nats.Conn) (writer, error) {
+// asyncWriter sends a request's messages, and then waits for the acknowledgement of each.
+func (*peer) asyncWriter(conn *nats.Conn) (writer, error) {
 	js, err := jetstream.New(conn)
 	return func(ctx context.Context, drafts []api.Draft) (err error) {
 		futures := make([]jetstream.PubAckFuture, len(drafts))
@@ -42,8 +42,43 @@ func asyncWriter(conn *nats.Conn) (writer, error) {
 	}, err
 }
 
+// slidingWriter keeps a request's worth of messages in flight, and sends another as
+// each is acknowledged. So it returns early, but by no more at the end of a measurement
+// than at its start.
+func (p *peer) slidingWriter(conn *nats.Conn) (writer, error) {
+	js, err := jetstream.New(conn)
+	var window [batchRecords]jetstream.PubAckFuture
+	await := func(ctx context.Context, future jetstream.PubAckFuture) error {
+		if future == nil {
+			return nil
+		}
+		select {
+		case <-future.Ok():
+			return nil
+		case err := <-future.Err():
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	p.flushes = append(p.flushes, func(ctx context.Context) (err error) {
+		for _, future := range window {
+			err = errors.Join(err, await(ctx, future))
+		}
+		return err
+	})
+	return func(ctx context.Context, drafts []api.Draft) (err error) {
+		for i := 0; i < len(drafts) && err == nil; i++ {
+			if err = await(ctx, window[i]); err == nil {
+				window[i], err = js.PublishAsync(subjectPrefix+drafts[i].Key, drafts[i].Value)
+			}
+		}
+		return err
+	}, err
+}
+
 // atomicWriter numbers a batch in headers. Only its last message asks for a reply.
-func atomicWriter(conn *nats.Conn) (writer, error) {
+func (*peer) atomicWriter(conn *nats.Conn) (writer, error) {
 	inbox := conn.NewInbox()
 	replies, err := conn.SubscribeSync(inbox)
 	return func(ctx context.Context, drafts []api.Draft) error {
@@ -65,7 +100,7 @@ func atomicWriter(conn *nats.Conn) (writer, error) {
 // fastWriter numbers a batch in its reply subjects, which have the form
 // inbox.batch.flow.gaps.sequence.operation.$FI. It asks for as few flow-control
 // replies as it can, and does not slow down for them.
-func fastWriter(conn *nats.Conn) (writer, error) {
+func (*peer) fastWriter(conn *nats.Conn) (writer, error) {
 	const start, add, commit = ".0.$FI", ".1.$FI", ".2.$FI"
 	inbox := conn.NewInbox()
 	replies, err := conn.SubscribeSync(inbox + ".>")

@@ -21,14 +21,12 @@ const (
 	// the cluster's addresses.
 	instanceVariable = "BENCH_INSTANCE_OF"
 	countsTable      = "counts"
-	// leaseTTL is the Go client's default.
-	leaseTTL = 5 * time.Second
 )
 
 // counter defines a projection that counts records by key into a table.
 func counter(c *client.Client, observe func(client.Message)) *client.Consumer {
 	table := client.NewTable[int64](c, countsTable)
-	return client.Project(c, "counter", client.Tables(table), client.ConsumerConfig{Topics: []string{topic}, LeaseTTL: leaseTTL},
+	return client.Project(c, "counter", client.Tables(table), client.ConsumerConfig{Topics: []string{topic}},
 		client.OnRecord(func(ctx context.Context, tx *client.Tx, m client.Message) error {
 			observe(m)
 			return table.In(tx).Update(ctx, m.Key, func(n int64) int64 { return n + 1 })
@@ -115,8 +113,10 @@ func (p *counting) verify() error {
 // expectCounts fails unless got counts by key what the source has handed out.
 func (s *source) expectCounts(got map[string]int64) error {
 	want := map[string]int64{}
-	for _, d := range records(0, int(s.taken.Load())) {
-		want[d.Key]++
+	value := make([]byte, 0, valueBytes)
+	for n := range s.taken.Load() {
+		key, _ := generate(value, n)
+		want[key]++
 	}
 	if !maps.Equal(got, want) {
 		return fmt.Errorf("the table's counts of %d keys differ from those of the %d that were written", len(got), len(want))
@@ -168,7 +168,7 @@ func handover(h *harness) (result, error) {
 }
 
 func takeover(h *harness) (result, error) {
-	return loseInstances(h, syscall.SIGKILL, leaseTTL+time.Second)
+	return loseInstances(h, syscall.SIGKILL, time.Second)
 }
 
 // loseInstances has a second instance join under load, and ends it with sig. It

@@ -14,8 +14,7 @@ import (
 const foldRecords = 40_000
 
 func project(h *harness) (result, error) {
-	count := scaled[int64](h.options, 4*foldRecords, 1000)
-	onLogd := func(h *harness) (float64, error) {
+	onLogd := func(h *harness, count int64) (time.Duration, error) {
 		c, err := startThree(h)
 		if err != nil {
 			return 0, err
@@ -31,9 +30,9 @@ func project(h *harness) (result, error) {
 		if err := p.catchUp(); err != nil {
 			return 0, err
 		}
-		return float64(count) / time.Since(start).Seconds(), p.verify()
+		return time.Since(start), p.verify()
 	}
-	onPeer := func(h *harness, synced bool) (float64, error) {
+	onPeer := func(h *harness, synced bool, count int64) (time.Duration, error) {
 		p, err := startStream(h, synced)
 		if err != nil {
 			return 0, err
@@ -49,9 +48,9 @@ func project(h *harness) (result, error) {
 		if err := c.run(h.ctx, count, scaled[int64](h.options, foldRecords, count/2)); err != nil {
 			return 0, err
 		}
-		return float64(count) / time.Since(start).Seconds(), c.verify(h, &p.source)
+		return time.Since(start), c.verify(h, &p.source)
 	}
-	return comparison{unit: "records/s", target: 3, logd: onLogd, modes: []peerMode{{"a page at a time", onPeer}}}.run(h)
+	return comparison{unit: "records/s", target: 4.5, logd: drainRate(onLogd), modes: []peerMode{drainMode("a page at a time", onPeer)}}.run(h)
 }
 
 // peerCounter counts by key into a key-value bucket. It is the bucket's only

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
@@ -34,23 +35,23 @@ func (j *jobs) do(key string, value []byte) error {
 	return j.add(key, value)
 }
 
+// queue lets the peer work either as logd's Work does, which prefetches and acknowledges
+// in the background, or a batch at a time.
 func queue(h *harness) (result, error) {
-	count := scaled[int64](h.options, 20_000, 1000)
 	return comparison{
-		unit: "jobs/s", target: 1.5,
-		name: "logd, Work", logd: func(h *harness) (float64, error) { return drainQueue(h, count) },
-		others: []contender{{name: "logd, receive and ack 100", trial: func(h *harness) (float64, error) { return drainInBatches(h, count) }}},
-		modes:  []peerMode{{"work queue", func(h *harness, synced bool) (float64, error) { return drainPeer(h, synced, count) }}},
+		unit: "jobs/s", target: 2.5, name: "logd, Work", logd: drainRate(drainQueue),
+		others: []contender{{name: "logd, receive, acknowledge and wait", trial: drainRate(drainInBatches)}},
+		modes:  []peerMode{drainMode("pipelined", drainPeer(pipeline)), drainMode("fetch, acknowledge and wait", drainPeer(fetchAndWait))},
 	}.run(h)
 }
 
-func drainQueue(h *harness, count int64) (float64, error) {
+func drainQueue(h *harness, count int64) (time.Duration, error) {
 	c, err := startThree(h)
 	if err != nil {
 		return 0, err
 	}
 	done := &jobs{verifier: newVerifier(count)}
-	cfg := client.ConsumerConfig{Topics: []string{topic}, Start: api.Earliest(), Concurrency: queueWorkers, MaxInFlight: queueHeld}
+	cfg := client.ConsumerConfig{Topics: []string{topic}, Start: api.Earliest(), Concurrency: queueWorkers}
 	workers := client.Work(c.client, jobQueue.Name, cfg,
 		client.OnRecord(func(_ context.Context, _ *client.Tx, m client.Message) error {
 			if err := done.do(m.Key, m.Value); err != nil {
@@ -72,11 +73,11 @@ func drainQueue(h *harness, count int64) (float64, error) {
 	}
 	took := time.Since(start)
 	stop()
-	return float64(count) / took.Seconds(), done.expect(count)
+	return took, done.expect(count)
 }
 
-// drainInBatches works as the peer's workers do.
-func drainInBatches(h *harness, count int64) (float64, error) {
+// drainInBatches works as [fetchAndWait] does.
+func drainInBatches(h *harness, count int64) (time.Duration, error) {
 	c, err := startThree(h)
 	if err != nil {
 		return 0, err
@@ -92,8 +93,8 @@ func drainInBatches(h *harness, count int64) (float64, error) {
 }
 
 // drain has the workers do batches until count jobs are done, each once, and
-// returns the jobs a second.
-func drain(h *harness, count int64, batch func(ctx context.Context, worker int, done *jobs) error) (float64, error) {
+// returns how long that took.
+func drain(h *harness, count int64, batch func(ctx context.Context, worker int, done *jobs) error) (time.Duration, error) {
 	done := &jobs{verifier: newVerifier(count)}
 	var claimed atomic.Int64
 	start := time.Now()
@@ -109,21 +110,63 @@ func drain(h *harness, count int64, batch func(ctx context.Context, worker int, 
 	if err := group.Wait(); err != nil {
 		return 0, err
 	}
-	return float64(count) / time.Since(start).Seconds(), done.expect(count)
+	return time.Since(start), done.expect(count)
 }
 
-func drainPeer(h *harness, synced bool, count int64) (float64, error) {
-	p, err := startPeer(h, synced, jetstream.WorkQueuePolicy)
+// drainPeer times work on a backlog in a work queue, whose consumer has that leader.
+func drainPeer(work func(p *peer, leader string, count int64) (time.Duration, error)) func(*harness, bool, int64) (time.Duration, error) {
+	return func(h *harness, synced bool, count int64) (time.Duration, error) {
+		p, err := startPeer(h, synced, jetstream.WorkQueuePolicy)
+		if err != nil {
+			return 0, err
+		}
+		if err := p.load(count); err != nil {
+			return 0, err
+		}
+		leader, err := p.createDurable(jetstream.AckExplicitPolicy)
+		if err != nil {
+			return 0, err
+		}
+		return work(p, leader, count)
+	}
+}
+
+// pipeline keeps jobs prefetched, and sends acknowledgements without waiting, as long
+// as no more than queueHeld are unconfirmed.
+func pipeline(p *peer, leader string, count int64) (time.Duration, error) {
+	conn, consumer, err := p.openDurable(leader)
 	if err != nil {
 		return 0, err
 	}
-	if err := p.load(count); err != nil {
-		return 0, err
-	}
-	leader, err := p.createDurable(jetstream.AckExplicitPolicy)
+	unconfirmed := semaphore.NewWeighted(queueHeld)
+	confirmations, err := conn.Subscribe(conn.NewInbox(), func(*nats.Msg) { unconfirmed.Release(1) })
 	if err != nil {
 		return 0, err
 	}
+	ctx, start, done := p.h.ctx, time.Now(), newVerifier(count)
+	messages, err := consumer.Messages(jetstream.PullMaxMessages(queueHeld))
+	if err != nil {
+		return 0, err
+	}
+	defer messages.Stop()
+	defer context.AfterFunc(ctx, messages.Stop)()
+	for range count {
+		m, err := messages.Next()
+		if err == nil {
+			err = errors.Join(done.add(keyOf(m.Subject()), m.Data()), unconfirmed.Acquire(ctx, 1))
+		}
+		if err == nil {
+			err = conn.PublishRequest(m.Reply(), confirmations.Subject, nil)
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+	err = unconfirmed.Acquire(ctx, queueHeld)
+	return time.Since(start), errors.Join(err, done.expect(count), expectAcknowledged(ctx, consumer))
+}
+
+func fetchAndWait(p *peer, leader string, count int64) (_ time.Duration, err error) {
 	var workers [queueWorkers]peerWorker
 	for i := range workers {
 		w := &workers[i]
@@ -134,11 +177,11 @@ func drainPeer(h *harness, synced bool, count int64) (float64, error) {
 			return 0, err
 		}
 	}
-	rate, err := drain(h, count, func(ctx context.Context, worker int, done *jobs) error { return workers[worker].work(ctx, done) })
+	took, err := drain(p.h, count, func(ctx context.Context, worker int, done *jobs) error { return workers[worker].work(ctx, done) })
 	if err != nil {
 		return 0, err
 	}
-	return rate, expectAcknowledged(h.ctx, workers[0].consumer)
+	return took, expectAcknowledged(p.h.ctx, workers[0].consumer)
 }
 
 type peerWorker struct {

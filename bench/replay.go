@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -57,24 +58,32 @@ func replay(h *harness) (result, error) {
 	}
 	timed := func(read replayer) trial {
 		return func(h *harness) (float64, error) {
-			var got digest
-			start, err := read(h, count, &got)
-			if err == nil && got != want {
-				err = fmt.Errorf("the %d records that were read are not the %d that were written", got.count, count)
+			var total time.Duration
+			var passes int64
+			for ; total < h.runLength(); passes++ {
+				var got digest
+				start, err := read(h, count, &got)
+				if total += time.Since(start); err == nil && got != want {
+					err = fmt.Errorf("the %d records that were read are not the %d that were written", got.count, count)
+				}
+				if err != nil {
+					return 0, err
+				}
 			}
-			return float64(count) / time.Since(start).Seconds(), err
+			return float64(passes*count) / total.Seconds(), nil
 		}
 	}
 	rates, err := alternate(h, "records/s", []contender{
 		{name: "logd", trial: timed(c.replay)},
 		{name: "JetStream, ordered pull consumer", trial: timed(p.replayByPull)},
 		{name: "JetStream, ordered push consumer", trial: timed(p.replayByPush)},
+		{name: "JetStream, batched Direct Get", trial: timed(p.replayByDirectGet)},
 	})
 	if err != nil {
 		return result{}, err
 	}
 	best := slices.MaxFunc(rates[1:], byValue)
-	ratio := ratioOf("logd over the best mode", rates[0], best).atLeast(4)
+	ratio := ratioOf("logd over the best mode", rates[0], best).atLeast(5)
 	return report(append(rates, ratio)...).withPeer(best, ratio), nil
 }
 
@@ -171,4 +180,40 @@ func (p *peer) replayByPush(h *harness, count int64, into *digest) (start time.T
 		return start, err
 	}
 	return placed.wait(h.ctx, into)
+}
+
+// replayByDirectGet asks for ranges of the stream, with the next range always requested
+// already. It needs the headers, which alone hold a message's subject.
+func (p *peer) replayByDirectGet(h *harness, count int64, into *digest) (start time.Time, _ error) {
+	conn, err := p.connect(p.leader)
+	if err != nil {
+		return start, err
+	}
+	defer conn.Close()
+	r, inbox := newReading(count), conn.NewInbox()
+	var requested atomic.Int64
+	request := func() {
+		if first := requested.Add(pullMessages) - pullMessages + 1; first <= count {
+			body := fmt.Appendf(nil, `{"seq":%d,"batch":%d}`, first, pullMessages)
+			if err := conn.PublishRequest("$JS.API.DIRECT.GET."+topic, inbox, body); err != nil {
+				h.abort(err)
+			}
+		}
+	}
+	_, err = conn.Subscribe(inbox, func(m *nats.Msg) {
+		switch status := m.Header.Get("Status"); status {
+		case "":
+			r.add(m.Header.Get(jetstream.SubjectHeader), m.Data)
+		case "204": // The end of a batch.
+			request()
+		default:
+			h.abort(fmt.Errorf("a Direct Get was answered with %s %s", status, m.Header.Get("Description")))
+		}
+	})
+	if err != nil {
+		return start, err
+	}
+	request()
+	request()
+	return r.wait(h.ctx, into)
 }

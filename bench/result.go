@@ -20,6 +20,8 @@ type result struct {
 	Peer  *float64 `json:"peer"`
 	Ratio *float64 `json:"ratio"`
 	Unit  string   `json:"unit"`
+	// UnsyncedPeer is the peer's figure when it does not sync, which is its default.
+	UnsyncedPeer *float64 `json:"unsynced_peer,omitzero"`
 	// Met says that every figure with a target meets it.
 	Met     bool     `json:"met"`
 	Quick   bool     `json:"quick,omitzero"`
@@ -87,7 +89,7 @@ func printJSON(w io.Writer, r result) error {
 
 // The columns are fixed, so that each workload can be shown when it is done.
 func printRow(w io.Writer, cells ...any) error {
-	_, err := fmt.Fprintln(w, strings.TrimRight(fmt.Sprintf("%-19s%-44s%8s %-10s%-18s%-9s%s", cells...), " "))
+	_, err := fmt.Fprintln(w, strings.TrimRight(fmt.Sprintf("%-19s%-56s%8s %-10s%-18s%-9s%s", cells...), " "))
 	return err
 }
 
