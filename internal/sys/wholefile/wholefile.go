@@ -22,8 +22,12 @@ func Write(path string, mode fs.FileMode, fill func(io.Writer) error) error {
 	if err != nil {
 		return fmt.Errorf("write in directory %s: %w", dir, errors.Unwrap(err))
 	}
-	if err = fill(f); err == nil {
-		err = errors.Join(f.Chmod(mode), f.Sync())
+	// The file has mode 0600 already, and some network file systems refuse any chmod.
+	if err = fill(f); err == nil && mode != 0o600 {
+		err = f.Chmod(mode)
+	}
+	if err == nil {
+		err = f.Sync()
 	}
 	if err = errors.Join(err, f.Close()); err == nil {
 		err = os.Rename(f.Name(), path)
