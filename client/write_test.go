@@ -238,10 +238,13 @@ func TestCommitsWithSlowConditionsHoldUpNoOtherOfTheirClient(t *testing.T) {
 
 	var alone, done sync.WaitGroup
 	alone.Add(slow)
+	var sentAlone sync.Map
 	release := make(chan struct{})
 	c := e.through(func(_ context.Context, req wire.Request, send func() (any, error)) (any, error) {
 		if s := testkit.Must(req.In.(*encoded.Batch).Inspect()); s.Commits == 1 && s.HasConditions {
-			alone.Done()
+			if _, again := sentAlone.LoadOrStore(&req.In.(*encoded.Batch).Data[0], nil); !again { // A busy node makes it retry.
+				alone.Done()
+			}
 			<-release
 		}
 		return send()
