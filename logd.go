@@ -31,9 +31,9 @@ type Config struct {
 	// Name is the node's name in its cluster. It defaults to the name that the
 	// node last had, or else to a generated one.
 	Name string
-	// RaftLog is the store for the Raft log of a new directory: "bolt", the default,
-	// or "pebble", which syncs once per append instead of twice. An existing directory
-	// keeps its store, and Open fails if RaftLog names the other.
+	// RaftLog is the store for the Raft log: "segments", which syncs once for each append,
+	// or "bolt", which syncs twice. An existing directory is converted to it. The default is
+	// "bolt" for a directory that has it, and otherwise "segments". "pebble" means "segments".
 	RaftLog string
 
 	// PeerListen is the address on which to listen for other nodes. By default

@@ -75,7 +75,7 @@ func filesOf(node *proctest.Node) (files []string, _ error) {
 		info, err := d.Info()
 		if err == nil && info.Size() > 0 {
 			files = append(files, path)
-			if strings.HasPrefix(path, "raft-") && (strings.HasSuffix(path, ".db") || strings.HasSuffix(path, ".log")) {
+			if strings.HasPrefix(path, "raft-") && (strings.HasSuffix(path, ".db") || strings.HasSuffix(path, ".seg")) {
 				files = append(files, path, path, path, path)
 			}
 		}

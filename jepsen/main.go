@@ -70,7 +70,7 @@ func dispatch(ctx context.Context, args []string, out io.Writer) error {
 	flags.StringVar(&s.parent, "dir", os.TempDir(), "the `directory` under which runs keep their files")
 	flags.StringVar(&s.summaries, "summaries", "", "a `directory` that takes a summary of each run, for totals")
 	flags.BoolVar(&s.keep, "keep", false, "keep the files of runs that pass, too")
-	flags.StringVar(&s.raftLog, "raft-log", "", "the nodes' `store` for the Raft log, bolt or pebble; the default goes by the seed")
+	flags.StringVar(&s.raftLog, "raft-log", "", "the nodes' `store` for the Raft log, segments or bolt; the default goes by the seed")
 	logd := flags.String("logd", "", "a `binary` built with -tags faults; the default is to build one")
 	nodes := flags.Int("nodes", 3, "for run: the size of the cluster")
 	atOnce := flags.Int("parallel", 0, "how many runs go on at a time; the default is all of short's, and else one")

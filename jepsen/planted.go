@@ -29,8 +29,7 @@ var plantedBugs = []plantedBug{
 		name: "no-sync",
 		// Votes and markers are still synced. Otherwise no node would even start.
 		edits: []edit{
-			{"internal/cluster/logstore/bolt.go", "MsgpackUseNewTimeFormat: true,", "MsgpackUseNewTimeFormat: true, NoSync: true,"},
-			{"internal/cluster/logstore/bolt.go", "return b.db.Set(stateKey, value)", "return errors.Join(b.db.Set(stateKey, value), b.db.Sync())"},
+			{"internal/cluster/logstore/segments.go", "err := s.file.SyncData()", "var err error\nif f.kind() == headFrame {\nerr = s.file.SyncData()\n}"},
 		},
 		nodes: 3, workloads: []string{"log"}, faults: []string{"power-loss-all"},
 		caughtAs: []string{"lost"},
@@ -108,7 +107,7 @@ const (
 func (s *suite) runPlanted(ctx context.Context, names []string) error {
 	var errs []error
 	for _, bug := range plantedBugs {
-		p := plan{Nodes: bug.nodes, RaftLog: "bolt", Duration: plantedDuration, Workloads: bug.workloads, Faults: bug.faults}
+		p := plan{Nodes: bug.nodes, RaftLog: "segments", Duration: plantedDuration, Workloads: bug.workloads, Faults: bug.faults}
 		if !slices.Contains(names, bug.name) || len(s.feasible(p).Faults) < len(p.Faults) {
 			continue
 		}

@@ -17,7 +17,7 @@ import (
 
 var (
 	clusterSizes = []int{1, 3, 5}
-	raftLogs     = []string{"bolt", "pebble"}
+	raftLogs     = []string{"bolt", "segments"}
 )
 
 const (

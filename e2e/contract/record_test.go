@@ -61,7 +61,7 @@ func TestRecordSamples(t *testing.T) {
 		}
 	}
 	samples := map[string][]byte{}
-	for _, raftLog := range []string{"bolt", "pebble"} {
+	for _, raftLog := range []string{"bolt", "segments"} {
 		samples[raftLog], samples["backup"] = record(t, raftLog)
 	}
 	if t.Failed() {

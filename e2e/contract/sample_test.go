@@ -89,12 +89,16 @@ func eachSample(t *testing.T, test func(t *testing.T, release, kind, dir string)
 	}
 	for _, release := range releases {
 		for _, kind := range sampleKinds {
-			t.Run(filepath.Base(release)+"/"+kind, func(t *testing.T) { test(t, release, kind, unzip(t, filepath.Join(release, kind+".zip"))) })
+			name := kind
+			if filepath.Base(release) == "format-1" && kind == "segments" {
+				name = "pebble" // It is converted to segments.
+			}
+			t.Run(filepath.Base(release)+"/"+name, func(t *testing.T) { test(t, release, kind, unzip(t, filepath.Join(release, name+".zip"))) })
 		}
 	}
 }
 
-var sampleKinds = []string{"bolt", "pebble", "backup"}
+var sampleKinds = []string{"bolt", "segments", "backup"}
 
 // currentFormat names the directory for the samples of this program.
 var currentFormat = fmt.Sprint("format-", fsm.Features)

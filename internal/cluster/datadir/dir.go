@@ -55,8 +55,9 @@ var (
 type Options struct {
 	// Path is created if it is missing.
 	Path string
-	// RaftLog is the kind of log that a new directory gets. An existing directory keeps
-	// its kind, and refuses any other but "".
+	// RaftLog is the kind of log that a new directory gets, and that [Dir.ConvertLog] gives an
+	// existing one. With "", that is bolt if the directory has it, and otherwise segments.
+	// Pebble means segments.
 	RaftLog string
 	// Store configures the stores. It needs FS. The Dir sets the callbacks and InUse.
 	Store store.Options
@@ -73,7 +74,7 @@ type Dir struct {
 	// StoreOptions are for every store in the directory. Change them only before Open.
 	StoreOptions store.Options
 
-	logKind   string
+	wantedLog string // The kind of Raft log.
 	onFailure func(error)
 	// inUse counts the stores and checkpoints that may still change their files.
 	inUse          sync.WaitGroup
@@ -105,12 +106,10 @@ func Lock(opts Options) (*Dir, error) {
 		}
 		return nil, fmt.Errorf("data directory %s is in use by another logd; stop that one, or choose another directory (%w)", path, err)
 	}
-	if err = d.readIdentity(); err == nil {
-		err = d.chooseLogKind(opts.RaftLog)
-	}
-	if err != nil {
+	if err := d.readIdentity(); err != nil {
 		return nil, errors.Join(err, d.lock.Close())
 	}
+	d.wantedLog = chooseLogKind(opts.RaftLog, d.Identity().RaftLog)
 	return d, nil
 }
 

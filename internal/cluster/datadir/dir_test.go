@@ -80,7 +80,7 @@ func TestAClosedDirectoryIsNeverWritten(t *testing.T) {
 }
 
 func TestAMovedLogIsNoCopyButACopiedDirectoryIs(t *testing.T) {
-	for _, kind := range []string{logstore.Bolt, logstore.Pebble} {
+	for _, kind := range []string{logstore.Bolt, logstore.Segments} {
 		opts, copied := options(t, kind), options(t, kind)
 		withOpen(t, opts, func(d *Dir, _ *store.DB) {
 			testkit.Check(t, d.Log.StoreLog(&raft.Log{Index: 1, Term: 1, Data: []byte("kept")}))
@@ -123,7 +123,7 @@ func TestRestoreAndRecoverEachStartANewCluster(t *testing.T) {
 	restored := testkit.Must(Restore(t.Context(), opts, &backup, "restored", noEdit, func(string) {}))
 	wantCluster(restored, "restored")
 
-	testkit.Check(t, os.Truncate(filepath.Join(opts.Path, "raft-2.db"), 100))
+	testkit.Check(t, os.Truncate(filepath.Join(opts.Path, "raft-2.db", "00000001.seg"), 100))
 	var recovered string
 	testkit.Check(t, Offline(t.Context(), opts, func(ctx context.Context, d *Dir) error {
 		db, damage, err := d.OpenOrSalvage()

@@ -19,8 +19,21 @@ import (
 	"github.com/logd/logd/internal/sys/wholefile"
 )
 
-// Format is the version of the data directory and of the stores in it.
-const Format = 1
+const (
+	// Format is the version of the data directory and of the stores in it. Nodes talk only
+	// to nodes with the same.
+	Format = 1
+	// segmentsFormat is in node.json instead if the Raft log is in segments, so that a
+	// release that cannot read them asks for a newer one.
+	segmentsFormat = 2
+)
+
+func formatFor(logKind string) int {
+	if logKind == logstore.Segments {
+		return segmentsFormat
+	}
+	return Format
+}
 
 // Identity is the content of node.json.
 type Identity struct {
@@ -46,7 +59,7 @@ func (d *Dir) newIdentity(name string, log uint64) Identity {
 	var id [8]byte
 	_, _ = rand.Read(id[:]) // It never fails.
 	node := hex.EncodeToString(id[:])
-	return Identity{Format: Format, Node: node, Name: cmp.Or(name, "node-"+node[:6]), RaftLog: d.logKind, Log: log}
+	return Identity{Format: formatFor(d.wantedLog), Node: node, Name: cmp.Or(name, "node-"+node[:6]), RaftLog: d.wantedLog, Log: log}
 }
 
 func (d *Dir) readIdentity() error {
@@ -64,8 +77,8 @@ func (d *Dir) readIdentity() error {
 		err = json.Unmarshal(text, &id)
 	}
 	switch {
-	case id.Format > Format:
-		return fmt.Errorf("%s has format %d, and this logd knows only %d; run a newer one", path, id.Format, Format)
+	case id.Format > segmentsFormat:
+		return fmt.Errorf("%s has format %d, and this logd knows only %d; run a newer one", path, id.Format, segmentsFormat)
 	case err == nil && (id.Format < 1 || id.Node == "" || !membership.IsValidName(id.Name) || id.RaftLog == "" || logstore.CheckKind(id.RaftLog) != nil):
 		err = errors.New("it is not what logd wrote")
 	}
@@ -107,7 +120,7 @@ func (d *Dir) UpdateIdentity(change func(*Identity)) error {
 
 // DetectCopy sets [Identity.Copied] if the Raft log's creation time is not the recorded one.
 func (d *Dir) DetectCopy() error {
-	created := d.logCreationTime(d.Identity().Log)
+	created := d.logCreationTime(d.Identity().Log, d.Identity().RaftLog)
 	record := func(id *Identity) {
 		id.Copied = id.Copied || id.LogCreated != 0 && created != 0 && created != id.LogCreated
 		id.LogCreated = created
@@ -122,8 +135,8 @@ func (d *Dir) DetectCopy() error {
 
 // logCreationTime returns 0 if the file system does not record the time. It looks at a file
 // that every write changes, so even a tool that restores only changed files replaces it.
-func (d *Dir) logCreationTime(n uint64) int64 {
-	if d.logKind == logstore.Pebble {
+func (d *Dir) logCreationTime(n uint64, kind string) int64 {
+	if kind != logstore.Bolt {
 		return creationTime(logstore.SyncCounterPath(d.logPath(n)))
 	}
 	return creationTime(d.logPath(n))

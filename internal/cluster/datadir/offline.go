@@ -70,7 +70,7 @@ func (d *Dir) startNewCluster(ctx context.Context, db *store.DB, n uint64, id Id
 	if err := db.Persist(ctx); err != nil {
 		return "", err
 	}
-	log, err := d.openLog(id.Log, 0)
+	log, err := d.openLog(id, 0)
 	if err != nil {
 		return "", err
 	}

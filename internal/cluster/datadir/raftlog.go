@@ -4,32 +4,30 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/logd/logd/internal/cluster/logstore"
 )
 
-// chooseLogKind uses the directory's kind of Raft log or, if it is new, the wanted one.
-func (d *Dir) chooseLogKind(wanted string) error {
-	has := d.Identity().RaftLog
-	if has != "" && wanted != "" && has != wanted {
-		return fmt.Errorf("%s keeps its Raft log in %s, and cannot change to %s; leave out --raft-log (in Go, Config.RaftLog), "+
-			"or make a new directory, with `logd cluster replace` or `logd restore`", d.Path, has, wanted)
+// chooseLogKind returns the kind of Raft log that a directory should have. Either argument
+// may be empty.
+func chooseLogKind(configured, current string) string {
+	if cmp.Or(configured, current) == logstore.Bolt {
+		return logstore.Bolt
 	}
-	d.logKind = cmp.Or(has, wanted, logstore.Bolt)
-	return nil
+	return logstore.Segments
 }
 
-// openLog opens or creates Raft log number n. For salvageFrom see [logstore.Options].
-func (d *Dir) openLog(n, salvageFrom uint64) (*logstore.Store, error) {
-	log, err := logstore.Open(d.logPath(n), logstore.Options{
-		Kind: d.logKind, Disk: d.StoreOptions, OnDiskFull: d.releaseReserve, SalvageFrom: salvageFrom,
-		OnFailure: func(err error) { d.onFailure(Damaged(d.logPath(max(n, d.Identity().Log)), err)) }, // It may have moved.
+// openLog opens or creates the Raft log that id names. For salvageFrom see
+// [logstore.Options].
+func (d *Dir) openLog(id Identity, salvageFrom uint64) (*logstore.Store, error) {
+	log, err := logstore.Open(d.logPath(id.Log), logstore.Options{
+		Kind: id.RaftLog, Disk: d.StoreOptions, OnDiskFull: d.releaseReserve, SalvageFrom: salvageFrom,
+		OnFailure: func(err error) { d.onFailure(Damaged(d.logPath(max(id.Log, d.Identity().Log)), err)) }, // It may have moved.
 	})
 	if err != nil {
-		return nil, Damaged(d.logPath(n), err)
+		return nil, Damaged(d.logPath(id.Log), err)
 	}
 	return log, nil
 }
@@ -37,29 +35,47 @@ func (d *Dir) openLog(n, salvageFrom uint64) (*logstore.Store, error) {
 // MoveLog copies the Raft log to a new file and deletes the old one, which erases its
 // deleted entries. After a crash, Open deletes whichever the identity does not name.
 func (d *Dir) MoveLog(ctx context.Context) error {
-	from := d.Identity().Log
-	unused := d.logPath(from + 1)
-	if err := d.logFS().RemoveAll(unused); err != nil {
-		return err
-	}
-	err := d.Log.MoveTo(ctx, unused, func() error {
-		unused = "" // If the update fails, the identity on disk may name either.
-		if err := d.UpdateIdentity(func(id *Identity) { id.Log, id.LogCreated = from+1, d.logCreationTime(from+1) }); err != nil {
-			return err
-		}
-		unused = d.logPath(from)
-		return nil
-	})
-	if unused != "" {
-		err = errors.Join(err, d.logFS().RemoveAll(unused))
-	}
-	return err
+	return d.moveLog(ctx, d.Identity().RaftLog, func(string) {})
 }
 
-// logFS returns the file system of the Raft log. bbolt can use only the real one.
-func (d *Dir) logFS() vfs.FS {
-	if d.logKind == logstore.Pebble {
-		return d.StoreOptions.FS
+// NeedsConversion reports whether the Raft log is of another kind than [Options.RaftLog]
+// asks for.
+func (d *Dir) NeedsConversion() bool { return d.Identity().RaftLog != d.wantedLog }
+
+// ConvertLog is MoveLog to the kind that [Options.RaftLog] asks for. step is called at the
+// steps where crash tests kill the process.
+func (d *Dir) ConvertLog(ctx context.Context, step func(string)) error {
+	return d.moveLog(ctx, d.wantedLog, step)
+}
+
+func (d *Dir) moveLog(ctx context.Context, kind string, step func(string)) error {
+	old := d.Identity()
+	next := old.Log + 1
+	removeNew := func() error { return d.logFS(kind).RemoveAll(d.logPath(next)) }
+	if err := removeNew(); err != nil {
+		return err
 	}
-	return vfs.Default
+	removeUnused := removeNew
+	err := d.Log.MoveTo(ctx, d.logPath(next), kind, func() error {
+		step("log-copied")
+		removeUnused = func() error { return nil } // If the update fails, the identity on disk may name either.
+		err := d.UpdateIdentity(func(id *Identity) {
+			id.Format, id.RaftLog, id.Log, id.LogCreated = formatFor(kind), kind, next, d.logCreationTime(next, kind)
+		})
+		if err != nil {
+			return err
+		}
+		step("log-switched")
+		removeUnused = func() error { return d.logFS(old.RaftLog).RemoveAll(d.logPath(old.Log)) }
+		return nil
+	})
+	return errors.Join(err, removeUnused())
+}
+
+// logFS returns the file system of a Raft log. bbolt can use only the real one.
+func (d *Dir) logFS(kind string) vfs.FS {
+	if kind == logstore.Bolt {
+		return vfs.Default
+	}
+	return d.StoreOptions.FS
 }

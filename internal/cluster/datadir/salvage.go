@@ -98,7 +98,7 @@ func (d *Dir) salvageLog(applied store.Applied) {
 	if !exists(d.logPath(d.Identity().Log)) {
 		return
 	}
-	log, err := d.openLog(d.Identity().Log, max(applied.Index, 1))
+	log, err := d.openLog(d.Identity(), max(applied.Index, 1))
 	if err != nil {
 		return
 	}

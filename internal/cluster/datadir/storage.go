@@ -51,7 +51,7 @@ func (d *Dir) Create(name string, now time.Time) error {
 	if info, err := os.Stat(d.logPath(id.Log)); err == nil && info.Size() <= 4*int64(os.Getpagesize()) {
 		_ = os.Remove(d.logPath(id.Log)) // It holds at most a header, which may be torn.
 	}
-	log, err := d.openLog(id.Log, 0)
+	log, err := d.openLog(id, 0)
 	if err != nil {
 		return err
 	}
@@ -73,10 +73,10 @@ func (d *Dir) Create(name string, now time.Time) error {
 func (d *Dir) Open() (_ *store.DB, err error) {
 	id := d.Identity()
 	path := d.logPath(id.Log)
-	if _, err := d.logFS().Stat(path); err != nil {
+	if _, err := d.logFS(id.RaftLog).Stat(path); err != nil {
 		return nil, Damaged(path, err)
 	}
-	if d.Log, err = d.openLog(id.Log, 0); err != nil {
+	if d.Log, err = d.openLog(id, 0); err != nil {
 		return nil, err
 	}
 	state := d.Log.State()

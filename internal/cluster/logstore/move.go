@@ -15,14 +15,16 @@ const moveBytes = 2 << 20
 var errDeletedDuringMove = errors.New("entries were deleted from the Raft log while it was copied")
 
 // MoveTo copies the log to path, which must not exist, while the log is in use, and then
-// continues there. That is the only way to erase deleted entries: bbolt leaves them in its
-// free pages, and Pebble in write-ahead files that it reuses.
+// continues there, in a backend of the given kind. That is the only way to erase deleted
+// entries: bbolt leaves them in its free pages, and a segment holds them until it is removed.
 //
 // commit must durably record path as the log's location. Nothing is written between the
 // end of the copy and commit, and if commit fails, so does the Store. MoveTo closes
 // whichever copy is not in use afterwards, and the caller deletes it.
-func (s *Store) MoveTo(ctx context.Context, path string, commit func() error) (err error) {
-	target, err := openBackend(path, s.opts)
+func (s *Store) MoveTo(ctx context.Context, path, kind string, commit func() error) (err error) {
+	opts := s.opts
+	opts.Kind = kind
+	target, err := openBackend(path, opts)
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
 
 	"github.com/logd/logd/internal/store"
@@ -11,23 +12,24 @@ import (
 
 // The kinds of backend. Their names are part of the data format.
 const (
-	Bolt   = "bolt"   // One bbolt file.
-	Pebble = "pebble" // A directory with a Pebble database.
+	Segments = "segments" // A directory of append-only files.
+	Bolt     = "bolt"     // One bbolt file.
+	Pebble   = "pebble"   // A directory with a Pebble database, from format 1.
 )
 
 // CheckKind accepts the kinds of backend, and "" for the default.
 func CheckKind(kind string) error {
-	if kind != "" && kind != Bolt && kind != Pebble {
-		return fmt.Errorf("there is no Raft log store %q; choose %s or %s", kind, Bolt, Pebble)
+	if kind != "" && kind != Segments && kind != Bolt && kind != Pebble {
+		return fmt.Errorf("there is no Raft log store %q; choose %s or %s", kind, Segments, Bolt)
 	}
 	return nil
 }
 
 // Options configure a Store. Both functions are required.
 type Options struct {
-	// Kind is Bolt, the default, or Pebble.
+	// Kind is Segments, the default, Bolt or Pebble.
 	Kind string
-	// Disk gives a Pebble log its FS, Logger, KeepFreeBytes and InUse.
+	// Disk gives segments their FS, and a Pebble log its Logger, KeepFreeBytes and InUse too.
 	Disk store.Options
 	// OnFailure is called on any failure but a full disk. No write follows one.
 	OnFailure func(error)
@@ -36,6 +38,13 @@ type Options struct {
 	// SalvageFrom, if set, opens a damaged log for reading. The log then holds that entry
 	// if it is intact, and the entries after it up to the first damaged one.
 	SalvageFrom uint64
+}
+
+func (o Options) fs() vfs.FS {
+	if o.Disk.FS == nil {
+		return vfs.Default
+	}
+	return o.Disk.FS
 }
 
 // retryIfDiskFull runs write and, if the disk is full, once more after OnDiskFull.
@@ -78,14 +87,17 @@ func Open(path string, opts Options) (*Store, error) {
 }
 
 func openBackend(path string, opts Options) (b backend, err error) {
-	if opts.Kind == Pebble {
+	switch opts.Kind {
+	case Pebble:
 		return openPebble(path, opts)
+	case Bolt:
+		err = opts.retryIfDiskFull(func() (err error) {
+			b, err = openBolt(path)
+			return err
+		})
+		return b, err
 	}
-	err = opts.retryIfDiskFull(func() (err error) {
-		b, err = openBolt(path)
-		return err
-	})
-	return b, err
+	return openSegments(path, opts)
 }
 
 // newStore takes over backend, and closes it if it is damaged.

@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
 
 	"github.com/logd/logd/internal/store"
@@ -33,14 +32,9 @@ var headKey = store.Replication.Key()
 
 func entryKey(index uint64) []byte { return store.Chunks.Key(index) }
 
-// head is a row that every write replaces. It describes everything that the log must hold.
-type head struct {
-	writes, first, last uint64
-	state               []byte
-}
-
-// pebbleBackend keeps the log in Pebble. Each write costs one sync of Pebble's write-ahead
-// log.
+// pebbleBackend keeps the log in Pebble, with a row for the head that every write replaces.
+// Only directories of format 1 have one. It takes writes until the cluster adopts format 2,
+// because until then the operator may go back to a release that cannot read segments.
 type pebbleBackend struct {
 	head        head
 	syncCounter *syncCounter
@@ -62,9 +56,7 @@ func (s *Store) watchForFailure(backend backend) {
 func openPebble(dir string, opts Options) (_ backend, err error) {
 	b, disk := new(pebbleBackend), opts.Disk
 	b.ctx, b.stop = context.WithCancelCause(context.Background())
-	if disk.FS == nil {
-		disk.FS = vfs.Default
-	}
+	disk.FS = opts.fs()
 	salvage := opts.SalvageFrom > 0
 	synced, counterErr := readSyncCounter(disk.FS, dir)
 	_, diskBytes, _ := store.DiskSpace(disk.FS, disk.FS.PathDir(dir))
@@ -86,7 +78,7 @@ func openPebble(dir string, opts Options) (_ backend, err error) {
 	case counterErr != nil && b.head.writes > 0:
 		err = counterErr
 	case b.head.writes < synced:
-		err = fmt.Errorf("it is damaged: it holds %d writes, but had synced %d", b.head.writes, synced)
+		err = errWritesLost(b.head.writes, synced)
 	default:
 		err = opts.retryIfDiskFull(func() (err error) {
 			b.syncCounter, err = openSyncCounter(disk.FS, dir, b.head.writes)
@@ -185,22 +177,12 @@ func (b *pebbleBackend) Append(logs []raft.Log) error {
 	return b.commit(batch, next)
 }
 
-// Delete removes a prefix or a suffix. A Store asks for nothing else.
 func (b *pebbleBackend) Delete(first, last uint64) error {
-	next := b.head
-	switch {
-	case first > next.first:
-		next.last = first - 1
-	case last < next.last:
-		next.first = last + 1
-	default:
-		next.first, next.last = 0, 0
-	}
 	batch := b.db.NewBatch()
 	if err := batch.DeleteRange(entryKey(first), entryKey(last+1), nil); err != nil {
 		return err
 	}
-	return b.commit(batch, next)
+	return b.commit(batch, b.head.without(first, last))
 }
 
 func (b *pebbleBackend) State() ([]byte, error) { return b.head.state, nil }
@@ -225,7 +207,7 @@ func (b *pebbleBackend) Close() (err error) {
 		return nil
 	}
 	if b.syncCounter != nil {
-		err = errors.Join(b.syncCounter.sync(), b.syncCounter.file.Close())
+		err = b.syncCounter.close()
 	}
 	b.db.Release()
 	b.db = nil

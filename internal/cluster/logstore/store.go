@@ -1,5 +1,5 @@
-// Package logstore keeps a node's Raft log, votes and snapshot marker, in bbolt or in
-// Pebble. It adds what Raft relies on but does not check: checksums, atomic votes, a
+// Package logstore keeps a node's Raft log, votes and snapshot marker, in segment files or
+// in bbolt. It adds what Raft relies on but does not check: checksums, atomic votes, a
 // cache, and sizes in bytes.
 //
 // Raft panics when some of its store calls fail. Those calls instead report the failure to

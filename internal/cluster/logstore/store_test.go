@@ -239,7 +239,7 @@ func TestAFailureEndsRaftsGoroutineInPlaceOfAPanic(t *testing.T) {
 	}
 }
 
-func TestALargeEntryIsWrittenOnce(t *testing.T) {
+func TestBoltWritesALargeEntryOnce(t *testing.T) {
 	f := newFixture(t)
 	const count, size = 20, 256 << 10
 	for _, log := range entries(1, count, size) {
@@ -253,7 +253,7 @@ func TestALargeEntryIsWrittenOnce(t *testing.T) {
 
 // A damaged file must give an error or the whole log: never a panic, other
 // entries, or a log that silently ends early.
-func TestDamageAnywhereInTheFileIsNoticed(t *testing.T) {
+func TestDamageAnywhereInBoltsFileIsNoticed(t *testing.T) {
 	f := newFixture(t)
 	const last = 12
 	for _, log := range entries(1, last-1, 3000) {
@@ -275,7 +275,7 @@ func TestDamageAnywhereInTheFileIsNoticed(t *testing.T) {
 			damaged[at] ^= bit
 			path := filepath.Join(t.TempDir(), "raft.db")
 			testkit.Check(t, os.WriteFile(path, damaged, 0o600))
-			s, err := Open(path, Options{})
+			s, err := Open(path, Options{Kind: Bolt})
 			if err != nil {
 				refused++
 				continue
@@ -295,7 +295,7 @@ func TestDamageAnywhereInTheFileIsNoticed(t *testing.T) {
 func TestAMoveThatHoldsUpAppendsCountsAsAWrite(t *testing.T) {
 	f := newFixture(t)
 	testkit.Check(t, f.StoreLogs(entries(1, 3, 10)))
-	testkit.Check(t, f.MoveTo(t.Context(), f.path+".new", func() error {
+	testkit.Check(t, f.MoveTo(t.Context(), f.path+".new", Segments, func() error {
 		if f.WriteDuration() == 0 {
 			t.Error("a leader whose disk hangs here would not know that it is stuck")
 		}

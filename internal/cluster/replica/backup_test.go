@@ -174,7 +174,7 @@ func TestRecoverKeepsTheStoreOfANodeWhoseLogIsLost(t *testing.T) {
 	n := c.nodes[0]
 	n.write(5, 0)
 	n.closeCleanly()
-	testkit.Check(t, os.Truncate(n.path("raft-1.db"), 100))
+	testkit.Check(t, os.Truncate(n.logFile(), 100))
 	testkit.WantText(t, n.open(), "logd cluster recover")
 
 	done, err := Recover(c.ctx, n.cfg, new(ledger), newHistory)

@@ -12,7 +12,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/logd/logd/internal/cluster/logstore"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/testkit"
 )
@@ -115,7 +114,7 @@ func (fs lockCountingFS) Lock(name string) (io.Closer, error) {
 func TestCloseLeavesNoStoreOpenAndNoBackupBehind(t *testing.T) {
 	t.Parallel()
 	disk := lockCountingFS{vfs.Default, new(atomic.Int32)}
-	c := startCluster(t, 1, func(cfg *Config) { cfg.Store.FS, cfg.RaftLog = disk, logstore.Pebble })
+	c := startCluster(t, 1, func(cfg *Config) { cfg.Store.FS = disk })
 	n := c.nodes[0]
 	n.write(3, 0)
 	unfinished := testkit.Must(n.OpenBackup(c.ctx))

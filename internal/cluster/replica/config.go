@@ -24,8 +24,7 @@ type Config struct {
 	// Name is the node's name in the cluster. The default is the name that it
 	// last had, or else one made from its ID.
 	Name string
-	// RaftLog is the kind of Raft log that a new directory gets: "bolt", the
-	// default, or "pebble". One that exists keeps its kind, and refuses the other.
+	// RaftLog is the kind of Raft log, "segments" or "bolt": see [datadir.Options].
 	RaftLog string
 
 	// PeerListen is the address for other nodes. The default is to open no socket.
@@ -45,6 +44,9 @@ type Config struct {
 
 	// Features is the highest feature version that the Machine supports.
 	Features int
+	// AdoptedFeatures returns the feature version that the cluster has adopted, as far as
+	// the Machine has applied. The default returns Features.
+	AdoptedFeatures func() int
 	// Tick is a command that does nothing but advance the Machine's clock. A purge
 	// proposes it.
 	Tick []byte
@@ -82,7 +84,8 @@ type Config struct {
 
 	// Now reads the wall clock. The default is time.Now.
 	Now func() time.Time
-	// OnStep is called at named steps of snapshots, installs and restores, for crash tests.
+	// OnStep is called at named steps of snapshots, installs, restores and conversions of the
+	// Raft log, for crash tests.
 	OnStep func(step string)
 }
 
@@ -118,6 +121,9 @@ func (c *Config) complete() error {
 	c.Store.Logger = c.Logger
 	if c.Now == nil {
 		c.Now = time.Now
+	}
+	if c.AdoptedFeatures == nil {
+		c.AdoptedFeatures = func() int { return c.Features }
 	}
 	if c.OnStep == nil {
 		c.OnStep = func(string) {}

@@ -101,8 +101,7 @@ func TestDeletionsFreeAFullDiskEvenAfterARestart(t *testing.T) {
 		t.Fatal(err)
 	}
 	n.start()
-	// Starting gives up the reserve, and a Pebble log's old write-ahead files, which
-	// together can be more than the floor.
+	// Starting may give up the reserve, and with it reach the floor.
 	for ; !low(); n.checkDisk() {
 		if _, err := filler.Write(make([]byte, 256<<10)); err != nil {
 			t.Fatalf("a full disk is not low: %v", err)

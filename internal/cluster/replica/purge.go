@@ -147,8 +147,8 @@ func (p *purger) purgeLog(index uint64) error {
 			return fmt.Errorf("no snapshot covers entry %d yet", index)
 		}
 	}
-	if need := logs.BytesAfter(0) + p.cfg.MinFreeBytes/2; p.disk.lacks(need) {
-		return fmt.Errorf("a new Raft log needs %d bytes free in %s", need, p.dir.Path)
+	if err := p.checkRoomForNewLog(); err != nil {
+		return err
 	}
 	return p.dir.MoveLog(p.ctx)
 }

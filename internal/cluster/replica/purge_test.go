@@ -29,7 +29,7 @@ func (n *node) purgeNow(through uint64) {
 func uniqueTick(cfg *Config) { cfg.Tick = randomCommand(0) }
 
 func TestPurgesUnderLoadFailNoWriteAndLoseNone(t *testing.T) {
-	for _, kind := range []string{"Bolt", "Pebble"} {
+	for _, kind := range []string{"Bolt", "Segments"} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			c := startCluster(t, 3, noSpontaneousElections, uniqueTick)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,18 +16,18 @@ import (
 	"github.com/logd/logd/internal/testkit"
 )
 
-// raftLogFor gives nodes a Pebble log in the tests whose names say so.
+// raftLogFor gives nodes a bolt log in the tests whose names say so.
 func raftLogFor(t testing.TB) string {
-	if strings.Contains(t.Name(), "Pebble") {
-		return logstore.Pebble
+	if strings.Contains(t.Name(), "Bolt") {
+		return logstore.Bolt
 	}
 	return ""
 }
 
-// TestOnPebble repeats the tests that depend on what the Raft log keeps.
-func TestOnPebble(t *testing.T) {
+// TestOnBolt repeats the tests that depend on what the Raft log keeps.
+func TestOnBolt(t *testing.T) {
 	if testing.Short() {
-		t.Skip("the short run covers the Pebble log with the tests below")
+		t.Skip("the short run covers bolt in logstore, and with the purges and conversions")
 	}
 	t.Parallel()
 	for name, test := range map[string]func(*testing.T){
@@ -36,19 +37,21 @@ func TestOnPebble(t *testing.T) {
 		"stale log":  TestASnapshotReplacesALongerStaleLogOnce,
 		"recover":    TestRecoverBringsBackAClusterThatLostItsMajority,
 		"salvage":    TestRecoverKeepsWholeEntriesAfterADamagedOne,
+		"damage":     TestADamagedDirectoryNeverRunsUnderItsOldID,
+		"creation":   TestACrashWhileADirectoryIsMadeIsHarmless,
 		"full disk":  TestDeletionsFreeAFullDiskEvenAfterARestart,
 	} {
 		t.Run(name, test)
 	}
 }
 
-func TestPowerLossOnEveryPebbleLogLosesNoAcknowledgedWrite(t *testing.T) {
+func TestPowerLossOnEveryNodeLosesNoAcknowledgedWrite(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 3, smallLog, func(cfg *Config) { cfg.Store.FS = vfs.NewCrashableMem() })
-	for range 2 {
+	for round := range uint64(3) {
 		c.leader().write(30, 2<<10)
 		for _, n := range c.nodes {
-			left := n.cfg.Store.FS.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{})
+			left := n.cfg.Store.FS.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50 * int(round), RNG: rand.New(rand.NewPCG(round, 0))})
 			n.kill()
 			n.cfg.Store.FS = left
 		}
@@ -59,38 +62,12 @@ func TestPowerLossOnEveryPebbleLogLosesNoAcknowledgedWrite(t *testing.T) {
 	}
 }
 
-func TestADirectoryKeepsItsKindOfRaftLog(t *testing.T) {
-	t.Parallel()
-	for made, other := range map[string]string{"": logstore.Pebble, logstore.Pebble: logstore.Bolt} {
-		c := startCluster(t, 1, func(cfg *Config) { cfg.RaftLog = made })
-		n := c.nodes[0]
-		n.write(3, 0)
-		n.kill()
-		wantKind := func(path, kind string) {
-			t.Helper()
-			if info, err := os.Stat(n.path(path)); err != nil || info.IsDir() != (kind == logstore.Pebble) {
-				t.Fatalf("%s is no log of kind %q: %v", path, kind, err)
-			}
-		}
-		wantKind("raft-1.db", made)
-
-		n.cfg.RaftLog = other
-		testkit.WantText(t, n.open(), n.cfg.Dir, "cannot change to "+other, "--raft-log")
-		n.cfg.RaftLog = "Bolt"
-		testkit.WantText(t, n.open(), `"Bolt"`, "bolt or pebble")
-		n.cfg.RaftLog = ""
-		n.start()
-		c.verify()
-
-		var backup bytes.Buffer
-		testkit.Check(t, n.Backup(c.ctx, &backup))
-		n.wipe()
-		_, err := Restore(c.ctx, &backup, Config{Dir: n.cfg.Dir, RaftLog: other}, newHistory)
-		testkit.Check(t, err)
-		wantKind("raft-2.db", other)
-		n.start()
-		c.verify()
+// logFile returns the file that holds the end of the first Raft log.
+func (n *node) logFile() string {
+	if segments, _ := filepath.Glob(n.path("raft-1.db/*.seg")); segments != nil {
+		return segments[len(segments)-1]
 	}
+	return n.path("raft-1.db")
 }
 
 // damageLog overwrites a command wherever the Raft log's files hold it.
@@ -104,7 +81,7 @@ func (n *node) damageLog(command []byte) {
 	}))
 }
 
-func TestADamagedPebbleLogIsRefusedAndRecovered(t *testing.T) {
+func TestADamagedLogIsRefusedAndRecovered(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 1)
 	n := c.nodes[0]

@@ -21,7 +21,7 @@ func TestARestoreThatCrashedServesNothingAndCanBeRepeated(t *testing.T) {
 
 	// A copy of the directory at a step's last passing is what a kill there leaves.
 	remains := map[string]string{}
-	cfg := Config{Dir: t.TempDir(), RaftLog: logstore.Pebble}
+	cfg := Config{Dir: t.TempDir()}
 	cfg.OnStep = func(step string) {
 		remains[step] = filepath.Join(t.TempDir(), "data")
 		_ = os.CopyFS(remains[step], os.DirFS(cfg.Dir)) // An open store may delete a file meanwhile.

@@ -6,13 +6,11 @@ import (
 	"maps"
 	"slices"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/internal/cluster/logstore"
 	"github.com/logd/logd/internal/testkit"
 )
 
@@ -29,12 +27,10 @@ func TestAnEntryThatOnlyAFollowerStoredIsKeptOrReplacedEverywhere(t *testing.T) 
 	for name, kept := range map[string]bool{"kept": true, "replaced": false} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			const plenty, size = 1 << 30, 64 << 10
-			var free atomic.Uint64
-			free.Store(plenty)
+			var full atomic.Bool
 			c := startCluster(t, 3, noSpontaneousElections, func(cfg *Config) {
-				if cfg.Name == "n1" { // A Pebble log refuses what the disk has no room for.
-					cfg.RaftLog, cfg.Store.FS = logstore.Pebble, freeSpaceFS{vfs.Default, &free}
+				if cfg.Name == "n1" {
+					cfg.Store.FS = failWrites(&full, ".seg", syscall.ENOSPC)
 				}
 			})
 			leader, holder, other := c.nodes[0], c.nodes[1], c.nodes[2]
@@ -46,11 +42,11 @@ func TestAnEntryThatOnlyAFollowerStoredIsKeptOrReplacedEverywhere(t *testing.T) 
 				leader.campaign()
 				leader.write(1, 0)
 				_, last := leader.dir.Log.Bounds()
-				command = randomCommand(size)
-				free.Store(size / 2)
+				command = randomCommand(64 << 10)
+				full.Store(true)
 				testkit.WantCode(t, c.try(c.ctx, leader.Replica, command), api.ErrOutcomeUnknown)
 				testkit.Eventually(t, "the leader gives up its term", func() bool { return !leader.Leading() })
-				free.Store(plenty)
+				full.Store(false)
 				if _, now := leader.dir.Log.Bounds(); now != last {
 					t.Fatalf("the leader's log went from entry %d to %d on a full disk", last, now)
 				}

@@ -79,7 +79,7 @@ func (r *Replica) compactLog() {
 		}
 		keep = min(keep, max(needed, logs.Tail(r.cfg.MaxLogBytes)))
 	}
-	// Each deletion costs two syncs, so small ones wait.
+	// Each deletion holds up appends for a sync or two, so small ones wait.
 	if keep > first && (keep == marked || logs.BytesAfter(first-1)-logs.BytesAfter(keep-1) >= r.cfg.TrailingBytes/4) {
 		_ = logs.Compact(keep) // It reports its own failures.
 	}

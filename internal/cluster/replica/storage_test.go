@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"bytes"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/cluster/datadir"
+	"github.com/logd/logd/internal/cluster/logstore"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/testkit"
 )
@@ -148,16 +148,12 @@ func TestADamagedDirectoryNeverRunsUnderItsOldID(t *testing.T) {
 		do    func()
 		names string
 	}{
-		"log missing":   {func() { testkit.Check(t, os.Remove(log)) }, log},
-		"log emptied":   {func() { testkit.Check(t, os.Truncate(log, 0)) }, log},
-		"log cut short": {func() { testkit.Check(t, os.Truncate(log, 20<<10)) }, log},
-		"log older":     {func() { replacePath(t, log, filepath.Join(early, "raft-1.db")) }, log},
-		"log foreign":   {func() { replacePath(t, log, stranger.path("raft-1.db")) }, log},
-		"log bit flip": {func() {
-			content, err := os.ReadFile(log)
-			testkit.Check(t, err)
-			testkit.Check(t, os.WriteFile(log, bytes.ReplaceAll(content, last, randomCommand(64)), 0o600))
-		}, log},
+		"log missing":      {func() { testkit.Check(t, os.RemoveAll(log)) }, log},
+		"log emptied":      {func() { testkit.Check(t, os.Truncate(n.logFile(), 0)) }, log},
+		"log cut short":    {func() { testkit.Check(t, os.Truncate(n.logFile(), 20<<10)) }, log},
+		"log older":        {func() { replacePath(t, log, filepath.Join(early, "raft-1.db")) }, log},
+		"log foreign":      {func() { replacePath(t, log, stranger.path("raft-1.db")) }, log},
+		"log bit flip":     {func() { n.damageLog(last) }, log},
 		"store missing":    {func() { testkit.Check(t, os.RemoveAll(storeDir)) }, storeDir},
 		"store older":      {func() { replacePath(t, storeDir, filepath.Join(early, "store-1")) }, storeDir},
 		"table missing":    {func() { testkit.Check(t, os.Remove(largestTable(t, n))) }, storeDir},
@@ -196,7 +192,10 @@ func TestACrashWhileADirectoryIsMadeIsHarmless(t *testing.T) {
 	n.start().kill()
 	testkit.Check(t, os.Remove(n.path("node.json"))) // It is written last.
 	n.start().kill()
-	testkit.Check(t, errors.Join(os.Remove(n.path("node.json")), os.Truncate(n.path("raft-1.db"), 100)))
+	testkit.Check(t, errors.Join(os.Remove(n.path("node.json")), os.Truncate(n.logFile(), 20)))
+	if n.cfg.RaftLog != logstore.Bolt { // The counter is created first, and may be torn too.
+		testkit.Check(t, errors.Join(os.Remove(n.logFile()), os.Truncate(logstore.SyncCounterPath(n.path("raft-1.db")), 0)))
+	}
 	n.start()
 }
 
@@ -231,10 +230,10 @@ func TestAFailedApplyStopsOnlyThatNode(t *testing.T) {
 	c.verify()
 }
 
-// failWrites makes writes to the store's files that match fail while it is on.
+// failWrites makes writes to the files that match fail while it is on.
 func failWrites(on *atomic.Bool, match string, err error) vfs.FS {
 	return errorfs.Wrap(vfs.Default, errorfs.InjectorFunc(func(op errorfs.Op) error {
-		if on.Load() && op.Kind == errorfs.OpFileWrite && strings.Contains(filepath.Base(op.Path), match) {
+		if on.Load() && (op.Kind == errorfs.OpFileWrite || op.Kind == errorfs.OpFileWriteAt) && strings.Contains(filepath.Base(op.Path), match) {
 			return &fs.PathError{Op: "write", Path: op.Path, Err: err}
 		}
 		return nil

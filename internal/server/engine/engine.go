@@ -55,7 +55,7 @@ func Open(ctx context.Context, cfg replica.Config) (*Engine, error) {
 	e := &Engine{machine: new(fsm.Machine), logger: cfg.Logger, pageSlots: make(chan struct{}, maxPageSlots), readAheads: make(chan log.ReadAhead, 1)}
 	e.searchSlots = make(chan struct{}, max(runtime.GOMAXPROCS(0)/4, 1))
 	cfg.Features = cmp.Or(cfg.Features, fsm.Features)
-	e.supported = cfg.Features
+	e.supported, cfg.AdoptedFeatures = cfg.Features, e.features
 	if e.logger == nil {
 		e.logger = slog.New(slog.DiscardHandler)
 	}

@@ -141,7 +141,7 @@ func (s *testCluster) awaitPurge(gone secrets, limit time.Duration) {
 }
 
 func TestADeletionLeavesBackupsAtOnceAndEveryFileWithinTheHour(t *testing.T) {
-	for _, raftLog := range []string{"bolt", "pebble"} {
+	for _, raftLog := range []string{"bolt", "segments"} {
 		t.Run(raftLog, func(t *testing.T) {
 			t.Parallel()
 			s := openCluster(t, 3, raftLog)

@@ -33,7 +33,7 @@ var completions = map[string]cobra.CompletionFunc{
 	"on-poison": oneOf("halt", "skip"), "on-gap": oneOf("halt", "skip"),
 	"kind":         oneOf("events", "read-model"),
 	"distribution": oneOf("partitioned", "single-owner"),
-	"raft-log":     oneOf("bolt", "pebble"),
+	"raft-log":     oneOf("segments", "bolt"),
 	"log-level":    oneOf("debug", "info", "warn", "error"),
 }
 

@@ -47,7 +47,7 @@ empty nodes join it.`,
 		},
 	}
 	cmd.Flags().StringVar(&cfg.Dir, "data", "", "the new node's data `directory`, which must be empty or missing")
-	cmd.Flags().StringVar(&cfg.RaftLog, "raft-log", "", "the `store` for the new node's Raft log: bolt or pebble (default: bolt)")
+	cmd.Flags().StringVar(&cfg.RaftLog, "raft-log", "", "the `store` for the new node's Raft log: segments or bolt (default: segments)")
 	cmd.Flags().StringVar(&cfg.Name, "name", "", "the new node's `name` (default: the one that it is first served with)")
 	_ = cmd.MarkFlagRequired("data")
 	command.AddJSONFlag(cmd)

@@ -63,7 +63,7 @@ with --peers or --peer-listen joins its peers, or waits for "logd cluster init".
 	flags := cmd.Flags()
 	flags.StringVar(&f.node.Dir, "data", "logd-data", "the data `directory`, created if it is missing")
 	flags.StringVar(&f.node.Name, "name", "", "the node's `name` in its cluster (default: the one it had, or one made from its ID)")
-	flags.StringVar(&f.node.RaftLog, "raft-log", "", "the `store` for a new directory's Raft log: bolt or pebble (default: the one it has, or bolt)")
+	flags.StringVar(&f.node.RaftLog, "raft-log", "", "the `store` for the Raft log: segments or bolt (default: segments, unless the directory has bolt)")
 	flags.StringVar(&f.listen, "listen", command.DefaultAddr, "the `address` for clients")
 	flags.StringVar(&f.node.PeerListen, "peer-listen", "", "the `address` for other nodes (default: "+defaultPeerAddr+" with --peers, otherwise none)")
 	flags.StringVar(&f.node.PeerAdvertise, "peer-advertise", "", "the `address` at which other nodes reach this one (default: --peer-listen)")
