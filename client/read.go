@@ -21,7 +21,7 @@ type Query struct {
 	Topics []string
 
 	// A record matches if it has the Key, all of the Tags and one of the Types, and is in
-	// one of the Partitions. An empty filter matches everything. Types alone use no index.
+	// one of the Partitions. An empty filter matches everything.
 	Key        string
 	Tags       []string
 	Types      []string

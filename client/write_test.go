@@ -234,7 +234,7 @@ func TestCommitsWithSlowConditionsHoldUpNoOtherOfTheirClient(t *testing.T) {
 	const slow = 20
 	e := newEnv(t, embedded())
 	topic := e.topic("t", 1)
-	e.ok(errOf(e.c.Append(e.ctx, topic, slices.Repeat([]api.Draft{{Key: "k"}}, 5000)...)))
+	e.ok(errOf(e.c.Append(e.ctx, topic, slices.Repeat([]api.Draft{{Key: "k"}, {Type: "rare"}}, 5000)...))) // Alternating, so neither index helps.
 
 	var alone, done sync.WaitGroup
 	alone.Add(slow)

@@ -57,6 +57,9 @@ func (s State) remove(topic log.TopicID, work step) (swept bool) {
 	if work.Prefix.Records > 0 {
 		s.Log.RemovePrefix(topic, work.Prefix)
 	}
+	if work.IndexTypes > 0 {
+		s.Log.IndexOldTypes(topic, work.IndexTypes)
+	}
 	swept = work.Sweep > 0 && s.Log.Sweep(topic, work.Sweep)
 	if work.Prefix.Records > 0 && s.Env.Uses(2) {
 		s.Log.TrimFirstChunk(topic)

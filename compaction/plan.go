@@ -30,6 +30,8 @@ type step struct {
 	// Sweep is how much work to spend on clearing stale index entries. It runs beside
 	// removal, or a topic under steady load would never have its indexes cleared.
 	Sweep int
+	// IndexTypes is how much work to spend on indexing the types of format 1's records.
+	IndexTypes log.Budget
 }
 
 // planner holds everything that a step depends on.
@@ -55,7 +57,7 @@ func (p planner) scaled(n int) int { return max(n*p.Scale, 1) }
 // DueTopics returns the topics that have a step due at a clock's time.
 func DueTopics(r *log.Reader, catalog *consumers.Catalog, clock *log.Timeline) (due []log.TopicID) {
 	for _, t := range r.All() {
-		if !t.IsReadModel() && t.MaxAge == 0 && t.MaxBytes == 0 && !t.UntilConsumed && t.RemovedThrough == 0 {
+		if !t.IsReadModel() && t.MaxAge == 0 && t.MaxBytes == 0 && !t.UntilConsumed && t.RemovedThrough == 0 && t.TypesAfter == 0 {
 			continue // It keeps everything.
 		}
 		if _, ok := (planner{Log: r, Topic: t, Readers: catalog.Readers(t.Name), Clock: clock}).next(); ok {
@@ -79,7 +81,10 @@ func (p planner) next() (step, bool) {
 	if p.Log.SweepDue(p.Topic, p.Force != 0 && !removes) {
 		s.Sweep = p.scaled(stepSweep) + int(s.Prefix.Records)
 	}
-	return s, removes || s.Sweep > 0
+	if p.Topic.TypesAfter != 0 {
+		s.IndexTypes = log.Budget(p.scaled(stepRecords))
+	}
+	return s, removes || s.Sweep > 0 || s.IndexTypes > 0
 }
 
 func (p planner) isOlderThan(at int64, age time.Duration) bool {

@@ -90,6 +90,9 @@ func (c *Consumer) NoteRemovedRecords(env *Env, t *log.Topic, through api.Positi
 			}
 		}
 	}
+	for i := range ranges {
+		ranges[i].VisitAll = c.IsQueue() // A job may have a type that the queue has since stopped reading.
+	}
 	var f encoded.Fields
 	for rec, matched := range env.Scan(false, ranges...) {
 		s := &slots[rec.Partition]

@@ -71,6 +71,8 @@ func (c *Consumer) readPage(env *Env, in *Instance, plan pagePlan, size log.Page
 		l.From, l.To = w.After, max(w.After, seen[p.Index])
 		if found.Complete {
 			l.To = max(l.To, min(w.Through, p.Last()))
+		} else if len(c.Settings.Types) > 0 && env.TypesIndexed { // The scan may have skipped the partition's records unseen.
+			l.To = max(l.To, min(w.Through, p.Last(), found.Last))
 		}
 		page.Advances = page.Advances || l.To > l.From
 		page.Suspect = page.Suspect || l.From < min(l.To, p.SuspectThrough)

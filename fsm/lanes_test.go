@@ -65,8 +65,10 @@ func TestASingleOwnersCommitReadsABoundedNumberOfRecords(t *testing.T) {
 		Topics: []string{"a"}, Types: []string{"x"}, Distribution: api.SingleOwner,
 	}})
 	var last api.Committed
+	// The partitions alternate, so the type index does not help.
+	pairs := slices.Repeat([]api.Draft{{Topic: "a", Partition: new(0)}, {Topic: "a", Partition: new(1), Type: "x"}}, 5000)
 	for _, records := range append(
-		slices.Repeat([][]api.Draft{slices.Repeat([]api.Draft{{Topic: "a", Partition: new(0)}}, 10_000)}, int(log.NewBudget())/10_000+1),
+		slices.Repeat([][]api.Draft{pairs}, int(log.NewBudget())/5000+1),
 		[]api.Draft{{Topic: "a", Partition: new(0), Type: "x"}, {Topic: "a", Partition: new(1), Type: "x"}},
 	) {
 		var refusal *api.Error

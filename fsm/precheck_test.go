@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"testing"
 	"time"
 
@@ -14,13 +15,13 @@ import (
 	"github.com/logd/logd/log"
 )
 
-// costlyCommit stores 100 records, and returns a commit whose conditions scan the given
-// number of records.
+// costlyCommit returns a commit whose conditions scan the given number of records. It stores
+// 100 with their key, alternating with 100 of their type, so that neither index helps.
 func costlyCommit(l *leader, records log.Budget) api.Commit {
 	mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "t"})
 	var c api.Commit
 	for range 100 {
-		c.Records = append(c.Records, api.Draft{Topic: "t", Key: "k", Type: "a"})
+		c.Records = append(c.Records, api.Draft{Topic: "t", Key: "k", Type: "a"}, api.Draft{Topic: "t", Key: "other", Type: "b"})
 	}
 	_, _ = l.commit(c)
 	c = one("j")
@@ -94,6 +95,25 @@ func TestAnEntrySearchesNoHistory(t *testing.T) {
 	if out, err := fsm.Commit.Decode(l.entry(0, encode(t, fsm.Commit, &req, id))[0]); err != nil || out.Outcomes[0].Error != nil {
 		t.Fatalf("the refused request, with a precheck: %+v, %v", out, err)
 	}
+}
+
+func TestARareTypeNeedsNoScanOnceFormat1sRecordsAreIndexed(t *testing.T) {
+	l := newFormat1Leader(t, 0)
+	mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "t"})
+	_, _ = l.commit(api.Commit{Records: slices.Repeat([]api.Draft{{Topic: "t", Key: "k", Type: "common"}}, 5000)})
+	c := one("j")
+	c.Conditions = slices.Repeat([]api.Condition{{Topic: "t", Key: "k", Types: []string{"rare"}}}, 100)
+	mustRun(l, fsm.Upgrade, 2)
+	if _, err := l.commit(c); err == nil || err.Code != api.ErrTooLarge {
+		t.Fatalf("before the index covers them: %v", err)
+	}
+	for l.compact("t", false, 1) {
+		l.restart()
+	}
+	if _, err := l.commit(c); err != nil {
+		t.Fatal(err)
+	}
+	replay(t, l, 1, nil)
 }
 
 func TestAConflictNamesItsCondition(t *testing.T) {

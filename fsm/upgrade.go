@@ -29,6 +29,7 @@ func (s *state) migrateToFormat2() {
 	if s.log.Head == 0 {
 		s.StartClock()
 	}
+	s.log.StartTypeIndex()
 	for _, t := range s.log.All() {
 		s.log.TrimFirstChunk(t.ID)
 	}

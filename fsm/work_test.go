@@ -38,25 +38,25 @@ func TestAnAcknowledgementsSearchForTheNextJobIsBounded(t *testing.T) {
 		return done.Last
 	}
 	first := job()
-	for range 3 * log.NewBudget() / log.LookupCost / api.MaxCommitRecords { // Between two and three budgets' worth.
-		q.add("t", slices.Repeat([]string{"k"}, api.MaxCommitRecords)...)
+	// The key's records alternate with jobs of another key, so the type index does not help.
+	pairs := slices.Repeat([]api.Draft{{Topic: "t", Key: "k"}, {Topic: "t", Key: "other", Type: "job"}}, api.MaxCommitRecords/2)
+	for range 2 * (3 * log.NewBudget() / log.LookupCost / api.MaxCommitRecords) { // Between two and three budgets' worth.
+		_, _ = l.commit(api.Commit{Records: pairs})
 	}
 	second, third := job(), job()
 
-	q.ack(q.take(10, first))
+	q.ack(q.take(10, first, first+2)[:1])
 	l.consumer(q.key, func(_ *fsm.View, c *consumers.Consumer) {
 		if c.Jobs[0].Position >= second {
 			t.Fatal("one acknowledgement read all the records of other types")
 		}
 	})
 	l.restart()
-	q.want(api.QueueCounts{Waiting: 1}, 2)
 	q.takeNone() // Each receive continues the search, and the node repeats it.
 	q.takeNone()
 	q.ack(q.take(10, second))
 	q.ack(q.take(10, third))
 	q.takeNone()
-	q.want(api.QueueCounts{}, 0)
 }
 
 func TestANackCopiesABoundedAmountToTheDeadLetters(t *testing.T) {

@@ -17,6 +17,8 @@ type Counters struct {
 	// Deletions lists the latest topic deletions, oldest first, so that a read of all topics can
 	// tell that it missed records. The first entry also covers all earlier deletions.
 	Deletions [8]Deletion `json:"deletions,omitzero"`
+	// TypesIndexed says that [Writer.StartTypeIndex] has been called.
+	TypesIndexed bool `json:"types_indexed,omitzero"`
 }
 
 // Deletion is the removal of a topic whose last record was at Through.

@@ -76,12 +76,16 @@ func (r *Reader) ScanCondition(t *Topic, c *api.Condition, scan ConditionScan, b
 	}
 	rest := *c
 	rest.After = max(c.After, scan.Through)
+	var lookups Budget // Opening the type index costs one for each type. The first record pays for one.
+	if r.TypesIndexed {
+		lookups = Budget(max(len(c.Types)-1, 0))
+	}
 	for rec, matched := range r.candidates(t, &rest, budget) {
 		if scan.KeyWritten = c.Key != ""; matched {
 			scan.Violation = rec.Position
 			return scan, true
 		}
-		if !budget.Spend(rec) {
+		if *budget, lookups = *budget-lookups, 0; !budget.Spend(rec) {
 			return scan, false
 		}
 	}
@@ -100,7 +104,7 @@ func TooMuchToCheck(t *Topic, c *api.Condition) *api.Error {
 // work for what scan used. A record found through an index costs [LookupCost].
 func Meter(c *api.Condition, work *Budget, scan func(records *Budget)) {
 	cost := Budget(1)
-	if c.Key != "" || len(c.Tags) == 1 { // With more tags, candidates charges for the look-ups itself.
+	if c.Key != "" || len(c.Tags) == 1 || len(c.Tags) == 0 && len(c.Types) > 0 { // With more tags, candidates charges for the look-ups itself.
 		cost = LookupCost
 	}
 	records := *work / cost
@@ -144,7 +148,7 @@ func (r *Reader) candidates(t *Topic, c *api.Condition, budget *Budget) iter.Seq
 	return func(yield func(*encoded.Record, bool) bool) {
 		scanners := make([]*scanner, len(c.Tags))
 		for i := range scanners {
-			if scanners[i] = r.newScanner(Range{Topic: t, After: c.After, Through: End, Tags: c.Tags[i : i+1]}, false); scanners[i] == nil {
+			if scanners[i] = r.newScanner(Range{Topic: t, After: c.After, Through: End, Tags: c.Tags[i : i+1], Types: c.Types}, false); scanners[i] == nil {
 				return
 			}
 			defer scanners[i].chunks.close()

@@ -26,6 +26,13 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T, kind api.TopicKind, partitions int) *fixture {
+	x := newFormat1Fixture(t, kind, partitions)
+	x.write((*Writer).StartTypeIndex)
+	return x
+}
+
+// newFormat1Fixture returns a log that does not index types.
+func newFormat1Fixture(t *testing.T, kind api.TopicKind, partitions int) *fixture {
 	db := testkit.Must(store.Open("store", store.Options{FS: vfs.NewMem(), MemTableBytes: 1 << 20}))
 	t.Cleanup(db.Release)
 	x := &fixture{t: t, db: db, tailWeight: DefaultTailWeight, now: testStart}

@@ -139,6 +139,9 @@ func (w *Writer) flushTerms(t *Topic, room int) {
 func (w *Writer) flushTail(id TopicID, room int) {
 	t := w.edit(id)
 	w.flushTerms(t, room)
+	if w.TypesIndexed {
+		w.writeTypeLists(t, t.tail.types)
+	}
 	var value []byte
 	for partition := range t.tail.runs {
 		all := t.tailRun(partition)

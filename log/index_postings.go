@@ -112,7 +112,7 @@ func (l *postingList) seekBack(p, limit api.Position) api.Position {
 // loadFrom loads the row that would hold p.
 func (l *postingList) loadFrom(p api.Position) {
 	var last api.Position
-	if key := appendPosition(l.prefix, p); store.Span(key[0]) == store.Runs {
+	if key := appendPosition(l.prefix, p); store.Span(key[0]) == store.Runs || store.Span(key[0]) == store.Types {
 		last = l.load(l.rows.First(key, store.PrefixEnd(l.prefix)))
 	} else {
 		last = l.load(l.rows.FirstOfTerm(key))
@@ -154,6 +154,16 @@ func nearer(a, b api.Position, reverse bool) api.Position {
 		return max(a, b)
 	}
 	return min(a, b)
+}
+
+// union is the positions that are in any list.
+type union []postings
+
+func (lists union) seek(p api.Position, reverse bool) (best api.Position) {
+	for _, list := range lists {
+		best = nearer(best, list.seek(p, reverse), reverse)
+	}
+	return best
 }
 
 // intersection is the positions that are in every list.

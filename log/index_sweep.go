@@ -32,7 +32,7 @@ func (w *Writer) Sweep(id TopicID, work int) bool {
 	}
 	defer func() { w.setIndexProgress(t, m) }()
 
-	for span := store.Span(m.SweepFrom[0]); span <= store.Buckets; span++ {
+	for span := store.Span(m.SweepFrom[0]); span <= store.Types; span++ {
 		for key, value := range w.Rows.Rows(m.SweepFrom, t.end(span)) {
 			if work <= 0 {
 				m.SweepFrom = bytes.Clone(key)

@@ -10,7 +10,7 @@ import (
 	"github.com/logd/logd/internal/protocol/encoded"
 )
 
-// term is the hash of a key or a tag. Colliding terms share their postings, which only costs
+// term is the hash of a key, tag or type. Colliding terms share their postings, which only costs
 // reading an extra record.
 type term uint64
 
@@ -36,6 +36,7 @@ type tail struct {
 
 	mu    sync.RWMutex
 	terms termTable
+	types typeLists
 	runs  []*run // by partition
 }
 
@@ -61,6 +62,9 @@ func (t *tail) add(r *encoded.Record, f *encoded.Fields, indexKey bool) {
 		for tag := range f.Tags() {
 			t.post(tagTerm(tag), r.Position)
 		}
+	}
+	if isNew := t.types.add(f.Type, r.Position); isNew {
+		t.weight++
 	}
 	if missing := r.Partition + 1 - len(t.runs); missing > 0 {
 		t.runs = append(t.runs, make([]*run, missing)...)

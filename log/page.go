@@ -51,7 +51,7 @@ const (
 )
 
 // Page reads ranges until the page is full or its budget is spent. If visit is not nil, it is
-// called for each record that the page covers, of any type, and can omit it.
+// called for each record that [Reader.Scan] yields within the page, and can omit it.
 func (r *Reader) Page(ranges []Range, reverse bool, size PageLimit, visit func(*encoded.Record) (omit bool)) Page {
 	var p Page
 	budget := NewBudget()

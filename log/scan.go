@@ -23,6 +23,8 @@ type Range struct {
 	Key     string
 	// A record must have all of Tags and, if there are any, one of Types.
 	Tags, Types []string
+	// VisitAll makes [Reader.Scan] yield every record of other types, and not just some.
+	VisitAll bool
 }
 
 // Window is the positions in (After, Through]. The zero Window is empty.
@@ -46,6 +48,8 @@ type scanner struct {
 	chunks  chunkReader
 	// terms is the postings of the key or the tags, if the range has any.
 	terms postings
+	// types is the postings of the range's types. They are opened on first use.
+	types postings
 	// lists holds each window's partition index. They are opened on first use.
 	lists       []*postingList
 	openWindows int
@@ -100,9 +104,14 @@ func (r *Reader) newScanner(in Range, reverse bool) *scanner {
 func (s *scanner) inRange(p api.Position) bool { return s.After < p && p <= s.Through }
 
 // advance moves to the next record that is in its window and has the key and tags, of any type.
-// The records that it skips depend on the state of the indexes, which differs between replicas,
-// so they must not affect any result or budget.
+// After a record of another type, it starts from the next record that has one of the types.
+//
+// The records that it reads on the way depend on the state of the indexes, which differs between
+// replicas, so they must not affect any result or budget.
 func (s *scanner) advance() bool {
+	if s.at != 0 && !s.matched && !s.VisitAll && s.chunks.r.TypesIndexed {
+		s.skipOtherTypes()
+	}
 	var f encoded.Fields
 	for misses := 0; s.inRange(s.next); misses++ {
 		if s.terms != nil {
@@ -115,12 +124,7 @@ func (s *scanner) advance() bool {
 		if !s.inRange(s.next) {
 			break
 		}
-		if s.reverse {
-			s.record = s.chunks.atOrBefore(s.next)
-		} else {
-			s.record = s.chunks.atOrAfter(s.next)
-		}
-		if s.record == nil || !s.inRange(s.record.Position) {
+		if s.record = s.nearestRecord(); s.record == nil || !s.inRange(s.record.Position) {
 			break
 		}
 		s.at = s.record.Position
@@ -145,6 +149,14 @@ func (s *scanner) advance() bool {
 	}
 	s.chunks.close()
 	return false
+}
+
+// nearestRecord returns the first record that the scan meets from s.next on, or nil.
+func (s *scanner) nearestRecord() *encoded.Record {
+	if s.reverse {
+		return s.chunks.atOrBefore(s.next)
+	}
+	return s.chunks.atOrAfter(s.next)
 }
 
 func (s *scanner) seekWindows() (best api.Position) {
@@ -201,8 +213,9 @@ func (m *scannerHeap) Pop() any          { *m = (*m)[:len(*m)-1]; return nil }
 const maxOpenScanners = 32
 
 // Scan yields the records of the ranges in position order, and whether each has one of the
-// range's types. A record is valid until the next iteration. Records of other types are yielded
-// so that the caller can bound its work and still say how far it got.
+// range's types. A record is valid until the next iteration. Some records of other types are
+// yielded, so that the caller can bound its work and still say how far it got. They include a
+// range's first record, and are the same on every replica. The type index skips the rest.
 func (r *Reader) Scan(reverse bool, ranges ...Range) iter.Seq2[*encoded.Record, bool] {
 	return func(yield func(*encoded.Record, bool) bool) {
 		var m scannerHeap

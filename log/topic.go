@@ -60,6 +60,8 @@ type Topic struct {
 	// LastRemoval is the value of [Counters.Removals] when RemovedThrough or TombstonesThrough
 	// last moved.
 	LastRemoval uint64 `json:"last_removal,omitzero"`
+	// TypesAfter is the last position that the type index does not cover yet, or 0.
+	TypesAfter api.Position `json:"types_after,omitzero"`
 
 	Partitions []Partition `json:"-"`
 	tail       *tail

@@ -154,6 +154,10 @@ func (r *receiver) deliverNew() {
 	var t *log.Topic
 	var slots []consumers.Slot
 	var f encoded.Fields
+	var scanned api.Position
+	if len(c.Settings.Types) > 0 && env.TypesIndexed { // The scan skips records of other types unseen.
+		defer func() { raiseFrontiers(env, c, scanned) }()
+	}
 	ranges := c.Ranges(env, func(p consumers.SlotRef) log.Window { return log.Window{After: p.Frontier, Through: log.End} })
 	for rec, matched := range env.Scan(false, ranges...) {
 		if t == nil || t.Name != rec.Topic {
@@ -189,12 +193,16 @@ func (r *receiver) deliverNew() {
 			r.fresh++
 			add(&j)
 		}
-		if slots[rec.Partition].Frontier = rec.Position; !budget.Spend(rec) {
+		if slots[rec.Partition].Frontier, scanned = rec.Position, rec.Position; !budget.Spend(rec) {
 			return
 		}
 	}
+	raiseFrontiers(env, c, log.End) // A partition's last records may have been removed, and so not scanned.
+}
+
+func raiseFrontiers(env *consumers.Env, c *consumers.Consumer, through api.Position) {
 	for p := range c.SlotRefs(env) {
-		p.Frontier = max(p.Frontier, p.Last()) // A partition's last records may have been removed, and so not scanned.
+		p.Frontier = max(p.Frontier, min(p.Last(), through))
 	}
 }
 

@@ -28,6 +28,8 @@ const (
 	Runs Span = 0x12
 	// Buckets: topic, start of a term hash, end of an era → terms and positions.
 	Buckets Span = 0x13
+	// Types: topic, hash of a record type, last position → positions.
+	Types Span = 0x14
 
 	// Chunks: topic, last position, time → records of an events topic.
 	Chunks Span = 0x20

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"slices"
 	"testing"
 
 	"github.com/logd/logd/api"
@@ -14,7 +15,11 @@ func TestALongSearchHoldsUpNoOtherWriter(t *testing.T) {
 	t.Parallel()
 	n := start(t, replica.Config{Dir: t.TempDir()})
 	do(n, wire.PutTopic, wire.PutTopicRequest{Topic: "t"})
-	last := n.fill(5000).Last
+	// The key alternates with the types, so that neither index helps.
+	n.commit(api.Commit{Records: slices.Repeat([]api.Draft{
+		{Topic: "t", Key: "k"}, {Topic: "t", Type: "rare"}, {Topic: "t", Type: "rarer"},
+	}, 3000)})
+	last := n.fill(1).Last
 	on := func(c api.Condition) api.Commit {
 		return api.Commit{Records: []api.Draft{{Topic: "t", Key: "other"}}, Conditions: []api.Condition{c}}
 	}
