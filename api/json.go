@@ -14,7 +14,7 @@ import (
 // every token. Package encoding/json then escapes <, > and & in it, unless told otherwise by
 // SetEscapeHTML.
 func (r Record) MarshalJSON() ([]byte, error) {
-	if err := checkEncodable(r.JSON, r.Value, r.Key, r.Type, r.Tags, r.Headers); err != nil {
+	if err := checkEncodable(r.JSON, r.Value, r.Type, r.Tags, r.Headers); err != nil {
 		return nil, err
 	}
 	return (*jsonform.Record[Position])(&r).Append(nil), nil
@@ -27,7 +27,7 @@ func (r *Record) UnmarshalJSON(data []byte) error {
 
 // MarshalJSON returns the draft in the manner of [Record.MarshalJSON].
 func (d Draft) MarshalJSON() ([]byte, error) {
-	if err := checkEncodable(d.JSON, d.Value, d.Key, d.Type, d.Tags, d.Headers); err != nil {
+	if err := checkEncodable(d.JSON, d.Value, d.Type, d.Tags, d.Headers); err != nil {
 		return nil, err
 	}
 	return (*jsonform.Draft)(&d).Append(nil), nil
@@ -48,6 +48,27 @@ func (s Start) MarshalJSON() ([]byte, error) {
 // UnmarshalJSON reads what [Start.MarshalJSON] returns.
 func (s *Start) UnmarshalJSON(data []byte) error {
 	return unmarshal(data, (*jsonform.Start[StartKind, Clock, Position])(s).Read)
+}
+
+// MarshalJSON puts a key that is not UTF-8 in key_base64.
+func (c Condition) MarshalJSON() ([]byte, error) {
+	form := jsonform.Condition{Topic: c.Topic, Tags: c.Tags, Types: c.Types, After: uint64(c.After)}
+	form.Key, form.KeyBase64 = jsonform.SplitKey(c.Key)
+	return json.Marshal(&form)
+}
+
+// UnmarshalJSON reads what [Condition.MarshalJSON] returns.
+func (c *Condition) UnmarshalJSON(data []byte) error {
+	var form jsonform.Condition
+	if err := json.Unmarshal(data, &form); err != nil {
+		return err
+	}
+	key, err := jsonform.JoinKey(form.Key, form.KeyBase64)
+	if err != nil {
+		return &Error{Code: ErrInvalid, Field: err.Field, Detail: err.Error()}
+	}
+	*c = Condition{Topic: form.Topic, Key: key, Tags: form.Tags, Types: form.Types, After: Position(form.After)}
+	return nil
 }
 
 // UnmarshalJSON reads a lease, or its bare token.
@@ -77,7 +98,7 @@ func unmarshal(data []byte, read func(*jsonform.Reader) *jsonform.Error) error {
 }
 
 // checkEncodable refuses a record that JSON could not hold without changing it.
-func checkEncodable(isJSON bool, value []byte, key, typ string, tags []string, headers map[string]string) error {
+func checkEncodable(isJSON bool, value []byte, typ string, tags []string, headers map[string]string) error {
 	if isJSON && !jsontext.Value(value).IsValid(jsontext.AllowDuplicateNames(true)) {
 		return &Error{Code: ErrInvalid, Field: "value", Detail: "value: it is marked as JSON, but is not"}
 	}
@@ -87,7 +108,6 @@ func checkEncodable(isJSON bool, value []byte, key, typ string, tags []string, h
 			bad = field
 		}
 	}
-	check("key", key)
 	check("type", typ)
 	for _, tag := range tags {
 		check("tags", tag)

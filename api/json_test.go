@@ -70,7 +70,7 @@ func TestBadJSONNamesItsField(t *testing.T) {
 }
 
 func TestARecordThatJSONWouldChangeIsRefused(t *testing.T) {
-	for _, d := range []api.Draft{{JSON: true}, {JSON: true, Value: []byte(`1,"key":"k"`)}, {Key: "\xff"}, {Tags: []string{"\xff"}}} {
+	for _, d := range []api.Draft{{JSON: true}, {JSON: true, Value: []byte(`1,"key":"k"`)}, {Type: "\xff"}, {Tags: []string{"\xff"}}} {
 		if data, err := d.MarshalJSON(); !errors.Is(err, api.ErrInvalid) {
 			t.Errorf("%+v gave %s, %v", d, data, err)
 		}

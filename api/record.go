@@ -1,6 +1,10 @@
 package api
 
-import "time"
+import (
+	"time"
+
+	"github.com/logd/logd/internal/jsonform"
+)
 
 // Position is a record's place in the one sequence that all topics share.
 //
@@ -8,25 +12,41 @@ import "time"
 // leaves a large gap.
 type Position uint64
 
+// EmptyKey is a key of no bytes, which Kafka tells apart from no key. Use it wherever a key is
+// given or returned, since "" means none. No other key can have this constant's bytes.
+const EmptyKey = jsonform.EmptyKey
+
+// Header is an entry of [Draft.HeaderList]. Both fields may hold any bytes. A nil Value is null,
+// which differs from an empty one.
+type Header = struct {
+	Name  string
+	Value []byte
+}
+
 // Draft is a record that has not been appended yet.
 type Draft struct {
 	// Topic is required in a commit. A call that names a topic fills it in.
 	Topic string
-	// Key picks the partition, and identifies a read model's row. It has at most 1 KiB. An empty
-	// key means that the record has none.
+	// Key picks the partition, and identifies a read model's row. It is any bytes, up to 1 KiB.
+	// "" means that the record has none.
 	Key       string
 	Type      string            // The record's type, of at most 256 bytes.
 	Tags      []string          // Up to 32 labels of at most 256 bytes, for reads and conditions to select by.
 	Headers   map[string]string // Any text, up to 16 KiB in all.
 	EventTime time.Time         // The producer's time. Records need not be in its order.
-	// Partition may be given only for a record without a key.
+	// Partition overrides the key's choice, which a read model refuses. Routes and projections
+	// keep a key in order only among its records that have the same partition number.
 	Partition *int
+	// HeaderList is all the headers in order, for those that Headers cannot hold: unsorted,
+	// repeated, binary or null. A record has it only then. Headers still has those that are text
+	// and have a name of their own, and may be left out when writing.
+	HeaderList []Header
 
 	Value []byte
 	// JSON says that Value is one JSON document. logd checks that, and JSON replies then contain
 	// the value itself instead of base64.
 	JSON bool
-	// Tombstone deletes the key. Such a record has a key and no value.
+	// Tombstone deletes the key, if there is one. Such a record has no value.
 	Tombstone bool
 }
 
@@ -38,11 +58,14 @@ type Record struct {
 	// Time is the leader's clock at the commit, in whole milliseconds. It never
 	// falls as positions rise.
 	Time time.Time
+	// Offset numbers the records of a partition from 0. It is set only if the read asked for it.
+	Offset *int64
 
-	Key     string
-	Type    string
-	Tags    []string
-	Headers map[string]string
+	Key        string
+	Type       string
+	Tags       []string
+	Headers    map[string]string
+	HeaderList []Header
 	// EventTime is zero if the producer gave none.
 	EventTime time.Time
 
@@ -56,10 +79,10 @@ type Record struct {
 // tags, every record matches.
 type Condition struct {
 	Topic string   `json:"topic"`
-	Key   string   `json:"key,omitzero" nonempty:""` // Matches records with this key.
-	Tags  []string `json:"tags,omitzero"`            // Matches records with all of these tags.
-	Types []string `json:"types,omitzero"`           // Matches only records of these types.
-	After Position `json:"after"`                    // The position that was read. With 0, no record may match.
+	Key   string   `json:"key,omitzero" nonempty:"" base64:""` // Matches records with this key.
+	Tags  []string `json:"tags,omitzero"`                      // Matches records with all of these tags.
+	Types []string `json:"types,omitzero"`                     // Matches only records of these types.
+	After Position `json:"after"`                              // The position that was read. With 0, no record may match.
 }
 
 // Commit is the only way to write. Either all of it happens, or none of it.

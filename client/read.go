@@ -42,6 +42,9 @@ type Query struct {
 	// Limit, if set, is the most records to return.
 	Limit int
 
+	// Offsets sets the Offset of each record.
+	Offsets bool
+
 	// MaxBytes, if set, bounds the size of each page. A larger record gets a page of its
 	// own.
 	MaxBytes int
@@ -107,7 +110,7 @@ type scan struct {
 func newScan(b wire.Backend, q *Query) (*scan, error) {
 	s := &scan{backend: b, topic: q.Topic, left: cmp.Or(q.Limit, -1), req: wire.ReadAllRequest{Topics: q.Topics, Selection: wire.Selection{
 		Cursor: q.Cursor, UntilTime: q.UntilTime, Reverse: q.Reverse, MaxBytes: q.MaxBytes,
-		Key: q.Key, Partitions: q.Partitions, Types: q.Types, Tags: q.Tags,
+		Key: q.Key, Partitions: q.Partitions, Types: q.Types, Tags: q.Tags, Offsets: q.Offsets,
 		Freshness: wire.Freshness{Consistency: q.Consistency, MinPosition: q.MinPosition},
 	}}}
 	switch {

@@ -51,7 +51,7 @@ func (p *pageScope) likelyKeys(missed topicKey, likely func(key string)) {
 		before, after, alike := bytes.Cut([]byte(missed.key), f.Key)
 		for i := 1; alike && i < len(p.rest); i++ {
 			if p.rest[i].Body.Parse(&f) && len(f.Key) > 0 {
-				if key := slices.Concat(before, f.Key, after); validate.Text("key", key, api.MaxKeyBytes) == nil {
+				if key := slices.Concat(before, f.Key, after); validate.Key("key", key) == nil {
 					likely(string(key))
 				}
 			}

@@ -176,7 +176,7 @@ func (t TableTx[T]) check(key string) error {
 	if key == "" {
 		return validate.Invalid("key", "a row of table %s needs one", t.table.name)
 	}
-	if err := validate.Text("key", key, api.MaxKeyBytes); err != nil {
+	if err := validate.Key("key", key); err != nil {
 		return err
 	}
 	return t.tx.usable()

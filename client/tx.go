@@ -118,6 +118,7 @@ func (tx *Tx) append(records []api.Draft) error {
 	}
 	for _, r := range records {
 		r.Value, r.Tags, r.Headers = bytes.Clone(r.Value), slices.Clone(r.Tags), maps.Clone(r.Headers)
+		r.HeaderList = cloneHeaders(r.HeaderList)
 		if r.Partition != nil {
 			r.Partition = new(*r.Partition)
 		}
@@ -130,6 +131,14 @@ func (tx *Tx) append(records []api.Draft) error {
 		tx.add(topicKey{r.Topic, r.Key}, w)
 	}
 	return nil
+}
+
+func cloneHeaders(list []api.Header) []api.Header {
+	list = slices.Clone(list)
+	for i := range list {
+		list[i].Value = bytes.Clone(list[i].Value)
+	}
+	return list
 }
 
 func (tx *Tx) add(key topicKey, w write) {

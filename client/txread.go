@@ -12,6 +12,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client/internal/runner"
+	"github.com/logd/logd/internal/jsonform"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
@@ -86,7 +87,7 @@ func (tx *Tx) ownWrites(match func(*api.Draft) bool) []api.Record {
 		if w, ok = tx.draft(i); ok && match(&w) {
 			records = append(records, api.Record{
 				Topic: w.Topic, Key: w.Key, Type: w.Type, Tags: slices.Clone(w.Tags), Headers: maps.Clone(w.Headers),
-				EventTime: w.EventTime, Value: bytes.Clone(w.Value), JSON: w.JSON, Tombstone: w.Tombstone,
+				HeaderList: cloneHeaders(w.HeaderList), EventTime: w.EventTime, Value: bytes.Clone(w.Value), JSON: w.JSON, Tombstone: w.Tombstone,
 			})
 		}
 	}
@@ -215,9 +216,9 @@ func (tx *Tx) Latest(ctx context.Context, topic, key string) (api.Record, error)
 func (tx *Tx) lookUp(ctx context.Context, topic string, keys []string, found func(*encoded.Record)) (head api.Position, err error) {
 	for len(keys) > 0 && err == nil {
 		head, err = tx.atHead(topic, func(until *api.Position, f wire.Freshness) (api.Position, error) {
-			reply, err := wire.Lookup.Call(ctx, tx.client.conn(), &wire.LookupRequest{
-				Topic: topic, Keys: keys[:min(len(keys), maxLookupKeys)], Until: until, Freshness: f,
-			})
+			req := wire.LookupRequest{Topic: topic, Until: until, Freshness: f}
+			req.SetKeys(keys[:min(len(keys), maxLookupKeys)])
+			reply, err := wire.Lookup.Call(ctx, tx.client.conn(), &req)
 			if err != nil {
 				return 0, err
 			}
@@ -241,9 +242,12 @@ func (tx *Tx) state(ctx context.Context, topic, prefix string, yield func(api.Re
 	if err := tx.consult(ctx, topic); err != nil {
 		return err
 	}
-	latest := map[string]api.Record{}
-	for _, r := range tx.ownWrites(func(d *api.Draft) bool { return d.Topic == topic && strings.HasPrefix(d.Key, prefix) }) {
-		latest[r.Key] = r
+	prefix = jsonform.KeyBytes(prefix)
+	latest := map[string]api.Record{} // by the bytes of the key
+	for _, r := range tx.ownWrites(func(d *api.Draft) bool {
+		return d.Topic == topic && strings.HasPrefix(jsonform.KeyBytes(d.Key), prefix)
+	}) {
+		latest[jsonform.KeyBytes(r.Key)] = r
 	}
 	// Merge the two lists. unsent is the written keys that have not been yielded yet.
 	unsent, wanted := slices.Sorted(maps.Keys(latest)), true
@@ -268,8 +272,8 @@ func (tx *Tx) state(ctx context.Context, topic, prefix string, yield func(api.Re
 		return reply, err
 	}
 	err := pageThroughState(&req, fetch, func(r api.Record) bool {
-		yieldWritten(func(key string) bool { return key <= r.Key })
-		_, replaced := latest[r.Key]
+		yieldWritten(func(key string) bool { return key <= jsonform.KeyBytes(r.Key) })
+		_, replaced := latest[jsonform.KeyBytes(r.Key)]
 		wanted = wanted && (replaced || yield(r))
 		return wanted
 	})

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers/jobs"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/log"
 )
@@ -81,12 +82,12 @@ func (c *Consumer) NoteRemovedRecords(env *Env, t *log.Topic, through api.Positi
 		return log.Window{After: p.Checkpoint, Through: through}
 	})
 	c.NoteRemovedRetries(env.Rows, t, through)
-	var active map[string]api.Position
+	var active map[jobs.Chain]api.Position
 	if c.Ordered() {
-		active = map[string]api.Position{}
+		active = map[jobs.Chain]api.Position{}
 		for _, j := range c.Jobs {
 			if j.Topic == t.ID && j.Key != "" && !j.Redriven {
-				active[j.Key] = j.Position
+				active[j.Chain()] = j.Position
 			}
 		}
 	}
@@ -98,12 +99,12 @@ func (c *Consumer) NoteRemovedRecords(env *Env, t *log.Topic, through api.Positi
 		s := &slots[rec.Partition]
 		if c.IsQueue() && rec.Position <= s.Frontier {
 			rec.Body.Parse(&f)
-			job, first := c.Job(rec.Position), active[string(f.Key)]
+			job, first := c.Job(rec.Position), active[jobs.Chain{Topic: t.ID, Partition: rec.Partition, Key: string(f.Key)}]
 			if job == nil {
 				job = c.RetryAt(env.Rows, t.ID, rec.Partition, false, rec.Position)
 			}
 			if first == 0 && active != nil {
-				if waiting := c.RetryOfKey(env.Reader, t.ID, string(f.Key)); waiting != nil {
+				if waiting := c.RetryOfKey(env.Reader, t.ID, rec.Partition, string(f.Key)); waiting != nil {
 					first = waiting.Position
 				}
 			}

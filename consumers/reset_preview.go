@@ -155,7 +155,7 @@ func (c *Consumer) eachUnfinished(env *Env, p SlotRef, fn func(position api.Posi
 			fn(j.Position, c.readsRecord(env, p.Topic, j.Position))
 		}
 		if j.LastBlocked > j.Position {
-			for rec := range env.Each(log.Range{Topic: p.Topic, After: j.Position, Through: j.LastBlocked, Key: j.Key, Types: c.Settings.Types}) {
+			for rec := range env.Each(j.Behind(p.Topic, c.Settings.Types)) {
 				fn(rec.Position, true)
 			}
 		}

@@ -57,6 +57,9 @@ func (c *chaos) someCommit() api.Commit {
 	var commit api.Commit
 	for range 1 + c.IntN(4) {
 		d := api.Draft{Topic: c.topic(), Key: pick(c.world, modelKeys[:4]...), Type: pick(c.world, "x", "y"), Tombstone: c.oneIn(5)}
+		if c.oneIn(8) {
+			d.Partition = new(c.IntN(2))
+		}
 		commit.Records = append(commit.Records, d)
 	}
 	commit.Records = commit.Records[:pick(c.world, 1, 1, len(commit.Records))]

@@ -30,6 +30,7 @@ func (s *state) commitBatch(req *command.Commit) (*encoded.Outcomes, *api.Error)
 	store.Must(req.Each(func(c *encoded.ParsedCommit) error {
 		s.steps.Add(1)
 		s.precheck = precheckOf(req.Extras.Precheck, len(out.Outcomes))
+		s.offsets = commitOffsets{wanted: req.Extras.Offsets}
 		done, err := s.idempotent(req.Extras.KeyOwner, c, func() (api.Committed, *api.Error) {
 			if req.FullDisk != "" && len(c.Records) > 0 {
 				return api.Committed{}, DiskFull(req.FullDisk)
@@ -40,7 +41,7 @@ func (s *state) commitBatch(req *command.Commit) (*encoded.Outcomes, *api.Error)
 			return s.commit(c)
 		})
 		s.endCommand()
-		out.Outcomes = append(out.Outcomes, encoded.Outcome{Committed: done, Error: err})
+		out.Outcomes = append(out.Outcomes, encoded.Outcome{Committed: done, Error: err, Offsets: s.offsets.list})
 		return nil
 	}))
 	if err := out.Outcomes[0].Error; len(out.Outcomes) == 1 && s.Uses(2) && err != nil && err.Code == api.ErrOverloaded {
@@ -96,9 +97,11 @@ func (s *state) commit(c *encoded.ParsedCommit) (api.Committed, *api.Error) {
 	var done api.Committed
 	if len(runs) > 0 {
 		done.First = s.log.Head + 1
+		s.offsets.before(s.log, runs)
 		for _, run := range runs {
 			s.log.Append(run.topic, s.Time, run.drafts)
 		}
+		s.offsets.after(s.log)
 		done.Last = s.log.Head
 	}
 	for _, change := range changes {
@@ -184,8 +187,14 @@ func (s *state) groupByTopic(drafts []encoded.ParsedDraft, changes []*consumerCh
 			if p := drafts[i].Partition; p >= len(t.Partitions) {
 				return nil, validate.Invalid("partition", "record %d is for partition %d, but topic %q has partitions 0 to %d", i, p, t.Name, len(t.Partitions)-1)
 			}
-			if t.IsReadModel() && drafts[i].Body.Parse(&f) && len(f.Key) == 0 {
+			if !t.IsReadModel() || !drafts[i].Body.Parse(&f) {
+				continue
+			}
+			if len(f.Key) == 0 {
 				return nil, validate.Invalid("key", "record %d has none, and topic %q is a read model, which needs one on every record", i, t.Name)
+			}
+			if p := drafts[i].Partition; p >= 0 && p != t.PartitionOf(string(f.Key)) {
+				return nil, validate.Invalid("partition", "record %d is for partition %d, but topic %q is a read model, which keeps that key in partition %d", i, p, t.Name, t.PartitionOf(string(f.Key)))
 			}
 		}
 		runs = append(runs, topicRun{t.ID, drafts[first:i]})

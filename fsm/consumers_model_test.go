@@ -341,6 +341,7 @@ func TestEachRecordOfAQueueIsAcknowledgedDeadOrPending(t *testing.T) {
 	eachSeed(t, func(w *world) {
 		w.create("a", api.TopicSettings{Partitions: 3, Retention: api.Retention{UntilConsumed: new(true)}})
 		w.create("b", api.TopicSettings{Partitions: 2})
+		w.scatter = w.oneIn(2)
 		var queues []*jobs
 		for _, ordered := range []bool{false, true} {
 			q := &jobs{

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
 )
@@ -45,6 +46,8 @@ type dedupRow struct {
 	Last    api.Position `json:"last"`
 	// Topics has the origin of each topic that the commit wrote, by name.
 	Topics map[string]log.TopicID `json:"topics,omitzero"`
+	// Offsets is set if the commit asked for them.
+	Offsets []encoded.BaseOffset `json:"offsets,omitzero"`
 }
 
 // recall returns a row, and whether it was written at or after since.

@@ -63,13 +63,16 @@ func (s *state) idempotent(owner *string, c *encoded.ParsedCommit, commit func()
 			return api.Committed{}, api.ErrIdempotencyMismatch.Errorf(
 				"idempotency key %q was used for other content, or on a topic that has been deleted since; use a new key for a new commit", key)
 		}
+		if s.offsets.wanted {
+			s.offsets.list = prior.Offsets
+		}
 		return prior.replayed(), nil
 	}
 	done, err := commit()
 	if err != nil {
 		return done, err
 	}
-	r := dedupRow{s.Time, content, done.First, done.Last, map[string]log.TopicID{}}
+	r := dedupRow{s.Time, content, done.First, done.Last, map[string]log.TopicID{}, s.offsets.list}
 	for i, d := range c.Records {
 		if i == 0 || d.Topic != c.Records[i-1].Topic {
 			r.Topics[d.Topic] = s.log.Named(d.Topic).Origin

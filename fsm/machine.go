@@ -76,8 +76,9 @@ type state struct {
 	format1Work log.Budget
 	// copied is the total size of the consumers that the command's commits have cloned.
 	copied int
-	// precheck belongs to the commit that is being applied.
+	// precheck and offsets belong to the commit that is being applied.
 	precheck commitPrecheck
+	offsets  commitOffsets
 	// conditionWork and consumerWork are the budgets that the entry has left for scans.
 	conditionWork, consumerWork log.Budget
 	steps                       *atomic.Uint64

@@ -15,6 +15,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/jsonform"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/testkit"
@@ -51,6 +52,8 @@ type world struct {
 	*rand.Rand
 	head   api.Position
 	topics map[string]*modelTopic
+	// scatter lets writers choose the partitions of some records that have keys.
+	scatter bool
 }
 
 type modelTopic struct {
@@ -115,7 +118,7 @@ func (w *world) create(name string, s api.TopicSettings) {
 	w.topics[name] = &modelTopic{TopicSettings: s}
 }
 
-var modelKeys = []string{"a", "a\x00", "a\x00b", "ab", "b", "Zürich", "\U0010ffff", "k/1", "k/2", "k/3"}
+var modelKeys = []string{"a", "a\x00", api.EmptyKey, "a\xff", "a\x00b", "ab", "a\xfe", "a\xfd", "a\xff\x00", "\xff", "b", "Zürich", "\U0010ffff", "k/1", "k/2", "k/3"}
 
 func (w *world) draft(topic string) api.Draft {
 	t := w.topics[topic]
@@ -125,10 +128,16 @@ func (w *world) draft(topic string) api.Draft {
 			d.Partition = new(w.IntN(t.Partitions))
 		}
 	}
+	if w.scatter && !t.isReadModel() && w.oneIn(4) {
+		d.Partition = new(w.IntN(t.Partitions))
+	}
+	if w.oneIn(8) {
+		d.HeaderList = []api.Header{{Name: "n", Value: []byte{0xff}}, {Name: "n"}}
+	}
 	if w.oneIn(2) {
 		d.EventTime = epoch.Add(time.Duration(w.IntN(5000)) * 300 * time.Microsecond)
 	}
-	if d.Tombstone = d.Key != "" && w.oneIn(6); !d.Tombstone {
+	if d.Tombstone = w.oneIn(6); !d.Tombstone {
 		d.Value = []byte(strings.Repeat("v", pick(w, 0, 1, 20, 20, 20, 20, 20, 12_000)))
 	}
 	return d
@@ -141,13 +150,13 @@ func (w *world) add(drafts []api.Draft) {
 		w.head++
 		r := api.Record{
 			Position: w.head, Topic: d.Topic, Time: w.now, Key: d.Key, Type: d.Type, Tags: d.Tags,
-			EventTime: d.EventTime, Value: d.Value, Tombstone: d.Tombstone,
+			HeaderList: d.HeaderList, EventTime: d.EventTime, Value: d.Value, Tombstone: d.Tombstone,
 		}
 		switch {
-		case d.Key != "":
-			r.Partition = partitions.Of([]byte(d.Key), t.Partitions)
 		case d.Partition != nil:
 			r.Partition = *d.Partition
+		case d.Key != "":
+			r.Partition = partitions.Of([]byte(jsonform.KeyBytes(d.Key)), t.Partitions)
 		default:
 			r.Partition, t.spread = t.spread, (t.spread+1)%t.Partitions
 		}
@@ -297,12 +306,13 @@ func (w *world) checkStats(name string) {
 			}
 		}
 		if until := w.position(); m.isReadModel() && v.CheckAsOf(t, 0, until) == nil {
-			prefix, after := pick(w, "", "a", "a\x00", "k/"), pick(w, "", "a", "k/1")
+			prefix, after := pick(w, "", "a", "a\x00", "a\xff", "\xff", "k/"), pick(w, "", api.EmptyKey, "a", "a\xfe", "k/1")
 			then := fold(where(m.all, func(r api.Record) bool {
-				return r.Position <= until && strings.HasPrefix(r.Key, prefix) && r.Key > after
+				key := jsonform.KeyBytes(r.Key)
+				return r.Position <= until && strings.HasPrefix(key, prefix) && (after == "" || key > jsonform.KeyBytes(after))
 			}))
 			var got, want []api.Position
-			for _, key := range slices.Sorted(maps.Keys(then)) {
+			for _, key := range slices.SortedFunc(maps.Keys(then), func(a, b string) int { return cmp.Compare(jsonform.KeyBytes(a), jsonform.KeyBytes(b)) }) {
 				want = append(want, then[key])
 			}
 			for rec := range v.State(t, prefix, after, until) {
@@ -316,6 +326,29 @@ func (w *world) checkStats(name string) {
 			w.checkSeek(v, t, m)
 		}
 	})
+	w.checkOffsets(name)
+}
+
+// checkOffsets reads a partition from a random offset.
+func (w *world) checkOffsets(name string) {
+	m := w.topics[name]
+	p := w.IntN(m.Partitions)
+	all, held := where(m.all, func(r api.Record) bool { return r.Partition == p }), positions(m.held)
+	from := w.IntN(len(all) + 1)
+	var want []api.Record
+	for i, r := range all[from:] {
+		if _, ok := slices.BinarySearch(held, r.Position); ok {
+			r.Offset = new(int64(from + i))
+			want = append(want, r)
+		}
+	}
+	got, err := w.readAll(w.replica, []string{name}, reads.Selection{Partitions: []int{p}, FromOffset: new(int64(from)), Offsets: true, Limit: pick(w, 7, 1000)})
+	missing := api.CodeOf(cmp.Or(err, &api.Error{})) == api.ErrHistoryMissing
+	switch lost := len(want) < len(all)-from; {
+	case missing && m.isReadModel() && from > 0 && slices.ContainsFunc(m.removed(), func(r api.Record) bool { return r.Tombstone }):
+	case missing != (lost && !m.isReadModel()), !missing && (err != nil || !reflect.DeepEqual(got, want)):
+		w.t.Fatalf("partition %d of %s from offset %d: %v\n got %v\nwant %v", p, name, from, err, positions(got), positions(want))
+	}
 }
 
 func (w *world) checkSeek(v *fsm.View, t *log.Topic, m *modelTopic) {
@@ -397,6 +430,7 @@ func (w *world) advance(tl *tailer) (caughtUp bool) {
 
 func TestTheLogAgreesWithAPlainModel(t *testing.T) {
 	eachSeed(t, func(w *world) {
+		w.scatter = !w.oneIn(4)
 		w.create("kept", api.TopicSettings{Partitions: 3})
 		w.create("aged", api.TopicSettings{Partitions: 2, Retention: api.Retention{MaxAge: new(2 * time.Minute)}})
 		w.create("sized", api.TopicSettings{Partitions: 40, Retention: api.Retention{MaxBytes: new(int64(60_000))}})

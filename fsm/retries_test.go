@@ -274,3 +274,26 @@ func TestARedriveOrPurgeTakesOnlyTheLettersThatWereListed(t *testing.T) {
 		}
 	}
 }
+
+func TestAQueueOrdersAKeyThatIsInSeveralPartitions(t *testing.T) {
+	for _, key := range []string{"k", "\xff", api.EmptyKey} {
+		q := newWorkQueue(newLeader(t, 0), api.ConsumerSettings{OrderedByKey: new(true), MaxAttempts: 2})
+		for _, p := range []int{0, 1, 0, 2, 1} {
+			_, _ = q.commit(api.Commit{Records: []api.Draft{{Topic: "t", Key: key, Partition: &p}}})
+		}
+		q.nack(q.take(10, 1), time.Minute)
+		q.takeNone()
+		q.restart()
+		q.pass(time.Minute + time.Second)
+		q.nack(q.take(10, 1), 0) // It is now a dead letter.
+		q.want(api.QueueCounts{Waiting: 3, DeadLetters: 1}, 4)
+		for p := range api.Position(4) {
+			q.pass(time.Second)
+			q.ack(q.take(10, p+2))
+		}
+		mustRun(q.leader, fsm.Redrive, command.DeadLetters{ConsumerKey: q.key})
+		q.ack(q.take(10, 1))
+		q.want(api.QueueCounts{}, 0)
+		replay(t, q.leader, 1, nil)
+	}
+}

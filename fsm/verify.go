@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
+	"hash"
 	"slices"
 
 	"github.com/logd/logd/api"
@@ -38,7 +39,7 @@ func (m *Machine) Freeze() (*Machine, error) {
 	return &Machine{current: v}, nil
 }
 
-// Hash returns a hash of the records and the state. It leaves out the indexes, which
+// Hash returns a hash of the records, their offsets and the state. It leaves out the indexes, which
 // follow from the records, and the stored request results, whose wording may differ
 // between versions of logd. It reads the whole store.
 func (v *View) Hash(ctx context.Context) (string, error) {
@@ -56,5 +57,26 @@ func (v *View) Hash(ctx context.Context) (string, error) {
 		h.Write(key)
 		h.Write(value)
 	}
+	if v.Features() >= 2 { // A member of format 1 hashes no offsets, and must get the same result.
+		if err := v.hashOffsets(ctx, h); err != nil {
+			return "", err
+		}
+	}
 	return hex.EncodeToString(h.Sum(nil)), nil
+}
+
+func (v *View) hashOffsets(ctx context.Context, h hash.Hash) error {
+	var pair []byte
+	for _, t := range v.Catalog.All() {
+		for partition := range t.Partitions {
+			for position, offset := range v.HeldOffsets(t, partition) {
+				if err := ctx.Err(); err != nil {
+					return err
+				}
+				pair = binary.AppendUvarint(binary.AppendUvarint(pair[:0], uint64(position)), uint64(offset))
+				h.Write(pair)
+			}
+		}
+	}
+	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/httpapi/internal/httpops"
 	"github.com/logd/logd/internal/jsonform"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/httpwire"
@@ -17,11 +18,11 @@ const idempotencyHeader = "Idempotency-Key"
 // serveCommit takes one commit as JSON, or a batch of them in the binary encoding.
 func serveCommit(x *exchange) error {
 	if mediaType(x.r.Header.Get("Content-Type")) != httpwire.BinaryType {
-		var c api.Commit
-		if err := x.decode(&c, x.body); err != nil {
+		var in httpops.Commit
+		if err := x.decode(&in, x.body); err != nil {
 			return err
 		}
-		return x.commit(&c, false)
+		return x.commit(&in.Commit, wire.Request{Offsets: in.Offsets})
 	}
 	if err := x.decode(&wire.Empty{}, nil); err != nil {
 		return err
@@ -38,7 +39,7 @@ func serveCommit(x *exchange) error {
 
 // serveAppend takes records for one topic, and makes one commit of them.
 func serveAppend(x *exchange) error {
-	var to wire.TopicRequest
+	var to httpops.AppendRequest
 	if err := x.decode(&to, nil); err != nil {
 		return err
 	}
@@ -59,7 +60,7 @@ func serveAppend(x *exchange) error {
 		}
 		records[i].Topic = to.Topic
 	}
-	return x.commit(&api.Commit{Records: records}, events)
+	return x.commit(&api.Commit{Records: records}, wire.Request{Events: events, Offsets: to.Offsets})
 }
 
 // readRecords also reports whether they are CloudEvents.
@@ -112,7 +113,8 @@ func readDrafts(body []byte, read func(*jsonform.Reader, *api.Draft) *jsonform.E
 	return drafts, nil
 }
 
-func (x *exchange) commit(c *api.Commit, events bool) error {
+// commit sends c with the options that req has.
+func (x *exchange) commit(c *api.Commit, req wire.Request) error {
 	switch keys := x.r.Header[idempotencyHeader]; {
 	case len(keys) > 1:
 		return httpwire.Refusal(jsonform.Repeated().In(idempotencyHeader))
@@ -123,7 +125,8 @@ func (x *exchange) commit(c *api.Commit, events bool) error {
 	}
 	var batch encoded.Batch
 	batch.Add(c)
-	out, err := x.call(wire.Request{Op: wire.Commit.Op, In: &batch, Events: events})
+	req.Op, req.In = wire.Commit.Op, &batch
+	out, err := x.call(req)
 	if err != nil {
 		return err
 	}
@@ -131,5 +134,5 @@ func (x *exchange) commit(c *api.Commit, events bool) error {
 	if outcome.Error != nil {
 		return outcome.Error
 	}
-	return x.reply(&outcome.Committed)
+	return x.reply(&httpops.Committed{Committed: outcome.Committed, Offsets: outcome.Offsets})
 }

@@ -19,7 +19,7 @@ func TestAnEmptyParameterIsRefusedUnlessItAsksForAFirstPage(t *testing.T) {
 		for _, p := range httpwire.LayoutOf(op.In, op.Method, op.Path).Query {
 			if request := op.Method + " " + names.Replace(op.Path) + "?" + p.Name; p.Name == "cursor" || p.Name == "after_key" {
 				n.Do(request+"=", "").OK()
-			} else {
+			} else if !p.Base64 { // No text is the base64 of the empty key.
 				requests = append(requests, request)
 			}
 		}

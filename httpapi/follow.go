@@ -61,6 +61,7 @@ func (x *exchange) follow(topic string, req wire.ReadAllRequest, opt *httpops.St
 	defer x.streams.release(1)
 
 	req.Key, req.Partitions, req.Types, req.Tags, req.Consistency = opt.Key, opt.Partitions, opt.Types, opt.Tags, opt.Consistency
+	req.Offsets = opt.Offsets
 	req.Limit, req.MaxBytes = min(cmp.Or(opt.Limit, streamPageRecords), streamPageRecords), streamPageBytes
 	s := stream{exchange: x, ndjson: negotiate(x.r, sseType, ndjsonType, "application/ndjson") != sseType, limit: opt.Limit, idle: idle}
 	for page, err := range wire.Follow(x.r.Context(), x.backend, topic, req, idle) {

@@ -119,7 +119,7 @@ func (r *Reader) lastRemovedCandidate(t *Topic, c *api.Condition, keyWritten boo
 	if c.Key == "" {
 		return max(t.RemovedThrough, t.CompactedThrough, t.TombstonesThrough)
 	}
-	removed := t.Partitions[t.PartitionOf(c.Key)].RemovedThrough
+	removed := t.boundsOfKey(c.Key).RemovedThrough
 	if t.IsReadModel() && removed > c.After && r.holdsKey(t, c.Key, c.After) {
 		return 0 // A key's records are removed oldest first, so none after c.After is gone.
 	}

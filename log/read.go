@@ -23,7 +23,7 @@ const (
 // CheckSelection validates a read without looking at the state.
 func CheckSelection(s *reads.Selection) *api.Error {
 	var starts []string
-	for name, given := range map[string]bool{"after": s.After != nil, "from": s.From != nil, "since": !s.Since.IsZero(), "start": s.Start != "", "cursor": s.Cursor != ""} {
+	for name, given := range map[string]bool{"after": s.After != nil, "from": s.From != nil, "since": !s.Since.IsZero(), "start": s.Start != "", "cursor": s.Cursor != "", "from_offset": s.FromOffset != nil} {
 		if given {
 			starts = append(starts, name)
 		}
@@ -93,6 +93,9 @@ func (r *Reader) Read(q Query) (*Result, *api.Error) {
 			return nil, validate.Invalid("partition", "topic %q has partitions 0 to %d, and no %d", q.Topics[0].Name, len(q.Topics[0].Partitions)-1, p)
 		}
 	}
+	if err := rd.resolveOffset(); err != nil {
+		return nil, err
+	}
 	err := rd.start()
 	if q.Live && err != nil && err.Code == api.ErrHistoryMissing {
 		return rd.skipToHead(), nil
@@ -117,6 +120,9 @@ func (r *Reader) Read(q Query) (*Result, *api.Error) {
 	}
 	res := rd.result(next)
 	res.Records, res.Bytes, res.CaughtUp, res.Ended = page.Records, page.Bytes, page.Complete, page.Complete && final
+	if q.Offsets {
+		res.Records = r.WithOffsets(&page.Records, q.Topics...)
+	}
 	if !page.Complete && page.Bytes >= minReadAheadBytes && len(q.Topics) == 1 && !q.Reverse && q.Key == "" && len(q.Tags) == 0 {
 		res.ReadAhead = &ReadAhead{q.Topics[0].ID, next, page.Bytes}
 	}

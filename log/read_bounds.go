@@ -81,7 +81,7 @@ func (rd *queryRun) dedupedThrough() api.Position {
 func (rd *queryRun) removedThrough(t *Topic) (through api.Position) {
 	switch {
 	case rd.Key != "":
-		return t.Partitions[t.PartitionOf(rd.Key)].RemovedThrough
+		return t.boundsOfKey(rd.Key).RemovedThrough
 	case len(rd.Partitions) == 0:
 		return max(t.RemovedThrough, t.TombstonesThrough)
 	}

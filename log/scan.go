@@ -65,7 +65,7 @@ func (r *Reader) newScanner(in Range, reverse bool) *scanner {
 	t := in.Topic
 	in.After, in.Through = max(in.After, t.RemovedThrough), min(in.Through, t.HighWaterMark)
 	if in.Key != "" {
-		in.Through = min(in.Through, t.Partitions[t.PartitionOf(in.Key)].Last)
+		in.Through = min(in.Through, t.boundsOfKey(in.Key).Last)
 	}
 	open := 0
 	if in.Windows != nil {

@@ -9,18 +9,23 @@ import (
 	"strings"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/jsonform"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/store"
 )
 
 // A read model has an index row for each record, sorted by key and then newest first. Each byte
-// of the key is incremented, which is safe because UTF-8 never has 0xff. A zero byte can then
-// end the key without changing the sort order.
+// of the key is incremented, so that a zero byte can end the key without changing the sort
+// order. The two highest bytes, which UTF-8 never has, become 0xff and then 1 or 2.
 
 func (t *Topic) keysFrom(key string) []byte {
 	row := slices.Grow(t.key(store.Versions), len(key)+1+8)
-	for i := range len(key) {
-		row = append(row, key[i]+1)
+	for _, c := range []byte(jsonform.KeyBytes(key)) {
+		if c < 0xfe {
+			row = append(row, c+1)
+		} else {
+			row = append(row, 0xff, c-0xfd)
+		}
 	}
 	return row
 }
@@ -145,7 +150,7 @@ func (r *Reader) State(t *Topic, prefix, afterKey string, until api.Position) it
 		records := chunkReader{r: r, topic: t}
 		defer records.close()
 
-		if after := store.PrefixEnd(t.versionPrefix(afterKey)); bytes.Compare(after, from) > 0 {
+		if after := store.PrefixEnd(t.versionPrefix(afterKey)); afterKey != "" && bytes.Compare(after, from) > 0 {
 			from = after
 		}
 		for {

@@ -155,7 +155,11 @@ func (w *Writer) Append(id TopicID, time int64, drafts []encoded.ParsedDraft) {
 		w.Head++
 		r := encoded.Record{Position: w.Head, Topic: t.Name, Partition: d.Partition, Time: time, Body: d.Body}
 		if parse(&r, &f); len(f.Key) > 0 {
-			r.Partition = partitions.Of(f.Key, len(t.Partitions))
+			if picked := partitions.Of(f.Key, len(t.Partitions)); r.Partition < 0 {
+				r.Partition = picked
+			} else if r.Partition != picked {
+				t.Scattered = true
+			}
 		} else if r.Partition < 0 {
 			r.Partition, t.NextPartition = t.NextPartition, (t.NextPartition+1)%len(t.Partitions)
 		}

@@ -1,10 +1,19 @@
 package partitions
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/logd/logd/api"
+)
 
 // Of returns the partition of a key, out of count. It agrees with Kafka's default
 // partitioner, so data keeps its partitions when it moves between the two.
-func Of(key []byte, count int) int { return int(murmur2(key)&0x7fffffff) % count }
+func Of(key []byte, count int) int {
+	if string(key) == api.EmptyKey {
+		key = nil
+	}
+	return int(murmur2(key)&0x7fffffff) % count
+}
 
 // murmur2 is 32-bit MurmurHash2, with Kafka's seed.
 func murmur2(data []byte) uint32 {

@@ -12,6 +12,7 @@ import (
 	json "github.com/go-json-experiment/json/v1"
 
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/jsonform"
 )
 
 const (
@@ -25,12 +26,20 @@ func setEventHeaders(h http.Header, m client.Message) {
 	if when.IsZero() {
 		when = m.Time
 	}
+	key, keyBase64 := jsonform.SplitKey(m.Key)
 	// A record's own headers may not override the names in this map, even the empty ones.
 	attributes := map[string]string{
 		"specversion": "1.0", "id": m.ID(), "source": "/topics/" + m.Topic, "type": cmp.Or(m.Type, "logd.record"),
-		"time": when.UTC().Format(time.RFC3339Nano), "subject": m.Key, "partitionkey": m.Key,
+		"time": when.UTC().Format(time.RFC3339Nano), "subject": key, "partitionkey": key,
 		"sequence": fmt.Sprintf("%020d", m.Position), "logdpartition": strconv.Itoa(m.Partition),
 		"logdtombstone": "", "logdtags": "", "logdheaders": "", "logdcontenttype": "", "data": "", "datacontenttype": "",
+		"logdkey": "", "logdheaderlist": "",
+	}
+	if keyBase64 != nil {
+		attributes["logdkey"] = "base64:" + *keyBase64
+	}
+	if len(m.HeaderList) > 0 {
+		attributes["logdheaderlist"] = string(jsonform.AppendHeaderList(nil, m.HeaderList))
 	}
 	if m.Tombstone {
 		attributes["logdtombstone"] = "true"

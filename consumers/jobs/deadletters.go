@@ -18,9 +18,11 @@ type DeadLetter struct {
 	Topic     log.TopicID `json:"topic"`
 	Partition int         `json:"partition"`
 	Key       string      `json:"key,omitzero"`
-	Attempts  int         `json:"attempts"`
-	Error     string      `json:"error"`
-	Time      int64       `json:"time"`
+	// KeyBase64 is the key, instead, if it is not UTF-8.
+	KeyBase64 *string `json:"key_base64,omitzero"`
+	Attempts  int     `json:"attempts"`
+	Error     string  `json:"error"`
+	Time      int64   `json:"time"`
 	// Serial orders dead letters by creation. It is 0 in those written under format 1.
 	Serial uint64 `json:"serial,omitzero"`
 }

@@ -17,7 +17,7 @@ type Job struct {
 	Topic     log.TopicID
 	Partition int
 	// Key is set in a queue that is ordered by key. Blocked counts the later records of that key
-	// which wait behind this job, and LastBlocked is the position of the last one.
+	// and partition which wait behind this job, and LastBlocked is the position of the last one.
 	Key         string
 	Blocked     int64
 	LastBlocked api.Position
@@ -42,6 +42,25 @@ type Job struct {
 	ExemptTimeouts int
 	// IsolatedBy names the instance that holds this job as its only suspect.
 	IsolatedBy string
+}
+
+// Chain identifies the records that wait behind one job: those of a key in a partition.
+type Chain struct {
+	Topic     log.TopicID
+	Partition int
+	Key       string
+}
+
+// Chain returns the chain that j heads.
+func (j *Job) Chain() Chain { return Chain{j.Topic, j.Partition, j.Key} }
+
+// Behind returns the records of t that wait behind j.
+func (j *Job) Behind(t *log.Topic, types []string) log.Range {
+	in := log.Range{Topic: t, After: j.Position, Through: j.LastBlocked, Key: j.Key, Types: types}
+	if t.Scattered {
+		in.Windows = t.Only(j.Partition)
+	}
+	return in
 }
 
 // maxExemptTimeouts is how many exempt timeouts make a job a suspect. A single one is most

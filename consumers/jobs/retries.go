@@ -111,12 +111,12 @@ func (q *Queue) RetryAt(rows *store.Reader, topic log.TopicID, partition int, re
 	return nil
 }
 
-// RetryOfKey returns a key's waiting job that is not redriven, or nil.
-func (q *Queue) RetryOfKey(r *log.Reader, topic log.TopicID, key string) *Job {
+// RetryOfKey returns a key's waiting job in a partition, if it is not redriven, or nil.
+func (q *Queue) RetryOfKey(r *log.Reader, topic log.TopicID, partition int, key string) *Job {
 	if key == "" || len(q.Retries) == 0 {
 		return nil
 	}
-	if l := q.retryList(topic, r.Topic(topic).PartitionOf(key), false); l != nil {
+	if l := q.retryList(topic, partition, false); l != nil {
 		if row, ok := r.Rows.Get(append(l.key(q.id, retriesByKey), key...)); ok {
 			return q.RetryAt(r.Rows, topic, l.Partition, false, store.Decode[api.Position](row))
 		}

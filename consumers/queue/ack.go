@@ -111,7 +111,7 @@ func successor(env *consumers.Env, c *consumers.Consumer, j *jobs.Job) (jobs.Job
 		next.Blocked++ // The placeholder was counted as the job that it stands for.
 	}
 	budget := env.Budget()
-	for rec, matched := range env.Scan(false, log.Range{Topic: env.Topic(j.Topic), After: j.Position, Through: j.LastBlocked, Key: j.Key, Types: c.Settings.Types}) {
+	for rec, matched := range env.Scan(false, j.Behind(env.Topic(j.Topic), c.Settings.Types)) {
 		if !matched {
 			// A placeholder at a dead letter's position would block its redrive.
 			if *budget -= log.LookupCost; budget.Spend(rec) || !env.Uses(2) || isDeadLetter(env, c, rec.Position) {

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
@@ -25,8 +26,8 @@ type capacity struct {
 	inFlight, fresh int
 	// busy holds the keys of the jobs in flight.
 	busy map[topicKey]bool
-	// earliest holds the position of each key's first in-memory job. It is nil unless keys are
-	// ordered across several topics.
+	// earliest holds the position of each key's first in-memory job. It is nil unless a key can
+	// have several chains, in different topics or partitions.
 	earliest map[string]api.Position
 	// noSuspect says that the request may not be given any more suspects.
 	noSuspect bool
@@ -49,12 +50,17 @@ func newCapacity(env *consumers.Env, c *consumers.Consumer, req *command.Receive
 
 // indexKeys rebuilds earliest. Call it whenever the set of in-memory jobs changes.
 func (l *capacity) indexKeys() {
-	if l.env.Uses(2) && l.c.Ordered() && len(l.c.Sources) > 1 {
+	if l.env.Uses(2) && l.c.Ordered() && (len(l.c.Sources) > 1 || slices.ContainsFunc(l.c.Sources, l.isScattered)) {
 		l.earliest = map[string]api.Position{}
 		for i := range l.c.Jobs {
 			l.indexKey(&l.c.Jobs[i])
 		}
 	}
+}
+
+func (l *capacity) isScattered(s consumers.Source) bool {
+	t := l.env.Topic(s.Topic)
+	return t != nil && t.Scattered
 }
 
 func (l *capacity) indexKey(j *jobs.Job) {
@@ -85,7 +91,7 @@ func (l *capacity) ready(j *jobs.Job) bool {
 	return j.Receipt == 0 && j.Due == 0 && (!l.noSuspect || !l.mustIsolate(j)) && (j.Key == "" || !l.busy[l.exclusionKey(j)] && l.isFirstOfKey(j))
 }
 
-// isFirstOfKey reports whether j's key has no earlier job in another topic.
+// isFirstOfKey reports whether j's key has no earlier job in another chain.
 func (l *capacity) isFirstOfKey(j *jobs.Job) bool {
 	return l.earliest == nil || j.Redriven || l.earliest[j.Key] == j.Position && earlierRetry(l.env, l.c, j) == nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/consumers/jobs"
 	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/jsonform"
 	"github.com/logd/logd/internal/protocol/access"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/reads"
@@ -36,8 +37,9 @@ func addDeadLetter(env *consumers.Env, c *consumers.Consumer, j *jobs.Job, text 
 		c.LastLetter = env.Serial()
 	}
 	env.Writes.Set(c.CopyKey(j.Position), list.Bytes())
+	key, keyBase64 := jsonform.SplitKey(j.Key)
 	env.Writes.Set(c.LetterKey(j.Position), store.Encode(jobs.DeadLetter{
-		Topic: j.Topic, Partition: j.Partition, Key: j.Key, Attempts: j.Attempts, Error: text, Time: env.Time, Serial: c.LastLetter,
+		Topic: j.Topic, Partition: j.Partition, Key: key, KeyBase64: keyBase64, Attempts: j.Attempts, Error: text, Time: env.Time, Serial: c.LastLetter,
 	}))
 	return len(rec.Body), true
 }
@@ -101,7 +103,8 @@ func CheckRights(env *consumers.Env, c *consumers.Consumer, req *command.DeadLet
 // takeDeadLetters removes the selected dead letters from the list, and returns them as jobs.
 func takeDeadLetters(env *consumers.Env, c *consumers.Consumer, req *command.DeadLetters) (taken []jobs.Job) {
 	for p, d := range selected(env, c, req) {
-		taken = append(taken, jobs.Job{Position: p, Topic: d.Topic, Partition: d.Partition, Key: d.Key, Redriven: true})
+		key, _ := jsonform.JoinKey(d.Key, d.KeyBase64) // SplitKey made them.
+		taken = append(taken, jobs.Job{Position: p, Topic: d.Topic, Partition: d.Partition, Key: key, Redriven: true})
 		env.Writes.Delete(c.LetterKey(p))
 		c.DeadLetters--
 	}

@@ -131,10 +131,10 @@ func (r *receiver) deliverReady() (room bool) {
 // deliverNew moves the frontiers forward, and makes a job of each record that they pass.
 func (r *receiver) deliverNew() {
 	env, c := r.env, r.c
-	active := map[topicKey]int{} // each key's job, by index
+	active := map[jobs.Chain]int{} // each chain's job, by index
 	for i := range c.Jobs {
 		if j := &c.Jobs[i]; j.Key != "" && !j.Redriven {
-			active[topicKey{j.Topic, j.Key}] = i
+			active[j.Chain()] = i
 		}
 	}
 	known := len(c.Jobs)
@@ -145,7 +145,7 @@ func (r *receiver) deliverNew() {
 	}()
 	add := func(j *jobs.Job) {
 		if j.Key != "" {
-			active[topicKey{j.Topic, j.Key}] = len(c.Jobs)
+			active[j.Chain()] = len(c.Jobs)
 		}
 		c.Jobs = append(c.Jobs, *j)
 	}
@@ -169,14 +169,14 @@ func (r *receiver) deliverNew() {
 			rec.Body.Parse(&f)
 			j.Key = string(f.Key)
 		}
-		if _, inMemory := active[topicKey{t.ID, j.Key}]; matched && !inMemory {
-			if waiting := c.RetryOfKey(env.Reader, t.ID, j.Key); waiting != nil { // StoreRetries stores it again, with the new Blocked count.
+		if _, inMemory := active[j.Chain()]; matched && !inMemory {
+			if waiting := c.RetryOfKey(env.Reader, t.ID, j.Partition, j.Key); waiting != nil { // StoreRetries stores it again, with the new Blocked count.
 				c.TakeRetry(r.batch, waiting)
 				r.indexKey(waiting)
 				add(waiting)
 			}
 		}
-		first, blocked := active[topicKey{t.ID, j.Key}]
+		first, blocked := active[j.Chain()]
 		switch {
 		case !matched:
 		case blocked:

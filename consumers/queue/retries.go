@@ -8,12 +8,27 @@ import (
 	"github.com/logd/logd/internal/store"
 )
 
-// earlierRetry returns a waiting job of another topic that has j's key and a lower position, or
+// earlierRetry returns a waiting job of another chain that has j's key and a lower position, or
 // nil.
 func earlierRetry(env *consumers.Env, c *consumers.Consumer, j *jobs.Job) *jobs.Job {
+	if j.Key == "" || j.Redriven || len(c.Retries) == 0 {
+		return nil
+	}
 	for _, s := range c.Sources {
-		if s.Topic != 0 && s.Topic != j.Topic && !j.Redriven {
-			if other := c.RetryOfKey(env.Reader, s.Topic, j.Key); other != nil && other.Position < j.Position {
+		t := env.Topic(s.Topic)
+		if t == nil {
+			continue
+		}
+		first, last := 0, len(t.Partitions)-1
+		if !t.Scattered {
+			first = t.PartitionOf(j.Key)
+			last = first
+		}
+		for p := first; p <= last; p++ {
+			if t.ID == j.Topic && p == j.Partition {
+				continue
+			}
+			if other := c.RetryOfKey(env.Reader, t.ID, p, j.Key); other != nil && other.Position < j.Position {
 				return other
 			}
 		}
@@ -21,7 +36,7 @@ func earlierRetry(env *consumers.Env, c *consumers.Consumer, j *jobs.Job) *jobs.
 	return nil
 }
 
-// minRecheck is the shortest wait for a job that is behind its key's job in another topic. That
+// minRecheck is the shortest wait for a job that is behind its key's job in another chain. That
 // job may already be due, and workers must not spin on the pair.
 const minRecheck = time.Second
 

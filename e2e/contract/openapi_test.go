@@ -77,7 +77,7 @@ func TestTheValidatorRefusesWhatTheDocumentDoesNotDeclare(t *testing.T) {
 		{"POST /v1/topics/t/records", `{"value":1,"tombstone":true}`},
 		{"POST /v1/consumers/group/g/poll", `{}`},
 		{"GET /v1/topics/t/records?extra=1", ""},
-		{"GET /v1/topics/t/latest", ""},
+		{"GET /v1/topics/t/seek", ""},
 	} {
 		if v.request(testkit.Must(v.find(c[0], c[1])), c[1]) == nil {
 			t.Errorf("it took %s %s", c[0], c[1])

@@ -50,6 +50,7 @@ func (r *recorder) everything(round string) {
 	r.versions(round)
 	r.failures(round)
 	r.queue(round)
+	r.wide(round)
 	r.do("PUT /v1/tokens/"+round, `{"read":["`+round+`-*"],"monitor":true,"hash":"`+wire.HashSecret(round)+`"}`)
 	r.do("PUT /v1/tokens/revoked", `{"admin":["*"],"hash":"`+wire.HashSecret("revoked")+`"}`)
 	r.do("DELETE /v1/tokens/revoked", "")
@@ -105,6 +106,19 @@ func (r *recorder) topics(round string) {
 }
 
 const modelChanges = `[{"key":"a","value":3},{"key":"b","tombstone":true},{"key":"c","value":1}]`
+
+// wide leaves the records that format 1 lacks, and a dead letter of one.
+func (r *recorder) wide(round string) {
+	const records = `{"key_base64":"/v8=","header_list":[{"name":"b","value":"1"},{"name":"a","value":null},{"name":"a","value_base64":"/w=="}],"value":1}
+		{"key_base64":"","value":2}`
+	events, model, q := "/v1/topics/"+round+"-wide", "/v1/topics/"+round+"-wide-model", "/v1/consumers/queue/"+round+"-wide"
+	r.do("PUT "+events, `{"partitions":2}`)
+	r.do("POST "+events+"/records?offsets", records+`{"tombstone":true} {"key":"k","partition":0,"value":3} {"key":"k","partition":1,"value":4}`, "Idempotency-Key: wide-"+round)
+	r.do("PUT "+model, `{"kind":"read-model","partitions":1}`)
+	r.do("POST "+model+"/records", records)
+	r.do("PUT "+q, `{"topics":["`+round+`-wide"],"start":"earliest","ordered_by_key":true,"max_attempts":1,"ack_timeout":"1d"}`)
+	r.do("POST "+q+"/nack", `{"receipts":[`+field(r.do("POST "+q+"/receive", `{"limit":1}`), "deliveries.0.receipt")+`]}`)
+}
 
 // handlers leaves what is remembered of a deleted projection, which had no handler for a record.
 func (r *recorder) handlers(round string) {

@@ -105,6 +105,30 @@ func (s *shop) agree(format int, consumers ...*client.Consumer) {
 	}
 }
 
+// wideRecords has one record of each kind that format 1 lacks.
+const wideRecords = `{"key_base64":"/w==","value":1}
+{"key_base64":"","value":2}
+{"tombstone":true}
+{"key":"k","partition":1,"value":4}
+{"header_list":[{"name":"b","value":"text"},{"name":"a","value":null}],"value":5}`
+
+// checkWideRecordsAndOffsets has the old command line read wide records, and checks the offsets
+// of a topic that began under format 1.
+func (s *shop) checkWideRecordsAndOffsets(c *client.Client) {
+	s.web.Append("wide", wideRecords)
+	out, err := child.Command(s.old, "read", "wide", "--addr", s.nodes.Nodes[0].Addr).CombinedOutput()
+	if err != nil || strings.Count(string(out), "\n") != 5 || !strings.Contains(string(out), `"headers":{"b":"text"},"value":5}`) {
+		s.t.Fatalf("the old read: %v\n%s", err, out)
+	}
+	next := map[int]int64{}
+	for r, err := range c.Read(s.t.Context(), client.Query{Topic: "orders", Offsets: true}) {
+		if err != nil || *r.Offset != next[r.Partition] {
+			s.t.Fatalf("%+v should have offset %d: %v", r, next[r.Partition], err)
+		}
+		next[r.Partition]++
+	}
+}
+
 func (s *shop) upgrade(n *proctest.Node) {
 	testkit.Check(s.t, n.Stop())
 	n.Program = ""
@@ -159,8 +183,13 @@ func TestARollingUpgradeFromTheLastReleaseLosesAndDoublesNothing(t *testing.T) {
 	s.agree(1, first, launch(ship))
 	s.upgrade(nodes.Nodes[1])
 	s.agree(1, first, ship)
+	s.web.CreateTopic("wide", "")
+	for record := range strings.Lines(wideRecords) {
+		s.web.Do("POST /v1/topics/wide/records", record).Refused(409, "wrong_state")
+	}
 	s.upgrade(nodes.Nodes[2])
 	s.agree(fsm.Features, first, ship)
+	s.checkWideRecordsAndOffsets(c)
 	second := launch(project(2))
 	testkit.Eventually(t, "it is rebuilt", func() bool { return testkit.Must(second.Report(ctx)).State == api.Running })
 	s.agree(fsm.Features, second, ship)

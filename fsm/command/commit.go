@@ -22,6 +22,8 @@ type CommitExtras struct {
 	KeyOwner *string `json:"key_owner,omitzero"`
 	// Events is set if the commits hold CloudEvents, and nothing else.
 	Events bool `json:"events,omitzero"`
+	// Offsets asks for the offsets of each commit's records.
+	Offsets bool `json:"offsets,omitzero"`
 	// Precheck is what the node found when it checked the commits' conditions.
 	Precheck *Precheck `json:"survey,omitzero"`
 	// Import is set if the batch, which then has one commit, is part of an import.

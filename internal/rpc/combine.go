@@ -216,7 +216,7 @@ func (q *combiner) sendTogether(ctx context.Context, taken []*queuedCommit) {
 		batches[i] = p.batch
 	}
 	outcomes, err := q.send(ctx, encoded.JoinBatches(batches), len(taken))
-	if code := api.CodeOf(err); code == api.ErrInvalid || code == api.ErrTooLarge {
+	if code := api.CodeOf(err); code == api.ErrInvalid || code == api.ErrTooLarge || code == api.ErrWrongState {
 		// Nothing was written, and the refusal may apply to only some of the commits, so
 		// find those. Other codes need no such search: missing rights or a full disk
 		// refuse a whole request only if they apply to each of its commits.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -16,7 +17,7 @@ const topicPath = "/v1/topics/{topic}"
 
 // The operations.
 var (
-	Append    = op[wire.TopicRequest, api.Committed]("append", http.MethodPost, topicPath+"/records", wire.RightAppend, wire.RetryOnce, "Append records to a topic")
+	Append    = op[AppendRequest, Committed]("append", http.MethodPost, topicPath+"/records", wire.RightAppend, wire.RetryOnce, "Append records to a topic")
 	Follow    = op[FollowRequest, Event]("follow", http.MethodGet, topicPath+"/follow", wire.RightRead, wire.RetryRead, "Follow a topic")
 	FollowAll = op[FollowAllRequest, Event]("follow-all", http.MethodGet, "/v1/follow", wire.RightRead, wire.RetryRead, "Follow across topics")
 	Subscribe = op[SubscribeRequest, Event]("subscribe", http.MethodGet, topicPath+"/subscribe", wire.RightRead, wire.RetryRead, "Subscribe to a topic's new records")
@@ -33,13 +34,34 @@ func op[In, Out any](name, method, path string, right wire.Right, retry wire.Ret
 	return &wire.Op{Name: name, Method: method, Path: path, Right: right, Retry: retry, Summary: summary, In: reflect.TypeFor[In](), Out: reflect.TypeFor[Out]()}
 }
 
+// Commit is a commit in JSON.
+type Commit struct {
+	api.Commit
+	Offsets bool `json:"offsets,omitzero" url:""` // Adds the records' offsets to the result.
+}
+
+// AppendRequest is the URL of an append.
+type AppendRequest struct {
+	Topic   string `json:"topic"`
+	Offsets bool   `json:"offsets,omitzero" url:""` // Adds the records' offsets to the result.
+}
+
+// Committed is the result of a commit.
+type Committed struct {
+	api.Committed
+	// Offsets has an entry for each partition that was written, if the request asked for it. A
+	// replayed result has them only if the first request asked too, and had an idempotency key.
+	Offsets []encoded.BaseOffset `json:"offsets,omitzero"`
+}
+
 // StreamOptions are the parameters of every stream.
 type StreamOptions struct {
-	Key         string          `json:"key,omitzero"`       // Only records with this key.
-	Partitions  []int           `json:"partition,omitzero"` // Only records in one of these partitions.
-	Types       []string        `json:"type,omitzero"`      // Only records of one of these types.
-	Tags        []string        `json:"tag,omitzero"`       // Only records with all of these tags.
+	Key         string          `json:"key,omitzero" base64:""` // Only records with this key.
+	Partitions  []int           `json:"partition,omitzero"`     // Only records in one of these partitions.
+	Types       []string        `json:"type,omitzero"`          // Only records of one of these types.
+	Tags        []string        `json:"tag,omitzero"`           // Only records with all of these tags.
 	Consistency api.Consistency `json:"consistency,omitzero"`
+	Offsets     bool            `json:"offsets,omitzero"` // Adds each record's offset.
 	// Limit ends the stream after this many records.
 	Limit int `json:"limit,omitzero" positive:""`
 	// Wait is how long the stream stays silent before it sends a progress event. It defaults to 3s.

@@ -93,6 +93,9 @@ func (c *comments) add(pkg string, decl *ast.GenDecl, spec ast.Spec) {
 
 // field describes a field by its own comment, its name or its type's comment.
 func (c *comments) field(f httpwire.Field) string {
+	if f.Base64 {
+		return "`" + strings.TrimSuffix(f.Name, "_base64") + "` in base64, for a key that is empty or not UTF-8."
+	}
 	own := c.text[f.Owner.String()+"."+f.GoName]
 	if own == "" && commonFields[f.Name] != "" {
 		return commonFields[f.Name]
@@ -117,7 +120,7 @@ func (c *comments) translate(comment string, owner reflect.Type) string {
 		name := goName.FindStringSubmatch(word)[1]
 		if owner != nil {
 			for _, f := range fieldsOf(owner) {
-				if f.GoName == name {
+				if f.GoName == name && !f.Base64 {
 					return "`" + f.Name + "`"
 				}
 			}

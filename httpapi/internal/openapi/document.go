@@ -88,7 +88,7 @@ type builder struct {
 func (b *builder) operation(op wire.Op) object {
 	n := notes[op.Name]
 	if op.Name == wire.Commit.Name { // The table has the types of the binary encoding.
-		op.In, op.Out = reflect.TypeFor[api.Commit](), reflect.TypeFor[api.Committed]()
+		op.In, op.Out = reflect.TypeFor[httpops.Commit](), reflect.TypeFor[httpops.Committed]()
 	}
 	layout := httpwire.LayoutOf(op.In, op.Method, op.Path)
 	o := object{"operationId": op.Name, "summary": op.Summary, "description": n.text, "tags": []string{n.tag}, "security": []object{}}

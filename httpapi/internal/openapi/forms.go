@@ -26,6 +26,14 @@ type value struct {
 	Base64 []byte `json:"value_base64,omitzero"` // Any bytes, up to 1 MiB.
 }
 
+// header is how JSON holds an api.Header.
+type header struct {
+	Name        string `json:"name,omitzero"`         // The name, if it is UTF-8.
+	NameBase64  []byte `json:"name_base64,omitzero"`  // The name, otherwise.
+	Value       any    `json:"value,omitzero"`        // The value as a string, if it is UTF-8, or null.
+	ValueBase64 []byte `json:"value_base64,omitzero"` // The value, otherwise.
+}
+
 // fieldsOf is [httpwire.Fields], and also knows the JSON of records and drafts.
 func fieldsOf(t reflect.Type) []httpwire.Field {
 	if t != draftType && t != recordType {
@@ -33,9 +41,19 @@ func fieldsOf(t reflect.Type) []httpwire.Field {
 	}
 	fields := slices.Clone(httpwire.Fields(reflect.TypeFor[value]()))
 	for _, f := range httpwire.Fields(t) {
-		f.Name = strings.ToLower(strings.Replace(f.GoName, "EventTime", "event_time", 1))
+		f.Name = strings.ToLower(strings.NewReplacer("EventTime", "event_time", "HeaderList", "header_list").Replace(f.GoName))
 		if t == draftType || !slices.Contains([]string{"position", "topic", "partition", "time"}, f.Name) {
 			f.Owner, f.OmitZero = draftType, true
+		}
+		switch f.GoName {
+		case "Offset":
+			f.Owner = recordType
+		case "HeaderList":
+			f.Type = reflect.TypeFor[[]header]()
+		case "Key":
+			inBase64 := f
+			inBase64.Name, inBase64.Base64 = "key_base64", true
+			fields = append(fields, inBase64)
 		}
 		if f.GoName != "Value" && f.GoName != "JSON" {
 			fields = append(fields, f)

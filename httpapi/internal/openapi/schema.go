@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/httpapi/internal/httpops"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/httpwire"
 )
@@ -88,6 +89,8 @@ func (b *builder) special(t reflect.Type, u use) object {
 		return object{"type": "string", "enum": []api.StartKind{api.StartEarliest, api.StartLatest}}
 	case reflect.TypeFor[api.Start]():
 		return b.named("Start", t, b.start)
+	case reflect.TypeFor[api.Committed](): // One schema serves with and without offsets.
+		return b.schema(reflect.TypeFor[httpops.Committed](), u)
 	case draftType:
 		return b.record(draftType, request)
 	case recordType, reflect.TypeFor[encoded.Record]():

@@ -3,7 +3,6 @@ package encoded
 import (
 	"encoding/binary"
 	"iter"
-	"maps"
 	"slices"
 	"time"
 
@@ -22,8 +21,7 @@ const (
 	hasHeaders               // bytes, holding names and values as bytes, sorted by name
 	isJSON
 	isTombstone
-	// hasExtension is bytes, for the fields that a later version adds. This version skips
-	// them when it reads, and refuses to store them.
+	// hasExtension is bytes, for the fields that format 1 lacks. See extension.go.
 	hasExtension
 )
 
@@ -53,13 +51,16 @@ func appendBodyHead(dst []byte, d *api.Draft) []byte {
 		}
 		dst = AppendBytes(dst, list)
 	}
-	if len(d.Headers) > 0 {
-		flags |= hasHeaders
-		var list []byte
-		for _, name := range slices.Sorted(maps.Keys(d.Headers)) {
-			list = AppendBytes(AppendBytes(list, name), d.Headers[name])
+	if len(d.Headers)+len(d.HeaderList) > 0 {
+		headers, extension := encodeHeaders(d.Headers, d.HeaderList)
+		if headers != nil {
+			flags |= hasHeaders
+			dst = AppendBytes(dst, headers)
 		}
-		dst = AppendBytes(dst, list)
+		if extension != nil {
+			flags |= hasExtension
+			dst = AppendBytes(dst, extension)
+		}
 	}
 	if d.JSON {
 		flags |= isJSON
@@ -73,12 +74,13 @@ func appendBodyHead(dst []byte, d *api.Draft) []byte {
 
 // Fields is a parsed [Body], whose bytes it aliases.
 type Fields struct {
+	// Key is empty if the record has none. The empty key is stored as [api.EmptyKey].
 	Key, Type, Value []byte
 	// EventTime is zero if the record has none.
 	EventTime       time.Time
 	JSON, Tombstone bool
 
-	tags, headers []byte
+	tags, headers, extension []byte
 }
 
 // Parse fills f, and reports whether b is well formed. It does not look inside
@@ -115,7 +117,7 @@ func (b Body) Parse(f *Fields) bool {
 		f.headers = d.Bytes()
 	}
 	if flags&hasExtension != 0 {
-		d.Bytes()
+		f.extension = d.Bytes()
 	}
 	f.Value = slices.Clip(d.Rest)
 	return !d.Bad
@@ -124,7 +126,7 @@ func (b Body) Parse(f *Fields) bool {
 // HasTags reports whether the record has any tag.
 func (f *Fields) HasTags() bool { return len(f.tags) > 0 }
 
-// HasHeaders reports whether the record has any header.
+// HasHeaders reports whether the record has any text header.
 func (f *Fields) HasHeaders() bool { return len(f.headers) > 0 }
 
 // Tags yields the tags in the order given.
@@ -138,7 +140,7 @@ func (f *Fields) Tags() iter.Seq[[]byte] {
 	}
 }
 
-// Headers yields names and values, sorted by name.
+// Headers yields the names and values of the text headers, sorted by name.
 func (f *Fields) Headers() iter.Seq2[[]byte, []byte] {
 	return func(yield func(name, value []byte) bool) {
 		for d := (Decoder{Rest: f.headers}); len(d.Rest) > 0; {

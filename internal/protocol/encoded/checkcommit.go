@@ -47,6 +47,8 @@ type Summary struct {
 	// HasKeys is set if any commit has an idempotency key, and HasConditions if any has
 	// a condition.
 	HasKeys, HasConditions bool
+	// Wide is set if a record or a condition has something that format 1 lacks.
+	Wide bool
 }
 
 // Inspect is [Batch.Check], and also summarises the batch in the same pass.
@@ -59,7 +61,7 @@ func (b Batch) inspect(checkValues bool) (s Summary, err error) {
 		}
 		s.HasKeys = s.HasKeys || len(c.IdempotencyKey) > 0
 		s.HasConditions = s.HasConditions || len(c.Conditions) > 0
-		return c.check(checkValues)
+		return c.check(checkValues, &s.Wide)
 	})
 	if err == nil && len(b.Data) > api.MaxRequestBytes {
 		return s, validate.TooLarge("body", len(b.Data), api.MaxRequestBytes, "bytes in a request")
@@ -67,7 +69,7 @@ func (b Batch) inspect(checkValues bool) (s Summary, err error) {
 	return s, err
 }
 
-func (c *ParsedCommit) check(checkValues bool) error {
+func (c *ParsedCommit) check(checkValues bool, wide *bool) error {
 	if len(c.Records)+len(c.Conditions)+len(c.Checkpoints)+len(c.Acks) == 0 {
 		return validate.Invalid("records", "the commit is empty: give it records, conditions, checkpoints or acks")
 	}
@@ -82,7 +84,7 @@ func (c *ParsedCommit) check(checkValues bool) error {
 				return inItem("records", i, err)
 			}
 		}
-		size, err := r.check(checkValues)
+		size, err := r.check(checkValues, wide)
 		if err != nil {
 			return inItem("records", i, err)
 		}
@@ -95,6 +97,7 @@ func (c *ParsedCommit) check(checkValues bool) error {
 		if err := checkCondition(cond); err != nil {
 			return inItem("conditions", i, err)
 		}
+		*wide = *wide || !utf8.ValidString(cond.Key)
 	}
 	for i, l := range c.Checkpoints {
 		if l.To < l.From {
@@ -120,14 +123,21 @@ func checkCondition(c api.Condition) *api.Error {
 	return validate.Filter(c.Key, c.Tags, c.Types)
 }
 
-// check returns the size of the record's data.
-func (r *ParsedDraft) check(checkValue bool) (int, *api.Error) {
+func errMalformedBody() *api.Error {
+	return validate.Invalid("value", "the record's binary encoding is malformed")
+}
+
+// check returns the size of the record's data. It sets wide if format 1 lacks such records.
+func (r *ParsedDraft) check(checkValue bool, wide *bool) (int, *api.Error) {
 	var f Fields
-	if !r.Body.Parse(&f) || r.Body[0]&hasExtension != 0 {
-		return 0, validate.Invalid("value", "the record's binary encoding is malformed")
+	if !r.Body.Parse(&f) {
+		return 0, errMalformedBody()
 	}
-	if err := validate.Text("key", f.Key, api.MaxKeyBytes); err != nil {
+	if err := validate.Key("key", f.Key); err != nil {
 		return 0, err
+	}
+	if len(f.Key) > 0 && (r.Partition >= 0 || !utf8.Valid(f.Key)) || len(f.Key) == 0 && f.Tombstone {
+		*wide = true
 	}
 	if err := validate.Text("type", f.Type, api.MaxTypeBytes); err != nil {
 		return 0, err
@@ -135,10 +145,6 @@ func (r *ParsedDraft) check(checkValue bool) (int, *api.Error) {
 	switch {
 	case len(f.Value) > api.MaxValueBytes:
 		return 0, validate.TooLarge("value", len(f.Value), api.MaxValueBytes, "bytes")
-	case len(f.Key) > 0 && r.Partition >= 0:
-		return 0, validate.Invalid("partition", "the key picks the partition; give one or the other")
-	case f.Tombstone && len(f.Key) == 0:
-		return 0, validate.Invalid("key", "a tombstone needs the key that it deletes")
 	case f.Tombstone && (f.JSON || len(f.Value) > 0):
 		return 0, validate.Invalid("value", "a tombstone has no value")
 	case !f.EventTime.IsZero() && (f.EventTime.Year() < 1 || f.EventTime.Year() > 9999):
@@ -149,6 +155,10 @@ func (r *ParsedDraft) check(checkValue bool) (int, *api.Error) {
 		return 0, err
 	}
 	headerBytes, err := f.checkHeaders()
+	if err == nil && r.Body[0]&hasExtension != 0 {
+		*wide = true
+		headerBytes, err = f.checkExtension()
+	}
 	if err != nil {
 		return 0, err
 	}
@@ -184,7 +194,7 @@ func (f *Fields) checkHeaders() (size int, err *api.Error) {
 			return 0, validate.Invalid("headers", "each needs a name of its own")
 		}
 		if !utf8.Valid(name) || !utf8.Valid(value) {
-			return 0, validate.Invalid("headers", "%.64q is not UTF-8", name)
+			return 0, validate.Invalid("headers", "%.64q is not UTF-8; put binary headers in header_list", name)
 		}
 		previous, size = name, size+len(name)+len(value)
 	}

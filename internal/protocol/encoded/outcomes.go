@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/jsonform"
 	"github.com/logd/logd/internal/protocol/validate"
 )
 
@@ -20,6 +21,23 @@ type Outcomes struct {
 type Outcome struct {
 	api.Committed
 	Error *api.Error `json:"error,omitzero"`
+	// Offsets is set only if the request asked for it. It is in the order in which the commit
+	// first names its topics, and then by partition.
+	Offsets []BaseOffset `json:"offsets,omitzero"`
+}
+
+// BaseOffset says which offsets a commit's records got in one partition.
+type BaseOffset struct {
+	Topic     string `json:"topic"`
+	Partition int    `json:"partition"`
+	Offset    int64  `json:"offset"`  // The offset of the commit's first record in the partition.
+	Records   int64  `json:"records"` // How many it has there. Their offsets are consecutive.
+}
+
+// refusal is the JSON of an outcome's error.
+type refusal struct {
+	api.Error
+	KeyBase64 *string `json:"key_base64,omitzero"`
 }
 
 // An encoded outcome is a tag, then its first position and the distance to its last,
@@ -28,17 +46,22 @@ const (
 	outcomeCommitted = iota
 	outcomeReplayed
 	outcomeRefused
+	// outcomeOffsets adds a list of offsets to the outcome before it. A program of format 1
+	// cannot read it, and never asks for it.
+	outcomeOffsets
 )
 
 // AppendOutcomes appends the encoding of list.
 func AppendOutcomes(dst []byte, list *Outcomes) ([]byte, error) {
 	for _, o := range list.Outcomes {
 		if o.Error != nil {
-			refusal, err := json.Marshal(o.Error, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+			form := refusal{Error: *o.Error}
+			form.Key, form.KeyBase64 = jsonform.SplitKey(form.Key)
+			text, err := json.Marshal(&form, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
 			if err != nil {
 				return nil, err
 			}
-			dst = AppendBytes(append(dst, outcomeRefused), refusal)
+			dst = AppendBytes(append(dst, outcomeRefused), text)
 			continue
 		}
 		tag := byte(outcomeCommitted)
@@ -46,6 +69,13 @@ func AppendOutcomes(dst []byte, list *Outcomes) ([]byte, error) {
 			tag = outcomeReplayed
 		}
 		dst = binary.AppendUvarint(binary.AppendUvarint(append(dst, tag), uint64(o.First)), uint64(o.Last-o.First))
+		if len(o.Offsets) > 0 {
+			dst = binary.AppendUvarint(append(dst, outcomeOffsets), uint64(len(o.Offsets)))
+			for _, base := range o.Offsets {
+				dst = binary.AppendUvarint(AppendBytes(dst, base.Topic), uint64(base.Partition))
+				dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(base.Offset)), uint64(base.Records))
+			}
+		}
 	}
 	return dst, nil
 }
@@ -57,14 +87,21 @@ func ParseOutcomes(data []byte) (*Outcomes, error) {
 	for len(d.Rest) > 0 {
 		var o Outcome
 		switch tag := d.Uint(); {
+		case tag == outcomeOffsets && len(list.Outcomes) > 0:
+			last := &list.Outcomes[len(list.Outcomes)-1]
+			for range d.Count(4) {
+				last.Offsets = append(last.Offsets, BaseOffset{string(d.Bytes()), int(d.Uint()), int64(d.Uint()), int64(d.Uint())})
+			}
+			continue
 		case tag > outcomeRefused, len(list.Outcomes) == validate.MaxBatchCommits:
 			return nil, errors.New("an outcome is malformed")
 		case tag == outcomeRefused:
-			refusal := new(api.Error)
-			if err := json.Unmarshal(d.Bytes(), refusal); err != nil {
+			var form refusal
+			if err := json.Unmarshal(d.Bytes(), &form); err != nil {
 				return nil, err
 			}
-			o.Error = refusal
+			form.Key, _ = jsonform.JoinKey(form.Key, form.KeyBase64) // The refusal stands without its key.
+			o.Error = &form.Error
 		default:
 			o.First, o.Replayed = api.Position(d.Uint()), tag == outcomeReplayed
 			o.Last = o.First + api.Position(d.Uint())

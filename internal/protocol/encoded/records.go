@@ -41,6 +41,9 @@ func (r *Record) Decode() (out api.Record) {
 			out.Headers[string(name)] = string(value)
 		}
 	}
+	if len(f.extension) > 0 {
+		f.decodeExtension(&out)
+	}
 	return out
 }
 

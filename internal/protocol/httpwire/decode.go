@@ -116,6 +116,13 @@ func (d *requestDecoder) value(dec *jsontext.Decoder, into any) error {
 		fault = (*jsonform.Start[api.StartKind, api.Clock, api.Position])(into).Read(r)
 	case *api.Lease:
 		return unmarshalLease(dec, into)
+	case *api.Condition:
+		var form jsonform.Condition
+		if err := json.UnmarshalDecode(dec, &form); err != nil {
+			return err
+		}
+		*into = api.Condition{Topic: form.Topic, Tags: form.Tags, Types: form.Types, After: api.Position(form.After)}
+		into.Key, fault = jsonform.JoinKey(form.Key, form.KeyBase64)
 	case *time.Time:
 		*into, fault = r.Time()
 	case *bool:
@@ -196,7 +203,7 @@ func listLimit(name string) int {
 		return api.MaxCommitRecords
 	case "conditions":
 		return api.MaxCommitConditions
-	case "keys":
+	case "keys", "keys_base64":
 		return api.MaxPageRecords
 	}
 	return validate.MaxConsumerPartitions

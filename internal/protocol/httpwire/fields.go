@@ -24,6 +24,10 @@ type Field struct {
 	// Positive and NonEmpty are set by the tags "positive" and "nonempty". In such a
 	// field the zero value means "not given", so a request may not send it.
 	Positive, NonEmpty bool
+	// Base64 marks the second name, ending in _base64, of a key that has the tag "base64".
+	Base64 bool
+	// InURL is set by the tag "url", for a parameter of a request that has a body.
+	InURL bool
 }
 
 var fieldCache sync.Map // reflect.Type to []Field
@@ -44,10 +48,14 @@ func Fields(t reflect.Type) []Field {
 		} else if f.IsExported() && name != "-" {
 			_, positive := f.Tag.Lookup("positive")
 			_, nonEmpty := f.Tag.Lookup("nonempty")
+			_, inURL := f.Tag.Lookup("url")
 			fields = append(fields, Field{
 				Name: cmp.Or(name, f.Name), GoName: f.Name, Type: f.Type, Index: f.Index, Owner: t,
-				OmitZero: options == "omitzero", Positive: positive, NonEmpty: nonEmpty,
+				OmitZero: options == "omitzero", Positive: positive, NonEmpty: nonEmpty, InURL: inURL,
 			})
+			if _, ok := f.Tag.Lookup("base64"); ok {
+				fields = append(fields, Field{Name: name + "_base64", GoName: f.Name, Type: f.Type, Index: f.Index, Owner: t, OmitZero: true, Base64: true})
+			}
 		}
 	}
 	fieldCache.Store(t, fields)
@@ -107,7 +115,7 @@ func LayoutOf(request reflect.Type, method, path string) *Layout {
 		switch {
 		case strings.Contains(path, "{"+f.Name+"}"):
 			l.Path = append(l.Path, f)
-		case hasBody(method):
+		case hasBody(method) && !f.InURL:
 			l.Body = append(l.Body, f)
 			body = append(body, reflect.StructField{Name: fmt.Sprint("Field", i), Type: f.Type, Tag: request.FieldByIndex(f.Index).Tag})
 		default:

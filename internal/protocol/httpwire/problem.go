@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/jsonform"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -58,11 +59,14 @@ type Problem struct {
 	Title  string `json:"title"`  // The name of the HTTP status.
 	Status int    `json:"status"` // The HTTP status.
 	api.Error
+	KeyBase64 *string `json:"key_base64,omitzero"` // The key, if it is empty or not UTF-8.
 }
 
 // AppendProblem appends the problem document for err, on one line.
 func AppendProblem(dst []byte, status int, err *api.Error) []byte {
-	text, _ := Marshal(&Problem{Title: http.StatusText(status), Status: status, Error: *err}) // Every field has a JSON form.
+	p := Problem{Title: http.StatusText(status), Status: status, Error: *err}
+	p.Key, p.KeyBase64 = jsonform.SplitKey(p.Key)
+	text, _ := Marshal(&p) // Every field has a JSON form.
 	return append(dst, text...)
 }
 
@@ -70,8 +74,11 @@ func AppendProblem(dst []byte, status int, err *api.Error) []byte {
 // whether a write happened, so a proxy's document must not be mistaken for one.
 func parseProblem(header http.Header, data []byte) error {
 	var p Problem
+	if json.Unmarshal(data, &p) != nil {
+		return nil
+	}
+	p.Key, _ = jsonform.JoinKey(p.Key, p.KeyBase64) // The refusal stands without its key.
 	switch {
-	case json.Unmarshal(data, &p) != nil:
 	case statuses[p.Code] != 0:
 		return &p.Error
 	case p.Code != "" && header.Get(CodeHeader) == string(p.Code):

@@ -37,6 +37,13 @@ func decodeQuery(query string, v reflect.Value, fields []Field) *jsonform.Error 
 			return jsonform.Unknown("parameter", namesOf(fields)).In(name)
 		}
 		fv := v.FieldByIndex(fields[i].Index)
+		if fields[i].Base64 {
+			key, err := jsonform.DecodeKey(strings.ReplaceAll(text, " ", "+")) // The plus signs need not be escaped.
+			if err != nil {
+				return err.In(name)
+			}
+			text, i = key, i-1 // The field before is the same key, as text.
+		}
 		if isFlag := !assigned && fv.Kind() == reflect.Bool; text == "" && !isFlag && !isContinuation(name) {
 			return errEmpty().In(name)
 		}
@@ -121,6 +128,7 @@ func encodeQuery(v reflect.Value, fields []Field) string {
 	query := url.Values{}
 	for _, f := range fields {
 		switch fv := v.FieldByIndex(f.Index); {
+		case f.Base64: // A URL can hold any bytes under the plain name.
 		case fv.Kind() == reflect.Slice:
 			for i := range fv.Len() {
 				query.Add(f.Name, formatScalar(fv.Index(i)))

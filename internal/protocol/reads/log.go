@@ -38,6 +38,9 @@ type Selection struct {
 	Since  time.Time     `json:"since,omitzero"`  // Starts with the first record at or after this time.
 	Start  api.StartKind `json:"start,omitzero"`  // Where to start. The default is earliest.
 	Cursor string        `json:"cursor,omitzero"` // Continues an earlier read, on any node.
+	// FromOffset starts with the record at this offset, or the next. The read must go forwards
+	// through one partition of one topic.
+	FromOffset *int64 `json:"from_offset,omitzero"`
 
 	Until     *api.Position `json:"until,omitzero"`      // The last position to read.
 	UntilTime time.Time     `json:"until_time,omitzero"` // The last time to read.
@@ -47,10 +50,12 @@ type Selection struct {
 	MinBytes int `json:"min_bytes,omitzero" positive:""`
 	MaxBytes int `json:"max_bytes,omitzero" positive:""`
 
-	Key        string   `json:"key,omitzero"`       // Only records with this key.
-	Partitions []int    `json:"partition,omitzero"` // Only records in one of these partitions.
-	Types      []string `json:"type,omitzero"`      // Only records of one of these types.
-	Tags       []string `json:"tag,omitzero"`       // Only records with all of these tags.
+	Key        string   `json:"key,omitzero" base64:""` // Only records with this key.
+	Partitions []int    `json:"partition,omitzero"`     // Only records in one of these partitions.
+	Types      []string `json:"type,omitzero"`          // Only records of one of these types.
+	Tags       []string `json:"tag,omitzero"`           // Only records with all of these tags.
+
+	Offsets bool `json:"offsets,omitzero"` // Adds each record's offset.
 
 	// Live makes a reader that is too far behind, or has missed removed records, jump to the head.
 	// The page then says which positions it skipped.
@@ -63,7 +68,7 @@ type Selection struct {
 // leader, since a node only ever holds a committed prefix of the log.
 func (s Selection) Continue(cursor string) Selection {
 	s.After, s.From, s.Since, s.Start, s.Cursor = nil, nil, time.Time{}, "", cursor
-	s.MinPosition, s.WaitFor = 0, ""
+	s.FromOffset, s.MinPosition, s.WaitFor = nil, 0, ""
 	if s.Consistency != api.Local {
 		s.Consistency = api.Connected
 	}

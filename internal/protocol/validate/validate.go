@@ -53,6 +53,14 @@ func Text[T string | []byte](field string, text T, limit int) *api.Error {
 	return nil
 }
 
+// Key checks a record's key, which may be any bytes.
+func Key[T string | []byte](field string, key T) *api.Error {
+	if len(key) > api.MaxKeyBytes {
+		return TooLarge(field, len(key), api.MaxKeyBytes, "bytes")
+	}
+	return nil
+}
+
 // Choice checks that a value, if given, is one of the choices.
 func Choice[T ~string](field string, value T, choices ...T) *api.Error {
 	if value == "" || slices.Contains(choices, value) {
@@ -98,7 +106,7 @@ func Page(limit, minBytes, maxBytes int, wait time.Duration) *api.Error {
 
 // Filter checks the key, tags and types that select records.
 func Filter(key string, tags, types []string) *api.Error {
-	if err := Text("key", key, api.MaxKeyBytes); err != nil {
+	if err := Key("key", key); err != nil {
 		return err
 	}
 	if err := checkTerms("tags", tags, api.MaxTags, api.MaxTagBytes); err != nil {

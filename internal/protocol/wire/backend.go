@@ -41,6 +41,8 @@ type Request struct {
 	// Unchanged makes a [PutTopic] write nothing, and succeed only if the topic already has these
 	// settings. It is not sent.
 	Unchanged bool
+	// Offsets asks a [Commit] for the offsets of its records. It is not sent.
+	Offsets bool
 	// Events says that the records of a [Commit] are CloudEvents, which a topic deduplicates. It
 	// is not sent.
 	Events bool

@@ -1,9 +1,12 @@
 package wire
 
 import (
+	"slices"
 	"time"
+	"unicode/utf8"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/jsonform"
 	"github.com/logd/logd/internal/protocol/encoded"
 )
 
@@ -62,6 +65,7 @@ type ReadAllRequest struct {
 type RecordRequest struct {
 	Topic    string       `json:"topic"`
 	Position api.Position `json:"position"`
+	Offsets  bool         `json:"offsets,omitzero"` // Adds each record's offset.
 	Freshness
 }
 
@@ -81,18 +85,32 @@ type SeekReply struct {
 // LatestRequest asks for a key's latest record. If there is none, or it is a
 // tombstone, the answer is key_not_found with the head.
 type LatestRequest struct {
-	Topic string        `json:"topic"`
-	Key   string        `json:"key"` // The record's key.
-	Until *api.Position `json:"until,omitzero"`
+	Topic   string        `json:"topic"`
+	Key     string        `json:"key,omitzero" base64:""` // The record's key. It is required, in one of its forms.
+	Offsets bool          `json:"offsets,omitzero"`       // Adds each record's offset.
+	Until   *api.Position `json:"until,omitzero"`
 	Freshness
 }
 
 // LookupRequest is a [LatestRequest] for many keys.
 type LookupRequest struct {
-	Topic string        `json:"topic"`
-	Keys  []string      `json:"keys"` // Up to 10,000 keys.
-	Until *api.Position `json:"until,omitzero"`
+	Topic      string        `json:"topic"`
+	Keys       []string      `json:"keys,omitzero"`        // Up to 10,000 keys.
+	KeysBase64 []string      `json:"keys_base64,omitzero"` // The keys in base64, instead, if one is empty or not UTF-8.
+	Offsets    bool          `json:"offsets,omitzero"`     // Adds each record's offset.
+	Until      *api.Position `json:"until,omitzero"`
 	Freshness
+}
+
+// SetKeys sets Keys or, if JSON strings cannot hold them all, KeysBase64.
+func (r *LookupRequest) SetKeys(keys []string) {
+	r.Keys, r.KeysBase64 = keys, nil
+	if slices.ContainsFunc(keys, func(key string) bool { return !utf8.ValidString(key) }) {
+		r.Keys = nil
+		for _, key := range keys {
+			r.KeysBase64 = append(r.KeysBase64, jsonform.EncodeKey(key))
+		}
+	}
 }
 
 // LookupReply is the result of a lookup.
@@ -108,8 +126,9 @@ type LookupReply struct {
 // StateRequest lists a read-model topic's live records by key.
 type StateRequest struct {
 	Topic    string        `json:"topic"`
-	Prefix   string        `json:"prefix,omitzero"`    // Only keys that begin with this.
-	AfterKey string        `json:"after_key,omitzero"` // Starts with the first key after this one.
+	Prefix   string        `json:"prefix,omitzero" base64:""`    // Only keys that begin with this.
+	AfterKey string        `json:"after_key,omitzero" base64:""` // Starts with the first key after this one.
+	Offsets  bool          `json:"offsets,omitzero"`             // Adds each record's offset.
 	Limit    int           `json:"limit,omitzero" positive:""`
 	Until    *api.Position `json:"until,omitzero"`
 	Freshness

@@ -10,13 +10,18 @@ import (
 )
 
 func (c *call) commit(batch *encoded.Batch) (*encoded.Outcomes, error) {
-	return c.commitWith(batch, command.CommitExtras{Events: c.Events})
+	return c.commitWith(batch, command.CommitExtras{Events: c.Events, Offsets: c.Offsets})
 }
 
 func (c *call) commitWith(batch *encoded.Batch, extras command.CommitExtras) (*encoded.Outcomes, error) {
 	summary, err := batch.Inspect()
 	if err != nil {
 		return nil, err
+	}
+	if summary.Wide || extras.Offsets {
+		if err := c.requireFormat(c.ctx, 2); err != nil {
+			return nil, err
+		}
 	}
 	c.keepBehindClock()
 	req := &command.Commit{Batch: *batch, Extras: extras}

@@ -48,9 +48,22 @@ func adaptToFormat[In, Out any](ctx context.Context, e *Engine, cmd fsm.Command[
 	}
 	in, needs := cmd.For(format, in)
 	if needs > format {
-		return nil, api.ErrWrongState.Errorf("this needs feature version %d, which the cluster takes up once every member supports it; `logd cluster status` shows which to upgrade", needs)
+		return nil, errNeedsFormat(needs)
 	}
 	return in, nil
+}
+
+// requireFormat fails unless the cluster has taken up a format, which it then never leaves.
+func (e *Engine) requireFormat(ctx context.Context, needs int) error {
+	format, err := e.ensureFormat(ctx)
+	if err == nil && needs > format {
+		return errNeedsFormat(needs)
+	}
+	return err
+}
+
+func errNeedsFormat(needs int) error {
+	return api.ErrWrongState.Errorf("this needs feature version %d, which the cluster takes up once every member supports it; `logd cluster status` shows which to upgrade", needs)
 }
 
 // checkFormat ends a rolling upgrade on an idle cluster too, and stops this node if

@@ -5,6 +5,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/jsonform"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
@@ -21,14 +22,14 @@ func readPosition(v *fsm.View, t *log.Topic, until *api.Position) (api.Position,
 }
 
 func checkKey(field, key string) *api.Error {
-	return cmp.Or(required(field, key != ""), validate.Text(field, key, api.MaxKeyBytes))
+	return cmp.Or(required(field, key != ""), validate.Key(field, key))
 }
 
 func (c *call) latest(req *wire.LatestRequest) (*encoded.Record, error) {
 	if err := checkKey("key", req.Key); err != nil {
 		return nil, err
 	}
-	found, err := c.lookup(&wire.LookupRequest{Topic: req.Topic, Keys: []string{req.Key}, Until: req.Until, Freshness: req.Freshness})
+	found, err := c.lookup(&wire.LookupRequest{Topic: req.Topic, Keys: []string{req.Key}, Offsets: req.Offsets, Until: req.Until, Freshness: req.Freshness})
 	if err != nil {
 		return nil, err
 	}
@@ -40,14 +41,31 @@ func (c *call) latest(req *wire.LatestRequest) (*encoded.Record, error) {
 	return nil, missing
 }
 
-func (c *call) lookup(req *wire.LookupRequest) (*wire.LookupReply, error) {
-	if err := validate.Count("keys", len(req.Keys), api.MaxPageRecords); err != nil {
-		return nil, err
+// lookupKeys returns the keys of a request, in whichever form it has them.
+func lookupKeys(req *wire.LookupRequest) ([]string, error) {
+	keys := req.Keys
+	if len(keys) > 0 && len(req.KeysBase64) > 0 {
+		return nil, validate.Invalid("keys_base64", "give keys or keys_base64, not both")
 	}
-	for _, key := range req.Keys {
+	for _, text := range req.KeysBase64 {
+		key, fault := jsonform.DecodeKey(text)
+		if fault != nil {
+			return nil, validate.Invalid("keys_base64", "%s", fault.Problem)
+		}
+		keys = append(keys, key)
+	}
+	for _, key := range keys {
 		if err := checkKey("keys", key); err != nil {
 			return nil, err
 		}
+	}
+	return keys, check(validate.Count("keys", len(keys), api.MaxPageRecords))
+}
+
+func (c *call) lookup(req *wire.LookupRequest) (*wire.LookupReply, error) {
+	keys, err := lookupKeys(req)
+	if err != nil {
+		return nil, err
 	}
 	return readFromTopic(c, req.Topic, &req.Freshness, func(v *fsm.View, t *log.Topic) (*wire.LookupReply, error) {
 		head, err := readPosition(v, t, req.Until)
@@ -56,19 +74,21 @@ func (c *call) lookup(req *wire.LookupRequest) (*wire.LookupReply, error) {
 		}
 		var page log.Page
 		answered := 0
-		for _, key := range req.Keys {
-			if rec, ok := v.Latest(t, key, head); ok && !page.Add(log.PageLimit{Records: len(req.Keys)}, &rec) {
+		for _, key := range keys {
+			if rec, ok := v.Latest(t, key, head); ok && !page.Add(log.PageLimit{Records: len(keys)}, &rec) {
 				break
 			}
 			answered++
+		}
+		if req.Offsets {
+			page.Records = v.WithOffsets(&page.Records, t)
 		}
 		return &wire.LookupReply{Records: page.Records, Answered: answered, Head: head}, nil
 	})
 }
 
 func (c *call) state(req *wire.StateRequest) (*wire.StateReply, error) {
-	err := check(validate.Text("prefix", req.Prefix, api.MaxKeyBytes), validate.Text("after_key", req.AfterKey, api.MaxKeyBytes),
-		validate.Count("limit", req.Limit, api.MaxPageRecords))
+	err := check(validate.Key("prefix", req.Prefix), validate.Key("after_key", req.AfterKey), validate.Count("limit", req.Limit, api.MaxPageRecords))
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +107,9 @@ func (c *call) state(req *wire.StateRequest) (*wire.StateReply, error) {
 				break
 			}
 		}
-		out.Records = page.Records
+		if out.Records = page.Records; req.Offsets {
+			out.Records = v.WithOffsets(&page.Records, t)
+		}
 		return out, nil
 	})
 }

@@ -109,6 +109,9 @@ func (c *call) getRecord(req *wire.RecordRequest) (*encoded.Record, error) {
 		rec, ok := v.Get(t, req.Position)
 		switch {
 		case ok:
+			if req.Offsets {
+				rec.Body = rec.Body.AppendWithOffset(nil, v.Offsets().Of(t, &rec))
+			}
 			return &rec, nil
 		case v.CheckNotLost("position", req.Position) != nil:
 			return nil, v.CheckNotLost("position", req.Position)

@@ -68,6 +68,7 @@ and of a pipe of 1,000 records or more. After a successful run, the next starts 
 	flags.StringVar(&in.Type, "type", "", "the `field` that holds the record's type")
 	flags.StringVar(&in.EventTime, "event-time", "", "the `field` that holds the event time, as a date or a Unix time")
 	flags.BoolVar(&in.AllowEmpty, "allow-empty", false, "store a record even if one of those fields is missing, null or empty")
+	flags.BoolVar(&in.Records, "records", false, "take whole records, as \"logd read\" prints them, and keep their partitions")
 	flags.BoolVar(&cfg.Create, "create", false, "create the topic if it does not exist")
 	flags.BoolVar(&dryRun, "dry-run", false, "print the records as NDJSON, and store nothing; needs no server")
 

@@ -45,7 +45,21 @@ func readAhead(ctx context.Context, reader *input.Reader) *backlog {
 
 func (b *backlog) full() bool { return len(b.records) >= maxBatchRecords || b.bytes >= maxBatchBytes }
 
-func recordBytes(r *input.Record) int { return len(r.Key) + len(r.Type) + len(r.Value) }
+// recordBytes returns a record's share of a request, in which JSON frames each tag and header.
+func recordBytes(r *input.Record) int {
+	const frameBytes = 32
+	n := len(r.Key) + len(r.Type) + len(r.Value)
+	for _, tag := range r.Tags {
+		n += len(tag) + frameBytes
+	}
+	for name, value := range r.Headers {
+		n += len(name) + len(value) + frameBytes
+	}
+	for _, h := range r.HeaderList {
+		n += len(h.Name) + len(h.Value) + frameBytes
+	}
+	return n
+}
 
 // put adds a record or the final error, and reports whether to keep reading. It blocks
 // while the backlog is full.

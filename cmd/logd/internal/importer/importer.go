@@ -110,7 +110,7 @@ func (cfg *Config) prepareTopic(ctx context.Context, a *appender) error {
 	switch {
 	case errors.Is(err, api.ErrForbidden) && !cfg.Create:
 		return nil // The token may be allowed to write to the topic, but not to describe it.
-	case err == nil && topic.Kind == api.ReadModel && cfg.Input.Key == "":
+	case err == nil && topic.Kind == api.ReadModel && cfg.Input.Key == "" && !cfg.Input.Records:
 		return exit.Usage(fmt.Errorf("%q is a read-model topic, whose records need a key; name its field with --key", a.Topic))
 	}
 	a.after = topic.HighWaterMark

@@ -112,6 +112,9 @@ func (r *Reader) read() (Record, error) {
 	if err != nil {
 		return Record{}, err
 	}
+	if r.opts.Records {
+		return wholeRecord(value, line)
+	}
 	record := Record{Draft: api.Draft{Value: value, JSON: true}, Line: line}
 	if err := r.readFields(&record); err != nil {
 		lineErr := badRecord(line, "%v", err)
@@ -141,7 +144,7 @@ func (r *Reader) open() (source, error) {
 	}
 	byName := extensions[strings.ToLower(filepath.Ext(r.opts.Name))]
 	switch format := r.opts.Format; {
-	case format == JSON || format == NDJSON:
+	case format == JSON || format == NDJSON || r.opts.Records:
 		return openJSON(r.text, &r.opts, byName)
 	case format != "" || r.opts.describesTable():
 	case first == '{', first == '[' && byName != CSV && byName != TSV, byName == JSON, byName == NDJSON:

@@ -21,6 +21,8 @@ type jsonSource struct {
 	format Format
 	state  arrayState
 	begun  bool
+	// records is [Options.Records].
+	records bool
 	// badLine is true if the window begins with a line that was reported as not JSON.
 	badLine bool
 
@@ -64,7 +66,7 @@ func (r *textReader) Read(p []byte) (int, error) {
 // openJSON decides what an array at the start of the input means, unless the options say.
 // byName is the format that the file's extension suggests.
 func openJSON(t *text, opts *Options, byName Format) (source, error) {
-	j := &jsonSource{text: t, format: opts.Format, fields: newJSONFields(opts.fields())}
+	j := &jsonSource{text: t, format: opts.Format, records: opts.Records, fields: newJSONFields(opts.fields())}
 	if j.format != "" {
 		return j, nil
 	}
@@ -114,6 +116,9 @@ func (j *jsonSource) next() (value []byte, line int, err error) {
 		j.state = afterElement
 	}
 	value = bytes.Clone(j.fields.record)
+	if j.records {
+		return value, line, nil
+	}
 	if t.line > line || mayHaveSpacing(value) {
 		_ = (*jsontext.Value)(&value).Format(asWritten...) // It has just been validated.
 	}

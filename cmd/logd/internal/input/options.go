@@ -62,6 +62,8 @@ type Options struct {
 	Key, Type, EventTime string
 	// AllowEmpty lets a record lack any of those.
 	AllowEmpty bool
+	// Records says that each JSON object is a whole record, and not only a value.
+	Records bool
 
 	Format Format
 	// Encoding is a name from the WHATWG Encoding Standard. The default is UTF-8, and a
@@ -106,6 +108,9 @@ func (o *Options) check() error {
 	}
 	if (o.Format == JSON || o.Format == NDJSON) && o.describesTable() {
 		problems = append(problems, fmt.Errorf("--delimiter, --header-row and --columns do not go with --format %s", o.Format))
+	}
+	if o.Records && (len(o.fields()) > 0 || o.describesTable() || o.Format == CSV || o.Format == TSV) {
+		problems = append(problems, errors.New("--records reads JSON that has its own keys, types and event times; leave out the flags for those, and for tables"))
 	}
 	if slices.ContainsFunc(o.Columns, func(name string) bool { return !utf8.ValidString(name) }) {
 		problems = append(problems, errors.New("--columns is not UTF-8"))

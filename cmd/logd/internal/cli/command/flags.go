@@ -79,6 +79,15 @@ func ParseText(text string) (string, error) {
 	return text, nil
 }
 
+// ParseKeyBase64 reads a key as a record's key_base64 has it. "" is the empty key.
+func ParseKeyBase64(text string) (string, error) {
+	key, err := jsonform.DecodeKey(text)
+	if err != nil {
+		return "", err
+	}
+	return key, nil
+}
+
 // NoEmptyArgs is the check of [ParseText] for optional arguments.
 func NoEmptyArgs(_ *cobra.Command, args []string) error {
 	if slices.Contains(args, "") {

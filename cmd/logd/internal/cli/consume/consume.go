@@ -58,6 +58,7 @@ these variables, unless they would hold a NUL:
   LOGD_RECORD_ID, the same on every delivery
   LOGD_RECORD_ATTEMPT, LOGD_RECORD_TOPIC, LOGD_RECORD_PARTITION,
   LOGD_RECORD_POSITION, LOGD_RECORD_KEY, LOGD_RECORD_TYPE
+  LOGD_RECORD_KEY_BASE64, instead, for a key that is binary or empty
 
 The command's exit status decides:
 

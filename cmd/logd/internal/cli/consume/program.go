@@ -13,9 +13,11 @@ import (
 	"sync"
 	"syscall"
 	"time"
+	"unicode/utf8"
 
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/cmd/logd/internal/cli/output"
+	"github.com/logd/logd/internal/jsonform"
 )
 
 const (
@@ -90,9 +92,14 @@ func (p *program) run(ctx context.Context, m client.Message) error {
 // of the record's variables, so the program can safely run logd itself.
 func recordEnvironment(m client.Message) []string {
 	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, recordVariablePrefix) })
-	for name, value := range map[string]any{
+	variables := map[string]any{
 		"ID": m.ID(), "ATTEMPT": m.Attempt, "TOPIC": m.Topic, "PARTITION": m.Partition, "POSITION": m.Position, "KEY": m.Key, "TYPE": m.Type,
-	} {
+	}
+	if !utf8.ValidString(m.Key) || strings.Contains(m.Key, "\x00") {
+		delete(variables, "KEY")
+		variables["KEY_BASE64"] = jsonform.EncodeKey(m.Key)
+	}
+	for name, value := range variables {
 		if text := fmt.Sprint(value); !strings.Contains(text, "\x00") { // A variable cannot hold a NUL.
 			env = append(env, recordVariablePrefix+name+"="+text)
 		}

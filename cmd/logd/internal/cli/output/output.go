@@ -123,10 +123,15 @@ func Escape(text string) string {
 
 // Truncate shortens text to at most limit characters.
 func Truncate(text string, limit int) string {
-	if runes := []rune(text); len(runes) > limit {
-		return string(runes[:limit-3]) + "..."
+	if utf8.RuneCountInString(text) <= limit {
+		return text
 	}
-	return text
+	end := 0
+	for range limit - 3 {
+		_, size := utf8.DecodeRuneInString(text[end:])
+		end += size
+	}
+	return text[:end] + "..."
 }
 
 // Count returns text like "1 record" or "2 records".

@@ -16,6 +16,7 @@ import (
 
 func getCommand() *cobra.Command {
 	var position api.Position
+	var key string
 	var valueOnly bool
 	cmd := &cobra.Command{
 		Use:   "get TOPIC [KEY]",
@@ -27,16 +28,22 @@ The exit status is 4 if there is none, or if the key has been deleted.`,
   logd get images logo --value > logo.png`,
 		Annotations: command.PrintsJSON("the record, as always"),
 		PreRunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 2 && position > 0 && !command.FromVariable(cmd, "position") || len(args) == 1 && position == 0 {
+			if len(args) == 2 && key != "" && !command.FromVariable(cmd, "key-base64") {
+				return exit.Usage(errors.New("give either a KEY or --key-base64"))
+			}
+			if keyed := len(args) == 2 || key != ""; keyed && position > 0 && !command.FromVariable(cmd, "position") || !keyed && position == 0 {
 				return exit.Usage(errors.New("give either a KEY or --position, like `logd get balances account-7`"))
 			}
 			return nil
 		},
 		RunE: command.WithClient(func(cmd *cobra.Command, c *command.Client, args []string) (_ *command.Result, err error) {
 			var r api.Record
-			if len(args) == 2 {
+			switch {
+			case len(args) == 2:
 				r, err = c.Latest(cmd.Context(), args[0], args[1])
-			} else {
+			case key != "":
+				r, err = c.Latest(cmd.Context(), args[0], key)
+			default:
 				r, err = c.Record(cmd.Context(), args[0], position)
 			}
 			if err != nil {
@@ -49,6 +56,7 @@ The exit status is 4 if there is none, or if the key has been deleted.`,
 		}),
 	}
 	command.ParsedVar(cmd, &position, "position", command.ParsePositive[api.Position], "get the record at this `position`, instead of a key's")
+	command.ParsedVar(cmd, &key, "key-base64", command.ParseKeyBase64, "a binary or empty `key`, instead of KEY")
 	cmd.Flags().BoolVar(&valueOnly, "value", false, "print only its value, byte for byte; a terminal gets control characters escaped")
 	command.AddClientFlags(cmd)
 	return cmd

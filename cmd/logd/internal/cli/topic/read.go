@@ -43,6 +43,7 @@ A time is RFC 3339, Unix seconds, or how long ago, like 15m or 7d.`,
 	}
 	flags := cmd.Flags()
 	command.ParsedVar(cmd, &q.Key, "key", command.ParseText, "only records with this `key`")
+	command.ParsedVar(cmd, &q.Key, "key-base64", command.ParseKeyBase64, "the same, for a binary or empty `key`")
 	flags.StringArrayVar(&q.Types, "type", nil, "only records of this `type`; repeat it for any of several")
 	flags.StringArrayVar(&q.Tags, "tag", nil, "only records with this `tag`; repeat it for all of several")
 	flags.IntSliceVar(&q.Partitions, "partition", nil, "only records in these `partitions`")
@@ -55,10 +56,12 @@ A time is RFC 3339, Unix seconds, or how long ago, like 15m or 7d.`,
 	command.ParsedVar(cmd, &q.Until, "until", command.ParsePositive[api.Position], "end with this `position`")
 	command.ParsedVar(cmd, &q.UntilTime, "until-time", command.ParseTime, "end with this `time`")
 	command.ParsedVar(cmd, &q.Limit, "limit", command.ParsePositive[int], "end after this `number` of records")
+	flags.BoolVar(&q.Offsets, "offsets", false, "add each record's offset in its partition")
 	flags.BoolVar(&q.Reverse, "reverse", false, "read backwards, from the newest")
 	flags.BoolVarP(&follow, "follow", "f", false, "then print new records as they come, until interrupted")
 	flags.BoolVar(&local, "local", false, "read what the node holds, which needs no quorum, but may lack acknowledged writes")
 	cmd.MarkFlagsMutuallyExclusive("start", "after", "from", "since")
+	cmd.MarkFlagsMutuallyExclusive("key", "key-base64")
 	cmd.MarkFlagsMutuallyExclusive("reverse", "follow")
 	command.AddClientFlags(cmd)
 	return cmd

@@ -53,8 +53,9 @@ export function setToken(secret) {
 
 /** Leaves out empty parameters. @param {Query} query */
 export function queryString(query) {
-  const pairs = Object.entries(query).flatMap(([name, values]) => [values ?? ''].flat().map(value => [name, String(value)]));
-  const text = new URLSearchParams(pairs.filter(([, value]) => value !== '')).toString();
+  const pairs = Object.entries(query).flatMap(([name, values]) => [values ?? []].flat().map(value => [name, String(value)]));
+  // In base64, no text is the empty key.
+  const text = new URLSearchParams(pairs.filter(([name, value]) => value !== '' || name.endsWith('_base64'))).toString();
   return text && `?${text}`;
 }
 

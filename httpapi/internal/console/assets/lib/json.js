@@ -25,7 +25,7 @@ export function parseReply(text) {
         copied = index + next.length;
       }
       field = '';
-    } else if (next === ':' && (previous === '"value"' || previous === '"headers"')) {
+    } else if (next === ':' && ['"value"', '"headers"', '"header_list"'].includes(previous)) {
       field = previous;
       start = index + 1;
     }

@@ -8,9 +8,11 @@
  * @property {string} time
  * @property {string} [event_time]
  * @property {string} [key]
+ * @property {string} [key_base64]
  * @property {string} [type]
  * @property {string[]} [tags]
  * @property {Record<string, string>} [headers]
+ * @property {{name?: string, name_base64?: string, value?: string | null, value_base64?: string}[]} [header_list]
  * @property {string} [value] JSON, as text.
  * @property {string} [value_base64]
  * @property {boolean} [tombstone]

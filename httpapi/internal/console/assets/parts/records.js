@@ -3,9 +3,10 @@
 import {topicAddress} from '../lib/address.js';
 import {h} from '../lib/dom.js';
 import {timestamp, none} from '../lib/format.js';
+import {hexOf, keyParameter} from '../lib/keys.js';
 import {table} from './table.js';
 import {valuePreview, valueView} from './value.js';
-import {button, commas, facts, oneLine} from './widgets.js';
+import {badge, button, commas, facts, oneLine} from './widgets.js';
 
 /** @import {View} from '../lib/dom.js' */
 /** @import {LogRecord} from '../model/types.js' */
@@ -13,9 +14,22 @@ import {button, commas, facts, oneLine} from './widgets.js';
 /** A link to a record, in its topic. @param {{topic: string, position: number}} record */
 export const recordLink = ({topic, position}) => h('a', {href: topicAddress(topic, {at: position})}, position);
 
+/** Bytes that are not text. The badge tells them from text that looks like hex. @param {string} base64 */
+const bytesView = base64 => base64 ? [badge('plain', 'bytes'), ' ', hexOf(base64)] : badge('plain', 'empty');
+
+/** A record's key, on one line. @param {LogRecord} record */
+export const keyPreview = ({key, key_base64}) => key_base64 === undefined ? oneLine(key || none, 'span') : h('span', bytesView(key_base64));
+
+/** @param {LogRecord} record @returns {View[]} */
+function headerViews({headers = {}, header_list}) {
+  if (!header_list) return Object.entries(headers).map(([name, value]) => h('div', h('code', `${name}: ${value}`)));
+  return header_list.map(({name, name_base64 = '', value, value_base64 = ''}) => h('div', h('code',
+    name || bytesView(name_base64), ': ', value === null ? badge('plain', 'null') : value || bytesView(value_base64))));
+}
+
 /** @param {LogRecord} record */
 export function recordView(record) {
-  const {topic, key, type, tags = [], headers = {}} = record;
+  const {topic, key, key_base64, type, tags = []} = record, headers = headerViews(record);
   /** @param {string} name @param {string} value */
   const search = (name, value) => h('a', {href: topicAddress(topic, {[name]: value})}, value);
   return h('div.record',
@@ -24,9 +38,10 @@ export function recordView(record) {
       ['Time', `${timestamp(record.time)} UTC`],
       record.event_time && ['Event time', record.event_time.replace('T', ' ').replace('Z', ' UTC')],
       key && ['Key', search('key', key)],
+      key_base64 !== undefined && ['Key', h('a', {href: topicAddress(topic, keyParameter(record))}, bytesView(key_base64))],
       type && ['Type', search('type', type)],
       tags.length > 0 && ['Tags', commas(tags.map(tag => search('tag', tag)))],
-      Object.keys(headers).length > 0 && ['Headers', Object.entries(headers).map(([name, value]) => h('div', h('code', `${name}: ${value}`)))],
+      headers.length > 0 && ['Headers', headers],
     ]),
     valueView(record));
 }
@@ -43,7 +58,7 @@ export const recordTable = (records, open, byEventTime = false) => recordsBox(re
   ['Position', r => opener(open, r.position), 'position'],
   byEventTime ? ['Event time (UTC)', r => timestamp(r.event_time ?? r.time), 'time wide'] : ['Time (UTC)', r => timestamp(r.time), 'time wide'],
   ['Part.', r => r.partition, 'part number wide'],
-  ['Key', r => oneLine(r.key || none, 'span'), 'key'],
+  ['Key', keyPreview, 'key'],
   ['Type', r => oneLine(r.type || none, 'span'), 'type wide'],
   ['Value', valuePreview],
 ], records, r => r.position, r => open.has(r.position) && recordView(r)));

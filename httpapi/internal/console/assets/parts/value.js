@@ -44,7 +44,7 @@ export const valuePreview = memoize(record => {
 
 /** @type {(record: LogRecord) => View} */
 export const valueView = memoize(record => {
-  if (record.tombstone) return h('p.muted', 'A tombstone. It deletes its key, and has no value.');
+  if (record.tombstone) return h('p.muted', record.key || record.key_base64 !== undefined ? 'A tombstone. It deletes its key, and has no value.' : 'A tombstone without a key. It has no value.');
   const {data, text} = contentOf(record);
   if (!data.length) return h('p.muted', 'The value is empty: it has no bytes.');
   const [kind, {view, whole}] = record.value !== undefined ? ['JSON', jsonView(record.value)] :

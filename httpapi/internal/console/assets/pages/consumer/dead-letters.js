@@ -1,11 +1,11 @@
 // Lists a queue's dead letters, and redrives or deletes them.
 
 import {h} from '../../lib/dom.js';
-import {count, timestamp, none, plural} from '../../lib/format.js';
+import {count, timestamp, plural} from '../../lib/format.js';
 import {consumerPath} from '../../model/report.js';
 import {confirmChange} from '../../parts/dialog.js';
 import {PagedList} from '../../parts/paged-list.js';
-import {opener, recordView, recordsBox} from '../../parts/records.js';
+import {keyPreview, opener, recordView, recordsBox} from '../../parts/records.js';
 import {table} from '../../parts/table.js';
 import {button, card, checkbox, empty, loaded, oneLine} from '../../parts/widgets.js';
 
@@ -67,7 +67,7 @@ export function deadLettersCard(controls, signal) {
         ['Position', d => opener(open, positionOf(d)), 'position'],
         ['Failed (UTC)', d => timestamp(d.time), 'time wide'],
         ['Tries', d => d.attempts, 'part number wide'],
-        ['Key', d => oneLine(d.record.key || none, 'span'), 'key wide'],
+        ['Key', d => keyPreview(d.record), 'key wide'],
         ['Error', d => oneLine(d.error)],
       ], items, positionOf, d => open.has(positionOf(d)) && [d.error && h('pre.error', d.error), recordView(d.record)]))), list.pager());
   };

@@ -1,9 +1,10 @@
 // Lists a read model's live keys, each with its latest record.
 
 import {go, topicAddress} from '../../lib/address.js';
-import {call} from '../../lib/api.js';
+import {call, queryString} from '../../lib/api.js';
 import {h} from '../../lib/dom.js';
 import {plural} from '../../lib/format.js';
+import {keyParameter} from '../../lib/keys.js';
 import {watch} from '../../lib/watch.js';
 import {recordTable} from '../../parts/records.js';
 import {button, empty, field, form, loaded, textInput} from '../../parts/widgets.js';
@@ -19,29 +20,31 @@ const screenKeys = 50;
 /** @param {string} topic @param {Store} store @returns {Pane} */
 export function keysPane(topic, store) {
   const draft = {prefix: ''};
-  let prefix = '', after = '';
+  let prefix = '';
+  /** The parameter that names the key before this screen, if any. @type {Record<string, string>} */
+  let after = {};
   /** @type {Watched<Keys>} */
   let screen;
   /** @type {Keys | undefined} */
   let previous;
-  /** The API lists only forwards, so this maps each visited screen to the one before it. @type {Map<string, string>} */
+  /** The API lists only forwards, so this maps each visited screen to the one before it. @type {Map<string, Record<string, string>>} */
   const cameFrom = new Map();
   /** @type {Set<number>} */
   const open = new Set();
 
-  /** @param {string} prefix @param {string} [after] */
-  const goToPage = (prefix, after) => go(topicAddress(topic, {view: 'keys', prefix, after_key: after}));
+  /** @param {string} prefix @param {Record<string, string>} [after] */
+  const goToPage = (prefix, after) => go(topicAddress(topic, {view: 'keys', prefix, ...after}));
 
   /** @param {Keys} keys */
   function content({records, more}) {
-    const last = records.at(-1)?.key ?? '';
+    const last = keyParameter(records.at(-1) ?? {}, 'after_key');
     function next() {
-      if (last !== after) cameFrom.set(last, after);
+      if (queryString(last) !== queryString(after)) cameFrom.set(queryString(last), after);
       goToPage(prefix, last);
     }
     return [
       h('div.pager', h('span.muted', {role: 'status'}, `${plural(records.length, 'key')}, in order`), h('div.actions',
-        button('‹ Previous', () => goToPage(prefix, cameFrom.get(after)), {off: !after}),
+        button('‹ Previous', () => goToPage(prefix, cameFrom.get(queryString(after))), {off: !queryString(after)}),
         button('Next ›', next, {off: !more}))),
       records.length ? recordTable(records, open) : empty(prefix ? 'No key begins with that' : 'No live keys'),
     ];
@@ -49,11 +52,12 @@ export function keysPane(topic, store) {
 
   return {
     show(query, signal) {
-      ({prefix = '', after_key: after = ''} = query);
+      prefix = query.prefix ?? '';
+      after = keyParameter({key: query.after_key, key_base64: query.after_key_base64}, 'after_key');
       draft.prefix = prefix;
       previous = screen?.data;
       screen = watch(signal, () => call('GET', ['topics', topic, 'state'],
-        {query: {prefix, after_key: after, limit: screenKeys, consistency: store.consistency}, signal}), {once: true});
+        {query: {prefix, ...after, limit: screenKeys, consistency: store.consistency}, signal}), {once: true});
     },
     changed: () => screen.refreshSoon(),
     view() {
