@@ -170,3 +170,24 @@ func TestTheLiveTailIsBoundedAndHoldsStillForAReader(t *testing.T) {
 	n.Append("orders", `{"key": "rare", "value": 1}`)
 	p.lists(5311, 5311, -1)
 }
+
+func TestBinaryKeysAndHeadersAreShownAndSearched(t *testing.T) {
+	n := start(t, logd.Config{}, nil)
+	n.CreateTopic("t", `{"kind": "read-model"}`)
+	records := `{"key_base64": "", "value": 1, "header_list": [{"name": "<b>", "value": "<i>x"}, {"name": "<b>", "value": null}, {"name": "n", "value_base64": "/wA="}]}`
+	for i := range 60 {
+		records += fmt.Sprintf(`{"key_base64": %q, "value": 1}`, base64.StdEncoding.EncodeToString([]byte{0xfb, byte(i)}))
+	}
+	n.Append("t", records)
+	p := open(t, n.URL, "#/topics/t?view=keys")
+	p.lists(1, 50, 1)
+	p.sees(".records", "bytes fb 00")
+	p.press("Next ›")
+	p.lists(51, 61, 1)
+	p.press("‹ Previous")
+	p.lists(1, 50, 1)
+	p.do(chromedp.Click(".opener"))
+	p.sees(".detail", "<b>: <i>x", "<b>: null", "n: bytes ff 00")
+	p.do(chromedp.Click(".detail a .badge"))
+	p.lists(1, 1, 1)
+}
