@@ -275,3 +275,11 @@ func TestABadConfigIsRefusedByFieldAndNotRepeated(t *testing.T) {
 		}
 	}
 }
+
+func TestABinaryKeyAndAHeaderListArriveWhole(t *testing.T) {
+	h := route(t, Config{}, []api.Draft{{Key: "\xff", HeaderList: []api.Header{{Name: "n"}}}})[0].Header
+	list := testkit.Must(url.PathUnescape(h.Get("ce-logdheaderlist")))
+	if h.Get("ce-logdkey") != "base64:/w==" || h.Get("ce-subject") != "" || list != `[{"name":"n","value":null}]` {
+		t.Errorf("got %v", h)
+	}
+}

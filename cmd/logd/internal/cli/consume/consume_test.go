@@ -197,3 +197,11 @@ func TestAReaderThatExitsEarlyLeavesItsPageToBeRedelivered(t *testing.T) {
 		}
 	}
 }
+
+func TestACommandGetsABinaryKeyInBase64(t *testing.T) {
+	t.Parallel()
+	s := clitest.NewSession(t)
+	s.Node.Append("orders", `{"key_base64":"/w==","value":1}`)
+	command := script(t, `[ "${LOGD_RECORD_KEY-unset} $LOGD_RECORD_KEY_BASE64" = "unset /w==" ] && cat`)
+	clitest.WantRecords(t, drain(s, s.Args("consume c --topic orders --start earliest", command...)), 1)
+}
