@@ -48,6 +48,7 @@ var workloads = []workload{
 	{"restart", "a node with 10 million records starts after SIGKILL", restart},
 	{"idle", "the CPU of a node with nothing to do", idle},
 	{"idle-consumers", "what 1,000 consumers cost while they wait", idleConsumers},
+	{"many-partitions", "35 appends a second to 50 instances on 1,024 partitions", manyPartitions},
 	{"instances", "a projection over 64 partitions, on 1, 4 and 16 instances", instances},
 	{"growth", "20 million records against 2 million", shape{topics: 1}.growth},
 	{"growth-keys", "the same with every key distinct", shape{topics: 1, distinct: true}.growth},

@@ -245,7 +245,7 @@ func (p *counting) awaitOwners(count int) (partitions []api.PartitionProgress, _
 			shares[partition.Instance]++
 		}
 		for _, partition := range partitions {
-			if partition.State != api.Owned || shares[partition.Instance]*count != len(partitions) {
+			if extra := shares[partition.Instance] - len(partitions)/count; partition.State != api.Owned || len(shares) != count || extra < 0 || extra > 1 {
 				return fmt.Errorf("the instances hold %v", shares)
 			}
 		}

@@ -117,6 +117,7 @@ func idleConsumers(h *harness) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
+	figures[0], figures[1] = figures[0].atMost(3), figures[1].atMost(0)
 	wakes, err := h.repeat(wake)
 	if err != nil {
 		return result{}, err
@@ -124,13 +125,25 @@ func idleConsumers(h *harness) (result, error) {
 	return report(append(append(figures, without...), medianOf("an append, until all have it", "ms", wakes))...), c.verify()
 }
 
-// idleCost measures a cluster that has nothing to deliver.
+// lastEntry returns the index of the last Raft entry that any node has applied.
+func (c *cluster) lastEntry() (index uint64, _ error) {
+	status, err := c.client.ClusterStatus(c.h.ctx)
+	for _, m := range status.Members {
+		index = max(index, m.AppliedIndex)
+	}
+	return index, err
+}
+
+// idleCost measures a cluster that has nothing to deliver. Its first figures are the CPU and
+// the Raft entries.
 func (c *cluster) idleCost(label string) ([]figure, error) {
 	start := time.Now()
+	first, firstErr := c.lastEntry()
 	before, beforeErr := c.resourcesUsed()
 	busiest, busiestErr := c.busiestWhenIdle()
 	after, err := c.resourcesUsed()
-	if err := errors.Join(beforeErr, busiestErr, err); err != nil {
+	last, lastErr := c.lastEntry()
+	if err := errors.Join(firstErr, beforeErr, busiestErr, lastErr, err); err != nil {
 		return nil, err
 	}
 	written := (after.written - before.written) / 1024 / time.Since(start).Seconds()
@@ -154,6 +167,7 @@ func (c *cluster) idleCost(label string) ([]figure, error) {
 	}
 	return []figure{
 		medianOf("busiest node, "+label, "% of core", busiest),
+		single("Raft entries, "+label, "entries", float64(last-first)),
 		single("largest node, "+label, "MiB", memory),
 		single("a node writes, "+label, "KiB/s", written),
 		medianOf("an append to another topic, "+label, "ms", appends),

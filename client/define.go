@@ -62,7 +62,7 @@ type ConsumerConfig struct {
 	DrainTimeout time.Duration
 
 	// LeaseTTL is how long this instance may be silent before others take over. It
-	// defaults to 5s.
+	// defaults to 5s. If its connections close, they take over within a second.
 	LeaseTTL time.Duration
 	// HandoverTimeout is how long an instance may take to give up a partition. It
 	// defaults to 60s.

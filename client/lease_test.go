@@ -178,7 +178,7 @@ func TestALeaseOutlivesItsTTLWhileAHandlerRuns(t *testing.T) {
 		var beats atomic.Int64
 		outlived := make(chan struct{})
 		c := e.through(func(_ context.Context, req wire.Request, send func() (any, error)) (any, error) {
-			if req.Op == wire.Heartbeat.Op && beats.Add(1) == 7 {
+			if req.Op == wire.KeepAlive.Op && beats.Add(1) == 7 {
 				close(outlived)
 			}
 			return send()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers/jobs"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/partitions"
 )
@@ -103,6 +104,29 @@ func (cat *Catalog) Get(id ID) *Consumer {
 	return c
 }
 
+// Member returns an instance and its consumer. The instance is nil if either is gone.
+func (cat *Catalog) Member(m command.Member) (*Consumer, *Instance) {
+	c := cat.Get(ID(m.Consumer))
+	if c == nil {
+		return nil, nil
+	}
+	return c, c.Instance(partitions.InstanceID(m.Instance))
+}
+
+// Members yields every instance of every version of a consumer.
+func (cat *Catalog) Members() iter.Seq2[*Consumer, *Instance] {
+	return func(yield func(*Consumer, *Instance) bool) {
+		cat.byID.Scan(func(_ ID, c *Consumer) bool {
+			for i := range c.Instances {
+				if !yield(c, &c.Instances[i]) {
+					return false
+				}
+			}
+			return true
+		})
+	}
+}
+
 // Find returns the consumer with this key.
 func (cat *Catalog) Find(key api.ConsumerKey) (*Consumer, *api.Error) {
 	id, ok := cat.byKey.Get(key.String())
@@ -157,25 +181,54 @@ type Writer struct {
 	*Catalog
 	previous *Catalog
 	changed  map[ID]api.ConsumerKey
+
+	// Advanced lists the instances whose checkpoints [Writer.PutCommitted] has moved, and
+	// Reassigned holds the consumers that have changed in any other way.
+	Advanced   []partitions.InstanceID
+	Reassigned map[ID]bool
 }
 
 // Writer starts the catalog that follows cat. It may be called once on a catalog.
 func (cat *Catalog) Writer() *Writer {
 	next := &Catalog{cat.byID.Copy(), cat.byKey.Copy(), cat.readers.Copy(), cat.deadlines.Copy()}
-	return &Writer{Catalog: next, previous: cat, changed: map[ID]api.ConsumerKey{}}
+	return &Writer{Catalog: next, previous: cat, changed: map[ID]api.ConsumerKey{}, Reassigned: map[ID]bool{}}
 }
 
 // Put adds or replaces a consumer, which must not be changed afterwards.
 func (w *Writer) Put(c *Consumer) {
 	w.index(w.Get(c.ID), c)
+	w.changed[c.ID], w.Reassigned[c.ID] = c.Key, true
+}
+
+// PutCommitted is [Consumer.Reconcile] and [Writer.Put] for a settled consumer after a commit.
+func (w *Writer) PutCommitted(c *Consumer, moves []Move) {
+	for _, m := range moves {
+		c.Slots[m.Slot].followCheckpoint()
+		if owner := c.Leases[m.Slot].Owner; len(w.Advanced) == 0 || w.Advanced[len(w.Advanced)-1] != owner {
+			w.Advanced = append(w.Advanced, owner)
+		}
+	}
+	w.index(w.Get(c.ID), c)
 	w.changed[c.ID] = c.Key
+}
+
+// EditInstance changes an instance's deadlines, if it is still a member.
+func (w *Writer) EditInstance(m command.Member, edit func(*Instance)) {
+	c, in := w.Member(m)
+	if in == nil {
+		return
+	}
+	d := *c
+	d.Instances = slices.Clone(c.Instances)
+	edit(d.Instance(in.ID))
+	w.Put(&d)
 }
 
 // Delete removes a consumer, with its skipped records, dead letters and retries.
 func (w *Writer) Delete(env *Env, c *Consumer) {
 	c.saveEmitMarks(env, nil)
 	w.index(c, nil)
-	w.changed[c.ID] = c.Key
+	w.changed[c.ID], w.Reassigned[c.ID] = c.Key, true
 	env.Writes.DeletePrefix(store.Skipped.Key(uint64(c.ID)))
 	env.Writes.DeletePrefix(store.DeadLetters.Key(uint64(c.ID)))
 	if len(c.Retries) > 0 {

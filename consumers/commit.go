@@ -18,6 +18,17 @@ type Move struct {
 	From, To api.Position
 }
 
+// CloneForCommit returns a copy for [Consumer.Commit] to change. If the consumer is settled,
+// the copy shares its leases, and must be stored with [Writer.PutCommitted].
+func (c *Consumer) CloneForCommit(env *Env) (clone *Consumer, settled bool) {
+	if !env.Uses(2) || !c.settled() {
+		return c.Clone(), false
+	}
+	d := *c
+	d.Slots, d.Instances = slices.Clone(c.Slots), slices.Clone(c.Instances)
+	return &d, true
+}
+
 // Commit moves checkpoints, and renews their owners. Each must be at its move's From.
 func (c *Consumer) Commit(env *Env, moves []Move) *api.Error {
 	var cut api.Position
@@ -75,6 +86,15 @@ type Turn struct {
 	// Ticket orders the claims. It is 0 until the instance has lost turnConflicts.
 	Ticket uint64        `json:"ticket,omitzero"`
 	Until  store.Elapsed `json:"until,omitzero"`
+}
+
+// turnDeadline returns when the instance's turn ends, so that the elapsed clock runs until
+// then. In format 1 the clock runs as long as there is an instance.
+func (in *Instance) turnDeadline() store.Elapsed {
+	if in.Turn.Ticket == 0 || in.Renewals == 0 {
+		return 0
+	}
+	return in.Turn.Until
 }
 
 // MustYield reports whether the owner of a slot must let another instance commit first. Without

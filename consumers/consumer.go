@@ -141,11 +141,7 @@ func (c *Consumer) Reconcile(env *Env) {
 		c.reconcileFailure(env, p)
 		c.reconcileReset(env, p)
 		failing = failing || p.Failure.Position != 0
-		p.DeliveredThrough = max(p.DeliveredThrough, p.Checkpoint)
-		if p.Checkpoint >= p.SuspectThrough {
-			p.SuspectThrough, p.Isolating = 0, false
-		}
-		p.Gap.shrink(p.Checkpoint)
+		p.followCheckpoint()
 	}
 	if !failing && !c.awaitsClear() {
 		c.LastError = ""
@@ -153,6 +149,20 @@ func (c *Consumer) Reconcile(env *Env) {
 
 	c.balance(env)
 	c.chooseClearer()
+}
+
+// settled reports whether only a command can give [Consumer.Reconcile] work to do, and a
+// commit only in the slots that it moves.
+func (c *Consumer) settled() bool {
+	if c.IsQueue() || c.Rebuild != nil || c.Role != "" || c.LastError != "" {
+		return false
+	}
+	for i := range c.Slots {
+		if s := &c.Slots[i]; s.Failure.Position != 0 || s.Gap.Records != 0 || s.PendingStart != nil || s.awaitsScan() {
+			return false
+		}
+	}
+	return true
 }
 
 // Expire does the work that is due: it drops silent instances, takes back overdue leases, and
@@ -165,6 +175,14 @@ func (c *Consumer) Expire(env *Env) {
 	c.forgetNonMembers(func(s NonMember) bool { return s.Until.Due(env.Now) })
 	if c.Hold.Until.Due(env.Now) {
 		c.Hold = Hold{}
+	}
+	if c.Rollout.ShortUntil.Due(env.Now) {
+		c.Rollout.ShortUntil = 0
+	}
+	for i := range c.Instances {
+		if in := &c.Instances[i]; in.turnDeadline().Due(env.Now) {
+			in.Turn.Until = 0
+		}
 	}
 	for _, in := range slices.Clone(c.Instances) {
 		if in.Deadline().Due(env.Now) {
@@ -183,9 +201,9 @@ func (c *Consumer) Expire(env *Env) {
 
 // Deadline returns when [Consumer.Expire] or queue.Expire next has work to do.
 func (c *Consumer) Deadline() store.Elapsed {
-	due := c.OldLeasesUntil.Sooner(c.Hold.Until).Sooner(c.WakeAt)
+	due := c.OldLeasesUntil.Sooner(c.Hold.Until).Sooner(c.WakeAt).Sooner(c.Rollout.ShortUntil)
 	for i := range c.Instances {
-		due = due.Sooner(c.Instances[i].Deadline())
+		due = due.Sooner(c.Instances[i].Deadline()).Sooner(c.Instances[i].turnDeadline())
 	}
 	for _, s := range c.NonMembers {
 		due = due.Sooner(s.Until)

@@ -120,7 +120,7 @@ func (c *Consumer) changeVersion(env *Env, s api.ConsumerSettings, force bool) *
 	c.Settings = s
 	for _, in := range slices.Clone(c.Instances) {
 		if c.CheckVersion(in.Version) != nil {
-			c.OldLeasesUntil = max(c.OldLeasesUntil, in.Expires)
+			c.OldLeasesUntil = max(c.OldLeasesUntil, cmp.Or(in.Expires, env.Now.Add(in.TTL)))
 			c.dropInstance(in, false)
 		}
 	}

@@ -22,15 +22,19 @@ type Instance struct {
 	// Version is 0 if the instance names none.
 	Version int           `json:"version,omitzero"`
 	TTL     time.Duration `json:"ttl"`
-	// The instance is dropped at Expires unless it renews, and at PollBy unless
-	// it polls or commits.
+	// The instance is dropped at Expires unless it renews, and at PollBy unless it polls or
+	// commits. In format 2 they are 0 until the leader finds the instance overdue.
 	Expires store.Elapsed `json:"expires"`
 	PollBy  store.Elapsed `json:"poll_by"`
+	// Renewals counts the commands that cleared Expires, and Progress those that cleared
+	// PollBy. Both are 0 in format 1.
+	Renewals uint64 `json:"renewals,omitzero"`
+	Progress uint64 `json:"progress,omitzero"`
 
-	// Sequence is the instance's number for its latest poll, and Poll is the cluster's.
+	// Sequence is the instance's number for its latest logged poll, and Poll is the cluster's.
 	Sequence uint64 `json:"sequence,omitzero"`
 	Poll     uint64 `json:"poll"`
-	// Limit is that poll's page size.
+	// Limit is that poll's page size. A poll for a larger page is always logged.
 	Limit int `json:"limit"`
 	// Barrier is the consumer's barrier when the instance last polled with no work in flight.
 	Barrier uint64 `json:"barrier,omitzero"`
@@ -45,7 +49,32 @@ type IsolatedRecord struct {
 	Position api.Position `json:"position"`
 }
 
-func (in *Instance) renew(now store.Elapsed) { in.Expires = now.Add(in.TTL) }
+// Renew records that the instance is alive.
+func (in *Instance) Renew(env *Env) {
+	if env.Uses(2) {
+		in.Expires, in.Renewals = 0, in.Renewals+1
+	} else {
+		in.Expires = env.Now.Add(in.TTL)
+	}
+}
+
+// SetDeadline applies the leader's finding that the instance is overdue, unless a later
+// command has shown otherwise. It never postpones a deadline.
+func (in *Instance) SetDeadline(env *Env, d command.Deadline) (set bool) {
+	count, deadline := in.Renewals, &in.Expires
+	if d.Progress {
+		count, deadline = in.Progress, &in.PollBy
+	}
+	if count == d.Count {
+		*deadline = deadline.Sooner(env.Now.Add(d.Left))
+	}
+	return count == d.Count
+}
+
+// MemberOf returns the name by which commands refer to one of c's instances.
+func (c *Consumer) MemberOf(in *Instance) command.Member {
+	return command.Member{Consumer: uint64(c.ID), Instance: uint64(in.ID)}
+}
 
 // Deadline returns when the instance is dropped unless it renews or polls.
 func (in *Instance) Deadline() store.Elapsed { return in.Expires.Sooner(in.PollBy) }
@@ -109,15 +138,24 @@ func (c *Consumer) Member(name string) (*Instance, *api.Error) {
 
 // noteProgress renews both deadlines of an instance that has polled or committed.
 func (c *Consumer) noteProgress(env *Env, in *Instance) {
-	in.renew(env.Now)
-	in.PollBy = env.Now.Add(c.Settings.MaxPollInterval)
+	if in.Renew(env); env.Uses(2) {
+		in.PollBy, in.Progress = 0, in.Progress+1
+	} else {
+		in.PollBy = env.Now.Add(c.Settings.MaxPollInterval)
+	}
+}
+
+// CheckHolder returns an instance, or a fenced error unless it owns all of the leases.
+func (c *Consumer) CheckHolder(env *Env, name string, leases []api.Lease) (*Instance, *api.Error) {
+	in, _, err := c.ownedSlots(env, name, leases)
+	return in, err
 }
 
 // Heartbeat renews an instance.
 func (c *Consumer) Heartbeat(env *Env, req *command.Heartbeat) *api.Error {
-	in, _, err := c.ownedSlots(env, req.Instance, req.Leases)
+	in, err := c.CheckHolder(env, req.Instance, req.Leases)
 	if err == nil {
-		in.renew(env.Now)
+		in.Renew(env)
 	}
 	return err
 }

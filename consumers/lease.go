@@ -1,6 +1,8 @@
 package consumers
 
 import (
+	"iter"
+
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/log"
@@ -14,6 +16,26 @@ func (c *Consumer) Holds(t Token) bool {
 	}
 	l := c.Leases[t.Index]
 	return l.Owner != 0 && uint64(l.Epoch) == t.Serial
+}
+
+// Owners yields the owners of some of a topic's partitions. It may repeat one.
+func (c *Consumer) Owners(topic log.TopicID, parts []int) iter.Seq[partitions.InstanceID] {
+	return func(yield func(partitions.InstanceID) bool) {
+		first, last := 0, partitions.InstanceID(0)
+		for _, s := range c.Sources {
+			for _, p := range parts {
+				if s.Topic != topic || p >= s.Partitions {
+					break
+				}
+				if owner := c.Leases[first+p].Owner; owner != 0 && owner != last {
+					if last = owner; !yield(owner) {
+						return
+					}
+				}
+			}
+			first += s.Partitions
+		}
+	}
 }
 
 // leasedSlot returns the slot that a lease token is for, or a fenced error.
@@ -75,7 +97,7 @@ func (c *Consumer) Release(env *Env, req *command.Release) *api.Error {
 	if err != nil {
 		return err
 	}
-	in.renew(env.Now)
+	in.Renew(env)
 	// A single owner's leases are granted together, and released together.
 	all := len(slots) == 0 || c.Leases[slots[0]].SingleOwner
 	for i := range c.Leases {

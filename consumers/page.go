@@ -29,18 +29,23 @@ type Page struct {
 // Page returns what an instance's poll would answer now.
 func (c *Consumer) Page(env *Env, in *Instance, req *command.Poll) *Page {
 	work, _ := c.inFlightWork(env, in, req.Held) // The poll's command has checked it.
-	needsRenewal := in.Barrier != c.Barrier && !work.uncommitted && !work.stale
-	for i := range c.Leases {
-		l := &c.Leases[i]
-		needsRenewal = needsRenewal || l.Owner == in.ID && !l.Seen || work.mustRelease(in, i, l)
-	}
-	if needsRenewal {
+	if c.leaseEffect(in, work) != OnlyRenews {
 		return &Page{NeedsRenewal: true}
 	}
 	page := c.readPage(env, in, c.planPage(env, in, work), log.PageLimit{Records: req.Limit, Bytes: req.MaxBytes})
 	c.listUnemitted(env, &page.PollReply)
 	page.NeedsRenewal = page.isolated.Position != 0 && page.isolated != in.Isolated
 	return page
+}
+
+// EmptyPage returns an answer to a poll that has the instance's leases, and no records.
+func (c *Consumer) EmptyPage(env *Env, in *Instance, req *command.Poll) *Page {
+	work, _ := c.inFlightWork(env, in, req.Held)
+	plan := c.planPage(env, in, work)
+	for i := range plan.windows {
+		plan.windows[i].Through = 0
+	}
+	return c.readPage(env, in, pagePlan{windows: plan.windows}, log.PageLimit{})
 }
 
 func (c *Consumer) readPage(env *Env, in *Instance, plan pagePlan, size log.PageLimit) *Page {
@@ -114,18 +119,24 @@ func (c *Consumer) planPage(env *Env, in *Instance, work inFlightWork) pagePlan 
 
 	plan := pagePlan{windows: make([]log.Window, len(c.Slots))}
 	for p := range c.SlotRefs(env) {
+		if !p.Isolating || !kept(p) {
+			continue
+		}
 		l := &byLane[n.of(p)]
 		through := l.through // Suspects that wait behind a failure must not hold up other lanes.
 		if c.singleOwner() {
 			through = p.readableThrough()
 		}
-		if kept(p) && p.Isolating && p.Checkpoint < through {
+		if p.Checkpoint < through {
 			l.suspect = max(l.suspect, p.SuspectThrough)
 			plan.oneAtATime = plan.oneAtATime || p.SuspectThrough != 0
 		}
 	}
 
 	for p := range c.SlotRefs(env) {
+		if p.Lease.Owner != in.ID {
+			continue
+		}
 		w, l := &plan.windows[p.Index], byLane[n.of(p)]
 		w.After = max(p.Checkpoint, work.bySlot[p.Index].After)
 		switch {

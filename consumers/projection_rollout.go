@@ -33,11 +33,11 @@ const (
 // Rollout is the new version's state during a rollout.
 type Rollout struct {
 	OldVersion ID `json:"outgoing"`
-	// Through is the end of the current round, and Began is when the round started. Neither
-	// applies while Leading.
-	Through api.Position  `json:"through,omitzero"`
-	Began   store.Elapsed `json:"began,omitzero"`
-	Leading bool          `json:"leading,omitzero"`
+	// Through is the end of the current round, and ShortUntil is set for as long as that round
+	// counts as short. Neither applies while Leading.
+	Through    api.Position  `json:"through,omitzero"`
+	ShortUntil store.Elapsed `json:"short_until,omitzero"`
+	Leading    bool          `json:"leading,omitzero"`
 }
 
 // following reports whether the old version has the lead.
@@ -132,7 +132,7 @@ func (c *Consumer) AdvanceRollout(env *Env, oldVersion *Consumer, newTopic bool)
 		return nil, nil
 	}
 	next = c.Clone()
-	next.Rollout.Through, next.Rollout.Began = through, env.Now
+	next.Rollout.Through, next.Rollout.ShortUntil = through, env.Now.Add(shortRound)
 	next.extendRebuild(env, oldVersion)
 	return next, oldVersion.Clone()
 }
@@ -144,7 +144,7 @@ func (c *Consumer) isActive(env *Env) bool { return c.Halt(env) == nil && len(c.
 func (c *Consumer) nextRoundIsShort(env *Env, through api.Position) bool {
 	last := c.Rollout
 	return through <= last.Through ||
-		last.Through != 0 && (env.Now < last.Began.Add(shortRound) || c.recordsLeft(env, through) <= shortRoundRecords)
+		last.Through != 0 && (env.Now < last.ShortUntil || c.recordsLeft(env, through) <= shortRoundRecords)
 }
 
 func (c *Consumer) takeLead(env *Env, oldVersion *Consumer) (next, old *Consumer) {

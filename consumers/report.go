@@ -21,13 +21,30 @@ func (c *Consumer) Assignment(env *Env, in *Instance) reads.Assignment {
 	return c.assignment(env, in, func(SlotRef, *api.Lease) {})
 }
 
-func (c *Consumer) assignment(env *Env, in *Instance, edit func(SlotRef, *api.Lease)) reads.Assignment {
+// Stamp returns the stamp of an instance's assignment, without building its leases.
+func (c *Consumer) Stamp(env *Env, in *Instance) string { return c.assignmentHead(env, in).Stamp }
+
+// assignmentHead returns an assignment without its leases.
+func (c *Consumer) assignmentHead(env *Env, in *Instance) reads.Assignment {
 	a := reads.Assignment{State: c.State(env), Distribution: c.Settings.Distribution, Lanes: int(c.lanes(env)), Generation: c.Generation, History: env.History}
 	stamp := binary.AppendUvarint([]byte(string(a.State)+string(a.Distribution)), a.Generation)
 	if in != nil {
 		a.Clear = c.awaitsClear() && c.Rebuild.Clearer == in.ID
 		a.Switch = c.staging() && c.replayed(env)
 		stamp = strconv.AppendBool(stamp, a.Clear || a.Switch)
+		for i := range c.Leases {
+			if l := &c.Leases[i]; l.Owner == in.ID {
+				stamp = strconv.AppendBool(binary.AppendUvarint(stamp, uint64(l.Epoch)), l.Revoking())
+			}
+		}
+	}
+	a.Stamp = strconv.FormatUint(xxhash.Sum64(stamp), 36)
+	return a
+}
+
+func (c *Consumer) assignment(env *Env, in *Instance, edit func(SlotRef, *api.Lease)) reads.Assignment {
+	a := c.assignmentHead(env, in)
+	if in != nil {
 		for p := range c.SlotRefs(env) {
 			if p.Lease.Owner != in.ID {
 				continue
@@ -40,10 +57,8 @@ func (c *Consumer) assignment(env *Env, in *Instance, edit func(SlotRef, *api.Le
 			}
 			edit(p, &l)
 			a.Leases = append(a.Leases, l)
-			stamp = strconv.AppendBool(binary.AppendUvarint(stamp, uint64(l.Epoch)), l.Revoking)
 		}
 	}
-	a.Stamp = strconv.FormatUint(xxhash.Sum64(stamp), 36)
 	return a
 }
 

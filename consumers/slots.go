@@ -57,6 +57,18 @@ func (s *Slot) reset(to api.Position, revision uint64) {
 	}
 }
 
+// followCheckpoint updates what depends on the checkpoint alone.
+func (s *Slot) followCheckpoint() {
+	s.DeliveredThrough = max(s.DeliveredThrough, s.Checkpoint)
+	if s.Checkpoint >= s.SuspectThrough {
+		s.SuspectThrough, s.Isolating = 0, false
+	}
+	s.Gap.shrink(s.Checkpoint)
+}
+
+// awaitsScan reports whether the checkpoint will jump once a scan finds no record in its way.
+func (s *Slot) awaitsScan() bool { return s.Skips != "" || s.pendingResetAt() != log.End }
+
 // SlotRef is a slot together with its lease, source and topic.
 type SlotRef struct {
 	*Slot
@@ -164,6 +176,9 @@ func listOf(p api.Position) positionList {
 
 // first returns the lowest position and the rest, or 0 if there is none.
 func (l positionList) first() (api.Position, positionList) {
+	if l == "" {
+		return 0, "" // Parsing it would allocate an error, for every slot of every page.
+	}
 	text, rest, _ := strings.Cut(string(l), " ")
 	p, _ := strconv.ParseUint(text, 10, 64)
 	return api.Position(p), positionList(rest)

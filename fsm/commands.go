@@ -47,6 +47,9 @@ var (
 	PassOver  = jsonCommand(60, (*state).passOver).Since(2)
 	Consult   = jsonCommand(61, (*state).consult).Since(2)
 
+	SetDeadlines = jsonCommand(27, (*state).setDeadlines).Since(2)
+	Renew        = jsonCommand(28, (*state).renew).Since(2)
+
 	Receive          = register(30, jsonCodec[command.Receive](), receivedCodec, (*state).receive)
 	Ack              = jsonCommand(31, (*state).ack)
 	Nack             = jsonCommand(32, (*state).nack)

@@ -58,6 +58,8 @@ type consumerChanges struct {
 	*consumers.Consumer // a clone
 	moves               []consumers.Move
 	acks                []api.Position
+	// settled says that the commit changes nothing but its own slots and their owners.
+	settled bool
 }
 
 // topicRun is a commit's consecutive records for one topic.
@@ -106,7 +108,12 @@ func (s *state) commit(c *encoded.ParsedCommit) (api.Committed, *api.Error) {
 	}
 	for _, change := range changes {
 		change.NoteConditionLookups(s.env, c.Conditions)
-		s.put(change.Consumer)
+		if change.settled {
+			s.env.Writes.WriteTo(s.batch)
+			s.consumers.PutCommitted(change.Consumer, change.moves)
+		} else {
+			s.put(change.Consumer)
+		}
 	}
 	return done, nil
 }
@@ -118,7 +125,9 @@ func (s *state) groupByConsumer(c *encoded.ParsedCommit) ([]*consumerChanges, *a
 	changesOf := func(consumer *consumers.Consumer) *consumerChanges {
 		i := slices.IndexFunc(changes, func(change *consumerChanges) bool { return change.ID == consumer.ID })
 		if i < 0 {
-			i, changes = len(changes), append(changes, &consumerChanges{Consumer: consumer.Clone()})
+			change := new(consumerChanges)
+			change.Consumer, change.settled = consumer.CloneForCommit(s.env)
+			i, changes = len(changes), append(changes, change)
 			s.copied += len(consumer.Slots) + len(consumer.Instances) + len(consumer.Jobs)
 		}
 		return changes[i]

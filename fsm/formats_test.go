@@ -19,7 +19,7 @@ import (
 var commands = []interface{ describe() (byte, string) }{
 	Commit, PutTopic, DeleteTopic, Tick, Compact,
 	Declare, DeleteConsumer, Pause, Resume, ResumePastPoison, ResumePastGap, Reset, Rebuild,
-	Poll, Heartbeat, Release, Leave, Fail, Align, Cleared,
+	Poll, Heartbeat, Release, Leave, Fail, Align, Cleared, SetDeadlines, Renew,
 	Receive, Ack, Nack, Extend, PurgeDeadLetters, Redrive,
 	Pin, RaiseFeatures, CreateToken, RevokeToken, Upgrade,
 	HoldForReset, KeepHold, CountedReset, NoteInstance, PassOver, Consult, EndImport, ConfirmToken, SetRootTokens,

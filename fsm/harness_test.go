@@ -147,10 +147,30 @@ func mustRun[In, Out any](l *leader, c fsm.Command[In, Out], in In) *Out {
 
 // pass lets time go by on both clocks, with the ticks that a leader would send.
 func (l *leader) pass(d time.Duration) {
+	l.setDeadlines()
 	for ; d > 0; d -= fsm.MaxElapsed {
 		step := min(d, fsm.MaxElapsed)
 		l.now = l.now.Add(step)
 		l.entry(step, encode(l.t, fsm.Tick, &command.None{}, command.RequestID{}))
+	}
+}
+
+// setDeadlines does what a leader does for silent instances, at the start of their silence.
+func (l *leader) setDeadlines() {
+	var req command.SetDeadlines
+	testkit.Check(l.t, l.m.Read(func(v *fsm.View) error {
+		for c, in := range v.Consumers.Members() {
+			if in.Expires == 0 {
+				req.Deadlines = append(req.Deadlines, command.Deadline{Member: c.MemberOf(in), Count: in.Renewals, Left: in.TTL})
+			}
+			if in.PollBy == 0 {
+				req.Deadlines = append(req.Deadlines, command.Deadline{Member: c.MemberOf(in), Progress: true, Count: in.Progress, Left: c.Settings.MaxPollInterval})
+			}
+		}
+		return nil
+	}))
+	if req.Deadlines != nil {
+		mustRun(l, fsm.SetDeadlines, req)
 	}
 }
 

@@ -7,6 +7,9 @@ import (
 )
 
 func (s *state) poll(req *command.Poll) (*command.PollResult, *api.Error) {
+	if err := s.checkTerm(req.Term); err != nil {
+		return nil, err
+	}
 	out := new(command.PollResult)
 	_, err := s.editFor(req.ConsumerKey, consumers.ByVersion(req.Version), func(c *consumers.Consumer) (err *api.Error) {
 		out.Poll, err = c.Poll(s.env, req)
@@ -17,6 +20,33 @@ func (s *state) poll(req *command.Poll) (*command.PollResult, *api.Error) {
 
 func (s *state) heartbeat(req *command.Heartbeat) (*command.None, *api.Error) {
 	return s.editFor(req.ConsumerKey, consumers.ByInstance(req.Instance), func(c *consumers.Consumer) *api.Error { return c.Heartbeat(s.env, req) })
+}
+
+// checkTerm refuses a command that rests on the memory of another leader than the one that
+// wrote its entry. In format 1 no command does.
+func (s *state) checkTerm(term uint64) *api.Error {
+	if s.Uses(2) && term != s.term {
+		return api.ErrUnavailable.Errorf("the leader or the format changed while the request was on its way; send it again")
+	}
+	return nil
+}
+
+func (s *state) setDeadlines(req *command.SetDeadlines) (*command.SetDeadlinesResult, *api.Error) {
+	if err := s.checkTerm(req.Term); err != nil {
+		return nil, err
+	}
+	out := &command.SetDeadlinesResult{Set: make([]bool, len(req.Deadlines))}
+	for i, d := range req.Deadlines {
+		s.consumers.EditInstance(d.Member, func(in *consumers.Instance) { out.Set[i] = in.SetDeadline(s.env, d) })
+	}
+	return out, nil
+}
+
+func (s *state) renew(req *command.Renew) (*command.None, *api.Error) {
+	for _, m := range req.Members {
+		s.consumers.EditInstance(m, func(in *consumers.Instance) { in.Renew(s.env) })
+	}
+	return none, nil
 }
 
 func (s *state) release(req *command.Release) (*command.None, *api.Error) {

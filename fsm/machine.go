@@ -63,6 +63,8 @@ type state struct {
 	log       *log.Writer
 	consumers *consumers.Writer
 	env       *consumers.Env
+	// term is the current entry's.
+	term uint64
 	// rebuilding lists the rebuilding consumers that the current command has changed.
 	rebuilding []consumers.ID
 	// startedTopic lists those among them whose old or new version has started on a new
@@ -136,6 +138,7 @@ func (m *Machine) change(applied store.Applied, edit func(*state) bool) (err err
 	for _, key := range keys {
 		changed = append(changed, Consumer(key), AnyConsumer)
 	}
+	changed = appendInstanceSubjects(changed, s.consumers, names, old.topics, topics)
 	s.batch.Commit(applied)
 
 	v.globals, v.topics, v.consumers = s.globals, topics, catalog
@@ -146,7 +149,7 @@ func (m *Machine) change(applied store.Applied, edit func(*state) bool) (err err
 
 // begin advances both clocks for an entry, and resets its work budgets.
 func (s *state) begin(e store.Entry) {
-	s.History = cmp.Or(s.History, e.Cluster)
+	s.History, s.term = cmp.Or(s.History, e.Cluster), e.Term
 	s.Elapsed = s.Elapsed.Add(min(max(e.Elapsed, 0), MaxElapsed))
 	s.env.Now = s.Elapsed
 	s.conditionWork, s.consumerWork = log.NewBudget(), log.NewBudget()

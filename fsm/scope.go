@@ -18,7 +18,19 @@ func (c Command[In, Out]) Within(scope *access.Scope) Command[In, Out] {
 // checkScope refuses a command whose consumer is outside its scope. The message does not
 // name the topics, which the caller may have no right to see.
 func (s *state) checkScope(scope access.Scope) *api.Error {
-	if settings := targeted(s.env, s.consumers.Catalog, scope.Target); settings != nil && !scope.Allows(settings) {
+	return checkScope(s.env, s.consumers.Catalog, scope)
+}
+
+// CheckScope is the same check for a request that is not a command. Scope may be nil.
+func (v *View) CheckScope(scope *access.Scope) *api.Error {
+	if scope == nil {
+		return nil
+	}
+	return checkScope(v.Env, v.Consumers, *scope)
+}
+
+func checkScope(env *consumers.Env, cat *consumers.Catalog, scope access.Scope) *api.Error {
+	if settings := targeted(env, cat, scope.Target); settings != nil && !scope.Allows(settings) {
 		return api.ErrForbidden.Errorf("%s now has a topic or table that the token lacks the rights to; use a token that has them", scope.ConsumerKey)
 	}
 	return nil

@@ -4,10 +4,16 @@ import (
 	"sync"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/log"
+	"github.com/logd/logd/partitions"
 )
 
 // Subject is a part of the state that can be watched.
-type Subject struct{ kind, name string }
+type Subject struct {
+	kind, name string
+	id         uint64
+}
 
 // The subjects that cover all topics, and all consumers.
 var (
@@ -16,10 +22,46 @@ var (
 )
 
 // Topic is the subject of whatever topic has this name.
-func Topic(name string) Subject { return Subject{"topic", name} }
+func Topic(name string) Subject { return Subject{kind: "topic", name: name} }
 
 // Consumer is the subject of whatever consumer has this key.
-func Consumer(key api.ConsumerKey) Subject { return Subject{string(key.Type), key.Name} }
+func Consumer(key api.ConsumerKey) Subject { return Subject{kind: string(key.Type), name: key.Name} }
+
+// Assignments is the subject of every change to a consumer, except the commits that only
+// move checkpoints.
+func Assignments(id consumers.ID) Subject { return Subject{kind: "assignments", id: uint64(id)} }
+
+// Instance is the subject of the checkpoints and the records of an instance's partitions.
+// Together with [Assignments] it covers all that the instance's page depends on.
+func Instance(id partitions.InstanceID) Subject { return Subject{kind: "instance", id: uint64(id)} }
+
+// appendInstanceSubjects adds the [Assignments] and [Instance] subjects that a batch has changed.
+func appendInstanceSubjects(changed []Subject, w *consumers.Writer, topics []string, before, after *log.Catalog) []Subject {
+	for id := range w.Reassigned {
+		changed = append(changed, Assignments(id))
+	}
+	for _, id := range w.Advanced {
+		changed = append(changed, Instance(id))
+	}
+	for _, name := range topics {
+		readers, old, t := w.Readers(name), before.Named(name), after.Named(name)
+		if len(readers) == 0 || t == nil {
+			continue // Deleting a topic changes its readers.
+		}
+		var touched []int
+		for p := range t.Partitions {
+			if old == nil || old.ID != t.ID || p >= len(old.Partitions) || old.Partitions[p] != t.Partitions[p] {
+				touched = append(touched, p)
+			}
+		}
+		for _, c := range readers {
+			for id := range c.Owners(t.ID, touched) {
+				changed = append(changed, Instance(id))
+			}
+		}
+	}
+	return changed
+}
 
 // watchers holds the channels of the open calls of Watch.
 type watchers struct {

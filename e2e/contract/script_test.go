@@ -49,6 +49,7 @@ func (r *recorder) everything(round string) {
 	r.handlers(round)
 	r.versions(round)
 	r.failures(round)
+	r.overdue(round)
 	r.queue(round)
 	r.wide(round)
 	r.do("PUT /v1/tokens/"+round, `{"read":["`+round+`-*"],"monitor":true,"hash":"`+wire.HashSecret(round)+`"}`)
@@ -189,6 +190,16 @@ func (r *recorder) failures(round string) {
 	}
 	r.do("POST "+route+"/resume-past-poison", `{"position":`+fail()+`}`)
 	fail()
+}
+
+// overdue has an instance renew after the leader has set its deadline.
+func (r *recorder) overdue(round string) {
+	group := "/v1/consumers/group/" + round + "-overdue"
+	r.do("PUT "+group, `{"topics":["`+round+`-events"],"lease_ttl":"6s"}`)
+	stamp := field(r.do("POST "+group+"/poll", `{"instance":"late"}`), "stamp")
+	r.do("POST "+group+"/heartbeat", `{"instance":"late","stamp":`+stamp+`,"wait":"4800ms"}`)
+	r.do("POST "+group+"/heartbeat", `{"instance":"late"}`)
+	r.do("POST "+group+"/leave", `{"instance":"late"}`)
 }
 
 // queue leaves jobs that are acknowledged, purged, dead, redriven and in flight.

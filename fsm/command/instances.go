@@ -23,6 +23,9 @@ type Poll struct {
 	Wait     time.Duration `json:"wait,omitzero"`
 	// Renews, if not 0, is the number of the open poll that this command keeps alive.
 	Renews uint64 `json:"renews,omitzero"`
+	// Term is the term of the leader that found this to be the instance's latest poll. The
+	// command is refused in an entry of any other term.
+	Term uint64 `json:"term,omitzero" since:"2"`
 }
 
 // HeldLease is a lease whose records through After are still being worked on.
@@ -46,6 +49,38 @@ type Heartbeat struct {
 	// Stamp and Wait have no effect, but format 1 allows them.
 	Stamp string        `json:"stamp,omitzero"`
 	Wait  time.Duration `json:"wait,omitzero"`
+}
+
+// Member is one membership of an instance, by the IDs of its consumer and itself.
+type Member struct {
+	Consumer uint64 `json:"consumer"`
+	Instance uint64 `json:"instance"`
+}
+
+// SetDeadlines gives deadlines to instances that the leader of Term has not heard from. It
+// is refused in an entry of any other term.
+type SetDeadlines struct {
+	Term      uint64     `json:"term"`
+	Deadlines []Deadline `json:"deadlines"`
+}
+
+// Deadline drops an instance unless it renews within Left, or with Progress, unless it polls
+// or commits. It is ignored unless the instance's count of those is still Count.
+type Deadline struct {
+	Member
+	Progress bool          `json:"progress,omitzero"`
+	Count    uint64        `json:"count,omitzero"`
+	Left     time.Duration `json:"left"`
+}
+
+// SetDeadlinesResult is the result of [SetDeadlines]: whether each deadline was set.
+type SetDeadlinesResult struct {
+	Set []bool `json:"set"`
+}
+
+// Renew renews those of Members that still exist.
+type Renew struct {
+	Members []Member `json:"members"`
 }
 
 // Release gives Leases back, or all of the instance's if there are none.

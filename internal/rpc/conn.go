@@ -42,6 +42,7 @@ type Conn struct {
 	cfg     Config
 	nodes   *selector
 	commits combiner
+	keeper  keeper
 	// skew is the cluster's clock minus this machine's, in nanoseconds.
 	skew atomic.Int64
 	// defined belongs to package client, whose Client cannot have fields of its own.
@@ -61,6 +62,7 @@ func New(cfg Config) *Conn {
 	c.lifetime, c.end = context.WithCancel(context.Background())
 	c.nodes = newSelector(c.lifetime, cfg.Nodes)
 	c.commits.conn = c
+	c.keeper.start, c.keeper.filling = time.Now(), map[time.Duration]*keepAliveBatch{}
 	if len(cfg.Nodes) > 1 {
 		c.work.Go(c.nodes.watch)
 	}
@@ -87,6 +89,17 @@ func (c *Conn) Close() {
 	if c.cfg.OnClose != nil {
 		c.cfg.OnClose()
 	}
+}
+
+// spawn runs work in a goroutine that Close waits for, unless the connection is closed.
+func (c *Conn) spawn(work func()) bool {
+	c.commits.mu.Lock()
+	defer c.commits.mu.Unlock()
+	if c.Err() != nil {
+		return false
+	}
+	c.work.Go(work)
+	return true
 }
 
 // Err returns an error once the connection is closed.

@@ -19,6 +19,11 @@ const (
 	firstRetryPause = 4 * time.Millisecond
 	maxRetryPause   = 250 * time.Millisecond
 
+	// keepAliveLinger is how long a renewal waits for those of other instances.
+	keepAliveLinger = 5 * time.Millisecond
+	// maxKeepAlivePause allows several attempts in the half second that follows a cut connection.
+	maxKeepAlivePause = 100 * time.Millisecond
+
 	// A node in use is probed every probeInterval and has probeTimeout to answer.
 	// Their sum must fit in the two thirds of a 5s lease that follow a heartbeat.
 	probeInterval = 500 * time.Millisecond

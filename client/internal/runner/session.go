@@ -61,6 +61,8 @@ type Session struct {
 	// Only the heartbeat goroutine uses these.
 	member bool
 	stamp  string // of the last assignment that a heartbeat returned
+	// hookDue says that this assignment asked for the reset hook or the switch.
+	hookDue bool
 }
 
 // NewSession returns a session that has sent nothing yet.
@@ -147,7 +149,11 @@ func (s *Session) KeepAlive(ctx context.Context) {
 
 // heartbeat renews the leases once, and waits up to a third of their TTL for the assignment
 // to change. An instance that is no longer a member gets an empty assignment and fenced.
-// The assignment is nil if the call failed, or only waited for a poll to join.
+// The assignment is nil if nothing has changed, the call failed, or it only waited for a poll
+// to join.
+//
+// The renewal is part of the connection's keep-alive. The instance sends a heartbeat of its own
+// to fetch its assignment, and to renew if the cluster refuses keep-alives.
 func (s *Session) heartbeat(ctx context.Context) (a *wire.Assignment, changed, fenced bool) {
 	if !s.member {
 		select {
@@ -157,15 +163,23 @@ func (s *Session) heartbeat(ctx context.Context) (a *wire.Assignment, changed, f
 		}
 		return nil, false, false
 	}
-	req := &wire.HeartbeatRequest{ConsumerKey: s.key, Instance: s.Instance, Stamp: s.stamp, Wait: s.heartbeatInterval()}
+	req := &wire.HeartbeatRequest{ConsumerKey: s.key, Instance: s.Instance, Stamp: s.stamp}
+	if s.stamp != "" {
+		changed, err := s.Conn.KeepAlive(ctx, wire.KeptInstance{ConsumerKey: s.key, Instance: s.Instance, Stamp: s.stamp}, s.heartbeatInterval())
+		if err != nil {
+			req.Wait = s.heartbeatInterval()
+		} else if !changed && !s.hookDue {
+			return nil, false, false
+		}
+	}
 	a, err := wire.Heartbeat.Call(ctx, s.Coordinator, req)
 	if fenced = IsOwnershipLost(err); fenced {
 		a, s.member = &wire.Assignment{}, false
 	} else if err != nil {
-		rpc.Sleep(ctx, req.Wait/4)
+		rpc.Sleep(ctx, s.heartbeatInterval()/4)
 		return nil, false, false
 	}
-	s.stamp = a.Stamp
+	s.stamp, s.hookDue = a.Stamp, a.Clear || a.Switch
 	return a, a.Stamp != req.Stamp, fenced
 }
 

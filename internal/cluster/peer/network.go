@@ -38,6 +38,7 @@ const (
 	KindJoin
 	KindChange
 	KindAsk
+	KindAskLeader
 )
 
 // Lane picks one of the connections to a member, so that small urgent calls

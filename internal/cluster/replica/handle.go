@@ -48,6 +48,8 @@ func (r *Replica) handle(ctx context.Context, call peer.Request) ([][]byte, erro
 			return nil, err
 		}
 		return encodeReply(r.applyChange(ctx, c)), nil
+	case peer.KindAskLeader:
+		return r.answerAsLeader(ctx, call), nil
 	case peer.KindAsk:
 		answer, err := r.answerQuestion(ctx, call.Body)
 		return [][]byte{answer}, err

@@ -40,6 +40,7 @@ type Replica struct {
 	reconfig          reconfigState
 	rollbackGuard     rollbackGuard
 	disk              disk
+	leaderAnswer      atomic.Pointer[func(context.Context, []byte) ([]byte, error)]
 	answer            atomic.Pointer[func(context.Context, []byte) ([]byte, error)]
 
 	// ctx ends when the node stops, with the reason as its cause.

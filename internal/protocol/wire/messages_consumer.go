@@ -131,6 +131,33 @@ type HeartbeatRequest struct {
 	Wait  time.Duration `json:"wait,omitzero"`
 }
 
+// MaxKeptInstances bounds the instances of a [KeepAliveRequest].
+const MaxKeptInstances = 4096
+
+// KeepAliveRequest renews instances once, and is then held open. If its connection closes
+// meanwhile, the instances are dropped, unless they renew again within half a second. Send the
+// next one as soon as it is answered.
+type KeepAliveRequest struct {
+	Instances []KeptInstance `json:"instances"`
+	// Wait is the longest that the reply is held. The default, and the limit, is half the shortest
+	// lease TTL of the instances.
+	Wait time.Duration `json:"wait,omitzero" positive:""`
+}
+
+// KeptInstance is an instance to renew.
+type KeptInstance struct {
+	api.ConsumerKey
+	Instance string `json:"instance"`
+	Stamp    string `json:"stamp,omitzero"` // If given, the reply comes as soon as the assignment has another stamp.
+}
+
+// KeepAliveReply comes at once if it has an instance to list.
+type KeepAliveReply struct {
+	// Changed lists, by their indexes in the request, the instances that are not members or
+	// whose stamps differ. A heartbeat or a poll tells the rest.
+	Changed []int `json:"changed"`
+}
+
 // ReleaseRequest gives leases back.
 type ReleaseRequest struct {
 	api.ConsumerKey

@@ -62,6 +62,7 @@ var (
 var (
 	Poll      = op[PollRequest, PollReply]("poll", "POST", consumerPath+"/poll", RightConsume, RetryFreely, "Join, renew and get a page")
 	Heartbeat = op[HeartbeatRequest, Assignment]("heartbeat", "POST", consumerPath+"/heartbeat", RightConsume, RetryFreely, "Renew an instance's leases")
+	KeepAlive = op[KeepAliveRequest, KeepAliveReply]("keep-alive", "POST", "/v1/keep-alive", RightConsume, RetryFreely, "Renew instances, and drop them if the connection closes")
 	Release   = op[ReleaseRequest, Assignment]("release", "POST", consumerPath+"/release", RightConsume, RetryOnce, "Give leases back")
 	Leave     = op[LeaveRequest, Empty]("leave", "POST", consumerPath+"/leave", RightConsume, RetryFreely, "Leave, and free the leases at once")
 	Fail      = op[FailRequest, Assignment]("fail", "POST", consumerPath+"/fail", RightConsume, RetryOnce, "Report a failed record")

@@ -21,10 +21,6 @@ import (
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
-// recheckInterval is how often a long-running request's token is checked again. The request gets
-// no data after its token has become invalid.
-const recheckInterval = 500 * time.Millisecond
-
 // State is one node's local copy of the cluster's state. A look-up returns nil if it finds
 // nothing.
 type State interface {
@@ -43,9 +39,10 @@ type State interface {
 
 // Guard is a backend that passes on what the caller's token allows.
 type Guard struct {
-	next  wire.Backend
-	state State
-	roots *Roots
+	next    wire.Backend
+	state   State
+	roots   *Roots
+	watches callerWatches
 }
 
 // New returns a guard of next, which answers from state. Roots may be nil.
@@ -120,7 +117,7 @@ func (g *Guard) Call(ctx context.Context, req wire.Request) (out any, err error)
 	return out, nil
 }
 
-var longPolls = []*wire.Op{wire.Poll.Op, wire.Receive.Op, wire.Heartbeat.Op}
+var longPolls = []*wire.Op{wire.Poll.Op, wire.Receive.Op, wire.Heartbeat.Op, wire.KeepAlive.Op}
 
 // Download answers an operation with a stream, if the token in ctx allows it.
 func (g *Guard) Download(ctx context.Context, req wire.Request, w io.Writer) error {
@@ -137,15 +134,7 @@ func (g *Guard) Download(ctx context.Context, req wire.Request, w io.Writer) err
 func (c *call) whileValid(do func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(c.ctx)
 	defer cancel()
-	var recheck func()
-	recheck = func() {
-		if ctx.Err() != nil || c.checkCaller() != nil {
-			cancel()
-		} else {
-			time.AfterFunc(recheckInterval, recheck)
-		}
-	}
-	defer time.AfterFunc(recheckInterval, recheck).Stop()
+	defer c.watches.add(c, cancel)()
 	err := do(ctx)
 	// Keep outcome_unknown, unless the token itself is invalid. Any other error would say
 	// that the write did not happen, and invite a retry.

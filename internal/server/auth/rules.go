@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/access"
 	"github.com/logd/logd/internal/protocol/wire"
 )
 
@@ -43,6 +44,7 @@ var rules = func() map[*wire.Op]rule {
 	set(rule{before: run, after: checkReply},
 		wire.Poll.Op, wire.Heartbeat.Op, wire.Release.Op, wire.Leave.Op, wire.Fail.Op, wire.Align.Op, wire.Cleared.Op, wire.PassOver.Op,
 		wire.Receive.Op, wire.Ack.Op, wire.Nack.Op, wire.Extend.Op)
+	set(rule{before: keepAlive}, wire.KeepAlive.Op)
 	set(rule{before: consult}, wire.Consult.Op)
 	set(rule{before: manage},
 		wire.DeleteConsumer.Op, wire.Pause.Op, wire.Resume.Op, wire.ResumePastPoison.Op, wire.ResumePastGap.Op,
@@ -145,6 +147,17 @@ func afterSync(c *call, check func(*call) error) error {
 }
 
 func run(c *call) error { return c.actOn(wire.RightConsume, wire.RightAppend, c.mayRun) }
+
+// keepAlive needs the right to run each of its consumers.
+func keepAlive(c *call) error {
+	for _, in := range c.In.(*wire.KeepAliveRequest).Instances {
+		target := access.Target{ConsumerKey: in.ConsumerKey, Instance: in.Instance}
+		if err := c.checkConsumer(func() (*api.ConsumerSettings, error) { return c.state.Targeted(target) }, c.mayRun); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 // consult needs the right to make the read that it announces, because the projection's report then
 // reveals facts about that topic.

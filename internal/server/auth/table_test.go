@@ -30,6 +30,7 @@ func attempt(ctx context.Context, b wire.Backend, op *wire.Op) error {
 	set("Type", api.Queue)
 	set("Topic", "b.events")
 	set("Topics", only("b.events"))
+	set("Instances", []wire.KeptInstance{{ConsumerKey: api.ConsumerKey{Type: api.Queue, Name: "b.events"}}})
 	set("Profile", "heap")
 	set("Import", "monday")
 	set("Retention", api.Retention{MaxBytes: new(int64(1 << 40))})

@@ -67,6 +67,7 @@ var handlers = func() map[*wire.Op]handler {
 
 	handle(t, wire.Poll, (*call).poll)
 	handle(t, wire.Heartbeat, (*call).heartbeat)
+	handle(t, wire.KeepAlive, (*call).keepAlive)
 	handle(t, wire.Release, (*call).release)
 	handle(t, wire.Leave, (*call).leave)
 	handle(t, wire.Fail, (*call).fail)

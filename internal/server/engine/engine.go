@@ -14,6 +14,7 @@ import (
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/cluster/replica"
 	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/server/liveness"
 	"github.com/logd/logd/log"
 )
 
@@ -33,11 +34,17 @@ type Engine struct {
 	stop       context.CancelFunc
 	background sync.WaitGroup
 	close      func() error
+	// spawning is held while a request adds to background, and while the node begins to close.
+	spawning sync.Mutex
 
 	// waiting counts the long polls that are open, and backups those being sent.
 	waiting, backups atomic.Int64
 	access           accessState
 	pins             pins
+	// liveness is the table of the last term that this node led. scanDue asks for a scan of it.
+	liveness atomic.Pointer[liveness.Table]
+	scanDue  chan struct{}
+	polls    openPolls
 	// pageSlots is a semaphore for the pages that are being built.
 	pageSlots chan struct{}
 	// searchSlots is a semaphore for long searches for a condition, which may take a
@@ -54,6 +61,7 @@ type Engine struct {
 func Open(ctx context.Context, cfg replica.Config) (*Engine, error) {
 	e := &Engine{machine: new(fsm.Machine), logger: cfg.Logger, pageSlots: make(chan struct{}, maxPageSlots), readAheads: make(chan log.ReadAhead, 1)}
 	e.searchSlots = make(chan struct{}, max(runtime.GOMAXPROCS(0)/4, 1))
+	e.scanDue, e.polls = make(chan struct{}, 1), openPolls{sooner: make(chan struct{}, 1), byMember: map[command.Member]*heldPoll{}}
 	cfg.Features = cmp.Or(cfg.Features, fsm.Features)
 	e.supported, cfg.AdoptedFeatures = cfg.Features, e.features
 	if e.logger == nil {
@@ -67,7 +75,9 @@ func Open(ctx context.Context, cfg replica.Config) (*Engine, error) {
 	}
 	e.running, e.stop = context.WithCancel(context.Background())
 	e.close = sync.OnceValue(func() error {
+		e.spawning.Lock()
 		e.stop()
+		e.spawning.Unlock()
 		e.background.Wait()
 		return e.replica.Close()
 	})
@@ -75,12 +85,15 @@ func Open(ctx context.Context, cfg replica.Config) (*Engine, error) {
 		_, _ = e.ensureFormat(ctx) // If this fails, the first write tries again.
 	}
 	e.background.Go(e.runClock)
+	e.background.Go(e.runLiveness)
+	e.background.Go(e.runPollRenewals)
 	e.background.Go(e.runReadAhead)
 	e.background.Go(func() { scheduler.Run(e.running, compactionNode{e}) })
 	e.every(upkeepInterval, e.correctClock)
 	e.every(upkeepInterval, e.reclaim)
 	e.every(upkeepInterval, e.checkFormat)
 	e.replica.OnAsk(e.answer)
+	e.replica.OnAskLeader(e.answerAsLeader)
 	e.background.Go(func() {
 		select {
 		case <-e.replica.Done():
@@ -99,6 +112,17 @@ func (e *Engine) Done() <-chan struct{} { return e.replica.Done() }
 
 // Err returns the failure that stopped the node, or nil.
 func (e *Engine) Err() error { return e.replica.Err() }
+
+// spawn runs a request's work in the background, unless the node is stopping.
+func (e *Engine) spawn(work func()) bool {
+	e.spawning.Lock()
+	defer e.spawning.Unlock()
+	if e.running.Err() != nil {
+		return false
+	}
+	e.background.Go(work)
+	return true
+}
 
 // every calls fn in the background, at once and then at an interval, until the node stops.
 func (e *Engine) every(interval time.Duration, fn func(context.Context)) {

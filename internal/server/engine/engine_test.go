@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/cluster/replica"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
@@ -19,12 +18,7 @@ func TestAnOpenPollKeepsItsLeaseAndWakesForARecord(t *testing.T) {
 	n := open(t, api.ConsumerSettings{MaxPollInterval: 2 * time.Second})
 	first := do(n, wire.Poll, polling("a", 0))
 	answer := startLongPoll(n, wire.Poll, polling("a", maxWait))
-	// The elapsed clock must pass the interval twice over.
-	changed, stop := n.machine.Watch(fsm.AnyConsumer)
-	defer stop()
-	for elapsed := time.Duration(0); elapsed < 4*time.Second; <-changed {
-		_ = n.view(func(v *fsm.View) error { elapsed = time.Duration(v.Now); return nil })
-	}
+	n.idle(4 * time.Second)
 	n.append("")
 	if page, err := answer(); err != nil || page.Records.Len() != 1 || page.Leases[0].Epoch != first.Leases[0].Epoch {
 		t.Fatalf("%+v, %v", page, err)

@@ -150,3 +150,9 @@ func errorOf[In, Out any](n node, op wire.Typed[In, Out], in In) error {
 	_, err := op.Call(n.t.Context(), n, &in)
 	return err
 }
+
+// idle returns after d, through a read that waits for a record which never comes.
+func (n node) idle(d time.Duration) {
+	n.t.Helper()
+	do(n, wire.Read, wire.ReadRequest{Topic: "t", Selection: wire.Selection{Start: api.StartLatest, Freshness: wire.Freshness{Consistency: api.Local, Wait: d}}})
+}

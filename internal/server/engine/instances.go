@@ -9,6 +9,7 @@ import (
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/server/liveness"
 )
 
 // checkLeased checks the key of a consumer whose instances hold leases.
@@ -46,8 +47,19 @@ func (c *call) heartbeat(req *wire.HeartbeatRequest) (*wire.Assignment, error) {
 	if err := check(checkHolder(req.ConsumerKey, req.Instance, req.Leases), validate.Wait(req.Wait)); err != nil {
 		return nil, err
 	}
-	wait := newLongPoll(req.Wait, fsm.Consumer(req.ConsumerKey))
-	if _, err := writeAndWait(c, fsm.Heartbeat, &command.Heartbeat{ConsumerKey: req.ConsumerKey, Instance: req.Instance, Leases: req.Leases}); err != nil {
+	wait := newLongPoll(req.Wait)
+	if err := c.renewInstance(req); err != nil {
+		return nil, err
+	}
+	err := c.view(func(v *fsm.View) error {
+		con, err := v.Consumers.Resolve(req.ConsumerKey, consumers.ByInstance(req.Instance))
+		if err == nil {
+			wait.subjects = []fsm.Subject{fsm.Assignments(con.ID)}
+			_, err = con.CheckHolder(v.Env, req.Instance, req.Leases)
+		}
+		return check(err)
+	})
+	if err != nil {
 		return nil, err
 	}
 	return awaitView(c, wait, func(v *fsm.View, last bool) (*wire.Assignment, error) {
@@ -59,11 +71,24 @@ func (c *call) heartbeat(req *wire.HeartbeatRequest) (*wire.Assignment, error) {
 		if err != nil {
 			return nil, err
 		}
-		if a := con.Assignment(v.Env, in); last || a.Stamp != req.Stamp {
-			return &a, nil
+		if last || con.Stamp(v.Env, in) != req.Stamp {
+			return new(con.Assignment(v.Env, in)), nil
 		}
 		return nil, errNotYet
 	})
+}
+
+// renewInstance renews a heartbeat's instance, if it is a member.
+func (c *call) renewInstance(req *wire.HeartbeatRequest) error {
+	format, err := c.ensureFormat(c.ctx)
+	switch {
+	case err != nil:
+	case format < 2:
+		_, err = writeAndWait(c, fsm.Heartbeat, &command.Heartbeat{ConsumerKey: req.ConsumerKey, Instance: req.Instance, Leases: req.Leases})
+	default:
+		_, err = renew.ask(c.ctx, c.Engine, &renewQuestion{Instances: []liveness.Name{{ConsumerKey: req.ConsumerKey, Instance: req.Instance}}, Scope: c.Scope})
+	}
+	return err
 }
 
 func (c *call) release(req *wire.ReleaseRequest) (*wire.Assignment, error) {
@@ -77,7 +102,16 @@ func (c *call) release(req *wire.ReleaseRequest) (*wire.Assignment, error) {
 }
 
 func (c *call) leave(req *wire.LeaveRequest) (*wire.Empty, error) {
-	return writeEmpty(c, fsm.Leave, (*command.Leave)(req), checkHolder(req.ConsumerKey, req.Instance, nil))
+	if err := checkHolder(req.ConsumerKey, req.Instance, nil); err != nil {
+		return nil, err
+	}
+	if format, err := c.ensureFormat(c.ctx); err != nil {
+		return nil, err
+	} else if format < 2 {
+		return writeEmpty(c, fsm.Leave, (*command.Leave)(req))
+	}
+	out, err := admitLeave.ask(c.ctx, c.Engine, &leaveQuestion{Leave: command.Leave(*req), Scope: c.Scope})
+	return (*wire.Empty)(out), err
 }
 
 func (c *call) fail(req *wire.FailRequest) (*wire.Assignment, error) {

@@ -26,6 +26,13 @@ const (
 	// only moves checkpoints over filtered ones.
 	progressInterval = time.Second
 
+	// closeSettle is how long a node waits before it reports a keep-alive's closed connection.
+	// The last requests of a dead process arrive meanwhile, and a node that closed the
+	// connection itself begins to stop.
+	closeSettle = 100 * time.Millisecond
+	// maxCommandMembers bounds the instances that one command renews, or sets deadlines for.
+	maxCommandMembers = 256
+
 	// While something can expire, the leader ticks after a quarter of the time that is
 	// left, within these bounds. An election loses at most one such interval from the
 	// elapsed clock.

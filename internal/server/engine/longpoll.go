@@ -22,6 +22,9 @@ type longPoll struct {
 	every time.Duration
 	// due, if set, points to the time of the next attempt. Each attempt updates it.
 	due *time.Time
+	// wake and leaderChanged, if set, also cause an attempt. Once leaderChanged is closed, the
+	// attempt must answer.
+	wake, leaderChanged <-chan struct{}
 }
 
 // await calls try until it returns something other than errNotYet. At the deadline it
@@ -51,6 +54,8 @@ func await[Out any](c *call, p longPoll, try func(last bool) (*Out, error)) (*Ou
 		timer.Reset(min(left, cmp.Or(p.every, left)))
 		select {
 		case <-changed:
+		case <-p.wake:
+		case <-p.leaderChanged:
 		case <-timer.C:
 		case <-c.ctx.Done():
 			return nil, c.ctx.Err()
@@ -71,4 +76,13 @@ func awaitView[Out any](c *call, p longPoll, try func(v *fsm.View, last bool) (*
 
 func newLongPoll(wait time.Duration, subjects ...fsm.Subject) longPoll {
 	return longPoll{subjects: subjects, deadline: time.Now().Add(wait)}
+}
+
+func isClosed(ch <-chan struct{}) bool {
+	select {
+	case <-ch:
+		return true
+	default:
+		return false
+	}
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/logd/logd/api"
@@ -9,30 +10,41 @@ import (
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/wire"
-	"github.com/logd/logd/internal/store"
 )
 
-// errRenew is returned by page when the poll's command must be applied again first.
+// errRenew is returned by page when the poll must be renewed first.
 var errRenew = errors.New("renew")
 
 // openPoll is a poll that is waiting for its page.
 type openPoll struct {
 	*call
-	req     command.Poll
-	began   time.Time
-	renewed time.Time
+	req   command.Poll
+	began time.Time
 	// stamp is the stamp of the first assignment that the poll saw.
 	stamp string
-	// maxInterval is the consumer's max_poll_interval when the poll began.
-	maxInterval time.Duration
 	// due is when to try again, even if nothing changes.
 	due time.Time
+
+	// logged is set in format 1, where each renewal is a command.
+	logged *loggedPoll
+	// admitted is the leader's latest answer, in format 2.
+	admitted      pollAnswer
+	leaderChanged <-chan struct{}
+
+	// openPolls sets these, and then signals wake.
+	overtaken, needsRenewal atomic.Bool
+	wake                    chan struct{}
 }
 
 func (c *call) poll(req *wire.PollRequest) (*wire.PollReply, error) {
-	p := &openPoll{call: c, req: pollCommand(req), began: time.Now()}
+	p := &openPoll{call: c, req: pollCommand(req), began: time.Now(), wake: make(chan struct{}, 1)}
 	if err := check(checkLeased(req.ConsumerKey), consumers.CheckPoll(&p.req)); err != nil {
 		return nil, err
+	}
+	if format, err := c.ensureFormat(c.ctx); err != nil {
+		return nil, err
+	} else if format < 2 {
+		p.logged = new(loggedPoll)
 	}
 	if err := p.renew(); err != nil {
 		if errors.Is(err, api.ErrSuperseded) {
@@ -40,28 +52,50 @@ func (c *call) poll(req *wire.PollRequest) (*wire.PollReply, error) {
 		}
 		return nil, err
 	}
-	wait, err := readLocal(c.Engine, ofVersion(req.ConsumerKey, consumers.ByVersion(req.Version), func(_ *fsm.View, con *consumers.Consumer) (*longPoll, error) {
-		wait := longPoll{subjects: []fsm.Subject{fsm.Consumer(con.Key)}, deadline: p.began.Add(req.Wait), due: &p.due}
-		for _, name := range con.Settings.Topics {
-			wait.subjects = append(wait.subjects, fsm.Topic(name))
+	if p.logged == nil {
+		_, p.leaderChanged = c.replica.LeaderTerm()
+	}
+
+	wait := longPoll{deadline: p.began.Add(req.Wait), due: &p.due, wake: p.wake, leaderChanged: p.leaderChanged}
+	p.due = wait.deadline
+	unregister := func() {}
+	_, err := readLocal(c.Engine, ofVersion(req.ConsumerKey, consumers.ByVersion(req.Version), func(_ *fsm.View, con *consumers.Consumer) (*struct{}, error) {
+		if in := p.instance(con); in != nil {
+			wait.subjects = []fsm.Subject{fsm.Assignments(con.ID), fsm.Instance(in.ID)}
+			if p.logged == nil {
+				unregister = c.polls.add(p, p.admitted.Ticket, p.began, renewalInterval(con, in))
+			}
 		}
-		p.maxInterval = con.Settings.MaxPollInterval
-		return &wait, nil
+		return nil, nil
 	}))
 	if err != nil {
 		return nil, err
 	}
-	return await(c, *wait, p.try)
+	defer unregister()
+	return await(c, wait, p.try)
 }
 
-// renew applies the poll's command. After the first time, the command is a renewal.
+// renew has the leader admit the poll. After the first time, the leader also logs it.
 func (p *openPoll) renew() error {
-	p.renewed = time.Now()
-	polled, err := writeAndWait(p.call, fsm.Poll, &p.req)
+	if p.logged != nil {
+		return p.renewInFormat1()
+	}
+	answer, err := admitPoll.ask(p.ctx, p.Engine, &pollQuestion{Poll: p.req, Scope: p.Scope, Open: p.admitted.Ticket})
 	if err == nil {
-		p.req.Renews = polled.Poll
+		p.admitted = *answer
 	}
 	return err
+}
+
+// instance returns the poll's instance, or nil if it has left or has polled again.
+func (p *openPoll) instance(con *consumers.Consumer) *consumers.Instance {
+	in := con.InstanceNamed(p.req.Instance)
+	switch {
+	case in == nil, p.overtaken.Load():
+	case p.logged != nil && in.Poll == p.req.Renews, p.logged == nil && con.MemberOf(in) == p.admitted.Ticket.Member:
+		return in
+	}
+	return nil
 }
 
 // try returns the poll's page or errNotYet, and renews the poll as often as that needs.
@@ -84,12 +118,15 @@ func (p *openPoll) page(v *fsm.View, con *consumers.Consumer, last bool) (*wire.
 	if err := con.CheckVersion(p.req.Version); err != nil {
 		return nil, err
 	}
-	in := con.InstanceNamed(p.req.Instance)
-	if in == nil || in.Poll != p.req.Renews {
+	in := p.instance(con)
+	switch {
+	case in == nil:
 		return &wire.PollReply{Assignment: con.Assignment(v.Env, nil), Head: v.Head}, nil
-	}
-	if p.stamp == "" {
-		p.stamp = con.Assignment(v.Env, in).Stamp
+	case p.admitted.Repeat, isClosed(p.leaderChanged), p.logged != nil && v.Uses(2):
+		// Whoever knew this to be the instance's latest poll is gone.
+		return &con.EmptyPage(v.Env, in, &p.req).PollReply, nil
+	case p.stamp == "":
+		p.stamp = con.Stamp(v.Env, in)
 	}
 	defer p.acquirePageSlot()()
 	page := con.Page(v.Env, in, &p.req)
@@ -101,7 +138,13 @@ func (p *openPoll) page(v *fsm.View, con *consumers.Consumer, last bool) (*wire.
 		page.Advances && page.Records.Len() == 0 && (page.State == api.Rebuilding || time.Since(p.began) >= progressInterval):
 		return &page.PollReply, nil
 	}
-	left := renewIn(in, p.maxInterval, v.Now.Add(v.Age), time.Since(p.renewed))
+
+	left := api.MaxWait
+	if p.logged != nil {
+		left = renewIn(in, con.Settings.MaxPollInterval, v.Now.Add(v.Age), time.Since(p.logged.renewed))
+	} else if p.needsRenewal.Swap(false) || in.Deadline() != 0 {
+		left = 0
+	}
 	if left <= 0 {
 		return nil, errRenew
 	}
@@ -110,15 +153,4 @@ func (p *openPoll) page(v *fsm.View, con *consumers.Consumer, last bool) (*wire.
 	}
 	p.due = time.Now().Add(left)
 	return nil, errNotYet
-}
-
-// renewIn returns how long an open poll may wait before it renews: a third of the time
-// that its instance may stay silent. While heartbeats renew the lease, the poll does so
-// only when one is overdue, which halves an idle consumer's writes.
-func renewIn(in *consumers.Instance, maxInterval time.Duration, now store.Elapsed, sinceRenewal time.Duration) time.Duration {
-	left := in.TTL/3 - sinceRenewal
-	if hasHeartbeats := in.Expires.Add(maxInterval) > in.PollBy.Add(in.TTL); hasHeartbeats {
-		left = max(left, time.Duration(in.Expires-now)-in.TTL/2)
-	}
-	return min(left, maxInterval/3-sinceRenewal)
 }

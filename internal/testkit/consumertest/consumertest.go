@@ -132,8 +132,18 @@ func (s *State) DeleteTopic() {
 	})
 }
 
-// Elapse moves the clocks on, and does the work that becomes due.
+// Elapse moves the clocks on, and does the work that becomes due. The instances are silent
+// meanwhile, so it first sets their deadlines, as a leader would.
 func (s *State) Elapse(d time.Duration) {
+	if len(s.Consumer.Instances) > 0 {
+		s.Do(func(c *consumers.Consumer) {
+			for i := range c.Instances {
+				in := &c.Instances[i]
+				in.SetDeadline(s.Env, command.Deadline{Count: in.Renewals, Left: in.TTL})
+				in.SetDeadline(s.Env, command.Deadline{Progress: true, Count: in.Progress, Left: c.Settings.MaxPollInterval})
+			}
+		})
+	}
 	s.Env.Now, s.Env.Time = s.Env.Now.Add(d), s.Env.Time+d.Milliseconds()
 	if s.Consumer.Deadline().Due(s.Env.Now) {
 		s.Do(func(c *consumers.Consumer) {
