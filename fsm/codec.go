@@ -30,23 +30,42 @@ func appendCommitRequest(dst []byte, req *command.Commit) ([]byte, error) {
 		}
 		dst = encoded.AppendBytes(append(dst, extrasMark), extras)
 	}
+	if req.Compress {
+		return req.AppendCompressed(dst), nil
+	}
 	return append(dst, req.Data...), nil
 }
 
-func decodeCommitRequest(data []byte) (*command.Commit, error) {
+// Expansion returns how many bytes an encoded command gains when it is decompressed.
+func (*Machine) Expansion(data []byte) int {
+	c, ok := parseCommand(data)
+	if !ok || c.number != Commit.number {
+		return 0
+	}
+	_, _, batch, _ := splitCommitRequest(c.argument)
+	return batch.Expansion()
+}
+
+func splitCommitRequest(data []byte) (fullDisk, extras []byte, batch encoded.Batch, ok bool) {
 	d := encoded.Decoder{Rest: data}
-	req := &command.Commit{FullDisk: string(d.Bytes())}
+	fullDisk = d.Bytes()
 	if len(d.Rest) > 0 && d.Rest[0] == extrasMark {
 		d.Fixed(1)
-		if err := json.Unmarshal(d.Bytes(), &req.Extras, store.JSON); err != nil {
-			return nil, err
-		}
+		extras = d.Bytes()
 	}
-	if d.Bad {
+	return fullDisk, extras, encoded.Batch{Data: d.Rest}, !d.Bad
+}
+
+func decodeCommitRequest(data []byte) (*command.Commit, error) {
+	fullDisk, extras, batch, ok := splitCommitRequest(data)
+	if !ok {
 		return nil, errors.New("it is cut short")
 	}
-	req.Data = d.Rest
-	return req, nil
+	req := &command.Commit{Batch: batch, FullDisk: string(fullDisk)}
+	if extras == nil {
+		return req, nil
+	}
+	return req, json.Unmarshal(extras, &req.Extras, store.JSON)
 }
 
 var outcomesCodec = codec[encoded.Outcomes]{append: encoded.AppendOutcomes, decode: encoded.ParseOutcomes}

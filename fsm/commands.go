@@ -171,37 +171,48 @@ func (c Command[In, Out]) Decode(result []byte) (out *Out, err error) {
 	return nil, api.ErrOutcomeUnknown.Errorf("the leader's answer cannot be read: %v", err)
 }
 
+// parsedCommand is the parts of an encoded command. Its id and its scope may be nil.
+type parsedCommand struct {
+	number              byte
+	id, scope, argument []byte
+}
+
+func parseCommand(data []byte) (c parsedCommand, ok bool) {
+	d := encoded.Decoder{Rest: data}
+	var flags byte
+	if head := d.Fixed(2); head != nil {
+		c.number, flags = head[0], head[1]
+	}
+	if flags&hasRequestID != 0 {
+		c.id = d.Fixed(requestIDBytes)
+	}
+	if flags&hasScope != 0 {
+		c.scope = d.Bytes()
+	}
+	c.argument = d.Rest
+	return c, !d.Bad && flags&^(hasRequestID|hasScope) == 0
+}
+
 // apply runs one encoded command. An unknown command stops the node, because skipping it
 // would make this replica differ from those that know it.
 func (s *state) apply(data []byte) []byte {
-	d := encoded.Decoder{Rest: data}
-	var number, flags byte
-	if head := d.Fixed(2); head != nil {
-		number, flags = head[0], head[1]
-	}
-	var id, scope []byte
-	if flags&hasRequestID != 0 {
-		id = d.Fixed(requestIDBytes)
-	}
-	if flags&hasScope != 0 {
-		scope = d.Bytes()
-	}
-	if d.Bad || handlers[number] == nil || flags&^(hasRequestID|hasScope) != 0 {
+	c, ok := parseCommand(data)
+	if !ok || handlers[c.number] == nil {
 		store.Must(fmt.Errorf("the command that starts %x is damaged, or from a newer version of logd", data[:min(len(data), 2)]))
 	}
 	run := func() []byte {
-		if scope != nil {
-			s.scope = store.Decode[*access.Scope](scope)
+		if c.scope != nil {
+			s.scope = store.Decode[*access.Scope](c.scope)
 			if err := s.checkScope(*s.scope); err != nil {
 				return refused(err)
 			}
 		}
-		return handlers[number](s, d.Rest)
+		return handlers[c.number](s, c.argument)
 	}
-	if id == nil {
+	if c.id == nil {
 		return run()
 	}
-	return s.runOnce(number, id, run)
+	return s.runOnce(c.number, c.id, run)
 }
 
 var none = &command.None{}

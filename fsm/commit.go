@@ -22,6 +22,9 @@ func DiskFull(member string) *api.Error {
 // commitBatch applies each commit of a batch on its own, so some may fail while others
 // succeed.
 func (s *state) commitBatch(req *command.Commit) (*encoded.Outcomes, *api.Error) {
+	plain, blocks, err := s.decompressor.Decompress(req.Batch)
+	store.Must(err)
+	req.Batch = plain
 	if err := cmp.Or(s.checkKeyOwner(req), s.checkImport(req.Extras.Import)); err != nil {
 		return nil, err
 	}
@@ -29,6 +32,7 @@ func (s *state) commitBatch(req *command.Commit) (*encoded.Outcomes, *api.Error)
 	s.format1Work, s.copied = 0, 0
 	store.Must(req.Each(func(c *encoded.ParsedCommit) error {
 		s.steps.Add(1)
+		blocks.Assign(c)
 		s.precheck = precheckOf(req.Extras.Precheck, len(out.Outcomes))
 		s.offsets = commitOffsets{wanted: req.Extras.Offsets}
 		done, err := s.idempotent(req.Extras.KeyOwner, c, func() (api.Committed, *api.Error) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/internal/protocol/access"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
 )
@@ -20,6 +21,8 @@ type Machine struct {
 
 	watchers watchers
 	steps    atomic.Uint64
+	// decompressor is used only by Apply.
+	decompressor encoded.Decompressor
 
 	mu      sync.Mutex
 	current *view
@@ -84,6 +87,7 @@ type state struct {
 	// conditionWork and consumerWork are the budgets that the entry has left for scans.
 	conditionWork, consumerWork log.Budget
 	steps                       *atomic.Uint64
+	decompressor                *encoded.Decompressor
 	// repeatable is set by a command that had no effect. Its result is not stored, so it
 	// may run again under the same request ID.
 	repeatable bool
@@ -119,7 +123,7 @@ func (m *Machine) Steps() uint64 { return m.steps.Load() }
 func (m *Machine) change(applied store.Applied, edit func(*state) bool) (err error) {
 	defer store.Catch(&err)
 	old := m.current // Only this goroutine replaces it.
-	s := &state{globals: old.globals, batch: store.NewBatch(old.db), consumers: old.consumers.Writer(), steps: &m.steps}
+	s := &state{globals: old.globals, batch: store.NewBatch(old.db), consumers: old.consumers.Writer(), steps: &m.steps, decompressor: &m.decompressor}
 	defer s.batch.Close()
 	s.log = old.topics.Writer(s.batch)
 	s.env = &consumers.Env{Reader: &s.log.Reader, Timeline: &s.Timeline, Now: s.Elapsed, Serial: s.serial}

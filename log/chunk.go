@@ -16,9 +16,8 @@ import (
 // 0), its partition and its body.
 const chunkVersion = 1
 
-// chunkBytes is the size at which a chunk is closed. Larger chunks are cheaper to write, but
-// make reading a single record slower.
-const chunkBytes = 32 << 10
+// chunkBytes is the size at which a plain chunk is closed.
+const chunkBytes = encoded.BlockBytes
 
 func appendPosition(key []byte, p api.Position) []byte {
 	return binary.BigEndian.AppendUint64(key, uint64(p))
@@ -27,10 +26,18 @@ func appendPosition(key []byte, p api.Position) []byte {
 func lastPosition(key []byte) api.Position { return api.Position(store.LastNumber(key)) }
 
 type chunkBuilder struct {
-	data []byte
-	last api.Position
-	time int64
+	data    []byte // the plain chunk
+	records int
+	last    api.Position
+	time    int64
+
+	// block is the one that all the records came in, if any. Heads is then data without its
+	// version and the bodies.
+	block *encoded.Block
+	heads []byte
 }
+
+func (b *chunkBuilder) reset() { b.data, b.heads, b.records = b.data[:0], b.heads[:0], 0 }
 
 // chunkKeyBytes covers the span, the topic, the last position and the time.
 const chunkKeyBytes = 1 + 3*8
@@ -49,30 +56,40 @@ func (b *chunkBuilder) key(t *Topic) []byte {
 var chunkBuilders = sync.Pool{New: func() any { return new(chunkBuilder) }}
 
 func (b *chunkBuilder) add(r *encoded.Record) {
+	head := max(len(b.data), 1)
 	if len(b.data) == 0 {
 		b.data, b.last, b.time = binary.AppendVarint(append(b.data, chunkVersion), r.Time), 0, r.Time
 	}
 	b.data = binary.AppendUvarint(b.data, uint64(r.Position-b.last))
-	b.data = encoded.AppendBytes(binary.AppendUvarint(b.data, uint64(r.Partition)), r.Body)
-	b.last = r.Position
+	b.data = binary.AppendUvarint(b.data, uint64(r.Partition))
+	if b.block != nil {
+		b.heads = append(b.heads, b.data[head:]...)
+	}
+	b.data = encoded.AppendBytes(b.data, r.Body)
+	b.last, b.records = r.Position, b.records+1
 }
 
-// parseChunk appends a chunk's records to dst. Their bodies alias data.
-func parseChunk(dst []encoded.Record, t *Topic, data []byte) ([]encoded.Record, bool) {
-	if len(data) == 0 || data[0] != chunkVersion {
+// parseChunk appends a chunk's records to dst. Their bodies alias data or buffer.
+func parseChunk(dst []encoded.Record, t *Topic, data []byte, buffer *blockBuffer) ([]encoded.Record, bool) {
+	if len(data) == 0 || data[0] != chunkVersion && data[0] != compressedChunkVersion {
 		return nil, false
 	}
 	d := encoded.Decoder{Rest: data[1:]}
+	bodies := &d
+	if data[0] == compressedChunkVersion {
+		block, ok := buffer.decompress(d.Bytes())
+		bodies = &encoded.Decoder{Rest: block, Bad: !ok}
+	}
 	r := encoded.Record{Topic: t.Name, Time: d.Int()}
 	for len(d.Rest) > 0 {
 		step, partition := api.Position(d.Uint()), d.Uint()
 		if r.Position+step <= r.Position || partition >= uint64(len(t.Partitions)) {
 			return nil, false
 		}
-		r.Position, r.Partition, r.Body = r.Position+step, int(partition), d.Bytes()
+		r.Position, r.Partition, r.Body = r.Position+step, int(partition), bodies.Bytes()
 		dst = append(dst, r)
 	}
-	return dst, !d.Bad && len(dst) > 0
+	return dst, !d.Bad && bodies.Done() && len(dst) > 0
 }
 
 // chunkReader looks up a topic's records by position. A record that it returns is valid until
@@ -82,6 +99,7 @@ type chunkReader struct {
 	topic *Topic
 
 	it      *store.Iterator
+	buffer  *blockBuffer
 	records []encoded.Record // of the current chunk
 	stored  bool             // whether the iterator is on the current chunk
 }
@@ -90,7 +108,10 @@ func (c *chunkReader) close() {
 	if c.it != nil {
 		c.it.Close()
 	}
-	c.it, c.records, c.stored = nil, nil, false
+	if c.buffer != nil {
+		blockBuffers.Put(c.buffer)
+	}
+	c.it, c.buffer, c.records, c.stored = nil, nil, nil, false
 }
 
 func (c *chunkReader) iterator() *store.Iterator {
@@ -103,8 +124,11 @@ func (c *chunkReader) iterator() *store.Iterator {
 func (c *chunkReader) load(_, value []byte, found bool) bool {
 	c.records, c.stored = c.records[:0], found
 	if found {
+		if c.buffer == nil {
+			c.buffer = blockBuffers.Get().(*blockBuffer)
+		}
 		var ok bool
-		if c.records, ok = parseChunk(c.records, c.topic, value); !ok {
+		if c.records, ok = parseChunk(c.records, c.topic, value, c.buffer); !ok {
 			store.Corrupt("a chunk of topic %q is malformed", c.topic.Name)
 		}
 		if time := c.r.timeOf(c.last(), c.records[0].Time); time != c.records[0].Time {

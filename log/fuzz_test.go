@@ -16,9 +16,10 @@ func FuzzChunk(f *testing.F) {
 	b.add(&encoded.Record{Position: 300, Time: 1000, Body: encoded.Body("\x00")})
 	f.Add(b.data)
 	f.Add(b.data[:len(b.data)-1])
+	f.Add([]byte("\x02\x05\x00\x00\x02\x00v\x00\x07\x03"))
 	f.Add([]byte("\x01\x00\x01\x00\xff\xff\xff\xff\xff\xff\xff\xff\x7f"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		records, ok := parseChunk(nil, topic, data)
+		records, ok := parseChunk(nil, topic, data, new(blockBuffer))
 		if !ok {
 			return
 		}
@@ -29,7 +30,7 @@ func FuzzChunk(f *testing.F) {
 		same := func(a, b encoded.Record) bool {
 			return a.Position == b.Position && a.Partition == b.Partition && a.Time == b.Time && string(a.Body) == string(b.Body)
 		}
-		if copied, _ := parseChunk(nil, topic, again.data); !slices.EqualFunc(copied, records, same) {
+		if copied, _ := parseChunk(nil, topic, again.data, nil); !slices.EqualFunc(copied, records, same) {
 			t.Fatalf("%v came back as %v", records, copied)
 		}
 	})

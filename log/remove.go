@@ -54,7 +54,7 @@ func (w *Writer) TrimFirstChunk(id TopicID) {
 	if !ok {
 		return
 	}
-	records, ok := parseChunk(nil, t, value)
+	records, ok := parseChunk(nil, t, value, new(blockBuffer))
 	if !ok {
 		store.Corrupt("a chunk of topic %q is malformed", t.Name)
 	}

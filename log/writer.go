@@ -134,7 +134,7 @@ func (w *Writer) drop(t *Topic) {
 }
 
 // Append stores drafts at the next positions. The caller must have validated them against the
-// topic. Append keeps no reference to them.
+// topic. Append keeps no reference to them, but their blocks must stay valid until the entry ends.
 func (w *Writer) Append(id TopicID, time int64, drafts []encoded.ParsedDraft) {
 	t := w.edit(id)
 	chunk := w.open[id]
@@ -172,12 +172,16 @@ func (w *Writer) Append(id TopicID, time int64, drafts []encoded.ParsedDraft) {
 		t.HighWaterMark, t.Records, t.Bytes = r.Position, t.Records+1, t.Bytes+int64(len(r.Body))
 		t.tail.add(&r, &f, !t.IsReadModel())
 
+		if d.Block != chunk.block && !t.IsReadModel() {
+			w.seal(t, chunk)
+			chunk.block = d.Block
+		}
 		chunk.add(&r)
 		if t.IsReadModel() {
 			updates = append(updates, update{key: string(f.Key), version: version{r.Position, f.Tombstone, int64(len(r.Body))}})
 		}
 		// A read model's records are removed one by one, so each has its own chunk.
-		if t.IsReadModel() || len(chunk.data) >= chunkBytes {
+		if t.IsReadModel() || chunk.block == nil && len(chunk.data) >= chunkBytes {
 			w.seal(t, chunk)
 		}
 	}
@@ -189,8 +193,8 @@ func (w *Writer) Append(id TopicID, time int64, drafts []encoded.ParsedDraft) {
 
 func (w *Writer) seal(t *Topic, chunk *chunkBuilder) {
 	if chunk != nil && len(chunk.data) > 0 {
-		w.batch.Set(chunk.key(t), chunk.data)
-		chunk.data = chunk.data[:0]
+		w.batch.Set(chunk.key(t), chunk.value())
+		chunk.reset()
 	}
 }
 
@@ -199,6 +203,7 @@ func (w *Writer) seal(t *Topic, chunk *chunkBuilder) {
 func (w *Writer) EndEntry(tailWeight int) {
 	for id, chunk := range w.open {
 		w.seal(w.Topic(id), chunk)
+		chunk.block = nil
 		chunkBuilders.Put(chunk)
 	}
 	clear(w.open)

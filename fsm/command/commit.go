@@ -14,6 +14,8 @@ type Commit struct {
 	// hold records are then refused, and the others go ahead.
 	FullDisk string
 	Extras   CommitExtras `since:"2,optional"`
+	// Compress stores the batch in its compressed form, which a decoded command then holds.
+	Compress bool `since:"2"`
 }
 
 // CommitExtras is what the proposing node adds to a batch. Most batches have none.

@@ -49,19 +49,37 @@ var (
 )
 
 // Encoder builds one entry after another in the same buffers. The zero value is ready.
-type Encoder struct{ body, compressed []byte }
+type Encoder struct {
+	// Expansion, if set, returns how many bytes a command gains when it is applied, because it
+	// is compressed itself. They count towards TargetBytes.
+	Expansion func(command []byte) int
+
+	body, compressed []byte
+	expanded         int
+}
+
+func (e *Encoder) expansion(command []byte) int {
+	if e.Expansion == nil {
+		return 0
+	}
+	return e.Expansion(command)
+}
 
 // Start begins an entry of the cluster with this ID.
 func (e *Encoder) Start(cluster string) {
 	e.body = append(e.body[:0], make([]byte, stampBytes)...)
-	e.Add([]byte(cluster))
+	e.body, e.expanded = encoded.AppendBytes(e.body, cluster), 0
 }
 
 // Add copies a command into the entry.
-func (e *Encoder) Add(command []byte) { e.body = encoded.AppendBytes(e.body, command) }
+func (e *Encoder) Add(command []byte) {
+	e.body, e.expanded = encoded.AppendBytes(e.body, command), e.expanded+e.expansion(command)
+}
 
 // HasRoom reports whether the entry would stay within TargetBytes with command.
-func (e *Encoder) HasRoom(command []byte) bool { return len(e.body)+len(command) <= TargetBytes }
+func (e *Encoder) HasRoom(command []byte) bool {
+	return len(e.body)+e.expanded+len(command)+e.expansion(command) <= TargetBytes
+}
 
 // Finish stamps the entry and returns it. Raft keeps entries in memory, so the result is a
 // copy of exactly the right size.
@@ -77,7 +95,7 @@ func (e *Encoder) Finish(unixMilli int64, elapsed time.Duration) []byte {
 		}
 	}
 	if cap(e.body) > keptBufferBytes {
-		*e = Encoder{}
+		e.body, e.compressed = nil, nil
 	}
 	return bytes.Join([][]byte{header, body}, nil)
 }

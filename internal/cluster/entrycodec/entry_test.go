@@ -48,3 +48,17 @@ func FuzzDecodeEntry(f *testing.F) {
 		}
 	})
 }
+
+func TestACompressedCommandFillsAnEntryByItsPlainSize(t *testing.T) {
+	e := Encoder{Expansion: func([]byte) int { return TargetBytes / 2 }}
+	for range 2 {
+		e.Start("cluster")
+		if !e.HasRoom([]byte("a")) {
+			t.Fatal("an empty entry has no room")
+		}
+		if e.Add([]byte("a")); e.HasRoom([]byte("b")) {
+			t.Fatal("an entry has room for more than TargetBytes of plain commands")
+		}
+		e.Finish(0, 0)
+	}
+}

@@ -160,6 +160,7 @@ func (a *applier) apply(cluster string, logs []*raft.Log) ([][][]byte, error) {
 	results := make([][][]byte, len(logs))
 	applied := a.position()
 	var entries []store.Entry
+	expansion := 0   // What the commands of entries gain when they are decompressed.
 	var places []int // The index in logs of each of entries.
 	for i, log := range logs {
 		if log.Index <= applied.Index {
@@ -180,8 +181,11 @@ func (a *applier) apply(cluster string, logs []*raft.Log) ([][][]byte, error) {
 			if entry.Term = log.Term; len(entry.Commands) > 0 {
 				entries, places = append(entries, entry), append(places, i)
 			}
+			for _, command := range entry.Commands {
+				expansion += a.machine.Expansion(command)
+			}
 		}
-		if i < len(logs)-1 && a.decoder.Size() < applyBatchBytes && !a.machine.EndsBatch(entries) {
+		if i < len(logs)-1 && a.decoder.Size()+expansion < applyBatchBytes && !a.machine.EndsBatch(entries) {
 			continue
 		}
 		batch, err := a.machine.Apply(entries, applied)
@@ -195,7 +199,7 @@ func (a *applier) apply(cluster string, logs []*raft.Log) ([][][]byte, error) {
 			}
 			results[places[j]] = batch[j]
 		}
-		entries, places = nil, places[:0]
+		entries, places, expansion = nil, places[:0], 0
 		a.decoder.Reset()
 		a.advance(applied)
 	}

@@ -51,6 +51,8 @@ func (l *ledger) Load(db *store.DB) error {
 
 func (l *ledger) EndsBatch([]store.Entry) bool { return false }
 
+func (l *ledger) Expansion([]byte) int { return 0 }
+
 func (l *ledger) Steps() uint64 { return 0 }
 
 func (l *ledger) Close() {

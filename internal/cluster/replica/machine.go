@@ -16,6 +16,9 @@ type Machine interface {
 	// EndsBatch reports whether Apply must be called with these entries before any more
 	// are added. Otherwise each node groups entries as it likes.
 	EndsBatch(entries []store.Entry) bool
+	// Expansion returns how many bytes a command gains when Apply decompresses it. The limits
+	// on an entry and on a batch count these too. Any goroutine may call it.
+	Expansion(command []byte) int
 	// Steps returns a number that changes while an Apply makes progress.
 	Steps() uint64
 	// Close releases the store, once its last reader is done. It is called once, last.

@@ -87,7 +87,7 @@ func (r *Replica) submit(ctx context.Context, command []byte, hasCommand bool) (
 // flight. It never waits for more proposals: they accumulate while earlier entries are
 // synced.
 func (r *Replica) batchProposals() {
-	var encoder entrycodec.Encoder
+	encoder := entrycodec.Encoder{Expansion: r.applier.machine.Expansion}
 	var lastStamp time.Time
 	for {
 		taken := r.queue.take(&encoder, r.dir.Identity().Cluster)

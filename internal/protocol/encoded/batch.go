@@ -107,6 +107,8 @@ type ParsedDraft struct {
 	// Partition is -1 unless the producer chose it.
 	Partition int
 	Body      Body
+	// Block is set if the body came in one, in a compressed batch.
+	Block *Block
 }
 
 // Each calls fn with each commit, and stops at the first error. It reuses the [ParsedCommit]. It
