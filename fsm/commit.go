@@ -28,7 +28,7 @@ func (s *state) commitBatch(req *command.Commit) (*encoded.Outcomes, *api.Error)
 	if err := cmp.Or(s.checkKeyOwner(req), s.checkImport(req.Extras.Import)); err != nil {
 		return nil, err
 	}
-	out := new(encoded.Outcomes)
+	out := &encoded.Outcomes{Outcomes: make([]encoded.Outcome, 0, req.Len())}
 	s.format1Work, s.copied = 0, 0
 	store.Must(req.Each(func(c *encoded.ParsedCommit) error {
 		s.steps.Add(1)
@@ -182,8 +182,9 @@ func (s *state) resolve(name string, changes []*consumerChanges) (t *log.Topic, 
 }
 
 // groupByTopic splits records into runs by topic, and checks that each may be appended.
+// The result is valid until the next call.
 func (s *state) groupByTopic(drafts []encoded.ParsedDraft, changes []*consumerChanges) ([]topicRun, *api.Error) {
-	var runs []topicRun
+	runs := s.oneRun[:0]
 	var f encoded.Fields
 	for i := 0; i < len(drafts); {
 		t, writable, err := s.resolve(drafts[i].Topic, changes)

@@ -79,6 +79,8 @@ type state struct {
 	scope *access.Scope
 	// format1Work is the work that the command's conditions have taken, in format 1.
 	format1Work log.Budget
+	// oneRun saves an allocation for each commit to a single topic.
+	oneRun [1]topicRun
 	// copied is the total size of the consumers that the command's commits have cloned.
 	copied int
 	// precheck and offsets belong to the commit that is being applied.

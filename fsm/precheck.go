@@ -56,6 +56,9 @@ func (v *View) precheckCommit(s *command.Precheck, commit int, conditions []api.
 		}
 		if finished && !isSingleLookup(t, c) {
 			topics[uint64(t.ID)] = true
+			if !scan.KeyWritten && scan.Violation == 0 && t.KeyIsUnchanged(c) {
+				continue
+			}
 			search := func(records *log.Budget) { scan, finished = v.ScanCondition(t, c, scan, records) }
 			if s.Thorough {
 				search(work)

@@ -63,6 +63,17 @@ func (w *Writer) holdsInMemory(t *Topic, c *api.Condition, from api.Position) bo
 	return c.Key != "" && max(t.Replaced, t.RemovedThrough) <= c.After && t.tail.noneAfter(keyTerm([]byte(c.Key)), from)
 }
 
+// KeyIsUnchanged reports whether memory alone shows that an events topic has no record of a
+// condition's key after its position. [Reader.ScanCondition] would then find nothing.
+func (t *Topic) KeyIsUnchanged(c *api.Condition) bool {
+	if c.Key == "" || t.IsReadModel() {
+		return false
+	}
+	t.tail.mu.RLock()
+	defer t.tail.mu.RUnlock()
+	return t.tail.noneAfter(keyTerm([]byte(c.Key)), c.After)
+}
+
 // ScanCondition continues a scan up to the head. Finished is false if budget ran out first.
 func (r *Reader) ScanCondition(t *Topic, c *api.Condition, scan ConditionScan, budget *Budget) (_ ConditionScan, finished bool) {
 	if scan.Violation != 0 {

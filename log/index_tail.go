@@ -29,8 +29,8 @@ type tail struct {
 	// weight measures the cost of holding and rebuilding the tail. Only the writer reads it.
 	weight int
 
-	// previous is the postings of the tail before this one, or nil after a restart. Only the
-	// writer reads it, to avoid look-ups in the store.
+	// previous is the postings of the tail before this one, or nil after a restart. It never
+	// changes. Conditions read it, to avoid look-ups in the store.
 	previous      *termTable
 	previousAfter api.Position
 
@@ -99,7 +99,7 @@ func (t *tail) positions(term term, after api.Position) []api.Position {
 }
 
 // noneAfter reports whether memory alone shows that a term has no position above
-// after. Only the writer may call it.
+// after. Anyone but the writer must hold mu.
 func (t *tail) noneAfter(term term, after api.Position) bool {
 	return !t.terms.anyAbove(term, after) &&
 		(after >= t.after || t.previous != nil && after >= t.previousAfter && !t.previous.anyAbove(term, after))

@@ -113,11 +113,12 @@ type ParsedDraft struct {
 
 // Each calls fn with each commit, and stops at the first error. It reuses the [ParsedCommit]. It
 // refuses a malformed batch, but only [Batch.Check] validates the content.
-func (b Batch) Each(fn func(*ParsedCommit) error) error {
+func (b Batch) Each(fn func(*ParsedCommit) error) error { return b.each(new(ParsedCommit), fn) }
+
+func (b Batch) each(c *ParsedCommit, fn func(*ParsedCommit) error) error {
 	if len(b.Data) < 2 || b.Data[0] != batchVersion {
 		return api.ErrInvalid.Errorf("the body is not a batch of commits in version %d of the binary encoding", batchVersion)
 	}
-	var c ParsedCommit
 	for rest := b.Data[1:]; len(rest) > 0; {
 		if len(rest) < 4 || uint64(binary.BigEndian.Uint32(rest)) > uint64(len(rest)-4) {
 			return errMalformedCommit()
@@ -126,12 +127,20 @@ func (b Batch) Each(fn func(*ParsedCommit) error) error {
 		if err := c.parse(rest[4:end]); err != nil {
 			return err
 		}
-		if err := fn(&c); err != nil {
+		if err := fn(c); err != nil {
 			return err
 		}
 		rest = rest[end:]
 	}
 	return nil
+}
+
+// Len returns the number of commits in a checked batch.
+func (b Batch) Len() (n int) {
+	for rest := b.Data[1:]; len(rest) > 0; rest = rest[4+binary.BigEndian.Uint32(rest):] {
+		n++
+	}
+	return n
 }
 
 // HasKeys reports whether any commit of a checked batch has an idempotency key.

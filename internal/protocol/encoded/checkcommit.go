@@ -3,6 +3,7 @@ package encoded
 import (
 	"bytes"
 	"fmt"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/logd/logd/api"
@@ -54,8 +55,15 @@ type Summary struct {
 // Inspect is [Batch.Check], and also summarises the batch in the same pass.
 func (b Batch) Inspect() (Summary, error) { return b.inspect(true) }
 
+// inspected pools the commits that inspect parses into. A client inspects every commit alone.
+var inspected = sync.Pool{New: func() any { return new(ParsedCommit) }}
+
 func (b Batch) inspect(checkValues bool) (s Summary, err error) {
-	err = b.Each(func(c *ParsedCommit) error {
+	parsed := inspected.Get().(*ParsedCommit)
+	if cap(b.Data) <= maxPooledBytes { // It goes on referring to the batch.
+		defer inspected.Put(parsed)
+	}
+	err = b.each(parsed, func(c *ParsedCommit) error {
 		if s.Commits++; s.Commits > validate.MaxBatchCommits {
 			return validate.TooLarge("commits", s.Commits, validate.MaxBatchCommits, "commits in a request")
 		}
