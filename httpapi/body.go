@@ -43,8 +43,6 @@ func (x *exchange) readBody() error {
 		return errBodyTooLarge()
 	case err != nil:
 		return err
-	case declared < 0:
-		declared = api.MaxRequestBytes
 	}
 	control := http.NewResponseController(x.w)
 	x.body, err = x.readAll(&upload{body: x.r.Body, control: control, began: time.Now()}, declared)
@@ -75,18 +73,23 @@ func (u *upload) Read(p []byte) (int, error) {
 	return u.body.Read(p)
 }
 
-// readAll reads at most limit bytes, and charges their memory to the exchange. The buffer grows
-// with what has arrived. It has one spare byte, to detect that r is too long.
-func (x *exchange) readAll(r io.Reader, limit int64) ([]byte, error) {
+// readAll reads a body of a declared length, or of any allowed length if that is negative. It
+// charges the memory to the exchange. The buffer has one spare byte, to detect that r is too long.
+func (x *exchange) readAll(r io.Reader, declared int64) ([]byte, error) {
+	limit := declared
+	if declared < 0 {
+		limit = api.MaxRequestBytes
+	}
 	var data []byte
 	for {
 		if len(data) == cap(data) {
 			size := min(max(freeBodyBytes, 4*int64(len(data))), limit+1)
-			if more := size - max(freeBodyBytes, int64(len(data))); more > 0 {
-				if !x.bodies.tryAcquire(more) {
-					return nil, api.ErrOverloaded.Errorf("this node is holding as many large requests as it can; try again in a moment")
-				}
-				x.charged += more
+			// Take all the room at once, so that no upload is refused half way.
+			if len(data) > 0 && declared >= 0 || size == limit {
+				size = limit + 1
+			}
+			if err := x.growBody(int64(len(data)), size); err != nil {
+				return nil, err
 			}
 			data = append(make([]byte, 0, size), data...)
 		}

@@ -31,7 +31,7 @@ func isGzipped(header http.Header) (bool, error) {
 func (x *exchange) inflate() error {
 	r, err := gzip.NewReader(bytes.NewReader(x.body))
 	if err == nil {
-		x.body, err = x.readAll(r, api.MaxRequestBytes)
+		x.body, err = x.readAll(r, -1)
 	}
 	if err != nil && api.CodeOf(err) == "" {
 		return validate.Invalid("body", "its %s says gzip, but it does not inflate: %v", encodingHeader, err)

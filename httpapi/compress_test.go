@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/httpapi"
 	"github.com/logd/logd/internal/protocol/httpwire"
 	"github.com/logd/logd/internal/testkit"
 )
@@ -57,13 +56,6 @@ func TestTheLimitsCountInflatedBytes(t *testing.T) {
 	n.Do(request, atLimit, gzipped).OK()
 	n.Do(request, atLimit+compress(" "), gzipped).Refused(413, "too_large")
 	n.Do(request, strings.Repeat(atLimit, 8), gzipped).Refused(413, "too_large")
-
-	requests, _ := httpapi.Admissions(n.handler)
-	testkit.Eventually(t, "nothing is in progress", func() bool { return requests.Load() == 16_384 })
-	bodies, _ := httpapi.Budgets(n.handler)
-	bodies.Store(1 << 20)
-	n.Do(request, atLimit, gzipped).Refused(429, "overloaded")
-	testkit.Eventually(t, "the budget is whole again", func() bool { return bodies.Load() == 1<<20 })
 }
 
 func TestLargeRepliesAreCompressedForThoseWhoAsk(t *testing.T) {

@@ -25,7 +25,7 @@ func TestAnEventSourceIsToldToReconnectWithStatus200(t *testing.T) {
 	n.Do("GET /v1/topics/missing/follow", "", plain.SSE).Refused(404, "topic_not_found")
 	check("/v1/topics/t/follow?min_position=9&wait=50ms", 503, "wait_timeout")
 
-	_, streams := httpapi.Budgets(n.handler)
+	streams := httpapi.Streams(n.handler)
 	streams.Store(-10)
 	check("/v1/topics/t/subscribe", 429, "overloaded")
 

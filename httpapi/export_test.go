@@ -9,11 +9,8 @@ import (
 	"github.com/logd/logd/internal/testkit"
 )
 
-// Budgets lets a test see and set what is left of a handler's two budgets.
-func Budgets(h http.Handler) (bodyBytes, streams *atomic.Int64) {
-	s := h.(*server)
-	return &s.bodies.free, &s.streams.free
-}
+// Streams lets a test see and set how many more streams a handler will open.
+func Streams(h http.Handler) *atomic.Int64 { return &h.(*server).streams.free }
 
 // Routes lists every route as "GET /path".
 func Routes() (list []string) {
@@ -24,7 +21,7 @@ func Routes() (list []string) {
 	return list
 }
 
-// Admissions is Budgets for the requests in progress, and the bytes of replies.
+// Admissions is Streams for the requests in progress, and the bytes of replies.
 func Admissions(h http.Handler) (requests, replyBytes *atomic.Int64) {
 	s := h.(*server)
 	return &s.requests.free, &s.replies.free

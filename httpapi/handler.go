@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gorilla/mux"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/httpapi/internal/httpops"
@@ -39,12 +40,13 @@ type server struct {
 	// entry compresses, admits and routes.
 	entry   http.Handler
 	router  *mux.Router
-	bodies  budget
 	streams budget
 
 	cfg      Config
 	requests budget
 	replies  budget
+	// Medium and large bodies have a budget each, so that neither crowds out the other.
+	mediumBodies, largeBodies *semaphore.Weighted
 }
 
 // New returns the HTTP API of backend.
@@ -54,7 +56,7 @@ func New(backend wire.Backend, cfg Config) http.Handler {
 	}
 	s := &server{backend: backend, cfg: cfg}
 	s.entry = withCompression(s.admit)
-	s.bodies.free.Store(maxBodiesBytes)
+	s.mediumBodies, s.largeBodies = semaphore.NewWeighted(maxBodiesBytes), semaphore.NewWeighted(maxBodiesBytes)
 	s.streams.free.Store(maxStreams)
 	s.requests.free.Store(maxRequests)
 	s.replies.free.Store(maxRepliesBytes)
@@ -111,9 +113,9 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *server) serve(op *wire.Op, handle func(*exchange) error, w http.ResponseWriter, r *http.Request) {
-	x := &exchange{server: s, op: op, w: w, r: r, backend: &replyMeter{Backend: s.backend, replies: &s.replies}}
+	x := s.newExchange(op, w, r)
 	defer x.backend.release()
-	defer func() { s.bodies.release(x.charged) }()
+	defer x.releaseBody()
 	err := x.readBody()
 	if err == nil {
 		err = handle(x)
@@ -144,13 +146,20 @@ func (s *server) noRoute(w http.ResponseWriter, r *http.Request) {
 // exchange is one request and its reply.
 type exchange struct {
 	*server
-	op   *wire.Op
-	w    http.ResponseWriter
-	r    *http.Request
-	body []byte
-	// charged is how much of server.bodies the body holds.
-	charged int64
+	op      *wire.Op
+	w       http.ResponseWriter
+	r       *http.Request
+	body    []byte
 	backend *replyMeter
+
+	mediumRoom, largeRoom bodyRoom
+}
+
+func (s *server) newExchange(op *wire.Op, w http.ResponseWriter, r *http.Request) *exchange {
+	return &exchange{
+		server: s, op: op, w: w, r: r, backend: &replyMeter{Backend: s.backend, replies: &s.replies},
+		mediumRoom: bodyRoom{budget: s.mediumBodies}, largeRoom: bodyRoom{budget: s.largeBodies},
+	}
 }
 
 // decode fills the struct that in points to from the path, the query and body.

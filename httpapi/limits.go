@@ -3,9 +3,13 @@ package httpapi
 import "time"
 
 const (
-	// maxBodiesBytes bounds the request bodies in memory together.
-	maxBodiesBytes = 128 << 20
-	// freeBodyBytes of each body are not charged, so that large appends cannot crowd out the
+	// maxBodiesBytes bounds the buffers of bodies up to maxMediumBodyBytes, and again those of
+	// larger ones. A client's combined commits are medium, and so is one record of any size.
+	maxBodiesBytes     = 64 << 20
+	maxMediumBodyBytes = 2 << 20
+	// bodyRoomWait is how long a body waits for room before it is refused.
+	bodyRoomWait = 5 * time.Second
+	// A body of up to freeBodyBytes is not charged, so that large appends cannot crowd out the
 	// heartbeats and commits of consumers.
 	freeBodyBytes = 64 << 10
 	// A body may pause for bodyIdleTimeout and take bodyTimeout in all, so that a

@@ -242,23 +242,13 @@ func TestAnUploadThatIsCutShortStoresNothing(t *testing.T) {
 func TestOverloadIsAQuickRefusalWithRetryAfter(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	bodyBytes, streams := httpapi.Budgets(n.handler)
+	streams := httpapi.Streams(n.handler)
 	wantOverloaded := func(reply *plain.Reply) {
 		t.Helper()
 		if reply.Refused(429, "overloaded"); reply.Header.Get("Retry-After") == "" {
 			t.Error("no Retry-After")
 		}
 	}
-	const room = 100_000
-	bodyBytes.Store(room)
-	wantOverloaded(n.Do(appendT, `{"value":"`+strings.Repeat("x", 2*room)+`"}`))
-	n.Append("t", `{"value":"`+strings.Repeat("x", room)+`"}`)
-	testkit.Eventually(t, "the bodies' memory is given back", func() bool { return bodyBytes.Load() == room })
-	bodyBytes.Store(0)
-	if got := n.Append("t", `{"value":"small"}`); got.Last != 2 {
-		t.Errorf("got %+v", got)
-	}
-
 	streams.Store(1)
 	s := n.Open("/v1/topics/t/subscribe")
 	wantOverloaded(n.Do("GET /v1/follow", ""))

@@ -165,7 +165,7 @@ func TestAReaderThatStallsBlocksNoWriterAndIsToldWhatItLost(t *testing.T) {
 func TestStreamsLeaveNothingBehind(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	_, free := httpapi.Budgets(n.handler)
+	free := httpapi.Streams(n.handler)
 	all := free.Load()
 	var streams []*plain.Stream
 	for i := range 200 {

@@ -23,6 +23,9 @@ import (
 // commits queue and are sent together. Otherwise the first caller to return would be sent
 // alone.
 //
+// A commit that fills a request by itself is never combined. Such commits have slots of
+// their own, so that small ones do not wait for them.
+//
 // A commit whose conditions need a long search must not delay others. The cluster refuses
 // it in a shared request, and it is sent again alone, without a slot. One that was sent
 // alone in the first place releases its slot after slowCommit.
@@ -31,6 +34,8 @@ type combiner struct {
 	// scratch recycles the buffers of queued commits. That is safe because a shared
 	// request holds a copy.
 	scratch encoded.BufferPool
+	// largeSlots is a semaphore for the commits that fill a request by themselves.
+	largeSlots chan struct{}
 
 	mu              sync.Mutex
 	requests        int // in flight
@@ -75,7 +80,22 @@ func (c *Conn) Commit(ctx context.Context, commit *api.Commit) (api.Committed, e
 	if err != nil {
 		return api.Committed{}, err
 	}
+	if len(batch.Data) >= fullRequestBytes {
+		return c.commits.sendLarge(ctx, batch)
+	}
 	return c.commits.submit(ctx, batch, len(commit.Conditions) > 0)
+}
+
+// sendLarge sends a commit alone, once one of largeSlots is free. Closing the connection
+// frees them all.
+func (q *combiner) sendLarge(ctx context.Context, batch encoded.Batch) (api.Committed, error) {
+	select {
+	case q.largeSlots <- struct{}{}:
+		defer func() { <-q.largeSlots }()
+		return q.sendAlone(ctx, batch)
+	case <-ctx.Done():
+		return api.Committed{}, finalError(wire.Commit.Op, false, ctx.Err())
+	}
 }
 
 func (q *combiner) submit(ctx context.Context, batch encoded.Batch, conditional bool) (api.Committed, error) {

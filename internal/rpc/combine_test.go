@@ -182,3 +182,21 @@ func TestCloseFailsQueuedCommitsWithoutSendingThem(t *testing.T) {
 		testkit.WantCode(t, w.errs[10], api.ErrUnavailable)
 	})
 }
+
+func TestLargeCommitsHaveSlotsOfTheirOwn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		large := func(c *api.Commit) { c.Records[0] = api.Draft{Topic: "t", Value: make([]byte, fullRequestBytes)} }
+		w := newWriters(t)
+		w.fillSlots(t.Context(), large)
+		whileQueued, cancel := context.WithTimeout(t.Context(), roundTrip/2)
+		defer cancel()
+		w.start(t.Context(), 10, large)
+		w.start(whileQueued, 11, large)
+		w.start(t.Context(), 12)
+		w.wantRequests(t, []int{12}, []int{10})
+		testkit.Check(t, errors.Join(w.errs[10], w.errs[12]))
+		if err := w.errs[11]; !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, api.ErrOutcomeUnknown) {
+			t.Errorf("the commit that was never sent got %v", err)
+		}
+	})
+}

@@ -61,8 +61,8 @@ func New(cfg Config) *Conn {
 	c := &Conn{cfg: cfg}
 	c.lifetime, c.end = context.WithCancel(context.Background())
 	c.nodes = newSelector(c.lifetime, cfg.Nodes)
-	c.commits.conn = c
 	c.keeper.start, c.keeper.filling = time.Now(), map[time.Duration]*keepAliveBatch{}
+	c.commits.conn, c.commits.largeSlots = c, make(chan struct{}, maxRequests)
 	if len(cfg.Nodes) > 1 {
 		c.work.Go(c.nodes.watch)
 	}

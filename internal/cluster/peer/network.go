@@ -50,6 +50,8 @@ const (
 	Control Lane = iota
 	Replication
 	Forwarding
+	ForwardingMedium
+	ForwardingLarge
 	Questions
 	lanes
 )

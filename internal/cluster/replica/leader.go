@@ -99,7 +99,7 @@ func (r *Replica) callLeader(ctx context.Context, current *leaderView, lane peer
 	case errors.Is(err, peer.ErrNotSent):
 		return nil, errRetry
 	case err != nil:
-		if current.ctx.Err() != nil && lane == peer.Forwarding {
+		if current.ctx.Err() != nil && lane != peer.Control {
 			r.network.Drop(current.leader, lane) // The connection may be dead, and that node may lead again.
 		}
 		return nil, errUnknown(fmt.Errorf("the leader's answer did not arrive: %w", err))

@@ -13,8 +13,12 @@ const (
 	// maxEntriesInFlight lets the leader sync one entry while followers sync the
 	// one before. More would only make the entries smaller.
 	maxEntriesInFlight = 2
-	// maxQueuedBytes bounds the commands that wait for an entry. Each counts as its length
-	// plus proposalOverheadBytes.
+	// A small command is a lease, a checkpoint or a few records. A medium one is up to a
+	// client's combined request, or a record of the largest size.
+	maxSmallCommandBytes  = 64 << 10
+	maxMediumCommandBytes = 2 << 20
+	// maxQueuedBytes bounds the commands of one size class that wait for an entry. Each
+	// counts as its length plus proposalOverheadBytes.
 	maxQueuedBytes        = 64 << 20
 	proposalOverheadBytes = 1 << 10
 	// applyBatchBytes is the decoded size at which entries are passed to Machine.Apply.

@@ -40,7 +40,10 @@ func (n *node) fillPipeline() (release func()) {
 func (n *node) queued() (waiting, inFlight int) {
 	n.queue.mu.Lock()
 	defer n.queue.mu.Unlock()
-	return len(n.queue.waiting), n.queue.inFlight
+	for _, l := range n.queue.lines {
+		waiting += len(l.waiting)
+	}
+	return waiting, n.queue.inFlight
 }
 
 func (n *node) awaitQueued(count int) {

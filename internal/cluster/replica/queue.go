@@ -11,6 +11,7 @@ import (
 // proposal is a command that is waiting for its result.
 type proposal struct {
 	command []byte
+	class   sizeClass
 	// hasCommand is false for a proposal that only needs some entry to be committed.
 	hasCommand bool
 
@@ -22,15 +23,24 @@ type proposal struct {
 
 func (p *proposal) size() int { return len(p.command) + proposalOverheadBytes }
 
+// line holds the waiting proposals of one size class, oldest first.
+type line struct {
+	waiting []*proposal
+	bytes   int
+	// passedOver counts the entries in a row that could have taken from the line, and did not.
+	passedOver int
+}
+
 // queue holds the proposals that wait for an entry.
 type queue struct {
 	wake chan struct{}
 
 	mu       sync.Mutex
-	waiting  []*proposal
-	bytes    int
+	lines    [sizeClasses]line
 	inFlight int // Entries that Raft has not answered.
-	pauses   int // While positive, proposals get errRetry.
+	// largeInFlight keeps a second large command out of Raft, where nothing can overtake it.
+	largeInFlight bool
+	pauses        int // While positive, proposals get errRetry.
 }
 
 func (q *queue) signal() {
@@ -43,13 +53,14 @@ func (q *queue) signal() {
 func (q *queue) add(p *proposal) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	l := &q.lines[p.class]
 	switch {
 	case q.pauses > 0:
 		return errRetry
-	case q.bytes+p.size() > maxQueuedBytes:
-		return api.ErrOverloaded.Errorf("%d MiB of writes are waiting for the disks; try again shortly", q.bytes>>20)
+	case l.bytes+p.size() > maxQueuedBytes:
+		return api.ErrOverloaded.Errorf("%d MiB of writes are waiting for the disks; try again shortly", l.bytes>>20)
 	}
-	q.waiting, q.bytes = append(q.waiting, p), q.bytes+p.size()
+	l.waiting, l.bytes = append(l.waiting, p), l.bytes+p.size()
 	q.signal()
 	return nil
 }
@@ -58,9 +69,10 @@ func (q *queue) add(p *proposal) error {
 func (q *queue) withdraw(p *proposal) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	i := slices.Index(q.waiting, p)
+	l := &q.lines[p.class]
+	i := slices.Index(l.waiting, p)
 	if i >= 0 {
-		q.waiting, q.bytes = slices.Delete(q.waiting, i, i+1), q.bytes-p.size()
+		l.waiting, l.bytes = slices.Delete(l.waiting, i, i+1), l.bytes-p.size()
 	}
 	return i >= 0
 }
@@ -71,25 +83,56 @@ func (q *queue) withdraw(p *proposal) bool {
 func (q *queue) take(e *entrycodec.Encoder, cluster string) []*proposal {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if len(q.waiting) == 0 || q.inFlight >= maxEntriesInFlight {
+	lines := q.readyLines()
+	if len(lines) == 0 || q.inFlight >= maxEntriesInFlight {
 		return nil
 	}
+	// The smallest commands go first, unless a line has been passed over more often.
+	slices.SortStableFunc(lines, func(a, b *line) int { return b.passedOver - a.passedOver })
+	if lines[0] == &q.lines[largeCommands] && q.inFlight > 0 {
+		return nil // Raft would sync and send it together with the entries in flight, and delay them.
+	}
 	e.Start(cluster)
+	var taken []*proposal
+	for _, l := range lines {
+		taken = l.fill(e, taken)
+	}
+	q.inFlight++
+	if taken[0].class == largeCommands {
+		q.largeInFlight = true
+	}
+	return taken
+}
+
+// readyLines returns the lines that the next entry may take from, smallest class first.
+func (q *queue) readyLines() (lines []*line) {
+	for class := range sizeClasses {
+		if l := &q.lines[class]; len(l.waiting) > 0 && (class != largeCommands || !q.largeInFlight) {
+			lines = append(lines, l)
+		}
+	}
+	return lines
+}
+
+// fill moves as many of the line's proposals as fit into an entry, which holds taken so far.
+func (l *line) fill(e *entrycodec.Encoder, taken []*proposal) []*proposal {
 	n := 0
-	for _, p := range q.waiting {
-		if n > 0 && !e.HasRoom(p.command) {
+	for _, p := range l.waiting {
+		if len(taken)+n > 0 && !e.HasRoom(p.command) {
 			break
 		}
 		if p.hasCommand {
 			e.Add(p.command)
 		}
-		q.bytes -= p.size()
+		l.bytes -= p.size()
 		p.command = nil
 		n++
 	}
-	taken := slices.Clone(q.waiting[:n])
-	q.waiting = slices.Delete(q.waiting, 0, n)
-	q.inFlight++
+	if l.passedOver++; n > 0 {
+		l.passedOver = 0
+	}
+	taken = append(taken, l.waiting[:n]...)
+	l.waiting = slices.Delete(l.waiting, 0, n)
 	return taken
 }
 
@@ -104,6 +147,9 @@ func (q *queue) complete(taken []*proposal, results [][]byte, index uint64, err 
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.inFlight--
+	if taken[0].class == largeCommands {
+		q.largeInFlight = false
+	}
 	q.signal()
 }
 
@@ -112,11 +158,13 @@ func (q *queue) pause() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.pauses++
-	for _, p := range q.waiting {
-		p.err = errRetry
-		close(p.done)
+	for _, l := range q.lines {
+		for _, p := range l.waiting {
+			p.err = errRetry
+			close(p.done)
+		}
 	}
-	q.waiting, q.bytes = nil, 0
+	clear(q.lines[:])
 }
 
 func (q *queue) resume() {

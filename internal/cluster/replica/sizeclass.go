@@ -1,0 +1,30 @@
+package replica
+
+import "github.com/logd/logd/internal/cluster/peer"
+
+// sizeClass groups commands by length. Each class has its own connection to the leader and
+// its own line in the leader's queue, so a command never waits behind a crowd of much larger
+// ones, and is never refused because of them.
+type sizeClass int
+
+const (
+	smallCommands sizeClass = iota
+	mediumCommands
+	largeCommands
+	sizeClasses
+)
+
+func classOf(command []byte) sizeClass {
+	switch {
+	case len(command) <= maxSmallCommandBytes:
+		return smallCommands
+	case len(command) <= maxMediumCommandBytes:
+		return mediumCommands
+	}
+	return largeCommands
+}
+
+// lane returns the connection on which a follower forwards commands of this class.
+func (c sizeClass) lane() peer.Lane {
+	return [sizeClasses]peer.Lane{peer.Forwarding, peer.ForwardingMedium, peer.ForwardingLarge}[c]
+}
