@@ -7,4 +7,5 @@
 // calls [State.Compact], which plans the step again, so all remove the same records.
 //
 // Package scheduler decides when the leader proposes steps, and how large they are.
+// If it cannot keep up with a topic ([IsBehind]), that topic's writers propose steps too.
 package compaction

@@ -6,6 +6,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/log"
 )
 
@@ -46,6 +47,8 @@ type planner struct {
 	// a step is due.
 	Force api.Position
 	Scale int
+	// Grace is added to every age at which records are removed.
+	Grace time.Duration
 }
 
 // ScaleFor returns the scale at which steps keep ahead of a topic that gained this many
@@ -88,7 +91,7 @@ func (p planner) next() (step, bool) {
 }
 
 func (p planner) isOlderThan(at int64, age time.Duration) bool {
-	return at <= p.Clock.Cutoff(age)
+	return at+p.Grace.Milliseconds() <= p.Clock.Cutoff(age)
 }
 
 // superseded returns the oldest records that a later one of their key has replaced.
@@ -121,6 +124,11 @@ func (p planner) passed(partition int, position api.Position) bool {
 	return !slices.ContainsFunc(p.Readers, func(c *consumers.Consumer) bool { return !c.IsPast(p.Topic, partition, position) })
 }
 
+// isConsumed reports whether the topic has consumers, and all have processed a record.
+func (p planner) isConsumed(rec *encoded.Record) bool {
+	return len(p.Readers) > 0 && (p.Grace == 0 || p.isOlderThan(rec.Time, 0)) && p.passed(rec.Partition, rec.Position)
+}
+
 // expired returns the oldest records that the topic's retention no longer keeps.
 func (p planner) expired() (prefix log.Prefix) {
 	t := p.Topic
@@ -132,7 +140,7 @@ func (p planner) expired() (prefix log.Prefix) {
 	for rec := range p.Log.Each(log.Range{Topic: t, Through: log.End}) {
 		expired := t.MaxAge > 0 && p.isOlderThan(rec.Time, t.MaxAge) ||
 			t.MaxBytes > 0 && t.Bytes-prefix.Bytes > t.MaxBytes ||
-			t.UntilConsumed && len(p.Readers) > 0 && p.passed(rec.Partition, rec.Position)
+			t.UntilConsumed && p.isConsumed(rec)
 		if !expired || prefix.Records == limit || prefix.Bytes >= int64(p.scaled(stepBytes)) {
 			break
 		}

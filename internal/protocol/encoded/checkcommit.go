@@ -50,6 +50,25 @@ type Summary struct {
 	HasKeys, HasConditions bool
 	// Wide is set if a record or a condition has something that format 1 lacks.
 	Wide bool
+	// Appends has an element for each run of records of one topic.
+	Appends []TopicAppend
+}
+
+// TopicAppend is an amount that is appended to a topic.
+type TopicAppend struct {
+	Topic          string
+	Records, Bytes int
+}
+
+func (s *Summary) countAppends(records []ParsedDraft) {
+	for i := range records {
+		r := &records[i]
+		if n := len(s.Appends); n == 0 || s.Appends[n-1].Topic != r.Topic {
+			s.Appends = append(s.Appends, TopicAppend{Topic: r.Topic})
+		}
+		last := &s.Appends[len(s.Appends)-1]
+		last.Records, last.Bytes = last.Records+1, last.Bytes+len(r.Body)
+	}
 }
 
 // Inspect is [Batch.Check], and also summarises the batch in the same pass.
@@ -69,6 +88,9 @@ func (b Batch) inspect(checkValues bool) (s Summary, err error) {
 		}
 		s.HasKeys = s.HasKeys || len(c.IdempotencyKey) > 0
 		s.HasConditions = s.HasConditions || len(c.Conditions) > 0
+		if checkValues { // A client has no use for the summary.
+			s.countAppends(c.Records)
+		}
 		return c.check(checkValues, &s.Wide)
 	})
 	if err == nil && len(b.Data) > api.MaxRequestBytes {

@@ -34,6 +34,7 @@ func (c *call) commitWith(batch *encoded.Batch, extras command.CommitExtras) (*e
 			return nil, err
 		}
 	}
+	c.offsetAppends(summary.Appends)
 	if summary.HasConditions {
 		return c.writeConditional(req, summary.Commits == 1)
 	}
