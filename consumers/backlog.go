@@ -2,7 +2,6 @@ package consumers
 
 import (
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/consumers/jobs"
 	"github.com/logd/logd/log"
 )
 
@@ -63,7 +62,7 @@ func (p SlotRef) count(env *Env, w log.Window) int64 {
 
 // redriven returns the backlog of a partition's redriven jobs.
 func (c *Consumer) redriven(env *Env, p SlotRef) (left log.Backlog) {
-	if left.Records, left.First = c.Queue.Count(jobs.InPartition(p.Topic.ID, p.Partition, true)); left.First != 0 {
+	if left.Records, left.First = c.CountRedriven(p.Topic.ID, p.Partition); left.First != 0 {
 		rec, _ := c.Copy(env.Rows, left.First)
 		left.Time = rec.Time
 	}

@@ -135,7 +135,7 @@ func (c *Consumer) Applied(env *Env, position api.Position) bool {
 		}
 	}
 	if c.IsQueue() {
-		return !slices.ContainsFunc(c.Jobs, func(j jobs.Job) bool { return j.Position <= position }) &&
+		return !slices.ContainsFunc(c.Jobs.Groups(), func(g jobs.Group) bool { return g.First <= position }) &&
 			!slices.ContainsFunc(c.Retries, func(l jobs.RetryList) bool { return l.First <= position }) &&
 			c.hasNoRecords(env, func(p SlotRef) log.Window { return p.requiredWindow(p.Frontier, position) })
 	}

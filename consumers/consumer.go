@@ -114,7 +114,7 @@ func (c *Consumer) Clone() *Consumer {
 	d := *c
 	d.Sources, d.Slots = slices.Clone(c.Sources), slices.Clone(c.Slots)
 	d.Leases, d.Instances = slices.Clone(c.Leases), slices.Clone(c.Instances)
-	d.Jobs, d.Retries = slices.Clone(c.Jobs), slices.Clone(c.Retries)
+	d.Retries = slices.Clone(c.Retries)
 	if c.Rebuild != nil {
 		d.Rebuild = new(*c.Rebuild)
 	}
@@ -211,8 +211,5 @@ func (c *Consumer) Deadline() store.Elapsed {
 	for i := range c.Slots {
 		due = due.Sooner(c.Slots[i].Failure.RetryAt).Sooner(c.Leases[i].RevokeBy)
 	}
-	for i := range c.Jobs {
-		due = due.Sooner(c.Jobs[i].Due)
-	}
-	return due
+	return due.Sooner(c.Jobs.Totals().Due)
 }

@@ -82,15 +82,6 @@ func (c *Consumer) NoteRemovedRecords(env *Env, t *log.Topic, through api.Positi
 		return log.Window{After: p.Checkpoint, Through: through}
 	})
 	c.NoteRemovedRetries(env.Rows, t, through)
-	var active map[jobs.Chain]api.Position
-	if c.Ordered() {
-		active = map[jobs.Chain]api.Position{}
-		for _, j := range c.Jobs {
-			if j.Topic == t.ID && j.Key != "" && !j.Redriven {
-				active[j.Chain()] = j.Position
-			}
-		}
-	}
 	for i := range ranges {
 		ranges[i].VisitAll = c.IsQueue() // A job may have a type that the queue has since stopped reading.
 	}
@@ -99,12 +90,15 @@ func (c *Consumer) NoteRemovedRecords(env *Env, t *log.Topic, through api.Positi
 		s := &slots[rec.Partition]
 		if c.IsQueue() && rec.Position <= s.Frontier {
 			rec.Body.Parse(&f)
-			job, first := c.Job(rec.Position), active[jobs.Chain{Topic: t.ID, Partition: rec.Partition, Key: string(f.Key)}]
+			job := c.Job(rec.Position)
 			if job == nil {
 				job = c.RetryAt(env.Rows, t.ID, rec.Partition, false, rec.Position)
 			}
-			if first == 0 && active != nil {
-				if waiting := c.RetryOfKey(env.Reader, t.ID, rec.Partition, string(f.Key)); waiting != nil {
+			var first api.Position
+			if c.Ordered() {
+				if j := c.HeadOf(jobs.Chain{Topic: t.ID, Partition: rec.Partition, Key: string(f.Key)}); j != nil {
+					first = j.Position
+				} else if waiting := c.RetryOfKey(env.Reader, t.ID, rec.Partition, string(f.Key)); waiting != nil {
 					first = waiting.Position
 				}
 			}

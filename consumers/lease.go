@@ -114,9 +114,7 @@ func (c *Consumer) Release(env *Env, req *command.Release) *api.Error {
 // DropLeases drops every instance and delivery, when a restore starts a new history.
 func (c *Consumer) DropLeases() {
 	c.Instances, c.Leases = nil, make([]partitions.Lease, len(c.Slots))
-	for i := range c.Jobs {
-		c.Jobs[i].Withdraw()
-	}
+	c.WithdrawAll()
 }
 
 // fence invalidates a lease's token by giving it a new epoch. The owner stays the same.

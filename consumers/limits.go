@@ -26,7 +26,7 @@ const (
 	MaxDuration = 365 * 24 * time.Hour
 	// HoldTTL is how long a consumer stays held if a node stops in the middle of a reset.
 	HoldTTL = 10 * time.Second
-	// maxInstances and, for a queue, maxJobs bound what each change has to copy.
+	// maxInstances bounds what each change has to copy, and maxJobs a queue's memory.
 	maxInstances = 4096
 	maxJobs      = 100_000
 	// maxHandledTypes bounds Handled.Types, which is rewritten with every change to the consumer.

@@ -1,11 +1,9 @@
 package consumers
 
 import (
-	"slices"
 	"time"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/consumers/jobs"
 	"github.com/logd/logd/log"
 )
 
@@ -22,12 +20,12 @@ func (c *Consumer) reconcileQueue(env *Env) {
 	}
 	var topic log.TopicID
 	var slots []Slot
-	for i := range c.Jobs {
-		if j := &c.Jobs[i]; !j.Redriven {
-			if j.Topic != topic {
-				topic, slots = j.Topic, c.SlotsOf(j.Topic)
+	for _, g := range c.Jobs.Groups() {
+		if !g.Redriven {
+			if g.Topic != topic {
+				topic, slots = g.Topic, c.SlotsOf(g.Topic)
 			}
-			slots[j.Partition].Checkpoint = min(slots[j.Partition].Checkpoint, j.Position-1)
+			slots[g.Partition].Checkpoint = min(slots[g.Partition].Checkpoint, g.First-1)
 		}
 	}
 	for _, l := range c.Retries {
@@ -35,7 +33,7 @@ func (c *Consumer) reconcileQueue(env *Env) {
 			slots[l.Partition].Checkpoint = min(slots[l.Partition].Checkpoint, l.First-1)
 		}
 	}
-	if c.LastError != "" && !slices.ContainsFunc(c.Jobs, func(j jobs.Job) bool { return j.Attempts > 0 }) && c.DeadLetters+len(c.Retries) == 0 {
+	if c.LastError != "" && c.Jobs.Totals().Attempted == 0 && c.DeadLetters+len(c.Retries) == 0 {
 		c.LastError = ""
 	}
 	if env.Uses(2) {
@@ -73,17 +71,9 @@ func (c *Consumer) noteReady(env *Env) {
 // countJobs fills in a queue's part of its report.
 func (c *Consumer) countJobs(env *Env, counts *api.QueueCounts) {
 	counts.DeadLetters = c.DeadLetters
-	fresh := 0
-	for _, j := range c.Jobs {
-		if j.Receipt != 0 {
-			counts.InFlight++
-		} else {
-			counts.Waiting++
-		}
-		if !j.Redriven {
-			fresh++
-		}
-	}
+	totals := c.Jobs.Totals()
+	counts.InFlight, counts.Waiting = totals.InFlight, totals.Jobs-totals.InFlight
+	fresh := totals.Jobs - totals.Redriven
 	for _, l := range c.Retries {
 		counts.Waiting += int(l.Jobs)
 	}

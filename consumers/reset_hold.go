@@ -27,8 +27,8 @@ func (c *Consumer) HoldForReset(env *Env, req *command.Reset, bounds command.Res
 			fence(env, p.Lease)
 		}
 	}
-	for i := range c.Jobs {
-		if j := &c.Jobs[i]; j.Receipt != 0 && !j.Redriven && covers(req, env.Topic(j.Topic).Name, j.Partition) {
+	for j := range c.Jobs.All() {
+		if j.Receipt != 0 && !j.Redriven && covers(req, env.Topic(j.Topic).Name, j.Partition) {
 			j.Withdraw()
 		}
 	}

@@ -66,7 +66,7 @@ func (c *Consumer) setTopics(env *Env, start api.Start) *api.Error {
 // setSources drops every lease, because a lease token names its slot by index.
 func (c *Consumer) setSources(sources []Source, slots []Slot) {
 	c.Sources, c.Slots, c.Leases = sources, slots, make([]partitions.Lease, len(slots))
-	c.Jobs = slices.DeleteFunc(c.Jobs, func(j jobs.Job) bool { return !j.Redriven && c.SlotsOf(j.Topic) == nil })
+	c.Jobs = c.Jobs.WithoutFunc(func(j jobs.Job) bool { return !j.Redriven && c.SlotsOf(j.Topic) == nil })
 }
 
 // setSlots replaces the slots of one source.

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/logd/logd/api"
-	"github.com/logd/logd/consumers/jobs"
 	"github.com/logd/logd/internal/protocol/policy"
 )
 
@@ -87,7 +86,7 @@ func (c *Consumer) endPause() { c.Paused, c.PausedByRestore = false, false }
 // Drained reports whether all work delivered before the last pause or rebuild has ended.
 func (c *Consumer) Drained() bool {
 	return c.OldLeasesUntil == 0 && !slices.ContainsFunc(c.Instances, func(in Instance) bool { return in.Barrier != c.Barrier }) &&
-		!slices.ContainsFunc(c.Jobs, func(j jobs.Job) bool { return j.Receipt != 0 })
+		c.Jobs.Totals().InFlight == 0
 }
 
 // Resume ends a pause or, if there is none, tries poison records again.

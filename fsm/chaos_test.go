@@ -1,6 +1,7 @@
 package fsm_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -200,14 +201,15 @@ func (c *chaos) checkConsumer(v *fsm.View, con *consumers.Consumer) {
 			c.t.Fatalf("%s has slot %+v under lease %+v", con.Key, p.Slot, p.Lease)
 		}
 	}
-	for i, j := range con.Jobs {
-		if i > 0 && con.Jobs[i-1].Position >= j.Position {
-			c.t.Fatalf("%s has jobs %+v", con.Key, con.Jobs)
+	held := slices.Collect(con.Jobs.All())
+	for i, j := range held {
+		if i > 0 && held[i-1].Position >= j.Position {
+			c.t.Fatalf("%s has jobs %+v", con.Key, j)
 		}
 	}
 	for _, l := range con.Retries {
 		if j := con.RetryAt(v.Rows, l.Topic, l.Partition, l.Redriven, l.First); j == nil || con.Job(l.First) != nil || l.Removed < 0 || l.Removed > l.Jobs {
-			c.t.Fatalf("%s has retries %+v beside jobs %+v", con.Key, l, con.Jobs)
+			c.t.Fatalf("%s has retries %+v beside jobs %+v", con.Key, l, con.Jobs.Groups())
 		}
 	}
 	if con.IsQueue() && r.Queue.DeadLetters != len(listDead(v, con)) {

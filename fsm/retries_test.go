@@ -101,8 +101,8 @@ func orZero(n *int64) int64 {
 func (q *workQueue) wantInMemory(n int) {
 	q.t.Helper()
 	q.consumer(q.key, func(_ *fsm.View, c *consumers.Consumer) {
-		if len(c.Jobs) != n {
-			q.t.Fatalf("%d jobs are in memory, and not %d", len(c.Jobs), n)
+		if c.Jobs.Len() != n {
+			q.t.Fatalf("%d jobs are in memory, and not %d", c.Jobs.Len(), n)
 		}
 	})
 }

@@ -47,7 +47,7 @@ func TestAnAcknowledgementsSearchForTheNextJobIsBounded(t *testing.T) {
 
 	q.ack(q.take(10, first, first+2)[:1])
 	l.consumer(q.key, func(_ *fsm.View, c *consumers.Consumer) {
-		if c.Jobs[0].Position >= second {
+		if slices.Collect(c.Jobs.All())[0].Position >= second {
 			t.Fatal("one acknowledgement read all the records of other types")
 		}
 	})

@@ -2,8 +2,6 @@ package jobs
 
 import (
 	"encoding/binary"
-	"slices"
-	"sort"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/protocol/encoded"
@@ -73,15 +71,6 @@ func (j *Job) IsSuspect() bool { return j.ExemptTimeouts >= maxExemptTimeouts }
 // Withdraw ends the job's delivery, or its back-off.
 func (j *Job) Withdraw() { j.Receipt, j.Due, j.TimeoutExempt, j.IsolatedBy = 0, 0, false, "" }
 
-// Find returns the job at a position, or nil. Jobs must be sorted by position.
-func Find(jobs []Job, p api.Position) *Job {
-	i := sort.Search(len(jobs), func(i int) bool { return jobs[i].Position >= p })
-	if i == len(jobs) || jobs[i].Position != p {
-		return nil
-	}
-	return &jobs[i]
-}
-
 // Jobs are created and finished in runs of positions, so one row holds all the jobs in a block
 // of blockPositions: a version byte, then each job's fields. A JSON row per job would cost more
 // than everything else that a queue does.
@@ -97,36 +86,19 @@ const (
 	knownJobFlags = jobPlaceholder<<1 - 1
 )
 
-func (j *Job) block() uint64 { return uint64(j.Position) / blockPositions }
-
-// cutBlock splits off the leading jobs that are in a block.
-func cutBlock(jobs []Job, block uint64) (in, rest []Job) {
-	n := 0
-	for n < len(jobs) && jobs[n].block() == block {
-		n++
-	}
-	return jobs[:n], jobs[n:]
-}
+func blockOf(p api.Position) uint64 { return uint64(p) / blockPositions }
 
 // SaveJobs writes the blocks in which a queue's jobs differ from the stored ones.
-func SaveJobs(b *store.Batch, id uint64, stored, jobs []Job) {
+func SaveJobs(b *store.Batch, id uint64, stored, jobs Set) {
 	var row []byte
-	for len(stored) > 0 || len(jobs) > 0 {
-		first := stored
-		if len(stored) == 0 || len(jobs) > 0 && jobs[0].Position < stored[0].Position {
-			first = jobs
-		}
-		block := first[0].block()
-		var was, now []Job
-		was, stored = cutBlock(stored, block)
-		now, jobs = cutBlock(jobs, block)
+	diff(stored.root, jobs.root, func(block uint64, now []Job) {
 		if len(now) == 0 {
 			b.Delete(store.Jobs.Key(id, block))
-		} else if !slices.Equal(was, now) {
+		} else {
 			row = appendJobs(row[:0], now)
 			b.Set(store.Jobs.Key(id, block), row)
 		}
-	}
+	})
 }
 
 func appendJobs(row []byte, jobs []Job) []byte {

@@ -28,20 +28,20 @@ func TestSavedJobsLoadUnchanged(t *testing.T) {
 	b, random := newBatch(t), rand.New(rand.NewPCG(1, 0))
 	var stored Queue
 	for range 50 {
-		q := NewQueue(7, "queue/q")
+		var want []Job
 		for p := range api.Position(5 * blockPositions) {
 			if old := stored.Job(p); old != nil && random.IntN(4) > 0 {
-				q.Jobs = append(q.Jobs, *old)
+				want = append(want, *old)
 			} else if random.IntN(40) == 0 {
-				q.Jobs = append(q.Jobs, Job{
+				want = append(want, Job{
 					Position: p, Topic: 1, Partition: 2, Key: "key", Blocked: 3, LastBlocked: 400, Attempts: 5, Strikes: 6, Receipt: random.Uint64(), Due: 8,
 					Redriven: p&1 != 0, Placeholder: p&2 != 0, TimeoutExempt: p&4 != 0, ExemptTimeouts: 9, IsolatedBy: "worker",
 				})
 			}
 		}
-		SaveJobs(b, 7, stored.Jobs, q.Jobs)
-		if stored.Load(b.Reader, 7, "queue/q"); !slices.Equal(stored.Jobs, q.Jobs) {
-			t.Fatalf("saved %+v, and loaded %+v", q.Jobs, stored.Jobs)
+		SaveJobs(b, 7, stored.Jobs, Set{}.With(want...))
+		if stored.Load(b.Reader, 7, "queue/q"); !slices.Equal(list(stored.Jobs.All()), want) {
+			t.Fatalf("saved %+v, and loaded %+v", want, list(stored.Jobs.All()))
 		}
 	}
 }

@@ -24,8 +24,8 @@ type Queue struct {
 	// LastLetter is the serial number of the latest dead letter.
 	LastLetter uint64 `json:"last_letter,omitzero"`
 
-	// Jobs is sorted by position, and Retries by topic and partition.
-	Jobs    []Job       `json:"-"`
+	// Retries is sorted by topic and partition.
+	Jobs    Set         `json:"-"`
 	Retries []RetryList `json:"-"`
 
 	// id is the consumer's ID, which prefixes the rows. name is for messages.
@@ -38,14 +38,15 @@ func NewQueue(id uint64, name string) Queue { return Queue{id: id, name: name} }
 
 // Load completes a queue that was decoded from a consumer's row, by reading its jobs.
 func (q *Queue) Load(rows *store.Reader, id uint64, name string) {
-	q.id, q.name, q.Jobs = id, name, nil
+	var jobs []Job
 	for _, row := range rows.Prefixed(store.Jobs.Key(id)) {
-		q.Jobs = append(q.Jobs, decodeJobs(row)...)
+		jobs = append(jobs, decodeJobs(row)...)
 	}
+	q.id, q.name, q.Jobs = id, name, Set{}.With(jobs...)
 }
 
-// Job returns the in-memory job at a position, or nil.
-func (q *Queue) Job(p api.Position) *Job { return Find(q.Jobs, p) }
+// Job returns the in-memory job at a position, or nil. It must not be changed.
+func (q *Queue) Job(p api.Position) *Job { return q.Jobs.At(p) }
 
 // Count returns the number of jobs that match, and their lowest position. It does not read
 // the store: a retry list matches as a whole, if its first job does. So match may use only
@@ -56,8 +57,8 @@ func (q *Queue) Count(match func(Job) bool) (n int64, first api.Position) {
 			n, first = n+jobs, min(cmp.Or(first, j.Position), j.Position)
 		}
 	}
-	for _, j := range q.Jobs {
-		add(j, 1)
+	for j := range q.Jobs.All() {
+		add(*j, 1)
 	}
 	for _, l := range q.Retries {
 		add(l.first(), l.Jobs)
@@ -67,7 +68,7 @@ func (q *Queue) Count(match func(Job) bool) (n int64, first api.Position) {
 
 // Drop removes the jobs that [Queue.Count] would count.
 func (q *Queue) Drop(writes *store.Deferred, match func(Job) bool) {
-	q.Jobs = slices.DeleteFunc(q.Jobs, match)
+	q.Jobs = q.Jobs.WithoutFunc(match)
 	q.DropRetries(writes, func(l RetryList) bool { return match(l.first()) })
 }
 
@@ -85,8 +86,8 @@ func (q *Queue) OfPartition(rows *store.Reader, topic log.TopicID, partition int
 			}
 		}
 		match := InPartition(topic, partition, false)
-		for _, j := range q.Jobs {
-			if match(j) && !yield(j) {
+		for j := range q.Jobs.All() {
+			if match(*j) && !yield(*j) {
 				return
 			}
 		}
@@ -99,19 +100,62 @@ func (q *Queue) Unfinished(t *log.Topic, partition int) (records int64) {
 	if l := q.retryList(t.ID, partition, false); l != nil {
 		records = l.Jobs - l.Removed + l.Blocked
 	}
-	match := InPartition(t.ID, partition, false)
-	for _, j := range q.Jobs {
-		if match(j) {
-			if records += j.Blocked; j.Position > t.RemovedThrough {
-				records++
+	g := q.group(t.ID, partition, false)
+	records += g.Jobs + g.Blocked
+	if g.Jobs > 0 && g.First <= t.RemovedThrough {
+		match := InPartition(t.ID, partition, false)
+		for j := range q.Jobs.All() {
+			if j.Position > t.RemovedThrough {
+				break
+			}
+			if match(*j) {
+				records--
 			}
 		}
 	}
 	return records
 }
 
+// CountRedriven returns the number of a partition's redriven jobs, and their lowest position.
+func (q *Queue) CountRedriven(topic log.TopicID, partition int) (n int64, first api.Position) {
+	g := q.group(topic, partition, true)
+	if l := q.retryList(topic, partition, true); l != nil {
+		return g.Jobs + l.Jobs, min(cmp.Or(g.First, l.First), l.First)
+	}
+	return g.Jobs, g.First
+}
+
+// group returns the summary of a partition's in-memory jobs, which is zero if it has none.
+func (q *Queue) group(topic log.TopicID, partition int, redriven bool) Group {
+	groups, wanted := q.Jobs.Groups(), Group{Topic: topic, Partition: partition, Redriven: redriven}
+	if i, found := slices.BinarySearchFunc(groups, wanted, func(a, b Group) int { return a.compare(&b) }); found {
+		return groups[i]
+	}
+	return Group{}
+}
+
+// HeadOf returns a chain's in-memory job that is not redriven, or nil.
+func (q *Queue) HeadOf(chain Chain) (job *Job) {
+	for j := range q.Jobs.OfKey(chain.Key) {
+		if j.Chain() == chain && !j.Redriven {
+			job = j
+		}
+	}
+	return job
+}
+
+// WithdrawAll ends every delivery and back-off of the jobs in memory.
+func (q *Queue) WithdrawAll() {
+	var withdrawn []Job
+	for j := range q.Jobs.All() {
+		withdrawn = append(withdrawn, *j)
+		withdrawn[len(withdrawn)-1].Withdraw()
+	}
+	q.Jobs = q.Jobs.With(withdrawn...)
+}
+
 // HasReadyJob reports whether a job is waiting only for a worker.
 func (q *Queue) HasReadyJob(now store.Elapsed) bool {
-	return slices.ContainsFunc(q.Jobs, func(j Job) bool { return j.Receipt == 0 && j.Due == 0 }) ||
+	return q.Jobs.Totals().Ready > 0 ||
 		slices.ContainsFunc(q.Retries, func(l RetryList) bool { return l.Next.Due.Due(now) || l.NextSuspect.Due.Due(now) })
 }

@@ -85,17 +85,7 @@ func removeJobs(env *consumers.Env, c *consumers.Consumer, positions []api.Posit
 			}
 		}
 	}
-	c.Jobs = slices.DeleteFunc(c.Jobs, func(j jobs.Job) bool {
-		found := len(positions) > 0 && positions[0] == j.Position
-		if found {
-			positions = positions[1:]
-		}
-		return found
-	})
-	if successors != nil {
-		c.Jobs = append(c.Jobs, successors...)
-		sortJobs(c)
-	}
+	c.Jobs = c.Jobs.Without(positions...).With(successors...)
 	return freed
 }
 
@@ -133,8 +123,9 @@ const maxNackCopyBytes = 2 * api.MaxPageBytes
 func Nack(env *consumers.Env, c *consumers.Consumer, positions []api.Position, req *command.Nack) *api.Error {
 	var dead []api.Position
 	copied := 0
-	for _, p := range positions {
-		j := c.Job(p)
+	returned := copyJobs(c, positions)
+	for i := range returned {
+		j := &returned[i]
 		if req.Unstarted {
 			j.Withdraw()
 			j.Attempts--
@@ -145,14 +136,24 @@ func Nack(env *consumers.Env, c *consumers.Consumer, positions []api.Position, r
 			delay = *req.Delay
 		}
 		if size, isDead := fail(env, c, j, req.Error, req.Transient, delay); isDead {
-			dead, copied = append(dead, p), copied+size
+			dead, copied = append(dead, j.Position), copied+size
 		}
 		if copied > maxNackCopyBytes && env.Uses(2) {
 			return validate.TooLarge("receipts", copied, maxNackCopyBytes, "bytes of new dead letters in one nack")
 		}
 	}
+	c.Jobs = c.Jobs.With(returned...)
 	removeJobs(env, c, dead)
 	return nil
+}
+
+// copyJobs returns copies of the jobs at these positions, for the caller to change and put back.
+func copyJobs(c *consumers.Consumer, positions []api.Position) []jobs.Job {
+	copies := make([]jobs.Job, len(positions))
+	for i, p := range positions {
+		copies[i] = *c.Job(p)
+	}
+	return copies
 }
 
 // fail takes a job from its worker. If that makes it a dead letter, fail returns true and the
@@ -173,9 +174,11 @@ func fail(env *consumers.Env, c *consumers.Consumer, j *jobs.Job, text string, t
 
 // Extend gives the jobs at these positions more time.
 func Extend(env *consumers.Env, c *consumers.Consumer, positions []api.Position, timeout time.Duration) {
-	for _, p := range positions {
-		c.Job(p).Due = env.Now.Add(cmp.Or(timeout, c.Settings.AckTimeout))
+	extended := copyJobs(c, positions)
+	for i := range extended {
+		extended[i].Due = env.Now.Add(cmp.Or(timeout, c.Settings.AckTimeout))
 	}
+	c.Jobs = c.Jobs.With(extended...)
 }
 
 // maxExpired bounds the dead letters that one call of Expire makes, since each copies a record.
@@ -186,9 +189,13 @@ const timedOut = "it was not acknowledged in time"
 // Expire takes overdue jobs from their workers. In format 1 it also ends back-offs.
 func Expire(env *consumers.Env, c *consumers.Consumer) {
 	var dead []api.Position
-	for i := range c.Jobs {
-		switch j := &c.Jobs[i]; {
-		case !j.Due.Due(env.Now) || len(dead) == maxExpired:
+	var expired []jobs.Job
+	for overdue := range c.Jobs.Where(func(t jobs.Totals) bool { return t.Due.Due(env.Now) }) {
+		if len(dead) == maxExpired {
+			break
+		}
+		expired = append(expired, *overdue)
+		switch j := &expired[len(expired)-1]; {
 		case j.Receipt == 0:
 			j.Due = 0
 		case j.TimeoutExempt:
@@ -200,5 +207,6 @@ func Expire(env *consumers.Env, c *consumers.Consumer) {
 			}
 		}
 	}
+	c.Jobs = c.Jobs.With(expired...)
 	removeJobs(env, c, dead)
 }

@@ -24,43 +24,37 @@ type capacity struct {
 	req *command.Receive
 	// inFlight counts the jobs that workers hold. fresh counts the jobs that are not redriven.
 	inFlight, fresh int
-	// busy holds the keys of the jobs in flight.
-	busy map[topicKey]bool
-	// earliest holds the position of each key's first in-memory job. It is nil unless a key can
-	// have several chains, in different topics or partitions.
+	// delivered holds the keys that the request has been given.
+	delivered map[topicKey]bool
+	// earliest holds each key's first position among the jobs that the request has yet to add to
+	// the consumer. It is nil unless a key can have several chains.
 	earliest map[string]api.Position
 	// noSuspect says that the request may not be given any more suspects.
 	noSuspect bool
 }
 
 func newCapacity(env *consumers.Env, c *consumers.Consumer, req *command.Receive) capacity {
-	l := capacity{env: env, c: c, req: req, busy: map[topicKey]bool{}}
-	for i := range c.Jobs {
-		j := &c.Jobs[i]
-		if !j.Redriven {
-			l.fresh++
-		}
-		if j.Receipt != 0 {
-			l.addInFlight(j)
-		}
+	totals := c.Jobs.Totals()
+	l := capacity{env: env, c: c, req: req, inFlight: totals.InFlight, fresh: totals.Jobs - totals.Redriven, delivered: map[topicKey]bool{}}
+	for j := range c.Jobs.Where(func(t jobs.Totals) bool { return t.Isolated > 0 }) {
+		l.noSuspect = l.noSuspect || j.Receipt != 0 && j.IsolatedBy == req.Instance
 	}
-	l.indexKeys()
+	if hasSeveralChains(env, c) {
+		l.earliest = map[string]api.Position{}
+	}
 	return l
 }
 
-// indexKeys rebuilds earliest. Call it whenever the set of in-memory jobs changes.
-func (l *capacity) indexKeys() {
-	if l.env.Uses(2) && l.c.Ordered() && (len(l.c.Sources) > 1 || slices.ContainsFunc(l.c.Sources, l.isScattered)) {
-		l.earliest = map[string]api.Position{}
-		for i := range l.c.Jobs {
-			l.indexKey(&l.c.Jobs[i])
-		}
-	}
-}
+// anyReady selects the jobs that wait only for a worker.
+func anyReady(t jobs.Totals) bool { return t.Ready > 0 }
 
-func (l *capacity) isScattered(s consumers.Source) bool {
-	t := l.env.Topic(s.Topic)
-	return t != nil && t.Scattered
+// hasSeveralChains reports whether the queue orders a key across topics or partitions.
+func hasSeveralChains(env *consumers.Env, c *consumers.Consumer) bool {
+	isScattered := func(s consumers.Source) bool {
+		t := env.Topic(s.Topic)
+		return t != nil && t.Scattered
+	}
+	return env.Uses(2) && c.Ordered() && (len(c.Sources) > 1 || slices.ContainsFunc(c.Sources, isScattered))
 }
 
 func (l *capacity) indexKey(j *jobs.Job) {
@@ -80,7 +74,7 @@ func (l *capacity) exclusionKey(j *jobs.Job) topicKey {
 
 func (l *capacity) addInFlight(j *jobs.Job) {
 	if l.inFlight++; j.Key != "" {
-		l.busy[l.exclusionKey(j)] = true
+		l.delivered[l.exclusionKey(j)] = true
 	}
 	l.noSuspect = l.noSuspect || j.IsolatedBy != "" && j.IsolatedBy == l.req.Instance
 }
@@ -88,12 +82,31 @@ func (l *capacity) addInFlight(j *jobs.Job) {
 func (l *capacity) mustIsolate(j *jobs.Job) bool { return l.req.Isolate && j.IsSuspect() }
 
 func (l *capacity) ready(j *jobs.Job) bool {
-	return j.Receipt == 0 && j.Due == 0 && (!l.noSuspect || !l.mustIsolate(j)) && (j.Key == "" || !l.busy[l.exclusionKey(j)] && l.isFirstOfKey(j))
+	return j.Receipt == 0 && j.Due == 0 && (!l.noSuspect || !l.mustIsolate(j)) && (j.Key == "" || !l.isKeyBusy(j) && l.isFirstOfKey(j))
+}
+
+// isKeyBusy reports whether a job in flight excludes j.
+func (l *capacity) isKeyBusy(j *jobs.Job) bool {
+	key := l.exclusionKey(j)
+	for other := range l.c.Jobs.OfKey(j.Key) {
+		if other.Receipt != 0 && l.exclusionKey(other) == key {
+			return true
+		}
+	}
+	return l.delivered[key]
 }
 
 // isFirstOfKey reports whether j's key has no earlier job in another chain.
 func (l *capacity) isFirstOfKey(j *jobs.Job) bool {
-	return l.earliest == nil || j.Redriven || l.earliest[j.Key] == j.Position && earlierRetry(l.env, l.c, j) == nil
+	if l.earliest == nil || j.Redriven {
+		return true
+	}
+	for other := range l.c.Jobs.OfKey(j.Key) {
+		if !other.Redriven && other.Position < j.Position {
+			return false
+		}
+	}
+	return cmp.Or(l.earliest[j.Key], j.Position) >= j.Position && earlierRetry(l.env, l.c, j) == nil
 }
 
 // takesNew applies format 1's limit on jobs, which it keeps all in memory.
@@ -114,8 +127,8 @@ func HasWork(env *consumers.Env, c *consumers.Consumer, req *command.Receive) bo
 	if !c.Delivering(env) || l.inFlight >= c.Settings.MaxInFlight {
 		return false
 	}
-	for i := range c.Jobs {
-		if l.ready(&c.Jobs[i]) {
+	for j := range c.Jobs.Where(anyReady) {
+		if l.ready(j) {
 			return true
 		}
 	}

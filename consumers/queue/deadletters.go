@@ -123,14 +123,14 @@ func Purge(env *consumers.Env, c *consumers.Consumer, req *command.DeadLetters) 
 // Redrive gives dead letters a new set of attempts, and returns how many there were.
 func Redrive(env *consumers.Env, c *consumers.Consumer, req *command.DeadLetters) int {
 	taken := takeDeadLetters(env, c, req)
-	known := len(c.Jobs)
+	var redriven []jobs.Job
 	for _, j := range taken {
-		if jobs.Find(c.Jobs[:known], j.Position) != nil || c.RetryAt(env.Rows, j.Topic, j.Partition, false, j.Position) != nil {
+		if c.Job(j.Position) != nil || c.RetryAt(env.Rows, j.Topic, j.Partition, false, j.Position) != nil {
 			env.Writes.Delete(c.CopyKey(j.Position)) // A reset has already made it a job again.
 		} else {
-			c.Jobs = append(c.Jobs, j)
+			redriven = append(redriven, j)
 		}
 	}
-	sortJobs(c)
+	c.Jobs = c.Jobs.With(redriven...)
 	return len(taken)
 }

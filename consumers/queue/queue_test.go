@@ -103,7 +103,7 @@ func TestRetriesWaitInTheStoreAndFreeTheirPlace(t *testing.T) {
 	x.receive("1/1 2/1")
 	x.nack(command.Nack{Delay: new(time.Minute)}, 1)
 	x.nack(command.Nack{}, 2)
-	x.Want([]int{len(x.Consumer.Jobs), x.Report().Queue.Waiting}, "[0 2]")
+	x.Want([]int{x.Consumer.Jobs.Len(), x.Report().Queue.Waiting}, "[0 2]")
 	x.receive("3/1")
 	x.Elapse(time.Second)
 	x.receive("2/2")
@@ -169,7 +169,7 @@ func TestDeletingTheTopicErasesDeadLettersAndRedrivenJobs(t *testing.T) {
 	x.DeleteTopic()
 	x.wantDeadLetters("[]")
 	_, copied := x.Consumer.Copy(x.Env.Rows, 2)
-	x.Want([]any{copied, len(x.Consumer.Jobs), x.Consumer.LastError}, "[false 0 ]")
+	x.Want([]any{copied, x.Consumer.Jobs.Len(), x.Consumer.LastError}, "[false 0 ]")
 }
 
 func TestAWorkerHoldsOneSuspectAtATime(t *testing.T) {

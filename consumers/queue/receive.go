@@ -2,7 +2,6 @@ package queue
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
@@ -83,7 +82,8 @@ func Receive(env *consumers.Env, b *store.Batch, c *consumers.Consumer, req *com
 
 // deliverRetries delivers the retries that are due, and reports whether there is room left.
 func (r *receiver) deliverRetries() (room bool) {
-	known, suspectsToo := len(r.c.Jobs), !r.noSuspect
+	var due []jobs.Job
+	suspectsToo := !r.noSuspect
 	for range r.room() {
 		j := r.c.DueRetry(r.env.Rows, r.env.Now, suspectsToo)
 		if j == nil {
@@ -91,13 +91,12 @@ func (r *receiver) deliverRetries() (room bool) {
 		}
 		r.c.TakeRetry(r.batch, j)
 		j.Due, suspectsToo = 0, suspectsToo && !r.mustIsolate(j)
-		r.c.Jobs = append(r.c.Jobs, *j)
+		due = append(due, *j)
 	}
-	if len(r.c.Jobs) == known {
+	if due == nil {
 		return true
 	}
-	sortJobs(r.c)
-	r.indexKeys()
+	r.c.Jobs = r.c.Jobs.With(due...)
 	return r.deliverReady() && r.room() > 0
 }
 
@@ -105,13 +104,12 @@ func (r *receiver) deliverRetries() (room bool) {
 // left.
 func (r *receiver) deliverReady() (room bool) {
 	var gone []api.Position
+	var delivered []jobs.Job
 	defer func() {
-		if r.fresh -= removeJobs(r.env, r.c, gone); gone != nil {
-			r.indexKeys()
-		}
+		r.c.Jobs = r.c.Jobs.With(delivered...)
+		r.fresh -= removeJobs(r.env, r.c, gone)
 	}()
-	for i := range r.c.Jobs {
-		j := &r.c.Jobs[i]
+	for j := range r.c.Jobs.Where(anyReady) {
 		if !r.ready(j) {
 			continue
 		}
@@ -122,32 +120,33 @@ func (r *receiver) deliverReady() (room bool) {
 		case r.full(&rec):
 			return false
 		default:
-			r.deliver(j, &rec)
+			delivered = append(delivered, *j)
+			r.deliver(&delivered[len(delivered)-1], &rec)
 		}
 	}
 	return true
 }
 
+// expectedJobs bounds the room that is allocated before a request's jobs are found.
+const expectedJobs = 512
+
 // deliverNew moves the frontiers forward, and makes a job of each record that they pass.
 func (r *receiver) deliverNew() {
 	env, c := r.env, r.c
-	active := map[jobs.Chain]int{} // each chain's job, by index
-	for i := range c.Jobs {
-		if j := &c.Jobs[i]; j.Key != "" && !j.Redriven {
-			active[j.Chain()] = i
-		}
-	}
-	known := len(c.Jobs)
+	var changed []jobs.Job         // the new jobs, and copies of those that block a record
+	active := map[jobs.Chain]int{} // each chain's job, by index in changed
 	defer func() {
-		if !slices.IsSortedFunc(c.Jobs[max(known-1, 0):], byPosition) {
-			sortJobs(c)
-		}
+		c.Jobs = c.Jobs.With(changed...)
+		clear(r.earliest)
 	}()
 	add := func(j *jobs.Job) {
 		if j.Key != "" {
-			active[j.Chain()] = len(c.Jobs)
+			active[j.Chain()] = len(changed)
 		}
-		c.Jobs = append(c.Jobs, *j)
+		if changed == nil {
+			changed = make([]jobs.Job, 0, min(max(r.room(), 0)+1, expectedJobs))
+		}
+		changed = append(changed, *j)
 	}
 
 	budget := env.Budget()
@@ -169,8 +168,10 @@ func (r *receiver) deliverNew() {
 			rec.Body.Parse(&f)
 			j.Key = string(f.Key)
 		}
-		if _, inMemory := active[j.Chain()]; matched && !inMemory {
-			if waiting := c.RetryOfKey(env.Reader, t.ID, j.Partition, j.Key); waiting != nil { // StoreRetries stores it again, with the new Blocked count.
+		if _, seen := active[j.Chain()]; matched && !seen && j.Key != "" {
+			if held := c.HeadOf(j.Chain()); held != nil {
+				add(held)
+			} else if waiting := c.RetryOfKey(env.Reader, t.ID, j.Partition, j.Key); waiting != nil { // StoreRetries stores it again, with the new Blocked count.
 				c.TakeRetry(r.batch, waiting)
 				r.indexKey(waiting)
 				add(waiting)
@@ -180,9 +181,9 @@ func (r *receiver) deliverNew() {
 		switch {
 		case !matched:
 		case blocked:
-			c.Jobs[first].Blocked++
-			c.Jobs[first].LastBlocked = rec.Position
-		case jobs.Find(c.Jobs[:known], j.Position) != nil, c.RetryAt(env.Rows, t.ID, j.Partition, true, j.Position) != nil:
+			changed[first].Blocked++
+			changed[first].LastBlocked = rec.Position
+		case c.Job(j.Position) != nil, c.RetryAt(env.Rows, t.ID, j.Partition, true, j.Position) != nil:
 			// It is already a redriven job, and a reset has brought it up again.
 		case !r.takesNew() || r.full(rec):
 			return
@@ -205,7 +206,3 @@ func raiseFrontiers(env *consumers.Env, c *consumers.Consumer, through api.Posit
 		p.Frontier = max(p.Frontier, min(p.Last(), through))
 	}
 }
-
-func byPosition(a, b jobs.Job) int { return cmp.Compare(a.Position, b.Position) }
-
-func sortJobs(c *consumers.Consumer) { slices.SortFunc(c.Jobs, byPosition) }

@@ -3,6 +3,7 @@ package queue
 import (
 	"time"
 
+	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/consumers/jobs"
 	"github.com/logd/logd/internal/store"
@@ -45,18 +46,21 @@ const minRecheck = time.Second
 func StoreRetries(env *consumers.Env, b *store.Batch, c *consumers.Consumer) {
 	c.DropRetries(&env.Writes, func(l jobs.RetryList) bool { return !l.Redriven && c.SlotsOf(l.Topic) == nil })
 	env.Writes.WriteTo(b) // Flush first: a dropped list may be started again below.
-	kept := c.Jobs[:0]
-	for _, j := range c.Jobs { // By position, so a key's earlier job is stored first.
-		if j.Receipt == 0 && j.Due == 0 {
+	// A ready job has to wait only if its key has a retry in another chain.
+	readyToo := hasSeveralChains(env, c) && len(c.Retries)+c.Jobs.Totals().BackingOff > 0
+	var stored []api.Position
+	// By position, so a key's earlier job is stored first.
+	for held := range c.Jobs.Where(func(t jobs.Totals) bool { return t.BackingOff > 0 || readyToo && t.Ready > 0 }) {
+		j := *held
+		if j.Due == 0 {
 			if earlier := earlierRetry(env, c, &j); earlier != nil {
 				j.Due = max(earlier.Due, env.Now.Add(minRecheck))
 			}
 		}
-		if j.Receipt == 0 && j.Due != 0 {
+		if j.Due != 0 {
 			c.AddRetry(env.Reader, b, &j)
-		} else {
-			kept = append(kept, j)
+			stored = append(stored, j.Position)
 		}
 	}
-	c.Jobs = kept
+	c.Jobs = c.Jobs.Without(stored...)
 }

@@ -6,8 +6,8 @@ import (
 	"github.com/logd/logd/api"
 )
 
-// ackBatch holds the finished jobs that will share the next commit. A commit's cost to the
-// cluster grows with the jobs in flight, so one commit per job would be slow.
+// ackBatch holds the finished jobs that will share the next commit. Most of a commit's cost to
+// the cluster is fixed, so one commit per job would be slow.
 type ackBatch struct {
 	jobs   []*Job
 	bytes  int
