@@ -73,6 +73,9 @@ func checkSharesField(data []byte, t reflect.Type) error {
 // Events do not get that check, because a handler's type often has only the fields that it
 // needs.
 func decodeRow[T any](data []byte, strict bool) (T, error) {
+	if value, ok := decodeInteger[T](data); ok {
+		return value, nil
+	}
 	value, err := decodeValue[T](data, strict)
 	if err != nil || bytes.IndexByte(data, '{') < 0 || decodesItself(reflect.TypeFor[T]()) {
 		return value, err

@@ -86,7 +86,7 @@ func (s *txSink) cacheFor(p *runner.Page) *rowCache {
 }
 
 func (s *txSink) apply(ctx context.Context, p *runner.Page) (int, error) {
-	scope := &pageScope{tables: s.declaration.Tables, lease: p.Leases[0].Token, cache: s.cacheFor(p)}
+	scope := &pageScope{tables: s.declaration.Tables, lease: p.Leases[0].Token, cache: s.cacheFor(p), rest: p.Records}
 	scope.earlier, _ = (*p.Memo()).([]api.Condition)
 	tx := newTx(s.client, scope)
 	defer tx.end()

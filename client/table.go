@@ -141,7 +141,7 @@ func (t TableTx[T]) List(ctx context.Context, prefix string) iter.Seq2[Row[T], e
 // Put sets a key's value. The key must not be empty. Only a transaction's last value for a
 // key is stored.
 func (t TableTx[T]) Put(key string, value T) error {
-	data, err := json.Marshal(&value)
+	data, err := encodeRow(value)
 	switch {
 	case err != nil:
 		return validate.Invalid("value", "%T cannot be stored as JSON: %v", value, err)
@@ -149,6 +149,13 @@ func (t TableTx[T]) Put(key string, value T) error {
 		return validate.TooLarge("value", len(data), api.MaxValueBytes, "bytes")
 	}
 	return t.write(key, data)
+}
+
+func encodeRow[T any](value T) ([]byte, error) {
+	if data, ok := encodeInteger(&value); ok {
+		return data, nil
+	}
+	return json.Marshal(new(value)) // Only this copy escapes to the heap.
 }
 
 // Update replaces a key's value with change(value). A key without a value starts from the

@@ -32,6 +32,8 @@ type Tx struct {
 	mu     sync.Mutex
 	writes []write
 	cells  map[topicKey]*cell
+	// spareCells are allocated together, and not yet in cells.
+	spareCells []cell
 	// latest is the cell that was used last. It saves a lookup when a Put follows a Get.
 	latest     *cell
 	conditions []api.Condition
@@ -86,7 +88,12 @@ func (tx *Tx) draft(i int) (_ api.Draft, ok bool) {
 }
 
 func newTx(c *Client, page *pageScope) *Tx {
-	return &Tx{client: c, page: page, cells: map[topicKey]*cell{}}
+	tx := &Tx{client: c, page: page}
+	if page != nil && len(page.earlier) > 0 { // A page reads about as many keys as the one before.
+		keys := min(len(page.earlier), len(page.rest))
+		tx.cells, tx.spareCells, tx.conditions = make(map[topicKey]*cell, keys), make([]cell, keys), make([]api.Condition, 0, keys)
+	}
+	return tx
 }
 
 func (tx *Tx) end() { tx.ended.Store(true) }
@@ -169,10 +176,21 @@ func (tx *Tx) cell(key topicKey) *cell {
 		return tx.latest
 	}
 	if tx.latest = tx.cells[key]; tx.latest == nil {
-		tx.latest = &cell{key: key}
-		tx.cells[key] = tx.latest
+		tx.latest = tx.newCell(key)
 	}
 	return tx.latest
+}
+
+func (tx *Tx) newCell(key topicKey) *cell {
+	if tx.cells == nil {
+		tx.cells = map[topicKey]*cell{}
+	}
+	if len(tx.spareCells) == 0 {
+		tx.spareCells = make([]cell, 1+len(tx.cells)/4)
+	}
+	c := &tx.spareCells[0]
+	c.key, tx.cells[key], tx.spareCells = key, c, tx.spareCells[1:]
+	return c
 }
 
 // mark returns a savepoint for rollBack.
