@@ -31,7 +31,8 @@ var plantedBugs = []plantedBug{
 		edits: []edit{
 			{"internal/cluster/logstore/segments.go", "err := s.file.SyncData()", "var err error\nif f.kind() == headFrame {\nerr = s.file.SyncData()\n}"},
 		},
-		nodes: 3, workloads: []string{"log"}, faults: []string{"power-loss-all"},
+		// Among several nodes, one that lost entries is found out by the others, and stops.
+		nodes: 1, workloads: []string{"log"}, faults: []string{"power-loss-all"},
 		caughtAs: []string{"lost"},
 	},
 	{
