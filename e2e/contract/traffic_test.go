@@ -244,6 +244,7 @@ func (x *traffic) consumers() {
 	page := x.ok("POST "+p+"/poll", `{"instance":"i","host":"h","version":2,"lease_ttl":"5m","sequence":1,"limit":1,"wait":"1m"}`)
 	lease := field(page, "leases.0.lease")
 	x.ok("POST "+p+"/heartbeat", `{"instance":"i","leases":[`+lease+`]}`)
+	x.ok("POST /v1/keep-alive", `{"instances":[{"type":"projection","name":"p","instance":"i"}],"wait":"1ms"}`)
 	x.ok("POST "+p+"/pass-over", `{"records":[{"lease":`+lease+`,"type":"x","positions":[`+field(page, "records.0.position")+`]}]}`)
 	x.ok("POST "+p+"/consult", `{"lease":`+lease+`,"topic":"t","past":true}`)
 	x.ok("POST /v1/commit", `{"checkpoints":`+field(page, "leases")+`}`)

@@ -106,9 +106,10 @@ var notes = map[string]note{
 
 	"poll": about("instances", "Handle the records, then send the leases back as a commit's checkpoints. "+
 		"A poll resumes from the checkpoints, and releases the instance's revoking leases.", api.ErrPositionAhead, api.ErrSuperseded, api.ErrWrongState),
-	"heartbeat": about("instances", "It keeps the leases alive while a page takes a long time.", api.ErrFenced),
-	"release":   about("instances", "The instance stays a member. Commit what it has done first.", api.ErrFenced),
-	"leave":     about("instances", "Its partitions go to the others without waiting for its leases to expire."),
+	"heartbeat":  about("instances", "It keeps the leases alive while a page takes a long time.", api.ErrFenced),
+	"keep-alive": about("instances", "Repeat it in the background, so that others take over within a second if this process dies.", api.ErrWrongState),
+	"release":    about("instances", "The instance stays a member. Commit what it has done first.", api.ErrFenced),
+	"leave":      about("instances", "Its partitions go to the others without waiting for its leases to expire."),
 	"fail": about("instances", "Commit the records before it first. Its lane waits for the back-off, and the other lanes continue.",
 		api.ErrFenced, api.ErrWrongState, api.ErrCheckpointMoved, api.ErrPositionAhead),
 	"align": about("instances", "For a projection that keeps checkpoint rows in its own database, once for each lease. "+

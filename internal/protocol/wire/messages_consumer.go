@@ -138,7 +138,7 @@ const MaxKeptInstances = 4096
 // meanwhile, the instances are dropped, unless they renew again within half a second. Send the
 // next one as soon as it is answered.
 type KeepAliveRequest struct {
-	Instances []KeptInstance `json:"instances"`
+	Instances []KeptInstance `json:"instances"` // The instances to renew, at most 4,096.
 	// Wait is the longest that the reply is held. The default, and the limit, is half the shortest
 	// lease TTL of the instances.
 	Wait time.Duration `json:"wait,omitzero" positive:""`
