@@ -72,7 +72,7 @@ func TestASecretIsShownOnceAndStoredNowhere(t *testing.T) {
 	}
 	// The Raft log holds the command, and an entry this small is not compressed away.
 	var stored []byte
-	files, _ := filepath.Glob(filepath.Join(n.dir, "raft*"))
+	files, _ := filepath.Glob(filepath.Join(n.dir, "raft*", "*"))
 	for _, path := range files {
 		data, _ := os.ReadFile(path)
 		stored = append(stored, data...)
