@@ -75,9 +75,9 @@ func (r *Reader) Locate(e *Error, depth int) *Error {
 	steps := slices.Collect(r.Decoder.StackPointer().Tokens())
 	for i := min(depth, len(steps)); i > 0; i-- {
 		if kind, length := r.Decoder.StackIndex(i); kind == '[' {
-			e.At(int(length) - 1)
+			e = e.At(int(length) - 1)
 		} else {
-			e.In(steps[i-1])
+			e = e.In(steps[i-1])
 		}
 	}
 	return e

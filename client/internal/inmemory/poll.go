@@ -115,10 +115,12 @@ func (p *Projection) applyPage(ctx context.Context, page *runner.Page) (n int, e
 	p.mu.Unlock()
 
 	damaged := true // in case Apply panics
-	defer p.update(func() error {
-		p.commit(page, n, filter, damaged)
-		return nil
-	})
+	defer func() {
+		_ = p.update(func() error {
+			p.commit(page, n, filter, damaged)
+			return nil
+		})
+	}()
 	n, failure := p.state.Apply(ctx, page.Records, page.Next)
 	if damaged = NeedsRepair(failure); failure != nil {
 		return n, failure

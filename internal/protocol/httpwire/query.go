@@ -133,7 +133,7 @@ func encodeQuery(v reflect.Value, fields []Field) string {
 			for i := range fv.Len() {
 				query.Add(f.Name, formatScalar(fv.Index(i)))
 			}
-		case !fv.IsZero() && !(fv.Type() == timeType && fv.Interface().(time.Time).IsZero()):
+		case !fv.IsZero() && (fv.Type() != timeType || !fv.Interface().(time.Time).IsZero()):
 			query.Add(f.Name, formatScalar(fv))
 		}
 	}

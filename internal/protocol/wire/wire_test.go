@@ -1,6 +1,7 @@
 package wire_test
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
@@ -13,7 +14,7 @@ func TestEveryOperationIsDistinctAndNoWriteIsAGET(t *testing.T) {
 	seen := map[string]bool{}
 	for _, op := range wire.Ops() {
 		route := op.Method + " " + op.Path
-		if seen[op.Name] || seen[route] || op.Method == "GET" && op.Retry != wire.RetryRead {
+		if seen[op.Name] || seen[route] || op.Method == http.MethodGet && op.Retry != wire.RetryRead {
 			t.Errorf("%+v", op)
 		}
 		seen[op.Name], seen[route] = true, true
