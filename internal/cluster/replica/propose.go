@@ -31,7 +31,7 @@ func (r *Replica) Propose(ctx context.Context, command []byte) (result []byte, i
 			result, index, err = r.submit(ctx, command, true)
 			return err
 		}
-		reply, err := r.callLeader(ctx, current, classOf(command).lane(), peer.KindPropose, command)
+		reply, err := r.callLeader(ctx, current, r.classOf(command).lane(), peer.KindPropose, command)
 		if err != nil {
 			return err
 		}
@@ -51,7 +51,7 @@ func (r *Replica) submit(ctx context.Context, command []byte, hasCommand bool) (
 	if current.leader != r.id || len(command) > MaxCommandBytes {
 		return nil, 0, errRetry
 	}
-	p := &proposal{command: command, class: classOf(command), hasCommand: hasCommand, done: make(chan struct{})}
+	p := &proposal{command: command, class: r.classOf(command), hasCommand: hasCommand, done: make(chan struct{})}
 	if err := r.queue.add(p); err != nil {
 		return nil, 0, err
 	}

@@ -13,7 +13,7 @@ import (
 var smallCommand, mediumCommand, largeCommand = make([]byte, 100), make([]byte, 300<<10), make([]byte, 3<<20)
 
 func (q *queue) addCommand(command []byte) error {
-	return q.add(&proposal{command: command, class: classOf(command), hasCommand: true, done: make(chan struct{})})
+	return q.add(&proposal{command: command, class: classOfSize(len(command)), hasCommand: true, done: make(chan struct{})})
 }
 
 func (q *queue) mustAdd(commands ...[]byte) {

@@ -14,11 +14,16 @@ const (
 	sizeClasses
 )
 
-func classOf(command []byte) sizeClass {
+// classOf counts a compressed command at its plain size, which is what it costs to apply.
+func (r *Replica) classOf(command []byte) sizeClass {
+	return classOfSize(len(command) + r.applier.machine.Expansion(command))
+}
+
+func classOfSize(size int) sizeClass {
 	switch {
-	case len(command) <= maxSmallCommandBytes:
+	case size <= maxSmallCommandBytes:
 		return smallCommands
-	case len(command) <= maxMediumCommandBytes:
+	case size <= maxMediumCommandBytes:
 		return mediumCommands
 	}
 	return largeCommands
