@@ -67,7 +67,7 @@ func (r *recorder) tail() {
 	r.node.Do("POST /v1/commit", `{"records":[{"topic":"accounts","key":"ada","value":0}],"conditions":[{"topic":"accounts","key":"ada","after":1}]}`).Refused(409, "conflict")
 	r.do("PUT /v1/topics/balances", `{"kind":"read-model"}`)
 	r.do("POST /v1/topics/balances/records", `[{"key":"ada","value":800},{"key":"ada","value":500}]`)
-	r.do("POST /v1/topics/bulk/records", `{"key":"k1","tags":["batch:1"],"value":"`+strings.Repeat("long enough to be compressed ", 100)+`"}`)
+	r.do("POST /v1/topics/bulk/records", `{"key":"k1","tags":["batch:1"],"value":"`+strings.Repeat("long enough to be compressed ", 400)+`"}`)
 }
 
 const fiveRecords = `[{"key":"a","type":"x","value":1},{"key":"b","type":"x","tags":["g"],"value_base64":"AP8="},
