@@ -3,12 +3,15 @@ package httpapi_test
 import (
 	"bytes"
 	"fmt"
+	"math/rand/v2"
 	"runtime"
 	"strings"
 	"testing"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/testkit"
 )
 
 // BenchmarkAppend has about 16 writers send 100 JSON records of 256 bytes a request.
@@ -42,4 +45,27 @@ func BenchmarkAppend(b *testing.B) {
 			b.ReportMetric(float64(n.Head())/b.Elapsed().Seconds(), "records/s")
 		})
 	}
+}
+
+// BenchmarkReplay has the Go client read records of 256 bytes from the start.
+func BenchmarkReplay(b *testing.B) {
+	const records, perAppend = 600_000, 10_000 // More than the store's cache holds.
+	n := startNode(b)
+	c := testkit.Must(client.Connect(client.Config{Addrs: []string{n.URL}}))
+	defer c.Close()
+	for range records / perAppend {
+		drafts := make([]api.Draft, perAppend)
+		for i := range drafts {
+			drafts[i] = api.Draft{Key: fmt.Sprint("key-", i), Value: fmt.Appendf(nil, "%-192d%016x%016x%016x%016x", i, rand.Uint64(), rand.Uint64(), rand.Uint64(), rand.Uint64())}
+		}
+		testkit.Must(c.Append(b.Context(), "t", drafts...))
+	}
+	for b.Loop() {
+		for _, err := range c.Read(b.Context(), client.Query{Topic: "t"}) {
+			if err != nil {
+				b.Fatal(err)
+			}
+		}
+	}
+	b.ReportMetric(float64(b.N*records)/b.Elapsed().Seconds(), "records/s")
 }

@@ -17,7 +17,7 @@ var testStart = time.Date(2026, 6, 1, 0, 0, 0, 0, time.UTC)
 
 // fixture is a log on an in-memory store. It starts with one topic, "t", whose ID is 1.
 type fixture struct {
-	t          *testing.T
+	t          testing.TB
 	db         *store.DB
 	catalog    *Catalog
 	tailWeight int
