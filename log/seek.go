@@ -40,10 +40,21 @@ func (r *Reader) Seek(t *Topic, at time.Time, by api.Clock) []api.Position {
 		}
 		return found
 	}
-	after := r.Before(t, at)
+	// The next few records usually cover every partition, and cost less than its index.
+	after, missing, budget := r.Before(t, at), len(found), Budget(len(found)*LookupCost)
+	for rec := range r.Each(Range{Topic: t, After: after, Through: End}) {
+		if after = rec.Position; found[rec.Partition] == 0 {
+			found[rec.Partition], missing = rec.Position, missing-1
+		}
+		if missing == 0 || !budget.Spend(rec) {
+			break
+		}
+	}
 	for p := range found {
-		rec, _ := r.firstIn(t, p, after)
-		found[p] = rec.Position
+		if found[p] == 0 {
+			rec, _ := r.firstIn(t, p, after)
+			found[p] = rec.Position
+		}
 	}
 	return found
 }
