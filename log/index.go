@@ -149,8 +149,11 @@ func (w *Writer) flushTail(id TopicID, room int) {
 			continue
 		}
 		prefix, row := t.runPrefix(partition), run{maxEventTime: math.MinInt64}
-		if _, previous, ok := w.Rows.Last(prefix, store.PrefixEnd(prefix)); ok {
-			row.maxEventTime = decodeRun(previous).maxEventTime
+		// The earlier rows' maximum does not matter if the first new row holds the partition's.
+		if slices.Max(all.eventTimes[:min(rowPositions, len(all.eventTimes))]) < t.Partitions[partition].MaxEventTime {
+			if _, previous, ok := w.Rows.Last(prefix, store.PrefixEnd(prefix)); ok {
+				row.maxEventTime = decodeRun(previous).maxEventTime
+			}
 		}
 		for at := 0; at < len(all.positions); at += rowPositions {
 			end := min(at+rowPositions, len(all.positions))

@@ -201,7 +201,8 @@ func (w *Writer) seal(t *Topic, chunk *chunkBuilder) {
 // EndEntry closes the open chunks, so that chunk boundaries do not depend on how entries are
 // batched. It flushes all tails once their total weight reaches tailWeight.
 func (w *Writer) EndEntry(tailWeight int) {
-	for id, chunk := range w.open {
+	for _, id := range slices.Sorted(maps.Keys(w.open)) { // Pebble inserts rows much faster in key order.
+		chunk := w.open[id]
 		w.seal(w.Topic(id), chunk)
 		chunk.block = nil
 		chunkBuilders.Put(chunk)
@@ -224,19 +225,24 @@ func (w *Writer) Finish() (next *Catalog, changed []string) {
 	if w.Counters != w.previous.Counters {
 		w.batch.Set(countersKey, store.Encode(w.Counters))
 	}
-	for _, id := range slices.Sorted(maps.Keys(w.edited)) {
-		var stored, now []Partition
-		old, t := w.previous.Topic(id), w.edited[id]
-		if old != nil {
-			stored = old.Partitions
-		}
-		if t != nil {
-			now = t.Partitions
+	// All topics come before all partitions, which is key order.
+	ids := slices.Sorted(maps.Keys(w.edited))
+	for _, id := range ids {
+		if t := w.edited[id]; t != nil {
 			w.batch.Set(topicKey(id), store.Encode(t))
 			changed = append(changed, t.Name)
-		} else if old != nil {
+		} else if old := w.previous.Topic(id); old != nil {
 			w.batch.Delete(topicKey(id))
 			changed = append(changed, old.Name)
+		}
+	}
+	for _, id := range ids {
+		var stored, now []Partition
+		if old := w.previous.Topic(id); old != nil {
+			stored = old.Partitions
+		}
+		if t := w.edited[id]; t != nil {
+			now = t.Partitions
 		}
 		store.SavePages(w.batch, partitionsKey(id), stored, now)
 	}
