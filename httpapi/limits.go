@@ -25,7 +25,7 @@ const (
 	maxRequests = 16_384
 	// maxRepliesBytes bounds the records in replies that are being sent. As with
 	// bodies, freeReplyBytes of each do not count, which covers a stream's page.
-	maxRepliesBytes = 512 << 20
+	maxRepliesBytes = 256 << 20
 	freeReplyBytes  = 160 << 10
 	// replyCopies is how many times a record's bytes are charged: once in binary, and about twice
 	// for JSON. A page takes at most 1/pageShare of the remaining budget.
