@@ -37,7 +37,7 @@ func (s shape) growth(h *harness) (result, error) {
 	}
 	after, err := m.stageAt(10 * small)
 	if err == nil {
-		err = errors.Join(g.verify(), m.notePeak())
+		err = errors.Join(m.stallReaders(), g.verify(), m.notePeak())
 	}
 	if err != nil {
 		return result{}, err
@@ -95,6 +95,7 @@ func (m *measurer) stageAt(size int64) (s stage, err error) {
 		timed func() (time.Duration, error)
 	}{
 		{"read by key", 300, m.readByKey},
+		{"a rare type", 300, m.readRareType},
 		{"a condition", 300, func() (time.Duration, error) { return m.conditions(1) }},
 		{"seek", 100, m.seek},
 		{manyConditionsName, 30, func() (time.Duration, error) { return m.conditions(manyConditions) }},
@@ -222,6 +223,36 @@ func (m *measurer) readByKey() (time.Duration, error) {
 		return 0, fmt.Errorf("key %s is at %d, and a read from %d gave %v", want.Key, want.Position, from, got)
 	}
 	return took, m.check(page.Records[0], nil)
+}
+
+// readRareType reads backwards from any record to the first, which alone has that type.
+func (m *measurer) readRareType() (time.Duration, error) {
+	want := m.expected(0, nil)
+	from, _ := m.sample()
+	start := time.Now()
+	page, err := m.client.Page(m.h.ctx, client.Query{
+		Topic: want.Topic, Types: []string{rareType}, Start: api.From(max(from.Position, want.Position)), Reverse: true, Limit: 1,
+	})
+	took := time.Since(start)
+	if err == nil && (len(page.Records) != 1 || page.Records[0].Position != want.Position) {
+		err = fmt.Errorf("the rare type is at %d, and a read gave %v", want.Position, page.Records)
+	}
+	return took, err
+}
+
+// stallReaders starts readers on one node that never read their replies. Half of them follow
+// the log from its start, and half ask for a page of the largest size.
+func (m *measurer) stallReaders() error {
+	for range scaled(m.h.options, 200, 5) {
+		for _, path := range []string{"/follow?start=earliest", fmt.Sprint("/records?limit=", api.MaxPageRecords)} {
+			reply, err := m.get(m.h.ctx, "/v1/topics/"+topic+path)
+			if err != nil {
+				return err
+			}
+			m.h.cleanup(func() { _ = reply.Close() }) // Nothing was read from it.
+		}
+	}
+	return nil
 }
 
 // conditions commits a record, on condition that some keys have not changed.

@@ -15,6 +15,9 @@ import (
 // otherTopic takes the records of a measurement that are no part of its load.
 const otherTopic = "aside"
 
+// The first record has rareType, and all others commonType.
+const rareType, commonType = "opened", "placed"
+
 // shape is what a growing log is made of.
 type shape struct {
 	topics int
@@ -34,7 +37,7 @@ type growingLog struct {
 	firsts []api.Position
 	// latest holds the last position of each key in each topic, unless keys are distinct.
 	latest [][keyCount]api.Position
-	// raw counts the bytes of keys and values.
+	// raw counts the bytes of keys, types and values.
 	raw int64
 }
 
@@ -75,7 +78,10 @@ func (g *growingLog) write(ctx context.Context, drafts []api.Draft) error {
 		if g.distinct {
 			drafts[i].Key = distinctKey(first + int64(i))
 		}
-		raw += len(drafts[i].Key) + len(drafts[i].Value)
+		if drafts[i].Type = commonType; first == 0 && i == 0 {
+			drafts[i].Type = rareType
+		}
+		raw += len(drafts[i].Key) + len(drafts[i].Type) + len(drafts[i].Value)
 	}
 	last, err := g.client.Append(ctx, g.names[g.topicOf(first)], drafts...)
 	if err != nil {

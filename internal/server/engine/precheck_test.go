@@ -52,3 +52,19 @@ func TestALongSearchHoldsUpNoOtherWriter(t *testing.T) {
 		t.Fatalf("a long one that holds: %v", err)
 	}
 }
+
+func TestARareTypeIsFoundWithoutAScan(t *testing.T) {
+	t.Parallel()
+	n := start(t, replica.Config{Dir: t.TempDir()})
+	do(n, wire.PutTopic, wire.PutTopicRequest{Topic: "t"})
+	n.fill(5000)
+	// A scan for each of these would be more than a commit may cost.
+	c := api.Commit{
+		Records:    []api.Draft{{Topic: "t", Key: "k", Type: "rare"}},
+		Conditions: slices.Repeat([]api.Condition{{Topic: "t", Key: "k", Types: []string{"rare"}}}, 100),
+	}
+	n.commit(c)
+	if _, err := n.try(c); !errors.Is(err, api.ErrConflict) {
+		t.Fatalf("once the type has a record: %v", err)
+	}
+}
