@@ -43,21 +43,32 @@ func (x *exchange) reply(out any) error {
 	}
 	if negotiate(x.r, httpwire.JSONType, httpwire.BinaryType) == httpwire.BinaryType {
 		frame, err := httpwire.EncodeFrame(out)
-		if err == nil {
-			write(x.w, status, httpwire.BinaryType, frame...)
+		// After a failed write, HTTP/2 may still be reading the frame.
+		if err == nil && write(x.w, status, httpwire.BinaryType, frame...) {
+			recycle(out)
 		}
 		return err
 	}
 	text, err := httpwire.Marshal(out)
-	if err == nil {
+	if recycle(out); err == nil {
 		write(x.w, status, httpwire.JSONType, append(text, '\n'))
 	}
 	return err
 }
 
-// write sends a complete reply, whose body is the pieces in order. It ignores a
-// connection that has closed, since nobody is left to tell.
-func write(w http.ResponseWriter, status int, mediaType string, pieces ...[]byte) {
+// recycle lets a later page reuse the memory of a reply's records.
+func recycle(out any) {
+	switch out := out.(type) {
+	case *wire.Page:
+		out.Records.Recycle()
+	case *wire.PollReply:
+		out.Records.Recycle()
+	}
+}
+
+// write sends a complete reply, whose body is the pieces in order. It returns false if the
+// connection has closed, which is no error, since nobody is left to tell.
+func write(w http.ResponseWriter, status int, mediaType string, pieces ...[]byte) (sent bool) {
 	size := 0
 	for _, piece := range pieces {
 		size += len(piece)
@@ -67,9 +78,10 @@ func write(w http.ResponseWriter, status int, mediaType string, pieces ...[]byte
 	w.WriteHeader(status)
 	for _, piece := range pieces {
 		if _, err := w.Write(piece); err != nil {
-			return
+			return false
 		}
 	}
+	return true
 }
 
 func writeProblem(w http.ResponseWriter, status int, err *api.Error) {

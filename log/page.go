@@ -38,7 +38,7 @@ func (p *Page) Add(size PageLimit, rec *encoded.Record) bool {
 		// Growing the buffer by appends would copy a long page about five times.
 		left := cmp.Or(size.Records, validate.DefaultPageRecords) - sampleRecords
 		each := len(p.Records.Bytes())/sampleRecords + 1
-		p.Records.Grow(max(min(left*(each+each/16), cmp.Or(size.Bytes, api.MaxPageBytes)-p.Bytes, maxPresizedBytes), 0))
+		p.Records.Reserve(max(min(left*(each+each/16), cmp.Or(size.Bytes, api.MaxPageBytes)-p.Bytes, maxPresizedBytes), 0))
 	}
 	return true
 }

@@ -112,7 +112,6 @@ func (s *scanner) advance() bool {
 	if s.at != 0 && !s.matched && !s.VisitAll && s.chunks.r.TypesIndexed {
 		s.skipOtherTypes()
 	}
-	var f encoded.Fields
 	for misses := 0; s.inRange(s.next); misses++ {
 		if s.terms != nil {
 			s.next = s.terms.seek(s.next, s.reverse)
@@ -141,6 +140,7 @@ func (s *scanner) advance() bool {
 			s.matched = true
 			return true
 		}
+		var f encoded.Fields
 		parse(s.record, &f)
 		if (s.Key == "" || s.Key == string(f.Key)) && hasTags(&f, s.Tags) {
 			s.matched = HasType(&f, s.Types)

@@ -53,6 +53,8 @@ func (r *Record) Decode() (out api.Record) {
 type Records struct {
 	data  []byte
 	count int
+	// reserved says that data is the list's own, from [Records.Reserve].
+	reserved bool
 	// These are the last record's, which the next one is encoded against.
 	topic    string
 	position api.Position
