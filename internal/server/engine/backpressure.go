@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"math/rand/v2"
 
 	"github.com/logd/logd/compaction"
@@ -17,7 +18,7 @@ import (
 func (c *call) offsetAppends(appends []encoded.TopicAppend) {
 	for topic, scale := range c.scalesToOffset(appends) {
 		for ; scale > 0; scale -= forcedScale {
-			result, err := compactionNode{c.Engine}.Compact(c.ctx, &command.Compact{Topic: uint64(topic), Scale: min(scale, forcedScale)})
+			result, err := c.proposeWriterStep(c.ctx, topic, min(scale, forcedScale))
 			if err != nil {
 				return // If the cause lasts, the write itself reports it.
 			}
@@ -26,6 +27,16 @@ func (c *call) offsetAppends(appends []encoded.TopicAppend) {
 			}
 		}
 	}
+}
+
+// proposeWriterStep proposes one step for a writer, once the node has room for it. A step is a
+// few bytes, so the size of an entry does not limit how many it holds.
+func (e *Engine) proposeWriterStep(ctx context.Context, topic log.TopicID, scale int) (*command.CompactResult, error) {
+	if err := e.writerSteps.Acquire(ctx, int64(scale)); err != nil {
+		return nil, err
+	}
+	defer e.writerSteps.Release(int64(scale))
+	return compactionNode{e}.Compact(ctx, &command.Compact{Topic: uint64(topic), Scale: scale})
 }
 
 // scalesToOffset returns the total scale of the steps to propose for each topic that is behind.

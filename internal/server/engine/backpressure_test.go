@@ -1,12 +1,15 @@
 package engine
 
 import (
+	"sync"
 	"testing"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/cluster/replica"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/log"
 )
 
 // appendMebibytes appends that many records of the largest size, and returns how many the
@@ -37,5 +40,26 @@ func TestAWriterOfATopicThatIsBehindRemovesMoreThanItAdds(t *testing.T) {
 	// The scheduler can only remove more.
 	if after := n.appendMebibytes("t", 4); after > held-4 {
 		t.Errorf("the topic went from %d records to %d", held, after)
+	}
+}
+
+func TestManyWritersPutFewRemovalStepsIntoOneEntry(t *testing.T) {
+	t.Parallel()
+	n := start(t, replica.Config{Dir: t.TempDir()})
+	do(n, wire.PutTopic, wire.PutTopicRequest{Topic: "t"})
+	topic := peek(n.Engine, func(v *fsm.View) log.TopicID { return v.Named("t").ID })
+	const writers = 100
+	before := n.index()
+	var all sync.WaitGroup
+	for range writers {
+		all.Go(func() {
+			if _, err := n.proposeWriterStep(t.Context(), topic, forcedScale); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	all.Wait()
+	if got, least := n.index()-before, uint64(writers*forcedScale/maxWriterScale); got < least {
+		t.Errorf("%d steps took %d entries, want at least %d", writers, got, least)
 	}
 }

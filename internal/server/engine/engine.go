@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/logd/logd/compaction/scheduler"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/fsm/command"
@@ -51,6 +53,8 @@ type Engine struct {
 	// quarter of the cores. awaitingSearch counts the commits that wait for it.
 	searchSlots    chan struct{}
 	awaitingSearch atomic.Int64
+	// writerSteps is a semaphore for the removal steps that writers propose, weighted by scale.
+	writerSteps *semaphore.Weighted
 	// readAheads holds the next range to read ahead.
 	readAheads chan log.ReadAhead
 	// commands holds the buffers in which commands are encoded.
@@ -60,6 +64,7 @@ type Engine struct {
 // Open starts a node. Ctx bounds only the start.
 func Open(ctx context.Context, cfg replica.Config) (*Engine, error) {
 	e := &Engine{machine: new(fsm.Machine), logger: cfg.Logger, pageSlots: make(chan struct{}, maxPageSlots), readAheads: make(chan log.ReadAhead, 1)}
+	e.writerSteps = semaphore.NewWeighted(maxWriterScale)
 	e.searchSlots = make(chan struct{}, max(runtime.GOMAXPROCS(0)/4, 1))
 	e.scanDue, e.polls = make(chan struct{}, 1), openPolls{sooner: make(chan struct{}, 1), byMember: map[command.Member]*heldPoll{}}
 	cfg.Features = cmp.Or(cfg.Features, fsm.Features)

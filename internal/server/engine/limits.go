@@ -43,6 +43,9 @@ const (
 	upkeepInterval = time.Second
 	// forcedScale is the size of compaction steps that a caller is waiting for.
 	forcedScale = 16
+	// maxWriterScale bounds the total scale of the steps that a node's writers have proposed
+	// at once, and so the removal work that they can put into one entry.
+	maxWriterScale = 2 * forcedScale
 
 	// A commit whose conditions need a long search waits at most searchWait for a slot,
 	// behind at most maxAwaitingSearch others, so that it is refused before its caller
