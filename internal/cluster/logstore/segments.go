@@ -55,6 +55,7 @@ type location struct {
 // one sync. No frame is ever overwritten and no file is reused: a deletion is a frame too,
 // and a file is removed when it holds nothing that is needed.
 type segmentLog struct {
+	opts         Options
 	fs           vfs.FS
 	dir          string
 	segmentBytes int64
@@ -233,7 +234,8 @@ func (l *segmentLog) startSegment(number uint64) error {
 }
 
 // removeUnused removes the segments before the one with the first entry. A crash may bring
-// back any of them.
+// back any of them. A file that cannot be removed because the disk is full stays until the
+// log is opened again or moved.
 func (l *segmentLog) removeUnused() {
 	needed := l.active()
 	if len(l.locations) > 0 {
@@ -243,7 +245,8 @@ func (l *segmentLog) removeUnused() {
 	l.segments = l.segments[len(unused):]
 	l.removals.Go(func() {
 		for _, s := range unused {
-			if err := errors.Join(l.closeSegment(s), l.fs.Remove(l.path(s.number))); err != nil {
+			remove := func() error { return l.fs.Remove(l.path(s.number)) }
+			if err := errors.Join(l.closeSegment(s), l.opts.retryIfDiskFull(remove)); ignoreDiskFull(err) != nil {
 				l.removalError.Store(&err)
 			}
 		}

@@ -258,3 +258,29 @@ func TestAnUnsyncedWriteThatARestartFindsSurvivesAPowerLoss(t *testing.T) {
 		}
 	}
 }
+
+// A copy-on-write file system needs free space even to remove a file.
+func TestARemovalThatFindsTheDiskFullDoesNotStopLaterDeletions(t *testing.T) {
+	mem := vfs.NewMem()
+	disk := newTestDisk(mem, func(op errorfs.Op) error {
+		if op.Kind == errorfs.OpRemove && op.Path == "/raft/00000001.seg" {
+			return syscall.ENOSPC
+		}
+		return nil
+	})
+	s := disk.open(t, Segments)
+	storeEach(t, s, 1, entries(1, 4, minSegmentBytes))
+	testkit.Check(t, s.Update(func(state *State) { state.Snapshot.Index = 3 }))
+	testkit.Check(t, s.Compact(2))
+	s.backend.(*segmentLog).removals.Wait()
+	testkit.Check(t, s.Compact(3))
+	testkit.Check(t, s.DeleteRange(4, 4))
+	want := contents(t, s)
+	testkit.Check(t, s.Close())
+
+	s = testkit.Must(openOn(mem, 0))
+	got := contents(t, s)
+	if testkit.Check(t, s.Close()); got != want || segmentFiles(mem)[0] != "/raft/00000003.seg" {
+		t.Fatalf("a restart finds %s, not %s, in %v", got, want, segmentFiles(mem))
+	}
+}

@@ -19,7 +19,7 @@ const segmentName = "%08d.seg"
 // that is not intact is therefore damage if a later one is intact, or if the syncCounter
 // counts it. Otherwise it was never acknowledged.
 func openSegments(dir string, opts Options) (_ backend, err error) {
-	l := &segmentLog{fs: opts.fs(), dir: dir}
+	l := &segmentLog{opts: opts, fs: opts.fs(), dir: dir}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, l.Close())
