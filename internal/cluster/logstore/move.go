@@ -33,6 +33,10 @@ func (s *Store) MoveTo(ctx context.Context, path, kind string, commit func() err
 	stopWatching := context.AfterFunc(ctx, func() { interrupt(target) })
 	defer stopWatching()
 
+	// A salvage reads only as far as the first damage, and must find there whose log this is.
+	if err := target.SetState(encodeState(s.State())); err != nil {
+		return err
+	}
 	s.writeMu.Lock() // Waits for a deletion in progress.
 	deletions := s.deletions.Load()
 	s.writeMu.Unlock()

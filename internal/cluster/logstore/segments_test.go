@@ -284,3 +284,23 @@ func TestARemovalThatFindsTheDiskFullDoesNotStopLaterDeletions(t *testing.T) {
 		t.Fatalf("a restart finds %s, not %s, in %v", got, want, segmentFiles(mem))
 	}
 }
+
+// A recovery uses a salvaged log only if its state names the node.
+func TestSalvageOfAMovedLogFindsItsState(t *testing.T) {
+	mem := vfs.NewMem()
+	s := testkit.Must(Open("/old", Options{Disk: store.Options{FS: mem}}))
+	testkit.Check(t, s.Update(func(state *State) { state.Node = "n1" }))
+	storeEach(t, s, 1, entries(1, 3, moveBytes))
+	testkit.Check(t, s.MoveTo(t.Context(), "/raft", Segments, func() error { return nil }))
+	at, _ := s.backend.(*segmentLog).locate(3)
+	path := s.backend.(*segmentLog).path(at.segment.number)
+	testkit.Check(t, s.Close())
+	content := readFile(mem, path)
+	content[at.offset] ^= 1
+	writeFile(t, mem, path, content)
+
+	s = testkit.Must(openOn(mem, 1))
+	if _, last := s.Bounds(); last != 2 || s.State().Node != "n1" {
+		t.Fatalf("salvage gives %s", contents(t, s))
+	}
+}
