@@ -84,11 +84,10 @@ func (x *exchange) readAll(r io.Reader, declared int64) ([]byte, error) {
 	for {
 		if len(data) == cap(data) {
 			size := min(max(freeBodyBytes, 4*int64(len(data))), limit+1)
-			// Take all the room at once, so that no upload is refused half way.
-			if len(data) > 0 && declared >= 0 || size == limit {
-				size = limit + 1
+			if size == limit {
+				size++
 			}
-			if err := x.growBody(int64(len(data)), size); err != nil {
+			if err := x.growBody(int64(len(data)), size, declared); err != nil {
 				return nil, err
 			}
 			data = append(make([]byte, 0, size), data...)

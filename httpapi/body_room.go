@@ -2,6 +2,8 @@ package httpapi
 
 import (
 	"context"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -12,16 +14,24 @@ import (
 type bodyRoom struct {
 	budget *semaphore.Weighted
 	held   int64
+	// reserved is taken from the budget too, for the part of an upload that is still to come.
+	// The expiry timer gives it back.
+	reserved atomic.Int64
+	expiry   *time.Timer
 }
 
-// growBody charges the exchange for a buffer of size bytes, in place of one of oldSize.
-func (x *exchange) growBody(oldSize, size int64) error {
-	if size <= freeBodyBytes {
+// growBody charges the exchange for a buffer of size bytes, in place of one of oldSize. Declared
+// is the body's length, or negative if that is unknown.
+func (x *exchange) growBody(oldSize, size, declared int64) error {
+	switch {
+	case size <= freeBodyBytes:
 		return nil
+	case declared >= 0:
+		return x.growDeclaredBody(oldSize, size, declared+1)
 	}
 	room := x.roomFor(size)
 	if !x.acquire(room, size) {
-		return api.ErrOverloaded.Errorf("this node is holding as many large requests as it can; try again in a moment")
+		return errNoBodyRoom()
 	}
 	room.held += size
 	if oldSize > freeBodyBytes {
@@ -29,6 +39,40 @@ func (x *exchange) growBody(oldSize, size int64) error {
 	}
 	return nil
 }
+
+// growDeclaredBody first reserves room for the final buffer, so that an upload is not refused
+// half way. The reservation expires, so that a slow upload holds only the buffer that it has.
+func (x *exchange) growDeclaredBody(oldSize, size, finalSize int64) error {
+	room := x.roomFor(finalSize)
+	if room.held == 0 {
+		if !x.acquire(room, finalSize) {
+			return errNoBodyRoom()
+		}
+		if room.held = size; size < finalSize {
+			room.reserved.Store(finalSize - size)
+			room.expiry = time.AfterFunc(bodyReservationTime, room.releaseReserved)
+		}
+		return nil
+	}
+	more := size - oldSize
+	if !room.useReserved(more) && !x.acquire(room, more) {
+		return errNoBodyRoom()
+	}
+	room.held += more
+	return nil
+}
+
+func errNoBodyRoom() error {
+	return api.ErrOverloaded.Errorf("this node is holding as many large requests as it can; try again in a moment")
+}
+
+// useReserved takes size bytes of the reservation, unless it has expired.
+func (r *bodyRoom) useReserved(size int64) bool {
+	left := r.reserved.Load()
+	return left >= size && r.reserved.CompareAndSwap(left, left-size)
+}
+
+func (r *bodyRoom) releaseReserved() { r.budget.Release(r.reserved.Swap(0)) }
 
 func (x *exchange) roomFor(size int64) *bodyRoom {
 	if size <= maxMediumBodyBytes {
@@ -62,7 +106,14 @@ func (r *bodyRoom) release(size int64) {
 	}
 }
 
+func (r *bodyRoom) releaseAll() {
+	if r.expiry != nil && r.expiry.Stop() {
+		r.releaseReserved()
+	}
+	r.release(r.held)
+}
+
 func (x *exchange) releaseBody() {
-	x.mediumRoom.release(x.mediumRoom.held)
-	x.largeRoom.release(x.largeRoom.held)
+	x.mediumRoom.releaseAll()
+	x.largeRoom.releaseAll()
 }

@@ -2,9 +2,11 @@ package httpapi
 
 import (
 	"bytes"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 	"time"
 
@@ -73,4 +75,39 @@ func TestABodyOfUnknownLengthIsChargedAsItGrows(t *testing.T) {
 	if !s.mediumBodies.TryAcquire(maxBodiesBytes) || !s.largeBodies.TryAcquire(room) {
 		t.Error("some room was not given back")
 	}
+}
+
+func TestStalledUploadsKeepOnlyTheRoomThatTheyUse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, body := New(nil, Config{}).(*server), make([]byte, api.MaxRequestBytes)
+		const sent, uploads = 2 * freeBodyBytes, maxBodiesBytes/api.MaxRequestBytes - 1
+		results := make(chan error)
+		var senders []*io.PipeWriter
+		for range uploads {
+			in, out := io.Pipe()
+			defer out.Close()
+			go func() { results <- s.receive(body, func(r *http.Request) { r.Body = in }) }()
+			testkit.Must(out.Write(body[:sent]))
+			senders = append(senders, out)
+		}
+		if err := s.receive(body); err != nil {
+			t.Errorf("an upload beside the stalled ones: %v", err)
+		}
+
+		// The first is cut short, and the others go on.
+		senders[0].CloseWithError(io.ErrUnexpectedEOF)
+		testkit.WantCode(t, <-results, api.ErrInvalid)
+		for _, out := range senders[1:] {
+			testkit.Must(out.Write(body[sent:]))
+			testkit.Check(t, out.Close())
+			testkit.Check(t, <-results)
+		}
+		cut := func(r *http.Request) {
+			r.Body = io.NopCloser(io.MultiReader(bytes.NewReader(body[:sent]), iotest.ErrReader(io.ErrUnexpectedEOF)))
+		}
+		testkit.WantCode(t, s.receive(body, cut), api.ErrInvalid)
+		if !s.mediumBodies.TryAcquire(maxBodiesBytes) || !s.largeBodies.TryAcquire(maxBodiesBytes) {
+			t.Error("some room was not given back")
+		}
+	})
 }
