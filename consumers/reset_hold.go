@@ -2,6 +2,7 @@ package consumers
 
 import (
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers/jobs"
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/store"
 )
@@ -27,11 +28,9 @@ func (c *Consumer) HoldForReset(env *Env, req *command.Reset, bounds command.Res
 			fence(env, p.Lease)
 		}
 	}
-	for j := range c.Jobs.All() {
-		if j.Receipt != 0 && !j.Redriven && covers(req, env.Topic(j.Topic).Name, j.Partition) {
-			j.Withdraw()
-		}
-	}
+	c.WithdrawFunc(func(j jobs.Job) bool {
+		return j.Receipt != 0 && !j.Redriven && covers(req, env.Topic(j.Topic).Name, j.Partition)
+	})
 	if c.Hold.Until = env.Now.Add(HoldTTL); c.Hold.Serial == 0 { // A retry keeps the serial, so that the first attempt's count stays valid.
 		c.Hold.Serial = env.Serial()
 	}

@@ -145,11 +145,16 @@ func (q *Queue) HeadOf(chain Chain) (job *Job) {
 }
 
 // WithdrawAll ends every delivery and back-off of the jobs in memory.
-func (q *Queue) WithdrawAll() {
+func (q *Queue) WithdrawAll() { q.WithdrawFunc(func(Job) bool { return true }) }
+
+// WithdrawFunc is [Queue.WithdrawAll] for the jobs that match.
+func (q *Queue) WithdrawFunc(match func(Job) bool) {
 	var withdrawn []Job
 	for j := range q.Jobs.All() {
-		withdrawn = append(withdrawn, *j)
-		withdrawn[len(withdrawn)-1].Withdraw()
+		if match(*j) {
+			withdrawn = append(withdrawn, *j)
+			withdrawn[len(withdrawn)-1].Withdraw()
+		}
 	}
 	q.Jobs = q.Jobs.With(withdrawn...)
 }

@@ -199,3 +199,19 @@ func TestAResetDropsJobsAndRetries(t *testing.T) {
 	x.Elapse(time.Second)
 	x.receive("3/1")
 }
+
+func TestAHoldFencesDeliveriesInTheStoreAndNotInEarlierStates(t *testing.T) {
+	x := newFixture(t, api.ConsumerSettings{})
+	x.Append("a", "b")
+	x.receive("1/1 2/1")
+	before := x.Consumer
+	x.OK(x.Try(func(c *consumer) *api.Error {
+		_, err := c.HoldForReset(x.Env, &command.Reset{To: api.Latest()}, command.ResetBounds{})
+		x.Want(c.Jobs.Totals().InFlight, "0")
+		return err
+	}))
+	x.Want(before.Job(1).Receipt != 0, "true")
+	x.Refused(x.ack(x.receipts[1]), api.ErrFenced)
+	x.Elapse(consumers.HoldTTL)
+	x.receive("1/2 2/2")
+}
