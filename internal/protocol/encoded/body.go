@@ -81,6 +81,8 @@ type Fields struct {
 	JSON, Tombstone bool
 
 	tags, headers, extension []byte
+	// extensionBytes is the size of the extension with its length, which a writer may have padded.
+	extensionBytes int
 }
 
 // Parse fills f, and reports whether b is well formed. It does not look inside
@@ -117,7 +119,9 @@ func (b Body) Parse(f *Fields) bool {
 		f.headers = d.Bytes()
 	}
 	if flags&hasExtension != 0 {
+		before := len(d.Rest)
 		f.extension = d.Bytes()
+		f.extensionBytes = before - len(d.Rest)
 	}
 	f.Value = slices.Clip(d.Rest)
 	return !d.Bad

@@ -131,10 +131,7 @@ func (b Body) AppendWithOffset(dst []byte, offset int64) Body {
 	var f Fields
 	b.Parse(&f)
 	var scratch [binary.MaxVarintLen64]byte
-	head := b[1 : len(b)-len(f.Value)]
-	if b[0]&hasExtension != 0 {
-		head = head[:len(head)-len(f.extension)-binary.PutUvarint(scratch[:], uint64(len(f.extension)))]
-	}
+	head := b[1 : len(b)-len(f.Value)-f.extensionBytes]
 	number := binary.AppendUvarint(scratch[:0], uint64(offset))
 	dst = append(append(dst, b[0]|hasExtension), head...)
 	dst = append(binary.AppendUvarint(dst, uint64(len(f.extension)+2+len(number))), f.extension...)

@@ -41,3 +41,12 @@ func FuzzHeaderList(f *testing.F) {
 		}))
 	})
 }
+
+func TestAnOffsetIsAddedToAnExtensionWhoseLengthIsPadded(t *testing.T) {
+	// One null header named "a", and the value "v". The extension's length, 5, takes two bytes.
+	body := encoded.Body{0x80, 0x85, 0, 1, 3, 0, 1, 'a', 'v'}
+	var f encoded.Fields
+	if with := body.AppendWithOffset(nil, 7); !with.Parse(&f) || string(f.Value) != "v" {
+		t.Fatalf("%x became %x", body, with)
+	}
+}
