@@ -3,6 +3,7 @@ package fsm_test
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
@@ -87,5 +88,46 @@ func TestACommandThatChangesManyConsumersShowsItsProgress(t *testing.T) {
 	mustRun(l, fsm.DeleteTopic, command.DeleteTopic{Topic: "t"})
 	if steps := l.m.Steps() - before; steps < readers {
 		t.Fatalf("%d steps, so a leader would count as stuck", steps)
+	}
+}
+
+func TestABatchChecksReadyJobsForRetriesABoundedNumberOfTimes(t *testing.T) {
+	const keys = 1500
+	l := newLeader(t, 0)
+	q := newWorkQueue(l, api.ConsumerSettings{Topics: []string{"t", "u"}, OrderedByKey: new(true), MaxInFlight: 2 * keys})
+	q.add("t", numberedKeys(keys)...)
+	q.add("u", numberedKeys(keys)...) // These become jobs that are ready, behind those of t.
+	receipts := q.take(2 * keys)
+	q.nack(receipts[:1], time.Hour)
+
+	var acks []api.Commit
+	for _, receipt := range receipts[1:] {
+		acks = append(acks, api.Commit{Acks: []string{receipt}})
+	}
+	got := slices.Compact(codes(mustRun(l, fsm.Commit, *batchOf(t, acks...)).Outcomes))
+	if want := []api.Code{"", api.ErrOverloaded}; !slices.Equal(got, want) {
+		t.Fatalf("the outcomes are runs of %q, and not %q", got, want)
+	}
+}
+
+func TestAReceiveChargesItsLookupsOfRetriesInOtherPartitions(t *testing.T) {
+	const partitions = 256
+	l := newLeader(t, 0)
+	mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "t", TopicSettings: api.TopicSettings{Partitions: partitions}})
+	q := newWorkQueue(l, api.ConsumerSettings{OrderedByKey: new(true)})
+	var failing api.Commit
+	for p, key := range numberedKeys(partitions) {
+		failing.Records = append(failing.Records, api.Draft{Topic: "t", Key: "failing " + key, Partition: &p})
+	}
+	_, _ = l.commit(failing)
+	q.nack(q.take(partitions), time.Hour)
+
+	q.add("t", numberedKeys(1000)...)
+	first := len(q.take(1000))
+	if first > int(log.NewBudget())/partitions+1 {
+		t.Fatalf("one receive looked in %d partitions for each of %d keys", partitions, first)
+	}
+	if rest := len(q.take(1000)); first+rest != 1000 {
+		t.Fatalf("two receives got %d and %d records", first, rest)
 	}
 }

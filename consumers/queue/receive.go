@@ -149,7 +149,7 @@ func (r *receiver) deliverNew() {
 		changed = append(changed, *j)
 	}
 
-	budget := env.Budget()
+	budget, lookups := env.Budget(), log.Budget(retryLookups(env, c))
 	var t *log.Topic
 	var slots []consumers.Slot
 	var f encoded.Fields
@@ -192,6 +192,7 @@ func (r *receiver) deliverNew() {
 				r.deliver(&j, rec)
 			}
 			r.fresh++
+			*budget -= lookups
 			add(&j)
 		}
 		if slots[rec.Partition].Frontier, scanned = rec.Position, rec.Position; !budget.Spend(rec) {

@@ -37,6 +37,27 @@ func earlierRetry(env *consumers.Env, c *consumers.Consumer, j *jobs.Job) *jobs.
 	return nil
 }
 
+// retryLookups returns the most look-ups that one call of earlierRetry makes.
+func retryLookups(env *consumers.Env, c *consumers.Consumer) int {
+	if len(c.Retries) == 0 || !hasSeveralChains(env, c) {
+		return 0
+	}
+	chains := 0
+	for _, s := range c.Sources {
+		if t := env.Topic(s.Topic); t != nil && t.Scattered {
+			chains += len(t.Partitions)
+		} else {
+			chains++
+		}
+	}
+	return min(chains, len(c.Retries))
+}
+
+// StoreRetriesWork returns the most look-ups that [StoreRetries] makes for the jobs that are ready.
+func StoreRetriesWork(env *consumers.Env, c *consumers.Consumer) int {
+	return c.Jobs.Totals().Ready * retryLookups(env, c)
+}
+
 // minRecheck is the shortest wait for a job that is behind its key's job in another chain. That
 // job may already be due, and workers must not spin on the pair.
 const minRecheck = time.Second
