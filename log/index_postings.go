@@ -56,6 +56,36 @@ func (l *termPostings) seek(p api.Position, reverse bool) api.Position {
 	return nearer(own, l.shared.seekForward(p, cmp.Or(own, End)), false)
 }
 
+// chainPostings is the postings of a key in one partition of a scattered topic.
+type chainPostings struct {
+	// early is the key's postings, which count only before scatteredFrom. It is nil unless the key
+	// picks the partition.
+	early, late   postings
+	scatteredFrom api.Position
+}
+
+func (r *Reader) chainPostings(t *Topic, key string, partition int, after api.Position) postings {
+	term := keyTerm([]byte(key))
+	l := &chainPostings{late: r.termPostings(t, term.inPartition(partition), after), scatteredFrom: t.ScatteredFrom}
+	if after < t.ScatteredFrom && partition == t.PartitionOf(key) {
+		l.early = r.termPostings(t, term, after)
+	}
+	return l
+}
+
+func (l *chainPostings) seek(p api.Position, reverse bool) api.Position {
+	if !reverse && l.early != nil && p < l.scatteredFrom {
+		if found := l.early.seek(p, false); found != 0 && found < l.scatteredFrom {
+			return found
+		}
+	}
+	found := l.late.seek(p, reverse)
+	if reverse && l.early != nil && found < l.scatteredFrom {
+		return l.early.seek(min(p, l.scatteredFrom-1), true)
+	}
+	return found
+}
+
 func (r *Reader) partitionList(t *Topic, partition int) *postingList {
 	return &postingList{rows: r.Rows, prefix: t.runPrefix(partition), indexed: t.tail.after, tail: t.tailRun(partition).positions}
 }

@@ -17,6 +17,9 @@ type term uint64
 func keyTerm(key []byte) term { return term(xxhash.Sum64(key)) }
 func tagTerm(tag []byte) term { return ^term(xxhash.Sum64(tag)) }
 
+// inPartition returns the term of a key's records in one partition of a scattered topic.
+func (t term) inPartition(partition int) term { return t ^ term(partition+1)*0x9e3779b97f4a7c15 }
+
 // tail is the unflushed postings of a topic: those of the records after a position. One writer
 // adds to it while readers of earlier catalogs use it, so it may hold positions beyond a
 // reader's high-water mark. A flush gives the topic a new tail, and those readers keep the old
@@ -54,9 +57,12 @@ func (t *tail) successor(after api.Position) *tail {
 }
 
 // add indexes a record. The caller must hold mu.
-func (t *tail) add(r *encoded.Record, f *encoded.Fields, indexKey bool) {
-	if indexKey && len(f.Key) > 0 {
-		t.post(keyTerm(f.Key), r.Position)
+func (t *tail) add(topic *Topic, r *encoded.Record, f *encoded.Fields) {
+	if !topic.IsReadModel() && len(f.Key) > 0 {
+		key := keyTerm(f.Key)
+		if t.post(key, r.Position); topic.Scattered() && r.Position >= topic.ScatteredFrom {
+			t.post(key.inPartition(r.Partition), r.Position)
+		}
 	}
 	if f.HasTags() {
 		for tag := range f.Tags() {
@@ -133,6 +139,6 @@ func (r *Reader) loadTail(t *Topic) {
 	var f encoded.Fields
 	for rec := range r.Each(Range{Topic: t, After: t.tail.after, Through: t.HighWaterMark}) {
 		parse(rec, &f)
-		t.tail.add(rec, &f, !t.IsReadModel())
+		t.tail.add(t, rec, &f)
 	}
 }

@@ -67,13 +67,13 @@ func (r *Reader) newScanner(in Range, reverse bool) *scanner {
 	if in.Key != "" {
 		in.Through = min(in.Through, t.boundsOfKey(in.Key).Last)
 	}
-	open := 0
+	open, partition := 0, 0 // the number of open windows, and the last of them
 	if in.Windows != nil {
 		hull := Window{After: End}
 		for p, w := range in.Windows {
 			if w.Through = min(w.Through, t.Partitions[p].Last); max(w.After, in.After) < w.Through {
 				hull = Window{min(hull.After, w.After), max(hull.Through, w.Through)}
-				open++
+				open, partition = open+1, p
 			}
 		}
 		in.After, in.Through = max(in.After, hull.After), min(in.Through, hull.Through)
@@ -89,6 +89,8 @@ func (r *Reader) newScanner(in Range, reverse bool) *scanner {
 	switch {
 	case in.Key != "" && t.IsReadModel():
 		s.terms = keyVersions{r.Rows, t.versionPrefix(in.Key)}
+	case in.Key != "" && open == 1 && t.Scattered():
+		s.terms = r.chainPostings(t, in.Key, partition, in.After)
 	case in.Key != "":
 		s.terms = r.termPostings(t, keyTerm([]byte(in.Key)), in.After)
 	case len(in.Tags) > 0:

@@ -152,3 +152,36 @@ func TestCompactionKeepsEachKeysLatestRecord(t *testing.T) {
 		testkit.WantCode(t, r.CheckAsOf(topic, 0, 2), api.ErrHistoryMissing)
 	})
 }
+
+func TestAKeysPostingsInOnePartitionLeaveOutTheOthers(t *testing.T) {
+	const partitions = 3
+	for seed := range uint64(8) {
+		x, random := newFixture(t, api.Events, partitions), rand.New(rand.NewPCG(seed, 0))
+		x.tailWeight = 1 + random.IntN(60)
+		home := x.catalog.Named("t").PartitionOf("k")
+		var want [partitions][]api.Position
+		for step := range 40 {
+			partition := home
+			if step > int(seed) {
+				partition = random.IntN(partitions)
+			}
+			x.append(api.Draft{Key: "other"}, api.Draft{Key: "k", Partition: &partition})
+			want[partition] = append(want[partition], x.catalog.Head)
+			if random.IntN(10) == 0 {
+				x.reload()
+			}
+		}
+		x.read(func(r *Reader, topic *Topic) {
+			for partition, positions := range want {
+				s := r.newScanner(Range{Topic: topic, Through: End, Key: "k", Windows: topic.Only(partition)}, false)
+				for p := api.Position(1); p <= r.Head; p++ {
+					for _, reverse := range []bool{false, true} {
+						if got, want := s.terms.seek(p, reverse), nearest(positions, p, reverse); got != want {
+							t.Fatalf("seed %d, partition %d, from %d, reverse %t: got %d, want %d", seed, partition, p, reverse, got, want)
+						}
+					}
+				}
+			}
+		})
+	}
+}

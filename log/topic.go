@@ -45,9 +45,9 @@ type Topic struct {
 	Keys          int64        `json:"keys,omitzero"`
 	// NextPartition is where the next record without a key goes.
 	NextPartition int `json:"spread,omitzero"`
-	// Scattered is set, for good, by the first record whose writer put it in a partition other
-	// than its key's. Any key may then be in any partition. A read model is never scattered.
-	Scattered bool `json:"scattered,omitzero"`
+	// ScatteredFrom is the position of the first record whose writer put it in a partition other
+	// than its key's, or 0. A read model has none.
+	ScatteredFrom api.Position `json:"scattered_from,omitzero"`
 
 	// RemovedThrough and RemovedTime are the position and time of the last record that retention
 	// removed. Its chunk may still be stored.
@@ -98,12 +98,15 @@ func (t *Topic) RemovedSince(at time.Time) bool {
 	return t.RemovedThrough != 0 && !time.UnixMilli(t.RemovedTime).Before(at)
 }
 
+// Scattered reports whether any key may be in any partition.
+func (t *Topic) Scattered() bool { return t.ScatteredFrom != 0 }
+
 // PartitionOf returns the partition that a key picks. See [Topic.Scattered].
 func (t *Topic) PartitionOf(key string) int { return partitions.Of([]byte(key), len(t.Partitions)) }
 
 // boundsOfKey returns Last and RemovedThrough for the partitions that may hold a key.
 func (t *Topic) boundsOfKey(key string) Partition {
-	if t.Scattered {
+	if t.Scattered() {
 		return Partition{Last: t.HighWaterMark, RemovedThrough: t.RemovedThrough}
 	}
 	return t.Partitions[t.PartitionOf(key)]

@@ -157,8 +157,8 @@ func (w *Writer) Append(id TopicID, time int64, drafts []encoded.ParsedDraft) {
 		if parse(&r, &f); len(f.Key) > 0 {
 			if picked := partitions.Of(f.Key, len(t.Partitions)); r.Partition < 0 {
 				r.Partition = picked
-			} else if r.Partition != picked {
-				t.Scattered = true
+			} else if r.Partition != picked && !t.Scattered() {
+				t.ScatteredFrom = r.Position
 			}
 		} else if r.Partition < 0 {
 			r.Partition, t.NextPartition = t.NextPartition, (t.NextPartition+1)%len(t.Partitions)
@@ -170,7 +170,7 @@ func (w *Writer) Append(id TopicID, time int64, drafts []encoded.ParsedDraft) {
 		}
 		p.Last, p.Count = r.Position, p.Count+1
 		t.HighWaterMark, t.Records, t.Bytes = r.Position, t.Records+1, t.Bytes+int64(len(r.Body))
-		t.tail.add(&r, &f, !t.IsReadModel())
+		t.tail.add(t, &r, &f)
 
 		if d.Block != chunk.block && !t.IsReadModel() {
 			w.seal(t, chunk)

@@ -55,7 +55,7 @@ func (j *Job) Chain() Chain { return Chain{j.Topic, j.Partition, j.Key} }
 // Behind returns the records of t that wait behind j.
 func (j *Job) Behind(t *log.Topic, types []string) log.Range {
 	in := log.Range{Topic: t, After: j.Position, Through: j.LastBlocked, Key: j.Key, Types: types}
-	if t.Scattered {
+	if t.Scattered() {
 		in.Windows = t.Only(j.Partition)
 	}
 	return in

@@ -52,7 +52,7 @@ func anyReady(t jobs.Totals) bool { return t.Ready > 0 }
 func hasSeveralChains(env *consumers.Env, c *consumers.Consumer) bool {
 	isScattered := func(s consumers.Source) bool {
 		t := env.Topic(s.Topic)
-		return t != nil && t.Scattered
+		return t != nil && t.Scattered()
 	}
 	return env.Uses(2) && c.Ordered() && (len(c.Sources) > 1 || slices.ContainsFunc(c.Sources, isScattered))
 }

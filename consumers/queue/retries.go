@@ -21,7 +21,7 @@ func earlierRetry(env *consumers.Env, c *consumers.Consumer, j *jobs.Job) *jobs.
 			continue
 		}
 		first, last := 0, len(t.Partitions)-1
-		if !t.Scattered {
+		if !t.Scattered() {
 			first = t.PartitionOf(j.Key)
 			last = first
 		}
@@ -44,7 +44,7 @@ func retryLookups(env *consumers.Env, c *consumers.Consumer) int {
 	}
 	chains := 0
 	for _, s := range c.Sources {
-		if t := env.Topic(s.Topic); t != nil && t.Scattered {
+		if t := env.Topic(s.Topic); t != nil && t.Scattered() {
 			chains += len(t.Partitions)
 		} else {
 			chains++
