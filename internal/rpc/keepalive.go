@@ -3,6 +3,7 @@ package rpc
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/logd/logd/api"
@@ -25,6 +26,8 @@ type keeper struct {
 
 type keepAliveBatch struct {
 	instances []wire.KeptInstance
+	// failed says that an attempt has failed, so the instances may not have been renewed.
+	failed atomic.Bool
 	// answer sets changed and err, and closes done. Only its first call counts.
 	once    sync.Once
 	done    chan struct{}
@@ -43,11 +46,12 @@ func (b *keepAliveBatch) answer(changed []int, err error) {
 }
 
 // KeepAlive tries to renew an instance, and returns within interval, when it is to be called
-// again. It reports whether the instance's stamp has changed, or it is no longer a member.
+// again. It reports whether a heartbeat is due: the instance's stamp has changed, it is no longer
+// a member, or the request may not have arrived, as when a gateway blocks its path.
 //
-// It does not report that the cluster cannot be reached. An error means that the request was
-// refused, perhaps for another instance's sake, or by a cluster in format 1.
-func (c *Conn) KeepAlive(ctx context.Context, in wire.KeptInstance, interval time.Duration) (changed bool, err error) {
+// An error means that the request was refused, perhaps for another instance's sake, or by a
+// cluster in format 1.
+func (c *Conn) KeepAlive(ctx context.Context, in wire.KeptInstance, interval time.Duration) (heartbeatDue bool, err error) {
 	k := &c.keeper
 	k.mu.Lock()
 	b := k.filling[interval]
@@ -64,14 +68,13 @@ func (c *Conn) KeepAlive(ctx context.Context, in wire.KeptInstance, interval tim
 
 	select {
 	case <-b.done:
-		return b.changed[index], b.err
+		return b.changed[index] || b.failed.Load(), b.err
 	case <-ctx.Done():
 		return false, ctx.Err()
 	}
 }
 
-// sendKeepAlive retries a request until its round ends. It never cancels an attempt, because the
-// cluster would take that for the death of the instances.
+// sendKeepAlive retries a request until its round ends.
 func (c *Conn) sendKeepAlive(b *keepAliveBatch, interval time.Duration) {
 	k := &c.keeper
 	Sleep(c.lifetime, keepAliveLinger)
@@ -86,7 +89,7 @@ func (c *Conn) sendKeepAlive(b *keepAliveBatch, interval time.Duration) {
 	for attempt := 0; c.Err() == nil && (attempt == 0 || time.Now().Before(end)); attempt++ {
 		n := c.nodes.pick(c.lifetime)
 		req := &wire.KeepAliveRequest{Instances: b.instances, Wait: min(max(time.Until(end), 0)+interval/8, api.MaxWait)}
-		out, err := c.attempt(c.lifetime, n, wire.Request{Op: wire.KeepAlive.Op, In: req})
+		out, err := c.attemptKeepAlive(n, req)
 		switch code := api.CodeOf(err); {
 		case err == nil:
 			b.answer(out.(*wire.KeepAliveReply).Changed, nil)
@@ -97,7 +100,26 @@ func (c *Conn) sendKeepAlive(b *keepAliveBatch, interval time.Duration) {
 		case code != api.ErrOverloaded:
 			c.nodes.markFailed(n)
 		}
+		b.failed.Store(true)
 		Sleep(c.lifetime, Jitter(firstRetryPause, maxKeepAlivePause, attempt))
 	}
 	b.answer(nil, c.Err())
+}
+
+// attemptKeepAlive gives up on a node that the probes find unreachable, but leaves the request
+// open. The node may only be slow, and would take a closed connection for the instances' death.
+func (c *Conn) attemptKeepAlive(n *node, req *wire.KeepAliveRequest) (any, error) {
+	var out any
+	var err error
+	done := make(chan struct{})
+	c.work.Go(func() {
+		defer close(done)
+		out, err = c.attempt(c.lifetime, &node{backend: n.backend, ctx: c.lifetime}, wire.Request{Op: wire.KeepAlive.Op, In: req})
+	})
+	select {
+	case <-done:
+		return out, err
+	case <-n.ctx.Done():
+		return nil, n.ctx.Err()
+	}
 }

@@ -153,7 +153,7 @@ func (s *Session) KeepAlive(ctx context.Context) {
 // to join.
 //
 // The renewal is part of the connection's keep-alive. The instance sends a heartbeat of its own
-// to fetch its assignment, and to renew if the cluster refuses keep-alives.
+// to fetch its assignment, and to renew if keep-alives are refused or fail.
 func (s *Session) heartbeat(ctx context.Context) (a *wire.Assignment, changed, fenced bool) {
 	if !s.member {
 		select {
@@ -165,10 +165,10 @@ func (s *Session) heartbeat(ctx context.Context) (a *wire.Assignment, changed, f
 	}
 	req := &wire.HeartbeatRequest{ConsumerKey: s.key, Instance: s.Instance, Stamp: s.stamp}
 	if s.stamp != "" {
-		changed, err := s.Conn.KeepAlive(ctx, wire.KeptInstance{ConsumerKey: s.key, Instance: s.Instance, Stamp: s.stamp}, s.heartbeatInterval())
+		due, err := s.Conn.KeepAlive(ctx, wire.KeptInstance{ConsumerKey: s.key, Instance: s.Instance, Stamp: s.stamp}, s.heartbeatInterval())
 		if err != nil {
 			req.Wait = s.heartbeatInterval()
-		} else if !changed && !s.hookDue {
+		} else if !due && !s.hookDue {
 			return nil, false, false
 		}
 	}
