@@ -146,9 +146,11 @@ func TestARollingUpgradeFromTheLastReleaseLosesAndDoublesNothing(t *testing.T) {
 	s.web.CreateTopic("receipts", "")
 	s.web.CreateTopic("shipped", "")
 	s.web.Do("PUT /v1/consumers/group/audit", `{"topics":["orders","payments"],"lease_ttl":"1h"}`).OK()
+	finishOldPrograms := s.startOldPrograms()
 	s.agree(1)
 
 	s.upgrade(nodes.Nodes[0])
+	s.checkHeartbeatFallback()
 	c := connect(t, client.Config{Addrs: nodes.Addrs()[:1]})
 	counts := client.NewTable[int](c, "counts")
 	project := func(version int) *client.Consumer {
@@ -193,6 +195,7 @@ func TestARollingUpgradeFromTheLastReleaseLosesAndDoublesNothing(t *testing.T) {
 	second := launch(project(2))
 	testkit.Eventually(t, "it is rebuilt", func() bool { return testkit.Must(second.Report(ctx)).State == api.Running })
 	s.agree(fsm.Features, second, ship)
+	finishOldPrograms()
 
 	for key := range shopKeys {
 		if n, _, err := counts.Get(ctx, fmt.Sprint("k", key)); err != nil || n != 2*s.rounds {
