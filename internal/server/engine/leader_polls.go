@@ -75,8 +75,15 @@ func (l *leading) admitPoll(q *pollQuestion) (*pollAnswer, error) {
 		}
 		return nil
 	}
-	if err := l.view(admit); err != nil {
-		return nil, err
+	if l.view(admit) != nil {
+		// A follower can apply an entry before its leader does, so the poll may hold a page that
+		// this node has yet to see. Only an up-to-date state may refuse it.
+		if err := l.confirmTerm(l.ctx, l.table.Term); err != nil {
+			return nil, err
+		}
+		if err := l.view(admit); err != nil {
+			return nil, err
+		}
 	}
 
 	out := new(pollAnswer)
