@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"sync"
 	"testing"
 	"time"
 
@@ -145,6 +146,41 @@ func TestALatePollToANewLeaderDoesNotEndAPause(t *testing.T) {
 	testkit.WantCode(t, errorOf(n, wire.Pause, pause), api.ErrWaitTimeout)
 	do(n, wire.Poll, numbered("a", 4))
 	do(n, wire.Pause, pause)
+}
+
+func TestAPollMayHoldAPageThatTheLeaderHasYetToApply(t *testing.T) {
+	t.Parallel()
+	members, settings := openCluster(t, 2, "").members, lasting
+	leader, follower := members[0].node, members[1].node
+	settings.Topics = []string{"t"}
+	do(leader, wire.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: api.TopicSettings{Partitions: 1}})
+	do(leader, wire.Declare, wire.DeclareRequest{ConsumerKey: groupKey, ConsumerSettings: settings})
+	if !leader.replica.Leading() {
+		leader, follower = follower, leader
+	}
+	lease := do(follower, wire.Poll, polling("a", 0)).Leases[0].Token
+	for range 200_000 { // Waking these makes the leader slow to apply.
+		leader.machine.Watch(fsm.Topic("t"))
+	}
+
+	head := func(v *fsm.View) api.Position { return v.Head }
+	applied, stop := follower.machine.Watch(fsm.Topic("t"))
+	defer stop()
+	var writers sync.WaitGroup
+	defer writers.Wait()
+	for range 8 {
+		writers.Go(func() {
+			for range 30 {
+				_, _ = leader.try(api.Commit{Records: []api.Draft{{Topic: "t"}}})
+			}
+		})
+	}
+	for after := api.Position(0); after < 8*30; {
+		testkit.Receive(t, applied)
+		if after = peek(follower.Engine, head); after > peek(leader.Engine, head) {
+			do(leader, wire.Poll, wire.PollRequest{ConsumerKey: groupKey, Instance: "a", Held: []wire.Held{{Lease: lease, After: after}}})
+		}
+	}
 }
 
 func TestADeadlineFromAnotherTermOrBeforeARenewalIsVoid(t *testing.T) {
