@@ -42,7 +42,7 @@ func TestEveryWorkloadRunsAndChecksWhatItWrote(t *testing.T) {
 			if err := json.Unmarshal(stdout.Bytes(), &r); err != nil || strings.Count(stdout.String(), "\n") != 1 {
 				t.Fatalf("not one line of JSON: %v\n%s", err, &stdout)
 			}
-			onlyReported := w.name == "idle-consumers" || w.name == "instances"
+			onlyReported := w.name == "instances"
 			if r.Workload != w.name || !r.Quick || strings.Contains(stdout.String(), `"target"`) == onlyReported || (r.Ratio != nil) != strings.Contains(w.summary, "beside") {
 				t.Errorf("printed %s", &stdout)
 			}

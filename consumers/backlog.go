@@ -47,7 +47,7 @@ func (c *Consumer) backlogIn(env *Env, p SlotRef, held func(after api.Position) 
 	if !c.IsQueue() || p.Checkpoint == p.Frontier {
 		return left
 	}
-	left.Records = held(p.pastStart(env, p.Frontier)).Records + c.Queue.Unfinished(p.Topic, p.Partition)
+	left.Records = held(p.pastStart(env, p.Frontier)).Records + c.Unfinished(p.Topic, p.Partition)
 	return left
 }
 

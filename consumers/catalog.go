@@ -53,7 +53,7 @@ func Load(rows *store.Reader) *Catalog {
 		c.Leases = store.LoadPages[partitions.Lease](rows, listKey(c.ID, leasesList))
 		c.Instances = store.LoadPages[Instance](rows, listKey(c.ID, instancesList))
 		c.Retries = store.LoadPages[jobs.RetryList](rows, listKey(c.ID, retriesList))
-		c.Queue.Load(rows, uint64(c.ID), c.Key.String())
+		c.Load(rows, uint64(c.ID), c.Key.String())
 		cat.index(nil, c)
 	}
 	return cat

@@ -40,7 +40,7 @@ func (c *Consumer) PreviewErasure(env *Env, topic string) api.ConsumerLoss {
 		return loss
 	}
 	topicOf := c.TopicsOfCopies(env.Rows)
-	loss.DeadLetters, _ = c.Queue.Count(func(j jobs.Job) bool { return j.Redriven && topicOf(j.Topic, j.Position) == topic })
+	loss.DeadLetters, _ = c.Count(func(j jobs.Job) bool { return j.Redriven && topicOf(j.Topic, j.Position) == topic })
 	for position, letter := range c.Letters(env.Rows, 0) {
 		if topicOf(letter.Topic, position) == topic {
 			loss.DeadLetters++
@@ -58,9 +58,9 @@ func (c *Consumer) PreviewErasure(env *Env, topic string) api.ConsumerLoss {
 func (c *Consumer) EraseTopic(env *Env, topic string) {
 	topicOf := c.TopicsOfCopies(env.Rows)
 	isCopy := func(j jobs.Job) bool { return j.Redriven && topicOf(j.Topic, j.Position) == topic }
-	lost, _ := c.Queue.Count(isCopy)
+	lost, _ := c.Count(isCopy)
 	c.recordMissed(lost)
-	c.Queue.Drop(&env.Writes, isCopy)
+	c.Drop(&env.Writes, isCopy)
 
 	if !c.awaitsClear() { // Otherwise the error came from the reset hook.
 		c.LastError = ""

@@ -85,7 +85,7 @@ func (c *Consumer) reset(env *Env, req *command.Reset, bounds command.ResetBound
 			p.PreReset = preReset
 		}
 		p.deferStart(env, req.To)
-		c.Queue.Drop(&env.Writes, jobs.InPartition(p.Topic.ID, p.Partition, false))
+		c.Drop(&env.Writes, jobs.InPartition(p.Topic.ID, p.Partition, false))
 		fence(env, p.Lease)
 	}
 	if !found {

@@ -150,7 +150,7 @@ func (c *Consumer) newSlotMove(env *Env, p SlotRef, to api.Position) *slotMove {
 
 // eachUnfinished calls fn for each record behind a queue's frontier that is not done.
 func (c *Consumer) eachUnfinished(env *Env, p SlotRef, fn func(position api.Position, stillRead bool)) {
-	for j := range c.Queue.OfPartition(env.Rows, p.Topic.ID, p.Partition) {
+	for j := range c.OfPartition(env.Rows, p.Topic.ID, p.Partition) {
 		if !j.Placeholder && stillHeld(env, p.Topic, j.Position) {
 			fn(j.Position, c.readsRecord(env, p.Topic, j.Position))
 		}

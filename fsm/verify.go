@@ -67,7 +67,7 @@ func (v *View) Hash(ctx context.Context) (string, error) {
 
 func (v *View) hashOffsets(ctx context.Context, h hash.Hash) error {
 	var pair []byte
-	for _, t := range v.Catalog.All() {
+	for _, t := range v.All() {
 		for partition := range t.Partitions {
 			for position, offset := range v.HeldOffsets(t, partition) {
 				if err := ctx.Err(); err != nil {

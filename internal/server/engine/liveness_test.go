@@ -29,7 +29,7 @@ func numbered(instance string, sequence uint64) wire.PollRequest {
 func (n node) holdKeepAlive(instance string) (cut func()) {
 	ctx, cancel := context.WithCancel(n.t.Context())
 	before := n.waiting.Load()
-	go wire.KeepAlive.Call(ctx, n, new(keeping(instance)))
+	go func() { _, _ = wire.KeepAlive.Call(ctx, n, new(keeping(instance))) }()
 	testkit.Eventually(n.t, "the keep-alive is held open", func() bool { return n.waiting.Load() > before })
 	return func() {
 		held := n.waiting.Load()
