@@ -52,12 +52,13 @@ func TestTheNumbersOfTopicsAndConsumersAreLimited(t *testing.T) {
 	}
 }
 
-func TestAPageHoldsAtMost16MiB(t *testing.T) {
+// The budget for replies ends a page before the largest max_bytes does.
+func TestALargePageEndsAtAbout10MiB(t *testing.T) {
 	c := start(t, proctest.Config{Nodes: 1}, "")
 	for range 3 {
 		c.api(0).Append("t", strings.Repeat(`{"value":"`+strings.Repeat("x", 1<<20-2)+`"}`, 6))
 	}
-	if page := c.api(0).Page("t", "max_bytes=16777216"); len(page.Records) < 15 || len(page.Records) > 16 || page.CaughtUp {
+	if page := c.api(0).Page("t", "max_bytes=16777216"); len(page.Records) < 10 || len(page.Records) > 11 || page.CaughtUp {
 		t.Errorf("got %d records of 1 MiB, caught up: %v", len(page.Records), page.CaughtUp)
 	}
 }
