@@ -262,7 +262,11 @@ func TestALeaderWithAWrongClockStepsDownBeforeItStamps(t *testing.T) {
 	wrong.Store(&leader.cfg.Name)
 	leader.write(3, 0)
 	c.leader(leader)
-	testkit.WantCode(t, leader.Transfer(c.ctx, leader.cfg.Name), api.ErrWrongState)
+	// The new leader can refuse only once it has read that clock. Until then it may hand
+	// back, and the node must then step down again without stamping.
+	testkit.Eventually(t, "a transfer to the wrong clock is refused", func() bool {
+		return errors.Is(leader.Transfer(c.ctx, leader.cfg.Name), api.ErrWrongState)
+	})
 	c.verify()
 	for _, e := range inspect(leader.ledger, func(l *ledger) []store.Entry { return l.entries }) {
 		if e.Time > time.Now().UnixMilli() {
