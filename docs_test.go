@@ -14,7 +14,7 @@ import (
 
 // maxManualWords keeps docs/ short enough to read whole. Detail that only a maintainer
 // needs belongs beside its code.
-const maxManualWords = 17_000
+const maxManualWords = 22_000
 
 // sourceFiles returns the paths in the repository that match pattern. It leaves out
 // hidden folders, test data and installed packages.

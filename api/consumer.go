@@ -11,7 +11,12 @@ const (
 	Route      ConsumerType = "route"
 	Group      ConsumerType = "group"
 	Queue      ConsumerType = "queue"
+	Saga       ConsumerType = "saga"
 )
+
+// TimersSuffix follows a saga's name in the name of the topic for its timers. If the saga lists
+// that topic and it is missing, declaring the saga creates it.
+const TimersSuffix = ".timers"
 
 // ConsumerKey names a consumer.
 type ConsumerKey struct {
@@ -50,11 +55,11 @@ type ConsumerSettings struct {
 	Topics []string `json:"topics,omitzero"`
 	// Types, unless empty, are the only record types delivered.
 	Types []string `json:"types,omitzero"`
-	// Tables are the read-model topics that only this projection may write.
+	// Tables are the read-model topics that only this projection or saga may write.
 	// Those that are missing are created.
 	Tables       []string     `json:"tables,omitzero"`
-	Distribution Distribution `json:"distribution,omitzero"` // How partitions are assigned. The default is Partitioned.
-	// Start is where a new consumer begins. The default is the earliest record, but a route or
+	Distribution Distribution `json:"distribution,omitzero"` // How partitions are assigned. The default is Partitioned, or SingleOwner for a saga.
+	// Start is where a new consumer begins. The default is the earliest record, but a route, saga or
 	// queue on a topic that already holds records must give it.
 	Start Start `json:"start,omitzero"`
 	// Version defaults to 1. Raising a projection's version rebuilds it.
@@ -125,8 +130,8 @@ type Lease struct {
 
 // Rebuild replays a projection from the start.
 type Rebuild struct {
-	// Version, if given, becomes the consumer's version, even if it is lower. A route, group or
-	// queue then replays nothing. Nor does a projection that goes back to the version that is
+	// Version, if given, becomes the consumer's version, even if it is lower. Any other consumer than
+	// a projection then replays nothing. Nor does a projection that goes back to the version that is
 	// still serving during its rebuild.
 	Version int `json:"version,omitzero" positive:""`
 	// Force allows a rebuild over topics that retention has trimmed.

@@ -44,6 +44,8 @@ type Topic struct {
 	TopicSettings
 	// Projection names the projection whose table this is, if any.
 	Projection string `json:"projection,omitzero"`
+	// Saga names the saga whose table this is, if any.
+	Saga string `json:"saga,omitzero"`
 
 	HighWaterMark Position `json:"high_water_mark"` // The last position given to the topic.
 	Oldest        Position `json:"oldest"`          // The position of the oldest record held, or 0.

@@ -17,7 +17,7 @@ import (
 // CheckKey checks a consumer's type and name.
 func CheckKey(key api.ConsumerKey) *api.Error {
 	return cmp.Or(
-		validate.Choice("type", cmp.Or(key.Type, "(none)"), api.Projection, api.Route, api.Group, api.Queue),
+		validate.Choice("type", cmp.Or(key.Type, "(none)"), api.Projection, api.Route, api.Group, api.Queue, api.Saga),
 		validate.Name("name", key.Name),
 	)
 }
@@ -131,7 +131,7 @@ func CheckSettings(kind api.ConsumerType, s *api.ConsumerSettings) *api.Error {
 		checkTTL("lease_ttl", s.LeaseTTL), CheckDuration("handover_timeout", s.HandoverTimeout),
 		checkTTL("max_poll_interval", s.MaxPollInterval), CheckDuration("ack_timeout", s.AckTimeout),
 		CheckDuration("backoff.initial", s.Backoff.Initial), CheckDuration("backoff.max", s.Backoff.Max),
-		onlyFor(api.Projection, "tables", len(s.Tables) > 0), onlyFor(api.Projection, "reset_hook", isTrue(s.ResetHook)),
+		onlyFor(api.Projection, "tables", len(s.Tables) > 0 && !MayHaveTables(kind)), onlyFor(api.Projection, "reset_hook", isTrue(s.ResetHook)),
 		onlyFor(api.Projection, "read_again", isTrue(s.ReadAgain)),
 		onlyFor(api.Queue, "ack_timeout", s.AckTimeout != 0), onlyFor(api.Queue, "max_in_flight", s.MaxInFlight != 0),
 		onlyFor(api.Queue, "max_dead_letters", s.MaxDeadLetters != 0), onlyFor(api.Queue, "ordered_by_key", isTrue(s.OrderedByKey)),
@@ -167,8 +167,8 @@ func CheckHandlers(kind api.ConsumerType, h *command.Handlers) *api.Error {
 	switch {
 	case h == nil:
 		return nil
-	case kind != api.Projection && kind != api.Route:
-		return validate.Invalid("handlers", "they belong to a projection or a route, and this is a %s", kind)
+	case kind == api.Group || kind == api.Queue:
+		return validate.Invalid("handlers", "they belong to a projection, a route or a saga, and this is a %s", kind)
 	}
 	for _, recordType := range slices.Concat(h.Types, h.IgnoreEarlier) {
 		if err := validate.Text("handlers", recordType, api.MaxTypeBytes); err != nil {

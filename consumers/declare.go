@@ -66,6 +66,9 @@ func New(env *Env, req *command.Declare) (*Consumer, *api.Error) {
 		Settings: mergeSettings(defaults(req.Type), req.ConsumerSettings),
 	}
 	c.Queue = jobs.NewQueue(uint64(c.ID), c.Key.String())
+	if c.Key.Type == api.Saga {
+		return c, c.startSaga(env)
+	}
 	if err := c.setTopics(env, c.Settings.Start); err != nil {
 		return nil, err
 	}
@@ -123,6 +126,9 @@ func (c *Consumer) changeVersion(env *Env, s api.ConsumerSettings, force bool) *
 			c.OldLeasesUntil = max(c.OldLeasesUntil, cmp.Or(in.Expires, env.Now.Add(in.TTL)))
 			c.dropInstance(in, false)
 		}
+	}
+	if c.Key.Type == api.Saga { // An added topic's earlier records would arrive out of order.
+		return c.setTopics(env, api.Latest())
 	}
 	if c.Key.Type != api.Projection {
 		return c.setTopics(env, s.Start)

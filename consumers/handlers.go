@@ -62,8 +62,11 @@ func (c *Consumer) DeclareHandlers(env *Env, h *command.Handlers) *api.Error {
 
 func (c *Consumer) errPassedOver(p api.PassedOver) *api.Error {
 	remedy := "raise its Version to rebuild it with them, or name the type in IgnoreEarlier to go on without them"
-	if c.Key.Type != api.Projection {
+	switch c.Key.Type {
+	case api.Route:
 		remedy = "name the type in IgnoreEarlier to go on, and then reset it if they are to be delivered"
+	case api.Saga:
+		remedy = "name the type in IgnoreEarlier to go on without them"
 	}
 	return validate.Invalid("handlers", "%s has passed over records of type %q (%d in all), and this code has a handler for them; %s", c.Key, p.Type, p.Records, remedy)
 }

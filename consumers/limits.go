@@ -15,6 +15,9 @@ func defaults(t api.ConsumerType) api.ConsumerSettings {
 		return s
 	}
 	s.Distribution = api.Partitioned
+	if t == api.Saga { // The records of one process may have different keys, and must stay in order.
+		s.Distribution = api.SingleOwner
+	}
 	s.LeaseTTL, s.HandoverTimeout, s.MaxPollInterval = 30*time.Second, time.Minute, 5*time.Minute
 	return s
 }

@@ -59,7 +59,7 @@ func onlyTables(s api.ConsumerSettings) bool { return len(s.Tables) > 0 && !isTr
 // The caller sees that the ID has changed, and stores the original's [Consumer.AsOldVersion].
 func (c *Consumer) startRollout(env *Env, next api.ConsumerSettings) {
 	switch {
-	case !env.Uses(2) || !onlyTables(next):
+	case !env.Uses(2) || c.Key.Type != api.Projection || !onlyTables(next):
 		c.Rollout = Rollout{}
 	case c.Rebuild == nil && onlyTables(c.Settings):
 		c.ID, c.Rollout = ID(env.Serial()), Rollout{OldVersion: c.ID}

@@ -112,15 +112,21 @@ func (c *Consumer) errUnfinished(env *Env) *api.Error {
 	return err
 }
 
-// checkRewind refuses an unforced reset that would make a projection apply records twice.
+// checkRewind refuses an unforced reset that would make a projection or saga apply records twice.
 func (c *Consumer) checkRewind(env *Env, p SlotRef, to api.Position, req *command.Reset) *api.Error {
-	if c.Key.Type != api.Projection || req.Force || req.DryRun || p.Unset ||
+	saga := c.Key.Type == api.Saga
+	if !MayHaveTables(c.Key.Type) || req.Force || req.DryRun || p.Unset && !saga ||
 		c.slotHasNoRecords(env, p.Index, to, p.Checkpoint) {
 		return nil
 	}
 	err := api.ErrWrongState.Errorf(
 		"%s has applied partition %d of topic %q through position %d, so going back to %d would apply records twice; use rebuild, or force",
 		c.Key, p.Partition, p.Source.Name, p.Checkpoint, to)
+	if saga {
+		err = api.ErrWrongState.Errorf(
+			"%s may have handled partition %d of topic %q through position %d, so going back to %d could repeat its decisions, and what they append; force it to accept that",
+			c.Key, p.Partition, p.Source.Name, p.Checkpoint, to)
+	}
 	err.State, err.Field = c.State(env), "force"
 	return err
 }

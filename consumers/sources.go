@@ -41,11 +41,15 @@ func (c *Consumer) setTopics(env *Env, start api.Start) *api.Error {
 			sources, slots = append(sources, c.Sources[i]), append(slots, c.SlotsOf(c.Sources[i].Topic)...)
 			continue
 		}
+		if name == TimersTopic(c.Key) && env.Named(name) == nil {
+			sources = append(sources, Source{Name: name}) // Package fsm creates it.
+			continue
+		}
 		t, err := env.Find(name)
 		if err != nil {
 			return err
 		}
-		if start.Kind == "" && t.Records > 0 && (c.Key.Type == api.Route || c.IsQueue()) {
+		if start.Kind == "" && t.Records > 0 && (c.Key.Type == api.Route || c.Key.Type == api.Saga || c.IsQueue()) {
 			return validate.Invalid("start", `topic %q holds %d records already; say "earliest" to have this %s handle them all, or "latest" to leave them`, name, t.Records, c.Key.Type)
 		}
 		fresh, err := newSlots(env, t, "start", start)

@@ -38,7 +38,7 @@ func (c *chaos) start() api.Start {
 }
 
 func (c *chaos) declaration() command.Declare {
-	req := command.Declare{ConsumerKey: c.key(api.Projection, api.Projection, api.Group, api.Queue), Force: c.oneIn(2)}
+	req := command.Declare{ConsumerKey: c.key(api.Projection, api.Projection, api.Group, api.Queue, api.Saga), Force: c.oneIn(2)}
 	s := &req.ConsumerSettings
 	s.Topics, s.Version, s.MaxAttempts = append(c.some("b", "m", "n"), "a")[c.IntN(2):], c.IntN(4), 1+c.IntN(2)
 	s.Start, s.Types = pick(c.world, c.start(), c.start(), api.Start{Kind: api.StartNone}), c.some("x")
@@ -49,6 +49,8 @@ func (c *chaos) declaration() command.Declare {
 		return req
 	case api.Projection:
 		s.Tables, s.ResetHook = c.some("m", "n"), new(c.oneIn(4))
+	case api.Saga:
+		s.Tables, s.Topics = c.some("m", "n"), append(s.Topics, req.Name+api.TimersSuffix)
 	}
 	s.LeaseTTL, s.HandoverTimeout, s.Distribution = 2*time.Second, time.Second, pick(c.world, "", api.Partitioned, api.SingleOwner)
 	return req
@@ -80,7 +82,7 @@ func (c *chaos) someCommit() api.Commit {
 func try[In, Out any](c *chaos, cmd fsm.Command[In, Out], in In) { _, _ = run(c.leader, cmd, in) }
 
 func (c *chaos) step() {
-	leased, anyKey, queueKey := c.key(api.Projection, api.Group), c.key(api.Projection, api.Group, api.Queue), c.key(api.Queue)
+	leased, anyKey, queueKey := c.key(api.Projection, api.Group, api.Saga), c.key(api.Projection, api.Group, api.Queue, api.Saga), c.key(api.Queue)
 	lease, receipts := recent(c, c.leases), []string{recent(c, c.receipts), recent(c, c.receipts)}[c.IntN(2):]
 	poll := func() {
 		req := command.Poll{ConsumerKey: leased, Instance: c.instance(), Limit: 1 + c.IntN(8), Version: pick(c.world, 0, 0, 0, 1, 2, 3)}
@@ -192,7 +194,7 @@ func (c *chaos) check() {
 func (c *chaos) checkConsumer(v *fsm.View, con *consumers.Consumer) {
 	r := con.Report(v.Env, func(err error) { c.t.Fatal(err) })
 	for _, name := range con.Settings.Tables {
-		if owner := v.Named(name).Projection; owner != con.Key.Name {
+		if owner := v.Named(name).Owner; owner.Key() != con.Key {
 			c.t.Fatalf("table %s of %s belongs to %q", name, con.Key, owner)
 		}
 	}

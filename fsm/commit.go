@@ -170,11 +170,11 @@ func (s *state) groupByConsumer(c *encoded.ParsedCommit) ([]*consumerChanges, *a
 // resolve returns the topic that a name means to a commit, and whether the commit may
 // write it. For a projection that is rebuilding, a table's name means its hidden copy.
 func (s *state) resolve(name string, changes []*consumerChanges) (t *log.Topic, writable bool, err *api.Error) {
-	if t, err = s.log.Find(name); err != nil || t.Projection == "" {
+	if t, err = s.log.Find(name); err != nil || t.Owner == "" {
 		return t, true, err
 	}
 	for _, change := range changes {
-		if change.Key == (api.ConsumerKey{Type: api.Projection, Name: t.Projection}) {
+		if change.Key == t.Owner.Key() {
 			return change.WriteTarget(s.env, t), true, nil
 		}
 	}
@@ -192,7 +192,8 @@ func (s *state) groupByTopic(drafts []encoded.ParsedDraft, changes []*consumerCh
 			return nil, err
 		}
 		if !writable {
-			err := api.ErrForbidden.Errorf("topic %q is a table of projection %q, and takes records only in a commit with that projection's checkpoints", t.Name, t.Projection)
+			owner := t.Owner.Key()
+			err := api.ErrForbidden.Errorf("topic %q is a table of %s %q, and takes records only in a commit with that %[2]s's checkpoints", t.Name, owner.Type, owner.Name)
 			err.Topic = t.Name
 			return nil, err
 		}

@@ -13,11 +13,11 @@ func (s *state) checkConditions(conditions []api.Condition, changes []*consumerC
 	if len(conditions) == 0 {
 		return nil
 	}
-	// Conflicts are counted for a projection, so that an instance which keeps losing gets
+	// Conflicts are counted for a projection or saga, so that an instance which keeps losing gets
 	// priority over the others.
 	var projection *consumers.Consumer
 	var slot int
-	if i := slices.IndexFunc(changes, func(change *consumerChanges) bool { return change.Key.Type == api.Projection }); i >= 0 {
+	if i := slices.IndexFunc(changes, func(change *consumerChanges) bool { return consumers.MayHaveTables(change.Key.Type) }); i >= 0 {
 		projection, slot = s.consumers.Get(changes[i].ID), changes[i].moves[0].Slot
 	}
 	noteConflict := func(yielded bool) {

@@ -32,6 +32,14 @@ func (s *state) editFor(key api.ConsumerKey, route consumers.VersionSelector, op
 }
 
 func (s *state) declare(req *command.Declare) (*command.PutResult, *api.Error) {
+	result, err := s.putDeclaration(req)
+	if err == nil {
+		s.createTimers(req.ConsumerKey)
+	}
+	return result, err
+}
+
+func (s *state) putDeclaration(req *command.Declare) (*command.PutResult, *api.Error) {
 	if c, missing := s.consumers.Resolve(req.ConsumerKey, consumers.ByVersion(req.Version)); missing == nil {
 		return &command.PutResult{}, s.redefine(c, req.Force, func(c *consumers.Consumer) *api.Error {
 			if err := c.Declare(s.env, req); err != nil {

@@ -15,10 +15,14 @@ import (
 func confirmation(t *log.Topic) string { return fmt.Sprintf("%d-%d", t.ID, t.HighWaterMark) }
 
 func checkDeletable(t *log.Topic) *api.Error {
-	if t.Projection == "" {
+	if t.Owner == "" {
 		return nil
 	}
-	err := api.ErrWrongState.Errorf("topic %q is a table of projection %q; rebuild the projection to empty it, or delete the projection first", t.Name, t.Projection)
+	owner, remedy := t.Owner.Key(), "rebuild the projection to empty it, or delete the projection first"
+	if owner.Type == api.Saga {
+		remedy = "delete the saga first"
+	}
+	err := api.ErrWrongState.Errorf("topic %q is a table of %s %q; %s", t.Name, owner.Type, owner.Name, remedy)
 	err.Topic = t.Name
 	return err
 }

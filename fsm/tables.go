@@ -9,18 +9,21 @@ import (
 	"github.com/logd/logd/log"
 )
 
-// checkTables refuses tables that a projection cannot have.
+// checkTables refuses tables that a consumer cannot have.
 func (s *state) checkTables(c *consumers.Consumer, force bool) *api.Error {
-	missing := 0
+	missing, owner := 0, log.OwnerOf(c.Key)
+	if s.missingTimers(c) {
+		missing++
+	}
 	for _, name := range c.Settings.Tables {
 		switch t := s.log.Named(name); {
 		case t == nil:
 			missing++
 		case !t.IsReadModel():
 			return validate.Invalid("tables", "topic %q has kind events, and a table must be a read model", name)
-		case t.Projection != "" && t.Projection != c.Key.Name:
-			return validate.Invalid("tables", "topic %q is already a table of projection %q", name, t.Projection)
-		case t.Projection == "" && t.LastProjection != c.Key.Name && t.Keys > 0 && c.Rebuild != nil && !force:
+		case t.Owner != "" && t.Owner != owner:
+			return validate.Invalid("tables", "topic %q is already a table of %s %q", name, t.Owner.Key().Type, t.Owner.Key().Name)
+		case t.Owner == "" && t.LastOwner != owner && t.Keys > 0 && c.Rebuild != nil && !force:
 			return validate.Invalid("tables", "topic %q holds %d keys that %s did not write, and its rebuild would replace them; name another table, or force it", name, t.Keys, c.Key)
 		}
 	}
@@ -44,9 +47,9 @@ func tablesOf(c *consumers.Consumer) (names []string, hidden []log.TopicID) {
 func (s *state) arrangeTables(old, c *consumers.Consumer) {
 	had, wasHidden := tablesOf(old)
 	has, hidden := tablesOf(c)
-	claim := func(t *log.Topic, projection string) {
+	claim := func(t *log.Topic, owner log.Owner) {
 		settings := t.Settings
-		settings.Projection, settings.LastProjection = projection, t.Projection
+		settings.Owner, settings.LastOwner = owner, t.Owner
 		s.log.Configure(t.ID, settings)
 	}
 	var served []string // by the projection's old version
@@ -54,7 +57,7 @@ func (s *state) arrangeTables(old, c *consumers.Consumer) {
 		served, _ = tablesOf(s.consumers.OldVersion(c))
 	}
 	for _, name := range had {
-		if t := s.log.Named(name); t.Projection != "" && !slices.Contains(has, name) && !slices.Contains(served, name) {
+		if t := s.log.Named(name); t.Owner != "" && !slices.Contains(has, name) && !slices.Contains(served, name) {
 			claim(t, "")
 		}
 	}
@@ -64,8 +67,8 @@ func (s *state) arrangeTables(old, c *consumers.Consumer) {
 			t = s.log.Create(log.TopicID(s.serial()), name, log.DefaultPartitions, log.NewSettings(api.ReadModel))
 			s.created = append(s.created, name)
 		}
-		if t.Projection == "" {
-			claim(t, c.Key.Name)
+		if t.Owner == "" {
+			claim(t, log.OwnerOf(c.Key))
 		}
 	}
 	if hidden != nil {

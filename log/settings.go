@@ -64,8 +64,13 @@ func (s Settings) With(next *api.TopicSettings) (Settings, *api.Error) {
 // Describe returns a topic's settings and figures.
 func (r *Reader) Describe(t *Topic) api.Topic {
 	out := api.Topic{
-		Name: t.Name, TopicSettings: api.TopicSettings{Partitions: len(t.Partitions), Kind: t.Kind}, Projection: t.Projection,
+		Name: t.Name, TopicSettings: api.TopicSettings{Partitions: len(t.Partitions), Kind: t.Kind},
 		HighWaterMark: t.HighWaterMark, Oldest: r.Oldest(t), Records: t.Records, Bytes: t.Bytes,
+	}
+	if owner := t.Owner.Key(); owner.Type == api.Saga {
+		out.Saga = owner.Name
+	} else {
+		out.Projection = owner.Name
 	}
 	if t.IsReadModel() {
 		out.Keys, out.TombstoneRetention = new(t.Keys), new(t.TombstoneRetention)

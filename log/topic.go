@@ -18,10 +18,10 @@ type Settings struct {
 	MaxBytes           int64         `json:"max_bytes,omitzero"`
 	UntilConsumed      bool          `json:"until_consumed,omitzero"`
 	TombstoneRetention time.Duration `json:"tombstone_retention,omitzero"`
-	// Projection names the only consumer that may write the topic, if any.
-	Projection string `json:"projection,omitzero"`
-	// LastProjection names the projection that last had the topic as a table, if any.
-	LastProjection string `json:"last_projection,omitzero"`
+	// Owner is the only consumer that may write the topic, if any.
+	Owner Owner `json:"projection,omitzero"`
+	// LastOwner is the consumer that last had the topic as a table, if any.
+	LastOwner Owner `json:"last_projection,omitzero"`
 }
 
 // Topic is a topic's settings and counters. Only a [Writer] changes one.

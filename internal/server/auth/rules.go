@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/internal/protocol/access"
 	"github.com/logd/logd/internal/protocol/wire"
 )
@@ -177,7 +178,11 @@ func manage(c *call) error {
 // declare needs rights on both the consumer's old topics and its new ones.
 func declare(c *call) error {
 	req := c.In.(*wire.DeclareRequest)
-	if err := cmp.Or(c.need(wire.RightConsume, req.Topics...), c.need(wire.RightAppend, req.Tables...)); err != nil {
+	written := req.Tables
+	if timers := consumers.TimersTopic(req.ConsumerKey); slices.Contains(req.Topics, timers) {
+		written = append([]string{timers}, written...)
+	}
+	if err := cmp.Or(c.need(wire.RightConsume, req.Topics...), c.need(wire.RightAppend, written...)); err != nil {
 		return err
 	}
 	return afterSync(c, run)

@@ -52,6 +52,9 @@ func writeAndReport[In, Out any](c *call, key api.ConsumerKey, cmd fsm.Command[I
 func (c *call) declare(in *wire.DeclareRequest) (*wire.DeclareReply, error) {
 	req := declareCommand(in)
 	err := check(consumers.CheckKey(req.ConsumerKey), consumers.CheckSettings(req.Type, &req.ConsumerSettings), consumers.CheckHandlers(req.Type, req.Handlers))
+	if err == nil && req.Type == api.Saga {
+		err = c.requireFormat(c.ctx, 2)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -36,6 +36,9 @@ replays, unless that version's instances are still keeping its tables up to date
   logd consumer rebuild balances --yes --wait 1h`,
 		Annotations: command.PrintsJSON("the report"),
 		RunE: command.WithLookup(Find, func(cmd *cobra.Command, c *command.Client, r api.Report) (*command.Result, error) {
+			if r.Type == api.Saga && rebuild.Version == 0 {
+				return nil, fmt.Errorf("the state of %s records its decisions, so it cannot be rebuilt", r.ConsumerKey)
+			}
 			if r.Type != api.Projection && rebuild.Version == 0 {
 				return nil, fmt.Errorf("only a projection is rebuilt; use `logd consumer reset %s --to earliest`", r.ConsumerKey)
 			}

@@ -61,7 +61,7 @@ A time is RFC 3339, Unix seconds, or how long ago, like 15m or 7d.`,
 	cmd.Flags().BoolVar(&byEventTime, "by-event-time", false, "compare since:TIME with event times, and not with commit times")
 	command.ParsedVar(cmd, &reset.Topic, "topic", command.ParseText, "move only this `topic`")
 	command.ParsedVar(cmd, &reset.Partition, "partition", command.Optional(command.ParsePartition), "move only this `partition` of --topic")
-	cmd.Flags().BoolVar(&reset.Force, "force", false, "move a projection back, although it will apply records twice")
+	cmd.Flags().BoolVar(&reset.Force, "force", false, "move a projection or saga back, although it will apply records twice")
 	_ = cmd.MarkFlagRequired("to")
 	command.TypedOnly(cmd, "to", "by-event-time", "topic", "partition", "force")
 	command.AddConfirmFlags(cmd)

@@ -182,6 +182,9 @@ func writeTopic(w io.Writer, t api.Topic) {
 	if t.Projection != "" {
 		output.Row(w, "Table of", "projection/"+t.Projection)
 	}
+	if t.Saga != "" {
+		output.Row(w, "Table of", "saga/"+t.Saga)
+	}
 	output.Row(w, "Partitions", t.Partitions)
 	output.Row(w, "Retention", describeRetention(t.TopicSettings))
 	output.Row(w, "Records", t.Records)

@@ -27,6 +27,7 @@
  * @property {number} partitions
  * @property {{max_age?: string, max_bytes?: number, until_consumed?: boolean}} [retention]
  * @property {string} [projection]
+ * @property {string} [saga]
  * @property {number} high_water_mark
  * @property {number} oldest
  * @property {number} records

@@ -60,8 +60,8 @@ export function askToReset(report, controls) {
       previewView(fresh()),
     ],
     ready: () => Boolean(fresh()?.effect),
-    risk: refusal => report.type === 'projection' && Boolean(fresh()?.effect) && (refusal?.field === 'force' || Boolean(fresh()?.effect?.repeated)) &&
-      'Apply those records twice. A rebuild would not.',
+    risk: refusal => ['projection', 'saga'].includes(report.type) && Boolean(fresh()?.effect) && (refusal?.field === 'force' || Boolean(fresh()?.effect?.repeated)) &&
+      (report.type === 'saga' ? 'Repeat its decisions, and what they append.' : 'Apply those records twice. A rebuild would not.'),
     async run(force) {
       try {
         await controls.send('reset', {body: {...request(), force, preview: fresh()?.effect?.preview}});

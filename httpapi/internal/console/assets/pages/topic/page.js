@@ -77,11 +77,12 @@ export function topicPage(name, store, signal) {
 
 /** @param {Topic} topic */
 function about(topic) {
-  const {projection, slowest_consumers: readers} = topic;
+  const {projection, saga, slowest_consumers: readers} = topic;
   const links = (/** @type {{type: string, name: string}[]} */ keys) => commas(keys.map(key => h('a', {href: consumerAddress(key)}, consumerName(key))));
   return [
     `Keeps ${retentionLabel(topic).replace(/^./, c => c.toLowerCase())}.`,
     projection && [' Written by ', links([{type: 'projection', name: projection}]), '.'],
+    saga && [' Written by ', links([{type: 'saga', name: saga}]), '.'],
     readers.length > 0 && [' Its readers include ', links(readers.toSorted((a, b) => a.name.localeCompare(b.name))), '.'],
   ];
 }
