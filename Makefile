@@ -17,7 +17,7 @@ test: ## Run the tests. Those that need more than Go skip, and say so.
 # These packages' tests do their work in other processes, or on one goroutine.
 NO_RACES = $(addprefix %/,e2e e2e/contract e2e/install e2e/operations baseline console demo fsm input jsonform log openapi)
 # These link SQLite, which is very slow to compile and to run under the detector.
-NO_RACES += %/sqlsink %/examples/orders
+NO_RACES += %/sqlsink %/outbox %/examples/orders
 # logd does not use package unsafe, so the detector's pointer checks would only slow Pebble.
 RACE = -race -gcflags=all=-d=checkptr=0
 

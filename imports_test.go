@@ -155,7 +155,7 @@ func TestImportsPointDown(t *testing.T) {
 
 func TestTheClientLinksNeitherPebbleNorRaft(t *testing.T) {
 	imports := importsByPackage(t)
-	for todo := []string{"client", "client/sqlsink", "client/webhook"}; len(todo) > 0; todo = todo[1:] {
+	for todo := []string{"client", "client/outbox", "client/sqlsink", "client/webhook"}; len(todo) > 0; todo = todo[1:] {
 		for _, path := range imports[todo[0]] {
 			if own, ok := ownPackage(path); ok && !slices.Contains(todo, own) {
 				todo = append(todo, own)

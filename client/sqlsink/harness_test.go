@@ -2,12 +2,9 @@ package sqlsink
 
 import (
 	"context"
-	"crypto/rand"
 	"database/sql"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -18,7 +15,9 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/client/internal/sqlitecode"
 	"github.com/logd/logd/internal/testkit"
+	"github.com/logd/logd/internal/testkit/sqltest"
 	"github.com/logd/logd/logdtest"
 )
 
@@ -36,31 +35,13 @@ type database struct {
 	driver, dsn string
 }
 
-func openSQLite(t *testing.T) *database {
-	return open(t, "sqlite", "file:"+filepath.Join(t.TempDir(), "test.db")+"?_pragma=journal_mode(wal)&_pragma=synchronous(off)&_pragma=busy_timeout(100)")
-}
+func openSQLite(t *testing.T) *database { return withFolds(t, sqltest.SQLite(t)) }
 
-func openPostgres(t *testing.T) *database {
-	url := os.Getenv("LOGD_TEST_POSTGRES")
-	if url == "" {
-		testkit.Missing(t, "PostgreSQL's URL in LOGD_TEST_POSTGRES; see .ci/postgres.sh")
-	}
-	schema, separator := "test_"+strings.ToLower(rand.Text()), "?"
-	if strings.Contains(url, "?") {
-		separator = "&"
-	}
-	d := open(t, "pgx", url+separator+"search_path="+schema, "CREATE SCHEMA "+schema)
-	t.Cleanup(func() { d.exec("DROP SCHEMA " + schema + " CASCADE") })
-	return d
-}
+func openPostgres(t *testing.T) *database { return withFolds(t, sqltest.Postgres(t)) }
 
-func open(t *testing.T, driver, dsn string, setup ...string) *database {
-	db, err := sql.Open(driver, dsn)
-	testkit.Check(t, err)
-	t.Cleanup(func() { db.Close() })
-	db.SetMaxIdleConns(8)
-	d := &database{db, t, driver, dsn}
-	d.exec(append(setup, `CREATE TABLE folds (key TEXT PRIMARY KEY, count BIGINT NOT NULL, hash BIGINT NOT NULL)`)...)
+func withFolds(t *testing.T, empty sqltest.Database) *database {
+	d := &database{empty.DB, t, empty.DriverName, empty.DSN}
+	d.exec(`CREATE TABLE folds (key TEXT PRIMARY KEY, count BIGINT NOT NULL, hash BIGINT NOT NULL)`)
 	return d
 }
 
@@ -74,7 +55,7 @@ func forEachDatabase(t *testing.T, test func(t *testing.T, db *database)) {
 // exec runs statements in one transaction.
 func (d *database) exec(statements ...string) {
 	d.t.Helper()
-	testkit.Check(d.t, retryWhileBusy(context.Background(), patience, func() error {
+	testkit.Check(d.t, sqlitecode.RetryWhileBusy(context.Background(), patience, func() error {
 		tx, err := d.Begin()
 		if err != nil {
 			return err

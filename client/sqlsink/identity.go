@@ -9,6 +9,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client/internal/runner"
+	"github.com/logd/logd/client/internal/sqlitecode"
 )
 
 // Identify returns the database's ID, which the first caller generates. It is stored in
@@ -63,12 +64,12 @@ func (s *store) Rows(ctx context.Context, consumer api.ConsumerKey, staged bool)
 // withTables runs statements on the sink's tables outside any transaction. It waits for
 // SQLite's lock, and creates the tables if they are missing.
 func (s *store) withTables(ctx context.Context, statements func() error) error {
-	err := retryWhileBusy(ctx, 2*s.IdleTimeout, statements)
-	if err == nil || errors.Is(err, sql.ErrNoRows) || sqliteCode(err) == sqliteBusy {
+	err := sqlitecode.RetryWhileBusy(ctx, 2*s.IdleTimeout, statements)
+	if err == nil || errors.Is(err, sql.ErrNoRows) || sqlitecode.Of(err) == sqlitecode.Busy {
 		return err
 	}
 	if err := s.ensureTables(ctx); err != nil {
 		return err
 	}
-	return retryWhileBusy(ctx, 2*s.IdleTimeout, statements)
+	return sqlitecode.RetryWhileBusy(ctx, 2*s.IdleTimeout, statements)
 }

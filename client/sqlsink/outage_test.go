@@ -16,6 +16,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/client/internal/sqlitecode"
 	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/logdtest"
 )
@@ -284,7 +285,7 @@ func (e statusError) Code() int           { return int(e) }
 
 func TestAnOutageIsToldByAnySQLiteDriversErrorAndByNoOther(t *testing.T) {
 	for err, want := range map[error]errorKind{
-		sqliteFieldError{sqliteFull}: outage, new(sqliteMethodError(517)): outage,
+		sqliteFieldError{sqlitecode.Full}: outage, new(sqliteMethodError(517)): outage,
 		sqliteFieldError{19}: handlerFailure, statusError(517): handlerFailure,
 	} {
 		if got := new(sqlite).classify(errors.Join(io.EOF, fmt.Errorf("insert: %w", err)), nil); got != want {

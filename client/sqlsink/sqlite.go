@@ -7,10 +7,9 @@ import (
 	"fmt"
 	"os"
 	"reflect"
-	"strings"
 	"time"
 
-	"github.com/logd/logd/internal/rpc"
+	"github.com/logd/logd/client/internal/sqlitecode"
 )
 
 // sqlite has one writer at a time.
@@ -34,7 +33,7 @@ func (d *sqlite) begin(ctx context.Context, db *sql.DB, _ *sql.TxOptions, idle t
 	if d.waitingSince.IsZero() {
 		d.waitingSince = time.Now()
 	}
-	err = retryWhileBusy(ctx, 2*idle-time.Since(d.waitingSince), func() (err error) {
+	err = sqlitecode.RetryWhileBusy(ctx, 2*idle-time.Since(d.waitingSince), func() (err error) {
 		if tx, err = db.BeginTx(ctx, nil); err != nil {
 			return err
 		}
@@ -43,7 +42,7 @@ func (d *sqlite) begin(ctx context.Context, db *sql.DB, _ *sql.TxOptions, idle t
 		}
 		return err
 	})
-	if sqliteCode(err) != sqliteBusy {
+	if sqlitecode.Of(err) != sqlitecode.Busy {
 		d.waitingSince = time.Time{}
 	}
 	if err != nil {
@@ -56,67 +55,15 @@ func (d *sqlite) begin(ctx context.Context, db *sql.DB, _ *sql.TxOptions, idle t
 func (*sqlite) locking(lockMode) string { return "" }
 
 func (*sqlite) create(ctx context.Context, db *sql.DB, idle time.Duration) error {
-	return retryWhileBusy(ctx, 2*idle, func() error {
+	return sqlitecode.RetryWhileBusy(ctx, 2*idle, func() error {
 		_, err := db.ExecContext(ctx, Schema)
 		return err
 	})
 }
 
-// retryWhileBusy repeats try while SQLite is locked, for up to lockWait. It works whether
-// or not the connection has a busy timeout.
-func retryWhileBusy(ctx context.Context, lockWait time.Duration, try func() error) error {
-	for tries, began := 0, time.Now(); ; tries++ {
-		err := try()
-		if sqliteCode(err) != sqliteBusy || time.Since(began) > lockWait || !rpc.Sleep(ctx, rpc.Jitter(firstBusyPause, maxBusyPause, tries)) {
-			return err
-		}
-	}
-}
-
-// SQLite's primary result codes.
-const (
-	sqliteBusy     = 5
-	sqliteLocked   = 6
-	sqliteNoMemory = 7
-	sqliteReadOnly = 8
-	sqliteIO       = 10
-	sqliteCorrupt  = 11
-	sqliteFull     = 13
-	sqliteCantOpen = 14
-	sqliteProtocol = 15
-)
-
-// sqliteCode returns the primary result code in a driver's error, or 0. It uses reflection
-// because each driver has its own error type, with Code as a method or a field.
-func sqliteCode(err error) int {
-	switch wrapper := err.(type) { //nolint:errorlint // This walks the chain.
-	case nil:
-		return 0
-	case interface{ Unwrap() []error }:
-		for _, inner := range wrapper.Unwrap() {
-			if code := sqliteCode(inner); code != 0 {
-				return code
-			}
-		}
-	}
-	v := reflect.ValueOf(err)
-	var code reflect.Value
-	switch method, inner := v.MethodByName("Code"), reflect.Indirect(v); {
-	case !strings.Contains(strings.ToLower(v.Type().String()), "sqlite"):
-	case method.IsValid() && method.Type().NumIn() == 0 && method.Type().NumOut() == 1:
-		code = method.Call(nil)[0]
-	case inner.Kind() == reflect.Struct:
-		code = inner.FieldByName("Code")
-	}
-	if code.CanInt() || code.CanUint() {
-		return int(code.Convert(reflect.TypeFor[uint8]()).Uint()) // The rest is an extended code.
-	}
-	return sqliteCode(errors.Unwrap(err))
-}
-
 func (*sqlite) classify(err, _ error) errorKind {
-	switch sqliteCode(err) {
-	case sqliteBusy, sqliteLocked, sqliteNoMemory, sqliteReadOnly, sqliteIO, sqliteCorrupt, sqliteFull, sqliteCantOpen, sqliteProtocol:
+	switch sqlitecode.Of(err) {
+	case sqlitecode.Busy, sqlitecode.Locked, sqlitecode.NoMemory, sqlitecode.ReadOnly, sqlitecode.IO, sqlitecode.Corrupt, sqlitecode.Full, sqlitecode.CantOpen, sqlitecode.Protocol:
 		return outage
 	case 0:
 		if errors.As(err, new(commitError)) {

@@ -82,8 +82,6 @@ const (
 	minIdleTimeout, maxIdleTimeout = time.Millisecond, 7 * 24 * time.Hour
 	// alignTimeout bounds how long locks are held while the cluster is out of reach.
 	alignTimeout = 5 * time.Second
-	// The pause while SQLite is locked doubles from firstBusyPause to maxBusyPause.
-	firstBusyPause, maxBusyPause = time.Millisecond, 50 * time.Millisecond
 )
 
 // Postgres returns a sink in PostgreSQL 12 or later. Partitions are applied in parallel,

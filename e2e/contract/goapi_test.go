@@ -25,7 +25,7 @@ import (
 
 const module = "github.com/logd/logd"
 
-var supported = []string{".", "api", "client", "client/sqlsink", "client/webhook", "logdtest"}
+var supported = []string{".", "api", "client", "client/outbox", "client/sqlsink", "client/webhook", "logdtest"}
 
 // goList runs "go list" in the root of the module.
 func goList(args ...string) []string {
