@@ -66,8 +66,8 @@ type state struct {
 	log       *log.Writer
 	consumers *consumers.Writer
 	env       *consumers.Env
-	// term is the current entry's.
-	term uint64
+	// index and term are the current entry's.
+	index, term uint64
 	// rebuilding lists the rebuilding consumers that the current command has changed.
 	rebuilding []consumers.ID
 	// startedTopic lists those among them whose old or new version has started on a new
@@ -155,7 +155,7 @@ func (m *Machine) change(applied store.Applied, edit func(*state) bool) (err err
 
 // begin advances both clocks for an entry, and resets its work budgets.
 func (s *state) begin(e store.Entry) {
-	s.History, s.term = cmp.Or(s.History, e.Cluster), e.Term
+	s.History, s.index, s.term = cmp.Or(s.History, e.Cluster), e.Index, e.Term
 	s.Elapsed = s.Elapsed.Add(min(max(e.Elapsed, 0), MaxElapsed))
 	s.env.Now = s.Elapsed
 	s.conditionWork, s.consumerWork = log.NewBudget(), log.NewBudget()

@@ -60,26 +60,49 @@ func (w *Writer) Sweep(id TopicID, work int) bool {
 
 // sweepRow drops the positions of removed records from a row, and returns the work done.
 func (w *Writer) sweepRow(t *Topic, key, value []byte) (work int) {
+	var held api.Position // the next record known to be held
+	positions := w.filterRow(key, value, func(p api.Position) bool {
+		if !t.IsReadModel() {
+			return p > t.RemovedThrough
+		}
+		if held < p {
+			work, held = work+1, End
+			if chunk, _, ok := w.Rows.First(t.key(store.States, p), t.key(store.States, lastPosition(key)+1)); ok {
+				held = lastPosition(chunk)
+			}
+		}
+		return held == p
+	})
+	return work + 1 + positions/32
+}
+
+// sweepBucket is [Writer.sweepRow] for a bucket, whose entries are in no order.
+func (w *Writer) sweepBucket(t *Topic, key, value []byte) (work int) {
+	positions := w.filterRow(key, value, func(p api.Position) bool {
+		if !t.IsReadModel() {
+			return p > t.RemovedThrough
+		}
+		work++
+		_, _, held := w.Rows.First(t.key(store.States, p), t.key(store.States, p+1))
+		return held
+	})
+	return work + 1 + positions/32
+}
+
+// filterRow rewrites a row of any index with only the positions that stay, and returns how many it
+// had.
+func (w *Writer) filterRow(key, value []byte, stays func(api.Position) bool) (positions int) {
+	if store.Span(key[0]) == store.Buckets {
+		return w.filterBucket(key, value, stays)
+	}
 	var row, kept run
 	if store.Span(key[0]) == store.Runs {
 		row = decodeRun(value)
 	} else {
 		row.positions = readPositions(nil, &encoded.Decoder{Rest: value})
 	}
-
-	var held api.Position // the next record known to be held
 	for i, p := range row.positions {
-		if !t.IsReadModel() {
-			held = max(p, t.RemovedThrough+1)
-		} else if held < p {
-			work++
-			chunk, _, ok := w.Rows.First(t.key(store.States, p), t.key(store.States, lastPosition(key)+1))
-			if !ok {
-				break
-			}
-			held = lastPosition(chunk)
-		}
-		if held == p {
+		if stays(p) {
 			kept.positions = append(kept.positions, p)
 			if row.ordinals != nil {
 				kept.ordinals, kept.eventTimes = append(kept.ordinals, row.ordinals[i]), append(kept.eventTimes, row.eventTimes[i])
@@ -96,21 +119,14 @@ func (w *Writer) sweepRow(t *Topic, key, value []byte) (work int) {
 	default:
 		w.batch.Set(key, appendPositions(nil, kept.positions))
 	}
-	return work + 1 + len(row.positions)/32
+	return len(row.positions)
 }
 
-// sweepBucket is [Writer.sweepRow] for a bucket, whose entries are in no order.
-func (w *Writer) sweepBucket(t *Topic, key, value []byte) (work int) {
+func (w *Writer) filterBucket(key, value []byte, stays func(api.Position) bool) (positions int) {
 	var kept []byte
 	b := readBucket(key, value)
 	for entry := range b.all() {
-		p := b.position(entry)
-		held := p > t.RemovedThrough
-		if t.IsReadModel() {
-			work++
-			_, _, held = w.Rows.First(t.key(store.States, p), t.key(store.States, p+1))
-		}
-		if held {
+		if stays(b.position(entry)) {
 			kept = append(kept, entry...)
 		}
 	}
@@ -119,5 +135,5 @@ func (w *Writer) sweepBucket(t *Topic, key, value []byte) (work int) {
 	} else if len(kept) < len(value) {
 		w.batch.Set(key, kept)
 	}
-	return work + 1 + len(value)/entryBytes/32
+	return len(value) / entryBytes
 }

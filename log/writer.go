@@ -116,7 +116,7 @@ func (w *Writer) Delete(id TopicID) {
 
 // spans lists where a topic may have rows.
 func (t *Topic) spans() []store.Span {
-	return []store.Span{store.IndexMarks, store.Postings, store.Runs, store.Buckets, store.Types, t.chunkSpan(), store.Versions, store.Superseded, store.Tombstones}
+	return []store.Span{store.IndexMarks, store.Postings, store.Runs, store.Buckets, store.Types, t.chunkSpan(), store.Versions, store.Superseded, store.Tombstones, store.Erased}
 }
 
 func (w *Writer) drop(t *Topic) {

@@ -9,8 +9,8 @@ type Entry struct {
 	// Cluster is the ID of the cluster that wrote the entry. The first entry applied
 	// gives the history its name.
 	Cluster string
-	// Term is the Raft term of the leader that wrote it.
-	Term uint64
+	// Index is its place in the Raft log, and Term the term of the leader that wrote it.
+	Index, Term uint64
 	// Time is the leader's wall clock, in Unix milliseconds.
 	Time int64
 	// Elapsed is the leader's monotonic time since its previous entry with commands, or

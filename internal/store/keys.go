@@ -42,10 +42,13 @@ const (
 	Superseded Span = 0x31
 	// Tombstones: topic, position → as in Superseded, for one tombstone.
 	Tombstones Span = 0x32
+	// Erased: topic, kind of row, … → the record of each erasure, and what conditions and
+	// backlogs need to know of the erased records.
+	Erased Span = 0x37
 	// DeadLetters: consumer, 0, position → attempts and error; consumer, 1,
 	// position → record.
 	DeadLetters Span = 0x38
-	// Skipped: consumer, position → error.
+	// Skipped: consumer, position → error, hash of the record's key.
 	Skipped Span = 0x39
 	// Unemitted: topic, projection's name, partition, then 0 and a type → a run of
 	// positions, or 1 and a position → nothing.
@@ -71,6 +74,8 @@ const (
 	Emitted Span = 0x48
 	// Imports: a topic's origin, owner, name of an unfinished import → its progress.
 	Imports Span = 0x49
+	// Erasing: position of a tombstone → an unfinished erasure.
+	Erasing Span = 0x4e
 
 	// KeyReceipts: time bucket, hash of an idempotency key → idempotency result. Only
 	// format 1 writes it.

@@ -178,7 +178,7 @@ func (a *applier) apply(cluster string, logs []*raft.Log) ([][][]byte, error) {
 			if err != nil {
 				return nil, fmt.Errorf("decode entry %d: %w", log.Index, err)
 			}
-			if entry.Term = log.Term; len(entry.Commands) > 0 {
+			if entry.Index, entry.Term = log.Index, log.Term; len(entry.Commands) > 0 {
 				entries, places = append(entries, entry), append(places, i)
 			}
 			for _, command := range entry.Commands {

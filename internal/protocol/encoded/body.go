@@ -25,6 +25,9 @@ const (
 	hasExtension
 )
 
+// NewBody encodes a draft.
+func NewBody(d *api.Draft) Body { return append(appendBodyHead(nil, d), d.Value...) }
+
 // appendBodyHead appends all of d's body but the value.
 func appendBodyHead(dst []byte, d *api.Draft) []byte {
 	at := len(dst)
