@@ -2,6 +2,7 @@
 package wholefile
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -12,21 +13,18 @@ import (
 
 // Write calls fill with a hidden temporary file beside path, syncs that file, renames it
 // to path and syncs the directory. If it fails before the rename, whatever was at path is
-// untouched.
+// untouched. The file is created with mode, less the umask.
 func Write(path string, mode fs.FileMode, fill func(io.Writer) error) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file, and would be replaced by one; name a file", path)
 	}
 	dir := filepath.Dir(path)
-	f, err := os.CreateTemp(dir, "."+filepath.Base(path)+".*.partial")
+	partial := filepath.Join(dir, "."+filepath.Base(path)+"."+rand.Text()[:10]+".partial")
+	f, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return fmt.Errorf("write in directory %s: %w", dir, errors.Unwrap(err))
 	}
-	// The file has mode 0600 already, and some network file systems refuse any chmod.
-	if err = fill(f); err == nil && mode != 0o600 {
-		err = f.Chmod(mode)
-	}
-	if err == nil {
+	if err = fill(f); err == nil {
 		err = f.Sync()
 	}
 	if err = errors.Join(err, f.Close()); err == nil {
