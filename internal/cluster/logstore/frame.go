@@ -56,12 +56,32 @@ func (f frame) seal(marker []byte, number uint64) {
 	binary.BigEndian.PutUint32(f[markerBytes:], crc32.Checksum(f[checksumEnd:], castagnoli))
 }
 
-// intactFrames yields each frame of a segment whose checksum is right, with its offset.
-func intactFrames(content []byte) iter.Seq2[int64, frame] {
+// markerOf returns a segment's marker, even if its first bytes are damaged.
+func markerOf(content []byte) []byte {
+	first := content[:min(markerBytes, len(content))]
+	if head := frameAt(content); head != nil && frameAt(content[len(head):]) == nil {
+		return first // The second frame may be torn, and its data must not be searched.
+	}
+	// The data of a damaged frame may imitate frames, but the true ones that follow come last.
+	last := first
+	for at := 0; at < len(content); at++ {
+		if f := frameAt(content[at:]); f != nil {
+			if last = f[:markerBytes]; at > 0 && bytes.Equal(last, first) {
+				break
+			}
+			at += len(f) - 1
+		}
+	}
+	return last
+}
+
+// intactFrames yields each frame of a segment whose checksum is right, with its offset. Only the
+// first may lack the marker, since no data can be mistaken for it.
+func intactFrames(content, marker []byte) iter.Seq2[int64, frame] {
 	return func(yield func(int64, frame) bool) {
-		for at := 0; len(content)-at >= frameHeaderBytes; {
-			if f := frameAt(content[at:]); f == nil || !bytes.HasPrefix(f, content[:markerBytes]) {
-				skip := bytes.Index(content[at+1:], content[:markerBytes])
+		for at := 0; at < len(content); {
+			if f := frameAt(content[at:]); f == nil || at > 0 && !bytes.HasPrefix(f, marker) {
+				skip := bytes.Index(content[at+1:], marker)
 				if skip < 0 {
 					return
 				}
@@ -77,6 +97,9 @@ func intactFrames(content []byte) iter.Seq2[int64, frame] {
 
 // frameAt returns the frame at the start of rest, or nil if there is no intact one.
 func frameAt(rest []byte) frame {
+	if len(rest) < frameHeaderBytes {
+		return nil
+	}
 	size := binary.BigEndian.Uint64(rest[checksumEnd+9:])
 	if size < boundsBytes || size > uint64(len(rest)-frameHeaderBytes) {
 		return nil

@@ -304,3 +304,38 @@ func TestSalvageOfAMovedLogFindsItsState(t *testing.T) {
 		t.Fatalf("salvage gives %s", contents(t, s))
 	}
 }
+
+// startOfSegment returns a log of one file, in which entry 1 is long and holds another log's frames.
+func startOfSegment(t *testing.T) (mem *vfs.MemFS, path string) {
+	other := vfs.NewMem()
+	storeEach(t, newTestDisk(other, noFault).open(t, Segments), 7, entries(1, 5, 10))
+	logs := entries(1, 4, 100)
+	logs[0].Data = append(make([]byte, 1000), bytes.TrimRight(readFile(other, segmentFiles(other)[0]), "\x00")...)
+
+	mem = vfs.NewMem()
+	s := newTestDisk(mem, noFault).open(t, Segments)
+	counter := readFile(mem, SyncCounterPath("/raft"))
+	storeEach(t, s, 1, logs)
+	writeFile(t, mem, SyncCounterPath("/raft"), counter) // As after a power loss.
+	return mem, segmentFiles(mem)[0]
+}
+
+func TestASegmentWhoseMarkerIsDamagedIsRefusedAndSalvaged(t *testing.T) {
+	for _, damage := range []struct {
+		fill  byte
+		bytes int
+		first uint64
+	}{{0, markerBytes, 1}, {0xff, markerBytes, 1}, {0, 512, 2}, {0xff, 512, 2}} {
+		mem, path := startOfSegment(t)
+		content := readFile(mem, path)
+		copy(content, bytes.Repeat([]byte{damage.fill}, damage.bytes))
+		writeFile(t, mem, path, content)
+
+		s := testkit.Must(openOn(mem, 1))
+		if first, last := s.Bounds(); first != damage.first || last != 4 || testkit.Must(s.Read(4)).Term != 1 {
+			t.Errorf("after damage %v, salvage gives entries %d to %d", damage, first, last)
+		}
+		_, err := openOn(mem, 0)
+		testkit.WantText(t, err, "00000001.seg is damaged")
+	}
+}

@@ -79,8 +79,8 @@ func (l *segmentLog) readSegments(open func(path string) (vfs.File, error), visi
 		if n, err := file.ReadAt(content, 0); n < len(content) {
 			return fmt.Errorf("read %s: %w", l.path(number), err)
 		}
-		s.size, s.marker = info.Size(), bytes.Clone(content[:min(markerBytes, len(content))])
-		for offset, f := range intactFrames(content) {
+		s.size, s.marker = info.Size(), bytes.Clone(markerOf(content))
+		for offset, f := range intactFrames(content, s.marker) {
 			s.end = offset
 			if err := visit(s, f); err != nil {
 				return err
@@ -94,6 +94,9 @@ func (l *segmentLog) readSegments(open func(path string) (vfs.File, error), visi
 func (l *segmentLog) replay() (last frame, _ error) {
 	open := func(path string) (vfs.File, error) { return l.fs.OpenReadWrite(path, vfs.WriteCategoryUnspecified) }
 	err := l.readSegments(open, func(s *segment, f frame) error {
+		if !bytes.HasPrefix(f, s.marker) {
+			return fmt.Errorf("its file "+segmentName+" is damaged in its first bytes", s.number)
+		}
 		if f.number() != l.head.writes+1 {
 			if s.end > 0 || f.number() <= l.head.writes {
 				return fmt.Errorf("its file "+segmentName+" is damaged before byte %d", s.number, s.end)
