@@ -15,12 +15,16 @@ import (
 // purges deleted data from the store, if there is any. It does not block writes, and needs
 // no quorum. Close the checkpoint afterwards; it is also closed when the node stops.
 func (r *Replica) OpenBackup(ctx context.Context) (*snapshot.Checkpoint, error) {
-	if r.ctx.Err() != nil {
+	// Close must wait for this call: a store that has failed no longer keeps the directory locked.
+	returned := make(chan struct{})
+	defer close(returned)
+	if !r.spawn(func() { <-returned }) {
 		return nil, r.errStopped()
 	}
 	if r.applier.position().Index == 0 {
 		return nil, api.ErrUnavailable.Errorf("node %s holds no data yet", r.self().Name)
 	}
+	r.cfg.OnStep("backup-started")
 	ctx, cancel := wait.Either(ctx, r.ctx)
 	defer cancel()
 	checkpoint, err := r.checkpoint(ctx, true)
