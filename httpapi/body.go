@@ -45,7 +45,9 @@ func (x *exchange) readBody() error {
 		return err
 	}
 	control := http.NewResponseController(x.w)
-	x.body, err = x.readAll(&upload{body: x.r.Body, control: control, began: time.Now()}, declared)
+	body := &upload{x: x, control: control, began: time.Now()}
+	x.body, err = x.readAll(body, declared)
+	body.finish()
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return api.ErrUnavailable.Errorf("the body came too slowly: it may pause for %v, and take %v in all", bodyIdleTimeout, bodyTimeout)
@@ -59,18 +61,6 @@ func (x *exchange) readBody() error {
 		return x.inflate()
 	}
 	return nil
-}
-
-// upload is a request body that times out if it stalls or takes too long.
-type upload struct {
-	body    io.Reader
-	control *http.ResponseController
-	began   time.Time
-}
-
-func (u *upload) Read(p []byte) (int, error) {
-	_ = u.control.SetReadDeadline(time.Now().Add(min(bodyIdleTimeout, bodyTimeout-time.Since(u.began))))
-	return u.body.Read(p)
 }
 
 // readAll reads a body of a declared length, or of any allowed length if that is negative. It

@@ -10,9 +10,24 @@ import (
 	"github.com/logd/logd/api"
 )
 
+// bodyBudget bounds the memory for bodies of one range of sizes.
+type bodyBudget struct {
+	*semaphore.Weighted
+	// lastShortage is when a request last found too little room.
+	lastShortage atomic.Pointer[time.Time]
+}
+
+func newBodyBudget() *bodyBudget { return &bodyBudget{Weighted: semaphore.NewWeighted(maxBodiesBytes)} }
+
+// isShort reports whether a request may still be waiting for room, or about to try again.
+func (b *bodyBudget) isShort() bool {
+	last := b.lastShortage.Load()
+	return last != nil && time.Since(*last) < bodyRoomWait
+}
+
 // bodyRoom is one request's share of a budget for bodies.
 type bodyRoom struct {
-	budget *semaphore.Weighted
+	budget *bodyBudget
 	held   int64
 	// reserved is taken from the budget too, for the part of an upload that is still to come.
 	// The expiry timer gives it back.
@@ -81,6 +96,17 @@ func (x *exchange) roomFor(size int64) *bodyRoom {
 	return &x.largeRoom
 }
 
+// heldBudget returns the budget that the exchange's buffer is charged to, or nil.
+func (x *exchange) heldBudget() *bodyBudget {
+	switch {
+	case x.largeRoom.held > 0:
+		return x.largeRoom.budget
+	case x.mediumRoom.held > 0:
+		return x.mediumRoom.budget
+	}
+	return nil
+}
+
 // acquire waits its turn for room, while TCP holds the sender back. A refusal in the middle of
 // an upload would look like a broken connection, and the retry would send everything again.
 //
@@ -91,6 +117,7 @@ func (x *exchange) acquire(room *bodyRoom, size int64) bool {
 	if room.budget.TryAcquire(size) {
 		return true
 	}
+	room.budget.lastShortage.Store(new(time.Now()))
 	if room.held > 0 || x.r.ProtoMajor > 1 {
 		return false
 	}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/gorilla/mux"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/httpapi/internal/httpops"
@@ -46,7 +45,7 @@ type server struct {
 	requests budget
 	replies  budget
 	// Medium and large bodies have a budget each, so that neither crowds out the other.
-	mediumBodies, largeBodies *semaphore.Weighted
+	mediumBodies, largeBodies *bodyBudget
 }
 
 // New returns the HTTP API of backend.
@@ -56,7 +55,7 @@ func New(backend wire.Backend, cfg Config) http.Handler {
 	}
 	s := &server{backend: backend, cfg: cfg}
 	s.entry = withCompression(s.admit)
-	s.mediumBodies, s.largeBodies = semaphore.NewWeighted(maxBodiesBytes), semaphore.NewWeighted(maxBodiesBytes)
+	s.mediumBodies, s.largeBodies = newBodyBudget(), newBodyBudget()
 	s.streams.free.Store(maxStreams)
 	s.requests.free.Store(maxRequests)
 	s.replies.free.Store(maxRepliesBytes)

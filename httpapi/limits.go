@@ -10,8 +10,10 @@ const (
 	// bodyRoomWait is how long a body waits for room before it is refused.
 	bodyRoomWait = 5 * time.Second
 	// bodyReservationTime is how long room is kept for the part of a body that has not arrived.
-	// It is below bodyRoomWait, so that a body which waits behind stalled ones gets its turn.
-	bodyReservationTime = 2 * time.Second
+	// While room is short, an upload that brings less than minUploadProgressBytes in that time is
+	// refused. Twice the time is below bodyRoomWait, so a body behind stalled ones gets its turn.
+	bodyReservationTime    = 2 * time.Second
+	minUploadProgressBytes = 64 << 10
 	// A body of up to freeBodyBytes is not charged, so that large appends cannot crowd out the
 	// heartbeats and commits of consumers.
 	freeBodyBytes = 64 << 10
