@@ -34,8 +34,9 @@ func IsBehind(r *log.Reader, catalog *consumers.Catalog, clock *log.Timeline, t 
 	return p.expired().Records > 0
 }
 
-// ScaleToOffset returns the total scale of the steps that remove twice as much as an append
-// adds. It is a fraction for a small append.
+// ScaleToOffset returns the total scale of the steps that remove at least twice the records or
+// twice the bytes that an append adds. It is a fraction for a small append. Retention's steps hold
+// up to 16 times the records of compaction's, since those cost less to remove.
 func ScaleToOffset(records, bytes int) float64 {
 	return 2 * max(float64(records)/stepObsolete, float64(bytes)/stepBytes)
 }

@@ -80,3 +80,14 @@ func TestStepsOfTheOffsettingScaleRemoveTwiceWhatWasAppended(t *testing.T) {
 		t.Errorf("%d records are left", held)
 	}
 }
+
+func TestRetentionOffsetsAnAppendOfSmallRecords32Times(t *testing.T) {
+	const appended = 64
+	n := newNode(t, api.TopicSettings{Retention: api.Retention{MaxAge: new(time.Second)}})
+	n.append(slices.Repeat([]string{"a"}, 33*appended)...)
+	n.wait(overdue)
+	n.step(0, int(compaction.ScaleToOffset(appended, 0)))
+	if held := len(n.positions()); held != appended {
+		t.Errorf("%d records are left", held)
+	}
+}

@@ -49,6 +49,7 @@ func TestAReadModelKeepsWideKeysApart(t *testing.T) {
 	wantPositions(t, "all keys", plain.As[plain.Page](n.Do("GET /v1/topics/m/state", "")).Records, 3, 4, 2, 1)
 	wantPositions(t, "after the empty key", plain.As[plain.Page](n.Do("GET /v1/topics/m/state?after_key_base64=", "")).Records, 4, 2, 1)
 	wantPositions(t, "a prefix", plain.As[plain.Page](n.Do("GET /v1/topics/m/state?prefix_base64=/w==", "")).Records, 1)
+	wantPositions(t, "the empty key, with which every key begins", plain.As[plain.Page](n.Do("GET /v1/topics/m/state?prefix_base64=", "")).Records, 3, 4, 2, 1)
 	wantPositions(t, "a lookup", plain.As[plain.Page](n.Do("POST /v1/topics/m/lookup", `{"keys_base64":["/g==",""]}`)).Records, 2, 3)
 	wantBody(t, n.Do("GET /v1/topics/m/latest?key_base64=", ""), `"value":3`)
 	wantBody(t, n.Do("GET /v1/topics/m/latest?key_base64=/Q==", ""), `key_not_found`, `"key_base64":"/Q=="`)
