@@ -60,19 +60,15 @@ func TestAFullDiskRefusesAppendsLosesNothingAndRecovers(t *testing.T) {
 				}
 			}
 
-			testkit.Check(t, small.Stop())
-			if err := os.WriteFile(filepath.Join(disk, "filler"), make([]byte, 64<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
-				t.Fatalf("fill the rest: %v", err)
+			// The first start spends the reserve, unless the appends have, and the second finds it spent.
+			for _, filler := range []string{"filler-1", "filler-2"} {
+				testkit.Check(t, small.Stop())
+				if err := os.WriteFile(filepath.Join(disk, filler), make([]byte, 64<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
+					t.Fatalf("fill the rest: %v", err)
+				}
+				testkit.Check(t, small.Start())
+				testkit.Check(t, small.WaitReady())
 			}
-			// A follower can fill up before its leader hears of it, and then spends its reserve.
-			// It needs that much room to start, which an operator would have to make.
-			if _, err := os.Stat(filepath.Join(disk, "reserve")); err != nil {
-				t.Log("the reserve was spent before the restart")
-				filler := filepath.Join(disk, "filler")
-				testkit.Check(t, os.Truncate(filler, max(testkit.Must(os.Stat(filler)).Size()-4<<20, 0)))
-			}
-			testkit.Check(t, small.Start())
-			testkit.Check(t, small.WaitReady())
 			own := connect(t, client.Config{Addrs: []string{small.Addr}})
 			if _, err := own.Append(ctx, "kept", noise(1, 10)...); !errors.Is(err, api.ErrDiskFull) {
 				t.Errorf("after a restart: got %v", err)

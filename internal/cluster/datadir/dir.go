@@ -80,6 +80,7 @@ type Dir struct {
 	inUse          sync.WaitGroup
 	lastCheckpoint atomic.Uint64
 	identity       atomic.Pointer[Identity]
+	reserve        reserve
 
 	mu   sync.Mutex // Guards lock, and orders changes of identity.
 	lock io.Closer  // It is nil once the directory is unlocked.
@@ -109,6 +110,7 @@ func Lock(opts Options) (*Dir, error) {
 	if err := d.readIdentity(); err != nil {
 		return nil, errors.Join(err, d.lock.Close())
 	}
+	d.reserve.untouchable = d.reserveSize() / RestartShare
 	d.wantedLog = chooseLogKind(opts.RaftLog, d.Identity().RaftLog)
 	return d, nil
 }
@@ -187,24 +189,6 @@ func (d *Dir) removeAllBut(log, store uint64) error {
 	}
 	return err
 }
-
-// KeepReserve makes sure that a file of this size sets space aside. The first write that
-// finds the disk full deletes it, unless that is a compaction. So the node can still start,
-// and log and flush the deletions that free more space.
-func (d *Dir) KeepReserve(size int64) {
-	path := d.join(reserveFile)
-	if info, err := os.Stat(path); err == nil && info.Size() == size {
-		return
-	}
-	// If the file system cannot preallocate, the file is sparse: useless, but harmless.
-	if f, err := vfs.Default.Create(path, vfs.WriteCategoryUnspecified); err == nil {
-		_ = f.Preallocate(0, size)
-		_ = f.Close()
-		_ = os.Truncate(path, size)
-	}
-}
-
-func (d *Dir) releaseReserve() { _ = os.Remove(d.join(reserveFile)) }
 
 func exists(path string) bool {
 	_, err := os.Lstat(path)

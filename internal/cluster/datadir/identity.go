@@ -108,10 +108,17 @@ func (d *Dir) UpdateIdentity(change func(*Identity)) error {
 		return err
 	}
 	text, _ := json.MarshalIndent(id, "", "  ") // Strings and numbers cannot fail.
-	err := wholefile.Write(d.join(identityFile), 0o600, func(w io.Writer) error {
-		_, err := w.Write(append(text, '\n'))
-		return err
-	})
+	write := func() error {
+		return wholefile.Write(d.join(identityFile), 0o600, func(w io.Writer) error {
+			_, err := w.Write(append(text, '\n'))
+			return err
+		})
+	}
+	err := write()
+	if store.IsDiskFull(err) {
+		d.releaseReserve()
+		err = write()
+	}
 	if err == nil {
 		d.identity.Store(&id)
 	}
@@ -121,16 +128,10 @@ func (d *Dir) UpdateIdentity(change func(*Identity)) error {
 // DetectCopy sets [Identity.Copied] if the Raft log's creation time is not the recorded one.
 func (d *Dir) DetectCopy() error {
 	created := d.logCreationTime(d.Identity().Log, d.Identity().RaftLog)
-	record := func(id *Identity) {
+	return d.UpdateIdentity(func(id *Identity) {
 		id.Copied = id.Copied || id.LogCreated != 0 && created != 0 && created != id.LogCreated
 		id.LogCreated = created
-	}
-	err := d.UpdateIdentity(record)
-	if store.IsDiskFull(err) {
-		d.releaseReserve()
-		err = d.UpdateIdentity(record)
-	}
-	return err
+	})
 }
 
 // logCreationTime returns 0 if the file system does not record the time. It looks at a file

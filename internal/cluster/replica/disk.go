@@ -3,6 +3,7 @@ package replica
 import (
 	"sync/atomic"
 
+	"github.com/logd/logd/internal/cluster/datadir"
 	"github.com/logd/logd/internal/store"
 )
 
@@ -59,10 +60,16 @@ func (r *Replica) checkDisk() {
 	}
 }
 
-// keepReserve sets space aside while there is plenty.
+// keepReserve sets space aside while there is plenty. The part for a restart comes back sooner,
+// but not out of the space that the reserve has just given up.
 func (r *Replica) keepReserve() {
-	if size := r.cfg.ReserveBytes; size > 0 && r.disk.free.Load() >= r.cfg.MinFreeBytes+2*size {
-		r.dir.KeepReserve(size)
+	size, forRestart := r.cfg.ReserveBytes, r.cfg.ReserveBytes/datadir.RestartShare
+	switch free := r.disk.free.Load(); {
+	case size <= 0:
+	case free >= r.cfg.MinFreeBytes+2*size:
+		r.dir.KeepReserve(size, forRestart)
+	case free >= size+forRestart:
+		r.dir.KeepReserve(forRestart, forRestart)
 	}
 }
 

@@ -89,18 +89,20 @@ func TestDeletionsFreeAFullDiskEvenAfterARestart(t *testing.T) {
 		n.write(1, 256<<10)
 	}
 
-	// Something else takes the rest, and the node crashes.
+	// Something else takes the rest, and the node crashes. The second time, its reserve is spent.
 	filler, err := os.Create(filepath.Join(disk, "filler"))
 	testkit.Check(t, err)
 	defer filler.Close()
-	n.kill()
-	for err == nil {
-		_, err = filler.Write(make([]byte, 4<<10))
+	for range 2 {
+		n.kill()
+		for err = nil; err == nil; {
+			_, err = filler.Write(make([]byte, 4<<10))
+		}
+		if !errors.Is(err, syscall.ENOSPC) {
+			t.Fatal(err)
+		}
+		n.start()
 	}
-	if !errors.Is(err, syscall.ENOSPC) {
-		t.Fatal(err)
-	}
-	n.start()
 	// Starting may give up the reserve, and with it reach the floor.
 	for ; !low(); n.checkDisk() {
 		if _, err := filler.Write(make([]byte, 256<<10)); err != nil {
@@ -115,7 +117,6 @@ func TestDeletionsFreeAFullDiskEvenAfterARestart(t *testing.T) {
 	n.write(10, 256<<10)
 	c.verify()
 	testkit.Eventually(t, "the reserve is made again", func() bool {
-		_, err := os.Stat(n.path("reserve"))
-		return err == nil
+		return testkit.Must(os.Stat(n.path("reserve"))).Size() == n.Replica.cfg.ReserveBytes
 	})
 }
