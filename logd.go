@@ -13,6 +13,8 @@ import (
 	"net"
 	"net/http"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/httpapi"
 	"github.com/logd/logd/internal/cluster/replica"
@@ -68,6 +70,8 @@ type Config struct {
 	// Logger receives faults and changes of leader. It defaults to slog.Default(),
 	// with only warnings and errors.
 	Logger *slog.Logger
+	// TracerProvider turns tracing on for [Node.Client], as in client.Config.
+	TracerProvider trace.TracerProvider
 }
 
 // Node is a running node. It is safe for concurrent use.
@@ -113,7 +117,7 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 	httpConfig := httpapi.Config{Logger: logger, Authenticate: guard.Authenticate, Open: guard.Open, AllowedHosts: cfg.AllowedHosts, OnRefusal: instrumented.Refused}
 	return &Node{
 		engine:  e,
-		client:  (*client.Client)(rpc.New(rpc.Config{Nodes: []wire.Backend{instrumented}, Logger: logger})),
+		client:  (*client.Client)(rpc.New(rpc.Config{Nodes: []wire.Backend{instrumented}, Logger: logger, TracerProvider: cfg.TracerProvider})),
 		handler: httpapi.New(guard, httpConfig),
 	}, nil
 }

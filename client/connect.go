@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/logd/logd/internal/protocol/httpwire"
 	"github.com/logd/logd/internal/protocol/validate"
 	"github.com/logd/logd/internal/protocol/wire"
@@ -32,6 +34,9 @@ type Config struct {
 	RetryTimeout time.Duration
 	// Logger receives consumers' failures. It defaults to slog.Default().
 	Logger *slog.Logger
+	// TracerProvider turns tracing on: appends carry their context's span, handlers get spans,
+	// and what they append records its cause. The default is off, which costs nothing.
+	TracerProvider trace.TracerProvider
 }
 
 const (
@@ -81,6 +86,7 @@ func Connect(cfg Config) (*Client, error) {
 	}
 	return (*Client)(rpc.New(rpc.Config{
 		Nodes: nodes, Remote: true, RetryTimeout: cfg.RetryTimeout, Logger: cfg.Logger, OnClose: transport.CloseIdleConnections,
+		TracerProvider: cfg.TracerProvider,
 	})), nil
 }
 

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client/internal/runner"
 	"github.com/logd/logd/internal/protocol/encoded"
@@ -187,6 +189,11 @@ func (d *dispatcher[X]) handlePage(ctx context.Context, h *handling, tx X, recor
 		page = append(page, newMessage(&records[n]))
 	}
 	h.record.Store(&records[n-1])
+	if d.traces(&page[0]) {
+		var span trace.Span
+		ctx, span = d.startPageSpan(ctx, page)
+		defer endSpan(span, &err)
+	}
 	defer runner.Recover(d.log, &err)
 	return n, d.page(ctx, tx, page)
 }
@@ -198,6 +205,11 @@ func (d *dispatcher[X]) handleRecord(ctx context.Context, tx X, r *runner.Record
 		if handle = d.other; handle == nil {
 			return nil
 		}
+	}
+	if d.traces(&m) {
+		var span trace.Span
+		ctx, span = d.startRecordSpan(ctx, &m)
+		defer endSpan(span, &err)
 	}
 	defer runner.Recover(d.log, &err)
 	return handle(ctx, tx, m, d.cfg.StrictDecoding)

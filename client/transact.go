@@ -102,6 +102,7 @@ func (c *Client) runWithRetries(ctx context.Context, run func(*Tx) (api.Committe
 	for conflicts, aborts := 0, 0; ; {
 		began := time.Now()
 		tx := newTx(c, nil)
+		tx.origin.Store(c.origin(ctx))
 		result, err := func() (api.Committed, error) {
 			defer tx.end()
 			return run(tx)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/protocol/tracing"
 )
 
 // Tx is a transaction. Its reads see the log as it was at the first of them, together with
@@ -23,6 +24,8 @@ type Tx struct {
 	// handling is set in any handler.
 	handling *handling
 	ended    atomic.Bool
+	// origin is that of the records which are appended now. It is nil unless the client traces.
+	origin atomic.Pointer[tracing.Origin]
 
 	// firstRead is held during the read that sets head, the position that all reads are as
 	// of. No user code runs while it is held.
@@ -67,7 +70,7 @@ type row struct {
 // write is an appended record, or a table's row. A later row with the same key replaces an
 // earlier one. A page has a write for each record, so the struct is kept small.
 type write struct {
-	record *api.Draft // nil for a table's row
+	record *appended // nil for a table's row
 	// stored is what a read of the key finds afterwards: nil if it is deleted.
 	stored []byte
 	cell   *cell
@@ -80,7 +83,7 @@ type write struct {
 func (tx *Tx) draft(i int) (_ api.Draft, ok bool) {
 	switch w := &tx.writes[i]; {
 	case w.record != nil:
-		return *w.record, true
+		return w.record.Draft, true
 	case w.cell.write == i+1:
 		return api.Draft{Topic: w.cell.key.topic, Key: w.cell.key.key, Value: w.stored, JSON: w.stored != nil, Tombstone: w.stored == nil}, true
 	}
@@ -129,7 +132,7 @@ func (tx *Tx) append(records []api.Draft) error {
 		if r.Partition != nil {
 			r.Partition = new(*r.Partition)
 		}
-		w := write{record: &r}
+		w := write{record: &appended{r, tx.origin.Load()}}
 		if w.stored = r.Value; r.Tombstone {
 			w.stored = nil
 		} else if r.Value == nil {
@@ -233,6 +236,7 @@ func (tx *Tx) commit() api.Commit {
 			records = append(records, d)
 		}
 	}
+	tx.stamp(records)
 	return api.Commit{Records: records, Conditions: tx.conditions, IdempotencyKey: tx.key}
 }
 

@@ -90,5 +90,6 @@ func (c *Client) Commit(ctx context.Context, commit api.Commit) (api.Committed, 
 	if h := handlingOf(ctx); h != nil {
 		return api.Committed{}, h.commit(ctx, c, &commit)
 	}
+	commit.Records = c.stamped(ctx, commit.Records)
 	return c.conn().Commit(ctx, &commit)
 }

@@ -9,7 +9,8 @@ import (
 
 // commitEvents is commit for CloudEvents. It drops an event if its topic has stored it
 // within api.IdempotencyWindow, or if it came earlier in the commit. An event is
-// identified by its whole record, which includes its source and its id.
+// identified by its whole record, which includes its source and its id, but not by the
+// trace context of the request that brought it.
 //
 // If every event is dropped, the result spans the positions that they were given before.
 func (s *state) commitEvents(c *encoded.ParsedCommit) (api.Committed, *api.Error) {
@@ -22,7 +23,7 @@ func (s *state) commitEvents(c *encoded.ParsedCommit) (api.Committed, *api.Error
 	seen := make(map[dedupID]bool, len(c.Records))
 	var earlier dedupRow
 	for _, d := range c.Records {
-		id := newDedupID('e', fmt.Sprint(s.log.Named(d.Topic).Origin), d.Body)
+		id := newDedupID('e', fmt.Sprint(s.log.Named(d.Topic).Origin), d.Body.Untraced())
 		if seen[id] {
 			continue
 		}

@@ -56,10 +56,15 @@ func (s *state) idempotent(owner *string, c *encoded.ParsedCommit, commit func()
 	if len(key) == 0 {
 		return commit()
 	}
-	sum := sha256.Sum256(c.Content)
-	content := sum[:20]
+	compared := c.Content
+	if s.Uses(2) { // A retry has another span.
+		compared = c.UntracedContent()
+	}
+	content := hashContent(compared)
 	if prior, ok := s.findKey(owner, key); ok {
-		if !bytes.Equal(prior.Content, content) || !prior.hasTopics(s.log.Catalog) {
+		// A key from format 1 has the hash of the whole content.
+		same := bytes.Equal(prior.Content, content) || bytes.Equal(prior.Content, hashContent(c.Content))
+		if !same || !prior.hasTopics(s.log.Catalog) {
 			return api.Committed{}, api.ErrIdempotencyMismatch.Errorf(
 				"idempotency key %q was used for other content, or on a topic that has been deleted since; use a new key for a new commit", key)
 		}
@@ -84,6 +89,11 @@ func (s *state) idempotent(owner *string, c *encoded.ParsedCommit, commit func()
 		s.remember(keyID(*owner, key), r)
 	}
 	return done, nil
+}
+
+func hashContent(content []byte) []byte {
+	sum := sha256.Sum256(content)
+	return sum[:20]
 }
 
 func (s *state) findKey(owner *string, key []byte) (dedupRow, bool) {

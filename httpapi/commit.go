@@ -125,7 +125,7 @@ func (x *exchange) commit(c *api.Commit, req wire.Request) error {
 	}
 	var batch encoded.Batch
 	batch.Add(c)
-	req.Op, req.In = wire.Commit.Op, &batch
+	req.Op, req.In, req.Origin = wire.Commit.Op, &batch, x.origin()
 	out, err := x.call(req)
 	if err != nil {
 		return err

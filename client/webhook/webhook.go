@@ -156,6 +156,7 @@ func (d *destination) request(ctx context.Context, m client.Message) (*http.Requ
 		password, _ := user.Password()
 		req.SetBasicAuth(user.Username(), password)
 	}
+	setTraceHeaders(ctx, req.Header, m)
 	maps.Copy(req.Header, d.header)
 	maps.Copy(req.Header, event)
 	sign(req.Header, d.keys, m.ID(), time.Now(), body)

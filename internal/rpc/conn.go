@@ -16,6 +16,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/protocol/wire"
 )
@@ -32,6 +34,8 @@ type Config struct {
 	RetryTimeout time.Duration
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
+	// TracerProvider is nil unless the client traces.
+	TracerProvider trace.TracerProvider
 	// OnClose, if set, is called by Close after the background work has ended.
 	OnClose func()
 }
@@ -43,6 +47,7 @@ type Conn struct {
 	nodes   *selector
 	commits combiner
 	keeper  keeper
+	tracer  trace.Tracer
 	// skew is the cluster's clock minus this machine's, in nanoseconds.
 	skew atomic.Int64
 	// defined belongs to package client, whose Client cannot have fields of its own.
@@ -59,6 +64,9 @@ func New(cfg Config) *Conn {
 	cfg.RetryTimeout = cmp.Or(cfg.RetryTimeout, defaultRetryTimeout)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	c := &Conn{cfg: cfg}
+	if cfg.TracerProvider != nil {
+		c.tracer = cfg.TracerProvider.Tracer("github.com/logd/logd/client")
+	}
 	c.lifetime, c.end = context.WithCancel(context.Background())
 	c.nodes = newSelector(c.lifetime, cfg.Nodes)
 	c.keeper.start, c.keeper.filling = time.Now(), map[time.Duration]*keepAliveBatch{}
@@ -117,6 +125,9 @@ func (c *Conn) Bind(ctx context.Context) (context.Context, context.CancelFunc) {
 
 // Logger returns where diagnostics go.
 func (c *Conn) Logger() *slog.Logger { return c.cfg.Logger }
+
+// Tracer returns nil unless the client traces.
+func (c *Conn) Tracer() trace.Tracer { return c.tracer }
 
 // Defined returns the map in which package client keeps the consumers that this process
 // has defined, by their keys.

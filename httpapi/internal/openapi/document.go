@@ -106,8 +106,8 @@ func (b *builder) operation(op wire.Op) object {
 	for _, f := range layout.Query {
 		parameters = append(parameters, b.parameter("query", f))
 	}
-	if n.header != "" {
-		parameters = append(parameters, object{"name": n.header, "in": "header", "description": headers[n.header], "schema": object{"type": "string"}})
+	for _, name := range n.headers {
+		parameters = append(parameters, object{"name": name, "in": "header", "description": headers[name], "schema": object{"type": "string"}})
 	}
 	if len(parameters) > 0 {
 		o["parameters"] = parameters

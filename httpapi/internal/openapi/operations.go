@@ -20,8 +20,8 @@ type note struct {
 	tag, text string
 	// codes lists the error codes that do not follow from its path, right and retry rule.
 	codes []api.Code
-	// header is a request header that it reads.
-	header string
+	// headers are the request headers that it reads.
+	headers []string
 	// downloads are the media types of a wire.Stream.
 	downloads []string
 	// anyToken says that any valid token may call it, whatever its rights.
@@ -30,8 +30,8 @@ type note struct {
 
 func about(tag, text string, codes ...api.Code) note { return note{tag: tag, text: text, codes: codes} }
 
-func (n note) reads(header string) note {
-	n.header = header
+func (n note) reads(headers ...string) note {
+	n.headers = headers
 	return n
 }
 
@@ -47,6 +47,8 @@ func (n note) forAnyToken() note {
 
 var headers = map[string]string{
 	"Idempotency-Key": "Makes a repeat of the same content within 24 hours, under the same token name, return the first result. At most 256 bytes.",
+	"traceparent":     "W3C trace context, which is stored in the headers of each record that has none. A malformed one is ignored.",
+	"tracestate":      "Is stored with traceparent.",
 	"Last-Event-ID":   "The cursor to resume from. It wins over the start in the URL.",
 }
 
@@ -60,10 +62,10 @@ var notes = map[string]note{
 	"preview-topic-deletion": about("topics", "It changes nothing. Pass the confirm field of the reply with the deletion.", api.ErrWrongState),
 
 	"append": about("records", "Takes one record, a list of them or NDJSON, as one commit. It also takes CloudEvents 1.0 in structured and batch mode, "+
-		"and in binary mode, where the ce- headers describe the event and the body is its data. An event that the topic has stored in the last 24 hours is left out.", api.ErrIdempotencyMismatch, api.ErrWrongState).reads("Idempotency-Key"),
+		"and in binary mode, where the ce- headers describe the event and the body is its data. An event that the topic has stored in the last 24 hours is left out.", api.ErrIdempotencyMismatch, api.ErrWrongState).reads("Idempotency-Key", "traceparent", "tracestate"),
 	"commit": about("records", "All of it happens, at consecutive positions, or none. Records need the append right, conditions read, and checkpoints and acks consume.",
 		api.ErrPositionAhead, api.ErrTopicNotFound, api.ErrConsumerNotFound, api.ErrConflict, api.ErrFenced, api.ErrCheckpointMoved,
-		api.ErrWrongState, api.ErrIdempotencyMismatch, api.ErrHistoryMissing).reads("Idempotency-Key").forAnyToken(),
+		api.ErrWrongState, api.ErrIdempotencyMismatch, api.ErrHistoryMissing).reads("Idempotency-Key", "traceparent", "tracestate").forAnyToken(),
 	"import-records": about("records", "The records and the import's progress are one commit, so a sender that was killed can resume without storing a record twice.",
 		api.ErrConflict, api.ErrIdempotencyMismatch, api.ErrWrongState),
 	"list-imports": about("records", "Gives the first 100 whose names begin with this one.", api.ErrWrongState),

@@ -10,6 +10,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/protocol/access"
+	"github.com/logd/logd/internal/protocol/tracing"
 )
 
 // Backend answers operations. The engine is one, and so is a connection to a remote node. It
@@ -46,6 +47,8 @@ type Request struct {
 	// Events says that the records of a [Commit] are CloudEvents, which a topic deduplicates. It
 	// is not sent.
 	Events bool
+	// Origin, if set, is stamped on the records of a [Commit]. It is not sent.
+	Origin *tracing.Origin
 }
 
 // RequestID makes a write safe to send again. The first request with this ID and deadline is

@@ -24,7 +24,7 @@ func (c *call) commitWith(batch *encoded.Batch, extras command.CommitExtras) (*e
 		}
 	}
 	c.keepBehindClock()
-	req := &command.Commit{Batch: *batch, Extras: extras, Compress: c.features() >= 2}
+	req := &command.Commit{Batch: c.stamped(*batch), Extras: extras, Compress: c.features() >= 2}
 	if summary.HasKeys {
 		req.Extras.KeyOwner = new(c.keyOwner())
 	}
