@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -24,7 +23,7 @@ type ConsumerConfig struct {
 	// Version.
 	Topics []string
 	// Types, unless empty, are the only record types delivered. They must include
-	// the type of each [On] handler.
+	// the type of each [On] handler. The old types that [Upcast] leads there are added.
 	Types []string
 	// StrictDecoding makes a record fail if its value has a field that the type of its
 	// [On] handler lacks.
@@ -99,6 +98,8 @@ type definition struct {
 	declaration wire.DeclareRequest
 	// pageSizeUnset leaves the page size to the sink.
 	pageSizeUnset bool
+	// handledTypes lists the types that reach an [On] handler.
+	handledTypes []string
 	// err says what is wrong with the definition. Declare, Wait and Run return it.
 	err error
 
@@ -194,7 +195,7 @@ func define[X any](c *Client, key api.ConsumerKey, cfg ConsumerConfig, handlers 
 	d, err := newDispatcher(def, handlers)
 	if key.Type != api.Queue {
 		def.declaration.Handlers = &wire.Handlers{
-			Types: slices.Sorted(maps.Keys(d.byType)), All: d.page != nil || d.other != nil, IgnoreEarlier: slices.Clone(cfg.IgnoreEarlier),
+			Types: def.handledTypes, All: d.page != nil || d.other != nil, IgnoreEarlier: slices.Clone(cfg.IgnoreEarlier),
 		}
 	}
 	install(def, d)

@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"fmt"
-	"reflect"
 	"slices"
 	"strconv"
 	"time"
@@ -65,13 +64,10 @@ type Handler[X any] struct {
 type recordFunc[X any] func(ctx context.Context, tx X, m Message, strict bool) error
 
 // On handles the records of T's type. One fails if its value is not a T, or has only
-// fields that T lacks. A tombstone has the zero T.
+// fields that T lacks. A tombstone has the zero T. It also handles the old types that
+// [Upcast] converts to T, and the event's Type and Value are then the converted ones.
 func On[T Typed, X any](handle func(ctx context.Context, tx X, e Event[T]) error) Handler[X] {
-	var sample T
-	if t := reflect.TypeFor[T](); t.Kind() == reflect.Pointer {
-		sample = reflect.New(t.Elem()).Interface().(T)
-	}
-	return Handler[X]{recordType: sample.EventType(), typed: true, record: func(ctx context.Context, tx X, m Message, strict bool) (err error) {
+	return Handler[X]{recordType: eventTypeOf[T](), typed: true, record: func(ctx context.Context, tx X, m Message, strict bool) (err error) {
 		var data T
 		if !m.Tombstone {
 			if data, err = decodeValue[T](m.Value, strict); err != nil {
@@ -149,6 +145,7 @@ func newDispatcher[X any](def *definition, handlers []Handler[X]) (*dispatcher[X
 			d.other = h.record
 		}
 	}
+	d.addUpcasts(def.client.upcasters())
 	return d, nil
 }
 

@@ -52,6 +52,8 @@ type Conn struct {
 	skew atomic.Int64
 	// defined belongs to package client, whose Client cannot have fields of its own.
 	defined sync.Map
+	// upcasters does too. Connections made by Through share it.
+	upcasters *atomic.Value
 
 	// lifetime ends when the connection is closed. work counts its goroutines.
 	lifetime context.Context
@@ -63,7 +65,7 @@ type Conn struct {
 func New(cfg Config) *Conn {
 	cfg.RetryTimeout = cmp.Or(cfg.RetryTimeout, defaultRetryTimeout)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
-	c := &Conn{cfg: cfg}
+	c := &Conn{cfg: cfg, upcasters: new(atomic.Value)}
 	if cfg.TracerProvider != nil {
 		c.tracer = cfg.TracerProvider.Tracer("github.com/logd/logd/client")
 	}
@@ -85,7 +87,9 @@ func (c *Conn) Through(wrap func(wire.Backend) wire.Backend) *Conn {
 	for _, b := range c.cfg.Nodes {
 		cfg.Nodes = append(cfg.Nodes, wrap(b))
 	}
-	return New(cfg)
+	second := New(cfg)
+	second.upcasters = c.upcasters
+	return second
 }
 
 // Close cancels the calls in flight and refuses new ones. It may be called more than once.
@@ -132,6 +136,9 @@ func (c *Conn) Tracer() trace.Tracer { return c.tracer }
 // Defined returns the map in which package client keeps the consumers that this process
 // has defined, by their keys.
 func (c *Conn) Defined() *sync.Map { return &c.defined }
+
+// Upcasters holds the conversions that package client has registered.
+func (c *Conn) Upcasters() *atomic.Value { return c.upcasters }
 
 // cancelledBy returns a child of ctx that is also cancelled when other is.
 func cancelledBy(ctx, other context.Context) (context.Context, context.CancelFunc) {
