@@ -73,7 +73,7 @@ type topicRun struct {
 }
 
 // maxCopied bounds the work of a batch. Each commit clones and reconciles the consumers
-// that it changes, and this many slots or look-ups take some tenths of a second.
+// that it changes, and this many slots take some tenths of a second.
 const maxCopied = 1_000_000
 
 // commit applies one commit atomically. Consumers are changed as clones, and nothing is
@@ -132,7 +132,7 @@ func (s *state) groupByConsumer(c *encoded.ParsedCommit) ([]*consumerChanges, *a
 			change := new(consumerChanges)
 			change.Consumer, change.settled = consumer.CloneForCommit(s.env)
 			i, changes = len(changes), append(changes, change)
-			s.copied += len(consumer.Slots) + len(consumer.Instances) + len(consumer.Jobs.Groups()) + queue.StoreRetriesWork(s.env, consumer)
+			s.copied += len(consumer.Slots) + len(consumer.Instances) + len(consumer.Jobs.Groups())
 		}
 		return changes[i]
 	}

@@ -91,25 +91,6 @@ func TestACommandThatChangesManyConsumersShowsItsProgress(t *testing.T) {
 	}
 }
 
-func TestABatchChecksReadyJobsForRetriesABoundedNumberOfTimes(t *testing.T) {
-	const keys = 1500
-	l := newLeader(t, 0)
-	q := newWorkQueue(l, api.ConsumerSettings{Topics: []string{"t", "u"}, OrderedByKey: new(true), MaxInFlight: 2 * keys})
-	q.add("t", numberedKeys(keys)...)
-	q.add("u", numberedKeys(keys)...) // These become jobs that are ready, behind those of t.
-	receipts := q.take(2 * keys)
-	q.nack(receipts[:1], time.Hour)
-
-	var acks []api.Commit
-	for _, receipt := range receipts[1:] {
-		acks = append(acks, api.Commit{Acks: []string{receipt}})
-	}
-	got := slices.Compact(codes(mustRun(l, fsm.Commit, *batchOf(t, acks...)).Outcomes))
-	if want := []api.Code{"", api.ErrOverloaded}; !slices.Equal(got, want) {
-		t.Fatalf("the outcomes are runs of %q, and not %q", got, want)
-	}
-}
-
 func TestAReceiveChargesItsLookupsOfRetriesInOtherPartitions(t *testing.T) {
 	const partitions = 256
 	l := newLeader(t, 0)

@@ -54,14 +54,18 @@ func (s Set) Where(match func(Totals) bool) iter.Seq[*Job] {
 	return func(yield func(*Job) bool) { s.root.walk(match, yield) }
 }
 
-// OfKey yields a key's jobs, except redriven ones that are not in flight.
+// PositionsOfKey returns the positions of the jobs that [Set.OfKey] yields. They must not be changed.
+func (s Set) PositionsOfKey(key string) (positions []api.Position) {
+	if s.byKey != nil {
+		positions, _ = s.byKey.Get(key)
+	}
+	return positions
+}
+
+// OfKey yields a key's jobs in order, except redriven ones that are not in flight.
 func (s Set) OfKey(key string) iter.Seq[*Job] {
 	return func(yield func(*Job) bool) {
-		if s.byKey == nil {
-			return
-		}
-		positions, _ := s.byKey.Get(key)
-		for _, p := range positions {
+		for _, p := range s.PositionsOfKey(key) {
 			if !yield(s.At(p)) {
 				return
 			}

@@ -81,8 +81,10 @@ func (l *capacity) addInFlight(j *jobs.Job) {
 
 func (l *capacity) mustIsolate(j *jobs.Job) bool { return l.req.Isolate && j.IsSuspect() }
 
+// ready reports whether nothing in memory keeps j waiting. The order of the tests matters: a key
+// may have a job in every partition, and only the first of them looks at the others.
 func (l *capacity) ready(j *jobs.Job) bool {
-	return j.Receipt == 0 && j.Due == 0 && (!l.noSuspect || !l.mustIsolate(j)) && (j.Key == "" || !l.isKeyBusy(j) && l.isFirstOfKey(j))
+	return j.Receipt == 0 && j.Due == 0 && (!l.noSuspect || !l.mustIsolate(j)) && (j.Key == "" || l.isFirstOfKey(j) && !l.isKeyBusy(j))
 }
 
 // isKeyBusy reports whether a job in flight excludes j.
@@ -96,17 +98,19 @@ func (l *capacity) isKeyBusy(j *jobs.Job) bool {
 	return l.delivered[key]
 }
 
-// isFirstOfKey reports whether j's key has no earlier job in another chain.
+// isFirstOfKey reports whether j's key has no earlier job in memory.
 func (l *capacity) isFirstOfKey(j *jobs.Job) bool {
 	if l.earliest == nil || j.Redriven {
 		return true
 	}
 	for other := range l.c.Jobs.OfKey(j.Key) {
-		if !other.Redriven && other.Position < j.Position {
+		if other.Position >= j.Position {
+			break
+		} else if !other.Redriven {
 			return false
 		}
 	}
-	return cmp.Or(l.earliest[j.Key], j.Position) >= j.Position && earlierRetry(l.env, l.c, j) == nil
+	return cmp.Or(l.earliest[j.Key], j.Position) >= j.Position
 }
 
 // takesNew applies format 1's limit on jobs, which it keeps all in memory.
@@ -121,7 +125,8 @@ func (l *capacity) hasNewRecords() bool {
 	return false
 }
 
-// HasWork reports whether [Receive] would deliver a record, or at least move a frontier.
+// HasWork reports whether [Receive] would deliver a record, or at least move a frontier or
+// put a job behind a retry.
 func HasWork(env *consumers.Env, c *consumers.Consumer, req *command.Receive) bool {
 	l := newCapacity(env, c, req)
 	if !c.Delivering(env) || l.inFlight >= c.Settings.MaxInFlight {

@@ -27,6 +27,7 @@ func record(env *consumers.Env, c *consumers.Consumer, j *jobs.Job) (encoded.Rec
 type receiver struct {
 	capacity
 	batch      *store.Batch
+	budget     *log.Budget
 	size       log.PageLimit
 	bytes      int
 	deliveries []Delivery
@@ -41,7 +42,15 @@ func (r *receiver) room() int {
 	return min(r.c.Settings.MaxInFlight-r.inFlight, r.size.Records-len(r.deliveries))
 }
 
-func (r *receiver) deliver(j *jobs.Job, rec *encoded.Record) {
+// offer delivers a ready job, unless its key has an earlier retry in another chain. The job then
+// waits with that retry.
+func (r *receiver) offer(j *jobs.Job, rec *encoded.Record) {
+	if r.earliest != nil {
+		if earlier := earlierRetry(r.env, r.c, j, r.budget); earlier != nil {
+			j.Due = dueBehind(r.env, earlier)
+			return
+		}
+	}
 	j.Attempts, j.Receipt, j.Due = j.Attempts+1, r.env.Serial(), r.env.Now.Add(r.c.Settings.AckTimeout)
 	if r.mustIsolate(j) {
 		j.IsolatedBy = r.req.Instance
@@ -63,7 +72,7 @@ func Receive(env *consumers.Env, b *store.Batch, c *consumers.Consumer, req *com
 	if !c.Delivering(env) {
 		return nil
 	}
-	r := &receiver{capacity: newCapacity(env, c, req), batch: b}
+	r := &receiver{capacity: newCapacity(env, c, req), batch: b, budget: env.Budget()}
 	limit := cmp.Or(req.Limit, 1)
 	r.size.Records = limit + max(min(req.Ahead, (c.Settings.MaxInFlight-r.inFlight-limit)/2), 0)
 	switch {
@@ -117,11 +126,11 @@ func (r *receiver) deliverReady() (room bool) {
 		switch {
 		case j.Placeholder, !held: // The record may have been compacted, or be in a gap that was passed.
 			gone = append(gone, j.Position)
-		case r.full(&rec):
+		case r.full(&rec), len(delivered) > 0 && r.earliest != nil && *r.budget <= 0:
 			return false
 		default:
 			delivered = append(delivered, *j)
-			r.deliver(&delivered[len(delivered)-1], &rec)
+			r.offer(&delivered[len(delivered)-1], &rec)
 		}
 	}
 	return true
@@ -149,7 +158,6 @@ func (r *receiver) deliverNew() {
 		changed = append(changed, *j)
 	}
 
-	budget, lookups := env.Budget(), log.Budget(retryLookups(env, c))
 	var t *log.Topic
 	var slots []consumers.Slot
 	var f encoded.Fields
@@ -169,6 +177,9 @@ func (r *receiver) deliverNew() {
 			j.Key = string(f.Key)
 		}
 		if _, seen := active[j.Chain()]; matched && !seen && j.Key != "" {
+			if r.earliest != nil { // HeadOf looks at the key's job in every chain.
+				*r.budget -= log.Budget(len(c.Jobs.PositionsOfKey(j.Key)))
+			}
 			if held := c.HeadOf(j.Chain()); held != nil {
 				add(held)
 			} else if waiting := c.RetryOfKey(env.Reader, t.ID, j.Partition, j.Key); waiting != nil { // StoreRetries stores it again, with the new Blocked count.
@@ -189,13 +200,12 @@ func (r *receiver) deliverNew() {
 			return
 		default:
 			if r.indexKey(&j); r.ready(&j) {
-				r.deliver(&j, rec)
+				r.offer(&j, rec)
 			}
 			r.fresh++
-			*budget -= lookups
 			add(&j)
 		}
-		if slots[rec.Partition].Frontier, scanned = rec.Position, rec.Position; !budget.Spend(rec) {
+		if slots[rec.Partition].Frontier, scanned = rec.Position, rec.Position; !r.budget.Spend(rec) {
 			return
 		}
 	}
