@@ -212,16 +212,34 @@ func (w *Writer) PutCommitted(c *Consumer, moves []Move) {
 	w.changed[c.ID] = c.Key
 }
 
-// EditInstance changes an instance's deadlines, if it is still a member.
-func (w *Writer) EditInstance(m command.Member, edit func(*Instance)) {
+// SetDeadline is [Instance.SetDeadline] for an instance that may have gone.
+func (w *Writer) SetDeadline(env *Env, d command.Deadline) (set bool) {
+	if c, in := w.cloneForInstance(d.Member); in != nil {
+		set = in.SetDeadline(env, d)
+		w.Put(c)
+	}
+	return set
+}
+
+// Renew renews an instance that is still a member, and raises its sequence number. That concerns
+// no open poll, so the consumer does not count as reassigned.
+func (w *Writer) Renew(env *Env, m command.Member, sequence uint64) {
+	if c, in := w.cloneForInstance(m); in != nil {
+		in.Renew(env)
+		in.Sequence = max(in.Sequence, sequence)
+		w.PutCommitted(c, nil)
+	}
+}
+
+// cloneForInstance is [Catalog.Member] on a copy of the consumer whose instances can be changed.
+func (w *Writer) cloneForInstance(m command.Member) (*Consumer, *Instance) {
 	c, in := w.Member(m)
 	if in == nil {
-		return
+		return nil, nil
 	}
 	d := *c
 	d.Instances = slices.Clone(c.Instances)
-	edit(d.Instance(in.ID))
-	w.Put(&d)
+	return &d, d.Instance(in.ID)
 }
 
 // Delete removes a consumer, with its skipped records, dead letters and retries.

@@ -31,7 +31,8 @@ type Instance struct {
 	Renewals uint64 `json:"renewals,omitzero"`
 	Progress uint64 `json:"progress,omitzero"`
 
-	// Sequence is the instance's number for its latest logged poll, and Poll is the cluster's.
+	// Sequence is the instance's number for its latest logged poll, and Poll is the cluster's. A
+	// renewal may raise Sequence alone.
 	Sequence uint64 `json:"sequence,omitzero"`
 	Poll     uint64 `json:"poll"`
 	// Limit is that poll's page size. A poll for a larger page is always logged.
@@ -47,6 +48,16 @@ type Instance struct {
 type IsolatedRecord struct {
 	Epoch    api.Epoch    `json:"epoch"`
 	Position api.Position `json:"position"`
+}
+
+// SequenceWindow is how many sequence numbers, from the logged one, may be given records. So a busy
+// instance costs a small command for each window, and may have to poll this often before a new
+// leader lets it give up a lease.
+const SequenceWindow = 32
+
+// InWindow reports whether a poll may be given records, if logged is its instance's Sequence.
+func InWindow(sequence, logged uint64) bool {
+	return sequence < logged || sequence-logged < SequenceWindow
 }
 
 // Renew records that the instance is alive.

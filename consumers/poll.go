@@ -152,11 +152,11 @@ func (c *Consumer) Poll(env *Env, req *command.Poll) (uint64, *api.Error) {
 		in.TTL, in.Limit = cmp.Or(req.LeaseTTL, c.Settings.LeaseTTL), cmp.Or(req.Limit, validate.DefaultPageRecords)
 	}
 	c.noteProgress(env, in)
-	if !work.uncommitted && !work.stale {
+	if !work.uncommitted && !work.stale && !req.MayBeLate {
 		in.Barrier = c.Barrier
 	}
 	for i := range c.Leases {
-		if l := &c.Leases[i]; work.mustRelease(in, i, l) {
+		if l := &c.Leases[i]; work.mustRelease(in, i, l) && !req.MayBeLate {
 			l.Release()
 		}
 	}

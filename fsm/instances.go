@@ -37,14 +37,14 @@ func (s *state) setDeadlines(req *command.SetDeadlines) (*command.SetDeadlinesRe
 	}
 	out := &command.SetDeadlinesResult{Set: make([]bool, len(req.Deadlines))}
 	for i, d := range req.Deadlines {
-		s.consumers.EditInstance(d.Member, func(in *consumers.Instance) { out.Set[i] = in.SetDeadline(s.env, d) })
+		out.Set[i] = s.consumers.SetDeadline(s.env, d)
 	}
 	return out, nil
 }
 
 func (s *state) renew(req *command.Renew) (*command.None, *api.Error) {
 	for _, m := range req.Members {
-		s.consumers.EditInstance(m, func(in *consumers.Instance) { in.Renew(s.env) })
+		s.consumers.Renew(s.env, m, req.Sequence)
 	}
 	return none, nil
 }

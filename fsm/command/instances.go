@@ -26,6 +26,9 @@ type Poll struct {
 	// Term is the term of the leader that found this to be the instance's latest poll. The
 	// command is refused in an entry of any other term.
 	Term uint64 `json:"term,omitzero" since:"2"`
+	// MayBeLate says that an earlier leader may have given records to a later poll. The command
+	// then releases no lease, and passes no barrier.
+	MayBeLate bool `json:"may_be_late,omitzero" since:"2"`
 }
 
 // HeldLease is a lease whose records through After are still being worked on.
@@ -81,6 +84,8 @@ type SetDeadlinesResult struct {
 // Renew renews those of Members that still exist.
 type Renew struct {
 	Members []Member `json:"members"`
+	// Sequence, if it is higher, becomes the sequence number of their latest logged poll.
+	Sequence uint64 `json:"sequence,omitzero"`
 }
 
 // Release gives Leases back, or all of the instance's if there are none.

@@ -151,6 +151,7 @@ func run(c *call) error { return c.actOn(wire.RightConsume, wire.RightAppend, c.
 
 // keepAlive needs the right to run each of its consumers.
 func keepAlive(c *call) error {
+	c.Scope = &access.Scope{Topics: c.patterns(wire.RightConsume), Tables: c.patterns(wire.RightAppend)} // The engine names each target.
 	for _, in := range c.In.(*wire.KeepAliveRequest).Instances {
 		target := access.Target{ConsumerKey: in.ConsumerKey, Instance: in.Instance}
 		if err := c.checkConsumer(func() (*api.ConsumerSettings, error) { return c.state.Targeted(target) }, c.mayRun); err != nil {

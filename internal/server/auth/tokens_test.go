@@ -126,3 +126,29 @@ func TestACallerLearnsItsOwnNameAndRights(t *testing.T) {
 		t.Errorf("the embedded client got %+v and %v", got, err)
 	}
 }
+
+func TestARevokedTokenKeepsNoInstanceAlive(t *testing.T) {
+	n := startNode(t)
+	secret, err := n.embedded.CreateToken(t.Context(), "leaked", api.Rights{Consume: only("a.*")})
+	testkit.Check(t, err)
+	quiet, leaked := key(api.Group, "quiet"), n.with(secret)
+	n.declare(n.root, quiet, api.ConsumerSettings{Topics: only("a.events"), Start: api.Latest(), LeaseTTL: time.Hour}, nil)
+	_, err = wire.Poll.Call(t.Context(), leaked, &wire.PollRequest{ConsumerKey: quiet, Instance: "i"})
+	testkit.Check(t, err)
+	keepAlive := func() error {
+		_, err := wire.KeepAlive.Call(t.Context(), leaked, &wire.KeepAliveRequest{Instances: []wire.KeptInstance{{ConsumerKey: quiet, Instance: "i"}}})
+		return err
+	}
+	held := make(chan error, 1)
+	go func() { held <- keepAlive() }()
+	_, err = wire.Poll.Call(t.Context(), leaked, &wire.PollRequest{ConsumerKey: quiet, Instance: "i", Wait: 100 * time.Millisecond}) // It is held open meanwhile.
+	testkit.Check(t, err)
+
+	began := time.Now()
+	testkit.Check(t, n.embedded.RevokeToken(t.Context(), "leaked"))
+	n.want("the open keep-alive", <-held, api.ErrUnauthenticated)
+	if time.Since(began) > api.MaxWait-10*time.Second {
+		t.Error("it ended only with its own wait")
+	}
+	n.want("the next", keepAlive(), api.ErrUnauthenticated)
+}

@@ -23,6 +23,21 @@ type renewQuestion struct {
 	KeepAlive bool `json:"keep_alive,omitzero"`
 }
 
+// checkScope refuses the question unless its scope covers the consumer of every instance.
+func (q *renewQuestion) checkScope(v *fsm.View) *api.Error {
+	if q.Scope == nil {
+		return nil
+	}
+	scope := *q.Scope
+	for _, name := range q.Instances {
+		scope.Target = access.Target{ConsumerKey: name.ConsumerKey, Instance: name.Instance}
+		if err := v.CheckScope(&scope); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // keepAliveTicket identifies a keep-alive to the leader that admitted it.
 type keepAliveTicket struct {
 	Term   uint64 `json:"term"`
@@ -45,7 +60,7 @@ func (l *leading) renew(q *renewQuestion) (*keepAliveTicket, error) {
 	}
 	var overdue []command.Member
 	err := l.view(func(v *fsm.View) error {
-		if err := v.CheckScope(q.Scope); err != nil {
+		if err := q.checkScope(v); err != nil {
 			return err
 		}
 		for _, name := range q.Instances {
@@ -58,16 +73,17 @@ func (l *leading) renew(q *renewQuestion) (*keepAliveTicket, error) {
 	if err != nil {
 		return nil, err
 	}
-	return ticket, l.logRenewals(overdue)
-}
-
-func (l *leading) logRenewals(members []command.Member) error {
-	for some := range slices.Chunk(members, maxCommandMembers) {
-		if _, _, err := propose(l.ctx, l.Engine, fsm.Renew, &command.Renew{Members: some}, command.RequestID{}); err != nil {
-			return l.retryIfDeposed(err)
+	for some := range slices.Chunk(overdue, maxCommandMembers) {
+		if err := l.logRenewal(&command.Renew{Members: some}); err != nil {
+			return nil, err
 		}
 	}
-	return nil
+	return ticket, nil
+}
+
+func (l *leading) logRenewal(req *command.Renew) error {
+	_, _, err := propose(l.ctx, l.Engine, fsm.Renew, req, command.RequestID{})
+	return l.retryIfDeposed(err)
 }
 
 func (l *leading) noteClosed(ticket *keepAliveTicket) (*command.None, error) {
@@ -88,7 +104,7 @@ type openKeepAlive struct {
 }
 
 func (c *call) keepAlive(req *wire.KeepAliveRequest) (*wire.KeepAliveReply, error) {
-	k := &openKeepAlive{call: c, question: renewQuestion{KeepAlive: true}, checked: make([]*consumers.Consumer, len(req.Instances))}
+	k := &openKeepAlive{call: c, question: renewQuestion{Scope: c.Scope, KeepAlive: true}, checked: make([]*consumers.Consumer, len(req.Instances))}
 	err := check(required("instances", len(req.Instances) > 0), validate.Count("instances", len(req.Instances), wire.MaxKeptInstances), validate.Wait(req.Wait))
 	if err != nil {
 		return nil, err

@@ -52,6 +52,7 @@ func (l *leading) admitPoll(q *pollQuestion) (*pollAnswer, error) {
 	var member command.Member
 	var admitted liveness.Admission
 	var effect consumers.PollEffect
+	var inWindow bool
 	admit := func(v *fsm.View) (err error) {
 		con, missing := v.Consumers.Resolve(req.ConsumerKey, consumers.ByVersion(req.Version))
 		if missing != nil {
@@ -73,6 +74,7 @@ func (l *leading) admitPoll(q *pollQuestion) (*pollAnswer, error) {
 		} else {
 			admitted = l.table.Poll(in, req.Sequence)
 		}
+		req.MayBeLate, inWindow = admitted.MayBeLate, consumers.InWindow(req.Sequence, in.Sequence)
 		return nil
 	}
 	if l.view(admit) != nil {
@@ -97,8 +99,10 @@ func (l *leading) admitPoll(q *pollQuestion) (*pollAnswer, error) {
 	case admitted.Number == 0:
 	case effect == consumers.GivesUp && admitted.MayBeLate:
 		if out.Repeat = true; admitted.MustLog {
-			err = l.logRenewals([]command.Member{member})
+			err = l.logRenewal(&command.Renew{Members: []command.Member{member}})
 		}
+	case open && !inWindow:
+		err = l.logRenewal(&command.Renew{Members: []command.Member{member}, Sequence: req.Sequence})
 	case open || admitted.MustLog || effect != consumers.OnlyRenews:
 		if logged, err := l.logPoll(&req, q.Scope, member); err != nil || !logged {
 			return out, err

@@ -2,14 +2,17 @@ package engine
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/cluster/replica"
+	"github.com/logd/logd/internal/protocol/access"
 	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/testkit"
 )
@@ -127,25 +130,74 @@ func TestLatePollsAndLeavesAreKnownWithoutTheLog(t *testing.T) {
 	}
 }
 
-func TestALatePollToANewLeaderDoesNotEndAPause(t *testing.T) {
+// pausing is a pause that waits for nothing.
+var pausing = wire.PauseRequest{ConsumerKey: groupKey, Wait: time.Millisecond}
+
+// afterAnElection returns a new leader. Under the one before, instance "a" joined with its first
+// poll, and was given a page by its poll number latest.
+func afterAnElection(t *testing.T, latest uint64) node {
 	t.Parallel()
 	cfg, settings := replica.Config{Dir: t.TempDir()}, lasting
 	n := start(t, cfg)
 	settings.Topics = []string{"t"}
-	do(n, wire.PutTopic, wire.PutTopicRequest{Topic: "t"})
+	do(n, wire.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: api.TopicSettings{Partitions: 2}})
 	do(n, wire.Declare, wire.DeclareRequest{ConsumerKey: groupKey, ConsumerSettings: settings})
 	do(n, wire.Poll, numbered("a", 1))
 	n.append("")
-	do(n, wire.Poll, numbered("a", 3)) // Its page stays in progress.
+	if page := do(n, wire.Poll, numbered("a", latest)); page.Records.Len() != 1 {
+		t.Fatalf("%+v", page)
+	}
 	testkit.Check(t, n.Close())
+	return start(t, cfg)
+}
 
-	n = start(t, cfg)
-	pause := wire.PauseRequest{ConsumerKey: groupKey, Wait: time.Millisecond}
-	testkit.WantCode(t, errorOf(n, wire.Pause, pause), api.ErrWaitTimeout)
-	do(n, wire.Poll, numbered("a", 2))
-	testkit.WantCode(t, errorOf(n, wire.Pause, pause), api.ErrWaitTimeout)
-	do(n, wire.Poll, numbered("a", 4))
-	do(n, wire.Pause, pause)
+func TestLatePollsToANewLeaderEndNoPauseAndReleaseNoLease(t *testing.T) {
+	for _, latest := range []uint64{5, consumers.SequenceWindow, consumers.SequenceWindow + 1, 100} {
+		t.Run(fmt.Sprint(latest), func(t *testing.T) {
+			n := afterAnElection(t, latest)
+			do(n, wire.Poll, polling("b", 0))
+			testkit.WantCode(t, errorOf(n, wire.Pause, pausing), api.ErrWaitTimeout)
+			for late := range uint64(3) {
+				do(n, wire.Poll, numbered("a", latest-3+late))
+			}
+			if page := do(n, wire.Poll, polling("b", 0)); len(page.Leases) != 0 {
+				t.Fatalf("a late poll released %+v", page.Leases)
+			}
+			testkit.WantCode(t, errorOf(n, wire.Pause, pausing), api.ErrWaitTimeout)
+
+			for next := range uint64(consumers.SequenceWindow) {
+				do(n, wire.Poll, numbered("a", latest+1+next))
+			}
+			do(n, wire.Pause, pausing)
+			if page := do(n, wire.Poll, polling("b", 0)); len(page.Leases) != 1 {
+				t.Fatalf("the other instance has %+v", page.Leases)
+			}
+		})
+	}
+}
+
+func TestAnInstanceThatRepeatsItsSequenceGoesOnAfterAnElection(t *testing.T) {
+	n := afterAnElection(t, 1)
+	testkit.WantCode(t, errorOf(n, wire.Pause, pausing), api.ErrWaitTimeout)
+	do(n, wire.Resume, groupKey)
+	for range consumers.SequenceWindow + 1 {
+		if do(n, wire.Poll, numbered("a", 1)).Records.Len() == 1 {
+			return
+		}
+	}
+	t.Fatal("it gets only empty pages")
+}
+
+func TestOnlyAPageWithRecordsLogsItsSequence(t *testing.T) {
+	n := open(t, lasting)
+	do(n, wire.Poll, numbered("a", 1))
+	n.wantEntries(0, "an empty page", func() { do(n, wire.Poll, numbered("a", 100)) })
+	n.append("")
+	n.wantEntries(1, "a window of pages", func() {
+		for next := range uint64(consumers.SequenceWindow) {
+			do(n, wire.Poll, numbered("a", 101+next))
+		}
+	})
 }
 
 func TestAPollMayHoldAPageThatTheLeaderHasYetToApply(t *testing.T) {
@@ -241,4 +293,17 @@ func TestFormat1StillLogsRenewals(t *testing.T) {
 		t.Fatalf("%+v, %v", page, err)
 	}
 	testkit.Eventually(t, "it is dropped", func() bool { return n.members() == 0 })
+}
+
+func TestAKeepAliveIsHeldToItsCallersScope(t *testing.T) {
+	n := open(t, lasting)
+	do(n, wire.Poll, polling("a", 0))
+	within := func(topic string) error {
+		req := keeping("a")
+		req.Wait = time.Millisecond
+		_, err := n.Call(t.Context(), wire.Request{Op: wire.KeepAlive.Op, In: &req, Scope: &access.Scope{Topics: []string{topic}}})
+		return err
+	}
+	testkit.Check(t, within("t"))
+	testkit.WantCode(t, within("other"), api.ErrForbidden)
 }

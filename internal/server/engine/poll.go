@@ -131,7 +131,7 @@ func (p *openPoll) page(v *fsm.View, con *consumers.Consumer, last bool) (*wire.
 	defer p.acquirePageSlot()()
 	page := con.Page(v.Env, in, &p.req)
 	switch {
-	case page.NeedsRenewal:
+	case page.NeedsRenewal, page.Records.Len() > 0 && !consumers.InWindow(p.req.Sequence, in.Sequence):
 		return nil, errRenew
 	case last || page.Full || page.Stamp != p.stamp || page.Clear && len(p.req.Held) == 0 && con.LastError == "",
 		isPageReady(page.Records.Len(), page.Bytes, p.req.Limit, p.req.MinBytes),

@@ -22,9 +22,9 @@
 //     lasts that long.
 //  7. Only an instance's latest poll may release a lease or pass a barrier. Polls of one name
 //     are admitted one at a time, each with its command. A new leader does not know the latest
-//     sequence number, so it denies this to the first that it sees, which may be a late one.
-//     If the second is late as well, it can release or pass early, as a timeout would. The page
-//     that is still in progress under a released lease is then fenced.
+//     sequence number. But records go only to polls within [consumers.SequenceWindow] of the
+//     logged one, so it denies this to those, and answers them empty until the instance has
+//     counted past them. Polls without a sequence number are taken in the order of arrival.
 //  8. A closed connection counts only if it carried the instance's latest keep-alive, and a
 //     node that is stopping reports none. It shortens the deadline, which any renewal lifts.
 package liveness

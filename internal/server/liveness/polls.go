@@ -8,13 +8,20 @@ import (
 	"github.com/logd/logd/partitions"
 )
 
+// maxRepeats is more often than any client retries one poll. An instance that repeats a sequence
+// number this often is taken not to number its polls.
+const maxRepeats = consumers.SequenceWindow
+
 // pollOrder identifies an instance's latest poll.
 type pollOrder struct {
 	// number is the table's number for that poll, and sequence the instance's.
 	number, sequence uint64
-	// inherited says that an earlier leader may have admitted higher sequence numbers. It is
-	// cleared by the second number that this leader sees.
-	inherited bool
+	// inherited says that an earlier leader may have given records to a later poll. It can have
+	// done so only within the window of inheritedSequence.
+	inherited         bool
+	inheritedSequence uint64
+	// repeats counts the polls in a row that have repeated sequence.
+	repeats int
 	// unsettled says that a poll's command has an unknown outcome. The next poll is logged
 	// too, so that it follows that command.
 	unsettled bool
@@ -58,7 +65,7 @@ type Admission struct {
 	Number uint64
 	// MustLog says that the poll's renewal must be logged.
 	MustLog bool
-	// MayBeLate says that an earlier leader may have admitted a later poll.
+	// MayBeLate says that an earlier leader may have given records to a later poll.
 	MayBeLate bool
 }
 
@@ -73,7 +80,11 @@ func (t *Table) Poll(in *consumers.Instance, sequence uint64) Admission {
 		return Admission{}
 	}
 	t.serial++
-	p.inherited = p.inherited && sequence != 0 && (p.number == 0 || sequence == p.sequence)
+	if p.repeats++; sequence != p.sequence {
+		p.repeats = 0
+	}
+	numbered := sequence != 0 && p.repeats < maxRepeats
+	p.inherited = p.inherited && numbered && consumers.InWindow(sequence, p.inheritedSequence)
 	p.number, p.sequence = t.serial, sequence
 	return t.renewPoll(e, in)
 }

@@ -82,6 +82,7 @@ func New(term uint64, cat *consumers.Catalog) *Table {
 	for _, in := range cat.Members() {
 		e := t.entry(in)
 		e.alive.inherited, e.progress.inherited, e.polls.inherited = true, true, true
+		e.polls.inheritedSequence = in.Sequence
 	}
 	return t
 }
