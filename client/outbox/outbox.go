@@ -21,6 +21,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client/internal/sqlitecode"
 	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/protocol/tracing"
 	"github.com/logd/logd/internal/protocol/validate"
 )
 
@@ -93,7 +94,8 @@ func (cfg Config) complete() (Config, error) {
 
 // Add stores records for a topic in tx, which must be a transaction of the outbox's
 // database. They are appended after it commits, though not always in one commit. A JSON
-// value keeps its tokens, but not its line breaks.
+// value keeps its tokens, but not its line breaks. The records carry the trace context of
+// ctx, and not the relay's.
 //
 // Add checks every record before it stores any, and refuses what [client.Client.Append]
 // would refuse whatever the topic. After an error from the database, roll tx back.
@@ -107,7 +109,7 @@ func (o *Outbox) Add(ctx context.Context, tx *sql.Tx, topic string, records ...a
 	}
 	const columns = 3
 	var args []any
-	for _, r := range records {
+	for _, r := range tracing.Stamp(ctx, records) {
 		key, record, err := encodeRow(r)
 		if err != nil {
 			return err

@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"context"
 	"database/sql"
 	"errors"
 	"reflect"
@@ -8,6 +9,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
@@ -51,6 +54,23 @@ func TestATransactionThatRollsBackAppendsNothing(t *testing.T) {
 		f.relayed(event("a", 2))
 		f.want(topic, "a2")
 	})
+}
+
+func TestARecordCarriesTheTraceOfItsAddAndNotOfItsRelay(t *testing.T) {
+	f := newFixture(t, sqlite)
+	traced := func(id byte) context.Context {
+		return trace.ContextWithSpanContext(f.ctx, trace.NewSpanContext(trace.SpanContextConfig{
+			TraceID: trace.TraceID{id}, SpanID: trace.SpanID{id}, TraceFlags: trace.FlagsSampled,
+		}))
+	}
+	f.ok(f.transact(func(tx *sql.Tx) error { return f.Add(traced(1), tx, topic, event("a", 1)) }))
+	f.add(topic, event("a", 2))
+	f.ok(f.Flush(traced(2), f.c))
+	records := f.records(topic)
+	testkit.WantText(t, records[0].Headers[api.TraceParentHeader], "00-01000000000000000000000000000000-0100000000000000-01")
+	if len(records[1].Headers) > 0 {
+		t.Errorf("a record without a trace got %v", records[1].Headers)
+	}
 }
 
 type unencodable struct{ C chan int }
