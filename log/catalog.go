@@ -39,6 +39,7 @@ type Catalog struct {
 	// tailWeight is the total weight of all tails.
 	tailWeight   int
 	versionCache *versionCache
+	removed      removedSet
 }
 
 var countersKey = append(store.Globals.Key(), "log"...)
@@ -49,7 +50,7 @@ func partitionsKey(id TopicID) []byte { return store.Topics.Key(1, uint64(id)) }
 
 // Load reads the catalog, and rebuilds each topic's tail.
 func Load(rows *store.Reader) *Catalog {
-	c := &Catalog{topics: new(btree.Map[TopicID, *Topic]), names: new(btree.Map[string, TopicID]), versionCache: new(versionCache)}
+	c := &Catalog{topics: new(btree.Map[TopicID, *Topic]), names: new(btree.Map[string, TopicID]), versionCache: new(versionCache), removed: removedSet{}}
 	c.Counters, _ = store.Lookup[Counters](rows, countersKey)
 	c.lost, _ = store.Lookup[[]lostRange](rows, lostKey)
 	c.timeCaps, _ = store.Lookup[[]timeCap](rows, timeCapsKey)

@@ -60,18 +60,18 @@ func (w *Writer) Sweep(id TopicID, work int) bool {
 
 // sweepRow drops the positions of removed records from a row, and returns the work done.
 func (w *Writer) sweepRow(t *Topic, key, value []byte) (work int) {
-	var held api.Position // the next record known to be held
+	var next api.Position // the next record known to be held
 	positions := w.filterRow(key, value, func(p api.Position) bool {
-		if !t.IsReadModel() {
-			return p > t.RemovedThrough
+		if held, known := w.recallHeld(t, p); known {
+			return held
 		}
-		if held < p {
-			work, held = work+1, End
+		if work++; next < p { // Even a position that a look-up passes over may cost it some deleted rows.
+			next = End
 			if chunk, _, ok := w.Rows.First(t.key(store.States, p), t.key(store.States, lastPosition(key)+1)); ok {
-				held = lastPosition(chunk)
+				next = lastPosition(chunk)
 			}
 		}
-		return held == p
+		return next == p
 	})
 	return work + 1 + positions/32
 }
@@ -79,11 +79,11 @@ func (w *Writer) sweepRow(t *Topic, key, value []byte) (work int) {
 // sweepBucket is [Writer.sweepRow] for a bucket, whose entries are in no order.
 func (w *Writer) sweepBucket(t *Topic, key, value []byte) (work int) {
 	positions := w.filterRow(key, value, func(p api.Position) bool {
-		if !t.IsReadModel() {
-			return p > t.RemovedThrough
+		held, known := w.recallHeld(t, p)
+		if !known {
+			work++
+			_, _, held = w.Rows.First(t.key(store.States, p), t.key(store.States, p+1))
 		}
-		work++
-		_, _, held := w.Rows.First(t.key(store.States, p), t.key(store.States, p+1))
 		return held
 	})
 	return work + 1 + positions/32
