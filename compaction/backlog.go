@@ -16,6 +16,19 @@ const (
 	excessDivisor  = 8
 )
 
+// Removing a read model's record costs about as much as appending it. So after a burst of appends,
+// removal catches up only if it gets most of the node's time. Once it is overdue by farBehindAfter,
+// writers therefore remove CatchUpFactor times as much.
+const (
+	farBehindAfter = 4 * time.Second
+	CatchUpFactor  = 8
+)
+
+// IsFarBehind reports whether the writers of a topic that is behind must pay [CatchUpFactor].
+func IsFarBehind(r *log.Reader, clock *log.Timeline, t *log.Topic) bool {
+	return t.IsReadModel() && planner{Log: r, Topic: t, Clock: clock, Grace: farBehindAfter}.superseded() != nil
+}
+
 // IsBehind reports whether the removal of a topic's records has fallen behind. Records that
 // are kept on purpose, for [Lag] or for a consumer, do not count.
 func IsBehind(r *log.Reader, catalog *consumers.Catalog, clock *log.Timeline, t *log.Topic) bool {

@@ -91,3 +91,18 @@ func TestRetentionOffsetsAnAppendOfSmallRecords32Times(t *testing.T) {
 		t.Errorf("%d records are left", held)
 	}
 }
+
+func TestAReadModelIsFarBehindOnlyAfterItIsBehind(t *testing.T) {
+	n := newNode(t, api.TopicSettings{Kind: api.ReadModel})
+	n.append("a", "a")
+	n.wait(compaction.Lag + 3*time.Second)
+	for _, want := range []bool{false, true} {
+		n.wantBehind("when a removal is overdue", true)
+		n.read(func(v *fsm.View) {
+			if got := compaction.IsFarBehind(v.Reader, v.Timeline, v.Topic(n.topic)); got != want {
+				t.Errorf("far behind is %v", got)
+			}
+		})
+		n.wait(overdue)
+	}
+}

@@ -12,9 +12,9 @@ import (
 )
 
 // offsetAppends holds back a write to topics whose retention or compaction is behind. The
-// write first proposes steps that remove twice as much as it will add. So such a topic shrinks
-// however many writers it has, and yet no writer waits for the whole of a large backlog, as
-// after an outage or a lowered limit.
+// write first proposes steps that remove at least twice as much as it will add. So such a topic
+// shrinks however many writers it has, and yet no writer waits for the whole of a large backlog,
+// as after an outage or a lowered limit.
 func (c *call) offsetAppends(appends []encoded.TopicAppend) {
 	for topic, scale := range c.scalesToOffset(appends) {
 		for ; scale > 0; scale -= forcedScale {
@@ -52,6 +52,9 @@ func (e *Engine) scalesToOffset(appends []encoded.TopicAppend) (scales map[log.T
 			if t := v.Named(a.Topic); t != nil && compaction.IsBehind(v.Reader, v.Consumers, v.Timeline, t) {
 				if scales == nil {
 					scales = map[log.TopicID]int{}
+				}
+				if compaction.IsFarBehind(v.Reader, v.Timeline, t) {
+					scale *= compaction.CatchUpFactor
 				}
 				scales[t.ID] += scale
 			}
