@@ -1,6 +1,7 @@
 package store
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -39,12 +40,26 @@ func Lookup[T any](r *Reader, key []byte) (v T, found bool) {
 // larger rows.
 const pageItems = 16
 
+func page[T any](list []T, at int) []T { return list[min(at, len(list)):min(at+pageItems, len(list))] }
+
+func pageKey(prefix []byte, at int) []byte {
+	return append(slices.Clip(prefix), byte(at/pageItems>>8), byte(at/pageItems))
+}
+
+// Pages yields the rows in which [SavePages] stores a list.
+func Pages[T any](prefix []byte, list []T) iter.Seq2[[]byte, []byte] {
+	return func(yield func(key, value []byte) bool) {
+		for at := 0; at < len(list) && yield(pageKey(prefix, at), Encode(page(list, at))); {
+			at += pageItems
+		}
+	}
+}
+
 // SavePages stores a list in rows under prefix, writing only those that differ
 // from the list that is stored now.
 func SavePages[T comparable](b *Batch, prefix []byte, stored, list []T) {
-	page := func(l []T, at int) []T { return l[min(at, len(l)):min(at+pageItems, len(l))] }
 	for at := 0; at < max(len(stored), len(list)); at += pageItems {
-		key := append(slices.Clip(prefix), byte(at/pageItems>>8), byte(at/pageItems))
+		key := pageKey(prefix, at)
 		if items := page(list, at); len(items) == 0 {
 			b.Delete(key)
 		} else if !slices.Equal(items, page(stored, at)) {

@@ -20,6 +20,8 @@ const (
 	// members, and the purge marks.
 	Replication Span = 0x01
 
+	// CounterJournal: last position of a batch → counters that topics' own rows may lack.
+	CounterJournal Span = 0x0f
 	// IndexMarks: topic → how far its indexes are written and swept.
 	IndexMarks Span = 0x10
 	// Postings: topic, term hash, last position → positions.
