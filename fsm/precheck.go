@@ -22,7 +22,7 @@ const (
 // of that batch, which may be nil. It returns nil if applying the batch needs none.
 func (v *View) Precheck(batch encoded.Batch, earlier *command.Precheck, thorough bool) *command.Precheck {
 	s := &command.Precheck{Through: v.Head, Thorough: thorough}
-	topics := map[uint64]bool{}
+	topics, lastOfTypes := map[uint64]bool{}, lastOfTypes{}
 	commit, left := 0, log.Budget(quickBatchWork)
 	_ = batch.Each(func(c *encoded.ParsedCommit) error {
 		work := min(left, quickCommitWork)
@@ -30,7 +30,7 @@ func (v *View) Precheck(batch encoded.Batch, earlier *command.Precheck, thorough
 			work = log.NewBudget()
 		}
 		left -= work
-		v.precheckCommit(s, commit, c.Conditions, precheckOf(earlier, commit), topics, &work)
+		v.precheckCommit(s, commit, c.Conditions, precheckOf(earlier, commit), topics, lastOfTypes, &work)
 		commit, left = commit+1, left+work
 		return nil
 	})
@@ -40,7 +40,7 @@ func (v *View) Precheck(batch encoded.Batch, earlier *command.Precheck, thorough
 	return s
 }
 
-func (v *View) precheckCommit(s *command.Precheck, commit int, conditions []api.Condition, earlier commitPrecheck, topics map[uint64]bool, work *log.Budget) {
+func (v *View) precheckCommit(s *command.Precheck, commit int, conditions []api.Condition, earlier commitPrecheck, topics map[uint64]bool, types lastOfTypes, work *log.Budget) {
 	for i := range conditions {
 		c := &conditions[i]
 		t := v.Named(c.Topic)
@@ -56,7 +56,7 @@ func (v *View) precheckCommit(s *command.Precheck, commit int, conditions []api.
 		}
 		if finished && !isSingleLookup(t, c) {
 			topics[uint64(t.ID)] = true
-			if !scan.KeyWritten && scan.Violation == 0 && t.KeyIsUnchanged(c) {
+			if !scan.KeyWritten && scan.Violation == 0 && (t.KeyIsUnchanged(c) || types.noneAfter(v, t, c)) {
 				continue
 			}
 			search := func(records *log.Budget) { scan, finished = v.ScanCondition(t, c, scan, records) }
@@ -73,6 +73,38 @@ func (v *View) precheckCommit(s *command.Precheck, commit int, conditions []api.
 			return
 		}
 	}
+}
+
+// lastOfTypes remembers a precheck's look-ups in the type index, so that many conditions on one
+// rare type share a look-up, and read no record.
+type lastOfTypes map[topicType]api.Position
+
+type topicType struct {
+	topic      log.TopicID
+	recordType string
+}
+
+// maxTypeLookups bounds those look-ups, which no budget pays for.
+const maxTypeLookups = 64
+
+// noneAfter reports whether the index shows that no record after a condition's position has one
+// of its types. In a read model that is not enough, since compaction may have removed one.
+func (known lastOfTypes) noneAfter(v *View, t *log.Topic, c *api.Condition) bool {
+	if len(c.Types) == 0 || t.IsReadModel() {
+		return false
+	}
+	for _, recordType := range c.Types {
+		key := topicType{t.ID, recordType}
+		last, ok := known[key]
+		if !ok && len(known) < maxTypeLookups {
+			last, ok = v.LastOfType(t, recordType), true
+			known[key] = last
+		}
+		if !ok || last > c.After {
+			return false
+		}
+	}
+	return true
 }
 
 // isSingleLookup reports whether a condition takes just one look-up, no more than a write

@@ -116,6 +116,18 @@ func TestARareTypeNeedsNoScanOnceFormat1sRecordsAreIndexed(t *testing.T) {
 	replay(t, l, 1, nil)
 }
 
+func TestConditionsOnAnAbsentTypeReadNoRecords(t *testing.T) {
+	l := withTopic(t, api.TopicSettings{})
+	_, _ = l.commit(api.Commit{Records: []api.Draft{{Topic: "t", Key: "k", Type: "rare"}, {Topic: "t", Key: "k", Type: "common"}}})
+	c := one("j")
+	c.Conditions = slices.Repeat([]api.Condition{{Topic: "t", Key: "k", Types: []string{"rare", "never"}, After: 1}}, 3000)
+	c.Conditions = append(c.Conditions, api.Condition{Topic: "t", Key: "k", Types: []string{"never", "rare"}})
+	want := []command.ConditionMatch{{Condition: 3000, KeyWritten: true, Violation: 1}}
+	if got := l.prechecked(false, c).Extras.Precheck.Matches; !slices.Equal(got, want) {
+		t.Fatalf("got %d matches, from %+v; want %+v", len(got), got[:min(len(got), 1)], want)
+	}
+}
+
 func TestAConflictNamesItsCondition(t *testing.T) {
 	l := withTopic(t, api.TopicSettings{})
 	_, _ = l.commit(api.Commit{Records: []api.Draft{{Topic: "t", Tags: []string{"b"}}}})

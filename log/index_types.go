@@ -68,6 +68,15 @@ func (r *Reader) typePostings(t *Topic, types []string) postings {
 	return lists
 }
 
+// LastOfType returns a position after which the topic holds no record of a type. Replicas may
+// differ in it, so no command may use it.
+func (r *Reader) LastOfType(t *Topic, recordType string) api.Position {
+	if !r.TypesIndexed || recordType == "" {
+		return t.HighWaterMark
+	}
+	return max(r.typePostings(t, []string{recordType}).seek(t.HighWaterMark, true), t.TypesAfter)
+}
+
 // skipOtherTypes moves s.next to the nearest record that has one of the range's types, or that
 // the index does not cover. Every replica arrives at the same position.
 func (s *scanner) skipOtherTypes() {
