@@ -108,10 +108,15 @@ func (c *chunkReader) close() {
 	if c.it != nil {
 		c.it.Close()
 	}
+	c.releaseBuffer()
+	c.it, c.records, c.stored = nil, nil, false
+}
+
+func (c *chunkReader) releaseBuffer() {
 	if c.buffer != nil {
 		blockBuffers.Put(c.buffer)
 	}
-	c.it, c.buffer, c.records, c.stored = nil, nil, nil, false
+	c.buffer = nil
 }
 
 func (c *chunkReader) iterator() *store.Iterator {
@@ -121,10 +126,13 @@ func (c *chunkReader) iterator() *store.Iterator {
 	return c.it
 }
 
-func (c *chunkReader) load(_, value []byte, found bool) bool {
+func (c *chunkReader) load(key, value []byte, found bool) bool {
 	c.records, c.stored = c.records[:0], found
 	if found {
-		if c.buffer == nil {
+		if preloaded := c.r.preloaded.take(key); preloaded != nil {
+			c.releaseBuffer()
+			c.buffer = preloaded
+		} else if c.buffer == nil {
 			c.buffer = blockBuffers.Get().(*blockBuffer)
 		}
 		var ok bool
