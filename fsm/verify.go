@@ -45,12 +45,15 @@ func (m *Machine) Freeze() (*Machine, error) {
 func (v *View) Hash(ctx context.Context) (string, error) {
 	h := sha256.New()
 	var lengths []byte
+	topicRows := v.CurrentTopicRows()
 	for key, value := range v.Rows.Rows(store.Chunks.Key(), []byte{0xff}) {
 		if err := ctx.Err(); err != nil {
 			return "", err
 		}
 		if store.Span(key[0]) == store.RequestReceipts {
 			value = nil
+		} else if current, ok := topicRows[string(key)]; ok {
+			value = current
 		}
 		lengths = binary.AppendUvarint(binary.AppendUvarint(lengths[:0], uint64(len(key))), uint64(len(value)))
 		h.Write(lengths)

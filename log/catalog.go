@@ -39,6 +39,8 @@ type Catalog struct {
 	// tailWeight is the total weight of all tails.
 	tailWeight   int
 	versionCache *versionCache
+	journal      *counterJournal
+	preloaded    *preloadedBlocks
 	removed      removedSet
 }
 
@@ -51,6 +53,7 @@ func partitionsKey(id TopicID) []byte { return store.Topics.Key(1, uint64(id)) }
 // Load reads the catalog, and rebuilds each topic's tail.
 func Load(rows *store.Reader) *Catalog {
 	c := &Catalog{topics: new(btree.Map[TopicID, *Topic]), names: new(btree.Map[string, TopicID]), versionCache: new(versionCache), removed: removedSet{}}
+	c.preloaded = new(preloadedBlocks)
 	c.Counters, _ = store.Lookup[Counters](rows, countersKey)
 	c.lost, _ = store.Lookup[[]lostRange](rows, lostKey)
 	c.timeCaps, _ = store.Lookup[[]timeCap](rows, timeCapsKey)
@@ -60,12 +63,15 @@ func Load(rows *store.Reader) *Catalog {
 		if t.Partitions = store.LoadPages[Partition](rows, partitionsKey(t.ID)); len(t.Partitions) == 0 {
 			store.Corrupt("topic %q has no partitions", t.Name)
 		}
-		r.loadTail(t)
-		c.tailWeight += t.tail.weight
 		c.topics.Set(t.ID, t)
 		if !t.Hidden {
 			c.names.Set(t.Name, t.ID)
 		}
+	}
+	r.loadJournal()
+	for _, t := range c.All() {
+		r.loadTail(t)
+		c.tailWeight += t.tail.weight
 	}
 	return c
 }

@@ -24,6 +24,8 @@ type Writer struct {
 	previous *Catalog
 	// edited holds this writer's own copies. A deleted topic's is nil.
 	edited map[TopicID]*Topic
+	// rewritten holds those that anything but Append may have changed.
+	rewritten map[TopicID]bool
 }
 
 // KeyRange is the keys in [Lo, Hi).
@@ -35,11 +37,17 @@ func (c *Catalog) Writer(batch *store.Batch) *Writer {
 	next.topics, next.names = c.topics.Copy(), c.names.Copy()
 	return &Writer{
 		Reader: Reader{Catalog: next, Rows: batch.Reader, open: map[TopicID]*chunkBuilder{}},
-		batch:  batch, previous: c, edited: map[TopicID]*Topic{},
+		batch:  batch, previous: c, edited: map[TopicID]*Topic{}, rewritten: map[TopicID]bool{},
 	}
 }
 
 func (w *Writer) edit(id TopicID) *Topic {
+	w.rewritten[id] = true
+	return w.editCounters(id)
+}
+
+// editCounters is edit for a caller that changes only what [Writer.onlyAppended] allows for.
+func (w *Writer) editCounters(id TopicID) *Topic {
 	t := w.edited[id]
 	if t == nil {
 		t = new(*w.Topic(id))
@@ -136,7 +144,7 @@ func (w *Writer) drop(t *Topic) {
 // Append stores drafts at the next positions. The caller must have validated them against the
 // topic. Append keeps no reference to them, but their blocks must stay valid until the entry ends.
 func (w *Writer) Append(id TopicID, time int64, drafts []encoded.ParsedDraft) {
-	t := w.edit(id)
+	t := w.editCounters(id)
 	chunk := w.open[id]
 	if chunk == nil {
 		chunk = chunkBuilders.Get().(*chunkBuilder)
@@ -225,26 +233,14 @@ func (w *Writer) Finish() (next *Catalog, changed []string) {
 	if w.Counters != w.previous.Counters {
 		w.batch.Set(countersKey, store.Encode(w.Counters))
 	}
-	// All topics come before all partitions, which is key order.
 	ids := slices.Sorted(maps.Keys(w.edited))
+	w.saveTopics(ids)
 	for _, id := range ids {
 		if t := w.edited[id]; t != nil {
-			w.batch.Set(topicKey(id), store.Encode(t))
 			changed = append(changed, t.Name)
 		} else if old := w.previous.Topic(id); old != nil {
-			w.batch.Delete(topicKey(id))
 			changed = append(changed, old.Name)
 		}
-	}
-	for _, id := range ids {
-		var stored, now []Partition
-		if old := w.previous.Topic(id); old != nil {
-			stored = old.Partitions
-		}
-		if t := w.edited[id]; t != nil {
-			now = t.Partitions
-		}
-		store.SavePages(w.batch, partitionsKey(id), stored, now)
 	}
 	return w.Catalog, changed
 }
