@@ -35,11 +35,12 @@ var layers = []layer{
 	{"httpapi", "internal/protocol"},
 	{"client", "internal/rpc internal/protocol"},
 	{"internal/rpc", "internal/protocol"},
-	{"internal/server", "internal/cluster fsm compaction consumers log partitions fsm/command internal/store internal/protocol"},
+	{"internal/server", "internal/cluster fsm compaction consumers schedules log partitions fsm/command internal/store internal/protocol"},
 	{"internal/cluster", "internal/store"},
-	{"fsm", "compaction consumers log partitions fsm/command internal/store"},
+	{"fsm", "compaction consumers schedules log partitions fsm/command internal/store"},
 	{"compaction", "consumers log fsm/command"},
 	{"consumers", "log partitions fsm/command internal/store"},
+	{"schedules", "log internal/store"},
 	{"log", "partitions internal/store"},
 	{"partitions", "internal/store"},
 	{"fsm/command", ""},
@@ -75,7 +76,7 @@ func usesStandardJSON(pkg string) bool {
 }
 
 // deterministic is the layers of the state machine, which may not draw random numbers.
-const deterministic = "fsm fsm/command compaction consumers log partitions"
+const deterministic = "fsm fsm/command compaction consumers schedules log partitions"
 
 func listed(list, folder string) bool { return slices.Contains(strings.Fields(list), folder) }
 

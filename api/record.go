@@ -96,6 +96,11 @@ type Commit struct {
 	Checkpoints []Lease `json:"checkpoints,omitzero"`
 	// Acks holds the receipts of the queue deliveries to acknowledge.
 	Acks []string `json:"acks,omitzero"`
+	// Schedules sets up to 10,000 schedules, each in place of any pending one of its topic and name.
+	// Their names and records count towards the 8 MiB.
+	Schedules []Schedule `json:"schedules,omitzero"`
+	// CancelSchedules removes these schedules if they are pending, before any is set.
+	CancelSchedules []ScheduleKey `json:"cancel_schedules,omitzero"`
 	// IdempotencyKey makes a repeat within [IdempotencyWindow] return the first
 	// result. Over HTTP it is the Idempotency-Key header.
 	IdempotencyKey string `json:"-"`
@@ -108,6 +113,8 @@ type Committed struct {
 	// Replayed says that this is an earlier commit's result, because the idempotency key, or every
 	// CloudEvent, had been seen before.
 	Replayed bool `json:"replayed"`
+	// Cancelled counts the schedules that the commit cancelled in time.
+	Cancelled int `json:"cancelled,omitzero"`
 }
 
 // Consistency says how fresh a read must be. The default is Linearizable.

@@ -53,6 +53,8 @@ type Topic struct {
 	Bytes         int64    `json:"bytes"`           // Their size, before compression.
 	// Keys counts a ReadModel topic's live keys. It is nil for an Events topic.
 	Keys *int64 `json:"keys"`
+	// Schedules is left out if the topic has none pending, and none has fired.
+	Schedules ScheduleTotals `json:"schedules,omitzero"`
 	// SlowestConsumers lists up to five consumers, highest lag first.
 	SlowestConsumers []ConsumerLag `json:"slowest_consumers"`
 }
@@ -74,7 +76,7 @@ type TopicDeletion struct {
 	// Consumers lists those that read the topic, or keep data about its records.
 	Consumers []ConsumerLoss `json:"consumers"`
 	// Confirm may be passed with the deletion, which is then refused if the topic has gained a
-	// record since, or has been deleted and created again.
+	// record or a schedule since, or has been deleted and created again.
 	Confirm string `json:"confirm,omitzero"`
 }
 

@@ -76,7 +76,7 @@ func readOnly(ctx context.Context, c *Client, fn func(*Tx) error, refusal error)
 	})
 }
 
-// commit adds a commit's records to the handler's transaction.
+// commit adds a commit's records and schedules to the handler's transaction.
 func (h *handling) commit(ctx context.Context, c *Client, commit *api.Commit) error {
 	switch {
 	case len(commit.Conditions)+len(commit.Checkpoints)+len(commit.Acks) > 0:
@@ -84,7 +84,12 @@ func (h *handling) commit(ctx context.Context, c *Client, commit *api.Commit) er
 	case commit.IdempotencyKey != "":
 		return errCannotJoin("it has an idempotency key of its own", "leave that out, use TransactOnce")
 	}
-	return failed(h.join(ctx, c, "", func(tx *Tx) error { return tx.append(commit.Records) }))
+	return failed(h.join(ctx, c, "", func(tx *Tx) error {
+		if err := tx.append(commit.Records); err != nil {
+			return err
+		}
+		return tx.changeSchedules(commit.CancelSchedules, commit.Schedules...)
+	}))
 }
 
 func (tx *Tx) replaying() bool {

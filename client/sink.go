@@ -118,7 +118,7 @@ func (s *txSink) apply(ctx context.Context, p *runner.Page) (int, error) {
 	}
 
 	commit := tx.commit()
-	if len(commit.Records) == 0 && len(scope.tables) == 0 {
+	if len(commit.Records) == 0 && !changesSchedules(&commit) && len(scope.tables) == 0 {
 		commit.Conditions = nil // Reads at one position need no check if nothing is written.
 	}
 	// A failure counts only if the handler read current data. So its conditions are
@@ -149,7 +149,7 @@ func (def *definition) handleJob(ctx context.Context, handlers *dispatcher[*Tx],
 			return api.Committed{}, callbackError{&runner.HandlerError{Err: errors.Join(err, tx.abortCause()), Located: true}}
 		}
 		commit := tx.commit()
-		if len(commit.Records) == 0 || len(commit.Conditions) == 0 && commit.IdempotencyKey == "" {
+		if !changesSchedules(&commit) && (len(commit.Records) == 0 || len(commit.Conditions) == 0 && commit.IdempotencyKey == "") {
 			job.Finish(commit.Records) // This commit cannot conflict, so it may be shared with other jobs.
 			return api.Committed{}, nil
 		}

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"slices"
 	"strconv"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -103,13 +104,13 @@ type appended struct {
 }
 
 // stamp stamps the records of the transaction's commit, which are its writes in order, less the
-// replaced rows. A projection's rows get no stamp, so a rebuild gives the same ones. The caller
+// replaced rows, and then its schedules. A projection's rows get no stamp, so a rebuild gives the same ones. The caller
 // holds tx.mu.
-func (tx *Tx) stamp(records []api.Draft) {
+func (tx *Tx) stamp(commit *api.Commit) {
 	if tx.client.conn().Tracer() == nil {
 		return
 	}
-	room, next := tracing.Room(records), 0
+	records, room, next := commit.Records, roomIn(commit), 0
 	for i, w := range tx.writes {
 		if _, ok := tx.draft(i); !ok {
 			continue
@@ -119,4 +120,37 @@ func (tx *Tx) stamp(records []api.Draft) {
 		}
 		next++
 	}
+	origins := map[api.ScheduleKey]*tracing.Origin{}
+	for _, w := range tx.writes {
+		if w.schedule != nil {
+			origins[w.schedule.ScheduleKey] = w.schedule.origin
+		}
+	}
+	for i := range commit.Schedules {
+		origins[commit.Schedules[i].ScheduleKey].Stamp(&commit.Schedules[i].Record, &room)
+	}
+}
+
+// stampedSchedules returns a commit's schedules, or copies whose records carry the origin of ctx.
+func (c *Client) stampedSchedules(ctx context.Context, commit *api.Commit) []api.Schedule {
+	if len(commit.Schedules) == 0 || c.conn().Tracer() == nil {
+		return commit.Schedules
+	}
+	set, origin, room := slices.Clone(commit.Schedules), tracing.OriginOf(ctx), roomIn(commit)
+	for i := range set {
+		origin.Stamp(&set[i].Record, &room)
+	}
+	return set
+}
+
+// roomIn returns how many bytes stamps may add to a commit.
+func roomIn(commit *api.Commit) int {
+	room := tracing.Room(commit.Records)
+	for _, s := range commit.Schedules {
+		room -= len(s.Name) + tracing.Room(nil) - tracing.Room([]api.Draft{s.Record})
+	}
+	for _, key := range commit.CancelSchedules {
+		room -= len(key.Name)
+	}
+	return room
 }

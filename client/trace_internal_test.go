@@ -33,7 +33,7 @@ func TestUnusedTracingAllocatesNothing(t *testing.T) {
 	for name, step := range map[string]func(){
 		"an append in a span, with tracing off": func() { off.stamped(inSpan, records) },
 		"an append in no span, with tracing on": func() { on.stamped(plain, records) },
-		"a transaction":                         func() { tx.origin.Store(off.origin(inSpan)); tx.stamp(records) },
+		"a transaction":                         func() { tx.origin.Store(off.origin(inSpan)); tx.stamp(&api.Commit{Records: records}) },
 		"a handler":                             func() { testkit.Check(t, handlers.handleRecord(inSpan, tx, record)) },
 	} {
 		if n := testing.AllocsPerRun(10_000, step); n != 0 {

@@ -54,8 +54,13 @@ func (c *Client) TransactOnce(ctx context.Context, key string, fn func(tx *Tx) e
 	if first, found, err := c.receipt(ctx, key); found || err != nil {
 		return first, err
 	}
-	result, err := c.transact(ctx, key, fn)
-	if result.Last == 0 && !rpc.IsRetryable(err) && ctx.Err() == nil {
+	wrote := false
+	result, err := c.transact(ctx, key, func(tx *Tx) error {
+		err := fn(tx)
+		wrote = tx.mark() > 0
+		return err
+	})
+	if (err != nil || !wrote) && !rpc.IsRetryable(err) && ctx.Err() == nil {
 		// A concurrent call with the same key may have committed first. Then this commit
 		// was refused, or fn saw the other's records and wrote nothing.
 		first, found, lookupErr := c.receipt(ctx, key)
@@ -82,7 +87,7 @@ func (c *Client) transact(ctx context.Context, key string, fn func(*Tx) error) (
 			return api.Committed{}, callbackError{err}
 		}
 		commit := tx.commit()
-		if len(commit.Records) == 0 {
+		if len(commit.Records) == 0 && !changesSchedules(&commit) {
 			return api.Committed{}, nil
 		}
 		commit.IdempotencyKey = key

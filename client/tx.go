@@ -40,8 +40,8 @@ type Tx struct {
 	// latest is the cell that was used last. It saves a lookup when a Put follows a Get.
 	latest     *cell
 	conditions []api.Condition
-	// records and bytes are upper bounds on the size of the commit.
-	records, bytes int
+	// records, schedules and bytes are upper bounds on the size of the commit.
+	records, schedules, bytes int
 	// abortedBy is the error of a read after which the transaction cannot commit.
 	abortedBy error
 	// key is the idempotency key of a handler's commit. It was set for writes[keyFrom:].
@@ -67,10 +67,12 @@ type row struct {
 	asOf  api.Position
 }
 
-// write is an appended record, or a table's row. A later row with the same key replaces an
-// earlier one. A page has a write for each record, so the struct is kept small.
+// write is an appended record, a table's row, or a change of a schedule. A later row with the same
+// key replaces an earlier one. A page has a write for each record, so the struct is kept small.
 type write struct {
-	record *appended // nil for a table's row
+	// A table's row has neither record nor schedule.
+	record   *appended
+	schedule *scheduleChange
 	// stored is what a read of the key finds afterwards: nil if it is deleted.
 	stored []byte
 	cell   *cell
@@ -78,13 +80,13 @@ type write struct {
 	previous int
 }
 
-// draft returns the record for writes[i], or false if that is a row that has been
+// draft returns the record for writes[i], or false if that is a schedule, or a row that has been
 // replaced. The caller holds tx.mu.
 func (tx *Tx) draft(i int) (_ api.Draft, ok bool) {
 	switch w := &tx.writes[i]; {
 	case w.record != nil:
 		return w.record.Draft, true
-	case w.cell.write == i+1:
+	case w.schedule == nil && w.cell.write == i+1:
 		return api.Draft{Topic: w.cell.key.topic, Key: w.cell.key.key, Value: w.stored, JSON: w.stored != nil, Tombstone: w.stored == nil}, true
 	}
 	return api.Draft{}, false
@@ -127,11 +129,7 @@ func (tx *Tx) append(records []api.Draft) error {
 		return err
 	}
 	for _, r := range records {
-		r.Value, r.Tags, r.Headers = bytes.Clone(r.Value), slices.Clone(r.Tags), maps.Clone(r.Headers)
-		r.HeaderList = cloneHeaders(r.HeaderList)
-		if r.Partition != nil {
-			r.Partition = new(*r.Partition)
-		}
+		r = cloneDraft(r)
 		w := write{record: &appended{r, tx.origin.Load()}}
 		if w.stored = r.Value; r.Tombstone {
 			w.stored = nil
@@ -141,6 +139,15 @@ func (tx *Tx) append(records []api.Draft) error {
 		tx.add(topicKey{r.Topic, r.Key}, w)
 	}
 	return nil
+}
+
+func cloneDraft(r api.Draft) api.Draft {
+	r.Value, r.Tags, r.Headers = bytes.Clone(r.Value), slices.Clone(r.Tags), maps.Clone(r.Headers)
+	r.HeaderList = cloneHeaders(r.HeaderList)
+	if r.Partition != nil {
+		r.Partition = new(*r.Partition)
+	}
+	return r
 }
 
 func cloneHeaders(list []api.Header) []api.Header {
@@ -222,10 +229,11 @@ func (tx *Tx) rollBack(mark int) {
 // halfFull reports whether the commit has reached half of one of its limits. The
 // caller holds tx.mu.
 func (tx *Tx) halfFull() bool {
-	return tx.records > api.MaxCommitRecords/2 || tx.bytes > api.MaxCommitBytes/2 || len(tx.conditions) > api.MaxCommitConditions/2
+	return tx.records > api.MaxCommitRecords/2 || tx.bytes > api.MaxCommitBytes/2 || len(tx.conditions) > api.MaxCommitConditions/2 ||
+		tx.schedules > api.MaxCommitSchedules/2
 }
 
-// commit ends the transaction, and returns its records and conditions.
+// commit ends the transaction, and returns its writes and conditions.
 func (tx *Tx) commit() api.Commit {
 	tx.end()
 	tx.mu.Lock()
@@ -236,8 +244,12 @@ func (tx *Tx) commit() api.Commit {
 			records = append(records, d)
 		}
 	}
-	tx.stamp(records)
-	return api.Commit{Records: records, Conditions: tx.conditions, IdempotencyKey: tx.key}
+	commit := api.Commit{Records: records, Conditions: tx.conditions, IdempotencyKey: tx.key}
+	if tx.schedules > 0 {
+		tx.collectSchedules(&commit)
+	}
+	tx.stamp(&commit)
+	return commit
 }
 
 func (tx *Tx) abortCause() error {

@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -81,15 +82,16 @@ func withTopic(dst []api.Draft, topic string, records []api.Draft) ([]api.Draft,
 // api.IdempotencyWindow, the same key and content return the first result, marked
 // Replayed. The same key with other content is api.ErrIdempotencyMismatch.
 //
-// With a handler's context, the commit may have only records, which join the handler's
-// transaction.
+// With a handler's context, the commit may have only records and changes of schedules, which
+// join the handler's transaction.
 func (c *Client) Commit(ctx context.Context, commit api.Commit) (api.Committed, error) {
-	if err := checkEncoded(commit.Records); err != nil {
+	if err := cmp.Or(checkEncoded(commit.Records), checkEncodedSchedules(commit.Schedules)); err != nil {
 		return api.Committed{}, err
 	}
 	if h := handlingOf(ctx); h != nil {
 		return api.Committed{}, h.commit(ctx, c, &commit)
 	}
 	commit.Records = c.stamped(ctx, commit.Records)
+	commit.Schedules = c.stampedSchedules(ctx, &commit)
 	return c.conn().Commit(ctx, &commit)
 }

@@ -66,6 +66,8 @@ var (
 	ConfirmToken  = jsonCommand(75, (*state).confirmToken).Since(2)
 	SetRootTokens = jsonCommand(76, (*state).setRootTokens).Since(2)
 	EndImport     = jsonCommand(65, (*state).endImport).Since(2)
+
+	FireSchedules = jsonCommand(80, (*state).fireSchedules).Since(2)
 )
 
 // Command is one kind of command, with the types of its argument and its result.

@@ -35,8 +35,9 @@ func (s *state) commitBatch(req *command.Commit) (*encoded.Outcomes, *api.Error)
 		blocks.Assign(c)
 		s.precheck = precheckOf(req.Extras.Precheck, len(out.Outcomes))
 		s.offsets = commitOffsets{wanted: req.Extras.Offsets}
+		s.scheduled = encoded.ScheduleOutcome{}
 		done, err := s.idempotent(req.Extras.KeyOwner, c, func() (api.Committed, *api.Error) {
-			if req.FullDisk != "" && len(c.Records) > 0 {
+			if req.FullDisk != "" && c.StoresRecords() {
 				return api.Committed{}, DiskFull(req.FullDisk)
 			}
 			if req.Extras.Events {
@@ -45,7 +46,7 @@ func (s *state) commitBatch(req *command.Commit) (*encoded.Outcomes, *api.Error)
 			return s.commit(c)
 		})
 		s.endCommand()
-		out.Outcomes = append(out.Outcomes, encoded.Outcome{Committed: done, Error: err, Offsets: s.offsets.list})
+		out.Outcomes = append(out.Outcomes, encoded.Outcome{Committed: done, Error: err, Offsets: s.offsets.list, Schedules: s.scheduled})
 		return nil
 	}))
 	if err := out.Outcomes[0].Error; len(out.Outcomes) == 1 && s.Uses(2) && err != nil && err.Code == api.ErrOverloaded {
@@ -94,6 +95,9 @@ func (s *state) commit(c *encoded.ParsedCommit) (api.Committed, *api.Error) {
 	}
 	runs, err := s.groupByTopic(c.Records, changes)
 	if err == nil {
+		err = s.checkSchedules(c.Schedules)
+	}
+	if err == nil {
 		err = s.checkConditions(c.Conditions, changes)
 	}
 	if err != nil {
@@ -110,6 +114,7 @@ func (s *state) commit(c *encoded.ParsedCommit) (api.Committed, *api.Error) {
 		s.offsets.after(s.log)
 		done.Last = s.log.Head
 	}
+	s.scheduled = s.changeSchedules(c.Schedules)
 	for _, change := range changes {
 		change.NoteConditionLookups(s.env, c.Conditions)
 		if change.settled {
@@ -185,7 +190,6 @@ func (s *state) resolve(name string, changes []*consumerChanges) (t *log.Topic, 
 // The result is valid until the next call.
 func (s *state) groupByTopic(drafts []encoded.ParsedDraft, changes []*consumerChanges) ([]topicRun, *api.Error) {
 	runs := s.oneRun[:0]
-	var f encoded.Fields
 	for i := 0; i < len(drafts); {
 		t, writable, err := s.resolve(drafts[i].Topic, changes)
 		if err != nil {
@@ -199,20 +203,29 @@ func (s *state) groupByTopic(drafts []encoded.ParsedDraft, changes []*consumerCh
 		}
 		first := i
 		for ; i < len(drafts) && drafts[i].Topic == t.Name; i++ {
-			if p := drafts[i].Partition; p >= len(t.Partitions) {
-				return nil, validate.Invalid("partition", "record %d is for partition %d, but topic %q has partitions 0 to %d", i, p, t.Name, len(t.Partitions)-1)
-			}
-			if !t.IsReadModel() || !drafts[i].Body.Parse(&f) {
+			if drafts[i].Partition < 0 && !t.IsReadModel() {
 				continue
 			}
-			if len(f.Key) == 0 {
-				return nil, validate.Invalid("key", "record %d has none, and topic %q is a read model, which needs one on every record", i, t.Name)
-			}
-			if p := drafts[i].Partition; p >= 0 && p != t.PartitionOf(string(f.Key)) {
-				return nil, validate.Invalid("partition", "record %d is for partition %d, but topic %q is a read model, which keeps that key in partition %d", i, p, t.Name, t.PartitionOf(string(f.Key)))
+			if err := checkDraft(t, "record", i, &drafts[i]); err != nil {
+				return nil, err
 			}
 		}
 		runs = append(runs, topicRun{t.ID, drafts[first:i]})
 	}
 	return runs, nil
+}
+
+// checkDraft refuses a record that its topic cannot take. The refusal calls it by a noun and i.
+func checkDraft(t *log.Topic, noun string, i int, d *encoded.ParsedDraft) *api.Error {
+	var f encoded.Fields
+	switch p := d.Partition; {
+	case p >= len(t.Partitions):
+		return validate.Invalid("partition", "%s %d is for partition %d, but topic %q has partitions 0 to %d", noun, i, p, t.Name, len(t.Partitions)-1)
+	case !t.IsReadModel() || !d.Body.Parse(&f):
+	case len(f.Key) == 0:
+		return validate.Invalid("key", "%s %d has none, and topic %q is a read model, which needs one on every record", noun, i, t.Name)
+	case p >= 0 && p != t.PartitionOf(string(f.Key)):
+		return validate.Invalid("partition", "%s %d is for partition %d, but topic %q is a read model, which keeps that key in partition %d", noun, i, p, t.Name, t.PartitionOf(string(f.Key)))
+	}
+	return nil
 }

@@ -47,7 +47,8 @@ type dedupRow struct {
 	// Topics has the origin of each topic that the commit wrote, by name.
 	Topics map[string]log.TopicID `json:"topics,omitzero"`
 	// Offsets is set if the commit asked for them.
-	Offsets []encoded.BaseOffset `json:"offsets,omitzero"`
+	Offsets   []encoded.BaseOffset    `json:"offsets,omitzero"`
+	Schedules encoded.ScheduleOutcome `json:"schedules,omitzero"`
 }
 
 // recall returns a row, and whether it was written at or after since.

@@ -8,11 +8,18 @@ import (
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/log"
+	"github.com/logd/logd/schedules"
 )
 
-// confirmation returns a text that changes when a topic gains a record, or another topic
-// takes its name.
-func confirmation(t *log.Topic) string { return fmt.Sprintf("%d-%d", t.ID, t.HighWaterMark) }
+// confirmation returns a text that changes when a topic gains a record or a schedule, or another
+// topic takes its name.
+func confirmation(t *log.Topic, scheduled *schedules.Catalog) string {
+	text := fmt.Sprintf("%d-%d", t.ID, t.HighWaterMark)
+	if n := scheduled.Totals(t.ID).Serial; n > 0 {
+		text += fmt.Sprintf("-%d", n)
+	}
+	return text
+}
 
 func checkDeletable(t *log.Topic) *api.Error {
 	if t.Owner == "" {
@@ -35,7 +42,7 @@ func (v *View) PreviewDeletion(t *log.Topic) (*api.TopicDeletion, *api.Error) {
 	}
 	out := new(api.TopicDeletion)
 	if v.Uses(2) {
-		out.Confirm = confirmation(t)
+		out.Confirm = confirmation(t, v.Schedules)
 	}
 	for c := range v.Consumers.All() {
 		loss := c.PreviewErasure(v.Env, t.Name)
@@ -58,7 +65,7 @@ func (s *state) deleteTopic(req *command.DeleteTopic) (*command.None, *api.Error
 	if err != nil {
 		return nil, err
 	}
-	if req.Confirm != "" && req.Confirm != confirmation(t) {
+	if req.Confirm != "" && req.Confirm != confirmation(t, s.schedules.Catalog) {
 		err := api.ErrConflict.Errorf("topic %q has been appended to or made again since the preview, so it was not deleted; preview it again", t.Name)
 		err.Topic, err.Position = t.Name, t.HighWaterMark
 		return nil, err
@@ -90,6 +97,7 @@ func (s *state) removeTopics(names []string, remove func()) {
 	clones, backlog := map[consumers.ID]*consumers.Consumer{}, consumers.BacklogCache{}
 	for _, name := range names {
 		consumers.ForgetEmitted(s.env, s.batch, s.log.Named(name).ID)
+		s.log.Garbage = append(s.log.Garbage, s.schedules.DeleteTopic(s.log.Named(name).ID)...)
 		for _, c := range s.consumers.Readers(name) {
 			if clones[c.ID] == nil {
 				clones[c.ID] = c.Clone()

@@ -26,7 +26,7 @@ func (r dedupRow) hasTopics(topics *log.Catalog) bool {
 }
 
 func (r dedupRow) replayed() api.Committed {
-	return api.Committed{First: r.First, Last: r.Last, Replayed: true}
+	return api.Committed{First: r.First, Last: r.Last, Replayed: true, Cancelled: r.Schedules.Cancelled}
 }
 
 // IdempotencyResult returns the result of the commit that an owner made with a key.
@@ -71,17 +71,21 @@ func (s *state) idempotent(owner *string, c *encoded.ParsedCommit, commit func()
 		if s.offsets.wanted {
 			s.offsets.list = prior.Offsets
 		}
+		s.scheduled = prior.Schedules
 		return prior.replayed(), nil
 	}
 	done, err := commit()
 	if err != nil {
 		return done, err
 	}
-	r := dedupRow{s.Time, content, done.First, done.Last, map[string]log.TopicID{}, s.offsets.list}
+	r := dedupRow{s.Time, content, done.First, done.Last, map[string]log.TopicID{}, s.offsets.list, s.scheduled}
 	for i, d := range c.Records {
 		if i == 0 || d.Topic != c.Records[i-1].Topic {
 			r.Topics[d.Topic] = s.log.Named(d.Topic).Origin
 		}
+	}
+	for i := range c.Schedules {
+		r.Topics[c.Schedules[i].Topic] = s.log.Named(c.Schedules[i].Topic).Origin
 	}
 	if owner == nil {
 		s.batch.Set(sharedKey(s.Time/sharedKeyMillis, key), store.Encode(r))

@@ -11,6 +11,7 @@ import (
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
+	"github.com/logd/logd/schedules"
 )
 
 // Machine applies entries to a store, and publishes the state after each batch.
@@ -52,7 +53,7 @@ func (m *Machine) Load(db *store.DB) (err error) {
 	}
 	rows := store.NewReader(db)
 	defer rows.Close()
-	v := &view{db: db, index: applied.Index, topics: log.Load(rows), consumers: consumers.Load(rows), advanced: time.Now()}
+	v := &view{db: db, index: applied.Index, topics: log.Load(rows), consumers: consumers.Load(rows), schedules: schedules.Load(rows), advanced: time.Now()}
 	v.globals, _ = store.Lookup[globals](rows, globalsKey)
 	m.publish(v, nil)
 	m.watchers.wakeAll()
@@ -65,6 +66,7 @@ type state struct {
 	batch     *store.Batch
 	log       *log.Writer
 	consumers *consumers.Writer
+	schedules schedules.Writer
 	env       *consumers.Env
 	// index and term are the current entry's.
 	index, term uint64
@@ -83,9 +85,10 @@ type state struct {
 	oneRun [1]topicRun
 	// copied is the total size of the consumers that the command's commits have cloned.
 	copied int
-	// precheck and offsets belong to the commit that is being applied.
-	precheck commitPrecheck
-	offsets  commitOffsets
+	// precheck, offsets and scheduled belong to the commit that is being applied.
+	precheck  commitPrecheck
+	offsets   commitOffsets
+	scheduled encoded.ScheduleOutcome
 	// conditionWork and consumerWork are the budgets that the entry has left for scans.
 	conditionWork, consumerWork log.Budget
 	steps                       *atomic.Uint64
@@ -127,7 +130,7 @@ func (m *Machine) change(applied store.Applied, edit func(*state) bool) (err err
 	old := m.current // Only this goroutine replaces it.
 	s := &state{globals: old.globals, batch: store.NewBatch(old.db), consumers: old.consumers.Writer(), steps: &m.steps, decompressor: &m.decompressor}
 	defer s.batch.Close()
-	s.log = old.topics.Writer(s.batch)
+	s.log, s.schedules = old.topics.Writer(s.batch), old.schedules.Writer(s.batch)
 	s.env = &consumers.Env{Reader: &s.log.Reader, Timeline: &s.Timeline, Now: s.Elapsed, Serial: s.serial}
 
 	v := &view{db: old.db, index: applied.Index, advanced: old.advanced}
@@ -145,6 +148,10 @@ func (m *Machine) change(applied store.Applied, edit func(*state) bool) (err err
 		changed = append(changed, Consumer(key), AnyConsumer)
 	}
 	changed = appendInstanceSubjects(changed, s.consumers, names, old.topics, topics)
+	var sooner bool
+	if v.schedules, sooner = s.schedules.Finish(); sooner {
+		changed = append(changed, SoonerSchedule)
+	}
 	s.batch.Commit(applied)
 
 	v.globals, v.topics, v.consumers = s.globals, topics, catalog

@@ -23,6 +23,8 @@ func (s *state) checkTables(c *consumers.Consumer, force bool) *api.Error {
 			return validate.Invalid("tables", "topic %q has kind events, and a table must be a read model", name)
 		case t.Owner != "" && t.Owner != owner:
 			return validate.Invalid("tables", "topic %q is already a table of %s %q", name, t.Owner.Key().Type, t.Owner.Key().Name)
+		case s.schedules.Totals(t.ID).Pending > 0:
+			return validate.Invalid("tables", "topic %q has %d pending schedules, and only its owner may write a table; cancel them, or name another table", name, s.schedules.Totals(t.ID).Pending)
 		case t.Owner == "" && t.LastOwner != owner && t.Keys > 0 && c.Rebuild != nil && !force:
 			return validate.Invalid("tables", "topic %q holds %d keys that %s did not write, and its rebuild would replace them; name another table, or force it", name, t.Keys, c.Key)
 		}

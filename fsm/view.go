@@ -10,6 +10,7 @@ import (
 	"github.com/logd/logd/consumers"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
+	"github.com/logd/logd/schedules"
 )
 
 // view is the immutable state after one batch. It keeps its store open until it is
@@ -19,6 +20,7 @@ type view struct {
 	index     uint64
 	topics    *log.Catalog
 	consumers *consumers.Catalog
+	schedules *schedules.Catalog
 	// advanced is when this node last applied an entry that moved the clocks. No command
 	// reads it.
 	advanced time.Time
@@ -65,6 +67,7 @@ func (v *view) release() {
 type View struct {
 	*consumers.Env
 	Consumers *consumers.Catalog
+	Schedules *schedules.Catalog
 	// Index is the last entry applied.
 	Index uint64
 	// Age is how long ago, by this node's clock, Now and Time were current.
@@ -89,7 +92,7 @@ func (m *Machine) Read(fn func(*View) error) error {
 	func() {
 		defer store.Catch(&failure)
 		env := &consumers.Env{Reader: v.topics.Reader(rows), Timeline: new(v.Timeline), Now: v.Elapsed}
-		err = fn(&View{Env: env, Consumers: v.consumers, Index: v.index, Age: time.Since(v.advanced), period: v.Period, rootTokens: v.RootTokens})
+		err = fn(&View{Env: env, Consumers: v.consumers, Schedules: v.schedules, Index: v.index, Age: time.Since(v.advanced), period: v.Period, rootTokens: v.RootTokens})
 	}()
 	if failure != nil {
 		return &ReadError{failure}

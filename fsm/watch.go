@@ -21,6 +21,9 @@ var (
 	AnyConsumer = Subject{kind: "consumers"}
 )
 
+// SoonerSchedule is the subject of a schedule that is due before all others of its topic.
+var SoonerSchedule = Subject{kind: "schedules"}
+
 // Topic is the subject of whatever topic has this name.
 func Topic(name string) Subject { return Subject{kind: "topic", name: name} }
 

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 
 	"github.com/logd/logd/api"
@@ -20,6 +21,9 @@ func serveCommit(x *exchange) error {
 	if mediaType(x.r.Header.Get("Content-Type")) != httpwire.BinaryType {
 		var in httpops.Commit
 		if err := x.decode(&in, x.body); err != nil {
+			return err
+		}
+		if err := cmp.Or(wire.RequireRecords(in.Schedules...), encoded.CheckSchedules(&in.Commit)); err != nil {
 			return err
 		}
 		return x.commit(&in.Commit, wire.Request{Offsets: in.Offsets})

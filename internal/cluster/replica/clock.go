@@ -63,6 +63,14 @@ func (c clocks) choose(own int64) (int64, bool) {
 	return c.readings[(len(c.readings)-1)/2], true
 }
 
+// AgreedTime returns the time that an entry would get now, or false unless this node knows the
+// clocks of a majority and may lead by them. A new leader knows only its own at first.
+func (r *Replica) AgreedTime() (unixMilli int64, agreed bool) {
+	c := r.voterClocks()
+	unixMilli, trusted := c.choose(r.cfg.Now().UnixMilli())
+	return unixMilli, trusted && len(c.readings) >= membership.Majority(c.voters)
+}
+
 // entryTime returns the time for an entry, or false if this node's clock is too
 // far from the majority's for it to lead.
 func (r *Replica) entryTime() (unixMilli int64, trusted bool) {

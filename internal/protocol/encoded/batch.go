@@ -66,6 +66,9 @@ func (b *Batch) Add(c *api.Commit) {
 		dst = binary.AppendUvarint(dst, uint64(l.To))
 	}
 	dst = AppendStrings(dst, c.Acks)
+	if len(c.Schedules)+len(c.CancelSchedules) > 0 {
+		dst = appendScheduleChanges(dst, c)
+	}
 
 	binary.BigEndian.PutUint32(dst[start-4:], uint32(len(dst)-start))
 	b.Data = dst
@@ -99,6 +102,9 @@ type ParsedCommit struct {
 	Conditions  []api.Condition
 	Checkpoints []api.Lease
 	Acks        []string
+	Schedules   []ScheduleChange
+	// scheduleBytes is how much of Content's end is Schedules.
+	scheduleBytes int
 }
 
 // ParsedDraft is one record of a [ParsedCommit].
@@ -207,6 +213,11 @@ func (c *ParsedCommit) parse(data []byte) error {
 		return validate.TooLarge("acks", n, api.MaxCommitRecords, "acknowledgements in a commit")
 	}
 	c.Acks = d.Strings()
+	if c.Schedules, c.scheduleBytes = c.Schedules[:0], len(d.Rest); c.scheduleBytes > 0 {
+		if err := c.parseScheduleChanges(&d); err != nil {
+			return err
+		}
+	}
 	if !d.Done() {
 		return errMalformedCommit()
 	}

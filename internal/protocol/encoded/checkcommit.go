@@ -26,6 +26,9 @@ func encodeCommit(buffer []byte, c *api.Commit, checkValues bool) (Batch, error)
 			return Batch{}, errPartition(i, int64(*p))
 		}
 	}
+	if err := CheckSchedules(c); err != nil {
+		return Batch{}, err
+	}
 	b := Batch{buffer[:0]}
 	b.Add(c)
 	_, err := b.inspect(checkValues)
@@ -33,7 +36,11 @@ func encodeCommit(buffer []byte, c *api.Commit, checkValues bool) (Batch, error)
 }
 
 func errPartition(record int, partition int64) error {
-	return inItem("records", record, validate.Invalid("partition", "%d is not a partition: they are numbered from 0, and a topic has at most %d", partition, api.MaxPartitions))
+	return inItem("records", record, errNoPartition(partition))
+}
+
+func errNoPartition(partition int64) *api.Error {
+	return validate.Invalid("partition", "%d is not a partition: they are numbered from 0, and a topic has at most %d", partition, api.MaxPartitions)
 }
 
 // Check makes every check that needs no state.
@@ -48,7 +55,7 @@ type Summary struct {
 	// HasKeys is set if any commit has an idempotency key, and HasConditions if any has
 	// a condition.
 	HasKeys, HasConditions bool
-	// Wide is set if a record or a condition has something that format 1 lacks.
+	// Wide is set if a commit has something that format 1 lacks.
 	Wide bool
 	// Appends has an element for each run of records of one topic.
 	Appends []TopicAppend
@@ -100,8 +107,8 @@ func (b Batch) inspect(checkValues bool) (s Summary, err error) {
 }
 
 func (c *ParsedCommit) check(checkValues bool, wide *bool) error {
-	if len(c.Records)+len(c.Conditions)+len(c.Checkpoints)+len(c.Acks) == 0 {
-		return validate.Invalid("records", "the commit is empty: give it records, conditions, checkpoints or acks")
+	if len(c.Records)+len(c.Conditions)+len(c.Checkpoints)+len(c.Acks)+len(c.Schedules) == 0 {
+		return validate.Invalid("records", "the commit is empty: give it records, conditions, checkpoints, acks or schedules")
 	}
 	if err := validate.Text("idempotency_key", c.IdempotencyKey, api.MaxIdempotencyKeyBytes); err != nil {
 		return err
@@ -119,6 +126,13 @@ func (c *ParsedCommit) check(checkValues bool, wide *bool) error {
 			return inItem("records", i, err)
 		}
 		total += size
+	}
+	if len(c.Schedules) > 0 {
+		size, err := c.checkScheduleChanges(checkValues)
+		if err != nil {
+			return err
+		}
+		total, *wide = total+size, true
 	}
 	if total > api.MaxCommitBytes {
 		return validate.TooLarge("records", total, api.MaxCommitBytes, "bytes of record data in a commit")

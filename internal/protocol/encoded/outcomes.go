@@ -24,6 +24,8 @@ type Outcome struct {
 	// Offsets is set only if the request asked for it. It is in the order in which the commit
 	// first names its topics, and then by partition.
 	Offsets []BaseOffset `json:"offsets,omitzero"`
+	// Schedules is the source of Committed.Cancelled, which is not encoded itself.
+	Schedules ScheduleOutcome `json:"-"`
 }
 
 // BaseOffset says which offsets a commit's records got in one partition.
@@ -49,6 +51,8 @@ const (
 	// outcomeOffsets adds a list of offsets to the outcome before it. A program of format 1
 	// cannot read it, and never asks for it.
 	outcomeOffsets
+	// outcomeSchedules adds a [ScheduleOutcome] in the same way.
+	outcomeSchedules
 )
 
 // AppendOutcomes appends the encoding of list.
@@ -69,6 +73,10 @@ func AppendOutcomes(dst []byte, list *Outcomes) ([]byte, error) {
 			tag = outcomeReplayed
 		}
 		dst = binary.AppendUvarint(binary.AppendUvarint(append(dst, tag), uint64(o.First)), uint64(o.Last-o.First))
+		if s := o.Schedules; s != (ScheduleOutcome{}) {
+			dst = binary.AppendUvarint(append(dst, outcomeSchedules), uint64(s.Cancelled))
+			dst = binary.AppendVarint(binary.AppendUvarint(dst, uint64(s.Replaced)), s.LastDue)
+		}
 		if len(o.Offsets) > 0 {
 			dst = binary.AppendUvarint(append(dst, outcomeOffsets), uint64(len(o.Offsets)))
 			for _, base := range o.Offsets {
@@ -92,6 +100,11 @@ func ParseOutcomes(data []byte) (*Outcomes, error) {
 			for range d.Count(4) {
 				last.Offsets = append(last.Offsets, BaseOffset{string(d.Bytes()), int(d.Uint()), int64(d.Uint()), int64(d.Uint())})
 			}
+			continue
+		case tag == outcomeSchedules && len(list.Outcomes) > 0:
+			last := &list.Outcomes[len(list.Outcomes)-1]
+			last.Schedules = ScheduleOutcome{int(d.Uint()), int(d.Uint()), d.Int()}
+			last.Cancelled = last.Schedules.Cancelled
 			continue
 		case tag > outcomeRefused, len(list.Outcomes) == validate.MaxBatchCommits:
 			return nil, errors.New("an outcome is malformed")

@@ -2,6 +2,7 @@ package encoded
 
 import (
 	"bytes"
+	"encoding/binary"
 	"maps"
 	"slices"
 	"strings"
@@ -12,17 +13,13 @@ import (
 // Edit returns a new body, of the draft that edit makes of this one. The draft has no topic or
 // partition, and its value aliases b.
 func (b Body) Edit(edit func(*api.Draft)) Body {
-	r := (&Record{Body: b}).Decode()
-	d := api.Draft{
-		Key: r.Key, Type: r.Type, Tags: r.Tags, Headers: r.Headers, HeaderList: r.HeaderList,
-		EventTime: r.EventTime, Value: r.Value, JSON: r.JSON, Tombstone: r.Tombstone,
-	}
+	d := (&ParsedDraft{Partition: -1, Body: b}).Decode()
 	edit(&d)
 	return append(appendBodyHead(nil, &d), d.Value...)
 }
 
 // ContentWith returns a copy of the commit's content, with the body that replace gives for
-// each record.
+// each record, appended or scheduled.
 func (c *ParsedCommit) ContentWith(replace func(*ParsedDraft) Body) []byte {
 	content := make([]byte, 0, len(c.Content))
 	d, copied := Decoder{Rest: c.Content}, 0
@@ -35,13 +32,24 @@ func (c *ParsedCommit) ContentWith(replace func(*ParsedDraft) Body) []byte {
 		d.Bytes()
 		content, copied = AppendBytes(content, []byte(replace(&c.Records[i]))), len(c.Content)-len(d.Rest)
 	}
-	return append(content, c.Content[copied:]...)
+	content = append(content, c.Content[copied:len(c.Content)-c.scheduleBytes]...)
+	if len(c.Schedules) > 0 {
+		content = binary.AppendUvarint(content, uint64(len(c.Schedules)))
+	}
+	for _, change := range c.Schedules {
+		if change.Kind != CancelSchedule {
+			change.Body = replace(&change.ParsedDraft)
+		}
+		content = change.append(content)
+	}
+	return content
 }
 
 // UntracedContent returns the commit's content with every body [Body.Untraced]. It copies
 // nothing unless a record is traced.
 func (c *ParsedCommit) UntracedContent() []byte {
-	if !slices.ContainsFunc(c.Records, func(d ParsedDraft) bool { return d.Body.mayBeTraced() }) {
+	if !slices.ContainsFunc(c.Records, func(d ParsedDraft) bool { return d.Body.mayBeTraced() }) &&
+		!slices.ContainsFunc(c.Schedules, func(s ScheduleChange) bool { return s.Body.mayBeTraced() }) {
 		return c.Content
 	}
 	return c.ContentWith(func(d *ParsedDraft) Body { return d.Body.Untraced() })

@@ -79,8 +79,9 @@ func unmarshalRequest(data []byte, v any) error {
 // These types let [requestDecoder.value] hand a value back to the library, and tell
 // that it has done so when it is called for the value again.
 type (
-	plainLease api.Lease
-	draftList  []api.Draft
+	plainLease  api.Lease
+	draftList   []api.Draft
+	singleDraft api.Draft
 )
 
 // value is called by the library before each value. It reads scalars and the types that
@@ -112,6 +113,10 @@ func (d *requestDecoder) value(dec *jsontext.Decoder, into any) error {
 			*into = append(*into, api.Draft{})
 			return (*jsonform.Draft)(&(*into)[i]).Read(r)
 		})
+	case *api.Draft:
+		return json.UnmarshalDecode(dec, (*singleDraft)(into), jsontext.AllowDuplicateNames(true))
+	case *singleDraft:
+		fault = (*jsonform.Draft)(into).Read(r)
 	case *api.Start:
 		fault = (*jsonform.Start[api.StartKind, api.Clock, api.Position])(into).Read(r)
 	case *api.Lease:
@@ -193,7 +198,7 @@ func unmarshalLease(dec *jsontext.Decoder, l *api.Lease) error {
 	return json.UnmarshalDecode(dec, (*plainLease)(l))
 }
 
-const lowestListLimit = min(api.MaxCommitRecords, api.MaxCommitConditions, api.MaxPageRecords, validate.MaxConsumerPartitions)
+const lowestListLimit = min(api.MaxCommitRecords, api.MaxCommitSchedules, api.MaxCommitConditions, api.MaxPageRecords, validate.MaxConsumerPartitions)
 
 // listLimit bounds a list in a request, because a decoded item may take thirty times
 // the memory of its JSON. The engine applies any lower limit.
@@ -201,6 +206,8 @@ func listLimit(name string) int {
 	switch name {
 	case "records", "acks":
 		return api.MaxCommitRecords
+	case "schedules", "cancel_schedules":
+		return api.MaxCommitSchedules
 	case "conditions":
 		return api.MaxCommitConditions
 	case "keys", "keys_base64":

@@ -11,6 +11,7 @@ import (
 const (
 	topicPath    = "/v1/topics/{topic}"
 	importPath   = topicPath + "/imports/{import}"
+	schedulePath = topicPath + "/schedules/{name}"
 	consumerPath = "/v1/consumers/{type}/{name}"
 	memberPath   = "/v1/cluster/members/{name}"
 )
@@ -39,6 +40,14 @@ var (
 	Latest    = op[LatestRequest, encoded.Record]("latest", "GET", topicPath+"/latest", RightRead, RetryRead, "Get a key's latest record")
 	Lookup    = op[LookupRequest, LookupReply]("lookup", "POST", topicPath+"/lookup", RightRead, RetryRead, "Get the latest records of many keys")
 	State     = op[StateRequest, StateReply]("state", "GET", topicPath+"/state", RightRead, RetryRead, "List a read model by key")
+)
+
+// Schedules.
+var (
+	PutSchedule    = op[PutScheduleRequest, PutScheduleReply]("put-schedule", "PUT", schedulePath, RightAppend, RetryOnce, "Append a record later")
+	CancelSchedule = op[api.ScheduleKey, CancelScheduleReply]("cancel-schedule", "DELETE", schedulePath, RightAppend, RetryOnce, "Cancel a schedule, and say whether that was in time")
+	GetSchedule    = op[api.ScheduleKey, api.Schedule]("get-schedule", "GET", schedulePath, RightRead, RetryRead, "Get a pending schedule")
+	ListSchedules  = op[ListSchedulesRequest, ScheduleList]("list-schedules", "GET", topicPath+"/schedules", RightRead, RetryRead, "List the pending schedules, the earliest first")
 )
 
 // Consumers, as operators see them.

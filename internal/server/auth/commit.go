@@ -60,6 +60,11 @@ func (c *call) mayCommit(p *encoded.ParsedCommit) error {
 			}
 		}
 	}
+	for i := range p.Schedules {
+		if err := c.need(wire.RightAppend, p.Schedules[i].Topic); err != nil {
+			return err
+		}
+	}
 	for _, condition := range p.Conditions {
 		if err := c.need(wire.RightRead, condition.Topic); err != nil {
 			return err

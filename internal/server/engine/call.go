@@ -43,6 +43,11 @@ var handlers = func() map[*wire.Op]handler {
 	handle(t, wire.EndImport, (*call).endImport)
 	handle(t, wire.GetReceipt, (*call).getReceipt)
 
+	handle(t, wire.PutSchedule, (*call).putSchedule)
+	handle(t, wire.CancelSchedule, (*call).cancelSchedule)
+	handle(t, wire.GetSchedule, (*call).getSchedule)
+	handle(t, wire.ListSchedules, (*call).listSchedules)
+
 	handle(t, wire.Read, (*call).readTopic)
 	handle(t, wire.ReadAll, (*call).readAll)
 	handle(t, wire.GetRecord, (*call).getRecord)

@@ -49,7 +49,7 @@ func (c *call) checkFullDisk(req *command.Commit) error {
 		needed := v.HasResult(c.requestID())
 		_ = req.Each(func(commit *encoded.ParsedCommit) error {
 			_, replay := v.IdempotencyResult(c.keyOwner(), string(commit.IdempotencyKey))
-			needed = needed || replay || len(commit.Records) == 0
+			needed = needed || replay || !commit.StoresRecords()
 			return nil
 		})
 		if !needed {

@@ -90,6 +90,7 @@ func Open(ctx context.Context, cfg replica.Config) (*Engine, error) {
 		_, _ = e.ensureFormat(ctx) // If this fails, the first write tries again.
 	}
 	e.background.Go(e.runClock)
+	e.background.Go(e.runSchedules)
 	e.background.Go(e.runLiveness)
 	e.background.Go(e.runPollRenewals)
 	e.background.Go(e.runReadAhead)

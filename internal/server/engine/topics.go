@@ -13,6 +13,7 @@ import (
 
 func describe(v *fsm.View, t *log.Topic) api.Topic {
 	out := v.Describe(t)
+	out.Schedules = v.Schedules.Describe(t.ID)
 	out.SlowestConsumers = v.Consumers.Slowest(v.Env, t)
 	return out
 }
