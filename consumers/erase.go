@@ -61,15 +61,20 @@ func (c *Consumer) EraseTopic(env *Env, topic string) {
 	lost, _ := c.Count(isCopy)
 	c.recordMissed(lost)
 	c.Drop(&env.Writes, isCopy)
-
-	if !c.awaitsClear() { // Otherwise the error came from the reset hook.
-		c.LastError = ""
-		for i := range c.Slots {
-			c.LastError = cmp.Or(c.LastError, c.Slots[i].Failure.Error)
-		}
-	}
+	c.forgetLastError()
 	c.Erasing = append(slices.Clip(c.Erasing), Erasure{Topic: topic, Through: env.Head})
 	c.eraseSome(env)
+}
+
+// forgetLastError replaces the last error with that of a record which is still failing, if any.
+func (c *Consumer) forgetLastError() {
+	if c.awaitsClear() {
+		return // The error came from the reset hook.
+	}
+	c.LastError = ""
+	for i := range c.Slots {
+		c.LastError = cmp.Or(c.LastError, c.Slots[i].Failure.Error)
+	}
 }
 
 // eraseSome does one step of the first erasure, and schedules the next step for the next tick.

@@ -48,7 +48,7 @@ func (c *Consumer) Fail(env *Env, req *command.Fail) (*Instance, *api.Error) {
 		return nil, validate.Invalid("position", "record %d was skipped, and those before it are not committed; commit them before going on to %d", skip, req.Position)
 	}
 	rec, held := env.Get(p.Topic, req.Position)
-	if !held && req.Position <= max(p.Topic.RemovedThrough, p.Topic.CompactedThrough) {
+	if !held && req.Position <= max(p.Topic.RemovedThrough, p.Topic.CompactedThrough, p.Topic.ErasedThrough) {
 		return owner, nil // It was removed, so it will not be delivered again.
 	}
 	if !held || rec.Partition != p.Partition {
@@ -131,10 +131,10 @@ func (c *Consumer) skip(env *Env, p SlotRef) {
 	}
 	c.markSkipUnemitted(env, p, f.Position)
 	c.Undelivered.Poison++
-	env.Writes.Set(store.Skipped.Key(uint64(c.ID), uint64(f.Position)), store.Encode(api.SkippedRecord{
+	env.Writes.Set(store.Skipped.Key(uint64(c.ID), uint64(f.Position)), store.Encode(skippedRow{api.SkippedRecord{
 		Topic: p.Source.Name, Partition: p.Partition, Position: f.Position,
 		Attempts: f.Attempts, Error: f.Error, Time: time.UnixMilli(env.Time).UTC(),
-	}))
+	}, keyHashAt(env, p.Topic, f.Position)}))
 }
 
 // reconcileFailure applies the poison policy, and moves the checkpoint past the skipped records
@@ -163,15 +163,15 @@ func (c *Consumer) Skipped(env *Env, after api.Position, limit int) reads.Skippe
 		if list.More = len(list.Skipped) == limit; list.More {
 			break
 		}
-		list.Skipped = append(list.Skipped, r)
+		list.Skipped = append(list.Skipped, r.SkippedRecord)
 	}
 	return list
 }
 
-func (c *Consumer) skippedRecords(env *Env, after, through api.Position) iter.Seq[api.SkippedRecord] {
-	return func(yield func(api.SkippedRecord) bool) {
+func (c *Consumer) skippedRecords(env *Env, after, through api.Position) iter.Seq[skippedRow] {
+	return func(yield func(skippedRow) bool) {
 		for _, value := range env.Rows.Rows(store.Skipped.Key(uint64(c.ID), uint64(after)+1), store.Skipped.Key(uint64(c.ID), uint64(through)+1)) {
-			if !yield(store.Decode[api.SkippedRecord](value)) {
+			if !yield(store.Decode[skippedRow](value)) {
 				return
 			}
 		}

@@ -175,7 +175,7 @@ func (c *Consumer) passGap(p SlotRef) {
 // read all of it.
 func (c *Consumer) recordTrimmed(env *Env, t *log.Topic, partition int) {
 	if p := t.Partitions[partition]; p.RemovedThrough != 0 && !t.IsReadModel() {
-		c.recordMissed(p.Count-env.Backlog(t, partition, 0).Records,
+		c.recordMissed(p.Count-p.Erased-env.Backlog(t, partition, 0).Records,
 			api.MissingRange{Topic: t.Name, Partition: partition, From: max(t.Replaced, 1), To: p.RemovedThrough})
 	}
 }

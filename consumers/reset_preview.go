@@ -164,7 +164,7 @@ func (c *Consumer) eachUnfinished(env *Env, p SlotRef, fn func(position api.Posi
 
 // stillHeld reports whether a record of t has not been removed.
 func stillHeld(env *Env, t *log.Topic, position api.Position) bool {
-	if position > max(t.RemovedThrough, t.CompactedThrough, t.TombstonesThrough) {
+	if position > max(t.RemovedThrough, t.CompactedThrough, t.TombstonesThrough, t.ErasedThrough) {
 		return true
 	}
 	_, held := env.Get(t, position)

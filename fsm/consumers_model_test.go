@@ -259,6 +259,8 @@ type jobs struct {
 	acked     map[api.Position]bool
 	// everDead holds the records that have ever been dead letters.
 	everDead map[api.Position]bool
+	// erased holds the records that an erasure has reached, in the topic or as dead letters.
+	erased map[api.Position]bool
 }
 
 const ackTimeout = 2 * time.Second
@@ -284,14 +286,14 @@ func (q *jobs) take(limit int) []reads.Delivery {
 	testkit.Check(q.t, err)
 	for _, d := range deliveries {
 		rec := d.Record.Decode()
-		if q.acked[rec.Position] || slices.Contains(dead, rec.Position) || q.timeoutAt[rec.Position].After(q.now) {
-			q.t.Fatalf("%s delivered %d, which is acknowledged, dead or out", q.key, rec.Position)
+		if q.acked[rec.Position] || q.erased[rec.Position] || slices.Contains(dead, rec.Position) || q.timeoutAt[rec.Position].After(q.now) {
+			q.t.Fatalf("%s delivered %d, which is acknowledged, erased, dead or out", q.key, rec.Position)
 		}
 		for _, other := range slices.Concat(q.topics["a"].all, q.topics["b"].all) {
 			if !q.ordered || rec.Key == "" || other.Key != rec.Key {
 				continue
 			}
-			if q.timeoutAt[other.Position].After(q.now) || other.Position < rec.Position && !q.acked[other.Position] && !q.everDead[other.Position] {
+			if q.timeoutAt[other.Position].After(q.now) || other.Position < rec.Position && !q.acked[other.Position] && !q.everDead[other.Position] && !q.erased[other.Position] {
 				q.t.Fatalf("%s delivered %d before %d, of the same key, was settled", q.key, rec.Position, other.Position)
 			}
 		}
@@ -331,6 +333,11 @@ func (q *jobs) check(total int) (pending int64) {
 	for _, t := range r.Topics {
 		pending += *t.Pending
 	}
+	for p := range q.erased {
+		if !q.acked[p] && !q.timeoutAt[p].After(q.now) {
+			total--
+		}
+	}
 	if r.Queue.DeadLetters != len(dead) || acked+len(dead)+int(pending) != total || r.Queue.InFlight > r.Settings.MaxInFlight {
 		q.t.Fatalf("%s: of %d records %d are acknowledged and %d dead: %s", q.key, total, acked, len(dead), showReport(r))
 	}
@@ -347,6 +354,7 @@ func TestEachRecordOfAQueueIsAcknowledgedDeadOrPending(t *testing.T) {
 			q := &jobs{
 				world: w, key: api.ConsumerKey{Type: api.Queue, Name: fmt.Sprint("ordered-", ordered)}, ordered: ordered,
 				latest: map[api.Position]string{}, timeoutAt: map[api.Position]time.Time{}, acked: map[api.Position]bool{}, everDead: map[api.Position]bool{},
+				erased: map[api.Position]bool{},
 			}
 			mustRun(w.leader, fsm.Declare, command.Declare{ConsumerKey: q.key, ConsumerSettings: api.ConsumerSettings{
 				Topics: w.names(), OrderedByKey: &ordered, AckTimeout: ackTimeout, MaxAttempts: 2, MaxInFlight: pick(w, 3, 30, 1000),
@@ -372,6 +380,8 @@ func TestEachRecordOfAQueueIsAcknowledgedDeadOrPending(t *testing.T) {
 				w.compactSome("a")
 			case n == 27 && w.oneIn(8):
 				w.restart()
+			case n == 28 && w.oneIn(2):
+				eraseUnder(w, queues)
 			default:
 				q.check(int(w.head))
 			}

@@ -54,6 +54,8 @@ type world struct {
 	topics map[string]*modelTopic
 	// scatter lets writers choose the partitions of some records that have keys.
 	scatter bool
+	// erasures lists the unfinished ones.
+	erasures []modelErasure
 }
 
 type modelTopic struct {
@@ -61,14 +63,19 @@ type modelTopic struct {
 	// all is every record ever appended, and held those not yet removed.
 	all, held []api.Record
 	spread    int
+	// erased has the positions of the records that an erasure has removed.
+	erased map[api.Position]bool
 }
 
 func (t *modelTopic) isReadModel() bool { return t.Kind == api.ReadModel }
 
-// removed returns the records that are gone.
+// removed returns the records that retention or compaction has removed.
 func (t *modelTopic) removed() []api.Record {
 	held := positions(t.held)
-	return where(t.all, func(r api.Record) bool { _, ok := slices.BinarySearch(held, r.Position); return !ok })
+	return where(t.all, func(r api.Record) bool {
+		_, ok := slices.BinarySearch(held, r.Position)
+		return !ok && !t.erased[r.Position]
+	})
 }
 
 func where(records []api.Record, keep func(api.Record) bool) (out []api.Record) {
@@ -115,7 +122,7 @@ func (w *world) names() []string { return slices.Sorted(maps.Keys(w.topics)) }
 
 func (w *world) create(name string, s api.TopicSettings) {
 	mustRun(w.leader, fsm.PutTopic, command.PutTopic{Topic: name, TopicSettings: s})
-	w.topics[name] = &modelTopic{TopicSettings: s}
+	w.topics[name] = &modelTopic{TopicSettings: s, erased: map[api.Position]bool{}}
 }
 
 var modelKeys = []string{"a", "a\x00", api.EmptyKey, "a\xff", "a\x00b", "ab", "a\xfe", "a\xfd", "a\xff\x00", "\xff", "b", "Zürich", "\U0010ffff", "k/1", "k/2", "k/3"}
@@ -204,7 +211,7 @@ func (w *world) checkOutcome(c api.Commit, got encoded.Outcome) {
 		t := w.topics[cond.Topic]
 		breaks := func(r api.Record) bool { return r.Position > cond.After && matches(r, cond.Key, cond.Tags, cond.Types) }
 		conflict := got.Error != nil && got.Error.Code == api.ErrConflict
-		lost := slices.ContainsFunc(t.removed(), func(r api.Record) bool { return r.Position > cond.After })
+		lost := slices.ContainsFunc(t.removed(), func(r api.Record) bool { return r.Position > cond.After }) || t.erasureTouches(cond)
 		switch held := where(t.held, breaks); {
 		case held != nil && (!conflict || got.Error.Position != held[0].Position):
 			w.t.Fatalf("%+v is broken by %d, but the outcome is %+v", cond, held[0].Position, got)
@@ -311,6 +318,7 @@ func (w *world) checkStats(name string) {
 				key := jsonform.KeyBytes(r.Key)
 				return r.Position <= until && strings.HasPrefix(key, prefix) && (after == "" || key > jsonform.KeyBytes(after))
 			}))
+			maps.DeleteFunc(then, func(_ string, p api.Position) bool { return m.erased[p] })
 			var got, want []api.Position
 			for _, key := range slices.SortedFunc(maps.Keys(then), func(a, b string) int { return cmp.Compare(jsonform.KeyBytes(a), jsonform.KeyBytes(b)) }) {
 				want = append(want, then[key])
@@ -344,7 +352,7 @@ func (w *world) checkOffsets(name string) {
 	}
 	got, err := w.readAll(w.replica, []string{name}, reads.Selection{Partitions: []int{p}, FromOffset: new(int64(from)), Offsets: true, Limit: pick(w, 7, 1000)})
 	missing := api.CodeOf(cmp.Or(err, &api.Error{})) == api.ErrHistoryMissing
-	switch lost := len(want) < len(all)-from; {
+	switch lost := len(want) < len(m.notErased(all[from:])); {
 	case missing && m.isReadModel() && from > 0 && slices.ContainsFunc(m.removed(), func(r api.Record) bool { return r.Tombstone }):
 	case missing != (lost && !m.isReadModel()), !missing && (err != nil || !reflect.DeepEqual(got, want)):
 		w.t.Fatalf("partition %d of %s from offset %d: %v\n got %v\nwant %v", p, name, from, err, positions(got), positions(want))
@@ -421,7 +429,7 @@ func (w *world) advance(tl *tailer) (caughtUp bool) {
 	case m.isReadModel() && res.CaughtUp && !maps.Equal(fold(tl.got), fold(m.all)):
 		w.t.Fatalf("a reader of %s ends with %v, want %v", tl.topic, fold(tl.got), fold(m.all))
 	case !m.isReadModel() && len(tl.got) > 0:
-		if want := where(m.all, func(r api.Record) bool { return tl.got[0].Position <= r.Position && r.Position <= tl.at }); len(want) != len(tl.got) {
+		if want := where(m.all, func(r api.Record) bool { return tl.got[0].Position <= r.Position && r.Position <= tl.at }); len(m.notErased(want)) != len(m.notErased(tl.got)) {
 			w.t.Fatalf("a reader of %s got %v, want %v", tl.topic, positions(tl.got), positions(want))
 		}
 	}
@@ -437,7 +445,7 @@ func TestTheLogAgreesWithAPlainModel(t *testing.T) {
 		w.create("model", api.TopicSettings{Partitions: 2, Kind: api.ReadModel, TombstoneRetention: new(time.Minute)})
 		tailers := []*tailer{{topic: "aged"}, {topic: "sized"}, {topic: "model"}, {topic: "model"}}
 		for range 500 {
-			switch w.IntN(12) {
+			switch w.IntN(13) {
 			case 0, 1, 2:
 				w.appendSome(w.names()...)
 			case 3:
@@ -448,6 +456,8 @@ func TestTheLogAgreesWithAPlainModel(t *testing.T) {
 				w.checkStats(pick(w, w.names()...))
 			case 8:
 				w.advance(pick(w, tailers...))
+			case 9:
+				w.eraseSome()
 			default:
 				w.checkRead(w.replica)
 			}
@@ -478,6 +488,7 @@ func TestLongListsAgreeWithTheModel(t *testing.T) {
 				}
 				w.topics[name].held, _ = w.readAll(w.replica, []string{name}, reads.Selection{})
 				w.compactSome(name)
+				w.eraseSome()
 				w.checkStats(name)
 				w.checkRead(w.replica)
 			}

@@ -78,6 +78,7 @@ var (
 		"leave": quiet(fsm.Leave), "fail": quiet(fsm.Fail), "align": (*step).align, "cleared": (*step).cleared,
 		"receive": (*step).showReceive, "ack": quiet(fsm.Ack), "nack": quiet(fsm.Nack), "extend": quiet(fsm.Extend),
 		"dead-letters": (*step).deadLetters, "redrive": quiet(fsm.Redrive), "purge": quiet(fsm.PurgeDeadLetters),
+		"erase": (*step).erase, "erase-step": (*step).eraseStep,
 		"pass": clock((*leader).pass), "jump": clock((*leader).jump), "restart": (*step).restartNode, "restore": (*step).restore,
 	}
 )

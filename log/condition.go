@@ -49,6 +49,9 @@ func (w *Writer) Check(t *Topic, c *api.Condition, scan ConditionScan, budget *B
 	if removed := w.lastRemovedCandidate(t, c, scan.KeyWritten); c.After < removed {
 		return conflict(removed, "%s may have changed after position %d, since records through %d are gone", subject(t, c), c.After, removed)
 	}
+	if erased := w.lastErasedCandidate(t, c); c.After < erased {
+		return conflict(erased, "%s may have changed after position %d, since an erasure reaches position %d", subject(t, c), c.After, erased)
+	}
 	return nil
 }
 

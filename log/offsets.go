@@ -103,7 +103,7 @@ func (r *Reader) BeforeOffset(t *Topic, partition int, offset int64) (api.Positi
 			break
 		}
 	}
-	if first > offset && !t.IsReadModel() {
+	if erased := r.erasedAfter(t, partition, offset) - r.erasedAfter(t, partition, first); first-erased > offset && !t.IsReadModel() {
 		return 0, r.HistoryMissing(t, "partition %d of topic %q no longer holds its records before offset %d", partition, t.Name, first)
 	}
 	return before, nil

@@ -170,7 +170,9 @@ func (w *Writer) RemoveObsolete(id TopicID, list []Obsolete) {
 	}
 	t := w.beforeRemoving(id, through, int64(len(list)))
 	for _, o := range list {
-		t.Records, t.Bytes = t.Records-1, t.Bytes-o.size
+		if !w.wasErased(t, o.position) {
+			t.Records, t.Bytes = t.Records-1, t.Bytes-o.size
+		}
 		if o.Since == o.position {
 			w.batch.Delete(t.key(store.Tombstones, o.Since))
 			w.versionCache.forget(t, o.key)

@@ -132,7 +132,7 @@ func (r *Reader) runs(t *Topic, partition int, from api.Position) iter.Seq[run] 
 // Backlog is what a partition holds after some position.
 type Backlog struct {
 	// Records counts from the first record held to the end, including any later ones that
-	// compaction has removed.
+	// compaction has removed, but none that were erased.
 	Records int64
 	// First and Time are the position and time of the first record, or 0.
 	First api.Position
@@ -159,7 +159,7 @@ func (r *Reader) IndexedBacklog(t *Topic, partition int, after api.Position) Bac
 	from := max(after, t.RemovedThrough) + 1
 	for run := range r.runs(t, partition, from) {
 		if i, _ := slices.BinarySearch(run.positions, from); i < len(run.positions) {
-			return Backlog{Records: t.Partitions[partition].Count - run.ordinal(i) + 1, First: run.positions[i]}
+			return Backlog{Records: t.Partitions[partition].Count - run.ordinal(i) + 1 - r.erasedAfter(t, partition, run.ordinal(i)), First: run.positions[i]}
 		}
 	}
 	return Backlog{}

@@ -60,6 +60,8 @@ type Topic struct {
 	// TombstonesThrough is the highest position of a tombstone that was removed while it was its
 	// key's latest record.
 	TombstonesThrough api.Position `json:"tombstones_through,omitzero"`
+	// ErasedThrough is the position of the latest erasure's tombstone. Every erased record is before it.
+	ErasedThrough api.Position `json:"erased_through,omitzero"`
 	// LastRemoval is the value of [Counters.Removals] when RemovedThrough or TombstonesThrough
 	// last moved.
 	LastRemoval uint64 `json:"last_removal,omitzero"`
@@ -80,6 +82,9 @@ type Partition struct {
 	// RemovedThrough is the position of the last removed record that a reader may have needed:
 	// one removed by retention or, in a read model, a tombstone.
 	RemovedThrough api.Position `json:"removed_through,omitzero"`
+	// Erased counts the records that erasures have removed. LastErased is their highest ordinal.
+	Erased     int64 `json:"erased,omitzero"`
+	LastErased int64 `json:"last_erased,omitzero"`
 }
 
 // IsReadModel reports whether the topic keeps the latest record of each key.

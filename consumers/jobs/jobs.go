@@ -33,6 +33,8 @@ type Job struct {
 	// Placeholder marks a stand-in for the key's next job, at a record of another type. The
 	// search for the real job ran out of budget there, and the next receive continues it.
 	Placeholder bool
+	// Erased marks a job whose record was erased while a worker had it. It ends with that delivery.
+	Erased bool
 
 	// TimeoutExempt says that a timeout of this delivery is not a strike, because the worker
 	// holds other jobs that may be the cause. ExemptTimeouts counts such timeouts.
@@ -83,7 +85,8 @@ const (
 	jobRedriven = 1 << iota
 	jobTimeoutExempt
 	jobPlaceholder
-	knownJobFlags = jobPlaceholder<<1 - 1
+	jobErased
+	knownJobFlags = jobErased<<1 - 1
 )
 
 func blockOf(p api.Position) uint64 { return uint64(p) / blockPositions }
@@ -115,6 +118,9 @@ func appendJobs(row []byte, jobs []Job) []byte {
 		if j.Placeholder {
 			flags |= jobPlaceholder
 		}
+		if j.Erased {
+			flags |= jobErased
+		}
 		for _, n := range [...]uint64{
 			flags, uint64(j.Position), uint64(j.Topic), uint64(j.Partition), uint64(j.Blocked), uint64(j.LastBlocked),
 			uint64(j.Attempts), uint64(j.Strikes), uint64(j.ExemptTimeouts), j.Receipt, uint64(j.Due),
@@ -133,7 +139,7 @@ func decodeJobs(row []byte) (jobs []Job) {
 		flags := d.Uint()
 		known = flags&^knownJobFlags == 0
 		jobs = append(jobs, Job{
-			Redriven: flags&jobRedriven != 0, TimeoutExempt: flags&jobTimeoutExempt != 0, Placeholder: flags&jobPlaceholder != 0,
+			Redriven: flags&jobRedriven != 0, TimeoutExempt: flags&jobTimeoutExempt != 0, Placeholder: flags&jobPlaceholder != 0, Erased: flags&jobErased != 0,
 			Position: api.Position(d.Uint()), Topic: log.TopicID(d.Uint()), Partition: int(d.Uint()), Blocked: int64(d.Uint()), LastBlocked: api.Position(d.Uint()),
 			Attempts: int(d.Uint()), Strikes: int(d.Uint()), ExemptTimeouts: int(d.Uint()), Receipt: d.Uint(), Due: store.Elapsed(d.Uint()),
 			Key: string(d.Bytes()), IsolatedBy: string(d.Bytes()),

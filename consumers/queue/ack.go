@@ -60,7 +60,7 @@ func Ack(env *consumers.Env, c *consumers.Consumer, positions []api.Position) {
 			Purge(env, c, &command.DeadLetters{Positions: []api.Position{p}})
 		}
 		// If retention removed the record while a worker had it, it was not lost after all.
-		if gap := &c.SlotsOf(j.Topic)[j.Partition].Gap; gap.From <= p && p <= gap.Through {
+		if gap := &c.SlotsOf(j.Topic)[j.Partition].Gap; gap.From <= p && p <= gap.Through && !j.Erased {
 			if gap.Records--; gap.Records == 0 {
 				*gap = consumers.Gap{}
 			}
@@ -157,8 +157,11 @@ func copyJobs(c *consumers.Consumer, positions []api.Position) []jobs.Job {
 }
 
 // fail takes a job from its worker. If that makes it a dead letter, fail returns true and the
-// size of the copied record.
+// size of the copied record. A job whose record was erased ends too, and leaves no letter or error.
 func fail(env *consumers.Env, c *consumers.Consumer, j *jobs.Job, text string, transient bool, delay time.Duration) (size int, dead bool) {
+	if j.Erased {
+		return 0, true
+	}
 	if j.Withdraw(); delay > 0 || env.Uses(2) {
 		j.Due = env.Now.Add(delay)
 	}
@@ -198,7 +201,7 @@ func Expire(env *consumers.Env, c *consumers.Consumer) {
 		switch j := &expired[len(expired)-1]; {
 		case j.Receipt == 0:
 			j.Due = 0
-		case j.TimeoutExempt:
+		case j.TimeoutExempt && !j.Erased:
 			j.ExemptTimeouts++
 			fail(env, c, j, timedOut, true, 0)
 		default:
