@@ -47,6 +47,8 @@ const (
 	// Erased: topic, kind of row, … → the record of each erasure, and what conditions and
 	// backlogs need to know of the erased records.
 	Erased Span = 0x37
+	// KeySnapshots: topic, key, a fold's name and version → position and state.
+	KeySnapshots Span = 0x36
 	// DeadLetters: consumer, 0, position → attempts and error; consumer, 1,
 	// position → record.
 	DeadLetters Span = 0x38
