@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/client/internal/unencodable"
 	"github.com/logd/logd/internal/protocol/validate"
 )
 
@@ -257,5 +258,5 @@ func newEvents(key string, events []Typed) ([]api.Draft, error) {
 		}
 		records[i] = NewEvent(key, event)
 	}
-	return records, checkEncoded(records)
+	return records, unencodable.Check(records)
 }

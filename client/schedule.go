@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/client/internal/unencodable"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/tracing"
 	"github.com/logd/logd/internal/protocol/wire"
@@ -154,7 +155,7 @@ func changesSchedules(commit *api.Commit) bool {
 
 func checkEncodedSchedules(set []api.Schedule) error {
 	for i := range set {
-		if err := checkEncoded([]api.Draft{set[i].Record}); err != nil {
+		if err := unencodable.Check([]api.Draft{set[i].Record}); err != nil {
 			return err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/client/internal/unencodable"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/tracing"
 )
@@ -122,7 +123,7 @@ func (tx *Tx) Append(topic string, records ...api.Draft) error {
 }
 
 func (tx *Tx) append(records []api.Draft) error {
-	if err := cmp.Or(tx.usable(), checkEncoded(records)); err != nil || len(records) == 0 {
+	if err := cmp.Or(tx.usable(), unencodable.Check(records)); err != nil || len(records) == 0 {
 		return err
 	}
 	if err := encoded.CheckCommit(&api.Commit{Records: records}); err != nil {

@@ -1,14 +1,12 @@
 package client
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
-	"slices"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/client/internal/unencodable"
 	"github.com/logd/logd/internal/protocol/validate"
 )
 
@@ -18,28 +16,15 @@ type Typed interface {
 	EventType() string
 }
 
-// unencodable begins the value of a draft whose data could not be encoded. It is not JSON,
-// so every write refuses the draft.
-var unencodable = []byte("\x00unencodable: ")
-
 // NewEvent returns a record that holds data as JSON, with data's EventType as its type. It
 // encodes as encoding/json does. If that fails, appending the record fails with the
 // reason. For bytes, headers, an event time or a tombstone, fill in an api.Draft instead.
 func NewEvent(key string, data Typed, tags ...string) api.Draft {
 	value, err := json.Marshal(data)
 	if err != nil {
-		value = fmt.Appendf(slices.Clip(unencodable), "%T cannot be stored as JSON: %v", data, err)
+		value = unencodable.Value(data, err)
 	}
 	return api.Draft{Key: key, Type: data.EventType(), Tags: tags, Value: value, JSON: true}
-}
-
-func checkEncoded(records []api.Draft) error {
-	for i := range records {
-		if reason, bad := bytes.CutPrefix(records[i].Value, unencodable); bad && records[i].JSON {
-			return validate.Invalid("value", "%s", reason)
-		}
-	}
-	return nil
 }
 
 // Append appends records to a topic, all or none, and returns the last one's position.
@@ -85,7 +70,7 @@ func withTopic(dst []api.Draft, topic string, records []api.Draft) ([]api.Draft,
 // With a handler's context, the commit may have only records and changes of schedules, which
 // join the handler's transaction.
 func (c *Client) Commit(ctx context.Context, commit api.Commit) (api.Committed, error) {
-	if err := cmp.Or(checkEncoded(commit.Records), checkEncodedSchedules(commit.Schedules)); err != nil {
+	if err := cmp.Or(unencodable.Check(commit.Records), checkEncodedSchedules(commit.Schedules)); err != nil {
 		return api.Committed{}, err
 	}
 	if h := handlingOf(ctx); h != nil {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client/internal/sqlitecode"
+	"github.com/logd/logd/client/internal/unencodable"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/tracing"
 	"github.com/logd/logd/internal/protocol/validate"
@@ -146,7 +147,7 @@ func (o *Outbox) prepare(topic string, records []api.Draft) error {
 	if len(records) == 0 {
 		return nil
 	}
-	return encoded.CheckCommit(&api.Commit{Records: records})
+	return cmp.Or(unencodable.Check(records), encoded.CheckCommit(&api.Commit{Records: records}))
 }
 
 // Status is an outbox's backlog.

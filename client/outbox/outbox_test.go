@@ -73,9 +73,9 @@ func TestARecordCarriesTheTraceOfItsAddAndNotOfItsRelay(t *testing.T) {
 	}
 }
 
-type unencodable struct{ C chan int }
+type withChannel struct{ C chan int }
 
-func (unencodable) EventType() string { return "unencodable" }
+func (withChannel) EventType() string { return "withChannel" }
 
 func TestAddRefusesABadRecordAndStoresNoneOfItsCall(t *testing.T) {
 	f := newFixture(t, sqlite)
@@ -88,7 +88,7 @@ func TestAddRefusesABadRecordAndStoresNoneOfItsCall(t *testing.T) {
 	}{
 		{f.Outbox, topic, api.Draft{Value: make([]byte, api.MaxValueBytes+1)}, "too_large"},
 		{f.Outbox, topic, api.Draft{Value: []byte("{"), JSON: true}, "marked as JSON"},
-		{f.Outbox, topic, client.NewEvent("a", unencodable{}), "JSON"},
+		{f.Outbox, topic, client.NewEvent("a", withChannel{}), "unsupported type: chan int"},
 		{f.Outbox, topic, api.Draft{Topic: "other"}, `"other"`},
 		{f.Outbox, "no name", api.Draft{}, "not a name"},
 		{f.Outbox, f.cfg.ProgressTopic, api.Draft{}, "progress"},
