@@ -67,6 +67,8 @@ var (
 	SetRootTokens = jsonCommand(76, (*state).setRootTokens).Since(2)
 	EndImport     = jsonCommand(65, (*state).endImport).Since(2)
 
+	PutKeySnapshot = jsonCommand(95, (*state).putKeySnapshot).Since(2)
+
 	FireSchedules = jsonCommand(80, (*state).fireSchedules).Since(2)
 )
 

@@ -88,6 +88,7 @@ func (w *Writer) BeginErasure(id TopicID, key string, time int64, index uint64) 
 	w.Append(id, time, drafts)
 	w.edit(id).ErasedThrough = w.Head
 	w.PutErasure(t, key, w.Head, Erasure{Through: through, Index: index})
+	w.dropSnapshots(t.snapshotsOf(key))
 	w.batch.Purge(t.key(t.chunkSpan())) // The files may still hold what retention or compaction removed of the key.
 	return w.Head
 }

@@ -13,8 +13,8 @@ import (
 // A key snapshot is a client's fold of a key's records, through one position. It is a cache, and
 // must not outlive any record that went into it:
 //
-//   - It is stored only while the record at its position is held, so a slow client cannot bring
-//     back what an erasure or the topic's deletion has removed.
+//   - It goes with an erasure of its key, and with its topic. It is stored only while the record
+//     at its position is held and no erasure has begun on it, so a slow client cannot bring it back.
 //   - Retention does not know whose records it removes. So its first removal drops all of the
 //     topic's snapshots, and no more are stored.
 
@@ -73,7 +73,7 @@ func (w *Writer) PutKeySnapshot(t *Topic, name, version string, s KeySnapshot) *
 			parse(&rec, &f)
 		}
 	}
-	if len(f.Key) == 0 {
+	if len(f.Key) == 0 || s.Position < w.LastErasure(t, string(f.Key)) {
 		return api.ErrRecordNotFound.Errorf("topic %q holds no record with a key at position %d", t.Name, s.Position)
 	}
 
@@ -95,9 +95,6 @@ func (w *Writer) PutKeySnapshot(t *Topic, name, version string, s KeySnapshot) *
 	w.batch.Set(own, append(appendPosition(nil, s.Position), s.State...))
 	return nil
 }
-
-// DropKeySnapshots deletes and purges a key's snapshots.
-func (w *Writer) DropKeySnapshots(t *Topic, key string) { w.dropSnapshots(t.snapshotsOf(key)) }
 
 func (w *Writer) dropSnapshots(prefix []byte) {
 	if _, _, found := w.Rows.First(prefix, store.PrefixEnd(prefix)); found {

@@ -33,6 +33,9 @@ func (p *Prefix) Add(r *encoded.Record) {
 // no others.
 func (w *Writer) RemovePrefix(id TopicID, p Prefix) {
 	t := w.beforeRemoving(id, p.Through, p.Records)
+	if t.RemovedThrough == 0 {
+		w.dropSnapshots(t.key(store.KeySnapshots))
+	}
 	w.seal(t, w.open[id])
 	w.batch.DeleteRange(t.key(store.Chunks, t.RemovedThrough), t.key(store.Chunks, p.Through+1))
 	w.Removals++

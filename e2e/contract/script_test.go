@@ -77,6 +77,7 @@ func (r *recorder) topics(round string) {
 	events, model, trimmed, gone := "/v1/topics/"+round+"-events", "/v1/topics/"+round+"-model", "/v1/topics/"+round+"-trimmed", "/v1/topics/"+round+"-gone"
 	r.do("PUT "+events, `{"partitions":1,"retention":{"max_age":"30d"}}`)
 	r.kept[round+" first"] = field(r.do("POST "+events+"/records", fiveRecords, "Idempotency-Key: "+round), "first")
+	r.do("PUT "+events+"/snapshots/sum", `{"version":"1","position":`+r.kept[round+" first"]+`,"state":"1"}`)
 
 	r.do("PUT "+model, `{"kind":"read-model","partitions":2,"tombstone_retention":"2d"}`)
 	r.do("POST "+model+"/records", `[{"key":"a","value":1},{"key":"a","value":2},{"key":"b","value":1}]`)

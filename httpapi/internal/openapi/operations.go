@@ -70,7 +70,11 @@ var notes = map[string]note{
 		api.ErrConflict, api.ErrIdempotencyMismatch, api.ErrWrongState),
 	"list-imports": about("records", "Gives the first 100 whose names begin with this one.", api.ErrWrongState),
 	"end-import":   about("records", "Its records stay. An import's progress is kept until this call, or until the topic is deleted.", api.ErrWrongState),
-	"get-receipt":  about("records", "Gives the result of the commit that was made under a key in the last 24 hours, by a token of the caller's name.", api.ErrKeyNotFound),
+
+	"get-key-snapshot": about("records", "Go on by reading the key from the snapshot's position. If the first record is not at that position, discard the snapshot.", api.ErrWrongState),
+	"put-key-snapshot": about("records", "It belongs to the key of the record at its position, and replaces an earlier one of its version. A name keeps two versions for each key. "+
+		"Snapshots go with an erasure of their key, and a topic keeps none once retention has removed a record.", api.ErrRecordNotFound, api.ErrWrongState),
+	"get-receipt": about("records", "Gives the result of the commit that was made under a key in the last 24 hours, by a token of the caller's name.", api.ErrKeyNotFound),
 	"read": about("records", "Give at most one of after, from, since, start and cursor. A page may be empty and still advance: continue with its cursor.",
 		api.ErrHistoryMissing, api.ErrHistoryDiverged),
 	"read-all": about("records", "Like a read of one topic, over several or all, in position order.",

@@ -11,6 +11,7 @@ import (
 const (
 	topicPath    = "/v1/topics/{topic}"
 	importPath   = topicPath + "/imports/{import}"
+	snapshotPath = topicPath + "/snapshots/{name}"
 	schedulePath = topicPath + "/schedules/{name}"
 	consumerPath = "/v1/consumers/{type}/{name}"
 	memberPath   = "/v1/cluster/members/{name}"
@@ -40,6 +41,9 @@ var (
 	Latest    = op[LatestRequest, encoded.Record]("latest", "GET", topicPath+"/latest", RightRead, RetryRead, "Get a key's latest record")
 	Lookup    = op[LookupRequest, LookupReply]("lookup", "POST", topicPath+"/lookup", RightRead, RetryRead, "Get the latest records of many keys")
 	State     = op[StateRequest, StateReply]("state", "GET", topicPath+"/state", RightRead, RetryRead, "List a read model by key")
+
+	GetKeySnapshot = op[KeySnapshotRequest, KeySnapshot]("get-key-snapshot", "GET", snapshotPath, RightRead, RetryRead, "Get the stored fold of a key's records")
+	PutKeySnapshot = op[PutKeySnapshotRequest, Empty]("put-key-snapshot", "PUT", snapshotPath, RightAppend, RetryFreely, "Store a fold of a key's records")
 )
 
 // Schedules.

@@ -34,6 +34,7 @@ var rules = func() map[*wire.Op]rule {
 		wire.GetTopic.Op, wire.DeleteTopic.Op, wire.PreviewTopicDeletion.Op, wire.CompactTopic.Op,
 		wire.Read.Op, wire.GetRecord.Op, wire.Seek.Op, wire.Latest.Op, wire.Lookup.Op, wire.State.Op)
 	set(rule{before: onTopic}, wire.ImportRecords.Op, wire.ListImports.Op, wire.EndImport.Op)
+	set(rule{before: onTopic}, wire.GetKeySnapshot.Op, wire.PutKeySnapshot.Op)
 	set(rule{before: onTopic}, wire.PutSchedule.Op, wire.CancelSchedule.Op, wire.GetSchedule.Op, wire.ListSchedules.Op)
 	set(rule{before: readAll}, wire.ReadAll.Op)
 	set(rule{anyRight: true, before: commit, after: commitOutcomes}, wire.Commit.Op)

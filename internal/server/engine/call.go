@@ -55,6 +55,8 @@ var handlers = func() map[*wire.Op]handler {
 	handle(t, wire.Latest, (*call).latest)
 	handle(t, wire.Lookup, (*call).lookup)
 	handle(t, wire.State, (*call).state)
+	handle(t, wire.GetKeySnapshot, (*call).getKeySnapshot)
+	handle(t, wire.PutKeySnapshot, (*call).putKeySnapshot)
 
 	handle(t, wire.Declare, (*call).declare)
 	handle(t, wire.GetConsumer, (*call).getConsumer)
