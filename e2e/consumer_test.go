@@ -103,14 +103,15 @@ func TestTheShellConsumerInTheGuideCopiesEachRecordOnce(t *testing.T) {
 	c := start(t, proctest.Config{}, "")
 	page, err := os.ReadFile("../docs/guides/any-language.md")
 	testkit.Check(c.t, err)
-	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(page, -1)
+	basics, _, _ := strings.Cut(string(page), "## Tokens and failover") // The tests of `logd dev` run the rest.
+	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(basics, -1)
 	if len(blocks) != 3 {
 		t.Fatalf("the guide has %d shell blocks", len(blocks))
 	}
 	leader := c.leader()
 	a := c.api(leader + 1)
 	shell := func(block int) *exec.Cmd {
-		cmd := exec.CommandContext(t.Context(), "sh", "-ec", string(blocks[block][1]))
+		cmd := exec.CommandContext(t.Context(), "sh", "-ec", blocks[block][1])
 		cmd.Env = append(os.Environ(), "LOGD="+a.URL, "no_proxy=127.0.0.1")
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }

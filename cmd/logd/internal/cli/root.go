@@ -1,5 +1,5 @@
 // Package cli is the logd command line: [Run] runs it. This package has the root command,
-// shell completion, and the flags of "append" and "demo". The other commands are in the
+// shell completion, and the flags of "append", "demo" and "dev". The other commands are in the
 // packages beneath it, by noun, and share package command.
 package cli
 
@@ -87,7 +87,7 @@ func NewRoot(stdin io.Reader, stdout, stderr io.Writer) *cobra.Command {
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	root.AddCommand(serve.Command(), appendCommand(), demoCommand(), versionCommand())
+	root.AddCommand(serve.Command(), appendCommand(), demoCommand(), devCommand(), versionCommand())
 	root.AddCommand(slices.Concat(topic.Commands(), consume.Commands(), consumer.Commands(), cluster.Commands(), security.Commands())...)
 	addCompletion(root)
 	for _, cmd := range root.Commands() {
