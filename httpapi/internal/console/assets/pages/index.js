@@ -5,6 +5,7 @@ import {empty, pageHeader} from '../parts/widgets.js';
 import {consumerPage} from './consumer/page.js';
 import {consumersPage, queuesPage} from './consumers.js';
 import {overviewPage} from './overview.js';
+import {relatedPage} from './related.js';
 import {topicPage} from './topic/page.js';
 import {topicsPage} from './topics.js';
 
@@ -29,6 +30,7 @@ export function openPage(path, store, signal) {
     case '': return overviewPage(store, signal);
     case 'topics': return topicsPage(signal);
     case 'topics/*': return topicPage(path[1], store, signal);
+    case 'related': return relatedPage(signal);
     case 'consumers': return consumersPage(store);
     case 'consumers/*/*': return consumerPage({type: path[1], name: path[2]}, store, signal);
     case 'queues': return queuesPage(store);

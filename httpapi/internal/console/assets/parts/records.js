@@ -1,9 +1,10 @@
 // Shows records: one in full, or many in a table whose rows open.
 
-import {topicAddress} from '../lib/address.js';
+import {address, topicAddress} from '../lib/address.js';
 import {h} from '../lib/dom.js';
 import {timestamp, none} from '../lib/format.js';
 import {hexOf, keyParameter} from '../lib/keys.js';
+import {causeOf, correlationOf, correlationPrefix, causePrefix, recordName} from '../model/causes.js';
 import {table} from './table.js';
 import {valuePreview, valueView} from './value.js';
 import {badge, button, commas, facts, oneLine} from './widgets.js';
@@ -13,6 +14,9 @@ import {badge, button, commas, facts, oneLine} from './widgets.js';
 
 /** A link to a record, in its topic. @param {{topic: string, position: number}} record */
 export const recordLink = ({topic, position}) => h('a', {href: topicAddress(topic, {at: position})}, position);
+
+/** @param {{topic: string, position: number} | undefined} cause */
+export const causeLink = cause => cause && h('a', {href: topicAddress(cause.topic, {at: cause.position})}, `${cause.position} in ${cause.topic}`);
 
 /** Bytes that are not text. The badge tells them from text that looks like hex. @param {string} base64 */
 const bytesView = base64 => base64 ? [badge('plain', 'bytes'), ' ', hexOf(base64)] : badge('plain', 'empty');
@@ -29,7 +33,11 @@ function headerViews({headers = {}, header_list}) {
 
 /** @param {LogRecord} record */
 export function recordView(record) {
-  const {topic, key, key_base64, type, tags = []} = record, headers = headerViews(record);
+  const {topic, key, key_base64, type} = record, headers = headerViews(record);
+  const cause = causeOf(record), correlation = correlationOf(record);
+  const tags = (record.tags ?? []).filter(tag => tag !== (cause && causePrefix + recordName(cause)) && tag !== (correlation && correlationPrefix + correlation));
+  /** @param {string} label @param {Record<string, string>} query */
+  const related = (label, query) => h('a', {href: address(['related'], query)}, label);
   /** @param {string} name @param {string} value */
   const search = (name, value) => h('a', {href: topicAddress(topic, {[name]: value})}, value);
   return h('div.record',
@@ -42,6 +50,9 @@ export function recordView(record) {
       type && ['Type', search('type', type)],
       tags.length > 0 && ['Tags', commas(tags.map(tag => search('tag', tag)))],
       headers.length > 0 && ['Headers', headers],
+      cause && ['Cause', causeLink(cause)],
+      correlation && ['Correlation', related(correlation, {correlation})],
+      ['Effects', [related('What it caused', {cause: recordName(record)}), !correlation && [', ', related('its whole chain', {correlation: recordName(record)})]]],
     ]),
     valueView(record));
 }
