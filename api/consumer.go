@@ -89,7 +89,7 @@ type ConsumerSettings struct {
 
 	// AckTimeout is how long a queue's worker has for a record. It defaults to 30s.
 	AckTimeout time.Duration `json:"ack_timeout,omitzero" positive:""`
-	// MaxInFlight bounds how many of a queue's records are with workers. It defaults to 1,000.
+	// MaxInFlight bounds how many of a queue's records are with workers. It defaults to 10,000.
 	MaxInFlight int `json:"max_in_flight,omitzero" positive:""`
 	// MaxDeadLetters is the number of dead letters at which a queue halts. It defaults to 10,000.
 	MaxDeadLetters int `json:"max_dead_letters,omitzero" positive:""`

@@ -19,8 +19,10 @@ import (
 
 const (
 	queueWorkers = 16
-	// queueHeld is how many jobs the peer's workers hold together.
+	// queueHeld is how many jobs the workers hold together, if each takes a batch at a time.
 	queueHeld = queueWorkers * batchRecords
+	// queueWindow is logd's default max_in_flight.
+	queueWindow = 10_000
 )
 
 // jobs is a verifier that workers share.
@@ -41,7 +43,11 @@ func queue(h *harness) (result, error) {
 	return comparison{
 		unit: "jobs/s", target: 2.5, name: "logd, Work", logd: drainRate(drainQueue),
 		others: []contender{{name: "logd, receive, acknowledge and wait", trial: drainRate(drainInBatches)}},
-		modes:  []peerMode{drainMode("pipelined", drainPeer(pipeline)), drainMode("fetch, acknowledge and wait", drainPeer(fetchAndWait))},
+		modes: []peerMode{
+			drainMode("pipelined, 10,000", drainPeer(window(queueWindow).pipeline)),
+			drainMode("pipelined, 1,600", drainPeer(window(queueHeld).pipeline)),
+			drainMode("fetch, acknowledge and wait", drainPeer(fetchAndWait)),
+		},
 	}.run(h)
 }
 
@@ -131,20 +137,23 @@ func drainPeer(work func(p *peer, leader string, count int64) (time.Duration, er
 	}
 }
 
-// pipeline keeps jobs prefetched, and sends acknowledgements without waiting, as long
-// as no more than queueHeld are unconfirmed.
-func pipeline(p *peer, leader string, count int64) (time.Duration, error) {
+// window is a number of jobs.
+type window int64
+
+// pipeline keeps w jobs prefetched, and sends acknowledgements without waiting, as long
+// as no more than w are unconfirmed.
+func (w window) pipeline(p *peer, leader string, count int64) (time.Duration, error) {
 	conn, consumer, err := p.openDurable(leader)
 	if err != nil {
 		return 0, err
 	}
-	unconfirmed := semaphore.NewWeighted(queueHeld)
+	unconfirmed := semaphore.NewWeighted(int64(w))
 	confirmations, err := conn.Subscribe(conn.NewInbox(), func(*nats.Msg) { unconfirmed.Release(1) })
 	if err != nil {
 		return 0, err
 	}
 	ctx, start, done := p.h.ctx, time.Now(), newVerifier(count)
-	messages, err := consumer.Messages(jetstream.PullMaxMessages(queueHeld))
+	messages, err := consumer.Messages(jetstream.PullMaxMessages(w))
 	if err != nil {
 		return 0, err
 	}
@@ -162,7 +171,7 @@ func pipeline(p *peer, leader string, count int64) (time.Duration, error) {
 			return 0, err
 		}
 	}
-	err = unconfirmed.Acquire(ctx, queueHeld)
+	err = unconfirmed.Acquire(ctx, int64(w))
 	return time.Since(start), errors.Join(err, done.expect(count), expectAcknowledged(ctx, consumer))
 }
 

@@ -74,7 +74,7 @@ type ConsumerConfig struct {
 	// defaults to 30s. A live worker keeps extending it.
 	AckTimeout time.Duration
 	// MaxInFlight bounds the jobs that a queue's workers hold, running or not. It
-	// defaults to 1,000.
+	// defaults to 10,000.
 	MaxInFlight int
 	// MaxDeadLetters is the count at which a queue halts. It defaults to 10,000.
 	MaxDeadLetters int

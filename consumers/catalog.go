@@ -54,6 +54,7 @@ func Load(rows *store.Reader) *Catalog {
 		c.Instances = store.LoadPages[Instance](rows, listKey(c.ID, instancesList))
 		c.Retries = store.LoadPages[jobs.RetryList](rows, listKey(c.ID, retriesList))
 		c.Load(rows, uint64(c.ID), c.Key.String())
+		c.notePlainSlots()
 		cat.index(nil, c)
 	}
 	return cat
@@ -196,6 +197,7 @@ func (cat *Catalog) Writer() *Writer {
 
 // Put adds or replaces a consumer, which must not be changed afterwards.
 func (w *Writer) Put(c *Consumer) {
+	c.notePlainSlots()
 	w.index(w.Get(c.ID), c)
 	w.changed[c.ID], w.Reassigned[c.ID] = c.Key, true
 }

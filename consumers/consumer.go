@@ -25,6 +25,10 @@ type Env struct {
 	Work *log.Budget
 	// ErasureWork counts the rows that the current command's erasures have read.
 	ErasureWork int
+
+	// sum is the checksum of the history summed.
+	sum    uint64
+	summed string
 }
 
 // Budget returns the budget for a scan.
@@ -99,6 +103,10 @@ type Consumer struct {
 	Slots     []Slot             `json:"-"`
 	Leases    []partitions.Lease `json:"-"`
 	Instances []Instance         `json:"-"`
+
+	// plainSlots says that every slot is known to be [Slot.plain], which saves each page and each
+	// commit several passes over them. The catalog sets it, and [Consumer.Clone] clears it.
+	plainSlots bool
 }
 
 // Undelivered is the stored form of api.Undelivered. Reset is omitted when zero, because format
@@ -112,6 +120,7 @@ type Undelivered struct {
 // Clone returns a copy that can be changed.
 func (c *Consumer) Clone() *Consumer {
 	d := *c
+	d.plainSlots = false
 	d.Sources, d.Slots = slices.Clone(c.Sources), slices.Clone(c.Slots)
 	d.Leases, d.Instances = slices.Clone(c.Leases), slices.Clone(c.Instances)
 	d.Retries = slices.Clone(c.Retries)
@@ -157,8 +166,8 @@ func (c *Consumer) settled() bool {
 	if c.IsQueue() || c.Rebuild != nil || c.Role != "" || c.LastError != "" {
 		return false
 	}
-	for i := range c.Slots {
-		if s := &c.Slots[i]; s.Failure.Position != 0 || s.Gap.Records != 0 || s.PendingStart != nil || s.awaitsScan() {
+	for _, s := range c.unusualSlots() {
+		if s.Failure.Position != 0 || s.Gap.Records != 0 || s.PendingStart != nil || s.awaitsScan() {
 			return false
 		}
 	}
@@ -208,8 +217,11 @@ func (c *Consumer) Deadline() store.Elapsed {
 	for _, s := range c.NonMembers {
 		due = due.Sooner(s.Until)
 	}
-	for i := range c.Slots {
-		due = due.Sooner(c.Slots[i].Failure.RetryAt).Sooner(c.Leases[i].RevokeBy)
+	for _, s := range c.unusualSlots() {
+		due = due.Sooner(s.Failure.RetryAt)
+	}
+	for i := range c.Leases {
+		due = due.Sooner(c.Leases[i].RevokeBy)
 	}
 	return due.Sooner(c.Jobs.Totals().Due)
 }

@@ -63,7 +63,7 @@ func mergeSettings(s, next api.ConsumerSettings) api.ConsumerSettings {
 func New(env *Env, req *command.Declare) (*Consumer, *api.Error) {
 	c := &Consumer{
 		ID: ID(env.Serial()), Key: req.ConsumerKey, Generation: env.Serial(),
-		Settings: mergeSettings(defaults(req.Type), req.ConsumerSettings),
+		Settings: mergeSettings(defaults(env, req.Type), req.ConsumerSettings),
 	}
 	c.Queue = jobs.NewQueue(uint64(c.ID), c.Key.String())
 	if c.Key.Type == api.Saga {

@@ -8,10 +8,13 @@ import (
 )
 
 // defaults returns the settings that apply where a first declaration sets none.
-func defaults(t api.ConsumerType) api.ConsumerSettings {
+func defaults(env *Env, t api.ConsumerType) api.ConsumerSettings {
 	s := policy.WithDefaults(t, api.ConsumerSettings{Version: 1})
 	if t == api.Queue {
-		s.AckTimeout, s.MaxInFlight, s.MaxDeadLetters, s.OrderedByKey = 30*time.Second, 1000, 10_000, new(false)
+		s.AckTimeout, s.MaxInFlight, s.MaxDeadLetters, s.OrderedByKey = 30*time.Second, 10_000, 10_000, new(false)
+		if !env.Uses(2) {
+			s.MaxInFlight = 1000
+		}
 		return s
 	}
 	s.Distribution = api.Partitioned

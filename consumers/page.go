@@ -53,10 +53,9 @@ func (c *Consumer) readPage(env *Env, in *Instance, plan pagePlan, size log.Page
 		size.Records = 1
 	}
 	first := map[string]int{} // each topic's first slot
-	for p := range c.SlotRefs(env) {
-		if p.Partition == 0 {
-			first[p.Source.Name] = p.Index
-		}
+	slots := 0
+	for _, s := range c.Sources {
+		first[s.Name], slots = slots, slots+s.Partitions
 	}
 	seen := make([]api.Position, len(c.Slots))
 	var topic string
@@ -113,13 +112,16 @@ func (c *Consumer) planPage(env *Env, in *Instance, work inFlightWork) pagePlan 
 	kept := func(p SlotRef) bool { return p.Lease.Owner == in.ID && !p.Lease.Revoking() }
 	byLane := slices.Repeat([]lanePlan{{through: c.readLimit()}}, len(c.Slots))
 	for p := range c.SlotRefs(env) {
-		l := &byLane[n.of(p)]
-		l.through, l.closed = min(l.through, p.readableThrough()), l.closed || !delivering || !kept(p) || work.bySlot[p.Index].Busy
+		if l := &byLane[n.of(p)]; p.Lease.Owner != in.ID {
+			l.closed = true
+		} else {
+			l.through, l.closed = min(l.through, p.readableThrough()), l.closed || !delivering || !kept(p) || work.bySlot[p.Index].Busy
+		}
 	}
 
 	plan := pagePlan{windows: make([]log.Window, len(c.Slots))}
 	for p := range c.SlotRefs(env) {
-		if !p.Isolating || !kept(p) {
+		if !kept(p) || !p.Isolating {
 			continue
 		}
 		l := &byLane[n.of(p)]

@@ -110,8 +110,8 @@ func (c *Consumer) AdvancesByPolls(env *Env) bool {
 	if c.Rollout.OldVersion != 0 || c.Rebuilt(env) {
 		return true
 	}
-	for i := range c.Slots {
-		if s := &c.Slots[i]; s.awaitsScan() {
+	for i, s := range c.unusualSlots() {
+		if s.awaitsScan() {
 			return true
 		} else if s.PendingStart != nil {
 			if _, reached := c.slotRef(env, i).floor(env); reached {

@@ -69,6 +69,30 @@ func (s *Slot) followCheckpoint() {
 // awaitsScan reports whether the checkpoint will jump once a scan finds no record in its way.
 func (s *Slot) awaitsScan() bool { return s.Skips != "" || s.pendingResetAt() != log.End }
 
+// plain reports whether the slot only follows its checkpoint. A commit keeps it so.
+func (s *Slot) plain() bool {
+	return !s.Unset && s.Failure == Failure{} && s.Gap.Records == 0 && s.PendingStart == nil && !s.awaitsScan()
+}
+
+// unusualSlots yields the slots that are not plain, with their indexes.
+func (c *Consumer) unusualSlots() iter.Seq2[int, *Slot] {
+	return func(yield func(int, *Slot) bool) {
+		for i := 0; i < len(c.Slots) && !c.plainSlots; i++ {
+			if s := &c.Slots[i]; !s.plain() && !yield(i, s) {
+				return
+			}
+		}
+	}
+}
+
+// notePlainSlots sets plainSlots, in a consumer that will not be changed any more.
+func (c *Consumer) notePlainSlots() {
+	for range c.unusualSlots() {
+		return
+	}
+	c.plainSlots = true
+}
+
 // SlotRef is a slot together with its lease, source and topic.
 type SlotRef struct {
 	*Slot
@@ -131,6 +155,9 @@ func (c *Consumer) Ranges(env *Env, window func(SlotRef) log.Window) []log.Range
 	var ranges []log.Range
 	for p := range c.SlotRefs(env) {
 		w := window(p)
+		if w.After >= w.Through { // This spares reading the slot.
+			continue
+		}
 		if w.After = p.pastStart(env, w.After); w.After >= min(w.Through, p.Last()) {
 			continue
 		}

@@ -20,7 +20,8 @@ func (c *Consumer) Halt(env *Env) *api.Halt {
 		}
 	}
 	var gap, poison *api.Halt
-	for p := range c.SlotRefs(env) {
+	for i := range c.unusualSlots() {
+		p := c.slotRef(env, i)
 		at := func(reason api.HaltReason, position api.Position, text string) *api.Halt {
 			return &api.Halt{Reason: reason, Topic: p.Source.Name, Partition: p.Partition, Position: position, Error: text}
 		}

@@ -28,7 +28,12 @@ const (
 	previewTokenKind TokenKind = 16
 )
 
-func (env *Env) historySum() uint64 { return uint64(crc32.ChecksumIEEE([]byte(env.History))) }
+func (env *Env) historySum() uint64 {
+	if env.summed != env.History {
+		env.summed, env.sum = env.History, uint64(crc32.ChecksumIEEE([]byte(env.History)))
+	}
+	return env.sum
+}
 
 // EncodeToken returns a token's text.
 func (env *Env) EncodeToken(kind TokenKind, t Token) string {

@@ -65,7 +65,7 @@ func New(backend wire.Backend, cfg Config) http.Handler {
 	s.router.NotFoundHandler = http.HandlerFunc(s.noRoute)
 	s.router.MethodNotAllowedHandler = s.router.NotFoundHandler
 	// mux tries the routes in order, so the busiest go first.
-	busiest := []*wire.Op{wire.Commit.Op, httpops.Append}
+	busiest := []*wire.Op{wire.Commit.Op, httpops.Append, wire.GetCluster.Op, wire.Poll.Op, wire.Receive.Op, wire.KeepAlive.Op}
 	for _, op := range append(busiest, slices.DeleteFunc(httpops.All(), func(op *wire.Op) bool { return slices.Contains(busiest, op) })...) {
 		serve, endless := handlerOf(op)
 		methods := []string{op.Method}

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
@@ -86,6 +87,9 @@ func Receive(env *consumers.Env, b *store.Batch, c *consumers.Consumer, req *com
 	default:
 		c.NewFirst = r.hasNewRecords()
 	}
+	if len(r.deliveries) == 0 {
+		return nil
+	}
 	return r.deliveries
 }
 
@@ -136,9 +140,6 @@ func (r *receiver) deliverReady() (room bool) {
 	return true
 }
 
-// expectedJobs bounds the room that is allocated before a request's jobs are found.
-const expectedJobs = 512
-
 // deliverNew moves the frontiers forward, and makes a job of each record that they pass.
 func (r *receiver) deliverNew() {
 	env, c := r.env, r.c
@@ -152,8 +153,9 @@ func (r *receiver) deliverNew() {
 		if j.Key != "" {
 			active[j.Chain()] = len(changed)
 		}
-		if changed == nil {
-			changed = make([]jobs.Job, 0, min(max(r.room(), 0)+1, expectedJobs))
+		if changed == nil { // Growing these as they fill would cost more than filling them.
+			expected := int(min(api.Position(max(r.room(), 0)), env.Head-j.Position)) + 1
+			changed, r.deliveries = make([]jobs.Job, 0, expected), slices.Grow(r.deliveries, expected)
 		}
 		changed = append(changed, *j)
 	}

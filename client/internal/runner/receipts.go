@@ -17,7 +17,7 @@ func (w *worker) forget(jobs ...*Job) {
 	defer w.mu.Unlock()
 	for _, job := range jobs {
 		job.cancel()
-		delete(w.held, job.Receipt)
+		delete(w.held, job)
 	}
 }
 
@@ -76,7 +76,7 @@ func (w *worker) extendLoop() {
 			w.mu.Unlock()
 		case <-ticker.C:
 			w.mu.Lock()
-			jobs := slices.Collect(maps.Values(w.held))
+			jobs := slices.Collect(maps.Keys(w.held))
 			w.mu.Unlock()
 			for batch := range slices.Chunk(jobs, api.MaxCommitRecords) {
 				if _, err := w.sendForHeld(batch, w.extend); rpc.IsRetryable(err) && w.commits.Err() == nil {

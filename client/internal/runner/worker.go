@@ -39,8 +39,8 @@ type worker struct {
 	handlerIdle, ackTimeoutChanged chan struct{}
 
 	mu sync.Mutex
-	// held has every job that is not yet acknowledged, returned or lost, by its receipt.
-	held map[string]*Job
+	// held has every job that is not yet acknowledged, returned or lost.
+	held map[*Job]bool
 	// waiting has the jobs that were received in advance. They may start until startBy.
 	waiting    []*Job
 	startBy    time.Time
@@ -62,7 +62,7 @@ func Work(ctx context.Context, cfg Config, id Identity, handle func(context.Cont
 	}
 	w := &worker{
 		Session: session, lifetime: newLifetime(ctx, cfg.DrainTimeout), handle: handle,
-		held: map[string]*Job{}, handlerIdle: newSignal(), ackTimeoutChanged: newSignal(),
+		held: map[*Job]bool{}, handlerIdle: newSignal(), ackTimeoutChanged: newSignal(),
 	}
 	var extending sync.WaitGroup
 	extending.Go(w.extendLoop)
@@ -142,7 +142,7 @@ func (w *worker) dispatch(reply *wire.ReceiveReply) {
 		notify(w.ackTimeoutChanged)
 	}
 	for _, job := range jobs {
-		w.held[job.Receipt] = job
+		w.held[job] = true
 	}
 	now := time.Now()
 	w.waiting, w.startBy = jobs, now.Add(maxJobWait)

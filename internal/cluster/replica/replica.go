@@ -18,6 +18,7 @@ import (
 	"github.com/logd/logd/internal/cluster/peer"
 	"github.com/logd/logd/internal/cluster/transport"
 	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/sys/wait"
 )
 
 // Replica is one node's part in a cluster. It is safe for concurrent use.
@@ -169,14 +170,9 @@ func (r *Replica) spawn(f func()) bool {
 
 // repeat calls f now and then at each interval, until the node stops.
 func (r *Replica) repeat(interval time.Duration, f func()) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
 	for r.ctx.Err() == nil {
 		f()
-		select {
-		case <-ticker.C:
-		case <-r.ctx.Done():
-		}
+		_ = wait.For(r.ctx, wait.UntilTick(interval))
 	}
 }
 

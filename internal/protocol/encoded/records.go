@@ -75,6 +75,9 @@ func (l *Records) Append(r *Record) {
 	l.count++
 }
 
+// Reset empties the list, and keeps its buffer.
+func (l *Records) Reset() { *l = Records{data: l.data[:0], reserved: l.reserved} }
+
 // Grow makes room for n more bytes of encoded records.
 func (l *Records) Grow(n int) { l.data = slices.Grow(l.data, n) }
 

@@ -34,15 +34,38 @@ func EncodeFrame(out any) ([][]byte, error) {
 	}
 	outline, placeholders, err := marshalOutline(out, false)
 	pieces := [][]byte{binary.AppendUvarint([]byte{frameVersion}, uint64(len(outline))), outline}
-	for _, p := range placeholders {
-		list, ok := p.value.(*encoded.Records)
-		if !ok {
-			list = new(encoded.Records)
-			list.Append(p.value.(*encoded.Record))
+	for len(placeholders) > 0 {
+		if list, ok := placeholders[0].value.(*encoded.Records); ok {
+			pieces, placeholders = append(pieces, binary.AppendUvarint(nil, uint64(len(list.Bytes()))), list.Bytes()), placeholders[1:]
+			continue
 		}
-		pieces = append(pieces, binary.AppendUvarint(nil, uint64(len(list.Bytes()))), list.Bytes())
+		var piece []byte
+		piece, placeholders = joinSingleRecords(placeholders)
+		pieces = append(pieces, piece)
 	}
 	return pieces, err
+}
+
+// joinSingleRecords returns the parts for the single records that placeholders begins with, as one
+// piece, and the other placeholders. A receive's reply has thousands.
+func joinSingleRecords(placeholders []placeholder) (piece []byte, rest []placeholder) {
+	const headerBytes = 32 // more than a record's numbers usually take
+	size, n := 0, 0
+	for ; n < len(placeholders); n++ {
+		if _, isList := placeholders[n].value.(*encoded.Records); isList {
+			break
+		}
+		r := placeholders[n].value.(*encoded.Record)
+		size += headerBytes + len(r.Topic) + len(r.Body)
+	}
+	piece = make([]byte, 0, size)
+	var list encoded.Records
+	for _, p := range placeholders[:n] {
+		list.Reset()
+		list.Append(p.value.(*encoded.Record))
+		piece = encoded.AppendBytes(piece, list.Bytes())
+	}
+	return piece, placeholders[n:]
 }
 
 // decodeFrame fills out, whose records then alias the frame.

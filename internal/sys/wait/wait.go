@@ -16,6 +16,13 @@ func For(ctx context.Context, d time.Duration) error {
 	}
 }
 
+// UntilTick returns the time to the wall clock's next multiple of interval. Periodic work that waits
+// for this runs together, and waking an idle process costs more than most such work does.
+func UntilTick(interval time.Duration) time.Duration {
+	now := time.Now()
+	return interval - now.Sub(now.Truncate(interval))
+}
+
 // Either returns a child of ctx that is also cancelled when other ends.
 func Either(ctx, other context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
