@@ -3,7 +3,8 @@
 //
 // To write, create a topic and call [Client.Append], or [Client.Transact] when
 // what is written depends on what is there. To read, range over [Client.Read],
-// [Client.Follow] or [Client.Subscribe].
+// [Client.Follow] or [Client.Subscribe]. An [Aggregate] loads a key's state and
+// decides on it, and [Upcast] converts old events for every typed reader.
 //
 // To process records as they come, define consumers with [Project], [Route] and
 // [Work], give them handlers made by [On], and pass them to [Run]. [Client.Join]

@@ -128,6 +128,9 @@ func (c *chaos) step() {
 				c.compact(name, true, 1)
 			}
 		},
+		func() {
+			try(c, fsm.PutKeySnapshot, command.PutKeySnapshot{Topic: c.topic(), Name: "sum", Version: pick(c.world, "1", "2", "3"), Position: c.position(), State: "1"})
+		},
 		rarely(func() { try(c, fsm.DeleteTopic, command.DeleteTopic{Topic: c.topic()}) }),
 		rarely(func() { try(c, fsm.DeleteConsumer, anyKey) }),
 		c.erase,
