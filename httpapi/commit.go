@@ -117,15 +117,40 @@ func readDrafts(body []byte, read func(*jsonform.Reader, *api.Draft) *jsonform.E
 	return drafts, nil
 }
 
-// commit sends c with the options that req has.
-func (x *exchange) commit(c *api.Commit, req wire.Request) error {
+// servePutSchedule takes the headers that a commit takes.
+func servePutSchedule(x *exchange) (err error) {
+	var in wire.PutScheduleRequest
+	if err := x.decode(&in, x.body); err != nil {
+		return err
+	}
+	if in.IdempotencyKey, err = x.idempotencyKey(); err != nil {
+		return err
+	}
+	out, err := x.call(wire.Request{Op: x.op, In: &in, Origin: x.origin()})
+	if err != nil {
+		return err
+	}
+	return x.reply(out)
+}
+
+// idempotencyKey returns the request's key, or "" if it has none.
+func (x *exchange) idempotencyKey() (string, error) {
 	switch keys := x.r.Header[idempotencyHeader]; {
+	case len(keys) == 0:
+		return "", nil
 	case len(keys) > 1:
-		return httpwire.Refusal(jsonform.Repeated().In(idempotencyHeader))
-	case len(keys) == 1 && keys[0] == "":
-		return validate.Invalid(idempotencyHeader, "it is empty; give a key, or leave the header out")
-	case len(keys) == 1:
-		c.IdempotencyKey = keys[0]
+		return "", httpwire.Refusal(jsonform.Repeated().In(idempotencyHeader))
+	case keys[0] == "":
+		return "", validate.Invalid(idempotencyHeader, "it is empty; give a key, or leave the header out")
+	default:
+		return keys[0], nil
+	}
+}
+
+// commit sends c with the options that req has.
+func (x *exchange) commit(c *api.Commit, req wire.Request) (err error) {
+	if c.IdempotencyKey, err = x.idempotencyKey(); err != nil {
+		return err
 	}
 	var batch encoded.Batch
 	batch.Add(c)

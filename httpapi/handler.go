@@ -87,6 +87,8 @@ func handlerOf(op *wire.Op) (serve func(*exchange) error, endless bool) {
 		return serveCommit, false
 	case httpops.Append:
 		return serveAppend, false
+	case wire.PutSchedule.Op:
+		return servePutSchedule, false
 	case httpops.Follow:
 		return serveFollow, true
 	case httpops.FollowAll:

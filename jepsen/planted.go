@@ -61,6 +61,11 @@ var plantedBugs = []plantedBug{
 		nodes: 1, workloads: []string{"compaction"}, caughtAs: []string{"wrong-mirror"},
 	},
 	{
+		name:  "stale-schedule",
+		edits: []edit{{"schedules/writer.go", "replaced = w.Cancel(topic, name)", "_, _, replaced = lookUpName(w.batch.Reader, topic, name)"}},
+		nodes: 1, workloads: []string{"schedule"}, caughtAs: []string{"cancelled-in-vain"},
+	},
+	{
 		name:  "lost-reset",
 		edits: []edit{{"consumers/slots.go", "Checkpoint: to, Frontier: to, Committed: to,", "Checkpoint: max(to, s.Checkpoint), Frontier: max(to, s.Checkpoint), Committed: max(to, s.Checkpoint),"}},
 		nodes: 1, workloads: []string{"reset"}, caughtAs: []string{"reset-ignored"},

@@ -34,7 +34,7 @@ type workload struct {
 
 var workloads = []workload{
 	logWorkload, registerWorkload, leaseWorkload, bankWorkload, projectionWorkload, resetWorkload,
-	queueWorkload("queue", false), queueWorkload("ordered-queue", true), compactionWorkload, retentionWorkload,
+	queueWorkload("queue", false), queueWorkload("ordered-queue", true), compactionWorkload, retentionWorkload, scheduleWorkload,
 }
 
 func (w workload) shortfalls(succeeded func(kind string) int) (list []string) {

@@ -63,13 +63,19 @@ var notes = map[string]note{
 
 	"append": about("records", "Takes one record, a list of them or NDJSON, as one commit. It also takes CloudEvents 1.0 in structured and batch mode, "+
 		"and in binary mode, where the ce- headers describe the event and the body is its data. An event that the topic has stored in the last 24 hours is left out.", api.ErrIdempotencyMismatch, api.ErrWrongState).reads("Idempotency-Key", "traceparent", "tracestate"),
-	"commit": about("records", "All of it happens, at consecutive positions, or none. Records need the append right, conditions read, and checkpoints and acks consume.",
+	"commit": about("records", "All of it happens, at consecutive positions, or none. Records and schedules need the append right, conditions read, and checkpoints and acks consume.",
 		api.ErrPositionAhead, api.ErrTopicNotFound, api.ErrConsumerNotFound, api.ErrConflict, api.ErrFenced, api.ErrCheckpointMoved,
 		api.ErrWrongState, api.ErrIdempotencyMismatch, api.ErrHistoryMissing).reads("Idempotency-Key", "traceparent", "tracestate").forAnyToken(),
 	"import-records": about("records", "The records and the import's progress are one commit, so a sender that was killed can resume without storing a record twice.",
 		api.ErrConflict, api.ErrIdempotencyMismatch, api.ErrWrongState),
-	"list-imports": about("records", "Gives the first 100 whose names begin with this one.", api.ErrWrongState),
-	"end-import":   about("records", "Its records stay. An import's progress is kept until this call, or until the topic is deleted.", api.ErrWrongState),
+	"put-schedule": about("records", "The record is appended exactly once, at or soon after its time. This replaces a pending schedule of the name. "+
+		"Without an Idempotency-Key, a repeat that arrives after the record was appended schedules it again.",
+		api.ErrIdempotencyMismatch, api.ErrWrongState).reads("Idempotency-Key", "traceparent", "tracestate"),
+	"cancel-schedule": about("records", "It succeeds whether or not the schedule was pending.", api.ErrWrongState),
+	"get-schedule":    about("records", "A schedule that has fired or was cancelled is not found.", api.ErrKeyNotFound),
+	"list-schedules":  about("records", "A page also ends once it holds 1 MiB."),
+	"list-imports":    about("records", "Gives the first 100 whose names begin with this one.", api.ErrWrongState),
+	"end-import":      about("records", "Its records stay. An import's progress is kept until this call, or until the topic is deleted.", api.ErrWrongState),
 
 	"get-key-snapshot": about("records", "Go on by reading the key from the snapshot's position. If the first record is not at that position, discard the snapshot.", api.ErrWrongState),
 	"put-key-snapshot": about("records", "It belongs to the key of the record at its position, and replaces an earlier one of its version. A name keeps two versions for each key. "+

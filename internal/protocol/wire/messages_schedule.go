@@ -10,9 +10,8 @@ import (
 // PutScheduleRequest sets a schedule, in place of any pending one of its name.
 type PutScheduleRequest struct {
 	api.Schedule
-	// IdempotencyKey is as in a commit. Without it, a repeat that arrives after the record was
-	// appended schedules it again.
-	IdempotencyKey string `json:"idempotency_key,omitzero"`
+	// IdempotencyKey is as in a commit. Over HTTP it is the Idempotency-Key header.
+	IdempotencyKey string `json:"-"`
 }
 
 // RequireRecords refuses a schedule whose JSON had no record. A record in JSON always has a value,
@@ -43,9 +42,9 @@ type CancelScheduleReply struct {
 // ListSchedulesRequest asks for a page of a topic's pending schedules.
 type ListSchedulesRequest struct {
 	Topic  string `json:"topic"`
-	Key    string `json:"key,omitzero" base64:""` // Only those whose record has this key.
-	Cursor string `json:"cursor,omitzero"`        // Continues after an earlier page.
-	Limit  int    `json:"limit,omitzero" positive:""`
+	Key    string `json:"key,omitzero" base64:""`     // Only those whose record has this key.
+	Cursor string `json:"cursor,omitzero"`            // Continues after an earlier page.
+	Limit  int    `json:"limit,omitzero" positive:""` // The most to return. The default is 100, and the limit 10,000.
 }
 
 // ScheduleList is a page of pending schedules.

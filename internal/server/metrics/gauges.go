@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"context"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
@@ -83,7 +84,19 @@ func (s statsCollector) node(g gauges) {
 func (s statsCollector) topics(g gauges) {
 	records := g.define("topic_records", "Records that the topic holds.", "topic")
 	bytes := g.define("topic_bytes", "The size of the topic's records, before compression.", "topic")
+	pending := g.define("schedules_pending", "Schedules that have yet to append their record.", "topic")
+	overdue := g.define("schedules_overdue_seconds", "How long ago the earliest pending schedule was due, or 0.", "topic")
+	fired := prometheus.NewDesc("logd_schedules_fired_total", "Schedules that have appended their record.", []string{"topic"}, nil)
 	for _, t := range s.Topics {
+		if totals := t.Schedules; totals.Pending+totals.Fired > 0 {
+			late := 0.0
+			if totals.Pending > 0 {
+				late = max(time.Since(totals.Next).Seconds(), 0)
+			}
+			pending(float64(totals.Pending), t.Name)
+			overdue(late, t.Name)
+			g <- prometheus.MustNewConstMetric(fired, prometheus.CounterValue, float64(totals.Fired), t.Name)
+		}
 		records(float64(t.Records), t.Name)
 		bytes(float64(t.Bytes), t.Name)
 	}

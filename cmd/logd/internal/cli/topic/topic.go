@@ -123,8 +123,8 @@ func deleteCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "delete TOPIC",
 		Short: "Delete a topic and its records",
-		Long: `Delete a topic and its records, with their dead letters. If records are appended
-while it waits for your answer, it deletes nothing.`,
+		Long: `Delete a topic and its records, with their dead letters and its schedules. If records
+are appended or scheduled while it waits for your answer, it deletes nothing.`,
 		Example: `  logd topic delete clicks
   logd topic delete clicks --yes`,
 		Annotations: command.PrintsJSON("the topic, with its consumers' losses"),
@@ -146,6 +146,9 @@ while it waits for your answer, it deletes nothing.`,
 
 func writeDeletion(w io.Writer, t api.TopicDeletion) {
 	output.Linef(w, "This deletes topic %s and its %s for good.", t.Name, describeSize(t.Topic))
+	if n := t.Schedules.Pending; n > 0 {
+		output.Linef(w, "It also deletes %s, which will never fire.", output.Count(n, "pending schedule"))
+	}
 	for _, loss := range t.Consumers {
 		if loss.Reads {
 			output.Linef(w, "%s reads it, and will meet a gap.", loss.ConsumerKey)
@@ -190,6 +193,9 @@ func writeTopic(w io.Writer, t api.Topic) {
 	output.Row(w, "Records", t.Records)
 	if t.Keys != nil {
 		output.Row(w, "Keys", t.Keys)
+	}
+	if s := t.Schedules; s.Pending > 0 {
+		output.Row(w, "Schedules", fmt.Sprintf("%d pending, the next at %s", s.Pending, output.CellText(s.Next)))
 	}
 	output.Row(w, "Size", output.Bytes(t.Bytes))
 	output.Row(w, "Oldest", t.Oldest)

@@ -33,6 +33,7 @@
  * @property {number} records
  * @property {number} bytes
  * @property {number | null} keys
+ * @property {{pending: number, fired: number, next?: string}} [schedules]
  * @property {(ConsumerKey & {state: string, lag: number})[]} slowest_consumers
  */
 

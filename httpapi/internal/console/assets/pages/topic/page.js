@@ -1,4 +1,4 @@
-// One topic: its figures, and three ways to look at its records.
+// One topic: its figures, three ways to look at its records, and its schedules.
 
 import {consumerAddress, topicAddress} from '../../lib/address.js';
 import {call} from '../../lib/api.js';
@@ -10,6 +10,7 @@ import {badge, commas, loaded, pageHeader, stats} from '../../parts/widgets.js';
 import {browsePane} from './browse.js';
 import {filtersOf} from './filters.js';
 import {keysPane} from './keys.js';
+import {schedulesPane} from './schedules.js';
 import {tailPane} from './tail.js';
 
 /** @import {View} from '../../lib/dom.js' */
@@ -38,6 +39,7 @@ export function topicPage(name, store, signal) {
     {id: '', label: 'Records', pane: browsePane(name, store)},
     {id: 'keys', label: 'Current keys', pane: keysPane(name, store)},
     {id: 'live', label: 'Live tail', pane: tailPane(name, store)},
+    {id: 'schedules', label: 'Schedules', pane: schedulesPane(name)},
   ];
   const nextPane = abortSequence(signal);
   let tab = tabs[0], filters = {}, stamp = '';
@@ -66,7 +68,7 @@ export function topicPage(name, store, signal) {
         // Records can be read without a leader, though these figures cannot.
         data && figures(data),
         error && !error.retryable ? h('section.card', loaded(topic, 'this topic', () => undefined)) : [
-          h('nav.tabs', {'aria-label': 'Views'}, tabs.map(t => (t.id !== 'keys' || t === tab || data?.kind === 'read-model') &&
+          h('nav.tabs', {'aria-label': 'Views'}, tabs.map(t => (t === tab || hasView(data, t.id)) &&
             h('a', {href: topicAddress(name, {view: t.id, ...filters}), 'aria-current': t === tab ? 'page' : undefined}, t.label))),
           h('section.card', {key: tab.label, 'aria-label': tab.label}, tab.pane.view()),
         ],
@@ -74,6 +76,9 @@ export function topicPage(name, store, signal) {
     },
   };
 }
+
+/** @param {Topic | undefined} topic @param {string} id */
+const hasView = (topic, id) => ({keys: topic?.kind === 'read-model', schedules: Boolean(topic?.schedules)})[id] ?? true;
 
 /** @param {Topic} topic */
 function about(topic) {
@@ -91,6 +96,7 @@ function about(topic) {
 const figures = topic => stats(
   ['Records', count(topic.records)],
   topic.keys !== null && ['Keys', count(topic.keys)],
+  topic.schedules !== undefined && ['Pending schedules', count(topic.schedules.pending)],
   ['Size', bytes(topic.bytes)],
   ['Partitions', count(topic.partitions)],
   ['Oldest position', topic.oldest ? count(topic.oldest) : none],
