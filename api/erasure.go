@@ -1,5 +1,11 @@
 package api
 
+import "time"
+
+// MaxErasureWait bounds the wait for an erasure to leave every file, which may take a rewrite of
+// many.
+const MaxErasureWait = time.Hour
+
 // ErasedType is the type of the tombstone that an erasure leaves for its key.
 const ErasedType = "logd.erased"
 

@@ -169,6 +169,9 @@ func (def *definition) checkHasHandler(handlers *dispatcher[*Tx], job *runner.Jo
 	if job.Body.Parse(&f); handlers.byType[string(f.Type)] != nil {
 		return nil
 	}
+	if f.Tombstone && string(f.Type) == api.ErasedType {
+		return nil // Otherwise every erasure would leave a job that blocks its key for ever.
+	}
 	if len(def.cfg.Types) > 0 && !slices.Contains(def.cfg.Types, string(f.Type)) {
 		return fmt.Errorf("no handler takes type %q, which the queue no longer reads", f.Type)
 	}

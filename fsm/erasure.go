@@ -24,6 +24,8 @@ const (
 	maxErasures = 256
 	// maxEraseWork bounds the work that a step may ask for.
 	maxEraseWork = 1 << 14
+	// scheduleWork is the work of removing a schedule, which has several rows.
+	scheduleWork = 4
 )
 
 // erasure is an unfinished erasure. It first removes the records, and then visits the consumers.
@@ -68,7 +70,13 @@ func (s *state) beginErasure(req *command.Erase) (*command.EraseResult, *api.Err
 		s.repeatable = true
 		return nil, api.ErrOverloaded.Errorf("%d erasures are under way already; try again when some have ended", maxErasures)
 	}
+	// The schedules go first, since one that fired after the tombstone would stay.
 	key := string(req.Key)
+	removed, more := s.schedules.EraseKey(t.ID, key, min(max(req.Work/scheduleWork, 1), maxEraseWork))
+	if more {
+		s.repeatable = true
+		return &command.EraseResult{Schedules: req.Schedules + int64(removed)}, nil
+	}
 	e := &erasure{Topic: t.Name, Key: req.Key, TopicID: t.ID}
 	begin := func(id log.TopicID) api.Position {
 		e.Left = append(e.Left, erasureRange{Topic: id, Through: s.log.Head})
@@ -81,6 +89,7 @@ func (s *state) beginErasure(req *command.Erase) (*command.EraseResult, *api.Err
 		}
 	}
 	e.Record, _ = s.log.Erasure(t, key, tombstone)
+	e.Record.Schedules = req.Schedules + int64(removed)
 
 	done := s.advanceErasure(tombstone, e, req.Work)
 	if !done {
@@ -170,9 +179,18 @@ func (s *state) eraseFromConsumers(e *erasure) (done bool) {
 	return true
 }
 
+// DescribeErasure returns what a finished erasure removed. The counts are gone with its topic.
+func (v *View) DescribeErasure(topic, key string, tombstone api.Position) *api.Erasure {
+	var e log.Erasure
+	if t := v.Named(topic); t != nil {
+		e, _ = v.Erasure(t, key, tombstone)
+	}
+	return &api.Erasure{Records: e.Records, DeadLetters: e.DeadLetters, Schedules: e.Schedules, Tombstone: tombstone}
+}
+
 // PreviewErasure counts what erasing a key would remove. It reads all of the key's records.
 func (v *View) PreviewErasure(ctx context.Context, t *log.Topic, key string) (*api.Erasure, error) {
-	out := new(api.Erasure)
+	out := &api.Erasure{Schedules: v.Schedules.CountKey(v.Rows, t.ID, key)}
 	for rec := range v.Each(log.Range{Topic: t, Through: log.End, Key: key}) {
 		if err := ctx.Err(); err != nil {
 			return nil, err

@@ -2,12 +2,15 @@ package command
 
 import "github.com/logd/logd/api"
 
-// Erase begins the erasure of a key's records, and takes its first step.
+// Erase begins the erasure of a key's records, and takes its first step. If the key has more
+// pending schedules than one command removes, it only removes some, and must be sent again.
 type Erase struct {
 	Topic string `json:"topic"`
 	Key   []byte `json:"key"`
 	// Work is as in [EraseStep].
 	Work int `json:"work"`
+	// Schedules is that of the previous result, if the command is sent again.
+	Schedules int64 `json:"schedules,omitzero"`
 }
 
 // EraseStep takes the next step of an erasure, if it is unfinished.
@@ -20,6 +23,8 @@ type EraseStep struct {
 
 // EraseResult is the result of [Erase] and [EraseStep].
 type EraseResult struct {
+	// Tombstone is 0 if the erasure has not begun. Schedules then counts those removed so far.
 	Tombstone api.Position `json:"tombstone"`
+	Schedules int64        `json:"schedules,omitzero"`
 	Done      bool         `json:"done,omitzero"`
 }

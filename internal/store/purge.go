@@ -6,7 +6,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -264,6 +266,36 @@ func (db *DB) purgeBlobFiles(ctx context.Context) error {
 			return fmt.Errorf("rewrite %d blob files: %w", len(waiting), err)
 		}
 	}
+}
+
+// AwaitDeletions returns once the tables and blob files that are out of use at the call have been
+// deleted. Pebble does that in the background, when their last reader is done.
+func (db *DB) AwaitDeletions(ctx context.Context) (err error) {
+	defer Catch(&err)
+	waiting, err := db.opts.FS.List(db.dir)
+	for err == nil {
+		inUse := map[string]bool{} // A file that is still being written joins these, or is deleted.
+		for _, file := range db.blobFiles() {
+			inUse[file.name] = true
+		}
+		levels, failure := db.SSTables()
+		Must(failure)
+		for _, table := range slices.Concat(levels...) {
+			inUse[table.BackingSSTNum.String()+".sst"] = true
+		}
+		waiting = slices.DeleteFunc(waiting, func(name string) bool {
+			if inUse[name] || !strings.HasSuffix(name, ".sst") && !strings.HasSuffix(name, blobSuffix) {
+				return true
+			}
+			_, failure := db.opts.FS.Stat(db.opts.FS.PathJoin(db.dir, name))
+			return errors.Is(failure, fs.ErrNotExist)
+		})
+		if len(waiting) == 0 {
+			return nil
+		}
+		err = wait.For(ctx, purgePollInterval)
+	}
+	return err
 }
 
 // PurgeCopy prepares a checkpoint of a purged store to leave the node as a backup. It

@@ -58,6 +58,8 @@ var notes = map[string]note{
 	"list-topics":   about("topics", "They are sorted by name. A token sees only its own."),
 	"delete-topic":  about("topics", "This cannot be undone. Its dead letters go with it, and consumers that read it have a gap.", api.ErrWrongState, api.ErrConflict),
 	"compact-topic": about("topics", "It answers once compaction and retention have reached the head."),
+	"erase": about("topics", "This cannot be undone. It answers once no read or new backup gives back the key's records, dead letters, schedules or snapshots. "+
+		"A tombstone of type logd.erased stays, and so do the records after it.", api.ErrWrongState, api.ErrWaitTimeout),
 
 	"preview-topic-deletion": about("topics", "It changes nothing. Pass the confirm field of the reply with the deletion.", api.ErrWrongState),
 

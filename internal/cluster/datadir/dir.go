@@ -25,6 +25,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -46,7 +47,8 @@ const (
 )
 
 var (
-	numberedFile = regexp.MustCompile(`^(raft-\d+\.db|store-\d+|checkpoint-\d+)$`)
+	numberedFile      = regexp.MustCompile(`^(raft-\d+\.db|store-\d+|checkpoint-\d+)$`)
+	storeOrCheckpoint = regexp.MustCompile(`^(store|checkpoint)-\d+$`)
 	// partialFile matches what a crash leaves of a new identity file.
 	partialFile = regexp.MustCompile(`^\.node\.json\..*\.partial$`)
 )
@@ -164,6 +166,13 @@ func (d *Dir) storePath(n uint64) string { return d.join(fmt.Sprintf("store-%d",
 // NewCheckpointPath returns an unused path for a snapshot or a backup.
 func (d *Dir) NewCheckpointPath() string {
 	return d.join(fmt.Sprintf("checkpoint-%d", d.lastCheckpoint.Add(1)))
+}
+
+// Copies returns the paths of the checkpoints, and of the stores other than the current one.
+func (d *Dir) Copies() ([]string, error) {
+	paths, err := d.list(storeOrCheckpoint)
+	current := d.storePath(d.Log.State().Snapshot.Store)
+	return slices.DeleteFunc(paths, func(path string) bool { return path == current }), err
 }
 
 // list returns the paths of the files whose names match.

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/logd/logd/internal/cluster/logstore"
 	"github.com/logd/logd/internal/store"
+	"github.com/logd/logd/internal/sys/wait"
 )
 
 // Each node removes deleted data from its own files. When its store has a purge mark, or
@@ -58,21 +60,10 @@ func (p *purger) runIfDue(db *store.DB) error {
 		return nil
 	}
 
-	// On an idle cluster nothing else would expire the request results, or append the
-	// later entry that the log must keep.
-	_, index, tickErr := p.Propose(p.ctx, p.cfg.Tick)
-	if tickErr == nil {
-		tickErr = p.WaitApplied(p.ctx, index)
-	}
-	rows := p.storePurger(db)
-	storeErr := rows.Rows(p.ctx, all)
-	if storeErr == nil {
-		storeErr = db.ReplaceManifest(p.ctx)
-	}
-	if err := errors.Join(tickErr, storeErr, p.purgeLog(pending.Through)); err != nil {
+	if err := p.purge(p.ctx, db, pending.Through, all); err != nil {
 		return err
 	}
-	if err := rows.Unmark(pending.Through, pending.Scheduled+purgeDelay.Milliseconds()/2); err != nil {
+	if err := p.storePurger(db).Unmark(pending.Through, pending.Scheduled+purgeDelay.Milliseconds()/2); err != nil {
 		return err
 	}
 	p.cfg.Logger.Info("purged deleted data from this node's files", "through_index", pending.Through, "whole_store", all)
@@ -81,6 +72,52 @@ func (p *purger) runIfDue(db *store.DB) error {
 			s.Purge.LastFull = pending.Scheduled
 		}
 	})
+}
+
+// purge removes the marked rows, or all deleted ones, from the store's files, and the entries
+// through an index from the Raft log's.
+func (p *purger) purge(ctx context.Context, db *store.DB, through uint64, all bool) error {
+	// On an idle cluster nothing else would expire the request results, or append the
+	// later entry that the log must keep.
+	_, index, tickErr := p.Propose(ctx, p.cfg.Tick)
+	if tickErr == nil {
+		tickErr = p.WaitApplied(ctx, index)
+	}
+	storeErr := p.storePurger(db).Rows(ctx, all)
+	if storeErr == nil {
+		storeErr = db.ReplaceManifest(ctx)
+	}
+	return errors.Join(tickErr, storeErr, p.purgeLog(through))
+}
+
+// PurgeNow purges what was marked through an entry that this node has applied. It returns once
+// no file holds it, which waits for the backups and snapshots that are being sent. It leaves the
+// marks, so the scheduled purge still follows, for the request results that expire meanwhile.
+func (r *Replica) PurgeNow(ctx context.Context, through uint64) error {
+	ctx, cancel := wait.Either(ctx, r.ctx)
+	defer cancel()
+	purged := r.dir.Log.State().Snapshot.Store
+	err := r.applier.withStore(func(db *store.DB) error {
+		if err := (&purger{Replica: r}).purge(ctx, db, through, false); err != nil {
+			return err
+		}
+		return db.AwaitDeletions(ctx)
+	})
+	if err != nil {
+		return err
+	}
+	copies, err := r.dir.Copies()
+	for err == nil && len(copies) > 0 {
+		if err = wait.For(ctx, checkInterval); err == nil {
+			var now []string
+			now, err = r.dir.Copies()
+			copies = slices.DeleteFunc(copies, func(path string) bool { return !slices.Contains(now, path) })
+		}
+	}
+	if err == nil && r.dir.Log.State().Snapshot.Store != purged {
+		return errors.New("it installed a snapshot meanwhile")
+	}
+	return err
 }
 
 func (p *purger) schedule() error {

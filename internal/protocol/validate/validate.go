@@ -81,13 +81,16 @@ func Count(field string, n, limit int) *api.Error {
 }
 
 // Wait checks how long a request asks to be held.
-func Wait(wait time.Duration) *api.Error {
+func Wait(wait time.Duration) *api.Error { return WaitUpTo(wait, api.MaxWait) }
+
+// WaitUpTo is [Wait] with another limit.
+func WaitUpTo(wait, limit time.Duration) *api.Error {
 	switch {
 	case wait < 0:
 		return Invalid("wait", "%v is negative", wait)
-	case wait > api.MaxWait:
-		err := api.ErrTooLarge.Errorf("wait: %v is over the limit of %v; ask again when it ends", wait, api.MaxWait)
-		err.Field, err.Limit = "wait", int64(api.MaxWait/time.Second)
+	case wait > limit:
+		err := api.ErrTooLarge.Errorf("wait: %v is over the limit of %v; ask again when it ends", wait, limit)
+		err.Field, err.Limit = "wait", int64(limit/time.Second)
 		return err
 	}
 	return nil

@@ -36,6 +36,7 @@ var rules = func() map[*wire.Op]rule {
 	set(rule{before: onTopic}, wire.ImportRecords.Op, wire.ListImports.Op, wire.EndImport.Op)
 	set(rule{before: onTopic}, wire.GetKeySnapshot.Op, wire.PutKeySnapshot.Op)
 	set(rule{before: onTopic}, wire.PutSchedule.Op, wire.CancelSchedule.Op, wire.GetSchedule.Op, wire.ListSchedules.Op)
+	set(rule{before: onTopic}, wire.Erase.Op)
 	set(rule{before: readAll}, wire.ReadAll.Op)
 	set(rule{anyRight: true, before: commit, after: commitOutcomes}, wire.Commit.Op)
 	set(rule{}, wire.GetReceipt.Op)

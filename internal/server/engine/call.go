@@ -37,6 +37,7 @@ var handlers = func() map[*wire.Op]handler {
 	handle(t, wire.PreviewTopicDeletion, (*call).previewTopicDeletion)
 	handle(t, wire.DeleteTopic, (*call).deleteTopic)
 	handle(t, wire.CompactTopic, (*call).compactTopic)
+	handle(t, wire.Erase, (*call).erase)
 	handle(t, wire.Commit, (*call).commit)
 	handle(t, wire.ImportRecords, (*call).importRecords)
 	handle(t, wire.ListImports, (*call).listImports)

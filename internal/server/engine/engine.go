@@ -43,6 +43,7 @@ type Engine struct {
 	waiting, backups atomic.Int64
 	access           accessState
 	pins             pins
+	purges           purges
 	// liveness is the table of the last term that this node led. scanDue asks for a scan of it.
 	liveness atomic.Pointer[liveness.Table]
 	scanDue  chan struct{}
@@ -97,6 +98,7 @@ func Open(ctx context.Context, cfg replica.Config) (*Engine, error) {
 	e.background.Go(func() { scheduler.Run(e.running, compactionNode{e}) })
 	e.every(upkeepInterval, e.correctClock)
 	e.every(upkeepInterval, e.reclaim)
+	e.every(upkeepInterval, e.finishErasures)
 	e.every(upkeepInterval, e.checkFormat)
 	e.replica.OnAsk(e.answer)
 	e.replica.OnAskLeader(e.answerAsLeader)

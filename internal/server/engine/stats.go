@@ -14,6 +14,9 @@ type Stats struct {
 	Head      api.Position
 	Topics    []api.Topic
 	Consumers []api.Report
+	// Erased counts the erased records of each topic that has had an erasure, by name.
+	Erased             map[string]int64
+	UnfinishedErasures int
 }
 
 // Stats asks every member for its status, and waits up to a second for them. The rest
@@ -22,8 +25,12 @@ func (e *Engine) Stats(ctx context.Context) (*Stats, error) {
 	f := &Stats{Status: e.replica.Status(ctx)}
 	return readLocal(e, func(v *fsm.View) (*Stats, error) {
 		f.Head = v.Head
+		f.Erased, f.UnfinishedErasures = map[string]int64{}, len(v.UnfinishedErasures())
 		for t := range v.Visible() {
 			f.Topics = append(f.Topics, v.Describe(t))
+			if t.ErasedThrough != 0 {
+				f.Erased[t.Name] = t.Erased()
+			}
 		}
 		for con := range v.Consumers.All() {
 			report, _ := e.report(v, con)

@@ -18,23 +18,27 @@ import (
 )
 
 // question asks a member whether it has applied an entry and, with Hash, for the
-// hash of the state that it pinned there.
+// hash of the state that it pinned there. With Purge, it asks it to purge its files through there.
 type question struct {
 	Index uint64
 	Hash  bool
+	Purge bool
 }
 
 // reply answers a question. It has no Hash while the member is still computing it.
 type reply struct {
 	Applied bool
 	Hash    string
+	Purged  bool
+	// Problem says why the last purge failed, if it did.
+	Problem string
 }
 
 // ask sends a question to every member.
 func (e *Engine) ask(ctx context.Context, q question, timeout time.Duration) []replica.Answer {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	body, _ := json.Marshal(q) // A number and a flag cannot fail.
+	body, _ := json.Marshal(q) // A number and flags cannot fail.
 	return e.replica.Ask(ctx, body)
 }
 
@@ -48,6 +52,12 @@ func (e *Engine) answer(ctx context.Context, body []byte) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerWait)
 	defer cancel()
 	r := reply{Applied: e.replica.WaitApplied(ctx, q.Index) == nil}
+	if r.Applied && q.Purge {
+		var problem error
+		if r.Purged, problem = e.purgeThrough(ctx, q.Index); problem != nil {
+			r.Problem = problem.Error()
+		}
+	}
 	if r.Applied && q.Hash {
 		p := e.pins.startHash(q.Index)
 		if p == nil {

@@ -100,6 +100,11 @@ func (s statsCollector) topics(g gauges) {
 		records(float64(t.Records), t.Name)
 		bytes(float64(t.Bytes), t.Name)
 	}
+	g.define("erasures_unfinished", "Erasures of keys that have begun and not ended.")(float64(s.UnfinishedErasures))
+	erased := g.define("topic_erased_records", "Records that erasures have removed from the topic, once it has had one.", "topic")
+	for name, n := range s.Erased {
+		erased(float64(n), name)
+	}
 }
 
 // consumers leaves out a value that could not be read. It has no series for partitions:

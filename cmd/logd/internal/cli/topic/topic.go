@@ -50,7 +50,7 @@ removes only what the topic's settings would have removed in the background.`,
 			}),
 		},
 	)
-	return []*cobra.Command{group, readCommand(), getCommand()}
+	return []*cobra.Command{group, readCommand(), getCommand(), eraseCommand()}
 }
 
 func createCommand() *cobra.Command {
