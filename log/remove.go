@@ -192,6 +192,7 @@ func (w *Writer) RemoveObsolete(id TopicID, list []Obsolete) {
 	// Delete in key order, which Pebble inserts much faster.
 	rows := make([][]byte, 0, 2*len(list))
 	for _, o := range list {
+		w.removed.add(o.position)
 		rows = append(rows, t.key(store.States, o.position), versionKey(t.versionPrefix(o.key), o.position))
 	}
 	slices.SortFunc(rows, bytes.Compare)
