@@ -66,6 +66,11 @@ var plantedBugs = []plantedBug{
 		nodes: 1, workloads: []string{"schedule"}, caughtAs: []string{"cancelled-in-vain"},
 	},
 	{
+		name:  "early-erasure",
+		edits: []edit{{"internal/server/engine/erasure.go", "for failures := 0; !res.Done; {", "for failures := 0; false; {"}},
+		nodes: 1, workloads: []string{"erasure"}, caughtAs: []string{"not-erased"},
+	},
+	{
 		name:  "lost-reset",
 		edits: []edit{{"consumers/slots.go", "Checkpoint: to, Frontier: to, Committed: to,", "Checkpoint: max(to, s.Checkpoint), Frontier: max(to, s.Checkpoint), Committed: max(to, s.Checkpoint),"}},
 		nodes: 1, workloads: []string{"reset"}, caughtAs: []string{"reset-ignored"},

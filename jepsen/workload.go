@@ -35,6 +35,7 @@ type workload struct {
 var workloads = []workload{
 	logWorkload, registerWorkload, leaseWorkload, bankWorkload, projectionWorkload, resetWorkload,
 	queueWorkload("queue", false), queueWorkload("ordered-queue", true), compactionWorkload, retentionWorkload, scheduleWorkload,
+	erasureWorkload,
 }
 
 func (w workload) shortfalls(succeeded func(kind string) int) (list []string) {

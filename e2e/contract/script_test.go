@@ -52,6 +52,7 @@ func (r *recorder) everything(round string) {
 	r.overdue(round)
 	r.queue(round)
 	r.wide(round)
+	r.erasure(round)
 	r.do("PUT /v1/tokens/"+round, `{"read":["`+round+`-*"],"monitor":true,"hash":"`+wire.HashSecret(round)+`"}`)
 	r.do("PUT /v1/tokens/revoked", `{"admin":["*"],"hash":"`+wire.HashSecret("revoked")+`"}`)
 	r.do("DELETE /v1/tokens/revoked", "")
@@ -120,6 +121,18 @@ func (r *recorder) wide(round string) {
 	r.do("POST "+model+"/records", records)
 	r.do("PUT "+q, `{"topics":["`+round+`-wide"],"start":"earliest","ordered_by_key":true,"max_attempts":1,"ack_timeout":"1d"}`)
 	r.do("POST "+q+"/nack", `{"receipts":[`+field(r.do("POST "+q+"/receive", `{"limit":1}`), "deliveries.0.receipt")+`]}`)
+}
+
+// erasure leaves what is remembered of an erased key, which took several steps, and a job of it that
+// a worker still has.
+func (r *recorder) erasure(round string) {
+	topic, q := "/v1/topics/"+round+"-erased", "/v1/consumers/queue/"+round+"-erased"
+	r.do("PUT "+topic, `{"partitions":1}`)
+	r.do("POST "+topic+"/records", fiveRecords)
+	r.do("POST "+topic+"/records", strings.Repeat(`{"key":"a","type":"x","tags":["g","h"],"value":0}`, 300))
+	r.do("PUT "+q, `{"topics":["`+round+`-erased"],"start":"earliest","ack_timeout":"1d"}`)
+	r.do("POST "+q+"/receive", `{"limit":1}`)
+	r.do("POST "+topic+"/erase", `{"key":"a"}`)
 }
 
 // handlers leaves what is remembered of a deleted projection, which had no handler for a record.

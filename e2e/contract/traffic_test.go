@@ -191,6 +191,11 @@ func (x *traffic) records() {
 	x.ok("GET /v1/topics/imported/imports/i", "")
 	x.ok("DELETE /v1/topics/imported/imports/i", "")
 
+	x.ok("PUT /v1/topics/people", "")
+	x.ok("POST /v1/topics/people/records", `[{"key":"ada","value":1},{"key_base64":"/w==","value":2}]`)
+	x.ok("POST /v1/topics/people/erase", `{"key":"ada","dry_run":true}`)
+	x.ok("POST /v1/topics/people/erase", `{"key_base64":"/w==","wait":"5m"}`)
+
 	x.ok("PUT /v1/topics/short", `{"partitions":1}`)
 	x.ok("PUT /v1/consumers/group/late", `{"topics":["short"]}`)
 	x.ok("POST /v1/topics/short/records", `[{"value":1},{"value":2}]`)
