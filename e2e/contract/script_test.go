@@ -52,6 +52,7 @@ func (r *recorder) everything(round string) {
 	r.overdue(round)
 	r.queue(round)
 	r.wide(round)
+	r.schedules(round)
 	r.erasure(round)
 	r.do("PUT /v1/tokens/"+round, `{"read":["`+round+`-*"],"monitor":true,"hash":"`+wire.HashSecret(round)+`"}`)
 	r.do("PUT /v1/tokens/revoked", `{"admin":["*"],"hash":"`+wire.HashSecret("revoked")+`"}`)
@@ -133,6 +134,18 @@ func (r *recorder) erasure(round string) {
 	r.do("PUT "+q, `{"topics":["`+round+`-erased"],"start":"earliest","ack_timeout":"1d"}`)
 	r.do("POST "+q+"/receive", `{"limit":1}`)
 	r.do("POST "+topic+"/erase", `{"key":"a"}`)
+}
+
+// schedules leaves one that is pending, after others were replaced, cancelled and fired.
+func (r *recorder) schedules(round string) {
+	topic := "/v1/topics/" + round + "-scheduled"
+	r.do("PUT "+topic, `{"partitions":2}`)
+	for _, name := range []string{"kept", "kept", "cancelled"} {
+		r.do("PUT "+topic+"/schedules/"+name, `{"at":"2300-01-01T00:00:00Z","record":{"key":"k","partition":1,"value":1}}`)
+	}
+	r.do("POST /v1/commit", `{"cancel_schedules":[{"topic":"`+round+`-scheduled","name":"cancelled"}],
+		"schedules":[{"topic":"`+round+`-scheduled","name":"fired","delay":"0s","record":{"value":2}}]}`, "Idempotency-Key: schedules-"+round)
+	r.do("GET "+topic+"/records?wait=30s", "")
 }
 
 // handlers leaves what is remembered of a deleted projection, which had no handler for a record.
@@ -259,7 +272,7 @@ func (r *recorder) questions() {
 		for _, path := range []string{
 			topic + "-events/records", topic + "-model/records", topic + "-model/state", topic + "-model/latest?key=b", topic + "-table/state",
 			topic + "-trimmed/records", topic + "-trimmed/records?after=1", topic + "-gone", topic + "-model/imports/unfinished", "/v1/receipt?key=" + round,
-			consumer("route") + "/skipped", consumer("queue") + "/dead-letters",
+			topic + "-scheduled/schedules", topic + "-scheduled/schedules?key=k", consumer("route") + "/skipped", consumer("queue") + "/dead-letters",
 		} {
 			r.saveAnswer("GET "+path, "")
 		}

@@ -44,6 +44,12 @@ const (
 	Superseded Span = 0x31
 	// Tombstones: topic, position → as in Superseded, for one tombstone.
 	Tombstones Span = 0x32
+	// ScheduleTimes: topic, due time, serial → a pending schedule's name and record.
+	ScheduleTimes Span = 0x33
+	// ScheduleNames: topic, name → the record's key, due time, serial.
+	ScheduleNames Span = 0x34
+	// ScheduleKeys: topic, the record's key, due time, serial → name.
+	ScheduleKeys Span = 0x35
 	// Erased: topic, kind of row, … → the record of each erasure, and what conditions and
 	// backlogs need to know of the erased records.
 	Erased Span = 0x37
@@ -74,6 +80,8 @@ const (
 	Jobs Span = 0x44
 	// Tokens: 0, name → a bearer token's hash; 1, hash → its name and rights.
 	Tokens Span = 0x45
+	// ScheduleTotals: topic → how many schedules it has had.
+	ScheduleTotals Span = 0x47
 	// Emitted: topic, name of a projection that has read it → how far it has read.
 	Emitted Span = 0x48
 	// Imports: a topic's origin, owner, name of an unfinished import → its progress.

@@ -178,16 +178,3 @@ func (c *ParsedCommit) SetsSchedules() bool {
 
 // StoresRecords reports whether the commit appends or schedules a record, and so needs disk space.
 func (c *ParsedCommit) StoresRecords() bool { return len(c.Records) > 0 || c.SetsSchedules() }
-
-// Decode returns the draft. Its value aliases the body.
-func (d *ParsedDraft) Decode() api.Draft {
-	r := (&Record{Body: d.Body}).Decode()
-	out := api.Draft{
-		Topic: d.Topic, Key: r.Key, Type: r.Type, Tags: r.Tags, Headers: r.Headers, HeaderList: r.HeaderList,
-		EventTime: r.EventTime, Value: r.Value, JSON: r.JSON, Tombstone: r.Tombstone,
-	}
-	if d.Partition >= 0 {
-		out.Partition = new(d.Partition)
-	}
-	return out
-}

@@ -19,7 +19,7 @@ import (
 // A frame is a reply in [BinaryType]. It is this byte, followed by length-prefixed
 // parts. The first part is the reply as JSON, with a number in place of each record or
 // list of records. The number is an index into the remaining parts, each of which is an
-// encoded.Records. The reply to a batch has no parts: its encoded outcomes follow the byte.
+// encoded.Records, or a draft. The reply to a batch has no parts: its encoded outcomes follow the byte.
 const frameVersion = 1
 
 // maxFrameParts is well above the records of a page, each of which may be a part.
@@ -39,6 +39,10 @@ func EncodeFrame(out any) ([][]byte, error) {
 			pieces, placeholders = append(pieces, binary.AppendUvarint(nil, uint64(len(list.Bytes()))), list.Bytes()), placeholders[1:]
 			continue
 		}
+		if draft, ok := placeholders[0].value.(*api.Draft); ok {
+			pieces, placeholders = append(pieces, encoded.AppendBytes(nil, encoded.EncodeDraft(draft))), placeholders[1:]
+			continue
+		}
 		var piece []byte
 		piece, placeholders = joinSingleRecords(placeholders)
 		pieces = append(pieces, piece)
@@ -52,10 +56,10 @@ func joinSingleRecords(placeholders []placeholder) (piece []byte, rest []placeho
 	const headerBytes = 32 // more than a record's numbers usually take
 	size, n := 0, 0
 	for ; n < len(placeholders); n++ {
-		if _, isList := placeholders[n].value.(*encoded.Records); isList {
+		r, single := placeholders[n].value.(*encoded.Record)
+		if !single {
 			break
 		}
-		r := placeholders[n].value.(*encoded.Record)
 		size += headerBytes + len(r.Topic) + len(r.Body)
 	}
 	piece = make([]byte, 0, size)
@@ -106,22 +110,39 @@ type frameDecoder struct {
 var frameDecoders = sync.Pool{New: func() any {
 	d := new(frameDecoder)
 	d.options = json.WithUnmarshalers(json.JoinUnmarshalers(
-		json.UnmarshalFromFunc(d.records), json.UnmarshalFromFunc(d.record), json.UnmarshalFromFunc(unmarshalLease),
+		json.UnmarshalFromFunc(d.records), json.UnmarshalFromFunc(d.record), json.UnmarshalFromFunc(d.draft), json.UnmarshalFromFunc(unmarshalLease),
 		json.UnmarshalFromFunc(unmarshalDuration), json.UnmarshalFunc(unmarshalStart),
 	))
 	return d
 }}
 
-func (d *frameDecoder) records(dec *jsontext.Decoder, into *encoded.Records) (err error) {
+// part returns the part that the next number stands for.
+func (d *frameDecoder) part(dec *jsontext.Decoder) ([]byte, error) {
 	var i uint
 	if err := json.UnmarshalDecode(dec, &i); err != nil {
-		return err
+		return nil, err
 	}
 	if i >= uint(len(d.parts)) {
-		return fmt.Errorf("the frame has no part %d", i)
+		return nil, fmt.Errorf("the frame has no part %d", i)
 	}
-	*into, err = encoded.ParseRecords(d.parts[i])
+	part := d.parts[i]
 	d.parts[i] = nil // A malformed frame must not have one part parsed many times.
+	return part, nil
+}
+
+func (d *frameDecoder) records(dec *jsontext.Decoder, into *encoded.Records) error {
+	part, err := d.part(dec)
+	if err == nil {
+		*into, err = encoded.ParseRecords(part)
+	}
+	return err
+}
+
+func (d *frameDecoder) draft(dec *jsontext.Decoder, into *api.Draft) error {
+	part, err := d.part(dec)
+	if err == nil {
+		*into, err = encoded.DecodeDraft(part)
+	}
 	return err
 }
 

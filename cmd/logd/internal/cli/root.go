@@ -18,6 +18,7 @@ import (
 	"github.com/logd/logd/cmd/logd/internal/cli/consume"
 	"github.com/logd/logd/cmd/logd/internal/cli/consumer"
 	"github.com/logd/logd/cmd/logd/internal/cli/exit"
+	"github.com/logd/logd/cmd/logd/internal/cli/schedule"
 	"github.com/logd/logd/cmd/logd/internal/cli/security"
 	"github.com/logd/logd/cmd/logd/internal/cli/serve"
 	"github.com/logd/logd/cmd/logd/internal/cli/topic"
@@ -87,7 +88,7 @@ func NewRoot(stdin io.Reader, stdout, stderr io.Writer) *cobra.Command {
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	root.AddCommand(serve.Command(), appendCommand(), demoCommand(), devCommand(), versionCommand())
+	root.AddCommand(serve.Command(), schedule.Command(), appendCommand(), demoCommand(), devCommand(), versionCommand())
 	root.AddCommand(slices.Concat(topic.Commands(), consume.Commands(), consumer.Commands(), cluster.Commands(), security.Commands())...)
 	addCompletion(root)
 	for _, cmd := range root.Commands() {
