@@ -88,9 +88,10 @@ type topicType struct {
 const maxTypeLookups = 64
 
 // noneAfter reports whether the index shows that no record after a condition's position has one
-// of its types. In a read model that is not enough, since compaction may have removed one.
+// of its types. It says no where compaction or an erasure may have removed one, since applying
+// must then know whether the key was written.
 func (known lastOfTypes) noneAfter(v *View, t *log.Topic, c *api.Condition) bool {
-	if len(c.Types) == 0 || t.IsReadModel() {
+	if len(c.Types) == 0 || t.IsReadModel() || 0 < c.After && c.After < t.ErasedThrough {
 		return false
 	}
 	for _, recordType := range c.Types {

@@ -128,6 +128,17 @@ func TestConditionsOnAnAbsentTypeReadNoRecords(t *testing.T) {
 	}
 }
 
+func TestAConditionOnAnAbsentTypeSeesItsKeysErasure(t *testing.T) {
+	l := withTopic(t, api.TopicSettings{})
+	_, _ = l.commit(one("k"))
+	mustRun(l, fsm.Erase, command.Erase{Topic: "t", Key: []byte("k"), Work: 1000})
+	c := one("j")
+	c.Conditions = []api.Condition{{Topic: "t", Key: "k", Types: []string{"rare"}, After: 1}}
+	if got := codes(mustRun(l, fsm.Commit, l.prechecked(false, c)).Outcomes); got[0] != api.ErrConflict {
+		t.Fatalf("got %q", got)
+	}
+}
+
 func TestAConflictNamesItsCondition(t *testing.T) {
 	l := withTopic(t, api.TopicSettings{})
 	_, _ = l.commit(api.Commit{Records: []api.Draft{{Topic: "t", Tags: []string{"b"}}}})
@@ -158,6 +169,8 @@ func TestAPrecheckOfAnyEarlierStateChangesNoAnswer(t *testing.T) {
 				mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "t", TopicSettings: settings})
 			case 1, 2, 3:
 				l.compact("t", true, 1)
+			case 4:
+				_, _ = run(l, fsm.Erase, command.Erase{Topic: "t", Key: []byte(word("k")), Work: 1000})
 			default:
 				done, _ := l.commit(api.Commit{Records: []api.Draft{{Topic: "t", Key: word("k"), Type: word("t"), Tags: []string{word("a"), word("b")}}}})
 				head = done.Last

@@ -47,8 +47,12 @@ func appendInstanceSubjects(changed []Subject, w *consumers.Writer, topics []str
 		changed = append(changed, Instance(id))
 	}
 	for _, name := range topics {
-		readers, old, t := w.Readers(name), before.Named(name), after.Named(name)
-		if len(readers) == 0 || t == nil {
+		readers := w.Readers(name)
+		if len(readers) == 0 {
+			continue
+		}
+		old, t := before.Named(name), after.Named(name)
+		if t == nil {
 			continue // Deleting a topic changes its readers.
 		}
 		var touched []int
