@@ -114,7 +114,7 @@ func (s *state) commit(c *encoded.ParsedCommit) (api.Committed, *api.Error) {
 		s.offsets.after(s.log)
 		done.Last = s.log.Head
 	}
-	s.scheduled = s.changeSchedules(c.Schedules)
+	done.Cancelled, s.scheduled = s.changeSchedules(c.Schedules)
 	for _, change := range changes {
 		change.NoteConditionLookups(s.env, c.Conditions)
 		if change.settled {

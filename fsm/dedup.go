@@ -48,6 +48,7 @@ type dedupRow struct {
 	Topics map[string]log.TopicID `json:"topics,omitzero"`
 	// Offsets is set if the commit asked for them.
 	Offsets   []encoded.BaseOffset    `json:"offsets,omitzero"`
+	Cancelled int                     `json:"cancelled,omitzero"`
 	Schedules encoded.ScheduleOutcome `json:"schedules,omitzero"`
 }
 

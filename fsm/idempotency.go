@@ -26,7 +26,7 @@ func (r dedupRow) hasTopics(topics *log.Catalog) bool {
 }
 
 func (r dedupRow) replayed() api.Committed {
-	return api.Committed{First: r.First, Last: r.Last, Replayed: true, Cancelled: r.Schedules.Cancelled}
+	return api.Committed{First: r.First, Last: r.Last, Replayed: true, Cancelled: r.Cancelled}
 }
 
 // IdempotencyResult returns the result of the commit that an owner made with a key.
@@ -78,7 +78,7 @@ func (s *state) idempotent(owner *string, c *encoded.ParsedCommit, commit func()
 	if err != nil {
 		return done, err
 	}
-	r := dedupRow{s.Time, content, done.First, done.Last, map[string]log.TopicID{}, s.offsets.list, s.scheduled}
+	r := dedupRow{s.Time, content, done.First, done.Last, map[string]log.TopicID{}, s.offsets.list, done.Cancelled, s.scheduled}
 	for i, d := range c.Records {
 		if i == 0 || d.Topic != c.Records[i-1].Topic {
 			r.Topics[d.Topic] = s.log.Named(d.Topic).Origin

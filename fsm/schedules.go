@@ -37,13 +37,13 @@ func (s *state) checkSchedules(changes []encoded.ScheduleChange) *api.Error {
 }
 
 // changeSchedules makes the changes that checkSchedules has passed.
-func (s *state) changeSchedules(changes []encoded.ScheduleChange) (out encoded.ScheduleOutcome) {
+func (s *state) changeSchedules(changes []encoded.ScheduleChange) (cancelled int, out encoded.ScheduleOutcome) {
 	for _, change := range changes {
 		s.steps.Add(1)
 		topic := s.log.Named(change.Topic).ID
 		if change.Kind == encoded.CancelSchedule {
 			if s.schedules.Cancel(topic, change.Name) {
-				out.Cancelled++
+				cancelled++
 			}
 			continue
 		}
@@ -54,7 +54,7 @@ func (s *state) changeSchedules(changes []encoded.ScheduleChange) (out encoded.S
 			out.Replaced++
 		}
 	}
-	return out
+	return cancelled, out
 }
 
 // fireSchedules appends due records and removes their schedules in the same step, which is what

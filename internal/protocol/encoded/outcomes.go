@@ -24,7 +24,7 @@ type Outcome struct {
 	// Offsets is set only if the request asked for it. It is in the order in which the commit
 	// first names its topics, and then by partition.
 	Offsets []BaseOffset `json:"offsets,omitzero"`
-	// Schedules is the source of Committed.Cancelled, which is not encoded itself.
+	// Schedules is for the answer to a request that sets one schedule.
 	Schedules ScheduleOutcome `json:"-"`
 }
 
@@ -51,7 +51,7 @@ const (
 	// outcomeOffsets adds a list of offsets to the outcome before it. A program of format 1
 	// cannot read it, and never asks for it.
 	outcomeOffsets
-	// outcomeSchedules adds a [ScheduleOutcome] in the same way.
+	// outcomeSchedules adds the count of cancellations and a [ScheduleOutcome] in the same way.
 	outcomeSchedules
 )
 
@@ -73,8 +73,8 @@ func AppendOutcomes(dst []byte, list *Outcomes) ([]byte, error) {
 			tag = outcomeReplayed
 		}
 		dst = binary.AppendUvarint(binary.AppendUvarint(append(dst, tag), uint64(o.First)), uint64(o.Last-o.First))
-		if s := o.Schedules; s != (ScheduleOutcome{}) {
-			dst = binary.AppendUvarint(append(dst, outcomeSchedules), uint64(s.Cancelled))
+		if s := o.Schedules; o.Cancelled > 0 || s != (ScheduleOutcome{}) {
+			dst = binary.AppendUvarint(append(dst, outcomeSchedules), uint64(o.Cancelled))
 			dst = binary.AppendVarint(binary.AppendUvarint(dst, uint64(s.Replaced)), s.LastDue)
 		}
 		if len(o.Offsets) > 0 {
@@ -103,8 +103,7 @@ func ParseOutcomes(data []byte) (*Outcomes, error) {
 			continue
 		case tag == outcomeSchedules && len(list.Outcomes) > 0:
 			last := &list.Outcomes[len(list.Outcomes)-1]
-			last.Schedules = ScheduleOutcome{int(d.Uint()), int(d.Uint()), d.Int()}
-			last.Cancelled = last.Schedules.Cancelled
+			last.Cancelled, last.Schedules = int(d.Uint()), ScheduleOutcome{int(d.Uint()), d.Int()}
 			continue
 		case tag > outcomeRefused, len(list.Outcomes) == validate.MaxBatchCommits:
 			return nil, errors.New("an outcome is malformed")

@@ -33,11 +33,10 @@ type ScheduleChange struct {
 	ParsedDraft
 }
 
-// ScheduleOutcome is what a commit did to schedules.
+// ScheduleOutcome is what a commit did by setting schedules.
 type ScheduleOutcome struct {
-	// Cancelled and Replaced count the pending schedules that it removed.
-	Cancelled int `json:"cancelled,omitzero"`
-	Replaced  int `json:"replaced,omitzero"`
+	// Replaced counts the pending schedules that had their names.
+	Replaced int `json:"replaced,omitzero"`
 	// LastDue is when the last schedule that it set is due, in Unix milliseconds.
 	LastDue int64 `json:"last_due,omitzero"`
 }

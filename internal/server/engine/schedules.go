@@ -75,7 +75,7 @@ func (e *Engine) fireSchedules() (wait time.Duration) {
 }
 
 // commitScheduleChange commits a change of one schedule.
-func (c *call) commitScheduleChange(commit *api.Commit) (encoded.ScheduleOutcome, error) {
+func (c *call) commitScheduleChange(commit *api.Commit) (encoded.Outcome, error) {
 	batch, err := encoded.EncodeCommit(nil, commit)
 	var out *encoded.Outcomes
 	if err == nil {
@@ -85,9 +85,9 @@ func (c *call) commitScheduleChange(commit *api.Commit) (encoded.ScheduleOutcome
 		refusal.Detail = strings.TrimPrefix(refusal.Detail, "schedules[0].") // The request has no such list.
 	}
 	if err != nil {
-		return encoded.ScheduleOutcome{}, err
+		return encoded.Outcome{}, err
 	}
-	return out.Outcomes[0].Schedules, check(out.Outcomes[0].Error)
+	return out.Outcomes[0], check(out.Outcomes[0].Error)
 }
 
 func (c *call) putSchedule(req *wire.PutScheduleRequest) (*wire.PutScheduleReply, error) {
@@ -95,7 +95,7 @@ func (c *call) putSchedule(req *wire.PutScheduleRequest) (*wire.PutScheduleReply
 		return nil, err
 	}
 	out, err := c.commitScheduleChange(&api.Commit{Schedules: []api.Schedule{req.Schedule}, IdempotencyKey: req.IdempotencyKey})
-	return &wire.PutScheduleReply{ScheduleKey: req.ScheduleKey, At: time.UnixMilli(out.LastDue).UTC(), Replaced: out.Replaced > 0}, err
+	return &wire.PutScheduleReply{ScheduleKey: req.ScheduleKey, At: time.UnixMilli(out.Schedules.LastDue).UTC(), Replaced: out.Schedules.Replaced > 0}, err
 }
 
 func (c *call) cancelSchedule(key *api.ScheduleKey) (*wire.CancelScheduleReply, error) {
