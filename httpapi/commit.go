@@ -118,15 +118,16 @@ func readDrafts(body []byte, read func(*jsonform.Reader, *api.Draft) *jsonform.E
 }
 
 // servePutSchedule takes the headers that a commit takes.
-func servePutSchedule(x *exchange) (err error) {
+func servePutSchedule(x *exchange) error {
 	var in wire.PutScheduleRequest
 	if err := x.decode(&in, x.body); err != nil {
 		return err
 	}
-	if in.IdempotencyKey, err = x.idempotencyKey(); err != nil {
+	key, err := x.idempotencyKey()
+	if err != nil {
 		return err
 	}
-	out, err := x.call(wire.Request{Op: x.op, In: &in, Origin: x.origin()})
+	out, err := x.call(wire.Request{Op: x.op, In: &in, IdempotencyKey: key, Origin: x.origin()})
 	if err != nil {
 		return err
 	}

@@ -44,6 +44,8 @@ type Request struct {
 	Unchanged bool
 	// Offsets asks a [Commit] for the offsets of its records. It is not sent.
 	Offsets bool
+	// IdempotencyKey is that of the commit that [PutSchedule] makes. Only the HTTP server sets it.
+	IdempotencyKey string
 	// Events says that the records of a [Commit] are CloudEvents, which a topic deduplicates. It
 	// is not sent.
 	Events bool

@@ -10,8 +10,6 @@ import (
 // PutScheduleRequest sets a schedule, in place of any pending one of its name.
 type PutScheduleRequest struct {
 	api.Schedule
-	// IdempotencyKey is as in a commit. Over HTTP it is the Idempotency-Key header.
-	IdempotencyKey string `json:"-"`
 }
 
 // RequireRecords refuses a schedule whose JSON had no record. A record in JSON always has a value,

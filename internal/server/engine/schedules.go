@@ -94,7 +94,7 @@ func (c *call) putSchedule(req *wire.PutScheduleRequest) (*wire.PutScheduleReply
 	if err := wire.RequireRecords(req.Schedule); err != nil {
 		return nil, err
 	}
-	out, err := c.commitScheduleChange(&api.Commit{Schedules: []api.Schedule{req.Schedule}, IdempotencyKey: req.IdempotencyKey})
+	out, err := c.commitScheduleChange(&api.Commit{Schedules: []api.Schedule{req.Schedule}, IdempotencyKey: c.IdempotencyKey})
 	return &wire.PutScheduleReply{ScheduleKey: req.ScheduleKey, At: time.UnixMilli(out.Schedules.LastDue).UTC(), Replaced: out.Schedules.Replaced > 0}, err
 }
 
