@@ -104,7 +104,7 @@
  */
 
 /** @typedef {{name: string, created: string, expires?: string, suspended?: boolean}} Token */
-/** @typedef {{name?: string, append?: string[], consume?: string[], admin?: string[]}} Caller */
+/** @typedef {{name?: string, read?: string[], append?: string[], consume?: string[], admin?: string[]}} Caller */
 
 /** @typedef {{cluster_id: string, name: string, leader: string, head: number, members: Member[], problem?: string}} Cluster */
 
