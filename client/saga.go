@@ -90,6 +90,19 @@ func OnTimer[S any, T Typed](step StepFunc[S, T]) SagaStep[S] {
 	return s
 }
 
+// EndOnErase ends the process whose key [Client.Erase] has removed from one of the saga's topics.
+// To remove the state at once, erase the key from the saga's table too.
+func EndOnErase[S any]() SagaStep[S] {
+	return ContinueOn(ByKey, func(_ context.Context, p *Process[S], _ Event[erased]) error {
+		p.End()
+		return nil
+	})
+}
+
+type erased struct{}
+
+func (erased) EventType() string { return api.ErasedType }
+
 // newStep returns a step that runs for the records that admit accepts.
 func newStep[S any, T Typed](correlate func(Event[T]) string, step StepFunc[S, T], admit func(*Process[S], *Message) (bool, error)) SagaStep[S] {
 	if correlate == nil || step == nil {

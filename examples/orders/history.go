@@ -5,9 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"net/url"
-
-	_ "modernc.org/sqlite"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
@@ -28,30 +25,30 @@ CREATE TABLE IF NOT EXISTS orders (
 	customer TEXT NOT NULL,
 	product  TEXT NOT NULL,
 	units    INTEGER NOT NULL,
-	tracking TEXT NOT NULL DEFAULT ''
+	status   TEXT NOT NULL DEFAULT 'placed'
 );
 CREATE INDEX IF NOT EXISTS orders_by_customer ON orders (customer, position);
 CREATE TABLE IF NOT EXISTS identity AS SELECT lower(hex(randomblob(6))) AS id;`
 
 func openHistory(ctx context.Context, c *client.Client, path string) (*history, error) {
-	// With these settings, queries and the projection do not block each other.
-	db, err := sql.Open("sqlite", "file:"+url.PathEscape(path)+"?_pragma=busy_timeout(5000)&_pragma=journal_mode(wal)")
+	db, err := openSQLite(ctx, path, schema)
 	if err != nil {
 		return nil, err
 	}
 	// Instances of one projection divide its records among themselves, which suits a shared
 	// database. Each SQLite file needs every record, so each has its own projection.
 	var id string
-	if _, err = db.ExecContext(ctx, schema); err == nil {
-		err = db.QueryRowContext(ctx, `SELECT id FROM identity`).Scan(&id)
-	}
-	if err != nil {
+	if err := db.QueryRowContext(ctx, `SELECT id FROM identity`).Scan(&id); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), db.Close())
 	}
 
 	// The checkpoint is committed in the handlers' transaction, so each event takes
 	// effect exactly once.
 	sink := sqlsink.SQLite(db, sqlsink.Config{Tables: []string{"orders"}})
+	setStatus := func(ctx context.Context, tx *sql.Tx, order, status string) error {
+		_, err := tx.ExecContext(ctx, `UPDATE orders SET status = ? WHERE id = ?`, status, order)
+		return err
+	}
 	projection := client.Project(c, "history-"+id, sink, client.ConsumerConfig{Topics: []string{ordersTopic}},
 		client.On(func(ctx context.Context, tx *sql.Tx, e client.Event[Placed]) error {
 			_, err := tx.ExecContext(ctx, `INSERT INTO orders (id, position, customer, product, units) VALUES (?, ?, ?, ?, ?)`,
@@ -59,7 +56,16 @@ func openHistory(ctx context.Context, c *client.Client, path string) (*history, 
 			return err
 		}),
 		client.On(func(ctx context.Context, tx *sql.Tx, e client.Event[Shipped]) error {
-			_, err := tx.ExecContext(ctx, `UPDATE orders SET tracking = ? WHERE id = ?`, e.Data.Tracking, e.Key)
+			return setStatus(ctx, tx, e.Key, fmt.Sprintf("shipped by %s as %s", e.Data.Carrier, e.Data.Tracking))
+		}),
+		client.On(func(ctx context.Context, tx *sql.Tx, e client.Event[Paid]) error {
+			return setStatus(ctx, tx, e.Key, "paid")
+		}),
+		client.On(func(ctx context.Context, tx *sql.Tx, e client.Event[Cancelled]) error {
+			return setStatus(ctx, tx, e.Key, "cancelled")
+		}),
+		client.OnErase(func(ctx context.Context, tx *sql.Tx, m client.Message) error {
+			_, err := tx.ExecContext(ctx, `DELETE FROM orders WHERE id = ?`, m.Key)
 			return err
 		}))
 	// Run would declare it too, but a request may wait for it before that.
@@ -70,10 +76,10 @@ func openHistory(ctx context.Context, c *client.Client, path string) (*history, 
 }
 
 type orderRow struct {
-	ID       string `json:"id"`
-	Product  string `json:"product"`
-	Units    int    `json:"units"`
-	Tracking string `json:"tracking,omitzero"`
+	ID      string `json:"id"`
+	Product string `json:"product"`
+	Units   int    `json:"units"`
+	Status  string `json:"status"`
 }
 
 // latestOrders returns up to 100, newest first. They reflect at least the log up to
@@ -85,7 +91,7 @@ func (h *history) latestOrders(ctx context.Context, customer string, seen api.Po
 		}
 	}
 	rows, err := h.db.QueryContext(ctx,
-		`SELECT id, product, units, tracking FROM orders WHERE customer = ? ORDER BY position DESC LIMIT 100`, customer)
+		`SELECT id, product, units, status FROM orders WHERE customer = ? ORDER BY position DESC LIMIT 100`, customer)
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +99,7 @@ func (h *history) latestOrders(ctx context.Context, customer string, seen api.Po
 	orders := []orderRow{}
 	for rows.Next() {
 		var o orderRow
-		if err := rows.Scan(&o.ID, &o.Product, &o.Units, &o.Tracking); err != nil {
+		if err := rows.Scan(&o.ID, &o.Product, &o.Units, &o.Status); err != nil {
 			return nil, err
 		}
 		orders = append(orders, o)

@@ -28,6 +28,8 @@ func (s *service) handler() http.Handler {
 	mux.Handle("PUT /stock/{product}", endpoint(s.putStock))
 	mux.Handle("GET /stock", endpoint(s.getStock))
 	mux.Handle("PUT /orders/{id}", endpoint(s.putOrder))
+	mux.Handle("DELETE /orders/{id}", endpoint(s.deleteOrder))
+	mux.Handle("PUT /orders/{id}/payments/{reference}", endpoint(s.putPayment))
 	mux.Handle("GET /customers/{customer}/orders", endpoint(s.getOrders))
 	return http.MaxBytesHandler(mux, maxBodyBytes)
 }
@@ -73,6 +75,23 @@ func (s *service) putOrder(ctx context.Context, r *http.Request) (any, error) {
 	return map[string]api.Position{"position": position}, err
 }
 
+func (s *service) deleteOrder(ctx context.Context, r *http.Request) (any, error) {
+	id := r.PathValue("id")
+	if err := checkName("id", id); err != nil {
+		return nil, err
+	}
+	_, err := s.eraseOrder(ctx, id)
+	return map[string]string{"erased": id}, err
+}
+
+func (s *service) putPayment(ctx context.Context, r *http.Request) (any, error) {
+	id, reference := r.PathValue("id"), r.PathValue("reference")
+	if err := cmp.Or(checkName("id", id), checkName("reference", reference)); err != nil {
+		return nil, err
+	}
+	return map[string]string{"booked": reference}, s.ledger.book(ctx, reference, id)
+}
+
 func (s *service) getOrders(ctx context.Context, r *http.Request) (any, error) {
 	seen, err := strconv.ParseUint(cmp.Or(r.FormValue("seen"), "0"), 10, 63)
 	if err != nil {
@@ -92,7 +111,7 @@ func decode(r *http.Request, body any) error {
 
 var namePattern = regexp.MustCompile(`^[\w.@+-]{1,100}$`)
 
-// checkName keeps junk out of the log, which stores it for ever.
+// checkName keeps junk out of the log.
 func checkName(field, name string) error {
 	if !namePattern.MatchString(name) {
 		return fmt.Errorf("%w: %s must be 1 to 100 letters, digits or any of _.@+-", errBadRequest, field)

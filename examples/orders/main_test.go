@@ -14,7 +14,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/logdtest"
 )
@@ -29,6 +31,7 @@ type instance struct {
 func start(t *testing.T, cfg config) instance {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testkit.Check(t, err)
+	cfg.payWithin = time.Hour
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -97,6 +100,7 @@ func TestTheReadmeHoldsEmbeddedAndOnACluster(t *testing.T) {
 	if len(steps) != strings.Count(string(readme), "$ curl") {
 		t.Fatalf("understood only %q", steps)
 	}
+	anyPosition := regexp.MustCompile(`"position":\d+`) // The relay and the saga take positions too.
 	for _, mode := range []string{"embedded", "cluster"} {
 		t.Run(mode, func(t *testing.T) {
 			cfg := config{dir: filepath.Join(t.TempDir(), "my #1 shop?")}
@@ -105,26 +109,28 @@ func TestTheReadmeHoldsEmbeddedAndOnACluster(t *testing.T) {
 			}
 			in := start(t, cfg)
 			runStep := func(step []string) {
-				awaitText(t, step[4], func() string {
+				awaitText(t, anyPosition.ReplaceAllString(step[4], "position"), func() string {
 					_, reply := in.call(step[1], step[2], step[3])
-					return reply
+					return anyPosition.ReplaceAllString(reply, "position")
 				})
 			}
 			for _, step := range steps {
 				runStep(step)
 			}
-			awaitText(t, "To: ada\nSubject: Order o1 has shipped as T00000003\nTo: ada\nSubject: We have received order o1\n", func() string {
-				return strings.Join(files("outbox", cfg.dir), "")
+			awaitText(t, "To: ada\nSubject: Order o1 has shipped as T-o1\nTo: ada\nSubject: We have received order o1\n", func() string {
+				return strings.Join(files("mail", cfg.dir), "")
 			})
 
 			// After a restart without its database, it remembers the order and gives the same answers.
 			in.stop()
 			testkit.Check(t, os.Remove(filepath.Join(cfg.dir, "history.db")))
 			in = start(t, cfg)
-			in.want("GET", "/customers/ada/orders?seen=4", "", 200, "T00000003")
+			in.want("GET", "/customers/ada/orders?seen=4", "", 200, "o1")
 			for _, step := range steps[1:] {
 				runStep(step)
 			}
+			in.want("DELETE", "/orders/o1", "", 200, "erased")
+			runStep([]string{"", "GET", "/customers/ada/orders", "", "[]"})
 		})
 	}
 }
@@ -133,7 +139,7 @@ func TestTwoInstancesNeverOversellThoughTheLeaderGoes(t *testing.T) {
 	const units, buyers = 10, 16
 	cluster := logdtest.NewCluster(t)
 	dirs := []string{t.TempDir(), t.TempDir()}
-	instances := []instance{start(t, config{dirs[0], cluster.Addrs()}), start(t, config{dirs[1], cluster.Addrs()})}
+	instances := []instance{start(t, config{dir: dirs[0], cluster: cluster.Addrs()}), start(t, config{dir: dirs[1], cluster: cluster.Addrs()})}
 	instances[0].want("PUT", "/stock/tea", fmt.Sprintf(`{"units":%d}`, units), 200, "")
 
 	leader := cluster.Leader()
@@ -144,6 +150,7 @@ func TestTwoInstancesNeverOversellThoughTheLeaderGoes(t *testing.T) {
 			switch status, reply := instances[i%2].call("PUT", fmt.Sprint("/orders/o", i), `{"customer":"ada","product":"tea","units":1}`); {
 			case status == http.StatusOK:
 				sold.Add(1)
+				instances[i%2].want("PUT", fmt.Sprintf("/orders/o%d/payments/p%[1]d", i), "", 200, "booked")
 			case !strings.Contains(reply, "out of stock"):
 				t.Errorf("got %d %s", status, reply)
 			}
@@ -158,34 +165,95 @@ func TestTwoInstancesNeverOversellThoughTheLeaderGoes(t *testing.T) {
 		in.want("GET", "/stock", "", 200, `{"tea":0}`)
 		awaitText(t, fmt.Sprint(units), func() string {
 			_, reply := in.call("GET", "/customers/ada/orders", "")
-			return fmt.Sprint(strings.Count(reply, "tracking"))
+			return fmt.Sprint(strings.Count(reply, "shipped"))
 		})
 	}
 	// Two instances may each have sent a mail, under the same ID.
-	awaitText(t, fmt.Sprint(2*units), func() string { return fmt.Sprint(len(slices.Compact(files("outbox", dirs...)))) })
+	awaitText(t, fmt.Sprint(2*units), func() string { return fmt.Sprint(len(slices.Compact(files("mail", dirs...)))) })
 }
 
-func TestNothingIsDoubledWhenHandlersRunAgain(t *testing.T) {
-	c, dir := logdtest.Flaky(t, logdtest.New(t)), t.TempDir()
-	s, err := newService(t.Context(), c, dir)
-	testkit.Check(t, err)
-	defer s.close()
+// flakyService has five units of tea, and runs each handler twice.
+func flakyService(t *testing.T, cfg config) *service {
+	s := testkit.Must(newService(t.Context(), logdtest.Flaky(t, logdtest.New(t)), cfg))
+	t.Cleanup(func() { testkit.Check(t, s.close()) })
 	testkit.Check(t, s.setStock(t.Context(), "tea", 5))
-	for _, id := range []string{"o1", "o2", "o1"} {
-		testkit.Must(s.placeOrder(t.Context(), id, Placed{Customer: "ada", Product: "tea", Units: 2}))
-	}
-	logdtest.Drain(t, c, s.consumers...)
+	return s
+}
 
-	want := []orderRow{{"o2", "tea", 2, "T00000005"}, {"o1", "tea", 2, "T00000003"}}
-	if got, err := s.history.latestOrders(t.Context(), "ada", 0); !slices.Equal(got, want) {
-		t.Errorf("got %v, %v", got, err)
+func (s *service) settle(t *testing.T) {
+	testkit.Check(t, s.ledger.outbox.Flush(t.Context(), s.log))
+	logdtest.Drain(t, s.log, s.consumers...)
+}
+
+// types lists the types of a topic's records.
+func (s *service) types(t *testing.T, topic string) string {
+	var types []string
+	for r, err := range s.log.Read(t.Context(), client.Query{Topic: topic}) {
+		testkit.Check(t, err)
+		types = append(types, r.Type)
 	}
-	if topic, err := c.Topic(t.Context(), ordersTopic); topic.Records != 4 {
-		t.Errorf("got %d events, %v", topic.Records, err)
+	return strings.Join(types, " ")
+}
+
+func (s *service) wantStatus(t *testing.T, want string) {
+	t.Helper()
+	if got, err := s.history.latestOrders(t.Context(), "ada", 0); !slices.Equal(got, []orderRow{{"o1", "tea", 2, want}}) {
+		t.Errorf("got %v, %v; want the status %q", got, err, want)
 	}
-	if labels, mails := files("labels", dir), files("outbox", dir); len(labels) != 2 || len(mails) != 4 {
+}
+
+var twoTeas = Placed{Customer: "ada", Product: "tea", Units: 2}
+
+func TestNothingIsDoubledWhenHandlersRunAgain(t *testing.T) {
+	ctx, dir := t.Context(), t.TempDir()
+	s := flakyService(t, config{dir: dir, payWithin: time.Hour})
+	for range 2 {
+		testkit.Must(s.placeOrder(ctx, "o1", twoTeas))
+		testkit.Check(t, s.ledger.book(ctx, "p1", "o1"))
+	}
+	s.settle(t)
+
+	s.wantStatus(t, "shipped by courier as T-o1")
+	if got := s.types(t, ordersTopic) + "; " + s.types(t, paymentsTopic); got != "placed paid shipped.v2; received" {
+		t.Errorf("got the events %s", got)
+	}
+	if labels, mails := files("labels", dir), files("mail", dir); len(labels) != 1 || len(mails) != 2 {
 		t.Errorf("got the labels %q and the mails %q", labels, mails)
 	}
+	if erased, err := s.eraseOrder(ctx, "o1"); erased.Records != 3 || erased.Schedules != 1 {
+		t.Errorf("erased %+v, %v; want three events and the reminder", erased, err)
+	}
+}
+
+func TestAnOrderThatIsPaidTooLateIsCancelledAndRefunded(t *testing.T) {
+	ctx := t.Context()
+	s := flakyService(t, config{dir: t.TempDir()})
+	testkit.Must(s.placeOrder(ctx, "o1", twoTeas))
+	awaitText(t, "placed cancelled", func() string {
+		s.settle(t)
+		return s.types(t, ordersTopic)
+	})
+	testkit.Check(t, s.ledger.book(ctx, "p1", "o1"))
+	s.settle(t)
+
+	s.wantStatus(t, "cancelled")
+	if left, _, err := s.stock.Get(ctx, "tea"); left != 5 || s.types(t, paymentsTopic) != "received refund-due" {
+		t.Errorf("%d units are left (%v), and the payments are %s", left, err, s.types(t, paymentsTopic))
+	}
+}
+
+func TestAnOldShipmentWentByPost(t *testing.T) {
+	s := flakyService(t, config{dir: t.TempDir(), payWithin: time.Hour})
+	testkit.Must(s.log.AppendAfter(t.Context(), ordersTopic, "o1", 0, twoTeas, shippedByPost{"ada", "T1"}))
+	s.settle(t)
+	s.wantStatus(t, "shipped by post as T1")
+}
+
+func TestOnlyAnOpenOrderCanBePaid(t *testing.T) {
+	orders := newOrders(logdtest.New(t, ordersTopic))
+	logdtest.Given(t, orders, twoTeas).When(pay).Then(Paid(twoTeas))
+	logdtest.Given(t, orders, twoTeas, Cancelled{"ada"}).When(pay).ThenFails(errNotOpen)
+	logdtest.Given(t, orders).When(pay).ThenFails(errNotOpen)
 }
 
 func TestABadRequestIsRefusedWithItsCause(t *testing.T) {

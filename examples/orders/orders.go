@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -10,66 +9,88 @@ import (
 	"github.com/logd/logd/client"
 )
 
-// Placed is an order's first event.
-type Placed struct {
-	Customer string `json:"customer"`
-	Product  string `json:"product"`
-	Units    int    `json:"units"`
+// Order is what an order's events add up to. The zero Order does not exist.
+type Order struct {
+	Placed
+	// Open is set until the order is paid or cancelled.
+	Open bool
 }
 
-// Shipped is an order's second event.
-type Shipped struct {
-	Customer string `json:"customer"`
-	Tracking string `json:"tracking"`
+func newOrders(c *client.Client) *client.Aggregate[Order] {
+	return client.NewAggregate(c, "order", client.AggregateConfig{Topic: ordersTopic},
+		client.Fold(func(o *Order, e Placed) { o.Placed, o.Open = e, true }),
+		client.Fold(func(o *Order, _ Paid) { o.Open = false }),
+		client.Fold(func(o *Order, _ Cancelled) { o.Open = false }),
+		client.Fold(func(o *Order, _ Shipped) { o.Open = false }),
+		client.Fold(func(*Order, ReviewDue) {}))
 }
-
-// These names are stored, so they must stay the same if the Go types are renamed.
-
-func (Placed) EventType() string  { return "placed" }
-func (Shipped) EventType() string { return "shipped" }
 
 var (
 	errOutOfStock = errors.New("out of stock")
 	errIDTaken    = errors.New("another order has this ID")
+	errNotOpen    = errors.New("the order is not waiting for a payment")
 )
+
+// pay is a decision: it needs no log, so it is easy to test.
+func pay(o Order) ([]client.Typed, error) {
+	if !o.Open {
+		return nil, errNotOpen
+	}
+	return []client.Typed{Paid(o.Placed)}, nil
+}
 
 // placeOrder takes the units from the stock and records the order, both or neither.
 // If another transaction changes the order or the product first, the function runs
 // again, so no unit is sold twice, however many instances there are.
 //
 // The caller picks the ID, so it can repeat a request whose answer it never got.
-func (s *service) placeOrder(ctx context.Context, id string, order Placed) (api.Position, error) {
+func (s *service) placeOrder(ctx context.Context, id string, placed Placed) (api.Position, error) {
 	var earlier api.Position
-	committed, err := s.log.Transact(ctx, func(tx *client.Tx) error {
-		for record, err := range tx.Read(ctx, client.Query{Topic: ordersTopic, Key: id, Limit: 1}) {
-			if err != nil {
-				return err
-			}
-			var first Placed
-			if err := json.Unmarshal(record.Value, &first); err != nil {
-				return err
-			}
-			if first != order {
-				return errIDTaken
-			}
-			earlier = record.Position
-			return nil
+	committed, err := s.log.Transact(ctx, func(tx *client.Tx) (err error) {
+		var order Order
+		switch order, earlier, err = s.orders.In(tx).Load(ctx, id); {
+		case err != nil || order.Placed == placed:
+			return err
+		case order != Order{}:
+			return errIDTaken
 		}
-
-		stock := s.stock.In(tx)
-		left, _, err := stock.Get(ctx, order.Product)
-		if err != nil {
+		if err := s.addStock(ctx, tx, placed.Product, -placed.Units); err != nil {
 			return err
 		}
-		if left < order.Units {
-			return fmt.Errorf("%w: %d left of %s", errOutOfStock, left, order.Product)
-		}
-		if err := stock.Put(order.Product, left-order.Units); err != nil {
-			return err
-		}
-		return tx.Append(ordersTopic, client.NewEvent(id, order))
+		return tx.Append(ordersTopic, client.NewEvent(id, placed))
 	})
 	return max(earlier, committed.Last), err
+}
+
+// cancelOrder gives an open order's units back to the stock.
+func (s *service) cancelOrder(ctx context.Context, tx *client.Tx, id string) error {
+	return s.orders.In(tx).Execute(ctx, id, func(o Order) ([]client.Typed, error) {
+		if !o.Open {
+			return nil, nil
+		}
+		return []client.Typed{Cancelled{o.Customer}}, s.addStock(ctx, tx, o.Product, o.Units)
+	})
+}
+
+// eraseOrder cancels an order if it is open, and removes it from the log for good, with its
+// pending reminder. The saga and the history drop their copies when they meet its tombstone.
+func (s *service) eraseOrder(ctx context.Context, id string) (api.Erasure, error) {
+	if _, err := s.log.Transact(ctx, func(tx *client.Tx) error { return s.cancelOrder(ctx, tx, id) }); err != nil {
+		return api.Erasure{}, err
+	}
+	return s.log.Erase(ctx, ordersTopic, id, client.EraseOptions{})
+}
+
+func (s *service) addStock(ctx context.Context, tx *client.Tx, product string, units int) error {
+	stock := s.stock.In(tx)
+	left, _, err := stock.Get(ctx, product)
+	if err != nil {
+		return err
+	}
+	if left+units < 0 {
+		return fmt.Errorf("%w: %d left of %s", errOutOfStock, left, product)
+	}
+	return stock.Put(product, left+units)
 }
 
 // setStock records how many units of a product are in stock.

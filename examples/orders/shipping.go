@@ -2,39 +2,45 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 )
 
-// shippingQueue ships each order. It is a queue because orders do not depend on each
+const reviewAfter = 7 * 24 * time.Hour
+
+// shippingQueue ships each paid order. It is a queue because orders do not depend on each
 // other: any worker may take the next, and one that keeps failing becomes a dead
 // letter without holding up the rest.
 func shippingQueue(c *client.Client, labels string) *client.Consumer {
 	cfg := client.ConsumerConfig{
 		Topics:      []string{ordersTopic},
-		Types:       []string{Placed{}.EventType()},
+		Types:       []string{Paid{}.EventType()},
 		Start:       api.Earliest(),
 		Concurrency: 4,
 	}
 	return client.Work(c, "shipping", cfg,
-		client.On(func(_ context.Context, tx *client.Tx, e client.Event[Placed]) error {
+		client.On(func(_ context.Context, tx *client.Tx, e client.Event[Paid]) error {
 			tracking, err := printLabel(labels, e)
 			if err != nil {
 				return err
 			}
-			// This is committed with the job's acknowledgement, so exactly once.
-			return tx.Append(ordersTopic, client.NewEvent(e.Key, Shipped{Customer: e.Data.Customer, Tracking: tracking}))
+			// Both are committed with the job's acknowledgement, so exactly once.
+			return errors.Join(
+				tx.Append(ordersTopic, client.NewEvent(e.Key, Shipped{Customer: e.Data.Customer, Carrier: "courier", Tracking: tracking})),
+				tx.ScheduleAfter(ordersTopic, "review-"+e.Key, reviewAfter, client.NewEvent(e.Key, ReviewDue{e.Data.Customer})))
 		}))
 }
 
 // printLabel stands in for a carrier. A job may run twice, so its second run must
 // make the same label, and not another.
-func printLabel(dir string, order client.Event[Placed]) (tracking string, _ error) {
-	tracking = fmt.Sprintf("T%08d", order.Position)
+func printLabel(dir string, order client.Event[Paid]) (tracking string, _ error) {
+	tracking = "T-" + order.Key
 	label := fmt.Appendf(nil, "To: %s\nOrder %s: %d x %s\n", order.Data.Customer, order.Key, order.Data.Units, order.Data.Product)
 	return tracking, os.WriteFile(filepath.Join(dir, tracking+".txt"), label, 0o600)
 }
