@@ -63,7 +63,7 @@ func (w *Writer) holdsInMemory(t *Topic, c *api.Condition, from api.Position) bo
 		v, known := w.versionCache.get(t, c.Key)
 		return known && max(v.position, t.Replaced) <= c.After
 	}
-	return c.Key != "" && max(t.Replaced, t.RemovedThrough) <= c.After && t.tail.noneAfter(keyTerm([]byte(c.Key)), from)
+	return c.Key != "" && max(t.Replaced, t.RemovedThrough, t.ErasedThrough) <= c.After && t.tail.noneAfter(keyTerm([]byte(c.Key)), from)
 }
 
 // KeyIsUnchanged reports whether memory alone shows that an events topic has no record of a

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"strings"
@@ -31,13 +32,13 @@ func TestAnErasureLeavesBackupsAtOnceAndEveryFileByTheEndOfItsWait(t *testing.T)
 			do(n.node, wire.Declare, wire.DeclareRequest{ConsumerKey: queue, ConsumerSettings: api.ConsumerSettings{Topics: []string{"events"}, MaxAttempts: 1}})
 			// The key shares each chunk with others, and fills too little of the blob files to
 			// trigger a rewrite by its size alone.
-			for range 10 {
+			for range 20 {
 				var c api.Commit
 				for i := range 200 {
 					if i%40 == 0 {
 						c.Records = append(c.Records, api.Draft{Topic: "events", Key: "ada", Tags: []string{gone.add()}, Value: []byte(gone.add())})
 					}
-					c.Records = append(c.Records, api.Draft{Topic: "events", Key: fmt.Sprint(i), Value: []byte(kept.add() + strings.Repeat(".", 400))})
+					c.Records = append(c.Records, api.Draft{Topic: "events", Key: fmt.Sprint(i), Value: []byte(kept.add() + rand.Text() + rand.Text() + strings.Repeat(".", 400))})
 				}
 				n.commit(c)
 				n.commit(api.Commit{Records: []api.Draft{{Topic: "table", Key: "ada", Value: []byte(gone.add())}}})
@@ -59,7 +60,7 @@ func TestAnErasureLeavesBackupsAtOnceAndEveryFileByTheEndOfItsWait(t *testing.T)
 
 			preview := erasing("events", 0)
 			preview.DryRun = true
-			want := api.Erasure{Records: 50, DeadLetters: 1, Schedules: 1}
+			want := api.Erasure{Records: 100, DeadLetters: 1, Schedules: 1}
 			if got := do(n.node, wire.Erase, preview); *got != want {
 				t.Fatalf("a dry run gives %+v, want %+v", got, want)
 			}
@@ -155,7 +156,6 @@ func TestAnErasureOutlivesItsLeaderAndItsWaitNamesThatMember(t *testing.T) {
 }
 
 func TestAnErasureRemovesMoreSchedulesThanOneCommandDoes(t *testing.T) {
-	t.Parallel()
 	n := open(t, api.ConsumerSettings{})
 	var c api.Commit
 	for i := range eraseWork/2 + 1 {
