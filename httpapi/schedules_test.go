@@ -13,7 +13,7 @@ func TestSchedulesOverHTTP(t *testing.T) {
 	const path = " /v1/topics/t/schedules/a%2Fb"
 	want := func(request, body string, parts ...string) {
 		t.Helper()
-		testkit.WantText(t, n.Do(request, body).OK(), parts...)
+		testkit.WantText(t, string(n.Do(request, body).OK().Body), parts...)
 	}
 	want("PUT"+path, `{"delay":"1d","record":{"value":1}}`, `"name":"a/b"`, `"replaced":false`)
 	want("PUT"+path, `{"at":"2200-01-01T00:00:00.0001Z","record":{"key":"k","value":{"n":1.0,"n":2}}}`, `"at":"2200-01-01T00:00:00.001Z"`, `"replaced":true`)
