@@ -40,7 +40,6 @@ type Catalog struct {
 	tailWeight   int
 	versionCache *versionCache
 	journal      *counterJournal
-	preloaded    *preloadedBlocks
 	removed      removedSet
 }
 
@@ -53,7 +52,6 @@ func partitionsKey(id TopicID) []byte { return store.Topics.Key(1, uint64(id)) }
 // Load reads the catalog, and rebuilds each topic's tail.
 func Load(rows *store.Reader) *Catalog {
 	c := &Catalog{topics: new(btree.Map[TopicID, *Topic]), names: new(btree.Map[string, TopicID]), versionCache: new(versionCache), removed: removedSet{}}
-	c.preloaded = new(preloadedBlocks)
 	c.Counters, _ = store.Lookup[Counters](rows, countersKey)
 	c.lost, _ = store.Lookup[[]lostRange](rows, lostKey)
 	c.timeCaps, _ = store.Lookup[[]timeCap](rows, timeCapsKey)

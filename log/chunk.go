@@ -108,15 +108,10 @@ func (c *chunkReader) close() {
 	if c.it != nil {
 		c.it.Close()
 	}
-	c.releaseBuffer()
-	c.it, c.records, c.stored = nil, nil, false
-}
-
-func (c *chunkReader) releaseBuffer() {
 	if c.buffer != nil {
 		blockBuffers.Put(c.buffer)
 	}
-	c.buffer = nil
+	c.it, c.buffer, c.records, c.stored = nil, nil, nil, false
 }
 
 func (c *chunkReader) iterator() *store.Iterator {
@@ -126,13 +121,10 @@ func (c *chunkReader) iterator() *store.Iterator {
 	return c.it
 }
 
-func (c *chunkReader) load(key, value []byte, found bool) bool {
+func (c *chunkReader) load(_, value []byte, found bool) bool {
 	c.records, c.stored = c.records[:0], found
 	if found {
-		if preloaded := c.r.preloaded.take(key); preloaded != nil {
-			c.releaseBuffer()
-			c.buffer = preloaded
-		} else if c.buffer == nil {
+		if c.buffer == nil {
 			c.buffer = blockBuffers.Get().(*blockBuffer)
 		}
 		var ok bool
