@@ -193,6 +193,22 @@ func TestSnapshotsGoWithTheirTopic(t *testing.T) {
 	})
 }
 
+func TestAnErasedKeyLoadsAsNew(t *testing.T) {
+	both(t, func(e *env) {
+		topic, spy := e.topic("t", 1), newSnapshotSpy(e)
+		a := newSums(spy.client, client.AggregateConfig{Topic: topic})
+		e.addOnes(topic, 40)
+		a.loads(e, 40, 40)
+		e.equal(spy.stored(), true)
+		testkit.Must(e.c.Erase(e.ctx, topic, "k", client.EraseOptions{}))
+		spy.isGoneForGood(api.ErrRecordNotFound)
+		spy.stale = true
+		a.loads(e, 0, 0)
+		testkit.Must(a.Execute(e.ctx, "k", deciding[int](Added{7})))
+		a.loads(e, 7, 1)
+	})
+}
+
 func TestALoadFailsIfRetentionMayHaveRemovedEvents(t *testing.T) {
 	both(t, func(e *env) {
 		topic, spy := e.topic("t", 1), newSnapshotSpy(e)
