@@ -1,0 +1,91 @@
+// Package bucket stores named, immutable objects under a prefix of an object store or a directory.
+package bucket
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"path/filepath"
+	"time"
+)
+
+// ErrNotFound says that no object has the key.
+var ErrNotFound = errors.New("no such object")
+
+// ToEnd is the length that makes Get read the rest of an object.
+const ToEnd = -1
+
+// Bucket is safe for concurrent use. A key is a path with slashes, relative to the bucket's
+// prefix, and none of its parts is empty or starts with a dot.
+type Bucket interface {
+	// Put stores size bytes durably, replacing any object with that key. After a failure or a
+	// crash, the object is either whole or as it was.
+	Put(ctx context.Context, key string, body io.Reader, size int64) error
+	// Get reads length bytes from offset, or fewer if the object ends first.
+	Get(ctx context.Context, key string, offset, length int64) (io.ReadCloser, error)
+	// List returns the first objects whose keys start with prefix and sort after the key
+	// after, in order. If there are more, the page is not empty.
+	List(ctx context.Context, prefix, after string) (page []Object, more bool, err error)
+	// Delete succeeds if there is no such object.
+	Delete(ctx context.Context, key string) error
+}
+
+// Object is an item of a listing.
+type Object struct {
+	Key string
+	// Size is what the object takes in the bucket, with any encryption.
+	Size int64
+	// Modified is by the bucket's clock.
+	Modified time.Time
+}
+
+// Options configures Open.
+type Options struct{}
+
+// Open returns the bucket at a URL. It sends no request, so it succeeds while the bucket is away.
+func Open(location string, opts Options) (Bucket, error) {
+	u, err := url.Parse(location)
+	if err != nil {
+		return nil, fmt.Errorf("the archive's URL is malformed: %w", errors.Unwrap(err))
+	}
+	if u.User != nil || u.RawQuery != "" || u.Fragment != "" {
+		return nil, errors.New("an archive's URL cannot have a user, a password, a query or a fragment")
+	}
+	if u.Scheme == "file" && u.Host == "" && filepath.IsAbs(u.Path) {
+		return Dir(u.Path), nil
+	}
+	return nil, fmt.Errorf("archive %q is neither s3://BUCKET/PREFIX nor file:///DIRECTORY", location)
+}
+
+// ListAll returns every page of a listing.
+func ListAll(ctx context.Context, b Bucket, prefix, after string) (all []Object, _ error) {
+	for {
+		page, more, err := b.List(ctx, prefix, after)
+		if err != nil {
+			return nil, err
+		}
+		if all = append(all, page...); !more {
+			return all, nil
+		}
+		after = page[len(page)-1].Key
+	}
+}
+
+// ReadAll returns a whole object, or an error if it has more than maxBytes.
+func ReadAll(ctx context.Context, b Bucket, key string, maxBytes int64) ([]byte, error) {
+	body, err := b.Get(ctx, key, 0, ToEnd)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	data, err := io.ReadAll(io.LimitReader(body, maxBytes+1))
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", key, err)
+	}
+	if int64(len(data)) > maxBytes {
+		return nil, fmt.Errorf("%s has more than %d bytes", key, maxBytes)
+	}
+	return data, nil
+}
