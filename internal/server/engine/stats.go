@@ -27,7 +27,9 @@ func (e *Engine) Stats(ctx context.Context) (*Stats, error) {
 		f.Head = v.Head
 		f.Erased, f.UnfinishedErasures = map[string]int64{}, len(v.UnfinishedErasures())
 		for t := range v.Visible() {
-			f.Topics = append(f.Topics, v.Describe(t))
+			topic := v.Describe(t)
+			topic.Schedules = v.Schedules.Describe(t.ID)
+			f.Topics = append(f.Topics, topic)
 			if t.ErasedThrough != 0 {
 				f.Erased[t.Name] = t.Erased()
 			}
