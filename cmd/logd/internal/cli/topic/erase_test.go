@@ -10,6 +10,7 @@ import (
 func TestAKeyIsErasedOnlyWithConsent(t *testing.T) {
 	t.Parallel()
 	s := clitest.NewSession(t)
+	s.OK("topic create people")
 	s.Node.Append("people", `[{"key":"ada","value":1}, {"key":"bob","value":2}, {"key":"ada","value":3}, {"key_base64":"/w==","value":4}]`)
 	s.OK("erase people ada --dry-run", "2 records")
 	s.Expect(exit.StatusFailed, "erase people ada", "--yes")
