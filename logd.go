@@ -8,6 +8,7 @@ package logd
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
@@ -23,6 +24,7 @@ import (
 	"github.com/logd/logd/internal/server/auth"
 	"github.com/logd/logd/internal/server/engine"
 	"github.com/logd/logd/internal/server/metrics"
+	"github.com/logd/logd/kafkaapi"
 )
 
 // Config configures a node. Only Dir is needed.
@@ -54,8 +56,19 @@ type Config struct {
 	// between nodes. They are read again when they change. Anyone with a certificate
 	// from that authority can join the cluster, so it must sign nothing else.
 	PeerCertFile, PeerKeyFile, PeerCAFile string
-	// Insecure allows a peer address beyond loopback without mutual TLS.
+	// Insecure allows a peer address beyond loopback without mutual TLS, and a Kafka
+	// address beyond loopback without AuthFile.
 	Insecure bool
+
+	// KafkaListen is the address on which to serve Kafka clients. By default there is none.
+	KafkaListen string
+	// KafkaListener is used instead of KafkaListen, and closed with the node.
+	KafkaListener net.Listener
+	// KafkaAdvertise is the host and port at which Kafka clients reach this node. It defaults
+	// to the listener's address.
+	KafkaAdvertise string
+	// KafkaTLS, if set, makes Kafka clients use TLS.
+	KafkaTLS *tls.Config
 
 	// AuthFile makes [Node.Handler] ask for bearer tokens. It holds the hashes of
 	// the root tokens, as "logd token root" writes it, and is read again when it
@@ -79,10 +92,18 @@ type Node struct {
 	engine  *engine.Engine
 	client  *client.Client
 	handler http.Handler
+	// kafka is nil without a Kafka address.
+	kafka     *kafkaapi.Server
+	kafkaAddr string
 }
 
 // Open starts a node. Ctx limits only the start; the node runs until [Node.Close].
-func Open(ctx context.Context, cfg Config) (*Node, error) {
+func Open(ctx context.Context, cfg Config) (_ *Node, err error) {
+	defer func() {
+		if err != nil && cfg.KafkaListener != nil {
+			_ = cfg.KafkaListener.Close()
+		}
+	}()
 	if cfg.Dir == "" {
 		return nil, errors.New("logd: Config.Dir is empty; name the directory for the node's data")
 	}
@@ -91,6 +112,9 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 		logger = slog.New(warningsOnly{slog.Default().Handler()})
 	}
 	peer, roots, err := cfg.loadCredentials(logger)
+	if err == nil {
+		err = cfg.listenForKafka()
+	}
 	if err != nil {
 		if cfg.PeerListener != nil {
 			_ = cfg.PeerListener.Close()
@@ -100,6 +124,7 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 	replicaConfig := replica.Config{
 		Dir: cfg.Dir, Name: cfg.Name, RaftLog: cfg.RaftLog, Logger: logger,
 		PeerListen: cfg.PeerListen, PeerListener: cfg.PeerListener, PeerAdvertise: cfg.PeerAdvertise, Peers: cfg.Peers,
+		KafkaAddress: cfg.KafkaAdvertise,
 	}
 	if peer != nil {
 		replicaConfig.PeerTLS = peer.Peer()
@@ -115,11 +140,16 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 	e.KeepAccess(ctx, roots != nil)
 	guard := auth.New(instrumented, e, roots)
 	httpConfig := httpapi.Config{Logger: logger, Authenticate: guard.Authenticate, Open: guard.Open, AllowedHosts: cfg.AllowedHosts, OnRefusal: instrumented.Refused}
-	return &Node{
+	n := &Node{
 		engine:  e,
 		client:  (*client.Client)(rpc.New(rpc.Config{Nodes: []wire.Backend{instrumented}, Logger: logger, TracerProvider: cfg.TracerProvider})),
 		handler: httpapi.New(guard, httpConfig),
-	}, nil
+	}
+	if cfg.KafkaListener != nil {
+		n.kafka = kafkaapi.Serve(cfg.KafkaListener, guard, kafkaapi.Config{Logger: logger, Authenticate: guard.Authenticate, Open: guard.Open})
+		n.kafkaAddr = cfg.KafkaListener.Addr().String()
+	}
+	return n, nil
 }
 
 // Client returns the client that calls this node directly. It closes with the node.
@@ -139,7 +169,12 @@ func (n *Node) Err() error { return n.engine.Err() }
 
 // Close transfers leadership if it can, and stops the node. Every commit that
 // has returned is already on disk.
-func (n *Node) Close() error { return errors.Join(n.client.Close(), n.engine.Close()) }
+func (n *Node) Close() error {
+	if n.kafka != nil {
+		defer n.kafka.Close() // Last, so that the requests in progress get their answers.
+	}
+	return errors.Join(n.client.Close(), n.engine.Close())
+}
 
 // warningsOnly drops records below the warning level, so that a healthy node
 // without a Config.Logger adds nothing to the program's log.

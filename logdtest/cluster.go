@@ -34,7 +34,8 @@ type member struct {
 	cfg    logd.Config
 	node   atomic.Pointer[logd.Node]
 	server *httptest.Server
-	peers  *peerPort
+	peers  *heldPort
+	kafka  *heldPort
 }
 
 // NewCluster starts a cluster with the given topics, and returns once it has a leader. It
@@ -44,7 +45,7 @@ func NewCluster(t testing.TB, topics ...string) *Cluster {
 	c := &Cluster{t: t, log: newLogger(t)}
 	var peers []string
 	for i := range c.members {
-		m := &member{cfg: logd.Config{Dir: t.TempDir(), Name: fmt.Sprintf("n%d", i)}, peers: newPeerPort(t)}
+		m := &member{cfg: logd.Config{Dir: t.TempDir(), Name: fmt.Sprintf("n%d", i)}, peers: newHeldPort(t), kafka: newHeldPort(t)}
 		m.cfg.Logger = c.log.With("node", m.cfg.Name)
 		m.server = httptest.NewServer(m)
 		c.members[i], peers = m, append(peers, m.peers.listener.Addr().String())
@@ -99,6 +100,15 @@ func (c *Cluster) Addrs() []string {
 	return addrs
 }
 
+// KafkaAddrs returns the nodes' addresses for Kafka clients.
+func (c *Cluster) KafkaAddrs() []string {
+	var addrs []string
+	for _, m := range c.members {
+		addrs = append(addrs, m.kafka.listener.Addr().String())
+	}
+	return addrs
+}
+
 // Leader waits until there is a leader and all three nodes are voters, and returns its
 // number.
 func (c *Cluster) Leader() int {
@@ -142,7 +152,7 @@ func (c *Cluster) Start(node int) {
 	if m.node.Load() != nil {
 		return
 	}
-	m.cfg.PeerListener = m.peers.newListener()
+	m.cfg.PeerListener, m.cfg.KafkaListener = m.peers.newListener(), m.kafka.newListener()
 	running, err := logd.Open(context.Background(), m.cfg)
 	if err != nil {
 		c.t.Fatalf("logdtest: start node %d: %v", node, err)
@@ -158,14 +168,14 @@ func (m *member) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	node.Handler().ServeHTTP(w, r)
 }
 
-// peerPort keeps a peer address open across a node's restarts. While the node is stopped,
+// heldPort keeps an address open across a node's restarts. While the node is stopped,
 // it closes the connections that arrive.
-type peerPort struct {
+type heldPort struct {
 	listener net.Listener
 	current  atomic.Pointer[nodeListener]
 }
 
-// nodeListener is a peerPort's listener for one run of a node. Closing it leaves the port
+// nodeListener is a heldPort's listener for one run of a node. Closing it leaves the port
 // open.
 type nodeListener struct {
 	net.Listener
@@ -174,13 +184,13 @@ type nodeListener struct {
 	once   sync.Once
 }
 
-func newPeerPort(t testing.TB) *peerPort {
+func newHeldPort(t testing.TB) *heldPort {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatalf("logdtest: %v", err)
 	}
-	p := &peerPort{listener: listener}
+	p := &heldPort{listener: listener}
 	p.newListener().Close()
 	var accepting sync.WaitGroup
 	accepting.Go(func() {
@@ -205,7 +215,7 @@ func newPeerPort(t testing.TB) *peerPort {
 	return p
 }
 
-func (p *peerPort) newListener() net.Listener {
+func (p *heldPort) newListener() net.Listener {
 	l := &nodeListener{Listener: p.listener, conns: make(chan net.Conn), closed: make(chan struct{})}
 	p.current.Store(l)
 	return l

@@ -41,6 +41,8 @@ type Config struct {
 	// PeerTLS turns on mutual TLS, and serves both ends of each connection. Use the result
 	// of certs.Identity.Peer.
 	PeerTLS *tls.Config
+	// KafkaAddress is where Kafka clients reach this node. It is only passed on, in its status.
+	KafkaAddress string
 
 	// Features is the highest feature version that the Machine supports.
 	Features int

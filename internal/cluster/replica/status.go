@@ -40,6 +40,8 @@ type NodeStats struct {
 	SnapshotReceivedBytes, SnapshotTotalBytes int64
 	// Format and Features are the versions that its binary supports.
 	Format, Features int
+	// KafkaAddress is its [Config.KafkaAddress].
+	KafkaAddress string `json:",omitempty"`
 }
 
 // MemberStatus is a member and, if it is reachable, its own statistics.
@@ -70,7 +72,7 @@ func (r *Replica) ownStatus() nodeStatus {
 		SnapshotIndex: logs.State().Snapshot.Index, LogBytes: logs.BytesAfter(0),
 		DiskFreeBytes: r.disk.free.Load(), DiskTotalBytes: r.disk.total.Load(), LowDisk: r.disk.low.Load(),
 		SnapshotReceivedBytes: r.snapshots.received.Load(), SnapshotTotalBytes: r.snapshots.expected.Load(),
-		Format: datadir.Format, Features: r.cfg.Features,
+		Format: datadir.Format, Features: r.cfg.Features, KafkaAddress: r.cfg.KafkaAddress,
 	}}
 	if index, term := r.lastEntry(); index == 0 || term != 0 {
 		s.Log = &transport.LogPosition{Term: s.Term, LastLogIndex: index, LastLogTerm: term}
@@ -139,7 +141,7 @@ func (r *Replica) Features() (version int, known bool) {
 // statistics.
 func (r *Replica) LocalStatus() Status {
 	self := r.self()
-	s := Status{ClusterID: self.Cluster, Name: self.Name, ID: self.ID}
+	s := Status{ClusterID: self.Cluster, Name: self.Name, ID: self.ID, NodeStats: NodeStats{KafkaAddress: r.cfg.KafkaAddress}}
 	leader := r.leaderView.Load().leader
 	for _, m := range r.members() {
 		if s.Members = append(s.Members, MemberStatus{Member: m}); m.ID == leader && r.ctx.Err() == nil {

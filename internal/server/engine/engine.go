@@ -43,6 +43,7 @@ type Engine struct {
 	waiting, backups atomic.Int64
 	access           accessState
 	pins             pins
+	brokers          brokerCache
 	purges           purges
 	// liveness is the table of the last term that this node led. scanDue asks for a scan of it.
 	liveness atomic.Pointer[liveness.Table]

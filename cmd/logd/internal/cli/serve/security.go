@@ -44,7 +44,11 @@ func (f *serveFlags) checkSecurity() error {
 		}
 		return nil
 	}
-	err := check("listen", f.listen, f.node.AuthFile != "", "--auth-file (see `logd token root`)")
+	const tokens = "--auth-file (see `logd token root`)"
+	err := check("listen", f.listen, f.node.AuthFile != "", tokens)
+	if f.node.KafkaListen != "" {
+		err = errors.Join(err, check("kafka-listen", f.node.KafkaListen, f.node.AuthFile != "", tokens))
+	}
 	if f.node.PeerListen != "" {
 		err = errors.Join(err, check("peer-listen", f.node.PeerListen, f.node.PeerCertFile != "", "--peer-cert, --peer-key and --peer-ca (see `logd cert create`)"))
 	}
@@ -54,7 +58,9 @@ func (f *serveFlags) checkSecurity() error {
 // clientTLS returns the TLS configuration for clients, or nil without --tls-cert.
 func (f *serveFlags) clientTLS(logger *slog.Logger) (*tls.Config, error) {
 	if f.certFile == "" {
-		if exposed, _ := auth.Exposed(f.listen); exposed && !f.node.Insecure {
+		exposed, _ := auth.Exposed(f.listen)
+		kafkaExposed, _ := auth.Exposed(f.node.KafkaListen)
+		if (exposed || kafkaExposed) && !f.node.Insecure {
 			logger.Warn("tokens and records cross the network unencrypted; add --tls-cert and --tls-key, or --insecure if something else encrypts them")
 		}
 		return nil, nil

@@ -68,6 +68,8 @@ with --peers or --peer-listen joins its peers, or waits for "logd cluster init".
 	flags.StringVar(&f.node.PeerListen, "peer-listen", "", "the `address` for other nodes (default: "+defaultPeerAddr+" with --peers, otherwise none)")
 	flags.StringVar(&f.node.PeerAdvertise, "peer-advertise", "", "the `address` at which other nodes reach this one (default: --peer-listen)")
 	flags.StringSliceVar(&f.node.Peers, "peers", nil, "the peer `addresses` of the cluster's nodes")
+	flags.StringVar(&f.node.KafkaListen, "kafka-listen", "", "the `address` for Kafka clients, such as 127.0.0.1:9092 (default: none)")
+	flags.StringVar(&f.node.KafkaAdvertise, "kafka-advertise", "", "the `address` at which Kafka clients reach this node (default: --kafka-listen)")
 	f.addSecurityFlags(cmd)
 	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "the lowest `level` that is logged: debug, info, warn or error")
 	return cmd
@@ -92,6 +94,7 @@ func (f *serveFlags) serve(ctx context.Context, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
+	f.node.KafkaTLS = tlsConfig
 
 	// Listen first, so that a node whose port is taken creates no data directory.
 	listener, err := net.Listen("tcp", f.listen)
@@ -118,6 +121,9 @@ func (f *serveFlags) serve(ctx context.Context, stderr io.Writer) error {
 	go func() { served <- server.Serve(listener) }()
 	url := scheme + listener.Addr().String()
 	logger.Info("serving", "url", url, "console", url+"/ui/", "data", f.node.Dir)
+	if address := node.KafkaAddr(); address != "" {
+		logger.Info("listening for Kafka clients", "address", address)
+	}
 
 	select {
 	case <-ctx.Done():

@@ -1,0 +1,181 @@
+package kafkaapi
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// errProtocol marks the reasons for closing a connection that its client's owner should hear of.
+var errProtocol = errors.New("refused")
+
+// conn is one client's connection. One goroutine reads its frames, and another answers them in
+// order. Handlers run on the second, so they may use the fields without a lock.
+type conn struct {
+	*Server
+	socket net.Conn
+	// open ends when the client has gone, or the server closes.
+	open   context.Context
+	frames chan frame
+
+	// caller is the context for the backend's calls. It is open, with the identity from signIn.
+	caller   context.Context
+	signedIn atomic.Bool
+	// bareFrame, if set, is given the next frame, which has no header, and returns the reply's
+	// bytes. Version 0 of SaslHandshake is followed by such a frame.
+	bareFrame func(data []byte) ([]byte, error)
+}
+
+// request is the header of one request, and its connection.
+type request struct {
+	*conn
+	// ctx carries the caller's identity, and ends when the client has gone.
+	ctx           context.Context
+	correlationID int32
+	clientID      string
+}
+
+func (s *Server) serve(socket net.Conn) {
+	open, hangUp := context.WithCancel(s.running)
+	c := &conn{Server: s, socket: socket, open: open, caller: open, frames: make(chan frame, maxQueuedFrames)}
+	defer context.AfterFunc(s.running, func() { _ = socket.Close() })()
+	var readErr error
+	go func() {
+		defer close(c.frames)
+		defer hangUp()
+		readErr = c.readFrames()
+	}()
+	err := c.answerFrames()
+	hangUp()
+	_ = socket.Close()
+	for f := range c.frames {
+		f.release()
+	}
+	if err = errors.Join(err, readErr); errors.Is(err, errProtocol) {
+		s.cfg.Logger.Info("closed a Kafka connection", "client", socket.RemoteAddr().String(), "reason", err)
+	}
+}
+
+func (c *conn) readFrames() error {
+	in := bufio.NewReader(c.socket)
+	for {
+		f, err := c.readFrame(in)
+		if err != nil {
+			return err
+		}
+		c.frames <- f // This ends, because serve drains the channel.
+	}
+}
+
+// answerFrames answers every frame that was read, even after the client has gone: a producer that
+// wants no acknowledgement may close its connection at once.
+func (c *conn) answerFrames() error {
+	began := time.Now()
+	idle := time.NewTimer(idleTimeout)
+	defer idle.Stop()
+	for {
+		if idle.Reset(idleTimeout); !c.admitted() {
+			idle.Reset(signInTimeout - time.Since(began))
+		}
+		select {
+		case <-idle.C:
+			return nil
+		case f, ok := <-c.frames:
+			if !ok {
+				return nil
+			}
+			if err := c.answer(f); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (c *conn) answer(f frame) error {
+	defer f.release()
+	if handle := c.bareFrame; handle != nil {
+		c.bareFrame = nil
+		reply, err := handle(f.data)
+		if err != nil {
+			return err
+		}
+		return c.writeFrame(append(make([]byte, 4), reply...))
+	}
+	r, req, body, err := c.readHeader(f)
+	if err != nil {
+		return err
+	}
+	handler, ok := handlerOf(req)
+	if !ok {
+		return r.refuseUnsupported(req)
+	}
+	if err := req.ReadFrom(body); err != nil {
+		return errMalformed(req, err)
+	}
+	resp, err := handler.answer(r, req)
+	if resp != nil {
+		resp.SetVersion(req.GetVersion())
+		err = errors.Join(err, r.reply(resp))
+	}
+	return err
+}
+
+// readHeader returns a frame's header, an empty request of its API and version, and its body.
+func (c *conn) readHeader(f frame) (r *request, req kmsg.Request, body []byte, err error) {
+	in := kbin.Reader{Src: f.data}
+	key, version := kmsg.Key(in.Int16()), in.Int16()
+	r = &request{conn: c, ctx: c.caller, correlationID: in.Int32()}
+	if id := in.NullableString(); id != nil {
+		r.clientID = *id
+	}
+	if req = key.Request(); req == nil || !in.Ok() {
+		return nil, nil, nil, fmt.Errorf("%w: a frame is no Kafka request", errProtocol)
+	}
+	if key != kmsg.ApiVersions && key != kmsg.SASLHandshake && key != kmsg.SASLAuthenticate && !c.admitted() {
+		return nil, nil, nil, fmt.Errorf("%w: this node needs a token; give it as the password of SASL/PLAIN", errProtocol)
+	}
+	if req.SetVersion(version); req.IsFlexible() {
+		kmsg.SkipTags(&in)
+	}
+	return r, req, in.Src, nil
+}
+
+func errMalformed(req kmsg.Request, err error) error {
+	return fmt.Errorf("%w: a %s request is malformed: %w", errProtocol, kmsg.NameForKey(req.Key()), err)
+}
+
+func (r *request) reply(resp kmsg.Response) error {
+	return r.writeFrame(r.appendReply(nil, resp))
+}
+
+// appendReply appends a frame for writeFrame to an empty buffer.
+func (r *request) appendReply(buf []byte, resp kmsg.Response) []byte {
+	buf = kbin.AppendInt32(append(buf, 0, 0, 0, 0), r.correlationID)
+	if resp.IsFlexible() && resp.Key() != kmsg.ApiVersions.Int16() {
+		buf = append(buf, 0) // The header has no tagged fields.
+	}
+	return resp.AppendTo(buf)
+}
+
+// signIn makes a token the connection's identity. A node that asks for no tokens accepts any.
+func (c *conn) signIn(secret string) error {
+	if !c.needsToken() {
+		return nil
+	}
+	caller, err := c.cfg.Authenticate(c.open, secret)
+	if err == nil {
+		c.caller = caller
+		c.signedIn.Store(true)
+	}
+	return err
+}
+
+// admitted reports whether the connection has a token, or needs none.
+func (c *conn) admitted() bool { return c.signedIn.Load() || !c.needsToken() }

@@ -1,0 +1,34 @@
+package kafkaapi
+
+import "time"
+
+const (
+	maxConnections = 10_000
+	// acceptPause follows a failure to accept, such as a lack of file descriptors.
+	acceptPause = time.Second
+
+	// maxProduceFrameBytes is Kafka's own default, up to which franz-go fills a request.
+	maxProduceFrameBytes = 100 << 20
+	// maxFrameBytes bounds every other request. Decoding can make one decodedCopies times as large.
+	maxFrameBytes = 2 << 20
+	decodedCopies = 32
+	// maxFramesBytes bounds the Produce requests in memory, and again the others. A frame of up to
+	// freeFrameBytes is not charged, and is the largest that a client may send without its token.
+	maxFramesBytes = 256 << 20
+	freeFrameBytes = 16 << 10
+	// maxQueuedFrames is how far a connection reads ahead of the request that it is answering.
+	maxQueuedFrames = 16
+	// maxConvertedBytes bounds the produced records that have been decompressed and await their commit.
+	maxConvertedBytes = 256 << 20
+	// maxRepliesBytes bounds the fetched records that are being sent.
+	maxRepliesBytes = 256 << 20
+
+	// idleTimeout is Kafka's default, and clients close their idle connections sooner.
+	idleTimeout = 10 * time.Minute
+	// signInTimeout is how long a connection that needs a token may stay without one.
+	signInTimeout = 30 * time.Second
+	// Each transferStepBytes of a request or a reply may take transferStepTimeout, so that a
+	// stalled client gives its memory back.
+	transferStepBytes   = 256 << 10
+	transferStepTimeout = 15 * time.Second
+)
