@@ -6,13 +6,22 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/url"
+	"os"
 	"path/filepath"
+	"strings"
 	"time"
 )
 
-// ErrNotFound says that no object has the key.
-var ErrNotFound = errors.New("no such object")
+var (
+	// ErrNotFound says that no object has the key.
+	ErrNotFound = errors.New("no such object")
+	// ErrKey says that the archive needs another key file than was given, or none.
+	ErrKey = errors.New("wrong or missing key")
+	// ErrDamaged says that an object of an encrypted archive is not as it was written.
+	ErrDamaged = errors.New("it is damaged, or was not encrypted with this key")
+)
 
 // ToEnd is the length that makes Get read the rest of an object.
 const ToEnd = -1
@@ -42,7 +51,12 @@ type Object struct {
 }
 
 // Options configures Open.
-type Options struct{}
+type Options struct {
+	// KeyFile holds the age key that encrypts every object. By default none is encrypted.
+	KeyFile string
+	// Getenv gives the AWS_* variables. The default is os.Getenv.
+	Getenv func(string) string
+}
 
 // Open returns the bucket at a URL. It sends no request, so it succeeds while the bucket is away.
 func Open(location string, opts Options) (Bucket, error) {
@@ -54,9 +68,26 @@ func Open(location string, opts Options) (Bucket, error) {
 		return nil, errors.New("an archive's URL cannot have a user, a password, a query or a fragment")
 	}
 	if u.Scheme == "file" && u.Host == "" && filepath.IsAbs(u.Path) {
-		return Dir(u.Path), nil
+		return withKey(Dir(u.Path), opts.KeyFile)
+	}
+	if u.Scheme == "s3" {
+		if opts.Getenv == nil {
+			opts.Getenv = os.Getenv
+		}
+		b, err := openS3(u, opts.Getenv)
+		if err != nil {
+			return nil, err
+		}
+		return withKey(b, opts.KeyFile)
 	}
 	return nil, fmt.Errorf("archive %q is neither s3://BUCKET/PREFIX nor file:///DIRECTORY", location)
+}
+
+func checkKey(key string) error {
+	if !fs.ValidPath(key) || strings.Contains("/"+key, "/.") {
+		return fmt.Errorf("%q is not an object's key", key)
+	}
+	return nil
 }
 
 // ListAll returns every page of a listing.

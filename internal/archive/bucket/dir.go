@@ -28,8 +28,8 @@ const (
 type Dir string
 
 func (d Dir) path(ctx context.Context, key string) (string, error) {
-	if !fs.ValidPath(key) || strings.Contains("/"+key, "/.") {
-		return "", fmt.Errorf("%q is not an object's key", key)
+	if err := checkKey(key); err != nil {
+		return "", err
 	}
 	return filepath.Join(string(d), filepath.FromSlash(key)), ctx.Err()
 }
@@ -84,10 +84,7 @@ func (d Dir) Get(ctx context.Context, key string, offset, length int64) (io.Read
 	if length == ToEnd {
 		length = math.MaxInt64 - offset
 	}
-	return struct {
-		io.Reader
-		io.Closer
-	}{io.NewSectionReader(f, offset, length), f}, nil
+	return readCloser{io.NewSectionReader(f, offset, length), f}, nil
 }
 
 func (d Dir) List(ctx context.Context, prefix, after string) (page []Object, more bool, _ error) {
