@@ -78,18 +78,21 @@ func startErasure(ctx context.Context, r *run) (func(context.Context) error, err
 			}
 			return err
 		})
+		p.readOldest(ctx, v.Key)
 	})
-	r.each("people-reader", 1, 150*time.Millisecond, func(ctx context.Context, p *process) {
-		v := &keyRead{Key: pick(p, erasedKeys)}
-		_ = p.recordAtAnyNode("erasure.read", v, func(node nodeClient) error {
-			page, err := node.read(ctx, []string{erasedTopic}, wire.Selection{Key: v.Key, After: new(api.Position(0)), Limit: 10})
-			v.Records = erasureEntries(page.Records)
-			return err
-		})
-	})
+	r.each("people-reader", 1, 150*time.Millisecond, func(ctx context.Context, p *process) { p.readOldest(ctx, pick(p, erasedKeys)) })
 	return func(ctx context.Context) error {
 		return r.readStable(ctx, erasedTopic, func([]entry) error { return r.readErased(ctx) })
 	}, nil
+}
+
+func (p *process) readOldest(ctx context.Context, key string) {
+	v := &keyRead{Key: key}
+	_ = p.recordAtAnyNode("erasure.read", v, func(node nodeClient) error {
+		page, err := node.read(ctx, []string{erasedTopic}, wire.Selection{Key: key, After: new(api.Position(0)), Limit: 10})
+		v.Records = erasureEntries(page.Records)
+		return err
+	})
 }
 
 // readErased records all that the topic holds. It fails while an erasure is unfinished.
