@@ -35,6 +35,7 @@ const (
 	ErrWaitTimeout         Code = "wait_timeout"         // The wait timed out.
 	ErrOutcomeUnknown      Code = "outcome_unknown"      // The write may have happened.
 	ErrDiskFull            Code = "disk_full"            // A node's disk is nearly full.
+	ErrArchiveUnavailable  Code = "archive_unavailable"  // Records have moved to the archive, and it cannot be read at the moment. Retry.
 )
 
 func (c Code) Error() string { return string(c) }

@@ -36,6 +36,11 @@ type Retention struct {
 	// UntilConsumed drops the records that all of the topic's consumers have passed. It drops
 	// nothing while the topic has no consumers.
 	UntilConsumed *bool `json:"until_consumed,omitzero"`
+	// LocalMaxAge moves older records from the nodes' disks to the cluster's archive, where they
+	// can still be read. 0s moves no more.
+	LocalMaxAge *time.Duration `json:"local_max_age,omitzero" since:"2"`
+	// LocalMaxBytes does the same for the oldest records beyond this size. 0 moves no more.
+	LocalMaxBytes *int64 `json:"local_max_bytes,omitzero" since:"2"`
 }
 
 // Topic is a topic's settings and figures.
@@ -53,10 +58,20 @@ type Topic struct {
 	Bytes         int64    `json:"bytes"`           // Their size, before compression.
 	// Keys counts a ReadModel topic's live keys. It is nil for an Events topic.
 	Keys *int64 `json:"keys"`
+	// Cold is left out unless the topic holds records in the archive alone.
+	Cold ColdRecords `json:"cold,omitzero"`
 	// Schedules is left out if the topic has none pending, and none has fired.
 	Schedules ScheduleTotals `json:"schedules,omitzero"`
 	// SlowestConsumers lists up to five consumers, highest lag first.
 	SlowestConsumers []ConsumerLag `json:"slowest_consumers"`
+}
+
+// ColdRecords is the part of a topic that has moved to the archive. The topic's own figures include it.
+type ColdRecords struct {
+	Through Position `json:"through"` // The position through which the topic's records have moved.
+	Records int64    `json:"records"` // How many of them it holds.
+	Bytes   int64    `json:"bytes"`   // Their size, before compression.
+	Archive string   `json:"archive"` // The URL of the archive.
 }
 
 // ConsumerLag is how far one consumer trails one topic.

@@ -137,7 +137,7 @@ func (p planner) expired() (prefix log.Prefix) {
 	}
 	// Every consumer looks at every removed record, so more consumers mean smaller steps.
 	limit := int64(p.scaled(max(stepRecords/max(len(p.Readers), 1), stepObsolete)))
-	for rec := range p.Log.Each(log.Range{Topic: t, Through: log.End}) {
+	for rec := range p.Log.Each(log.Range{Topic: t, Through: p.Log.RemovableThrough(t)}) {
 		expired := t.MaxAge > 0 && p.isOlderThan(rec.Time, t.MaxAge) ||
 			t.MaxBytes > 0 && t.Bytes-prefix.Bytes > t.MaxBytes ||
 			t.UntilConsumed && p.isConsumed(rec)

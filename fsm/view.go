@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -79,7 +80,11 @@ type View struct {
 
 // Read calls fn with the latest state. Fn must not keep the view, or wait while it holds
 // it. A storage error is returned as a *ReadError.
-func (m *Machine) Read(fn func(*View) error) error {
+func (m *Machine) Read(fn func(*View) error) error { return m.ReadCold(nil, fn) }
+
+// ReadCold is Read for a caller that may return cold records. It fails with log.ErrNotFetched if fn
+// needed a body that cold did not have.
+func (m *Machine) ReadCold(cold *log.ColdRead, fn func(*View) error) error {
 	v, err := m.acquire()
 	if err != nil {
 		return err
@@ -92,9 +97,15 @@ func (m *Machine) Read(fn func(*View) error) error {
 	func() {
 		defer store.Catch(&failure)
 		env := &consumers.Env{Reader: v.topics.Reader(rows), Timeline: new(v.Timeline), Now: v.Elapsed}
+		if cold != nil {
+			env.UseCold(cold)
+		}
 		err = fn(&View{Env: env, Consumers: v.consumers, Schedules: v.schedules, Index: v.index, Age: time.Since(v.advanced), period: v.Period, rootTokens: v.RootTokens})
+		env.CheckFetched()
 	}()
-	if failure != nil {
+	if errors.Is(failure, log.ErrNotFetched) {
+		return failure
+	} else if failure != nil {
 		return &ReadError{failure}
 	}
 	return err

@@ -113,8 +113,9 @@ func (c *Catalog) All() []*Topic { return c.topics.Values() }
 type Reader struct {
 	*Catalog
 	Rows *store.Reader
-	// open holds a writer's chunks that are not yet in its batch.
+	// open holds a writer's chunks that are not yet in its batch. It is nil outside a writer.
 	open map[TopicID]*chunkBuilder
+	cold *ColdRead
 }
 
 // Reader returns a reader. Rows must be a snapshot of the store that matches this catalog.

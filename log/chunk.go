@@ -16,6 +16,9 @@ import (
 // 0), its partition and its body.
 const chunkVersion = 1
 
+// A chunk of stubs is like a plain one, but each record ends with the size of its whole body.
+const stubChunkVersion = 3
+
 // chunkBytes is the size at which a plain chunk is closed.
 const chunkBytes = encoded.BlockBytes
 
@@ -59,19 +62,24 @@ func (b *chunkBuilder) add(r *encoded.Record) {
 	head := max(len(b.data), 1)
 	if len(b.data) == 0 {
 		b.data, b.last, b.time = binary.AppendVarint(append(b.data, chunkVersion), r.Time), 0, r.Time
+		if r.IsStub() {
+			b.data[0] = stubChunkVersion
+		}
 	}
 	b.data = binary.AppendUvarint(b.data, uint64(r.Position-b.last))
 	b.data = binary.AppendUvarint(b.data, uint64(r.Partition))
 	if b.block != nil {
 		b.heads = append(b.heads, b.data[head:]...)
 	}
-	b.data = encoded.AppendBytes(b.data, r.Body)
+	if b.data = encoded.AppendBytes(b.data, r.Body); r.IsStub() {
+		b.data = binary.AppendUvarint(b.data, uint64(r.WholeBytes))
+	}
 	b.last, b.records = r.Position, b.records+1
 }
 
 // parseChunk appends a chunk's records to dst. Their bodies alias data or buffer.
 func parseChunk(dst []encoded.Record, t *Topic, data []byte, buffer *blockBuffer) ([]encoded.Record, bool) {
-	if len(data) == 0 || data[0] != chunkVersion && data[0] != compressedChunkVersion {
+	if len(data) == 0 || data[0] < chunkVersion || data[0] > stubChunkVersion {
 		return nil, false
 	}
 	d := encoded.Decoder{Rest: data[1:]}
@@ -87,6 +95,9 @@ func parseChunk(dst []encoded.Record, t *Topic, data []byte, buffer *blockBuffer
 			return nil, false
 		}
 		r.Position, r.Partition, r.Body = r.Position+step, int(partition), bodies.Bytes()
+		if data[0] == stubChunkVersion {
+			r.WholeBytes = int(min(d.Uint(), api.MaxCommitBytes))
+		}
 		dst = append(dst, r)
 	}
 	return dst, !d.Bad && bodies.Done() && len(dst) > 0

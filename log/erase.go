@@ -90,6 +90,7 @@ func (w *Writer) BeginErasure(id TopicID, key string, time int64, index uint64) 
 	w.PutErasure(t, key, w.Head, Erasure{Through: through, Index: index})
 	w.dropSnapshots(t.snapshotsOf(key))
 	w.batch.Purge(t.key(t.chunkSpan())) // The files may still hold what retention or compaction removed of the key.
+	w.markStale(t, t.RemovedThrough)    // So may the segment that retention has cut through.
 	return w.Head
 }
 
@@ -124,6 +125,9 @@ func (w *Writer) RemoveKey(id TopicID, key string, in Window, budget Budget) (re
 	w.removePostings(t, key, removed)
 	for _, r := range removed {
 		t.Records, t.Bytes = t.Records-1, t.Bytes-r.size
+		if r.Position <= t.Cold.Through {
+			t.Cold.Records, t.Cold.Bytes = t.Cold.Records-1, t.Cold.Bytes-r.size
+		}
 	}
 	w.batch.Purge(t.key(t.chunkSpan()))
 	return removed, rest
@@ -147,7 +151,7 @@ func (r *Reader) findKey(t *Topic, key string, in Window, budget Budget) (found 
 			break
 		}
 		parse(s.record, &f)
-		e := ErasedRecord{Position: s.at, Partition: s.record.Partition, Type: string(f.Type), size: int64(len(s.record.Body))}
+		e := ErasedRecord{Position: s.at, Partition: s.record.Partition, Type: string(f.Type), size: int64(s.record.Size())}
 		e.IsErasure = f.Tombstone && e.Type == api.ErasedType
 		for tag := range f.Tags() {
 			e.tags = append(e.tags, tagTerm(tag))
@@ -156,7 +160,7 @@ func (r *Reader) findKey(t *Topic, key string, in Window, budget Budget) (found 
 		if chunk != s.chunks.last() {
 			size := 0
 			for i := range s.chunks.records {
-				size += len(s.chunks.records[i].Body)
+				size += s.chunks.records[i].Size()
 			}
 			chunk, budget = s.chunks.last(), budget-Budget(rowCost+size/weightBytes)
 		}
@@ -198,6 +202,7 @@ func (w *Writer) removeFromChunks(t *Topic, removed []ErasedRecord) {
 		if kept.records > 0 {
 			w.batch.Set(kept.key(t), kept.data)
 		}
+		w.markStale(t, records[0].Position)
 	}
 }
 

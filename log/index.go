@@ -21,6 +21,10 @@ type indexProgress struct {
 	Removed int64 `json:"removed,omitzero"`
 	// SweepFrom is the key at which an unfinished sweep continues.
 	SweepFrom []byte `json:"sweep_from,omitzero"`
+	// MovedBytes counts the bodies after MovedAfter that have moved to the archive, and may still
+	// take space in the store's files.
+	MovedAfter api.Position `json:"moved_after,omitzero"`
+	MovedBytes int64        `json:"moved_bytes,omitzero"`
 }
 
 func (r *Reader) indexProgress(t *Topic) indexProgress {

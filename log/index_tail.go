@@ -82,7 +82,7 @@ func (t *tail) add(topic *Topic, r *encoded.Record, f *encoded.Fields) {
 	}
 	own.positions = append(own.positions, r.Position)
 	own.eventTimes = append(own.eventTimes, eventTime(r, f))
-	t.weight += 1 + len(r.Body)/weightBytes
+	t.weight += 1 + r.Size()/weightBytes
 }
 
 // weightBytes is the size of record data that takes as long to scan at start-up as one posting

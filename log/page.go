@@ -15,7 +15,7 @@ type PageLimit struct{ Records, Bytes int }
 // page has room for any record.
 func (s PageLimit) Full(records, bytes int, rec *encoded.Record) bool {
 	return records >= cmp.Or(s.Records, validate.DefaultPageRecords) ||
-		records > 0 && bytes+len(rec.Body) > cmp.Or(s.Bytes, api.MaxPageBytes)
+		records > 0 && bytes+rec.Size() > cmp.Or(s.Bytes, api.MaxPageBytes)
 }
 
 // Page is a copy of some records.
@@ -28,13 +28,18 @@ type Page struct {
 	Last     api.Position
 }
 
-// Add copies rec into the page, unless the page is full.
-func (p *Page) Add(size PageLimit, rec *encoded.Record) bool {
+// Add copies rec, which r has read, into the page, unless the page is full.
+func (p *Page) Add(r *Reader, size PageLimit, rec *encoded.Record) bool {
 	if size.Full(p.Records.Len(), p.Bytes, rec) {
 		return false
 	}
-	p.Records.Append(rec)
-	if p.Bytes += len(rec.Body); p.Records.Len() == sampleRecords {
+	if rec.IsStub() {
+		whole := r.Whole(rec)
+		p.Records.Append(&whole)
+	} else {
+		p.Records.Append(rec)
+	}
+	if p.Bytes += rec.Size(); p.Records.Len() == sampleRecords {
 		// Growing the buffer by appends would copy a long page about five times.
 		left := cmp.Or(size.Records, validate.DefaultPageRecords) - sampleRecords
 		each := len(p.Records.Bytes())/sampleRecords + 1
@@ -53,6 +58,15 @@ const (
 // Page reads ranges until the page is full or its budget is spent. If visit is not nil, it is
 // called for each record that [Reader.Scan] yields within the page, and can omit it.
 func (r *Reader) Page(ranges []Range, reverse bool, size PageLimit, visit func(*encoded.Record) (omit bool)) Page {
+	p := r.fillPage(ranges, reverse, size, visit)
+	if !p.Complete && !reverse {
+		r.planAhead(&p, ranges)
+	}
+	r.CheckFetched()
+	return p
+}
+
+func (r *Reader) fillPage(ranges []Range, reverse bool, size PageLimit, visit func(*encoded.Record) (omit bool)) Page {
 	var p Page
 	budget := NewBudget()
 	for rec, matched := range r.Scan(reverse, ranges...) {
@@ -60,9 +74,9 @@ func (r *Reader) Page(ranges []Range, reverse bool, size PageLimit, visit func(*
 			return p
 		}
 		if omit := visit != nil && visit(rec); matched && !omit {
-			p.Add(size, rec)
+			p.Add(r, size, rec)
 		}
-		if p.Last = rec.Position; !budget.Spend(rec) {
+		if p.Last = rec.Position; !budget.Spend(rec) || matched && r.needsManySegments() {
 			return p
 		}
 	}

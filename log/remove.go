@@ -17,6 +17,7 @@ type Prefix struct {
 	Records, Bytes int64
 
 	time int64
+	cold Cold                 // the stubs among them
 	last map[int]api.Position // by partition
 }
 
@@ -26,7 +27,10 @@ func (p *Prefix) Add(r *encoded.Record) {
 		p.last = map[int]api.Position{}
 	}
 	p.Through, p.time, p.last[r.Partition] = r.Position, r.Time, r.Position
-	p.Records, p.Bytes = p.Records+1, p.Bytes+int64(len(r.Body))
+	p.Records, p.Bytes = p.Records+1, p.Bytes+int64(r.Size())
+	if r.IsStub() {
+		p.cold.Records, p.cold.Bytes = p.cold.Records+1, p.cold.Bytes+int64(r.Size())
+	}
 }
 
 // RemovePrefix removes the oldest records of an events topic, and deletes the chunks that hold
@@ -38,6 +42,8 @@ func (w *Writer) RemovePrefix(id TopicID, p Prefix) {
 	}
 	w.seal(t, w.open[id])
 	w.batch.DeleteRange(t.key(store.Chunks, t.RemovedThrough), t.key(store.Chunks, p.Through+1))
+	w.dropSegments(t, p.Through)
+	t.Cold.Records, t.Cold.Bytes = t.Cold.Records-p.cold.Records, t.Cold.Bytes-p.cold.Bytes
 	w.Removals++
 	t.RemovedThrough, t.RemovedTime, t.LastRemoval = p.Through, p.time, w.Removals
 	t.Records, t.Bytes = t.Records-p.Records, t.Bytes-p.Bytes

@@ -295,6 +295,6 @@ func NewBudget() Budget { return 200_000 }
 
 // Spend charges for a record, and reports whether anything is left.
 func (b *Budget) Spend(rec *encoded.Record) bool {
-	*b -= Budget(1 + len(rec.Body)/weightBytes)
+	*b -= Budget(1 + rec.Size()/weightBytes)
 	return *b > 0
 }

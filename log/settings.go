@@ -41,6 +41,8 @@ func CheckSettings(s *api.TopicSettings) *api.Error {
 		validate.Count("partitions", s.Partitions, api.MaxPartitions), validate.Choice("kind", s.Kind, api.Events, api.ReadModel),
 		notNegative("retention.max_age", int64(valueOr(s.Retention.MaxAge, 0))),
 		notNegative("retention.max_bytes", valueOr(s.Retention.MaxBytes, 0)),
+		notNegative("retention.local_max_age", int64(valueOr(s.Retention.LocalMaxAge, 0))),
+		notNegative("retention.local_max_bytes", valueOr(s.Retention.LocalMaxBytes, 0)),
 		notNegative("tombstone_retention", int64(valueOr(s.TombstoneRetention, 0))),
 	)
 }
@@ -49,11 +51,12 @@ func CheckSettings(s *api.TopicSettings) *api.Error {
 func (s Settings) With(next *api.TopicSettings) (Settings, *api.Error) {
 	s.MaxAge, s.MaxBytes = valueOr(next.Retention.MaxAge, s.MaxAge), valueOr(next.Retention.MaxBytes, s.MaxBytes)
 	s.UntilConsumed = valueOr(next.Retention.UntilConsumed, s.UntilConsumed)
+	s.LocalMaxAge, s.LocalMaxBytes = valueOr(next.Retention.LocalMaxAge, s.LocalMaxAge), valueOr(next.Retention.LocalMaxBytes, s.LocalMaxBytes)
 	s.TombstoneRetention = valueOr(next.TombstoneRetention, s.TombstoneRetention)
 	switch {
 	case cmp.Or(next.Kind, s.Kind) != s.Kind:
 		return s, validate.Invalid("kind", "the topic's kind is %s, and cannot change", s.Kind)
-	case s.Kind == api.ReadModel && (s.MaxAge != 0 || s.MaxBytes != 0 || s.UntilConsumed):
+	case s.Kind == api.ReadModel && (s.MaxAge != 0 || s.MaxBytes != 0 || s.UntilConsumed || s.LocalMaxAge != 0 || s.LocalMaxBytes != 0):
 		return s, validate.Invalid("retention", "a read model keeps the latest record of every key; retention is for topics of kind events")
 	case s.Kind == api.Events && s.TombstoneRetention != 0:
 		return s, validate.Invalid("tombstone_retention", "it is for topics of kind read-model")
@@ -83,6 +86,15 @@ func (r *Reader) Describe(t *Topic) api.Topic {
 	}
 	if t.UntilConsumed {
 		out.Retention.UntilConsumed = new(true)
+	}
+	if t.LocalMaxAge != 0 {
+		out.Retention.LocalMaxAge = new(t.LocalMaxAge)
+	}
+	if t.LocalMaxBytes != 0 {
+		out.Retention.LocalMaxBytes = new(t.LocalMaxBytes)
+	}
+	if t.Cold.Records > 0 {
+		out.Cold = api.ColdRecords(t.Cold)
 	}
 	return out
 }

@@ -17,6 +17,8 @@ type Settings struct {
 	MaxAge             time.Duration `json:"max_age,omitzero"`
 	MaxBytes           int64         `json:"max_bytes,omitzero"`
 	UntilConsumed      bool          `json:"until_consumed,omitzero"`
+	LocalMaxAge        time.Duration `json:"local_max_age,omitzero"`
+	LocalMaxBytes      int64         `json:"local_max_bytes,omitzero"`
 	TombstoneRetention time.Duration `json:"tombstone_retention,omitzero"`
 	// Owner is the only consumer that may write the topic, if any.
 	Owner Owner `json:"projection,omitzero"`
@@ -67,6 +69,7 @@ type Topic struct {
 	LastRemoval uint64 `json:"last_removal,omitzero"`
 	// TypesAfter is the last position that the type index does not cover yet, or 0.
 	TypesAfter api.Position `json:"types_after,omitzero"`
+	Cold       Cold         `json:"cold,omitzero"`
 
 	Partitions []Partition `json:"-"`
 	tail       *tail

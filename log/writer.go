@@ -124,7 +124,7 @@ func (w *Writer) Delete(id TopicID) {
 
 // spans lists where a topic may have rows.
 func (t *Topic) spans() []store.Span {
-	return []store.Span{store.IndexMarks, store.Postings, store.Runs, store.Buckets, store.Types, t.chunkSpan(), store.Versions, store.Superseded, store.Tombstones, store.KeySnapshots, store.Erased}
+	return []store.Span{store.IndexMarks, store.Postings, store.Runs, store.Buckets, store.Types, t.chunkSpan(), store.Versions, store.Superseded, store.Tombstones, store.KeySnapshots, store.Erased, store.Cold}
 }
 
 func (w *Writer) drop(t *Topic) {

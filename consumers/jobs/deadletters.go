@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"encoding/binary"
 	"iter"
 
 	"github.com/logd/logd/api"
@@ -57,10 +58,32 @@ func (q *Queue) Copy(rows *store.Reader, p api.Position) (encoded.Record, bool) 
 	return q.ParseCopy(p, value), true
 }
 
+// stubMark starts the copy of a stub, and the size of the whole body follows. No list of records
+// starts with it.
+const stubMark = 0
+
+// EncodeCopy returns the row for a copy of a record or a stub.
+func EncodeCopy(rec *encoded.Record) []byte {
+	var list encoded.Records
+	plain := *rec
+	plain.WholeBytes = 0
+	if list.Append(&plain); !rec.IsStub() {
+		return list.Bytes()
+	}
+	return append(binary.AppendUvarint([]byte{stubMark}, uint64(rec.WholeBytes)), list.Bytes()...)
+}
+
 // ParseCopy decodes the row at CopyKey(p).
 func (q *Queue) ParseCopy(p api.Position, value []byte) encoded.Record {
+	var wholeBytes int
+	if len(value) > 0 && value[0] == stubMark {
+		d := encoded.Decoder{Rest: value[1:]}
+		wholeBytes = int(d.Uint())
+		value = d.Rest
+	}
 	if list, err := encoded.ParseRecords(value); err == nil {
 		for rec := range list.All() {
+			rec.WholeBytes = wholeBytes
 			return *rec
 		}
 	}

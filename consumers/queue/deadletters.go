@@ -10,7 +10,6 @@ import (
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/jsonform"
 	"github.com/logd/logd/internal/protocol/access"
-	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/reads"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
@@ -28,20 +27,21 @@ func addDeadLetter(env *consumers.Env, c *consumers.Consumer, j *jobs.Job, text 
 	if !held {
 		return 0, false
 	}
-	var list encoded.Records
-	list.Append(&rec)
+	if rec.IsStub() && !j.Redriven { // A redriven job's copy is listed already.
+		env.Writes.Set(env.Topic(j.Topic).StubCopyKey(log.StubCopy{Position: j.Position, Consumer: uint64(c.ID)}), nil)
+	}
 	if !isDeadLetter(env, c, j.Position) { // It can already be one, after a reset.
 		c.DeadLetters++
 	}
 	if env.Uses(2) {
 		c.LastLetter = env.Serial()
 	}
-	env.Writes.Set(c.CopyKey(j.Position), list.Bytes())
+	env.Writes.Set(c.CopyKey(j.Position), jobs.EncodeCopy(&rec))
 	key, keyBase64 := jsonform.SplitKey(j.Key)
 	env.Writes.Set(c.LetterKey(j.Position), store.Encode(jobs.DeadLetter{
 		Topic: j.Topic, Partition: j.Partition, Key: key, KeyBase64: keyBase64, Attempts: j.Attempts, Error: text, Time: env.Time, Serial: c.LastLetter,
 	}))
-	return len(rec.Body), true
+	return rec.Size(), true
 }
 
 // DeadLetters lists the dead letters after a position.
@@ -55,7 +55,11 @@ func DeadLetters(env *consumers.Env, c *consumers.Consumer, after api.Position, 
 		if list.More = (log.PageLimit{Records: limit}).Full(len(list.DeadLetters), bytes, &rec); list.More {
 			break
 		}
-		bytes += len(rec.Body)
+		bytes += rec.Size()
+		rec, held := env.WholeCopy(&rec)
+		if !held {
+			continue
+		}
 		list.DeadLetters = append(list.DeadLetters, reads.DeadLetter{Attempts: d.Attempts, Error: d.Error, Time: time.UnixMilli(d.Time).UTC(), Record: rec})
 	}
 	return list

@@ -59,7 +59,9 @@ func Fetch(env *consumers.Env, c *consumers.Consumer, deliveries []Delivery) []r
 		first := deliveries[0]
 		if n = 1; first.Redriven {
 			if rec, held := c.Copy(env.Rows, first.Position); held {
-				open(first, rec)
+				if rec, held = env.WholeCopy(&rec); held {
+					open(first, rec)
+				}
 			}
 			continue
 		}
@@ -75,7 +77,7 @@ func Fetch(env *consumers.Env, c *consumers.Consumer, deliveries []Delivery) []r
 				run = run[1:]
 			}
 			if run[0].Position == rec.Position {
-				open(run[0], *rec)
+				open(run[0], env.Whole(rec))
 			}
 		}
 	}

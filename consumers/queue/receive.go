@@ -59,7 +59,7 @@ func (r *receiver) offer(j *jobs.Job, rec *encoded.Record) {
 		j.TimeoutExempt = r.req.Isolate
 	}
 	r.addInFlight(j)
-	r.bytes += len(rec.Body)
+	r.bytes += rec.Size()
 	r.deliveries = append(r.deliveries, Delivery{j.Position, j.Topic, j.Redriven, j.Receipt, j.Attempts})
 	r.noSuspect = r.noSuspect || len(r.deliveries) >= r.req.Limit // The worker will not start further records at once.
 }

@@ -66,6 +66,9 @@ const (
 	// Retries: consumer, topic, list, kind of row, … → a queue's jobs that wait for a
 	// retry, by position, by due time and by key.
 	Retries Span = 0x3b
+	// Cold: topic, kind of row, position, … → the catalogue of a topic's segments in the archive,
+	// and the work that they wait for.
+	Cold Span = 0x3c
 
 	// Globals: a name → the clocks, counters and lineage.
 	Globals Span = 0x40

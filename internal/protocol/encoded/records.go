@@ -18,6 +18,8 @@ type Record struct {
 	// Time is in Unix milliseconds.
 	Time int64
 	Body Body
+	// WholeBytes is set only in a stub, to the size of the body that it stands for.
+	WholeBytes int
 }
 
 // Decode returns the record. Its value aliases the body.
@@ -63,6 +65,9 @@ type Records struct {
 
 // Append adds a copy of r.
 func (l *Records) Append(r *Record) {
+	if r.IsStub() {
+		panic("the stub of a cold record was taken for the record")
+	}
 	b := binary.AppendVarint(l.data, int64(r.Position-l.position))
 	b = binary.AppendUvarint(b, uint64(r.Partition))
 	b = binary.AppendVarint(b, r.Time-l.time)

@@ -36,6 +36,7 @@ var statuses = map[api.Code]int{
 	api.ErrUnavailable:         http.StatusServiceUnavailable,
 	api.ErrWaitTimeout:         http.StatusServiceUnavailable,
 	api.ErrOutcomeUnknown:      http.StatusGatewayTimeout,
+	api.ErrArchiveUnavailable:  http.StatusServiceUnavailable,
 	api.ErrDiskFull:            http.StatusInsufficientStorage,
 }
 
