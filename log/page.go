@@ -28,9 +28,13 @@ type Page struct {
 	Last     api.Position
 }
 
+func (p *Page) full(r *Reader, size PageLimit, rec *encoded.Record) bool {
+	return size.Full(p.Records.Len(), p.Bytes, rec) || rec.IsStub() && p.Records.Len() > 0 && r.needsManySegments()
+}
+
 // Add copies rec, which r has read, into the page, unless the page is full.
 func (p *Page) Add(r *Reader, size PageLimit, rec *encoded.Record) bool {
-	if size.Full(p.Records.Len(), p.Bytes, rec) {
+	if p.full(r, size, rec) {
 		return false
 	}
 	if rec.IsStub() {
@@ -70,13 +74,13 @@ func (r *Reader) fillPage(ranges []Range, reverse bool, size PageLimit, visit fu
 	var p Page
 	budget := NewBudget()
 	for rec, matched := range r.Scan(reverse, ranges...) {
-		if matched && size.Full(p.Records.Len(), p.Bytes, rec) {
+		if matched && p.full(r, size, rec) {
 			return p
 		}
 		if omit := visit != nil && visit(rec); matched && !omit {
 			p.Add(r, size, rec)
 		}
-		if p.Last = rec.Position; !budget.Spend(rec) || matched && r.needsManySegments() {
+		if p.Last = rec.Position; !budget.Spend(rec) {
 			return p
 		}
 	}

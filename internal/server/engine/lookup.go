@@ -75,7 +75,7 @@ func (c *call) lookup(req *wire.LookupRequest) (*wire.LookupReply, error) {
 		var page log.Page
 		answered := 0
 		for _, key := range keys {
-			if rec, ok := v.Latest(t, key, head); ok && !page.Add(log.PageLimit{Records: len(keys)}, &rec) {
+			if rec, ok := v.Latest(t, key, head); ok && !page.Add(v.Reader, log.PageLimit{Records: len(keys)}, &rec) {
 				break
 			}
 			answered++
@@ -103,7 +103,7 @@ func (c *call) state(req *wire.StateRequest) (*wire.StateReply, error) {
 		out := &wire.StateReply{Head: head, Cursor: v.Cursor(v.Timeline, []*log.Topic{t}, head).String()}
 		var page log.Page
 		for rec := range v.State(t, req.Prefix, req.AfterKey, head) {
-			if out.More = !page.Add(log.PageLimit{Records: req.Limit}, rec); out.More {
+			if out.More = !page.Add(v.Reader, log.PageLimit{Records: req.Limit}, rec); out.More {
 				break
 			}
 		}
