@@ -99,7 +99,7 @@ func (c *Consumer) eraseCopiesOfKey(env *Env, b *store.Batch, e *KeyErasure) (do
 			c.dropCopy(env, b, rec)
 			e.DeadLetters++
 		}
-		e.After, env.ErasureWork = rec.Position, env.ErasureWork+1+len(rec.Body)/eraseRowBytes
+		e.After, env.ErasureWork = rec.Position, env.ErasureWork+1+rec.Size()/eraseRowBytes
 		if env.ErasureStepIsFull() {
 			return false
 		}

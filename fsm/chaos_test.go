@@ -82,6 +82,7 @@ func (c *chaos) someCommit() api.Commit {
 func try[In, Out any](c *chaos, cmd fsm.Command[In, Out], in In) { _, _ = run(c.leader, cmd, in) }
 
 func (c *chaos) step() {
+	c.coolSome()
 	leased, anyKey, queueKey := c.key(api.Projection, api.Group, api.Saga), c.key(api.Projection, api.Group, api.Queue, api.Saga), c.key(api.Queue)
 	lease, receipts := recent(c, c.leases), []string{recent(c, c.receipts), recent(c, c.receipts)}[c.IntN(2):]
 	poll := func() {

@@ -70,7 +70,7 @@ func (r *replica) install() {
 
 func (r *replica) read(fn func(*fsm.View)) {
 	r.t.Helper()
-	testkit.Check(r.t, r.m.Read(func(v *fsm.View) error {
+	testkit.Check(r.t, r.m.ReadCold(&log.ColdRead{Cached: archived}, func(v *fsm.View) error {
 		fn(v)
 		return nil
 	}))
@@ -287,7 +287,7 @@ func (r *replica) page(names []string, sel reads.Selection) (res *log.Result, er
 	if err := log.CheckSelection(&sel); err != nil {
 		return nil, err
 	}
-	r.read(func(v *fsm.View) {
+	r.readUncached(func(v *fsm.View) {
 		q := log.Query{Selection: &sel, Timeline: v.Timeline}
 		for _, name := range names {
 			var t *log.Topic
@@ -303,6 +303,7 @@ func (r *replica) page(names []string, sel reads.Selection) (res *log.Result, er
 
 // compact takes one step, and reports whether there is more to do.
 func (l *leader) compact(name string, force bool, scale int) bool {
+	l.fillCopies()
 	req := command.Compact{Scale: scale}
 	l.read(func(v *fsm.View) {
 		if req.Topic = uint64(v.Named(name).ID); force {

@@ -37,7 +37,12 @@ func someSeeds(t *testing.T, n int, property func(*world)) {
 			t.Parallel()
 			w := &world{Rand: rand.New(rand.NewPCG(seed, 1)), topics: map[string]*modelTopic{}}
 			w.leader = newLeader(t, []int{40, 3, 400, 0}[seed%4])
-			property(w)
+			if seed%3 == 0 {
+				w.cooling = &cooling{Rand: rand.New(rand.NewPCG(seed, 2))}
+			}
+			if property(w); w.cooling != nil {
+				w.checkCold()
+			}
 			other := replay(t, w.leader, seed, nil)
 			for range 20 * len(w.topics) {
 				w.checkRead(other)
@@ -56,6 +61,8 @@ type world struct {
 	scatter bool
 	// erasures lists the unfinished ones.
 	erasures []modelErasure
+	// cooling is nil if all records stay local.
+	cooling *cooling
 }
 
 type modelTopic struct {
@@ -182,6 +189,7 @@ func (w *world) position() api.Position {
 
 // appendSome sends one entry of several commits, some with conditions.
 func (w *world) appendSome(topics ...string) {
+	w.coolSome()
 	w.now = w.now.Add(time.Duration(w.IntN(3)) * time.Millisecond)
 	commits := make([]api.Commit, 1+w.IntN(4))
 	var commands [][]byte

@@ -94,7 +94,7 @@ func (r *Reader) HeldIn(t *Topic, s Segment) (held []api.Position) {
 // AddSegment lists a new segment, and replaces its records by stubs. It reports false, and changes
 // nothing, unless the segment has the topic's oldest whole records.
 func (w *Writer) AddSegment(id TopicID, s Segment, archive string) bool {
-	if t := w.Topic(id); t.IsReadModel() || t.Hidden || s.After != t.Cold.Through || s.Through <= max(s.After, t.RemovedThrough) || s.Through > t.HighWaterMark {
+	if t := w.Topic(id); t.IsReadModel() || s.After != t.Cold.Through || s.Through <= max(s.After, t.RemovedThrough) || s.Through > t.HighWaterMark {
 		return false
 	}
 	t := w.edit(id)

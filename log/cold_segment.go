@@ -53,7 +53,7 @@ func (d *SegmentDraft) Encode() ([]byte, error) {
 // So that a trickle makes few segments, a topic loses up to a quarter more than its size limit
 // demands, and records may stay a quarter longer than its age limit.
 func (r *Reader) DueSegments(t *Topic, clock *Timeline, n int) (due []*SegmentDraft) {
-	if t.LocalMaxBytes == 0 && t.LocalMaxAge == 0 || t.Hidden {
+	if t.LocalMaxBytes == 0 && t.LocalMaxAge == 0 {
 		return nil
 	}
 	local := t.Bytes - t.Cold.Bytes
