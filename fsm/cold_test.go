@@ -153,7 +153,7 @@ func (w *world) checkCold() {
 			entries[i].Commands = [][]byte{encode(w.t, fsm.Pin, &command.None{}, command.RequestID{})}
 		}
 	}
-	for i, results := range newReplica(w.t, 0).apply(entries...) {
+	for i, results := range newReplica(w.t, w.tailWeight).apply(entries...) {
 		if !isCold(w.entries[i]) && !slices.EqualFunc(results, w.results[i], bytes.Equal) {
 			w.t.Fatalf("entry %d gives %q with cold records, and %q without", i, w.results[i], results)
 		}
