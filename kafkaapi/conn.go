@@ -22,8 +22,9 @@ type conn struct {
 	*Server
 	socket net.Conn
 	// open ends when the client has gone, or the server closes.
-	open   context.Context
-	frames chan frame
+	open     context.Context
+	frames   chan frame
+	produces produceQueue
 
 	// caller is the context for the backend's calls. It is open, with the identity from signIn.
 	caller   context.Context
@@ -53,6 +54,7 @@ func (s *Server) serve(socket net.Conn) {
 		readErr = c.readFrames()
 	}()
 	err := c.answerFrames()
+	_ = c.answerProduces()
 	hangUp()
 	_ = socket.Close()
 	for f := range c.frames {
@@ -91,7 +93,11 @@ func (c *conn) answerFrames() error {
 			if !ok {
 				return nil
 			}
-			if err := c.answer(f); err != nil {
+			err := c.answer(f)
+			if err == nil && (len(c.frames) == 0 || len(c.produces.replies) >= maxQueuedFrames) {
+				err = c.answerProduces()
+			}
+			if err != nil && (c.open.Err() == nil || errors.Is(err, errProtocol)) {
 				return err
 			}
 		}
@@ -100,6 +106,11 @@ func (c *conn) answerFrames() error {
 
 func (c *conn) answer(f frame) error {
 	defer f.release()
+	if f.key() != kmsg.Produce {
+		if err := c.answerProduces(); err != nil {
+			return err
+		}
+	}
 	if handle := c.bareFrame; handle != nil {
 		c.bareFrame = nil
 		reply, err := handle(f.data)
@@ -116,7 +127,7 @@ func (c *conn) answer(f frame) error {
 	if !ok {
 		return r.refuseUnsupported(req)
 	}
-	if err := req.ReadFrom(body); err != nil {
+	if err := decode(req, body); err != nil {
 		return errMalformed(req, err)
 	}
 	resp, err := handler.answer(r, req)
@@ -145,6 +156,15 @@ func (c *conn) readHeader(f frame) (r *request, req kmsg.Request, body []byte, e
 		kmsg.SkipTags(&in)
 	}
 	return r, req, in.Src, nil
+}
+
+func decode(req kmsg.Request, body []byte) error {
+	if produce, ok := req.(*kmsg.ProduceRequest); ok { // Only its frames are too large to trust their counts.
+		if err := checkProduceCounts(produce, body); err != nil {
+			return err
+		}
+	}
+	return req.ReadFrom(body)
 }
 
 func errMalformed(req kmsg.Request, err error) error {

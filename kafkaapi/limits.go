@@ -1,6 +1,10 @@
 package kafkaapi
 
-import "time"
+import (
+	"time"
+
+	"github.com/logd/logd/api"
+)
 
 const (
 	maxConnections = 10_000
@@ -18,8 +22,22 @@ const (
 	freeFrameBytes = 16 << 10
 	// maxQueuedFrames is how far a connection reads ahead of the request that it is answering.
 	maxQueuedFrames = 16
+
+	// A Produce request may name maxProduceBatches topics and partitions. Beyond the first
+	// freeProduceBatches, each must bring minProduceEntryBytes, which any with a record does.
+	maxProduceBatches, freeProduceBatches, minProduceEntryBytes = 100_000, 64, 32
+	// maxBatchBytes bounds a batch once it is decompressed. It is appended in one step.
+	maxBatchBytes = api.MaxRequestBytes
+	// A batch goes on in another commit after splitBytes, which leaves room for the largest record,
+	// or after splitHeaders headers.
+	splitBytes, splitHeaders = api.MaxCommitBytes / 2, 100_000
+	// combinedBytes is the size up to which batches share one request to the backend.
+	combinedBytes = 2 << 20
+	// maxConversions bounds the batches that are being decompressed and converted.
+	maxConversions = 8
 	// maxConvertedBytes bounds the produced records that have been decompressed and await their commit.
 	maxConvertedBytes = 256 << 20
+
 	// maxRepliesBytes bounds the fetched records that are being sent.
 	maxRepliesBytes = 256 << 20
 

@@ -39,7 +39,7 @@ type Server struct {
 	work    sync.WaitGroup
 
 	// The budgets of limits.go. Produce has its own, so that it cannot crowd out heartbeats.
-	connections, produceFrames, otherFrames, converted, replies *semaphore.Weighted
+	connections, produceFrames, otherFrames, conversions, converted, replies *semaphore.Weighted
 }
 
 // Serve answers the connections of listener in the background, until [Server.Close].
@@ -50,6 +50,7 @@ func Serve(listener net.Listener, backend wire.Backend, cfg Config) *Server {
 		connections:   semaphore.NewWeighted(maxConnections),
 		produceFrames: semaphore.NewWeighted(maxFramesBytes),
 		otherFrames:   semaphore.NewWeighted(maxFramesBytes),
+		conversions:   semaphore.NewWeighted(maxConversions),
 		converted:     semaphore.NewWeighted(maxConvertedBytes),
 		replies:       semaphore.NewWeighted(maxRepliesBytes),
 	}
