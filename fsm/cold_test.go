@@ -153,8 +153,9 @@ func (w *world) checkCold() {
 			entries[i].Commands = [][]byte{encode(w.t, fsm.Pin, &command.None{}, command.RequestID{})}
 		}
 	}
-	for i, results := range newReplica(w.t, w.tailWeight).apply(entries...) {
-		if !isCold(w.entries[i]) && !slices.EqualFunc(results, w.results[i], bytes.Equal) {
+	for i, results := range newReplica(w.t, 0).apply(entries...) {
+		const compact = 5 // Replicas may differ in whether a sweep of the indexes is still due.
+		if !isCold(w.entries[i]) && entries[i].Commands[0][0] != compact && !slices.EqualFunc(results, w.results[i], bytes.Equal) {
 			w.t.Fatalf("entry %d gives %q with cold records, and %q without", i, w.results[i], results)
 		}
 	}

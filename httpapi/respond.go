@@ -86,7 +86,7 @@ func write(w http.ResponseWriter, status int, mediaType string, pieces ...[]byte
 
 func writeProblem(w http.ResponseWriter, status int, err *api.Error) {
 	switch err.Code {
-	case api.ErrOverloaded, api.ErrUnavailable:
+	case api.ErrOverloaded, api.ErrUnavailable, api.ErrArchiveUnavailable:
 		w.Header().Set("Retry-After", "1")
 	case api.ErrUnauthenticated:
 		w.Header().Set("WWW-Authenticate", "Bearer")

@@ -15,7 +15,7 @@ func withLastFailure(err, last error) error {
 	switch {
 	case last == nil:
 		return err
-	case api.CodeOf(last) == api.ErrUnavailable, api.CodeOf(last) == api.ErrOverloaded:
+	case api.CodeOf(last) == api.ErrUnavailable, api.CodeOf(last) == api.ErrOverloaded, api.CodeOf(last) == api.ErrArchiveUnavailable:
 		return fmt.Errorf("%w, after %w", err, last)
 	}
 	return fmt.Errorf("%w, after %s", err, last.Error())
@@ -48,7 +48,7 @@ func (e cancelledUnknownError) Unwrap() []error { return []error{e.err, e.ended}
 // outcome_unknown.
 func IsRetryable(err error) bool {
 	switch api.CodeOf(err) {
-	case api.ErrUnavailable, api.ErrOverloaded, api.ErrOutcomeUnknown, api.ErrDiskFull:
+	case api.ErrUnavailable, api.ErrOverloaded, api.ErrOutcomeUnknown, api.ErrDiskFull, api.ErrArchiveUnavailable:
 		return true
 	}
 	refusal, ok := errors.AsType[*api.Error](err)

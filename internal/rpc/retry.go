@@ -37,7 +37,7 @@ func (c *Conn) Call(ctx context.Context, req wire.Request) (any, error) {
 		switch code := api.CodeOf(err); code {
 		case "", api.ErrOutcomeUnknown:
 			unknown = req.Op.Retry != wire.RetryRead
-		case api.ErrUnavailable, api.ErrOverloaded:
+		case api.ErrUnavailable, api.ErrOverloaded, api.ErrArchiveUnavailable:
 			if clusterTime, refused := wire.RefusedDeadline(err); refused {
 				// The request ID's deadline was wrong by the cluster's clock. A new ID is
 				// safe only if no attempt under the old one can have succeeded.
@@ -61,14 +61,14 @@ func (c *Conn) Call(ctx context.Context, req wire.Request) (any, error) {
 		if ctx.Err() != nil || c.Err() != nil {
 			continue
 		}
-		if last = err; api.CodeOf(err) != api.ErrOverloaded {
+		if last = err; api.CodeOf(err) != api.ErrOverloaded && api.CodeOf(err) != api.ErrArchiveUnavailable {
 			c.nodes.markFailed(n)
 		}
 		if failingSince.IsZero() {
 			failingSince = time.Now()
 		}
 		if time.Since(failingSince) >= c.cfg.RetryTimeout || req.Op.Retry == wire.RetryOnce && time.Since(began) >= MaxRetryTimeout {
-			if code := api.CodeOf(err); !unknown && code != api.ErrUnavailable && code != api.ErrOverloaded {
+			if code := api.CodeOf(err); !unknown && code != api.ErrUnavailable && code != api.ErrOverloaded && code != api.ErrArchiveUnavailable {
 				err = api.ErrUnavailable.Errorf("no node answered %s: %v", req.Op.Name, err)
 			}
 			return nil, finalError(req.Op, unknown, err)

@@ -199,6 +199,10 @@ func codes(op *wire.Op, n note) []api.Code {
 	add(strings.Contains(op.Path, "{topic}") && op.Method != http.MethodPut, api.ErrTopicNotFound)
 	add(strings.Contains(op.Path, "{type}") && op.Method != http.MethodPut, api.ErrConsumerNotFound)
 	add(waits, api.ErrPositionAhead, api.ErrConsumerNotFound, api.ErrWrongState, api.ErrFenced, api.ErrWaitTimeout)
+	returnsRecords := []string{
+		wire.Read.Name, wire.ReadAll.Name, wire.GetRecord.Name, wire.Latest.Name, wire.Lookup.Name, wire.Poll.Name, wire.Receive.Name, wire.DeadLetters.Name,
+	}
+	add(slices.Contains(returnsRecords, op.Name) || strings.HasPrefix(op.Name, "follow"), api.ErrArchiveUnavailable)
 	namesRecords := []string{wire.ResumePastPoison.Name, wire.Skipped.Name, wire.DeadLetters.Name, wire.PurgeDeadLetters.Name, wire.Redrive.Name}
 	add(slices.Contains(list, api.ErrPositionAhead) || slices.Contains(namesRecords, op.Name), api.ErrHistoryDiverged)
 	return list

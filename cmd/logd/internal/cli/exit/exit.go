@@ -73,7 +73,7 @@ func Status(err error) int {
 		return StatusUnavailable
 	}
 	switch api.CodeOf(err) {
-	case api.ErrUnavailable, api.ErrOverloaded:
+	case api.ErrUnavailable, api.ErrOverloaded, api.ErrArchiveUnavailable:
 		return StatusUnavailable
 	case api.ErrTopicNotFound, api.ErrConsumerNotFound, api.ErrKeyNotFound, api.ErrRecordNotFound:
 		return StatusNotFound

@@ -22,8 +22,10 @@ func addRetentionFlags(cmd *cobra.Command, s *api.TopicSettings) []string {
 		s.Retention.UntilConsumed, err = command.Optional(strconv.ParseBool)(text)
 		return err
 	})
+	command.ParsedVar(cmd, &s.Retention.LocalMaxAge, "local-max-age", command.Optional(command.ParseDuration), "move records older than this `duration` to the archive, where they can still be read; 0 moves no more")
+	command.ParsedVar(cmd, &s.Retention.LocalMaxBytes, "local-max-bytes", command.Optional(command.ParseBytes), "move the oldest records beyond this `size` to the archive; 0 moves no more")
 	command.ParsedVar(cmd, &s.TombstoneRetention, "tombstone-retention", command.Optional(command.ParseDuration), "the minimum `duration` for which a read-model topic keeps a tombstone (initially 24h)")
-	names := []string{"max-age", "max-bytes", "until-consumed", "tombstone-retention"}
+	names := []string{"max-age", "max-bytes", "until-consumed", "local-max-age", "local-max-bytes", "tombstone-retention"}
 	command.TypedOnly(cmd, names...)
 	return names
 }
@@ -46,7 +48,14 @@ func describeRetention(s api.TopicSettings) string {
 	if s.Kind == api.ReadModel {
 		rules = append(rules, "latest by key, tombstones "+jsonform.FormatDuration(output.OrZero(s.TombstoneRetention)))
 	}
-	return cmp.Or(strings.Join(rules, ", "), "forever")
+	text := cmp.Or(strings.Join(rules, ", "), "forever")
+	if age := output.OrZero(s.Retention.LocalMaxAge); age > 0 {
+		text += ", local-max-age " + jsonform.FormatDuration(age)
+	}
+	if size := output.OrZero(s.Retention.LocalMaxBytes); size > 0 {
+		text += ", local-max-bytes " + output.Bytes(size)
+	}
+	return text
 }
 
 // mergeSettings returns s with the settings that change sets, as declaring change would.
@@ -58,6 +67,8 @@ func mergeSettings(s, change api.TopicSettings) api.TopicSettings {
 			MaxAge:        cmp.Or(change.Retention.MaxAge, s.Retention.MaxAge),
 			MaxBytes:      cmp.Or(change.Retention.MaxBytes, s.Retention.MaxBytes),
 			UntilConsumed: cmp.Or(change.Retention.UntilConsumed, s.Retention.UntilConsumed),
+			LocalMaxAge:   cmp.Or(change.Retention.LocalMaxAge, s.Retention.LocalMaxAge),
+			LocalMaxBytes: cmp.Or(change.Retention.LocalMaxBytes, s.Retention.LocalMaxBytes),
 		},
 	}
 }
@@ -72,7 +83,9 @@ func dropsMore(before, after api.TopicSettings) bool {
 }
 
 func sameSettings(a, b api.TopicSettings) bool {
-	return a.Partitions == b.Partitions && a.Kind == b.Kind && !dropsMore(a, b) && !dropsMore(b, a)
+	return a.Partitions == b.Partitions && a.Kind == b.Kind && !dropsMore(a, b) && !dropsMore(b, a) &&
+		output.OrZero(a.Retention.LocalMaxAge) == output.OrZero(b.Retention.LocalMaxAge) &&
+		output.OrZero(a.Retention.LocalMaxBytes) == output.OrZero(b.Retention.LocalMaxBytes)
 }
 
 // isTighter reports whether after is a lower limit than before. 0 means no limit.

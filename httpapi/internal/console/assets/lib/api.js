@@ -22,7 +22,7 @@ export class Problem extends Error {
 
   /** Whether a retry may succeed. */
   get retryable() {
-    return ['unreachable', 'unavailable', 'overloaded', 'wait_timeout'].includes(this.code);
+    return ['unreachable', 'unavailable', 'overloaded', 'archive_unavailable', 'wait_timeout'].includes(this.code);
   }
 }
 

@@ -25,7 +25,7 @@
  * @property {string} name
  * @property {'events' | 'read-model'} kind
  * @property {number} partitions
- * @property {{max_age?: string, max_bytes?: number, until_consumed?: boolean}} [retention]
+ * @property {{max_age?: string, max_bytes?: number, until_consumed?: boolean, local_max_age?: string, local_max_bytes?: number}} [retention]
  * @property {string} [projection]
  * @property {string} [saga]
  * @property {number} high_water_mark
@@ -33,6 +33,7 @@
  * @property {number} records
  * @property {number} bytes
  * @property {number | null} keys
+ * @property {{through: number, records: number, bytes: number, archive: string}} [cold]
  * @property {{pending: number, fired: number, next?: string}} [schedules]
  * @property {(ConsumerKey & {state: string, lag: number})[]} slowest_consumers
  */

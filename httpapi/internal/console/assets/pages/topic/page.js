@@ -80,12 +80,19 @@ export function topicPage(name, store, signal) {
 /** @param {Topic | undefined} topic @param {string} id */
 const hasView = (topic, id) => ({keys: topic?.kind === 'read-model', schedules: Boolean(topic?.schedules)})[id] ?? true;
 
+/** Says which records move to the archive, if any. @param {Topic} topic */
+function localLabel({retention: {local_max_age, local_max_bytes} = {}}) {
+  const limits = [local_max_age && `older than ${local_max_age}`, local_max_bytes && `beyond ${bytes(local_max_bytes)}`].filter(Boolean);
+  return limits.length > 0 && ` Records ${limits.join(' or ')} move to the archive.`;
+}
+
 /** @param {Topic} topic */
 function about(topic) {
   const {projection, saga, slowest_consumers: readers} = topic;
   const links = (/** @type {{type: string, name: string}[]} */ keys) => commas(keys.map(key => h('a', {href: consumerAddress(key)}, consumerName(key))));
   return [
     `Keeps ${retentionLabel(topic).replace(/^./, c => c.toLowerCase())}.`,
+    localLabel(topic),
     projection && [' Written by ', links([{type: 'projection', name: projection}]), '.'],
     saga && [' Written by ', links([{type: 'saga', name: saga}]), '.'],
     readers.length > 0 && [' Its readers include ', links(readers.toSorted((a, b) => a.name.localeCompare(b.name))), '.'],
@@ -98,6 +105,7 @@ const figures = topic => stats(
   topic.keys !== null && ['Keys', count(topic.keys)],
   topic.schedules !== undefined && ['Pending schedules', count(topic.schedules.pending)],
   ['Size', bytes(topic.bytes)],
+  topic.cold !== undefined && ['Only in the archive', bytes(topic.cold.bytes)],
   ['Partitions', count(topic.partitions)],
   ['Oldest position', topic.oldest ? count(topic.oldest) : none],
   ['High-water mark', count(topic.high_water_mark)]);
