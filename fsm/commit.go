@@ -28,6 +28,9 @@ func (s *state) commitBatch(req *command.Commit) (*encoded.Outcomes, *api.Error)
 	if err := cmp.Or(s.checkKeyOwner(req), s.checkImport(req.Extras.Import)); err != nil {
 		return nil, err
 	}
+	if req.Extras.Produced != nil {
+		return s.commitProduced(req, blocks.Assign)
+	}
 	out := &encoded.Outcomes{Outcomes: make([]encoded.Outcome, 0, req.Len())}
 	s.format1Work, s.copied = 0, 0
 	store.Must(req.Each(func(c *encoded.ParsedCommit) error {

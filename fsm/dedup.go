@@ -26,8 +26,8 @@ type period struct {
 // dedupID is the hash that identifies an idempotency key or an event.
 type dedupID [20]byte
 
-// newDedupID hashes a kind ('k' for a key, 'e' for an event), an owner and the data. No
-// owner contains a zero byte, so that separates the last two.
+// newDedupID hashes a kind ('k' for a key, 'e' for an event, 'p' for a producer), an owner and
+// the data. No owner contains a zero byte, so that separates the last two.
 func newDedupID(kind byte, owner string, data []byte) dedupID {
 	h := sha256.New()
 	h.Write(append(append([]byte{kind}, owner...), 0))
@@ -54,19 +54,23 @@ type dedupRow struct {
 
 // recall returns a row, and whether it was written at or after since.
 func (p period) recall(rows *store.Reader, id dedupID, since int64) (dedupRow, bool) {
-	for n := p.Number; n > 0 && n+1 >= p.Number; n-- {
-		if r, ok := store.Lookup[dedupRow](rows, dedupKey(n, id)); ok {
-			return r, r.Time >= since
-		}
+	r, ok := lookUpRecent[dedupRow](rows, p, id)
+	return r, ok && r.Time >= since
+}
+
+// lookUpRecent returns the latest row of an ID, whatever its age.
+func lookUpRecent[Row any](rows *store.Reader, p period, id dedupID) (r Row, ok bool) {
+	for n := p.Number; !ok && n > 0 && n+1 >= p.Number; n-- {
+		r, ok = store.Lookup[Row](rows, dedupKey(n, id))
 	}
-	return dedupRow{}, false
+	return r, ok
 }
 
 func (s *state) recall(id dedupID) (dedupRow, bool) {
 	return s.Period.recall(s.batch.Reader, id, s.Cutoff(api.IdempotencyWindow))
 }
 
-func (s *state) remember(id dedupID, r dedupRow) {
+func (s *state) remember(id dedupID, r any) {
 	if s.Period.Number == 0 {
 		s.Period = period{1, s.Time}
 	}

@@ -40,6 +40,8 @@ type globals struct {
 	Serial     uint64        `json:"serial"`
 	Period     period        `json:"era,omitzero"`
 	RootTokens *rootTokens   `json:"guards,omitzero"`
+	// LastProducer is the last ID that a Kafka producer was given.
+	LastProducer int64 `json:"last_producer,omitzero"`
 }
 
 var globalsKey = append(store.Globals.Key(), "fsm"...)

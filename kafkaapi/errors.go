@@ -59,6 +59,9 @@ func errorCode(err error) int16 {
 	if own, ok := errors.AsType[*kerr.Error](err); ok {
 		return own.Code
 	}
+	if own, ok := errors.AsType[*api.Error](err); ok && own.Code == api.ErrConflict && producerErrors[own.Field] != nil {
+		return producerErrors[own.Field].Code
+	}
 	if mapped, ok := kafkaErrors[api.CodeOf(err)]; ok {
 		return mapped.Code
 	}

@@ -30,6 +30,8 @@ type CommitExtras struct {
 	Precheck *Precheck `json:"survey,omitzero"`
 	// Import is set if the batch, which then has one commit, is part of an import.
 	Import *ImportStep `json:"import,omitzero"`
+	// Produced, if set, divides all the commits into batches of Kafka producers. It needs KeyOwner.
+	Produced []encoded.Produced `json:"produced,omitzero"`
 }
 
 // Precheck is the result of checking a batch's conditions before proposing it. The

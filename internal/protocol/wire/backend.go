@@ -10,6 +10,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/protocol/access"
+	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/protocol/tracing"
 )
 
@@ -44,6 +45,9 @@ type Request struct {
 	Unchanged bool
 	// Offsets asks a [Commit] for the offsets of its records. It is not sent.
 	Offsets bool
+	// Produced, if set, divides all the commits of a [Commit] into batches of Kafka producers,
+	// whose outcomes have offsets. It is not sent.
+	Produced []encoded.Produced
 	// IdempotencyKey is that of the commit that [PutSchedule] makes. Only the HTTP server sets it.
 	IdempotencyKey string
 	// Events says that the records of a [Commit] are CloudEvents, which a topic deduplicates. It

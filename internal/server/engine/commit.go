@@ -10,7 +10,7 @@ import (
 )
 
 func (c *call) commit(batch *encoded.Batch) (*encoded.Outcomes, error) {
-	return c.commitWith(batch, command.CommitExtras{Events: c.Events, Offsets: c.Offsets})
+	return c.commitWith(batch, command.CommitExtras{Events: c.Events, Offsets: c.Offsets, Produced: c.Produced})
 }
 
 func (c *call) commitWith(batch *encoded.Batch, extras command.CommitExtras) (*encoded.Outcomes, error) {
@@ -18,14 +18,14 @@ func (c *call) commitWith(batch *encoded.Batch, extras command.CommitExtras) (*e
 	if err != nil {
 		return nil, err
 	}
-	if summary.Wide || extras.Offsets {
+	if summary.Wide || extras.Offsets || extras.Produced != nil {
 		if err := c.requireFormat(c.ctx, 2); err != nil {
 			return nil, err
 		}
 	}
 	c.keepBehindClock()
 	req := &command.Commit{Batch: c.stamped(*batch), Extras: extras, Compress: c.features() >= 2}
-	if summary.HasKeys {
+	if summary.HasKeys || extras.Produced != nil {
 		req.Extras.KeyOwner = new(c.keyOwner())
 	}
 	if member, low := c.replica.LowDisk(); low {

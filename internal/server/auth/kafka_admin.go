@@ -1,0 +1,7 @@
+package auth
+
+import "github.com/logd/logd/internal/protocol/wire"
+
+func init() {
+	rules[wire.KafkaNewProducer.Op] = rule{}
+}
