@@ -28,6 +28,9 @@ func (c *call) getKeySnapshot(req *wire.KeySnapshotRequest) (*wire.KeySnapshot, 
 }
 
 func (c *call) putKeySnapshot(req *wire.PutKeySnapshotRequest) (*wire.Empty, error) {
+	if member, low := c.replica.LowDisk(); low { // Loads go on, and would use up what is kept for deletions.
+		return nil, fsm.DiskFull(member)
+	}
 	put := &command.PutKeySnapshot{Topic: req.Topic, Name: req.Name, Version: req.Version, Position: req.Position, State: req.State}
 	return writeEmpty(c, fsm.PutKeySnapshot, put, checkFold(req.Fold), required("position", req.Position != 0), validate.Text("state", req.State, api.MaxValueBytes))
 }
