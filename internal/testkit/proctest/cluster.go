@@ -28,6 +28,8 @@ type Config struct {
 	Proxied bool
 	// Uninitialised leaves the nodes running, but waiting for `logd cluster init`.
 	Uninitialised bool
+	// Kafka gives each node a port for Kafka clients.
+	Kafka bool
 	// Args are added to `logd serve`, and Env to its environment.
 	Args, Env []string
 	// Program, if set, is run in place of logd, with the same arguments.
@@ -124,6 +126,13 @@ func (c *Cluster) addNode() (*Node, error) {
 		Addr: ports[0], URL: "http://" + ports[0], PeerAddr: ports[1], Env: slices.Clone(c.cfg.Env), cluster: c, Program: c.cfg.Program,
 	}
 	n.Args = []string{"serve", "--name", name, "--data", n.Dir, "--listen", n.Addr, "--peer-listen", n.PeerAddr}
+	if c.cfg.Kafka {
+		if ports, err = c.children.Ports(1); err != nil {
+			return nil, err
+		}
+		n.KafkaAddr = ports[0]
+		n.Args = append(n.Args, "--kafka-listen", n.KafkaAddr)
+	}
 	if c.network != nil {
 		if n.PeerAddr, err = c.network.addProxy(name, n.PeerAddr); err != nil {
 			return nil, err
@@ -147,6 +156,15 @@ func (c *Cluster) Addrs() []string {
 	var addrs []string
 	for _, n := range c.Nodes {
 		addrs = append(addrs, n.Addr)
+	}
+	return addrs
+}
+
+// KafkaAddrs returns the nodes' addresses for Kafka clients. It needs Config.Kafka.
+func (c *Cluster) KafkaAddrs() []string {
+	var addrs []string
+	for _, n := range c.Nodes {
+		addrs = append(addrs, n.KafkaAddr)
 	}
 	return addrs
 }

@@ -26,6 +26,8 @@ type Node struct {
 	Addr, URL string
 	// PeerAddr is where the other nodes reach it.
 	PeerAddr string
+	// KafkaAddr is empty without Config.Kafka.
+	KafkaAddr string
 	// Args are the arguments of logd, and Env is added to its environment.
 	Args, Env []string
 	// Program is the path of the binary. The default is this source's.
