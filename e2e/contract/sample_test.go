@@ -361,7 +361,8 @@ func TestTheSamplesHoldEveryKeyPrefix(t *testing.T) {
 			spans++
 			span, _ := constant.Int64Val(c.Val())
 			for kind, prefixes := range held {
-				if !slices.Contains(prefixes, byte(span)) {
+				// A running node finishes an erasure, so that row exists only while a sample's log is replayed.
+				if !slices.Contains(prefixes, byte(span)) && name != "Erasing" {
 					t.Errorf("no %s sample has a row in store.%s; make one in the script", kind, name)
 				}
 			}

@@ -54,6 +54,8 @@ func (r *recorder) everything(round string) {
 	r.wide(round)
 	r.schedules(round)
 	r.erasure(round)
+	r.saga(round)
+	r.manyTopics(round)
 	r.do("PUT /v1/tokens/"+round, `{"read":["`+round+`-*"],"monitor":true,"hash":"`+wire.HashSecret(round)+`"}`)
 	r.do("PUT /v1/tokens/revoked", `{"admin":["*"],"hash":"`+wire.HashSecret("revoked")+`"}`)
 	r.do("DELETE /v1/tokens/revoked", "")
@@ -134,6 +136,26 @@ func (r *recorder) erasure(round string) {
 	r.do("PUT "+q, `{"topics":["`+round+`-erased"],"start":"earliest","ack_timeout":"1d"}`)
 	r.do("POST "+q+"/receive", `{"limit":1}`)
 	r.do("POST "+topic+"/erase", `{"key":"a"}`)
+}
+
+// saga leaves a process, whose record names its trace and its cause.
+func (r *recorder) saga(round string) {
+	name := round + "-saga"
+	r.do("PUT /v1/consumers/saga/"+name, `{"topics":["`+round+`-events","`+name+`.timers"],"tables":["`+name+`.state"],"start":"earliest",`+patient+`}`)
+	page := r.do("POST /v1/consumers/saga/"+name+"/poll", `{"instance":"i"}`)
+	r.do("POST /v1/commit", `{"checkpoints":`+field(page, "leases")+`,"records":[{"topic":"`+name+`.state","key":"a","tags":["logd-cause:accounts/1"],"value":1}]}`,
+		"Idempotency-Key: "+name, "Traceparent: 00-"+strings.Repeat("1", 32)+"-"+strings.Repeat("2", 16)+"-01")
+}
+
+// manyTopics appends to enough topics at once that their counters go to the journal.
+func (r *recorder) manyTopics(round string) {
+	var records []string
+	for i := range 32 {
+		topic := fmt.Sprintf("%s-many-%d", round, i)
+		r.do("PUT /v1/topics/"+topic, `{"partitions":1}`)
+		records = append(records, `{"topic":"`+topic+`","value":1}`)
+	}
+	r.do("POST /v1/commit", `{"records":[`+strings.Join(records, ",")+`]}`)
 }
 
 // schedules leaves one that is pending, after others were replaced, cancelled and fired.

@@ -109,12 +109,29 @@ func (x *traffic) until(request, body string) {
 	}
 }
 
+func (x *traffic) schedules() {
+	x.ok("PUT /v1/topics/timed", "")
+	x.ok("PUT /v1/topics/timed/schedules/s", `{"delay":"1h","record":{"key":"k","value":1}}`)
+	x.ok("GET /v1/topics/timed/schedules/s", "")
+	x.ok("GET /v1/topics/timed/schedules", "")
+	x.ok("DELETE /v1/topics/timed/schedules/s", "")
+}
+
+func (x *traffic) keySnapshots() {
+	x.ok("PUT /v1/topics/folded", "")
+	position := field(x.ok("POST /v1/topics/folded/records", `{"key":"k","value":1}`), "first")
+	x.ok("PUT /v1/topics/folded/snapshots/sum", `{"version":"1","position":`+position+`,"state":"1"}`)
+	x.ok("GET /v1/topics/folded/snapshots/sum?version=1&key=k", "")
+}
+
 func TestRealTrafficMatchesTheDocument(t *testing.T) {
 	x := &traffic{validator: newValidator(t), t: t, succeeded: map[string]string{}}
 	x.membership()
 	_, x.node = serve(t, logd.Config{Dir: t.TempDir(), AuthFile: authFile(t)})
 	x.records()
 	x.streams()
+	x.schedules()
+	x.keySnapshots()
 	x.consumers()
 	x.queues()
 	x.administration()
