@@ -20,7 +20,7 @@ const module = "github.com/logd/logd"
 type layer struct{ folder, imports string }
 
 // shared is the layers at the bottom, which every layer above them may import.
-const shared = "internal/protocol/policy internal/protocol/reads internal/protocol/access internal/protocol/encoded internal/protocol/validate internal/sys api internal/jsonform"
+const shared = "internal/protocol/kafkagroups internal/protocol/policy internal/protocol/reads internal/protocol/access internal/protocol/encoded internal/protocol/validate internal/sys api internal/jsonform"
 
 // layers goes from top to bottom. A layer lists only those that come after it.
 var layers = []layer{
@@ -48,6 +48,7 @@ var layers = []layer{
 	{"fsm/command", ""},
 	{"internal/store", ""},
 	{"internal/protocol", ""},
+	{"internal/protocol/kafkagroups", ""},
 	{"internal/protocol/policy", ""},
 	{"internal/protocol/reads", ""},
 	{"internal/protocol/access", ""},

@@ -12,6 +12,8 @@ const (
 	Group      ConsumerType = "group"
 	Queue      ConsumerType = "queue"
 	Saga       ConsumerType = "saga"
+	// Kafka is a consumer group of Kafka clients, which create it by joining or committing.
+	Kafka ConsumerType = "kafka"
 )
 
 // TimersSuffix follows a saga's name in the name of the topic for its timers. If the saga lists

@@ -63,6 +63,7 @@ type Report struct {
 	// ReadModels counts the live keys of a projection's tables, or is nil.
 	ReadModels *int64          `json:"read_models"`
 	Queue      *QueueCounts    `json:"queue,omitzero"` // Set only for a queue.
+	Kafka      *KafkaGroup     `json:"kafka,omitzero"` // Set only for a Kafka group.
 	Topics     []TopicProgress `json:"topics"`         // Its progress on each topic.
 }
 
@@ -122,6 +123,15 @@ type QueueCounts struct {
 	DeadLetters int `json:"dead_letters"` // Records that failed too many times.
 	// Stalled is set while a running queue has records to deliver, and does not deliver them.
 	Stalled Stall `json:"stalled,omitzero"`
+}
+
+// KafkaGroup is a consumer group as Kafka clients know it.
+type KafkaGroup struct {
+	ID         string `json:"id"`                // Its group.id, which is also the consumer's name if it can be.
+	State      string `json:"state"`             // Empty, PreparingRebalance, CompletingRebalance or Stable.
+	Generation int    `json:"generation"`        // Rises with each rebalance.
+	Protocol   string `json:"protocol,omitzero"` // The assignor that its members agreed on.
+	Members    int    `json:"members"`           // How many members it has.
 }
 
 // Stall says why a running queue does not deliver its records.

@@ -17,7 +17,7 @@ import (
 // CheckKey checks a consumer's type and name.
 func CheckKey(key api.ConsumerKey) *api.Error {
 	return cmp.Or(
-		validate.Choice("type", cmp.Or(key.Type, "(none)"), api.Projection, api.Route, api.Group, api.Queue, api.Saga),
+		validate.Choice("type", cmp.Or(key.Type, "(none)"), api.Projection, api.Route, api.Group, api.Queue, api.Saga, api.Kafka),
 		validate.Name("name", key.Name),
 	)
 }
@@ -58,6 +58,7 @@ func checkTTL(field string, d time.Duration) *api.Error {
 // CheckPoll checks a poll's labels, lease TTL and page size.
 func CheckPoll(req *command.Poll) *api.Error {
 	return cmp.Or(
+		RefuseKafka(req.Type, "polled"),
 		CheckInstance(req.Instance), validate.Text("host", req.Host, maxLabelBytes), checkTTL("lease_ttl", req.LeaseTTL),
 		validate.Text("store", req.Store, maxLabelBytes),
 		validate.Count("version", req.Version, maxNumber),
@@ -121,6 +122,7 @@ func CheckSettings(kind api.ConsumerType, s *api.ConsumerSettings) *api.Error {
 		return validate.Invalid("distribution", "a queue has no owners; set max_in_flight to 1 for one record at a time")
 	}
 	return cmp.Or(
+		RefuseKafka(kind, "declared"),
 		checkTopics("topics", s.Topics), checkTopics("tables", s.Tables), validate.Filter("", nil, s.Types),
 		checkStart("start", s.Start),
 		validate.Choice("distribution", s.Distribution, api.Partitioned, api.SingleOwner),

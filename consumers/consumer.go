@@ -79,7 +79,9 @@ type Consumer struct {
 	LastError   string             `json:"last_error,omitzero"`
 	// Queue is empty unless the consumer is a queue.
 	jobs.Queue
-	Erasing []Erasure `json:"erasing,omitzero"`
+	// Kafka is empty unless the consumer is a Kafka group.
+	Kafka   KafkaGroup `json:"kafka,omitzero"`
+	Erasing []Erasure  `json:"erasing,omitzero"`
 	// WakeAt is when a queue's next retry is due, or the next step of an erasure.
 	WakeAt store.Elapsed `json:"wake_at,omitzero"`
 	// NewFirst makes a queue's next receive take new records before retries.
@@ -135,6 +137,10 @@ func (c *Consumer) singleOwner() bool { return c.Settings.Distribution == api.Si
 // Reconcile must follow every change. It applies the gap and poison policies, moves checkpoints
 // past skipped records, and rebalances the leases.
 func (c *Consumer) Reconcile(env *Env) {
+	if c.IsKafka() {
+		c.reconcileKafka(env)
+		return
+	}
 	if c.Settings.OnGap == api.PolicySkip {
 		c.passGaps(env)
 	}
@@ -210,7 +216,7 @@ func (c *Consumer) Expire(env *Env) {
 
 // Deadline returns when [Consumer.Expire] or queue.Expire next has work to do.
 func (c *Consumer) Deadline() store.Elapsed {
-	due := c.OldLeasesUntil.Sooner(c.Hold.Until).Sooner(c.WakeAt).Sooner(c.Rollout.ShortUntil)
+	due := c.OldLeasesUntil.Sooner(c.Hold.Until).Sooner(c.WakeAt).Sooner(c.Rollout.ShortUntil).Sooner(c.Kafka.Until)
 	for i := range c.Instances {
 		due = due.Sooner(c.Instances[i].Deadline()).Sooner(c.Instances[i].turnDeadline())
 	}

@@ -42,6 +42,8 @@ type Instance struct {
 	// Isolated is the record that the instance was given alone, to see whether it crashes.
 	Isolated IsolatedRecord `json:"trial,omitzero"`
 	Turn     Turn           `json:"turn,omitzero"`
+	// Kafka is set in a member of a Kafka group.
+	Kafka *KafkaMember `json:"kafka,omitzero"`
 }
 
 // IsolatedRecord is a suspect record, and the epoch of the lease that it was delivered under.
@@ -121,6 +123,9 @@ func (c *Consumer) dropInstance(in Instance, lost bool) {
 		}
 	}
 	c.Instances = slices.DeleteFunc(c.Instances, func(other Instance) bool { return other.ID == in.ID })
+	if c.IsKafka() {
+		c.Kafka.departed, c.Kafka.changed = true, true
+	}
 }
 
 // checkStore refuses an instance whose database differs from the other instances'. They share

@@ -11,7 +11,7 @@ import (
 
 // Holds reports whether a token names a current lease.
 func (c *Consumer) Holds(t Token) bool {
-	if t.Consumer != c.ID || t.Index >= uint64(len(c.Leases)) {
+	if t.Consumer != c.ID || c.IsKafka() || t.Index >= uint64(len(c.Leases)) {
 		return false
 	}
 	l := c.Leases[t.Index]

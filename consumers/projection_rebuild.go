@@ -39,6 +39,9 @@ type RebuildTimes struct {
 // StartRebuild replays a projection from the start. Any other consumer only changes to the
 // requested version, and keeps its checkpoints.
 func (c *Consumer) StartRebuild(env *Env, req *command.Rebuild) *api.Error {
+	if err := RefuseKafka(c.Key.Type, "rebuilt"); err != nil {
+		return err
+	}
 	if c.Key.Type == api.Saga && c.CheckVersion(req.Version) == nil {
 		return c.WrongState(env, "a saga's state records its decisions, so it cannot be rebuilt")
 	}

@@ -72,7 +72,7 @@ func (c *Consumer) Report(env *Env, unreadable func(error)) api.Report {
 		ConsumerKey: c.Key, State: c.State(env), Halt: c.Halt(env), Settings: c.Settings, Generation: c.Generation,
 		Undelivered: api.Undelivered(passed.Undelivered), MissingHistory: passed.Missing, LastError: c.LastError,
 	}
-	r.PausedByRestore = c.PausedByRestore
+	r.PausedByRestore, r.Kafka = c.PausedByRestore, c.kafkaReport()
 	r.PassedOver, r.Consulted = slices.Clone(c.PassedOver), c.unrepeatable(env)
 	r.Rebuild = c.rebuildProgress(env, unreadable)
 	if c.staging() {

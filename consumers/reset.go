@@ -35,6 +35,9 @@ func (c *Consumer) reset(env *Env, req *command.Reset, bounds command.ResetBound
 	if req.Topic != "" && !slices.Contains(c.Settings.Topics, req.Topic) {
 		return validate.Invalid("topic", "%s reads %q, and not %.200q", c.Key, c.Settings.Topics, req.Topic)
 	}
+	if err := c.checkKafkaReset(env, req); err != nil {
+		return err
+	}
 	if req.Topic != "" && c.Diverged != nil {
 		return c.WrongState(env, "the reset must cover every topic")
 	}
@@ -84,7 +87,9 @@ func (c *Consumer) reset(env *Env, req *command.Reset, bounds command.ResetBound
 		if p.reset(to, revision); keepsPreReset {
 			p.PreReset = preReset
 		}
-		p.deferStart(env, req.To)
+		if p.deferStart(env, req.To); c.IsKafka() {
+			p.followReset(env)
+		}
 		c.Drop(&env.Writes, jobs.InPartition(p.Topic.ID, p.Partition, false))
 		fence(env, p.Lease)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/protocol/kafkagroups"
 	"github.com/logd/logd/log"
 	"github.com/logd/logd/partitions"
 )
@@ -47,6 +48,9 @@ type Slot struct {
 	// Isolating, the records through it are delivered one at a time.
 	SuspectThrough api.Position `json:"suspect,omitzero"`
 	Isolating      bool         `json:"on_trial,omitzero"`
+
+	// Kafka is a Kafka group's committed offset, or nil. Clones share it.
+	Kafka *kafkagroups.Offset `json:"kafka,omitzero"`
 }
 
 // reset moves the checkpoint, and clears the slot's gap, failure and skips.

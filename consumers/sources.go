@@ -22,7 +22,8 @@ type Source struct {
 	Loss          *TopicLoss   `json:"loss,omitzero"`
 	// PendingStart is a start time that had not been reached when the topic was deleted. It
 	// applies to the next topic of that name.
-	PendingStart *api.Start `json:"awaits,omitzero"`
+	PendingStart *api.Start  `json:"awaits,omitzero"`
+	Kafka        KafkaSource `json:"kafka,omitzero"`
 }
 
 // setTopics gives the consumer a source for each topic in its settings. Topics that it did not
@@ -70,6 +71,7 @@ func (c *Consumer) setTopics(env *Env, start api.Start) *api.Error {
 // setSources drops every lease, because a lease token names its slot by index.
 func (c *Consumer) setSources(sources []Source, slots []Slot) {
 	c.Sources, c.Slots, c.Leases = sources, slots, make([]partitions.Lease, len(slots))
+	c.Kafka.changed = c.IsKafka()
 	c.Jobs = c.Jobs.WithoutFunc(func(j jobs.Job) bool { return !j.Redriven && c.SlotsOf(j.Topic) == nil })
 }
 

@@ -135,6 +135,7 @@ func (c *chaos) step() {
 		rarely(func() { try(c, fsm.DeleteTopic, command.DeleteTopic{Topic: c.topic()}) }),
 		rarely(func() { try(c, fsm.DeleteConsumer, anyKey) }),
 		c.erase,
+		c.kafkaGroup, c.kafkaGroup, c.kafkaGroup,
 		c.produce,
 		rarely(func() { try(c, fsm.Pause, anyKey) }),
 		func() { try(c, fsm.Resume, anyKey) },

@@ -75,6 +75,9 @@ func (s *state) deleteConsumer(key *api.ConsumerKey) (*command.None, *api.Error)
 }
 
 func (s *state) pause(key *api.ConsumerKey) (*command.None, *api.Error) {
+	if err := consumers.RefuseKafka(key.Type, "paused"); err != nil && s.Uses(2) {
+		return nil, err
+	}
 	return s.edit(*key, func(c *consumers.Consumer) *api.Error {
 		c.Pause(s.env)
 		return nil

@@ -24,6 +24,7 @@ var commands = []interface{ describe() (byte, string) }{
 	Pin, RaiseFeatures, CreateToken, RevokeToken, Upgrade,
 	HoldForReset, KeepHold, CountedReset, NoteInstance, PassOver, Consult, EndImport, ConfirmToken, SetRootTokens,
 	FireSchedules, Erase, EraseStep, PutKeySnapshot, PutSegment, FillCopies, NewProducer,
+	JoinKafkaGroup, AssignKafkaGroup, LeaveKafkaGroup, CommitKafkaOffsets, DeleteKafkaGroup, ExpireKafkaGroups,
 }
 
 func (c Command[In, Out]) describe() (number byte, lines string) {

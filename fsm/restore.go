@@ -15,8 +15,8 @@ import (
 const forkSerials = 1 << 40
 
 // Fork starts a new history on a store that was restored from a backup. No node may be
-// using the store. It pauses every consumer, and invalidates leases and receipts. New
-// positions are derived from now, so that they repeat none that was lost.
+// using the store. It pauses every consumer but Kafka groups, and invalidates leases and receipts.
+// New positions are derived from now, so that they repeat none that was lost.
 func Fork(db *store.DB, history string, now time.Time) error {
 	var m Machine
 	if err := m.Load(db); err != nil {
@@ -41,9 +41,12 @@ func Fork(db *store.DB, history string, now time.Time) error {
 		s.suspendTokens()
 		s.batch.DeletePrefix(store.RequestReceipts.Key())
 		for _, c := range slices.Collect(s.consumers.AllVersions()) {
-			c = c.Clone()
-			c.DropLeases()
-			c.PauseForRestore(s.env)
+			if c = c.Clone(); c.IsKafka() {
+				c.RestoreKafkaGroup(now)
+			} else {
+				c.DropLeases()
+				c.PauseForRestore(s.env)
+			}
 			s.put(c)
 		}
 		return true

@@ -49,6 +49,8 @@ func targeted(env *consumers.Env, cat *consumers.Catalog, t access.Target) *api.
 	}
 	var route consumers.VersionSelector
 	switch old := cat.OldVersion(c); {
+	case c.IsOpaque(): // Only a right on all topics covers this one.
+		return &api.ConsumerSettings{Topics: []string{"*"}}
 	case old == nil:
 		return &c.Settings
 	case t.Version != nil && (*t.Version <= c.Settings.Version || *t.Version == old.Settings.Version): // Declaring a higher version may replace both.

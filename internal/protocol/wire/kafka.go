@@ -18,6 +18,8 @@ var (
 // Brokers is the members that have a Kafka port and have answered lately.
 type Brokers struct {
 	ClusterID string
+	// Self is the name of the answering node.
+	Self string
 	// Members is sorted by name, and includes the answering node.
 	Members []Broker
 	// Leader is the cluster's leader if it is one of Members, and otherwise the first of them.

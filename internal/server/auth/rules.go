@@ -202,10 +202,10 @@ func rebuild(c *call) error {
 
 // reset needs only the consume right for a group, because that is how its members seek.
 func reset(c *call) error {
-	switch {
-	case c.key().Type == api.Group && c.hasAny(wire.RightConsume):
+	switch group := c.key().Type == api.Group || c.key().Type == api.Kafka; {
+	case group && c.hasAny(wire.RightConsume):
 		return afterSync(c, run)
-	case c.key().Type == api.Group:
+	case group:
 		return c.forbidden("the consume right")
 	case !c.hasAny(wire.RightAdmin):
 		return c.forbidden("the admin right")

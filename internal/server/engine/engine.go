@@ -101,6 +101,7 @@ func Open(ctx context.Context, cfg replica.Config) (*Engine, error) {
 	e.every(upkeepInterval, e.reclaim)
 	e.every(upkeepInterval, e.finishErasures)
 	e.every(upkeepInterval, e.checkFormat)
+	e.every(kafkaExpiryInterval, e.expireKafkaGroups)
 	e.replica.OnAsk(e.answer)
 	e.replica.OnAskLeader(e.answerAsLeader)
 	e.background.Go(func() {

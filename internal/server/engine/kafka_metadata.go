@@ -51,7 +51,7 @@ func (c *call) kafkaBrokers(*wire.Empty) (*wire.Brokers, error) {
 		b.asked, b.leader, b.addresses, b.alive = time.Now(), local.Leader, addresses, alive
 	}
 
-	out := &wire.Brokers{ClusterID: local.ClusterID, Members: []wire.Broker{{Name: local.Name, Address: local.KafkaAddress}}}
+	out := &wire.Brokers{ClusterID: local.ClusterID, Self: local.Name, Members: []wire.Broker{{Name: local.Name, Address: local.KafkaAddress}}}
 	for name, address := range b.addresses {
 		// The leader is alive even if it was slow to answer.
 		if address != "" && name != local.Name && (name == local.Leader || slices.Contains(b.alive, name)) {

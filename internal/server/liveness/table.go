@@ -161,6 +161,9 @@ func (t *Table) Scan(cat *consumers.Catalog) (deadlines []command.Deadline, next
 		if overdue {
 			deadlines = append(deadlines, command.Deadline{Member: c.MemberOf(in), Count: in.Renewals, Left: left})
 		}
+		if c.IsKafka() {
+			continue // Its members time their own polls.
+		}
 		if left, overdue := e.progress.check(t.now, c.Settings.MaxPollInterval); overdue && in.PollBy == 0 {
 			deadlines = append(deadlines, command.Deadline{Member: c.MemberOf(in), Progress: true, Count: in.Progress, Left: left})
 		}

@@ -22,7 +22,7 @@ import (
 
 // Commands returns this package's top-level commands.
 func Commands() []*cobra.Command {
-	group := command.ClientGroup("consumer", `Inspect and operate projections, routes, sagas, groups and queues.
+	group := command.ClientGroup("consumer", `Inspect and operate projections, routes, sagas, groups, queues and Kafka groups.
 
 A CONSUMER is TYPE/NAME, like route/mail, or just the name if no other type has it.`,
 		listCommand(),

@@ -153,7 +153,12 @@ func writeReport(w io.Writer, r api.Report) {
 	if r.ReadModels != nil {
 		output.Row(w, "Read models", r.ReadModels)
 	}
-	output.Row(w, "Version", s.Version)
+	if g := r.Kafka; g != nil {
+		output.Row(w, "Group ID", g.ID)
+		output.Row(w, "Members", fmt.Sprintf("%d (%s, generation %d)", g.Members, g.State, g.Generation))
+	} else {
+		output.Row(w, "Version", s.Version)
+	}
 	writeVersions(w, r)
 	output.Row(w, "Pending", Pending(r))
 	if q := r.Queue; q != nil {
