@@ -15,16 +15,17 @@ const maxMessageBytes = 1000
 
 // kafkaErrors has Kafka's error for each of logd's, as it applies to a topic or a partition.
 var kafkaErrors = map[api.Code]*kerr.Error{
-	api.ErrInvalid:          kerr.InvalidRequest,
-	api.ErrUnauthenticated:  kerr.TopicAuthorizationFailed,
-	api.ErrForbidden:        kerr.TopicAuthorizationFailed,
-	api.ErrTopicNotFound:    kerr.UnknownTopicOrPartition,
-	api.ErrConsumerNotFound: kerr.GroupIDNotFound,
-	api.ErrPositionAhead:    kerr.OffsetOutOfRange,
-	api.ErrHistoryMissing:   kerr.OffsetOutOfRange,
-	api.ErrTooLarge:         kerr.MessageTooLarge,
-	api.ErrWrongState:       kerr.PolicyViolation,
-	api.ErrDiskFull:         kerr.KafkaStorageError,
+	api.ErrInvalid:            kerr.InvalidRequest,
+	api.ErrUnauthenticated:    kerr.TopicAuthorizationFailed,
+	api.ErrForbidden:          kerr.TopicAuthorizationFailed,
+	api.ErrTopicNotFound:      kerr.UnknownTopicOrPartition,
+	api.ErrConsumerNotFound:   kerr.GroupIDNotFound,
+	api.ErrPositionAhead:      kerr.OffsetOutOfRange,
+	api.ErrHistoryMissing:     kerr.OffsetOutOfRange,
+	api.ErrTooLarge:           kerr.MessageTooLarge,
+	api.ErrWrongState:         kerr.PolicyViolation,
+	api.ErrDiskFull:           kerr.KafkaStorageError,
+	api.ErrArchiveUnavailable: kerr.KafkaStorageError,
 	// Clients retry this one, after they have asked who leads.
 	api.ErrUnavailable: kerr.NotLeaderForPartition,
 	api.ErrOverloaded:  kerr.NotLeaderForPartition,

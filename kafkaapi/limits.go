@@ -38,8 +38,11 @@ const (
 	// maxConvertedBytes bounds the produced records that have been decompressed and await their commit.
 	maxConvertedBytes = 256 << 20
 
-	// maxRepliesBytes bounds the fetched records that are being sent.
-	maxRepliesBytes = 256 << 20
+	// maxFetchBytes bounds the records of one reply, whatever the client allows.
+	maxFetchBytes = 8 << 20
+	// maxRepliesBytes bounds the fetched records that are being sent, each of which is in memory
+	// replyCopies times. A reply of up to freeReplyBytes is not charged.
+	maxRepliesBytes, replyCopies, freeReplyBytes = 256 << 20, 2, 64 << 10
 
 	// idleTimeout is Kafka's default, and clients close their idle connections sooner.
 	idleTimeout = 10 * time.Minute

@@ -25,3 +25,11 @@ func (f *Fields) HeaderList() []api.Header {
 	list, _ := f.headerList()
 	return list
 }
+
+// EventMillis returns the event time in Unix milliseconds, or appended if the record has none.
+func (f *Fields) EventMillis(appended int64) int64 {
+	if f.EventTime.IsZero() {
+		return appended
+	}
+	return f.EventTime.UnixMilli()
+}
