@@ -43,8 +43,8 @@ type fileKey struct {
 
 func readKeyFile(path string) (*fileKey, error) {
 	text, err := os.ReadFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("read the archive's key file: %w", err)
+	if err != nil { // The path may be the key itself, given by mistake.
+		return nil, fmt.Errorf("read the archive's key file: %w", errors.Unwrap(err))
 	}
 	k := &fileKey{path: path}
 	// The library's error may quote a part of the key.
@@ -70,7 +70,7 @@ func readKeyFile(path string) (*fileKey, error) {
 // open returns the cipher of the file that begins with start.
 func (k *fileKey) open(start []byte) (cipher.AEAD, error) {
 	if int64(len(start)) < k.chunksAt {
-		return nil, io.ErrUnexpectedEOF
+		return nil, ErrDamaged
 	}
 	secret, err := age.DecryptHeader(start[:k.chunksAt-nonceBytes], k.identity)
 	if err != nil {
@@ -174,8 +174,6 @@ func (r *chunkReader) readChunk() error {
 		return err
 	case n == 0 && first && r.next > 0: // The range begins past the end.
 		return io.EOF
-	case n == 0:
-		return io.ErrUnexpectedEOF
 	}
 	var nonce [chacha20poly1305.NonceSize]byte
 	binary.BigEndian.PutUint64(nonce[3:], r.next)

@@ -117,8 +117,11 @@ func (b *s3) Get(ctx context.Context, key string, offset, length int64) (io.Read
 
 func (b *s3) List(ctx context.Context, prefix, after string) (page []Object, more bool, _ error) {
 	opts := minio.ListObjectsOptions{Prefix: b.prefix + prefix, Recursive: true, MaxKeys: s3PageKeys, FetchOwner: new(false)}
-	if after != "" {
+	// SeaweedFS ignores the prefix if the listing starts outside it.
+	if after != "" && strings.HasPrefix(after, prefix) {
 		opts.StartAfter = b.prefix + after
+	} else if after > prefix {
+		return nil, false, nil
 	}
 	for o := range b.client.ListObjectsIter(ctx, b.name, opts) {
 		if o.Err != nil {

@@ -1,4 +1,4 @@
-// Package buckettest makes a bucket misbehave, for tests.
+// Package buckettest gives tests buckets of each kind, and makes them misbehave.
 package buckettest
 
 import (
