@@ -34,6 +34,9 @@ func (s *state) commitBatch(req *command.Commit) (*encoded.Outcomes, *api.Error)
 	out := &encoded.Outcomes{Outcomes: make([]encoded.Outcome, 0, req.Len())}
 	s.format1Work, s.copied = 0, 0
 	store.Must(req.Each(func(c *encoded.ParsedCommit) error {
+		if len(out.Outcomes) > 0 && !s.cut.admitsStep(s.log.Head) {
+			return nil
+		}
 		s.steps.Add(1)
 		blocks.Assign(c)
 		s.precheck = precheckOf(req.Extras.Precheck, len(out.Outcomes))

@@ -24,6 +24,8 @@ type Machine struct {
 	steps    atomic.Uint64
 	// decompressor is used only by Apply.
 	decompressor encoded.Decompressor
+	// cut is set only during ApplyUntil.
+	cut *cut
 
 	mu      sync.Mutex
 	current *view
@@ -98,6 +100,7 @@ type state struct {
 	// repeatable is set by a command that had no effect. Its result is not stored, so it
 	// may run again under the same request ID.
 	repeatable bool
+	cut        *cut
 }
 
 // Apply applies entries as one batch, and stores applied with it. results[i][j] answers
@@ -106,18 +109,22 @@ func (m *Machine) Apply(entries []store.Entry, applied store.Applied) (results [
 	results = make([][][]byte, len(entries))
 	return results, m.change(applied, func(s *state) (advanced bool) {
 		for i, e := range entries {
-			if len(e.Commands) == 0 {
+			if len(e.Commands) == 0 || !s.cut.admitsEntry(s.log.Head) {
 				continue
 			}
 			s.begin(e)
 			results[i] = make([][]byte, len(e.Commands))
 			for j, command := range e.Commands {
+				if !s.cut.admitsStep(s.log.Head) {
+					break
+				}
 				s.beginCommand()
 				results[i][j] = s.apply(command)
 			}
 			s.log.EndEntry(cmp.Or(m.TailWeight, log.DefaultTailWeight))
 			advanced = true
 		}
+		s.cut.checkNotPassed(s.log.Head)
 		return advanced
 	})
 }
@@ -130,7 +137,7 @@ func (m *Machine) Steps() uint64 { return m.steps.Load() }
 func (m *Machine) change(applied store.Applied, edit func(*state) bool) (err error) {
 	defer store.Catch(&err)
 	old := m.current // Only this goroutine replaces it.
-	s := &state{globals: old.globals, batch: store.NewBatch(old.db), consumers: old.consumers.Writer(), steps: &m.steps, decompressor: &m.decompressor}
+	s := &state{globals: old.globals, batch: store.NewBatch(old.db), consumers: old.consumers.Writer(), steps: &m.steps, decompressor: &m.decompressor, cut: m.cut}
 	defer s.batch.Close()
 	s.log, s.schedules = old.topics.Writer(s.batch), old.schedules.Writer(s.batch)
 	s.env = &consumers.Env{Reader: &s.log.Reader, Timeline: &s.Timeline, Now: s.Elapsed, Serial: s.serial}

@@ -120,7 +120,7 @@ func TestRestoreAndRecoverEachStartANewCluster(t *testing.T) {
 			}
 		})
 	}
-	restored := testkit.Must(Restore(t.Context(), opts, &backup, "restored", noEdit, func(string) {}))
+	restored := testkit.Must(Restore(t.Context(), opts, &backup, "restored", nil, noEdit, func(string) {}))
 	wantCluster(restored, "restored")
 
 	testkit.Check(t, os.Truncate(filepath.Join(opts.Path, "raft-2.db", "00000001.seg"), 100))

@@ -20,12 +20,13 @@ const restoredNumber = 2
 
 // Restore makes the directory, which must hold no node, the only member of a new cluster
 // with the data of a backup. It returns that cluster's ID. name may be empty, edit is as
-// for [Dir.Recover], and step is called at the steps where crash tests kill the process.
+// for [Dir.Recover], and step is called at the steps where crash tests kill the process. replay,
+// which may be nil, gets the store first, while that still belongs to the backup's cluster.
 //
 // After a failure the directory is as it was. To survive a crash, Restore creates
 // restoringFile first and deletes it last. While that exists no node starts on the
 // directory, and another restore may clear it.
-func Restore(ctx context.Context, opts Options, backup io.Reader, name string, edit func(*store.DB) error, step func(string)) (cluster string, err error) {
+func Restore(ctx context.Context, opts Options, backup io.Reader, name string, replay func(context.Context, *store.DB) error, edit func(*store.DB) error, step func(string)) (cluster string, err error) {
 	_, statErr := os.Stat(opts.Path)
 	var wasEmpty, interrupted bool
 	err = runOffline(ctx, opts, func(ctx context.Context, d *Dir) (err error) {
@@ -51,6 +52,11 @@ func Restore(ctx context.Context, opts Options, backup io.Reader, name string, e
 			return errors.Join(fmt.Errorf("read the backup: %w: it does not end where it should", snapshot.ErrDamaged), err)
 		}
 		step("restore-unpacked")
+		if replay != nil {
+			if err := replay(ctx, db); err != nil {
+				return err
+			}
+		}
 		cluster, err = d.startNewCluster(ctx, db, restoredNumber, d.newIdentity(name, restoredNumber), func(db *store.DB) error {
 			defer step("restore-edited")
 			return edit(db)

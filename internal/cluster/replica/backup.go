@@ -42,8 +42,14 @@ func (r *Replica) OpenBackup(ctx context.Context) (*snapshot.Checkpoint, error) 
 // the new cluster. After any failure, such as a backup that is short or damaged, the
 // directory is as it was. After a crash, restore again.
 func Restore(ctx context.Context, backup io.Reader, cfg Config, edit func(*store.DB) error) (cluster string, err error) {
+	return RestoreAndReplay(ctx, backup, cfg, nil, edit)
+}
+
+// RestoreAndReplay is [Restore], but first lets replay apply later entries of the backup's
+// cluster to the store.
+func RestoreAndReplay(ctx context.Context, backup io.Reader, cfg Config, replay func(context.Context, *store.DB) error, edit func(*store.DB) error) (cluster string, err error) {
 	if cfg, err = cfg.forOffline(); err != nil {
 		return "", err
 	}
-	return datadir.Restore(ctx, cfg.dirOptions(nil), backup, cfg.Name, edit, cfg.OnStep)
+	return datadir.Restore(ctx, cfg.dirOptions(nil), backup, cfg.Name, replay, edit, cfg.OnStep)
 }

@@ -55,8 +55,13 @@ func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 // Restore creates a one-node cluster from a backup, in the empty directory cfg.Dir, and
 // returns its ID. It starts a new history, in which every consumer is paused.
 func Restore(ctx context.Context, backup io.Reader, cfg replica.Config) (cluster string, err error) {
+	return RestoreAndInspect(ctx, backup, cfg, nil)
+}
+
+// RestoreAndInspect is [Restore], but first shows the backup's store to inspect, which may be nil.
+func RestoreAndInspect(ctx context.Context, backup io.Reader, cfg replica.Config, inspect func(context.Context, *store.DB) error) (cluster string, err error) {
 	cfg, _ = withFaults(cfg, nil)
-	return replica.Restore(ctx, backup, cfg, fork)
+	return replica.RestoreAndReplay(ctx, backup, cfg, inspect, fork)
 }
 
 // Recover turns the stopped node in cfg.Dir into a one-node cluster. Writes may have been
