@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -80,6 +81,15 @@ type Config struct {
 	// "*" accepts any, for a program that has its own protection.
 	AllowedHosts []string
 
+	// Archive is s3://BUCKET/PREFIX or file:///DIRECTORY. The cluster ships what it commits
+	// there, so that "logd restore" can go back to any moment. Give every node the same one.
+	// S3 takes its credentials and endpoint from the AWS_* variables.
+	Archive string
+	// ArchiveKeep is how far back a restore can go. It defaults to 30 days, and is at least a minute.
+	ArchiveKeep time.Duration
+	// ArchiveKeyFile holds an age key, which encrypts every object.
+	ArchiveKeyFile string
+
 	// Logger receives faults and changes of leader. It defaults to slog.Default(),
 	// with only warnings and errors.
 	Logger *slog.Logger
@@ -111,8 +121,9 @@ func Open(ctx context.Context, cfg Config) (_ *Node, err error) {
 	if logger == nil {
 		logger = slog.New(warningsOnly{slog.Default().Handler()})
 	}
+	archive, archiveErr := cfg.openArchive()
 	peer, roots, err := cfg.loadCredentials(logger)
-	if err == nil {
+	if err = errors.Join(err, archiveErr); err == nil {
 		err = cfg.listenForKafka()
 	}
 	if err != nil {
@@ -129,7 +140,7 @@ func Open(ctx context.Context, cfg Config) (_ *Node, err error) {
 	if peer != nil {
 		replicaConfig.PeerTLS = peer.Peer()
 	}
-	e, err := engine.Open(ctx, replicaConfig)
+	e, err := engine.OpenArchiving(ctx, replicaConfig, archive)
 	if err != nil {
 		return nil, err
 	}

@@ -204,6 +204,7 @@ func (s *state) apply(data []byte) []byte {
 	if !ok || handlers[c.number] == nil {
 		store.Must(fmt.Errorf("the command that starts %x is damaged, or from a newer version of logd", data[:min(len(data), 2)]))
 	}
+	s.noteUnarchived(c.number)
 	run := func() []byte {
 		if c.scope != nil {
 			s.scope = store.Decode[*access.Scope](c.scope)

@@ -90,6 +90,7 @@ func (s *state) beginErasure(req *command.Erase) (*command.EraseResult, *api.Err
 	}
 	e.Record, _ = s.log.Erasure(t, key, tombstone)
 	e.Record.Schedules = req.Schedules + int64(removed)
+	s.keepErasureForArchive(e, tombstone)
 
 	done := s.advanceErasure(tombstone, e, req.Work)
 	if !done {

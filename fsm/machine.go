@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/access"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/store"
@@ -38,10 +39,11 @@ type Machine struct {
 // globals is the stored state that belongs to no topic and no consumer.
 type globals struct {
 	log.Timeline
-	Elapsed    store.Elapsed `json:"elapsed"`
-	Serial     uint64        `json:"serial"`
-	Period     period        `json:"era,omitzero"`
-	RootTokens *rootTokens   `json:"guards,omitzero"`
+	Elapsed    store.Elapsed        `json:"elapsed"`
+	Serial     uint64               `json:"serial"`
+	Period     period               `json:"era,omitzero"`
+	RootTokens *rootTokens          `json:"guards,omitzero"`
+	Archive    command.ArchiveState `json:"archive,omitzero"`
 	// LastProducer is the last ID that a Kafka producer was given.
 	LastProducer int64 `json:"last_producer,omitzero"`
 }

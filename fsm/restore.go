@@ -39,6 +39,7 @@ func Fork(db *store.DB, history string, now time.Time) error {
 		}
 		s.History, s.Serial = history, s.Serial+forkSerials
 		s.suspendTokens()
+		s.forgetArchive()
 		s.batch.DeletePrefix(store.RequestReceipts.Key())
 		for _, c := range slices.Collect(s.consumers.AllVersions()) {
 			if c = c.Clone(); c.IsKafka() {

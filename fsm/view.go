@@ -9,6 +9,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
 	"github.com/logd/logd/schedules"
@@ -69,6 +70,7 @@ type View struct {
 	*consumers.Env
 	Consumers *consumers.Catalog
 	Schedules *schedules.Catalog
+	Archive   command.ArchiveState
 	// Index is the last entry applied.
 	Index uint64
 	// Age is how long ago, by this node's clock, Now and Time were current.
@@ -100,7 +102,7 @@ func (m *Machine) ReadCold(cold *log.ColdRead, fn func(*View) error) error {
 		if cold != nil {
 			env.UseCold(cold)
 		}
-		err = fn(&View{Env: env, Consumers: v.consumers, Schedules: v.schedules, Index: v.index, Age: time.Since(v.advanced), period: v.Period, rootTokens: v.RootTokens})
+		err = fn(&View{Env: env, Consumers: v.consumers, Schedules: v.schedules, Archive: v.Archive, Index: v.index, Age: time.Since(v.advanced), period: v.Period, rootTokens: v.RootTokens})
 		env.CheckFetched()
 	}()
 	if errors.Is(failure, log.ErrNotFetched) {

@@ -43,8 +43,26 @@ type ArchivedErasure struct {
 	// Topic is the name that it was given, and TopicID the topic that had that name.
 	Topic   string `json:"topic"`
 	TopicID uint64 `json:"topic_id"`
-	// KeyHash is the key's SHA-256.
-	KeyHash []byte `json:"key_hash"`
+	// Key is kept whole, as in the tombstone.
+	Key []byte `json:"key"`
 	// Through is the last position that it reaches.
 	Through api.Position `json:"through"`
 }
+
+// Restorable reports whether the state after Through can be restored.
+func (m *MarkArchived) Restorable() bool {
+	return len(m.Ranges) > 0 && m.Ranges[len(m.Ranges)-1].Through.Index == m.Through
+}
+
+// ArchiveState is what the state machine keeps of the archive. It is zero until the first mark.
+type ArchiveState struct {
+	Mark MarkArchived `json:"mark"`
+	// Marked is the entry of that mark, and Changed the last with any other command.
+	Marked  uint64 `json:"marked"`
+	Changed uint64 `json:"changed"`
+	// BehindSince is a time, in Unix milliseconds, before which every change can be restored.
+	BehindSince int64 `json:"behind_since"`
+}
+
+// Behind reports whether some change cannot be restored yet.
+func (a *ArchiveState) Behind() bool { return !a.Mark.Restorable() || a.Changed > a.Mark.Through }

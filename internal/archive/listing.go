@@ -35,7 +35,7 @@ type Listing struct {
 // List lists a history. It reads no object.
 func List(ctx context.Context, b bucket.Bucket, history string) (l *Listing, err error) {
 	l = &Listing{History: history}
-	// This order is the reverse of the shipper's, so whatever is listed has what preceded it.
+	// A base is uploaded after the entries through it, so in this order none is listed without them.
 	if l.Bases, err = listFolder(ctx, b, history, baseFolder, ""); err != nil {
 		return nil, err
 	}
@@ -63,10 +63,10 @@ func listFolder(ctx context.Context, b bucket.Bucket, history, folder, after str
 	return objects, nil
 }
 
-// LastIndex returns the last entry that any object covers. If the last range ends earlier, the
+// LastIndex returns the last entry that a base or a log object covers. If the last range ends earlier, the
 // archive has a hole.
 func (l *Listing) LastIndex() (index uint64) {
-	for _, o := range slices.Concat(l.Bases, l.Logs, l.Erasures) {
+	for _, o := range slices.Concat(l.Bases, l.Logs) {
 		index = max(index, o.Index)
 	}
 	return index

@@ -104,7 +104,7 @@ func attemptTimeoutFor(req wire.Request) time.Duration {
 	switch req.Op {
 	case wire.Commit.Op:
 		return attemptTimeout
-	case wire.CompactTopic.Op, wire.Erase.Op, wire.InitCluster.Op, wire.GetHash.Op, wire.Verify.Op:
+	case wire.CompactTopic.Op, wire.Erase.Op, wire.SyncArchive.Op, wire.InitCluster.Op, wire.GetHash.Op, wire.Verify.Op:
 		return 0
 	case wire.Heartbeat.Op:
 		// A heartbeat waits for a third of the lease, and a second attempt must fit in the

@@ -89,6 +89,8 @@ const (
 	Emitted Span = 0x48
 	// Imports: a topic's origin, owner, name of an unfinished import → its progress.
 	Imports Span = 0x49
+	// Unarchived: entry, position of a tombstone → an erasure that the archive may lack.
+	Unarchived Span = 0x4d
 	// Erasing: position of a tombstone → an unfinished erasure.
 	Erasing Span = 0x4e
 

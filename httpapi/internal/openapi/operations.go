@@ -148,6 +148,8 @@ var notes = map[string]note{
 	"remove-member":  about("cluster", "It is refused if the voters that are up would no longer be a majority.", api.ErrWrongState),
 	"replace-member": about("cluster", "The empty node must be waiting under the member's name. It gets its vote when it has caught up.", api.ErrWrongState),
 	"transfer":       about("cluster", "It answers once the new leader is in place.", api.ErrWrongState),
+	"get-archive":    about("cluster", "It needs no quorum. Without an archive, url is empty."),
+	"sync-archive":   about("cluster", "The leader uploads at once, and checks the bucket's listing.", api.ErrWrongState, api.ErrWaitTimeout),
 	"verify":         about("cluster", "Each member reads its whole store. A difference is not an error: check agree."),
 	"backup":         about("cluster", "`logd restore` reads it. A reply shorter than its Content-Length is incomplete and cannot be restored.").sends(wire.BytesType),
 	"metrics":        about("cluster", "They are in the text format.").sends("text/plain"),

@@ -52,6 +52,9 @@ type Config struct {
 	// Tick is a command that does nothing but advance the Machine's clock. A purge
 	// proposes it.
 	Tick []byte
+	// Archived returns the last entry that an archive no longer needs, or 0 if it needs none. The
+	// later ones are kept, up to MaxLogBytes. By default there is no archive.
+	Archived func() uint64
 	// Logger receives changes of leader and membership, and faults. The default
 	// discards them.
 	Logger *slog.Logger
@@ -73,7 +76,7 @@ type Config struct {
 	// TrailingBytes is how much log is kept for followers that fall behind. The default is
 	// half of SnapshotBytes.
 	TrailingBytes int64
-	// MaxLogBytes caps the log that is kept for a follower which is catching up.
+	// MaxLogBytes caps the log that is kept for a follower which is catching up, or for the archive.
 	// The default is a tenth of the disk, and at most 16 GiB.
 	MaxLogBytes int64
 	// MinFreeBytes is the free space under which LowDisk reports this node. The

@@ -87,7 +87,11 @@ func (p *purger) purge(ctx context.Context, db *store.DB, through uint64, all bo
 	if storeErr == nil {
 		storeErr = db.ReplaceManifest(ctx)
 	}
-	return errors.Join(tickErr, storeErr, p.purgeLog(through))
+	logErr := p.awaitArchived(ctx, through)
+	if logErr == nil {
+		logErr = p.purgeLog(through)
+	}
+	return errors.Join(tickErr, storeErr, logErr)
 }
 
 // PurgeNow purges what was marked through an entry that this node has applied. It returns once

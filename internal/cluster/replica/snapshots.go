@@ -59,12 +59,12 @@ func (r *Replica) takeSnapshot() error {
 	return r.await(r.ctx, func() raft.Future { return r.raft.Snapshot() })
 }
 
-// compactLog deletes the entries that the snapshot covers and no follower needs.
+// compactLog deletes the entries that the snapshot covers and that no follower or archive needs.
 func (r *Replica) compactLog() {
 	logs := r.dir.Log
 	first, _ := logs.Bounds()
 	marked := logs.State().Snapshot.Index
-	keep := min(logs.Tail(r.cfg.TrailingBytes), marked)
+	keep := min(logs.Tail(r.cfg.TrailingBytes), marked, r.keptForArchive())
 	if r.Leading() && !r.disk.low.Load() {
 		// A follower continues from the snapshot that it is receiving. Without the entries
 		// after it, it would need one snapshot after another.

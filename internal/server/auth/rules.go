@@ -58,10 +58,10 @@ var rules = func() map[*wire.Op]rule {
 
 	set(rule{anyRight: true}, wire.GetCluster.Op) // Every client needs it to find the leader.
 	set(rule{anyRight: true}, wire.WhoAmI.Op)
-	set(rule{}, wire.GetStatus.Op, wire.Metrics.Op)
+	set(rule{}, wire.GetStatus.Op, wire.GetArchive.Op, wire.Metrics.Op)
 	set(rule{before: onAllTopics},
 		wire.InitCluster.Op, wire.GetHash.Op, wire.RemoveMember.Op, wire.ReplaceMember.Op, wire.Transfer.Op, wire.Verify.Op,
-		wire.Backup.Op, wire.Profile.Op, wire.CreateToken.Op, wire.ListTokens.Op, wire.RevokeToken.Op, wire.ConfirmToken.Op)
+		wire.Backup.Op, wire.SyncArchive.Op, wire.Profile.Op, wire.CreateToken.Op, wire.ListTokens.Op, wire.RevokeToken.Op, wire.ConfirmToken.Op)
 	return t
 }()
 

@@ -101,6 +101,8 @@ var handlers = func() map[*wire.Op]handler {
 	handle(t, wire.ReplaceMember, (*call).replaceMember)
 	handle(t, wire.Transfer, (*call).transfer)
 	handle(t, wire.Verify, (*call).verify)
+	handle(t, wire.GetArchive, (*call).getArchive)
+	handle(t, wire.SyncArchive, (*call).syncArchive)
 
 	handle(t, wire.CreateToken, (*call).createToken)
 	handle(t, wire.ListTokens, (*call).listTokens)

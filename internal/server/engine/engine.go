@@ -14,6 +14,7 @@ import (
 	"github.com/logd/logd/compaction/scheduler"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/archive"
 	"github.com/logd/logd/internal/cluster/replica"
 	"github.com/logd/logd/internal/protocol/encoded"
 	"github.com/logd/logd/internal/server/liveness"
@@ -25,6 +26,11 @@ type Engine struct {
 	replica *replica.Replica
 	machine *fsm.Machine
 	logger  *slog.Logger
+
+	// archive has no bucket if this node does not archive. shipper is that of the last term that it led.
+	archive archive.Config
+	shipper atomic.Pointer[archive.Shipper]
+	opened  time.Time
 
 	// supported is the latest format that this node knows. upToDate is set once the
 	// cluster uses it.
@@ -65,6 +71,11 @@ type Engine struct {
 
 // Open starts a node. Ctx bounds only the start.
 func Open(ctx context.Context, cfg replica.Config) (*Engine, error) {
+	return OpenArchiving(ctx, cfg, archive.Config{})
+}
+
+// OpenArchiving is Open for a node that may have an archive.
+func OpenArchiving(ctx context.Context, cfg replica.Config, to archive.Config) (*Engine, error) {
 	e := &Engine{machine: new(fsm.Machine), logger: cfg.Logger, pageSlots: make(chan struct{}, maxPageSlots), readAheads: make(chan log.ReadAhead, 1)}
 	e.writerSteps = semaphore.NewWeighted(maxWriterScale)
 	e.searchSlots = make(chan struct{}, max(runtime.GOMAXPROCS(0)/4, 1))
@@ -73,6 +84,10 @@ func Open(ctx context.Context, cfg replica.Config) (*Engine, error) {
 	e.supported, cfg.AdoptedFeatures = cfg.Features, e.features
 	if e.logger == nil {
 		e.logger = slog.New(slog.DiscardHandler)
+	}
+	if e.archive, e.opened = to, time.Now(); to.Bucket != nil {
+		e.archive.Keep = cmp.Or(to.Keep, archive.DefaultKeep)
+		cfg.Archived = func() uint64 { return e.archiveState().Mark.Through }
 	}
 	cfg.Tick, _ = fsm.Tick.Encode(&command.None{}, command.RequestID{}) // An empty argument cannot fail.
 	cfg, machine := withFaults(cfg, pinningMachine{e.machine, &e.pins})
@@ -102,6 +117,9 @@ func Open(ctx context.Context, cfg replica.Config) (*Engine, error) {
 	e.every(upkeepInterval, e.finishErasures)
 	e.every(upkeepInterval, e.checkFormat)
 	e.every(kafkaExpiryInterval, e.expireKafkaGroups)
+	if to.Bucket != nil {
+		e.background.Go(e.runArchive)
+	}
 	e.replica.OnAsk(e.answer)
 	e.replica.OnAskLeader(e.answerAsLeader)
 	e.background.Go(func() {

@@ -17,6 +17,8 @@ type Stats struct {
 	// Erased counts the erased records of each topic that has had an erasure, by name.
 	Erased             map[string]int64
 	UnfinishedErasures int
+	// Archive lacks what only the leader knows.
+	Archive *api.ArchiveStatus
 }
 
 // Stats asks every member for its status, and waits up to a second for them. The rest
@@ -24,7 +26,7 @@ type Stats struct {
 func (e *Engine) Stats(ctx context.Context) (*Stats, error) {
 	f := &Stats{Status: e.replica.Status(ctx)}
 	return readLocal(e, func(v *fsm.View) (*Stats, error) {
-		f.Head = v.Head
+		f.Head, f.Archive = v.Head, e.describeArchive(v, &shipperAnswer{})
 		f.Erased, f.UnfinishedErasures = map[string]int64{}, len(v.UnfinishedErasures())
 		for t := range v.Visible() {
 			topic := v.Describe(t)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/logd/logd/cmd/logd/internal/cli/archive"
 	"github.com/logd/logd/cmd/logd/internal/cli/cluster"
 	"github.com/logd/logd/cmd/logd/internal/cli/command"
 	"github.com/logd/logd/cmd/logd/internal/cli/consume"
@@ -88,7 +89,7 @@ func NewRoot(stdin io.Reader, stdout, stderr io.Writer) *cobra.Command {
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	root.AddCommand(serve.Command(), schedule.Command(), appendCommand(), demoCommand(), devCommand(), versionCommand())
+	root.AddCommand(serve.Command(), archive.Command(), schedule.Command(), appendCommand(), demoCommand(), devCommand(), versionCommand())
 	root.AddCommand(slices.Concat(topic.Commands(), consume.Commands(), consumer.Commands(), cluster.Commands(), security.Commands())...)
 	addCompletion(root)
 	for _, cmd := range root.Commands() {

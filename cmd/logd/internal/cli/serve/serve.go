@@ -70,6 +70,9 @@ with --peers or --peer-listen joins its peers, or waits for "logd cluster init".
 	flags.StringSliceVar(&f.node.Peers, "peers", nil, "the peer `addresses` of the cluster's nodes")
 	flags.StringVar(&f.node.KafkaListen, "kafka-listen", "", "the `address` for Kafka clients, such as 127.0.0.1:9092 (default: none)")
 	flags.StringVar(&f.node.KafkaAdvertise, "kafka-advertise", "", "the `address` at which Kafka clients reach this node (default: --kafka-listen)")
+	flags.StringVar(&f.node.Archive, "archive", "", "ship every commit to this `URL`: s3://BUCKET/PREFIX or file:///DIRECTORY")
+	command.DurationVar(cmd, &f.node.ArchiveKeep, "archive-keep", 0, "the `duration` by which a restore from the archive can go back (default: 30d)")
+	flags.StringVar(&f.node.ArchiveKeyFile, "archive-key-file", "", "encrypt the archive with the age key in this `file`")
 	f.addSecurityFlags(cmd)
 	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "the lowest `level` that is logged: debug, info, warn or error")
 	return cmd

@@ -1,0 +1,96 @@
+package archive
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/logd/logd/internal/archive/bucket"
+	"github.com/logd/logd/internal/cluster/snapshot"
+)
+
+func (s *Shipper) isBaseDue(state State) bool {
+	return !s.mark.Restorable() || s.base.Index < s.damaged || s.sinceBase >= max(s.base.Size, minBaseLogBytes) ||
+		state.Archive.Changed > s.base.Index && s.base.Time < s.node.Cutoff(s.keep/basesPerKeep)
+}
+
+// startBase takes a checkpoint, and ends a log object at its entry, which gives the base its link.
+// The upload then runs beside those of later entries.
+func (s *Shipper) startBase(ctx context.Context) error {
+	before, err := s.node.State()
+	if err != nil {
+		return err
+	}
+	checkpoint, err := s.node.Checkpoint(ctx)
+	if err != nil {
+		s.record(ctx, &s.basing, fmt.Errorf("take a base: %w", err), maxBaseRetryDelay)
+		return nil
+	}
+	after, err := s.node.State()
+	index := checkpoint.Applied.Index
+	if before.Index = index; after.Index == index {
+		before.ArchivePoint = after.ArchivePoint
+	}
+	if err == nil {
+		err = s.shipThrough(ctx, before)
+	}
+	if err != nil || s.mark.Through != index { // A new chain has begun after it.
+		s.record(ctx, &s.basing, errors.Join(err, checkpoint.Close()), maxBaseRetryDelay)
+		return err
+	}
+	key := Object{Link: s.tip(), Position: after.Position, Time: after.Time}.key(s.mark.Folder, baseFolder)
+	s.baseHadRoom = !s.node.LowDisk()
+	s.start(ctx, &s.basing, maxBaseRetryDelay, func(ctx context.Context) (func(), error) {
+		if err := errors.Join(putCheckpoint(ctx, s.bucket, key, checkpoint), checkpoint.Close()); err != nil {
+			return nil, fmt.Errorf("upload a base: %w", err)
+		}
+		s.logger.Info("archived a base", "index", index, "bytes", checkpoint.Size())
+		return func() { s.Hurry() }, nil
+	})
+	return nil
+}
+
+func putCheckpoint(ctx context.Context, b bucket.Bucket, key string, checkpoint *snapshot.Checkpoint) error {
+	r, w := io.Pipe()
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		_, err := checkpoint.WriteTo(w)
+		w.CloseWithError(err)
+	}()
+	err := b.Put(ctx, key, r, checkpoint.Size())
+	_ = r.Close() // It cannot fail.
+	<-written
+	return err
+}
+
+// checkKey refuses a folder whose newest base this node cannot read. Objects under different keys
+// would make a chain that nobody can restore.
+func (s *Shipper) checkKey(ctx context.Context) error {
+	if s.keyChecked {
+		return nil
+	}
+	bases, err := listFolder(ctx, s.bucket, s.mark.Folder, baseFolder, "")
+	if err == nil && len(bases) > 0 {
+		err = checkBase(ctx, s.bucket, bases[len(bases)-1].Key)
+	}
+	s.keyChecked = err == nil
+	return err
+}
+
+func checkBase(ctx context.Context, b bucket.Bucket, key string) error {
+	body, err := b.Get(ctx, key, 0, int64(len(snapshot.Magic)))
+	if err != nil {
+		return fmt.Errorf("read the newest base: %w", err)
+	}
+	defer body.Close()
+	start, err := io.ReadAll(body)
+	if err != nil {
+		return fmt.Errorf("read the newest base: %w", err)
+	}
+	if string(start) != snapshot.Magic {
+		return fmt.Errorf("%s is encrypted or damaged; give every node the same --archive-key-file, or archive to a new prefix", key)
+	}
+	return nil
+}

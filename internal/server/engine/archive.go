@@ -1,0 +1,95 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/archive"
+	"github.com/logd/logd/internal/cluster/snapshot"
+)
+
+// runArchive runs a shipper for each term that this node leads.
+func (e *Engine) runArchive() {
+	for e.running.Err() == nil {
+		term, changed := e.replica.LeaderTerm()
+		if term == 0 {
+			e.sleep(upkeepInterval, changed)
+			continue
+		}
+		ctx, cancel := context.WithCancel(e.running)
+		shipper := archive.NewShipper(archiveNode{e}, e.archive, term, e.logger)
+		e.shipper.Store(shipper)
+		e.background.Go(func() {
+			defer cancel()
+			for now := term; now == term && e.sleep(upkeepInterval, changed); {
+				now, changed = e.replica.LeaderTerm()
+			}
+		})
+		shipper.Run(ctx)
+	}
+}
+
+func (e *Engine) archiveState() command.ArchiveState {
+	return peek(e, func(v *fsm.View) command.ArchiveState { return v.Archive })
+}
+
+// archiveNode is the engine as an [archive.Node].
+type archiveNode struct{ *Engine }
+
+func (n archiveNode) Sync(ctx context.Context) error {
+	if err := n.requireFormat(ctx, 2); err != nil {
+		return err
+	}
+	return n.replica.Sync(ctx)
+}
+
+func (n archiveNode) State() (state archive.State, err error) {
+	now := n.replica.Now().UnixMilli()
+	err = n.view(func(v *fsm.View) error {
+		state = archive.State{ArchivePoint: command.ArchivePoint{Index: v.Index, Position: v.Head, Time: v.Time}, History: v.History, Now: now, Archive: v.Archive}
+		return nil
+	})
+	return state, err
+}
+
+func (n archiveNode) Cutoff(age time.Duration) int64 {
+	return peek(n.Engine, func(v *fsm.View) int64 {
+		now := *v.Timeline // as the next entry will find it
+		now.Advance(n.replica.Now().UnixMilli(), v.Age)
+		return now.Cutoff(age)
+	})
+}
+
+func (n archiveNode) Entry(index uint64) (archive.Entry, bool) {
+	term, data, held := n.replica.AppliedEntry(index)
+	return archive.Entry{Index: index, Term: term, Data: data}, held
+}
+
+func (n archiveNode) LogBytesAfter(index uint64) int64 { return n.replica.LogBytesAfter(index) }
+
+func (n archiveNode) Erasures(after, through uint64, limit int) (erasures []command.ArchivedErasure, err error) {
+	err = n.view(func(v *fsm.View) error {
+		erasures = v.UnarchivedErasures(after, through, limit)
+		return nil
+	})
+	return erasures, err
+}
+
+func (n archiveNode) Checkpoint(ctx context.Context) (*snapshot.Checkpoint, error) {
+	return n.replica.OpenBase(ctx)
+}
+
+func (n archiveNode) LowDisk() bool {
+	_, low := n.replica.LowDisk()
+	return low
+}
+
+func (n archiveNode) Mark(ctx context.Context, mark *command.MarkArchived) error {
+	_, index, err := propose(ctx, n.Engine, fsm.MarkArchived, mark, command.RequestID{})
+	if err != nil {
+		return err
+	}
+	return n.replica.WaitApplied(ctx, index)
+}
