@@ -1,9 +1,21 @@
 # Everything here needs only Go and make.
 
-.PHONY: build dist baseline docs samples test race lint demo bench jepsen jepsen-long clean
+.PHONY: build dist baseline docs samples test race fuzz lint demo bench jepsen jepsen-long clean
+
+# A source archive has no .git, and names its commit itself.
+STAMP = $(if $(wildcard .git),-X github.com/logd/logd/cmd/logd/internal/cli.sourceCommit=$(shell git rev-parse HEAD))
 
 build: ## Build bin/logd.
-	CGO_ENABLED=0 go build -trimpath -o bin/logd ./cmd/logd
+	CGO_ENABLED=0 go build -trimpath -ldflags "$(STAMP)" -o bin/logd ./cmd/logd
+
+fuzz: ## Fuzz each target in turn for FUZZTIME, by default five minutes. ONLY=regexp picks by package or name.
+	@grep -ro --include='*_test.go' '^func Fuzz[[:alnum:]]*' . | sed 's|/[^/]*:func | |' | grep -E '$(or $(ONLY),.)' | sort | { \
+		targets=0 failed=; \
+		while read -r package target; do \
+			targets=$$((targets + 1)); echo "== $$package $$target"; \
+			(cd $$package && go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(or $(FUZZTIME),5m)) </dev/null || failed="$$failed $$package.$$target"; \
+		done; \
+		echo "Fuzzed $$targets targets. Failed:$${failed:- none}"; [ $$targets -gt 0 ] && [ -z "$$failed" ]; }
 
 DIST = dist
 PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64

@@ -89,7 +89,7 @@ func TestInstalling(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it builds logd")
 	}
-	for _, program := range []string{"git", "make"} {
+	for _, program := range []string{"git", "make", "tar"} {
 		if _, err := exec.LookPath(program); err != nil {
 			testkit.Missing(t, program)
 		}
@@ -97,6 +97,7 @@ func TestInstalling(t *testing.T) {
 	r := publish(t)
 	t.Run("from the archive", r.fromTheArchive)
 	t.Run("with go install", r.withGoInstall)
+	t.Run("from the source", r.fromTheSource)
 	t.Run("as a library", r.asALibrary)
 }
 
@@ -137,6 +138,20 @@ func (r release) withGoInstall(t *testing.T) {
 	home := t.TempDir()
 	run(t, home, append(r.env, "GOBIN="+home), "go", "install", module+"/cmd/logd@"+tag)
 	try(t, filepath.Join(home, "logd"), "")
+}
+
+// The go command records no commit in either of these.
+func (r release) fromTheSource(t *testing.T) {
+	worktree, unpacked := filepath.Join(t.TempDir(), "worktree"), t.TempDir()
+	run(t, r.dir, r.env, "git", "worktree", "add", "-q", worktree)
+	run(t, r.dir, r.env, "git", "archive", "-o", filepath.Join(unpacked, "source.tar"), tag)
+	run(t, unpacked, nil, "tar", "xf", "source.tar")
+	for _, dir := range []string{worktree, unpacked} {
+		run(t, dir, r.env, "make", "build")
+		if out := run(t, dir, nil, filepath.Join(dir, "bin", "logd"), "version"); !strings.HasSuffix(out, " "+r.commit) {
+			t.Errorf("built in %s, the version is %q, want the commit %s", dir, out, r.commit)
+		}
+	}
 }
 
 // try does what a new user does first.
