@@ -12,6 +12,12 @@ const (
 	ReadModel TopicKind = "read-model"
 )
 
+// The defaults of a new topic.
+const (
+	DefaultPartitions         = 8
+	DefaultTombstoneRetention = 24 * time.Hour
+)
+
 // TopicSettings creates or updates a topic. A field that is not given keeps its current value.
 type TopicSettings struct {
 	// Partitions is the number of partitions, at most 1,024. It defaults to 8, and cannot change.

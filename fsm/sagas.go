@@ -21,7 +21,7 @@ func (s *state) createTimers(key api.ConsumerKey) {
 	if missing != nil || !s.missingTimers(c) {
 		return
 	}
-	partitions := log.DefaultPartitions
+	partitions := api.DefaultPartitions
 	if i := slices.IndexFunc(c.Sources, func(s consumers.Source) bool { return s.Partitions > 0 }); i >= 0 {
 		partitions = c.Sources[i].Partitions
 	}

@@ -29,7 +29,7 @@ func (s *state) checkTables(c *consumers.Consumer, force bool) *api.Error {
 			return validate.Invalid("tables", "topic %q holds %d keys that %s did not write, and its rebuild would replace them; name another table, or force it", name, t.Keys, c.Key)
 		}
 	}
-	return s.checkTopicLimit(missing)
+	return checkTopicLimit(s.log.Catalog, missing)
 }
 
 // tablesOf returns the names of a consumer's tables, and their hidden copies during a
@@ -66,7 +66,7 @@ func (s *state) arrangeTables(old, c *consumers.Consumer) {
 	for _, name := range has {
 		t := s.log.Named(name)
 		if t == nil {
-			t = s.log.Create(log.TopicID(s.serial()), name, log.DefaultPartitions, log.NewSettings(api.ReadModel))
+			t = s.log.Create(log.TopicID(s.serial()), name, api.DefaultPartitions, log.NewSettings(api.ReadModel))
 			s.created = append(s.created, name)
 		}
 		if t.Owner == "" {

@@ -11,30 +11,44 @@ import (
 )
 
 func (s *state) putTopic(req *command.PutTopic) (*command.PutResult, *api.Error) {
-	t := s.log.Named(req.Topic)
-	if t == nil {
-		settings, err := log.NewSettings(req.Kind).With(&req.TopicSettings)
-		if err = cmp.Or(err, s.checkTopicLimit(1)); err != nil {
-			return nil, err
-		}
-		s.log.Create(log.TopicID(s.serial()), req.Topic, cmp.Or(req.Partitions, log.DefaultPartitions), settings)
-		s.created = append(s.created, req.Topic)
-		return &command.PutResult{Created: true}, nil
-	}
-
-	if req.Partitions != 0 && req.Partitions != len(t.Partitions) {
-		return nil, validate.Invalid("partitions", "topic %q has %d, and that cannot change, since keys would move", t.Name, len(t.Partitions))
-	}
-	settings, err := t.With(&req.TopicSettings)
+	settings, err := settingsAfter(s.log.Catalog, req)
 	if err != nil {
 		return nil, err
 	}
-	s.log.Configure(t.ID, settings)
-	return &command.PutResult{}, nil
+	if t := s.log.Named(req.Topic); t != nil {
+		s.log.Configure(t.ID, settings)
+		return &command.PutResult{}, nil
+	}
+	s.log.Create(log.TopicID(s.serial()), req.Topic, cmp.Or(req.Partitions, api.DefaultPartitions), settings)
+	s.created = append(s.created, req.Topic)
+	return &command.PutResult{Created: true}, nil
 }
 
-func (s *state) checkTopicLimit(topics int) *api.Error {
-	if n := s.log.Count() + topics; n > api.MaxTopics {
+// CheckPutTopic returns the refusal that [PutTopic] would get now, if any.
+func (v *View) CheckPutTopic(req *command.PutTopic) *api.Error {
+	_, err := settingsAfter(v.Catalog, req)
+	return err
+}
+
+// settingsAfter returns the settings that req would leave its topic with, or its refusal.
+func settingsAfter(topics *log.Catalog, req *command.PutTopic) (none log.Settings, _ *api.Error) {
+	switch t, missing := topics.Find(req.Topic); {
+	case t == nil && req.Exists != nil && *req.Exists:
+		return none, missing
+	case t == nil:
+		settings, err := log.NewSettings(req.Kind).With(&req.TopicSettings)
+		return settings, cmp.Or(err, checkTopicLimit(topics, 1))
+	case req.Exists != nil && !*req.Exists:
+		return none, api.ErrConflict.Errorf("topic %q already exists", t.Name)
+	case req.Partitions != 0 && req.Partitions != len(t.Partitions):
+		return none, validate.Invalid("partitions", "topic %q has %d, and that cannot change, since keys would move", t.Name, len(t.Partitions))
+	default:
+		return t.With(&req.TopicSettings)
+	}
+}
+
+func checkTopicLimit(topics *log.Catalog, added int) *api.Error {
+	if n := topics.Count() + added; n > api.MaxTopics {
 		return validate.TooLarge("topic", n, api.MaxTopics, "topics")
 	}
 	return nil

@@ -29,6 +29,7 @@ type conn struct {
 	// caller is the context for the backend's calls. It is open, with the identity from signIn.
 	caller   context.Context
 	signedIn atomic.Bool
+	sasl     saslStep
 	// bareFrame, if set, is given the next frame, which has no header, and returns the reply's
 	// bytes. Version 0 of SaslHandshake is followed by such a frame.
 	bareFrame func(data []byte) ([]byte, error)

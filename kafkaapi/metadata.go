@@ -43,6 +43,9 @@ func (r *request) metadata(req *kmsg.MetadataRequest) (kmsg.Response, error) {
 		names = slices.Compact(names) // Repeats of a large topic would make a huge reply.
 	}
 	list, err := wire.KafkaTopics.Call(r.ctx, r.backend, &wire.KafkaTopicsRequest{Topics: names})
+	if err == nil && (req.AllowAutoTopicCreation || req.Version < 4) && r.createMissing(list.Topics) {
+		list, err = wire.KafkaTopics.Call(r.ctx, r.backend, &wire.KafkaTopicsRequest{Topics: names})
+	}
 	if err != nil {
 		return nil, err
 	}

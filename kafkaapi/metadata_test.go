@@ -14,21 +14,21 @@ import (
 	"github.com/logd/logd/logdtest"
 )
 
-func TestMetadataDescribesTopicsAndCreatesNone(t *testing.T) {
+func TestMetadataDescribesTopics(t *testing.T) {
 	t.Parallel()
 	n := startNode(t, func(cfg *logd.Config) { cfg.KafkaAdvertise = "localhost:19092" })
 	n.declare("t", api.TopicSettings{Partitions: 3})
 	c := dial(t, n.KafkaAddr())
 	for version := range int16(9) {
-		req := &kmsg.MetadataRequest{Version: version, AllowAutoTopicCreation: true}
-		for _, name := range []string{"a b", "missing", "t", "t"} {
+		req := &kmsg.MetadataRequest{Version: version}
+		for _, name := range []string{"a b", "t", "t"} {
 			req.Topics = append(req.Topics, kmsg.MetadataRequestTopic{Topic: &name})
 		}
 		var got []string
 		for _, topic := range ask[*kmsg.MetadataResponse](c, req).Topics {
 			got = append(got, fmt.Sprint(topic.ErrorCode, len(topic.Partitions)))
 		}
-		if want := []string{fmt.Sprint(kerr.InvalidTopicException.Code, 0), fmt.Sprint(kerr.UnknownTopicOrPartition.Code, 0), "0 3"}; !slices.Equal(got, want) {
+		if want := []string{fmt.Sprint(kerr.InvalidTopicException.Code, 0), "0 3"}; !slices.Equal(got, want) {
 			t.Errorf("version %d: got %q, want %q", version, got, want)
 		}
 		all := ask[*kmsg.MetadataResponse](c, &kmsg.MetadataRequest{Version: version})

@@ -191,10 +191,11 @@ func (c *conn) commit(ctx context.Context, batches []producedBatch) {
 }
 
 func commitRequest(batches []producedBatch) wire.Request {
-	req := wire.Request{Op: wire.Commit.Op, Offsets: true}
+	req := wire.Request{Op: wire.Commit.Op}
 	parts := make([]encoded.Batch, len(batches))
 	for i, b := range batches {
 		parts[i] = b.Batch
+		req.Produced = append(req.Produced, encoded.Produced{Commits: b.Len(), Producer: b.header.ProducerID, Epoch: b.header.ProducerEpoch, Sequence: b.header.FirstSequence})
 	}
 	req.In = new(encoded.JoinBatches(parts))
 	return req

@@ -23,7 +23,7 @@ func BenchmarkLookups(b *testing.B) {
 	x.reload()
 	x.write(func(w *Writer) {
 		w.StartTypeIndex()
-		w.Create(1, "t", DefaultPartitions, NewSettings(api.Events))
+		w.Create(1, "t", api.DefaultPartitions, NewSettings(api.Events))
 	})
 	random, value := rand.New(rand.NewPCG(1, 0)), make([]byte, 256)
 	for _, size := range []int{250_000, 2_500_000} {
@@ -79,7 +79,7 @@ func BenchmarkManyTopics(b *testing.B) {
 			x.reload()
 			x.write(func(w *Writer) {
 				for id := range topics {
-					w.Create(TopicID(id+1), strconv.Itoa(id), DefaultPartitions, NewSettings(api.Events))
+					w.Create(TopicID(id+1), strconv.Itoa(id), api.DefaultPartitions, NewSettings(api.Events))
 				}
 			})
 			var c api.Commit

@@ -2,22 +2,15 @@ package log
 
 import (
 	"cmp"
-	"time"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/protocol/validate"
 )
 
-// The defaults of a new topic.
-const (
-	DefaultPartitions         = 8
-	defaultTombstoneRetention = 24 * time.Hour
-)
-
 // NewSettings returns the defaults for a kind of topic.
 func NewSettings(kind api.TopicKind) Settings {
 	if kind == api.ReadModel {
-		return Settings{Kind: kind, TombstoneRetention: defaultTombstoneRetention}
+		return Settings{Kind: kind, TombstoneRetention: api.DefaultTombstoneRetention}
 	}
 	return Settings{Kind: api.Events}
 }

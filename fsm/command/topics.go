@@ -6,6 +6,8 @@ import "github.com/logd/logd/api"
 type PutTopic struct {
 	Topic string `json:"topic"`
 	api.TopicSettings
+	// Exists, if set, refuses the command unless the topic's existence is as it says.
+	Exists *bool `json:"exists,omitzero" since:"2"`
 }
 
 // DeleteTopic deletes a topic. Confirm, if set, must match the topic as it is now.

@@ -35,7 +35,7 @@ func (c *call) putTopic(req *wire.PutTopicRequest) (*wire.PutTopicReply, error) 
 	if c.Unchanged {
 		return query(c, func(v *fsm.View) (*wire.PutTopicReply, error) { return matchExistingTopic(v, req) })
 	}
-	put, err := writeAndWait(c, fsm.PutTopic, (*command.PutTopic)(req))
+	put, err := writeAndWait(c, fsm.PutTopic, &command.PutTopic{Topic: req.Topic, TopicSettings: req.TopicSettings})
 	if err != nil {
 		return nil, err
 	}
