@@ -57,3 +57,18 @@ func TestRetriesDoNotStarveOtherRows(t *testing.T) {
 		f.want(topic, "b1")
 	})
 }
+
+func TestARetryThatFallsDueDuringAQueryIsNotOvertaken(t *testing.T) {
+	f := newFixture(t, sqlite)
+	f.add(topic, event("a", 1), event("a", 2))
+	f.run(`UPDATE "{table}" SET error = 'refused', retry_at = '2001-01-01' WHERE id = 1`)
+	unsteady := *sqlite
+	unsteady.now = `CASE WHEN random() < 0 THEN '2000-01-01' ELSE '2002-01-01' END`
+	f.dialect = &unsteady
+	for range 100 {
+		rows := testkit.Must(f.readRows(f.ctx, testkit.Must(f.readState(f.ctx)), maxBatchRows, true))
+		if len(rows) > 0 && rows[0].id != 1 {
+			t.Fatalf("row %d comes before the refused row of its key", rows[0].id)
+		}
+	}
+}

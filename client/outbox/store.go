@@ -20,6 +20,8 @@ type state struct {
 	batches int64
 	// failure is a relay's last error, or "".
 	failure string
+	// now is the database's time when the state was read, in the driver's own form.
+	now any
 }
 
 // sql puts the table's name, which has been checked, into a statement.
@@ -36,8 +38,8 @@ func (o *Outbox) exec(ctx context.Context, statement string, args ...any) error 
 
 func (o *Outbox) readState(ctx context.Context) (s state, err error) {
 	err = sqlitecode.RetryWhileBusy(ctx, lockWait, func() error {
-		return o.db.QueryRowContext(ctx, o.sql(`SELECT identity, batch, batches, coalesce(error, '') FROM "{table}_state"`)).
-			Scan(&s.identity, &s.batch, &s.batches, &s.failure)
+		return o.db.QueryRowContext(ctx, o.sql(`SELECT identity, batch, batches, coalesce(error, ''), `+o.dialect.now+` FROM "{table}_state"`)).
+			Scan(&s.identity, &s.batch, &s.batches, &s.failure, &s.now)
 	})
 	if errors.Is(err, sql.ErrNoRows) {
 		return s, errors.New(o.sql("{table}_state has lost its row; opening the outbox again gives it a new one"))
@@ -53,9 +55,11 @@ func (o *Outbox) readState(ctx context.Context) (s state, err error) {
 // unless the state is still s. There is no cursor, so a row that commits late is found like
 // any other.
 func (o *Outbox) readRows(ctx context.Context, s state, limit int, retries bool) (batch []row, err error) {
-	refused := `error IS NOT NULL`
+	refused, args := `error IS NOT NULL`, []any{s.batch}
 	if retries {
-		refused += ` AND retry_at IS NOT NULL AND retry_at > ` + o.dialect.now
+		// SQLite's clock moves during a query. If the query read it, a retry could fall due after
+		// its row had been left out, and the later rows of its key would overtake it.
+		refused, args = refused+` AND retry_at IS NOT NULL AND retry_at > $2`, append(args, s.now)
 	}
 	query := o.sql(fmt.Sprintf(`SELECT id, nonce, topic, key, record, error IS NOT NULL FROM "{table}" r
 		WHERE (SELECT batch FROM "{table}_state") = $1 AND NOT (%[1]s)
@@ -63,7 +67,7 @@ func (o *Outbox) readRows(ctx context.Context, s state, limit int, retries bool)
 		ORDER BY id LIMIT %[2]d`, refused, limit))
 	err = sqlitecode.RetryWhileBusy(ctx, lockWait, func() error {
 		batch = nil
-		rows, err := o.db.QueryContext(ctx, query, s.batch)
+		rows, err := o.db.QueryContext(ctx, query, args...)
 		if err != nil {
 			return err
 		}
