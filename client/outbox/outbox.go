@@ -4,8 +4,8 @@
 // Open the outbox with [Postgres] or [SQLite], and call [Outbox.Add] in your transactions.
 // Run [Outbox.Relay] in one or more processes. Each record is then appended exactly once,
 // and a key's records in the order in which their transactions committed. Watch
-// [Outbox.Status]. docs/guides/outbox.md describes the table for programs in other
-// languages.
+// [Outbox.Metrics] or [Outbox.Status]. docs/guides/outbox.md describes the table for
+// programs in other languages.
 package outbox
 
 import (
