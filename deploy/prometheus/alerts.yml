@@ -85,6 +85,13 @@ groups:
         annotations:
           summary: "Queue {{ $labels.name }} has dead letters."
           runbook: docs/operations/poison.md
+      - alert: LogdSchedulesOverdue
+        expr: min by (job, topic) (logd_schedules_overdue_seconds) > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Scheduled records of {{ $labels.topic }} are over a minute late."
+          runbook: docs/guides/schedules.md
       - alert: LogdCertificateExpiring
         expr: logd_peer_certificate_expiry_timestamp_seconds - time() < 30 * 86400
         for: 10m

@@ -18,6 +18,8 @@ tests:
       - {series: 'logd_disk_low{job="logd",instance="a"}', values: 0x40}
       - {series: 'logd_consumer_behind_seconds{job="logd",instance="a",type="route",name="r",topic="t"}', values: 1x40}
       - {series: 'logd_queue_dead_letters{job="logd",instance="a",name="q"}', values: 0x40}
+      - {series: 'logd_schedules_overdue_seconds{job="logd",instance="a",topic="t"}', values: 0x40}
+      - {series: 'logd_schedules_overdue_seconds{job="logd",instance="lagging",topic="t"}', values: 600x40}
       - {series: 'logd_peer_certificate_expiry_timestamp_seconds{job="logd",instance="a"}', values: 9000000x40}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 30m, exp_samples: []}
@@ -39,8 +41,9 @@ tests:
       - {series: 'logd_consumer_halted{job="logd",instance="b",type="route",name="r",reason="poison"}', values: 1x40}
       - {series: 'logd_consumer_behind_seconds{job="logd",instance="a",type="route",name="r",topic="t"}', values: 1000x40}
       - {series: 'logd_queue_dead_letters{job="logd",instance="a",name="q"}', values: 1x40}
+      - {series: 'logd_schedules_overdue_seconds{job="logd",instance="a",topic="t"}', values: 0+60x40}
       - {series: 'logd_peer_certificate_expiry_timestamp_seconds{job="logd",instance="a"}', values: 90000x40}
     promql_expr_test:
-      - expr: count(ALERTS{alertstate="firing"}) and count(count by (alertname) (ALERTS{alertstate="firing"})) == 13
+      - expr: count(ALERTS{alertstate="firing"}) and count(count by (alertname) (ALERTS{alertstate="firing"})) == 14
         eval_time: 30m
-        exp_samples: [{value: 13}]
+        exp_samples: [{value: 14}]
