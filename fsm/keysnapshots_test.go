@@ -3,6 +3,7 @@ package fsm_test
 import (
 	"errors"
 	"slices"
+	"strconv"
 	"testing"
 
 	"github.com/logd/logd/api"
@@ -56,4 +57,34 @@ func TestASnapshotGoesWithAnErasureAndCannotComeBack(t *testing.T) {
 		put(later, nil)
 		has(key, later)
 	}
+}
+
+func TestAKeyKeepsItsSixteenLatestSnapshots(t *testing.T) {
+	t.Parallel()
+	l := newLeader(t, 0)
+	mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "t"})
+	var folds []string
+	for i := range 21 {
+		key := "a"
+		if i == 0 {
+			key = "ab"
+		}
+		result, err := l.commit(api.Commit{Records: []api.Draft{{Topic: "t", Key: key}}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		folds = append(folds, strconv.Itoa(i))
+		mustRun(l, fsm.PutKeySnapshot, command.PutKeySnapshot{Topic: "t", Name: folds[i], Version: "1", Position: result.Last})
+	}
+	l.read(func(v *fsm.View) {
+		lacks := func(key string) func(string) bool {
+			return func(fold string) bool { return v.KeySnapshot(v.Named("t"), key, fold, "1").Position == 0 }
+		}
+		if kept := slices.DeleteFunc(slices.Clone(folds), lacks("a")); !slices.Equal(kept, folds[5:]) {
+			t.Errorf("the folds %v have a snapshot, want %v", kept, folds[5:])
+		}
+		if lacks("ab")(folds[0]) {
+			t.Error("another key lost its snapshot")
+		}
+	})
 }

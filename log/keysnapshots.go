@@ -18,9 +18,13 @@ import (
 //   - Retention does not know whose records it removes. So its first removal drops all of the
 //     topic's snapshots, and no more are stored.
 
-// keptSnapshotVersions is how many versions of one fold keep a snapshot of a key. During a
-// rollout two programs run, and neither should evict the other's.
-const keptSnapshotVersions = 2
+const (
+	// keptSnapshotVersions is how many versions of one fold keep a snapshot of a key. During a
+	// rollout two programs run, and neither should evict the other's.
+	keptSnapshotVersions = 2
+	// maxKeySnapshots bounds a key's snapshots by all folds, since clients choose the folds' names.
+	maxKeySnapshots = 16
+)
 
 // KeySnapshot is the state of a fold after the record at Position.
 type KeySnapshot struct {
@@ -59,7 +63,7 @@ func (r *Reader) KeySnapshot(t *Topic, key, name, version string) KeySnapshot {
 }
 
 // PutKeySnapshot stores a snapshot for the key of the record at its position, unless that version
-// has a later one. It evicts the fold's earliest snapshot of the key if there are too many.
+// has a later one. If the fold or the key then has too many, it evicts their earliest other one.
 func (w *Writer) PutKeySnapshot(t *Topic, name, version string, s KeySnapshot) *api.Error {
 	if err := t.CheckKeepsHistory(); err != nil {
 		return err
@@ -78,22 +82,28 @@ func (w *Writer) PutKeySnapshot(t *Topic, name, version string, s KeySnapshot) *
 	}
 
 	own := t.snapshotKey(string(f.Key), name, version)
-	var earliest []byte
-	others, earliestAt := 0, End
-	for key, row := range w.Rows.Prefixed(t.snapshotKey(string(f.Key), name, "")) {
-		if at := snapshotPosition(row); !bytes.Equal(key, own) {
-			if others++; at < earliestAt {
-				earliest, earliestAt = bytes.Clone(key), at
-			}
-		} else if at >= s.Position {
-			return nil
-		}
-	}
-	if others >= keptSnapshotVersions {
-		w.batch.Delete(earliest)
+	if row, replaces := w.Rows.Get(own); !replaces {
+		w.makeRoomForSnapshot(t.snapshotKey(string(f.Key), name, ""), keptSnapshotVersions)
+		w.makeRoomForSnapshot(t.snapshotsOf(string(f.Key)), maxKeySnapshots)
+	} else if snapshotPosition(row) >= s.Position {
+		return nil
 	}
 	w.batch.Set(own, append(appendPosition(nil, s.Position), s.State...))
 	return nil
+}
+
+// makeRoomForSnapshot deletes the earliest of the snapshots under a prefix, if they are at a limit.
+func (w *Writer) makeRoomForSnapshot(prefix []byte, limit int) {
+	var earliest []byte
+	held, earliestAt := 0, End
+	for key, row := range w.Rows.Prefixed(prefix) {
+		if held++; snapshotPosition(row) < earliestAt {
+			earliest, earliestAt = bytes.Clone(key), snapshotPosition(row)
+		}
+	}
+	if held >= limit {
+		w.batch.Delete(earliest)
+	}
 }
 
 func (w *Writer) dropSnapshots(prefix []byte) {
