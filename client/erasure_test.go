@@ -78,3 +78,22 @@ func TestAProjectionDeletesItsRowAtAnErasureAndAQueuePassesIt(t *testing.T) {
 		e.equal(len(seen.list()), 3)
 	})
 }
+
+func TestAConditionWithoutAPositionSeesOnlyAnErasuresTombstone(t *testing.T) {
+	both(t, func(e *env) {
+		topic := e.topic("t", 2)
+		create := func(after api.Position, types ...string) error {
+			return errOf(e.c.Commit(e.ctx, api.Commit{
+				Records:    []api.Draft{{Topic: topic, Key: "ada", Type: "created"}},
+				Conditions: []api.Condition{{Topic: topic, Key: "ada", Types: types, After: after}},
+			}))
+		}
+		e.ok(create(0, "created"))
+		e.is(create(0, "created"), api.ErrConflict)
+		erased, err := e.c.Erase(e.ctx, topic, "ada", client.EraseOptions{})
+		e.ok(err)
+		e.is(create(erased.Tombstone-1, "created"), api.ErrConflict)
+		e.is(create(0), api.ErrConflict)
+		e.ok(create(0, "created"))
+	})
+}

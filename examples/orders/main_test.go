@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/testkit"
 	"github.com/logd/logd/logdtest"
@@ -239,6 +240,21 @@ func TestAnOrderThatIsPaidTooLateIsCancelledAndRefunded(t *testing.T) {
 	s.wantStatus(t, "cancelled")
 	if left, _, err := s.stock.Get(ctx, "tea"); left != 5 || s.types(t, paymentsTopic) != "received refund-due" {
 		t.Errorf("%d units are left (%v), and the payments are %s", left, err, s.types(t, paymentsTopic))
+	}
+}
+
+func TestAnOrderThatIsErasedWhileItShipsStaysErased(t *testing.T) {
+	ctx, dir := t.Context(), t.TempDir()
+	s := flakyService(t, config{dir: dir})
+	testkit.Must(s.log.AppendAfter(ctx, ordersTopic, "o1", 0, twoTeas, Paid(twoTeas)))
+	job := client.Event[Paid]{Message: client.Message{Record: api.Record{Key: "o1"}}, Data: Paid(twoTeas)}
+	erase := sync.OnceFunc(func() { testkit.Must(s.eraseOrder(ctx, "o1")) })
+	testkit.Must(s.log.Transact(ctx, func(tx *client.Tx) error {
+		defer erase()
+		return s.ship(ctx, tx, dir, job)
+	}))
+	if got := s.types(t, ordersTopic); got != api.ErasedType {
+		t.Errorf("got the events %s", got)
 	}
 }
 

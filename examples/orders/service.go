@@ -52,7 +52,7 @@ func newService(ctx context.Context, c *client.Client, cfg config) (_ *service, 
 	if s.ledger, err = openLedger(ctx, filepath.Join(cfg.dir, "ledger.db")); err != nil {
 		return nil, errors.Join(err, s.history.db.Close())
 	}
-	s.consumers = []*client.Consumer{s.history.projection, s.checkoutSaga(cfg.payWithin).Consumer, shippingQueue(c, labels), mailRoute(c, mail)}
+	s.consumers = []*client.Consumer{s.history.projection, s.checkoutSaga(cfg.payWithin).Consumer, s.shippingQueue(labels), mailRoute(c, mail)}
 	return s, nil
 }
 
