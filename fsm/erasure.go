@@ -72,10 +72,10 @@ func (s *state) beginErasure(req *command.Erase) (*command.EraseResult, *api.Err
 	}
 	// The schedules go first, since one that fired after the tombstone would stay.
 	key := string(req.Key)
-	removed, more := s.schedules.EraseKey(t.ID, key, min(max(req.Work/scheduleWork, 1), maxEraseWork))
-	if more {
+	removed, cursor := s.schedules.EraseKey(t.ID, key, req.Cursor, min(max(req.Work/scheduleWork, 1), maxEraseWork))
+	if cursor != nil {
 		s.repeatable = true
-		return &command.EraseResult{Schedules: req.Schedules + int64(removed)}, nil
+		return &command.EraseResult{Schedules: req.Schedules + int64(removed), Cursor: cursor}, nil
 	}
 	e := &erasure{Topic: t.Name, Key: req.Key, TopicID: t.ID}
 	begin := func(id log.TopicID) api.Position {

@@ -135,24 +135,31 @@ func (w *Writer) dueTopics(through int64) (topics []log.TopicID) {
 	return topics[:min(len(topics), maxFiredTopics)]
 }
 
-// EraseKey removes up to limit pending schedules whose record has a key, and reports whether more
-// are left. It marks the topic's schedules for a purge even if none is pending, because the files
-// may still hold some that have fired or were cancelled.
-func (w *Writer) EraseKey(topic log.TopicID, key string, limit int) (removed int, more bool) {
+// EraseKey removes up to limit pending schedules whose record has a key. If more are left, it
+// returns a cursor for the next call, which then need not step over this one's deletions. The
+// search wraps around, so any cursor is safe, and so is setting a schedule between two calls.
+//
+// It marks the topic's schedules for a purge even if none is pending, because the files may still
+// hold some that have fired or were cancelled.
+func (w *Writer) EraseKey(topic log.TopicID, key string, cursor []byte, limit int) (removed int, next []byte) {
 	if w.Totals(topic).Serial == 0 {
-		return 0, false
+		return 0, nil
 	}
 	for _, span := range spans {
 		w.batch.Purge(span.Key(uint64(topic)))
 	}
-	for row, name := range w.batch.Prefixed(keyRows(topic, []byte(key))) {
-		if removed >= limit {
-			return removed, true
+	prefix := keyRows(topic, []byte(key))
+	from := slices.Concat(prefix, cursor)
+	for _, part := range []log.KeyRange{{Lo: from, Hi: store.PrefixEnd(prefix)}, {Lo: prefix, Hi: from}} {
+		for row, name := range w.batch.Rows(part.Lo, part.Hi) {
+			if removed >= limit {
+				return removed, ReadPlace(row).Append(nil)
+			}
+			w.remove(topic, string(name), ReadPlace(row), []byte(key))
+			removed++
 		}
-		w.remove(topic, string(name), ReadPlace(row), []byte(key))
-		removed++
 	}
-	return removed, false
+	return removed, nil
 }
 
 // DeleteTopic removes all of a topic's schedules in constant time, and returns their key ranges.

@@ -9,8 +9,9 @@ type Erase struct {
 	Key   []byte `json:"key"`
 	// Work is as in [EraseStep].
 	Work int `json:"work"`
-	// Schedules is that of the previous result, if the command is sent again.
-	Schedules int64 `json:"schedules,omitzero"`
+	// Schedules and Cursor are those of the previous result, if the command is sent again.
+	Schedules int64  `json:"schedules,omitzero"`
+	Cursor    []byte `json:"cursor,omitzero"`
 }
 
 // EraseStep takes the next step of an erasure, if it is unfinished.
@@ -23,8 +24,10 @@ type EraseStep struct {
 
 // EraseResult is the result of [Erase] and [EraseStep].
 type EraseResult struct {
-	// Tombstone is 0 if the erasure has not begun. Schedules then counts those removed so far.
+	// Tombstone is 0 if the erasure has not begun. Schedules then counts those removed so far,
+	// and Cursor says where their removal continues.
 	Tombstone api.Position `json:"tombstone"`
 	Schedules int64        `json:"schedules,omitzero"`
+	Cursor    []byte       `json:"cursor,omitzero"`
 	Done      bool         `json:"done,omitzero"`
 }

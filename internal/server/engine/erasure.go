@@ -57,7 +57,7 @@ func (c *call) erase(req *wire.EraseRequest) (*api.Erasure, error) {
 func (c *call) runErasure(begin *command.Erase) (api.Position, uint64, error) {
 	res, index, err := writeIndexed(c, fsm.Erase, begin)
 	for err == nil && res.Tombstone == 0 {
-		begin.Schedules = res.Schedules
+		begin.Schedules, begin.Cursor = res.Schedules, res.Cursor
 		if res, index, err = writeIndexed(c, fsm.Erase, begin); err != nil {
 			err = api.ErrOutcomeUnknown.Errorf("%d schedules of the key were removed, but its records may not have been; erase it again: %v", begin.Schedules, err)
 		}
