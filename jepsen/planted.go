@@ -77,7 +77,7 @@ var plantedBugs = []plantedBug{
 	},
 	{
 		name:  "unmarked-restore",
-		edits: []edit{{"internal/cluster/datadir/restore.go", "if exists(d.join(restoringFile)) {", "if false {"}},
+		edits: []edit{{"internal/cluster/datadir/restore.go", "if d.exists(d.join(restoringFile)) {", "if false {"}},
 		nodes: 1, workloads: []string{"log"}, faults: []string{"crash-restore"}, caughtAs: []string{"bad-backup"},
 	},
 	{

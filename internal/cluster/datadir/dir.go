@@ -22,15 +22,12 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/logd/logd/internal/cluster/logstore"
 	"github.com/logd/logd/internal/store"
@@ -76,6 +73,7 @@ type Dir struct {
 	// StoreOptions are for every store in the directory. Change them only before Open.
 	StoreOptions store.Options
 
+	fs        FS
 	wantedLog string // The kind of Raft log.
 	onFailure func(error)
 	// inUse counts the stores and checkpoints that may still change their files.
@@ -92,18 +90,18 @@ type Dir struct {
 func Lock(opts Options) (*Dir, error) {
 	path, err := filepath.Abs(opts.Path)
 	if err == nil {
-		err = makeDirectory(path)
+		err = makeDirectory(opts.fs(), path)
 	}
 	if err == nil {
-		path, err = filepath.EvalSymlinks(path) // Within one process, locks are compared by name.
+		path, err = opts.fs().EvalSymlinks(path) // Within one process, locks are compared by name.
 	}
 	if err != nil {
 		return nil, fmt.Errorf("create the data directory: %w", err)
 	}
-	d := &Dir{Path: path, StoreOptions: opts.Store, onFailure: opts.OnFailure}
+	d := &Dir{Path: path, fs: opts.fs(), StoreOptions: opts.Store, onFailure: opts.OnFailure}
 	d.StoreOptions.InUse, d.StoreOptions.OnDiskFull = &d.inUse, d.releaseReserve
 	d.StoreOptions.OnFailure = func(err error) { d.onFailure(Damaged("the store failed", err)) }
-	if d.lock, err = vfs.Default.Lock(d.join(lockFile)); err != nil {
+	if d.lock, err = d.fs.Lock(d.join(lockFile)); err != nil {
 		if _, ok := errors.AsType[*fs.PathError](err); ok {
 			return nil, fmt.Errorf("lock the data directory: %w", err)
 		}
@@ -118,17 +116,17 @@ func Lock(opts Options) (*Dir, error) {
 }
 
 // makeDirectory is os.MkdirAll, made durable.
-func makeDirectory(path string) error {
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || path == filepath.Dir(path) {
+func makeDirectory(files FS, path string) error {
+	if _, err := files.Stat(path); !errors.Is(err, fs.ErrNotExist) || path == filepath.Dir(path) {
 		return err
 	}
-	if err := makeDirectory(filepath.Dir(path)); err != nil {
+	if err := makeDirectory(files, filepath.Dir(path)); err != nil {
 		return err
 	}
-	if err := os.Mkdir(path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := files.MkdirAll(path, 0o700); err != nil {
 		return err
 	}
-	return store.SyncDir(vfs.Default, filepath.Dir(path))
+	return store.SyncDir(files, filepath.Dir(path))
 }
 
 // Close calls stop, which must release the caller's stores. It then closes the Raft log,
@@ -177,10 +175,11 @@ func (d *Dir) Copies() ([]string, error) {
 
 // list returns the paths of the files whose names match.
 func (d *Dir) list(names *regexp.Regexp) (paths []string, err error) {
-	entries, err := os.ReadDir(d.Path)
-	for _, e := range entries {
-		if names.MatchString(e.Name()) {
-			paths = append(paths, d.join(e.Name()))
+	all, err := d.fs.List(d.Path)
+	slices.Sort(all)
+	for _, name := range all {
+		if names.MatchString(name) {
+			paths = append(paths, d.join(name))
 		}
 	}
 	return paths, err
@@ -193,13 +192,8 @@ func (d *Dir) removeAllBut(log, store uint64) error {
 	partial, _ := d.list(partialFile)
 	for _, path := range append(paths, partial...) {
 		if path != d.logPath(log) && path != d.storePath(store) {
-			err = errors.Join(err, os.RemoveAll(path))
+			err = errors.Join(err, d.fs.RemoveAll(path))
 		}
 	}
 	return err
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }

@@ -6,17 +6,13 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/go-json-experiment/json/v1"
 
 	"github.com/logd/logd/internal/cluster/logstore"
 	"github.com/logd/logd/internal/cluster/membership"
 	"github.com/logd/logd/internal/store"
-	"github.com/logd/logd/internal/sys/wholefile"
 )
 
 const (
@@ -69,7 +65,7 @@ func (d *Dir) readIdentity() error {
 		return nil
 	}
 	path := d.join(identityFile)
-	text, err := os.ReadFile(path)
+	text, err := d.readFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -104,16 +100,11 @@ func (d *Dir) UpdateIdentity(change func(*Identity)) error {
 		return fmt.Errorf("data directory %s is closed", d.Path)
 	}
 	// The files that the identity names must be durable before it is.
-	if err := store.SyncDir(vfs.Default, d.Path); err != nil {
+	if err := store.SyncDir(d.fs, d.Path); err != nil {
 		return err
 	}
 	text, _ := json.MarshalIndent(id, "", "  ") // Strings and numbers cannot fail.
-	write := func() error {
-		return wholefile.Write(d.join(identityFile), 0o600, func(w io.Writer) error {
-			_, err := w.Write(append(text, '\n'))
-			return err
-		})
-	}
+	write := func() error { return d.fs.WriteWhole(d.join(identityFile), append(text, '\n')) }
 	err := write()
 	if store.IsDiskFull(err) {
 		d.releaseReserve()
@@ -138,7 +129,7 @@ func (d *Dir) DetectCopy() error {
 // that every write changes, so even a tool that restores only changed files replaces it.
 func (d *Dir) logCreationTime(n uint64, kind string) int64 {
 	if kind != logstore.Bolt {
-		return creationTime(logstore.SyncCounterPath(d.logPath(n)))
+		return d.fs.CreationTime(logstore.SyncCounterPath(d.logPath(n)))
 	}
-	return creationTime(d.logPath(n))
+	return d.fs.CreationTime(d.logPath(n))
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -19,7 +18,7 @@ import (
 // Offline runs do on the directory of a stopped node, and closes it afterwards. The context
 // ends if a store or the Raft log fails, or the disk fills.
 func Offline(ctx context.Context, opts Options, do func(context.Context, *Dir) error) error {
-	if _, err := os.Stat(filepath.Join(opts.Path, identityFile)); err != nil {
+	if _, err := opts.fs().Stat(filepath.Join(opts.Path, identityFile)); err != nil {
 		return fmt.Errorf("%s is not the data directory of a node: %w", opts.Path, err)
 	}
 	return runOffline(ctx, opts, do, nil)

@@ -1,7 +1,6 @@
 package datadir
 
 import (
-	"os"
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -33,7 +32,7 @@ func (d *Dir) KeepReserve(size, untouchable int64) {
 	if held >= size {
 		return
 	}
-	f, err := vfs.Default.OpenReadWrite(d.join(reserveFile), vfs.WriteCategoryUnspecified)
+	f, err := d.fs.OpenReadWrite(d.join(reserveFile), vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return
 	}
@@ -42,20 +41,20 @@ func (d *Dir) KeepReserve(size, untouchable int64) {
 		size = held
 	}
 	_ = f.Close()
-	_ = os.Truncate(d.join(reserveFile), size)
+	_ = d.fs.Truncate(d.join(reserveFile), size)
 }
 
 func (d *Dir) releaseReserve() {
 	d.reserve.mu.Lock()
 	defer d.reserve.mu.Unlock()
 	path := d.join(reserveFile)
-	if d.reserveSize() > d.reserve.untouchable && os.Truncate(path, d.reserve.untouchable) != nil {
-		_ = os.Remove(path) // A copy-on-write file system may lack the space to shorten it.
+	if d.reserveSize() > d.reserve.untouchable && d.fs.Truncate(path, d.reserve.untouchable) != nil {
+		_ = d.fs.Remove(path) // A copy-on-write file system may lack the space to shorten it.
 	}
 }
 
 func (d *Dir) reserveSize() int64 {
-	info, err := os.Stat(d.join(reserveFile))
+	info, err := d.fs.Stat(d.join(reserveFile))
 	if err != nil {
 		return 0
 	}

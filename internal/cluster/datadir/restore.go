@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -27,7 +26,7 @@ const restoredNumber = 2
 // restoringFile first and deletes it last. While that exists no node starts on the
 // directory, and another restore may clear it.
 func Restore(ctx context.Context, opts Options, backup io.Reader, name string, replay func(context.Context, *store.DB) error, edit func(*store.DB) error, step func(string)) (cluster string, err error) {
-	_, statErr := os.Stat(opts.Path)
+	_, statErr := opts.fs().Stat(opts.Path)
 	var wasEmpty, interrupted bool
 	err = runOffline(ctx, opts, func(ctx context.Context, d *Dir) (err error) {
 		paths, err := d.list(numberedFile)
@@ -76,34 +75,35 @@ func Restore(ctx context.Context, opts Options, backup io.Reader, name string, r
 		if err == nil && !interrupted {
 			err = d.endRestore()
 		}
-		return errors.Join(err, os.Remove(d.join(lockFile)))
+		return errors.Join(err, d.fs.Remove(d.join(lockFile)))
 	})
 	if err != nil && wasEmpty && errors.Is(statErr, fs.ErrNotExist) {
-		_ = os.Remove(opts.Path)
+		_ = opts.fs().Remove(opts.Path)
 	}
 	return cluster, err
 }
 
 // beginRestore creates restoringFile, and deletes everything else that a restore writes.
 func (d *Dir) beginRestore() error {
-	if err := os.WriteFile(d.join(restoringFile), nil, 0o600); err != nil {
+	mark, err := d.fs.OpenReadWrite(d.join(restoringFile), vfs.WriteCategoryUnspecified) // Create would first remove it.
+	if err != nil {
 		return err
 	}
-	if err := store.SyncDir(vfs.Default, d.Path); err != nil {
+	if err := errors.Join(mark.Close(), store.SyncDir(d.fs, d.Path)); err != nil {
 		return err
 	}
-	return errors.Join(os.RemoveAll(d.join(identityFile)), d.removeAllBut(0, 0), store.SyncDir(vfs.Default, d.Path))
+	return errors.Join(d.fs.RemoveAll(d.join(identityFile)), d.removeAllBut(0, 0), store.SyncDir(d.fs, d.Path))
 }
 
 func (d *Dir) endRestore() error {
-	if err := os.Remove(d.join(restoringFile)); err != nil {
+	if err := d.fs.Remove(d.join(restoringFile)); err != nil {
 		return err
 	}
-	return store.SyncDir(vfs.Default, d.Path)
+	return store.SyncDir(d.fs, d.Path)
 }
 
 func (d *Dir) checkNotRestoring() error {
-	if exists(d.join(restoringFile)) {
+	if d.exists(d.join(restoringFile)) {
 		return fmt.Errorf("a restore into %s did not finish; run `logd restore` again, or empty the directory", d.Path)
 	}
 	return nil

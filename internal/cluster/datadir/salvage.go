@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -40,7 +39,7 @@ func (d *Dir) OpenOrSalvage() (db *store.DB, damage string, err error) {
 // that are not in use.
 func (d *Dir) Recover(ctx context.Context, original *store.DB, name string, keepLog bool, replay, edit func(*store.DB) error) (string, error) {
 	number := uint64(2)
-	for exists(d.storePath(number)) {
+	for d.exists(d.storePath(number)) {
 		number++
 	}
 	if err := original.Checkpoint(d.storePath(number)); err != nil {
@@ -55,12 +54,12 @@ func (d *Dir) Recover(ctx context.Context, original *store.DB, name string, keep
 		return "", err
 	}
 	old := d.Identity().Log
-	if err := os.RemoveAll(d.logPath(old + 1)); err != nil {
+	if err := d.fs.RemoveAll(d.logPath(old + 1)); err != nil {
 		return "", err
 	}
 	cluster, err := d.startNewCluster(ctx, db, number, d.newIdentity(name, old+1), edit)
 	if err == nil && keepLog {
-		_ = os.Rename(d.logPath(old), d.logPath(old)+".damaged") // It may be missing.
+		_ = d.fs.Rename(d.logPath(old), d.logPath(old)+".damaged") // It may be missing.
 	}
 	return cluster, err
 }
@@ -95,7 +94,7 @@ func (d *Dir) salvageLog(applied store.Applied) {
 		_ = d.Log.Close()
 		d.Log = nil
 	}
-	if !exists(d.logPath(d.Identity().Log)) {
+	if !d.exists(d.logPath(d.Identity().Log)) {
 		return
 	}
 	log, err := d.openLog(d.Identity(), max(applied.Index, 1))

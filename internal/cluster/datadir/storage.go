@@ -48,8 +48,8 @@ func (d *Dir) Create(name string, now time.Time) error {
 	if err := store.SyncDir(d.StoreOptions.FS, d.Path); err != nil {
 		return err
 	}
-	if info, err := os.Stat(d.logPath(id.Log)); err == nil && info.Size() <= 4*int64(os.Getpagesize()) {
-		_ = os.Remove(d.logPath(id.Log)) // It holds at most a header, which may be torn.
+	if info, err := d.fs.Stat(d.logPath(id.Log)); err == nil && info.Size() <= 4*int64(os.Getpagesize()) {
+		_ = d.fs.Remove(d.logPath(id.Log)) // It holds at most a header, which may be torn.
 	}
 	log, err := d.openLog(id, 0)
 	if err != nil {

@@ -65,7 +65,9 @@ func (e *RefusedError) Error() string {
 func (n *Network) dial(lifetime context.Context, address string, h hello) (*conn, Identity, error) {
 	h.Protocol, h.From = protocol, n.cfg.Self()
 	deadline := time.Now().Add(helloTimeout)
-	raw, err := (&net.Dialer{Deadline: deadline}).DialContext(lifetime, "tcp", address)
+	dialing, cancel := context.WithDeadline(lifetime, deadline)
+	defer cancel()
+	raw, err := n.cfg.Dial(dialing, "tcp", address)
 	if err != nil {
 		return nil, Identity{}, err
 	}

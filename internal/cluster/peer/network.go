@@ -68,9 +68,13 @@ type Request struct {
 	Body   []byte
 }
 
-// Config configures a Network. Only Listener and TLS may be nil.
+// DialFunc opens a connection, as [net.Dialer.DialContext] does.
+type DialFunc func(ctx context.Context, network, address string) (net.Conn, error)
+
+// Config configures a Network. Only Listener, Dial and TLS may be nil.
 type Config struct {
 	Listener net.Listener
+	Dial     DialFunc
 	// TLS serves both ends of every connection. It must require a client certificate, and
 	// verify the other end in VerifyConnection.
 	TLS    *tls.Config
@@ -121,6 +125,9 @@ var errClosed = errors.New("this node is shutting down")
 func New(cfg Config) (*Network, error) {
 	if c := cfg.TLS; c != nil && (c.ClientAuth != tls.RequireAnyClientCert || c.VerifyConnection == nil || c.GetConfigForClient != nil) {
 		return nil, errors.New("peer TLS must require every caller's certificate, and check it against the cluster's certificate authority in VerifyConnection")
+	}
+	if cfg.Dial == nil {
+		cfg.Dial = new(net.Dialer).DialContext
 	}
 	n := &Network{cfg: cfg, conns: map[connKey]*dialAttempt{}, lastSeen: map[string]Identity{}}
 	n.ctx, n.cancel = context.WithCancelCause(context.Background())

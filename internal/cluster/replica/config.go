@@ -14,6 +14,7 @@ import (
 	"github.com/logd/logd/internal/cluster/datadir"
 	"github.com/logd/logd/internal/cluster/logstore"
 	"github.com/logd/logd/internal/cluster/membership"
+	"github.com/logd/logd/internal/cluster/peer"
 	"github.com/logd/logd/internal/store"
 )
 
@@ -31,6 +32,8 @@ type Config struct {
 	PeerListen string
 	// PeerListener is used in place of PeerListen, and closed with the node.
 	PeerListener net.Listener
+	// PeerDial connects to other nodes. The default uses the real network.
+	PeerDial peer.DialFunc
 	// PeerAdvertise is where other nodes reach this one. The default is the
 	// listener's address.
 	PeerAdvertise string

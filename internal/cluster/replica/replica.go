@@ -133,7 +133,7 @@ func (r *Replica) start() (err error) {
 	r.checkDisk()
 
 	r.network, err = peer.New(peer.Config{
-		Listener: r.cfg.PeerListener, TLS: r.cfg.PeerTLS, Logger: r.cfg.Logger,
+		Listener: r.cfg.PeerListener, Dial: r.cfg.PeerDial, TLS: r.cfg.PeerTLS, Logger: r.cfg.Logger,
 		Self: r.self, Adopt: r.adopt, Handle: r.handle,
 		ListedAddress: func(id string) string { return r.target(id).Address },
 		OnCopyDetected: func(err error) {
