@@ -113,7 +113,7 @@ func RepeatErasures(ctx context.Context, db *store.DB, erasures []command.Erase)
 		}
 		at := new(command.EraseResult)
 		for err == nil && at.Tombstone == 0 {
-			e.Work, e.Schedules = maxEraseWork, at.Schedules
+			e.Work, e.Schedules, e.Cursor = maxEraseWork, at.Schedules, at.Cursor
 			at, err = run(Erase.Encode(&e, command.RequestID{}))
 		}
 		if err == nil {

@@ -15,7 +15,7 @@ import (
 
 // Command returns "logd archive".
 func Command() *cobra.Command {
-	return command.Group("archive", "Check the continuous archive", statusCommand(), syncCommand())
+	return command.Group("archive", "Check the continuous archive", statusCommand(), syncCommand(), listCommand(), deletionsCommand(), verifyCommand())
 }
 
 func statusCommand() *cobra.Command {
