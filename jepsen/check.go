@@ -67,7 +67,7 @@ func checkHistory(p plan, h history, dir string) verdict {
 			v.Recovery = o.Return - o.Call
 		case o.Kind == stallKind:
 			v.Stalled += o.Return - o.Call
-		case !isFault:
+		case !isFault && o.Kind != tallyKind:
 			v.Operations[o.Outcome]++
 		}
 	}
@@ -78,6 +78,12 @@ func checkHistory(p plan, h history, dir string) verdict {
 	}
 
 	c := &checker{history: h, dir: dir}
+	for _, t := range opsOf[tally](c, ok, tallyKind) {
+		addCounts(v.Operations, t.v.Operations)
+		for _, a := range t.v.Anomalies {
+			c.report(a.Name, t.op, "%s", a.Detail)
+		}
+	}
 	checkCluster(c)
 	// The final reads need a cluster that has recovered.
 	if successes[recoverKind] > 0 {
@@ -91,7 +97,11 @@ func checkHistory(p plan, h history, dir string) verdict {
 	return v
 }
 
-const stallKind = "suite.stall"
+const (
+	stallKind = "suite.stall"
+	// tallyKind stands for operations that were checked as they happened.
+	tallyKind = "suite.tally"
+)
 
 // The operations of the run itself. Each that fails is an anomaly.
 const (
@@ -102,12 +112,14 @@ const (
 	exitKind = "cluster.exit"
 	// repairKind is the undoing of a fault, recorded only if it fails.
 	repairKind = "cluster.repair"
+	// upgradeKind is one node's upgrade, or the cluster's adoption of the new format.
+	upgradeKind = "cluster.upgrade"
 )
 
 func checkCluster(c *checker) {
 	names := map[string]string{
 		recoverKind: "no-recovery", verifyKind: "replicas-differ", settleKind: "never-settled",
-		exitKind: "crash", repairKind: "no-recovery",
+		exitKind: "crash", repairKind: "no-recovery", upgradeKind: "no-upgrade",
 	}
 	for _, o := range c.history {
 		if name := names[o.Kind]; name != "" && o.Outcome != ok {

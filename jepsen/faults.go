@@ -63,7 +63,7 @@ var faults = []fault{
 }
 
 func isLog(w workload) bool        { return w.name == logWorkload.name }
-func hasConsumers(w workload) bool { return w.consumers != nil }
+func hasConsumers(w workload) bool { return w.consumers != nil || w.beside != nil }
 
 // restart returns an undo that starts some nodes again. It fails if any other node is
 // down, since starting that one too would hide a crash.

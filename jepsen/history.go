@@ -59,15 +59,22 @@ func newRecorder(path string) (*recorder, error) {
 
 func (r *recorder) now() time.Duration { return time.Since(r.began) }
 
-// add records an operation that has ended. It trusts logd's contract: every error but
-// outcome_unknown means that nothing happened.
+// outcomeOf trusts logd's contract: every error but outcome_unknown means that nothing happened.
+func outcomeOf(err error) outcome {
+	switch {
+	case err == nil:
+		return ok
+	case errors.Is(err, api.ErrOutcomeUnknown):
+		return unknown
+	}
+	return failed
+}
+
+// add records an operation that has ended.
 func (r *recorder) add(o op, value any, err error) {
-	o.Return, o.Outcome = cmp.Or(o.Return, r.now()), ok
+	o.Return, o.Outcome = cmp.Or(o.Return, r.now()), outcomeOf(err)
 	if err != nil {
-		o.Outcome, o.Code, o.Error = failed, api.CodeOf(err), err.Error()
-		if errors.Is(err, api.ErrOutcomeUnknown) {
-			o.Outcome = unknown
-		}
+		o.Code, o.Error = api.CodeOf(err), err.Error()
 	}
 	var encodeErr error
 	o.Value, encodeErr = json.Marshal(value)

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -73,6 +74,8 @@ func dispatch(ctx context.Context, args []string, out io.Writer) error {
 	flags.StringVar(&s.raftLog, "raft-log", "", "the nodes' `store` for the Raft log, segments or bolt; the default goes by the seed")
 	logd := flags.String("logd", "", "a `binary` built with -tags faults; the default is to build one")
 	nodes := flags.Int("nodes", 3, "for run: the size of the cluster")
+	writers := flags.Int("writers", 1024, "how many writers the flood has")
+	upgrade := flags.Bool("upgrade", false, "for run and long: begin on the last release, and upgrade the nodes in turn")
 	atOnce := flags.Int("parallel", 0, "how many runs go on at a time; the default is all of short's, and else one")
 	duration := flags.Duration("duration", 30*time.Second, "for run and long: the least time under faults")
 	chosenWorkloads := choices(flags, "workloads", namesIn(workloads, func(w workload) string { return w.name }))
@@ -105,8 +108,8 @@ func dispatch(ctx context.Context, args []string, out io.Writer) error {
 	if err := flags.Parse(args[1:]); err != nil {
 		return err
 	}
-	if flags.NArg() > 0 || !slices.Contains(clusterSizes, *nodes) || *duration <= 0 || *atOnce < 0 || len(*chosenWorkloads) == 0 || len(*chosenBugs) == 0 {
-		return errors.New("give only flags, with -nodes of 1, 3 or 5, a -duration above 0, no negative -parallel, and at least one workload and bug")
+	if flags.NArg() > 0 || !slices.Contains(clusterSizes, *nodes) || *duration <= 0 || *atOnce < 0 || *writers < 1 || len(*chosenWorkloads) == 0 || len(*chosenBugs) == 0 {
+		return errors.New("give only flags, with -nodes of 1, 3 or 5, -duration and -writers above 0, no negative -parallel, and at least one workload and bug")
 	}
 
 	var err error
@@ -117,6 +120,7 @@ func dispatch(ctx context.Context, args []string, out io.Writer) error {
 		return err
 	}
 	defer os.RemoveAll(s.scratch)
+	s.released = sync.OnceValues(func() (string, error) { return buildLastRelease(ctx, s.scratch) })
 	if args[0] == "planted" {
 		return s.runPlanted(ctx, *chosenBugs)
 	}
@@ -125,7 +129,7 @@ func dispatch(ctx context.Context, args []string, out io.Writer) error {
 			return err
 		}
 	}
-	base := plan{Seed: s.seed, Nodes: *nodes, Duration: *duration, Workloads: *chosenWorkloads, Faults: *chosenFaults}
+	base := plan{Seed: s.seed, Nodes: *nodes, Duration: *duration, Writers: *writers, Upgrade: *upgrade, Workloads: *chosenWorkloads, Faults: *chosenFaults}
 	tiers := map[string]func(func(plan) bool){"run": slices.Values([]plan{base}), "short": shortTier(base), "long": longTier(base)}
 	if *atOnce == 0 && args[0] == "short" {
 		*atOnce = len(clusterSizes)

@@ -71,6 +71,16 @@ var plantedBugs = []plantedBug{
 		nodes: 1, workloads: []string{"erasure"}, caughtAs: []string{"not-erased"},
 	},
 	{
+		name:  "no-condition",
+		edits: []edit{{"log/condition.go", "case scan.Violation != 0:\n\t\treturn conflict(", "case false:\n\t\treturn conflict("}},
+		nodes: 1, workloads: []string{"flood"}, caughtAs: []string{"condition-ignored"},
+	},
+	{
+		name:  "unfenced-relay",
+		edits: []edit{{"log/condition.go", "case scan.Violation != 0:\n\t\treturn conflict(", "case scan.Violation != 0 && t.Name != \"outbox-progress\":\n\t\treturn conflict("}},
+		nodes: 1, workloads: []string{"outbox"}, faults: []string{"late-requests"}, caughtAs: []string{"duplicate"},
+	},
+	{
 		name:  "lost-reset",
 		edits: []edit{{"consumers/slots.go", "Checkpoint: to, Frontier: to, Committed: to,", "Checkpoint: max(to, s.Checkpoint), Frontier: max(to, s.Checkpoint), Committed: max(to, s.Checkpoint),"}},
 		nodes: 1, workloads: []string{"reset"}, caughtAs: []string{"reset-ignored"},
@@ -110,6 +120,7 @@ var plantedBugs = []plantedBug{
 
 const (
 	plantedDuration = 8 * time.Second
+	plantedWriters  = 128
 	// plantedTries allows for a run in which the bug happens to do no harm.
 	plantedTries = 3
 )
@@ -118,7 +129,7 @@ const (
 func (s *suite) runPlanted(ctx context.Context, names []string) error {
 	var errs []error
 	for _, bug := range plantedBugs {
-		p := plan{Nodes: bug.nodes, RaftLog: "segments", Duration: plantedDuration, Workloads: bug.workloads, Faults: bug.faults}
+		p := plan{Nodes: bug.nodes, RaftLog: "segments", Duration: plantedDuration, Writers: plantedWriters, Workloads: bug.workloads, Faults: bug.faults}
 		if !slices.Contains(names, bug.name) || len(s.feasible(p).Faults) < len(p.Faults) {
 			continue
 		}

@@ -54,6 +54,10 @@ type plan struct {
 	Duration  time.Duration `json:"duration"`
 	Workloads []string      `json:"workloads"`
 	Faults    []string      `json:"faults"`
+	// Writers is how many the flood has.
+	Writers int `json:"writers"`
+	// Upgrade starts the nodes on the last release. Duration then counts anew after each node's upgrade.
+	Upgrade bool `json:"upgrade,omitzero"`
 }
 
 func (p plan) workloads() []workload {
@@ -66,16 +70,17 @@ func (p plan) faults() []fault {
 
 // String returns the flags that repeat the plan.
 func (p plan) String() string {
-	return fmt.Sprintf("-seed %d -nodes %d -raft-log %s -duration %v -workloads %s -faults=%s",
-		p.Seed, p.Nodes, p.RaftLog, p.Duration, strings.Join(p.Workloads, ","), strings.Join(p.Faults, ","))
+	return fmt.Sprintf("-seed %d -nodes %d -raft-log %s -duration %v -writers %d -upgrade=%t -workloads %s -faults=%s",
+		p.Seed, p.Nodes, p.RaftLog, p.Duration, p.Writers, p.Upgrade, strings.Join(p.Workloads, ","), strings.Join(p.Faults, ","))
 }
 
 // run is one cluster under load and faults.
 type run struct {
-	plan     plan
-	dir      string
-	logd     string
-	recorder *recorder
+	plan plan
+	dir  string
+	// logd is this source's binary, and firstLogd the one that the nodes start on.
+	logd, firstLogd string
+	recorder        *recorder
 
 	cluster       *proctest.Cluster
 	disks         map[string]*disk // by node, if a fault needs them
@@ -91,10 +96,10 @@ type run struct {
 	cleanups   []func() error
 }
 
-// execute runs a plan with a binary of logd, and leaves its files in dir. An error
+// execute runs a plan with binaries of logd, and leaves its files in dir. An error
 // is the suite's own; what logd does wrong is in the history.
-func execute(ctx context.Context, p plan, logd, dir string) (err error) {
-	r := &run{plan: p, dir: dir, logd: logd}
+func execute(ctx context.Context, p plan, logd, firstLogd, dir string) (err error) {
+	r := &run{plan: p, dir: dir, logd: logd, firstLogd: firstLogd}
 	if err := writeJSON(filepath.Join(dir, planFile), p); err != nil {
 		return err
 	}
@@ -138,8 +143,11 @@ func execute(ctx context.Context, p plan, logd, dir string) (err error) {
 	}
 
 	self := r.process("run")
-	repaired := r.process("nemesis").injectFaults(ctx)
-	recovered := repaired && self.record(recoverKind, "", nil, func() error { return r.awaitRecovery(ctx) }) == nil
+	inject := r.process("nemesis").injectFaults
+	if p.Upgrade {
+		inject = r.process("nemesis").upgradeUnderFaults
+	}
+	recovered := inject(ctx) && self.record(recoverKind, "", nil, func() error { return r.awaitRecovery(ctx) }) == nil
 	if recovered {
 		// A quota that is still not met shows in the verdict.
 		_ = eventually(ctx, overtimeLimit, r.quotasMet)
@@ -170,7 +178,7 @@ func (r *run) startCluster(ctx context.Context) (err error) {
 		}
 	}
 	r.cluster, err = proctest.New(r.dir, proctest.Config{
-		Nodes: r.plan.Nodes, Proxied: true, Program: r.logd,
+		Nodes: r.plan.Nodes, Proxied: true, Program: r.firstLogd,
 		Args: []string{"--raft-log", r.plan.RaftLog}, Env: []string{"LOGD_FAULTS=" + r.dir},
 	})
 	if err != nil {

@@ -26,6 +26,10 @@ const (
 	// faultsInLongRun is about as many as can fire in that time. A few kinds a run
 	// meet each other more often than all kinds would.
 	faultsInLongRun = 10
+	// shortWriters leaves enough of two cores for three clusters.
+	shortWriters = 8
+	// upgradeOneIn of the long runs are rolling upgrades.
+	upgradeOneIn = 8
 )
 
 // shortTier gives each fault to one of three clusters that can have it, by the seed.
@@ -33,7 +37,7 @@ func shortTier(base plan) iter.Seq[plan] {
 	random := rand.New(rand.NewPCG(base.Seed, 0))
 	var plans []plan
 	for i, nodes := range clusterSizes {
-		plans = append(plans, plan{Seed: base.Seed + uint64(i), Nodes: nodes, Duration: shortRun, Workloads: base.Workloads})
+		plans = append(plans, plan{Seed: base.Seed + uint64(i), Nodes: nodes, Duration: shortRun, Writers: min(base.Writers, shortWriters), Workloads: base.Workloads})
 	}
 	for _, f := range base.faults() {
 		fitting := plans[slices.IndexFunc(plans, func(p plan) bool { return p.Nodes >= f.minNodes }):]
@@ -48,10 +52,13 @@ func longTier(base plan) iter.Seq[plan] {
 		end := time.Now().Add(base.Duration)
 		for seed := base.Seed; time.Now().Before(end); seed++ {
 			random := rand.New(rand.NewPCG(seed, 0))
-			p := plan{Seed: seed, Nodes: []int{1, 3, 3, 3, 5, 5}[random.IntN(6)], Duration: longRun, Workloads: base.Workloads}
+			p := plan{Seed: seed, Nodes: []int{1, 3, 3, 3, 5, 5}[random.IntN(6)], Duration: longRun, Writers: base.Writers, Workloads: base.Workloads}
 			fitting := slices.DeleteFunc(base.faults(), func(f fault) bool { return f.minNodes > p.Nodes })
 			for _, i := range random.Perm(len(fitting))[:min(len(fitting), faultsInLongRun)] {
 				p.Faults = append(p.Faults, fitting[i].name)
+			}
+			if base.Upgrade || random.IntN(upgradeOneIn) == 0 {
+				p.Upgrade, p.Duration = true, longRun/time.Duration(p.Nodes+1)
 			}
 			if !yield(p) {
 				return
@@ -72,6 +79,9 @@ type suite struct {
 	// summaries, if set, is the directory that takes a summary of each run.
 	summaries string
 
+	// released returns the last release's binary, which it builds once.
+	released func() (string, error)
+
 	probed  bool
 	noDisks error
 }
@@ -79,6 +89,9 @@ type suite struct {
 // feasible removes the faults that a plan's cluster size, its workloads or this machine
 // do not allow.
 func (s *suite) feasible(p plan) plan {
+	if p.Upgrade {
+		p = p.asUpgrade()
+	}
 	var names []string
 	for _, f := range p.faults() {
 		if f.minNodes > p.Nodes || f.needs != nil && !slices.ContainsFunc(p.workloads(), f.needs) {
@@ -107,7 +120,13 @@ func (s *suite) runOnce(ctx context.Context, out io.Writer, p plan, logd string,
 	if err != nil {
 		return result, err
 	}
-	if err = execute(ctx, p, logd, dir); err == nil {
+	first := logd
+	if p.Upgrade {
+		if first, err = s.released(); err != nil {
+			return result, errors.Join(err, os.Remove(dir))
+		}
+	}
+	if err = execute(ctx, p, logd, first, dir); err == nil {
 		result.Verdict, err = checkRun(out, dir)
 	}
 	if err != nil {

@@ -28,6 +28,8 @@ type workload struct {
 	check func(*checker)
 	// consumers, if set, defines what each of the consumer processes runs for it.
 	consumers func(c *client.Client, dir string) ([]*client.Consumer, error)
+	// beside, if set, runs in each consumer process until ctx ends.
+	beside func(ctx context.Context, c *client.Client, dir string) error
 	// quota is how many operations of each kind must succeed.
 	quota map[string]int
 }
@@ -35,7 +37,7 @@ type workload struct {
 var workloads = []workload{
 	logWorkload, registerWorkload, leaseWorkload, bankWorkload, projectionWorkload, resetWorkload,
 	queueWorkload("queue", false), queueWorkload("ordered-queue", true), compactionWorkload, retentionWorkload, scheduleWorkload,
-	erasureWorkload,
+	outboxWorkload, floodWorkload, erasureWorkload,
 }
 
 func (w workload) shortfalls(succeeded func(kind string) int) (list []string) {
@@ -199,13 +201,21 @@ func entriesOf(records []api.Record) []entry {
 
 // collect drains a sequence of the Go client.
 func collect[T any](seq func(func(T, error) bool)) (list []T, _ error) {
-	for item, err := range seq {
-		if err != nil {
-			return nil, err
-		}
-		list = append(list, item)
+	if err := forEach(seq, func(item T) { list = append(list, item) }); err != nil {
+		return nil, err
 	}
 	return list, nil
+}
+
+// forEach is collect for a sequence that is too long to keep.
+func forEach[T any](seq func(func(T, error) bool), use func(T)) error {
+	for item, err := range seq {
+		if err != nil {
+			return err
+		}
+		use(item)
+	}
+	return nil
 }
 
 // readFinal records all that a topic holds.

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	_ "modernc.org/sqlite" // The driver.
 
 	"github.com/logd/logd/api"
@@ -85,7 +86,11 @@ func consumerConfig() client.ConsumerConfig {
 }
 
 func (p projection) open(dir string) (*sql.DB, error) {
-	return sql.Open("sqlite", "file:"+filepath.Join(dir, p.name+".db")+"?_pragma=busy_timeout(2000)&_pragma=journal_mode(wal)&_pragma=synchronous(off)")
+	return openSQLite(filepath.Join(dir, p.name+".db"))
+}
+
+func openSQLite(path string) (*sql.DB, error) {
+	return sql.Open("sqlite", "file:"+path+"?_pragma=busy_timeout(2000)&_pragma=journal_mode(wal)&_pragma=synchronous(off)")
 }
 
 func (p projection) define(c *client.Client, dir string) (*client.Consumer, error) {
@@ -154,18 +159,21 @@ func consume(ctx context.Context, dir, addrs string) error {
 		return err
 	}
 	defer c.Close()
-	var all []*client.Consumer
+	running, ctx := errgroup.WithContext(ctx)
 	for _, w := range p.workloads() {
-		if !hasConsumers(w) {
+		if w.beside != nil {
+			running.Go(func() error { return w.beside(ctx, c, dir) })
+		}
+		if w.consumers == nil {
 			continue
 		}
 		consumers, err := w.consumers(c, dir)
 		if err != nil {
 			return err
 		}
-		all = append(all, consumers...)
+		running.Go(func() error { return client.Run(ctx, consumers...) })
 	}
-	return client.Run(ctx, all...)
+	return running.Wait()
 }
 
 // consumerProcess runs the consumers of all the workloads. Faults end it and start it again.
