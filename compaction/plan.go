@@ -111,7 +111,7 @@ func (p planner) tombstones() (list []log.Obsolete) {
 	settled := p.Log.DedupedThrough(p.Topic)
 	for o := range p.Log.Tombstones(p.Topic) {
 		if len(list) == p.scaled(stepObsolete) || o.Since > settled || !p.isOlderThan(o.Time, p.Topic.TombstoneRetention) ||
-			!p.passed(o.Partition(p.Topic), o.Since) {
+			!p.passed(p.Log.PartitionHolding(p.Topic, o.Key()), o.Since) {
 			break
 		}
 		list = append(list, o)

@@ -218,7 +218,7 @@ func (s *state) groupByTopic(drafts []encoded.ParsedDraft, changes []*consumerCh
 		}
 		runs = append(runs, topicRun{t.ID, drafts[first:i]})
 	}
-	return runs, nil
+	return runs, s.checkPlacement(runs)
 }
 
 // checkDraft refuses a record that its topic cannot take. The refusal calls it by a noun and i.
@@ -230,8 +230,6 @@ func checkDraft(t *log.Topic, noun string, i int, d *encoded.ParsedDraft) *api.E
 	case !t.IsReadModel() || !d.Body.Parse(&f):
 	case len(f.Key) == 0:
 		return validate.Invalid("key", "%s %d has none, and topic %q is a read model, which needs one on every record", noun, i, t.Name)
-	case p >= 0 && p != t.PartitionOf(string(f.Key)):
-		return validate.Invalid("partition", "%s %d is for partition %d, but topic %q is a read model, which keeps that key in partition %d", noun, i, p, t.Name, t.PartitionOf(string(f.Key)))
 	}
 	return nil
 }

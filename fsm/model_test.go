@@ -142,7 +142,11 @@ func (w *world) draft(topic string) api.Draft {
 			d.Partition = new(w.IntN(t.Partitions))
 		}
 	}
-	if w.scatter && !t.isReadModel() && w.oneIn(4) {
+	odds := 4
+	if _, held := t.home(d.Key); held {
+		odds = 40 // Most other partitions are refused.
+	}
+	if w.scatter && w.oneIn(odds) {
 		d.Partition = new(w.IntN(t.Partitions))
 	}
 	if w.oneIn(8) {
@@ -157,6 +161,36 @@ func (w *world) draft(topic string) api.Draft {
 	return d
 }
 
+// home returns the partition of the oldest record that a read model holds of a key.
+func (t *modelTopic) home(key string) (partition int, held bool) {
+	for i := 0; t.isReadModel() && i < len(t.held); i++ {
+		if t.held[i].Key == key {
+			return t.held[i].Partition, true
+		}
+	}
+	return 0, false
+}
+
+// misplaces reports whether drafts would put a read model's key in a second partition.
+func (w *world) misplaces(drafts []api.Draft) bool {
+	head := w.head
+	before := map[string]modelTopic{}
+	for name, t := range w.topics {
+		before[name] = *t
+	}
+	w.add(drafts)
+	found := false
+	for name, t := range w.topics {
+		for _, r := range t.held[len(before[name].held):] {
+			home, held := t.home(r.Key)
+			found = found || held && r.Partition != home
+		}
+		*t = before[name]
+	}
+	w.head = head
+	return found
+}
+
 // add appends to the model.
 func (w *world) add(drafts []api.Draft) {
 	for _, d := range drafts {
@@ -166,9 +200,11 @@ func (w *world) add(drafts []api.Draft) {
 			Position: w.head, Topic: d.Topic, Time: w.now, Key: d.Key, Type: d.Type, Tags: d.Tags,
 			HeaderList: d.HeaderList, EventTime: d.EventTime, Value: d.Value, Tombstone: d.Tombstone,
 		}
-		switch {
+		switch home, held := t.home(d.Key); {
 		case d.Partition != nil:
 			r.Partition = *d.Partition
+		case held:
+			r.Partition = home
 		case d.Key != "":
 			r.Partition = partitions.Of([]byte(jsonform.KeyBytes(d.Key)), t.Partitions)
 		default:
@@ -215,6 +251,12 @@ func (w *world) appendSome(topics ...string) {
 }
 
 func (w *world) checkOutcome(c api.Commit, got encoded.Outcome) {
+	if w.scatter && w.misplaces(c.Records) {
+		if got.Error == nil || got.Error.Code != api.ErrInvalid {
+			w.t.Fatalf("a commit puts a key in a second partition, and the outcome is %+v", got)
+		}
+		return
+	}
 	for _, cond := range c.Conditions {
 		t := w.topics[cond.Topic]
 		breaks := func(r api.Record) bool { return r.Position > cond.After && matches(r, cond.Key, cond.Tags, cond.Types) }

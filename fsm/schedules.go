@@ -31,6 +31,9 @@ func (s *state) checkSchedules(changes []encoded.ScheduleChange) *api.Error {
 		if err := checkDraft(t, "scheduled record", set, &change.ParsedDraft); err != nil {
 			return err
 		}
+		if err := s.checkScheduledPlacement(t, set, &change.ParsedDraft); err != nil {
+			return err
+		}
 		set++
 	}
 	return nil

@@ -70,13 +70,13 @@ func (r *Reader) LastErasure(t *Topic, key string) api.Position {
 
 // BeginErasure appends a key's tombstone, and returns its position. Index is the current entry's.
 //
-// Records are in order only within a partition. So if a scattered topic holds the key in several,
+// Records are in order only within a partition. So if an events topic holds the key in several,
 // each gets a tombstone, and the position is that of the last.
 func (w *Writer) BeginErasure(id TopicID, key string, time int64, index uint64) api.Position {
 	t, through := w.Topic(id), w.Head
 	tombstone := encoded.ParsedDraft{Topic: t.Name, Partition: -1, Body: encoded.NewBody(&api.Draft{Key: key, Type: api.ErasedType, Tombstone: true})}
 	var drafts []encoded.ParsedDraft
-	for p := 0; t.Scattered() && p < len(t.Partitions); p++ {
+	for p := 0; t.Scattered() && !t.IsReadModel() && p < len(t.Partitions); p++ {
 		if _, held := w.First(Range{Topic: t, Through: End, Key: key, Windows: t.Only(p)}); held {
 			drafts = append(drafts, tombstone)
 			drafts[len(drafts)-1].Partition = p

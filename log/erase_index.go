@@ -20,10 +20,9 @@ func (w *Writer) removePostings(t *Topic, key string, removed []ErasedRecord) {
 	for _, r := range removed {
 		post := func(lists map[term][]api.Position, term term) { lists[term] = append(lists[term], r.Position) }
 		if !t.IsReadModel() {
-			post(keys, own)
-		}
-		if t.Scattered() && r.Position >= t.ScatteredFrom {
-			post(keys, own.inPartition(r.Partition))
+			if post(keys, own); t.Scattered() && r.Position >= t.ScatteredFrom {
+				post(keys, own.inPartition(r.Partition))
+			}
 		}
 		for _, tag := range r.tags {
 			post(tags, tag)

@@ -107,8 +107,8 @@ type Obsolete struct {
 	endsRow bool
 }
 
-// Partition returns the record's partition in its topic.
-func (o Obsolete) Partition(t *Topic) int { return t.PartitionOf(o.key) }
+// Key returns the record's key.
+func (o Obsolete) Key() string { return o.key }
 
 // rowObsolete bounds a row of a compaction queue, because a row is always decoded whole.
 const rowObsolete = 64
@@ -186,7 +186,7 @@ func (w *Writer) RemoveObsolete(id TopicID, list []Obsolete) {
 			w.batch.Delete(t.key(store.Tombstones, o.Since))
 			w.versionCache.forget(t, o.key)
 			w.Removals++
-			t.TombstonesThrough, t.Partitions[o.Partition(t)].RemovedThrough, t.LastRemoval = o.position, o.position, w.Removals
+			t.TombstonesThrough, t.Partitions[w.PartitionHolding(t, o.key)].RemovedThrough, t.LastRemoval = o.position, o.position, w.Removals
 			continue
 		}
 		if o.endsRow {

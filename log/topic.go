@@ -48,7 +48,7 @@ type Topic struct {
 	// NextPartition is where the next record without a key goes.
 	NextPartition int `json:"spread,omitzero"`
 	// ScatteredFrom is the position of the first record whose writer put it in a partition other
-	// than its key's, or 0. A read model has none.
+	// than its key's, or 0.
 	ScatteredFrom api.Position `json:"scattered_from,omitzero"`
 
 	// RemovedThrough and RemovedTime are the position and time of the last record that retention
@@ -115,7 +115,7 @@ func (t *Topic) PartitionOf(key string) int { return partitions.Of([]byte(key), 
 // boundsOfKey returns Last and RemovedThrough for the partitions that may hold a key.
 func (t *Topic) boundsOfKey(key string) Partition {
 	if t.Scattered() {
-		return Partition{Last: t.HighWaterMark, RemovedThrough: t.RemovedThrough}
+		return Partition{Last: t.HighWaterMark, RemovedThrough: max(t.RemovedThrough, t.TombstonesThrough)}
 	}
 	return t.Partitions[t.PartitionOf(key)]
 }

@@ -39,6 +39,16 @@ type version struct {
 	position  api.Position
 	tombstone bool
 	size      int64
+	// placed is the record's partition plus one, or 0 if that is the one that its key picks.
+	placed int
+}
+
+// partition returns the record's partition, given the one that its key picks.
+func (v version) partition(picked int) int {
+	if v.placed == 0 {
+		return picked
+	}
+	return v.placed - 1
 }
 
 func (v version) encode() []byte {
@@ -46,7 +56,11 @@ func (v version) encode() []byte {
 	if v.tombstone {
 		n |= 1
 	}
-	return binary.AppendUvarint(nil, n)
+	row := binary.AppendUvarint(nil, n)
+	if v.placed != 0 {
+		row = binary.AppendUvarint(row, uint64(v.placed))
+	}
+	return row
 }
 
 // readVersion returns the zero version if no row was found.
@@ -55,11 +69,14 @@ func readVersion(key, value []byte, found bool) version {
 		return version{}
 	}
 	d := encoded.Decoder{Rest: value}
-	n := d.Uint()
+	n, placed := d.Uint(), 0
+	if len(d.Rest) > 0 {
+		placed = int(d.Uint())
+	}
 	if !d.Done() {
 		store.Corrupt("a row of a read model's index is malformed")
 	}
-	return version{position: ^lastPosition(key), tombstone: n&1 != 0, size: int64(n >> 1)}
+	return version{position: ^lastPosition(key), tombstone: n&1 != 0, size: int64(n >> 1), placed: placed}
 }
 
 // keyVersions is the postings of one key of a read model.
@@ -98,13 +115,9 @@ func (w *Writer) addVersions(t *Topic, time int64, updates []update) {
 		return cmp.Or(strings.Compare(a.key, b.key), cmp.Compare(a.position, b.position))
 	})
 	for _, u := range byKey {
-		prefix := t.versionPrefix(u.key)
-		var known bool
-		if u.previous, known = w.versionCache.get(t, u.key); !known {
-			u.previous = keyVersions{w.Rows, prefix}.through(End)
-		}
+		u.previous = w.latestVersion(t, u.key)
 		w.versionCache.set(t, u.key, u.version)
-		w.batch.Set(versionKey(prefix, u.position), u.encode())
+		w.batch.Set(versionKey(t.versionPrefix(u.key), u.position), u.encode())
 	}
 
 	superseded := make([]Obsolete, 0, len(updates))
@@ -126,6 +139,14 @@ func (w *Writer) addVersions(t *Topic, time int64, updates []update) {
 	for row := range slices.Chunk(superseded, rowObsolete) {
 		w.enqueue(t, store.Superseded, row)
 	}
+}
+
+// latestVersion returns the zero version if a read model holds no record of the key.
+func (w *Writer) latestVersion(t *Topic, key string) version {
+	if v, known := w.versionCache.get(t, key); known {
+		return v
+	}
+	return keyVersions{w.Rows, t.versionPrefix(key)}.through(End)
 }
 
 // Latest returns a copy of a key's last record at or before until. It returns false if there is

@@ -155,6 +155,7 @@ func (w *Writer) Append(id TopicID, time int64, drafts []encoded.ParsedDraft) {
 	defer t.tail.mu.Unlock()
 	w.tailWeight -= t.tail.weight
 	var updates []update
+	var homes map[string]int // of the keys in updates, once the topic is scattered
 	if t.IsReadModel() {
 		updates = make([]update, 0, len(drafts))
 	}
@@ -162,11 +163,22 @@ func (w *Writer) Append(id TopicID, time int64, drafts []encoded.ParsedDraft) {
 	for _, d := range drafts {
 		w.Head++
 		r := encoded.Record{Position: w.Head, Topic: t.Name, Partition: d.Partition, Time: time, Body: d.Body}
+		placed := 0
 		if parse(&r, &f); len(f.Key) > 0 {
-			if picked := partitions.Of(f.Key, len(t.Partitions)); r.Partition < 0 {
+			picked := partitions.Of(f.Key, len(t.Partitions))
+			if r.Partition < 0 {
 				r.Partition = picked
-			} else if r.Partition != picked && !t.Scattered() {
+			}
+			if r.Partition != picked && !t.Scattered() {
 				t.ScatteredFrom = r.Position
+			}
+			if t.IsReadModel() && t.Scattered() {
+				if homes == nil {
+					homes = map[string]int{}
+				}
+				if r.Partition = w.placeAmong(homes, t, string(f.Key), r.Partition); r.Partition != picked {
+					placed = r.Partition + 1
+				}
 			}
 		} else if r.Partition < 0 {
 			r.Partition, t.NextPartition = t.NextPartition, (t.NextPartition+1)%len(t.Partitions)
@@ -186,7 +198,7 @@ func (w *Writer) Append(id TopicID, time int64, drafts []encoded.ParsedDraft) {
 		}
 		chunk.add(&r)
 		if t.IsReadModel() {
-			updates = append(updates, update{key: string(f.Key), version: version{r.Position, f.Tombstone, int64(len(r.Body))}})
+			updates = append(updates, update{key: string(f.Key), version: version{r.Position, f.Tombstone, int64(len(r.Body)), placed}})
 		}
 		// A read model's records are removed one by one, so each has its own chunk.
 		if t.IsReadModel() || chunk.block == nil && len(chunk.data) >= chunkBytes {
