@@ -59,12 +59,22 @@ const (
 	maxFilledBytes  = 1 << 20
 )
 
+// hasCopy reports whether a listed copy still exists. One that does not must not wait for the archive.
+func (v *View) hasCopy(listed log.StubCopy) bool {
+	c := v.Consumers.Get(consumers.ID(listed.Consumer))
+	if c == nil || !c.IsQueue() {
+		return false
+	}
+	_, found := c.Copy(v.Rows, listed.Position)
+	return found
+}
+
 // PlanFill returns the next command for a topic's dead letters that lack their bodies, or nil.
 func (v *View) PlanFill(t *log.Topic) *command.FillCopies {
 	req, bytes := &command.FillCopies{Topic: uint64(t.ID)}, 0
 	for c := range v.StubCopies(t) {
 		filled := command.FilledCopy{Consumer: c.Consumer, Position: c.Position}
-		if rec, held := v.Get(t, c.Position); held {
+		if rec, held := v.Get(t, c.Position); held && v.hasCopy(c) {
 			filled.Body, bytes = slices.Clone(v.Whole(&rec).Body), bytes+rec.Size()
 		}
 		if req.Copies = append(req.Copies, filled); len(req.Copies) == maxFilledCopies || bytes >= maxFilledBytes {

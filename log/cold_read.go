@@ -53,6 +53,10 @@ type ColdNeed struct {
 	bodies    []encoded.Body
 }
 
+// Archive returns the URL to which the topic of the last cold record has moved records. An attempt
+// must have met one.
+func (c *ColdRead) Archive() string { return c.topic.Cold.Archive }
+
 // IsEmpty reports whether earlier attempts have fetched all of the records.
 func (n *ColdNeed) IsEmpty() bool { return len(n.positions) == 0 }
 

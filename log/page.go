@@ -62,11 +62,18 @@ const (
 // Page reads ranges until the page is full or its budget is spent. If visit is not nil, it is
 // called for each record that [Reader.Scan] yields within the page, and can omit it.
 func (r *Reader) Page(ranges []Range, reverse bool, size PageLimit, visit func(*encoded.Record) (omit bool)) Page {
+	p := r.PartOfReply(ranges, reverse, size, visit)
+	r.CheckFetched()
+	return p
+}
+
+// PartOfReply is [Reader.Page] for a reply that has several pages. It goes on if a cold record is not
+// at hand, so that one attempt finds all that the reply lacks.
+func (r *Reader) PartOfReply(ranges []Range, reverse bool, size PageLimit, visit func(*encoded.Record) (omit bool)) Page {
 	p := r.fillPage(ranges, reverse, size, visit)
 	if !p.Complete && !reverse {
 		r.planAhead(&p, ranges)
 	}
-	r.CheckFetched()
 	return p
 }
 

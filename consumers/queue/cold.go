@@ -10,15 +10,17 @@ import (
 	"github.com/logd/logd/log"
 )
 
+// ReadsCold reports whether any of a queue's topics has cold records.
+func ReadsCold(env *consumers.Env, c *consumers.Consumer) bool {
+	return slices.ContainsFunc(c.Sources, func(s consumers.Source) bool {
+		t := env.Topic(s.Topic)
+		return t != nil && t.Cold.Records > 0
+	})
+}
+
 // ReadNextCold reads the cold records that [Receive] is likely to deliver next. A node does so before
 // it proposes the command, so that jobs spend no attempts while the archive is away.
 func ReadNextCold(env *consumers.Env, c *consumers.Consumer, req *command.Receive) {
-	if !slices.ContainsFunc(c.Sources, func(s consumers.Source) bool {
-		t := env.Topic(s.Topic)
-		return t != nil && t.Cold.Records > 0
-	}) {
-		return
-	}
 	read := func(j *jobs.Job) {
 		if rec, held := record(env, c, j); held {
 			env.WholeCopy(&rec)

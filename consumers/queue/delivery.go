@@ -37,6 +37,11 @@ func ReadDelivery(d *encoded.Decoder) Delivery {
 	return Delivery{api.Position(d.Uint()), log.TopicID(d.Uint()), d.Uint() != 0, d.Uint(), int(d.Uint())}
 }
 
+// Token returns the receipt that a worker gets.
+func (d Delivery) Token(env *consumers.Env, queue consumers.ID) string {
+	return env.EncodeToken(consumers.ReceiptToken, consumers.Token{Consumer: queue, Index: uint64(d.Position), Serial: d.Receipt})
+}
+
 // maxStride is how far apart two deliveries may be for one scan to fetch both.
 const maxStride = 16
 
@@ -50,9 +55,8 @@ func (d Delivery) follows(previous Delivery) bool {
 func Fetch(env *consumers.Env, c *consumers.Consumer, deliveries []Delivery) []reads.Delivery {
 	opened := slices.Grow([]reads.Delivery(nil), len(deliveries))
 	open := func(d Delivery, rec encoded.Record) {
-		token := consumers.Token{Consumer: c.ID, Index: uint64(d.Position), Serial: d.Receipt}
 		rec.Body = slices.Clone(rec.Body)
-		opened = append(opened, reads.Delivery{Receipt: env.EncodeToken(consumers.ReceiptToken, token), Attempt: d.Attempt, Record: rec})
+		opened = append(opened, reads.Delivery{Receipt: d.Token(env, c.ID), Attempt: d.Attempt, Record: rec})
 	}
 	var n int
 	for ; len(deliveries) > 0; deliveries = deliveries[n:] {

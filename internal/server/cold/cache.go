@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -63,28 +64,32 @@ func (c *Cache) Figures() Figures {
 // in between.
 func (c *Cache) Read(ctx context.Context, attempt func(*log.ColdRead) error) error {
 	read := &log.ColdRead{Cached: c.cached}
+	var deadline time.Time
 	for range maxAttempts {
 		err := attempt(read)
 		if !errors.Is(err, log.ErrNotFetched) {
 			c.fetchAhead(read.Ahead)
 			return err
 		}
-		if err := c.fetchNeeds(ctx, read); err != nil {
+		if deadline.IsZero() {
+			deadline = time.Now().Add(readTimeout)
+		}
+		if err := c.fetchNeeds(ctx, read, deadline); err != nil {
 			return err
 		}
 	}
 	return api.ErrArchiveUnavailable.Errorf("the records of this read kept moving to the archive while they were fetched; try again")
 }
 
-func (c *Cache) fetchNeeds(ctx context.Context, read *log.ColdRead) error {
+func (c *Cache) fetchNeeds(ctx context.Context, read *log.ColdRead, deadline time.Time) error {
 	if c.bucket == nil {
-		return api.ErrArchiveUnavailable.Errorf("these records have moved to the archive, and this node has none; start it with the archive that their topic names")
+		return api.ErrArchiveUnavailable.Errorf("these records have moved to the archive, and this node has none; use another node, or start this one with --archive %s", read.Archive())
 	}
 	defer c.readers.Add(-1)
 	if c.readers.Add(1) > maxReaders {
 		return api.ErrArchiveUnavailable.Errorf("%d reads on this node are waiting for the archive already; try again", maxReaders)
 	}
-	limited, cancel := context.WithTimeout(ctx, readTimeout)
+	limited, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	group, limited := errgroup.WithContext(limited)
 	group.SetLimit(fetchesPerReader)
@@ -107,6 +112,8 @@ func (c *Cache) fetchNeeds(ctx context.Context, read *log.ColdRead) error {
 		return nil
 	case ctx.Err() != nil:
 		return ctx.Err()
+	case errors.Is(err, bucket.ErrNotFound):
+		return api.ErrArchiveUnavailable.Errorf("these records have moved to the archive %s, but this node does not find them; check its --archive: %v", read.Archive(), err)
 	default:
 		return api.ErrArchiveUnavailable.Errorf("these records have moved to the archive, which cannot be read; try again: %v", err)
 	}
@@ -202,15 +209,4 @@ func (c *Cache) finish(e *entry, data *log.SegmentData, err error) {
 		c.figures.Bytes -= int64(oldest.data.Size())
 		delete(c.entries, oldest.object)
 	}
-}
-
-// download reads and checks a segment.
-func download(ctx context.Context, b bucket.Bucket, s log.Segment) (*log.SegmentData, error) {
-	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
-	defer cancel()
-	object, err := bucket.ReadAll(ctx, b, s.Object, log.MaxSegmentBytes)
-	if err != nil {
-		return nil, fmt.Errorf("fetch %s: %w", s.Object, err)
-	}
-	return s.Decode(object)
 }

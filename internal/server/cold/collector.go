@@ -14,58 +14,68 @@ import (
 // Collector deletes the segments that nothing needs: those of removed records, those that were
 // rewritten, and uploads that were never listed. It first notes in the bucket that it found them
 // unlisted at some Raft index. No later state lists them, so they can go once no restore can lead to
-// an earlier one.
+// an earlier one. The notes of borrowed segments go the same way.
 type Collector struct {
 	*Mover
 	// Keep is the least time for which a retired segment stays. Backup files may need it.
 	Keep time.Duration
-	// OldestBase returns the Raft index of the history's oldest base, or 0 if it has none.
-	OldestBase func(context.Context) (uint64, error)
 }
 
 // collection is one run of a [Collector].
 type collection struct {
 	*Collector
-	history string
-	term    uint64
-	// retired holds the segments of the notes that stay.
+	home string
+	term uint64
+	// retired holds the objects of the notes that stay.
 	retired map[string]bool
+	// lent is nil until a note has expired.
+	lent map[string]bool
 }
 
 // Collect deletes what was retired long enough ago, and retires what has become unlisted since.
 func (c *Collector) Collect(ctx context.Context) error {
 	run := collection{Collector: c, term: c.Node.Term(), retired: map[string]bool{}}
 	var cutoff int64
+	var oldestBase uint64
 	err := c.Node.Read(ctx, func(v *fsm.View) error {
-		run.history, cutoff = v.History, c.Node.Clock(v).Cutoff(c.Keep)
+		run.home, oldestBase, cutoff = v.Archive.Mark.Folder, v.Archive.Mark.OldestBase, c.Node.Clock(v).Cutoff(c.Keep)
 		return nil
 	})
-	if err != nil || run.history == "" {
+	if err != nil || run.term == 0 {
 		return err
 	}
-	err = run.eachPage(ctx, noteFolder(run.history), func(notes []string) error {
-		base, err := c.OldestBase(ctx)
+	err = run.eachPage(ctx, retiredFolder(run.home), func(notes []string) (err error) {
 		for i := 0; err == nil && i < len(notes); i++ {
-			if index, at, ok := parseNoteKey(run.history, notes[i]); ok {
-				err = run.visitNote(ctx, notes[i], index <= base && at <= cutoff)
+			if index, at, ok := parseRetiredKey(run.home, notes[i]); ok {
+				err = run.visitNote(ctx, notes[i], index <= oldestBase && at <= cutoff)
 			}
 		}
 		return err
 	})
-	if err != nil {
-		return err
+	for _, folder := range []string{segmentFolder(run.home), borrowedFolder(run.home)} {
+		if err == nil {
+			err = run.eachPage(ctx, folder, func(keys []string) error { return run.retire(ctx, keys) })
+		}
 	}
-	return run.eachPage(ctx, segmentFolder(run.history), func(keys []string) error { return run.retire(ctx, keys) })
+	return err
+}
+
+func (c *collection) list(ctx context.Context, folder, after string) (page []bucket.Object, more bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if page, more, err = c.Bucket.List(ctx, folder, after); err != nil {
+		return nil, false, fmt.Errorf("list %q: %w", folder, err)
+	}
+	return page, more, nil
 }
 
 func (c *collection) eachPage(ctx context.Context, folder string, fn func(keys []string) error) error {
 	for after := ""; ; {
-		limited, cancel := context.WithTimeout(ctx, uploadTimeout)
-		page, more, err := c.Bucket.List(limited, folder, after)
-		if cancel(); err != nil {
-			return fmt.Errorf("list %s: %w", folder, err)
+		page, more, err := c.list(ctx, folder, after)
+		if err != nil {
+			return err
 		}
-		for part := range slices.Chunk(page, maxRetired) {
+		for part := range slices.Chunk(page, maxNoteKeys) {
 			keys := make([]string, len(part))
 			for i, o := range part {
 				keys[i], after = o.Key, o.Key
@@ -80,62 +90,83 @@ func (c *collection) eachPage(ctx context.Context, folder string, fn func(keys [
 	}
 }
 
-// visitNote deletes a note that has expired, after its segments.
-func (c *collection) visitNote(ctx context.Context, key string, expired bool) error {
-	limited, cancel := context.WithTimeout(ctx, uploadTimeout)
-	defer cancel()
-	note, err := bucket.ReadAll(limited, c.Bucket, key, maxNoteBytes)
+// visitNote deletes a note that has expired, after its objects. One that is lent stays, and is retired anew.
+func (c *collection) visitNote(ctx context.Context, note string, expired bool) error {
+	keys, err := readNote(ctx, c.Bucket, note)
 	if err != nil {
-		return fmt.Errorf("read %s: %w", key, err)
+		return err
 	}
-	keys := strings.Fields(string(note))
 	if !expired {
 		for _, key := range keys {
 			c.retired[key] = true
 		}
 		return nil
 	}
+	if c.lent == nil {
+		if c.lent, err = c.lentSegments(ctx); err != nil {
+			return err
+		}
+	}
 	// A damaged note must not cost a segment that is in use.
-	if keys, _, _, err = c.unlisted(ctx, keys); err != nil {
+	found, err := c.unlistedForGood(ctx, slices.DeleteFunc(keys, func(key string) bool { return c.lent[key] }))
+	if err != nil {
 		return err
 	}
-	for _, key := range append(keys, key) {
-		limited, cancel := context.WithTimeout(ctx, uploadTimeout)
-		err := c.Bucket.Delete(limited, key)
-		if cancel(); err != nil {
-			return fmt.Errorf("delete %s: %w", key, err)
+	for _, key := range append(found.keys, note) {
+		if err := remove(ctx, c.Bucket, key); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
 func (c *collection) retire(ctx context.Context, keys []string) error {
-	keys, index, now, err := c.unlisted(ctx, slices.DeleteFunc(keys, func(key string) bool { return c.retired[key] }))
-	if err != nil || len(keys) == 0 {
+	// The first look spares an idle cluster the barrier's entry.
+	found, err := c.unlisted(ctx, slices.DeleteFunc(keys, func(key string) bool { return c.retired[key] }))
+	if err == nil {
+		found, err = c.unlistedForGood(ctx, found.keys)
+	}
+	if err != nil || len(found.keys) == 0 {
 		return err
 	}
-	return put(ctx, c.Bucket, newNoteKey(c.history, index, now), []byte(strings.Join(keys, "\n")))
+	return putNote(ctx, c.Bucket, newRetiredKey(c.home, found.index, found.time), found.keys)
 }
 
-// unlisted returns those keys that are this history's segments, but in no catalogue, with the index
-// and time of that finding. None of them can be listed later: this node's own uploads have ended, the
-// commands for an earlier leader's are refused, and there has been no later leader.
-func (c *collection) unlisted(ctx context.Context, keys []string) (unlisted []string, index uint64, now time.Time, err error) {
+// finding is some of this cluster's objects that the state after an entry has no use for.
+type finding struct {
+	keys  []string
+	index uint64
+	time  time.Time
+}
+
+// unlistedForGood is unlisted, with the promise that none of the result can be listed later: this
+// node's own uploads have ended, the commands for an earlier leader's are refused, and there has
+// been no later leader.
+func (c *collection) unlistedForGood(ctx context.Context, keys []string) (finding, error) {
 	if len(keys) == 0 {
-		return nil, 0, now, nil
+		return finding{}, nil
 	}
 	c.uploading.Lock()
 	defer c.uploading.Unlock()
 	if err := c.Node.Barrier(ctx); err != nil {
-		return nil, 0, now, err
+		return finding{}, err
 	}
-	if c.term == 0 || c.Node.Term() != c.term {
-		return nil, 0, now, fmt.Errorf("this node no longer leads term %d", c.term)
+	if c.Node.Term() != c.term {
+		return finding{}, fmt.Errorf("this node no longer leads term %d", c.term)
 	}
-	err = c.Node.Read(ctx, func(v *fsm.View) error {
-		index, now = v.Index, time.UnixMilli(c.Node.Clock(v).Time)
-		unlisted = slices.DeleteFunc(keys, func(key string) bool {
-			id, through, ok := parseSegmentKey(c.history, key)
+	return c.unlisted(ctx, keys)
+}
+
+func (c *collection) unlisted(ctx context.Context, keys []string) (found finding, _ error) {
+	err := c.Node.Read(ctx, func(v *fsm.View) error {
+		isLoan := func(key string) bool { return strings.HasPrefix(key, borrowedFolder(c.home)) }
+		borrowing := slices.ContainsFunc(keys, isLoan) && len(borrowedSegments(v, c.home)) > 0
+		found = finding{index: v.Index, time: time.UnixMilli(c.Node.Clock(v).Time)}
+		found.keys = slices.DeleteFunc(keys, func(key string) (needed bool) {
+			if isLoan(key) {
+				return borrowing
+			}
+			id, through, ok := parseSegmentKey(c.home, key)
 			if t := v.Topic(id); ok && t != nil {
 				s, _ := v.SegmentAt(t, through)
 				return s.Object == key
@@ -144,5 +175,5 @@ func (c *collection) unlisted(ctx context.Context, keys []string) (unlisted []st
 		})
 		return nil
 	})
-	return unlisted, index, now, err
+	return found, err
 }

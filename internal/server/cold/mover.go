@@ -1,13 +1,11 @@
 package cold
 
 import (
-	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/logd/logd/api"
@@ -19,7 +17,8 @@ import (
 
 // Node is the leader, as a [Mover] and a [Collector] use it.
 type Node interface {
-	// Term returns the term that this node leads, or 0.
+	// Term returns the term that this node leads, once it has found the mark's folder to be this
+	// cluster's own. Otherwise it returns 0.
 	Term() uint64
 	// Barrier writes an entry, and returns once this node has applied it. No command that this node
 	// proposed earlier is then still in doubt.
@@ -28,6 +27,8 @@ type Node interface {
 	Read(ctx context.Context, fn func(*fsm.View) error) error
 	// Clock returns the cluster's time as the next entry will find it.
 	Clock(*fsm.View) *log.Timeline
+	// CheckShared fails if some member answers that it cannot read an object, or if no majority has.
+	CheckShared(ctx context.Context, key string) error
 	// PutSegment and FillCopies return once this node has applied the command.
 	PutSegment(context.Context, *command.PutSegment) error
 	FillCopies(context.Context, *command.FillCopies) error
@@ -43,8 +44,13 @@ type Mover struct {
 
 	// uploading is held from the plan of some segments until they are listed or given up.
 	uploading sync.Mutex
-	// adopted has, for each topic, a position through which all segments are this history's own.
-	adopted map[log.TopicID]api.Position
+	// adopted has, for each topic, a position through which all segments are in the folder adoptedInto.
+	adopted     map[log.TopicID]api.Position
+	adoptedInto string
+	// notedIn is the folder that has the notes of the borrowed segments.
+	notedIn string
+	// sharedIn is the last term in which the other members were found to read this bucket.
+	sharedIn uint64
 }
 
 // upload is a segment to write: a new one, or a rewrite of an old one with the records that are held.
@@ -59,14 +65,14 @@ type upload struct {
 // hold up the others.
 func (m *Mover) Round(ctx context.Context) (worked bool, failure error) {
 	var topics []log.TopicID
-	failure = m.Node.Read(ctx, func(v *fsm.View) error {
+	failure = cmp.Or(m.noteBorrowed(ctx), m.Node.Read(ctx, func(v *fsm.View) error {
 		for _, t := range v.All() {
 			if t.LocalMaxAge != 0 || t.LocalMaxBytes != 0 || t.Cold.Through > t.RemovedThrough {
 				topics = append(topics, t.ID)
 			}
 		}
 		return nil
-	})
+	}))
 	for _, id := range topics {
 		for _, step := range []func(context.Context, log.TopicID) (bool, error){m.fillCopies, m.putSegments} {
 			did, err := step(ctx, id)
@@ -98,15 +104,22 @@ func (m *Mover) fillCopies(ctx context.Context, id log.TopicID) (did bool, err e
 func (m *Mover) putSegments(ctx context.Context, id log.TopicID) (did bool, failure error) {
 	m.uploading.Lock()
 	defer m.uploading.Unlock()
-	var history string
+	var home string
 	var uploads []*upload
 	term := m.Node.Term()
-	if err := m.readTopic(ctx, id, func(v *fsm.View, t *log.Topic) { history, uploads = v.History, m.plan(v, t) }); err != nil || term == 0 {
+	err := m.readTopic(ctx, id, func(v *fsm.View, t *log.Topic) {
+		home = v.Archive.Mark.Folder
+		uploads = m.plan(v, t, home)
+	})
+	if err != nil || term == 0 || len(uploads) == 0 {
+		return false, err
+	}
+	if err := m.checkShared(ctx, home, term); err != nil {
 		return false, err
 	}
 	var running sync.WaitGroup
 	for _, u := range uploads {
-		running.Go(func() { u.err = m.write(ctx, history, id, u) })
+		running.Go(func() { u.err = m.write(ctx, home, id, u) })
 	}
 	running.Wait()
 
@@ -126,7 +139,33 @@ func (m *Mover) putSegments(ctx context.Context, id log.TopicID) (did bool, fail
 	return did, failure
 }
 
-func (m *Mover) plan(v *fsm.View, t *log.Topic) (uploads []*upload) {
+// checkShared has the members read an object, once in each term. A bucket that only the leader
+// reaches, such as a directory on its own disk, would hold the only copy of what moves there.
+func (m *Mover) checkShared(ctx context.Context, home string, term uint64) error {
+	if m.sharedIn == term {
+		return nil
+	}
+	key := probeFolder(home) + rand.Text()
+	if err := put(ctx, m.Bucket, key, []byte(key)); err != nil {
+		return err
+	}
+	err := m.Node.CheckShared(ctx, key)
+	if _ = remove(ctx, m.Bucket, key); err == nil { // A probe that stays does no harm.
+		m.sharedIn = term
+	}
+	return err
+}
+
+// ReadProbe is a member's part in [Node.CheckShared]. The bucket is nil on a node without an archive.
+func ReadProbe(ctx context.Context, b bucket.Bucket, key string) error {
+	if b == nil {
+		return errors.New("it has no archive")
+	}
+	_, err := readNote(ctx, b, key)
+	return err
+}
+
+func (m *Mover) plan(v *fsm.View, t *log.Topic, home string) (uploads []*upload) {
 	rewrite := func(s log.Segment) (room bool) {
 		if !slices.ContainsFunc(uploads, func(u *upload) bool { return u.old == s }) {
 			uploads = append(uploads, &upload{old: s, held: v.HeldIn(t, s)})
@@ -138,13 +177,13 @@ func (m *Mover) plan(v *fsm.View, t *log.Topic) (uploads []*upload) {
 			break
 		}
 	}
-	if len(v.Lineage) > 0 {
-		if m.adopted == nil {
-			m.adopted = map[log.TopicID]api.Position{}
+	if mayBorrow(v, home) {
+		if m.adoptedInto != home {
+			m.adopted, m.adoptedInto = map[log.TopicID]api.Position{}, home
 		}
 		scanned, allOwn := 0, true
 		for s := range v.Segments(t, max(m.adopted[t.ID], t.RemovedThrough)) {
-			own := strings.HasPrefix(s.Object, segmentFolder(v.History))
+			own := folderOf(s.Object) == home
 			if allOwn = allOwn && own; allOwn {
 				m.adopted[t.ID] = s.Through
 			}
@@ -160,7 +199,7 @@ func (m *Mover) plan(v *fsm.View, t *log.Topic) (uploads []*upload) {
 }
 
 // write uploads a segment, and reads it back. What it leaves behind after a failure is an orphan.
-func (m *Mover) write(ctx context.Context, history string, topic log.TopicID, u *upload) error {
+func (m *Mover) write(ctx context.Context, home string, topic log.TopicID, u *upload) error {
 	if u.draft == nil {
 		var data *log.SegmentData
 		var err error
@@ -177,19 +216,10 @@ func (m *Mover) write(ctx context.Context, history string, topic log.TopicID, u 
 	if err != nil {
 		return err
 	}
-	u.draft.Object = newSegmentKey(history, topic, u.draft.Through)
+	u.draft.Object = newSegmentKey(home, topic, u.draft.Through)
 	if err := put(ctx, m.Bucket, u.draft.Object, object); err != nil {
 		return err
 	}
 	_, err = download(ctx, m.Bucket, u.draft.Segment)
 	return err
-}
-
-func put(ctx context.Context, b bucket.Bucket, key string, object []byte) error {
-	ctx, cancel := context.WithTimeout(ctx, uploadTimeout)
-	defer cancel()
-	if err := b.Put(ctx, key, bytes.NewReader(object), int64(len(object))); err != nil {
-		return fmt.Errorf("upload %s: %w", key, err)
-	}
-	return nil
 }

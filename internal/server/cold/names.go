@@ -10,25 +10,29 @@ import (
 	"github.com/logd/logd/log"
 )
 
-func segmentFolder(history string) string { return history + "/cold/segment/" }
-func noteFolder(history string) string    { return history + "/cold/retired/" }
+// Home is the cluster's own folder.
+
+func segmentFolder(home string) string  { return home + "/cold/segment/" }
+func retiredFolder(home string) string  { return home + "/cold/retired/" }
+func borrowedFolder(home string) string { return home + "/cold/borrowed/" }
+func probeFolder(home string) string    { return home + "/cold/probe/" }
 
 // newSegmentKey returns a key that no other upload has, so a segment that was retired never returns.
-func newSegmentKey(history string, topic log.TopicID, through api.Position) string {
-	return fmt.Sprintf("%s%d-%020d-%s", segmentFolder(history), topic, through, rand.Text())
+func newSegmentKey(home string, topic log.TopicID, through api.Position) string {
+	return fmt.Sprintf("%s%d-%020d-%s", segmentFolder(home), topic, through, rand.Text())
 }
 
-func parseSegmentKey(history, key string) (topic log.TopicID, through api.Position, ok bool) {
-	name, ok := strings.CutPrefix(key, segmentFolder(history))
+func parseSegmentKey(home, key string) (topic log.TopicID, through api.Position, ok bool) {
+	name, ok := strings.CutPrefix(key, segmentFolder(home))
 	_, err := fmt.Sscanf(name, "%d-%d-", &topic, &through)
 	return topic, through, ok && err == nil
 }
 
-func newNoteKey(history string, index uint64, at time.Time) string {
-	return fmt.Sprintf("%s%020d-%d-%s", noteFolder(history), index, at.UnixMilli(), rand.Text())
+func newRetiredKey(home string, index uint64, at time.Time) string {
+	return fmt.Sprintf("%s%020d-%d-%s", retiredFolder(home), index, at.UnixMilli(), rand.Text())
 }
 
-func parseNoteKey(history, key string) (index uint64, unixMilli int64, ok bool) {
-	_, err := fmt.Sscanf(strings.TrimPrefix(key, noteFolder(history)), "%d-%d-", &index, &unixMilli)
+func parseRetiredKey(home, key string) (index uint64, unixMilli int64, ok bool) {
+	_, err := fmt.Sscanf(strings.TrimPrefix(key, retiredFolder(home)), "%d-%d-", &index, &unixMilli)
 	return index, unixMilli, err == nil
 }

@@ -55,11 +55,7 @@ func (n archiveNode) State() (state archive.State, err error) {
 }
 
 func (n archiveNode) Cutoff(age time.Duration) int64 {
-	return peek(n.Engine, func(v *fsm.View) int64 {
-		now := *v.Timeline // as the next entry will find it
-		now.Advance(n.replica.Now().UnixMilli(), v.Age)
-		return now.Cutoff(age)
-	})
+	return peek(n.Engine, func(v *fsm.View) int64 { return n.nextClock(v).Cutoff(age) })
 }
 
 func (n archiveNode) Entry(index uint64) (archive.Entry, bool) {

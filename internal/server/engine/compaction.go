@@ -18,9 +18,7 @@ func (n compactionNode) Leading() bool { return n.replica.Leading() }
 
 func (n compactionNode) DueTopics() []log.TopicID {
 	return peek(n.Engine, func(v *fsm.View) []log.TopicID {
-		now := *v.Timeline // as the next entry will find it
-		now.Advance(n.replica.Now().UnixMilli(), v.Age)
-		return compaction.DueTopics(v.Reader, v.Consumers, &now)
+		return compaction.DueTopics(v.Reader, v.Consumers, n.nextClock(v))
 	})
 }
 

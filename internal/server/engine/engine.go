@@ -17,6 +17,7 @@ import (
 	"github.com/logd/logd/internal/archive"
 	"github.com/logd/logd/internal/cluster/replica"
 	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/server/cold"
 	"github.com/logd/logd/internal/server/liveness"
 	"github.com/logd/logd/log"
 )
@@ -31,6 +32,8 @@ type Engine struct {
 	archive archive.Config
 	shipper atomic.Pointer[archive.Shipper]
 	opened  time.Time
+	// cold holds segments of the records that have moved to the archive.
+	cold *cold.Cache
 
 	// supported is the latest format that this node knows. upToDate is set once the
 	// cluster uses it.
@@ -89,6 +92,7 @@ func OpenArchiving(ctx context.Context, cfg replica.Config, to archive.Config) (
 		e.archive.Keep = cmp.Or(to.Keep, archive.DefaultKeep)
 		cfg.Archived = func() uint64 { return e.archiveState().Mark.Through }
 	}
+	e.cold = e.newColdCache()
 	cfg.Tick, _ = fsm.Tick.Encode(&command.None{}, command.RequestID{}) // An empty argument cannot fail.
 	cfg, machine := withFaults(cfg, pinningMachine{e.machine, &e.pins})
 	var err error
@@ -119,6 +123,9 @@ func OpenArchiving(ctx context.Context, cfg replica.Config, to archive.Config) (
 	e.every(kafkaExpiryInterval, e.expireKafkaGroups)
 	if to.Bucket != nil {
 		e.background.Go(e.runArchive)
+		e.background.Go(e.runCold)
+	} else {
+		e.background.Go(e.warnOfMissingArchive)
 	}
 	e.replica.OnAsk(e.answer)
 	e.replica.OnAskLeader(e.answerAsLeader)

@@ -50,7 +50,11 @@ func (c *call) erase(req *wire.EraseRequest) (*api.Erasure, error) {
 	if err != nil || req.Wait == 0 {
 		return out, err
 	}
-	return out, c.awaitPurges(index, req.Wait)
+	deadline := time.Now().Add(req.Wait)
+	if err := c.awaitPurges(index, req.Wait); err != nil {
+		return out, err
+	}
+	return out, c.awaitRewrites(req.Topic, deadline)
 }
 
 // runErasure returns the erasure's tombstone, and the index of an entry by which it was done.

@@ -70,7 +70,7 @@ func await[Out any](c *call, p longPoll, try func(last bool) (*Out, error)) (*Ou
 // awaitView is await for attempts that only read this node's state.
 func awaitView[Out any](c *call, p longPoll, try func(v *fsm.View, last bool) (*Out, error)) (*Out, error) {
 	return await(c, p, func(last bool) (*Out, error) {
-		return readLocal(c.Engine, func(v *fsm.View) (*Out, error) { return try(v, last) })
+		return readRecords(c, func(v *fsm.View) (*Out, error) { return try(v, last) })
 	})
 }
 

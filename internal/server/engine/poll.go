@@ -101,7 +101,7 @@ func (p *openPoll) instance(con *consumers.Consumer) *consumers.Instance {
 // try returns the poll's page or errNotYet, and renews the poll as often as that needs.
 func (p *openPoll) try(last bool) (*wire.PollReply, error) {
 	for {
-		reply, err := readLocal(p.Engine, ofVersion(p.req.ConsumerKey, consumers.ByVersion(p.req.Version), func(v *fsm.View, con *consumers.Consumer) (*wire.PollReply, error) {
+		reply, err := readRecords(p.call, ofVersion(p.req.ConsumerKey, consumers.ByVersion(p.req.Version), func(v *fsm.View, con *consumers.Consumer) (*wire.PollReply, error) {
 			return p.page(v, con, last)
 		}))
 		if !errors.Is(err, errRenew) {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"errors"
 	"time"
 
 	"github.com/logd/logd/api"
@@ -26,13 +27,15 @@ type queueAvailability struct {
 	// hasWork is set if a receive command is worth proposing, and delivered if one has
 	// taken records.
 	hasWork, delivered bool
-	subjects           []fsm.Subject
+	// mayBeCold is set if a new command could take cold records.
+	mayBeCold bool
+	subjects  []fsm.Subject
 }
 
 // availability looks at a queue. Taken, if not nil, is the result of a receive command,
 // whose records it fetches.
 func (c *call) availability(req *command.Receive, taken *fsm.Received) (*queueAvailability, error) {
-	return readLocal(c.Engine, ofConsumer(req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*queueAvailability, error) {
+	return readRecords(c, ofConsumer(req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*queueAvailability, error) {
 		avail := &queueAvailability{
 			ReceiveReply: wire.ReceiveReply{State: con.State(v.Env), AckTimeout: con.Settings.AckTimeout, History: v.History, Lineage: v.Lineage},
 			subjects:     []fsm.Subject{fsm.Consumer(con.Key)},
@@ -49,6 +52,7 @@ func (c *call) availability(req *command.Receive, taken *fsm.Received) (*queueAv
 		}
 		// An earlier attempt, whose reply was lost, may have taken records.
 		avail.hasWork = queue.HasWork(v.Env, con, req) || v.HasResult(c.requestID())
+		avail.mayBeCold = avail.hasWork && queue.ReadsCold(v.Env, con) && !v.HasResult(c.requestID())
 		return avail, check(con.CheckVersion(req.Version))
 	}))
 }
@@ -81,10 +85,7 @@ func (c *call) receive(in *wire.ReceiveRequest) (*wire.ReceiveReply, error) {
 		c.noteInstance(req.ConsumerKey, req.Instance, req.Version)
 		avail, err := c.availability(req, nil)
 		for err == nil && avail.hasWork {
-			var taken *fsm.Received
-			if taken, err = writeAndWait(c, fsm.Receive, req); err == nil {
-				avail, err = c.availability(req, taken)
-			}
+			avail, err = c.take(req, avail)
 		}
 		switch {
 		case err != nil:
@@ -94,6 +95,41 @@ func (c *call) receive(in *wire.ReceiveRequest) (*wire.ReceiveReply, error) {
 		}
 		return nil, cmp.Or(c.checkContact(&wire.Freshness{Consistency: api.Connected}), errNotYet)
 	})
+}
+
+// take proposes a receive command, and fetches its records. While the archive is away, no job may
+// spend an attempt, so it first reads the cold records that it expects. If it then gets others that it
+// cannot read, it hands them back. The reply is empty in that case, since after an error the client
+// would ask for the same command's result again.
+func (c *call) take(req *command.Receive, before *queueAvailability) (*queueAvailability, error) {
+	if before.mayBeCold {
+		_, err := readRecords(c, ofConsumer(req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*struct{}, error) {
+			defer c.acquirePageSlot()()
+			queue.ReadNextCold(v.Env, con, req)
+			return nil, nil
+		}))
+		if err != nil {
+			return nil, err
+		}
+	}
+	taken, err := writeAndWait(c, fsm.Receive, req)
+	if err != nil {
+		return nil, err
+	}
+	avail, err := c.availability(req, taken)
+	if !errors.Is(err, api.ErrArchiveUnavailable) {
+		return avail, err
+	}
+	receipts := peek(c.Engine, func(v *fsm.View) (receipts []string) {
+		for _, d := range taken.Deliveries {
+			receipts = append(receipts, d.Token(v.Env, taken.Consumer))
+		}
+		return receipts
+	})
+	if proposeAndApply(c.ctx, c.Engine, fsm.Nack, &command.Nack{ConsumerKey: req.ConsumerKey, Receipts: receipts, Unstarted: true}) != nil {
+		return nil, err
+	}
+	return &queueAvailability{ReceiveReply: before.ReceiveReply, delivered: true}, nil
 }
 
 func checkReceipts(key api.ConsumerKey, receipts []string) *api.Error {
@@ -125,7 +161,10 @@ func (c *call) deadLetters(req *wire.ListRequest) (*wire.DeadLetterList, error) 
 	if err = cmp.Or(err, check(checkQueue(req.ConsumerKey))); err != nil {
 		return nil, err
 	}
-	return query(c, ofConsumer(req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*wire.DeadLetterList, error) {
+	if err := c.replica.Sync(c.ctx); err != nil {
+		return nil, err
+	}
+	return readRecords(c, ofConsumer(req.ConsumerKey, func(v *fsm.View, con *consumers.Consumer) (*wire.DeadLetterList, error) {
 		if err := v.CheckNotLost("after", req.After); err != nil {
 			return nil, err
 		}

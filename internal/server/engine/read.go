@@ -29,7 +29,7 @@ func readFromTopic[Out any](c *call, name string, f *wire.Freshness, read func(*
 		return nil, err
 	}
 	return readConsistently(c, f, func() (*Out, error) {
-		return readLocal(c.Engine, func(v *fsm.View) (*Out, error) {
+		return readRecords(c, func(v *fsm.View) (*Out, error) {
 			defer c.acquirePageSlot()()
 			t, err := c.find(v, f, name)
 			if err != nil {
@@ -109,7 +109,7 @@ func (c *call) getRecord(req *wire.RecordRequest) (*encoded.Record, error) {
 		rec, ok := v.Get(t, req.Position)
 		switch {
 		case ok:
-			if req.Offsets {
+			if rec = v.Whole(&rec); req.Offsets {
 				rec.Body = rec.Body.AppendWithOffset(nil, v.Offsets().Of(t, &rec))
 			}
 			return &rec, nil

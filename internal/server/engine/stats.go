@@ -6,6 +6,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/cluster/replica"
+	"github.com/logd/logd/internal/server/cold"
 )
 
 // Stats is what a node knows of its cluster, its topics and its consumers.
@@ -18,13 +19,14 @@ type Stats struct {
 	Erased             map[string]int64
 	UnfinishedErasures int
 	// Archive lacks what only the leader knows.
-	Archive *api.ArchiveStatus
+	Archive   *api.ArchiveStatus
+	ColdCache cold.Figures
 }
 
 // Stats asks every member for its status, and waits up to a second for them. The rest
 // comes from this node's own state, so it works without a quorum.
 func (e *Engine) Stats(ctx context.Context) (*Stats, error) {
-	f := &Stats{Status: e.replica.Status(ctx)}
+	f := &Stats{Status: e.replica.Status(ctx), ColdCache: e.cold.Figures()}
 	return readLocal(e, func(v *fsm.View) (*Stats, error) {
 		f.Head, f.Archive = v.Head, e.describeArchive(v, &shipperAnswer{})
 		f.Erased, f.UnfinishedErasures = map[string]int64{}, len(v.UnfinishedErasures())

@@ -29,7 +29,7 @@ func describeNamed(name string) func(*fsm.View) (*api.Topic, error) {
 }
 
 func (c *call) putTopic(req *wire.PutTopicRequest) (*wire.PutTopicReply, error) {
-	if err := check(validate.Name("topic", req.Topic), log.CheckSettings(&req.TopicSettings)); err != nil {
+	if err := check(validate.Name("topic", req.Topic), log.CheckSettings(&req.TopicSettings), c.checkLocalLimits(req.Retention)); err != nil {
 		return nil, err
 	}
 	if c.Unchanged {

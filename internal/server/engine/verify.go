@@ -19,10 +19,12 @@ import (
 
 // question asks a member whether it has applied an entry and, with Hash, for the
 // hash of the state that it pinned there. With Purge, it asks it to purge its files through there.
+// With Probe, it asks only whether it can read that object of the archive.
 type question struct {
 	Index uint64
 	Hash  bool
 	Purge bool
+	Probe string `json:",omitzero"`
 }
 
 // reply answers a question. It has no Hash while the member is still computing it.
@@ -30,7 +32,7 @@ type reply struct {
 	Applied bool
 	Hash    string
 	Purged  bool
-	// Problem says why the last purge failed, if it did.
+	// Problem says why the last purge or the probe failed, if it did.
 	Problem string
 }
 
@@ -38,7 +40,7 @@ type reply struct {
 func (e *Engine) ask(ctx context.Context, q question, timeout time.Duration) []replica.Answer {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	body, _ := json.Marshal(q) // A number and flags cannot fail.
+	body, _ := json.Marshal(q) // Its fields cannot fail.
 	return e.replica.Ask(ctx, body)
 }
 
@@ -48,6 +50,9 @@ func (e *Engine) answer(ctx context.Context, body []byte) ([]byte, error) {
 	var q question
 	if err := json.Unmarshal(body, &q); err != nil {
 		return nil, err
+	}
+	if q.Probe != "" {
+		return e.answerProbe(ctx, q.Probe)
 	}
 	ctx, cancel := context.WithTimeout(ctx, answerWait)
 	defer cancel()

@@ -1,0 +1,236 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/logd/logd/api"
+	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/internal/archive"
+	"github.com/logd/logd/internal/archive/bucket"
+	"github.com/logd/logd/internal/archive/bucket/buckettest"
+	"github.com/logd/logd/internal/cluster/replica"
+	"github.com/logd/logd/internal/protocol/wire"
+	"github.com/logd/logd/internal/server/cold"
+	"github.com/logd/logd/internal/testkit"
+	"github.com/logd/logd/log"
+)
+
+// coldRig is a node whose archive is a directory.
+type coldRig struct {
+	node
+	dir    string
+	bucket *buckettest.Faulty
+	// want is what topic "t" held before it went cold.
+	want []api.Record
+}
+
+func startCold(t *testing.T, data, dir string) *coldRig {
+	t.Helper()
+	r := &coldRig{dir: dir, bucket: buckettest.Wrap(bucket.Dir(dir))}
+	e, err := OpenArchiving(t.Context(), replica.Config{Dir: data, ReserveBytes: -1}, archive.Config{Bucket: r.bucket, URL: "file://" + dir})
+	testkit.Check(t, err)
+	t.Cleanup(func() { testkit.Check(t, e.Close()) })
+	r.node = node{e, t}
+	return r
+}
+
+// openCold returns a node whose topic "t" has 30 records of three keys, all cold, in three segments.
+func openCold(t *testing.T) *coldRig {
+	t.Parallel()
+	r := startCold(t, t.TempDir(), t.TempDir())
+	r.retain(api.Retention{})
+	for i := range 30 {
+		value := bytes.Repeat(fmt.Appendf(nil, "%04d", i), 27_000)
+		r.commit(api.Commit{Records: []api.Draft{{Topic: "t", Key: fmt.Sprint("k", i%3), Value: value, Headers: map[string]string{"n": fmt.Sprint(i)}}}})
+	}
+	r.want = r.all()
+	r.retain(api.Retention{LocalMaxBytes: new(int64(1))})
+	testkit.Eventually(t, "all records are cold", func() bool { return do(r.node, wire.GetTopic, wire.TopicRequest{Topic: "t"}).Cold.Records == 30 })
+	return r
+}
+
+func (r *coldRig) retain(retention api.Retention) {
+	do(r.node, wire.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: api.TopicSettings{Partitions: 1, Retention: retention}})
+}
+
+func (r *coldRig) all() []api.Record {
+	return do(r.node, wire.Read, wire.ReadRequest{Topic: "t"}).Records.Decode()
+}
+
+func (r *coldRig) expect(what string, got, want []api.Record) {
+	r.t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		r.t.Fatalf("%s gives %d records, which are not the %d that were written", what, len(got), len(want))
+	}
+}
+
+func (r *coldRig) listed() []log.Segment {
+	return peek(r.Engine, func(v *fsm.View) []log.Segment { return slices.Collect(v.Segments(v.Named("t"), 0)) })
+}
+
+func (r *coldRig) stored() []string {
+	paths, err := filepath.Glob(filepath.Join(r.dir, "*", "cold", "segment", "[^.]*"))
+	testkit.Check(r.t, err)
+	return paths
+}
+
+func (r *coldRig) failSegments(f buckettest.Fault) {
+	r.bucket.Set(func(_ buckettest.Op, key string) (none buckettest.Fault) {
+		if strings.Contains(key, "/cold/") {
+			return f
+		}
+		return none
+	})
+}
+
+func TestAColdReadFailsWithoutTheArchiveAndIsWholeWithIt(t *testing.T) {
+	r := openCold(t)
+	jobs := api.ConsumerKey{Type: api.Queue, Name: "q"}
+	for _, key := range []api.ConsumerKey{groupKey, jobs} {
+		do(r.node, wire.Declare, wire.DeclareRequest{ConsumerKey: key, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}, Start: api.Earliest()}})
+	}
+	for _, fault := range []buckettest.Fault{{Err: buckettest.ErrInjected}, {Truncate: true, Silent: true, Keep: 100}} {
+		r.failSegments(fault)
+		for name, err := range map[string]error{
+			"read":    errorOf(r.node, wire.Read, wire.ReadRequest{Topic: "t"}),
+			"get":     errorOf(r.node, wire.GetRecord, wire.RecordRequest{Topic: "t", Position: 1}),
+			"latest":  errorOf(r.node, wire.Latest, wire.LatestRequest{Topic: "t", Key: "k0"}),
+			"poll":    errorOf(r.node, wire.Poll, polling("a", 0)),
+			"receive": errorOf(r.node, wire.Receive, wire.ReceiveRequest{ConsumerKey: jobs}),
+		} {
+			if !errors.Is(err, api.ErrArchiveUnavailable) {
+				t.Errorf("%s under %+v: %v", name, fault, err)
+			}
+		}
+	}
+	if _, err := r.try(api.Commit{Records: []api.Draft{{Topic: "t"}}, Conditions: []api.Condition{{Topic: "t", Key: "k1"}}}); !errors.Is(err, api.ErrConflict) {
+		t.Errorf("a cold key looks new: %v", err)
+	}
+	if at := do(r.node, wire.Seek, wire.SeekRequest{Topic: "t", Time: r.want[0].Time}).Partitions[0].Position; at == nil || *at != 1 {
+		t.Errorf("a seek gives %v", at)
+	}
+
+	r.bucket.Set(nil)
+	testkit.Eventually(t, "the failed downloads have ended", func() bool { return errorOf(r.node, wire.Read, wire.ReadRequest{Topic: "t"}) == nil })
+	r.expect("a read", r.all(), r.want)
+	r.expect("a poll", do(r.node, wire.Poll, polling("a", 0)).Records.Decode(), r.want)
+	r.expect("get", []api.Record{do(r.node, wire.GetRecord, wire.RecordRequest{Topic: "t", Position: 1}).Decode()}, r.want[:1])
+	r.expect("latest", []api.Record{do(r.node, wire.Latest, wire.LatestRequest{Topic: "t", Key: "k2"}).Decode()}, r.want[29:])
+	job := do(r.node, wire.Receive, wire.ReceiveRequest{ConsumerKey: jobs}).Deliveries[0]
+	if r.expect("a receive", []api.Record{job.Record.Decode()}, r.want[:1]); job.Attempt != 1 {
+		t.Errorf("the outage cost the job attempts: it is at %d", job.Attempt)
+	}
+}
+
+func TestAHangingArchiveHoldsUpOnlyColdReads(t *testing.T) {
+	r := openCold(t)
+	r.failSegments(buckettest.Fault{Hang: true})
+	ctx, cancel := context.WithCancel(t.Context())
+	ended := make(chan error)
+	for range maxPageSlots + 1 {
+		go func() {
+			_, err := wire.Read.Call(ctx, r, &wire.ReadRequest{Topic: "t"})
+			ended <- err
+		}()
+	}
+	last := r.fill(1).Last
+	if got := do(r.node, wire.Read, wire.ReadRequest{Topic: "t", Selection: wire.Selection{From: &last}}).Records.Len(); got != 1 {
+		t.Errorf("the tail has %d records", got)
+	}
+	cancel()
+	for range maxPageSlots + 1 {
+		if err := <-ended; err == nil {
+			t.Error("a cold read succeeded")
+		}
+	}
+}
+
+func TestAnErasedColdKeyIsUnreadableAtOnceAndItsSegmentsAreRewritten(t *testing.T) {
+	r := openCold(t)
+	r.failSegments(buckettest.Fault{Err: buckettest.ErrInjected})
+	do(r.node, wire.Erase, wire.EraseRequest{Topic: "t", Key: "k1"})
+	left := do(r.node, wire.Read, wire.ReadRequest{Topic: "t", Selection: wire.Selection{Key: "k1"}}).Records.Decode()
+	if len(left) != 1 || !left[0].IsErasure() {
+		t.Fatalf("the key has %d records", len(left))
+	}
+	r.bucket.Set(nil)
+	testkit.Eventually(t, "the segments hold only the other keys and the tombstone", func() bool {
+		var records int64
+		for _, s := range r.listed() {
+			records += s.Records
+		}
+		return records == 21
+	})
+	r.expect("a read", r.all(), append(slices.DeleteFunc(r.want, func(rec api.Record) bool { return rec.Key == "k1" }), left...))
+}
+
+// laterBase is a node whose archive has pruned every base before an index.
+type laterBase struct {
+	coldNode
+	index uint64
+}
+
+func (n laterBase) Read(ctx context.Context, fn func(*fsm.View) error) error {
+	return n.coldNode.Read(ctx, func(v *fsm.View) error {
+		v.Archive.Mark.OldestBase = n.index
+		return fn(v)
+	})
+}
+
+func TestASegmentStaysWhileARestoreMayNeedIt(t *testing.T) {
+	r := openCold(t)
+	before := r.index()
+	r.retain(api.Retention{MaxBytes: new(int64(15 * 108_100))})
+	do(r.node, wire.CompactTopic, wire.TopicRequest{Topic: "t"})
+	r.bucket.Set(buckettest.Always(buckettest.Fault{PageSize: 2}))
+	collect := func(oldestBase uint64, keep time.Duration) int {
+		c := cold.Collector{Mover: &cold.Mover{Node: laterBase{coldNode{r.Engine}, oldestBase}, Bucket: r.bucket}, Keep: keep}
+		testkit.Check(t, c.Collect(t.Context()))
+		return len(r.stored())
+	}
+	got := []int{collect(1<<40, 0), collect(before, 0), collect(1<<40, time.Hour), collect(1<<40, 0)}
+	if want := []int{3, 3, 3, 2}; !slices.Equal(got, want) {
+		t.Fatalf("the archive held %v segments, want %v", got, want)
+	}
+	r.expect("a read", r.all(), r.want[15:])
+}
+
+func TestARestoredClusterCopiesItsAncestorsSegmentsAndDeletesNone(t *testing.T) {
+	origin := openCold(t)
+	backup, theirs, data := origin.backup(), origin.stored(), t.TempDir()
+	if err := errorOf(restored(t, backup), wire.Read, wire.ReadRequest{Topic: "t"}); !errors.Is(err, api.ErrArchiveUnavailable) {
+		t.Fatalf("without the archive: %v", err)
+	}
+	_, err := Restore(t.Context(), bytes.NewReader(backup), replica.Config{Dir: data})
+	testkit.Check(t, err)
+	r := startCold(t, data, origin.dir)
+	testkit.Eventually(t, "the segments are its own", func() bool {
+		return !slices.ContainsFunc(r.listed(), func(s log.Segment) bool { return slices.Contains(theirs, filepath.Join(r.dir, s.Object)) })
+	})
+	c := cold.Collector{Mover: &cold.Mover{Node: laterBase{coldNode{r.Engine}, 1 << 40}, Bucket: r.bucket}}
+	testkit.Check(t, errors.Join(c.Collect(t.Context()), c.Collect(t.Context())))
+	for _, path := range theirs {
+		testkit.Check(t, os.Remove(path)) // It fails if the file is gone.
+	}
+	r.expect("a read", r.all(), origin.want)
+}
+
+func TestALocalLimitNeedsAnArchive(t *testing.T) {
+	n := open(t, api.ConsumerSettings{})
+	for _, r := range []api.Retention{{LocalMaxBytes: new(int64(1))}, {LocalMaxAge: new(time.Hour)}} {
+		err := errorOf(n, wire.PutTopic, wire.PutTopicRequest{Topic: "t", TopicSettings: api.TopicSettings{Retention: r}})
+		if !errors.Is(err, api.ErrInvalid) || !strings.Contains(err.Error(), "--archive") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
