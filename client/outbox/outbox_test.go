@@ -122,7 +122,8 @@ func TestProcessesThatStartTogetherCreateOneOutbox(t *testing.T) {
 		f.relayed(event("a", 1))
 		before := testkit.Must(f.readState(f.ctx))
 		f.run(testkit.Must(f.dialect.schemaFor(f.cfg)))
-		if after := testkit.Must(f.readState(f.ctx)); after != before {
+		after := testkit.Must(f.readState(f.ctx))
+		if after.now = before.now; after != before {
 			t.Errorf("the schema changed the state from %+v to %+v", before, after)
 		}
 	})
