@@ -40,7 +40,7 @@ func (s *Shipper) startBase(ctx context.Context) error {
 		return err
 	}
 	key := Object{Link: s.tip(), Position: after.Position, Time: after.Time}.key(s.mark.Folder, baseFolder)
-	s.baseHadRoom = !s.node.LowDisk()
+	s.baseIndex, s.baseHadRoom = index, !s.node.LowDisk()
 	s.start(ctx, &s.basing, maxBaseRetryDelay, func(ctx context.Context) (func(), error) {
 		if err := errors.Join(putCheckpoint(ctx, s.bucket, key, checkpoint), checkpoint.Close()); err != nil {
 			return nil, fmt.Errorf("upload a base: %w", err)
@@ -63,34 +63,4 @@ func putCheckpoint(ctx context.Context, b bucket.Bucket, key string, checkpoint 
 	_ = r.Close() // It cannot fail.
 	<-written
 	return err
-}
-
-// checkKey refuses a folder whose newest base this node cannot read. Objects under different keys
-// would make a chain that nobody can restore.
-func (s *Shipper) checkKey(ctx context.Context) error {
-	if s.keyChecked {
-		return nil
-	}
-	bases, err := listFolder(ctx, s.bucket, s.mark.Folder, baseFolder, "")
-	if err == nil && len(bases) > 0 {
-		err = checkBase(ctx, s.bucket, bases[len(bases)-1].Key)
-	}
-	s.keyChecked = err == nil
-	return err
-}
-
-func checkBase(ctx context.Context, b bucket.Bucket, key string) error {
-	body, err := b.Get(ctx, key, 0, int64(len(snapshot.Magic)))
-	if err != nil {
-		return fmt.Errorf("read the newest base: %w", err)
-	}
-	defer body.Close()
-	start, err := io.ReadAll(body)
-	if err != nil {
-		return fmt.Errorf("read the newest base: %w", err)
-	}
-	if string(start) != snapshot.Magic {
-		return fmt.Errorf("%s is encrypted or damaged; give every node the same --archive-key-file, or archive to a new prefix", key)
-	}
-	return nil
 }

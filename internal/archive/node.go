@@ -28,6 +28,9 @@ type Node interface {
 	Cutoff(age time.Duration) int64
 	// Entry returns an applied entry, unless the Raft log has dropped it.
 	Entry(index uint64) (e Entry, held bool)
+	// FetchEntries returns some entries from an index on, out of another member's log. It returns
+	// none if no member that is up holds that entry.
+	FetchEntries(ctx context.Context, first uint64) ([]Entry, error)
 	// LogBytesAfter returns the size of the Raft log after an index.
 	LogBytesAfter(index uint64) int64
 	// Erasures returns the unmarked erasures of whole entries in a span, until it has limit or more.

@@ -2,8 +2,10 @@ package archive
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -16,17 +18,40 @@ import (
 // tip is the link that the next log object starts from.
 func (s *Shipper) tip() Link { return Link{s.mark.Through, s.mark.Sum} }
 
+// errLost says that no member's Raft log holds an entry any more.
+var errLost = errors.New("the entry is lost")
+
+// entry returns an applied entry. A leader that has caught up by snapshot lacks some that the others hold.
+func (s *Shipper) entry(ctx context.Context, index uint64) (_ Entry, err error) {
+	if e, held := s.node.Entry(index); held {
+		s.fetched = nil
+		return e, nil
+	}
+	if len(s.fetched) == 0 || index < s.fetched[0].Index || index > s.fetched[len(s.fetched)-1].Index {
+		if s.fetched, err = s.node.FetchEntries(ctx, index); len(s.fetched) == 0 {
+			return Entry{}, cmp.Or(err, errLost)
+		}
+	}
+	return s.fetched[index-s.fetched[0].Index], nil
+}
+
 // shipThrough uploads and marks the entries through target. If the chain cannot be continued, it
 // starts a new one, which begins at or after target.
 func (s *Shipper) shipThrough(ctx context.Context, target State) error {
 	if s.mark.Through >= target.Index {
 		return nil
 	}
-	began := time.Now()
-	if _, held := s.node.Entry(s.mark.Through + 1); !held {
+	err := s.continueChain(ctx, target)
+	if errors.Is(err, errLost) {
 		return s.skipLostEntries(ctx)
 	}
-	if err := s.checkKey(ctx); err != nil {
+	return err
+}
+
+func (s *Shipper) continueChain(ctx context.Context, target State) error {
+	began := time.Now()
+	// This comes before any request, so that a gap is reported while the bucket is still away.
+	if _, err := s.entry(ctx, s.mark.Through+1); err != nil {
 		return err
 	}
 	if err := s.adoptUnmarked(ctx); err != nil {
@@ -37,9 +62,9 @@ func (s *Shipper) shipThrough(ctx context.Context, target State) error {
 		o := Object{After: s.tip(), Link: s.tip()}
 		body = slices.Grow(body[:0], int(min(s.node.LogBytesAfter(o.Index), fullObjectBytes+fullObjectBytes/8)))
 		for o.Index < target.Index && len(body) < fullObjectBytes {
-			e, held := s.node.Entry(o.Index + 1)
-			if !held {
-				return s.skipLostEntries(ctx)
+			e, err := s.entry(ctx, o.Index+1)
+			if err != nil {
+				return err
 			}
 			body, o.Link = appendEntry(body, e), o.next(e)
 		}
@@ -51,6 +76,9 @@ func (s *Shipper) shipThrough(ctx context.Context, target State) error {
 			o.Position, o.Time = s.mark.Ranges[n-1].Through.Position, s.mark.Ranges[n-1].Through.Time
 		}
 		o.Key, o.Size = o.key(s.mark.Folder, logFolder), int64(len(body))
+		if err := s.shipErasures(ctx, o.Index); err != nil {
+			return err
+		}
 		if err := s.bucket.Put(ctx, o.Key, bytes.NewReader(body), o.Size); err != nil {
 			return fmt.Errorf("upload entries %d to %d: %w", o.After.Index+1, o.Index, err)
 		}
@@ -97,9 +125,9 @@ func (s *Shipper) adoptUnmarked(ctx context.Context) error {
 		}
 		at := s.tip()
 		for at.Index < min(o.Index, state.Index) {
-			e, held := s.node.Entry(at.Index + 1)
-			if !held {
-				return s.skipLostEntries(ctx)
+			e, err := s.entry(ctx, at.Index+1)
+			if err != nil {
+				return err
 			}
 			at = at.next(e)
 		}
@@ -150,28 +178,31 @@ func (s *Shipper) commit(ctx context.Context) error {
 	if s.isMarked() {
 		return nil
 	}
-	for after := uint64(0); ; {
-		erasures, err := s.node.Erasures(after, s.mark.Through, erasuresPerObject)
-		if err != nil {
-			return err
-		}
-		if len(erasures) == 0 {
-			break
-		}
-		if err := s.checkKey(ctx); err != nil {
-			return err
-		}
-		o, err := putErasures(ctx, s.bucket, s.mark.Folder, erasures)
-		if err != nil {
-			return fmt.Errorf("upload the record of an erasure: %w", err)
-		}
-		after = o.Index
+	if err := s.shipErasures(ctx, s.mark.Through); err != nil {
+		return err
 	}
 	s.mark.Term = s.term
 	if err := s.node.Mark(ctx, new(s.mark)); err != nil {
 		return fmt.Errorf("record what is archived: %w", err)
 	}
 	s.marked = s.mark
+	return nil
+}
+
+// shipErasures uploads the erasures through an entry. They go before that entry does, so that no
+// archive which has an erasure can be restored to an earlier point without it.
+func (s *Shipper) shipErasures(ctx context.Context, through uint64) error {
+	for s.erasuresThrough < through {
+		erasures, err := s.node.Erasures(s.erasuresThrough, through, erasuresPerObject)
+		if err != nil || len(erasures) == 0 {
+			return err
+		}
+		o, err := putErasures(ctx, s.bucket, s.mark.Folder, erasures)
+		if err != nil {
+			return fmt.Errorf("upload the record of an erasure: %w", err)
+		}
+		s.erasuresThrough = o.Index
+	}
 	return nil
 }
 

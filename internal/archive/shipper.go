@@ -33,8 +33,12 @@ type Shipper struct {
 	mark, marked command.MarkArchived
 	// tipPoint is the point of mark.Through, once this term has moved it.
 	tipPoint command.ArchivePoint
-	// begun is set once mark is loaded, and keyChecked once the folder has proved readable.
-	begun, keyChecked bool
+	// begun is set once mark is loaded.
+	begun bool
+	// fetched is the last run of entries that came from another member.
+	fetched []Entry
+	// erasuresThrough is the entry through which this term has uploaded the erasures.
+	erasuresThrough uint64
 	// shipped is when entries were last uploaded, and shippedBytes how many in this term.
 	shipped      time.Time
 	shippedBytes int64
@@ -47,7 +51,9 @@ type Shipper struct {
 	sinceBase int64
 	// damaged is an entry that only a later base can restore.
 	damaged uint64
-	// baseHadRoom says that the disk was not low when the upload of a base began.
+	// baseIndex is the entry of the base that is being uploaded, and baseHadRoom says that the disk
+	// was not low when that began.
+	baseIndex   uint64
 	baseHadRoom bool
 
 	mu sync.Mutex

@@ -5,12 +5,18 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/logd/logd/fsm/command"
 )
 
 // startSurvey checks the mark against a listing, which is how a new base is counted, and how a
 // changed URL or a lost object is noticed. It answers the requests through one number.
 func (s *Shipper) startSurvey(ctx context.Context, request uint64) {
 	folder, tip, shippedBytes := s.mark.Folder, s.tip(), s.shippedBytes
+	mergeThrough := tip.Index
+	if s.basing.running() {
+		mergeThrough = s.baseIndex // The listing may lack that base, whose link must survive.
+	}
 	s.start(ctx, &s.surveying, maxRetryDelay, func(jobCtx context.Context) (func(), error) {
 		l, err := List(jobCtx, s.bucket, folder)
 		if err != nil {
@@ -35,13 +41,15 @@ func (s *Shipper) startSurvey(ctx context.Context, request uint64) {
 				s.leaveFolder(foreign)
 				return
 			}
-			s.surveyed = request
+			if request > s.surveyed {
+				s.surveyed, s.basing.notBefore = request, time.Time{} // A sync does not wait out a base's back-off.
+			}
 			s.applySurvey(l, ranges, whole, s.shippedBytes-shippedBytes)
 			if !s.tidying.ready() {
 				return
 			}
 			if s.tidying.notBefore = time.Now().Add(s.tidyInterval()); whole {
-				s.startTidying(ctx, l, ranges)
+				s.startTidying(ctx, l, ranges, mergeThrough)
 			}
 		}, nil
 	})
@@ -64,11 +72,17 @@ func (s *Shipper) applySurvey(l *Listing, ranges []Range, whole bool, newBytes i
 			s.mark.Ranges[len(s.mark.Ranges)-1].Through = s.tipPoint
 		}
 	}
-	if was.Restorable() && (!whole || len(s.mark.Ranges) > len(was.Ranges)) {
+	if was.Restorable() && (!whole || s.hasShrunk(was.Ranges)) {
 		s.mark.Gaps++
 		s.logger.Error("the archive has a gap, because the bucket lacks objects that were archived; check that every node has the same --archive, and that nothing else deletes there",
 			"folder", l.History)
 	}
+}
+
+// hasShrunk reports whether the last range begins later than it did, and too late for pruning to be the cause.
+func (s *Shipper) hasShrunk(was []command.ArchiveRange) bool {
+	from := s.mark.Ranges[len(s.mark.Ranges)-1].From
+	return from.Index > was[len(was)-1].From.Index && from.Time >= s.node.Cutoff(s.keep)
 }
 
 func totalSize(objects []Object) (size int64) {

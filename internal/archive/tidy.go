@@ -17,10 +17,10 @@ import (
 func (s *Shipper) tidyInterval() time.Duration { return min(tidyInterval, s.keep/basesPerKeep) }
 
 // startTidying prunes and merges. The last of the ranges must reach the mark.
-func (s *Shipper) startTidying(ctx context.Context, l *Listing, ranges []Range) {
-	cutoff := s.node.Cutoff(s.keep)
+func (s *Shipper) startTidying(ctx context.Context, l *Listing, ranges []Range, mergeThrough uint64) {
+	limits := tidyLimits{cutoff: s.node.Cutoff(s.keep), mergeThrough: mergeThrough, mergedBy: time.Now().Add(-mergeGrace)}
 	s.start(ctx, &s.tidying, tidyInterval, func(ctx context.Context) (func(), error) {
-		changed, damaged, err := tidy(ctx, s.bucket, l, ranges, cutoff, time.Now().Add(-mergeGrace))
+		changed, damaged, err := tidy(ctx, s.bucket, l, ranges, limits)
 		if err != nil {
 			return nil, fmt.Errorf("prune and merge: %w", err)
 		}
@@ -37,20 +37,28 @@ func (s *Shipper) startTidying(ctx context.Context, l *Listing, ranges []Range) 
 	})
 }
 
-// tidy deletes what no restore of a time from cutoff needs, and the parts of objects that were
-// merged before mergedBy. It then merges small objects. It may stop at any point. Damaged is the
-// last entry of the objects that it could not merge because one is damaged, or 0.
-func tidy(ctx context.Context, b bucket.Bucket, l *Listing, ranges []Range, cutoff int64, mergedBy time.Time) (changed bool, damaged uint64, _ error) {
-	oldest := oldestNeeded(ranges, cutoff)
+type tidyLimits struct {
+	// cutoff is the earliest time that must stay restorable.
+	cutoff int64
+	// mergeThrough is the last entry that may be merged.
+	mergeThrough uint64
+	// mergedBy is the time before which a merge must have been, for its parts to go.
+	mergedBy time.Time
+}
+
+// tidy deletes what is no longer needed, and then merges small objects. It may stop at any point.
+// Damaged is the last entry of the objects that it could not merge because one is damaged, or 0.
+func tidy(ctx context.Context, b bucket.Bucket, l *Listing, ranges []Range, limits tidyLimits) (changed bool, damaged uint64, _ error) {
+	oldest := oldestNeeded(ranges, limits.cutoff)
 	var path []Object
 	var merges [][]Object
 	for _, r := range ranges {
-		path, merges = append(path, r.Logs...), append(merges, planMerges(r, oldest.Index)...)
+		path, merges = append(path, r.Logs...), append(merges, planMerges(r, oldest.Index, limits.mergeThrough)...)
 	}
 	// Bases go first, so that none is left without its entries.
 	for _, unneeded := range [][]Object{
 		filter(l.Bases, func(o Object) bool { return o.Index < oldest.Index }),
-		filter(l.Logs, func(o Object) bool { return o.Index <= oldest.Index || isMergedPart(o, path, mergedBy) }),
+		filter(l.Logs, func(o Object) bool { return o.Index <= oldest.Index || isMergedPart(o, path, limits.mergedBy) }),
 		filter(l.Erasures, func(o Object) bool { return o.Index <= oldest.Index }),
 	} {
 		changed = changed || len(unneeded) > 0
@@ -93,8 +101,8 @@ func isMergedPart(o Object, path []Object, mergedBy time.Time) bool {
 	return whole.After.Index <= o.After.Index && whole.Index-whole.After.Index > o.Index-o.After.Index && whole.Modified.Before(mergedBy)
 }
 
-// planMerges returns runs of small objects after an index. None crosses a base, which would lose its link.
-func planMerges(r Range, after uint64) (merges [][]Object) {
+// planMerges returns runs of small objects in a span of entries. None crosses a base, which would lose its link.
+func planMerges(r Range, after, through uint64) (merges [][]Object) {
 	var run []Object
 	var size int64
 	endRun := func() {
@@ -104,6 +112,9 @@ func planMerges(r Range, after uint64) (merges [][]Object) {
 		run, size = nil, 0
 	}
 	for _, o := range r.LogsAfter(after) {
+		if o.Index > through {
+			break
+		}
 		if size+o.Size > fullObjectBytes || slices.ContainsFunc(r.Bases, func(base Object) bool { return base.Link == o.After }) {
 			endRun()
 		}

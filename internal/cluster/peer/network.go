@@ -39,6 +39,7 @@ const (
 	KindChange
 	KindAsk
 	KindAskLeader
+	KindEntries
 )
 
 // Lane picks one of the connections to a member, so that small urgent calls

@@ -50,6 +50,8 @@ func (r *Replica) handle(ctx context.Context, call peer.Request) ([][]byte, erro
 		return encodeReply(r.applyChange(ctx, c)), nil
 	case peer.KindAskLeader:
 		return r.answerAsLeader(ctx, call), nil
+	case peer.KindEntries:
+		return r.answerEntries(ctx, call.Body)
 	case peer.KindAsk:
 		answer, err := r.answerQuestion(ctx, call.Body)
 		return [][]byte{answer}, err

@@ -19,10 +19,9 @@ import (
 // A stream consists of the magic text, a version, the length and the checksum of a JSON
 // list of files, that list, the files' contents, and the SHA-256 of everything before it.
 const (
-	// Magic starts every stream.
-	Magic       = "logdsnap"
+	magic       = "logdsnap"
 	version     = 1
-	prefixBytes = len(Magic) + 3*4
+	prefixBytes = len(magic) + 3*4
 
 	// maxListBytes is room for three million files, or some 15 TiB of store.
 	maxListBytes    = 128 << 20
@@ -53,7 +52,7 @@ func (h header) fileBytes() (n int64) {
 
 func (h header) encode() []byte {
 	list, _ := json.Marshal(h) // Strings and numbers cannot fail.
-	b := []byte(Magic)
+	b := []byte(magic)
 	for _, n := range [...]uint32{version, uint32(len(list)), crc32.ChecksumIEEE(list)} {
 		b = binary.BigEndian.AppendUint32(b, n)
 	}
@@ -65,9 +64,9 @@ func readHeader(r io.Reader) (h header, err error) {
 	if err := copyExactly(&prefix, r, int64(prefixBytes), nil); err != nil {
 		return h, err
 	}
-	number := func(i int) uint32 { return binary.BigEndian.Uint32(prefix.Bytes()[len(Magic)+4*i:]) }
+	number := func(i int) uint32 { return binary.BigEndian.Uint32(prefix.Bytes()[len(magic)+4*i:]) }
 	switch {
-	case !bytes.HasPrefix(prefix.Bytes(), []byte(Magic)) || number(1) > maxListBytes:
+	case !bytes.HasPrefix(prefix.Bytes(), []byte(magic)) || number(1) > maxListBytes:
 		return h, fmt.Errorf("%w: it does not start as one does", ErrDamaged)
 	case number(0) != version:
 		return h, fmt.Errorf("%w, or from a newer logd: it has version %d, not %d", ErrDamaged, number(0), version)

@@ -35,6 +35,16 @@ func (e *Engine) archiveState() command.ArchiveState {
 	return peek(e, func(v *fsm.View) command.ArchiveState { return v.Archive })
 }
 
+// archivedThrough is replica.Config.Archived. While the state cannot be read, it keeps the whole log.
+func (e *Engine) archivedThrough() uint64 {
+	through := uint64(1)
+	_ = e.view(func(v *fsm.View) error {
+		through = v.Archive.Mark.Through
+		return nil
+	})
+	return through
+}
+
 // archiveNode is the engine as an [archive.Node].
 type archiveNode struct{ *Engine }
 
@@ -59,8 +69,16 @@ func (n archiveNode) Cutoff(age time.Duration) int64 {
 }
 
 func (n archiveNode) Entry(index uint64) (archive.Entry, bool) {
-	term, data, held := n.replica.AppliedEntry(index)
-	return archive.Entry{Index: index, Term: term, Data: data}, held
+	e, held := n.replica.AppliedEntry(index)
+	return archive.Entry(e), held
+}
+
+func (n archiveNode) FetchEntries(ctx context.Context, first uint64) (entries []archive.Entry, _ error) {
+	fetched, err := n.replica.FetchEntries(ctx, first)
+	for _, e := range fetched {
+		entries = append(entries, archive.Entry(e))
+	}
+	return entries, err
 }
 
 func (n archiveNode) LogBytesAfter(index uint64) int64 { return n.replica.LogBytesAfter(index) }

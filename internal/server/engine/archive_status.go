@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -63,6 +64,8 @@ func (c *call) getArchive(*wire.Empty) (*api.ArchiveStatus, error) {
 		leader, err = askShipper.ask(ctx, c.Engine, &shipperQuestion{})
 	}
 	switch {
+	case errors.Is(err, api.ErrWrongState):
+		leader = &shipperAnswer{Error: fmt.Sprintf("nothing is archived yet: %v", err)}
 	case err != nil:
 		leader = &shipperAnswer{Error: fmt.Sprintf("cannot ask the leader: %v", err)}
 	case leader.URL == "":

@@ -90,7 +90,7 @@ func OpenArchiving(ctx context.Context, cfg replica.Config, to archive.Config) (
 	}
 	if e.archive, e.opened = to, time.Now(); to.Bucket != nil {
 		e.archive.Keep = cmp.Or(to.Keep, archive.DefaultKeep)
-		cfg.Archived = func() uint64 { return e.archiveState().Mark.Through }
+		cfg.Archived = e.archivedThrough
 	}
 	e.cold = e.newColdCache()
 	cfg.Tick, _ = fsm.Tick.Encode(&command.None{}, command.RequestID{}) // An empty argument cannot fail.
