@@ -33,6 +33,7 @@ var workloads = []workload{
 	{"append-json", "append-batch as NDJSON over plain HTTP, beside the Go client", appendJSON},
 	{"append-conditional", "64 writers, a condition on each record's key, beside JetStream", appendConditional},
 	{"append-topics", "commits of 5,000 records over 100, 1,000 and 5,000 topics", appendTopics},
+	{"archive", "append-batch with an archive, against without", archived},
 	{"replay", "a million records read from the start, beside JetStream", replay},
 	{"project", "a count by key, exactly once, beside JetStream", project},
 	{"queue", "16 workers with confirmed acknowledgements, beside JetStream", queue},

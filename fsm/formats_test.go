@@ -23,7 +23,7 @@ var commands = []interface{ describe() (byte, string) }{
 	Receive, Ack, Nack, Extend, PurgeDeadLetters, Redrive,
 	Pin, RaiseFeatures, CreateToken, RevokeToken, Upgrade,
 	HoldForReset, KeepHold, CountedReset, NoteInstance, PassOver, Consult, EndImport, ConfirmToken, SetRootTokens,
-	FireSchedules, Erase, EraseStep, PutKeySnapshot, MarkArchived, PutSegment, FillCopies, NewProducer,
+	FireSchedules, Erase, EraseStep, PutKeySnapshot, PutSegment, FillCopies, MarkArchived, NewProducer,
 	JoinKafkaGroup, AssignKafkaGroup, LeaveKafkaGroup, CommitKafkaOffsets, DeleteKafkaGroup, ExpireKafkaGroups,
 }
 

@@ -92,6 +92,19 @@ groups:
         annotations:
           summary: "Scheduled records of {{ $labels.topic }} are over a minute late."
           runbook: docs/guides/schedules.md
+      - alert: LogdArchiveBehind
+        expr: max by (job) (logd_archive_lag_seconds) > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Recent commits cannot be restored; `logd archive status` gives the cause."
+          runbook: docs/operations/archive.md
+      - alert: LogdArchiveGap
+        expr: max by (job) (increase(logd_archive_gaps_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The archive has a stretch that cannot be restored."
+          runbook: docs/operations/archive.md
       - alert: LogdCertificateExpiring
         expr: logd_peer_certificate_expiry_timestamp_seconds - time() < 30 * 86400
         for: 10m

@@ -21,6 +21,8 @@ tests:
       - {series: 'logd_schedules_overdue_seconds{job="logd",instance="a",topic="t"}', values: 0x40}
       - {series: 'logd_schedules_overdue_seconds{job="logd",instance="lagging",topic="t"}', values: 600x40}
       - {series: 'logd_peer_certificate_expiry_timestamp_seconds{job="logd",instance="a"}', values: 9000000x40}
+      - {series: 'logd_archive_lag_seconds{job="logd",instance="a"}', values: 4x40}
+      - {series: 'logd_archive_gaps_total{job="logd",instance="a"}', values: 1x40}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 30m, exp_samples: []}
   - name: each rule fires once for its fault
@@ -43,7 +45,9 @@ tests:
       - {series: 'logd_queue_dead_letters{job="logd",instance="a",name="q"}', values: 1x40}
       - {series: 'logd_schedules_overdue_seconds{job="logd",instance="a",topic="t"}', values: 0+60x40}
       - {series: 'logd_peer_certificate_expiry_timestamp_seconds{job="logd",instance="a"}', values: 90000x40}
+      - {series: 'logd_archive_lag_seconds{job="logd",instance="a"}', values: 0+60x40}
+      - {series: 'logd_archive_gaps_total{job="logd",instance="a"}', values: 0x10 1x30}
     promql_expr_test:
-      - expr: count(ALERTS{alertstate="firing"}) and count(count by (alertname) (ALERTS{alertstate="firing"})) == 14
+      - expr: count(ALERTS{alertstate="firing"}) and count(count by (alertname) (ALERTS{alertstate="firing"})) == 16
         eval_time: 30m
-        exp_samples: [{value: 14}]
+        exp_samples: [{value: 16}]

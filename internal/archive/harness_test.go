@@ -50,6 +50,10 @@ func failPuts(op buckettest.Op, _ string) (f buckettest.Fault) {
 	return f
 }
 
+func hangDeletes(op buckettest.Op, _ string) buckettest.Fault {
+	return buckettest.Fault{Hang: op == buckettest.Delete}
+}
+
 var absent = buckettest.Always(buckettest.Fault{Err: buckettest.ErrInjected})
 
 type node struct {

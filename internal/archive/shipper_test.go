@@ -248,9 +248,7 @@ func TestALostOldBaseIsAReportedGap(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	s.keep = time.Second // It takes bases often, but cannot prune them.
-	s.faults.Set(func(op buckettest.Op, _ string) buckettest.Fault {
-		return buckettest.Fault{Hang: op == buckettest.Delete}
-	})
+	s.faults.Set(hangDeletes)
 	n := startAlone(t, s, replica.Config{})
 	testkit.Eventually(t, "there is a second base", func() bool {
 		n.append(10)
@@ -350,21 +348,29 @@ func TestOtherClustersAndCopiesOnOnePrefixTouchNothingOfEachOthers(t *testing.T)
 	wantWhole(t, n.sync(), 0, 1)
 }
 
-func TestNewBasesLetOldObjectsGo(t *testing.T) {
+func TestPruningKeepsTheWholeKeepPeriodAcrossLeaders(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	s.keep = time.Second
-	n := startAlone(t, s, replica.Config{})
-	first := n.list()
-	cold := first.History + "/cold/segment"
+	nodes := startCluster(t, replica.Config{}, s, s, s)
+	status := nodes[0].sync()
+	cold := status.History + "/cold/segment"
 	testkit.Check(t, s.Put(t.Context(), cold, strings.NewReader("x"), 1))
-	testkit.Eventually(t, "the first base is pruned", func() bool {
-		n.append(10)
-		return n.sync().Ranges[0].From.Index > first.Bases[0].Index
-	})
-	status := n.sync()
-	if wantWhole(t, status, 0, 1); time.Since(status.Ranges[0].From.Time) < s.keep {
-		t.Errorf("it reaches back only to %v", status.Ranges[0].From.Time)
+	for _, n := range nodes {
+		n.lead()
+		from := status.Ranges[0].From
+		testkit.Eventually(t, "the oldest base is pruned", func() bool {
+			n.append(10)
+			status = n.sync()
+			wantWhole(t, status, 0, 1)
+			return status.Ranges[0].From.Index > from.Index
+		})
+		if time.Since(status.Ranges[0].From.Time) < s.keep {
+			t.Errorf("it reaches back only to %v", status.Ranges[0].From.Time)
+		}
 	}
+	s.faults.Set(hangDeletes)
+	nodes[2].sync()
+	nodes[2].checkReplay()
 	testkit.Must(bucket.ReadAll(t.Context(), s, cold, 1))
 }

@@ -1,0 +1,35 @@
+package archive_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/logd/logd/cmd/logd/internal/cli/clitest"
+	"github.com/logd/logd/cmd/logd/internal/cli/exit"
+	"github.com/logd/logd/internal/testkit"
+)
+
+func TestSyncAndStatusShowTheCauseAndThenTheRange(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Join(t.TempDir(), "archive")
+	testkit.Check(t, os.WriteFile(dir, nil, 0o600))
+	s := clitest.NewSession(t, "--archive", "file://"+dir, "--archive-keep", "7d")
+	testkit.Eventually(t, "the status gives the cause", func() bool {
+		status, err := s.Client.ArchiveStatus(t.Context())
+		return err == nil && status.Error != ""
+	})
+	s.OK("archive status", "Keep: 7d", "Base:", "not a directory")
+	s.Expect(exit.StatusFailed, "archive sync --wait 10ms", "has not caught up", "not a directory")
+
+	testkit.Check(t, os.Remove(dir))
+	s.OK("archive sync", "Lag: 0s", "Range: position")
+	s.OK("archive status --json", `"awaiting_base":false`, `"gaps":0`)
+}
+
+func TestWithoutAnArchiveStatusSaysSoAndSyncFails(t *testing.T) {
+	t.Parallel()
+	s := clitest.NewSession(t)
+	s.OK("archive status", "Nothing is archived")
+	s.Expect(exit.StatusFailed, "archive sync", "--archive")
+}
