@@ -190,28 +190,38 @@ func (c *Consumer) followMembers(env *Env) {
 	}
 }
 
-func (s *KafkaSource) expired(env *Env) bool {
-	retention := kafkagroups.IdleRetention
-	if s.Committed {
-		retention = kafkagroups.OffsetRetention
+// kafkaTopicExpired reports whether the group may forget a topic. Forgetting one with until_consumed
+// would remove the records that it has yet to read, so only a group that runs on without it does.
+func (c *Consumer) kafkaTopicExpired(env *Env, s *Source) bool {
+	switch {
+	case s.Kafka.Subscribed:
+		return false
+	case !s.Kafka.Committed:
+		return s.Kafka.UsedAt <= env.Cutoff(kafkagroups.IdleRetention)
+	case s.Topic != 0 && env.Topic(s.Topic).UntilConsumed && (len(c.Instances) == 0 || !c.kafkaSettled(env)):
+		return false
 	}
-	return !s.Subscribed && s.UsedAt <= env.Cutoff(retention)
+	return s.Kafka.UsedAt <= env.Cutoff(kafkagroups.OffsetRetention)
+}
+
+// kafkaSettled reports whether the group's members and topics have stayed the same for a while.
+func (c *Consumer) kafkaSettled(env *Env) bool {
+	return c.Kafka.UsedAt <= env.Cutoff(kafkagroups.IdleRetention)
 }
 
 // Abandoned reports whether a Kafka group has no member and no topic left, and can be deleted.
 func (c *Consumer) Abandoned(env *Env) bool {
-	return len(c.Instances) == 0 && c.Kafka.UsedAt <= env.Cutoff(kafkagroups.IdleRetention) &&
-		!slices.ContainsFunc(c.Sources, func(s Source) bool { return !s.Kafka.expired(env) })
+	return len(c.Instances) == 0 && c.kafkaSettled(env) && !slices.ContainsFunc(c.Sources, func(s Source) bool { return !c.kafkaTopicExpired(env, &s) })
 }
 
 // HasExpiredTopics reports whether [Consumer.ForgetExpiredTopics] would forget any.
 func (c *Consumer) HasExpiredTopics(env *Env) bool {
-	return slices.ContainsFunc(c.Sources, func(s Source) bool { return s.Kafka.expired(env) })
+	return slices.ContainsFunc(c.Sources, func(s Source) bool { return c.kafkaTopicExpired(env, &s) })
 }
 
 // ForgetExpiredTopics drops the topics that a Kafka group no longer uses, with their offsets.
 func (c *Consumer) ForgetExpiredTopics(env *Env) {
-	c.setKafkaTopics(env, slices.DeleteFunc(slices.Clone(c.Settings.Topics), func(name string) bool { return c.kafkaSource(name).Kafka.expired(env) }))
+	c.setKafkaTopics(env, slices.DeleteFunc(slices.Clone(c.Settings.Topics), func(name string) bool { return c.kafkaTopicExpired(env, c.kafkaSource(name)) }))
 }
 
 // RestoreKafkaGroup drops a group's members, and counts its retention from now, since a backup

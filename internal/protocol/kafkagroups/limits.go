@@ -36,6 +36,7 @@ const (
 
 	// A group forgets a topic that it has neither subscribed to nor committed on for
 	// OffsetRetention, or for IdleRetention if it never committed there. Both are as in Kafka.
+	// A group that has stopped keeps its offsets on a topic with until_consumed.
 	OffsetRetention = 7 * 24 * time.Hour
 	IdleRetention   = 10 * time.Minute
 )
