@@ -158,6 +158,7 @@ func Open(ctx context.Context, cfg Config) (_ *Node, err error) {
 	}
 	if cfg.KafkaListener != nil {
 		n.kafka = kafkaapi.Serve(cfg.KafkaListener, guard, kafkaapi.Config{Logger: logger, Authenticate: guard.Authenticate, Open: guard.Open})
+		instrumented.WatchKafka(n.kafka.Connections)
 		n.kafkaAddr = cfg.KafkaListener.Addr().String()
 	}
 	return n, nil

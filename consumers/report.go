@@ -73,6 +73,9 @@ func (c *Consumer) Report(env *Env, unreadable func(error)) api.Report {
 		Undelivered: api.Undelivered(passed.Undelivered), MissingHistory: passed.Missing, LastError: c.LastError,
 	}
 	r.PausedByRestore, r.Kafka = c.PausedByRestore, c.kafkaReport()
+	if r.Settings.Topics == nil { // A Kafka group may have none, and readers expect the list.
+		r.Settings.Topics = []string{}
+	}
 	r.PassedOver, r.Consulted = slices.Clone(c.PassedOver), c.unrepeatable(env)
 	r.Rebuild = c.rebuildProgress(env, unreadable)
 	if c.staging() {

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
@@ -38,8 +39,9 @@ type Server struct {
 	stop    context.CancelFunc
 	work    sync.WaitGroup
 
+	connections atomic.Int64
 	// The budgets of limits.go. Produce has its own, so that it cannot crowd out heartbeats.
-	connections, produceFrames, otherFrames, conversions, converted, replies *semaphore.Weighted
+	produceFrames, otherFrames, conversions, converted, replies *semaphore.Weighted
 }
 
 // Serve answers the connections of listener in the background, until [Server.Close].
@@ -47,7 +49,6 @@ func Serve(listener net.Listener, backend wire.Backend, cfg Config) *Server {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	s := &Server{
 		backend: backend, cfg: cfg, listener: listener,
-		connections:   semaphore.NewWeighted(maxConnections),
 		produceFrames: semaphore.NewWeighted(maxFramesBytes),
 		otherFrames:   semaphore.NewWeighted(maxFramesBytes),
 		conversions:   semaphore.NewWeighted(maxConversions),
@@ -67,13 +68,17 @@ func (s *Server) Close() {
 	s.work.Wait()
 }
 
+// Connections returns how many clients' connections are open.
+func (s *Server) Connections() int { return int(s.connections.Load()) }
+
 func (s *Server) accept() {
 	for {
 		socket, err := s.listener.Accept()
 		switch {
-		case err == nil && s.connections.TryAcquire(1):
+		case err == nil && s.Connections() < maxConnections:
+			s.connections.Add(1)
 			s.work.Go(func() {
-				defer s.connections.Release(1)
+				defer s.connections.Add(-1)
 				s.serve(socket)
 			})
 		case err == nil:

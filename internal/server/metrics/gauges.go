@@ -8,6 +8,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/kafkagroups"
 	"github.com/logd/logd/internal/server/engine"
 )
 
@@ -23,13 +24,16 @@ func (m *Monitor) gather(ctx context.Context) ([]*dto.MetricFamily, error) {
 		return nil, err
 	}
 	gauged := prometheus.NewRegistry()
-	gauged.MustRegister(statsCollector{stats})
+	gauged.MustRegister(statsCollector{stats, m.kafkaConnections()})
 	return prometheus.Gatherers{m.registry, gauged}.Gather()
 }
 
 // statsCollector turns one reading of the engine's statistics into gauges. It describes
 // nothing beforehand, which makes it an "unchecked" Prometheus collector.
-type statsCollector struct{ *engine.Stats }
+type statsCollector struct {
+	*engine.Stats
+	kafkaConnections int
+}
 
 func (statsCollector) Describe(chan<- *prometheus.Desc) {}
 
@@ -39,6 +43,7 @@ func (s statsCollector) Collect(ch chan<- prometheus.Metric) {
 	s.archive(out)
 	s.topics(out)
 	s.consumers(out)
+	s.kafka(out)
 }
 
 type gauges chan<- prometheus.Metric
@@ -172,5 +177,19 @@ func (s statsCollector) consumers(g gauges) {
 			pending(float64(*t.Pending), kind, r.Name, t.Topic)
 			behind(oldest, kind, r.Name, t.Topic)
 		}
+	}
+}
+
+func (s statsCollector) kafka(g gauges) {
+	g.define("kafka_connections", "Connections that Kafka clients have open to this node.")(float64(s.kafkaConnections))
+	counts := map[kafkagroups.State]int{kafkagroups.Empty: 0, kafkagroups.Preparing: 0, kafkagroups.Completing: 0, kafkagroups.Stable: 0}
+	for _, r := range s.Consumers {
+		if r.Kafka != nil {
+			counts[kafkagroups.State(r.Kafka.State)]++
+		}
+	}
+	groups := g.define("kafka_groups", "Kafka groups that are in this step of the group protocol.", "state")
+	for state, n := range counts {
+		groups(float64(n), string(state))
 	}
 }

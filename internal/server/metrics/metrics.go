@@ -27,6 +27,8 @@ type Monitor struct {
 	refusals *prometheus.CounterVec
 	commits  prometheus.Histogram
 
+	kafkaConnections func() int
+
 	// scraping allows one scrape at a time, since each holds a report of every consumer.
 	scraping sync.Mutex
 }
@@ -34,7 +36,7 @@ type Monitor struct {
 // New returns the monitor of e.
 func New(e *engine.Engine) *Monitor {
 	m := &Monitor{
-		engine: e, registry: prometheus.NewRegistry(),
+		engine: e, registry: prometheus.NewRegistry(), kafkaConnections: func() int { return 0 },
 		requests: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "logd_requests_total", Help: "Operations that this node answered, by error code or ok.",
 		}, []string{"operation", "code"}),
@@ -57,6 +59,9 @@ func (m *Monitor) WatchCertificate(expiry func() time.Time) {
 		Name: "logd_peer_certificate_expiry_timestamp_seconds", Help: "When this node's peer certificate ends.",
 	}, func() float64 { return float64(expiry().Unix()) }))
 }
+
+// WatchKafka gives the gauge of Kafka connections its value. Call it before the first scrape.
+func (m *Monitor) WatchKafka(connections func() int) { m.kafkaConnections = connections }
 
 // Refused counts an HTTP request that was answered with an error, whether or not it
 // reached the monitor.

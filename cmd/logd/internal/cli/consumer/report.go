@@ -171,7 +171,7 @@ func writeReport(w io.Writer, r api.Report) {
 		case api.StallMaxInFlight:
 			output.Row(w, "Stalled", fmt.Sprintf("its workers hold all %d jobs that max_in_flight allows", s.MaxInFlight))
 		}
-	} else {
+	} else if r.Kafka == nil {
 		output.Row(w, "Owners", fmt.Sprintf("%d (%s)", Owners(r.Topics...), s.Distribution))
 	}
 	for _, p := range r.PassedOver {

@@ -16,4 +16,4 @@ export const notManaged = (caller, {settings: {topics, tables = []}}) => lacking
 
 /** The members of a group seek by resetting it, so resetting a group needs no admin right. @param {Caller} caller @param {Report} report */
 export const mayReset = (caller, report) =>
-  !(report.type === 'group' ? lacking(caller, 'consume', report.settings.topics) : notManaged(caller, report)).length;
+  !(['group', 'kafka'].includes(report.type) ? lacking(caller, 'consume', report.settings.topics) : notManaged(caller, report)).length;

@@ -71,6 +71,7 @@
  * @property {string[]} [consulted]
  * @property {{topic: string, partition: number, from: number, to: number}[]} missing_history
  * @property {{in_flight: number, waiting: number, dead_letters: number, stalled?: string}} [queue]
+ * @property {{id: string, state: string, generation: number, protocol?: string, members: number}} [kafka]
  * @property {{topic: string, partitions: Partition[]}[]} topics
  */
 

@@ -17,7 +17,7 @@ import {commas, empty, loaded, pageHeader, stateBadge} from '../parts/widgets.js
 
 /** @param {Store} store */
 export const consumersPage = store => listPage(store, 'Consumers', r => !r.queue,
-  'Projections, routes, sagas and groups show here once a program has declared them.', [
+  'Projections, routes, sagas and groups show here once a program has declared them, and Kafka groups once they have joined or committed.', [
     ['Type', r => r.type, 'wide'],
     ['Owners', r => count(ownerCount(r)), 'number wide'],
   ]);

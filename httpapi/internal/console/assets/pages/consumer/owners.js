@@ -19,7 +19,7 @@ export function ownersCard(signal) {
   return report => {
     const owners = ownersOf(report, instances.data ?? []);
     return card('Who owns what', h('span.muted', 'Partitions, with their pending records'),
-      owners.length ? h('ul.lanes', owners.map(owner => ownerView(owner, report))) : empty('It has no partitions', 'Its topics are gone.'));
+      owners.length ? h('ul.lanes', owners.map(owner => ownerView(owner, report))) : empty('It has no partitions', report.topics.length ? 'Its topics are gone.' : 'It has named no topic.'));
   };
 }
 

@@ -36,7 +36,7 @@ export function consumerPage(key, store, signal) {
 
   /** @param {Report} r */
   const actions = r => [
-    controls.mayManage(r) && (r.state === 'PAUSED' ? controls.button('Resume', 'resume', 'Resumed', 'primary') : controls.button('Pause', 'pause', 'Paused')),
+    controls.mayManage(r) && !r.kafka && (r.state === 'PAUSED' ? controls.button('Resume', 'resume', 'Resumed', 'primary') : controls.button('Pause', 'pause', 'Paused')),
     controls.mayReset(r) && h('button', {onclick: () => askToReset(r, controls)}, 'Reset…'),
     controls.mayManage(r) && r.type === 'projection' && h('button', {onclick: () => askToRebuild(r, controls)}, 'Rebuild…'),
   ];
@@ -62,16 +62,17 @@ export function consumerPage(key, store, signal) {
         h('div', {class: isQueue ? 'stack' : 'pair'}, chart.view(store.trends.through(r, report.at)), work(r)),
         undelivered(r),
         card('Partitions', undefined, partitionTable(r, partitions)),
-        card('Settings', undefined, h('div.settings', facts(Object.entries(r.settings).map(([name, value]) => [name, h('code', formatSetting(value))])))),
+        !r.kafka && card('Settings', undefined, h('div.settings', facts(Object.entries(r.settings).map(([name, value]) => [name, h('code', formatSetting(value))])))),
       ]),
     ],
   };
 }
 
 /** @param {Report} report */
-function about({settings: {topics, tables = [], version}, rebuild}) {
+function about({settings: {topics, tables = [], version}, rebuild, kafka}) {
   const links = (/** @type {string[]} */ names) => commas(names.map(name => h('a', {href: topicAddress(name)}, name)));
-  return [`Version ${version}. Reads `, links(topics), tables.length > 0 && [', and writes ', links(tables)], '.',
+  return [kafka ? ['Group ', h('code', kafka.id), ` has ${plural(kafka.members, 'member')} (${kafka.state}, generation ${kafka.generation}).`] : `Version ${version}.`,
+    topics.length > 0 && [' Reads ', links(topics), tables.length > 0 && [', and writes ', links(tables)], '.'],
     rebuild?.finished && ` Its rebuild ended at ${timestamp(rebuild.finished).slice(0, -4)} UTC.`];
 }
 
