@@ -18,6 +18,9 @@ const (
 	fetchRecordBytes, fetchBatchBytes = 8, 61
 	// maxFetchRecords bounds one topic's page, and so the time for which it holds a view.
 	maxFetchRecords = 100_000
+	// A fetch that is short of its minimum reads all its records again at each attempt. So it rests
+	// for fetchRestFactor times as long as the last one took, up to maxFetchRest.
+	fetchRestFactor, maxFetchRest = 20, 100 * time.Millisecond
 )
 
 func init() {
@@ -29,7 +32,8 @@ func init() {
 // the end is truly out of range.
 func (c *call) kafkaFetch(req *wire.FetchRequest) (*wire.FetchReply, error) {
 	p := newLongPoll(req.Wait)
-	p.every = contactInterval
+	due, restUntil := p.deadline, time.Time{}
+	p.every, p.due = contactInterval, &due
 	for _, t := range req.Topics {
 		p.subjects = append(p.subjects, fsm.Topic(t.Name))
 	}
@@ -41,12 +45,20 @@ func (c *call) kafkaFetch(req *wire.FetchRequest) (*wire.FetchReply, error) {
 		if err := c.checkContact(&wire.Freshness{Consistency: api.Connected}); err != nil {
 			return nil, err
 		}
+		if due = p.deadline; !last && time.Now().Before(restUntil) {
+			due = restUntil
+			return nil, errNotYet
+		}
 		defer c.acquirePageSlot()()
+		began := time.Now()
 		f := fetch{View: v, maxBytes: req.MaxBytes, archiveErr: archiveErr}
 		for _, t := range req.Topics {
 			f.reply.Topics = append(f.reply.Topics, f.readTopic(t))
 		}
 		if !last && !f.urgent && f.reply.Bytes < req.MinBytes {
+			if f.reply.Bytes > 0 {
+				restUntil = time.Now().Add(min(fetchRestFactor*time.Since(began), maxFetchRest))
+			}
 			return nil, errNotYet
 		}
 		f.findStarts(req)
@@ -140,7 +152,7 @@ func (f *fetch) locate(topic wire.FetchTopic, p wire.FetchPartition, result *wir
 func (f *fetch) scan(in log.Range, open []openPartition, maxRecords int, out *wire.FetchedTopic) {
 	t, offsets := in.Topic, f.Offsets()
 	limit := log.PageLimit{Records: maxRecords, Bytes: max(f.maxBytes-f.reply.Bytes, 1)}
-	page := f.Page([]log.Range{in}, false, limit, func(rec *encoded.Record) (omit bool) {
+	page := f.PartOfReply([]log.Range{in}, false, limit, func(rec *encoded.Record) (omit bool) {
 		p, size := open[rec.Partition], rec.Size()+fetchRecordBytes
 		if p.Bytes == 0 {
 			size += fetchBatchBytes
