@@ -21,6 +21,8 @@ import (
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/httpapi"
 	"github.com/logd/logd/internal/cluster/replica"
+	"github.com/logd/logd/internal/protocol/kafkagroups"
+	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/server/engine"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/testkit"
@@ -77,6 +79,8 @@ func TestRecordSamples(t *testing.T) {
 type recorder struct {
 	t    *testing.T
 	node *plain.API
+	// backend is the same node, while the script runs.
+	backend wire.Backend
 	// requests counts those sent, and drives the clock.
 	requests atomic.Int64
 	answers  []exchange
@@ -120,7 +124,7 @@ func (r *recorder) run(cfg replica.Config, part func()) (backup []byte) {
 	defer func() { testkit.MustSucceed(e.Close()) }()
 	server := httptest.NewServer(httpapi.New(e, httpapi.Config{}))
 	defer server.Close()
-	r.node = plain.New(r.t, server.URL)
+	r.node, r.backend = plain.New(r.t, server.URL), e
 	part()
 	return r.do("GET /v1/backup", "").Body
 }
@@ -174,6 +178,7 @@ func (r *recorder) leadersCommands(cfg replica.Config) string {
 		testkit.Must(fsm.KeepHold.Encode(&command.KeepHold{ConsumerKey: key, Hold: testkit.Must(fsm.HoldForReset.Decode(held)).Hold, End: true}, command.RequestID{})),
 		testkit.Must(fsm.SetRootTokens.Encode(&command.SetRootTokens{Member: "gone"}, command.RequestID{})),
 		testkit.Must(fsm.Upgrade.Encode(new(fsm.Features), command.RequestID{})),
+		testkit.Must(fsm.ExpireKafkaGroups.Encode(&kafkagroups.Expire{Names: []string{"logged"}}, command.RequestID{})),
 		testkit.Must(fsm.Tick.Encode(&command.None{}, command.RequestID{})),
 		testkit.Must(fsm.RaiseFeatures.Encode(new(fsm.Features), command.RequestID{})),
 	} {
