@@ -1,12 +1,9 @@
 package kafkaapi
 
 import (
-	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -43,22 +40,4 @@ func apiVersions() *kmsg.ApiVersionsResponse {
 		resp.ApiKeys = append(resp.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: key, MinVersion: handlers[key].minVersion, MaxVersion: handlers[key].maxVersion})
 	}
 	return resp
-}
-
-// refuseUnsupported answers an API or a version that was not advertised. If the response has no
-// place for an error of the whole request, it closes the connection, as Kafka does.
-func (r *request) refuseUnsupported(req kmsg.Request) error {
-	if req.Key() == kmsg.ApiVersions.Int16() { // Every client can read version 0, and then asks again.
-		resp := apiVersions()
-		resp.ErrorCode = kerr.UnsupportedVersion.Code
-		return r.reply(resp)
-	}
-	resp := req.ResponseKind()
-	if code := reflect.ValueOf(resp).Elem().FieldByName("ErrorCode"); code.IsValid() && req.GetVersion() >= 0 && req.GetVersion() <= req.MaxVersion() {
-		success := resp.AppendTo(nil)
-		if code.SetInt(int64(kerr.UnsupportedVersion.Code)); !slices.Equal(success, resp.AppendTo(nil)) { // Some versions lack the field.
-			return r.reply(resp)
-		}
-	}
-	return fmt.Errorf("%w: version %d of %s is not supported", errProtocol, req.GetVersion(), kmsg.NameForKey(req.Key()))
 }

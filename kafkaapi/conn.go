@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"runtime/debug"
 	"sync/atomic"
 	"time"
 
@@ -54,8 +55,7 @@ func (s *Server) serve(socket net.Conn) {
 		defer hangUp()
 		readErr = c.readFrames()
 	}()
-	err := c.answerFrames()
-	_ = c.answerProduces()
+	err := c.answerAll()
 	hangUp()
 	_ = socket.Close()
 	for f := range c.frames {
@@ -64,6 +64,20 @@ func (s *Server) serve(socket net.Conn) {
 	if err = errors.Join(err, readErr); errors.Is(err, errProtocol) {
 		s.cfg.Logger.Info("closed a Kafka connection", "client", socket.RemoteAddr().String(), "reason", err)
 	}
+}
+
+// answerAll lets a panic end only its connection, as net/http does. A client would otherwise take
+// the same request to each node in turn.
+func (c *conn) answerAll() error {
+	defer func() {
+		if p := recover(); p != nil {
+			c.cfg.Logger.Error("a Kafka request panicked", "client", c.socket.RemoteAddr().String(), "panic", p, "stack", string(debug.Stack()))
+			c.releaseQueued()
+		}
+	}()
+	err := c.answerFrames()
+	_ = c.answerProduces()
+	return err
 }
 
 func (c *conn) readFrames() error {
@@ -126,7 +140,7 @@ func (c *conn) answer(f frame) error {
 	}
 	handler, ok := handlerOf(req)
 	if !ok {
-		return r.refuseUnsupported(req)
+		return r.refuseUnsupported(req, body)
 	}
 	if err := decode(req, body); err != nil {
 		return errMalformed(req, err)

@@ -21,17 +21,17 @@ type groupMember struct {
 	instance   *string
 	topics     []string
 	generation int32
-	// session is in milliseconds.
-	session int32
+	// session and poll are its timeouts, in milliseconds.
+	session, poll int32
 }
 
 func newMember(c *rawConn, group string, topics ...string) *groupMember {
-	return &groupMember{rawConn: c, group: group, topics: topics, generation: -1, session: 600_000}
+	return &groupMember{rawConn: c, group: group, topics: topics, generation: -1, session: 600_000, poll: 600_000}
 }
 
 func (m *groupMember) joinRequest() *kmsg.JoinGroupRequest {
 	return &kmsg.JoinGroupRequest{
-		Version: 5, Group: m.group, MemberID: m.id, InstanceID: m.instance, SessionTimeoutMillis: m.session, RebalanceTimeoutMillis: 600_000, ProtocolType: "consumer",
+		Version: 5, Group: m.group, MemberID: m.id, InstanceID: m.instance, SessionTimeoutMillis: m.session, RebalanceTimeoutMillis: m.poll, ProtocolType: "consumer",
 		Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "range", Metadata: (&kmsg.ConsumerMemberMetadata{Topics: m.topics}).AppendTo(nil)}},
 	}
 }

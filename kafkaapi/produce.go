@@ -111,17 +111,7 @@ func (c *conn) queueBatch(b producedBatch, topic string, p kmsg.ProduceRequestTo
 	if b.header, err = parseBatch(p.Records); err != nil {
 		return err
 	}
-	// The slot bounds the memory of a conversion, until its result has been charged.
-	if err := c.acquireForProduce(c.conversions, 1); err != nil {
-		return err
-	}
-	b.Data = batchBuffers.Get()
-	converter := converters.Get().(*converter)
-	if err = converter.convert(&b.Batch, topic, int(p.Partition), &b.header); err == nil {
-		err = c.acquireForProduce(c.converted, cap(b.Data))
-	}
-	converters.Put(converter)
-	if c.conversions.Release(1); err != nil {
+	if err := c.convertBatch(&b, topic, int(p.Partition)); err != nil {
 		return err
 	}
 	b.header.Records = nil // The frame's memory has been given back by the time of the commit.
@@ -131,6 +121,21 @@ func (c *conn) queueBatch(b producedBatch, topic string, p kmsg.ProduceRequestTo
 	}
 	q.batches, q.bytes, q.commits = append(q.batches, b), q.bytes+len(b.Data), q.commits+b.Len()
 	return nil
+}
+
+// convertBatch holds a slot, which bounds the memory of a conversion, until its result has been charged.
+func (c *conn) convertBatch(b *producedBatch, topic string, partition int) error {
+	if err := c.acquireForProduce(c.conversions, 1); err != nil {
+		return err
+	}
+	defer c.conversions.Release(1)
+	b.Data = batchBuffers.Get()
+	converter := converters.Get().(*converter)
+	defer converters.Put(converter)
+	if err := converter.convert(&b.Batch, topic, partition, &b.header); err != nil {
+		return err
+	}
+	return c.acquireForProduce(c.converted, cap(b.Data))
 }
 
 // acquireForProduce commits what the connection holds before it waits, so that no two wait for each other.
@@ -151,6 +156,11 @@ func (c *conn) commitQueued() {
 	ctx, cancel := wait.Either(context.WithoutCancel(c.caller), c.running)
 	defer cancel()
 	c.commit(ctx, q.batches)
+	c.releaseQueued()
+}
+
+func (c *conn) releaseQueued() {
+	q := &c.produces
 	for _, b := range q.batches {
 		c.converted.Release(int64(cap(b.Data)))
 		batchBuffers.Put(b.Data)
