@@ -7,6 +7,7 @@ packages=
 need() { command -v "$1" >/dev/null || packages="$packages $2"; }
 need curl curl
 need jq jq
+need ps procps
 need python3 python3
 need ruby ruby
 need systemd-analyze systemd

@@ -43,6 +43,8 @@ var faults = []fault{
 
 	{name: "crash-restore", layer: backupLayer, needs: isLog, inject: crashInRestore},
 
+	{name: "lose-bucket", layer: bucketLayer, needs: isArchive, inject: loseBucket},
+
 	{name: "full-disk", layer: scenarioLayer, needsDisks: true, inject: fillDisk},
 	{name: "bit-flip", layer: scenarioLayer, minNodes: 3, inject: damage(1, flipBits)},
 	{name: "truncate", layer: scenarioLayer, minNodes: 3, inject: damage(1, truncate)},

@@ -37,6 +37,7 @@ const (
 	consumerLayer
 	clockLayer
 	backupLayer
+	bucketLayer
 	// A scenario works on nodes and network both, and needs a quorum beside its victim.
 	scenarioLayer
 )

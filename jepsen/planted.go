@@ -91,6 +91,11 @@ var plantedBugs = []plantedBug{
 		nodes: 1, workloads: []string{"log"}, faults: []string{"crash-restore"}, caughtAs: []string{"bad-backup"},
 	},
 	{
+		name:  "skipped-entry",
+		edits: []edit{{"internal/archive/restore/replay.go", "if len(e.Data) > 0 {", "if len(e.Data) > 0 && e.Index%20 != 0 {"}},
+		nodes: 1, workloads: []string{"archive"}, caughtAs: []string{"wrong-restore"},
+	},
+	{
 		name: "racing-heartbeat",
 		edits: []edit{
 			{"internal/cluster/transport/transport.go", "SetHeartbeatHandler(func(raft.RPC)) {}", "SetHeartbeatHandler(f func(raft.RPC)) { fastPath = f }\n\nvar fastPath func(raft.RPC)"},

@@ -177,9 +177,13 @@ func (r *run) startCluster(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	archiveArgs, err := r.archiveArgs()
+	if err != nil {
+		return err
+	}
 	r.cluster, err = proctest.New(r.dir, proctest.Config{
 		Nodes: r.plan.Nodes, Proxied: true, Program: r.firstLogd,
-		Args: []string{"--raft-log", r.plan.RaftLog}, Env: []string{"LOGD_FAULTS=" + r.dir},
+		Args: append(archiveArgs, "--raft-log", r.plan.RaftLog), Env: []string{"LOGD_FAULTS=" + r.dir},
 	})
 	if err != nil {
 		return err

@@ -38,6 +38,7 @@ var workloads = []workload{
 	logWorkload, registerWorkload, leaseWorkload, bankWorkload, projectionWorkload, resetWorkload,
 	queueWorkload("queue", false), queueWorkload("ordered-queue", true), compactionWorkload, retentionWorkload, scheduleWorkload,
 	outboxWorkload, floodWorkload, erasureWorkload,
+	archiveWorkload, // Last, so that it settles after the others.
 }
 
 func (w workload) shortfalls(succeeded func(kind string) int) (list []string) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,11 +17,14 @@ import (
 )
 
 // The archive workload has the nodes archive all that the other workloads do. It notes the cluster's
-// hash now and then. After the faults, a restore to such an entry must give the same hash.
+// hash now and then. After the faults, a restore to such an entry must give the same hash. It also
+// writes to a topic whose records move to the archive.
 var archiveWorkload = workload{
 	name: "archive", start: startArchive, check: checkArchive,
-	quota: map[string]int{"archive.hash": 2, "archive.sync": 1},
+	quota: map[string]int{"archive.hash": 2, "archive.sync": 1, "archive.append": 20},
 }
+
+const coldTopic = "cold"
 
 // restoredMoments is how many moments from within a run are restored, picked at random.
 const restoredMoments = 2
@@ -94,6 +98,12 @@ func startArchive(ctx context.Context, r *run) (func(context.Context) error, err
 	if _, err := r.direct.SyncArchive(ctx, 0); err != nil {
 		return nil, err
 	}
+	if err := r.declare(ctx, api.TopicSettings{Retention: api.Retention{LocalMaxBytes: new(int64(16 << 10))}}, coldTopic); err != nil {
+		return nil, err
+	}
+	r.each("cold-writer", 1, 150*time.Millisecond, func(ctx context.Context, p *process) {
+		_ = p.appendID(ctx, "archive.append", coldTopic, "", 2<<10)
+	})
 	var moments []moment
 	r.each("hasher", 1, 2*time.Second, func(ctx context.Context, p *process) {
 		if m, err := p.noteMoment(ctx); err == nil {
@@ -104,6 +114,12 @@ func startArchive(ctx context.Context, r *run) (func(context.Context) error, err
 
 	p := r.process("final")
 	return func(ctx context.Context) error {
+		if topic, err := r.direct.Topic(ctx, coldTopic); err != nil || topic.Cold.Records == 0 {
+			return cmp.Or(err, errors.New("no record has gone cold"))
+		}
+		if err := r.readStable(ctx, coldTopic, func([]entry) error { return r.readFinal(ctx, "archive.final", coldTopic) }); err != nil {
+			return err
+		}
 		last, err := p.noteMoment(ctx)
 		if err != nil {
 			return err
@@ -139,12 +155,24 @@ func (p *process) restoreHash(history string, index uint64) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("%w: %s", err, &stderr)
 	}
-	var result moment
-	err = json.Unmarshal(out, &result)
+	var result struct {
+		Hash string
+		Cold struct{ Missing []string }
+	}
+	if err = json.Unmarshal(out, &result); result.Cold.Missing != nil {
+		err = fmt.Errorf("the archive lacks the segments %s", result.Cold.Missing)
+	}
 	return result.Hash, err
 }
 
 func checkArchive(c *checker) {
+	if final, found := finalOf[[]entry](c, "archive.final"); found {
+		checkWrites(c, opsOf[entry](c, "", "archive.append"), final.op, final.v)
+	}
+	checkRestores(c)
+}
+
+func checkRestores(c *checker) {
 	restores := opsOf[restoredMoment](c, "", "archive.restore")
 	if len(restores) == 0 {
 		c.report("no-final-read", op{Kind: "archive.restore"}, "nothing was restored")
