@@ -15,7 +15,7 @@ func TestBadArchiveSettingsAreRefused(t *testing.T) {
 		"no URL":            {ArchiveKeep: time.Hour},
 		"at least 1m":       {Archive: dir, ArchiveKeep: 30},
 		"file:///DIRECTORY": {Archive: "archive"},
-		"missing.key":       {Archive: dir, ArchiveKeyFile: "missing.key"},
+		"key file: no such": {Archive: dir, ArchiveKeyFile: "missing.key"},
 	} {
 		cfg.Dir = t.TempDir()
 		_, err := logd.Open(t.Context(), cfg)

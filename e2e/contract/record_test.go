@@ -174,7 +174,12 @@ func (r *recorder) leadersCommands(cfg replica.Config) string {
 	hold := &command.HoldForReset{Reset: command.Reset{ConsumerKey: key, To: api.Latest()}}
 	held, _, err := node.Propose(r.t.Context(), testkit.Must(fsm.HoldForReset.Encode(hold, command.RequestID{})))
 	testkit.MustSucceed(err)
+	term, _ := node.LeaderTerm()
+	point := command.ArchivePoint{Index: 1, Position: 1, Time: sampleTime.UnixMilli()}
+	mark := &command.MarkArchived{Term: term, Folder: "sample", Through: 1, Sum: 2, Cut: point.Time, Ranges: []command.ArchiveRange{{From: point, Through: point}}, OldestBase: 1, Gaps: 1, Bytes: 3}
 	for _, command := range [][]byte{
+		testkit.Must(fsm.MarkArchived.Encode(mark, command.RequestID{})),
+		testkit.Must(fsm.Erase.Encode(&command.Erase{Topic: "logged-erased", Key: []byte("unarchived"), Work: 100}, command.RequestID{})),
 		testkit.Must(fsm.KeepHold.Encode(&command.KeepHold{ConsumerKey: key, Hold: testkit.Must(fsm.HoldForReset.Decode(held)).Hold, End: true}, command.RequestID{})),
 		testkit.Must(fsm.SetRootTokens.Encode(&command.SetRootTokens{Member: "gone"}, command.RequestID{})),
 		testkit.Must(fsm.Upgrade.Encode(new(fsm.Features), command.RequestID{})),

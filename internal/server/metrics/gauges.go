@@ -89,18 +89,18 @@ func (s statsCollector) node(g gauges) {
 
 func (s statsCollector) archive(g gauges) {
 	a := s.Archive
-	if a.URL == "" {
-		return
-	}
+	g.define("archive_enabled", "1 if this node has an archive. Otherwise the other archive metrics are 0.")(boolValue(a.URL != ""))
 	g.define("archive_lag_seconds", "The age of the oldest change that the archive cannot restore yet, or 0.")(a.Lag.Seconds())
 	g.define("archive_awaiting_base", "1 while the latest commits cannot be restored until a base is uploaded.")(boolValue(a.AwaitingBase))
 	g.define("archive_bytes", "The size of this history's bases and entries in the archive.")(float64(a.Bytes))
 	gaps := prometheus.NewDesc("logd_archive_gaps_total", "Times that the archive could not be continued, and needed a new base.", nil, nil)
 	g <- prometheus.MustNewConstMetric(gaps, prometheus.CounterValue, float64(a.Gaps))
+	var from, through float64
 	if n := len(a.Ranges); n > 0 {
-		g.define("archive_restorable_from_timestamp_seconds", "When the archive's last range without a gap begins.")(float64(a.Ranges[n-1].From.Time.Unix()))
-		g.define("archive_restorable_position", "The last position that the archive can restore.")(float64(a.Ranges[n-1].Through.Position))
+		from, through = float64(a.Ranges[n-1].From.Time.Unix()), float64(a.Ranges[n-1].Through.Position)
 	}
+	g.define("archive_restorable_from_timestamp_seconds", "When the archive's last range without a gap begins, or 0.")(from)
+	g.define("archive_restorable_position", "The last position that the archive can restore.")(through)
 }
 
 func (s statsCollector) topics(g gauges) {

@@ -3,6 +3,7 @@ package archive_test
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/logd/logd/cmd/logd/internal/cli/clitest"
@@ -25,6 +26,12 @@ func TestSyncAndStatusShowTheCauseAndThenTheRange(t *testing.T) {
 	testkit.Check(t, os.Remove(dir))
 	s.OK("archive sync", "Lag: 0s", "Range: position")
 	s.OK("archive status --json", `"awaiting_base":false`, `"gaps":0`)
+	metrics := string(s.Node.Do("GET /metrics", "").OK().Body)
+	for _, want := range []string{"logd_archive_enabled 1", "logd_archive_awaiting_base 0", "logd_archive_gaps_total 0"} {
+		if !strings.Contains(metrics, want+"\n") {
+			t.Errorf("the metrics lack %s", want)
+		}
+	}
 }
 
 func TestWithoutAnArchiveStatusSaysSoAndSyncFails(t *testing.T) {

@@ -1,15 +1,15 @@
 // Decides what needs an operator's attention.
 
 import {consumerAddress} from '../lib/address.js';
-import {age, bytes, count, plural} from '../lib/format.js';
+import {age, bytes, count, plural, seconds} from '../lib/format.js';
 import {backlog, consumerName, haltCause, ownerCount, rebuildUnderWay} from './report.js';
 
-/** @import {Cluster, Member, Report, Token} from './types.js' */
+/** @import {Archive, Cluster, Member, Report, Token} from './types.js' */
 /** @import {Store} from './store.js' */
 /** @typedef {{tone: 'bad' | 'warn', subject: string, text: string, detail?: string, href?: string}} Finding */
 
 // These are the thresholds of the alerts in deploy/prometheus.
-const farBehindSeconds = 900, farBehindEntries = 5000;
+const farBehindSeconds = 900, farBehindEntries = 5000, archiveBehindSeconds = 60;
 /** A token gets a warning in the last quarter of its life, but at most this long before it expires. */
 const expiryWarning = 7 * 86_400_000;
 
@@ -23,6 +23,7 @@ export function findings(store) {
     ...clusterFindings(store.cluster.data, store.status.data?.problem),
     ...(store.members ?? []).map(memberFinding),
     ...(store.consumers.data ?? []).flatMap(consumerFindings),
+    ...archiveFindings(store.archive.data),
     ...tokenFindings(store.tokens?.data ?? []),
   ].filter(finding => finding !== undefined);
   return [...all.filter(f => f.tone === 'bad'), ...all.filter(f => f.tone === 'warn')];
@@ -42,6 +43,18 @@ function memberFinding({name: subject, reachable, error, low_disk, disk_free_byt
   if (snapshot) return {tone: 'warn', subject, text: 'is catching up from a snapshot'};
   if (lag > farBehindEntries) return {tone: 'warn', subject, text: `is ${count(lag)} entries behind`};
   return undefined;
+}
+
+/** @param {Archive | undefined} archive @returns {Finding[]} */
+function archiveFindings(archive) {
+  if (!archive?.url) return [];
+  const subject = 'The archive', lag = seconds(archive.lag);
+  /** @type {Finding[]} */
+  const list = [];
+  if (lag > archiveBehindSeconds) list.push({tone: 'warn', subject, text: `is ${age(lag)} behind`, detail: archive.error});
+  else if (archive.error) list.push({tone: 'warn', subject, text: 'cannot be updated', detail: archive.error});
+  if (archive.ranges.length > 1) list.push({tone: 'warn', subject, text: 'has a gap, which cannot be restored'});
+  return list;
 }
 
 /** @param {Token[]} tokens @returns {(Finding | undefined)[]} */

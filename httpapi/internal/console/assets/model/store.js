@@ -5,7 +5,7 @@ import {watch} from '../lib/watch.js';
 import {Trends} from './trends.js';
 
 /** @import {Watched} from '../lib/watch.js' */
-/** @import {Caller, Cluster, Report, Token} from './types.js' */
+/** @import {Archive, Caller, Cluster, Report, Token} from './types.js' */
 
 /**
  * A node answers GET /v1/cluster at once, so it counts as down after this long. That leaves
@@ -14,6 +14,8 @@ import {Trends} from './trends.js';
 const nodeTimeout = 8000;
 /** Tokens rarely change, and there may be thousands. */
 const tokensInterval = 15_000;
+/** The leader uploads this often. */
+const archiveInterval = 5000;
 
 export class Store {
   trends = new Trends();
@@ -46,6 +48,8 @@ export class Store {
     });
     /** The same with each member's figures, which needs the monitor right. @type {Watched<Cluster>} */
     this.status = watch(signal, () => call('GET', ['cluster', 'status'], {signal}));
+    /** This needs the monitor right too. @type {Watched<Archive>} */
+    this.archive = watch(signal, () => call('GET', ['archive'], {signal}), {every: archiveInterval});
     /** @type {Watched<Report[]>} */
     this.consumers = watch(signal, async () => (await call('GET', ['consumers'], {signal})).consumers,
       {onData: reports => this.trends.observe(reports)});

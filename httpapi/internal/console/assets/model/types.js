@@ -105,6 +105,18 @@
  * @property {{received_bytes: number, total_bytes: number}} [snapshot]
  */
 
+/** @typedef {{position: number, time: string, index: number}} ArchivePoint */
+/**
+ * @typedef {object} Archive
+ * @property {string} url Empty if nothing is archived.
+ * @property {string} history
+ * @property {string} keep
+ * @property {string} lag
+ * @property {number} bytes
+ * @property {{from: ArchivePoint, through: ArchivePoint}[]} ranges
+ * @property {string} [error]
+ */
+
 /** @typedef {{name: string, created: string, expires?: string, suspended?: boolean}} Token */
 /** @typedef {{name?: string, read?: string[], append?: string[], consume?: string[], admin?: string[]}} Caller */
 

@@ -9,6 +9,7 @@ import {findings} from '../model/health.js';
 import {backlog, consumerName} from '../model/report.js';
 import {Listing, table} from '../parts/table.js';
 import {badge, card, command, commas, empty, loaded, pageHeader, stats} from '../parts/widgets.js';
+import {archiveCard} from './archive.js';
 
 /** @import {Watched} from '../lib/watch.js' */
 /** @import {Cluster, Instance, Member} from '../model/types.js' */
@@ -32,6 +33,7 @@ export function overviewPage(store, signal) {
         figures(store, cluster),
         card('Members', undefined, members(store, cluster),
           store.status.error?.code === 'forbidden' && h('footer.muted', 'Their health and disks need a token with the monitor right.')),
+        store.archive.data?.url ? archiveCard(store.archive.data) : undefined,
         card('Instances', undefined, loaded(instances, 'the instances', list => !list.length ?
           empty('No instance is running', 'A process shows here once it runs a consumer.') :
           listing.table([
