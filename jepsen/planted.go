@@ -57,7 +57,7 @@ var plantedBugs = []plantedBug{
 	},
 	{
 		name:  "early-tombstone",
-		edits: []edit{{"compaction/plan.go", "!p.passed(o.Partition(p.Topic), o.Since) {", "false {"}},
+		edits: []edit{{"compaction/plan.go", "!p.passed(p.Log.PartitionHolding(p.Topic, o.Key()), o.Since) {", "false {"}},
 		nodes: 1, workloads: []string{"compaction"}, caughtAs: []string{"wrong-mirror"},
 	},
 	{
