@@ -12,6 +12,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 // errProtocol marks the reasons for closing a connection that its client's owner should hear of.
@@ -30,7 +32,10 @@ type conn struct {
 	// caller is the context for the backend's calls. It is open, with the identity from signIn.
 	caller   context.Context
 	signedIn atomic.Bool
-	sasl     saslStep
+	// backend becomes a signedInBackend at signIn, and lapsed is why that closed the connection.
+	backend wire.Backend
+	lapsed  error
+	sasl    saslStep
 	// bareFrame, if set, is given the next frame, which has no header, and returns the reply's
 	// bytes. Version 0 of SaslHandshake is followed by such a frame.
 	bareFrame func(data []byte) ([]byte, error)
@@ -47,7 +52,7 @@ type request struct {
 
 func (s *Server) serve(socket net.Conn) {
 	open, hangUp := context.WithCancel(s.running)
-	c := &conn{Server: s, socket: socket, open: open, caller: open, frames: make(chan frame, maxQueuedFrames)}
+	c := &conn{Server: s, socket: socket, open: open, caller: open, backend: s.backend, frames: make(chan frame, maxQueuedFrames)}
 	defer context.AfterFunc(s.running, func() { _ = socket.Close() })()
 	var readErr error
 	go func() {
@@ -61,7 +66,7 @@ func (s *Server) serve(socket net.Conn) {
 	for f := range c.frames {
 		f.release()
 	}
-	if err = errors.Join(err, readErr); errors.Is(err, errProtocol) {
+	if err = errors.Join(err, readErr, c.lapsed); errors.Is(err, errProtocol) {
 		s.cfg.Logger.Info("closed a Kafka connection", "client", socket.RemoteAddr().String(), "reason", err)
 	}
 }
@@ -206,7 +211,7 @@ func (c *conn) signIn(secret string) error {
 	}
 	caller, err := c.cfg.Authenticate(c.open, secret)
 	if err == nil {
-		c.caller = caller
+		c.caller, c.backend = caller, signedInBackend{c.backend, c}
 		c.signedIn.Store(true)
 	}
 	return err

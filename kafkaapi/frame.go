@@ -46,7 +46,7 @@ func (c *conn) readFrame(in *bufio.Reader) (f frame, err error) {
 		limit, budget, cost = maxProduceFrameBytes, c.produceFrames, size
 	}
 	if !c.admitted() {
-		limit = freeFrameBytes
+		limit = maxAnonymousFrameBytes
 	}
 	if size > limit {
 		return f, fmt.Errorf("%w: a request claims %d bytes, and the limit is %d; check that both ends agree on TLS and SASL", errProtocol, size, limit)

@@ -17,9 +17,11 @@ const (
 	maxFrameBytes = 2 << 20
 	decodedCopies = 32
 	// maxFramesBytes bounds the Produce requests in memory, and again the others. A frame of up to
-	// freeFrameBytes is not charged, and is the largest that a client may send without its token.
+	// freeFrameBytes is not charged.
 	maxFramesBytes = 256 << 20
 	freeFrameBytes = 16 << 10
+	// maxAnonymousFrameBytes is the largest frame that a client may send before its token.
+	maxAnonymousFrameBytes = 2 << 10
 	// maxQueuedFrames is how far a connection reads ahead of the request that it is answering.
 	maxQueuedFrames = 16
 

@@ -213,6 +213,9 @@ func commitRequest(batches []producedBatch) wire.Request {
 
 func (b producedBatch) fail(err error) {
 	b.result.ErrorCode, b.result.ErrorMessage = errorCode(err), errorMessage(err)
+	if b.result.ErrorCode == kerr.UnknownProducerID.Code {
+		b.result.LogStartOffset = 0 // Given -1, Java's client sends the same batch again, and starts no new epoch.
+	}
 	if refused, ok := errors.AsType[*api.Error](err); ok && b.result.ErrorCode == kerr.InvalidRequest.Code {
 		if b.result.ErrorCode = kerr.InvalidRecord.Code; refused.Field == "partition" {
 			b.result.ErrorCode = kerr.UnknownTopicOrPartition.Code

@@ -1,6 +1,7 @@
 package kafkaapi
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/protocol/wire"
 )
 
 const plainMechanism = "PLAIN"
@@ -75,4 +77,21 @@ func (c *conn) authenticatePlain(message []byte) error {
 		return refuse(kerr.SaslAuthenticationFailed, err)
 	}
 	return err
+}
+
+// signedInBackend is the backend of a connection that has a token. Once that has been revoked or has
+// expired, it closes the connection without an answer. Clients take an error in an answer as final,
+// whereas they now authenticate again, and either have a newer token or are told what is wrong.
+type signedInBackend struct {
+	wire.Backend
+	conn *conn
+}
+
+func (b signedInBackend) Call(ctx context.Context, req wire.Request) (any, error) {
+	out, err := b.Backend.Call(ctx, req)
+	if errors.Is(err, api.ErrUnauthenticated) {
+		b.conn.lapsed = fmt.Errorf("%w: %w", errProtocol, err)
+		_ = b.conn.socket.Close()
+	}
+	return out, err
 }

@@ -14,7 +14,7 @@ import (
 
 func init() {
 	register(0, 4, (*request).createTopics)
-	register(0, 3, (*request).deleteTopics)
+	register(0, 5, (*request).deleteTopics)
 }
 
 // maxAutoCreations bounds the topics that one Metadata request creates.
@@ -95,7 +95,16 @@ func (b *adminBatch) createTopic(t kmsg.CreateTopicsRequestTopic, dryRun bool) e
 	if put.TopicSettings, err = b.settingsFor(api.TopicSettings{Partitions: partitions}, configs); err == nil {
 		_, err = wire.KafkaPutTopic.Call(b.ctx, b.backend, put)
 	}
+	if errors.Is(err, api.ErrForbidden) && b.sees(t.Topic) { // As over HTTP, start-up code needs no admin right.
+		return refusal(kerr.TopicAlreadyExists, "topic %q already exists", t.Topic)
+	}
 	return err
+}
+
+// sees reports whether a topic exists, and the caller may know that.
+func (r *request) sees(topic string) bool {
+	list, err := wire.KafkaTopics.Call(r.ctx, r.backend, &wire.KafkaTopicsRequest{Topics: []string{topic}})
+	return err == nil && list.Topics[0].Err == nil
 }
 
 // partitionsOf returns how many partitions a new topic is to have. Every member holds each of
@@ -152,7 +161,7 @@ func (r *request) deleteTopics(req *kmsg.DeleteTopicsRequest) (kmsg.Response, er
 			_, err := wire.DeleteTopic.Call(r.ctx, r.backend, &wire.DeleteTopicRequest{Topic: name})
 			return err
 		})
-		resp.Topics = append(resp.Topics, kmsg.DeleteTopicsResponseTopic{Topic: &name, ErrorCode: errorCode(err)})
+		resp.Topics = append(resp.Topics, kmsg.DeleteTopicsResponseTopic{Topic: &name, ErrorCode: errorCode(err), ErrorMessage: errorMessage(err)})
 	}
 	return resp, nil
 }
