@@ -34,8 +34,8 @@ type Draft struct {
 	Tags      []string          // Up to 32 labels of at most 256 bytes, for reads and conditions to select by.
 	Headers   map[string]string // Any text, up to 16 KiB in all.
 	EventTime time.Time         // The producer's time. Records need not be in its order.
-	// Partition overrides the key's choice, which a read model refuses. Routes and projections
-	// keep a key in order only among its records that have the same partition number.
+	// Partition overrides the key's choice. A read model refuses to move a key that it holds. Routes
+	// and projections keep a key in order only among its records that have the same partition number.
 	Partition *int
 	// HeaderList is all the headers in order, for those that Headers cannot hold: unsorted,
 	// repeated, binary or null. A record has it only then. Headers still has those that are text

@@ -27,11 +27,14 @@ func (r *recorder) accepted(code kafkagroups.Code) {
 	}
 }
 
-// kafka leaves an idempotent producer's batch, a group whose static member has an assignment and
-// an offset, and one that has only an offset.
+// kafka leaves an idempotent producer's batch, a key outside its own partition, a group whose static
+// member has an assignment and an offset, and one that has only an offset.
 func (r *recorder) kafka(round string) {
 	topic := round + "-kafka"
-	r.do("PUT /v1/topics/"+topic, `{"partitions":2}`)
+	call(r, wire.KafkaPutTopic, wire.KafkaPutTopicRequest{PutTopicRequest: wire.PutTopicRequest{Topic: topic, TopicSettings: api.TopicSettings{Partitions: 2}}})
+	// Key a picks partition 0, so the read model must remember where it is.
+	r.do("PUT /v1/topics/"+topic+"-compacted", `{"kind":"read-model","partitions":2}`)
+	r.do("POST /v1/topics/"+topic+"-compacted/records", `[{"key":"a","partition":1,"value":1},{"key":"a","tombstone":true}]`)
 	var batch encoded.Batch
 	batch.Add(&api.Commit{Records: []api.Draft{{Topic: topic, Partition: new(1), Value: []byte("a")}, {Topic: topic, Partition: new(1), Value: []byte("b")}}})
 	produced := []encoded.Produced{{Commits: 1, Producer: call(r, wire.KafkaNewProducer, wire.Empty{}).ID}}
