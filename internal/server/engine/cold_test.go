@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/archive"
 	"github.com/logd/logd/internal/archive/bucket"
 	"github.com/logd/logd/internal/archive/bucket/buckettest"
@@ -158,20 +158,29 @@ func TestAHangingArchiveHoldsUpOnlyColdReads(t *testing.T) {
 func TestAnErasedColdKeyIsUnreadableAtOnceAndItsSegmentsAreRewritten(t *testing.T) {
 	r := openCold(t)
 	r.failSegments(buckettest.Fault{Err: buckettest.ErrInjected})
+	r.retain(api.Retention{LocalMaxBytes: new(int64(0))})
 	do(r.node, wire.Erase, wire.EraseRequest{Topic: "t", Key: "k1"})
 	left := do(r.node, wire.Read, wire.ReadRequest{Topic: "t", Selection: wire.Selection{Key: "k1"}}).Records.Decode()
 	if len(left) != 1 || !left[0].IsErasure() {
 		t.Fatalf("the key has %d records", len(left))
 	}
+	c := &call{Engine: r.Engine, ctx: t.Context()}
+	testkit.WantCode(t, c.awaitRewrites("t", time.Now()), api.ErrWaitTimeout)
+
 	r.bucket.Set(nil)
-	testkit.Eventually(t, "the segments hold only the other keys and the tombstone", func() bool {
-		var records int64
-		for _, s := range r.listed() {
-			records += s.Records
-		}
-		return records == 21
-	})
-	r.expect("a read", r.all(), append(slices.DeleteFunc(r.want, func(rec api.Record) bool { return rec.Key == "k1" }), left...))
+	do(r.node, wire.Erase, wire.EraseRequest{Topic: "t", Key: "k2", Wait: testkit.Patience})
+	var records int64
+	for _, s := range r.listed() {
+		records += s.Records
+	}
+	if records != 10 {
+		t.Errorf("after the wait the segments hold %d records", records)
+	}
+	r.collect(newestBase, 0)
+	if stored := r.collect(newestBase, 0); stored != 3 {
+		t.Errorf("the archive has %d segments, want only the 3 rewritten ones", stored)
+	}
+	r.expect("a read", r.all()[:10], slices.DeleteFunc(r.want, func(rec api.Record) bool { return rec.Key != "k0" }))
 }
 
 // laterBase is a node whose archive has pruned every base before an index.
@@ -187,42 +196,93 @@ func (n laterBase) Read(ctx context.Context, fn func(*fsm.View) error) error {
 	})
 }
 
+const newestBase = 1 << 40
+
+// collect runs a collector, and returns how many segments the archive has then.
+func (r *coldRig) collect(oldestBase uint64, keep time.Duration) int {
+	c := cold.Collector{Mover: &cold.Mover{Node: laterBase{coldNode{r.Engine}, oldestBase}, Bucket: r.bucket}, Keep: keep}
+	testkit.Check(r.t, c.Collect(r.t.Context()))
+	return len(r.stored())
+}
+
 func TestASegmentStaysWhileARestoreMayNeedIt(t *testing.T) {
 	r := openCold(t)
 	before := r.index()
 	r.retain(api.Retention{MaxBytes: new(int64(15 * 108_100))})
 	do(r.node, wire.CompactTopic, wire.TopicRequest{Topic: "t"})
 	r.bucket.Set(buckettest.Always(buckettest.Fault{PageSize: 2}))
-	collect := func(oldestBase uint64, keep time.Duration) int {
-		c := cold.Collector{Mover: &cold.Mover{Node: laterBase{coldNode{r.Engine}, oldestBase}, Bucket: r.bucket}, Keep: keep}
-		testkit.Check(t, c.Collect(t.Context()))
-		return len(r.stored())
-	}
-	got := []int{collect(1<<40, 0), collect(before, 0), collect(1<<40, time.Hour), collect(1<<40, 0)}
+	got := []int{r.collect(newestBase, 0), r.collect(before, 0), r.collect(newestBase, time.Hour), r.collect(newestBase, 0)}
 	if want := []int{3, 3, 3, 2}; !slices.Equal(got, want) {
 		t.Fatalf("the archive held %v segments, want %v", got, want)
 	}
 	r.expect("a read", r.all(), r.want[15:])
 }
 
-func TestARestoredClusterCopiesItsAncestorsSegmentsAndDeletesNone(t *testing.T) {
+func TestARestoredClusterBorrowsItsAncestorsSegmentsUntilItHasItsOwn(t *testing.T) {
 	origin := openCold(t)
 	backup, theirs, data := origin.backup(), origin.stored(), t.TempDir()
-	if err := errorOf(restored(t, backup), wire.Read, wire.ReadRequest{Topic: "t"}); !errors.Is(err, api.ErrArchiveUnavailable) {
-		t.Fatalf("without the archive: %v", err)
-	}
+	testkit.WantText(t, errorOf(restored(t, backup), wire.Read, wire.ReadRequest{Topic: "t"}), "--archive file://"+origin.dir)
 	_, err := Restore(t.Context(), bytes.NewReader(backup), replica.Config{Dir: data})
 	testkit.Check(t, err)
 	r := startCold(t, data, origin.dir)
 	testkit.Eventually(t, "the segments are its own", func() bool {
 		return !slices.ContainsFunc(r.listed(), func(s log.Segment) bool { return slices.Contains(theirs, filepath.Join(r.dir, s.Object)) })
 	})
-	c := cold.Collector{Mover: &cold.Mover{Node: laterBase{coldNode{r.Engine}, 1 << 40}, Bucket: r.bucket}}
-	testkit.Check(t, errors.Join(c.Collect(t.Context()), c.Collect(t.Context())))
-	for _, path := range theirs {
-		testkit.Check(t, os.Remove(path)) // It fails if the file is gone.
+
+	do(origin.node, wire.DeleteTopic, wire.DeleteTopicRequest{Topic: "t"})
+	left := func(descendantsOldestBase uint64) int {
+		for range 3 { // One run retires, and the next deletes.
+			r.collect(descendantsOldestBase, 0)
+			origin.collect(newestBase, 0)
+		}
+		return len(slices.DeleteFunc(r.stored(), func(path string) bool { return !slices.Contains(theirs, path) }))
+	}
+	if got, want := []int{left(1), left(newestBase)}, []int{3, 0}; !slices.Equal(got, want) {
+		t.Fatalf("the ancestor had %v segments while the descendant's first base was kept and after, want %v", got, want)
 	}
 	r.expect("a read", r.all(), origin.want)
+}
+
+func TestApplyingACommandNeverTouchesTheBucket(t *testing.T) {
+	r := openCold(t)
+	r.failSegments(buckettest.Fault{Hang: true})
+	do(r.node, wire.Declare, wire.DeclareRequest{ConsumerKey: groupKey, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}, Start: api.Earliest()}})
+	do(r.node, wire.Reset, wire.ResetRequest{ConsumerKey: groupKey, Reset: api.Reset{To: api.After(2)}})
+	r.commit(api.Commit{Records: []api.Draft{{Topic: "t"}}, Conditions: []api.Condition{{Topic: "t", Key: "k0", After: 28}}})
+	do(r.node, wire.Erase, wire.EraseRequest{Topic: "t", Key: "k1"})
+	r.retain(api.Retention{MaxBytes: new(int64(500_000))})
+	if held := do(r.node, wire.CompactTopic, wire.TopicRequest{Topic: "t"}); held.Cold.Records != 4 {
+		t.Errorf("retention left %+v", held.Cold)
+	}
+	do(r.node, wire.Verify, wire.Empty{})
+	r.backup()
+	do(r.node, wire.DeleteTopic, wire.DeleteTopicRequest{Topic: "t"})
+}
+
+func TestAJobThatWasTakenButCannotBeReadSpendsNoAttempt(t *testing.T) {
+	r := openCold(t)
+	jobs := api.ConsumerKey{Type: api.Queue, Name: "q"}
+	do(r.node, wire.Declare, wire.DeclareRequest{ConsumerKey: jobs, ConsumerSettings: api.ConsumerSettings{Topics: []string{"t"}, Start: api.Earliest(), MaxAttempts: 1}})
+	r.failSegments(buckettest.Fault{Err: buckettest.ErrInjected})
+	c := &call{r.Engine, t.Context(), wire.Request{Op: wire.Receive.Op}}
+	if got, err := c.take(&command.Receive{ConsumerKey: jobs}, new(queueAvailability)); err != nil || len(got.Deliveries) > 0 { // as if it had expected others
+		t.Fatalf("got %+v, %v", got, err)
+	}
+	r.bucket.Set(nil)
+	job := do(r.node, wire.Receive, wire.ReceiveRequest{ConsumerKey: jobs}).Deliveries[0]
+	if r.expect("a receive", []api.Record{job.Record.Decode()}, r.want[:1]); job.Attempt != 1 {
+		t.Fatalf("the job is at attempt %d", job.Attempt)
+	}
+
+	// Its dead letter has the whole record, before and after retention has removed that.
+	do(r.node, wire.Nack, wire.NackRequest{ConsumerKey: jobs, Receipts: []string{job.Receipt}, Error: "no"})
+	dead := func() []api.Record {
+		return []api.Record{do(r.node, wire.DeadLetters, wire.ListRequest{ConsumerKey: jobs}).DeadLetters[0].Record.Decode()}
+	}
+	r.expect("the dead letters", dead(), r.want[:1])
+	r.retain(api.Retention{MaxBytes: new(int64(1))})
+	testkit.Eventually(t, "the topic is empty", func() bool { return do(r.node, wire.CompactTopic, wire.TopicRequest{Topic: "t"}).Records == 0 })
+	r.expect("the dead letters", dead(), r.want[:1])
 }
 
 func TestALocalLimitNeedsAnArchive(t *testing.T) {

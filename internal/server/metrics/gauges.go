@@ -41,6 +41,7 @@ func (s statsCollector) Collect(ch chan<- prometheus.Metric) {
 	out := gauges(ch)
 	s.node(out)
 	s.archive(out)
+	s.cold(out)
 	s.topics(out)
 	s.consumers(out)
 	s.kafka(out)
