@@ -106,8 +106,9 @@ func (page *logPage) readRestored(ctx context.Context, logd, dir string) error {
 	if err != nil {
 		return err
 	}
-	// The restore stepped over the positions just below its head, and says from where.
-	_, err = wire.ReadAll.Call(ctx, node, &wire.ReadAllRequest{Selection: wire.Selection{After: new(view.Head - 2)}})
+	// The restore stepped over nearly all positions below its head, and says from where. The last
+	// few may belong to overdue schedules.
+	_, err = wire.ReadAll.Call(ctx, node, &wire.ReadAllRequest{Selection: wire.Selection{After: new(view.Head / 2)}})
 	lost, ok := errors.AsType[*api.Error](err)
 	if !ok || lost.Code != api.ErrHistoryDiverged {
 		return errors.Join(errors.New("a read from a lost position was not refused as that"), err)

@@ -3,14 +3,10 @@ package restore
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"slices"
 	"time"
 
-	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
-	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/archive"
 	"github.com/logd/logd/internal/archive/bucket"
 	"github.com/logd/logd/internal/cluster/replica"
@@ -28,6 +24,9 @@ type Result struct {
 	Point
 	// ErasedKeys counts the keys that were erased again, because they were erased after that point.
 	ErasedKeys int `json:"erased_keys"`
+	// ErasedElsewhere names the other histories that have archived an erasure since that point. One
+	// may be a restored copy of this one, but its erasures were not repeated.
+	ErasedElsewhere []string `json:"erased_elsewhere,omitzero"`
 	// Avoided names the bad objects for which the archive had a substitute.
 	Avoided []string `json:"avoided,omitzero"`
 	// Hash is that of the state at the point, if it was asked for.
@@ -117,7 +116,10 @@ func (r *reader) restore(ctx context.Context, l *archive.Listing, p plan, opts O
 		if err := result.Describe(ctx, db); err != nil {
 			return err
 		}
-		result.Cold.Missing, err = r.missingSegments(ctx, db)
+		if result.Cold.Missing, err = r.missingSegments(ctx, db); err != nil {
+			return err
+		}
+		result.ErasedElsewhere, err = r.othersErasingSince(ctx, result.Time)
 		return err
 	}
 	r.beginStage("Restoring", p.bytes())
@@ -128,33 +130,6 @@ func (r *reader) restore(ctx context.Context, l *archive.Listing, p plan, opts O
 	defer base.Close()
 	result.Cluster, err = replica.RestoreAndReplay(ctx, io.TeeReader(base, r), opts.Node, replay, fork)
 	return result, blame(p.base.Key, err) // Other objects have been blamed already.
-}
-
-// erasuresAfter returns at least the erasures that began after an entry, also beyond a hole.
-func (r *reader) erasuresAfter(ctx context.Context, l *archive.Listing, index uint64) (erasures []command.ArchivedErasure, _ error) {
-	objects := slices.DeleteFunc(slices.Clone(l.Erasures), func(o archive.Object) bool { return o.Index <= index })
-	r.beginStage("Reading erasures", totalSize(objects))
-	for o, got := range readEach(ctx, r, objects, archive.ReadErasures) {
-		if isBadObject(got.err) {
-			return nil, fmt.Errorf("%s, so erased keys could come back; to accept that, delete it, and erase those keys again after the restore", blame(o.Key, got.err).Error())
-		} else if got.err != nil {
-			return nil, got.err
-		}
-		erasures = append(erasures, got.value...)
-	}
-	return erasures, nil
-}
-
-// laterErasures returns each key once, if one of its erasures has its tombstone after a position.
-// A topic goes by its name, since a rebuild gives a table another ID.
-func laterErasures(erasures []command.ArchivedErasure, head api.Position) (later []command.Erase) {
-	seen := map[[2]string]bool{}
-	for _, e := range erasures {
-		if id := [2]string{e.Topic, string(e.Key)}; e.Through >= head && !seen[id] {
-			later, seen[id] = append(later, command.Erase{Topic: e.Topic, Key: e.Key}), true
-		}
-	}
-	return later
 }
 
 func totalSize(objects []archive.Object) (n int64) {

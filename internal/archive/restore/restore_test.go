@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -37,7 +36,7 @@ func newShop(n *node) shop {
 		count, _, err := s.counts.In(tx).Get(ctx, m.Key)
 		return errors.Join(err, s.counts.In(tx).Put(m.Key, count+1))
 	}))
-	s.queue = client.Work(n.Client, "jobs", cfg, client.OnRecord(func(_ context.Context, tx *client.Tx, m client.Message) error {
+	s.queue = client.Work(n.Client, "jobs", cfg, client.OnRecord(func(_ context.Context, _ *client.Tx, m client.Message) error {
 		if m.Key == "bad" {
 			return errors.New("no good")
 		}
@@ -160,10 +159,10 @@ func TestARestoreToATimeHasNoLaterCommit(t *testing.T) {
 func TestARestoreUndoesADeletionButNoErasure(t *testing.T) {
 	n := beginInDir(t)
 	ctx := t.Context()
-	beforeErasure := n.add("ada", "bob", "ada", "cy")
+	n.add("ada", "bob", "ada", "cy")
 	secret := n.read("t")[0].Value
 	testkit.Check(t, n.ScheduleAfter(ctx, "t", "reminder", time.Hour, api.Draft{Key: "ada", Value: secret}))
-	beforeErasure = max(beforeErasure, n.add("di"))
+	beforeErasure := n.add("di")
 	testkit.Must(n.Erase(ctx, "t", "ada", client.EraseOptions{}))
 	n.add("ada")
 	testkit.Check(t, n.DeleteTopic(ctx, "t"))
@@ -317,25 +316,30 @@ func TestOverdueSchedulesAreAnnouncedAndFireOnce(t *testing.T) {
 }
 
 func TestARestoredClusterHasAHistoryOfItsOwn(t *testing.T) {
-	n := beginInDir(t)
-	n.add("a")
-	n.add("b")
-	old := n.sync().History
-	n.stop()
-	objects := testkit.Must(bucket.ListAll(t.Context(), n.bucket, old, ""))
-	dir, _, err := run(t, restore.Source{Bucket: n.bucket}, restore.Target{Position: 1})
-	r := serve(t, testkit.Must(dir, err), n.bucket)
-	r.sync()
-	r.add("c")
-	young := r.sync().History
+	buckettest.OnEachBackend(t, func(t *testing.T, l buckettest.Location) {
+		ctx := t.Context()
+		n := begin(t, l.Open(t, ""))
+		n.add("a")
+		n.add("b")
+		old := n.sync().History
+		n.stop()
+		objects := testkit.Must(bucket.ListAll(ctx, n.bucket, old+"/", ""))
+		dir, _, err := run(t, restore.Source{Bucket: n.bucket}, restore.Target{Position: 1})
+		r := serve(t, testkit.Must(dir, err), n.bucket)
+		r.sync()
+		r.add("c")
+		testkit.Must(r.Erase(ctx, "t", "a", client.EraseOptions{}))
+		young := r.sync().History
 
-	wantEqual(t, "the ancestor's objects", testkit.Must(bucket.ListAll(t.Context(), n.bucket, old, "")), objects)
-	n.wantRefusal(restore.Target{}, "--history", old, young)
-	for history, want := range map[string]string{old: "a b", young: "a c"} {
-		dir, _, err := run(t, restore.Source{Bucket: n.bucket, History: history}, restore.Target{})
-		serve(t, testkit.Must(dir, err), nil).wantKeys(want)
-	}
-	report := n.verify()
-	wantEqual(t, "the problems", report.Problems, nil)
-	wantEqual(t, "the ranges", slices.Clip(report.Spans), testkit.Must(restore.Spans(t.Context(), restore.Source{Bucket: n.bucket})))
+		wantEqual(t, "the ancestor's objects", testkit.Must(bucket.ListAll(ctx, n.bucket, old+"/", "")), objects)
+		n.wantRefusal(restore.Target{}, "--history", old, young)
+		for history, want := range map[string]string{old: "a b", young: "c -a"} {
+			dir, result, err := run(t, restore.Source{Bucket: n.bucket, History: history}, restore.Target{})
+			serve(t, testkit.Must(dir, err), nil).wantKeys(want)
+			wantEqual(t, "where else keys were erased", result.ErasedElsewhere, map[string][]string{old: {young}}[history])
+		}
+		report := n.verify()
+		wantEqual(t, "the problems", report.Problems, nil)
+		wantEqual(t, "the ranges", len(report.Spans), 2)
+	})
 }

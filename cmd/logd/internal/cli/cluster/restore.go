@@ -37,7 +37,7 @@ suspended until "logd token confirm". Start the node with "logd serve", and let
 empty nodes join it.`,
 		Example: `  logd restore monday.logd --data logd-data --name n1
   logd restore s3://backups/logd --data logd-data --until-time 10m`,
-		Annotations: command.PrintsJSON("{cluster_id, overdue_schedules, cold}; from an archive also {history, index, position, time, erased_keys, avoided, hash}"),
+		Annotations: command.PrintsJSON("{cluster_id, overdue_schedules, cold}; from an archive also {history, index, position, time, erased_keys, erased_elsewhere, avoided, hash}"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if !strings.Contains(args[0], "://") {
 				if opts.Target != (restore.Target{}) || opts.Hash || cmd.Flags().Changed("history") {
@@ -59,6 +59,9 @@ empty nodes join it.`,
 			}
 			if done.ErasedKeys > 0 {
 				text += fmt.Sprintf("Repeated the later erasure of %s.\n", output.Count(done.ErasedKeys, "key"))
+			}
+			for _, history := range done.ErasedElsewhere {
+				text += fmt.Sprintf("History %s has erased keys since then. If it was restored from this one, erase them here too.\n", history)
 			}
 			for _, problem := range done.Avoided {
 				text += fmt.Sprintf("%s, so other objects were used.\n", problem)
