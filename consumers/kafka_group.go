@@ -43,9 +43,6 @@ type KafkaSource struct {
 	Committed  bool `json:"committed,omitzero"`
 	// UsedAt is when it was last subscribed to or committed on, in Unix milliseconds.
 	UsedAt int64 `json:"used_at"`
-	// Replaced says that the topic was deleted during this generation, so the members' offsets
-	// are not those of the topic that now has its name.
-	Replaced bool `json:"replaced,omitzero"`
 }
 
 // IsKafka reports whether the consumer is a Kafka group.
@@ -138,20 +135,35 @@ func (c *Consumer) kafkaSource(topic string) *Source {
 // reconcileKafka is [Consumer.Reconcile] for a Kafka group.
 func (c *Consumer) reconcileKafka(env *Env) {
 	g := &c.Kafka
-	for i := range c.Sources {
-		if s := &c.Sources[i]; s.Loss != nil && s.Kafka.Subscribed {
-			s.Kafka.Replaced = true
-			c.startRebalance(env)
-		}
-	}
-	c.passGaps(env)
-	c.attachRecreatedTopics(env)
+	c.followReplacedTopics(env)
 	c.advanceRebalance(env)
 	if g.changed {
 		g.UsedAt = env.Time
 		c.followMembers(env)
 	}
 	g.departed, g.changed = false, false
+}
+
+// followReplacedTopics starts a rebalance when a topic is deleted. When another takes its name, it
+// drops the members that still have its partitions. A cooperative one would otherwise keep its
+// offsets through the rebalance, and skip the new topic's first records.
+func (c *Consumer) followReplacedTopics(env *Env) {
+	var absent []string
+	for _, s := range c.Sources {
+		if s.Topic == 0 {
+			absent = append(absent, s.Name)
+		}
+		if s.Loss != nil && s.Kafka.Subscribed {
+			c.startRebalance(env)
+		}
+	}
+	c.passGaps(env)
+	c.attachRecreatedTopics(env)
+	for _, name := range absent {
+		if c.kafkaSource(name).Topic != 0 {
+			c.dropKafkaMembers(func(in Instance) bool { return len(in.Kafka.Assignment.Partitions[name]) > 0 })
+		}
+	}
 }
 
 // followMembers notes which topics the members subscribe to, and which partitions they have.

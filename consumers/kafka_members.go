@@ -202,9 +202,6 @@ func (c *Consumer) startGeneration() {
 	for i := range c.Instances {
 		c.Instances[i].editKafka().Joined = false
 	}
-	for i := range c.Sources {
-		c.Sources[i].Kafka.Replaced = false
-	}
 }
 
 // electProtocol returns the protocol that most members prefer, of those that all of them offer.

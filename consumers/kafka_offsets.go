@@ -29,7 +29,7 @@ func (c *Consumer) CommitKafka(env *Env, req *kafkagroups.Commit) kafkagroups.Re
 	for i, o := range req.Offsets {
 		t, s := env.Named(o.Topic), c.kafkaSource(o.Topic)
 		switch {
-		case t == nil || o.Partition < 0 || int(o.Partition) >= len(t.Partitions) || s != nil && s.Kafka.Replaced:
+		case t == nil || o.Partition < 0 || int(o.Partition) >= len(t.Partitions):
 			codes[i] = kafkagroups.UnknownTopicOrPartition
 		case len(o.Metadata) > kafkagroups.MaxOffsetMetadataBytes:
 			codes[i] = kafkagroups.OffsetMetadataTooLarge

@@ -56,8 +56,11 @@ func (s *step) kafkaJoin() (string, error) {
 	return s.showCodes(mustRun(s.leader, fsm.JoinKafkaGroup, req).Code)
 }
 
+// kafkaAssign gives the caller partition 0 of topic t.
 func (s *step) kafkaAssign() (string, error) {
-	return s.showResult(mustRun(s.leader, fsm.AssignKafkaGroup, kafkagroups.Sync{Caller: s.kafkaCaller()}))
+	req := kafkagroups.Sync{Caller: s.kafkaCaller()}
+	req.Assignments = map[string]kafkagroups.Assignment{req.MemberID: {Partitions: map[string][]int32{"t": {0}}}}
+	return s.showResult(mustRun(s.leader, fsm.AssignKafkaGroup, req))
 }
 
 func (s *step) kafkaLeave() (string, error) {

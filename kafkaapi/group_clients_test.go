@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http/httptest"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -89,6 +90,23 @@ func TestMembersShareATopicUnderEagerAndCooperativeAssignors(t *testing.T) {
 				t.Errorf("%d records were committed, and never seen", total)
 			}
 		})
+	}
+}
+
+func TestAMemberReadsAReplacedTopicFromItsStart(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	c := n.kafka(kgo.ConsumerGroup("g"), kgo.ConsumeTopics("t"), kgo.HeartbeatInterval(100*time.Millisecond), kgo.FetchMaxWait(100*time.Millisecond))
+	for _, value := range []string{"old", "new"} {
+		n.declare("t", api.TopicSettings{Partitions: 1})
+		n.append("t", slices.Repeat([]api.Draft{{Value: []byte(value)}}, 3)...)
+		c.ResumeFetchTopics("t")
+		isFirst := func(r *kgo.Record) bool { return r.Offset == 0 && string(r.Value) == value }
+		for ctx := patient(t); !slices.ContainsFunc(c.PollFetches(ctx).Records(), isFirst); {
+			testkit.Check(t, ctx.Err())
+		}
+		c.PauseFetchTopics("t") // Or it might find its offset beyond the end, and reset by itself.
+		testkit.Check(t, n.Client().DeleteTopic(t.Context(), "t"))
 	}
 }
 
