@@ -81,6 +81,11 @@ var plantedBugs = []plantedBug{
 		nodes: 1, workloads: []string{"outbox"}, faults: []string{"late-requests"}, caughtAs: []string{"duplicate"},
 	},
 	{
+		name:  "no-sequences",
+		edits: []edit{{"fsm/producers.go", "	var row producerRow\n", "	var row producerRow\n	b.Producer = -1\n"}},
+		nodes: 1, workloads: []string{"kafka"}, faults: []string{"drop-replies"}, caughtAs: []string{"duplicate"},
+	},
+	{
 		name:  "lost-reset",
 		edits: []edit{{"consumers/slots.go", "Checkpoint: to, Frontier: to, Committed: to,", "Checkpoint: max(to, s.Checkpoint), Frontier: max(to, s.Checkpoint), Committed: max(to, s.Checkpoint),"}},
 		nodes: 1, workloads: []string{"reset"}, caughtAs: []string{"reset-ignored"},

@@ -182,7 +182,7 @@ func (r *run) startCluster(ctx context.Context) (err error) {
 		return err
 	}
 	r.cluster, err = proctest.New(r.dir, proctest.Config{
-		Nodes: r.plan.Nodes, Proxied: true, Program: r.firstLogd,
+		Nodes: r.plan.Nodes, Proxied: true, Kafka: !r.plan.Upgrade, Program: r.firstLogd,
 		Args: append(archiveArgs, "--raft-log", r.plan.RaftLog), Env: []string{"LOGD_FAULTS=" + r.dir},
 	})
 	if err != nil {

@@ -37,7 +37,7 @@ type workload struct {
 var workloads = []workload{
 	logWorkload, registerWorkload, leaseWorkload, bankWorkload, projectionWorkload, resetWorkload,
 	queueWorkload("queue", false), queueWorkload("ordered-queue", true), compactionWorkload, retentionWorkload, scheduleWorkload,
-	outboxWorkload, floodWorkload, erasureWorkload,
+	outboxWorkload, floodWorkload, erasureWorkload, kafkaWorkload,
 	archiveWorkload, // Last, so that it settles after the others.
 }
 
