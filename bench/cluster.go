@@ -21,7 +21,11 @@ type cluster struct {
 }
 
 func startCluster(h *harness, nodes int, settings api.TopicSettings, serveArgs ...string) (*cluster, error) {
-	processes, err := proctest.New(h.dir, proctest.Config{Nodes: nodes, Args: serveArgs})
+	return startProcesses(h, proctest.Config{Nodes: nodes, Args: serveArgs}, settings)
+}
+
+func startProcesses(h *harness, cfg proctest.Config, settings api.TopicSettings) (*cluster, error) {
+	processes, err := proctest.New(h.dir, cfg)
 	if err != nil {
 		return nil, err
 	}

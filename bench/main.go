@@ -38,6 +38,8 @@ var workloads = []workload{
 	{"project", "a count by key, exactly once, beside JetStream", project},
 	{"queue", "16 workers with confirmed acknowledgements, beside JetStream", queue},
 	{"embedded", "append-batch on one node in this process, beside JetStream", embedded},
+	{"kafka-produce", "append-batch through franz-go, beside the Go client", kafkaProduce},
+	{"kafka-fetch", "replay through franz-go, beside the Go client", kafkaFetch},
 	{"aggregate", "loading a key with 100,000 events, against one with 100", aggregateLoad},
 	{"applied", "from an append until a projection has applied it", applied},
 	{"handover", "an instance stops, and another resumes its partitions", handover},

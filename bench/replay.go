@@ -34,6 +34,33 @@ func (d *digest) add(key string, value []byte) {
 // A replayer reads count records from the start. It returns when it began.
 type replayer func(h *harness, count int64, into *digest) (time.Time, error)
 
+// digestOf sums the first count records.
+func digestOf(count int64) (d digest) {
+	for n := range count {
+		d.add(generate(nil, n))
+	}
+	return d
+}
+
+// replayRate times read, which must give the records that d sums.
+func (d digest) replayRate(read replayer) trial {
+	return func(h *harness) (float64, error) {
+		var total time.Duration
+		var passes int64
+		for ; total < h.runLength(); passes++ {
+			var got digest
+			start, err := read(h, d.count, &got)
+			if total += time.Since(start); err == nil && got != d {
+				err = fmt.Errorf("the %d records that were read are not the %d that were written", got.count, d.count)
+			}
+			if err != nil {
+				return 0, err
+			}
+		}
+		return float64(passes*d.count) / total.Seconds(), nil
+	}
+}
+
 // replay loads each side once, since reading changes nothing. For the same reason
 // the peer runs only with its default: it has nothing to sync.
 func replay(h *harness) (result, error) {
@@ -52,27 +79,7 @@ func replay(h *harness) (result, error) {
 	if err := p.load(count); err != nil {
 		return result{}, err
 	}
-	var want digest
-	for n := range count {
-		want.add(generate(nil, n))
-	}
-	timed := func(read replayer) trial {
-		return func(h *harness) (float64, error) {
-			var total time.Duration
-			var passes int64
-			for ; total < h.runLength(); passes++ {
-				var got digest
-				start, err := read(h, count, &got)
-				if total += time.Since(start); err == nil && got != want {
-					err = fmt.Errorf("the %d records that were read are not the %d that were written", got.count, count)
-				}
-				if err != nil {
-					return 0, err
-				}
-			}
-			return float64(passes*count) / total.Seconds(), nil
-		}
-	}
+	timed := digestOf(count).replayRate
 	rates, err := alternate(h, "records/s", []contender{
 		{name: "logd", trial: timed(c.replay)},
 		{name: "JetStream, ordered pull consumer", trial: timed(p.replayByPull)},
