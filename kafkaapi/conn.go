@@ -24,6 +24,8 @@ var errProtocol = errors.New("refused")
 type conn struct {
 	*Server
 	socket net.Conn
+	// orderly is set once the connection is no longer to end with a reset. See reset.go.
+	orderly atomic.Bool
 	// open ends when the client has gone, or the server closes.
 	open     context.Context
 	frames   chan frame
@@ -53,16 +55,20 @@ type request struct {
 func (s *Server) serve(socket net.Conn) {
 	open, hangUp := context.WithCancel(s.running)
 	c := &conn{Server: s, socket: socket, open: open, caller: open, backend: s.backend, frames: make(chan frame, maxQueuedFrames)}
-	defer context.AfterFunc(s.running, func() { _ = socket.Close() })()
+	defer context.AfterFunc(s.running, c.close)()
 	var readErr error
 	go func() {
 		defer close(c.frames)
 		defer hangUp()
-		readErr = c.readFrames()
+		if readErr = c.readFrames(); errors.Is(readErr, errProtocol) {
+			c.endInOrder()
+		}
 	}()
 	err := c.answerAll()
-	hangUp()
-	_ = socket.Close()
+	if hangUp(); errors.Is(err, errProtocol) {
+		c.endInOrder()
+	}
+	c.close()
 	for f := range c.frames {
 		f.release()
 	}
@@ -197,6 +203,9 @@ func (r *request) reply(resp kmsg.Response) error {
 
 // appendReply appends a frame for writeFrame to an empty buffer.
 func (r *request) appendReply(buf []byte, resp kmsg.Response) []byte {
+	if resp.Key() != kmsg.ApiVersions.Int16() {
+		r.endInOrder()
+	}
 	buf = kbin.AppendInt32(append(buf, 0, 0, 0, 0), r.correlationID)
 	if resp.IsFlexible() && resp.Key() != kmsg.ApiVersions.Int16() {
 		buf = append(buf, 0) // The header has no tagged fields.

@@ -74,6 +74,9 @@ func (s *Server) Connections() int { return int(s.connections.Load()) }
 func (s *Server) accept() {
 	for {
 		socket, err := s.listener.Accept()
+		if err == nil {
+			resetOnClose(socket, true)
+		}
 		switch {
 		case err == nil && s.Connections() < maxConnections:
 			s.connections.Add(1)

@@ -169,7 +169,7 @@ func (m *member) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // heldPort keeps an address open across a node's restarts. While the node is stopped,
-// it closes the connections that arrive.
+// it resets the connections that arrive.
 type heldPort struct {
 	listener net.Listener
 	current  atomic.Pointer[nodeListener]
@@ -203,6 +203,7 @@ func newHeldPort(t testing.TB) *heldPort {
 			select {
 			case l.conns <- conn:
 			case <-l.closed:
+				_ = conn.(*net.TCPConn).SetLinger(0) // Kafka clients take an orderly end for a lack of TLS.
 				conn.Close()
 			}
 		}
