@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"io/fs"
 	"math/rand/v2"
 	"reflect"
 	"strings"
@@ -17,6 +18,34 @@ import (
 
 	"github.com/logd/logd/internal/testkit"
 )
+
+// Pebble panics if some syncs of a directory fail, and returns the error of others.
+func TestNoFailedSyncOfADirectoryEndsTheProcess(t *testing.T) {
+	for _, dir := range []string{"/store", "/copy"} {
+		for nth, reached := int32(1), true; reached; nth++ {
+			var left atomic.Int32
+			db := mustOpen(t, Options{
+				FS: errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
+					if op.Kind == errorfs.OpFileSync && op.Path == dir && left.Add(-1) == 0 {
+						return &fs.PathError{Op: "sync", Path: dir, Err: syscall.EIO}
+					}
+					return nil
+				})),
+				MemTableBytes: 1 << 20, OnFailure: func(error) {},
+			})
+			left.Store(nth)
+			putChunk(t, db, 1, 1)
+			err := db.Persist(t.Context())
+			if err == nil {
+				err = db.Checkpoint("/copy")
+			}
+			if reached = left.Load() <= 0; reached != errors.Is(err, syscall.EIO) || nth < 3 && !reached {
+				t.Errorf("sync %d of %s, reached: %t: %v", nth, dir, reached, err)
+			}
+			db.Release()
+		}
+	}
+}
 
 func mustOpen(t *testing.T, opts Options) *DB {
 	t.Helper()

@@ -75,6 +75,21 @@ func (f fullDiskFS) ReuseForWrite(old, path string, category vfs.DiskWriteCatego
 	return file, err
 }
 
+// OpenDir makes a failed sync of the store's directory fatal to the store. Pebble would panic on one
+// of its own goroutines, if the sync was for a new manifest.
+func (f fullDiskFS) OpenDir(path string) (vfs.File, error) {
+	dir, err := f.FS.OpenDir(path)
+	if err != nil || f.PathJoin(path, "x") != f.PathJoin(f.db.dir, "x") {
+		return dir, err
+	}
+	return fatalFile{dir, func(err error) error {
+		if err != nil {
+			pebbleLogger{f.db}.Fatalf("sync the directory: %w", err)
+		}
+		return nil
+	}}, nil
+}
+
 func (f fullDiskFS) Remove(path string) error {
 	return f.db.changeFiles(func() error { return f.FS.Remove(path) })
 }

@@ -61,8 +61,16 @@ func (db *DB) removeOldManifests() error {
 	return err
 }
 
-// Checkpoint hard-links the flushed contents of the store into dir, which must not exist.
-func (db *DB) Checkpoint(dir string) error {
+// Checkpoint hard-links the flushed contents of the store into dir, which must not exist. After
+// a failure, the caller removes what is left of it.
+func (db *DB) Checkpoint(dir string) (err error) {
+	defer func() {
+		if p := recover(); p != nil { // Pebble panics if it cannot sync dir.
+			if err, _ = p.(error); !errors.As(err, new(*fs.PathError)) {
+				panic(p)
+			}
+		}
+	}()
 	db.checkpointMu.RLock()
 	defer db.checkpointMu.RUnlock()
 	return db.DB.Checkpoint(dir)
