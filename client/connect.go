@@ -39,31 +39,13 @@ type Config struct {
 	TracerProvider trace.TracerProvider
 }
 
-const (
-	defaultAddr = "127.0.0.1:7400"
-	dialTimeout = 3 * time.Second
-	// maxIdleConnections is per node. It is large enough for the polls and heartbeats of
-	// many consumers, which would otherwise reconnect each time.
-	maxIdleConnections = 256
-	// idleTimeout is shorter than a node's, so that the client closes idle connections
-	// first.
-	idleTimeout = 45 * time.Second
-)
+const defaultAddr = "127.0.0.1:7400"
 
 // Connect returns a client of a cluster. It only validates cfg, and does not use the
 // network: the first call finds a live node. HTTP_PROXY and HTTPS_PROXY are obeyed. Call
 // [Client.Close] when done.
 func Connect(cfg Config) (*Client, error) {
-	transport := &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
-		TLSClientConfig:     cfg.TLS.Clone(),
-		MaxIdleConnsPerHost: maxIdleConnections,
-		IdleConnTimeout:     idleTimeout,
-		DisableCompression:  true,
-		ReadBufferSize:      32 << 10,
-		WriteBufferSize:     32 << 10,
-	}
+	transport := httpwire.NewTransport(cfg.TLS)
 	if len(cfg.Addrs) == 0 {
 		cfg.Addrs = []string{defaultAddr}
 	}
