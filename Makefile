@@ -1,6 +1,6 @@
 # Everything here needs only Go and make.
 
-.PHONY: build dist baseline docs samples test race fuzz lint demo bench jepsen jepsen-long clean
+.PHONY: build dist baseline docs samples test race fuzz lint demo bench simulate jepsen jepsen-long clean
 
 # A source archive has no .git, and names its commit itself.
 STAMP = $(if $(wildcard .git),-X github.com/logd/logd/cmd/logd/internal/cli.sourceCommit=$(shell git rev-parse HEAD))
@@ -59,6 +59,9 @@ demo: build ## Kill a leader and a consumer under load. FILE=events.ndjson KEY=f
 
 bench: build ## Measure logd beside its peer. ARGS="-h" lists the options.
 	@cd bench && go run . $(ARGS)
+
+simulate: ## Run clusters on fake time, with faults: ten seeds, one SEED, or any number for DURATION. ARGS="-h" lists the options.
+	@go run -tags simulation -ldflags=-checklinkname=0 ./e2e/simulation $(if $(SEED),-seed $(SEED)) $(if $(DURATION),-duration $(DURATION)) $(ARGS)
 
 jepsen: ## Run every kind of fault once, and check the histories. Disk faults need root.
 	@cd jepsen && go run . short $(ARGS)

@@ -25,6 +25,7 @@ const shared = "internal/protocol/kafkagroups internal/protocol/policy internal/
 // layers goes from top to bottom. A layer lists only those that come after it.
 var layers = []layer{
 	{"tools", ""},
+	{"e2e/simulation", "httpapi client internal/rpc internal/server internal/archive internal/cluster internal/store internal/protocol"},
 	{"cmd/logd/internal/cli/clitest", "internal/testkit cmd/logd client"},
 	{"internal/testkit/consumertest", "internal/testkit consumers log fsm/command internal/store"},
 	{"internal/testkit", "internal/archive internal/cluster"},
@@ -63,7 +64,7 @@ var layers = []layer{
 // onlyIn confines a library to the layers that know it.
 var onlyIn = map[string]string{
 	"github.com/hashicorp/raft":      "internal/cluster",
-	"github.com/cockroachdb/pebble":  "internal/cluster fsm internal/store internal/testkit/consumertest",
+	"github.com/cockroachdb/pebble":  "internal/cluster fsm internal/store internal/testkit/consumertest e2e/simulation",
 	"github.com/gorilla/mux":         "httpapi",
 	"github.com/twmb/franz-go":       "kafkaapi",
 	"github.com/spf13/cobra":         "cmd/logd",
