@@ -12,6 +12,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/consumers"
+	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/access"
 )
 
@@ -92,6 +93,7 @@ func TestNoStoredFieldChanges(t *testing.T) {
 	got += describeFields("scope", reflect.TypeFor[access.Scope]()) +
 		describeFields("refusal", reflect.TypeFor[api.Error]()) +
 		describeFields("globals row", reflect.TypeFor[globals]()) +
+		describeFields("archived erasure", reflect.TypeFor[command.ArchivedErasure]()) +
 		describeFields("token row", reflect.TypeFor[api.Token]()) +
 		describeFields("skipped row", reflect.TypeFor[api.SkippedRecord]()) +
 		describeFields("consumer row", reflect.TypeFor[consumers.Consumer]())
