@@ -131,7 +131,7 @@ func (s *shop) checkWideRecordsAndOffsets(c *client.Client) {
 
 func (s *shop) upgrade(n *proctest.Node) {
 	testkit.Check(s.t, n.Stop())
-	n.Program = ""
+	n.Program, n.Args = "", append(n.Args, "--kafka-listen", "127.0.0.1:0")
 	testkit.Check(s.t, errors.Join(n.Start(), n.WaitReady()))
 }
 
@@ -183,6 +183,7 @@ func TestARollingUpgradeFromTheLastReleaseLosesAndDoublesNothing(t *testing.T) {
 	}
 	first := launch(project(1))
 	s.agree(1, first, launch(ship))
+	finishKafkaClients := s.startKafkaClients()
 	s.upgrade(nodes.Nodes[1])
 	s.agree(1, first, ship)
 	s.web.CreateTopic("wide", "")
@@ -192,6 +193,7 @@ func TestARollingUpgradeFromTheLastReleaseLosesAndDoublesNothing(t *testing.T) {
 	s.upgrade(nodes.Nodes[2])
 	s.agree(fsm.Features, first, ship)
 	s.checkWideRecordsAndOffsets(c)
+	finishKafkaClients()
 	second := launch(project(2))
 	testkit.Eventually(t, "it is rebuilt", func() bool { return testkit.Must(second.Report(ctx)).State == api.Running })
 	s.agree(fsm.Features, second, ship)
