@@ -100,6 +100,7 @@ func (n *Network) dial(lifetime context.Context, address string, h hello) (*conn
 		return nil, reply.From, err
 	}
 	_ = c.SetDeadline(time.Time{})
+	c.runID = reply.From.RunID
 	return c, reply.From, nil
 }
 
@@ -173,5 +174,18 @@ func (n *Network) recordIdentity(identity Identity) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.lastSeen[identity.ID] = identity
+	n.dropEarlierRuns(identity)
 	return nil
+}
+
+// dropEarlierRuns ends the connections to a member's other runs. If its machine lost power, nothing
+// else tells a call that waits on one. The caller holds mu.
+func (n *Network) dropEarlierRuns(identity Identity) {
+	for lane := range lanes {
+		key := connKey{identity.ID, lane}
+		if l := n.conns[key]; l != nil && l.connected() && l.conn.runID != identity.RunID {
+			delete(n.conns, key)
+			l.cancel(errors.New("the member has restarted"))
+		}
+	}
 }

@@ -120,6 +120,15 @@ type dialAttempt struct {
 	err    error
 }
 
+func (l *dialAttempt) connected() bool {
+	select {
+	case <-l.ready:
+		return l.err == nil
+	default:
+		return false
+	}
+}
+
 var errClosed = errors.New("this node is shutting down")
 
 // New returns a Network that does not accept connections yet.
