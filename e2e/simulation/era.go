@@ -178,6 +178,9 @@ func (e *era) awaitRecovery() bool {
 		}
 	}
 	took := now() - began
+	if stall := e.network.LastStall(); stall.End.Sub(epoch) > began+slowRecovery/2 {
+		stage += fmt.Sprintf("; TCP from %s to %s had backed off for %v, until %s", stall.From, stall.To, stall.Pause, seconds(stall.End.Sub(epoch)))
+	}
 	e.note("recovered in %v", took.Round(time.Millisecond))
 	e.record(func(v *verdict) {
 		if v.Slowest = max(v.Slowest, took); took > slowRecovery {

@@ -73,6 +73,9 @@ func (c *conn) arrived() *segment {
 		}
 		return nil
 	}
+	if pause := c.retransmission / 2; pause >= minStall {
+		c.process.network.lastStall = Stall{c.peer.process.host, c.process.host, pause, time.Now()}
+	}
 	c.retransmission = firstRetransmission
 	return s
 }

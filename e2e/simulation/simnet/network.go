@@ -23,6 +23,8 @@ const (
 	firstDialRetry      = time.Second
 	defaultKeepAlive    = 15 * time.Second
 	backlog             = 4096
+	// minStall is the shortest pause that counts as a [Stall].
+	minStall = 3 * time.Second
 	// windowBytes is how much may be sent but unread before a writer waits.
 	windowBytes = 1 << 20
 )
@@ -38,6 +40,22 @@ type Network struct {
 	// off has the hosts that have no power.
 	off   map[string]bool
 	conns map[*conn]bool
+	// lastStall is the latest that has ended.
+	lastStall Stall
+}
+
+// Stall is a long wait for a retransmission.
+type Stall struct {
+	From, To string
+	// Pause is the time between the last two attempts, and End when the last one arrived.
+	Pause time.Duration
+	End   time.Time
+}
+
+// LastStall returns the latest stall that has ended, if any.
+func (n *Network) LastStall() (last Stall) {
+	n.locked(func() { last = n.lastStall })
+	return last
 }
 
 // link is one direction between two hosts.
