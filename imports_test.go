@@ -28,6 +28,7 @@ var layers = []layer{
 	{"e2e/simulation", "httpapi client internal/rpc internal/server internal/archive internal/cluster internal/store internal/protocol"},
 	{"cmd/logd/internal/cli/clitest", "internal/testkit cmd/logd client"},
 	{"internal/testkit/consumertest", "internal/testkit consumers log fsm/command internal/store"},
+	{"internal/archive/bucket/buckettest", "internal/testkit internal/archive"},
 	{"internal/testkit", "internal/archive internal/cluster"},
 	{"examples", ". client"},
 	{"cmd/logd", "internal/archive/restore internal/archive . client internal/rpc internal/server internal/cluster partitions internal/protocol"},

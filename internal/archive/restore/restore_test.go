@@ -262,6 +262,10 @@ func TestALaterBaseRestoresWhatFollowsAHole(t *testing.T) {
 	n.wantRefusal(restore.Target{Position: 2}, "has a hole", "position 1")
 
 	testkit.Check(t, os.WriteFile(n.path(lost), whole, 0o600))
+	for position, want := range map[api.Position]string{3: "a b c", 4: "a b c d", 5: "a b c d e"} { // Before, at and after the second base.
+		r, _ = n.restored(restore.Target{Position: position})
+		r.wantKeys(want)
+	}
 	n.damage(bases[1].Key)
 	r, result := n.restored(restore.Target{})
 	r.wantKeys("a b c d e")
@@ -288,7 +292,7 @@ func TestARestoreOutlastsAStallAndGivesUpOnADeadBucket(t *testing.T) {
 		faulty.Set(func(op buckettest.Op, key string) buckettest.Fault {
 			return buckettest.Fault{Truncate: strings.Contains(key, part)}
 		})
-		_, _, err = run(t, restore.Source{Bucket: faulty, Patience: 200 * time.Millisecond}, restore.Target{})
+		_, _, err = run(t, restore.Source{Bucket: faulty, Patience: time.Second}, restore.Target{})
 		testkit.WantText(t, err, "the bucket keeps failing")
 	}
 	_, _, err = run(t, restore.Source{Bucket: bucket.Dir(t.TempDir())}, restore.Target{})
