@@ -45,7 +45,7 @@ func (r *request) describeGroups(req *kmsg.DescribeGroupsRequest) (kmsg.Response
 	resp, size := new(kmsg.DescribeGroupsResponse), 0
 	for _, id := range req.Groups {
 		group, code := r.describeGroup(id)
-		out := kmsg.NewDescribeGroupsResponseGroup()
+		out := kmsg.DescribeGroupsResponseGroup{AuthorizedOperations: authorizedOperations(req.IncludeAuthorizedOperations, groupOperations)}
 		out.ErrorCode, out.Group, out.State, out.ProtocolType = code, id, string(group.State), group.ProtocolType
 		stable := group.State == kafkagroups.Stable // Until then, Kafka gives nothing that depends on the protocol.
 		if stable {

@@ -56,6 +56,7 @@ func (r *request) metadata(req *kmsg.MetadataRequest) (kmsg.Response, error) {
 
 	resp := kmsg.NewPtrMetadataResponse()
 	resp.ClusterID, resp.ControllerID = &brokers.ClusterID, brokerOf(brokers.Leader).NodeID
+	resp.AuthorizedOperations = authorizedOperations(req.IncludeClusterAuthorizedOperations, clusterOperations)
 	replicas := []int32{resp.ControllerID}
 	for _, member := range brokers.Members {
 		broker := brokerOf(member)
@@ -69,7 +70,7 @@ func (r *request) metadata(req *kmsg.MetadataRequest) (kmsg.Response, error) {
 		for p := len(partitions); p < t.Partitions; p++ {
 			partitions = append(partitions, kmsg.MetadataResponseTopicPartition{Partition: int32(p), Leader: resp.ControllerID, LeaderEpoch: -1, Replicas: replicas, ISR: replicas})
 		}
-		topic := kmsg.NewMetadataResponseTopic()
+		topic := kmsg.MetadataResponseTopic{AuthorizedOperations: authorizedOperations(req.IncludeTopicAuthorizedOperations, topicOperations)}
 		topic.Topic, topic.ErrorCode, topic.Partitions = &t.Name, errorCode(t.Err), partitions[:t.Partitions]
 		if errors.Is(t.Err, api.ErrInvalid) {
 			topic.ErrorCode = kerr.InvalidTopicException.Code
