@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -64,6 +65,13 @@ func TestRecordsMoveOnlyToAnArchiveThatEveryMemberReads(t *testing.T) {
 	}
 	if reply := c.api(leader).Insist("POST /v1/cluster/verify", ""); !plain.As[struct{ Agree bool }](reply).Agree {
 		t.Errorf("the members differ: %v", reply)
+	}
+
+	backup := filepath.Join(t.TempDir(), "backup")
+	for _, args := range [][]string{{"backup", backup, "--addr", joined.Addr}, {"restore", backup, "--data", t.TempDir()}} {
+		if output, status := logd(t, args...); status != 0 || !strings.Contains(output, "archive "+shared) {
+			t.Errorf("%s does not name the archive; status %d: %s", args[0], status, output)
+		}
 	}
 
 	restartOdd()

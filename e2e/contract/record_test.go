@@ -86,6 +86,8 @@ type recorder struct {
 	answers  []exchange
 	// kept has the tokens that later parts of the script send.
 	kept map[string]string
+	// segments are the objects of the cold records, by key.
+	segments map[string][]byte
 }
 
 func (r *recorder) now() time.Time {
@@ -131,7 +133,7 @@ func (r *recorder) run(cfg replica.Config, part func()) (backup []byte) {
 
 // record returns the sample of a data directory, and that of its backup.
 func record(t *testing.T, raftLog string) (directory, backup []byte) {
-	r := &recorder{t: t, kept: map[string]string{}}
+	r := &recorder{t: t, kept: map[string]string{}, segments: map[string][]byte{}}
 	// A small memtable makes the store lay out a little data as it does a lot.
 	cfg := replica.Config{Dir: t.TempDir(), Name: "sample", RaftLog: raftLog, Now: r.now, ReserveBytes: -1, Store: store.Options{MemTableBytes: 1 << 20}}
 
@@ -145,11 +147,13 @@ func record(t *testing.T, raftLog string) (directory, backup []byte) {
 	cfg.Dir = filepath.Join(dir, sampleData)
 	testkit.Must(engine.Restore(t.Context(), bytes.NewReader(origin), cfg))
 	r.run(cfg, func() { r.everything("flushed") })
+	r.cool(cfg, "flushed")
 
 	// With this store put back, the rest is as if a crash had come before a flush.
 	flushed := copyOf(t, storeOf(dir))
 	backupDir := t.TempDir()
 	testkit.MustSucceed(os.WriteFile(filepath.Join(backupDir, sampleBackup), r.run(cfg, r.tail), 0o644))
+	r.cool(cfg, "logged")
 	live := r.leadersCommands(cfg)
 	path := storeOf(dir)
 	testkit.MustSucceed(os.RemoveAll(path))
@@ -160,6 +164,7 @@ func record(t *testing.T, raftLog string) (directory, backup []byte) {
 		t.Fatal("the replay does not end in the state that the node had")
 	}
 	writeJSON(dir, sampleReplay, steps)
+	r.writeSegments(dir)
 	return r.seal(dir), r.seal(backupDir)
 }
 

@@ -182,7 +182,11 @@ func TestEverySampleOpensAndAnswersAsItDid(t *testing.T) {
 func TestEverySampleBackupRestoresWhole(t *testing.T) {
 	records := func(t *testing.T, node *logd.Node) (all []api.Record) {
 		for _, topic := range testkit.Must(node.Client().Topics(t.Context())) {
-			for r, err := range node.Client().Read(t.Context(), client.Query{Topic: topic.Name}) {
+			q := client.Query{Topic: topic.Name}
+			if topic.Cold.Records > 0 { // A backup lacks those.
+				q.Start = api.After(topic.Cold.Through)
+			}
+			for r, err := range node.Client().Read(t.Context(), q) {
 				all = append(all, testkit.Must(r, err))
 			}
 		}

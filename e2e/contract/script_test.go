@@ -57,6 +57,7 @@ func (r *recorder) everything(round string) {
 	r.saga(round)
 	r.manyTopics(round)
 	r.kafka(round)
+	r.toCool(round)
 	r.do("PUT /v1/tokens/"+round, `{"read":["`+round+`-*"],"monitor":true,"hash":"`+wire.HashSecret(round)+`"}`)
 	r.do("PUT /v1/tokens/revoked", `{"admin":["*"],"hash":"`+wire.HashSecret("revoked")+`"}`)
 	r.do("DELETE /v1/tokens/revoked", "")

@@ -41,7 +41,9 @@ backup goes to standard output, and only the exit status says that it is complet
 			}
 			var size int64
 			download := func(w io.Writer) (err error) {
-				size, err = downloadBackup(cmd, c.Conn, req, w)
+				if size, err = downloadBackup(cmd, c.Conn, req, w); err == nil {
+					noteColdRecords(cmd, c.Conn)
+				}
 				return err
 			}
 			if args[0] == "-" {
@@ -62,6 +64,21 @@ backup goes to standard output, and only the exit status says that it is complet
 	cmd.Flags().BoolVar(&local, "local", false, "take what the node holds, which needs no quorum, but may lack acknowledged writes")
 	command.AddClientFlags(cmd)
 	return cmd
+}
+
+// noteColdRecords says what a backup lacks, if the cluster tells promptly. A restore learns it from the file.
+func noteColdRecords(cmd *cobra.Command, b wire.Backend) {
+	ctx, cancel := context.WithTimeout(cmd.Context(), time.Second)
+	defer cancel()
+	list, err := wire.ListTopics.Call(ctx, b, &wire.Empty{})
+	if err != nil {
+		return
+	}
+	for _, t := range list.Topics {
+		if t.Cold.Records > 0 {
+			output.Linef(cmd.ErrOrStderr(), "This backup needs the archive %s, which alone holds %s of %s.", t.Cold.Archive, output.Count(t.Cold.Records, "record"), t.Name)
+		}
+	}
 }
 
 func downloadBackup(cmd *cobra.Command, b wire.Backend, req *wire.BackupRequest, w io.Writer) (int64, error) {
