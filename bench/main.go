@@ -61,6 +61,8 @@ var workloads = []workload{
 	{"idle-consumers", "what 1,000 consumers cost while they wait", idleConsumers},
 	{"many-partitions", "35 appends a second to 50 instances on 1,024 partitions", manyPartitions},
 	{"instances", "a projection over 64 partitions, on 1, 4 and 16 instances", instances},
+	{"cold-replay", "a million records read from an archive 30 ms away, against from the disk", coldReplay},
+	{"cold-growth", "disk and memory at 10 times a topic's local limit", coldGrowth},
 	{"growth", "20 million records against 2 million", shape{topics: 1}.growth},
 	{"growth-keys", "the same with every key distinct", shape{topics: 1, distinct: true}.growth},
 	{"growth-topics", "the same over 100 topics", shape{topics: 100}.growth},

@@ -66,6 +66,7 @@ func (r *recorder) cool(cfg replica.Config, round string) {
 	put := fsm.SegmentCommand(topic.ID, segment.Segment)
 	put.Term, _ = node.LeaderTerm()
 	put.Archive = "file:///archive"
+	propose(fsm.MarkArchived.Encode(&command.MarkArchived{Term: put.Term, Folder: "sample"}, command.RequestID{})) // So the erasure is kept for the archive.
 	propose(fsm.PutSegment.Encode(put, command.RequestID{}))
 	propose(fsm.Erase.Encode(&command.Erase{Topic: name, Key: []byte("c"), Work: 100}, command.RequestID{}))
 	queue := api.ConsumerKey{Type: api.Queue, Name: name}

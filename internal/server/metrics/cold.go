@@ -3,16 +3,11 @@ package metrics
 import "github.com/prometheus/client_golang/prometheus"
 
 func (s statsCollector) cold(g gauges) {
-	records := g.define("topic_cold_records", "Those of the topic's records that are in the archive alone, once it has any.", "topic")
+	records := g.define("topic_cold_records", "Those of the topic's records that are in the archive alone.", "topic")
 	bytes := g.define("topic_cold_bytes", "The size of those records, before compression.", "topic")
 	for _, t := range s.Topics {
-		if t.Cold.Records > 0 {
-			records(float64(t.Cold.Records), t.Name)
-			bytes(float64(t.Cold.Bytes), t.Name)
-		}
-	}
-	if s.Archive.URL == "" {
-		return
+		records(float64(t.Cold.Records), t.Name)
+		bytes(float64(t.Cold.Bytes), t.Name)
 	}
 	g.define("cold_cache_bytes", "The size of the segments of cold records in this node's memory.")(float64(s.ColdCache.Bytes))
 	fetches := prometheus.NewDesc("logd_cold_fetches_total", "Segments that this node has downloaded for readers, or failed to.", []string{"outcome"}, nil)
