@@ -25,7 +25,7 @@ const shared = "internal/protocol/kafkagroups internal/protocol/policy internal/
 // layers goes from top to bottom. A layer lists only those that come after it.
 var layers = []layer{
 	{"tools", ""},
-	{"e2e/simulation", "httpapi client internal/rpc internal/server internal/archive internal/cluster internal/store internal/protocol"},
+	{"e2e/simulation", "internal/archive/bucket/buckettest internal/archive/restore httpapi client internal/rpc internal/server internal/archive internal/cluster internal/store internal/protocol"},
 	{"cmd/logd/internal/cli/clitest", "internal/testkit cmd/logd client"},
 	{"internal/testkit/consumertest", "internal/testkit consumers log fsm/command internal/store"},
 	{"internal/archive/bucket/buckettest", "internal/testkit internal/archive"},
