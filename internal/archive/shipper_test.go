@@ -53,6 +53,19 @@ func TestCommitsAreShippedUnaskedAndThenTheClusterRests(t *testing.T) {
 	n.checkReplay()
 }
 
+func TestALeaderShipsItsLastCommitsAsItCloses(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	n := startAlone(t, s, replica.Config{})
+	n.append(10)
+	puts := s.faults.Calls(buckettest.Put)
+	behind := n.status().Lag > 0
+	testkit.Check(t, n.Close())
+	if behind && s.faults.Calls(buckettest.Put) == puts {
+		t.Error("it began no upload")
+	}
+}
+
 func TestTheChainSurvivesLeaderChangesAndBucketFaults(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)

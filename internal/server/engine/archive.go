@@ -31,6 +31,25 @@ func (e *Engine) runArchive() {
 	}
 }
 
+// lastUploadWait bounds how long a leader's Close waits for the archive.
+const lastUploadWait = 2 * time.Second
+
+// shipBeforeClosing uploads the last commits if it can, since there may be no next leader to do so.
+func (e *Engine) shipBeforeClosing() {
+	shipper, state := e.shipper.Load(), e.archiveState()
+	if shipper == nil || !state.Behind() {
+		return
+	}
+	shipper.Hurry()
+	for deadline := time.Now().Add(lastUploadWait); time.Now().Before(deadline); {
+		mark := e.archiveState().Mark
+		term, changed := e.replica.LeaderTerm()
+		if mark.Restorable() && mark.Through >= state.Changed || term != shipper.Term() || shipper.Progress().Error != "" || !e.sleep(archivePollInterval, changed) {
+			return
+		}
+	}
+}
+
 func (e *Engine) archiveState() command.ArchiveState {
 	return peek(e, func(v *fsm.View) command.ArchiveState { return v.Archive })
 }

@@ -101,6 +101,7 @@ func OpenArchiving(ctx context.Context, cfg replica.Config, to archive.Config) (
 	}
 	e.running, e.stop = context.WithCancel(context.Background())
 	e.close = sync.OnceValue(func() error {
+		e.shipBeforeClosing()
 		e.spawning.Lock()
 		e.stop()
 		e.spawning.Unlock()
