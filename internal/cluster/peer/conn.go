@@ -31,8 +31,6 @@ type conn struct {
 	ctx     context.Context
 	// cancel closes the connection, with a cause.
 	cancel context.CancelCauseFunc
-	// runID is that of the node that was dialled.
-	runID string
 
 	mu       sync.Mutex
 	lastCall uint64

@@ -93,14 +93,13 @@ func (n *Network) dial(lifetime context.Context, address string, h hello) (*conn
 			n.cfg.OnCopyDetected(err)
 		}
 	case !h.Probe:
-		err = n.recordIdentity(reply.From)
+		err = n.recordIdentity(reply.From, c)
 	}
 	if err != nil {
 		c.cancel(err)
 		return nil, reply.From, err
 	}
 	_ = c.SetDeadline(time.Time{})
-	c.runID = reply.From.RunID
 	return c, reply.From, nil
 }
 
@@ -114,7 +113,7 @@ func (n *Network) acceptHello(c *conn) (hello, error) {
 	reply := hello{Protocol: protocol}
 	refusal := n.checkCaller(h)
 	if refusal == nil && !h.Probe {
-		refusal = n.recordIdentity(h.From)
+		refusal = n.recordIdentity(h.From, c)
 		reply.Copy = refusal != nil
 	}
 	if refusal != nil {
@@ -155,7 +154,7 @@ func (n *Network) checkCaller(h hello) error {
 // recordIdentity remembers what a node of this cluster says about itself. It refuses a new
 // run of a member whose earlier run still answers, because two processes would then vote
 // and acknowledge entries under one ID.
-func (n *Network) recordIdentity(identity Identity) error {
+func (n *Network) recordIdentity(identity Identity, c *conn) error {
 	self := n.cfg.Self()
 	if identity.Cluster == "" || identity.Cluster != self.Cluster || identity.ID == self.ID {
 		return nil
@@ -174,18 +173,18 @@ func (n *Network) recordIdentity(identity Identity) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.lastSeen[identity.ID] = identity
-	n.dropEarlierRuns(identity)
+	n.endEarlierRuns(identity, c)
 	return nil
 }
 
-// dropEarlierRuns ends the connections to a member's other runs. If its machine lost power, nothing
-// else tells a call that waits on one. The caller holds mu.
-func (n *Network) dropEarlierRuns(identity Identity) {
-	for lane := range lanes {
-		key := connKey{identity.ID, lane}
-		if l := n.conns[key]; l != nil && l.connected() && l.conn.runID != identity.RunID {
-			delete(n.conns, key)
-			l.cancel(errors.New("the member has restarted"))
+// endEarlierRuns notes that c leads to a run of a member, and ends the connections and streams of its
+// other runs. If its machine lost power, nothing else tells whoever waits on one. The caller holds mu.
+func (n *Network) endEarlierRuns(identity Identity, c *conn) {
+	for other, to := range n.greeted {
+		if other.ctx.Err() != nil || to.ID == identity.ID && to.RunID != identity.RunID {
+			other.cancel(errors.New("the member has restarted"))
+			delete(n.greeted, other)
 		}
 	}
+	n.greeted[c] = identity
 }

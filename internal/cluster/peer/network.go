@@ -105,6 +105,8 @@ type Network struct {
 	mu       sync.Mutex
 	conns    map[connKey]*dialAttempt
 	lastSeen map[string]Identity // By ID: the latest hello from each node of this cluster.
+	// greeted has the connections with those nodes, in both directions. Closed ones stay until the next hello.
+	greeted map[*conn]Identity
 }
 
 type connKey struct {
@@ -120,15 +122,6 @@ type dialAttempt struct {
 	err    error
 }
 
-func (l *dialAttempt) connected() bool {
-	select {
-	case <-l.ready:
-		return l.err == nil
-	default:
-		return false
-	}
-}
-
 var errClosed = errors.New("this node is shutting down")
 
 // New returns a Network that does not accept connections yet.
@@ -139,7 +132,7 @@ func New(cfg Config) (*Network, error) {
 	if cfg.Dial == nil {
 		cfg.Dial = new(net.Dialer).DialContext
 	}
-	n := &Network{cfg: cfg, conns: map[connKey]*dialAttempt{}, lastSeen: map[string]Identity{}}
+	n := &Network{cfg: cfg, conns: map[connKey]*dialAttempt{}, lastSeen: map[string]Identity{}, greeted: map[*conn]Identity{}}
 	n.ctx, n.cancel = context.WithCancelCause(context.Background())
 	return n, nil
 }

@@ -80,24 +80,22 @@ func TestCallsShareAConnectionWithoutWaitingForEachOther(t *testing.T) {
 	}
 }
 
-func TestACallToAnEarlierRunEndsWhenTheNextRunConnects(t *testing.T) {
+func TestConnectionsToAnEarlierRunEndWhenTheNextRunConnects(t *testing.T) {
 	a, b := startNode(t, Identity{Cluster: "c", ID: "a"}, nil), startNode(t, Identity{Cluster: "c", ID: "b", RunID: "1"}, nil)
 	testkit.Check(t, a.echo(t.Context(), b.target, nil))
-	open := a.conns[connKey{"b", Forwarding}].conn
-	hung := make(chan error)
-	go func() {
-		_, err := open.call(t.Context(), KindPropose, [][]byte{[]byte("hang")})
-		hung <- err
-	}()
-	testkit.Check(t, b.echo(t.Context(), a.target, nil))
-	if open.ctx.Err() != nil {
-		t.Fatal("a hello of the same run ended the connection")
-	}
-	testkit.Check(t, b.cfg.Listener.Close()) // As after a power loss, its connections say nothing.
-	testkit.Check(t, startNode(t, Identity{Cluster: "c", ID: "b", RunID: "2"}, nil).echo(t.Context(), a.target, nil))
-	if open.ctx.Err() == nil || <-hung == nil {
-		t.Fatal("the call still waits for the earlier run")
-	}
+	lane := a.conns[connKey{"b", Forwarding}].conn
+	testkit.Check(t, a.WithStream(t.Context(), b.target, func(stream *Stream) error {
+		testkit.Check(t, b.echo(t.Context(), a.target, nil))
+		if lane.ctx.Err() != nil || stream.conn.ctx.Err() != nil {
+			t.Error("a hello of the same run ended a connection")
+		}
+		testkit.Check(t, b.cfg.Listener.Close()) // As after a power loss, its connections say nothing.
+		testkit.Check(t, startNode(t, Identity{Cluster: "c", ID: "b", RunID: "2"}, nil).echo(t.Context(), a.target, nil))
+		if lane.ctx.Err() == nil || stream.conn.ctx.Err() == nil {
+			t.Error("a connection to the earlier run is still open")
+		}
+		return nil
+	}))
 }
 
 func TestOnlyTheNamedMemberOfTheSameClusterAnswers(t *testing.T) {
