@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// maxMoveBackoff bounds the pause after a round of moves has failed.
-	maxMoveBackoff = 30 * time.Second
+	// maxColdBackoff bounds the pause after a round of moves has failed, and between checks for a missing archive.
+	maxColdBackoff = 30 * time.Second
 	// collectInterval is the longest time between two searches for segments that nothing needs.
 	collectInterval = time.Hour
 )
@@ -63,7 +63,7 @@ func (e *Engine) checkLocalLimits(r api.Retention) *api.Error {
 
 // warnOfMissingArchive is for a node without an archive. It logs once if a topic needs one.
 func (e *Engine) warnOfMissingArchive() {
-	for e.sleep(upkeepInterval, nil) {
+	for pause := upkeepInterval; e.sleep(pause, nil); pause = min(2*pause, maxColdBackoff) {
 		needy := peek(e, func(v *fsm.View) *log.Topic {
 			for _, t := range v.All() {
 				if t.Cold.Records > 0 || t.LocalMaxBytes != 0 || t.LocalMaxAge != 0 {
@@ -120,7 +120,7 @@ func (e *Engine) runCold() {
 		}
 		switch {
 		case err != nil && !worked:
-			pause = min(max(2*pause, upkeepInterval), maxMoveBackoff)
+			pause = min(max(2*pause, upkeepInterval), maxColdBackoff)
 		case worked:
 			pause = 0
 		default:

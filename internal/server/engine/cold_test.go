@@ -35,8 +35,11 @@ type coldRig struct {
 }
 
 func startCold(t *testing.T, data, dir string) *coldRig {
-	t.Helper()
-	r := &coldRig{dir: dir, bucket: buckettest.Wrap(bucket.Dir(dir))}
+	return startColdOn(t, data, dir, bucket.Dir(dir))
+}
+
+func startColdOn(t *testing.T, data, dir string, b bucket.Bucket) *coldRig {
+	r := &coldRig{dir: dir, bucket: buckettest.Wrap(b)}
 	e, err := OpenArchiving(t.Context(), replica.Config{Dir: data, ReserveBytes: -1}, archive.Config{Bucket: r.bucket, URL: "file://" + dir})
 	testkit.Check(t, err)
 	t.Cleanup(func() { testkit.Check(t, e.Close()) })
@@ -47,7 +50,10 @@ func startCold(t *testing.T, data, dir string) *coldRig {
 // openCold returns a node whose topic "t" has 30 records of three keys, all cold, in three segments.
 func openCold(t *testing.T) *coldRig {
 	t.Parallel()
-	r := startCold(t, t.TempDir(), t.TempDir())
+	return startCold(t, t.TempDir(), t.TempDir()).fillAndCool()
+}
+
+func (r *coldRig) fillAndCool() *coldRig {
 	r.retain(api.Retention{})
 	for i := range 30 {
 		value := bytes.Repeat(fmt.Appendf(nil, "%04d", i), 27_000)
@@ -55,7 +61,7 @@ func openCold(t *testing.T) *coldRig {
 	}
 	r.want = r.all()
 	r.retain(api.Retention{LocalMaxBytes: new(int64(1))})
-	testkit.Eventually(t, "all records are cold", func() bool { return do(r.node, wire.GetTopic, wire.TopicRequest{Topic: "t"}).Cold.Records == 30 })
+	testkit.Eventually(r.t, "all records are cold", func() bool { return do(r.node, wire.GetTopic, wire.TopicRequest{Topic: "t"}).Cold.Records == 30 })
 	return r
 }
 
@@ -130,6 +136,28 @@ func TestAColdReadFailsWithoutTheArchiveAndIsWholeWithIt(t *testing.T) {
 	if r.expect("a receive", []api.Record{job.Record.Decode()}, r.want[:1]); job.Attempt != 1 {
 		t.Errorf("the outage cost the job attempts: it is at %d", job.Attempt)
 	}
+}
+
+func TestColdRecordsSurviveAnEncryptedBucketThatOftenFails(t *testing.T) {
+	buckettest.OnEachBackend(t, func(t *testing.T, at buckettest.Location) {
+		r, random := startColdOn(t, t.TempDir(), "", at.Open(t, buckettest.KeyFile(t))), buckettest.Random(1, 6)
+		r.bucket.Set(func(op buckettest.Op, key string) (none buckettest.Fault) {
+			if strings.Contains(key, "/cold/segment/") {
+				return random(op, key)
+			}
+			return none
+		})
+		r.fillAndCool()
+		testkit.Eventually(t, "a read succeeds", func() bool {
+			page, err := wire.Read.Call(t.Context(), r, &wire.ReadRequest{Topic: "t"})
+			if err != nil {
+				testkit.WantCode(t, err, api.ErrArchiveUnavailable)
+				return false
+			}
+			r.expect("a read", page.Records.Decode(), r.want)
+			return true
+		})
+	})
 }
 
 func TestAHangingArchiveHoldsUpOnlyColdReads(t *testing.T) {
