@@ -176,3 +176,17 @@ func TestAnArchiveNeverMixesKeys(t *testing.T) {
 		}
 	})
 }
+
+func TestADirectoryMayHoldOtherFiles(t *testing.T) {
+	t.Parallel()
+	dir := bucket.Dir(t.TempDir())
+	for _, key := range []string{"README", "a/base/1", "lost+found/1"} {
+		put(t, dir, key, nil)
+	}
+	if got, want := keysOf(t, dir, "", ""), []string{"README", "a/base/1"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	if got := keysOf(t, dir, "README/cold/", ""); got != nil {
+		t.Errorf("a file holds %q", got)
+	}
+}

@@ -60,9 +60,10 @@ type Options struct {
 
 // Open returns the bucket at a URL. It sends no request, so it succeeds while the bucket is away.
 func Open(location string, opts Options) (Bucket, error) {
+	// These errors quote no part of the URL, which may hold a password by mistake.
 	u, err := url.Parse(location)
 	if err != nil {
-		return nil, fmt.Errorf("the archive's URL is malformed: %w", errors.Unwrap(err))
+		return nil, errors.New("the archive's URL is malformed; give s3://BUCKET/PREFIX or file:///DIRECTORY, and write % as %25")
 	}
 	if u.User != nil || u.RawQuery != "" || u.Fragment != "" {
 		return nil, errors.New("an archive's URL cannot have a user, a password, a query or a fragment")
@@ -80,7 +81,7 @@ func Open(location string, opts Options) (Bucket, error) {
 		}
 		return withKey(b, opts.KeyFile)
 	}
-	return nil, fmt.Errorf("archive %q is neither s3://BUCKET/PREFIX nor file:///DIRECTORY", location)
+	return nil, errors.New("the archive's URL is neither s3://BUCKET/PREFIX nor file:///DIRECTORY")
 }
 
 func checkKey(key string) error {

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/logd/logd/internal/sys/wholefile"
@@ -94,6 +95,9 @@ func (d Dir) List(ctx context.Context, prefix, after string) (page []Object, mor
 			info, err = entry.Info()
 		}
 		switch {
+		case err == nil && entry.IsDir() && key == "lost+found": // Only root can read it.
+			return fs.SkipDir
+		case errors.Is(err, syscall.ENOTDIR) && key != ".": // The prefix leads through a file.
 		case err != nil && !errors.Is(err, fs.ErrNotExist):
 			return fmt.Errorf("list %s: %w", d, err)
 		case info == nil:

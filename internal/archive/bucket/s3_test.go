@@ -52,6 +52,8 @@ func TestBadSettingsAreRefusedWithoutARequestOrASecret(t *testing.T) {
 	refused(l.URL, "must be instance-role, or unset", map[string]string{"LOGD_ARCHIVE_CREDENTIALS": secret})
 	refused(l.URL, "AWS_ENDPOINT_URL must be", map[string]string{"AWS_ENDPOINT_URL": strings.Replace(l.Env["AWS_ENDPOINT_URL"], "//", "//me:"+secret+"@", 1)})
 	refused("s3://me:"+secret+"@logd/prefix", "cannot have a user", nil)
+	refused("s3://me:"+secret+"/more@logd/prefix", "malformed", nil)
+	refused("me:"+secret+"@logd/prefix", "neither", nil)
 	refused("s3:///prefix", "name", nil)
 	refused("s3://logd/a/../b", "starts with a dot", nil)
 	writeCredentials(t, l, "[default]\n"+secret+"\n")
