@@ -41,7 +41,11 @@ func (s *Shipper) shipThrough(ctx context.Context, target State) error {
 	if s.mark.Through >= target.Index {
 		return nil
 	}
-	err := s.continueChain(ctx, target)
+	return s.skipIfLost(ctx, s.continueChain(ctx, target))
+}
+
+// skipIfLost passes an error on, unless it is errLost, for which it starts a new chain.
+func (s *Shipper) skipIfLost(ctx context.Context, err error) error {
 	if errors.Is(err, errLost) {
 		return s.skipLostEntries(ctx)
 	}

@@ -172,6 +172,10 @@ func (s *Shipper) step(ctx context.Context) error {
 		s.tidying.cancel()
 	case requested > s.surveyed || s.tidying.ready():
 		if s.surveying.ready() {
+			// An idle cluster uploads nothing, so only this shows it that a copy has taken over its folder.
+			if err := s.skipIfLost(ctx, s.adoptUnmarked(ctx)); err != nil {
+				return err
+			}
 			s.startSurvey(ctx, requested)
 		}
 	case s.basing.ready() && s.isBaseDue(state):

@@ -2,6 +2,7 @@ package archive_test
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -386,4 +387,19 @@ func TestPruningKeepsTheWholeKeepPeriodAcrossLeaders(t *testing.T) {
 	nodes[2].sync()
 	nodes[2].checkReplay()
 	testkit.Must(bucket.ReadAll(t.Context(), s, cold, 1))
+}
+
+// Otherwise the copy, which takes the folder for its own, would delete what the idle one needs.
+func TestAnIdleClusterLeavesTheFolderThatItsCopyHasWrittenTo(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	n := startAlone(t, s, replica.Config{})
+	l := n.list()
+	end := l.Ranges()[0].End()
+	theirs := fmt.Sprintf("%s/log/%020d-%016x-%020d-%016x-%020d-%020d.v1", l.History, end.Index, end.Sum, end.Index+1, 1, 0, end.Time)
+	testkit.Check(t, s.Put(t.Context(), theirs, strings.NewReader(""), 0))
+	if status := n.sync(); status.History == l.History {
+		t.Fatalf("it stays: %+v", status)
+	}
+	n.checkReplay()
 }

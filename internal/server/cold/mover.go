@@ -64,15 +64,18 @@ type upload struct {
 // Round does some of each topic's work, and reports whether it did any. One topic's failure does not
 // hold up the others.
 func (m *Mover) Round(ctx context.Context) (worked bool, failure error) {
+	if err := m.noteBorrowed(ctx); err != nil {
+		return false, err // A segment that was copied first would be in no note.
+	}
 	var topics []log.TopicID
-	failure = cmp.Or(m.noteBorrowed(ctx), m.Node.Read(ctx, func(v *fsm.View) error {
+	failure = m.Node.Read(ctx, func(v *fsm.View) error {
 		for _, t := range v.All() {
 			if t.LocalMaxAge != 0 || t.LocalMaxBytes != 0 || t.Cold.Through > t.RemovedThrough {
 				topics = append(topics, t.ID)
 			}
 		}
 		return nil
-	}))
+	})
 	for _, id := range topics {
 		for _, step := range []func(context.Context, log.TopicID) (bool, error){m.fillCopies, m.putSegments} {
 			did, err := step(ctx, id)
