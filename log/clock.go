@@ -141,6 +141,14 @@ func (w *Writer) CapTimes(now int64) {
 	}
 }
 
+// LastCorrection returns the time to which the cluster's time last went back, or 0.
+func (c *Catalog) LastCorrection() int64 {
+	if len(c.timeCaps) == 0 {
+		return 0
+	}
+	return c.timeCaps[len(c.timeCaps)-1].Time
+}
+
 // timeOf applies the time caps to the stored time of the record at p.
 func (c *Catalog) timeOf(p api.Position, stored int64) int64 {
 	for _, limit := range c.timeCaps {

@@ -11,7 +11,9 @@ import (
 )
 
 func (s *Shipper) isBaseDue(state State) bool {
-	return !s.mark.Restorable() || s.base.Index < s.damaged || s.sinceBase >= max(s.base.Size, minBaseLogBytes) ||
+	// A restore to a time ends before the first later entry, so only a base gets it past a clock that was ahead.
+	timeWentBack := s.base.Time > state.Time || s.base.Time < state.Corrected
+	return !s.mark.Restorable() || s.base.Index < s.damaged || timeWentBack || s.sinceBase >= max(s.base.Size, minBaseLogBytes) ||
 		state.Archive.Changed > s.base.Index && s.base.Time < s.node.Cutoff(s.keep/basesPerKeep)
 }
 

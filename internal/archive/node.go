@@ -48,6 +48,8 @@ type State struct {
 	command.ArchivePoint
 	History string
 	// Now is the node's clock, in Unix milliseconds.
-	Now     int64
-	Archive command.ArchiveState
+	Now int64
+	// Corrected is the time to which the cluster's time last went back, or 0.
+	Corrected int64
+	Archive   command.ArchiveState
 }

@@ -68,7 +68,7 @@ func tidy(ctx context.Context, b bucket.Bucket, l *Listing, ranges []Range, limi
 	}
 	for _, parts := range merges {
 		switch err := merge(ctx, b, l.History, parts); {
-		case errors.Is(err, ErrDamaged):
+		case errors.Is(err, ErrDamaged), errors.Is(err, bucket.ErrDamaged):
 			damaged = parts[len(parts)-1].Index
 		case err != nil:
 			return false, 0, err
@@ -79,16 +79,18 @@ func tidy(ctx context.Context, b bucket.Bucket, l *Listing, ranges []Range, limi
 	return changed, damaged, nil
 }
 
-// oldestNeeded returns the base from which the state at cutoff is restored, or else the first after it.
+// oldestNeeded returns the newest base from before cutoff, or else the first. Times are out of order
+// where a clock was ahead.
 func oldestNeeded(ranges []Range, cutoff int64) Object {
-	for len(ranges) > 1 && ranges[0].End().Time < cutoff {
-		ranges = ranges[1:]
+	oldest := ranges[0].Bases[0]
+	for _, r := range ranges {
+		for _, base := range r.Bases {
+			if base.Time < cutoff {
+				oldest = base
+			}
+		}
 	}
-	bases := ranges[0].Bases
-	for len(bases) > 1 && bases[1].Time < cutoff {
-		bases = bases[1:]
-	}
-	return bases[0]
+	return oldest
 }
 
 // isMergedPart reports whether a larger object of path has had all of o's entries since mergedBy.

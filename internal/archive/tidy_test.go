@@ -151,3 +151,26 @@ func TestAListingSkipsStrayFilesButRefusesALaterFormat(t *testing.T) {
 	_, err := List(t.Context(), c, "h")
 	testkit.WantText(t, err, "format 2", "newer")
 }
+
+func TestPruningGoesPastABaseWhoseClockWasAhead(t *testing.T) {
+	ranges := []Range{{Bases: []Object{{Time: 1}, {Time: 1000}}}, {Bases: []Object{{Time: 3}, {Time: 1000}, {Time: 5}, {Time: 7}}}}
+	for cutoff, want := range map[int64]int64{0: 1, 3: 1, 4: 3, 6: 5, 8: 7} {
+		if got := oldestNeeded(ranges, cutoff).Time; got != want {
+			t.Errorf("the cutoff %d needs the base of %d, not of %d", cutoff, want, got)
+		}
+	}
+}
+
+func TestMergingReportsDamageThatDecryptionFinds(t *testing.T) {
+	t.Parallel()
+	c := chain{t, bucket.Dir(t.TempDir())}
+	c.put(baseFolder, 0, 1)
+	for i := range uint64(10) {
+		c.put(logFolder, i+1, i+2)
+	}
+	l, faulty := c.list(), buckettest.Wrap(c)
+	faulty.Set(buckettest.Always(buckettest.Fault{Err: bucket.ErrDamaged}))
+	if _, damaged, err := tidy(t.Context(), faulty, l, l.Ranges(), tidyLimits{mergeThrough: 11}); err != nil || damaged != 11 {
+		t.Errorf("damaged through %d, %v", damaged, err)
+	}
+}

@@ -12,6 +12,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
@@ -34,12 +35,14 @@ type node struct {
 }
 
 // serve starts a node, which has no archive if b is nil.
-func serve(t *testing.T, dir string, b bucket.Bucket) *node {
+func serve(t *testing.T, dir string, b bucket.Bucket) *node { return serveAt(t, dir, b, time.Now) }
+
+func serveAt(t *testing.T, dir string, b bucket.Bucket, now func() time.Time) *node {
 	var to archive.Config
 	if b != nil {
 		to = archive.Config{Bucket: b, URL: "s3://the/archive"}
 	}
-	e := testkit.Must(engine.OpenArchiving(t.Context(), replica.Config{Dir: dir, ReserveBytes: -1, MinFreeBytes: 1}, to))
+	e := testkit.Must(engine.OpenArchiving(t.Context(), replica.Config{Dir: dir, ReserveBytes: -1, MinFreeBytes: 1, Now: now}, to))
 	c := (*client.Client)(rpc.New(rpc.Config{Nodes: []wire.Backend{e}, Logger: slog.New(slog.DiscardHandler)}))
 	t.Cleanup(func() { testkit.Check(t, errors.Join(c.Close(), e.Close())) })
 	return &node{c, t, e, b}

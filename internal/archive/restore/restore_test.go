@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -154,6 +155,24 @@ func TestARestoreToATimeHasNoLaterCommit(t *testing.T) {
 		r.wantKeys(want)
 	}
 	n.wantRefusal(restore.Target{Time: times[0].Add(-time.Hour)}, "does not go back to", "the first point")
+}
+
+func TestARestoreToATimeGoesPastAClockThatWasAhead(t *testing.T) {
+	t.Parallel()
+	var ahead atomic.Int64
+	n := serveAt(t, t.TempDir(), bucket.Dir(t.TempDir()), func() time.Time { return time.Now().Add(time.Duration(ahead.Load())) })
+	n.declare("t", api.TopicSettings{})
+	n.sync()
+	ahead.Store(int64(48 * time.Hour))
+	n.add("a")
+	n.sync()
+	ahead.Store(0)
+	n.add("b")
+	testkit.Eventually(t, "a base follows the correction", func() bool { return len(n.list().Bases) == 2 })
+	n.add("c")
+	n.sync()
+	r, _ := n.restored(restore.Target{Time: time.Now()})
+	r.wantKeys("a b c")
 }
 
 func TestARestoreUndoesADeletionButNoErasure(t *testing.T) {

@@ -35,10 +35,11 @@ type collection struct {
 // Collect deletes what was retired long enough ago, and retires what has become unlisted since.
 func (c *Collector) Collect(ctx context.Context) error {
 	run := collection{Collector: c, term: c.Node.Term(), retired: map[string]bool{}}
-	var cutoff int64
+	var now, cutoff int64
 	var oldestBase uint64
 	err := c.Node.Read(ctx, func(v *fsm.View) error {
-		run.home, oldestBase, cutoff = v.Archive.Mark.Folder, v.Archive.Mark.OldestBase, c.Node.Clock(v).Cutoff(c.Keep)
+		clock := c.Node.Clock(v)
+		run.home, oldestBase, now, cutoff = v.Archive.Mark.Folder, v.Archive.Mark.OldestBase, clock.Time, clock.Cutoff(c.Keep)
 		return nil
 	})
 	if err != nil || run.term == 0 {
@@ -46,7 +47,8 @@ func (c *Collector) Collect(ctx context.Context) error {
 	}
 	err = run.eachPage(ctx, retiredFolder(run.home), func(notes []string) (err error) {
 		for i := 0; err == nil && i < len(notes); i++ {
-			if index, at, ok := parseRetiredKey(run.home, notes[i]); ok {
+			// A note whose clock was ahead is passed over, so its objects are retired anew.
+			if index, at, ok := parseRetiredKey(run.home, notes[i]); ok && at <= now {
 				err = run.visitNote(ctx, notes[i], index <= oldestBase && at <= cutoff)
 			}
 		}
@@ -159,6 +161,9 @@ func (c *collection) unlistedForGood(ctx context.Context, keys []string) (findin
 
 func (c *collection) unlisted(ctx context.Context, keys []string) (found finding, _ error) {
 	err := c.Node.Read(ctx, func(v *fsm.View) error {
+		if v.Archive.Mark.Folder != c.home {
+			return fmt.Errorf("this cluster has left the folder %s", c.home)
+		}
 		isLoan := func(key string) bool { return strings.HasPrefix(key, borrowedFolder(c.home)) }
 		borrowing := slices.ContainsFunc(keys, isLoan) && len(borrowedSegments(v, c.home)) > 0
 		found = finding{index: v.Index, time: time.UnixMilli(c.Node.Clock(v).Time)}

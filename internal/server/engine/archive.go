@@ -77,7 +77,10 @@ func (n archiveNode) Sync(ctx context.Context) error {
 func (n archiveNode) State() (state archive.State, err error) {
 	now := n.replica.Now().UnixMilli()
 	err = n.view(func(v *fsm.View) error {
-		state = archive.State{ArchivePoint: command.ArchivePoint{Index: v.Index, Position: v.Head, Time: v.Time}, History: v.History, Now: now, Archive: v.Archive}
+		state = archive.State{
+			ArchivePoint: command.ArchivePoint{Index: v.Index, Position: v.Head, Time: v.Time},
+			History:      v.History, Now: now, Corrected: v.LastCorrection(), Archive: v.Archive,
+		}
 		return nil
 	})
 	return state, err
