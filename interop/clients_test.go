@@ -23,6 +23,8 @@ type settings struct {
 	Group   string   `json:"group"`
 	// Codec is empty for the client's default.
 	Codec string `json:"codec"`
+	// Idempotent turns idempotence on, with whatever the client demands beside it.
+	Idempotent bool `json:"idempotent"`
 	// Token, if set, is the password of SASL/PLAIN, over TLS with the authority in CAFile.
 	Token  string `json:"token"`
 	CAFile string `json:"ca_file"`
@@ -58,24 +60,32 @@ type driver interface {
 }
 
 type kafkaClient struct {
-	name   string
-	codecs []string
-	// idempotent says that by default it never doubles a record.
-	idempotent bool
+	name        string
+	codecs      []string
+	idempotence idempotence
 	// find skips the test if the client is not installed.
 	find func(*testing.T) driver
 }
 
+// idempotence is when a client promises neither to double nor to reorder records.
+type idempotence int
+
+const (
+	never idempotence = iota
+	onRequest
+	byDefault
+)
+
 var allCodecs = []string{"gzip", "snappy", "lz4", "zstd"}
 
 var clients = []kafkaClient{
-	{"franz-go", allCodecs, true, func(*testing.T) driver { return franzGo{} }},
-	{"sarama", allCodecs, false, func(*testing.T) driver { return saramaClient{} }},
-	{"kafka-go", allCodecs, false, func(*testing.T) driver { return kafkaGo{} }},
-	{"kcat", allCodecs, false, findKcat},
-	{"confluent-kafka", allCodecs, false, findPython("confluent_kafka", "with_confluent_kafka.py")},
-	{"kafka-python", allCodecs, false, findPython("kafka, snappy, lz4, zstandard", "with_kafka_python.py")},
-	{"kafkajs", []string{"gzip"}, false, findKafkaJS},
+	{"franz-go", allCodecs, byDefault, func(*testing.T) driver { return franzGo{} }},
+	{"sarama", allCodecs, onRequest, func(*testing.T) driver { return saramaClient{} }},
+	{"kafka-go", allCodecs, never, func(*testing.T) driver { return kafkaGo{} }},
+	{"kcat", allCodecs, onRequest, findKcat},
+	{"confluent-kafka", allCodecs, onRequest, findPython("confluent_kafka", "with_confluent_kafka.py")},
+	{"kafka-python", allCodecs, never, findPython("kafka, snappy, lz4, zstandard", "with_kafka_python.py")}, // Debian's is too old for idempotence.
+	{"kafkajs", []string{"gzip"}, onRequest, findKafkaJS},
 }
 
 func forEachClient(t *testing.T, clients []kafkaClient, test func(*testing.T, kafkaClient, driver)) {

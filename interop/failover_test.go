@@ -23,7 +23,7 @@ const (
 	sendInterval = 20 * time.Millisecond
 )
 
-func TestNothingAcknowledgedIsLostOrReorderedWhenTheLeaderIsKilled(t *testing.T) {
+func TestNothingAcknowledgedIsLostWhenTheLeaderIsKilled(t *testing.T) {
 	forEachClient(t, clients, func(t *testing.T, kind kafkaClient, d driver) {
 		cluster := proctest.Start(t, proctest.Config{Kafka: true})
 		c := connect(t, client.Config{Addrs: cluster.Addrs()})
@@ -49,11 +49,35 @@ func TestNothingAcknowledgedIsLostOrReorderedWhenTheLeaderIsKilled(t *testing.T)
 		finish()
 
 		log := readPartitions(t, c, s.Topic)
-		checkProduced(t, log, acked.all(), int(sent.Load()), kind.idempotent)
+		checkProduced(t, log, acked.all(), int(sent.Load()), kind.idempotence == byDefault)
 		observer := testkit.Must(franzGo{}.connect(s))
 		defer observer.Close()
 		await(t, "the group has committed the end of each partition", func() bool { return hasCommitted(t.Context(), observer, s.Group, log) })
 		checkConsumed(t, log, consumed.all())
+	})
+}
+
+func TestIdempotentProducersAreNeitherDoubledNorReorderedByAFailover(t *testing.T) {
+	optional := slices.DeleteFunc(slices.Clone(clients), func(c kafkaClient) bool { return c.idempotence != onRequest })
+	forEachClient(t, optional, func(t *testing.T, _ kafkaClient, d driver) {
+		cluster := proctest.Start(t, proctest.Config{Kafka: true})
+		c := connect(t, client.Config{Addrs: cluster.Addrs()})
+		s := settings{Brokers: cluster.KafkaAddrs(), Topic: "orders", Idempotent: true}
+		declare(t, c, s.Topic)
+		awaitStoredAfter := func(after int) {
+			await(t, "a later record is stored", func() bool {
+				log := readPartitions(t, c, s.Topic)
+				return slices.ContainsFunc(slices.Concat(log[:]...), func(m message) bool { return m.number() > after })
+			})
+		}
+
+		var acked messageList
+		sent, finish := stream(t, d, s, acked.add)
+		awaitStoredAfter(keyCount)
+		testkit.Must(cluster.Leader()).Kill()
+		awaitStoredAfter(int(sent.Load()))
+		finish()
+		checkProduced(t, readPartitions(t, c, s.Topic), acked.all(), int(sent.Load()), true)
 	})
 }
 
@@ -111,11 +135,11 @@ func readPartitions(t *testing.T, c *client.Client, topic string) (log [partitio
 	return log
 }
 
-// checkProduced allows a client that is not idempotent to give up on a record, and to repeat one
-// whose acknowledgement it missed.
+// checkProduced allows a client that is not idempotent to give up on a record, to repeat one
+// whose acknowledgement it missed, and to retry batches in another order, as kafka-python does.
 func checkProduced(t *testing.T, log [partitions][]message, acked []message, sent int, idempotent bool) {
 	t.Helper()
-	stored, doubled := map[int]bool{}, 0
+	stored, doubled, reordered := map[int]bool{}, 0, 0
 	for _, partition := range log {
 		latest := -1
 		for _, m := range partition {
@@ -125,7 +149,8 @@ func checkProduced(t *testing.T, log [partitions][]message, acked []message, sen
 			case stored[n]:
 				doubled++
 			case n < latest:
-				t.Fatalf("%+v is stored after number %d", m, latest)
+				stored[n] = true
+				reordered++
 			default:
 				stored[n], latest = true, n
 			}
@@ -136,8 +161,8 @@ func checkProduced(t *testing.T, log [partitions][]message, acked []message, sen
 			t.Fatalf("%+v was acknowledged, and is not there", m)
 		}
 	}
-	summary := fmt.Sprintf("%d sent, %d acknowledged, %d stored, %d doubled", sent, len(acked), len(stored), doubled)
-	if t.Log(summary); len(acked) == 0 || idempotent && (doubled > 0 || len(acked) != sent) {
+	summary := fmt.Sprintf("%d sent, %d acknowledged, %d stored, %d doubled, %d reordered", sent, len(acked), len(stored), doubled, reordered)
+	if t.Log(summary); len(acked) == 0 || idempotent && (doubled > 0 || reordered > 0 || len(acked) != sent) {
 		t.Fatal("that is not what the client promises")
 	}
 }

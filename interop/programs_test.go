@@ -121,6 +121,9 @@ func (d kcat) args(s settings, more ...string) []string {
 	if d.hasTelemetry {
 		args = append(args, "-X", "enable.metrics.push=false")
 	}
+	if s.Idempotent {
+		args = append(args, "-X", "enable.idempotence=true")
+	}
 	if s.Codec != "" {
 		args = append(args, "-X", "compression.codec="+s.Codec)
 	}

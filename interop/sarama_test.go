@@ -16,6 +16,9 @@ func (saramaClient) config(s settings) *sarama.Config {
 	cfg := sarama.NewConfig()
 	cfg.Producer.Return.Successes, cfg.Producer.Return.Errors = true, false
 	cfg.Consumer.Offsets.Initial = sarama.OffsetOldest
+	if s.Idempotent {
+		cfg.Producer.Idempotent, cfg.Producer.RequiredAcks, cfg.Net.MaxOpenRequests = true, sarama.WaitForAll, 1
+	}
 	if s.Codec != "" {
 		testkit.MustSucceed(cfg.Producer.Compression.UnmarshalText([]byte(s.Codec)))
 	}

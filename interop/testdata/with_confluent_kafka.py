@@ -11,6 +11,8 @@ verb, settings = sys.argv[1], json.loads(sys.argv[2])
 config = {"bootstrap.servers": ",".join(settings["brokers"])}
 if libversion()[1] >= 0x02050000:  # Older ones have no telemetry.
     config["enable.metrics.push"] = False
+if settings["idempotent"]:
+    config["enable.idempotence"] = True
 if settings["codec"]:
     config["compression.codec"] = settings["codec"]
 if settings["token"]:

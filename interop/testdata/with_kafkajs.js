@@ -15,7 +15,7 @@ const kafka = new Kafka({
 const show = (partition, offset, m) => console.log([partition, offset, m.key, `type=${m.headers.type}`, m.value].join("\t"));
 
 async function produce() {
-  const producer = kafka.producer();
+  const producer = kafka.producer({ idempotent: settings.idempotent });
   await producer.connect();
   const compression = settings.codec === "gzip" ? CompressionTypes.GZIP : CompressionTypes.None;
   for await (const line of createInterface({ input: process.stdin })) {
