@@ -9,6 +9,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+func init() { register(0, 1, (*request).refuseConsumerProtocol) }
+
+// refuseConsumerProtocol is advertised only to be refused. If it were left out, librdkafka with
+// group.protocol=consumer would wait for ever, and report nothing.
+func (*request) refuseConsumerProtocol(*kmsg.ConsumerGroupHeartbeatRequest) (kmsg.Response, error) {
+	err := refusal(kerr.UnsupportedVersion, "logd supports only the classic protocol of groups; set group.protocol=classic")
+	return &kmsg.ConsumerGroupHeartbeatResponse{ErrorCode: errorCode(err), ErrorMessage: errorMessage(err)}, nil
+}
+
 // refuseUnsupported answers an API or a version that was not advertised with UNSUPPORTED_VERSION.
 // If no response can say so, it closes the connection, as Kafka does.
 func (r *request) refuseUnsupported(req kmsg.Request, body []byte) error {

@@ -100,3 +100,12 @@ func TestATransactionalProducerFailsAtOnce(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestTheConsumerProtocolIsAdvertisedAndRefused(t *testing.T) {
+	t.Parallel()
+	// The client sends only what is advertised.
+	resp, err := kmsg.NewPtrConsumerGroupHeartbeatRequest().RequestWith(t.Context(), startNode(t).kafka().SeedBrokers()[0])
+	if err != nil || resp.Version != 1 || resp.ErrorCode != kerr.UnsupportedVersion.Code {
+		t.Fatalf("got %+v, %v", resp, err)
+	}
+}
