@@ -69,6 +69,9 @@ func (s *state) commitProduced(req *command.Commit, assignBlocks func(*encoded.P
 	var records []encoded.ParsedDraft
 	parts := 0
 	store.Must(req.Each(func(c *encoded.ParsedCommit) error {
+		if parts == 0 && len(out.Outcomes) > 0 && !s.cut.admitsStep(s.log.Head) {
+			return nil
+		}
 		s.steps.Add(1)
 		assignBlocks(c)
 		if parts++; batches[0].Commits == 1 {

@@ -12,6 +12,7 @@ import (
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/protocol/encoded"
+	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/internal/testkit"
 )
 
@@ -85,5 +86,25 @@ func TestProducerIDsNeverRepeat(t *testing.T) {
 		restored.fork(fmt.Sprint("restore", i))
 		restored.jump(time.Duration(i+1) * time.Second)
 		giveOut(restored)
+	}
+}
+
+func TestARestoreToAPositionKeepsEveryWholeBatchThroughIt(t *testing.T) {
+	t.Parallel()
+	l := newLeader(t, 5)
+	mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "t"})
+	one := api.Commit{Records: []api.Draft{{Topic: "t", Partition: new(0)}}}
+	req := batchOf(t, one, one, one, one, one)
+	req.Extras = command.CommitExtras{KeyOwner: new(""), Produced: []encoded.Produced{{Commits: 1}, {Commits: 1, Sequence: 1}, {Commits: 2, Sequence: 2}, {Commits: 1, Sequence: 4}}}
+	first := mustRun(l, fsm.Commit, *req).Outcomes[0].First
+	for i, want := range []int64{1, 2, 2, 4, 5} {
+		r := newReplica(t, 5)
+		_, stopped, err := r.m.ApplyUntil(l.entries, store.Applied{Index: uint64(len(l.entries))}, first+api.Position(i))
+		testkit.Check(t, err)
+		r.read(func(v *fsm.View) {
+			if got := v.Named("t").Records; got != want || !stopped {
+				t.Errorf("through record %d: got %d records, want %d; stopped: %v", i+1, got, want, stopped)
+			}
+		})
 	}
 }
