@@ -113,7 +113,9 @@ func (c *chaos) step() {
 	}
 	putTopic := func() {
 		req := command.PutTopic{Topic: c.topic(), TopicSettings: api.TopicSettings{Partitions: 1 + c.IntN(3)}}
-		if req.Topic >= "m" {
+		if c.oneIn(8) {
+			req.Exists, req.Automatic = new(false), true
+		} else if req.Topic >= "m" {
 			req.Kind, req.TombstoneRetention = api.ReadModel, new(time.Duration)
 		} else {
 			req.Retention = api.Retention{MaxBytes: new(pick[int64](c.world, 0, 50)), UntilConsumed: new(c.oneIn(2))}

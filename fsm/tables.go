@@ -19,7 +19,9 @@ func (s *state) checkTables(c *consumers.Consumer, force bool) *api.Error {
 		switch t := s.log.Named(name); {
 		case t == nil:
 			missing++
-		case !t.IsReadModel():
+		case t.Automatic && t.HighWaterMark != 0:
+			return validate.Invalid("tables", "a Kafka client created topic %q with kind events, and it has been written to; delete it, or name another table", name)
+		case !t.IsReadModel() && !t.Automatic:
 			return validate.Invalid("tables", "topic %q has kind events, and a table must be a read model", name)
 		case t.Owner != "" && t.Owner != owner:
 			return validate.Invalid("tables", "topic %q is already a table of %s %q", name, t.Owner.Key().Type, t.Owner.Key().Name)
@@ -68,6 +70,9 @@ func (s *state) arrangeTables(old, c *consumers.Consumer) {
 		if t == nil {
 			t = s.log.Create(log.TopicID(s.serial()), name, api.DefaultPartitions, log.NewSettings(api.ReadModel))
 			s.created = append(s.created, name)
+		} else if t.Automatic { // Its Kafka readers started first. It has never had a record.
+			s.log.Configure(t.ID, log.NewSettings(api.ReadModel))
+			t = s.log.Named(name)
 		}
 		if t.Owner == "" {
 			claim(t, log.OwnerOf(c.Key))

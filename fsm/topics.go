@@ -15,6 +15,7 @@ func (s *state) putTopic(req *command.PutTopic) (*command.PutResult, *api.Error)
 	if err != nil {
 		return nil, err
 	}
+	settings.Automatic = req.Automatic
 	if t := s.log.Named(req.Topic); t != nil {
 		s.log.Configure(t.ID, settings)
 		return &command.PutResult{}, nil

@@ -140,7 +140,7 @@ func (r *request) createMissing(topics []wire.KafkaTopic) (created bool) {
 		if left == 0 || !errors.Is(t.Err, api.ErrTopicNotFound) {
 			continue
 		}
-		switch _, err := wire.KafkaPutTopic.Call(r.ctx, r.backend, &wire.KafkaPutTopicRequest{PutTopicRequest: wire.PutTopicRequest{Topic: t.Name}}); {
+		switch _, err := wire.KafkaPutTopic.Call(r.ctx, r.backend, &wire.KafkaPutTopicRequest{PutTopicRequest: wire.PutTopicRequest{Topic: t.Name}, Automatic: true}); {
 		case err == nil, errors.Is(err, api.ErrConflict):
 			created, left = true, left-1
 		case !errors.Is(err, api.ErrForbidden):

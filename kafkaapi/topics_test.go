@@ -1,6 +1,7 @@
 package kafkaapi_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -157,6 +158,43 @@ func TestMetadataCreatesATopicOnlyIfTheClientAllowsIt(t *testing.T) {
 	wantGroupCode(t, c.metadataOf(8, true, many...)[32].ErrorCode, kerr.UnknownTopicOrPartition)
 	wantGroupCode(t, c.metadataOf(8, true, many...)[32].ErrorCode, nil)
 }
+
+func TestATablesKafkaReaderMayStartBeforeItsProjection(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	n.declare("events", api.TopicSettings{})
+	c := dial(t, n.KafkaAddr())
+	c.metadataOf(8, true, "table", "written", "declared")
+	ask[*kmsg.ProduceResponse](c, produceTo("written", 0, recordBatch(nil, "a")))
+	n.declare("declared", api.TopicSettings{})
+	project := func(ctx context.Context, name string) error {
+		table := client.NewTable[int](n.Client(), name)
+		return client.Run(ctx, client.Project(n.Client(), name, client.Tables(table), client.ConsumerConfig{Topics: []string{"events"}},
+			client.On(func(ctx context.Context, tx *client.Tx, e client.Event[counted]) error {
+				return table.In(tx).Update(ctx, e.Key, func(sum int) int { return sum + e.Data.N })
+			})))
+	}
+	testkit.WantText(t, project(patient(t), "written"), "a Kafka client created")
+	testkit.WantText(t, project(patient(t), "declared"), "must be a read model")
+
+	reader := n.kafka(kgo.ConsumerGroup("g"), kgo.ConsumeTopics("table"))
+	testkit.Eventually(t, "the reader has joined", func() bool { return newMember(c, "g").describe().State == "Stable" })
+	n.append("events", client.NewEvent("k", counted{7}))
+	ctx, stop := context.WithCancel(t.Context())
+	done := make(chan error, 1)
+	go func() { done <- project(ctx, "table") }()
+	defer func() { stop(); testkit.Check(t, <-done) }()
+	if r := pollRecords(t, reader, 1)[0]; string(r.Key) != "k" || string(r.Value) != "7" {
+		t.Errorf("got %+v", r)
+	}
+	if configs, _ := c.chosenConfigs("table"); configs["cleanup.policy"] != "compact" {
+		t.Errorf("got %v", configs)
+	}
+}
+
+type counted struct{ N int }
+
+func (counted) EventType() string { return "Counted" }
 
 func TestACompactedTopicTakesAnyPartitioner(t *testing.T) {
 	t.Parallel()

@@ -24,6 +24,9 @@ type Settings struct {
 	Owner Owner `json:"projection,omitzero"`
 	// LastOwner is the consumer that last had the topic as a table, if any.
 	LastOwner Owner `json:"last_projection,omitzero"`
+	// Automatic marks a topic that was created because a Kafka client asked about it, and that nobody
+	// has declared since. Until its first record, it can still become a table.
+	Automatic bool `json:"automatic,omitzero"`
 }
 
 // Topic is a topic's settings and counters. Only a [Writer] changes one.

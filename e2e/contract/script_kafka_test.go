@@ -32,6 +32,7 @@ func (r *recorder) accepted(code kafkagroups.Code) {
 func (r *recorder) kafka(round string) {
 	topic := round + "-kafka"
 	call(r, wire.KafkaPutTopic, wire.KafkaPutTopicRequest{PutTopicRequest: wire.PutTopicRequest{Topic: topic, TopicSettings: api.TopicSettings{Partitions: 2}}})
+	call(r, wire.KafkaPutTopic, wire.KafkaPutTopicRequest{PutTopicRequest: wire.PutTopicRequest{Topic: topic + "-automatic"}, Automatic: true})
 	// Key a picks partition 0, so the read model must remember where it is.
 	r.do("PUT /v1/topics/"+topic+"-compacted", `{"kind":"read-model","partitions":2}`)
 	r.do("POST /v1/topics/"+topic+"-compacted/records", `[{"key":"a","partition":1,"value":1},{"key":"a","tombstone":true}]`)

@@ -8,6 +8,8 @@ type PutTopic struct {
 	api.TopicSettings
 	// Exists, if set, refuses the command unless the topic's existence is as it says.
 	Exists *bool `json:"exists,omitzero" since:"2"`
+	// Automatic says that a Kafka client only asked about the topic, and chose no settings.
+	Automatic bool `json:"automatic,omitzero" since:"2"`
 }
 
 // DeleteTopic deletes a topic. Confirm, if set, must match the topic as it is now.

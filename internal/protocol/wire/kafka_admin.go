@@ -14,4 +14,6 @@ type KafkaPutTopicRequest struct {
 	PutTopicRequest
 	// Exists asks for an update. DryRun makes the checks, and changes nothing.
 	Exists, DryRun bool
+	// Automatic says that the client only asked about the topic.
+	Automatic bool
 }

@@ -22,7 +22,7 @@ func (c *call) kafkaPutTopic(req *wire.KafkaPutTopicRequest) (*wire.Empty, error
 	if err := check(validate.Name("topic", req.Topic), log.CheckSettings(&req.TopicSettings)); err != nil {
 		return nil, err
 	}
-	put := &command.PutTopic{Topic: req.Topic, TopicSettings: req.TopicSettings, Exists: &req.Exists}
+	put := &command.PutTopic{Topic: req.Topic, TopicSettings: req.TopicSettings, Exists: &req.Exists, Automatic: req.Automatic}
 	if req.DryRun {
 		return query(c, func(v *fsm.View) (*wire.Empty, error) { return &wire.Empty{}, check(v.CheckPutTopic(put)) })
 	}
