@@ -120,7 +120,7 @@ func (c *conn) answerFrames() error {
 				return nil
 			}
 			err := c.answer(f)
-			if err == nil && (len(c.frames) == 0 || len(c.produces.replies) >= maxQueuedFrames) {
+			if err == nil && (len(c.frames) == 0 || c.produces.full()) {
 				err = c.answerProduces()
 			}
 			if err != nil && (c.open.Err() == nil || errors.Is(err, errProtocol)) {
@@ -197,8 +197,17 @@ func errMalformed(req kmsg.Request, err error) error {
 	return fmt.Errorf("%w: a %s request is malformed: %w", errProtocol, kmsg.NameForKey(req.Key()), err)
 }
 
+// reply sends any response but fetched records. It does not wait for room, because it would hold
+// the memory meanwhile.
 func (r *request) reply(resp kmsg.Response) error {
-	return r.writeFrame(r.appendReply(nil, resp))
+	data := r.appendReply(nil, resp)
+	if cost := int64(min(len(data), maxOtherRepliesBytes)); cost > freeReplyBytes {
+		if !r.otherReplies.TryAcquire(cost) {
+			return fmt.Errorf("%w: there is no room for a reply of %d bytes until other clients have read theirs", errProtocol, len(data))
+		}
+		defer r.otherReplies.Release(cost)
+	}
+	return r.writeFrame(data)
 }
 
 // appendReply appends a frame for writeFrame to an empty buffer.

@@ -28,6 +28,8 @@ const (
 	// A Produce request may name maxProduceBatches topics and partitions. Beyond the first
 	// freeProduceBatches, each must bring minProduceEntryBytes, which any with a record does.
 	maxProduceBatches, freeProduceBatches, minProduceEntryBytes = 100_000, 64, 32
+	// A connection answers its Produce requests once they name maxQueuedResults topics and partitions.
+	maxQueuedResults = 1024
 	// maxBatchBytes bounds a batch once it is decompressed. It is appended in one step.
 	maxBatchBytes = api.MaxRequestBytes
 	// A batch goes on in another commit after splitBytes, which leaves room for the largest record,
@@ -45,6 +47,8 @@ const (
 	// maxRepliesBytes bounds the fetched records that are being sent, each of which is in memory
 	// replyCopies times. A reply of up to freeReplyBytes is not charged.
 	maxRepliesBytes, replyCopies, freeReplyBytes = 256 << 20, 2, 64 << 10
+	// maxOtherRepliesBytes bounds the other replies that are being sent.
+	maxOtherRepliesBytes = 128 << 20
 
 	// idleTimeout is Kafka's default, and clients close their idle connections sooner.
 	idleTimeout = 10 * time.Minute

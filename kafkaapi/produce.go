@@ -24,13 +24,19 @@ func init() { register(0, 8, (*request).produce) }
 // produceQueue is a connection's Produce requests that have not been answered. Those that arrive
 // during one commit share the next, and only one is in flight, so they are appended in order.
 type produceQueue struct {
+	// replies have this many results, one for each topic and partition.
 	replies []produceReply
+	results int
 	// batches await their commit. They have this many bytes and commits.
 	batches        []producedBatch
 	bytes, commits int
 	// stopped is set once a commit has found the cluster unable to take it. The rest of the
 	// queue is then refused, so that it does not overtake the retry.
 	stopped error
+}
+
+func (q *produceQueue) full() bool {
+	return len(q.replies) >= maxQueuedFrames || q.results >= maxQueuedResults
 }
 
 type produceReply struct {
@@ -84,6 +90,7 @@ func (r *request) produce(req *kmsg.ProduceRequest) (kmsg.Response, error) {
 	resp := &kmsg.ProduceResponse{Version: req.Version, Topics: make([]kmsg.ProduceResponseTopic, len(req.Topics))}
 	for i, t := range req.Topics {
 		resp.Topics[i] = kmsg.ProduceResponseTopic{Topic: t.Topic, Partitions: make([]kmsg.ProduceResponseTopicPartition, len(t.Partitions))}
+		r.produces.results += 1 + len(t.Partitions)
 		for j, p := range t.Partitions {
 			b := producedBatch{result: &resp.Topics[i].Partitions[j]}
 			*b.result = kmsg.ProduceResponseTopicPartition{Partition: p.Partition, BaseOffset: -1, LogAppendTime: -1, LogStartOffset: -1}
@@ -103,6 +110,8 @@ func (c *conn) queueBatch(b producedBatch, topic string, p kmsg.ProduceRequestTo
 	switch {
 	case q.stopped != nil:
 		return q.stopped
+	case c.running.Err() != nil: // Decompressing the rest of a request can take minutes.
+		return kerr.NotLeaderForPartition
 	case validate.Name("topic", topic) != nil:
 		return kerr.InvalidTopicException
 	case p.Partition < 0 || p.Partition >= api.MaxPartitions:

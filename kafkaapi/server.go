@@ -41,7 +41,7 @@ type Server struct {
 
 	connections atomic.Int64
 	// The budgets of limits.go. Produce has its own, so that it cannot crowd out heartbeats.
-	produceFrames, otherFrames, conversions, converted, replies *semaphore.Weighted
+	produceFrames, otherFrames, conversions, converted, replies, otherReplies *semaphore.Weighted
 }
 
 // Serve answers the connections of listener in the background, until [Server.Close].
@@ -54,6 +54,7 @@ func Serve(listener net.Listener, backend wire.Backend, cfg Config) *Server {
 		conversions:   semaphore.NewWeighted(maxConversions),
 		converted:     semaphore.NewWeighted(maxConvertedBytes),
 		replies:       semaphore.NewWeighted(maxRepliesBytes),
+		otherReplies:  semaphore.NewWeighted(maxOtherRepliesBytes),
 	}
 	s.running, s.stop = context.WithCancel(context.Background())
 	s.work.Go(s.accept)
