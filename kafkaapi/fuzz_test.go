@@ -38,6 +38,7 @@ func FuzzRequest(f *testing.F) {
 	n := startFuzzedNode(f)
 	f.Add(frameOf(produceTo("t", 0, recordBatch(nil, "a")))[4:])
 	f.Add(frameOf(fetchFrom("t", 0))[4:])
+	f.Add(frameOf(newMember(nil, "g", "t").joinRequest())[4:])
 	for _, api := range ask[*kmsg.ApiVersionsResponse](dial(f, n.KafkaAddr()), &kmsg.ApiVersionsRequest{}).ApiKeys {
 		req := kmsg.RequestForKey(api.ApiKey)
 		req.SetVersion(api.MaxVersion)
