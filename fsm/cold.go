@@ -22,9 +22,13 @@ func SegmentCommand(topic log.TopicID, s log.Segment) *command.PutSegment {
 	return &command.PutSegment{Topic: uint64(topic), After: s.After, Through: s.Through, Records: s.Records, Object: s.Object, Checksum: s.Checksum}
 }
 
+// SegmentOf returns the segment that an argument lists.
+func SegmentOf(req *command.PutSegment) log.Segment {
+	return log.Segment{After: req.After, Through: req.Through, Records: req.Records, Object: req.Object, Checksum: req.Checksum}
+}
+
 func (s *state) putSegment(req *command.PutSegment) (*command.None, *api.Error) {
-	id := log.TopicID(req.Topic)
-	segment := log.Segment{After: req.After, Through: req.Through, Records: req.Records, Object: req.Object, Checksum: req.Checksum}
+	id, segment := log.TopicID(req.Topic), SegmentOf(req)
 	switch {
 	case req.Term != s.term || s.log.Topic(id) == nil:
 	case req.Replaces == "" && s.log.AddSegment(id, segment, req.Archive),

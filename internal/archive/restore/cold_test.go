@@ -68,3 +68,16 @@ func TestARestoredClusterTakesOverItsAncestorsColdRecords(t *testing.T) {
 		t.Errorf("the restore misses %q, and not %s", result.Cold.Missing, last)
 	}
 }
+
+func TestVerifyNamesASegmentThatOnlyAnUndoneDeletionNeeds(t *testing.T) {
+	n := beginInDir(t)
+	n.add("ada")
+	n.declare("t", api.TopicSettings{Partitions: 2, Retention: api.Retention{LocalMaxBytes: new(int64(1))}})
+	testkit.Eventually(t, "the record is cold", func() bool { return testkit.Must(n.Topic(t.Context(), "t")).Cold.Records == 1 })
+	testkit.Check(t, n.DeleteTopic(t.Context(), "t"))
+	segment := n.segments(n.sync().History)[0].Key
+	n.stop()
+	wantEqual(t, "the problems", n.verify().Problems, nil)
+	n.remove(segment)
+	testkit.WantText(t, n.verify().Problems, segment+" is missing, with")
+}

@@ -75,26 +75,37 @@ func Deletions(ctx context.Context, source Source, since time.Time) (deletions [
 			if got.err != nil {
 				return nil, blame(o.Key, got.err)
 			}
-			for _, e := range got.value {
-				if len(e.Data) == 0 {
-					continue
+			err := eachCommand(&decoder, got.value, func(e archive.Entry, at int64, command []byte) {
+				kind, name, request := deletionIn(command)
+				if kind != "" && !requests[request] && at >= since.UnixMilli() {
+					deletions = append(deletions, Deletion{l.History, time.UnixMilli(at).UTC(), kind, name, e.Index - 1})
+					requests[request] = request != "" // Its retries are left out.
 				}
-				decoder.Reset()
-				entry, err := decoder.Decode(e.Data)
-				if err != nil {
-					return nil, fmt.Errorf("entry %d: %w", e.Index, err)
-				}
-				for _, command := range entry.Commands {
-					kind, name, request := deletionIn(command)
-					if kind != "" && !requests[request] && entry.Time >= since.UnixMilli() {
-						deletions = append(deletions, Deletion{l.History, time.UnixMilli(entry.Time).UTC(), kind, name, e.Index - 1})
-						requests[request] = request != "" // Its retries are left out.
-					}
-				}
+			})
+			if err != nil {
+				return nil, err
 			}
 		}
 	}
 	return deletions, nil
+}
+
+// eachCommand calls fn with each command of some entries, and its time in Unix milliseconds.
+func eachCommand(decoder *entrycodec.Decoder, entries []archive.Entry, fn func(e archive.Entry, at int64, command []byte)) error {
+	for _, e := range entries {
+		if len(e.Data) == 0 {
+			continue
+		}
+		decoder.Reset()
+		entry, err := decoder.Decode(e.Data)
+		if err != nil {
+			return fmt.Errorf("entry %d: %w", e.Index, err)
+		}
+		for _, command := range entry.Commands {
+			fn(e, entry.Time, command)
+		}
+	}
+	return nil
 }
 
 // deletionIn returns an empty kind unless a command is a deletion.

@@ -13,6 +13,7 @@ import (
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/internal/archive"
 	"github.com/logd/logd/internal/archive/bucket"
+	"github.com/logd/logd/internal/cluster/entrycodec"
 	"github.com/logd/logd/internal/cluster/replica"
 	"github.com/logd/logd/internal/store"
 	"github.com/logd/logd/log"
@@ -68,9 +69,15 @@ func (v *verifier) verify(ctx context.Context, l *archive.Listing) error {
 			return err
 		}
 	}
+	var decoder entrycodec.Decoder
 	for o, got := range v.logs(ctx, l.Logs) {
 		if err := v.note(blame(o.Key, got.err)); err != nil {
 			return err
+		}
+		if len(l.Bases) > 0 && o.Index > l.Bases[0].Index {
+			if err := eachCommand(&decoder, got.value, v.addPutSegment); err != nil {
+				return err
+			}
 		}
 	}
 	leaveOut(l, v.bad)
@@ -103,6 +110,14 @@ func (v *verifier) verify(ctx context.Context, l *archive.Listing) error {
 	}
 	v.verifyErasures(l)
 	return v.verifySegments(ctx, l.History)
+}
+
+// addPutSegment notes the segment that a command lists. One that came and went between two bases is in
+// neither, but a restore to that time needs it. An earlier term's command was refused.
+func (v *verifier) addPutSegment(e archive.Entry, _ int64, command []byte) {
+	if put, _, ok := fsm.PutSegment.Peek(command); ok && put.Term == e.Term && put.Object != "" {
+		v.segments[put.Object] = fsm.SegmentOf(put)
+	}
 }
 
 func (v *verifier) addErasures(state *fsm.View) error {
