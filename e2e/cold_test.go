@@ -67,6 +67,9 @@ func TestRecordsMoveOnlyToAnArchiveThatEveryMemberReads(t *testing.T) {
 		t.Errorf("the members differ: %v", reply)
 	}
 
+	shown, _ := logd(t, "topic", "show", "t", "--addr", joined.Addr)
+	testkit.WantText(t, shown, "Only in the archive  20 records")
+
 	backup := filepath.Join(t.TempDir(), "backup")
 	for _, args := range [][]string{{"backup", backup, "--addr", joined.Addr}, {"restore", backup, "--data", t.TempDir()}} {
 		if output, status := logd(t, args...); status != 0 || !strings.Contains(output, "archive "+shared) {

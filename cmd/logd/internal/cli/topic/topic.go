@@ -198,6 +198,9 @@ func writeTopic(w io.Writer, t api.Topic) {
 		output.Row(w, "Schedules", fmt.Sprintf("%d pending, the next at %s", s.Pending, output.CellText(s.Next)))
 	}
 	output.Row(w, "Size", output.Bytes(t.Bytes))
+	if t.Cold.Records > 0 {
+		output.Row(w, "Only in the archive", fmt.Sprintf("%s (%s)", output.Count(t.Cold.Records, "record"), output.Bytes(t.Cold.Bytes)))
+	}
 	output.Row(w, "Oldest", t.Oldest)
 	output.Row(w, "High-water mark", t.HighWaterMark)
 	if len(t.SlowestConsumers) > 0 {
