@@ -111,6 +111,9 @@ func (s *Shipper) advance(o Object) {
 // adoptUnmarked looks for objects beyond the tip. Those that match this node's log were uploaded by
 // an earlier leader, or by a request that seemed to fail. Any other comes from a copy of the cluster.
 func (s *Shipper) adoptUnmarked(ctx context.Context) error {
+	if err := s.checkBases(ctx); err != nil {
+		return err
+	}
 	folder := s.mark.Folder
 	beyond, err := listFolder(ctx, s.bucket, folder, logFolder, fmt.Sprintf("%s%s%020d", folder, logFolder, s.mark.Through))
 	if err != nil || len(beyond) == 0 {
@@ -144,6 +147,23 @@ func (s *Shipper) adoptUnmarked(ctx context.Context) error {
 		}
 	}
 	return s.commit(ctx)
+}
+
+// checkBases looks, once in each term, for a base beyond the mark. A base follows its mark, so such a one
+// is the original's, and pruning may have left no log object to show that this cluster is a copy.
+func (s *Shipper) checkBases(ctx context.Context) error {
+	if s.basesChecked {
+		return nil
+	}
+	bases, err := listFolder(ctx, s.bucket, s.mark.Folder, baseFolder, "")
+	if err != nil {
+		return err
+	}
+	if s.basesChecked = true; len(bases) == 0 || bases[len(bases)-1].Index <= s.mark.Through {
+		return nil
+	}
+	s.leaveFolder(bases[len(bases)-1])
+	return s.commit(ctx) // If it was a later leader's after all, this is refused.
 }
 
 // leaveFolder continues in a new folder, and leaves the old one as it is.

@@ -33,8 +33,8 @@ type Shipper struct {
 	mark, marked command.MarkArchived
 	// tipPoint is the point of mark.Through, once this term has moved it.
 	tipPoint command.ArchivePoint
-	// begun is set once mark is loaded.
-	begun bool
+	// begun is set once mark is loaded, and basesChecked once it has been compared with the folder's bases.
+	begun, basesChecked bool
 	// fetched is the last run of entries that came from another member.
 	fetched []Entry
 	// erasuresThrough is the entry through which this term has uploaded the erasures.

@@ -403,3 +403,20 @@ func TestAnIdleClusterLeavesTheFolderThatItsCopyHasWrittenTo(t *testing.T) {
 	}
 	n.checkReplay()
 }
+
+func TestAnOldCopyLeavesAFolderThatIsPrunedToOneBase(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	n := startAlone(t, s, replica.Config{})
+	l := n.list()
+	testkit.Check(t, n.Close())
+	for _, o := range slices.Concat(l.Bases, l.Logs) {
+		testkit.Check(t, s.Delete(t.Context(), o.Key))
+	}
+	theirs := fmt.Sprintf("%s/base/%020d-%016x-%020d-%020d.v1", l.History, 1000, 1, 0, l.Bases[0].Time)
+	testkit.Check(t, s.Put(t.Context(), theirs, strings.NewReader(""), 0))
+	start(t, s, n.cfg).sync()
+	if objects := testkit.Must(bucket.ListAll(t.Context(), s, l.History+"/", "")); len(objects) != 1 {
+		t.Errorf("the original's folder has %v", objects)
+	}
+}
