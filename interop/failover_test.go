@@ -42,10 +42,11 @@ func TestNothingAcknowledgedIsLostWhenTheLeaderIsKilled(t *testing.T) {
 		await(t, "both members consume", func() bool { return len(members[0].all()) > 0 && len(members[1].all()) > 0 })
 
 		testkit.Must(cluster.Leader()).Kill()
-		sentBefore := int(sent.Load())
+		sentBefore, killed := int(sent.Load()), time.Now()
 		await(t, "a record that was sent after the kill is consumed", func() bool {
 			return slices.ContainsFunc(consumed.all(), func(m message) bool { return m.number() > sentBefore })
 		})
+		t.Logf("consuming resumed after %.1f s", time.Since(killed).Seconds())
 		finish()
 
 		log := readPartitions(t, c, s.Topic)

@@ -1,7 +1,6 @@
 // Produces, consumes or administers with kafkajs. programs_test.go describes the input and output.
 const { deepEqual } = require("node:assert");
 const { readFileSync } = require("node:fs");
-const { createInterface } = require("node:readline");
 const { CompressionTypes, Kafka } = require("kafkajs");
 
 const [verb, settings] = [process.argv[2], JSON.parse(process.argv[3])];
@@ -18,11 +17,15 @@ async function produce() {
   const producer = kafka.producer({ idempotent: settings.idempotent });
   await producer.connect();
   const compression = settings.codec === "gzip" ? CompressionTypes.GZIP : CompressionTypes.None;
-  for await (const line of createInterface({ input: process.stdin })) {
-    const [key, value] = line.split("\t");
-    const message = { key, value, headers: { type: "placed" } };
-    await producer.send({ topic, compression, messages: [message] }).then(
-      ([place]) => show(place.partition, place.baseOffset, message),
+  // kafkajs does not batch. Sending line by line would fall behind on a slow machine.
+  let rest = "";
+  for await (const text of process.stdin.setEncoding("utf8")) {
+    const lines = (rest + text).split("\n");
+    rest = lines.pop();
+    const messages = lines.map((line) => line.split("\t")).map(([key, value]) => ({ key, value, headers: { type: "placed" } }));
+    await producer.send({ topic, compression, messages }).then(
+      // It tells where each partition's records begin, and not which they are.
+      (places) => messages.forEach((m) => (messages.length === 1 ? show(places[0].partition, places[0].baseOffset, m) : show(0, -1, m))),
       (error) => console.error(error.message),
     );
   }
