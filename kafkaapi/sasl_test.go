@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -180,4 +181,23 @@ func TestAConnectionEndsWithItsToken(t *testing.T) {
 		c.wantClosed()
 	}
 	testkit.WantText(t, *dial(t, n.KafkaAddr()).authenticate("\x00user\x00" + brief).ErrorMessage, "expired")
+}
+
+func TestAGroupThatNamesNoTopicsIsListedOnlyWithARightOnAll(t *testing.T) {
+	t.Parallel()
+	n, root := startGuardedNode(t)
+	m := newMember(n.dialAs(root), "workers")
+	join := m.joinRequest()
+	join.Version, join.ProtocolType = 3, "connect"
+	wantGroupCode(t, ask[*kmsg.JoinGroupResponse](m.rawConn, join).ErrorCode, nil)
+	for name, pattern := range map[string]string{"some": "mine*", "all": "*"} {
+		secret := n.token(name, api.Rights{Consume: []string{pattern}})
+		request, list := httptest.NewRequest("GET", "http://localhost/v1/consumers", nil), httptest.NewRecorder()
+		request.Header.Set("Authorization", "Bearer "+secret)
+		n.Handler().ServeHTTP(list, request)
+		overHTTP, overKafka := strings.Contains(list.Body.String(), m.group), slices.Contains(listedGroups(n.dialAs(secret)), m.group)
+		if want := name == "all"; list.Code != 200 || overHTTP != want || overKafka != want {
+			t.Errorf("a right on %s: listed over Kafka: %v; over HTTP: %s", pattern, overKafka, list.Body)
+		}
+	}
 }

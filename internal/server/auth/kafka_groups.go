@@ -3,7 +3,6 @@ package auth
 import (
 	"slices"
 
-	"github.com/logd/logd/internal/protocol/access"
 	"github.com/logd/logd/internal/protocol/kafkagroups"
 	"github.com/logd/logd/internal/protocol/wire"
 )
@@ -44,8 +43,7 @@ func commitKafkaOffsets(c *call) error {
 func filterKafkaGroups(c *call, out any) error {
 	list := out.(*kafkagroups.List)
 	list.Groups = slices.DeleteFunc(list.Groups, func(g kafkagroups.Listing) bool {
-		s, _ := c.state.Targeted(access.Target{ConsumerKey: g.ConsumerKey})
-		return s == nil || !c.hasAny(wire.RightConsume) || c.maySee(s) != nil
+		return !c.hasAny(wire.RightConsume) || !c.mayList(g.ConsumerKey)
 	})
 	return nil
 }

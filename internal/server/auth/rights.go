@@ -163,6 +163,6 @@ func (c *call) mayWait(s *api.ConsumerSettings) error {
 
 // mayList reports whether a listing may name a consumer.
 func (c *call) mayList(key api.ConsumerKey) bool {
-	s, _ := c.state.Settings(key, 0)
+	s, _ := c.state.Targeted(access.Target{ConsumerKey: key, Version: new(0)})
 	return s != nil && c.hasEach(wire.RightConsume, s.Topics)
 }

@@ -234,7 +234,10 @@ func filterReply(c *call, out any) error {
 			filter(&out.Topics[i])
 		}
 	case *wire.ConsumerList:
-		out.Consumers = slices.DeleteFunc(out.Consumers, func(r api.Report) bool { return !c.hasEach(wire.RightConsume, r.Settings.Topics) })
+		out.Consumers = slices.DeleteFunc(out.Consumers, func(r api.Report) bool {
+			// A Kafka group may read topics that it does not name.
+			return !c.hasEach(wire.RightConsume, r.Settings.Topics) || r.Type == api.Kafka && !c.mayList(r.ConsumerKey)
+		})
 	case *wire.WaitReply:
 		if held := out.Checkpoints; held != nil {
 			held.Rows = slices.DeleteFunc(held.Rows, func(r wire.CheckpointRow) bool { return !c.has(wire.RightRead, r.Topic) })
