@@ -41,7 +41,7 @@ func TestDurations(t *testing.T) {
 			t.Errorf("%q: got %s, %v; want %s", text, FormatDuration(d), err, want)
 		}
 	}
-	for _, text := range []string{"", "5", "d", "-5s", "1d-1h", "1h1d", "1d1d", "999999d", "5 s"} {
+	for _, text := range []string{"", "5", "d", "-5s", "1d-1h", "1h1d", "1d1d", "999999d", "5 s", "-1d", "-.5s", "--yes"} {
 		if d, err := ParseDuration(text); err == nil {
 			t.Errorf("%q was taken as %v", text, d)
 		}
