@@ -39,6 +39,6 @@ type ArchiveRange struct {
 // ArchivePoint is a moment of a cluster's history.
 type ArchivePoint struct {
 	Position Position  `json:"position"` // The last position that had been appended.
-	Time     time.Time `json:"time"`
-	Index    uint64    `json:"index"` // The Raft entry.
+	Time     time.Time `json:"time"`     // When the leader took that entry.
+	Index    uint64    `json:"index"`    // The Raft entry.
 }

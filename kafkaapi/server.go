@@ -1,5 +1,5 @@
-// Package kafkaapi serves Kafka's protocol over a logd backend. Programs turn it on with
-// logd.Config.KafkaListen, and need not import it. DESIGN.md says how it works.
+// Package kafkaapi serves Kafka's protocol over a logd backend. It is not for use outside logd:
+// programs turn it on with logd.Config.KafkaListen. DESIGN.md says how it works.
 package kafkaapi
 
 import (

@@ -127,8 +127,10 @@ func (x *traffic) keySnapshots() {
 func TestRealTrafficMatchesTheDocument(t *testing.T) {
 	x := &traffic{validator: newValidator(t), t: t, succeeded: map[string]string{}}
 	x.membership()
-	_, x.node = serve(t, logd.Config{Dir: t.TempDir(), AuthFile: authFile(t)})
+	_, x.node = serve(t, logd.Config{Dir: t.TempDir(), AuthFile: authFile(t), Archive: "file://" + t.TempDir()})
 	x.records()
+	x.ok("POST /v1/archive/sync", "")
+	x.ok("GET /v1/archive", "")
 	x.streams()
 	x.schedules()
 	x.keySnapshots()
