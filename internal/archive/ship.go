@@ -111,13 +111,12 @@ func (s *Shipper) advance(o Object) {
 // adoptUnmarked looks for objects beyond the tip. Those that match this node's log were uploaded by
 // an earlier leader, or by a request that seemed to fail. Any other comes from a copy of the cluster.
 func (s *Shipper) adoptUnmarked(ctx context.Context) error {
-	if err := s.checkBases(ctx); err != nil {
+	beyond, err := s.logsBeyondTip(ctx)
+	if err != nil {
 		return err
 	}
-	folder := s.mark.Folder
-	beyond, err := listFolder(ctx, s.bucket, folder, logFolder, fmt.Sprintf("%s%s%020d", folder, logFolder, s.mark.Through))
-	if err != nil || len(beyond) == 0 {
-		return err
+	if len(beyond) == 0 {
+		return s.commit(ctx) // Nothing is uploaded from a link that is not marked.
 	}
 	if err := s.node.Sync(ctx); err != nil {
 		return err
@@ -147,6 +146,15 @@ func (s *Shipper) adoptUnmarked(ctx context.Context) error {
 		}
 	}
 	return s.commit(ctx)
+}
+
+// logsBeyondTip lists the log objects that start at the tip or after it, unless a base shows that the folder is another's.
+func (s *Shipper) logsBeyondTip(ctx context.Context) ([]Object, error) {
+	if err := s.checkBases(ctx); err != nil {
+		return nil, err
+	}
+	folder := s.mark.Folder
+	return listFolder(ctx, s.bucket, folder, logFolder, fmt.Sprintf("%s%s%020d", folder, logFolder, s.mark.Through))
 }
 
 // checkBases looks, once in each term, for a base beyond the mark. A base follows its mark, so such a one
@@ -183,6 +191,17 @@ func (s *Shipper) skipLostEntries(ctx context.Context) error {
 	state, err := s.node.State()
 	if err != nil {
 		return err
+	}
+	// Without the entries, the sums cannot be compared. But only another cluster's objects start after the tip.
+	beyond, listErr := s.logsBeyondTip(ctx)
+	if n := len(beyond); n > 0 && beyond[n-1].After.Index > s.mark.Through {
+		s.leaveFolder(beyond[n-1])
+	}
+	if listErr != nil {
+		// The gap is marked while the bucket is away, unless erasures would go to a folder that is not checked.
+		if erasures, err := s.node.Erasures(s.erasuresThrough, state.Index, 1); err != nil || len(erasures) > 0 {
+			return cmp.Or(err, listErr)
+		}
 	}
 	if s.mark.Restorable() {
 		s.mark.Gaps++
