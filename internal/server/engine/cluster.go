@@ -51,7 +51,7 @@ func (c *call) getStatus(*wire.Empty) (*api.ClusterStatus, error) {
 func (c *call) initCluster(*wire.Empty) (*api.Cluster, error) {
 	err := c.replica.Init(c.ctx)
 	if err == nil {
-		_, err = c.ensureFormat(c.ctx)
+		err = c.awaitFirstFormat(c.ctx)
 	}
 	if err == nil {
 		err = c.syncAccess(c.ctx)

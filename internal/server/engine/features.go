@@ -3,10 +3,12 @@ package engine
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/fsm/command"
+	"github.com/logd/logd/internal/sys/wait"
 )
 
 // features returns the format that the cluster uses, according to this node's state. It is
@@ -37,6 +39,23 @@ func (e *Engine) ensureFormat(ctx context.Context) (int, error) {
 		e.upToDate.Store(true)
 	}
 	return current, nil
+}
+
+// firstFormatWait bounds the wait for a new cluster's leader to hear from every member.
+const firstFormatWait = 3 * time.Second
+
+// awaitFirstFormat is ensureFormat for a cluster that was just created. A majority is enough to
+// create it, but only a node that has heard from every member can choose its format.
+func (e *Engine) awaitFirstFormat(ctx context.Context) error {
+	for deadline := time.Now().Add(firstFormatWait); ; {
+		_, known := e.replica.Features()
+		if format, err := e.ensureFormat(ctx); err != nil || known || format == e.supported || time.Now().After(deadline) {
+			return err
+		}
+		if err := wait.For(ctx, firstFormatWait/100); err != nil {
+			return err
+		}
+	}
 }
 
 // adaptToFormat returns a command's argument in a form that every member can apply, or

@@ -11,6 +11,7 @@ import (
 	"github.com/logd/logd/fsm"
 	"github.com/logd/logd/fsm/command"
 	"github.com/logd/logd/internal/cluster/replica"
+	"github.com/logd/logd/internal/protocol/wire"
 	"github.com/logd/logd/internal/sys/child"
 	"github.com/logd/logd/internal/testkit"
 )
@@ -47,5 +48,27 @@ func TestTheFeatureVersionRisesOnlyOnceEveryMemberSupportsIt(t *testing.T) {
 	downgraded := open(1, previous)
 	if <-downgraded.Done(); !strings.Contains(downgraded.Err().Error(), "newer logd") {
 		t.Errorf("after a downgrade: got %v", downgraded.Err())
+	}
+}
+
+func TestANewClusterHasTheLatestFormatOnceInitAnswers(t *testing.T) {
+	t.Parallel()
+	for range 4 {
+		peers := make([]string, 5)
+		listeners := make([]net.Listener, len(peers))
+		for i := range peers {
+			listeners[i] = testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
+			peers[i] = listeners[i].Addr().String()
+		}
+		var nodes []node
+		for _, l := range listeners {
+			nodes = append(nodes, start(t, replica.Config{Dir: t.TempDir(), PeerListener: l, Peers: peers, LeaderWait: time.Minute}))
+		}
+		if do(nodes[0], wire.InitCluster, wire.Empty{}); nodes[0].features() != fsm.Features {
+			t.Fatalf("the format is %d", nodes[0].features())
+		}
+		for _, n := range nodes {
+			testkit.Check(t, n.Close())
+		}
 	}
 }
