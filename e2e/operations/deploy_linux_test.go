@@ -31,6 +31,10 @@ func TestFirstDeploymentIsWatchedQuietAndAcceptedByItsCheckers(t *testing.T) {
 		page=$(api /v1/consumers/route/r/poll -d '{"instance":"a"}')
 		api /v1/consumers/route/r/pass-over -d "$(jq '{records: [{lease: (.leases[] | select(.to == 4) | .lease), type: "new", positions: [4]}]}' <<<"$page")"
 		api /v1/commit -d "$(jq '{checkpoints: .leases}' <<<"$page")"
+		api /v1/topics/shop.users -X PUT
+		api /v1/topics/shop.users/records -d '{"key":"ada","value":1}'
+		api /v1/topics/shop.users/erase -d '{"key":"ada"}'
+		api /v1/topics/shop.users/schedules/greet -X PUT -d '{"delay":"1h","record":{"value":1}}'
 		api /v1/consumers/group/missing || :
 		api /readyz`)
 	s.follow("monitoring.md")
@@ -39,10 +43,11 @@ func TestFirstDeploymentIsWatchedQuietAndAcceptedByItsCheckers(t *testing.T) {
 	}
 	metrics := readFile(s.path("metrics.txt"))
 	for _, want := range []string{
-		`logd_has_leader 1`, `logd_head_position 4`, `logd_topic_records{topic="shop.orders"} 4`, `logd_member_voter{member="n3"} 1`,
+		`logd_has_leader 1`, `logd_head_position 6`, `logd_topic_records{topic="shop.orders"} 4`, `logd_member_voter{member="n3"} 1`,
 		`logd_consumer_pending_records{name="q",topic="shop.orders",type="queue"} 4`, `logd_consumer_lag_positions{name="q",topic="shop.orders",type="queue"} 4`,
 		`logd_consumer_passed_over_records{name="r",record_type="new",type="route"} 1`, `logd_queue_stalled{name="q",reason="max_in_flight"} 0`,
 		`logd_consumer_state{name="g",state="HALTED",type="group"} 1`, `logd_http_refusals_total{code="consumer_not_found"} 1`,
+		`logd_topic_erased_records{topic="shop.users"} 1`, `logd_schedules_pending{topic="shop.users"} 1`,
 	} {
 		if !strings.Contains(metrics, want+"\n") {
 			t.Errorf("the metrics lack %s", want)
