@@ -18,6 +18,7 @@ import (
 	"github.com/logd/logd/internal/archive/bucket/buckettest"
 	"github.com/logd/logd/internal/cluster/replica"
 	"github.com/logd/logd/internal/server/engine"
+	"github.com/logd/logd/internal/sys/wait"
 )
 
 // bucketDelay is added to each request to the archive.
@@ -112,7 +113,7 @@ func coldGrowth(h *harness) (result, error) {
 		for {
 			u, err := diskUsage(c.Nodes[0].Dir)
 			peakStore.Store(max(peakStore.Load(), int64(u.store*(1<<20))))
-			if err = errors.Join(err, sleep(ctx, 100*time.Millisecond)); err != nil {
+			if err = errors.Join(err, wait.For(ctx, 100*time.Millisecond)); err != nil {
 				return err
 			}
 		}

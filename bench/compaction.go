@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/sys/wait"
 )
 
 const (
@@ -116,7 +117,7 @@ func compactionLatency(h *harness) (result, error) {
 	stop := m.pace(h, m.write, 10, 2*time.Millisecond)
 	// observe waits out a phase, and returns how many records have gone by its end.
 	observe := func(from time.Time) (int64, error) {
-		if err := sleep(h.ctx, time.Until(from.Add(length))); err != nil {
+		if err := wait.For(h.ctx, time.Until(from.Add(length))); err != nil {
 			return 0, err
 		}
 		t, err := m.client.Topic(h.ctx, topic)
@@ -178,7 +179,7 @@ func retention(h *harness) (result, error) {
 	for range 3 * readings {
 		u, diskErr := diskUsage(c.Nodes[0].Dir)
 		rss, memoryErr := resident(c.Nodes[0].PID())
-		if err := errors.Join(diskErr, memoryErr, sleep(h.ctx, third/readings)); err != nil {
+		if err := errors.Join(diskErr, memoryErr, wait.For(h.ctx, third/readings)); err != nil {
 			return result{}, err
 		}
 		disk, memory = append(disk, u.total()), append(memory, rss)

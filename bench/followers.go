@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/sys/wait"
 )
 
 func followers(h *harness) (result, error) {
@@ -25,7 +26,7 @@ func followers(h *harness) (result, error) {
 		return result{}, err
 	}
 	// With the client closed, none of its connections is in either count.
-	if err := errors.Join(c.fill(h.ctx, c.write, history), c.verify(), c.client.Close(), sleep(h.ctx, 500*time.Millisecond)); err != nil {
+	if err := errors.Join(c.fill(h.ctx, c.write, history), c.verify(), c.client.Close(), wait.For(h.ctx, 500*time.Millisecond)); err != nil {
 		return result{}, err
 	}
 	before, err := c.goroutines()
@@ -79,7 +80,7 @@ func (c *cluster) fanOut(count, appends int) (float64, error) {
 	start := time.Now()
 	group.Go(func() error {
 		for i := range appends {
-			if err := errors.Join(sleep(ctx, time.Until(start.Add(time.Duration(i)*interval))), c.write(ctx, c.next(size))); err != nil {
+			if err := errors.Join(wait.For(ctx, time.Until(start.Add(time.Duration(i)*interval))), c.write(ctx, c.next(size))); err != nil {
 				return err
 			}
 		}

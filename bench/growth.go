@@ -9,6 +9,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/sys/wait"
 )
 
 // manyConditions in one commit take long enough to show beside its round trip.
@@ -119,7 +120,7 @@ func (m *measurer) awaitCompactions() error {
 	interval := scaled(m.h.options, 500*time.Millisecond, 100*time.Millisecond)
 	share, err := m.h.awaitAtMost(idleShare, roundTimeout, func() (float64, error) {
 		before, beforeErr := m.resourcesUsed()
-		waitErr := sleep(m.h.ctx, interval)
+		waitErr := wait.For(m.h.ctx, interval)
 		after, err := m.resourcesUsed()
 		return float64(after.cpu-before.cpu) / float64(interval), errors.Join(beforeErr, waitErr, err)
 	})

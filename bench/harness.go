@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/internal/sys/child"
+	"github.com/logd/logd/internal/sys/wait"
 )
 
 const (
@@ -110,7 +111,7 @@ func (h *harness) await(what string, try func(context.Context) error) error {
 		if err == nil {
 			return nil
 		}
-		if sleep(ctx, pollInterval) != nil {
+		if wait.For(ctx, pollInterval) != nil {
 			return fmt.Errorf("wait for %s: %w", what, err)
 		}
 	}
@@ -124,7 +125,7 @@ func (h *harness) awaitAtMost(goal float64, limit time.Duration, read func() (fl
 		if err != nil || value <= goal || time.Now().After(deadline) {
 			return value, err
 		}
-		if err := sleep(h.ctx, pollInterval); err != nil {
+		if err := wait.For(h.ctx, pollInterval); err != nil {
 			return 0, err
 		}
 	}
@@ -140,12 +141,4 @@ func (h *harness) repeat(measure func() (float64, error)) (samples []float64, _ 
 		samples = append(samples, value)
 	}
 	return samples, nil
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err()
 }

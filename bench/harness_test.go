@@ -17,6 +17,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/internal/sys/child"
+	"github.com/logd/logd/internal/sys/wait"
 	"github.com/logd/logd/internal/testkit"
 )
 
@@ -125,7 +126,7 @@ func TestAStallIsChargedToEveryRequestThatItDelays(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		resumes := time.Now().Add(3 * time.Second) // Long enough to fill maxPending.
 		timings, err := runIsolated(testHarness(t), time.Minute, func(h *harness) ([]timing, error) {
-			stalled := func(ctx context.Context, _ []api.Draft) error { return sleep(ctx, time.Until(resumes)) }
+			stalled := func(ctx context.Context, _ []api.Draft) error { return wait.For(ctx, time.Until(resumes)) }
 			stop := new(source).pace(h, stalled, 1, time.Millisecond)
 			time.Sleep(4*time.Second - time.Microsecond)
 			return stop(), nil

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/sys/wait"
 )
 
 const (
@@ -75,7 +76,7 @@ func (s *source) pace(h *harness, write writer, size int, interval time.Duration
 	halt := h.background(func(ctx context.Context) error {
 		group, sending := errgroup.WithContext(h.ctx)
 		group.SetLimit(maxPending)
-		for due := time.Now(); sleep(ctx, time.Until(due)) == nil && sending.Err() == nil; due = due.Add(interval) {
+		for due := time.Now(); wait.For(ctx, time.Until(due)) == nil && sending.Err() == nil; due = due.Add(interval) {
 			request, drafts := timing{due: due}, s.next(size)
 			group.Go(func() error {
 				err := write(sending, drafts)

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/sys/wait"
 )
 
 // costlyConditions makes commits whose conditions would have to scan the whole topic, were it
@@ -73,7 +74,7 @@ func (c *cluster) appendBesideConditions(name string, lists [][]api.Condition) (
 	}
 	err = group.Wait()
 	took := time.Since(start)
-	err = errors.Join(err, sleep(c.h.ctx, 20*interval))
+	err = errors.Join(err, wait.For(c.h.ctx, 20*interval))
 	latencies := latenciesOf(stop())
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/sys/wait"
 )
 
 const largeTopic = "uploads"
@@ -101,7 +102,7 @@ func (c *cluster) appendBesideLargeCommits(small writer, writers int) (_ []figur
 		return err
 	})
 	stopSmall := c.pace(c.h, small, 1, 20*time.Millisecond)
-	err = sleep(c.h.ctx, scaled(c.h.options, 12*time.Second, 200*time.Millisecond))
+	err = wait.For(c.h.ctx, scaled(c.h.options, 12*time.Second, 200*time.Millisecond))
 	latencies := latenciesOf(stopSmall())
 	if stopLarge(); err != nil {
 		return nil, err

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/sys/wait"
 )
 
 const (
@@ -51,7 +52,7 @@ func (h *harness) keepWriting(writers int, write func(ctx context.Context, write
 // node's store.
 func (c *cluster) watchTopic(length time.Duration, observe func(api.Topic)) (peak float64, _ error) {
 	for start := time.Now(); time.Since(start) < length && peak < maxStoreMebibytes; {
-		sleepErr := sleep(c.h.ctx, 2*pollInterval)
+		sleepErr := wait.For(c.h.ctx, 2*pollInterval)
 		t, topicErr := c.client.Topic(c.h.ctx, topic)
 		disk, diskErr := diskUsage(c.Nodes[0].Dir)
 		if err := errors.Join(sleepErr, topicErr, diskErr); err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
 	"github.com/logd/logd/internal/sys/child"
+	"github.com/logd/logd/internal/sys/wait"
 )
 
 const (
@@ -136,7 +137,7 @@ func applied(h *harness) (result, error) {
 	medians, err := h.repeat(func() (float64, error) {
 		var acknowledged, done []float64
 		for range scaled(h.options, 200, 20) {
-			if err := sleep(h.ctx, 10*time.Millisecond); err != nil {
+			if err := wait.For(h.ctx, 10*time.Millisecond); err != nil {
 				return 0, err
 			}
 			start := time.Now()
@@ -199,7 +200,7 @@ func loseInstances(h *harness, sig syscall.Signal, target time.Duration) (result
 		if err != nil {
 			return 0, err
 		}
-		if err := errors.Join(sleep(h.ctx, scaled(h.options, time.Second, 0)), p.catchUp()); err != nil {
+		if err := errors.Join(wait.For(h.ctx, scaled(h.options, time.Second, 0)), p.catchUp()); err != nil {
 			return 0, err
 		}
 		start := time.Now()

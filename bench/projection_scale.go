@@ -9,6 +9,7 @@ import (
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/sys/wait"
 )
 
 func instances(h *harness) (result, error) {
@@ -99,7 +100,7 @@ func idleConsumers(h *harness) (result, error) {
 		for i := 0; i < len(handled) && err == nil; {
 			if handled[i].Load() == c.taken.Load() {
 				i++
-			} else if err = sleep(h.ctx, time.Millisecond); time.Since(start) > waitTimeout {
+			} else if err = wait.For(h.ctx, time.Millisecond); time.Since(start) > waitTimeout {
 				err = fmt.Errorf("consumer %d was not given record %d", i, c.taken.Load()-1)
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/logd/logd/api"
+	"github.com/logd/logd/internal/sys/wait"
 )
 
 func failover(h *harness) (result, error) {
@@ -14,7 +15,7 @@ func failover(h *harness) (result, error) {
 	}
 	stop := c.pace(h, c.write, 10, 10*time.Millisecond)
 	outages, err := h.repeat(func() (float64, error) {
-		if err := sleep(h.ctx, scaled(h.options, 2*time.Second, 200*time.Millisecond)); err != nil {
+		if err := wait.For(h.ctx, scaled(h.options, 2*time.Second, 200*time.Millisecond)); err != nil {
 			return 0, err
 		}
 		leader, err := c.Leader()
@@ -99,7 +100,7 @@ func (c *cluster) busiestWhenIdle() ([]float64, error) {
 	used := make([]time.Duration, len(c.Nodes))
 	measure := func() (busiest float64, _ error) {
 		start := time.Now()
-		if err := sleep(c.h.ctx, window); err != nil {
+		if err := wait.For(c.h.ctx, window); err != nil {
 			return 0, err
 		}
 		for i, n := range c.Nodes {

@@ -81,7 +81,7 @@ func (def *definition) startSpan(ctx context.Context, name string, messages []Me
 			attribute.String("messaging.system", "logd"),
 			attribute.String("messaging.operation.name", "process"),
 			attribute.String("messaging.operation.type", "process"),
-			attribute.String("messaging.consumer.group.name", def.declaration.ConsumerKey.String())))
+			attribute.String("messaging.consumer.group.name", def.declaration.String())))
 	if tx := handlingOf(ctx).tx; tx != nil {
 		tx.origin.Store(tracing.OriginOf(ctx))
 	}

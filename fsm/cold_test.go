@@ -225,8 +225,8 @@ func TestRecordsGoColdByAge(t *testing.T) {
 	l := coldLeader(t, "first")
 	mustRun(l, fsm.PutTopic, command.PutTopic{Topic: "a", TopicSettings: api.TopicSettings{Retention: api.Retention{LocalMaxAge: new(40 * time.Second)}}})
 	var got []int64
-	for _, d := range []time.Duration{5, 40, 5} { // At 45 s the first waits for company, and at 50 s the second is due too.
-		l.jump(d * time.Second)
+	for _, d := range []time.Duration{5 * time.Second, 40 * time.Second, 5 * time.Second} { // At 45 s the first waits for company, and at 50 s the second is due too.
+		l.jump(d)
 		_, _ = l.commit(api.Commit{Records: []api.Draft{{Topic: "a"}}})
 		l.cool(0)
 		l.read(func(v *fsm.View) { got = append(got, v.Named("a").Cold.Records) })

@@ -98,13 +98,13 @@ func (m *scheduleModel) check(topic, key string) {
 			totals.Next = s.At
 		}
 		if key == "" || s.Record.Key == key {
-			want = append(want, fmt.Sprint(s.Name, s.At.UnixMilli(), s.Record.Value))
+			want = append(want, fmt.Sprint(s.Name, s.At.UnixMilli(), string(s.Record.Value)))
 		}
 	}
 	m.read(func(v *fsm.View) {
 		id := v.Named(topic).ID
 		for p := range v.Schedules.List(v.Rows, id, key, schedules.Start) {
-			got = append(got, fmt.Sprint(p.Name, p.Due, p.Record.Decode().Value))
+			got = append(got, fmt.Sprint(p.Name, p.Due, string(p.Record.Decode().Value)))
 		}
 		if described := v.Schedules.Describe(id); described != totals {
 			m.t.Fatalf("the totals of %s are %+v, want %+v", topic, described, totals)

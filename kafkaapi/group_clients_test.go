@@ -3,6 +3,7 @@ package kafkaapi_test
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"slices"
 	"sync"
@@ -145,7 +146,7 @@ func TestAGroupCountsForUntilConsumedAndShowsInTheMetrics(t *testing.T) {
 	}
 
 	metrics := httptest.NewRecorder()
-	n.Handler().ServeHTTP(metrics, httptest.NewRequest("GET", "http://localhost/metrics", nil))
+	n.Handler().ServeHTTP(metrics, httptest.NewRequest(http.MethodGet, "http://localhost/metrics", nil))
 	testkit.WantText(t, metrics.Body.String(), `logd_consumer_pending_records{name="slow",topic="t",type="kafka"} 3`,
 		`logd_kafka_groups{state="Stable"} 1`, `logd_kafka_groups{state="Empty"} 1`, "logd_kafka_connections 1", `logd_requests_total{code="ok",operation="kafka-join-group"}`)
 }
@@ -166,6 +167,6 @@ func TestAGroupOfAnotherProtocolKeepsItsDataOpaque(t *testing.T) {
 		t.Errorf("got %+v and %+v", joined, synced)
 	}
 	list := httptest.NewRecorder()
-	n.Handler().ServeHTTP(list, httptest.NewRequest("GET", "http://localhost/v1/consumers", nil))
+	n.Handler().ServeHTTP(list, httptest.NewRequest(http.MethodGet, "http://localhost/v1/consumers", nil))
 	testkit.WantText(t, list.Body.String(), `"settings":{"topics":[]`) // The console needs the list.
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -192,7 +193,7 @@ func TestAGroupThatNamesNoTopicsIsListedOnlyWithARightOnAll(t *testing.T) {
 	wantGroupCode(t, ask[*kmsg.JoinGroupResponse](m.rawConn, join).ErrorCode, nil)
 	for name, pattern := range map[string]string{"some": "mine*", "all": "*"} {
 		secret := n.token(name, api.Rights{Consume: []string{pattern}})
-		request, list := httptest.NewRequest("GET", "http://localhost/v1/consumers", nil), httptest.NewRecorder()
+		request, list := httptest.NewRequest(http.MethodGet, "http://localhost/v1/consumers", nil), httptest.NewRecorder()
 		request.Header.Set("Authorization", "Bearer "+secret)
 		n.Handler().ServeHTTP(list, request)
 		overHTTP, overKafka := strings.Contains(list.Body.String(), m.group), slices.Contains(listedGroups(n.dialAs(secret)), m.group)

@@ -113,7 +113,6 @@ func (c *checker) checkLinearizable() {
 		from, before := c.statesOf(o)
 		records := c.written[o.id]
 		if o.kind == scheduleOp || len(records) == 0 {
-			records = nil
 			states[i] = max(from, floor)
 		} else {
 			states[i], before = records[len(records)-1].position, records[0].position

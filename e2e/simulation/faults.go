@@ -168,7 +168,8 @@ func (f *fault) resetConnections() {
 
 func (f *fault) jumpClock() {
 	nodes := f.someVictims()
-	offset := pick(f.random, time.Duration(-1), 1) * upTo(f.random, pick(f.random, 8*time.Second, 5*time.Minute, 3*time.Hour))
+	offset := upTo(f.random, pick(f.random, 8*time.Second, 5*time.Minute, 3*time.Hour))
+	offset = pick(f.random, offset, -offset)
 	f.happened("%v on %v", offset, names(nodes))
 	move := func(by time.Duration) {
 		for _, n := range nodes {

@@ -137,7 +137,7 @@ func (n *node) append(size int) api.Position {
 	if refusal := out.Outcomes[0].Error; refusal != nil {
 		n.t.Fatal(refusal)
 	}
-	return out.Outcomes[0].Committed.Last
+	return out.Outcomes[0].Last
 }
 
 func (n *node) sync() *api.ArchiveStatus {

@@ -129,7 +129,7 @@ func (m *Mover) putSegments(ctx context.Context, id log.TopicID) (did bool, fail
 	gap := false // New segments can be listed only in order.
 	for _, u := range uploads {
 		isNew := u.old.Object == ""
-		if u.err == nil && !(isNew && gap) {
+		if u.err == nil && (!isNew || !gap) {
 			req := fsm.SegmentCommand(id, u.draft.Segment)
 			req.Term, req.Archive, req.Replaces = term, m.Archive, u.old.Object
 			u.err = m.Node.PutSegment(ctx, req)
