@@ -47,7 +47,7 @@ var workloads = []workload{
 	{"followers", "1,000 followers on one node, one of which never reads", followers},
 	{"queue-backlog", "a queue with a million records waiting, against a short one", queueBacklog},
 	{"queue-in-flight", "a worker with 99,000 other jobs in flight, against 1,000", queueInFlight},
-	{"schedules", "the lateness of timers beside a million that are pending", scheduled},
+	{"schedules", "the lateness of timers while a million are pending", scheduled},
 	{"compaction-disk", "the disk that 2 million updates to 10,000 keys end in", compactionDisk},
 	{"compaction-latency", "append p99 with and without compaction", compactionLatency},
 	{"retention", "disk and memory under a steady load and max_bytes", retention},
