@@ -127,8 +127,8 @@ func execute(ctx context.Context, p plan, logd, firstLogd, dir string) (err erro
 			return fmt.Errorf("start the workload %s: %w", w.name, err)
 		}
 	}
-	if slices.ContainsFunc(p.workloads(), hasConsumers) {
-		if err := errors.Join(r.addConsumer(), r.addConsumer()); err != nil {
+	if !p.Upgrade {
+		if err := r.startConsumers(); err != nil {
 			return err
 		}
 	}

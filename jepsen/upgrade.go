@@ -16,7 +16,7 @@ const lastRelease = "334e823"
 // What a run can use while its cluster is in the last release's format.
 var (
 	releasedWorkloads = []string{"log", "register", "lease", "bank", "projection", "queue", "ordered-queue", "compaction", "retention", "outbox", "flood"}
-	upgradeFaults     = []string{"kill", "kill-all", "pause", "power-loss", "isolate", "bridge", "sever", "drop-replies", "repeat-requests", "kill-consumer", "transfer"}
+	upgradeFaults     = []string{"kill", "kill-all", "pause", "power-loss", "isolate", "bridge", "sever", "drop-replies", "repeat-requests", "transfer"}
 )
 
 // asUpgrade returns the part of a plan that suits a rolling upgrade.
@@ -54,7 +54,8 @@ func buildLastRelease(ctx context.Context, scratch string) (string, error) {
 }
 
 // upgradeUnderFaults injects the plan's faults before and after each node's upgrade. It
-// reports whether all were undone, and the cluster has adopted the new format.
+// reports whether all were undone, and the cluster has adopted the new format. The consumers
+// start only then, as nodes are upgraded before their programs.
 func (p *process) upgradeUnderFaults(ctx context.Context) bool {
 	for _, node := range p.others() {
 		if !p.injectFaults(ctx) {
@@ -77,5 +78,5 @@ func (p *process) upgradeUnderFaults(ctx context.Context) bool {
 			}
 			return err
 		})
-	}) == nil
+	}) == nil && p.record(upgradeKind, "consumers", nil, p.startConsumers) == nil
 }

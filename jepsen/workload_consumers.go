@@ -8,6 +8,7 @@ import (
 	"hash/fnv"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -183,6 +184,13 @@ type consumerProcess struct {
 	name, logFile string
 	// stopping says that a fault has sent it SIGTERM.
 	stopping bool
+}
+
+func (r *run) startConsumers() error {
+	if !slices.ContainsFunc(r.plan.workloads(), hasConsumers) {
+		return nil
+	}
+	return errors.Join(r.addConsumer(), r.addConsumer())
 }
 
 func (r *run) addConsumer() error {
