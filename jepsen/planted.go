@@ -78,7 +78,7 @@ var plantedBugs = []plantedBug{
 	{
 		name:  "unfenced-relay",
 		edits: []edit{{"log/condition.go", "case scan.Violation != 0:\n\t\treturn conflict(", "case scan.Violation != 0 && t.Name != \"outbox-progress\":\n\t\treturn conflict("}},
-		nodes: 1, workloads: []string{"outbox"}, faults: []string{"late-requests"}, caughtAs: []string{"duplicate"},
+		nodes: 1, workloads: []string{"outbox"}, caughtAs: []string{"never-settled"},
 	},
 	{
 		name:  "no-sequences",
