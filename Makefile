@@ -26,15 +26,16 @@ dist: ## Build an archive for each of PLATFORMS, and their checksums, in DIST.
 test: ## Run the tests. Those that need more than Go skip, and say so.
 	go test -timeout 15m ./...
 
-# These packages' tests do their work in other processes, or on one goroutine.
-NO_RACES = $(addprefix %/,e2e e2e/contract e2e/install e2e/operations baseline console demo fsm input jsonform log openapi)
-# These link SQLite, which is very slow to compile and to run under the detector.
-NO_RACES += %/sqlsink %/outbox %/examples/orders
+# The packages whose tests run goroutines in their own process, but for those that link SQLite,
+# which is very slow to compile and to run under the detector.
+RACED = . $(addprefix ./,client client/internal/... client/webhook httpapi kafkaapi logdtest cmd/logd/internal/cli/consume) \
+	$(addprefix ./internal/,archive/... cluster/... rpc server/... store sys/...)
 # logd does not use package unsafe, so the detector's pointer checks would only slow Pebble.
-RACE = -race -gcflags=all=-d=checkptr=0
+# The tag gives Pebble the zstd that a release has, and saves compiling the one in C.
+RACE = -race -gcflags=all=-d=checkptr=0 -tags pebblegozstd
 
-race: ## Run the tests that stay in one process under the race detector, which needs a C compiler.
-	CGO_ENABLED=1 go test $(RACE) -short -timeout 15m $(filter-out $(NO_RACES),$(shell go list ./...))
+race: ## Run the tests of RACED under the race detector, which needs a C compiler.
+	CGO_ENABLED=1 go test $(RACE) -short -timeout 15m $(RACED)
 
 baseline: ## Record additions to the Go API, the HTTP API and the command line. BREAK=1 records breaks too.
 	LOGD_TEST_BASELINE=$(if $(filter 1,$(BREAK)),break,add) go test -count=1 -run 'MatchesItsBaseline$$' ./e2e/contract ./cmd/logd/internal/cli
