@@ -96,6 +96,11 @@ func (c *conversation) ask(name string, req kmsg.Request) kmsg.Response {
 	body, resp := make([]byte, header.Size-4), req.ResponseKind()
 	testkit.Must(io.ReadFull(c.conn, body))
 	testkit.Check(c.t, resp.ReadFrom(body))
+	if metadata, ok := resp.(*kmsg.MetadataResponse); ok {
+		for _, topic := range metadata.Topics { // kfake lists partitions in any order.
+			slices.SortFunc(topic.Partitions, func(a, b kmsg.MetadataResponseTopicPartition) int { return int(a.Partition - b.Partition) })
+		}
+	}
 
 	var tree any
 	testkit.Check(c.t, json.Unmarshal(testkit.Must(json.Marshal(resp)), &tree))
