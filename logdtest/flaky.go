@@ -106,6 +106,10 @@ func (f flakyNode) dropFirstCommit(ctx context.Context, batch *encoded.Batch) (*
 		// This makes the client send them in smaller batches, and in the end alone.
 		return nil, api.ErrTooLarge.Errorf("logdtest drops one commit at a time")
 	}
+	// A job that is returned can be committed again before this call ends.
+	for _, item := range untried {
+		f.tried.Store(item, nil)
+	}
 	refusal := api.ErrCheckpointMoved.Errorf("logdtest dropped the commit")
 	if receipts != nil {
 		// Return the jobs to the queue, to be delivered again at once without using up an attempt.
@@ -114,9 +118,6 @@ func (f flakyNode) dropFirstCommit(ctx context.Context, batch *encoded.Batch) (*
 		if _, err := wire.Nack.Call(ctx, f.reliable, nack); err != nil {
 			return nil, nil // Let the commit through. It will probably meet the same error.
 		}
-	}
-	for _, item := range untried {
-		f.tried.Store(item, nil)
 	}
 	return &encoded.Outcomes{Outcomes: []encoded.Outcome{{Error: refusal}}}, nil
 }
