@@ -46,7 +46,7 @@ func ReadEntries(ctx context.Context, b bucket.Bucket, o Object) (entries []Entr
 		entries, at = append(entries, e), at.next(e)
 	}
 	if in.Bad || len(in.Rest) > 0 || at != o.Link {
-		return nil, fmt.Errorf("read %s: %w", o.Key, ErrDamaged)
+		return nil, fmt.Errorf("read %s: %w", o.Key, bucket.ErrDamaged)
 	}
 	return entries, nil
 }

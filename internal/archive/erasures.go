@@ -30,7 +30,7 @@ func ReadErasures(ctx context.Context, b bucket.Bucket, o Object) (erasures []co
 		return nil, err
 	}
 	if xxhash.Sum64(body) != o.Sum || json.Unmarshal(body, &erasures) != nil {
-		return nil, fmt.Errorf("read %s: %w", o.Key, ErrDamaged)
+		return nil, fmt.Errorf("read %s: %w", o.Key, bucket.ErrDamaged)
 	}
 	return erasures, nil
 }

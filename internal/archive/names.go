@@ -6,7 +6,6 @@
 package archive
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
@@ -27,9 +26,6 @@ const (
 	erasureForm = "%020d-" + linkForm
 	suffix      = ".v1"
 )
-
-// ErrDamaged marks an object whose contents do not match its name.
-var ErrDamaged = errors.New("it is damaged")
 
 // Link is an entry's index, with the running checksum of the entries through it.
 type Link struct{ Index, Sum uint64 }

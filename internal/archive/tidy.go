@@ -68,7 +68,7 @@ func tidy(ctx context.Context, b bucket.Bucket, l *Listing, ranges []Range, limi
 	}
 	for _, parts := range merges {
 		switch err := merge(ctx, b, l.History, parts); {
-		case errors.Is(err, ErrDamaged), errors.Is(err, bucket.ErrDamaged):
+		case errors.Is(err, bucket.ErrDamaged):
 			damaged = parts[len(parts)-1].Index
 		case err != nil:
 			return false, 0, err

@@ -131,7 +131,7 @@ func TestEveryChangeToALogObjectIsFound(t *testing.T) {
 	}
 	for _, body := range bodies {
 		testkit.Check(t, os.WriteFile(path, body, 0o600))
-		if _, err := ReadEntries(t.Context(), c, o); !errors.Is(err, ErrDamaged) {
+		if _, err := ReadEntries(t.Context(), c, o); !errors.Is(err, bucket.ErrDamaged) {
 			t.Errorf("%x: %v", body, err)
 		}
 	}

@@ -19,8 +19,8 @@ var (
 	ErrNotFound = errors.New("no such object")
 	// ErrKey says that the archive needs another key file than was given, or none.
 	ErrKey = errors.New("wrong or missing key")
-	// ErrDamaged says that an object of an encrypted archive is not as it was written.
-	ErrDamaged = errors.New("it is damaged, or was not encrypted with this key")
+	// ErrDamaged says that an object is not as it was written.
+	ErrDamaged = errors.New("it is damaged")
 )
 
 // ToEnd is the length that makes Get read the rest of an object.

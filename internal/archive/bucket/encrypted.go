@@ -16,6 +16,8 @@ import (
 	"golang.org/x/crypto/chacha20poly1305"
 )
 
+var errUndecryptable = fmt.Errorf("%w, or was not encrypted with this key", ErrDamaged)
+
 // The layout of an age file (c2sp.org/age): a header, a nonce, and chunks that are sealed one by one.
 const (
 	ageMagic       = "age-encryption.org/v1\n"
@@ -70,11 +72,11 @@ func readKeyFile(path string) (*fileKey, error) {
 // open returns the cipher of the file that begins with start.
 func (k *fileKey) open(start []byte) (cipher.AEAD, error) {
 	if int64(len(start)) < k.chunksAt {
-		return nil, ErrDamaged
+		return nil, errUndecryptable
 	}
 	secret, err := age.DecryptHeader(start[:k.chunksAt-nonceBytes], k.identity)
 	if err != nil {
-		return nil, ErrDamaged
+		return nil, errUndecryptable
 	}
 	key, err := hkdf.Key(sha256.New, secret, start[k.chunksAt-nonceBytes:k.chunksAt], "payload", chacha20poly1305.KeySize)
 	if err != nil {
@@ -184,5 +186,5 @@ func (r *chunkReader) readChunk() error {
 		}
 		nonce[len(nonce)-1] = 1
 	}
-	return ErrDamaged
+	return errUndecryptable
 }

@@ -116,7 +116,7 @@ func readEach[T any](ctx context.Context, r *reader, objects []archive.Object, r
 
 // isBadObject reports whether an error is the fault of one object, and not of the bucket.
 func isBadObject(err error) bool {
-	return errors.Is(err, bucket.ErrNotFound) || errors.Is(err, bucket.ErrDamaged) || errors.Is(err, archive.ErrDamaged) || errors.Is(err, snapshot.ErrDamaged)
+	return errors.Is(err, bucket.ErrNotFound) || errors.Is(err, bucket.ErrDamaged) || errors.Is(err, snapshot.ErrDamaged)
 }
 
 // badObject is an object that is missing or damaged.

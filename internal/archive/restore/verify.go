@@ -213,7 +213,7 @@ func (v *verifier) verifySegments(ctx context.Context, history string) error {
 		data, err := bucket.ReadAll(ctx, v.Bucket, key, log.MaxSegmentBytes)
 		if err == nil {
 			if _, err = v.segments[key].Decode(data); err != nil {
-				err = archive.ErrDamaged
+				err = bucket.ErrDamaged
 			}
 		}
 		return len(data), err
