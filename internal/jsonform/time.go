@@ -77,7 +77,7 @@ func ParseDuration(text string) (time.Duration, *Error) {
 	}
 	hours, err1 := time.ParseDuration(days + "h")
 	d, err2 := time.ParseDuration(rest)
-	if err1 != nil || err2 != nil || hours < 0 || d < 0 || strings.ContainsAny(days, "hms") || hours > (math.MaxInt64-d)/24 {
+	if err1 != nil || err2 != nil || d < 0 || strings.ContainsAny(days, "hms") || hours > (math.MaxInt64-d)/24 {
 		return 0, Errorf(`%.40q is not a duration; write one with its unit, like "500ms", "5s", "24h" or "7d", of up to 290 years`, text)
 	}
 	return hours*24 + d, nil
