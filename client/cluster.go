@@ -22,7 +22,7 @@ func (c *Client) ClusterStatus(ctx context.Context) (api.ClusterStatus, error) {
 }
 
 // RemoveMember takes a node out of the cluster for good. It is refused if the
-// voters that are up would no longer be a majority.
+// voters that are up and have caught up would no longer be a majority.
 func (c *Client) RemoveMember(ctx context.Context, name string) (api.Cluster, error) {
 	return value(wire.RemoveMember.Call(ctx, c.conn(), &wire.MemberRequest{Name: name}))
 }

@@ -145,7 +145,7 @@ var notes = map[string]note{
 	"init-cluster":   about("cluster", "It waits for the peers, and is harmless to repeat.", api.ErrWrongState),
 	"get-hash":       about("cluster", "It reads the whole store. Nodes at the same index have the same hash."),
 	"get-status":     about("cluster", "It needs no quorum, and waits up to a second for members that do not answer."),
-	"remove-member":  about("cluster", "It is refused if the voters that are up would no longer be a majority.", api.ErrWrongState),
+	"remove-member":  about("cluster", "It is refused if the voters that are up and have caught up would no longer be a majority.", api.ErrWrongState),
 	"replace-member": about("cluster", "The empty node must be waiting under the member's name. It gets its vote when it has caught up.", api.ErrWrongState),
 	"transfer":       about("cluster", "It answers once the new leader is in place.", api.ErrWrongState),
 	"get-archive":    about("cluster", "It needs no quorum. Without an archive, url is empty."),

@@ -29,7 +29,7 @@ const (
 )
 
 // Remove takes a member out of the cluster. It refuses if the voters that are
-// up would no longer be a majority. The member never rejoins with its data.
+// up and have caught up would no longer be a majority. The member never rejoins with its data.
 func (r *Replica) Remove(ctx context.Context, name string) error {
 	return r.requestChange(ctx, opRemove, name)
 }
@@ -109,21 +109,27 @@ func (r *Replica) applyChange(ctx context.Context, c adminRequest) error {
 	return api.ErrInvalid.Errorf("the leader does not know the change %q; upgrade it", c.Op)
 }
 
+// checkRemoval makes sure that the other voters can commit without the member. Raft acts on
+// a removal before it commits, and allows no other change until then.
 func (r *Replica) checkRemoval(members membership.List, id string) error {
 	rest := members.Voters().Without(id)
 	if len(rest) == 0 {
 		return api.ErrWrongState.Errorf("the last voter cannot be removed; add another node first")
 	}
-	// A new leader may not have heard from every member yet.
-	up := 0
-	r.poll(r.ctx, r.cfg.ElectionTimeout, func() bool {
-		up = len(rest.Filter(func(m Member) bool { return r.isResponsive(m.ID) }))
-		return up >= membership.Majority(len(rest))
-	})
-	if up < membership.Majority(len(rest)) {
-		return api.ErrWrongState.Errorf("only %d of the %d other voters are up, which would be no majority; start or remove those that are down first", up, len(rest))
+	term, last := r.raft.CurrentTerm(), r.raft.LastIndex()
+	var ready membership.List
+	// A new leader may not have heard from every member yet, and the last entries are on their way.
+	if r.poll(r.ctx, r.cfg.ElectionTimeout, func() bool {
+		ready = rest.Filter(func(m Member) bool { return m.ID == r.id || r.holdsLog(m.ID, term, last) })
+		return len(ready) >= membership.Majority(len(rest))
+	}) {
+		return nil
 	}
-	return nil
+	if !r.Leading() {
+		return errRetry
+	}
+	return api.ErrWrongState.Errorf("only %d of the %d other voters are up and have caught up, which would be no majority; "+
+		"start, wait for or remove the others first (see `logd cluster status`)", len(ready), len(rest))
 }
 
 // remove removes a member, and returns the index of the resulting configuration.

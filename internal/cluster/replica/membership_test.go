@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"sync"
 	"testing"
 
 	"github.com/logd/logd/api"
@@ -259,6 +260,30 @@ func TestARemovalThatWouldCostTheQuorumIsRefused(t *testing.T) {
 	testkit.WantCode(t, leader.Transfer(c.ctx, dead.cfg.Name), api.ErrWrongState)
 	testkit.Check(t, leader.Remove(c.ctx, dead.cfg.Name))
 	c.awaitVoters(2)
+}
+
+func TestARemovalWaitsForAVoterThatIsBehind(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, smallLog)
+	behind := c.stopFollowerAndCompact()
+	leader := c.leader()
+	other := c.except(leader)[0]
+	stalled, proceed := make(chan struct{}), make(chan struct{})
+	stall := sync.OnceFunc(func() { close(stalled); <-proceed })
+	finish := sync.OnceFunc(func() { close(proceed) })
+	defer finish()
+	behind.cfg.OnStep = func(string) { stall() }
+	behind.start()
+	testkit.Receive(t, stalled)
+	testkit.Eventually(t, "it answers", func() bool { return c.leader(behind).isResponsive(behind.id) })
+
+	testkit.WantCode(t, leader.Remove(c.ctx, other.cfg.Name), api.ErrWrongState)
+	testkit.WantCode(t, leader.Remove(c.ctx, leader.cfg.Name), api.ErrWrongState)
+	leader.write(1, 0)
+	finish()
+	behind.sync()
+	testkit.Check(t, leader.Remove(c.ctx, other.cfg.Name))
+	behind.write(1, 0)
 }
 
 func TestTransfersAndRollingRestartsRefuseNoWrite(t *testing.T) {

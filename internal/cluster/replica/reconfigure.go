@@ -170,6 +170,13 @@ func (r *Replica) isResponsive(id string) bool {
 	return id == r.id || p.Err == nil && time.Since(p.Replied) < r.cfg.ElectionTimeout
 }
 
+// holdsLog reports whether a follower is answering, and has acknowledged the entries up to
+// index to this node, in term.
+func (r *Replica) holdsLog(id string, term, index uint64) bool {
+	p := r.transport.Progress(id)
+	return r.isResponsive(id) && p.Term == term && p.Match >= index
+}
+
 // reconfigure runs change on the leader, with the committed membership and its index. Raft
 // refuses a change with that index if another came first. The index comes from the
 // applier, because the one that Raft reports is always zero.

@@ -57,11 +57,10 @@ func (r *Replica) transferLeadership(ctx context.Context, to string) error {
 }
 
 func (r *Replica) canTakeOver(m Member) bool {
-	if !m.Voter || m.ID == r.id || !r.isResponsive(m.ID) {
+	if !m.Voter || m.ID == r.id || !r.holdsLog(m.ID, r.raft.CurrentTerm(), r.raft.LastIndex()) {
 		return false
 	}
-	p := r.transport.Progress(m.ID)
 	reading, _ := r.clockOf(m.ID)
 	_, trusted := r.voterClocks().choose(reading)
-	return trusted && p.Term == r.raft.CurrentTerm() && p.Match >= r.raft.LastIndex()
+	return trusted
 }

@@ -78,7 +78,7 @@ func removeCommand() *cobra.Command {
 		Use:   "remove MEMBER",
 		Short: "Remove a node from the cluster permanently",
 		Long: `Remove a node from the cluster. It can come back only with an empty data directory.
-This is refused if the voters that are up would no longer be a majority.`,
+This is refused if the voters that are up and have caught up would no longer be a majority.`,
 		Example:     "  logd cluster remove n4",
 		Annotations: command.PrintsJSON("the cluster; the status for --dry-run"),
 		RunE: command.WithClient(func(cmd *cobra.Command, c *command.Client, args []string) (*command.Result, error) {
