@@ -26,7 +26,6 @@ import (
 const (
 	httpPort, peerPort = "7400", "7401"
 	// The sizes are small, so that a short run rolls segments, flushes and compacts.
-	diskBytes     = 256 << 20
 	memTableBytes = 1 << 20
 	minFreeBytes  = 2 << 20
 	reserveBytes  = 512 << 10
@@ -72,7 +71,7 @@ type process struct {
 }
 
 func newNode(r *run, name string) *node {
-	return &node{run: r, name: name, disk: simdisk.New(diskBytes)}
+	return &node{run: r, name: name, disk: simdisk.New(r.plan.diskBytes())}
 }
 
 func (n *node) locked(f func()) {
@@ -182,7 +181,7 @@ func (n *node) losePower(random *rand.Rand) {
 
 // loseDisk ends the process, and gives the node an empty disk.
 func (n *node) loseDisk() {
-	n.locked(func() { n.end(n.process, true, func() *simdisk.Disk { return simdisk.New(diskBytes) }) })
+	n.locked(func() { n.end(n.process, true, func() *simdisk.Disk { return simdisk.New(n.run.plan.diskBytes()) }) })
 }
 
 func (p *process) config() replica.Config {

@@ -25,6 +25,10 @@ type plan struct {
 	Eras []eraPlan
 }
 
+// diskBytes leaves a node room for a snapshot beside its store, which grows with the workers. It is
+// no larger than that, since the size of the Raft log's segments depends on it.
+func (p plan) diskBytes() int64 { return 256<<20 + int64(p.Workers)*(512<<10) }
+
 type eraPlan struct {
 	Episodes []episode
 	// The backup for the next era is taken during this episode.

@@ -136,7 +136,7 @@ func (c *conn) tryWrite(p []byte) (sent bool, _ error) {
 	}
 	travel := c.process.network.travelTime(c.peer.link)
 	if last := len(c.incoming) - 1; last >= 0 && c.incoming[last].err != nil { // The peer is gone.
-		if s := c.arrived(); s != nil && s.err != nil {
+		if c.arrived() != nil && passed(c.incoming[last].arrival) {
 			return false, syscall.EPIPE
 		}
 		if end := &c.incoming[last]; end.unasked {

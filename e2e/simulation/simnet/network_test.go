@@ -61,3 +61,15 @@ func TestAPeerLearnsOfAKillAtOnceAndOfAPowerLossWhenItAsks(t *testing.T) {
 		})
 	}
 }
+
+func TestAWriteFailsOnceThePeerHasClosedThoughItsReplyIsUnread(t *testing.T) {
+	withPair(t, func(t *testing.T, _ *Network, _ *Process, near, far net.Conn) {
+		testkit.Must(near.Write(make([]byte, windowBytes)))
+		testkit.Must(far.Write([]byte{1}))
+		testkit.Check(t, far.Close())
+		testkit.Check(t, near.SetWriteDeadline(time.Now().Add(time.Second)))
+		if _, err := near.Write([]byte{1}); !errors.Is(err, syscall.EPIPE) {
+			t.Errorf("got %v", err)
+		}
+	})
+}
