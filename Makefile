@@ -8,12 +8,13 @@ STAMP = $(if $(wildcard .git),-X github.com/logd/logd/cmd/logd/internal/cli.
 build: ## Build bin/logd.
 	CGO_ENABLED=0 go build -trimpath -ldflags "$(STAMP)" -o bin/logd ./cmd/logd
 
+# By default Go spends up to a minute on shortening each input that reaches new code, and fuzzes nothing meanwhile.
 fuzz: ## Fuzz each target in turn for FUZZTIME, by default five minutes. ONLY=regexp picks by package or name.
 	@grep -ro --include='*_test.go' '^func Fuzz[[:alnum:]]*' . | sed 's|/[^/]*:func | |' | grep -E '$(or $(ONLY),.)' | sort | { \
 		targets=0 failed=; \
 		while read -r package target; do \
 			targets=$$((targets + 1)); echo "== $$package $$target"; \
-			(cd $$package && go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(or $(FUZZTIME),5m)) </dev/null || failed="$$failed $$package.$$target"; \
+			(cd $$package && go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(or $(FUZZTIME),5m) -fuzzminimizetime 20x) </dev/null || failed="$$failed $$package.$$target"; \
 		done; \
 		echo "Fuzzed $$targets targets. Failed:$${failed:- none}"; [ $$targets -gt 0 ] && [ -z "$$failed" ]; }
 

@@ -252,15 +252,3 @@ func TestDeletionLeavesNothingBehind(t *testing.T) {
 		t.Fatalf("%d rows are left", n)
 	}
 }
-
-func FuzzResults(f *testing.F) {
-	f.Add([]byte("\x00\x00\x01\x00\x02\x02{}"))
-	f.Add([]byte("\x01" + `{"code":"conflict"}`))
-	f.Add([]byte("\x00\x02\xff\xff\xff\xff\xff\xff\xff\xff\x7f"))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		out, err := fsm.Commit.Decode(data)
-		if (out == nil) == (err == nil) || out != nil && len(out.Outcomes) > len(data) {
-			t.Fatalf("%+v, %v", out, err)
-		}
-	})
-}

@@ -28,7 +28,7 @@ func (m *metered) Get(ctx context.Context, key string, offset, length int64) (io
 	return m.Bucket.Get(ctx, key, offset, length)
 }
 
-func writeFile(t *testing.T, text string) string {
+func writeFile(t testing.TB, text string) string {
 	path := filepath.Join(t.TempDir(), "file")
 	testkit.Check(t, os.WriteFile(path, []byte(text), 0o600))
 	return path

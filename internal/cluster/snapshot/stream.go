@@ -52,6 +52,10 @@ func (h header) fileBytes() (n int64) {
 
 func (h header) encode() []byte {
 	list, _ := json.Marshal(h) // Strings and numbers cannot fail.
+	return encodeList(list)
+}
+
+func encodeList(list []byte) []byte {
 	b := []byte(magic)
 	for _, n := range [...]uint32{version, uint32(len(list)), crc32.ChecksumIEEE(list)} {
 		b = binary.BigEndian.AppendUint32(b, n)

@@ -130,11 +130,18 @@ func FuzzUnpack(f *testing.F) {
 	testkit.Check(f, err)
 	f.Add(stream.Bytes())
 	f.Add(header{Files: []file{{"a", 1 << 60}}}.encode())
+	f.Add([]byte(`{"files":[{"name":"a","size":2},{"name":"b.sst","size":1}]}` + "\nabc"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		fs := vfs.NewMem()
-		err := Unpack(bytes.NewReader(data), fs, "/copy")
-		if left, _ := fs.List("/"); err != nil && len(left) > 0 {
-			t.Fatalf("%v left %v", err, left)
+		// The input is also tried as a list and the files' contents, with the checksums that fit them.
+		list, contents, _ := bytes.Cut(data, []byte("\n"))
+		sealed := append(encodeList(list), contents...)
+		sum := sha256.Sum256(sealed)
+		for _, stream := range [][]byte{data, append(sealed, sum[:]...)} {
+			fs := vfs.NewMem()
+			err := Unpack(bytes.NewReader(stream), fs, "/copy")
+			if left, _ := fs.List("/"); err != nil && len(left) > 0 || err == nil && len(left) != 1 {
+				t.Fatalf("%v left %v", err, left)
+			}
 		}
 	})
 }
