@@ -36,7 +36,7 @@ type Listing struct {
 func List(ctx context.Context, b bucket.Bucket, history string) (l *Listing, err error) {
 	l = &Listing{History: history}
 	// A base is uploaded after the entries through it, so in this order none is listed without them.
-	if l.Bases, err = listFolder(ctx, b, history, baseFolder, ""); err != nil {
+	if l.Bases, err = ListBases(ctx, b, history); err != nil {
 		return nil, err
 	}
 	if l.Logs, err = listFolder(ctx, b, history, logFolder, ""); err != nil {
@@ -44,6 +44,11 @@ func List(ctx context.Context, b bucket.Bucket, history string) (l *Listing, err
 	}
 	l.Erasures, err = listFolder(ctx, b, history, erasureFolder, "")
 	return l, err
+}
+
+// ListBases lists only the bases of a history, oldest first.
+func ListBases(ctx context.Context, b bucket.Bucket, history string) ([]Object, error) {
+	return listFolder(ctx, b, history, baseFolder, "")
 }
 
 func listFolder(ctx context.Context, b bucket.Bucket, history, folder, after string) (objects []Object, _ error) {

@@ -163,7 +163,7 @@ func (s *Shipper) checkBases(ctx context.Context) error {
 	if s.basesChecked {
 		return nil
 	}
-	bases, err := listFolder(ctx, s.bucket, s.mark.Folder, baseFolder, "")
+	bases, err := ListBases(ctx, s.bucket, s.mark.Folder)
 	if err != nil {
 		return err
 	}

@@ -4,12 +4,20 @@ import (
 	"bytes"
 	"os"
 	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/logd/logd/api"
 	"github.com/logd/logd/client"
+	"github.com/logd/logd/internal/archive"
 	"github.com/logd/logd/internal/archive/bucket"
+	"github.com/logd/logd/internal/archive/bucket/buckettest"
 	"github.com/logd/logd/internal/archive/restore"
+	"github.com/logd/logd/internal/cluster/replica"
+	"github.com/logd/logd/internal/server/engine"
 	"github.com/logd/logd/internal/testkit"
 )
 
@@ -80,4 +88,83 @@ func TestVerifyNamesASegmentThatOnlyAnUndoneDeletionNeeds(t *testing.T) {
 	wantEqual(t, "the problems", n.verify().Problems, nil)
 	n.remove(segment)
 	testkit.WantText(t, n.verify().Problems, segment+" is missing, with")
+}
+
+// verifyAround runs a verification, and calls meanwhile before the first request that pauseAt picks.
+func (n *node) verifyAround(pauseAt func(op buckettest.Op, key string) bool, meanwhile func()) *restore.Report {
+	paused, resume, done := make(chan struct{}), make(chan struct{}), make(chan error, 1)
+	pause := sync.OnceFunc(func() {
+		close(paused)
+		select {
+		case <-resume:
+		case <-n.t.Context().Done():
+		}
+	})
+	b := buckettest.Wrap(n.bucket)
+	b.Set(func(op buckettest.Op, key string) (none buckettest.Fault) {
+		if pauseAt(op, key) {
+			pause()
+		}
+		return none
+	})
+	var report *restore.Report
+	scratch := n.t.TempDir()
+	go func() {
+		var err error
+		report, err = restore.Verify(n.t.Context(), restore.Source{Bucket: b}, scratch)
+		done <- err
+	}()
+	testkit.Receive(n.t, paused)
+	meanwhile()
+	close(resume)
+	testkit.Check(n.t, testkit.Receive(n.t, done))
+	return report
+}
+
+func TestVerifyTellsWhatIsPrunedMeanwhileFromWhatIsLost(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		// The pruning comes before the nth such request in a folder.
+		op     buckettest.Op
+		folder string
+		nth    int32
+	}{{buckettest.Get, "/segment/", 1}, {buckettest.List, "/log/", 2}, {buckettest.List, "/erasure/", 2}} {
+		t.Run(strings.Trim(c.folder, "/"), func(t *testing.T) {
+			t.Parallel()
+			ctx, dir := t.Context(), t.TempDir()
+			n := serve(t, dir, bucket.Dir(t.TempDir()))
+			cool := func(topic string) {
+				n.declare(topic, api.TopicSettings{Retention: api.Retention{LocalMaxBytes: new(int64(1))}})
+				testkit.Must(n.Append(ctx, topic, api.Draft{Value: []byte("cold")}))
+				testkit.Eventually(t, "the record is cold", func() bool { return testkit.Must(n.Topic(ctx, topic)).Cold.Records == 1 })
+			}
+			n.sync()
+			cool("deleted")
+			cool("kept")
+			testkit.Check(t, n.DeleteTopic(ctx, "deleted"))
+			n.declare("t", api.TopicSettings{})
+			n.add("ada")
+			testkit.Must(n.Erase(ctx, "t", "ada", client.EraseOptions{}))
+			segments := n.segments(n.sync().History)
+			pruned, lost := segments[0].Key, segments[1].Key
+			n.stop()
+
+			var requests atomic.Int32
+			report := n.verifyAround(func(op buckettest.Op, key string) bool {
+				return op == c.op && strings.Contains(key, c.folder) && requests.Add(1) >= c.nth
+			}, func() {
+				cfg := replica.Config{Dir: dir, ReserveBytes: -1, MinFreeBytes: 1}
+				e := testkit.Must(engine.OpenArchiving(ctx, cfg, archive.Config{Bucket: n.bucket, URL: "s3://the/archive", Keep: time.Second}))
+				defer func() { testkit.Check(t, e.Close()) }()
+				testkit.Eventually(t, "the deleted topic's segment is pruned", func() bool {
+					_, err := os.Stat(n.path(pruned))
+					return err != nil
+				})
+				n.remove(lost)
+			})
+			if len(report.Problems) != 1 || !strings.HasPrefix(report.Problems[0], lost+" is missing") {
+				t.Errorf("only %s is lost, and the problems are %q", lost, report.Problems)
+			}
+		})
+	}
 }

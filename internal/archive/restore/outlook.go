@@ -62,12 +62,12 @@ func view(db *store.DB, fn func(*fsm.View) error) error {
 	return m.Read(fn)
 }
 
-// addSegments adds those of a store to a map by key.
-func addSegments(segments map[string]log.Segment, db *store.DB) error {
+// eachSegment calls fn with each segment that a store lists.
+func eachSegment(db *store.DB, fn func(log.Segment)) error {
 	return view(db, func(v *fsm.View) error {
 		for _, t := range v.All() {
 			for s := range v.Segments(t, 0) {
-				segments[s.Object] = s
+				fn(s)
 			}
 		}
 		return nil
@@ -77,8 +77,8 @@ func addSegments(segments map[string]log.Segment, db *store.DB) error {
 // missingSegments looks for a store's segments in listings, and reads none. One that is missing
 // does not fail the restore, which would lose every other record too.
 func (r *reader) missingSegments(ctx context.Context, db *store.DB) ([]string, error) {
-	missing := map[string]log.Segment{}
-	if err := addSegments(missing, db); err != nil {
+	missing := map[string]bool{}
+	if err := eachSegment(db, func(s log.Segment) { missing[s.Object] = true }); err != nil {
 		return nil, err
 	}
 	histories := map[string]bool{}

@@ -34,9 +34,15 @@ type verifier struct {
 	report   *Report
 	scratch  string
 	bad      []*badObject
-	segments map[string]log.Segment
+	segments map[string]neededSegment
 	// erased has the topic of each entry that began an erasure.
 	erased map[uint64]string
+}
+
+// neededSegment is a segment, with the last entry after which a state is known to list it.
+type neededSegment struct {
+	log.Segment
+	index uint64
 }
 
 // Verify reads every object of the chosen history, or else of all. Only a store says which cold
@@ -53,7 +59,7 @@ func Verify(ctx context.Context, source Source, scratch string) (_ *Report, err 
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
 	for _, l := range all {
-		v := &verifier{reader: r, report: report, scratch: scratch, segments: map[string]log.Segment{}, erased: map[uint64]string{}}
+		v := &verifier{reader: r, report: report, scratch: scratch, segments: map[string]neededSegment{}, erased: map[uint64]string{}}
 		if err := v.verify(ctx, l); err != nil {
 			return nil, err
 		}
@@ -87,7 +93,7 @@ func (v *verifier) verify(ctx context.Context, l *archive.Listing) error {
 
 	// A running cluster merges and prunes objects, so one that went missing is no fault by itself.
 	// If it was needed, it leaves a hole.
-	l, err := archive.List(ctx, v.Bucket, l.History)
+	l, err := v.listAgain(ctx, l.History)
 	if err != nil {
 		return err
 	}
@@ -112,11 +118,35 @@ func (v *verifier) verify(ctx context.Context, l *archive.Listing) error {
 	return v.verifySegments(ctx, l.History)
 }
 
+// listAgain returns a listing during which no entries or erasures were pruned. Pruning deletes bases
+// first, so none were if the oldest base is still there afterwards.
+func (v *verifier) listAgain(ctx context.Context, history string) (*archive.Listing, error) {
+	for {
+		l, err := archive.List(ctx, v.Bucket, history)
+		if err != nil || len(l.Bases) == 0 {
+			return l, err
+		}
+		bases, err := archive.ListBases(ctx, v.Bucket, history)
+		if err != nil || len(bases) > 0 && bases[0].Key == l.Bases[0].Key {
+			return l, err
+		}
+	}
+}
+
+func (v *verifier) need(s log.Segment, index uint64) {
+	v.segments[s.Object] = neededSegment{s, max(index, v.segments[s.Object].index)}
+}
+
+// addSegments notes the segments of a store whose last entry is index.
+func (v *verifier) addSegments(db *store.DB, index uint64) error {
+	return eachSegment(db, func(s log.Segment) { v.need(s, index) })
+}
+
 // addPutSegment notes the segment that a command lists. One that came and went between two bases is in
 // neither, but a restore to that time needs it. An earlier term's command was refused.
 func (v *verifier) addPutSegment(e archive.Entry, _ int64, command []byte) {
 	if put, _, ok := fsm.PutSegment.Peek(command); ok && put.Term == e.Term && put.Object != "" {
-		v.segments[put.Object] = fsm.SegmentOf(put)
+		v.need(fsm.SegmentOf(put), e.Index)
 	}
 }
 
@@ -184,13 +214,14 @@ func (v *verifier) try(ctx context.Context, p plan) error {
 	}
 	defer base.Close()
 	_, err = replica.RestoreAndReplay(ctx, io.TeeReader(base, v.reader), replica.Config{Dir: v.scratch}, func(ctx context.Context, db *store.DB) error {
-		if err := addSegments(v.segments, db); err != nil {
+		if err := v.addSegments(db, p.base.Index); err != nil {
 			return err
 		}
-		if _, err := v.replay(ctx, db, p, Target{}); err != nil {
+		end, err := v.replay(ctx, db, p, Target{})
+		if err != nil {
 			return err
 		}
-		return cmp.Or(addSegments(v.segments, db), view(db, v.addErasures), errTried)
+		return cmp.Or(v.addSegments(db, end.Index), view(db, v.addErasures), errTried)
 	}, nil)
 	if errors.Is(err, errTried) {
 		return nil
@@ -209,6 +240,7 @@ func (v *verifier) verifySegments(ctx context.Context, history string) error {
 		size += o.Size
 	}
 	v.beginStage("Reading cold records", size)
+	var bad []*badObject
 	for key, got := range prefetch(ctx, keys, func(ctx context.Context, key string) (int, error) {
 		data, err := bucket.ReadAll(ctx, v.Bucket, key, log.MaxSegmentBytes)
 		if err == nil {
@@ -220,10 +252,39 @@ func (v *verifier) verifySegments(ctx context.Context, history string) error {
 	}) {
 		if v.advance(int64(got.value)); got.err == nil {
 			v.report.Objects++
-		} else if s := v.segments[key]; isBadObject(got.err) {
-			v.problem("%v, with %d cold records between positions %d and %d", blame(key, got.err), s.Records, s.After+1, s.Through)
+		} else if b, ok := errors.AsType[*badObject](blame(key, got.err)); ok {
+			bad = append(bad, b)
 		} else {
 			return got.err
+		}
+	}
+	return v.reportSegments(ctx, history, bad)
+}
+
+// reportSegments reports the bad segments that a restore can still need. A running cluster deletes a
+// segment once the oldest base is later than every state that lists it. So this looks at the bases
+// only now, after the segments were found missing.
+func (v *verifier) reportSegments(ctx context.Context, history string, bad []*badObject) error {
+	if len(bad) == 0 {
+		return nil
+	}
+	bases, err := archive.ListBases(ctx, v.Bucket, history)
+	if err != nil {
+		return err
+	}
+	isNeeded := func(b *badObject) bool { return len(bases) == 0 || v.segments[b.key].index >= bases[0].Index }
+	if slices.ContainsFunc(bad, func(b *badObject) bool { return !isNeeded(b) }) {
+		// The oldest base may be one that has not been tried, and may list them.
+		p := plan{base: bases[0]}
+		v.beginStage("Trying the oldest base", p.bytes())
+		err := v.try(ctx, p)
+		if _, isBad := errors.AsType[*badObject](err); err != nil && !isBad {
+			return fmt.Errorf("try %s in %s: %w", p.base.Key, v.scratch, err)
+		}
+	}
+	for _, b := range bad {
+		if s := v.segments[b.key]; isNeeded(b) {
+			v.problem("%v, with %d cold records between positions %d and %d", b, s.Records, s.After+1, s.Through)
 		}
 	}
 	return nil
