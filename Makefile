@@ -44,9 +44,9 @@ baseline: ## Record additions to the Go API, the HTTP API and the command line. 
 docs: ## Generate docs/reference/cli.md from the commands' help.
 	go test -count=1 -run '^TestTheReferenceIsCurrent$$' ./cmd/logd/internal/cli -rewrite
 
-samples: ## Record a data directory and a backup in the current format. REPLACE=format-N overwrites one that is not released.
+samples: ## Record data directories, a backup and archives in the current format. REPLACE=format-N overwrites one that is not released.
 	LOGD_TEST_SAMPLES="$(REPLACE)" go test -count=1 -run '^TestRecordSamples$$' ./e2e/contract
-	go test -count=1 -run 'Sample(Opens|sHold|Backup)|Meaning' ./e2e/contract
+	go test -count=1 -run 'EverySample|Hold|Meaning' ./e2e/contract
 
 bin/golangci-lint: .ci/lint/go.mod
 	cd .ci/lint && go build -o ../../$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint

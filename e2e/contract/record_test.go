@@ -66,6 +66,9 @@ func TestRecordSamples(t *testing.T) {
 	for _, raftLog := range []string{"bolt", "segments"} {
 		samples[raftLog], samples["backup"] = record(t, raftLog)
 	}
+	for name, key := range archiveKeys {
+		samples[name] = recordArchive(t, key)
+	}
 	if t.Failed() {
 		return
 	}
@@ -204,7 +207,11 @@ func (r *recorder) seal(dir string) []byte {
 	r.answers = nil
 	r.questions()
 	writeJSON(dir, sampleAnswers, r.answers)
+	return pack(dir)
+}
 
+// pack returns a directory's files as a zip file.
+func pack(dir string) []byte {
 	var packed bytes.Buffer
 	archive := zip.NewWriter(&packed)
 	testkit.MustSucceed(fs.WalkDir(os.DirFS(dir), ".", func(path string, d fs.DirEntry, err error) error {

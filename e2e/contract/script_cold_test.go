@@ -21,7 +21,7 @@ import (
 // This is the part of the script that needs an archive. The recorder does the leader's work itself,
 // so that no entry depends on timing.
 
-// sampleArchive is the directory of a sample that has its segments.
+// sampleArchive is the directory of a sample that has its archive, or only the segments of that.
 const sampleArchive = "archive"
 
 // toCool leaves a topic for [recorder.cool], and a job of it that a worker has.
