@@ -29,23 +29,35 @@ import (
 	"github.com/logd/logd/internal/testkit/plain"
 )
 
-// mayWrite refuses a directory of samples that exists, unless replace names it.
-func mayWrite(dir, replace string) error {
+// releasedFormat is the last format that a release writes. Its samples, and all earlier ones, never change.
+const releasedFormat = 2
+
+// mayWrite refuses the samples of a released format. It refuses others that exist in dir, unless replace names it.
+func mayWrite(format int, dir, replace string) error {
+	if format <= releasedFormat {
+		return fmt.Errorf("format %d is released, so its samples must never change; raise fsm.Features", format)
+	}
 	if _, err := os.Stat(dir); err == nil && replace != filepath.Base(dir) {
-		return fmt.Errorf("%s exists. If it has been released it must never change: raise fsm.Features instead. "+
-			"If it has not, run `make samples REPLACE=%s`", dir, filepath.Base(dir))
+		return fmt.Errorf("%s exists; to overwrite it, run `make samples REPLACE=%s`", dir, filepath.Base(dir))
 	}
 	return nil
 }
 
+func TestReleasedSamplesAreNeverOverwritten(t *testing.T) {
+	for _, format := range []int{1, 2} {
+		name := fmt.Sprint("format-", format)
+		testkit.WantText(t, mayWrite(format, filepath.Join("testdata", name), name), "is released")
+	}
+}
+
 func TestSamplesAreNotOverwrittenByAccident(t *testing.T) {
-	dir := filepath.Join(t.TempDir(), "format-1")
-	if err := mayWrite(dir, ""); err != nil {
+	dir := filepath.Join(t.TempDir(), "format-99")
+	if err := mayWrite(99, dir, ""); err != nil {
 		t.Error(err)
 	}
 	testkit.MustSucceed(os.Mkdir(dir, 0o755))
-	for replace, allowed := range map[string]bool{"": false, "1": false, "format-2": false, "format-1": true} {
-		if err := mayWrite(dir, replace); (err == nil) != allowed {
+	for replace, allowed := range map[string]bool{"": false, "99": false, "format-2": false, "format-99": true} {
+		if err := mayWrite(99, dir, replace); (err == nil) != allowed {
 			t.Errorf("REPLACE=%s: got %v", replace, err)
 		}
 	}
@@ -58,7 +70,7 @@ func TestRecordSamples(t *testing.T) {
 	dir := t.TempDir()
 	if keep {
 		dir = filepath.Join("testdata", currentFormat)
-		if err := mayWrite(dir, replace); err != nil {
+		if err := mayWrite(fsm.Features, dir, replace); err != nil {
 			t.Fatal(err)
 		}
 	}
