@@ -3,6 +3,8 @@ package cli_test
 import (
 	"context"
 	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -87,6 +89,14 @@ func TestVersion(t *testing.T) {
 	if out, err := clitest.Execute(t, "version"); err != nil || !regexp.MustCompile(`^logd \S+ go1\S+.* \w+/\w+\n$`).MatchString(out) {
 		t.Errorf("got %q, %v", out, err)
 	}
+}
+
+func TestAServerWithoutTLSIsNotSaidToNeedAnAuthority(t *testing.T) {
+	t.Parallel()
+	plain := httptest.NewServer(http.NotFoundHandler())
+	defer plain.Close()
+	s := &clitest.Session{T: t, Addr: "https://" + plain.Listener.Addr().String()}
+	s.Expect(exit.StatusUnavailable, "topic list", "For one without TLS")
 }
 
 func TestAMissingServerAndAnInterruptHaveTheirOwnStatuses(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"os"
 	"strings"
 	"time"
@@ -134,6 +135,9 @@ func probe(ctx context.Context, cfg client.Config, wait time.Duration) (*api.Clu
 	switch {
 	case err == nil || ctx.Err() != nil:
 		return &cluster, ctx.Err()
+	case errors.Is(err, http.ErrSchemeMismatch):
+		return nil, fmt.Errorf("%w with TLS at %s. For one without TLS, leave out https:// and --ca, or override LOGD_CA with --ca ''.\n%w",
+			exit.ErrNoServer, strings.Join(cfg.Addrs, ", "), err)
 	case errors.Is(err, api.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded):
 		return nil, fmt.Errorf("%w at %s. Start one with `logd serve`, or say where it is with --addr or LOGD_ADDR. One that serves TLS needs --ca.\n%w",
 			exit.ErrNoServer, strings.Join(cfg.Addrs, ", "), err)
