@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -100,7 +101,8 @@ func memberState(m api.MemberStatus, s api.ClusterStatus) string {
 		return fmt.Sprintf("receiving a snapshot: %s of %s (%d%%)", output.Bytes(p.ReceivedBytes), output.Bytes(p.TotalBytes), 100*p.ReceivedBytes/max(p.TotalBytes, 1))
 	case m.LowDisk:
 		return "disk nearly full: appends are refused"
-	case m.FeatureVersion > s.FeatureVersion:
+	case m.FeatureVersion > s.FeatureVersion && slices.ContainsFunc(s.Members, func(other api.MemberStatus) bool { return other.FeatureVersion < m.FeatureVersion }):
+		// The cluster's own version rises only a moment after the last member's.
 		return "up, and newer than the rest"
 	}
 	return "up"
