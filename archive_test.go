@@ -22,3 +22,14 @@ func TestBadArchiveSettingsAreRefused(t *testing.T) {
 		testkit.WantText(t, err, want)
 	}
 }
+
+func TestAnArchiveMayBeBesideTheDataDirectoryButNotInIt(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir() + "/data"
+	for _, inside := range []string{"", "/", "/archive", "/../data/a/b"} {
+		_, err := logd.Open(t.Context(), logd.Config{Dir: dir, Archive: "file://" + dir + inside})
+		testkit.WantText(t, err, "inside the data directory")
+	}
+	node := testkit.Must(logd.Open(t.Context(), logd.Config{Dir: dir, Archive: "file://" + dir + "-archive"}))
+	testkit.Check(t, node.Close())
+}
