@@ -52,6 +52,7 @@ func TestTokensAndTLSOnTheCommandLine(t *testing.T) {
 	// A flag wins over the other one's variable too.
 	want("leader", false, "cluster", "status", "--token", secret)
 	want("admin", true, "backup", file("backup"), "--token", secret)
+	want("admin", true, "topic", "create", "other", "--token", secret)
 	want("", false, "token", "revoke", "watcher", "--yes")
 	want("revoked", true, "cluster", "status", "--token", secret)
 	t.Setenv("LOGD_TOKEN", secret)

@@ -68,6 +68,9 @@ It never changes a topic: "logd topic update" does.`,
 		Annotations: command.PrintsJSON("the topic, with {created}"),
 		RunE: command.WithClient(func(cmd *cobra.Command, c *command.Client, args []string) (*command.Result, error) {
 			t, err := c.Topic(cmd.Context(), args[0])
+			if errors.Is(err, api.ErrForbidden) { // It names only the right to look the topic up.
+				return nil, fmt.Errorf("%w. Creating the topic needs the admin right on it", err)
+			}
 			if errors.Is(err, api.ErrTopicNotFound) {
 				t, err = c.DeclareTopic(cmd.Context(), args[0], settings)
 				return command.Message(wire.PutTopicReply{Topic: t, Created: true}, "Created topic %s (%s).", t.Name, describeSettings(t.TopicSettings)), err
