@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/logd/logd/internal/store"
@@ -21,7 +22,10 @@ func Damaged(where string, cause error) error { return damageError{where, cause}
 
 func (e damageError) Unwrap() error { return e.cause }
 
-func (e damageError) description() string { return e.where + ": " + e.cause.Error() }
+func (e damageError) description() string {
+	// Pebble joins this placeholder to its errors, on a line of its own.
+	return e.where + ": " + strings.ReplaceAll(e.cause.Error(), "\n<corruption detail carrier>", "")
+}
 
 // filesAreIntact reports whether only space, permission or another resource was lacking.
 func (e damageError) filesAreIntact() bool {
