@@ -146,6 +146,7 @@ func TestRunbookRestore(t *testing.T) {
 	appendNoise(t, s.shop, orders, 7, 10)
 	wantCount(17)
 
+	s.do("ssh n2 mkdir -p /var/lib/logd/data.old/left-by-an-earlier-restore")
 	s.follow("backup.md#Restore")
 	if _, err := s.shop.Topics(t.Context()); !errors.Is(err, api.ErrUnauthenticated) {
 		t.Errorf("a restored token: got %v", err)
@@ -160,6 +161,29 @@ func TestRunbookRestore(t *testing.T) {
 	wantCount(12)
 	if report, err := s.root.Consumer(api.Group, "held").Report(t.Context()); report.State != api.Paused {
 		t.Errorf("a group that was paused on purpose is %s: %v", report.State, err)
+	}
+}
+
+func TestRunbookUndoADeletion(t *testing.T) {
+	s := deploy(t)
+	url := "file://" + s.path("bucket")
+	index := s.do(`for node in n1 n2 n3; do
+			{ ssh $node cat /etc/logd/logd.env; echo LOGD_ARCHIVE=` + url + `; } > logd.env
+			put $node 444 /etc/logd/logd.env < logd.env
+			ssh $node sudo systemctl restart logd
+		done
+		{
+			logd cluster status --wait 2m
+			logd archive sync
+			echo '{"id":"a"}' | logd append orders --key id --create
+			logd topic delete orders --yes
+			logd archive sync
+		} > setup.txt 2>&1
+		logd archive deletions ` + url + ` | awk '$3 == "orders" { printf $4 }'`)
+	page := strings.NewReplacer("s3://backups/logd", url, "5120", index, "127.0.0.1:", "10.0.0.9:", "logd serve", "timeout 2m logd serve")
+	s.do(page.Replace(commands(t, "archive.md#Undo a deletion")))
+	if got := readAll(t, s.root, "orders"); len(got) != 1 || got[0].Key != "a" {
+		t.Errorf("got %+v", got)
 	}
 }
 
