@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -301,12 +302,15 @@ func (db *DB) AwaitDeletions(ctx context.Context) (err error) {
 // PurgeCopy prepares a checkpoint of a purged store to leave the node as a backup. It
 // replaces the manifest, and removes the request results, which may contain record keys
 // and which a restore would invalidate anyway.
+//
+// The copy is closed when it returns, even if ctx has ended, so the caller may remove it.
 func PurgeCopy(ctx context.Context, dir string, opts Options) (err error) {
-	opts.MustExist, opts.noAutoCompactions = true, true
+	opts.MustExist, opts.noAutoCompactions, opts.InUse = true, true, new(sync.WaitGroup)
 	db, err := Open(dir, opts)
 	if err != nil {
 		return err
 	}
+	defer opts.InUse.Wait() // An interrupted Persist may hold the last reference.
 	defer db.Release()
 	defer Catch(&err)
 	results := keyRange{RequestReceipts.Key(), PrefixEnd(RequestReceipts.Key())}

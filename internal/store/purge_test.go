@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"path"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -261,4 +262,23 @@ func TestAPurgeSaysWhenALargeBlobFileHasNoRoom(t *testing.T) {
 	disk.free.Store(1 << 29)
 	testkit.Check(t, purgeTopic(t, db, 0, immediately))
 	expectChunks(t, db, 1, 0, 200)
+}
+
+// The caller removes the copy at once. A store that was still at work there would report a
+// failure, which stops the node.
+func TestACancelledPurgeCopyHasClosedTheCopy(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	for range 20 {
+		var inUse sync.WaitGroup
+		opts := Options{FS: vfs.NewMem(), InUse: &inUse, OnFailure: func(err error) { t.Error(err) }}
+		db, err := Open("/copy", opts)
+		testkit.Check(t, err)
+		db.Release()
+		_ = PurgeCopy(ctx, "/copy", opts)
+		lock, err := opts.FS.Lock("/copy/LOCK")
+		testkit.Check(t, err)
+		testkit.Check(t, errors.Join(lock.Close(), opts.FS.RemoveAll("/copy")))
+		inUse.Wait()
+	}
 }
