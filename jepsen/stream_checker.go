@@ -3,7 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
-	"maps"
+	"reflect"
 	"sync"
 
 	"github.com/logd/logd/api"
@@ -40,9 +40,8 @@ type tally struct {
 type keyState struct {
 	// told is a position that the key's last record is known to have reached.
 	told api.Position
-	// followed is the last record that the follower saw, and row the fold of them all.
+	// followed is the last record that the follower saw.
 	followed api.Position
-	row      fold
 }
 
 type openWrite struct {
@@ -151,7 +150,7 @@ func (c *streamChecker) follow(e entry) {
 		c.judge(w)
 	}
 	c.followed, c.log = e.Position, c.log.withEntry(e)
-	k.followed, k.row = e.Position, k.row.with(e.Position, true)
+	k.followed = e.Position
 	c.tell(e.Key, e.Position)
 }
 
@@ -169,8 +168,8 @@ func (c *streamChecker) read(key string, atLeast api.Position, got entry, err er
 }
 
 // finish is called once the follower has every record. It compares what that saw with a
-// second reading of the topic, and with a projection's rows.
-func (c *streamChecker) finish(log fold, rows map[string]fold) {
+// second reading of the topic.
+func (c *streamChecker) finish(log fold) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, w := range c.open {
@@ -181,27 +180,19 @@ func (c *streamChecker) finish(log fold, rows map[string]fold) {
 	if log != c.log {
 		c.report("log-changed", "the follower's records fold to %v, and the final ones to %v", c.log, log)
 	}
-	rows = maps.Clone(rows)
 	for key, k := range c.keys {
 		if k.followed < k.told {
 			c.report("lost", "%s ends at %d, though an answer showed that it had reached %d", key, k.followed, k.told)
 		}
-		if rows[key] != k.row {
-			c.report("wrong-projection", "the row of %s is %v, and should be %v", key, rows[key], k.row)
-		}
-		delete(rows, key)
-	}
-	if len(rows) > 0 {
-		c.report("wrong-projection", "no record gives the rows %s", brief(rows))
 	}
 }
 
-// compare reports an anomaly unless two folds are equal.
-func (c *streamChecker) compare(name string, got, want fold) {
+// compare reports an anomaly unless a consumer's result is the wanted one.
+func (c *streamChecker) compare(name string, got, want any) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if got != want {
-		c.report(name, "the fold is %v, and should be %v", got, want)
+	if !reflect.DeepEqual(got, want) {
+		c.report(name, "the result is %v, and should be %v", got, want)
 	}
 }
 

@@ -49,20 +49,20 @@ func TestTheStreamCheckerRejectsEachBrokenPromise(t *testing.T) {
 		}},
 		{"a stale read", "stale-read", func(s script) { s.read("k", s.known("k"), entry{}, nil) }},
 		{"a read of what is gone", "lost", func(s script) { s.read("k", s.known("k"), entry{Position: 2}, nil) }},
-		{"another log at the end", "log-changed", func(s script) { s.finish(fold{}, map[string]fold{"k": s.keys["k"].row}) }},
-		{"a missing row", "wrong-projection", func(s script) { s.finish(s.log, nil) }},
-		{"a row too many", "wrong-projection", func(s script) { s.finish(s.log, map[string]fold{"k": s.keys["k"].row, "x": {}}) }},
+		{"another log at the end", "log-changed", func(s script) { s.finish(fold{}) }},
+		{"the same rows", "", func(s script) {
+			s.compare("wrong-projection", map[string]fold{"0": {1, 2}}, map[string]fold{"0": {1, 2}})
+		}},
+		{"a wrong row", "wrong-projection", func(s script) {
+			s.compare("wrong-projection", map[string]fold{"0": {1, 3}}, map[string]fold{"0": {1, 2}})
+		}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			s := script{newStreamChecker()}
 			s.write("a", 1, nil)
 			s.see("a", 1)
 			tc.steps(s)
-			rows := map[string]fold{}
-			for key, k := range s.keys {
-				rows[key] = k.row
-			}
-			s.finish(s.log, rows)
+			s.finish(s.log)
 			found := s.take().Anomalies
 			if names := slices.Compact(namesIn(found, func(a anomaly) string { return a.Name })); strings.Join(names, " ") != tc.want {
 				t.Errorf("found %v, want %q", found, tc.want)

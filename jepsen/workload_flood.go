@@ -21,9 +21,17 @@ var floodWorkload = workload{
 
 const (
 	floodTopic, floodRows, floodJobs = "flood", "flood-rows", "flood-jobs"
-	// floodKeys is few enough for the conditions of a thousand writers to conflict.
-	floodKeys  = 4096
-	floodPause = 10 * time.Millisecond
+	// keysPerWriter makes a few conditions in a hundred conflict.
+	keysPerWriter = 16
+	// floodReaders is about how many of the writers are reading at a time. The client cannot
+	// combine reads, so each costs as much as many writes.
+	floodReaders = 16
+	// floodInterval is the least time from the start of a writer's operation to its next.
+	// It bounds the rate, so that a fast machine does not fill the disk images.
+	floodInterval = 100 * time.Millisecond
+	// writersPerClient is how many share a Go client, which has one request in flight for all.
+	writersPerClient = 1024
+	tallyInterval    = 100 * time.Millisecond
 	// floodJobType marks the records that a queue takes.
 	floodJobType = "job"
 	// maxOpenWrites holds the writers back while the follower lags.
@@ -37,17 +45,22 @@ func (f fold) withEntry(e entry) fold {
 
 type flood struct {
 	*streamChecker
-	// jobs is the fold of the jobs that the follower saw. Only it uses the field.
+	// jobs is the fold of the jobs that the follower saw, and rows that of each partition.
+	// Only the follower uses them.
 	jobs fold
+	rows map[string]fold
 }
 
 func startFlood(ctx context.Context, r *run) (func(context.Context) error, error) {
 	if err := r.declare(ctx, api.TopicSettings{Partitions: 8}, floodTopic, echoTopic(floodJobs)); err != nil {
 		return nil, err
 	}
-	f := &flood{streamChecker: newStreamChecker()}
-	r.each("flood-writer", r.plan.Writers, floodPause, f.operate)
-	r.each("flood-follower", 1, floodPause, func(ctx context.Context, p *process) {
+	f := &flood{streamChecker: newStreamChecker(), rows: map[string]fold{}}
+	if err := f.startWriters(r); err != nil {
+		return nil, err
+	}
+	r.each("flood-counter", 1, tallyInterval, func(_ context.Context, p *process) { f.recordTally(p) })
+	r.each("flood-follower", 1, 10*time.Millisecond, func(ctx context.Context, p *process) {
 		before, _ := f.progress()
 		_ = p.record("flood.follow", "", nil, func() error {
 			err := f.catchUp(p.client.Follow(ctx, client.Query{Topic: floodTopic, Start: api.After(before)}))
@@ -56,7 +69,6 @@ func startFlood(ctx context.Context, r *run) (func(context.Context) error, error
 			}
 			return err
 		})
-		f.recordTally(p)
 	})
 	return func(ctx context.Context) error {
 		p := r.process("final")
@@ -65,19 +77,43 @@ func startFlood(ctx context.Context, r *run) (func(context.Context) error, error
 	}, nil
 }
 
+// startWriters starts processes that pause only after a quick operation. One that always
+// paused would miss its client's next request, and wait for the one after.
+func (f *flood) startWriters(r *run) (err error) {
+	var c *client.Client
+	for i := range r.plan.Writers {
+		if i%writersPerClient == 0 {
+			if c, err = r.connect(r.gatewayAddrs()); err != nil {
+				return err
+			}
+		}
+		p, c := r.process(fmt.Sprint("flood-writer-", i+1)), c
+		r.processes.Go(func() {
+			for r.generating.Err() == nil {
+				next := time.Now().Add(floodInterval)
+				ctx, cancel := context.WithTimeout(r.generating, opTimeout)
+				f.operate(ctx, p, c)
+				cancel()
+				time.Sleep(time.Until(next))
+			}
+		})
+	}
+	return nil
+}
+
 func (f *flood) recordTally(p *process) {
 	_ = p.record(tallyKind, "", f.take(), func() error { return nil })
 }
 
 // operate reads a key, or appends to it with or without a condition.
-func (f *flood) operate(ctx context.Context, p *process) {
+func (f *flood) operate(ctx context.Context, p *process, c *client.Client) {
 	if _, open := f.progress(); open >= maxOpenWrites {
 		return
 	}
-	key := "k" + strconv.Itoa(p.IntN(floodKeys))
+	key := "k" + strconv.Itoa(p.IntN(keysPerWriter*p.plan.Writers))
 	known := f.known(key)
-	if p.oneIn(64) { // The client cannot combine reads, so each costs as much as many writes.
-		rec, err := p.client.Latest(ctx, floodTopic, key)
+	if p.oneIn(max(p.plan.Writers/floodReaders, 16)) {
+		rec, err := c.Latest(ctx, floodTopic, key)
 		if errors.Is(err, api.ErrKeyNotFound) {
 			err = nil
 		}
@@ -94,13 +130,19 @@ func (f *flood) operate(ctx context.Context, p *process) {
 		after, commit.Conditions = &known, []api.Condition{{Topic: floodTopic, Key: key, After: known}}
 	}
 	w := f.begin(id, key, after)
-	done, err := p.client.Commit(ctx, commit)
+	done, err := c.Commit(ctx, commit)
 	f.answer(w, done.Last, err)
 }
 
+// rowOf returns the projection's row for a record. With a row for each key, the projection
+// would write as much as the flood does.
+func rowOf(rec api.Record) string { return strconv.Itoa(rec.Partition) }
+
 func (f *flood) catchUp(records func(func(api.Record, error) bool)) error {
 	return forEach(records, func(rec api.Record) {
-		if f.follow(entryOf(rec)); rec.Type == floodJobType {
+		f.follow(entryOf(rec))
+		f.rows[rowOf(rec)] = f.rows[rowOf(rec)].with(rec.Position, true)
+		if rec.Type == floodJobType {
 			f.jobs = f.jobs.with(rec.Position, false)
 		}
 	})
@@ -132,7 +174,8 @@ func (f *flood) settle(ctx context.Context, r *run) error {
 	if topic, err := c.Topic(ctx, floodTopic); err != nil || topic.HighWaterMark > followed {
 		return errors.Join(err, errors.New("the flood is still being written"))
 	}
-	f.finish(log, rows)
+	f.finish(log)
+	f.compare("wrong-projection", rows, f.rows)
 	f.compare("wrong-jobs", jobs, f.jobs)
 	return nil
 }
@@ -144,7 +187,7 @@ func floodConsumers(c *client.Client, _ string) ([]*client.Consumer, error) {
 	table := client.NewTable[fold](c, floodRows)
 	return []*client.Consumer{
 		client.Project(c, floodRows, client.Tables(table), rows, client.OnRecord(func(ctx context.Context, tx *client.Tx, m client.Message) error {
-			return table.In(tx).Update(ctx, m.Key, func(row fold) fold { return row.with(m.Position, true) })
+			return table.In(tx).Update(ctx, rowOf(m.Record), func(row fold) fold { return row.with(m.Position, true) })
 		})),
 		client.Work(c, floodJobs, jobs, client.OnRecord(func(_ context.Context, tx *client.Tx, m client.Message) error {
 			return tx.Append(echoTopic(floodJobs), api.Draft{Key: fmt.Sprint(m.Position)})
