@@ -42,33 +42,52 @@ func edited(root string, edits []edit) (map[string]string, error) {
 	return texts, nil
 }
 
+// programs are the binaries of a run.
+type programs struct {
+	logd string
+	// firstLogd, if set, is the one that the nodes start on.
+	firstLogd string
+	// consumer, if set, runs as the consumer processes in place of this program.
+	consumer string
+}
+
 // build makes logd in dir, with its crash points, and with a bug unless that is zero.
-func build(ctx context.Context, dir string, bug plantedBug) (string, error) {
+func build(ctx context.Context, dir string, bug plantedBug) (built programs, _ error) {
 	root, err := moduleDir(logdModule)
 	if err != nil {
-		return "", err
+		return built, err
 	}
 	texts, err := edited(root, bug.edits)
 	if err == nil && bug.inRaft != nil {
 		err = replaceRaft(texts, root, filepath.Join(dir, "raft-"+bug.name), bug.inRaft)
 	}
 	if err != nil {
-		return "", err
+		return built, err
 	}
-	binary, overlay, replaced := filepath.Join(dir, "logd"), filepath.Join(dir, "overlay.json"), map[string]string{}
+	overlay, replaced := filepath.Join(dir, "overlay.json"), map[string]string{}
 	for path, text := range texts {
 		replaced[path] = filepath.Join(dir, fmt.Sprint("planted-", len(replaced)))
 		err = errors.Join(err, os.WriteFile(replaced[path], []byte(text), 0o600))
 	}
 	if err := errors.Join(err, writeJSON(overlay, map[string]any{"Replace": replaced})); err != nil {
-		return "", err
+		return built, err
 	}
-	cmd := exec.CommandContext(ctx, "go", "build", "-tags", "faults", "-ldflags=-w", "-overlay", overlay, "-o", binary, "./cmd/logd")
-	cmd.Dir = root
+	built.logd = filepath.Join(dir, "logd")
+	if !bug.inConsumers {
+		return built, compile(ctx, filepath.Join(root, "cmd", "logd"), built.logd, overlay)
+	}
+	built.consumer = filepath.Join(dir, "consumer")
+	return built, errors.Join(compile(ctx, filepath.Join(root, "cmd", "logd"), built.logd, ""), compile(ctx, filepath.Join(root, "jepsen"), built.consumer, overlay))
+}
+
+// compile builds the program whose source is in dir. Overlay may be empty.
+func compile(ctx context.Context, dir, binary, overlay string) error {
+	cmd := exec.CommandContext(ctx, "go", "build", "-tags", "faults", "-ldflags=-w", "-overlay="+overlay, "-o", binary)
+	cmd.Dir = dir
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build logd: %w\n%s", err, out)
+		return fmt.Errorf("build %s: %w\n%s", dir, err, out)
 	}
-	return binary, nil
+	return nil
 }
 
 // replaceRaft copies the library to dir, since an overlay cannot reach into the module

@@ -40,10 +40,12 @@ func (c *checker) report(name string, o op, format string, args ...any) {
 // verdict is the result of a run. It depends on the plan and the history alone.
 type verdict struct {
 	Operations map[outcome]int `json:"operations"`
+	// Load has those of them that ended during the time under faults.
+	Load load `json:"load"`
 	// Faults counts those that fired, by kind.
 	Faults map[string]int `json:"faults"`
-	// Recovery runs from the end of the last fault until every node took a write.
-	Recovery time.Duration `json:"recovery"`
+	// Recoveries has one for each round of faults, in order.
+	Recoveries []recovery `json:"recoveries"`
 	// Stalled is how long in all the suite itself got no processor.
 	Stalled   time.Duration `json:"stalled,omitzero"`
 	Anomalies []anomaly     `json:"anomalies"`
@@ -53,8 +55,31 @@ type verdict struct {
 
 func (v *verdict) passed() bool { return len(v.Anomalies) == 0 && len(v.Shortfalls) == 0 }
 
+func (v *verdict) slowRecoveries() []recovery {
+	return slices.DeleteFunc(slices.Clone(v.Recoveries), func(r recovery) bool { return !r.slow() })
+}
+
+// lastRecovery returns how long the recovery from the last fault took, if it finished.
+func (v *verdict) lastRecovery() (took time.Duration, finished bool) {
+	if len(v.Recoveries) == 0 {
+		return 0, false
+	}
+	last := v.Recoveries[len(v.Recoveries)-1]
+	return last.Took, last.Finished
+}
+
 func checkHistory(p plan, h history, dir string) verdict {
 	v := verdict{Operations: map[outcome]int{}, Faults: map[string]int{}}
+	var underFaults op
+	if i := slices.IndexFunc(h, func(o op) bool { return o.Kind == underFaultsKind }); i >= 0 {
+		underFaults = h[i]
+	}
+	v.Load.Time = underFaults.Return - underFaults.Call
+	count := func(o op, operations map[outcome]int) {
+		if addCounts(v.Operations, operations); underFaults.Call < o.Return && o.Return <= underFaults.Return {
+			v.Load.add(operations)
+		}
+	}
 	successes := map[string]int{}
 	for _, o := range h {
 		if o.Outcome == ok {
@@ -63,12 +88,10 @@ func checkHistory(p plan, h history, dir string) verdict {
 		switch name, isFault := strings.CutPrefix(o.Kind, faultPrefix); {
 		case isFault && o.Outcome == ok:
 			v.Faults[name]++
-		case o.Kind == recoverKind:
-			v.Recovery = o.Return - o.Call
 		case o.Kind == stallKind:
 			v.Stalled += o.Return - o.Call
-		case !isFault && o.Kind != tallyKind:
-			v.Operations[o.Outcome]++
+		case !isFault && !strings.HasPrefix(o.Kind, suitePrefix):
+			count(o, map[outcome]int{o.Outcome: 1})
 		}
 	}
 	for _, name := range p.Faults {
@@ -79,11 +102,12 @@ func checkHistory(p plan, h history, dir string) verdict {
 
 	c := &checker{history: h, dir: dir}
 	for _, t := range opsOf[tally](c, ok, tallyKind) {
-		addCounts(v.Operations, t.v.Operations)
+		count(t.op, t.v.Operations)
 		for _, a := range t.v.Anomalies {
 			c.report(a.Name, t.op, "%s", a.Detail)
 		}
 	}
+	v.Recoveries = recoveriesOf(c)
 	checkCluster(c)
 	// The final reads need a cluster that has recovered.
 	if successes[recoverKind] > 0 {
@@ -97,8 +121,13 @@ func checkHistory(p plan, h history, dir string) verdict {
 	return v
 }
 
+const suitePrefix = "suite."
+
 const (
-	stallKind = "suite.stall"
+	stallKind    = "suite.stall"
+	recoveryKind = "suite.recovery"
+	// underFaultsKind spans all the rounds of faults, with the rests between them.
+	underFaultsKind = "suite.under-faults"
 	// tallyKind stands for operations that were checked as they happened.
 	tallyKind = "suite.tally"
 )

@@ -54,7 +54,8 @@ func deposedLeader(ctx context.Context, p *process) (string, func() error, error
 		if deposed = append(deposed, old); err != nil {
 			return namesOf(deposed), nil, missed(err)
 		}
-		if err := p.awaitRecovery(ctx); err != nil {
+		p.beginRecovery(ctx, "deposed-leader")
+		if err := p.finishRecovery(ctx); err != nil {
 			return namesOf(deposed), nil, err
 		}
 		p.compareReplicas(ctx)

@@ -106,7 +106,8 @@ func (r *run) join(ctx context.Context, nodes ...*proctest.Node) error {
 	return r.rejoin(ctx, nodes, func(context.Context, *proctest.Node) error { return nil })
 }
 
-// rejoin empties some nodes and starts them, and calls admit for each until it has a vote.
+// rejoin empties some nodes and starts them, and waits for each to have a vote. It calls
+// admit only until that succeeds, since a repeat waits for seconds for another empty node.
 func (r *run) rejoin(ctx context.Context, nodes []*proctest.Node, admit func(context.Context, *proctest.Node) error) error {
 	for _, node := range nodes {
 		node.Kill()
@@ -121,15 +122,20 @@ func (r *run) rejoin(ctx context.Context, nodes []*proctest.Node, admit func(con
 		return err
 	}
 	for _, node := range nodes {
+		admitErr := errors.New("it has not been admitted")
 		err := eventually(ctx, recoveryLimit, func(ctx context.Context) error {
-			admitErr := admit(ctx, node)
+			if admitErr != nil {
+				r.watch.setProbing(node.Name, "joining")
+				admitErr = admit(ctx, node)
+			}
+			r.watch.setProbing(node.Name, "first read")
 			m, err := memberNamed(ctx, r.backendOf(node), node.Name)
 			if err == nil && m.Voter {
 				return nil
 			}
 			return errors.Join(fmt.Errorf("%s has no vote", node.Name), admitErr, err)
 		})
-		if err != nil {
+		if r.watch.setProbing(node.Name, ""); err != nil {
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -31,6 +32,7 @@ Flags:
 `
 
 func main() {
+	debug.SetGCPercent(gcPercent)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	// A closed output must not end the program while it has disks mounted.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
@@ -74,7 +76,7 @@ func dispatch(ctx context.Context, args []string, out io.Writer) error {
 	flags.StringVar(&s.raftLog, "raft-log", "", "the nodes' `store` for the Raft log, segments or bolt; the default goes by the seed")
 	logd := flags.String("logd", "", "a `binary` built with -tags faults; the default is to build one")
 	nodes := flags.Int("nodes", 3, "for run: the size of the cluster")
-	writers := flags.Int("writers", 1024, "how many writers the flood has")
+	writers := flags.Int("writers", 4096, "how many writers the flood has")
 	upgrade := flags.Bool("upgrade", false, "for run and long: begin on the last release, and upgrade the nodes in turn")
 	atOnce := flags.Int("parallel", 0, "how many runs go on at a time; the default is all of short's, and else one")
 	duration := flags.Duration("duration", 30*time.Second, "for run and long: the least time under faults")
@@ -124,8 +126,9 @@ func dispatch(ctx context.Context, args []string, out io.Writer) error {
 	if args[0] == "planted" {
 		return s.runPlanted(ctx, *chosenBugs)
 	}
+	built := programs{logd: *logd}
 	if *logd == "" {
-		if *logd, err = build(ctx, s.scratch, plantedBug{}); err != nil {
+		if built, err = build(ctx, s.scratch, plantedBug{}); err != nil {
 			return err
 		}
 	}
@@ -134,5 +137,5 @@ func dispatch(ctx context.Context, args []string, out io.Writer) error {
 	if *atOnce == 0 && args[0] == "short" {
 		*atOnce = len(clusterSizes)
 	}
-	return s.runAll(ctx, tiers[args[0]], max(*atOnce, 1), *logd)
+	return s.runAll(ctx, tiers[args[0]], max(*atOnce, 1), built)
 }

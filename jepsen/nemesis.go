@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/logd/logd/internal/rpc"
@@ -70,14 +71,12 @@ func (p *process) injectFaults(ctx context.Context) bool {
 	all, misses := p.plan.faults(), map[string]int{}
 	end := time.Now().Add(p.plan.Duration)
 	if len(all) == 0 {
-		rpc.Sleep(ctx, p.plan.Duration)
+		p.rest(ctx)
+		rpc.Sleep(ctx, time.Until(end))
 		return true
 	}
 	var pending []fault
-	for rpc.Sleep(ctx, p.between(maxRest/4, maxRest)) {
-		if p.noteExits() {
-			return false
-		}
+	for ctx.Err() == nil {
 		overtime := time.Now().After(end)
 		spent := func(f fault) bool {
 			return overtime && (p.recorder.succeeded(faultPrefix+f.name) > 0 || misses[f.name] >= maxMisses)
@@ -87,7 +86,10 @@ func (p *process) injectFaults(ctx context.Context) bool {
 			p.Shuffle(len(pending), func(i, j int) { pending[i], pending[j] = pending[j], pending[i] })
 		}
 		if len(pending) == 0 {
-			return true
+			return !p.noteExits()
+		}
+		if p.rest(ctx); p.noteExits() {
+			return false
 		}
 		round := []fault{pending[0]}
 		pending = pending[1:]
@@ -100,32 +102,46 @@ func (p *process) injectFaults(ctx context.Context) bool {
 			}
 			round, pending = append(round, pending[i]), slices.Delete(pending, i, i+1)
 		}
-		if !p.runRound(ctx, round, misses) {
+		if !p.runRound(ctx, round, 0, misses) {
 			return false
 		}
 	}
 	return false
 }
 
-// runRound injects some faults, leaves them in force for a while and undoes them. It
-// reports whether the undoing worked.
-func (p *process) runRound(ctx context.Context, round []fault, misses map[string]int) (repaired bool) {
-	if len(round) == 0 {
+// rest pauses between two rounds. It does not wait for a recovery, so that faults also hit
+// a cluster that is still recovering.
+func (p *process) rest(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, p.between(maxRest/4, maxRest))
+	defer cancel()
+	if p.watch != nil {
+		p.endRecovery(p.awaitRecovery(ctx) == nil)
+	}
+	<-ctx.Done()
+}
+
+// runRound injects a round's faults from the next one on, leaves them in force for a while
+// and undoes them. It reports whether the undoing worked.
+func (p *process) runRound(ctx context.Context, round []fault, next int, misses map[string]int) (repaired bool) {
+	if next == len(round) {
 		hold := p.between(minHold, maxHold)
 		if p.oneIn(longHoldOneIn) {
 			hold *= 3
 		}
 		rpc.Sleep(ctx, hold)
+		p.beginRecovery(ctx, strings.Join(namesIn(round, func(f fault) string { return f.name }), "+"))
 		return true
 	}
-	f := round[0]
+	f := round[next]
 	o := op{Kind: faultPrefix + f.name, Process: p.name, Call: p.recorder.now()}
 	target, undo, err := f.inject(ctx, p)
-	repaired = p.runRound(ctx, round[1:], misses)
+	repaired = p.runRound(ctx, round, next+1, misses)
 	if undo != nil {
+		began := time.Now()
 		if undoErr := undo(); err == nil || undoErr != nil && !errors.Is(undoErr, errMissed) {
 			err = undoErr
 		}
+		p.watch.add("the suite", "undoing "+f.name, time.Since(began), nil)
 	}
 	p.recorder.add(o, target, err)
 	if errors.Is(err, errMissed) {

@@ -13,6 +13,8 @@ import (
 type plantedBug struct {
 	name  string
 	edits []edit
+	// inConsumers puts the edits in the consumer processes instead of the nodes.
+	inConsumers bool
 	// inRaft changes a copy of hashicorp/raft, and only its timing.
 	inRaft []edit
 	// The run that is to catch it, and the anomalies that count as doing so.
@@ -76,9 +78,14 @@ var plantedBugs = []plantedBug{
 		nodes: 1, workloads: []string{"flood"}, caughtAs: []string{"condition-ignored"},
 	},
 	{
-		name:  "unfenced-relay",
-		edits: []edit{{"log/condition.go", "case scan.Violation != 0:\n\t\treturn conflict(", "case scan.Violation != 0 && t.Name != \"outbox-progress\":\n\t\treturn conflict("}},
-		nodes: 1, workloads: []string{"outbox"}, caughtAs: []string{"never-settled"},
+		name: "unfenced-relay", inConsumers: true,
+		// The relays would see that their progress has forked, and stop. So those checks go too.
+		edits: []edit{
+			{"client/outbox/progress.go", "Conditions: []api.Condition{{Topic: o.cfg.ProgressTopic, Key: s.identity, After: after}},", ""},
+			{"client/outbox/relay.go", "err = r.divergence(ctx, s, p)", ""},
+			{"client/outbox/relay.go", "case p.Batch != s.batch:", "case false:"},
+		},
+		nodes: 1, workloads: []string{"outbox"}, caughtAs: []string{"duplicate"},
 	},
 	{
 		name:  "no-sequences",
@@ -144,14 +151,14 @@ func (s *suite) runPlanted(ctx context.Context, names []string) error {
 			continue
 		}
 		fmt.Fprintf(s.out, "planted bug %s\n", bug.name)
-		logd, err := build(ctx, s.scratch, bug)
+		built, err := build(ctx, s.scratch, bug)
 		if err != nil {
 			return err
 		}
 		caught := false
 		for try := 0; try < plantedTries && !caught; try++ {
 			p.Seed = s.seed + uint64(try)
-			_, err := s.runOnce(ctx, s.out, p, logd, func(v *verdict) bool {
+			_, err := s.runOnce(ctx, s.out, p, built, func(v *verdict) bool {
 				caught = slices.ContainsFunc(v.Anomalies, func(a anomaly) bool { return slices.Contains(bug.caughtAs, a.Name) })
 				return caught || v.passed()
 			})

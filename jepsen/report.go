@@ -41,7 +41,13 @@ func checkRun(out io.Writer, dir string) (verdict, error) {
 		return verdict{}, err
 	}
 	v := checkHistory(p, h, dir)
-	fmt.Fprintf(out, "  %s; %s; recovered in %v\n", describeOperations(v.Operations), describeCounts("faults", v.Faults), v.Recovery.Round(time.Millisecond))
+	fmt.Fprintf(out, "  %s; %s\n  %v\n", describeOperations(v.Operations), describeCounts("faults", v.Faults), v.Load)
+	if took, finished := v.lastRecovery(); finished {
+		fmt.Fprintf(out, "  recovered from the last fault in %s\n", tenths(took))
+	}
+	for _, r := range v.slowRecoveries() {
+		fmt.Fprintf(out, "  slow: %v\n", r)
+	}
 	if v.Stalled > 0 {
 		fmt.Fprintf(out, "  the machine is overloaded: the suite itself stood still for %v\n", v.Stalled.Round(time.Millisecond))
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,6 +35,10 @@ const (
 // compareInterval is between comparisons of the replicas. One at the end alone would
 // miss a difference that a later install or replacement has wiped out.
 const compareInterval = 3 * time.Second
+
+// gcPercent is for the suite, its consumers and the nodes. Their heaps are so small that Go's
+// default has them collect many times a second.
+const gcPercent = 400
 
 // The files of a run's directory.
 const (
@@ -78,9 +83,8 @@ func (p plan) String() string {
 type run struct {
 	plan plan
 	dir  string
-	// logd is this source's binary, and firstLogd the one that the nodes start on.
-	logd, firstLogd string
-	recorder        *recorder
+	programs
+	recorder *recorder
 
 	cluster       *proctest.Cluster
 	disks         map[string]*disk // by node, if a fault needs them
@@ -91,15 +95,18 @@ type run struct {
 	// client goes through the gateways, as the workloads do. Direct does not.
 	client, direct *client.Client
 
+	// watch is nil unless a recovery is being timed.
+	watch *recoveryWatch
+
 	generating context.Context
 	processes  sync.WaitGroup
 	cleanups   []func() error
 }
 
-// execute runs a plan with binaries of logd, and leaves its files in dir. An error
+// execute runs a plan, and leaves its files in dir. An error
 // is the suite's own; what logd does wrong is in the history.
-func execute(ctx context.Context, p plan, logd, firstLogd, dir string) (err error) {
-	r := &run{plan: p, dir: dir, logd: logd, firstLogd: firstLogd}
+func execute(ctx context.Context, p plan, built programs, dir string) (err error) {
+	r := &run{plan: p, dir: dir, programs: built}
 	if err := writeJSON(filepath.Join(dir, planFile), p); err != nil {
 		return err
 	}
@@ -133,7 +140,9 @@ func execute(ctx context.Context, p plan, logd, firstLogd, dir string) (err erro
 		}
 	}
 	r.processes.Go(r.noteStalls)
-	r.each("comparer", 1, compareInterval, func(ctx context.Context, p *process) { p.compareReplicas(ctx) })
+	if !slices.ContainsFunc(p.workloads(), isArchive) { // That one compares the hashes that it notes.
+		r.each("comparer", 1, compareInterval, func(ctx context.Context, p *process) { p.compareReplicas(ctx) })
+	}
 
 	// If a power loss could take the topics, it would hide what became of their records.
 	for _, d := range r.disks {
@@ -147,7 +156,14 @@ func execute(ctx context.Context, p plan, logd, firstLogd, dir string) (err erro
 	if p.Upgrade {
 		inject = r.process("nemesis").upgradeUnderFaults
 	}
-	recovered := inject(ctx) && self.record(recoverKind, "", nil, func() error { return r.awaitRecovery(ctx) }) == nil
+	underFaults := op{Kind: underFaultsKind, Process: self.name, Call: r.recorder.now()}
+	repaired := inject(ctx)
+	r.recorder.add(underFaults, nil, nil)
+	if repaired && r.watch == nil {
+		r.beginRecovery(ctx, "no fault")
+	}
+	recovered := repaired && self.record(recoverKind, "", nil, func() error { return r.finishRecovery(ctx) }) == nil
+	r.endRecovery(false)
 	if recovered {
 		// A quota that is still not met shows in the verdict.
 		_ = eventually(ctx, overtimeLimit, r.quotasMet)
@@ -182,8 +198,8 @@ func (r *run) startCluster(ctx context.Context) (err error) {
 		return err
 	}
 	r.cluster, err = proctest.New(r.dir, proctest.Config{
-		Nodes: r.plan.Nodes, Proxied: true, Kafka: !r.plan.Upgrade, Program: r.firstLogd,
-		Args: append(archiveArgs, "--raft-log", r.plan.RaftLog), Env: []string{"LOGD_FAULTS=" + r.dir},
+		Nodes: r.plan.Nodes, Proxied: true, Kafka: !r.plan.Upgrade, Program: cmp.Or(r.firstLogd, r.logd),
+		Args: append(archiveArgs, "--raft-log", r.plan.RaftLog), Env: []string{"LOGD_FAULTS=" + r.dir, fmt.Sprint("GOGC=", gcPercent)},
 	})
 	if err != nil {
 		return err
@@ -239,24 +255,6 @@ func (r *run) quotasMet(context.Context) error {
 	return nil
 }
 
-// awaitRecovery returns once each node has taken a write, and served a
-// linearizable read after it.
-func (r *run) awaitRecovery(ctx context.Context) error {
-	left := r.cluster.Nodes
-	return eventually(ctx, recoveryLimit, func(ctx context.Context) error {
-		for ; len(left) > 0; left = left[1:] {
-			err := r.probeWrite(ctx, left[0])
-			if err == nil {
-				_, err = wire.Ready.Call(ctx, r.backendOf(left[0]), &wire.Empty{})
-			}
-			if err != nil {
-				return fmt.Errorf("%s: %w", left[0].Name, err)
-			}
-		}
-		return nil
-	})
-}
-
 func (r *run) backendOf(node *proctest.Node) binaryClient {
 	return r.gateways[slices.Index(r.cluster.Nodes, node)].direct
 }
@@ -276,8 +274,15 @@ func (p *process) compareReplicas(ctx context.Context) {
 		v, err = p.direct.VerifyCluster(ctx)
 		return err
 	})
-	if err == nil && sameHashes(v) != nil {
-		_ = p.record(verifyKind, "", nil, func() error { return sameHashes(v) })
+	if err == nil {
+		p.noteDifference(v)
+	}
+}
+
+// noteDifference records an anomaly if the hashes that were given differ.
+func (p *process) noteDifference(v api.Verification) {
+	if err := sameHashes(v); err != nil {
+		_ = p.record(verifyKind, "", nil, func() error { return err })
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"iter"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -112,21 +113,20 @@ func (s *suite) feasible(p plan) plan {
 }
 
 // runOnce executes and checks one plan. It deletes the run's files if expected accepts
-// the verdict.
-func (s *suite) runOnce(ctx context.Context, out io.Writer, p plan, logd string, expected func(*verdict) bool) (summary, error) {
+// the verdict, except for the logs of a run that passed with a slow recovery.
+func (s *suite) runOnce(ctx context.Context, out io.Writer, p plan, built programs, expected func(*verdict) bool) (summary, error) {
 	fmt.Fprintf(out, "run %v\n", p)
 	result := summary{Plan: p, Began: time.Now()}
 	dir, err := os.MkdirTemp(s.parent, fmt.Sprintf("logd-jepsen-%d-", p.Seed))
 	if err != nil {
 		return result, err
 	}
-	first := logd
 	if p.Upgrade {
-		if first, err = s.released(); err != nil {
+		if built.firstLogd, err = s.released(); err != nil {
 			return result, errors.Join(err, os.Remove(dir))
 		}
 	}
-	if err = execute(ctx, p, logd, first, dir); err == nil {
+	if err = execute(ctx, p, built, dir); err == nil {
 		result.Verdict, err = checkRun(out, dir)
 	}
 	if err != nil {
@@ -134,14 +134,29 @@ func (s *suite) runOnce(ctx context.Context, out io.Writer, p plan, logd string,
 	}
 	result.Took = time.Since(result.Began)
 	if expected(&result.Verdict) && !s.keep {
-		return result, os.RemoveAll(dir)
+		if !result.Verdict.passed() || len(result.Verdict.slowRecoveries()) == 0 {
+			return result, os.RemoveAll(dir)
+		}
+		err = removeData(dir)
 	}
+	result.Kept = dir
 	fmt.Fprintf(out, "  kept in %s\n", dir)
-	return result, nil
+	return result, err
+}
+
+// removeData leaves only the logs, the history and the reports in a run's directory.
+func removeData(dir string) error {
+	files, err := os.ReadDir(dir)
+	for _, file := range files {
+		if !slices.Contains([]string{".log", ".json", ".ndjson", ".html"}, filepath.Ext(file.Name())) {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(dir, file.Name())))
+		}
+	}
+	return err
 }
 
 // runAll executes atOnce runs at a time, and prints each when it has ended.
-func (s *suite) runAll(ctx context.Context, plans iter.Seq[plan], atOnce int, logd string) error {
+func (s *suite) runAll(ctx context.Context, plans iter.Seq[plan], atOnce int, built programs) error {
 	var (
 		mu      sync.Mutex
 		runs    totals
@@ -161,7 +176,7 @@ func (s *suite) runAll(ctx context.Context, plans iter.Seq[plan], atOnce int, lo
 		running.Go(func() {
 			for p, more := next(); more; p, more = next() {
 				var out strings.Builder
-				result, err := s.runOnce(ctx, &out, p, logd, (*verdict).passed)
+				result, err := s.runOnce(ctx, &out, p, built, (*verdict).passed)
 				mu.Lock()
 				if fmt.Fprint(s.out, &out); err == nil {
 					runs, err = append(runs, result), result.save(s.summaries)

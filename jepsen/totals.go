@@ -16,6 +16,8 @@ type summary struct {
 	Began   time.Time     `json:"began"`
 	Took    time.Duration `json:"took"`
 	Verdict verdict       `json:"verdict"`
+	// Kept is the run's directory, unless that was deleted.
+	Kept string `json:"kept,omitzero"`
 }
 
 // save adds a file to dir, unless that is empty.
@@ -70,25 +72,61 @@ func (t totals) times() (sum, elapsed time.Duration) {
 
 func (t totals) String() string {
 	operations, faults, clusters, anomalies := map[outcome]int{}, map[string]int{}, map[string]int{}, 0
-	var slowest time.Duration
+	var all load
+	bySize := map[int]load{}
 	for _, s := range t {
 		addCounts(operations, s.Verdict.Operations)
 		addCounts(faults, s.Verdict.Faults)
 		clusters[fmt.Sprintf("%d-node %s", s.Plan.Nodes, s.Plan.RaftLog)]++
-		anomalies, slowest = anomalies+len(s.Verdict.Anomalies), max(slowest, s.Verdict.Recovery)
+		anomalies += len(s.Verdict.Anomalies)
+		all, bySize[s.Plan.Nodes] = all.plus(s.Verdict.Load), bySize[s.Plan.Nodes].plus(s.Verdict.Load)
 	}
 	sum, elapsed := t.times()
 	lines := []string{
 		describeCounts("runs", clusters),
 		fmt.Sprintf("%v of running, in %v by the clock", sum.Round(time.Second), elapsed.Round(time.Second)),
 		describeOperations(operations),
-		describeCounts("faults", faults),
-		fmt.Sprintf("%d runs failed, %d anomalies, slowest recovery %v", len(t.failures()), anomalies, slowest.Round(time.Millisecond)),
+		all.String(),
 	}
+	for _, nodes := range slices.Sorted(maps.Keys(bySize)) {
+		lines = append(lines, fmt.Sprintf("  %d-node: %v", nodes, bySize[nodes]))
+	}
+	lines = append(lines, describeCounts("faults", faults))
+	lines = append(lines, t.describeRecoveries()...)
+	lines = append(lines, fmt.Sprintf("%d runs failed, %d anomalies", len(t.failures()), anomalies))
 	for _, s := range t.failures() {
 		lines = append(lines, fmt.Sprintf("! seed %d: %.200s", s.Plan.Seed, s.Verdict.problems()[0]))
 	}
 	return strings.Join(lines, "\n")
+}
+
+// describeRecoveries gives a median only for each run's last recovery. Of the others, the
+// longer ones are cut short by the next fault.
+func (t totals) describeRecoveries() []string {
+	var (
+		count, unfinished int
+		last              []time.Duration
+		slow              []string
+	)
+	for _, s := range t {
+		for _, r := range s.Verdict.Recoveries {
+			if count++; !r.Finished {
+				unfinished++
+			}
+			if r.slow() {
+				slow = append(slow, fmt.Sprintf("  seed %d: %v; logs in %s", s.Plan.Seed, r, s.Kept))
+			}
+		}
+		if took, finished := s.Verdict.lastRecovery(); finished {
+			last = append(last, took)
+		}
+	}
+	lines := []string{fmt.Sprintf("%d recoveries (%d cut short), %d over %v", count, unfinished, len(slow), slowRecovery)}
+	lines = append(lines, slow...)
+	if slices.Sort(last); len(last) > 0 {
+		lines = append(lines, fmt.Sprintf("recovery from a run's last fault: median %s, slowest %s", tenths(last[len(last)/2]), tenths(last[len(last)-1])))
+	}
+	return lines
 }
 
 func addCounts[K comparable](to, from map[K]int) {

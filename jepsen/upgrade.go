@@ -61,8 +61,10 @@ func (p *process) upgradeUnderFaults(ctx context.Context) bool {
 		if !p.injectFaults(ctx) {
 			return false
 		}
+		p.rest(ctx)
 		err := p.record(upgradeKind, node.Name, nil, func() error {
 			stopped := node.Stop()
+			p.beginRecovery(ctx, "upgrade")
 			node.Program = p.logd
 			return errors.Join(stopped, node.Start())
 		})

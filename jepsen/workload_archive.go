@@ -72,6 +72,7 @@ func loseBucket(_ context.Context, p *process) (string, func() error, error) {
 func (p *process) noteMoment(ctx context.Context) (m moment, _ error) {
 	err := p.record("archive.hash", "", &m, func() error {
 		v, err := p.direct.VerifyCluster(ctx)
+		p.noteDifference(v)
 		if i := slices.IndexFunc(v.Members, func(m api.MemberHash) bool { return m.Hash != "" }); i >= 0 {
 			m = moment{v.Index, v.Members[i].Hash}
 		} else if err == nil {
@@ -105,7 +106,7 @@ func startArchive(ctx context.Context, r *run) (func(context.Context) error, err
 		_ = p.appendID(ctx, "archive.append", coldTopic, "", 2<<10)
 	})
 	var moments []moment
-	r.each("hasher", 1, 2*time.Second, func(ctx context.Context, p *process) {
+	r.each("hasher", 1, compareInterval, func(ctx context.Context, p *process) {
 		if m, err := p.noteMoment(ctx); err == nil {
 			moments = append(moments, m)
 		}

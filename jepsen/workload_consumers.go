@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -206,6 +207,6 @@ func (c *consumerProcess) start() error {
 		return err
 	}
 	c.stopping = false
-	c.Process, err = c.run.children.Start(child.Command(self, consumeCommand, c.run.dir, strings.Join(c.run.gatewayAddrs(), ",")), c.logFile)
+	c.Process, err = c.run.children.Start(child.Command(cmp.Or(c.run.consumer, self), consumeCommand, c.run.dir, strings.Join(c.run.gatewayAddrs(), ",")), c.logFile)
 	return err
 }
