@@ -13,12 +13,8 @@ import (
 	"github.com/logd/logd/internal/sys/wait"
 )
 
-const (
-	// slowRecovery is the time after the last fault from which a recovery is reported.
-	slowRecovery = 5 * time.Second
-	// localBytes is how much of plainTopic stays out of the archive, if there is one.
-	localBytes = 64 << 10
-)
+// localBytes is how much of plainTopic stays out of the archive, if there is one.
+const localBytes = 64 << 10
 
 // era is one cluster's life, from its founding or its restore to the final checks.
 type era struct {
@@ -145,57 +141,6 @@ func (e *era) inject(faults []plannedFault) {
 	}
 	active.Wait()
 	e.note("the faults have ended")
-}
-
-// awaitRecovery waits until every client can write and read, so every node too, every node votes,
-// and every consumer has handled a new record.
-func (e *era) awaitRecovery() bool {
-	began, stage := now(), ""
-	timed := func(name string, try func(context.Context) error) bool {
-		before := now()
-		ok := e.insist(name, try)
-		if took := now() - before; took > time.Second {
-			stage += fmt.Sprintf(", %v for %s", took.Round(time.Millisecond), name)
-		}
-		return ok
-	}
-	var written api.Position
-	for _, c := range e.all {
-		w := &worker{run: e.run, caller: c}
-		if !timed("a write and a read by "+c.name, func(ctx context.Context) error {
-			return errors.Join(w.append(ctx, &op{topic: inputTopic, key: "probe", parts: 1}), w.head(ctx))
-		}) {
-			return false
-		}
-		written = w.written
-	}
-	if !timed("a vote for every node", e.allVote) {
-		return false
-	}
-	for _, key := range consumerKeys {
-		if !timed("the "+key.Name, func(ctx context.Context) error { return e.operator.Consumer(key.Type, key.Name).Wait(ctx, written) }) {
-			return false
-		}
-	}
-	took := now() - began
-	if stall := e.network.LastStall(); stall.End.Sub(epoch) > began+slowRecovery/2 {
-		stage += fmt.Sprintf("; TCP from %s to %s had backed off for %v, until %s", stall.From, stall.To, stall.Pause, seconds(stall.End.Sub(epoch)))
-	}
-	e.note("recovered in %v", took.Round(time.Millisecond))
-	e.record(func(v *verdict) {
-		if v.Slowest = max(v.Slowest, took); took > slowRecovery {
-			v.Slow = append(v.Slow, fmt.Sprintf("recovery from %s took %v%s", seconds(began), took.Round(time.Millisecond), stage))
-		}
-	})
-	return true
-}
-
-func (e *era) allVote(ctx context.Context) error {
-	cluster, err := e.operator.Cluster(ctx)
-	if err == nil && (len(cluster.Members) != len(e.nodes) || slices.ContainsFunc(cluster.Members, func(m api.Member) bool { return !m.Voter })) {
-		return fmt.Errorf("the members are %+v", cluster.Members)
-	}
-	return err
 }
 
 // compareReplicas has every node hash its store as of one entry.

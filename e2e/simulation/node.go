@@ -231,8 +231,11 @@ func (p *process) serve() {
 	case <-e.Done():
 		p.stopped(e.Err())
 	}
-	if err := e.Close(); err != nil {
-		cfg.Logger.Warn("could not close", "error", err)
+	if err := e.Close(); err != nil && p.alive.Err() == nil {
+		r.note("%s could not close: %v", p.node.name, err)
+		if e.Err() != nil {
+			r.lastSlowExit.Store(int64(now()))
+		}
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime/pprof"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json/v1"
@@ -31,6 +32,8 @@ type run struct {
 	bucket  *buckettest.Faulty
 	nodes   []*node
 	history history
+	// lastSlowExit is when a node that had failed last gave up waiting for its store to close.
+	lastSlowExit atomic.Int64
 
 	mu      sync.Mutex
 	verdict verdict

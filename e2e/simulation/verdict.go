@@ -25,8 +25,9 @@ type verdict struct {
 	// Faults counts those that took effect.
 	Faults         counts
 	Simulated, CPU time.Duration
-	// Slow describes each recovery over slowRecovery.
+	// Slow describes each recovery over slowRecovery, and Causes counts them by cause.
 	Slow      []string
+	Causes    counts
 	Slowest   time.Duration
 	Anomalies []anomaly
 	// Timeline has the faults, if the run failed.
@@ -78,8 +79,8 @@ func (c counts) String() string {
 // totals is the sum of some verdicts.
 type totals struct {
 	verdict
-	runs, slow int
-	failed     []uint64
+	runs   int
+	failed []uint64
 }
 
 func (t *totals) add(v *verdict) {
@@ -89,7 +90,10 @@ func (t *totals) add(v *verdict) {
 	for name, n := range v.Faults {
 		t.Faults.add(name, n)
 	}
-	t.runs, t.slow, t.Effects, t.Hashes = t.runs+1, t.slow+len(v.Slow), t.Effects+v.Effects, t.Hashes+v.Hashes
+	for cause, n := range v.Causes {
+		t.Causes.add(cause, n)
+	}
+	t.runs, t.Effects, t.Hashes = t.runs+1, t.Effects+v.Effects, t.Hashes+v.Hashes
 	t.Simulated, t.CPU, t.Slowest = t.Simulated+v.Simulated, t.CPU+v.CPU, max(t.Slowest, v.Slowest)
 	if len(v.Anomalies) > 0 {
 		t.failed = append(t.failed, v.Seed)
@@ -102,7 +106,7 @@ func (t *totals) String() string {
 		fmt.Sprintf("%d checked operations (%v), %.0f for each CPU second", t.Operations.sum(), t.Operations, float64(t.Operations.sum())/max(t.CPU.Seconds(), 0.001)),
 		fmt.Sprintf("%d checked effects of consumers, %d comparisons of replica hashes", t.Effects, t.Hashes),
 		fmt.Sprintf("%d faults (%v)", t.Faults.sum(), t.Faults),
-		fmt.Sprintf("%d recoveries over %v, the slowest of all %v", t.slow, slowRecovery, t.Slowest.Round(time.Millisecond)),
+		strings.TrimSuffix(fmt.Sprintf("The slowest recovery took %v, and %d took over %v (%v)", t.Slowest.Round(time.Millisecond), t.Causes.sum(), slowRecovery, t.Causes), " ()"),
 		strings.TrimSuffix(fmt.Sprintf("%d runs failed %v", len(t.failed), t.failed), " []"),
 	}, "\n")
 }
