@@ -96,7 +96,8 @@ func (r *Replica) findLeaderAndJoin() (problem string) {
 			leader = s.status.LeaderAddress
 		}
 	}
-	_, err := commonCluster(nodes)
+	cluster, err := commonCluster(nodes)
+	r.reconfig.peersHaveCluster.Store(cluster != "")
 	if err == nil && leader != "" {
 		ctx, cancel := context.WithTimeout(r.ctx, r.cfg.LeaderWait)
 		defer cancel()
@@ -145,6 +146,10 @@ func (r *Replica) handleJoin(ctx context.Context, node peer.Identity, body []byt
 func (r *Replica) explainNoLeader() string {
 	if problem := r.reconfig.problem.Load(); problem != nil && *problem != "" {
 		return "cannot take part: " + *problem
+	}
+	if r.self().Cluster == "" && r.reconfig.peersHaveCluster.Load() {
+		return "is waiting for a leader of its peers' cluster to add it; start a majority of that cluster's members, " +
+			"or run `logd cluster recover` on a survivor if they are gone for good"
 	}
 	if r.self().Cluster == "" {
 		return "belongs to no cluster yet; run `logd cluster init` once all its peers are up"

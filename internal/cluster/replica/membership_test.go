@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
 
@@ -201,6 +202,18 @@ func TestAWipedNodeNeverVotesUnderItsOldIdentity(t *testing.T) {
 		t.Fatalf("the member is %+v, and was %+v", m, old)
 	}
 	c.verify()
+}
+
+func TestAnEmptyNodeBesideALostMajorityDoesNotAskForInit(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3)
+	c.leader().write(1, 0)
+	c.nodes[1].kill()
+	empty := c.nodes[2]
+	empty.wipe()
+	testkit.Eventually(t, "the survivor has no leader", func() bool { return c.nodes[0].leaderView.Load().leader == "" })
+	empty.start()
+	testkit.Eventually(t, "it points to the way out", func() bool { return strings.Contains(empty.explainNoLeader(), "logd cluster recover") })
 }
 
 func TestAForeignNodeAtAMembersAddressIsRefused(t *testing.T) {

@@ -20,6 +20,8 @@ type reconfigState struct {
 	changing *semaphore.Weighted
 	// problem is why this node cannot take part in the cluster, or empty.
 	problem atomic.Pointer[string]
+	// peersHaveCluster says that the last search for a leader found a member of a cluster.
+	peersHaveCluster atomic.Bool
 
 	mu sync.Mutex
 	// replacements are the empty nodes that are waiting, by the ID of the member that each
