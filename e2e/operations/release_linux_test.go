@@ -219,4 +219,11 @@ func TestARollingUpgradeFromTheLastReleaseLosesAndDoublesNothing(t *testing.T) {
 		t.Errorf("the group was given %v, want %v", s.audited, want)
 	}
 	s.web.Do("GET /v1/receipt?key=round-0", "").OK()
+
+	stop()
+	running.Wait()
+	n := nodes.Nodes[2]
+	testkit.Check(t, n.Stop())
+	n.Program, n.Args = old, n.Args[:slices.Index(n.Args, "--kafka-listen")]
+	testkit.WantText(t, n.Start(), "has format 2", "run a newer one")
 }

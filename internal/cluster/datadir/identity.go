@@ -19,14 +19,14 @@ const (
 	// Format is the version of the data directory and of the stores in it. Nodes talk only
 	// to nodes with the same.
 	Format = 1
-	// segmentsFormat is in node.json instead if the Raft log is in segments, so that a
-	// release that cannot read them asks for a newer one.
-	segmentsFormat = 2
+	// raisedFormat is in node.json instead if the Raft log is in segments, or the cluster has
+	// adopted the second feature version. A release that can read neither then asks for a newer one.
+	raisedFormat = 2
 )
 
 func formatFor(logKind string) int {
 	if logKind == logstore.Segments {
-		return segmentsFormat
+		return raisedFormat
 	}
 	return Format
 }
@@ -73,8 +73,8 @@ func (d *Dir) readIdentity() error {
 		err = json.Unmarshal(text, &id)
 	}
 	switch {
-	case id.Format > segmentsFormat:
-		return fmt.Errorf("%s has format %d, and this logd knows only %d; run a newer one", path, id.Format, segmentsFormat)
+	case id.Format > raisedFormat:
+		return fmt.Errorf("%s has format %d, and this logd knows only %d; run a newer one", path, id.Format, raisedFormat)
 	case err == nil && (id.Format < 1 || id.Node == "" || !membership.IsValidName(id.Name) || id.RaftLog == "" || logstore.CheckKind(id.RaftLog) != nil):
 		err = errors.New("it is not what logd wrote")
 	}
@@ -114,6 +114,12 @@ func (d *Dir) UpdateIdentity(change func(*Identity)) error {
 		d.identity.Store(&id)
 	}
 	return err
+}
+
+// RaiseFormat keeps a release of format 1 from opening the directory, which it would take for
+// corrupt.
+func (d *Dir) RaiseFormat() error {
+	return d.UpdateIdentity(func(id *Identity) { id.Format = raisedFormat })
 }
 
 // DetectCopy sets [Identity.Copied] if the Raft log's creation time is not the recorded one.

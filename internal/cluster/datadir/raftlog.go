@@ -60,7 +60,7 @@ func (d *Dir) moveLog(ctx context.Context, kind string, step func(string)) error
 		step("log-copied")
 		removeUnused = func() error { return nil } // If the update fails, the identity on disk may name either.
 		err := d.UpdateIdentity(func(id *Identity) {
-			id.Format, id.RaftLog, id.Log, id.LogCreated = formatFor(kind), kind, next, d.logCreationTime(next, kind)
+			id.Format, id.RaftLog, id.Log, id.LogCreated = max(id.Format, formatFor(kind)), kind, next, d.logCreationTime(next, kind)
 		})
 		if err != nil {
 			return err

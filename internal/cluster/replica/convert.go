@@ -10,31 +10,39 @@ import (
 // kind of Raft log.
 const convertFeatures = 2
 
-// convertLog changes the Raft log to the configured kind, while the node runs. It waits
-// until the cluster has adopted convertFeatures, because until then the operator may go
-// back to the release that made the directory.
-func (r *Replica) convertLog() {
-	for pause := purgeInterval; r.dir.NeedsConversion() && wait.For(r.ctx, pause) == nil; {
+// upgradeDirectory raises the directory's format, and changes the Raft log to the configured
+// kind, while the node runs. It waits until the cluster has adopted convertFeatures, because
+// until then the operator may go back to the release that made the directory.
+func (r *Replica) upgradeDirectory() {
+	for pause, running := purgeInterval, true; running; {
+		running = wait.For(r.ctx, pause) == nil // A short run must raise the format too.
 		if r.cfg.AdoptedFeatures() < convertFeatures {
 			continue
 		}
-		from := r.dir.Identity().RaftLog
-		if err := r.tryConvertLog(); err == nil {
-			r.cfg.Logger.Info("converted the Raft log", "from", from, "to", r.dir.Identity().RaftLog)
-		} else if r.ctx.Err() == nil {
-			r.cfg.Logger.Warn("could not convert the Raft log; trying again later", "error", err)
-			pause = purgeRetryDelay
+		err := r.dir.RaiseFormat()
+		if err == nil && running && r.dir.NeedsConversion() {
+			err = r.convertLog()
 		}
+		if err == nil || r.ctx.Err() != nil {
+			return
+		}
+		r.cfg.Logger.Warn("could not upgrade the data directory; trying again later", "error", err)
+		pause = purgeRetryDelay
 	}
 }
 
-func (r *Replica) tryConvertLog() error {
+func (r *Replica) convertLog() error {
 	r.snapshots.mu.Lock() // Keeps out compactions, installs and purges.
 	defer r.snapshots.mu.Unlock()
-	if err := r.checkRoomForNewLog(); err != nil {
-		return err
+	from := r.dir.Identity().RaftLog
+	err := r.checkRoomForNewLog()
+	if err == nil {
+		err = r.dir.ConvertLog(r.ctx, r.cfg.OnStep)
 	}
-	return r.dir.ConvertLog(r.ctx, r.cfg.OnStep)
+	if err == nil {
+		r.cfg.Logger.Info("converted the Raft log", "from", from, "to", r.dir.Identity().RaftLog)
+	}
+	return err
 }
 
 func (r *Replica) checkRoomForNewLog() error {

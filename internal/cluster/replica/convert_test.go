@@ -34,7 +34,7 @@ func (n *node) awaitLogKind(kind string) {
 		logs, _ := filepath.Glob(n.path("raft-*"))
 		return n.dir.Identity().RaftLog == kind && len(logs) == 1
 	})
-	if id := n.dir.Identity(); id.Copied || (id.Format == datadir.Format) == (kind == logstore.Segments) {
+	if id := n.dir.Identity(); id.Copied || id.Format == datadir.Format && kind == logstore.Segments {
 		n.cluster.t.Fatalf("the identity is %+v", id)
 	}
 }
@@ -61,6 +61,7 @@ func TestLogsAreConvertedUnderLoadOnceTheFormatIsAdopted(t *testing.T) {
 	testkit.Eventually(t, "the nodes have asked several times", func() bool { return asked.Load() >= 4 })
 	pebble.awaitLogKind(logstore.Pebble)
 	converted.awaitLogKind(logstore.Bolt)
+	c.wantFormat(1)
 
 	stop := c.load(8<<10, c.nodes...)
 	adopted.Store(convertFeatures)
@@ -74,6 +75,26 @@ func TestLogsAreConvertedUnderLoadOnceTheFormatIsAdopted(t *testing.T) {
 	}
 	c.verify()
 	kept.awaitLogKind(logstore.Bolt)
+	c.wantFormat(2)
+}
+
+func (c *cluster) wantFormat(format int) {
+	c.t.Helper()
+	for _, n := range c.nodes {
+		if got := n.dir.Identity().Format; got != format {
+			c.t.Fatalf("the directory of %s has format %d, not %d", n.cfg.Name, got, format)
+		}
+	}
+}
+
+func TestEvenAShortRunRaisesTheFormatForGood(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 1, func(cfg *Config) { cfg.RaftLog, cfg.Features = logstore.Bolt, convertFeatures })
+	n := c.nodes[0]
+	testkit.Check(t, n.Close())
+	c.wantFormat(2)
+	n.start().purgeNow(1) // It moves the log.
+	c.wantFormat(2)
 }
 
 func TestACrashAtAnyStepOfAConversionLosesNothing(t *testing.T) {

@@ -91,7 +91,7 @@ func Open(ctx context.Context, cfg Config, machine Machine) (*Replica, error) {
 	}
 	r.spawn(r.maintainMembership)
 	r.spawn(r.runPurges)
-	r.spawn(r.convertLog)
+	r.spawn(r.upgradeDirectory)
 	r.spawn(r.trackAcknowledgements)
 	r.spawn(r.clearCopiedFlag)
 	return r, nil
