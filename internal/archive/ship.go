@@ -54,10 +54,6 @@ func (s *Shipper) skipIfLost(ctx context.Context, err error) error {
 
 func (s *Shipper) continueChain(ctx context.Context, target State) error {
 	began := time.Now()
-	// This comes before any request, so that a gap is reported while the bucket is still away.
-	if _, err := s.entry(ctx, s.mark.Through+1); err != nil {
-		return err
-	}
 	if err := s.adoptUnmarked(ctx); err != nil {
 		return err
 	}
@@ -193,15 +189,13 @@ func (s *Shipper) skipLostEntries(ctx context.Context) error {
 		return err
 	}
 	// Without the entries, the sums cannot be compared. But only another cluster's objects start after the tip.
-	beyond, listErr := s.logsBeyondTip(ctx)
+	// The tip must not move before this check, since a later one would look past those objects.
+	beyond, err := s.logsBeyondTip(ctx)
+	if err != nil {
+		return err
+	}
 	if n := len(beyond); n > 0 && beyond[n-1].After.Index > s.mark.Through {
 		s.leaveFolder(beyond[n-1])
-	}
-	if listErr != nil {
-		// The gap is marked while the bucket is away, unless erasures would go to a folder that is not checked.
-		if erasures, err := s.node.Erasures(s.erasuresThrough, state.Index, 1); err != nil || len(erasures) > 0 {
-			return cmp.Or(err, listErr)
-		}
 	}
 	if s.mark.Restorable() {
 		s.mark.Gaps++

@@ -423,31 +423,47 @@ func TestAnOldCopyLeavesAFolderThatIsPrunedToOneBase(t *testing.T) {
 
 func TestACopyThatHasDroppedItsLogErasesNothingOfTheOriginals(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	n := startAlone(t, s, replica.Config{})
-	n.append(10)
-	testkit.Check(t, n.Close())
-	copied := smallLog(64 << 10)
-	copied.Dir = t.TempDir()
-	testkit.Check(t, os.CopyFS(copied.Dir, os.DirFS(n.cfg.Dir)))
-	n = start(t, s, n.cfg)
-	for range 3 {
-		n.append(10)
-		n.sync()
-	}
+	for _, when := range []string{"before it archives", "while the bucket is away"} {
+		t.Run(when, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t)
+			n := startAlone(t, s, replica.Config{})
+			n.append(10)
+			testkit.Check(t, n.Close())
+			copied := smallLog(64 << 10)
+			copied.Dir = t.TempDir()
+			testkit.Check(t, os.CopyFS(copied.Dir, os.DirFS(n.cfg.Dir)))
+			n = start(t, s, n.cfg)
+			for range 3 {
+				n.append(10)
+				n.sync()
+			}
 
-	other := start(t, nil, copied)
-	do(other, wire.Erase, wire.EraseRequest{Topic: "t", Key: "k"})
-	for range 20 {
-		other.append(32 << 10)
+			other := start(t, nil, copied)
+			eraseIf := func(now string) {
+				if now == when {
+					do(other, wire.Erase, wire.EraseRequest{Topic: "t", Key: "k"})
+				}
+			}
+			eraseIf("before it archives")
+			for range 20 {
+				other.append(32 << 10)
+			}
+			testkit.Eventually(t, "the log is dropped", func() bool { return other.logBytes() < 100<<10 })
+			testkit.Check(t, other.Close())
+			door := s.door()
+			door.faults.Set(absent)
+			other = start(t, door, copied)
+			other.syncFails(api.ErrWaitTimeout, buckettest.ErrInjected.Error())
+			eraseIf("while the bucket is away")
+			door.faults.Set(nil)
+			if status := other.sync(); status.History == n.status().History {
+				t.Errorf("the copy stays: %+v", status)
+			}
+			if erasures := n.list().Erasures; len(erasures) > 0 {
+				t.Errorf("the original's folder has %v", erasures)
+			}
+			wantWhole(t, n.sync(), 0, 1)
+		})
 	}
-	testkit.Eventually(t, "the log is dropped", func() bool { return other.logBytes() < 100<<10 })
-	testkit.Check(t, other.Close())
-	if status := start(t, s, copied).sync(); status.History == n.status().History {
-		t.Errorf("the copy stays: %+v", status)
-	}
-	if erasures := n.list().Erasures; len(erasures) > 0 {
-		t.Errorf("the original's folder has %v", erasures)
-	}
-	wantWhole(t, n.sync(), 0, 1)
 }
