@@ -123,13 +123,19 @@ func (n *node) verifyAround(pauseAt func(op buckettest.Op, key string) bool, mea
 
 func TestVerifyTellsWhatIsPrunedMeanwhileFromWhatIsLost(t *testing.T) {
 	t.Parallel()
-	for _, c := range []struct {
+	for name, c := range map[string]struct {
 		// The pruning comes before the nth such request in a folder.
-		op     buckettest.Op
-		folder string
-		nth    int32
-	}{{buckettest.Get, "/segment/", 1}, {buckettest.List, "/log/", 2}, {buckettest.List, "/erasure/", 2}} {
-		t.Run(strings.Trim(c.folder, "/"), func(t *testing.T) {
+		op         buckettest.Op
+		folder     string
+		nth        int32
+		damageBase bool
+	}{
+		"segment":          {buckettest.Get, "/segment/", 1, false},
+		"log":              {buckettest.List, "/log/", 2, false},
+		"erasure":          {buckettest.List, "/erasure/", 2, false},
+		"damaged new base": {buckettest.Get, "/segment/", 1, true},
+	} {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			ctx, dir := t.Context(), t.TempDir()
 			n := serve(t, dir, bucket.Dir(t.TempDir()))
@@ -145,8 +151,10 @@ func TestVerifyTellsWhatIsPrunedMeanwhileFromWhatIsLost(t *testing.T) {
 			n.declare("t", api.TopicSettings{})
 			n.add("ada")
 			testkit.Must(n.Erase(ctx, "t", "ada", client.EraseOptions{}))
-			segments := n.segments(n.sync().History)
+			history := n.sync().History
+			segments := n.segments(history)
 			pruned, lost := segments[0].Key, segments[1].Key
+			want := lost + " is missing"
 			n.stop()
 
 			var requests atomic.Int32
@@ -155,15 +163,20 @@ func TestVerifyTellsWhatIsPrunedMeanwhileFromWhatIsLost(t *testing.T) {
 			}, func() {
 				cfg := replica.Config{Dir: dir, ReserveBytes: -1, MinFreeBytes: 1}
 				e := testkit.Must(engine.OpenArchiving(ctx, cfg, archive.Config{Bucket: n.bucket, URL: "s3://the/archive", Keep: time.Second}))
-				defer func() { testkit.Check(t, e.Close()) }()
+				defer e.Close()
 				testkit.Eventually(t, "the deleted topic's segment is pruned", func() bool {
 					_, err := os.Stat(n.path(pruned))
 					return err != nil
 				})
-				n.remove(lost)
+				testkit.Check(t, e.Close())
+				if n.remove(lost); c.damageBase {
+					oldest := testkit.Must(archive.ListBases(ctx, n.bucket, history))[0].Key
+					n.damage(oldest)
+					want = oldest + " is damaged"
+				}
 			})
-			if len(report.Problems) != 1 || !strings.HasPrefix(report.Problems[0], lost+" is missing") {
-				t.Errorf("only %s is lost, and the problems are %q", lost, report.Problems)
+			if len(report.Problems) != 1 || !strings.HasPrefix(report.Problems[0], want) {
+				t.Errorf("%s, and the problems are %q", want, report.Problems)
 			}
 		})
 	}

@@ -185,6 +185,11 @@ func (v *verifier) note(err error) error {
 	return err
 }
 
+// knows reports whether the same fault has been found before.
+func (v *verifier) knows(bad *badObject) bool {
+	return slices.ContainsFunc(v.bad, func(b *badObject) bool { return *b == *bad })
+}
+
 // errTried ends a trial restore, which then removes its files.
 var errTried = errors.New("the trial is over")
 
@@ -278,8 +283,15 @@ func (v *verifier) reportSegments(ctx context.Context, history string, bad []*ba
 		p := plan{base: bases[0]}
 		v.beginStage("Trying the oldest base", p.bytes())
 		err := v.try(ctx, p)
-		if _, isBad := errors.AsType[*badObject](err); err != nil && !isBad {
+		switch b, isBad := errors.AsType[*badObject](err); {
+		case err == nil:
+		case !isBad:
 			return fmt.Errorf("try %s in %s: %w", p.base.Key, v.scratch, err)
+		case b.missing && !v.knows(b): // It was pruned in its turn.
+			v.bad = append(v.bad, b)
+			return v.reportSegments(ctx, history, bad)
+		case b.missing || !v.knows(b):
+			v.problem("%v", b)
 		}
 	}
 	for _, b := range bad {
