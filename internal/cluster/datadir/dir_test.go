@@ -139,6 +139,17 @@ func TestRestoreAndRecoverEachStartANewCluster(t *testing.T) {
 	wantFiles(t, opts.Path, "LOCK", "node.json", "raft-2.db.damaged", "raft-3.db", "store-3")
 }
 
+func TestARecoveryKeepsARaisedFormat(t *testing.T) {
+	opts := options(t, logstore.Bolt)
+	withOpen(t, opts, func(d *Dir, db *store.DB) {
+		testkit.Check(t, d.RaiseFormat())
+		testkit.Must(d.Recover(t.Context(), db, "recovered", false, noEdit, noEdit))
+		if id := d.Identity(); id.Name != "recovered" || id.RaftLog != logstore.Bolt || id.Format != raisedFormat {
+			t.Errorf("the identity is %+v", id)
+		}
+	})
+}
+
 func TestOnlyDamageSuggestsGivingUpTheData(t *testing.T) {
 	testkit.WantText(t, Damaged("file", syscall.ENOSPC), "Nothing is lost", "free some space")
 	testkit.WantText(t, Damaged("file", os.ErrPermission), "Nothing is lost", "access")

@@ -57,7 +57,9 @@ func (d *Dir) Recover(ctx context.Context, original *store.DB, name string, keep
 	if err := d.fs.RemoveAll(d.logPath(old + 1)); err != nil {
 		return "", err
 	}
-	cluster, err := d.startNewCluster(ctx, db, number, d.newIdentity(name, old+1), edit)
+	id := d.newIdentity(name, old+1)
+	id.Format = max(id.Format, d.Identity().Format)
+	cluster, err := d.startNewCluster(ctx, db, number, id, edit)
 	if err == nil && keepLog {
 		_ = d.fs.Rename(d.logPath(old), d.logPath(old)+".damaged") // It may be missing.
 	}
