@@ -96,7 +96,9 @@ func parseChunk(dst []encoded.Record, t *Topic, data []byte, buffer *blockBuffer
 		}
 		r.Position, r.Partition, r.Body = r.Position+step, int(partition), bodies.Bytes()
 		if data[0] == stubChunkVersion {
-			r.WholeBytes = int(min(d.Uint(), api.MaxCommitBytes))
+			if r.WholeBytes = int(min(d.Uint(), api.MaxCommitBytes)); !r.IsStub() {
+				return nil, false
+			}
 		}
 		dst = append(dst, r)
 	}
