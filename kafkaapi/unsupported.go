@@ -62,6 +62,7 @@ func mirror(out, in reflect.Value, code int16) {
 		case field.Name == "ErrorCode":
 			value.SetInt(int64(code))
 		case !source.IsValid():
+		case field.Name == "UnknownTags": // Their numbers mean something else in a response.
 		case isList:
 			value.Set(reflect.MakeSlice(field.Type, source.Len(), source.Len()))
 			for i := range source.Len() {
