@@ -244,6 +244,19 @@ func TestDamageToAnyFileIsNoticed(t *testing.T) {
 	}
 }
 
+func TestADamagedLengthInBoltIsNotAllocated(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "raft.db")
+	opts := Options{Kind: Bolt, OnFailure: func(error) {}}
+	s := testkit.Must(Open(path, opts))
+	testkit.Check(t, s.StoreLogs(entries(1, 1, 5)))
+	testkit.Check(t, s.Close())
+	// The name of a field now claims to be 2 GiB long.
+	damaged := bytes.ReplaceAll(testkit.Must(os.ReadFile(path)), []byte("\xaaExtensions"), []byte("\xdb\x7f\xff\xff\xffnsions"))
+	testkit.Check(t, os.WriteFile(path, damaged, 0o600))
+	_, err := Open(path, opts)
+	testkit.WantText(t, err, "entry 1", "cannot be decoded")
+}
+
 func TestSalvageKeepsTheEntriesUpToADamagedWrite(t *testing.T) {
 	dir := t.TempDir()
 	s, err := Open(dir, Options{Kind: kindFor(t)})

@@ -70,6 +70,9 @@ func (b boltBackend) Bounds() (first, last uint64, err error) {
 }
 
 func (b boltBackend) Get(index uint64) (log raft.Log, err error) {
+	if b.found.malformed[index*stride] {
+		return log, errDamaged("its row cannot be decoded")
+	}
 	defer catchFaults(&err)()
 	err = b.db.GetLog(index*stride, &log)
 	log.Index /= stride

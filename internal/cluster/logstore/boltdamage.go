@@ -9,6 +9,9 @@ import (
 	"io/fs"
 	"os"
 	"runtime/debug"
+
+	"github.com/hashicorp/go-msgpack/v2/codec"
+	"github.com/hashicorp/raft"
 )
 
 // bbolt trusts its file. A damaged tree makes it fault while it opens the file, on its own
@@ -50,6 +53,9 @@ type boltContents struct {
 	first, last uint64
 	hasEnd      bool
 	hasState    bool
+	// malformed has the keys of the rows that cannot be decoded. raft-boltdb must not be given one,
+	// because it allocates whatever length a row claims.
+	malformed map[uint64]bool
 }
 
 type boltWalker struct {
@@ -57,6 +63,7 @@ type boltWalker struct {
 	file      *os.File
 	pageBytes uint64
 	seen      []bool // By page.
+	msgpack   codec.MsgpackHandle
 }
 
 // checkBolt checks the structure of a file, if there is one.
@@ -73,7 +80,7 @@ func checkBolt(path string) (boltContents, error) {
 	if err != nil || info.Size() == 0 {
 		return boltContents{}, err
 	}
-	w := boltWalker{file: file}
+	w := boltWalker{file: file, boltContents: boltContents{malformed: map[uint64]bool{}}}
 	root, err := w.readRoot(uint64(info.Size()))
 	if err == nil {
 		err = w.walkTree(root, nil, nil, w.visitBucket)
@@ -181,7 +188,7 @@ func (w *boltWalker) visitBucket(isBucket bool, _, value []byte) error {
 	return w.walkPage(value[bucketHeaderBytes:], nil, nil, w.visitRow)
 }
 
-func (w *boltWalker) visitRow(isBucket bool, key, _ []byte) error {
+func (w *boltWalker) visitRow(isBucket bool, key, value []byte) error {
 	switch {
 	case !isBucket && bytes.Equal(key, stateKey):
 		w.hasState = true
@@ -192,6 +199,9 @@ func (w *boltWalker) visitRow(isBucket bool, key, _ []byte) error {
 	default:
 		w.first = binary.BigEndian.Uint64(key)
 		w.last = max(w.last, w.first)
+		if codec.NewDecoderBytes(value, &w.msgpack).Decode(new(raft.Log)) != nil {
+			w.malformed[w.first] = true
+		}
 	}
 	return nil
 }
