@@ -108,6 +108,11 @@ var plantedBugs = []plantedBug{
 		nodes: 1, workloads: []string{"archive"}, caughtAs: []string{"wrong-restore"},
 	},
 	{
+		name:  "wrong-body",
+		edits: []edit{{"log/cold_segment.go", "Rest: d.plain[d.starts[i]:]}", "Rest: d.plain[d.starts[i&^1]:]}"}},
+		nodes: 1, workloads: []string{"archive"}, caughtAs: []string{"lost"},
+	},
+	{
 		name: "racing-heartbeat",
 		edits: []edit{
 			{"internal/cluster/transport/transport.go", "SetHeartbeatHandler(func(raft.RPC)) {}", "SetHeartbeatHandler(f func(raft.RPC)) { fastPath = f }\n\nvar fastPath func(raft.RPC)"},
