@@ -36,13 +36,17 @@ func (e *era) prepareRestore() restorePoint {
 }
 
 func (e *era) syncArchive(exact bool) (point restorePoint) {
+	var status api.ArchiveStatus
 	e.insist("archiving", func(ctx context.Context) (err error) {
 		if point.through, err = e.operator.Head(ctx); err == nil {
-			_, err = e.operator.SyncArchive(ctx, 0)
+			status, err = e.operator.SyncArchive(ctx, 0)
 		}
 		return err
 	})
 	e.note("archived through position %d", point.through)
+	if status.Gaps > 0 && status.Ranges[len(status.Ranges)-1].From.Position > point.through {
+		exact = false // The position is in a gap that the status admits to, so only later states have it.
+	}
 	var target restore.Target
 	if point.exact = exact && point.through > 0; point.exact {
 		target.Position = point.through
