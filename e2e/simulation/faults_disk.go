@@ -168,7 +168,11 @@ func (f *fault) fillDisk() {
 		})
 		if greedy {
 			heal = append(heal, n.setTrap(&trap{onDisk: func(p *process, _ simdisk.Op, _ string) error {
-				p.disk.Fill(leave)
+				n.locked(func() {
+					if n.fills > 0 { // A slow disk may have held this operation until after the healing.
+						p.disk.Fill(leave)
+					}
+				})
 				return nil
 			}}))
 		}
