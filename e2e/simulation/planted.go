@@ -30,8 +30,13 @@ var plantedBugs = []plantedBug{
 	{
 		name: "no-sync", file: "internal/cluster/logstore/segments.go",
 		old: "err := s.file.SyncData()", new: "var err error\nif !PLANTED || f.kind() == headFrame {\nerr = s.file.SyncData()\n}",
-		// Among several nodes, one that lost entries is found out by the others, and stops.
-		nodes: 1, faults: "power-loss", caughtAs: "lost",
+		// Some power loss of a run tears the log, and the node then refuses to start.
+		nodes: 1, faults: "power-loss", caughtAs: "node-stopped",
+	},
+	{
+		name: "dropped-append", file: "fsm/commit.go",
+		old: "done.First = s.log.Head + 1\n", new: "done.First = s.log.Head + 1\nif PLANTED && len(changes) == 0 && s.Time%64 == 0 {\nruns = nil\n}\n",
+		nodes: 1, faults: "delay", caughtAs: "lost",
 	},
 	{
 		name: "count-before-sync", file: "internal/cluster/logstore/segments.go",
@@ -74,9 +79,9 @@ var plantedBugs = []plantedBug{
 		nodes: 3, faults: "delay", caughtAs: "replicas-differ",
 	},
 	{
-		name: "unflushed-backup", file: "internal/cluster/snapshot/checkpoint.go",
-		old: "err := db.Persist(ctx); err != nil", new: "err := func() error {\nif PLANTED {\nreturn nil\n}\nreturn db.Persist(ctx)\n}(); err != nil",
-		nodes: 1, faults: "restore,purge", caughtAs: "bad-restore",
+		name: "short-restore", file: "internal/archive/restore/plan.go",
+		old: "return plan{base, logs}, nil", new: "if PLANTED {\nlogs = nil\n}\nreturn plan{base, logs}, nil",
+		nodes: 1, faults: "restore,delay", caughtAs: "bad-restore",
 	},
 	{
 		name: "disk-stays-low", file: "internal/cluster/replica/disk.go",
@@ -172,7 +177,7 @@ func (s *suite) runPlanted(ctx context.Context, list string) error {
 			firstSeed: s.firstSeed, seeds: plantedSeeds, parallel: s.parallel, dir: dir, planted: bug.name,
 			overrides: overrides{faults: bug.faults, nodes: bug.nodes, workers: mixedWorkers},
 		}
-		caught := false
+		caught, others := false, []string{}
 		failure := tries.each(ctx, program, func(v *verdict) bool {
 			for _, slow := range v.Slow {
 				v.Anomalies = append(v.Anomalies, anomaly{slowRecoveryName, slow})
@@ -181,10 +186,13 @@ func (s *suite) runPlanted(ctx context.Context, list string) error {
 				fmt.Fprintf(s.out, "caught %s with seed %d, as %s: %.200s\n", bug.name, v.Seed, bug.caughtAs, v.Anomalies[i].Detail)
 				caught = true
 			}
+			for _, a := range v.Anomalies {
+				others = append(others, a.Name)
+			}
 			return !caught
 		})
 		if !caught {
-			err = errors.Join(err, failure, fmt.Errorf("the planted bug %s was not caught", bug.name))
+			err = errors.Join(err, failure, fmt.Errorf("the planted bug %s was not caught as %s; its runs showed %v", bug.name, bug.caughtAs, others))
 		}
 	}
 	return err
